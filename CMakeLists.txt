@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.28)
+project(reprise VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+set(REPRISE_TEST_PREFIX "" CACHE PATH "Where GoogleTest is installed; the unit tests are built if it is set")
+
+# A fused multiply-add rounds differently, so the compiler must never make one of its own.
+add_compile_options(-ffp-contract=off)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror)
+add_link_options(LINKER:--as-needed)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# Lowest first. A layer may include only itself and those before it.
+reprise_layers(core kernels pages executor hub engine store cache scheduler documents chat api cli)
+
+if(REPRISE_TEST_PREFIX)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

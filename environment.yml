@@ -1,0 +1,20 @@
+# What it takes to build and run Reprise. Test tools are in tests/, lint tools in .ci/.
+name: reprise
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - llama.cpp=9222=cpu*  # The executor reads this build's graphs; no other is tested.
+  - gxx>=15,<17
+  - cmake>=3.28,<5
+  - ninja>=1.11,<2
+  - ccache>=4.8,<5
+  - libhwy>=1.3,<2
+  - cpp-httplib>=0.43,<0.44
+  - nlohmann_json>=3.12,<4
+  - cli11>=2.5,<3
+  - spdlog>=1.15,<2
+  - xxhash>=0.8.2,<0.9
+  - libsqlite>=3.45,<4
+  - libcurl>=8.10,<9
+  - openssl>=3.2,<4

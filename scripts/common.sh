@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts. It prints only to stderr: stdout belongs to the program that is run.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+envs=$root/build/env
+
+# Relative paths in the compiler cache let every clone share it.
+export CCACHE_BASEDIR=$root CCACHE_COMPILERCHECK='%compiler% --version' CCACHE_NOHASHDIR=1
+
+# environment NAME FILE: makes build/env/NAME hold the conda-forge packages that FILE lists.
+environment() {
+    local prefix=$envs/$1 file=$root/$2 tool
+    # An environment holds its own path, so a clone that was moved needs new ones.
+    if cmp -s <(echo "$prefix" && cat "$file") "$prefix/.made-from"; then return; fi
+    if ! tool=$(type -P micromamba || type -P mamba || type -P conda); then
+        echo "Reprise needs micromamba, mamba or conda on PATH: install one, e.g. from https://mamba.readthedocs.io" >&2
+        exit 1
+    fi
+    echo "Installing the packages of $2 into build/env/$1 ..." >&2
+    rm -rf "$prefix"
+    if [[ $1 == run ]]; then rm -rf "$root/build/release"; fi
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$prefix" --file "$file" >&2 </dev/null
+    { echo "$prefix" && cat "$file"; } >"$prefix/.made-from"
+}
+
+# tool PROGRAM ARG...: runs a program of the build environment, untouched by the caller's compiler flags.
+tool() {
+    (cd "$root" && PATH=$envs/run/bin:$PATH env -u CXXFLAGS -u CPPFLAGS -u LDFLAGS "$@" </dev/null)
+}
+
+# configure [CMAKE_ARG...]
+configure() {
+    environment run environment.yml
+    if [[ $# -gt 0 || ! -f $root/build/release/build.ninja ]]; then
+        tool cmake --preset release --log-level=WARNING "$@" >&2
+    fi
+}
+
+# build TARGET...: is silent when there is nothing to do.
+build() {
+    tool cmake --build --preset release --parallel "$(nproc)" --target "$@" |
+        sed -u -e '/^ninja: no work to do/d' -e '/Re-checking globbed directories/d' >&2
+}

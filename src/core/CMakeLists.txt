@@ -1,0 +1,1 @@
+reprise_layer(LIBRARIES OpenSSL::Crypto spdlog::spdlog Threads::Threads)

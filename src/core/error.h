@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace reprise {
+
+/// Whose problem a failure is. The API turns this into a status, the command line into an exit code.
+enum class Fault : uint8_t {
+    invalid,      ///< The caller's input is wrong.
+    not_found,    ///< What the caller named does not exist.
+    unsupported,  ///< The input is valid, but Reprise cannot use it.
+    unavailable,  ///< It may work later: the network, the disk, a shutdown.
+    internal,     ///< A failure of ours or of the model.
+};
+
+/// A failure that a user can meet. The message says what was wrong and what to do about it.
+/// Broken invariants are asserted instead.
+class Error : public std::runtime_error {
+public:
+    Error(Fault fault, const std::string& message) : std::runtime_error(message), fault_(fault) {}
+    [[nodiscard]] Fault fault() const { return fault_; }
+
+private:
+    Fault fault_;
+};
+
+/// A prompt that leaves no room for an answer. Clients read both counts.
+class ContextOverflow : public Error {
+public:
+    ContextOverflow(size_t prompt_tokens, size_t context_tokens);
+    [[nodiscard]] size_t prompt_tokens() const { return prompt_tokens_; }
+    [[nodiscard]] size_t context_tokens() const { return context_tokens_; }
+
+private:
+    size_t prompt_tokens_;
+    size_t context_tokens_;
+};
+
+/// The text of the current `errno`.
+std::string errno_text();
+
+}  // namespace reprise

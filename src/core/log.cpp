@@ -1,0 +1,39 @@
+#include "core/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+
+#include <array>
+#include <memory>
+#include <utility>
+
+namespace reprise::log {
+namespace {
+
+spdlog::level::level_enum to_spdlog(Level level) {
+    constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                                 spdlog::level::err};
+    return kLevels.at(std::to_underlying(level));
+}
+
+spdlog::logger& logger() {
+    static spdlog::logger instance = [] {
+        spdlog::logger made("reprise", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+        made.set_pattern("%^%l%$: %v");
+        made.set_level(spdlog::level::warn);
+        return made;
+    }();
+    return instance;
+}
+
+}  // namespace
+
+void set_level(Level level) {
+    logger().set_level(to_spdlog(level));
+}
+
+void write(Level level, std::string_view format, std::format_args args) {
+    if (logger().should_log(to_spdlog(level))) logger().log(to_spdlog(level), std::vformat(format, args));
+}
+
+}  // namespace reprise::log

@@ -1,0 +1,48 @@
+#include "engine/library.h"
+
+#include <ggml-backend.h>
+#include <llama.h>
+
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+#include "core/log.h"
+
+namespace reprise::engine {
+namespace {
+
+std::string& first_error() {
+    thread_local std::string error;
+    return error;
+}
+
+void on_message(ggml_log_level level, const char* message, void* /*unused*/) {
+    std::string_view text = message;
+    while (text.ends_with('\n')) text.remove_suffix(1);
+    if (level == GGML_LOG_LEVEL_CONT || level == GGML_LOG_LEVEL_DEBUG || text.empty()) return;
+    log::debug("{}", text);
+    if (level == GGML_LOG_LEVEL_ERROR && first_error().empty()) {
+        // The name of the function comes first, and means nothing to a user.
+        const size_t colon = text.find(": ");
+        first_error() = colon < text.find(' ') ? text.substr(colon + 2) : text;
+    }
+}
+
+}  // namespace
+
+void start_library() {
+    static std::once_flag once;
+    std::call_once(once, [] {
+        llama_log_set(on_message, nullptr);
+        llama_backend_init();
+        // The library would hand large matrix products to BLAS, out of the executor's sight.
+        if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);
+    });
+}
+
+std::string take_library_error() {
+    return std::exchange(first_error(), {});
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,106 @@
+#include "engine/model.h"
+
+#include <llama.h>
+
+#include <array>
+#include <format>
+#include <regex>
+
+#include "core/error.h"
+#include "core/file.h"
+#include "engine/library.h"
+
+namespace reprise::engine {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> parts_of(const fs::path& path) {
+    const std::string name = path.filename();
+    std::smatch split;
+    if (!std::regex_match(name, split, std::regex(R"((.*)-\d{5}-of-((?!0{5})\d{5})\.gguf)"))) return {path};
+    std::vector<fs::path> parts;
+    for (int part = 1; part <= std::stoi(split[2]); ++part) {
+        parts.push_back(path.parent_path() /
+                        std::format("{}-{:05}-of-{}.gguf", split.str(1), part, split.str(2)));
+    }
+    return parts;
+}
+
+void require_gguf(const fs::path& file) {
+    std::error_code ignored;
+    if (!fs::exists(file, ignored)) {
+        throw Error(Fault::not_found, std::format("the model file {} does not exist: check the path, or "
+                                                  "download a model with -hf OWNER/REPO",
+                                                  file.string()));
+    }
+    std::array<char, 4> magic{};
+    File::open(file).read(std::as_writable_bytes(std::span(magic)));
+    if (std::string_view(magic) != "GGUF") {
+        throw Error(Fault::invalid, std::format("{} is not a GGUF model: name a .gguf file, or a folder of "
+                                                "safetensors",
+                                                file.string()));
+    }
+}
+
+llama_model* load(const std::vector<fs::path>& files) {
+    std::vector<const char*> names;
+    for (const fs::path& file : files) {
+        require_gguf(file);
+        names.push_back(file.c_str());
+    }
+    start_library();
+    std::array<ggml_backend_dev_t, 1> no_devices{};
+    llama_model_params params = llama_model_default_params();
+    params.devices = no_devices.data();
+    params.n_gpu_layers = 0;
+    params.use_extra_bufts = false;  // The executor needs the weights as the file has them.
+    take_library_error();
+    if (llama_model* model = llama_model_load_from_splits(names.data(), names.size(), params)) return model;
+
+    const std::string reason = take_library_error();
+    const bool is_cut = reason.contains("file bounds") || reason.contains("failed to read") ||
+                        reason.contains("remaining file size");
+    throw Error(is_cut ? Fault::invalid : Fault::unsupported,
+                std::format("cannot load the model {}: {} ({})", files.front().string(),
+                            is_cut ? "the file is cut short or damaged; download it again"
+                                   : "it is damaged, or of a kind that this version does not know",
+                            reason));
+}
+
+}  // namespace
+
+Model::Model(const fs::path& path)
+    : files_(parts_of(path)),
+      model_(load(files_), llama_model_free),
+      vocabulary_(llama_model_get_vocab(model_.get())) {}
+
+std::optional<std::string> Model::metadata(const std::string& key) const {
+    const int32_t length = llama_model_meta_val_str(handle(), key.c_str(), nullptr, 0);
+    if (length < 0) return std::nullopt;
+    std::string value(static_cast<size_t>(length), '\0');
+    llama_model_meta_val_str(handle(), key.c_str(), value.data(), value.size() + 1);
+    return value;
+}
+
+std::string Model::architecture() const {
+    return metadata("general.architecture").value_or("unknown");
+}
+
+size_t Model::trained_context() const {
+    return static_cast<size_t>(llama_model_n_ctx_train(handle()));
+}
+
+size_t Model::embedding_size() const {
+    return static_cast<size_t>(llama_model_n_embd(handle()));
+}
+
+uint64_t Model::parameter_count() const {
+    return llama_model_n_params(handle());
+}
+
+uint64_t Model::weight_bytes() const {
+    return llama_model_size(handle());
+}
+
+}  // namespace reprise::engine

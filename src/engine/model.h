@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/vocabulary.h"
+
+struct llama_model;
+
+namespace reprise::engine {
+
+/// A GGUF model, mapped into memory. Any thread may use it.
+class Model {
+public:
+    /// Loads a file, or a split model by any of its parts. Throws an Error that says what is wrong with it.
+    explicit Model(const std::filesystem::path& path);
+
+    /// The file, or the parts in order.
+    [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
+
+    [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
+
+    /// A GGUF metadata value that is no array, as text.
+    [[nodiscard]] std::optional<std::string> metadata(const std::string& key) const;
+
+    [[nodiscard]] std::string architecture() const;
+    [[nodiscard]] size_t trained_context() const;
+    [[nodiscard]] size_t embedding_size() const;
+    [[nodiscard]] uint64_t parameter_count() const;
+    [[nodiscard]] uint64_t weight_bytes() const;
+
+    /// For this layer's use only.
+    [[nodiscard]] llama_model* handle() const { return model_.get(); }
+
+private:
+    std::vector<std::filesystem::path> files_;
+    std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
+    Vocabulary vocabulary_;
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/error.h"
+#include "core/token.h"
+#include "engine/sampling.h"
+
+namespace reprise::scheduler {
+
+struct Request {
+    Tokens prompt;
+
+    /// Tenants never see each other's cached state.
+    std::string tenant = "default";
+
+    /// The most tokens to generate; zero only reads the prompt. The context is the limit if absent.
+    std::optional<size_t> max_tokens;
+
+    engine::Sampling sampling;
+
+    /// Generation ends before the first of these in the text. Empty ones are ignored.
+    std::vector<std::string> stop;
+
+    /// If present, each token comes with its probability and this many of the likeliest.
+    std::optional<size_t> top_logprobs;
+
+    /// If false, the cache is neither read nor written.
+    bool use_cache = true;
+
+    /// Stored documents, and how far into the prompt each reaches. That state is evicted last.
+    struct Document {
+        std::string id;
+        size_t end = 0;
+    };
+    std::vector<Document> documents;
+};
+
+/// Sent when the cache has been searched, and after each batch of the prompt.
+struct Progress {
+    size_t total = 0;
+    size_t cached = 0;
+    size_t done = 0;  ///< Cached tokens included.
+};
+
+struct Candidate {
+    Token token = 0;
+    float logprob = 0;  ///< Of the model's own distribution, before any sampler.
+};
+
+/// One generated token, the one that ends generation included.
+struct Piece {
+    Candidate chosen;            ///< The logprob is set only if the request asked.
+    std::vector<Candidate> top;  ///< Likeliest first.
+
+    /// Valid UTF-8 that has become certain. It lags the tokens while a character or a stop string is
+    /// unfinished; the pieces of a job join to its whole text.
+    std::string text;
+};
+
+enum class Stop : uint8_t { end_token, stop_string, token_limit, context_full };
+
+/// The slowest tier that reused state came from.
+enum class Source : uint8_t { none, ram, disk };
+
+struct Summary {
+    Stop stop = Stop::token_limit;
+    std::string stop_string;
+    size_t cached_tokens = 0;    ///< Of the prompt.
+    size_t computed_tokens = 0;  ///< The rest of the prompt.
+    size_t generated_tokens = 0;
+    Source source = Source::none;
+    double restore_ms = 0;
+    double prompt_ms = 0;    ///< From leaving the queue to the prompt's end, restoring included.
+    double generate_ms = 0;  ///< From there to the last token.
+};
+
+/// A job sends Progress, then Pieces, and ends with a Summary or, at any point, an Error.
+using Event = std::variant<Progress, Piece, Summary, Error>;
+
+}  // namespace reprise::scheduler

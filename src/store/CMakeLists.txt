@@ -1,0 +1,1 @@
+reprise_layer(USES core pages LIBRARIES imported::sqlite imported::xxhash)

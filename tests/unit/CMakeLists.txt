@@ -1,0 +1,21 @@
+find_package(GTest CONFIG REQUIRED PATHS ${REPRISE_TEST_PREFIX} NO_DEFAULT_PATH)
+
+# Both environments hold some libraries; the tests must load the product's.
+set(CMAKE_SKIP_BUILD_RPATH ON)
+add_link_options(LINKER:-rpath,${CMAKE_PREFIX_PATH}/lib:${REPRISE_TEST_PREFIX}/lib)
+
+# Each folder tests the layer of its name and becomes the program <layer>_test.
+add_custom_target(unit_tests)
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(TRANSFORM tests REPLACE "/.*" "" OUTPUT_VARIABLE layers)
+list(REMOVE_DUPLICATES layers)
+foreach(layer IN LISTS layers)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  add_executable(${layer}_test EXCLUDE_FROM_ALL ${sources})
+  target_compile_options(${layer}_test PRIVATE -O1)
+  target_include_directories(${layer}_test PRIVATE .)
+  target_link_libraries(${layer}_test PRIVATE reprise_${layer} imported::ggml GTest::gmock GTest::gtest_main)
+  add_dependencies(unit_tests ${layer}_test)
+  add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+  set_tests_properties(${layer} PROPERTIES TIMEOUT 600)
+endforeach()
