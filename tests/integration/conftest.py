@@ -1,0 +1,73 @@
+import itertools
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import tiny_models  # noqa: E402
+from harness import Home, Server  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def model_file(tmp_path_factory):
+    """Gives the file of a tiny model, by its name in KINDS or by a Kind. Each is written once."""
+    written: dict[str, Path] = {}
+
+    def find(kind: str | tiny_models.Kind = "llama") -> Path:
+        kind = tiny_models.KINDS[kind] if isinstance(kind, str) else kind
+        if repr(kind) not in written:
+            written[repr(kind)] = tiny_models.write(tmp_path_factory.mktemp("model") / "tiny.gguf", kind)
+        return written[repr(kind)]
+
+    return find
+
+
+@pytest.fixture(params=tiny_models.KINDS)
+def kind(request) -> str:
+    """Runs a test on every kind of model."""
+    return request.param
+
+
+@pytest.fixture
+def home(tmp_path) -> Home:
+    return Home(tmp_path / "home")
+
+
+@pytest.fixture
+def serve(home, model_file):
+    """Starts servers in the test's home, and checks at the end that each stops well.
+
+    `model` is what `model_file` takes, or a path, or None if the arguments name the model.
+    """
+    servers: list[Server] = []
+
+    def start(*args, model="llama", **options) -> Server:
+        if model is not None:
+            args = ("-m", model if isinstance(model, Path) else model_file(model), *args)
+        servers.append(Server(home, *args, **options))
+        return servers[-1]
+
+    yield start
+    try:
+        for server in servers:
+            if server.process.returncode is None:
+                server.stop()
+    finally:
+        for server in servers:
+            server.kill()
+            print(server.log)
+
+
+@pytest.fixture
+def server(serve) -> Server:
+    return serve()
+
+
+@pytest.fixture
+def serve_cold(serve, tmp_path):
+    """Starts servers that keep no state at all, to say what the right answer is."""
+    stores = (tmp_path / f"cold-{number}" for number in itertools.count())
+    return lambda *args, **options: serve(
+        "--store", next(stores), "--cache-ram", 0, "--cache-disk", 0, *args, **options
+    )
