@@ -1,0 +1,103 @@
+#include "hub/checkpoint.h"
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+#include "core/error.h"
+#include "hub/llama_config.h"
+#include "hub/llama_plan.h"
+#include "hub/shared_file.h"
+#include "hub/tokenizer.h"
+
+namespace reprise::hub {
+namespace {
+
+constexpr auto kConfig = "config.json";
+constexpr auto kTokenizer = "tokenizer.json";
+constexpr auto kTokenizerSettings = "tokenizer_config.json";
+constexpr auto kSpecialTokens = "special_tokens_map.json";
+constexpr auto kGeneration = "generation_config.json";
+constexpr auto kChatTemplate = "chat_template.jinja";
+constexpr auto kWeights = "model.safetensors";
+constexpr auto kIndex = "model.safetensors.index.json";
+
+/// Null if `source` has no such file.
+Json read_json(const Source& source, const std::string& file) {
+    if (!source.files.contains(file)) return {};
+    return Json::read(source.fetch(file), std::format("{}/{}", source.name, file));
+}
+
+LlamaConfig read_config(const Source& source) {
+    return LlamaConfig::parse(read_json(source, kConfig));
+}
+
+Metadata read_tokenizer(const Source& source, const LlamaConfig& config) {
+    if (!source.files.contains(kTokenizer)) {
+        throw Error(Fault::not_found, std::format("{} has no {}, which the import needs: save the tokenizer "
+                                                  "again with transformers, or use a GGUF of this model",
+                                                  source.name, kTokenizer));
+    }
+    TokenizerFiles files{.config = read_json(source, kConfig),
+                         .tokenizer = read_json(source, kTokenizer),
+                         .settings = read_json(source, kTokenizerSettings),
+                         .special_tokens = read_json(source, kSpecialTokens),
+                         .generation = read_json(source, kGeneration)};
+    if (source.files.contains(kChatTemplate)) {
+        files.chat_template = read_text(source.fetch(kChatTemplate)).value_or("");
+    }
+    return describe_tokenizer(files, config.vocabulary);
+}
+
+std::set<std::string> weight_files(const Source& source) {
+    if (source.files.contains(kWeights)) return {kWeights};
+    std::set<std::string> shards;
+    for (const auto& [tensor, shard] : read_json(source, kIndex)["weight_map"].fields())
+        shards.insert(shard.text());
+    return shards;
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(Source source) : source_(std::move(source)) {
+    if (!source_.files.contains(kWeights) && !source_.files.contains(kIndex)) {
+        throw Error(Fault::not_found, std::format("{} has no GGUF model and no {}: name a model in one of "
+                                                  "these formats",
+                                                  source_.name, kWeights));
+    }
+    files_.push_back(source_.fetch(kConfig));
+    // Where another program fetched only the weights, an import would lack the chat template.
+    if (source_.may_have_more) source_.fetch(kTokenizerSettings);
+    const LlamaConfig config = read_config(source_);
+    const std::set<std::string> weights = weight_files(source_);
+    // Reading a tokenizer takes a while, so do it early only where that may save a download.
+    const auto is_here = [&](const std::string& file) {
+        return std::filesystem::exists(source_.folder / file);
+    };
+    if (!std::ranges::all_of(weights, is_here)) read_tokenizer(source_, config);
+
+    for (const char* file : {kTokenizer, kTokenizerSettings, kSpecialTokens, kGeneration, kChatTemplate}) {
+        if (source_.files.contains(file)) files_.push_back(source_.fetch(file));
+    }
+    for (const std::string& file : weights) weights_.push_back(source_.fetch(file));
+    files_.append_range(weights_);
+}
+
+Plan Checkpoint::plan(const Quantization& quantization) const {
+    const LlamaConfig config = read_config(source_);
+    StoredTensors tensors;
+    for (const std::filesystem::path& file : weights_) {
+        StoredTensors more = read_safetensors(file);
+        tensors.merge(more);
+        if (!more.empty()) {
+            throw Error(Fault::invalid,
+                        std::format("{} has the tensor {} twice: its files do not belong together",
+                                    source_.name, quote(more.begin()->first)));
+        }
+    }
+    Plan plan = plan_llama(config, std::move(tensors), quantization, source_.name);
+    plan.metadata.merge(read_tokenizer(source_, config));
+    return plan;
+}
+
+}  // namespace reprise::hub

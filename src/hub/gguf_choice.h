@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hub/source.h"
+
+namespace reprise::hub {
+
+/// The files of the GGUF model in `source` that `tag` names, in order; none if it has no GGUF model at all.
+/// A tag is a quantization or any longer part of a file's name, in either case. An empty one means Q4_K_M,
+/// or the only model there is. Throws `not_found`, with the choices, if nothing matches.
+std::vector<std::string> choose_gguf(const Source& source, std::string_view tag);
+
+}  // namespace reprise::hub

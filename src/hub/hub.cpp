@@ -1,0 +1,113 @@
+#include "hub/hub.h"
+
+#include <format>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "core/error.h"
+#include "hub/gguf_choice.h"
+#include "hub/import.h"
+#include "hub/remote.h"
+#include "hub/repository_cache.h"
+#include "hub/settings.h"
+#include "hub/source.h"
+
+namespace reprise::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// NAME[:QUANT] as its two parts.
+std::pair<std::string, std::string> split_quant(std::string_view spec) {
+    const size_t colon = spec.rfind(':');
+    if (colon == std::string_view::npos) return {std::string(spec), ""};
+    return {std::string(spec.substr(0, colon)), std::string(spec.substr(colon + 1))};
+}
+
+fs::path resolve(const Source& source, std::string_view quant, const Settings& settings,
+                 const Options& options) {
+    const std::vector<std::string> parts = choose_gguf(source, quant);
+    if (parts.empty()) return import_safetensors(source, quant, settings.imports, options);
+    for (const std::string& part : parts) source.fetch(part);
+    return source.folder / parts.front();
+}
+
+Source folder_source(const fs::path& path) {
+    const fs::path folder = fs::canonical(path);
+    return {.name = folder, .folder = folder, .files = files_under(folder)};
+}
+
+/// What the cache has of a repository, or nothing if the hub must be asked.
+std::optional<fs::path> resolve_cached(const RepositoryCache& cache, std::string_view quant,
+                                       const Settings& settings, const Options& options) {
+    const std::optional<std::string> commit = cache.main_commit();
+    if (!commit) return std::nullopt;
+    Source source{.name = cache.repository(), .folder = cache.snapshot(*commit)};
+    const std::optional<Listing> listing = cache.listing(*commit);
+    if (listing) {
+        source.files = listing->names();
+        source.obtain = [&](const std::string& name) { return cache.link(*listing, name); };
+    } else {
+        source.files = files_under(source.folder);
+        source.may_have_more = !settings.offline;
+    }
+    try {
+        return resolve(source, quant, settings, options);
+    } catch (const Error& error) {
+        if (error.fault() != Fault::not_found) throw;
+        return std::nullopt;
+    }
+}
+
+fs::path resolve_remote(const RepositoryCache& cache, std::string_view quant, const Settings& settings,
+                        const Options& options) {
+    Remote remote(settings, cache.repository());
+    const Listing listing = remote.list();
+    const auto download = [&](const std::string& name) {
+        cache.add(listing, name, [&](const fs::path& to) { remote.download(listing, name, to, options); });
+        return true;
+    };
+    const Source source{.name = cache.repository(),
+                        .folder = cache.snapshot(listing.commit),
+                        .files = listing.names(),
+                        .obtain = download};
+    fs::path model = resolve(source, quant, settings, options);
+    cache.set_main(listing);
+    return model;
+}
+
+[[noreturn]] void fail(const fs::filesystem_error& error) {
+    throw Error(Fault::unavailable,
+                std::format("cannot use {}: {}", error.path1().string(), error.code().message()));
+}
+
+}  // namespace
+
+fs::path resolve_repository(std::string_view spec, const Options& options) try {
+    const auto [repository, quant] = split_quant(spec);
+    Settings settings = Settings::from_environment();
+    settings.offline |= options.offline;
+    const RepositoryCache cache(settings.cache, repository);
+    if (std::optional<fs::path> model = resolve_cached(cache, quant, settings, options)) return *model;
+    if (settings.offline) {
+        throw Error(Fault::not_found, std::format("{} is not in the cache {}: run once without --offline "
+                                                  "and HF_HUB_OFFLINE to download it",
+                                                  spec, settings.cache.string()));
+    }
+    return resolve_remote(cache, quant, settings, options);
+} catch (const fs::filesystem_error& error) {
+    fail(error);
+}
+
+fs::path resolve_path(const fs::path& path, const Options& options) try {
+    std::error_code ignored;  // Whoever opens the path says what is wrong with it.
+    const auto [folder, quant] =
+        fs::exists(path, ignored) ? std::pair(path.string(), std::string()) : split_quant(path.native());
+    if (!fs::is_directory(folder, ignored)) return path;
+    return resolve(folder_source(folder), quant, Settings::from_environment(), options);
+} catch (const fs::filesystem_error& error) {
+    fail(error);
+}
+
+}  // namespace reprise::hub

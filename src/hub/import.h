@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "hub/hub.h"
+#include "hub/source.h"
+
+namespace reprise::hub {
+
+/// The GGUF file under `imports` that holds the checkpoint in `source` as `quant`. It is made if it is
+/// absent or cut, or if one of the checkpoint's files has changed; it never exists in part.
+std::filesystem::path import_safetensors(const Source& source, std::string_view quant,
+                                         const std::filesystem::path& imports, const Options& options);
+
+}  // namespace reprise::hub

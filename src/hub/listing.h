@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "hub/json.h"
+
+namespace reprise::hub {
+
+/// The files of a repository at one commit. Names and ids become paths, so only safe ones get in.
+struct Listing {
+    struct Entry {
+        uint64_t bytes = 0;
+        std::string git_id;    ///< The SHA-1 of the git blob.
+        std::string sha256;    ///< Of the content. Only large files, which git does not hold, have one.
+        std::string xet_hash;  ///< Of no use to us, but kept for other readers of the cache.
+
+        /// The file's checksum, and its name among the cache's blobs.
+        [[nodiscard]] const std::string& id() const { return sha256.empty() ? git_id : sha256; }
+
+        /// False where the hub masks checksums, as it does in a gated repository until access is granted.
+        [[nodiscard]] bool has_checksum() const;
+    };
+
+    std::string commit;
+    std::map<std::string, Entry> files;
+
+    [[nodiscard]] std::set<std::string> names() const;
+
+    /// Adds one reply of the hub's tree API.
+    void add_page(const Json& page);
+
+    /// The form that huggingface_hub keeps in trees/COMMIT.json.
+    [[nodiscard]] std::string to_cached() const;
+    static Listing from_cached(std::string commit, const Json& cached);
+};
+
+bool is_commit(std::string_view text);
+
+}  // namespace reprise::hub

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ggml.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "hub/safetensors.h"
+
+namespace reprise::hub {
+
+/// The keys and values of a GGUF file.
+using Metadata = std::map<std::string, std::variant<bool, uint32_t, float, std::string, std::vector<int32_t>,
+                                                    std::vector<float>, std::vector<std::string>>>;
+
+/// A tensor of the GGUF file, and how to make it.
+struct PlannedTensor {
+    std::string name;
+    ggml_type type = GGML_TYPE_F32;
+    std::variant<StoredTensor, std::vector<float>> values;
+
+    /// If not zero, each run of this many rows is a head whose two halves are to be interleaved: RoPE pairs
+    /// row i with row i + n/2 in transformers, and neighbours in GGUF. A vector's rows are its elements.
+    size_t rotary_rows = 0;
+};
+
+/// All that goes into a GGUF file. Making a plan reads no weights.
+struct Plan {
+    Metadata metadata;
+    std::vector<PlannedTensor> tensors;
+};
+
+}  // namespace reprise::hub

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "hub/http.h"
+#include "hub/hub.h"
+#include "hub/listing.h"
+#include "hub/settings.h"
+
+namespace reprise::hub {
+
+/// One repository on the hub.
+class Remote {
+public:
+    Remote(const Settings& settings, std::string repository);
+
+    /// The files of its main branch.
+    Listing list();
+
+    /// Makes `to` a checked copy of the file `name`. Until then the bytes gather in `to`.incomplete,
+    /// where a later call finds them and goes on.
+    void download(const Listing& listing, const std::string& name, const std::filesystem::path& to,
+                  const Options& options);
+
+private:
+    std::string endpoint_;
+    std::string repository_;
+    Http http_;
+};
+
+}  // namespace reprise::hub

@@ -1,0 +1,35 @@
+#include "hub/source.h"
+
+#include <format>
+
+#include "core/error.h"
+
+namespace reprise::hub {
+
+namespace fs = std::filesystem;
+
+fs::path Source::fetch(const std::string& file) const {
+    if (!files.contains(file) || (obtain && !obtain(file))) {
+        throw Error(Fault::not_found, std::format("{} lacks the file {}: the model is incomplete, so copy "
+                                                  "it again or use another",
+                                                  name, file));
+    }
+    return folder / file;
+}
+
+std::set<std::string> files_under(const fs::path& folder) {
+    std::set<std::string> files;
+    if (!fs::exists(folder)) return files;
+    fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied);
+    for (; entry != fs::recursive_directory_iterator(); ++entry) {
+        const bool is_hidden = entry->path().filename().native().starts_with('.');
+        if (is_hidden || entry.depth() > 0) entry.disable_recursion_pending();
+        std::error_code broken_link;
+        if (!is_hidden && entry->is_regular_file(broken_link)) {
+            files.insert(entry->path().lexically_relative(folder));
+        }
+    }
+    return files;
+}
+
+}  // namespace reprise::hub

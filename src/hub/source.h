@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <set>
+#include <string>
+
+namespace reprise::hub {
+
+/// A folder or a repository that holds a model. A repository's files arrive as they are asked for.
+struct Source {
+    std::string name;              ///< OWNER/REPO, or the folder's path.
+    std::filesystem::path folder;  ///< Where its files are once fetched.
+    std::set<std::string> files;   ///< Relative to `folder`.
+    bool may_have_more = false;    ///< `files` is only what was downloaded of a repository.
+
+    /// Puts one of `files` into `folder`, and says whether it could. Empty if they are all there.
+    std::function<bool(const std::string&)> obtain;
+
+    /// The path of `file`, ready to be read. Throws `not_found` if it cannot be had.
+    std::filesystem::path fetch(const std::string& file) const;  // NOLINT(modernize-use-nodiscard)
+};
+
+/// The files in `folder` and in the folders directly inside it, less hidden ones. None if it is missing.
+std::set<std::string> files_under(const std::filesystem::path& folder);
+
+}  // namespace reprise::hub
