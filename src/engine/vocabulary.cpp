@@ -2,12 +2,44 @@
 
 #include <llama.h>
 
-namespace reprise::engine {
+#include <limits>
+#include <stdexcept>
 
-Vocabulary::Vocabulary(const llama_vocab* vocab) : vocab_(vocab) {}
+#include "core/error.h"
+
+namespace reprise::engine {
+namespace {
+
+std::optional<Token> if_defined(Token token) {
+    return token == LLAMA_TOKEN_NULL ? std::nullopt : std::optional(token);
+}
+
+Markers markers_of(const llama_vocab* vocab) {
+    Markers markers;
+    if (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_NONE) return markers;
+    for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
+        const auto has = [attributes = llama_vocab_get_attr(vocab, token)](llama_token_attr attribute) {
+            return (attributes & attribute) != 0;
+        };
+        const char* spelling = llama_vocab_get_text(vocab, token);
+        if (has(LLAMA_TOKEN_ATTR_CONTROL) || has(LLAMA_TOKEN_ATTR_UNKNOWN) ||
+            (has(LLAMA_TOKEN_ATTR_USER_DEFINED) && Markers::looks_like_one(spelling))) {
+            markers.add(spelling, has(LLAMA_TOKEN_ATTR_LSTRIP));
+        }
+    }
+    return markers;
+}
+
+}  // namespace
+
+Vocabulary::Vocabulary(const llama_vocab* vocab) : vocab_(vocab), markers_(markers_of(vocab)) {}
 
 size_t Vocabulary::size() const {
     return static_cast<size_t>(llama_vocab_n_tokens(vocab_));
+}
+
+int32_t Vocabulary::type() const {
+    return llama_vocab_type(vocab_);
 }
 
 std::string Vocabulary::piece(Token token, bool special) const {
@@ -18,8 +50,74 @@ std::string Vocabulary::piece(Token token, bool special) const {
     return text;
 }
 
+std::string Vocabulary::detokenize(TokenSpan tokens) const {
+    std::string text;
+    for (const Token token : tokens) text += piece(token, /*special=*/true);
+    return text;
+}
+
 bool Vocabulary::ends_generation(Token token) const {
     return llama_vocab_is_eog(vocab_, token);
+}
+
+std::optional<Token> Vocabulary::bos() const {
+    return if_defined(llama_vocab_bos(vocab_));
+}
+
+std::optional<Token> Vocabulary::eos() const {
+    return if_defined(llama_vocab_eos(vocab_));
+}
+
+Tokens Vocabulary::tokenize(std::string_view text, Special special) const {
+    if (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_NONE) {
+        throw Error(Fault::invalid, "this model has no tokenizer: give the prompt as an array of token ids");
+    }
+    if (text.size() > std::numeric_limits<int32_t>::max() / 4) {
+        throw Error(Fault::invalid, "the text is too long to tokenize: shorten it");
+    }
+    const auto tokenize_into = [&](Tokens& tokens) {
+        return llama_tokenize(vocab_, text.empty() ? "" : text.data(), static_cast<int32_t>(text.size()),
+                              tokens.data(), static_cast<int32_t>(tokens.size()), special.add, special.parse);
+    };
+    try {
+        // The library does all the work before it reports a lack of room, so offer a token for each byte.
+        Tokens tokens(text.size() + 8);
+        int32_t count = tokenize_into(tokens);
+        if (count < 0) {
+            tokens.resize(static_cast<size_t>(-count));
+            count = tokenize_into(tokens);
+        }
+        tokens.resize(static_cast<size_t>(count));
+        return tokens;
+    } catch (const std::out_of_range&) {
+        throw Error(Fault::invalid,
+                    "the text holds a character for which this model has no token: remove it");
+    }
+}
+
+Tokens Vocabulary::tokenize_prompt(std::string_view text, std::span<const TextRange> literals) const {
+    std::vector<Markers::Cut> cuts = markers_.cuts(text, literals);
+    cuts.push_back({.at = text.size()});
+
+    Tokens tokens;
+    for (Markers::Cut from; const Markers::Cut& to : cuts) {
+        const std::string_view part = text.substr(from.at, to.at - from.at);
+        tokens.append_range(from.inside_marker ? tokenize_continuation(part) : tokenize(part, {}));
+        from = to;
+    }
+    const std::optional<Token> opening = llama_vocab_get_add_bos(vocab_) ? bos() : std::nullopt;
+    if (opening && (tokens.empty() || tokens.front() != *opening)) tokens.insert(tokens.begin(), *opening);
+    return tokens;
+}
+
+// SentencePiece puts a space before a text. Let it go before a character that merges with nothing, and
+// drop both.
+Tokens Vocabulary::tokenize_continuation(std::string_view text) const {
+    if (type() != LLAMA_VOCAB_TYPE_SPM && type() != LLAMA_VOCAB_TYPE_UGM) return tokenize(text, {});
+    const std::string noncharacter = "\U0010FFFF";
+    Tokens tokens = tokenize(noncharacter + std::string(text), {});
+    tokens.erase(tokens.begin(), tokens.begin() + std::ssize(tokenize(noncharacter, {})));
+    return tokens;
 }
 
 }  // namespace reprise::engine

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace reprise::engine {
+
+/// One of the chat formats that are built into the library. Any thread may use it.
+class ChatTemplate {
+public:
+    static std::vector<std::string> builtin_names();
+
+    /// `source` is a built-in name, or a model's Jinja template, which the library recognises but does not
+    /// run.
+    explicit ChatTemplate(std::string source) : source_(std::move(source)) {}
+
+    [[nodiscard]] const std::string& source() const { return source_; }
+
+    /// Throws an Error that says what to do, unless the library knows the format.
+    void require_known() const;
+
+    /// Neither text may hold a zero byte.
+    struct Turn {
+        std::string role;
+        std::string content;
+    };
+
+    /// The turns, and then the opening of the assistant's answer. Throws as require_known() does.
+    [[nodiscard]] std::string render(std::span<const Turn> turns) const;
+
+private:
+    std::string source_;
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <string>
+
+#include "core/error.h"
+
+namespace reprise {
+
+/// Matches a function that throws an Error of this fault, with `words` in its message.
+inline auto is_refused(const std::string& words, Fault fault = Fault::invalid) {
+    return testing::Throws<Error>(testing::AllOf(testing::Property(&Error::fault, fault),
+                                                 testing::Property(&Error::what, testing::HasSubstr(words))));
+}
+
+}  // namespace reprise
