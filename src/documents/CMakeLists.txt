@@ -1,1 +1,2 @@
-reprise_layer(USES core store)
+reprise_import(iconv iconv.h iconv)
+reprise_layer(USES core store LIBRARIES imported::iconv)
