@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "documents/library.h"
+#include "engine/chat_template.h"
+#include "engine/model.h"
+#include "engine/sampling.h"
+#include "scheduler/service.h"
+
+namespace reprise::api {
+
+/// The seed that stands for a random one, as in `llama-server`.
+inline constexpr uint32_t kRandomSeed = 0xFFFFFFFF;
+
+/// What a request gets where it does not say.
+struct Defaults {
+    engine::Sampling sampling;
+    std::optional<size_t> max_tokens;
+};
+
+/// What the routes answer from. Each part may be used by many threads at once.
+struct Backend {
+    const engine::Model& model;
+    const engine::ChatTemplate& chat_template;
+    scheduler::Service& scheduler;
+    documents::Library& documents;
+    std::string model_name;
+    Defaults defaults;
+};
+
+}  // namespace reprise::api

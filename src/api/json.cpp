@@ -1,0 +1,150 @@
+#include "api/json.h"
+
+#include <cmath>
+#include <format>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "core/error.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr int kMaxDepth = 256;
+
+/// Copying a value recurses, and an ordered object copies its members as it grows, even while it is parsed.
+bool is_too_deep(std::string_view text) {
+    int depth = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
+        const char byte = text[i];
+        if (byte == '"') quoted = !quoted;
+        if (quoted && byte == '\\') ++i;
+        if (!quoted && (byte == '[' || byte == '{')) ++depth;
+        if (!quoted && (byte == ']' || byte == '}')) --depth;
+    }
+    return depth > kMaxDepth;
+}
+
+/// The parser's message, less its code and the input that it quotes, which may be megabytes long.
+std::string_view reason(const Json::exception& failure) {
+    std::string_view message = failure.what();
+    message.remove_prefix(message.find("] ") + 2);
+    return message.substr(0, std::min(message.find("; last read"), 200UZ));
+}
+
+/// Clients in languages with one kind of number may send 5 as 5.0.
+std::optional<int64_t> whole_number(const Json& value) {
+    if (value.is_number_unsigned() && !std::in_range<int64_t>(value.get<uint64_t>())) return std::nullopt;
+    if (value.is_number_integer()) return value.get<int64_t>();
+    if (!value.is_number_float()) return std::nullopt;
+    const auto number = value.get<double>();
+    if (std::trunc(number) != number || std::abs(number) > 0x1p53) return std::nullopt;
+    return static_cast<int64_t>(number);
+}
+
+template <class T>
+std::string range_text(T min, T max) {
+    if (max != std::numeric_limits<T>::max()) return std::format(" from {} to {}", min, max);
+    return min == std::numeric_limits<T>::lowest() ? "" : std::format(" of at least {}", min);
+}
+
+}  // namespace
+
+std::string to_text(const Json& value) {
+    return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+Json parse_body(std::string_view body) {
+    if (is_too_deep(body)) {
+        throw Error(Fault::invalid, std::format("the body's JSON is nested more than {} deep", kMaxDepth));
+    }
+    try {
+        Json parsed = Json::parse(body);
+        if (parsed.is_object()) return parsed;
+    } catch (const Json::exception& failure) {
+        throw Error(Fault::invalid, std::format("the body is not valid JSON: {}", reason(failure)));
+    }
+    throw Error(Fault::invalid, "the body must be a JSON object");
+}
+
+Field::Field(const Json* value, std::string name)
+    : value_(value == nullptr || value->is_null() ? nullptr : value), name_(std::move(name)) {}
+
+Field Field::operator[](std::string_view key) const {
+    std::string name = std::format("{}{}{}", name_, name_.empty() ? "" : ".", key);
+    if (value_ == nullptr) return {nullptr, std::move(name)};
+    if (!value_->is_object()) expected("an object");
+    const auto found = value_->find(key);
+    return {found == value_->end() ? nullptr : &*found, std::move(name)};
+}
+
+bool Field::is_string() const {
+    return value_ != nullptr && value_->is_string();
+}
+
+bool Field::is_number() const {
+    return value_ != nullptr && value_->is_number();
+}
+
+bool Field::is_array() const {
+    return value_ != nullptr && value_->is_array();
+}
+
+bool Field::is_blank() const {
+    return value_ == nullptr || (is_string() && string().empty()) || (is_array() && value_->empty());
+}
+
+const std::string& Field::string() const {
+    if (!is_string()) expected("a string");
+    return value_->get_ref<const std::string&>();
+}
+
+std::vector<Field> Field::elements() const {
+    if (!is_array()) expected("an array");
+    std::vector<Field> fields;
+    fields.reserve(value_->size());
+    for (const Json& element : *value_)
+        fields.push_back({&element, std::format("{}[{}]", name_, fields.size())});
+    return fields;
+}
+
+std::vector<std::string> Field::strings() const {
+    if (value_ == nullptr) return {};
+    if (is_string()) return {string()};
+    if (!is_array()) expected("a string or an array of strings");
+    std::vector<std::string> list;
+    for (const Field& element : elements()) list.push_back(element.string());
+    return list;
+}
+
+bool Field::boolean_or(bool fallback) const {
+    if (value_ == nullptr) return fallback;
+    if (!value_->is_boolean()) expected("true or false");
+    return value_->get<bool>();
+}
+
+int64_t Field::integer(int64_t min, int64_t max) const {
+    const std::optional<int64_t> number = value_ == nullptr ? std::nullopt : whole_number(*value_);
+    if (!number || *number < min || *number > max) expected("an integer" + range_text(min, max));
+    return *number;
+}
+
+float Field::number(float min, float max) const {
+    if (!is_number() || value_->get<double>() < min || value_->get<double>() > max) {
+        expected("a number" + range_text(min, max));
+    }
+    return value_->get<float>();
+}
+
+void Field::refuse(std::string_view problem) const {
+    throw Error(Fault::invalid, std::format("`{}` {}", name_, problem));
+}
+
+void Field::expected(std::string_view kind) const {
+    if (value_ == nullptr) refuse(std::format("is missing: give {}", kind));
+    if (value_->is_structured()) refuse(std::format("must be {}, not an {}", kind, value_->type_name()));
+    refuse(std::format("must be {}, not {}", kind, is_string() ? "a string" : to_text(*value_)));
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace reprise::api {
+
+using Json = nlohmann::ordered_json;
+
+/// On one line. Bytes that are not UTF-8 become U+FFFD.
+std::string to_text(const Json& value);
+
+/// Throws an Error that says where, unless `body` is a JSON object.
+Json parse_body(std::string_view body);
+
+/// A value in a request, with the name that an error about it should give: `messages[2].role`.
+/// A null is the same as no value. Asking for what the value is not throws an `invalid` Error.
+class Field {
+public:
+    /// The whole body, which must outlive this and the fields taken from it.
+    explicit Field(const Json& body) : value_(&body) {}
+    explicit Field(Json&&) = delete;
+
+    /// A member of this object. Those of an absent object are absent.
+    Field operator[](std::string_view key) const;
+
+    /// Whether there is a value.
+    explicit operator bool() const { return value_ != nullptr; }
+
+    [[nodiscard]] bool is_string() const;
+    [[nodiscard]] bool is_number() const;
+    [[nodiscard]] bool is_array() const;
+
+    /// Whether it is absent, or an empty string or array.
+    [[nodiscard]] bool is_blank() const;
+
+    [[nodiscard]] const std::string& string() const;
+    [[nodiscard]] std::vector<Field> elements() const;
+
+    /// One string or an array of them, as a list. An absent value is an empty list.
+    [[nodiscard]] std::vector<std::string> strings() const;
+
+    [[nodiscard]] bool boolean_or(bool fallback) const;
+
+    [[nodiscard]] int64_t integer(int64_t min = std::numeric_limits<int64_t>::min(),
+                                  int64_t max = std::numeric_limits<int64_t>::max()) const;
+
+    [[nodiscard]] float number(float min = std::numeric_limits<float>::lowest(),
+                               float max = std::numeric_limits<float>::max()) const;
+
+    /// Throws an Error that reads "`name` problem".
+    [[noreturn]] void refuse(std::string_view problem) const;
+
+private:
+    Field(const Json* value, std::string name);
+
+    /// Refuses, saying what the value should have been and what it was.
+    [[noreturn]] void expected(std::string_view kind) const;
+
+    const Json* value_;
+    std::string name_;
+};
+
+}  // namespace reprise::api

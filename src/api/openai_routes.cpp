@@ -1,0 +1,90 @@
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "api/generation.h"
+#include "api/openai_dialect.h"
+#include "api/routes.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr size_t kDefaultTopLogprobs = 20;
+
+chat::Role read_role(const Field& field) {
+    using enum chat::Role;
+    if (field.string() == "developer") return system;
+    for (const chat::Role role : {system, user, assistant, tool}) {
+        if (field.string() == chat::name(role)) return role;
+    }
+    field.refuse("must be system, developer, user, assistant or tool");
+}
+
+std::string read_content(const Field& field) {
+    if (field.is_string()) return field.string();
+    if (!field.is_array()) field.refuse("must be a string, or an array of text parts");
+    std::string text;
+    for (const Field& part : field.elements()) {
+        if (part["type"].string() != "text")
+            part["type"].refuse("must be \"text\": no other content is supported");
+        if (!text.empty()) text += '\n';
+        text += part["text"].string();
+    }
+    return text;
+}
+
+chat::Message read_message(const Field& message) {
+    const chat::Role role = read_role(message["role"]);
+    if (!message["tool_calls"].is_blank()) message["tool_calls"].refuse("is not supported: leave it out");
+    return {.role = role, .content = read_content(message["content"])};
+}
+
+chat::Rendering read_conversation(const Field& body, const Backend& backend, const Attachments& attachments) {
+    if (!body["tools"].is_blank()) body["tools"].refuse("is not supported: leave it out");
+    std::vector<chat::Message> messages;
+    for (const Field& message : body["messages"].elements()) messages.push_back(read_message(message));
+    if (messages.empty()) body["messages"].refuse("is empty: give at least one message");
+    return chat::render_chat(backend.chat_template, std::move(messages), attachments.texts);
+}
+
+scheduler::Request read_chat_settings(const Field& body, const Defaults& defaults) {
+    if (const Field type = body["response_format"]["type"]; type && type.string() != "text") {
+        type.refuse("must be \"text\": no other format is supported");
+    }
+    scheduler::Request request = read_settings(body, defaults);
+    const Field top = body["top_logprobs"];
+    if (body["logprobs"].boolean_or(false)) {
+        request.top_logprobs = top ? static_cast<size_t>(top.integer(0, std::numeric_limits<int32_t>::max()))
+                                   : kDefaultTopLogprobs;
+    } else if (top) {
+        top.refuse("needs `logprobs` to be true");
+    }
+    return request;
+}
+
+}  // namespace
+
+HttpResponse post_chat_completion(const Backend& backend, const HttpRequest& request) {
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+    scheduler::Request wanted = read_chat_settings(body, backend.defaults);
+    const Attachments attachments = read_attachments(body, backend, request.tenant);
+    set_prompt(wanted, chat::tokenize(vocabulary, read_conversation(body, backend, attachments)),
+               attachments);
+
+    const OpenAiDialect::Options options{
+        .model_name = backend.model_name,
+        .logprobs = wanted.top_logprobs.has_value(),
+        .include_usage = body["stream_options"]["include_usage"].boolean_or(false)};
+    return generate(backend, request, std::move(wanted), body["stream"].boolean_or(false),
+                    std::make_unique<OpenAiDialect>(vocabulary, options));
+}
+
+HttpResponse post_apply_template(const Backend& backend, const HttpRequest& request) {
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    const Attachments attachments = read_attachments(body, backend, request.tenant);
+    return {.json = to_text({{"prompt", read_conversation(body, backend, attachments).text}})};
+}
+
+}  // namespace reprise::api

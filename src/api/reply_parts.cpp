@@ -1,0 +1,91 @@
+#include "api/reply_parts.h"
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "api/backend.h"
+#include "core/utf8.h"
+
+namespace reprise::api {
+namespace {
+
+/// JSON has no infinity, and clients compute with these.
+double ratio(double amount, double per) {
+    return per > 0 ? amount / per : 0;
+}
+
+Json candidate_json(const scheduler::Candidate& candidate, const engine::Vocabulary& vocabulary) {
+    const std::string piece = vocabulary.piece(candidate.token, /*special=*/false);
+    return {{"id", candidate.token},
+            {"token", piece.substr(0, piece.size() - utf8::unfinished_tail(piece))},
+            {"bytes", bytes_json(piece)},
+            {"logprob", std::max(candidate.logprob, std::numeric_limits<float>::lowest())}};
+}
+
+}  // namespace
+
+std::string_view build_name() {
+    return "reprise " REPRISE_VERSION;
+}
+
+std::string_view name(scheduler::Source source) {
+    switch (source) {
+        case scheduler::Source::ram:
+            return "ram";
+        case scheduler::Source::disk:
+            return "disk";
+        case scheduler::Source::none:
+            break;
+    }
+    return "none";
+}
+
+Json timings_json(const scheduler::Summary& summary) {
+    const auto computed = static_cast<double>(summary.computed_tokens);
+    const auto generated = static_cast<double>(summary.generated_tokens);
+    return {{"cache_n", summary.cached_tokens},
+            {"prompt_n", summary.computed_tokens},
+            {"prompt_ms", summary.prompt_ms},
+            {"prompt_per_token_ms", ratio(summary.prompt_ms, computed)},
+            {"prompt_per_second", ratio(1000 * computed, summary.prompt_ms)},
+            {"predicted_n", summary.generated_tokens},
+            {"predicted_ms", summary.generate_ms},
+            {"predicted_per_token_ms", ratio(summary.generate_ms, generated)},
+            {"predicted_per_second", ratio(1000 * generated, summary.generate_ms)},
+            {"cache", {{"source", name(summary.source)}, {"restore_ms", summary.restore_ms}}}};
+}
+
+Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary) {
+    Json steps = Json::array();
+    for (const scheduler::Piece& piece : pieces) {
+        Json top = Json::array();
+        for (const scheduler::Candidate& candidate : piece.top)
+            top.push_back(candidate_json(candidate, vocabulary));
+        steps.push_back(candidate_json(piece.chosen, vocabulary));
+        steps.back()["top_logprobs"] = std::move(top);
+    }
+    return steps;
+}
+
+Json settings_json(const scheduler::Request& request, bool stream) {
+    const engine::Sampling& sampling = request.sampling;
+    const int64_t limit = request.max_tokens ? static_cast<int64_t>(*request.max_tokens) : -1;
+    return {{"seed", sampling.seed.value_or(kRandomSeed)},
+            {"temperature", sampling.temperature},
+            {"top_k", sampling.top_k},
+            {"top_p", sampling.top_p},
+            {"min_p", sampling.min_p},
+            {"stop", request.stop},
+            {"max_tokens", limit},
+            {"n_predict", limit},
+            {"ignore_eos", sampling.ignore_eos},
+            {"stream", stream},
+            {"n_probs", request.top_logprobs.value_or(0)}};
+}
+
+Json bytes_json(std::string_view text) {
+    return std::vector<uint8_t>(text.begin(), text.end());
+}
+
+}  // namespace reprise::api

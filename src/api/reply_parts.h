@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "api/json.h"
+#include "engine/vocabulary.h"
+#include "scheduler/request.h"
+
+/// The objects that more than one route puts in its reply.
+namespace reprise::api {
+
+/// "reprise" and its version.
+std::string_view build_name();
+
+/// "none", "ram" or "disk".
+std::string_view name(scheduler::Source source);
+
+Json timings_json(const scheduler::Summary& summary);
+
+/// Each piece's token, logprob and likeliest alternatives, with the digits to give the same float back.
+Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary);
+
+/// The settings of a request, under the names of the fields that set them.
+Json settings_json(const scheduler::Request& request, bool stream);
+
+/// The bytes of a text, as an array of numbers.
+Json bytes_json(std::string_view text);
+
+}  // namespace reprise::api

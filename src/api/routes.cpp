@@ -1,0 +1,26 @@
+#include "api/routes.h"
+
+#include <array>
+
+namespace reprise::api {
+
+std::span<const Route> routes() {
+    using enum Method;
+    static constexpr auto kRoutes = std::to_array<Route>({
+        {get, "(?:/v1)?/health", get_health},
+        {get, "(?:/v1)?/props", get_props},
+        {get, "(?:/v1)?/models", get_models},
+        {post, "/completions?", post_completion},
+        {post, "/tokenize", post_tokenize},
+        {post, "/detokenize", post_detokenize},
+        {post, "(?:/v1)?/chat/completions", post_chat_completion},
+        {post, "/apply-template", post_apply_template},
+        {get, "/v1/documents/?", get_documents},
+        {get, "/v1/documents/(.+)", get_document},
+        {put, "/v1/documents/(.*)", put_document},
+        {remove, "/v1/documents/(.+)", delete_document},
+    });
+    return kRoutes;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "api/backend.h"
+#include "api/http.h"
+
+namespace reprise::api {
+
+/// Answers a request on its own thread. What it throws becomes an error response.
+using Handler = HttpResponse(const Backend& backend, const HttpRequest& request);
+
+enum class Method : uint8_t { get, post, put, remove };
+
+struct Route {
+    Method method;
+    const char* path;  ///< A regular expression. Its group, if it has one, is the request's `id`.
+    Handler* handler;
+};
+
+std::span<const Route> routes();
+
+// status_routes.cpp
+Handler get_health, get_props, get_models;
+
+// native_routes.cpp
+Handler post_completion, post_tokenize, post_detokenize;
+
+// openai_routes.cpp
+Handler post_chat_completion, post_apply_template;
+
+// document_routes.cpp
+Handler get_documents, get_document, put_document, delete_document;
+
+}  // namespace reprise::api

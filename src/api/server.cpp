@@ -1,0 +1,225 @@
+#include "api/server.h"
+
+#include <httplib.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <format>
+#include <future>
+#include <list>
+#include <thread>
+
+#include "api/errors.h"
+#include "api/routes.h"
+#include "core/error.h"
+#include "core/log.h"
+#include "documents/text.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr size_t kMaxBodyBytes = documents::kMaxFileBytes;
+constexpr size_t kMaxConnections = 1024;
+
+/// A request holds its thread until it is answered, so in a pool /health would wait behind those that are
+/// queued for the model. Only the accepting thread calls this.
+class ThreadPerConnection : public httplib::TaskQueue {
+public:
+    bool enqueue(std::function<void()> connection) override {
+        running_.remove_if([](const std::future<void>& one) {
+            return one.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+        });
+        if (running_.size() >= kMaxConnections) return false;
+        try {
+            running_.push_back(std::async(std::launch::async, std::move(connection)));
+            return true;
+        } catch (const std::system_error&) {
+            return false;  // Out of threads: this connection is closed, and the others go on.
+        }
+    }
+
+    void shutdown() override { running_.clear(); }
+
+private:
+    std::list<std::future<void>> running_;
+};
+
+HttpRequest translate(const httplib::Request& request, std::string_view body) {
+    std::string type = request.get_header_value("Content-Type");
+    type = type.substr(0, type.find_first_of("; "));
+    std::ranges::transform(type, type.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    return {.id = request.matches.size() > 1 ? request.matches.str(1) : "",
+            .query = request.params,
+            .content_type = std::move(type),
+            .body = body,
+            .connected = [&request] { return !request.is_connection_closed(); }};
+}
+
+void send(HttpResponse reply, httplib::Response& response) {
+    response.status = reply.status;
+    if (!reply.events) {
+        response.set_content(std::move(reply.json), "application/json; charset=utf-8");
+        return;
+    }
+    const auto shared = std::make_shared<HttpResponse>(std::move(reply));  // httplib copies its callbacks.
+    response.set_header("Cache-Control", "no-cache");
+    response.set_chunked_content_provider("text/event-stream", [shared](size_t, httplib::DataSink& client) {
+        bool written = true;
+        // To httplib, an empty write is the end of the stream.
+        shared->events({.write =
+                            [&](std::string_view text) {
+                                written &= text.empty() || client.write(text.data(), text.size());
+                            },
+                        .connected = [&] { return written && client.is_writable(); }});
+        client.done();
+        return written;
+    });
+}
+
+/// Gives a body to the refusals that httplib makes by itself.
+void explain(const httplib::Request& request, httplib::Response& response) {
+    if (!response.body.empty()) return;
+    std::string message = "the request is not valid HTTP, or its body did not arrive in full";
+    if (response.status == httplib::NotFound_404) {
+        message = std::format("there is no route {} {}", request.method, request.path);
+    } else if (response.status == httplib::PayloadTooLarge_413) {
+        message = std::format("the body is larger than {} MiB: send less", kMaxBodyBytes / kMiB);
+    }
+    send(error_response(response.status, message), response);
+}
+
+}  // namespace
+
+class Server::Listener {
+public:
+    Listener(const std::string& host, uint16_t port) {
+        configure();
+        for (const Route& route : routes()) add(route);
+        bind(host, port);
+        accepting_ = std::jthread([this] { http_.listen_after_bind(); });
+        http_.wait_until_ready();
+    }
+
+    [[nodiscard]] const std::string& url() const { return url_; }
+
+    void open(const Backend& backend) { backend_ = &backend; }
+
+    void close() {
+        if (!accepting_.joinable()) return;
+        http_.stop();
+        accepting_.join();
+    }
+
+private:
+    void configure() {
+        http_.new_task_queue = [] { return std::make_unique<ThreadPerConnection>().release(); };
+        http_.set_tcp_nodelay(true);
+        http_.set_payload_max_length(kMaxBodyBytes);
+        http_.set_default_headers({{"Server", "reprise"}});
+        http_.set_error_handler(explain);
+        http_.set_logger([](const httplib::Request& request, const httplib::Response& response) {
+            log::debug("{} {:?} {}", request.method, request.path, response.status);
+        });
+        // The default adds SO_REUSEPORT, under which two servers would share a port and neither would know.
+        http_.set_socket_options(
+            [](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+    }
+
+    void add(const Route& route) {
+        const auto without_body = [this, &route](const httplib::Request& request,
+                                                 httplib::Response& response) {
+            send(answer(route, translate(request, "")), response);
+        };
+        // Left to httplib, a body with curl's default content type is taken for a form and cut off at 8 KiB.
+        const auto with_body = [this, &route](const httplib::Request& request, httplib::Response& response,
+                                              const httplib::ContentReader& read) {
+            if (request.is_multipart_form_data()) {
+                read([](const httplib::FormData&) { return true; }, [](const char*, size_t) { return true; });
+                send(error_response(httplib::BadRequest_400,
+                                    "the body is a multipart form: send the JSON or the file itself"),
+                     response);
+                return;
+            }
+            std::string body;
+            const bool whole = read([&](const char* data, size_t size) {
+                body.append(data, size);
+                return true;
+            });
+            if (whole) send(answer(route, translate(request, body)), response);
+        };
+        switch (route.method) {
+            case Method::get:
+                http_.Get(route.path, without_body);
+                break;
+            case Method::post:
+                http_.Post(route.path, with_body);
+                break;
+            case Method::put:
+                http_.Put(route.path, with_body);
+                break;
+            case Method::remove:
+                http_.Delete(route.path, without_body);
+                break;
+        }
+    }
+
+    [[nodiscard]] HttpResponse answer(const Route& route, const HttpRequest& request) const {
+        const Backend* backend = backend_;
+        if (backend == nullptr) return error_response(httplib::ServiceUnavailable_503, "Loading model");
+        try {
+            return route.handler(*backend, request);
+        } catch (const std::exception& failure) {
+            return error_response(failure);
+        }
+    }
+
+    void bind(const std::string& host, uint16_t wanted) {
+        errno = 0;
+        int port = wanted;
+        if (wanted == 0) {
+            port = http_.bind_to_any_port(host);
+        } else if (!http_.bind_to_port(host, wanted)) {
+            port = -1;
+        }
+        if (port < 0 && errno == EADDRINUSE) {
+            throw Error(Fault::unavailable,
+                        std::format("port {} on {} is in use: stop the program that has it, or "
+                                    "choose another --port",
+                                    wanted, host));
+        }
+        if (port < 0) {
+            const std::string reason = errno == 0 ? "no such address" : errno_text();
+            throw Error(Fault::unavailable,
+                        std::format("cannot listen on {}, port {} ({}): check --host and --port", host,
+                                    wanted, reason));
+        }
+        url_ = std::format("http://{}:{}", host.contains(':') ? "[" + host + "]" : host, port);
+    }
+
+    httplib::Server http_;
+    std::string url_;
+    std::atomic<const Backend*> backend_ = nullptr;
+    std::jthread accepting_;
+};
+
+Server::Server(const std::string& host, uint16_t port) : listener_(std::make_unique<Listener>(host, port)) {}
+
+Server::~Server() {
+    close();
+}
+
+const std::string& Server::url() const {
+    return listener_->url();
+}
+
+void Server::open(const Backend& backend) {
+    listener_->open(backend);
+}
+
+void Server::close() {
+    listener_->close();
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,67 @@
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "api/json.h"
+#include "api/reply_parts.h"
+#include "api/routes.h"
+
+namespace reprise::api {
+
+HttpResponse get_health(const Backend& /*backend*/, const HttpRequest& /*request*/) {
+    return {.json = R"({"status":"ok"})"};
+}
+
+HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
+    const scheduler::Properties properties = backend.scheduler.properties();
+    const scheduler::Request plain{.max_tokens = backend.defaults.max_tokens,
+                                   .sampling = backend.defaults.sampling};
+    const auto spelling = [&](std::optional<Token> token) {
+        return token ? backend.model.vocabulary().piece(*token, /*special=*/true) : "";
+    };
+    return {.json = to_text({
+                {"default_generation_settings",
+                 {{"params", settings_json(plain, /*stream=*/false)}, {"n_ctx", properties.context}}},
+                {"total_slots", properties.slots},
+                {"model_alias", backend.model_name},
+                {"model_path", backend.model.files().front().string()},
+                {"modalities", {{"vision", false}, {"audio", false}}},
+                {"endpoint_slots", false},
+                {"endpoint_props", false},
+                {"endpoint_metrics", false},
+                {"webui", false},
+                {"chat_template", backend.chat_template.source()},
+                {"bos_token", spelling(backend.model.vocabulary().bos())},
+                {"eos_token", spelling(backend.model.vocabulary().eos())},
+                {"build_info", build_name()},
+                {"is_sleeping", false},
+                {"exact", properties.exact},
+            })};
+}
+
+HttpResponse get_models(const Backend& backend, const HttpRequest& /*request*/) {
+    const engine::Model& model = backend.model;
+    const Json meta = {{"vocab_type", model.vocabulary().type()},
+                       {"n_vocab", model.vocabulary().size()},
+                       {"n_ctx", backend.scheduler.properties().context},
+                       {"n_ctx_train", model.trained_context()},
+                       {"n_embd", model.embedding_size()},
+                       {"n_params", model.parameter_count()},
+                       {"size", model.weight_bytes()}};
+    const Json for_openai = {{"id", backend.model_name},
+                             {"aliases", Json::array({backend.model_name})},
+                             {"tags", Json::array()},
+                             {"object", "model"},
+                             {"created", std::time(nullptr)},
+                             {"owned_by", "reprise"},
+                             {"meta", meta}};
+    const Json for_ollama = {{"name", backend.model_name},
+                             {"model", backend.model_name},
+                             {"type", "model"},
+                             {"capabilities", Json::array({"completion"})},
+                             {"details", {{"format", "gguf"}, {"family", model.architecture()}}}};
+    return {.json = to_text({{"models", Json::array({for_ollama})},
+                             {"object", "list"},
+                             {"data", Json::array({for_openai})}})};
+}
+
+}  // namespace reprise::api
