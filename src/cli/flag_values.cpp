@@ -1,0 +1,76 @@
+#include "cli/flag_values.h"
+
+#include <algorithm>
+#include <charconv>
+#include <format>
+#include <memory>
+#include <type_traits>
+
+#include "api/backend.h"
+#include "core/error.h"
+
+namespace reprise::cli {
+namespace {
+
+[[noreturn]] void refuse(std::string_view value, std::string_view wanted) {
+    throw Error(Fault::invalid, std::format("must be {}, not {:?}", wanted, value));
+}
+
+template <class T>
+T parse_within(std::string_view value, T min, T max) {
+    T number{};
+    const char* last = std::to_address(value.end());
+    const auto [end, error] = std::from_chars(std::to_address(value.begin()), last, number);
+    if (error == std::errc() && end == last && number >= min && number <= max) return number;
+    refuse(value,
+           std::format("{} from {} to {}", std::is_integral_v<T> ? "an integer" : "a number", min, max));
+}
+
+}  // namespace
+
+std::string parse_text(std::string_view value) {
+    if (value.empty()) throw Error(Fault::invalid, "must not be empty");
+    return std::string(value);
+}
+
+std::string parse_name(std::string_view value, std::span<const std::string> names) {
+    if (std::ranges::contains(names, value)) return std::string(value);
+    std::string list;
+    for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+    refuse(value, "one of " + list);
+}
+
+bool parse_switch(std::string_view value) {
+    if (value == "1" || value == "true" || value == "on" || value == "enabled") return true;
+    if (value == "0" || value == "false" || value == "off" || value == "disabled") return false;
+    refuse(value, "true or false");
+}
+
+float parse_number(std::string_view value, float min, float max) {
+    return parse_within(value, min, max);
+}
+
+int32_t parse_integer(std::string_view value, int32_t min, int32_t max) {
+    return parse_within(value, min, max);
+}
+
+size_t parse_count(std::string_view value, int32_t min) {
+    return static_cast<size_t>(parse_integer(value, min));
+}
+
+std::optional<size_t> parse_count_or_auto(std::string_view value, int32_t max) {
+    const int32_t count = parse_integer(value, -1, max);
+    return count > 0 ? std::optional<size_t>(count) : std::nullopt;
+}
+
+std::optional<size_t> parse_limit(std::string_view value) {
+    const int32_t limit = parse_integer(value, -1);
+    return limit >= 0 ? std::optional<size_t>(limit) : std::nullopt;
+}
+
+std::optional<uint32_t> parse_seed(std::string_view value) {
+    const auto seed = static_cast<uint32_t>(parse_within<int64_t>(value, -1, api::kRandomSeed));
+    return seed == api::kRandomSeed ? std::nullopt : std::optional(seed);
+}
+
+}  // namespace reprise::cli

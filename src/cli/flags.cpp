@@ -1,0 +1,160 @@
+#include "cli/flags.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <format>
+#include <ranges>
+
+#include "cli/flag_values.h"
+#include "core/error.h"
+
+namespace reprise::cli {
+namespace {
+
+using Value = std::string_view;
+
+constexpr auto kModelFlags = std::to_array<Flag>({
+    {"-m, --model", "PATH", "A GGUF file, or a folder of safetensors (default: the last model used)",
+     [](Options& to, Value value) { to.model = {ModelChoice::Kind::path, parse_text(value)}; }},
+    {"-hf, -hfr, --hf-repo", "REPO", "A Hugging Face repository, as OWNER/REPO[:QUANT]",
+     [](Options& to, Value value) { to.model = {ModelChoice::Kind::repository, parse_text(value)}; }},
+    {"--offline",
+     "",
+     "Use only models that are already downloaded",
+     [](Options& to, Value value) { to.offline = parse_switch(value); },
+     {},
+     "LLAMA_OFFLINE"},
+    {"--chat-template", "NAME", "A built-in chat format, such as chatml (default: the model's own)",
+     [](Options& to, Value value) {
+         to.chat_template = parse_name(value, engine::ChatTemplate::builtin_names());
+     }},
+});
+
+constexpr auto kComputeFlags = std::to_array<Flag>({
+    {"-c, --ctx-size", "N", "Tokens of a prompt and its answer together (default: 0, the model's own)",
+     [](Options& to, Value value) { to.runtime.context = parse_count(value, 0); }},
+    {"-t, --threads", "N", "Threads that compute (default: -1, one for each core)",
+     [](Options& to, Value value) { to.runtime.threads = parse_count_or_auto(value, 1024).value_or(0); }},
+    {"-b, --batch-size",
+     "N",
+     "The most tokens in a batch (default: 2048)",
+     [](Options& to, Value value) { to.runtime.batch = parse_count(value, 1); },
+     {},
+     "LLAMA_ARG_BATCH"},
+    {"-ub, --ubatch-size",
+     "N",
+     "The most tokens computed together (default: 512)",
+     [](Options& to, Value value) { to.runtime.micro_batch = parse_count(value, 1); },
+     {},
+     "LLAMA_ARG_UBATCH"},
+    {"-np, --parallel", "N", "Requests that may run at once (default: 4)",
+     [](Options& to, Value value) {
+         to.runtime.slots = parse_count_or_auto(value, 256).value_or(RuntimeOptions().slots);
+     },
+     Command::serve, "LLAMA_ARG_N_PARALLEL"},
+});
+
+constexpr auto kStoreFlags = std::to_array<Flag>({
+    {"--store", "DIR", "The folder of documents and cached state (default: ~/.local/share/reprise)",
+     [](Options& to, Value value) { to.runtime.store = parse_text(value); }},
+    {"-cram, --cache-ram", "MIB",
+     "RAM for idle state; 0 is off, -1 unlimited (default: 1/4 of RAM, up to 8192)",
+     [](Options& to, Value value) { to.runtime.cache_ram_mib = parse_integer(value, -1); }},
+    {"--cache-disk", "MIB",
+     "Disk for state; 0 is off, -1 unlimited (default: 1/4 of what is free, up to 20480)",
+     [](Options& to, Value value) { to.runtime.cache_disk_mib = parse_integer(value, -1); }},
+});
+
+constexpr auto kSamplingFlags = std::to_array<Flag>({
+    {"-n, --predict, --n-predict", "N", "The most tokens to generate (default: -1, no limit)",
+     [](Options& to, Value value) { to.defaults.max_tokens = parse_limit(value); }},
+    {"--temperature, --temp", "X", "Temperature; 0 takes the likeliest token (default: 0.8)",
+     [](Options& to, Value value) { to.defaults.sampling.temperature = parse_number(value, 0, 1000); }},
+    {"--top-k", "N", "Choose among the N likeliest tokens; 0 is off (default: 40)",
+     [](Options& to, Value value) { to.defaults.sampling.top_k = parse_integer(value, -1); }},
+    {"--top-p", "P", "Choose among the likeliest tokens that add up to P; 1 is off (default: 0.95)",
+     [](Options& to, Value value) { to.defaults.sampling.top_p = parse_number(value, 0, 1); }},
+    {"--min-p", "P", "Drop tokens less than P times as likely as the best; 0 is off (default: 0.05)",
+     [](Options& to, Value value) { to.defaults.sampling.min_p = parse_number(value, 0, 1); }},
+    {"-s, --seed", "N", "The seed for sampling (default: -1, a random one)",
+     [](Options& to, Value value) { to.defaults.sampling.seed = parse_seed(value); }},
+});
+
+constexpr auto kServerFlags = std::to_array<Flag>({
+    {"--host", "HOST", "The address to listen on (default: 127.0.0.1)",
+     [](Options& to, Value value) { to.host = parse_text(value); }, Command::serve},
+    {"--port", "PORT", "The port to listen on; 0 picks a free one (default: 8080)",
+     [](Options& to, Value value) { to.port = static_cast<uint16_t>(parse_integer(value, 0, 65535)); },
+     Command::serve},
+    {"-a, --alias", "NAME", "The model's name in replies (default: its repository or file name)",
+     [](Options& to, Value value) { to.alias = parse_text(value); }, Command::serve},
+});
+
+constexpr auto kOutputFlags = std::to_array<Flag>({
+    {"--json", "", "Print the whole chat reply, with its timings, as JSON",
+     [](Options& to, Value value) { to.json = parse_switch(value); }, Command::ask},
+    {"-v, --verbose", "", "Log in detail",
+     [](Options& to, Value value) { to.verbose = parse_switch(value); }},
+});
+
+constexpr auto kGroups = std::to_array<FlagGroup>({
+    {"Model", kModelFlags},
+    {"Compute", kComputeFlags},
+    {"Store", kStoreFlags},
+    {"Sampling", kSamplingFlags},
+    {"Server", kServerFlags},
+    {"Output", kOutputFlags},
+});
+
+const Flag& find_flag(std::string_view spelled) {
+    std::string name(spelled);
+    std::ranges::replace(name, '_', '-');
+    for (const FlagGroup& group : kGroups) {
+        for (const Flag& flag : group.flags) {
+            if (std::format(" {},", flag.names).contains(std::format(" {},", name))) return flag;
+        }
+    }
+    throw Error(Fault::invalid, std::format("there is no flag {}: --help lists them", spelled));
+}
+
+/// A negative number is no flag, and nor is a question that starts with a dash.
+bool is_flag(std::string_view name) {
+    const size_t letter = name.find_first_not_of('-');
+    return (letter == 1 || letter == 2) && std::isalpha(static_cast<unsigned char>(name[letter])) != 0 &&
+           !name.contains(' ');
+}
+
+}  // namespace
+
+std::string_view Flag::long_name() const {
+    return names.substr(names.rfind("--"));
+}
+
+std::string Flag::env() const {
+    if (!renamed_env.empty()) return std::string(renamed_env);
+    std::string variable = "LLAMA_ARG_";
+    for (const char letter : long_name().substr(2)) {
+        variable += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+    }
+    return variable;
+}
+
+std::span<const FlagGroup> flag_groups() {
+    return kGroups;
+}
+
+std::vector<std::string> with_long_names(std::span<const std::string> arguments) {
+    std::vector<std::string> renamed(std::from_range, arguments);
+    for (size_t i = 0; i < renamed.size() && renamed[i] != "--"; ++i) {
+        const std::string name = renamed[i].substr(0, renamed[i].find('='));
+        if (!is_flag(name) || name == "-h" || name == "--help" || name == "--version") continue;
+        const Flag& flag = find_flag(name);
+        const bool value_follows = !flag.value.empty() && name == renamed[i];
+        renamed[i].replace(0, name.size(), flag.long_name());
+        if (value_follows) ++i;
+    }
+    return renamed;
+}
+
+}  // namespace reprise::cli

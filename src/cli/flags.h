@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/options.h"
+
+namespace reprise::cli {
+
+/// All that there is to know of a flag. The parser, the environment and the help are driven by these.
+struct Flag {
+    std::string_view names;  ///< Separated by ", ". The last is a long one, and is the flag's own.
+    std::string_view value;  ///< What the help calls its value. A switch has none.
+    std::string_view help;
+
+    /// Throws an Error that reads on from the flag's name: "must be ...".
+    void (*set)(Options& options, std::string_view value);
+
+    std::optional<Command> only;   ///< Absent if every command takes it.
+    std::string_view renamed_env;  ///< Where `llama-server`'s variable is not named after the flag.
+
+    [[nodiscard]] std::string_view long_name() const;
+
+    /// The variable that sets it: LLAMA_ARG_CTX_SIZE for --ctx-size.
+    [[nodiscard]] std::string env() const;
+};
+
+struct FlagGroup {
+    std::string_view title;
+    std::span<const Flag> flags;
+};
+
+std::span<const FlagGroup> flag_groups();
+
+/// `arguments` with each flag under its long name. CLI11 knows neither underscore forms nor short names such
+/// as -hf, and would read an unknown -ngl as -n gl, so an unknown flag is an Error here.
+std::vector<std::string> with_long_names(std::span<const std::string> arguments);
+
+}  // namespace reprise::cli

@@ -1,0 +1,50 @@
+#include "cli/loaded_model.h"
+
+#include "cli/progress_bar.h"
+#include "core/error.h"
+#include "core/machine.h"
+#include "hub/hub.h"
+
+namespace reprise::cli {
+namespace {
+
+ModelChoice choose(const Options& options) {
+    if (options.model) return *options.model;
+    if (const std::optional<ModelChoice> last = last_model(options.runtime.store)) return *last;
+    throw Error(Fault::invalid,
+                "no model is named: give -m FILE.gguf, or one of these, which is then remembered:" +
+                    suggest_models(memory_bytes()));
+}
+
+std::string name_of(const ModelChoice& choice) {
+    if (choice.kind == ModelChoice::Kind::repository) return choice.name;
+    const std::filesystem::path path = choice.name;
+    return path.has_filename() ? path.filename() : path.parent_path().filename();
+}
+
+std::filesystem::path fetch(const ModelChoice& choice, bool offline) {
+    ProgressBar bar(ProgressBar::Unit::bytes);
+    const hub::Options how{.offline = offline, .on_progress = [&](const hub::Progress& progress) {
+                               bar.update(progress.activity, progress.done, progress.total);
+                           }};
+    return choice.kind == ModelChoice::Kind::repository ? hub::resolve_repository(choice.name, how)
+                                                        : hub::resolve_path(choice.name, how);
+}
+
+/// A model that has none gets ChatML, as on `llama-server`.
+std::string template_of(const engine::Model& model) {
+    return model.metadata("tokenizer.chat_template").value_or("chatml");
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const Options& options)
+    : choice(choose(options)),
+      name(options.alias.empty() ? name_of(choice) : options.alias),
+      model(fetch(choice, options.offline)),
+      chat_template(options.chat_template.empty() ? template_of(model) : options.chat_template),
+      runtime(model, options.runtime) {
+    remember_model(options.runtime.store, choice);
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "cli/options.h"
+#include "cli/runtime.h"
+#include "engine/chat_template.h"
+#include "engine/model.h"
+
+namespace reprise::cli {
+
+/// The model that the options name, or else the last one used, ready to answer.
+struct LoadedModel {
+    /// Downloads it if need be, and remembers it once it runs. Throws Error.
+    explicit LoadedModel(const Options& options);
+
+    ModelChoice choice;
+    std::string name;  ///< What replies call it.
+    engine::Model model;
+    engine::ChatTemplate chat_template;
+    Runtime runtime;
+};
+
+}  // namespace reprise::cli

@@ -1,0 +1,79 @@
+#include "cli/model_choice.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <format>
+#include <fstream>
+#include <span>
+#include <string_view>
+
+#include "core/file.h"
+#include "core/log.h"
+
+namespace reprise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Holds the flag that named the model, a space, and the name.
+constexpr const char* kLastModelFile = "last-model";
+
+struct Suggestion {
+    std::string_view repository;
+    std::string_view download;
+    uint64_t memory_gb;  ///< For the weights, the state of a long document, and the user's other programs.
+};
+
+// Instruction-tuned, under Apache 2.0, with full attention and the ChatML format. None thinks aloud.
+constexpr auto kSuggestions = std::to_array<Suggestion>({
+    {.repository = "Qwen/Qwen2.5-1.5B-Instruct-GGUF", .download = "1.1 GB", .memory_gb = 4},
+    {.repository = "unsloth/Qwen3-4B-Instruct-2507-GGUF", .download = "2.5 GB", .memory_gb = 8},
+    {.repository = "bartowski/Qwen2.5-14B-Instruct-GGUF", .download = "9.0 GB", .memory_gb = 24},
+});
+
+}  // namespace
+
+std::optional<ModelChoice> last_model(const fs::path& store) {
+    std::ifstream file(store / kLastModelFile);
+    std::string flag;
+    std::string name;
+    if (!std::getline(file, flag, ' ') || !std::getline(file, name) || name.empty()) return std::nullopt;
+    if (flag == "-m") return ModelChoice{.kind = ModelChoice::Kind::path, .name = name};
+    if (flag == "-hf") return ModelChoice{.kind = ModelChoice::Kind::repository, .name = name};
+    return std::nullopt;
+}
+
+void remember_model(const fs::path& store, ModelChoice model) {
+    const bool is_path = model.kind == ModelChoice::Kind::path;
+    const fs::path draft = store / std::format("{}.{}", kLastModelFile, getpid());
+    try {
+        if (is_path) model.name = fs::absolute(model.name);
+        if (model == last_model(store)) return;
+        const std::string line = std::format("{} {}\n", is_path ? "-m" : "-hf", model.name);
+        make_private_directory(store);
+        File::create(draft).write(std::as_bytes(std::span(line)));
+        fs::rename(draft, store / kLastModelFile);
+    } catch (const std::exception& failure) {
+        log::debug("the model is not remembered: {}", failure.what());
+        std::error_code ignored;
+        fs::remove(draft, ignored);
+    }
+}
+
+std::string suggest_models(uint64_t memory) {
+    // A machine sold with 8 GiB has a little less to give, but more than 8 GB.
+    constexpr uint64_t kGB = 1'000'000'000;
+    const Suggestion* best = &kSuggestions.front();
+    for (const Suggestion& model : kSuggestions) {
+        if (model.memory_gb * kGB <= memory) best = &model;
+    }
+    std::string lines;
+    for (const Suggestion& model : kSuggestions) {
+        lines += std::format("\n  -hf {:<37}{} download, for {:>2} GB of memory{}", model.repository,
+                             model.download, model.memory_gb, &model == best ? "  <- for this machine" : "");
+    }
+    return lines;
+}
+
+}  // namespace reprise::cli

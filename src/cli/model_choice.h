@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace reprise::cli {
+
+/// A model as the user named it.
+struct ModelChoice {
+    enum class Kind : uint8_t { path, repository };
+    Kind kind = Kind::path;
+    std::string name;
+
+    bool operator==(const ModelChoice&) const = default;
+};
+
+/// The model that last ran on this store, if that can be told.
+std::optional<ModelChoice> last_model(const std::filesystem::path& store);
+
+/// Makes `model` the last one. A store that cannot be written only forgets.
+void remember_model(const std::filesystem::path& store, ModelChoice model);
+
+/// Lines that suggest three models, and point out the largest that suits a machine with `memory` bytes.
+std::string suggest_models(uint64_t memory);
+
+}  // namespace reprise::cli

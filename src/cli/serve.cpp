@@ -1,0 +1,43 @@
+#include <cstdlib>
+
+#include "api/server.h"
+#include "cli/commands.h"
+#include "cli/loaded_model.h"
+#include "cli/signals.h"
+#include "core/error.h"
+#include "core/log.h"
+
+namespace reprise::cli {
+
+int serve(const Options& options) {
+    if (!options.verbose) log::set_level(log::Level::info);
+
+    // What can fail at once comes before the model, which may take minutes to download.
+    api::Server server(options.host, options.port);
+    documents::Library documents(options.runtime.store);
+    const LoadedModel loaded(options);
+    try {
+        loaded.chat_template.require_known();
+    } catch (const Error& unknown) {
+        log::warning("chat requests will be refused, because {}", unknown.what());
+    }
+
+    const api::Backend backend{.model = loaded.model,
+                               .chat_template = loaded.chat_template,
+                               .scheduler = loaded.runtime.scheduler(),
+                               .documents = documents,
+                               .model_name = loaded.name,
+                               .defaults = options.defaults};
+    log::info("serving {} with a context of {} tokens; the store is {}", loaded.name,
+              backend.scheduler.properties().context, options.runtime.store.string());
+    catch_stop_signals();
+    server.open(backend);
+    log::info("listening on {}", server.url());
+
+    wait_for_stop_signal();
+    backend.scheduler.stop();
+    server.close();
+    return EXIT_SUCCESS;
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,76 @@
+#include "cli/command_line.h"
+
+#include <set>
+
+#include "cli/flags.h"
+#include "refusal.h"
+
+namespace reprise::cli {
+namespace {
+
+Options parse(std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin() + 1, {"--store", "unused"});
+    return parse_command_line(arguments).value_or(Options{.host = "printed the help instead"});
+}
+
+TEST(CommandLine, ReadsShortNamesOfSeveralLetters) {
+    const Options options =
+        parse({"serve", "-hf", "a/b:F16", "-ub", "7", "-np", "3", "-n", "5", "-b", "9", "-t", "2"});
+    EXPECT_EQ(options.command, Command::serve);
+    EXPECT_EQ(options.model, (ModelChoice{.kind = ModelChoice::Kind::repository, .name = "a/b:F16"}));
+    EXPECT_EQ(options.runtime.micro_batch, 7);
+    EXPECT_EQ(options.runtime.slots, 3);
+    EXPECT_EQ(options.defaults.max_tokens, 5);
+    EXPECT_EQ(options.runtime.batch, 9);
+    EXPECT_EQ(options.runtime.threads, 2);
+}
+
+TEST(CommandLine, ReadsUnderscoresInNamesButLeavesValuesAlone) {
+    const Options options =
+        parse({"serve", "--ctx_size=64", "--top_k", "3", "--alias", "--top_p", "--model=a_b=c"});
+    EXPECT_EQ(options.runtime.context, 64);
+    EXPECT_EQ(options.defaults.sampling.top_k, 3);
+    EXPECT_EQ(options.alias, "--top_p");
+    EXPECT_EQ(options.model, (ModelChoice{.name = "a_b=c"}));
+}
+
+TEST(CommandLine, TakesTheLastOfARepeatedFlagAndMinusOneForTheDefault) {
+    const Options options =
+        parse({"serve", "-n", "5", "-n", "-1", "--seed", "-1", "-np", "-1", "--cache-ram", "-1"});
+    EXPECT_EQ(options.defaults.max_tokens, std::nullopt);
+    EXPECT_EQ(options.defaults.sampling.seed, std::nullopt);
+    EXPECT_EQ(options.runtime.slots, 4);
+    EXPECT_EQ(options.runtime.cache_ram_mib, -1);
+}
+
+TEST(CommandLine, TakesAnyWordsAsTheQuestion) {
+    EXPECT_EQ(parse({"ask", "a.txt", "--json", "serve"}).question, "serve");
+    EXPECT_EQ(parse({"ask", "a.txt", "--", "-hf"}).question, "-hf");
+    EXPECT_EQ(parse({"ask", "a.txt", "[a, b]"}).question, "[a, b]");
+}
+
+TEST(CommandLine, NamesTheFlagThatIsWrong) {
+    EXPECT_THAT([] { parse({"serve", "-ngl", "99"}); }, is_refused("no flag -ngl"));
+    EXPECT_THAT([] { parse({"serve", "-c", "8k"}); }, is_refused("--ctx-size must be an integer"));
+    EXPECT_THAT([] { parse({"serve", "--top-p", "nan"}); },
+                is_refused("--top-p must be a number from 0 to 1"));
+    EXPECT_THAT([] { parse({"serve", "--port", "65536"}); }, is_refused("--port"));
+    EXPECT_THAT([] { parse({"serve", "--chat-template", "llama9"}); }, is_refused("llama3"));
+    EXPECT_THAT([] { parse({"serve", "-m", "a", "-hf", "a/b"}); }, is_refused("--hf-repo"));
+    EXPECT_THAT([] { parse({"serve", "-m"}); }, is_refused("--model"));
+    EXPECT_THAT([] { parse({"ask", "a.txt", "Why?", "--port", "1"}); }, is_refused("--port"));
+    EXPECT_THAT([] { parse({"ask", "a.txt"}); }, is_refused("QUESTION"));
+}
+
+TEST(Flags, HaveAVariableEachOfTheirOwn) {
+    std::set<std::string> variables;
+    for (const FlagGroup& group : flag_groups()) {
+        for (const Flag& flag : group.flags) EXPECT_TRUE(variables.insert(flag.env()).second) << flag.names;
+    }
+    EXPECT_THAT(variables,
+                testing::IsSupersetOf({"LLAMA_ARG_CTX_SIZE", "LLAMA_ARG_HF_REPO", "LLAMA_ARG_N_PREDICT",
+                                       "LLAMA_ARG_UBATCH", "LLAMA_OFFLINE"}));
+}
+
+}  // namespace
+}  // namespace reprise::cli
