@@ -17,7 +17,7 @@ std::span<const Route> routes() {
         {post, "/apply-template", post_apply_template},
         {get, "/v1/documents/?", get_documents},
         {get, "/v1/documents/(.+)", get_document},
-        {put, "/v1/documents/(.*)", put_document},
+        {put, R"(/v1/documents/([\s\S]*))", put_document},  // So that it can say why an id is wrong.
         {remove, "/v1/documents/(.+)", delete_document},
     });
     return kRoutes;

@@ -28,6 +28,7 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
                 {"endpoint_slots", false},
                 {"endpoint_props", false},
                 {"endpoint_metrics", false},
+                {"ui", false},
                 {"webui", false},
                 {"chat_template", backend.chat_template.source()},
                 {"bos_token", spelling(backend.model.vocabulary().bos())},
@@ -54,11 +55,24 @@ HttpResponse get_models(const Backend& backend, const HttpRequest& /*request*/) 
                              {"created", std::time(nullptr)},
                              {"owned_by", "reprise"},
                              {"meta", meta}};
+    // The list in Ollama's form. `llama-server` too leaves most of it empty.
+    const Json details = {{"parent_model", ""},
+                          {"format", "gguf"},
+                          {"family", model.architecture()},
+                          {"families", Json::array({model.architecture()})},
+                          {"parameter_size", ""},
+                          {"quantization_level", ""}};
     const Json for_ollama = {{"name", backend.model_name},
                              {"model", backend.model_name},
+                             {"modified_at", ""},
+                             {"size", ""},
+                             {"digest", ""},
                              {"type", "model"},
+                             {"description", ""},
+                             {"tags", Json::array()},
                              {"capabilities", Json::array({"completion"})},
-                             {"details", {{"format", "gguf"}, {"family", model.architecture()}}}};
+                             {"parameters", ""},
+                             {"details", details}};
     return {.json = to_text({{"models", Json::array({for_ollama})},
                              {"object", "list"},
                              {"data", Json::array({for_openai})}})};

@@ -19,7 +19,7 @@ public:
     std::string make_option(const CLI::Option* option, bool is_positional) const override {
         const std::string& text = option->get_option_text();
         const std::string names = text.empty() ? option->get_name(is_positional, !is_positional) : text;
-        return std::format("  {:<30}{}\n", names, option->get_description());
+        return std::format("  {:<26}  {}\n", names, option->get_description());
     }
 };
 

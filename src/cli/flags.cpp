@@ -13,18 +13,15 @@ namespace reprise::cli {
 namespace {
 
 using Value = std::string_view;
+constexpr std::optional<Command> kEveryCommand;
 
 constexpr auto kModelFlags = std::to_array<Flag>({
     {"-m, --model", "PATH", "A GGUF file, or a folder of safetensors (default: the last model used)",
      [](Options& to, Value value) { to.model = {ModelChoice::Kind::path, parse_text(value)}; }},
     {"-hf, -hfr, --hf-repo", "REPO", "A Hugging Face repository, as OWNER/REPO[:QUANT]",
      [](Options& to, Value value) { to.model = {ModelChoice::Kind::repository, parse_text(value)}; }},
-    {"--offline",
-     "",
-     "Use only models that are already downloaded",
-     [](Options& to, Value value) { to.offline = parse_switch(value); },
-     {},
-     "LLAMA_OFFLINE"},
+    {"--offline", "", "Use only models that are already downloaded",
+     [](Options& to, Value value) { to.offline = parse_switch(value); }, kEveryCommand, "LLAMA_OFFLINE"},
     {"--chat-template", "NAME", "A built-in chat format, such as chatml (default: the model's own)",
      [](Options& to, Value value) {
          to.chat_template = parse_name(value, engine::ChatTemplate::builtin_names());
@@ -36,17 +33,11 @@ constexpr auto kComputeFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.context = parse_count(value, 0); }},
     {"-t, --threads", "N", "Threads that compute (default: -1, one for each core)",
      [](Options& to, Value value) { to.runtime.threads = parse_count_or_auto(value, 1024).value_or(0); }},
-    {"-b, --batch-size",
-     "N",
-     "The most tokens in a batch (default: 2048)",
-     [](Options& to, Value value) { to.runtime.batch = parse_count(value, 1); },
-     {},
+    {"-b, --batch-size", "N", "The most tokens in a batch (default: 2048)",
+     [](Options& to, Value value) { to.runtime.batch = parse_count(value, 1); }, kEveryCommand,
      "LLAMA_ARG_BATCH"},
-    {"-ub, --ubatch-size",
-     "N",
-     "The most tokens computed together (default: 512)",
-     [](Options& to, Value value) { to.runtime.micro_batch = parse_count(value, 1); },
-     {},
+    {"-ub, --ubatch-size", "N", "The most tokens computed together (default: 512)",
+     [](Options& to, Value value) { to.runtime.micro_batch = parse_count(value, 1); }, kEveryCommand,
      "LLAMA_ARG_UBATCH"},
     {"-np, --parallel", "N", "Requests that may run at once (default: 4)",
      [](Options& to, Value value) {

@@ -28,9 +28,7 @@ int exit_status(Fault fault) {
     return 1;
 }
 
-int run(std::span<char*> words) {
-    ignore_write_signals();
-    const std::vector<std::string> arguments(std::from_range, words.subspan(1));
+int run(std::span<const std::string> arguments) {
     const std::optional<Options> options = parse_command_line(arguments);
     if (!options) return 0;
     if (options->verbose) log::set_level(log::Level::debug);
@@ -41,14 +39,13 @@ int run(std::span<char*> words) {
 }  // namespace reprise::cli
 
 int main(int argc, char** argv) {
-    using namespace reprise;
+    namespace cli = reprise::cli;
+    cli::ignore_write_signals();
     try {
-        return cli::run({argv, static_cast<size_t>(argc)});
-    } catch (const Error& failure) {
-        log::error("{}", failure.what());
-        return cli::exit_status(failure.fault());
+        return cli::run(std::vector<std::string>(argv + 1, argv + argc));
     } catch (const std::exception& failure) {
-        log::error("{}", failure.what());
-        return cli::exit_status(Fault::internal);
+        reprise::log::error("{}", failure.what());
+        const auto* known = dynamic_cast<const reprise::Error*>(&failure);
+        return cli::exit_status(known != nullptr ? known->fault() : reprise::Fault::internal);
     }
 }

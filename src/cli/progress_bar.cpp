@@ -47,7 +47,7 @@ void ProgressBar::update(std::string_view activity, uint64_t done, uint64_t tota
 }
 
 void ProgressBar::clear() {
-    if (!activity_.empty()) std::cerr << std::format("\r{}", kEraseRest);
+    if (!activity_.empty()) std::cerr << '\r' << kEraseRest;
     activity_.clear();
 }
 

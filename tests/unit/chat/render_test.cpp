@@ -12,6 +12,7 @@ using Texts = std::vector<std::string>;
 
 Texts literals_of(const Rendering& rendering) {
     Texts texts;
+    texts.reserve(rendering.literals.size());
     for (const auto [begin, end] : rendering.literals)
         texts.push_back(rendering.text.substr(begin, end - begin));
     return texts;
