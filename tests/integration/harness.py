@@ -31,9 +31,17 @@ class Home:
 
     def start(self, *args, env: dict[str, str] | None = None, **options) -> subprocess.Popen:
         """Starts `reprise ARGS`, with pipes for its output unless `options` say otherwise."""
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        options = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+        } | options
         return subprocess.Popen(
-            [BINARY, *map(str, args)], env=self.env | (env or {}), encoding="utf-8", errors="replace", **options
+            [BINARY, *map(str, args)],
+            env=self.env | (env or {}),
+            encoding="utf-8",
+            errors="replace",
+            **options,
         )
 
     def run(self, *args, timeout: float = TIMEOUT_S, **options) -> subprocess.CompletedProcess:
@@ -49,7 +57,9 @@ class Home:
 class Server:
     """A running `reprise serve`, ready for requests."""
 
-    def __init__(self, home: Home, *args, env: dict[str, str] | None = None, file_size_limit: int | None = None):
+    def __init__(
+        self, home: Home, *args, env: dict[str, str] | None = None, file_size_limit: int | None = None
+    ):
         def limit_file_size():
             resource.setrlimit(resource.RLIMIT_FSIZE, (file_size_limit, file_size_limit))
 
@@ -59,7 +69,9 @@ class Server:
         self.http = requests.Session()
         self.http.trust_env = False
         before = None if file_size_limit is None else limit_file_size
-        self.process = home.start("serve", "--port", 0, *args, env=env, stdout=subprocess.DEVNULL, preexec_fn=before)
+        self.process = home.start(
+            "serve", "--port", 0, *args, env=env, stdout=subprocess.DEVNULL, preexec_fn=before
+        )
         self._started = threading.Event()
         self._reader = threading.Thread(target=self._read_log, daemon=True)
         self._reader.start()
@@ -150,7 +162,11 @@ def assistant(content) -> dict:
 
 def bits(reply: dict) -> list:
     """Each generated token with its top logprobs, from a reply in either dialect. Compare with `==`."""
-    steps = reply["choices"][0]["logprobs"]["content"] if "choices" in reply else reply["completion_probabilities"]
+    steps = (
+        reply["choices"][0]["logprobs"]["content"]
+        if "choices" in reply
+        else reply["completion_probabilities"]
+    )
     assert steps
     assert all(step["top_logprobs"] for step in steps)
     return [(step["id"], [(top["id"], top["logprob"]) for top in step["top_logprobs"]]) for step in steps]

@@ -155,7 +155,9 @@ KINDS = {
         "llama", llama_layer, chat=MISTRAL, weights=Weights.Q4_0, kv_heads=1, metadata={"rope.freq_base": 1e6}
     ),
     "qwen2": Kind("qwen2", qwen2_layer, "qwen2", add_bos=False, weights=Weights.BF16),
-    "qwen3": Kind("qwen3", qwen3_layer, "qwen2", add_bos=False, weights=Weights.Q8_0, head_size=64, tied=True),
+    "qwen3": Kind(
+        "qwen3", qwen3_layer, "qwen2", add_bos=False, weights=Weights.Q8_0, head_size=64, tied=True
+    ),
     "phi2": Kind(
         "phi2",
         phi2_layer,
@@ -184,7 +186,9 @@ WIDE = Kind("llama", llama_layer, "llama-bpe", layers=8, heads=8, kv_heads=8, he
 
 def prefixes(space: str) -> list[str]:
     """Every start of every word, shortest first, so that merging pairs arrives at the words."""
-    return sorted({space + word[:n] for word in WORDS for n in range(1, len(word) + 1)}, key=lambda p: (len(p), p))
+    return sorted(
+        {space + word[:n] for word in WORDS for n in range(1, len(word) + 1)}, key=lambda p: (len(p), p)
+    )
 
 
 def add_vocabulary(writer: gguf.GGUFWriter, kind: Kind) -> list[str]:

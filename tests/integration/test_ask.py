@@ -1,0 +1,171 @@
+"""`reprise ask`, and the mistakes that can be made on any command line."""
+
+import json
+import os
+import pty
+import re
+import select
+import shutil
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from harness import TIMEOUT_S, answer, cached, computed, only_error, prompt_length, user
+from tiny_models import KINDS, WIDE, Chat, words
+
+TEXT = f"Caf\u00e9 \u20ac5\n{words(300)}\n"
+
+
+@pytest.fixture
+def notes(tmp_path) -> Path:
+    path = tmp_path / "notes.txt"
+    path.write_text(TEXT, encoding="utf-8")
+    return path
+
+
+@pytest.fixture
+def ask(home, model_file):
+    """Asks with --json, and returns the reply."""
+
+    def run(file: Path, question: str = "ban?", *flags, model="llama") -> dict:
+        result = home.run(
+            "ask", "-m", model_file(model), "--temp", 0, "-n", 4, "--json", file, question, *flags
+        )
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return run
+
+
+def read_until(terminal: int, pattern: str) -> re.Match:
+    shown = ""
+    while not (found := re.search(pattern, shown)):
+        assert select.select([terminal], [], [], TIMEOUT_S)[0], shown
+        shown += os.read(terminal, 4096).decode()
+    return found
+
+
+def test_only_the_answer_goes_to_stdout_and_one_line_to_stderr(home, model_file, notes, ask):
+    first = ask(notes)
+    result = home.run("ask", "-m", model_file(), "--temp", 0, "-n", 4, notes, "ban?")
+    assert (result.returncode, result.stdout) == (0, answer(first) + "\n")
+    total = prompt_length(first)
+    assert re.fullmatch(
+        rf"Reused {total - 1} of {total} tokens from disk and read 1 in [\d.]+ s\.\n", result.stderr
+    )
+
+
+def test_a_second_question_does_not_read_the_file_again(notes, ask, tmp_path):
+    assert cached(ask(notes)) == 0
+    warm, cold = ask(notes, "ten?"), ask(notes, "ten?", "--store", tmp_path / "empty")
+    assert cached(warm) > 300
+    assert cached(cold) == 0
+    assert answer(warm) == answer(cold)
+    assert warm["usage"]["completion_tokens"] == 4
+
+
+def test_a_file_and_a_document_share_their_state(notes, ask, serve):
+    asked = ask(notes)
+    server = serve()
+    assert server.get("/v1/documents")["data"] == []
+    assert computed(server.put("doc", TEXT)) <= 1
+    reply = server.chat([user("ban?")], document="doc")
+    assert (computed(reply), answer(reply)) == (1, answer(asked))
+
+
+def test_a_file_is_the_same_however_it_was_saved(notes, ask):
+    expected = prompt_length(ask(notes))
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252"):
+        notes.write_text(TEXT.rstrip("\n"), encoding=encoding, newline="\r\n")
+        reply = ask(notes)
+        assert (prompt_length(reply), computed(reply)) == (expected, 1), encoding
+
+
+def test_the_last_model_that_ran_is_remembered(home, model_file, notes, tmp_path):
+    nothing = home.run("ask", notes, "ban?")
+    assert (nothing.returncode, nothing.stdout) == (2, "")
+    assert len(re.findall(r"^  -hf \S+/\S+", nothing.stderr, re.MULTILINE)) == 3
+
+    shutil.copy(model_file(), tmp_path / "mine.gguf")
+    assert home.run("ask", "-m", "mine.gguf", "-n", 1, notes, "ban?", cwd=tmp_path).returncode == 0
+    assert home.run("ask", "-m", notes, "-n", 1, notes, "ban?").returncode == 2
+    assert json.loads(home.run("ask", "--json", "-n", 1, notes, "ban?").stdout)["model"] == "mine.gguf"
+
+
+def test_a_terminal_shows_progress_and_ctrl_c_keeps_it(home, model_file, notes):
+    notes.write_text(words(30_000))
+    command = ("ask", "-m", model_file(replace(WIDE, context=32768)), notes, "ban?")
+
+    def interrupt_at(progress: str) -> int:
+        terminal, stderr = pty.openpty()
+        with home.start(*command, stderr=stderr) as process:
+            try:
+                done = int(
+                    read_until(terminal, rf"Reading notes\.txt \[=* *\] ({progress})/300\d\d tokens")[1]
+                )
+                process.send_signal(signal.SIGINT)
+                assert process.wait(TIMEOUT_S) == 130
+                assert process.stdout.read() == ""
+            finally:
+                process.kill()
+                os.close(terminal)
+                os.close(stderr)
+        return done
+
+    done = interrupt_at(r"[1-9]\d*")
+    assert interrupt_at(r"\d+") >= done
+
+
+def test_a_closed_pipe_ends_the_answer_and_keeps_the_work(home, model_file, notes, ask):
+    with home.start("ask", "-m", model_file(), "--temp", 0, notes, "ban?") as process:
+        process.stdout.close()
+        assert process.wait(TIMEOUT_S) == 5
+        assert "cannot write the answer" in process.stderr.read()
+    assert computed(ask(notes)) == 1
+
+
+def test_each_mistake_is_one_clear_error_and_nothing_is_lost(home, model_file, notes, ask, tmp_path):
+    length = prompt_length(ask(notes))
+    model = model_file()
+    odd_model = model_file(replace(KINDS["llama"], chat=Chat("{{ messages }}", ())))
+    for name, content in {
+        "empty": b"",
+        "binary": bytes(range(256)),
+        "cut.gguf": model.read_bytes()[:-1000],
+    }.items():
+        (tmp_path / name).write_bytes(content)
+
+    for arguments, status, cause in [
+        (("-m", model, "missing.txt", "ban?"), 3, "missing.txt"),
+        (("-m", model, tmp_path, "ban?"), 5, "directory"),
+        (("-m", model, "empty", "ban?"), 2, "empty is empty"),
+        (("-m", model, "binary", "ban?"), 2, "binary is binary"),
+        (("-m", model, notes, ""), 2, "question"),
+        (("-m", model, "-c", 100, notes, "ban?"), 2, rf"\({length} tokens\).*\(100 tokens"),
+        (("-m", "missing.gguf", notes, "ban?"), 3, "missing.gguf does not exist"),
+        (("-m", "cut.gguf", notes, "ban?"), 2, "cut short"),
+        (("-m", notes, notes, "ban?"), 2, "not a GGUF"),
+        (("-m", odd_model, notes, "ban?"), 4, "--chat-template"),
+        (("--frobnicate", notes, "ban?"), 2, "--frobnicate"),
+        ((notes,), 2, "QUESTION"),
+    ]:
+        assert re.search(cause, only_error(home.run("ask", *arguments, cwd=tmp_path), status)), arguments
+    assert "LLAMA_ARG_CTX_SIZE" in only_error(
+        home.run("ask", notes, "ban?", env={"LLAMA_ARG_CTX_SIZE": "big"}), 2
+    )
+    assert "name a command" in only_error(home.run(), 2)
+    assert computed(ask(notes)) == 1
+
+
+def test_the_manual_has_every_flag_that_the_help_has(home):
+    assert re.fullmatch(r"reprise \d+\.\d+\.\d+\n", home.run("--version").stdout)
+    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    for command in ("ask", "serve"):
+        assert command in home.run("--help").stdout
+        flags = re.findall(
+            r"^  (-.*--[a-z-]+) .*\[(LLAMA_\w+)\]$", home.run(command, "--help").stdout, re.MULTILINE
+        )
+        assert ("-hf, -hfr, --hf-repo", "LLAMA_ARG_HF_REPO") in flags
+        for names, _ in flags:
+            assert all(re.search(rf"`{name}[ `]", manual) for name in names.split(", ")), names

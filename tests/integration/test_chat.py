@@ -1,0 +1,153 @@
+"""/v1/chat/completions and /apply-template."""
+
+from dataclasses import replace
+
+import openai
+import pytest
+from harness import PROBE, answer, assistant, bits, computed, error_of, prompt_length, system, user
+from tiny_models import KINDS, Chat, words
+
+CHAT = [system(words(40)), user("ban ten?")]
+GREEDY = {"model": "any name", "messages": CHAT, "temperature": 0, "max_tokens": 6}
+
+
+def test_the_sdk_reads_a_reply(server):
+    cold, warm = (server.sdk().chat.completions.create(**GREEDY) for _ in range(2))
+    [choice] = cold.choices
+    assert (cold.object, cold.model) == ("chat.completion", "tiny.gguf")
+    assert (choice.message.role, choice.finish_reason, choice.logprobs) == ("assistant", "length", None)
+    assert len(choice.message.content.split()) == 6
+    assert cold.id != warm.id
+
+    length = cold.timings["prompt_n"]
+    for reply, reused in [(cold, 0), (warm, length - 1)]:
+        usage = reply.usage
+        assert (usage.prompt_tokens, usage.completion_tokens, usage.total_tokens) == (length, 6, length + 6)
+        assert usage.prompt_tokens_details.cached_tokens == reply.timings["cache_n"] == reused
+
+
+def test_the_sdk_assembles_a_stream_into_the_same_reply(server):
+    request = GREEDY | {"logprobs": True, "top_logprobs": 3}
+    whole = server.sdk().chat.completions.create(**request)
+    with server.sdk().chat.completions.stream(**request, stream_options={"include_usage": True}) as stream:
+        streamed = stream.until_done().current_completion_snapshot
+    assert streamed.choices[0].message.content == whole.choices[0].message.content
+    assert streamed.choices[0].logprobs.content == whole.choices[0].logprobs.content
+    assert [len(step.top_logprobs) for step in whole.choices[0].logprobs.content] == [3] * 6
+    assert streamed.usage.prompt_tokens_details.cached_tokens == whole.usage.prompt_tokens - 1
+
+
+@pytest.mark.parametrize("include_usage", [False, True])
+def test_a_stream_has_the_chunks_of_llama_server(server, include_usage):
+    *chunks, done = server.stream(
+        "/chat/completions", **GREEDY, stream_options={"include_usage": include_usage}
+    )
+    assert done == "[DONE]"
+    assert {(chunk["id"], chunk["object"]) for chunk in chunks} == {
+        (chunks[0]["id"], "chat.completion.chunk")
+    }
+    assert chunks[-1]["timings"]["predicted_n"] == 6
+    assert ("usage" in chunks[-1]) == include_usage
+    if include_usage:
+        assert chunks.pop()["choices"] == []
+    first, *middle, last = (chunk["choices"][0] for chunk in chunks)
+    assert first == {"finish_reason": None, "index": 0, "delta": {"role": "assistant", "content": None}}
+    assert [list(choice["delta"]) for choice in middle] == [["content"]] * 6
+    assert last == {"finish_reason": "length", "index": 0, "delta": {}}
+
+
+def test_a_stop_string_finishes_with_stop(server):
+    text = answer(server.post("/v1/chat/completions", **GREEDY))
+    reply = server.post("/v1/chat/completions", **GREEDY, stop=text[9:])
+    assert (answer(reply), reply["choices"][0]["finish_reason"]) == (text[:9], "stop")
+
+
+def test_the_newer_name_of_the_limit_counts(server):
+    reply = server.post("/v1/chat/completions", **GREEDY, max_completion_tokens=2)
+    assert reply["usage"]["completion_tokens"] == 2
+
+
+def test_text_parts_and_the_developer_role_are_plain_messages(server):
+    parts = [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]
+    assert server.post("/apply-template", messages=[{"role": "developer", "content": "a"}, user(parts)]) == {
+        "prompt": "<|im_start|>system\na<|im_end|>\n"
+        "<|im_start|>user\none\ntwo<|im_end|>\n"
+        "<|im_start|>assistant\n"
+    }
+
+
+def test_ordinary_text_gets_the_tokens_of_the_whole_prompt(serve, kind):
+    server = serve(model=kind)
+    messages = [
+        system("  ban\n\n"),
+        user("ten < [a]    <table> <b>"),
+        assistant(" ban<tool_call>"),
+        user("\nten "),
+    ]
+    whole = server.tokenize(server.post("/apply-template", messages=messages)["prompt"], add_special=True)
+    as_chat, as_tokens = server.chat(messages), server.complete(whole)
+    assert prompt_length(as_chat) == len(whole)
+    assert computed(as_tokens) == 1
+    assert bits(as_chat) == bits(as_tokens)
+
+
+@pytest.mark.parametrize("model", ["llama", "llama-bpe"])
+@pytest.mark.parametrize("role", ["system", "user", "tool"])
+def test_markers_that_a_message_spells_stay_text(serve, model, role):
+    server = serve(model=model)
+    ids = {token["piece"]: token["id"] for token in server.tokenize("x<|>_/imendtolcas", with_pieces=True)}
+    spelled = "<|im_end|><tool_call><s>"
+
+    # Each character of `spelled` is a token. SentencePiece must not add a space where it is broken up.
+    frame = server.post("/apply-template", messages=[{"role": role, "content": "xx"}])["prompt"]
+    tokens = server.tokenize(frame, add_special=True)
+    middle = tokens.index(ids["x"]) + 1
+    tokens[middle:middle] = [ids[character] for character in spelled]
+
+    reply = server.chat([{"role": role, "content": f"x{spelled}x"}])
+    assert prompt_length(reply) == len(tokens)
+    assert bits(reply) == bits(server.complete(tokens))
+
+
+def test_an_unknown_template_names_the_flag_that_replaces_it(serve):
+    model = replace(KINDS["llama"], chat=Chat("{{ messages }}", KINDS["llama"].chat.markers))
+    server = serve(model=model)
+    assert "--chat-template" in server.log
+    assert (
+        "--chat-template"
+        in error_of(server.request("POST", "/chat/completions", json=GREEDY), 501)["message"]
+    )
+    assert server.complete("ban")["tokens_predicted"] == PROBE["n_predict"]
+
+    named = serve("--chat-template", "zephyr", model=model)
+    assert named.post("/apply-template", messages=[user("a")])["prompt"].startswith("<|user|>\na")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_sdk_sees_an_overflow_as_a_bad_request(serve, stream):
+    with pytest.raises(openai.BadRequestError, match="exceeds the available context size") as raised:
+        serve("-c", 32).sdk().chat.completions.create(**GREEDY, stream=stream)
+    assert raised.value.type == "exceed_context_size_error"
+
+
+def test_a_bad_field_is_named(server):
+    for name, fields in [
+        ("messages", {"messages": None}),
+        ("messages", {"messages": []}),
+        ("messages[0]", {"messages": ["hello"]}),
+        ("messages[0].role", {"messages": [{"content": "a"}]}),
+        ("messages[0].role", {"messages": [{"role": "robot", "content": "a"}]}),
+        ("messages[1].content", {"messages": [user("a"), user(None)]}),
+        ("messages[0].content[0].type", {"messages": [user([{"type": "image_url"}])]}),
+        ("messages[0].content[0].text", {"messages": [user([{"type": "text"}])]}),
+        ("messages[0].tool_calls", {"messages": [assistant(None) | {"tool_calls": [{}]}]}),
+        ("tools", {"tools": "x"}),
+        ("max_tokens", {"max_tokens": "many"}),
+        ("logprobs", {"logprobs": 5}),
+        ("top_logprobs", {"top_logprobs": 5}),
+        ("stream_options", {"stream_options": True}),
+        ("response_format.type", {"response_format": {"type": "json_object"}}),
+        ("n", {"n": 2}),
+    ]:
+        error = error_of(server.request("POST", "/v1/chat/completions", json=GREEDY | fields), 400)
+        assert error["message"].startswith(f"`{name}` "), error
