@@ -24,6 +24,7 @@ TEST(RenderChat, EqualsTheLibrarysRenderingInEveryBuiltInFormat) {
                                         {.role = Role::assistant, .content = "three\n\n"},
                                         {.role = Role::user, .content = " "}};
     std::vector<ChatTemplate::Turn> turns;
+    turns.reserve(messages.size());
     for (const auto& [role, content] : messages)
         turns.push_back({.role = std::string(name(role)), .content = content});
 
