@@ -1,0 +1,62 @@
+#include "hub/gguf_choice.h"
+
+#include "hub/support.h"
+
+namespace reprise::hub {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+std::vector<std::string> choose(std::set<std::string> files, std::string_view tag = "") {
+    return choose_gguf({.name = "a/b", .files = std::move(files)}, tag);
+}
+
+TEST(GgufChoice, TakesQ4KMUnlessTold) {
+    const std::set<std::string> files{"m-Q2_K.gguf", "m-Q4_K_M.gguf", "m-Q8_0.gguf", "README.md"};
+    EXPECT_THAT(choose(files), ElementsAre("m-Q4_K_M.gguf"));
+    EXPECT_THAT(choose(files, "Q8_0"), ElementsAre("m-Q8_0.gguf"));
+}
+
+TEST(GgufChoice, IgnoresCaseAndTheKindOfSeparator) {
+    for (const char* file : {"m-q8_0.gguf", "m.Q8_0.gguf", "m_Q8_0.gguf", "Q8_0/m.gguf", "q8_0.gguf"}) {
+        EXPECT_THAT(choose({file, "m-f16.gguf"}, "q8_0"), ElementsAre(file));
+    }
+}
+
+TEST(GgufChoice, ATagIsNotPartOfALongerOne) {
+    const std::set<std::string> files{"m-BF16.gguf", "m-Q4_K_M.gguf", "m-IQ4_XS.gguf"};
+    for (const char* tag : {"F16", "Q4_K", "Q4_XS", "a-tag-longer-than-every-name"}) {
+        EXPECT_THAT([&] { choose(files, tag); }, fails_with("one of BF16, IQ4_XS, Q4_K_M"));
+    }
+    EXPECT_THAT(choose(files, "BF16"), ElementsAre("m-BF16.gguf"));
+}
+
+TEST(GgufChoice, PrefersThePlainModelButTakesAVariantByName) {
+    const std::set<std::string> files{"m-Q4_K_M.gguf", "m-A-Q4_K_M.gguf"};
+    EXPECT_THAT(choose(files), ElementsAre("m-Q4_K_M.gguf"));
+    EXPECT_THAT(choose(files, "A-Q4_K_M"), ElementsAre("m-A-Q4_K_M.gguf"));
+    EXPECT_THAT(choose(files, "m-A-Q4_K_M.gguf"), ElementsAre("m-A-Q4_K_M.gguf"));
+}
+
+TEST(GgufChoice, NamesEveryPartOfASplitModelEvenIfOneIsMissing) {
+    EXPECT_THAT(choose({"q/m-Q4_K_M-00002-of-00002.gguf", "m-Q8_0.gguf"}),
+                ElementsAre("q/m-Q4_K_M-00001-of-00002.gguf", "q/m-Q4_K_M-00002-of-00002.gguf"));
+}
+
+TEST(GgufChoice, NeverTakesAProjector) {
+    EXPECT_THAT(choose({"mmproj-F16.gguf", "a-long-name-F16.gguf"}, "F16"),
+                ElementsAre("a-long-name-F16.gguf"));
+    EXPECT_THAT(choose({"m.MMPROJ-Q4_K_M.gguf", "model.safetensors"}), IsEmpty());
+}
+
+TEST(GgufChoice, TakesTheOnlyModelIfThereCanBeNoOther) {
+    Source source{.name = "a/b", .files = {"m-Q8_0.gguf"}};
+    EXPECT_THAT(choose_gguf(source, ""), ElementsAre("m-Q8_0.gguf"));
+    EXPECT_THAT([&] { choose_gguf(source, "Q4_K_M"); }, fails_with("one of Q8_0"));
+    source.may_have_more = true;
+    EXPECT_THAT([&] { choose_gguf(source, ""); }, fails_with("no Q4_K_M"));
+}
+
+}  // namespace
+}  // namespace reprise::hub
