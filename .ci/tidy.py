@@ -104,7 +104,7 @@ def passes(unit: Unit, database: Path, tools: Path, version: str) -> bool:
     key = [version, *unit.arguments, *sorted(map(file_digest, unit.inputs))]
     mark = CACHE / digest("\0".join(key).encode())
     if not mark.exists():
-        print(f"clang-tidy {unit.source.relative_to(ROOT)}", flush=True)
+        print(f"clang-tidy {unit.source.relative_to(ROOT)}\n", end="", flush=True)  # One write a line.
         command = [str(tools / "clang-tidy"), "--quiet", f"-p={database.parent}", str(unit.source)]
         result = subprocess.run(command, check=False, text=True, capture_output=True)
         if result.returncode != 0:
