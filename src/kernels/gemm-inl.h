@@ -1,0 +1,102 @@
+// The float matrix product under both attention and unquantised weights.
+// Highway includes this once for each target.
+#if defined(REPRISE_KERNELS_GEMM_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef REPRISE_KERNELS_GEMM_INL_H
+#undef REPRISE_KERNELS_GEMM_INL_H
+#else
+#define REPRISE_KERNELS_GEMM_INL_H
+#endif
+
+#include <algorithm>
+
+#include "kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace reprise::kernels::HWY_NAMESPACE {
+
+/// c[r][j] (+)= a[r][k] * b[k][j], one fused step for each k in rising order. Strides count elements.
+template <class T>
+struct Gemm {
+    const float* a;
+    size_t a_stride;
+    const T* b;
+    size_t b_stride;
+    float* c;
+    size_t c_stride;
+    size_t rows;
+    size_t depth;
+    size_t columns;  ///< A multiple of 16.
+    bool accumulate;
+};
+
+inline constexpr size_t kGemmRows = 6;
+inline constexpr size_t kGemmRegisters = kLanes == 16 ? 24 : 12;
+
+template <size_t kRows, size_t kVectors, class T>
+HWY_NOINLINE void gemm_tile(const Gemm<T>& job, size_t row, size_t column, Prefetcher& next) {
+    constexpr size_t kPrefetchDepth = 8;
+    const float* a = job.a + row * job.a_stride;
+    const T* b = job.b + column;
+    float* c = job.c + row * job.c_stride + column;
+    Floats sums[kRows][kVectors];
+    REPRISE_UNROLLED
+    for (size_t r = 0; r < kRows; ++r) {
+        REPRISE_UNROLLED
+        for (size_t v = 0; v < kVectors; ++v) {
+            sums[r][v] = job.accumulate ? load(c + r * job.c_stride + v * kLanes) : hn::Zero(kF32);
+        }
+    }
+    for (size_t k = 0; k < job.depth; ++k, b += job.b_stride) {
+        if (k % kPrefetchDepth == 0) next.step();
+        Floats right[kVectors];
+        REPRISE_UNROLLED
+        for (size_t v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
+        REPRISE_UNROLLED
+        for (size_t r = 0; r < kRows; ++r) {
+            const Floats left = splat(a[r * job.a_stride + k]);
+            REPRISE_UNROLLED
+            for (size_t v = 0; v < kVectors; ++v) {
+                sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+            }
+        }
+    }
+    const size_t c_stride = job.c_stride;
+    REPRISE_UNROLLED
+    for (size_t r = 0; r < kRows; ++r) {
+        REPRISE_UNROLLED
+        for (size_t v = 0; v < kVectors; ++v) store(sums[r][v], c + r * c_stride + v * kLanes);
+    }
+}
+
+template <size_t kRows, class T>
+HWY_INLINE void gemm_rows(const Gemm<T>& job, size_t row, Prefetcher& next) {
+    size_t column = 0;
+    if constexpr (kRows * 4 <= kGemmRegisters) {
+        for (; column + 4 * kLanes <= job.columns; column += 4 * kLanes)
+            gemm_tile<kRows, 4>(job, row, column, next);
+    }
+    for (; column + 2 * kLanes <= job.columns; column += 2 * kLanes)
+        gemm_tile<kRows, 2>(job, row, column, next);
+    if (column < job.columns) gemm_tile<kRows, 1>(job, row, column, next);
+}
+
+/// Runs `job`, fetching `next_bytes` at `next` on the way.
+template <class T>
+void gemm(const Gemm<T>& job, const void* next, size_t next_bytes) {
+    Prefetcher prefetcher(next, next_bytes, hwy::DivCeil(job.rows, kGemmRows) * hwy::DivCeil(job.depth, 8));
+    for (size_t row = 0; row < job.rows; row += kGemmRows) {
+        with_constant<kGemmRows>(job.rows - row,
+                                 [&]<size_t kRows>() { gemm_rows<kRows>(job, row, prefetcher); });
+    }
+}
+
+/// Widens `count` numbers, a multiple of 16.
+template <class T>
+HWY_INLINE void widen(const T* from, size_t count, float* to) {
+    for (size_t i = 0; i < count; i += kLanes) store(load(from + i), to + i);
+}
+
+}  // namespace reprise::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
