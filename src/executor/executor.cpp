@@ -1,0 +1,130 @@
+#include "executor/executor.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/error.h"
+#include "executor/workspace.h"
+
+namespace reprise::executor {
+namespace {
+
+/// The library's operations that treat each element or row alike, whatever the batch.
+constexpr std::array kInvariant{
+    GGML_OP_ADD,  GGML_OP_ADD1,     GGML_OP_SUB,     GGML_OP_MUL,      GGML_OP_DIV,      GGML_OP_SQR,
+    GGML_OP_SQRT, GGML_OP_LOG,      GGML_OP_CLAMP,   GGML_OP_UNARY,    GGML_OP_GLU,      GGML_OP_SUM_ROWS,
+    GGML_OP_MEAN, GGML_OP_SOFT_MAX, GGML_OP_ARGSORT, GGML_OP_TOP_K,    GGML_OP_CPY,      GGML_OP_CONT,
+    GGML_OP_DUP,  GGML_OP_CONCAT,   GGML_OP_REPEAT,  GGML_OP_GET_ROWS, GGML_OP_SET_ROWS, GGML_OP_PAD,
+    GGML_OP_FILL, GGML_OP_SET,
+};
+
+Step plan_step(const Tensor& node, Workspace& workspace) {
+    for (const auto planner :
+         {plan_row_wise, plan_product, plan_rope, plan_attention, plan_copy, plan_recurrence}) {
+        if (Step step = planner(node, workspace)) return step;
+    }
+    return {};
+}
+
+/// Makes `node` call `function`. The layout of a custom operation's parameters is not public, so they
+/// are copied from one that the library made.
+void make_custom(Tensor& node, ggml_custom_op_t function, void* argument) {
+    alignas(GGML_MEM_ALIGN) std::array<std::byte, 2 * sizeof(Tensor)> memory{};
+    const std::unique_ptr<ggml_context, decltype(&ggml_free)> context(
+        ggml_init({.mem_size = memory.size(), .mem_buffer = memory.data(), .no_alloc = true}), ggml_free);
+    const Tensor* custom =
+        ggml_custom_4d(context.get(), GGML_TYPE_F32, 1, 1, 1, 1, nullptr, 0, function, 1, argument);
+    node.op = custom->op;
+    std::ranges::copy(custom->op_params, std::begin(node.op_params));
+}
+
+std::vector<std::byte*> addresses(std::span<const pages::Page> pages) {
+    std::vector<std::byte*> all;
+    all.reserve(pages.size());
+    for (const pages::Page& page : pages) all.push_back(page.get());
+    return all;
+}
+
+}  // namespace
+
+Executor::Executor(size_t threads, KvMap map, std::vector<float> rope_factors)
+    : workspace_(std::make_unique<Workspace>(threads, std::move(map))) {
+    workspace_->rope_factors = std::move(rope_factors);
+}
+
+Executor::~Executor() = default;
+
+void Executor::begin_batch(std::span<const Rows> batch) {
+    workspace_->segments.clear();
+    size_t first_row = 0;
+    for (const Rows& rows : batch) {
+        workspace_->segments.push_back({.first_row = first_row,
+                                        .rows = rows.count,
+                                        .first_token = rows.table->length(),
+                                        .full_pages = addresses(rows.table->full()),
+                                        .window_pages = addresses(rows.table->window())});
+        first_row += rows.count;
+    }
+    for (Turns& turns : workspace_->turns) turns.is_current = false;
+    workspace_->operand_source = nullptr;
+    workspace_->unsound_segments.clear();
+    failure_ = plan_failure_;
+    phase_ = Phase::awaiting_graph;
+}
+
+void Executor::visit(Tensor& node) noexcept {
+    if (phase_ == Phase::reusing || !does_work(node)) return;
+    // A graph that is used again still has our changes, and its plan holds. A new one can lie at the same
+    // addresses, so only the first operation tells them apart: it is always ours.
+    if (phase_ == Phase::awaiting_graph) {
+        if (node.op == GGML_OP_CUSTOM) {
+            phase_ = Phase::reusing;
+            return;
+        }
+        runs_.clear();
+        failure_ = plan_failure_ = nullptr;
+        phase_ = Phase::between_runs;
+    }
+    try {
+        plan(node);
+    } catch (...) {
+        failure_ = plan_failure_ = std::current_exception();
+        set_skipped(node, true);
+    }
+}
+
+void Executor::plan(Tensor& node) {
+    Step step = plan_step(node, *workspace_);
+    if (!step) {
+        if (runs_.empty())
+            throw Error(Fault::unsupported, "its graph does not begin with a look-up of embeddings");
+        if (!std::ranges::contains(kInvariant, node.op)) inexact_.insert(ggml_op_desc(&node));
+        phase_ = Phase::between_runs;
+        return;
+    }
+    if (phase_ == Phase::in_run) {
+        set_skipped(node, true);
+    } else {
+        make_custom(node, execute, &runs_.emplace_back(this));
+        phase_ = Phase::in_run;
+    }
+    runs_.back().steps.push_back(std::move(step));
+}
+
+void Executor::execute(Tensor* /*node*/, int /*thread*/, int /*threads*/, void* run) noexcept {
+    const Run& self = *static_cast<const Run*>(run);
+    if (self.executor->failure_) return;
+    try {
+        for (const Step& step : self.steps) step();
+    } catch (...) {
+        self.executor->failure_ = std::current_exception();
+    }
+}
+
+std::vector<size_t> Executor::end_batch() {
+    if (failure_) std::rethrow_exception(failure_);
+    return workspace_->unsound_segments;
+}
+
+}  // namespace reprise::executor

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "executor/kv_map.h"
+#include "pages/table.h"
+
+namespace reprise::executor {
+
+struct Workspace;
+
+/// Runs the library's graphs on our kernels, with our pages as their KV cache.
+///
+/// The library shows every node to visit() before it runs any. Each run of nodes that we know becomes one
+/// custom operation, which works through them on our threads; the library computes the others.
+class Executor {
+public:
+    /// `rope_factors`, unless empty, replace those that a LongRoPE model's graph names.
+    Executor(size_t threads, KvMap map, std::vector<float> rope_factors);
+    Executor(const Executor&) = delete;
+    Executor& operator=(const Executor&) = delete;
+    ~Executor();
+
+    /// Rows of a batch that continue a sequence, whose pages are reserved.
+    struct Rows {
+        const pages::Table* table;
+        size_t count;
+    };
+
+    /// Announces the next graph's rows, in order. The library must take them as one micro-batch.
+    void begin_batch(std::span<const Rows> batch);
+
+    void visit(ggml_tensor& node) noexcept;
+
+    /// Returns the places in the batch of the sequences whose KV was not finite, and throws what went
+    /// wrong while the library had control.
+    std::vector<size_t> end_batch();
+
+    /// Operations seen so far that were left to the library and may round differently from batch to batch.
+    [[nodiscard]] const std::set<std::string>& inexact_operations() const { return inexact_; }
+
+private:
+    struct Run {
+        Executor* executor;
+        std::vector<std::function<void()>> steps;
+    };
+
+    void plan(ggml_tensor& node);
+    static void execute(ggml_tensor* node, int thread, int threads, void* run) noexcept;
+
+    std::unique_ptr<Workspace> workspace_;
+    std::deque<Run> runs_;  ///< Of the library's current graph.
+    enum class Phase : uint8_t {
+        awaiting_graph,
+        reusing,
+        between_runs,
+        in_run
+    } phase_ = Phase::awaiting_graph;
+    std::exception_ptr plan_failure_;  ///< Lasts as long as the graph.
+    std::exception_ptr failure_;       ///< Of the running batch.
+    std::set<std::string> inexact_;
+};
+
+}  // namespace reprise::executor

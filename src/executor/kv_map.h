@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+
+#include "kernels/kv_block.h"
+#include "pages/memory.h"
+
+struct ggml_tensor;
+
+namespace reprise::executor {
+
+/// Which earlier tokens a layer sees.
+enum class Reach : uint8_t {
+    all,
+    sliding,  ///< The last Shape::window_tokens.
+    chunked,  ///< Those since the last multiple of Shape::window_tokens.
+};
+
+/// Where one of the library's cache tensors lies in our pages: a block for each head, in a row.
+struct CachePlace {
+    Reach reach = Reach::all;
+    kernels::BlockForm form;
+    size_t heads = 0;
+    size_t offset = 0;
+
+    [[nodiscard]] size_t head_offset(size_t head) const { return offset + head * form.bytes(); }
+};
+
+/// The pages that stand in for the library's KV cache.
+struct KvMap {
+    pages::Shape shape;
+    std::unordered_map<const ggml_tensor*, CachePlace> places;
+};
+
+}  // namespace reprise::executor

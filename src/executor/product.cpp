@@ -1,0 +1,166 @@
+// MUL_MAT and MUL_MAT_ID: rows of activations times one matrix, a stack of them, or chosen experts.
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "executor/workspace.h"
+#include "kernels/rows.h"
+
+namespace reprise::executor {
+namespace {
+
+using kernels::kPanelRows;
+
+/// One row of activations, the matrix of the stack that it meets, and where the result goes.
+struct Use {
+    size_t matrix;
+    const float* in;
+    float* out;
+};
+
+/// Consecutive uses of one matrix, few enough to stay in the second-level cache while it goes by.
+struct Block {
+    size_t first;
+    size_t count;
+};
+
+class Product {
+public:
+    Product(const Tensor& node, Workspace& workspace)
+        : node_(node),
+          weights_(*node.src[0]),
+          input_(*node.src[1]),
+          is_by_expert_(node.op == GGML_OP_MUL_MAT_ID),
+          workspace_(workspace),
+          packed_(workspace.weights.pack(weights_, workspace.threads)) {}
+
+    void operator()() {
+        if (uses_.empty() || is_by_expert_) arrange();
+        packed_ != nullptr ? multiply_packed() : multiply_rows();
+    }
+
+private:
+    void arrange() {
+        uses_.clear();
+        for (size_t index = 0; index < row_count(node_); ++index) {
+            const RowIndex at = row_index(node_, index);
+            const RowIndex from{.i1 = at.i1 % extent(input_, 1), .i2 = at.i2, .i3 = at.i3};
+            uses_.push_back(
+                {.matrix = matrix_for(at), .in = row(input_, from).data(), .out = row(node_, at).data()});
+        }
+        if (is_by_expert_) std::ranges::stable_sort(uses_, {}, &Use::matrix);
+
+        blocks_.clear();
+        for (size_t first = 0; first < uses_.size();) {
+            size_t end = first;
+            while (end < uses_.size() && uses_[end].matrix == uses_[first].matrix) ++end;
+            const size_t size = round_up(divide_up(end - first, divide_up(end - first, block_limit())), 12);
+            for (; first < end; first = std::min(end, first + size)) {
+                blocks_.push_back({.first = first, .count = std::min(size, end - first)});
+            }
+        }
+    }
+
+    [[nodiscard]] size_t matrix_for(RowIndex at) const {
+        if (is_by_expert_) return index_at(*node_.src[2], at.i1, {.i1 = at.i2});
+        const auto shared = [&](size_t i, size_t dimension) {
+            return i / (extent(input_, dimension) / extent(weights_, dimension));
+        };
+        return shared(at.i3, 3) * extent(weights_, 2) + shared(at.i2, 2);
+    }
+
+    /// A multiple of 12, which suits every tile.
+    [[nodiscard]] size_t block_limit() const {
+        constexpr size_t kCacheBytes = size_t{640} * 1024;
+        const kernels::Operand one{.type = packed_ != nullptr ? packed_->type : kernels::WeightType::f32,
+                                   .columns = extent(input_, 0),
+                                   .tokens = 1};
+        return std::clamp<size_t>(kCacheBytes / one.bytes() / 12 * 12, 48, 132);
+    }
+
+    void fill_operand() {
+        kernels::Operand& operand = workspace_.operand;
+        const Tensor* source = is_by_expert_ ? nullptr : &input_;
+        if (source != nullptr && source == workspace_.operand_source && operand.type == packed_->type) return;
+        operand = {.type = packed_->type, .columns = extent(input_, 0), .tokens = uses_.size()};
+        operand.data = workspace_.operand_memory.take<std::byte>(operand.bytes()).data();
+        workspace_.operand_source = source;
+        constexpr size_t kTaskRows = 4;
+        workspace_.threads.run(divide_up(uses_.size(), kTaskRows), [&](size_t task, size_t /*thread*/) {
+            for (size_t i = task * kTaskRows; i < std::min(uses_.size(), (task + 1) * kTaskRows); ++i) {
+                kernels::fill_operand(operand, i, {uses_[i].in, operand.columns});
+            }
+        });
+    }
+
+    void multiply_packed() {
+        fill_operand();
+        const ThreadScratch scratch(workspace_, block_limit() * kPanelRows);
+        workspace_.threads.run(blocks_.size() * packed_->panels, [&](size_t task, size_t thread) {
+            const Block& block = blocks_[task / packed_->panels];
+            const size_t panel = task % packed_->panels;
+            const std::span<float> tile = scratch.of(thread).first(block.count * kPanelRows);
+            kernels::multiply_panel(packed_->panel(uses_[block.first].matrix, panel), workspace_.operand,
+                                    block.first, tile);
+            const size_t rows = std::min(kPanelRows, extent(node_, 0) - panel * kPanelRows);
+            for (size_t i = 0; i < block.count; ++i) {
+                std::copy_n(&tile[i * kPanelRows], rows, uses_[block.first + i].out + panel * kPanelRows);
+            }
+        });
+    }
+
+    /// The general path: decodes a few rows at a time, and takes dot products.
+    void multiply_rows() {
+        constexpr size_t kRows = 4;
+        const size_t columns = extent(weights_, 0);
+        const size_t panels = divide_up(extent(node_, 0), kPanelRows);
+        const ThreadScratch scratch(workspace_, kRows * columns);
+        workspace_.threads.run(blocks_.size() * panels, [&](size_t task, size_t thread) {
+            const auto uses =
+                std::span(uses_).subspan(blocks_[task / panels].first, blocks_[task / panels].count);
+            const size_t end = std::min(extent(node_, 0), (task % panels + 1) * kPanelRows);
+            RowIndex at{.i2 = uses[0].matrix % extent(weights_, 2),
+                        .i3 = uses[0].matrix / extent(weights_, 2)};
+            for (size_t first = task % panels * kPanelRows; first < end; first += kRows) {
+                const size_t count = std::min(kRows, end - first);
+                const std::span<float> rows = scratch.of(thread).first(count * columns);
+                for (at.i1 = first; at.i1 < first + count; ++at.i1) {
+                    decode_row(weights_, row_data(weights_, at),
+                               rows.subspan((at.i1 - first) * columns, columns));
+                }
+                for (const Use& use : uses)
+                    kernels::dot_rows(rows, {use.in, columns}, {use.out + first, count});
+            }
+        });
+    }
+
+    const Tensor& node_;
+    const Tensor& weights_;
+    const Tensor& input_;
+    bool is_by_expert_;
+    Workspace& workspace_;
+    const PackedWeights* packed_;
+    std::vector<Use> uses_;
+    std::vector<Block> blocks_;
+};
+
+}  // namespace
+
+Step plan_product(const Tensor& node, Workspace& workspace) {
+    if (node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) return {};
+    const Tensor& input = *node.src[1];
+    if (!has_float_rows(node, input) || !can_decode_rows(*node.src[0])) return {};
+
+    // Quantised KV is rotated first, by a matrix whose product has a fast transform.
+    if (node.op == GGML_OP_MUL_MAT && node.op_params[1] == GGML_HINT_SRC0_IS_HADAMARD &&
+        extent(input, 0) >= 16 && std::has_single_bit(extent(input, 0))) {
+        return [&] {
+            for_each_row(workspace.threads, node,
+                         [&](RowIndex at) { kernels::hadamard(row(input, at), row(node, at)); });
+        };
+    }
+    return Product(node, workspace);
+}
+
+}  // namespace reprise::executor

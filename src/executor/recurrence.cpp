@@ -1,0 +1,110 @@
+// Convolutions, state spaces and delta nets. Their states stay in the library's tensors.
+
+#include <algorithm>
+#include <cmath>
+
+#include "executor/workspace.h"
+#include "kernels/recurrent.h"
+
+namespace reprise::executor {
+namespace {
+
+/// `count` floats of a contiguous tensor, from float number `first`.
+std::span<float> floats(const Tensor& tensor, size_t first, size_t count) {
+    return {static_cast<float*>(tensor.data) + first, count};
+}
+
+/// The input is [time, channel, sequence], the node [channel, token, sequence].
+void convolve(const Tensor& node, ThreadPool& threads) {
+    constexpr size_t kChannels = 64;
+    const Tensor& input = *node.src[0];
+    const size_t width = extent(*node.src[1], 0);
+    const size_t groups = divide_up(extent(node, 0), kChannels);
+    threads.run(groups * extent(node, 2), [&](size_t task, size_t /*thread*/) {
+        const size_t sequence = task / groups;
+        const size_t first = task % groups * kChannels;
+        const size_t count = std::min(kChannels, extent(node, 0) - first);
+        for (size_t token = 0; token < extent(node, 1); ++token) {
+            kernels::convolve(&row(input, {first, sequence})[token], input.nb[1] / sizeof(float),
+                              floats(*node.src[1], first * width, count * width),
+                              row(node, {token, sequence}).subspan(first, count));
+        }
+    });
+}
+
+/// A node that holds the outputs of all heads, tokens and sequences, and then the last states.
+/// Calls `advance(at, state, out)` token by token, where `at` is (head, token, sequence) in `values`.
+template <class First, class Advance>
+void for_each_head(const Tensor& node, const Tensor& values, size_t state_size, ThreadPool& threads,
+                   const First& first_state, const Advance& advance) {
+    const size_t size = extent(values, 0);
+    const size_t heads = extent(values, 1);
+    const size_t tokens = extent(values, 2);
+    threads.run(heads * extent(values, 3), [&](size_t task, size_t /*thread*/) {
+        RowIndex at{.i1 = task % heads, .i3 = task / heads};
+        const std::span<float> state = floats(node, size * row_count(values) + task * state_size, state_size);
+        std::copy_n(first_state(at), state_size, state.begin());
+        for (; at.i2 < tokens; ++at.i2)
+            advance(at, state, floats(node, ((at.i3 * tokens + at.i2) * heads + at.i1) * size, size));
+    });
+}
+
+float softplus(float x) {
+    return x > 20 ? x : static_cast<float>(std::log1p(std::exp(double{x})));
+}
+
+void scan(const Tensor& node, ThreadPool& threads) {
+    const auto& [states, x, step, a, b, c, ids, unused7, unused8, unused9] = node.src;
+    for_each_head(
+        node, *x, extent(*states, 0) * extent(*states, 1), threads,
+        [&](RowIndex at) { return row(*states, {.i2 = at.i1, .i3 = index_at(*ids, at.i3, {})}).data(); },
+        [&](RowIndex at, std::span<float> state, std::span<float> out) {
+            const RowIndex group{at.i1 / (extent(*x, 1) / extent(*b, 1)), at.i2, at.i3};
+            kernels::scan({.x = row(*x, at),
+                           .step = softplus(row(*step, {at.i2, at.i3})[at.i1]),
+                           .a = row(*a, {.i1 = at.i1}),
+                           .b = row(*b, group),
+                           .c = row(*c, group)},
+                          state, out);
+        });
+}
+
+void delta_net(const Tensor& node, ThreadPool& threads) {
+    const auto& [query, key, value, decay, rate, states, unused6, unused7, unused8, unused9] = node.src;
+    const size_t state_size = extent(*value, 0) * extent(*value, 0);
+    const auto shared = [&](const Tensor& tensor, RowIndex at) {
+        return row(tensor,
+                   {at.i1 % extent(tensor, 1), at.i2, at.i3 / (extent(*value, 3) / extent(tensor, 3))});
+    };
+    for_each_head(
+        node, *value, state_size, threads,
+        [&](RowIndex at) { return row(*states, {.i2 = at.i3}).data() + at.i1 * state_size; },
+        [&](RowIndex at, std::span<float> state, std::span<float> out) {
+            kernels::delta_rule({.query = shared(*query, at),
+                                 .key = shared(*key, at),
+                                 .value = row(*value, at),
+                                 .decay = row(*decay, at),
+                                 .rate = row(*rate, at)[0]},
+                                state, out);
+        });
+}
+
+}  // namespace
+
+// The library's graph builders assert the types and strides that these rely on.
+Step plan_recurrence(const Tensor& node, Workspace& workspace) {
+    switch (node.op) {
+        case GGML_OP_SSM_CONV:
+            if (!has_float_rows(*node.src[0], *node.src[1]) || !ggml_is_contiguous(node.src[1])) return {};
+            return [&] { convolve(node, workspace.threads); };
+        case GGML_OP_SSM_SCAN:
+            return [&] { scan(node, workspace.threads); };
+        case GGML_OP_GATED_DELTA_NET:
+            if (node.src[5]->ne[1] != 1) return {};  // It would keep the states of several tokens.
+            return [&] { delta_net(node, workspace.threads); };
+        default:
+            return {};
+    }
+}
+
+}  // namespace reprise::executor

@@ -1,0 +1,110 @@
+// Rotary position embedding, with frequency factors, YaRN, and positions in several dimensions.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "executor/workspace.h"
+#include "kernels/rows.h"
+
+namespace reprise::executor {
+namespace {
+
+/// A node's parameters, as the library lays them out.
+struct Parameters {
+    int32_t unused_past;
+    int32_t rotated;  ///< Elements of a head.
+    int32_t mode;
+    int32_t unused_context;
+    int32_t trained_context;
+    float base;
+    float position_scale;
+    float yarn_mix;
+    float magnitude;
+    float yarn_fast;
+    float yarn_slow;
+    std::array<int32_t, 4> sections;  ///< Pairs that follow each dimension of the position.
+    int32_t unused;
+};
+
+/// The dimension of the position that turns pair number `pair`.
+int position_dimension(const Parameters& rope, int pair) {
+    if ((rope.mode & GGML_ROPE_TYPE_MROPE) == 0) return 0;
+    const auto& sections = rope.sections;
+    int place = pair % (sections[0] + sections[1] + sections[2] + sections[3]);
+    if (rope.mode == GGML_ROPE_TYPE_IMROPE) return place < 3 * sections.at(place % 3) ? place % 3 : 3;
+    int dimension = 0;
+    while (place >= sections.at(dimension)) place -= sections.at(dimension++);
+    return dimension;
+}
+
+/// The magnitude, then for each pair its angle at position 1 and the position's dimension.
+/// These and the turns are computed as doubles, so that C libraries agree on them as floats.
+std::vector<float> make_recipe(const Parameters& rope, std::span<const float> factors) {
+    const bool is_yarn = rope.yarn_mix != 0;
+    std::array<float, 2> ramp{};
+    if (is_yarn)
+        ggml_rope_yarn_corr_dims(rope.rotated, rope.trained_context, rope.base, rope.yarn_fast,
+                                 rope.yarn_slow, ramp.data());
+    const double scale = rope.position_scale;
+    std::vector<float> recipe{static_cast<float>(rope.magnitude * (is_yarn ? 1 - 0.1 * std::log(scale) : 1))};
+    for (int pair = 0; pair < rope.rotated / 2; ++pair) {
+        const double along =
+            std::clamp((pair - double{ramp[0]}) / std::max(0.001, double{ramp[1]} - ramp[0]), 0.0, 1.0);
+        const double unscaled = rope.yarn_mix * (1 - along);
+        const double angle =
+            std::pow(double{rope.base}, -2.0 * pair / rope.rotated) / (factors.empty() ? 1 : factors[pair]);
+        recipe.push_back(static_cast<float>(angle * (unscaled + (1 - unscaled) * scale)));
+        recipe.push_back(static_cast<float>(position_dimension(rope, pair)));
+    }
+    return recipe;
+}
+
+void compute_turns(const Tensor& positions, size_t tokens, Turns& turns, ThreadPool& threads) {
+    const size_t pairs = turns.recipe.size() / 2;
+    turns.values.resize(tokens * 2 * pairs);
+    threads.run(tokens, [&](size_t token, size_t /*thread*/) {
+        for (size_t pair = 0; pair < pairs; ++pair) {
+            const auto dimension = static_cast<size_t>(turns.recipe[2 + 2 * pair]);
+            const double angle = static_cast<double>(index_at(positions, dimension * tokens + token, {})) *
+                                 turns.recipe[1 + 2 * pair];
+            turns.values[token * 2 * pairs + pair] = static_cast<float>(std::cos(angle) * turns.recipe[0]);
+            turns.values[token * 2 * pairs + pairs + pair] =
+                static_cast<float>(std::sin(angle) * turns.recipe[0]);
+        }
+    });
+    turns.is_current = true;
+}
+
+std::span<const float> factors_of(const Tensor& node, const Workspace& workspace) {
+    if (node.src[2] == nullptr) return {};
+    const bool is_long_rope = std::string_view(ggml_get_name(node.src[2])).contains("rope_factors");
+    return is_long_rope && !workspace.rope_factors.empty() ? std::span<const float>(workspace.rope_factors)
+                                                           : row(*node.src[2], {});
+}
+
+}  // namespace
+
+Step plan_rope(const Tensor& node, Workspace& workspace) {
+    if (node.op != GGML_OP_ROPE || !has_float_rows(node, *node.src[0])) return {};
+    const auto rope = std::bit_cast<Parameters>(node.op_params);
+    if (rope.mode == GGML_ROPE_TYPE_VISION) return {};
+
+    std::vector<float> recipe = make_recipe(rope, factors_of(node, workspace));
+    const auto index = static_cast<size_t>(std::ranges::find(workspace.turns, recipe, &Turns::recipe) -
+                                           workspace.turns.begin());
+    if (index == workspace.turns.size()) workspace.turns.push_back({.recipe = std::move(recipe)});
+
+    const auto pairing =
+        rope.mode == GGML_ROPE_TYPE_NORMAL ? kernels::Pairing::adjacent : kernels::Pairing::halves;
+    return [&node, &workspace, index, pairing, width = static_cast<size_t>(rope.rotated)] {
+        Turns& turns = workspace.turns[index];
+        if (!turns.is_current) compute_turns(*node.src[1], extent(node, 2), turns, workspace.threads);
+        for_each_row(workspace.threads, node, [&](RowIndex at) {
+            kernels::rotate(pairing, row(*node.src[0], at),
+                            std::span(turns.values).subspan(at.i2 * width, width), row(node, at));
+        });
+    };
+}
+
+}  // namespace reprise::executor

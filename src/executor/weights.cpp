@@ -1,0 +1,115 @@
+#include "executor/weights.h"
+
+#include <ggml-backend.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "core/machine.h"
+#include "executor/tensor.h"
+
+namespace reprise::executor {
+namespace {
+
+using kernels::kPanelRows;
+using kernels::WeightType;
+
+constexpr size_t kRegionBytes = 4096 * kMiB;
+
+/// The most that is ever in memory twice.
+constexpr size_t kStrideBytes = 16 * kMiB;
+
+std::optional<WeightType> tuned_type(ggml_type type) {
+    switch (type) {
+        case GGML_TYPE_F32:
+            return WeightType::f32;
+        case GGML_TYPE_F16:
+            return WeightType::f16;
+        case GGML_TYPE_BF16:
+            return WeightType::bf16;
+        case GGML_TYPE_Q8_0:
+            return WeightType::q8_0;
+        case GGML_TYPE_Q4_0:
+            return WeightType::q4_0;
+        case GGML_TYPE_Q5_0:
+            return WeightType::q5_0;
+        case GGML_TYPE_Q4_K:
+            return WeightType::q4_k;
+        case GGML_TYPE_Q5_K:
+            return WeightType::q5_k;
+        case GGML_TYPE_Q6_K:
+            return WeightType::q6_k;
+        default:
+            return std::nullopt;
+    }
+}
+
+// Only these outlive a graph, and only these never change.
+bool is_weight(const Tensor& tensor) {
+    return tensor.view_src == nullptr && tensor.buffer != nullptr &&
+           ggml_backend_buffer_get_usage(tensor.buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
+}
+
+// Releasing memory that the library allocated would zero it, under anything that still reads the tensor.
+bool is_mapped(const Tensor& tensor) {
+    return std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
+}
+
+}  // namespace
+
+const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
+    if (const PackedWeights* known = find(tensor)) return known;
+    const std::optional<WeightType> type = tuned_type(tensor.type);
+    if (!type || !is_weight(tensor)) return nullptr;
+
+    const size_t columns = extent(tensor, 0);
+    const size_t rows = extent(tensor, 1);
+    PackedWeights packed{.type = *type,
+                         .panels = divide_up(rows, kPanelRows),
+                         .panel_bytes = kernels::panel_bytes(*type, columns)};
+    const size_t total = packed.panels * extent(tensor, 2) * extent(tensor, 3);
+    packed.data = allocate(total * packed.panel_bytes);
+
+    const auto source = [&](size_t panel) {
+        const size_t first_row = panel / packed.panels * rows + panel % packed.panels * kPanelRows;
+        return static_cast<const std::byte*>(tensor.data) + first_row * tensor.nb[1];
+    };
+    const size_t stride = divide_up(kStrideBytes, packed.panel_bytes);
+    for (size_t first = 0; first < total; first += stride) {
+        const size_t count = std::min(stride, total - first);
+        threads.run(count, [&](size_t task, size_t /*thread*/) {
+            const size_t panel = first + task;
+            kernels::pack_panel(*type, columns, {source(panel), source(panel + 1)},
+                                {packed.panel(0, panel), packed.panel_bytes});
+        });
+        if (is_mapped(tensor)) release_memory({source(first), source(first + count)});
+    }
+    return &packed_.emplace(&tensor, packed).first->second;
+}
+
+const PackedWeights* Weights::find(const Tensor& tensor) const {
+    const auto found = packed_.find(&tensor);
+    return found == packed_.end() ? nullptr : &found->second;
+}
+
+std::byte* Weights::allocate(size_t bytes) {
+    bytes = round_up(bytes, 64);
+    if (unused_.size() < bytes) unused_ = regions_.emplace_back(std::max(bytes, kRegionBytes)).bytes();
+    return std::exchange(unused_, unused_.subspan(bytes)).data();
+}
+
+void decode_row(const Tensor& tensor, const std::byte* row, std::span<float> out) {
+    if (tensor.type == GGML_TYPE_F32) {
+        std::memcpy(out.data(), row, out.size_bytes());
+    } else {
+        ggml_get_type_traits(tensor.type)->to_float(row, out.data(), static_cast<int64_t>(out.size()));
+    }
+}
+
+bool can_decode_rows(const Tensor& tensor) {
+    return has_dense_rows(tensor) &&
+           (tensor.type == GGML_TYPE_F32 || ggml_get_type_traits(tensor.type)->to_float != nullptr);
+}
+
+}  // namespace reprise::executor

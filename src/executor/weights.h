@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "core/region.h"
+#include "core/thread_pool.h"
+#include "kernels/panel.h"
+
+struct ggml_tensor;
+
+namespace reprise::executor {
+
+/// A weight tensor in panels: one matrix, or a stack of them (experts).
+struct PackedWeights {
+    kernels::WeightType type;
+    size_t panels;  ///< Of one matrix.
+    size_t panel_bytes;
+    std::byte* data;
+
+    [[nodiscard]] std::byte* panel(size_t matrix, size_t index) const {
+        return data + (matrix * panels + index) * panel_bytes;
+    }
+};
+
+/// The model's matrices, packed for the kernels. The file's pages are given back as each is packed, so
+/// that weights are held once.
+class Weights {
+public:
+    /// Packs `tensor` on first use. Null if it is not a whole weight tensor of a tuned type.
+    const PackedWeights* pack(const ggml_tensor& tensor, ThreadPool& threads);
+
+    /// Null unless `tensor` was packed.
+    [[nodiscard]] const PackedWeights* find(const ggml_tensor& tensor) const;
+
+private:
+    std::byte* allocate(size_t bytes);
+
+    std::unordered_map<const ggml_tensor*, PackedWeights> packed_;
+    std::vector<Region> regions_;
+    std::span<std::byte> unused_;
+};
+
+/// One row of any type as floats, by the library's own reference code.
+void decode_row(const ggml_tensor& tensor, const std::byte* row, std::span<float> out);
+
+[[nodiscard]] bool can_decode_rows(const ggml_tensor& tensor);
+
+}  // namespace reprise::executor

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "core/region.h"
+#include "core/thread_pool.h"
+#include "executor/kv_map.h"
+#include "executor/tensor.h"
+#include "executor/weights.h"
+#include "kernels/matmul.h"
+
+namespace reprise::executor {
+
+/// Memory that a step may use until it ends. It grows to the largest need and stays.
+class Scratch {
+public:
+    /// What was there before is lost.
+    template <class T>
+    std::span<T> take(size_t count) {
+        if (region_.bytes().size() < count * sizeof(T)) region_ = Region(2 * count * sizeof(T));
+        return {reinterpret_cast<T*>(region_.bytes().data()), count};
+    }
+
+private:
+    Region region_;
+};
+
+/// Consecutive rows of the batch that continue one sequence.
+struct Segment {
+    size_t first_row = 0;
+    size_t rows = 0;
+    size_t first_token = 0;  ///< In the sequence.
+    std::vector<std::byte*> full_pages;
+    std::vector<std::byte*> window_pages;
+
+    [[nodiscard]] std::span<std::byte* const> pages(Reach reach) const {
+        return reach == Reach::all ? full_pages : window_pages;
+    }
+};
+
+/// The cosines and sines of a batch's positions, which the layers that rotate alike share.
+struct Turns {
+    std::vector<float> recipe;  ///< All that they depend on besides the positions.
+    std::vector<float> values;
+    bool is_current = false;
+};
+
+/// What the steps of a graph share.
+struct Workspace {
+    Workspace(size_t thread_count, KvMap map) : threads(thread_count), kv(std::move(map)) {}
+
+    ThreadPool threads;
+    KvMap kv;
+    Weights weights;
+
+    /// Replaces the factors that LongRoPE models choose by the library's context size. May be empty.
+    std::vector<float> rope_factors;
+
+    // Of the running batch.
+    std::vector<Segment> segments;
+    std::vector<size_t> unsound_segments;  ///< Those that wrote KV which is not finite.
+    std::vector<Turns> turns;
+
+    Scratch shared;
+
+    /// The operand of the last product, and the tensor it came from: products in a row often share it.
+    Scratch operand_memory;
+    kernels::Operand operand{};
+    const Tensor* operand_source = nullptr;
+};
+
+/// Computes one node. It may run many times, as long as its graph lives.
+using Step = std::function<void()>;
+
+// Each returns an empty Step for a node that is not of its kind, or of a form that it lacks.
+Step plan_attention(const Tensor& node, Workspace& workspace);
+Step plan_copy(const Tensor& node, Workspace& workspace);
+Step plan_product(const Tensor& node, Workspace& workspace);
+Step plan_recurrence(const Tensor& node, Workspace& workspace);
+Step plan_rope(const Tensor& node, Workspace& workspace);
+Step plan_row_wise(const Tensor& node, Workspace& workspace);
+
+/// Calls `body(index)` for each row of `tensor`, on several threads if there is enough to share.
+template <class Body>
+void for_each_row(ThreadPool& threads, const Tensor& tensor, const Body& body) {
+    constexpr size_t kTaskElements = 8192;
+    const size_t rows = row_count(tensor);
+    const size_t task_rows = divide_up(kTaskElements, extent(tensor, 0));
+    threads.run(divide_up(rows, task_rows), [&](size_t task, size_t /*thread*/) {
+        RowIndex at = row_index(tensor, task * task_rows);
+        for (size_t left = std::min(task_rows, rows - task * task_rows); left > 0; --left) {
+            body(at);
+            if (++at.i1 < extent(tensor, 1)) continue;
+            at.i1 = 0;
+            if (++at.i2 < extent(tensor, 2)) continue;
+            at.i2 = 0;
+            ++at.i3;
+        }
+    });
+}
+
+/// Scratch memory cut into one aligned share for each thread.
+class ThreadScratch {
+public:
+    ThreadScratch(Workspace& workspace, size_t floats, size_t common_floats = 0)
+        : share_(round_up(floats, 32)),
+          threads_(workspace.threads.size()),
+          all_(workspace.shared.take<float>(share_ * threads_ + common_floats)) {}
+
+    [[nodiscard]] std::span<float> of(size_t thread) const { return all_.subspan(thread * share_, share_); }
+    [[nodiscard]] std::span<float> common() const { return all_.subspan(threads_ * share_); }
+
+private:
+    size_t share_;
+    size_t threads_;
+    std::span<float> all_;
+};
+
+}  // namespace reprise::executor
