@@ -1,7 +1,9 @@
 #include "engine/model.h"
 
+#include <ggml-cpp.h>
 #include <llama.h>
 
+#include <algorithm>
 #include <array>
 #include <format>
 #include <regex>
@@ -43,17 +45,33 @@ void require_gguf(const fs::path& file) {
     }
 }
 
-llama_model* load(const std::vector<fs::path>& files) {
-    std::vector<const char*> names;
+std::vector<ggml_backend_dev_t> devices_for(const std::vector<fs::path>& files, const Placement& placement) {
+    uint64_t bytes = 0;
     for (const fs::path& file : files) {
         require_gguf(file);
-        names.push_back(file.c_str());
+        bytes += fs::file_size(file);
     }
     start_library();
-    std::array<ggml_backend_dev_t, 1> no_devices{};
+    return choose_devices(placement, bytes);
+}
+
+/// " of the architecture X", if the file can still say.
+std::string architecture_phrase(const fs::path& path) {
+    const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+    const int64_t key = file ? gguf_find_key(file.get(), "general.architecture") : -1;
+    if (key < 0 || gguf_get_kv_type(file.get(), key) != GGUF_TYPE_STRING) return {};
+    return std::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
+}
+
+llama_model* load(const std::vector<fs::path>& files, std::vector<ggml_backend_dev_t> devices,
+                  int32_t gpu_layers) {
+    std::vector<const char*> names;
+    names.reserve(files.size());
+    for (const fs::path& file : files) names.push_back(file.c_str());
+    devices.push_back(nullptr);
     llama_model_params params = llama_model_default_params();
-    params.devices = no_devices.data();
-    params.n_gpu_layers = 0;
+    params.devices = devices.data();
+    params.n_gpu_layers = gpu_layers;
     params.use_extra_bufts = false;  // The executor needs the weights as the file has them.
     take_library_error();
     if (llama_model* model = llama_model_load_from_splits(names.data(), names.size(), params)) return model;
@@ -62,7 +80,8 @@ llama_model* load(const std::vector<fs::path>& files) {
     const bool is_cut = reason.contains("file bounds") || reason.contains("failed to read") ||
                         reason.contains("remaining file size");
     throw Error(is_cut ? Fault::invalid : Fault::unsupported,
-                std::format("cannot load the model {}: {} ({})", files.front().string(),
+                std::format("cannot load the model {}{}: {} ({})", files.front().string(),
+                            is_cut ? "" : architecture_phrase(files.front()),
                             is_cut ? "the file is cut short or damaged; download it again"
                                    : "it is damaged, or of a kind that this version does not know",
                             reason));
@@ -70,9 +89,11 @@ llama_model* load(const std::vector<fs::path>& files) {
 
 }  // namespace
 
-Model::Model(const fs::path& path)
+Model::Model(const fs::path& path, const Placement& placement)
     : files_(parts_of(path)),
-      model_(load(files_), llama_model_free),
+      devices_(devices_for(files_, placement)),
+      gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
+      model_(load(files_, devices_, gpu_layers_), llama_model_free),
       vocabulary_(llama_model_get_vocab(model_.get())) {}
 
 std::optional<std::string> Model::metadata(const std::string& key) const {
@@ -101,6 +122,22 @@ uint64_t Model::parameter_count() const {
 
 uint64_t Model::weight_bytes() const {
     return llama_model_size(handle());
+}
+
+size_t Model::cpu_layers() const {
+    // The library counts the output as one more layer, and moves it first.
+    const int32_t layers = llama_model_n_layer(handle());
+    return gpu_layers_ < 0 ? 0 : static_cast<size_t>(std::clamp(layers + 1 - gpu_layers_, 0, layers));
+}
+
+std::string Model::placement() const {
+    std::string text;
+    for (ggml_backend_dev_t device : devices_) {
+        text += std::format("{}{} ({})", text.empty() ? "" : " and ", ggml_backend_dev_name(device),
+                            ggml_backend_dev_description(device));
+    }
+    if (text.empty()) return "the CPU";
+    return cpu_layers() == 0 ? text : std::format("{}, with {} layers on the CPU", text, cpu_layers());
 }
 
 }  // namespace reprise::engine

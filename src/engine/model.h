@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/placement.h"
 #include "engine/vocabulary.h"
 
 struct llama_model;
@@ -18,7 +19,7 @@ namespace reprise::engine {
 class Model {
 public:
     /// Loads a file, or a split model by any of its parts. Throws an Error that says what is wrong with it.
-    explicit Model(const std::filesystem::path& path);
+    explicit Model(const std::filesystem::path& path, const Placement& placement = {});
 
     /// The file, or the parts in order.
     [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
@@ -34,11 +35,19 @@ public:
     [[nodiscard]] uint64_t parameter_count() const;
     [[nodiscard]] uint64_t weight_bytes() const;
 
+    [[nodiscard]] bool is_on_device() const { return !devices_.empty(); }
+    [[nodiscard]] size_t cpu_layers() const;
+
+    /// Where the layers are, in words.
+    [[nodiscard]] std::string placement() const;
+
     /// For this layer's use only.
     [[nodiscard]] llama_model* handle() const { return model_.get(); }
 
 private:
     std::vector<std::filesystem::path> files_;
+    std::vector<ggml_backend_device*> devices_;
+    int32_t gpu_layers_;  ///< Less than zero means all.
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
     Vocabulary vocabulary_;
 };

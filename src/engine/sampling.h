@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+
+#include "core/token.h"
 
 namespace reprise::engine {
 
@@ -13,6 +16,13 @@ struct Sampling {
     float min_p = 0.05F;
     std::optional<uint32_t> seed;  ///< Random if absent.
     bool ignore_eos = false;       ///< Never choose a token that ends generation.
+};
+
+/// Chooses one sequence's tokens. With a seed, the same logits give the same choices.
+class Sampler {
+public:
+    virtual ~Sampler() = default;
+    virtual Token sample(std::span<const float> logits) = 0;
 };
 
 }  // namespace reprise::engine

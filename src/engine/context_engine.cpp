@@ -1,0 +1,60 @@
+#include "engine/context_engine.h"
+
+#include <cstdlib>
+#include <format>
+#include <limits>
+#include <utility>
+
+#include "engine/sampler_chain.h"
+
+namespace reprise::engine {
+
+ContextEngine::ContextEngine(const Model& model, const Options& options, const std::string& name)
+    : model_(model),
+      is_recurrent_(llama_model_is_recurrent(model.handle()) || llama_model_is_hybrid(model.handle())),
+      traits_{.name = name,
+              .vocabulary = model.vocabulary().size(),
+              .context = options.context,
+              .slots = options.slots},
+      logits_(options.slots) {
+    // The library rotates quantised KV unless this variable says otherwise.
+    const char* no_rotation = std::getenv("LLAMA_ATTN_ROT_DISABLE");
+    traits_.identity =
+        std::format("{} ggml={}-{} kv={},{} no-rotation={}", name, ggml_version(), ggml_commit(),
+                    std::to_underlying(options.key_type), std::to_underlying(options.value_type),
+                    no_rotation != nullptr ? no_rotation : "");
+    for (Token token = 0; std::cmp_less(token, traits_.vocabulary); ++token) {
+        if (model.vocabulary().ends_generation(token)) end_tokens_.push_back(token);
+    }
+}
+
+std::unique_ptr<Sampler> ContextEngine::make_sampler(const Sampling& sampling) const {
+    return make_sampler_chain(sampling, end_tokens_);
+}
+
+std::string ContextEngine::piece(Token token) const {
+    return model_.vocabulary().piece(token, false);
+}
+
+bool ContextEngine::ends_generation(Token token) const {
+    return model_.vocabulary().ends_generation(token);
+}
+
+Context::Input ContextEngine::prepare(const Run& run) {
+    run.table->reserve(run.tokens.size());
+    return {.sequence = run.slot,
+            .position = run.table->length(),
+            .tokens = run.tokens,
+            .logits = run.wants_logits ? &logits_[run.slot] : nullptr};
+}
+
+Outcome ContextEngine::conclude(const Run& run) {
+    run.table->advance(run.tokens.size());
+    if (!run.wants_logits) return {};
+    uint32_t unsound = 0;  // Minus infinity is sound: it bans a token.
+    for (const float logit : logits_[run.slot])
+        unsound += logit < std::numeric_limits<float>::infinity() ? 0 : 1;
+    return {.is_sound = unsound == 0, .logits = logits_[run.slot]};
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/context.h"
+#include "engine/engine.h"
+
+namespace reprise::engine {
+
+/// What both engines do alike.
+class ContextEngine : public Engine {
+public:
+    [[nodiscard]] const Traits& traits() const final { return traits_; }
+    [[nodiscard]] pages::Memory& memory() final { return *memory_; }
+    [[nodiscard]] std::unique_ptr<Sampler> make_sampler(const Sampling& sampling) const final;
+    [[nodiscard]] std::string piece(Token token) const final;
+    [[nodiscard]] bool ends_generation(Token token) const final;
+
+protected:
+    ContextEngine(const Model& model, const Options& options, const std::string& name);
+
+    /// Reserves the run's pages.
+    Context::Input prepare(const Run& run);
+
+    /// Advances the run's table, and checks its logits.
+    Outcome conclude(const Run& run);
+
+    const Model& model_;
+    const bool is_recurrent_;  ///< In some layers at least.
+    Traits traits_;
+    std::unique_ptr<pages::Memory> memory_;
+
+private:
+    Tokens end_tokens_;
+    std::vector<std::vector<float>> logits_;  ///< By slot.
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/token.h"
+#include "engine/sampling.h"
+#include "pages/table.h"
+
+namespace reprise::engine {
+
+struct Traits {
+    std::string name;  ///< As --kernels spells it.
+
+    /// Everything but the weights that shapes the state. It goes into every cache key.
+    std::string identity;
+
+    size_t vocabulary = 0;
+    size_t context = 0;  ///< Tokens of all open sequences together.
+    size_t slots = 0;    ///< Sequences open at once.
+    size_t batch = 0;    ///< Tokens of one decode.
+    bool exact = false;  ///< Whether logits are the same bits however tokens are batched.
+
+    /// Whether a checkpoint is the whole state, and so grows with the prompt.
+    bool whole_sequence_checkpoints = false;
+};
+
+/// Tokens that continue the sequence in a slot.
+struct Run {
+    size_t slot = 0;
+    pages::Table* table = nullptr;
+    TokenSpan tokens;
+    bool wants_logits = false;  ///< Of the last token.
+};
+
+inline constexpr const char* kNotFinite =
+    "the model computed numbers that are not finite: its file may be damaged, so download it again";
+
+struct Outcome {
+    bool is_sound =
+        true;  ///< If not, the run gave numbers that are not finite: close its slot and store nothing.
+    std::span<const float> logits;  ///< Valid until the next decode.
+};
+
+/// Runs a model. One thread at a time may call it.
+///
+/// A sequence is a slot of the engine together with a Table that the caller owns. The engine fills the
+/// table's pages, at once or when asked to settle.
+class Engine {
+public:
+    virtual ~Engine() = default;
+
+    [[nodiscard]] virtual const Traits& traits() const = 0;
+    [[nodiscard]] virtual pages::Memory& memory() = 0;
+
+    /// Starts a sequence from `prefix` in a closed slot. If this throws, the slot is still closed and no
+    /// other sequence has changed.
+    virtual pages::Table open(size_t slot, const pages::Prefix& prefix) = 0;
+    virtual void close(size_t slot) = 0;
+
+    /// Computes at most traits().batch tokens, one run for each slot, and advances the tables.
+    /// If this throws, the state of every open sequence is lost.
+    virtual std::vector<Outcome> decode(std::span<const Run> runs) = 0;
+
+    /// Makes the table's pages hold all of its tokens. Call it before others read them.
+    virtual void settle(size_t slot, const pages::Table& table) = 0;
+
+    /// Settles, and takes a checkpoint at the table's length. Only for shapes that need them.
+    virtual pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) = 0;
+
+    [[nodiscard]] virtual std::unique_ptr<Sampler> make_sampler(const Sampling& sampling) const = 0;
+
+    /// The bytes that a generated token adds to an answer.
+    [[nodiscard]] virtual std::string piece(Token token) const = 0;
+    [[nodiscard]] virtual bool ends_generation(Token token) const = 0;
+};
+
+}  // namespace reprise::engine

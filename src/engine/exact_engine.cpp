@@ -1,0 +1,160 @@
+#include <algorithm>
+#include <format>
+#include <map>
+#include <optional>
+
+#include "core/error.h"
+#include "core/log.h"
+#include "core/region.h"
+#include "engine/context_engine.h"
+#include "engine/engines.h"
+#include "engine/long_rope.h"
+#include "executor/executor.h"
+#include "executor/survey.h"
+#include "kernels/target.h"
+
+namespace reprise::engine {
+namespace {
+
+/// The library's cache comes in multiples of this many cells. One is enough: it holds a batch and each
+/// sequence's last position, and a larger batch would only push activations out of the CPU's caches.
+constexpr size_t kLibraryCells = 256;
+
+class ExactEngine final : public ContextEngine {
+public:
+    ExactEngine(const Model& model, const Options& options)
+        : ContextEngine(model, options, "exact"), context_(model, parameters(options)) {
+        executor::KvMap map = survey();
+        std::vector<float> rope_factors = long_rope_factors(model, options.context);
+        const kernels::Target target = kernels::current_target();
+        traits_.identity += std::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma) +
+                            long_rope_identity(rope_factors);
+        traits_.batch = context_.batch_limit();
+
+        if (is_recurrent_)
+            map.shape.opaque_bytes = context_.save(0, Context::Part::windows_and_recurrent).size();
+        context_.remove(0);
+        memory_ = std::make_unique<pages::Memory>(map.shape);
+        executor_.emplace(options.threads, std::move(map), std::move(rope_factors));
+        warm_up();
+    }
+
+    pages::Table open(size_t slot, const pages::Prefix& prefix) override {
+        pages::Table table(*memory_, prefix);
+        if (is_recurrent_ && prefix.checkpoint)
+            context_.load(slot, Context::Part::windows_and_recurrent, prefix.checkpoint->opaque);
+        return table;
+    }
+
+    void close(size_t slot) override { context_.remove(slot); }
+
+    std::vector<Outcome> decode(std::span<const Run> runs) override {
+        // With recurrent layers, the library keeps only runs of one length together.
+        std::map<size_t, std::vector<size_t>> groups;
+        for (size_t i = 0; i < runs.size(); ++i)
+            groups[is_recurrent_ ? runs[i].tokens.size() : 0].push_back(i);
+        std::vector<Outcome> outcomes(runs.size());
+        try {
+            for (const auto& [length, members] : groups) decode_together(runs, members, outcomes);
+            if (is_recurrent_ && !std::ranges::all_of(outcomes, &Outcome::is_sound))
+                throw Error(Fault::internal, kNotFinite);
+        } catch (...) {
+            context_.wipe();
+            throw;
+        }
+        return outcomes;
+    }
+
+    void settle(size_t /*slot*/, const pages::Table& /*table*/) override {}
+
+    pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) override {
+        return table.checkpoint(is_recurrent_ ? context_.save(slot, Context::Part::windows_and_recurrent)
+                                              : pages::Bytes());
+    }
+
+private:
+    llama_context_params parameters(Options options) {
+        // Two cells are for the survey.
+        const size_t kept = std::max<size_t>(options.slots, 2);
+        const size_t cells = round_up(kept + kLibraryCells / 2, kLibraryCells);
+        options.batch = std::min(options.batch, (cells - kept) / 12 * 12);
+        llama_context_params made = Context::parameters(options);
+        made.n_ctx = static_cast<uint32_t>(cells);
+        made.n_seq_max = static_cast<uint32_t>(options.slots);
+        made.n_threads = made.n_threads_batch = 1;
+        made.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+        made.swa_full = true;
+        made.cb_eval_user_data = this;
+        made.cb_eval = [](ggml_tensor* node, bool /*asking*/, void* self) {
+            auto& engine = *static_cast<ExactEngine*>(self);
+            engine.executor_ ? engine.executor_->visit(*node) : engine.survey_.visit(*node);
+            return false;  // Or the library would run this node before it shows the next.
+        };
+        return made;
+    }
+
+    /// Leaves sequence 0 with one token, as a running sequence has.
+    executor::KvMap survey() {
+        const auto window = static_cast<size_t>(llama_model_n_swa(model_.handle()));
+        const Tokens zeros(context_.batch_limit());
+        for (size_t position = 0; position <= window;) {
+            const size_t count = std::clamp<size_t>(window - position, 1, zeros.size());
+            std::vector<float> logits;
+            context_.decode({{{.sequence = 0,
+                               .position = position,
+                               .tokens = TokenSpan(zeros).first(count),
+                               .logits = position == window ? &logits : nullptr}}});
+            survey_.end_run();
+            position += count;
+            if (position > 2) context_.remove(0, 1, static_cast<llama_pos>(position - 1));
+        }
+        context_.remove(0, 0, static_cast<llama_pos>(window));
+        return survey_.finish(window);
+    }
+
+    /// Packs the weights, and shows the executor the operations of both a prompt and a single token.
+    void warm_up() {
+        pages::Table table = open(0, {});
+        const Tokens zeros(std::min<size_t>(2, traits_.batch));
+        decode({{{.slot = 0, .table = &table, .tokens = zeros, .wants_logits = true}}});
+        if (is_recurrent_) decode({{{.slot = 0, .table = &table, .tokens = TokenSpan(zeros).first(1)}}});
+        close(0);
+        traits_.exact = executor_->inexact_operations().empty();
+        if (!traits_.exact) {
+            log::warning(
+                "the library computes this model's {}, so answers from the cache may differ in rounding",
+                executor_->inexact_operations());
+        }
+    }
+
+    void decode_together(std::span<const Run> runs, std::span<const size_t> members,
+                         std::span<Outcome> outcomes) {
+        std::vector<Context::Input> inputs;
+        std::vector<executor::Executor::Rows> rows;
+        for (const size_t i : members) {
+            inputs.push_back(prepare(runs[i]));
+            rows.push_back({.table = runs[i].table, .count = runs[i].tokens.size()});
+        }
+        executor_->begin_batch(rows);
+        context_.decode(inputs);
+        const std::vector<size_t> unsound = executor_->end_batch();
+        for (const size_t i : members) {
+            outcomes[i] = conclude(runs[i]);
+            // The last position stays, as recurrent state goes with it.
+            context_.remove(runs[i].slot, 0, static_cast<llama_pos>(runs[i].table->length() - 1));
+        }
+        for (const size_t member : unsound) outcomes[members[member]].is_sound = false;
+    }
+
+    executor::Survey survey_;
+    std::optional<executor::Executor> executor_;
+    Context context_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_exact_engine(const Model& model, const Options& options) {
+    return std::make_unique<ExactEngine>(model, options);
+}
+
+}  // namespace reprise::engine

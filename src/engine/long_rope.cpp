@@ -1,0 +1,44 @@
+#include "engine/long_rope.h"
+
+#include <ggml-cpp.h>
+
+#include <format>
+#include <fstream>
+
+#include "core/error.h"
+#include "core/key.h"
+
+namespace reprise::engine {
+
+std::vector<float> long_rope_factors(const Model& model, size_t context) {
+    const auto original = model.metadata(model.architecture() + ".rope.scaling.original_context_length");
+    const bool is_long = context > (original ? std::stoull(*original) : model.trained_context());
+    // Without that size, the short factors that the graph names are right, and the files need no reading.
+    if (!original && !is_long) return {};
+
+    for (const std::filesystem::path& path : model.files()) {
+        const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+        const int64_t tensor = file ? gguf_find_tensor(file.get(), is_long ? "rope_factors_long.weight"
+                                                                           : "rope_factors_short.weight")
+                                    : -1;
+        if (tensor < 0) continue;
+        std::vector<float> factors(gguf_get_tensor_size(file.get(), tensor) / sizeof(float));
+        std::ifstream stream(path, std::ios::binary);
+        stream.seekg(static_cast<std::streamoff>(gguf_get_data_offset(file.get()) +
+                                                 gguf_get_tensor_offset(file.get(), tensor)));
+        stream.read(reinterpret_cast<char*>(factors.data()),
+                    static_cast<std::streamsize>(factors.size() * sizeof(float)));
+        if (!stream || gguf_get_tensor_type(file.get(), tensor) != GGML_TYPE_F32) {
+            throw Error(Fault::invalid,
+                        std::format("cannot read the RoPE factors in {}: download it again", path.string()));
+        }
+        return factors;
+    }
+    return {};
+}
+
+std::string long_rope_identity(const std::vector<float>& factors) {
+    return " rope-factors=" + to_hex(Hasher().bytes(std::as_bytes(std::span(factors))).finish());
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "kernels/kv_block.h"
+
+namespace reprise::engine {
+
+enum class Kernels : uint8_t { exact, library };
+
+using kernels::KvType;
+
+struct Options {
+    /// If absent: the library's for a model on a GPU or one that ours cannot run, and else ours.
+    std::optional<Kernels> kernels;
+
+    size_t context = 0;  ///< Zero is the model's own.
+    size_t threads = 0;  ///< Zero is one for each usable core.
+    size_t batch = 512;
+    size_t slots = 4;
+    KvType key_type = KvType::f16;
+    KvType value_type = KvType::f16;
+
+    // These matter only to the library engine.
+    std::optional<bool> flash_attention;  ///< If absent, on where the device has it.
+    bool full_window_cache = false;       ///< Window layers get as many cells as the others.
+    bool whole_sequence_records = false;  ///< As for a kind of memory whose state we cannot cut.
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+struct ggml_backend_device;
+
+namespace reprise::engine {
+
+/// Where the user wants the model.
+struct Placement {
+    bool allows_gpu = false;
+
+    /// -dev. If absent, all the GPUs that suit; "none" alone means the CPU.
+    std::optional<std::vector<std::string>> devices;
+
+    /// -ngl. Less than zero means all.
+    std::optional<int32_t> gpu_layers;
+};
+
+/// The devices for a model of `model_bytes`; none for the CPU. Unless the user asks for a GPU, only a
+/// discrete one that holds the whole model is worth the loss of exactness.
+/// Throws Error for a device that does not exist.
+std::vector<ggml_backend_device*> choose_devices(const Placement& placement, uint64_t model_bytes);
+
+}  // namespace reprise::engine
