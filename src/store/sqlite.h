@@ -66,7 +66,7 @@ public:
     template <class... Args>
     [[nodiscard]] Query query(std::string_view sql, const Args&... args) {
         Query started(prepare(sql));
-        [[maybe_unused]] int index = 0;
+        [[maybe_unused]] int index = 0;  // NOLINT(misc-const-correctness): there may be no args.
         (started.bind(++index, args), ...);
         return started;
     }

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "store/reader.h"
+#include "store/writer.h"
+
+namespace reprise::store {
+
+/// The disk tier of one model. Its calls only queue work for a reading and a writing thread, so any thread
+/// may make them and none waits for the disk. A failing disk costs reuse and nothing else.
+class Archive {
+public:
+    /// What the write queue may keep alive by itself. It may overshoot by one page or checkpoint.
+    static constexpr uint64_t kQueueBytes = uint64_t{64} << 20U;
+
+    /// Keys start from the content of `model_files` and from `identity`, which must name all else that
+    /// shapes the state. Brings the folder within its budget before it returns.
+    Archive(const std::filesystem::path& folder, const DiskLimits& limits,
+            std::span<const std::filesystem::path> model_files, std::string_view identity,
+            pages::Memory& memory);
+    Archive(const Archive&) = delete;
+    Archive& operator=(const Archive&) = delete;
+
+    /// Finishes the queued writes.
+    ~Archive();
+
+    /// Calls `done` on the reading thread. The search sees everything that was saved before it.
+    void search(Search search, std::function<void(Found)> done);
+
+    /// Queues what the disk lacks of `snapshot`. The queue keeps alive its checkpoints and its pages from
+    /// token `fresh` on, as far as it has room. The rest is written only if something else still holds it.
+    void save(const pages::Snapshot& snapshot, size_t fresh);
+
+    void forget_document(std::string tenant, std::string id);
+
+    /// Returns when all that was queued for writing is done.
+    void flush();
+
+private:
+    struct Write {
+        std::function<void(Index&, const Write&)> action;
+        WeakSnapshot snapshot;
+        std::vector<std::shared_ptr<const void>> kept;
+        uint64_t bytes = 0;
+    };
+    struct Read {
+        Search search;
+        std::function<void(Found)> done;
+        uint64_t after = 0;  ///< The writes that must be done first.
+    };
+
+    [[nodiscard]] Key root_of(const std::string& tenant) const;
+    void queue(Write write);
+    void write_loop(const std::stop_token& stop);
+    void read_loop(const std::stop_token& stop);
+
+    DiskLimits limits_;
+    pages::Memory& memory_;
+    Folder read_folder_;
+    Folder write_folder_;
+    Key model_{};
+
+    std::mutex mutex_;
+    std::condition_variable_any changed_;
+    std::deque<Read> reads_;
+    std::deque<Write> writes_;  ///< The first may be under way.
+    uint64_t writes_done_ = 0;
+    uint64_t queued_bytes_ = 0;
+
+    std::jthread writer_;
+    std::jthread reader_;  ///< Ends first, as it queues writes.
+};
+
+}  // namespace reprise::store

@@ -1,0 +1,112 @@
+#include "store/record.h"
+
+#define XXH_STATIC_LINKING_ONLY
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/error.h"
+#include "core/file.h"
+
+namespace reprise::store {
+namespace {
+
+/// A record is this header, its tokens, the payload, and the XXH3-64 of all those.
+struct Header {
+    std::array<char, 4> magic{'R', 'P', 'R', 'S'};
+    uint16_t version = 1;
+    Kind kind;
+    LayerGroup group;
+    uint32_t begin;
+    uint32_t end;
+    uint64_t payload_bytes;
+    Key parent;
+};
+static_assert(sizeof(Header) == 56 && std::has_unique_object_representations_v<Header>);
+static_assert(std::endian::native == std::endian::little);
+
+template <class Parts>
+std::vector<std::byte> front_matter(const Label& label, const Parts& payload) {
+    Header header{.kind = label.kind,
+                  .group = label.kind == Kind::cells ? LayerGroup::full : LayerGroup::window,
+                  .begin = static_cast<uint32_t>(label.begin),
+                  .end = static_cast<uint32_t>(label.end()),
+                  .payload_bytes = 0,
+                  .parent = label.parent};
+    for (const auto& part : payload) header.payload_bytes += part.size();
+    std::vector<std::byte> bytes(std::from_range, std::as_bytes(std::span(&header, 1)));
+    bytes.append_range(std::as_bytes(std::span(label.tokens)));
+    return bytes;
+}
+
+class Checksum {
+public:
+    Checksum() { XXH3_64bits_reset(&state_); }
+    void add(std::span<const std::byte> bytes) { XXH3_64bits_update(&state_, bytes.data(), bytes.size()); }
+    [[nodiscard]] auto value() const {
+        return std::bit_cast<std::array<std::byte, 8>>(XXH3_64bits_digest(&state_));
+    }
+
+private:
+    XXH3_state_t state_{};
+};
+
+/// Calls `body` for pieces small enough to be still in the CPU's cache when they are passed over again.
+template <class Byte, class Body>
+void in_pieces(std::span<const std::span<Byte>> parts, const Body& body) {
+    constexpr size_t kPieceBytes = size_t{256} * 1024;
+    for (const std::span<Byte> part : parts) {
+        for (size_t at = 0; at < part.size(); at += kPieceBytes)
+            body(part.subspan(at, std::min(kPieceBytes, part.size() - at)));
+    }
+}
+
+}  // namespace
+
+Chain::Chain(const Key& root, TokenSpan tokens) : tokens_(tokens) {
+    keys_.reserve(tokens.size() + 1);
+    keys_.push_back(root);
+    Hasher hasher;
+    for (const Token token : tokens) keys_.push_back(hasher.value(keys_.back()).value(token).finish());
+}
+
+Key Label::key() const {
+    return Hasher().text("record").value(kind).value(parent).bytes(std::as_bytes(std::span(tokens))).finish();
+}
+
+uint64_t record_bytes(const Label& label, size_t payload_bytes) {
+    return sizeof(Header) + std::span(label.tokens).size_bytes() + payload_bytes + sizeof(XXH64_hash_t);
+}
+
+void write_record(const std::filesystem::path& path, const Label& label,
+                  std::span<const std::span<const std::byte>> payload) {
+    File file = File::create(path);
+    Checksum checksum;
+    const auto write = [&](std::span<const std::byte> bytes) {
+        checksum.add(bytes);
+        file.write(bytes);
+    };
+    write(front_matter(label, payload));
+    in_pieces(payload, write);
+    file.write(checksum.value());
+}
+
+Verdict read_record(const std::filesystem::path& path, const Label& label,
+                    std::span<const std::span<std::byte>> payload) try {
+    File file = File::open(path);
+    const std::vector<std::byte> expected = front_matter(label, payload);
+    std::vector<std::byte> front(expected.size());
+    if (file.read(front) != front.size() || front != expected) return Verdict::damaged;
+    Checksum checksum;
+    checksum.add(front);
+    in_pieces(payload, [&](std::span<std::byte> piece) { checksum.add(piece.first(file.read(piece))); });
+    std::array<std::byte, 8> stored{};
+    return file.read(stored) == stored.size() && stored == checksum.value() ? Verdict::sound
+                                                                            : Verdict::damaged;
+} catch (const Error& error) {
+    return error.fault() == Fault::not_found ? Verdict::missing : Verdict::damaged;
+}
+
+}  // namespace reprise::store

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "store/index.h"
+
+namespace reprise::store {
+
+/// The record that has token `at` of a chain, if one starts there, and how far it agrees with the chain.
+struct Piece {
+    Row row;
+    size_t end = 0;
+};
+
+/// A row that does not fit its place, which only damage can cause, agrees with nothing: `end` is `at`.
+std::optional<Piece> piece_at(Index& index, const Chain& chain, size_t at);
+
+/// The checkpoints of the chain that lie within a piece or at its end, in order.
+std::vector<Row> checkpoints_in(Index& index, const Chain& chain, const Piece& piece);
+
+}  // namespace reprise::store
