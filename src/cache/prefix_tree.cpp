@@ -1,0 +1,320 @@
+#include "cache/prefix_tree.h"
+
+#include <algorithm>
+#include <cassert>
+#include <ranges>
+#include <utility>
+
+namespace reprise::cache {
+
+using pages::kPageTokens;
+using pages::Page;
+using pages::Snapshot;
+
+/// Some tokens of one page. Checkpoints and documents end where nodes end.
+struct PrefixTree::Node {
+    Node* parent = nullptr;
+    size_t begin = 0;
+    Tokens tokens;
+    Page page;  ///< Valid from the page's first token to end().
+    std::map<Token, std::unique_ptr<Node>> children;
+    std::set<std::string> documents;
+    uint64_t used = 0;  ///< Set on the deepest node that a use reached; a parent inherits it on eviction.
+
+    pages::CheckpointRef checkpoint;
+    Rank rank = Rank::interval;
+    uint64_t checkpoint_used = 0;
+    bool is_saved = false;
+
+    std::string tenant;  ///< Of a root.
+
+    [[nodiscard]] size_t end() const { return begin + tokens.size(); }
+    [[nodiscard]] bool is_root() const { return parent == nullptr; }
+    [[nodiscard]] bool needs_saving() const { return checkpoint && rank >= Rank::reused && !is_saved; }
+
+    [[nodiscard]] Node* child(Token token) const {
+        const auto found = children.find(token);
+        return found == children.end() ? nullptr : found->second.get();
+    }
+
+    /// The nodes from here up that have checkpoints, first to last, for as long as `goes_on(node)`.
+    template <class Predicate>
+    std::vector<Node*> checkpoints_above(const Predicate& goes_on) {
+        std::vector<Node*> found;
+        for (Node* node = this; !node->is_root() && goes_on(*node); node = node->parent) {
+            if (node->checkpoint) found.push_back(node);
+        }
+        std::ranges::reverse(found);
+        return found;
+    }
+
+    static Node& least_useful_of(std::span<Node* const> path) {
+        std::vector<Mark> marks;
+        marks.reserve(path.size());
+        for (const Node* node : path) marks.push_back({.position = node->end(), .rank = node->rank});
+        return *path[least_useful(marks)];
+    }
+
+    /// The state up to here, with this node's checkpoint, which then counts as saved.
+    Snapshot hand_out() {
+        is_saved = true;
+        Snapshot made{.tokens = Tokens(end()),
+                      .pages = std::vector<Page>(divide_up(end(), kPageTokens)),
+                      .checkpoints = {{checkpoint, rank}}};
+        const Node* node = this;
+        for (; !node->is_root(); node = node->parent) {
+            std::ranges::copy(node->tokens, &made.tokens[node->begin]);
+            if (Page& slot = made.pages[node->begin / kPageTokens]; !slot) slot = node->page;
+        }
+        made.tenant = node->tenant;
+        return made;
+    }
+};
+
+namespace {
+
+/// About what a node takes, with its tokens and its entries in the maps.
+constexpr size_t kNodeBytes = 640;
+
+}  // namespace
+
+PrefixTree::PrefixTree(pages::Shape shape, Limits limits) : shape_(std::move(shape)), limits_(limits) {}
+
+PrefixTree::~PrefixTree() = default;
+
+Match PrefixTree::find(const std::string& tenant, TokenSpan prompt, size_t limit) {
+    Match match;
+    const auto root = roots_.find(tenant);
+    if (root == roots_.end()) return match;
+    Node* node = root->second.get();
+    Node* resume = nullptr;
+    while (match.held == node->end() && match.held < prompt.size()) {
+        Node* next = node->child(prompt[match.held]);
+        if (next == nullptr) {
+            if (!node->children.empty()) match.other = node->children.begin()->first;
+            break;
+        }
+        node = next;
+        const size_t common = common_prefix(node->tokens, prompt.subspan(match.held));
+        match.held += common;
+        match.prefix.pages.resize(node->begin / kPageTokens);
+        match.prefix.pages.push_back(node->page);
+        if (node->checkpoint && node->end() <= std::min(match.held, limit)) resume = node;
+        if (match.held < std::min(node->end(), prompt.size())) match.other = node->tokens[common];
+    }
+    if (!shape_.needs_checkpoints()) match.prefix.length = std::min(match.held, limit);
+    if (resume != nullptr) {
+        match.prefix.length = resume->end();
+        match.prefix.checkpoint = resume->checkpoint;
+        match.rank = std::exchange(resume->rank, std::max(resume->rank, Rank::reused));
+        resume->checkpoint_used = ++clock_;
+    }
+    touch(*node);
+    return match;
+}
+
+void PrefixTree::insert(const Snapshot& snapshot, size_t superseded, bool is_saved) {
+    if (snapshot.tokens.empty()) return;
+    Node& leaf = extend(snapshot);
+    touch(leaf);
+    for (const auto& [id, end] : snapshot.documents) {
+        Node& node = ending_at(leaf, end);
+        unlist(node);
+        node.documents.insert(id);
+        list(node);
+    }
+    if (snapshot.checkpoints.empty()) return;
+
+    for (Node* node : leaf.checkpoints_above([](const Node&) { return true; })) {
+        if (node->rank == Rank::newest && node->end() < superseded) node->rank = Rank::boundary;
+    }
+    for (const auto& [checkpoint, rank] : snapshot.checkpoints) {
+        Node& node = ending_at(leaf, checkpoint->position);
+        if (!node.checkpoint) set_checkpoint(node, checkpoint);
+        node.rank = std::max(node.rank, rank);
+        node.is_saved |= is_saved;
+        node.checkpoint_used = ++clock_;
+    }
+    enforce_limits(leaf);
+}
+
+/// Returns the node that ends with the snapshot's last token.
+PrefixTree::Node& PrefixTree::extend(const Snapshot& snapshot) {
+    std::unique_ptr<Node>& root = roots_[snapshot.tenant];
+    if (!root) root = std::make_unique<Node>(Node{.tenant = snapshot.tenant});
+    Node* node = root.get();
+    while (node->end() < snapshot.tokens.size()) {
+        const size_t at = node->end();
+        const TokenSpan rest = TokenSpan(snapshot.tokens).subspan(at);
+        if (Node* next = node->child(rest[0])) {
+            node = &split(*next, at + common_prefix(next->tokens, rest));
+            continue;
+        }
+        const TokenSpan tokens = rest.first(std::min(rest.size(), kPageTokens - at % kPageTokens));
+        unlist(*node);
+        node =
+            node->children.emplace(rest[0], std::make_unique<Node>(node, at, Tokens(std::from_range, tokens)))
+                .first->second.get();
+        list(*node);
+        bytes_ += kNodeBytes;
+        // The new page also holds the tokens before, so a shorter copy of them can go.
+        for (Node* same = node; !same->is_root() && same->begin / kPageTokens == at / kPageTokens;
+             same = same->parent) {
+            set_page(*same, snapshot.pages[at / kPageTokens]);
+        }
+    }
+    return *node;
+}
+
+/// Returns the part of `node` that ends at `end`. The rest stays in `node`.
+PrefixTree::Node& PrefixTree::split(Node& node, size_t end) {
+    if (end == node.end()) return node;
+    const auto cut = node.tokens.begin() + static_cast<ptrdiff_t>(end - node.begin);
+    std::unique_ptr<Node>& slot = node.parent->children.at(node.tokens[0]);
+    auto lower = std::exchange(
+        slot, std::make_unique<Node>(node.parent, node.begin, Tokens(node.tokens.begin(), cut)));
+    bytes_ += kNodeBytes;
+    set_page(*slot, node.page);
+    node.tokens.erase(node.tokens.begin(), cut);
+    node.begin = end;
+    node.parent = slot.get();
+    slot->children.emplace(node.tokens[0], std::move(lower));
+    return *slot;
+}
+
+PrefixTree::Node& PrefixTree::ending_at(Node& leaf, size_t position) {
+    assert(position > 0 && position <= leaf.end());
+    Node* node = &leaf;
+    while (node->begin >= position) node = node->parent;
+    return split(*node, position);
+}
+
+void PrefixTree::enforce_limits(Node& leaf) {
+    std::vector<Node*> path = leaf.checkpoints_above([](const Node&) { return true; });
+    while (path.size() > limits_.checkpoints_on_path) {
+        Node& victim = Node::least_useful_of(path);
+        set_checkpoint(victim, nullptr);
+        std::erase(path, &victim);
+    }
+    std::vector<Node*> pins;
+    std::ranges::copy_if(with_checkpoints_, std::back_inserter(pins),
+                         [](const Node* node) { return node->rank == Rank::pin; });
+    if (pins.size() <= limits_.pins) return;
+    std::ranges::sort(pins, std::greater(), &Node::checkpoint_used);
+    for (Node* stale : std::span(pins).subspan(limits_.pins)) set_checkpoint(*stale, nullptr);
+}
+
+void PrefixTree::forget_document(const std::string& tenant, const std::string& id) {
+    const auto root = roots_.find(tenant);
+    if (root == roots_.end()) return;
+    for (std::vector<Node*> open{root->second.get()}; !open.empty();) {
+        Node& node = *open.back();
+        open.pop_back();
+        for (const auto& [token, child] : node.children) open.push_back(child.get());
+        unlist(node);
+        node.documents.erase(id);
+        list(node);
+    }
+}
+
+std::vector<Snapshot> PrefixTree::trim(uint64_t budget, std::span<const Page> in_use) {
+    std::vector<Snapshot> unsaved;
+    if (bytes_ <= budget) return unsaved;
+    // For the while, pages in use weigh nothing, and a reference of our own keeps their entries.
+    std::vector<std::pair<Page, size_t>> excused;
+    for (const Page& page : in_use) {
+        const auto found = pages_.find(page.get());
+        if (found == pages_.end()) continue;
+        ++found->second.references;
+        bytes_ -= excused.emplace_back(page, std::exchange(found->second.bytes, 0)).second;
+    }
+    while (bytes_ > budget) evict_from(*std::get<Node*>(*leaves_.begin()), unsaved);
+    for (const auto& [page, bytes] : excused) {
+        pages_.at(page.get()).bytes += bytes;
+        bytes_ += bytes;
+        drop(page);
+    }
+    return unsaved;
+}
+
+void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
+    // A conversation's old checkpoints go before its end does, or the end would have none left.
+    if (!with_checkpoints_.empty()) {
+        const auto own = leaf.checkpoints_above([](const Node& node) { return node.children.size() <= 1; });
+        if (own.size() > 1 && Node::least_useful_of(own).rank < Rank::reused) {
+            set_checkpoint(Node::least_useful_of(own), nullptr);
+            return;
+        }
+    }
+    if (leaf.needs_saving()) unsaved.push_back(leaf.hand_out());
+    set_checkpoint(leaf, nullptr);
+    set_page(leaf, nullptr);
+    unlist(leaf);
+    bytes_ -= kNodeBytes;
+    Node& parent = *leaf.parent;
+    parent.used = std::max(parent.used, leaf.used);
+    parent.documents.merge(leaf.documents);
+    parent.children.erase(parent.children.find(leaf.tokens[0]));
+    list(parent);
+    if (parent.is_root() && parent.children.empty()) roots_.erase(roots_.find(parent.tenant));
+}
+
+std::vector<Snapshot> PrefixTree::take_unsaved() {
+    std::vector<Node*> nodes;
+    std::ranges::copy_if(with_checkpoints_, std::back_inserter(nodes), &Node::needs_saving);
+    std::ranges::sort(nodes, {}, &Node::checkpoint_used);  // So that the disk learns which is the newest.
+    std::vector<Snapshot> unsaved;
+    unsaved.reserve(nodes.size());
+    for (Node* node : nodes) unsaved.push_back(node->hand_out());
+    return unsaved;
+}
+
+void PrefixTree::set_page(Node& node, const Page& page) {
+    hold(page, shape_.full.page_bytes());
+    drop(std::exchange(node.page, page));
+}
+
+void PrefixTree::set_checkpoint(Node& node, pages::CheckpointRef checkpoint) {
+    if (node.checkpoint) {
+        for (const Page& page : node.checkpoint->window) drop(page);
+        bytes_ -= node.checkpoint->opaque.size();
+        with_checkpoints_.erase(&node);
+    }
+    node.checkpoint = std::move(checkpoint);
+    node.rank = Rank::interval;
+    node.is_saved = false;
+    if (node.checkpoint) {
+        for (const Page& page : node.checkpoint->window) hold(page, shape_.window.page_bytes());
+        bytes_ += node.checkpoint->opaque.size();
+        with_checkpoints_.insert(&node);
+    }
+}
+
+void PrefixTree::hold(const Page& page, size_t bytes) {
+    if (page && pages_.try_emplace(page.get(), 0, bytes).first->second.references++ == 0) bytes_ += bytes;
+}
+
+void PrefixTree::drop(const Page& page) {
+    if (!page) return;
+    const auto found = pages_.find(page.get());
+    if (--found->second.references > 0) return;
+    bytes_ -= found->second.bytes;
+    pages_.erase(found);
+}
+
+// A node is unlisted while anything that orders it changes.
+void PrefixTree::list(Node& node) {
+    if (!node.is_root() && node.children.empty()) leaves_.emplace(!node.documents.empty(), node.used, &node);
+}
+
+void PrefixTree::unlist(Node& node) {
+    leaves_.erase({!node.documents.empty(), node.used, &node});
+}
+
+void PrefixTree::touch(Node& node) {
+    unlist(node);
+    node.used = ++clock_;
+    list(node);
+}
+
+}  // namespace reprise::cache

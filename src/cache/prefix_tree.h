@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "cache/checkpoint_plan.h"
+#include "pages/snapshot.h"
+
+namespace reprise::cache {
+
+struct Match {
+    /// The longest prefix that can be resumed from. Its pages reach to `held`, which may be further.
+    pages::Prefix prefix;
+    Rank rank = Rank::interval;  ///< Of the prefix's checkpoint, before this use.
+
+    size_t held = 0;             ///< Leading tokens in common with the nearest sequence.
+    std::optional<Token> other;  ///< How that sequence goes on, if it does and so does the prompt.
+};
+
+/// The RAM tier: every tenant's sequences as a radix tree over tokens, which holds their pages by reference.
+///
+/// Evicting only drops references, so it can never take memory from under a running sequence.
+/// One thread at a time may call.
+class PrefixTree {
+public:
+    struct Limits {
+        size_t checkpoints_on_path = 32;
+        size_t pins = std::numeric_limits<size_t>::max();
+    };
+
+    PrefixTree(pages::Shape shape, Limits limits);
+    PrefixTree(const PrefixTree&) = delete;
+    PrefixTree& operator=(const PrefixTree&) = delete;
+    ~PrefixTree();
+
+    /// The match resumes at `limit` tokens or fewer. What it reaches counts as used.
+    Match find(const std::string& tenant, TokenSpan prompt, size_t limit);
+
+    /// Adds what is new in `snapshot`. Checkpoints before token `superseded` on its path are no longer a
+    /// conversation's newest. `is_saved` says that its checkpoints are on disk, or on their way.
+    void insert(const pages::Snapshot& snapshot, size_t superseded = 0, bool is_saved = false);
+
+    void forget_document(const std::string& tenant, const std::string& id);
+
+    /// Evicts until at most `budget` bytes are held beyond the pages `in_use`: least recently used first,
+    /// from the leaves, and documents last. Returns the evicted checkpoints that should go to disk.
+    std::vector<pages::Snapshot> trim(uint64_t budget, std::span<const pages::Page> in_use = {});
+
+    /// The checkpoints that should go to disk, and have not been handed out before.
+    std::vector<pages::Snapshot> take_unsaved();
+
+    /// Pages, checkpoints and nodes.
+    [[nodiscard]] uint64_t bytes() const { return bytes_; }
+
+private:
+    struct Node;
+    struct PageUse {
+        size_t references = 0;
+        size_t bytes = 0;
+    };
+
+    Node& extend(const pages::Snapshot& snapshot);
+    Node& split(Node& node, size_t end);
+    Node& ending_at(Node& leaf, size_t position);
+    void set_page(Node& node, const pages::Page& page);
+    void set_checkpoint(Node& node, pages::CheckpointRef checkpoint);
+    void enforce_limits(Node& leaf);
+    void evict_from(Node& leaf, std::vector<pages::Snapshot>& unsaved);
+    void hold(const pages::Page& page, size_t bytes);
+    void drop(const pages::Page& page);
+    void list(Node& node);
+    void unlist(Node& node);
+    void touch(Node& node);
+
+    pages::Shape shape_;
+    Limits limits_;
+    std::map<std::string, std::unique_ptr<Node>> roots_;
+    std::set<std::tuple<bool, uint64_t, Node*>> leaves_;  ///< In the order of eviction.
+    std::set<Node*> with_checkpoints_;
+    std::unordered_map<const std::byte*, PageUse> pages_;
+    uint64_t bytes_ = 0;
+    uint64_t clock_ = 0;
+};
+
+}  // namespace reprise::cache
