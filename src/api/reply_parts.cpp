@@ -29,18 +29,6 @@ std::string_view build_name() {
     return "reprise " REPRISE_VERSION;
 }
 
-std::string_view name(scheduler::Source source) {
-    switch (source) {
-        case scheduler::Source::ram:
-            return "ram";
-        case scheduler::Source::disk:
-            return "disk";
-        case scheduler::Source::none:
-            break;
-    }
-    return "none";
-}
-
 Json timings_json(const scheduler::Summary& summary) {
     const auto computed = static_cast<double>(summary.computed_tokens);
     const auto generated = static_cast<double>(summary.generated_tokens);

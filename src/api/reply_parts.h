@@ -13,9 +13,6 @@ namespace reprise::api {
 /// "reprise" and its version.
 std::string_view build_name();
 
-/// "none", "ram" or "disk".
-std::string_view name(scheduler::Source source);
-
 Json timings_json(const scheduler::Summary& summary);
 
 /// Each piece's token, logprob and likeliest alternatives, with the digits to give the same float back.

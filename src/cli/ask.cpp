@@ -4,7 +4,6 @@
 
 #include "api/answer.h"
 #include "api/openai_dialect.h"
-#include "api/reply_parts.h"
 #include "chat/prompt.h"
 #include "cli/commands.h"
 #include "cli/loaded_model.h"
@@ -75,8 +74,7 @@ scheduler::Summary print_answer(const Options& options, const LoadedModel& loade
 }
 
 std::string report(const scheduler::Summary& summary) {
-    const std::string from =
-        summary.cached_tokens > 0 ? std::format(" from {}", api::name(summary.source)) : "";
+    const std::string from = summary.cached_tokens > 0 ? std::format(" from {}", name(summary.source)) : "";
     return std::format(
         "Reused {} of {} tokens{} and read {} in {:.2f} s.{}\n", summary.cached_tokens,
         summary.cached_tokens + summary.computed_tokens, from, summary.computed_tokens,

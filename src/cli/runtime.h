@@ -7,6 +7,8 @@
 #include <optional>
 
 #include "engine/model.h"
+#include "engine/options.h"
+#include "scheduler/options.h"
 #include "scheduler/service.h"
 
 namespace reprise::cli {
@@ -17,6 +19,10 @@ struct RuntimeOptions {
     size_t batch = 2048;       ///< -b and -ub. The lesser limits the tokens computed together.
     size_t micro_batch = 512;  ///< See `batch`.
     size_t slots = 4;          ///< -np.
+
+    /// What make_engine takes, but for the sizes above.
+    engine::Options engine;
+    scheduler::CheckpointOptions checkpoints;
 
     /// --store. Cached state goes in its `cache` folder.
     std::filesystem::path store;

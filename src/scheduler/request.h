@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
+#include "cache/reason.h"
 #include "core/error.h"
 #include "core/token.h"
 #include "engine/sampling.h"
@@ -33,7 +35,12 @@ struct Request {
     /// If false, the cache is neither read nor written.
     bool use_cache = true;
 
-    /// Stored documents, and how far into the prompt each reaches. That state is evicted last.
+    /// Where the messages of a conversation start, rising; the last is the answer's. Later turns tend to
+    /// part there, so models that need checkpoints get them.
+    std::vector<size_t> message_starts;
+
+    /// Texts that will be asked about again, and how far into the prompt each reaches. The state of a stored
+    /// document, which has an id, is evicted last.
     struct Document {
         std::string id;
         size_t end = 0;
@@ -68,6 +75,11 @@ enum class Stop : uint8_t { end_token, stop_string, token_limit, context_full };
 /// The slowest tier that reused state came from.
 enum class Source : uint8_t { none, ram, disk };
 
+constexpr std::string_view name(Source source) {
+    if (source == Source::none) return "none";
+    return source == Source::ram ? "ram" : "disk";
+}
+
 struct Summary {
     Stop stop = Stop::token_limit;
     std::string stop_string;
@@ -75,6 +87,11 @@ struct Summary {
     size_t computed_tokens = 0;  ///< The rest of the prompt.
     size_t generated_tokens = 0;
     Source source = Source::none;
+    cache::Reason reason = cache::Reason::cache_off;
+    size_t matched_tokens = 0;  ///< In common with the nearest known prompt.
+    bool forks = false;         ///< Whether both go on from there, differently.
+    bool resumed_from_pin = false;
+    std::optional<size_t> pin_at;  ///< Where it made a pin.
     double restore_ms = 0;
     double prompt_ms = 0;    ///< From leaving the queue to the prompt's end, restoring included.
     double generate_ms = 0;  ///< From there to the last token.

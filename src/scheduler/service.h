@@ -9,9 +9,13 @@
 namespace reprise::scheduler {
 
 struct Properties {
+    std::string engine;
     size_t context = 0;  ///< Tokens of one request, and of all running requests together.
     size_t slots = 0;    ///< Requests that may run at once.
     bool exact = false;  ///< Whether logits are the same bits however they are batched or cached.
+
+    /// The tokens between interval checkpoints; zero if there are none, and 1 if none are needed.
+    size_t checkpoint_step = 1;
 };
 
 /// What the layers above ask of the scheduler. Any thread may call.

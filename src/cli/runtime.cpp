@@ -1,0 +1,80 @@
+#include "cli/runtime.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/machine.h"
+#include "engine/engines.h"
+#include "scheduler/scheduler.h"
+#include "store/archive.h"
+
+namespace reprise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+uint64_t to_bytes(int64_t mib) {
+    constexpr uint64_t kUnlimited = std::numeric_limits<int64_t>::max();
+    return mib < 0 ? kUnlimited : std::min(static_cast<uint64_t>(mib), kUnlimited / kMiB) * kMiB;
+}
+
+uint64_t ram_budget(const RuntimeOptions& options) {
+    return options.cache_ram_mib ? to_bytes(*options.cache_ram_mib)
+                                 : std::min(8192 * kMiB, memory_bytes() / 4);
+}
+
+uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
+    if (options.cache_disk_mib) return to_bytes(*options.cache_disk_mib);
+    // What the cache holds already counts as free, or its budget would shrink as it fills.
+    uint64_t held = 0;
+    store::Folder(folder).attempt([&](store::Index& index) { held = index.charged_bytes(); });
+    std::error_code error;
+    const fs::space_info space = fs::space(folder, error);
+    return std::min(20480 * kMiB, ((error ? 0 : space.available) + held) / 4);
+}
+
+std::unique_ptr<store::Archive> open_archive(const engine::Model& model, engine::Engine& engine,
+                                             const RuntimeOptions& options) {
+    if (options.checkpoints.most_pins == 0) return nullptr;
+    const fs::path folder = options.store / "cache";
+    const store::DiskLimits limits{.bytes = disk_budget(options, folder),
+                                   .checkpoints_on_path = options.checkpoints.most_on_path,
+                                   .pins = options.checkpoints.most_pins};
+    if (limits.bytes == 0) return nullptr;
+    return std::make_unique<store::Archive>(folder, limits, model.files(), engine.traits().identity,
+                                            engine.memory());
+}
+
+engine::Options engine_options(const RuntimeOptions& options) {
+    engine::Options made = options.engine;
+    made.context = options.context;
+    made.threads = options.threads;
+    made.batch = std::min(options.batch, options.micro_batch);
+    made.slots = options.slots;
+    return made;
+}
+
+}  // namespace
+
+struct Runtime::Parts {
+    Parts(const engine::Model& model, const RuntimeOptions& options)
+        : engine(engine::make_engine(model, engine_options(options))),
+          archive(open_archive(model, *engine, options)),
+          scheduler(*engine, archive.get(),
+                    {.ram_bytes = ram_budget(options), .checkpoints = options.checkpoints}) {}
+
+    std::unique_ptr<engine::Engine> engine;
+    std::unique_ptr<store::Archive> archive;
+    scheduler::Scheduler scheduler;
+};
+
+Runtime::Runtime(const engine::Model& model, const RuntimeOptions& options)
+    : parts_(std::make_unique<Parts>(model, options)) {}
+
+Runtime::~Runtime() = default;
+
+scheduler::Service& Runtime::scheduler() const {
+    return parts_->scheduler;
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "engine/engine.h"
+#include "scheduler/request.h"
+#include "scheduler/text_stream.h"
+
+namespace reprise::scheduler {
+
+/// Turns one request's logits into pieces of its answer, and decides when that ends.
+class Generation {
+public:
+    Generation(const Request& request, const engine::Engine& engine);
+
+    /// The most tokens that it will generate.
+    [[nodiscard]] size_t limit() const { return limit_; }
+
+    /// Chooses the next token. Only while stop() is empty.
+    Piece next(std::span<const float> logits);
+
+    [[nodiscard]] size_t count() const { return count_; }
+    [[nodiscard]] std::optional<Stop> stop() const { return stop_; }
+    [[nodiscard]] std::string stop_string() const { return text_.stop().value_or(""); }
+
+private:
+    const engine::Engine& engine_;
+    std::unique_ptr<engine::Sampler> sampler_;
+    TextStream text_;
+    std::optional<size_t> top_logprobs_;
+    size_t limit_;
+    Stop at_limit_;
+    size_t count_ = 0;
+    std::optional<Stop> stop_;
+};
+
+}  // namespace reprise::scheduler

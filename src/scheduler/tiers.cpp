@@ -1,0 +1,101 @@
+#include "scheduler/tiers.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/machine.h"
+#include "store/archive.h"
+
+namespace reprise::scheduler {
+namespace {
+
+/// Enough for the last 400,000 tokens or so.
+constexpr uint64_t kSeenBytes = 4 * kMiB;
+
+/// Takes note of a known prompt that shares `matched` tokens with `prompt`, and then has `other`.
+void note(TokenSpan prompt, size_t matched, std::optional<Token> other, Resumption& resumption) {
+    cache::Findings& findings = resumption.findings;
+    if (std::pair(matched, other.has_value()) <= std::pair(findings.matched, findings.forks)) return;
+    findings.matched = matched;
+    findings.forks = other.has_value();
+    resumption.nearest.assign_range(prompt.first(matched));
+    if (other) resumption.nearest.push_back(*other);
+}
+
+void resume_from(pages::Prefix prefix, pages::Rank rank, Source source, Resumption& resumption) {
+    resumption.findings.cached = prefix.length;
+    resumption.source = prefix.length > 0 ? source : Source::none;
+    resumption.prefix = std::move(prefix);
+    resumption.rank = rank;
+}
+
+}  // namespace
+
+Tiers::Tiers(const pages::Shape& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
+             store::Archive* archive)
+    : ram_bytes_(ram_bytes), archive_(archive), held_(shape, limits), seen_({}, {}) {}
+
+Tiers::~Tiers() {
+    if (archive_ == nullptr) return;
+    // One at a time, so that the queue drops none; and before the tree lets go of what the queue points to.
+    for (const pages::Snapshot& snapshot : held_.take_unsaved()) {
+        archive_->save(snapshot, snapshot.tokens.size());
+        archive_->flush();
+    }
+    archive_->flush();
+}
+
+void Tiers::search(const std::string& tenant, const Tokens& prompt, std::function<void(Resumption)> done) {
+    const size_t limit = prompt.size() - 1;
+    const cache::Match seen = seen_.find(tenant, prompt, limit);
+    const cache::Match held = held_.find(tenant, prompt, limit);
+    Resumption resumption{.findings = {.length = prompt.size(), .held = held.held}};
+    note(prompt, seen.held, seen.other, resumption);
+    note(prompt, held.held, held.other, resumption);
+    resume_from(held.prefix, held.rank, Source::ram, resumption);
+    if (archive_ == nullptr || held.prefix.length == limit) {
+        done(std::move(resumption));
+        return;
+    }
+    archive_->search(
+        {.tenant = tenant, .tokens = prompt, .limit = limit, .start = held.prefix, .held = held.held},
+        [prompt, resumption = std::move(resumption), done = std::move(done)](store::Found found) mutable {
+            note(prompt, found.matched, found.other, resumption);
+            resumption.findings.held = std::max(resumption.findings.held, found.held);
+            resumption.findings.met_damage = found.met_damage;
+            if (found.prefix) resume_from(std::move(*found.prefix), found.rank, Source::disk, resumption);
+            done(std::move(resumption));
+        });
+}
+
+void Tiers::keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved) {
+    held_.insert(snapshot, superseded, is_saved);
+    seen_.insert({.tenant = snapshot.tenant,
+                  .tokens = snapshot.tokens,
+                  .pages = std::vector<pages::Page>(snapshot.pages.size())});
+    seen_.trim(kSeenBytes);
+}
+
+void Tiers::save(const pages::Snapshot& snapshot, size_t fresh) {
+    if (archive_ != nullptr) archive_->save(snapshot, fresh);
+}
+
+void Tiers::trim(std::span<const pages::Page> in_use) {
+    save_all(held_.trim(ram_bytes_, in_use));
+}
+
+void Tiers::save_checkpoints() {
+    if (archive_ != nullptr) save_all(held_.take_unsaved());
+}
+
+// Only the last page of such a snapshot can be new to the disk.
+void Tiers::save_all(const std::vector<pages::Snapshot>& snapshots) {
+    for (const pages::Snapshot& snapshot : snapshots) save(snapshot, snapshot.tokens.size() - 1);
+}
+
+void Tiers::forget_document(const std::string& tenant, const std::string& id) {
+    held_.forget_document(tenant, id);
+    if (archive_ != nullptr) archive_->forget_document(tenant, id);
+}
+
+}  // namespace reprise::scheduler

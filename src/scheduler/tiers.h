@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cache/prefix_tree.h"
+#include "cache/reason.h"
+#include "scheduler/request.h"
+
+namespace reprise::store {
+class Archive;
+}
+
+namespace reprise::scheduler {
+
+/// Where a prompt can start, and what else the search learnt.
+struct Resumption {
+    pages::Prefix prefix;
+    pages::Rank rank = pages::Rank::interval;  ///< Of its checkpoint.
+    Source source = Source::none;
+    cache::Findings findings;
+
+    /// The nearest known prompt, up to and with the first token in which it differs.
+    Tokens nearest;
+};
+
+/// RAM and disk as one cache. Only the scheduler's thread may call.
+class Tiers {
+public:
+    /// `archive` may be null, and else must outlive this.
+    Tiers(const pages::Shape& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
+          store::Archive* archive);
+    Tiers(const Tiers&) = delete;
+    Tiers& operator=(const Tiers&) = delete;
+
+    /// Writes out what should be on disk.
+    ~Tiers();
+
+    [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_disk(); }
+    [[nodiscard]] bool has_disk() const { return archive_ != nullptr; }
+    [[nodiscard]] bool needs_trimming() const { return held_.bytes() > ram_bytes_; }
+
+    /// Finds the longest prefix short of the whole prompt. Calls `done` at once, or later on another thread.
+    void search(const std::string& tenant, const Tokens& prompt, std::function<void(Resumption)> done);
+
+    /// Puts a snapshot in RAM. See PrefixTree::insert.
+    void keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved);
+
+    /// Queues a snapshot for the disk. Its tokens before `fresh` were queued or found there before.
+    void save(const pages::Snapshot& snapshot, size_t fresh);
+
+    /// Brings RAM within its budget, which the pages `in_use` by running sequences do not count against.
+    void trim(std::span<const pages::Page> in_use);
+
+    /// Queues the checkpoints that were put off until the server is idle.
+    void save_checkpoints();
+
+    void forget_document(const std::string& tenant, const std::string& id);
+
+private:
+    void save_all(const std::vector<pages::Snapshot>& snapshots);
+
+    uint64_t ram_bytes_;
+    store::Archive* archive_;
+    cache::PrefixTree held_;
+    cache::PrefixTree seen_;  ///< Tokens alone, which outlast their state, to find forks and explain misses.
+};
+
+}  // namespace reprise::scheduler
