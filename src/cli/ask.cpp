@@ -19,6 +19,9 @@ namespace {
 /// Shells report a command that a signal ended as this plus the signal's number.
 constexpr int kSignalStatus = 128;
 
+/// Without this, a small model may take "What is this about?" for a question about nothing.
+constexpr const char* kLeadIn = "Based on the text above: ";
+
 /// Streams text to stdout, and ends its last line however the answer ends.
 class Output {
 public:
@@ -43,8 +46,8 @@ private:
 
 /// The text goes where a stored document would, before the question, so that all questions share its state.
 scheduler::Request make_request(const Options& options, const LoadedModel& loaded, const std::string& text) {
-    const chat::Rendering rendering = chat::render_chat(
-        loaded.chat_template, {{.role = chat::Role::user, .content = options.question}}, {&text, 1});
+    const chat::Message question{.role = chat::Role::user, .content = kLeadIn + options.question};
+    const chat::Rendering rendering = chat::render_chat(loaded.chat_template, {question}, {&text, 1});
     return {.prompt = chat::tokenize(loaded.model.vocabulary(), rendering).tokens,
             .max_tokens = options.defaults.max_tokens,
             .sampling = options.defaults.sampling};

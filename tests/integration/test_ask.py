@@ -70,7 +70,7 @@ def test_a_file_and_a_document_share_their_state(notes, ask, serve):
     server = serve()
     assert server.get("/v1/documents")["data"] == []
     assert computed(server.put("doc", TEXT)) <= 1
-    reply = server.chat([user("ban?")], document="doc")
+    reply = server.chat([user("Based on the text above: ban?")], document="doc")
     assert (computed(reply), answer(reply)) == (1, answer(asked))
 
 
