@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <format>
-#include <map>
 #include <optional>
+#include <ranges>
+#include <utility>
 
 #include "core/error.h"
 #include "core/log.h"
@@ -49,13 +50,14 @@ public:
     void close(size_t slot) override { context_.remove(slot); }
 
     std::vector<Outcome> decode(std::span<const Run> runs) override {
-        // With recurrent layers, the library keeps only runs of one length together.
-        std::map<size_t, std::vector<size_t>> groups;
-        for (size_t i = 0; i < runs.size(); ++i)
-            groups[is_recurrent_ ? runs[i].tokens.size() : 0].push_back(i);
+        std::vector<size_t> order(std::from_range, std::views::iota(size_t{0}, runs.size()));
+        std::ranges::sort(order, {},
+                          [&](size_t i) { return std::pair(runs[i].tokens.size(), runs[i].slot); });
+        const auto together = [&](size_t a, size_t b) { return stay_together(runs[a], runs[b]); };
         std::vector<Outcome> outcomes(runs.size());
         try {
-            for (const auto& [length, members] : groups) decode_together(runs, members, outcomes);
+            for (const auto members : order | std::views::chunk_by(together))
+                decode_together(runs, members, outcomes);
             if (is_recurrent_ && !std::ranges::all_of(outcomes, &Outcome::is_sound))
                 throw Error(Fault::internal, kNotFinite);
         } catch (...) {
@@ -125,6 +127,13 @@ private:
                 "the library computes this model's {}, so answers from the cache may differ in rounding",
                 executor_->inexact_operations());
         }
+    }
+
+    /// Whether the library puts `next` in the same micro-batch as `run`. The executor is told the rows of
+    /// only one. Recurrent layers take runs of one length, and if there are no others, of adjacent sequences.
+    [[nodiscard]] bool stay_together(const Run& run, const Run& next) const {
+        if (is_recurrent_ && run.tokens.size() != next.tokens.size()) return false;
+        return !llama_model_is_recurrent(model_.handle()) || next.slot == run.slot + 1;
     }
 
     void decode_together(std::span<const Run> runs, std::span<const size_t> members,
