@@ -55,6 +55,7 @@ chat::Prompt shared_prefix(const Backend& backend, const Attachments& document, 
     const size_t context = backend.scheduler.properties().context;
     if (prompt.tokens.size() >= context) throw ContextOverflow(prompt.tokens.size(), context);
     prompt.tokens.resize(prompt.document_ends.front());
+    prompt.message_starts.clear();
     return prompt;
 }
 
@@ -83,8 +84,8 @@ HttpResponse put_document(const Backend& backend, const HttpRequest& request) {
     reply["tokens"] = reading.prompt.size();
     if (upload.read_in && !reading.prompt.empty()) {
         const Answer answer =
-            await_answer(backend.scheduler.submit(std::move(reading)), {.still_wanted = request.connected});
-        reply["timings"] = timings_json(answer.summary);
+            await_answer(backend.scheduler.submit(reading), {.still_wanted = request.connected});
+        reply["timings"] = timings_json(answer.summary, reading.prompt, backend.model.vocabulary());
     }
     return {.json = to_text(reply)};
 }

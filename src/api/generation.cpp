@@ -89,6 +89,7 @@ Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt, const Attachments& attachments) {
     request.prompt = std::move(prompt.tokens);
+    request.message_starts = std::move(prompt.message_starts);
     for (size_t i = 0; i < attachments.ids.size(); ++i) {
         request.documents.push_back({.id = attachments.ids[i], .end = prompt.document_ends[i]});
     }

@@ -68,7 +68,7 @@ private:
                 {"stopping_word", summary.stop_string},
                 // The last token is never read back in.
                 {"tokens_cached", answer.prompt_tokens() + std::max(summary.generated_tokens, 1UZ) - 1},
-                {"timings", timings_json(summary)}};
+                {"timings", timings_json(summary, request_.prompt, backend_.model.vocabulary())}};
     }
 
     void add_logprobs(Json& reply, std::span<const scheduler::Piece> pieces) const {

@@ -20,12 +20,13 @@ const char* finish_reason(scheduler::Stop stop) {
     return stop == scheduler::Stop::end_token || stop == scheduler::Stop::stop_string ? "stop" : "length";
 }
 
-Json usage_json(const Answer& answer) {
+Json usage_json(const Answer& answer, const Json& timings) {
     const scheduler::Summary& summary = answer.summary;
     return {{"completion_tokens", summary.generated_tokens},
             {"prompt_tokens", answer.prompt_tokens()},
             {"total_tokens", answer.prompt_tokens() + summary.generated_tokens},
-            {"prompt_tokens_details", {{"cached_tokens", summary.cached_tokens}}}};
+            {"prompt_tokens_details", {{"cached_tokens", summary.cached_tokens}}},
+            {"prefix_cache", timings.at("cache")}};
 }
 
 Json delta_choice(Json delta) {
@@ -43,8 +44,9 @@ std::string OpenAiDialect::reply(const Answer& answer) {
                    {"message", {{"role", "assistant"}, {"content", answer.text}}}};
     add_logprobs(choice, answer.pieces);
     Json whole = envelope("chat.completion", Json::array({std::move(choice)}));
-    whole["usage"] = usage_json(answer);
-    whole["timings"] = timings_json(answer.summary);
+    const Json timings = timings_json(answer.summary, options_.prompt, vocabulary_);
+    whole["usage"] = usage_json(answer, timings);
+    whole["timings"] = timings;
     return to_text(whole);
 }
 
@@ -64,13 +66,14 @@ std::string OpenAiDialect::closing_events(const Answer& answer) {
     choice["finish_reason"] = finish_reason(answer.summary.stop);
     Json last = chunk(std::move(choice));
 
+    const Json timings = timings_json(answer.summary, options_.prompt, vocabulary_);
     std::string events;
     if (options_.include_usage) {
         events = event(to_text(last));
         last = envelope(kChunk, Json::array());
-        last["usage"] = usage_json(answer);
+        last["usage"] = usage_json(answer, timings);
     }
-    last["timings"] = timings_json(answer.summary);
+    last["timings"] = timings;
     return events + event(to_text(last)) + event("[DONE]");
 }
 

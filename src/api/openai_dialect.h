@@ -15,6 +15,7 @@ class OpenAiDialect : public Dialect {
 public:
     struct Options {
         std::string model_name;
+        Tokens prompt;
         bool logprobs = false;
         bool include_usage = false;  ///< In a stream. A whole reply always has it.
     };

@@ -72,12 +72,13 @@ HttpResponse post_chat_completion(const Backend& backend, const HttpRequest& req
     set_prompt(wanted, chat::tokenize(vocabulary, read_conversation(body, backend, attachments)),
                attachments);
 
-    const OpenAiDialect::Options options{
+    OpenAiDialect::Options options{
         .model_name = backend.model_name,
+        .prompt = wanted.prompt,
         .logprobs = wanted.top_logprobs.has_value(),
         .include_usage = body["stream_options"]["include_usage"].boolean_or(false)};
     return generate(backend, request, std::move(wanted), body["stream"].boolean_or(false),
-                    std::make_unique<OpenAiDialect>(vocabulary, options));
+                    std::make_unique<OpenAiDialect>(vocabulary, std::move(options)));
 }
 
 HttpResponse post_apply_template(const Backend& backend, const HttpRequest& request) {

@@ -23,13 +23,37 @@ Json candidate_json(const scheduler::Candidate& candidate, const engine::Vocabul
             {"logprob", std::max(candidate.logprob, std::numeric_limits<float>::lowest())}};
 }
 
+/// A few words of `prompt`, from the character in which the token at `position` starts.
+std::string words_at(TokenSpan prompt, size_t position, const engine::Vocabulary& vocabulary) {
+    constexpr size_t kTokens = 12;
+    constexpr size_t kLongestCharacter = 4;  // In bytes, and so in tokens.
+    const TokenSpan before = prompt.first(position).last(std::min(position, kLongestCharacter));
+    const TokenSpan after = prompt.subspan(position).first(std::min(prompt.size() - position, kTokens));
+    std::string text = vocabulary.detokenize(before);
+    text.erase(0, text.size() - utf8::unfinished_tail(text));
+    text += vocabulary.detokenize(after);
+    text.resize(text.size() - utf8::unfinished_tail(text));
+    return utf8::repair(text);
+}
+
+Json cache_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary) {
+    const bool forks = summary.forks && summary.reason != cache::Reason::never_seen;
+    return {{"source", name(summary.source)},
+            {"reason", cache::name(summary.reason)},
+            {"matched", summary.matched_tokens},
+            {"fork_text", forks ? Json(words_at(prompt, summary.matched_tokens, vocabulary)) : Json()},
+            {"pinned", summary.resumed_from_pin},
+            {"pin_at", summary.pin_at ? Json(*summary.pin_at) : Json()},
+            {"restore_ms", summary.restore_ms}};
+}
+
 }  // namespace
 
 std::string_view build_name() {
     return "reprise " REPRISE_VERSION;
 }
 
-Json timings_json(const scheduler::Summary& summary) {
+Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary) {
     const auto computed = static_cast<double>(summary.computed_tokens);
     const auto generated = static_cast<double>(summary.generated_tokens);
     return {{"cache_n", summary.cached_tokens},
@@ -41,7 +65,7 @@ Json timings_json(const scheduler::Summary& summary) {
             {"predicted_ms", summary.generate_ms},
             {"predicted_per_token_ms", ratio(summary.generate_ms, generated)},
             {"predicted_per_second", ratio(1000 * generated, summary.generate_ms)},
-            {"cache", {{"source", name(summary.source)}, {"restore_ms", summary.restore_ms}}}};
+            {"cache", cache_json(summary, prompt, vocabulary)}};
 }
 
 Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary) {

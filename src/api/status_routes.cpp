@@ -35,7 +35,9 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
                 {"eos_token", spelling(backend.model.vocabulary().eos())},
                 {"build_info", build_name()},
                 {"is_sleeping", false},
+                {"engine", properties.engine},
                 {"exact", properties.exact},
+                {"checkpoint_step", properties.checkpoint_step},
             })};
 }
 

@@ -1,21 +1,72 @@
 #include "chat/prompt.h"
 
+#include <algorithm>
+#include <string_view>
+
 namespace reprise::chat {
+namespace {
+
+/// The bytes that are not white space. Tokenizers add and strip that, so only these line up with the text.
+size_t ink_of(std::string_view text) {
+    return static_cast<size_t>(
+        std::ranges::count_if(text, [](char byte) { return !kWhiteSpace.contains(byte); }));
+}
+
+/// Walks a text and its tokens side by side, and never back.
+class Alignment {
+public:
+    Alignment(const engine::Vocabulary& vocabulary, std::string_view text, TokenSpan tokens)
+        : vocabulary_(vocabulary), text_(text), tokens_(tokens) {
+        if (!tokens.empty() && tokens[0] == vocabulary.bos() && !text.starts_with(piece(0))) count_ = 1;
+    }
+
+    /// The fewest tokens that hold the text up to byte `end`.
+    size_t tokens_to(size_t end) {
+        text_ink_ += ink_of(text_.substr(bytes_, end - bytes_));
+        bytes_ = end;
+        while (token_ink_ < text_ink_ && count_ < tokens_.size()) token_ink_ += ink_of(piece(count_++));
+        return count_;
+    }
+
+private:
+    [[nodiscard]] std::string piece(size_t index) const {
+        return vocabulary_.piece(tokens_[index], /*special=*/true);
+    }
+
+    const engine::Vocabulary& vocabulary_;
+    std::string_view text_;
+    TokenSpan tokens_;
+    size_t bytes_ = 0;  ///< Walked so far.
+    size_t count_ = 0;  ///< Tokens walked so far.
+    size_t text_ink_ = 0;
+    size_t token_ink_ = 0;
+};
+
+/// No token merges across a control token, so a message starts after the last one in the gap before it.
+/// Without one, it starts where the gap does, which is as far from its text as can be.
+std::vector<size_t> message_starts(const engine::Vocabulary& vocabulary, const Rendering& rendering,
+                                   TokenSpan tokens) {
+    std::vector<size_t> starts;
+    Alignment alignment(vocabulary, rendering.text, tokens);
+    for (const engine::TextRange& gap : rendering.gaps) {
+        size_t start = alignment.tokens_to(gap.begin);
+        // A request cannot resume after its last token.
+        const size_t end = std::min(alignment.tokens_to(gap.end), tokens.size() - 1);
+        for (size_t at = start; at < end; ++at) {
+            if (vocabulary.is_control(tokens[at])) start = at + 1;
+        }
+        if (start < tokens.size() && (starts.empty() || start > starts.back())) starts.push_back(start);
+    }
+    return starts;
+}
+
+}  // namespace
 
 Prompt tokenize(const engine::Vocabulary& vocabulary, const Rendering& rendering) {
     Prompt prompt{.tokens = vocabulary.tokenize_prompt(rendering.text, rendering.literals)};
-    size_t count = 0;
-    size_t bytes = 0;
-    for (const size_t end : rendering.document_ends) {
-        for (; bytes < end && count < prompt.tokens.size(); ++count) {
-            const Token token = prompt.tokens[count];
-            const std::string piece = vocabulary.piece(token, /*special=*/true);
-            const bool was_added =
-                count == 0 && token == vocabulary.bos() && !rendering.text.starts_with(piece);
-            if (!was_added) bytes += piece.size();
-        }
-        prompt.document_ends.push_back(count);
-    }
+    Alignment alignment(vocabulary, rendering.text, prompt.tokens);
+    for (const size_t end : rendering.document_ends) prompt.document_ends.push_back(alignment.tokens_to(end));
+    if (!prompt.tokens.empty()) prompt.message_starts = message_starts(vocabulary, rendering, prompt.tokens);
     return prompt;
 }
 

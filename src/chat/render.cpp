@@ -16,7 +16,6 @@ constexpr char kPlaceholder = '\x1A';
 
 /// All of `content` but the white space at its ends.
 engine::TextRange core_of(std::string_view content) {
-    constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
     const size_t begin = content.find_first_not_of(kWhiteSpace);
     if (begin == std::string_view::npos) return {};
     return {.begin = begin, .end = content.find_last_not_of(kWhiteSpace) + 1};
@@ -62,6 +61,7 @@ Rendering render_chat(const engine::ChatTemplate& format, std::vector<Message> m
     Rendering rendering;
     rendering.document_ends.resize(documents.size());
     std::string_view rest = outline;
+    size_t gap_begin = 0;
     for (size_t index = 0; index < messages.size(); ++index) {
         const auto& [role, content] = messages[index];
         const auto [begin, end] = core_of(content);
@@ -78,6 +78,8 @@ Rendering render_chat(const engine::ChatTemplate& format, std::vector<Message> m
 
         const size_t start = rendering.text.size();
         rendering.text.append(content, begin, end - begin);
+        if (index > 0) rendering.gaps.push_back({.begin = gap_begin, .end = start});
+        gap_begin = rendering.text.size();
         if (role != Role::assistant)
             rendering.literals.push_back({.begin = start, .end = rendering.text.size()});
         if (index == 0) {
@@ -86,6 +88,7 @@ Rendering render_chat(const engine::ChatTemplate& format, std::vector<Message> m
         }
     }
     rendering.text += rest;
+    rendering.gaps.push_back({.begin = gap_begin, .end = rendering.text.size()});
     return rendering;
 }
 

@@ -12,6 +12,8 @@
 
 namespace reprise::chat {
 
+inline constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
+
 /// A prompt as text, which remembers where its parts came from.
 struct Rendering {
     std::string text;
@@ -21,6 +23,9 @@ struct Rendering {
 
     /// For each document, the byte at which it ends.
     std::vector<size_t> document_ends;
+
+    /// What the template put between the texts of two messages, and last, between them and the answer.
+    std::vector<engine::TextRange> gaps;
 };
 
 /// The conversation, ready for the assistant's answer. The documents open the system message, with a blank

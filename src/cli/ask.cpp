@@ -48,17 +48,19 @@ private:
 scheduler::Request make_request(const Options& options, const LoadedModel& loaded, const std::string& text) {
     const chat::Message question{.role = chat::Role::user, .content = kLeadIn + options.question};
     const chat::Rendering rendering = chat::render_chat(loaded.chat_template, {question}, {&text, 1});
-    return {.prompt = chat::tokenize(loaded.model.vocabulary(), rendering).tokens,
+    chat::Prompt prompt = chat::tokenize(loaded.model.vocabulary(), rendering);
+    return {.prompt = std::move(prompt.tokens),
             .max_tokens = options.defaults.max_tokens,
-            .sampling = options.defaults.sampling};
+            .sampling = options.defaults.sampling,
+            .documents = {{.end = prompt.document_ends.front()}}};
 }
 
 scheduler::Summary print_answer(const Options& options, const LoadedModel& loaded,
-                                scheduler::Request request) {
+                                const scheduler::Request& request) {
     const std::string activity = "Reading " + options.file.filename().string();
     ProgressBar bar(ProgressBar::Unit::tokens);
     Output output;
-    const api::Answer answer = api::await_answer(loaded.runtime.scheduler().submit(std::move(request)),
+    const api::Answer answer = api::await_answer(loaded.runtime.scheduler().submit(request),
                                                  {.still_wanted = [] { return stop_signal() == 0; },
                                                   .on_progress =
                                                       [&](const scheduler::Progress& progress) {
@@ -70,8 +72,9 @@ scheduler::Summary print_answer(const Options& options, const LoadedModel& loade
                                                           if (!options.json) output.write(piece.text);
                                                       }});
     if (options.json) {
-        output.write(
-            api::OpenAiDialect(loaded.model.vocabulary(), {.model_name = loaded.name}).reply(answer));
+        output.write(api::OpenAiDialect(loaded.model.vocabulary(),
+                                        {.model_name = loaded.name, .prompt = request.prompt})
+                         .reply(answer));
     }
     return answer.summary;
 }

@@ -43,65 +43,89 @@ auto flags_of(const FlagGroup& group, Command command) {
            std::views::filter([=](const Flag& flag) { return flag.only.value_or(command) == command; });
 }
 
-void set(const Flag& flag, Options& options, std::string_view value, std::string_view given_as) {
-    try {
-        flag.set(options, value);
-    } catch (const Error& mistake) {
-        throw Error(Fault::invalid, std::format("{} {}", given_as, mistake.what()));
-    }
-}
+/// A flag with its value, from the command line or the environment.
+struct Setting {
+    const Flag* flag;
+    std::string value;
+    std::string given_as;
+};
+using Settings = std::vector<Setting>;
 
-void read_environment(Options& options) {
-    for (const FlagGroup& group : flag_groups()) {
-        for (const Flag& flag : flags_of(group, options.command)) {
-            if (const std::string_view value = environment(flag.env()); !value.empty()) {
-                set(flag, options, value, flag.env());
-            }
+/// A later setting overrides an earlier one.
+void apply_settings(const Settings& settings, Options& options) {
+    for (const auto& [flag, value, given_as] : settings) {
+        try {
+            flag->set(options, value);
+            options.given.emplace(flag->long_name());
+        } catch (const Error& mistake) {
+            throw Error(Fault::invalid, std::format("{} {}", given_as, mistake.what()));
         }
     }
 }
 
-CLI::Option* add_flag(CLI::App& app, const Flag& flag, Options& options) {
+/// The profile goes beneath all other settings, wherever --flash stands among them.
+void apply_flash_profile(const Settings& settings, Options& options) {
+    options.runtime.engine.context = 1024;
+    options.runtime.checkpoints.pinning = true;
+    apply_settings(settings, options);
+}
+
+void read_environment(Command command, Settings& settings) {
+    for (const FlagGroup& group : flag_groups()) {
+        for (const Flag& flag : flags_of(group, command)) {
+            if (const std::string_view value = environment(flag.env()); !value.empty())
+                settings.push_back({.flag = &flag, .value = std::string(value), .given_as = flag.env()});
+        }
+    }
+}
+
+CLI::Option* add_flag(CLI::App& app, const Flag& flag, Settings& settings) {
     const std::string name(flag.long_name());
     CLI::Option* option = flag.value.empty() ? app.add_flag(name) : app.add_option(name);
     return option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
-        ->each([&](const std::string& value) { set(flag, options, value, flag.long_name()); })
+        ->trigger_on_parse()  // In the command line's order, for flags that set the same thing.
+        ->each([&, name](const std::string& value) {
+            settings.push_back({.flag = &flag, .value = value, .given_as = name});
+        })
         ->option_text(std::format("{} {}", flag.names, flag.value))
         ->description(std::format("{} [{}]", flag.help, flag.env()));
 }
 
-CLI::App& add_command(CLI::App& app, Command command, const char* name, const char* purpose,
-                      Options& options) {
+CLI::App& add_command(CLI::App& app, Command command, const char* name, const char* purpose, Options& options,
+                      Settings& settings) {
     CLI::App& added = *app.add_subcommand(name, purpose);
-    added.preparse_callback([&options, command](size_t /*arguments*/) {
+    added.preparse_callback([&, command](size_t /*arguments*/) {
         options.command = command;
-        read_environment(options);
+        read_environment(command, settings);
     });
     for (const FlagGroup& group : flag_groups()) {
         for (const Flag& flag : flags_of(group, command))
-            add_flag(added, flag, options)->group(std::string(group.title));
+            add_flag(added, flag, settings)->group(std::string(group.title));
     }
     added.get_option("--model")->excludes("--hf-repo");
     return added;
 }
 
-void add_commands(CLI::App& app, Options& options) {
-    CLI::App& ask = add_command(app, Command::ask, "ask", "Answer a question about a text file", options);
+void add_commands(CLI::App& app, Options& options, Settings& settings) {
+    CLI::App& ask =
+        add_command(app, Command::ask, "ask", "Answer a question about a text file", options, settings);
     ask.add_option("FILE", options.file, "The text to read, unless it has been read before")->required();
     ask.add_option("QUESTION", options.question, "What to ask about it, in quotes")->required();
 
-    add_command(app, Command::serve, "serve", "Serve a model over HTTP, as llama-server does", options);
+    add_command(app, Command::serve, "serve", "Serve a model over HTTP, as llama-server does", options,
+                settings);
 }
 
 }  // namespace
 
 std::optional<Options> parse_command_line(std::span<const std::string> arguments) {
     Options options;
+    Settings settings;
     CLI::App app("Runs GGUF models, and reads each text once.", "reprise");
     app.formatter(std::make_shared<HelpFormatter>());
     app.set_version_flag("--version", std::string(api::build_name()), "Print the version and exit");
     app.require_subcommand(0, 1);
-    add_commands(app, options);
+    add_commands(app, options, settings);
     try {
         std::vector<std::string> remaining = with_long_names(arguments);
         std::ranges::reverse(remaining);  // CLI11 takes them from the back.
@@ -116,6 +140,8 @@ std::optional<Options> parse_command_line(std::span<const std::string> arguments
         throw Error(Fault::invalid,
                     "name a command: `reprise ask FILE QUESTION` or `reprise serve` (see --help)");
     }
+    apply_settings(settings, options);
+    if (options.flash) apply_flash_profile(settings, options);
     if (options.runtime.store.empty()) options.runtime.store = default_store();
     return options;
 }

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <format>
 #include <memory>
+#include <ranges>
 #include <type_traits>
 
 #include "api/backend.h"
@@ -26,6 +27,17 @@ T parse_within(std::string_view value, T min, T max) {
            std::format("{} from {} to {}", std::is_integral_v<T> ? "an integer" : "a number", min, max));
 }
 
+std::optional<bool> as_switch(std::string_view value) {
+    if (value == "1" || value == "true" || value == "on" || value == "enabled") return true;
+    if (value == "0" || value == "false" || value == "off" || value == "disabled") return false;
+    return std::nullopt;
+}
+
+/// `llama-server` takes either spelling.
+bool is_auto(std::string_view value) {
+    return value == "auto" || value == "-1";
+}
+
 }  // namespace
 
 std::string parse_text(std::string_view value) {
@@ -41,9 +53,19 @@ std::string parse_name(std::string_view value, std::span<const std::string> name
 }
 
 bool parse_switch(std::string_view value) {
-    if (value == "1" || value == "true" || value == "on" || value == "enabled") return true;
-    if (value == "0" || value == "false" || value == "off" || value == "disabled") return false;
+    if (const std::optional<bool> is_on = as_switch(value)) return *is_on;
     refuse(value, "true or false");
+}
+
+std::optional<bool> parse_switch_or_auto(std::string_view value) {
+    if (!is_auto(value) && !as_switch(value)) refuse(value, "on, off or auto");
+    return as_switch(value);
+}
+
+std::vector<std::string> parse_list(std::string_view value) {
+    auto names = value | std::views::split(',') | std::ranges::to<std::vector<std::string>>();
+    if (names.empty() || std::ranges::contains(names, "")) refuse(value, "names with commas between them");
+    return names;
 }
 
 float parse_number(std::string_view value, float min, float max) {
@@ -71,6 +93,26 @@ std::optional<size_t> parse_limit(std::string_view value) {
 std::optional<uint32_t> parse_seed(std::string_view value) {
     const auto seed = static_cast<uint32_t>(parse_within<int64_t>(value, -1, api::kRandomSeed));
     return seed == api::kRandomSeed ? std::nullopt : std::optional(seed);
+}
+
+std::optional<int32_t> parse_gpu_layers(std::string_view value) try {
+    if (is_auto(value)) return std::nullopt;
+    return value == "all" ? -1 : parse_integer(value, -2);  // -2 is `llama-server`'s number for all.
+} catch (const Error&) {
+    refuse(value, "a number of layers, all or auto");
+}
+
+engine::Kernels parse_kernels(std::string_view value) {
+    if (value == "exact") return engine::Kernels::exact;
+    if (value == "library") return engine::Kernels::library;
+    refuse(value, "exact or library");
+}
+
+engine::KvType parse_kv_type(std::string_view value) {
+    if (value == "f16") return engine::KvType::f16;
+    if (value == "q8_0") return engine::KvType::q8_0;
+    if (value == "q4_0") return engine::KvType::q4_0;
+    refuse(value, "f16, q8_0 or q4_0");
 }
 
 }  // namespace reprise::cli

@@ -7,6 +7,9 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "engine/options.h"
 
 /// Readers of the values of flags. Each throws an Error that reads on from the flag's name: "must be ...".
 namespace reprise::cli {
@@ -19,6 +22,12 @@ std::string parse_name(std::string_view value, std::span<const std::string> name
 
 /// 1, true, on or enabled, or their opposites.
 bool parse_switch(std::string_view value);
+
+/// Nothing for auto.
+std::optional<bool> parse_switch_or_auto(std::string_view value);
+
+/// Names with commas between them.
+std::vector<std::string> parse_list(std::string_view value);
 
 float parse_number(std::string_view value, float min, float max);
 
@@ -34,5 +43,12 @@ std::optional<size_t> parse_limit(std::string_view value);
 
 /// Nothing for -1, which is a random seed.
 std::optional<uint32_t> parse_seed(std::string_view value);
+
+/// Nothing for auto, and less than zero for all.
+std::optional<int32_t> parse_gpu_layers(std::string_view value);
+
+engine::Kernels parse_kernels(std::string_view value);
+
+engine::KvType parse_kv_type(std::string_view value);
 
 }  // namespace reprise::cli

@@ -30,20 +30,63 @@ constexpr auto kModelFlags = std::to_array<Flag>({
 
 constexpr auto kComputeFlags = std::to_array<Flag>({
     {"-c, --ctx-size", "N", "Tokens of a prompt and its answer together (default: 0, the model's own)",
-     [](Options& to, Value value) { to.runtime.context = parse_count(value, 0); }},
+     [](Options& to, Value value) { to.runtime.engine.context = parse_count(value, 0); }},
     {"-t, --threads", "N", "Threads that compute (default: -1, one for each core)",
-     [](Options& to, Value value) { to.runtime.threads = parse_count_or_auto(value, 1024).value_or(0); }},
+     [](Options& to, Value value) {
+         to.runtime.engine.threads = parse_count_or_auto(value, 1024).value_or(0);
+     }},
     {"-b, --batch-size", "N", "The most tokens in a batch (default: 2048)",
-     [](Options& to, Value value) { to.runtime.batch = parse_count(value, 1); }, kEveryCommand,
+     [](Options& to, Value value) { to.runtime.batch_limit = parse_count(value, 1); }, kEveryCommand,
      "LLAMA_ARG_BATCH"},
     {"-ub, --ubatch-size", "N", "The most tokens computed together (default: 512)",
-     [](Options& to, Value value) { to.runtime.micro_batch = parse_count(value, 1); }, kEveryCommand,
+     [](Options& to, Value value) { to.runtime.engine.batch = parse_count(value, 1); }, kEveryCommand,
      "LLAMA_ARG_UBATCH"},
     {"-np, --parallel", "N", "Requests that may run at once (default: 4)",
      [](Options& to, Value value) {
-         to.runtime.slots = parse_count_or_auto(value, 256).value_or(RuntimeOptions().slots);
+         to.runtime.engine.slots = parse_count_or_auto(value, 256).value_or(engine::Options().slots);
      },
      Command::serve, "LLAMA_ARG_N_PARALLEL"},
+    {"--flash", "", "A profile for short single turns: -c 1024 with pinning. Other flags override it",
+     [](Options& to, Value value) { to.flash = parse_switch(value); }},
+});
+
+constexpr auto kEngineFlags = std::to_array<Flag>({
+    {"--kernels", "NAME", "exact, or library (default: exact, unless the model is on a GPU or needs library)",
+     [](Options& to, Value value) {
+         to.runtime.engine.kernels = parse_kernels(value);
+         to.placement.allows_gpu = to.runtime.engine.kernels != engine::Kernels::exact;
+     }},
+    {"-ngl, --gpu-layers, --n-gpu-layers", "N", "Layers on the GPU: a number, all or auto (default: auto)",
+     [](Options& to, Value value) { to.placement.gpu_layers = parse_gpu_layers(value); }},
+    {"-dev, --device", "LIST", "The GPUs to use, with commas between them, or none",
+     [](Options& to, Value value) { to.placement.devices = parse_list(value); }},
+    {"-ctk, --cache-type-k", "TYPE", "How keys are kept: f16, q8_0 or q4_0 (default: f16)",
+     [](Options& to, Value value) { to.runtime.engine.key_type = parse_kv_type(value); }},
+    {"-ctv, --cache-type-v", "TYPE", "How values are kept: f16, q8_0 or q4_0 (default: f16)",
+     [](Options& to, Value value) { to.runtime.engine.value_type = parse_kv_type(value); }},
+    {"-fa, --flash-attn", "MODE", "The library engine's flash attention: on, off or auto (default: auto)",
+     [](Options& to, Value value) { to.runtime.engine.flash_attention = parse_switch_or_auto(value); }},
+    {"--swa-full", "", "Give the library engine's window layers room for the whole context",
+     [](Options& to, Value value) { to.runtime.engine.full_window_cache = parse_switch(value); }},
+});
+
+constexpr auto kCheckpointFlags = std::to_array<Flag>({
+    {"--checkpoint-min-step", "N", "The fewest tokens between interval checkpoints (default: 512)",
+     [](Options& to, Value value) { to.runtime.checkpoints.min_step = parse_count(value, 0); }},
+    {"-ctxcp, --swa-checkpoints, --ctx-checkpoints", "N",
+     "The most checkpoints along one prompt (default: 32)",
+     [](Options& to, Value value) { to.runtime.checkpoints.most_on_path = parse_count(value, 0); }},
+    {"--prefix-pin", "", "Checkpoint where a prompt leaves a known one (the default)",
+     [](Options& to, Value value) { to.runtime.checkpoints.pinning = parse_switch(value); }},
+    {"--no-prefix-pin", "", "Make no such pins",
+     [](Options& to, Value value) { to.runtime.checkpoints.pinning = !parse_switch(value); }},
+    {"--prefix-min-gain", "N", "The fewest tokens that a pin must save (default: 128)",
+     [](Options& to, Value value) { to.runtime.checkpoints.min_gain = parse_count(value, 0); }},
+    {"--prefix-slots", "N", "The most pins to keep; 0 turns the whole cache off (default: -1, no limit)",
+     [](Options& to, Value value) {
+         to.runtime.checkpoints.most_pins =
+             parse_limit(value).value_or(scheduler::CheckpointOptions().most_pins);
+     }},
 });
 
 constexpr auto kStoreFlags = std::to_array<Flag>({
@@ -92,7 +135,9 @@ constexpr auto kOutputFlags = std::to_array<Flag>({
 constexpr auto kGroups = std::to_array<FlagGroup>({
     {"Model", kModelFlags},
     {"Compute", kComputeFlags},
+    {"Engine", kEngineFlags},
     {"Store", kStoreFlags},
+    {"Checkpoints", kCheckpointFlags},
     {"Sampling", kSamplingFlags},
     {"Server", kServerFlags},
     {"Output", kOutputFlags},

@@ -36,7 +36,7 @@ struct FlagGroup {
 std::span<const FlagGroup> flag_groups();
 
 /// `arguments` with each flag under its long name. CLI11 knows neither underscore forms nor short names such
-/// as -hf, and would read an unknown -ngl as -n gl, so an unknown flag is an Error here.
+/// as -hf, and would read an unknown -ncmoe as -n cmoe, so an unknown flag is an Error here.
 std::vector<std::string> with_long_names(std::span<const std::string> arguments);
 
 }  // namespace reprise::cli

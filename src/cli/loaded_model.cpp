@@ -1,5 +1,6 @@
 #include "cli/loaded_model.h"
 
+#include "cli/idle_flags.h"
 #include "cli/progress_bar.h"
 #include "core/error.h"
 #include "core/machine.h"
@@ -41,9 +42,10 @@ std::string template_of(const engine::Model& model) {
 LoadedModel::LoadedModel(const Options& options)
     : choice(choose(options)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
-      model(fetch(choice, options.offline)),
+      model(fetch(choice, options.offline), options.placement),
       chat_template(options.chat_template.empty() ? template_of(model) : options.chat_template),
       runtime(model, options.runtime) {
+    report_idle_flags(options, runtime);
     remember_model(options.runtime.store, choice);
 }
 

@@ -2,12 +2,15 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "api/backend.h"
 #include "cli/model_choice.h"
 #include "cli/runtime.h"
+#include "engine/placement.h"
 
 namespace reprise::cli {
 
@@ -17,10 +20,15 @@ enum class Command : uint8_t { ask, serve };
 struct Options {
     Command command = Command::ask;
     bool verbose = false;
+    bool flash = false;
+
+    /// The long names of the flags that were given, on the command line or by their variables.
+    std::set<std::string, std::less<>> given;
 
     std::optional<ModelChoice> model;
     bool offline = false;
     std::string chat_template;  ///< A built-in name. Empty is the model's own.
+    engine::Placement placement{.allows_gpu = true};
     RuntimeOptions runtime;
     api::Defaults defaults;
 

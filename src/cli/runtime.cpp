@@ -47,10 +47,7 @@ std::unique_ptr<store::Archive> open_archive(const engine::Model& model, engine:
 
 engine::Options engine_options(const RuntimeOptions& options) {
     engine::Options made = options.engine;
-    made.context = options.context;
-    made.threads = options.threads;
-    made.batch = std::min(options.batch, options.micro_batch);
-    made.slots = options.slots;
+    made.batch = std::min(made.batch, options.batch_limit);
     return made;
 }
 
@@ -75,6 +72,10 @@ Runtime::~Runtime() = default;
 
 scheduler::Service& Runtime::scheduler() const {
     return parts_->scheduler;
+}
+
+bool Runtime::needs_checkpoints() const {
+    return parts_->engine->memory().shape().needs_checkpoints();
 }
 
 }  // namespace reprise::cli

@@ -14,14 +14,8 @@
 namespace reprise::cli {
 
 struct RuntimeOptions {
-    size_t context = 0;        ///< -c. Zero is the model's own.
-    size_t threads = 0;        ///< -t. Zero is one for each usable core.
-    size_t batch = 2048;       ///< -b and -ub. The lesser limits the tokens computed together.
-    size_t micro_batch = 512;  ///< See `batch`.
-    size_t slots = 4;          ///< -np.
-
-    /// What make_engine takes, but for the sizes above.
     engine::Options engine;
+    size_t batch_limit = 2048;  ///< -b, which caps -ub, the engine's batch.
     scheduler::CheckpointOptions checkpoints;
 
     /// --store. Cached state goes in its `cache` folder.
@@ -43,6 +37,9 @@ public:
     ~Runtime();
 
     [[nodiscard]] scheduler::Service& scheduler() const;
+
+    /// Whether the model resumes only from checkpoints, and not at any token.
+    [[nodiscard]] bool needs_checkpoints() const;
 
 private:
     struct Parts;

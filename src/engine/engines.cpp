@@ -3,6 +3,7 @@
 #include <llama.h>
 
 #include <format>
+#include <string_view>
 
 #include "core/error.h"
 #include "core/log.h"
@@ -22,15 +23,32 @@ void require_causal(const Model& model) {
                     model.architecture()));
 }
 
+void report_idle_options(const Model& model, const Options& options, Kernels kernels) {
+    const auto report = [](std::string_view flag, std::string_view reason) {
+        log::warning("{} has no effect, as {}", flag, reason);
+    };
+    if (llama_model_is_recurrent(model.handle())) {
+        constexpr std::string_view kReason = "this model has no attention";
+        if (options.key_type != KvType::f16) report("--cache-type-k", kReason);
+        if (options.value_type != KvType::f16) report("--cache-type-v", kReason);
+        if (options.flash_attention) report("--flash-attn", kReason);
+    } else if (kernels == Kernels::exact && options.flash_attention == false) {
+        report("--flash-attn off", "the exact engine has one attention kernel");
+    }
+    if (!options.full_window_cache) return;
+    if (llama_model_n_swa(model.handle()) == 0) {
+        report("--swa-full", "this model has no sliding window");
+    } else if (kernels == Kernels::exact) {
+        report("--swa-full", "the exact engine resumes from checkpoints");
+    }
+}
+
 std::unique_ptr<Engine> start_exact(const Model& model, const Options& options) {
     std::unique_ptr<Engine> engine = make_exact_engine(model, options);
     log::info("engine: exact, {}, on {} threads with {}",
               options.kernels ? "as --kernels asks" : "as the model is on the CPU", options.threads,
               kernels::current_target().name);
-    if (options.flash_attention == false)
-        log::warning("-fa off has no effect on the exact engine, which has one attention kernel");
-    if (options.full_window_cache)
-        log::warning("--swa-full has no effect on the exact engine, which resumes from checkpoints");
+    report_idle_options(model, options, Kernels::exact);
     return engine;
 }
 
@@ -41,6 +59,7 @@ std::unique_ptr<Engine> start_library(const Model& model, const Options& options
         log::warning("{} layers run on the library's CPU kernels, which are slow in this build",
                      model.cpu_layers());
     }
+    report_idle_options(model, options, Kernels::library);
     return engine;
 }
 

@@ -55,7 +55,7 @@ Devices choose_devices(const Placement& placement, uint64_t model_bytes) {
 
     if (placement.devices || placement.gpu_layers) {
         if (!placement.allows_gpu || gpus.empty()) {
-            log::warning("-ngl and -dev have no effect: {}",
+            log::warning("{} has no effect, as {}", placement.devices ? "--device" : "--n-gpu-layers",
                          placement.allows_gpu ? "no GPU was found" : "--kernels exact runs on the CPU");
             return {};
         }

@@ -56,6 +56,10 @@ std::string Vocabulary::detokenize(TokenSpan tokens) const {
     return text;
 }
 
+bool Vocabulary::is_control(Token token) const {
+    return llama_vocab_is_control(vocab_, token);
+}
+
 bool Vocabulary::ends_generation(Token token) const {
     return llama_vocab_is_eog(vocab_, token);
 }

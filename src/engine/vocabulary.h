@@ -30,6 +30,7 @@ public:
     /// The pieces of valid tokens, control tokens included. It need not be valid UTF-8.
     [[nodiscard]] std::string detokenize(TokenSpan tokens) const;
 
+    [[nodiscard]] bool is_control(Token token) const;
     [[nodiscard]] bool ends_generation(Token token) const;
     [[nodiscard]] std::optional<Token> bos() const;
     [[nodiscard]] std::optional<Token> eos() const;

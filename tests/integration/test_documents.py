@@ -48,7 +48,7 @@ def test_put_reads_what_completions_reuse(serve, serve_cold, model):
     server = serve(model=model)
     stored = server.put("doc", TEXT, prepare="completion")
     reply = server.complete("\nban?", document="doc")
-    assert cached(reply) >= stored["tokens"] - 1 >= 300
+    assert cached(reply) >= stored["tokens"] >= 300
     assert bits(reply) == bits(serve_cold(model=model).complete(TEXT + "\nban?"))
     assert bits(server.complete([5, 6], document="doc")) == bits(server.complete([TEXT, 5, 6]))
 

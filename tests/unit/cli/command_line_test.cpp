@@ -18,17 +18,17 @@ TEST(CommandLine, ReadsShortNamesOfSeveralLetters) {
         parse({"serve", "-hf", "a/b:F16", "-ub", "7", "-np", "3", "-n", "5", "-b", "9", "-t", "2"});
     EXPECT_EQ(options.command, Command::serve);
     EXPECT_EQ(options.model, (ModelChoice{.kind = ModelChoice::Kind::repository, .name = "a/b:F16"}));
-    EXPECT_EQ(options.runtime.micro_batch, 7);
-    EXPECT_EQ(options.runtime.slots, 3);
+    EXPECT_EQ(options.runtime.engine.batch, 7);
+    EXPECT_EQ(options.runtime.engine.slots, 3);
     EXPECT_EQ(options.defaults.max_tokens, 5);
-    EXPECT_EQ(options.runtime.batch, 9);
-    EXPECT_EQ(options.runtime.threads, 2);
+    EXPECT_EQ(options.runtime.batch_limit, 9);
+    EXPECT_EQ(options.runtime.engine.threads, 2);
 }
 
 TEST(CommandLine, ReadsUnderscoresInNamesButLeavesValuesAlone) {
     const Options options =
         parse({"serve", "--ctx_size=64", "--top_k", "3", "--alias", "--top_p", "--model=a_b=c"});
-    EXPECT_EQ(options.runtime.context, 64);
+    EXPECT_EQ(options.runtime.engine.context, 64);
     EXPECT_EQ(options.defaults.sampling.top_k, 3);
     EXPECT_EQ(options.alias, "--top_p");
     EXPECT_EQ(options.model, (ModelChoice{.name = "a_b=c"}));
@@ -39,8 +39,31 @@ TEST(CommandLine, TakesTheLastOfARepeatedFlagAndMinusOneForTheDefault) {
         parse({"serve", "-n", "5", "-n", "-1", "--seed", "-1", "-np", "-1", "--cache-ram", "-1"});
     EXPECT_EQ(options.defaults.max_tokens, std::nullopt);
     EXPECT_EQ(options.defaults.sampling.seed, std::nullopt);
-    EXPECT_EQ(options.runtime.slots, 4);
+    EXPECT_EQ(options.runtime.engine.slots, 4);
     EXPECT_EQ(options.runtime.cache_ram_mib, -1);
+}
+
+TEST(CommandLine, ReadsWhereTheModelGoes) {
+    EXPECT_EQ(parse({"serve", "-ngl", "12"}).placement.gpu_layers, 12);
+    EXPECT_EQ(parse({"serve", "-ngl", "all"}).placement.gpu_layers, -1);
+    EXPECT_EQ(parse({"serve", "-ngl", "12", "-ngl", "auto"}).placement.gpu_layers, std::nullopt);
+    EXPECT_THAT(parse({"serve", "-dev", "a,b"}).placement.devices,
+                testing::Optional(testing::ElementsAre("a", "b")));
+    EXPECT_TRUE(parse({"serve"}).placement.allows_gpu);
+    EXPECT_TRUE(parse({"serve", "--kernels", "library"}).placement.allows_gpu);
+    EXPECT_FALSE(parse({"serve", "--kernels", "exact"}).placement.allows_gpu);
+}
+
+TEST(CommandLine, TakesTheLastOfASwitchAndItsOpposite) {
+    EXPECT_TRUE(parse({"serve", "--no-prefix-pin", "--prefix-pin"}).runtime.checkpoints.pinning);
+    EXPECT_FALSE(parse({"serve", "--prefix-pin", "--no-prefix-pin"}).runtime.checkpoints.pinning);
+}
+
+TEST(CommandLine, LetsFlagsOverrideTheFlashProfileInAnyOrder) {
+    EXPECT_EQ(parse({"serve", "--flash"}).runtime.engine.context, 1024);
+    EXPECT_EQ(parse({"serve", "-c", "0", "--flash"}).runtime.engine.context, 0);
+    EXPECT_EQ(parse({"serve", "--flash", "-c", "64"}).runtime.engine.context, 64);
+    EXPECT_FALSE(parse({"serve", "--no-prefix-pin", "--flash"}).runtime.checkpoints.pinning);
 }
 
 TEST(CommandLine, TakesAnyWordsAsTheQuestion) {
@@ -50,7 +73,11 @@ TEST(CommandLine, TakesAnyWordsAsTheQuestion) {
 }
 
 TEST(CommandLine, NamesTheFlagThatIsWrong) {
-    EXPECT_THAT([] { parse({"serve", "-ngl", "99"}); }, is_refused("no flag -ngl"));
+    EXPECT_THAT([] { parse({"serve", "-ncmoe", "9"}); }, is_refused("no flag -ncmoe"));
+    EXPECT_THAT([] { parse({"serve", "-ngl", "most"}); }, is_refused("a number of layers, all or auto"));
+    EXPECT_THAT([] { parse({"serve", "-ctk", "q5_1"}); }, is_refused("--cache-type-k must be f16, q8_0"));
+    EXPECT_THAT([] { parse({"serve", "-fa", "-c"}); }, is_refused("--flash-attn"));
+    EXPECT_THAT([] { parse({"serve", "-dev", "a,,b"}); }, is_refused("--device must be names"));
     EXPECT_THAT([] { parse({"serve", "-c", "8k"}); }, is_refused("--ctx-size must be an integer"));
     EXPECT_THAT([] { parse({"serve", "--top-p", "nan"}); },
                 is_refused("--top-p must be a number from 0 to 1"));

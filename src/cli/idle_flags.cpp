@@ -1,0 +1,48 @@
+#include "cli/idle_flags.h"
+
+#include <initializer_list>
+#include <string_view>
+
+#include "core/log.h"
+
+namespace reprise::cli {
+
+void report_idle_flags(const Options& options, const Runtime& runtime) {
+    auto unreported = options.given;
+    const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
+        for (const char* flag : flags) {
+            if (unreported.erase(flag) > 0) log::warning("{} has no effect, as {}", flag, reason);
+        }
+    };
+    const auto report_placing = [&](std::string_view reason) {
+        report({"--checkpoint-min-step", "--prefix-pin", "--no-prefix-pin", "--prefix-min-gain",
+                "--prefix-slots"},
+               reason);
+    };
+    const auto report_all = [&](std::string_view reason) {
+        report_placing(reason);
+        report({"--ctx-checkpoints"}, reason);
+    };
+
+    const scheduler::CheckpointOptions& checkpoints = options.runtime.checkpoints;
+    if (checkpoints.most_pins == 0) {
+        constexpr std::string_view kReason = "--prefix-slots 0 turns the cache off";
+        unreported.erase("--prefix-slots");
+        report({"--cache-ram", "--cache-disk"}, kReason);
+        report_all(kReason);
+    }
+    if (options.runtime.cache_ram_mib == 0 && options.runtime.cache_disk_mib == 0)
+        report_all("the cache has neither RAM nor disk");
+    if (!runtime.needs_checkpoints())
+        report_all("this model resumes at any token, without checkpoints or pins");
+    if (checkpoints.most_on_path == 0) report_placing("--ctx-checkpoints is 0");
+    if (!checkpoints.pinning) report({"--prefix-min-gain"}, "pinning is off");
+
+    const size_t step = runtime.scheduler().properties().checkpoint_step;
+    if (step == 0) report({"--checkpoint-min-step"}, "this model's state is cached whole");
+    if (step > checkpoints.min_step)
+        report({"--checkpoint-min-step"},
+               std::format("this model's checkpoints are worth their room only every {} tokens", step));
+}
+
+}  // namespace reprise::cli
