@@ -29,6 +29,18 @@ def kind(request) -> str:
     return request.param
 
 
+@pytest.fixture(params=tiny_models.CHECKPOINTED)
+def checkpointed(request) -> str:
+    """Runs a test on every kind of model that resumes only from checkpoints."""
+    return request.param
+
+
+@pytest.fixture(params=["llama", *tiny_models.CHECKPOINTED])
+def memory(request) -> str:
+    """Runs a test on those, and on one dense model."""
+    return request.param
+
+
 @pytest.fixture
 def home(tmp_path) -> Home:
     return Home(tmp_path / "home")

@@ -29,6 +29,12 @@ class Home:
         self.store = path / ".local/share/reprise"
         self.env = {"HOME": str(path), "PATH": os.defpath}
 
+    def cache_files(self) -> list[Path]:
+        return [path for path in (self.store / "cache").rglob("*") if path.is_file()]
+
+    def records(self) -> list[Path]:
+        return [path for path in self.cache_files() if not is_index(path)]
+
     def start(self, *args, env: dict[str, str] | None = None, **options) -> subprocess.Popen:
         """Starts `reprise ARGS`, with pipes for its output unless `options` say otherwise."""
         options = {
@@ -138,6 +144,13 @@ class Server:
     def tokenize(self, text: str, **fields) -> list[int]:
         return self.post("/tokenize", content=text, **fields)["tokens"]
 
+    def rendered(self, messages: list[dict]) -> list[int]:
+        return self.tokenize(self.post("/apply-template", messages=messages)["prompt"], add_special=True)
+
+    def peak_memory(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024
+
     def put(self, name: str, text: str, prepare: str | None = None) -> dict:
         return self.call("PUT", f"/v1/documents/{name}", {"text": text, "for": prepare})
 
@@ -146,6 +159,18 @@ class Server:
         return openai.OpenAI(
             base_url=f"{self.url}/v1", api_key="unused", max_retries=0, timeout=TIMEOUT_S, http_client=client
         )
+
+
+def is_index(path: Path) -> bool:
+    return ".db" in path.name
+
+
+def size_of(files: list[Path]) -> int:
+    return sum(path.stat().st_size for path in files)
+
+
+def shared(a: list[int], b: list[int]) -> int:
+    return len(os.path.commonprefix([a, b]))
 
 
 def system(content) -> dict:
@@ -172,6 +197,18 @@ def bits(reply: dict) -> list:
     return [(step["id"], [(top["id"], top["logprob"]) for top in step["top_logprobs"]]) for step in steps]
 
 
+def largest_difference(a: dict, b: dict) -> float:
+    """Between the top logprobs of two replies, for as long as they generate the same tokens."""
+    differences = []
+    for (token_a, top_a), (token_b, top_b) in zip(bits(a), bits(b), strict=True):
+        # Near ties may swap ranks, so each is compared by rank and, if both list it, by token.
+        differences += [abs(x - y) for (_, x), (_, y) in zip(top_a, top_b, strict=True)]
+        differences += [abs(x - y) for i, x in top_a for j, y in top_b if i == j]
+        if token_a != token_b:
+            break
+    return max(differences)
+
+
 def answer(reply: dict) -> str:
     return reply["choices"][0]["message"]["content"]
 
@@ -188,8 +225,16 @@ def prompt_length(reply: dict) -> int:
     return cached(reply) + computed(reply)
 
 
+def cache_of(reply: dict) -> dict:
+    return reply["timings"]["cache"]
+
+
 def source(reply: dict) -> str:
-    return reply["timings"]["cache"]["source"]
+    return cache_of(reply)["source"]
+
+
+def reason(reply: dict) -> str:
+    return cache_of(reply)["reason"]
 
 
 def error_of(response: requests.Response, status: int) -> dict:

@@ -56,9 +56,10 @@ def test_only_the_answer_goes_to_stdout_and_one_line_to_stderr(home, model_file,
     )
 
 
-def test_a_second_question_does_not_read_the_file_again(notes, ask, tmp_path):
-    assert cached(ask(notes)) == 0
-    warm, cold = ask(notes, "ten?"), ask(notes, "ten?", "--store", tmp_path / "empty")
+def test_a_second_question_does_not_read_the_file_again(notes, ask, tmp_path, memory):
+    assert cached(ask(notes, model=memory)) == 0
+    warm = ask(notes, "ten?", model=memory)
+    cold = ask(notes, "ten?", "--store", tmp_path / "empty", model=memory)
     assert cached(warm) > 300
     assert cached(cold) == 0
     assert answer(warm) == answer(cold)

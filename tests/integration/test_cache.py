@@ -6,26 +6,23 @@ from pathlib import Path
 
 import pytest
 import tiny_models
-from harness import answer, assistant, bits, cached, computed, prompt_length, source, system, user
-from tiny_models import KINDS, WIDE, words
+from harness import (
+    answer,
+    assistant,
+    bits,
+    cached,
+    computed,
+    is_index,
+    prompt_length,
+    shared,
+    size_of,
+    source,
+    system,
+    user,
+)
+from tiny_models import CHECKPOINTED, KINDS, WIDE, words
 
 MIB = 1 << 20
-
-
-def rendered(server, messages) -> list[int]:
-    return server.tokenize(server.post("/apply-template", messages=messages)["prompt"], add_special=True)
-
-
-def shared(a: list[int], b: list[int]) -> int:
-    return len(os.path.commonprefix([a, b]))
-
-
-def cache_files(home) -> list[Path]:
-    return [path for path in (home.store / "cache").rglob("*") if path.is_file()]
-
-
-def is_index(path: Path) -> bool:
-    return ".db" in path.name
 
 
 def bytes_written_until_exit(server) -> int:
@@ -49,7 +46,7 @@ def test_plain_chats_go_on_after_a_restart_with_no_ram_tier(serve, serve_cold, k
     for chat, reply in zip(chats, replies, strict=True):
         follow_up = [*chat, assistant(answer(reply)), user(words(10, seed=20))]
         generated = [token for token, _ in bits(reply)]
-        known = shared(rendered(cold, chat) + generated, rendered(cold, follow_up))
+        known = shared(cold.rendered(chat) + generated, cold.rendered(follow_up))
         assert known >= 150
         warm = second.chat(follow_up)
         assert computed(warm) <= prompt_length(warm) - known + 8
@@ -60,9 +57,11 @@ def test_plain_chats_go_on_after_a_restart_with_no_ram_tier(serve, serve_cold, k
 def test_text_that_was_cut_from_a_prompt_has_no_influence(serve, serve_cold, kind):
     server = serve(model=kind)
     a, x, b = (server.tokenize(words(150, seed)) for seed in range(3))
+    if kind in CHECKPOINTED:
+        server.complete(a, n_predict=0)
     server.complete(a + x + b)
     reply = server.complete(a + b)
-    assert cached(reply) == shared(a + x + b, a + b)
+    assert cached(reply) == (len(a) if kind in CHECKPOINTED else shared(a + x + b, a + b))
     assert bits(reply) == bits(serve_cold(model=kind).complete(a + b))
 
 
@@ -81,13 +80,13 @@ def test_sending_a_prompt_again_writes_no_state(serve, home):
     first = serve(model=WIDE)
     first.complete(words(300))
     first.stop()
-    records = {path: path.stat().st_mtime_ns for path in cache_files(home) if not is_index(path)}
+    records = {path: path.stat().st_mtime_ns for path in home.records()}
 
     second = serve(model=WIDE)
     assert all(computed(second.complete(words(300))) == 1 for _ in range(10))
     # The index notes the use. That is allowed as much as one token's state for each request.
     assert bytes_written_until_exit(second) < 10 * WIDE.kv_bytes_per_token
-    assert {path: path.stat().st_mtime_ns for path in cache_files(home) if not is_index(path)} == records
+    assert {path: path.stat().st_mtime_ns for path in home.records()} == records
 
 
 @pytest.mark.parametrize("limit", [0, 200_000])
@@ -131,16 +130,17 @@ def test_ram_lets_go_of_what_was_used_least_recently(serve):
 
 
 def test_the_disk_keeps_the_newest_within_its_budget(serve, home):
-    prompts = [words(250, seed) for seed in range(6)]
+    # With no first token in common: the page that holds one stays for as long as any of its prompts.
+    prompts = [[5 + seed, words(250, seed)] for seed in range(6)]
     first = serve("--cache-disk", 10, model=WIDE)
     expected = [bits(first.complete(prompt)) for prompt in prompts]
     first.stop()
-    assert sum(path.stat().st_size for path in cache_files(home)) <= 10 * MIB
+    assert size_of(home.cache_files()) <= 10 * MIB
 
     second = serve("--cache-disk", 10, model=WIDE)
     newest, oldest = second.complete(prompts[-1]), second.complete(prompts[0])
     assert computed(newest) == 1
-    assert cached(oldest) < 10
+    assert cached(oldest) == 0
     assert (bits(oldest), bits(newest)) == (expected[0], expected[-1])
 
 
@@ -196,7 +196,7 @@ def test_a_damaged_cache_gives_the_same_answer_and_heals(serve, home, part, dama
 
     expected = bits(ask())
     victims = [
-        path for path in cache_files(home) if is_index(path) == (part == "index") and path.stat().st_size
+        path for path in home.cache_files() if is_index(path) == (part == "index") and path.stat().st_size
     ]
     assert victims
     for path in victims:

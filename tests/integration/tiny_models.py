@@ -1,17 +1,19 @@
 """Tiny GGUF models with random weights, and texts for them to read.
 
-A new kind of model is one function that adds a layer's tensors, and one row of KINDS.
+A new kind of model is one function in tiny_layers.py, and one row of a table here.
 """
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import gguf
 import numpy as np
+import tiny_layers as layers
 from gguf import GGMLQuantizationType as Weights
 from gguf import TokenType
+from tiny_layers import Builder
 
 # After a space, each of these is one token in both vocabularies.
 WORDS = [c + v + e for c in "bdklmprt" for v in "aeiou" for e in ("n", "sh", "ve")]
@@ -49,7 +51,7 @@ PHI3 = Chat(
 @dataclass(frozen=True)
 class Kind:
     architecture: str
-    layer: Callable[["Builder", str], None]
+    layer: Callable[[Builder, str], None]
     pre_tokenizer: str | None = None  # Byte-level BPE with this pre-tokenizer, or else SentencePiece.
     chat: Chat = CHATML
     add_bos: bool = True
@@ -62,126 +64,183 @@ class Kind:
     hidden: int = 256
     context: int = 4096
     tied: bool = False
-    extra: Callable[["Builder"], None] | None = None  # Adds the tensors that belong to no layer.
-    metadata: dict[str, int | float] = field(default_factory=dict)  # Keys under the architecture's name.
+    extra: Callable[[Builder], None] | None = None  # Adds the tensors that belong to no layer.
+    output_norm: str = "output_norm"
+    metadata: dict = field(default_factory=dict)  # Keys under the architecture's name.
 
     @property
     def kv_bytes_per_token(self) -> int:
         return self.layers * 2 * self.kv_heads * self.head_size * 2
 
 
-class Builder:
-    """Adds random tensors, scaled so that attention is sharp and a wrong cache moves the logits."""
-
-    def __init__(self, writer: gguf.GGUFWriter, kind: Kind, seed: int, vocabulary_size: int):
-        self.writer = writer
-        self.kind = kind
-        self.random = np.random.default_rng(seed)
-        self.vocabulary_size = vocabulary_size
-
-    def vector(self, name: str, size: int, mean: float = 0.0) -> None:
-        self.writer.add_tensor(name, self.random.normal(mean, 0.1, size).astype(np.float32))
-
-    def norm(self, name: str, size: int | None = None, bias: bool = False) -> None:
-        self.vector(f"{name}.weight", size or self.kind.width, mean=1.0)
-        if bias:
-            self.vector(f"{name}.bias", size or self.kind.width)
-
-    def matrix(self, name: str, rows: int, columns: int, gain=1.0, bias: bool = False) -> None:
-        values = (self.random.normal(0, columns**-0.5, (rows, columns)) * gain).astype(np.float32)
-        weights = self.kind.weights
-        self.writer.add_tensor(f"{name}.weight", gguf.quantize(values, weights), raw_dtype=weights)
-        if bias:
-            self.vector(f"{name}.bias", rows)
-
-    def attention(self, block: str, fused: bool = False, bias: bool = False, out_bias: bool = False) -> None:
-        kind = self.kind
-        q, kv = kind.heads * kind.head_size, kind.kv_heads * kind.head_size
-        self.norm(f"{block}.attn_norm", bias=out_bias)
-        for name, rows in ({"qkv": q + 2 * kv} if fused else {"q": q, "k": kv, "v": kv}).items():
-            self.matrix(f"{block}.attn_{name}", rows, kind.width, gain=1.5, bias=bias)
-        self.matrix(f"{block}.attn_output", kind.width, q, bias=out_bias)
-
-    def gated_feed_forward(self, block: str, fused: bool = False) -> None:
-        kind = self.kind
-        self.norm(f"{block}.ffn_norm")
-        if not fused:
-            self.matrix(f"{block}.ffn_gate", kind.hidden, kind.width)
-        self.matrix(f"{block}.ffn_up", kind.hidden * (2 if fused else 1), kind.width)
-        self.matrix(f"{block}.ffn_down", kind.width, kind.hidden)
-
-
-def llama_layer(build: Builder, block: str) -> None:
-    build.attention(block)
-    build.gated_feed_forward(block)
-
-
-def qwen2_layer(build: Builder, block: str) -> None:
-    build.attention(block, bias=True)
-    build.gated_feed_forward(block)
-
-
-def qwen3_layer(build: Builder, block: str) -> None:
-    llama_layer(build, block)
-    build.norm(f"{block}.attn_q_norm", build.kind.head_size)
-    build.norm(f"{block}.attn_k_norm", build.kind.head_size)
-
-
-def phi2_layer(build: Builder, block: str) -> None:
-    build.attention(block, fused=True, bias=True, out_bias=True)
-    build.matrix(f"{block}.ffn_up", build.kind.hidden, build.kind.width, bias=True)
-    build.matrix(f"{block}.ffn_down", build.kind.width, build.kind.hidden, bias=True)
-
-
-def phi2_output_biases(build: Builder) -> None:
-    build.vector("output_norm.bias", build.kind.width)
-    build.vector("output.bias", build.vocabulary_size)
-
-
-def phi3_layer(build: Builder, block: str) -> None:
-    build.attention(block, fused=True)
-    build.gated_feed_forward(block, fused=True)
-
-
-def long_rope_factors(build: Builder) -> None:
-    build.vector("rope_factors_short.weight", build.kind.head_size // 2, mean=1.0)
-    build.vector("rope_factors_long.weight", build.kind.head_size // 2, mean=4.0)
-
-
-KINDS = {
-    "llama": Kind("llama", llama_layer),
-    "llama-bpe": Kind("llama", llama_layer, "llama-bpe", weights=Weights.Q8_0),
+DENSE = {
+    "llama": Kind("llama", layers.llama_layer),
+    "llama-bpe": Kind("llama", layers.llama_layer, "llama-bpe", weights=Weights.Q8_0),
     "mistral": Kind(
-        "llama", llama_layer, chat=MISTRAL, weights=Weights.Q4_0, kv_heads=1, metadata={"rope.freq_base": 1e6}
+        "llama",
+        layers.llama_layer,
+        chat=MISTRAL,
+        weights=Weights.Q4_0,
+        kv_heads=1,
+        metadata={"rope.freq_base": 1e6},
     ),
-    "qwen2": Kind("qwen2", qwen2_layer, "qwen2", add_bos=False, weights=Weights.BF16),
+    "qwen2": Kind("qwen2", layers.qwen2_layer, "qwen2", add_bos=False, weights=Weights.BF16),
     "qwen3": Kind(
-        "qwen3", qwen3_layer, "qwen2", add_bos=False, weights=Weights.Q8_0, head_size=64, tied=True
+        "qwen3", layers.qwen3_layer, "qwen2", add_bos=False, weights=Weights.Q8_0, head_size=64, tied=True
     ),
     "phi2": Kind(
         "phi2",
-        phi2_layer,
+        layers.phi2_layer,
         "phi-2",
         add_bos=False,
         weights=Weights.F32,
         width=160,
         heads=2,
         head_size=80,
-        extra=phi2_output_biases,
+        extra=layers.phi2_output_biases,
         metadata={"rope.dimension_count": 32, "attention.layer_norm_epsilon": 1e-5},
     ),
-    "phi3": Kind("phi3", phi3_layer, chat=PHI3, weights=Weights.Q5_0, width=192, heads=2, head_size=96),
+    "phi3": Kind(
+        "phi3", layers.phi3_layer, chat=PHI3, weights=Weights.Q5_0, width=192, heads=2, head_size=96
+    ),
     "phi3-longrope": Kind(
         "phi3",
-        phi3_layer,
+        layers.phi3_layer,
         chat=PHI3,
-        extra=long_rope_factors,
+        extra=layers.long_rope_factors,
         metadata={"rope.scaling.original_context_length": 1024, "rope.scaling.attn_factor": 1.1},
+    ),
+    "bloom": Kind(  # ALiBi.
+        "bloom",
+        layers.bloom_layer,
+        "bloom",
+        extra=layers.bloom_norms,
+        metadata={"attention.layer_norm_epsilon": 1e-5},
     ),
 }
 
+WINDOW = 100  # No multiple of a page.
+SLIDING = {"attention.sliding_window": WINDOW, "attention.sliding_window_pattern": 2}
+EXPERTS = {"expert_count": 4, "expert_used_count": 2, "expert_feed_forward_length": 64}
+MAMBA = {
+    "ssm.conv_kernel": 4,
+    "ssm.inner_size": 256,
+    "ssm.state_size": 16,
+    "ssm.time_step_rank": 4,
+    "ssm.group_count": 2,
+}
+LFM2 = Kind(
+    "lfm2",
+    layers.lfm2_layer,
+    "lfm2",
+    layers=3,
+    output_norm="token_embd_norm",
+    metadata={"shortconv.l_cache": 3, "attention.head_count_kv": [0, 2, 0]},
+)
+
+# These have windows or recurrent state, and so resume only from checkpoints.
+CHECKPOINTED = {
+    "gpt-oss": Kind("gpt-oss", layers.gpt_oss_layer, "gpt-4o", hidden=64, metadata=SLIDING | EXPERTS),
+    "gemma2": Kind(
+        "gemma2",
+        layers.gemma2_layer,
+        tied=True,
+        metadata=SLIDING | {"attn_logit_softcapping": 5.0, "final_logit_softcapping": 30.0},
+    ),
+    "gemma3": Kind("gemma3", layers.gemma3_layer, metadata=SLIDING),
+    "gemma4": Kind(
+        "gemma4",
+        layers.gemma4_layer,
+        layers=4,
+        heads=2,
+        kv_heads=1,
+        head_size=64,
+        hidden=64,
+        extra=layers.gemma4_inputs,
+        metadata={
+            "attention.sliding_window": WINDOW,
+            "attention.sliding_window_pattern": [True, False, True, False],
+            "attention.shared_kv_layers": 2,
+            "attention.key_length_swa": 32,
+            "attention.value_length_swa": 32,
+            "rope.dimension_count_swa": 32,
+            "embedding_length_per_layer_input": 32,
+            "final_logit_softcapping": 30.0,
+        },
+    ),
+    "lfm2": LFM2,
+    "lfm2-window": replace(LFM2, metadata=LFM2.metadata | {"attention.sliding_window": WINDOW}),
+    "qwen35": Kind(
+        "qwen35",
+        layers.qwen35_layer,
+        "qwen35",
+        add_bos=False,
+        metadata={
+            "full_attention_interval": 2,
+            "rope.dimension_count": 16,
+            "rope.dimension_sections": [3, 3, 2, 0],
+            "ssm.conv_kernel": 4,
+            "ssm.inner_size": 128,
+            "ssm.state_size": 64,
+            "ssm.time_step_rank": 2,
+            "ssm.group_count": 1,
+        },
+    ),
+    "granite-hybrid": Kind(
+        "granitehybrid",
+        layers.granite_hybrid_layer,
+        "dbrx",
+        metadata=MAMBA | {"attention.head_count_kv": [0, 2], "residual_scale": 0.8, "logit_scale": 1.2},
+    ),
+    "mamba2": Kind("mamba2", layers.mamba2_layer, "gpt-2", metadata=MAMBA | {"attention.head_count_kv": 0}),
+}
+
+# Its attention is cut into chunks of 8,192 tokens, a size that the library fixes.
+LLAMA4 = Kind(
+    "llama4",
+    layers.llama4_layer,
+    "llama4",
+    layers=4,
+    heads=2,
+    kv_heads=1,
+    hidden=64,
+    context=16384,
+    metadata=EXPERTS | {"interleave_moe_layer_step": 1},
+)
+
+# Every kind that the exact engine runs with a context of a few thousand tokens.
+KINDS = (
+    DENSE
+    | {
+        "qwen3-moe": Kind(
+            "qwen3moe", layers.qwen3_moe_layer, "qwen2", add_bos=False, hidden=64, metadata=EXPERTS
+        )
+    }
+    | CHECKPOINTED
+)
+
+# Latent attention, which only the library engine runs.
+DEEPSEEK2 = Kind(
+    "deepseek2",
+    layers.deepseek2_layer,
+    "deepseek-llm",
+    kv_heads=1,
+    head_size=96,
+    metadata=EXPERTS
+    | {
+        "leading_dense_block_count": 2,
+        "expert_shared_count": 1,
+        "attention.q_lora_rank": 0,
+        "attention.kv_lora_rank": 64,
+        "attention.value_length": 64,
+        "attention.key_length_mla": 64,
+        "attention.value_length_mla": 32,
+        "rope.dimension_count": 32,
+    },
+)
+
 # 16 KiB of state a token, as much as a small real model has: for tests that count bytes.
-WIDE = Kind("llama", llama_layer, "llama-bpe", layers=8, heads=8, kv_heads=8, head_size=64)
+WIDE = Kind("llama", layers.llama_layer, "llama-bpe", layers=8, heads=8, kv_heads=8, head_size=64)
 
 
 def prefixes(space: str) -> list[str]:
@@ -237,7 +296,7 @@ def add_metadata(writer: gguf.GGUFWriter, kind: Kind) -> None:
         "rope.dimension_count": kind.head_size,
     }
     for key, value in (metadata | kind.metadata).items():
-        add = writer.add_float32 if isinstance(value, float) else writer.add_uint32
+        add = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}[type(value)]
         add(f"{kind.architecture}.{key}", value)
 
 
@@ -253,7 +312,7 @@ def write(path: Path, kind: Kind, seed: int = 0, tensors_per_file: int = 0) -> P
     build.matrix("token_embd", len(tokens), kind.width, gain=favour_words if kind.tied else 4.0)
     for layer in range(kind.layers):
         kind.layer(build, f"blk.{layer}")
-    build.norm("output_norm")
+    build.norm(kind.output_norm)
     if not kind.tied:
         build.matrix("output", len(tokens), kind.width, gain=favour_words)
     if kind.extra:
