@@ -21,6 +21,7 @@ endfunction()
 
 reprise_import(ggml ggml.h ggml-base)
 reprise_import(httplib httplib.h)
+reprise_import(iconv iconv.h iconv)
 reprise_import(llama llama.h llama ggml ggml-base)
 reprise_import(sqlite sqlite3.h sqlite3)
 reprise_import(xxhash xxhash.h xxhash)

@@ -166,17 +166,17 @@ HWY_INLINE Floats exp2_in_range(Floats x) {
     return hn::Mul(power, hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kI32, shifted))));
 }
 
-/// Results stop this many binary orders from 1: harmless in any sum, and clear of slow denormals.
-inline constexpr float kExp2Limit = 80;
+/// Results go no lower than 2 to this power: harmless in any sum, and clear of slow denormals.
+inline constexpr float kLeastPower = -80;
 
 /// 2^x for x <= 0.
 HWY_INLINE Floats exp2_negative(Floats x) {
-    return exp2_in_range(hn::Max(splat(-kExp2Limit), x));  // In this order, Max passes a NaN on.
+    return exp2_in_range(hn::Max(splat(kLeastPower), x));  // In this order, Max passes a NaN on.
 }
 
 HWY_INLINE Floats exp(Floats x) {
     const Floats power = hn::Mul(x, splat(std::numbers::log2e_v<float>));
-    return exp2_in_range(hn::Min(splat(kExp2Limit), hn::Max(splat(-kExp2Limit), power)));
+    return exp2_in_range(hn::Min(splat(126), hn::Max(splat(kLeastPower), power)));
 }
 
 HWY_INLINE Floats sigmoid(Floats x) {

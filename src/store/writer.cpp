@@ -18,6 +18,15 @@ uint64_t charge_for(const Row& row) {
     return round_up(record_bytes(row.label, row.payload_bytes), kBlockBytes) + kRowBytes;
 }
 
+/// Where a record that starts at `begin` must end, if its page does not end sooner. Most prompts share a
+/// start token or a template's head, and whoever shares a record's first token keeps all of it on disk. So
+/// the first records are short.
+size_t record_limit(size_t begin) {
+    size_t end = 1;
+    while (end <= begin) end *= 4;
+    return end;
+}
+
 /// The key by which the index finds a record.
 Key entry_of(const Label& label) {
     return label.kind == Kind::checkpoint ? label.key()
@@ -127,7 +136,8 @@ private:
         const size_t number = begin / kPageTokens;
         const pages::Page page = snapshot_.pages[number].lock();
         if (!page && shape_.full.page_bytes() > 0) return false;
-        const pages::Cells cells = pages::cells_of(number, begin, snapshot_.tokens.size());
+        const pages::Cells cells =
+            pages::cells_of(number, begin, std::min(record_limit(begin), snapshot_.tokens.size()));
         Payload payload;
         payload.add(shape_.full, page, cells);
         Row row{.above = last_id(),

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <random>
+
+#include "pages/snapshot.h"
+#include "pages/table.h"
+
+// State for tests above the engine. A token's cells hold a hash of all tokens so far, so state from
+// another prefix, or in the wrong place, always shows.
+namespace reprise {
+
+inline Tokens random_tokens(size_t count, unsigned seed) {
+    std::mt19937 random(seed);
+    Tokens tokens(count);
+    for (Token& token : tokens) token = static_cast<Token>(1 + random() % 999);
+    return tokens;
+}
+
+inline Tokens operator+(Tokens a, const Tokens& b) {
+    a.append_range(b);
+    return a;
+}
+
+inline Tokens head(const Tokens& tokens, size_t count) {
+    return {std::from_range, TokenSpan(tokens).first(count)};
+}
+
+inline uint64_t next_mark(uint64_t mark, Token token) {
+    mark = (mark + static_cast<uint64_t>(token) + 1) * 0x9E3779B97F4A7C15U;
+    return mark ^ (mark >> 29U);
+}
+
+/// A layout of 8-byte cells in `lines` lines.
+inline pages::Layout marked_layout(size_t lines) {
+    pages::Layout layout;
+    layout.add({.lines = lines, .cell_bytes = sizeof(uint64_t)});
+    return layout;
+}
+
+inline std::byte* cell_of(std::span<const pages::Page> pages, size_t token, size_t line) {
+    return pages[token / pages::kPageTokens].get() +
+           (line * pages::kPageTokens + token % pages::kPageTokens) * sizeof(uint64_t);
+}
+
+inline void write_mark(const pages::Layout& layout, std::span<const pages::Page> pages, size_t token,
+                       uint64_t mark) {
+    for (size_t line = 0; line < layout.token_bytes() / sizeof mark; ++line)
+        std::memcpy(cell_of(pages, token, line), &mark, sizeof mark);
+}
+
+inline bool has_mark(const pages::Layout& layout, std::span<const pages::Page> pages, size_t token,
+                     uint64_t mark) {
+    for (size_t line = 0; line < layout.token_bytes() / sizeof mark; ++line) {
+        if (std::memcmp(cell_of(pages, token, line), &mark, sizeof mark) != 0) return false;
+    }
+    return true;
+}
+
+inline pages::Bytes opaque_state(const pages::Shape& shape, uint64_t mark) {
+    pages::Bytes bytes(shape.opaque_bytes);
+    if (!bytes.empty()) std::memcpy(bytes.data(), &mark, sizeof mark);
+    return bytes;
+}
+
+/// Adds one token to a table, as an engine would.
+inline void append_mark(const pages::Shape& shape, pages::Table& table, uint64_t mark) {
+    table.reserve(1);
+    write_mark(shape.full, table.full(), table.length(), mark);
+    write_mark(shape.window, table.window(), table.length(), mark);
+    table.advance(1);
+}
+
+/// The state of `tokens`, with a checkpoint of `rank` at each of `positions`.
+inline pages::Snapshot marked_snapshot(pages::Memory& memory, const Tokens& tokens,
+                                       const std::vector<size_t>& positions = {},
+                                       pages::Rank rank = pages::Rank::newest) {
+    pages::Snapshot snapshot{.tenant = "default", .tokens = tokens};
+    pages::Table table(memory, {});
+    uint64_t mark = 0;
+    for (const Token token : tokens) {
+        append_mark(memory.shape(), table, mark = next_mark(mark, token));
+        if (std::ranges::contains(positions, table.length()))
+            snapshot.checkpoints.push_back({table.checkpoint(opaque_state(memory.shape(), mark)), rank});
+    }
+    snapshot.pages.assign_range(table.full());
+    return snapshot;
+}
+
+/// Whether a sequence that starts from `prefix` has just the state of the first of `tokens`.
+inline bool is_state_of(pages::Memory& memory, const pages::Prefix& prefix, const Tokens& tokens) {
+    const pages::Shape& shape = memory.shape();
+    const pages::Table table(memory, prefix);
+    uint64_t mark = 0;
+    for (size_t i = 0; i < prefix.length; ++i) {
+        mark = next_mark(mark, tokens[i]);
+        if (!has_mark(shape.full, table.full(), i, mark)) return false;
+        if (i >= shape.window_start(prefix.length) && !has_mark(shape.window, table.window(), i, mark))
+            return false;
+    }
+    return !prefix.checkpoint || prefix.checkpoint->opaque == opaque_state(shape, mark);
+}
+
+inline pages::Shape dense_shape(size_t lines = 2) {
+    return {.full = marked_layout(lines)};
+}
+
+/// Has every part that a checkpoint can hold.
+inline pages::Shape hybrid_shape() {
+    return {.full = marked_layout(2), .window = marked_layout(3), .window_tokens = 100, .opaque_bytes = 512};
+}
+
+}  // namespace reprise

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <functional>
+#include <map>
+
+#include "core/error.h"
+#include "engine/engine.h"
+#include "marked_state.h"
+
+namespace reprise::scheduler {
+
+/// An engine whose logits are a hash of all the state that it can see, so any wrong state changes them.
+/// It also checks that its callers keep to the Engine's contract.
+class FakeEngine final : public engine::Engine {
+public:
+    static constexpr Token kPoison = 0;  ///< Makes state that is not finite.
+
+    explicit FakeEngine(const pages::Shape& shape) : memory_(shape) {}
+
+    std::atomic<bool> fails_to_restore = false;
+    std::atomic<bool> fails_to_checkpoint = false;
+    std::atomic<size_t> computed = 0;
+    std::atomic<size_t> most_runs = 0;
+    std::function<void()> before_decode = [] {};
+
+    [[nodiscard]] const engine::Traits& traits() const override { return traits_; }
+    [[nodiscard]] pages::Memory& memory() override { return memory_; }
+
+    pages::Table open(size_t slot, const pages::Prefix& prefix) override {
+        if (fails_to_restore && prefix.length > 0) throw Error(Fault::internal, "the restore failed");
+        EXPECT_LT(slot, traits_.slots);
+        EXPECT_FALSE(open_.contains(slot));
+        Sequence& sequence = open_[slot] = {.length = prefix.length};
+        if (prefix.checkpoint && !prefix.checkpoint->opaque.empty())
+            std::memcpy(&sequence.recurrent, prefix.checkpoint->opaque.data(), sizeof(uint64_t));
+        return {memory_, prefix};
+    }
+
+    void close(size_t slot) override { EXPECT_EQ(open_.erase(slot), 1); }
+
+    std::vector<engine::Outcome> decode(std::span<const engine::Run> runs) override {
+        before_decode();
+        most_runs = std::max(most_runs.load(), runs.size());
+        std::vector<engine::Outcome> outcomes;
+        size_t tokens = 0;
+        for (const engine::Run& run : runs) {
+            Sequence& sequence = open_.at(run.slot);
+            for (const Token token : run.tokens) step(sequence, *run.table, token);
+            tokens += run.tokens.size();
+            outcomes.push_back({.is_sound = !std::ranges::contains(run.tokens, kPoison),
+                                .logits = std::span(sequence.logits).first(run.wants_logits ? 1000 : 0)});
+        }
+        computed += tokens;
+        EXPECT_LE(tokens, traits_.batch);
+        size_t held = 0;
+        for (const auto& [slot, sequence] : open_) held += sequence.length;
+        EXPECT_LE(held, traits_.context);
+        return outcomes;
+    }
+
+    void settle(size_t /*slot*/, const pages::Table& /*table*/) override {}
+
+    pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) override {
+        if (fails_to_checkpoint) throw std::bad_alloc();
+        return table.checkpoint(opaque_state(memory_.shape(), open_.at(slot).recurrent));
+    }
+
+    [[nodiscard]] std::unique_ptr<engine::Sampler> make_sampler(
+        const engine::Sampling& /*sampling*/) const override {
+        return std::make_unique<Greedy>();
+    }
+    [[nodiscard]] std::string piece(Token token) const override { return std::to_string(token) + " "; }
+    [[nodiscard]] bool ends_generation(Token /*token*/) const override { return false; }
+
+private:
+    struct Sequence {
+        size_t length = 0;
+        uint64_t recurrent = 0;
+        std::vector<float> logits;
+    };
+
+    struct Greedy final : engine::Sampler {
+        Token sample(std::span<const float> logits) override {
+            return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+        }
+    };
+
+    void step(Sequence& sequence, pages::Table& table, Token token) {
+        const pages::Shape& shape = memory_.shape();
+        uint64_t seen = shape.opaque_bytes > 0 ? sequence.recurrent : 0;
+        const auto look = [&](const pages::Layout& layout, std::span<const pages::Page> pages, size_t first) {
+            for (size_t i = first; i < table.length() && layout.page_bytes() > 0; ++i) {
+                uint64_t cell = 0;
+                std::memcpy(&cell, cell_of(pages, i, 0), sizeof cell);
+                seen = seen * 31 + cell;
+            }
+        };
+        look(shape.full, table.full(), 0);
+        look(shape.window, table.window(), shape.window_start(table.length()));
+        sequence.recurrent = next_mark(seen, token);
+        append_mark(shape, table, sequence.recurrent);
+        sequence.length = table.length();
+        sequence.logits.assign(traits_.vocabulary, 0);
+        sequence.logits[1 + sequence.recurrent % 999] =
+            1 + static_cast<float>(sequence.recurrent >> 44U) / 1e6F;
+    }
+
+    engine::Traits traits_{
+        .name = "fake", .vocabulary = 1000, .context = 2048, .slots = 3, .batch = 50, .exact = true};
+    pages::Memory memory_;
+    std::map<size_t, Sequence> open_;
+};
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,251 @@
+#include "store/archive.h"
+
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <future>
+#include <set>
+
+#include "core/machine.h"
+#include "marked_state.h"
+#include "temp_dir.h"
+
+namespace reprise::store {
+namespace {
+
+namespace fs = std::filesystem;
+using pages::Rank;
+
+/// One process's view of a cache folder.
+struct Disk {
+    Disk(const TempDir& home, const pages::Shape& shape, DiskLimits limits = {.bytes = 100 * kMiB},
+         std::string_view identity = "model")
+        : folder(home.path() / "cache"), memory(shape), archive(folder, limits, {}, identity, memory) {}
+
+    void save(const pages::Snapshot& snapshot) {
+        archive.save(snapshot, 0);
+        archive.flush();
+    }
+    void save(const Tokens& tokens, const std::vector<size_t>& checkpoints = {}, Rank rank = Rank::newest) {
+        save(marked_snapshot(memory, tokens, checkpoints, rank));
+    }
+
+    Found search(Search wanted) {
+        std::promise<Found> promise;
+        const Tokens tokens = wanted.tokens;
+        archive.search(std::move(wanted), [&](Found found) { promise.set_value(std::move(found)); });
+        Found found = promise.get_future().get();
+        EXPECT_TRUE(is_state_of(memory, found.prefix.value_or(pages::Prefix()), tokens));
+        return found;
+    }
+    Found search(const Tokens& tokens) {
+        return search({.tenant = "default", .tokens = tokens, .limit = tokens.size()});
+    }
+
+    /// Where `tokens` resume, having checked the state there.
+    size_t resume(const Tokens& tokens) { return search(tokens).prefix.value_or(pages::Prefix()).length; }
+
+    [[nodiscard]] std::set<fs::path> records() const {
+        return {fs::directory_iterator(folder / "records"), fs::directory_iterator()};
+    }
+
+    [[nodiscard]] uint64_t bytes(const fs::path& part = {}) const {
+        uint64_t total = 0;
+        for (const auto& entry : fs::recursive_directory_iterator(folder / part))
+            total += entry.is_regular_file() ? entry.file_size() : 0;
+        return total;
+    }
+
+    fs::path folder;
+    pages::Memory memory;
+    Archive archive;
+};
+
+void flip(const fs::path& file, uint64_t at) {
+    std::fstream stream(file, std::ios::binary | std::ios::in | std::ios::out);
+    const int byte = stream.seekg(static_cast<std::streamoff>(at)).get();
+    stream.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(~byte));
+}
+
+class ArchiveTest : public testing::Test {
+protected:
+    TempDir home;
+    Tokens text = random_tokens(300, 1);
+};
+
+TEST_F(ArchiveTest, FindsEveryPrefixAfterARestartButNotForAnotherModelOrTenant) {
+    Disk(home, dense_shape()).save(text);
+    Disk disk(home, dense_shape());
+    for (const size_t length : {1, 63, 64, 65, 299, 300})
+        EXPECT_EQ(disk.resume(head(text, length) + Tokens{0}), length);
+    EXPECT_EQ(disk.search(head(text, 64) + Tokens{0}).other, text[64]);
+    EXPECT_EQ(disk.search({.tenant = "other", .tokens = text, .limit = 300}).matched, 0);
+    EXPECT_EQ(Disk(home, dense_shape(), {.bytes = 100 * kMiB}, "other").resume(text), 0);
+}
+
+TEST_F(ArchiveTest, WritesEachTokenOnceThroughExtensionsAndForks) {
+    Disk disk(home, dense_shape(128));
+    std::vector<Tokens> prompts;
+    for (size_t length = 10; length <= 300; length += 10) prompts.push_back(head(text, length));
+    prompts.push_back(head(text, 75) + random_tokens(100, 2));
+    prompts.push_back(head(prompts.back(), 77) + random_tokens(5, 3));
+    for (int round = 0; round < 2; ++round) {
+        for (const Tokens& prompt : prompts) disk.save(prompt);
+    }
+    EXPECT_EQ(disk.bytes("records") / 1024, 405 + (405 * 4 + disk.records().size() * 64) / 1024);
+    for (const Tokens& prompt : prompts) EXPECT_EQ(disk.resume(prompt), prompt.size());
+}
+
+TEST_F(ArchiveTest, ReadsOnlyWhatTheCallerLacks) {
+    Disk disk(home, dense_shape());
+    disk.save(text);
+    const pages::Snapshot held = marked_snapshot(disk.memory, head(text, 150));
+    const auto prefix =
+        disk.search({"default", text, 299, {150, held.pages}, 150}).prefix.value_or(pages::Prefix());
+    ASSERT_EQ(prefix.length, 299);
+    EXPECT_EQ(prefix.pages[1], held.pages[1]);
+}
+
+TEST_F(ArchiveTest, ASearchSeesWhatIsStillQueued) {
+    Disk disk(home, dense_shape(512));
+    for (unsigned seed = 0; seed < 10; ++seed)
+        disk.archive.save(marked_snapshot(disk.memory, random_tokens(300, seed)), 0);
+    EXPECT_EQ(disk.resume(random_tokens(300, 9)), 300);
+}
+
+TEST_F(ArchiveTest, ResumesAtCheckpointsOfWindowsAndRecurrentState) {
+    const std::vector<size_t> positions{1, 40, 64, 99, 128, 227, 300};
+    Disk(home, hybrid_shape()).save(text, positions);
+    Disk disk(home, hybrid_shape());
+    for (const size_t position : positions)
+        EXPECT_EQ(disk.resume(head(text, position) + Tokens{0}), position);
+    EXPECT_EQ(disk.resume(head(text, 226)), 128);
+}
+
+TEST_F(ArchiveTest, LimitsCheckpointsOnAPathAndPins) {
+    Disk disk(home, hybrid_shape(), {.bytes = 100 * kMiB, .checkpoints_on_path = 2, .pins = 1});
+    disk.save(text, {50}, Rank::pin);
+    disk.save(text, {100, 200});
+    EXPECT_EQ(disk.resume(head(text, 150)), 50);
+    disk.save(random_tokens(50, 2), {40}, Rank::pin);
+    EXPECT_EQ(disk.resume(head(text, 150)), 0);
+    EXPECT_EQ(disk.resume(text), 200);
+}
+
+TEST_F(ArchiveTest, AnyDamagedRecordCostsOnlyReuseAndHeals) {
+    Disk disk(home, hybrid_shape());
+    disk.save(text, {300});
+    const std::vector<std::function<void(const fs::path&)>> harms{
+        [](const fs::path& file) { flip(file, 9); },
+        [](const fs::path& file) { flip(file, fs::file_size(file) / 2); },
+        [](const fs::path& file) { fs::resize_file(file, fs::file_size(file) - 1); },
+        [](const fs::path& file) { fs::resize_file(file, 0); },
+        [](const fs::path& file) { fs::remove(file); },
+    };
+    const std::set<fs::path> records = disk.records();
+    ASSERT_EQ(records.size(), 9);
+    for (const fs::path& record : records) {
+        for (const auto& harm : harms) {
+            harm(record);
+            const bool is_there = fs::exists(record);
+            const Found found = disk.search(text);
+            EXPECT_FALSE(found.prefix);
+            EXPECT_EQ(found.met_damage, is_there);
+            disk.save(text, {300});
+            ASSERT_EQ(disk.resume(text), 300);
+        }
+    }
+}
+
+TEST_F(ArchiveTest, StartsAgainWhenTheIndexIsRuinedOrTheFolderDeleted) {
+    Disk(home, dense_shape()).save(text);
+    std::ofstream(home.path() / "cache/index.db") << std::string(5000, 'x');
+    Disk disk(home, dense_shape());
+    for (int round = 0; round < 2; ++round) {
+        EXPECT_EQ(disk.resume(text), 0);
+        disk.save(head(text, 100));
+        EXPECT_EQ(disk.resume(text), 100);
+        EXPECT_EQ(disk.records().size(), 5);
+        fs::remove_all(disk.folder);
+    }
+}
+
+TEST_F(ArchiveTest, AFolderThatCannotBeMadeCostsOnlyReuse) {
+    std::ofstream(home.path() / "cache") << "a file";
+    Disk disk(home, dense_shape());
+    disk.save(text);
+    EXPECT_EQ(disk.resume(text), 0);
+}
+
+TEST_F(ArchiveTest, KeepsItsBudgetAndEvictsDocumentsLast) {
+    const DiskLimits limits{.bytes = 2 * kMiB};
+    Disk disk(home, dense_shape(128), limits);
+    pages::Snapshot document = marked_snapshot(disk.memory, text);
+    document.documents = {{"manual", 300}};
+    disk.save(document);
+    for (unsigned seed = 2; seed < 30; ++seed) {
+        disk.save(random_tokens(seed == 10 ? 5000 : 300, seed));
+        ASSERT_LE(disk.bytes(), limits.bytes);
+    }
+    EXPECT_EQ(disk.resume(text), 300);
+    EXPECT_EQ(disk.resume(random_tokens(300, 29)), 300);
+    const Found evicted = disk.search(random_tokens(300, 22));
+    EXPECT_EQ(evicted.held, 0);
+    EXPECT_EQ(evicted.matched, 300);
+
+    disk.archive.forget_document("default", "manual");
+    disk.save(random_tokens(300, 30));
+    EXPECT_LT(disk.resume(text), 300);
+}
+
+TEST_F(ArchiveTest, ASharedStartTokenKeepsNoOldPromptOnDisk) {
+    Disk disk(home, dense_shape(128), {.bytes = kMiB});
+    for (unsigned seed = 0; seed < 5; ++seed) disk.save(Tokens{1} + random_tokens(300, seed));
+    EXPECT_EQ(disk.resume(Tokens{1} + random_tokens(300, 0)), 1);
+    EXPECT_EQ(disk.resume(Tokens{1} + random_tokens(300, 4)), 301);
+}
+
+TEST_F(ArchiveTest, ShrinksToASmallerBudgetAtTheStart) {
+    {
+        Disk disk(home, dense_shape(128));
+        for (unsigned seed = 0; seed < 20; ++seed) disk.save(random_tokens(300, seed));
+    }
+    Disk disk(home, dense_shape(128), {.bytes = kMiB});
+    EXPECT_LE(disk.bytes(), kMiB);
+    EXPECT_EQ(disk.resume(random_tokens(300, 19)), 300);
+}
+
+TEST_F(ArchiveTest, SeveralWritersShareOneBudget) {
+    const DiskLimits limits{.bytes = kMiB};
+    const auto work = [&](unsigned worker) {
+        Disk disk(home, dense_shape(32), limits);
+        for (unsigned round = 0; round < 40; ++round) {
+            const Tokens prompt = head(text, 7 * round) + random_tokens(200, 100 * (worker % 2) + round);
+            disk.resume(prompt);
+            disk.save(prompt);
+        }
+    };
+    {
+        const std::array workers{std::jthread(work, 0), std::jthread(work, 1), std::jthread(work, 2)};
+    }
+    Disk disk(home, dense_shape(32), limits);
+    EXPECT_LE(disk.bytes(), limits.bytes);
+    EXPECT_GE(disk.resume(text), 7 * 39);
+}
+
+TEST_F(ArchiveTest, AFileIsKnownByItsContent) {
+    Folder folder(home.path() / "cache");
+    const fs::path file = home.path() / "model";
+    std::ofstream(file) << "abc";
+    EXPECT_EQ(to_hex(folder.digest(file)),
+              "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    const Key before = folder.digest(file);
+    const auto time = fs::last_write_time(file);
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));  // File times move in ticks.
+    std::ofstream(file) << "abd";
+    fs::last_write_time(file, time);
+    EXPECT_NE(folder.digest(file), before);
+}
+
+}  // namespace
+}  // namespace reprise::store
