@@ -129,9 +129,9 @@ def test_ram_lets_go_of_what_was_used_least_recently(serve):
     assert bits(evicted) == expected
 
 
-def test_the_disk_keeps_the_newest_within_its_budget(serve, home):
-    # With no first token in common: the page that holds one stays for as long as any of its prompts.
-    prompts = [[5 + seed, words(250, seed)] for seed in range(6)]
+@pytest.mark.parametrize("share_a_start", [False, True])
+def test_the_disk_keeps_the_newest_within_its_budget(serve, home, share_a_start):
+    prompts = [words(250, seed) if share_a_start else [5 + seed, words(250, seed)] for seed in range(6)]
     first = serve("--cache-disk", 10, model=WIDE)
     expected = [bits(first.complete(prompt)) for prompt in prompts]
     first.stop()
@@ -140,7 +140,7 @@ def test_the_disk_keeps_the_newest_within_its_budget(serve, home):
     second = serve("--cache-disk", 10, model=WIDE)
     newest, oldest = second.complete(prompts[-1]), second.complete(prompts[0])
     assert computed(newest) == 1
-    assert cached(oldest) == 0
+    assert cached(oldest) < (10 if share_a_start else 1)
     assert (bits(oldest), bits(newest)) == (expected[0], expected[-1])
 
 

@@ -296,8 +296,13 @@ def add_metadata(writer: gguf.GGUFWriter, kind: Kind) -> None:
         "rope.dimension_count": kind.head_size,
     }
     for key, value in (metadata | kind.metadata).items():
-        add = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}[type(value)]
-        add(f"{kind.architecture}.{key}", value)
+        add = {
+            int: writer.add_uint32,
+            float: writer.add_float32,
+            str: writer.add_string,
+            list: writer.add_array,
+        }
+        add[type(value)](f"{kind.architecture}.{key}", value)
 
 
 def write(path: Path, kind: Kind, seed: int = 0, tensors_per_file: int = 0) -> Path:

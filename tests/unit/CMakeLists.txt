@@ -19,3 +19,14 @@ foreach(layer IN LISTS layers)
   add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   set_tests_properties(${layer} PROPERTIES TIMEOUT 600)
 endforeach()
+
+# The engine's tests run the tiny models of the integration tests, and look for them beside their program.
+set(models ${PROJECT_BINARY_DIR}/tiny-models)
+file(GLOB model_sources ${PROJECT_SOURCE_DIR}/tests/integration/tiny_*.py)
+add_custom_command(
+  OUTPUT ${models}/llama.gguf
+  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/integration
+          ${REPRISE_TEST_PREFIX}/bin/python ${CMAKE_CURRENT_SOURCE_DIR}/engine/write_models.py ${models}
+  DEPENDS engine/write_models.py ${model_sources}
+  COMMENT "Writing tiny models")
+target_sources(engine_test PRIVATE ${models}/llama.gguf)

@@ -1,0 +1,220 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "core/error.h"
+#include "engine/engines.h"
+#include "kernels/target.h"
+
+namespace reprise::engine {
+namespace {
+
+using Logits = std::vector<float>;
+
+std::filesystem::path model_file(const std::string& name) {
+    return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "tiny-models" / (name + ".gguf");
+}
+
+Tokens random_prompt(size_t count, unsigned seed) {
+    std::mt19937 random(seed);
+    Tokens tokens(count);
+    for (Token& token : tokens) token = static_cast<Token>(10 + random() % 400);
+    return tokens;
+}
+
+float largest_difference(const Logits& a, const Logits& b) {
+    float largest = a.size() == b.size() && !a.empty() ? 0 : INFINITY;
+    for (size_t i = 0; i < std::min(a.size(), b.size()); ++i)
+        largest = std::max(largest, std::abs(a[i] - b[i]));
+    return largest;
+}
+
+/// A prompt in a slot.
+class Sequence {
+public:
+    Sequence(Engine& engine, size_t slot, Tokens tokens, const pages::Prefix& prefix = {})
+        : engine_(engine), slot_(slot), tokens_(std::move(tokens)), table_(engine.open(slot, prefix)) {}
+    Sequence(const Sequence&) = delete;
+    Sequence& operator=(const Sequence&) = delete;
+    ~Sequence() { engine_.close(slot_); }
+
+    [[nodiscard]] size_t left() const { return tokens_.size() - table_.length(); }
+
+    Run next(size_t count) {
+        return {slot_, &table_, TokenSpan(tokens_).subspan(table_.length(), std::min(count, left())), true};
+    }
+
+    /// Reads `count` more tokens, or all, and returns the last logits.
+    Logits read(size_t count = SIZE_MAX, size_t step = 100) {
+        Logits logits;
+        for (count = std::min(count, left()); count > 0; count -= std::min(count, step)) {
+            logits.assign_range(engine_.decode({{next(std::min(count, step))}})[0].logits);
+        }
+        return logits;
+    }
+
+    pages::Prefix save() {
+        engine_.settle(slot_, table_);
+        return {.length = table_.length(),
+                .pages = {std::from_range, table_.full()},
+                .checkpoint = engine_.memory().shape().needs_checkpoints() ? engine_.checkpoint(slot_, table_)
+                                                                           : nullptr};
+    }
+
+private:
+    Engine& engine_;
+    size_t slot_;
+    Tokens tokens_;
+    pages::Table table_;
+};
+
+class OnModel : public testing::TestWithParam<const char*> {
+protected:
+    std::unique_ptr<Engine> start(Kernels kernels, size_t threads = 1, bool whole = false) const {
+        return make_engine(model, {.kernels = kernels,
+                                   .context = 1024,
+                                   .threads = threads,
+                                   .batch = 128,
+                                   .whole_sequence_records = whole});
+    }
+
+    Model model{model_file(GetParam())};
+    Tokens prompt = random_prompt(300, 1);
+    Tokens other = random_prompt(300, 2);
+};
+
+using ExactEngine = OnModel;
+
+TEST_P(ExactEngine, GivesTheSameBitsInAnyBatchBesideAnyNeighbour) {
+    const Logits whole = Sequence(*start(Kernels::exact), 0, prompt).read();
+    const auto engine = start(Kernels::exact, 3);
+    ASSERT_TRUE(engine->traits().exact);
+    EXPECT_EQ(Sequence(*engine, 3, prompt).read(SIZE_MAX, 1), whole);
+
+    Sequence ours(*engine, 1, prompt);
+    Sequence neighbour(*engine, 2, random_prompt(700, 2));
+    std::mt19937 random(1);
+    Logits mixed;
+    while (ours.left() > 0) {
+        const size_t count = 1 + random() % 40;
+        mixed.assign_range(
+            engine->decode({{neighbour.next(random() % 2 == 0 ? count : 1), ours.next(count)}})[1].logits);
+    }
+    EXPECT_EQ(mixed, whole);
+}
+
+TEST_P(ExactEngine, GivesTheSameBitsOnEveryTargetWithFma) {
+    const Logits best = Sequence(*start(Kernels::exact), 0, prompt).read();
+    for (const std::string& name : kernels::available_targets()) {
+        kernels::select_target(name);
+        if (kernels::current_target().has_fma) {
+            EXPECT_EQ(Sequence(*start(Kernels::exact), 0, prompt).read(), best) << name;
+        }
+    }
+    kernels::select_target(kernels::available_targets().front());
+}
+
+INSTANTIATE_TEST_SUITE_P(, ExactEngine,
+                         testing::Values("llama", "llama-q4_1", "mistral", "qwen3", "phi2", "bloom",
+                                         "qwen3-moe", "gpt-oss", "gemma2", "gemma4", "lfm2-window", "qwen35",
+                                         "granite-hybrid", "mamba2"));
+
+Logits logits_of(const std::string& name, Kernels kernels) {
+    const Model model(model_file(name));
+    return Sequence(*make_engine(model, {.kernels = kernels, .context = 1024}), 0, random_prompt(300, 1))
+        .read();
+}
+
+TEST(Weights, ATypeWithNoTunedKernelActsAsItsValuesDo) {
+    const Logits general = logits_of("llama-q4_1", Kernels::exact);
+    EXPECT_LT(largest_difference(general, logits_of("llama-q4_1-as-f32", Kernels::exact)), 0.01);
+    EXPECT_GT(largest_difference(general, logits_of("llama", Kernels::exact)), 0.2);
+}
+
+TEST(Rope, YarnAgreesWithTheLibrary) {
+    const Logits yarn = logits_of("llama-yarn", Kernels::exact);
+    EXPECT_LT(largest_difference(yarn, logits_of("llama-yarn", Kernels::library)), 0.05);
+    EXPECT_GT(largest_difference(yarn, logits_of("llama", Kernels::exact)), 0.2);
+}
+
+/// What holds for every engine. The library's rounding depends on where cells lie in its pool.
+class Contract : public OnModel {
+protected:
+    template <class Check>
+    void on_every_engine(const Check& check) {
+        for (const auto& [kernels, whole] :
+             {std::pair(Kernels::exact, false), std::pair(Kernels::library, false),
+              std::pair(Kernels::library, true)}) {
+            const auto engine = start(kernels, 1, whole);
+            SCOPED_TRACE(engine->traits().name + (whole ? ", whole" : ""));
+            EXPECT_EQ(engine->traits().whole_sequence_checkpoints, whole);
+            check(*engine, kernels == Kernels::exact ? 0.0F : 0.05F);
+            EXPECT_EQ(engine->memory().bytes_held(), 0);
+        }
+    }
+};
+
+TEST_P(Contract, RestoresIntoAFragmentedPool) {
+    on_every_engine([&](Engine& engine, float tolerance) {
+        const auto state_of = [&](const Tokens& tokens) {
+            Sequence source(engine, 0, tokens);
+            source.read(270);
+            return std::pair{source.save(), source.read()};
+        };
+        const auto [saved, expected] = state_of(prompt);
+        const pages::Prefix foreign = state_of(other).first;
+
+        // Two sequences take cells in turn until the pool is nearly full, and one leaves.
+        Sequence stays(engine, 1, random_prompt(500, 3));
+        for (Sequence leaves(engine, 2, random_prompt(500, 4)); stays.left() > 0;)
+            engine.decode({{stays.next(10), leaves.next(10)}});
+        EXPECT_LE(largest_difference(Sequence(engine, 3, prompt, saved).read(), expected), tolerance);
+        EXPECT_GT(largest_difference(Sequence(engine, 3, prompt, foreign).read(), expected), 0.2);
+    });
+}
+
+TEST_P(Contract, AFailedRestoreLeavesItsSlotEmptyAndTheOthersAlone) {
+    on_every_engine([&](Engine& engine, float tolerance) {
+        if (engine.memory().shape().opaque_bytes == 0) return;  // Pages have no form that could be refused.
+        const Logits expected = Sequence(engine, 0, prompt).read();
+        Sequence neighbour(engine, 1, prompt);
+        neighbour.read(200);
+        pages::Prefix cut = neighbour.save();
+        auto checkpoint = std::make_shared<pages::Checkpoint>(*cut.checkpoint);
+        checkpoint->opaque.resize(checkpoint->opaque.size() - 100);
+        cut.checkpoint = checkpoint;
+
+        EXPECT_THROW(engine.open(0, cut), Error);
+        EXPECT_LE(largest_difference(neighbour.read(), expected), tolerance);
+        EXPECT_LE(largest_difference(Sequence(engine, 0, prompt).read(), expected), tolerance);
+    });
+}
+
+TEST_P(Contract, ACheckpointStopsGrowingPastTheWindow) {
+    on_every_engine([&](Engine& engine, float /*tolerance*/) {
+        Sequence sequence(engine, 0, random_prompt(1000, 1));
+        const auto size_after = [&](size_t tokens) {
+            sequence.read(tokens);
+            const pages::CheckpointRef checkpoint = sequence.save().checkpoint;
+            return checkpoint ? checkpoint->window.size() * engine.memory().shape().window.page_bytes() +
+                                    checkpoint->opaque.size()
+                              : 0;
+        };
+        const size_t early = size_after(256);
+        const size_t late = size_after(640);
+        if (engine.traits().whole_sequence_checkpoints) {
+            EXPECT_GE(late, early);
+        } else {
+            EXPECT_EQ(late, early);
+            EXPECT_EQ(late == 0, std::string_view(GetParam()) == "llama");
+        }
+    });
+}
+
+INSTANTIATE_TEST_SUITE_P(, Contract,
+                         testing::Values("llama", "gemma3", "gemma4", "lfm2", "lfm2-window", "qwen35",
+                                         "granite-hybrid", "mamba2"));
+
+}  // namespace
+}  // namespace reprise::engine
