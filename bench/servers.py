@@ -1,0 +1,130 @@
+"""Starts servers on loopback, and times their answers from outside, as a client sees them."""
+
+import json
+import random
+import re
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+import random_models
+
+ROOT = Path(__file__).parents[1]
+TIMEOUT_S = 1800
+
+
+@dataclass(frozen=True)
+class Timing:
+    first_token_s: float
+    prefill_per_s: float
+    decode_per_s: float
+    timings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen[bytes]
+    port: int
+
+    @contextmanager
+    def reply(self, path: str, body: dict[str, Any] | None = None) -> Iterator[Iterator[bytes]]:
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT_S)
+        try:
+            text = None if body is None else json.dumps(body).encode()
+            connection.request(
+                "GET" if body is None else "POST", path, text, {"Content-Type": "application/json"}
+            )
+            response = connection.getresponse()
+            if response.status != 200:
+                raise ConnectionError(f"{path}: {response.status} {response.read().decode()}")
+            yield iter(response)
+        finally:
+            connection.close()
+
+    def call(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        with self.reply(path, body) as lines:
+            return json.loads(b"".join(lines))
+
+    def time(self, prompt: str | list[int], tokens: int) -> Timing:
+        """Streams a greedy answer of `tokens` tokens."""
+        body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "ignore_eos": True, "stream": True}
+        start = time.perf_counter()
+        with self.reply("/completion", body) as lines:
+            events = [(time.perf_counter(), line) for line in lines if line.startswith(b"data: ")]
+        timings = json.loads(events[-1][1].removeprefix(b"data: "))["timings"]
+        if timings["predicted_n"] != tokens:
+            raise RuntimeError(f"asked for {tokens} tokens, and got {timings}")
+        first, last = events[0][0], events[-1][0]
+        return Timing(
+            first - start, timings["prompt_n"] / (first - start), (tokens - 1) / (last - first), timings
+        )
+
+    def peak_bytes(self) -> int:
+        return 1024 * int(
+            re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0]
+        )
+
+
+@contextmanager
+def start(*command: object) -> Iterator[Server]:
+    """Runs a server that takes `llama-server`'s flags, for as long as the context lasts."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    arguments = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
+    with tempfile.TemporaryFile() as log, subprocess.Popen(arguments, stdout=log, stderr=log) as process:
+        try:
+            server = Server(process, port)
+            deadline = time.monotonic() + TIMEOUT_S
+            while True:
+                try:
+                    server.call("/health")
+                    break
+                except ConnectionError:
+                    if process.poll() is not None or time.monotonic() > deadline:
+                        log.seek(0)
+                        raise SystemExit(f"{arguments[0]} did not start:\n{log.read().decode()}") from None
+                    time.sleep(0.05)
+            yield server
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def reprise(model: str, *flags: object, store: str | None = None) -> Iterator[Server]:
+    """Our server, with its cache in `store` or an empty one. `model` is a shape, file or repository."""
+    if model in random_models.SHAPES:
+        model = str(random_models.file_of(model, ROOT / "build/bench"))
+    with tempfile.TemporaryDirectory() as empty:
+        naming = "-m" if Path(model).exists() else "-hf"
+        with start(
+            ROOT / "build/release/reprise", "serve", naming, model, "--store", store or empty, *flags
+        ) as server:
+            yield server
+
+
+def new_tokens(count: int) -> list[int]:
+    """Ordinary tokens that no earlier prompt began with."""
+    return random.choices(range(300, 30000), k=count)
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    """The median, and the least and the greatest."""
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def print_heading(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
