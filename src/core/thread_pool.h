@@ -44,7 +44,7 @@ private:
         uint32_t end;
     };
     struct alignas(128) Stretch {
-        std::atomic<Tasks> tasks{};
+        std::atomic<Tasks> tasks;
     };
 
     void share(size_t count, const void* body, Call call);

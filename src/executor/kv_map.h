@@ -7,7 +7,7 @@
 #include "kernels/kv_block.h"
 #include "pages/memory.h"
 
-struct ggml_tensor;
+struct ggml_tensor;  // NOLINT(readability-identifier-naming)
 
 namespace reprise::executor {
 

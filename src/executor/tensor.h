@@ -63,7 +63,7 @@ bool has_float_rows(const Tensor& first, const More&... more) {
 
 /// The tensor whose memory this one is a view of, or itself.
 inline const Tensor& storage_of(const Tensor& tensor) {
-    return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+    return *(tensor.view_src != nullptr ? tensor.view_src : &tensor);
 }
 
 inline bool is_kv_cache(const Tensor& tensor) {

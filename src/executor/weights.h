@@ -9,7 +9,7 @@
 #include "core/thread_pool.h"
 #include "kernels/panel.h"
 
-struct ggml_tensor;
+struct ggml_tensor;  // NOLINT(readability-identifier-naming)
 
 namespace reprise::executor {
 

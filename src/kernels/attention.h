@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <numbers>
 #include <optional>
 #include <span>
 
@@ -29,7 +30,7 @@ struct Query {
 };
 
 /// Queries must be scaled by this, as well as by the model's own factor.
-inline constexpr float kQueryScale = 1.44269504F;  // log2(e): the softmax runs in powers of two.
+inline constexpr float kQueryScale = std::numbers::log2e_v<float>;  // The softmax runs in powers of two.
 
 /// A partial result is this many floats: the weighted values, the largest score and the sum of weights.
 /// All zeros is the result over no tokens.

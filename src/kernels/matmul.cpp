@@ -24,14 +24,15 @@ using Element =
                        std::conditional_t<kType == WeightType::f16, hwy::float16_t, hwy::bfloat16_t>>;
 
 template <class T>
-void multiply_floats(const T* weights, const float* activations, size_t columns, size_t tokens, float* out) {
+void multiply_floats(const T* weights, const float* activations, size_t columns, std::span<float> out) {
+    const size_t tokens = out.size() / kPanelRows;
     const size_t count = columns * kPanelRows;
     const auto run = [&]<class U>(const U* right) {
         gemm<U>({.a = activations,
                  .a_stride = columns,
                  .b = right,
                  .b_stride = kPanelRows,
-                 .c = out,
+                 .c = out.data(),
                  .c_stride = kPanelRows,
                  .rows = tokens,
                  .depth = columns,
@@ -88,7 +89,7 @@ void multiply_panel(const std::byte* panel, const Operand& operand, size_t first
                                               columns / kBlockColumns, tokens, out.data());
             } else {
                 multiply_floats(reinterpret_cast<const Element<kType>*>(weights),
-                                reinterpret_cast<const float*>(data), columns, tokens, out.data());
+                                reinterpret_cast<const float*>(data), columns, out);
             }
         });
     });

@@ -161,7 +161,7 @@ HWY_INLINE Floats exp2_in_range(Floats x) {
     Floats power = hn::MulAdd(splat(0.0013264727F), fraction, splat(0.009671513F));
     power = hn::MulAdd(power, fraction, splat(0.055507336F));
     power = hn::MulAdd(power, fraction, splat(0.24022242F));
-    power = hn::MulAdd(power, fraction, splat(0.693147F));
+    power = hn::MulAdd(power, fraction, splat(0.693147F));  // NOLINT(modernize-use-std-numbers): fitted.
     power = hn::MulAdd(power, fraction, splat(1.0F));
     return hn::Mul(power, hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kI32, shifted))));
 }

@@ -33,17 +33,16 @@ Generation::Generation(const Request& request, const engine::Engine& engine)
       sampler_(engine.make_sampler(request.sampling)),
       text_(request.stop),
       top_logprobs_(request.top_logprobs),
-      limit_(
-          std::min(request.max_tokens.value_or(SIZE_MAX), engine.traits().context - request.prompt.size())),
-      at_limit_(limit_ == request.max_tokens ? Stop::token_limit : Stop::context_full) {
-    if (limit_ == 0) stop_ = at_limit_;
+      limit_(request.max_tokens.value_or(SIZE_MAX)) {
+    if (limit_ == 0) stop_ = Stop::token_limit;
 }
 
-Piece Generation::next(std::span<const float> logits) {
+Piece Generation::next(std::span<const float> logits, bool fills_context) {
     const Token token = sampler_->sample(logits);
     Piece piece{.chosen = {.token = token}};
     if (top_logprobs_) add_logprobs(logits, *top_logprobs_, piece);
-    if (++count_ == limit_) stop_ = at_limit_;
+    if (fills_context) stop_ = Stop::context_full;
+    if (++count_ == limit_) stop_ = Stop::token_limit;
     if (engine_.ends_generation(token)) {
         stop_ = Stop::end_token;
     } else {

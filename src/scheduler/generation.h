@@ -16,11 +16,11 @@ class Generation {
 public:
     Generation(const Request& request, const engine::Engine& engine);
 
-    /// The most tokens that it will generate.
+    /// The most tokens that it will generate, if the context has room for them.
     [[nodiscard]] size_t limit() const { return limit_; }
 
-    /// Chooses the next token. Only while stop() is empty.
-    Piece next(std::span<const float> logits);
+    /// Chooses the next token, which is the last if it `fills_context`. Only while stop() is empty.
+    Piece next(std::span<const float> logits, bool fills_context);
 
     [[nodiscard]] size_t count() const { return count_; }
     [[nodiscard]] std::optional<Stop> stop() const { return stop_; }
@@ -32,7 +32,6 @@ private:
     TextStream text_;
     std::optional<size_t> top_logprobs_;
     size_t limit_;
-    Stop at_limit_;
     size_t count_ = 0;
     std::optional<Stop> stop_;
 };

@@ -122,7 +122,7 @@ void Task::advance(const engine::Outcome& outcome) {
     if (length <= prompt_length_)
         channel_->send(Progress{.total = prompt_length_, .cached = summary_.cached_tokens, .done = length});
     if (length == request_.prompt.size() && !generation_.stop()) {
-        Piece piece = generation_.next(outcome.logits);
+        Piece piece = generation_.next(outcome.logits, length + 1 == shared_.engine.traits().context);
         request_.prompt.push_back(piece.chosen.token);
         channel_->send(std::move(piece));
     }

@@ -28,7 +28,10 @@ public:
     Task(const Shared& shared, Request request, std::shared_ptr<Channel> channel);
 
     /// The most tokens that it will hold.
-    [[nodiscard]] size_t claim() const { return prompt_length_ + generation_.limit(); }
+    [[nodiscard]] size_t claim() const {
+        return prompt_length_ +
+               std::min(generation_.limit(), shared_.engine.traits().context - prompt_length_);
+    }
 
     /// Takes a slot, and searches the cache. `done` may be called on any thread; pass its result to start().
     void admit(size_t slot, std::function<void(Resumption)> done);

@@ -102,9 +102,9 @@ private:
             }
         };
         {
-            static const size_t kMostThreads = std::min<size_t>(usable_cores(), 8);
+            static const size_t most_threads = std::min<size_t>(usable_cores(), 8);
             std::vector<std::jthread> helpers;
-            while (helpers.size() + 1 < std::min(kMostThreads, pages.size() - first_page))
+            while (helpers.size() + 1 < std::min(most_threads, pages.size() - first_page))
                 helpers.emplace_back(work);
             work();
         }
