@@ -8,6 +8,7 @@
 #include "cli/signals.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "engine/library.h"
 
 namespace reprise::cli {
 namespace {
@@ -39,6 +40,7 @@ int run(std::span<const std::string> arguments) {
 }  // namespace reprise::cli
 
 int main(int argc, char** argv) {
+    reprise::engine::set_library_environment();
     namespace cli = reprise::cli;
     cli::ignore_write_signals();
     try {

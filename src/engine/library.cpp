@@ -3,6 +3,7 @@
 #include <ggml-backend.h>
 #include <llama.h>
 
+#include <cstdlib>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -30,6 +31,12 @@ void on_message(ggml_log_level level, const char* message, void* /*unused*/) {
 }
 
 }  // namespace
+
+void set_library_environment() {
+    // When the Vulkan back end reorders a graph, a new sequence can start from the recurrent state that the
+    // last one left.
+    setenv("GGML_VK_DISABLE_GRAPH_OPTIMIZE", "1", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
+}
 
 void start_library() {
     static std::once_flag once;

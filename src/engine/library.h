@@ -4,6 +4,9 @@
 
 namespace reprise::engine {
 
+/// Sets the variables by which the library is configured. Call it before any thread starts.
+void set_library_environment();
+
 /// Prepares libllama for the CPU and sends its messages to the debug log. Later calls do nothing.
 void start_library();
 
