@@ -35,9 +35,9 @@ def checkpointed(request) -> str:
     return request.param
 
 
-@pytest.fixture(params=["llama", *tiny_models.CHECKPOINTED])
+@pytest.fixture(params=["llama", "gemma4", "lfm2-window", "qwen35", "granite-hybrid", "mamba2"])
 def memory(request) -> str:
-    """Runs a test on those, and on one dense model."""
+    """Runs a test on one model for each kind of memory."""
     return request.param
 
 
