@@ -3,7 +3,9 @@
 import random
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import random_models
 import servers
 
 DOCUMENT = 2000
@@ -11,8 +13,10 @@ QUESTION = 16
 MIB = 1 << 20
 
 
-def prose(server: servers.Server, tokens: int) -> str:
+def prose(server: servers.Server, tokens: int) -> Any:
     """Shuffled words of the manual, so that tokenizing is timed too."""
+    if Path(server.call("/props")["model_path"]).stem in random_models.SHAPES:
+        return servers.new_tokens(tokens)  # Their vocabularies have no words.
     words = (servers.ROOT / "docs/api.md").read_text().split()
     text = " " + " ".join(random.choices([word for word in words if word.isalpha()], k=tokens))
     cut = server.call("/tokenize", {"content": text})["tokens"][:tokens]
@@ -42,6 +46,7 @@ def run(model: str, threads: int, rounds: int) -> None:
     servers.print_row(
         "Of that, restoring (ms)", servers.spread([t.timings["cache"]["restore_ms"] for t in warm], 1)
     )
+    servers.print_row("Tokens computed", servers.spread([t.timings["prompt_n"] for t in warm], 0))
     servers.print_row("Tokens reused", servers.spread([t.timings["cache_n"] for t in warm], 0))
     servers.print_row(
         "Times sooner",

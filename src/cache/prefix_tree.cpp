@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <format>
 #include <ranges>
 #include <utility>
 
@@ -247,6 +248,11 @@ void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
         }
     }
     if (leaf.needs_saving()) unsaved.push_back(leaf.hand_out());
+    remove_leaf(leaf);
+}
+
+/// Returns its parent, unless that is a root.
+PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
     set_checkpoint(leaf, nullptr);
     set_page(leaf, nullptr);
     unlist(leaf);
@@ -256,7 +262,61 @@ void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
     parent.documents.merge(leaf.documents);
     parent.children.erase(parent.children.find(leaf.tokens[0]));
     list(parent);
-    if (parent.is_root() && parent.children.empty()) roots_.erase(roots_.find(parent.tenant));
+    if (!parent.is_root()) return &parent;
+    if (parent.children.empty()) roots_.erase(roots_.find(parent.tenant));
+    return nullptr;
+}
+
+/// The deepest node that lies wholly within `tokens`, if there is one.
+PrefixTree::Node* PrefixTree::last_within(const std::string& tenant, TokenSpan tokens) {
+    const auto root = roots_.find(tenant);
+    if (root == roots_.end()) return nullptr;
+    Node* node = root->second.get();
+    while (node->end() < tokens.size()) {
+        Node* next = node->child(tokens[node->end()]);
+        if (next == nullptr || common_prefix(next->tokens, tokens.subspan(node->end())) < next->tokens.size())
+            break;
+        node = next;
+    }
+    return node->is_root() ? nullptr : node;
+}
+
+std::vector<pages::RankedCheckpoint> PrefixTree::checkpoints_of(const std::string& tenant, TokenSpan tokens) {
+    std::vector<pages::RankedCheckpoint> found;
+    if (Node* last = last_within(tenant, tokens)) {
+        for (const Node* node : last->checkpoints_above([](const Node&) { return true; }))
+            found.push_back({node->checkpoint, node->rank});
+    }
+    return found;
+}
+
+void PrefixTree::erase(const std::string& tenant, TokenSpan tokens, size_t kept) {
+    Node* node = last_within(tenant, tokens);
+    if (node != nullptr && kept > 0 && kept < node->end()) ending_at(*node, kept);
+    while (node != nullptr && node->children.empty() && node->documents.empty() && node->begin >= kept)
+        node = remove_leaf(*node);
+}
+
+std::string PrefixTree::describe() const {
+    std::string text;
+    std::vector<std::pair<const Node*, size_t>> open;
+    for (const auto& [tenant, root] : roots_) open.emplace_back(root.get(), 0);
+    while (!open.empty()) {
+        auto [node, depth] = open.back();
+        open.pop_back();
+        const size_t begin = node->begin;
+        std::string notes;
+        for (;; node = node->children.begin()->second.get()) {
+            if (node->checkpoint)
+                notes += std::format(" {}@{}", node->rank == Rank::pin ? "pin" : "checkpoint", node->end());
+            if (!node->documents.empty()) notes += std::format(" document@{}", node->end());
+            if (node->children.size() != 1) break;
+        }
+        if (node->end() > begin)
+            text += std::format("\n{:{}}tokens {} to {}{}", "", 2 * ++depth, begin, node->end(), notes);
+        for (const auto& [token, child] : node->children) open.emplace_back(child.get(), depth);
+    }
+    return text;
 }
 
 std::vector<Snapshot> PrefixTree::take_unsaved() {

@@ -50,6 +50,13 @@ public:
     /// conversation's newest. `is_saved` says that its checkpoints are on disk, or on their way.
     void insert(const pages::Snapshot& snapshot, size_t superseded = 0, bool is_saved = false);
 
+    /// The checkpoints along `tokens`, in order.
+    std::vector<pages::RankedCheckpoint> checkpoints_of(const std::string& tenant, TokenSpan tokens);
+
+    /// Removes `tokens`, from their end back to where another sequence or a document needs them, or to
+    /// `kept`.
+    void erase(const std::string& tenant, TokenSpan tokens, size_t kept);
+
     void forget_document(const std::string& tenant, const std::string& id);
 
     /// Evicts until at most `budget` bytes are held beyond the pages `in_use`: least recently used first,
@@ -58,6 +65,9 @@ public:
 
     /// The checkpoints that should go to disk, and have not been handed out before.
     std::vector<pages::Snapshot> take_unsaved();
+
+    /// A line for each branch, with its tokens' range and its checkpoints. It shows no token.
+    [[nodiscard]] std::string describe() const;
 
     /// Pages, checkpoints and nodes.
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
@@ -69,6 +79,8 @@ private:
         size_t bytes = 0;
     };
 
+    Node* last_within(const std::string& tenant, TokenSpan tokens);
+    Node* remove_leaf(Node& leaf);
     Node& extend(const pages::Snapshot& snapshot);
     Node& split(Node& node, size_t end);
     Node& ending_at(Node& leaf, size_t position);

@@ -17,6 +17,8 @@ enum class Reason : uint8_t {
     cache_off,
 };
 
+inline constexpr size_t kReasons = static_cast<size_t>(Reason::cache_off) + 1;
+
 std::string_view name(Reason reason);
 
 /// What a look-up came to. Lengths count leading tokens of the prompt, and cached <= held <= matched.

@@ -66,7 +66,7 @@ void apply_settings(const Settings& settings, Options& options) {
 /// The profile goes beneath all other settings, wherever --flash stands among them.
 void apply_flash_profile(const Settings& settings, Options& options) {
     options.runtime.engine.context = 1024;
-    options.runtime.checkpoints.pinning = true;
+    options.runtime.scheduler.checkpoints.pinning = true;
     apply_settings(settings, options);
 }
 

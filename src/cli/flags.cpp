@@ -72,19 +72,19 @@ constexpr auto kEngineFlags = std::to_array<Flag>({
 
 constexpr auto kCheckpointFlags = std::to_array<Flag>({
     {"--checkpoint-min-step", "N", "The fewest tokens between interval checkpoints (default: 512)",
-     [](Options& to, Value value) { to.runtime.checkpoints.min_step = parse_count(value, 0); }},
+     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.min_step = parse_count(value, 0); }},
     {"-ctxcp, --swa-checkpoints, --ctx-checkpoints", "N",
      "The most checkpoints along one prompt (default: 32)",
-     [](Options& to, Value value) { to.runtime.checkpoints.most_on_path = parse_count(value, 0); }},
+     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.most_on_path = parse_count(value, 0); }},
     {"--prefix-pin", "", "Checkpoint where a prompt leaves a known one (the default)",
-     [](Options& to, Value value) { to.runtime.checkpoints.pinning = parse_switch(value); }},
+     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.pinning = parse_switch(value); }},
     {"--no-prefix-pin", "", "Make no such pins",
-     [](Options& to, Value value) { to.runtime.checkpoints.pinning = !parse_switch(value); }},
+     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.pinning = !parse_switch(value); }},
     {"--prefix-min-gain", "N", "The fewest tokens that a pin must save (default: 128)",
-     [](Options& to, Value value) { to.runtime.checkpoints.min_gain = parse_count(value, 0); }},
+     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.min_gain = parse_count(value, 0); }},
     {"--prefix-slots", "N", "The most pins to keep; 0 turns the whole cache off (default: -1, no limit)",
      [](Options& to, Value value) {
-         to.runtime.checkpoints.most_pins =
+         to.runtime.scheduler.checkpoints.most_pins =
              parse_limit(value).value_or(scheduler::CheckpointOptions().most_pins);
      }},
 });

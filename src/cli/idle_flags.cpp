@@ -24,7 +24,7 @@ void report_idle_flags(const Options& options, const Runtime& runtime) {
         report({"--ctx-checkpoints"}, reason);
     };
 
-    const scheduler::CheckpointOptions& checkpoints = options.runtime.checkpoints;
+    const scheduler::CheckpointOptions& checkpoints = options.runtime.scheduler.checkpoints;
     if (checkpoints.most_pins == 0) {
         constexpr std::string_view kReason = "--prefix-slots 0 turns the cache off";
         unreported.erase("--prefix-slots");

@@ -33,21 +33,41 @@ uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
     return std::min(20480 * kMiB, ((error ? 0 : space.available) + held) / 4);
 }
 
+/// Remembered in the cache folder, unless the user wants none.
+Key weights_key(const engine::Model& model, const RuntimeOptions& options) {
+    store::Folder folder(options.store / "cache");
+    Hasher hasher;
+    for (const fs::path& file : model.files())
+        hasher.value(options.cache_disk_mib == 0 ? store::digest_of(file) : folder.digest(file));
+    return hasher.finish();
+}
+
 std::unique_ptr<store::Archive> open_archive(const engine::Model& model, engine::Engine& engine,
                                              const RuntimeOptions& options) {
-    if (options.checkpoints.most_pins == 0) return nullptr;
+    if (options.scheduler.checkpoints.most_pins == 0) return nullptr;
     const fs::path folder = options.store / "cache";
     const store::DiskLimits limits{.bytes = disk_budget(options, folder),
-                                   .checkpoints_on_path = options.checkpoints.most_on_path,
-                                   .pins = options.checkpoints.most_pins};
+                                   .checkpoints_on_path = options.scheduler.checkpoints.most_on_path,
+                                   .pins = options.scheduler.checkpoints.most_pins};
     if (limits.bytes == 0) return nullptr;
-    return std::make_unique<store::Archive>(folder, limits, model.files(), engine.traits().identity,
-                                            engine.memory());
+    const Key key = Hasher()
+                        .value(weights_key(model, options))
+                        .text(engine.traits().settings)
+                        .text(engine.traits().build)
+                        .finish();
+    return std::make_unique<store::Archive>(folder, limits, key, engine.memory());
 }
 
 engine::Options engine_options(const RuntimeOptions& options) {
     engine::Options made = options.engine;
     made.batch = std::min(made.batch, options.batch_limit);
+    return made;
+}
+
+scheduler::Options scheduler_options(const engine::Model& model, const RuntimeOptions& options) {
+    scheduler::Options made = options.scheduler;
+    made.ram_bytes = ram_budget(options);
+    made.weights = [&model, options] { return weights_key(model, options); };
     return made;
 }
 
@@ -57,8 +77,7 @@ struct Runtime::Parts {
     Parts(const engine::Model& model, const RuntimeOptions& options)
         : engine(engine::make_engine(model, engine_options(options))),
           archive(open_archive(model, *engine, options)),
-          scheduler(*engine, archive.get(),
-                    {.ram_bytes = ram_budget(options), .checkpoints = options.checkpoints}) {}
+          scheduler(*engine, archive.get(), scheduler_options(model, options)) {}
 
     std::unique_ptr<engine::Engine> engine;
     std::unique_ptr<store::Archive> archive;

@@ -15,8 +15,8 @@ namespace reprise::cli {
 
 struct RuntimeOptions {
     engine::Options engine;
-    size_t batch_limit = 2048;  ///< -b, which caps -ub, the engine's batch.
-    scheduler::CheckpointOptions checkpoints;
+    size_t batch_limit = 2048;     ///< -b, which caps -ub, the engine's batch.
+    scheduler::Options scheduler;  ///< But for its budget and weights, which are filled in here.
 
     /// --store. Cached state goes in its `cache` folder.
     std::filesystem::path store;

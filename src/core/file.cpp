@@ -47,6 +47,10 @@ void File::write(std::span<const std::byte> data) {
     }
 }
 
+void File::sync() {
+    if (::fsync(fd_) != 0) fail("write");
+}
+
 File::Stamp File::stamp() const {
     struct stat status{};
     if (::fstat(fd_, &status) != 0) fail("examine");

@@ -27,6 +27,9 @@ public:
 
     void write(std::span<const std::byte> data);
 
+    /// Returns when what was written is on the disk.
+    void sync();
+
     /// Changes whenever the file's content may have.
     struct Stamp {
         uint64_t device, inode, bytes;

@@ -1,5 +1,6 @@
 #include "engine/context_engine.h"
 
+#include <array>
 #include <cstdlib>
 #include <format>
 #include <limits>
@@ -19,10 +20,11 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
       logits_(options.slots) {
     // The library rotates quantised KV unless this variable says otherwise.
     const char* no_rotation = std::getenv("LLAMA_ATTN_ROT_DISABLE");
-    traits_.identity =
-        std::format("{} ggml={}-{} kv={},{} no-rotation={}", name, ggml_version(), ggml_commit(),
-                    std::to_underlying(options.key_type), std::to_underlying(options.value_type),
-                    no_rotation != nullptr ? no_rotation : "");
+    traits_.build = std::format("{} ggml={}-{} no-rotation={}", name, ggml_version(), ggml_commit(),
+                                no_rotation != nullptr ? no_rotation : "");
+    constexpr std::array kTypeNames{"f16", "q8_0", "q4_0"};
+    traits_.settings = std::format("-ctk {} -ctv {}", kTypeNames.at(std::to_underlying(options.key_type)),
+                                   kTypeNames.at(std::to_underlying(options.value_type)));
     for (Token token = 0; std::cmp_less(token, traits_.vocabulary); ++token) {
         if (model.vocabulary().ends_generation(token)) end_tokens_.push_back(token);
     }

@@ -15,14 +15,21 @@ namespace reprise::engine {
 struct Traits {
     std::string name;  ///< As --kernels spells it.
 
-    /// Everything but the weights that shapes the state. It goes into every cache key.
-    std::string identity;
+    /// With the weights, these two are all that shapes the state, and they go into every cache key.
+    std::string settings;  ///< What the user chose, and would get other answers without.
+    std::string build;     ///< What changes only rounding and layout: the engine, device and versions.
 
     size_t vocabulary = 0;
     size_t context = 0;  ///< Tokens of all open sequences together.
     size_t slots = 0;    ///< Sequences open at once.
     size_t batch = 0;    ///< Tokens of one decode.
     bool exact = false;  ///< Whether logits are the same bits however tokens are batched.
+
+    /// Whether sequences that share pages hold those tokens once, and not each a copy.
+    bool shares_pages = false;
+
+    /// Whether decoding writes all state to pages, so that a checkpoint needs no batch to end at it.
+    bool keeps_all_in_pages = false;
 
     /// Whether a checkpoint is the whole state, and so grows with the prompt.
     bool whole_sequence_checkpoints = false;

@@ -28,8 +28,10 @@ public:
         executor::KvMap map = survey();
         std::vector<float> rope_factors = long_rope_factors(model, options.context);
         const kernels::Target target = kernels::current_target();
-        traits_.identity += std::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma) +
-                            long_rope_identity(rope_factors);
+        traits_.build += std::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma);
+        traits_.settings += long_rope_identity(rope_factors);
+        traits_.shares_pages = true;
+        traits_.keeps_all_in_pages = !is_recurrent_;
         traits_.batch = context_.batch_limit();
 
         if (is_recurrent_)

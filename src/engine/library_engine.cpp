@@ -41,11 +41,10 @@ public:
         traits_.batch = context_.batch_limit();
         traits_.whole_sequence_checkpoints = !format_;
         // The sample's size also tells whether values are transposed, which the library may decide itself.
-        traits_.identity +=
-            std::format(" on={} state={},{},{}", model.placement(), sample.size(), format_.has_value(),
-                        std::ranges::any_of(memory_->shape().full.strips(),
-                                            [](auto strip) { return strip.lines > 1; })) +
-            long_rope_identity(long_rope_factors(model, round_up(options.context, 256)));
+        traits_.build += std::format(
+            " on={} state={},{},{}", model.placement(), sample.size(), format_.has_value(),
+            std::ranges::any_of(memory_->shape().full.strips(), [](auto strip) { return strip.lines > 1; }));
+        traits_.settings += long_rope_identity(long_rope_factors(model, round_up(options.context, 256)));
     }
 
     pages::Table open(size_t slot, const pages::Prefix& prefix) override {

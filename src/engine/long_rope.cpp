@@ -38,7 +38,9 @@ std::vector<float> long_rope_factors(const Model& model, size_t context) {
 }
 
 std::string long_rope_identity(const std::vector<float>& factors) {
-    return " rope-factors=" + to_hex(Hasher().bytes(std::as_bytes(std::span(factors))).finish());
+    if (factors.empty()) return {};
+    const Key key = Hasher().bytes(std::as_bytes(std::span(factors))).finish();
+    return ", and the LongRoPE factors that -c selects: " + to_hex(std::span(key).first(8));
 }
 
 }  // namespace reprise::engine

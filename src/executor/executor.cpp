@@ -70,10 +70,16 @@ void Executor::begin_batch(std::span<const Rows> batch) {
     workspace_->operand_source = nullptr;
     workspace_->unsound_segments.clear();
     failure_ = plan_failure_;
+    first_node_ = nullptr;
     phase_ = Phase::awaiting_graph;
 }
 
 void Executor::visit(Tensor& node) noexcept {
+    if (&node == first_node_) {
+        failure_ = std::make_exception_ptr(
+            Error(Fault::internal, "the library split a batch, so its rows are unknown"));
+    }
+    if (first_node_ == nullptr) first_node_ = &node;
     if (phase_ == Phase::reusing || !does_work(node)) return;
     // A graph that is used again still has our changes, and its plan holds. A new one can lie at the same
     // addresses, so only the first operation tells them apart: it is always ours.

@@ -64,6 +64,8 @@ private:
         between_runs,
         in_run
     } phase_ = Phase::awaiting_graph;
+    const ggml_tensor* first_node_ =
+        nullptr;                       ///< Of the running batch. A second micro-batch starts there too.
     std::exception_ptr plan_failure_;  ///< Lasts as long as the graph.
     std::exception_ptr failure_;       ///< Of the running batch.
     std::set<std::string> inexact_;

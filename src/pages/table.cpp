@@ -37,12 +37,17 @@ void Table::advance(size_t count) {
 }
 
 CheckpointRef Table::checkpoint(Bytes opaque) const {
-    auto made = std::make_shared<Checkpoint>(Checkpoint{.position = length_, .opaque = std::move(opaque)});
-    if (memory_->shape().window_start(length_) < length_) {
-        made->window.assign_range(
-            window().first(divide_up(length_, kPageTokens)).subspan(first_window_page()));
-    }
-    return made;
+    return std::make_shared<Checkpoint>(length_, window_at(length_), std::move(opaque));
+}
+
+CheckpointRef Table::checkpoint_ahead(size_t count) const {
+    return std::make_shared<Checkpoint>(length_ + count, window_at(length_ + count));
+}
+
+std::vector<Page> Table::window_at(size_t position) const {
+    const size_t start = memory_->shape().window_start(position);
+    if (start == position) return {};
+    return {std::from_range, window().first(divide_up(position, kPageTokens)).subspan(start / kPageTokens)};
 }
 
 size_t Table::first_window_page() const {

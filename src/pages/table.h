@@ -27,7 +27,12 @@ public:
     /// A checkpoint at length(), which shares the window's pages.
     [[nodiscard]] CheckpointRef checkpoint(Bytes opaque) const;
 
+    /// A checkpoint of the window alone, after `count` more reserved tokens. It is valid once they are
+    /// written.
+    [[nodiscard]] CheckpointRef checkpoint_ahead(size_t count) const;
+
 private:
+    [[nodiscard]] std::vector<Page> window_at(size_t position) const;
     [[nodiscard]] size_t first_window_page() const;
 
     Memory* memory_;

@@ -12,7 +12,8 @@ void Channel::send(Event event) {
 
 std::optional<Event> Channel::receive(std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
-    if (!arrived_.wait_for(lock, timeout, [&] { return !events_.empty(); })) return std::nullopt;
+    if (timeout.count() > 0) arrived_.wait_for(lock, timeout, [&] { return !events_.empty(); });
+    if (events_.empty()) return std::nullopt;
     std::optional<Event> event = std::move(events_.front());
     events_.pop_front();
     return event;

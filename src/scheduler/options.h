@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
+
+#include "core/key.h"
 
 namespace reprise::scheduler {
 
@@ -20,6 +23,13 @@ struct CheckpointOptions {
 struct Options {
     uint64_t ram_bytes = 0;  ///< For state that no running request uses.
     CheckpointOptions checkpoints;
+
+    size_t most_waiting = 256;        ///< Requests beyond these are refused.
+    bool continuous_batching = true;  ///< If not, no prompt is read while an answer is generated.
+    bool logs_cache = false;          ///< Describes the pages and the prefix tree after each request.
+
+    /// Gives the key of the model's weights, for slot files. It is called when one is first needed.
+    std::function<Key()> weights;
 };
 
 }  // namespace reprise::scheduler

@@ -35,6 +35,13 @@ struct Request {
     /// If false, the cache is neither read nor written.
     bool use_cache = true;
 
+    /// The slot to wait for. If absent, the lowest idle one.
+    std::optional<size_t> slot;
+
+    /// If present, a full context does not end the answer: half of the tokens after this many are dropped,
+    /// and the rest is read again.
+    std::optional<size_t> shift_after;
+
     /// Where the messages of a conversation start, rising; the last is the answer's. Later turns tend to
     /// part there, so models that need checkpoints get them.
     std::vector<size_t> message_starts;
@@ -83,6 +90,8 @@ constexpr std::string_view name(Source source) {
 struct Summary {
     Stop stop = Stop::token_limit;
     std::string stop_string;
+    size_t slot = 0;
+    bool was_shifted = false;
     size_t cached_tokens = 0;    ///< Of the prompt.
     size_t computed_tokens = 0;  ///< The rest of the prompt.
     size_t generated_tokens = 0;

@@ -8,15 +8,13 @@
 #include <thread>
 #include <vector>
 
+#include "scheduler/dispatcher.h"
 #include "scheduler/service.h"
-#include "scheduler/task.h"
+#include "store/slot_file.h"
 
 namespace reprise::scheduler {
 
-/// Runs requests on an engine, in batches, on a thread of its own.
-///
-/// Requests start in the order they came, each once a slot is free and the context has room for its prompt
-/// and its longest answer beside those of the others. So a request that has started never runs out of room.
+/// Drives a Dispatcher on a thread of its own. Slot files are read and written on their callers' threads.
 class Scheduler final : public Service {
 public:
     /// `engine`, and `archive` unless it is null, must outlive this.
@@ -26,7 +24,14 @@ public:
     ~Scheduler() override;
 
     [[nodiscard]] Properties properties() const override { return properties_; }
+    [[nodiscard]] Usage usage() const override;
+    [[nodiscard]] std::vector<Slot> slots() const override;
     Job submit(Request request) override;
+    SlotTransfer save_slot(const std::string& tenant, size_t slot,
+                           const std::filesystem::path& path) override;
+    SlotTransfer restore_slot(const std::string& tenant, size_t slot,
+                              const std::filesystem::path& path) override;
+    size_t erase_slot(const std::string& tenant, size_t slot) override;
     void forget_document(const std::string& tenant, const std::string& id) override;
     void stop() override;
 
@@ -43,24 +48,35 @@ private:
     };
 
     void loop();
-    bool read_inbox();
-    void admit();
-    void run_batch();
-    void retire();
-    [[nodiscard]] size_t reading_room(bool others_generate) const;
+    bool read_inbox(bool waits);
+    void check_tokens(TokenSpan tokens) const;
+    void check_slot(size_t slot) const;
+    Job enqueue(Request request, std::optional<Task::Errand> errand);
 
-    Tiers tiers_;
-    Task::Shared shared_;
-    Properties properties_;
+    /// Runs `action` on the scheduler's thread once `slot` is idle, and returns when it has been published.
+    void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);
+    pages::Snapshot state_of(const std::string& tenant, Tokens tokens, size_t prompt_length);
+    const store::Origin& origin();
+
+    engine::Engine& engine_;
+    store::Archive* archive_;
+    Options options_;
     std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
 
-    // Only the scheduler's thread touches these.
-    std::deque<std::unique_ptr<Task>> waiting_;
-    std::vector<std::unique_ptr<Task>> active_;  ///< In the order of admission.
-    double seconds_per_token_ = 0;               ///< Of the last sizeable batch.
+    mutable std::mutex status_mutex_;
+    Usage usage_;
+    std::vector<Slot> slots_;
+    size_t submitted_ = 0;  ///< Requests that are not yet in `usage_.waiting`.
 
+    Dispatcher dispatcher_;
+    Properties properties_;
+    std::once_flag has_origin_;
+    store::Origin origin_;
     std::once_flag stopped_;
     std::thread thread_;
 };
+
+/// What requests get that a stop cuts off.
+Error shutting_down();
 
 }  // namespace reprise::scheduler

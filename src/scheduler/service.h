@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <string>
+#include <vector>
 
 #include "scheduler/job.h"
 #include "scheduler/request.h"
+#include "scheduler/status.h"
 
 namespace reprise::scheduler {
 
@@ -25,9 +28,31 @@ public:
 
     [[nodiscard]] virtual Properties properties() const = 0;
 
-    /// Queues a request. Throws ContextOverflow if the prompt leaves no room for a token, and Error if it
-    /// is empty, holds an unknown token, or comes after stop().
+    /// As of the last batch. Neither waits for the one that is running.
+    [[nodiscard]] virtual Usage usage() const = 0;
+    [[nodiscard]] virtual std::vector<Slot> slots() const = 0;
+
+    /// Queues a request. Throws ContextOverflow if the prompt leaves no room for a token; an `invalid` Error
+    /// if it is empty or names an unknown token or slot; an `unavailable` one if the queue is full or
+    /// stopped.
     virtual Job submit(Request request) = 0;
+
+    // These three wait until the slot is idle. A slot that another tenant used counts as empty.
+
+    /// Writes the slot's tokens and their state, recomputing what the cache has lost. An earlier file at
+    /// `path` survives any failure.
+    virtual SlotTransfer save_slot(const std::string& tenant, size_t slot,
+                                   const std::filesystem::path& path) = 0;
+
+    /// Puts a file's tokens in the slot and their state in the cache; state from another build or engine is
+    /// recomputed. Throws an `invalid` Error, and changes nothing, if the file is missing, damaged, or of
+    /// other weights or settings.
+    virtual SlotTransfer restore_slot(const std::string& tenant, size_t slot,
+                                      const std::filesystem::path& path) = 0;
+
+    /// Empties the slot, and removes from every tier the state that no other slot, document or cached
+    /// sequence needs. Returns how many tokens the slot had.
+    virtual size_t erase_slot(const std::string& tenant, size_t slot) = 0;
 
     /// Ends the protection of a document's cached state, because it was deleted or replaced.
     virtual void forget_document(const std::string& tenant, const std::string& id) = 0;

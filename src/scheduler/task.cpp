@@ -7,110 +7,131 @@
 #include "core/log.h"
 
 namespace reprise::scheduler {
-namespace {
 
-using pages::kPageTokens;
-using pages::Rank;
-
-double milliseconds_since(std::chrono::steady_clock::time_point start) {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-}
-
-}  // namespace
-
-size_t checkpoint_step(engine::Engine& engine, const CheckpointOptions& options) {
-    return engine.traits().whole_sequence_checkpoints
-               ? 0
-               : cache::checkpoint_step(engine.memory().shape(), options.min_step);
-}
-
-Task::Task(const Shared& shared, Request request, std::shared_ptr<Channel> channel)
-    : shared_(shared),
+Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> channel,
+           std::optional<Errand> errand)
+    : workplace_(workplace),
       request_(std::move(request)),
-      prompt_length_(request_.prompt.size()),
       channel_(std::move(channel)),
-      generation_(request_, shared.engine),
-      uses_cache_(request_.use_cache && shared.tiers.is_enabled() && shared.checkpoints.most_pins > 0) {}
+      errand_(std::move(errand)),
+      generation_(request_, workplace.engine),
+      prompt_length_(errand_ ? errand_->prompt_length : request_.prompt.size()),
+      uses_cache_(request_.use_cache && workplace.has_cache()),
+      arrival_(workplace.now()) {}
 
-void Task::admit(size_t slot, std::function<void(Resumption)> done) {
-    slot_ = slot;
-    phase_start_ = Clock::now();
-    uses_cache_ ? shared_.tiers.search(request_.tenant, request_.prompt, std::move(done)) : done({});
+bool Task::is_generating() const {
+    return is_running() && has_read_ && sequence_->length() + 1 == request_.prompt.size();
 }
 
-void Task::start(Resumption resumption) {
-    open(resumption);
-    saved_ = table_->length();
-    summary_ = {.cached_tokens = saved_,
-                .computed_tokens = prompt_length_ - saved_,
-                .source = resumption.source,
-                .reason = uses_cache_ ? cache::explain(resumption.findings) : cache::Reason::cache_off,
-                .matched_tokens = resumption.findings.matched,
-                .forks = resumption.findings.forks,
-                .resumed_from_pin = resumption.rank == Rank::pin,
-                .restore_ms = saved_ > 0 ? milliseconds_since(phase_start_) : 0};
-    if (uses_cache_ && shared_.engine.memory().shape().needs_checkpoints()) plan(resumption);
-    report();
-    channel_->send(Progress{.total = prompt_length_, .cached = saved_, .done = saved_});
+Slot Task::record() const {
+    const size_t count = stage_ == Stage::ended ? computed_ : prompt_length_;
+    return {
+        .tenant = request_.tenant,
+        .tokens = std::make_shared<const Tokens>(std::from_range, TokenSpan(request_.prompt).first(count)),
+        .prompt_length = std::min(count, prompt_length_)};
 }
 
-void Task::open(Resumption& resumption) {
-    try {
-        table_.emplace(shared_.engine.open(slot_, resumption.prefix));
-    } catch (const Error& error) {
-        log::warning("a prompt is read again, as {}", error.what());
-        resumption = {.findings = {.length = prompt_length_, .met_damage = true}};
-        table_.emplace(shared_.engine.open(slot_, {}));
+/// The last token is computed for its logits. An errand needs none, but it does need the checkpoint before
+/// the prompt's end.
+size_t Task::resume_limit() const {
+    if (!errand_) return request_.prompt.size() - 1;
+    return workplace_.needs_checkpoints() ? prompt_length_ - 1 : request_.prompt.size();
+}
+
+size_t Task::common_with(const Task& other) const {
+    if (!uses_cache_ || !other.uses_cache_ || request_.tenant != other.request_.tenant) return 0;
+    return std::min(common_prefix(request_.prompt, other.request_.prompt), resume_limit());
+}
+
+void Task::admit(size_t slot) {
+    summary_.slot = slot;
+    stage_ = Stage::needs_search;
+    if (!has_started_) phase_start_ = workplace_.now();
+}
+
+void Task::search(std::function<void(Letter)> done) {
+    is_following_ = false;
+    stage_ = uses_cache_ ? Stage::searching : Stage::found;
+    if (!uses_cache_) return;
+    workplace_.tiers.search(request_.tenant, request_.prompt, resume_limit(),
+                            [done = std::move(done), search = ++searches_](Resumption found) {
+                                done([search, found = std::move(found)](Task& task) mutable {
+                                    if (task.stage_ != Stage::searching || task.searches_ != search) return;
+                                    task.found_ = std::move(found);
+                                    task.stage_ = Stage::found;
+                                });
+                            });
+}
+
+void Task::start() {
+    if (!is_following_) {
+        open();
+        return;
     }
+    // Its leader has gone, and has left its work in the cache.
+    found_ = {};
+    stage_ = Stage::needs_search;
 }
 
-void Task::plan(const Resumption& resumption) {
-    const CheckpointOptions& options = shared_.checkpoints;
-    const size_t resume = resumption.prefix.length;
-    std::vector<size_t> document_ends;
-    for (const Request::Document& document : request_.documents) document_ends.push_back(document.end);
-    const size_t step = checkpoint_step(shared_.engine, options);
-    planned_.assign_range(cache::plan_checkpoints(
-        {.length = prompt_length_,
-         .resume = resume,
-         .pin = options.pinning
-                    ? cache::pin_point(request_.prompt, resumption.nearest, resume, options.min_gain)
-                    : std::nullopt,
-         .message_starts =
-             step > 0 ? std::span<const size_t>(request_.message_starts) : std::span<const size_t>(),
-         .document_ends = document_ends,
-         .step = step},
-        options.most_on_path));
-    if (resume == 0) return;
-
-    // What it resumed from joins RAM, and if the disk should have it, that counts as a use there.
-    pages::Snapshot start = snapshot(resume);
-    start.pages.assign_range(std::span(resumption.prefix.pages).first(start.pages.size()));
-    const bool is_document = std::ranges::contains(document_ends, resume, cache::document_checkpoint);
-    start.checkpoints = {{resumption.prefix.checkpoint, is_document ? Rank::document : resumption.rank}};
-    const bool is_saved = resumption.source == Source::disk || start.checkpoints[0].rank >= Rank::pin;
-    if (is_saved) shared_.tiers.save(start, resume);
-    shared_.tiers.keep(start, 0, is_saved);
+void Task::start_from(Task& leader, size_t count) {
+    try {
+        found_.prefix = leader.sequence().share(count);
+    } catch (const std::exception& error) {
+        log::warning("a running request's state could not be shared: {}", error.what());
+        open();
+        return;
+    }
+    found_.rank = pages::Rank::reused;
+    found_.source = Source::ram;
+    found_.findings.cached = count;
+    found_.findings.held = std::max(found_.findings.held, count);
+    const Tokens& known = leader.request_.prompt;
+    const size_t matched = common_prefix(request_.prompt, known);
+    found_.note(request_.prompt, matched,
+                matched < std::min(known.size(), request_.prompt.size()) ? std::optional(known[matched])
+                                                                         : std::nullopt);
+    open();
 }
 
-void Task::report() const {
-    log::info("[prefix] cached={} of {} reason={}{} source={}{}", summary_.cached_tokens, prompt_length_,
+void Task::open() {
+    Resumption resumption = std::exchange(found_, {});
+    sequence_ = std::make_unique<Sequence>(workplace_, request_,
+                                           Sequence::Setup{.slot = slot(),
+                                                           .prompt_length = prompt_length_,
+                                                           .uses_cache = uses_cache_,
+                                                           .is_captured = is_errand()},
+                                           resumption);
+    stage_ = Stage::running;
+    if (!std::exchange(has_started_, true) && !errand_) report(resumption);
+    if (sequence_->length() == request_.prompt.size()) finish(Stop::token_limit);
+}
+
+void Task::report(const Resumption& resumption) {
+    const size_t cached = sequence_->length();
+    summary_.cached_tokens = furthest_ = cached;
+    summary_.computed_tokens = prompt_length_ - cached;
+    summary_.source = resumption.source;
+    summary_.reason = uses_cache_ ? cache::explain(resumption.findings) : cache::Reason::cache_off;
+    summary_.matched_tokens = resumption.findings.matched;
+    summary_.forks = resumption.findings.forks;
+    summary_.resumed_from_pin = resumption.rank == pages::Rank::pin;
+    summary_.restore_ms = cached > 0 ? 1000 * workplace_.seconds_since(phase_start_) : 0;
+    workplace_.usage.reused_tokens.at(std::to_underlying(summary_.source)) += cached;
+    ++workplace_.usage.requests.at(std::to_underlying(summary_.reason));
+
+    const bool says_where = summary_.reason != cache::Reason::hit && summary_.matched_tokens > 0;
+    log::info("[prefix] cached={} of {} reason={}{} source={}{}", cached, prompt_length_,
               cache::name(summary_.reason),
-              summary_.reason == cache::Reason::hit || summary_.matched_tokens == 0
-                  ? ""
-                  : std::format(" matched={}", summary_.matched_tokens),
-              name(summary_.source), summary_.resumed_from_pin ? " pinned" : "");
+              says_where ? std::format(" matched={}", summary_.matched_tokens) : "", name(summary_.source),
+              summary_.resumed_from_pin ? " pinned" : "");
+    channel_->send(Progress{.total = prompt_length_, .cached = cached, .done = cached});
 }
 
 engine::Run Task::next_run(size_t room) {
-    const size_t begin = table_->length();
-    const size_t left = (planned_.empty() ? request_.prompt.size() : planned_.front().position) - begin;
-    // Even shares: a short last batch would read all the weights for a few tokens.
-    const size_t count = divide_up(left, divide_up(left, room));
-    return {.slot = slot_,
-            .table = &*table_,
-            .tokens = TokenSpan(request_.prompt).subspan(begin, count),
-            .wants_logits = begin + count == request_.prompt.size() && !generation_.stop()};
+    engine::Run run = sequence_->next_run(room);
+    run.wants_logits =
+        sequence_->length() + run.tokens.size() == request_.prompt.size() && !generation_.stop();
+    return run;
 }
 
 void Task::advance(const engine::Outcome& outcome) {
@@ -118,92 +139,78 @@ void Task::advance(const engine::Outcome& outcome) {
         fail(Error(Fault::internal, engine::kNotFinite));
         return;
     }
-    const size_t length = table_->length();
-    if (length <= prompt_length_)
+    const size_t length = sequence_->length();
+    if (!has_read_ && !errand_ && length > furthest_) {
+        workplace_.usage.computed_tokens += length - std::exchange(furthest_, length);
         channel_->send(Progress{.total = prompt_length_, .cached = summary_.cached_tokens, .done = length});
-    if (length == request_.prompt.size() && !generation_.stop()) {
-        Piece piece = generation_.next(outcome.logits, length + 1 == shared_.engine.traits().context);
-        request_.prompt.push_back(piece.chosen.token);
-        channel_->send(std::move(piece));
     }
-    if (length == prompt_length_) {
-        summary_.prompt_ms = milliseconds_since(phase_start_);
-        phase_start_ = Clock::now();
+    if (length == request_.prompt.size()) {
+        if (!generation_.stop()) generate(outcome.logits);
+        if (!std::exchange(has_read_, true)) {
+            summary_.prompt_ms = 1000 * workplace_.seconds_since(phase_start_);
+            phase_start_ = workplace_.now();
+        }
     }
-
-    if (const std::optional<Stop> stop = generation_.stop(); stop && length >= prompt_length_) {
-        summary_.stop = *stop;
-        summary_.stop_string = generation_.stop_string();
-        summary_.generated_tokens = generation_.count();
-        summary_.generate_ms = milliseconds_since(phase_start_);
-        keep_at_end();
-        end(summary_);
-        return;
-    }
-    save_whole_pages();
-    if (!planned_.empty() && planned_.front().position == length) {
-        keep(planned_.front().rank);
-        planned_.pop_front();
+    sequence_->after_run();
+    if (const std::optional<Stop> stop = generation_.stop(); stop && has_read_) {
+        finish(*stop);
+    } else if (request_.shift_after && request_.prompt.size() == workplace_.engine.traits().context) {
+        shift_context(*request_.shift_after);
     }
 }
 
-pages::Snapshot Task::snapshot(size_t length) const {
-    pages::Snapshot made{.tenant = request_.tenant,
-                         .tokens = {std::from_range, TokenSpan(request_.prompt).first(length)},
-                         .pages = {std::from_range, table_->full().first(divide_up(length, kPageTokens))}};
-    for (const auto& [id, end] : request_.documents) {
-        if (!id.empty() && end > 0) made.documents.push_back({.id = id, .end = std::min(end, length)});
-    }
-    return made;
+void Task::generate(std::span<const float> logits) {
+    const size_t context = workplace_.engine.traits().context;
+    Piece piece = generation_.next(logits, request_.prompt.size() + 1 == context && !request_.shift_after);
+    request_.prompt.push_back(piece.chosen.token);
+    channel_->send(std::move(piece));
+
+    Usage& usage = workplace_.usage;
+    ++usage.generated_tokens;
+    if (has_read_) return;
+    const double wait = workplace_.seconds_since(arrival_);
+    usage.first_token_seconds += wait;
+    ++usage.first_token_counts.at(std::ranges::lower_bound(Usage::kFirstTokenBounds, wait) -
+                                  Usage::kFirstTokenBounds.begin());
 }
 
-/// Pages go to disk as they fill, which keeps the write queue short and loses little to a crash.
-void Task::save_whole_pages() {
-    const size_t whole = table_->length() / kPageTokens * kPageTokens;
-    if (!uses_cache_ || !shared_.tiers.has_disk() || whole <= saved_) return;
-    try {
-        shared_.engine.settle(slot_, *table_);
-        shared_.tiers.save(snapshot(whole), saved_);
-        saved_ = whole;
-    } catch (const std::exception& error) {
-        log::warning("state was not cached: {}", error.what());
-    }
+/// What remains is a new prompt, so that nothing of the dropped tokens lingers in any kind of state.
+void Task::shift_context(size_t kept) {
+    sequence_->keep_all();
+    close();
+    Tokens& tokens = request_.prompt;
+    kept = std::min(kept, tokens.size() - std::min<size_t>(tokens.size(), 4));
+    const auto first = tokens.begin() + static_cast<ptrdiff_t>(kept);
+    tokens.erase(first, first + (tokens.end() - first) / 2);
+    prompt_length_ = tokens.size();
+    computed_ = kept;
+    // A checkpoint where the kept tokens end serves the next shift.
+    request_.message_starts = {kept};
+    std::erase_if(request_.documents, [&](const Request::Document& document) { return document.end > kept; });
+    summary_.was_shifted = true;
+    stage_ = Stage::needs_search;
 }
 
-void Task::keep(std::optional<Rank> checkpoint) try {
-    const size_t length = table_->length();
-    shared_.engine.settle(slot_, *table_);
-    pages::Snapshot state = snapshot(length);
-    if (!checkpoint) {
-        shared_.tiers.save(state, std::exchange(saved_, length));
-        shared_.tiers.keep(state, 0, false);
-        return;
-    }
-    state.checkpoints = {{shared_.engine.checkpoint(slot_, *table_), *checkpoint}};
-    const bool is_urgent = *checkpoint >= Rank::pin;
-    if (is_urgent) shared_.tiers.save(state, std::exchange(saved_, length));
-    // This request's checkpoints replace those of the turn before as the conversation's newest.
-    const size_t own = request_.message_starts.empty() ? prompt_length_ - 1 : request_.message_starts.back();
-    shared_.tiers.keep(state, *checkpoint == Rank::newest ? std::min(own, length) : 0, is_urgent);
-    if (*checkpoint != Rank::pin) return;
-    summary_.pin_at = length;
-    const pages::Shape& shape = shared_.engine.memory().shape();
-    log::info(
-        "[pin] position={} bytes={}", length,
-        shape.checkpoint_bytes(length) - shape.opaque_bytes + state.checkpoints[0].checkpoint->opaque.size());
-} catch (const std::exception& error) {
-    log::warning("state was not cached: {}", error.what());
+void Task::finish(Stop stop) {
+    summary_.stop = stop;
+    summary_.stop_string = generation_.stop_string();
+    summary_.generated_tokens = generation_.count();
+    summary_.generate_ms = 1000 * workplace_.seconds_since(phase_start_);
+    sequence_->keep_all();
+    if (errand_) errand_->deliver(sequence_->capture());
+    close();
+    end(summary_);
 }
 
-void Task::keep_at_end() {
-    if (!uses_cache_ || !table_ || table_->length() == 0) return;
-    keep(std::nullopt);
-    if (shared_.engine.memory().shape().needs_checkpoints() && shared_.checkpoints.most_on_path > 0)
-        keep(Rank::newest);
+void Task::preempt() {
+    if (sequence_) sequence_->keep_all();
+    close();
+    was_preempted_ = true;
+    stage_ = Stage::waiting;
 }
 
 void Task::interrupt(const Error& error) {
-    keep_at_end();
+    if (sequence_) sequence_->keep_all();
     end(error);
 }
 
@@ -212,17 +219,27 @@ void Task::fail(const Error& error) {
     end(error);
 }
 
-void Task::end(Event last) {
-    if (table_) shared_.engine.close(slot_);
-    table_.reset();
-    has_ended_ = true;
-    channel_->send(std::move(last));
+void Task::close() {
+    found_ = {};
+    if (!sequence_) return;
+    computed_ = sequence_->length();
+    workplace_.usage.longest_sequence = std::max(workplace_.usage.longest_sequence, computed_);
+    if (!summary_.pin_at) summary_.pin_at = sequence_->pin_at();
+    sequence_.reset();
 }
 
-void Task::add_pages_in_use(std::vector<pages::Page>& pages) const {
-    if (!table_) return;
-    pages.append_range(table_->full());
-    pages.append_range(table_->window());
+void Task::end(Event last) {
+    close();
+    stage_ = Stage::ended;
+    last_ = std::move(last);
+    if (!has_started_ || errand_) return;
+    Usage& usage = workplace_.usage;
+    usage.prompt_seconds += summary_.prompt_ms / 1000;
+    (has_read_ ? usage.generate_seconds : usage.prompt_seconds) += workplace_.seconds_since(phase_start_);
+}
+
+void Task::send_last_event() {
+    if (last_) channel_->send(std::move(*last_));
 }
 
 }  // namespace reprise::scheduler

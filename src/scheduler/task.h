@@ -1,53 +1,79 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
-#include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
-#include <vector>
 
-#include "engine/engine.h"
 #include "scheduler/generation.h"
 #include "scheduler/job.h"
-#include "scheduler/options.h"
-#include "scheduler/tiers.h"
+#include "scheduler/sequence.h"
 
 namespace reprise::scheduler {
 
-/// One request, from its search of the cache to its last event. Only the scheduler's thread may call.
+/// One request, from its arrival to its last event. Once it is queued, only the scheduler's thread may call.
+///
+/// It waits, is admitted to a slot, searches the cache, and runs. It may be sent back to wait at any point,
+/// and then goes on from the cache with the tokens that it has generated.
 class Task {
 public:
-    /// What all tasks work with.
-    struct Shared {
-        engine::Engine& engine;
-        Tiers& tiers;
-        CheckpointOptions checkpoints;
+    /// Work of our own: reading a slot's tokens to have their state. It leaves no trace in slots or figures.
+    struct Errand {
+        size_t prompt_length = 0;
+        std::function<void(pages::Snapshot)> deliver;  ///< Called before the Summary is sent.
     };
 
-    Task(const Shared& shared, Request request, std::shared_ptr<Channel> channel);
+    /// Throws Error if the request's sampling is invalid.
+    Task(Workplace& workplace, Request request, std::shared_ptr<Channel> channel,
+         std::optional<Errand> errand = {});
 
-    /// The most tokens that it will hold.
-    [[nodiscard]] size_t claim() const {
-        return prompt_length_ +
-               std::min(generation_.limit(), shared_.engine.traits().context - prompt_length_);
-    }
-
-    /// Takes a slot, and searches the cache. `done` may be called on any thread; pass its result to start().
-    void admit(size_t slot, std::function<void(Resumption)> done);
-    void start(Resumption resumption);
-
-    [[nodiscard]] size_t slot() const { return slot_; }
-    [[nodiscard]] bool is_running() const { return table_.has_value(); }
-    [[nodiscard]] bool is_reading() const { return table_ && table_->length() < prompt_length_; }
-    [[nodiscard]] bool has_ended() const { return has_ended_; }
+    enum class Stage : uint8_t { waiting, needs_search, searching, found, running, ended };
+    [[nodiscard]] Stage stage() const { return stage_; }
+    [[nodiscard]] bool is_running() const { return stage_ == Stage::running; }
     [[nodiscard]] bool is_cancelled() const { return channel_->cancelled(); }
+    [[nodiscard]] bool is_errand() const { return errand_.has_value(); }
+    [[nodiscard]] bool was_preempted() const { return was_preempted_; }
 
-    /// Its next tokens, at most `room` and never past a checkpoint. Only while it is running.
+    /// Whether it is running and has only its last generated token to compute.
+    [[nodiscard]] bool is_generating() const;
+
+    /// Its prompt has the generated tokens too.
+    [[nodiscard]] const Request& request() const { return request_; }
+    [[nodiscard]] size_t slot() const { return summary_.slot; }
+    [[nodiscard]] size_t tokens_to_generate() const { return generation_.limit() - generation_.count(); }
+
+    /// What its slot should show: the prompt, or once it has ended, the tokens that were computed.
+    [[nodiscard]] Slot record() const;
+
+    /// How many leading tokens it could take from `other`, were that far enough.
+    [[nodiscard]] size_t common_with(const Task& other) const;
+
+    void admit(size_t slot);
+
+    /// `done` may be called on any thread, with a letter that must be run on the scheduler's.
+    using Letter = std::move_only_function<void(Task&)>;
+    void search(std::function<void(Letter)> done);
+
+    /// Where the search would let it start. Only at the stage `found`.
+    [[nodiscard]] size_t found_length() const { return found_.prefix.length; }
+
+    /// Notes that it lets another task compute their common tokens.
+    void follow() { is_following_ = true; }
+
+    /// Starts from what it found. If it has been following, it searches again first.
+    void start();
+
+    /// Starts from the first `count` tokens of a running task.
+    void start_from(Task& leader, size_t count);
+
+    // Only while it is running.
+    [[nodiscard]] Sequence& sequence() { return *sequence_; }
+    [[nodiscard]] const Sequence& sequence() const { return *sequence_; }
     [[nodiscard]] engine::Run next_run(size_t room);
-
-    /// Goes on from the outcome of that run.
     void advance(const engine::Outcome& outcome);
+
+    /// Caches the work done, gives up its slot and waits again.
+    void preempt();
 
     /// Ends with `error`, but caches the work done.
     void interrupt(const Error& error);
@@ -55,38 +81,42 @@ public:
     /// Ends with `error`, and caches nothing more.
     void fail(const Error& error);
 
-    void add_pages_in_use(std::vector<pages::Page>& pages) const;
+    /// Tells the caller how it ended.
+    void send_last_event();
 
 private:
-    using Clock = std::chrono::steady_clock;
-
-    void open(Resumption& resumption);
-    void plan(const Resumption& resumption);
-    void report() const;
-    [[nodiscard]] pages::Snapshot snapshot(size_t length) const;
-    void save_whole_pages();
-    void keep(std::optional<pages::Rank> checkpoint);
-    void keep_at_end();
+    [[nodiscard]] size_t resume_limit() const;
+    void open();
+    void report(const Resumption& resumption);
+    void generate(std::span<const float> logits);
+    void shift_context(size_t kept);
+    void finish(Stop stop);
+    void close();
     void end(Event last);
 
-    const Shared& shared_;
-    Request request_;  ///< Generated tokens are added to its prompt.
-    size_t prompt_length_;
+    Workplace& workplace_;
+    Request request_;
     std::shared_ptr<Channel> channel_;
+    std::optional<Errand> errand_;
     Generation generation_;
+    size_t prompt_length_;
     bool uses_cache_;
 
-    size_t slot_ = 0;
-    std::optional<pages::Table> table_;
-    std::deque<cache::Mark> planned_;
-    size_t saved_ = 0;  ///< Tokens that the disk was given or had.
-    bool has_ended_ = false;
+    Stage stage_ = Stage::waiting;
+    size_t searches_ = 0;
+    Resumption found_;
+    std::unique_ptr<Sequence> sequence_;
+    size_t computed_ = 0;  ///< The length of the last sequence when it closed.
+    size_t furthest_ = 0;  ///< Of the prompt, as told to the caller.
+    bool is_following_ = false;
+    bool was_preempted_ = false;
+    bool has_started_ = false;
+    bool has_read_ = false;  ///< Its prompt, once.
 
     Summary summary_;
-    Clock::time_point phase_start_;  ///< Of reading, then of generating.
+    std::optional<Event> last_;
+    Time arrival_;
+    Time phase_start_;  ///< Of reading, then of generating.
 };
-
-/// The tokens between interval checkpoints; zero if there are none, and 1 if any token can be resumed at.
-size_t checkpoint_step(engine::Engine& engine, const CheckpointOptions& options);
 
 }  // namespace reprise::scheduler

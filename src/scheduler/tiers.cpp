@@ -12,16 +12,6 @@ namespace {
 /// Enough for the last 400,000 tokens or so.
 constexpr uint64_t kSeenBytes = 4 * kMiB;
 
-/// Takes note of a known prompt that shares `matched` tokens with `prompt`, and then has `other`.
-void note(TokenSpan prompt, size_t matched, std::optional<Token> other, Resumption& resumption) {
-    cache::Findings& findings = resumption.findings;
-    if (std::pair(matched, other.has_value()) <= std::pair(findings.matched, findings.forks)) return;
-    findings.matched = matched;
-    findings.forks = other.has_value();
-    resumption.nearest.assign_range(prompt.first(matched));
-    if (other) resumption.nearest.push_back(*other);
-}
-
 void resume_from(pages::Prefix prefix, pages::Rank rank, Source source, Resumption& resumption) {
     resumption.findings.cached = prefix.length;
     resumption.source = prefix.length > 0 ? source : Source::none;
@@ -30,6 +20,14 @@ void resume_from(pages::Prefix prefix, pages::Rank rank, Source source, Resumpti
 }
 
 }  // namespace
+
+void Resumption::note(TokenSpan prompt, size_t matched, std::optional<Token> other) {
+    if (std::pair(matched, other.has_value()) <= std::pair(findings.matched, findings.forks)) return;
+    findings.matched = matched;
+    findings.forks = other.has_value();
+    nearest.assign_range(prompt.first(matched));
+    if (other) nearest.push_back(*other);
+}
 
 Tiers::Tiers(const pages::Shape& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
              store::Archive* archive)
@@ -45,13 +43,13 @@ Tiers::~Tiers() {
     archive_->flush();
 }
 
-void Tiers::search(const std::string& tenant, const Tokens& prompt, std::function<void(Resumption)> done) {
-    const size_t limit = prompt.size() - 1;
+void Tiers::search(const std::string& tenant, const Tokens& prompt, size_t limit,
+                   std::function<void(Resumption)> done) {
     const cache::Match seen = seen_.find(tenant, prompt, limit);
     const cache::Match held = held_.find(tenant, prompt, limit);
     Resumption resumption{.findings = {.length = prompt.size(), .held = held.held}};
-    note(prompt, seen.held, seen.other, resumption);
-    note(prompt, held.held, held.other, resumption);
+    resumption.note(prompt, seen.held, seen.other);
+    resumption.note(prompt, held.held, held.other);
     resume_from(held.prefix, held.rank, Source::ram, resumption);
     if (archive_ == nullptr || held.prefix.length == limit) {
         done(std::move(resumption));
@@ -60,7 +58,7 @@ void Tiers::search(const std::string& tenant, const Tokens& prompt, std::functio
     archive_->search(
         {.tenant = tenant, .tokens = prompt, .limit = limit, .start = held.prefix, .held = held.held},
         [prompt, resumption = std::move(resumption), done = std::move(done)](store::Found found) mutable {
-            note(prompt, found.matched, found.other, resumption);
+            resumption.note(prompt, found.matched, found.other);
             resumption.findings.held = std::max(resumption.findings.held, found.held);
             resumption.findings.met_damage = found.met_damage;
             if (found.prefix) resume_from(std::move(*found.prefix), found.rank, Source::disk, resumption);
@@ -91,6 +89,12 @@ void Tiers::save_checkpoints() {
 // Only the last page of such a snapshot can be new to the disk.
 void Tiers::save_all(const std::vector<pages::Snapshot>& snapshots) {
     for (const pages::Snapshot& snapshot : snapshots) save(snapshot, snapshot.tokens.size() - 1);
+}
+
+void Tiers::erase(const std::string& tenant, const Tokens& tokens, size_t kept) {
+    held_.erase(tenant, tokens, kept);
+    seen_.erase(tenant, tokens, kept);
+    if (archive_ != nullptr) archive_->erase(tenant, tokens, kept);
 }
 
 void Tiers::forget_document(const std::string& tenant, const std::string& id) {

@@ -27,6 +27,9 @@ struct Resumption {
 
     /// The nearest known prompt, up to and with the first token in which it differs.
     Tokens nearest;
+
+    /// Takes note of a known prompt that shares `matched` tokens with `prompt`, and then has `other`.
+    void note(TokenSpan prompt, size_t matched, std::optional<Token> other);
 };
 
 /// RAM and disk as one cache. Only the scheduler's thread may call.
@@ -45,8 +48,9 @@ public:
     [[nodiscard]] bool has_disk() const { return archive_ != nullptr; }
     [[nodiscard]] bool needs_trimming() const { return held_.bytes() > ram_bytes_; }
 
-    /// Finds the longest prefix short of the whole prompt. Calls `done` at once, or later on another thread.
-    void search(const std::string& tenant, const Tokens& prompt, std::function<void(Resumption)> done);
+    /// Finds the longest prefix of at most `limit` tokens. Calls `done` at once, or later on another thread.
+    void search(const std::string& tenant, const Tokens& prompt, size_t limit,
+                std::function<void(Resumption)> done);
 
     /// Puts a snapshot in RAM. See PrefixTree::insert.
     void keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved);
@@ -59,6 +63,11 @@ public:
 
     /// Queues the checkpoints that were put off until the server is idle.
     void save_checkpoints();
+
+    /// Removes a sequence from every tier. See PrefixTree::erase.
+    void erase(const std::string& tenant, const Tokens& tokens, size_t kept);
+
+    [[nodiscard]] cache::PrefixTree& ram() { return held_; }
 
     void forget_document(const std::string& tenant, const std::string& id);
 

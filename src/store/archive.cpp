@@ -11,14 +11,13 @@ constexpr size_t kMostWrites = 256;
 
 }  // namespace
 
-Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits,
-                 std::span<const std::filesystem::path> model_files, std::string_view identity,
+Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
                  pages::Memory& memory)
-    : limits_(limits), memory_(memory), read_folder_(folder), write_folder_(folder) {
-    Hasher hasher;
-    for (const std::filesystem::path& file : model_files) hasher.value(write_folder_.digest(file));
-    model_ = hasher.text(identity).finish();
-    write_folder_.attempt([&](Index& index) { Writer(write_folder_, index, limits_).shrink(); });
+    : limits_(limits), memory_(memory), read_folder_(folder), write_folder_(folder), model_(model) {
+    write_folder_.attempt([&](Index& index) {
+        Writer(write_folder_, index, limits_).shrink();
+        bytes_ = index.charged_bytes();
+    });
     read_folder_.attempt([](Index& /*index*/) {});  // Opens it before a request has to wait for that.
     writer_ = std::jthread([this](const std::stop_token& stop) { write_loop(stop); });
     reader_ = std::jthread([this](const std::stop_token& stop) { read_loop(stop); });
@@ -78,6 +77,13 @@ void Archive::save(const pages::Snapshot& snapshot, size_t fresh) {
     queue(std::move(write));
 }
 
+void Archive::erase(const std::string& tenant, Tokens tokens, size_t kept) {
+    queue({.action = [this, root = root_of(tenant), tokens = std::move(tokens), kept](Index& index,
+                                                                                      const Write& /*self*/) {
+        Writer(write_folder_, index, limits_).remove_sequence(root, tokens, kept);
+    }});
+}
+
 void Archive::forget_document(std::string tenant, std::string id) {
     queue({.action = [tenant = std::move(tenant), id = std::move(id)](Index& index, const Write& /*self*/) {
         index.unlink_document(tenant, id);
@@ -93,7 +99,7 @@ void Archive::queue(Write write) {
 
 void Archive::flush() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return writes_.empty(); });
+    changed_.wait(lock, [&, all = writes_done_ + writes_.size()] { return writes_done_ >= all; });
 }
 
 void Archive::write_loop(const std::stop_token& stop) {
@@ -101,7 +107,10 @@ void Archive::write_loop(const std::stop_token& stop) {
     while (changed_.wait(lock, stop, [&] { return !writes_.empty(); })) {
         Write& write = writes_.front();
         lock.unlock();
-        write_folder_.attempt([&](Index& index) { write.action(index, write); });
+        write_folder_.attempt([&](Index& index) {
+            write.action(index, write);
+            bytes_ = index.charged_bytes();
+        });
         write.kept.clear();
         lock.lock();
         queued_bytes_ -= write.bytes;

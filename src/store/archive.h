@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -8,7 +9,6 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -25,10 +25,9 @@ public:
     /// What the write queue may keep alive by itself. It may overshoot by one page or checkpoint.
     static constexpr uint64_t kQueueBytes = uint64_t{64} << 20U;
 
-    /// Keys start from the content of `model_files` and from `identity`, which must name all else that
-    /// shapes the state. Brings the folder within its budget before it returns.
-    Archive(const std::filesystem::path& folder, const DiskLimits& limits,
-            std::span<const std::filesystem::path> model_files, std::string_view identity,
+    /// Keys start from `model`, which must stand for the weights and all else that shapes the state.
+    /// Brings the folder within its budget before it returns.
+    Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
             pages::Memory& memory);
     Archive(const Archive&) = delete;
     Archive& operator=(const Archive&) = delete;
@@ -43,10 +42,16 @@ public:
     /// token `fresh` on, as far as it has room. The rest is written only if something else still holds it.
     void save(const pages::Snapshot& snapshot, size_t fresh);
 
+    /// Queues the removal of a sequence. See Writer::remove_sequence.
+    void erase(const std::string& tenant, Tokens tokens, size_t kept);
+
     void forget_document(std::string tenant, std::string id);
 
-    /// Returns when all that was queued for writing is done.
+    /// Returns when the writes that were queued before it are done.
     void flush();
+
+    /// What the folder took from its budget after this process last wrote to it.
+    [[nodiscard]] uint64_t bytes() const { return bytes_; }
 
 private:
     struct Write {
@@ -70,7 +75,8 @@ private:
     pages::Memory& memory_;
     Folder read_folder_;
     Folder write_folder_;
-    Key model_{};
+    Key model_;
+    std::atomic<uint64_t> bytes_ = 0;
 
     std::mutex mutex_;
     std::condition_variable_any changed_;

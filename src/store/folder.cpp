@@ -95,19 +95,22 @@ void Folder::erase(const Label& label) const {
 }
 
 Key Folder::digest(const fs::path& file) {
-    File source = File::open(file);
-    const File::Stamp stamp = source.stamp();
+    const File::Stamp stamp = File::open(file).stamp();
     std::optional<Key> known;
     attempt([&](Index& index) { known = index.find_digest(stamp); });
     if (known) return *known;
+    const Key key = digest_of(file);
+    attempt([&](Index& index) { index.remember_digest(stamp, key); });
+    return key;
+}
 
-    log::info("hashing {}, once, to tell its cached state from other models'", file.string());
+Key digest_of(const fs::path& file) {
+    log::info("hashing {}, to tell its state from other models'", file.string());
+    File source = File::open(file);
     Hasher hasher;
     std::vector<std::byte> buffer(kMiB);
     while (const size_t count = source.read(buffer)) hasher.bytes(std::span(buffer).first(count));
-    const Key key = hasher.finish();
-    attempt([&](Index& index) { index.remember_digest(stamp, key); });
-    return key;
+    return hasher.finish();
 }
 
 }  // namespace reprise::store

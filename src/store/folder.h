@@ -27,8 +27,7 @@ public:
 
     void erase(const Label& label) const;
 
-    /// The SHA-256 of a file's content, remembered so that only the first start with a model reads it all.
-    /// Throws Error if the file cannot be read.
+    /// digest_of(file), remembered so that only the first start with a model reads it all.
     Key digest(const std::filesystem::path& file);
 
 private:
@@ -39,5 +38,8 @@ private:
     std::optional<Index> index_;
     uint64_t index_inode_ = 0;
 };
+
+/// The SHA-256 of a file's content. Throws Error if it cannot be read.
+Key digest_of(const std::filesystem::path& file);
 
 }  // namespace reprise::store

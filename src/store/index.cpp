@@ -209,6 +209,13 @@ std::optional<Row> Index::stalest(int64_t spared, bool documents_too) {
     return row || !documents_too ? row : first_of(rows(leaves + oldest, spared));
 }
 
+bool Index::is_needed(int64_t id) {
+    return database_.integer(
+               "SELECT EXISTS (SELECT 1 FROM records WHERE above = ?1 AND kind = 0) "
+               "OR EXISTS (SELECT 1 FROM documents WHERE record = ?1)",
+               id) != 0;
+}
+
 std::vector<Row> Index::surplus_pins(const Key& scope, size_t kept) {
     return rows("kind = 1 AND scope = ? AND rank = ? ORDER BY used DESC LIMIT -1 OFFSET ?", short_form(scope),
                 std::to_underlying(pages::Rank::pin), number(kept));

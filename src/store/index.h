@@ -65,6 +65,9 @@ public:
     /// `documents_too` and there is no other.
     std::optional<Row> stalest(int64_t spared, bool documents_too);
 
+    /// Whether a document, or the cells of some sequence, depend on row `id`.
+    bool is_needed(int64_t id);
+
     /// The pins of a scope beyond the `kept` most recently used.
     std::vector<Row> surplus_pins(const Key& scope, size_t kept);
 

@@ -20,7 +20,7 @@ public:
         : folder_(folder), index_(index), search_(search), memory_(memory), chain_(root, search.tokens) {}
 
     Found run() && {
-        walk();
+        locate();
         follow_evicted();
         const bool needs_checkpoint = memory_.shape().needs_checkpoints();
         size_t length = std::min(found_.held, search_.limit);
@@ -42,22 +42,17 @@ public:
 
 private:
     /// Every page starts with a record, so the walk need not begin at the root.
-    void walk() {
-        const size_t first = search_.start.length / kPageTokens * kPageTokens;
-        size_t at = first;
-        while (at < search_.tokens.size()) {
-            std::optional<Piece> piece = piece_at(index_, chain_, at);
-            if (!piece || piece->end == at) break;
-            at = piece->end;
-            if (memory_.shape().needs_checkpoints()) {
-                for (Row& row : checkpoints_in(index_, chain_, *piece)) {
-                    if (row.label.begin > search_.start.length && row.label.begin <= search_.limit)
-                        checkpoints_.push_back(std::move(row));
-                }
-            }
-            pieces_.push_back(std::move(*piece));
-        }
+    void locate() {
+        pieces_ = walk(index_, chain_, search_.start.length / kPageTokens * kPageTokens);
         if (pieces_.empty()) return;
+        if (memory_.shape().needs_checkpoints()) {
+            for (const Piece& piece : pieces_)
+                checkpoints_.append_range(checkpoints_in(index_, chain_, piece));
+            std::erase_if(checkpoints_, [&](const Row& row) {
+                return row.label.begin <= search_.start.length || row.label.begin > search_.limit;
+            });
+        }
+        const size_t at = pieces_.back().end;
         found_.held = found_.matched = at;
         if (at == search_.tokens.size()) return;
         const Row& last = pieces_.back().row;

@@ -1,14 +1,12 @@
 #include "store/record.h"
 
-#define XXH_STATIC_LINKING_ONLY
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 
 #include "core/error.h"
 #include "core/file.h"
+#include "store/checksum.h"
 
 namespace reprise::store {
 namespace {
@@ -41,18 +39,6 @@ std::vector<std::byte> front_matter(const Label& label, const Parts& payload) {
     return bytes;
 }
 
-class Checksum {
-public:
-    Checksum() { XXH3_64bits_reset(&state_); }
-    void add(std::span<const std::byte> bytes) { XXH3_64bits_update(&state_, bytes.data(), bytes.size()); }
-    [[nodiscard]] auto value() const {
-        return std::bit_cast<std::array<std::byte, 8>>(XXH3_64bits_digest(&state_));
-    }
-
-private:
-    XXH3_state_t state_{};
-};
-
 /// Calls `body` for pieces small enough to be still in the CPU's cache when they are passed over again.
 template <class Byte, class Body>
 void in_pieces(std::span<const std::span<Byte>> parts, const Body& body) {
@@ -77,7 +63,7 @@ Key Label::key() const {
 }
 
 uint64_t record_bytes(const Label& label, size_t payload_bytes) {
-    return sizeof(Header) + std::span(label.tokens).size_bytes() + payload_bytes + sizeof(XXH64_hash_t);
+    return sizeof(Header) + std::span(label.tokens).size_bytes() + payload_bytes + sizeof(Checksum::Value);
 }
 
 void write_record(const std::filesystem::path& path, const Label& label,
@@ -102,7 +88,7 @@ Verdict read_record(const std::filesystem::path& path, const Label& label,
     Checksum checksum;
     checksum.add(front);
     in_pieces(payload, [&](std::span<std::byte> piece) { checksum.add(piece.first(file.read(piece))); });
-    std::array<std::byte, 8> stored{};
+    Checksum::Value stored{};
     return file.read(stored) == stored.size() && stored == checksum.value() ? Verdict::sound
                                                                             : Verdict::damaged;
 } catch (const Error& error) {

@@ -12,6 +12,16 @@ std::optional<Piece> piece_at(Index& index, const Chain& chain, size_t at) {
     return Piece{.row = std::move(*row), .end = end};
 }
 
+std::vector<Piece> walk(Index& index, const Chain& chain, size_t first) {
+    std::vector<Piece> pieces;
+    for (size_t at = first; at < chain.tokens().size(); at = pieces.back().end) {
+        std::optional<Piece> piece = piece_at(index, chain, at);
+        if (!piece || piece->end == at) break;
+        pieces.push_back(std::move(*piece));
+    }
+    return pieces;
+}
+
 std::vector<Row> checkpoints_in(Index& index, const Chain& chain, const Piece& piece) {
     std::vector<Row> rows = index.checkpoints_below(piece.row.id);
     std::erase_if(rows, [&](const Row& row) {

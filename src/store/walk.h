@@ -17,6 +17,9 @@ struct Piece {
 /// A row that does not fit its place, which only damage can cause, agrees with nothing: `end` is `at`.
 std::optional<Piece> piece_at(Index& index, const Chain& chain, size_t at);
 
+/// The pieces that follow each other from token `first` on, which must be where a record starts.
+std::vector<Piece> walk(Index& index, const Chain& chain, size_t first);
+
 /// The checkpoints of the chain that lie within a piece or at its end, in order.
 std::vector<Row> checkpoints_in(Index& index, const Chain& chain, const Piece& piece);
 

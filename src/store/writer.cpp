@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <ranges>
 
 #include "store/walk.h"
 
@@ -222,6 +223,18 @@ void Writer::remove(const std::vector<Row>& rows) {
     for (const Row& row : rows) {
         const std::optional<Row> current = index_.find(entry_of(row.label));
         if (current && current->id == row.id) erase(*current, 0);
+    }
+    transaction.commit();
+}
+
+void Writer::remove_sequence(const Key& root, TokenSpan tokens, size_t kept) {
+    const Chain chain(root, tokens);
+    sqlite::Transaction transaction = index_.begin();
+    for (const Piece& piece : walk(index_, chain, 0) | std::views::reverse) {
+        const Row& row = piece.row;
+        if (row.label.begin < kept || piece.end < row.label.end() || index_.is_needed(row.id)) break;
+        for (const Row& checkpoint : index_.checkpoints_below(row.id)) erase(checkpoint, 0);
+        erase(row, 0);
     }
     transaction.commit();
 }

@@ -49,6 +49,10 @@ public:
     /// Removes records that could not be read.
     void remove(const std::vector<Row>& rows);
 
+    /// Removes the records of `tokens`, from their end back to the first that anything else depends on.
+    /// The first `kept` tokens stay in any case.
+    void remove_sequence(const Key& root, TokenSpan tokens, size_t kept);
+
     /// Evicts until the folder is within its budget.
     void shrink();
 

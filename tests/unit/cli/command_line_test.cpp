@@ -55,15 +55,15 @@ TEST(CommandLine, ReadsWhereTheModelGoes) {
 }
 
 TEST(CommandLine, TakesTheLastOfASwitchAndItsOpposite) {
-    EXPECT_TRUE(parse({"serve", "--no-prefix-pin", "--prefix-pin"}).runtime.checkpoints.pinning);
-    EXPECT_FALSE(parse({"serve", "--prefix-pin", "--no-prefix-pin"}).runtime.checkpoints.pinning);
+    EXPECT_TRUE(parse({"serve", "--no-prefix-pin", "--prefix-pin"}).runtime.scheduler.checkpoints.pinning);
+    EXPECT_FALSE(parse({"serve", "--prefix-pin", "--no-prefix-pin"}).runtime.scheduler.checkpoints.pinning);
 }
 
 TEST(CommandLine, LetsFlagsOverrideTheFlashProfileInAnyOrder) {
     EXPECT_EQ(parse({"serve", "--flash"}).runtime.engine.context, 1024);
     EXPECT_EQ(parse({"serve", "-c", "0", "--flash"}).runtime.engine.context, 0);
     EXPECT_EQ(parse({"serve", "--flash", "-c", "64"}).runtime.engine.context, 64);
-    EXPECT_FALSE(parse({"serve", "--no-prefix-pin", "--flash"}).runtime.checkpoints.pinning);
+    EXPECT_FALSE(parse({"serve", "--no-prefix-pin", "--flash"}).runtime.scheduler.checkpoints.pinning);
 }
 
 TEST(CommandLine, TakesAnyWordsAsTheQuestion) {

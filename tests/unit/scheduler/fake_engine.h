@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "core/error.h"
 #include "engine/engine.h"
@@ -18,7 +19,10 @@ class FakeEngine final : public engine::Engine {
 public:
     static constexpr Token kPoison = 0;  ///< Makes state that is not finite.
 
-    explicit FakeEngine(const pages::Shape& shape) : memory_(shape) {}
+    explicit FakeEngine(const pages::Shape& shape) : memory_(shape) {
+        traits_.shares_pages = true;
+        traits_.keeps_all_in_pages = shape.opaque_bytes == 0;
+    }
 
     std::atomic<bool> fails_to_restore = false;
     std::atomic<bool> fails_to_checkpoint = false;
@@ -34,6 +38,9 @@ public:
         EXPECT_LT(slot, traits_.slots);
         EXPECT_FALSE(open_.contains(slot));
         Sequence& sequence = open_[slot] = {.length = prefix.length};
+        for (const pages::Page& page : std::span(prefix.pages).first(prefix.length / pages::kPageTokens)) {
+            if (page) sequence.whole_pages.push_back(page.get());
+        }
         if (prefix.checkpoint && !prefix.checkpoint->opaque.empty())
             std::memcpy(&sequence.recurrent, prefix.checkpoint->opaque.data(), sizeof(uint64_t));
         return {memory_, prefix};
@@ -55,9 +62,7 @@ public:
         }
         computed += tokens;
         EXPECT_LE(tokens, traits_.batch);
-        size_t held = 0;
-        for (const auto& [slot, sequence] : open_) held += sequence.length;
-        EXPECT_LE(held, traits_.context);
+        EXPECT_LE(tokens_held(), traits_.context);
         return outcomes;
     }
 
@@ -75,11 +80,27 @@ public:
     [[nodiscard]] std::string piece(Token token) const override { return std::to_string(token) + " "; }
     [[nodiscard]] bool ends_generation(Token /*token*/) const override { return false; }
 
+    /// Of the open sequences, with shared pages counted once.
+    [[nodiscard]] size_t tokens_held() const {
+        std::set<const std::byte*> whole;
+        size_t rest = 0;
+        for (const auto& [slot, sequence] : open_) {
+            whole.insert_range(sequence.whole_pages);
+            rest += sequence.length - sequence.whole_pages.size() * pages::kPageTokens;
+        }
+        return rest + whole.size() * pages::kPageTokens;
+    }
+
+    [[nodiscard]] size_t open_sequences() const { return open_.size(); }
+
+    engine::Traits& change_traits() { return traits_; }
+
 private:
     struct Sequence {
         size_t length = 0;
         uint64_t recurrent = 0;
         std::vector<float> logits;
+        std::vector<const std::byte*> whole_pages;
     };
 
     struct Greedy final : engine::Sampler {
@@ -103,6 +124,10 @@ private:
         sequence.recurrent = next_mark(seen, token);
         append_mark(shape, table, sequence.recurrent);
         sequence.length = table.length();
+        for (size_t page = sequence.whole_pages.size();
+             shape.full.page_bytes() > 0 && page < table.length() / pages::kPageTokens; ++page) {
+            sequence.whole_pages.push_back(table.full()[page].get());
+        }
         sequence.logits.assign(traits_.vocabulary, 0);
         sequence.logits[1 + sequence.recurrent % 999] =
             1 + static_cast<float>(sequence.recurrent >> 44U) / 1e6F;

@@ -4,79 +4,12 @@
 
 #include <semaphore>
 
-#include "core/machine.h"
-#include "scheduler/fake_engine.h"
-#include "store/archive.h"
-#include "temp_dir.h"
+#include "scheduler/fake_server.h"
 
 namespace reprise::scheduler {
 namespace {
 
 using cache::Reason;
-
-struct Answer {
-    Tokens tokens;
-    std::vector<float> logprobs;
-    Summary summary;
-    std::string error;
-};
-
-Answer await(Job& job) {
-    Answer answer;
-    while (const std::optional<Event> event = job.next(std::chrono::seconds(60))) {
-        if (const auto* piece = std::get_if<Piece>(&*event)) {
-            answer.tokens.push_back(piece->chosen.token);
-            answer.logprobs.push_back(piece->chosen.logprob);
-        } else if (const auto* summary = std::get_if<Summary>(&*event)) {
-            answer.summary = *summary;
-            return answer;
-        } else if (const auto* error = std::get_if<Error>(&*event)) {
-            answer.error = error->what();
-            return answer;
-        }
-    }
-    ADD_FAILURE() << "the job did not end";
-    return answer;
-}
-
-Request request_for(const Tokens& prompt) {
-    return {.prompt = prompt, .max_tokens = 5, .top_logprobs = 0};
-}
-
-struct Server {
-    explicit Server(const pages::Shape& shape, const Options& options = {.ram_bytes = 100 * kMiB},
-                    const TempDir* home = nullptr)
-        : engine(shape),
-          archive(home == nullptr ? nullptr
-                                  : std::make_unique<store::Archive>(
-                                        home->path(), store::DiskLimits{.bytes = 2 * kMiB},
-                                        std::span<const std::filesystem::path>(), "fake", engine.memory())),
-          scheduler(engine, archive.get(), options) {}
-
-    Answer run(Request request) {
-        Job job = scheduler.submit(std::move(request));
-        return await(job);
-    }
-
-    /// Answers, and checks the answer against that of a server with no cache.
-    Answer ask(const Tokens& prompt) {
-        Answer answer = run(request_for(prompt));
-        expect_right(answer, prompt);
-        return answer;
-    }
-
-    void expect_right(const Answer& answer, const Tokens& prompt) {
-        const Answer cold = Server(engine.memory().shape(), {}).run(request_for(prompt));
-        EXPECT_EQ(answer.error, "");
-        EXPECT_EQ(answer.tokens, cold.tokens);
-        EXPECT_EQ(answer.logprobs, cold.logprobs);
-        EXPECT_EQ(answer.summary.cached_tokens + answer.summary.computed_tokens, prompt.size());
-    }
-
-    FakeEngine engine;
-    std::unique_ptr<store::Archive> archive;
-    Scheduler scheduler;
-};
 
 class EveryShape : public testing::TestWithParam<pages::Shape> {
 protected:
@@ -165,6 +98,19 @@ TEST_P(EveryShape, ACancelledPromptKeepsWhatWasRead) {
     EXPECT_EQ(server.ask(text).summary.cached_tokens, read);
 }
 
+TEST_P(EveryShape, AShiftedContextGoesOnAsItsRemainingTokensWould) {
+    Server server(GetParam());
+    const Tokens prompt = random_tokens(2040, 1);
+    const Answer answer =
+        server.run({.prompt = prompt, .max_tokens = 13, .top_logprobs = 0, .shift_after = 48});
+    ASSERT_EQ(answer.tokens.size(), 13);
+    EXPECT_TRUE(answer.summary.was_shifted);
+    Tokens remaining = prompt + head(answer.tokens, 8);
+    remaining.erase(remaining.begin() + 48, remaining.begin() + 1048);
+    const Answer expected = Server(GetParam(), {}).run(request_for(remaining));
+    EXPECT_EQ(std::vector(answer.logprobs.begin() + 8, answer.logprobs.end()), expected.logprobs);
+}
+
 TEST_P(EveryShape, ACrowdGetsRightAnswersWithinTheContextAndTheBudget) {
     constexpr uint64_t kRam = 30000;
     Server server(GetParam(),
@@ -195,9 +141,7 @@ TEST_P(EveryShape, ACrowdGetsRightAnswersWithinTheContextAndTheBudget) {
     EXPECT_LE(server.engine.memory().bytes_held(), kRam);
 }
 
-INSTANTIATE_TEST_SUITE_P(, EveryShape,
-                         testing::Values(dense_shape(), hybrid_shape(), pages::Shape{.opaque_bytes = 64},
-                                         pages::Shape{.window = marked_layout(1), .window_tokens = 64}));
+INSTANTIATE_TEST_SUITE_P(, EveryShape, every_shape());
 
 TEST(Scheduler, PinsAForkOnceEvenAcrossARestart) {
     const TempDir home;
@@ -237,11 +181,26 @@ TEST(Scheduler, AnAnswerEndsWhereTheContextDoes) {
     EXPECT_THROW(server.run({}), Error);
 }
 
+TEST(Scheduler, AFullQueueRefusesUntilItHasRoom) {
+    Server server(dense_shape(), {.most_waiting = 2});
+    std::counting_semaphore<> may_decode(0);
+    server.engine.before_decode = [&] { may_decode.acquire(); };
+    const Request request{.prompt = {1}, .max_tokens = 1, .slot = 0};
+    std::vector<Job> jobs;
+    jobs.push_back(server.scheduler.submit(request));
+    while (server.scheduler.usage().active == 0) std::this_thread::yield();
+    for (int i = 0; i < 2; ++i) jobs.push_back(server.scheduler.submit(request));
+    EXPECT_THROW(server.scheduler.submit(request), Error);
+    may_decode.release(10);
+    for (Job& job : jobs) EXPECT_EQ(await(job).error, "");
+    EXPECT_EQ(server.run(request).error, "");
+}
+
 TEST(Scheduler, StoppingEndsRunningAndWaitingJobs) {
     Server server(dense_shape());
     server.engine.before_decode = [] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); };
-    Job running = server.scheduler.submit({.prompt = {1}});
-    Job waiting = server.scheduler.submit({.prompt = {2}});
+    Job running = server.scheduler.submit({.prompt = {1}, .slot = 0});
+    Job waiting = server.scheduler.submit({.prompt = {2}, .slot = 0});
     ASSERT_TRUE(running.next(std::chrono::seconds(60)));
     server.scheduler.stop();
     EXPECT_NE(await(running).error, "");

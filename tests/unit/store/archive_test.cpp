@@ -20,7 +20,9 @@ using pages::Rank;
 struct Disk {
     Disk(const TempDir& home, const pages::Shape& shape, DiskLimits limits = {.bytes = 100 * kMiB},
          std::string_view identity = "model")
-        : folder(home.path() / "cache"), memory(shape), archive(folder, limits, {}, identity, memory) {}
+        : folder(home.path() / "cache"),
+          memory(shape),
+          archive(folder, limits, Hasher().text(identity).finish(), memory) {}
 
     void save(const pages::Snapshot& snapshot) {
         archive.save(snapshot, 0);

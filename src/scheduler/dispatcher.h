@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "scheduler/task.h"
+
+namespace reprise::scheduler {
+
+/// Decides what runs, a batch at a time. It has no thread or clock of its own, and one thread must drive it.
+///
+/// Requests are admitted in the order they came, while there are slots and their tokens fit the context.
+/// Answers then grow; when they no longer fit, the youngest request is sent back to the head of the queue,
+/// and later resumes from the cache. The oldest always goes on, so none fails and none starves.
+class Dispatcher {
+public:
+    struct Hooks {
+        Clock now;
+
+        /// Has the driving thread run a letter. Any thread may call it, also after the dispatcher is gone.
+        std::function<void(std::move_only_function<void()>)> post;
+
+        /// Shows the outside the state, after each step and before any caller hears that its request ended.
+        std::function<void(const Usage&, const std::vector<Slot>&)> publish;
+    };
+
+    /// `engine`, and `archive` unless it is null, must outlive this.
+    Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks);
+
+    [[nodiscard]] Workplace& workplace() { return workplace_; }
+
+    void enqueue(std::shared_ptr<Task> task);
+
+    /// Calls `action(slots)` once `slot` is idle, before another request takes it.
+    void when_idle(size_t slot, std::move_only_function<void(std::vector<Slot>&)> action);
+
+    /// Runs at most one batch. False if there is nothing more to do until a letter or a request comes.
+    bool step();
+
+    /// Ends all requests, and keeps their work.
+    void interrupt_all(const Error& error);
+
+private:
+    void admit();
+    void start(const std::shared_ptr<Task>& task);
+    void make_room();
+    void run_batch();
+    void retire();
+    void publish();
+    [[nodiscard]] size_t claim(const Task& task) const;
+    [[nodiscard]] size_t context_used() const;
+    [[nodiscard]] size_t reading_room(bool others_generate) const;
+
+    Options options_;
+    Hooks hooks_;
+    Workplace workplace_;
+    std::vector<Slot> slots_;
+    std::vector<std::pair<size_t, std::move_only_function<void(std::vector<Slot>&)>>> slot_actions_;
+    std::deque<std::shared_ptr<Task>> waiting_;
+    std::vector<std::shared_ptr<Task>> active_;  ///< In the order of admission.
+    double seconds_per_token_ = 0;               ///< Of the last sizeable batch.
+};
+
+}  // namespace reprise::scheduler

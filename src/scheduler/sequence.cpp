@@ -1,0 +1,180 @@
+#include "scheduler/sequence.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "core/log.h"
+
+namespace reprise::scheduler {
+namespace {
+
+using pages::kPageTokens;
+using pages::Rank;
+
+template <class Work>
+void try_to_cache(const Work& work) {
+    try {
+        work();
+    } catch (const std::exception& error) {
+        log::warning("state was not cached: {}", error.what());
+    }
+}
+
+}  // namespace
+
+Sequence::Sequence(Workplace& workplace, const Request& request, const Setup& setup, Resumption& resumption)
+    : workplace_(workplace), request_(request), setup_(setup), table_(open(resumption)), saved_(length()) {
+    if ((setup.uses_cache || setup.is_captured) && workplace.needs_checkpoints())
+        try_to_cache([&] { plan(resumption); });
+}
+
+Sequence::~Sequence() {
+    workplace_.engine.close(setup_.slot);
+}
+
+pages::Table Sequence::open(Resumption& resumption) {
+    try {
+        return workplace_.engine.open(setup_.slot, resumption.prefix);
+    } catch (const Error& error) {
+        log::warning("a prompt is read again, as {}", error.what());
+        resumption = {.findings = {.length = request_.prompt.size(), .met_damage = true}};
+        return workplace_.engine.open(setup_.slot, {});
+    }
+}
+
+void Sequence::plan(const Resumption& resumption) {
+    const CheckpointOptions& options = workplace_.checkpoints;
+    const size_t resume = resumption.prefix.length;
+    const auto document_ends =
+        std::ranges::to<std::vector>(request_.documents | std::views::transform(&Request::Document::end));
+    const size_t step = workplace_.checkpoint_step();
+    planned_.assign_range(cache::plan_checkpoints(
+        {.length = setup_.prompt_length,
+         .resume = resume,
+         .pin = options.pinning
+                    ? cache::pin_point(request_.prompt, resumption.nearest, resume, options.min_gain)
+                    : std::nullopt,
+         .message_starts =
+             std::span(request_.message_starts).first(step > 0 ? request_.message_starts.size() : 0),
+         .document_ends = document_ends,
+         .step = step},
+        options.most_on_path));
+    if (prepares_document())
+        std::erase_if(planned_, [](const cache::Mark& mark) { return mark.rank == Rank::newest; });
+    if (resume == 0) return;
+
+    // What it resumed from joins RAM, and if the disk should have it, that counts as a use there.
+    pages::Snapshot start = snapshot(resume);
+    start.pages.assign_range(std::span(resumption.prefix.pages).first(start.pages.size()));
+    const bool is_document = std::ranges::contains(document_ends, resume, cache::document_checkpoint);
+    start.checkpoints = {{resumption.prefix.checkpoint, is_document ? Rank::document : resumption.rank}};
+    if (setup_.is_captured) captured_[resume] = start.checkpoints[0];
+    const bool is_saved = resumption.source == Source::disk || start.checkpoints[0].rank >= Rank::pin;
+    if (is_saved) workplace_.tiers.save(start, resume);
+    workplace_.tiers.keep(start, 0, is_saved);
+}
+
+/// Such a request is no conversation: its document's checkpoint is the one that questions resume from.
+bool Sequence::prepares_document() const {
+    return request_.max_tokens == 0 && !request_.documents.empty() &&
+           request_.documents.back().end >= setup_.prompt_length;
+}
+
+engine::Run Sequence::next_run(size_t room) {
+    const bool passes_marks = workplace_.engine.traits().keeps_all_in_pages;
+    size_t end = planned_.empty() || passes_marks ? request_.prompt.size() : planned_.front().position;
+    if (const auto pause = pauses_.upper_bound(length()); pause != pauses_.end()) end = std::min(end, *pause);
+    // Even shares: a short last batch would read all the weights for a few tokens.
+    const size_t count = divide_up(end - length(), divide_up(end - length(), room));
+    for (; passes_marks && !planned_.empty() && planned_.front().position <= length() + count;
+         planned_.pop_front()) {
+        table_.reserve(count);
+        ahead_.push_back(
+            {table_.checkpoint_ahead(planned_.front().position - length()), planned_.front().rank});
+    }
+    return {
+        .slot = setup_.slot, .table = &table_, .tokens = TokenSpan(request_.prompt).subspan(length(), count)};
+}
+
+void Sequence::after_run() {
+    // Pages go to disk as they fill, which keeps the write queue short and loses little to a crash.
+    const size_t whole = length() / kPageTokens * kPageTokens;
+    if (setup_.uses_cache && workplace_.tiers.has_disk() && whole > saved_)
+        try_to_cache([&] { save_pages(whole); });
+    for (const pages::RankedCheckpoint& passed : std::exchange(ahead_, {}))
+        try_to_cache([&] { keep(passed); });
+    if (planned_.empty() || planned_.front().position != length()) return;
+    try_to_cache([&] { keep({workplace_.engine.checkpoint(setup_.slot, table_), planned_.front().rank}); });
+    planned_.pop_front();
+}
+
+void Sequence::keep_all() {
+    if (length() == 0 || (!setup_.uses_cache && !setup_.is_captured)) return;
+    try_to_cache([&] {
+        if (setup_.uses_cache) {
+            save_pages(length());
+            workplace_.tiers.keep(snapshot(length()), 0, false);
+        }
+        if (workplace_.needs_checkpoints() && workplace_.checkpoints.most_on_path > 0 &&
+            !(prepares_document() && length() == setup_.prompt_length)) {
+            keep({workplace_.engine.checkpoint(setup_.slot, table_), Rank::newest});
+        }
+    });
+}
+
+pages::Prefix Sequence::share(size_t count) {
+    workplace_.engine.settle(setup_.slot, table_);
+    return {.length = count,
+            .pages = {std::from_range, table_.full().first(divide_up(count, kPageTokens))},
+            .checkpoint =
+                workplace_.needs_checkpoints() ? workplace_.engine.checkpoint(setup_.slot, table_) : nullptr};
+}
+
+pages::Snapshot Sequence::capture() {
+    workplace_.engine.settle(setup_.slot, table_);
+    pages::Snapshot state = snapshot(length());
+    for (const auto& held : workplace_.tiers.ram().checkpoints_of(state.tenant, state.tokens))
+        captured_[held.checkpoint->position] = held;
+    state.checkpoints.assign_range(captured_ | std::views::values);
+    return state;
+}
+
+pages::Snapshot Sequence::snapshot(size_t count) const {
+    pages::Snapshot made{.tenant = request_.tenant,
+                         .tokens = {std::from_range, TokenSpan(request_.prompt).first(count)},
+                         .pages = {std::from_range, table_.full().first(divide_up(count, kPageTokens))}};
+    for (const auto& [id, end] : request_.documents) {
+        if (!id.empty() && end > 0) made.documents.push_back({.id = id, .end = std::min(end, count)});
+    }
+    return made;
+}
+
+void Sequence::save_pages(size_t count) {
+    workplace_.engine.settle(setup_.slot, table_);
+    workplace_.tiers.save(snapshot(count), saved_);
+    saved_ = count;
+}
+
+void Sequence::keep(const pages::RankedCheckpoint& ranked) {
+    const size_t position = ranked.checkpoint->position;
+    if (setup_.is_captured) captured_[position] = ranked;
+    if (!setup_.uses_cache) return;
+
+    pages::Snapshot state = snapshot(position);
+    state.checkpoints = {ranked};
+    const bool is_urgent = ranked.rank >= Rank::pin;
+    if (is_urgent) workplace_.tiers.save(state, std::exchange(saved_, std::max(saved_, position)));
+    // A turn's checkpoints replace those of the turn before as the conversation's newest.
+    const size_t turn =
+        request_.message_starts.empty() ? setup_.prompt_length - 1 : request_.message_starts.back();
+    workplace_.tiers.keep(
+        state, ranked.rank == Rank::newest && !setup_.is_captured ? std::min(turn, position) : 0, is_urgent);
+    if (ranked.rank != Rank::pin) return;
+    pin_at_ = position;
+    const pages::Shape& shape = workplace_.engine.memory().shape();
+    log::info("[pin] position={} bytes={}", position,
+              shape.checkpoint_bytes(position) - shape.opaque_bytes + ranked.checkpoint->opaque.size());
+}
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+
+#include "scheduler/request.h"
+#include "scheduler/workplace.h"
+
+namespace reprise::scheduler {
+
+/// A request's tokens in a slot of the engine, and the caching of their state as it grows.
+/// A failure to cache costs only reuse.
+class Sequence {
+public:
+    struct Setup {
+        size_t slot = 0;
+        size_t prompt_length = 0;  ///< The request's tokens after these were generated.
+        bool uses_cache = false;
+        bool is_captured = false;  ///< Whether capture() will be called.
+    };
+
+    /// Opens the slot at `resumption`, or if that fails at the start, and then changes `resumption` to say
+    /// so. `request` must outlive this; tokens may be added to its prompt.
+    Sequence(Workplace& workplace, const Request& request, const Setup& setup, Resumption& resumption);
+    Sequence(const Sequence&) = delete;
+    Sequence& operator=(const Sequence&) = delete;
+    ~Sequence();
+
+    [[nodiscard]] size_t length() const { return table_.length(); }
+    [[nodiscard]] const pages::Table& table() const { return table_; }
+    [[nodiscard]] std::optional<size_t> pin_at() const { return pin_at_; }
+
+    /// The next tokens: at most `room`, and none past a pause or a checkpoint that needs the run to end.
+    [[nodiscard]] engine::Run next_run(size_t room);
+
+    /// Caches what that run has made due.
+    void after_run();
+
+    /// Caches all that it has, since it is about to go.
+    void keep_all();
+
+    /// Ends a run at `position`, so that it can be shared there.
+    void pause_at(size_t position) { pauses_.insert(position); }
+
+    /// Its first `count` tokens, for another sequence to start from. Only all of them, if the model needs
+    /// checkpoints.
+    pages::Prefix share(size_t count);
+
+    /// Its whole state, with every checkpoint that RAM has along it. Call keep_all() first.
+    pages::Snapshot capture();
+
+private:
+    pages::Table open(Resumption& resumption);
+    void plan(const Resumption& resumption);
+    [[nodiscard]] bool prepares_document() const;
+    [[nodiscard]] pages::Snapshot snapshot(size_t count) const;
+    void save_pages(size_t count);
+    void keep(const pages::RankedCheckpoint& ranked);
+
+    Workplace& workplace_;
+    const Request& request_;
+    Setup setup_;
+    pages::Table table_;
+    size_t saved_;  ///< Tokens that the disk was given or had.
+    std::deque<cache::Mark> planned_;
+    std::vector<pages::RankedCheckpoint> ahead_;  ///< Those that the present run passes without ending.
+    std::set<size_t> pauses_;
+    std::optional<size_t> pin_at_;
+    std::map<size_t, pages::RankedCheckpoint> captured_;  ///< By position.
+};
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "cache/reason.h"
+#include "core/token.h"
+
+namespace reprise::scheduler {
+
+struct Slot {
+    bool is_busy = false;
+    std::string tenant;  ///< That used it last.
+
+    /// What it last read or restored, and then generated. Null until it is used, and after an erase.
+    std::shared_ptr<const Tokens> tokens;
+    size_t prompt_length = 0;
+};
+
+struct SlotTransfer {
+    size_t tokens = 0;
+    uint64_t bytes = 0;
+};
+
+/// Counts since the start, and then present levels.
+struct Usage {
+    uint64_t computed_tokens = 0;  ///< Of prompts.
+    double prompt_seconds = 0;
+    uint64_t generated_tokens = 0;
+    double generate_seconds = 0;
+    uint64_t batches = 0;
+    uint64_t batch_runs = 0;  ///< The requests in each batch, added up.
+    size_t longest_sequence = 0;
+    uint64_t preemptions = 0;
+    std::array<uint64_t, 3> reused_tokens{};           ///< By Source.
+    std::array<uint64_t, cache::kReasons> requests{};  ///< By Reason.
+
+    /// From a request's arrival. A count is of the waits up to its bound and over the one before; the last
+    /// is of longer ones.
+    static constexpr std::array kFirstTokenBounds{0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0};
+    std::array<uint64_t, kFirstTokenBounds.size() + 1> first_token_counts{};
+    double first_token_seconds = 0;
+
+    size_t waiting = 0;
+    size_t active = 0;
+    size_t context_used = 0;  ///< Tokens that the active requests hold or are about to, shared ones once.
+    uint64_t page_bytes = 0;  ///< Of all pages in memory.
+    uint64_t ram_bytes = 0;   ///< Of the RAM tier.
+    uint64_t disk_bytes = 0;  ///< Of the disk tier, as of this process's last write.
+};
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,209 @@
+// The real dispatcher, tasks and tree on a fake engine and clock, with no thread: a seed decides everything.
+
+#include "scheduler/dispatcher.h"
+
+#include "scheduler/fake_server.h"
+
+namespace reprise::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Simulation {
+public:
+    struct Client {
+        Request request;
+        std::shared_ptr<Channel> channel = std::make_shared<Channel>();
+        Answer answer;
+        bool has_ended = false;
+        Time last_piece;
+        Time::duration longest_gap{};
+    };
+
+    Simulation(const pages::Shape& shape, const Options& options, unsigned seed = 0)
+        : engine(shape),
+          random(seed),
+          options_(options),
+          dispatcher_(
+              engine, nullptr, options,
+              {.now = [this] { return Time() + engine.computed.load() * 10ms; },
+               .post = [this](auto letter) { letters_.push_back(std::move(letter)); },
+               .publish = [this](const Usage& now, const std::vector<Slot>& /*slots*/) { usage = now; }}) {}
+
+    Client& submit(const Request& request) {
+        Client& client = clients.emplace_back(request);
+        dispatcher_.enqueue(std::make_shared<Task>(dispatcher_.workplace(), request, client.channel));
+        return client;
+    }
+
+    /// Letters come late and out of order, as a disk's answers would.
+    bool step() {
+        std::ranges::shuffle(letters_, random);
+        while (!letters_.empty() && random() % 3 != 0) {
+            letters_.back()();
+            letters_.pop_back();
+        }
+        const bool is_busy = dispatcher_.step();
+        for (Client& client : clients) collect(client);
+        check_invariants();
+        return is_busy || !letters_.empty();
+    }
+
+    /// The dispatcher must never rest while it has work.
+    void run_to_end() {
+        for (int steps = 0; step(); ++steps) ASSERT_LT(steps, 100000);
+        ASSERT_EQ(usage.active + usage.waiting, 0);
+    }
+
+    FakeEngine engine;
+    std::mt19937 random;
+    std::deque<Client> clients;
+    Usage usage;
+
+private:
+    void collect(Client& client) {
+        while (const std::optional<Event> event = client.channel->receive(0ms)) {
+            ASSERT_FALSE(client.has_ended);
+            client.has_ended = take(*event, client.answer);
+            if (!std::holds_alternative<Piece>(*event)) continue;
+            const Time now = dispatcher_.workplace().now();
+            if (client.answer.tokens.size() > 1)
+                client.longest_gap = std::max(client.longest_gap, now - client.last_piece);
+            client.last_piece = now;
+        }
+    }
+
+    void check_invariants() {
+        ASSERT_LE(engine.open_sequences(), usage.active);
+        ASSERT_LE(engine.tokens_held(), engine.traits().context);
+        // Every page is the tree's, within its budget, or one that a request holds or has been promised.
+        const pages::Shape& shape = engine.memory().shape();
+        const size_t page = shape.full.page_bytes() + shape.window.page_bytes();
+        const size_t per_request = (engine.traits().context / pages::kPageTokens + 1) * page;
+        ASSERT_LE(usage.page_bytes, options_.ram_bytes + (usage.active + letters_.size()) * per_request);
+        if (usage.active + letters_.size() > 0) return;
+        ASSERT_LE(usage.page_bytes, usage.ram_bytes);
+        ASSERT_LE(usage.ram_bytes, options_.ram_bytes);
+    }
+
+    Options options_;
+    Dispatcher dispatcher_;
+    std::vector<std::move_only_function<void()>> letters_;
+};
+
+Answer alone(const pages::Shape& shape, Request request) {
+    Simulation solo(shape, {});
+    request.slot.reset();
+    solo.submit(request);
+    solo.run_to_end();
+    return solo.clients[0].answer;
+}
+
+using Dispatching = testing::TestWithParam<pages::Shape>;
+
+TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
+    uint64_t preemptions = 0;
+    for (unsigned seed = 0; seed < 8; ++seed) {
+        SCOPED_TRACE(seed);
+        Simulation simulation(GetParam(),
+                              {.ram_bytes = seed % 4 * 9000,
+                               .checkpoints = {.min_step = 64, .most_on_path = 4, .min_gain = 16}},
+                              seed);
+        simulation.engine.change_traits().context = 512;
+        std::mt19937& random = simulation.random;
+        std::vector<Tokens> prompts{random_tokens(300, seed)};
+        for (int i = 0; i < 30; ++i) {
+            const Tokens earlier =
+                prompts[prompts.size() - 1 - random() % std::min<size_t>(prompts.size(), 3)];
+            prompts.push_back(head(earlier, random() % std::min<size_t>(earlier.size(), 300)) +
+                              random_tokens(1 + random() % 100, random()));
+            Request request{.prompt = prompts.back(),
+                            .max_tokens = random() % 300,
+                            .top_logprobs = 0,
+                            .use_cache = random() % 8 != 0};
+            if (random() % 5 == 0) request.slot = random() % 3;
+            if (random() % 3 == 0) request.shift_after = random() % 100;
+            simulation.submit(request);
+            for (size_t steps = random() % 60; steps > 0; --steps) simulation.step();
+            if (random() % 6 == 0) simulation.clients[random() % simulation.clients.size()].channel->cancel();
+        }
+        simulation.run_to_end();
+        preemptions += simulation.usage.preemptions;
+
+        for (const Simulation::Client& client : simulation.clients) {
+            Simulation solo(GetParam(), {});
+            solo.engine.change_traits().context = 512;
+            std::vector<float>& expected = solo.submit(client.request).answer.logprobs;
+            solo.run_to_end();
+            if (client.channel->cancelled()) {
+                expected.resize(std::min(expected.size(), client.answer.logprobs.size()));
+            } else {
+                ASSERT_TRUE(client.has_ended);
+                ASSERT_EQ(client.answer.error, "");
+            }
+            ASSERT_EQ(client.answer.logprobs, expected);
+        }
+    }
+    EXPECT_GT(preemptions, 10);
+}
+
+TEST_P(Dispatching, RequestsInFlightComputeTheirCommonPrefixOnce) {
+    for (const bool first_leaves : {false, true}) {
+        Simulation simulation(GetParam(), {.ram_bytes = kMiB});
+        simulation.engine.change_traits().context = 4096;
+        for (Token tail = 1; tail <= 8; ++tail)
+            simulation.submit(request_for(random_tokens(1000, 1) + Tokens(50, tail)));
+        while (simulation.engine.computed < 400) simulation.step();
+        if (first_leaves) simulation.clients[0].channel->cancel();
+        simulation.run_to_end();
+        EXPECT_EQ(simulation.engine.computed, 1000 + (first_leaves ? 7 : 8) * (50 + 4));
+        for (const Simulation::Client& client : simulation.clients) {
+            if (!client.channel->cancelled()) {
+                EXPECT_EQ(client.answer.logprobs, alone(GetParam(), client.request).logprobs);
+            }
+        }
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Dispatching, every_shape());
+
+TEST(Dispatcher, ASharedPrefixIsHeldOnceAndLeavesRoomForMore) {
+    Simulation simulation(dense_shape(), {.ram_bytes = 1});
+    for (Token tail = 1; tail <= 3; ++tail)
+        simulation.submit({.prompt = random_tokens(1280, 1) + Tokens{tail}, .max_tokens = 50});
+    while (simulation.engine.open_sequences() < 3) ASSERT_TRUE(simulation.step());
+    EXPECT_EQ(simulation.engine.memory().full().pages_held(), 20 + 3);
+    simulation.run_to_end();
+    EXPECT_EQ(simulation.usage.preemptions, 0);
+}
+
+TEST(Dispatcher, ALongPromptStallsAStreamOnlyWithoutContinuousBatching) {
+    for (const bool is_continuous : {true, false}) {
+        Simulation simulation(dense_shape(), {.continuous_batching = is_continuous});
+        simulation.engine.change_traits().batch = 1000;
+        const Simulation::Client& stream =
+            simulation.submit({.prompt = random_tokens(40, 1), .max_tokens = 100});
+        while (stream.answer.tokens.empty()) simulation.step();
+        const Simulation::Client& late =
+            simulation.submit({.prompt = random_tokens(1500, 2), .max_tokens = 1});
+        while (!stream.has_ended) simulation.step();
+        EXPECT_LE(stream.longest_gap, 330ms);  // The smallest piece of a prompt, at 10 ms a token.
+        EXPECT_EQ(late.has_ended, is_continuous);
+        simulation.run_to_end();
+    }
+}
+
+TEST(Dispatcher, ARequestTakesTheLowestIdleSlotOrWaitsForItsOwn) {
+    Simulation simulation(dense_shape(), {});
+    const auto& first = simulation.submit({.prompt = {1}, .max_tokens = 20});
+    const auto& choosy = simulation.submit({.prompt = {2}, .max_tokens = 1, .slot = 0});
+    const auto& easy = simulation.submit({.prompt = {3}, .max_tokens = 1});
+    while (!easy.has_ended) simulation.step();
+    EXPECT_FALSE(choosy.has_ended);
+    simulation.run_to_end();
+    EXPECT_EQ((std::vector{first.answer.summary.slot, choosy.answer.summary.slot, easy.answer.summary.slot}),
+              (std::vector<size_t>{0, 0, 1}));
+}
+
+}  // namespace
+}  // namespace reprise::scheduler
