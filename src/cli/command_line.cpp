@@ -25,7 +25,7 @@ public:
 
 /// Empty if the variable is not set.
 std::string_view environment(const std::string& name) {
-    const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): nothing sets variables.
+    const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): only main() sets any.
     return value == nullptr ? "" : value;
 }
 

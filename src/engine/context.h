@@ -3,6 +3,7 @@
 #include <llama-cpp.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -38,10 +39,7 @@ public:
     /// Removes every sequence, and zeroes the memory: a NaN would outlive its sequence.
     void wipe();
 
-    enum class Part : llama_state_seq_flags {
-        all = 0,
-        windows_and_recurrent = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
-    };
+    enum class Part : uint8_t { all = 0, windows_and_recurrent = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY };
     [[nodiscard]] pages::Bytes save(size_t sequence, Part part) const;
     void load(size_t sequence, Part part, std::span<const std::byte> state);
 

@@ -19,6 +19,7 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
               .slots = options.slots},
       logits_(options.slots) {
     // The library rotates quantised KV unless this variable says otherwise.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): only main() sets any.
     const char* no_rotation = std::getenv("LLAMA_ATTN_ROT_DISABLE");
     traits_.build = std::format("{} ggml={}-{} no-rotation={}", name, ggml_version(), ggml_commit(),
                                 no_rotation != nullptr ? no_rotation : "");

@@ -27,12 +27,20 @@ protected:
     /// Advances the run's table, and checks its logits.
     Outcome conclude(const Run& run);
 
-    const Model& model_;
-    const bool is_recurrent_;  ///< In some layers at least.
-    Traits traits_;
-    std::unique_ptr<pages::Memory> memory_;
+    [[nodiscard]] const Model& model() const { return model_; }
+
+    /// In some layers at least.
+    [[nodiscard]] bool is_recurrent() const { return is_recurrent_; }
+
+    // For constructors, which learn these by running the model.
+    [[nodiscard]] Traits& own_traits() { return traits_; }
+    void make_memory(const pages::Shape& shape) { memory_ = std::make_unique<pages::Memory>(shape); }
 
 private:
+    const Model& model_;
+    bool is_recurrent_;
+    Traits traits_;
+    std::unique_ptr<pages::Memory> memory_;
     Tokens end_tokens_;
     std::vector<std::vector<float>> logits_;  ///< By slot.
 };

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <format>
-#include <optional>
+#include <memory>
 #include <ranges>
 #include <utility>
 
@@ -28,23 +28,24 @@ public:
         executor::KvMap map = survey();
         std::vector<float> rope_factors = long_rope_factors(model, options.context);
         const kernels::Target target = kernels::current_target();
-        traits_.build += std::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma);
-        traits_.settings += long_rope_identity(rope_factors);
-        traits_.shares_pages = true;
-        traits_.keeps_all_in_pages = !is_recurrent_;
-        traits_.batch = context_.batch_limit();
+        own_traits().build += std::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma);
+        own_traits().settings += long_rope_identity(rope_factors);
+        own_traits().shares_pages = true;
+        own_traits().keeps_all_in_pages = !is_recurrent();
+        own_traits().batch = context_.batch_limit();
 
-        if (is_recurrent_)
+        if (is_recurrent())
             map.shape.opaque_bytes = context_.save(0, Context::Part::windows_and_recurrent).size();
         context_.remove(0);
-        memory_ = std::make_unique<pages::Memory>(map.shape);
-        executor_.emplace(options.threads, std::move(map), std::move(rope_factors));
+        make_memory(map.shape);
+        executor_ =
+            std::make_unique<executor::Executor>(options.threads, std::move(map), std::move(rope_factors));
         warm_up();
     }
 
     pages::Table open(size_t slot, const pages::Prefix& prefix) override {
-        pages::Table table(*memory_, prefix);
-        if (is_recurrent_ && prefix.checkpoint)
+        pages::Table table(memory(), prefix);
+        if (is_recurrent() && prefix.checkpoint)
             context_.load(slot, Context::Part::windows_and_recurrent, prefix.checkpoint->opaque);
         return table;
     }
@@ -60,7 +61,7 @@ public:
         try {
             for (const auto members : order | std::views::chunk_by(together))
                 decode_together(runs, members, outcomes);
-            if (is_recurrent_ && !std::ranges::all_of(outcomes, &Outcome::is_sound))
+            if (is_recurrent() && !std::ranges::all_of(outcomes, &Outcome::is_sound))
                 throw Error(Fault::internal, kNotFinite);
         } catch (...) {
             context_.wipe();
@@ -72,8 +73,8 @@ public:
     void settle(size_t /*slot*/, const pages::Table& /*table*/) override {}
 
     pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) override {
-        return table.checkpoint(is_recurrent_ ? context_.save(slot, Context::Part::windows_and_recurrent)
-                                              : pages::Bytes());
+        return table.checkpoint(is_recurrent() ? context_.save(slot, Context::Part::windows_and_recurrent)
+                                               : pages::Bytes());
     }
 
 private:
@@ -99,7 +100,7 @@ private:
 
     /// Leaves sequence 0 with one token, as a running sequence has.
     executor::KvMap survey() {
-        const auto window = static_cast<size_t>(llama_model_n_swa(model_.handle()));
+        const auto window = static_cast<size_t>(llama_model_n_swa(model().handle()));
         const Tokens zeros(context_.batch_limit());
         for (size_t position = 0; position <= window;) {
             const size_t count = std::clamp<size_t>(window - position, 1, zeros.size());
@@ -119,12 +120,12 @@ private:
     /// Packs the weights, and shows the executor the operations of both a prompt and a single token.
     void warm_up() {
         pages::Table table = open(0, {});
-        const Tokens zeros(std::min<size_t>(2, traits_.batch));
+        const Tokens zeros(std::min<size_t>(2, traits().batch));
         decode({{{.slot = 0, .table = &table, .tokens = zeros, .wants_logits = true}}});
-        if (is_recurrent_) decode({{{.slot = 0, .table = &table, .tokens = TokenSpan(zeros).first(1)}}});
+        if (is_recurrent()) decode({{{.slot = 0, .table = &table, .tokens = TokenSpan(zeros).first(1)}}});
         close(0);
-        traits_.exact = executor_->inexact_operations().empty();
-        if (!traits_.exact) {
+        own_traits().exact = executor_->inexact_operations().empty();
+        if (!traits().exact) {
             log::warning(
                 "the library computes this model's {}, so answers from the cache may differ in rounding",
                 executor_->inexact_operations());
@@ -134,8 +135,8 @@ private:
     /// Whether the library puts `next` in the same micro-batch as `run`. The executor is told the rows of
     /// only one. Recurrent layers take runs of one length, and if there are no others, of adjacent sequences.
     [[nodiscard]] bool stay_together(const Run& run, const Run& next) const {
-        if (is_recurrent_ && run.tokens.size() != next.tokens.size()) return false;
-        return !llama_model_is_recurrent(model_.handle()) || next.slot == run.slot + 1;
+        if (is_recurrent() && run.tokens.size() != next.tokens.size()) return false;
+        return !llama_model_is_recurrent(model().handle()) || next.slot == run.slot + 1;
     }
 
     void decode_together(std::span<const Run> runs, std::span<const size_t> members,
@@ -158,7 +159,7 @@ private:
     }
 
     executor::Survey survey_;
-    std::optional<executor::Executor> executor_;
+    std::unique_ptr<executor::Executor> executor_;  ///< Null during the survey.
     Context context_;
 };
 

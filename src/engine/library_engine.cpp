@@ -35,20 +35,19 @@ public:
         if (!options.whole_sequence_records)
             format_ = StateFormat::learn(context_.save(empty_, Part::all), sample, hints());
         if (!format_) log::info("this model's state is cached whole, which reuses less and takes more room");
-        memory_ = std::make_unique<pages::Memory>(
-            format_ ? format_->shape(static_cast<size_t>(llama_model_n_swa(model.handle())))
-                    : pages::Shape{.opaque_bytes = sample.size()});
-        traits_.batch = context_.batch_limit();
-        traits_.whole_sequence_checkpoints = !format_;
+        make_memory(format_ ? format_->shape(static_cast<size_t>(llama_model_n_swa(model.handle())))
+                            : pages::Shape{.opaque_bytes = sample.size()});
+        own_traits().batch = context_.batch_limit();
+        own_traits().whole_sequence_checkpoints = !format_;
         // The sample's size also tells whether values are transposed, which the library may decide itself.
-        traits_.build += std::format(
+        own_traits().build += std::format(
             " on={} state={},{},{}", model.placement(), sample.size(), format_.has_value(),
-            std::ranges::any_of(memory_->shape().full.strips(), [](auto strip) { return strip.lines > 1; }));
-        traits_.settings += long_rope_identity(long_rope_factors(model, round_up(options.context, 256)));
+            std::ranges::any_of(memory().shape().full.strips(), [](auto strip) { return strip.lines > 1; }));
+        own_traits().settings += long_rope_identity(long_rope_factors(model, round_up(options.context, 256)));
     }
 
     pages::Table open(size_t slot, const pages::Prefix& prefix) override {
-        pages::Table table(*memory_, prefix);
+        pages::Table table(memory(), prefix);
         settled_[slot] = prefix.length;
         if (prefix.length == 0) return table;
         try {
@@ -86,20 +85,22 @@ public:
 
     void settle(size_t slot, const pages::Table& table) override {
         if (!format_ || !format_->has_full_cache()) return;
+        const StateFormat& format = *format_;
         for (size_t& begin = settled_[slot]; begin < table.length();) {
             const size_t end = std::min(begin + kBlockTokens, table.length());
-            format_->read_cells(cut(slot, begin, end), memory_->shape(), table, begin, end);
+            format.read_cells(cut(slot, begin, end), memory().shape(), table, begin, end);
             begin = end;
         }
     }
 
     pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) override {
         if (!format_) return table.checkpoint(context_.save(slot, Part::all));
+        const StateFormat& format = *format_;
         settle(slot, table);
-        if (!is_recurrent_) return table.checkpoint({});
+        if (!is_recurrent()) return table.checkpoint({});
         // Read from the live sequence, whose copies can lag behind it.
         const pages::Bytes state = context_.save(slot, Part::windows_and_recurrent);
-        return table.checkpoint({std::from_range, format_->recurrent_part(state)});
+        return table.checkpoint({std::from_range, format.recurrent_part(state)});
     }
 
 private:
@@ -117,18 +118,19 @@ private:
     }
 
     [[nodiscard]] StateFormat::Hints hints() const {
-        const llama_rope_type rope = llama_model_rope_type(model_.handle());
-        return {.has_recurrent_state = is_recurrent_,
-                .has_values =
-                    model_.metadata(model_.architecture() + ".attention.key_length_mla").value_or("0") == "0",
-                .has_image_positions = rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE};
+        const llama_rope_type rope = llama_model_rope_type(model().handle());
+        return {
+            .has_recurrent_state = is_recurrent(),
+            .has_values =
+                model().metadata(model().architecture() + ".attention.key_length_mla").value_or("0") == "0",
+            .has_image_positions = rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE};
     }
 
     /// The state of some of a sequence's tokens, without its recurrent state.
     pages::Bytes cut(size_t slot, size_t begin, size_t end) {
         context_.remove(scratch_);  // In case the last call threw.
         context_.share(slot, scratch_, static_cast<llama_pos>(begin), static_cast<llama_pos>(end));
-        if (is_recurrent_) context_.share(empty_, scratch_);
+        if (is_recurrent()) context_.share(empty_, scratch_);
         pages::Bytes state = context_.save(scratch_, Part::all);
         context_.remove(scratch_);
         return state;
@@ -145,7 +147,7 @@ private:
         }
         if (!prefix.checkpoint) return;
         context_.load(slot, Part::windows_and_recurrent,
-                      format.write_checkpoint(table, memory_->shape().window_start(prefix.length),
+                      format.write_checkpoint(table, memory().shape().window_start(prefix.length),
                                               prefix.checkpoint->opaque));
     }
 
