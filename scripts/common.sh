@@ -18,7 +18,7 @@ environment() {
     fi
     echo "Installing the packages of $2 into build/env/$1 ..." >&2
     rm -rf "$prefix"
-    if [[ $1 == run ]]; then rm -rf "$root/build/release"; fi
+    if [[ $1 == run ]]; then rm -rf "$root"/build/{release,asan,tsan}; fi
     CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$prefix" --file "$file" >&2 </dev/null
     { echo "$prefix" && cat "$file"; } >"$prefix/.made-from"
 }
