@@ -18,3 +18,5 @@ dependencies:
   - libsqlite>=3.45,<4
   - libcurl>=8.10,<9
   - openssl>=3.2,<4
+  - libiconv>=1.17,<2
+  - prometheus-cpp>=1.3,<2

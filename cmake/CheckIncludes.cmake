@@ -10,6 +10,7 @@ set(owners_sqlite store)
 set(owners_curl hub)
 set(owners_httplib api)
 set(owners_nlohmann hub api cli)
+set(owners_prometheus api)
 set(owners_spdlog core)
 
 foreach(file IN LISTS FILES)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -20,6 +21,8 @@ inline constexpr uint32_t kRandomSeed = 0xFFFFFFFF;
 struct Defaults {
     engine::Sampling sampling;
     std::optional<size_t> max_tokens;
+    bool shifts_context = false;
+    std::optional<size_t> kept_tokens = 0;  ///< By a shift. If absent, the whole prompt.
 };
 
 /// What the routes answer from. Each part may be used by many threads at once.
@@ -30,6 +33,8 @@ struct Backend {
     documents::Library& documents;
     std::string model_name;
     Defaults defaults;
+    std::filesystem::path slot_folder;  ///< Empty if slots may not be saved, restored or erased.
+    bool serves_metrics = false;
 };
 
 }  // namespace reprise::api

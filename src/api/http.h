@@ -26,6 +26,7 @@ struct Sink {
 struct HttpResponse {
     int status = 200;
     std::string json;
+    const char* content_type = "application/json; charset=utf-8";  ///< For a body that is no JSON after all.
 
     /// If set, the response is a stream of server-sent events in place of `json`. This writes all of it once
     /// the headers are out, and must not throw. It is dropped uncalled if the client has left.

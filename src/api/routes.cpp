@@ -15,6 +15,9 @@ std::span<const Route> routes() {
         {post, "/detokenize", post_detokenize},
         {post, "(?:/v1)?/chat/completions", post_chat_completion},
         {post, "/apply-template", post_apply_template},
+        {get, "/metrics", get_metrics},
+        {get, "/slots", get_slots},
+        {post, "/slots/([^/]+)", post_slot},
         {get, "/v1/documents/?", get_documents},
         {get, "/v1/documents/(.+)", get_document},
         {put, R"(/v1/documents/([\s\S]*))", put_document},  // So that it can say why an id is wrong.

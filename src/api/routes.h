@@ -30,6 +30,12 @@ Handler post_completion, post_tokenize, post_detokenize;
 // openai_routes.cpp
 Handler post_chat_completion, post_apply_template;
 
+// metrics_route.cpp
+Handler get_metrics;
+
+// slot_routes.cpp
+Handler get_slots, post_slot;
+
 // document_routes.cpp
 Handler get_documents, get_document, put_document, delete_document;
 

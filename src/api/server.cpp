@@ -59,8 +59,9 @@ HttpRequest translate(const httplib::Request& request, std::string_view body) {
 
 void send(HttpResponse reply, httplib::Response& response) {
     response.status = reply.status;
+    if (reply.status == httplib::ServiceUnavailable_503) response.set_header("Retry-After", "1");
     if (!reply.events) {
-        response.set_content(std::move(reply.json), "application/json; charset=utf-8");
+        response.set_content(std::move(reply.json), reply.content_type);
         return;
     }
     const auto shared = std::make_shared<HttpResponse>(std::move(reply));  // httplib copies its callbacks.

@@ -123,6 +123,31 @@ constexpr auto kServerFlags = std::to_array<Flag>({
      Command::serve},
     {"-a, --alias", "NAME", "The model's name in replies (default: its repository or file name)",
      [](Options& to, Value value) { to.alias = parse_text(value); }, Command::serve},
+    {"--metrics", "", "Serve /metrics for Prometheus",
+     [](Options& to, Value value) { to.metrics = parse_switch(value); }, Command::serve,
+     "LLAMA_ARG_ENDPOINT_METRICS"},
+    {"--slot-save-path", "DIR", "The folder in which slots are saved (default: none, and they cannot be)",
+     [](Options& to, Value value) { to.slot_folder = parse_text(value); }, Command::serve},
+});
+
+constexpr auto kSchedulingFlags = std::to_array<Flag>({
+    {"-cb, --cont-batching", "", "Read prompts while answers are generated (the default)",
+     [](Options& to, Value value) { to.runtime.scheduler.continuous_batching = parse_switch(value); },
+     Command::serve},
+    {"-nocb, --no-cont-batching", "", "Read a prompt only while no answer is generated",
+     [](Options& to, Value value) { to.runtime.scheduler.continuous_batching = !parse_switch(value); },
+     Command::serve},
+    {"-kvu, --kv-unified", "", "All requests share one context. They always do",
+     [](Options& /*to*/, Value value) { parse_switch(value); }, Command::serve},
+    {"--max-queue", "N", "Requests that may wait; more get a 503 (default: 256)",
+     [](Options& to, Value value) { to.runtime.scheduler.most_waiting = parse_count(value, 1); },
+     Command::serve},
+    {"--context-shift", "", "When an answer fills the context, drop half of it and go on",
+     [](Options& to, Value value) { to.defaults.shifts_context = parse_switch(value); }, Command::serve},
+    {"--no-context-shift", "", "End the answer there (the default)",
+     [](Options& to, Value value) { to.defaults.shifts_context = !parse_switch(value); }, Command::serve},
+    {"--keep", "N", "The first tokens that a shift keeps; -1 is the whole prompt (default: 0)",
+     [](Options& to, Value value) { to.defaults.kept_tokens = parse_limit(value); }, Command::serve},
 });
 
 constexpr auto kOutputFlags = std::to_array<Flag>({
@@ -130,6 +155,14 @@ constexpr auto kOutputFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.json = parse_switch(value); }, Command::ask},
     {"-v, --verbose", "", "Log in detail",
      [](Options& to, Value value) { to.verbose = parse_switch(value); }},
+    {"--log-colors", "[MODE]", "Colour the log: on, off or auto (default: auto, on a terminal)",
+     [](Options& to, Value value) { to.log_style.colors = parse_switch_or_auto(value); }, kEveryCommand,
+     "LLAMA_LOG_COLORS"},
+    {"--log-timestamps", "", "Start each line of the log with the time",
+     [](Options& to, Value value) { to.log_style.timestamps = parse_switch(value); }, kEveryCommand,
+     "LLAMA_LOG_TIMESTAMPS"},
+    {"-dkvc, --dump-kv-cache", "", "Log the pages and the prefix tree after each request",
+     [](Options& to, Value value) { to.runtime.scheduler.logs_cache = parse_switch(value); }, Command::serve},
 });
 
 constexpr auto kGroups = std::to_array<FlagGroup>({
@@ -140,6 +173,7 @@ constexpr auto kGroups = std::to_array<FlagGroup>({
     {"Checkpoints", kCheckpointFlags},
     {"Sampling", kSamplingFlags},
     {"Server", kServerFlags},
+    {"Scheduling", kSchedulingFlags},
     {"Output", kOutputFlags},
 });
 
@@ -188,7 +222,13 @@ std::vector<std::string> with_long_names(std::span<const std::string> arguments)
         const Flag& flag = find_flag(name);
         const bool value_follows = !flag.value.empty() && name == renamed[i];
         renamed[i].replace(0, name.size(), flag.long_name());
-        if (value_follows) ++i;
+        if (!value_follows) continue;
+        const bool is_last = i + 1 == renamed.size() || is_flag(renamed[i + 1]);
+        if (flag.value.starts_with('[') && is_last) {
+            renamed[i] += "=on";
+        } else {
+            ++i;
+        }
     }
     return renamed;
 }

@@ -13,7 +13,7 @@ namespace reprise::cli {
 /// All that there is to know of a flag. The parser, the environment and the help are driven by these.
 struct Flag {
     std::string_view names;  ///< Separated by ", ". The last is a long one, and is the flag's own.
-    std::string_view value;  ///< What the help calls its value. A switch has none.
+    std::string_view value;  ///< What the help calls its value: in brackets if it may be left out for "on".
     std::string_view help;
 
     /// Throws an Error that reads on from the flag's name: "must be ...".

@@ -24,6 +24,9 @@ void report_idle_flags(const Options& options, const Runtime& runtime) {
         report({"--ctx-checkpoints"}, reason);
     };
 
+    report({"--kv-unified"}, "requests always share one context");
+    if (!options.defaults.shifts_context) report({"--keep"}, "--context-shift is off");
+
     const scheduler::CheckpointOptions& checkpoints = options.runtime.scheduler.checkpoints;
     if (checkpoints.most_pins == 0) {
         constexpr std::string_view kReason = "--prefix-slots 0 turns the cache off";

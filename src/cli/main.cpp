@@ -32,6 +32,7 @@ int exit_status(Fault fault) {
 int run(std::span<const std::string> arguments) {
     const std::optional<Options> options = parse_command_line(arguments);
     if (!options) return 0;
+    log::set_style(options->log_style);
     if (options->verbose) log::set_level(log::Level::debug);
     return options->command == Command::ask ? ask(*options) : serve(*options);
 }

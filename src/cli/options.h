@@ -10,6 +10,7 @@
 #include "api/backend.h"
 #include "cli/model_choice.h"
 #include "cli/runtime.h"
+#include "core/log.h"
 #include "engine/placement.h"
 
 namespace reprise::cli {
@@ -20,6 +21,7 @@ enum class Command : uint8_t { ask, serve };
 struct Options {
     Command command = Command::ask;
     bool verbose = false;
+    log::Style log_style;
     bool flash = false;
 
     /// The long names of the flags that were given, on the command line or by their variables.
@@ -36,6 +38,8 @@ struct Options {
     std::string host = "127.0.0.1";
     uint16_t port = 8080;
     std::string alias;
+    std::filesystem::path slot_folder;
+    bool metrics = false;
 
     // ask
     std::filesystem::path file;

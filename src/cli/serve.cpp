@@ -5,6 +5,7 @@
 #include "cli/loaded_model.h"
 #include "cli/signals.h"
 #include "core/error.h"
+#include "core/file.h"
 #include "core/log.h"
 
 namespace reprise::cli {
@@ -15,6 +16,7 @@ int serve(const Options& options) {
     // What can fail at once comes before the model, which may take minutes to download.
     api::Server server(options.host, options.port);
     documents::Library documents(options.runtime.store);
+    if (!options.slot_folder.empty()) make_private_directory(options.slot_folder);
     const LoadedModel loaded(options);
     try {
         loaded.chat_template.require_known();
@@ -27,7 +29,9 @@ int serve(const Options& options) {
                                .scheduler = loaded.runtime.scheduler(),
                                .documents = documents,
                                .model_name = loaded.name,
-                               .defaults = options.defaults};
+                               .defaults = options.defaults,
+                               .slot_folder = options.slot_folder,
+                               .serves_metrics = options.metrics};
     log::info("serving {} with a context of {} tokens; the store is {}", loaded.name,
               backend.scheduler.properties().context, options.runtime.store.string());
     catch_stop_signals();

@@ -10,6 +10,8 @@
 namespace reprise::log {
 namespace {
 
+constexpr const char* kPattern = "%^%l%$: %v";
+
 spdlog::level::level_enum to_spdlog(Level level) {
     constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
                                  spdlog::level::err};
@@ -19,7 +21,7 @@ spdlog::level::level_enum to_spdlog(Level level) {
 spdlog::logger& logger() {
     static spdlog::logger instance = [] {
         spdlog::logger made("reprise", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
-        made.set_pattern("%^%l%$: %v");
+        made.set_pattern(kPattern);
         made.set_level(spdlog::level::warn);
         return made;
     }();
@@ -30,6 +32,14 @@ spdlog::logger& logger() {
 
 void set_level(Level level) {
     logger().set_level(to_spdlog(level));
+}
+
+void set_style(const Style& style) {
+    const spdlog::color_mode chosen =
+        style.colors == true ? spdlog::color_mode::always : spdlog::color_mode::never;
+    logger().sinks() = {std::make_shared<spdlog::sinks::stderr_color_sink_mt>(
+        style.colors ? chosen : spdlog::color_mode::automatic)};
+    logger().set_pattern(std::string(style.timestamps ? "%Y-%m-%d %H:%M:%S.%e " : "") + kPattern);
 }
 
 void write(Level level, std::string_view format, std::format_args args) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <format>
+#include <optional>
 #include <string_view>
 
 /// The log goes to stderr. Any thread may write to it.
@@ -11,6 +12,14 @@ enum class Level : uint8_t { debug, info, warning, error };
 
 /// Drops messages below `level`, which starts as `warning`.
 void set_level(Level level);
+
+struct Style {
+    std::optional<bool> colors;  ///< If absent, on a terminal.
+    bool timestamps = false;
+};
+
+/// Call it before other threads log.
+void set_style(const Style& style);
 
 void write(Level level, std::string_view format, std::format_args args);
 
