@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
@@ -128,3 +128,29 @@ def print_heading(title: str, *columns: str) -> None:
 
 def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def in_turns[T](programs: Sequence[Server], rounds: int, measure: Callable[[Server], T]) -> list[list[T]]:
+    """Each program's results. They take turns, and the order is reversed every round."""
+    results: list[list[T]] = [[] for _ in programs]
+    for turn in range(rounds):
+        for index in sorted(range(len(programs)), reverse=turn % 2 == 1):
+            results[index].append(measure(programs[index]))
+    return results
+
+
+def print_comparison_heading(title: str) -> None:
+    print_heading(title, "Work", "Reprise", "Peer", "Peer's flags", "Times better")
+
+
+def print_comparison(
+    work: str, figures: Sequence[Sequence[float]], peer_flags: Sequence[str], more_is_better: bool = True
+) -> None:
+    """Compares the first row of `figures`, round by round, with the best of the others."""
+    ours, *peers = figures
+    choose = max if more_is_better else min
+    best, flags = choose(zip(peers, peer_flags, strict=True), key=lambda pair: statistics.median(pair[0]))
+    ratios = [a / b if more_is_better else b / a for a, b in zip(ours, best, strict=True)]
+    print_row(
+        work, f"{statistics.median(ours):.1f}", f"{statistics.median(best):.1f}", f"`{flags}`", spread(ratios)
+    )

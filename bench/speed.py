@@ -1,9 +1,9 @@
 """Prefill and decode beside a peer."""
 
 import shlex
-import statistics
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import servers
@@ -35,26 +35,15 @@ def run(model: str, peer: Path, peer_flags: Sequence[str], threads: int, rounds:
         for program in programs:
             program.time(servers.new_tokens(64), 8)
 
-        servers.print_heading(f"{model}, tokens/s", "Work", "Reprise", "Peer", "Peer's flags", "Ratio")
+        servers.print_comparison_heading(f"{model}, tokens/s")
         for length, (prefill, decode) in WORK.items():
-            timings: list[list[servers.Timing]] = [[] for _ in programs]
-            for turn in range(rounds):
-                prompt = servers.new_tokens(length)
-                for index in sorted(range(len(programs)), reverse=turn % 2 == 1):
-                    timings[index].append(programs[index].time(prompt, ANSWER if decode else 2))
+            timings = servers.in_turns(programs, rounds, partial(request, length, ANSWER if decode else 2))
             for name, figure in ((prefill, "prefill_per_s"), (decode, "decode_per_s")):
                 if name:
-                    report(name, [[getattr(timing, figure) for timing in own] for own in timings], peer_flags)
+                    servers.print_comparison(
+                        name, [[getattr(timing, figure) for timing in own] for own in timings], peer_flags
+                    )
 
 
-def report(work: str, rates: Sequence[Sequence[float]], peer_flags: Sequence[str]) -> None:
-    ours, *peers = rates
-    best, flags = max(zip(peers, peer_flags, strict=True), key=lambda pair: statistics.median(pair[0]))
-    ratios = [a / b for a, b in zip(ours, best, strict=True)]
-    servers.print_row(
-        work,
-        f"{statistics.median(ours):.1f}",
-        f"{statistics.median(best):.1f}",
-        f"`{flags}`",
-        servers.spread(ratios),
-    )
+def request(length: int, tokens: int, server: servers.Server) -> servers.Timing:
+    return server.time(servers.new_tokens(length), tokens)
