@@ -5,10 +5,12 @@ import os
 import re
 import resource
 import signal
+import socket
 import subprocess
 import threading
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import openai
 import requests
@@ -112,6 +114,17 @@ class Server:
 
     def request(self, method: str, path: str, **options) -> requests.Response:
         return self.http.request(method, self.url + path, **({"timeout": TIMEOUT_S} | options))
+
+    def open_request(self, path: str, **body) -> socket.socket:
+        """Sends a request, and does not wait for its reply."""
+        address = urlsplit(self.url)
+        text = json.dumps(body).encode()
+        connection = socket.create_connection((address.hostname, address.port), TIMEOUT_S)
+        connection.sendall(
+            f"POST {path} HTTP/1.1\r\nHost: {address.netloc}\r\nContent-Length: {len(text)}\r\n\r\n".encode()
+            + text
+        )
+        return connection
 
     def call(self, method: str, path: str, body: dict | None = None) -> dict:
         """The reply to a request that must succeed."""
