@@ -2,7 +2,10 @@
 
 #include <ggml-backend.h>
 #include <llama.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <mutex>
 #include <string_view>
@@ -36,6 +39,14 @@ void set_library_environment() {
     // When the Vulkan back end reorders a graph, a new sequence can start from the recurrent state that the
     // last one left.
     setenv("GGML_VK_DISABLE_GRAPH_OPTIMIZE", "1", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
+
+    // Looking for GPUs loads every Vulkan driver, which takes 50 MiB and some time even where none can work.
+    const bool may_have_gpu =
+        std::ranges::any_of(std::array{"/dev/dri", "/dev/nvidiactl", "/dev/dxg"},
+                            [](const char* device) { return access(device, F_OK) == 0; });
+    if (!may_have_gpu && getenv("GGML_VK_VISIBLE_DEVICES") == nullptr) {  // NOLINT(concurrency-mt-unsafe)
+        setenv("GGML_DISABLE_VULKAN", "1", /*replace=*/0);                // NOLINT(concurrency-mt-unsafe)
+    }
 }
 
 void start_library() {

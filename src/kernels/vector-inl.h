@@ -15,8 +15,13 @@
 #include <cstdint>
 #include <numbers>
 
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
+// Arrays of vectors stay in registers only if every loop over them is unrolled. With a sanitizer's checks
+// in each copy, that would take many minutes to compile.
+#if HWY_IS_ASAN || HWY_IS_TSAN
+#define REPRISE_UNROLLED
+#else
 #define REPRISE_UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace reprise::kernels::HWY_NAMESPACE {

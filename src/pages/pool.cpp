@@ -25,17 +25,29 @@ size_t Pool::slot_bytes() const {
 Page Pool::allocate() {
     if (layout_.page_bytes() == 0) return nullptr;
     std::unique_lock lock(mutex_);
-    if (warm_.empty() && cold_.empty()) {
-        const size_t slots = divide_up(kSlabBytes, slot_bytes());
-        const std::span<std::byte> slab = slabs_.emplace_back(slots * slot_bytes()).bytes();
-        for (size_t slot = slots; slot-- > 0;) cold_.push_back(&slab[slot * slot_bytes()]);
-    }
+    if (warm_.empty() && cold_.empty()) add_slab();
     std::vector<std::byte*>& free = warm_.empty() ? cold_ : warm_;
     std::byte* page = free.back();
     free.pop_back();
     ++held_;
     lock.unlock();
     return {page, [this](std::byte* done) { release(done); }};
+}
+
+void Pool::prepare(size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    while (layout_.page_bytes() > 0 && (warm_.size() + 1) * slot_bytes() <= bytes) {
+        if (cold_.empty()) add_slab();
+        for (size_t at = 0; at < slot_bytes(); at += kSystemPage) cold_.back()[at] = {};
+        warm_.push_back(cold_.back());
+        cold_.pop_back();
+    }
+}
+
+void Pool::add_slab() {
+    const size_t slots = divide_up(kSlabBytes, slot_bytes());
+    const std::span<std::byte> slab = slabs_.emplace_back(slots * slot_bytes()).bytes();
+    for (size_t slot = slots; slot-- > 0;) cold_.push_back(&slab[slot * slot_bytes()]);
 }
 
 Page Pool::copy(const Page& page, size_t tokens) {

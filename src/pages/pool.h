@@ -33,10 +33,15 @@ public:
     /// A new page with the first `tokens` cells of `page`.
     Page copy(const Page& page, size_t tokens);
 
+    /// Has the system supply the memory of the next `bytes` of pages now, and not when they are first
+    /// written.
+    void prepare(size_t bytes);
+
     [[nodiscard]] size_t pages_held() const;
 
 private:
     [[nodiscard]] size_t slot_bytes() const;
+    void add_slab();
     void release(std::byte* page);
 
     Layout layout_;

@@ -9,6 +9,9 @@ namespace {
 /// A full queue still takes this many writes that keep nothing alive. After that it drops them.
 constexpr size_t kMostWrites = 256;
 
+/// Faulting memory in takes as long as reading state into it, so some is made ready for the first restore.
+constexpr uint64_t kFirstRestoreBytes = uint64_t{48} << 20U;
+
 }  // namespace
 
 Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
@@ -19,6 +22,7 @@ Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits, 
         bytes_ = index.charged_bytes();
     });
     read_folder_.attempt([](Index& /*index*/) {});  // Opens it before a request has to wait for that.
+    memory.full().prepare(std::min<uint64_t>(bytes_, kFirstRestoreBytes));
     writer_ = std::jthread([this](const std::stop_token& stop) { write_loop(stop); });
     reader_ = std::jthread([this](const std::stop_token& stop) { read_loop(stop); });
 }
