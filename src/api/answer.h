@@ -10,10 +10,12 @@
 
 namespace reprise::api {
 
-/// All that a finished job sent.
+/// All that a job has sent.
 struct Answer {
     std::vector<scheduler::Piece> pieces;
     std::string text;
+
+    /// Until the job ends, this has only counts and times, as they looked from the receiving end.
     scheduler::Summary summary;
 
     [[nodiscard]] size_t prompt_tokens() const { return summary.cached_tokens + summary.computed_tokens; }
@@ -25,10 +27,16 @@ struct Observer {
 
     std::function<void(const scheduler::Progress&)> on_progress;
     std::function<void(const scheduler::Piece&)> on_piece;
+
+    /// Called with a job's index and its answer so far: after progress or a piece, and when it is whole.
+    std::function<void(size_t, const Answer&)> on_update;
+    std::function<void(size_t, const Answer&)> on_end;
 };
 
-/// Waits for a job to end, and throws its Error if it fails. One that is no longer wanted is cancelled, and
-/// that too is an Error.
+/// Waits for all jobs to end. If one fails, this throws its Error and the others are cancelled. So are jobs
+/// that are no longer wanted, and that too is an Error.
+std::vector<Answer> await_answers(std::vector<scheduler::Job> jobs, const Observer& observer);
+
 Answer await_answer(scheduler::Job job, const Observer& observer);
 
 }  // namespace reprise::api

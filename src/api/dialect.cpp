@@ -6,7 +6,7 @@
 
 namespace reprise::api {
 
-std::string Dialect::failure_events(const std::exception& failure) {
+std::string Dialect::failure_events(const std::exception& failure) const {
     return event(error_response(failure).json);
 }
 

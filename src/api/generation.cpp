@@ -1,9 +1,14 @@
 #include "api/generation.h"
 
 #include <algorithm>
+#include <format>
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "api/prompt_fields.h"
+#include "api/reply_parts.h"
+#include "api/sampling_fields.h"
 #include "documents/text.h"
 
 namespace reprise::api {
@@ -11,39 +16,30 @@ namespace {
 
 constexpr int64_t kMaxInt32 = std::numeric_limits<int32_t>::max();
 
-engine::Sampling read_sampling(const Field& body, engine::Sampling sampling) {
-    if (const Field field = body["temperature"]) sampling.temperature = field.number();
-    if (const Field field = body["top_k"])
-        sampling.top_k = static_cast<int32_t>(field.integer(-1, kMaxInt32));
-    if (const Field field = body["top_p"]) sampling.top_p = field.number(0, 1);
-    if (const Field field = body["min_p"]) sampling.min_p = field.number(0, 1);
-    if (const Field field = body["seed"]) {
-        // Clients ask for a random seed with -1, signed or not. OpenAI's seeds have 64 bits.
-        const auto seed = static_cast<uint32_t>(field.integer());
-        sampling.seed = seed == kRandomSeed ? std::nullopt : std::optional(seed);
+std::string update_events(const Dialect& dialect, size_t index, const Answer& so_far) {
+    const Order& order = dialect.order();
+    Json extras = Json::object();
+    if (so_far.pieces.empty()) {
+        if (!order.streams_progress) return {};
+        extras["prompt_progress"] = {{"total", order.prompt(index).size()},
+                                     {"cache", so_far.summary.cached_tokens},
+                                     {"processed", so_far.prompt_tokens()},
+                                     {"time_ms", static_cast<int64_t>(so_far.summary.prompt_ms)}};
     }
-    sampling.ignore_eos = body["ignore_eos"].boolean_or(sampling.ignore_eos);
-    return sampling;
+    if (order.streams_timings) extras["timings"] = speeds_json(so_far.summary);
+    return dialect.update_events(index, so_far, extras);
 }
 
-/// An unknown field is ignored, but to ignore one of these would give a reply that the client cannot use.
-void refuse_unsupported(const Field& body) {
-    for (const char* name : {"grammar", "json_schema"}) {
-        if (!body[name].is_blank()) body[name].refuse("is not supported: leave it out");
-    }
-    for (const char* name : {"n", "n_cmpl"}) {
-        if (body[name] && body[name].integer(1) > 1)
-            body[name].refuse("must be 1: send one request for each answer");
-    }
-}
-
-void stream_answer(scheduler::Job job, Dialect& dialect, const Sink& sink) {
+void stream_answers(std::vector<scheduler::Job> jobs, const Dialect& dialect, const Sink& sink) {
+    const Observer observer{
+        .still_wanted = sink.connected,
+        .on_update = [&](size_t index,
+                         const Answer& so_far) { sink.write(update_events(dialect, index, so_far)); },
+        .on_end = [&](size_t index,
+                      const Answer& answer) { sink.write(dialect.ending_events(index, answer)); }};
     try {
         sink.write(dialect.opening_events());
-        const auto forward = [&](const scheduler::Piece& piece) { sink.write(dialect.piece_events(piece)); };
-        const Answer answer =
-            await_answer(std::move(job), {.still_wanted = sink.connected, .on_piece = forward});
-        sink.write(dialect.closing_events(answer));
+        sink.write(dialect.closing_events(await_answers(std::move(jobs), observer)));
     } catch (const std::exception& failure) {
         sink.write(dialect.failure_events(failure));
     }
@@ -63,10 +59,13 @@ Attachments read_attachments(const Field& body, const Backend& backend, const st
     return attachments;
 }
 
-scheduler::Request read_settings(const Field& body, const Defaults& defaults) {
-    refuse_unsupported(body);
+scheduler::Request read_settings(const Field& body, const Backend& backend) {
+    // An unknown field is ignored, but to ignore this one would give a reply that the client cannot use.
+    if (!body["json_schema"].is_blank()) body["json_schema"].refuse("is not supported: give a `grammar`");
+    const Defaults& defaults = backend.defaults;
+    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
     scheduler::Request request{.max_tokens = defaults.max_tokens,
-                               .sampling = read_sampling(body, defaults.sampling),
+                               .sampling = read_sampling(body, defaults.sampling, vocabulary),
                                .stop = body["stop"].strings(),
                                .use_cache = body["cache_prompt"].boolean_or(true)};
     // Of these the last one given counts, and -1 leaves the limit to the server.
@@ -80,11 +79,42 @@ scheduler::Request read_settings(const Field& body, const Defaults& defaults) {
     if (const Field field = body["n_probs"]; field && field.integer(0, kMaxInt32) > 0) {
         request.top_logprobs = field.integer();
     }
+    request.reports_chances = body["post_sampling_probs"].boolean_or(false);
+    if (const Field field = body["n_indent"]) request.min_indent = static_cast<size_t>(field.integer(0));
+    if (const Field field = body["t_max_predict_ms"]; field && field.integer(-1) > 0)
+        request.time_limit = std::chrono::milliseconds(std::min(field.integer(), kMaxInt32));
+    request.preserved_tokens = read_preserved_tokens(body, vocabulary);
     return request;
 }
 
-Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
-    return static_cast<Token>(field.integer(0, static_cast<int64_t>(vocabulary.size()) - 1));
+Order read_order(const Field& body, std::vector<scheduler::Request> prompts) {
+    const Field copies = body["n_cmpl"] ? body["n_cmpl"] : body["n"];
+    const auto most = static_cast<int64_t>(kMaxAnswers / prompts.size());
+    return {.prompts = std::move(prompts),
+            .copies = copies ? static_cast<size_t>(copies.integer(1, most)) : 1,
+            .stream = body["stream"].boolean_or(false),
+            .streams_progress = body["return_progress"].boolean_or(false),
+            .streams_timings = body["timings_per_token"].boolean_or(false)};
+}
+
+Order read_completion_order(const Field& body, const Backend& backend, const std::string& tenant) {
+    scheduler::Request settings = read_settings(body, backend);
+    if (const Field field = body["logprobs"]; field && !field.is_false() && !settings.top_logprobs)
+        settings.top_logprobs = field.integer(0, kMaxInt32);
+
+    const Attachments attachments = read_attachments(body, backend, tenant);
+    const std::vector<Field> fields = list_prompts(body["prompt"]);
+    if (fields.size() > kMaxAnswers)
+        body["prompt"].refuse(std::format("lists more than {} prompts: send fewer at once", kMaxAnswers));
+    std::vector<scheduler::Request> prompts;
+    const size_t context = backend.scheduler.properties().context;
+    for (const Field& field : fields) {
+        scheduler::Request& request = prompts.emplace_back(settings);
+        set_prompt(request, read_prompt(field, attachments.texts, backend.model.vocabulary()), attachments);
+        // Do not tokenize an oversized document again for each prompt.
+        if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
+    }
+    return read_order(body, std::move(prompts));
 }
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt, const Attachments& attachments) {
@@ -95,14 +125,18 @@ void set_prompt(scheduler::Request& request, chat::Prompt prompt, const Attachme
     }
 }
 
-HttpResponse generate(const Backend& backend, const HttpRequest& http, scheduler::Request request,
-                      bool stream, std::unique_ptr<Dialect> dialect) {
-    request.tenant = http.tenant;
-    scheduler::Job job = backend.scheduler.submit(std::move(request));
-    if (!stream)
-        return {.json = dialect->reply(await_answer(std::move(job), {.still_wanted = http.connected}))};
-    return {.events = [job = std::move(job), dialect = std::move(dialect)](const Sink& sink) mutable {
-        stream_answer(std::move(job), *dialect, sink);
+HttpResponse generate(const Backend& backend, const HttpRequest& http, std::unique_ptr<Dialect> dialect) {
+    const Order& order = dialect->order();
+    std::vector<scheduler::Job> jobs;
+    for (size_t index = 0; index < order.size(); ++index) {
+        scheduler::Request request = order.request(index);
+        request.tenant = http.tenant;
+        jobs.push_back(backend.scheduler.submit(std::move(request)));
+    }
+    if (!order.stream)
+        return {.json = dialect->reply(await_answers(std::move(jobs), {.still_wanted = http.connected}))};
+    return {.events = [jobs = std::move(jobs), dialect = std::move(dialect)](const Sink& sink) mutable {
+        stream_answers(std::move(jobs), *dialect, sink);
     }};
 }
 

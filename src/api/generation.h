@@ -9,11 +9,15 @@
 #include "api/dialect.h"
 #include "api/http.h"
 #include "api/json.h"
+#include "api/order.h"
 #include "chat/prompt.h"
 #include "scheduler/request.h"
 
 /// The steps that all routes that generate have in common.
 namespace reprise::api {
+
+/// The most answers that one request may ask for.
+inline constexpr size_t kMaxAnswers = 128;
 
 /// The documents that a request names, in its order.
 struct Attachments {
@@ -25,17 +29,19 @@ struct Attachments {
 Attachments read_attachments(const Field& body, const Backend& backend, const std::string& tenant);
 
 /// Reads the fields that say how to generate. The result lacks a prompt.
-scheduler::Request read_settings(const Field& body, const Defaults& defaults);
+scheduler::Request read_settings(const Field& body, const Backend& backend);
 
-/// Reads an id that is in the vocabulary.
-Token read_token(const Field& field, const engine::Vocabulary& vocabulary);
+/// Reads how many answers each of `prompts` gets, and how they are sent.
+Order read_order(const Field& body, std::vector<scheduler::Request> prompts);
+
+/// Reads the order of a route that continues the texts in `prompt`.
+Order read_completion_order(const Field& body, const Backend& backend, const std::string& tenant);
 
 /// Gives `request` the prompt that was made with `attachments`.
 void set_prompt(scheduler::Request& request, chat::Prompt prompt, const Attachments& attachments);
 
-/// Runs a request for the client of `http`, and cancels it if the client leaves. What can be refused is
-/// refused before a stream starts, with a real status.
-HttpResponse generate(const Backend& backend, const HttpRequest& http, scheduler::Request request,
-                      bool stream, std::unique_ptr<Dialect> dialect);
+/// Runs the dialect's order for the client of `http`, and cancels it if the client leaves. What can be
+/// refused is refused before a stream starts, with a real status.
+HttpResponse generate(const Backend& backend, const HttpRequest& http, std::unique_ptr<Dialect> dialect);
 
 }  // namespace reprise::api

@@ -91,6 +91,10 @@ bool Field::is_array() const {
     return value_ != nullptr && value_->is_array();
 }
 
+bool Field::is_false() const {
+    return value_ != nullptr && *value_ == false;
+}
+
 bool Field::is_blank() const {
     return value_ == nullptr || (is_string() && string().empty()) || (is_array() && value_->empty());
 }
@@ -106,6 +110,14 @@ std::vector<Field> Field::elements() const {
     fields.reserve(value_->size());
     for (const Json& element : *value_)
         fields.push_back({&element, std::format("{}[{}]", name_, fields.size())});
+    return fields;
+}
+
+std::vector<std::pair<std::string, Field>> Field::members() const {
+    if (value_ == nullptr || !value_->is_object()) expected("an object");
+    std::vector<std::pair<std::string, Field>> fields;
+    for (const auto& [key, value] : value_->get_ref<const Json::object_t&>())
+        fields.emplace_back(key, Field(&value, std::format("{}.{}", name_, key)));
     return fields;
 }
 

@@ -35,12 +35,14 @@ public:
     [[nodiscard]] bool is_string() const;
     [[nodiscard]] bool is_number() const;
     [[nodiscard]] bool is_array() const;
+    [[nodiscard]] bool is_false() const;
 
     /// Whether it is absent, or an empty string or array.
     [[nodiscard]] bool is_blank() const;
 
     [[nodiscard]] const std::string& string() const;
     [[nodiscard]] std::vector<Field> elements() const;
+    [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;
 
     /// One string or an array of them, as a list. An absent value is an empty list.
     [[nodiscard]] std::vector<std::string> strings() const;

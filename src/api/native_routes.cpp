@@ -1,9 +1,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "api/generation.h"
+#include "api/prompt_fields.h"
 #include "api/reply_parts.h"
 #include "api/routes.h"
+#include "api/sampling_fields.h"
 #include "core/utf8.h"
 
 namespace reprise::api {
@@ -17,42 +20,72 @@ const char* stop_type(scheduler::Stop stop) {
     return stop == scheduler::Stop::stop_string ? "word" : "limit";
 }
 
+Tokens tokens_of(std::span<const scheduler::Piece> pieces) {
+    Tokens tokens;
+    for (const scheduler::Piece& piece : pieces) tokens.push_back(piece.chosen.token);
+    return tokens;
+}
+
+/// The members of `reply` that `paths` such as "timings/prompt_n" lead to, under those paths; or all of it.
+Json select(Json reply, std::span<const std::string> paths) {
+    if (paths.empty()) return reply;
+    Json selected = Json::object();
+    for (const std::string& path : paths) {
+        const Json* member = &reply;
+        for (const auto part : std::views::split(path, '/')) {
+            const std::string_view key(part);
+            member = member != nullptr && member->contains(key) ? &member->at(key) : nullptr;
+        }
+        if (member != nullptr && member != &reply) selected[path] = *member;
+    }
+    return selected;
+}
+
 /// The replies of /completion.
 class NativeDialect : public Dialect {
 public:
-    NativeDialect(const Backend& backend, scheduler::Request request, bool return_tokens)
-        : backend_(backend), request_(std::move(request)), return_tokens_(return_tokens) {}
+    NativeDialect(Order order, const Backend& backend, const Field& body)
+        : Dialect(std::move(order)),
+          backend_(backend),
+          return_tokens_(body["return_tokens"].boolean_or(false)),
+          paths_(body["response_fields"].strings()) {}
 
-    std::string reply(const Answer& answer) override {
-        Json whole = ending(answer, /*stream=*/false);
-        whole["content"] = answer.text;
-        if (return_tokens_) {
-            for (const scheduler::Piece& piece : answer.pieces) whole["tokens"].push_back(piece.chosen.token);
+    [[nodiscard]] std::string reply(std::span<const Answer> answers) const override {
+        Json replies = Json::array();
+        for (const Answer& answer : answers) {
+            Json whole = ending(replies.size(), answer);
+            whole["content"] = answer.text;
+            if (return_tokens_) whole["tokens"] = tokens_of(answer.pieces);
+            add_logprobs(whole, answer.pieces);
+            replies.push_back(select(std::move(whole), paths_));
         }
-        add_logprobs(whole, answer.pieces);
-        return to_text(whole);
+        return to_text(replies.size() == 1 ? replies.front() : replies);
     }
 
-    std::string piece_events(const scheduler::Piece& piece) override {
-        Json chunk = {{"index", 0},
-                      {"content", piece.text},
-                      {"tokens", Json::array({piece.chosen.token})},
+    [[nodiscard]] std::string update_events(size_t index, const Answer& so_far,
+                                            const Json& extras) const override {
+        const std::span newest = std::span(so_far.pieces).last(so_far.pieces.empty() ? 0 : 1);
+        Json chunk = {{"index", index},
+                      {"content", newest.empty() ? "" : newest.front().text},
+                      {"tokens", tokens_of(newest)},
                       {"stop", false},
                       {"id_slot", kAnySlot},
-                      {"tokens_predicted", ++streamed_},
-                      {"tokens_evaluated", request_.prompt.size()}};
-        add_logprobs(chunk, {&piece, 1});
+                      {"tokens_predicted", so_far.pieces.size()},
+                      {"tokens_evaluated", order().prompt(index).size()}};
+        add_logprobs(chunk, newest);
+        chunk.update(extras);
         return event(to_text(chunk));
     }
 
-    std::string closing_events(const Answer& answer) override {
-        return event(to_text(ending(answer, /*stream=*/true)));
+    [[nodiscard]] std::string ending_events(size_t index, const Answer& answer) const override {
+        return event(to_text(select(ending(index, answer), paths_)));
     }
 
 private:
-    [[nodiscard]] Json ending(const Answer& answer, bool stream) const {
+    [[nodiscard]] Json ending(size_t index, const Answer& answer) const {
+        const scheduler::Request request = order().request(index);
         const scheduler::Summary& summary = answer.summary;
-        return {{"index", 0},
+        return {{"index", index},
                 {"content", ""},
                 {"tokens", Json::array()},
                 {"id_slot", kAnySlot},
@@ -60,82 +93,35 @@ private:
                 {"model", backend_.model_name},
                 {"tokens_predicted", summary.generated_tokens},
                 {"tokens_evaluated", answer.prompt_tokens()},
-                {"generation_settings", settings_json(request_, stream)},
-                {"prompt", backend_.model.vocabulary().detokenize(request_.prompt)},
+                {"generation_settings", settings_json(request, order().stream)},
+                {"prompt", backend_.model.vocabulary().detokenize(request.prompt)},
                 {"has_new_line", answer.text.contains('\n')},
                 {"truncated", summary.stop == scheduler::Stop::context_full},
                 {"stop_type", stop_type(summary.stop)},
                 {"stopping_word", summary.stop_string},
                 // The last token is never read back in.
                 {"tokens_cached", answer.prompt_tokens() + std::max(summary.generated_tokens, 1UZ) - 1},
-                {"timings", timings_json(summary, request_.prompt, backend_.model.vocabulary())}};
+                {"timings", timings_json(summary, request.prompt, backend_.model.vocabulary())}};
     }
 
     void add_logprobs(Json& reply, std::span<const scheduler::Piece> pieces) const {
-        if (request_.top_logprobs && !pieces.empty()) {
+        if (order().wants_logprobs() && !pieces.empty()) {
             reply["completion_probabilities"] = logprobs_json(pieces, backend_.model.vocabulary());
         }
     }
 
     const Backend& backend_;
-    scheduler::Request request_;
     bool return_tokens_;
-    size_t streamed_ = 0;
+    std::vector<std::string> paths_;
 };
-
-/// The strings and token ids of a prompt, which is a string or an array of them.
-std::vector<Field> parts_of(const Field& prompt) {
-    if (prompt.is_string()) return {prompt};
-    if (!prompt.is_array()) prompt.refuse("must be a string, or an array of token ids and strings");
-    return prompt.elements();
-}
-
-Tokens tokenize_parts(std::span<const Field> parts, const engine::Vocabulary& vocabulary,
-                      engine::Vocabulary::Special special) {
-    Tokens tokens;
-    for (const Field& part : parts) {
-        if (part.is_string()) {
-            tokens.append_range(vocabulary.tokenize(part.string(), special));
-        } else {
-            tokens.push_back(read_token(part, vocabulary));
-        }
-        special.add = false;
-    }
-    return tokens;
-}
-
-chat::Prompt read_prompt(const Field& field, const Attachments& attachments,
-                         const engine::Vocabulary& vocabulary) {
-    std::vector<Field> parts = parts_of(field);
-    // An array without a token id in it is a list of prompts.
-    if (!parts.empty() && std::ranges::none_of(parts, &Field::is_number)) {
-        if (parts.size() > 1) field.refuse("is a list of prompts: send one request for each");
-        parts = parts_of(parts.front());
-    }
-    // A prompt that opens with a token id is taken as it is, with no BOS.
-    const bool opens_with_text = !parts.empty() && parts.front().is_string();
-    chat::Prompt prompt;
-    if (opens_with_text || !attachments.texts.empty()) {
-        const std::string_view opening = opens_with_text ? parts.front().string() : std::string_view();
-        prompt = chat::tokenize(vocabulary, chat::render_completion(opening, attachments.texts));
-    }
-    prompt.tokens.append_range(
-        tokenize_parts(std::span(parts).subspan(opens_with_text ? 1 : 0), vocabulary, {}));
-    if (prompt.tokens.empty()) field.refuse("is empty: give at least one token");
-    return prompt;
-}
 
 }  // namespace
 
 HttpResponse post_completion(const Backend& backend, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
-    scheduler::Request wanted = read_settings(body, backend.defaults);
-    const Attachments attachments = read_attachments(body, backend, request.tenant);
-    set_prompt(wanted, read_prompt(body["prompt"], attachments, backend.model.vocabulary()), attachments);
-    auto dialect = std::make_unique<NativeDialect>(backend, wanted, body["return_tokens"].boolean_or(false));
-    return generate(backend, request, std::move(wanted), body["stream"].boolean_or(false),
-                    std::move(dialect));
+    Order order = read_completion_order(body, backend, request.tenant);
+    return generate(backend, request, std::make_unique<NativeDialect>(std::move(order), backend, body));
 }
 
 HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {
@@ -144,8 +130,7 @@ HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
     const engine::Vocabulary::Special special{.add = body["add_special"].boolean_or(false),
                                               .parse = body["parse_special"].boolean_or(true)};
-    const Tokens tokens =
-        body["content"] ? tokenize_parts(parts_of(body["content"]), vocabulary, special) : Tokens();
+    const Tokens tokens = body["content"] ? read_tokens(body["content"], vocabulary, special) : Tokens();
     if (!body["with_pieces"].boolean_or(false)) return {.json = to_text({{"tokens", tokens}})};
 
     Json pieces = Json::array();

@@ -46,11 +46,11 @@ chat::Rendering read_conversation(const Field& body, const Backend& backend, con
     return chat::render_chat(backend.chat_template, std::move(messages), attachments.texts);
 }
 
-scheduler::Request read_chat_settings(const Field& body, const Defaults& defaults) {
+scheduler::Request read_chat_settings(const Field& body, const Backend& backend) {
     if (const Field type = body["response_format"]["type"]; type && type.string() != "text") {
         type.refuse("must be \"text\": no other format is supported");
     }
-    scheduler::Request request = read_settings(body, defaults);
+    scheduler::Request request = read_settings(body, backend);
     const Field top = body["top_logprobs"];
     if (body["logprobs"].boolean_or(false)) {
         request.top_logprobs = top ? static_cast<size_t>(top.integer(0, std::numeric_limits<int32_t>::max()))
@@ -61,24 +61,40 @@ scheduler::Request read_chat_settings(const Field& body, const Defaults& default
     return request;
 }
 
+std::unique_ptr<Dialect> make_dialect(OpenAiDialect::Form form, Order order, const Field& body,
+                                      const Backend& backend) {
+    OpenAiDialect::Options options{
+        .form = form,
+        .model_name = backend.model_name,
+        .include_usage = body["stream_options"]["include_usage"].boolean_or(false)};
+    return std::make_unique<OpenAiDialect>(std::move(order), backend.model.vocabulary(), std::move(options));
+}
+
 }  // namespace
 
 HttpResponse post_chat_completion(const Backend& backend, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
-    scheduler::Request wanted = read_chat_settings(body, backend.defaults);
+    scheduler::Request wanted = read_chat_settings(body, backend);
     const Attachments attachments = read_attachments(body, backend, request.tenant);
     set_prompt(wanted, chat::tokenize(vocabulary, read_conversation(body, backend, attachments)),
                attachments);
+    Order order = read_order(body, {std::move(wanted)});
+    return generate(backend, request,
+                    make_dialect(OpenAiDialect::Form::chat, std::move(order), body, backend));
+}
 
-    OpenAiDialect::Options options{
-        .model_name = backend.model_name,
-        .prompt = wanted.prompt,
-        .logprobs = wanted.top_logprobs.has_value(),
-        .include_usage = body["stream_options"]["include_usage"].boolean_or(false)};
-    return generate(backend, request, std::move(wanted), body["stream"].boolean_or(false),
-                    std::make_unique<OpenAiDialect>(vocabulary, std::move(options)));
+HttpResponse post_text_completion(const Backend& backend, const HttpRequest& request) {
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    if (body["echo"].boolean_or(false)) body["echo"].refuse("is not supported: leave it out");
+    if (!body["suffix"].is_blank()) body["suffix"].refuse("is not supported: leave it out");
+    Order order = read_completion_order(body, backend, request.tenant);
+    if (const Field best_of = body["best_of"]; best_of && std::cmp_greater(best_of.integer(1), order.copies))
+        best_of.refuse("is not supported: ask for `n` answers, and choose among them");
+    return generate(backend, request,
+                    make_dialect(OpenAiDialect::Form::text, std::move(order), body, backend));
 }
 
 HttpResponse post_apply_template(const Backend& backend, const HttpRequest& request) {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "api/backend.h"
+#include "api/sampling_fields.h"
 #include "core/utf8.h"
 
 namespace reprise::api {
@@ -17,10 +17,11 @@ double ratio(double amount, double per) {
 
 Json candidate_json(const scheduler::Candidate& candidate, const engine::Vocabulary& vocabulary) {
     const std::string piece = vocabulary.piece(candidate.token, /*special=*/false);
+    const float logprob = std::max(candidate.logprob, std::numeric_limits<float>::lowest());
     return {{"id", candidate.token},
             {"token", piece.substr(0, piece.size() - utf8::unfinished_tail(piece))},
             {"bytes", bytes_json(piece)},
-            {"logprob", std::max(candidate.logprob, std::numeric_limits<float>::lowest())}};
+            {candidate.chance ? "prob" : "logprob", candidate.chance.value_or(logprob)}};
 }
 
 /// A few words of `prompt`, from the character in which the token at `position` starts.
@@ -53,7 +54,7 @@ std::string_view build_name() {
     return "reprise " REPRISE_VERSION;
 }
 
-Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary) {
+Json speeds_json(const scheduler::Summary& summary) {
     const auto computed = static_cast<double>(summary.computed_tokens);
     const auto generated = static_cast<double>(summary.generated_tokens);
     return {{"cache_n", summary.cached_tokens},
@@ -64,8 +65,13 @@ Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const eng
             {"predicted_n", summary.generated_tokens},
             {"predicted_ms", summary.generate_ms},
             {"predicted_per_token_ms", ratio(summary.generate_ms, generated)},
-            {"predicted_per_second", ratio(1000 * generated, summary.generate_ms)},
-            {"cache", cache_json(summary, prompt, vocabulary)}};
+            {"predicted_per_second", ratio(1000 * generated, summary.generate_ms)}};
+}
+
+Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary) {
+    Json timings = speeds_json(summary);
+    timings["cache"] = cache_json(summary, prompt, vocabulary);
+    return timings;
 }
 
 Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary) {
@@ -75,25 +81,21 @@ Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocab
         for (const scheduler::Candidate& candidate : piece.top)
             top.push_back(candidate_json(candidate, vocabulary));
         steps.push_back(candidate_json(piece.chosen, vocabulary));
-        steps.back()["top_logprobs"] = std::move(top);
+        steps.back()[piece.chosen.chance ? "top_probs" : "top_logprobs"] = std::move(top);
     }
     return steps;
 }
 
 Json settings_json(const scheduler::Request& request, bool stream) {
-    const engine::Sampling& sampling = request.sampling;
     const int64_t limit = request.max_tokens ? static_cast<int64_t>(*request.max_tokens) : -1;
-    return {{"seed", sampling.seed.value_or(kRandomSeed)},
-            {"temperature", sampling.temperature},
-            {"top_k", sampling.top_k},
-            {"top_p", sampling.top_p},
-            {"min_p", sampling.min_p},
-            {"stop", request.stop},
-            {"max_tokens", limit},
-            {"n_predict", limit},
-            {"ignore_eos", sampling.ignore_eos},
-            {"stream", stream},
-            {"n_probs", request.top_logprobs.value_or(0)}};
+    Json settings = sampling_json(request.sampling);
+    settings.update({{"stop", request.stop},
+                     {"max_tokens", limit},
+                     {"n_predict", limit},
+                     {"stream", stream},
+                     {"n_probs", request.top_logprobs.value_or(0)},
+                     {"post_sampling_probs", request.reports_chances}});
+    return settings;
 }
 
 Json bytes_json(std::string_view text) {

@@ -13,10 +13,14 @@ namespace reprise::api {
 /// "reprise" and its version.
 std::string_view build_name();
 
+/// The counts and times of a request, which may still be running.
+Json speeds_json(const scheduler::Summary& summary);
+
 /// The timings of a request for `prompt`. Their member `cache` says what was reused, and why no more.
 Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary);
 
-/// Each piece's token, logprob and likeliest alternatives, with the digits to give the same float back.
+/// Each piece's token, logprob or chance, and likeliest alternatives, with the digits to give the same float
+/// back.
 Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary);
 
 /// The settings of a request, under the names of the fields that set them.

@@ -11,6 +11,7 @@ std::span<const Route> routes() {
         {get, "(?:/v1)?/props", get_props},
         {get, "(?:/v1)?/models", get_models},
         {post, "/completions?", post_completion},
+        {post, "/v1/completions", post_text_completion},
         {post, "/tokenize", post_tokenize},
         {post, "/detokenize", post_detokenize},
         {post, "(?:/v1)?/chat/completions", post_chat_completion},

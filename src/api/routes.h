@@ -28,7 +28,7 @@ Handler get_health, get_props, get_models;
 Handler post_completion, post_tokenize, post_detokenize;
 
 // openai_routes.cpp
-Handler post_chat_completion, post_apply_template;
+Handler post_chat_completion, post_text_completion, post_apply_template;
 
 // metrics_route.cpp
 Handler get_metrics;

@@ -72,9 +72,9 @@ scheduler::Summary print_answer(const Options& options, const LoadedModel& loade
                                                           if (!options.json) output.write(piece.text);
                                                       }});
     if (options.json) {
-        output.write(api::OpenAiDialect(loaded.model.vocabulary(),
-                                        {.model_name = loaded.name, .prompt = request.prompt})
-                         .reply(answer));
+        const api::OpenAiDialect dialect({.prompts = {request}}, loaded.model.vocabulary(),
+                                         {.model_name = loaded.name});
+        output.write(dialect.reply({&answer, 1}));
     }
     return answer.summary;
 }

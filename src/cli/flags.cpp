@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "cli/flag_values.h"
+#include "cli/sampling_flags.h"
 #include "core/error.h"
 
 namespace reprise::cli {
@@ -100,21 +101,6 @@ constexpr auto kStoreFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.cache_disk_mib = parse_integer(value, -1); }},
 });
 
-constexpr auto kSamplingFlags = std::to_array<Flag>({
-    {"-n, --predict, --n-predict", "N", "The most tokens to generate (default: -1, no limit)",
-     [](Options& to, Value value) { to.defaults.max_tokens = parse_limit(value); }},
-    {"--temperature, --temp", "X", "Temperature; 0 takes the likeliest token (default: 0.8)",
-     [](Options& to, Value value) { to.defaults.sampling.temperature = parse_number(value, 0, 1000); }},
-    {"--top-k", "N", "Choose among the N likeliest tokens; 0 is off (default: 40)",
-     [](Options& to, Value value) { to.defaults.sampling.top_k = parse_integer(value, -1); }},
-    {"--top-p", "P", "Choose among the likeliest tokens that add up to P; 1 is off (default: 0.95)",
-     [](Options& to, Value value) { to.defaults.sampling.top_p = parse_number(value, 0, 1); }},
-    {"--min-p", "P", "Drop tokens less than P times as likely as the best; 0 is off (default: 0.05)",
-     [](Options& to, Value value) { to.defaults.sampling.min_p = parse_number(value, 0, 1); }},
-    {"-s, --seed", "N", "The seed for sampling (default: -1, a random one)",
-     [](Options& to, Value value) { to.defaults.sampling.seed = parse_seed(value); }},
-});
-
 constexpr auto kServerFlags = std::to_array<Flag>({
     {"--host", "HOST", "The address to listen on (default: 127.0.0.1)",
      [](Options& to, Value value) { to.host = parse_text(value); }, Command::serve},
@@ -165,22 +151,10 @@ constexpr auto kOutputFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.scheduler.logs_cache = parse_switch(value); }, Command::serve},
 });
 
-constexpr auto kGroups = std::to_array<FlagGroup>({
-    {"Model", kModelFlags},
-    {"Compute", kComputeFlags},
-    {"Engine", kEngineFlags},
-    {"Store", kStoreFlags},
-    {"Checkpoints", kCheckpointFlags},
-    {"Sampling", kSamplingFlags},
-    {"Server", kServerFlags},
-    {"Scheduling", kSchedulingFlags},
-    {"Output", kOutputFlags},
-});
-
 const Flag& find_flag(std::string_view spelled) {
     std::string name(spelled);
     std::ranges::replace(name, '_', '-');
-    for (const FlagGroup& group : kGroups) {
+    for (const FlagGroup& group : flag_groups()) {
         for (const Flag& flag : group.flags) {
             if (std::format(" {},", flag.names).contains(std::format(" {},", name))) return flag;
         }
@@ -211,7 +185,18 @@ std::string Flag::env() const {
 }
 
 std::span<const FlagGroup> flag_groups() {
-    return kGroups;
+    static const auto groups = std::to_array<FlagGroup>({
+        {"Model", kModelFlags},
+        {"Compute", kComputeFlags},
+        {"Engine", kEngineFlags},
+        {"Store", kStoreFlags},
+        {"Checkpoints", kCheckpointFlags},
+        {"Sampling", sampling_flags()},
+        {"Server", kServerFlags},
+        {"Scheduling", kSchedulingFlags},
+        {"Output", kOutputFlags},
+    });
+    return groups;
 }
 
 std::vector<std::string> with_long_names(std::span<const std::string> arguments) {

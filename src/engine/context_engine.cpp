@@ -32,7 +32,7 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
 }
 
 std::unique_ptr<Sampler> ContextEngine::make_sampler(const Sampling& sampling) const {
-    return make_sampler_chain(sampling, end_tokens_);
+    return make_sampler_chain(sampling, model_.vocabulary(), end_tokens_, traits_.context);
 }
 
 std::string ContextEngine::piece(Token token) const {

@@ -78,6 +78,7 @@ public:
     /// Settles, and takes a checkpoint at the table's length. Only for shapes that need them.
     virtual pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) = 0;
 
+    /// Any thread may call this. Throws an Error for a bad grammar or bias.
     [[nodiscard]] virtual std::unique_ptr<Sampler> make_sampler(const Sampling& sampling) const = 0;
 
     /// The bytes that a generated token adds to an answer.

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
-#include <span>
 
 #include "engine/sampling.h"
+#include "engine/vocabulary.h"
 
 namespace reprise::engine {
 
-/// The library's samplers, in `llama-server`'s order. `end_tokens` are those that end generation.
-std::unique_ptr<Sampler> make_sampler_chain(const Sampling& sampling, std::span<const Token> end_tokens);
+/// Samples as `llama-server` does, for sequences of up to `context` tokens. `end_tokens` are those that end
+/// generation; they and `vocabulary` must outlive the result. Any thread may call. Throws an Error for a bad
+/// grammar, or a bias for a token that does not exist.
+std::unique_ptr<Sampler> make_sampler_chain(const Sampling& sampling, const Vocabulary& vocabulary,
+                                            TokenSpan end_tokens, size_t context);
 
 }  // namespace reprise::engine

@@ -19,6 +19,7 @@ class Vocabulary {
 public:
     explicit Vocabulary(const llama_vocab* vocab);
 
+    [[nodiscard]] const llama_vocab* handle() const { return vocab_; }
     [[nodiscard]] size_t size() const;
 
     /// The library's number for the kind of tokenizer.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,6 +16,7 @@ namespace reprise::scheduler {
 /// Turns one request's logits into pieces of its answer, and decides when that ends.
 class Generation {
 public:
+    /// Any thread may construct one. Throws an Error for a bad grammar or bias.
     Generation(const Request& request, const engine::Engine& engine);
 
     /// The most tokens that it will generate, if the context has room for them.
@@ -27,11 +30,22 @@ public:
     [[nodiscard]] std::string stop_string() const { return text_.stop().value_or(""); }
 
 private:
+    using Clock = std::chrono::steady_clock;
+
+    /// Returns the text that becomes certain with `token`, and stops if the text calls for it.
+    std::string add_text(Token token);
+
     const engine::Engine& engine_;
     std::unique_ptr<engine::Sampler> sampler_;
     TextStream text_;
+    Indentation indentation_;
+    std::map<Token, std::string> preserved_tokens_;
     std::optional<size_t> top_logprobs_;
+    bool reports_chances_;
+    std::optional<std::chrono::milliseconds> time_limit_;
     size_t limit_;
+
+    Clock::time_point start_;
     size_t count_ = 0;
     std::optional<Stop> stop_;
 };

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,6 +33,18 @@ struct Request {
 
     /// If present, each token comes with its probability and this many of the likeliest.
     std::optional<size_t> top_logprobs;
+
+    /// Whether those are the chances that the samplers left, in place of the model's logprobs.
+    bool reports_chances = false;
+
+    /// Generation ends at the first new line that has fewer spaces and tabs than this before it.
+    size_t min_indent = 0;
+
+    /// Generation ends with the first line that ends this long after its first token.
+    std::optional<std::chrono::milliseconds> time_limit;
+
+    /// Control tokens that appear in the answer, and their texts. Others add nothing to it.
+    std::map<Token, std::string> preserved_tokens;
 
     /// If false, the cache is neither read nor written.
     bool use_cache = true;
@@ -64,7 +78,8 @@ struct Progress {
 
 struct Candidate {
     Token token = 0;
-    float logprob = 0;  ///< Of the model's own distribution, before any sampler.
+    float logprob = 0;            ///< Of the model's own distribution, before any sampler.
+    std::optional<float> chance;  ///< Of being drawn. It stands in for the logprob if the request asked.
 };
 
 /// One generated token, the one that ends generation included.
@@ -77,7 +92,15 @@ struct Piece {
     std::string text;
 };
 
-enum class Stop : uint8_t { end_token, stop_string, token_limit, context_full };
+enum class Stop : uint8_t {
+    end_token,
+    stop_string,
+    token_limit,
+    context_full,
+    indentation,
+    time_limit,
+    dead_end,  ///< The grammar and the bans left no way on, so the text is not what was asked for.
+};
 
 /// The slowest tier that reused state came from.
 enum class Source : uint8_t { none, ram, disk };

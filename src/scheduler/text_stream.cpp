@@ -40,4 +40,16 @@ std::string TextStream::finish() {
     return utf8::repair(std::exchange(held_, {}));
 }
 
+std::optional<size_t> Indentation::find_end(std::string_view bytes) {
+    for (size_t at = 0; at < bytes.size(); ++at) {
+        if (seen_ < least_) {
+            if (bytes[at] != ' ' && bytes[at] != '\t') return at;
+            ++seen_;
+        } else if (bytes[at] == '\n') {
+            seen_ = 0;
+        }
+    }
+    return std::nullopt;
+}
+
 }  // namespace reprise::scheduler

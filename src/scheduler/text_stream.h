@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,6 +26,19 @@ private:
     std::vector<std::string> stops_;
     std::string held_;
     std::optional<std::string> stop_;
+};
+
+/// Finds where a block of code ends: at the first line after the first that is indented too little.
+class Indentation {
+public:
+    explicit Indentation(size_t least) : least_(least), seen_(least) {}
+
+    /// Takes the next bytes of the text. Returns where in them that line's indentation ends, if it does.
+    std::optional<size_t> find_end(std::string_view bytes);
+
+private:
+    size_t least_;
+    size_t seen_;  ///< Spaces and tabs that opened the current line.
 };
 
 }  // namespace reprise::scheduler

@@ -147,7 +147,7 @@ def test_a_bad_field_is_named(server):
         ("top_logprobs", {"top_logprobs": 5}),
         ("stream_options", {"stream_options": True}),
         ("response_format.type", {"response_format": {"type": "json_object"}}),
-        ("n", {"n": 2}),
+        ("n", {"n": 0}),
     ]:
         error = error_of(server.request("POST", "/v1/chat/completions", json=GREEDY | fields), 400)
         assert error["message"].startswith(f"`{name}` "), error

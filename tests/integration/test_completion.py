@@ -139,7 +139,19 @@ def test_an_overflow_has_the_form_that_clients_recognise(serve, stream):
 
 def test_a_bad_field_is_named(server):
     for field, values in {
-        "prompt": [None, 5, {}, [], [-1], [4294967796], [1.5], [1, None], ["a", "b"], [[1], [2]]],
+        "prompt": [
+            None,
+            5,
+            {},
+            [],
+            [-1],
+            [4294967796],
+            [1.5],
+            [1, None],
+            ["a", None],
+            [[1], []],
+            ["a"] * 129,
+        ],
         "n_predict": ["5", -2, 1.5],
         "temperature": ["hot", 1e300],
         "top_k": [True, 2**31],
@@ -153,9 +165,20 @@ def test_a_bad_field_is_named(server):
         "return_tokens": [1],
         "cache_prompt": ["no"],
         "document": [5, [5]],
-        "grammar": ['root ::= "a"'],
+        "grammar": [5, "root"],
+        "samplers": [5, [5]],
+        "logit_bias": [5, [[1]], [[-1, 1]], [[1, True]], {"1": "up"}, {"99999": 1}, [{"token": 1}]],
+        "mirostat": [3],
+        "repeat_last_n": [-2],
+        "repeat_penalty": [-1],
+        "dry_sequence_breakers": [5, ["a"] * 65],
+        "preserved_tokens": [5],
+        "n_indent": [-1],
+        "t_max_predict_ms": ["soon"],
+        "response_fields": [5],
+        "return_progress": [1],
         "json_schema": [{}],
-        "n_cmpl": [2],
+        "n_cmpl": [0, 129],
     }.items():
         for value in values:
             error = error_of(server.request("POST", "/completion", json={"prompt": "a", field: value}), 400)

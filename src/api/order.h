@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "scheduler/request.h"
+
+namespace reprise::api {
+
+/// All that one HTTP request asks to have generated. Its answers are numbered prompt by prompt.
+struct Order {
+    std::vector<scheduler::Request> prompts;  ///< Not empty. They differ only in what they read.
+    size_t copies = 1;                        ///< Answers to each.
+
+    bool stream = false;
+    bool streams_progress = false;
+    bool streams_timings = false;
+
+    [[nodiscard]] size_t size() const { return prompts.size() * copies; }
+    [[nodiscard]] TokenSpan prompt(size_t index) const { return prompts[index / copies].prompt; }
+    [[nodiscard]] bool wants_logprobs() const { return prompts.front().top_logprobs.has_value(); }
+
+    /// The request for an answer. Each copy has the next seed, or all would be alike.
+    [[nodiscard]] scheduler::Request request(size_t index) const {
+        scheduler::Request made = prompts[index / copies];
+        if (made.sampling.seed) *made.sampling.seed += static_cast<uint32_t>(index % copies);
+        return made;
+    }
+};
+
+}  // namespace reprise::api

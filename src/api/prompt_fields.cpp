@@ -1,0 +1,60 @@
+#include "api/prompt_fields.h"
+
+#include <algorithm>
+
+#include "api/sampling_fields.h"
+
+namespace reprise::api {
+namespace {
+
+/// The strings and token ids of a prompt, which is a string or an array of them.
+std::vector<Field> parts_of(const Field& prompt) {
+    if (prompt.is_string()) return {prompt};
+    if (!prompt.is_array()) prompt.refuse("must be a string, or an array of token ids and strings");
+    return prompt.elements();
+}
+
+Tokens tokenize_parts(std::span<const Field> parts, const engine::Vocabulary& vocabulary,
+                      engine::Vocabulary::Special special) {
+    Tokens tokens;
+    for (const Field& part : parts) {
+        if (part.is_string()) {
+            tokens.append_range(vocabulary.tokenize(part.string(), special));
+        } else {
+            tokens.push_back(read_token(part, vocabulary));
+        }
+        special.add = false;
+    }
+    return tokens;
+}
+
+}  // namespace
+
+std::vector<Field> list_prompts(const Field& field) {
+    std::vector<Field> parts = parts_of(field);
+    if (parts.empty() || std::ranges::any_of(parts, &Field::is_number)) return {field};
+    return parts;
+}
+
+chat::Prompt read_prompt(const Field& field, std::span<const std::string> documents,
+                         const engine::Vocabulary& vocabulary) {
+    const std::vector<Field> parts = parts_of(field);
+    // A prompt that opens with a token id is taken as it is, with no BOS.
+    const bool opens_with_text = !parts.empty() && parts.front().is_string();
+    chat::Prompt prompt;
+    if (opens_with_text || !documents.empty()) {
+        const std::string_view opening = opens_with_text ? parts.front().string() : std::string_view();
+        prompt = chat::tokenize(vocabulary, chat::render_completion(opening, documents));
+    }
+    prompt.tokens.append_range(
+        tokenize_parts(std::span(parts).subspan(opens_with_text ? 1 : 0), vocabulary, {}));
+    if (prompt.tokens.empty()) field.refuse("is empty: give at least one token");
+    return prompt;
+}
+
+Tokens read_tokens(const Field& field, const engine::Vocabulary& vocabulary,
+                   engine::Vocabulary::Special special) {
+    return tokenize_parts(parts_of(field), vocabulary, special);
+}
+
+}  // namespace reprise::api

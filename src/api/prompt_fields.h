@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "api/json.h"
+#include "chat/prompt.h"
+#include "engine/vocabulary.h"
+
+/// Fields that give a raw text: a string, or an array of strings and token ids.
+namespace reprise::api {
+
+/// The prompts in a field, which is one or a list. An array without a token id in it is a list.
+std::vector<Field> list_prompts(const Field& field);
+
+/// One prompt, after the texts of `documents`.
+chat::Prompt read_prompt(const Field& field, std::span<const std::string> documents,
+                         const engine::Vocabulary& vocabulary);
+
+/// The tokens of a text, as the library gives them. Only its first part gets what `special` adds.
+Tokens read_tokens(const Field& field, const engine::Vocabulary& vocabulary,
+                   engine::Vocabulary::Special special);
+
+}  // namespace reprise::api

@@ -1,0 +1,159 @@
+#include "api/sampling_fields.h"
+
+#include <charconv>
+#include <cmath>
+#include <format>
+#include <limits>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "api/backend.h"
+
+namespace reprise::api {
+namespace {
+
+/// Each breaker costs a pass over the vocabulary, and each trigger one over the answer for every token.
+constexpr size_t kMaxListLength = 64;
+
+void limit_length(const Field& list, size_t length) {
+    if (length > kMaxListLength)
+        list.refuse(std::format("has more than {} entries: give fewer", kMaxListLength));
+}
+
+/// Front ends list the samplers of every server that they know, so unknown ones are left out.
+std::vector<engine::Stage> read_stages(const Field& field) {
+    std::vector<engine::Stage> stages;
+    const auto add = [&](std::optional<engine::Stage> stage) {
+        if (stage) stages.push_back(*stage);
+    };
+    if (field.is_string()) {
+        for (const char letter : field.string()) add(engine::stage_lettered(letter));
+    } else {
+        for (const std::string& name : field.strings()) add(engine::stage_named(name));
+    }
+    return stages;
+}
+
+float read_bias_amount(const Field& field) {
+    if (field.is_number()) return field.number();
+    if (!field.is_false()) field.refuse("must be a number, or false to ban the token");
+    return -std::numeric_limits<float>::infinity();
+}
+
+/// The key of an object is an id if it is a number, and else a text.
+Tokens tokens_of_key(const std::string& key, const engine::Vocabulary& vocabulary) {
+    Token token = 0;
+    const char* last = std::to_address(key.end());
+    const auto [end, error] = std::from_chars(key.data(), last, token);
+    return error == std::errc() && end == last ? Tokens{token} : vocabulary.tokenize(key, {.parse = false});
+}
+
+std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabulary& vocabulary) {
+    std::vector<engine::Bias> biases;
+    const auto add = [&](const Tokens& tokens, const Field& amount) {
+        for (const Token token : tokens)
+            biases.push_back({.token = token, .amount = read_bias_amount(amount)});
+    };
+    if (!field.is_array()) {
+        for (const auto& [key, amount] : field.members()) add(tokens_of_key(key, vocabulary), amount);
+        return biases;
+    }
+    for (const Field& entry : field.elements()) {
+        // The second form is the one that replies give back.
+        const std::vector<Field> pair =
+            entry.is_array() ? entry.elements() : std::vector{entry["token"], entry["bias"]};
+        if (pair.size() != 2) entry.refuse("must be a pair: a token id or a text, and its bias");
+        add(pair[0].is_string() ? vocabulary.tokenize(pair[0].string(), {.parse = false})
+                                : Tokens{read_token(pair[0], vocabulary)},
+            pair[1]);
+    }
+    return biases;
+}
+
+void read_trigger(const Field& trigger, const engine::Vocabulary& vocabulary, engine::Grammar& grammar) {
+    enum class Type : uint8_t { token, word, pattern, whole_pattern };  // As `llama-server` numbers them.
+    switch (static_cast<Type>(trigger["type"].integer(0, 3))) {
+        case Type::token:
+            grammar.trigger_tokens.push_back(read_token(trigger["token"], vocabulary));
+            break;
+        case Type::word:
+            grammar.trigger_words.push_back(trigger["value"].string());
+            break;
+        case Type::pattern:
+            grammar.trigger_patterns.push_back(trigger["value"].string());
+            break;
+        case Type::whole_pattern:
+            grammar.trigger_patterns.push_back(std::format("^(?:{})$", trigger["value"].string()));
+            break;
+    }
+}
+
+void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engine::Grammar& grammar) {
+    if (!body["grammar"].is_blank()) grammar.text = body["grammar"].string();
+    grammar.lazy = body["grammar_lazy"].boolean_or(false);
+    if (!grammar.lazy) return;
+    const Field triggers = body["grammar_triggers"];
+    if (triggers.is_blank()) triggers.refuse("is empty: a lazy grammar needs at least one");
+    limit_length(triggers, triggers.elements().size());
+    for (const Field& trigger : triggers.elements()) read_trigger(trigger, vocabulary, grammar);
+}
+
+}  // namespace
+
+engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
+                               const engine::Vocabulary& vocabulary) {
+    const float usual_base = sampling.dry_base;
+    for (const auto& [name, member, min, max] : engine::kRealKnobs) {
+        if (const Field field = body[name]) sampling.*member = field.number(min, max);
+    }
+    for (const auto& [name, member, min, max] : engine::kIntegerKnobs) {
+        if (const Field field = body[name]) sampling.*member = static_cast<int32_t>(field.integer(min, max));
+    }
+    if (sampling.dry_base < 1) sampling.dry_base = usual_base;  // Front ends send 0 for "not set".
+    if (const Field field = body["dry_sequence_breakers"]) {
+        sampling.dry_sequence_breakers = field.strings();
+        limit_length(field, sampling.dry_sequence_breakers.size());
+    }
+    if (const Field field = body["samplers"]) sampling.stages = read_stages(field);
+    if (const Field field = body["logit_bias"]) sampling.biases = read_biases(field, vocabulary);
+    if (const Field field = body["seed"]) {
+        // Clients ask for a random seed with -1, signed or not. OpenAI's seeds have 64 bits.
+        const auto seed = static_cast<uint32_t>(field.integer());
+        sampling.seed = seed == kRandomSeed ? std::nullopt : std::optional(seed);
+    }
+    sampling.ignore_eos = body["ignore_eos"].boolean_or(sampling.ignore_eos);
+    read_grammar(body, vocabulary, sampling.grammar);
+    return sampling;
+}
+
+std::map<Token, std::string> read_preserved_tokens(const Field& body, const engine::Vocabulary& vocabulary) {
+    std::map<Token, std::string> preserved;
+    for (const std::string& text : body["preserved_tokens"].strings()) {
+        if (const Tokens tokens = vocabulary.tokenize(text, {}); tokens.size() == 1)
+            preserved[tokens.front()] = vocabulary.piece(tokens.front(), /*special=*/true);
+    }
+    return preserved;
+}
+
+Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
+    return static_cast<Token>(field.integer(0, static_cast<int64_t>(vocabulary.size()) - 1));
+}
+
+Json sampling_json(const engine::Sampling& sampling) {
+    Json fields = {{"seed", sampling.seed.value_or(kRandomSeed)}};
+    for (const auto& knob : engine::kRealKnobs) fields[knob.name] = sampling.*knob.member;
+    for (const auto& knob : engine::kIntegerKnobs) fields[knob.name] = sampling.*knob.member;
+    fields["dry_sequence_breakers"] = sampling.dry_sequence_breakers;
+    fields["samplers"] = Json::array();
+    for (const engine::Stage stage : sampling.stages) fields["samplers"].push_back(engine::name(stage));
+    fields["logit_bias"] = Json::array();
+    for (const auto [token, amount] : sampling.biases)
+        fields["logit_bias"].push_back(
+            {{"bias", std::isinf(amount) ? Json(false) : Json(amount)}, {"token", token}});
+    fields["ignore_eos"] = sampling.ignore_eos;
+    fields["grammar"] = sampling.grammar.text;
+    fields["grammar_lazy"] = sampling.grammar.lazy;
+    return fields;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "api/json.h"
+#include "engine/sampling.h"
+#include "engine/vocabulary.h"
+
+/// The fields of a request that say how tokens are chosen.
+namespace reprise::api {
+
+/// `sampling`, with what `body` overrides.
+engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
+                               const engine::Vocabulary& vocabulary);
+
+/// The tokens that `preserved_tokens` spells, with their texts. A text that is not one token is ignored.
+std::map<Token, std::string> read_preserved_tokens(const Field& body, const engine::Vocabulary& vocabulary);
+
+/// Reads an id that is in the vocabulary.
+Token read_token(const Field& field, const engine::Vocabulary& vocabulary);
+
+/// An object of the fields that set `sampling`, but for the triggers.
+Json sampling_json(const engine::Sampling& sampling);
+
+}  // namespace reprise::api

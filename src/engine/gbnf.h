@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+namespace reprise::engine {
+
+/// Throws an Error that gives the line and column, unless `text` is a GBNF grammar that the library can
+/// load. The library itself gives no position, and on some grammars it overflows the stack, takes all
+/// memory or never returns. The message reads on from the name of a field or flag: "is not valid ...".
+///
+/// `is_token` says whether a text such as `<think>` is one token.
+void check_gbnf(std::string_view text, const std::function<bool(std::string_view)>& is_token);
+
+}  // namespace reprise::engine
