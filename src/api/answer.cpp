@@ -25,6 +25,7 @@ public:
     void operator()(const scheduler::Progress& progress) {
         if (observer_.on_progress) observer_.on_progress(progress);
         if (!answer_.pieces.empty()) return;
+        answer_.summary.slot = progress.slot;
         answer_.summary.cached_tokens = progress.cached;
         answer_.summary.computed_tokens = progress.done - progress.cached;
         answer_.summary.prompt_ms = elapsed_ms();

@@ -45,6 +45,21 @@ void stream_answers(std::vector<scheduler::Job> jobs, const Dialect& dialect, co
     }
 }
 
+std::optional<size_t> read_slot(const Field& field, const Backend& backend) {
+    const int64_t slot =
+        field ? field.integer(-1, static_cast<int64_t>(backend.scheduler.properties().slots) - 1) : -1;
+    return slot < 0 ? std::nullopt : std::optional<size_t>(slot);
+}
+
+std::optional<size_t> read_shift(const Field& field, const Backend& backend) {
+    std::optional<size_t> kept = backend.defaults.kept_tokens;
+    if (field)
+        kept = field.integer(-1, kMaxInt32) < 0 ? std::nullopt : std::optional<size_t>(field.integer());
+    if (!backend.defaults.shifts_context) return std::nullopt;
+    // The BOS that the model adds to every prompt stays as well.
+    return kept ? *kept + backend.model.vocabulary().tokenize_prompt("", {}).size() : scheduler::kWholePrompt;
+}
+
 }  // namespace
 
 Attachments read_attachments(const Field& body, const Backend& backend, const std::string& tenant) {
@@ -84,6 +99,8 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     if (const Field field = body["t_max_predict_ms"]; field && field.integer(-1) > 0)
         request.time_limit = std::chrono::milliseconds(std::min(field.integer(), kMaxInt32));
     request.preserved_tokens = read_preserved_tokens(body, vocabulary);
+    request.slot = read_slot(body["id_slot"], backend);
+    request.shift_after = read_shift(body["n_keep"], backend);
     return request;
 }
 

@@ -12,9 +12,6 @@
 namespace reprise::api {
 namespace {
 
-/// A request belongs to no slot. Clients that send this back ask for any.
-constexpr int kAnySlot = -1;
-
 const char* stop_type(scheduler::Stop stop) {
     if (stop == scheduler::Stop::end_token) return "eos";
     return stop == scheduler::Stop::stop_string ? "word" : "limit";
@@ -69,7 +66,7 @@ public:
                       {"content", newest.empty() ? "" : newest.front().text},
                       {"tokens", tokens_of(newest)},
                       {"stop", false},
-                      {"id_slot", kAnySlot},
+                      {"id_slot", so_far.summary.slot},
                       {"tokens_predicted", so_far.pieces.size()},
                       {"tokens_evaluated", order().prompt(index).size()}};
         add_logprobs(chunk, newest);
@@ -88,7 +85,7 @@ private:
         return {{"index", index},
                 {"content", ""},
                 {"tokens", Json::array()},
-                {"id_slot", kAnySlot},
+                {"id_slot", summary.slot},
                 {"stop", true},
                 {"model", backend_.model_name},
                 {"tokens_predicted", summary.generated_tokens},
@@ -96,7 +93,7 @@ private:
                 {"generation_settings", settings_json(request, order().stream)},
                 {"prompt", backend_.model.vocabulary().detokenize(request.prompt)},
                 {"has_new_line", answer.text.contains('\n')},
-                {"truncated", summary.stop == scheduler::Stop::context_full},
+                {"truncated", summary.stop == scheduler::Stop::context_full || summary.was_shifted},
                 {"stop_type", stop_type(summary.stop)},
                 {"stopping_word", summary.stop_string},
                 // The last token is never read back in.

@@ -24,6 +24,7 @@ struct Order {
     [[nodiscard]] scheduler::Request request(size_t index) const {
         scheduler::Request made = prompts[index / copies];
         if (made.sampling.seed) *made.sampling.seed += static_cast<uint32_t>(index % copies);
+        if (index > 0) made.slot.reset();  // Or the answers would run one after another.
         return made;
     }
 };

@@ -17,6 +17,9 @@
 
 namespace reprise::scheduler {
 
+/// A Request::shift_after that keeps the prompt, however long it is.
+inline constexpr size_t kWholePrompt = SIZE_MAX;
+
 struct Request {
     Tokens prompt;
 
@@ -74,6 +77,7 @@ struct Progress {
     size_t total = 0;
     size_t cached = 0;
     size_t done = 0;  ///< Cached tokens included.
+    size_t slot = 0;
 };
 
 struct Candidate {

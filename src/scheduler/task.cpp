@@ -17,7 +17,9 @@ Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> chann
       generation_(request_, workplace.engine),
       prompt_length_(errand_ ? errand_->prompt_length : request_.prompt.size()),
       uses_cache_(request_.use_cache && workplace.has_cache()),
-      arrival_(workplace.now()) {}
+      arrival_(workplace.now()) {
+    if (request_.shift_after == kWholePrompt) request_.shift_after = prompt_length_;
+}
 
 bool Task::is_generating() const {
     return is_running() && has_read_ && sequence_->length() + 1 == request_.prompt.size();
@@ -124,7 +126,7 @@ void Task::report(const Resumption& resumption) {
               cache::name(summary_.reason),
               says_where ? std::format(" matched={}", summary_.matched_tokens) : "", name(summary_.source),
               summary_.resumed_from_pin ? " pinned" : "");
-    channel_->send(Progress{.total = prompt_length_, .cached = cached, .done = cached});
+    channel_->send(Progress{.total = prompt_length_, .cached = cached, .done = cached, .slot = slot()});
 }
 
 engine::Run Task::next_run(size_t room) {
@@ -142,7 +144,8 @@ void Task::advance(const engine::Outcome& outcome) {
     const size_t length = sequence_->length();
     if (!has_read_ && !errand_ && length > furthest_) {
         workplace_.usage.computed_tokens += length - std::exchange(furthest_, length);
-        channel_->send(Progress{.total = prompt_length_, .cached = summary_.cached_tokens, .done = length});
+        channel_->send(Progress{
+            .total = prompt_length_, .cached = summary_.cached_tokens, .done = length, .slot = slot()});
     }
     if (length == request_.prompt.size()) {
         if (!generation_.stop()) generate(outcome.logits);

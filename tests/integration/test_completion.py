@@ -23,7 +23,7 @@ def test_the_reply_has_the_fields_of_llama_server(server):
     assert reply == {
         "index": 0,
         "tokens": [],
-        "id_slot": -1,
+        "id_slot": 0,
         "stop": True,
         "model": "tiny.gguf",
         "tokens_predicted": 5,
