@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "calls/call.h"
+#include "calls/format.h"
+
+namespace reprise::calls {
+
+struct Constraint {
+    std::string grammar;  ///< In GBNF. Empty if the model may write anything.
+
+    /// A lazy grammar holds only from the first of its trigger words on, and matches that too.
+    bool lazy = false;
+    std::vector<std::string> trigger_words;
+};
+
+/// Holds calls to their tools' schemas, and the content to the answer's. It is lazy unless a call is required
+/// or the answer has a schema.
+///
+/// Throws an `invalid` Error for a schema that nothing satisfies, which names the tool or `response_format`.
+Constraint constrain(const Format& format, const Expectation& expectation);
+
+}  // namespace reprise::calls
