@@ -19,4 +19,5 @@ dependencies:
   - libcurl>=8.10,<9
   - openssl>=3.2,<4
   - libiconv>=1.17,<2
+  - icu>=75,<80
   - prometheus-cpp>=1.3,<2

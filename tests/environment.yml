@@ -12,3 +12,4 @@ dependencies:
   - gguf>=0.17,<1
   - requests>=2.32,<3
   - openai>=1.60
+  - jinja2>=3.1.6,<4
