@@ -268,6 +268,19 @@ PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
 }
 
 /// The deepest node that lies wholly within `tokens`, if there is one.
+size_t PrefixTree::resumable(const std::string& tenant, TokenSpan prompt) const {
+    const auto root = roots_.find(tenant);
+    size_t held = 0;
+    size_t checkpointed = 0;
+    for (const Node* node = root == roots_.end() ? nullptr : root->second.get(); node != nullptr;) {
+        held += common_prefix(node->tokens, prompt.subspan(held));
+        if (held < node->end()) break;
+        if (node->checkpoint) checkpointed = held;
+        node = held < prompt.size() ? node->child(prompt[held]) : nullptr;
+    }
+    return shape_.needs_checkpoints() ? checkpointed : held;
+}
+
 PrefixTree::Node* PrefixTree::last_within(const std::string& tenant, TokenSpan tokens) {
     const auto root = roots_.find(tenant);
     if (root == roots_.end()) return nullptr;

@@ -46,6 +46,9 @@ public:
     /// The match resumes at `limit` tokens or fewer. What it reaches counts as used.
     Match find(const std::string& tenant, TokenSpan prompt, size_t limit);
 
+    /// The longest prefix of `prompt` that can be resumed from. This counts as no use.
+    [[nodiscard]] size_t resumable(const std::string& tenant, TokenSpan prompt) const;
+
     /// Adds what is new in `snapshot`. Checkpoints before token `superseded` on its path are no longer a
     /// conversation's newest. `is_saved` says that its checkpoints are on disk, or on their way.
     void insert(const pages::Snapshot& snapshot, size_t superseded = 0, bool is_saved = false);

@@ -19,13 +19,13 @@ void ChatTemplate::require_known() const {
     std::ignore = render({&greeting, 1});
 }
 
-std::string ChatTemplate::render(std::span<const Turn> turns) const {
+std::string ChatTemplate::render(std::span<const Turn> turns, bool opens_answer) const {
     std::vector<llama_chat_message> messages;
     for (const Turn& turn : turns) {
         messages.push_back({.role = turn.role.c_str(), .content = turn.content.c_str()});
     }
     const auto render_into = [&](std::string& text) {
-        return llama_chat_apply_template(source_.c_str(), messages.data(), messages.size(), /*add_ass=*/true,
+        return llama_chat_apply_template(source_.c_str(), messages.data(), messages.size(), opens_answer,
                                          text.data(), static_cast<int32_t>(text.size()));
     };
     std::string text;

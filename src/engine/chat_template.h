@@ -27,8 +27,8 @@ public:
         std::string content;
     };
 
-    /// The turns, and then the opening of the assistant's answer. Throws as require_known() does.
-    [[nodiscard]] std::string render(std::span<const Turn> turns) const;
+    /// The turns, and then maybe the opening of the assistant's answer. Throws as require_known() does.
+    [[nodiscard]] std::string render(std::span<const Turn> turns, bool opens_answer = true) const;
 
 private:
     std::string source_;

@@ -96,7 +96,7 @@ void Dispatcher::admit() {
         const size_t needed = context_used() + claim(task) + std::min(kHeadroom, task.tokens_to_generate());
         if (!active_.empty() && needed > workplace_.engine.traits().context) return;
         task.admit(slot);
-        if (!task.is_errand()) slots_[slot] = task.record();
+        if (task.shows_in_slot()) slots_[slot] = task.record();
         slots_[slot].is_busy = true;
         active_.push_back(std::move(*next));
         next = waiting_.erase(next);
@@ -229,7 +229,7 @@ void Dispatcher::retire() {
         if (task->stage() != Stage::ended && task->is_cancelled())
             task->interrupt(Error(Fault::unavailable, "cancelled"));
         if (task->stage() != Stage::ended) continue;
-        if (!task->is_errand()) slots_[task->slot()] = task->record();
+        if (task->shows_in_slot()) slots_[task->slot()] = task->record();
         slots_[task->slot()].is_busy = false;
         ended.push_back(task);
     }

@@ -19,4 +19,10 @@ std::optional<Event> Channel::receive(std::chrono::milliseconds timeout) {
     return event;
 }
 
+std::optional<Event> Channel::peek(std::chrono::milliseconds timeout) {
+    std::unique_lock lock(mutex_);
+    if (!arrived_.wait_for(lock, timeout, [&] { return !events_.empty(); })) return std::nullopt;
+    return events_.front();
+}
+
 }  // namespace reprise::scheduler

@@ -17,6 +17,7 @@ class Channel {
 public:
     void send(Event event);
     std::optional<Event> receive(std::chrono::milliseconds timeout);
+    std::optional<Event> peek(std::chrono::milliseconds timeout);
 
     void cancel() { cancelled_ = true; }
     [[nodiscard]] bool cancelled() const { return cancelled_; }
@@ -42,6 +43,9 @@ public:
 
     /// The next event, or nothing if none came in time.
     std::optional<Event> next(std::chrono::milliseconds timeout) { return channel_->receive(timeout); }
+
+    /// The same, but it stays the next.
+    std::optional<Event> peek(std::chrono::milliseconds timeout) { return channel_->peek(timeout); }
 
 private:
     std::shared_ptr<Channel> channel_;

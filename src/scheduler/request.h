@@ -55,6 +55,9 @@ struct Request {
     /// The slot to wait for. If absent, the lowest idle one.
     std::optional<size_t> slot;
 
+    /// Whether no client asked for it, so that its slot goes on showing what one last did.
+    bool is_background = false;
+
     /// If present, a full context does not end the answer: half of the tokens after this many are dropped,
     /// and the rest is read again.
     std::optional<size_t> shift_after;
@@ -78,6 +81,7 @@ struct Progress {
     size_t cached = 0;
     size_t done = 0;  ///< Cached tokens included.
     size_t slot = 0;
+    cache::Reason reason = cache::Reason::cache_off;
 };
 
 struct Candidate {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <format>
+#include <future>
 #include <utility>
 
 #include "store/archive.h"
@@ -100,6 +101,20 @@ Job Scheduler::enqueue(Request request, std::optional<Task::Errand> errand) {
     });
     if (!is_posted) throw shutting_down();
     return Job(channel);
+}
+
+std::vector<Holding> Scheduler::locate(const std::string& tenant, std::span<const TokenSpan> prompts) {
+    std::vector<Holding> holdings(prompts.size());
+    std::packaged_task<void()> look([&] {
+        const cache::PrefixTree& ram = dispatcher_.workplace().tiers.ram();
+        for (size_t i = 0; i < prompts.size(); ++i) holdings[i].ram = ram.resumable(tenant, prompts[i]);
+    });
+    const std::future<void> done = look.get_future();
+    if (!inbox_->post(std::move(look))) throw shutting_down();
+    done.wait();
+    for (size_t i = 0; archive_ != nullptr && i < prompts.size(); ++i)
+        holdings[i].disk = archive_->resumable(tenant, prompts[i]);
+    return holdings;
 }
 
 void Scheduler::forget_document(const std::string& tenant, const std::string& id) {

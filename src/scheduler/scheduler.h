@@ -32,6 +32,7 @@ public:
     SlotTransfer restore_slot(const std::string& tenant, size_t slot,
                               const std::filesystem::path& path) override;
     size_t erase_slot(const std::string& tenant, size_t slot) override;
+    std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
     void forget_document(const std::string& tenant, const std::string& id) override;
     void stop() override;
 

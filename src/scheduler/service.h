@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,10 @@ public:
     /// Empties the slot, and removes from every tier the state that no other slot, document or cached
     /// sequence needs. Returns how many tokens the slot had.
     virtual size_t erase_slot(const std::string& tenant, size_t slot) = 0;
+
+    /// What the cache has of each prompt. It loads nothing, and counts as no use. Waits for the running
+    /// batch.
+    virtual std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) = 0;
 
     /// Ends the protection of a document's cached state, because it was deleted or replaced.
     virtual void forget_document(const std::string& tenant, const std::string& id) = 0;

@@ -25,6 +25,12 @@ struct SlotTransfer {
     uint64_t bytes = 0;
 };
 
+/// How many of a prompt's leading tokens each tier could resume from.
+struct Holding {
+    size_t ram = 0;
+    size_t disk = 0;
+};
+
 /// Counts since the start, and then present levels.
 struct Usage {
     uint64_t computed_tokens = 0;  ///< Of prompts.

@@ -126,7 +126,15 @@ void Task::report(const Resumption& resumption) {
               cache::name(summary_.reason),
               says_where ? std::format(" matched={}", summary_.matched_tokens) : "", name(summary_.source),
               summary_.resumed_from_pin ? " pinned" : "");
-    channel_->send(Progress{.total = prompt_length_, .cached = cached, .done = cached, .slot = slot()});
+    send_progress(cached);
+}
+
+void Task::send_progress(size_t done) {
+    channel_->send(Progress{.total = prompt_length_,
+                            .cached = summary_.cached_tokens,
+                            .done = done,
+                            .slot = slot(),
+                            .reason = summary_.reason});
 }
 
 engine::Run Task::next_run(size_t room) {
@@ -144,8 +152,7 @@ void Task::advance(const engine::Outcome& outcome) {
     const size_t length = sequence_->length();
     if (!has_read_ && !errand_ && length > furthest_) {
         workplace_.usage.computed_tokens += length - std::exchange(furthest_, length);
-        channel_->send(Progress{
-            .total = prompt_length_, .cached = summary_.cached_tokens, .done = length, .slot = slot()});
+        send_progress(length);
     }
     if (length == request_.prompt.size()) {
         if (!generation_.stop()) generate(outcome.logits);

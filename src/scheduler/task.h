@@ -31,6 +31,7 @@ public:
     [[nodiscard]] Stage stage() const { return stage_; }
     [[nodiscard]] bool is_running() const { return stage_ == Stage::running; }
     [[nodiscard]] bool is_cancelled() const { return channel_->cancelled(); }
+    [[nodiscard]] bool shows_in_slot() const { return !errand_ && !request_.is_background; }
     [[nodiscard]] bool is_errand() const { return errand_.has_value(); }
     [[nodiscard]] bool was_preempted() const { return was_preempted_; }
 
@@ -88,6 +89,7 @@ private:
     [[nodiscard]] size_t resume_limit() const;
     void open();
     void report(const Resumption& resumption);
+    void send_progress(size_t done);
     void generate(std::span<const float> logits);
     void shift_context(size_t kept);
     void finish(Stop stop);

@@ -94,6 +94,15 @@ void Archive::forget_document(std::string tenant, std::string id) {
     }});
 }
 
+size_t Archive::resumable(const std::string& tenant, TokenSpan tokens) {
+    size_t length = 0;
+    queue({.action = [&](Index& index, const Write& /*self*/) {
+        length = resumable_prefix(index, root_of(tenant), tokens, memory_.shape());
+    }});
+    flush();
+    return length;
+}
+
 void Archive::queue(Write write) {
     const std::scoped_lock lock(mutex_);
     queued_bytes_ += write.bytes;

@@ -47,6 +47,9 @@ public:
 
     void forget_document(std::string tenant, std::string id);
 
+    /// See resumable_prefix(). Unlike the calls above, it waits for the writes that were queued before it.
+    size_t resumable(const std::string& tenant, TokenSpan tokens);
+
     /// Returns when the writes that were queued before it are done.
     void flush();
 

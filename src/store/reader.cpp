@@ -186,4 +186,14 @@ Found read_prefix(const Folder& folder, Index& index, const Key& root, const Sea
     return Reading(folder, index, root, search, memory).run();
 }
 
+size_t resumable_prefix(Index& index, const Key& root, TokenSpan tokens, const pages::Shape& shape) {
+    const Chain chain(root, tokens);
+    for (const Piece& piece : walk(index, chain, 0) | std::views::reverse) {
+        if (!shape.needs_checkpoints()) return piece.end;
+        const std::vector<Row> checkpoints = checkpoints_in(index, chain, piece);
+        if (!checkpoints.empty()) return checkpoints.back().label.begin;
+    }
+    return 0;
+}
+
 }  // namespace reprise::store

@@ -38,4 +38,7 @@ struct Found {
 Found read_prefix(const Folder& folder, Index& index, const Key& root, const Search& search,
                   pages::Memory& memory);
 
+/// The longest prefix of `tokens` that the index says can be resumed from. It reads no record.
+size_t resumable_prefix(Index& index, const Key& root, TokenSpan tokens, const pages::Shape& shape);
+
 }  // namespace reprise::store
