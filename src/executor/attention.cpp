@@ -3,11 +3,10 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <mutex>
 
 #include "core/machine.h"
+#include "executor/alibi.h"
 #include "executor/workspace.h"
 #include "kernels/rows.h"
 
@@ -100,17 +99,6 @@ private:
             kernels::attend_chunk(head, chunk, queries, vectors, scratch, out);
         }
     };
-
-    static std::vector<float> alibi_slopes(float max_bias, size_t heads) {
-        std::vector<float> slopes(heads);
-        const auto power = static_cast<double>(std::bit_floor(heads));
-        for (size_t head = 0; head < heads && max_bias > 0; ++head) {
-            const auto index = static_cast<double>(head);
-            slopes[head] = static_cast<float>(
-                std::exp2(-max_bias / power * (index < power ? index + 1 : index - power + 0.5)));
-        }
-        return slopes;
-    }
 
     [[nodiscard]] size_t first_seen(size_t token) const {
         const pages::Shape& shape = workspace_.kv.shape;
@@ -232,6 +220,7 @@ private:
 
 // The Survey has made sure that these nodes have the forms expected here.
 Step plan_attention(const Tensor& node, Workspace& workspace) {
+    if (workspace.kv.places.empty()) return {};
     if (node.op == GGML_OP_FLASH_ATTN_EXT) return Attention(node, workspace);
     if (node.op != GGML_OP_SET_ROWS || !is_kv_cache(node)) return {};
     return [&, &place = workspace.kv.places.at(&storage_of(node))] {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "executor/workspace.h"
+#include "kernels/rows.h"
 
 namespace reprise::executor {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 void look_up_rows(const Tensor& node, Workspace& workspace) {
     const Tensor& table = *node.src[0];
     // Embeddings that double as the output matrix were packed. Reading the file would load them twice.
-    const PackedWeights* packed = table.ne[2] * table.ne[3] == 1 ? workspace.weights.find(table) : nullptr;
+    const PackedWeights* packed = table.ne[2] * table.ne[3] == 1 ? workspace.weights->find(table) : nullptr;
     for_each_row(workspace.threads, node, [&](RowIndex at) {
         const size_t index = index_at(*node.src[1], at.i1, {.i1 = at.i2, .i2 = at.i3});
         if (packed != nullptr) {
@@ -36,17 +37,6 @@ void copy(const Tensor& from, const Tensor& to, ThreadPool& threads) {
     });
 }
 
-/// A contiguous float tensor, seen in the shape of another.
-Tensor reshaped(Tensor tensor, const Tensor& shape) {
-    size_t stride = sizeof(float);
-    for (size_t dimension = 0; dimension < GGML_MAX_DIMS; ++dimension) {
-        tensor.ne[dimension] = shape.ne[dimension];
-        tensor.nb[dimension] = stride;
-        stride *= extent(shape, dimension);
-    }
-    return tensor;
-}
-
 Step plan_plain_copy(const Tensor& node, ThreadPool& threads) {
     const Tensor& from = *node.src[0];
     if (ggml_are_same_shape(&from, &node)) return [&] { copy(from, node, threads); };
@@ -62,10 +52,33 @@ void concatenate(const Tensor& node, size_t dimension, ThreadPool& threads) {
     copy(*node.src[1], rest, threads);
 }
 
+/// Casts to F16, and writes to rows of F16: what attention without pages reads.
+Step plan_narrowing(const Tensor& node, ThreadPool& threads) {
+    const Tensor& from = *node.src[0];
+    if (!has_float_rows(from)) return {};
+    if (node.op == GGML_OP_CPY && ggml_are_same_shape(&from, &node)) {
+        return [&] {
+            for_each_row(threads, from,
+                         [&](RowIndex at) { kernels::narrow(row(from, at), half_row(node, at)); });
+        };
+    }
+    if (node.op == GGML_OP_SET_ROWS && ggml_is_matrix(&from) && node.src[1]->type == GGML_TYPE_I64) {
+        return [&] {
+            const auto* places = static_cast<const int64_t*>(node.src[1]->data);
+            for_each_row(threads, from, [&](RowIndex at) {
+                kernels::narrow(row(from, at), half_row(node, {.i1 = static_cast<size_t>(places[at.i1])}));
+            });
+        };
+    }
+    return {};
+}
+
 }  // namespace
 
 Step plan_copy(const Tensor& node, Workspace& workspace) {
-    if (node.src[0] == nullptr || !has_float_rows(node)) return {};
+    if (node.src[0] == nullptr) return {};
+    if (has_half_rows(node)) return plan_narrowing(node, workspace.threads);
+    if (!has_float_rows(node)) return {};
     const bool is_from_floats = node.src[0]->type == GGML_TYPE_F32;
     switch (node.op) {
         case GGML_OP_GET_ROWS:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <string_view>
 
 #include "core/error.h"
 #include "executor/workspace.h"
@@ -19,9 +20,15 @@ constexpr std::array kInvariant{
     GGML_OP_FILL, GGML_OP_SET,
 };
 
+bool makes_logits(const Tensor& node) {
+    if (node.op != GGML_OP_MUL_MAT) return false;
+    const std::string_view weights = ggml_get_name(node.src[0]);
+    return weights == "output.weight" || weights == "token_embd.weight";
+}
+
 Step plan_step(const Tensor& node, Workspace& workspace) {
-    for (const auto planner :
-         {plan_row_wise, plan_product, plan_rope, plan_attention, plan_copy, plan_recurrence}) {
+    for (const auto planner : {plan_row_wise, plan_pooling, plan_product, plan_rope, plan_attention,
+                               plan_dense_attention, plan_copy, plan_recurrence}) {
         if (Step step = planner(node, workspace)) return step;
     }
     return {};
@@ -48,12 +55,26 @@ std::vector<std::byte*> addresses(std::span<const pages::Page> pages) {
 
 }  // namespace
 
-Executor::Executor(size_t threads, KvMap map, std::vector<float> rope_factors)
-    : workspace_(std::make_unique<Workspace>(threads, std::move(map))) {
+Executor::Executor(size_t threads, KvMap map, std::vector<float> rope_factors,
+                   std::shared_ptr<Weights> weights)
+    : workspace_(std::make_unique<Workspace>(threads)) {
+    workspace_->kv = std::move(map);
+    workspace_->weights = weights ? std::move(weights) : std::make_shared<Weights>();
     workspace_->rope_factors = std::move(rope_factors);
 }
 
 Executor::~Executor() = default;
+
+bool Executor::callback(Tensor* node, bool /*asking*/, void* executor) noexcept {
+    static_cast<Executor*>(executor)->visit(*node);
+    return false;  // Or the library would run this node before it shows the next.
+}
+
+void Executor::run(const std::function<void()>& compute) {
+    begin_batch({});
+    compute();
+    end_batch();
+}
 
 void Executor::begin_batch(std::span<const Rows> batch) {
     workspace_->segments.clear();
@@ -66,48 +87,55 @@ void Executor::begin_batch(std::span<const Rows> batch) {
                                         .window_pages = addresses(rows.table->window())});
         first_row += rows.count;
     }
-    for (Turns& turns : workspace_->turns) turns.is_current = false;
-    workspace_->operand_source = nullptr;
     workspace_->unsound_segments.clear();
-    failure_ = plan_failure_;
     first_node_ = nullptr;
+    begin_graph();
+}
+
+void Executor::begin_graph() {
+    for (Turns& turns : workspace_->turns) turns.positions = nullptr;
+    workspace_->sights.clear();
+    workspace_->operand_source = nullptr;
+    failure_ = plan_failure_;
     phase_ = Phase::awaiting_graph;
 }
 
 void Executor::visit(Tensor& node) noexcept {
-    if (&node == first_node_) {
-        failure_ = std::make_exception_ptr(
-            Error(Fault::internal, "the library split a batch, so its rows are unknown"));
+    if (&node == first_node_ && !failure_) {
+        if (workspace_->segments.empty()) {
+            begin_graph();
+        } else {
+            failure_ = std::make_exception_ptr(
+                Error(Fault::internal, "the library split a batch, so its rows are unknown"));
+        }
     }
     if (first_node_ == nullptr) first_node_ = &node;
     if (phase_ == Phase::reusing || !does_work(node)) return;
     // A graph that is used again still has our changes, and its plan holds. A new one can lie at the same
-    // addresses, so only the first operation tells them apart: it is always ours.
-    if (phase_ == Phase::awaiting_graph) {
-        if (node.op == GGML_OP_CUSTOM) {
-            phase_ = Phase::reusing;
-            return;
-        }
-        runs_.clear();
-        failure_ = plan_failure_ = nullptr;
-        phase_ = Phase::between_runs;
+    // addresses, so only the first operation that is ours tells them apart.
+    if (phase_ == Phase::awaiting_graph && node.op == GGML_OP_CUSTOM) {
+        phase_ = Phase::reusing;
+        return;
     }
     try {
         plan(node);
     } catch (...) {
+        if (phase_ == Phase::awaiting_graph) phase_ = Phase::between_runs;
         failure_ = plan_failure_ = std::current_exception();
         set_skipped(node, true);
     }
 }
 
 void Executor::plan(Tensor& node) {
-    Step step = plan_step(node, *workspace_);
+    Step step = skips_logits_ && makes_logits(node) ? Step([] {}) : plan_step(node, *workspace_);
     if (!step) {
-        if (runs_.empty())
-            throw Error(Fault::unsupported, "its graph does not begin with a look-up of embeddings");
         if (!std::ranges::contains(kInvariant, node.op)) inexact_.insert(ggml_op_desc(&node));
-        phase_ = Phase::between_runs;
+        if (phase_ == Phase::in_run) phase_ = Phase::between_runs;
         return;
+    }
+    if (phase_ == Phase::awaiting_graph) {
+        runs_.clear();
+        failure_ = plan_failure_ = nullptr;
     }
     if (phase_ == Phase::in_run) {
         set_skipped(node, true);
@@ -118,7 +146,8 @@ void Executor::plan(Tensor& node) {
     runs_.back().steps.push_back(std::move(step));
 }
 
-void Executor::execute(Tensor* /*node*/, int /*thread*/, int /*threads*/, void* run) noexcept {
+void Executor::execute(Tensor* /*node*/, int thread, int /*threads*/, void* run) noexcept {
+    if (thread != 0) return;  // The library calls this on each of its own threads.
     const Run& self = *static_cast<const Run*>(run);
     if (self.executor->failure_) return;
     try {

@@ -15,19 +15,39 @@
 
 namespace reprise::executor {
 
+class Weights;
 struct Workspace;
 
 /// Runs the library's graphs on our kernels, with our pages as their KV cache.
 ///
 /// The library shows every node to visit() before it runs any. Each run of nodes that we know becomes one
 /// custom operation, which works through them on our threads; the library computes the others.
+///
+/// Without pages it serves any graph on the CPU, such as an encoder's. Turn flash attention on, give the
+/// library one thread, as its others would only spin, and:
+///
+///     parameters.cb_eval = Executor::callback;
+///     parameters.cb_eval_user_data = &executor;
+///     executor.run([&] { status = llama_encode(context, batch); });
 class Executor {
 public:
-    /// `rope_factors`, unless empty, replace those that a LongRoPE model's graph names.
-    Executor(size_t threads, KvMap map, std::vector<float> rope_factors);
+    /// `rope_factors`, unless empty, replace those that a LongRoPE model's graph names. `weights`, if any,
+    /// are shared with the model's other executors.
+    explicit Executor(size_t threads, KvMap map = {}, std::vector<float> rope_factors = {},
+                      std::shared_ptr<Weights> weights = nullptr);
     Executor(const Executor&) = delete;
     Executor& operator=(const Executor&) = delete;
     ~Executor();
+
+    /// The library's `cb_eval`, for user data that is an Executor.
+    static bool callback(ggml_tensor* node, bool asking, void* executor) noexcept;
+
+    /// For an executor without pages. Calls `compute`, in which the library runs any number of graphs, and
+    /// throws what went wrong with them. The library must run none outside of it.
+    void run(const std::function<void()>& compute);
+
+    /// Leaves a language model's logits undefined from now on, which saves its largest product.
+    void skip_logits() { skips_logits_ = true; }
 
     /// Rows of a batch that continue a sequence, whose pages are reserved.
     struct Rows {
@@ -53,6 +73,7 @@ private:
         std::vector<std::function<void()>> steps;
     };
 
+    void begin_graph();
     void plan(ggml_tensor& node);
     static void execute(ggml_tensor* node, int thread, int threads, void* run) noexcept;
 
@@ -69,6 +90,7 @@ private:
     std::exception_ptr plan_failure_;  ///< Lasts as long as the graph.
     std::exception_ptr failure_;       ///< Of the running batch.
     std::set<std::string> inexact_;
+    bool skips_logits_ = false;
 };
 
 }  // namespace reprise::executor

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <memory>
 
 #include "executor/workspace.h"
 #include "kernels/rows.h"
@@ -27,13 +28,13 @@ struct Block {
 
 class Product {
 public:
-    Product(const Tensor& node, Workspace& workspace)
+    Product(const Tensor& node, const Tensor& input, Workspace& workspace)
         : node_(node),
           weights_(*node.src[0]),
-          input_(*node.src[1]),
+          input_(input),
           is_by_expert_(node.op == GGML_OP_MUL_MAT_ID),
           workspace_(workspace),
-          packed_(workspace.weights.pack(weights_, workspace.threads)) {}
+          packed_(workspace.weights->pack(weights_, workspace.threads)) {}
 
     void operator()() {
         if (uses_.empty() || is_by_expert_) arrange();
@@ -145,12 +146,27 @@ private:
     std::vector<Block> blocks_;
 };
 
+/// A convolution is a product whose input is its kernel, which may be of any type.
+Step plan_with_decoded_input(const Tensor& node, Workspace& workspace) {
+    const Tensor& input = *node.src[1];
+    const auto values = std::make_shared<std::vector<float>>(ggml_nelements(&input));
+    const auto floats = std::make_shared<Tensor>(reshaped(input, input));
+    floats->type = GGML_TYPE_F32;
+    floats->data = values->data();
+    return [&input, &workspace, values, floats, product = Product(node, *floats, workspace)]() mutable {
+        for_each_row(workspace.threads, input,
+                     [&](RowIndex at) { decode_row(input, row_data(input, at), row(*floats, at)); });
+        product();
+    };
+}
+
 }  // namespace
 
 Step plan_product(const Tensor& node, Workspace& workspace) {
     if (node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) return {};
     const Tensor& input = *node.src[1];
-    if (!has_float_rows(node, input) || !can_decode_rows(*node.src[0])) return {};
+    if (!has_float_rows(node) || !can_decode_rows(input) || !can_decode_rows(*node.src[0])) return {};
+    if (!has_float_rows(input)) return plan_with_decoded_input(node, workspace);
 
     // Quantised KV is rotated first, by a matrix whose product has a fast transform.
     if (node.op == GGML_OP_MUL_MAT && node.op_params[1] == GGML_HINT_SRC0_IS_HADAMARD &&
@@ -160,7 +176,7 @@ Step plan_product(const Tensor& node, Workspace& workspace) {
                          [&](RowIndex at) { kernels::hadamard(row(input, at), row(node, at)); });
         };
     }
-    return Product(node, workspace);
+    return Product(node, input, workspace);
 }
 
 }  // namespace reprise::executor

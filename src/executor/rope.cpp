@@ -38,6 +38,24 @@ int position_dimension(const Parameters& rope, int pair) {
     return dimension;
 }
 
+/// An image encoder turns a whole head, and its frequencies start afresh in each section.
+bool is_for_images(const Parameters& rope) {
+    return rope.mode == GGML_ROPE_TYPE_VISION;
+}
+
+int pair_count(const Parameters& rope) {
+    return is_for_images(rope) ? rope.rotated : rope.rotated / 2;
+}
+
+/// How far down the scale of frequencies pair number `pair` is.
+int frequency_step(const Parameters& rope, int pair) {
+    if (!is_for_images(rope)) return pair;
+    const auto& sections = rope.sections;
+    int place = pair % (sections[0] + sections[1] + sections[2] + sections[3]);
+    for (size_t dimension = 0; place >= sections.at(dimension); ++dimension) place -= sections.at(dimension);
+    return place;
+}
+
 /// The magnitude, then for each pair its angle at position 1 and the position's dimension.
 /// These and the turns are computed as doubles, so that C libraries agree on them as floats.
 std::vector<float> make_recipe(const Parameters& rope, std::span<const float> factors) {
@@ -48,12 +66,12 @@ std::vector<float> make_recipe(const Parameters& rope, std::span<const float> fa
                                  rope.yarn_slow, ramp.data());
     const double scale = rope.position_scale;
     std::vector<float> recipe{static_cast<float>(rope.magnitude * (is_yarn ? 1 - 0.1 * std::log(scale) : 1))};
-    for (int pair = 0; pair < rope.rotated / 2; ++pair) {
+    for (int pair = 0; pair < pair_count(rope); ++pair) {
         const double along =
             std::clamp((pair - double{ramp[0]}) / std::max(0.001, double{ramp[1]} - ramp[0]), 0.0, 1.0);
         const double unscaled = rope.yarn_mix * (1 - along);
-        const double angle =
-            std::pow(double{rope.base}, -2.0 * pair / rope.rotated) / (factors.empty() ? 1 : factors[pair]);
+        const double angle = std::pow(double{rope.base}, -2.0 * frequency_step(rope, pair) / rope.rotated) /
+                             (factors.empty() ? 1 : factors[pair]);
         recipe.push_back(static_cast<float>(angle * (unscaled + (1 - unscaled) * scale)));
         recipe.push_back(static_cast<float>(position_dimension(rope, pair)));
     }
@@ -73,7 +91,7 @@ void compute_turns(const Tensor& positions, size_t tokens, Turns& turns, ThreadP
                 static_cast<float>(std::sin(angle) * turns.recipe[0]);
         }
     });
-    turns.is_current = true;
+    turns.positions = &positions;
 }
 
 std::span<const float> factors_of(const Tensor& node, const Workspace& workspace) {
@@ -88,8 +106,6 @@ std::span<const float> factors_of(const Tensor& node, const Workspace& workspace
 Step plan_rope(const Tensor& node, Workspace& workspace) {
     if (node.op != GGML_OP_ROPE || !has_float_rows(node, *node.src[0])) return {};
     const auto rope = std::bit_cast<Parameters>(node.op_params);
-    if (rope.mode == GGML_ROPE_TYPE_VISION) return {};
-
     std::vector<float> recipe = make_recipe(rope, factors_of(node, workspace));
     const auto index = static_cast<size_t>(std::ranges::find(workspace.turns, recipe, &Turns::recipe) -
                                            workspace.turns.begin());
@@ -97,9 +113,10 @@ Step plan_rope(const Tensor& node, Workspace& workspace) {
 
     const auto pairing =
         rope.mode == GGML_ROPE_TYPE_NORMAL ? kernels::Pairing::adjacent : kernels::Pairing::halves;
-    return [&node, &workspace, index, pairing, width = static_cast<size_t>(rope.rotated)] {
+    return [&node, &workspace, index, pairing, width = 2 * static_cast<size_t>(pair_count(rope))] {
         Turns& turns = workspace.turns[index];
-        if (!turns.is_current) compute_turns(*node.src[1], extent(node, 2), turns, workspace.threads);
+        if (turns.positions != node.src[1])
+            compute_turns(*node.src[1], extent(node, 2), turns, workspace.threads);
         for_each_row(workspace.threads, node, [&](RowIndex at) {
             kernels::rotate(pairing, row(*node.src[0], at),
                             std::span(turns.values).subspan(at.i2 * width, width), row(node, at));

@@ -55,6 +55,10 @@ std::optional<Activation> activation_of(ggml_unary_op op) {
             return Activation::silu;
         case GGML_UNARY_OP_GELU:
             return Activation::gelu;
+        case GGML_UNARY_OP_GELU_ERF:
+            return Activation::gelu_erf;
+        case GGML_UNARY_OP_GELU_QUICK:
+            return Activation::gelu_quick;
         case GGML_UNARY_OP_RELU:
             return Activation::relu;
         case GGML_UNARY_OP_SIGMOID:
@@ -99,6 +103,10 @@ Step plan_glu(const Tensor& node, Workspace& workspace) {
             return plain(Activation::silu);
         case GGML_GLU_OP_GEGLU:
             return plain(Activation::gelu);
+        case GGML_GLU_OP_GEGLU_ERF:
+            return plain(Activation::gelu_erf);
+        case GGML_GLU_OP_GEGLU_QUICK:
+            return plain(Activation::gelu_quick);
         case GGML_GLU_OP_REGLU:
             return plain(Activation::relu);
         case GGML_GLU_OP_SWIGLU_OAI:

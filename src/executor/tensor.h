@@ -61,6 +61,26 @@ bool has_float_rows(const Tensor& first, const More&... more) {
     return has_float_rows(first) && has_float_rows(more...);
 }
 
+inline bool has_half_rows(const Tensor& tensor) {
+    return tensor.type == GGML_TYPE_F16 && has_dense_rows(tensor);
+}
+
+/// For tensors that pass has_half_rows().
+inline std::span<uint16_t> half_row(const Tensor& tensor, RowIndex at) {
+    return {reinterpret_cast<uint16_t*>(row_data(tensor, at)), extent(tensor, 0)};
+}
+
+/// `tensor`, which is contiguous and of floats, seen in the shape of another.
+inline Tensor reshaped(Tensor tensor, const Tensor& shape) {
+    size_t stride = sizeof(float);
+    for (size_t dimension = 0; dimension < GGML_MAX_DIMS; ++dimension) {
+        tensor.ne[dimension] = shape.ne[dimension];
+        tensor.nb[dimension] = stride;
+        stride *= extent(shape, dimension);
+    }
+    return tensor;
+}
+
 /// The tensor whose memory this one is a view of, or itself.
 inline const Tensor& storage_of(const Tensor& tensor) {
     return *(tensor.view_src != nullptr ? tensor.view_src : &tensor);

@@ -59,7 +59,8 @@ bool is_mapped(const Tensor& tensor) {
 }  // namespace
 
 const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
-    if (const PackedWeights* known = find(tensor)) return known;
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = packed_.find(&tensor); known != packed_.end()) return &known->second;
     const std::optional<WeightType> type = tuned_type(tensor.type);
     if (!type || !is_weight(tensor)) return nullptr;
 
@@ -89,6 +90,7 @@ const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
 }
 
 const PackedWeights* Weights::find(const Tensor& tensor) const {
+    const std::scoped_lock lock(mutex_);
     const auto found = packed_.find(&tensor);
     return found == packed_.end() ? nullptr : &found->second;
 }

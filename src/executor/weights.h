@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <mutex>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -26,7 +27,7 @@ struct PackedWeights {
 };
 
 /// The model's matrices, packed for the kernels. The file's pages are given back as each is packed, so
-/// that weights are held once.
+/// that weights are held once. The executors of one model may share it, from any threads.
 class Weights {
 public:
     /// Packs `tensor` on first use. Null if it is not a whole weight tensor of a tuned type.
@@ -38,6 +39,7 @@ public:
 private:
     std::byte* allocate(size_t bytes);
 
+    mutable std::mutex mutex_;
     std::unordered_map<const ggml_tensor*, PackedWeights> packed_;
     std::vector<Region> regions_;
     std::span<std::byte> unused_;

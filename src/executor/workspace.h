@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "core/region.h"
@@ -46,16 +48,23 @@ struct Segment {
 struct Turns {
     std::vector<float> recipe;  ///< All that they depend on besides the positions.
     std::vector<float> values;
-    bool is_current = false;
+    const Tensor* positions = nullptr;  ///< Those of the running graph that `values` are for, if any.
+};
+
+/// The tokens from the first to the last that a row of a mask does not hide.
+struct Sight {
+    size_t begin = 0;
+    size_t end = 0;
+    bool has_biases = false;  ///< Whether the mask is other than zero between them.
 };
 
 /// What the steps of a graph share.
 struct Workspace {
-    Workspace(size_t thread_count, KvMap map) : threads(thread_count), kv(std::move(map)) {}
+    explicit Workspace(size_t thread_count) : threads(thread_count) {}
 
     ThreadPool threads;
     KvMap kv;
-    Weights weights;
+    std::shared_ptr<Weights> weights;
 
     /// Replaces the factors that LongRoPE models choose by the library's context size. May be empty.
     std::vector<float> rope_factors;
@@ -64,6 +73,7 @@ struct Workspace {
     std::vector<Segment> segments;
     std::vector<size_t> unsound_segments;  ///< Those that wrote KV which is not finite.
     std::vector<Turns> turns;
+    std::unordered_map<const Tensor*, std::vector<Sight>> sights;  ///< By mask, which layers share.
 
     Scratch shared;
 
@@ -79,6 +89,8 @@ using Step = std::function<void()>;
 // Each returns an empty Step for a node that is not of its kind, or of a form that it lacks.
 Step plan_attention(const Tensor& node, Workspace& workspace);
 Step plan_copy(const Tensor& node, Workspace& workspace);
+Step plan_dense_attention(const Tensor& node, Workspace& workspace);
+Step plan_pooling(const Tensor& node, Workspace& workspace);
 Step plan_product(const Tensor& node, Workspace& workspace);
 Step plan_recurrence(const Tensor& node, Workspace& workspace);
 Step plan_rope(const Tensor& node, Workspace& workspace);

@@ -46,6 +46,18 @@ HWY_INLINE Floats gelu(Floats x) {
     return times_sigmoid(x, hn::Mul(cubic, splat(kTwiceRootOfTwoOverPi)));
 }
 
+// The normal distribution's tail, by formula 26.2.17 of Abramowitz and Stegun, which is within 8e-8.
+HWY_INLINE Floats gelu_erf(Floats x) {
+    const Floats t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.2316419F), splat(1)));
+    Floats series = hn::MulAdd(splat(1.330274429F), t, splat(-1.821255978F));
+    series = hn::MulAdd(series, t, splat(1.781477937F));
+    series = hn::MulAdd(series, t, splat(-0.356563782F));
+    series = hn::MulAdd(series, t, splat(0.31938153F));
+    const Floats density = hn::Mul(exp(hn::Mul(hn::Mul(x, x), splat(-0.5F))), splat(0.39894228F));
+    const Floats tail = hn::Mul(density, hn::Mul(series, t));
+    return hn::NegMulAdd(hn::Abs(x), tail, hn::Max(hn::Zero(kF32), x));
+}
+
 }  // namespace
 
 void combine(Arithmetic op, std::span<const float> a, std::span<const float> b, std::span<float> out) {
@@ -63,6 +75,15 @@ void combine(Arithmetic op, std::span<const float> a, std::span<const float> b, 
 
 void scale(std::span<const float> x, float factor, float bias, std::span<float> out) {
     map(out, [&](Floats v) { return hn::MulAdd(v, splat(factor), splat(bias)); }, x);
+}
+
+void narrow(std::span<const float> x, std::span<uint16_t> out) {
+    const hn::Rebind<uint16_t, FloatTag> bits;
+    for (size_t at = 0; at < x.size(); at += kLanes) {
+        const size_t rest = x.size() - at;
+        const auto halves = hn::BitCast(bits, hn::DemoteTo(kF16, load(&x[at], rest)));
+        rest >= kLanes ? hn::StoreU(halves, bits, &out[at]) : hn::StoreN(halves, bits, &out[at], rest);
+    }
 }
 
 void normalize(Norm norm, std::span<const float> x, float epsilon, std::span<float> out) {
@@ -85,6 +106,9 @@ void activate(Activation f, std::span<const float> x, std::span<const float> fac
     switch (f) {
         case Activation::silu: return apply([](Floats v) { return times_sigmoid(v, v); });
         case Activation::gelu: return apply([](Floats v) { return gelu(v); });
+        case Activation::gelu_erf: return apply([](Floats v) { return gelu_erf(v); });
+        case Activation::gelu_quick:
+            return apply([](Floats v) { return times_sigmoid(v, hn::Mul(v, splat(1.702F))); });
         case Activation::relu: return apply([](Floats v) { return hn::Max(hn::Zero(kF32), v); });
         case Activation::sigmoid: return apply([](Floats v) { return sigmoid(v); });
         case Activation::tanh: return apply([](Floats v) { return tanh(v); });
@@ -157,6 +181,7 @@ namespace reprise::kernels {
 
 HWY_EXPORT(combine);
 HWY_EXPORT(scale);
+HWY_EXPORT(narrow);
 HWY_EXPORT(normalize);
 HWY_EXPORT(activate);
 HWY_EXPORT(clamped_swiglu);
@@ -171,6 +196,11 @@ void combine(Arithmetic op, std::span<const float> a, std::span<const float> b, 
 void scale(std::span<const float> x, float factor, float bias, std::span<float> out) {
     assert(x.size() == out.size());
     HWY_DYNAMIC_DISPATCH(scale)(x, factor, bias, out);
+}
+
+void narrow(std::span<const float> x, std::span<uint16_t> out) {
+    assert(x.size() == out.size());
+    HWY_DYNAMIC_DISPATCH(narrow)(x, out);
 }
 
 void normalize(Norm norm, std::span<const float> x, float epsilon, std::span<float> out) {

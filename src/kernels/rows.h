@@ -15,6 +15,9 @@ void combine(Arithmetic op, std::span<const float> a, std::span<const float> b, 
 /// out = x * factor + bias.
 void scale(std::span<const float> x, float factor, float bias, std::span<float> out);
 
+/// Rounds to F16.
+void narrow(std::span<const float> x, std::span<uint16_t> out);
+
 enum class Norm : uint8_t {
     rms,    ///< x / sqrt(mean(x^2) + epsilon)
     layer,  ///< The same, after taking the mean from x.
@@ -23,9 +26,18 @@ enum class Norm : uint8_t {
 
 void normalize(Norm norm, std::span<const float> x, float epsilon, std::span<float> out);
 
-enum class Activation : uint8_t { silu, gelu, relu, sigmoid, tanh, exp };
+enum class Activation : uint8_t {
+    silu,
+    gelu,        ///< The approximation by tanh.
+    gelu_erf,    ///< By its definition.
+    gelu_quick,  ///< x * sigmoid(1.702 x)
+    relu,
+    sigmoid,
+    tanh,
+    exp,
+};
 
-/// out = f(x) * factor, or f(x) if `factor` is empty. GELU is the tanh approximation.
+/// out = f(x) * factor, or f(x) if `factor` is empty.
 void activate(Activation f, std::span<const float> x, std::span<const float> factor, std::span<float> out);
 
 /// gpt-oss's gate: out = g * sigmoid(steepness * g) * (clamp(factor, -limit, limit) + 1), g = min(x, limit).

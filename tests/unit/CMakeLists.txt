@@ -20,6 +20,9 @@ foreach(layer IN LISTS layers)
   set_tests_properties(${layer} PROPERTIES TIMEOUT 600)
 endforeach()
 
+# The executor's tests compare it with the library's own kernels.
+target_link_libraries(executor_test PRIVATE imported::llama)
+
 # The engine's tests run the tiny models of the integration tests, and look for them beside their program.
 set(models ${PROJECT_BINARY_DIR}/tiny-models)
 file(GLOB model_sources ${PROJECT_SOURCE_DIR}/tests/integration/tiny_*.py)

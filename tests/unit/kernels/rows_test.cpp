@@ -76,6 +76,8 @@ TEST(Rows, Activations) {
     expect(Activation::gelu, [](double x) {
         return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     });
+    expect(Activation::gelu_erf, [](double x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2)); });
+    expect(Activation::gelu_quick, [](double x) { return x * sigmoid(1.702 * x); });
     expect(Activation::relu, [](double x) { return std::max(x, 0.0); });
     expect(Activation::sigmoid, sigmoid);
     expect(Activation::tanh, [](double x) { return std::tanh(x); });
@@ -98,6 +100,14 @@ TEST(Rows, ExtremeInputsStayFinite) {
     expect_on_every_target({0, 0, 0, 200}, 1e-6, of(Activation::silu));
     expect_on_every_target({0, 0, 0, 200}, 1e-6, of(Activation::gelu));
     expect_on_every_target({-1, -1, 0, 1}, 0, of(Activation::tanh));
+}
+
+TEST(Rows, NarrowingRoundsToTheNearestHalf) {
+    expect_on_every_target({0, 0x3C00, 0x3C01, 0xC000, 0xFC00, 7}, 0, [] {
+        std::vector<uint16_t> out(6, 7);
+        narrow(Numbers{0, 1.0004F, 1.0006F, -2, -INFINITY}, std::span(out).first(5));
+        return Numbers(out.begin(), out.end());
+    });
 }
 
 TEST(Rows, ExpIsRightToSixDigits) {

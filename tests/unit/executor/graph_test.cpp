@@ -1,0 +1,226 @@
+// The executor on graphs without pages, against the library's own kernels.
+
+#include <ggml-alloc.h>
+#include <ggml-backend.h>
+#include <ggml-cpp.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "executor/executor.h"
+#include "kernels/every_target.h"
+
+namespace reprise::executor {
+namespace {
+
+using kernels::Exact;
+using kernels::Numbers;
+
+/// Makes a graph's tensors, and remembers what its inputs are to hold.
+class Builder {
+public:
+    [[nodiscard]] ggml_context* context() const { return context_.get(); }
+
+    template <class T>
+    ggml_tensor* given(ggml_type type, const std::vector<int64_t>& shape, const std::vector<T>& values) {
+        ggml_tensor* tensor = ggml_new_tensor(context(), type, static_cast<int>(shape.size()), shape.data());
+        ggml_set_input(tensor);
+        fills_.emplace_back([=] { ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor)); });
+        return tensor;
+    }
+
+    ggml_tensor* random(const std::vector<int64_t>& shape) {
+        const auto count = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+        return given(GGML_TYPE_F32, shape, kernels::random_numbers(count, fills_.size()));
+    }
+
+    [[nodiscard]] ggml_tensor* halves(ggml_tensor* tensor) const {
+        return ggml_cast(context(), tensor, GGML_TYPE_F16);
+    }
+
+    /// Computes `result`, on `executor` unless that is null.
+    Numbers compute(ggml_tensor* result, Executor* executor) {
+        ggml_cgraph* graph = ggml_new_graph(context());
+        ggml_build_forward_expand(graph, result);
+        const ggml_backend_ptr cpu(ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, nullptr));
+        ggml_backend_t backend = cpu.get();
+        const ggml_backend_sched_ptr scheduler(
+            ggml_backend_sched_new(&backend, nullptr, 1, GGML_DEFAULT_GRAPH_SIZE, false, false));
+        if (executor != nullptr)
+            ggml_backend_sched_set_eval_callback(scheduler.get(), Executor::callback, executor);
+        ggml_backend_sched_alloc_graph(scheduler.get(), graph);
+        for (const auto& fill : fills_) fill();
+        ggml_backend_sched_graph_compute(scheduler.get(), graph);
+        Numbers numbers(ggml_nelements(result));
+        ggml_backend_tensor_get(result, numbers.data(), 0, ggml_nbytes(result));
+        return numbers;
+    }
+
+private:
+    ggml_context_ptr context_{ggml_init({.mem_size = 1U << 20U, .mem_buffer = nullptr, .no_alloc = true})};
+    std::vector<std::function<void()>> fills_;
+};
+
+using Recipe = std::function<ggml_tensor*(Builder&)>;
+
+Numbers compute(const Recipe& recipe, Executor* executor) {
+    Builder builder;
+    return builder.compute(recipe(builder), executor);
+}
+
+/// `left` are the operations that the library may round as it likes.
+Numbers on_executor(const Recipe& recipe, const std::set<std::string>& left = {}) {
+    Executor executor(2);
+    Numbers numbers;
+    executor.run([&] { numbers = compute(recipe, &executor); });
+    EXPECT_EQ(executor.inexact_operations(), left);
+    return numbers;
+}
+
+void expect_as_library(const Recipe& recipe, double tolerance, const std::set<std::string>& left = {}) {
+    const Numbers expected = compute(recipe, nullptr);
+    kernels::expect_on_every_target(Exact(expected.begin(), expected.end()), tolerance,
+                                    [&] { return on_executor(recipe, left); });
+}
+
+class Graph : public testing::Test {
+protected:
+    static void SetUpTestSuite() { ggml_backend_load_all(); }
+};
+
+struct Attention {
+    int64_t tokens = 150;
+    int64_t size = 40;
+    int64_t stacks = 1;
+    std::function<float(int query, int key)> bias;
+    float alibi = 0;
+    float soft_cap = 0;
+    bool has_sinks = false;
+
+    ggml_tensor* mask(Builder& builder) const {
+        if (!bias) return nullptr;
+        Numbers biases;
+        for (int query = 0; query < tokens; ++query) {
+            for (int key = 0; key < tokens; ++key) biases.push_back(bias(query, key));
+        }
+        return builder.halves(builder.given(GGML_TYPE_F32, {tokens, tokens}, biases));
+    }
+
+    /// The library's fused kernel sums in F16, so the reference is the same attention written out.
+    ggml_tensor* build(Builder& builder, bool is_fused) const {
+        ggml_context* context = builder.context();
+        const auto heads = [&](int64_t count) {
+            return ggml_permute(context, builder.random({size, count, tokens, stacks}), 0, 2, 1, 3);
+        };
+        ggml_tensor* queries = heads(6);
+        ggml_tensor* keys = builder.halves(heads(3));
+        ggml_tensor* values = builder.halves(heads(3));
+        ggml_tensor* sinks = has_sinks ? builder.random({6}) : nullptr;
+        if (is_fused) {
+            ggml_tensor* node =
+                ggml_flash_attn_ext(context, queries, keys, values, mask(builder), 0.2F, alibi, soft_cap);
+            ggml_flash_attn_ext_add_sinks(node, sinks);
+            return node;
+        }
+        ggml_tensor* scores = ggml_scale(
+            context, ggml_mul_mat(context, ggml_cast(context, keys, GGML_TYPE_F32), queries), 0.2F);
+        if (soft_cap != 0)
+            scores =
+                ggml_scale(context, ggml_tanh(context, ggml_scale(context, scores, 1 / soft_cap)), soft_cap);
+        scores = ggml_soft_max_ext(context, scores, mask(builder), 1, alibi);
+        ggml_soft_max_add_sinks(scores, sinks);
+        values = ggml_cont(context, ggml_transpose(context, ggml_cast(context, values, GGML_TYPE_F32)));
+        return ggml_cont(context, ggml_permute(context, ggml_mul_mat(context, values, scores), 0, 2, 1, 3));
+    }
+
+    void expect_as_written_out() const {
+        const Numbers expected = compute([&](Builder& builder) { return build(builder, false); }, nullptr);
+        kernels::expect_on_every_target(Exact(expected.begin(), expected.end()), 2e-5, [&] {
+            return on_executor([&](Builder& builder) { return build(builder, true); });
+        });
+    }
+};
+
+float hidden_unless(bool is_seen, float bias = 0) {
+    return is_seen ? bias : -INFINITY;
+}
+
+TEST_F(Graph, AttentionFollowsAnyMaskOrNone) {
+    Attention{}.expect_as_written_out();
+    Attention{.size = 20, .stacks = 2, .soft_cap = 1.5F, .has_sinks = true}.expect_as_written_out();
+    Attention{.bias = [](int q, int k) { return hidden_unless(k <= q); }}.expect_as_written_out();
+    Attention{.bias = [](int q, int k) { return hidden_unless(q / 37 == k / 37); }}.expect_as_written_out();
+    Attention{.bias = [](int q, int k) { return hidden_unless(q % 3 == k % 3); }}.expect_as_written_out();
+    const auto near = [](int q, int k) {
+        return hidden_unless(std::abs(q - k) < 30, static_cast<float>(-std::abs(q - k)));
+    };
+    Attention{.bias = near, .alibi = 8}.expect_as_written_out();
+}
+
+TEST_F(Graph, AttentionAndMeanOfATextIgnoreItsPlaceAndItsNeighbours) {
+    constexpr int kSize = 24;
+    constexpr int kLength = 70;
+    const auto after = [](int before) {
+        return on_executor([before](Builder& builder) {
+            const int tokens = before + kLength;
+            Numbers states(before * kSize, NAN);
+            states.append_range(kernels::random_numbers(kLength * kSize, 1));
+            Numbers shares(before, 0);
+            shares.resize(tokens, 1.0F / kLength);
+            const Attention form{.tokens = tokens, .bias = [=](int q, int k) {
+                                     return hidden_unless((q < before) == (k < before));
+                                 }};
+
+            ggml_context* context = builder.context();
+            ggml_tensor* in = builder.given(GGML_TYPE_F32, {kSize, tokens}, states);
+            ggml_tensor* out = ggml_flash_attn_ext(context, in, builder.halves(in), builder.halves(in),
+                                                   form.mask(builder), 0.1F, 0, 0);
+            out = ggml_cont(context, ggml_transpose(context, ggml_reshape_2d(context, out, kSize, tokens)));
+            return ggml_mul_mat(context, out, builder.given(GGML_TYPE_F32, {tokens}, shares));
+        });
+    };
+    const Numbers alone = after(0);
+    EXPECT_TRUE(std::isnormal(alone[0]));
+    for (const int before : {1, 13, 64, 101}) EXPECT_TRUE(kernels::same_bits(after(before), alone)) << before;
+}
+
+TEST_F(Graph, MayBeginWithAnOperationOfTheLibrary) {
+    expect_as_library(
+        [](Builder& builder) {
+            ggml_context* context = builder.context();
+            ggml_tensor* kernel = builder.given(GGML_TYPE_F16, {4, 4, 3, 5}, [] {
+                std::vector<ggml_fp16_t> halves;
+                for (const float number : kernels::random_numbers(240, 7, 0.2F))
+                    halves.push_back(ggml_fp32_to_fp16(number));
+                return halves;
+            }());
+            ggml_tensor* patches =
+                ggml_conv_2d(context, kernel, builder.random({28, 12, 3}), 4, 4, 0, 0, 1, 1);
+            return ggml_gelu_erf(context, ggml_norm(context, patches, 1e-5F));
+        },
+        1e-4, {"IM2COL"});
+}
+
+TEST_F(Graph, TurnsHeadsByThePlacesOfPatches) {
+    expect_as_library(
+        [](Builder& builder) {
+            ggml_context* context = builder.context();
+            std::vector<int32_t> places(20);
+            std::ranges::iota(places, 0);
+            std::array sections{4, 4, 4, 4};
+            ggml_tensor* heads = ggml_rope_multi(
+                context, builder.random({16, 2, 5}), builder.given(GGML_TYPE_I32, {20}, places), nullptr, 8,
+                sections.data(), GGML_ROPE_TYPE_VISION, 32768, 10000, 1, 0, 1, 32, 1);
+            // Some encoders rotate twice in the same way, by rows and then by columns.
+            for (const auto& order : {std::vector{0, 0, 1, 1, 2}, std::vector{0, 1, 0, 1, 0}})
+                heads = ggml_rope(context, heads, builder.given(GGML_TYPE_I32, {5}, order), 16, 0);
+            return heads;
+        },
+        1e-4);
+}
+
+}  // namespace
+}  // namespace reprise::executor
