@@ -10,7 +10,7 @@ set(owners_sqlite store)
 set(owners_curl hub)
 set(owners_unicode jinja)
 set(owners_httplib api)
-set(owners_nlohmann hub jinja api cli)
+set(owners_nlohmann hub jinja schema api cli)
 set(owners_prometheus api)
 set(owners_spdlog core)
 

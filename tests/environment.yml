@@ -13,3 +13,8 @@ dependencies:
   - requests>=2.32,<3
   - openai>=1.60
   - jinja2>=3.1.6,<4
+  - jsonschema>=4.21,<5
+  # Without these, jsonschema passes any time, duration or URI.
+  - rfc3339-validator>=0.1,<1
+  - rfc3986-validator>=0.1,<1
+  - isoduration>=20.11

@@ -75,8 +75,6 @@ Attachments read_attachments(const Field& body, const Backend& backend, const st
 }
 
 scheduler::Request read_settings(const Field& body, const Backend& backend) {
-    // An unknown field is ignored, but to ignore this one would give a reply that the client cannot use.
-    if (!body["json_schema"].is_blank()) body["json_schema"].refuse("is not supported: give a `grammar`");
     const Defaults& defaults = backend.defaults;
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
     scheduler::Request request{.max_tokens = defaults.max_tokens,

@@ -121,6 +121,10 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
     return fields;
 }
 
+std::string Field::json() const {
+    return value_ == nullptr ? "null" : to_text(*value_);
+}
+
 std::vector<std::string> Field::strings() const {
     if (value_ == nullptr) return {};
     if (is_string()) return {string()};

@@ -44,6 +44,9 @@ public:
     [[nodiscard]] std::vector<Field> elements() const;
     [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;
 
+    /// The value as JSON, with its members in their order.
+    [[nodiscard]] std::string json() const;
+
     /// One string or an array of them, as a list. An absent value is an empty list.
     [[nodiscard]] std::vector<std::string> strings() const;
 

@@ -8,6 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "api/backend.h"
+#include "core/error.h"
+#include "schema/schema.h"
 
 namespace reprise::api {
 namespace {
@@ -89,7 +91,14 @@ void read_trigger(const Field& trigger, const engine::Vocabulary& vocabulary, en
 }
 
 void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engine::Grammar& grammar) {
-    if (!body["grammar"].is_blank()) grammar.text = body["grammar"].string();
+    const Field schema = body["json_schema"];
+    if (!body["grammar"].is_blank()) {
+        // As in llama-server, a chat may not have both, and in a completion the grammar counts.
+        if (!schema.is_blank() && body["messages"]) schema.refuse("cannot go with `grammar`: give only one");
+        grammar.text = body["grammar"].string();
+    } else if (!schema.is_blank()) {
+        grammar.text = read_schema(schema);
+    }
     grammar.lazy = body["grammar_lazy"].boolean_or(false);
     if (!grammar.lazy) return;
     const Field triggers = body["grammar_triggers"];
@@ -99,6 +108,12 @@ void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engin
 }
 
 }  // namespace
+
+std::string read_schema(const Field& schema) try {
+    return schema::to_grammar(schema.json());
+} catch (const Error& mistake) {
+    schema.refuse(mistake.what());
+}
 
 engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
                                const engine::Vocabulary& vocabulary) {

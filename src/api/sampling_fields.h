@@ -10,6 +10,9 @@
 /// The fields of a request that say how tokens are chosen.
 namespace reprise::api {
 
+/// The grammar for a JSON Schema. An Error names the field.
+std::string read_schema(const Field& schema);
+
 /// `sampling`, with what `body` overrides.
 engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
                                const engine::Vocabulary& vocabulary);

@@ -12,6 +12,7 @@
 #include "cli/flag_values.h"
 #include "core/error.h"
 #include "engine/gbnf.h"
+#include "schema/schema.h"
 
 namespace reprise::cli {
 namespace {
@@ -82,11 +83,15 @@ void set_grammar(Options& to, Value value) {
     to.defaults.sampling.grammar.text = value;
 }
 
-void set_grammar_from_file(Options& to, Value value) {
+void set_schema(Options& to, Value value) {
+    set_grammar(to, schema::to_grammar(value));
+}
+
+std::string read_text(Value path, std::string_view what) {
     std::ostringstream text;
-    if (!(text << std::ifstream(parse_text(value)).rdbuf()))
-        throw Error(Fault::invalid, std::format("must be a file that holds a grammar, not {:?}", value));
-    set_grammar(to, text.view());
+    if (!(text << std::ifstream(parse_text(path)).rdbuf()))
+        throw Error(Fault::invalid, std::format("must be a file that holds {}, not {:?}", what, path));
+    return std::move(text).str();
 }
 
 constexpr auto kSamplingFlags = std::to_array<Flag>({
@@ -145,7 +150,12 @@ constexpr auto kSamplingFlags = std::to_array<Flag>({
     {"--ignore-eos", "", "Do not choose a token that ends generation",
      [](Options& to, Value value) { to.defaults.sampling.ignore_eos = parse_switch(value); }},
     {"--grammar", "GBNF", "A grammar that the answer must match", set_grammar},
-    {"--grammar-file", "PATH", "The same, from a file", set_grammar_from_file},
+    {"--grammar-file", "PATH", "The same, from a file",
+     [](Options& to, Value path) { set_grammar(to, read_text(path, "a grammar")); }},
+    {"-j, --json-schema", "SCHEMA", "A JSON Schema that the answer must satisfy; {} is any object",
+     set_schema},
+    {"-jf, --json-schema-file", "PATH", "The same, from a file",
+     [](Options& to, Value path) { set_schema(to, read_text(path, "a schema")); }},
 });
 
 }  // namespace

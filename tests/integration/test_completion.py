@@ -177,7 +177,7 @@ def test_a_bad_field_is_named(server):
         "t_max_predict_ms": ["soon"],
         "response_fields": [5],
         "return_progress": [1],
-        "json_schema": [{}],
+        "json_schema": [5, False, {"type": "text"}],
         "n_cmpl": [0, 129],
     }.items():
         for value in values:

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace reprise::schema {
+
+constexpr char32_t kLastChar = 0x10FFFF;
+
+struct CharRange {
+    char32_t first = 0;
+    char32_t last = 0;
+
+    auto operator<=>(const CharRange&) const = default;
+};
+
+/// A set of Unicode code points.
+class CharSet {
+public:
+    CharSet() = default;
+    CharSet(std::initializer_list<CharRange> ranges) : CharSet(std::vector(ranges)) {}
+    explicit CharSet(std::vector<CharRange> ranges);
+
+    static CharSet all() { return {{0, kLastChar}}; }
+    static CharSet of(std::u32string_view characters);
+
+    /// In order, and with gaps between them.
+    [[nodiscard]] std::span<const CharRange> ranges() const { return ranges_; }
+    [[nodiscard]] bool empty() const { return ranges_.empty(); }
+    [[nodiscard]] bool has(char32_t character) const;
+
+    CharSet operator~() const;
+    CharSet operator|(const CharSet& other) const;
+    CharSet operator&(const CharSet& other) const { return ~(~*this | ~other); }
+    auto operator<=>(const CharSet&) const = default;
+
+private:
+    std::vector<CharRange> ranges_;
+};
+
+}  // namespace reprise::schema

@@ -1,0 +1,125 @@
+#include "schema/converter.h"
+
+#include <algorithm>
+#include <format>
+
+namespace reprise::schema {
+namespace {
+
+/// References can lead deeper than any stack. Values below this are converted later.
+constexpr size_t kMaxDepth = 32;
+
+}  // namespace
+
+Symbol Converter::convert(const Nodes& schemas, Types types) {
+    depth_ = 0;
+    const Symbol rule = value(schemas, types);
+    while (!postponed_.empty()) {
+        const auto [key, promised] = postponed_.front();
+        postponed_.pop_front();
+        grammar_.define(promised, any_shape(*key));
+    }
+    return rule;
+}
+
+Symbol Converter::value(const Nodes& schemas, Types types) {
+    const std::string endless =
+        "at " + (schemas.empty() ? "#" : schemas.front()->where) + ", it contains itself without end";
+    auto& [key, slot] = *values_.try_emplace({resolver_.expand(schemas), types}).first;
+    if (key.first.empty()) return grammar_.nothing(endless);
+    return grammar_.once(slot, endless, [&] {
+        if (depth_ < kMaxDepth) return any_shape(key);
+        return postponed_.emplace_back(&key, grammar_.declare(endless)).second;
+    });
+}
+
+Symbol Converter::any_shape(const Key& key) {
+    ++depth_;
+    Alternatives forms;
+    for (const Nodes& nodes : key.first) add_forms(resolver_.merge(nodes), key.second, forms);
+    --depth_;
+    return grammar_.choice(std::move(forms));
+}
+
+/// Adds at least one, if only to say why there is none.
+void Converter::add_forms(const Shape& shape, Types types, Alternatives& forms) {
+    const size_t before = forms.size();
+    const auto add = [&](Sequence form) {
+        resolver_.spend(1 + form.size() / 4);
+        forms.push_back(std::move(form));
+    };
+    if (const auto constants = resolver_.constants(shape)) {
+        for (const Value* constant : *constants) {
+            if (types.has(constant->type)) add(syntax_.constant(*constant));
+        }
+        if (forms.size() == before) add({nothing(shape, "no value of `enum` or `const` fits")});
+        return;
+    }
+    types &= shape.types();
+    if (types.empty()) add({nothing(shape, "no type is allowed")});
+    if (types.has(Type::null)) add(U"null");
+    if (types.has(Type::boolean)) forms.insert(forms.end(), {U"true", U"false"});
+    if (types.has(Type::integer)) add(number(shape, /*whole=*/!types.has(Type::number)));
+    if (types.has(Type::string)) add(string(shape));
+    if (types.has(Type::array)) add(array(shape));
+    if (types.has(Type::object)) add(object(shape));
+}
+
+Sequence Converter::string(const Shape& shape) {
+    if (shape.limits.length.empty()) return {nothing(shape, "minLength is above maxLength")};
+    const Symbol rest = scalars_.rest_of_string(shape.limits);
+    if (!grammar_.can_match(rest)) return {nothing(shape, "no string has its pattern, format and length")};
+    return {'"', rest};
+}
+
+Sequence Converter::number(const Shape& shape, bool whole) {
+    const Symbol rule = scalars_.number(shape.limits.number, whole);
+    if (grammar_.can_match(rule)) return {rule};
+    return {nothing(shape, whole ? "no integer is in its range" : "no number is in its range")};
+}
+
+Sequence Converter::array(const Shape& shape) {
+    Count count = shape.limits.items;
+    if (count.empty()) return {nothing(shape, "minItems is above maxItems")};
+    size_t tuple = 0;
+    bool states_min = false;
+    bool states_others = false;
+    for (const Node* node : shape.nodes) {
+        tuple = std::max(tuple, node->first_items.size());
+        states_min = states_min || node->states_min_items;
+        states_others = states_others || node->other_items;
+    }
+    // The first item has no comma, so it stands apart even where there is no tuple.
+    Sequence items;
+    while (items.size() < std::min(std::max(tuple, 1UZ), count.max))
+        items += value(resolver_.element(shape, items.size()));
+
+    // Whoever writes a tuple expects all of it and no more, unless the schema says otherwise.
+    if (tuple > 0 && !states_min)
+        count.min = static_cast<size_t>(
+            std::ranges::find_if(items, [&](Symbol item) { return !grammar_.can_match(item); }) -
+            items.begin());
+    if (tuple > 0 && !states_others && !count.is_bounded()) count.max = std::max(tuple, count.min);
+
+    const Sequence close{syntax_.space(), ']'};
+    Sequence rest = close;
+    if (count.max > items.size()) {
+        const Symbol other = grammar_.add({syntax_.comma() + value(resolver_.element(shape, items.size()))});
+        rest = grammar_.repeat(other, count.after(items.size())) + close;
+    }
+    for (size_t written = items.size(); written-- > 1;) {
+        Alternatives ways{syntax_.comma() + items[written] + rest};
+        if (written >= count.min) ways.push_back(close);
+        rest = {grammar_.add(std::move(ways))};
+    }
+    Alternatives contents;
+    if (!items.empty()) contents.push_back(items[0] + rest);
+    if (count.min == 0) contents.emplace_back(U"]");
+    return {'[', syntax_.space(), grammar_.add(std::move(contents))};
+}
+
+Symbol Converter::nothing(const Shape& shape, std::string_view why) {
+    return grammar_.nothing(std::format("at {}, {}", shape.where(), why));
+}
+
+}  // namespace reprise::schema

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace reprise::schema {
+
+/// A regular expression for the usual strings of a `format`, all of them valid. Empty if it is not known.
+std::string_view pattern_of_format(std::string_view format);
+
+}  // namespace reprise::schema

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "schema/count.h"
+#include "schema/numbers.h"
+#include "schema/types.h"
+#include "schema/value.h"
+
+namespace reprise::schema {
+
+/// The keywords whose effects can simply be merged.
+struct Limits {
+    Types types = Types::all();
+    Types implied;  ///< The types that its keywords are about, for a schema that names none.
+    NumberRange number;
+    Count length;
+    Count items;
+    Count members;
+    std::set<std::string_view> patterns;
+    std::set<std::string_view> formats;  ///< As patterns.
+
+    void narrow(const Limits& other) {
+        types &= other.types;
+        implied |= other.implied;
+        number.narrow(other.number);
+        length.narrow(other.length);
+        items.narrow(other.items);
+        members.narrow(other.members);
+        patterns.insert(other.patterns.begin(), other.patterns.end());
+        formats.insert(other.formats.begin(), other.formats.end());
+    }
+};
+
+struct Node;
+using Nodes = std::vector<const Node*>;
+
+/// One schema within a Document, which owns all that it refers to. A null pointer is a keyword left out.
+struct Node {
+    std::string where;  ///< For messages: `#/properties/name`.
+
+    /// A value must satisfy one node of each of these. `$ref` and `allOf` make unions of one node.
+    std::vector<Nodes> unions;
+    size_t unions_before_properties = 0;  ///< This gives the order of properties.
+    const Node* or_else = nullptr;        ///< What `nullable` allows besides.
+
+    bool constrains = false;  ///< Whether any of what follows is set.
+    Limits limits;
+
+    std::optional<std::vector<const Value*>> constants;
+    std::set<std::string> fingerprints;  ///< Of the constants.
+
+    Nodes first_items;
+    const Node* other_items = nullptr;
+    bool states_min_items = false;
+
+    bool lists_properties = false;
+    std::vector<std::string_view> names;  ///< Of `properties`, in order.
+    std::map<std::string_view, const Node*> properties;
+    std::vector<std::pair<std::string_view, const Node*>> pattern_properties;
+    const Node* other_properties = nullptr;
+    const Node* property_names = nullptr;
+    std::vector<std::string_view> required;
+};
+
+}  // namespace reprise::schema

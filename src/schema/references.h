@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "schema/value.h"
+
+namespace reprise::schema {
+
+/// Finds what a `$ref` names within one schema. It fetches nothing.
+class References {
+public:
+    struct Target {
+        const Value* value = nullptr;  ///< Null if there is none.
+        const Value* resource = nullptr;
+        bool is_remote = false;
+    };
+
+    /// `root` must outlive this.
+    explicit References(const Value& root);
+
+    /// `resource` is what `#` means where the reference stands.
+    [[nodiscard]] Target resolve(std::string_view reference, const Value& resource) const;
+
+    /// Whether `#` means this schema, within it.
+    static bool is_resource(const Value& schema);
+
+private:
+    void add_names(const Value& value);
+
+    const Value& root_;
+    std::map<std::string, const Value*, std::less<>> named_;  ///< By `$id`, and by `#` and `$anchor`.
+};
+
+}  // namespace reprise::schema

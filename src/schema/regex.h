@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "schema/char_set.h"
+#include "schema/count.h"
+
+namespace reprise::schema {
+
+/// The syntax tree of a regular expression.
+struct Term {
+    enum class Kind : uint8_t { sequence, choice, repeat, character, begin, end };
+
+    Kind kind = Kind::sequence;
+    std::vector<Term> children;
+    CharSet characters;
+    Count count;  ///< Of a repeat.
+};
+
+struct Regex {
+    Term root;
+    bool is_exact = true;  ///< Otherwise it had look-arounds or the like, and the tree matches more.
+};
+
+/// Reads ECMAScript's syntax, and what other dialects commonly add. Nothing if it is malformed or huge.
+std::optional<Regex> parse_regex(std::string_view source);
+
+}  // namespace reprise::schema

@@ -1,0 +1,173 @@
+#include "schema/schema.h"
+
+#include <algorithm>
+#include <cassert>
+#include <format>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "core/error.h"
+#include "schema/converter.h"
+#include "schema/document.h"
+#include "schema/text.h"
+
+namespace reprise::schema {
+namespace {
+
+constexpr size_t kMaxGrammarBytes = 1UZ << 20U;
+
+/// What the branches of a union say about one property.
+struct Listing {
+    Property property;
+    size_t branches_requiring = 0;
+    std::set<std::string_view> choices;
+    bool is_any_string = false;
+
+    void add(const Shape& shape, Resolver& resolver) {
+        const auto constants = resolver.constants(shape);
+        if (!constants) {
+            property.types |= shape.types();
+            is_any_string = is_any_string || shape.types().has(Type::string);
+            return;
+        }
+        for (const Value* constant : *constants) {
+            property.types |= {constant->type};
+            if (constant->type == Type::string && choices.insert(constant->text).second)
+                property.choices.push_back(constant->text);
+        }
+    }
+};
+
+}  // namespace
+
+struct Builder::Parts {
+    std::set<std::shared_ptr<const Document>> documents;
+    Grammar grammar;
+    JsonSyntax syntax{grammar};
+    Resolver resolver;
+    Converter converter{grammar, syntax, resolver};
+    std::string own_rules;
+    size_t own_count = 0;
+
+    Nodes root_of(const Schema& schema) { return {&(*documents.insert(schema.document_).first)->root()}; }
+
+    std::vector<Shape> object_shapes(const Schema& schema) {
+        std::vector<Shape> shapes;
+        for (const Nodes& nodes : resolver.expand(root_of(schema))) {
+            Shape shape = resolver.merge(nodes);
+            if (shape.types().has(Type::object)) shapes.push_back(std::move(shape));
+        }
+        return shapes;
+    }
+
+    std::string keep(Symbol rule) {
+        if (grammar.can_match(rule)) return grammar.keep(rule);
+        const std::string reason = grammar.why_not(rule);
+        throw Error(Fault::invalid,
+                    "is satisfied by nothing: " + (reason.empty() ? "it is not an object" : reason));
+    }
+
+    std::string text_until(std::string_view terminator, bool inclusive) {
+        assert(!terminator.empty());
+        Budget budget(100'000);
+        const std::optional<Automaton> texts = Automaton::until(decode(terminator), inclusive, budget);
+        if (!texts) throw Error(Fault::invalid, "has too long a terminator");
+        return keep(syntax.verbatim(*texts));
+    }
+};
+
+std::string to_grammar(std::string_view schema_json) {
+    Builder builder;
+    const Schema schema(schema_json);
+    return builder.finish(builder.rule_for(schema, schema.is_blank() ? Types{Type::object} : Types::all()));
+}
+
+std::string literal(std::string_view text) {
+    return spell_literal(decode(text));
+}
+
+Schema::Schema(std::string_view json, Mistakes mistakes)
+    : document_(std::make_shared<Document>(json, mistakes)) {}
+
+bool Schema::is_blank() const {
+    return document_->is_blank();
+}
+
+Builder::Builder() : parts_(std::make_unique<Parts>()) {}
+Builder::~Builder() = default;
+Builder::Builder(Builder&&) noexcept = default;
+Builder& Builder::operator=(Builder&&) noexcept = default;
+
+std::string Builder::add_rule(std::string_view hint, std::string_view body) {
+    const auto is_foreign = [](char c) {
+        return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9');
+    };
+    std::string name(hint.substr(0, 24));
+    std::ranges::replace_if(name, is_foreign, '-');
+    name += std::format("-{}", ++parts_->own_count);
+    parts_->own_rules += std::format("{} ::= {}\n", name, body.empty() ? "\"\"" : body);
+    return name;
+}
+
+std::string Builder::rule_for(const Schema& schema, Types types) {
+    return parts_->keep(parts_->converter.convert(parts_->root_of(schema), types));
+}
+
+std::string Builder::rule_for(const Schema& schema, std::string_view property, Types types) {
+    Alternatives listing;
+    Alternatives others;  // Branches that do not name the property count only if none does.
+    for (const Shape& shape : parts_->object_shapes(schema)) {
+        const bool is_listed = std::ranges::any_of(
+            shape.nodes, [&](const Node* node) { return node->properties.contains(property); });
+        const Symbol rule = parts_->converter.convert(parts_->resolver.property(shape, property), types);
+        (is_listed && parts_->grammar.can_match(rule) ? listing : others).push_back({rule});
+    }
+    return parts_->keep(parts_->grammar.choice(listing.empty() ? others : listing));
+}
+
+std::vector<Property> Builder::properties(const Schema& schema) {
+    Resolver& resolver = parts_->resolver;
+    const std::vector<Shape> shapes = parts_->object_shapes(schema);
+    std::vector<Listing> listings;
+    std::map<std::string_view, size_t> places;
+    for (const Shape& shape : shapes) {
+        for (const auto& [name, is_required] : resolver.names(shape)) {
+            const Nodes schemas = resolver.property(shape, name);
+            if (!parts_->grammar.can_match(parts_->converter.convert(schemas, Types::all()))) continue;
+            const auto [place, is_new] = places.try_emplace(name, listings.size());
+            if (is_new) listings.push_back({.property = {.name = std::string(name)}});
+            Listing& listing = listings[place->second];
+            if (is_required) ++listing.branches_requiring;
+            for (const Nodes& nodes : resolver.expand(schemas)) listing.add(resolver.merge(nodes), resolver);
+        }
+    }
+    std::vector<Property> properties;
+    for (Listing& listing : listings) {
+        listing.property.required = listing.branches_requiring == shapes.size();
+        if (listing.is_any_string) listing.property.choices.clear();
+        properties.push_back(std::move(listing.property));
+    }
+    return properties;
+}
+
+std::string Builder::space() {
+    return parts_->keep(parts_->syntax.space());
+}
+
+std::string Builder::text_without(std::string_view terminator) {
+    return parts_->text_until(terminator, /*inclusive=*/false);
+}
+
+std::string Builder::text_through(std::string_view terminator) {
+    return parts_->text_until(terminator, /*inclusive=*/true);
+}
+
+std::string Builder::finish(std::string_view root) const {
+    std::string text = std::format("root ::= {}\n{}{}", root, parts_->own_rules, parts_->grammar.print());
+    if (text.size() > kMaxGrammarBytes)
+        throw Error(Fault::invalid, "needs a grammar of over 1 MiB: simplify it");
+    return text;
+}
+
+}  // namespace reprise::schema
