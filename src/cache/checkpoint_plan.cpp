@@ -30,6 +30,9 @@ size_t least_useful(std::span<const Mark> path) {
 std::vector<Mark> plan_checkpoints(const Outlook& outlook, size_t limit) {
     std::map<size_t, Rank> ranks;
     const auto want = [&](size_t position, Rank rank) {
+        const auto span = std::ranges::upper_bound(outlook.images, position, {}, &Outlook::Span::end);
+        if (span != outlook.images.end() && span->begin < position)
+            position = span->end < outlook.length ? span->end : span->begin;
         if (position > outlook.resume && position < outlook.length)
             ranks[position] = std::max(ranks[position], rank);
     };
@@ -39,6 +42,10 @@ std::vector<Mark> plan_checkpoints(const Outlook& outlook, size_t limit) {
     for (size_t position = step; step > 0 && position < outlook.length; position += step)
         want(position, Rank::interval);
     for (const size_t start : outlook.message_starts) want(start, Rank::boundary);
+    // Other questions about an image part after it. The last one's checkpoint is worth the disk.
+    for (const Outlook::Span& span : outlook.images) {
+        if (span.ends_image) want(span.end, &span == &outlook.images.back() ? Rank::reused : Rank::boundary);
+    }
     // Templates that drop reasoning make the next turn part at the generation prompt. A request that
     // pins is no such turn, and so no request puts more than three checkpoints on disk.
     if (!outlook.message_starts.empty() && !outlook.pin) want(outlook.message_starts.back(), Rank::newest);

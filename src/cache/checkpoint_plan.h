@@ -43,6 +43,14 @@ struct Outlook {
     std::span<const size_t> message_starts;  ///< Rising. The last is that of the generation prompt.
     std::span<const size_t> document_ends;
     size_t step = 0;  ///< Zero for no interval checkpoints.
+
+    /// The rows of an image's tile, inside which no checkpoint can be.
+    struct Span {
+        size_t begin = 0;
+        size_t end = 0;
+        bool ends_image = true;
+    };
+    std::span<const Span> images;  ///< In order.
 };
 
 /// The checkpoints to take on the way through a prompt: in order, after `resume`, before the prompt's

@@ -1,1 +1,1 @@
-reprise_layer(USES core executor pages LIBRARIES imported::llama)
+reprise_layer(USES core executor pages LIBRARIES imported::llama imported::mtmd)

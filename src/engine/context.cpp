@@ -1,5 +1,6 @@
 #include "engine/context.h"
 
+#include <algorithm>
 #include <format>
 #include <utility>
 
@@ -29,7 +30,8 @@ llama_seq_id id(size_t sequence) {
 
 llama_context_params Context::parameters(const Options& options) {
     llama_context_params parameters = llama_context_default_params();
-    parameters.n_batch = parameters.n_ubatch = static_cast<uint32_t>(options.batch);
+    parameters.n_batch = parameters.n_ubatch =
+        static_cast<uint32_t>(std::max(options.batch, options.joint_rows));
     parameters.type_k = to_ggml(options.key_type);
     parameters.type_v = to_ggml(options.value_type);
     parameters.kv_unified = true;
@@ -52,6 +54,16 @@ Context::Context(const Model& model, const llama_context_params& parameters)
 }
 
 void Context::decode(std::span<const Input> inputs) {
+    std::vector<Input> texts(std::from_range, inputs);
+    std::erase_if(texts, [](const Input& input) { return static_cast<bool>(input.image); });
+    if (!texts.empty()) decode_together(texts);
+    for (const Input& input : inputs) {
+        if (input.image) decode_together({&input, 1});
+    }
+}
+
+/// A batch of the library's has tokens or rows, never both.
+void Context::decode_together(std::span<const Input> inputs) {
     Tokens tokens;
     std::vector<llama_pos> positions;
     std::vector<llama_seq_id> sequences;
@@ -67,14 +79,18 @@ void Context::decode(std::span<const Input> inputs) {
         wanted.push_back(input.logits != nullptr ? 1 : 0);
     }
     std::vector<int32_t> list_sizes(tokens.size(), 1);
+    const ImageRows& image = inputs.front().image;
+    if (image) positions = inputs.front().image_positions;
+    if (image.is_joint) llama_set_causal_attn(context_.get(), false);
     take_library_error();
     const int32_t status = llama_decode(context_.get(), {.n_tokens = static_cast<int32_t>(tokens.size()),
-                                                         .token = tokens.data(),
-                                                         .embd = nullptr,
+                                                         .token = image ? nullptr : tokens.data(),
+                                                         .embd = const_cast<float*>(image.values.data()),
                                                          .pos = positions.data(),
                                                          .n_seq_id = list_sizes.data(),
                                                          .seq_id = sequence_lists.data(),
                                                          .logits = wanted.data()});
+    if (image.is_joint) llama_set_causal_attn(context_.get(), true);
     if (status != 0) {
         throw Error(Fault::internal,
                     std::format("the model could not be run (status {}) {}", status, take_library_error()));

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/engine.h"
 #include "engine/model.h"
 #include "engine/options.h"
 #include "pages/memory.h"
@@ -26,8 +27,13 @@ public:
         size_t position;
         TokenSpan tokens;
         std::vector<float>* logits = nullptr;  ///< Where those of the last token go, if they are wanted.
+        ImageRows image;
+
+        /// Of an image's rows: the times of all, then their rows, their columns, and a fourth that is zero.
+        std::vector<llama_pos> image_positions;
     };
 
+    /// Runs the texts together, and then each image on its own.
     void decode(std::span<const Input> inputs);
 
     /// Removes positions from `begin` to before `end`; by default, the whole sequence.
@@ -46,6 +52,8 @@ public:
     [[nodiscard]] size_t batch_limit() const { return llama_n_ubatch(context_.get()); }
 
 private:
+    void decode_together(std::span<const Input> inputs);
+
     [[nodiscard]] llama_memory_t memory() const { return llama_get_memory(context_.get()); }
 
     llama_context_ptr context_;

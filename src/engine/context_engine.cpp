@@ -9,6 +9,21 @@
 #include "engine/sampler_chain.h"
 
 namespace reprise::engine {
+namespace {
+
+/// A model without M-RoPE reads only the first quarter.
+std::vector<llama_pos> image_positions(const pages::Table& table, size_t count) {
+    std::vector<llama_pos> all(4 * count);
+    for (size_t i = 0; i < count; ++i) {
+        const pages::Position position = table.positions().at(table.length() + i);
+        all[i] = static_cast<llama_pos>(position.time);
+        all[count + i] = static_cast<llama_pos>(position.row);
+        all[2 * count + i] = static_cast<llama_pos>(position.column);
+    }
+    return all;
+}
+
+}  // namespace
 
 ContextEngine::ContextEngine(const Model& model, const Options& options, const std::string& name)
     : model_(model),
@@ -46,9 +61,11 @@ bool ContextEngine::ends_generation(Token token) const {
 Context::Input ContextEngine::prepare(const Run& run) {
     run.table->reserve(run.tokens.size());
     return {.sequence = run.slot,
-            .position = run.table->length(),
+            .position = run.table->positions().at(run.table->length()).time,
             .tokens = run.tokens,
-            .logits = run.wants_logits ? &logits_[run.slot] : nullptr};
+            .logits = run.wants_logits ? &logits_[run.slot] : nullptr,
+            .image = run.image,
+            .image_positions = image_positions(*run.table, run.image ? run.tokens.size() : 0)};
 }
 
 Outcome ContextEngine::conclude(const Run& run) {

@@ -35,12 +35,23 @@ struct Traits {
     bool whole_sequence_checkpoints = false;
 };
 
+/// What the model reads in place of tokens, for all or part of one tile of an image.
+struct ImageRows {
+    std::span<const float> values;
+
+    /// Whether they see each other. They are then the whole tile, even if that is more than a batch.
+    bool is_joint = false;
+
+    explicit operator bool() const { return !values.empty(); }
+};
+
 /// Tokens that continue the sequence in a slot.
 struct Run {
     size_t slot = 0;
     pages::Table* table = nullptr;
     TokenSpan tokens;
     bool wants_logits = false;  ///< Of the last token.
+    ImageRows image;            ///< One for each token, or none.
 };
 
 inline constexpr const char* kNotFinite =

@@ -32,7 +32,7 @@ public:
         own_traits().settings += long_rope_identity(rope_factors);
         own_traits().shares_pages = true;
         own_traits().keeps_all_in_pages = !is_recurrent();
-        own_traits().batch = context_.batch_limit();
+        own_traits().batch = text_batch(options);
 
         if (is_recurrent())
             map.shape.opaque_bytes = context_.save(0, Context::Part::windows_and_recurrent).size();
@@ -78,11 +78,18 @@ public:
     }
 
 private:
+    /// The library's cells that stay in use between batches. Two are for the survey.
+    static size_t kept_cells(const Options& options) { return std::max<size_t>(options.slots, 2); }
+
+    static size_t text_batch(const Options& options) {
+        const size_t cells = round_up(kept_cells(options) + kLibraryCells / 2, kLibraryCells);
+        return std::min(options.batch, (cells - kept_cells(options)) / 12 * 12);
+    }
+
     llama_context_params parameters(Options options) {
-        // Two cells are for the survey.
-        const size_t kept = std::max<size_t>(options.slots, 2);
-        const size_t cells = round_up(kept + kLibraryCells / 2, kLibraryCells);
-        options.batch = std::min(options.batch, (cells - kept) / 12 * 12);
+        options.batch = text_batch(options);
+        const size_t cells =
+            round_up(kept_cells(options) + std::max(options.batch, options.joint_rows), kLibraryCells);
         llama_context_params made = Context::parameters(options);
         made.n_ctx = static_cast<uint32_t>(cells);
         made.n_seq_max = static_cast<uint32_t>(options.slots);
@@ -135,6 +142,7 @@ private:
     /// Whether the library puts `next` in the same micro-batch as `run`. The executor is told the rows of
     /// only one. Recurrent layers take runs of one length, and if there are no others, of adjacent sequences.
     [[nodiscard]] bool stay_together(const Run& run, const Run& next) const {
+        if (run.image || next.image) return false;
         if (is_recurrent() && run.tokens.size() != next.tokens.size()) return false;
         return !llama_model_is_recurrent(model().handle()) || next.slot == run.slot + 1;
     }
@@ -145,17 +153,32 @@ private:
         std::vector<executor::Executor::Rows> rows;
         for (const size_t i : members) {
             inputs.push_back(prepare(runs[i]));
-            rows.push_back({.table = runs[i].table, .count = runs[i].tokens.size()});
+            // The mask is the executor's. Changing the library's would make it allocate its graphs anew.
+            const bool is_joint = std::exchange(inputs.back().image.is_joint, false);
+            rows.push_back({.table = runs[i].table, .count = runs[i].tokens.size(), .is_joint = is_joint});
         }
         executor_->begin_batch(rows);
         context_.decode(inputs);
         const std::vector<size_t> unsound = executor_->end_batch();
         for (const size_t i : members) {
             outcomes[i] = conclude(runs[i]);
-            // The last position stays, as recurrent state goes with it.
-            context_.remove(runs[i].slot, 0, static_cast<llama_pos>(runs[i].table->length() - 1));
+            free_cells(runs[i].slot, *runs[i].table);
         }
         for (const size_t member : unsound) outcomes[members[member]].is_sound = false;
+    }
+
+    /// The last position stays, as recurrent state goes with it. But all rows of a grid have that position,
+    /// and are too many to stay.
+    void free_cells(size_t slot, const pages::Table& table) {
+        const size_t last = table.length() - 1;
+        if (!table.positions().is_in_grid(last)) {
+            context_.remove(slot, 0, static_cast<llama_pos>(table.positions().at(last).time));
+            return;
+        }
+        const pages::Bytes state =
+            is_recurrent() ? context_.save(slot, Context::Part::windows_and_recurrent) : pages::Bytes();
+        context_.remove(slot);
+        if (is_recurrent()) context_.load(slot, Context::Part::windows_and_recurrent, state);
     }
 
     executor::Survey survey_;

@@ -2,6 +2,7 @@
 
 #include <ggml-backend.h>
 #include <llama.h>
+#include <mtmd-helper.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -53,6 +54,7 @@ void start_library() {
     static std::once_flag once;
     std::call_once(once, [] {
         llama_log_set(on_message, nullptr);
+        mtmd_helper_log_set(on_message, nullptr);
         llama_backend_init();
         // The library would hand large matrix products to BLAS, out of the executor's sight.
         if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);

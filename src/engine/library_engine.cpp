@@ -37,7 +37,7 @@ public:
         if (!format_) log::info("this model's state is cached whole, which reuses less and takes more room");
         make_memory(format_ ? format_->shape(static_cast<size_t>(llama_model_n_swa(model.handle())))
                             : pages::Shape{.opaque_bytes = sample.size()});
-        own_traits().batch = context_.batch_limit();
+        own_traits().batch = std::min(options.batch, context_.batch_limit());
         own_traits().whole_sequence_checkpoints = !format_;
         // The sample's size also tells whether values are transposed, which the library may decide itself.
         own_traits().build += std::format(
@@ -88,7 +88,7 @@ public:
         const StateFormat& format = *format_;
         for (size_t& begin = settled_[slot]; begin < table.length();) {
             const size_t end = std::min(begin + kBlockTokens, table.length());
-            format.read_cells(cut(slot, begin, end), memory().shape(), table, begin, end);
+            format.read_cells(cut(slot, table.positions(), begin, end), memory().shape(), table, begin, end);
             begin = end;
         }
     }
@@ -126,10 +126,11 @@ private:
             .has_image_positions = rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE};
     }
 
-    /// The state of some of a sequence's tokens, without its recurrent state.
-    pages::Bytes cut(size_t slot, size_t begin, size_t end) {
+    /// The state of some of a sequence's tokens, without its recurrent state. A grid comes whole.
+    pages::Bytes cut(size_t slot, const pages::Positions& positions, size_t begin, size_t end) {
         context_.remove(scratch_);  // In case the last call threw.
-        context_.share(slot, scratch_, static_cast<llama_pos>(begin), static_cast<llama_pos>(end));
+        context_.share(slot, scratch_, static_cast<llama_pos>(positions.at(begin).time),
+                       static_cast<llama_pos>(positions.at(end - 1).time + 1));
         if (is_recurrent()) context_.share(empty_, scratch_);
         pages::Bytes state = context_.save(scratch_, Part::all);
         context_.remove(scratch_);

@@ -10,6 +10,7 @@
 
 #include "core/error.h"
 #include "engine/constraint.h"
+#include "engine/image.h"
 #include "engine/stages.h"
 
 namespace reprise::engine {
@@ -44,7 +45,9 @@ public:
     }
 
     void read_prompt(TokenSpan prompt) override {
-        for (const Token token : prompt) remember(token);
+        for (const Token token : prompt) {
+            if (!is_image_row(token)) remember(token);
+        }
     }
 
     Token sample(std::span<const float> logits) override {

@@ -64,7 +64,7 @@ std::optional<StateFormat> StateFormat::learn(std::span<const std::byte> empty,
     Reader nothing(empty);
     format.header_.assign_range(nothing.take(kHeaderBytes));
     while (!nothing.rest().empty() && Reader(nothing).number() == 1) {
-        require(format.read_positions(nothing).empty());
+        require(format.read_indexes(nothing).empty());
         format.caches_.emplace_back();
     }
     format.no_recurrent_state_.assign_range(nothing.rest());
@@ -73,7 +73,7 @@ std::optional<StateFormat> StateFormat::learn(std::span<const std::byte> empty,
     Reader sample(one_token);
     sample.take(kHeaderBytes);
     for (Cache& cache : format.caches_) {
-        require(format.read_positions(sample) == std::vector<size_t>{0});
+        require(format.read_indexes(sample) == std::vector<size_t>{0});
         const Reader at_cache = sample;
         const bool is_transposed = sample.number() != 0;
         const size_t layers = sample.number();
@@ -106,15 +106,20 @@ pages::Shape StateFormat::shape(size_t window_tokens) const {
     return shape;
 }
 
-std::vector<size_t> StateFormat::read_positions(Reader& reader) const {
+std::vector<size_t> StateFormat::read_indexes(Reader& reader, const pages::Positions& positions) const {
     require(reader.number() == 1);  // Streams.
-    std::vector<size_t> positions;
+    std::vector<size_t> indexes;
     for (size_t count = reader.number(); count > 0; --count) {
-        positions.push_back(reader.number());
-        require(reader.number() == 1);  // Sequences, which are then listed.
-        reader.take(hints_.has_image_positions ? 12 : 4);
+        pages::Position position{.time = reader.number()};
+        require(reader.number() == 1);  // Sequences, which are listed last.
+        if (hints_.has_image_positions) {
+            position.column = reader.number();
+            position.row = reader.number();
+        }
+        reader.number();
+        indexes.push_back(positions.index_of(position));
     }
-    return positions;
+    return indexes;
 }
 
 void StateFormat::read_cells(std::span<const std::byte> state, const pages::Shape& shape,
@@ -124,21 +129,21 @@ void StateFormat::read_cells(std::span<const std::byte> state, const pages::Shap
     for (size_t i = 0; i < caches_.size(); ++i) {
         const std::span<const pages::Page> pages = i == 0 ? table.full() : table.window();
         const size_t first = i == 0 ? begin : std::clamp(shape.window_start(table.length()), begin, end);
-        const auto is_needed = [&](size_t position) { return position >= first && position < end; };
-        const std::vector<size_t> positions = read_positions(reader);
-        require(std::cmp_equal(std::ranges::count_if(positions, is_needed), end - first));
-        if (positions.empty()) continue;
+        const auto is_needed = [&](size_t index) { return index >= first && index < end; };
+        const std::vector<size_t> indexes = read_indexes(reader, table.positions());
+        require(std::cmp_equal(std::ranges::count_if(indexes, is_needed), end - first));
+        if (indexes.empty()) continue;
 
         reader.take(caches_[i].header.size());
         size_t offset = 0;
         for (const auto& [header, strip] : caches_[i].tensors) {
             require(std::ranges::equal(reader.take(header.size()), header));
             for_each_line(strip, offset, [&](size_t line) {
-                for (const size_t position : positions) {
+                for (const size_t index : indexes) {
                     const auto cell = reader.take(strip.cell_bytes);
-                    if (!is_needed(position)) continue;
-                    std::ranges::copy(cell, pages[position / kPageTokens].get() + line +
-                                                position % kPageTokens * cell.size());
+                    if (!is_needed(index)) continue;
+                    std::ranges::copy(
+                        cell, pages[index / kPageTokens].get() + line + index % kPageTokens * cell.size());
                 }
             });
         }
@@ -150,15 +155,19 @@ std::span<const std::byte> StateFormat::recurrent_part(std::span<const std::byte
     return state.last(recurrent_bytes_);
 }
 
-void StateFormat::write_cache(const Cache& cache, std::span<const pages::Page> pages, size_t begin,
-                              size_t end, Bytes& out) const {
+void StateFormat::write_cache(const Cache& cache, std::span<const pages::Page> pages,
+                              const pages::Positions& positions, size_t begin, size_t end, Bytes& out) const {
     append(out, 1);
     append(out, end - begin);
     if (begin == end) return;
-    for (size_t position = begin; position < end; ++position) {
-        append(out, position);
+    for (size_t index = begin; index < end; ++index) {
+        const pages::Position position = positions.at(index);
+        append(out, position.time);
         append(out, 1);
-        for (int i = 0; i < 2 && hints_.has_image_positions; ++i) append(out, position);
+        if (hints_.has_image_positions) {
+            append(out, position.column);
+            append(out, position.row);
+        }
         append(out, 0);  // The library puts in the sequence that it restores to.
     }
     out.append_range(cache.header);
@@ -178,7 +187,7 @@ void StateFormat::write_cache(const Cache& cache, std::span<const pages::Page> p
 Bytes StateFormat::write_block(const pages::Table& table, size_t begin, size_t end) const {
     Bytes out = header_;
     for (size_t i = 0; i < caches_.size(); ++i)
-        write_cache(caches_[i], table.full(), i == 0 ? begin : end, end, out);
+        write_cache(caches_[i], table.full(), table.positions(), i == 0 ? begin : end, end, out);
     out.append_range(no_recurrent_state_);
     return out;
 }
@@ -187,7 +196,8 @@ Bytes StateFormat::write_checkpoint(const pages::Table& table, size_t begin,
                                     std::span<const std::byte> recurrent) const {
     require(recurrent.size() == recurrent_bytes_);
     Bytes out = header_;
-    if (caches_.size() == 2) write_cache(caches_[1], table.window(), begin, table.length(), out);
+    if (caches_.size() == 2)
+        write_cache(caches_[1], table.window(), table.positions(), begin, table.length(), out);
     out.append_range(recurrent);
     return out;
 }

@@ -55,9 +55,10 @@ private:
     };
     class Reader;
 
-    [[nodiscard]] std::vector<size_t> read_positions(Reader& reader) const;
-    void write_cache(const Cache& cache, std::span<const pages::Page> pages, size_t begin, size_t end,
-                     pages::Bytes& out) const;
+    [[nodiscard]] std::vector<size_t> read_indexes(Reader& reader,
+                                                   const pages::Positions& positions = {}) const;
+    void write_cache(const Cache& cache, std::span<const pages::Page> pages,
+                     const pages::Positions& positions, size_t begin, size_t end, pages::Bytes& out) const;
 
     Hints hints_;
     pages::Bytes header_;

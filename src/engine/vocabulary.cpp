@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "core/error.h"
+#include "engine/image.h"
 
 namespace reprise::engine {
 namespace {
@@ -43,7 +44,7 @@ int32_t Vocabulary::type() const {
 }
 
 std::string Vocabulary::piece(Token token, bool special) const {
-    if (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_NONE) return {};
+    if (is_image_row(token) || llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_NONE) return {};
     const int32_t length = -llama_token_to_piece(vocab_, token, nullptr, 0, 0, special);
     std::string text(static_cast<size_t>(length), '\0');
     llama_token_to_piece(vocab_, token, text.data(), length, 0, special);

@@ -25,7 +25,7 @@ public:
     /// The library's number for the kind of tokenizer.
     [[nodiscard]] int32_t type() const;
 
-    /// The bytes of a valid token. A control token has none unless `special`.
+    /// The bytes of a valid token. An image's row has none, and nor has a control token unless `special`.
     [[nodiscard]] std::string piece(Token token, bool special) const;
 
     /// The pieces of valid tokens, control tokens included. It need not be valid UTF-8.

@@ -118,7 +118,7 @@ private:
                     const size_t rows = std::min(tile_rows, segment.rows - first);
                     const size_t first_chunk = first_seen(segment.first_token + first) / kChunkTokens;
                     const size_t chunks =
-                        divide_up(segment.first_token + first + rows, kChunkTokens) - first_chunk;
+                        segment.last_seen(first + rows - 1) / kChunkTokens + 1 - first_chunk;
                     tiles_.push_back({&segment, head, first, rows, first_chunk, chunks, tasks});
                     tasks += chunks;
                 }
@@ -145,7 +145,9 @@ private:
                           .scratch = memory};
         for_each_query(tile, [&](size_t query, size_t in_segment, size_t head) {
             const size_t token = tile.segment->first_token + in_segment;
-            queries.push_back({.first = first_seen(token), .last = token, .slope = slopes_[head]});
+            queries.push_back({.first = first_seen(token),
+                               .last = tile.segment->last_seen(in_segment),
+                               .slope = slopes_[head]});
             kernels::scale(row(queries_, {tile.segment->first_row + in_segment, head}), scale_, 0,
                            prepared.vectors.subspan(query * keys_.form.size, keys_.form.size));
         });

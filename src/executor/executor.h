@@ -53,6 +53,7 @@ public:
     struct Rows {
         const pages::Table* table;
         size_t count;
+        bool is_joint = false;  ///< Whether they see each other, and not only what is before them.
     };
 
     /// Announces the next graph's rows, in order. The library must take them as one micro-batch.

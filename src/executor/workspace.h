@@ -36,8 +36,12 @@ struct Segment {
     size_t first_row = 0;
     size_t rows = 0;
     size_t first_token = 0;  ///< In the sequence.
+    bool is_joint = false;
     std::vector<std::byte*> full_pages;
     std::vector<std::byte*> window_pages;
+
+    /// The last token that its row number `row` sees.
+    [[nodiscard]] size_t last_seen(size_t row) const { return first_token + (is_joint ? rows - 1 : row); }
 
     [[nodiscard]] std::span<std::byte* const> pages(Reach reach) const {
         return reach == Reach::all ? full_pages : window_pages;

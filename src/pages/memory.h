@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pages/pool.h"
+#include "pages/positions.h"
 
 namespace reprise::pages {
 
@@ -47,6 +48,7 @@ struct Prefix {
     size_t length = 0;
     std::vector<Page> pages;   ///< Of the full layers: at least one for every kPageTokens begun.
     CheckpointRef checkpoint;  ///< At `length`, if the shape needs one and `length` is not zero.
+    Positions positions;       ///< Of its tokens and of those to come. The cache leaves this to its caller.
 };
 
 /// All the KV memory of one model. It must outlive everything made from it.

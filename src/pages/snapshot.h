@@ -14,9 +14,9 @@ namespace reprise::pages {
 enum class Rank : uint8_t {
     interval = 0,
     boundary = 1,  ///< A message's start, or what was newest before the conversation went on.
-    reused = 2,    ///< One of the above that a later request resumed from.
-    newest = 3,    ///< Around the end of a conversation's last request.
-    pin = 4,       ///< Where a request left a known prompt.
+    reused = 2,  ///< One of the above that a later request resumed from, or the end of a prompt's last image.
+    newest = 3,  ///< Around the end of a conversation's last request.
+    pin = 4,     ///< Where a request left a known prompt.
     document = 5,
 };
 

@@ -9,7 +9,8 @@ Table::Table(Memory& memory, const Prefix& prefix)
     : memory_(&memory),
       length_(prefix.length),
       full_(prefix.pages),
-      window_(divide_up(length_, kPageTokens)) {
+      window_(divide_up(length_, kPageTokens)),
+      positions_(prefix.positions) {
     assert(full_.size() >= window_.size());
     assert(length_ == 0 || !memory.shape().needs_checkpoints() || prefix.checkpoint->position == length_);
     full_.resize(window_.size());

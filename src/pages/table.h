@@ -17,6 +17,7 @@ public:
     [[nodiscard]] size_t length() const { return length_; }
     [[nodiscard]] std::span<const Page> full() const { return full_; }
     [[nodiscard]] std::span<const Page> window() const { return window_; }
+    [[nodiscard]] const Positions& positions() const { return positions_; }
 
     /// Takes the pages that `count` more tokens will be written to.
     void reserve(size_t count);
@@ -39,6 +40,7 @@ private:
     size_t length_;
     std::vector<Page> full_;
     std::vector<Page> window_;
+    Positions positions_;
 };
 
 }  // namespace reprise::pages

@@ -50,7 +50,8 @@ Dispatcher::Dispatcher(engine::Engine& engine, store::Archive* archive, const Op
                             .pins = options.checkpoints.most_pins},
                            archive},
                  .checkpoints = options.checkpoints,
-                 .now = hooks_.now},
+                 .now = hooks_.now,
+                 .image_encoder = hooks_.image_encoder},
       slots_(engine.traits().slots) {
     publish();
 }
@@ -148,6 +149,7 @@ void Dispatcher::start(const std::shared_ptr<Task>& task) {
             });
         });
     }
+    if (task->is_running()) task->sequence().images().check();
     if (task->stage() != Stage::found) return;
 
     Task* leader = nullptr;
@@ -195,7 +197,7 @@ void Dispatcher::run_batch() {
     const auto fill = [&](bool generating, size_t limit) {
         for (const auto& task : active_) {
             if (tokens >= limit || !task->is_running() || task->is_cancelled() ||
-                task->is_generating() != generating)
+                task->is_generating() != generating || task->sequence().images().is_starved())
                 continue;
             tasks.push_back(task.get());
             tokens += runs.emplace_back(task->next_run(limit - tokens)).tokens.size();

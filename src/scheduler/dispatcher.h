@@ -24,6 +24,9 @@ public:
 
         /// Shows the outside the state, after each step and before any caller hears that its request ended.
         std::function<void(const Usage&, const std::vector<Slot>&)> publish;
+
+        /// Null if no request has images. It must post a letter whenever it has encoded one.
+        ImageEncoder* image_encoder = nullptr;
     };
 
     /// `engine`, and `archive` unless it is null, must outlive this.

@@ -7,6 +7,10 @@
 
 #include "core/key.h"
 
+namespace reprise::engine {
+class Projector;
+}
+
 namespace reprise::scheduler {
 
 /// Where models with windows or recurrent state are checkpointed.
@@ -30,6 +34,9 @@ struct Options {
 
     /// Gives the key of the model's weights, for slot files. It is called when one is first needed.
     std::function<Key()> weights;
+
+    /// Null if the model takes no images, and else must outlive the scheduler.
+    engine::Projector* projector = nullptr;
 };
 
 }  // namespace reprise::scheduler

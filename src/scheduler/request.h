@@ -13,6 +13,7 @@
 #include "cache/reason.h"
 #include "core/error.h"
 #include "core/token.h"
+#include "engine/image.h"
 #include "engine/sampling.h"
 
 namespace reprise::scheduler {
@@ -22,6 +23,9 @@ inline constexpr size_t kWholePrompt = SIZE_MAX;
 
 struct Request {
     Tokens prompt;
+
+    /// Those whose tokens are in the prompt.
+    std::vector<engine::ImageRef> images;
 
     /// Tenants never see each other's cached state.
     std::string tenant = "default";

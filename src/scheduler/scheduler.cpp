@@ -3,6 +3,7 @@
 #include <chrono>
 #include <format>
 #include <future>
+#include <ranges>
 #include <utility>
 
 #include "store/archive.h"
@@ -12,6 +13,16 @@ namespace {
 
 /// After this long without a request, the checkpoints that were put off go to disk.
 constexpr std::chrono::seconds kIdleTime{5};
+
+/// The share of RAM's budget that holds encoded images. Their rows are far smaller than their state.
+uint64_t image_bytes(const Options& options) {
+    return options.projector == nullptr ? 0 : options.ram_bytes / 16;
+}
+
+Options less_image_bytes(Options options) {
+    options.ram_bytes -= image_bytes(options);
+    return options;
+}
 
 }  // namespace
 
@@ -23,7 +34,11 @@ Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Opti
     : engine_(engine),
       archive_(archive),
       options_(options),
-      dispatcher_(engine, archive, options,
+      image_encoder_(options.projector == nullptr
+                         ? nullptr
+                         : std::make_unique<ImageEncoder>(*options.projector, image_bytes(options),
+                                                          [inbox = inbox_] { inbox->post([] {}); })),
+      dispatcher_(engine, archive, less_image_bytes(options),
                   {.now = [] { return std::chrono::steady_clock::now(); },
                    .post = [inbox = inbox_](
                                std::move_only_function<void()> letter) { inbox->post(std::move(letter)); },
@@ -32,7 +47,8 @@ Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Opti
                            const std::scoped_lock lock(status_mutex_);
                            usage_ = usage;
                            slots_ = slots;
-                       }}),
+                       },
+                   .image_encoder = image_encoder_.get()}),
       properties_{.engine = engine.traits().name,
                   .context = engine.traits().context,
                   .slots = engine.traits().slots,
@@ -49,6 +65,12 @@ Usage Scheduler::usage() const {
     Usage usage = usage_;
     usage.waiting += submitted_;
     usage.disk_bytes = archive_ == nullptr ? 0 : archive_->bytes();
+    if (image_encoder_) {
+        const ImageEncoder::Figures images = image_encoder_->figures();
+        usage.image_encodes = images.tiles;
+        usage.image_seconds = images.seconds;
+        usage.ram_bytes += images.bytes;
+    }
     return usage;
 }
 
@@ -57,11 +79,12 @@ std::vector<Slot> Scheduler::slots() const {
     return slots_;
 }
 
-void Scheduler::check_tokens(TokenSpan tokens) const {
+void Scheduler::check_tokens(TokenSpan tokens, std::span<const engine::ImageRef> images) const {
     const engine::Traits& traits = engine_.traits();
     if (tokens.size() >= traits.context) throw ContextOverflow(tokens.size(), traits.context);
-    for (const Token token : tokens) {
-        if (token >= 0 && std::cmp_less(token, traits.vocabulary)) continue;
+    const ImageSpans spans(tokens, images);
+    for (const auto [index, token] : std::views::enumerate(tokens)) {
+        if (token >= 0 ? std::cmp_less(token, traits.vocabulary) : spans.covers(index)) continue;
         throw Error(Fault::invalid, std::format("the prompt has the token {}, but the model's are 0 to {}",
                                                 token, traits.vocabulary - 1));
     }
@@ -75,7 +98,7 @@ void Scheduler::check_slot(size_t slot) const {
 
 Job Scheduler::submit(Request request) {
     if (request.prompt.empty()) throw Error(Fault::invalid, "the prompt is empty: send at least one token");
-    check_tokens(request.prompt);
+    check_tokens(request.prompt, request.images);
     if (request.slot) check_slot(*request.slot);
     return enqueue(std::move(request), std::nullopt);
 }

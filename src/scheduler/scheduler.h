@@ -50,13 +50,14 @@ private:
 
     void loop();
     bool read_inbox(bool waits);
-    void check_tokens(TokenSpan tokens) const;
+    void check_tokens(TokenSpan tokens, std::span<const engine::ImageRef> images) const;
     void check_slot(size_t slot) const;
     Job enqueue(Request request, std::optional<Task::Errand> errand);
 
     /// Runs `action` on the scheduler's thread once `slot` is idle, and returns when it has been published.
     void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);
-    pages::Snapshot state_of(const std::string& tenant, Tokens tokens, size_t prompt_length);
+    pages::Snapshot state_of(const Slot& slot);
+    [[nodiscard]] std::vector<engine::ImageRef> images_of(store::SlotFile& file) const;
     const store::Origin& origin();
 
     engine::Engine& engine_;
@@ -69,6 +70,7 @@ private:
     std::vector<Slot> slots_;
     size_t submitted_ = 0;  ///< Requests that are not yet in `usage_.waiting`.
 
+    std::unique_ptr<ImageEncoder> image_encoder_;  ///< Null without a projector.
     Dispatcher dispatcher_;
     Properties properties_;
     std::once_flag has_origin_;

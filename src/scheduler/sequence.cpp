@@ -24,7 +24,14 @@ void try_to_cache(const Work& work) {
 }  // namespace
 
 Sequence::Sequence(Workplace& workplace, const Request& request, const Setup& setup, Resumption& resumption)
-    : workplace_(workplace), request_(request), setup_(setup), table_(open(resumption)), saved_(length()) {
+    : workplace_(workplace),
+      request_(request),
+      setup_(setup),
+      images_(workplace.image_encoder, {request.prompt, request.images},
+              setup.uses_cache ? std::optional(request.tenant) : std::nullopt),
+      table_(open(resumption)),
+      saved_(length()) {
+    images_.move_to(length());
     if ((setup.uses_cache || setup.is_captured) && workplace.needs_checkpoints())
         try_to_cache([&] { plan(resumption); });
 }
@@ -35,11 +42,12 @@ Sequence::~Sequence() {
 
 pages::Table Sequence::open(Resumption& resumption) {
     try {
+        resumption.prefix.positions = images_.spans().positions();
         return workplace_.engine.open(setup_.slot, resumption.prefix);
     } catch (const Error& error) {
         log::warning("a prompt is read again, as {}", error.what());
         resumption = {.findings = {.length = request_.prompt.size(), .met_damage = true}};
-        return workplace_.engine.open(setup_.slot, {});
+        return workplace_.engine.open(setup_.slot, {.positions = images_.spans().positions()});
     }
 }
 
@@ -49,6 +57,9 @@ void Sequence::plan(const Resumption& resumption) {
     const auto document_ends =
         std::ranges::to<std::vector>(request_.documents | std::views::transform(&Request::Document::end));
     const size_t step = workplace_.checkpoint_step();
+    std::vector<cache::Outlook::Span> images;
+    for (const ImageSpan& span : images_.spans().all())
+        images.push_back({span.begin, span.end, span.tile + 1 == span.image->tiles.size()});
     planned_.assign_range(cache::plan_checkpoints(
         {.length = setup_.prompt_length,
          .resume = resume,
@@ -58,7 +69,8 @@ void Sequence::plan(const Resumption& resumption) {
          .message_starts =
              std::span(request_.message_starts).first(step > 0 ? request_.message_starts.size() : 0),
          .document_ends = document_ends,
-         .step = step},
+         .step = step,
+         .images = images},
         options.most_on_path));
     if (prepares_document())
         std::erase_if(planned_, [](const cache::Mark& mark) { return mark.rank == Rank::newest; });
@@ -85,6 +97,8 @@ engine::Run Sequence::next_run(size_t room) {
     const bool passes_marks = workplace_.engine.traits().keeps_all_in_pages;
     size_t end = planned_.empty() || passes_marks ? request_.prompt.size() : planned_.front().position;
     if (const auto pause = pauses_.upper_bound(length()); pause != pauses_.end()) end = std::min(end, *pause);
+    end = std::min(end, images_.run_limit());
+    if (images_.is_joint()) room = end - length();
     // Even shares: a short last batch would read all the weights for a few tokens.
     const size_t count = divide_up(end - length(), divide_up(end - length(), room));
     for (; passes_marks && !planned_.empty() && planned_.front().position <= length() + count;
@@ -93,11 +107,14 @@ engine::Run Sequence::next_run(size_t room) {
         ahead_.push_back(
             {table_.checkpoint_ahead(planned_.front().position - length()), planned_.front().rank});
     }
-    return {
-        .slot = setup_.slot, .table = &table_, .tokens = TokenSpan(request_.prompt).subspan(length(), count)};
+    return {.slot = setup_.slot,
+            .table = &table_,
+            .tokens = TokenSpan(request_.prompt).subspan(length(), count),
+            .image = images_.rows(count)};
 }
 
 void Sequence::after_run() {
+    images_.move_to(length());
     // Pages go to disk as they fill, which keeps the write queue short and loses little to a crash.
     const size_t whole = length() / kPageTokens * kPageTokens;
     if (setup_.uses_cache && workplace_.tiers.has_disk() && whole > saved_)
@@ -117,7 +134,7 @@ void Sequence::keep_all() {
             workplace_.tiers.keep(snapshot(length()), 0, false);
         }
         if (workplace_.needs_checkpoints() && workplace_.checkpoints.most_on_path > 0 &&
-            !(prepares_document() && length() == setup_.prompt_length)) {
+            !images_.spans().cuts(length()) && !(prepares_document() && length() == setup_.prompt_length)) {
             keep({workplace_.engine.checkpoint(setup_.slot, table_), Rank::newest});
         }
     });

@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 
+#include "scheduler/image_feed.h"
 #include "scheduler/request.h"
 #include "scheduler/workplace.h"
 
@@ -32,9 +33,11 @@ public:
 
     [[nodiscard]] size_t length() const { return table_.length(); }
     [[nodiscard]] const pages::Table& table() const { return table_; }
+    [[nodiscard]] const ImageFeed& images() const { return images_; }
     [[nodiscard]] std::optional<size_t> pin_at() const { return pin_at_; }
 
     /// The next tokens: at most `room`, and none past a pause or a checkpoint that needs the run to end.
+    /// A joint tile comes whole, whatever the room. Not while its images are starved.
     [[nodiscard]] engine::Run next_run(size_t room);
 
     /// Caches what that run has made due.
@@ -64,6 +67,7 @@ private:
     Workplace& workplace_;
     const Request& request_;
     Setup setup_;
+    ImageFeed images_;
     pages::Table table_;
     size_t saved_;  ///< Tokens that the disk was given or had.
     std::deque<cache::Mark> planned_;

@@ -17,13 +17,15 @@ TokenSpan tokens_of(const Slot& slot, const std::string& tenant) {
 }  // namespace
 
 SlotTransfer Scheduler::save_slot(const std::string& tenant, size_t slot, const std::filesystem::path& path) {
+    Slot held;
+    with_idle_slot(slot, [&](std::vector<Slot>& slots) { held = slots[slot]; });
     store::SlotFile file;
-    with_idle_slot(slot, [&](std::vector<Slot>& slots) {
-        file.snapshot.tokens.assign_range(tokens_of(slots[slot], tenant));
-        file.prompt_length = std::min(slots[slot].prompt_length, file.snapshot.tokens.size());
-    });
-    if (!file.snapshot.tokens.empty())
-        file.snapshot = state_of(tenant, file.snapshot.tokens, file.prompt_length);
+    if (const TokenSpan tokens = tokens_of(held, tenant); !tokens.empty()) {
+        file.snapshot = state_of(held);
+        file.prompt_length = held.prompt_length;
+        for (const engine::ImageRef& image : ImageSpans(tokens, held.images).images())
+            file.images.push_back(image->file);
+    }
     return {.tokens = file.snapshot.tokens.size(),
             .bytes = store::write_slot_file(path, origin(), file, engine_.memory().shape())};
 }
@@ -33,15 +35,17 @@ SlotTransfer Scheduler::restore_slot(const std::string& tenant, size_t slot,
     check_slot(slot);
     store::SlotFile file = store::read_slot_file(path, origin(), properties_.context, engine_.memory());
     pages::Snapshot& state = file.snapshot;
-    check_tokens(state.tokens);
     state.tenant = tenant;
-    if (!file.has_state && !state.tokens.empty()) state = state_of(tenant, state.tokens, file.prompt_length);
+    const Slot restored{
+        .tenant = tenant,
+        .tokens = state.tokens.empty() ? nullptr : std::make_shared<const Tokens>(state.tokens),
+        .prompt_length = file.prompt_length,
+        .images = images_of(file)};
+    check_tokens(state.tokens, restored.images);
+    if (!file.has_state && !state.tokens.empty()) state = state_of(restored);
 
     with_idle_slot(slot, [&](std::vector<Slot>& slots) {
-        slots[slot] = {
-            .tenant = tenant,
-            .tokens = state.tokens.empty() ? nullptr : std::make_shared<const Tokens>(state.tokens),
-            .prompt_length = file.prompt_length};
+        slots[slot] = restored;
         Workplace& workplace = dispatcher_.workplace();
         if (state.tokens.empty() || !workplace.has_cache()) return;
         workplace.tiers.save(state, 0);
@@ -84,16 +88,30 @@ void Scheduler::with_idle_slot(size_t slot, const std::function<void(std::vector
     }
 }
 
-pages::Snapshot Scheduler::state_of(const std::string& tenant, Tokens tokens, size_t prompt_length) {
+pages::Snapshot Scheduler::state_of(const Slot& slot) {
     pages::Snapshot state;
-    Job job = enqueue({.prompt = std::move(tokens), .tenant = tenant, .max_tokens = 0},
-                      Task::Errand{.prompt_length = prompt_length,
+    Job job = enqueue({.prompt = *slot.tokens, .images = slot.images, .tenant = slot.tenant, .max_tokens = 0},
+                      Task::Errand{.prompt_length = slot.prompt_length,
                                    .deliver = [&](pages::Snapshot made) { state = std::move(made); }});
     // An errand sends only its last event.
     std::optional<Event> last;
     while (!last) last = job.next(std::chrono::hours(1));
     if (const auto* error = std::get_if<Error>(&*last)) throw Error(*error);
     return state;
+}
+
+/// An image's ids depend on the projector, so those of another are not among the file's tokens.
+std::vector<engine::ImageRef> Scheduler::images_of(store::SlotFile& file) const {
+    std::vector<engine::ImageRef> images;
+    if (file.images.empty()) return images;
+    if (options_.projector != nullptr) {
+        for (std::string& image : file.images)
+            images.push_back(options_.projector->measure(std::move(image)));
+    }
+    if (ImageSpans(file.snapshot.tokens, images).images().size() == file.images.size()) return images;
+    throw Error(Fault::invalid,
+                "the slot file has images: start the server with the --mmproj, --image-min-tokens and "
+                "--image-max-tokens that it was saved with");
 }
 
 const store::Origin& Scheduler::origin() {

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "cache/reason.h"
 #include "core/token.h"
+#include "engine/image.h"
 
 namespace reprise::scheduler {
 
@@ -18,6 +20,7 @@ struct Slot {
     /// What it last read or restored, and then generated. Null until it is used, and after an erase.
     std::shared_ptr<const Tokens> tokens;
     size_t prompt_length = 0;
+    std::vector<engine::ImageRef> images;  ///< Of those tokens.
 };
 
 struct SlotTransfer {
@@ -41,6 +44,8 @@ struct Usage {
     uint64_t batch_runs = 0;  ///< The requests in each batch, added up.
     size_t longest_sequence = 0;
     uint64_t preemptions = 0;
+    uint64_t image_encodes = 0;  ///< One for each tile.
+    double image_seconds = 0;
     std::array<uint64_t, 3> reused_tokens{};           ///< By Source.
     std::array<uint64_t, cache::kReasons> requests{};  ///< By Reason.
 

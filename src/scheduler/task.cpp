@@ -14,6 +14,7 @@ Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> chann
       request_(std::move(request)),
       channel_(std::move(channel)),
       errand_(std::move(errand)),
+      spans_(request_.prompt, request_.images),
       generation_(request_, workplace.engine),
       prompt_length_(errand_ ? errand_->prompt_length : request_.prompt.size()),
       uses_cache_(request_.use_cache && workplace.has_cache()),
@@ -26,23 +27,24 @@ bool Task::is_generating() const {
 }
 
 Slot Task::record() const {
-    const size_t count = stage_ == Stage::ended ? computed_ : prompt_length_;
+    const size_t count = stage_ == Stage::ended ? spans_.round_down(computed_) : prompt_length_;
     return {
         .tenant = request_.tenant,
         .tokens = std::make_shared<const Tokens>(std::from_range, TokenSpan(request_.prompt).first(count)),
-        .prompt_length = std::min(count, prompt_length_)};
+        .prompt_length = std::min(count, prompt_length_),
+        .images = request_.images};
 }
 
 /// The last token is computed for its logits. An errand needs none, but it does need the checkpoint before
 /// the prompt's end.
 size_t Task::resume_limit() const {
-    if (!errand_) return request_.prompt.size() - 1;
-    return workplace_.needs_checkpoints() ? prompt_length_ - 1 : request_.prompt.size();
+    if (!errand_) return spans_.round_down(request_.prompt.size() - 1);
+    return workplace_.needs_checkpoints() ? spans_.round_down(prompt_length_ - 1) : request_.prompt.size();
 }
 
 size_t Task::common_with(const Task& other) const {
     if (!uses_cache_ || !other.uses_cache_ || request_.tenant != other.request_.tenant) return 0;
-    return std::min(common_prefix(request_.prompt, other.request_.prompt), resume_limit());
+    return std::min(spans_.round_down(common_prefix(request_.prompt, other.request_.prompt)), resume_limit());
 }
 
 void Task::admit(size_t slot) {
@@ -59,10 +61,19 @@ void Task::search(std::function<void(Letter)> done) {
                             [done = std::move(done), search = ++searches_](Resumption found) {
                                 done([search, found = std::move(found)](Task& task) mutable {
                                     if (task.stage_ != Stage::searching || task.searches_ != search) return;
-                                    task.found_ = std::move(found);
-                                    task.stage_ = Stage::found;
+                                    task.accept(std::move(found));
                                 });
                             });
+}
+
+void Task::accept(Resumption found) {
+    // Eviction can leave the start of a tile.
+    found.findings.cached = found.prefix.length = spans_.round_down(found.prefix.length);
+    if (found.prefix.length == 0) found.source = Source::none;
+    // Two tiles whose first ids are equal by chance must not share that id's cell in the cache.
+    if (found.findings.forks && spans_.cuts(found.findings.matched)) uses_cache_ = false;
+    found_ = std::move(found);
+    stage_ = Stage::found;
 }
 
 void Task::start() {
@@ -189,9 +200,10 @@ void Task::shift_context(size_t kept) {
     sequence_->keep_all();
     close();
     Tokens& tokens = request_.prompt;
-    kept = std::min(kept, tokens.size() - std::min<size_t>(tokens.size(), 4));
-    const auto first = tokens.begin() + static_cast<ptrdiff_t>(kept);
-    tokens.erase(first, first + (tokens.end() - first) / 2);
+    kept = spans_.round_down(std::min(kept, tokens.size() - std::min<size_t>(tokens.size(), 4)));
+    const size_t end = spans_.round_up(kept + (tokens.size() - kept) / 2);
+    tokens.erase(tokens.begin() + static_cast<ptrdiff_t>(kept), tokens.begin() + static_cast<ptrdiff_t>(end));
+    spans_ = {tokens, request_.images};
     prompt_length_ = tokens.size();
     computed_ = kept;
     // A checkpoint where the kept tokens end serves the next shift.

@@ -87,6 +87,7 @@ public:
 
 private:
     [[nodiscard]] size_t resume_limit() const;
+    void accept(Resumption found);
     void open();
     void report(const Resumption& resumption);
     void send_progress(size_t done);
@@ -100,6 +101,7 @@ private:
     Request request_;
     std::shared_ptr<Channel> channel_;
     std::optional<Errand> errand_;
+    ImageSpans spans_;
     Generation generation_;
     size_t prompt_length_;
     bool uses_cache_;

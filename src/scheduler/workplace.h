@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "engine/engine.h"
+#include "scheduler/image_encoder.h"
 #include "scheduler/options.h"
 #include "scheduler/status.h"
 #include "scheduler/tiers.h"
@@ -19,6 +20,7 @@ struct Workplace {
     Tiers tiers;
     CheckpointOptions checkpoints;
     Clock now;
+    ImageEncoder* image_encoder = nullptr;
     Usage usage;
 
     [[nodiscard]] bool needs_checkpoints() const { return engine.memory().shape().needs_checkpoints(); }

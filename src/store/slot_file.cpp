@@ -18,7 +18,10 @@ namespace fs = std::filesystem;
 using pages::kPageTokens;
 
 constexpr std::array kMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
-constexpr uint64_t kVersion = 1;
+
+// A slot without images keeps the first form, which earlier versions can read.
+constexpr uint64_t kTextVersion = 1;
+constexpr uint64_t kImageVersion = 2;
 
 /// Numbers take 8 bytes, and a list starts with its length. A seal is the checksum of all before it.
 class Output {
@@ -121,12 +124,14 @@ uint64_t write(const fs::path& path, const Origin& origin, const SlotFile& slot,
     const pages::Snapshot& snapshot = slot.snapshot;
     Output out(path);
     out.bytes(kMagic);
-    out.number(kVersion);
+    out.number(slot.images.empty() ? kTextVersion : kImageVersion);
     out.bytes(origin.weights);
     out.list(origin.settings);
     out.list(origin.build);
     out.list(snapshot.tokens);
     out.number(slot.prompt_length);
+    if (!slot.images.empty()) out.number(slot.images.size());
+    for (const std::string& image : slot.images) out.list(image);
     out.seal();
 
     out.cells(shape.full, snapshot.pages, 0, snapshot.tokens.size());
@@ -185,11 +190,15 @@ SlotFile read_slot_file(const fs::path& path, const Origin& origin, size_t conte
     Input in(path);
     SlotFile slot{.bytes = in.left()};
     if (in.bytes<std::array<char, 8>>() != kMagic) in.refuse("is damaged, or was not saved by Reprise");
-    if (in.number() != kVersion) in.refuse("is damaged, or was saved by a newer Reprise");
+    const uint64_t version = in.number();
+    if (version != kTextVersion && version != kImageVersion)
+        in.refuse("is damaged, or was saved by a newer Reprise");
     const Origin saved{
         .weights = in.bytes<Key>(), .settings = in.list<std::string>(), .build = in.list<std::string>()};
     slot.snapshot.tokens = in.list<Tokens>();
     slot.prompt_length = in.number();
+    for (uint64_t count = version == kImageVersion ? in.number() : 0; count > 0; --count)
+        slot.images.push_back(in.list<std::string>());
     in.seal();
 
     in.require(slot.prompt_length <= slot.snapshot.tokens.size() &&

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "core/key.h"
 #include "pages/snapshot.h"
 
-// A slot file is one sequence, and stands alone. It is the user's data: its tokens come first, under a
-// checksum of their own and in a form that later versions must go on reading. Its state may be recomputed.
+// A slot file is one sequence, and stands alone. It is the user's data: its tokens and images come first,
+// under a checksum of their own and in a form that later versions must go on reading. Its state may be
+// recomputed.
 namespace reprise::store {
 
 /// What shaped a sequence's state. See engine::Traits.
@@ -20,10 +22,11 @@ struct Origin {
 };
 
 struct SlotFile {
-    pages::Snapshot snapshot;  ///< Its tenant and documents are not stored.
-    size_t prompt_length = 0;  ///< The tokens after these were generated.
-    bool has_state = true;     ///< If not, the snapshot has only tokens.
-    uint64_t bytes = 0;        ///< Of a file that was read.
+    pages::Snapshot snapshot;         ///< Its tenant and documents are not stored.
+    size_t prompt_length = 0;         ///< The tokens after these were generated.
+    std::vector<std::string> images;  ///< The files of those that the tokens stand for.
+    bool has_state = true;            ///< If not, the snapshot has only tokens.
+    uint64_t bytes = 0;               ///< Of a file that was read.
 };
 
 /// Replaces the file at `path` whole, or throws Error and leaves it as it was. Returns its size.

@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "engine/engine.h"
+#include "engine/image.h"
 #include "marked_state.h"
 
 namespace reprise::scheduler {
@@ -55,12 +56,15 @@ public:
         size_t tokens = 0;
         for (const engine::Run& run : runs) {
             Sequence& sequence = open_.at(run.slot);
-            for (const Token token : run.tokens) step(sequence, *run.table, token);
-            tokens += run.tokens.size();
+            check_rows(run);
+            // Rows that see each other depend on where their run ends.
+            const Token sight = run.image.is_joint ? static_cast<Token>(run.tokens.size()) : 0;
+            for (const Token token : run.tokens) step(sequence, *run.table, token ^ sight);
+            computed += run.tokens.size();
+            tokens += run.image.is_joint ? 0 : run.tokens.size();
             outcomes.push_back({.is_sound = !std::ranges::contains(run.tokens, kPoison),
                                 .logits = std::span(sequence.logits).first(run.wants_logits ? 1000 : 0)});
         }
-        computed += tokens;
         EXPECT_LE(tokens, traits_.batch);
         EXPECT_LE(tokens_held(), traits_.context);
         return outcomes;
@@ -108,6 +112,16 @@ private:
             return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
         }
     };
+
+    /// A fake image's row is one number: its id.
+    static void check_rows(const engine::Run& run) {
+        std::vector<float> expected;
+        for (const Token token : run.tokens) {
+            EXPECT_EQ(engine::is_image_row(token), static_cast<bool>(run.image));
+            if (run.image) expected.push_back(static_cast<float>(token));
+        }
+        EXPECT_TRUE(std::ranges::equal(run.image.values, expected));
+    }
 
     void step(Sequence& sequence, pages::Table& table, Token token) {
         const pages::Shape& shape = memory_.shape();
