@@ -57,8 +57,8 @@ void Converter::add_forms(const Shape& shape, Types types, Alternatives& forms) 
     }
     types &= shape.types();
     if (types.empty()) add({nothing(shape, "no type is allowed")});
-    if (types.has(Type::null)) add(U"null");
-    if (types.has(Type::boolean)) forms.insert(forms.end(), {U"true", U"false"});
+    if (types.has(Type::null)) add(syntax_.word("null"));
+    if (types.has(Type::boolean)) forms.insert(forms.end(), {syntax_.word("true"), syntax_.word("false")});
     if (types.has(Type::integer)) add(number(shape, /*whole=*/!types.has(Type::number)));
     if (types.has(Type::string)) add(string(shape));
     if (types.has(Type::array)) add(array(shape));
@@ -69,7 +69,7 @@ Sequence Converter::string(const Shape& shape) {
     if (shape.limits.length.empty()) return {nothing(shape, "minLength is above maxLength")};
     const Symbol rest = scalars_.rest_of_string(shape.limits);
     if (!grammar_.can_match(rest)) return {nothing(shape, "no string has its pattern, format and length")};
-    return {'"', rest};
+    return syntax_.open_string() + rest;
 }
 
 Sequence Converter::number(const Shape& shape, bool whole) {

@@ -13,6 +13,10 @@
 
 namespace reprise::schema {
 
+/// Whether to write properties that it does not name. JSON Schema allows them by default, but whoever lists
+/// some expects just those.
+bool invites_others(const Shape& shape);
+
 /// Turns schemas into rules. A rule that cannot match says why, through `Grammar::why_not`.
 class Converter {
 public:

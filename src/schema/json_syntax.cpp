@@ -1,5 +1,6 @@
 #include "schema/json_syntax.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -10,32 +11,100 @@ namespace reprise::schema {
 namespace {
 
 constexpr size_t kMaxIndent = 40;
+
+/// Without escapes, each character of the length takes a rule for each character of the closing quote.
+constexpr size_t kMaxRawLength = 128;
+constexpr size_t kRawSteps = 1'000'000;
+
 constexpr std::u32string_view kHexDigits = U"0123456789abcdef";
 
 CharSet without_surrogates(const CharSet& characters) {
     return characters & ~CharSet{{0xD800, 0xDFFF}};
 }
 
+Symbol any_space(Grammar& grammar) {
+    return grammar.add(
+        {U"", U" ", {'\n', grammar.repeat(grammar.one_of(CharSet::of(U" \t")), {.max = kMaxIndent})}});
+}
+
+/// Texts that cannot be taken for the punctuation around a key.
+std::optional<Automaton> bare_keys(Budget& budget) {
+    return Automaton::explore(false, budget, [](bool has_begun, auto go) {
+        for (const CharRange on : {CharRange{'-', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}, {0xA1, 0xD7FF}})
+            go(on, true);
+        return has_begun;
+    });
+}
+
 }  // namespace
 
-JsonSyntax::JsonSyntax(Grammar& grammar)
+JsonSyntax::JsonSyntax(Grammar& grammar, Notation notation)
     : grammar_(grammar),
-      space_(grammar.add(
-          {U"", U" ", {'\n', grammar.repeat(grammar.one_of(CharSet::of(U" \t")), {.max = kMaxIndent})}})),
-      blank_(grammar.add({U"", U" "})) {}
+      notation_(std::move(notation)),
+      close_quote_(decode(notation_.close_quote)),
+      space_(notation_.comma.empty() ? any_space(grammar) : grammar.add({U""})),
+      comma_(notation_.comma.empty() ? Sequence{',', space_} : decode(notation_.comma)),
+      colon_(notation_.comma.empty() ? Sequence{':', grammar.add({U"", U" "})} : decode(notation_.colon)) {}
+
+Sequence JsonSyntax::word(std::string_view json) const {
+    if (json == "true" && notation_.has_python_booleans) return U"True";
+    if (json == "false" && notation_.has_python_booleans) return U"False";
+    if (json == "null" && notation_.has_python_null) return U"None";
+    return decode(json);
+}
 
 Sequence JsonSyntax::constant(const Value& value) const {
-    if (value.type == Type::string) return decode(quote(value.text));
-    if (value.type != Type::array && value.type != Type::object) return decode(value.text);
+    if (value.type == Type::string) return open_string() + rest_of_constant(value.text);
+    if (value.type != Type::array && value.type != Type::object) return word(value.text);
     const bool is_object = value.type == Type::object;
+    std::vector<const Value*> children;
+    children.reserve(value.children.size());
+    for (const Value& child : value.children) children.push_back(&child);
+    if (is_object && sorts_keys()) std::ranges::sort(children, {}, &Value::key);
+
     Sequence text{is_object ? U'{' : U'[', space_};
-    for (const Value& child : value.children) {
-        if (&child != value.children.data()) text += comma();
-        if (is_object) text += decode(quote(child.key)) + colon();
-        text += constant(child);
+    for (const Value* child : children) {
+        if (child != children.front()) text += comma();
+        if (is_object) text += open_key() + rest_of_key(child->key) + colon();
+        text += constant(*child);
     }
-    if (!value.children.empty()) text += space_;
+    if (!children.empty()) text += space_;
     return text + (is_object ? U'}' : U']');
+}
+
+Sequence JsonSyntax::rest_of_constant(std::string_view text) const {
+    if (!notation_.has_escapes) return decode(text) + close_quote_;
+    const Sequence quoted = decode(quote(text));
+    Sequence rest;
+    for (const Symbol character : quoted.substr(1, quoted.size() - 2)) {
+        if (character == '\'' && close_quote_ == U"'") rest += '\\';
+        rest += character;
+    }
+    return rest + close_quote_;
+}
+
+Sequence JsonSyntax::open_string() const {
+    return decode(notation_.open_quote);
+}
+
+Sequence JsonSyntax::open_key() const {
+    return notation_.has_bare_keys ? Sequence() : open_string();
+}
+
+Sequence JsonSyntax::rest_of_key(std::string_view name) const {
+    return notation_.has_bare_keys ? decode(name) : rest_of_constant(name);
+}
+
+Symbol JsonSyntax::rest_of_any_key() {
+    return notation_.has_bare_keys ? rest_of_keys(Automaton::anything()) : rest_of_string(Count());
+}
+
+Symbol JsonSyntax::rest_of_keys(const Automaton& names) {
+    if (!notation_.has_bare_keys) return rest_of_string(names);
+    Budget budget(kRawSteps);
+    const auto bare =
+        bare_keys(budget).and_then([&](const Automaton& keys) { return names.intersect(keys, budget); });
+    return bare ? verbatim(*bare) : grammar_.add({});
 }
 
 Symbol JsonSyntax::any_number(bool whole) {
@@ -51,11 +120,33 @@ Symbol JsonSyntax::any_number(bool whole) {
 }
 
 Symbol JsonSyntax::rest_of_string(Count length) {
-    return grammar_.add({{grammar_.repeat(in_string(CharSet::all()), length), '"'}});
+    if (!notation_.has_escapes) return rest_of_raw_string(length);
+    return grammar_.add({grammar_.repeat(in_string(CharSet::all()), length) + close_quote_});
 }
 
 Symbol JsonSyntax::rest_of_string(const Automaton& content) {
-    return follow(content, /*is_string=*/true);
+    if (notation_.has_escapes) return follow(content, /*is_string=*/true);
+    Budget budget(kRawSteps);
+    const auto unclosed = until_close_quote(/*inclusive=*/false).and_then([&](const Automaton& texts) {
+        return content.intersect(texts, budget);
+    });
+    return unclosed ? grammar_.add({verbatim(*unclosed) + close_quote_}) : rest_of_raw_string(Count());
+}
+
+Symbol JsonSyntax::rest_of_raw_string(Count length) {
+    if (length.max > kMaxRawLength) length = {.min = length.min > kMaxRawLength ? 0 : length.min};
+    if (const auto known = raw_strings_.find(length); known != raw_strings_.end()) return known->second;
+    Budget budget(kRawSteps);
+    if (const auto texts = Automaton::of_length(length, budget); texts && length != Count())
+        return raw_strings_[length] = rest_of_string(*texts);
+    const std::optional<Automaton> closed = until_close_quote(/*inclusive=*/true);
+    return raw_strings_[length] = closed ? verbatim(*closed) : grammar_.nothing("its quote is too long");
+}
+
+std::optional<Automaton> JsonSyntax::until_close_quote(bool inclusive) const {
+    Budget budget(kRawSteps);
+    return Automaton::until(close_quote_.substr(close_quote_.find_first_not_of(U" \t\r\n")), inclusive,
+                            budget);
 }
 
 Symbol JsonSyntax::verbatim(const Automaton& texts) {
@@ -75,7 +166,7 @@ Symbol JsonSyntax::follow(const Automaton& automaton, bool is_string) {
                 const CharSet on(std::move(ranges));
                 alternatives.push_back({is_string ? in_string(on) : grammar_.one_of(on), next});
             }
-            if (state.accepts) alternatives.emplace_back(is_string ? U"\"" : U"");
+            if (state.accepts) alternatives.emplace_back(is_string ? close_quote_ : U"");
             return grammar_.add(std::move(alternatives));
         });
     };
@@ -84,7 +175,7 @@ Symbol JsonSyntax::follow(const Automaton& automaton, bool is_string) {
 
 Symbol JsonSyntax::in_string(const CharSet& characters) {
     if (const auto known = in_string_.find(characters); known != in_string_.end()) return known->second;
-    const CharSet special{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}};
+    const CharSet special{{0, 0x1F}, {close_quote_[0], close_quote_[0]}, {'\\', '\\'}};
     Alternatives spellings{{grammar_.one_of(without_surrogates(characters & ~special))}};
     if (const Symbol escaped = escape(characters); grammar_.can_match(escaped))
         spellings.push_back({'\\', escaped});
@@ -96,7 +187,7 @@ Symbol JsonSyntax::escape(const CharSet& characters) {
     const bool is_wide = (~characters & without_surrogates({{0x80, kLastChar}})).empty();
     constexpr std::u32string_view kEscaped = U"\"\\\b\f\n\r\t/";
     constexpr std::u32string_view kLetters = U"\"\\bfnrt/";
-    std::u32string letters;
+    std::u32string letters = close_quote_ == U"'" && characters.has('\'') ? U"'" : U"";
     for (size_t i = 0; i < kEscaped.size(); ++i) {
         if (characters.has(kEscaped[i]) && (is_wide || kEscaped[i] != '/')) letters += kLetters[i];
     }

@@ -6,32 +6,50 @@
 
 #include "schema/automaton.h"
 #include "schema/grammar.h"
+#include "schema/notation.h"
 #include "schema/value.h"
 
 namespace reprise::schema {
 
-/// The rules for how JSON is written: its punctuation, white space, strings and numbers.
+/// The rules for how JSON, or a notation like it, is written: its punctuation, white space, strings and
+/// numbers.
 class JsonSyntax {
 public:
     /// `grammar` must outlive this.
-    explicit JsonSyntax(Grammar& grammar);
+    JsonSyntax(Grammar& grammar, Notation notation);
 
     /// What may follow an opening bracket or a comma, and precede a closing bracket.
     [[nodiscard]] Symbol space() const { return space_; }
-    [[nodiscard]] Sequence comma() const { return {',', space_}; }
-    [[nodiscard]] Sequence colon() const { return {':', blank_}; }
+    [[nodiscard]] const Sequence& comma() const { return comma_; }
+    [[nodiscard]] const Sequence& colon() const { return colon_; }
+    [[nodiscard]] bool sorts_keys() const { return notation_.sorts_keys; }
+
+    /// A scalar that is no string, from its text in JSON.
+    [[nodiscard]] Sequence word(std::string_view json) const;
 
     [[nodiscard]] Sequence constant(const Value& value) const;
     Symbol any_number(bool whole);
+
+    [[nodiscard]] Sequence open_string() const;
+    [[nodiscard]] Sequence open_key() const;
 
     /// What follows the opening quote of a string, with the closing one.
     Symbol rest_of_string(Count length);
     Symbol rest_of_string(const Automaton& content);
 
+    /// The same of a key.
+    [[nodiscard]] Sequence rest_of_key(std::string_view name) const;
+    Symbol rest_of_any_key();
+    Symbol rest_of_keys(const Automaton& names);
+
     /// The automaton's texts as they are, with no escapes.
     Symbol verbatim(const Automaton& texts);
 
 private:
+    [[nodiscard]] Sequence rest_of_constant(std::string_view text) const;
+    Symbol rest_of_raw_string(Count length);
+    [[nodiscard]] std::optional<Automaton> until_close_quote(bool inclusive) const;
+
     /// One of the characters, as it may be written within a string.
     Symbol in_string(const CharSet& characters);
     Symbol escape(const CharSet& characters);
@@ -40,8 +58,12 @@ private:
     Symbol follow(const Automaton& automaton, bool is_string);
 
     Grammar& grammar_;
+    Notation notation_;
+    Sequence close_quote_;
     Symbol space_;
-    Symbol blank_;
+    Sequence comma_;
+    Sequence colon_;
+    std::map<Count, Symbol> raw_strings_;
     std::map<CharSet, Symbol> in_string_;
 };
 

@@ -40,25 +40,25 @@ std::vector<NameClass> split(const std::vector<NameClass>& classes, const Automa
     return parts;
 }
 
-/// Whether to write properties that it does not name. JSON Schema allows them by default, but whoever lists
-/// some expects just those.
+}  // namespace
+
 bool invites_others(const Shape& shape) {
     return std::ranges::any_of(shape.nodes, &Node::other_properties) ||
            std::ranges::none_of(shape.nodes, &Node::lists_properties);
 }
-
-}  // namespace
 
 Sequence Converter::object(const Shape& shape) {
     Count count = shape.limits.members;
     if (count.empty()) return {nothing(shape, "minProperties is above maxProperties")};
     std::vector<Member> members;
     std::vector<std::u32string> names;
-    for (const auto& [name, is_required] : resolver_.names(shape)) {
+    auto listed = resolver_.names(shape);
+    if (syntax_.sorts_keys()) std::ranges::sort(listed);
+    for (const auto& [name, is_required] : listed) {
         const Symbol rule = resolver_.admits_name(shape, name)
                                 ? value(resolver_.property(shape, name))
                                 : nothing(shape, "propertyNames forbids a name");
-        members.emplace_back(decode(quote(name).substr(1)) + syntax_.colon() + rule, is_required);
+        members.emplace_back(syntax_.rest_of_key(name) + syntax_.colon() + rule, is_required);
         names.push_back(decode(name));
     }
     const auto required = static_cast<size_t>(std::ranges::count_if(members, &Member::is_required));
@@ -86,7 +86,8 @@ std::vector<Converter::Member> Converter::shorten_runs(std::vector<Member> membe
         }
         const Symbol any =
             grammar_.choice(run | std::views::transform(&Member::text) | std::ranges::to<Alternatives>());
-        shorter.push_back({.text = {any, grammar_.repeat(grammar_.add({syntax_.comma() + U'"' + any}), {})}});
+        shorter.push_back(
+            {.text = {any, grammar_.repeat(grammar_.add({syntax_.comma() + syntax_.open_key() + any}), {})}});
     }
     return shorter;
 }
@@ -95,7 +96,7 @@ std::vector<Converter::Member> Converter::shorten_runs(std::vector<Member> membe
 /// one flat sequence, so that the branches of a union can share their beginnings.
 Sequence Converter::members_in_order(const std::vector<Member>& members, Symbol other, Count count,
                                      Symbol impossible) {
-    const Sequence next_key = syntax_.comma() + U'"';
+    const Sequence next_key = syntax_.comma() + syntax_.open_key();
     const Sequence close{syntax_.space(), '}'};
     const size_t top = std::min(members.size(), count.is_bounded() ? count.max : count.min);
 
@@ -120,8 +121,8 @@ Sequence Converter::members_in_order(const std::vector<Member>& members, Symbol 
         may_end = may_end && !is_required;
     }
     const Sequence open{'{', syntax_.space()};
-    if (may_end && count.min == 0) return open + grammar_.add({U'"' + from_key[0], U"}"});
-    return open + U'"' + from_key[0];
+    if (may_end && count.min == 0) return open + grammar_.add({syntax_.open_key() + from_key[0], U"}"});
+    return open + syntax_.open_key() + from_key[0];
 }
 
 /// A member whose name is none of `taken`. Unless `is_open`, it must match one of `patternProperties`.
@@ -136,7 +137,7 @@ Symbol Converter::other_member(const Shape& shape, const std::vector<std::u32str
     };
     if (sources.empty() && (!is_open || !grammar_.may_match(value_for({})))) return grammar_.add({});
     if (sources.empty() && taken.empty() && resolver_.property_names(shape).empty())
-        return grammar_.add({syntax_.rest_of_string(Count()) + syntax_.colon() + value_for({})});
+        return grammar_.add({syntax_.rest_of_any_key() + syntax_.colon() + value_for({})});
 
     Budget& budget = resolver_.spare();
     const std::optional<Automaton> listed = Automaton::of_words(taken, budget);
@@ -153,7 +154,7 @@ Symbol Converter::other_member(const Shape& shape, const std::vector<std::u32str
     for (const auto& [names, matched] : classes) {
         if ((!is_open && matched.empty()) || !scalars_.fits(names)) continue;
         const Symbol rule = value_for(matched);
-        if (grammar_.may_match(rule)) forms.push_back(syntax_.rest_of_string(names) + syntax_.colon() + rule);
+        if (grammar_.may_match(rule)) forms.push_back(syntax_.rest_of_keys(names) + syntax_.colon() + rule);
     }
     return grammar_.add(std::move(forms));
 }

@@ -39,16 +39,28 @@ struct Listing {
     }
 };
 
+/// Makes the rules of one notation.
+struct Speller {
+    Speller(Grammar& grammar, Resolver& resolver, const Notation& notation)
+        : syntax(grammar, notation), converter(grammar, syntax, resolver) {}
+
+    JsonSyntax syntax;
+    Converter converter;
+};
+
 }  // namespace
 
 struct Builder::Parts {
     std::set<std::shared_ptr<const Document>> documents;
     Grammar grammar;
-    JsonSyntax syntax{grammar};
     Resolver resolver;
-    Converter converter{grammar, syntax, resolver};
+    std::map<Notation, Speller> spellers;
     std::string own_rules;
     size_t own_count = 0;
+
+    Speller& speller(const Notation& notation = {}) {
+        return spellers.try_emplace(notation, grammar, resolver, notation).first->second;
+    }
 
     Nodes root_of(const Schema& schema) { return {&(*documents.insert(schema.document_).first)->root()}; }
 
@@ -73,7 +85,7 @@ struct Builder::Parts {
         Budget budget(100'000);
         const std::optional<Automaton> texts = Automaton::until(decode(terminator), inclusive, budget);
         if (!texts) throw Error(Fault::invalid, "has too long a terminator");
-        return keep(syntax.verbatim(*texts));
+        return keep(speller().syntax.verbatim(*texts));
     }
 };
 
@@ -110,17 +122,19 @@ std::string Builder::add_rule(std::string_view hint, std::string_view body) {
     return name;
 }
 
-std::string Builder::rule_for(const Schema& schema, Types types) {
-    return parts_->keep(parts_->converter.convert(parts_->root_of(schema), types));
+std::string Builder::rule_for(const Schema& schema, Types types, const Notation& notation) {
+    return parts_->keep(parts_->speller(notation).converter.convert(parts_->root_of(schema), types));
 }
 
-std::string Builder::rule_for(const Schema& schema, std::string_view property, Types types) {
+std::string Builder::rule_for(const Schema& schema, std::string_view property, Types types,
+                              const Notation& notation) {
+    Converter& converter = parts_->speller(notation).converter;
     Alternatives listing;
     Alternatives others;  // Branches that do not name the property count only if none does.
     for (const Shape& shape : parts_->object_shapes(schema)) {
         const bool is_listed = std::ranges::any_of(
             shape.nodes, [&](const Node* node) { return node->properties.contains(property); });
-        const Symbol rule = parts_->converter.convert(parts_->resolver.property(shape, property), types);
+        const Symbol rule = converter.convert(parts_->resolver.property(shape, property), types);
         (is_listed && parts_->grammar.can_match(rule) ? listing : others).push_back({rule});
     }
     return parts_->keep(parts_->grammar.choice(listing.empty() ? others : listing));
@@ -134,7 +148,8 @@ std::vector<Property> Builder::properties(const Schema& schema) {
     for (const Shape& shape : shapes) {
         for (const auto& [name, is_required] : resolver.names(shape)) {
             const Nodes schemas = resolver.property(shape, name);
-            if (!parts_->grammar.can_match(parts_->converter.convert(schemas, Types::all()))) continue;
+            if (!parts_->grammar.can_match(parts_->speller().converter.convert(schemas, Types::all())))
+                continue;
             const auto [place, is_new] = places.try_emplace(name, listings.size());
             if (is_new) listings.push_back({.property = {.name = std::string(name)}});
             Listing& listing = listings[place->second];
@@ -151,8 +166,16 @@ std::vector<Property> Builder::properties(const Schema& schema) {
     return properties;
 }
 
+bool Builder::invites_others(const Schema& schema) {
+    return std::ranges::any_of(parts_->object_shapes(schema), [&](const Shape& shape) {
+        const Nodes others = parts_->resolver.other_property(shape, {});
+        return schema::invites_others(shape) &&
+               parts_->grammar.can_match(parts_->speller().converter.convert(others, Types::all()));
+    });
+}
+
 std::string Builder::space() {
-    return parts_->keep(parts_->syntax.space());
+    return parts_->keep(parts_->speller().syntax.space());
 }
 
 std::string Builder::text_without(std::string_view terminator) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "schema/notation.h"
 #include "schema/types.h"
 
 /// JSON Schema to GBNF. docs/schemas.md says what is enforced, what is relaxed, and the limits.
@@ -64,14 +65,18 @@ public:
 
     /// Matches the values of the schema that have one of `types`. Throws if there are none, and the builder
     /// can still be used then. The builder keeps the schema alive.
-    std::string rule_for(const Schema& schema, Types types = Types::all());
+    std::string rule_for(const Schema& schema, Types types = Types::all(), const Notation& notation = {});
 
     /// The same for the value of one property of an object.
-    std::string rule_for(const Schema& schema, std::string_view property, Types types = Types::all());
+    std::string rule_for(const Schema& schema, std::string_view property, Types types = Types::all(),
+                         const Notation& notation = {});
 
     /// The properties that an object schema names, in its order, less those that nothing satisfies. Those of
     /// a union are those of all its branches, and are required if every branch requires them.
     std::vector<Property> properties(const Schema& schema);
+
+    /// Whether an object of the schema is meant to have other properties than those.
+    bool invites_others(const Schema& schema);
 
     /// Matches the bounded white space, or none, that may stand after a bracket or a comma.
     std::string space();
