@@ -17,6 +17,8 @@ struct Call {
     std::string id;  ///< Empty unless the model writes one.
     std::string name;
     std::string arguments;  ///< The text of a JSON object.
+
+    bool operator==(const Call&) const = default;
 };
 
 enum class Choice : uint8_t { automatic, required, none };

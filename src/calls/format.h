@@ -31,6 +31,8 @@ enum class ReasoningField : uint8_t {
 struct Replay {
     ReasoningField reasoning = ReasoningField::none;
     bool arguments_as_text = false;  ///< It takes a call's arguments as JSON text, and not as a dict.
+    bool content_as_null = false;    ///< Beside calls, it takes none for the content, and not "".
+    bool lists_tools = true;         ///< If not, keep them from it and use Format::instructions().
     bool several_calls = true;       ///< If not, give it each call in a message of its own.
     bool prints_calls = true;        ///< If not, add Format::calls_text() to the content.
 };
@@ -53,6 +55,9 @@ public:
     [[nodiscard]] std::vector<std::string> markers() const;
 
     [[nodiscard]] const Replay& replay() const;
+
+    /// For the system message, where the template does not list the tools: that list, and how to call them.
+    [[nodiscard]] std::string instructions(std::span<const Tool> tools) const;
 
     /// The calls as the model writes them, for a template that does not print them. After content, if
     /// `follows_content`, that begins with the white space that parts the two.

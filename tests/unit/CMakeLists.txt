@@ -33,3 +33,6 @@ add_custom_command(
   DEPENDS engine/write_models.py ${model_sources}
   COMMENT "Writing tiny models")
 target_sources(engine_test PRIVATE ${models}/llama.gguf)
+
+# The grammars of calls are checked by the engine that samples with them.
+target_link_libraries(calls_test PRIVATE reprise_engine imported::llama)
