@@ -5,8 +5,6 @@
 #include <utility>
 
 #include "core/error.h"
-#include "hub/llama_config.h"
-#include "hub/llama_plan.h"
 #include "hub/shared_file.h"
 #include "hub/tokenizer.h"
 
@@ -19,6 +17,7 @@ constexpr auto kTokenizerSettings = "tokenizer_config.json";
 constexpr auto kSpecialTokens = "special_tokens_map.json";
 constexpr auto kGeneration = "generation_config.json";
 constexpr auto kChatTemplate = "chat_template.jinja";
+constexpr auto kModules = "modules.json";
 constexpr auto kWeights = "model.safetensors";
 constexpr auto kIndex = "model.safetensors.index.json";
 
@@ -28,11 +27,21 @@ Json read_json(const Source& source, const std::string& file) {
     return Json::read(source.fetch(file), std::format("{}/{}", source.name, file));
 }
 
-LlamaConfig read_config(const Source& source) {
-    return LlamaConfig::parse(read_json(source, kConfig));
+/// The file that says how a sentence-transformers model pools, or "". Refuses a module that would be lost.
+std::string pooling_file(const Source& source) {
+    std::string file;
+    for (const Json& module : read_json(source, kModules).items()) {
+        const std::string type = module["type"].text();
+        if (type.ends_with(".Pooling")) {
+            file = module["path"].text() + "/config.json";
+        } else if (!type.ends_with(".Transformer") && !type.ends_with(".Normalize")) {
+            module["type"].refuse("the modules Transformer, Pooling and Normalize");
+        }
+    }
+    return file;
 }
 
-Metadata read_tokenizer(const Source& source, const LlamaConfig& config) {
+Metadata read_tokenizer(const Source& source, const Architecture& architecture) {
     if (!source.files.contains(kTokenizer)) {
         throw Error(Fault::not_found, std::format("{} has no {}, which the import needs: save the tokenizer "
                                                   "again with transformers, or use a GGUF of this model",
@@ -46,7 +55,7 @@ Metadata read_tokenizer(const Source& source, const LlamaConfig& config) {
     if (source.files.contains(kChatTemplate)) {
         files.chat_template = read_text(source.fetch(kChatTemplate)).value_or("");
     }
-    return describe_tokenizer(files, config.vocabulary);
+    return architecture.tokenizer(files);
 }
 
 std::set<std::string> weight_files(const Source& source) {
@@ -68,13 +77,13 @@ Checkpoint::Checkpoint(Source source) : source_(std::move(source)) {
     files_.push_back(source_.fetch(kConfig));
     // Where another program fetched only the weights, an import would lack the chat template.
     if (source_.may_have_more) source_.fetch(kTokenizerSettings);
-    const LlamaConfig config = read_config(source_);
+    architecture_ = read_architecture();
     const std::set<std::string> weights = weight_files(source_);
     // Reading a tokenizer takes a while, so do it early only where that may save a download.
     const auto is_here = [&](const std::string& file) {
         return std::filesystem::exists(source_.folder / file);
     };
-    if (!std::ranges::all_of(weights, is_here)) read_tokenizer(source_, config);
+    if (!std::ranges::all_of(weights, is_here)) read_tokenizer(source_, *architecture_);
 
     for (const char* file : {kTokenizer, kTokenizerSettings, kSpecialTokens, kGeneration, kChatTemplate}) {
         if (source_.files.contains(file)) files_.push_back(source_.fetch(file));
@@ -83,8 +92,19 @@ Checkpoint::Checkpoint(Source source) : source_(std::move(source)) {
     files_.append_range(weights_);
 }
 
+std::unique_ptr<Architecture> Checkpoint::read_architecture() {
+    const Json config = read_json(source_, kConfig);
+    if (config["model_type"].text_or("") != "bert") return read_llama(config);
+    // Where another program fetched only what transformers needs, an import would lack the pooling.
+    const bool may_pool =
+        !std::ranges::contains(config["architectures"].items(), "BertForSequenceClassification", &Json::text);
+    if (source_.may_have_more && may_pool) source_.fetch(kModules);
+    const std::string pooling = pooling_file(source_);
+    if (!pooling.empty()) files_.push_back(source_.fetch(pooling));
+    return read_bert(config, read_json(source_, pooling));
+}
+
 Plan Checkpoint::plan(const Quantization& quantization) const {
-    const LlamaConfig config = read_config(source_);
     StoredTensors tensors;
     for (const std::filesystem::path& file : weights_) {
         StoredTensors more = read_safetensors(file);
@@ -95,8 +115,8 @@ Plan Checkpoint::plan(const Quantization& quantization) const {
                                     source_.name, quote(more.begin()->first)));
         }
     }
-    Plan plan = plan_llama(config, std::move(tensors), quantization, source_.name);
-    plan.metadata.merge(read_tokenizer(source_, config));
+    Plan plan = architecture_->plan(std::move(tensors), quantization, source_.name);
+    plan.metadata.merge(read_tokenizer(source_, *architecture_));
     return plan;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <vector>
 
+#include "hub/architecture.h"
 #include "hub/plan.h"
 #include "hub/quantization.h"
 #include "hub/source.h"
@@ -21,7 +23,10 @@ public:
     [[nodiscard]] Plan plan(const Quantization& quantization) const;
 
 private:
+    std::unique_ptr<Architecture> read_architecture();
+
     Source source_;
+    std::unique_ptr<Architecture> architecture_;
     std::vector<std::filesystem::path> files_;
     std::vector<std::filesystem::path> weights_;
 };

@@ -51,6 +51,9 @@ struct KeySetter {
     void operator()(uint32_t value) const { gguf_set_val_u32(gguf, key, value); }
     void operator()(float value) const { gguf_set_val_f32(gguf, key, value); }
     void operator()(const std::string& value) const { gguf_set_val_str(gguf, key, value.c_str()); }
+    void operator()(const std::vector<uint8_t>& values) const {
+        gguf_set_arr_data(gguf, key, GGUF_TYPE_UINT8, values.data(), values.size());
+    }
     void operator()(const std::vector<int32_t>& values) const {
         gguf_set_arr_data(gguf, key, GGUF_TYPE_INT32, values.data(), values.size());
     }

@@ -2,43 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <numbers>
+
+#include "hub/config_fields.h"
 
 namespace reprise::hub {
 namespace {
 
-constexpr uint32_t kMostLayers = 512;  // The library's limit.
-constexpr uint32_t kLargestSize = 1U << 24U;
-
-uint32_t size(const Json& field, uint32_t limit = kLargestSize) {
-    if (field.count() == 0 || field.count() > limit) field.reject(std::format("from 1 to {}", limit));
-    return static_cast<uint32_t>(field.count());
-}
-
-uint32_t size_or(const Json& field, uint32_t absent) {
-    return field.is_null() ? absent : size(field);
-}
-
-double positive(const Json& field) {
-    if (!std::isnormal(static_cast<float>(field.number())) || field.number() < 0) field.reject("above zero");
-    return field.number();
-}
-
-float positive_or(const Json& field, float absent) {
-    return field.is_null() ? absent : static_cast<float>(positive(field));
-}
-
 void require_plain_llama(const Json& config) {
     for (const Json& architecture : config["architectures"].items()) {
-        if (architecture.text() != "LlamaForCausalLM") architecture.refuse("LlamaForCausalLM");
+        if (architecture.text() != "LlamaForCausalLM") architecture.refuse("LlamaForCausalLM and BERT");
     }
-    if (config["model_type"].text_or("") != "llama") config["model_type"].refuse("llama");
+    if (config["model_type"].text_or("") != "llama") config["model_type"].refuse("llama and bert");
     if (config["hidden_act"].text_or("silu") != "silu") config["hidden_act"].refuse("silu");
     if (config["rope_interleaved"].flag_or(false)) config["rope_interleaved"].refuse("false");
-    for (const char* key : {"quantization_config", "quantization"}) {
-        if (!config[key].is_null()) config[key].refuse("weights that are not quantized", "set");
-    }
+    require_plain_weights(config);
     if (!config["auto_map"]["AutoModelForCausalLM"].is_null()) {
         config["auto_map"]["AutoModelForCausalLM"].refuse("models that bring no code of their own");
     }

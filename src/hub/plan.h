@@ -14,8 +14,9 @@
 namespace reprise::hub {
 
 /// The keys and values of a GGUF file.
-using Metadata = std::map<std::string, std::variant<bool, uint32_t, float, std::string, std::vector<int32_t>,
-                                                    std::vector<float>, std::vector<std::string>>>;
+using Metadata =
+    std::map<std::string, std::variant<bool, uint32_t, float, std::string, std::vector<uint8_t>,
+                                       std::vector<int32_t>, std::vector<float>, std::vector<std::string>>>;
 
 /// A tensor of the GGUF file, and how to make it.
 struct PlannedTensor {

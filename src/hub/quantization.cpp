@@ -30,6 +30,7 @@ bool is_sensitive(const MatrixRole& role) {
 }
 
 ggml_type preferred_type(const Quantization& quantization, const MatrixRole& role) {
+    if (role.kind == Kind::unrounded) return GGML_TYPE_F32;
     const ggml_type type = quantization.type;
     if (!ggml_is_quantized(type) || type == GGML_TYPE_Q8_0) return type;
     if (role.kind == Kind::output || (quantization.is_mixed && is_sensitive(role))) return GGML_TYPE_Q6_K;

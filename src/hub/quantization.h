@@ -9,7 +9,13 @@ namespace reprise::hub {
 
 /// What a matrix does, as far as that bears on the precision it needs.
 struct MatrixRole {
-    enum class Kind : uint8_t { ordinary, output, attention_value, feed_forward_down };
+    enum class Kind : uint8_t {
+        ordinary,
+        output,
+        attention_value,
+        feed_forward_down,
+        unrounded,  ///< So small that it stays F32.
+    };
     Kind kind = Kind::ordinary;
     uint32_t layer = 0;
     uint32_t layers = 1;

@@ -35,8 +35,8 @@ ggml_type parse_type(const Json& dtype) {
 }
 
 /// Offsets are still relative to the end of the header.
-StoredTensor parse_tensor(const fs::path& path, const Json& entry) {
-    StoredTensor tensor{.file = path, .type = parse_type(entry["dtype"])};
+StoredTensor parse_tensor(const fs::path& path, const Json& entry, ggml_type type) {
+    StoredTensor tensor{.file = path, .type = type};
     tensor.bytes = ggml_type_size(tensor.type);
     for (const Json& size : entry["shape"].items()) {
         tensor.shape.push_back(size.count());
@@ -87,10 +87,12 @@ StoredTensors read_safetensors(const fs::path& path) {
     std::vector<std::pair<uint64_t, uint64_t>> extents;
     for (const auto& [name, entry] : Json::parse(header, "the header of " + path.string()).fields()) {
         if (name == "__metadata__") continue;
-        StoredTensor tensor = parse_tensor(path, entry);
+        const bool is_count = name.ends_with("position_ids") && entry["dtype"].text() == "I64";
+        StoredTensor tensor =
+            parse_tensor(path, entry, is_count ? GGML_TYPE_I64 : parse_type(entry["dtype"]));
         extents.emplace_back(tensor.offset, tensor.bytes);
         tensor.offset += data_start;
-        tensors.emplace(name, std::move(tensor));
+        if (!is_count) tensors.emplace(name, std::move(tensor));
     }
 
     std::ranges::sort(extents);

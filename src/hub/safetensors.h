@@ -26,7 +26,8 @@ struct StoredTensor {
 using StoredTensors = std::map<std::string, StoredTensor>;
 
 /// Reads the header of a safetensors file. Throws unless every tensor is of a type that we read, and the
-/// tensors fill the rest of the file exactly, with no gap or overlap.
+/// tensors fill the rest of the file exactly, with no gap or overlap. The `position_ids` of old checkpoints,
+/// which only count from zero, are left out.
 StoredTensors read_safetensors(const std::filesystem::path& path);
 
 }  // namespace reprise::hub

@@ -1,10 +1,9 @@
-#include "hub/llama_plan.h"
-
 #include <format>
 #include <utility>
 
-#include "core/error.h"
-#include "hub/text.h"
+#include "hub/architecture.h"
+#include "hub/llama_config.h"
+#include "hub/planner.h"
 
 namespace reprise::hub {
 namespace {
@@ -32,73 +31,6 @@ Metadata describe(const LlamaConfig& config) {
     return metadata;
 }
 
-std::string to_text(const std::vector<uint64_t>& shape) {
-    std::string sizes;
-    for (const uint64_t size : shape) append(sizes, ", ", std::to_string(size));
-    return "[" + sizes + "]";
-}
-
-/// Moves tensors from a checkpoint to a plan. Names are given without ".weight" or ".bias".
-class Planner {
-public:
-    Planner(StoredTensors stored, const Quantization& quantization, std::string_view origin)
-        : stored_(std::move(stored)), quantization_(quantization), origin_(origin) {}
-
-    struct Linear {
-        uint64_t rows, columns;
-        bool has_bias = false;
-        MatrixRole role;
-        size_t rotary_rows = 0;
-    };
-
-    [[nodiscard]] bool has(const std::string& from) const { return stored_.contains(from + ".weight"); }
-
-    void norm(const std::string& from, const std::string& to, uint64_t size) {
-        planned_.push_back({.name = to + ".weight", .values = take(from + ".weight", {size})});
-    }
-
-    void linear(const std::string& from, const std::string& to, const Linear& linear) {
-        planned_.push_back({.name = to + ".weight",
-                            .type = quantization_.type_for(linear.role, linear.columns),
-                            .values = take(from + ".weight", {linear.rows, linear.columns}),
-                            .rotary_rows = linear.rotary_rows});
-        if (!linear.has_bias) return;
-        planned_.push_back({.name = to + ".bias",
-                            .values = take(from + ".bias", {linear.rows}),
-                            .rotary_rows = linear.rotary_rows});
-    }
-
-    /// A tensor left over would be a part of the model that the GGUF file silently lacks.
-    std::vector<PlannedTensor> finish() && {
-        // Old checkpoints saved these, though they follow from the config.
-        std::erase_if(stored_,
-                      [](const auto& tensor) { return tensor.first.ends_with("rotary_emb.inv_freq"); });
-        if (!stored_.empty()) {
-            throw Error(Fault::unsupported,
-                        std::format("{} has the tensor {}, which its config.json gives no "
-                                    "place in a Llama: use a GGUF of this model",
-                                    origin_, quote(stored_.begin()->first)));
-        }
-        return std::move(planned_);
-    }
-
-private:
-    StoredTensor take(const std::string& name, const std::vector<uint64_t>& shape) {
-        auto node = stored_.extract(name);
-        if (node && node.mapped().shape == shape) return std::move(node.mapped());
-        throw Error(
-            Fault::invalid,
-            std::format("{}: the tensor {} is {}, but config.json implies {}: the files do not "
-                        "belong together",
-                        origin_, name, node ? to_text(node.mapped().shape) : "missing", to_text(shape)));
-    }
-
-    StoredTensors stored_;
-    Quantization quantization_;
-    std::string_view origin_;
-    std::vector<PlannedTensor> planned_;
-};
-
 void plan_layer(Planner& planner, const LlamaConfig& config, uint32_t layer) {
     const std::string from = std::format("model.layers.{}.", layer);
     const std::string to = std::format("blk.{}.", layer);
@@ -125,10 +57,10 @@ void plan_layer(Planner& planner, const LlamaConfig& config, uint32_t layer) {
                    {width, config.feed_forward, bias, role(Kind::feed_forward_down)});
 }
 
-}  // namespace
-
 Plan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quantization& quantization,
                 std::string_view origin) {
+    // Old checkpoints saved these, though they follow from the config.
+    std::erase_if(stored, [](const auto& tensor) { return tensor.first.ends_with("rotary_emb.inv_freq"); });
     Planner planner(std::move(stored), quantization, origin);
     const Planner::Linear output{config.vocabulary, config.embedding, false, {.kind = Kind::output}};
     // A tied matrix may be saved under either of its names. If both are there, keep both.
@@ -141,11 +73,34 @@ Plan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quantizat
     planner.norm("model.norm", "output_norm", config.embedding);
     for (uint32_t layer = 0; layer < config.layers; ++layer) plan_layer(planner, config, layer);
 
-    Plan plan{.metadata = describe(config), .tensors = std::move(planner).finish()};
+    Plan plan{.metadata = describe(config), .tensors = std::move(planner).finish("Llama")};
     if (!config.rope_divisors.empty()) {
         plan.tensors.push_back({.name = "rope_freqs.weight", .values = config.rope_divisors});
     }
     return plan;
+}
+
+class Llama final : public Architecture {
+public:
+    explicit Llama(const Json& config) : config_(LlamaConfig::parse(config)) {}
+
+    [[nodiscard]] Metadata tokenizer(const TokenizerFiles& files) const override {
+        return describe_tokenizer(files, config_.vocabulary);
+    }
+
+    [[nodiscard]] Plan plan(StoredTensors stored, const Quantization& quantization,
+                            std::string_view origin) const override {
+        return plan_llama(config_, std::move(stored), quantization, origin);
+    }
+
+private:
+    LlamaConfig config_;
+};
+
+}  // namespace
+
+std::unique_ptr<Architecture> read_llama(const Json& config) {
+    return std::make_unique<Llama>(config);
 }
 
 }  // namespace reprise::hub

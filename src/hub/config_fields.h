@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "hub/json.h"
+
+/// Readers of the fields that every architecture's config.json has. Each throws an Error that names the
+/// field.
+namespace reprise::hub {
+
+inline constexpr uint32_t kMostLayers = 512;  // The library's limit.
+
+/// A whole number from 1 to `limit`.
+uint32_t size(const Json& field, uint32_t limit = 1U << 24U);
+uint32_t size_or(const Json& field, uint32_t absent);
+
+double positive(const Json& field);
+float positive_or(const Json& field, float absent);
+
+/// Refuses weights that are quantized already.
+void require_plain_weights(const Json& config);
+
+}  // namespace reprise::hub
