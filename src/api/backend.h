@@ -12,6 +12,10 @@
 #include "engine/sampling.h"
 #include "scheduler/service.h"
 
+namespace reprise::scheduler {
+class EmbeddingQueue;
+}
+
 namespace reprise::api {
 
 /// The seed that stands for a random one, as in `llama-server`.
@@ -23,6 +27,7 @@ struct Defaults {
     std::optional<size_t> max_tokens;
     bool shifts_context = false;
     std::optional<size_t> kept_tokens = 0;  ///< By a shift. If absent, the whole prompt.
+    int32_t embedding_norm = 2;             ///< As engine::normalize takes it.
 };
 
 /// What the routes answer from. Each part may be used by many threads at once.
@@ -30,6 +35,7 @@ struct Backend {
     const engine::Model& model;
     const engine::ChatTemplate& chat_template;
     scheduler::Service& scheduler;
+    scheduler::EmbeddingQueue* embeddings = nullptr;  ///< Null unless the server was started for them.
     documents::Library& documents;
     std::string model_name;
     Defaults defaults;

@@ -8,6 +8,7 @@
 
 #include "api/routes.h"
 #include "core/error.h"
+#include "scheduler/embedding_queue.h"
 
 namespace reprise::api {
 namespace {
@@ -100,7 +101,8 @@ void add_own_names(const scheduler::Usage& usage, size_t context, Report& report
 HttpResponse get_metrics(const Backend& backend, const HttpRequest& /*request*/) {
     if (!backend.serves_metrics)
         throw Error(Fault::unsupported, "this server gives no metrics: start it with --metrics");
-    const scheduler::Usage usage = backend.scheduler.usage();
+    scheduler::Usage usage = backend.scheduler.usage();
+    if (backend.embeddings != nullptr) usage = backend.embeddings->added_to(usage);
     Report report;
     add_llama_server_names(usage, report);
     add_own_names(usage, backend.scheduler.properties().context, report);

@@ -30,6 +30,9 @@ Handler post_completion, post_tokenize, post_detokenize;
 // openai_routes.cpp
 Handler post_chat_completion, post_text_completion, post_apply_template;
 
+// embedding_routes.cpp
+Handler post_embeddings, post_openai_embeddings, post_rerank;
+
 // metrics_route.cpp
 Handler get_metrics;
 

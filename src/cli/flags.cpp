@@ -6,6 +6,7 @@
 #include <format>
 #include <ranges>
 
+#include "cli/embedding_flags.h"
 #include "cli/flag_values.h"
 #include "cli/sampling_flags.h"
 #include "core/error.h"
@@ -192,6 +193,7 @@ std::span<const FlagGroup> flag_groups() {
         {"Store", kStoreFlags},
         {"Checkpoints", kCheckpointFlags},
         {"Sampling", sampling_flags()},
+        {"Embeddings", embedding_flags()},
         {"Server", kServerFlags},
         {"Scheduling", kSchedulingFlags},
         {"Output", kOutputFlags},

@@ -24,6 +24,13 @@ void report_idle_flags(const Options& options, const Runtime& runtime) {
         report({"--ctx-checkpoints"}, reason);
     };
 
+    if (!options.runtime.embeds)
+        report({"--pooling", "--embd-normalize", "--attention"}, "--embeddings is off");
+    if (!runtime.generates()) {
+        constexpr std::string_view kReason = "an encoder has no slots and keeps no state";
+        report({"--parallel", "--cache-ram", "--cache-disk", "--cache-type-k", "--cache-type-v"}, kReason);
+        report_all(kReason);
+    }
     report({"--kv-unified"}, "requests always share one context");
     if (!options.defaults.shifts_context) report({"--keep"}, "--context-shift is off");
 

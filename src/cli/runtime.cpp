@@ -5,6 +5,8 @@
 
 #include "core/machine.h"
 #include "engine/engines.h"
+#include "scheduler/embedding_queue.h"
+#include "scheduler/no_generation.h"
 #include "scheduler/scheduler.h"
 #include "store/archive.h"
 
@@ -84,17 +86,22 @@ struct Runtime::Parts {
     scheduler::Scheduler scheduler;
 };
 
-Runtime::Runtime(const engine::Model& model, const RuntimeOptions& options)
-    : parts_(std::make_unique<Parts>(model, options)) {}
+Runtime::Runtime(const engine::Model& model, const RuntimeOptions& options) {
+    if (!options.embeds || engine::generates_text(model)) parts_ = std::make_unique<Parts>(model, options);
+    if (!options.embeds) return;
+    embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
+        engine::make_embedder(model, engine_options(options), options.embedding));
+    if (!generates()) stand_in_ = scheduler::make_no_generation(embeddings_->traits());
+}
 
 Runtime::~Runtime() = default;
 
 scheduler::Service& Runtime::scheduler() const {
-    return parts_->scheduler;
+    return generates() ? parts_->scheduler : *stand_in_;
 }
 
 bool Runtime::needs_checkpoints() const {
-    return parts_->engine->memory().shape().needs_checkpoints();
+    return generates() && parts_->engine->memory().shape().needs_checkpoints();
 }
 
 }  // namespace reprise::cli

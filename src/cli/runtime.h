@@ -6,10 +6,15 @@
 #include <memory>
 #include <optional>
 
+#include "engine/embedder.h"
 #include "engine/model.h"
 #include "engine/options.h"
 #include "scheduler/options.h"
 #include "scheduler/service.h"
+
+namespace reprise::scheduler {
+class EmbeddingQueue;
+}
 
 namespace reprise::cli {
 
@@ -17,6 +22,9 @@ struct RuntimeOptions {
     engine::Options engine;
     size_t batch_limit = 2048;     ///< -b, which caps -ub, the engine's batch.
     scheduler::Options scheduler;  ///< But for its budget and weights, which are filled in here.
+
+    bool embeds = false;  ///< Whether there is to be an embedder. An encoder needs one.
+    engine::EmbeddingOptions embedding;
 
     /// --store. Cached state goes in its `cache` folder.
     std::filesystem::path store;
@@ -38,12 +46,20 @@ public:
 
     [[nodiscard]] scheduler::Service& scheduler() const;
 
+    /// Null unless the options ask for embeddings.
+    [[nodiscard]] scheduler::EmbeddingQueue* embeddings() const { return embeddings_.get(); }
+
+    /// False for an encoder, whose scheduler refuses all work.
+    [[nodiscard]] bool generates() const { return parts_ != nullptr; }
+
     /// Whether the model resumes only from checkpoints, and not at any token.
     [[nodiscard]] bool needs_checkpoints() const;
 
 private:
     struct Parts;
-    std::unique_ptr<Parts> parts_;
+    std::unique_ptr<Parts> parts_;  ///< Null for an encoder.
+    std::unique_ptr<scheduler::EmbeddingQueue> embeddings_;
+    std::unique_ptr<scheduler::Service> stand_in_;
 };
 
 }  // namespace reprise::cli

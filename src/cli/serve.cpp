@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/file.h"
 #include "core/log.h"
+#include "scheduler/embedding_queue.h"
 
 namespace reprise::cli {
 
@@ -27,6 +28,7 @@ int serve(const Options& options) {
     const api::Backend backend{.model = loaded.model,
                                .chat_template = loaded.chat_template,
                                .scheduler = loaded.runtime.scheduler(),
+                               .embeddings = loaded.runtime.embeddings(),
                                .documents = documents,
                                .model_name = loaded.name,
                                .defaults = options.defaults,
@@ -39,6 +41,7 @@ int serve(const Options& options) {
     log::info("listening on {}", server.url());
 
     wait_for_stop_signal();
+    if (backend.embeddings != nullptr) backend.embeddings->stop();
     backend.scheduler.stop();
     server.close();
     return EXIT_SUCCESS;

@@ -8,18 +8,18 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "core/machine.h"
+#include "engine/embedder.h"
 #include "kernels/target.h"
 
 namespace reprise::engine {
 namespace {
 
 void require_causal(const Model& model) {
-    const bool is_causal = model.metadata(model.architecture() + ".attention.causal") != "false";
-    if (is_causal && !llama_model_has_encoder(model.handle()) && !llama_model_is_diffusion(model.handle()))
-        return;
+    if (generates_text(model)) return;
     throw Error(
         Fault::unsupported,
-        std::format("a {} model does not generate text token by token: choose a causal language model",
+        std::format("a {} model does not generate text token by token: choose a causal language model, "
+                    "or serve this one with --embeddings or --reranking",
                     model.architecture()));
 }
 

@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/file.h"
 #include "engine/library.h"
+#include "executor/weights.h"
 
 namespace reprise::engine {
 namespace {
@@ -94,7 +95,8 @@ Model::Model(const fs::path& path, const Placement& placement)
       devices_(devices_for(files_, placement)),
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
       model_(load(files_, devices_, gpu_layers_), llama_model_free),
-      vocabulary_(llama_model_get_vocab(model_.get())) {}
+      vocabulary_(llama_model_get_vocab(model_.get())),
+      packed_weights_(std::make_shared<executor::Weights>()) {}
 
 std::optional<std::string> Model::metadata(const std::string& key) const {
     const int32_t length = llama_model_meta_val_str(handle(), key.c_str(), nullptr, 0);

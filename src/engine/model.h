@@ -13,6 +13,10 @@
 
 struct llama_model;
 
+namespace reprise::executor {
+class Weights;
+}
+
 namespace reprise::engine {
 
 /// A GGUF model, mapped into memory. Any thread may use it.
@@ -44,12 +48,16 @@ public:
     /// For this layer's use only.
     [[nodiscard]] llama_model* handle() const { return model_.get(); }
 
+    /// For all executors that run the model, so that its weights are packed once.
+    [[nodiscard]] const std::shared_ptr<executor::Weights>& packed_weights() const { return packed_weights_; }
+
 private:
     std::vector<std::filesystem::path> files_;
     std::vector<ggml_backend_device*> devices_;
     int32_t gpu_layers_;  ///< Less than zero means all.
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
     Vocabulary vocabulary_;
+    std::shared_ptr<executor::Weights> packed_weights_;
 };
 
 }  // namespace reprise::engine

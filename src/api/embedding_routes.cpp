@@ -1,0 +1,167 @@
+#include <algorithm>
+#include <format>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "api/json.h"
+#include "api/prompt_fields.h"
+#include "api/routes.h"
+#include "core/base64.h"
+#include "core/error.h"
+#include "engine/pair_format.h"
+#include "engine/pooling.h"
+#include "scheduler/embedding_queue.h"
+
+namespace reprise::api {
+namespace {
+
+using engine::Embedding;
+using engine::Passage;
+using engine::Pooling;
+
+scheduler::EmbeddingQueue& queue_to_embed(const Backend& backend) {
+    if (backend.embeddings == nullptr)
+        throw Error(Fault::unsupported, "this server gives no embeddings: start it with --embeddings");
+    if (backend.embeddings->traits().pooling == Pooling::rank) {
+        throw Error(
+            Fault::unsupported,
+            "this server gives scores and no embeddings: use /v1/rerank, or start it with --embeddings "
+            "and another --pooling");
+    }
+    return *backend.embeddings;
+}
+
+scheduler::EmbeddingQueue& queue_to_rank(const Backend& backend) {
+    if (backend.embeddings != nullptr && backend.embeddings->traits().pooling == Pooling::rank)
+        return *backend.embeddings;
+    throw Error(
+        Fault::unsupported,
+        "this server does not rerank: start it with --reranking and a model that has a classifier, such "
+        "as -hf cross-encoder/ms-marco-MiniLM-L6-v2");
+}
+
+/// `counted` says what else the passage holds besides its `field`.
+void require_fit(const Passage& passage, const Field& field, std::string_view counted,
+                 const Backend& backend) {
+    if (passage.tokens.empty()) field.refuse("is empty: give at least one token");
+    const size_t longest = backend.embeddings->traits().longest;
+    if (passage.tokens.size() <= longest) return;
+    field.refuse(
+        std::format("is too large: it has {} tokens{}, and the limit is {}; split it into shorter texts{}",
+                    passage.tokens.size(), counted, longest,
+                    longest < backend.model.trained_context() ? ", or raise -c" : ""));
+}
+
+/// What the replies in OpenAI's and Jina's shapes begin with.
+Json list_head(const Backend& backend, const Field& body, std::span<const Passage> passages) {
+    size_t tokens = 0;
+    for (const Passage& passage : passages) tokens += passage.tokens.size();
+    return {{"model", body["model"] ? body["model"].string() : backend.model_name},
+            {"object", "list"},
+            {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}};
+}
+
+bool wants_base64(const Field& format) {
+    if (!format || format.string() == "float") return false;
+    if (format.string() != "base64") format.refuse(R"(must be "float" or "base64")");
+    return true;
+}
+
+Json openai_item(size_t index, const Embedding& embedding, bool is_base64) {
+    const std::string_view bytes(reinterpret_cast<const char*>(embedding.data()),
+                                 embedding.size() * sizeof(float));
+    Json item{{"embedding", is_base64 ? Json(base64::encode(bytes)) : Json(embedding)},
+              {"index", index},
+              {"object", "embedding"}};
+    if (is_base64) item["encoding_format"] = "base64";
+    return item;
+}
+
+Json native_item(size_t index, const Embedding& embedding, size_t width) {
+    Json rows = Json::array();
+    for (const auto row : embedding | std::views::chunk(width))
+        rows.push_back(Embedding(std::from_range, row));
+    return {{"index", index}, {"embedding", std::move(rows)}};
+}
+
+HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_openai) {
+    scheduler::EmbeddingQueue& queue = queue_to_embed(backend);
+    const bool is_pooled = queue.traits().pooling != Pooling::none;
+    if (is_openai && !is_pooled) {
+        throw Error(Fault::invalid,
+                    "this route gives one vector for a text, and the pooling is none: start the server with "
+                    "--pooling mean, cls or last, or use /embeddings");
+    }
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    const bool has_content = !body["input"] && body["content"];
+    const Field input = body[has_content ? "content" : "input"];
+    if (!input) input.refuse("is missing: give a text, an array of token ids, or a list of those");
+    const bool is_base64 = wants_base64(body["encoding_format"]);
+    const Field norm_field = body["embd_normalize"];
+    const int32_t norm = norm_field ? static_cast<int32_t>(norm_field.integer(engine::kNoNorm, INT32_MAX))
+                                    : backend.defaults.embedding_norm;
+
+    std::vector<Passage> passages;
+    for (const Field& text : list_prompts(input)) {
+        passages.push_back({.tokens = read_tokens(text, backend.model.vocabulary(), {.add = true})});
+        require_fit(passages.back(), text, "", backend);
+    }
+    Json reply = list_head(backend, body, passages);
+    Json& items = reply["data"] = Json::array();
+    // As on `llama-server`, "content" gets the native shape on any route.
+    is_openai = is_openai && !has_content;
+    for (Embedding& embedding : queue.embed(passages, request.connected)) {
+        if (is_pooled) engine::normalize(embedding, norm);
+        items.push_back(is_openai ? openai_item(items.size(), embedding, is_base64)
+                                  : native_item(items.size(), embedding, queue.traits().width));
+    }
+    return {.json = to_text(is_openai ? reply : items)};
+}
+
+/// The indexes of the best `count`, best first. A passage's first score is its relevance.
+std::vector<size_t> best_of(std::span<const Embedding> scores, size_t count) {
+    std::vector<size_t> order(std::from_range, std::views::iota(size_t{0}, scores.size()));
+    std::ranges::stable_sort(order, std::greater(), [&](size_t index) { return scores[index].front(); });
+    order.resize(std::min(count, order.size()));
+    return order;
+}
+
+}  // namespace
+
+HttpResponse post_embeddings(const Backend& backend, const HttpRequest& request) {
+    return embed(backend, request, /*is_openai=*/false);
+}
+
+HttpResponse post_openai_embeddings(const Backend& backend, const HttpRequest& request) {
+    return embed(backend, request, /*is_openai=*/true);
+}
+
+HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
+    scheduler::EmbeddingQueue& queue = queue_to_rank(backend);
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    const bool is_tei = static_cast<bool>(body["texts"]);
+    const Field query = body["query"];
+    const Field list = body[is_tei && !body["documents"] ? "texts" : "documents"];
+    if (!list.is_array() || list.is_blank()) list.refuse("must be an array of one or more strings");
+    const std::vector<Field> documents = list.elements();
+    const size_t count = body["top_n"] ? static_cast<size_t>(body["top_n"].integer(0)) : documents.size();
+    const bool returns_text = is_tei && body["return_text"].boolean_or(false);
+
+    std::vector<Passage> passages;
+    for (const Field& document : documents) {
+        passages.push_back(engine::format_pair(backend.model, query.string(), document.string()));
+        require_fit(passages.back(), document, " together with the query", backend);
+    }
+    Json reply = list_head(backend, body, passages);
+    Json& results = reply["results"] = Json::array();
+    const std::vector<Embedding> scores = queue.embed(passages, request.connected);
+    for (const size_t index : best_of(scores, count)) {
+        results.push_back({{"index", index}, {is_tei ? "score" : "relevance_score", scores[index].front()}});
+        if (returns_text) results.back()["text"] = documents[index].string();
+    }
+    return {.json = to_text(is_tei ? results : reply)};
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,71 @@
+#include "engine/embedding_context.h"
+
+#include <format>
+#include <vector>
+
+#include "core/error.h"
+#include "engine/library.h"
+
+namespace reprise::engine {
+
+EmbeddingContext::EmbeddingContext(const Model& model, const llama_context_params& parameters)
+    : encodes_(llama_model_has_encoder(model.handle())) {
+    take_library_error();
+    context_.reset(llama_init_from_model(model.handle(), parameters));
+    if (!context_) {
+        throw Error(
+            Fault::invalid,
+            std::format("cannot set the model up to embed {} tokens: {}; use shorter inputs or a smaller -ub",
+                        parameters.n_ctx, take_library_error()));
+    }
+}
+
+void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* pairs) {
+    Tokens tokens;
+    std::vector<float> rows;
+    std::vector<llama_pos> positions;
+    std::vector<llama_seq_id> sequences;
+    std::vector<llama_seq_id*> sequence_lists;
+    sequences.reserve(pieces.size());
+    for (const auto& [passage, first, count] : pieces) {
+        for (size_t i = first; i < first + count; ++i) {
+            tokens.push_back(passage->tokens[i]);
+            positions.push_back(static_cast<llama_pos>(i));
+            if (pairs != nullptr)
+                pairs->append(tokens.back(), i + passage->second_part >= passage->tokens.size(), rows);
+        }
+        sequence_lists.resize(tokens.size(),
+                              &sequences.emplace_back(static_cast<llama_seq_id>(sequences.size())));
+    }
+    std::vector<int32_t> list_sizes(tokens.size(), 1);
+    std::vector<int8_t> wanted(tokens.size(), 1);
+    const llama_batch batch{.n_tokens = static_cast<int32_t>(tokens.size()),
+                            .token = pairs != nullptr ? nullptr : tokens.data(),
+                            .embd = pairs != nullptr ? rows.data() : nullptr,
+                            .pos = positions.data(),
+                            .n_seq_id = list_sizes.data(),
+                            .seq_id = sequence_lists.data(),
+                            .logits = wanted.data()};
+    take_library_error();
+    const int32_t status =
+        encodes_ || !has_memory() ? llama_encode(context_.get(), batch) : llama_decode(context_.get(), batch);
+    if (status != 0) {
+        throw Error(Fault::internal,
+                    std::format("the model could not be run (status {}) {}", status, take_library_error()));
+    }
+    llama_synchronize(context_.get());
+}
+
+const float* EmbeddingContext::state(size_t row) const {
+    return llama_get_embeddings_ith(context_.get(), static_cast<int32_t>(row));
+}
+
+const float* EmbeddingContext::scores(size_t sequence) const {
+    return llama_get_embeddings_seq(context_.get(), static_cast<llama_seq_id>(sequence));
+}
+
+void EmbeddingContext::clear(bool wipe) {
+    if (has_memory()) llama_memory_clear(llama_get_memory(context_.get()), wipe);
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <llama-cpp.h>
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "engine/embedder.h"
+#include "engine/model.h"
+#include "engine/pair_inputs.h"
+
+namespace reprise::engine {
+
+/// A context of the library that gives the states of tokens, or the scores of sequences.
+class EmbeddingContext {
+public:
+    EmbeddingContext(const Model& model, const llama_context_params& parameters);
+
+    /// Tokens of a passage.
+    struct Piece {
+        const Passage* passage;
+        size_t first;
+        size_t count;
+    };
+
+    /// Computes `pieces` as one micro-batch, each as the sequence of its index. `pairs`, if any, gives the
+    /// model its input in place of token ids.
+    void decode(std::span<const Piece> pieces, const PairInputs* pairs);
+
+    // These two are of the last decode.
+    [[nodiscard]] const float* state(size_t row) const;
+    [[nodiscard]] const float* scores(size_t sequence) const;
+
+    /// Removes every sequence. If one was not finite, `wipe` too: a NaN would outlive it.
+    void clear(bool wipe);
+
+    /// Whether tokens see those of earlier decodes.
+    [[nodiscard]] bool has_memory() const { return llama_get_memory(context_.get()) != nullptr; }
+
+    /// The tokens of all sequences together.
+    [[nodiscard]] size_t capacity() const { return llama_n_ctx(context_.get()); }
+
+private:
+    llama_context_ptr context_;
+    bool encodes_;
+};
+
+}  // namespace reprise::engine

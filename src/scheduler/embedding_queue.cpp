@@ -1,0 +1,154 @@
+#include "scheduler/embedding_queue.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <utility>
+
+#include "core/error.h"
+#include "engine/engine.h"
+
+namespace reprise::scheduler {
+namespace {
+
+constexpr std::chrono::milliseconds kPollTime{50};
+
+std::exception_ptr unavailable(const char* message) {
+    return std::make_exception_ptr(Error(Fault::unavailable, message));
+}
+
+std::exception_ptr stopping() {
+    return unavailable("the server is shutting down: send the request again");
+}
+
+bool is_finite(const engine::Embedding& embedding) {
+    return std::ranges::all_of(embedding, [](float element) { return std::isfinite(element); });
+}
+
+}  // namespace
+
+/// Lives on its caller's stack, under the queue's mutex.
+struct EmbeddingQueue::Request {
+    std::span<const engine::Passage> passages;
+    std::vector<engine::Embedding> embeddings;
+    size_t taken = 0;
+    size_t running = 0;
+    std::exception_ptr failure;
+    std::condition_variable ended;
+
+    [[nodiscard]] bool has_ended() const { return running == 0 && (failure || taken == passages.size()); }
+};
+
+struct EmbeddingQueue::Batch {
+    std::vector<const engine::Passage*> passages;
+    std::vector<Request*> owners;  ///< Of each.
+    size_t tokens = 0;
+};
+
+EmbeddingQueue::EmbeddingQueue(std::unique_ptr<engine::Embedder> embedder)
+    : embedder_(std::move(embedder)), thread_([this] { work(); }) {}
+
+EmbeddingQueue::~EmbeddingQueue() {
+    stop();
+}
+
+std::vector<engine::Embedding> EmbeddingQueue::embed(std::span<const engine::Passage> passages,
+                                                     const std::function<bool()>& is_wanted) {
+    if (passages.empty()) return {};
+    Request request{.passages = passages, .embeddings = std::vector<engine::Embedding>(passages.size())};
+    std::unique_lock lock(mutex_);
+    if (is_stopped_) std::rethrow_exception(stopping());
+    waiting_.push_back(&request);
+    has_work_.notify_one();
+    while (!request.ended.wait_for(lock, kPollTime, [&] { return request.has_ended(); })) {
+        if (!is_wanted()) fail(request, unavailable("the client has left"));
+    }
+    if (request.failure) std::rethrow_exception(request.failure);
+    return std::move(request.embeddings);
+}
+
+Usage EmbeddingQueue::added_to(Usage usage) const {
+    const std::scoped_lock lock(mutex_);
+    usage.computed_tokens += usage_.computed_tokens;
+    usage.prompt_seconds += usage_.prompt_seconds;
+    usage.batches += usage_.batches;
+    usage.batch_runs += usage_.batch_runs;
+    usage.longest_sequence = std::max(usage.longest_sequence, usage_.longest_sequence);
+    usage.active += usage_.active;
+    usage.waiting += static_cast<size_t>(std::ranges::count(waiting_, 0, &Request::running));
+    return usage;
+}
+
+void EmbeddingQueue::stop() {
+    const std::scoped_lock lock(mutex_);
+    is_stopped_ = true;
+    while (!waiting_.empty()) fail(*waiting_.front(), stopping());
+    has_work_.notify_one();
+}
+
+void EmbeddingQueue::fail(Request& request, std::exception_ptr failure) {
+    if (!request.failure) request.failure = std::move(failure);
+    waiting_.remove(&request);
+    request.ended.notify_one();
+}
+
+EmbeddingQueue::Batch EmbeddingQueue::take_batch() {
+    Batch batch;
+    while (!waiting_.empty() && batch.passages.size() < traits().batch_passages) {
+        Request& request = *waiting_.front();
+        const engine::Passage& next = request.passages[request.taken];
+        if (batch.tokens > 0 && batch.tokens + next.tokens.size() > traits().batch_tokens) break;
+        batch.passages.push_back(&next);
+        batch.owners.push_back(&request);
+        batch.tokens += next.tokens.size();
+        usage_.longest_sequence = std::max(usage_.longest_sequence, next.tokens.size());
+        if (request.running++ == 0) ++usage_.active;
+        waiting_.pop_front();
+        if (++request.taken < request.passages.size()) waiting_.push_back(&request);
+    }
+    return batch;
+}
+
+void EmbeddingQueue::work() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+        has_work_.wait(lock, [&] { return is_stopped_ || !waiting_.empty(); });
+        if (is_stopped_) return;
+        const Batch batch = take_batch();
+
+        lock.unlock();
+        const auto start = std::chrono::steady_clock::now();
+        std::vector<engine::Embedding> embeddings;
+        std::exception_ptr failure;
+        try {
+            embeddings = embedder_->embed(batch.passages, [&] {
+                const std::scoped_lock held(mutex_);
+                return !is_stopped_ && !batch.owners.front()->failure;
+            });
+        } catch (...) {
+            failure = std::current_exception();
+        }
+        lock.lock();
+
+        usage_.prompt_seconds +=
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        usage_.computed_tokens += embeddings.empty() ? 0 : batch.tokens;
+        usage_.batch_runs += std::exchange(usage_.active, 0);
+        ++usage_.batches;
+        for (size_t i = 0; i < batch.owners.size(); ++i) {
+            Request& request = *batch.owners[i];
+            if (embeddings.empty()) {
+                fail(request, failure ? failure : stopping());
+            } else if (!is_finite(embeddings[i])) {
+                fail(request, std::make_exception_ptr(Error(Fault::internal, engine::kNotFinite)));
+            } else {
+                request.embeddings[static_cast<size_t>(batch.passages[i] - request.passages.data())] =
+                    std::move(embeddings[i]);
+            }
+            --request.running;
+            if (request.has_ended()) request.ended.notify_one();
+        }
+    }
+}
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,61 @@
+#include "scheduler/no_generation.h"
+
+#include <format>
+#include <utility>
+
+#include "core/error.h"
+
+namespace reprise::scheduler {
+namespace {
+
+class NoGeneration final : public Service {
+public:
+    explicit NoGeneration(engine::Embedder::Traits traits) : traits_(std::move(traits)) {}
+
+    [[nodiscard]] Properties properties() const override {
+        return {.engine = traits_.engine, .context = traits_.longest, .exact = traits_.exact};
+    }
+
+    [[nodiscard]] Usage usage() const override { return {}; }
+    [[nodiscard]] std::vector<Slot> slots() const override { return {}; }
+
+    Job submit(Request /*request*/) override { refuse(); }
+
+    SlotTransfer save_slot(const std::string& /*tenant*/, size_t /*slot*/,
+                           const std::filesystem::path& /*path*/) override {
+        refuse();
+    }
+
+    SlotTransfer restore_slot(const std::string& /*tenant*/, size_t /*slot*/,
+                              const std::filesystem::path& /*path*/) override {
+        refuse();
+    }
+
+    size_t erase_slot(const std::string& /*tenant*/, size_t /*slot*/) override { refuse(); }
+
+    std::vector<Holding> locate(const std::string& /*tenant*/, std::span<const TokenSpan> prompts) override {
+        return std::vector<Holding>(prompts.size());
+    }
+
+    void forget_document(const std::string& /*tenant*/, const std::string& /*id*/) override {}
+    void stop() override {}
+
+private:
+    [[noreturn]] void refuse() const {
+        throw Error(
+            Fault::unsupported,
+            std::format("this model is an encoder, which generates no text and keeps no state: use {}, or "
+                        "start the server with a language model",
+                        traits_.pooling == engine::Pooling::rank ? "/v1/rerank" : "/v1/embeddings"));
+    }
+
+    engine::Embedder::Traits traits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Service> make_no_generation(const engine::Embedder::Traits& traits) {
+    return std::make_unique<NoGeneration>(traits);
+}
+
+}  // namespace reprise::scheduler

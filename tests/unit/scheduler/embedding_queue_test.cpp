@@ -1,0 +1,116 @@
+#include "scheduler/embedding_queue.h"
+
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <cmath>
+#include <future>
+#include <semaphore>
+
+#include "refusal.h"
+
+namespace reprise::scheduler {
+namespace {
+
+using engine::Embedding;
+using engine::Passage;
+using testing::ElementsAre;
+
+constexpr Token kNotFinite = -1;
+constexpr Token kThrows = -2;
+constexpr Token kEndless = -3;
+
+/// A passage's embedding is its first token. Each batch waits for a permit.
+class FakeEmbedder final : public engine::Embedder {
+public:
+    [[nodiscard]] const Traits& traits() const override { return traits_; }
+
+    std::vector<Embedding> embed(std::span<const Passage* const> batch,
+                                 const std::function<bool()>& is_wanted) override {
+        permits.acquire();
+        Tokens& firsts = batches.emplace_back();
+        std::vector<Embedding> embeddings;
+        for (const Passage* passage : batch) {
+            const Token first = firsts.emplace_back(passage->tokens.front());
+            if (first == kThrows) throw Error(Fault::internal, "it broke");
+            if (first == kEndless) {
+                while (is_wanted()) std::this_thread::yield();
+                return {};
+            }
+            embeddings.push_back({first == kNotFinite ? NAN : static_cast<float>(first)});
+        }
+        return embeddings;
+    }
+
+    std::counting_semaphore<> permits{0};
+    std::vector<Tokens> batches;
+
+private:
+    Traits traits_{.longest = 100, .batch_tokens = 10, .batch_passages = 3};
+};
+
+class EmbeddingQueueTest : public testing::Test {
+protected:
+    /// Returns once the queue has the request.
+    std::future<std::vector<Embedding>> ask(std::vector<Tokens> texts) {
+        const auto known = [&] {
+            const Usage usage = queue.added_to({});
+            return usage.active + usage.waiting;
+        };
+        const size_t before = known();
+        auto result = std::async(std::launch::async, [this, texts = std::move(texts)] {
+            std::vector<Passage> passages;
+            for (const Tokens& tokens : texts) passages.push_back({.tokens = tokens});
+            return queue.embed(passages, [this] { return is_wanted.load(); });
+        });
+        while (known() == before || queue.added_to({}).active == 0) std::this_thread::yield();
+        return result;
+    }
+
+    std::atomic<bool> is_wanted = true;
+    FakeEmbedder* embedder = new FakeEmbedder;
+    EmbeddingQueue queue{std::unique_ptr<engine::Embedder>(embedder)};
+};
+
+TEST_F(EmbeddingQueueTest, RequestsTakeTurnsInBatchesThatFit) {
+    auto large = ask({{1}, {2}, {3}, {4}, {5}, Tokens(9, 6), Tokens(50, 7), {8}});
+    auto small = ask({{20}});
+    embedder->permits.release(100);
+    EXPECT_THAT(small.get(), ElementsAre(Embedding{20}));
+    EXPECT_EQ(large.get(), (std::vector<Embedding>{{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}}));
+    EXPECT_EQ(embedder->batches, (std::vector<Tokens>{{1, 2, 3}, {4, 20, 5}, {6}, {7}, {8}}));
+    EXPECT_EQ(queue.added_to({.computed_tokens = 1000}).computed_tokens, 1066);
+}
+
+TEST_F(EmbeddingQueueTest, AFailureEndsOnlyTheRequestsThatItTouches) {
+    auto broken = ask({Tokens(10, kThrows), {1}});
+    auto unsound = ask({{kNotFinite}});
+    auto sound = ask({{2}});
+    embedder->permits.release(100);
+    EXPECT_THAT([&] { broken.get(); }, is_refused("it broke", Fault::internal));
+    EXPECT_THAT([&] { unsound.get(); }, is_refused("not finite", Fault::internal));
+    EXPECT_THAT(sound.get(), ElementsAre(Embedding{2}));
+    EXPECT_EQ(embedder->batches, (std::vector<Tokens>{{kThrows}, {kNotFinite, 2}}));
+}
+
+TEST_F(EmbeddingQueueTest, ALongPassageEndsWhenItsClientLeaves) {
+    auto endless = ask({Tokens(50, kEndless)});
+    embedder->permits.release();
+    is_wanted = false;
+    EXPECT_THAT([&] { endless.get(); }, is_refused("has left", Fault::unavailable));
+}
+
+TEST_F(EmbeddingQueueTest, StoppingEndsEveryRequest) {
+    auto running = ask({Tokens(50, kEndless)});
+    auto waiting = ask({{1}});
+    embedder->permits.release();
+    queue.stop();
+    EXPECT_THAT([&] { running.get(); }, is_refused("shutting down", Fault::unavailable));
+    EXPECT_THAT([&] { waiting.get(); }, is_refused("shutting down", Fault::unavailable));
+    const std::vector<Passage> late{{.tokens = {1}}};
+    EXPECT_THAT([&] { queue.embed(late, [] { return true; }); },
+                is_refused("shutting down", Fault::unavailable));
+}
+
+}  // namespace
+}  // namespace reprise::scheduler
