@@ -1,6 +1,7 @@
 #include "hub/gguf_choice.h"
 
 #include <algorithm>
+#include <array>
 #include <format>
 #include <map>
 #include <ranges>
@@ -32,11 +33,15 @@ bool is_part(std::string_view stem) {
            std::ranges::equal(stem.substr(stem.size() - kSplitPattern.size()), kSplitPattern, fits);
 }
 
+/// A projector is the eyes of another file's model, and often bears the same tag.
+bool is_projector(std::string_view file) {
+    return file.ends_with(kExtension) && to_upper(base_name(file)).contains("MMPROJ");
+}
+
 Models models_in(const Source& source) {
     Models models;
     for (const std::string& file : source.files) {
-        // A projector is the eyes of another file's model, and often bears the same tag.
-        if (!file.ends_with(kExtension) || to_upper(base_name(file)).contains("MMPROJ")) continue;
+        if (!file.ends_with(kExtension) || is_projector(file)) continue;
         const std::string stem = file.substr(0, file.size() - kExtension.size());
         if (is_part(stem)) {
             models.emplace(stem.substr(0, stem.size() - kSplitPattern.size()),
@@ -105,6 +110,23 @@ std::vector<std::string> choose_gguf(const Source& source, std::string_view tag)
                      stem);
     }
     return files_of(stem, parts);
+}
+
+std::optional<std::string> choose_projector(const std::set<std::string>& files, std::string_view model) {
+    const auto folder_of = [](std::string_view file) { return file.substr(0, file.rfind('/') + 1); };
+    const bool is_quantized = !has_tag(model, "F16") && !has_tag(model, "BF16") && !has_tag(model, "F32");
+    const std::array tags =
+        is_quantized ? std::array{"Q8_0", "F16", "BF16"} : std::array{"F16", "BF16", "F32"};
+    std::vector<std::string> projectors(std::from_range, files);
+    std::erase_if(projectors, [&](const std::string& file) {
+        return !is_projector(file) || !model.starts_with(folder_of(file));
+    });
+    if (projectors.empty()) return std::nullopt;
+    return std::ranges::min(projectors, {}, [&](const std::string& file) {
+        const auto* const tag =
+            std::ranges::find_if(tags, [&](const char* name) { return has_tag(file, name); });
+        return std::pair(-std::ssize(folder_of(file)), tag - tags.begin());
+    });
 }
 
 }  // namespace reprise::hub

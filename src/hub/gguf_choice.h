@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,5 +14,9 @@ namespace reprise::hub {
 /// A tag is a quantization or any longer part of a file's name, in either case. An empty one means Q4_K_M,
 /// or the only model there is. Throws `not_found`, with the choices, if nothing matches.
 std::vector<std::string> choose_gguf(const Source& source, std::string_view tag);
+
+/// Of the projectors among `files` that lie beside the file `model` or above it, the nearest: in its folder,
+/// and then in its precision.
+std::optional<std::string> choose_projector(const std::set<std::string>& files, std::string_view model);
 
 }  // namespace reprise::hub

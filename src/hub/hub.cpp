@@ -110,4 +110,30 @@ fs::path resolve_path(const fs::path& path, const Options& options) try {
     fail(error);
 }
 
+std::optional<fs::path> resolve_projector(std::string_view spec, const fs::path& model,
+                                          const Options& options) try {
+    const Settings settings = Settings::from_environment();
+    const RepositoryCache cache(settings.cache, split_quant(spec).first);
+    const std::optional<std::string> commit = cache.main_commit();
+    if (!commit) return std::nullopt;
+    const fs::path folder = cache.snapshot(*commit);
+    const std::optional<Listing> listing = cache.listing(*commit);
+    const std::optional<std::string> name = choose_projector(listing ? listing->names() : files_under(folder),
+                                                             model.lexically_relative(folder).native());
+    if (!name) return std::nullopt;
+    if (listing && !cache.link(*listing, *name)) {
+        if (settings.offline || options.offline) {
+            throw Error(Fault::not_found, std::format("the projector {} is not in the cache: run once "
+                                                      "without --offline and HF_HUB_OFFLINE to download it",
+                                                      *name));
+        }
+        Remote remote(settings, cache.repository());
+        cache.add(*listing, *name,
+                  [&](const fs::path& to) { remote.download(*listing, *name, to, options); });
+    }
+    return folder / *name;
+} catch (const fs::filesystem_error& error) {
+    fail(error);
+}
+
 }  // namespace reprise::hub

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string_view>
 
 /// Turns the name of a model into a GGUF file on this machine. Every failure throws an Error.
@@ -26,5 +27,11 @@ std::filesystem::path resolve_repository(std::string_view spec, const Options& o
 
 /// Does the same for FOLDER[:QUANT], and writes nothing to the folder. Returns any other path as it is.
 std::filesystem::path resolve_path(const std::filesystem::path& path, const Options& options);
+
+/// The projector that a repository has for `model`, which resolve_repository() gave for `spec`. Makes no
+/// request unless there is one to download.
+std::optional<std::filesystem::path> resolve_projector(std::string_view spec,
+                                                       const std::filesystem::path& model,
+                                                       const Options& options);
 
 }  // namespace reprise::hub

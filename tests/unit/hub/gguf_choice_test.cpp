@@ -50,6 +50,15 @@ TEST(GgufChoice, NeverTakesAProjector) {
     EXPECT_THAT(choose({"m.MMPROJ-Q4_K_M.gguf", "model.safetensors"}), IsEmpty());
 }
 
+TEST(GgufChoice, TakesTheProjectorNearestToTheModelInFolderAndThenInPrecision) {
+    const std::set<std::string> files{"m-F16.gguf", "mmproj-BF16.gguf", "mmproj-F16.gguf", "mmproj-Q8_0.gguf",
+                                      "big/mmproj-F32.gguf"};
+    EXPECT_EQ(choose_projector(files, "m-F16.gguf"), "mmproj-F16.gguf");
+    EXPECT_EQ(choose_projector(files, "small/m-Q4_K_M.gguf"), "mmproj-Q8_0.gguf");
+    EXPECT_EQ(choose_projector(files, "big/m-Q4_K_M.gguf"), "big/mmproj-F32.gguf");
+    EXPECT_EQ(choose_projector({"m.gguf", "other/mmproj.gguf"}, "m.gguf"), std::nullopt);
+}
+
 TEST(GgufChoice, TakesTheOnlyModelIfThereCanBeNoOther) {
     Source source{.name = "a/b", .files = {"m-Q8_0.gguf"}};
     EXPECT_THAT(choose_gguf(source, ""), ElementsAre("m-Q8_0.gguf"));
