@@ -4,6 +4,7 @@
 #include <mtmd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <format>
@@ -16,6 +17,7 @@
 #include "engine/image_file.h"
 #include "engine/library.h"
 #include "engine/model.h"
+#include "executor/executor.h"
 
 namespace reprise::engine {
 namespace {
@@ -88,17 +90,12 @@ public:
                      const Options& engine)
         : key_(Hasher().value(weights).value(options.min_tokens).value(options.max_tokens).finish()),
           row_size_(static_cast<size_t>(llama_model_n_embd_inp(model.handle()))) {
-        mtmd_context_params parameters = mtmd_context_params_default();
-        parameters.use_gpu = model.is_on_device() && options.follows_model_to_gpu;
-        parameters.print_timings = false;
-        parameters.n_threads = static_cast<int>(engine.threads > 0 ? engine.threads : usable_cores());
-        parameters.warmup = parameters.use_gpu;  // So that a lack of memory shows at once.
-        parameters.image_min_tokens = static_cast<int>(options.min_tokens);
-        parameters.image_max_tokens = static_cast<int>(options.max_tokens);
         take_library_error();
-        context_.reset(mtmd_init_from_file(options.file.c_str(), model.handle(), parameters));
+        context_.reset(
+            mtmd_init_from_file(options.file.c_str(), model.handle(), set_up(model, options, engine)));
         if (!context_) {
             std::string why = take_library_error();
+            if (why.starts_with("error: ")) why.erase(0, why.find(' ') + 1);
             throw Error(Fault::invalid,
                         std::format("cannot load the projector {}: {}; give --mmproj the one that was made "
                                     "for this model, or use --no-mmproj",
@@ -127,15 +124,13 @@ public:
         return image;
     }
 
-    std::vector<float> encode(const Image& image, size_t tile, std::stop_token /*stop*/) override {
+    std::vector<float> encode(const Image& image, size_t tile, std::stop_token stop) override {
         if (prepared_key_ != image.key) {
             prepared_ = prepare(image.file);
             prepared_key_ = image.key;
         }
-        take_library_error();
-        if (mtmd_encode_chunk(context_.get(), prepared_.tile(tile)) != 0)
-            throw Error(Fault::internal,
-                        std::format("the image could not be encoded {}", take_library_error()));
+        stop_ = std::move(stop);
+        run(prepared_.tile(tile));
         if (tile + 1 == image.tiles.size()) {
             prepared_ = {};
             prepared_key_ = {};
@@ -151,6 +146,43 @@ public:
     [[nodiscard]] size_t joint_rows() const override { return joint_rows_; }
 
 private:
+    /// Chooses who runs the encoder: the GPU, our executor, or the library if --kernels asks for it.
+    mtmd_context_params set_up(const Model& model, const ProjectorOptions& options, const Options& engine) {
+        const size_t threads = engine.threads > 0 ? engine.threads : usable_cores();
+        mtmd_context_params made = mtmd_context_params_default();
+        made.use_gpu = model.is_on_device() && options.follows_model_to_gpu;
+        made.warmup = made.use_gpu;  // So that a lack of memory shows at once.
+        made.print_timings = false;
+        made.n_threads = static_cast<int>(threads);
+        made.image_min_tokens = static_cast<int>(options.min_tokens);
+        made.image_max_tokens = static_cast<int>(options.max_tokens);
+        if (made.use_gpu) return made;
+        if (engine.kernels == Kernels::library) {
+            made.cb_eval_user_data = &stop_;
+            made.cb_eval = [](ggml_tensor* node, bool asking, void* stop) {
+                // After each product, it asks whether to go on.
+                return asking ? node->op == GGML_OP_MUL_MAT
+                              : !static_cast<std::stop_token*>(stop)->stop_requested();
+            };
+            return made;
+        }
+        executor_ = std::make_unique<executor::Executor>(threads);
+        made.n_threads = 1;
+        made.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+        made.cb_eval = executor::Executor::callback;
+        made.cb_eval_user_data = executor_.get();
+        return made;
+    }
+
+    void run(const mtmd_input_chunk* tile) {
+        take_library_error();
+        int32_t status = 0;
+        const auto compute = [&] { status = mtmd_encode_chunk(context_.get(), tile); };
+        executor_ ? executor_->run(compute, stop_) : compute();
+        if (status != 0 || stop_.stop_requested())
+            throw Error(Fault::internal, std::format("the image was not encoded {}", take_library_error()));
+    }
+
     /// The library does not tell its limits. Those that it has for joint tiles are below 512, and it may
     /// round a small, thin image up to twice the least.
     [[nodiscard]] size_t most_rows(const ProjectorOptions& options) const {
@@ -185,6 +217,8 @@ private:
     Key key_;
     size_t row_size_;
     size_t joint_rows_ = 0;
+    std::unique_ptr<executor::Executor> executor_;  ///< Null if the library runs the encoder.
+    std::stop_token stop_;                          ///< Of the running encode.
     mtmd::context_ptr context_;
     mutable std::mutex decoding_;  ///< A large image takes half a gigabyte meanwhile, so they take turns.
 

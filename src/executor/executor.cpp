@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "core/error.h"
 #include "executor/workspace.h"
@@ -70,7 +71,8 @@ bool Executor::callback(Tensor* node, bool /*asking*/, void* executor) noexcept 
     return false;  // Or the library would run this node before it shows the next.
 }
 
-void Executor::run(const std::function<void()>& compute) {
+void Executor::run(const std::function<void()>& compute, std::stop_token stop) {
+    stop_ = std::move(stop);
     begin_batch({});
     compute();
     end_batch();
@@ -152,7 +154,11 @@ void Executor::execute(Tensor* /*node*/, int thread, int /*threads*/, void* run)
     const Run& self = *static_cast<const Run*>(run);
     if (self.executor->failure_) return;
     try {
-        for (const Step& step : self.steps) step();
+        for (const Step& step : self.steps) {
+            if (self.executor->stop_.stop_requested())
+                throw Error(Fault::unavailable, "the work was stopped");
+            step();
+        }
     } catch (...) {
         self.executor->failure_ = std::current_exception();
     }

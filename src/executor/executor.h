@@ -7,6 +7,7 @@
 #include <memory>
 #include <set>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -44,7 +45,8 @@ public:
 
     /// For an executor without pages. Calls `compute`, in which the library runs any number of graphs, and
     /// throws what went wrong with them. The library must run none outside of it.
-    void run(const std::function<void()>& compute);
+    /// Once a stop is requested it leaves out the remaining operations, and throws.
+    void run(const std::function<void()>& compute, std::stop_token stop = {});
 
     /// Leaves a language model's logits undefined from now on, which saves its largest product.
     void skip_logits() { skips_logits_ = true; }
@@ -91,6 +93,7 @@ private:
     std::exception_ptr plan_failure_;  ///< Lasts as long as the graph.
     std::exception_ptr failure_;       ///< Of the running batch.
     std::set<std::string> inexact_;
+    std::stop_token stop_;
     bool skips_logits_ = false;
 };
 
