@@ -21,6 +21,20 @@ public:
 
 /// A Jinja template, which renders as Python's jinja2 does when transformers sets it up for a chat.
 /// Copies share the parsed form. Every Error is `Fault::invalid` and, but for Raised, names the line.
+///
+/// Added, since templates written for llama.cpp use them: the filter `from_json`, the tag `do`, and the
+/// methods that change a list or dict, on those that the template made itself.
+///
+/// Left out:
+/// - The tags `extends`, `include`, `import`, `from` and `autoescape`, and `\N{...}` in strings.
+/// - The filters `filesizeformat`, `pprint`, `random`, `striptags`, `urlize`, `wordwrap` and `xmlattr`;
+/// `lipsum`.
+/// - Bytes, sets, complex numbers, methods of numbers, and arithmetic on integers beyond 64 bits.
+/// - Python's names for what has no literal: a range, generator or dict view prints as a list.
+///
+/// Different: an unknown filter or test fails only when it is reached. `map` and `select` do all their work
+/// at once. A loop or macro that reads a variable before an outer scope sets it sees the value from further
+/// out, where jinja2 gives undefined.
 class Template {
 public:
     /// Throws an Error if `source` is not a template.

@@ -4,9 +4,13 @@
 #include <cassert>
 #include <utility>
 
+#include "jinja/budget.h"
+
 namespace reprise::jinja {
 
 Text::Text(std::string bytes, uint32_t tag) : bytes_(std::move(bytes)) {
+    budget::check_text_size(size());
+    budget::allocate(size());
     add_mark({0, size(), tag});
 }
 
@@ -37,6 +41,8 @@ void Text::append(const Text& other, size_t begin, size_t end) {
 }
 
 void Text::append(std::string_view bytes, uint32_t tag) {
+    budget::check_text_size(size() + bytes.size());
+    budget::allocate(bytes.size());
     bytes_ += bytes;
     add_mark({size() - bytes.size(), size(), tag});
 }
@@ -50,6 +56,7 @@ void Text::add_mark(Mark mark) {
     if (!marks_.empty() && marks_.back().end == mark.begin && marks_.back().tag == mark.tag) {
         marks_.back().end = mark.end;
     } else {
+        budget::allocate(sizeof(Mark));
         marks_.push_back(mark);
     }
 }
