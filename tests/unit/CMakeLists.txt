@@ -36,3 +36,8 @@ target_sources(engine_test PRIVATE ${models}/llama.gguf)
 
 # The grammars of calls are checked by the engine that samples with them.
 target_link_libraries(calls_test PRIVATE reprise_engine imported::llama)
+
+# The integration tests compare this program's output with Python's jinja2, and look for it beside `reprise`.
+add_executable(render_templates EXCLUDE_FROM_ALL ../programs/render_templates.cpp)
+target_link_libraries(render_templates PRIVATE reprise_jinja)
+add_dependencies(unit_tests render_templates)
