@@ -18,6 +18,7 @@ dependencies:
   - libsqlite>=3.45,<4
   - libcurl>=8.10,<9
   - openssl>=3.2,<4
+  - zlib>=1.3,<2
   - libiconv>=1.17,<2
   - icu>=75,<80
   - prometheus-cpp>=1.3,<2

@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.28)
 
 # The layers that may include a library, by the start of its headers' names.
 set(owners_llama engine)
+set(owners_mtmd engine)
 set(owners_ggml engine executor hub)
 set(owners_gguf engine hub)
 set(owners_hwy kernels)

@@ -1,17 +1,23 @@
 #include "engine/image_file.h"
 
+#define ZLIB_CONST
+#include <zlib.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <format>
+#include <memory>
+#include <new>
 #include <ranges>
+#include <vector>
 
 #include "core/error.h"
 
 namespace reprise::engine {
 namespace {
 
-using namespace std::string_view_literals;
+constexpr std::string_view kPngStart = "\x89PNG\r\n\x1A\n";
 
 struct Size {
     uint64_t width = 0;
@@ -44,6 +50,29 @@ uint32_t little_endian(std::string_view bytes) {
 Size png_size(std::string_view file) {
     require(field(file, 12, 4) == "IHDR");
     return {big_endian(field(file, 16, 4)), big_endian(field(file, 20, 4))};
+}
+
+/// The library inflates all of a PNG's data into memory, however few pixels the header claims.
+void check_png_data(std::string_view file, Size size) {
+    // A pixel has at most 8 bytes, and a line has one more in each pass of an interlaced image.
+    const uint64_t most = 8 * (size.width + 1) * size.height;
+    z_stream stream{};
+    if (inflateInit(&stream) != Z_OK) throw std::bad_alloc();
+    const std::unique_ptr<z_stream, int (*)(z_stream*)> end(&stream, inflateEnd);
+    std::vector<Bytef> dropped(65536);
+    for (size_t at = kPngStart.size();;) {
+        const std::string_view data = field(file, at + 8, big_endian(field(file, at, 4)));
+        stream.next_in = reinterpret_cast<const Bytef*>(data.data());
+        stream.avail_in = field(file, at + 4, 4) == "IDAT" ? static_cast<uInt>(data.size()) : 0;
+        while (stream.avail_in > 0) {
+            stream.next_out = dropped.data();
+            stream.avail_out = static_cast<uInt>(dropped.size());
+            const int status = inflate(&stream, Z_NO_FLUSH);
+            require((status == Z_OK || status == Z_STREAM_END) && stream.total_out <= most);
+            if (status == Z_STREAM_END) return;
+        }
+        at += data.size() + 12;  // Its length, type and checksum.
+    }
 }
 
 Size jpeg_size(std::string_view file) {
@@ -95,8 +124,8 @@ bool is_audio(std::string_view file) {
 }
 
 Size size_of(std::string_view file) {
-    if (file.starts_with("\x89PNG\r\n\x1A\n"sv)) return png_size(file);
-    if (file.starts_with("\xFF\xD8"sv)) return jpeg_size(file);
+    if (file.starts_with(kPngStart)) return png_size(file);
+    if (file.starts_with("\xFF\xD8")) return jpeg_size(file);
     if (file.starts_with("GIF8")) return gif_size(file);
     if (file.starts_with("BM")) return bmp_size(file);
     if (file.starts_with("P5") || file.starts_with("P6")) return pnm_size(file);
@@ -120,6 +149,7 @@ void check_image_file(std::string_view file) {
                         "the other",
                         width, height, kMaxImageRatio));
     }
+    if (file.starts_with(kPngStart)) check_png_data(file, {width, height});
 }
 
 }  // namespace reprise::engine
