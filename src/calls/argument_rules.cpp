@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <format>
-#include <map>
+
 #include <utility>
 #include <vector>
 
 #include "calls/gbnf.h"
+#include "calls/members.h"
 #include "calls/pattern.h"
 #include "calls/text.h"
 
@@ -18,61 +19,6 @@ using schema::Notation;
 using schema::Type;
 using schema::Types;
 using Style = ArgumentSyntax::Style;
-
-/// To allow an optional argument anywhere but only once doubles the rules. Any more may be repeated.
-constexpr size_t kMaxCounted = 3;
-
-/// Rules for required members in their order, and optional ones anywhere among them.
-class Members {
-public:
-    Members(schema::Builder& builder, std::string_view separator)
-        : builder_(builder), separator_(separator.empty() ? "" : literal(separator)) {}
-
-    void add_required(std::string rule) { required_.push_back(std::move(rule)); }
-    void add_optional(std::string rule) {
-        (counted_.size() < kMaxCounted ? counted_ : repeatable_).push_back(std::move(rule));
-    }
-    void add_repeatable(std::string rule) { repeatable_.push_back(std::move(rule)); }
-
-    /// `none` is what to write if there are no members.
-    std::string finish(std::string_view none) {
-        if (!repeatable_.empty()) any_repeatable_ = builder_.add_rule("optional", either(repeatable_));
-        // From the end, so that no rule waits for a long chain of others.
-        for (size_t written = required_.size(); written > 0; --written) rest(written, 0);
-        std::vector<std::string> ways = next(0, 0);
-        if (!repeatable_.empty()) ways.push_back(any_repeatable_ + " " + rest(0, 0));
-        if (required_.empty()) ways.push_back(maybe(none));
-        return either(ways);
-    }
-
-private:
-    /// `used` has a bit for each counted member.
-    std::vector<std::string> next(size_t written, unsigned used) {
-        std::vector<std::string> ways;
-        if (written < required_.size()) ways.push_back(required_[written] + " " + rest(written + 1, used));
-        for (size_t index = 0; index < counted_.size(); ++index) {
-            const unsigned bit = 1U << index;
-            if ((used & bit) == 0) ways.push_back(counted_[index] + " " + rest(written, used | bit));
-        }
-        return ways;
-    }
-
-    std::string rest(size_t written, unsigned used) {
-        if (const auto known = rests_.find({written, used}); known != rests_.end()) return known->second;
-        std::string body = repeatable_.empty() ? "" : std::format("({} {})* ", separator_, any_repeatable_);
-        if (const std::vector<std::string> ways = next(written, used); !ways.empty())
-            body += std::format("({} {}){}", separator_, either(ways), written < required_.size() ? "" : "?");
-        return rests_[{written, used}] = body.empty() ? "" : builder_.add_rule("r", body);
-    }
-
-    schema::Builder& builder_;
-    std::string separator_;
-    std::vector<std::string> required_;
-    std::vector<std::string> counted_;
-    std::vector<std::string> repeatable_;
-    std::string any_repeatable_;
-    std::map<std::pair<size_t, unsigned>, std::string> rests_;
-};
 
 Types among(Types types, Types wanted) {
     return types &= wanted;
@@ -88,22 +34,21 @@ public:
 
     std::string run() {
         if (syntax_.style == Style::json) return builder_.rule_for(schema_, {Type::object}, notation());
-        std::vector<schema::Property> properties = builder_.properties(schema_);
+
+        // This throws if nothing satisfies the schema. Its rules, which are for JSON, are of no other use.
+        schema::Builder survey;
+        survey.rule_for(schema_, {Type::object});
+        std::vector<schema::Property> properties = survey.properties(schema_);
         if (syntax_.sorts_keys) std::ranges::sort(properties, {}, &schema::Property::name);
 
         const bool is_tagged = syntax_.style == Style::tagged;
-        Members members(builder_, is_tagged ? "" : syntax_.comma);
-        for (const schema::Property& property : properties) {
-            std::string rule = member(literal(property.name), &property);
-            if (property.required) {
-                members.add_required(std::move(rule));
-            } else {
-                members.add_optional(std::move(rule));
-            }
-        }
-        if (builder_.invites_others(schema_)) members.add_repeatable(member("[a-zA-Z0-9_.-]+", nullptr));
+        Members members{.separator = is_tagged ? "" : syntax_.comma, .none = syntax_.no_arguments};
+        for (const schema::Property& property : properties)
+            members.named.push_back({member(literal(property.name), &property), property.required});
+        if (survey.invites_others(schema_)) members.other = member("[a-zA-Z0-9_.-]+", nullptr);
 
-        const std::string all = members.finish(syntax_.no_arguments);
+        const bool is_ordered = syntax_.sorts_keys && spelling_ == Spelling::exact && members.other.empty();
+        const std::string all = is_ordered ? in_order(builder_, members) : in_loose_order(builder_, members);
         if (is_tagged) return all;
         return std::format("{} {} {}", literal(syntax_.brackets.open), all, literal(syntax_.brackets.close));
     }

@@ -13,11 +13,6 @@ struct Parser::Parts {
           reader(format.syntax(), expectation, cues,
                  read_opening(format.syntax().turn, expectation.opening)) {}
 
-    void read(size_t bytes) {
-        for (const char byte : utf8::repair(std::string_view(unread).substr(0, bytes))) reader.push(byte);
-        unread.erase(0, bytes);
-    }
-
     Format format;
     Expectation expectation;
     Cues cues;
@@ -33,15 +28,21 @@ Parser::Parser(Parser&&) noexcept = default;
 Parser& Parser::operator=(Parser&&) noexcept = default;
 
 std::vector<Delta> Parser::feed(std::string_view text) {
-    parts_->unread += text;
-    parts_->read(parts_->unread.size() - utf8::unfinished_tail(parts_->unread));
+    std::string& unread = parts_->unread;
+    unread += text;
+    const size_t whole = unread.size() - utf8::unfinished_tail(unread);
+    for (const char byte : utf8::repair(std::string_view(unread).substr(0, whole))) parts_->reader.push(byte);
+    unread.erase(0, whole);
     return parts_->reader.take();
 }
 
 std::vector<Delta> Parser::finish() {
-    parts_->read(parts_->unread.size());
+    // Half a character may be half a mark, so it is repaired only if it turns out to be text.
+    for (const char byte : parts_->unread) parts_->reader.push(byte);
     parts_->reader.finish();
-    return parts_->reader.take();
+    std::vector<Delta> deltas = parts_->reader.take();
+    for (Delta& delta : deltas) delta.text = utf8::repair(delta.text);
+    return deltas;
 }
 
 bool Parser::is_in_call() const {

@@ -199,6 +199,8 @@ void TurnReader::give_up_draft() {
 }
 
 std::string TurnReader::id_of(const Match& found) {
+    // An id in the tail belongs to the call before, and has come too late.
+    if (syntax_.calls.tails.back().contains(kId)) return {};
     const std::string id = syntax_.ids == IdForm::name_and_index && !found.index.empty()
                                ? indexed_id(found.name, found.index)
                                : std::string(found.id);

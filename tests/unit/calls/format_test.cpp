@@ -45,7 +45,7 @@ TEST(Format, IsGenericForATemplateThatFailsOrGarblesCalls) {
 
 TEST(Format, LearnsMarksThatNoModelHas) {
     const Format format =
-        of(replaced(replaced(family("qwen_xml").source, "parameter", "slot"), "think", "x:reason"));
+        of(replaced(replaced(family("qwen_xml").source, "parameter", "slot"), "think>", "x:reason>"));
     const Message message =
         parse(format, {.tools = sample_tools()},
               "<x:reason>Hm</x:reason><tool_call><function=write><slot=path>a</slot></function></tool_call>");

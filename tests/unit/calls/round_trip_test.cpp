@@ -29,6 +29,15 @@ protected:
 
     [[nodiscard]] Call simple_call() const { return call(0, "write", R"({"path": "a.txt"})"); }
 
+    /// A turn as the next prompt has it. Where the prompt opens reasoning, the opening goes on to its end.
+    [[nodiscard]] Generation replay(const Message& message) const {
+        const Generation turn = chat.generate(message, /*has_results=*/true);
+        if (!chat.opening(/*thinks=*/false).contains("<think>") || !turn.text.contains("</think>"))
+            return turn;
+        return {std::format("{}{}</think>", turn.opening, before(turn.text, "</think>")),
+                std::string(after(turn.text, "</think>"))};
+    }
+
     void check(Message message) const {
         const Generation generated = chat.generate(message);
         SCOPED_TRACE(std::format("{:?} then {:?}", generated.opening, generated.text));
@@ -43,7 +52,8 @@ protected:
 
         const Matcher matcher(constrain(chat.format(), expectation));
         EXPECT_TRUE(matcher.allows(generated.text));
-        if (message.calls.empty()) return;
+        // Functionary's calls have no mark that could start a grammar after content.
+        if (message.calls.empty() || generated.text.starts_with("all\n")) return;
         // A key that the schema lacks shows that the grammar did hold.
         std::string unknown = generated.text;
         EXPECT_FALSE(matcher.allows(unknown.replace(unknown.find("path"), 4, "oath")));
@@ -130,7 +140,7 @@ TEST_P(RoundTrip, AnyRequiredCallIsReplayedAsItWasWritten) {
         "body": {"type": "string", "pattern": "^[aé]{1,3}$"},
         "mode": {"enum": ["r w", 1.0, [true, {"k": 2}]]},
         "path": {"const": "ü.txt"}}})"};
-    const std::string opening = chat.generate({.calls = {simple_call()}}, /*has_results=*/true).opening;
+    const std::string opening = replay({.calls = {simple_call()}}).opening;
     const Expectation expectation{
         .tools = {tool}, .choice = Choice::required, .parallel = false, .opening = opening};
     const Matcher matcher(constrain(chat.format(), expectation));
@@ -146,10 +156,13 @@ TEST_P(RoundTrip, AnyRequiredCallIsReplayedAsItWasWritten) {
         const bool has_own_id = !parsed.calls[0].id.empty();
         if (!has_own_id) parsed.calls[0].id = "abcdefghi";
 
-        const std::string replayed = chat.generate(parsed, /*has_results=*/true).text;
+        std::string replayed = replay(parsed).text;
         // The model cannot know the id, the count or the indent that these templates print.
         if (replayed.contains(":0<|tool_call_argument") || replayed.contains("```json\n[")) continue;
-        EXPECT_THAT(replaced(replayed, R"(, "id": "abcdefghi")", ""), testing::StartsWith(text));
+        replayed = replaced(replayed, R"(, "id": "abcdefghi")", "");
+        if (GetParam().name == "Reka-Edge")
+            replayed = replaced(replaced(replayed, R"(\u00e9)", "é"), R"(\u00fc)", "ü");
+        EXPECT_THAT(replayed, testing::StartsWith(text));
     }
 }
 
