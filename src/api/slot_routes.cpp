@@ -38,7 +38,7 @@ size_t read_slot(const std::string& id) {
 HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
     Json list = Json::array();
     for (const scheduler::Slot& slot : backend.scheduler.slots()) {
-        const bool is_shown = slot.tokens && slot.tenant == request.tenant;
+        const bool is_shown = slot.tokens && slot.scope.tenant == request.tenant;
         const TokenSpan tokens = is_shown ? TokenSpan(*slot.tokens) : TokenSpan();
         const TokenSpan prompt = tokens.first(is_shown ? slot.prompt_length : 0);
         list.push_back({{"id", list.size()},

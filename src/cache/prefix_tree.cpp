@@ -27,7 +27,7 @@ struct PrefixTree::Node {
     uint64_t checkpoint_used = 0;
     bool is_saved = false;
 
-    std::string tenant;  ///< Of a root.
+    Scope scope;  ///< Of a root.
 
     [[nodiscard]] size_t end() const { return begin + tokens.size(); }
     [[nodiscard]] bool is_root() const { return parent == nullptr; }
@@ -67,7 +67,7 @@ struct PrefixTree::Node {
             std::ranges::copy(node->tokens, &made.tokens[node->begin]);
             if (Page& slot = made.pages[node->begin / kPageTokens]; !slot) slot = node->page;
         }
-        made.tenant = node->tenant;
+        made.scope = node->scope;
         return made;
     }
 };
@@ -83,9 +83,9 @@ PrefixTree::PrefixTree(pages::Shape shape, Limits limits) : shape_(std::move(sha
 
 PrefixTree::~PrefixTree() = default;
 
-Match PrefixTree::find(const std::string& tenant, TokenSpan prompt, size_t limit) {
+Match PrefixTree::find(const Scope& scope, TokenSpan prompt, size_t limit) {
     Match match;
-    const auto root = roots_.find(tenant);
+    const auto root = roots_.find(scope);
     if (root == roots_.end()) return match;
     Node* node = root->second.get();
     Node* resume = nullptr;
@@ -141,8 +141,8 @@ void PrefixTree::insert(const Snapshot& snapshot, size_t superseded, bool is_sav
 
 /// Returns the node that ends with the snapshot's last token.
 PrefixTree::Node& PrefixTree::extend(const Snapshot& snapshot) {
-    std::unique_ptr<Node>& root = roots_[snapshot.tenant];
-    if (!root) root = std::make_unique<Node>(Node{.tenant = snapshot.tenant});
+    std::unique_ptr<Node>& root = roots_[snapshot.scope];
+    if (!root) root = std::make_unique<Node>(Node{.scope = snapshot.scope});
     Node* node = root.get();
     while (node->end() < snapshot.tokens.size()) {
         const size_t at = node->end();
@@ -206,9 +206,11 @@ void PrefixTree::enforce_limits(Node& leaf) {
 }
 
 void PrefixTree::forget_document(const std::string& tenant, const std::string& id) {
-    const auto root = roots_.find(tenant);
-    if (root == roots_.end()) return;
-    for (std::vector<Node*> open{root->second.get()}; !open.empty();) {
+    std::vector<Node*> open;
+    for (const auto& [scope, root] : roots_) {
+        if (scope.tenant == tenant) open.push_back(root.get());
+    }
+    while (!open.empty()) {
         Node& node = *open.back();
         open.pop_back();
         for (const auto& [token, child] : node.children) open.push_back(child.get());
@@ -263,13 +265,13 @@ PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
     parent.children.erase(parent.children.find(leaf.tokens[0]));
     list(parent);
     if (!parent.is_root()) return &parent;
-    if (parent.children.empty()) roots_.erase(roots_.find(parent.tenant));
+    if (parent.children.empty()) roots_.erase(roots_.find(parent.scope));
     return nullptr;
 }
 
 /// The deepest node that lies wholly within `tokens`, if there is one.
-size_t PrefixTree::resumable(const std::string& tenant, TokenSpan prompt) const {
-    const auto root = roots_.find(tenant);
+size_t PrefixTree::resumable(const Scope& scope, TokenSpan prompt) const {
+    const auto root = roots_.find(scope);
     size_t held = 0;
     size_t checkpointed = 0;
     for (const Node* node = root == roots_.end() ? nullptr : root->second.get(); node != nullptr;) {
@@ -281,8 +283,8 @@ size_t PrefixTree::resumable(const std::string& tenant, TokenSpan prompt) const 
     return shape_.needs_checkpoints() ? checkpointed : held;
 }
 
-PrefixTree::Node* PrefixTree::last_within(const std::string& tenant, TokenSpan tokens) {
-    const auto root = roots_.find(tenant);
+PrefixTree::Node* PrefixTree::last_within(const Scope& scope, TokenSpan tokens) {
+    const auto root = roots_.find(scope);
     if (root == roots_.end()) return nullptr;
     Node* node = root->second.get();
     while (node->end() < tokens.size()) {
@@ -294,17 +296,17 @@ PrefixTree::Node* PrefixTree::last_within(const std::string& tenant, TokenSpan t
     return node->is_root() ? nullptr : node;
 }
 
-std::vector<pages::RankedCheckpoint> PrefixTree::checkpoints_of(const std::string& tenant, TokenSpan tokens) {
+std::vector<pages::RankedCheckpoint> PrefixTree::checkpoints_of(const Scope& scope, TokenSpan tokens) {
     std::vector<pages::RankedCheckpoint> found;
-    if (Node* last = last_within(tenant, tokens)) {
+    if (Node* last = last_within(scope, tokens)) {
         for (const Node* node : last->checkpoints_above([](const Node&) { return true; }))
             found.push_back({node->checkpoint, node->rank});
     }
     return found;
 }
 
-void PrefixTree::erase(const std::string& tenant, TokenSpan tokens, size_t kept) {
-    Node* node = last_within(tenant, tokens);
+void PrefixTree::erase(const Scope& scope, TokenSpan tokens, size_t kept) {
+    Node* node = last_within(scope, tokens);
     if (node != nullptr && kept > 0 && kept < node->end()) ending_at(*node, kept);
     while (node != nullptr && node->children.empty() && node->documents.empty() && node->begin >= kept)
         node = remove_leaf(*node);
@@ -313,7 +315,7 @@ void PrefixTree::erase(const std::string& tenant, TokenSpan tokens, size_t kept)
 std::string PrefixTree::describe() const {
     std::string text;
     std::vector<std::pair<const Node*, size_t>> open;
-    for (const auto& [tenant, root] : roots_) open.emplace_back(root.get(), 0);
+    for (const auto& [scope, root] : roots_) open.emplace_back(root.get(), 0);
     while (!open.empty()) {
         auto [node, depth] = open.back();
         open.pop_back();

@@ -27,7 +27,7 @@ struct Match {
     std::optional<Token> other;  ///< How that sequence goes on, if it does and so does the prompt.
 };
 
-/// The RAM tier: every tenant's sequences as a radix tree over tokens, which holds their pages by reference.
+/// The RAM tier: every scope's sequences as a radix tree over tokens, which holds their pages by reference.
 ///
 /// Evicting only drops references, so it can never take memory from under a running sequence.
 /// One thread at a time may call.
@@ -44,22 +44,23 @@ public:
     ~PrefixTree();
 
     /// The match resumes at `limit` tokens or fewer. What it reaches counts as used.
-    Match find(const std::string& tenant, TokenSpan prompt, size_t limit);
+    Match find(const Scope& scope, TokenSpan prompt, size_t limit);
 
     /// The longest prefix of `prompt` that can be resumed from. This counts as no use.
-    [[nodiscard]] size_t resumable(const std::string& tenant, TokenSpan prompt) const;
+    [[nodiscard]] size_t resumable(const Scope& scope, TokenSpan prompt) const;
 
     /// Adds what is new in `snapshot`. Checkpoints before token `superseded` on its path are no longer a
     /// conversation's newest. `is_saved` says that its checkpoints are on disk, or on their way.
     void insert(const pages::Snapshot& snapshot, size_t superseded = 0, bool is_saved = false);
 
     /// The checkpoints along `tokens`, in order.
-    std::vector<pages::RankedCheckpoint> checkpoints_of(const std::string& tenant, TokenSpan tokens);
+    std::vector<pages::RankedCheckpoint> checkpoints_of(const Scope& scope, TokenSpan tokens);
 
     /// Removes `tokens`, from their end back to where another sequence or a document needs them, or to
     /// `kept`.
-    void erase(const std::string& tenant, TokenSpan tokens, size_t kept);
+    void erase(const Scope& scope, TokenSpan tokens, size_t kept);
 
+    /// Under every set of adapters.
     void forget_document(const std::string& tenant, const std::string& id);
 
     /// Evicts until at most `budget` bytes are held beyond the pages `in_use`: least recently used first,
@@ -82,7 +83,7 @@ private:
         size_t bytes = 0;
     };
 
-    Node* last_within(const std::string& tenant, TokenSpan tokens);
+    Node* last_within(const Scope& scope, TokenSpan tokens);
     Node* remove_leaf(Node& leaf);
     Node& extend(const pages::Snapshot& snapshot);
     Node& split(Node& node, size_t end);
@@ -99,7 +100,7 @@ private:
 
     pages::Shape shape_;
     Limits limits_;
-    std::map<std::string, std::unique_ptr<Node>> roots_;
+    std::map<Scope, std::unique_ptr<Node>> roots_;
     std::set<std::tuple<bool, uint64_t, Node*>> leaves_;  ///< In the order of eviction.
     std::set<Node*> with_checkpoints_;
     std::unordered_map<const std::byte*, PageUse> pages_;

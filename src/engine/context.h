@@ -49,6 +49,7 @@ public:
     [[nodiscard]] pages::Bytes save(size_t sequence, Part part) const;
     void load(size_t sequence, Part part, std::span<const std::byte> state);
 
+    [[nodiscard]] llama_context* handle() const { return context_.get(); }
     [[nodiscard]] size_t batch_limit() const { return llama_n_ubatch(context_.get()); }
 
 private:

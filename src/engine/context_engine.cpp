@@ -27,8 +27,11 @@ std::vector<llama_pos> image_positions(const pages::Table& table, size_t count) 
 
 ContextEngine::ContextEngine(const Model& model, const Options& options, const std::string& name)
     : model_(model),
+      loras_(model, options.adapters.loras),
+      control_vector_(model, options.adapters),
       is_recurrent_(llama_model_is_recurrent(model.handle()) || llama_model_is_hybrid(model.handle())),
       traits_{.name = name,
+              .adapters = loras_.adapters(),
               .vocabulary = model.vocabulary().size(),
               .context = options.context,
               .slots = options.slots},
@@ -41,6 +44,7 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
     constexpr std::array kTypeNames{"f16", "q8_0", "q4_0"};
     traits_.settings = std::format("-ctk {} -ctv {}", kTypeNames.at(std::to_underlying(options.key_type)),
                                    kTypeNames.at(std::to_underlying(options.value_type)));
+    traits_.settings += control_vector_.identity();
     for (Token token = 0; std::cmp_less(token, traits_.vocabulary); ++token) {
         if (model.vocabulary().ends_generation(token)) end_tokens_.push_back(token);
     }

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "engine/context.h"
+#include "engine/control_vector.h"
 #include "engine/engine.h"
+#include "engine/loras.h"
 
 namespace reprise::engine {
 
@@ -29,6 +31,9 @@ protected:
 
     [[nodiscard]] const Model& model() const { return model_; }
 
+    [[nodiscard]] const Loras& loras() const { return loras_; }
+    [[nodiscard]] const ControlVector& control_vector() const { return control_vector_; }
+
     /// In some layers at least.
     [[nodiscard]] bool is_recurrent() const { return is_recurrent_; }
 
@@ -38,6 +43,8 @@ protected:
 
 private:
     const Model& model_;
+    Loras loras_;
+    ControlVector control_vector_;
     bool is_recurrent_;
     Traits traits_;
     std::unique_ptr<pages::Memory> memory_;

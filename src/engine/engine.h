@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "core/scope.h"
 #include "core/token.h"
+#include "engine/adapters.h"
 #include "engine/sampling.h"
 #include "pages/table.h"
 
@@ -15,9 +17,12 @@ namespace reprise::engine {
 struct Traits {
     std::string name;  ///< As --kernels spells it.
 
-    /// With the weights, these two are all that shapes the state, and they go into every cache key.
+    /// With the weights and the adapters in use, these two are all that shapes the state, and they go into
+    /// every cache key.
     std::string settings;  ///< What the user chose, and would get other answers without.
     std::string build;     ///< What changes only rounding and layout: the engine, device and versions.
+
+    std::vector<Adapter> adapters;  ///< Loaded. None is in use until use_adapters() says so.
 
     size_t vocabulary = 0;
     size_t context = 0;  ///< Tokens of all open sequences together.
@@ -78,6 +83,9 @@ public:
     /// other sequence has changed.
     virtual pages::Table open(size_t slot, const pages::Prefix& prefix) = 0;
     virtual void close(size_t slot) = 0;
+
+    /// Sets the adapters of the decodes that follow. All decodes of one sequence need the same ones.
+    virtual void use_adapters(const AdapterSet& set) = 0;
 
     /// Computes at most traits().batch tokens, one run for each slot, and advances the tables.
     /// If this throws, the state of every open sequence is lost.

@@ -25,6 +25,7 @@ class ExactEngine final : public ContextEngine {
 public:
     ExactEngine(const Model& model, const Options& options)
         : ContextEngine(model, options, "exact"), context_(model, parameters(options)) {
+        control_vector().apply(context_.handle());
         executor::KvMap map = survey();
         std::vector<float> rope_factors = long_rope_factors(model, options.context);
         const kernels::Target target = kernels::current_target();
@@ -51,6 +52,8 @@ public:
     }
 
     void close(size_t slot) override { context_.remove(slot); }
+
+    void use_adapters(const AdapterSet& set) override { loras().apply(set, context_.handle()); }
 
     std::vector<Outcome> decode(std::span<const Run> runs) override {
         std::vector<size_t> order(std::from_range, std::views::iota(size_t{0}, runs.size()));

@@ -28,6 +28,7 @@ public:
           empty_(options.slots + 1),
           context_(model, parameters(options)),
           settled_(options.slots) {
+        control_vector().apply(context_.handle());
         std::vector<float> logits;
         context_.decode({{{.sequence = 0, .position = 0, .tokens = Tokens{0}, .logits = &logits}}});
         const pages::Bytes sample = context_.save(0, Part::all);
@@ -62,6 +63,8 @@ public:
     }
 
     void close(size_t slot) override { context_.remove(slot); }
+
+    void use_adapters(const AdapterSet& set) override { loras().apply(set, context_.handle()); }
 
     std::vector<Outcome> decode(std::span<const Run> runs) override {
         try {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "engine/adapters.h"
 #include "kernels/kv_block.h"
 
 namespace reprise::engine {
@@ -23,6 +24,7 @@ struct Options {
     size_t joint_rows = 0;  ///< See Projector::joint_rows.
     KvType key_type = KvType::f16;
     KvType value_type = KvType::f16;
+    AdapterOptions adapters;
 
     // These matter only to the library engine.
     std::optional<bool> flash_attention;  ///< If absent, on where the device has it.

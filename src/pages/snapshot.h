@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/scope.h"
 #include "core/token.h"
 #include "pages/memory.h"
 
@@ -27,7 +28,7 @@ struct RankedCheckpoint {
 
 /// The state of a run of tokens from the start of a sequence, as it is handed to a tier of the cache.
 struct Snapshot {
-    std::string tenant;
+    Scope scope;
     Tokens tokens;
     std::vector<Page> pages;  ///< Of the full layers, one for every kPageTokens begun.
     std::vector<RankedCheckpoint> checkpoints;

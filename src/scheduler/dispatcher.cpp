@@ -49,6 +49,7 @@ Dispatcher::Dispatcher(engine::Engine& engine, store::Archive* archive, const Op
                            {.checkpoints_on_path = options.checkpoints.most_on_path,
                             .pins = options.checkpoints.most_pins},
                            archive},
+                 .adapters = {engine.traits().adapters, options.applies_adapters},
                  .checkpoints = options.checkpoints,
                  .now = hooks_.now,
                  .image_encoder = hooks_.image_encoder},
@@ -189,23 +190,40 @@ size_t Dispatcher::reading_room(bool others_generate) const {
     return std::max(kSizeableBatch, static_cast<size_t>((others_generate ? 0.25 : 1.0) / seconds_per_token_));
 }
 
+/// The tasks that may join the next batch: those under the adapters whose turn it is.
+std::vector<Task*> Dispatcher::take_turn(bool reads_prompts) {
+    std::vector<Task*> ready;
+    std::vector<AdapterSet> sets;
+    for (const auto& task : active_) {
+        if (!task->is_running() || task->is_cancelled() || !(reads_prompts || task->is_generating()))
+            continue;
+        if (task->sequence().images().is_starved()) continue;
+        ready.push_back(task.get());
+        sets.push_back(task->scope().adapters);
+    }
+    if (ready.empty()) return ready;
+    const AdapterSet& set = turns_.next(sets, hooks_.now());
+    std::erase_if(ready, [&](const Task* task) { return task->scope().adapters != set; });
+    return ready;
+}
+
 void Dispatcher::run_batch() {
+    const size_t room = reading_room(std::ranges::any_of(active_, &Task::is_generating));
+    const std::vector<Task*> ready = take_turn(room > 0);
     std::vector<Task*> tasks;
     std::vector<engine::Run> runs;
     const size_t batch = workplace_.engine.traits().batch;
     size_t tokens = 0;
     const auto fill = [&](bool generating, size_t limit) {
-        for (const auto& task : active_) {
-            if (tokens >= limit || !task->is_running() || task->is_cancelled() ||
-                task->is_generating() != generating || task->sequence().images().is_starved())
-                continue;
-            tasks.push_back(task.get());
+        for (Task* task : ready) {
+            if (tokens >= limit || task->is_generating() != generating) continue;
+            tasks.push_back(task);
             tokens += runs.emplace_back(task->next_run(limit - tokens)).tokens.size();
             if (!runs.back().wants_logits) return;  // The oldest prompt is finished first.
         }
     };
     fill(true, batch);
-    fill(false, std::min(batch, tokens + reading_room(tokens > 0)));
+    fill(false, std::min(batch, tokens + room));
     if (runs.empty()) return;
 
     ++workplace_.usage.batches;
@@ -213,6 +231,7 @@ void Dispatcher::run_batch() {
     const Time start = hooks_.now();
     std::vector<engine::Outcome> outcomes;
     try {
+        workplace_.engine.use_adapters(tasks.front()->scope().adapters);
         outcomes = workplace_.engine.decode(runs);
     } catch (const std::exception& error) {
         for (const auto& task : active_) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "scheduler/task.h"
+#include "scheduler/turns.h"
 
 namespace reprise::scheduler {
 
@@ -49,6 +50,7 @@ private:
     void admit();
     void start(const std::shared_ptr<Task>& task);
     void make_room();
+    [[nodiscard]] std::vector<Task*> take_turn(bool reads_prompts);
     void run_batch();
     void retire();
     void publish();
@@ -63,7 +65,8 @@ private:
     std::vector<std::pair<size_t, std::move_only_function<void(std::vector<Slot>&)>>> slot_actions_;
     std::deque<std::shared_ptr<Task>> waiting_;
     std::vector<std::shared_ptr<Task>> active_;  ///< In the order of admission.
-    double seconds_per_token_ = 0;               ///< Of the last sizeable batch.
+    Turns turns_;
+    double seconds_per_token_ = 0;  ///< Of the last sizeable batch.
 };
 
 }  // namespace reprise::scheduler

@@ -30,6 +30,7 @@ struct Options {
 
     size_t most_waiting = 256;        ///< Requests beyond these are refused.
     bool continuous_batching = true;  ///< If not, no prompt is read while an answer is generated.
+    bool applies_adapters = true;     ///< If not, the LoRA adapters start at scale zero.
     bool logs_cache = false;          ///< Describes the pages and the prefix tree after each request.
 
     /// Gives the key of the model's weights, for slot files. It is called when one is first needed.

@@ -21,6 +21,9 @@ namespace reprise::scheduler {
 /// A Request::shift_after that keeps the prompt, however long it is.
 inline constexpr size_t kWholePrompt = SIZE_MAX;
 
+/// The scales of LoRA adapters, by id. Those left out are at zero.
+using Scales = std::map<size_t, float>;
+
 struct Request {
     Tokens prompt;
 
@@ -34,6 +37,9 @@ struct Request {
     std::optional<size_t> max_tokens;
 
     engine::Sampling sampling;
+
+    /// If empty, the server's present scales.
+    Scales lora;
 
     /// Generation ends before the first of these in the text. Empty ones are ignored.
     std::vector<std::string> stop;

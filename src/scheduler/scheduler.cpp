@@ -127,16 +127,17 @@ Job Scheduler::enqueue(Request request, std::optional<Task::Errand> errand) {
 }
 
 std::vector<Holding> Scheduler::locate(const std::string& tenant, std::span<const TokenSpan> prompts) {
+    const Scope scope{.tenant = tenant, .adapters = adapters().resolve({})};
     std::vector<Holding> holdings(prompts.size());
     std::packaged_task<void()> look([&] {
         const cache::PrefixTree& ram = dispatcher_.workplace().tiers.ram();
-        for (size_t i = 0; i < prompts.size(); ++i) holdings[i].ram = ram.resumable(tenant, prompts[i]);
+        for (size_t i = 0; i < prompts.size(); ++i) holdings[i].ram = ram.resumable(scope, prompts[i]);
     });
     const std::future<void> done = look.get_future();
     if (!inbox_->post(std::move(look))) throw shutting_down();
     done.wait();
     for (size_t i = 0; archive_ != nullptr && i < prompts.size(); ++i)
-        holdings[i].disk = archive_->resumable(tenant, prompts[i]);
+        holdings[i].disk = archive_->resumable(scope, prompts[i]);
     return holdings;
 }
 

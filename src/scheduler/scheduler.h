@@ -26,6 +26,7 @@ public:
     [[nodiscard]] Properties properties() const override { return properties_; }
     [[nodiscard]] Usage usage() const override;
     [[nodiscard]] std::vector<Slot> slots() const override;
+    [[nodiscard]] AdapterScales& adapters() override { return dispatcher_.workplace().adapters; }
     Job submit(Request request) override;
     SlotTransfer save_slot(const std::string& tenant, size_t slot,
                            const std::filesystem::path& path) override;
@@ -58,6 +59,7 @@ private:
     void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);
     pages::Snapshot state_of(const Slot& slot);
     [[nodiscard]] std::vector<engine::ImageRef> images_of(store::SlotFile& file) const;
+    void check_adapters(const store::SlotFile& file, const std::filesystem::path& path);
     const store::Origin& origin();
 
     engine::Engine& engine_;

@@ -23,16 +23,16 @@ void try_to_cache(const Work& work) {
 
 }  // namespace
 
-Sequence::Sequence(Workplace& workplace, const Request& request, const Setup& setup, Resumption& resumption)
+Sequence::Sequence(Workplace& workplace, const Request& request, Setup setup, Resumption& resumption)
     : workplace_(workplace),
       request_(request),
-      setup_(setup),
+      setup_(std::move(setup)),
       images_(workplace.image_encoder, {request.prompt, request.images},
-              setup.uses_cache ? std::optional(request.tenant) : std::nullopt),
+              setup_.uses_cache ? std::optional(request.tenant) : std::nullopt),
       table_(open(resumption)),
       saved_(length()) {
     images_.move_to(length());
-    if ((setup.uses_cache || setup.is_captured) && workplace.needs_checkpoints())
+    if ((setup_.uses_cache || setup_.is_captured) && workplace.needs_checkpoints())
         try_to_cache([&] { plan(resumption); });
 }
 
@@ -151,14 +151,14 @@ pages::Prefix Sequence::share(size_t count) {
 pages::Snapshot Sequence::capture() {
     workplace_.engine.settle(setup_.slot, table_);
     pages::Snapshot state = snapshot(length());
-    for (const auto& held : workplace_.tiers.ram().checkpoints_of(state.tenant, state.tokens))
+    for (const auto& held : workplace_.tiers.ram().checkpoints_of(state.scope, state.tokens))
         captured_[held.checkpoint->position] = held;
     state.checkpoints.assign_range(captured_ | std::views::values);
     return state;
 }
 
 pages::Snapshot Sequence::snapshot(size_t count) const {
-    pages::Snapshot made{.tenant = request_.tenant,
+    pages::Snapshot made{.scope = setup_.scope,
                          .tokens = {std::from_range, TokenSpan(request_.prompt).first(count)},
                          .pages = {std::from_range, table_.full().first(divide_up(count, kPageTokens))}};
     for (const auto& [id, end] : request_.documents) {

@@ -18,6 +18,7 @@ namespace reprise::scheduler {
 class Sequence {
 public:
     struct Setup {
+        Scope scope;
         size_t slot = 0;
         size_t prompt_length = 0;  ///< The request's tokens after these were generated.
         bool uses_cache = false;
@@ -26,7 +27,7 @@ public:
 
     /// Opens the slot at `resumption`, or if that fails at the start, and then changes `resumption` to say
     /// so. `request` must outlive this; tokens may be added to its prompt.
-    Sequence(Workplace& workplace, const Request& request, const Setup& setup, Resumption& resumption);
+    Sequence(Workplace& workplace, const Request& request, Setup setup, Resumption& resumption);
     Sequence(const Sequence&) = delete;
     Sequence& operator=(const Sequence&) = delete;
     ~Sequence();

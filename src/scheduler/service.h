@@ -12,6 +12,8 @@
 
 namespace reprise::scheduler {
 
+class AdapterScales;
+
 struct Properties {
     std::string engine;
     size_t context = 0;  ///< Tokens of one request, and of all running requests together.
@@ -33,9 +35,11 @@ public:
     [[nodiscard]] virtual Usage usage() const = 0;
     [[nodiscard]] virtual std::vector<Slot> slots() const = 0;
 
+    [[nodiscard]] virtual AdapterScales& adapters() = 0;
+
     /// Queues a request. Throws ContextOverflow if the prompt leaves no room for a token; an `invalid` Error
-    /// if it is empty or names an unknown token or slot; an `unavailable` one if the queue is full or
-    /// stopped.
+    /// if it is empty or names an unknown token, slot or adapter; an `unavailable` one if the queue is full
+    /// or stopped.
     virtual Job submit(Request request) = 0;
 
     // These three wait until the slot is idle. A slot that another tenant used counts as empty.
@@ -47,7 +51,7 @@ public:
 
     /// Puts a file's tokens in the slot and their state in the cache; state from another build or engine is
     /// recomputed. Throws an `invalid` Error, and changes nothing, if the file is missing, damaged, or of
-    /// other weights or settings.
+    /// other weights, settings or adapters.
     virtual SlotTransfer restore_slot(const std::string& tenant, size_t slot,
                                       const std::filesystem::path& path) = 0;
 
@@ -55,8 +59,8 @@ public:
     /// sequence needs. Returns how many tokens the slot had.
     virtual size_t erase_slot(const std::string& tenant, size_t slot) = 0;
 
-    /// What the cache has of each prompt. It loads nothing, and counts as no use. Waits for the running
-    /// batch.
+    /// What the cache has of each prompt, under the server's adapters. It loads nothing, and counts as no
+    /// use. Waits for the running batch.
     virtual std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) = 0;
 
     /// Ends the protection of a document's cached state, because it was deleted or replaced.

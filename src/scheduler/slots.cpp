@@ -1,6 +1,7 @@
 // The Scheduler's saving, restoring and erasing of slots.
 
 #include <algorithm>
+#include <format>
 #include <future>
 #include <utility>
 
@@ -11,7 +12,7 @@ namespace reprise::scheduler {
 namespace {
 
 TokenSpan tokens_of(const Slot& slot, const std::string& tenant) {
-    return slot.tokens && slot.tenant == tenant ? TokenSpan(*slot.tokens) : TokenSpan();
+    return slot.tokens && slot.scope.tenant == tenant ? TokenSpan(*slot.tokens) : TokenSpan();
 }
 
 }  // namespace
@@ -26,6 +27,7 @@ SlotTransfer Scheduler::save_slot(const std::string& tenant, size_t slot, const 
         for (const engine::ImageRef& image : ImageSpans(tokens, held.images).images())
             file.images.push_back(image->file);
     }
+    file.has_own_adapters = file.snapshot.scope.adapters != adapters().resolve({});
     return {.tokens = file.snapshot.tokens.size(),
             .bytes = store::write_slot_file(path, origin(), file, engine_.memory().shape())};
 }
@@ -35,9 +37,10 @@ SlotTransfer Scheduler::restore_slot(const std::string& tenant, size_t slot,
     check_slot(slot);
     store::SlotFile file = store::read_slot_file(path, origin(), properties_.context, engine_.memory());
     pages::Snapshot& state = file.snapshot;
-    state.tenant = tenant;
+    check_adapters(file, path);
+    state.scope.tenant = tenant;
     const Slot restored{
-        .tenant = tenant,
+        .scope = state.scope,
         .tokens = state.tokens.empty() ? nullptr : std::make_shared<const Tokens>(state.tokens),
         .prompt_length = file.prompt_length,
         .images = images_of(file)};
@@ -61,11 +64,12 @@ size_t Scheduler::erase_slot(const std::string& tenant, size_t slot) {
     with_idle_slot(slot, [&](std::vector<Slot>& slots) {
         tokens.assign_range(tokens_of(slots[slot], tenant));
         if (tokens.empty()) return;
-        slots[slot] = {};
+        const Scope scope = std::exchange(slots[slot], {}).scope;
         size_t kept = 0;
-        for (const Slot& other : slots)
-            kept = std::max(kept, common_prefix(tokens, tokens_of(other, tenant)));
-        dispatcher_.workplace().tiers.erase(tenant, tokens, kept);
+        for (const Slot& other : slots) {
+            if (other.scope == scope) kept = std::max(kept, common_prefix(tokens, tokens_of(other, tenant)));
+        }
+        dispatcher_.workplace().tiers.erase(scope, tokens, kept);
     });
     if (archive_ != nullptr) archive_->flush();
     return tokens.size();
@@ -90,7 +94,11 @@ void Scheduler::with_idle_slot(size_t slot, const std::function<void(std::vector
 
 pages::Snapshot Scheduler::state_of(const Slot& slot) {
     pages::Snapshot state;
-    Job job = enqueue({.prompt = *slot.tokens, .images = slot.images, .tenant = slot.tenant, .max_tokens = 0},
+    Job job = enqueue({.prompt = *slot.tokens,
+                       .images = slot.images,
+                       .tenant = slot.scope.tenant,
+                       .max_tokens = 0,
+                       .lora = adapters().scales_of(slot.scope.adapters).value_or(Scales())},
                       Task::Errand{.prompt_length = slot.prompt_length,
                                    .deliver = [&](pages::Snapshot made) { state = std::move(made); }});
     // An errand sends only its last event.
@@ -112,6 +120,22 @@ std::vector<engine::ImageRef> Scheduler::images_of(store::SlotFile& file) const 
     throw Error(Fault::invalid,
                 "the slot file has images: start the server with the --mmproj, --image-min-tokens and "
                 "--image-max-tokens that it was saved with");
+}
+
+/// State under other scales than the server's would serve no request but one that names them. That is what
+/// the user wants only if the slot's own request did.
+void Scheduler::check_adapters(const store::SlotFile& file, const std::filesystem::path& path) {
+    const auto refuse = [&](std::string_view why) {
+        throw Error(Fault::invalid, std::format("the slot file {} {}", path.filename().string(), why));
+    };
+    const AdapterSet& saved = file.snapshot.scope.adapters;
+    if (!adapters().scales_of(saved))
+        refuse("was saved with a LoRA adapter that is not loaded: give the same file to --lora");
+    if (!file.has_own_adapters && saved != adapters().resolve({})) {
+        refuse(
+            "was saved with other LoRA adapters or scales than this server applies: set the same with POST "
+            "/lora-adapters");
+    }
 }
 
 const store::Origin& Scheduler::origin() {

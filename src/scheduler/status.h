@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "cache/reason.h"
+#include "core/scope.h"
 #include "core/token.h"
 #include "engine/image.h"
 
@@ -15,7 +15,7 @@ namespace reprise::scheduler {
 
 struct Slot {
     bool is_busy = false;
-    std::string tenant;  ///< That used it last.
+    Scope scope;  ///< Of the request that used it last.
 
     /// What it last read or restored, and then generated. Null until it is used, and after an erase.
     std::shared_ptr<const Tokens> tokens;

@@ -12,6 +12,7 @@ Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> chann
            std::optional<Errand> errand)
     : workplace_(workplace),
       request_(std::move(request)),
+      scope_{.tenant = request_.tenant, .adapters = workplace.adapters.resolve(request_.lora)},
       channel_(std::move(channel)),
       errand_(std::move(errand)),
       spans_(request_.prompt, request_.images),
@@ -29,7 +30,7 @@ bool Task::is_generating() const {
 Slot Task::record() const {
     const size_t count = stage_ == Stage::ended ? spans_.round_down(computed_) : prompt_length_;
     return {
-        .tenant = request_.tenant,
+        .scope = scope_,
         .tokens = std::make_shared<const Tokens>(std::from_range, TokenSpan(request_.prompt).first(count)),
         .prompt_length = std::min(count, prompt_length_),
         .images = request_.images};
@@ -43,7 +44,7 @@ size_t Task::resume_limit() const {
 }
 
 size_t Task::common_with(const Task& other) const {
-    if (!uses_cache_ || !other.uses_cache_ || request_.tenant != other.request_.tenant) return 0;
+    if (!uses_cache_ || !other.uses_cache_ || scope_ != other.scope_) return 0;
     return std::min(spans_.round_down(common_prefix(request_.prompt, other.request_.prompt)), resume_limit());
 }
 
@@ -57,7 +58,7 @@ void Task::search(std::function<void(Letter)> done) {
     is_following_ = false;
     stage_ = uses_cache_ ? Stage::searching : Stage::found;
     if (!uses_cache_) return;
-    workplace_.tiers.search(request_.tenant, request_.prompt, resume_limit(),
+    workplace_.tiers.search(scope_, request_.prompt, resume_limit(),
                             [done = std::move(done), search = ++searches_](Resumption found) {
                                 done([search, found = std::move(found)](Task& task) mutable {
                                     if (task.stage_ != Stage::searching || task.searches_ != search) return;
@@ -109,7 +110,8 @@ void Task::start_from(Task& leader, size_t count) {
 void Task::open() {
     Resumption resumption = std::exchange(found_, {});
     sequence_ = std::make_unique<Sequence>(workplace_, request_,
-                                           Sequence::Setup{.slot = slot(),
+                                           Sequence::Setup{.scope = scope_,
+                                                           .slot = slot(),
                                                            .prompt_length = prompt_length_,
                                                            .uses_cache = uses_cache_,
                                                            .is_captured = is_errand()},

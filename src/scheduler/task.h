@@ -23,7 +23,7 @@ public:
         std::function<void(pages::Snapshot)> deliver;  ///< Called before the Summary is sent.
     };
 
-    /// Throws Error if the request's sampling is invalid.
+    /// Throws Error if the request's sampling or adapters are invalid.
     Task(Workplace& workplace, Request request, std::shared_ptr<Channel> channel,
          std::optional<Errand> errand = {});
 
@@ -40,6 +40,7 @@ public:
 
     /// Its prompt has the generated tokens too.
     [[nodiscard]] const Request& request() const { return request_; }
+    [[nodiscard]] const Scope& scope() const { return scope_; }
     [[nodiscard]] size_t slot() const { return summary_.slot; }
     [[nodiscard]] size_t tokens_to_generate() const { return generation_.limit() - generation_.count(); }
 
@@ -99,6 +100,7 @@ private:
 
     Workplace& workplace_;
     Request request_;
+    Scope scope_;
     std::shared_ptr<Channel> channel_;
     std::optional<Errand> errand_;
     ImageSpans spans_;

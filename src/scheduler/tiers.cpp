@@ -43,10 +43,10 @@ Tiers::~Tiers() {
     archive_->flush();
 }
 
-void Tiers::search(const std::string& tenant, const Tokens& prompt, size_t limit,
+void Tiers::search(const Scope& scope, const Tokens& prompt, size_t limit,
                    std::function<void(Resumption)> done) {
-    const cache::Match seen = seen_.find(tenant, prompt, limit);
-    const cache::Match held = held_.find(tenant, prompt, limit);
+    const cache::Match seen = seen_.find(scope, prompt, limit);
+    const cache::Match held = held_.find(scope, prompt, limit);
     Resumption resumption{.findings = {.length = prompt.size(), .held = held.held}};
     resumption.note(prompt, seen.held, seen.other);
     resumption.note(prompt, held.held, held.other);
@@ -56,7 +56,7 @@ void Tiers::search(const std::string& tenant, const Tokens& prompt, size_t limit
         return;
     }
     archive_->search(
-        {.tenant = tenant, .tokens = prompt, .limit = limit, .start = held.prefix, .held = held.held},
+        {.scope = scope, .tokens = prompt, .limit = limit, .start = held.prefix, .held = held.held},
         [prompt, resumption = std::move(resumption), done = std::move(done)](store::Found found) mutable {
             resumption.note(prompt, found.matched, found.other);
             resumption.findings.held = std::max(resumption.findings.held, found.held);
@@ -68,7 +68,7 @@ void Tiers::search(const std::string& tenant, const Tokens& prompt, size_t limit
 
 void Tiers::keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved) {
     held_.insert(snapshot, superseded, is_saved);
-    seen_.insert({.tenant = snapshot.tenant,
+    seen_.insert({.scope = snapshot.scope,
                   .tokens = snapshot.tokens,
                   .pages = std::vector<pages::Page>(snapshot.pages.size())});
     seen_.trim(kSeenBytes);
@@ -91,10 +91,10 @@ void Tiers::save_all(const std::vector<pages::Snapshot>& snapshots) {
     for (const pages::Snapshot& snapshot : snapshots) save(snapshot, snapshot.tokens.size() - 1);
 }
 
-void Tiers::erase(const std::string& tenant, const Tokens& tokens, size_t kept) {
-    held_.erase(tenant, tokens, kept);
-    seen_.erase(tenant, tokens, kept);
-    if (archive_ != nullptr) archive_->erase(tenant, tokens, kept);
+void Tiers::erase(const Scope& scope, const Tokens& tokens, size_t kept) {
+    held_.erase(scope, tokens, kept);
+    seen_.erase(scope, tokens, kept);
+    if (archive_ != nullptr) archive_->erase(scope, tokens, kept);
 }
 
 void Tiers::forget_document(const std::string& tenant, const std::string& id) {

@@ -49,8 +49,7 @@ public:
     [[nodiscard]] bool needs_trimming() const { return held_.bytes() > ram_bytes_; }
 
     /// Finds the longest prefix of at most `limit` tokens. Calls `done` at once, or later on another thread.
-    void search(const std::string& tenant, const Tokens& prompt, size_t limit,
-                std::function<void(Resumption)> done);
+    void search(const Scope& scope, const Tokens& prompt, size_t limit, std::function<void(Resumption)> done);
 
     /// Puts a snapshot in RAM. See PrefixTree::insert.
     void keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved);
@@ -65,7 +64,7 @@ public:
     void save_checkpoints();
 
     /// Removes a sequence from every tier. See PrefixTree::erase.
-    void erase(const std::string& tenant, const Tokens& tokens, size_t kept);
+    void erase(const Scope& scope, const Tokens& tokens, size_t kept);
 
     [[nodiscard]] cache::PrefixTree& ram() { return held_; }
 

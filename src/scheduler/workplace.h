@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "engine/engine.h"
+#include "scheduler/adapter_scales.h"
 #include "scheduler/image_encoder.h"
 #include "scheduler/options.h"
 #include "scheduler/status.h"
@@ -18,6 +19,7 @@ using Clock = std::function<Time()>;
 struct Workplace {
     engine::Engine& engine;
     Tiers tiers;
+    AdapterScales adapters;
     CheckpointOptions checkpoints;
     Clock now;
     ImageEncoder* image_encoder = nullptr;

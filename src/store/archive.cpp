@@ -1,6 +1,7 @@
 #include "store/archive.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace reprise::store {
@@ -29,8 +30,12 @@ Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits, 
 
 Archive::~Archive() = default;
 
-Key Archive::root_of(const std::string& tenant) const {
-    return Hasher().value(model_).text(tenant).finish();
+Key Archive::root_of(const Scope& scope) const {
+    Hasher hasher;
+    hasher.value(model_).text(scope.tenant);
+    for (const auto& [digest, scale] : scope.adapters)
+        hasher.value(digest).value(std::bit_cast<uint32_t>(scale));
+    return hasher.finish();
 }
 
 void Archive::search(Search search, std::function<void(Found)> done) {
@@ -39,7 +44,7 @@ void Archive::search(Search search, std::function<void(Found)> done) {
     // It waits only for writes that could lengthen its prefix.
     for (size_t i = 0; i < writes_.size(); ++i) {
         const WeakSnapshot& queued = writes_[i].snapshot;
-        if (queued.tenant != read.search.tenant) continue;
+        if (queued.scope != read.search.scope) continue;
         const size_t common = std::min(common_prefix(queued.tokens, read.search.tokens), read.search.limit);
         const auto helps = [&](const auto& checkpoint) {
             return checkpoint.position > read.search.start.length && checkpoint.position <= common;
@@ -55,7 +60,7 @@ void Archive::save(const pages::Snapshot& snapshot, size_t fresh) {
     Write write{.action =
                     [this](Index& index, const Write& self) {
                         Writer(write_folder_, index, limits_)
-                            .save(root_of(self.snapshot.tenant), self.snapshot, memory_.shape());
+                            .save(root_of(self.snapshot.scope), self.snapshot, memory_.shape());
                     },
                 .snapshot = WeakSnapshot(snapshot),
                 .bytes = sizeof(Write) + std::span(snapshot.tokens).size_bytes()};
@@ -81,9 +86,9 @@ void Archive::save(const pages::Snapshot& snapshot, size_t fresh) {
     queue(std::move(write));
 }
 
-void Archive::erase(const std::string& tenant, Tokens tokens, size_t kept) {
-    queue({.action = [this, root = root_of(tenant), tokens = std::move(tokens), kept](Index& index,
-                                                                                      const Write& /*self*/) {
+void Archive::erase(const Scope& scope, Tokens tokens, size_t kept) {
+    queue({.action = [this, root = root_of(scope), tokens = std::move(tokens), kept](Index& index,
+                                                                                     const Write& /*self*/) {
         Writer(write_folder_, index, limits_).remove_sequence(root, tokens, kept);
     }});
 }
@@ -94,10 +99,10 @@ void Archive::forget_document(std::string tenant, std::string id) {
     }});
 }
 
-size_t Archive::resumable(const std::string& tenant, TokenSpan tokens) {
+size_t Archive::resumable(const Scope& scope, TokenSpan tokens) {
     size_t length = 0;
     queue({.action = [&](Index& index, const Write& /*self*/) {
-        length = resumable_prefix(index, root_of(tenant), tokens, memory_.shape());
+        length = resumable_prefix(index, root_of(scope), tokens, memory_.shape());
     }});
     flush();
     return length;
@@ -146,7 +151,7 @@ void Archive::read_loop(const std::stop_token& stop) {
         lock.unlock();
         Found found;
         read_folder_.attempt([&](Index& index) {
-            found = read_prefix(read_folder_, index, root_of(read.search.tenant), read.search, memory_);
+            found = read_prefix(read_folder_, index, root_of(read.search.scope), read.search, memory_);
         });
         if (!found.unreadable.empty()) {
             queue({.action = [this, rows = found.unreadable](Index& index, const Write& /*self*/) {

@@ -43,12 +43,12 @@ public:
     void save(const pages::Snapshot& snapshot, size_t fresh);
 
     /// Queues the removal of a sequence. See Writer::remove_sequence.
-    void erase(const std::string& tenant, Tokens tokens, size_t kept);
+    void erase(const Scope& scope, Tokens tokens, size_t kept);
 
     void forget_document(std::string tenant, std::string id);
 
     /// See resumable_prefix(). Unlike the calls above, it waits for the writes that were queued before it.
-    size_t resumable(const std::string& tenant, TokenSpan tokens);
+    size_t resumable(const Scope& scope, TokenSpan tokens);
 
     /// Returns when the writes that were queued before it are done.
     void flush();
@@ -69,7 +69,7 @@ private:
         uint64_t after = 0;  ///< The writes that must be done first.
     };
 
-    [[nodiscard]] Key root_of(const std::string& tenant) const;
+    [[nodiscard]] Key root_of(const Scope& scope) const;
     void queue(Write write);
     void write_loop(const std::stop_token& stop);
     void read_loop(const std::stop_token& stop);

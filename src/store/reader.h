@@ -12,7 +12,7 @@ namespace reprise::store {
 
 /// A search for a longer prefix than the caller has.
 struct Search {
-    std::string tenant;
+    Scope scope;
     Tokens tokens;
     size_t limit = 0;     ///< The longest prefix that is of use.
     pages::Prefix start;  ///< What the caller has.

@@ -19,9 +19,16 @@ using pages::kPageTokens;
 
 constexpr std::array kMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
 
-// A slot without images keeps the first form, which earlier versions can read.
+// Each form adds to the head of the one before. A slot has the first that can hold it, which earlier
+// versions can then read.
 constexpr uint64_t kTextVersion = 1;
 constexpr uint64_t kImageVersion = 2;
+constexpr uint64_t kAdapterVersion = 3;
+
+uint64_t version_for(const SlotFile& slot) {
+    if (slot.has_own_adapters || !slot.snapshot.scope.adapters.empty()) return kAdapterVersion;
+    return slot.images.empty() ? kTextVersion : kImageVersion;
+}
 
 /// Numbers take 8 bytes, and a list starts with its length. A seal is the checksum of all before it.
 class Output {
@@ -89,7 +96,7 @@ public:
     Range list() {
         const uint64_t count = number();
         require(count <= left_ / sizeof(typename Range::value_type));
-        return bytes(Range(count, {}));
+        return bytes(Range(count, typename Range::value_type()));
     }
     void seal() {
         const Checksum::Value expected = checksum_.value();
@@ -124,14 +131,19 @@ uint64_t write(const fs::path& path, const Origin& origin, const SlotFile& slot,
     const pages::Snapshot& snapshot = slot.snapshot;
     Output out(path);
     out.bytes(kMagic);
-    out.number(slot.images.empty() ? kTextVersion : kImageVersion);
+    const uint64_t version = version_for(slot);
+    out.number(version);
     out.bytes(origin.weights);
     out.list(origin.settings);
     out.list(origin.build);
     out.list(snapshot.tokens);
     out.number(slot.prompt_length);
-    if (!slot.images.empty()) out.number(slot.images.size());
+    if (version >= kImageVersion) out.number(slot.images.size());
     for (const std::string& image : slot.images) out.list(image);
+    if (version >= kAdapterVersion) {
+        out.list(snapshot.scope.adapters);
+        out.number(slot.has_own_adapters ? 1 : 0);
+    }
     out.seal();
 
     out.cells(shape.full, snapshot.pages, 0, snapshot.tokens.size());
@@ -191,14 +203,18 @@ SlotFile read_slot_file(const fs::path& path, const Origin& origin, size_t conte
     SlotFile slot{.bytes = in.left()};
     if (in.bytes<std::array<char, 8>>() != kMagic) in.refuse("is damaged, or was not saved by Reprise");
     const uint64_t version = in.number();
-    if (version != kTextVersion && version != kImageVersion)
+    if (version < kTextVersion || version > kAdapterVersion)
         in.refuse("is damaged, or was saved by a newer Reprise");
     const Origin saved{
         .weights = in.bytes<Key>(), .settings = in.list<std::string>(), .build = in.list<std::string>()};
     slot.snapshot.tokens = in.list<Tokens>();
     slot.prompt_length = in.number();
-    for (uint64_t count = version == kImageVersion ? in.number() : 0; count > 0; --count)
+    for (uint64_t count = version >= kImageVersion ? in.number() : 0; count > 0; --count)
         slot.images.push_back(in.list<std::string>());
+    if (version >= kAdapterVersion) {
+        slot.snapshot.scope.adapters = in.list<AdapterSet>();
+        slot.has_own_adapters = in.number() != 0;
+    }
     in.seal();
 
     in.require(slot.prompt_length <= slot.snapshot.tokens.size() &&

@@ -25,6 +25,7 @@ struct SlotFile {
     pages::Snapshot snapshot;         ///< Its tenant and documents are not stored.
     size_t prompt_length = 0;         ///< The tokens after these were generated.
     std::vector<std::string> images;  ///< The files of those that the tokens stand for.
+    bool has_own_adapters = false;    ///< Whether they were not those that the server applied by default.
     bool has_state = true;            ///< If not, the snapshot has only tokens.
     uint64_t bytes = 0;               ///< Of a file that was read.
 };

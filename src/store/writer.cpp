@@ -64,7 +64,7 @@ private:
 }  // namespace
 
 WeakSnapshot::WeakSnapshot(const pages::Snapshot& snapshot)
-    : tenant(snapshot.tenant),
+    : scope(snapshot.scope),
       tokens(snapshot.tokens),
       pages(std::from_range, snapshot.pages),
       documents(snapshot.documents) {
@@ -94,7 +94,7 @@ public:
         if (is_path_intact()) {
             index_.touch(path_.back().row.id);
             for (const auto& [id, end] : snapshot_.documents)
-                index_.link_document(snapshot_.tenant, id, piece_before(end).row.id);
+                index_.link_document(snapshot_.scope.tenant, id, piece_before(end).row.id);
             for (const WeakSnapshot::Checkpoint& checkpoint : snapshot_.checkpoints) {
                 if (checkpoint.position <= covered()) save_checkpoint(checkpoint);
             }
@@ -174,7 +174,7 @@ private:
         }
         if (row.rank != pages::Rank::document) return;
         for (const auto& [id, document_end] : snapshot_.documents) {
-            if (document_end >= end) index_.link_document(snapshot_.tenant, id, row.id);
+            if (document_end >= end) index_.link_document(snapshot_.scope.tenant, id, row.id);
         }
     }
 

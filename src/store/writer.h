@@ -15,7 +15,7 @@ namespace reprise::store {
 struct DiskLimits {
     uint64_t bytes = 0;  ///< Of the whole folder, over all models and processes.
     size_t checkpoints_on_path = 32;
-    size_t pins = std::numeric_limits<size_t>::max();  ///< Of one model and tenant.
+    size_t pins = std::numeric_limits<size_t>::max();  ///< Of one model and scope.
 };
 
 /// A Snapshot that does not keep its state alive. What is gone when its turn comes is not written.
@@ -29,7 +29,7 @@ struct WeakSnapshot {
         pages::Rank rank;
     };
 
-    std::string tenant;
+    Scope scope;
     Tokens tokens;
     std::vector<std::weak_ptr<std::byte>> pages;
     std::vector<Checkpoint> checkpoints;

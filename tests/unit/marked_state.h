@@ -77,7 +77,7 @@ inline void append_mark(const pages::Shape& shape, pages::Table& table, uint64_t
 inline pages::Snapshot marked_snapshot(pages::Memory& memory, const Tokens& tokens,
                                        const std::vector<size_t>& positions = {},
                                        pages::Rank rank = pages::Rank::newest) {
-    pages::Snapshot snapshot{.tenant = "default", .tokens = tokens};
+    pages::Snapshot snapshot{.scope = {"default"}, .tokens = tokens};
     pages::Table table(memory, {});
     uint64_t mark = 0;
     for (const Token token : tokens) {

@@ -17,7 +17,7 @@ struct Fixture {
 
     /// Where `prompt` resumes, having checked the state there.
     size_t resume(const Tokens& prompt) {
-        const Match match = tree.find("default", prompt, prompt.size());
+        const Match match = tree.find({"default"}, prompt, prompt.size());
         EXPECT_TRUE(is_state_of(memory, match.prefix, prompt));
         return match.prefix.length;
     }
@@ -32,10 +32,10 @@ TEST(PrefixTree, MatchesToTheTokenAndOnlyForItsTenant) {
     cache.add(text);
     for (size_t length = 0; length <= text.size(); ++length)
         ASSERT_EQ(cache.resume(head(text, length) + Tokens{0}), length);
-    EXPECT_EQ(cache.tree.find("default", text, 199).prefix.length, 199);
-    EXPECT_EQ(cache.tree.find("default", head(text, 70) + Tokens{0}, 70).other, text[70]);
-    EXPECT_EQ(cache.tree.find("default", text + Tokens{0}, 200).other, std::nullopt);
-    EXPECT_EQ(cache.tree.find("other", text, 199).held, 0);
+    EXPECT_EQ(cache.tree.find({"default"}, text, 199).prefix.length, 199);
+    EXPECT_EQ(cache.tree.find({"default"}, head(text, 70) + Tokens{0}, 70).other, text[70]);
+    EXPECT_EQ(cache.tree.find({"default"}, text + Tokens{0}, 200).other, std::nullopt);
+    EXPECT_EQ(cache.tree.find({"other"}, text, 199).held, 0);
 }
 
 TEST(PrefixTree, HoldsAGrowingSequenceOnce) {
@@ -72,6 +72,27 @@ TEST(PrefixTree, EvictsTheStalestFromItsEndAndDocumentsLast) {
     EXPECT_EQ(cache.resume(used), 128);
 }
 
+TEST(PrefixTree, ForgetsATenantsDocumentUnderEverySetOfAdapters) {
+    pages::Memory memory(dense_shape());
+    PrefixTree tree(memory.shape(), {});
+    const Tokens text = random_tokens(64, 1);
+    const Scope stranger{.tenant = "other"};
+    const Scope adapted{.tenant = "default", .adapters = {{.scale = 1}}};
+    for (const Scope& scope : {stranger, adapted}) {
+        pages::Snapshot document = marked_snapshot(memory, text);
+        document.scope = scope;
+        document.documents = {{"manual", 64}};
+        tree.insert(document);
+    }
+    EXPECT_EQ(tree.resumable(adapted, text), 64);
+    EXPECT_EQ(tree.resumable({"default"}, text), 0);
+
+    tree.forget_document("default", "manual");
+    tree.trim(tree.bytes() - 1);
+    EXPECT_EQ(tree.resumable(adapted, text), 0);
+    EXPECT_EQ(tree.resumable(stranger, text), 64);
+}
+
 TEST(PrefixTree, DoesNotCountPagesInUse) {
     Fixture cache(dense_shape(100));
     const pages::Snapshot running = marked_snapshot(cache.memory, random_tokens(640, 1));
@@ -91,7 +112,7 @@ TEST(PrefixTree, ResumesAtTheLastCheckpointOnItsOwnPath) {
     EXPECT_EQ(cache.resume(text), 300);
     EXPECT_EQ(cache.resume(head(text, 299)), 70);
     EXPECT_EQ(cache.resume(head(text, 69)), 0);
-    EXPECT_EQ(cache.tree.find("default", head(text, 299), 298).held, 299);
+    EXPECT_EQ(cache.tree.find({"default"}, head(text, 299), 298).held, 299);
 }
 
 TEST(PrefixTree, LimitsCheckpointsOnAPathAndPinsOverall) {

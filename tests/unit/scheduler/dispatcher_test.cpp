@@ -123,6 +123,8 @@ TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
                             .use_cache = random() % 8 != 0};
             if (random() % 5 == 0) request.slot = random() % 3;
             if (random() % 3 == 0) request.shift_after = random() % 100;
+            if (seed % 2 == 1 && random() % 2 == 0)
+                request.lora[random() % 2] = 0.5F * static_cast<float>(random() % 3);
             simulation.submit(request);
             for (size_t steps = random() % 60; steps > 0; --steps) simulation.step();
             if (random() % 6 == 0) simulation.clients[random() % simulation.clients.size()].channel->cancel();
@@ -190,6 +192,22 @@ TEST(Dispatcher, ALongPromptStallsAStreamOnlyWithoutContinuousBatching) {
         EXPECT_LE(stream.longest_gap, 330ms);  // The smallest piece of a prompt, at 10 ms a token.
         EXPECT_EQ(late.has_ended, is_continuous);
         simulation.run_to_end();
+    }
+}
+
+TEST(Dispatcher, SetsOfAdaptersTakeTurnsAndNoneStarves) {
+    for (const bool is_continuous : {true, false}) {
+        Simulation simulation(dense_shape(), {.continuous_batching = is_continuous});
+        for (const float scale : {0.0F, 0.5F, 1.0F})
+            simulation.submit({.prompt = {1, 2, 3}, .max_tokens = 200, .lora = {{0, scale}}});
+        simulation.run_to_end();
+        EXPECT_LE(simulation.engine.adapter_changes, 3 * 200 / 20);
+        for (const Simulation::Client& client : simulation.clients) {
+            EXPECT_EQ(client.answer.tokens.size(), 200);
+            EXPECT_EQ(client.longest_gap > Turns::kLength, is_continuous);
+            EXPECT_LE(client.longest_gap, 2 * Turns::kLength + 30ms);
+        }
+        EXPECT_NE(simulation.clients[0].answer.tokens, simulation.clients[1].answer.tokens);
     }
 }
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <bit>
 #include <functional>
 #include <map>
 #include <set>
@@ -21,6 +22,8 @@ public:
     static constexpr Token kPoison = 0;  ///< Makes state that is not finite.
 
     explicit FakeEngine(const pages::Shape& shape) : memory_(shape) {
+        for (const char* name : {"first", "second"})
+            traits_.adapters.push_back({.path = name, .scale = 0, .digest = Hasher().text(name).finish()});
         traits_.shares_pages = true;
         traits_.keeps_all_in_pages = shape.opaque_bytes == 0;
     }
@@ -29,6 +32,7 @@ public:
     std::atomic<bool> fails_to_checkpoint = false;
     std::atomic<size_t> computed = 0;
     std::atomic<size_t> most_runs = 0;
+    std::atomic<size_t> adapter_changes = 0;
     std::function<void()> before_decode = [] {};
 
     [[nodiscard]] const engine::Traits& traits() const override { return traits_; }
@@ -48,6 +52,13 @@ public:
     }
 
     void close(size_t slot) override { EXPECT_EQ(open_.erase(slot), 1); }
+
+    void use_adapters(const AdapterSet& set) override {
+        uint64_t mark = 0;
+        for (const auto& [digest, scale] : set)
+            mark = next_mark(mark + std::to_integer<uint64_t>(digest[0]), std::bit_cast<Token>(scale));
+        if (std::exchange(adapters_mark_, mark) != mark) ++adapter_changes;
+    }
 
     std::vector<engine::Outcome> decode(std::span<const engine::Run> runs) override {
         before_decode();
@@ -135,7 +146,7 @@ private:
         };
         look(shape.full, table.full(), 0);
         look(shape.window, table.window(), shape.window_start(table.length()));
-        sequence.recurrent = next_mark(seen, token);
+        sequence.recurrent = next_mark(seen + adapters_mark_, token);
         append_mark(shape, table, sequence.recurrent);
         sequence.length = table.length();
         for (size_t page = sequence.whole_pages.size();
@@ -151,6 +162,7 @@ private:
         .name = "fake", .vocabulary = 1000, .context = 2048, .slots = 3, .batch = 50, .exact = true};
     pages::Memory memory_;
     std::map<size_t, Sequence> open_;
+    uint64_t adapters_mark_ = 0;
 };
 
 }  // namespace reprise::scheduler

@@ -109,6 +109,45 @@ TEST_P(Slots, ErasingRemovesFromEveryTierAllButWhatIsShared) {
     EXPECT_EQ(server.ask(sibling).summary.computed_tokens, 1);
 }
 
+TEST_P(Slots, AFileAndAnEraseKeepToTheSlotsAdapters) {
+    Request adapted = request_for(text);
+    adapted.lora = {{1, 0.5F}};
+    adapted.slot = 1;
+    Answer answer;
+    {
+        Server server(GetParam(), options_for(), &home);
+        server.ask(text);
+        answer = server.run(adapted);
+        EXPECT_EQ(answer.summary.cached_tokens, 0);
+        server.scheduler.save_slot("default", 1, file);
+        server.scheduler.erase_slot("default", 1);
+        EXPECT_EQ(server.run(adapted).summary.matched_tokens, 0);
+        server.scheduler.erase_slot("default", 1);
+    }
+    Server server(GetParam(), options_for(), &home);
+    EXPECT_EQ(server.ask(text).summary.computed_tokens, 1);
+    EXPECT_EQ(server.run(adapted).summary.matched_tokens, 0);
+
+    for (const char* build : {"", "another"}) {
+        Server fresh(GetParam(), options_for());
+        fresh.engine.change_traits().build = build;
+        fresh.scheduler.restore_slot("default", 0, file);
+        const Answer again = fresh.run(adapted);
+        EXPECT_EQ(again.summary.computed_tokens, 1);
+        EXPECT_EQ(again.logprobs, answer.logprobs);
+        EXPECT_EQ(fresh.ask(text).summary.cached_tokens, 0);
+    }
+}
+
+TEST_P(Slots, AFileMadeUnderTheServersScalesNeedsTheSame) {
+    save();
+    Server server(GetParam(), options_for());
+    server.scheduler.adapters().set({{0, 1.0F}});
+    EXPECT_THAT([&] { server.scheduler.restore_slot("default", 0, file); }, is_refused("LoRA"));
+    server.scheduler.adapters().set({});
+    EXPECT_EQ(server.scheduler.restore_slot("default", 0, file).tokens, 204);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Slots, every_shape());
 
 }  // namespace

@@ -41,7 +41,7 @@ struct Disk {
         return found;
     }
     Found search(const Tokens& tokens) {
-        return search({.tenant = "default", .tokens = tokens, .limit = tokens.size()});
+        return search({.scope = {"default"}, .tokens = tokens, .limit = tokens.size()});
     }
 
     /// Where `tokens` resume, having checked the state there.
@@ -81,7 +81,7 @@ TEST_F(ArchiveTest, FindsEveryPrefixAfterARestartButNotForAnotherModelOrTenant) 
     for (const size_t length : {1, 63, 64, 65, 299, 300})
         EXPECT_EQ(disk.resume(head(text, length) + Tokens{0}), length);
     EXPECT_EQ(disk.search(head(text, 64) + Tokens{0}).other, text[64]);
-    EXPECT_EQ(disk.search({.tenant = "other", .tokens = text, .limit = 300}).matched, 0);
+    EXPECT_EQ(disk.search({.scope = {"other"}, .tokens = text, .limit = 300}).matched, 0);
     EXPECT_EQ(Disk(home, dense_shape(), {.bytes = 100 * kMiB}, "other").resume(text), 0);
 }
 
@@ -103,7 +103,7 @@ TEST_F(ArchiveTest, ReadsOnlyWhatTheCallerLacks) {
     disk.save(text);
     const pages::Snapshot held = marked_snapshot(disk.memory, head(text, 150));
     const auto prefix =
-        disk.search({"default", text, 299, {150, held.pages}, 150}).prefix.value_or(pages::Prefix());
+        disk.search({{"default"}, text, 299, {150, held.pages}, 150}).prefix.value_or(pages::Prefix());
     ASSERT_EQ(prefix.length, 299);
     EXPECT_EQ(prefix.pages[1], held.pages[1]);
 }

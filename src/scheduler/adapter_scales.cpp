@@ -1,0 +1,67 @@
+#include "scheduler/adapter_scales.h"
+
+#include <algorithm>
+#include <format>
+#include <map>
+
+namespace reprise::scheduler {
+namespace {
+
+float scale_in(const Scales& scales, size_t id) {
+    const auto found = scales.find(id);
+    return found == scales.end() ? 0 : found->second;
+}
+
+}  // namespace
+
+AdapterScales::AdapterScales(std::span<const engine::Adapter> adapters, bool are_applied)
+    : adapters_(std::from_range, adapters) {
+    if (!are_applied) set({});
+}
+
+std::vector<engine::Adapter> AdapterScales::list() const {
+    const std::scoped_lock lock(mutex_);
+    return adapters_;
+}
+
+void AdapterScales::set(const Scales& scales) {
+    check_ids(scales);
+    const std::scoped_lock lock(mutex_);
+    for (size_t id = 0; id < adapters_.size(); ++id) adapters_[id].scale = scale_in(scales, id);
+}
+
+AdapterSet AdapterScales::resolve(const Scales& scales) const {
+    check_ids(scales);
+    const std::scoped_lock lock(mutex_);
+    std::map<Key, float> sums;  // One file may be loaded twice.
+    for (size_t id = 0; id < adapters_.size(); ++id)
+        sums[adapters_[id].digest] += scales.empty() ? adapters_[id].scale : scale_in(scales, id);
+    AdapterSet set;
+    for (const auto& [digest, scale] : sums) {
+        if (scale != 0) set.push_back({digest, scale});
+    }
+    return set;
+}
+
+std::optional<Scales> AdapterScales::scales_of(const AdapterSet& set) const {
+    Scales scales;
+    if (!adapters_.empty()) scales[0] = 0;  // Or an empty set would stand for the present scales.
+    for (const auto& [digest, scale] : set) {
+        const auto found = std::ranges::find(adapters_, digest, &engine::Adapter::digest);
+        if (found == adapters_.end()) return std::nullopt;
+        scales[static_cast<size_t>(found - adapters_.begin())] = scale;
+    }
+    return scales;
+}
+
+void AdapterScales::check_ids(const Scales& scales) const {
+    if (scales.empty() || scales.rbegin()->first < adapters_.size()) return;
+    throw Error(
+        Fault::invalid,
+        std::format("there is no LoRA adapter {}: {}", scales.rbegin()->first,
+                    adapters_.empty() ? "start the server with --lora FILE"
+                                      : std::format("ids go from 0 to {}, as GET /lora-adapters lists them",
+                                                    adapters_.size() - 1)));
+}
+
+}  // namespace reprise::scheduler
