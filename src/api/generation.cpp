@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "api/adapter_fields.h"
 #include "api/prompt_fields.h"
 #include "api/reply_parts.h"
 #include "api/sampling_fields.h"
@@ -97,6 +98,7 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     if (const Field field = body["t_max_predict_ms"]; field && field.integer(-1) > 0)
         request.time_limit = std::chrono::milliseconds(std::min(field.integer(), kMaxInt32));
     request.preserved_tokens = read_preserved_tokens(body, vocabulary);
+    request.lora = read_scales(body["lora"]);
     request.slot = read_slot(body["id_slot"], backend);
     request.shift_after = read_shift(body["n_keep"], backend);
     return request;

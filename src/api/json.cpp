@@ -49,6 +49,17 @@ std::string range_text(T min, T max) {
     return min == std::numeric_limits<T>::lowest() ? "" : std::format(" of at least {}", min);
 }
 
+Json parse(std::string_view body) {
+    if (is_too_deep(body)) {
+        throw Error(Fault::invalid, std::format("the body's JSON is nested more than {} deep", kMaxDepth));
+    }
+    try {
+        return Json::parse(body);
+    } catch (const Json::exception& failure) {
+        throw Error(Fault::invalid, std::format("the body is not valid JSON: {}", reason(failure)));
+    }
+}
+
 }  // namespace
 
 std::string to_text(const Json& value) {
@@ -56,16 +67,15 @@ std::string to_text(const Json& value) {
 }
 
 Json parse_body(std::string_view body) {
-    if (is_too_deep(body)) {
-        throw Error(Fault::invalid, std::format("the body's JSON is nested more than {} deep", kMaxDepth));
-    }
-    try {
-        Json parsed = Json::parse(body);
-        if (parsed.is_object()) return parsed;
-    } catch (const Json::exception& failure) {
-        throw Error(Fault::invalid, std::format("the body is not valid JSON: {}", reason(failure)));
-    }
-    throw Error(Fault::invalid, "the body must be a JSON object");
+    Json parsed = parse(body);
+    if (!parsed.is_object()) throw Error(Fault::invalid, "the body must be a JSON object");
+    return parsed;
+}
+
+Json parse_list_body(std::string_view body) {
+    Json parsed = parse(body);
+    if (!parsed.is_array()) throw Error(Fault::invalid, "the body must be a JSON array");
+    return parsed;
 }
 
 Field::Field(const Json* value, std::string name)

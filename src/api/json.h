@@ -18,6 +18,9 @@ std::string to_text(const Json& value);
 /// Throws an Error that says where, unless `body` is a JSON object.
 Json parse_body(std::string_view body);
 
+/// The same, for a JSON array.
+Json parse_list_body(std::string_view body);
+
 /// A value in a request, with the name that an error about it should give: `messages[2].role`.
 /// A null is the same as no value. Asking for what the value is not throws an `invalid` Error.
 class Field {

@@ -4,6 +4,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "api/adapter_fields.h"
 #include "api/sampling_fields.h"
 #include "core/utf8.h"
 
@@ -93,6 +94,7 @@ Json settings_json(const scheduler::Request& request, bool stream) {
                      {"max_tokens", limit},
                      {"n_predict", limit},
                      {"stream", stream},
+                     {"lora", scales_json(request.lora)},
                      {"n_probs", request.top_logprobs.value_or(0)},
                      {"post_sampling_probs", request.reports_chances}});
     return settings;
