@@ -13,7 +13,10 @@ namespace reprise::cli {
 /// All that there is to know of a flag. The parser, the environment and the help are driven by these.
 struct Flag {
     std::string_view names;  ///< Separated by ", ". The last is a long one, and is the flag's own.
-    std::string_view value;  ///< What the help calls its value: in brackets if it may be left out for "on".
+
+    /// What the help calls its value: in brackets if it may be left out for "on". If that is two words, the
+    /// flag takes two arguments, and gets them with a space between.
+    std::string_view value;
     std::string_view help;
 
     /// Throws an Error that reads on from the flag's name: "must be ...".

@@ -75,8 +75,8 @@ void Context::decode_together(std::span<const Input> inputs) {
         for (size_t i = 0; i < input.tokens.size(); ++i)
             positions.push_back(static_cast<llama_pos>(input.position + i));
         sequence_lists.resize(tokens.size(), &sequences.emplace_back(id(input.sequence)));
-        wanted.resize(tokens.size() - 1);
-        wanted.push_back(input.logits != nullptr ? 1 : 0);
+        wanted.resize(tokens.size() - input.outputs);
+        wanted.resize(tokens.size(), input.logits != nullptr ? 1 : 0);
     }
     std::vector<int32_t> list_sizes(tokens.size(), 1);
     const ImageRows& image = inputs.front().image;
@@ -100,8 +100,11 @@ void Context::decode_together(std::span<const Input> inputs) {
     for (const Input& input : inputs) {
         end += input.tokens.size();
         if (input.logits == nullptr) continue;
-        input.logits->assign_range(
-            std::span(llama_get_logits_ith(context_.get(), static_cast<int32_t>(end - 1)), vocabulary_));
+        input.logits->clear();
+        for (size_t row = end - input.outputs; row < end; ++row) {
+            input.logits->append_range(
+                std::span(llama_get_logits_ith(context_.get(), static_cast<int32_t>(row)), vocabulary_));
+        }
     }
 }
 

@@ -26,7 +26,8 @@ public:
         size_t sequence;
         size_t position;
         TokenSpan tokens;
-        std::vector<float>* logits = nullptr;  ///< Where those of the last token go, if they are wanted.
+        std::vector<float>* logits = nullptr;  ///< Where those of the last tokens go, if they are wanted.
+        size_t outputs = 1;                    ///< How many tokens those are.
         ImageRows image;
 
         /// Of an image's rows: the times of all, then their rows, their columns, and a fourth that is zero.

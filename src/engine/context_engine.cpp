@@ -44,6 +44,7 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
     constexpr std::array kTypeNames{"f16", "q8_0", "q4_0"};
     traits_.settings = std::format("-ctk {} -ctv {}", kTypeNames.at(std::to_underlying(options.key_type)),
                                    kTypeNames.at(std::to_underlying(options.value_type)));
+    traits_.rewinds_by_token = !is_recurrent_;
     traits_.settings += control_vector_.identity();
     for (Token token = 0; std::cmp_less(token, traits_.vocabulary); ++token) {
         if (model.vocabulary().ends_generation(token)) end_tokens_.push_back(token);
@@ -68,6 +69,7 @@ Context::Input ContextEngine::prepare(const Run& run) {
             .position = run.table->positions().at(run.table->length()).time,
             .tokens = run.tokens,
             .logits = run.wants_logits ? &logits_[run.slot] : nullptr,
+            .outputs = 1 + run.earlier_logits,
             .image = run.image,
             .image_positions = image_positions(*run.table, run.image ? run.tokens.size() : 0)};
 }

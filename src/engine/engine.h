@@ -36,6 +36,9 @@ struct Traits {
     /// Whether decoding writes all state to pages, so that a checkpoint needs no batch to end at it.
     bool keeps_all_in_pages = false;
 
+    /// Whether a sequence can be taken back to any token of its last run without a mark.
+    bool rewinds_by_token = false;
+
     /// Whether a checkpoint is the whole state, and so grows with the prompt.
     bool whole_sequence_checkpoints = false;
 };
@@ -56,6 +59,7 @@ struct Run {
     pages::Table* table = nullptr;
     TokenSpan tokens;
     bool wants_logits = false;  ///< Of the last token.
+    size_t earlier_logits = 0;  ///< The tokens before it that want theirs too.
     ImageRows image;            ///< One for each token, or none.
 };
 
@@ -65,7 +69,7 @@ inline constexpr const char* kNotFinite =
 struct Outcome {
     bool is_sound =
         true;  ///< If not, the run gave numbers that are not finite: close its slot and store nothing.
-    std::span<const float> logits;  ///< Valid until the next decode.
+    std::span<const float> logits;  ///< Token by token. Valid until the next decode.
 };
 
 /// Runs a model. One thread at a time may call it.
@@ -90,6 +94,13 @@ public:
     /// Computes at most traits().batch tokens, one run for each slot, and advances the tables.
     /// If this throws, the state of every open sequence is lost.
     virtual std::vector<Outcome> decode(std::span<const Run> runs) = 0;
+
+    /// What rewind() needs to bring a sequence back to where it is now, however far it goes on.
+    [[nodiscard]] virtual pages::Bytes mark(size_t slot) = 0;
+
+    /// Forgets the tokens that were decoded into a copy of `table`, beyond its length, and never settled.
+    /// `mark` was taken at that length, or is empty: see Traits::rewinds_by_token.
+    virtual void rewind(size_t slot, const pages::Table& table, std::span<const std::byte> mark) = 0;
 
     /// Makes the table's pages hold all of its tokens. Call it before others read them.
     virtual void settle(size_t slot, const pages::Table& table) = 0;

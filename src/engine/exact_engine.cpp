@@ -73,11 +73,19 @@ public:
         return outcomes;
     }
 
+    pages::Bytes mark(size_t slot) override {
+        return is_recurrent() ? context_.save(slot, Context::Part::windows_and_recurrent) : pages::Bytes();
+    }
+
+    void rewind(size_t slot, const pages::Table& /*table*/, std::span<const std::byte> mark) override {
+        context_.remove(slot);
+        if (is_recurrent()) context_.load(slot, Context::Part::windows_and_recurrent, mark);
+    }
+
     void settle(size_t /*slot*/, const pages::Table& /*table*/) override {}
 
     pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) override {
-        return table.checkpoint(is_recurrent() ? context_.save(slot, Context::Part::windows_and_recurrent)
-                                               : pages::Bytes());
+        return table.checkpoint(mark(slot));
     }
 
 private:

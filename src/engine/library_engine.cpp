@@ -86,6 +86,18 @@ public:
         }
     }
 
+    /// Window cells are in it too, as later batches may take those that have left the window by then.
+    pages::Bytes mark(size_t slot) override {
+        const bool has_window = llama_model_n_swa(model().handle()) > 0;
+        return is_recurrent() || has_window ? context_.save(slot, Part::windows_and_recurrent)
+                                            : pages::Bytes();
+    }
+
+    void rewind(size_t slot, const pages::Table& table, std::span<const std::byte> mark) override {
+        if (!mark.empty()) context_.load(slot, Part::windows_and_recurrent, mark);
+        context_.remove(slot, static_cast<llama_pos>(table.positions().at(table.length()).time));
+    }
+
     void settle(size_t slot, const pages::Table& table) override {
         if (!format_ || !format_->has_full_cache()) return;
         const StateFormat& format = *format_;

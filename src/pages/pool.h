@@ -12,8 +12,9 @@ namespace reprise::pages {
 
 /// The KV of kPageTokens tokens for one group of layers, shared by reference.
 ///
-/// A cell is written once, by the sequence that took the page from its pool, and never changes. So others
-/// may read the cells that they were told of, on any thread, while that sequence fills the rest.
+/// Cells are written by the sequence that took the page from its pool, and never change once its table counts
+/// them. So others may read the cells that they were told of, on any thread, while that sequence fills the
+/// rest.
 using Page = std::shared_ptr<std::byte>;
 
 /// Hands out the pages of one layout, taking memory only as they are used. Any thread may call.

@@ -21,6 +21,9 @@ constexpr size_t kWorthFollowing = 16;
 /// A request is admitted with room for this much of its answer, so that it is not preempted at once.
 constexpr size_t kHeadroom = 64;
 
+/// A draft model is taken to read this many tokens in the time that the model reads one.
+constexpr size_t kDraftSpeedUp = 4;
+
 /// Runs a step of one task, so that its failure is that task's alone.
 template <class Step>
 void guarded(Task& task, const Step& step) {
@@ -40,20 +43,13 @@ size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
 
 }  // namespace
 
-Dispatcher::Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks)
+Dispatcher::Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks,
+                       const DraftModel& draft)
     : options_(options),
       hooks_(std::move(hooks)),
-      workplace_{.engine = engine,
-                 .tiers = {engine.memory().shape(),
-                           options.ram_bytes,
-                           {.checkpoints_on_path = options.checkpoints.most_on_path,
-                            .pins = options.checkpoints.most_pins},
-                           archive},
-                 .adapters = {engine.traits().adapters, options.applies_adapters},
-                 .checkpoints = options.checkpoints,
-                 .now = hooks_.now,
-                 .image_encoder = hooks_.image_encoder},
+      workplace_(engine, archive, draft, options, hooks_.now, hooks_.post),
       slots_(engine.traits().slots) {
+    workplace_.image_encoder = hooks_.image_encoder;
     publish();
 }
 
@@ -71,11 +67,10 @@ bool Dispatcher::step() {
     for (const auto& task : active_) guarded(*task, [&] { start(task); });
     make_room();
     publish();
-    const uint64_t batches = workplace_.usage.batches;
     const size_t active = active_.size();
-    run_batch();
+    const bool has_run = run_batch();
     retire();
-    return workplace_.usage.batches != batches || active_.size() != active ||
+    return has_run || active_.size() != active ||
            std::ranges::contains(active_, Stage::needs_search, &Task::stage);
 }
 
@@ -198,6 +193,7 @@ std::vector<Task*> Dispatcher::take_turn(bool reads_prompts) {
         if (!task->is_running() || task->is_cancelled() || !(reads_prompts || task->is_generating()))
             continue;
         if (task->sequence().images().is_starved()) continue;
+        if (task->waits_for_draft()) continue;
         ready.push_back(task.get());
         sets.push_back(task->scope().adapters);
     }
@@ -207,41 +203,109 @@ std::vector<Task*> Dispatcher::take_turn(bool reads_prompts) {
     return ready;
 }
 
-void Dispatcher::run_batch() {
-    const size_t room = reading_room(std::ranges::any_of(active_, &Task::is_generating));
+/// Answers and their guesses first, and then at most `room` tokens of prompts.
+Dispatcher::Batch Dispatcher::plan_batch(size_t room) {
     const std::vector<Task*> ready = take_turn(room > 0);
-    std::vector<Task*> tasks;
-    std::vector<engine::Run> runs;
-    const size_t batch = workplace_.engine.traits().batch;
-    size_t tokens = 0;
+    Batch batch;
     const auto fill = [&](bool generating, size_t limit) {
         for (Task* task : ready) {
-            if (tokens >= limit || task->is_generating() != generating) continue;
-            tasks.push_back(task);
-            tokens += runs.emplace_back(task->next_run(limit - tokens)).tokens.size();
-            if (!runs.back().wants_logits) return;  // The oldest prompt is finished first.
+            if (batch.tokens >= limit || task->is_generating() != generating) continue;
+            batch.tasks.push_back(task);
+            batch.tokens += batch.runs.emplace_back(task->next_run(limit - batch.tokens)).tokens.size();
+            if (!generating && !batch.runs.back().wants_logits)
+                return;  // The oldest prompt is finished first.
         }
     };
-    fill(true, batch);
-    fill(false, std::min(batch, tokens + room));
-    if (runs.empty()) return;
+    const size_t limit = workplace_.engine.traits().batch;
+    fill(true, limit);
+    add_guesses(batch, std::ranges::all_of(ready, &Task::is_generating) ? limit : limit / 2);
+    fill(false, std::min(limit, batch.tokens + room));
+    return batch;
+}
 
+/// Guesses share what is left of `limit` tokens, and of the context once each answer has its next token. So
+/// none ever costs a request its room.
+void Dispatcher::add_guesses(Batch& batch, size_t limit) {
+    if (batch.tasks.empty()) return;
+    const auto left = [](size_t whole, size_t used) { return whole - std::min(whole, used); };
+    const size_t spare = std::min(left(limit, batch.tokens), left(workplace_.engine.traits().context,
+                                                                  context_used() + batch.tasks.size()));
+    for (Task* task : batch.tasks) task->begin_guess(spare / batch.tasks.size());
+    for (const std::vector<Draft*> all = drafts(); Draft::run_batch(all, Draft::Work::guessing, SIZE_MAX);) {
+    }
+    for (size_t i = 0; i < batch.tasks.size(); ++i) {
+        try {
+            batch.runs[i] = batch.tasks[i]->guessing_run().value_or(batch.runs[i]);
+            batch.tokens += batch.runs[i].earlier_logits;
+        } catch (const std::exception& error) {
+            log::warning("a guess was not tried: {}", error.what());
+        }
+    }
+}
+
+/// No outcomes if the batch is empty, or has failed and ended all running tasks.
+std::vector<engine::Outcome> Dispatcher::decode(const Batch& batch) {
+    if (batch.runs.empty()) return {};
     ++workplace_.usage.batches;
-    workplace_.usage.batch_runs += runs.size();
-    const Time start = hooks_.now();
-    std::vector<engine::Outcome> outcomes;
+    workplace_.usage.batch_runs += batch.runs.size();
     try {
-        workplace_.engine.use_adapters(tasks.front()->scope().adapters);
-        outcomes = workplace_.engine.decode(runs);
+        const Time start = hooks_.now();
+        workplace_.engine.use_adapters(batch.tasks.front()->scope().adapters);
+        std::vector<engine::Outcome> outcomes = workplace_.engine.decode(batch.runs);
+        if (batch.tokens >= std::min(workplace_.engine.traits().batch, kSizeableBatch / 2))
+            seconds_per_token_ = workplace_.seconds_since(start) / static_cast<double>(batch.tokens);
+        return outcomes;
     } catch (const std::exception& error) {
         for (const auto& task : active_) {
             if (task->is_running()) task->fail(Error(Fault::internal, error.what()));
         }
-        return;
+        return {};
     }
-    if (tokens >= std::min(batch, kSizeableBatch / 2))
-        seconds_per_token_ = workplace_.seconds_since(start) / static_cast<double>(tokens);
-    for (size_t i = 0; i < tasks.size(); ++i) guarded(*tasks[i], [&] { tasks[i]->advance(outcomes[i]); });
+}
+
+/// False if neither model had work.
+bool Dispatcher::run_batch() {
+    const size_t room = reading_room(std::ranges::any_of(active_, &Task::is_generating));
+    const Batch batch = plan_batch(room);
+    const std::vector<engine::Outcome> outcomes = decode(batch);
+    // Before the tasks go on, since one that only reads a document ends there.
+    const bool have_drafts_run = let_drafts_catch_up(kDraftSpeedUp * std::max(room, kSizeableBatch));
+    for (size_t i = 0; i < outcomes.size(); ++i)
+        guarded(*batch.tasks[i], [&] { batch.tasks[i]->advance(outcomes[i]); });
+    return !batch.runs.empty() || have_drafts_run;
+}
+
+bool Dispatcher::let_drafts_catch_up(size_t room) {
+    for (const auto& task : active_) {
+        if (task->draft() != nullptr && task->waits_for_draft())
+            task->draft()->read_to(task->sequence().length());
+    }
+    return Draft::run_batch(drafts(), Draft::Work::reading, room);
+}
+
+std::vector<Draft*> Dispatcher::drafts() const {
+    std::vector<Draft*> all;
+    for (const auto& task : active_) {
+        if (task->draft() != nullptr) all.push_back(task->draft());
+    }
+    return all;
+}
+
+void Dispatcher::trim_ram() {
+    for (Workplace* workplace : workplace_.with_draft()) {
+        if (!workplace->tiers.needs_trimming()) continue;
+        std::vector<pages::Page> in_use;
+        const auto spare = [&](const Sequence& sequence) {
+            in_use.append_range(sequence.table().full());
+            in_use.append_range(sequence.table().window());
+        };
+        for (const auto& task : active_) {
+            if (task->is_running()) spare(task->sequence());
+            if (task->draft() != nullptr && task->draft()->sequence() != nullptr)
+                spare(*task->draft()->sequence());
+        }
+        workplace->tiers.trim(in_use);
+    }
 }
 
 void Dispatcher::retire() {
@@ -256,15 +320,7 @@ void Dispatcher::retire() {
     }
     std::erase_if(active_, [](const auto& task) { return task->stage() == Stage::ended; });
 
-    if (workplace_.tiers.needs_trimming()) {
-        std::vector<pages::Page> in_use;
-        for (const auto& task : active_) {
-            if (!task->is_running()) continue;
-            in_use.append_range(task->sequence().table().full());
-            in_use.append_range(task->sequence().table().window());
-        }
-        workplace_.tiers.trim(in_use);
-    }
+    trim_ram();
     publish();
     if (options_.logs_cache && !ended.empty()) {
         pages::Memory& memory = workplace_.engine.memory();
@@ -279,8 +335,11 @@ void Dispatcher::publish() {
     usage.waiting = waiting_.size();
     usage.active = active_.size();
     usage.context_used = context_used();
-    usage.page_bytes = workplace_.engine.memory().bytes_held();
-    usage.ram_bytes = workplace_.tiers.ram().bytes();
+    usage.page_bytes = usage.ram_bytes = 0;
+    for (Workplace* workplace : workplace_.with_draft()) {
+        usage.page_bytes += workplace->engine.memory().bytes_held();
+        usage.ram_bytes += workplace->tiers.ram().bytes();
+    }
     hooks_.publish(usage, slots_);
 }
 

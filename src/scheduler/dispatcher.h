@@ -19,9 +19,7 @@ class Dispatcher {
 public:
     struct Hooks {
         Clock now;
-
-        /// Has the driving thread run a letter. Any thread may call it, also after the dispatcher is gone.
-        std::function<void(std::move_only_function<void()>)> post;
+        Post post;
 
         /// Shows the outside the state, after each step and before any caller hears that its request ended.
         std::function<void(const Usage&, const std::vector<Slot>&)> publish;
@@ -30,8 +28,9 @@ public:
         ImageEncoder* image_encoder = nullptr;
     };
 
-    /// `engine`, and `archive` unless it is null, must outlive this.
-    Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks);
+    /// `engine`, and `archive` unless it is null, must outlive this, as must the parts of `draft`.
+    Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks,
+               const DraftModel& draft = {});
 
     [[nodiscard]] Workplace& workplace() { return workplace_; }
 
@@ -47,11 +46,24 @@ public:
     void interrupt_all(const Error& error);
 
 private:
+    /// Tasks, and the run of each.
+    struct Batch {
+        std::vector<Task*> tasks;
+        std::vector<engine::Run> runs;
+        size_t tokens = 0;
+    };
+
     void admit();
     void start(const std::shared_ptr<Task>& task);
     void make_room();
     [[nodiscard]] std::vector<Task*> take_turn(bool reads_prompts);
-    void run_batch();
+    [[nodiscard]] Batch plan_batch(size_t room);
+    void add_guesses(Batch& batch, size_t limit);
+    [[nodiscard]] std::vector<engine::Outcome> decode(const Batch& batch);
+    bool run_batch();
+    bool let_drafts_catch_up(size_t room);
+    [[nodiscard]] std::vector<Draft*> drafts() const;
+    void trim_ram();
     void retire();
     void publish();
     [[nodiscard]] size_t claim(const Task& task) const;

@@ -15,6 +15,7 @@
 #include "core/token.h"
 #include "engine/image.h"
 #include "engine/sampling.h"
+#include "scheduler/speculation.h"
 
 namespace reprise::scheduler {
 
@@ -40,6 +41,8 @@ struct Request {
 
     /// If empty, the server's present scales.
     Scales lora;
+
+    Speculation speculation;
 
     /// Generation ends before the first of these in the text. Empty ones are ignored.
     std::vector<std::string> stop;
@@ -136,6 +139,8 @@ struct Summary {
     size_t cached_tokens = 0;    ///< Of the prompt.
     size_t computed_tokens = 0;  ///< The rest of the prompt.
     size_t generated_tokens = 0;
+    size_t guessed_tokens = 0;
+    size_t accepted_tokens = 0;  ///< Of those that were guessed.
     Source source = Source::none;
     cache::Reason reason = cache::Reason::cache_off;
     size_t matched_tokens = 0;  ///< In common with the nearest known prompt.

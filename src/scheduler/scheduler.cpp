@@ -30,9 +30,11 @@ Error shutting_down() {
     return {Fault::unavailable, "the server is shutting down: send the request again"};
 }
 
-Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Options& options)
+Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Options& options,
+                     const DraftModel& draft)
     : engine_(engine),
       archive_(archive),
+      draft_archive_(draft.archive),
       options_(options),
       image_encoder_(options.projector == nullptr
                          ? nullptr
@@ -48,11 +50,13 @@ Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Opti
                            usage_ = usage;
                            slots_ = slots;
                        },
-                   .image_encoder = image_encoder_.get()}),
+                   .image_encoder = image_encoder_.get()},
+                  draft),
       properties_{.engine = engine.traits().name,
                   .context = engine.traits().context,
                   .slots = engine.traits().slots,
                   .exact = engine.traits().exact,
+                  .has_draft = draft.engine != nullptr,
                   .checkpoint_step = dispatcher_.workplace().checkpoint_step()},
       thread_([this] { loop(); }) {}
 
@@ -142,7 +146,10 @@ std::vector<Holding> Scheduler::locate(const std::string& tenant, std::span<cons
 }
 
 void Scheduler::forget_document(const std::string& tenant, const std::string& id) {
-    inbox_->post([this, tenant, id] { dispatcher_.workplace().tiers.forget_document(tenant, id); });
+    inbox_->post([this, tenant, id] {
+        for (Workplace* workplace : dispatcher_.workplace().with_draft())
+            workplace->tiers.forget_document(tenant, id);
+    });
 }
 
 void Scheduler::stop() {
@@ -175,7 +182,7 @@ bool Scheduler::read_inbox(bool waits) {
     const auto has_news = [&] { return !inbox_->letters.empty() || inbox_->is_closed; };
     if (waits && !inbox_->arrived.wait_for(lock, kIdleTime, has_news)) {
         lock.unlock();
-        dispatcher_.workplace().tiers.save_checkpoints();
+        for (Workplace* workplace : dispatcher_.workplace().with_draft()) workplace->tiers.save_checkpoints();
         lock.lock();
         inbox_->arrived.wait(lock, has_news);
     }

@@ -17,8 +17,9 @@ namespace reprise::scheduler {
 /// Drives a Dispatcher on a thread of its own. Slot files are read and written on their callers' threads.
 class Scheduler final : public Service {
 public:
-    /// `engine`, and `archive` unless it is null, must outlive this.
-    Scheduler(engine::Engine& engine, store::Archive* archive, const Options& options);
+    /// `engine`, and `archive` unless it is null, must outlive this, as must the parts of `draft`.
+    Scheduler(engine::Engine& engine, store::Archive* archive, const Options& options,
+              const DraftModel& draft = {});
     Scheduler(const Scheduler&) = delete;
     Scheduler& operator=(const Scheduler&) = delete;
     ~Scheduler() override;
@@ -64,6 +65,7 @@ private:
 
     engine::Engine& engine_;
     store::Archive* archive_;
+    store::Archive* draft_archive_;
     Options options_;
     std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
 

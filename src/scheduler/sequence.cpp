@@ -93,9 +93,9 @@ bool Sequence::prepares_document() const {
            request_.documents.back().end >= setup_.prompt_length;
 }
 
-engine::Run Sequence::next_run(size_t room) {
+engine::Run Sequence::next_run(size_t room, size_t limit) {
     const bool passes_marks = workplace_.engine.traits().keeps_all_in_pages;
-    size_t end = planned_.empty() || passes_marks ? request_.prompt.size() : planned_.front().position;
+    size_t end = planned_.empty() || passes_marks ? limit : std::min(limit, planned_.front().position);
     if (const auto pause = pauses_.upper_bound(length()); pause != pauses_.end()) end = std::min(end, *pause);
     end = std::min(end, images_.run_limit());
     if (images_.is_joint()) room = end - length();

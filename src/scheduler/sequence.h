@@ -9,6 +9,7 @@
 
 #include "scheduler/image_feed.h"
 #include "scheduler/request.h"
+#include "scheduler/trial.h"
 #include "scheduler/workplace.h"
 
 namespace reprise::scheduler {
@@ -37,9 +38,14 @@ public:
     [[nodiscard]] const ImageFeed& images() const { return images_; }
     [[nodiscard]] std::optional<size_t> pin_at() const { return pin_at_; }
 
-    /// The next tokens: at most `room`, and none past a pause or a checkpoint that needs the run to end.
-    /// A joint tile comes whole, whatever the room. Not while its images are starved.
-    [[nodiscard]] engine::Run next_run(size_t room);
+    /// The next tokens: at most `room`, and none past `limit`, a pause, or a checkpoint that needs the run to
+    /// end. A joint tile comes whole, whatever the room. Not while its images are starved.
+    [[nodiscard]] engine::Run next_run(size_t room, size_t limit);
+
+    /// Only past the last checkpoint that is planned, as one is after the prompt.
+    [[nodiscard]] Trial begin_trial(size_t tokens, Trial::Runs runs) {
+        return {workplace_.engine, setup_.slot, table_, tokens, runs};
+    }
 
     /// Caches what that run has made due.
     void after_run();

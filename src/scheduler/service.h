@@ -20,6 +20,8 @@ struct Properties {
     size_t slots = 0;    ///< Requests that may run at once.
     bool exact = false;  ///< Whether logits are the same bits however they are batched or cached.
 
+    bool has_draft = false;
+
     /// The tokens between interval checkpoints; zero if there are none, and 1 if none are needed.
     size_t checkpoint_step = 1;
 };

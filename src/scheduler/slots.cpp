@@ -69,9 +69,13 @@ size_t Scheduler::erase_slot(const std::string& tenant, size_t slot) {
         for (const Slot& other : slots) {
             if (other.scope == scope) kept = std::max(kept, common_prefix(tokens, tokens_of(other, tenant)));
         }
-        dispatcher_.workplace().tiers.erase(scope, tokens, kept);
+        Workplace& workplace = dispatcher_.workplace();
+        workplace.tiers.erase(scope, tokens, kept);
+        if (workplace.draft) workplace.draft->tiers.erase({.tenant = tenant}, tokens, kept);
     });
-    if (archive_ != nullptr) archive_->flush();
+    for (store::Archive* archive : {archive_, draft_archive_}) {
+        if (archive != nullptr) archive->flush();
+    }
     return tokens.size();
 }
 

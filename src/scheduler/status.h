@@ -40,6 +40,9 @@ struct Usage {
     double prompt_seconds = 0;
     uint64_t generated_tokens = 0;
     double generate_seconds = 0;
+    uint64_t guesses = 0;
+    uint64_t guessed_tokens = 0;
+    uint64_t accepted_tokens = 0;
     uint64_t batches = 0;
     uint64_t batch_runs = 0;  ///< The requests in each batch, added up.
     size_t longest_sequence = 0;

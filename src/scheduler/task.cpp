@@ -7,6 +7,12 @@
 #include "core/log.h"
 
 namespace reprise::scheduler {
+namespace {
+
+/// While it guesses, a draft may be this far behind. It reads those tokens on the way to its next guess.
+constexpr size_t kDraftLag = 32;
+
+}  // namespace
 
 Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> channel,
            std::optional<Errand> errand)
@@ -17,6 +23,7 @@ Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> chann
       errand_(std::move(errand)),
       spans_(request_.prompt, request_.images),
       generation_(request_, workplace.engine),
+      guesser_(workplace, request_),
       prompt_length_(errand_ ? errand_->prompt_length : request_.prompt.size()),
       uses_cache_(request_.use_cache && workplace.has_cache()),
       arrival_(workplace.now()) {
@@ -24,7 +31,7 @@ Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> chann
 }
 
 bool Task::is_generating() const {
-    return is_running() && has_read_ && sequence_->length() + 1 == request_.prompt.size();
+    return is_running() && has_read_ && (is_replaying_ || sequence_->length() + 1 == request_.prompt.size());
 }
 
 Slot Task::record() const {
@@ -95,6 +102,7 @@ void Task::start_from(Task& leader, size_t count) {
         open();
         return;
     }
+    leader.guesser_.keep_all();  // For our draft to find.
     found_.rank = pages::Rank::reused;
     found_.source = Source::ram;
     found_.findings.cached = count;
@@ -109,13 +117,13 @@ void Task::start_from(Task& leader, size_t count) {
 
 void Task::open() {
     Resumption resumption = std::exchange(found_, {});
-    sequence_ = std::make_unique<Sequence>(workplace_, request_,
-                                           Sequence::Setup{.scope = scope_,
-                                                           .slot = slot(),
-                                                           .prompt_length = prompt_length_,
-                                                           .uses_cache = uses_cache_,
-                                                           .is_captured = is_errand()},
-                                           resumption);
+    const Sequence::Setup setup{.scope = scope_,
+                                .slot = slot(),
+                                .prompt_length = prompt_length_,
+                                .uses_cache = uses_cache_,
+                                .is_captured = is_errand()};
+    sequence_ = std::make_unique<Sequence>(workplace_, request_, setup, resumption);
+    if (!errand_) guesser_.open(setup);
     stage_ = Stage::running;
     if (!std::exchange(has_started_, true) && !errand_) report(resumption);
     if (sequence_->length() == request_.prompt.size()) finish(Stop::token_limit);
@@ -151,7 +159,9 @@ void Task::send_progress(size_t done) {
 }
 
 engine::Run Task::next_run(size_t room) {
-    engine::Run run = sequence_->next_run(room);
+    // An answer's last token is never computed.
+    const bool has_answered = is_replaying_ && generation_.stop();
+    engine::Run run = sequence_->next_run(room, request_.prompt.size() - (has_answered ? 1 : 0));
     run.wants_logits =
         sequence_->length() + run.tokens.size() == request_.prompt.size() && !generation_.stop();
     return run;
@@ -162,24 +172,70 @@ void Task::advance(const engine::Outcome& outcome) {
         fail(Error(Fault::internal, engine::kNotFinite));
         return;
     }
+    if (std::optional<Trial> trial = std::exchange(trial_, std::nullopt)) {
+        verify(std::move(*trial), outcome.logits);
+    } else {
+        take_in(outcome.logits);
+    }
+    sequence_->after_run();
+    if (const std::optional<Stop> stop = generation_.stop(); stop && has_read_) {
+        if (!is_replaying_) finish(*stop);
+    } else if (request_.shift_after && request_.prompt.size() == workplace_.engine.traits().context) {
+        shift_context(*request_.shift_after);
+    }
+}
+
+/// Takes note of a run without a guess, and generates a token if that was the last.
+void Task::take_in(std::span<const float> logits) {
     const size_t length = sequence_->length();
+    if (length + 1 >= request_.prompt.size()) is_replaying_ = false;
     if (!has_read_ && !errand_ && length > furthest_) {
         workplace_.usage.computed_tokens += length - std::exchange(furthest_, length);
         send_progress(length);
     }
     if (length == request_.prompt.size()) {
-        if (!generation_.stop()) generate(outcome.logits);
+        if (!generation_.stop()) generate(logits);
         if (!std::exchange(has_read_, true)) {
             summary_.prompt_ms = 1000 * workplace_.seconds_since(phase_start_);
             phase_start_ = workplace_.now();
         }
     }
-    sequence_->after_run();
-    if (const std::optional<Stop> stop = generation_.stop(); stop && has_read_) {
-        finish(*stop);
-    } else if (request_.shift_after && request_.prompt.size() == workplace_.engine.traits().context) {
-        shift_context(*request_.shift_after);
+}
+
+bool Task::waits_for_draft() const {
+    const size_t length = sequence_->length();
+    return draft() != nullptr && draft()->is_short_of(length - std::min(length, has_read_ ? kDraftLag : 0));
+}
+
+void Task::begin_guess(size_t limit) {
+    guesser_.begin(is_replaying_ || generation_.stop() ? 0 : std::min(limit, tokens_to_generate() - 1));
+}
+
+std::optional<engine::Run> Task::guessing_run() {
+    Tokens tokens = guesser_.take();
+    if (tokens.empty()) return std::nullopt;
+    tokens.insert(tokens.begin(), request_.prompt.back());
+    Trial& trial = trial_.emplace(sequence_->begin_trial(tokens.size(), Trial::Runs::one));
+    return trial.run(std::move(tokens));
+}
+
+/// Samples from each token's logits for as long as the guess has the tokens that come out. So the sampler
+/// sees just what it would without a guess.
+void Task::verify(Trial trial, std::span<const float> logits) {
+    const size_t vocabulary = workplace_.engine.traits().vocabulary;
+    const TokenSpan guess = trial.tokens().subspan(1);
+    size_t right = 0;
+    for (;; ++right) {
+        generate(logits.subspan(right * vocabulary, vocabulary));
+        if (generation_.stop() || right == guess.size() || guess[right] != request_.prompt.back()) break;
     }
+    guesser_.learn(guess.size(), right);
+    summary_.guessed_tokens += guess.size();
+    summary_.accepted_tokens += right;
+    ++workplace_.usage.guesses;
+    workplace_.usage.guessed_tokens += guess.size();
+    workplace_.usage.accepted_tokens += right;
+    is_replaying_ = !trial.keep(1 + right);
 }
 
 void Task::generate(std::span<const float> logits) {
@@ -245,6 +301,9 @@ void Task::fail(const Error& error) {
 
 void Task::close() {
     found_ = {};
+    guesser_.close();
+    trial_.reset();
+    is_replaying_ = false;
     if (!sequence_) return;
     computed_ = sequence_->length();
     workplace_.usage.longest_sequence = std::max(workplace_.usage.longest_sequence, computed_);

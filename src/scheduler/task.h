@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "scheduler/generation.h"
+#include "scheduler/guesser.h"
 #include "scheduler/job.h"
 #include "scheduler/sequence.h"
 
@@ -35,7 +36,7 @@ public:
     [[nodiscard]] bool is_errand() const { return errand_.has_value(); }
     [[nodiscard]] bool was_preempted() const { return was_preempted_; }
 
-    /// Whether it is running and has only its last generated token to compute.
+    /// Whether it is running and has only its last generated tokens to compute.
     [[nodiscard]] bool is_generating() const;
 
     /// Its prompt has the generated tokens too.
@@ -74,6 +75,19 @@ public:
     [[nodiscard]] engine::Run next_run(size_t room);
     void advance(const engine::Outcome& outcome);
 
+    /// Null if it has none.
+    [[nodiscard]] Draft* draft() const { return guesser_.draft(); }
+
+    /// Whether it must let its draft catch up first. How far that had come would otherwise change the
+    /// guesses.
+    [[nodiscard]] bool waits_for_draft() const;
+
+    /// Begins to guess at most `limit` tokens after the one that is due. Only while it is generating.
+    void begin_guess(size_t limit);
+
+    /// That token and the guess, in place of next_run(); nothing if there is no guess.
+    [[nodiscard]] std::optional<engine::Run> guessing_run();
+
     /// Caches the work done, gives up its slot and waits again.
     void preempt();
 
@@ -92,6 +106,8 @@ private:
     void open();
     void report(const Resumption& resumption);
     void send_progress(size_t done);
+    void take_in(std::span<const float> logits);
+    void verify(Trial trial, std::span<const float> logits);
     void generate(std::span<const float> logits);
     void shift_context(size_t kept);
     void finish(Stop stop);
@@ -105,6 +121,7 @@ private:
     std::optional<Errand> errand_;
     ImageSpans spans_;
     Generation generation_;
+    Guesser guesser_;
     size_t prompt_length_;
     bool uses_cache_;
 
@@ -112,8 +129,10 @@ private:
     size_t searches_ = 0;
     Resumption found_;
     std::unique_ptr<Sequence> sequence_;
-    size_t computed_ = 0;  ///< The length of the last sequence when it closed.
-    size_t furthest_ = 0;  ///< Of the prompt, as told to the caller.
+    std::optional<Trial> trial_;  ///< While a guess is in the batch.
+    bool is_replaying_ = false;   ///< The right part of a guess, which recurrent state could not keep.
+    size_t computed_ = 0;         ///< The length of the last sequence when it closed.
+    size_t furthest_ = 0;         ///< Of the prompt, as told to the caller.
     bool is_following_ = false;
     bool was_preempted_ = false;
     bool has_started_ = false;

@@ -20,15 +20,18 @@ public:
         Time::duration longest_gap{};
     };
 
-    Simulation(const pages::Shape& shape, const Options& options, unsigned seed = 0)
+    Simulation(const pages::Shape& shape, const Options& options, unsigned seed = 0,
+               const std::optional<pages::Shape>& draft_shape = {})
         : engine(shape),
+          draft(draft_shape ? std::make_unique<FakeEngine>(*draft_shape) : nullptr),
           random(seed),
           options_(options),
           dispatcher_(
               engine, nullptr, options,
               {.now = [this] { return Time() + engine.computed.load() * 10ms; },
                .post = [this](auto letter) { letters_.push_back(std::move(letter)); },
-               .publish = [this](const Usage& now, const std::vector<Slot>& /*slots*/) { usage = now; }}) {}
+               .publish = [this](const Usage& now, const std::vector<Slot>& /*slots*/) { usage = now; }},
+              {.engine = draft.get()}) {}
 
     Client& submit(const Request& request) {
         Client& client = clients.emplace_back(request);
@@ -56,6 +59,7 @@ public:
     }
 
     FakeEngine engine;
+    std::unique_ptr<FakeEngine> draft;  ///< Null if there is none.
     std::mt19937 random;
     std::deque<Client> clients;
     Usage usage;
@@ -77,8 +81,10 @@ private:
         ASSERT_LE(engine.open_sequences(), usage.active);
         ASSERT_LE(engine.tokens_held(), engine.traits().context);
         // Every page is the tree's, within its budget, or one that a request holds or has been promised.
-        const pages::Shape& shape = engine.memory().shape();
-        const size_t page = shape.full.page_bytes() + shape.window.page_bytes();
+        const auto page_of = [](FakeEngine& model) {
+            return model.memory().shape().full.page_bytes() + model.memory().shape().window.page_bytes();
+        };
+        const size_t page = page_of(engine) + (draft ? page_of(*draft) : 0);
         const size_t per_request = (engine.traits().context / pages::kPageTokens + 1) * page;
         ASSERT_LE(usage.page_bytes, options_.ram_bytes + (usage.active + letters_.size()) * per_request);
         if (usage.active + letters_.size() > 0) return;
@@ -103,13 +109,23 @@ using Dispatching = testing::TestWithParam<pages::Shape>;
 
 TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
     uint64_t preemptions = 0;
-    for (unsigned seed = 0; seed < 8; ++seed) {
+    for (unsigned seed = 0; seed < 16; ++seed) {
         SCOPED_TRACE(seed);
+        // The later seeds guess: by look-up, by a draft of the same shape, and by one of another.
+        const bool guesses = seed >= 8;
+        const size_t choices = guesses ? 3 : 999;
+        std::optional<pages::Shape> draft;
+        if (seed >= 10) draft = seed < 14 ? GetParam() : hybrid_shape();
         Simulation simulation(GetParam(),
                               {.ram_bytes = seed % 4 * 9000,
                                .checkpoints = {.min_step = 64, .most_on_path = 4, .min_gain = 16}},
-                              seed);
+                              seed, draft);
         simulation.engine.change_traits().context = 512;
+        simulation.engine.choices = choices;
+        if (simulation.draft) {
+            simulation.draft->choices = choices;
+            simulation.draft->errs_every = 5;
+        }
         std::mt19937& random = simulation.random;
         std::vector<Tokens> prompts{random_tokens(300, seed)};
         for (int i = 0; i < 30; ++i) {
@@ -125,17 +141,25 @@ TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
             if (random() % 3 == 0) request.shift_after = random() % 100;
             if (seed % 2 == 1 && random() % 2 == 0)
                 request.lora[random() % 2] = 0.5F * static_cast<float>(random() % 3);
+            request.speculation.lookups[0] = {.is_on = guesses && random() % 2 == 0,
+                                              .match = 1 + random() % 5};
+            request.speculation.draft = {.least = random() % 3, .most = random() % 12};
             simulation.submit(request);
             for (size_t steps = random() % 60; steps > 0; --steps) simulation.step();
             if (random() % 6 == 0) simulation.clients[random() % simulation.clients.size()].channel->cancel();
         }
         simulation.run_to_end();
         preemptions += simulation.usage.preemptions;
+        EXPECT_EQ(simulation.usage.accepted_tokens > 0, guesses);
+        EXPECT_EQ(simulation.usage.accepted_tokens < simulation.usage.guessed_tokens, guesses);
 
         for (const Simulation::Client& client : simulation.clients) {
             Simulation solo(GetParam(), {});
             solo.engine.change_traits().context = 512;
-            std::vector<float>& expected = solo.submit(client.request).answer.logprobs;
+            solo.engine.choices = choices;
+            Request plain = client.request;
+            plain.speculation.turn_off();
+            std::vector<float>& expected = solo.submit(plain).answer.logprobs;
             solo.run_to_end();
             if (client.channel->cancelled()) {
                 expected.resize(std::min(expected.size(), client.answer.logprobs.size()));
@@ -165,6 +189,79 @@ TEST_P(Dispatching, RequestsInFlightComputeTheirCommonPrefixOnce) {
             }
         }
     }
+}
+
+TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
+    simulation.draft->errs_every = 10;
+    Request request{.prompt = random_tokens(300, 1), .max_tokens = 200, .top_logprobs = 0};
+    const Answer& cold = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(cold.logprobs, alone(GetParam(), request).logprobs);
+    EXPECT_LT(simulation.usage.batches, 100);
+
+    const size_t read_cold = simulation.draft->computed.exchange(0);
+    const Answer& warm = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(simulation.draft->computed, read_cold - 299);
+    EXPECT_EQ(warm.summary.guessed_tokens, cold.summary.guessed_tokens);
+    EXPECT_EQ(warm.summary.accepted_tokens, cold.summary.accepted_tokens);
+
+    // The model's state is cached, and the draft's is not.
+    request.prompt = random_tokens(900, 2);
+    request.speculation.draft.is_on = false;
+    simulation.submit(request);
+    simulation.run_to_end();
+    request.speculation.draft.is_on = true;
+    const Answer& lagging = simulation.submit(request).answer;
+    simulation.run_to_end();
+    const Answer& level = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(lagging.summary.computed_tokens, 1);
+    EXPECT_EQ(lagging.summary.guessed_tokens, level.summary.guessed_tokens);
+    EXPECT_EQ(lagging.summary.accepted_tokens, level.summary.accepted_tokens);
+}
+
+TEST_P(Dispatching, AnAnswerThatEndsAfterAWrongGuessIsCachedToItsEnd) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
+    simulation.draft->errs_every = 3;
+    for (unsigned count = 1; count <= 20; ++count) {
+        Request request{.prompt = random_tokens(60, count), .max_tokens = count};
+        request.speculation.draft.most = 8;
+        const Answer& answer = simulation.submit(request).answer;
+        simulation.run_to_end();
+        const Request next = request_for(request.prompt + answer.tokens);
+        const Answer& follow_up = simulation.submit(next).answer;
+        simulation.run_to_end();
+        EXPECT_EQ(follow_up.summary.computed_tokens, 1);
+        EXPECT_EQ(follow_up.logprobs, alone(GetParam(), next).logprobs);
+    }
+}
+
+TEST_P(Dispatching, DraftsInFlightComputeTheirCommonPrefixOnce) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
+    simulation.engine.change_traits().context = simulation.draft->change_traits().context = 4096;
+    for (Token tail = 1; tail <= 3; ++tail)
+        simulation.submit(request_for(random_tokens(1000, 1) + Tokens(50, tail)));
+    simulation.run_to_end();
+    EXPECT_GT(simulation.draft->computed, 1000);
+    EXPECT_LT(simulation.draft->computed, 1300);
+}
+
+TEST_P(Dispatching, ADraftThatFailsCostsOnlyItsGuesses) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
+    const Request request{.prompt = random_tokens(100, 1), .max_tokens = 100, .top_logprobs = 0};
+    const Answer& answer = simulation.submit(request).answer;
+    while (answer.tokens.size() < 20) simulation.step();
+    simulation.draft->fails_to_decode = true;
+    simulation.run_to_end();
+    EXPECT_EQ(answer.logprobs, alone(GetParam(), request).logprobs);
+    EXPECT_LT(answer.summary.guessed_tokens, 20);
+
+    simulation.draft->fails_to_decode = false;
+    const Answer& next = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_GT(next.summary.accepted_tokens, 70);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Dispatching, every_shape());

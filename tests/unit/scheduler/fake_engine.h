@@ -24,12 +24,16 @@ public:
     explicit FakeEngine(const pages::Shape& shape) : memory_(shape) {
         for (const char* name : {"first", "second"})
             traits_.adapters.push_back({.path = name, .scale = 0, .digest = Hasher().text(name).finish()});
+        traits_.rewinds_by_token = shape.opaque_bytes == 0;
         traits_.shares_pages = true;
         traits_.keeps_all_in_pages = shape.opaque_bytes == 0;
     }
 
     std::atomic<bool> fails_to_restore = false;
     std::atomic<bool> fails_to_checkpoint = false;
+    std::atomic<bool> fails_to_decode = false;
+    size_t choices = 999;   ///< The tokens that it answers with. With few, its answers repeat.
+    size_t errs_every = 0;  ///< If not zero, it answers with another token about this often, as a draft does.
     std::atomic<size_t> computed = 0;
     std::atomic<size_t> most_runs = 0;
     std::atomic<size_t> adapter_changes = 0;
@@ -62,6 +66,7 @@ public:
 
     std::vector<engine::Outcome> decode(std::span<const engine::Run> runs) override {
         before_decode();
+        if (fails_to_decode) throw Error(Fault::internal, "the decode failed");
         most_runs = std::max(most_runs.load(), runs.size());
         std::vector<engine::Outcome> outcomes;
         size_t tokens = 0;
@@ -70,15 +75,34 @@ public:
             check_rows(run);
             // Rows that see each other depend on where their run ends.
             const Token sight = run.image.is_joint ? static_cast<Token>(run.tokens.size()) : 0;
-            for (const Token token : run.tokens) step(sequence, *run.table, token ^ sight);
+            EXPECT_EQ(sequence.length, run.table->length());
+            sequence.logits.clear();
+            for (size_t i = 0; i < run.tokens.size(); ++i) {
+                step(sequence, *run.table, run.tokens[i] ^ sight);
+                if (run.wants_logits && i + 1 + run.earlier_logits >= run.tokens.size()) add_logits(sequence);
+            }
             computed += run.tokens.size();
             tokens += run.image.is_joint ? 0 : run.tokens.size();
-            outcomes.push_back({.is_sound = !std::ranges::contains(run.tokens, kPoison),
-                                .logits = std::span(sequence.logits).first(run.wants_logits ? 1000 : 0)});
+            outcomes.push_back(
+                {.is_sound = !std::ranges::contains(run.tokens, kPoison), .logits = sequence.logits});
         }
         EXPECT_LE(tokens, traits_.batch);
         EXPECT_LE(tokens_held(), traits_.context);
         return outcomes;
+    }
+
+    pages::Bytes mark(size_t slot) override {
+        return opaque_state(memory_.shape(), open_.at(slot).recurrent);
+    }
+
+    void rewind(size_t slot, const pages::Table& table, std::span<const std::byte> mark) override {
+        Sequence& sequence = open_.at(slot);
+        EXPECT_LT(table.length(), sequence.length);
+        EXPECT_EQ(mark.size(), memory_.shape().opaque_bytes);
+        sequence.length = table.length();
+        sequence.whole_pages.resize(
+            std::min(sequence.whole_pages.size(), table.length() / pages::kPageTokens));
+        if (!mark.empty()) std::memcpy(&sequence.recurrent, mark.data(), sizeof(uint64_t));
     }
 
     void settle(size_t /*slot*/, const pages::Table& /*table*/) override {}
@@ -153,8 +177,13 @@ private:
              shape.full.page_bytes() > 0 && page < table.length() / pages::kPageTokens; ++page) {
             sequence.whole_pages.push_back(table.full()[page].get());
         }
-        sequence.logits.assign(traits_.vocabulary, 0);
-        sequence.logits[1 + sequence.recurrent % 999] =
+    }
+
+    void add_logits(Sequence& sequence) const {
+        const bool errs = errs_every > 0 && (sequence.recurrent >> 20U) % errs_every == 0;
+        const size_t first = sequence.logits.size();
+        sequence.logits.resize(first + traits_.vocabulary);
+        sequence.logits[first + 1 + (sequence.recurrent + (errs ? 1 : 0)) % choices] =
             1 + static_cast<float>(sequence.recurrent >> 44U) / 1e6F;
     }
 

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "scheduler/sequence.h"
+
+namespace reprise::scheduler {
+
+/// A request's tokens in the draft model, which follows the model through the prompt and then guesses.
+///
+/// It is a sequence like any other, in the draft's own workplace: with pages, checkpoints and tiers of its
+/// own. A draft that fails only stops guessing.
+class Draft : public std::enable_shared_from_this<Draft> {
+public:
+    /// `request` must outlive this; tokens may be added to its prompt.
+    Draft(Workplace& workplace, const Request& request, Sequence::Setup setup);
+
+    /// Searches the cache, and opens the sequence when the answer comes.
+    void start();
+
+    /// Whether it is still searching, or has fewer than `length` tokens.
+    [[nodiscard]] bool is_short_of(size_t length) const;
+
+    /// Null unless it is open.
+    [[nodiscard]] Sequence* sequence() { return sequence_ ? &*sequence_ : nullptr; }
+
+    // These two set it work for run_batch().
+    void read_to(size_t length) { goal_ = length; }
+    void guess(size_t count);
+
+    /// What it has guessed, once run_batch() has no more to do.
+    Tokens take_guess();
+
+    enum class Work : uint8_t { reading, guessing };
+
+    /// Computes at most `room` tokens of that work of `drafts`, which are all that their workplace has. False
+    /// if there is none.
+    static bool run_batch(std::span<Draft* const> drafts, Work work, size_t room);
+
+private:
+    void open(Resumption found);
+    [[nodiscard]] bool knows(TokenSpan tokens) const;
+    [[nodiscard]] std::optional<engine::Run> next_run(size_t room);
+    void advance(const engine::Outcome& outcome);
+    void close();
+
+    /// Runs a step, and closes if it throws.
+    template <class Step>
+    void guarded(const Step& step);
+
+    Workplace& workplace_;
+    const Request& request_;
+    Sequence::Setup setup_;
+    bool is_searching_ = false;
+    std::optional<Sequence> sequence_;
+    size_t goal_ = 0;
+    size_t wanted_ = 0;  ///< Tokens of the guess that is under way.
+    Tokens guess_;
+    std::optional<Trial> trial_;
+};
+
+}  // namespace reprise::scheduler
