@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "api/adapter_fields.h"
 #include "api/json.h"
 #include "api/prompt_fields.h"
 #include "api/routes.h"
@@ -10,6 +11,7 @@
 #include "core/error.h"
 #include "engine/pair_format.h"
 #include "engine/pooling.h"
+#include "scheduler/adapter_scales.h"
 #include "scheduler/embedding_queue.h"
 
 namespace reprise::api {
@@ -50,6 +52,11 @@ void require_fit(const Passage& passage, const Field& field, std::string_view co
         std::format("is too large: it has {} tokens{}, and the limit is {}; split it into shorter texts{}",
                     passage.tokens.size(), counted, longest,
                     longest < backend.model.trained_context() ? ", or raise -c" : ""));
+}
+
+void choose_adapters(const Backend& backend, const Field& body, std::span<Passage> passages) {
+    const AdapterSet adapters = backend.scheduler.adapters().resolve(read_scales(body["lora"]));
+    for (Passage& passage : passages) passage.adapters = adapters;
 }
 
 /// What the replies in OpenAI's and Jina's shapes begin with.
@@ -107,6 +114,7 @@ HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_o
         passages.push_back({.tokens = read_tokens(text, backend.model.vocabulary(), {.add = true})});
         require_fit(passages.back(), text, "", backend);
     }
+    choose_adapters(backend, body, passages);
     Json reply = list_head(backend, body, passages);
     Json& items = reply["data"] = Json::array();
     // As on `llama-server`, "content" gets the native shape on any route.
@@ -154,6 +162,7 @@ HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
         passages.push_back(engine::format_pair(backend.model, query.string(), document.string()));
         require_fit(passages.back(), document, " together with the query", backend);
     }
+    choose_adapters(backend, body, passages);
     Json reply = list_head(backend, body, passages);
     Json& results = reply["results"] = Json::array();
     const std::vector<Embedding> scores = queue.embed(passages, request.connected);

@@ -91,7 +91,7 @@ Runtime::Runtime(const engine::Model& model, const RuntimeOptions& options) {
     if (!options.embeds) return;
     embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
         engine::make_embedder(model, engine_options(options), options.embedding));
-    if (!generates()) stand_in_ = scheduler::make_no_generation(embeddings_->traits());
+    if (!generates()) stand_in_ = scheduler::make_no_generation(embeddings_->traits(), options.scheduler);
 }
 
 Runtime::~Runtime() = default;

@@ -12,8 +12,10 @@
 #include "core/log.h"
 #include "core/machine.h"
 #include "engine/context.h"
+#include "engine/control_vector.h"
 #include "engine/embedding_context.h"
 #include "engine/long_rope.h"
+#include "engine/loras.h"
 #include "engine/pooling.h"
 #include "executor/executor.h"
 #include "kernels/target.h"
@@ -65,13 +67,18 @@ bool takes_one_at_a_time(const Model& model) {
 class ModelEmbedder final : public Embedder {
 public:
     ModelEmbedder(const Model& model, const Options& options, const EmbeddingOptions& embedding)
-        : model_(model), options_(options), is_causal_(embedding.is_causal.value_or(is_causal(model))) {
+        : model_(model),
+          options_(options),
+          loras_(model, options.adapters.loras),
+          control_vector_(model, options.adapters),
+          is_causal_(embedding.is_causal.value_or(is_causal(model))) {
         const bool is_ours = options.kernels == Kernels::exact;
         traits_ = {.engine = is_ours ? "exact" : "library",
                    .pooling = choose_pooling(model, embedding.pooling),
                    .longest = longest_input(model, options.context),
                    .batch_tokens = is_ours ? std::min(options.batch, kSmallestContext) : options.batch,
-                   .batch_passages = takes_one_at_a_time(model) ? 1 : kMostPassages};
+                   .batch_passages = takes_one_at_a_time(model) ? 1 : kMostPassages,
+                   .adapters = loras_.adapters()};
         traits_.width = ranks() ? llama_model_n_cls_out(model.handle())
                                 : static_cast<size_t>(llama_model_n_embd_out(model.handle()));
         if (ranks()) pairs_ = PairInputs::of(model);
@@ -94,6 +101,7 @@ public:
             tokens += passage->tokens.size();
         }
         EmbeddingContext& context = empty_context(tokens);
+        loras_.apply(batch.front()->adapters, context.handle());
         std::vector<Pool> pools(batch.size(), Pool(traits_.pooling));
         if (tokens <= traits_.batch_tokens || !reads_in_pieces_) {
             read(context, pieces, pools);
@@ -136,6 +144,7 @@ private:
             context_.emplace(
                 model_,
                 parameters(std::bit_ceil(std::max({tokens, traits_.batch_tokens, kSmallestContext}))));
+            control_vector_.apply(context_->handle());
         }
         context_->clear(std::exchange(is_tainted_, false));
         return *context_;
@@ -181,6 +190,8 @@ private:
 
     const Model& model_;
     Options options_;
+    Loras loras_;
+    ControlVector control_vector_;
     bool is_causal_;
     bool reads_in_pieces_ = false;  ///< If not, a passage of any length is one micro-batch.
     bool is_tainted_ = false;       ///< The last batch was not finite.

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/scope.h"
 #include "core/token.h"
 #include "engine/options.h"
 
@@ -35,6 +36,7 @@ struct EmbeddingOptions {
 struct Passage {
     Tokens tokens;
     size_t second_part = 0;  ///< How many of the last tokens are the document's, for models that mark them.
+    AdapterSet adapters;
 };
 
 /// One row of numbers, or with no pooling a row for each token.
@@ -51,14 +53,15 @@ public:
         size_t longest = 0;       ///< The tokens of one passage.
         size_t batch_tokens = 0;  ///< Of passages that go together. A longer one goes alone.
         size_t batch_passages = 0;
+        std::vector<Adapter> adapters;
     };
 
     virtual ~Embedder() = default;
 
     [[nodiscard]] virtual const Traits& traits() const = 0;
 
-    /// Computes one batch of passages, none of them empty. A long one may be read in pieces, and then the
-    /// result is empty if `is_wanted` says no between them.
+    /// Computes one batch of passages, none of them empty and all with the same adapters. A long one may be
+    /// read in pieces, and then the result is empty if `is_wanted` says no between them.
     virtual std::vector<Embedding> embed(std::span<const Passage* const> batch,
                                          const std::function<bool()>& is_wanted) = 0;
 };

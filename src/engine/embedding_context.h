@@ -38,6 +38,8 @@ public:
     /// Whether tokens see those of earlier decodes.
     [[nodiscard]] bool has_memory() const { return llama_get_memory(context_.get()) != nullptr; }
 
+    [[nodiscard]] llama_context* handle() const { return context_.get(); }
+
     /// The tokens of all sequences together.
     [[nodiscard]] size_t capacity() const { return llama_n_ctx(context_.get()); }
 

@@ -98,6 +98,7 @@ EmbeddingQueue::Batch EmbeddingQueue::take_batch() {
         Request& request = *waiting_.front();
         const engine::Passage& next = request.passages[request.taken];
         if (batch.tokens > 0 && batch.tokens + next.tokens.size() > traits().batch_tokens) break;
+        if (batch.tokens > 0 && next.adapters != batch.passages.front()->adapters) break;
         batch.passages.push_back(&next);
         batch.owners.push_back(&request);
         batch.tokens += next.tokens.size();

@@ -4,13 +4,15 @@
 #include <utility>
 
 #include "core/error.h"
+#include "scheduler/adapter_scales.h"
 
 namespace reprise::scheduler {
 namespace {
 
 class NoGeneration final : public Service {
 public:
-    explicit NoGeneration(engine::Embedder::Traits traits) : traits_(std::move(traits)) {}
+    NoGeneration(engine::Embedder::Traits traits, const Options& options)
+        : traits_(std::move(traits)), adapters_(traits_.adapters, options.applies_adapters) {}
 
     [[nodiscard]] Properties properties() const override {
         return {.engine = traits_.engine, .context = traits_.longest, .exact = traits_.exact};
@@ -18,6 +20,8 @@ public:
 
     [[nodiscard]] Usage usage() const override { return {}; }
     [[nodiscard]] std::vector<Slot> slots() const override { return {}; }
+
+    [[nodiscard]] AdapterScales& adapters() override { return adapters_; }
 
     Job submit(Request /*request*/) override { refuse(); }
 
@@ -50,12 +54,13 @@ private:
     }
 
     engine::Embedder::Traits traits_;
+    AdapterScales adapters_;
 };
 
 }  // namespace
 
-std::unique_ptr<Service> make_no_generation(const engine::Embedder::Traits& traits) {
-    return std::make_unique<NoGeneration>(traits);
+std::unique_ptr<Service> make_no_generation(const engine::Embedder::Traits& traits, const Options& options) {
+    return std::make_unique<NoGeneration>(traits, options);
 }
 
 }  // namespace reprise::scheduler
