@@ -63,6 +63,14 @@ private:
         return either(sequences);
     }
 
+    /// The name stands apart where it can: the matcher follows each alternative separately.
+    [[nodiscard]] std::string head(const std::map<char, std::string>& slots) const {
+        std::vector<std::string> heads = syntax_.calls.heads;
+        const char first = heads.front().front();
+        for (std::string& each : heads) each.erase(0, 1);
+        return slots.at(first) + " " + one_of(heads, slots);
+    }
+
     /// From the opening mark of the first call to the end of the turn.
     std::string calls() {
         const CallSyntax& syntax = syntax_.calls;
@@ -76,8 +84,7 @@ private:
             const std::string arguments = about(std::format("the schema of the tool `{}`", tool.name), [&] {
                 return add_argument_rules(builder_, syntax.arguments, tool, spelling_);
             });
-            ways.push_back(
-                std::format("{} {} {}", one_of(syntax.heads, slots), arguments, one_of(syntax.tails, slots)));
+            ways.push_back(std::format("{} {} {}", head(slots), arguments, one_of(syntax.tails, slots)));
         }
         const std::string call = builder_.add_rule("call", either(ways));
         const std::string more = expectation_.parallel && syntax.separator
@@ -122,9 +129,8 @@ private:
         }
         if (!is_required_ && expectation_.answer_schema) {
             const std::string rule = answer(*expectation_.answer_schema);
-            const bool has_space = opening_.place != Place::content && turn_.content_opens.empty();
-            at_once.push_back(literal(has_space ? opening_.indent : leading_space(content_open())) + " " +
-                              rule);
+            const std::string space(content_open().empty() ? indent() : leading_space(content_open()));
+            at_once.push_back(literal(space) + " " + rule);
             after_reasoning.push_back(rule);
         }
 
@@ -141,6 +147,7 @@ private:
 
     /// What the template writes between the end of the prompt and calls that follow at once.
     [[nodiscard]] std::string lead_in() const {
+        if (expectation_.opening.empty()) return {};  // The turn goes on without a header.
         const CallSyntax& calls = syntax_.calls;
         std::string_view text = calls.lead_in;
         if (opening_.place == Place::content) {
@@ -148,10 +155,14 @@ private:
             text = calls.gap;
         } else if (opening_.place == Place::after_reasoning) {
             const std::string_view close = trim(turn_.reasoning.close);
-            text = text.contains(close) ? after(text, close) : trailing_space(turn_.reasoning.close);
+            if (!text.contains(close)) return indent();
+            text = after(text, close);
         }
         return std::string(without_front(text, opening_.space));
     }
+
+    /// The white space that the template owes before text, unless the prompt has ended with its own.
+    [[nodiscard]] std::string indent() const { return opening_.space.empty() ? opening_.indent : ""; }
 
     [[nodiscard]] std::string_view content_open() const {
         if (opening_.place == Place::content || turn_.content_opens.empty()) return {};

@@ -32,7 +32,7 @@ void add_markers(std::string_view pattern, std::set<std::string>& markers) {
 
 Syntax with_generic_calls(Syntax syntax) {
     syntax.calls = generic_calls();
-    syntax.calls.close += syntax.turn.content_end;
+    syntax.calls.close += leading_space(syntax.turn.end);
     syntax.calls.lead_in = syntax.turn.content_indent;
     if (!syntax.turn.content_opens.empty()) syntax.calls.lead_in = syntax.turn.content_opens.front();
     syntax.replay.lists_tools = false;

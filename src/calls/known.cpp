@@ -19,6 +19,26 @@ constexpr auto kReasonings = std::to_array<std::pair<std::string_view, std::stri
     {"Here are my reasoning steps:\n", "\n[BEGIN FINAL RESPONSE]\n"},
 });
 
+CallSyntax lfm2_calls() {
+    return {.lead_in = "\n",
+            .opens = {"<|tool_call_start|>["},
+            .heads = {{kName}},
+            .arguments = {.style = ArgumentSyntax::Style::literal,
+                          .brackets = {"(", ")"},
+                          .assignment = "=",
+                          .python_booleans = true,
+                          .python_null = true},
+            .separator = ", ",
+            .close = "]<|tool_call_end|>"};
+}
+
+CallSyntax granite3_calls() {
+    return {.opens = {R"(<|tool_call|>[{"name": ")"},
+            .heads = {kName + std::string(R"(", "arguments": )")},
+            .separator = R"(}, {"name": ")",
+            .close = "}]"};
+}
+
 /// The template names the recipient before the channel, and the model mostly after it.
 void add_harmony_variants(Syntax& syntax) {
     syntax.turn.content_opens.emplace_back("<|channel|>commentary<|message|>");
@@ -64,18 +84,9 @@ Enclosure known_reasoning(std::string_view source) {
 }
 
 std::optional<CallSyntax> known_calls(std::string_view source) {
-    const bool is_lfm2 = source.contains("List of tools: ") && source.contains("<|im_start|>");
-    if (!is_lfm2) return std::nullopt;
-    return CallSyntax{.lead_in = "\n",
-                      .opens = {"<|tool_call_start|>["},
-                      .heads = {{kName}},
-                      .arguments = {.style = ArgumentSyntax::Style::literal,
-                                    .brackets = {"(", ")"},
-                                    .assignment = "=",
-                                    .python_booleans = true,
-                                    .python_null = true},
-                      .separator = ", ",
-                      .close = "]<|tool_call_end|>"};
+    if (source.contains("List of tools: ") && source.contains("<|im_start|>")) return lfm2_calls();
+    if (source.contains("<|tool_call|> followed by a JSON list")) return granite3_calls();
+    return std::nullopt;
 }
 
 CallSyntax generic_calls() {

@@ -92,8 +92,7 @@ private:
 
     /// Less the token that ends generation, and all after it.
     [[nodiscard]] std::string before_end_of_turn(std::string_view text) const {
-        const std::string plain = render({.content = std::string(sample::kContent)});
-        const std::string_view end = trim(after(plain, sample::kContent));
+        const std::string_view end = trim(syntax_.turn.end);
         if (!end.empty()) text = before(text, end);
         for (const std::string_view tag : tags(end)) text = before(text, tag);
         for (const std::string_view tag : kEndsOfCalls) text = before(text, tag);

@@ -76,7 +76,7 @@ void learn_content(const Probe& probe, TurnSyntax& turn) {
     if (!text.contains(sample::kContent)) return;
     std::string_view open = before(text, sample::kContent);
     const std::string_view end = after(text, sample::kContent);
-    turn.content_end = leading_space(end);
+    turn.end = end;
 
     if (const std::string_view close = first_lexeme(turn.reasoning.close);
         is_tag(close) && open.contains(close)) {

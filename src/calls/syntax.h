@@ -28,7 +28,7 @@ struct TurnSyntax {
     std::string content_indent;              ///< White space before content that starts the turn.
     std::vector<std::string> content_opens;  ///< Where content has a mark of its own.
     std::string content_close;               ///< Then another part of the turn may follow this.
-    std::string content_end;                 ///< White space after content that ends the turn.
+    std::string end;                         ///< All that follows the content of an answer.
 
     [[nodiscard]] bool has_reasoning() const { return !reasoning.close.empty(); }
 };
@@ -66,7 +66,7 @@ struct CallSyntax {
     std::string gap;      ///< White space between content and calls.
 
     std::vector<std::string> opens;
-    std::vector<std::string> heads;  ///< Each starts with a slot, and holds the name.
+    std::vector<std::string> heads;  ///< All start with the same slot, and hold the name.
     ArgumentSyntax arguments;
     std::vector<std::string> tails = {""};
     std::optional<std::string> separator;  ///< Absent if a turn has one call at most.

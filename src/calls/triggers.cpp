@@ -11,7 +11,8 @@ namespace {
 
 bool starts_other_part(std::string_view word, const TurnSyntax& turn) {
     const auto starts_with_it = [&](std::string_view open) { return trim_front(open).starts_with(word); };
-    return starts_with_it(turn.reasoning.open) || std::ranges::any_of(turn.content_opens, starts_with_it);
+    return starts_with_it(turn.reasoning.open) || starts_with_it(turn.end) ||
+           std::ranges::any_of(turn.content_opens, starts_with_it);
 }
 
 /// The shortest start of `open` that can only be a call's, or nothing if it takes a tool's name to tell.
@@ -20,6 +21,12 @@ std::string_view mark_of(std::string_view open, const TurnSyntax& turn) {
         return tag;
     const bool is_markup = open.contains('<') || open.contains("```");
     return is_markup && !starts_other_part(open, turn) ? open : "";
+}
+
+/// Where a mark is not one token, its last sign may share a token with what follows, as in `>{"`. The grammar
+/// must hold by then, or it would start with text that it cannot match.
+std::string_view without_last_sign(std::string_view mark) {
+    return mark.substr(0, mark.find_last_not_of(R"(>]"=.)") + 1);
 }
 
 /// What ends the name in a head, so that a name is not taken for the start of a longer word.
@@ -38,7 +45,7 @@ Triggers triggers_of(const Syntax& syntax, std::span<const Tool> tools) {
     for (const std::string& open : syntax.calls.opens) {
         const std::string_view mark = mark_of(open, syntax.turn);
         if (!mark.empty() || !syntax.calls.heads.front().starts_with(kName)) {
-            words.emplace(mark.empty() ? open : mark);
+            words.emplace(without_last_sign(mark.empty() ? open : mark));
             continue;
         }
         names_tools = true;

@@ -30,7 +30,7 @@ void TurnReader::finish() {
         if (draft_->has_text_ || draft_->is_in_call()) give_up_draft();
     }
     if (state_ == State::reasoning) end_reasoning("");
-    if (state_ == State::content) emit(Kind::content, trimmer_.end(syntax_.turn.content_end));
+    if (state_ == State::content) emit(Kind::content, trimmer_.end(leading_space(syntax_.turn.end)));
     if (state_ == State::arguments) {
         std::string json;
         arguments_->flush(json);
@@ -162,8 +162,9 @@ void TurnReader::end_reasoning(std::string_view mark) {
 
 void TurnReader::start_content(std::string_view indent) {
     state_ = State::content;
-    trimmer_ =
-        Trimmer(indent, syntax_.turn.content_end + (expectation_.allows_calls() ? syntax_.calls.gap : ""));
+    std::string trailing(leading_space(syntax_.turn.end));
+    if (expectation_.allows_calls()) trailing += syntax_.calls.gap;
+    trimmer_ = Trimmer(indent, trailing);
 }
 
 void TurnReader::start_call(const Match& found) {

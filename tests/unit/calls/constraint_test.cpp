@@ -4,6 +4,7 @@
 
 #include <format>
 
+#include "calls/text.h"
 #include "matcher.h"
 #include "refusal.h"
 #include "support.h"
@@ -45,6 +46,7 @@ TEST(Constraint, IsEmptyWhereAnythingMayBeWritten) {
 TEST(Constraint, HoldsOnlyOnceTheModelBeginsACall) {
     const Matcher automatic = matcher("hermes", expecting(Choice::automatic));
     EXPECT_FALSE(automatic.is_triggered_by("Any <text> at all"));
+    EXPECT_TRUE(automatic.is_triggered_by("Before a token that goes past the mark: <tool_call"));
     EXPECT_TRUE(automatic.allows(std::format("Text\n{}", kCall)));
     EXPECT_FALSE(automatic.allows(std::format("Text\n{}", kBadCall)));
 }
@@ -66,6 +68,13 @@ TEST(Constraint, IsTriggeredByBareJsonOnlyIfItNamesATool) {
     EXPECT_TRUE(automatic.is_triggered_by(R"({"name": "write")"));
 }
 
+TEST(Constraint, IsNotTriggeredByTheEndOfAnAnswerThatAlsoStartsCalls) {
+    const std::string source = replaced(family("hermes").source, "<tool_call>", "<|im_end|>call");
+    const Matcher automatic(constrain(Chat({.source = source}).format(), {.tools = sample_tools()}));
+    EXPECT_FALSE(automatic.is_triggered_by("Hi<|im_end|>"));
+    EXPECT_TRUE(automatic.is_triggered_by("Hi<|im_end|>call\n{\"name\": \""));
+}
+
 TEST(Constraint, AllowsHarmonyAsModelsWriteIt) {
     const Matcher automatic = matcher("harmony", {.tools = sample_tools()});
     const std::string head = "<|channel|>commentary to=functions.write <|constrain|>json<|message|>";
@@ -80,6 +89,7 @@ TEST(Constraint, AllowsNothingBeforeARequiredCall) {
     for (const std::string_view front : {"Hi\n", "\n", "<think>a</think>"})
         EXPECT_FALSE(required.allows(std::format("{}{}", front, kCall))) << front;
     EXPECT_FALSE(required.allows(""));
+    EXPECT_TRUE(matcher("hermes", {.tools = sample_tools(), .choice = Choice::required}).allows(kCall));
     EXPECT_TRUE(matcher("hermes", expecting(Choice::required, "Sure")).allows(std::format("\n{}", kCall)));
 }
 

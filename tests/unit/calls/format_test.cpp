@@ -113,6 +113,14 @@ TEST(Format, WritesGenericCallsAndResults) {
     EXPECT_EQ(generic_result_text("f", "Ok"), "<tool_response name=\"f\">\nOk\n</tool_response>");
 }
 
+TEST(Format, ReadsTheCallsThatGranite3DoesNotPrint) {
+    const Format format = of("<|tool_call|> followed by a JSON list" + family("plain").source);
+    EXPECT_THAT(
+        parse(format, {.tools = sample_tools()}, R"(<|tool_call|>[{"name": "write", "arguments": {}}])")
+            .calls,
+        ElementsAre(Call{.name = "write", .arguments = "{}"}));
+}
+
 TEST(Format, WritesTheCallsThatLfm2DoesNotPrint) {
     const Format format = of("List of tools: " + family("plain").source);
     EXPECT_FALSE(format.is_generic() || format.replay().prints_calls);

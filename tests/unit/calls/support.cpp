@@ -39,6 +39,10 @@ constexpr auto kEnds = std::to_array<std::string_view>({"</s>",
                                                         "<|END_OF_TURN_TOKEN|>",
                                                         "<|START_OF_TURN_TOKEN|>",
                                                         "<|observation|>",
+                                                        "<|eom_id|>",
+                                                        "<end_of_turn>",
+                                                        "<end_of_sentence>",
+                                                        "<SPECIAL_12>",
                                                         "<|tool|>"});
 
 std::string_view before_end(std::string_view text) {
@@ -102,7 +106,8 @@ Chat::Chat(const Family& family) : template_(family.source), format_(Format::of(
 Generation Chat::generate(const Message& message, bool has_results) const {
     List answers;
     answers.push_back(assistant(message));
-    for (const Call& call : has_results ? message.calls : std::vector<Call>()) {
+    for (const Call& call :
+         has_results&& format_.replay().prints_calls ? message.calls : std::vector<Call>()) {
         answers.emplace_back(
             Dict{{"role", "tool"}, {"tool_call_id", call.id}, {"name", call.name}, {"content", "Ok"}});
     }
