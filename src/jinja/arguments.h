@@ -16,7 +16,7 @@ struct Parameter {
     std::string_view name;
     const Value* given = nullptr;
 
-    [[nodiscard]] bool is_set() const { return given && !given->is(Value::Kind::none); }
+    [[nodiscard]] bool is_set() const { return given != nullptr && !given->is(Value::Kind::none); }
     [[nodiscard]] const Value& value() const;
     [[nodiscard]] Value value_or(const Value& fallback) const { return given ? *given : fallback; }
     [[nodiscard]] bool flag(bool fallback = false) const;

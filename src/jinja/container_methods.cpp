@@ -27,7 +27,9 @@ Value list_index(const Value& self, const Arguments& arguments) {
 
 Value list_count(const Value& self, const Arguments& arguments) {
     const auto [wanted] = arguments.bind("value");
-    return std::ranges::count_if(self.list(), [&](const Value& item) { return equal(item, wanted.value()); });
+    size_t matches = 0;
+    for (const Value& item : self.list()) matches += equal(item, wanted.value()) ? 1 : 0;
+    return matches;
 }
 
 Value list_copy(const Value& self, const Arguments& arguments) {

@@ -8,7 +8,7 @@ namespace reprise::jinja {
 namespace {
 
 // Python runs out of stack sooner.
-constexpr size_t kMaxDepth = 200;
+constexpr size_t kMaxNesting = 200;
 
 std::string describe(const Lexeme& lexeme) {
     if (lexeme.type == Lexeme::Type::end) return "the end of the template";
@@ -52,7 +52,7 @@ void Cursor::fail_expecting(const std::string& wanted) const {
 }
 
 Cursor::Level::Level(Cursor& cursor) : cursor_(cursor) {
-    if (++cursor.depth_ > kMaxDepth) fail_at(cursor.line(), "the template nests too deeply");
+    if (++cursor.depth_ > kMaxNesting) fail_at(cursor.line(), "the template nests too deeply");
 }
 
 }  // namespace reprise::jinja

@@ -91,16 +91,16 @@ Text format_time(const Text& format, std::time_t now) {
     const std::string& bytes = format.bytes();
     budget::spend(bytes.size());
     Text out;
-    size_t done = 0;
-    for (size_t begin = bytes.find('%'); begin != std::string::npos; begin = bytes.find('%', done)) {
+    size_t copied = 0;
+    for (size_t percent = bytes.find('%'); percent != std::string::npos; percent = bytes.find('%', copied)) {
         const size_t end =
-            std::min(bytes.find_first_not_of("-_^#0123456789EO", begin + 1), bytes.size() - 1) + 1;
-        out.append(format, done, begin);
-        out.append(format_conversion(bytes.substr(begin, end - begin), time),
-                   format.slice(begin, end).first_tag());
-        done = end;
+            std::min(bytes.find_first_not_of("-_^#0123456789EO", percent + 1), bytes.size() - 1) + 1;
+        out.append(format, copied, percent);
+        out.append(format_conversion(bytes.substr(percent, end - percent), time),
+                   format.slice(percent, end).first_tag());
+        copied = end;
     }
-    out.append(format, done, format.size());
+    out.append(format, copied, format.size());
     return out;
 }
 

@@ -232,8 +232,10 @@ private:
 
     std::string scan_code_point(size_t digits, int base) {
         uint32_t code = 0;
-        if (rest_.size() < digits ||
-            std::from_chars(rest_.data(), rest_.data() + digits, code, base).ptr != rest_.data() + digits) {
+        const std::string numeral(rest_.substr(0, digits));
+        const char* const end =
+            std::from_chars(numeral.data(), numeral.data() + numeral.size(), code, base).ptr;
+        if (std::cmp_not_equal(end - numeral.data(), digits)) {
             fail_at(line(), "an escape in a string has too few digits");
         }
         rest_.remove_prefix(digits);

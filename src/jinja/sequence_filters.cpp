@@ -54,7 +54,7 @@ Value generator(List items) {
     return make_sequence(std::move(items), Flavor::generator);
 }
 
-List sorted(List items, bool is_reversed, auto key_of) {
+List sorted(List items, bool is_reversed, const auto& key_of) {
     std::vector<std::pair<Value, Value>> keyed;
     keyed.reserve(items.size());
     for (const Value& item : items) keyed.emplace_back(key_of(item), item);
@@ -142,7 +142,7 @@ Value join(const Value& self, const Arguments& arguments) {
     Text joined;
     bool is_first = true;
     for (const Value& item : items_of(self)) {
-        if (!std::exchange(is_first, false) && separator.given) print(joined, separator.value());
+        if (!std::exchange(is_first, false) && separator.given != nullptr) print(joined, separator.value());
         print(joined, get(item));
     }
     return joined;
@@ -151,7 +151,7 @@ Value join(const Value& self, const Arguments& arguments) {
 Value map(const Value& self, const Arguments& arguments) {
     if (!is_true(self)) return generator({});
     List all = items_of(self);
-    if (arguments.positional.empty() && arguments.keywords.find("attribute")) {
+    if (arguments.positional.empty() && arguments.keywords.find("attribute") != nullptr) {
         const auto [attribute, fallback] = arguments.bind("attribute", "default");
         std::ranges::transform(all, all.begin(), Getter(attribute, false, fallback));
     } else {

@@ -79,7 +79,7 @@ Value title(const Value& self, const Arguments& arguments) {
 Value indent(const Value& self, const Arguments& arguments) {
     const auto [width, indents_first, indents_blank] = arguments.bind("width", "first", "blank");
     if (!self.is(Kind::string)) fail_type("cannot indent", self);
-    const bool is_spelled = width.given && width.value().is(Kind::string);
+    const bool is_spelled = width.is_set() && width.value().is(Kind::string);
     const Text margin = is_spelled ? width.text() : pad_to({}, width.integer_or(4), Side::left, Text(" "));
     Text text = to_text(self);
     text.append("\n");  // So that an empty last line counts.

@@ -211,10 +211,10 @@ Value title(const Value& self, const Arguments& arguments) {
     const Text& text = self.text();
     Text result;
     size_t word = 0;
-    for_each_character(self, [&](char32_t code, size_t begin, size_t end) {
+    for_each_character(self, [&](char32_t code, size_t gap, size_t end) {
         if (is_cased(code)) return;
-        result.append(capitalize(text.slice(word, begin)));
-        result.append(text, begin, end);
+        result.append(capitalize(text.slice(word, gap)));
+        result.append(text, gap, end);
         word = end;
     });
     result.append(capitalize(text.slice(word, text.size())));

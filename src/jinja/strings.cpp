@@ -35,7 +35,7 @@ std::string_view take(std::string_view& bytes, Side side, size_t size) {
 }
 
 void add_part(std::vector<std::string_view>& parts, std::string_view part) {
-    budget::allocate(sizeof(part));
+    budget::allocate(sizeof(std::string_view));
     parts.push_back(part);
 }
 
