@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 namespace reprise::schema {
 
@@ -37,15 +38,21 @@ std::optional<Automaton> Automaton::of_length(Count length, Budget& budget) {
 }
 
 std::optional<Automaton> Automaton::of_words(std::span<const std::u32string> words, Budget& budget) {
-    using Endings = std::set<std::u32string_view>;
-    return explore(Endings(words.begin(), words.end()), budget, [&](const Endings& endings, auto go) {
-        budget.spend(4 * endings.size());
-        std::map<char32_t, Endings> next;
-        for (const std::u32string_view ending : endings) {
-            if (!ending.empty()) next[ending.front()].insert(ending.substr(1));
+    std::vector<std::u32string_view> sorted(words.begin(), words.end());
+    std::ranges::sort(sorted);
+    using Key = std::tuple<size_t, size_t, size_t>;  // The words that still fit, and the characters read.
+    return explore(Key(0, sorted.size(), 0), budget, [&](const Key& key, auto go) {
+        auto [first, end, read] = key;
+        budget.spend(end - first);
+        const size_t start = first;
+        while (first < end && sorted[first].size() == read) ++first;
+        const bool is_word = first > start;
+        for (size_t next = first; first < end; first = next) {
+            const char32_t character = sorted[first][read];
+            while (next < end && sorted[next][read] == character) ++next;
+            go({character, character}, {first, next, read + 1});
         }
-        for (const auto& [character, rest] : next) go({character, character}, rest);
-        return endings.contains(U"");
+        return is_word;
     });
 }
 

@@ -1,6 +1,5 @@
 #include "schema/converter.h"
 
-#include <algorithm>
 #include <format>
 
 namespace reprise::schema {
@@ -76,46 +75,6 @@ Sequence Converter::number(const Shape& shape, bool whole) {
     const Symbol rule = scalars_.number(shape.limits.number, whole);
     if (grammar_.can_match(rule)) return {rule};
     return {nothing(shape, whole ? "no integer is in its range" : "no number is in its range")};
-}
-
-Sequence Converter::array(const Shape& shape) {
-    Count count = shape.limits.items;
-    if (count.empty()) return {nothing(shape, "minItems is above maxItems")};
-    size_t tuple = 0;
-    bool states_min = false;
-    bool states_others = false;
-    for (const Node* node : shape.nodes) {
-        tuple = std::max(tuple, node->first_items.size());
-        states_min = states_min || node->states_min_items;
-        states_others = states_others || node->other_items;
-    }
-    // The first item has no comma, so it stands apart even where there is no tuple.
-    Sequence items;
-    while (items.size() < std::min(std::max(tuple, 1UZ), count.max))
-        items += value(resolver_.element(shape, items.size()));
-
-    // Whoever writes a tuple expects all of it and no more, unless the schema says otherwise.
-    if (tuple > 0 && !states_min)
-        count.min = static_cast<size_t>(
-            std::ranges::find_if(items, [&](Symbol item) { return !grammar_.can_match(item); }) -
-            items.begin());
-    if (tuple > 0 && !states_others && !count.is_bounded()) count.max = std::max(tuple, count.min);
-
-    const Sequence close{syntax_.space(), ']'};
-    Sequence rest = close;
-    if (count.max > items.size()) {
-        const Symbol other = grammar_.add({syntax_.comma() + value(resolver_.element(shape, items.size()))});
-        rest = grammar_.repeat(other, count.after(items.size())) + close;
-    }
-    for (size_t written = items.size(); written-- > 1;) {
-        Alternatives ways{syntax_.comma() + items[written] + rest};
-        if (written >= count.min) ways.push_back(close);
-        rest = {grammar_.add(std::move(ways))};
-    }
-    Alternatives contents;
-    if (!items.empty()) contents.push_back(items[0] + rest);
-    if (count.min == 0) contents.emplace_back(U"]");
-    return {'[', syntax_.space(), grammar_.add(std::move(contents))};
 }
 
 Symbol Converter::nothing(const Shape& shape, std::string_view why) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -41,8 +42,13 @@ private:
     void add_forms(const Shape& shape, Types types, Alternatives& forms);
     Sequence string(const Shape& shape);
     Sequence number(const Shape& shape, bool whole);
-    Sequence array(const Shape& shape);
     Symbol nothing(const Shape& shape, std::string_view why);
+
+    // In arrays.cpp.
+    Sequence array(const Shape& shape);
+    Symbol items_in_order(const Shape& shape, size_t tuple);
+    std::optional<Alternatives> few_constants(const Nodes& schemas);
+    Symbol distinct_items(const Shape& shape, const Alternatives& constants);
 
     // In objects.cpp.
     Sequence object(const Shape& shape);

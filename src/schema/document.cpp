@@ -138,6 +138,8 @@ private:
     void read_array() {
         node_->limits.items = read_count("minItems", "maxItems", Type::array);
         node_->states_min_items = schema_->find("minItems") != nullptr;
+        const Value* const unique = find("uniqueItems", Type::boolean, {Type::array});
+        node_->unique_items = unique && unique->is_true();
         const Value* const old_tuple = find("items", Type::array, {Type::array});
         const Value* const tuple = old_tuple ? old_tuple : find("prefixItems", Type::array, {Type::array});
         if (tuple) node_->first_items = read_list(*tuple);

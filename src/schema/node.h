@@ -59,6 +59,7 @@ struct Node {
     Nodes first_items;
     const Node* other_items = nullptr;
     bool states_min_items = false;
+    bool unique_items = false;
 
     bool lists_properties = false;
     std::vector<std::string_view> names;  ///< Of `properties`, in order.

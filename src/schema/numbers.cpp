@@ -13,6 +13,9 @@ namespace {
 
 using Bound = NumberRange::Bound;
 
+/// Before the point. A longer multiple might be one no more, once it is read as a double.
+constexpr size_t kMaxExactDigits = 12;
+
 constexpr CharRange kPoint{'.', '.'};
 constexpr std::string_view kDigits = "0123456789";
 
@@ -150,9 +153,10 @@ std::optional<Automaton> numerals(const NumberRange& range, bool negative, bool 
     const long double high = negative ? -lowest : highest;
     if (low > high || std::isinf(low) || (negative && high == 0)) return Automaton::anything().complement();
 
+    const size_t digits = whole || range.divisors.empty() ? kMaxDigits : kMaxExactDigits;
     const size_t zeros = high > 0 && high < 1 ? Decimal(high).fraction.find_first_not_of('0') : 0;
-    std::optional<Automaton> all = well_formed(std::max(kMaxDigits, Decimal(low).whole.size() + 1),
-                                               whole ? 0 : zeros + kMaxDigits, budget);
+    std::optional<Automaton> all =
+        well_formed(std::max(digits, Decimal(low).whole.size() + 1), whole ? 0 : zeros + kMaxDigits, budget);
     const auto narrowed = [&](const std::optional<Automaton>& other) {
         return all && other ? all->intersect(*other, budget) : std::nullopt;
     };

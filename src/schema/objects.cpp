@@ -67,7 +67,9 @@ Sequence Converter::object(const Shape& shape) {
 
     if (count.min <= required) count.min = 0;
     const size_t counted = std::min(members.size(), count.is_bounded() ? count.max : count.min);
-    if (members.size() > kMaxRun || members.size() * counted > kMaxCountingRules) count = {};
+    const size_t rules = members.size() * counted;
+    if (members.size() > kMaxRun || rules > kMaxCountingRules || (rules > 0 && !scalars_.has_room()))
+        count = {};
     const Symbol impossible =
         count == Count() ? grammar_.add({}) : nothing(shape, "too few properties are possible");
     return members_in_order(shorten_runs(std::move(members)), other, count, impossible);

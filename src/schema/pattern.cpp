@@ -146,7 +146,7 @@ private:
 }  // namespace
 
 Pattern compile_pattern(std::string_view source, Budget& budget) {
-    if (!budget.spend(16 * source.size())) return {};
+    if (!budget.spend(64 * std::min(source.size(), kMaxRegexBytes))) return {};
     const std::optional<Regex> regex = parse_regex(source);
     if (!regex) return {};
     bool is_exact = regex->is_exact;

@@ -11,7 +11,6 @@
 namespace reprise::schema {
 namespace {
 
-constexpr size_t kMaxBytes = 20'000;
 constexpr size_t kMaxNesting = 64;
 
 constexpr std::u32string_view kDigits = U"0123456789";
@@ -273,7 +272,7 @@ private:
 }  // namespace
 
 std::optional<Regex> parse_regex(std::string_view source) try {
-    if (source.size() > kMaxBytes) return std::nullopt;
+    if (source.size() > kMaxRegexBytes) return std::nullopt;
     return Parser(decode(source)).parse();
 } catch (const Malformed&) {
     return std::nullopt;

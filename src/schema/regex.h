@@ -10,6 +10,8 @@
 
 namespace reprise::schema {
 
+constexpr size_t kMaxRegexBytes = 10'000;
+
 /// The syntax tree of a regular expression.
 struct Term {
     enum class Kind : uint8_t { sequence, choice, repeat, character, begin, end };

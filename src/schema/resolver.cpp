@@ -126,15 +126,16 @@ Nodes Resolver::element(const Shape& shape, size_t index) {
 Nodes Resolver::property(const Shape& shape, std::string_view name) {
     const size_t cost = 1 + name.size() / 8;
     spend(cost * (1 + shape.nodes.size()));
+    const std::u32string characters = decode(name);
     Nodes schemas;
     for (const Node* node : shape.nodes) {
         const auto listed = node->properties.find(name);
         bool is_other = listed == node->properties.end();
         if (!is_other) schemas.push_back(listed->second);
         for (const auto& [source, schema] : node->pattern_properties) {
-            spend(cost);
+            spend(4 * cost);
             const Pattern& names = pattern(source);
-            if (!names.texts.accepts(decode(name))) continue;
+            if (!names.texts.accepts(characters)) continue;
             is_other = false;
             if (names.is_exact) schemas.push_back(schema);
         }

@@ -6,8 +6,8 @@
 namespace reprise::schema {
 namespace {
 
-/// Automata can be relaxed and structure cannot, so they leave half of the largest grammar to it.
-constexpr size_t kRoom = 512UZ << 10U;
+/// Automata can be relaxed and structure cannot, so they leave part of the largest grammar to it.
+constexpr size_t kRoom = 768UZ << 10U;
 
 }  // namespace
 
@@ -52,12 +52,17 @@ Automaton Scalars::strings(const Limits& limits) {
 Symbol Scalars::number(const NumberRange& range, bool whole) {
     if (range == NumberRange()) return syntax_.any_number(whole);
     if (const auto known = numbers_.find({range, whole}); known != numbers_.end()) return known->second;
+    if (!has_room() || !resolver_.spare().spend(256)) return syntax_.any_number(whole);
     const std::optional<Automaton> positive = numerals(range, /*negative=*/false, whole, resolver_.spare());
     const std::optional<Automaton> negative = numerals(range, /*negative=*/true, whole, resolver_.spare());
     if (!positive || !negative || !fits(*positive) || !fits(*negative))
         return number(range.divisors.empty() ? NumberRange() : NumberRange{range.min, range.max}, whole);
     return numbers_[{range, whole}] =
                grammar_.add({{syntax_.verbatim(*positive)}, {'-', syntax_.verbatim(*negative)}});
+}
+
+bool Scalars::has_room() const {
+    return grammar_.size() < kRoom;
 }
 
 bool Scalars::fits(const Automaton& automaton) const {

@@ -25,7 +25,8 @@ public:
     /// The contents of the strings that the limits allow.
     Automaton strings(const Limits& limits);
 
-    /// Whether the grammar has room for the automaton's rules.
+    /// Whether the grammar has room for rules that could be done without, or for those of the automaton.
+    [[nodiscard]] bool has_room() const;
     [[nodiscard]] bool fits(const Automaton& automaton) const;
 
 private:

@@ -79,6 +79,10 @@ CASES: dict[str, tuple[object, list]] = {
         [{}, {"c": []}],
     ),
     "counted items": (array(DIGIT, minItems=2, maxItems=4), [[1, 2], [1, 2, 3, 4]]),
+    "distinct items": (
+        array({"enum": ["a", "ab", 1, 1.0, None]}, uniqueItems=True, minItems=1, maxItems=3),
+        [["ab"], [None, "a", 1]],
+    ),
     "tuple": ({"prefixItems": [DIGIT, WORD, NULL]}, [[1, "a", None]]),
     "open tuple": (
         array(BOOLEAN, prefixItems=[DIGIT, NULL], minItems=1, maxItems=4),
@@ -128,6 +132,7 @@ CASES: dict[str, tuple[object, list]] = {
     "64 bits": (integer(minimum=2**64 - 3, exclusiveMaximum=2**64 - 1), [2**64 - 3, 2**64 - 2]),
     "negative integers": (integer(exclusiveMaximum=-9), [-10, -(10**18)]),
     "multiples": (integer(multipleOf=15, minimum=-20, maximum=200), [-15, 0, 195]),
+    "thirds": (number(multipleOf=3), [-3, 6.0, 999_999_999_999]),
     "quarters": (number(multipleOf=0.25, minimum=0, maximum=2), [0, 0.75, 1.5, 2.0]),
     "numbers": (number(minimum=-1.25, maximum=10.5), [-1.25, -0.5, 0, 9.999, 10.5]),
     "open interval": (number(exclusiveMinimum=0, exclusiveMaximum=1), [0.001, 0.9999999999999999]),

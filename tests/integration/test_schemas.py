@@ -117,6 +117,7 @@ def test_large_and_unenforceable_schemas_are_served(server):
         (record(**{f"p{n}": text(maxLength=1000 + n) for n in range(900)}), "{"),
         (record(**{f"p{n}": integer(minimum=n, maximum=10**9 + 7919 * n) for n in range(3000)}), "{"),
         ({"$defs": chain} | ref("d0"), "{"),
+        ({"required": ["a" * 200_000]}, "{"),
     ]:
         reply = server.complete(PROMPT, json_schema=schema, n_predict=8, temperature=1, seed=1)
         assert reply["content"].startswith(opening)
