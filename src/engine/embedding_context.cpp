@@ -4,12 +4,14 @@
 #include <vector>
 
 #include "core/error.h"
+#include "core/region.h"
 #include "engine/library.h"
 
 namespace reprise::engine {
 
 EmbeddingContext::EmbeddingContext(const Model& model, const llama_context_params& parameters)
-    : encodes_(llama_model_has_encoder(model.handle())) {
+    : encodes_(llama_model_has_encoder(model.handle())),
+      vocabulary_(model.is_on_device() ? 0 : model.vocabulary().size()) {
     take_library_error();
     context_.reset(llama_init_from_model(model.handle(), parameters));
     if (!context_) {
@@ -54,6 +56,12 @@ void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* p
                     std::format("the model could not be run (status {}) {}", status, take_library_error()));
     }
     llama_synchronize(context_.get());
+    // For each larger batch the library zeroes room for the logits of all its tokens. An encoder has none.
+    if (!has_memory() && tokens.size() > largest_batch_) {
+        largest_batch_ = tokens.size();
+        release_memory(
+            std::as_bytes(std::span(llama_get_logits(context_.get()), largest_batch_ * vocabulary_)));
+    }
 }
 
 const float* EmbeddingContext::state(size_t row) const {

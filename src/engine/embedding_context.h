@@ -46,6 +46,8 @@ public:
 private:
     llama_context_ptr context_;
     bool encodes_;
+    size_t vocabulary_;  ///< Zero on a GPU, whose driver owns the memory of the logits.
+    size_t largest_batch_ = 0;
 };
 
 }  // namespace reprise::engine

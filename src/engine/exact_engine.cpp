@@ -39,8 +39,8 @@ public:
             map.shape.opaque_bytes = context_.save(0, Context::Part::windows_and_recurrent).size();
         context_.remove(0);
         make_memory(map.shape);
-        executor_ =
-            std::make_unique<executor::Executor>(options.threads, std::move(map), std::move(rope_factors));
+        executor_ = std::make_unique<executor::Executor>(options.threads, std::move(map),
+                                                         std::move(rope_factors), model.packed_weights());
         warm_up();
     }
 
