@@ -22,8 +22,8 @@ public:
 /// A Jinja template, which renders as Python's jinja2 does when transformers sets it up for a chat.
 /// Copies share the parsed form. Every Error is `Fault::invalid` and, but for Raised, names the line.
 ///
-/// Added, since templates written for llama.cpp use them: the filter `from_json`, the tag `do`, and the
-/// methods that change a list or dict, on those that the template made itself.
+/// Added, since templates written for llama.cpp use them: the filter `from_json`, `tojson` of a generator,
+/// the tag `do`, and the methods that change a list or dict, on those that the template made itself.
 ///
 /// Left out:
 /// - The tags `extends`, `include`, `import`, `from` and `autoescape`, and `\N{...}` in strings.

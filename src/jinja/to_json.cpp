@@ -33,7 +33,8 @@ public:
             write_string(value.text());
         } else if (value.is(Kind::dict)) {
             write_dict(value.dict());
-        } else if (has_flavor(value, Flavor::list) || is_tuple(value)) {
+        } else if (has_flavor(value, Flavor::list) || has_flavor(value, Flavor::generator) ||
+                   is_tuple(value)) {
             write_between("[", value.list(), "]", [&](const Value& item) { write(item); });
         } else {
             write_scalar(value);

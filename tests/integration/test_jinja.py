@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 from datetime import datetime
+from inspect import isgenerator
 from pathlib import Path
 
 import jinja2.ext
@@ -17,6 +18,7 @@ PROGRAM = BINARY.with_name("render_templates")
 NOW = 1_000_000_000  # As in that program.
 MODELS = Path(os.environ.get("REPRISE_TEMPLATES", Path(__file__).parents[3] / "shared/data/templates"))
 ERROR = {"error": True}
+NEEDS_ADDITIONS = re.compile(r"from_json|\.(append|pop|update)\(|map\([^)]*\) *\| *tojson")
 
 # Each line of these files is a template of VARIABLES, in which ⏎ is a line feed and ␍ a carriage return.
 SNIPPETS = Path(__file__).with_name("jinja_snippets")
@@ -60,6 +62,17 @@ def environment(kind=jinja2.sandbox.ImmutableSandboxedEnvironment) -> jinja2.Env
     made = kind(trim_blocks=True, lstrip_blocks=True, extensions=[Generation, jinja2.ext.loopcontrols])
     made.filters["tojson"] = tojson
     made.globals |= {"raise_exception": raise_exception, "strftime_now": datetime.fromtimestamp(NOW).strftime}
+    return made
+
+
+def extended_environment() -> jinja2.Environment:
+    """With what we have added for templates that were written for llama.cpp."""
+    made = environment(jinja2.sandbox.SandboxedEnvironment)
+    tojson = made.filters["tojson"]
+    made.filters["tojson"] = lambda value, **style: tojson(
+        list(value) if isgenerator(value) else value, **style
+    )
+    made.filters["from_json"] = json.loads
     return made
 
 
@@ -124,11 +137,7 @@ every_model = pytest.mark.parametrize("path", sorted(MODELS.glob("*.jinja")), id
 @every_model
 def test_a_models_template_renders_as_in_python(path, rendered):
     source = path.read_text()
-    python = environment()
-    # Some templates were written for llama.cpp, and need what we have added to transformers' language.
-    if re.search(r"from_json|\.(append|pop|update)\(", source):
-        python = environment(jinja2.sandbox.SandboxedEnvironment)
-        python.filters["from_json"] = json.loads
+    python = extended_environment() if NEEDS_ADDITIONS.search(source) else environment()
     expected = python_results(source, list(CONVERSATIONS.values()), python)
     assert any("text" in result for result in expected)
     for name, ours, theirs in zip(CONVERSATIONS, rendered[path], expected, strict=True):
