@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <type_traits>
 
 #include "kernels/vector-inl.h"
 
@@ -32,6 +33,20 @@ struct Gemm {
 inline constexpr size_t kGemmRows = 6;
 inline constexpr size_t kGemmRegisters = kLanes == 16 ? 24 : 12;
 
+/// Adds the products of one column of a and one row of b.
+template <size_t kRows, size_t kVectors, class T>
+HWY_INLINE void gemm_step(const float* a, size_t a_stride, const T* b, Floats (&sums)[kRows][kVectors]) {
+    Floats right[kVectors];
+    REPRISE_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
+    REPRISE_UNROLLED
+    for (size_t r = 0; r < kRows; ++r) {
+        const Floats left = splat(a[r * a_stride]);
+        REPRISE_UNROLLED
+        for (size_t v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+    }
+}
+
 template <size_t kRows, size_t kVectors, class T>
 HWY_NOINLINE void gemm_tile(const Gemm<T>& job, size_t row, size_t column, Prefetcher& next) {
     constexpr size_t kPrefetchDepth = 8;
@@ -46,19 +61,19 @@ HWY_NOINLINE void gemm_tile(const Gemm<T>& job, size_t row, size_t column, Prefe
             sums[r][v] = job.accumulate ? load(c + r * job.c_stride + v * kLanes) : hn::Zero(kF32);
         }
     }
-    for (size_t k = 0; k < job.depth; ++k, b += job.b_stride) {
-        if (k % kPrefetchDepth == 0) next.step();
-        Floats right[kVectors];
-        REPRISE_UNROLLED
-        for (size_t v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
-        REPRISE_UNROLLED
-        for (size_t r = 0; r < kRows; ++r) {
-            const Floats left = splat(a[r * job.a_stride + k]);
+    size_t k = 0;
+    // The full tile does nearly all the work, so it alone is worth unrolling.
+    if constexpr (kRows == kGemmRows && std::is_same_v<T, float>) {
+        for (; k + kPrefetchDepth <= job.depth; k += kPrefetchDepth) {
+            next.step();
             REPRISE_UNROLLED
-            for (size_t v = 0; v < kVectors; ++v) {
-                sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
-            }
+            for (size_t i = 0; i < kPrefetchDepth; ++i, b += job.b_stride)
+                gemm_step(a + k + i, job.a_stride, b, sums);
         }
+    }
+    for (; k < job.depth; ++k, b += job.b_stride) {
+        if (k % kPrefetchDepth == 0) next.step();
+        gemm_step(a + k, job.a_stride, b, sums);
     }
     const size_t c_stride = job.c_stride;
     REPRISE_UNROLLED
