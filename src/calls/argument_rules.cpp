@@ -48,7 +48,7 @@ public:
         if (survey.invites_others(schema_)) members.other = member("[a-zA-Z0-9_.-]+", nullptr);
 
         const bool is_ordered = syntax_.sorts_keys && spelling_ == Spelling::exact && members.other.empty();
-        const std::string all = is_ordered ? in_order(builder_, members) : in_loose_order(builder_, members);
+        std::string all = is_ordered ? in_order(builder_, members) : in_loose_order(builder_, members);
         if (is_tagged) return all;
         return std::format("{} {} {}", literal(syntax_.brackets.open), all, literal(syntax_.brackets.close));
     }

@@ -137,9 +137,8 @@ private:
         const bool may_begin = opening_.place == Place::start && expectation_.invites_reasoning;
         if (opening_.place != Place::reasoning && !(may_begin && turn_.has_reasoning()))
             return either(at_once);
-        const std::string reasoned =
-            std::format("{} {} {}", builder_.text_through(trim(turn_.reasoning.close)), kSomeSpace,
-                        either(after_reasoning));
+        std::string reasoned = std::format("{} {} {}", builder_.text_through(trim(turn_.reasoning.close)),
+                                           kSomeSpace, either(after_reasoning));
         if (opening_.place == Place::reasoning) return reasoned;
         const std::string_view open = without_front(trim_back(turn_.reasoning.open), opening_.space);
         return std::format("{} | {} {}", either(at_once), literal(open), reasoned);
@@ -170,7 +169,7 @@ private:
     }
 
     std::string answer(std::string_view schema_text) {
-        const std::string value = about("`response_format`", [&] {
+        std::string value = about("`response_format`", [&] {
             const schema::Schema schema(schema_text);
             return builder_.rule_for(
                 schema, schema.is_blank() ? schema::Types{schema::Type::object} : schema::Types::all());

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "calls/ids.h"
 #include "calls/known.h"
@@ -22,7 +23,7 @@ struct Outline {
 
 /// Where the heads of two calls differ by a digit, the template counts them.
 void mark_index(std::string& first, std::string& second) {
-    const auto [one, two] = std::mismatch(first.rbegin(), first.rend(), second.rbegin(), second.rend());
+    const auto [one, two] = std::ranges::mismatch(std::views::reverse(first), std::views::reverse(second));
     if (one != first.rend() && two != second.rend() && is_digit(*one) && is_digit(*two)) *one = *two = kIndex;
 }
 

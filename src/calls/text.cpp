@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <format>
+#include <ranges>
 
 namespace reprise::calls {
 namespace {
@@ -67,7 +68,8 @@ std::string_view without_front(std::string_view text, std::string_view part) {
 }
 
 std::string_view without_back(std::string_view text, std::string_view part) {
-    return {text.begin(), std::mismatch(text.rbegin(), text.rend(), part.rbegin(), part.rend()).first.base()};
+    return {text.begin(),
+            std::ranges::mismatch(std::views::reverse(text), std::views::reverse(part)).in1.base()};
 }
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to) {

@@ -70,7 +70,7 @@ std::string Matcher::wander(std::mt19937& random, std::string_view alphabet) con
     const Stacks start = stacks;
     auto choices = characters(alphabet);
     std::string text;
-    while (!stacks.empty() && !(may_end(stacks) && random() % 2 == 0) && text.size() < kMaxWander) {
+    while (!stacks.empty() && (!may_end(stacks) || random() % 2 == 0) && text.size() < kMaxWander) {
         std::ranges::shuffle(choices, random);
         const Stacks here = stacks;
         const auto chosen = std::ranges::find_if(choices, [&](const auto& choice) {

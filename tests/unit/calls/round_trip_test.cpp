@@ -31,7 +31,7 @@ protected:
 
     /// A turn as the next prompt has it. Where the prompt opens reasoning, the opening goes on to its end.
     [[nodiscard]] Generation replay(const Message& message) const {
-        const Generation turn = chat.generate(message, /*has_results=*/true);
+        Generation turn = chat.generate(message, /*has_results=*/true);
         if (!chat.opening(/*thinks=*/false).contains("<think>") || !turn.text.contains("</think>"))
             return turn;
         return {std::format("{}{}</think>", turn.opening, before(turn.text, "</think>")),
@@ -95,7 +95,7 @@ TEST_P(RoundTrip, ReasoningAndACall) {
 }
 
 TEST_P(RoundTrip, ContentAndACall) {
-    Message message{.content = "Writing it.", .calls = {simple_call()}};
+    const Message message{.content = "Writing it.", .calls = {simple_call()}};
     const std::string text = chat.generate(message).text;
     if (!text.contains("a.txt") || text.find(message.content) > text.find("a.txt") ||
         text.contains("analysis"))
