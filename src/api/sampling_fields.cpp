@@ -95,9 +95,9 @@ void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engin
     if (!body["grammar"].is_blank()) {
         // As in llama-server, a chat may not have both, and in a completion the grammar counts.
         if (!schema.is_blank() && body["messages"]) schema.refuse("cannot go with `grammar`: give only one");
-        grammar.text = body["grammar"].string();
+        grammar = {.text = body["grammar"].string()};
     } else if (!schema.is_blank()) {
-        grammar.text = read_schema(schema);
+        grammar = {.text = read_schema(schema), .is_plain_text = true};
     }
     grammar.lazy = body["grammar_lazy"].boolean_or(false);
     if (!grammar.lazy) return;

@@ -42,19 +42,24 @@ llama_sampler_ptr load(const std::string& text, const Vocabulary& vocabulary) tr
 }  // namespace
 
 Constraint::Constraint(const Grammar& grammar, const Vocabulary& vocabulary)
-    : vocabulary_(vocabulary), text_(grammar.text), matcher_(load(text_, vocabulary)) {
+    : vocabulary_(vocabulary),
+      text_(grammar.text),
+      is_plain_text_(grammar.is_plain_text),
+      matcher_(load(text_, vocabulary)) {
     if (grammar.lazy) triggers_.emplace(grammar);
 }
 
 void Constraint::mask(llama_token_data_array& candidates) const {
     if (triggers_) return;
     llama_sampler_apply(matcher_.get(), &candidates);
-    // The library takes an overlong spelling for the character, which no client would.
     for (llama_token_data& candidate : std::span(candidates.data, candidates.size)) {
         if (!std::isfinite(candidate.logit)) continue;
         std::string bytes = unfinished_ + vocabulary_.piece(candidate.id, /*special=*/true);
         bytes.resize(bytes.size() - utf8::unfinished_tail(bytes));
-        if (!utf8::is_valid(bytes)) candidate.logit = -std::numeric_limits<float>::infinity();
+        const bool is_control = is_plain_text_ && !vocabulary_.ends_generation(candidate.id) &&
+                                vocabulary_.piece(candidate.id, /*special=*/false).empty();
+        // The library takes an overlong spelling for the character, which no client would.
+        if (is_control || !utf8::is_valid(bytes)) candidate.logit = -std::numeric_limits<float>::infinity();
     }
 }
 

@@ -31,6 +31,7 @@ private:
 
     const Vocabulary& vocabulary_;
     std::string text_;
+    bool is_plain_text_;
     llama_sampler_ptr matcher_;
     std::optional<Triggers> triggers_;  ///< While a lazy grammar waits.
     std::string unfinished_;  ///< The bytes so far of a character that the next token must continue.

@@ -25,6 +25,9 @@ std::optional<Stage> stage_lettered(char letter);
 struct Grammar {
     std::string text;  ///< In GBNF. Empty is no grammar.
 
+    /// Bans control tokens. They would match by their spelling, which the answer then lacks.
+    bool is_plain_text = false;
+
     /// A lazy grammar holds only from the first of its triggers on, and must match that too.
     bool lazy = false;
     Tokens trigger_tokens;

@@ -73,6 +73,14 @@ def test_valid_values_are_allowed_compact_spaced_or_indented(server):
                 assert not grammar.matches(written + ","), (name, written)
 
 
+def test_a_control_token_cannot_stand_for_text(server):
+    [marker] = server.tokenize("<|im_start|>", parse_special=True)
+    fields = {"logit_bias": [[marker, 1000]], "n_predict": 200}
+    assert marker in server.complete(PROMPT, grammar="root ::= .{12}", **fields)["tokens"]
+    reply = server.complete(PROMPT, json_schema=text(minLength=12, maxLength=12), **fields)
+    assert len(json.loads(reply["content"])) == 12
+
+
 def test_a_chat_takes_a_schema_but_not_with_a_grammar(server):
     fields = {"json_schema": {"const": "yes"}, "n_predict": 20}
     assert answer(server.chat([user("ban")], **fields)) == '"yes"'
