@@ -65,6 +65,7 @@ void Task::search(std::function<void(Letter)> done) {
     is_following_ = false;
     stage_ = uses_cache_ ? Stage::searching : Stage::found;
     if (!uses_cache_) return;
+    in_ram_at_search_ = resumable_in_ram();
     workplace_.tiers.search(scope_, request_.prompt, resume_limit(),
                             [done = std::move(done), search = ++searches_](Resumption found) {
                                 done([search, found = std::move(found)](Task& task) mutable {
@@ -84,12 +85,17 @@ void Task::accept(Resumption found) {
     stage_ = Stage::found;
 }
 
+size_t Task::resumable_in_ram() const {
+    if (!uses_cache_) return 0;
+    return workplace_.tiers.ram().resumable(scope_, TokenSpan(request_.prompt).first(resume_limit()));
+}
+
 void Task::start() {
-    if (!is_following_) {
+    if (!is_following_ && resumable_in_ram() <= std::max(in_ram_at_search_, found_length())) {
         open();
         return;
     }
-    // Its leader has gone, and has left its work in the cache.
+    // Its leader, or a task that ended during the search, has left its work in the cache.
     found_ = {};
     stage_ = Stage::needs_search;
 }

@@ -105,6 +105,7 @@ private:
     void accept(Resumption found);
     void open();
     void report(const Resumption& resumption);
+    [[nodiscard]] size_t resumable_in_ram() const;
     void send_progress(size_t done);
     void take_in(std::span<const float> logits);
     void verify(Trial trial, std::span<const float> logits);
@@ -134,6 +135,7 @@ private:
     size_t computed_ = 0;         ///< The length of the last sequence when it closed.
     size_t furthest_ = 0;         ///< Of the prompt, as told to the caller.
     bool is_following_ = false;
+    size_t in_ram_at_search_ = 0;
     bool was_preempted_ = false;
     bool has_started_ = false;
     bool has_read_ = false;  ///< Its prompt, once.

@@ -191,6 +191,19 @@ TEST_P(Dispatching, RequestsInFlightComputeTheirCommonPrefixOnce) {
     }
 }
 
+TEST_P(Dispatching, ARequestFindsWhatAnotherLeftDuringItsSearch) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB});
+    simulation.engine.change_traits().context = 4096;
+    const Request request = request_for(random_tokens(1000, 1));
+    simulation.submit(request);
+    while (simulation.engine.computed < 400) simulation.step();
+    simulation.clients[0].channel->cancel();
+    const Answer& answer = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(simulation.engine.computed, 1000 + 4);
+    EXPECT_EQ(answer.logprobs, alone(GetParam(), request).logprobs);
+}
+
 TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
     Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
     simulation.draft->errs_every = 10;
