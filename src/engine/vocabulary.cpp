@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "engine/image.h"
+#include "engine/word_memo.h"
 
 namespace reprise::engine {
 namespace {
@@ -31,9 +32,18 @@ Markers markers_of(const llama_vocab* vocab) {
     return markers;
 }
 
+bool keeps_words_apart(const llama_vocab* vocab) {
+    if (llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_BPE) return false;
+    for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
+        if (WordMemo::joins_words(llama_vocab_get_text(vocab, token))) return false;
+    }
+    return true;
+}
+
 }  // namespace
 
-Vocabulary::Vocabulary(const llama_vocab* vocab) : vocab_(vocab), markers_(markers_of(vocab)) {}
+Vocabulary::Vocabulary(const llama_vocab* vocab)
+    : vocab_(vocab), markers_(markers_of(vocab)), keeps_words_apart_(keeps_words_apart(vocab)) {}
 
 size_t Vocabulary::size() const {
     return static_cast<size_t>(llama_vocab_n_tokens(vocab_));
@@ -105,9 +115,14 @@ Tokens Vocabulary::tokenize_prompt(std::string_view text, std::span<const TextRa
     cuts.push_back({.at = text.size()});
 
     Tokens tokens;
+    WordMemo memo(*this);
     for (Markers::Cut from; const Markers::Cut& to : cuts) {
         const std::string_view part = text.substr(from.at, to.at - from.at);
-        tokens.append_range(from.inside_marker ? tokenize_continuation(part) : tokenize(part, {}));
+        if (keeps_words_apart_) {
+            memo.tokenize(part, tokens);
+        } else {
+            tokens.append_range(from.inside_marker ? tokenize_continuation(part) : tokenize(part, {}));
+        }
         from = to;
     }
     const std::optional<Token> opening = llama_vocab_get_add_bos(vocab_) ? bos() : std::nullopt;

@@ -53,6 +53,7 @@ private:
 
     const llama_vocab* vocab_;
     Markers markers_;
+    bool keeps_words_apart_;  ///< See WordMemo.
 };
 
 }  // namespace reprise::engine
