@@ -17,6 +17,7 @@ MODELS = {
     "speed": [SMOL, "llama-1b-q4_k_m"],
     "crowd": [SMOL],
     "embeddings": [MINILM, f"{MINILM}:F16"],
+    "prompts": [SMOL],
     "restart": [SMOL, "llama-1b-q4_k_m"],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
 }

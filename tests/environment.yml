@@ -11,7 +11,8 @@ dependencies:
   - numpy>=2,<3
   - gguf>=0.17,<1
   - requests>=2.32,<3
-  - openai>=1.60
+  - openai>=2.8
+  - anthropic>=1,<2
   - jinja2>=3.1.6,<4
   - jsonschema>=4.21,<5
   # Without these, jsonschema passes any time, duration or URI.

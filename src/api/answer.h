@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "scheduler/job.h"
@@ -19,6 +21,19 @@ struct Answer {
     scheduler::Summary summary;
 
     [[nodiscard]] size_t prompt_tokens() const { return summary.cached_tokens + summary.computed_tokens; }
+
+    /// The last piece, if there is one.
+    [[nodiscard]] std::span<const scheduler::Piece> newest() const {
+        return std::span(pieces).last(pieces.empty() ? 0 : 1);
+    }
+    [[nodiscard]] std::string_view newest_text() const {
+        return pieces.empty() ? std::string_view() : pieces.back().text;
+    }
+
+    /// Whether a limit ended it, and not the model or a stop string.
+    [[nodiscard]] bool is_cut_short() const {
+        return summary.stop != scheduler::Stop::end_token && summary.stop != scheduler::Stop::stop_string;
+    }
 };
 
 struct Observer {

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 
+#include "chat/template.h"
 #include "documents/library.h"
-#include "engine/chat_template.h"
 #include "engine/model.h"
 #include "engine/sampling.h"
 #include "scheduler/service.h"
@@ -17,6 +19,8 @@ class EmbeddingQueue;
 }
 
 namespace reprise::api {
+
+class DocumentPrefixes;
 
 /// The seed that stands for a random one, as in `llama-server`.
 inline constexpr uint32_t kRandomSeed = 0xFFFFFFFF;
@@ -28,15 +32,22 @@ struct Defaults {
     bool shifts_context = false;
     std::optional<size_t> kept_tokens = 0;  ///< By a shift. If absent, the whole prompt.
     int32_t embedding_norm = 2;             ///< As engine::normalize takes it.
+
+    std::map<std::string, std::string> template_variables;  ///< Each value is JSON text.
+    bool extracts_reasoning = true;
+    bool prefills = true;                ///< Whether a last message that is the assistant's is continued.
+    bool shows_prompts = false;          ///< In replies, for debugging.
+    std::chrono::seconds heartbeat{10};  ///< The longest silence in a stream. Zero is no limit.
 };
 
 /// What the routes answer from. Each part may be used by many threads at once.
 struct Backend {
     const engine::Model& model;
-    const engine::ChatTemplate& chat_template;
+    const chat::Template& chat_template;
     scheduler::Service& scheduler;
     scheduler::EmbeddingQueue* embeddings = nullptr;  ///< Null unless the server was started for them.
     documents::Library& documents;
+    DocumentPrefixes& prefixes;
     std::string model_name;
     Defaults defaults;
     std::filesystem::path slot_folder;  ///< Empty if slots may not be saved, restored or erased.

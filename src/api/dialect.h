@@ -25,20 +25,29 @@ public:
 
     /// A stream is the opening; each answer's updates and ending, mixed with the others'; and the closing or
     /// a failure. Any of them may be no event at all.
-    [[nodiscard]] virtual std::string opening_events() const { return {}; }
+    virtual std::string opening_events() { return {}; }
 
     /// For the newest piece of an answer so far or, before the first, for progress on its prompt. The members
     /// of `extras` go into the event.
-    [[nodiscard]] virtual std::string update_events(size_t index, const Answer& so_far,
-                                                    const Json& extras) const = 0;
+    virtual std::string update_events(size_t index, const Answer& so_far, const Json& extras) = 0;
 
-    [[nodiscard]] virtual std::string ending_events(size_t index, const Answer& answer) const = 0;
-    [[nodiscard]] virtual std::string closing_events(std::span<const Answer> /*answers*/) const { return {}; }
-    [[nodiscard]] virtual std::string failure_events(const std::exception& failure) const;
+    virtual std::string ending_events(size_t index, const Answer& answer) = 0;
+    virtual std::string closing_events(std::span<const Answer> /*answers*/) { return {}; }
+    virtual std::string failure_events(const std::exception& failure);
+
+    /// An event that changes nothing, for a stream that has been silent. Some clients take no comment for
+    /// one.
+    virtual std::string heartbeat_event() = 0;
+
+    /// Whether its clients recognise an overflow only as a failure within the stream.
+    [[nodiscard]] virtual bool streams_overflow() const { return false; }
 
 protected:
     /// An event of one line of data.
     static std::string event(std::string_view data);
+
+    /// The same, named by the `type` that is also its data's first member.
+    static std::string typed_event(std::string_view type, const Json& members);
 
 private:
     Order order_;

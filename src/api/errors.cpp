@@ -1,5 +1,7 @@
 #include "api/errors.h"
 
+#include <algorithm>
+#include <format>
 #include <nlohmann/json.hpp>
 
 #include "api/json.h"
@@ -40,29 +42,64 @@ const char* type_of(int status) {
     }
 }
 
-Json describe(int status, std::string_view message) {
-    return {{"code", status}, {"message", message}, {"type", type_of(status)}};
+const char* anthropic_type_of(int status) {
+    if (status == 413) return "request_too_large";
+    if (status == 503) return "overloaded_error";
+    return status >= 500 ? "api_error" : type_of(status);
+}
+
+Json describe(int status, std::string_view message, Wording wording) {
+    const char* type = wording == Wording::anthropic ? anthropic_type_of(status) : type_of(status);
+    // The Responses API's codes are names.
+    return {{"code", wording == Wording::responses ? Json(type) : Json(status)},
+            {"message", message},
+            {"type", type}};
+}
+
+/// Agents shorten their history only if they see the very form that their usual provider sends.
+void describe_overflow(Json& error, const ContextOverflow& overflow, Wording wording) {
+    const size_t tokens = overflow.prompt_tokens();
+    if (wording == Wording::anthropic) {
+        error["message"] = std::format("prompt is too long: {} tokens > {} maximum", tokens,
+                                       std::min(overflow.context_tokens(), tokens - 1));
+    } else {
+        error["type"] = "exceed_context_size_error";
+    }
+    if (wording == Wording::responses) error["code"] = "context_length_exceeded";
+    error["n_prompt_tokens"] = tokens;
+    error["n_ctx"] = overflow.context_tokens();
+}
+
+HttpResponse respond(int status, Json error, Wording wording) {
+    Json body = {{"error", std::move(error)}};
+    if (wording == Wording::anthropic) body["type"] = "error";
+    return {.status = status, .json = to_text(body)};
 }
 
 }  // namespace
 
-HttpResponse error_response(int status, std::string_view message) {
-    return {.status = status, .json = to_text({{"error", describe(status, message)}})};
+Wording wording_for(const HttpRequest& request) {
+    if (request.path.contains("/documents/")) return Wording::openai;  // An id may look like any route.
+    if (request.path.contains("/messages") || !request.header("anthropic-version").empty())
+        return Wording::anthropic;
+    return request.path.contains("/responses") ? Wording::responses : Wording::openai;
 }
 
-HttpResponse error_response(const std::exception& failure) {
+HttpResponse error_response(int status, std::string_view message, Wording wording) {
+    return respond(status, describe(status, message, wording), wording);
+}
+
+HttpResponse error_response(const std::exception& failure, Wording wording) {
     const auto* known = dynamic_cast<const Error*>(&failure);
     const Fault fault = known != nullptr ? known->fault() : Fault::internal;
     if (fault == Fault::internal) log::error("a request failed: {}", failure.what());
 
-    const int status = status_of(fault);
-    Json error = describe(status, failure.what());
-    if (const auto* overflow = dynamic_cast<const ContextOverflow*>(&failure)) {
-        error["type"] = "exceed_context_size_error";
-        error["n_prompt_tokens"] = overflow->prompt_tokens();
-        error["n_ctx"] = overflow->context_tokens();
-    }
-    return {.status = status, .json = to_text({{"error", error}})};
+    const auto* refusal = dynamic_cast<const Refusal*>(&failure);
+    const int status = refusal != nullptr ? refusal->status() : status_of(fault);
+    Json error = describe(status, failure.what(), wording);
+    if (const auto* overflow = dynamic_cast<const ContextOverflow*>(&failure))
+        describe_overflow(error, *overflow, wording);
+    return respond(status, std::move(error), wording);
 }
 
 }  // namespace reprise::api

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <format>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "api/adapter_fields.h"
 #include "api/prompt_fields.h"
-#include "api/reply_parts.h"
 #include "api/sampling_fields.h"
 #include "documents/text.h"
 
@@ -16,35 +14,6 @@ namespace reprise::api {
 namespace {
 
 constexpr int64_t kMaxInt32 = std::numeric_limits<int32_t>::max();
-
-std::string update_events(const Dialect& dialect, size_t index, const Answer& so_far) {
-    const Order& order = dialect.order();
-    Json extras = Json::object();
-    if (so_far.pieces.empty()) {
-        if (!order.streams_progress) return {};
-        extras["prompt_progress"] = {{"total", order.prompt(index).size()},
-                                     {"cache", so_far.summary.cached_tokens},
-                                     {"processed", so_far.prompt_tokens()},
-                                     {"time_ms", static_cast<int64_t>(so_far.summary.prompt_ms)}};
-    }
-    if (order.streams_timings) extras["timings"] = speeds_json(so_far.summary);
-    return dialect.update_events(index, so_far, extras);
-}
-
-void stream_answers(std::vector<scheduler::Job> jobs, const Dialect& dialect, const Sink& sink) {
-    const Observer observer{
-        .still_wanted = sink.connected,
-        .on_update = [&](size_t index,
-                         const Answer& so_far) { sink.write(update_events(dialect, index, so_far)); },
-        .on_end = [&](size_t index,
-                      const Answer& answer) { sink.write(dialect.ending_events(index, answer)); }};
-    try {
-        sink.write(dialect.opening_events());
-        sink.write(dialect.closing_events(await_answers(std::move(jobs), observer)));
-    } catch (const std::exception& failure) {
-        sink.write(dialect.failure_events(failure));
-    }
-}
 
 std::optional<size_t> read_slot(const Field& field, const Backend& backend) {
     const int64_t slot =
@@ -63,16 +32,17 @@ std::optional<size_t> read_shift(const Field& field, const Backend& backend) {
 
 }  // namespace
 
-Attachments read_attachments(const Field& body, const Backend& backend, const std::string& tenant) {
-    Attachments attachments{.ids = body["document"].strings()};
+std::vector<chat::Document> read_documents(const Field& body, const Backend& backend,
+                                           const std::string& tenant) {
+    std::vector<chat::Document> found;
     size_t bytes = 0;
-    for (const std::string& id : attachments.ids) {
-        attachments.texts.push_back(backend.documents.get(tenant, id).text);
-        bytes += attachments.texts.back().size();
+    for (const std::string& id : body["document"].strings()) {
+        found.push_back({.id = id, .text = backend.documents.get(tenant, id).text});
+        bytes += found.back().text.size();
         if (bytes > documents::kMaxFileBytes)
             body["document"].refuse("names more text than any context holds");
     }
-    return attachments;
+    return found;
 }
 
 scheduler::Request read_settings(const Field& body, const Backend& backend) {
@@ -83,7 +53,7 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
                                .stop = body["stop"].strings(),
                                .use_cache = body["cache_prompt"].boolean_or(true)};
     // Of these the last one given counts, and -1 leaves the limit to the server.
-    for (const char* name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
+    for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"}) {
         if (const Field field = body[name]) {
             const int64_t limit = field.integer(-1);
             request.max_tokens =
@@ -119,7 +89,7 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
     if (const Field field = body["logprobs"]; field && !field.is_false() && !settings.top_logprobs)
         settings.top_logprobs = field.integer(0, kMaxInt32);
 
-    const Attachments attachments = read_attachments(body, backend, tenant);
+    const std::vector<chat::Document> documents = read_documents(body, backend, tenant);
     const std::vector<Field> fields = list_prompts(body["prompt"]);
     if (fields.size() > kMaxAnswers)
         body["prompt"].refuse(std::format("lists more than {} prompts: send fewer at once", kMaxAnswers));
@@ -127,34 +97,27 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
     const size_t context = backend.scheduler.properties().context;
     for (const Field& field : fields) {
         scheduler::Request& request = prompts.emplace_back(settings);
-        set_prompt(request, read_prompt(field, attachments.texts, backend.model.vocabulary()), attachments);
+        set_prompt(request, read_prompt(field, documents, backend.model.vocabulary()));
         // Do not tokenize an oversized document again for each prompt.
         if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
     }
     return read_order(body, std::move(prompts));
 }
 
-void set_prompt(scheduler::Request& request, chat::Prompt prompt, const Attachments& attachments) {
+void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
     request.prompt = std::move(prompt.tokens);
     request.message_starts = std::move(prompt.message_starts);
-    for (size_t i = 0; i < attachments.ids.size(); ++i) {
-        request.documents.push_back({.id = attachments.ids[i], .end = prompt.document_ends[i]});
-    }
+    for (auto& [id, end] : prompt.documents) request.documents.push_back({.id = std::move(id), .end = end});
 }
 
-HttpResponse generate(const Backend& backend, const HttpRequest& http, std::unique_ptr<Dialect> dialect) {
-    const Order& order = dialect->order();
-    std::vector<scheduler::Job> jobs;
-    for (size_t index = 0; index < order.size(); ++index) {
-        scheduler::Request request = order.request(index);
-        request.tenant = http.tenant;
-        jobs.push_back(backend.scheduler.submit(std::move(request)));
+void preserve_markers(scheduler::Request& request, const calls::Format& format,
+                      const engine::Vocabulary& vocabulary) {
+    for (const std::string& marker : format.markers()) {
+        for (const Token token : vocabulary.tokenize(marker, {})) {
+            if (vocabulary.is_control(token))
+                request.preserved_tokens[token] = vocabulary.piece(token, /*special=*/true);
+        }
     }
-    if (!order.stream)
-        return {.json = dialect->reply(await_answers(std::move(jobs), {.still_wanted = http.connected}))};
-    return {.events = [jobs = std::move(jobs), dialect = std::move(dialect)](const Sink& sink) mutable {
-        stream_answers(std::move(jobs), *dialect, sink);
-    }};
 }
 
 }  // namespace reprise::api

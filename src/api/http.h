@@ -7,14 +7,34 @@
 
 namespace reprise::api {
 
+struct FormField {
+    std::string filename;
+    std::string content;
+};
+
 /// A request, as a route sees it. It lasts until the route returns.
 struct HttpRequest {
+    using Texts = std::multimap<std::string, std::string, std::less<>>;
+
     std::string tenant = "default";
+    std::string path;
     std::string id;  ///< The part of the path that the route leaves open, decoded.
-    std::multimap<std::string, std::string> query;
+    Texts query;
+    Texts headers;             ///< With names in lower case.
     std::string content_type;  ///< In lower case, without parameters.
     std::string_view body;
+    std::map<std::string, FormField> form;  ///< A multipart body, for a route that takes one.
     std::function<bool()> connected;
+
+    /// Each is empty if it is absent.
+    [[nodiscard]] std::string_view parameter(std::string_view name) const { return find(query, name); }
+    [[nodiscard]] std::string_view header(std::string_view name) const { return find(headers, name); }
+
+private:
+    static std::string_view find(const Texts& texts, std::string_view name) {
+        const auto found = texts.find(name);
+        return found == texts.end() ? std::string_view() : found->second;
+    }
 };
 
 /// The client's end of a streamed response.
@@ -27,6 +47,7 @@ struct HttpResponse {
     int status = 200;
     std::string json;
     const char* content_type = "application/json; charset=utf-8";  ///< For a body that is no JSON after all.
+    std::map<std::string, std::string> headers;
 
     /// If set, the response is a stream of server-sent events in place of `json`. This writes all of it once
     /// the headers are out, and must not throw. It is dropped uncalled if the client has left.

@@ -35,6 +35,8 @@ public:
     /// Whether there is a value.
     explicit operator bool() const { return value_ != nullptr; }
 
+    [[nodiscard]] const std::string& name() const { return name_; }
+
     [[nodiscard]] bool is_string() const;
     [[nodiscard]] bool is_number() const;
     [[nodiscard]] bool is_array() const;
@@ -53,6 +55,12 @@ public:
     /// One string or an array of them, as a list. An absent value is an empty list.
     [[nodiscard]] std::vector<std::string> strings() const;
 
+    [[nodiscard]] std::vector<Field> elements_if_any() const {
+        return *this ? elements() : std::vector<Field>();
+    }
+    [[nodiscard]] std::string string_or(std::string_view fallback) const {
+        return *this ? string() : std::string(fallback);
+    }
     [[nodiscard]] bool boolean_or(bool fallback) const;
 
     [[nodiscard]] int64_t integer(int64_t min = std::numeric_limits<int64_t>::min(),

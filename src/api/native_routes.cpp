@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <ranges>
+#include <utility>
 
+#include "api/delivery.h"
 #include "api/generation.h"
+#include "api/openai_dialect.h"
 #include "api/prompt_fields.h"
 #include "api/reply_parts.h"
 #include "api/routes.h"
@@ -59,11 +62,11 @@ public:
         return to_text(replies.size() == 1 ? replies.front() : replies);
     }
 
-    [[nodiscard]] std::string update_events(size_t index, const Answer& so_far,
-                                            const Json& extras) const override {
-        const std::span newest = std::span(so_far.pieces).last(so_far.pieces.empty() ? 0 : 1);
+    std::string update_events(size_t index, const Answer& so_far, const Json& extras) override {
+        if (so_far.pieces.empty() && extras.empty()) return {};
+        const std::span newest = so_far.newest();
         Json chunk = {{"index", index},
-                      {"content", newest.empty() ? "" : newest.front().text},
+                      {"content", so_far.newest_text()},
                       {"tokens", tokens_of(newest)},
                       {"stop", false},
                       {"id_slot", so_far.summary.slot},
@@ -74,8 +77,12 @@ public:
         return event(to_text(chunk));
     }
 
-    [[nodiscard]] std::string ending_events(size_t index, const Answer& answer) const override {
+    std::string ending_events(size_t index, const Answer& answer) override {
         return event(to_text(select(ending(index, answer), paths_)));
+    }
+
+    std::string heartbeat_event() override {
+        return event(to_text({{"index", 0}, {"content", ""}, {"tokens", Json::array()}, {"stop", false}}));
     }
 
 private:
@@ -119,6 +126,19 @@ HttpResponse post_completion(const Backend& backend, const HttpRequest& request)
     const Field body(json);
     Order order = read_completion_order(body, backend, request.tenant);
     return generate(backend, request, std::make_unique<NativeDialect>(std::move(order), backend, body));
+}
+
+HttpResponse post_text_completion(const Backend& backend, const HttpRequest& request) {
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    if (body["echo"].boolean_or(false)) body["echo"].refuse("is not supported: leave it out");
+    if (!body["suffix"].is_blank()) body["suffix"].refuse("is not supported: leave it out");
+    Order order = read_completion_order(body, backend, request.tenant);
+    if (const Field best_of = body["best_of"]; best_of && std::cmp_greater(best_of.integer(1), order.copies))
+        best_of.refuse("is not supported: ask for `n` answers, and choose among them");
+    return generate(backend, request,
+                    std::make_unique<OpenAiTextDialect>(std::move(order), backend.model.vocabulary(),
+                                                        read_openai_options(body, backend)));
 }
 
 HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {

@@ -36,7 +36,7 @@ std::vector<Field> list_prompts(const Field& field) {
     return parts;
 }
 
-chat::Prompt read_prompt(const Field& field, std::span<const std::string> documents,
+chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> documents,
                          const engine::Vocabulary& vocabulary) {
     const std::vector<Field> parts = parts_of(field);
     // A prompt that opens with a token id is taken as it is, with no BOS.

@@ -15,7 +15,7 @@ namespace reprise::api {
 std::vector<Field> list_prompts(const Field& field);
 
 /// One prompt, after the texts of `documents`.
-chat::Prompt read_prompt(const Field& field, std::span<const std::string> documents,
+chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> documents,
                          const engine::Vocabulary& vocabulary);
 
 /// The tokens of a text, as the library gives them. Only its first part gets what `special` adds.

@@ -1,8 +1,10 @@
 #include "api/reply_parts.h"
 
 #include <algorithm>
+#include <format>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "api/adapter_fields.h"
 #include "api/sampling_fields.h"
@@ -53,6 +55,19 @@ Json cache_json(const scheduler::Summary& summary, TokenSpan prompt, const engin
 
 std::string_view build_name() {
     return "reprise " REPRISE_VERSION;
+}
+
+std::string new_id(std::string_view prefix) {
+    std::random_device random;
+    return std::format("{}{:08x}{:08x}{:08x}{:08x}", prefix, random(), random(), random(), random());
+}
+
+bool awaits_results(const Answer& answer, const chat::Reply& reply) {
+    return reply.has_calls() && !reply.is_in_call() && !answer.is_cut_short();
+}
+
+Json object_or_empty(std::string_view arguments) try { return parse_body(arguments); } catch (const Error&) {
+    return Json::object();
 }
 
 Json speeds_json(const scheduler::Summary& summary) {

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
+#include "api/answer.h"
 #include "api/json.h"
+#include "chat/reply.h"
 #include "engine/vocabulary.h"
 #include "scheduler/request.h"
 
@@ -12,6 +15,15 @@ namespace reprise::api {
 
 /// "reprise" and its version.
 std::string_view build_name();
+
+/// `prefix`, and then random letters and digits.
+std::string new_id(std::string_view prefix);
+
+/// Whether an answer ended with calls that are whole, so that the client is to make them.
+bool awaits_results(const Answer& answer, const chat::Reply& reply);
+
+/// A call's arguments, or none if they were cut short.
+Json object_or_empty(std::string_view arguments);
 
 /// The counts and times of a request, which may still be running.
 Json speeds_json(const scheduler::Summary& summary);

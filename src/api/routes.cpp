@@ -15,6 +15,11 @@ std::span<const Route> routes() {
         {post, "/tokenize", post_tokenize},
         {post, "/detokenize", post_detokenize},
         {post, "(?:/v1)?/chat/completions", post_chat_completion},
+        {post, "(?:/v1)?/chat/completions/input_tokens", post_chat_input_tokens},
+        {post, "(?:/v1)?/responses", post_response},
+        {post, "(?:/v1)?/responses/input_tokens", post_response_input_tokens},
+        {post, "(?:/v1)?/messages", post_message},
+        {post, "(?:/v1)?/messages/count_tokens", post_message_count_tokens},
         {post, "/apply-template", post_apply_template},
         {post, "/embeddings?", post_embeddings},
         {post, "/v1/embeddings", post_openai_embeddings},
@@ -26,6 +31,11 @@ std::span<const Route> routes() {
         {get, "/v1/documents/(.+)", get_document},
         {put, R"(/v1/documents/([\s\S]*))", put_document},  // So that it can say why an id is wrong.
         {remove, "/v1/documents/(.+)", delete_document},
+        {post, "/v1/files/?", post_file, /*takes_form=*/true},
+        {get, "/v1/files/?", get_files},
+        {get, "/v1/files/(.+)/content", get_file_content},
+        {get, "/v1/files/(.+)", get_file},
+        {remove, "/v1/files/(.+)", delete_file},
     });
     return kRoutes;
 }

@@ -17,6 +17,7 @@ struct Route {
     Method method;
     const char* path;  ///< A regular expression. Its group, if it has one, is the request's `id`.
     Handler* handler;
+    bool takes_form = false;  ///< Whether its body may be a multipart form.
 };
 
 std::span<const Route> routes();
@@ -25,10 +26,11 @@ std::span<const Route> routes();
 Handler get_health, get_props, get_models;
 
 // native_routes.cpp
-Handler post_completion, post_tokenize, post_detokenize;
+Handler post_completion, post_text_completion, post_tokenize, post_detokenize;
 
-// openai_routes.cpp
-Handler post_chat_completion, post_text_completion, post_apply_template;
+// chat_routes.cpp
+Handler post_chat_completion, post_chat_input_tokens, post_apply_template;
+Handler post_response, post_response_input_tokens, post_message, post_message_count_tokens;
 
 // embedding_routes.cpp
 Handler post_embeddings, post_openai_embeddings, post_rerank;
@@ -41,5 +43,8 @@ Handler get_slots, post_slot;
 
 // document_routes.cpp
 Handler get_documents, get_document, put_document, delete_document;
+
+// file_routes.cpp
+Handler post_file, get_files, get_file, get_file_content, delete_file;
 
 }  // namespace reprise::api

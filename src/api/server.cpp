@@ -46,19 +46,40 @@ private:
     std::list<std::future<void>> running_;
 };
 
-HttpRequest translate(const httplib::Request& request, std::string_view body) {
-    std::string type = request.get_header_value("Content-Type");
-    type = type.substr(0, type.find_first_of("; "));
-    std::ranges::transform(type, type.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return {.id = request.matches.size() > 1 ? request.matches.str(1) : "",
-            .query = request.params,
-            .content_type = std::move(type),
-            .body = body,
-            .connected = [&request] { return !request.is_connection_closed(); }};
+std::string in_lower_case(std::string text) {
+    std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    return text;
+}
+
+/// All but the body.
+HttpRequest translate(const httplib::Request& request) {
+    const std::string type = request.get_header_value("Content-Type");
+    HttpRequest made{.path = request.path,
+                     .id = request.matches.size() > 1 ? request.matches.str(1) : "",
+                     .query = {request.params.begin(), request.params.end()},
+                     .content_type = in_lower_case(type.substr(0, type.find_first_of("; "))),
+                     .connected = [&request] { return !request.is_connection_closed(); }};
+    for (const auto& [name, value] : request.headers) made.headers.emplace(in_lower_case(name), value);
+    return made;
+}
+
+/// Whether it arrived in full.
+bool read_form(const httplib::ContentReader& read, std::map<std::string, FormField>& form) {
+    FormField* field = nullptr;
+    return read(
+        [&](const httplib::FormData& head) {
+            field = &(form[head.name] = {.filename = head.filename});
+            return true;
+        },
+        [&](const char* data, size_t size) {
+            field->content.append(data, size);
+            return true;
+        });
 }
 
 void send(HttpResponse reply, httplib::Response& response) {
     response.status = reply.status;
+    for (const auto& [name, value] : reply.headers) response.set_header(name, value);
     if (reply.status == httplib::ServiceUnavailable_503) response.set_header("Retry-After", "1");
     if (!reply.events) {
         response.set_content(std::move(reply.json), reply.content_type);
@@ -79,6 +100,15 @@ void send(HttpResponse reply, httplib::Response& response) {
     });
 }
 
+/// After a POST or DELETE that states no length, httplib would take the connection's next request for its
+/// body.
+httplib::Server::HandlerResponse state_empty_body(const httplib::Request& request,
+                                                  httplib::Response& /*response*/) {
+    if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding"))
+        const_cast<httplib::Request&>(request).set_header("Content-Length", "0");
+    return httplib::Server::HandlerResponse::Unhandled;
+}
+
 /// Gives a body to the refusals that httplib makes by itself.
 void explain(const httplib::Request& request, httplib::Response& response) {
     if (!response.body.empty()) return;
@@ -88,7 +118,7 @@ void explain(const httplib::Request& request, httplib::Response& response) {
     } else if (response.status == httplib::PayloadTooLarge_413) {
         message = std::format("the body is larger than {} MiB: send less", kMaxBodyBytes / kMiB);
     }
-    send(error_response(response.status, message), response);
+    send(error_response(response.status, message, wording_for(translate(request))), response);
 }
 
 }  // namespace
@@ -119,6 +149,7 @@ private:
         http_.set_tcp_nodelay(true);
         http_.set_payload_max_length(kMaxBodyBytes);
         http_.set_default_headers({{"Server", "reprise"}});
+        http_.set_pre_routing_handler(state_empty_body);
         http_.set_error_handler(explain);
         http_.set_logger([](const httplib::Request& request, const httplib::Response& response) {
             log::debug("{} {:?} {}", request.method, request.path, response.status);
@@ -131,24 +162,20 @@ private:
     void add(const Route& route) {
         const auto without_body = [this, &route](const httplib::Request& request,
                                                  httplib::Response& response) {
-            send(answer(route, translate(request, "")), response);
+            send(answer(route, translate(request)), response);
         };
         // Left to httplib, a body with curl's default content type is taken for a form and cut off at 8 KiB.
         const auto with_body = [this, &route](const httplib::Request& request, httplib::Response& response,
                                               const httplib::ContentReader& read) {
-            if (request.is_multipart_form_data()) {
-                read([](const httplib::FormData&) { return true; }, [](const char*, size_t) { return true; });
-                send(error_response(httplib::BadRequest_400,
-                                    "the body is a multipart form: send the JSON or the file itself"),
-                     response);
-                return;
-            }
+            HttpRequest made = translate(request);
             std::string body;
-            const bool whole = read([&](const char* data, size_t size) {
-                body.append(data, size);
-                return true;
-            });
-            if (whole) send(answer(route, translate(request, body)), response);
+            const bool whole = request.is_multipart_form_data() ? read_form(read, made.form)
+                                                                : read([&](const char* data, size_t size) {
+                                                                      body.append(data, size);
+                                                                      return true;
+                                                                  });
+            made.body = body;
+            if (whole) send(answer(route, made), response);
         };
         switch (route.method) {
             case Method::get:
@@ -168,11 +195,13 @@ private:
 
     [[nodiscard]] HttpResponse answer(const Route& route, const HttpRequest& request) const {
         const Backend* backend = backend_;
-        if (backend == nullptr) return error_response(httplib::ServiceUnavailable_503, "Loading model");
         try {
+            if (backend == nullptr) throw Error(Fault::unavailable, "Loading model");
+            if (request.content_type == "multipart/form-data" && !route.takes_form)
+                throw Error(Fault::invalid, "the body is a multipart form: send the JSON or the file itself");
             return route.handler(*backend, request);
         } catch (const std::exception& failure) {
-            return error_response(failure);
+            return error_response(failure, wording_for(request));
         }
     }
 

@@ -1,1 +1,1 @@
-reprise_layer(USES core engine)
+reprise_layer(USES calls core engine jinja)

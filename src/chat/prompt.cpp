@@ -28,6 +28,13 @@ public:
         return count_;
     }
 
+    /// The tokens before the first that holds text from byte `begin` on.
+    size_t tokens_before_next(size_t begin) {
+        tokens_to(begin);
+        while (count_ < tokens_.size() && ink_of(piece(count_)) == 0) ++count_;
+        return count_;
+    }
+
 private:
     [[nodiscard]] std::string piece(size_t index) const {
         return vocabulary_.piece(tokens_[index], /*special=*/true);
@@ -49,14 +56,20 @@ std::vector<size_t> message_starts(const engine::Vocabulary& vocabulary, const R
     std::vector<size_t> starts;
     Alignment alignment(vocabulary, rendering.text, tokens);
     for (const engine::TextRange& gap : rendering.gaps) {
+        if (&gap == &rendering.gaps.back() && rendering.answer_start) {
+            // The next turn may lack any part of the generation prompt, as templates drop reasoning.
+            starts.push_back(alignment.tokens_before_next(*rendering.answer_start));
+            break;
+        }
         size_t start = alignment.tokens_to(gap.begin);
         // A request cannot resume after its last token.
         const size_t end = std::min(alignment.tokens_to(gap.end), tokens.size() - 1);
         for (size_t at = start; at < end; ++at) {
             if (vocabulary.is_control(tokens[at])) start = at + 1;
         }
-        if (start < tokens.size() && (starts.empty() || start > starts.back())) starts.push_back(start);
+        starts.push_back(start);
     }
+    std::erase_if(starts, [&](size_t start) { return start >= tokens.size(); });
     return starts;
 }
 
@@ -64,9 +77,21 @@ std::vector<size_t> message_starts(const engine::Vocabulary& vocabulary, const R
 
 Prompt tokenize(const engine::Vocabulary& vocabulary, const Rendering& rendering) {
     Prompt prompt{.tokens = vocabulary.tokenize_prompt(rendering.text, rendering.literals)};
-    Alignment alignment(vocabulary, rendering.text, prompt.tokens);
-    for (const size_t end : rendering.document_ends) prompt.document_ends.push_back(alignment.tokens_to(end));
-    if (!prompt.tokens.empty()) prompt.message_starts = message_starts(vocabulary, rendering, prompt.tokens);
+    if (prompt.tokens.empty()) return prompt;
+    Alignment of_documents(vocabulary, rendering.text, prompt.tokens);
+    for (const auto& [id, end] : rendering.documents)
+        prompt.documents.push_back({.id = id, .end = of_documents.tokens_to(end)});
+
+    std::vector<size_t>& starts = prompt.message_starts;
+    starts = message_starts(vocabulary, rendering, prompt.tokens);
+    const size_t answer = starts.empty() ? 0 : starts.back();
+    Alignment of_breakpoints(vocabulary, rendering.text, prompt.tokens);
+    for (const size_t end : rendering.breakpoints) {
+        // The last token may merge with whatever follows in the next prompt.
+        starts.push_back(std::min(std::max(of_breakpoints.tokens_to(end), 1UZ) - 1, answer));
+    }
+    std::ranges::sort(starts);
+    starts.erase(std::ranges::unique(starts).begin(), starts.end());
     return prompt;
 }
 

@@ -12,12 +12,12 @@ namespace reprise::chat {
 struct Prompt {
     Tokens tokens;
 
-    /// For each document, how many tokens reach to its end. White space there is left out, since its tokens
-    /// depend on what follows.
-    std::vector<size_t> document_ends;
+    /// How many tokens reach to each one's end. White space there is left out, since its tokens depend on
+    /// what follows.
+    std::vector<DocumentEnd> documents;
 
-    /// Where each message after the first starts, and then the answer; rising. The tokens before a start hold
-    /// the earlier messages' texts, and do not depend on the later ones'. An empty message has no start.
+    /// Where later prompts are likely to part from this one, rising: at the start of each message after the
+    /// first, at the client's breakpoints, and last at the answer. An empty message has no start.
     std::vector<size_t> message_starts;
 };
 

@@ -1,103 +1,110 @@
 #include "chat/render.h"
 
 #include <algorithm>
-#include <format>
+#include <ranges>
 
-#include "core/error.h"
+#include "chat/arrangement.h"
+#include "chat/template.h"
 
 namespace reprise::chat {
 namespace {
 
-constexpr std::string_view kBlankLine = "\n\n";
+using jinja::Mark;
+using jinja::Text;
 
-// The library's templates do not say where they put a message. So they are given a placeholder for it, which
-// is then found and replaced. The white space around the message goes with it, since some of them trim that.
-constexpr char kPlaceholder = '\x1A';
-
-/// All of `content` but the white space at its ends.
-engine::TextRange core_of(std::string_view content) {
-    const size_t begin = content.find_first_not_of(kWhiteSpace);
-    if (begin == std::string_view::npos) return {};
-    return {.begin = begin, .end = content.find_last_not_of(kWhiteSpace) + 1};
-}
-
-std::string placeholder(size_t index) {
-    return std::format("{0}{1}{0}", kPlaceholder, index);
-}
-
-std::string render_outline(const engine::ChatTemplate& format, std::span<const Message> messages) {
-    std::vector<engine::ChatTemplate::Turn> turns;
-    for (const Message& message : messages) {
-        const std::string_view content = message.content;
-        const auto [begin, end] = core_of(content);
-        const std::string middle = begin == end ? "" : placeholder(turns.size());
-        turns.push_back(
-            {.role = std::string(name(message.role)),
-             .content = std::format("{}{}{}", content.substr(0, begin), middle, content.substr(end))});
+/// The conversation with its last turn left open. `script` ends with that turn, whose texts are the last
+/// message's.
+Text print_with_prefill(const Template& chat_template, Script script, std::span<const Origin> origins,
+                        size_t last_message) {
+    const Turn& last = script.turns.back();
+    const std::string& words = (last.content.empty() ? last.reasoning : last.content).bytes();
+    script.opens_answer = false;
+    Text text = chat_template.print(script);
+    const auto found = std::ranges::find_last(text.marks(), last_message,
+                                              [&](const Mark& mark) { return origins[mark.tag].message; });
+    if (found.empty()) {
+        script.turns = script.turns.first(script.turns.size() - 1);
+        script.opens_answer = true;
+        text = chat_template.print(script);
+        text.append(last.content);
+        return text;
     }
-    return format.render(turns);
+    // Templates trim, but the model is to go on from the very text.
+    const Mark mark = found.front();
+    const std::string_view printed = std::string_view(text.bytes()).substr(mark.begin, mark.end - mark.begin);
+    text = text.slice(0, mark.begin + (printed.find_last_not_of(kWhiteSpace) + 1));
+    text.append(std::string_view(words).substr(words.find_last_not_of(kWhiteSpace) + 1));
+    return text;
 }
 
-/// Puts the documents at the start of the first message, and returns where each ends in it.
-std::vector<size_t> open_with(std::vector<Message>& messages, std::span<const std::string> documents) {
-    if (documents.empty()) return {};
-    if (messages.empty() || messages.front().role != Role::system) {
-        messages.insert(messages.begin(), {.role = Role::system});
+/// Where `whole` leaves `history`, which is the same conversation without a generation prompt.
+size_t parting(std::string_view whole, std::string_view history) {
+    const auto common = static_cast<size_t>(std::ranges::mismatch(whole, history).in1 - whole.begin());
+    if (common == history.size()) return common;
+    // The two go on with different markers, which may start alike.
+    return whole.substr(0, common).find_last_of(" \n>]") + 1;
+}
+
+/// Finds the origins in `text`. The last gap starts after the last mark of a message other than
+/// `open_message`.
+Rendering trace(const Text& text, std::span<const Origin> origins, std::optional<size_t> open_message) {
+    Rendering rendering{.text = text.bytes()};
+    std::vector<size_t> ends(origins.size());
+    const Mark* previous = nullptr;
+    for (const Mark& mark : text.marks()) {
+        const Origin& origin = origins[mark.tag];
+        ends[mark.tag] = mark.end;
+        if (origin.is_literal) rendering.literals.push_back({.begin = mark.begin, .end = mark.end});
+        if (origin.message == open_message) continue;
+        if (previous != nullptr && origins[previous->tag].message != origin.message)
+            rendering.gaps.push_back({.begin = previous->end, .end = mark.begin});
+        previous = &mark;
     }
-    std::string& system = messages.front().content;
-    Rendering joined = render_completion("", documents);
-    if (!system.empty()) joined.text.append(kBlankLine).append(system);
-    system = std::move(joined.text);
-    return joined.document_ends;
+    rendering.gaps.push_back({.begin = previous == nullptr ? 0 : previous->end, .end = text.size()});
+
+    for (const auto& [origin, end] : std::views::zip(origins, ends)) {
+        if (end > 0 && origin.document_id) {
+            rendering.documents.push_back({.id = *origin.document_id, .end = end});
+        } else if (end > 0 && origin.is_breakpoint) {
+            rendering.breakpoints.push_back(end);
+        }
+    }
+    std::ranges::sort(rendering.documents, {}, &DocumentEnd::end);
+    std::ranges::sort(rendering.breakpoints);
+    return rendering;
 }
 
 }  // namespace
 
-Rendering render_chat(const engine::ChatTemplate& format, std::vector<Message> messages,
-                      std::span<const std::string> documents) {
-    const std::vector<size_t> document_ends = open_with(messages, documents);
-    const std::string outline = render_outline(format, messages);
+Rendering render_chat(const Template& chat_template, const Conversation& conversation) {
+    const Template& chosen = chat_template.choose(!conversation.tools.empty());
+    const Arrangement arranged = arrange(conversation, chosen.manners(), chosen.format());
+    Script script{.turns = arranged.turns,
+                  .tools = arranged.tools,
+                  .tools_tag = arranged.tools_tag,
+                  .variables = conversation.variables,
+                  .opens_answer = conversation.ending == Ending::new_turn};
+    const bool has_prefill = conversation.ending == Ending::prefill;
+    const size_t last_message = conversation.messages.size() - 1;
+    Rendering rendering = has_prefill
+                              ? trace(print_with_prefill(chosen, script, arranged.origins, last_message),
+                                      arranged.origins, last_message)
+                              : trace(chosen.print(script), arranged.origins, std::nullopt);
+    if (conversation.ending == Ending::none || (has_prefill && script.turns.size() == 1)) return rendering;
 
-    Rendering rendering;
-    rendering.document_ends.resize(documents.size());
-    std::string_view rest = outline;
-    size_t gap_begin = 0;
-    for (size_t index = 0; index < messages.size(); ++index) {
-        const auto& [role, content] = messages[index];
-        const auto [begin, end] = core_of(content);
-        if (begin == end) continue;
-        const std::string wanted = placeholder(index);
-        const size_t found = rest.find(wanted);
-        if (found == std::string_view::npos) {
-            throw Error(Fault::invalid, std::format("the chat template has no place for a {} message here: "
-                                                    "change `messages`, or choose another --chat-template",
-                                                    name(role)));
-        }
-        rendering.text += rest.substr(0, found);
-        rest.remove_prefix(found + wanted.size());
-
-        const size_t start = rendering.text.size();
-        rendering.text.append(content, begin, end - begin);
-        if (index > 0) rendering.gaps.push_back({.begin = gap_begin, .end = start});
-        gap_begin = rendering.text.size();
-        if (role != Role::assistant)
-            rendering.literals.push_back({.begin = start, .end = rendering.text.size()});
-        if (index == 0) {
-            std::ranges::transform(document_ends, rendering.document_ends.begin(),
-                                   [&](size_t at) { return start + std::clamp(at, begin, end) - begin; });
-        }
-    }
-    rendering.text += rest;
-    rendering.gaps.push_back({.begin = gap_begin, .end = rendering.text.size()});
+    if (has_prefill) script.turns = script.turns.first(script.turns.size() - 1);
+    script.opens_answer = false;
+    const size_t start = parting(rendering.text, chosen.print(script).bytes());
+    if (start >= rendering.gaps.back().begin && start < rendering.text.size()) rendering.answer_start = start;
     return rendering;
 }
 
-Rendering render_completion(std::string_view prompt, std::span<const std::string> documents) {
+Rendering render_completion(std::string_view prompt, std::span<const Document> documents) {
     Rendering rendering;
-    for (const std::string& document : documents) {
-        if (!rendering.document_ends.empty()) rendering.text += kBlankLine;
-        rendering.text += document;
-        rendering.document_ends.push_back(rendering.text.size());
+    for (const Document& document : documents) {
+        if (!rendering.documents.empty()) rendering.text += kBlankLine;
+        rendering.text += document.text;
+        rendering.documents.push_back({.id = document.id, .end = rendering.text.size()});
     }
     if (!documents.empty()) rendering.literals.push_back({.begin = 0, .end = rendering.text.size()});
     rendering.text += prompt;

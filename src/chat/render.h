@@ -1,39 +1,58 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "chat/message.h"
-#include "engine/chat_template.h"
+#include "chat/conversation.h"
 #include "engine/markers.h"
 
 namespace reprise::chat {
 
-inline constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
+class Template;
 
-/// A prompt as text, which remembers where its parts came from.
+/// Where a text that other prompts will start with ends: a byte of a Rendering, or a token of a Prompt.
+struct DocumentEnd {
+    std::string id;  ///< Empty unless it is a stored document.
+    size_t end = 0;
+
+    bool operator==(const DocumentEnd&) const = default;
+};
+
+/// A prompt as text, which remembers where its parts came from. Each list is in order.
 struct Rendering {
     std::string text;
 
-    /// The documents, and what anyone but the assistant wrote. A marker spelled there stays text.
+    /// All that came from the client, but for what the assistant said. A marker spelled there stays text.
     std::vector<engine::TextRange> literals;
 
-    /// For each document, the byte at which it ends.
-    std::vector<size_t> document_ends;
+    /// The documents, and the client's breakpoints in the system prompt. One that is not printed is missing.
+    std::vector<DocumentEnd> documents;
+
+    /// The client's other breakpoints.
+    std::vector<size_t> breakpoints;
 
     /// What the template put between the texts of two messages, and last, between them and the answer.
     std::vector<engine::TextRange> gaps;
+
+    /// Where the generation prompt starts, if the template has one.
+    std::optional<size_t> answer_start;
+
+    /// What the prompt holds of the assistant's turn. If it is unclear where that starts, all of the last
+    /// gap.
+    [[nodiscard]] std::string_view opening() const {
+        return std::string_view(text).substr(
+            answer_start.value_or(gaps.empty() ? text.size() : gaps.back().begin));
+    }
 };
 
-/// The conversation, ready for the assistant's answer. The documents open the system message, with a blank
-/// line after each that something follows. Throws Error if the template is unknown or would drop a message.
-Rendering render_chat(const engine::ChatTemplate& format, std::vector<Message> messages,
-                      std::span<const std::string> documents);
+/// Throws an Error if the template cannot be used, or refuses the conversation.
+Rendering render_chat(const Template& chat_template, const Conversation& conversation);
 
 /// The documents, with blank lines between them, and directly after them the prompt.
-Rendering render_completion(std::string_view prompt, std::span<const std::string> documents);
+Rendering render_completion(std::string_view prompt, std::span<const Document> documents);
 
 }  // namespace reprise::chat

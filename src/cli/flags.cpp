@@ -6,6 +6,7 @@
 #include <format>
 #include <ranges>
 
+#include "cli/chat_flags.h"
 #include "cli/embedding_flags.h"
 #include "cli/flag_values.h"
 #include "cli/sampling_flags.h"
@@ -24,10 +25,6 @@ constexpr auto kModelFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.model = {ModelChoice::Kind::repository, parse_text(value)}; }},
     {"--offline", "", "Use only models that are already downloaded",
      [](Options& to, Value value) { to.offline = parse_switch(value); }, kEveryCommand, "LLAMA_OFFLINE"},
-    {"--chat-template", "NAME", "A built-in chat format, such as chatml (default: the model's own)",
-     [](Options& to, Value value) {
-         to.chat_template = parse_name(value, engine::ChatTemplate::builtin_names());
-     }},
 });
 
 constexpr auto kComputeFlags = std::to_array<Flag>({
@@ -141,7 +138,7 @@ constexpr auto kOutputFlags = std::to_array<Flag>({
     {"--json", "", "Print the whole chat reply, with its timings, as JSON",
      [](Options& to, Value value) { to.json = parse_switch(value); }, Command::ask},
     {"-v, --verbose", "", "Log in detail",
-     [](Options& to, Value value) { to.verbose = parse_switch(value); }},
+     [](Options& to, Value value) { to.verbose = to.defaults.shows_prompts = parse_switch(value); }},
     {"--log-colors", "[MODE]", "Colour the log: on, off or auto (default: auto, on a terminal)",
      [](Options& to, Value value) { to.log_style.colors = parse_switch_or_auto(value); }, kEveryCommand,
      "LLAMA_LOG_COLORS"},
@@ -192,6 +189,7 @@ std::span<const FlagGroup> flag_groups() {
         {"Engine", kEngineFlags},
         {"Store", kStoreFlags},
         {"Checkpoints", kCheckpointFlags},
+        {"Chat", chat_flags()},
         {"Sampling", sampling_flags()},
         {"Embeddings", embedding_flags()},
         {"Server", kServerFlags},

@@ -32,9 +32,18 @@ std::filesystem::path fetch(const ModelChoice& choice, bool offline) {
                                                         : hub::resolve_path(choice.name, how);
 }
 
-/// A model that has none gets ChatML, as on `llama-server`.
-std::string template_of(const engine::Model& model) {
-    return model.metadata("tokenizer.chat_template").value_or("chatml");
+chat::Template::Options template_for(const engine::Model& model, chat::Template::Options options) {
+    if (options.source.empty()) {
+        // A model that has none gets ChatML, as on `llama-server`.
+        options.source = model.metadata("tokenizer.chat_template").value_or("chatml");
+        options.tool_source = model.metadata("tokenizer.chat_template.tool_use").value_or("");
+    }
+    const engine::Vocabulary& vocabulary = model.vocabulary();
+    if (const std::optional<Token> bos = vocabulary.bos())
+        options.bos_token = vocabulary.piece(*bos, /*special=*/true);
+    if (const std::optional<Token> eos = vocabulary.eos())
+        options.eos_token = vocabulary.piece(*eos, /*special=*/true);
+    return options;
 }
 
 }  // namespace
@@ -43,7 +52,7 @@ LoadedModel::LoadedModel(const Options& options)
     : choice(choose(options)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
       model(fetch(choice, options.offline), options.placement),
-      chat_template(options.chat_template.empty() ? template_of(model) : options.chat_template),
+      chat_template(template_for(model, options.chat)),
       runtime(model, options.runtime) {
     report_idle_flags(options, runtime);
     remember_model(options.runtime.store, choice);

@@ -2,9 +2,9 @@
 
 #include <string>
 
+#include "chat/template.h"
 #include "cli/options.h"
 #include "cli/runtime.h"
-#include "engine/chat_template.h"
 #include "engine/model.h"
 
 namespace reprise::cli {
@@ -17,7 +17,7 @@ struct LoadedModel {
     ModelChoice choice;
     std::string name;  ///< What replies call it.
     engine::Model model;
-    engine::ChatTemplate chat_template;
+    chat::Template chat_template;
     Runtime runtime;
 };
 

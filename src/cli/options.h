@@ -29,7 +29,7 @@ struct Options {
 
     std::optional<ModelChoice> model;
     bool offline = false;
-    std::string chat_template;  ///< A built-in name. Empty is the model's own.
+    chat::Template::Options chat;  ///< Less what the model gives. An empty source is its own.
     engine::Placement placement{.allows_gpu = true};
     RuntimeOptions runtime;
     api::Defaults defaults;
@@ -40,6 +40,7 @@ struct Options {
     std::string alias;
     std::filesystem::path slot_folder;
     bool metrics = false;
+    bool reads_when_idle = true;
 
     // ask
     std::filesystem::path file;

@@ -1,5 +1,8 @@
 #include <cstdlib>
+#include <optional>
 
+#include "api/document_prefixes.h"
+#include "api/idle_reader.h"
 #include "api/server.h"
 #include "cli/commands.h"
 #include "cli/loaded_model.h"
@@ -20,16 +23,18 @@ int serve(const Options& options) {
     if (!options.slot_folder.empty()) make_private_directory(options.slot_folder);
     const LoadedModel loaded(options);
     try {
-        loaded.chat_template.require_known();
+        loaded.chat_template.require_usable();
     } catch (const Error& unknown) {
         log::warning("chat requests will be refused, because {}", unknown.what());
     }
 
+    api::DocumentPrefixes prefixes;
     const api::Backend backend{.model = loaded.model,
                                .chat_template = loaded.chat_template,
                                .scheduler = loaded.runtime.scheduler(),
                                .embeddings = loaded.runtime.embeddings(),
                                .documents = documents,
+                               .prefixes = prefixes,
                                .model_name = loaded.name,
                                .defaults = options.defaults,
                                .slot_folder = options.slot_folder,
@@ -39,6 +44,8 @@ int serve(const Options& options) {
     catch_stop_signals();
     server.open(backend);
     log::info("listening on {}", server.url());
+    std::optional<api::IdleReader> idle_reader;
+    if (options.reads_when_idle) idle_reader.emplace(backend);
 
     wait_for_stop_signal();
     if (backend.embeddings != nullptr) backend.embeddings->stop();

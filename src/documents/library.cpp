@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/file.h"
+#include "core/key.h"
 #include "core/utf8.h"
 
 namespace reprise::documents {
@@ -19,6 +20,10 @@ constexpr const char* kSchema = R"(
         id         TEXT    NOT NULL,
         created_at INTEGER NOT NULL,
         updated_at INTEGER NOT NULL,
+        hash       TEXT    NOT NULL,
+        use        TEXT    NOT NULL,
+        filename   TEXT    NOT NULL,
+        purpose    TEXT    NOT NULL,
         text       TEXT    NOT NULL,
         PRIMARY KEY (tenant, id)
     ) STRICT;
@@ -44,11 +49,17 @@ void prepare_schema(sqlite::Database& database, const std::filesystem::path& pat
     }
 }
 
+constexpr const char* kEntry = "id, octet_length(text), created_at, updated_at, hash, use, filename, purpose";
+
 Entry entry_in(const sqlite::Query& row) {
     return {.id = std::string(row.text(0)),
             .bytes = row.integer(1),
             .created_at = row.integer(2),
-            .updated_at = row.integer(3)};
+            .updated_at = row.integer(3),
+            .hash = std::string(row.text(4)),
+            .details = {.use = std::string(row.text(5)),
+                        .filename = std::string(row.text(6)),
+                        .purpose = std::string(row.text(7))}};
 }
 
 [[noreturn]] void fail_unknown(std::string_view id) {
@@ -72,23 +83,29 @@ Library::Library(const std::filesystem::path& store) : path_(store / "documents.
     connect_if_present();
 }
 
-Library::Stored Library::put(std::string_view tenant, std::string_view id, std::string_view text) {
+Library::Stored Library::put(std::string_view tenant, std::string_view id, std::string_view text,
+                             const Details& details, const Condition& condition) {
     require_valid_id(id);
     const std::scoped_lock lock(mutex_);
     connect();
     sqlite::Transaction transaction(*database_);
     const std::optional<Document> earlier = find(tenant, id);
-    if (earlier && earlier->text == text) return {.entry = earlier->entry};
+    if (condition) condition(earlier ? &earlier->entry : nullptr);
+    const bool is_same = earlier && earlier->text == text;
+    if (is_same && earlier->entry.details == details) return {.entry = earlier->entry};
 
     const int64_t now = database_->integer("SELECT unixepoch()");
     const Entry entry{.id = std::string(id),
                       .bytes = std::ssize(text),
                       .created_at = earlier ? earlier->entry.created_at : now,
-                      .updated_at = now};
-    database_->run("REPLACE INTO documents (tenant, id, created_at, updated_at, text) VALUES (?, ?, ?, ?, ?)",
-                   tenant, id, entry.created_at, entry.updated_at, text);
+                      .updated_at = is_same ? earlier->entry.updated_at : now,
+                      .hash = to_hex(Hasher().bytes(std::as_bytes(std::span(text))).finish()),
+                      .details = details};
+    database_->run("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", tenant, id, entry.created_at,
+                   entry.updated_at, entry.hash, details.use, details.filename, details.purpose, text);
     transaction.commit();
-    return {.entry = entry, .replaced = earlier.has_value()};
+    if (is_same) return {.entry = entry};
+    return {.entry = entry, .change = earlier ? Change::replaced : Change::added};
 }
 
 Document Library::get(std::string_view tenant, std::string_view id) {
@@ -98,11 +115,15 @@ Document Library::get(std::string_view tenant, std::string_view id) {
     return *std::move(found);
 }
 
-void Library::remove(std::string_view tenant, std::string_view id) {
+void Library::remove(std::string_view tenant, std::string_view id, const Condition& condition) {
     const std::scoped_lock lock(mutex_);
     if (!connect_if_present()) fail_unknown(id);
+    sqlite::Transaction transaction(*database_);
+    const std::optional<Document> present = find(tenant, id);
+    if (!present) fail_unknown(id);
+    if (condition) condition(&present->entry);
     database_->run("DELETE FROM documents WHERE tenant = ? AND id = ?", tenant, id);
-    if (database_->integer("SELECT changes()") == 0) fail_unknown(id);
+    transaction.commit();
 }
 
 std::vector<Entry> Library::list(std::string_view tenant) {
@@ -110,10 +131,18 @@ std::vector<Entry> Library::list(std::string_view tenant) {
     if (!connect_if_present()) return {};
     std::vector<Entry> entries;
     sqlite::Query rows = database_->query(
-        "SELECT id, octet_length(text), created_at, updated_at FROM documents WHERE tenant = ? ORDER BY id",
-        tenant);
+        std::format("SELECT {} FROM documents WHERE tenant = ? ORDER BY id", kEntry), tenant);
     while (rows.next()) entries.push_back(entry_in(rows));
     return entries;
+}
+
+std::vector<std::string> Library::tenants() {
+    const std::scoped_lock lock(mutex_);
+    if (!connect_if_present()) return {};
+    std::vector<std::string> names;
+    for (sqlite::Query rows = database_->query("SELECT DISTINCT tenant FROM documents"); rows.next();)
+        names.emplace_back(rows.text(0));
+    return names;
 }
 
 void Library::connect() {
@@ -141,11 +170,9 @@ bool Library::connect_if_present() {
 
 std::optional<Document> Library::find(std::string_view tenant, std::string_view id) {
     sqlite::Query row = database_->query(
-        "SELECT id, octet_length(text), created_at, updated_at, text FROM documents WHERE tenant = ? AND id "
-        "= ?",
-        tenant, id);
+        std::format("SELECT {}, text FROM documents WHERE tenant = ? AND id = ?", kEntry), tenant, id);
     if (!row.next()) return std::nullopt;
-    return Document{.entry = entry_in(row), .text = std::string(row.text(4))};
+    return Document{.entry = entry_in(row), .text = std::string(row.text(8))};
 }
 
 }  // namespace reprise::documents

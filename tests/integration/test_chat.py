@@ -4,7 +4,18 @@ from dataclasses import replace
 
 import openai
 import pytest
-from harness import PROBE, answer, assistant, bits, computed, error_of, prompt_length, system, user
+from harness import (
+    PROBE,
+    answer,
+    assistant,
+    bits,
+    computed,
+    error_of,
+    only_error,
+    prompt_length,
+    system,
+    user,
+)
 from tiny_models import KINDS, Chat, words
 
 CHAT = [system(words(40)), user("ban ten?")]
@@ -109,9 +120,10 @@ def test_markers_that_a_message_spells_stay_text(serve, model, role):
     assert bits(reply) == bits(server.complete(tokens))
 
 
-def test_an_unknown_template_names_the_flag_that_replaces_it(serve):
-    model = replace(KINDS["llama"], chat=Chat("{{ messages }}", KINDS["llama"].chat.markers))
-    server = serve(model=model)
+@pytest.mark.parametrize(("source", "flags"), [("{{ messages }}", ["--no-jinja"]), ("{% if %}", [])])
+def test_an_unusable_template_names_the_flag_that_replaces_it(serve, source, flags):
+    model = replace(KINDS["llama"], chat=Chat(source, KINDS["llama"].chat.markers))
+    server = serve(*flags, model=model)
     assert "--chat-template" in server.log
     assert (
         "--chat-template"
@@ -121,6 +133,42 @@ def test_an_unknown_template_names_the_flag_that_replaces_it(serve):
 
     named = serve("--chat-template", "zephyr", model=model)
     assert named.post("/apply-template", messages=[user("a")])["prompt"].startswith("<|user|>\na")
+
+
+def test_a_template_gets_the_variables_of_the_flags_and_of_the_request(serve):
+    template = "{{ bos_token }} {{ a }} {{ b }} {{ enable_thinking }} {{ reasoning_effort }}"
+    server = serve(
+        "--chat-template", template, "--chat-template-kwargs", '{"a": 1.0, "b": [1]}', "-rea", "on"
+    )
+
+    def prompt(**fields):
+        return server.post("/apply-template", messages=CHAT, **fields)["prompt"]
+
+    assert prompt() == "<s> 1.0 [1] True "
+    assert prompt(chat_template_kwargs={"b": "x"}, reasoning_effort="low") == "<s> 1.0 x True low"
+    assert prompt(reasoning_effort="none") == "<s> 1.0 [1] False "
+
+
+def test_a_templates_mistake_is_reported_with_its_line(serve, home, model_file):
+    assert "line 2" in only_error(home.run("serve", "-m", model_file(), "--chat-template", "\n{% if %}"), 2)
+    server = serve("--chat-template", "{{ messages[0].content }}\n{{ messages[9].content.x }}")
+    assert "line 2" in error_of(server.request("POST", "/apply-template", json=GREEDY), 400)["message"]
+
+
+def test_the_last_message_of_the_assistant_is_left_open_unless_that_is_turned_off(serve):
+    chat = [user("a"), assistant("b ")]
+    opened = "<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\nb "
+    server = serve()
+    assert server.post("/apply-template", messages=chat)["prompt"] == opened
+    assert (
+        server.post("/apply-template", messages=chat, add_generation_prompt=False)["prompt"]
+        == opened + "<|im_end|>\n"
+    )
+    assert (
+        serve("--no-prefill-assistant")
+        .post("/apply-template", messages=chat)["prompt"]
+        .endswith("<|im_end|>\n<|im_start|>assistant\n")
+    )
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -138,15 +186,15 @@ def test_a_bad_field_is_named(server):
         ("messages[0].role", {"messages": [{"content": "a"}]}),
         ("messages[0].role", {"messages": [{"role": "robot", "content": "a"}]}),
         ("messages[1].content", {"messages": [user("a"), user(None)]}),
-        ("messages[0].content[0].type", {"messages": [user([{"type": "image_url"}])]}),
+        ("messages[0].content[0].type", {"messages": [user([{"type": "hologram"}])]}),
         ("messages[0].content[0].text", {"messages": [user([{"type": "text"}])]}),
-        ("messages[0].tool_calls", {"messages": [assistant(None) | {"tool_calls": [{}]}]}),
+        ("messages[0].tool_calls[0].function.name", {"messages": [assistant(None) | {"tool_calls": [{}]}]}),
         ("tools", {"tools": "x"}),
         ("max_tokens", {"max_tokens": "many"}),
         ("logprobs", {"logprobs": 5}),
         ("top_logprobs", {"top_logprobs": 5}),
         ("stream_options", {"stream_options": True}),
-        ("response_format.type", {"response_format": {"type": "json_object"}}),
+        ("response_format.type", {"response_format": {"type": "sound"}}),
         ("n", {"n": 0}),
     ]:
         error = error_of(server.request("POST", "/v1/chat/completions", json=GREEDY | fields), 400)

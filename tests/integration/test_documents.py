@@ -16,7 +16,7 @@ def test_a_document_is_stored_listed_replaced_and_deleted(server):
     assert server.get("/v1/documents") == {"object": "list", "data": []}
     text = "\ufeffone\r\n\0two"
     stored = server.put("notes/\u00e9t\u00e9 1.md", text)
-    entry = {key: stored[key] for key in ("id", "object", "bytes", "created_at", "updated_at")}
+    entry = {key: value for key, value in stored.items() if key != "timings"}
     assert (entry["id"], entry["bytes"]) == ("notes/\u00e9t\u00e9 1.md", len(text.encode()))
     path = f"/v1/documents/{entry['id']}"
     assert server.get(path) == entry | {"text": text}
@@ -76,7 +76,7 @@ def test_an_unknown_id_is_not_found(server):
 
 def test_a_changed_document_is_read_from_the_change_on(server):
     server.put("doc", TEXT)
-    assert computed(server.put("doc", TEXT)) <= 1
+    assert computed(server.put("doc", TEXT)) == 0
     changed = words(200) + words(100, seed=1)
     assert 90 <= computed(server.put("doc", changed)) <= 101
     assert bits(server.chat(QUESTION, document="doc")) == bits(server.chat([system(changed), *QUESTION]))

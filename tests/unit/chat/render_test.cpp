@@ -1,81 +1,148 @@
 #include "chat/render.h"
 
+#include "chat/template.h"
+#include "engine/chat_template.h"
 #include "refusal.h"
 
 namespace reprise::chat {
 namespace {
 
 using namespace std::string_literals;
-using engine::ChatTemplate;
 using testing::ElementsAre;
 using Texts = std::vector<std::string>;
 
-Texts literals_of(const Rendering& rendering) {
+constexpr const char* kLenient =
+    "{% for m in messages %}<{{ m.role }}>{{ m.content | trim }}{% endfor %}"
+    "{% if add_generation_prompt %}<assistant><think>{% endif %}";
+
+/// One system message at most, and then users and assistants in turn.
+constexpr const char* kStrict =
+    "{% set rest = messages[1:] if messages[0].role == 'system' else messages %}"
+    "{% for m in rest %}{% if m.role != loop.cycle('user', 'assistant') %}{{ raise_exception('no') }}{% "
+    "endif %}"
+    "{% endfor %}{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}";
+
+Message said(Role role, std::string text) {
+    return {.role = role, .parts = {{.text = std::move(text)}}};
+}
+
+Rendering render(std::string source, const Conversation& conversation) {
+    return render_chat(Template({.source = std::move(source)}), conversation);
+}
+
+Texts texts_in(const Rendering& rendering, const std::vector<engine::TextRange>& ranges) {
     Texts texts;
-    texts.reserve(rendering.literals.size());
-    for (const auto [begin, end] : rendering.literals)
-        texts.push_back(rendering.text.substr(begin, end - begin));
+    texts.reserve(ranges.size());
+    for (const auto [begin, end] : ranges) texts.push_back(rendering.text.substr(begin, end - begin));
     return texts;
 }
 
 TEST(RenderChat, EqualsTheLibrarysRenderingInEveryBuiltInFormat) {
-    const std::vector<Message> messages{{.role = Role::system, .content = " one \n"},
-                                        {.role = Role::user, .content = "\ttwo"},
-                                        {.role = Role::assistant, .content = "three\n\n"},
-                                        {.role = Role::user, .content = " "}};
-    std::vector<ChatTemplate::Turn> turns;
-    turns.reserve(messages.size());
-    for (const auto& [role, content] : messages)
-        turns.push_back({.role = std::string(name(role)), .content = content});
+    const Conversation chat{.messages = {said(Role::system, " one \n"), said(Role::user, "\ttwo"),
+                                         said(Role::assistant, "three\n\n"), said(Role::user, " four")}};
+    std::vector<engine::ChatTemplate::Turn> turns;
+    turns.reserve(chat.messages.size());
+    for (const Message& message : chat.messages)
+        turns.push_back({.role = std::string(name(message.role)), .content = message.parts[0].text});
 
-    for (const std::string& builtin : ChatTemplate::builtin_names()) {
-        const ChatTemplate format(builtin);
-        const std::string expected = format.render(turns);
+    for (const std::string& builtin : engine::ChatTemplate::builtin_names()) {
+        const std::string expected = engine::ChatTemplate(builtin).render(turns);
         if (expected.contains("one")) {
-            EXPECT_EQ(render_chat(format, messages, {}).text, expected) << builtin;
+            EXPECT_EQ(render(builtin, chat).text, expected) << builtin;
         } else {
-            EXPECT_THAT([&] { render_chat(format, messages, {}); },
-                        is_refused("no place for a system message"));
+            EXPECT_THAT(render(builtin, chat).text, testing::HasSubstr("one \n\n\n\ttwo")) << builtin;
         }
     }
 }
 
 TEST(RenderChat, MarksWhatAllButTheAssistantWroteWhateverItHolds) {
-    const std::string odd = "a\0\x1A"s + "1\x1A";
-    const Rendering rendering = render_chat(ChatTemplate("chatml"),
-                                            {{.role = Role::system, .content = odd},
-                                             {.role = Role::user, .content = "user"},
-                                             {.role = Role::assistant, .content = "c"},
-                                             {.role = Role::tool, .content = "d"}},
-                                            {});
-    EXPECT_THAT(literals_of(rendering), ElementsAre(odd, "user", "d"));
+    const std::string odd = "a\0\x1A"s + "1\x1A.";
+    for (const char* source : {"chatml", kLenient}) {
+        const Rendering rendering =
+            render(source, {.messages = {said(Role::system, odd), said(Role::user, "user"),
+                                         said(Role::assistant, "c"), said(Role::tool, "d")}});
+        EXPECT_THAT(texts_in(rendering, rendering.literals), ElementsAre(odd, "user", "d"));
+    }
+}
+
+TEST(RenderChat, FindsTheGapsBetweenMessagesAndTheGenerationPrompt) {
+    const Rendering rendering =
+        render(kLenient, {.messages = {said(Role::system, "a"), said(Role::user, "b")}});
+    EXPECT_THAT(texts_in(rendering, rendering.gaps), ElementsAre("<user>", "<assistant><think>"));
+    EXPECT_EQ(rendering.opening(), "<assistant><think>");
+}
+
+TEST(RenderChat, LeavesAPrefillOpenAsTheTemplateWouldPrintItButUntrimmed) {
+    const Rendering rendering =
+        render(kLenient,
+               {.messages = {said(Role::user, "a"), said(Role::assistant, "b ")}, .ending = Ending::prefill});
+    EXPECT_EQ(rendering.text, "<user>a<assistant>b ");
+    EXPECT_EQ(rendering.opening(), "<assistant>b ");
+}
+
+TEST(RenderChat, MergesOnlyWhatTheTemplateWouldRefuse) {
+    const Conversation chat{
+        .messages = {said(Role::system, "a"), said(Role::system, "b"), said(Role::user, "c"),
+                     said(Role::user, "d"), said(Role::assistant, "e"), said(Role::system, "f"),
+                     said(Role::user, "g")},
+        .ending = Ending::none};
+    EXPECT_EQ(render(kLenient, chat).text, "<system>a<system>b<user>c<user>d<assistant>e<system>f<user>g");
+    EXPECT_EQ(render(kStrict, chat).text, "<system>a\n\nb<user>c\n\nd<assistant>e<user>f\n\ng");
+    EXPECT_EQ(render(kStrict, {.messages = {said(Role::assistant, "a"), said(Role::user, "b")}}).text,
+              "<user><assistant>a<user>b");
+}
+
+TEST(RenderChat, KeepsALaterSystemMessageInPlaceWhereTheTemplateWouldMoveIt) {
+    const char* hoisting =
+        "{% for m in messages if m.role == 'system' %}{{ m.content }}{% endfor %}"
+        "{% for m in messages if m.role != 'system' %}<{{ m.role }}>{{ m.content }}{% endfor %}";
+    EXPECT_EQ(render(hoisting,
+                     {.messages = {said(Role::system, "a"), said(Role::user, "b"), said(Role::system, "c")}})
+                  .text,
+              "a<user>b<user>c");
+}
+
+TEST(RenderChat, GivesContentAsBlocksToATemplateThatReadsNothingElse) {
+    const char* of_blocks =
+        "{% for m in messages %}{% for b in m.content %}{{ b.text }};{% endfor %}{% endfor %}";
+    EXPECT_EQ(render(of_blocks, {.messages = {said(Role::user, "one")}}).text, "one;");
 }
 
 TEST(RenderChat, OpensTheSystemMessageWithTheDocuments) {
-    const Rendering rendering = render_chat(
-        ChatTemplate("chatml"), {{.role = Role::system, .content = "rules"}}, Texts{" one", "two\n"});
+    const Rendering rendering =
+        render("chatml", {.messages = {said(Role::system, "rules")},
+                          .documents = {{.id = "a", .text = " one"}, {.text = "two\n"}}});
     EXPECT_EQ(rendering.text,
               "<|im_start|>system\n one\n\ntwo\n\n\nrules<|im_end|>\n<|im_start|>assistant\n");
-    EXPECT_THAT(rendering.document_ends,
-                ElementsAre(rendering.text.find("one") + 3, rendering.text.find("two") + 4));
+    EXPECT_THAT(rendering.documents, ElementsAre(DocumentEnd{"a", rendering.text.find("one") + 3},
+                                                 DocumentEnd{"", rendering.text.find("two") + 4}));
 }
 
 TEST(RenderChat, AddsASystemMessageForADocumentAndLetsTheFormatTrimIt) {
-    const Rendering rendering = render_chat(ChatTemplate("gemma"), {{.content = "Why?"}}, Texts{"\n text\n"});
+    const Rendering rendering =
+        render("gemma", {.messages = {said(Role::user, "Why?")}, .documents = {{.text = "\n text\n"}}});
     EXPECT_EQ(rendering.text, "<start_of_turn>user\ntext\n\nWhy?<end_of_turn>\n<start_of_turn>model\n");
-    EXPECT_THAT(rendering.document_ends, ElementsAre(rendering.text.find("text") + 4));
+    EXPECT_THAT(rendering.documents, ElementsAre(DocumentEnd{"", rendering.text.find("text") + 4}));
 }
 
-TEST(RenderChat, NamesTheFlagThatReplacesAnUnknownTemplate) {
-    EXPECT_THAT([] { render_chat(ChatTemplate("{{ messages }}"), {{.content = "Hi"}}, {}); },
+TEST(RenderChat, TakesTheTemplateForToolsWhenThereAreSome) {
+    const Template both({.source = "plain", .tool_source = "for tools"});
+    EXPECT_EQ(render_chat(both, {.messages = {said(Role::user, "a")}}).text, "plain");
+    EXPECT_EQ(render_chat(both, {.messages = {said(Role::user, "a")}, .tools = {{.name = "b"}}}).text,
+              "for tools");
+}
+
+TEST(RenderChat, NamesTheFlagThatReplacesAnUnusableTemplate) {
+    EXPECT_THAT([] { render("{% if %}", {.messages = {said(Role::user, "a")}}); },
                 is_refused("--chat-template", Fault::unsupported));
 }
 
 TEST(RenderCompletion, PutsTheDocumentsDirectlyBeforeThePrompt) {
-    const Rendering rendering = render_completion("prompt", Texts{"one", "two"});
+    const Rendering rendering =
+        render_completion("prompt", std::vector<Document>{{"a", "one"}, {"b", "two"}});
     EXPECT_EQ(rendering.text, "one\n\ntwoprompt");
-    EXPECT_THAT(literals_of(rendering), ElementsAre("one\n\ntwo"));
-    EXPECT_THAT(rendering.document_ends, ElementsAre(3, 8));
+    EXPECT_THAT(texts_in(rendering, rendering.literals), ElementsAre("one\n\ntwo"));
+    EXPECT_THAT(rendering.documents, ElementsAre(DocumentEnd{"a", 3}, DocumentEnd{"b", 8}));
 }
 
 }  // namespace

@@ -31,9 +31,9 @@ TEST_F(LibraryTest, KeepsATextByteForByteAcrossOpenings) {
 
 TEST_F(LibraryTest, SaysWhetherATextWasReplaced) {
     Library library(store());
-    EXPECT_FALSE(library.put("default", "notes", "one").replaced);
-    EXPECT_FALSE(library.put("default", "notes", "one").replaced);
-    EXPECT_TRUE(library.put("default", "notes", "two").replaced);
+    EXPECT_EQ(library.put("default", "notes", "one").change, Change::added);
+    EXPECT_EQ(library.put("default", "notes", "one").change, Change::none);
+    EXPECT_EQ(library.put("default", "notes", "two").change, Change::replaced);
     EXPECT_EQ(library.get("default", "notes").text, "two");
 }
 

@@ -1,0 +1,186 @@
+#include "api/chat_request.h"
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+#include "api/generation.h"
+#include "calls/constraint.h"
+#include "chat/prompt.h"
+#include "core/base64.h"
+#include "documents/text.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr size_t kMaxTools = 1024;
+constexpr const char* kThinking = "enable_thinking";
+
+}  // namespace
+
+ChatRequest::ChatRequest(const Field& body, const Backend& backend, const std::string& tenant)
+    : body_(body),
+      backend_(backend),
+      tenant_(tenant),
+      conversation_{.documents = read_documents(body, backend, tenant),
+                    .variables = backend.defaults.template_variables},
+      expectation_{.extracts_reasoning = backend.defaults.extracts_reasoning} {
+    if (const Field variables = body["chat_template_kwargs"]) {
+        std::ignore = variables[kThinking].boolean_or(false);  // The string "false" would be true.
+        for (const auto& [name, value] : variables.members()) conversation_.variables[name] = value.json();
+    }
+    if (const Field format = body["reasoning_format"])
+        expectation_.extracts_reasoning = format.string() != "none";
+}
+
+chat::Message& ChatRequest::add_message(chat::Role role) {
+    return conversation_.messages.emplace_back(chat::Message{.role = role});
+}
+
+chat::Message& ChatRequest::open_message(chat::Role role) {
+    std::vector<chat::Message>& messages = conversation_.messages;
+    return !messages.empty() && messages.back().role == role ? messages.back() : add_message(role);
+}
+
+chat::Part ChatRequest::stored_file(const Field& id) {
+    chat::Part part{.text = backend_.documents.get(tenant_, id.string()).text, .document_id = id.string()};
+    file_bytes_ += part.text.size();
+    if (file_bytes_ > documents::kMaxFileBytes) id.refuse("adds up to more text than any context holds");
+    return part;
+}
+
+chat::Part ChatRequest::inline_file(const Field& data) {
+    std::string_view digits = data.string();
+    if (digits.starts_with("data:")) digits.remove_prefix(digits.find(',') + 1);
+    const std::optional<std::string> bytes = base64::decode(digits);
+    if (!bytes) data.refuse("must be the file in base64");
+    return {.text = documents::decode_text(*bytes, std::format("`{}`", data.name()))};
+}
+
+void ChatRequest::refuse_content(const Field& type, std::string_view expected) {
+    type.refuse(
+        std::format("must be {}: content of the type {:.40?} cannot be used", expected, type.string()));
+}
+
+void ChatRequest::add_tool(std::string name, const Field& name_field, const Field& description,
+                           const Field& schema) {
+    std::vector<calls::Tool>& tools = conversation_.tools;
+    if (name.empty()) name_field.refuse("is empty: give the tool a name");
+    if (tools.size() == kMaxTools) name_field.refuse(std::format("is one more than {} tools", kMaxTools));
+    if (std::ranges::contains(tools, name, &calls::Tool::name))
+        name_field.refuse("is the name of an earlier tool: give each its own");
+    std::ignore = schema["type"];  // It must be an object.
+    tools.push_back({.name = std::move(name),
+                     .description = description ? description.string() : "",
+                     .parameters = schema ? schema.json() : ""});
+}
+
+void ChatRequest::choose_tools(calls::Choice choice, const Field& field) {
+    if (choice == calls::Choice::required && conversation_.tools.empty())
+        field.refuse("requires a call, but `tools` has no function");
+    expectation_.choice = choice;
+}
+
+void ChatRequest::force_tool(const std::string& name, const Field& field) {
+    const auto tool = std::ranges::find(conversation_.tools, name, &calls::Tool::name);
+    if (tool == conversation_.tools.end()) field.refuse("names no function in `tools`");
+    expectation_.tools = {*tool};
+    expectation_.choice = calls::Choice::required;
+}
+
+void ChatRequest::read_answer_format(const Field& format) {
+    const Field type = format["type"];
+    if (!type || type.string() == "text") return;
+    if (type.string() != "json_object" && type.string() != "json_schema")
+        type.refuse(R"(must be "text", "json_object" or "json_schema")");
+    const Field schema = format["json_schema"] ? format["json_schema"]["schema"] : format["schema"];
+    expectation_.answer_schema = schema ? schema.json() : R"({"type": "object"})";
+}
+
+void ChatRequest::set_thinking(bool thinks) {
+    if (!body_["chat_template_kwargs"][kThinking])
+        conversation_.variables[kThinking] = thinks ? "true" : "false";
+}
+
+void ChatRequest::read_effort(const Field& effort) {
+    if (!effort) return;
+    if (effort.string() == "none") {
+        set_thinking(false);
+    } else {
+        conversation_.variables["reasoning_effort"] = effort.json();
+    }
+}
+
+void ChatRequest::end(const Field& field) {
+    const std::vector<chat::Message>& messages = conversation_.messages;
+    if (messages.empty()) field.refuse("is empty: give at least one message");
+    const Field opens = body_["add_generation_prompt"];
+    const Field continues = body_["continue_final_message"];
+    const bool can_continue = messages.back().role == chat::Role::assistant && messages.back().calls.empty();
+    const bool is_prefill = continues.boolean_or(can_continue && backend_.defaults.prefills && !opens);
+    if (!is_prefill) {
+        conversation_.ending = opens.boolean_or(true) ? chat::Ending::new_turn : chat::Ending::none;
+        return;
+    }
+    if (opens.boolean_or(false)) continues.refuse("cannot go with `add_generation_prompt`: give only one");
+    if (!can_continue) continues.refuse("needs the last message to be an assistant's, with no calls");
+    if (messages.size() > 1 && messages[messages.size() - 2].role == chat::Role::assistant)
+        field.refuse("ends with two messages of the assistant: only one can be continued");
+    conversation_.ending = chat::Ending::prefill;
+}
+
+chat::Rendering ChatRequest::render() const {
+    return chat::render_chat(backend_.chat_template, conversation_);
+}
+
+size_t ChatRequest::count_tokens() const {
+    return chat::tokenize(backend_.model.vocabulary(), render()).tokens.size();
+}
+
+ChatOrder ChatRequest::order(scheduler::Request settings) const {
+    const chat::Rendering rendering = render();
+    set_prompt(settings, chat::tokenize(backend_.model.vocabulary(), rendering));
+
+    chat::ReplyForm form{.format = backend_.chat_template.choose(!conversation_.tools.empty()).format(),
+                         .expectation = expectation_};
+    for (const chat::Message& message : conversation_.messages) form.earlier_calls += message.calls.size();
+    calls::Expectation& expected = form.expectation;
+    if (expected.tools.empty()) expected.tools = conversation_.tools;
+    if (const Field schema = body_["json_schema"]; !schema.is_blank()) expected.answer_schema = schema.json();
+    expected.parallel &= form.format.replay().several_calls;
+    expected.opening = rendering.opening();
+    const auto thinking = conversation_.variables.find(kThinking);
+    expected.invites_reasoning = thinking != conversation_.variables.end() && thinking->second == "true";
+
+    constrain(settings, form);
+    return {.order = read_order(body_, {std::move(settings)}), .form = std::move(form)};
+}
+
+void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyForm& form) const {
+    preserve_markers(request, form.format, backend_.model.vocabulary());
+    if (!body_["grammar"].is_blank()) return;  // The client's own holds, and calls are still read.
+    calls::Constraint constraint = calls::constrain(form.format, form.expectation);
+    if (constraint.grammar.empty()) return;
+    request.sampling.grammar = {.text = std::move(constraint.grammar),
+                                .lazy = constraint.lazy,
+                                .trigger_words = std::move(constraint.trigger_words)};
+    request.sampling.grammar.is_plain_text = request.preserved_tokens.empty();
+}
+
+chat::Role read_role(const Field& field) {
+    using enum chat::Role;
+    if (field.string() == "developer") return system;
+    for (const chat::Role role : {system, user, assistant, tool}) {
+        if (field.string() == chat::name(role)) return role;
+    }
+    field.refuse("must be system, developer, user, assistant or tool");
+}
+
+calls::Choice read_choice(const Field& field) {
+    if (field.string() == "auto") return calls::Choice::automatic;
+    if (field.string() == "required") return calls::Choice::required;
+    if (field.string() != "none") field.refuse(R"(must be "auto", "required" or "none", or name a function)");
+    return calls::Choice::none;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,98 @@
+#include "api/document_prefixes.h"
+
+#include <algorithm>
+#include <format>
+#include <functional>
+#include <ranges>
+
+#include "cache/checkpoint_plan.h"
+#include "chat/prompt.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr size_t kMostKnownTokens = size_t{4} << 20U;
+
+/// An empty question about the document.
+chat::Rendering render(const Backend& backend, const chat::Document& document, const std::string& use) {
+    if (use != "chat") return chat::render_completion("", {&document, 1});
+    return chat::render_chat(backend.chat_template, {.messages = {{.role = chat::Role::user}},
+                                                     .documents = {document},
+                                                     .variables = backend.defaults.template_variables});
+}
+
+size_t document_end(const chat::Prompt& prompt) {
+    return prompt.documents.empty() ? 0 : prompt.documents.front().end;
+}
+
+}  // namespace
+
+scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::string& tenant,
+                                             const chat::Document& document, const std::string& use) {
+    chat::Prompt prompt = chat::tokenize(backend.model.vocabulary(), render(backend, document, use));
+    const size_t context = backend.scheduler.properties().context;
+    if (prompt.tokens.size() >= context) throw ContextOverflow(prompt.tokens.size(), context);
+    const size_t end = document_end(prompt);
+    prompt.tokens.resize(end);
+    return {.prompt = std::move(prompt.tokens),
+            .tenant = tenant,
+            .max_tokens = 0,
+            .documents = {{.id = document.id, .end = end}}};
+}
+
+std::string DocumentPrefixes::edition(const Backend& backend) try {
+    const chat::Rendering sample = render(backend, {.text = "."}, "chat");
+    return sample.text.substr(0, sample.documents.empty() ? 0 : sample.documents.front().end);
+} catch (const Error&) {
+    return {};  // Without a usable template there are only the prefixes for completion, which never change.
+}
+
+std::vector<Standing> DocumentPrefixes::standings(const Backend& backend, const std::string& tenant,
+                                                  std::span<const documents::Entry> entries) {
+    const std::string current = edition(backend);
+    std::vector<std::shared_ptr<const Tokens>> prefixes;
+    std::vector<TokenSpan> spans;
+    for (const documents::Entry& entry : entries)
+        spans.emplace_back(*prefixes.emplace_back(tokens_of(backend, tenant, entry, current)));
+
+    std::vector<Standing> found;
+    for (const scheduler::Holding& held : backend.scheduler.locate(tenant, spans)) {
+        const size_t tokens = spans[found.size()].size();
+        const size_t enough = std::max(cache::document_checkpoint(tokens), 1UZ);
+        found.push_back({.tokens = tokens,
+                         .cached_tokens = std::max(held.ram, held.disk),
+                         .is_in_ram = held.ram >= enough,
+                         .is_on_disk = held.disk >= enough});
+    }
+    return found;
+}
+
+std::shared_ptr<const Tokens> DocumentPrefixes::tokens_of(const Backend& backend, const std::string& tenant,
+                                                          const documents::Entry& entry,
+                                                          const std::string& edition) {
+    const auto key_of = [&](const documents::Entry& of) {
+        return std::format("{} {} {}", of.hash, of.details.use, std::hash<std::string>()(edition));
+    };
+    {
+        const std::scoped_lock lock(mutex_);
+        if (const auto found = known_.find(key_of(entry)); found != known_.end()) return found->second;
+    }
+    try {
+        const auto [stored, text] = backend.documents.get(tenant, entry.id);
+        const chat::Prompt prompt =
+            chat::tokenize(backend.model.vocabulary(), render(backend, {.text = text}, stored.details.use));
+        auto tokens = std::make_shared<const Tokens>(std::from_range,
+                                                     prompt.tokens | std::views::take(document_end(prompt)));
+        const std::scoped_lock lock(mutex_);
+        if (known_tokens_ + tokens->size() > kMostKnownTokens) {
+            known_.clear();
+            known_tokens_ = 0;
+        }
+        known_tokens_ += tokens->size();
+        return known_[key_of(stored)] = std::move(tokens);
+    } catch (const Error&) {
+        return std::make_shared<const Tokens>();  // It has just been deleted, or this model cannot read it.
+    }
+}
+
+}  // namespace reprise::api

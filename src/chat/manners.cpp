@@ -1,0 +1,105 @@
+#include "chat/manners.h"
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <ranges>
+#include <string_view>
+
+#include "core/error.h"
+
+namespace reprise::chat {
+namespace {
+
+constexpr size_t kAbsent = std::string::npos;
+
+/// Conversations are spelled with a letter for each turn: system, user, assistant, a call, a Call with
+/// content, and a tool's result. A turn's tag is its number from 1.
+class Prober {
+public:
+    Prober(const Printer& print, const calls::Format& format, const Manners& manners)
+        : print_(print), format_(format), manners_(manners) {}
+
+    /// Where each turn first appears. All are absent if the template refuses.
+    [[nodiscard]] std::vector<size_t> positions(std::string_view letters) const {
+        std::vector<Turn> turns;
+        for (const char letter : letters) turns.push_back(turn(letter, turns));
+        const std::array tools{calls::Tool{.name = "look_up",
+                                           .description = "Looks a word up.",
+                                           .parameters = R"({"type": "object", "required": ["word"],
+                              "properties": {"word": {"type": "string", "description": "The word."}}})"}};
+        const bool has_tools = !format_.is_generic() && letters.contains('t');
+        std::vector<size_t> found(letters.size(), kAbsent);
+        try {
+            const jinja::Text text =
+                print_({.turns = turns, .tools = std::span(tools).first(has_tools ? 1 : 0)}, manners_);
+            for (const jinja::Mark& mark : text.marks() | std::views::reverse)
+                found.at(mark.tag - 1) = mark.begin;
+        } catch (const Error&) {
+            std::ranges::fill(found, kAbsent);
+        }
+        return found;
+    }
+
+    /// Whether every turn is printed, in its order.
+    [[nodiscard]] bool takes(std::string_view letters) const {
+        const std::vector<size_t> found = positions(letters);
+        return std::ranges::is_sorted(found) && found.back() != kAbsent;
+    }
+
+private:
+    [[nodiscard]] Turn turn(char letter, std::span<const Turn> earlier) const {
+        const auto tag = static_cast<uint32_t>(earlier.size() + 1);
+        const jinja::Text words(std::format("Text {}.", tag), tag);
+        const auto call_id = [&](uint32_t of) { return format_.replayed_id(std::format("call{:05}", of)); };
+        if (letter == 's' || letter == 'u')
+            return {.role = letter == 's' ? Role::system : Role::user, .content = words};
+        if (letter == 't')
+            return {
+                .role = Role::tool, .content = words, .call_id = call_id(tag - 1), .tool_name = "look_up"};
+        if (letter == 'a' || format_.is_generic() || !format_.replay().prints_calls)
+            return {.role = Role::assistant, .content = words};
+        return {.role = Role::assistant,
+                .content = jinja::Text(letter == 'C' ? "Wait." : ""),
+                .calls = {{.id = call_id(tag), .name = "look_up", .arguments = R"({"word": "once"})"}},
+                .tag = tag};
+    }
+
+    const Printer& print_;
+    const calls::Format& format_;
+    const Manners& manners_;
+};
+
+}  // namespace
+
+Manners learn_manners(const Printer& print, const calls::Format& format) {
+    Manners manners;
+    const Prober probe(print, format, manners);
+    const auto adopt_if_it_helps = [&](bool& want, std::string_view letters) {
+        if (probe.takes(letters)) return;
+        want = true;
+        want = probe.takes(letters);
+    };
+    adopt_if_it_helps(manners.wants_tool_list, "uau");
+    adopt_if_it_helps(manners.wants_blocks, "uau");
+    // It is no chat template as we know them, so it gets what the client sent.
+    if (!probe.takes("uau")) return manners;
+
+    const std::vector<size_t> with_system = probe.positions("suau");
+    manners.takes_system = with_system[0] != kAbsent;
+    manners.moves_system = manners.takes_system && with_system[0] > with_system[2];
+    manners.takes_several_systems = probe.takes("ssu");
+    manners.takes_later_system = probe.takes("suasu") && probe.takes("uasu") && probe.takes("us");
+    manners.takes_several_users = probe.takes("uu");
+    manners.takes_several_assistants = probe.takes("uaau");
+    manners.takes_assistant_first = probe.takes("au");
+    manners.takes_no_user = probe.takes("s");
+
+    manners.takes_results = probe.positions("uct")[2] != kAbsent;
+    if (!manners.takes_results) return manners;
+    manners.takes_content_with_calls = probe.takes("uCt") || !probe.takes("uct");
+    manners.takes_user_after_result = probe.positions("uctu")[3] != kAbsent;
+    return manners;
+}
+
+}  // namespace reprise::chat

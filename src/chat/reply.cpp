@@ -1,0 +1,74 @@
+#include "chat/reply.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+namespace reprise::chat {
+namespace {
+
+using Step = Reply::Change::Step;
+
+Reply::Kind kind_of(const calls::Delta& delta) {
+    if (delta.kind == calls::Delta::Kind::reasoning) return Reply::Kind::reasoning;
+    return delta.kind == calls::Delta::Kind::content ? Reply::Kind::text : Reply::Kind::call;
+}
+
+}  // namespace
+
+Reply::Reply(const ReplyForm& form)
+    : format_(form.format), earlier_calls_(form.earlier_calls), parser_(form.format, form.expectation) {}
+
+Reply Reply::of(const ReplyForm& form, std::string_view text) {
+    Reply reply(form);
+    reply.read(text);
+    reply.finish();
+    return reply;
+}
+
+std::vector<Reply::Change> Reply::read(std::string_view text) {
+    return apply(parser_.feed(text));
+}
+
+std::vector<Reply::Change> Reply::finish() {
+    std::vector<Change> changes = apply(parser_.finish());
+    if (!blocks_.empty()) changes.push_back({.step = Step::closed, .block = blocks_.size() - 1});
+    return changes;
+}
+
+std::string Reply::text_of(Kind kind) const {
+    std::string text;
+    for (const Block& block : blocks_) {
+        if (block.kind == kind) text += block.text;
+    }
+    return text;
+}
+
+size_t Reply::calls_before(size_t block) const {
+    return static_cast<size_t>(std::ranges::count(std::span(blocks_).first(block), Kind::call, &Block::kind));
+}
+
+std::vector<Reply::Change> Reply::apply(std::vector<calls::Delta> deltas) {
+    std::vector<Change> changes;
+    for (calls::Delta& delta : deltas) {
+        const bool starts_call = delta.kind == calls::Delta::Kind::call;
+        if (starts_call || blocks_.empty() || blocks_.back().kind != kind_of(delta)) {
+            if (!blocks_.empty()) changes.push_back({.step = Step::closed, .block = blocks_.size() - 1});
+            changes.push_back({.step = Step::opened, .block = blocks_.size()});
+            blocks_.push_back({.kind = kind_of(delta)});
+        }
+        Block& block = blocks_.back();
+        if (starts_call) {
+            block.name = std::move(delta.text);
+            block.id = delta.id.empty()
+                           ? format_.new_id(block.name, earlier_calls_ + calls_before(blocks_.size() - 1))
+                           : std::move(delta.id);
+        } else {
+            block.text += delta.text;
+            changes.push_back({.block = blocks_.size() - 1, .text = std::move(delta.text)});
+        }
+    }
+    return changes;
+}
+
+}  // namespace reprise::chat

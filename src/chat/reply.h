@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "calls/format.h"
+#include "calls/parser.h"
+
+namespace reprise::chat {
+
+/// What it takes to read the answers to a conversation.
+struct ReplyForm {
+    calls::Format format = calls::Format::generic();
+    calls::Expectation expectation;
+    size_t earlier_calls = 0;  ///< In the conversation. Some templates number their calls.
+};
+
+/// An assistant's turn as a list of blocks, which grows as the text is generated.
+class Reply {
+public:
+    enum class Kind : uint8_t { reasoning, text, call };
+
+    struct Block {
+        Kind kind = Kind::text;
+        std::string text;  ///< Of a call: its arguments, as JSON.
+        std::string name;  ///< Of a call.
+        std::string id;    ///< Of a call, and never empty.
+    };
+
+    /// A block opens, grows any number of times, and closes before the next opens.
+    struct Change {
+        enum class Step : uint8_t { opened, grew, closed };
+
+        Step step = Step::grew;
+        size_t block = 0;
+        std::string text;  ///< What it grew by.
+    };
+
+    explicit Reply(const ReplyForm& form);
+
+    /// The reply that is all of `text`.
+    static Reply of(const ReplyForm& form, std::string_view text);
+
+    std::vector<Change> read(std::string_view text);
+
+    /// Call it once, last.
+    std::vector<Change> finish();
+
+    [[nodiscard]] const std::vector<Block>& blocks() const { return blocks_; }
+
+    /// The texts of all blocks of a kind, joined.
+    [[nodiscard]] std::string text_of(Kind kind) const;
+
+    /// The calls before a block.
+    [[nodiscard]] size_t calls_before(size_t block) const;
+
+    [[nodiscard]] bool has_calls() const { return calls_before(blocks_.size()) > 0; }
+
+    /// Whether the last call's arguments are only the start of an object.
+    [[nodiscard]] bool is_in_call() const { return parser_.is_in_call(); }
+
+private:
+    std::vector<Change> apply(std::vector<calls::Delta> deltas);
+
+    calls::Format format_;
+    size_t earlier_calls_;
+    calls::Parser parser_;
+    std::vector<Block> blocks_;
+};
+
+}  // namespace reprise::chat

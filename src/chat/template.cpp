@@ -1,0 +1,85 @@
+#include "chat/template.h"
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+#include "chat/variables.h"
+#include "core/error.h"
+#include "engine/chat_template.h"
+
+namespace reprise::chat {
+namespace {
+
+/// The library's formats do not say where they put a message. So they are given a placeholder for it, which
+/// is then found and replaced. The white space around the message goes with it, since some of them trim that.
+jinja::Text print_builtin(const engine::ChatTemplate& builtin, const Script& script) {
+    constexpr char kPlaceholder = '\x1A';
+    std::vector<jinja::Text> cores;
+    std::vector<engine::ChatTemplate::Turn> turns;
+    for (const Turn& turn : script.turns) {
+        std::string outline = turn.content.bytes();
+        if (const size_t begin = outline.find_first_not_of(kWhiteSpace); begin != std::string::npos) {
+            const size_t end = outline.find_last_not_of(kWhiteSpace) + 1;
+            outline.replace(begin, end - begin, std::format("{0}{1}{0}", kPlaceholder, cores.size()));
+            cores.push_back(turn.content.slice(begin, end));
+        }
+        turns.push_back({.role = std::string(name(turn.role)), .content = std::move(outline)});
+    }
+    const std::string outline = builtin.render(turns, script.opens_answer);
+
+    jinja::Text text;
+    size_t done = 0;
+    for (size_t at = 0; (at = outline.find(kPlaceholder, done)) != std::string::npos;) {
+        text.append(std::string_view(outline).substr(done, at - done));
+        done = outline.find(kPlaceholder, at + 1) + 1;
+        text.append(cores.at(std::stoul(outline.substr(at + 1, done - at - 2))));
+    }
+    text.append(std::string_view(outline).substr(done));
+    return text;
+}
+
+}  // namespace
+
+Template::Template(Options options) : options_(std::move(options)) {
+    if (options_.runs_jinja && !std::ranges::contains(engine::ChatTemplate::builtin_names(), source())) {
+        try {
+            format_ = calls::Format::of(program_.emplace(source()), source());
+        } catch (const Error& failure) {
+            fault_ =
+                std::format("the chat template cannot be read ({}): give another with --chat-template-file",
+                            failure.what());
+        }
+    }
+    manners_ = learn_manners(
+        [this](const Script& script, const Manners& manners) { return print(script, manners); }, format_);
+    if (program_ && !options_.tool_source.empty()) {
+        Options other = options_;
+        other.source = std::exchange(other.tool_source, {});
+        for_tools_ = std::make_unique<Template>(std::move(other));
+    }
+}
+
+void Template::require_usable() const {
+    if (!fault_.empty()) throw Error(Fault::unsupported, fault_);
+    if (!program_) engine::ChatTemplate(source()).require_known();
+}
+
+jinja::Text Template::print(const Script& script) const {
+    require_usable();
+    try {
+        return print(script, manners_);
+    } catch (const Error& failure) {
+        throw Error(Fault::invalid,
+                    std::format("the chat template refuses these `messages`: {}", failure.what()));
+    }
+}
+
+jinja::Text Template::print(const Script& script, const Manners& manners) const {
+    if (!program_) return print_builtin(engine::ChatTemplate(source()), script);
+    jinja::Dict variables{{"bos_token", options_.bos_token}, {"eos_token", options_.eos_token}};
+    add_variables(variables, script, manners, format_.replay());
+    return program_->render(std::move(variables), {.now = options_.now});
+}
+
+}  // namespace reprise::chat

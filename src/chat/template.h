@@ -1,0 +1,63 @@
+#pragma once
+
+#include <ctime>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "calls/format.h"
+#include "chat/manners.h"
+#include "chat/turn.h"
+#include "jinja/template.h"
+
+namespace reprise::chat {
+
+/// A chat template, and what has been learnt of it. Any thread may use it.
+class Template {
+public:
+    struct Options {
+        /// Jinja, or the name of one of the library's built-in formats.
+        std::string source;
+
+        /// Jinja to use in its place for a conversation with tools, as some models have. May be empty.
+        std::string tool_source;
+
+        /// If not, `source` only serves to recognise a built-in format.
+        bool runs_jinja = true;
+
+        std::string bos_token;
+        std::string eos_token;
+        std::optional<std::time_t> now;  ///< What a template that prints the date is told, if not the truth.
+    };
+
+    /// A source that cannot be used is no reason to refuse other work, so this does not throw.
+    explicit Template(Options options);
+
+    [[nodiscard]] const std::string& source() const { return options_.source; }
+
+    /// Throws an Error that says what to do, if the source cannot be used.
+    void require_usable() const;
+
+    /// The template for a conversation: this one, or the one for tools.
+    [[nodiscard]] const Template& choose(bool has_tools) const {
+        return has_tools && for_tools_ ? *for_tools_ : *this;
+    }
+
+    [[nodiscard]] const calls::Format& format() const { return format_; }
+    [[nodiscard]] const Manners& manners() const { return manners_; }
+
+    /// Throws an `invalid` Error if the template refuses the script, and as require_usable() does.
+    [[nodiscard]] jinja::Text print(const Script& script) const;
+
+private:
+    [[nodiscard]] jinja::Text print(const Script& script, const Manners& manners) const;
+
+    Options options_;
+    std::string fault_;                       ///< Why it cannot be used.
+    std::optional<jinja::Template> program_;  ///< Absent for a built-in format.
+    calls::Format format_ = calls::Format::generic();
+    Manners manners_;
+    std::unique_ptr<const Template> for_tools_;
+};
+
+}  // namespace reprise::chat

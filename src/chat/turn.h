@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "chat/conversation.h"
+#include "jinja/text.h"
+
+namespace reprise::chat {
+
+/// A message as a template gets it. Its texts are marked, so that they can be found in the prompt.
+struct Turn {
+    Role role = Role::user;
+    jinja::Text content;
+    jinja::Text reasoning;
+    std::vector<calls::Call> calls;
+    std::string call_id;
+    std::string tool_name;
+    uint32_t tag = 0;  ///< For the calls, the id and the name.
+};
+
+/// All that a template is given.
+struct Script {
+    std::span<const Turn> turns;
+    std::span<const calls::Tool> tools;
+    uint32_t tools_tag = 0;
+    std::map<std::string, std::string> variables;
+    bool opens_answer = true;
+};
+
+}  // namespace reprise::chat

@@ -1,0 +1,86 @@
+#include "chat/variables.h"
+
+#include "core/error.h"
+
+namespace reprise::chat {
+namespace {
+
+using calls::ReasoningField;
+using jinja::Dict;
+using jinja::List;
+using jinja::Text;
+using jinja::Value;
+
+/// Clients also send back calls that were cut short, and a template needs a dict all the same.
+Value arguments_of(const calls::Call& call, uint32_t tag) {
+    if (call.arguments.find_first_not_of(kWhiteSpace) == std::string::npos) return Dict();
+    const auto wrapped = [&] { return Dict{{"arguments", Text(call.arguments, tag)}}; };
+    try {
+        const Value parsed = Value::from_json(call.arguments, tag);
+        return parsed.is(Value::Kind::dict) ? parsed : wrapped();
+    } catch (const Error&) {
+        return wrapped();
+    }
+}
+
+List calls_of(const Turn& turn, const calls::Replay& replay) {
+    List list;
+    for (const calls::Call& call : turn.calls) {
+        const Value arguments =
+            replay.arguments_as_text ? Text(call.arguments, turn.tag) : arguments_of(call, turn.tag);
+        list.emplace_back(
+            Dict{{"id", Text(call.id, turn.tag)},
+                 {"type", "function"},
+                 {"function", Dict{{"name", Text(call.name, turn.tag)}, {"arguments", arguments}}}});
+    }
+    return list;
+}
+
+Value content_of(const Turn& turn, const Manners& manners, const calls::Replay& replay) {
+    const Value block = Dict{{"type", "text"}, {"text", turn.content}};
+    if (replay.reasoning == ReasoningField::block && !turn.reasoning.empty())
+        return List{Dict{{"type", "thinking"}, {"thinking", turn.reasoning}}, block};
+    if (replay.content_as_null && !turn.calls.empty() && turn.content.empty()) return nullptr;
+    return manners.wants_blocks ? Value(List{block}) : Value(turn.content);
+}
+
+Dict message_of(const Turn& turn, const Manners& manners, const calls::Replay& replay) {
+    Dict message{{"role", name(turn.role)}, {"content", content_of(turn, manners, replay)}};
+    if (!turn.reasoning.empty()) {
+        message.set("reasoning_content", turn.reasoning);
+        if (replay.reasoning == ReasoningField::reasoning) message.set("reasoning", turn.reasoning);
+        if (replay.reasoning == ReasoningField::thinking) message.set("thinking", turn.reasoning);
+    }
+    if (!turn.calls.empty()) message.set("tool_calls", calls_of(turn, replay));
+    if (!turn.call_id.empty()) message.set("tool_call_id", Text(turn.call_id, turn.tag));
+    if (!turn.tool_name.empty()) message.set("name", Text(turn.tool_name, turn.tag));
+    return message;
+}
+
+Dict tool_of(const calls::Tool& tool, uint32_t tag) {
+    const std::string_view schema = tool.parameters.empty() ? R"({"type": "object", "properties": {}})"
+                                                            : std::string_view(tool.parameters);
+    return {{"type", "function"},
+            {"function", Dict{{"name", Text(tool.name, tag)},
+                              {"description", Text(tool.description, tag)},
+                              {"parameters", Value::from_json(schema, tag)}}}};
+}
+
+}  // namespace
+
+void add_variables(Dict& variables, const Script& script, const Manners& manners,
+                   const calls::Replay& replay) {
+    variables.set("documents", nullptr);
+    for (const auto& [key, json] : script.variables) variables.set(key, Value::from_json(json));
+
+    List messages;
+    for (const Turn& turn : script.turns) messages.emplace_back(message_of(turn, manners, replay));
+    List tools;
+    for (const calls::Tool& tool : script.tools) tools.emplace_back(tool_of(tool, script.tools_tag));
+    variables.set("messages", std::move(messages));
+    variables.set("tools",
+                  tools.empty() && !manners.wants_tool_list ? Value(nullptr) : Value(std::move(tools)));
+    variables.set("add_generation_prompt", script.opens_answer);
+}
+
+}  // namespace reprise::chat

@@ -1,0 +1,11 @@
+# Clients from conda-forge, and what installs the others.
+name: reprise-clients
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - codex=0.106
+  - git
+  - iproute2
+  - python=3.12
+  - uv
