@@ -41,9 +41,8 @@ bool has_classifier(const Model& model) {
 
 Pooling choose_pooling(const Model& model, std::optional<Pooling> asked) {
     const int64_t recorded = std::stoll(model.metadata(model.architecture() + ".pooling_type").value_or("0"));
-    const Pooling own = recorded >= 0 && recorded <= std::to_underlying(Pooling::rank)
-                            ? static_cast<Pooling>(recorded)
-                            : Pooling::none;
+    const bool is_known = recorded >= 0 && std::cmp_less_equal(recorded, std::to_underlying(Pooling::rank));
+    const Pooling own = is_known ? static_cast<Pooling>(recorded) : Pooling::none;
     if (asked.value_or(own) != Pooling::rank || has_classifier(model)) return asked.value_or(own);
     log::warning("this model has no classifier, so it cannot rerank: it serves only embeddings");
     return own == Pooling::rank ? Pooling::none : own;

@@ -20,7 +20,7 @@ Sight read_sight(std::span<const uint16_t> mask) {
     const auto is_seen = [](uint16_t bias) { return bias != kMinusInfinity; };
     const auto first = std::ranges::find_if(mask, is_seen);
     if (first == mask.end()) return {};
-    const auto last = std::find_if(mask.rbegin(), mask.rend(), is_seen).base();
+    const auto last = std::next(std::ranges::find_last_if(mask, is_seen).begin());
     return {.begin = static_cast<size_t>(first - mask.begin()),
             .end = static_cast<size_t>(last - mask.begin()),
             .has_biases = std::any_of(first, last, [](uint16_t bias) { return bias != 0; })};

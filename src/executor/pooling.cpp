@@ -14,8 +14,8 @@ void average(const Tensor& node, const Tensor& states, const Tensor& shares, Thr
         const std::span<const float> all = row(shares, text);
         const auto counts = [](float share) { return share != 0; };
         const auto first = std::ranges::find_if(all, counts);
-        const std::span<const float> own(
-            first, std::max(first, std::find_if(all.rbegin(), all.rend(), counts).base()));
+        const auto last = std::ranges::find_last_if(all, counts).begin();
+        const std::span<const float> own(first, last == all.end() ? last : last + 1);
         for (size_t element = 0; element < extent(node, 0); ++element) {
             kernels::dot_rows(
                 row(states, {.i1 = element}).subspan(static_cast<size_t>(first - all.begin()), own.size()),
