@@ -79,6 +79,7 @@ private:
     Text content_of(size_t index) {
         const Message& message = conversation_.messages[index];
         Text content;
+        bool follows_image = false;
         for (const Part& part : message.parts) {
             // One that joins later stays in place, or all that was said before it would be read again.
             if (!part.document_id.empty() && !has_answer_) {
@@ -87,11 +88,14 @@ private:
             }
             Origin origin{.message = index,
                           .is_literal = message.role != Role::assistant,
-                          .is_breakpoint = part.is_breakpoint};
+                          .is_breakpoint = part.is_breakpoint,
+                          .image = part.image};
             if (!part.document_id.empty() || (part.is_breakpoint && is_leading_))
                 origin.document_id = part.document_id;
             const std::string_view text = is_leading_ ? without_attribution(part.text) : part.text;
-            join(content, "\n", Text(std::string(text), tag_for(std::move(origin))));
+            join(content, part.image || follows_image ? "" : "\n",
+                 Text(std::string(text), tag_for(std::move(origin))));
+            follows_image = part.image != nullptr;
         }
         return content;
     }

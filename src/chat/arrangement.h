@@ -21,6 +21,8 @@ struct Origin {
 
     /// Present for a text that other conversations will start with, and empty unless that is a stored one.
     std::optional<std::string> document_id;
+
+    engine::ImageRef image;  ///< Set if the text only stands for it.
 };
 
 /// A conversation in a shape that its template takes.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "calls/call.h"
+#include "engine/image.h"
 
 /// The one form of a conversation. Every API is read into it.
 namespace reprise::chat {
@@ -32,11 +33,12 @@ struct Part {
     std::string text;
     std::string document_id;     ///< Of the stored document whose text this is.
     bool is_breakpoint = false;  ///< The client expects later requests to share all up to its end.
+    engine::ImageRef image;      ///< If set, the template gets `text` and the model gets this in its place.
 };
 
 struct Message {
     Role role = Role::user;
-    std::vector<Part> parts;  ///< They are joined by line feeds.
+    std::vector<Part> parts;  ///< Texts that meet are joined by line feeds.
 
     // An assistant's.
     std::string reasoning;

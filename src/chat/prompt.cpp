@@ -1,7 +1,9 @@
 #include "chat/prompt.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string_view>
+#include <utility>
 
 namespace reprise::chat {
 namespace {
@@ -73,10 +75,9 @@ std::vector<size_t> message_starts(const engine::Vocabulary& vocabulary, const R
     return starts;
 }
 
-}  // namespace
-
-Prompt tokenize(const engine::Vocabulary& vocabulary, const Rendering& rendering) {
-    Prompt prompt{.tokens = vocabulary.tokenize_prompt(rendering.text, rendering.literals)};
+/// Finds the documents and messages of `rendering` among its `tokens`.
+Prompt align(const engine::Vocabulary& vocabulary, const Rendering& rendering, Tokens tokens) {
+    Prompt prompt{.tokens = std::move(tokens)};
     if (prompt.tokens.empty()) return prompt;
     Alignment of_documents(vocabulary, rendering.text, prompt.tokens);
     for (const auto& [id, end] : rendering.documents)
@@ -92,6 +93,65 @@ Prompt tokenize(const engine::Vocabulary& vocabulary, const Rendering& rendering
     }
     std::ranges::sort(starts);
     starts.erase(std::ranges::unique(starts).begin(), starts.end());
+    return prompt;
+}
+
+/// The tokens of some of the text, as if it were all. Only its very start gets a BOS.
+Tokens tokenize_range(const engine::Vocabulary& vocabulary, const Rendering& rendering,
+                      engine::TextRange range, bool is_first) {
+    std::vector<engine::TextRange> literals;
+    for (auto literal =
+             std::ranges::upper_bound(rendering.literals, range.begin, {}, &engine::TextRange::end);
+         literal != rendering.literals.end() && literal->begin < range.end; ++literal) {
+        literals.push_back({.begin = std::max(literal->begin, range.begin) - range.begin,
+                            .end = std::min(literal->end, range.end) - range.begin});
+    }
+    Tokens tokens = vocabulary.tokenize_prompt(
+        std::string_view(rendering.text).substr(range.begin, range.end - range.begin), literals);
+    if (!is_first)
+        tokens.erase(tokens.begin(), tokens.begin() + std::ssize(vocabulary.tokenize_prompt("", {})));
+    return tokens;
+}
+
+/// Puts each image after as many of the prompt's tokens as `places` says.
+void insert_images(Prompt& prompt, std::span<const PlacedImage> images, std::span<const size_t> places) {
+    const Tokens text = std::exchange(prompt.tokens, {});
+    std::vector<size_t> added{0};  // By the images before each.
+    size_t done = 0;
+    for (const auto& [placed, place] : std::views::zip(images, places)) {
+        prompt.tokens.append_range(TokenSpan(text).first(place).subspan(std::exchange(done, place)));
+        prompt.tokens.append_range(prompt.images.emplace_back(placed.image)->tokens);
+        added.push_back(prompt.tokens.size() - place);
+    }
+    prompt.tokens.append_range(TokenSpan(text).subspan(done));
+    const auto move_on = [&](size_t& position) {
+        position += added[std::ranges::lower_bound(places, position) - places.begin()];
+    };
+    for (DocumentEnd& document : prompt.documents) move_on(document.end);
+    for (size_t& start : prompt.message_starts) move_on(start);
+}
+
+}  // namespace
+
+Prompt tokenize(const engine::Vocabulary& vocabulary, const Rendering& rendering) {
+    if (rendering.images.empty())
+        return align(vocabulary, rendering, vocabulary.tokenize_prompt(rendering.text, rendering.literals));
+
+    // The texts between images are tokenized apart, and lined up with a copy in which the images are blank.
+    Rendering blanked = rendering;
+    Tokens tokens;
+    std::vector<size_t> places;
+    size_t begin = 0;
+    for (const auto& [range, image] : rendering.images) {
+        tokens.append_range(tokenize_range(vocabulary, rendering, {begin, range.begin}, places.empty()));
+        places.push_back(tokens.size());
+        std::fill_n(&blanked.text[range.begin], range.end - range.begin, ' ');
+        begin = range.end;
+    }
+    tokens.append_range(
+        tokenize_range(vocabulary, rendering, {begin, rendering.text.size()}, /*is_first=*/false));
+    Prompt prompt = align(vocabulary, blanked, std::move(tokens));
+    insert_images(prompt, rendering.images, places);
     return prompt;
 }
 

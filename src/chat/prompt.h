@@ -5,12 +5,14 @@
 
 #include "chat/render.h"
 #include "core/token.h"
+#include "engine/image.h"
 #include "engine/vocabulary.h"
 
 namespace reprise::chat {
 
 struct Prompt {
     Tokens tokens;
+    std::vector<engine::ImageRef> images;  ///< Those whose tokens are among them.
 
     /// How many tokens reach to each one's end. White space there is left out, since its tokens depend on
     /// what follows.

@@ -55,6 +55,7 @@ Rendering trace(const Text& text, std::span<const Origin> origins, std::optional
         const Origin& origin = origins[mark.tag];
         ends[mark.tag] = mark.end;
         if (origin.is_literal) rendering.literals.push_back({.begin = mark.begin, .end = mark.end});
+        if (origin.image) rendering.images.push_back({{mark.begin, mark.end}, origin.image});
         if (origin.message == open_message) continue;
         if (previous != nullptr && origins[previous->tag].message != origin.message)
             rendering.gaps.push_back({.begin = previous->end, .end = mark.begin});

@@ -22,6 +22,12 @@ struct DocumentEnd {
     bool operator==(const DocumentEnd&) const = default;
 };
 
+/// An image, and the bytes of a Rendering that stand for it.
+struct PlacedImage {
+    engine::TextRange range;
+    engine::ImageRef image;
+};
+
 /// A prompt as text, which remembers where its parts came from. Each list is in order.
 struct Rendering {
     std::string text;
@@ -34,6 +40,8 @@ struct Rendering {
 
     /// The client's other breakpoints.
     std::vector<size_t> breakpoints;
+
+    std::vector<PlacedImage> images;
 
     /// What the template put between the texts of two messages, and last, between them and the answer.
     std::vector<engine::TextRange> gaps;

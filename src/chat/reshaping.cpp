@@ -46,6 +46,16 @@ void write_calls_out(Turn& turn, const calls::Format& format) {
         join(turn.content, "\n", Text(calls::generic_call_text(call), turn.tag));
 }
 
+/// The content keeps its own marks, by which its images are found.
+Text result_written_out(const Turn& result) {
+    const Text frame(calls::generic_result_text(result.tool_name, ""), result.tag);
+    const size_t last_line = frame.bytes().rfind('\n');
+    Text text = frame.slice(0, last_line);
+    text.append(result.content);
+    text.append(frame, last_line, frame.size());
+    return text;
+}
+
 /// Whether the template needs `next` to be part of `last`.
 bool must_merge(const Turn& last, const Turn& next, const Manners& manners, bool is_leading) {
     if (last.role == Role::tool) return next.role == Role::user && !manners.takes_user_after_result;
@@ -91,10 +101,7 @@ void place_calls(std::vector<Turn>& turns, const Manners& manners, const calls::
     if (!format.is_generic() && !format.replay().several_calls) turns = one_call_at_a_time(std::move(turns));
     const bool writes_results_out = !manners.takes_results || (format.is_generic() && has_tools);
     for (Turn& turn : turns) {
-        if (turn.role == Role::tool && writes_results_out) {
-            turn = {.content =
-                        Text(calls::generic_result_text(turn.tool_name, turn.content.bytes()), turn.tag)};
-        }
+        if (turn.role == Role::tool && writes_results_out) turn = {.content = result_written_out(turn)};
         if (turn.calls.empty()) continue;
         if (format.is_generic() || !format.replay().prints_calls) {
             write_calls_out(turn, format);
