@@ -41,6 +41,32 @@ size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
            static_cast<size_t>(std::ranges::mismatch(pages, b.table().full()).in1 - pages.begin());
 }
 
+/// A task that has or will have the first `fork` tokens of another.
+struct Lead {
+    Task* leader = nullptr;
+    size_t fork = 0;
+};
+
+/// The longest that is worth more to `task` than what it found in the cache.
+Lead find_lead(const Task& task, std::span<const std::shared_ptr<Task>> active, bool needs_checkpoints) {
+    Lead best;
+    bool is_older = true;
+    for (const auto& other : active) {
+        is_older = is_older && other.get() != &task;
+        // Only older tasks are waited for before they run, so no two wait for each other.
+        if (other->stage() == Stage::ended || (!other->is_running() && !is_older)) continue;
+        const size_t common = task.common_with(*other);
+        const size_t reached = other->is_running() ? other->sequence().length() : 0;
+        if (reached > common && needs_checkpoints) continue;
+        // Whole pages that are there already are taken even for no gain, so that they are held once.
+        const bool is_worthwhile =
+            common >= task.found_length() + kWorthFollowing ||
+            (reached >= common && common >= std::max(task.found_length(), kPageTokens) && !needs_checkpoints);
+        if (is_worthwhile && common > best.fork) best = {.leader = other.get(), .fork = common};
+    }
+    return best;
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks,
@@ -148,26 +174,7 @@ void Dispatcher::start(const std::shared_ptr<Task>& task) {
     if (task->is_running()) task->sequence().images().check();
     if (task->stage() != Stage::found) return;
 
-    Task* leader = nullptr;
-    size_t fork = 0;
-    bool is_older = true;
-    for (const auto& other : active_) {
-        is_older = is_older && other != task;
-        // Only older tasks are waited for before they run, so no two wait for each other.
-        if (other == task || other->stage() == Stage::ended || (!other->is_running() && !is_older)) continue;
-        const size_t common = task->common_with(*other);
-        const size_t reached = other->is_running() ? other->sequence().length() : 0;
-        if (reached > common && workplace_.needs_checkpoints()) continue;
-        // Whole pages that are there already are taken even for no gain, so that they are held once.
-        const bool is_worthwhile =
-            common >= task->found_length() + kWorthFollowing ||
-            (reached >= common && common >= std::max(task->found_length(), kPageTokens) &&
-             !workplace_.needs_checkpoints());
-        if (is_worthwhile && common > fork) {
-            leader = other.get();
-            fork = common;
-        }
-    }
+    const auto [leader, fork] = find_lead(*task, active_, workplace_.needs_checkpoints());
     if (leader == nullptr) {
         task->start();
     } else if (leader->is_running() && leader->sequence().length() >= fork) {

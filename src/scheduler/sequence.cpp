@@ -134,7 +134,7 @@ void Sequence::keep_all() {
             workplace_.tiers.keep(snapshot(length()), 0, false);
         }
         if (workplace_.needs_checkpoints() && workplace_.checkpoints.most_on_path > 0 &&
-            !images_.spans().cuts(length()) && !(prepares_document() && length() == setup_.prompt_length)) {
+            !images_.spans().cuts(length()) && (!prepares_document() || length() != setup_.prompt_length)) {
             keep({workplace_.engine.checkpoint(setup_.slot, table_), Rank::newest});
         }
     });

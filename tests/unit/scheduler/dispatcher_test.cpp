@@ -105,6 +105,48 @@ Answer alone(const pages::Shape& shape, Request request) {
     return solo.clients[0].answer;
 }
 
+/// Requests that share prefixes, come at random times, and sometimes leave.
+void send_crowd(Simulation& simulation, unsigned seed, bool guesses) {
+    std::mt19937& random = simulation.random;
+    std::vector<Tokens> prompts{random_tokens(300, seed)};
+    for (int i = 0; i < 30; ++i) {
+        const Tokens earlier = prompts[prompts.size() - 1 - random() % std::min<size_t>(prompts.size(), 3)];
+        prompts.push_back(head(earlier, random() % std::min<size_t>(earlier.size(), 300)) +
+                          random_tokens(1 + random() % 100, random()));
+        Request request{.prompt = prompts.back(),
+                        .max_tokens = random() % 300,
+                        .top_logprobs = 0,
+                        .use_cache = random() % 8 != 0};
+        if (random() % 5 == 0) request.slot = random() % 3;
+        if (random() % 3 == 0) request.shift_after = random() % 100;
+        if (seed % 2 == 1 && random() % 2 == 0)
+            request.lora[random() % 2] = 0.5F * static_cast<float>(random() % 3);
+        request.speculation.lookups[0] = {.is_on = guesses && random() % 2 == 0, .match = 1 + random() % 5};
+        request.speculation.draft = {.least = random() % 3, .most = random() % 12};
+        simulation.submit(request);
+        for (size_t steps = random() % 60; steps > 0; --steps) simulation.step();
+        if (random() % 6 == 0) simulation.clients[random() % simulation.clients.size()].channel->cancel();
+    }
+}
+
+/// Compares with a run that has no neighbours, no cache and no guesses.
+void expect_as_alone(const Simulation::Client& client, FakeEngine& engine) {
+    Simulation solo(engine.memory().shape(), {});
+    solo.engine.change_traits().context = engine.traits().context;
+    solo.engine.choices = engine.choices;
+    Request plain = client.request;
+    plain.speculation.turn_off();
+    std::vector<float>& expected = solo.submit(plain).answer.logprobs;
+    solo.run_to_end();
+    if (client.channel->cancelled()) {
+        expected.resize(std::min(expected.size(), client.answer.logprobs.size()));
+    } else {
+        ASSERT_TRUE(client.has_ended);
+        ASSERT_EQ(client.answer.error, "");
+    }
+    ASSERT_EQ(client.answer.logprobs, expected);
+}
+
 using Dispatching = testing::TestWithParam<pages::Shape>;
 
 TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
@@ -126,49 +168,14 @@ TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
             simulation.draft->choices = choices;
             simulation.draft->errs_every = 5;
         }
-        std::mt19937& random = simulation.random;
-        std::vector<Tokens> prompts{random_tokens(300, seed)};
-        for (int i = 0; i < 30; ++i) {
-            const Tokens earlier =
-                prompts[prompts.size() - 1 - random() % std::min<size_t>(prompts.size(), 3)];
-            prompts.push_back(head(earlier, random() % std::min<size_t>(earlier.size(), 300)) +
-                              random_tokens(1 + random() % 100, random()));
-            Request request{.prompt = prompts.back(),
-                            .max_tokens = random() % 300,
-                            .top_logprobs = 0,
-                            .use_cache = random() % 8 != 0};
-            if (random() % 5 == 0) request.slot = random() % 3;
-            if (random() % 3 == 0) request.shift_after = random() % 100;
-            if (seed % 2 == 1 && random() % 2 == 0)
-                request.lora[random() % 2] = 0.5F * static_cast<float>(random() % 3);
-            request.speculation.lookups[0] = {.is_on = guesses && random() % 2 == 0,
-                                              .match = 1 + random() % 5};
-            request.speculation.draft = {.least = random() % 3, .most = random() % 12};
-            simulation.submit(request);
-            for (size_t steps = random() % 60; steps > 0; --steps) simulation.step();
-            if (random() % 6 == 0) simulation.clients[random() % simulation.clients.size()].channel->cancel();
-        }
+        send_crowd(simulation, seed, guesses);
         simulation.run_to_end();
         preemptions += simulation.usage.preemptions;
         EXPECT_EQ(simulation.usage.accepted_tokens > 0, guesses);
         EXPECT_EQ(simulation.usage.accepted_tokens < simulation.usage.guessed_tokens, guesses);
 
-        for (const Simulation::Client& client : simulation.clients) {
-            Simulation solo(GetParam(), {});
-            solo.engine.change_traits().context = 512;
-            solo.engine.choices = choices;
-            Request plain = client.request;
-            plain.speculation.turn_off();
-            std::vector<float>& expected = solo.submit(plain).answer.logprobs;
-            solo.run_to_end();
-            if (client.channel->cancelled()) {
-                expected.resize(std::min(expected.size(), client.answer.logprobs.size()));
-            } else {
-                ASSERT_TRUE(client.has_ended);
-                ASSERT_EQ(client.answer.error, "");
-            }
-            ASSERT_EQ(client.answer.logprobs, expected);
-        }
+        for (const Simulation::Client& client : simulation.clients)
+            expect_as_alone(client, simulation.engine);
     }
     EXPECT_GT(preemptions, 10);
 }

@@ -54,7 +54,7 @@ Request showing(const ImageRef& image, const Tokens& after = text(20, 200)) {
 
 class Images : public testing::TestWithParam<pages::Shape> {
 public:
-    void expect_right(const Answer& answer, const Request& request) const {
+    static void expect_right(const Answer& answer, const Request& request) {
         FakeProjector own;
         const Answer cold = Server(GetParam(), {.projector = &own}).run(request);
         EXPECT_EQ(answer.error, "");
