@@ -9,6 +9,7 @@ import embeddings
 import pins
 import random_models
 import restart
+import speculation
 import speed
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -19,6 +20,7 @@ MODELS = {
     "embeddings": [MINILM, f"{MINILM}:F16"],
     "prompts": [SMOL],
     "restart": [SMOL, "llama-1b-q4_k_m"],
+    "speculation": [SMOL],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
 }
 
@@ -53,7 +55,8 @@ def main() -> None:
             run, peer_flags = WITH_PEER[options.benchmark]
             run(model, options.peer, options.peer_flags or peer_flags, options.threads, options.rounds)
         else:
-            (restart if options.benchmark == "restart" else pins).run(model, options.threads, options.rounds)
+            alone = {"restart": restart.run, "pins": pins.run, "speculation": speculation.run}
+            alone[options.benchmark](model, options.threads, options.rounds)
 
 
 if __name__ == "__main__":

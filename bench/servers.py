@@ -130,7 +130,7 @@ def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def in_turns[T](programs: Sequence[Server], rounds: int, measure: Callable[[Server], T]) -> list[list[T]]:
+def in_turns[P, T](programs: Sequence[P], rounds: int, measure: Callable[[P], T]) -> list[list[T]]:
     """Each program's results. They take turns, and the order is reversed every round."""
     results: list[list[T]] = [[] for _ in programs]
     for turn in range(rounds):

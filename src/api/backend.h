@@ -28,6 +28,7 @@ inline constexpr uint32_t kRandomSeed = 0xFFFFFFFF;
 /// What a request gets where it does not say.
 struct Defaults {
     engine::Sampling sampling;
+    scheduler::Speculation speculation;
     std::optional<size_t> max_tokens;
     bool shifts_context = false;
     std::optional<size_t> kept_tokens = 0;  ///< By a shift. If absent, the whole prompt.

@@ -8,6 +8,7 @@
 #include "api/adapter_fields.h"
 #include "api/prompt_fields.h"
 #include "api/sampling_fields.h"
+#include "api/speculation_fields.h"
 #include "documents/text.h"
 
 namespace reprise::api {
@@ -68,6 +69,7 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     if (const Field field = body["t_max_predict_ms"]; field && field.integer(-1) > 0)
         request.time_limit = std::chrono::milliseconds(std::min(field.integer(), kMaxInt32));
     request.preserved_tokens = read_preserved_tokens(body, vocabulary);
+    request.speculation = read_speculation(body, defaults.speculation);
     request.lora = read_scales(body["lora"]);
     request.slot = read_slot(body["id_slot"], backend);
     request.shift_after = read_shift(body["n_keep"], backend);

@@ -58,6 +58,10 @@ void add_llama_server_names(const scheduler::Usage& usage, Report& report) {
     report.counter("llamacpp:tokens_predicted_total", "Generated tokens.", usage.generated_tokens);
     report.counter("llamacpp:tokens_predicted_seconds_total", "Time that requests spent generating.",
                    usage.generate_seconds);
+    report.counter("llamacpp:spec_decode_num_drafts_total", "Guesses that were checked.", usage.guesses);
+    report.counter("llamacpp:spec_decode_num_draft_tokens_total", "Their tokens.", usage.guessed_tokens);
+    report.counter("llamacpp:spec_decode_num_accepted_tokens_total", "Those that were right.",
+                   usage.accepted_tokens);
     report.counter("llamacpp:n_decode_total", "Batches that were run.", usage.batches);
     report.counter("llamacpp:n_tokens_max", "The longest sequence so far.", usage.longest_sequence);
     report.gauge("llamacpp:prompt_tokens_seconds", "Mean prompt tokens a second.",

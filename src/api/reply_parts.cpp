@@ -8,6 +8,7 @@
 
 #include "api/adapter_fields.h"
 #include "api/sampling_fields.h"
+#include "api/speculation_fields.h"
 #include "core/utf8.h"
 
 namespace reprise::api {
@@ -73,15 +74,18 @@ Json object_or_empty(std::string_view arguments) try { return parse_body(argumen
 Json speeds_json(const scheduler::Summary& summary) {
     const auto computed = static_cast<double>(summary.computed_tokens);
     const auto generated = static_cast<double>(summary.generated_tokens);
-    return {{"cache_n", summary.cached_tokens},
-            {"prompt_n", summary.computed_tokens},
-            {"prompt_ms", summary.prompt_ms},
-            {"prompt_per_token_ms", ratio(summary.prompt_ms, computed)},
-            {"prompt_per_second", ratio(1000 * computed, summary.prompt_ms)},
-            {"predicted_n", summary.generated_tokens},
-            {"predicted_ms", summary.generate_ms},
-            {"predicted_per_token_ms", ratio(summary.generate_ms, generated)},
-            {"predicted_per_second", ratio(1000 * generated, summary.generate_ms)}};
+    Json speeds = {{"cache_n", summary.cached_tokens},
+                   {"prompt_n", summary.computed_tokens},
+                   {"prompt_ms", summary.prompt_ms},
+                   {"prompt_per_token_ms", ratio(summary.prompt_ms, computed)},
+                   {"prompt_per_second", ratio(1000 * computed, summary.prompt_ms)},
+                   {"predicted_n", summary.generated_tokens},
+                   {"predicted_ms", summary.generate_ms},
+                   {"predicted_per_token_ms", ratio(summary.generate_ms, generated)},
+                   {"predicted_per_second", ratio(1000 * generated, summary.generate_ms)}};
+    if (summary.guessed_tokens > 0)
+        speeds.update({{"draft_n", summary.guessed_tokens}, {"draft_n_accepted", summary.accepted_tokens}});
+    return speeds;
 }
 
 Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary) {
@@ -112,6 +116,7 @@ Json settings_json(const scheduler::Request& request, bool stream) {
                      {"lora", scales_json(request.lora)},
                      {"n_probs", request.top_logprobs.value_or(0)},
                      {"post_sampling_probs", request.reports_chances}});
+    settings.update(speculation_json(request.speculation));
     return settings;
 }
 

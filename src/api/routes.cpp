@@ -24,6 +24,8 @@ std::span<const Route> routes() {
         {post, "/embeddings?", post_embeddings},
         {post, "/v1/embeddings", post_openai_embeddings},
         {post, "(?:/v1)?/rerank(?:ing)?", post_rerank},
+        {get, "/lora-adapters", get_lora_adapters},
+        {post, "/lora-adapters", post_lora_adapters},
         {get, "/metrics", get_metrics},
         {get, "/slots", get_slots},
         {post, "/slots/([^/]+)", post_slot},

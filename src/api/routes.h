@@ -35,6 +35,9 @@ Handler post_response, post_response_input_tokens, post_message, post_message_co
 // embedding_routes.cpp
 Handler post_embeddings, post_openai_embeddings, post_rerank;
 
+// adapter_routes.cpp
+Handler get_lora_adapters, post_lora_adapters;
+
 // metrics_route.cpp
 Handler get_metrics;
 

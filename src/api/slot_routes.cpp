@@ -36,6 +36,9 @@ size_t read_slot(const std::string& id) {
 }  // namespace
 
 HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
+    const bool speculates =
+        backend.scheduler.properties().has_draft ||
+        std::ranges::any_of(backend.defaults.speculation.lookups, &scheduler::Lookup::is_on);
     Json list = Json::array();
     for (const scheduler::Slot& slot : backend.scheduler.slots()) {
         const bool is_shown = slot.tokens && slot.scope.tenant == request.tenant;
@@ -43,7 +46,7 @@ HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
         const TokenSpan prompt = tokens.first(is_shown ? slot.prompt_length : 0);
         list.push_back({{"id", list.size()},
                         {"n_ctx", backend.scheduler.properties().context},
-                        {"speculative", false},
+                        {"speculative", speculates},
                         {"is_processing", slot.is_busy},
                         {"n_prompt_tokens", prompt.size()},
                         {"n_past", tokens.size()},

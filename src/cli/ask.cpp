@@ -61,11 +61,12 @@ Question make_question(const Options& options, const LoadedModel& loaded, const 
         {.messages = {{.role = chat::Role::user, .parts = {{.text = kLeadIn + options.question}}}},
          .documents = {{.text = text}},
          .variables = options.defaults.template_variables});
-    Question question{
-        .request = {.max_tokens = options.defaults.max_tokens, .sampling = options.defaults.sampling},
-        .form = {.format = loaded.chat_template.format(),
-                 .expectation = {.extracts_reasoning = options.defaults.extracts_reasoning,
-                                 .opening = std::string(rendering.opening())}}};
+    Question question{.request = {.max_tokens = options.defaults.max_tokens,
+                                  .sampling = options.defaults.sampling,
+                                  .speculation = options.defaults.speculation},
+                      .form = {.format = loaded.chat_template.format(),
+                               .expectation = {.extracts_reasoning = options.defaults.extracts_reasoning,
+                                               .opening = std::string(rendering.opening())}}};
     api::set_prompt(question.request, chat::tokenize(loaded.model.vocabulary(), rendering));
     question.request.message_starts.clear();  // No turn follows.
     api::preserve_markers(question.request, question.form.format, loaded.model.vocabulary());

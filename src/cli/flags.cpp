@@ -6,10 +6,12 @@
 #include <format>
 #include <ranges>
 
+#include "cli/adapter_flags.h"
 #include "cli/chat_flags.h"
 #include "cli/embedding_flags.h"
 #include "cli/flag_values.h"
 #include "cli/sampling_flags.h"
+#include "cli/speculation_flags.h"
 #include "core/error.h"
 
 namespace reprise::cli {
@@ -187,11 +189,13 @@ std::span<const FlagGroup> flag_groups() {
         {"Model", kModelFlags},
         {"Compute", kComputeFlags},
         {"Engine", kEngineFlags},
+        {"Adapters", adapter_flags()},
         {"Store", kStoreFlags},
         {"Checkpoints", kCheckpointFlags},
         {"Chat", chat_flags()},
         {"Sampling", sampling_flags()},
         {"Embeddings", embedding_flags()},
+        {"Speculation", speculation_flags()},
         {"Server", kServerFlags},
         {"Scheduling", kSchedulingFlags},
         {"Output", kOutputFlags},
@@ -213,6 +217,10 @@ std::vector<std::string> with_long_names(std::span<const std::string> arguments)
             renamed[i] += "=on";
         } else {
             ++i;
+        }
+        if (flag.value.contains(' ') && i + 1 < renamed.size() && !is_flag(renamed[i + 1])) {
+            renamed[i] += " " + renamed[i + 1];
+            renamed.erase(renamed.begin() + static_cast<ptrdiff_t>(i + 1));
         }
     }
     return renamed;

@@ -32,6 +32,10 @@ void report_idle_flags(const Options& options, const Runtime& runtime) {
         report_all(kReason);
     }
     report({"--kv-unified"}, "requests always share one context");
+    const engine::AdapterOptions& adapters = options.runtime.engine.adapters;
+    if (adapters.loras.empty()) report({"--lora-init-without-apply"}, "no --lora is given");
+    if (adapters.control_vectors.empty())
+        report({"--control-vector-layer-range"}, "no --control-vector is given");
     if (!options.defaults.shifts_context) report({"--keep"}, "--context-shift is off");
 
     const scheduler::CheckpointOptions& checkpoints = options.runtime.scheduler.checkpoints;

@@ -2,8 +2,10 @@
 
 #include "cli/idle_flags.h"
 #include "cli/progress_bar.h"
+#include "cli/speculation_flags.h"
 #include "core/error.h"
 #include "core/machine.h"
+#include "engine/draft_vocabulary.h"
 #include "hub/hub.h"
 
 namespace reprise::cli {
@@ -46,15 +48,27 @@ chat::Template::Options template_for(const engine::Model& model, chat::Template:
     return options;
 }
 
+std::unique_ptr<engine::Model> load_draft(const Options& options, const engine::Model& model) {
+    if (!options.draft.model || !uses_draft_model(options)) return nullptr;
+    engine::Placement placement = options.draft.placement;
+    placement.allows_gpu = options.placement.allows_gpu;
+    if (!placement.devices) placement.devices = options.placement.devices;
+    auto draft = std::make_unique<engine::Model>(fetch(*options.draft.model, options.offline), placement);
+    engine::require_same_vocabulary(model, *draft);
+    return draft;
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(const Options& options)
     : choice(choose(options)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
       model(fetch(choice, options.offline), options.placement),
+      draft(load_draft(options, model)),
       chat_template(template_for(model, options.chat)),
-      runtime(model, options.runtime) {
+      runtime(model, draft.get(), options.runtime) {
     report_idle_flags(options, runtime);
+    report_idle_speculation(options);
     remember_model(options.runtime.store, choice);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "chat/template.h"
@@ -17,6 +18,7 @@ struct LoadedModel {
     ModelChoice choice;
     std::string name;  ///< What replies call it.
     engine::Model model;
+    std::unique_ptr<engine::Model> draft;  ///< Null if there is none.
     chat::Template chat_template;
     Runtime runtime;
 };

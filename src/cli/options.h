@@ -17,6 +17,12 @@ namespace reprise::cli {
 
 enum class Command : uint8_t { ask, serve };
 
+struct DraftOptions {
+    std::optional<ModelChoice> model;
+    engine::Placement placement;               ///< As far as it differs from the model's.
+    std::set<std::string, std::less<>> types;  ///< That --spec-type names.
+};
+
 /// What the command line and the environment ask for.
 struct Options {
     Command command = Command::ask;
@@ -31,6 +37,7 @@ struct Options {
     bool offline = false;
     chat::Template::Options chat;  ///< Less what the model gives. An empty source is its own.
     engine::Placement placement{.allows_gpu = true};
+    DraftOptions draft;
     RuntimeOptions runtime;
     api::Defaults defaults;
 

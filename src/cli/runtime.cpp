@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/log.h"
 #include "core/machine.h"
 #include "engine/engines.h"
 #include "scheduler/embedding_queue.h"
@@ -66,6 +67,19 @@ engine::Options engine_options(const RuntimeOptions& options) {
     return made;
 }
 
+std::unique_ptr<engine::Engine> make_draft_engine(const engine::Model* draft, const engine::Engine& engine,
+                                                  const RuntimeOptions& options) {
+    if (draft == nullptr) return nullptr;
+    log::info("draft model: {}", draft->files().front().string());
+    engine::Options made = options.draft;
+    made.kernels = options.engine.kernels;
+    made.context = engine.traits().context;
+    made.batch = engine_options(options).batch;
+    made.slots = engine.traits().slots;
+    if (made.threads == 0) made.threads = options.engine.threads;
+    return engine::make_engine(*draft, made);
+}
+
 scheduler::Options scheduler_options(const engine::Model& model, const RuntimeOptions& options) {
     scheduler::Options made = options.scheduler;
     made.ram_bytes = ram_budget(options);
@@ -76,18 +90,24 @@ scheduler::Options scheduler_options(const engine::Model& model, const RuntimeOp
 }  // namespace
 
 struct Runtime::Parts {
-    Parts(const engine::Model& model, const RuntimeOptions& options)
+    Parts(const engine::Model& model, const engine::Model* draft, const RuntimeOptions& options)
         : engine(engine::make_engine(model, engine_options(options))),
           archive(open_archive(model, *engine, options)),
-          scheduler(*engine, archive.get(), scheduler_options(model, options)) {}
+          draft_engine(make_draft_engine(draft, *engine, options)),
+          draft_archive(draft == nullptr ? nullptr : open_archive(*draft, *draft_engine, options)),
+          scheduler(*engine, archive.get(), scheduler_options(model, options),
+                    {.engine = draft_engine.get(), .archive = draft_archive.get()}) {}
 
     std::unique_ptr<engine::Engine> engine;
     std::unique_ptr<store::Archive> archive;
+    std::unique_ptr<engine::Engine> draft_engine;
+    std::unique_ptr<store::Archive> draft_archive;  ///< In the same folder, and so within the same budget.
     scheduler::Scheduler scheduler;
 };
 
-Runtime::Runtime(const engine::Model& model, const RuntimeOptions& options) {
-    if (!options.embeds || engine::generates_text(model)) parts_ = std::make_unique<Parts>(model, options);
+Runtime::Runtime(const engine::Model& model, const engine::Model* draft, const RuntimeOptions& options) {
+    if (!options.embeds || engine::generates_text(model))
+        parts_ = std::make_unique<Parts>(model, draft, options);
     if (!options.embeds) return;
     embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
         engine::make_embedder(model, engine_options(options), options.embedding));

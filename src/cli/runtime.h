@@ -20,6 +20,7 @@ namespace reprise::cli {
 
 struct RuntimeOptions {
     engine::Options engine;
+    engine::Options draft;         ///< Its threads and KV types. The rest follows the model's.
     size_t batch_limit = 2048;     ///< -b, which caps -ub, the engine's batch.
     scheduler::Options scheduler;  ///< But for its budget and weights, which are filled in here.
 
@@ -38,8 +39,9 @@ struct RuntimeOptions {
 /// Destroying it stops the scheduler and writes out the state that is still queued.
 class Runtime {
 public:
-    /// `model` must outlive this. Throws Error if it cannot be run. An unusable cache is only a warning.
-    Runtime(const engine::Model& model, const RuntimeOptions& options);
+    /// `model`, and `draft` unless it is null, must outlive this. Throws Error if it cannot be run. An
+    /// unusable cache is only a warning.
+    Runtime(const engine::Model& model, const engine::Model* draft, const RuntimeOptions& options);
     Runtime(const Runtime&) = delete;
     Runtime& operator=(const Runtime&) = delete;
     ~Runtime();

@@ -1,5 +1,7 @@
 #include "engine/loras.h"
 
+#include <ggml-cpp.h>
+
 #include <algorithm>
 #include <format>
 #include <ranges>
@@ -35,6 +37,18 @@ std::string diagnosis(const Model& model, std::string_view reason) {
     return "is damaged or not in GGUF: convert it with llama.cpp's convert_lora_to_gguf.py";
 }
 
+/// The library does not notice when a file ends before its tensors do.
+void require_whole(const fs::path& path) {
+    const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+    const int64_t last = file ? gguf_get_n_tensors(file.get()) - 1 : -1;
+    if (last < 0) return;
+    const size_t end = gguf_get_data_offset(file.get()) + gguf_get_tensor_offset(file.get(), last) +
+                       gguf_get_tensor_size(file.get(), last);
+    if (end <= fs::file_size(path)) return;
+    throw Error(Fault::invalid,
+                std::format("the LoRA file {} is cut short or damaged: download it again", path.string()));
+}
+
 llama_adapter_lora_ptr load(const Model& model, const fs::path& path) {
     take_library_error();
     llama_adapter_lora_ptr adapter(llama_adapter_lora_init(model.handle(), path.c_str()));
@@ -63,6 +77,7 @@ std::string metadata(const llama_adapter_lora* adapter, const char* key) {
 Loras::Loras(const Model& model, std::span<const ScaledFile> files) {
     for (const auto& [path, scale] : files) {
         const Key digest = digest_of(path);
+        require_whole(path);
         if (!handles_.contains(digest)) handles_.emplace(digest, load_in_own_bucket(model, path));
         const llama_adapter_lora* handle = handles_.at(digest).get();
         adapters_.push_back({.path = path,
