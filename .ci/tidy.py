@@ -18,6 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import precompiled
+
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reprise" / "tidy"
 KEEP_SECONDS = 30 * 24 * 3600
@@ -100,12 +102,16 @@ def file_digest(path: Path) -> str:
     return digest(bytes(path) + b"\0" + path.read_bytes())
 
 
-def passes(unit: Unit, database: Path, tools: Path, version: str) -> bool:
+def passes(unit: Unit, database: Path, tools: Path, version: str, headers: precompiled.Headers) -> bool:
     key = [version, *unit.arguments, *sorted(map(file_digest, unit.inputs))]
     mark = CACHE / digest("\0".join(key).encode())
     if not mark.exists():
         print(f"clang-tidy {unit.source.relative_to(ROOT)}\n", end="", flush=True)  # One write a line.
         command = [str(tools / "clang-tidy"), "--quiet", f"-p={database.parent}", str(unit.source)]
+        command += [
+            "--extra-arg=-include-pch",
+            f"--extra-arg={headers.file_for(unit.arguments, unit.inputs)}",
+        ]
         result = subprocess.run(command, check=False, text=True, capture_output=True)
         if result.returncode != 0:
             print(result.stdout + result.stderr, end="", flush=True)
@@ -143,8 +149,11 @@ def main() -> int:
             if unchecked & unit.inputs:
                 chosen.append(unit)
                 unchecked -= unit.inputs
+        headers = precompiled.Headers(max(args.tools.glob("clang-[0-9]*")), Path(scratch))
         with ThreadPoolExecutor(CORES) as pool:
-            results = list(pool.map(lambda unit: passes(unit, database, args.tools, version), chosen))
+            results = list(
+                pool.map(lambda unit: passes(unit, database, args.tools, version, headers), chosen)
+            )
 
     for file in sorted(unchecked):
         print(f"{file.relative_to(ROOT)}: error: no target builds or includes this file")
