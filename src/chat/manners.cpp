@@ -1,7 +1,6 @@
 #include "chat/manners.h"
 
 #include <algorithm>
-#include <array>
 #include <format>
 #include <ranges>
 #include <string_view>
@@ -13,6 +12,13 @@ namespace {
 
 constexpr size_t kAbsent = std::string::npos;
 
+calls::Tool look_up() {
+    return {.name = "look_up",
+            .description = "Looks a word up.",
+            .parameters = R"({"type": "object", "required": ["word"],
+                              "properties": {"word": {"type": "string", "description": "The word."}}})"};
+}
+
 /// Conversations are spelled with a letter for each turn: system, user, assistant, a call, a Call with
 /// content, and a tool's result. A turn's tag is its number from 1.
 class Prober {
@@ -20,25 +26,34 @@ public:
     Prober(const Printer& print, const calls::Format& format, const Manners& manners)
         : print_(print), format_(format), manners_(manners) {}
 
-    /// Where each turn first appears. All are absent if the template refuses.
-    [[nodiscard]] std::vector<size_t> positions(std::string_view letters) const {
+    /// Empty if the template refuses.
+    [[nodiscard]] jinja::Text print(std::string_view letters, std::span<const calls::Tool> tools) const try {
         std::vector<Turn> turns;
         for (const char letter : letters) turns.push_back(turn(letter, turns));
-        const std::array tools{calls::Tool{.name = "look_up",
-                                           .description = "Looks a word up.",
-                                           .parameters = R"({"type": "object", "required": ["word"],
-                              "properties": {"word": {"type": "string", "description": "The word."}}})"}};
-        const bool has_tools = !format_.is_generic() && letters.contains('t');
+        return print_({.turns = turns, .tools = tools.first(format_.is_generic() ? 0 : tools.size())},
+                      manners_);
+    } catch (const Error&) {
+        return {};
+    }
+
+    /// Where each turn first appears.
+    [[nodiscard]] std::vector<size_t> positions(std::string_view letters) const {
+        const calls::Tool tool = look_up();
+        const jinja::Text text = print(letters, {&tool, letters.contains('t') ? 1UZ : 0UZ});
         std::vector<size_t> found(letters.size(), kAbsent);
-        try {
-            const jinja::Text text =
-                print_({.turns = turns, .tools = std::span(tools).first(has_tools ? 1 : 0)}, manners_);
-            for (const jinja::Mark& mark : text.marks() | std::views::reverse)
-                found.at(mark.tag - 1) = mark.begin;
-        } catch (const Error&) {
-            std::ranges::fill(found, kAbsent);
-        }
+        for (const jinja::Mark& mark : text.marks() | std::views::reverse)
+            found.at(mark.tag - 1) = mark.begin;
         return found;
+    }
+
+    /// Whether each system message gets the list of tools again.
+    [[nodiscard]] bool repeats_tools() const {
+        const calls::Tool tool = look_up();
+        const auto mentions = [&](std::string_view letters) {
+            const jinja::Text text = print(letters, {&tool, 1});
+            return std::ranges::distance(std::views::split(text.bytes(), tool.description));
+        };
+        return mentions("ssu") > mentions("su");
     }
 
     /// Whether every turn is printed, in its order.
@@ -88,12 +103,16 @@ Manners learn_manners(const Printer& print, const calls::Format& format) {
     const std::vector<size_t> with_system = probe.positions("suau");
     manners.takes_system = with_system[0] != kAbsent;
     manners.moves_system = manners.takes_system && with_system[0] > with_system[2];
-    manners.takes_several_systems = probe.takes("ssu");
-    manners.takes_later_system = probe.takes("suasu") && probe.takes("uasu") && probe.takes("us");
+    manners.takes_several_systems = probe.takes("ssu") && !probe.repeats_tools();
+    manners.takes_later_system =
+        !probe.repeats_tools() && probe.takes("suasu") && probe.takes("uasu") && probe.takes("us");
     manners.takes_several_users = probe.takes("uu");
     manners.takes_several_assistants = probe.takes("uaau");
     manners.takes_assistant_first = probe.takes("au");
     manners.takes_no_user = probe.takes("s");
+
+    const calls::Tool terse{.name = "look_up", .parameters = R"({"properties": {"word": {}}})"};
+    manners.wants_full_schemas = probe.print("u", {&terse, 1}).empty();
 
     manners.takes_results = probe.positions("uct")[2] != kAbsent;
     if (!manners.takes_results) return manners;

@@ -24,8 +24,9 @@ struct Manners {
 
     bool moves_system = false;  ///< It prints the system text in the last user's message.
 
-    bool wants_blocks = false;     ///< Content must be a list of `{"type": "text", "text": ...}`.
-    bool wants_tool_list = false;  ///< An empty one, in place of none.
+    bool wants_blocks = false;        ///< Content must be a list of `{"type": "text", "text": ...}`.
+    bool wants_full_schemas = false;  ///< Every parameter of a tool must have a type and a description.
+    bool wants_tool_list = false;     ///< An empty one, in place of none.
 };
 
 /// Prints a script with the variables that these manners call for. Throws Error if the template refuses it.

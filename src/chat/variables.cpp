@@ -57,13 +57,33 @@ Dict message_of(const Turn& turn, const Manners& manners, const calls::Replay& r
     return message;
 }
 
-Dict tool_of(const calls::Tool& tool, uint32_t tag) {
+/// `value`, with the entries of `defaults` that it lacks.
+Dict with_defaults(const Value& value, const Dict& defaults) {
+    Dict made = value.is(Value::Kind::dict) ? value.dict() : Dict();
+    for (const auto& [key, fallback] : defaults) {
+        if (made.find(key) == nullptr) made.set(key, fallback);
+    }
+    return made;
+}
+
+Dict in_full(const Value& schema) {
+    Dict made = with_defaults(schema, {{"type", "object"}, {"properties", Dict()}, {"required", List()}});
+    Dict properties;
+    for (const auto& [key, property] : with_defaults(*made.find("properties"), {}))
+        properties.set(key, with_defaults(property, {{"type", "string"}, {"description", ""}}));
+    made.set("properties", std::move(properties));
+    return made;
+}
+
+Dict tool_of(const calls::Tool& tool, uint32_t tag, const Manners& manners) {
     const std::string_view schema = tool.parameters.empty() ? R"({"type": "object", "properties": {}})"
                                                             : std::string_view(tool.parameters);
-    return {{"type", "function"},
-            {"function", Dict{{"name", Text(tool.name, tag)},
-                              {"description", Text(tool.description, tag)},
-                              {"parameters", Value::from_json(schema, tag)}}}};
+    const Value parameters = Value::from_json(schema, tag);
+    return {
+        {"type", "function"},
+        {"function", Dict{{"name", Text(tool.name, tag)},
+                          {"description", Text(tool.description, tag)},
+                          {"parameters", manners.wants_full_schemas ? in_full(parameters) : parameters}}}};
 }
 
 }  // namespace
@@ -76,7 +96,7 @@ void add_variables(Dict& variables, const Script& script, const Manners& manners
     List messages;
     for (const Turn& turn : script.turns) messages.emplace_back(message_of(turn, manners, replay));
     List tools;
-    for (const calls::Tool& tool : script.tools) tools.emplace_back(tool_of(tool, script.tools_tag));
+    for (const calls::Tool& tool : script.tools) tools.emplace_back(tool_of(tool, script.tools_tag, manners));
     variables.set("messages", std::move(messages));
     variables.set("tools",
                   tools.empty() && !manners.wants_tool_list ? Value(nullptr) : Value(std::move(tools)));
