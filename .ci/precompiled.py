@@ -31,10 +31,11 @@ class Headers:
     def file_for(self, arguments: list[str], inputs: Collection[Path]) -> Path:
         """For a source that is compiled with `arguments`, and includes `inputs`."""
         heavy = tuple(name for name in HEAVY if any(str(path).endswith(name) for path in inputs))
+        key = (*heavy, *(flag for flag in arguments if flag.startswith("-O")))
         with self._lock:
-            if heavy not in self._built:
-                self._built[heavy] = self._build([*STANDARD.split(), *heavy], arguments)
-            return self._built[heavy]
+            if key not in self._built:
+                self._built[key] = self._build([*STANDARD.split(), *heavy], arguments)
+            return self._built[key]
 
     def _build(self, names: list[str], arguments: list[str]) -> Path:
         header = self._folder / f"libraries-{len(self._built)}.h"
