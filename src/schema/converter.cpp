@@ -24,9 +24,10 @@ Symbol Converter::convert(const Nodes& schemas, Types types) {
 Symbol Converter::value(const Nodes& schemas, Types types) {
     const std::string endless =
         "at " + (schemas.empty() ? "#" : schemas.front()->where) + ", it contains itself without end";
-    auto& [key, slot] = *values_.try_emplace({resolver_.expand(schemas), types}).first;
+    auto& entry = *values_.try_emplace({resolver_.expand(schemas), types}).first;
+    const auto& key = entry.first;
     if (key.first.empty()) return grammar_.nothing(endless);
-    return grammar_.once(slot, endless, [&] {
+    return grammar_.once(entry.second, endless, [&] {
         if (depth_ < kMaxDepth) return any_shape(key);
         return postponed_.emplace_back(&key, grammar_.declare(endless)).second;
     });

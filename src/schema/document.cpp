@@ -129,7 +129,7 @@ private:
         if (const Value* pattern = find("pattern", Type::string, {Type::string}))
             limits.patterns = {pattern->text};
         if (const Value* format = schema_->find("format");
-            format && !pattern_of_format(format->text).empty()) {
+            format != nullptr && !pattern_of_format(format->text).empty()) {
             limits.formats = {pattern_of_format(format->text)};
             imply({Type::string});
         }
@@ -139,7 +139,7 @@ private:
         node_->limits.items = read_count("minItems", "maxItems", Type::array);
         node_->states_min_items = schema_->find("minItems") != nullptr;
         const Value* const unique = find("uniqueItems", Type::boolean, {Type::array});
-        node_->unique_items = unique && unique->is_true();
+        node_->unique_items = unique != nullptr && unique->is_true();
         const Value* const old_tuple = find("items", Type::array, {Type::array});
         const Value* const tuple = old_tuple ? old_tuple : find("prefixItems", Type::array, {Type::array});
         if (tuple) node_->first_items = read_list(*tuple);
@@ -261,7 +261,7 @@ private:
     /// A keyword's value. One of another type than it should have is ignored.
     const Value* find(std::string_view keyword, Type type, Types about) {
         const Value* const value = schema_->find(keyword);
-        if (!value || !Types{type}.has(value->type)) return nullptr;
+        if (value == nullptr || !Types{type}.has(value->type)) return nullptr;
         imply(about);
         return value;
     }

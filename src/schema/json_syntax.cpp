@@ -192,7 +192,7 @@ Symbol JsonSyntax::escape(const CharSet& characters) {
         if (characters.has(kEscaped[i]) && (is_wide || kEscaped[i] != '/')) letters += kLetters[i];
     }
     Alternatives escapes{{grammar_.one_of(CharSet::of(letters))}};
-    for (char32_t row = 0; row < (characters == CharSet::all() ? 8 : 2); ++row) {
+    for (char32_t row = 0; row < (characters == CharSet::all() ? 8U : 2U); ++row) {
         std::u32string columns;
         for (char32_t column = 0; column < 16; ++column) {
             if (characters.has(16 * row + column)) columns += kHexDigits[column];

@@ -103,10 +103,11 @@ Sequence Converter::members_in_order(const std::vector<Member>& members, Symbol 
     const size_t top = std::min(members.size(), count.is_bounded() ? count.max : count.min);
 
     std::vector<Sequence> from_key(top + 1, {impossible});  // The rest, from after a key's opening quote.
-    for (size_t written = 0; written <= top && written < count.max && grammar_.may_match(other); ++written)
-        from_key[written] =
-            Sequence{other, grammar_.repeat(grammar_.add({next_key + other}), count.after(written + 1))} +
-            close;
+    for (size_t written = 0; written <= top && written < count.max && grammar_.may_match(other); ++written) {
+        from_key[written] = {other,
+                             grammar_.repeat(grammar_.add({next_key + other}), count.after(written + 1))};
+        from_key[written] += close;
+    }
 
     bool may_end = true;
     for (const auto& [text, is_required] : members | std::views::reverse) {

@@ -97,7 +97,7 @@ private:
             pending.pop_back();
             if (std::exchange(seen_[index], round_) == round_) continue;
             const auto& [test, next] = nodes_[index];
-            const bool is_begin = test && test->kind == Term::Kind::begin;
+            const bool is_begin = test != nullptr && test->kind == Term::Kind::begin;
             if (is_begin ? at_begin : !test || (at_end && test->kind == Term::Kind::end))
                 pending.insert(pending.end(), next.begin(), next.end());
             if (index == kAccept || (test && !is_begin)) waiting.push_back(index);

@@ -37,6 +37,7 @@ CharSet decimal_digits() {
          0x11950, 0x11C50, 0x11D50, 0x11DA0, 0x11F50, 0x16A60, 0x16AC0, 0x16B50, 0x1D7CE, 0x1D7D8,
          0x1D7E2, 0x1D7EC, 0x1D7F6, 0x1E140, 0x1E2F0, 0x1E4F0, 0x1E950, 0x1FBF0});
     std::vector<CharRange> ranges;
+    ranges.reserve(kZeros.size());
     for (const char32_t zero : kZeros) ranges.push_back({zero, zero + 9});
     return CharSet(std::move(ranges));
 }
