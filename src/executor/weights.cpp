@@ -1,6 +1,7 @@
 #include "executor/weights.h"
 
 #include <ggml-backend.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
@@ -56,6 +57,16 @@ bool is_mapped(const Tensor& tensor) {
     return std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
 }
 
+size_t panel_count(const Tensor& tensor, const PackedWeights& packed) {
+    return packed.panels * extent(tensor, 2) * extent(tensor, 3);
+}
+
+/// Locked pages cannot be given back.
+void unlock_and_release(std::span<const std::byte> bytes) {
+    munlock(bytes.data(), bytes.size());
+    release_memory(bytes);
+}
+
 }  // namespace
 
 const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
@@ -64,14 +75,18 @@ const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
     const std::optional<WeightType> type = tuned_type(tensor.type);
     if (!type || !is_weight(tensor)) return nullptr;
 
+    PackedWeights packed{.type = *type,
+                         .panels = divide_up(extent(tensor, 1), kPanelRows),
+                         .panel_bytes = kernels::panel_bytes(*type, extent(tensor, 0))};
+    packed.data = allocate(panel_count(tensor, packed) * packed.panel_bytes);
+    fill(tensor, packed, threads);
+    return &packed_.emplace(&tensor, packed).first->second;
+}
+
+void Weights::fill(const Tensor& tensor, const PackedWeights& packed, ThreadPool& threads) const {
     const size_t columns = extent(tensor, 0);
     const size_t rows = extent(tensor, 1);
-    PackedWeights packed{.type = *type,
-                         .panels = divide_up(rows, kPanelRows),
-                         .panel_bytes = kernels::panel_bytes(*type, columns)};
-    const size_t total = packed.panels * extent(tensor, 2) * extent(tensor, 3);
-    packed.data = allocate(total * packed.panel_bytes);
-
+    const size_t total = panel_count(tensor, packed);
     const auto source = [&](size_t panel) {
         const size_t first_row = panel / packed.panels * rows + panel % packed.panels * kPanelRows;
         return static_cast<const std::byte*>(tensor.data) + first_row * tensor.nb[1];
@@ -81,12 +96,23 @@ const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
         const size_t count = std::min(stride, total - first);
         threads.run(count, [&](size_t task, size_t /*thread*/) {
             const size_t panel = first + task;
-            kernels::pack_panel(*type, columns, {source(panel), source(panel + 1)},
+            kernels::pack_panel(packed.type, columns, {source(panel), source(panel + 1)},
                                 {packed.panel(0, panel), packed.panel_bytes});
         });
-        if (is_mapped(tensor)) release_memory({source(first), source(first + count)});
+        if (is_mapped(tensor)) unlock_and_release({source(first), source(first + count)});
+        // Where the limit on locked memory is too low for this, loading the model has said so.
+        if (locks_) mlock(packed.panel(0, first), count * packed.panel_bytes);
     }
-    return &packed_.emplace(&tensor, packed).first->second;
+}
+
+void Weights::release() {
+    const std::scoped_lock lock(mutex_);
+    for (const Region& region : regions_) unlock_and_release(region.bytes());
+}
+
+void Weights::restore(ThreadPool& threads) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [tensor, packed] : packed_) fill(*tensor, packed, threads);
 }
 
 const PackedWeights* Weights::find(const Tensor& tensor) const {

@@ -30,15 +30,25 @@ struct PackedWeights {
 /// that weights are held once. The executors of one model may share it, from any threads.
 class Weights {
 public:
+    /// If it `locks`, the file's pages are locked in RAM, and the packed weights take their place there.
+    explicit Weights(bool locks = false) : locks_(locks) {}
+
     /// Packs `tensor` on first use. Null if it is not a whole weight tensor of a tuned type.
     const PackedWeights* pack(const ggml_tensor& tensor, ThreadPool& threads);
 
     /// Null unless `tensor` was packed.
     [[nodiscard]] const PackedWeights* find(const ggml_tensor& tensor) const;
 
+    /// Gives the memory back to the system. No graph may run until restore() has packed all again, at the
+    /// same addresses.
+    void release();
+    void restore(ThreadPool& threads);
+
 private:
     std::byte* allocate(size_t bytes);
+    void fill(const ggml_tensor& tensor, const PackedWeights& packed, ThreadPool& threads) const;
 
+    bool locks_;
     mutable std::mutex mutex_;
     std::unordered_map<const ggml_tensor*, PackedWeights> packed_;
     std::vector<Region> regions_;
