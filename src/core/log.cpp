@@ -1,16 +1,21 @@
 #include "core/log.h"
 
 #include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 
 #include <array>
 #include <memory>
 #include <utility>
 
+#include "core/error.h"
+#include "core/log_file.h"
+
 namespace reprise::log {
 namespace {
 
 constexpr const char* kPattern = "%^%l%$: %v";
+constexpr const char* kTimePattern = "%Y-%m-%d %H:%M:%S.%e ";
 
 spdlog::level::level_enum to_spdlog(Level level) {
     constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
@@ -39,7 +44,17 @@ void set_style(const Style& style) {
         style.colors == true ? spdlog::color_mode::always : spdlog::color_mode::never;
     logger().sinks() = {std::make_shared<spdlog::sinks::stderr_color_sink_mt>(
         style.colors ? chosen : spdlog::color_mode::automatic)};
-    logger().set_pattern(std::string(style.timestamps ? "%Y-%m-%d %H:%M:%S.%e " : "") + kPattern);
+    logger().set_pattern(std::string(style.timestamps ? kTimePattern : "") + kPattern);
+}
+
+void copy_to(const std::filesystem::path& file) try {
+    const auto sink = std::make_shared<spdlog::sinks::basic_file_sink_mt>(file);
+    sink->set_pattern(std::string(kTimePattern) + kPattern);
+    logger().sinks().push_back(sink);
+    logger().flush_on(spdlog::level::debug);
+} catch (const spdlog::spdlog_ex& failure) {
+    throw Error(Fault::unavailable,
+                std::format("cannot write the log ({}): check --log-file", failure.what()));
 }
 
 void write(Level level, std::string_view format, std::format_args args) {

@@ -1,6 +1,7 @@
 #include "engine/context.h"
 
 #include <algorithm>
+#include <array>
 #include <format>
 #include <utility>
 
@@ -11,15 +12,11 @@ namespace reprise::engine {
 namespace {
 
 ggml_type to_ggml(KvType type) {
-    switch (type) {
-        case KvType::f16:
-            return GGML_TYPE_F16;
-        case KvType::q8_0:
-            return GGML_TYPE_Q8_0;
-        case KvType::q4_0:
-            return GGML_TYPE_Q4_0;
-    }
-    std::unreachable();
+    constexpr std::array kTypes{GGML_TYPE_F16,    GGML_TYPE_Q8_0, GGML_TYPE_Q4_0,
+                                GGML_TYPE_F32,    GGML_TYPE_BF16, GGML_TYPE_Q4_1,
+                                GGML_TYPE_IQ4_NL, GGML_TYPE_Q5_0, GGML_TYPE_Q5_1};
+    static_assert(kTypes.size() == kKvTypeNames.size());
+    return kTypes.at(std::to_underlying(type));
 }
 
 llama_seq_id id(size_t sequence) {
@@ -34,6 +31,12 @@ llama_context_params Context::parameters(const Options& options) {
         static_cast<uint32_t>(std::max(options.batch, options.joint_rows));
     parameters.type_k = to_ggml(options.key_type);
     parameters.type_v = to_ggml(options.value_type);
+    parameters.n_threads = static_cast<int32_t>(options.threads);
+    parameters.n_threads_batch =
+        static_cast<int32_t>(options.batch_threads > 0 ? options.batch_threads : options.threads);
+    parameters.offload_kqv = options.offloads_kv;
+    parameters.op_offload = options.offloads_operations;
+    options.rope.apply(parameters);
     parameters.kv_unified = true;
     parameters.no_perf = true;
     return parameters;

@@ -1,6 +1,5 @@
 #include "engine/context_engine.h"
 
-#include <array>
 #include <cstdlib>
 #include <format>
 #include <limits>
@@ -41,9 +40,12 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
     const char* no_rotation = std::getenv("LLAMA_ATTN_ROT_DISABLE");
     traits_.build = std::format("{} ggml={}-{} no-rotation={}", name, ggml_version(), ggml_commit(),
                                 no_rotation != nullptr ? no_rotation : "");
-    constexpr std::array kTypeNames{"f16", "q8_0", "q4_0"};
-    traits_.settings = std::format("-ctk {} -ctv {}", kTypeNames.at(std::to_underlying(options.key_type)),
-                                   kTypeNames.at(std::to_underlying(options.value_type)));
+    traits_.build += model.layout_identity();
+    if (model.is_on_device())
+        traits_.build += std::format(" offload={},{}", options.offloads_kv, options.offloads_operations);
+    traits_.settings =
+        std::format("-ctk {} -ctv {}{}{}", engine::name(options.key_type), engine::name(options.value_type),
+                    options.rope.identity(), identity_of(model.loading().overrides));
     traits_.rewinds_by_token = !is_recurrent_;
     traits_.settings += control_vector_.identity();
     for (Token token = 0; std::cmp_less(token, traits_.vocabulary); ++token) {

@@ -160,8 +160,8 @@ private:
         made.n_seq_max = static_cast<uint32_t>(traits_.batch_passages);
         made.type_k = made.type_v = GGML_TYPE_F16;
         made.swa_full = true;  // A ring of cells would be summed in another order.
-        made.n_threads = made.n_threads_batch = executor_ ? 1 : static_cast<int32_t>(options_.threads);
         if (executor_) {
+            made.n_threads = made.n_threads_batch = 1;
             made.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
             made.cb_eval = executor::Executor::callback;
             made.cb_eval_user_data = &*executor_;

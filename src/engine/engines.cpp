@@ -44,6 +44,10 @@ void report_idle_options(const Model& model, const Options& options, Kernels ker
 }
 
 std::unique_ptr<Engine> start_exact(const Model& model, const Options& options) {
+    for (const KvType type : {options.key_type, options.value_type}) {
+        if (!has_exact_kernels(type) && !llama_model_is_recurrent(model.handle()))
+            throw Error(Fault::unsupported, std::format("its KV cache is to be of type {}", name(type)));
+    }
     std::unique_ptr<Engine> engine = make_exact_engine(model, options);
     log::info("engine: exact, {}, on {} threads with {}",
               options.kernels ? "as --kernels asks" : "as the model is on the CPU", options.threads,

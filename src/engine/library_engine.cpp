@@ -123,7 +123,6 @@ private:
         llama_context_params made = Context::parameters(options);
         made.n_ctx = static_cast<uint32_t>(options.context);
         made.n_seq_max = static_cast<uint32_t>(empty_ + 1);
-        made.n_threads = made.n_threads_batch = static_cast<int32_t>(options.threads);
         made.swa_full = options.full_window_cache;
         if (options.flash_attention) {
             made.flash_attn_type =

@@ -2,15 +2,22 @@
 
 #include <ggml-cpp.h>
 #include <llama.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <format>
 #include <regex>
+#include <utility>
 
 #include "core/error.h"
 #include "core/file.h"
+#include "core/log.h"
+#include "core/machine.h"
+#include "core/thread_pool.h"
 #include "engine/library.h"
+#include "engine/model_parameters.h"
 #include "executor/weights.h"
 
 namespace reprise::engine {
@@ -64,20 +71,23 @@ std::string architecture_phrase(const fs::path& path) {
     return std::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
 }
 
-llama_model* load(const std::vector<fs::path>& files, std::vector<ggml_backend_dev_t> devices,
-                  int32_t gpu_layers) {
+llama_model* load(const std::vector<fs::path>& files, const ModelParameters& parameters) {
     std::vector<const char*> names;
     names.reserve(files.size());
     for (const fs::path& file : files) names.push_back(file.c_str());
-    devices.push_back(nullptr);
-    llama_model_params params = llama_model_default_params();
-    params.devices = devices.data();
-    params.n_gpu_layers = gpu_layers;
-    params.use_extra_bufts = false;  // The executor needs the weights as the file has them.
     take_library_error();
-    if (llama_model* model = llama_model_load_from_splits(names.data(), names.size(), params)) return model;
+    if (llama_model* model = llama_model_load_from_splits(names.data(), names.size(), parameters.get()))
+        return model;
 
     const std::string reason = take_library_error();
+    if (reason.contains("invalid data")) {
+        throw Error(Fault::invalid, std::format("the model {} is damaged: download it again ({})",
+                                                files.front().string(), reason));
+    }
+    if (parameters.get().kv_overrides->key[0] != '\0') {
+        throw Error(Fault::invalid, std::format("cannot load the model {} ({}): check --override-kv",
+                                                files.front().string(), reason));
+    }
     const bool is_cut = reason.contains("file bounds") || reason.contains("failed to read") ||
                         reason.contains("remaining file size");
     throw Error(is_cut ? Fault::invalid : Fault::unsupported,
@@ -88,17 +98,30 @@ llama_model* load(const std::vector<fs::path>& files, std::vector<ggml_backend_d
                             reason));
 }
 
+/// The library goes on without the lock, and says so only in its own log.
+void warn_unless_lockable(uint64_t bytes) {
+    rlimit limit{};
+    if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= bytes) return;
+    log::warning("--mlock may lock only {} of the model's {} MiB: raise `ulimit -l`", limit.rlim_cur / kMiB,
+                 bytes / kMiB);
+}
+
 }  // namespace
 
-Model::Model(const fs::path& path, const Placement& placement)
-    : files_(parts_of(path)),
+Model::Model(const fs::path& path, const Placement& placement, Loading loading)
+    : loading_(std::move(loading)),
+      files_(parts_of(path)),
       devices_(devices_for(files_, placement)),
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
-      model_(load(files_, devices_, gpu_layers_), llama_model_free),
+      model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_)), llama_model_free),
       vocabulary_(llama_model_get_vocab(model_.get())),
-      packed_weights_(std::make_shared<executor::Weights>()) {}
+      packed_weights_(std::make_shared<executor::Weights>(loading_.locks)) {
+    if (loading_.locks) warn_unless_lockable(weight_bytes());
+}
 
 std::optional<std::string> Model::metadata(const std::string& key) const {
+    if (const auto found = loading_.overrides.find(key); found != loading_.overrides.end())
+        return to_text(found->second);
     const int32_t length = llama_model_meta_val_str(handle(), key.c_str(), nullptr, 0);
     if (length < 0) return std::nullopt;
     std::string value(static_cast<size_t>(length), '\0');
@@ -140,6 +163,20 @@ std::string Model::placement() const {
     }
     if (text.empty()) return "the CPU";
     return cpu_layers() == 0 ? text : std::format("{}, with {} layers on the CPU", text, cpu_layers());
+}
+
+std::string Model::layout_identity() const {
+    const bool is_repacked = loading_.repacks && (loading_.is_for_library || is_on_device());
+    return (is_on_device() ? " " + loading_.spread.identity() : "") + (is_repacked ? " repacked" : "");
+}
+
+void Model::release_weights() const {
+    packed_weights_->release();
+}
+
+void Model::restore_weights() const {
+    ThreadPool threads(usable_cores());
+    packed_weights_->restore(threads);
 }
 
 }  // namespace reprise::engine

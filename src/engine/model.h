@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/loading.h"
 #include "engine/placement.h"
 #include "engine/vocabulary.h"
 
@@ -23,14 +24,16 @@ namespace reprise::engine {
 class Model {
 public:
     /// Loads a file, or a split model by any of its parts. Throws an Error that says what is wrong with it.
-    explicit Model(const std::filesystem::path& path, const Placement& placement = {});
+    explicit Model(const std::filesystem::path& path, const Placement& placement = {}, Loading loading = {});
+
+    [[nodiscard]] const Loading& loading() const { return loading_; }
 
     /// The file, or the parts in order.
     [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
 
     [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
 
-    /// A GGUF metadata value that is no array, as text.
+    /// A GGUF metadata value that is no array, as text, or what overrides it.
     [[nodiscard]] std::optional<std::string> metadata(const std::string& key) const;
 
     [[nodiscard]] std::string architecture() const;
@@ -45,6 +48,14 @@ public:
     /// Where the layers are, in words.
     [[nodiscard]] std::string placement() const;
 
+    /// What else of how the weights lie in memory can change the library's rounding. Mostly empty.
+    [[nodiscard]] std::string layout_identity() const;
+
+    /// Gives back the memory of the weights that the exact engine has packed. Nothing may run the model
+    /// until they are restored.
+    void release_weights() const;
+    void restore_weights() const;
+
     /// For this layer's use only.
     [[nodiscard]] llama_model* handle() const { return model_.get(); }
 
@@ -52,6 +63,7 @@ public:
     [[nodiscard]] const std::shared_ptr<executor::Weights>& packed_weights() const { return packed_weights_; }
 
 private:
+    Loading loading_;
     std::vector<std::filesystem::path> files_;
     std::vector<ggml_backend_device*> devices_;
     int32_t gpu_layers_;  ///< Less than zero means all.

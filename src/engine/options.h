@@ -5,13 +5,12 @@
 #include <optional>
 
 #include "engine/adapters.h"
-#include "kernels/kv_block.h"
+#include "engine/kv_type.h"
+#include "engine/rope.h"
 
 namespace reprise::engine {
 
 enum class Kernels : uint8_t { exact, library };
-
-using kernels::KvType;
 
 struct Options {
     /// If absent: the library's for a model on a GPU or one that ours cannot run, and else ours.
@@ -25,8 +24,12 @@ struct Options {
     KvType key_type = KvType::f16;
     KvType value_type = KvType::f16;
     AdapterOptions adapters;
+    Rope rope;
 
     // These matter only to the library engine.
+    size_t batch_threads = 0;  ///< For prompts. Zero is as many as `threads`.
+    bool offloads_kv = true;
+    bool offloads_operations = true;
     std::optional<bool> flash_attention;  ///< If absent, on where the device has it.
     bool full_window_cache = false;       ///< Window layers get as many cells as the others.
     bool whole_sequence_records = false;  ///< As for a kind of memory whose state we cannot cut.

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "core/machine.h"
+#include "engine/library.h"
 
 namespace reprise::engine {
 namespace {
@@ -62,6 +63,7 @@ Devices choose_devices(const Placement& placement, uint64_t model_bytes) {
         return placement.devices || discrete.empty() ? gpus : discrete;
     }
     if (!placement.allows_gpu) return {};
+    if (placement.is_spread) return devices_of_type(GGML_BACKEND_DEVICE_TYPE_GPU);
     for (ggml_backend_dev_t gpu : discrete) {
         size_t free = 0;
         size_t total = 0;
@@ -69,6 +71,21 @@ Devices choose_devices(const Placement& placement, uint64_t model_bytes) {
         if (free >= model_bytes + kHeadroom) return {gpu};
     }
     return {};
+}
+
+std::string describe_devices() {
+    start_library();
+    std::string lines = "Available devices:\n";
+    for (const auto type : {GGML_BACKEND_DEVICE_TYPE_GPU, GGML_BACKEND_DEVICE_TYPE_IGPU}) {
+        for (ggml_backend_dev_t gpu : devices_of_type(type)) {
+            size_t free = 0;
+            size_t total = 0;
+            ggml_backend_dev_memory(gpu, &free, &total);
+            lines += std::format("  {}: {} ({} MiB, {} MiB free)\n", ggml_backend_dev_name(gpu),
+                                 ggml_backend_dev_description(gpu), total / kMiB, free / kMiB);
+        }
+    }
+    return lines;
 }
 
 }  // namespace reprise::engine

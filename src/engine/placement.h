@@ -19,11 +19,17 @@ struct Placement {
 
     /// -ngl. Less than zero means all.
     std::optional<int32_t> gpu_layers;
+
+    /// Whether the user has said how to spread the model, and so wants a GPU even if it does not hold all.
+    bool is_spread = false;
 };
 
 /// The devices for a model of `model_bytes`; none for the CPU. Unless the user asks for a GPU, only a
 /// discrete one that holds the whole model is worth the loss of exactness.
 /// Throws Error for a device that does not exist.
 std::vector<ggml_backend_device*> choose_devices(const Placement& placement, uint64_t model_bytes);
+
+/// A line for each GPU, with its name for --device and its memory.
+std::string describe_devices();
 
 }  // namespace reprise::engine

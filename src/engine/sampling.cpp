@@ -27,6 +27,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {Stage::xtc, 'x', "xtc"},
     {Stage::temperature, 't', "temperature"},
     {Stage::temperature, 't', "temp"},
+    {Stage::infill, 'i', "infill"},
 });
 
 template <class T>

@@ -15,7 +15,18 @@
 namespace reprise::engine {
 
 /// The samplers that reshape or narrow the choice before a token is drawn.
-enum class Stage : uint8_t { penalties, dry, top_n_sigma, top_k, typical, top_p, min_p, xtc, temperature };
+enum class Stage : uint8_t {
+    penalties,
+    dry,
+    top_n_sigma,
+    top_k,
+    typical,
+    top_p,
+    min_p,
+    xtc,
+    temperature,
+    infill
+};
 
 /// Stages go by `llama-server`'s names and letters.
 std::string_view name(Stage stage);

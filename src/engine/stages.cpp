@@ -39,6 +39,16 @@ llama_sampler* make_dry(const Sampling& sampling, const Vocabulary& vocabulary, 
                                   breakers.data(), breakers.size());
 }
 
+/// The library's sampler compares every pair of candidates, and in the end keeps only likely ones. It also
+/// needs a token to end with.
+llama_sampler* make_infill(const Vocabulary& vocabulary) {
+    constexpr int32_t kMostCandidates = 256;
+    llama_sampler* chain = llama_sampler_chain_init({.no_perf = true});
+    llama_sampler_chain_add(chain, llama_sampler_init_top_k(kMostCandidates));
+    if (vocabulary.eos()) llama_sampler_chain_add(chain, llama_sampler_init_infill(vocabulary.handle()));
+    return chain;
+}
+
 llama_sampler* make_stage(Stage stage, const Sampling& sampling, const Vocabulary& vocabulary,
                           int32_t context) {
     const auto keep = static_cast<size_t>(sampling.min_keep);
@@ -65,6 +75,8 @@ llama_sampler* make_stage(Stage stage, const Sampling& sampling, const Vocabular
         case Stage::temperature:
             return make_temperature(sampling.temperature, sampling.dynatemp_range,
                                     sampling.dynatemp_exponent);
+        case Stage::infill:
+            return make_infill(vocabulary);
     }
     std::unreachable();
 }

@@ -93,6 +93,10 @@ std::vector<std::string> files_of(const std::string& stem, int parts) {
 std::vector<std::string> choose_gguf(const Source& source, std::string_view tag) {
     const Models models = models_in(source);
     if (models.empty()) return {};
+    for (const auto& [stem, parts] : models) {
+        if (std::vector<std::string> files = files_of(stem, parts); std::ranges::contains(files, tag))
+            return files;
+    }
     const std::string_view wanted = tag.empty() ? kDefaultTag : tag;
     Models matches = models;
     const bool is_only_choice = tag.empty() && models.size() == 1 && !source.may_have_more;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+struct llama_context_params;
+
+namespace reprise::engine {
+
+/// Changes to how the model encodes positions. What is absent is the model's own.
+struct Rope {
+    enum class Scaling : uint8_t { none, linear, yarn };
+
+    std::optional<Scaling> scaling;
+    std::optional<float> frequency_base;
+    std::optional<float> frequency_scale;
+
+    std::optional<uint32_t> yarn_original_context;
+    std::optional<float> yarn_extrapolation;
+    std::optional<float> yarn_attention;
+    std::optional<float> yarn_beta_fast;
+    std::optional<float> yarn_beta_slow;
+
+    void apply(llama_context_params& parameters) const;
+
+    /// The flags that ask for this, each after a space. Empty if nothing is changed.
+    [[nodiscard]] std::string identity() const;
+};
+
+}  // namespace reprise::engine
