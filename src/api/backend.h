@@ -3,10 +3,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "chat/template.h"
 #include "documents/library.h"
@@ -30,9 +33,14 @@ struct Defaults {
     engine::Sampling sampling;
     scheduler::Speculation speculation;
     std::optional<size_t> max_tokens;
+    std::vector<std::string> stop;
+    bool uses_cache = true;
     bool shifts_context = false;
     std::optional<size_t> kept_tokens = 0;  ///< By a shift. If absent, the whole prompt.
     int32_t embedding_norm = 2;             ///< As engine::normalize takes it.
+
+    size_t infill_tokens = 2048;  ///< The most that /infill reads around its gap.
+    bool infills_suffix_first = false;
 
     std::map<std::string, std::string> template_variables;  ///< Each value is JSON text.
     bool extracts_reasoning = true;
@@ -53,6 +61,11 @@ struct Backend {
     Defaults defaults;
     std::filesystem::path slot_folder;  ///< Empty if slots may not be saved, restored or erased.
     bool serves_metrics = false;
+    bool lists_slots = true;
+    std::set<std::string> aliases;  ///< If there are any, `model_name` is one.
+    std::set<std::string> tags;
+    bool is_sleeping = false;
+    std::time_t started = std::time(nullptr);  ///< When the counters of /metrics were zero.
 };
 
 }  // namespace reprise::api

@@ -29,6 +29,8 @@ int status_of(Fault fault) {
 
 const char* type_of(int status) {
     switch (status) {
+        case 401:
+            return "authentication_error";
         case 404:
             return "not_found_error";
         case 500:

@@ -51,8 +51,8 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
     scheduler::Request request{.max_tokens = defaults.max_tokens,
                                .sampling = read_sampling(body, defaults.sampling, vocabulary),
-                               .stop = body["stop"].strings(),
-                               .use_cache = body["cache_prompt"].boolean_or(true)};
+                               .stop = body["stop"].is_blank() ? defaults.stop : body["stop"].strings(),
+                               .use_cache = body["cache_prompt"].boolean_or(defaults.uses_cache)};
     // Of these the last one given counts, and -1 leaves the limit to the server.
     for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"}) {
         if (const Field field = body[name]) {

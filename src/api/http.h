@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -48,6 +49,8 @@ struct HttpResponse {
     std::string json;
     const char* content_type = "application/json; charset=utf-8";  ///< For a body that is no JSON after all.
     std::map<std::string, std::string> headers;
+
+    std::shared_ptr<const void> kept;  ///< Whatever must outlive `events`.
 
     /// If set, the response is a stream of server-sent events in place of `json`. This writes all of it once
     /// the headers are out, and must not throw. It is dropped uncalled if the client has left.

@@ -4,6 +4,8 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "api/routes.h"
@@ -53,6 +55,8 @@ double ratio(auto amount, auto per) {
 void add_llama_server_names(const scheduler::Usage& usage, Report& report) {
     report.counter("llamacpp:prompt_tokens_total", "Prompt tokens that were computed.",
                    usage.computed_tokens);
+    report.counter("llamacpp:prompt_tokens_cached_total", "Prompt tokens that were reused.",
+                   std::ranges::fold_left(usage.reused_tokens, uint64_t{0}, std::plus()));
     report.counter("llamacpp:prompt_seconds_total", "Time that requests spent on their prompts.",
                    usage.prompt_seconds);
     report.counter("llamacpp:tokens_predicted_total", "Generated tokens.", usage.generated_tokens);
@@ -110,7 +114,9 @@ HttpResponse get_metrics(const Backend& backend, const HttpRequest& /*request*/)
     Report report;
     add_llama_server_names(usage, report);
     add_own_names(usage, backend.scheduler.properties().context, report);
-    return {.json = report.text(), .content_type = "text/plain; version=0.0.4"};
+    return {.json = report.text(),
+            .content_type = "text/plain; version=0.0.4",
+            .headers = {{"Process-Start-Time-Unix", std::to_string(backend.started)}}};
 }
 
 }  // namespace reprise::api

@@ -5,6 +5,7 @@
 
 #include "api/delivery.h"
 #include "api/generation.h"
+#include "api/infill_request.h"
 #include "api/openai_dialect.h"
 #include "api/prompt_fields.h"
 #include "api/reply_parts.h"
@@ -139,6 +140,13 @@ HttpResponse post_text_completion(const Backend& backend, const HttpRequest& req
     return generate(backend, request,
                     std::make_unique<OpenAiTextDialect>(std::move(order), backend.model.vocabulary(),
                                                         read_openai_options(body, backend)));
+}
+
+HttpResponse post_infill(const Backend& backend, const HttpRequest& request) {
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    return generate(backend, request,
+                    std::make_unique<NativeDialect>(read_infill_order(body, backend), backend, body));
 }
 
 HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {

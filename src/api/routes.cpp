@@ -6,12 +6,14 @@ namespace reprise::api {
 
 std::span<const Route> routes() {
     using enum Method;
+    using enum Route::Kind;
     static constexpr auto kRoutes = std::to_array<Route>({
-        {get, "(?:/v1)?/health", get_health},
-        {get, "(?:/v1)?/props", get_props},
-        {get, "(?:/v1)?/models", get_models},
+        {get, "(?:/v1)?/health", get_health, /*takes_form=*/false, public_status},
+        {get, "(?:/v1)?/props", get_props, /*takes_form=*/false, status},
+        {get, "(?:/v1)?/models", get_models, /*takes_form=*/false, public_status},
         {post, "/completions?", post_completion},
         {post, "/v1/completions", post_text_completion},
+        {post, "/infill", post_infill},
         {post, "/tokenize", post_tokenize},
         {post, "/detokenize", post_detokenize},
         {post, "(?:/v1)?/chat/completions", post_chat_completion},
@@ -26,7 +28,7 @@ std::span<const Route> routes() {
         {post, "(?:/v1)?/rerank(?:ing)?", post_rerank},
         {get, "/lora-adapters", get_lora_adapters},
         {post, "/lora-adapters", post_lora_adapters},
-        {get, "/metrics", get_metrics},
+        {get, "/metrics", get_metrics, /*takes_form=*/false, status},
         {get, "/slots", get_slots},
         {post, "/slots/([^/]+)", post_slot},
         {get, "/v1/documents/?", get_documents},

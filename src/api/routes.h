@@ -14,10 +14,17 @@ using Handler = HttpResponse(const Backend& backend, const HttpRequest& request)
 enum class Method : uint8_t { get, post, put, remove };
 
 struct Route {
+    enum class Kind : uint8_t {
+        work,
+        status,  ///< It neither wakes the model nor keeps it awake, and says the same to every request.
+        public_status,  ///< And it needs no key.
+    };
+
     Method method;
     const char* path;  ///< A regular expression. Its group, if it has one, is the request's `id`.
     Handler* handler;
     bool takes_form = false;  ///< Whether its body may be a multipart form.
+    Kind kind = Kind::work;
 };
 
 std::span<const Route> routes();
@@ -26,7 +33,7 @@ std::span<const Route> routes();
 Handler get_health, get_props, get_models;
 
 // native_routes.cpp
-Handler post_completion, post_text_completion, post_tokenize, post_detokenize;
+Handler post_completion, post_text_completion, post_infill, post_tokenize, post_detokenize;
 
 // chat_routes.cpp
 Handler post_chat_completion, post_chat_input_tokens, post_apply_template;

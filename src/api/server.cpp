@@ -1,6 +1,8 @@
 #include "api/server.h"
 
+#define CPPHTTPLIB_OPENSSL_SUPPORT
 #include <httplib.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,6 +14,7 @@
 #include <thread>
 
 #include "api/errors.h"
+#include "api/residence.h"
 #include "api/routes.h"
 #include "core/error.h"
 #include "core/log.h"
@@ -81,6 +84,7 @@ void send(HttpResponse reply, httplib::Response& response) {
     response.status = reply.status;
     for (const auto& [name, value] : reply.headers) response.set_header(name, value);
     if (reply.status == httplib::ServiceUnavailable_503) response.set_header("Retry-After", "1");
+    if (reply.status == httplib::Unauthorized_401) response.set_header("WWW-Authenticate", "Bearer");
     if (!reply.events) {
         response.set_content(std::move(reply.json), reply.content_type);
         return;
@@ -121,53 +125,96 @@ void explain(const httplib::Request& request, httplib::Response& response) {
     send(error_response(response.status, message, wording_for(translate(request))), response);
 }
 
+std::unique_ptr<httplib::Server> make_http(const Listening& listening) {
+    if (listening.certificate.empty() && listening.private_key.empty())
+        return std::make_unique<httplib::Server>();
+    if (listening.certificate.empty() || listening.private_key.empty())
+        throw Error(Fault::invalid, "--ssl-cert-file and --ssl-key-file go together: give both");
+    auto secure =
+        std::make_unique<httplib::SSLServer>(listening.certificate.c_str(), listening.private_key.c_str());
+    if (secure->is_valid()) return secure;
+    throw Error(Fault::invalid, std::format("cannot use the certificate {} with the key {}: each must be a "
+                                            "readable PEM file, and they must belong together",
+                                            listening.certificate.string(), listening.private_key.string()));
+}
+
+/// A regular expression for a plain path.
+std::string pattern_of(std::string_view path) {
+    std::string pattern;
+    for (const char letter : path) pattern += letter == '.' ? "\\." : std::string(1, letter);
+    return pattern;
+}
+
 }  // namespace
 
 class Server::Listener {
 public:
-    Listener(const std::string& host, uint16_t port) {
+    explicit Listener(Listening listening) : listening_(std::move(listening)), http_(make_http(listening_)) {
         configure();
         for (const Route& route : routes()) add(route);
-        bind(host, port);
-        accepting_ = std::jthread([this] { http_.listen_after_bind(); });
-        http_.wait_until_ready();
+        is_on_unix_socket() ? bind_unix_socket() : bind(listening_.host, listening_.port);
+        accepting_ = std::jthread([this] { http_->listen_after_bind(); });
+        http_->wait_until_ready();
     }
 
     [[nodiscard]] const std::string& url() const { return url_; }
 
-    void open(const Backend& backend) { backend_ = &backend; }
+    void open(Residence& residence) { residence_ = &residence; }
 
     void close() {
         if (!accepting_.joinable()) return;
-        http_.stop();
+        http_->stop();
         accepting_.join();
+        if (is_on_unix_socket()) unlink(listening_.host.c_str());
     }
 
 private:
     void configure() {
-        http_.new_task_queue = [] { return std::make_unique<ThreadPerConnection>().release(); };
-        http_.set_tcp_nodelay(true);
-        http_.set_payload_max_length(kMaxBodyBytes);
-        http_.set_default_headers({{"Server", "reprise"}});
-        http_.set_pre_routing_handler(state_empty_body);
-        http_.set_error_handler(explain);
-        http_.set_logger([](const httplib::Request& request, const httplib::Response& response) {
+        http_->new_task_queue = [] { return std::make_unique<ThreadPerConnection>().release(); };
+        http_->set_tcp_nodelay(true);
+        http_->set_payload_max_length(kMaxBodyBytes);
+        http_->set_default_headers({{"Server", "reprise"}});
+        http_->set_pre_routing_handler(state_empty_body);
+        http_->set_error_handler(explain);
+        http_->set_logger([](const httplib::Request& request, const httplib::Response& response) {
             log::debug("{} {:?} {}", request.method, request.path, response.status);
         });
         // The default adds SO_REUSEPORT, under which two servers would share a port and neither would know.
-        http_.set_socket_options(
-            [](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+        http_->set_socket_options([this](socket_t socket) {
+            httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+            if (listening_.shares_port) httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEPORT, 1);
+        });
+        http_->set_read_timeout(listening_.patience);
+        http_->set_write_timeout(listening_.patience);
+    }
+
+    /// Gives `request` its tenant, or else refuses it.
+    bool admit(const Route& route, HttpRequest& request, httplib::Response& response) const {
+        request.path.erase(0, listening_.prefix.size());
+        if (listening_.keys.is_empty() || route.kind == Route::Kind::public_status) return true;
+        if (std::optional<std::string> tenant = listening_.keys.tenant_of(request)) {
+            request.tenant = std::move(*tenant);
+            return true;
+        }
+        send(error_response(httplib::Unauthorized_401,
+                            "Invalid API Key: send one of this server's as `Authorization: Bearer KEY` or "
+                            "`x-api-key: KEY`",
+                            wording_for(request)),
+             response);
+        return false;
     }
 
     void add(const Route& route) {
         const auto without_body = [this, &route](const httplib::Request& request,
                                                  httplib::Response& response) {
-            send(answer(route, translate(request)), response);
+            HttpRequest made = translate(request);
+            if (admit(route, made, response)) send(answer(route, made), response);
         };
         // Left to httplib, a body with curl's default content type is taken for a form and cut off at 8 KiB.
         const auto with_body = [this, &route](const httplib::Request& request, httplib::Response& response,
                                               const httplib::ContentReader& read) {
             HttpRequest made = translate(request);
+            if (!admit(route, made, response)) return;
             std::string body;
             const bool whole = request.is_multipart_form_data() ? read_form(read, made.form)
                                                                 : read([&](const char* data, size_t size) {
@@ -177,40 +224,54 @@ private:
             made.body = body;
             if (whole) send(answer(route, made), response);
         };
+        const std::string path = pattern_of(listening_.prefix) + route.path;
         switch (route.method) {
             case Method::get:
-                http_.Get(route.path, without_body);
+                http_->Get(path, without_body);
                 break;
             case Method::post:
-                http_.Post(route.path, with_body);
+                http_->Post(path, with_body);
                 break;
             case Method::put:
-                http_.Put(route.path, with_body);
+                http_->Put(path, with_body);
                 break;
             case Method::remove:
-                http_.Delete(route.path, without_body);
+                http_->Delete(path, without_body);
                 break;
         }
     }
 
     [[nodiscard]] HttpResponse answer(const Route& route, const HttpRequest& request) const {
-        const Backend* backend = backend_;
+        Residence* residence = residence_;
         try {
-            if (backend == nullptr) throw Error(Fault::unavailable, "Loading model");
+            if (residence == nullptr) throw Error(Fault::unavailable, "Loading model");
             if (request.content_type == "multipart/form-data" && !route.takes_form)
                 throw Error(Fault::invalid, "the body is a multipart form: send the JSON or the file itself");
-            return route.handler(*backend, request);
+            return residence->answer(route, request);
         } catch (const std::exception& failure) {
             return error_response(failure, wording_for(request));
         }
+    }
+
+    [[nodiscard]] bool is_on_unix_socket() const { return listening_.host.ends_with(".sock"); }
+
+    void bind_unix_socket() {
+        http_->set_address_family(AF_UNIX);
+        if (!http_->bind_to_port(listening_.host, /*port=*/1)) {
+            throw Error(
+                Fault::unavailable,
+                std::format("cannot listen on {} ({}): check --host, or remove a socket that no server uses",
+                            listening_.host, errno_text()));
+        }
+        url_ = "unix://" + listening_.host;
     }
 
     void bind(const std::string& host, uint16_t wanted) {
         errno = 0;
         int port = wanted;
         if (wanted == 0) {
-            port = http_.bind_to_any_port(host);
-        } else if (!http_.bind_to_port(host, wanted)) {
+            port = http_->bind_to_any_port(host);
+        } else if (!http_->bind_to_port(host, wanted)) {
             port = -1;
         }
         if (port < 0 && errno == EADDRINUSE) {
@@ -225,16 +286,18 @@ private:
                         std::format("cannot listen on {}, port {} ({}): check --host and --port", host,
                                     wanted, reason));
         }
-        url_ = std::format("http://{}:{}", host.contains(':') ? "[" + host + "]" : host, port);
+        url_ = std::format("{}://{}:{}{}", listening_.certificate.empty() ? "http" : "https",
+                           host.contains(':') ? "[" + host + "]" : host, port, listening_.prefix);
     }
 
-    httplib::Server http_;
+    Listening listening_;
+    std::unique_ptr<httplib::Server> http_;
     std::string url_;
-    std::atomic<const Backend*> backend_ = nullptr;
+    std::atomic<Residence*> residence_ = nullptr;
     std::jthread accepting_;
 };
 
-Server::Server(const std::string& host, uint16_t port) : listener_(std::make_unique<Listener>(host, port)) {}
+Server::Server(const Listening& listening) : listener_(std::make_unique<Listener>(listening)) {}
 
 Server::~Server() {
     close();
@@ -244,8 +307,8 @@ const std::string& Server::url() const {
     return listener_->url();
 }
 
-void Server::open(const Backend& backend) {
-    listener_->open(backend);
+void Server::open(Residence& residence) {
+    listener_->open(residence);
 }
 
 void Server::close() {

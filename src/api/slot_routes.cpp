@@ -36,6 +36,8 @@ size_t read_slot(const std::string& id) {
 }  // namespace
 
 HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
+    if (!backend.lists_slots)
+        throw Error(Fault::unsupported, "this server does not list its slots: start it with --slots");
     const bool speculates =
         backend.scheduler.properties().has_draft ||
         std::ranges::any_of(backend.defaults.speculation.lookups, &scheduler::Lookup::is_on);

@@ -25,7 +25,7 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
                 {"model_alias", backend.model_name},
                 {"model_path", backend.model.files().front().string()},
                 {"modalities", {{"vision", false}, {"audio", false}}},
-                {"endpoint_slots", true},
+                {"endpoint_slots", backend.lists_slots},
                 {"endpoint_props", false},
                 {"endpoint_metrics", backend.serves_metrics},
                 {"ui", false},
@@ -34,7 +34,7 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
                 {"bos_token", spelling(backend.model.vocabulary().bos())},
                 {"eos_token", spelling(backend.model.vocabulary().eos())},
                 {"build_info", build_name()},
-                {"is_sleeping", false},
+                {"is_sleeping", backend.is_sleeping},
                 {"engine", properties.engine},
                 {"exact", properties.exact},
                 {"checkpoint_step", properties.checkpoint_step},
@@ -50,13 +50,15 @@ HttpResponse get_models(const Backend& backend, const HttpRequest& /*request*/) 
                        {"n_embd", model.embedding_size()},
                        {"n_params", model.parameter_count()},
                        {"size", model.weight_bytes()}};
-    const Json for_openai = {{"id", backend.model_name},
-                             {"aliases", Json::array({backend.model_name})},
-                             {"tags", Json::array()},
-                             {"object", "model"},
-                             {"created", std::time(nullptr)},
-                             {"owned_by", "reprise"},
-                             {"meta", meta}};
+    const Json for_openai = {
+        {"id", backend.model_name},
+        {"aliases", backend.aliases.empty() ? Json::array({backend.model_name}) : Json(backend.aliases)},
+        {"tags", backend.tags},
+        {"status", {{"value", backend.is_sleeping ? "sleeping" : "loaded"}}},
+        {"object", "model"},
+        {"created", std::time(nullptr)},
+        {"owned_by", "reprise"},
+        {"meta", meta}};
     // The list in Ollama's form. `llama-server` too leaves most of it empty.
     const Json details = {{"parent_model", ""},
                           {"format", "gguf"},

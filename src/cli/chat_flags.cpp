@@ -53,6 +53,14 @@ void set_thinking(Options& to, std::optional<bool> thinks) {
     if (thinks) to.defaults.template_variables["enable_thinking"] = *thinks ? "true" : "false";
 }
 
+void set_reasoning_budget(Options& to, Value value) {
+    const int32_t tokens = parse_integer(value, -1);
+    if (tokens == 0) set_thinking(to, false);
+    if (tokens > 0)
+        to.warnings.emplace_back(
+            "--reasoning-budget has no effect, as reasoning is never cut short; 0 turns it off");
+}
+
 /// Each family of templates has its own name for this.
 void preserve_reasoning(Options& to, bool preserves) {
     for (const char* name : {"preserve_reasoning", "preserve_thinking", "keep_past_thinking"})
@@ -89,6 +97,8 @@ constexpr auto kChatFlags = std::to_array<Flag>({
     {"-rea, --reasoning", "MODE",
      "Whether the model reasons first: on, off or auto (default: auto, the template's choice)",
      [](Options& to, Value value) { set_thinking(to, parse_switch_or_auto(value)); }},
+    {"--reasoning-budget", "N", "0 turns reasoning off (default: -1, no limit)", set_reasoning_budget,
+     std::nullopt, "LLAMA_ARG_THINK_BUDGET"},
     {"--reasoning-effort", "LEVEL",
      "For templates that take one, such as low or high (default: the template's)",
      [](Options& to, Value value) {
@@ -117,7 +127,7 @@ constexpr auto kChatFlags = std::to_array<Flag>({
      },
      Command::serve},
     {"--no-idle-reads", "", "Do not read documents whose state is missing while the server is idle",
-     [](Options& to, Value value) { to.reads_when_idle = !parse_switch(value); }, Command::serve},
+     [](Options& to, Value value) { to.residence.reads_when_idle = !parse_switch(value); }, Command::serve},
 });
 
 }  // namespace

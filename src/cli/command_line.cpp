@@ -2,12 +2,12 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cstdlib>
 #include <format>
 #include <ranges>
 
 #include "api/reply_parts.h"
 #include "cli/flags.h"
+#include "cli/foreign_flags.h"
 #include "core/error.h"
 
 namespace reprise::cli {
@@ -22,12 +22,6 @@ public:
         return std::format("  {:<26}  {}\n", names, option->get_description());
     }
 };
-
-/// Empty if the variable is not set.
-std::string_view environment(const std::string& name) {
-    const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): only main() sets any.
-    return value == nullptr ? "" : value;
-}
 
 std::filesystem::path default_store() {
     const std::filesystem::path data = environment("XDG_DATA_HOME");
@@ -64,17 +58,35 @@ void apply_settings(const Settings& settings, Options& options) {
 }
 
 /// The profile goes beneath all other settings, wherever --flash stands among them.
-void apply_flash_profile(const Settings& settings, Options& options) {
+Options with_flash_profile(const Settings& settings, Options options) {
     options.runtime.engine.context = 1024;
     options.runtime.scheduler.checkpoints.pinning = true;
     apply_settings(settings, options);
+    return options;
+}
+
+/// Fills in what follows from several flags, in whatever order they came.
+void conclude(Options& options) {
+    if (options.runtime.store.empty()) options.runtime.store = default_store();
+    options.placement.is_spread = options.loading.spread.is_asked_for();
+    options.loading.is_for_library = options.runtime.engine.kernels == engine::Kernels::library;
+    options.defaults.infill_tokens = options.runtime.batch_limit;
+    if (options.hub_file.empty()) return;
+    if (!options.model || options.model->kind != ModelChoice::Kind::repository)
+        throw Error(Fault::invalid, "--hf-file needs the repository that it is in: give --hf-repo");
+    std::string& name = options.model->name;
+    name = std::format("{}:{}", name.substr(0, name.find(':')), options.hub_file);
 }
 
 void read_environment(Command command, Settings& settings) {
     for (const FlagGroup& group : flag_groups()) {
         for (const Flag& flag : flags_of(group, command)) {
-            if (const std::string_view value = environment(flag.env()); !value.empty())
-                settings.push_back({.flag = &flag, .value = std::string(value), .given_as = flag.env()});
+            for (const std::string& variable : flag.variables()) {
+                const std::string value(environment(variable));
+                if (value.empty()) continue;
+                settings.push_back({.flag = &flag, .value = value, .given_as = variable});
+                break;
+            }
         }
     }
 }
@@ -102,6 +114,7 @@ CLI::App& add_command(CLI::App& app, Command command, const char* name, const ch
         for (const Flag& flag : flags_of(group, command))
             add_flag(added, flag, settings)->group(std::string(group.title));
     }
+    added.set_version_flag("--version", std::string(api::build_name()), "Print the version and exit");
     added.get_option("--model")->excludes("--hf-repo");
     return added;
 }
@@ -127,7 +140,9 @@ std::optional<Options> parse_command_line(std::span<const std::string> arguments
     app.require_subcommand(0, 1);
     add_commands(app, options, settings);
     try {
-        std::vector<std::string> remaining = with_long_names(arguments);
+        Translation translated = translate_foreign_flags(arguments);
+        options.warnings = std::move(translated.warnings);
+        std::vector<std::string> remaining = with_long_names(translated.arguments);
         std::ranges::reverse(remaining);  // CLI11 takes them from the back.
         app.parse(remaining);
     } catch (const CLI::Success& request) {
@@ -140,9 +155,10 @@ std::optional<Options> parse_command_line(std::span<const std::string> arguments
         throw Error(Fault::invalid,
                     "name a command: `reprise ask FILE QUESTION` or `reprise serve` (see --help)");
     }
+    const Options unset = options;
     apply_settings(settings, options);
-    if (options.flash) apply_flash_profile(settings, options);
-    if (options.runtime.store.empty()) options.runtime.store = default_store();
+    if (options.flash) options = with_flash_profile(settings, unset);
+    conclude(options);
     return options;
 }
 

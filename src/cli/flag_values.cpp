@@ -109,10 +109,8 @@ engine::Kernels parse_kernels(std::string_view value) {
 }
 
 engine::KvType parse_kv_type(std::string_view value) {
-    if (value == "f16") return engine::KvType::f16;
-    if (value == "q8_0") return engine::KvType::q8_0;
-    if (value == "q4_0") return engine::KvType::q4_0;
-    refuse(value, "f16, q8_0 or q4_0");
+    const std::vector<std::string> names(engine::kKvTypeNames.begin(), engine::kKvTypeNames.end());
+    return static_cast<engine::KvType>(std::ranges::find(names, parse_name(value, names)) - names.begin());
 }
 
 }  // namespace reprise::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdlib>
 #include <format>
 #include <ranges>
 
@@ -10,7 +11,9 @@
 #include "cli/chat_flags.h"
 #include "cli/embedding_flags.h"
 #include "cli/flag_values.h"
+#include "cli/model_flags.h"
 #include "cli/sampling_flags.h"
+#include "cli/server_flags.h"
 #include "cli/speculation_flags.h"
 #include "core/error.h"
 
@@ -25,6 +28,10 @@ constexpr auto kModelFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.model = {ModelChoice::Kind::path, parse_text(value)}; }},
     {"-hf, -hfr, --hf-repo", "REPO", "A Hugging Face repository, as OWNER/REPO[:QUANT]",
      [](Options& to, Value value) { to.model = {ModelChoice::Kind::repository, parse_text(value)}; }},
+    {"-hff, --hf-file", "PATH", "A file of that repository, in place of QUANT",
+     [](Options& to, Value value) { to.hub_file = parse_text(value); }},
+    {"-hft, --hf-token", "TOKEN", "For a private or gated repository (default: HF_TOKEN, or the saved one)",
+     [](Options& to, Value value) { to.hub_token = value; }},
     {"--offline", "", "Use only models that are already downloaded",
      [](Options& to, Value value) { to.offline = parse_switch(value); }, kEveryCommand, "LLAMA_OFFLINE"},
 });
@@ -35,6 +42,10 @@ constexpr auto kComputeFlags = std::to_array<Flag>({
     {"-t, --threads", "N", "Threads that compute (default: -1, one for each core)",
      [](Options& to, Value value) {
          to.runtime.engine.threads = parse_count_or_auto(value, 1024).value_or(0);
+     }},
+    {"-tb, --threads-batch", "N", "The library engine's threads for prompts (default: as -t)",
+     [](Options& to, Value value) {
+         to.runtime.engine.batch_threads = parse_count_or_auto(value, 1024).value_or(0);
      }},
     {"-b, --batch-size", "N", "The most tokens in a batch (default: 2048)",
      [](Options& to, Value value) { to.runtime.batch_limit = parse_count(value, 1); }, kEveryCommand,
@@ -61,9 +72,9 @@ constexpr auto kEngineFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.placement.gpu_layers = parse_gpu_layers(value); }},
     {"-dev, --device", "LIST", "The GPUs to use, with commas between them, or none",
      [](Options& to, Value value) { to.placement.devices = parse_list(value); }},
-    {"-ctk, --cache-type-k", "TYPE", "How keys are kept: f16, q8_0 or q4_0 (default: f16)",
+    {"-ctk, --cache-type-k", "TYPE", "How keys are kept: f16, q8_0, q4_0, or a library type (default: f16)",
      [](Options& to, Value value) { to.runtime.engine.key_type = parse_kv_type(value); }},
-    {"-ctv, --cache-type-v", "TYPE", "How values are kept: f16, q8_0 or q4_0 (default: f16)",
+    {"-ctv, --cache-type-v", "TYPE", "How values are kept (default: f16)",
      [](Options& to, Value value) { to.runtime.engine.value_type = parse_kv_type(value); }},
     {"-fa, --flash-attn", "MODE", "The library engine's flash attention: on, off or auto (default: auto)",
      [](Options& to, Value value) { to.runtime.engine.flash_attention = parse_switch_or_auto(value); }},
@@ -72,8 +83,9 @@ constexpr auto kEngineFlags = std::to_array<Flag>({
 });
 
 constexpr auto kCheckpointFlags = std::to_array<Flag>({
-    {"--checkpoint-min-step", "N", "The fewest tokens between interval checkpoints (default: 512)",
-     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.min_step = parse_count(value, 0); }},
+    {"-cms, --checkpoint-min-step", "N", "The fewest tokens between interval checkpoints (default: 512)",
+     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.min_step = parse_count(value, 0); },
+     kEveryCommand, "LLAMA_ARG_CHECKPOINT_MIN_SPACING_NT"},
     {"-ctxcp, --swa-checkpoints, --ctx-checkpoints", "N",
      "The most checkpoints along one prompt (default: 32)",
      [](Options& to, Value value) { to.runtime.scheduler.checkpoints.most_on_path = parse_count(value, 0); }},
@@ -101,21 +113,6 @@ constexpr auto kStoreFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.cache_disk_mib = parse_integer(value, -1); }},
 });
 
-constexpr auto kServerFlags = std::to_array<Flag>({
-    {"--host", "HOST", "The address to listen on (default: 127.0.0.1)",
-     [](Options& to, Value value) { to.host = parse_text(value); }, Command::serve},
-    {"--port", "PORT", "The port to listen on; 0 picks a free one (default: 8080)",
-     [](Options& to, Value value) { to.port = static_cast<uint16_t>(parse_integer(value, 0, 65535)); },
-     Command::serve},
-    {"-a, --alias", "NAME", "The model's name in replies (default: its repository or file name)",
-     [](Options& to, Value value) { to.alias = parse_text(value); }, Command::serve},
-    {"--metrics", "", "Serve /metrics for Prometheus",
-     [](Options& to, Value value) { to.metrics = parse_switch(value); }, Command::serve,
-     "LLAMA_ARG_ENDPOINT_METRICS"},
-    {"--slot-save-path", "DIR", "The folder in which slots are saved (default: none, and they cannot be)",
-     [](Options& to, Value value) { to.slot_folder = parse_text(value); }, Command::serve},
-});
-
 constexpr auto kSchedulingFlags = std::to_array<Flag>({
     {"-cb, --cont-batching", "", "Read prompts while answers are generated (the default)",
      [](Options& to, Value value) { to.runtime.scheduler.continuous_batching = parse_switch(value); },
@@ -136,17 +133,38 @@ constexpr auto kSchedulingFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.defaults.kept_tokens = parse_limit(value); }, Command::serve},
 });
 
+/// Takes `llama-server`'s numbers.
+void set_verbosity(Options& to, int32_t verbosity) {
+    using enum log::Level;
+    constexpr std::array kLevels{error, error, warning, info, debug};
+    to.log_level = kLevels.at(std::clamp(verbosity, 0, 4));
+    to.defaults.shows_prompts = to.log_level == debug;
+}
+
 constexpr auto kOutputFlags = std::to_array<Flag>({
     {"--json", "", "Print the whole chat reply, with its timings, as JSON",
      [](Options& to, Value value) { to.json = parse_switch(value); }, Command::ask},
-    {"-v, --verbose", "", "Log in detail",
-     [](Options& to, Value value) { to.verbose = to.defaults.shows_prompts = parse_switch(value); }},
+    {"-v, --log-verbose, --verbose", "", "Log in detail",
+     [](Options& to, Value value) {
+         if (parse_switch(value)) set_verbosity(to, 4);
+     }},
+    {"-lv, --verbosity, --log-verbosity", "N", "Log errors (1), warnings too (2), news (3) or details (4)",
+     [](Options& to, Value value) { set_verbosity(to, parse_integer(value, -1)); }, kEveryCommand,
+     "LLAMA_LOG_VERBOSITY"},
+    {"--log-disable", "", "Log only errors",
+     [](Options& to, Value value) {
+         if (parse_switch(value)) set_verbosity(to, 0);
+     }},
+    {"--log-file", "PATH", "Add the log to this file as well",
+     [](Options& to, Value value) { to.log_file = parse_text(value); }, kEveryCommand, "LLAMA_LOG_FILE"},
     {"--log-colors", "[MODE]", "Colour the log: on, off or auto (default: auto, on a terminal)",
      [](Options& to, Value value) { to.log_style.colors = parse_switch_or_auto(value); }, kEveryCommand,
      "LLAMA_LOG_COLORS"},
     {"--log-timestamps", "", "Start each line of the log with the time",
      [](Options& to, Value value) { to.log_style.timestamps = parse_switch(value); }, kEveryCommand,
      "LLAMA_LOG_TIMESTAMPS"},
+    {"--no-log-timestamps", "", "Do not (the default)",
+     [](Options& to, Value value) { to.log_style.timestamps = !parse_switch(value); }},
     {"-dkvc, --dump-kv-cache", "", "Log the pages and the prefix tree after each request",
      [](Options& to, Value value) { to.runtime.scheduler.logs_cache = parse_switch(value); }, Command::serve},
 });
@@ -154,11 +172,7 @@ constexpr auto kOutputFlags = std::to_array<Flag>({
 const Flag& find_flag(std::string_view spelled) {
     std::string name(spelled);
     std::ranges::replace(name, '_', '-');
-    for (const FlagGroup& group : flag_groups()) {
-        for (const Flag& flag : group.flags) {
-            if (std::format(" {},", flag.names).contains(std::format(" {},", name))) return flag;
-        }
-    }
+    if (const Flag* flag = flag_named(name)) return *flag;
     throw Error(Fault::invalid, std::format("there is no flag {}: --help lists them", spelled));
 }
 
@@ -176,12 +190,39 @@ std::string_view Flag::long_name() const {
 }
 
 std::string Flag::env() const {
-    if (!renamed_env.empty()) return std::string(renamed_env);
+    return renamed_env.empty() ? variable_for(long_name()) : std::string(renamed_env);
+}
+
+std::vector<std::string> Flag::variables() const {
+    std::vector<std::string> all{env()};
+    for (const auto part : std::views::split(names, std::string_view(", "))) {
+        if (const std::string_view name(part); name.starts_with("--")) all.push_back(variable_for(name));
+    }
+    return all;
+}
+
+std::string variable_for(std::string_view long_name) {
     std::string variable = "LLAMA_ARG_";
-    for (const char letter : long_name().substr(2)) {
+    for (const char letter : long_name.substr(2)) {
         variable += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
     }
     return variable;
+}
+
+std::string_view environment(const std::string& variable) {
+    const char* value =
+        std::getenv(variable.c_str());  // NOLINT(concurrency-mt-unsafe): only main() sets any.
+    return value == nullptr ? "" : value;
+}
+
+const Flag* flag_named(std::string_view name) {
+    const std::string listed = std::format(" {},", name);
+    for (const FlagGroup& group : flag_groups()) {
+        for (const Flag& flag : group.flags) {
+            if (std::format(" {},", flag.names).contains(listed)) return &flag;
+        }
+    }
+    return nullptr;
 }
 
 std::span<const FlagGroup> flag_groups() {
@@ -189,6 +230,9 @@ std::span<const FlagGroup> flag_groups() {
         {"Model", kModelFlags},
         {"Compute", kComputeFlags},
         {"Engine", kEngineFlags},
+        {"Loading", loading_flags()},
+        {"RoPE", rope_flags()},
+        {"GPUs", gpu_flags()},
         {"Adapters", adapter_flags()},
         {"Store", kStoreFlags},
         {"Checkpoints", kCheckpointFlags},
@@ -196,7 +240,7 @@ std::span<const FlagGroup> flag_groups() {
         {"Sampling", sampling_flags()},
         {"Embeddings", embedding_flags()},
         {"Speculation", speculation_flags()},
-        {"Server", kServerFlags},
+        {"Server", server_flags()},
         {"Scheduling", kSchedulingFlags},
         {"Output", kOutputFlags},
     });

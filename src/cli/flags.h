@@ -29,6 +29,9 @@ struct Flag {
 
     /// The variable that sets it: LLAMA_ARG_CTX_SIZE for --ctx-size.
     [[nodiscard]] std::string env() const;
+
+    /// That, and then one for each of its long names.
+    [[nodiscard]] std::vector<std::string> variables() const;
 };
 
 struct FlagGroup {
@@ -37,6 +40,15 @@ struct FlagGroup {
 };
 
 std::span<const FlagGroup> flag_groups();
+
+/// Null if no flag has this name.
+const Flag* flag_named(std::string_view name);
+
+/// LLAMA_ARG_CTX_SIZE for --ctx-size.
+std::string variable_for(std::string_view long_name);
+
+/// Empty if the variable is not set.
+std::string_view environment(const std::string& variable);
 
 /// `arguments` with each flag under its long name. CLI11 knows neither underscore forms nor short names such
 /// as -hf, and would read an unknown -ncmoe as -n cmoe, so an unknown flag is an Error here.

@@ -7,7 +7,7 @@
 
 namespace reprise::cli {
 
-void report_idle_flags(const Options& options, const Runtime& runtime) {
+void report_idle_flags(const Options& options, const engine::Model& model, const Runtime& runtime) {
     auto unreported = options.given;
     const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
         for (const char* flag : flags) {
@@ -24,6 +24,19 @@ void report_idle_flags(const Options& options, const Runtime& runtime) {
         report({"--ctx-checkpoints"}, reason);
     };
 
+    if (!model.is_on_device()) {
+        report({"--split-mode", "--tensor-split", "--main-gpu", "--override-tensor", "--cpu-moe",
+                "--n-cpu-moe", "--no-kv-offload", "--no-op-offload", "--no-host"},
+               "the whole model is on the CPU");
+    }
+    if (!model.is_on_device() && !options.loading.is_for_library) {
+        constexpr std::string_view kReason =
+            "weights are packed out of the mapped file unless --kernels is library";
+        report({"--no-mmap", "--direct-io", "--repack", "--no-repack"}, kReason);
+        if (!options.loading.maps) report({"--load-mode", "--mmap"}, kReason);
+    }
+    if (runtime.scheduler().properties().engine == "exact")
+        report({"--threads-batch"}, "the exact engine has one set of threads");
     if (!options.runtime.embeds)
         report({"--pooling", "--embd-normalize", "--attention"}, "--embeddings is off");
     if (!runtime.generates()) {

@@ -5,8 +5,8 @@
 
 namespace reprise::cli {
 
-/// Warns of each flag of the cache that was given but changes nothing, on this model or beside the other
+/// Warns of each flag that was given but changes nothing, on this model or beside the other
 /// flags. The engine warns of its own.
-void report_idle_flags(const Options& options, const Runtime& runtime);
+void report_idle_flags(const Options& options, const engine::Model& model, const Runtime& runtime);
 
 }  // namespace reprise::cli

@@ -63,11 +63,11 @@ std::unique_ptr<engine::Model> load_draft(const Options& options, const engine::
 LoadedModel::LoadedModel(const Options& options)
     : choice(choose(options)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
-      model(fetch(choice, options.offline), options.placement),
+      model(fetch(choice, options.offline), options.placement, options.loading),
       draft(load_draft(options, model)),
       chat_template(template_for(model, options.chat)),
       runtime(model, draft.get(), options.runtime) {
-    report_idle_flags(options, runtime);
+    report_idle_flags(options, model, runtime);
     report_idle_speculation(options);
     remember_model(options.runtime.store, choice);
 }

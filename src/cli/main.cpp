@@ -1,4 +1,6 @@
+#include <cstdlib>
 #include <exception>
+#include <print>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,6 +10,7 @@
 #include "cli/signals.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "core/log_file.h"
 #include "engine/library.h"
 
 namespace reprise::cli {
@@ -29,11 +32,24 @@ int exit_status(Fault fault) {
     return 1;
 }
 
+void start_log(const Options& options) {
+    log::set_style(options.log_style);
+    log::set_level(options.log_level.value_or(options.command == Command::serve ? log::Level::info
+                                                                                : log::Level::warning));
+    if (!options.log_file.empty()) log::copy_to(options.log_file);
+}
+
 int run(std::span<const std::string> arguments) {
     const std::optional<Options> options = parse_command_line(arguments);
     if (!options) return 0;
-    log::set_style(options->log_style);
-    if (options->verbose) log::set_level(log::Level::debug);
+    start_log(*options);
+    for (const std::string& warning : options->warnings) log::warning("{}", warning);
+    if (!options->hub_token.empty())
+        setenv("HF_TOKEN", options->hub_token.c_str(), /*replace=*/1);  // NOLINT(concurrency-mt-unsafe)
+    if (options->lists_devices) {
+        std::print("{}", engine::describe_devices());
+        return 0;
+    }
     return options->command == Command::ask ? ask(*options) : serve(*options);
 }
 

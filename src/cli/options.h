@@ -6,11 +6,15 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "api/backend.h"
+#include "api/residence.h"
+#include "api/server.h"
 #include "cli/model_choice.h"
 #include "cli/runtime.h"
 #include "core/log.h"
+#include "engine/loading.h"
 #include "engine/placement.h"
 
 namespace reprise::cli {
@@ -26,28 +30,36 @@ struct DraftOptions {
 /// What the command line and the environment ask for.
 struct Options {
     Command command = Command::ask;
-    bool verbose = false;
+    std::optional<log::Level> log_level;  ///< If absent, the command's own.
     log::Style log_style;
+    std::filesystem::path log_file;
     bool flash = false;
 
     /// The long names of the flags that were given, on the command line or by their variables.
     std::set<std::string, std::less<>> given;
+    std::vector<std::string> warnings;  ///< About flags that were accepted and ignored.
 
     std::optional<ModelChoice> model;
+    std::string hub_file;
+    std::string hub_token;
     bool offline = false;
     chat::Template::Options chat;  ///< Less what the model gives. An empty source is its own.
     engine::Placement placement{.allows_gpu = true};
+    engine::Loading loading;
     DraftOptions draft;
     RuntimeOptions runtime;
     api::Defaults defaults;
 
     // serve
-    std::string host = "127.0.0.1";
-    uint16_t port = 8080;
-    std::string alias;
+    api::Listening listening;
+    api::Residence::Options residence;
+    std::string alias;  ///< The first of `aliases`.
+    std::set<std::string> aliases;
+    std::set<std::string> tags;
     std::filesystem::path slot_folder;
     bool metrics = false;
-    bool reads_when_idle = true;
+    bool lists_slots = true;
+    bool lists_devices = false;
 
     // ask
     std::filesystem::path file;

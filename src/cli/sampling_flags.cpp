@@ -38,7 +38,7 @@ engine::Stage known_stage(std::optional<engine::Stage> stage, Value spelling) {
     throw Error(
         Fault::invalid,
         std::format("must list some of penalties (e), dry (d), top_n_sigma (s), top_k (k), typ_p (y), "
-                    "top_p (p), min_p (m), xtc (x) and temperature (t), not {:?}",
+                    "top_p (p), min_p (m), xtc (x), temperature (t) and infill (i), not {:?}",
                     spelling));
 }
 

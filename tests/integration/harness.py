@@ -92,7 +92,7 @@ class Server:
         with self.process.stderr as lines:
             for line in lines:
                 self.log += line
-                if found := re.search(r"listening on (http://\S+)", line):
+                if found := re.search(r"listening on (\w+://\S+)", line):
                     self.url = found[1]
                     self._started.set()
         self._started.set()

@@ -81,6 +81,15 @@ def test_takes_q4_k_m_unless_told(hub, load, serve):
     assert hub.downloads == [DEFAULT, "tiny-Q8_0.gguf"]
 
 
+def test_takes_a_file_by_its_path_with_a_token_from_the_command_line(hub, load, serve, model_file):
+    hub.token = TOKEN
+    hub.files[f"other/{DEFAULT}"] = model_file("mistral").read_bytes()
+    other = load(":Q8_0", "--hf-file", f"other/{DEFAULT}", "--hf-token", TOKEN)
+    assert other == bits(serve(model="mistral").complete("a b c"))
+    assert load("", "-hff", DEFAULT, "-hft", TOKEN) != other
+    assert hub.downloads == [f"other/{DEFAULT}", DEFAULT]
+
+
 def test_lists_the_choices_when_the_quantization_is_absent(hub, refusal):
     assert "one of Q4_K_M, Q8_0" in refusal(NOT_FOUND, ":Q5_K_M")
     assert hub.downloads == []

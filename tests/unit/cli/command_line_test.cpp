@@ -10,7 +10,7 @@ namespace {
 
 Options parse(std::vector<std::string> arguments) {
     arguments.insert(arguments.begin() + 1, {"--store", "unused"});
-    return parse_command_line(arguments).value_or(Options{.host = "printed the help instead"});
+    return parse_command_line(arguments).value_or(Options{.alias = "printed the help instead"});
 }
 
 TEST(CommandLine, ReadsShortNamesOfSeveralLetters) {
@@ -73,9 +73,10 @@ TEST(CommandLine, TakesAnyWordsAsTheQuestion) {
 }
 
 TEST(CommandLine, NamesTheFlagThatIsWrong) {
-    EXPECT_THAT([] { parse({"serve", "-ncmoe", "9"}); }, is_refused("no flag -ncmoe"));
+    EXPECT_THAT([] { parse({"serve", "-nxyz", "9"}); }, is_refused("no flag -nxyz"));
     EXPECT_THAT([] { parse({"serve", "-ngl", "most"}); }, is_refused("a number of layers, all or auto"));
-    EXPECT_THAT([] { parse({"serve", "-ctk", "q5_1"}); }, is_refused("--cache-type-k must be f16, q8_0"));
+    EXPECT_THAT([] { parse({"serve", "-ctk", "q2_k"}); },
+                is_refused("--cache-type-k must be one of f16, q8_0"));
     EXPECT_THAT([] { parse({"serve", "-fa", "-c"}); }, is_refused("--flash-attn"));
     EXPECT_THAT([] { parse({"serve", "-dev", "a,,b"}); }, is_refused("--device must be names"));
     EXPECT_THAT([] { parse({"serve", "-c", "8k"}); }, is_refused("--ctx-size must be an integer"));

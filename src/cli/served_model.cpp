@@ -1,0 +1,94 @@
+#include "cli/served_model.h"
+
+#include <malloc.h>
+
+#include <chrono>
+#include <ranges>
+#include <thread>
+#include <utility>
+
+#include "core/error.h"
+#include "core/log.h"
+#include "scheduler/adapter_scales.h"
+
+namespace reprise::cli {
+namespace {
+
+/// A cancelled request ends only with its batch, which reads the weights.
+void wait_until_idle(const scheduler::Service& scheduler) {
+    for (scheduler::Usage usage = scheduler.usage(); usage.active + usage.waiting > 0;
+         usage = scheduler.usage())
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+}
+
+}  // namespace
+
+ServedModel::Parts::Parts(const Options& options, documents::Library& documents)
+    : loaded(options),
+      backend{.model = loaded.model,
+              .chat_template = loaded.chat_template,
+              .scheduler = loaded.runtime.scheduler(),
+              .embeddings = loaded.runtime.embeddings(),
+              .documents = documents,
+              .prefixes = prefixes,
+              .model_name = loaded.name,
+              .defaults = options.defaults,
+              .slot_folder = options.slot_folder,
+              .serves_metrics = options.metrics,
+              .lists_slots = options.lists_slots,
+              .aliases = options.aliases,
+              .tags = options.tags} {}
+
+ServedModel::ServedModel(Options options, documents::Library& documents)
+    : options_(std::move(options)), documents_(documents) {}
+
+const api::Backend& ServedModel::load() {
+    if (was_loaded_) log::info("waking the model");
+    if (parts_) {
+        parts_->loaded.model.restore_weights();
+        return parts_->backend;
+    }
+    const Parts& parts = parts_.emplace(options_, documents_);
+    if (std::exchange(was_loaded_, true)) {
+        parts.backend.scheduler.adapters().set(scales_);
+    } else {
+        introduce(parts);
+    }
+    return parts.backend;
+}
+
+void ServedModel::unload() {
+    if (!parts_) return;
+    scheduler::Service& scheduler = parts_->backend.scheduler;
+    if (sleeps_lightly_) {
+        wait_until_idle(scheduler);
+        parts_->loaded.model.release_weights();
+    } else {
+        for (const auto [id, adapter] : std::views::enumerate(scheduler.adapters().list()))
+            scales_[id] = adapter.scale;
+        parts_.reset();
+    }
+    malloc_trim(0);
+}
+
+void ServedModel::introduce(const Parts& parts) {
+    const LoadedModel& loaded = parts.loaded;
+    options_.model = loaded.choice;  // Another process may change which was used last.
+    options_.given.clear();          // Their warnings have been given.
+    try {
+        loaded.chat_template.require_usable();
+    } catch (const Error& unknown) {
+        log::warning("chat requests will be refused, because {}", unknown.what());
+    }
+    const scheduler::Properties properties = parts.backend.scheduler.properties();
+    const RuntimeOptions& runtime = options_.runtime;
+    const bool is_only_in_ram =
+        loaded.runtime.generates() && runtime.cache_disk_mib == 0 && runtime.cache_ram_mib != 0;
+    sleeps_lightly_ = is_only_in_ram && properties.engine == "exact";
+    if (options_.residence.sleeps_after && is_only_in_ram && !sleeps_lightly_)
+        log::warning("the library engine's cache will be lost in each sleep, as --cache-disk is 0");
+    log::info("serving {} with a context of {} tokens; the store is {}", loaded.name, properties.context,
+              runtime.store.string());
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,142 @@
+#include "cli/server_flags.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <format>
+#include <fstream>
+#include <ranges>
+#include <sstream>
+
+#include "cli/flag_values.h"
+#include "core/error.h"
+
+namespace reprise::cli {
+namespace {
+
+using Value = std::string_view;
+
+/// Names with commas between them, less the spaces around each.
+std::set<std::string> parse_names(Value list) {
+    std::set<std::string> names;
+    for (const std::string& name : parse_list(list)) {
+        const size_t first = name.find_first_not_of(' ');
+        if (first != std::string::npos)
+            names.insert(name.substr(first, name.find_last_not_of(' ') + 1 - first));
+    }
+    return names;
+}
+
+void set_aliases(Options& to, Value value) {
+    to.aliases = parse_names(value);
+    to.alias = to.aliases.empty() ? "" : *to.aliases.begin();
+}
+
+/// No error here may repeat a key.
+void add_keys(Options& to, Value list) {
+    std::set<std::string> keys;
+    try {
+        keys = parse_names(list);
+    } catch (const Error&) {
+        keys.clear();
+    }
+    // An unset shell variable must not leave the server open.
+    if (keys.empty()) throw Error(Fault::invalid, "must be keys with commas between them, and none empty");
+    for (const std::string& key : keys) to.listening.keys.add(key);
+}
+
+void add_key_file(Options& to, Value path) {
+    std::ifstream file(parse_text(path));
+    size_t keys = 0;
+    size_t number = 0;
+    for (std::string line; std::getline(file, line);) {
+        ++number;
+        std::string key;
+        std::string name;
+        std::string rest;
+        std::istringstream(line) >> key >> name >> rest;
+        if (key.empty() || key.starts_with('#')) continue;
+        if (name.starts_with('#')) {
+            name.clear();
+        } else if (!rest.empty() && !rest.starts_with('#')) {
+            throw Error(Fault::invalid,
+                        std::format("must have KEY or KEY NAME on each line, but line {} has more", number));
+        }
+        to.listening.keys.add(key, name);
+        ++keys;
+    }
+    if (keys == 0) throw Error(Fault::invalid, std::format("must be a file that holds keys, not {:?}", path));
+}
+
+void set_prefix(Options& to, Value value) {
+    const auto is_plain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || Value("/-._~").contains(static_cast<char>(letter));
+    };
+    if (!value.empty() && (!value.starts_with('/') || !std::ranges::all_of(value, is_plain)))
+        throw Error(Fault::invalid, std::format("must be a path such as /llama, not {:?}", value));
+    to.listening.prefix = value.substr(0, value.find_last_not_of('/') + 1);
+}
+
+void set_sleep(Options& to, Value value) {
+    const int32_t seconds = parse_integer(value, -1);
+    if (seconds == 0) throw Error(Fault::invalid, "must be at least 1, or -1 for never");
+    to.residence.sleeps_after = seconds > 0 ? std::optional(std::chrono::seconds(seconds)) : std::nullopt;
+}
+
+constexpr Command kServe = Command::serve;
+
+constexpr auto kServerFlags = std::to_array<Flag>({
+    {"--host", "HOST", "The address to listen on, or a Unix socket that ends in .sock (default: 127.0.0.1)",
+     [](Options& to, Value value) { to.listening.host = parse_text(value); }, kServe},
+    {"--port", "PORT", "The port to listen on; 0 picks a free one (default: 8080)",
+     [](Options& to, Value value) {
+         to.listening.port = static_cast<uint16_t>(parse_integer(value, 0, 65535));
+     },
+     kServe},
+    {"--reuse-port", "", "Let other servers listen on the same port",
+     [](Options& to, Value value) { to.listening.shares_port = parse_switch(value); }, kServe},
+    {"--api-prefix", "PATH", "Serve all routes under this path", set_prefix, kServe},
+    {"--api-key", "LIST", "Keys that clients must send. Each has its own cache and documents", add_keys,
+     kServe, "LLAMA_API_KEY"},
+    {"--api-key-file", "PATH", "A file with KEY or KEY NAME on each line; keys of one name share",
+     add_key_file, kServe},
+    {"--ssl-cert-file", "PATH", "Serve HTTPS with this PEM certificate",
+     [](Options& to, Value value) { to.listening.certificate = parse_text(value); }, kServe},
+    {"--ssl-key-file", "PATH", "Its private key",
+     [](Options& to, Value value) { to.listening.private_key = parse_text(value); }, kServe},
+    {"-to, --timeout", "SECONDS", "How long a client may stall while it sends or reads (default: 5)",
+     [](Options& to, Value value) { to.listening.patience = std::chrono::seconds(parse_integer(value, 1)); },
+     kServe},
+    {"-a, --alias", "LIST", "The model's names in replies (default: its repository or file name)",
+     set_aliases, kServe},
+    {"--tags", "LIST", "Labels for the model in /v1/models",
+     [](Options& to, Value value) { to.tags = parse_names(value); }, kServe},
+    {"--sleep-idle-seconds", "N", "Free the model's memory after this long without work (default: -1, never)",
+     set_sleep, kServe},
+    {"--metrics", "", "Serve /metrics for Prometheus",
+     [](Options& to, Value value) { to.metrics = parse_switch(value); }, kServe,
+     "LLAMA_ARG_ENDPOINT_METRICS"},
+    {"--slots", "", "Serve GET /slots (the default)",
+     [](Options& to, Value value) { to.lists_slots = parse_switch(value); }, kServe,
+     "LLAMA_ARG_ENDPOINT_SLOTS"},
+    {"--no-slots", "", "Do not", [](Options& to, Value value) { to.lists_slots = !parse_switch(value); },
+     kServe, "LLAMA_ARG_NO_ENDPOINT_SLOTS"},
+    {"--slot-save-path", "DIR", "The folder in which slots are saved (default: none, and they cannot be)",
+     [](Options& to, Value value) { to.slot_folder = parse_text(value); }, kServe},
+    {"--cache-prompt", "", "Use the cache for requests that do not say (the default)",
+     [](Options& to, Value value) { to.defaults.uses_cache = parse_switch(value); }, kServe},
+    {"--no-cache-prompt", "", "Use it only for those that ask with cache_prompt",
+     [](Options& to, Value value) { to.defaults.uses_cache = !parse_switch(value); }, kServe},
+    {"-r, --reverse-prompt", "TEXT", "A stop string for requests that give none; repeatable",
+     [](Options& to, Value value) { to.defaults.stop.push_back(parse_text(value)); }, kServe},
+    {"--spm-infill", "", "Give /infill's suffix before its prefix, as some models want",
+     [](Options& to, Value value) { to.defaults.infills_suffix_first = parse_switch(value); }, kServe},
+});
+
+}  // namespace
+
+std::span<const Flag> server_flags() {
+    return kServerFlags;
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,38 @@
+#include "cli/foreign_flags.h"
+
+#include <format>
+#include <ranges>
+
+#include "cli/command_line.h"
+#include "cli/flags.h"
+#include "refusal.h"
+
+namespace reprise::cli {
+namespace {
+
+TEST(ForeignFlags, AreNoneOfOurs) {
+    for (const ForeignFlags& flags : foreign_flags()) {
+        const std::string names = std::format("{} {}", flags.switches, flags.valued);
+        for (const auto name : std::views::split(names, ' '))
+            EXPECT_EQ(flag_named(std::string_view(name)), nullptr) << std::string_view(name);
+    }
+}
+
+TEST(ForeignFlags, LeaveWithTheirValuesButLeaveOursAlone) {
+    const std::vector<std::string> line{"ask", "--prio", "-1", "-m", "--perf", "--no_perf", "--", "--perf"};
+    const Translation translated = translate_foreign_flags(line);
+    EXPECT_THAT(translated.arguments, testing::ElementsAre("ask", "-m", "--perf", "--", "--perf"));
+    EXPECT_THAT(translated.warnings, testing::ElementsAre(testing::StartsWith("--prio has no effect"),
+                                                          testing::StartsWith("--no-perf has no effect")));
+}
+
+TEST(ForeignFlags, ExpandToFlagsThatExist) {
+    for (const ForeignFlags& flags : foreign_flags()) {
+        if (!flags.text.starts_with("-hf ")) continue;
+        const std::vector<std::string> line{"serve", "--store", "unused", std::string(flags.switches)};
+        EXPECT_TRUE(parse_command_line(line).and_then([](const Options& options) { return options.model; }));
+    }
+}
+
+}  // namespace
+}  // namespace reprise::cli
