@@ -28,6 +28,13 @@ void read_document(const Field& block, Parts& parts, ChatRequest& request) {
     }
 }
 
+chat::Part read_image(const Field& source, ChatRequest& request) {
+    const std::string type = source["type"].string();
+    if (type != "base64" && type != "url")
+        ChatRequest::refuse_content(source["type"], R"("base64" or "url")");
+    return request.image(source[type == "url" ? "url" : "data"]);
+}
+
 void note_breakpoint(const Field& block, Parts& parts) {
     if (block["cache_control"] && !parts.empty()) parts.back().is_breakpoint = true;
 }
@@ -36,6 +43,8 @@ void read_part(const Field& block, Parts& parts, ChatRequest& request) {
     const std::string_view type = block["type"].string();
     if (type == "text") {
         parts.push_back({.text = block["text"].string()});
+    } else if (type == "image") {
+        parts.push_back(read_image(block["source"], request));
     } else if (type == "document") {
         read_document(block, parts, request);
     } else if (type == "search_result") {
@@ -44,7 +53,7 @@ void read_part(const Field& block, Parts& parts, ChatRequest& request) {
     } else if (type == "tool_reference") {
         parts.push_back({.text = block["tool_name"].string()});
     } else {
-        ChatRequest::refuse_content(block["type"], R"("text" or "document" here)");
+        ChatRequest::refuse_content(block["type"], R"("text", "image" or "document" here)");
     }
     note_breakpoint(block, parts);
 }

@@ -11,9 +11,11 @@
 #include <string>
 #include <vector>
 
+#include "api/image_options.h"
 #include "chat/template.h"
 #include "documents/library.h"
 #include "engine/model.h"
+#include "engine/projector.h"
 #include "engine/sampling.h"
 #include "scheduler/service.h"
 
@@ -65,7 +67,9 @@ struct Backend {
     std::set<std::string> aliases;  ///< If there are any, `model_name` is one.
     std::set<std::string> tags;
     bool is_sleeping = false;
-    std::time_t started = std::time(nullptr);  ///< When the counters of /metrics were zero.
+    std::time_t started = std::time(nullptr);      ///< When the counters of /metrics were zero.
+    const engine::Projector* projector = nullptr;  ///< Null if the model takes no images.
+    ImageOptions images;
 };
 
 }  // namespace reprise::api

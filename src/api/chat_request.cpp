@@ -57,6 +57,10 @@ chat::Part ChatRequest::inline_file(const Field& data) {
     return {.text = documents::decode_text(*bytes, std::format("`{}`", data.name()))};
 }
 
+chat::Part ChatRequest::image(const Field& source) {
+    return {.text = backend_.images.marker, .image = images_.read(source)};
+}
+
 void ChatRequest::refuse_content(const Field& type, std::string_view expected) {
     type.refuse(
         std::format("must be {}: content of the type {:.40?} cannot be used", expected, type.string()));

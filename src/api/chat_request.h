@@ -5,6 +5,7 @@
 #include <string>
 
 #include "api/backend.h"
+#include "api/image_reader.h"
 #include "api/json.h"
 #include "api/order.h"
 #include "chat/conversation.h"
@@ -36,6 +37,9 @@ public:
 
     /// The text of a file that comes as base64, or as a data URL.
     [[nodiscard]] static chat::Part inline_file(const Field& data);
+
+    /// See ImageReader::read.
+    chat::Part image(const Field& source);
 
     /// Refuses a kind of content that cannot be used. `expected` lists those that can.
     [[noreturn]] static void refuse_content(const Field& type, std::string_view expected);
@@ -73,6 +77,7 @@ private:
     chat::Conversation conversation_;
     calls::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
     size_t file_bytes_ = 0;
+    ImageReader images_{backend_};
 };
 
 /// Reads the common roles. OpenAI's `developer` is the system.

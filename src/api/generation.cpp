@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "api/adapter_fields.h"
+#include "api/image_prompts.h"
 #include "api/prompt_fields.h"
 #include "api/sampling_fields.h"
 #include "api/speculation_fields.h"
@@ -99,7 +100,7 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
     const size_t context = backend.scheduler.properties().context;
     for (const Field& field : fields) {
         scheduler::Request& request = prompts.emplace_back(settings);
-        set_prompt(request, read_prompt(field, documents, backend.model.vocabulary()));
+        set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, backend));
         // Do not tokenize an oversized document again for each prompt.
         if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
     }
@@ -108,6 +109,7 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
     request.prompt = std::move(prompt.tokens);
+    request.images = std::move(prompt.images);
     request.message_starts = std::move(prompt.message_starts);
     for (auto& [id, end] : prompt.documents) request.documents.push_back({.id = std::move(id), .end = end});
 }

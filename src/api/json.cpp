@@ -101,6 +101,10 @@ bool Field::is_array() const {
     return value_ != nullptr && value_->is_array();
 }
 
+bool Field::is_object() const {
+    return value_ != nullptr && value_->is_object();
+}
+
 bool Field::is_false() const {
     return value_ != nullptr && *value_ == false;
 }

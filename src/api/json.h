@@ -40,6 +40,7 @@ public:
     [[nodiscard]] bool is_string() const;
     [[nodiscard]] bool is_number() const;
     [[nodiscard]] bool is_array() const;
+    [[nodiscard]] bool is_object() const;
     [[nodiscard]] bool is_false() const;
 
     /// Whether it is absent, or an empty string or array.

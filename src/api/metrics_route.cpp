@@ -95,6 +95,9 @@ void add_own_names(const scheduler::Usage& usage, size_t context, Report& report
     }
     report.counter("reprise_preemptions_total", "Times that a request was sent back to the queue for room.",
                    usage.preemptions);
+    report.counter("reprise_image_encodes_total", "Runs of the image encoder: one for each tile.",
+                   usage.image_encodes);
+    report.counter("reprise_image_encode_seconds_total", "Time that they took.", usage.image_seconds);
     report.gauge("reprise_kv_bytes", "KV pages in memory, in use or idle.", usage.page_bytes);
     report.gauge("reprise_kv_tokens", "Tokens that active requests hold.", usage.context_used);
     report.gauge("reprise_kv_tokens_limit", "The most that they may hold.", context);

@@ -6,7 +6,8 @@ namespace {
 chat::Part read_part(const Field& part, ChatRequest& request) {
     const std::string_view type = part["type"].string();
     if (type == "text" || type == "refusal") return {.text = part[type].string()};
-    if (type != "file") ChatRequest::refuse_content(part["type"], R"("text" or "file")");
+    if (type == "image_url") return request.image(part[type].is_string() ? part[type] : part[type]["url"]);
+    if (type != "file") ChatRequest::refuse_content(part["type"], R"("text", "image_url" or "file")");
     const Field file = part["file"];
     return file["file_data"] ? ChatRequest::inline_file(file["file_data"])
                              : request.stored_file(file["file_id"]);

@@ -31,6 +31,7 @@ Tokens tokenize_parts(std::span<const Field> parts, const engine::Vocabulary& vo
 }  // namespace
 
 std::vector<Field> list_prompts(const Field& field) {
+    if (field.is_object()) return {field};
     std::vector<Field> parts = parts_of(field);
     if (parts.empty() || std::ranges::any_of(parts, &Field::is_number)) return {field};
     return parts;

@@ -17,7 +17,12 @@ chat::Part read_part(const Field& part, ChatRequest& request) {
     if (type == "input_text" || type == "output_text" || type == "text")
         return {.text = part["text"].string()};
     if (type == "refusal") return {.text = part["refusal"].string()};
-    if (type != "input_file") ChatRequest::refuse_content(part["type"], R"("input_text" or "input_file")");
+    if (type == "input_image") {
+        if (part["file_id"]) part["file_id"].refuse("cannot name an image: send it as `image_url`");
+        return request.image(part["image_url"]);
+    }
+    if (type != "input_file")
+        ChatRequest::refuse_content(part["type"], R"("input_text", "input_image" or "input_file")");
     if (part["file_url"])
         part["file_url"].refuse("is not fetched: upload the file, or send it as `file_data`");
     return part["file_data"] ? ChatRequest::inline_file(part["file_data"])

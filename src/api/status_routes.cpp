@@ -24,7 +24,8 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
                 {"total_slots", properties.slots},
                 {"model_alias", backend.model_name},
                 {"model_path", backend.model.files().front().string()},
-                {"modalities", {{"vision", false}, {"audio", false}}},
+                {"modalities", {{"vision", backend.projector != nullptr}, {"audio", false}}},
+                {"media_marker", backend.images.marker},
                 {"endpoint_slots", backend.lists_slots},
                 {"endpoint_props", false},
                 {"endpoint_metrics", backend.serves_metrics},
@@ -66,6 +67,8 @@ HttpResponse get_models(const Backend& backend, const HttpRequest& /*request*/) 
                           {"families", Json::array({model.architecture()})},
                           {"parameter_size", ""},
                           {"quantization_level", ""}};
+    Json capabilities = Json::array({"completion"});
+    if (backend.projector != nullptr) capabilities.push_back("multimodal");
     const Json for_ollama = {{"name", backend.model_name},
                              {"model", backend.model_name},
                              {"modified_at", ""},
@@ -74,7 +77,7 @@ HttpResponse get_models(const Backend& backend, const HttpRequest& /*request*/) 
                              {"type", "model"},
                              {"description", ""},
                              {"tags", Json::array()},
-                             {"capabilities", Json::array({"completion"})},
+                             {"capabilities", capabilities},
                              {"parameters", ""},
                              {"details", details}};
     return {.json = to_text({{"models", Json::array({for_ollama})},

@@ -11,6 +11,7 @@
 #include "cli/chat_flags.h"
 #include "cli/embedding_flags.h"
 #include "cli/flag_values.h"
+#include "cli/image_flags.h"
 #include "cli/model_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/server_flags.h"
@@ -239,6 +240,7 @@ std::span<const FlagGroup> flag_groups() {
         {"Chat", chat_flags()},
         {"Sampling", sampling_flags()},
         {"Embeddings", embedding_flags()},
+        {"Images", image_flags()},
         {"Speculation", speculation_flags()},
         {"Server", server_flags()},
         {"Scheduling", kSchedulingFlags},

@@ -1,9 +1,11 @@
 #include "cli/loaded_model.h"
 
 #include "cli/idle_flags.h"
+#include "cli/image_flags.h"
 #include "cli/progress_bar.h"
 #include "cli/speculation_flags.h"
 #include "core/error.h"
+#include "core/log.h"
 #include "core/machine.h"
 #include "engine/draft_vocabulary.h"
 #include "hub/hub.h"
@@ -25,11 +27,15 @@ std::string name_of(const ModelChoice& choice) {
     return path.has_filename() ? path.filename() : path.parent_path().filename();
 }
 
+hub::Options hub_options(bool offline, ProgressBar& bar) {
+    return {.offline = offline, .on_progress = [&bar](const hub::Progress& progress) {
+                bar.update(progress.activity, progress.done, progress.total);
+            }};
+}
+
 std::filesystem::path fetch(const ModelChoice& choice, bool offline) {
     ProgressBar bar(ProgressBar::Unit::bytes);
-    const hub::Options how{.offline = offline, .on_progress = [&](const hub::Progress& progress) {
-                               bar.update(progress.activity, progress.done, progress.total);
-                           }};
+    const hub::Options how = hub_options(offline, bar);
     return choice.kind == ModelChoice::Kind::repository ? hub::resolve_repository(choice.name, how)
                                                         : hub::resolve_path(choice.name, how);
 }
@@ -58,6 +64,24 @@ std::unique_ptr<engine::Model> load_draft(const Options& options, const engine::
     return draft;
 }
 
+/// A projector that the user named must work. One that a repository happens to have need not.
+std::unique_ptr<engine::Projector> find_projector(const ModelChoice& choice, const engine::Model& model,
+                                                  const Options& options) {
+    if (options.command != Command::serve || !options.uses_projector) return nullptr;
+    if (const std::filesystem::path& named = options.runtime.projector.file; !named.empty())
+        return load_projector(model, named, options.runtime);
+    if (choice.kind != ModelChoice::Kind::repository) return nullptr;
+    try {
+        ProgressBar bar(ProgressBar::Unit::bytes);
+        const std::optional<std::filesystem::path> file =
+            hub::resolve_projector(choice.name, model.files().front(), hub_options(options.offline, bar));
+        return file ? load_projector(model, *file, options.runtime) : nullptr;
+    } catch (const Error& error) {
+        log::warning("images will be refused: {}", error.what());
+        return nullptr;
+    }
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(const Options& options)
@@ -66,9 +90,11 @@ LoadedModel::LoadedModel(const Options& options)
       model(fetch(choice, options.offline), options.placement, options.loading),
       draft(load_draft(options, model)),
       chat_template(template_for(model, options.chat)),
-      runtime(model, draft.get(), options.runtime) {
+      projector(find_projector(choice, model, options)),
+      runtime(model, draft.get(), projector.get(), options.runtime) {
     report_idle_flags(options, model, runtime);
     report_idle_speculation(options);
+    report_idle_image_flags(options, projector.get());
     remember_model(options.runtime.store, choice);
 }
 

@@ -20,6 +20,7 @@ struct LoadedModel {
     engine::Model model;
     std::unique_ptr<engine::Model> draft;  ///< Null if there is none.
     chat::Template chat_template;
+    std::unique_ptr<engine::Projector> projector;  ///< Null if the model takes no images.
     Runtime runtime;
 };
 

@@ -60,6 +60,8 @@ struct Options {
     bool metrics = false;
     bool lists_slots = true;
     bool lists_devices = false;
+    bool uses_projector = true;
+    api::ImageOptions images;
 
     // ask
     std::filesystem::path file;

@@ -37,10 +37,10 @@ uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
 }
 
 /// Remembered in the cache folder, unless the user wants none.
-Key weights_key(const engine::Model& model, const RuntimeOptions& options) {
+Key weights_key(std::span<const fs::path> files, const RuntimeOptions& options) {
     store::Folder folder(options.store / "cache");
     Hasher hasher;
-    for (const fs::path& file : model.files())
+    for (const fs::path& file : files)
         hasher.value(options.cache_disk_mib == 0 ? store::digest_of(file) : folder.digest(file));
     return hasher.finish();
 }
@@ -54,16 +54,17 @@ std::unique_ptr<store::Archive> open_archive(const engine::Model& model, engine:
                                    .pins = options.scheduler.checkpoints.most_pins};
     if (limits.bytes == 0) return nullptr;
     const Key key = Hasher()
-                        .value(weights_key(model, options))
+                        .value(weights_key(model.files(), options))
                         .text(engine.traits().settings)
                         .text(engine.traits().build)
                         .finish();
     return std::make_unique<store::Archive>(folder, limits, key, engine.memory());
 }
 
-engine::Options engine_options(const RuntimeOptions& options) {
+engine::Options engine_options(const RuntimeOptions& options, const engine::Projector* projector = nullptr) {
     engine::Options made = options.engine;
     made.batch = std::min(made.batch, options.batch_limit);
+    if (projector != nullptr) made.joint_rows = projector->joint_rows();
     return made;
 }
 
@@ -80,22 +81,32 @@ std::unique_ptr<engine::Engine> make_draft_engine(const engine::Model* draft, co
     return engine::make_engine(*draft, made);
 }
 
-scheduler::Options scheduler_options(const engine::Model& model, const RuntimeOptions& options) {
+scheduler::Options scheduler_options(const engine::Model& model, engine::Projector* projector,
+                                     const RuntimeOptions& options) {
     scheduler::Options made = options.scheduler;
+    made.projector = projector;
     made.ram_bytes = ram_budget(options);
-    made.weights = [&model, options] { return weights_key(model, options); };
+    made.weights = [&model, options] { return weights_key(model.files(), options); };
     return made;
 }
 
 }  // namespace
 
+std::unique_ptr<engine::Projector> load_projector(const engine::Model& model, const fs::path& file,
+                                                  const RuntimeOptions& options) {
+    engine::ProjectorOptions made = options.projector;
+    made.file = file;
+    return engine::load_projector(model, made, weights_key({&file, 1}, options), options.engine);
+}
+
 struct Runtime::Parts {
-    Parts(const engine::Model& model, const engine::Model* draft, const RuntimeOptions& options)
-        : engine(engine::make_engine(model, engine_options(options))),
+    Parts(const engine::Model& model, const engine::Model* draft, engine::Projector* projector,
+          const RuntimeOptions& options)
+        : engine(engine::make_engine(model, engine_options(options, projector))),
           archive(open_archive(model, *engine, options)),
           draft_engine(make_draft_engine(draft, *engine, options)),
           draft_archive(draft == nullptr ? nullptr : open_archive(*draft, *draft_engine, options)),
-          scheduler(*engine, archive.get(), scheduler_options(model, options),
+          scheduler(*engine, archive.get(), scheduler_options(model, projector, options),
                     {.engine = draft_engine.get(), .archive = draft_archive.get()}) {}
 
     std::unique_ptr<engine::Engine> engine;
@@ -105,9 +116,10 @@ struct Runtime::Parts {
     scheduler::Scheduler scheduler;
 };
 
-Runtime::Runtime(const engine::Model& model, const engine::Model* draft, const RuntimeOptions& options) {
+Runtime::Runtime(const engine::Model& model, const engine::Model* draft, engine::Projector* projector,
+                 const RuntimeOptions& options) {
     if (!options.embeds || engine::generates_text(model))
-        parts_ = std::make_unique<Parts>(model, draft, options);
+        parts_ = std::make_unique<Parts>(model, draft, projector, options);
     if (!options.embeds) return;
     embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
         engine::make_embedder(model, engine_options(options), options.embedding));

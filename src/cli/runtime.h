@@ -9,6 +9,7 @@
 #include "engine/embedder.h"
 #include "engine/model.h"
 #include "engine/options.h"
+#include "engine/projector.h"
 #include "scheduler/options.h"
 #include "scheduler/service.h"
 
@@ -27,6 +28,8 @@ struct RuntimeOptions {
     bool embeds = false;  ///< Whether there is to be an embedder. An encoder needs one.
     engine::EmbeddingOptions embedding;
 
+    engine::ProjectorOptions projector;
+
     /// --store. Cached state goes in its `cache` folder.
     std::filesystem::path store;
 
@@ -35,13 +38,19 @@ struct RuntimeOptions {
     std::optional<int64_t> cache_disk_mib;
 };
 
+/// Loads the projector in `file`. Throws Error if it cannot serve `model`.
+std::unique_ptr<engine::Projector> load_projector(const engine::Model& model,
+                                                  const std::filesystem::path& file,
+                                                  const RuntimeOptions& options);
+
 /// A model ready to answer: its engine, cache and scheduler, wired together.
 /// Destroying it stops the scheduler and writes out the state that is still queued.
 class Runtime {
 public:
-    /// `model`, and `draft` unless it is null, must outlive this. Throws Error if it cannot be run. An
-    /// unusable cache is only a warning.
-    Runtime(const engine::Model& model, const engine::Model* draft, const RuntimeOptions& options);
+    /// `model`, and `draft` and `projector` unless null, must outlive this. Throws Error if the model cannot
+    /// be run. An unusable cache is only a warning.
+    Runtime(const engine::Model& model, const engine::Model* draft, engine::Projector* projector,
+            const RuntimeOptions& options);
     Runtime(const Runtime&) = delete;
     Runtime& operator=(const Runtime&) = delete;
     ~Runtime();

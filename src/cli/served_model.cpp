@@ -37,7 +37,9 @@ ServedModel::Parts::Parts(const Options& options, documents::Library& documents)
               .serves_metrics = options.metrics,
               .lists_slots = options.lists_slots,
               .aliases = options.aliases,
-              .tags = options.tags} {}
+              .tags = options.tags,
+              .projector = loaded.projector.get(),
+              .images = options.images} {}
 
 ServedModel::ServedModel(Options options, documents::Library& documents)
     : options_(std::move(options)), documents_(documents) {}

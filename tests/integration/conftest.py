@@ -1,3 +1,4 @@
+import functools
 import itertools
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 import tiny_models  # noqa: E402
+import tiny_projectors  # noqa: E402
 from harness import Home, Server  # noqa: E402
 
 
@@ -83,3 +85,26 @@ def serve_cold(serve, tmp_path):
     return lambda *args, **options: serve(
         "--store", next(stores), "--cache-ram", 0, "--cache-disk", 0, *args, **options
     )
+
+
+@pytest.fixture(scope="session")
+def projector_file(tmp_path_factory):
+    """Gives the file of a tiny projector, by its name in VISIONS."""
+    return functools.cache(
+        lambda vision, seed=0: tiny_projectors.write(
+            tmp_path_factory.mktemp("projector") / "mmproj.gguf", tiny_projectors.VISIONS[vision], seed
+        )
+    )
+
+
+@pytest.fixture
+def serve_vision(serve, projector_file):
+    """Starts servers with a projector and its model."""
+
+    def start(*args, vision="gemma3", seed=0, env=None) -> Server:
+        model = tiny_projectors.VISIONS[vision].model
+        # The library's threads spin while they wait for each other, and so crawl on a busy machine.
+        env = {"LLAMA_ARG_THREADS": "1"} | (env or {})
+        return serve("--mmproj", projector_file(vision, seed), "--metrics", *args, model=model, env=env)
+
+    return start

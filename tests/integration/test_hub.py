@@ -51,7 +51,7 @@ def load(serve, hub):
     """Serves a model of the repository, and gives what it makes of a prompt."""
 
     def run(tag: str = "", *args, **env) -> list:
-        server = serve("-hf", REPOSITORY + tag, *args, model=None, env=env)
+        server = serve("-hf", REPOSITORY + tag, "--no-mmproj", *args, model=None, env=env)
         result = bits(server.complete("a b c"))
         server.stop()
         assert TOKEN not in server.log
