@@ -95,7 +95,8 @@ LoadedModel::LoadedModel(const Options& options)
     report_idle_flags(options, model, runtime);
     report_idle_speculation(options);
     report_idle_image_flags(options, projector.get());
-    remember_model(options.runtime.store, choice);
+    // An encoder would be of no use to the next `ask`.
+    if (runtime.generates()) remember_model(options.runtime.store, choice);
 }
 
 }  // namespace reprise::cli
