@@ -52,7 +52,7 @@ void set_every_lookup(Options& to, Value value) {
 constexpr auto kSpeculationFlags = std::to_array<Flag>({
     {"--spec-type", "LIST",
      "How to guess tokens: ngram-simple and others, draft-simple, or none (default: by -md)", add_types},
-    {"--spec-default", "", "The same as --spec-type ngram-mod",
+    {"--spec-default", "", "Guess by ngram-mod",
      [](Options& to, Value value) {
          if (parse_switch(value)) add_types(to, "ngram-mod");
      }},
