@@ -13,8 +13,8 @@ from tiny_models import KINDS, Weights, words
 TEXT = words(180)
 LONG = {"n_predict": 80}
 
-# A random model quotes nothing, but one that may say only three words soon repeats itself.
-FEW_WORDS = {"grammar": 'root ::= (" ban" | " dish" | " love")+'}
+# A random model quotes nothing. Held to three words it soon repeats itself, and a fourth breaks the pattern.
+FEW_WORDS = {"grammar": 'root ::= ((" ban" | " dish" | " love"){12} " kin")+'}
 LOOK_UP = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 2)
 
 
