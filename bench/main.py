@@ -7,6 +7,7 @@ from pathlib import Path
 import crowd
 import embeddings
 import pins
+import prompts
 import random_models
 import restart
 import speculation
@@ -23,6 +24,8 @@ MODELS = {
     "speculation": [SMOL],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
 }
+
+ALONE = {"pins": pins.run, "prompts": prompts.run, "restart": restart.run, "speculation": speculation.run}
 
 # The benchmarks that have a peer, and the ways to run it.
 FLASH_OR_NOT = ["-fa on", "-fa off"]
@@ -55,8 +58,7 @@ def main() -> None:
             run, peer_flags = WITH_PEER[options.benchmark]
             run(model, options.peer, options.peer_flags or peer_flags, options.threads, options.rounds)
         else:
-            alone = {"restart": restart.run, "pins": pins.run, "speculation": speculation.run}
-            alone[options.benchmark](model, options.threads, options.rounds)
+            ALONE[options.benchmark](model, options.threads, options.rounds)
 
 
 if __name__ == "__main__":
