@@ -22,7 +22,7 @@ constexpr auto kEmbeddingFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.embeds = parse_switch(value); }, Command::serve},
     {"--pooling", "NAME", "none, mean, cls, last or rank (default: the model's own)",
      [](Options& to, Value value) { to.runtime.embedding.pooling = parse_pooling(value); }, Command::serve},
-    {"--rerank, --reranking", "", "Serve /v1/rerank: the same as --embeddings --pooling rank",
+    {"--rerank, --reranking", "", "Serve /v1/rerank, with embeddings whose pooling is rank",
      [](Options& to, Value value) {
          if (!parse_switch(value)) return;
          to.runtime.embeds = true;
