@@ -129,7 +129,7 @@ def test_a_closed_pipe_ends_the_answer_and_keeps_the_work(home, model_file, note
 def test_each_mistake_is_one_clear_error_and_nothing_is_lost(home, model_file, notes, ask, tmp_path):
     length = prompt_length(ask(notes))
     model = model_file()
-    odd_model = model_file(replace(KINDS["llama"], chat=Chat("{{ messages }}", ())))
+    odd_model = model_file(replace(KINDS["llama"], chat=Chat("{% if %}", ())))
     for name, content in {
         "empty": b"",
         "binary": bytes(range(256)),

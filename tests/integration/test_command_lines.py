@@ -84,7 +84,8 @@ def test_the_log_has_a_level_and_a_copy(serve, home, tmp_path):
     for log in (server.log, (tmp_path / "log").read_text()):
         assert 'debug: GET "/health" 200' in log
     for level, warns in [(1, False), (2, True)]:
-        assert ("warning" in home.run("serve", "--port", 0, "-lv", level, "--props").stderr) == warns
+        result = home.run("serve", "--port", 0, "-m", "missing.gguf", "-lv", level, "--props")
+        assert ("warning" in result.stderr) == warns
 
 
 def test_devices_are_listed_without_a_model(home):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import tiny_encoders
 import tiny_models
-from harness import bits, cached, error_of, largest_difference, only_error, prompt_length
+from harness import bits, cached, error_of, largest_difference, prompt_length
 from tiny_models import KINDS, WIDE, words
 
 PROMPT = words(150)
@@ -161,4 +161,6 @@ def test_checking_tensors_finds_weights_that_are_not_finite(home, model_file, tm
     embeddings = next(tensor.data for tensor in tensors if tensor.name == "token_embd.weight")
     embeddings[-1, 0] = np.nan
     embeddings.flush()
-    assert "damaged" in only_error(home.run("serve", "--port", 0, "-m", damaged, "--check-tensors"), 2)
+    result = home.run("serve", "--port", 0, "-m", damaged, "--check-tensors")
+    assert result.returncode == 2
+    assert "is damaged" in result.stderr.splitlines()[-1]  # The library prints a line of its own before it.
