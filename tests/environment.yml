@@ -11,6 +11,7 @@ dependencies:
   - numpy>=2,<3
   - gguf>=0.17,<1
   - requests>=2.32,<3
+  - pillow>=10
   - openai>=2.8
   - anthropic>=1,<2
   - jinja2>=3.1.6,<4
