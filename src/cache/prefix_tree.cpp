@@ -315,6 +315,7 @@ void PrefixTree::erase(const Scope& scope, TokenSpan tokens, size_t kept) {
 std::string PrefixTree::describe() const {
     std::string text;
     std::vector<std::pair<const Node*, size_t>> open;
+    open.reserve(roots_.size());
     for (const auto& [scope, root] : roots_) open.emplace_back(root.get(), 0);
     while (!open.empty()) {
         auto [node, depth] = open.back();

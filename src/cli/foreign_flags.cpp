@@ -54,7 +54,7 @@ void read_variables(Translation& made) {
             const std::string variable = variable_for(name);
             const std::string_view value = environment(variable);
             const bool is_off = lists(flags.switches, name) && lists("0 false off disabled", value);
-            if (!value.empty() && !(is_off && flags.treatment == Treatment::refused))
+            if (!value.empty() && (!is_off || flags.treatment != Treatment::refused))
                 treat(flags, variable, made);
         }
     }

@@ -8,6 +8,7 @@
 #include <memory>
 #include <ranges>
 #include <regex>
+#include <tuple>
 
 #include "cli/flag_values.h"
 #include "core/error.h"
@@ -134,7 +135,7 @@ constexpr auto kRopeFlags = std::to_array<Flag>({
 
 /// The library would throw at a bad one in the middle of loading.
 bool is_pattern(const std::string& text) try {
-    const std::regex compiled(text);
+    std::ignore = std::regex(text);
     return true;
 } catch (const std::regex_error&) {
     return false;

@@ -129,7 +129,8 @@ Runtime::Runtime(const engine::Model& model, const engine::Model* draft, engine:
 Runtime::~Runtime() = default;
 
 scheduler::Service& Runtime::scheduler() const {
-    return generates() ? parts_->scheduler : *stand_in_;
+    if (parts_ != nullptr) return parts_->scheduler;
+    return *stand_in_;
 }
 
 bool Runtime::needs_checkpoints() const {

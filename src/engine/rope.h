@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-struct llama_context_params;
+struct llama_context_params;  // NOLINT(readability-identifier-naming): the library names it.
 
 namespace reprise::engine {
 

@@ -123,7 +123,7 @@ def test_a_prefix_in_flight_is_computed_once(serve, serve_cold, memory, first_le
 
 @pytest.mark.parametrize("kernels", ["exact", "library"])
 def test_answers_that_outgrow_the_context_are_preempted_and_finish(serve, serve_cold, memory, kernels):
-    server = serve("-c", 512, "--metrics", "--kernels", kernels, model=memory)
+    server = serve("-c", 512, "-t", 1, "--metrics", "--kernels", kernels, model=memory)
     prompts = [words(40, seed=seed) for seed in range(4)]
     replies = together(server, prompts, n_predict=300)
     assert [len(reply["tokens"]) for reply in replies] == [300] * 4
