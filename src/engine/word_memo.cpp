@@ -61,7 +61,9 @@ bool WordMemo::joins_words(std::string_view spelling) {
 void WordMemo::tokenize(std::string_view text, Tokens& tokens) {
     const std::vector<std::string_view> words = words_of(text);
     if (is_useless_ || words.size() < 3) {
-        tokens.append_range(vocabulary_.tokenize(text, {}));
+        const auto [entry, is_new] = known_whole_.try_emplace(text);
+        if (is_new) entry->second = vocabulary_.tokenize(text, {});
+        tokens.append_range(entry->second);
         return;
     }
     // The first and last words have other neighbours than the rest, so they are never remembered.

@@ -31,6 +31,7 @@ public:
 private:
     const Vocabulary& vocabulary_;
     std::unordered_map<std::string_view, Tokens> known_;
+    std::unordered_map<std::string_view, Tokens> known_whole_;  ///< Short parts, such as a turn's ending.
     bool is_useless_ =
         false;  ///< The tokenizer adds or drops bytes, so its tokens cannot be told apart by word.
 };

@@ -6,6 +6,5 @@ channels:
 dependencies:
   - codex=0.106
   - git
-  - iproute2
   - python=3.12
   - uv

@@ -1,8 +1,11 @@
 """Real clients, set up as docs/clients.md says. Run them through scripts/test-clients."""
 
+import fcntl
 import json
 import os
 import re
+import socket
+import struct
 import subprocess
 from pathlib import Path
 
@@ -12,6 +15,15 @@ from harness import Home, Server
 CLIENTS = Path(os.environ["REPRISE_CLIENTS"])
 MODEL = ("-hf", "HuggingFaceTB/SmolLM2-135M-Instruct", "--offline", "-c", 16384, "-n", 12, "--temp", 0)
 DOCUMENT = Path(__file__).parents[2] / "CONTRIBUTING.md"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def loopback():
+    """A new network namespace starts with it down."""
+    set_flags, up = 0x8914, 1
+    assert not Path("/proc/net/route").read_text().splitlines()[1:], "run scripts/test-clients"
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
 def codex(url: str, home: Path) -> list:
