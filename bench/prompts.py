@@ -62,8 +62,10 @@ def run(model: str, threads: int, rounds: int) -> None:
         fixed, of_fifty = (count(server, conversation(turns))[0] for turns in (0, 50))
         for length in LENGTHS:
             body = conversation(1 + 50 * (length - fixed) // (of_fifty - fixed))
-            counting = [1000 * count(server, body)[1] for _ in range(rounds)]
-            five = [5000 / server.time(servers.new_tokens(8), 32).decode_per_s for _ in range(rounds)]
+            counting, five = [], []
+            for _ in range(rounds):  # In turns, as a machine's speed drifts.
+                counting.append(1000 * count(server, body)[1])
+                five.append(5000 / server.time(servers.new_tokens(8), 32).decode_per_s)
             ratios = [a / b for a, b in zip(counting, five, strict=True)]
             servers.print_row(
                 count(server, body)[0],
