@@ -1,10 +1,8 @@
 """Eight clients at once, beside a peer."""
 
-import shlex
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
@@ -52,17 +50,8 @@ WORK: dict[str, tuple[Callable[[servers.Server], float], bool]] = {
 
 
 def run(model: str, peer: Path, peer_flags: Sequence[str], threads: int, rounds: int) -> None:
-    with ExitStack() as running:
-        common = ("-c", 32768, "-t", threads, "-np", CLIENTS)
-        ours = running.enter_context(servers.reprise(model, *common))
-        file = ours.call("/props")["model_path"]
-        programs = [
-            ours,
-            *(
-                running.enter_context(servers.start(peer, "-m", file, *common, *shlex.split(flags)))
-                for flags in peer_flags
-            ),
-        ]
+    common = ("-c", 32768, "-t", threads, "-np", CLIENTS)
+    with servers.beside_peer(model, peer, peer_flags, common) as programs:
         servers.print_comparison_heading(f"{model}, {CLIENTS} clients")
         for name, (measure, more_is_better) in WORK.items():
             servers.print_comparison(

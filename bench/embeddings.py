@@ -1,10 +1,8 @@
 """Embeddings beside a peer."""
 
 import random
-import shlex
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -39,17 +37,8 @@ def texts_per_s(requests: int, texts: int, words: tuple[int, int], server: serve
 
 def run(model: str, peer: Path, peer_flags: Sequence[str], threads: int, rounds: int) -> None:
     """Runs the peer with each of `peer_flags`, and compares every figure with the best of them."""
-    with ExitStack() as running:
-        common = ("--embeddings", "-t", threads)
-        ours = running.enter_context(servers.reprise(model, *common))
-        file = ours.call("/props")["model_path"]
-        programs = [
-            ours,
-            *(
-                running.enter_context(servers.start(peer, "-m", file, *common, *shlex.split(flags)))
-                for flags in peer_flags
-            ),
-        ]
+    common = ("--embeddings", "-t", threads)
+    with servers.beside_peer(model, peer, peer_flags, common) as programs:
         servers.print_comparison_heading(f"{model}, texts/s")
         for name, work in WORK.items():
             measure = partial(texts_per_s, *work)

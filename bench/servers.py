@@ -3,13 +3,14 @@
 import json
 import random
 import re
+import shlex
 import socket
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -108,6 +109,18 @@ def reprise(model: str, *flags: object, store: str | None = None) -> Iterator[Se
             ROOT / "build/release/reprise", "serve", naming, model, "--store", store or empty, *flags
         ) as server:
             yield server
+
+
+@contextmanager
+def beside_peer(
+    model: str, peer: Path, peer_flags: Sequence[str], common: Sequence[object]
+) -> Iterator[list[Server]]:
+    """Our server, and then the peer on the same file with each of `peer_flags`. All get `common`."""
+    with ExitStack() as running:
+        ours = running.enter_context(reprise(model, *common))
+        file = ours.call("/props")["model_path"]
+        peers = [start(peer, "-m", file, *common, *shlex.split(flags)) for flags in peer_flags]
+        yield [ours, *map(running.enter_context, peers)]
 
 
 def new_tokens(count: int) -> list[int]:

@@ -1,8 +1,6 @@
 """Prefill and decode beside a peer."""
 
-import shlex
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -21,17 +19,9 @@ WORK = {
 
 def run(model: str, peer: Path, peer_flags: Sequence[str], threads: int, rounds: int) -> None:
     """Runs the peer with each of `peer_flags`, and compares every figure with the best of them."""
-    with ExitStack() as running:
-        common = ("-c", CONTEXT, "-t", threads, "-np", 1)
-        ours = running.enter_context(servers.reprise(model, *common))
-        file = ours.call("/props")["model_path"]
-        peers = [
-            running.enter_context(
-                servers.start(peer, "-m", file, *common, "--cache-ram", 0, *shlex.split(flags))
-            )
-            for flags in peer_flags
-        ]
-        programs = [ours, *peers]
+    common = ("-c", CONTEXT, "-t", threads, "-np", 1)
+    uncached = [f"--cache-ram 0 {flags}" for flags in peer_flags]
+    with servers.beside_peer(model, peer, uncached, common) as programs:
         for program in programs:
             program.time(servers.new_tokens(64), 8)
 
