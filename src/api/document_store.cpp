@@ -33,7 +33,6 @@ std::optional<scheduler::Summary> if_cached(const Backend& backend, const std::s
 }  // namespace
 
 Uploaded store_document(const Backend& backend, const HttpRequest& request, const Upload& upload) {
-    documents::require_valid_id(upload.id);
     const scheduler::Request reading = DocumentPrefixes::reading(
         backend, request.tenant, {.id = upload.id, .text = upload.text}, upload.details.use);
     const auto [entry, change] =

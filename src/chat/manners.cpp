@@ -103,9 +103,10 @@ Manners learn_manners(const Printer& print, const calls::Format& format) {
     const std::vector<size_t> with_system = probe.positions("suau");
     manners.takes_system = with_system[0] != kAbsent;
     manners.moves_system = manners.takes_system && with_system[0] > with_system[2];
-    manners.takes_several_systems = probe.takes("ssu") && !probe.repeats_tools();
+    const bool repeats_tools = probe.repeats_tools();
+    manners.takes_several_systems = !repeats_tools && probe.takes("ssu");
     manners.takes_later_system =
-        !probe.repeats_tools() && probe.takes("suasu") && probe.takes("uasu") && probe.takes("us");
+        !repeats_tools && probe.takes("suasu") && probe.takes("uasu") && probe.takes("us");
     manners.takes_several_users = probe.takes("uu");
     manners.takes_several_assistants = probe.takes("uaau");
     manners.takes_assistant_first = probe.takes("au");
