@@ -22,3 +22,9 @@ dependencies:
   - libiconv>=1.17,<2
   - icu>=75,<80
   - prometheus-cpp>=1.3,<2
+  - libxml2-devel>=2.14,<3
+  - libzip>=1.11,<2
+  - libedit>=3.1,<4
+  - cmark-gfm=0.29.*
+  - libhiredis>=1.2,<2
+  - poppler>=25
