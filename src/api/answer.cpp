@@ -26,6 +26,7 @@ public:
         if (observer_.on_progress) observer_.on_progress(progress);
         if (!answer_.pieces.empty()) return;
         answer_.summary.slot = progress.slot;
+        answer_.summary.reason = progress.reason;
         answer_.summary.cached_tokens = progress.cached;
         answer_.summary.computed_tokens = progress.done - progress.cached;
         answer_.summary.prompt_ms = elapsed_ms();

@@ -23,6 +23,10 @@ namespace reprise::scheduler {
 class EmbeddingQueue;
 }
 
+namespace reprise::store {
+class History;
+}
+
 namespace reprise::api {
 
 class DocumentPrefixes;
@@ -59,11 +63,14 @@ struct Backend {
     scheduler::EmbeddingQueue* embeddings = nullptr;  ///< Null unless the server was started for them.
     documents::Library& documents;
     DocumentPrefixes& prefixes;
+    store::History& history;
+    std::filesystem::path cache_folder;
     std::string model_name;
     Defaults defaults;
     std::filesystem::path slot_folder;  ///< Empty if slots may not be saved, restored or erased.
     bool serves_metrics = false;
     bool lists_slots = true;
+    bool serves_page = false;
     std::set<std::string> aliases;  ///< If there are any, `model_name` is one.
     std::set<std::string> tags;
     bool is_sleeping = false;

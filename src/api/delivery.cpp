@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "api/reply_parts.h"
+#include "api/witness.h"
 
 namespace reprise::api {
 namespace {
@@ -31,8 +32,8 @@ Json extras_for(const Order& order, size_t index, const Answer& so_far) {
     return extras;
 }
 
-void stream_answers(std::vector<scheduler::Job> jobs, Dialect& dialect, const Sink& sink,
-                    std::chrono::seconds heartbeat) {
+void stream_answers(std::vector<scheduler::Job> jobs, Dialect& dialect, const Witness& witness,
+                    const Sink& sink, std::chrono::seconds heartbeat) {
     Clock::time_point last_event = Clock::now();
     const auto write = [&](const std::string& events) {
         if (!events.empty()) last_event = Clock::now();
@@ -50,8 +51,9 @@ void stream_answers(std::vector<scheduler::Job> jobs, Dialect& dialect, const Si
     };
     try {
         write(dialect.opening_events());
-        write(dialect.closing_events(await_answers(
-            std::move(jobs), {.still_wanted = still_wanted, .on_update = on_update, .on_end = on_end})));
+        write(dialect.closing_events(
+            witness.await(dialect.order(), std::move(jobs),
+                          {.still_wanted = still_wanted, .on_update = on_update, .on_end = on_end})));
     } catch (const std::exception& failure) {
         write(dialect.failure_events(failure));
     }
@@ -74,11 +76,11 @@ std::string early_reason(scheduler::Job& job) {
 }
 
 HttpResponse start_stream(std::vector<scheduler::Job> jobs, std::unique_ptr<Dialect> dialect,
-                          std::chrono::seconds heartbeat) {
+                          const Witness& witness, std::chrono::seconds heartbeat) {
     HttpResponse response{.headers = {{kReasonHeader, early_reason(jobs.front())}}};
-    response.events = [jobs = std::move(jobs), dialect = std::move(dialect),
+    response.events = [jobs = std::move(jobs), dialect = std::move(dialect), witness,
                        heartbeat](const Sink& sink) mutable {
-        stream_answers(std::move(jobs), *dialect, sink, heartbeat);
+        stream_answers(std::move(jobs), *dialect, witness, sink, heartbeat);
     };
     return response;
 }
@@ -87,6 +89,7 @@ HttpResponse start_stream(std::vector<scheduler::Job> jobs, std::unique_ptr<Dial
 
 HttpResponse generate(const Backend& backend, const HttpRequest& http, std::unique_ptr<Dialect> dialect) {
     const Order& order = dialect->order();
+    const Witness witness(backend, http.tenant, http.path);
     std::vector<scheduler::Job> jobs;
     try {
         jobs = submit(order, backend, http.tenant);
@@ -96,8 +99,10 @@ HttpResponse generate(const Backend& backend, const HttpRequest& http, std::uniq
         events += dialect->failure_events(overflow);
         return {.events = [events](const Sink& sink) { sink.write(events); }};
     }
-    if (order.stream) return start_stream(std::move(jobs), std::move(dialect), backend.defaults.heartbeat);
-    const std::vector<Answer> answers = await_answers(std::move(jobs), {.still_wanted = http.connected});
+    if (order.stream)
+        return start_stream(std::move(jobs), std::move(dialect), witness, backend.defaults.heartbeat);
+    const std::vector<Answer> answers =
+        witness.await(order, std::move(jobs), {.still_wanted = http.connected});
     return {.json = dialect->reply(answers),
             .headers = {{kReasonHeader, std::string(cache::name(answers.front().summary.reason))}}};
 }

@@ -5,6 +5,8 @@
 #include "api/answer.h"
 #include "api/document_prefixes.h"
 #include "api/errors.h"
+#include "api/witness.h"
+#include "store/history.h"
 
 namespace reprise::api {
 namespace {
@@ -30,27 +32,31 @@ std::optional<scheduler::Summary> if_cached(const Backend& backend, const std::s
                               .matched_tokens = standing.tokens};
 }
 
+void forget(const Backend& backend, const std::string& tenant, const std::string& id) {
+    backend.scheduler.forget_document(tenant, id);
+    backend.history.forget_texts(tenant);
+}
+
 }  // namespace
 
 Uploaded store_document(const Backend& backend, const HttpRequest& request, const Upload& upload) {
+    const Witness witness(backend, request.tenant, "/v1/documents");  // The id would outlast the document.
     const scheduler::Request reading = DocumentPrefixes::reading(
         backend, request.tenant, {.id = upload.id, .text = upload.text}, upload.details.use);
     const auto [entry, change] =
         backend.documents.put(request.tenant, upload.id, upload.text, upload.details, condition_of(request));
-    if (change == documents::Change::replaced) backend.scheduler.forget_document(request.tenant, upload.id);
+    if (change == documents::Change::replaced) forget(backend, request.tenant, upload.id);
 
     Uploaded done{.entry = entry, .prefix = reading.prompt};
     if (!upload.read_in || reading.prompt.empty()) return done;
     if (change == documents::Change::none) done.reading = if_cached(backend, request.tenant, entry);
-    if (!done.reading)
-        done.reading =
-            await_answer(backend.scheduler.submit(reading), {.still_wanted = request.connected}).summary;
+    if (!done.reading) done.reading = witness.run(reading, {.still_wanted = request.connected}).summary;
     return done;
 }
 
 void remove_document(const Backend& backend, const HttpRequest& request) {
     backend.documents.remove(request.tenant, request.id, condition_of(request));
-    backend.scheduler.forget_document(request.tenant, request.id);
+    forget(backend, request.tenant, request.id);
 }
 
 std::string etag_of(const documents::Entry& entry) {

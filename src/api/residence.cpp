@@ -11,11 +11,15 @@
 namespace reprise::api {
 namespace {
 
+bool needs_model(const Route& route) {
+    return route.kind == Route::Kind::work || route.kind == Route::Kind::glance;
+}
+
 std::map<const Route*, HttpResponse> last_words_of(Backend backend) {
     backend.is_sleeping = true;
     std::map<const Route*, HttpResponse> replies;
     for (const Route& route : routes()) {
-        if (route.kind == Route::Kind::work) continue;
+        if (needs_model(route)) continue;
         try {
             replies[&route] = route.handler(backend, {});
         } catch (const std::exception& failure) {
@@ -58,10 +62,9 @@ Residence::Residence(Loader& loader, const Options& options) : loader_(loader), 
 }
 
 HttpResponse Residence::answer(const Route& route, const HttpRequest& request) {
-    const bool needs_model = route.kind == Route::Kind::work;
-    auto visit = std::make_shared<Visit>(*this, needs_model);
+    auto visit = std::make_shared<Visit>(*this, route.kind == Route::Kind::work);
     std::unique_lock lock(mutex_);
-    if (backend_ == nullptr && !needs_model) {
+    if (backend_ == nullptr && !needs_model(route)) {
         const HttpResponse& last = last_words_.at(&route);
         return {.status = last.status,
                 .json = last.json,

@@ -29,6 +29,7 @@ std::span<const Route> routes() {
         {get, "/lora-adapters", get_lora_adapters},
         {post, "/lora-adapters", post_lora_adapters},
         {get, "/metrics", get_metrics, /*takes_form=*/false, status},
+        {get, "/cache", get_cache, /*takes_form=*/false, glance},
         {get, "/slots", get_slots},
         {post, "/slots/([^/]+)", post_slot},
         {get, "/v1/documents/?", get_documents},

@@ -16,6 +16,7 @@ enum class Method : uint8_t { get, post, put, remove };
 struct Route {
     enum class Kind : uint8_t {
         work,
+        glance,  ///< It wakes the model, but does not keep it awake.
         status,  ///< It neither wakes the model nor keeps it awake, and says the same to every request.
         public_status,  ///< And it needs no key.
     };
@@ -47,6 +48,9 @@ Handler get_lora_adapters, post_lora_adapters;
 
 // metrics_route.cpp
 Handler get_metrics;
+
+// cache_routes.cpp
+Handler get_cache;
 
 // slot_routes.cpp
 Handler get_slots, post_slot;

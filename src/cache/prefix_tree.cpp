@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cassert>
+#include <deque>
 #include <format>
 #include <ranges>
+#include <unordered_set>
 #include <utility>
 
 namespace reprise::cache {
@@ -36,6 +38,32 @@ struct PrefixTree::Node {
     [[nodiscard]] Node* child(Token token) const {
         const auto found = children.find(token);
         return found == children.end() ? nullptr : found->second.get();
+    }
+
+    /// A few tokens from token `from` on, by way of each first child.
+    [[nodiscard]] Tokens sample(size_t from) const {
+        Tokens made(std::from_range, TokenSpan(tokens).subspan(from - begin));
+        for (const Node* node = this; made.size() < kSampleTokens && !node->children.empty();) {
+            node = node->children.begin()->second.get();
+            made.append_range(node->tokens);
+        }
+        made.resize(std::min(made.size(), kSampleTokens));
+        return made;
+    }
+
+    /// Describes the branch that starts here, and returns its last node.
+    const Node& trace(Branch& branch) const {
+        for (const Node* node = this;; node = node->children.begin()->second.get()) {
+            branch.checkpoints += node->checkpoint ? 1 : 0;
+            branch.pins += node->rank == Rank::pin ? 1 : 0;
+            if (node->children.size() == 1 && node->documents.empty()) continue;
+            branch.begin = begin;
+            branch.end = node->end();
+            branch.sample = sample(begin);
+            branch.sample.resize(std::min(branch.sample.size(), branch.end - begin));
+            branch.documents = node->documents;
+            return *node;
+        }
     }
 
     /// The nodes from here up that have checkpoints, first to last, for as long as `goes_on(node)`.
@@ -91,18 +119,15 @@ Match PrefixTree::find(const Scope& scope, TokenSpan prompt, size_t limit) {
     Node* resume = nullptr;
     while (match.held == node->end() && match.held < prompt.size()) {
         Node* next = node->child(prompt[match.held]);
-        if (next == nullptr) {
-            if (!node->children.empty()) match.other = node->children.begin()->first;
-            break;
-        }
+        if (next == nullptr) break;
         node = next;
         const size_t common = common_prefix(node->tokens, prompt.subspan(match.held));
         match.held += common;
         match.prefix.pages.resize(node->begin / kPageTokens);
         match.prefix.pages.push_back(node->page);
         if (node->checkpoint && node->end() <= std::min(match.held, limit)) resume = node;
-        if (match.held < std::min(node->end(), prompt.size())) match.other = node->tokens[common];
     }
+    if (match.held < prompt.size()) match.onward = node->sample(match.held);
     if (!shape_.needs_checkpoints()) match.prefix.length = std::min(match.held, limit);
     if (resume != nullptr) {
         match.prefix.length = resume->end();
@@ -333,6 +358,48 @@ std::string PrefixTree::describe() const {
         for (const auto& [token, child] : node->children) open.emplace_back(child.get(), depth);
     }
     return text;
+}
+
+Outline PrefixTree::outline(const std::string& tenant) const {
+    Outline made{.bytes = bytes_of(tenant)};
+    std::deque<std::pair<const Node*, std::optional<size_t>>> forks;
+    for (const auto& [scope, root] : roots_) {
+        if (scope.tenant == tenant) forks.emplace_back(root.get(), std::nullopt);
+    }
+    for (; !forks.empty(); forks.pop_front()) {
+        const auto [fork, parent] = forks.front();
+        const size_t room = Outline::kMostBranches - made.branches.size();
+        if (parent) made.branches[*parent].is_truncated = fork->children.size() > room;
+        for (const auto& [token, child] : fork->children | std::views::take(room)) {
+            const Node& last = child->trace(made.branches.emplace_back(Branch{.parent = parent}));
+            forks.emplace_back(&last, made.branches.size() - 1);
+        }
+    }
+    return made;
+}
+
+uint64_t PrefixTree::bytes_of(const std::string& tenant) const {
+    std::vector<const Node*> open;
+    for (const auto& [scope, root] : roots_) {
+        if (scope.tenant == tenant) open.push_back(root.get());
+    }
+    if (open.size() == roots_.size()) return bytes_;
+    uint64_t bytes = 0;
+    std::unordered_set<const std::byte*> counted;
+    const auto count = [&](const Page& page, const pages::Layout& layout) {
+        if (page && counted.insert(page.get()).second) bytes += layout.page_bytes();
+    };
+    while (!open.empty()) {
+        const Node& node = *open.back();
+        open.pop_back();
+        for (const auto& [token, child] : node.children) open.push_back(child.get());
+        bytes += node.children.size() * kNodeBytes;
+        count(node.page, shape_.full);
+        if (!node.checkpoint) continue;
+        bytes += node.checkpoint->opaque.size();
+        for (const Page& page : node.checkpoint->window) count(page, shape_.window);
+    }
+    return bytes;
 }
 
 std::vector<Snapshot> PrefixTree::take_unsaved() {

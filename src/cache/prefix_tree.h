@@ -5,7 +5,6 @@
 #include <limits>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "cache/checkpoint_plan.h"
+#include "cache/outline.h"
 #include "pages/snapshot.h"
 
 namespace reprise::cache {
@@ -23,8 +23,8 @@ struct Match {
     pages::Prefix prefix;
     Rank rank = Rank::interval;  ///< Of the prefix's checkpoint, before this use.
 
-    size_t held = 0;             ///< Leading tokens in common with the nearest sequence.
-    std::optional<Token> other;  ///< How that sequence goes on, if it does and so does the prompt.
+    size_t held = 0;  ///< Leading tokens in common with the nearest sequence.
+    Tokens onward;    ///< A sample of how that sequence goes on, if it does and so does the prompt.
 };
 
 /// The RAM tier: every scope's sequences as a radix tree over tokens, which holds their pages by reference.
@@ -73,6 +73,9 @@ public:
     /// A line for each branch, with its tokens' range and its checkpoints. It shows no token.
     [[nodiscard]] std::string describe() const;
 
+    /// Of the tenant's sequences, under every set of adapters.
+    [[nodiscard]] Outline outline(const std::string& tenant) const;
+
     /// Pages, checkpoints and nodes.
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
 
@@ -84,6 +87,7 @@ private:
     };
 
     Node* last_within(const Scope& scope, TokenSpan tokens);
+    [[nodiscard]] uint64_t bytes_of(const std::string& tenant) const;
     Node* remove_leaf(Node& leaf);
     Node& extend(const pages::Snapshot& snapshot);
     Node& split(Node& node, size_t end);

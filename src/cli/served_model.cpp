@@ -23,7 +23,7 @@ void wait_until_idle(const scheduler::Service& scheduler) {
 
 }  // namespace
 
-ServedModel::Parts::Parts(const Options& options, documents::Library& documents)
+ServedModel::Parts::Parts(const Options& options, documents::Library& documents, store::History& history)
     : loaded(options),
       backend{.model = loaded.model,
               .chat_template = loaded.chat_template,
@@ -31,6 +31,8 @@ ServedModel::Parts::Parts(const Options& options, documents::Library& documents)
               .embeddings = loaded.runtime.embeddings(),
               .documents = documents,
               .prefixes = prefixes,
+              .history = history,
+              .cache_folder = options.runtime.store / "cache",
               .model_name = loaded.name,
               .defaults = options.defaults,
               .slot_folder = options.slot_folder,
@@ -42,7 +44,10 @@ ServedModel::Parts::Parts(const Options& options, documents::Library& documents)
               .images = options.images} {}
 
 ServedModel::ServedModel(Options options, documents::Library& documents)
-    : options_(std::move(options)), documents_(documents) {}
+    : options_(std::move(options)),
+      documents_(documents),
+      history_(options_.runtime.store / "cache", /*persists=*/options_.runtime.cache_disk_mib != 0 &&
+                                                     options_.runtime.scheduler.checkpoints.most_pins > 0) {}
 
 const api::Backend& ServedModel::load() {
     if (was_loaded_) log::info("waking the model");
@@ -50,7 +55,7 @@ const api::Backend& ServedModel::load() {
         parts_->loaded.model.restore_weights();
         return parts_->backend;
     }
-    const Parts& parts = parts_.emplace(options_, documents_);
+    const Parts& parts = parts_.emplace(options_, documents_, history_);
     if (std::exchange(was_loaded_, true)) {
         parts.backend.scheduler.adapters().set(scales_);
     } else {

@@ -6,6 +6,7 @@
 #include "api/residence.h"
 #include "cli/loaded_model.h"
 #include "cli/options.h"
+#include "store/history.h"
 
 namespace reprise::cli {
 
@@ -21,7 +22,7 @@ public:
 
 private:
     struct Parts {
-        Parts(const Options& options, documents::Library& documents);
+        Parts(const Options& options, documents::Library& documents, store::History& history);
 
         LoadedModel loaded;
         api::DocumentPrefixes prefixes;
@@ -32,6 +33,7 @@ private:
 
     Options options_;
     documents::Library& documents_;
+    store::History history_;
     std::optional<Parts> parts_;
     bool was_loaded_ = false;
     bool sleeps_lightly_ = false;

@@ -41,6 +41,7 @@ public:
         return std::vector<Holding>(prompts.size());
     }
 
+    cache::Outline outline(const std::string& /*tenant*/) override { return {}; }
     void forget_document(const std::string& /*tenant*/, const std::string& /*id*/) override {}
     void stop() override {}
 

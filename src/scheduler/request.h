@@ -145,6 +145,7 @@ struct Summary {
     cache::Reason reason = cache::Reason::cache_off;
     size_t matched_tokens = 0;  ///< In common with the nearest known prompt.
     bool forks = false;         ///< Whether both go on from there, differently.
+    Tokens onward;              ///< If so, a few tokens of how the known one does.
     bool resumed_from_pin = false;
     std::optional<size_t> pin_at;  ///< Where it made a pin.
     double restore_ms = 0;

@@ -57,7 +57,9 @@ Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Opti
                   .slots = engine.traits().slots,
                   .exact = engine.traits().exact,
                   .has_draft = draft.engine != nullptr,
-                  .checkpoint_step = dispatcher_.workplace().checkpoint_step()},
+                  .checkpoint_step = dispatcher_.workplace().checkpoint_step(),
+                  .ram_budget = dispatcher_.workplace().has_cache() ? options.ram_bytes : 0,
+                  .disk_budget = archive == nullptr ? 0 : archive->budget()},
       thread_([this] { loop(); }) {}
 
 Scheduler::~Scheduler() {
@@ -143,6 +145,18 @@ std::vector<Holding> Scheduler::locate(const std::string& tenant, std::span<cons
     for (size_t i = 0; archive_ != nullptr && i < prompts.size(); ++i)
         holdings[i].disk = archive_->resumable(scope, prompts[i]);
     return holdings;
+}
+
+cache::Outline Scheduler::outline(const std::string& tenant) {
+    std::packaged_task<cache::Outline()> look([&] {
+        Workplace& workplace = dispatcher_.workplace();
+        cache::Outline made = workplace.tiers.ram().outline(tenant);
+        if (workplace.draft) made.bytes += workplace.draft->tiers.ram().outline(tenant).bytes;
+        return made;
+    });
+    std::future<cache::Outline> done = look.get_future();
+    if (!inbox_->post(std::move(look))) throw shutting_down();
+    return done.get();
 }
 
 void Scheduler::forget_document(const std::string& tenant, const std::string& id) {

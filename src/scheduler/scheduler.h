@@ -35,6 +35,7 @@ public:
                               const std::filesystem::path& path) override;
     size_t erase_slot(const std::string& tenant, size_t slot) override;
     std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
+    cache::Outline outline(const std::string& tenant) override;
     void forget_document(const std::string& tenant, const std::string& id) override;
     void stop() override;
 

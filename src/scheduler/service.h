@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "cache/outline.h"
 #include "scheduler/job.h"
 #include "scheduler/request.h"
 #include "scheduler/status.h"
@@ -24,6 +26,9 @@ struct Properties {
 
     /// The tokens between interval checkpoints; zero if there are none, and 1 if none are needed.
     size_t checkpoint_step = 1;
+
+    uint64_t ram_budget = 0;  ///< In bytes, as is the next. Zero if the tier is off.
+    uint64_t disk_budget = 0;
 };
 
 /// What the layers above ask of the scheduler. Any thread may call.
@@ -64,6 +69,9 @@ public:
     /// What the cache has of each prompt, under the server's adapters. It loads nothing, and counts as no
     /// use. Waits for the running batch.
     virtual std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) = 0;
+
+    /// What the tenant has in RAM. It counts as no use. Waits for the running batch.
+    virtual cache::Outline outline(const std::string& tenant) = 0;
 
     /// Ends the protection of a document's cached state, because it was deleted or replaced.
     virtual void forget_document(const std::string& tenant, const std::string& id) = 0;

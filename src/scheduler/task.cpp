@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 #include <utility>
 
 #include "core/log.h"
@@ -116,8 +117,7 @@ void Task::start_from(Task& leader, size_t count) {
     const Tokens& known = leader.request_.prompt;
     const size_t matched = common_prefix(request_.prompt, known);
     found_.note(request_.prompt, matched,
-                matched < std::min(known.size(), request_.prompt.size()) ? std::optional(known[matched])
-                                                                         : std::nullopt);
+                matched < request_.prompt.size() ? TokenSpan(known).subspan(matched) : TokenSpan());
     open();
 }
 
@@ -143,6 +143,7 @@ void Task::report(const Resumption& resumption) {
     summary_.reason = uses_cache_ ? cache::explain(resumption.findings) : cache::Reason::cache_off;
     summary_.matched_tokens = resumption.findings.matched;
     summary_.forks = resumption.findings.forks;
+    summary_.onward.assign_range(resumption.nearest | std::views::drop(summary_.matched_tokens));
     summary_.resumed_from_pin = resumption.rank == pages::Rank::pin;
     summary_.restore_ms = cached > 0 ? 1000 * workplace_.seconds_since(phase_start_) : 0;
     workplace_.usage.reused_tokens.at(std::to_underlying(summary_.source)) += cached;

@@ -21,12 +21,12 @@ void resume_from(pages::Prefix prefix, pages::Rank rank, Source source, Resumpti
 
 }  // namespace
 
-void Resumption::note(TokenSpan prompt, size_t matched, std::optional<Token> other) {
-    if (std::pair(matched, other.has_value()) <= std::pair(findings.matched, findings.forks)) return;
+void Resumption::note(TokenSpan prompt, size_t matched, TokenSpan onward) {
+    if (std::pair(matched, !onward.empty()) <= std::pair(findings.matched, findings.forks)) return;
     findings.matched = matched;
-    findings.forks = other.has_value();
+    findings.forks = !onward.empty();
     nearest.assign_range(prompt.first(matched));
-    if (other) nearest.push_back(*other);
+    nearest.append_range(onward.first(std::min(onward.size(), cache::kSampleTokens)));
 }
 
 Tiers::Tiers(const pages::Shape& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
@@ -48,8 +48,8 @@ void Tiers::search(const Scope& scope, const Tokens& prompt, size_t limit,
     const cache::Match seen = seen_.find(scope, prompt, limit);
     const cache::Match held = held_.find(scope, prompt, limit);
     Resumption resumption{.findings = {.length = prompt.size(), .held = held.held}};
-    resumption.note(prompt, seen.held, seen.other);
-    resumption.note(prompt, held.held, held.other);
+    resumption.note(prompt, seen.held, seen.onward);
+    resumption.note(prompt, held.held, held.onward);
     resume_from(held.prefix, held.rank, Source::ram, resumption);
     if (archive_ == nullptr || held.prefix.length == limit) {
         done(std::move(resumption));
@@ -58,7 +58,7 @@ void Tiers::search(const Scope& scope, const Tokens& prompt, size_t limit,
     archive_->search(
         {.scope = scope, .tokens = prompt, .limit = limit, .start = held.prefix, .held = held.held},
         [prompt, resumption = std::move(resumption), done = std::move(done)](store::Found found) mutable {
-            resumption.note(prompt, found.matched, found.other);
+            resumption.note(prompt, found.matched, found.onward);
             resumption.findings.held = std::max(resumption.findings.held, found.held);
             resumption.findings.met_damage = found.met_damage;
             if (found.prefix) resume_from(std::move(*found.prefix), found.rank, Source::disk, resumption);

@@ -25,11 +25,11 @@ struct Resumption {
     Source source = Source::none;
     cache::Findings findings;
 
-    /// The nearest known prompt, up to and with the first token in which it differs.
+    /// The nearest known prompt, up to where it differs and for a few tokens more.
     Tokens nearest;
 
-    /// Takes note of a known prompt that shares `matched` tokens with `prompt`, and then has `other`.
-    void note(TokenSpan prompt, size_t matched, std::optional<Token> other);
+    /// Takes note of a known prompt that shares `matched` tokens with `prompt`, and then goes `onward`.
+    void note(TokenSpan prompt, size_t matched, TokenSpan onward);
 };
 
 /// RAM and disk as one cache. Only the scheduler's thread may call.

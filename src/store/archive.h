@@ -55,6 +55,7 @@ public:
 
     /// What the folder took from its budget after this process last wrote to it.
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
+    [[nodiscard]] uint64_t budget() const { return limits_.bytes; }
 
 private:
     struct Write {

@@ -145,9 +145,9 @@ std::vector<Row> Index::checkpoints_below(int64_t id) {
     return rows("above = ? AND kind = 1 ORDER BY first", id);
 }
 
-std::optional<Token> Index::any_continuation(int64_t id, size_t begin) {
+Tokens Index::any_continuation(int64_t id, size_t begin) {
     const auto row = first_of(rows("above = ? AND kind = 0 AND first = ? LIMIT 1", id, number(begin)));
-    return row && !row->label.tokens.empty() ? std::optional(row->label.tokens.front()) : std::nullopt;
+    return row ? row->label.tokens : Tokens();
 }
 
 Tokens Index::find_evicted(const Key& entry) {

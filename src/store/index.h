@@ -42,8 +42,8 @@ public:
     std::optional<Row> find(const Key& entry);
     std::vector<Row> checkpoints_below(int64_t id);
 
-    /// The first token of some record that goes on from token `begin` of row `id`.
-    std::optional<Token> any_continuation(int64_t id, size_t begin);
+    /// The tokens of some record that goes on from token `begin` of row `id`.
+    Tokens any_continuation(int64_t id, size_t begin);
 
     /// The tokens that an evicted record had.
     Tokens find_evicted(const Key& entry);

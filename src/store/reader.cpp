@@ -56,8 +56,8 @@ private:
         found_.held = found_.matched = at;
         if (at == search_.tokens.size()) return;
         const Row& last = pieces_.back().row;
-        found_.other = at < last.label.end() ? last.label.tokens[at - last.label.begin]
-                                             : index_.any_continuation(last.id, at);
+        found_.onward.assign_range(TokenSpan(last.label.tokens).subspan(at - last.label.begin));
+        found_.onward.append_range(index_.any_continuation(last.id, last.label.end()));
     }
 
     void follow_evicted() {
@@ -67,9 +67,8 @@ private:
             const size_t common = common_prefix(tokens, chain_.tokens().subspan(at));
             if (common == 0) return;
             found_.matched = at += common;
-            found_.other = common < tokens.size() && at < search_.tokens.size()
-                               ? std::optional(tokens[common])
-                               : std::nullopt;
+            found_.onward.assign_range(at < search_.tokens.size() ? TokenSpan(tokens).subspan(common)
+                                                                  : TokenSpan());
         }
     }
 

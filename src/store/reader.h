@@ -24,9 +24,9 @@ struct Found {
     std::optional<pages::Prefix> prefix;
     pages::Rank rank = pages::Rank::interval;  ///< Of its checkpoint.
 
-    size_t held = 0;             ///< Leading tokens whose pages are on disk.
-    size_t matched = 0;          ///< Those, and any after them that were evicted lately.
-    std::optional<Token> other;  ///< How a stored sequence goes on from there, if it and the search's do.
+    size_t held = 0;     ///< Leading tokens whose pages are on disk.
+    size_t matched = 0;  ///< Those, and any after them that were evicted lately.
+    Tokens onward;       ///< How a stored sequence goes on from there, if it and the search's do.
 
     bool met_damage = false;
     std::vector<Row>

@@ -64,7 +64,7 @@ void Query::bind(int index, std::span<const std::byte> value) {
 Database::Database(const std::filesystem::path& path) : connection_(nullptr, sqlite3_close_v2) {
     // SQLite would create a file that all can read, and its journals copy that mode. Opening the file
     // here instead would drop the locks that this process holds on it.
-    ::mknod(path.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+    if (path != kInMemory) ::mknod(path.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
     if (sqlite3_open_v2(path.c_str(), std::out_ptr(connection_),
                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
                         nullptr) != SQLITE_OK) {

@@ -50,6 +50,9 @@ private:
     std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;  ///< Reset, not freed, at the end.
 };
 
+/// The path of a database that has no file.
+inline constexpr const char* kInMemory = ":memory:";
+
 class Database {
 public:
     /// Opens the file or creates it, for its owner alone. Waits a few seconds for other processes' locks.
