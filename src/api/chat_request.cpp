@@ -21,9 +21,8 @@ constexpr const char* kThinking = "enable_thinking";
 ChatRequest::ChatRequest(const Field& body, const Backend& backend, const std::string& tenant)
     : body_(body),
       backend_(backend),
-      tenant_(tenant),
-      conversation_{.documents = read_documents(body, backend, tenant),
-                    .variables = backend.defaults.template_variables},
+      texts_(backend.documents, tenant),
+      conversation_{.documents = texts_.fetch_all(body), .variables = backend.defaults.template_variables},
       expectation_{.extracts_reasoning = backend.defaults.extracts_reasoning} {
     if (const Field variables = body["chat_template_kwargs"]) {
         std::ignore = variables[kThinking].boolean_or(false);  // The string "false" would be true.
@@ -43,10 +42,7 @@ chat::Message& ChatRequest::open_message(chat::Role role) {
 }
 
 chat::Part ChatRequest::stored_file(const Field& id) {
-    chat::Part part{.text = backend_.documents.get(tenant_, id.string()).text, .document_id = id.string()};
-    file_bytes_ += part.text.size();
-    if (file_bytes_ > documents::kMaxFileBytes) id.refuse("adds up to more text than any context holds");
-    return part;
+    return {.text = texts_.fetch(id.string(), id).text, .document_id = id.string()};
 }
 
 chat::Part ChatRequest::inline_file(const Field& data) {
@@ -144,6 +140,7 @@ size_t ChatRequest::count_tokens() const {
 ChatOrder ChatRequest::order(scheduler::Request settings) const {
     const chat::Rendering rendering = render();
     set_prompt(settings, chat::tokenize(backend_.model.vocabulary(), rendering));
+    texts_.stamp(settings);
 
     chat::ReplyForm form{.format = backend_.chat_template.choose(!conversation_.tools.empty()).format(),
                          .expectation = expectation_};

@@ -8,6 +8,7 @@
 #include "api/image_reader.h"
 #include "api/json.h"
 #include "api/order.h"
+#include "api/stored_texts.h"
 #include "chat/conversation.h"
 #include "chat/render.h"
 #include "chat/reply.h"
@@ -73,10 +74,9 @@ private:
 
     const Field& body_;
     const Backend& backend_;
-    const std::string& tenant_;
+    StoredTexts texts_;
     chat::Conversation conversation_;
     calls::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
-    size_t file_bytes_ = 0;
     ImageReader images_{backend_};
 };
 

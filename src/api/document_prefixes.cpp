@@ -33,11 +33,12 @@ scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::
     const size_t context = backend.scheduler.properties().context;
     if (prompt.tokens.size() >= context) throw ContextOverflow(prompt.tokens.size(), context);
     const size_t end = document_end(prompt);
+    const size_t begin = prompt.documents.empty() ? 0 : prompt.documents.front().begin;
     prompt.tokens.resize(end);
     return {.prompt = std::move(prompt.tokens),
             .tenant = tenant,
             .max_tokens = 0,
-            .documents = {{.id = document.id, .end = end}}};
+            .documents = {{.id = document.id, .end = end, .begin = begin}}};
 }
 
 std::string DocumentPrefixes::edition(const Backend& backend) try {

@@ -26,7 +26,8 @@ struct Standing {
 /// The starts that all prompts about a stored document share. Any thread may call.
 class DocumentPrefixes {
 public:
-    /// A request that only reads the document. Throws if not even an empty question about it would fit.
+    /// A request that only reads the document. It lacks the version. Throws if not even an empty question
+    /// about it would fit.
     static scheduler::Request reading(const Backend& backend, const std::string& tenant,
                                       const chat::Document& document, const std::string& use);
 

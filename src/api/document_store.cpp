@@ -6,7 +6,6 @@
 #include "api/document_prefixes.h"
 #include "api/errors.h"
 #include "api/witness.h"
-#include "store/history.h"
 
 namespace reprise::api {
 namespace {
@@ -32,20 +31,17 @@ std::optional<scheduler::Summary> if_cached(const Backend& backend, const std::s
                               .matched_tokens = standing.tokens};
 }
 
-void forget(const Backend& backend, const std::string& tenant, const std::string& id) {
-    backend.scheduler.forget_document(tenant, id);
-    backend.history.forget_texts(tenant);
-}
-
 }  // namespace
 
 Uploaded store_document(const Backend& backend, const HttpRequest& request, const Upload& upload) {
     const Witness witness(backend, request.tenant, "/v1/documents");  // The id would outlast the document.
-    const scheduler::Request reading = DocumentPrefixes::reading(
+    scheduler::Request reading = DocumentPrefixes::reading(
         backend, request.tenant, {.id = upload.id, .text = upload.text}, upload.details.use);
+    scheduler::Request::Document& span = reading.documents.front();
     const auto [entry, change] =
-        backend.documents.put(request.tenant, upload.id, upload.text, upload.details, condition_of(request));
-    if (change == documents::Change::replaced) forget(backend, request.tenant, upload.id);
+        backend.documents.put(request.tenant, upload.id, upload.text, upload.details, condition_of(request),
+                              TokenSpan(reading.prompt).subspan(span.begin));
+    span.version = entry.version;
 
     Uploaded done{.entry = entry, .prefix = reading.prompt};
     if (!upload.read_in || reading.prompt.empty()) return done;
@@ -56,7 +52,6 @@ Uploaded store_document(const Backend& backend, const HttpRequest& request, cons
 
 void remove_document(const Backend& backend, const HttpRequest& request) {
     backend.documents.remove(request.tenant, request.id, condition_of(request));
-    forget(backend, request.tenant, request.id);
 }
 
 std::string etag_of(const documents::Entry& entry) {

@@ -10,12 +10,13 @@
 #include "api/prompt_fields.h"
 #include "api/sampling_fields.h"
 #include "api/speculation_fields.h"
-#include "documents/text.h"
+#include "api/stored_texts.h"
 
 namespace reprise::api {
 namespace {
 
 constexpr int64_t kMaxInt32 = std::numeric_limits<int32_t>::max();
+constexpr size_t kLongestSalt = 256;
 
 std::optional<size_t> read_slot(const Field& field, const Backend& backend) {
     const int64_t slot =
@@ -33,19 +34,6 @@ std::optional<size_t> read_shift(const Field& field, const Backend& backend) {
 }
 
 }  // namespace
-
-std::vector<chat::Document> read_documents(const Field& body, const Backend& backend,
-                                           const std::string& tenant) {
-    std::vector<chat::Document> found;
-    size_t bytes = 0;
-    for (const std::string& id : body["document"].strings()) {
-        found.push_back({.id = id, .text = backend.documents.get(tenant, id).text});
-        bytes += found.back().text.size();
-        if (bytes > documents::kMaxFileBytes)
-            body["document"].refuse("names more text than any context holds");
-    }
-    return found;
-}
 
 scheduler::Request read_settings(const Field& body, const Backend& backend) {
     const Defaults& defaults = backend.defaults;
@@ -71,6 +59,11 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
         request.time_limit = std::chrono::milliseconds(std::min(field.integer(), kMaxInt32));
     request.preserved_tokens = read_preserved_tokens(body, vocabulary);
     request.speculation = read_speculation(body, defaults.speculation);
+    if (const Field field = body["cache_salt"]) {
+        if (field.string().size() > kLongestSalt)
+            field.refuse(std::format("may have {} bytes at most", kLongestSalt));
+        request.salt = field.string();
+    }
     request.lora = read_scales(body["lora"]);
     request.slot = read_slot(body["id_slot"], backend);
     request.shift_after = read_shift(body["n_keep"], backend);
@@ -92,7 +85,8 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
     if (const Field field = body["logprobs"]; field && !field.is_false() && !settings.top_logprobs)
         settings.top_logprobs = field.integer(0, kMaxInt32);
 
-    const std::vector<chat::Document> documents = read_documents(body, backend, tenant);
+    StoredTexts texts(backend.documents, tenant);
+    const std::vector<chat::Document> documents = texts.fetch_all(body);
     const std::vector<Field> fields = list_prompts(body["prompt"]);
     if (fields.size() > kMaxAnswers)
         body["prompt"].refuse(std::format("lists more than {} prompts: send fewer at once", kMaxAnswers));
@@ -101,6 +95,7 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
     for (const Field& field : fields) {
         scheduler::Request& request = prompts.emplace_back(settings);
         set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, backend));
+        texts.stamp(request);
         // Do not tokenize an oversized document again for each prompt.
         if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
     }
@@ -111,7 +106,8 @@ void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
     request.prompt = std::move(prompt.tokens);
     request.images = std::move(prompt.images);
     request.message_starts = std::move(prompt.message_starts);
-    for (auto& [id, end] : prompt.documents) request.documents.push_back({.id = std::move(id), .end = end});
+    for (auto& [id, end, begin] : prompt.documents)
+        request.documents.push_back({.id = std::move(id), .end = end, .begin = begin});
 }
 
 void preserve_markers(scheduler::Request& request, const calls::Format& format,

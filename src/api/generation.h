@@ -15,10 +15,6 @@ namespace reprise::api {
 /// The most answers that one request may ask for.
 inline constexpr size_t kMaxAnswers = 128;
 
-/// Reads the field `document`. An unknown id is a `not_found` Error.
-std::vector<chat::Document> read_documents(const Field& body, const Backend& backend,
-                                           const std::string& tenant);
-
 /// Reads the fields that say how to generate. The result lacks a prompt.
 scheduler::Request read_settings(const Field& body, const Backend& backend);
 

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <optional>
 #include <ranges>
+#include <tuple>
+#include <utility>
 
 #include "api/answer.h"
 #include "api/document_prefixes.h"
@@ -25,11 +27,13 @@ IdleReader::IdleReader(const Backend& backend)
     : backend_(backend), thread_([this](const std::stop_token& stop) { loop(stop); }) {}
 
 void IdleReader::loop(const std::stop_token& stop) {
-    for (std::optional<std::string> done; wait_until_idle(stop);) {
-        std::string edition = DocumentPrefixes::edition(backend_);
-        if (edition == done) continue;
-        done = std::move(edition);
+    using Circumstances = std::tuple<std::string, int64_t, int64_t>;
+    for (std::optional<Circumstances> done; wait_until_idle(stop);) {
         try {
+            // What the budget has evicted is not read again: that would only evict something else.
+            const Circumstances now{DocumentPrefixes::edition(backend_), backend_.scheduler.disk_epoch(),
+                                    backend_.documents.revision()};
+            if (std::exchange(done, now) == now) continue;
             for (const std::string& tenant : backend_.documents.tenants()) read_missing(stop, tenant);
         } catch (const std::exception& failure) {
             log::debug("documents were not read ahead: {}", failure.what());
@@ -38,7 +42,7 @@ void IdleReader::loop(const std::stop_token& stop) {
 }
 
 void IdleReader::read_missing(const std::stop_token& stop, const std::string& tenant) {
-    std::vector<documents::Entry> entries = backend_.documents.list(tenant);
+    std::vector<documents::Entry> entries = backend_.documents.list_local(tenant);
     std::ranges::sort(entries, std::greater(), &documents::Entry::updated_at);
     const auto standings = [&] { return backend_.prefixes.standings(backend_, tenant, entries); };
     const std::vector<Standing> before = standings();
@@ -65,6 +69,7 @@ void IdleReader::read(const std::stop_token& stop, const std::string& tenant, co
         scheduler::Request request =
             DocumentPrefixes::reading(backend_, tenant, {.id = id, .text = text}, entry.details.use);
         request.is_background = true;
+        request.documents.front().version = entry.version;
         log::info("reading a document of {} tokens while idle, as its state is missing",
                   request.prompt.size());
         gave_way = false;

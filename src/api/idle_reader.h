@@ -10,7 +10,8 @@
 namespace reprise::api {
 
 /// Reads stored documents whose state is missing while no client is being served: after the start, and again
-/// whenever their prefixes change. It gives way to any request, and goes on from there later.
+/// whenever their prefixes change, the disk loses state, or another process changes the documents. It gives
+/// way to any request, and goes on from there later.
 class IdleReader {
 public:
     /// `backend` must outlive this.

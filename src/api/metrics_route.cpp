@@ -79,11 +79,12 @@ void add_llama_server_names(const scheduler::Usage& usage, Report& report) {
 }
 
 void add_own_names(const scheduler::Usage& usage, size_t context, Report& report) {
-    for (const auto source : {scheduler::Source::ram, scheduler::Source::disk}) {
+    for (const auto source : {scheduler::Source::ram, scheduler::Source::disk, scheduler::Source::remote}) {
         report.counter("reprise_reused_tokens_total",
                        "Prompt tokens that were reused, by the slowest tier that had some.",
                        usage.reused_tokens.at(std::to_underlying(source)),
                        {{"tier", std::string(name(source))}});
+        if (source == scheduler::Source::remote) continue;
         report.gauge("reprise_cache_bytes", "What a tier holds.",
                      source == scheduler::Source::ram ? usage.ram_bytes : usage.disk_bytes,
                      {{"tier", std::string(name(source))}});

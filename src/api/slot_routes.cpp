@@ -6,6 +6,7 @@
 #include "api/json.h"
 #include "api/routes.h"
 #include "core/error.h"
+#include "core/file.h"
 
 namespace reprise::api {
 namespace {
@@ -23,6 +24,12 @@ std::string read_filename(const Field& body) {
         field.refuse("must be the name of a file, without slashes or a leading dot, of at most 255 bytes");
     }
     return name;
+}
+
+/// A tenant's files lie in a folder of their own, which no file's name can reach.
+std::filesystem::path folder_of(const std::string& tenant, const Backend& backend) {
+    if (tenant == HttpRequest().tenant) return backend.slot_folder;
+    return backend.slot_folder / (".tenant-" + to_hex(tag_of(tenant)));
 }
 
 size_t read_slot(const std::string& id) {
@@ -78,10 +85,12 @@ HttpResponse post_slot(const Backend& backend, const HttpRequest& request) {
     const Json body = parse_body(request.body);
     const std::string name = read_filename(Field(body));
     const bool saves = action == "save";
+    const std::filesystem::path folder = folder_of(request.tenant, backend);
+    if (saves) make_private_directory(folder);
     const auto start = std::chrono::steady_clock::now();
     const scheduler::SlotTransfer moved =
-        saves ? backend.scheduler.save_slot(request.tenant, slot, backend.slot_folder / name)
-              : backend.scheduler.restore_slot(request.tenant, slot, backend.slot_folder / name);
+        saves ? backend.scheduler.save_slot(request.tenant, slot, folder / name)
+              : backend.scheduler.restore_slot(request.tenant, slot, folder / name);
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     return {.json = to_text({{"id_slot", slot},
                              {"filename", name},

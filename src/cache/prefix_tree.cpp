@@ -14,14 +14,14 @@ using pages::kPageTokens;
 using pages::Page;
 using pages::Snapshot;
 
-/// Some tokens of one page. Checkpoints and documents end where nodes end.
+/// Some tokens of one page. Checkpoints lie where nodes end, and so do both ends of a document.
 struct PrefixTree::Node {
     Node* parent = nullptr;
     size_t begin = 0;
     Tokens tokens;
     Page page;  ///< Valid from the page's first token to end().
     std::map<Token, std::unique_ptr<Node>> children;
-    std::set<std::string> documents;
+    std::vector<DocumentSpan> documents;  ///< Of which its tokens are a part.
     uint64_t used = 0;  ///< Set on the deepest node that a use reached; a parent inherits it on eviction.
 
     pages::CheckpointRef checkpoint;
@@ -40,6 +40,27 @@ struct PrefixTree::Node {
         return found == children.end() ? nullptr : found->second.get();
     }
 
+    [[nodiscard]] bool is_part_of(const DocumentSpan& span) const {
+        return std::ranges::any_of(documents, [&](const DocumentSpan& own) {
+            return own.name == span.name && own.version == span.version && own.begin == span.begin;
+        });
+    }
+
+    /// Whether it has the last tokens that the tree has of a document.
+    [[nodiscard]] bool ends(const DocumentSpan& span) const {
+        return std::ranges::none_of(children | std::views::values,
+                                    [&](const auto& next) { return next->is_part_of(span); });
+    }
+
+    /// This node and all below it, each before its children.
+    std::vector<Node*> subtree() {
+        std::vector<Node*> nodes{this};
+        for (size_t i = 0; i < nodes.size(); ++i) {
+            for (const auto& [token, next] : nodes[i]->children) nodes.push_back(next.get());
+        }
+        return nodes;
+    }
+
     /// A few tokens from token `from` on, by way of each first child.
     [[nodiscard]] Tokens sample(size_t from) const {
         Tokens made(std::from_range, TokenSpan(tokens).subspan(from - begin));
@@ -56,12 +77,14 @@ struct PrefixTree::Node {
         for (const Node* node = this;; node = node->children.begin()->second.get()) {
             branch.checkpoints += node->checkpoint ? 1 : 0;
             branch.pins += node->rank == Rank::pin ? 1 : 0;
-            if (node->children.size() == 1 && node->documents.empty()) continue;
+            for (const DocumentSpan& span : node->documents) {
+                if (node->ends(span)) branch.documents.insert(span.id);
+            }
+            if (node->children.size() == 1 && branch.documents.empty()) continue;
             branch.begin = begin;
             branch.end = node->end();
             branch.sample = sample(begin);
             branch.sample.resize(std::min(branch.sample.size(), branch.end - begin));
-            branch.documents = node->documents;
             return *node;
         }
     }
@@ -94,6 +117,9 @@ struct PrefixTree::Node {
         for (; !node->is_root(); node = node->parent) {
             std::ranges::copy(node->tokens, &made.tokens[node->begin]);
             if (Page& slot = made.pages[node->begin / kPageTokens]; !slot) slot = node->page;
+            for (const DocumentSpan& span : node->documents) {
+                if (span.begin == node->begin) made.documents.push_back(span);
+            }
         }
         made.scope = node->scope;
         return made;
@@ -143,11 +169,11 @@ void PrefixTree::insert(const Snapshot& snapshot, size_t superseded, bool is_sav
     if (snapshot.tokens.empty()) return;
     Node& leaf = extend(snapshot);
     touch(leaf);
-    for (const auto& [id, end] : snapshot.documents) {
-        Node& node = ending_at(leaf, end);
-        unlist(node);
-        node.documents.insert(id);
-        list(node);
+    for (const DocumentSpan& span : snapshot.documents) {
+        if (span.begin >= std::min(span.end, leaf.end())) continue;
+        if (span.begin > 0) ending_at(leaf, span.begin);
+        Node* node = &ending_at(leaf, std::min(span.end, leaf.end()));
+        for (; node->end() > span.begin && !node->is_part_of(span); node = node->parent) mark(*node, span);
     }
     if (snapshot.checkpoints.empty()) return;
 
@@ -201,6 +227,7 @@ PrefixTree::Node& PrefixTree::split(Node& node, size_t end) {
         slot, std::make_unique<Node>(node.parent, node.begin, Tokens(node.tokens.begin(), cut)));
     bytes_ += kNodeBytes;
     set_page(*slot, node.page);
+    slot->documents = node.documents;
     node.tokens.erase(node.tokens.begin(), cut);
     node.begin = end;
     node.parent = slot.get();
@@ -230,19 +257,57 @@ void PrefixTree::enforce_limits(Node& leaf) {
     for (Node* stale : std::span(pins).subspan(limits_.pins)) set_checkpoint(*stale, nullptr);
 }
 
-void PrefixTree::forget_document(const std::string& tenant, const std::string& id) {
-    std::vector<Node*> open;
+void PrefixTree::mark(Node& node, const DocumentSpan& span) {
+    unlist(node);
+    node.documents.push_back(span);
+    list(node);
+}
+
+std::vector<PrefixTree::Node*> PrefixTree::nodes_of(const std::string& tenant) const {
+    std::vector<Node*> nodes;
     for (const auto& [scope, root] : roots_) {
-        if (scope.tenant == tenant) open.push_back(root.get());
+        if (scope.tenant == tenant) nodes.append_range(root->subtree() | std::views::drop(1));
     }
-    while (!open.empty()) {
-        Node& node = *open.back();
-        open.pop_back();
-        for (const auto& [token, child] : node.children) open.push_back(child.get());
-        unlist(node);
-        node.documents.erase(id);
-        list(node);
+    return nodes;
+}
+
+void PrefixTree::forget(const Retirement& retirement) {
+    const auto is_retired = [&](const DocumentSpan& span) { return retirement.covers(span); };
+    const auto retired_nodes = [&] {
+        std::vector<Node*> nodes = nodes_of(retirement.tenant);
+        std::erase_if(nodes,
+                      [&](const Node* node) { return std::ranges::none_of(node->documents, is_retired); });
+        return nodes;
+    };
+    for (Node* node : retired_nodes()) inherit(*node, retirement);
+    for (Node* node : retired_nodes() | std::views::reverse) {
+        const DocumentSpan span = *std::ranges::find_if(node->documents, is_retired);
+        unlist(*node);
+        std::erase_if(node->documents, is_retired);
+        list(*node);
+        // One that begins later was read on top of this document.
+        const auto needs_it = [&](const DocumentSpan& other) { return other.begin <= span.begin; };
+        const bool leads_elsewhere = node->end() <= span.chance_end() && !node->children.empty();
+        if (leads_elsewhere || std::ranges::any_of(node->documents, needs_it)) continue;
+        for (Node* gone : node->subtree() | std::views::reverse) remove_leaf(*gone);
     }
+}
+
+/// Marks for the new version what it has in common with the old, given that the nodes above are done.
+void PrefixTree::inherit(Node& node, const Retirement& retirement) {
+    for (const DocumentSpan& span : std::vector(node.documents)) {
+        const DocumentSpan heir = retirement.heir_of(span);
+        if (!retirement.covers(span) || node.is_part_of(heir)) continue;
+        if (node.begin > span.begin && !node.parent->is_part_of(heir)) continue;
+        const size_t count = retirement.inherited(node.begin - span.begin, node.tokens);
+        if (count == 0) continue;
+        mark(split(node, node.begin + count), heir);
+        return;
+    }
+}
+
+void PrefixTree::clear(const std::string& tenant) {
+    for (Node* node : nodes_of(tenant) | std::views::reverse) remove_leaf(*node);
 }
 
 std::vector<Snapshot> PrefixTree::trim(uint64_t budget, std::span<const Page> in_use) {
@@ -286,7 +351,6 @@ PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
     bytes_ -= kNodeBytes;
     Node& parent = *leaf.parent;
     parent.used = std::max(parent.used, leaf.used);
-    parent.documents.merge(leaf.documents);
     parent.children.erase(parent.children.find(leaf.tokens[0]));
     list(parent);
     if (!parent.is_root()) return &parent;
@@ -294,7 +358,6 @@ PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
     return nullptr;
 }
 
-/// The deepest node that lies wholly within `tokens`, if there is one.
 size_t PrefixTree::resumable(const Scope& scope, TokenSpan prompt) const {
     const auto root = roots_.find(scope);
     size_t held = 0;
@@ -308,6 +371,7 @@ size_t PrefixTree::resumable(const Scope& scope, TokenSpan prompt) const {
     return shape_.needs_checkpoints() ? checkpointed : held;
 }
 
+/// The deepest node that lies wholly within `tokens`, if there is one.
 PrefixTree::Node* PrefixTree::last_within(const Scope& scope, TokenSpan tokens) {
     const auto root = roots_.find(scope);
     if (root == roots_.end()) return nullptr;
@@ -330,11 +394,12 @@ std::vector<pages::RankedCheckpoint> PrefixTree::checkpoints_of(const Scope& sco
     return found;
 }
 
-void PrefixTree::erase(const Scope& scope, TokenSpan tokens, size_t kept) {
+size_t PrefixTree::erase(const Scope& scope, TokenSpan tokens, size_t kept) {
     Node* node = last_within(scope, tokens);
     if (node != nullptr && kept > 0 && kept < node->end()) ending_at(*node, kept);
     while (node != nullptr && node->children.empty() && node->documents.empty() && node->begin >= kept)
         node = remove_leaf(*node);
+    return node == nullptr ? 0 : node->end();
 }
 
 std::string PrefixTree::describe() const {
@@ -350,7 +415,9 @@ std::string PrefixTree::describe() const {
         for (;; node = node->children.begin()->second.get()) {
             if (node->checkpoint)
                 notes += std::format(" {}@{}", node->rank == Rank::pin ? "pin" : "checkpoint", node->end());
-            if (!node->documents.empty()) notes += std::format(" document@{}", node->end());
+            const auto ends_here = [&](const DocumentSpan& span) { return node->ends(span); };
+            if (std::ranges::any_of(node->documents, ends_here))
+                notes += std::format(" document@{}", node->end());
             if (node->children.size() != 1) break;
         }
         if (node->end() > begin)
@@ -379,25 +446,19 @@ Outline PrefixTree::outline(const std::string& tenant) const {
 }
 
 uint64_t PrefixTree::bytes_of(const std::string& tenant) const {
-    std::vector<const Node*> open;
-    for (const auto& [scope, root] : roots_) {
-        if (scope.tenant == tenant) open.push_back(root.get());
-    }
-    if (open.size() == roots_.size()) return bytes_;
+    if (std::ranges::all_of(roots_, [&](const auto& root) { return root.first.tenant == tenant; }))
+        return bytes_;
     uint64_t bytes = 0;
     std::unordered_set<const std::byte*> counted;
     const auto count = [&](const Page& page, const pages::Layout& layout) {
         if (page && counted.insert(page.get()).second) bytes += layout.page_bytes();
     };
-    while (!open.empty()) {
-        const Node& node = *open.back();
-        open.pop_back();
-        for (const auto& [token, child] : node.children) open.push_back(child.get());
-        bytes += node.children.size() * kNodeBytes;
-        count(node.page, shape_.full);
-        if (!node.checkpoint) continue;
-        bytes += node.checkpoint->opaque.size();
-        for (const Page& page : node.checkpoint->window) count(page, shape_.window);
+    for (const Node* node : nodes_of(tenant)) {
+        bytes += kNodeBytes;
+        count(node->page, shape_.full);
+        if (!node->checkpoint) continue;
+        bytes += node->checkpoint->opaque.size();
+        for (const Page& page : node->checkpoint->window) count(page, shape_.window);
     }
     return bytes;
 }

@@ -57,11 +57,12 @@ public:
     std::vector<pages::RankedCheckpoint> checkpoints_of(const Scope& scope, TokenSpan tokens);
 
     /// Removes `tokens`, from their end back to where another sequence or a document needs them, or to
-    /// `kept`.
-    void erase(const Scope& scope, TokenSpan tokens, size_t kept);
+    /// `kept`. Returns how many stay.
+    size_t erase(const Scope& scope, TokenSpan tokens, size_t kept);
 
-    /// Under every set of adapters.
-    void forget_document(const std::string& tenant, const std::string& id);
+    // These two reach all of a tenant's scopes.
+    void forget(const Retirement& retirement);
+    void clear(const std::string& tenant);
 
     /// Evicts until at most `budget` bytes are held beyond the pages `in_use`: least recently used first,
     /// from the leaves, and documents last. Returns the evicted checkpoints that should go to disk.
@@ -88,6 +89,9 @@ private:
 
     Node* last_within(const Scope& scope, TokenSpan tokens);
     [[nodiscard]] uint64_t bytes_of(const std::string& tenant) const;
+    [[nodiscard]] std::vector<Node*> nodes_of(const std::string& tenant) const;
+    void mark(Node& node, const DocumentSpan& span);
+    void inherit(Node& node, const Retirement& retirement);
     Node* remove_leaf(Node& leaf);
     Node& extend(const pages::Snapshot& snapshot);
     Node& split(Node& node, size_t end);

@@ -24,6 +24,7 @@ public:
 
     /// The fewest tokens that hold the text up to byte `end`.
     size_t tokens_to(size_t end) {
+        end = std::max(end, bytes_);
         text_ink_ += ink_of(text_.substr(bytes_, end - bytes_));
         bytes_ = end;
         while (token_ink_ < text_ink_ && count_ < tokens_.size()) token_ink_ += ink_of(piece(count_++));
@@ -80,8 +81,10 @@ Prompt align(const engine::Vocabulary& vocabulary, const Rendering& rendering, T
     Prompt prompt{.tokens = std::move(tokens)};
     if (prompt.tokens.empty()) return prompt;
     Alignment of_documents(vocabulary, rendering.text, prompt.tokens);
-    for (const auto& [id, end] : rendering.documents)
-        prompt.documents.push_back({.id = id, .end = of_documents.tokens_to(end)});
+    for (const auto& [id, end, begin] : rendering.documents) {
+        const size_t first = of_documents.tokens_to(begin);
+        prompt.documents.push_back({.id = id, .end = of_documents.tokens_to(end), .begin = first});
+    }
 
     std::vector<size_t>& starts = prompt.message_starts;
     starts = message_starts(vocabulary, rendering, prompt.tokens);
@@ -127,7 +130,10 @@ void insert_images(Prompt& prompt, std::span<const PlacedImage> images, std::spa
     const auto move_on = [&](size_t& position) {
         position += added[std::ranges::lower_bound(places, position) - places.begin()];
     };
-    for (DocumentEnd& document : prompt.documents) move_on(document.end);
+    for (DocumentEnd& document : prompt.documents) {
+        move_on(document.begin);
+        move_on(document.end);
+    }
     for (size_t& start : prompt.message_starts) move_on(start);
 }
 

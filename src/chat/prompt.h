@@ -14,8 +14,8 @@ struct Prompt {
     Tokens tokens;
     std::vector<engine::ImageRef> images;  ///< Those whose tokens are among them.
 
-    /// How many tokens reach to each one's end. White space there is left out, since its tokens depend on
-    /// what follows.
+    /// How many tokens reach to each one's start and end. White space there is left out, since its tokens
+    /// depend on what follows.
     std::vector<DocumentEnd> documents;
 
     /// Where later prompts are likely to part from this one, rising: at the start of each message after the

@@ -49,10 +49,12 @@ size_t parting(std::string_view whole, std::string_view history) {
 /// `open_message`.
 Rendering trace(const Text& text, std::span<const Origin> origins, std::optional<size_t> open_message) {
     Rendering rendering{.text = text.bytes()};
+    std::vector<size_t> begins(origins.size());
     std::vector<size_t> ends(origins.size());
     const Mark* previous = nullptr;
     for (const Mark& mark : text.marks()) {
         const Origin& origin = origins[mark.tag];
+        if (ends[mark.tag] == 0) begins[mark.tag] = mark.begin;
         ends[mark.tag] = mark.end;
         if (origin.is_literal) rendering.literals.push_back({.begin = mark.begin, .end = mark.end});
         if (origin.image) rendering.images.push_back({{mark.begin, mark.end}, origin.image});
@@ -63,9 +65,9 @@ Rendering trace(const Text& text, std::span<const Origin> origins, std::optional
     }
     rendering.gaps.push_back({.begin = previous == nullptr ? 0 : previous->end, .end = text.size()});
 
-    for (const auto& [origin, end] : std::views::zip(origins, ends)) {
+    for (const auto& [origin, begin, end] : std::views::zip(origins, begins, ends)) {
         if (end > 0 && origin.document_id) {
-            rendering.documents.push_back({.id = *origin.document_id, .end = end});
+            rendering.documents.push_back({.id = *origin.document_id, .end = end, .begin = begin});
         } else if (end > 0 && origin.is_breakpoint) {
             rendering.breakpoints.push_back(end);
         }
@@ -104,8 +106,9 @@ Rendering render_completion(std::string_view prompt, std::span<const Document> d
     Rendering rendering;
     for (const Document& document : documents) {
         if (!rendering.documents.empty()) rendering.text += kBlankLine;
+        const size_t begin = rendering.text.size();
         rendering.text += document.text;
-        rendering.documents.push_back({.id = document.id, .end = rendering.text.size()});
+        rendering.documents.push_back({.id = document.id, .end = rendering.text.size(), .begin = begin});
     }
     if (!documents.empty()) rendering.literals.push_back({.begin = 0, .end = rendering.text.size()});
     rendering.text += prompt;

@@ -18,6 +18,7 @@ class Template;
 struct DocumentEnd {
     std::string id;  ///< Empty unless it is a stored document.
     size_t end = 0;
+    size_t begin = 0;
 
     bool operator==(const DocumentEnd&) const = default;
 };

@@ -17,6 +17,7 @@
 #include "cli/server_flags.h"
 #include "cli/speculation_flags.h"
 #include "core/error.h"
+#include "remote/link.h"
 
 namespace reprise::cli {
 namespace {
@@ -112,6 +113,10 @@ constexpr auto kStoreFlags = std::to_array<Flag>({
     {"--cache-disk", "MIB",
      "Disk for state; 0 is off, -1 unlimited (default: 1/4 of what is free, up to 20480)",
      [](Options& to, Value value) { to.runtime.cache_disk_mib = parse_integer(value, -1); }},
+    {"--cache-remote", "URL", "Share state and documents with other servers: redis://, rediss:// or s3://",
+     [](Options& to, Value value) {
+         to.runtime.remote = std::make_shared<remote::Link>(remote::open_bucket(parse_text(value)));
+     }},
 });
 
 constexpr auto kSchedulingFlags = std::to_array<Flag>({

@@ -58,7 +58,7 @@ void report_idle_flags(const Options& options, const engine::Model& model, const
         report({"--cache-ram", "--cache-disk"}, kReason);
         report_all(kReason);
     }
-    if (options.runtime.cache_ram_mib == 0 && options.runtime.cache_disk_mib == 0)
+    if (options.runtime.cache_ram_mib == 0 && options.runtime.cache_disk_mib == 0 && !options.runtime.remote)
         report_all("the cache has neither RAM nor disk");
     if (!runtime.needs_checkpoints())
         report_all("this model resumes at any token, without checkpoints or pins");

@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "core/machine.h"
 #include "engine/engines.h"
+#include "remote/tier.h"
 #include "scheduler/embedding_queue.h"
 #include "scheduler/no_generation.h"
 #include "scheduler/scheduler.h"
@@ -52,13 +53,15 @@ std::unique_ptr<store::Archive> open_archive(const engine::Model& model, engine:
     const store::DiskLimits limits{.bytes = disk_budget(options, folder),
                                    .checkpoints_on_path = options.scheduler.checkpoints.most_on_path,
                                    .pins = options.scheduler.checkpoints.most_pins};
-    if (limits.bytes == 0) return nullptr;
+    if (limits.bytes == 0 && !options.remote) return nullptr;
     const Key key = Hasher()
                         .value(weights_key(model.files(), options))
                         .text(engine.traits().settings)
                         .text(engine.traits().build)
                         .finish();
-    return std::make_unique<store::Archive>(folder, limits, key, engine.memory());
+    return std::make_unique<store::Archive>(
+        folder, limits, key, engine.memory(),
+        options.remote ? remote::make_tier(options.remote, engine.memory()) : nullptr);
 }
 
 engine::Options engine_options(const RuntimeOptions& options, const engine::Projector* projector = nullptr) {

@@ -13,6 +13,10 @@
 #include "scheduler/options.h"
 #include "scheduler/service.h"
 
+namespace reprise::remote {
+class Link;
+}
+
 namespace reprise::scheduler {
 class EmbeddingQueue;
 }
@@ -36,6 +40,8 @@ struct RuntimeOptions {
     /// --cache-ram and --cache-disk. Zero is off, less is unlimited, and absent suits the machine.
     std::optional<int64_t> cache_ram_mib;
     std::optional<int64_t> cache_disk_mib;
+
+    std::shared_ptr<remote::Link> remote;  ///< --cache-remote. Null if there is none.
 };
 
 /// Loads the projector in `file`. Throws Error if it cannot serve `model`.

@@ -13,7 +13,7 @@ namespace reprise::cli {
 int serve(const Options& options) {
     // What can fail at once comes before the model, which may take minutes to download.
     api::Server server(options.listening);
-    documents::Library documents(options.runtime.store);
+    documents::Library documents(options.runtime.store, options.runtime.remote);
     if (!options.slot_folder.empty()) make_private_directory(options.slot_folder);
     ServedModel model(options, documents);
     api::Residence residence(model, options.residence);

@@ -41,7 +41,11 @@ ServedModel::Parts::Parts(const Options& options, documents::Library& documents,
               .aliases = options.aliases,
               .tags = options.tags,
               .projector = loaded.projector.get(),
-              .images = options.images} {}
+              .images = options.images},
+      watch(documents.watch([this](const Retirement& retirement) {
+          backend.scheduler.forget_document(retirement);
+          backend.history.forget_texts(retirement.tenant);
+      })) {}
 
 ServedModel::ServedModel(Options options, documents::Library& documents)
     : options_(std::move(options)),

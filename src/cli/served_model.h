@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "api/document_prefixes.h"
@@ -27,6 +28,7 @@ private:
         LoadedModel loaded;
         api::DocumentPrefixes prefixes;
         api::Backend backend;
+        std::shared_ptr<void> watch;  ///< On the documents, for those that are deleted or replaced.
     };
 
     void introduce(const Parts& parts);

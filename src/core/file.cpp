@@ -77,4 +77,11 @@ void make_private_directory(const std::filesystem::path& path) {
     }
 }
 
+void sync_directory(const std::filesystem::path& path) {
+    const int fd = ::open(path.empty() ? "." : path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) return;
+    ::fsync(fd);
+    ::close(fd);
+}
+
 }  // namespace reprise

@@ -48,4 +48,7 @@ private:
 /// Makes `path`, for its owner alone, and any missing parents.
 void make_private_directory(const std::filesystem::path& path);
 
+/// Returns when the folder's list of names is on the disk, if its file system can say so.
+void sync_directory(const std::filesystem::path& path);
+
 }  // namespace reprise

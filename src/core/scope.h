@@ -23,6 +23,7 @@ using AdapterSet = std::vector<ScaledAdapter>;
 struct Scope {
     std::string tenant;
     AdapterSet adapters;
+    std::string salt;  ///< Divides a tenant's state further.
 
     auto operator<=>(const Scope&) const = default;
 };

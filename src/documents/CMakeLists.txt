@@ -1,1 +1,1 @@
-reprise_layer(USES core store LIBRARIES imported::iconv)
+reprise_layer(USES core store remote LIBRARIES imported::iconv)

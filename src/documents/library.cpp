@@ -1,65 +1,24 @@
 #include "documents/library.h"
 
 #include <algorithm>
+#include <chrono>
 #include <format>
+#include <optional>
+#include <utility>
 
 #include "core/error.h"
-#include "core/file.h"
-#include "core/key.h"
 #include "core/utf8.h"
+#include "documents/janitor.h"
 
 namespace reprise::documents {
 namespace {
 
-constexpr int64_t kSchemaVersion = 1;
+constexpr int64_t kNanoseconds = 1'000'000'000;
 
-// The text comes last, so that a listing does not walk through its pages.
-constexpr const char* kSchema = R"(
-    CREATE TABLE documents (
-        tenant     TEXT    NOT NULL,
-        id         TEXT    NOT NULL,
-        created_at INTEGER NOT NULL,
-        updated_at INTEGER NOT NULL,
-        hash       TEXT    NOT NULL,
-        use        TEXT    NOT NULL,
-        filename   TEXT    NOT NULL,
-        purpose    TEXT    NOT NULL,
-        text       TEXT    NOT NULL,
-        PRIMARY KEY (tenant, id)
-    ) STRICT;
-)";
-
-// With a rollback journal, the one file is all that a backup needs. EXTRA also syncs the journal's removal,
-// which is the commit.
-constexpr const char* kSettings = "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON;";
-
-void prepare_schema(sqlite::Database& database, const std::filesystem::path& path) {
-    if (database.integer("PRAGMA user_version") == 0) {
-        sqlite::Transaction transaction(database);
-        if (database.integer("PRAGMA user_version") == 0) {  // Another process may have come first.
-            database.script(std::format("{} PRAGMA user_version = {};", kSchema, kSchemaVersion).c_str());
-        }
-        transaction.commit();
-    }
-    if (const int64_t version = database.integer("PRAGMA user_version"); version > kSchemaVersion) {
-        throw Error(Fault::unsupported,
-                    std::format("{} was written by a newer Reprise (schema {}; this one reads "
-                                "{}): upgrade, or choose another --store",
-                                path.string(), version, kSchemaVersion));
-    }
-}
-
-constexpr const char* kEntry = "id, octet_length(text), created_at, updated_at, hash, use, filename, purpose";
-
-Entry entry_in(const sqlite::Query& row) {
-    return {.id = std::string(row.text(0)),
-            .bytes = row.integer(1),
-            .created_at = row.integer(2),
-            .updated_at = row.integer(3),
-            .hash = std::string(row.text(4)),
-            .details = {.use = std::string(row.text(5)),
-                        .filename = std::string(row.text(6)),
-                        .purpose = std::string(row.text(7))}};
+/// The time in nanoseconds, so that servers that do not hear of each other's change still agree on the later.
+int64_t version_after(int64_t known) {
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    return std::max(known + 1, std::chrono::duration_cast<std::chrono::nanoseconds>(now).count());
 }
 
 [[noreturn]] void fail_unknown(std::string_view id) {
@@ -79,100 +38,127 @@ void require_valid_id(std::string_view id) {
     }
 }
 
-Library::Library(const std::filesystem::path& store) : path_(store / "documents.db") {
-    connect_if_present();
-}
+class Library::Parts {
+public:
+    Parts(const std::filesystem::path& store, std::shared_ptr<remote::Link> link)
+        : shelf(store),
+          replica(link ? std::make_unique<Replica>(std::move(link), shelf) : nullptr),
+          janitor(shelf, replica.get(), store / "cache") {}
+
+    /// Runs a change, which is told what the remote has.
+    void change(std::string_view tenant, std::string_view id, TokenSpan successor,
+                const std::function<void(const Replica::Status&)>& work) {
+        const Replica::Status status =
+            replica ? replica->refresh(tenant, id, /*must=*/true) : Replica::Status();
+        janitor.after({.name = name_of(tenant, id), .successor = successor}, [&] {
+            // The file is not kept locked while the remote is awaited: there, versions settle a race.
+            replica ? work(status) : shelf.transact([&] { work(status); });
+        });
+    }
+
+    Shelf shelf;
+    std::unique_ptr<Replica> replica;
+    Janitor janitor;
+};
+
+Library::Library(const std::filesystem::path& store, std::shared_ptr<remote::Link> remote)
+    : parts_(std::make_unique<Parts>(store, std::move(remote))) {}
+
+Library::~Library() = default;
 
 Library::Stored Library::put(std::string_view tenant, std::string_view id, std::string_view text,
-                             const Details& details, const Condition& condition) {
+                             const Details& details, const Condition& condition, TokenSpan tokens) {
     require_valid_id(id);
-    const std::scoped_lock lock(mutex_);
-    connect();
-    sqlite::Transaction transaction(*database_);
-    const std::optional<Document> earlier = find(tenant, id);
-    if (condition) condition(earlier ? &earlier->entry : nullptr);
-    const bool is_same = earlier && earlier->text == text;
-    if (is_same && earlier->entry.details == details) return {.entry = earlier->entry};
+    Shelf& shelf = parts_->shelf;
+    Document document{.entry = {.id = std::string(id),
+                                .bytes = std::ssize(text),
+                                .hash = hash_of(text),
+                                .details = details},
+                      .text = std::string(text)};
+    Entry& entry = document.entry;
+    Change change = Change::none;
+    parts_->change(tenant, id, tokens, [&](const Replica::Status& remote) {
+        const std::optional<Document> earlier = shelf.find(tenant, id);
+        if (condition) condition(earlier ? &earlier->entry : nullptr);
+        const bool is_same = earlier && earlier->text == text && earlier->entry.hash == entry.hash;
+        if (!is_same) change = earlier ? Change::replaced : Change::added;
 
-    const int64_t now = database_->integer("SELECT unixepoch()");
-    const Entry entry{.id = std::string(id),
-                      .bytes = std::ssize(text),
-                      .created_at = earlier ? earlier->entry.created_at : now,
-                      .updated_at = is_same ? earlier->entry.updated_at : now,
-                      .hash = to_hex(Hasher().bytes(std::as_bytes(std::span(text))).finish()),
-                      .details = details};
-    database_->run("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", tenant, id, entry.created_at,
-                   entry.updated_at, entry.hash, details.use, details.filename, details.purpose, text);
-    transaction.commit();
-    if (is_same) return {.entry = entry};
-    return {.entry = entry, .change = earlier ? Change::replaced : Change::added};
+        const int64_t known = std::max(shelf.stamp(tenant, id).version, remote.version);
+        const bool is_unchanged =
+            is_same && earlier->entry.details == details && earlier->entry.version == known;
+        entry.version = is_unchanged ? known : version_after(known);
+        entry.updated_at = is_same ? earlier->entry.updated_at : entry.version / kNanoseconds;
+        entry.created_at = earlier ? earlier->entry.created_at : entry.updated_at;
+        if (parts_->replica) parts_->replica->publish(tenant, document);  // That also mends a damaged copy.
+        shelf.store(tenant, document);
+    });
+    return {.entry = std::move(entry), .change = change};
 }
 
 Document Library::get(std::string_view tenant, std::string_view id) {
-    const std::scoped_lock lock(mutex_);
-    std::optional<Document> found = connect_if_present() ? find(tenant, id) : std::nullopt;
+    Shelf& shelf = parts_->shelf;
+    if (Replica* replica = parts_->replica.get()) {
+        const int64_t known = shelf.stamp(tenant, id).version;
+        const Replica::Status remote = replica->refresh(tenant, id, /*must=*/known == 0);
+        if (remote.is_unreadable) {
+            throw Error(
+                Fault::unavailable,
+                std::format("the document \"{}\" cannot be fetched from the remote cache: try again, or "
+                            "put it again",
+                            id));
+        }
+        if (known > 0 && remote.version > known) parts_->janitor.catch_up();
+    }
+    std::optional<Document> found = shelf.find(tenant, id);
     if (!found) fail_unknown(id);
+    if (hash_of(found->text) != found->entry.hash) {
+        throw Error(
+            Fault::unavailable,
+            std::format("the document \"{}\" is damaged in documents.db: put it again, or restore the "
+                        "file from a backup",
+                        id));
+    }
     return *std::move(found);
 }
 
 void Library::remove(std::string_view tenant, std::string_view id, const Condition& condition) {
-    const std::scoped_lock lock(mutex_);
-    if (!connect_if_present()) fail_unknown(id);
-    sqlite::Transaction transaction(*database_);
-    const std::optional<Document> present = find(tenant, id);
-    if (!present) fail_unknown(id);
-    if (condition) condition(&present->entry);
-    database_->run("DELETE FROM documents WHERE tenant = ? AND id = ?", tenant, id);
-    transaction.commit();
+    Shelf& shelf = parts_->shelf;
+    if (!parts_->replica && shelf.stamp(tenant, id).is_deleted) fail_unknown(id);  // And no file is made.
+    parts_->change(tenant, id, {}, [&](const Replica::Status& remote) {
+        const std::optional<Document> present = shelf.find(tenant, id);
+        if (!present && !remote.is_unreadable) fail_unknown(id);
+        if (condition) condition(present ? &present->entry : nullptr);
+        const Stamp deletion{
+            .name = name_of(tenant, id),
+            .version = version_after(std::max(shelf.stamp(tenant, id).version, remote.version)),
+            .is_deleted = true,
+            .tenant = std::string(tenant),
+            .id = std::string(id)};
+        if (parts_->replica) parts_->replica->publish_deletion(deletion.name, deletion.version);
+        shelf.bury({&deletion, 1});
+    });
 }
 
 std::vector<Entry> Library::list(std::string_view tenant) {
-    const std::scoped_lock lock(mutex_);
-    if (!connect_if_present()) return {};
-    std::vector<Entry> entries;
-    sqlite::Query rows = database_->query(
-        std::format("SELECT {} FROM documents WHERE tenant = ? ORDER BY id", kEntry), tenant);
-    while (rows.next()) entries.push_back(entry_in(rows));
-    return entries;
+    if (parts_->replica) parts_->replica->refresh_all(tenant);
+    return list_local(tenant);
+}
+
+std::vector<Entry> Library::list_local(std::string_view tenant) {
+    return parts_->shelf.list(tenant);
 }
 
 std::vector<std::string> Library::tenants() {
-    const std::scoped_lock lock(mutex_);
-    if (!connect_if_present()) return {};
-    std::vector<std::string> names;
-    for (sqlite::Query rows = database_->query("SELECT DISTINCT tenant FROM documents"); rows.next();)
-        names.emplace_back(rows.text(0));
-    return names;
+    return parts_->shelf.tenants();
 }
 
-void Library::connect() {
-    if (database_) return;
-    make_private_directory(path_.parent_path());
-    try {
-        auto database = std::make_unique<sqlite::Database>(path_);
-        database->script(kSettings);
-        prepare_schema(*database, path_);
-        database_ = std::move(database);
-    } catch (const sqlite::Failure& failure) {
-        if (!failure.damaged()) throw;
-        throw Error(
-            Fault::unavailable,
-            std::format("{}: restore it from a backup, or move it away to start anew", failure.what()));
-    }
+int64_t Library::revision() {
+    return parts_->shelf.revision();
 }
 
-// An empty file is what a first put() leaves on a full disk.
-bool Library::connect_if_present() {
-    std::error_code absent;
-    if (!database_ && std::filesystem::file_size(path_, absent) > 0 && !absent) connect();
-    return database_ != nullptr;
-}
-
-std::optional<Document> Library::find(std::string_view tenant, std::string_view id) {
-    sqlite::Query row = database_->query(
-        std::format("SELECT {}, text FROM documents WHERE tenant = ? AND id = ?", kEntry), tenant, id);
-    if (!row.next()) return std::nullopt;
-    return Document{.entry = entry_in(row), .text = std::string(row.text(8))};
+std::shared_ptr<void> Library::watch(Listener listener) {
+    parts_->janitor.listen(std::move(listener));
+    return {&parts_->janitor, [](Janitor* janitor) { janitor->listen({}); }};
 }
 
 }  // namespace reprise::documents

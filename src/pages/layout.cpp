@@ -51,6 +51,10 @@ void Layout::pack(const std::byte* page, Cells cells, std::span<std::byte> packe
 
 void Layout::unpack(std::span<const std::byte> packed, Cells cells, std::byte* page) const {
     assert(packed.size() == cells.size() * token_bytes());
+    if (cells.size() == kPageTokens) {
+        std::ranges::copy(packed, page);
+        return;
+    }
     for_each_piece(strips_, cells, [&](size_t to, size_t from, size_t bytes) {
         std::memcpy(page + to, packed.data() + from, bytes);
     });

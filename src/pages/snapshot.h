@@ -2,9 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <vector>
 
+#include "core/document.h"
 #include "core/scope.h"
 #include "core/token.h"
 #include "pages/memory.h"
@@ -32,13 +32,7 @@ struct Snapshot {
     Tokens tokens;
     std::vector<Page> pages;  ///< Of the full layers, one for every kPageTokens begun.
     std::vector<RankedCheckpoint> checkpoints;
-
-    /// Stored documents whose state reaches to before token `end`.
-    struct Document {
-        std::string id;
-        size_t end = 0;
-    };
-    std::vector<Document> documents;
+    std::vector<DocumentSpan> documents;  ///< The stored ones that begin among its tokens.
 };
 
 }  // namespace reprise::pages

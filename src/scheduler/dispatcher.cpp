@@ -24,6 +24,8 @@ constexpr size_t kHeadroom = 64;
 /// A draft model is taken to read this many tokens in the time that the model reads one.
 constexpr size_t kDraftSpeedUp = 4;
 
+constexpr size_t kRetirementsKept = 64;
+
 /// Runs a step of one task, so that its failure is that task's alone.
 template <class Step>
 void guarded(Task& task, const Step& step) {
@@ -80,7 +82,31 @@ Dispatcher::Dispatcher(engine::Engine& engine, store::Archive* archive, const Op
 }
 
 void Dispatcher::enqueue(std::shared_ptr<Task> task) {
+    if (!task->request().documents.empty()) {
+        for (const Retirement& retirement : retirements_) {
+            if (retirement.tenant == task->request().tenant) task->forget(retirement);
+        }
+    }
     waiting_.push_back(std::move(task));
+}
+
+void Dispatcher::forget(const Retirement& retirement) {
+    if (retirements_.size() == kRetirementsKept) retirements_.pop_front();
+    retirements_.push_back(
+        {.tenant = retirement.tenant, .name = retirement.name, .version = retirement.version});
+    for (const auto& task : waiting_) task->forget(retirement);
+    for (const auto& task : active_) task->forget(retirement);
+    for (Slot& slot : slots_) {
+        if (std::ranges::any_of(slot.documents, [&](const auto& span) { return retirement.covers(span); }))
+            slot = {.is_busy = slot.is_busy};
+    }
+    for (Workplace* workplace : workplace_.with_draft()) workplace->tiers.forget(retirement);
+    publish();
+}
+
+void Dispatcher::clear(const std::string& tenant) {
+    for (Workplace* workplace : workplace_.with_draft()) workplace->tiers.clear_ram(tenant);
+    publish();
 }
 
 void Dispatcher::when_idle(size_t slot, std::move_only_function<void(std::vector<Slot>&)> action) {
@@ -259,8 +285,10 @@ std::vector<engine::Outcome> Dispatcher::decode(const Batch& batch) {
         const Time start = hooks_.now();
         workplace_.engine.use_adapters(batch.tasks.front()->scope().adapters);
         std::vector<engine::Outcome> outcomes = workplace_.engine.decode(batch.runs);
-        if (batch.tokens >= std::min(workplace_.engine.traits().batch, kSizeableBatch / 2))
+        if (batch.tokens >= std::min(workplace_.engine.traits().batch, kSizeableBatch / 2)) {
             seconds_per_token_ = workplace_.seconds_since(start) / static_cast<double>(batch.tokens);
+            workplace_.tiers.note_pace(seconds_per_token_);
+        }
         return outcomes;
     } catch (const std::exception& error) {
         for (const auto& task : active_) {
@@ -327,6 +355,10 @@ void Dispatcher::retire() {
     }
     std::erase_if(active_, [](const auto& task) { return task->stage() == Stage::ended; });
 
+    // A conversation's next turn may go to another server, and this one may be gone by then.
+    for (Workplace* workplace : workplace_.with_draft()) {
+        if (!ended.empty() && workplace->tiers.is_shared()) workplace->tiers.save_checkpoints();
+    }
     trim_ram();
     publish();
     if (options_.logs_cache && !ended.empty()) {

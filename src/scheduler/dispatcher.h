@@ -39,6 +39,10 @@ public:
     /// Calls `action(slots)` once `slot` is idle, before another request takes it.
     void when_idle(size_t slot, std::move_only_function<void(std::vector<Slot>&)> action);
 
+    /// See Service::forget_document and Service::clear_ram.
+    void forget(const Retirement& retirement);
+    void clear(const std::string& tenant);
+
     /// Runs at most one batch. False if there is nothing more to do until a letter or a request comes.
     bool step();
 
@@ -77,6 +81,7 @@ private:
     std::vector<std::pair<size_t, std::move_only_function<void(std::vector<Slot>&)>>> slot_actions_;
     std::deque<std::shared_ptr<Task>> waiting_;
     std::vector<std::shared_ptr<Task>> active_;  ///< In the order of admission.
+    std::deque<Retirement> retirements_;         ///< The latest, for requests that were on their way here.
     Turns turns_;
     double seconds_per_token_ = 0;  ///< Of the last sizeable batch.
 };

@@ -36,6 +36,11 @@ void Draft::guarded(const Step& step) {
     }
 }
 
+void Draft::stop_caching() {
+    setup_.uses_cache = false;
+    if (sequence_) sequence_->stop_caching();
+}
+
 void Draft::start() {
     if (!knows(request_.prompt)) return;
     if (!setup_.uses_cache) {
@@ -43,7 +48,7 @@ void Draft::start() {
         return;
     }
     is_searching_ = true;
-    workplace_.tiers.search(setup_.scope, request_.prompt, request_.prompt.size() - 1,
+    workplace_.tiers.search(setup_.scope, request_, request_.prompt.size() - 1,
                             [post = workplace_.post, weak = weak_from_this()](Resumption found) {
                                 post([weak, found = std::move(found)]() mutable {
                                     if (const std::shared_ptr<Draft> draft = weak.lock())

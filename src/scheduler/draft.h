@@ -21,6 +21,8 @@ public:
     /// Searches the cache, and opens the sequence when the answer comes.
     void start();
 
+    void stop_caching();
+
     /// Whether it is still searching, or has fewer than `length` tokens.
     [[nodiscard]] bool is_short_of(size_t length) const;
 

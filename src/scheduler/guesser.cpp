@@ -13,7 +13,7 @@ void Guesser::open(const Sequence::Setup& setup) {
     // Adapters are the model's alone, so all sets share the draft's state.
     draft_ = std::make_shared<Draft>(
         *workplace_.draft, request_,
-        Sequence::Setup{.scope = {.tenant = setup.scope.tenant},
+        Sequence::Setup{.scope = {.tenant = setup.scope.tenant, .salt = setup.scope.salt},
                         .slot = setup.slot,
                         .prompt_length = setup.prompt_length,
                         .uses_cache = setup.uses_cache && workplace_.draft->has_cache()});

@@ -42,7 +42,9 @@ public:
     }
 
     cache::Outline outline(const std::string& /*tenant*/) override { return {}; }
-    void forget_document(const std::string& /*tenant*/, const std::string& /*id*/) override {}
+    void forget_document(const Retirement& /*retirement*/) override {}
+    void clear_ram(const std::string& /*tenant*/) override {}
+    int64_t disk_epoch() override { return 0; }
     void stop() override {}
 
 private:

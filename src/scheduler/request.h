@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -33,6 +34,9 @@ struct Request {
 
     /// Tenants never see each other's cached state.
     std::string tenant = "default";
+
+    /// Nor do requests with different salts.
+    std::string salt;
 
     /// The most tokens to generate; zero only reads the prompt. The context is the limit if absent.
     std::optional<size_t> max_tokens;
@@ -84,6 +88,8 @@ struct Request {
     struct Document {
         std::string id;
         size_t end = 0;
+        size_t begin = 0;
+        int64_t version = 0;
     };
     std::vector<Document> documents;
 };
@@ -124,11 +130,11 @@ enum class Stop : uint8_t {
 };
 
 /// The slowest tier that reused state came from.
-enum class Source : uint8_t { none, ram, disk };
+enum class Source : uint8_t { none, ram, disk, remote };
 
 constexpr std::string_view name(Source source) {
-    if (source == Source::none) return "none";
-    return source == Source::ram ? "ram" : "disk";
+    constexpr std::array kNames{"none", "ram", "disk", "remote"};
+    return kNames.at(static_cast<size_t>(source));
 }
 
 struct Summary {

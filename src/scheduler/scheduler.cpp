@@ -132,38 +132,57 @@ Job Scheduler::enqueue(Request request, std::optional<Task::Errand> errand) {
     return Job(channel);
 }
 
+bool Scheduler::between_batches(const std::function<void()>& action) {
+    std::packaged_task<void()> letter(action);
+    std::future<void> done = letter.get_future();
+    if (!inbox_->post(std::move(letter))) return false;
+    done.get();
+    return true;
+}
+
+void Scheduler::flush_archives() {
+    for (store::Archive* archive : {archive_, draft_archive_}) {
+        if (archive != nullptr) archive->flush();
+    }
+}
+
 std::vector<Holding> Scheduler::locate(const std::string& tenant, std::span<const TokenSpan> prompts) {
     const Scope scope{.tenant = tenant, .adapters = adapters().resolve({})};
     std::vector<Holding> holdings(prompts.size());
-    std::packaged_task<void()> look([&] {
+    const bool has_looked = between_batches([&] {
         const cache::PrefixTree& ram = dispatcher_.workplace().tiers.ram();
         for (size_t i = 0; i < prompts.size(); ++i) holdings[i].ram = ram.resumable(scope, prompts[i]);
     });
-    const std::future<void> done = look.get_future();
-    if (!inbox_->post(std::move(look))) throw shutting_down();
-    done.wait();
-    for (size_t i = 0; archive_ != nullptr && i < prompts.size(); ++i)
-        holdings[i].disk = archive_->resumable(scope, prompts[i]);
+    if (!has_looked) throw shutting_down();
+    if (archive_ == nullptr) return holdings;
+    archive_->flush();
+    for (size_t i = 0; i < prompts.size(); ++i) holdings[i].disk = archive_->resumable(scope, prompts[i]);
     return holdings;
 }
 
 cache::Outline Scheduler::outline(const std::string& tenant) {
-    std::packaged_task<cache::Outline()> look([&] {
+    cache::Outline made;
+    const bool has_looked = between_batches([&] {
         Workplace& workplace = dispatcher_.workplace();
-        cache::Outline made = workplace.tiers.ram().outline(tenant);
+        made = workplace.tiers.ram().outline(tenant);
         if (workplace.draft) made.bytes += workplace.draft->tiers.ram().outline(tenant).bytes;
-        return made;
     });
-    std::future<cache::Outline> done = look.get_future();
-    if (!inbox_->post(std::move(look))) throw shutting_down();
-    return done.get();
+    if (!has_looked) throw shutting_down();
+    return made;
 }
 
-void Scheduler::forget_document(const std::string& tenant, const std::string& id) {
-    inbox_->post([this, tenant, id] {
-        for (Workplace* workplace : dispatcher_.workplace().with_draft())
-            workplace->tiers.forget_document(tenant, id);
-    });
+void Scheduler::forget_document(const Retirement& retirement) {
+    between_batches([&] { dispatcher_.forget(retirement); });
+    flush_archives();
+}
+
+void Scheduler::clear_ram(const std::string& tenant) {
+    between_batches([&] { dispatcher_.clear(tenant); });
+    flush_archives();
+}
+
+int64_t Scheduler::disk_epoch() {
+    return archive_ == nullptr ? 0 : archive_->epoch();
 }
 
 void Scheduler::stop() {

@@ -36,7 +36,9 @@ public:
     size_t erase_slot(const std::string& tenant, size_t slot) override;
     std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
     cache::Outline outline(const std::string& tenant) override;
-    void forget_document(const std::string& tenant, const std::string& id) override;
+    void forget_document(const Retirement& retirement) override;
+    void clear_ram(const std::string& tenant) override;
+    int64_t disk_epoch() override;
     void stop() override;
 
 private:
@@ -56,6 +58,10 @@ private:
     void check_tokens(TokenSpan tokens, std::span<const engine::ImageRef> images) const;
     void check_slot(size_t slot) const;
     Job enqueue(Request request, std::optional<Task::Errand> errand);
+
+    /// Runs `action` on the scheduler's thread between two batches. False if that has stopped.
+    bool between_batches(const std::function<void()>& action);
+    void flush_archives();
 
     /// Runs `action` on the scheduler's thread once `slot` is idle, and returns when it has been published.
     void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);

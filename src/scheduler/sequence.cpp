@@ -23,14 +23,24 @@ void try_to_cache(const Work& work) {
 
 }  // namespace
 
+std::vector<DocumentSpan> document_spans(const Request& request, size_t count) {
+    std::vector<DocumentSpan> spans;
+    for (const auto& [id, end, begin, version] : request.documents) {
+        if (id.empty() || begin >= std::min(end, count)) continue;
+        spans.push_back(
+            {.id = id, .name = name_of(request.tenant, id), .version = version, .begin = begin, .end = end});
+    }
+    return spans;
+}
+
 Sequence::Sequence(Workplace& workplace, const Request& request, Setup setup, Resumption& resumption)
     : workplace_(workplace),
       request_(request),
       setup_(std::move(setup)),
       images_(workplace.image_encoder, {request.prompt, request.images},
-              setup_.uses_cache ? std::optional(request.tenant) : std::nullopt),
+              setup_.uses_cache ? std::optional(request.tenant + '\0' + request.salt) : std::nullopt),
       table_(open(resumption)),
-      saved_(length()) {
+      saved_(resumption.source == Source::remote ? 0 : length()) {
     images_.move_to(length());
     if ((setup_.uses_cache || setup_.is_captured) && workplace.needs_checkpoints())
         try_to_cache([&] { plan(resumption); });
@@ -83,7 +93,7 @@ void Sequence::plan(const Resumption& resumption) {
     start.checkpoints = {{resumption.prefix.checkpoint, is_document ? Rank::document : resumption.rank}};
     if (setup_.is_captured) captured_[resume] = start.checkpoints[0];
     const bool is_saved = resumption.source == Source::disk || start.checkpoints[0].rank >= Rank::pin;
-    if (is_saved) workplace_.tiers.save(start, resume);
+    if (is_saved) workplace_.tiers.save(start, std::exchange(saved_, resume));
     workplace_.tiers.keep(start, 0, is_saved);
 }
 
@@ -117,7 +127,7 @@ void Sequence::after_run() {
     images_.move_to(length());
     // Pages go to disk as they fill, which keeps the write queue short and loses little to a crash.
     const size_t whole = length() / kPageTokens * kPageTokens;
-    if (setup_.uses_cache && workplace_.tiers.has_disk() && whole > saved_)
+    if (setup_.uses_cache && workplace_.tiers.has_archive() && whole > saved_)
         try_to_cache([&] { save_pages(whole); });
     for (const pages::RankedCheckpoint& passed : std::exchange(ahead_, {}))
         try_to_cache([&] { keep(passed); });
@@ -158,13 +168,10 @@ pages::Snapshot Sequence::capture() {
 }
 
 pages::Snapshot Sequence::snapshot(size_t count) const {
-    pages::Snapshot made{.scope = setup_.scope,
-                         .tokens = {std::from_range, TokenSpan(request_.prompt).first(count)},
-                         .pages = {std::from_range, table_.full().first(divide_up(count, kPageTokens))}};
-    for (const auto& [id, end] : request_.documents) {
-        if (!id.empty() && end > 0) made.documents.push_back({.id = id, .end = std::min(end, count)});
-    }
-    return made;
+    return {.scope = setup_.scope,
+            .tokens = {std::from_range, TokenSpan(request_.prompt).first(count)},
+            .pages = {std::from_range, table_.full().first(divide_up(count, kPageTokens))},
+            .documents = document_spans(request_, count)};
 }
 
 void Sequence::save_pages(size_t count) {

@@ -14,6 +14,9 @@
 
 namespace reprise::scheduler {
 
+/// Where the stored documents of a request lie, of those that begin within its first `count` tokens.
+std::vector<DocumentSpan> document_spans(const Request& request, size_t count);
+
 /// A request's tokens in a slot of the engine, and the caching of their state as it grows.
 /// A failure to cache costs only reuse.
 class Sequence {
@@ -53,6 +56,8 @@ public:
     /// Caches all that it has, since it is about to go.
     void keep_all();
 
+    void stop_caching() { setup_.uses_cache = false; }
+
     /// Ends a run at `position`, so that it can be shared there.
     void pause_at(size_t position) { pauses_.insert(position); }
 
@@ -76,7 +81,7 @@ private:
     Setup setup_;
     ImageFeed images_;
     pages::Table table_;
-    size_t saved_;  ///< Tokens that the disk was given or had.
+    size_t saved_;  ///< Tokens that the tiers below RAM were given or had.
     std::deque<cache::Mark> planned_;
     std::vector<pages::RankedCheckpoint> ahead_;  ///< Those that the present run passes without ending.
     std::set<size_t> pauses_;

@@ -73,8 +73,15 @@ public:
     /// What the tenant has in RAM. It counts as no use. Waits for the running batch.
     virtual cache::Outline outline(const std::string& tenant) = 0;
 
-    /// Ends the protection of a document's cached state, because it was deleted or replaced.
-    virtual void forget_document(const std::string& tenant, const std::string& id) = 0;
+    /// Carries out a retirement in RAM and in the slots. Requests that name the old text go on, but store
+    /// nothing more. Waits for the running batch. The tiers below are not one model's: see store/upkeep.h.
+    virtual void forget_document(const Retirement& retirement) = 0;
+
+    /// Empties the tenant's RAM tier, and waits for its queued writes, so that the disk can then be cleared.
+    virtual void clear_ram(const std::string& tenant) = 0;
+
+    /// Changes whenever the disk has lost state other than to its budget. It waits for the disk.
+    virtual int64_t disk_epoch() = 0;
 
     /// Ends every open job with an Error, keeps its state, and returns when the last batch has run.
     virtual void stop() = 0;

@@ -71,11 +71,10 @@ size_t Scheduler::erase_slot(const std::string& tenant, size_t slot) {
         }
         Workplace& workplace = dispatcher_.workplace();
         workplace.tiers.erase(scope, tokens, kept);
-        if (workplace.draft) workplace.draft->tiers.erase({.tenant = tenant}, tokens, kept);
+        if (workplace.draft)
+            workplace.draft->tiers.erase({.tenant = tenant, .salt = scope.salt}, tokens, kept);
     });
-    for (store::Archive* archive : {archive_, draft_archive_}) {
-        if (archive != nullptr) archive->flush();
-    }
+    flush_archives();
     return tokens.size();
 }
 
@@ -98,11 +97,17 @@ void Scheduler::with_idle_slot(size_t slot, const std::function<void(std::vector
 
 pages::Snapshot Scheduler::state_of(const Slot& slot) {
     pages::Snapshot state;
-    Job job = enqueue({.prompt = *slot.tokens,
-                       .images = slot.images,
-                       .tenant = slot.scope.tenant,
-                       .max_tokens = 0,
-                       .lora = adapters().scales_of(slot.scope.adapters).value_or(Scales())},
+    Request request{.prompt = *slot.tokens,
+                    .images = slot.images,
+                    .tenant = slot.scope.tenant,
+                    .salt = slot.scope.salt,
+                    .max_tokens = 0,
+                    .lora = adapters().scales_of(slot.scope.adapters).value_or(Scales())};
+    for (const DocumentSpan& span : slot.documents) {
+        request.documents.push_back(
+            {.id = span.id, .end = span.end, .begin = span.begin, .version = span.version});
+    }
+    Job job = enqueue(std::move(request),
                       Task::Errand{.prompt_length = slot.prompt_length,
                                    .deliver = [&](pages::Snapshot made) { state = std::move(made); }});
     // An errand sends only its last event.

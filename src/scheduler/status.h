@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cache/reason.h"
+#include "core/document.h"
 #include "core/scope.h"
 #include "core/token.h"
 #include "engine/image.h"
@@ -20,7 +21,8 @@ struct Slot {
     /// What it last read or restored, and then generated. Null until it is used, and after an erase.
     std::shared_ptr<const Tokens> tokens;
     size_t prompt_length = 0;
-    std::vector<engine::ImageRef> images;  ///< Of those tokens.
+    std::vector<engine::ImageRef> images;  ///< Of those tokens, as is the next.
+    std::vector<DocumentSpan> documents;
 };
 
 struct SlotTransfer {
@@ -49,7 +51,7 @@ struct Usage {
     uint64_t preemptions = 0;
     uint64_t image_encodes = 0;  ///< One for each tile.
     double image_seconds = 0;
-    std::array<uint64_t, 3> reused_tokens{};           ///< By Source.
+    std::array<uint64_t, 4> reused_tokens{};           ///< By Source.
     std::array<uint64_t, cache::kReasons> requests{};  ///< By Reason.
 
     /// From a request's arrival. A count is of the waits up to its bound and over the one before; the last

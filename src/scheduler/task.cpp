@@ -19,7 +19,9 @@ Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> chann
            std::optional<Errand> errand)
     : workplace_(workplace),
       request_(std::move(request)),
-      scope_{.tenant = request_.tenant, .adapters = workplace.adapters.resolve(request_.lora)},
+      scope_{.tenant = request_.tenant,
+             .adapters = workplace.adapters.resolve(request_.lora),
+             .salt = request_.salt},
       channel_(std::move(channel)),
       errand_(std::move(errand)),
       spans_(request_.prompt, request_.images),
@@ -41,7 +43,17 @@ Slot Task::record() const {
         .scope = scope_,
         .tokens = std::make_shared<const Tokens>(std::from_range, TokenSpan(request_.prompt).first(count)),
         .prompt_length = std::min(count, prompt_length_),
-        .images = request_.images};
+        .images = request_.images,
+        .documents = document_spans(request_, count)};
+}
+
+void Task::forget(const Retirement& retirement) {
+    const auto is_covered = [&](const DocumentSpan& span) { return retirement.covers(span); };
+    if (std::ranges::none_of(document_spans(request_, request_.prompt.size()), is_covered)) return;
+    is_retired_ = true;
+    uses_cache_ = false;
+    if (sequence_) sequence_->stop_caching();
+    if (draft() != nullptr) draft()->stop_caching();
 }
 
 /// The last token is computed for its logits. An errand needs none, but it does need the checkpoint before
@@ -67,7 +79,7 @@ void Task::search(std::function<void(Letter)> done) {
     stage_ = uses_cache_ ? Stage::searching : Stage::found;
     if (!uses_cache_) return;
     in_ram_at_search_ = resumable_in_ram();
-    workplace_.tiers.search(scope_, request_.prompt, resume_limit(),
+    workplace_.tiers.search(scope_, request_, resume_limit(),
                             [done = std::move(done), search = ++searches_](Resumption found) {
                                 done([search, found = std::move(found)](Task& task) mutable {
                                     if (task.stage_ != Stage::searching || task.searches_ != search) return;
@@ -273,7 +285,13 @@ void Task::shift_context(size_t kept) {
     computed_ = kept;
     // A checkpoint where the kept tokens end serves the next shift.
     request_.message_starts = {kept};
-    std::erase_if(request_.documents, [&](const Request::Document& document) { return document.end > kept; });
+    // What is left of a document must still go with it.
+    const auto shifted = [&](size_t position) { return position - std::clamp(position, kept, end) + kept; };
+    for (Request::Document& document : request_.documents) {
+        document.begin = shifted(document.begin);
+        document.end = shifted(document.end);
+    }
+    std::erase_if(request_.documents, [](const auto& document) { return document.begin == document.end; });
     summary_.was_shifted = true;
     stage_ = Stage::needs_search;
 }

@@ -32,7 +32,7 @@ public:
     [[nodiscard]] Stage stage() const { return stage_; }
     [[nodiscard]] bool is_running() const { return stage_ == Stage::running; }
     [[nodiscard]] bool is_cancelled() const { return channel_->cancelled(); }
-    [[nodiscard]] bool shows_in_slot() const { return !errand_ && !request_.is_background; }
+    [[nodiscard]] bool shows_in_slot() const { return !errand_ && !request_.is_background && !is_retired_; }
     [[nodiscard]] bool is_errand() const { return errand_.has_value(); }
     [[nodiscard]] bool was_preempted() const { return was_preempted_; }
 
@@ -50,6 +50,9 @@ public:
 
     /// How many leading tokens it could take from `other`, were that far enough.
     [[nodiscard]] size_t common_with(const Task& other) const;
+
+    /// If it names the retired text, it still gets its answer, but leaves nothing in the cache or its slot.
+    void forget(const Retirement& retirement);
 
     void admit(size_t slot);
 
@@ -125,6 +128,7 @@ private:
     Guesser guesser_;
     size_t prompt_length_;
     bool uses_cache_;
+    bool is_retired_ = false;
 
     Stage stage_ = Stage::waiting;
     size_t searches_ = 0;

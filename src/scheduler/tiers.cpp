@@ -1,6 +1,7 @@
 #include "scheduler/tiers.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "core/machine.h"
@@ -11,6 +12,9 @@ namespace {
 
 /// Enough for the last 400,000 tokens or so.
 constexpr uint64_t kSeenBytes = 4 * kMiB;
+
+/// For the remote, within the five seconds that a stop may take.
+constexpr std::chrono::seconds kExitPatience{3};
 
 void resume_from(pages::Prefix prefix, pages::Rank rank, Source source, Resumption& resumption) {
     resumption.findings.cached = prefix.length;
@@ -35,16 +39,22 @@ Tiers::Tiers(const pages::Shape& shape, uint64_t ram_bytes, cache::PrefixTree::L
 
 Tiers::~Tiers() {
     if (archive_ == nullptr) return;
+    const auto deadline = store::Archive::Clock::now() + kExitPatience;
     // One at a time, so that the queue drops none; and before the tree lets go of what the queue points to.
     for (const pages::Snapshot& snapshot : held_.take_unsaved()) {
         archive_->save(snapshot, snapshot.tokens.size());
-        archive_->flush();
+        archive_->flush(deadline);
     }
-    archive_->flush();
+    archive_->flush(deadline);
 }
 
-void Tiers::search(const Scope& scope, const Tokens& prompt, size_t limit,
+bool Tiers::is_shared() const {
+    return archive_ != nullptr && archive_->is_shared();
+}
+
+void Tiers::search(const Scope& scope, const Request& request, size_t limit,
                    std::function<void(Resumption)> done) {
+    const Tokens& prompt = request.prompt;
     const cache::Match seen = seen_.find(scope, prompt, limit);
     const cache::Match held = held_.find(scope, prompt, limit);
     Resumption resumption{.findings = {.length = prompt.size(), .held = held.held}};
@@ -55,22 +65,31 @@ void Tiers::search(const Scope& scope, const Tokens& prompt, size_t limit,
         done(std::move(resumption));
         return;
     }
-    archive_->search(
-        {.scope = scope, .tokens = prompt, .limit = limit, .start = held.prefix, .held = held.held},
-        [prompt, resumption = std::move(resumption), done = std::move(done)](store::Found found) mutable {
-            resumption.note(prompt, found.matched, found.onward);
-            resumption.findings.held = std::max(resumption.findings.held, found.held);
-            resumption.findings.met_damage = found.met_damage;
-            if (found.prefix) resume_from(std::move(*found.prefix), found.rank, Source::disk, resumption);
-            done(std::move(resumption));
-        });
+    store::Search search{.scope = scope,
+                         .tokens = prompt,
+                         .limit = limit,
+                         .start = held.prefix,
+                         .held = held.held,
+                         .seconds_per_token = seconds_per_token_};
+    for (const Request::Document& document : request.documents)
+        search.landmarks.push_back(cache::document_checkpoint(document.end));
+    archive_->search(std::move(search), [prompt, resumption = std::move(resumption),
+                                         done = std::move(done)](store::Found found) mutable {
+        resumption.note(prompt, found.matched, found.onward);
+        resumption.findings.held = std::max(resumption.findings.held, found.held);
+        resumption.findings.met_damage = found.met_damage;
+        const Source source = found.is_remote ? Source::remote : Source::disk;
+        if (found.prefix) resume_from(std::move(*found.prefix), found.rank, source, resumption);
+        done(std::move(resumption));
+    });
 }
 
 void Tiers::keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved) {
     held_.insert(snapshot, superseded, is_saved);
     seen_.insert({.scope = snapshot.scope,
                   .tokens = snapshot.tokens,
-                  .pages = std::vector<pages::Page>(snapshot.pages.size())});
+                  .pages = std::vector<pages::Page>(snapshot.pages.size()),
+                  .documents = snapshot.documents});
     seen_.trim(kSeenBytes);
 }
 
@@ -92,14 +111,20 @@ void Tiers::save_all(const std::vector<pages::Snapshot>& snapshots) {
 }
 
 void Tiers::erase(const Scope& scope, const Tokens& tokens, size_t kept) {
-    held_.erase(scope, tokens, kept);
+    const size_t needed = held_.erase(scope, tokens, kept);
     seen_.erase(scope, tokens, kept);
-    if (archive_ != nullptr) archive_->erase(scope, tokens, kept);
+    if (archive_ != nullptr) archive_->erase(scope, tokens, std::max(kept, needed));
 }
 
-void Tiers::forget_document(const std::string& tenant, const std::string& id) {
-    held_.forget_document(tenant, id);
-    if (archive_ != nullptr) archive_->forget_document(tenant, id);
+void Tiers::forget(const Retirement& retirement) {
+    held_.forget(retirement);
+    seen_.forget(retirement);
+    if (archive_ != nullptr) archive_->cancel(retirement);
+}
+
+void Tiers::clear_ram(const std::string& tenant) {
+    held_.clear(tenant);
+    seen_.clear(tenant);
 }
 
 }  // namespace reprise::scheduler

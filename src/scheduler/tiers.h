@@ -32,7 +32,7 @@ struct Resumption {
     void note(TokenSpan prompt, size_t matched, TokenSpan onward);
 };
 
-/// RAM and disk as one cache. Only the scheduler's thread may call.
+/// RAM and the tiers below it as one cache. Only the scheduler's thread may call.
 class Tiers {
 public:
     /// `archive` may be null, and else must outlive this.
@@ -44,12 +44,18 @@ public:
     /// Writes out what should be on disk.
     ~Tiers();
 
-    [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_disk(); }
-    [[nodiscard]] bool has_disk() const { return archive_ != nullptr; }
+    [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_archive(); }
+    [[nodiscard]] bool has_archive() const { return archive_ != nullptr; }
+    [[nodiscard]] bool is_shared() const;
     [[nodiscard]] bool needs_trimming() const { return held_.bytes() > ram_bytes_; }
 
-    /// Finds the longest prefix of at most `limit` tokens. Calls `done` at once, or later on another thread.
-    void search(const Scope& scope, const Tokens& prompt, size_t limit, std::function<void(Resumption)> done);
+    /// Finds the longest prefix of the request's prompt, of at most `limit` tokens. Calls `done` at once, or
+    /// later on another thread.
+    void search(const Scope& scope, const Request& request, size_t limit,
+                std::function<void(Resumption)> done);
+
+    /// Notes how long the model takes over a token of a prompt, which a remote has to beat.
+    void note_pace(double seconds_per_token) { seconds_per_token_ = seconds_per_token; }
 
     /// Puts a snapshot in RAM. See PrefixTree::insert.
     void keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved);
@@ -68,13 +74,15 @@ public:
 
     [[nodiscard]] cache::PrefixTree& ram() { return held_; }
 
-    void forget_document(const std::string& tenant, const std::string& id);
+    void forget(const Retirement& retirement);
+    void clear_ram(const std::string& tenant);
 
 private:
     void save_all(const std::vector<pages::Snapshot>& snapshots);
 
     uint64_t ram_bytes_;
     store::Archive* archive_;
+    double seconds_per_token_ = 0;
     cache::PrefixTree held_;
     cache::PrefixTree seen_;  ///< Tokens alone, which outlast their state, to find forks and explain misses.
 };

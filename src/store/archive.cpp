@@ -2,166 +2,215 @@
 
 #include <algorithm>
 #include <bit>
+#include <fstream>
 #include <utility>
 
 namespace reprise::store {
 namespace {
 
-/// A full queue still takes this many writes that keep nothing alive. After that it drops them.
-constexpr size_t kMostWrites = 256;
+using namespace std::chrono_literals;
 
 /// Faulting memory in takes as long as reading state into it, so some is made ready for the first restore.
 constexpr uint64_t kFirstRestoreBytes = uint64_t{48} << 20U;
 
+// How long a search waits for queued writes, and for a locked index.
+constexpr auto kWritesPatience = 2s;
+constexpr auto kLockPatience = 500ms;
+
+constexpr auto kLowerPatience = 750ms;
+
+/// Empty where the system does not say.
+std::string boot_id() {
+    std::string id;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+    return id;
+}
+
 }  // namespace
 
 Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
-                 pages::Memory& memory)
-    : limits_(limits), memory_(memory), read_folder_(folder), write_folder_(folder), model_(model) {
-    write_folder_.attempt([&](Index& index) {
-        Writer(write_folder_, index, limits_).shrink();
-        bytes_ = index.charged_bytes();
-    });
-    read_folder_.attempt([](Index& /*index*/) {});  // Opens it before a request has to wait for that.
-    memory.full().prepare(std::min<uint64_t>(bytes_, kFirstRestoreBytes));
-    writer_ = std::jthread([this](const std::stop_token& stop) { write_loop(stop); });
-    reader_ = std::jthread([this](const std::stop_token& stop) { read_loop(stop); });
+                 pages::Memory& memory, std::unique_ptr<LowerTier> lower)
+    : limits_(limits),
+      memory_(memory),
+      read_folder_(folder, kLockPatience),
+      write_folder_(folder),
+      model_(model),
+      lower_(std::move(lower)),
+      writes_(
+          memory.shape(),
+          [this](const WeakSnapshot& snapshot) {
+              write([&](Index& index) {
+                  Writer(write_folder_, index, limits_).save(snapshot, memory_.shape(), paths_);
+              });
+          },
+          [this] {
+              const std::scoped_lock lock(mutex_);
+              changed_.notify_all();
+          }) {
+    if (has_disk()) {
+        write([&](Index& index) { Writer(write_folder_, index, limits_).shrink(); });
+        read_folder_.attempt([](Index& /*index*/) {});  // Opens it before a request has to wait for that.
+        writes_.run([this] { write([&](Index& index) { check_after_boot(index); }); });
+        reader_ = std::jthread([this](const std::stop_token& stop) { read_loop(stop); });
+    }
+    memory.full().prepare(is_shared() ? kFirstRestoreBytes : std::min<uint64_t>(bytes_, kFirstRestoreBytes));
 }
 
 Archive::~Archive() = default;
 
 Key Archive::root_of(const Scope& scope) const {
     Hasher hasher;
-    hasher.value(model_).text(scope.tenant);
+    hasher.value(model_).text(scope.tenant).text(scope.salt);
     for (const auto& [digest, scale] : scope.adapters)
         hasher.value(digest).value(std::bit_cast<uint32_t>(scale));
     return hasher.finish();
 }
 
+void Archive::write(const std::function<void(Index&)>& work) {
+    const Clock::time_point start = Clock::now();
+    const bool has_worked = write_folder_.attempt([&](Index& index) {
+        work(index);
+        bytes_ = index.charged_bytes();
+    });
+    // Each of those behind would take as long to fail.
+    if (!has_worked && Clock::now() - start > kWritesPatience)
+        writes_.cancel([](const WeakSnapshot& /*snapshot*/) { return true; });
+}
+
+/// Nothing in the folder is synced, so after a power cut its index may be torn or know less than there is.
+void Archive::check_after_boot(Index& index) {
+    if (!index.note_boot(boot_id()) || index.is_new()) return;
+    index.check_integrity();
+    write_folder_.sweep(index);
+}
+
 void Archive::search(Search search, std::function<void(Found)> done) {
-    const std::scoped_lock lock(mutex_);
-    Read read{.search = std::move(search), .done = std::move(done)};
-    // It waits only for writes that could lengthen its prefix.
-    for (size_t i = 0; i < writes_.size(); ++i) {
-        const WeakSnapshot& queued = writes_[i].snapshot;
-        if (queued.scope != read.search.scope) continue;
-        const size_t common = std::min(common_prefix(queued.tokens, read.search.tokens), read.search.limit);
-        const auto helps = [&](const auto& checkpoint) {
-            return checkpoint.position > read.search.start.length && checkpoint.position <= common;
-        };
-        if (common > read.search.held || std::ranges::any_of(queued.checkpoints, helps))
-            read.after = writes_done_ + i + 1;
+    if (!has_disk()) {
+        search_lower(std::move(search), {}, std::move(done));
+        return;
     }
-    reads_.push_back(std::move(read));
+    const uint64_t ticket = writes_.ticket_for(search);
+    const std::scoped_lock lock(mutex_);
+    reads_.push_back({.search = std::move(search),
+                      .done = std::move(done),
+                      .ticket = ticket,
+                      .deadline = Clock::now() + kWritesPatience});
     changed_.notify_all();
 }
 
 void Archive::save(const pages::Snapshot& snapshot, size_t fresh) {
-    Write write{.action =
-                    [this](Index& index, const Write& self) {
-                        Writer(write_folder_, index, limits_)
-                            .save(root_of(self.snapshot.scope), self.snapshot, memory_.shape());
-                    },
-                .snapshot = WeakSnapshot(snapshot),
-                .bytes = sizeof(Write) + std::span(snapshot.tokens).size_bytes()};
-    std::unique_lock lock(mutex_);
-    const uint64_t queued = queued_bytes_;
-    const bool is_swamped = queued >= kQueueBytes && writes_.size() >= kMostWrites;
-    lock.unlock();
-    if (is_swamped) return;
-
-    const auto keep = [&](std::shared_ptr<const void> state, uint64_t bytes) {
-        if (queued + write.bytes >= kQueueBytes) return;
-        write.kept.push_back(std::move(state));
-        write.bytes += bytes;
-    };
-    for (size_t page = fresh / pages::kPageTokens;
-         fresh < snapshot.tokens.size() && page < snapshot.pages.size(); ++page) {
-        keep(snapshot.pages[page], memory_.shape().full.page_bytes());
-    }
-    for (const auto& [checkpoint, rank] : snapshot.checkpoints) {
-        keep(checkpoint,
-             checkpoint->window.size() * memory_.shape().window.page_bytes() + checkpoint->opaque.size());
-    }
-    queue(std::move(write));
+    const Key root = root_of(snapshot.scope);
+    if (has_disk()) writes_.save(root, snapshot, fresh);
+    if (lower_) lower_->save(root, snapshot, fresh);
 }
 
 void Archive::erase(const Scope& scope, Tokens tokens, size_t kept) {
-    queue({.action = [this, root = root_of(scope), tokens = std::move(tokens), kept](Index& index,
-                                                                                     const Write& /*self*/) {
-        Writer(write_folder_, index, limits_).remove_sequence(root, tokens, kept);
-    }});
+    writes_.run([this, root = root_of(scope), tokens = std::move(tokens), kept] {
+        size_t needed = 0;
+        paths_.clear();
+        if (has_disk()) {
+            write([&](Index& index) {
+                needed = Writer(write_folder_, index, limits_).remove_sequence(root, tokens, kept);
+            });
+        }
+        if (lower_) lower_->erase(root, tokens, std::max(kept, needed));
+    });
 }
 
-void Archive::forget_document(std::string tenant, std::string id) {
-    queue({.action = [tenant = std::move(tenant), id = std::move(id)](Index& index, const Write& /*self*/) {
-        index.unlink_document(tenant, id);
-    }});
+void Archive::cancel(const Retirement& retirement) {
+    // The disk's writer finds the retirement in the index by itself.
+    writes_.run([this] { paths_.clear(); });
+    if (lower_) lower_->cancel(retirement);
 }
 
 size_t Archive::resumable(const Scope& scope, TokenSpan tokens) {
     size_t length = 0;
-    queue({.action = [&](Index& index, const Write& /*self*/) {
-        length = resumable_prefix(index, root_of(scope), tokens, memory_.shape());
-    }});
-    flush();
+    if (has_disk()) {
+        writes_.run([&] {
+            write([&](Index& index) {
+                length = resumable_prefix(write_folder_, index, root_of(scope), tokens, memory_.shape());
+            });
+        });
+        writes_.wait(writes_.ticket_for_all());
+    }
     return length;
 }
 
-void Archive::queue(Write write) {
-    const std::scoped_lock lock(mutex_);
-    queued_bytes_ += write.bytes;
-    writes_.push_back(std::move(write));
-    changed_.notify_all();
-}
-
-void Archive::flush() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&, all = writes_done_ + writes_.size()] { return writes_done_ >= all; });
-}
-
-void Archive::write_loop(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (changed_.wait(lock, stop, [&] { return !writes_.empty(); })) {
-        Write& write = writes_.front();
-        lock.unlock();
-        write_folder_.attempt([&](Index& index) {
-            write.action(index, write);
-            bytes_ = index.charged_bytes();
-        });
-        write.kept.clear();
-        lock.lock();
-        queued_bytes_ -= write.bytes;
-        writes_.pop_front();
-        ++writes_done_;
-        changed_.notify_all();
+int64_t Archive::epoch() {
+    int64_t epoch = 0;
+    if (has_disk()) {
+        writes_.run([&] { write([&](Index& index) { epoch = index.epoch(); }); });
+        writes_.wait(writes_.ticket_for_all());
     }
+    return epoch;
+}
+
+void Archive::flush(std::optional<Clock::time_point> deadline) {
+    writes_.wait(writes_.ticket_for_all());
+    if (lower_) lower_->flush(deadline.value_or(Clock::now() + kLowerPatience));
 }
 
 void Archive::read_loop(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     const auto next_ready = [&] {
-        return std::ranges::find_if(reads_, [&](const Read& read) { return read.after <= writes_done_; });
+        return std::ranges::find_if(reads_, [&, now = Clock::now()](const Read& read) {
+            return read.deadline <= now || writes_.is_done(read.ticket);
+        });
     };
-    while (changed_.wait(lock, stop, [&] { return next_ready() != reads_.end(); }) &&
-           !stop.stop_requested()) {
+    const auto has_ready = [&] { return next_ready() != reads_.end(); };
+    while (changed_.wait(lock, stop, [&] { return !reads_.empty(); })) {
+        const Clock::time_point deadline = reads_.front().deadline;
+        if (!changed_.wait_until(lock, stop, deadline, has_ready) || stop.stop_requested()) return;
         const auto ready = next_ready();
-        Read read = std::move(*ready);
+        Read next = std::move(*ready);
         reads_.erase(ready);
         lock.unlock();
-        Found found;
-        read_folder_.attempt([&](Index& index) {
-            found = read_prefix(read_folder_, index, root_of(read.search.scope), read.search, memory_);
-        });
-        if (!found.unreadable.empty()) {
-            queue({.action = [this, rows = found.unreadable](Index& index, const Write& /*self*/) {
-                Writer(write_folder_, index, limits_).remove(rows);
-            }});
-        }
-        read.search = {};
-        read.done(std::move(found));
+        read(std::move(next.search), std::move(next.done));
         lock.lock();
     }
+}
+
+void Archive::read(Search search, std::function<void(Found)> done) {
+    FoundOnDisk found;
+    read_folder_.attempt([&](Index& index) {
+        found = read_prefix(read_folder_, index, root_of(search.scope), search, memory_);
+    });
+    if (!found.unreadable.empty()) {
+        writes_.run([this, rows = std::move(found.unreadable)] {
+            paths_.clear();
+            write([&](Index& index) { Writer(write_folder_, index, limits_).remove(rows); });
+        });
+    }
+    search_lower(std::move(search), std::move(static_cast<Found&>(found)), std::move(done));
+}
+
+/// Goes on from what the disk has `found`.
+void Archive::search_lower(Search search, Found found, std::function<void(Found)> done) {
+    if (!lower_ || (found.prefix && found.prefix->length == search.limit)) {
+        search = {};
+        done(std::move(found));
+        return;
+    }
+    if (found.prefix) {
+        search.start = *found.prefix;
+        search.held = std::max(search.held, found.prefix->length);
+    }
+    const Key root = root_of(search.scope);
+    lower_->search(root, std::move(search),
+                   [found = std::move(found), done = std::move(done)](Found lower) mutable {
+                       found.held = std::max(found.held, lower.held);
+                       found.met_damage = (found.met_damage && !lower.prefix) || lower.met_damage;
+                       if (lower.matched > found.matched) {
+                           found.matched = lower.matched;
+                           found.onward = std::move(lower.onward);
+                       }
+                       if (lower.prefix) {
+                           found.prefix = std::move(lower.prefix);
+                           found.rank = lower.rank;
+                           found.is_remote = true;
+                       }
+                       done(std::move(found));
+                   });
 }
 
 }  // namespace reprise::store

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -9,87 +10,93 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
-#include <vector>
 
+#include "store/lower_tier.h"
 #include "store/reader.h"
 #include "store/writer.h"
 
 namespace reprise::store {
 
-/// The disk tier of one model. Its calls only queue work for a reading and a writing thread, so any thread
-/// may make them and none waits for the disk. A failing disk costs reuse and nothing else.
+/// One model's tiers below RAM: the disk, and perhaps one below that. Its calls only queue work for other
+/// threads, so any thread may make them and none waits. A failing tier costs reuse and nothing else.
 class Archive {
 public:
-    /// What the write queue may keep alive by itself. It may overshoot by one page or checkpoint.
-    static constexpr uint64_t kQueueBytes = uint64_t{64} << 20U;
+    using Clock = std::chrono::steady_clock;
 
     /// Keys start from `model`, which must stand for the weights and all else that shapes the state.
-    /// Brings the folder within its budget before it returns.
+    /// Brings the folder within its budget before it returns. With a budget of zero it is not touched.
     Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
-            pages::Memory& memory);
+            pages::Memory& memory, std::unique_ptr<LowerTier> lower = nullptr);
     Archive(const Archive&) = delete;
     Archive& operator=(const Archive&) = delete;
 
-    /// Finishes the queued writes.
+    /// Finishes the writes that are queued for the disk.
     ~Archive();
 
-    /// Calls `done` on the reading thread. The search sees everything that was saved before it.
+    /// Whether other machines find what is saved here.
+    [[nodiscard]] bool is_shared() const { return lower_ != nullptr; }
+
+    /// Calls `done` on another thread. Unless the disk stalls, the search sees all that was saved before it.
     void search(Search search, std::function<void(Found)> done);
 
-    /// Queues what the disk lacks of `snapshot`. The queue keeps alive its checkpoints and its pages from
-    /// token `fresh` on, as far as it has room. The rest is written only if something else still holds it.
+    /// Queues what the tiers lack of `snapshot`. See WriteQueue::save.
     void save(const pages::Snapshot& snapshot, size_t fresh);
 
     /// Queues the removal of a sequence. See Writer::remove_sequence.
     void erase(const Scope& scope, Tokens tokens, size_t kept);
 
-    void forget_document(std::string tenant, std::string id);
+    /// Drops the queued writes that `retirement` covers. What is written already is not this model's alone to
+    /// remove: see upkeep.h.
+    void cancel(const Retirement& retirement);
 
-    /// See resumable_prefix(). Unlike the calls above, it waits for the writes that were queued before it.
+    // Unlike the calls above, these wait for the writes that were queued before them.
+
+    /// See resumable_prefix().
     size_t resumable(const Scope& scope, TokenSpan tokens);
 
-    /// Returns when the writes that were queued before it are done.
-    void flush();
+    /// See Index::epoch.
+    int64_t epoch();
+
+    /// Waits for the lower tier only until `deadline`, or else for under a second.
+    void flush(std::optional<Clock::time_point> deadline = {});
 
     /// What the folder took from its budget after this process last wrote to it.
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
     [[nodiscard]] uint64_t budget() const { return limits_.bytes; }
 
 private:
-    struct Write {
-        std::function<void(Index&, const Write&)> action;
-        WeakSnapshot snapshot;
-        std::vector<std::shared_ptr<const void>> kept;
-        uint64_t bytes = 0;
-    };
     struct Read {
         Search search;
         std::function<void(Found)> done;
-        uint64_t after = 0;  ///< The writes that must be done first.
+        uint64_t ticket = 0;  ///< For the writes that it waits for, until `deadline`.
+        Clock::time_point deadline;
     };
 
+    [[nodiscard]] bool has_disk() const { return limits_.bytes > 0; }
     [[nodiscard]] Key root_of(const Scope& scope) const;
-    void queue(Write write);
-    void write_loop(const std::stop_token& stop);
+    void write(const std::function<void(Index&)>& work);
+    void check_after_boot(Index& index);
     void read_loop(const std::stop_token& stop);
+    void read(Search search, std::function<void(Found)> done);
+    void search_lower(Search search, Found found, std::function<void(Found)> done);
 
     DiskLimits limits_;
     pages::Memory& memory_;
     Folder read_folder_;
     Folder write_folder_;
+    Writer::Paths paths_;
     Key model_;
     std::atomic<uint64_t> bytes_ = 0;
+    std::unique_ptr<LowerTier> lower_;
 
     std::mutex mutex_;
     std::condition_variable_any changed_;
     std::deque<Read> reads_;
-    std::deque<Write> writes_;  ///< The first may be under way.
-    uint64_t writes_done_ = 0;
-    uint64_t queued_bytes_ = 0;
 
-    std::jthread writer_;
+    WriteQueue writes_;
     std::jthread reader_;  ///< Ends first, as it queues writes.
 };
 

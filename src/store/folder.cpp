@@ -1,10 +1,12 @@
 #include "store/folder.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <vector>
 
+#include "core/hex.h"
 #include "core/log.h"
 #include "core/machine.h"
 
@@ -34,48 +36,79 @@ void report(const std::exception& error) {
 
 }  // namespace
 
+void Folder::use(const std::function<void(Index&)>& work) {
+    try {
+        work(open());
+        return;
+    } catch (const Index::Outdated&) {
+        log::info("the cache starts again empty, as an earlier Reprise wrote it");
+    } catch (const sqlite::Failure& failure) {
+        if (!is_ruined(failure)) throw;
+        log::warning("the cache starts again empty, as its index is damaged: {}", failure.what());
+        has_discarded_ = true;
+    }
+    discard_index();
+    work(open());
+}
+
 bool Folder::attempt(const std::function<void(Index&)>& work) noexcept {
-    for (bool may_retry = true;; may_retry = false) {
-        try {
-            work(open());
-            return true;
-        } catch (const sqlite::Failure& failure) {
-            if (failure.damaged() && may_retry) {
-                log::warning("the cache starts again empty, as its index is damaged: {}", failure.what());
-                discard_index();
-                continue;
-            }
-            report(failure);
-        } catch (const std::exception& error) {
-            report(error);
-        }
+    try {
+        use(work);
+        return true;
+    } catch (const std::exception& error) {
+        report(error);
         return false;
     }
 }
 
+bool Folder::exists() const {
+    return inode_of(path_ / kIndex) != 0;
+}
+
 Index& Folder::open() {
-    if (index_ && inode_of(path_ / kIndex) == index_inode_) return *index_;
+    const fs::path file = path_ / kIndex;
+    if (index_ && inode_of(file) == index_inode_) {
+        index_->refresh();
+        return *index_;
+    }
     index_.reset();
     make_private_directory(path_.parent_path());
     make_private_directory(path_);
-    Index& index = index_.emplace(path_ / kIndex);
-    index_inode_ = inode_of(path_ / kIndex);
-    // Records that no index knows would take room for ever.
-    if (index.is_new() && fs::exists(path_ / kRecords)) fs::remove_all(path_ / kRecords);
+    index_inode_ = inode_of(file);
+    Index& index = index_.emplace(file, patience_);
+    index_inode_ = inode_of(file);
+    if (index.is_new() && fs::exists(path_ / kRecords)) sweep(index);
     return index;
+}
+
+/// Our statements fit our tables, and a file that may be written is read-only just if its header says so.
+/// One that cannot be replaced is left alone.
+bool Folder::is_ruined(const sqlite::Failure& failure) const {
+    return failure.cause() != sqlite::Failure::Cause::circumstance && ::access(path_.c_str(), W_OK) == 0;
 }
 
 void Folder::discard_index() noexcept {
     // Another thread or process may have replaced it already.
-    const bool is_current = !index_ || inode_of(path_ / kIndex) == index_inode_;
+    const bool is_current = inode_of(path_ / kIndex) == index_inode_;
     index_.reset();
     if (!is_current) return;
     std::error_code ignored;
-    for (const char* suffix : {"-wal", "-shm", ""}) fs::remove((path_ / kIndex).concat(suffix), ignored);
+    for (const char* suffix : {"-wal", "-shm", "-journal", ""})
+        fs::remove((path_ / kIndex).concat(suffix), ignored);
 }
 
 fs::path Folder::file_of(const Label& label) const {
-    return path_ / kRecords / to_hex(label.key());
+    return path_ / kRecords / to_hex(label.entry());
+}
+
+std::optional<RecordView> Folder::load(const Row& row, std::vector<std::byte>& buffer) const try {
+    File file = File::open(file_of(row.label));
+    if (file.stamp().bytes != record_bytes(row.label, row.payload_bytes)) return std::nullopt;
+    buffer.resize(file.stamp().bytes);
+    std::optional<RecordView> record = parse_record(std::span(buffer).first(file.read(buffer)));
+    return record && record->label == row.label ? record : std::nullopt;
+} catch (const Error&) {
+    return std::nullopt;
 }
 
 void Folder::write(const Label& label, std::span<const std::span<const std::byte>> payload) const {
@@ -84,14 +117,32 @@ void Folder::write(const Label& label, std::span<const std::span<const std::byte
         write_record(path_ / kTemporary, label, payload);
         fs::rename(path_ / kTemporary, file_of(label));
     } catch (...) {
-        std::error_code ignored;
-        fs::remove(path_ / kTemporary, ignored);
+        erase_unfinished();
         throw;
     }
 }
 
-void Folder::erase(const Label& label) const {
-    fs::remove(file_of(label));
+void Folder::erase(Index& index, const Row& row, size_t remembered) const {
+    fs::remove_all(file_of(row.label));
+    index.remove(row, remembered);
+}
+
+void Folder::erase_unfinished() const {
+    std::error_code ignored;
+    fs::remove_all(path_ / kTemporary, ignored);
+}
+
+uint64_t Folder::sweep(Index& index) const {
+    uint64_t strays = 0;
+    std::error_code absent;
+    for (const fs::directory_entry& file : fs::directory_iterator(path_ / kRecords, absent)) {
+        const std::optional<Key> entry = from_hex<Key>(file.path().filename().native());
+        if (entry && index.find(*entry)) continue;
+        std::error_code ignored;
+        fs::remove_all(file.path(), ignored);
+        ++strays;
+    }
+    return strays;
 }
 
 Key Folder::digest(const fs::path& file) {

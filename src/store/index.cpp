@@ -6,115 +6,87 @@
 #include <limits>
 #include <utility>
 
+#include "store/index_schema.h"
+
 namespace reprise::store {
 namespace {
 
-constexpr int64_t kVersion = 1;
+using sqlite::blob_of;
 
-// Small pages and a short log: the index is rewritten with every record, and counts against the budget.
-constexpr const char* kSettings = R"(
-    PRAGMA synchronous = NORMAL;
-    PRAGMA wal_autocheckpoint = 200;
-    PRAGMA journal_size_limit = 262144;
-)";
-
-constexpr const char* kSchema = R"(
-    CREATE TABLE records (
-        id INTEGER PRIMARY KEY,
-        entry BLOB NOT NULL UNIQUE,
-        scope INTEGER NOT NULL,
-        above INTEGER NOT NULL,
-        below INTEGER NOT NULL DEFAULT 0,  -- How many rows have this one above them.
-        kind INTEGER NOT NULL,
-        rank INTEGER NOT NULL,
-        parent BLOB NOT NULL,
-        first INTEGER NOT NULL,
-        tokens BLOB NOT NULL,
-        payload INTEGER NOT NULL,
-        charge INTEGER NOT NULL,
-        used INTEGER NOT NULL DEFAULT 0
-    );
-    CREATE INDEX records_above ON records (above, kind, first);
-    CREATE INDEX records_leaves ON records (used) WHERE below = 0;
-    CREATE INDEX records_checkpoints ON records (scope, rank, used) WHERE kind = 1;
-
-    CREATE TABLE documents (
-        record INTEGER NOT NULL,
-        tenant TEXT NOT NULL,
-        id TEXT NOT NULL,
-        PRIMARY KEY (record, tenant, id)
-    ) WITHOUT ROWID;
-    CREATE INDEX documents_named ON documents (tenant, id);
-
-    CREATE TABLE evicted (id INTEGER PRIMARY KEY, entry BLOB NOT NULL UNIQUE, tokens BLOB NOT NULL);
-    CREATE TABLE digests (stamp BLOB PRIMARY KEY, digest BLOB NOT NULL) WITHOUT ROWID;
-
-    -- The clock counts uses, so that their order is the same for every process.
-    CREATE TABLE totals (charge INTEGER NOT NULL, clock INTEGER NOT NULL);
-    INSERT INTO totals VALUES (0, 0);
-
-    CREATE TRIGGER record_added AFTER INSERT ON records BEGIN
-        UPDATE totals SET charge = charge + new.charge;
-        UPDATE records SET below = below + 1 WHERE id = new.above;
-    END;
-    CREATE TRIGGER record_moved AFTER UPDATE OF above ON records BEGIN
-        UPDATE records SET below = below - 1 WHERE id = old.above;
-        UPDATE records SET below = below + 1 WHERE id = new.above;
-    END;
-    CREATE TRIGGER record_removed AFTER DELETE ON records BEGIN
-        UPDATE totals SET charge = charge - old.charge;
-        UPDATE records SET below = below - 1, used = max(used, old.used) WHERE id = old.above;
-        UPDATE records SET above = 0 WHERE above = old.id;
-        INSERT OR IGNORE INTO documents
-            SELECT old.above, tenant, id FROM documents WHERE record = old.id AND old.above != 0;
-        DELETE FROM documents WHERE record = old.id;
-    END;
-)";
+constexpr uint64_t kBlockBytes = 4096;
+constexpr uint64_t kRowBytes = 1024;  // A row, its marks, their index entries and a file's name.
+constexpr int64_t kRetiredKept = 256;
 
 int64_t number(size_t value) {
     return static_cast<int64_t>(std::min<size_t>(value, std::numeric_limits<int64_t>::max()));
 }
 
-int64_t short_form(const Key& scope) {
+size_t position(int64_t value) {
+    return static_cast<uint32_t>(value);
+}
+
+int64_t short_form(const Key& key) {
     int64_t value = 0;
-    std::memcpy(&value, scope.data(), sizeof value);
+    std::memcpy(&value, key.data(), sizeof value);
     return value;
 }
 
-Key to_key(std::span<const std::byte> bytes) {
-    Key key{};
-    std::copy_n(bytes.begin(), std::min(bytes.size(), key.size()), key.begin());
-    return key;
+int64_t id_of(std::span<const pages::Strip> strips) {
+    return short_form(Hasher().bytes(std::as_bytes(strips)).finish());
 }
 
-Tokens to_tokens(std::span<const std::byte> bytes) {
-    Tokens tokens(bytes.size() / sizeof(Token));
-    std::copy_n(bytes.begin(), tokens.size() * sizeof(Token),
-                std::as_writable_bytes(std::span(tokens)).begin());
-    return tokens;
+/// A wrong digest would make good slot files look foreign.
+Key seal_of(const File::Stamp& stamp, const Key& digest) {
+    return Hasher().value(stamp).value(digest).finish();
 }
 
 std::optional<Row> first_of(std::vector<Row> rows) {
     return rows.empty() ? std::nullopt : std::optional(std::move(rows.front()));
 }
 
+[[noreturn]] void fail_damaged(std::string_view what) {
+    throw sqlite::Failure(std::format("the index has {}", what), sqlite::Failure::Cause::damage);
+}
+
 }  // namespace
 
-Index::Index(const std::filesystem::path& path) : database_(path) {
-    database_.script("PRAGMA page_size = 1024; PRAGMA auto_vacuum = FULL");
-    database_.use_write_ahead_log();
-    database_.script(kSettings);
-    if (database_.integer("PRAGMA user_version") == 0) {
+uint64_t Row::charge() const {
+    return round_up(record_bytes(label, payload_bytes), kBlockBytes) + kRowBytes;
+}
+
+Index::Index(const std::filesystem::path& path, std::chrono::milliseconds patience)
+    : database_(path, patience) {
+    using index_schema::kMagic;
+    using index_schema::kVersion;
+    const auto version = [&] { return database_.integer("PRAGMA user_version"); };
+    if (version() == 0) {
+        database_.script(index_schema::kSettings);
+        database_.script(index_schema::kFileSettings);
         sqlite::Transaction transaction = begin();
-        is_new_ = database_.integer("PRAGMA user_version") == 0;
-        if (is_new_) database_.script(std::format("{} PRAGMA user_version = {};", kSchema, kVersion).c_str());
+        is_new_ = version() == 0;
+        if (is_new_) {
+            database_.script(std::format("{} PRAGMA user_version = {}; PRAGMA application_id = {};",
+                                         index_schema::kTables, kVersion, kMagic + kVersion)
+                                 .c_str());
+        }
         transaction.commit();
     }
-    if (database_.integer("PRAGMA user_version") != kVersion) {
+    if (version() < kVersion) throw Outdated();
+    if (database_.integer("PRAGMA application_id") != kMagic + version()) fail_damaged("a wrong version");
+    if (version() > kVersion) {
         throw Error(
             Fault::unsupported,
             std::format("{} was written by a newer Reprise: upgrade, or delete its folder", path.string()));
     }
+    database_.script(index_schema::kSettings);
+}
+
+void Index::check_integrity() {
+    database_.check_integrity();
+    if (database_.integer("SELECT charge = -negated AND charge = (SELECT total(charge) FROM records) AND "
+                          "(SELECT total(below) FROM records) = (SELECT count(*) FROM records WHERE above != "
+                          "0) FROM totals") == 0)
+        fail_damaged("wrong totals");
 }
 
 template <class... Args>
@@ -127,9 +99,9 @@ std::vector<Row> Index::rows(const std::string& condition, const Args&... args) 
         found.push_back({.id = query.integer(0),
                          .above = query.integer(1),
                          .label = {.kind = query.integer(2) == 0 ? Kind::cells : Kind::checkpoint,
-                                   .parent = to_key(query.blob(3)),
-                                   .begin = static_cast<uint32_t>(query.integer(4)),
-                                   .tokens = to_tokens(query.blob(5))},
+                                   .parent = query.template plain<Key>(3),
+                                   .begin = position(query.integer(4)),
+                                   .tokens = query.template list<Token>(5)},
                          .rank = static_cast<pages::Rank>(std::clamp<int64_t>(
                              query.integer(6), 0, std::to_underlying(pages::Rank::document))),
                          .payload_bytes = static_cast<uint64_t>(query.integer(7))});
@@ -141,37 +113,79 @@ std::optional<Row> Index::find(const Key& entry) {
     return first_of(rows("entry = ?", entry));
 }
 
+std::optional<Row> Index::find(int64_t id) {
+    return first_of(rows("id = ?", id));
+}
+
+bool Index::has(const Row& row) {
+    const std::optional<Row> current = find(row.id);
+    return current && current->label == row.label;
+}
+
+std::vector<Row> Index::rows_below(int64_t id) {
+    return rows("above = ?", id);
+}
+
 std::vector<Row> Index::checkpoints_below(int64_t id) {
     return rows("above = ? AND kind = 1 ORDER BY first", id);
 }
 
+std::vector<Row> Index::rows_after(int64_t after, const std::optional<TenantTag>& tenant) {
+    return tenant ? rows("id > ? AND tenant = ? ORDER BY id LIMIT 256", after, *tenant)
+                  : rows("id > ? ORDER BY id LIMIT 256", after);
+}
+
+std::vector<Row> Index::orphans(const TenantTag& tenant) {
+    return rows("above = 0 AND first > 0 AND tenant = ?", tenant);
+}
+
 Tokens Index::any_continuation(int64_t id, size_t begin) {
-    const auto row = first_of(rows("above = ? AND kind = 0 AND first = ? LIMIT 1", id, number(begin)));
+    const auto row = first_of(rows("above = ? AND first = ? AND kind = 0 LIMIT 1", id, number(begin)));
     return row ? row->label.tokens : Tokens();
 }
 
-Tokens Index::find_evicted(const Key& entry) {
-    sqlite::Query query = database_.query("SELECT tokens FROM evicted WHERE entry = ?", entry);
-    return query.next() ? to_tokens(query.blob(0)) : Tokens();
+pages::Layout Index::layout_of(int64_t id) {
+    sqlite::Query query = database_.query(
+        "SELECT layout, strips FROM records JOIN layouts ON layout = layouts.id WHERE records.id = ?", id);
+    if (!query.next()) fail_damaged("a record without a layout");
+    const auto strips = query.list<pages::Strip>(1);
+    if (id_of(strips) != query.integer(0)) fail_damaged("a wrong layout");
+    pages::Layout layout;
+    for (const pages::Strip& strip : strips) layout.add(strip);
+    return layout;
 }
 
-int64_t Index::insert(const Key& entry, const Key& scope, const Row& row, uint64_t charge) {
+int64_t Index::insert(const Owner& owner, const Row& row) {
+    const Key entry = row.label.entry();
+    const TenantTag tenant = tag_of(owner.tenant);
+    const int64_t layout = id_of(owner.layout.strips());
     database_.run("DELETE FROM evicted WHERE entry = ?", entry);
+    database_.run("INSERT OR IGNORE INTO layouts VALUES (?, ?)", layout,
+                  std::as_bytes(owner.layout.strips()));
+    database_.run("INSERT OR IGNORE INTO tenants VALUES (?, ?, 0, 0)", tenant, owner.tenant);
     database_.run(
-        "INSERT INTO records (entry, scope, above, kind, rank, parent, first, tokens, payload, charge, used) "
-        "SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, clock + 1 FROM totals",
-        entry, short_form(scope), row.above, std::to_underlying(row.label.kind), std::to_underlying(row.rank),
-        row.label.parent, number(row.label.begin), std::as_bytes(std::span(row.label.tokens)),
-        number(row.payload_bytes), number(charge));
-    database_.run("UPDATE totals SET clock = clock + 1");
+        "INSERT INTO records (entry, root, tenant, layout, above, kind, rank, parent, first, tokens, "
+        "payload, "
+        "charge, used) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, clock + 1 FROM totals",
+        entry, short_form(owner.root), tenant, layout, row.above, std::to_underlying(row.label.kind),
+        std::to_underlying(row.rank), row.label.parent, number(row.label.begin),
+        std::as_bytes(std::span(row.label.tokens)), number(row.payload_bytes), number(row.charge()));
     return database_.integer("SELECT last_insert_rowid()");
+}
+
+void Index::shorten(const Row& row) {
+    database_.run("UPDATE records SET tokens = ?, payload = ?, charge = ? WHERE id = ?",
+                  std::as_bytes(std::span(row.label.tokens)), number(row.payload_bytes), number(row.charge()),
+                  row.id);
+    database_.run("DELETE FROM marks WHERE record = ? AND first >= ?", row.id, number(row.label.end()));
+    database_.run("UPDATE marks SET reach = min(reach, ?) WHERE record = ?", number(row.label.end()), row.id);
 }
 
 void Index::remove(const Row& row, size_t remembered) {
     if (remembered > 0) {
         database_.run(
-            "INSERT OR REPLACE INTO evicted (entry, tokens) SELECT entry, tokens FROM records WHERE id = ? "
-            "AND kind = 0",
+            "INSERT OR REPLACE INTO evicted (entry, tenant, tokens) "
+            "SELECT entry, tenant, tokens FROM records WHERE id = ? AND kind = 0",
             row.id);
         database_.run("DELETE FROM evicted WHERE id <= (SELECT max(id) FROM evicted) - ?",
                       number(remembered));
@@ -189,47 +203,126 @@ void Index::touch(int64_t id, pages::Rank rank) {
                   std::to_underlying(rank), id);
 }
 
-void Index::link_document(const std::string& tenant, const std::string& document, int64_t id) {
-    database_.run("INSERT OR IGNORE INTO documents VALUES (?, ?, ?)", id, tenant, document);
-}
-
-void Index::unlink_document(const std::string& tenant, const std::string& document) {
-    database_.run("DELETE FROM documents WHERE tenant = ? AND id = ?", tenant, document);
-}
-
 uint64_t Index::charged_bytes() {
-    return static_cast<uint64_t>(database_.integer("SELECT charge FROM totals"));
+    sqlite::Query query =
+        database_.query("SELECT charge FROM totals WHERE charge >= 0 AND charge = -negated");
+    if (!query.next()) fail_damaged("wrong totals");
+    return static_cast<uint64_t>(query.integer(0));
+}
+
+std::map<std::string, Share> Index::shares_by_tenant() {
+    std::map<std::string, Share> shares;
+    for (sqlite::Query query = database_.query("SELECT name, charge, records FROM tenants"); query.next();) {
+        shares[std::string(query.text(0))] = {.bytes = static_cast<uint64_t>(query.integer(1)),
+                                              .records = static_cast<uint64_t>(query.integer(2))};
+    }
+    return shares;
 }
 
 std::optional<Row> Index::stalest(int64_t spared, bool documents_too) {
     const std::string leaves = "below = 0 AND id != ? ";
     const std::string oldest = "ORDER BY used LIMIT 1";
-    auto row = first_of(rows(
-        leaves + "AND NOT EXISTS (SELECT 1 FROM documents WHERE record = records.id) " + oldest, spared));
+    auto row = first_of(
+        rows(leaves + "AND NOT EXISTS (SELECT 1 FROM marks WHERE record = records.id) " + oldest, spared));
     return row || !documents_too ? row : first_of(rows(leaves + oldest, spared));
 }
 
 bool Index::is_needed(int64_t id) {
     return database_.integer(
                "SELECT EXISTS (SELECT 1 FROM records WHERE above = ?1 AND kind = 0) "
-               "OR EXISTS (SELECT 1 FROM documents WHERE record = ?1)",
+               "OR EXISTS (SELECT 1 FROM marks WHERE record = ?1)",
                id) != 0;
 }
 
-std::vector<Row> Index::surplus_pins(const Key& scope, size_t kept) {
-    return rows("kind = 1 AND scope = ? AND rank = ? ORDER BY used DESC LIMIT -1 OFFSET ?", short_form(scope),
+std::vector<Row> Index::surplus_pins(const Key& root, size_t kept) {
+    return rows("kind = 1 AND root = ? AND rank = ? ORDER BY used DESC LIMIT -1 OFFSET ?", short_form(root),
                 std::to_underlying(pages::Rank::pin), number(kept));
 }
 
+Tokens Index::find_evicted(const Key& entry) {
+    sqlite::Query query = database_.query("SELECT tokens FROM evicted WHERE entry = ?", entry);
+    return query.next() ? query.list<Token>(0) : Tokens();
+}
+
+void Index::forget_evicted(const std::optional<TenantTag>& tenant) {
+    tenant ? database_.run("DELETE FROM evicted WHERE tenant = ?", *tenant)
+           : database_.run("DELETE FROM evicted");
+}
+
+template <class... Args>
+std::vector<Mark> Index::marks(const std::string& condition, const Args&... args) {
+    std::vector<Mark> found;
+    for (auto query = database_.query(
+             "SELECT record, name, version, first, last, reach FROM marks WHERE " + condition, args...);
+         query.next();) {
+        found.push_back({.record = query.integer(0),
+                         .span = {.name = query.template plain<DocumentName>(1),
+                                  .version = query.integer(2),
+                                  .begin = position(query.integer(3)),
+                                  .end = position(query.integer(4))},
+                         .reach = position(query.integer(5))});
+    }
+    return found;
+}
+
+void Index::mark(const Mark& mark) {
+    database_.run(
+        "INSERT INTO marks VALUES (?, ?, ?, ?, ?, ?) "
+        "ON CONFLICT DO UPDATE SET reach = excluded.reach WHERE reach < excluded.reach",
+        mark.record, blob_of(mark.span.name), mark.span.version, number(mark.span.begin),
+        number(mark.span.end), number(mark.reach));
+}
+
+void Index::unmark(const Mark& mark) {
+    database_.run("DELETE FROM marks WHERE record = ? AND name = ? AND version = ? AND first = ?",
+                  mark.record, blob_of(mark.span.name), mark.span.version, number(mark.span.begin));
+}
+
+std::vector<Mark> Index::marks_on(int64_t id) {
+    return marks("record = ?", id);
+}
+
+std::vector<Mark> Index::retired_marks(const Retirement& retirement) {
+    return marks("name = ? AND version < ? ORDER BY (SELECT first FROM records WHERE id = record)",
+                 blob_of(retirement.name), retirement.version);
+}
+
+bool Index::retire(const Retirement& retirement) {
+    if (is_retired({.name = retirement.name, .version = retirement.version - 1})) return false;
+    database_.run("INSERT OR REPLACE INTO retired (name, version) VALUES (?, ?)", blob_of(retirement.name),
+                  retirement.version);
+    database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?", kRetiredKept);
+    return true;
+}
+
+bool Index::is_retired(const DocumentSpan& span) {
+    return database_.integer("SELECT 1 FROM retired WHERE name = ? AND version > ?", blob_of(span.name),
+                             span.version) != 0;
+}
+
+int64_t Index::epoch() {
+    return database_.integer("SELECT epoch FROM totals");
+}
+
+void Index::begin_epoch() {
+    database_.run("UPDATE totals SET epoch = random()");
+}
+
+bool Index::note_boot(std::string_view boot) {
+    if (database_.integer("SELECT boot = ? FROM totals", boot) != 0) return false;
+    database_.run("UPDATE totals SET boot = ?", boot);
+    return true;
+}
+
 std::optional<Key> Index::find_digest(const File::Stamp& stamp) {
-    sqlite::Query query =
-        database_.query("SELECT digest FROM digests WHERE stamp = ?", std::as_bytes(std::span(&stamp, 1)));
-    return query.next() ? std::optional(to_key(query.blob(0))) : std::nullopt;
+    sqlite::Query query = database_.query("SELECT digest, seal FROM digests WHERE stamp = ?", blob_of(stamp));
+    if (!query.next() || query.plain<Key>(1) != seal_of(stamp, query.plain<Key>(0))) return std::nullopt;
+    return query.plain<Key>(0);
 }
 
 void Index::remember_digest(const File::Stamp& stamp, const Key& digest) {
-    database_.run("INSERT OR REPLACE INTO digests VALUES (?, ?)", std::as_bytes(std::span(&stamp, 1)),
-                  digest);
+    database_.run("INSERT OR REPLACE INTO digests VALUES (?, ?, ?)", blob_of(stamp), digest,
+                  seal_of(stamp, digest));
 }
 
 }  // namespace reprise::store

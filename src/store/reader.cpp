@@ -19,7 +19,7 @@ public:
     Reading(const Folder& folder, Index& index, const Key& root, const Search& search, pages::Memory& memory)
         : folder_(folder), index_(index), search_(search), memory_(memory), chain_(root, search.tokens) {}
 
-    Found run() && {
+    FoundOnDisk run() && {
         locate();
         follow_evicted();
         const bool needs_checkpoint = memory_.shape().needs_checkpoints();
@@ -175,21 +175,26 @@ private:
     Chain chain_;
     std::vector<Piece> pieces_;
     std::vector<Row> checkpoints_;  ///< Those of use, in order.
-    Found found_;
+    FoundOnDisk found_;
 };
 
 }  // namespace
 
-Found read_prefix(const Folder& folder, Index& index, const Key& root, const Search& search,
-                  pages::Memory& memory) {
+FoundOnDisk read_prefix(const Folder& folder, Index& index, const Key& root, const Search& search,
+                        pages::Memory& memory) {
     return Reading(folder, index, root, search, memory).run();
 }
 
-size_t resumable_prefix(Index& index, const Key& root, TokenSpan tokens, const pages::Shape& shape) {
+size_t resumable_prefix(const Folder& folder, Index& index, const Key& root, TokenSpan tokens,
+                        const pages::Shape& shape) {
+    const auto is_gone = [&](const Row& row) { return !std::filesystem::exists(folder.file_of(row.label)); };
     const Chain chain(root, tokens);
-    for (const Piece& piece : walk(index, chain, 0) | std::views::reverse) {
+    std::vector<Piece> pieces = walk(index, chain, 0);
+    pieces.erase(std::ranges::find_if(pieces, is_gone, &Piece::row), pieces.end());
+    for (const Piece& piece : pieces | std::views::reverse) {
         if (!shape.needs_checkpoints()) return piece.end;
-        const std::vector<Row> checkpoints = checkpoints_in(index, chain, piece);
+        std::vector<Row> checkpoints = checkpoints_in(index, chain, piece);
+        std::erase_if(checkpoints, is_gone);
         if (!checkpoints.empty()) return checkpoints.back().label.begin;
     }
     return 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 
 #include "core/error.h"
 #include "core/file.h"
@@ -51,15 +52,15 @@ void in_pieces(std::span<const std::span<Byte>> parts, const Body& body) {
 
 }  // namespace
 
-Chain::Chain(const Key& root, TokenSpan tokens) : tokens_(tokens) {
-    keys_.reserve(tokens.size() + 1);
-    keys_.push_back(root);
+Chain::Chain(std::vector<Key> keys, TokenSpan tokens) : tokens_(tokens), keys_(std::move(keys)) {
     Hasher hasher;
-    for (const Token token : tokens) keys_.push_back(hasher.value(keys_.back()).value(token).finish());
+    for (const Token token : tokens.subspan(keys_.size() - 1))
+        keys_.push_back(hasher.value(keys_.back()).value(token).finish());
 }
 
-Key Label::key() const {
-    return Hasher().text("record").value(kind).value(parent).bytes(std::as_bytes(std::span(tokens))).finish();
+Key Label::entry() const {
+    if (kind == Kind::cells && !tokens.empty()) return Chain(parent, TokenSpan(tokens).first(1)).at(1);
+    return Hasher().text("checkpoint").value(parent).finish();
 }
 
 uint64_t record_bytes(const Label& label, size_t payload_bytes) {
@@ -93,6 +94,45 @@ Verdict read_record(const std::filesystem::path& path, const Label& label,
                                                                             : Verdict::damaged;
 } catch (const Error& error) {
     return error.fault() == Fault::not_found ? Verdict::missing : Verdict::damaged;
+}
+
+std::vector<std::byte> encode_record(const Label& label,
+                                     std::span<const std::span<const std::byte>> payload) {
+    std::vector<std::byte> bytes = front_matter(label, payload);
+    size_t payload_bytes = 0;
+    for (const auto& part : payload) payload_bytes += part.size();
+    bytes.reserve(record_bytes(label, payload_bytes));
+    for (const auto& part : payload) bytes.append_range(part);
+    Checksum checksum;
+    checksum.add(bytes);
+    bytes.append_range(checksum.value());
+    return bytes;
+}
+
+std::optional<RecordView> parse_record(std::span<const std::byte> bytes) {
+    Header header{};
+    if (bytes.size() < sizeof header + sizeof(Checksum::Value)) return std::nullopt;
+    std::memcpy(&header, bytes.data(), sizeof header);
+    const std::span<const std::byte> checked = bytes.first(bytes.size() - sizeof(Checksum::Value));
+    const std::span<const std::byte> body = checked.subspan(sizeof header);
+    const size_t count = header.end - header.begin;
+    if (header.kind > Kind::checkpoint || count > body.size() / sizeof(Token)) return std::nullopt;
+
+    RecordView view{.label = {.kind = header.kind,
+                              .parent = header.parent,
+                              .begin = header.begin,
+                              .tokens = Tokens(count)},
+                    .payload = body.subspan(count * sizeof(Token))};
+    std::ranges::copy(body.first(count * sizeof(Token)),
+                      std::as_writable_bytes(std::span(view.label.tokens)).begin());
+    Checksum checksum;
+    checksum.add(checked);
+    const std::vector<std::byte> front = front_matter(view.label, std::array{view.payload});
+    if (!std::ranges::equal(front, bytes.first(front.size())) ||
+        !std::ranges::equal(checksum.value(), bytes.subspan(checked.size()))) {
+        return std::nullopt;
+    }
+    return view;
 }
 
 }  // namespace reprise::store

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/key.h"
@@ -15,7 +17,12 @@ namespace reprise::store {
 /// first stands for the model and the tenant, so a key names all that shaped the state there.
 class Chain {
 public:
-    Chain(const Key& root, TokenSpan tokens);
+    Chain(const Key& root, TokenSpan tokens) : Chain(std::vector{root}, tokens) {}
+
+    /// `keys` are those of a chain of fewer tokens, with which `tokens` start.
+    Chain(std::vector<Key> keys, TokenSpan tokens);
+
+    [[nodiscard]] std::vector<Key> keys() && { return std::move(keys_); }
 
     [[nodiscard]] TokenSpan tokens() const { return tokens_; }
     [[nodiscard]] const Key& at(size_t length) const { return keys_[length]; }
@@ -39,8 +46,10 @@ struct Label {
 
     [[nodiscard]] size_t end() const { return begin + tokens.size(); }
 
-    /// Names the record by its content.
-    [[nodiscard]] Key key() const;
+    /// The key by which it is found. That of cells is the chain's key after their first token.
+    [[nodiscard]] Key entry() const;
+
+    bool operator==(const Label&) const = default;
 };
 
 uint64_t record_bytes(const Label& label, size_t payload_bytes);
@@ -54,5 +63,16 @@ void write_record(const std::filesystem::path& path, const Label& label,
 enum class Verdict : uint8_t { sound, missing, damaged };
 Verdict read_record(const std::filesystem::path& path, const Label& label,
                     std::span<const std::span<std::byte>> payload);
+
+/// The bytes that write_record() puts in a file.
+std::vector<std::byte> encode_record(const Label& label, std::span<const std::span<const std::byte>> payload);
+
+struct RecordView {
+    Label label;
+    std::span<const std::byte> payload;
+};
+
+/// Nothing, unless `bytes` are one whole record of this format with a right checksum.
+std::optional<RecordView> parse_record(std::span<const std::byte> bytes);
 
 }  // namespace reprise::store

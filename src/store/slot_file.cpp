@@ -186,6 +186,7 @@ uint64_t write_slot_file(const fs::path& path, const Origin& origin, const SlotF
     try {
         const uint64_t bytes = write(temporary, origin, slot, shape);
         fs::rename(temporary, path);
+        sync_directory(path.parent_path());
         return bytes;
     } catch (const std::exception& error) {
         std::error_code ignored;

@@ -8,12 +8,25 @@
 namespace reprise::sqlite {
 namespace {
 
-constexpr int kLockWaitMs = 5000;
+Failure::Cause cause_of(int code) {
+    switch (code) {
+        case SQLITE_CORRUPT:
+        case SQLITE_NOTADB:
+            return Failure::Cause::damage;
+        case SQLITE_ERROR:
+        case SQLITE_CONSTRAINT:
+        case SQLITE_MISMATCH:
+            return Failure::Cause::misfit;
+        case SQLITE_READONLY:
+            return Failure::Cause::read_only;
+        default:
+            return Failure::Cause::circumstance;
+    }
+}
 
 [[noreturn]] void fail(sqlite3* connection, std::string_view file) {
-    const int code = sqlite3_errcode(connection);
     throw Failure(std::format("{}: {}", file, sqlite3_errmsg(connection)),
-                  code == SQLITE_CORRUPT || code == SQLITE_NOTADB);
+                  cause_of(sqlite3_errcode(connection)));
 }
 
 void check(sqlite3* connection, int code) {
@@ -61,7 +74,8 @@ void Query::bind(int index, std::span<const std::byte> value) {
           sqlite3_bind_blob64(statement_.get(), index, data, value.size(), SQLITE_TRANSIENT));
 }
 
-Database::Database(const std::filesystem::path& path) : connection_(nullptr, sqlite3_close_v2) {
+Database::Database(const std::filesystem::path& path, std::chrono::milliseconds patience)
+    : connection_(nullptr, sqlite3_close_v2) {
     // SQLite would create a file that all can read, and its journals copy that mode. Opening the file
     // here instead would drop the locks that this process holds on it.
     if (path != kInMemory) ::mknod(path.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
@@ -70,21 +84,14 @@ Database::Database(const std::filesystem::path& path) : connection_(nullptr, sql
                         nullptr) != SQLITE_OK) {
         fail(connection_.get(), path.string());
     }
-    sqlite3_busy_timeout(connection_.get(), kLockWaitMs);
+    sqlite3_busy_timeout(connection_.get(), static_cast<int>(patience.count()));
 }
 
-void Database::use_write_ahead_log() {
-    // The switch upgrades a read lock, for which SQLite does not wait by itself.
-    constexpr int kPauseMs = 10;
-    for (int waited_ms = 0;; waited_ms += kPauseMs) {
-        const int code =
-            sqlite3_exec(connection_.get(), "PRAGMA journal_mode = WAL", nullptr, nullptr, nullptr);
-        if (code != SQLITE_BUSY || waited_ms >= kLockWaitMs) {
-            check(connection_.get(), code);
-            return;
-        }
-        sqlite3_sleep(kPauseMs);
-    }
+void Database::check_integrity() {
+    Query verdict = query("PRAGMA integrity_check(1)");
+    if (verdict.next() && verdict.text(0) == "ok") return;
+    throw Failure(std::format("{}: the database is damaged", sqlite3_db_filename(connection_.get(), "main")),
+                  Failure::Cause::damage);
 }
 
 void Database::script(const char* sql) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -8,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/error.h"
 
@@ -20,15 +23,26 @@ namespace reprise::sqlite {
 /// What every call here throws. The message names the file.
 class Failure : public Error {
 public:
-    Failure(const std::string& message, bool damaged)
-        : Error(Fault::unavailable, message), damaged_(damaged) {}
+    enum class Cause : uint8_t {
+        circumstance,  ///< The file is busy, or the disk is full or failing.
+        read_only,
+        misfit,  ///< The tables or their values are not as the statement expects.
+        damage,  ///< The file is corrupt, or no database.
+    };
 
-    /// Whether the file is corrupt or no database, as against busy, full or unreadable.
-    [[nodiscard]] bool damaged() const { return damaged_; }
+    Failure(const std::string& message, Cause cause) : Error(Fault::unavailable, message), cause_(cause) {}
+
+    [[nodiscard]] Cause cause() const { return cause_; }
 
 private:
-    bool damaged_;
+    Cause cause_;
 };
+
+/// For binding a plain value as a blob.
+template <class T>
+std::span<const std::byte> blob_of(const T& value) {
+    return std::as_bytes(std::span(&value, 1));
+}
 
 /// A running statement. Texts and blobs that it returns last until the next row.
 class Query {
@@ -39,6 +53,26 @@ public:
     [[nodiscard]] int64_t integer(int column) const;
     [[nodiscard]] std::string_view text(int column) const;
     [[nodiscard]] std::span<const std::byte> blob(int column) const;
+
+    /// A blob as an array or a plain struct. Bytes that it lacks are zero.
+    template <class T>
+    [[nodiscard]] T plain(int column) const {
+        T value{};
+        const std::span<const std::byte> bytes = blob(column);
+        std::ranges::copy(bytes.first(std::min(bytes.size(), sizeof value)),
+                          std::as_writable_bytes(std::span(&value, 1)).begin());
+        return value;
+    }
+
+    /// A blob as a list of plain values.
+    template <class T>
+    [[nodiscard]] std::vector<T> list(int column) const {
+        const std::span<const std::byte> bytes = blob(column);
+        std::vector<T> values(bytes.size() / sizeof(T));
+        std::ranges::copy(bytes.first(values.size() * sizeof(T)),
+                          std::as_writable_bytes(std::span(values)).begin());
+        return values;
+    }
 
 private:
     friend class Database;
@@ -53,13 +87,15 @@ private:
 /// The path of a database that has no file.
 inline constexpr const char* kInMemory = ":memory:";
 
+inline constexpr std::chrono::milliseconds kPatience{5000};
+
 class Database {
 public:
-    /// Opens the file or creates it, for its owner alone. Waits a few seconds for other processes' locks.
-    explicit Database(const std::filesystem::path& path);
+    /// Opens the file or creates it, for its owner alone. Waits up to `patience` for others' locks.
+    explicit Database(const std::filesystem::path& path, std::chrono::milliseconds patience = kPatience);
 
-    /// Switches to write-ahead logging, also while other processes are doing the same.
-    void use_write_ahead_log();
+    /// Reads all of the file, and throws if any of it is corrupt.
+    void check_integrity();
 
     /// Runs any number of statements that have no parameters.
     void script(const char* sql);

@@ -34,10 +34,16 @@ add_custom_command(
   COMMENT "Writing tiny models")
 target_sources(engine_test PRIVATE ${models}/llama.gguf)
 
+# Documents are retired in every tier alike.
+target_link_libraries(scheduler_test PRIVATE reprise_remote)
+
+# A file system of the test's own cuts the power under the documents.
+target_link_libraries(documents_test PRIVATE imported::sqlite)
+
 # The grammars of calls are checked by the engine that samples with them.
 target_link_libraries(calls_test PRIVATE reprise_engine imported::llama)
 
 # The integration tests compare this program's output with Python's jinja2, and look for it beside `reprise`.
 add_executable(render_templates EXCLUDE_FROM_ALL ../programs/render_templates.cpp)
 target_link_libraries(render_templates PRIVATE reprise_jinja)
-add_dependencies(unit_tests render_templates)
+add_dependencies(unit_tests render_templates replay)

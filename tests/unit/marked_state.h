@@ -89,6 +89,17 @@ inline pages::Snapshot marked_snapshot(pages::Memory& memory, const Tokens& toke
     return snapshot;
 }
 
+inline DocumentSpan span_of(const std::string& id, size_t begin, size_t end, int64_t version = 1) {
+    return {.id = id, .name = name_of("default", id), .version = version, .begin = begin, .end = end};
+}
+
+inline Retirement retirement_of(const std::string& id, Tokens successor = {}, int64_t version = 2) {
+    return {.tenant = "default",
+            .name = name_of("default", id),
+            .version = version,
+            .successor = std::move(successor)};
+}
+
 /// Whether a sequence that starts from `prefix` has just the state of the first of `tokens`.
 inline bool is_state_of(pages::Memory& memory, const pages::Prefix& prefix, const Tokens& tokens) {
     const pages::Shape& shape = memory.shape();

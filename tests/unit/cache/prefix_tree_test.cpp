@@ -53,7 +53,7 @@ TEST(PrefixTree, EvictsTheStalestFromItsEndAndDocumentsLast) {
     const Tokens used = random_tokens(128, 2);
     const Tokens stale = random_tokens(128, 3);
     pages::Snapshot stored = marked_snapshot(cache.memory, document);
-    stored.documents = {{"manual", 128}};
+    stored.documents = {span_of("manual", 0, 128)};
     cache.tree.insert(stored);
     cache.add(used);
     cache.add(stale);
@@ -67,8 +67,7 @@ TEST(PrefixTree, EvictsTheStalestFromItsEndAndDocumentsLast) {
     EXPECT_EQ(cache.resume(document), 128);
 
     cache.add(used);
-    cache.tree.forget_document("default", "manual");
-    cache.tree.trim(2 * page);
+    cache.tree.forget(retirement_of("manual"));
     EXPECT_EQ(cache.resume(document), 0);
     EXPECT_EQ(cache.resume(used), 128);
 }
@@ -82,14 +81,13 @@ TEST(PrefixTree, ForgetsATenantsDocumentUnderEverySetOfAdapters) {
     for (const Scope& scope : {stranger, adapted}) {
         pages::Snapshot document = marked_snapshot(memory, text);
         document.scope = scope;
-        document.documents = {{"manual", 64}};
+        document.documents = {span_of("manual", 0, 64)};
         tree.insert(document);
     }
     EXPECT_EQ(tree.resumable(adapted, text), 64);
     EXPECT_EQ(tree.resumable({"default"}, text), 0);
 
-    tree.forget_document("default", "manual");
-    tree.trim(tree.bytes() - 1);
+    tree.forget(retirement_of("manual"));
     EXPECT_EQ(tree.resumable(adapted, text), 0);
     EXPECT_EQ(tree.resumable(stranger, text), 64);
 }

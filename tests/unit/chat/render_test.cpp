@@ -114,15 +114,17 @@ TEST(RenderChat, OpensTheSystemMessageWithTheDocuments) {
                           .documents = {{.id = "a", .text = " one"}, {.text = "two\n"}}});
     EXPECT_EQ(rendering.text,
               "<|im_start|>system\n one\n\ntwo\n\n\nrules<|im_end|>\n<|im_start|>assistant\n");
-    EXPECT_THAT(rendering.documents, ElementsAre(DocumentEnd{"a", rendering.text.find("one") + 3},
-                                                 DocumentEnd{"", rendering.text.find("two") + 4}));
+    EXPECT_THAT(rendering.documents,
+                ElementsAre(DocumentEnd{"a", rendering.text.find("one") + 3, rendering.text.find(" one")},
+                            DocumentEnd{"", rendering.text.find("two") + 4, rendering.text.find("two")}));
 }
 
 TEST(RenderChat, AddsASystemMessageForADocumentAndLetsTheFormatTrimIt) {
     const Rendering rendering =
         render("gemma", {.messages = {said(Role::user, "Why?")}, .documents = {{.text = "\n text\n"}}});
     EXPECT_EQ(rendering.text, "<start_of_turn>user\ntext\n\nWhy?<end_of_turn>\n<start_of_turn>model\n");
-    EXPECT_THAT(rendering.documents, ElementsAre(DocumentEnd{"", rendering.text.find("text") + 4}));
+    EXPECT_THAT(rendering.documents,
+                ElementsAre(DocumentEnd{"", rendering.text.find("text") + 4, rendering.text.find("text")}));
 }
 
 TEST(RenderChat, TakesTheTemplateForToolsWhenThereAreSome) {
@@ -142,7 +144,7 @@ TEST(RenderCompletion, PutsTheDocumentsDirectlyBeforeThePrompt) {
         render_completion("prompt", std::vector<Document>{{"a", "one"}, {"b", "two"}});
     EXPECT_EQ(rendering.text, "one\n\ntwoprompt");
     EXPECT_THAT(texts_in(rendering, rendering.literals), ElementsAre("one\n\ntwo"));
-    EXPECT_THAT(rendering.documents, ElementsAre(DocumentEnd{"a", 3}, DocumentEnd{"b", 8}));
+    EXPECT_THAT(rendering.documents, ElementsAre(DocumentEnd{"a", 3}, DocumentEnd{"b", 8, 5}));
 }
 
 }  // namespace

@@ -1,8 +1,11 @@
 #include "documents/library.h"
 
 #include <fstream>
+#include <future>
+#include <iterator>
 
 #include "refusal.h"
+#include "store/sqlite.h"
 #include "temp_dir.h"
 
 namespace reprise::documents {
@@ -61,9 +64,9 @@ TEST_F(LibraryTest, MakesNoFileUntilThereIsADocumentAndThenSeesAnothersFile) {
 
 TEST_F(LibraryTest, RefusesANewerSchemaAndLeavesItAlone) {
     Library(store()).put("default", "notes", "text");
-    sqlite::Database(file()).script("PRAGMA user_version = 2");
+    sqlite::Database(file()).script("PRAGMA user_version = 99");
     EXPECT_THAT([&] { const Library library(store()); }, is_refused("newer Reprise", Fault::unsupported));
-    EXPECT_EQ(sqlite::Database(file()).integer("PRAGMA user_version"), 2);
+    EXPECT_EQ(sqlite::Database(file()).integer("PRAGMA user_version"), 99);
 }
 
 TEST_F(LibraryTest, RefusesADamagedFileAndLeavesItAlone) {
@@ -71,6 +74,52 @@ TEST_F(LibraryTest, RefusesADamagedFileAndLeavesItAlone) {
     std::ofstream(file()) << std::string(1000, 'x');
     EXPECT_THAT([&] { const Library library(store()); }, is_refused("backup", Fault::unavailable));
     EXPECT_EQ(file_size(file()), 1000);
+}
+
+TEST_F(LibraryTest, DamageAnywhereIsReportedOrHarmlessAndNeverWrittenOver) {
+    const std::string text = std::string(20'000, 't');
+    Library(store()).put("default", "notes", text);
+    const auto content = [&] {
+        std::ifstream in(file(), std::ios::binary);
+        return std::string(std::istreambuf_iterator<char>(in), {});
+    };
+    const std::string sound = content();
+    size_t reports = 0;
+    for (size_t at = 0; at < sound.size(); at += 509) {
+        std::string damaged = sound;
+        damaged.replace(at, 16, std::min<size_t>(16, sound.size() - at), '\xFF');
+        std::ofstream(file(), std::ios::binary) << damaged;
+        try {
+            EXPECT_EQ(Library(store()).get("default", "notes").text, text) << at;
+        } catch (const Error& error) {
+            EXPECT_THAT(error.what(), testing::HasSubstr("backup")) << at;
+            ++reports;
+        }
+        ASSERT_EQ(content(), damaged) << at;
+    }
+    EXPECT_GT(reports, text.size() / 509);
+}
+
+TEST_F(LibraryTest, AListenerHearsOfItsOwnChangesAtOnceAndOfAnothersSoon) {
+    Library library(store());
+    std::vector<Retirement> heard;
+    std::promise<void> of_another;
+    std::shared_ptr<void> watch = library.watch([&](const Retirement& retirement) {
+        heard.push_back(retirement);
+        if (retirement.name == name_of("default", "theirs")) of_another.set_value();
+    });
+    const int64_t first = library.put("default", "notes", "one").entry.version;
+    library.put("default", "notes", "one", {.use = "completion"});
+    EXPECT_TRUE(heard.empty());
+    library.put("default", "notes", "two", {}, {}, Tokens{7});
+    ASSERT_EQ(heard.size(), 1);
+    EXPECT_TRUE(heard[0].covers({.name = name_of("default", "notes"), .version = first}));
+    EXPECT_EQ(heard[0].successor, Tokens{7});
+
+    Library other(store());
+    other.put("default", "theirs", "text");
+    other.remove("default", "theirs");
+    EXPECT_EQ(of_another.get_future().wait_for(std::chrono::seconds(30)), std::future_status::ready);
 }
 
 TEST(DocumentId, IsShortPrintableUtf8) {

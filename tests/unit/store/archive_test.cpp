@@ -2,72 +2,13 @@
 
 #include <gtest/gtest.h>
 
-#include <fstream>
-#include <future>
-#include <set>
-
-#include "core/machine.h"
-#include "marked_state.h"
-#include "temp_dir.h"
+#include "disk.h"
+#include "refusal.h"
+#include "store/index_schema.h"
+#include "store/upkeep.h"
 
 namespace reprise::store {
 namespace {
-
-namespace fs = std::filesystem;
-using pages::Rank;
-
-/// One process's view of a cache folder.
-struct Disk {
-    Disk(const TempDir& home, const pages::Shape& shape, DiskLimits limits = {.bytes = 100 * kMiB},
-         std::string_view identity = "model")
-        : folder(home.path() / "cache"),
-          memory(shape),
-          archive(folder, limits, Hasher().text(identity).finish(), memory) {}
-
-    void save(const pages::Snapshot& snapshot) {
-        archive.save(snapshot, 0);
-        archive.flush();
-    }
-    void save(const Tokens& tokens, const std::vector<size_t>& checkpoints = {}, Rank rank = Rank::newest) {
-        save(marked_snapshot(memory, tokens, checkpoints, rank));
-    }
-
-    Found search(Search wanted) {
-        std::promise<Found> promise;
-        const Tokens tokens = wanted.tokens;
-        archive.search(std::move(wanted), [&](Found found) { promise.set_value(std::move(found)); });
-        Found found = promise.get_future().get();
-        EXPECT_TRUE(is_state_of(memory, found.prefix.value_or(pages::Prefix()), tokens));
-        return found;
-    }
-    Found search(const Tokens& tokens) {
-        return search({.scope = {"default"}, .tokens = tokens, .limit = tokens.size()});
-    }
-
-    /// Where `tokens` resume, having checked the state there.
-    size_t resume(const Tokens& tokens) { return search(tokens).prefix.value_or(pages::Prefix()).length; }
-
-    [[nodiscard]] std::set<fs::path> records() const {
-        return {fs::directory_iterator(folder / "records"), fs::directory_iterator()};
-    }
-
-    [[nodiscard]] uint64_t bytes(const fs::path& part = {}) const {
-        uint64_t total = 0;
-        for (const auto& entry : fs::recursive_directory_iterator(folder / part))
-            total += entry.is_regular_file() ? entry.file_size() : 0;
-        return total;
-    }
-
-    fs::path folder;
-    pages::Memory memory;
-    Archive archive;
-};
-
-void flip(const fs::path& file, uint64_t at) {
-    std::fstream stream(file, std::ios::binary | std::ios::in | std::ios::out);
-    const int byte = stream.seekg(static_cast<std::streamoff>(at)).get();
-    stream.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(~byte));
-}
 
 class ArchiveTest : public testing::Test {
 protected:
@@ -172,6 +113,83 @@ TEST_F(ArchiveTest, StartsAgainWhenTheIndexIsRuinedOrTheFolderDeleted) {
     }
 }
 
+TEST_F(ArchiveTest, AnyByteOfTheIndexMayBeFlipped) {
+    const TempDir original;
+    Disk(original, hybrid_shape()).save(text, {300});
+    const uint64_t size = fs::file_size(original.path() / "cache/index.db");
+    for (uint64_t at = 0; at < size; at += at < 100 ? 1 : 211) {
+        fs::remove_all(home.path() / "cache");
+        fs::copy(original.path(), home.path(), fs::copy_options::recursive);
+        flip(home.path() / "cache/index.db", at);
+        Disk disk(home, hybrid_shape());
+        for (int round = 0; round < 3 && disk.resume(text) < 300; ++round) disk.save(text, {300});
+        ASSERT_EQ(disk.resume(text), 300) << "at byte " << at;
+    }
+}
+
+TEST_F(ArchiveTest, TheIndexMayBeEmptiedOrCutWhileItIsInUse) {
+    Disk disk(home, dense_shape());
+    for (const uint64_t size : {0, 1000, 5000}) {
+        disk.save(text);
+        ASSERT_EQ(disk.resume(text), 300);
+        fs::resize_file(disk.folder / "index.db", size);
+        disk.save(random_tokens(100, static_cast<unsigned>(size)));
+        disk.save(text);
+        EXPECT_EQ(disk.resume(text), 300);
+    }
+}
+
+TEST_F(ArchiveTest, DropsAnOlderFormatAndLeavesANewerAlone) {
+    const auto set_version = [&](int64_t version) {
+        sqlite::Database(home.path() / "cache/index.db")
+            .script(std::format("PRAGMA user_version = {}; PRAGMA application_id = {}", version,
+                                index_schema::kMagic + version)
+                        .c_str());
+    };
+    Disk(home, dense_shape()).save(text);
+    set_version(index_schema::kVersion + 1);
+    EXPECT_EQ(Disk(home, dense_shape()).resume(text), 0);
+    EXPECT_THAT([&] { usage(home.path() / "cache"); }, is_refused("newer Reprise", Fault::unsupported));
+    set_version(index_schema::kVersion);
+    EXPECT_EQ(Disk(home, dense_shape()).resume(text), 300);
+    set_version(index_schema::kVersion - 1);
+    Disk disk(home, dense_shape());
+    EXPECT_EQ(disk.resume(text), 0);
+    EXPECT_TRUE(disk.records().empty());
+}
+
+TEST_F(ArchiveTest, SweepsUpAfterTheSystemHasBeenDown) {
+    Disk(home, dense_shape()).save(text);
+    const fs::path stray = home.path() / "cache/records" / std::string(64, 'a');
+    std::ofstream(stray) << "a record whose row was never synced";
+    sqlite::Database(home.path() / "cache/index.db").script("UPDATE totals SET boot = 'earlier'");
+    Disk disk(home, dense_shape());
+    disk.archive.flush();
+    EXPECT_FALSE(fs::exists(stray));
+    EXPECT_EQ(disk.resume(text), 300);
+}
+
+TEST_F(ArchiveTest, ASearchDoesNotWaitForAStalledWriter) {
+    Disk disk(home, dense_shape());
+    disk.save(text);
+    sqlite::Database other(disk.folder / "index.db");
+    {
+        const sqlite::Transaction stall(other);
+        disk.archive.save(marked_snapshot(disk.memory, random_tokens(300, 2)), 0);
+        EXPECT_EQ(disk.resume(text), 300);
+    }
+    EXPECT_EQ(disk.resume(random_tokens(300, 2)), 300);
+}
+
+TEST_F(ArchiveTest, ASaveThatGoesOnFromTheLastMendsWhatWasLostBetween) {
+    Disk disk(home, dense_shape());
+    const pages::Snapshot whole = marked_snapshot(disk.memory, text);
+    disk.save(head(text, 128));
+    clear(disk.folder, std::nullopt);
+    disk.archive.save(whole, 128);
+    EXPECT_EQ(disk.resume(text), 300);
+}
+
 TEST_F(ArchiveTest, AFolderThatCannotBeMadeCostsOnlyReuse) {
     std::ofstream(home.path() / "cache") << "a file";
     Disk disk(home, dense_shape());
@@ -183,7 +201,7 @@ TEST_F(ArchiveTest, KeepsItsBudgetAndEvictsDocumentsLast) {
     const DiskLimits limits{.bytes = 2 * kMiB};
     Disk disk(home, dense_shape(128), limits);
     pages::Snapshot document = marked_snapshot(disk.memory, text);
-    document.documents = {{"manual", 300}};
+    document.documents = {span_of("manual", 0, 300)};
     disk.save(document);
     for (unsigned seed = 2; seed < 30; ++seed) {
         disk.save(random_tokens(seed == 10 ? 5000 : 300, seed));
@@ -195,9 +213,9 @@ TEST_F(ArchiveTest, KeepsItsBudgetAndEvictsDocumentsLast) {
     EXPECT_EQ(evicted.held, 0);
     EXPECT_EQ(evicted.matched, 300);
 
-    disk.archive.forget_document("default", "manual");
-    disk.save(random_tokens(300, 30));
-    EXPECT_LT(disk.resume(text), 300);
+    forget(disk.folder, retirement_of("manual"));
+    EXPECT_EQ(disk.resume(text), 0);
+    EXPECT_EQ(disk.search(random_tokens(300, 22)).matched, 0);
 }
 
 TEST_F(ArchiveTest, ASharedStartTokenKeepsNoOldPromptOnDisk) {

@@ -1,0 +1,2 @@
+add_executable(replay EXCLUDE_FROM_ALL main.cpp fleet.cpp)
+target_link_libraries(replay PRIVATE reprise_cache nlohmann_json::nlohmann_json)

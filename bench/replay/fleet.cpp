@@ -1,0 +1,112 @@
+#include "fleet.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <map>
+
+#include "cache/prefix_tree.h"
+
+namespace reprise::replay {
+namespace {
+
+using pages::kPageTokens;
+
+// How long a request keeps a server busy, and the bound of deploy/haproxy.cfg.
+constexpr double kSecondsPerInputToken = 0.0001;
+constexpr double kSecondsPerOutputToken = 0.03;
+constexpr double kLoadBound = 1.5;
+
+pages::Snapshot snapshot_of(const Tokens& blocks) {
+    pages::Snapshot snapshot{.pages = std::vector<pages::Page>(blocks.size())};
+    for (const Token block : blocks) snapshot.tokens.insert(snapshot.tokens.end(), kPageTokens, block);
+    return snapshot;
+}
+
+/// A prefix tree whose budget is in blocks.
+class Tier {
+public:
+    explicit Tier(size_t capacity) : capacity_(capacity) {}
+
+    size_t find(const pages::Snapshot& prompt) {
+        return tree_.find({}, prompt.tokens, prompt.tokens.size()).held / kPageTokens;
+    }
+
+    void keep(const pages::Snapshot& prompt) {
+        tree_.insert(prompt);
+        tree_.trim(capacity_ * block_bytes());
+    }
+
+    [[nodiscard]] size_t blocks() const { return tree_.bytes() / block_bytes(); }
+
+private:
+    static uint64_t block_bytes() {
+        static const uint64_t bytes = [] {
+            cache::PrefixTree tree({}, {});
+            tree.insert(snapshot_of({0}));
+            return tree.bytes();
+        }();
+        return bytes;
+    }
+
+    size_t capacity_;
+    cache::PrefixTree tree_{{}, {}};
+};
+
+class Balancer {
+public:
+    explicit Balancer(const Fleet& fleet) : is_sticky_(fleet.is_sticky), loads_(fleet.servers) {}
+
+    size_t choose(const Request& request) {
+        if (!is_sticky_) return turn_++ % loads_.size();
+        for (; !ends_.empty() && ends_.begin()->first <= request.arrival_s; ends_.erase(ends_.begin()))
+            --loads_[ends_.begin()->second];
+        // The traces name no conversations. The first block is often a system prompt, so the second stands
+        // in.
+        const auto key =
+            static_cast<uint64_t>(request.blocks[std::min<size_t>(1, request.blocks.size() - 1)]);
+        const double bound = std::ceil(kLoadBound * static_cast<double>(ends_.size() + 1) /
+                                       static_cast<double>(loads_.size()));
+        size_t server = ((key * 0x9E3779B97F4A7C15U) >> 32U) % loads_.size();
+        while (loads_[server] >= bound) server = (server + 1) % loads_.size();
+        ++loads_[server];
+        ends_.emplace(request.arrival_s + static_cast<double>(request.input_tokens) * kSecondsPerInputToken +
+                          static_cast<double>(request.output_tokens) * kSecondsPerOutputToken,
+                      server);
+        return server;
+    }
+
+private:
+    bool is_sticky_;
+    std::vector<int> loads_;
+    std::multimap<double, size_t> ends_;  ///< Of the requests under way, and their servers.
+    size_t turn_ = 0;
+};
+
+}  // namespace
+
+Outcome simulate(std::span<const Request> trace, const Fleet& fleet) {
+    std::deque<Tier> servers;
+    while (servers.size() < fleet.servers) servers.emplace_back(fleet.local_blocks);
+    Tier shared(fleet.shared_blocks);
+    Balancer balancer(fleet);
+    Outcome outcome;
+    for (const Request& request : trace) {
+        const pages::Snapshot prompt = snapshot_of(request.blocks);
+        Tier& server = servers[balancer.choose(request)];
+        const size_t near = server.find(prompt);
+        const size_t far = shared.find(prompt);
+        outcome.asked += request.blocks.size();
+        outcome.found += std::max(near, far);
+        outcome.fetched += std::max(near, far) - near;
+        server.keep(prompt);
+        if (fleet.shared_blocks == 0) continue;
+        outcome.uploaded += request.blocks.size() - far;
+        shared.keep(prompt);
+    }
+    for (const Tier& server : servers) outcome.held_locally += server.blocks();
+    outcome.held_shared = shared.blocks();
+    return outcome;
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,31 @@
+#include "api/stored_texts.h"
+
+#include <utility>
+
+#include "documents/text.h"
+
+namespace reprise::api {
+
+chat::Document StoredTexts::fetch(const std::string& id, const Field& field) {
+    auto [entry, text] = library_.get(tenant_, id);
+    bytes_ += text.size();
+    if (bytes_ > documents::kMaxFileBytes) field.refuse("names more text than any context holds");
+    versions_.try_emplace(id, entry.version);
+    return {.id = id, .text = std::move(text)};
+}
+
+std::vector<chat::Document> StoredTexts::fetch_all(const Field& body) {
+    const Field field = body["document"];
+    std::vector<chat::Document> found;
+    for (const std::string& id : field.strings()) found.push_back(fetch(id, field));
+    return found;
+}
+
+void StoredTexts::stamp(scheduler::Request& request) const {
+    for (scheduler::Request::Document& document : request.documents) {
+        if (const auto found = versions_.find(document.id); found != versions_.end())
+            document.version = found->second;
+    }
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "api/json.h"
+#include "chat/conversation.h"
+#include "documents/library.h"
+#include "scheduler/request.h"
+
+namespace reprise::api {
+
+/// Fetches the stored documents that one request names. An unknown id is a `not_found` Error.
+class StoredTexts {
+public:
+    /// Both must outlive this.
+    StoredTexts(documents::Library& library, const std::string& tenant)
+        : library_(library), tenant_(tenant) {}
+
+    /// The document `id`, which `field` names.
+    chat::Document fetch(const std::string& id, const Field& field);
+
+    /// Those that the field `document` names.
+    std::vector<chat::Document> fetch_all(const Field& body);
+
+    /// Tells the request which versions it has, so that it keeps no state of a text that has gone meanwhile.
+    void stamp(scheduler::Request& request) const;
+
+private:
+    documents::Library& library_;
+    const std::string& tenant_;
+    std::map<std::string, int64_t> versions_;
+    size_t bytes_ = 0;
+};
+
+}  // namespace reprise::api

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace reprise::documents {
+
+/// What its user said of a document, beside the text.
+struct Details {
+    std::string use = "chat";  ///< Which prompts to prepare it for: "chat" or "completion".
+    std::string filename;      ///< Of an uploaded file, as is the next.
+    std::string purpose;
+
+    bool operator==(const Details&) const = default;
+};
+
+/// What is known of a document without reading its text.
+struct Entry {
+    std::string id;
+    int64_t bytes = 0;
+    int64_t created_at = 0;  ///< In Unix seconds.
+    int64_t updated_at = 0;  ///< When the text last changed.
+    std::string hash;        ///< The text's SHA-256, in hexadecimal.
+    Details details;
+
+    /// Rises with every change under this id, deletions included. Among servers, the highest wins.
+    int64_t version = 0;
+};
+
+struct Document {
+    Entry entry;
+    std::string text;
+};
+
+enum class Change : uint8_t { none, added, replaced };
+
+/// Is shown what an id holds, or null, just before that is changed. It throws to prevent the change.
+using Condition = std::function<void(const Entry*)>;
+
+}  // namespace reprise::documents

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "documents/document.h"
+
+// A document as a remote holds it. This is the user's data: later versions must go on reading it.
+namespace reprise::documents {
+
+struct Parcel {
+    std::string tenant;
+    Document document;
+};
+
+std::vector<std::byte> pack(std::string_view tenant, const Document& document);
+
+/// Nothing if `bytes` are damaged, or of a newer format.
+std::optional<Parcel> unpack(std::span<const std::byte> bytes);
+
+}  // namespace reprise::documents

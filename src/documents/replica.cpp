@@ -1,0 +1,229 @@
+#include "documents/replica.h"
+
+#include <algorithm>
+#include <format>
+#include <mutex>
+#include <random>
+#include <ranges>
+#include <utility>
+
+#include "core/hex.h"
+#include "core/key.h"
+#include "documents/parcel.h"
+#include "remote/removal.h"
+
+namespace reprise::documents {
+namespace {
+
+using remote::Bucket;
+using remote::Life;
+using remote::Patience;
+
+constexpr const char* kFolder = "v1/documents";
+
+/// Gets a new random value after each change, so that idle servers need only watch this.
+constexpr const char* kBeacon = "v1/beacon/documents";
+
+/// A server may die between a change and the beacon.
+constexpr std::chrono::seconds kLongestWithoutComparing{60};
+
+constexpr size_t kTextsAtOnce = 16;
+
+std::string name_in_bucket(const Stamp& stamp) {
+    return std::format("{}/{}-{:016x}-{}", kFolder, to_hex(stamp.name), stamp.version,
+                       stamp.is_deleted ? "deleted" : "text");
+}
+
+/// Of the documents whose names start with `prefix`.
+std::map<DocumentName, std::vector<Stamp>> list_versions(Bucket& bucket, std::string prefix,
+                                                         const Patience& patience) {
+    constexpr size_t kNameDigits = 2 * sizeof(DocumentName);
+    constexpr size_t kVersionDigits = 16;
+    std::map<DocumentName, std::vector<Stamp>> versions;
+    for (const std::string& entry :
+         bucket.entries({.folder = kFolder, .prefix = std::move(prefix)}, patience)) {
+        if (entry.size() <= kNameDigits + kVersionDigits) continue;
+        const Stamp stamp{
+            .name = from_hex<DocumentName>(entry.substr(0, kNameDigits)).value_or(DocumentName()),
+            .version = parse_number<int64_t>(entry.substr(kNameDigits + 1, kVersionDigits), 16).value_or(0),
+            .is_deleted = entry.ends_with("deleted")};
+        if (name_in_bucket(stamp).ends_with("/" + entry)) versions[stamp.name].push_back(stamp);
+    }
+    return versions;
+}
+
+void remove_outdated(Bucket& bucket, const std::map<DocumentName, std::vector<Stamp>>& versions,
+                     const Patience& patience) {
+    std::vector<std::string> names;
+    for (const std::vector<Stamp>& stamps : versions | std::views::values)
+        names.append_range(stamps | std::views::take(stamps.size() - 1) |
+                           std::views::transform(name_in_bucket));
+    bucket.remove(names, patience);
+}
+
+void put(Bucket& bucket, std::string name, std::vector<std::byte> bytes, const Patience& patience) {
+    const remote::Upload upload{.name = std::move(name), .bytes = std::move(bytes)};
+    bucket.put({&upload, 1}, Life::permanent, patience);
+}
+
+void move_beacon(Bucket& bucket, const Patience& patience) {
+    std::random_device random;
+    const std::string value = std::format("{:08x}{:08x}", random(), random());
+    put(bucket, kBeacon, {std::from_range, std::as_bytes(std::span(value))}, patience);
+}
+
+std::string read_beacon(Bucket& bucket, const Patience& patience) {
+    std::string value;
+    bucket.get(
+        std::array{std::string(kBeacon)}, 0,
+        [&](size_t /*index*/, std::span<const std::byte> bytes) { value = to_hex(bytes); }, patience);
+    return value;
+}
+
+}  // namespace
+
+Replica::Replica(std::shared_ptr<remote::Link> link, Shelf& shelf) : link_(std::move(link)), shelf_(shelf) {
+    link_->greet();
+}
+
+Replica::Status Replica::refresh(std::string_view tenant, std::string_view id, bool must) {
+    Status status;
+    const auto work = [&](Bucket& bucket) {
+        const Patience patience{.silence = remote::kBriefSilence};
+        // A version may be replaced between the listing and the fetch.
+        for (int64_t tried = 0;; tried = status.version) {
+            Stamp known = shelf_.stamp(tenant, id);
+            const Versions versions = list_versions(bucket, to_hex(known.name), patience);
+            if (!versions.contains(known.name)) return;
+            const Stamp& newest = versions.at(known.name).back();
+            status = {.version = newest.version, .is_unreadable = newest.version > known.version};
+            if (!status.is_unreadable || newest.version == tried) return;
+            if (newest.is_deleted) {
+                known.version = newest.version;
+                shelf_.bury({&known, 1});
+            }
+            status.is_unreadable = !newest.is_deleted && !take(bucket, {&newest, 1}, patience);
+            if (!status.is_unreadable) return;
+        }
+    };
+    must ? link_->use(work) : void(link_->attempt(work));
+    return status;
+}
+
+void Replica::refresh_all(std::string_view tenant) {
+    link_->attempt([&](Bucket& bucket) {
+        const Patience patience{.silence = remote::kBriefSilence};
+        take_news(bucket, list_versions(bucket, to_hex(tag_of(tenant)), patience), /*adds=*/true, patience);
+    });
+}
+
+/// Fetches texts and shelves them. False if one was missing or damaged.
+bool Replica::take(Bucket& bucket, std::span<const Stamp> wanted, const Patience& patience) {
+    size_t taken = 0;
+    for (const auto batch : wanted | std::views::chunk(kTextsAtOnce)) {
+        std::vector<std::optional<Parcel>> parcels(batch.size());
+        bucket.get(
+            std::ranges::to<std::vector>(batch | std::views::transform(name_in_bucket)), 0,
+            [&](size_t index, std::span<const std::byte> bytes) { parcels[index] = unpack(bytes); },
+            patience);
+        shelf_.transact([&] {
+            for (const auto& [stamp, parcel] : std::views::zip(batch, parcels)) {
+                if (!parcel || name_of(parcel->tenant, parcel->document.entry.id) != stamp.name ||
+                    parcel->document.entry.version != stamp.version) {
+                    continue;
+                }
+                shelf_.store(parcel->tenant, parcel->document);
+                ++taken;
+            }
+        });
+    }
+    return taken == wanted.size();
+}
+
+/// Unless it `adds`, it fetches only the documents that the shelf has.
+void Replica::take_news(Bucket& bucket, const Versions& remote, bool adds, const Patience& patience) {
+    std::map<DocumentName, Stamp> local = shelf_.stamps();
+    std::vector<Stamp> deletions;
+    std::vector<Stamp> texts;
+    for (const auto& [name, stamps] : remote) {
+        const Stamp& newest = stamps.back();
+        const Stamp& known = local.try_emplace(name, Stamp{.name = name, .is_deleted = true}).first->second;
+        if (newest.version <= known.version) continue;
+        if (newest.is_deleted) {
+            deletions.emplace_back(known).version = newest.version;
+        } else if (adds || !known.is_deleted) {
+            texts.push_back(newest);
+        }
+    }
+    shelf_.bury(deletions);
+    take(bucket, texts, patience);
+}
+
+/// Returns whether the remote lacked anything. Deletions go first, in case another server has kept the text.
+bool Replica::give_news(Bucket& bucket, const Versions& remote, const Patience& patience) {
+    std::vector<remote::Upload> deletions;
+    std::vector<Stamp> texts;
+    for (const auto& [name, stamp] : shelf_.stamps()) {
+        if (remote.contains(name) && remote.at(name).back().version >= stamp.version) continue;
+        stamp.is_deleted ? deletions.push_back({.name = name_in_bucket(stamp)}) : texts.push_back(stamp);
+    }
+    bucket.put(deletions, Life::permanent, patience);
+    bool has_given = !deletions.empty();
+    for (Stamp& stamp : texts) {
+        const std::optional<Document> document = shelf_.find(stamp.tenant, stamp.id);
+        if (!document || document->entry.hash != hash_of(document->text)) continue;
+        has_given = true;
+        stamp.version = document->entry.version;
+        put(bucket, name_in_bucket(stamp), pack(stamp.tenant, *document), patience);
+    }
+    return has_given;
+}
+
+void Replica::publish(std::string_view tenant, const Document& document) {
+    publish({.name = name_of(tenant, document.entry.id), .version = document.entry.version},
+            pack(tenant, document));
+}
+
+void Replica::publish_deletion(const DocumentName& name, int64_t version) {
+    publish({.name = name, .version = version, .is_deleted = true}, {});
+}
+
+void Replica::publish(const Stamp& stamp, std::vector<std::byte> bytes) {
+    const Patience patience{.silence = remote::kLongSilence};
+    link_->use([&](Bucket& bucket) { put(bucket, name_in_bucket(stamp), std::move(bytes), patience); });
+    // If this fails, the next comparison does it.
+    link_->attempt([&](Bucket& bucket) {
+        move_beacon(bucket, patience);
+        remove_outdated(bucket, list_versions(bucket, to_hex(stamp.name), patience), patience);
+    });
+}
+
+bool Replica::purge(const Retirement& retirement, const std::stop_token& stop) {
+    return link_->attempt([&](Bucket& bucket) {
+        remote::purge(bucket, retirement, {.silence = remote::kLongSilence, .stop = stop});
+    });
+}
+
+void Replica::tend(const std::stop_token& stop) {
+    const bool has_worked = link_->attempt([&](Bucket& bucket) {
+        const Patience patience{.silence = remote::kLongSilence, .stop = stop};
+        const remote::Clock::time_point now = remote::Clock::now();
+        const std::string beacon = read_beacon(bucket, patience);
+        const int64_t revision = shelf_.revision();
+        if (!beacon.empty() && beacon == beacon_ && revision == revision_ &&
+            now - compared_ < kLongestWithoutComparing) {
+            return;
+        }
+        const Versions versions = list_versions(bucket, "", patience);
+        take_news(bucket, versions, /*adds=*/false, patience);
+        // Without a beacon, a remote that is emptied again would look unchanged.
+        if (give_news(bucket, versions, patience) || beacon.empty()) move_beacon(bucket, patience);
+        remove_outdated(bucket, versions, patience);
+        beacon_ = beacon;
+        revision_ = revision;
+        compared_ = now;
+    });
+    if (!has_worked) beacon_.clear();
+}
+
+}  // namespace reprise::documents

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "documents/shelf.h"
+#include "remote/link.h"
+
+namespace reprise::documents {
+
+/// Keeps a Shelf in step with the other servers', through a remote.
+///
+/// Each version of a document, and each deletion, is an object of its own that never changes, and the highest
+/// version wins. So servers need no lock or conditional write, and a late or repeated write cannot bring a
+/// deleted document back. Every server learns of every deletion, but fetches only the texts that it is asked
+/// for.
+///
+/// Any thread may call, but only one may call tend().
+class Replica {
+public:
+    Replica(std::shared_ptr<remote::Link> link, Shelf& shelf);
+
+    struct Status {
+        int64_t version = 0;  ///< The remote's highest; zero if it has none, or was not asked.
+        bool is_unreadable =
+            false;  ///< Whether that is a text that the shelf lacks, and that cannot be fetched.
+    };
+
+    /// Brings one document on the shelf up to date. If the remote cannot be reached, that is an `unavailable`
+    /// Error where it `must` be, and else the shelf stays as it is.
+    Status refresh(std::string_view tenant, std::string_view id, bool must);
+
+    /// Brings all of a tenant's documents up to date, if the remote can be reached.
+    void refresh_all(std::string_view tenant);
+
+    // These two throw an `unavailable` Error unless the remote has taken the change.
+    void publish(std::string_view tenant, const Document& document);
+    void publish_deletion(const DocumentName& name, int64_t version);
+
+    /// Removes a document's state from the remote. False if that failed.
+    bool purge(const Retirement& retirement, const std::stop_token& stop = {});
+
+    /// To be called every second. If either side has changed, it takes the deletions and the new versions of
+    /// the shelf's documents, and gives the remote what that lacks.
+    void tend(const std::stop_token& stop);
+
+private:
+    /// The remote's versions of each document, oldest first.
+    using Versions = std::map<DocumentName, std::vector<Stamp>>;
+
+    bool take(remote::Bucket& bucket, std::span<const Stamp> wanted, const remote::Patience& patience);
+    void take_news(remote::Bucket& bucket, const Versions& remote, bool adds,
+                   const remote::Patience& patience);
+    bool give_news(remote::Bucket& bucket, const Versions& remote, const remote::Patience& patience);
+    void publish(const Stamp& stamp, std::vector<std::byte> bytes);
+
+    std::shared_ptr<remote::Link> link_;
+    Shelf& shelf_;
+
+    // As of the last time that tend() compared everything.
+    std::string beacon_;
+    int64_t revision_ = 0;
+    remote::Clock::time_point compared_;
+};
+
+}  // namespace reprise::documents

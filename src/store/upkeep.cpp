@@ -1,0 +1,103 @@
+#include "store/upkeep.h"
+
+#include <vector>
+
+#include "store/folder.h"
+#include "store/history.h"
+#include "store/purge.h"
+
+namespace reprise::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+void count(Share& share, const Row& row) {
+    share.bytes += row.charge();
+    ++share.records;
+}
+
+void verify_record(const Folder& folder, Index& index, const Row& row, std::vector<std::byte>& buffer,
+                   Findings& findings) {
+    if (!folder.load(row, buffer)) {
+        // A server may be writing or evicting it, which it does only under this lock.
+        sqlite::Transaction transaction = index.begin();
+        if (!index.has(row)) return;
+        if (!folder.load(row, buffer)) {
+            ++(fs::exists(folder.file_of(row.label)) ? findings.damaged : findings.missing);
+            folder.erase(index, row);
+            index.begin_epoch();
+            transaction.commit();
+            return;
+        }
+    }
+    count(findings.sound, row);
+}
+
+}  // namespace
+
+Usage usage(const fs::path& folder) {
+    Usage made;
+    Folder cache(folder);
+    if (cache.exists()) cache.use([&](Index& index) { made.tenants = index.shares_by_tenant(); });
+    for (const auto& [tenant, share] : made.tenants) {
+        made.all.bytes += share.bytes;
+        made.all.records += share.records;
+    }
+    return made;
+}
+
+Findings verify(const fs::path& folder) {
+    Findings findings;
+    if (!fs::exists(folder)) return findings;
+    Folder cache(folder);
+    const bool has_lost_index = !cache.exists() && fs::exists(folder / "records");
+    cache.use([&](Index& index) {
+        findings = {};
+        index.check_integrity();
+        std::vector<std::byte> buffer;
+        for (auto rows = index.rows_after(0); !rows.empty(); rows = index.rows_after(rows.back().id)) {
+            for (const Row& row : rows) verify_record(cache, index, row, buffer, findings);
+        }
+        findings.strays = cache.sweep(index);
+    });
+    findings.is_index_damaged = has_lost_index || cache.has_discarded();
+    return findings;
+}
+
+Share clear(const fs::path& folder, const std::optional<std::string>& tenant) {
+    Share gone;
+    if (!fs::exists(folder)) return gone;
+    const std::optional<TenantTag> tag = tenant.transform(tag_of);
+    Folder cache(folder);
+    cache.use([&](Index& index) {
+        for (int64_t after = 0;;) {
+            sqlite::Transaction transaction = index.begin();
+            const std::vector<Row> rows = index.rows_after(after, tag);
+            for (const Row& row : rows) {
+                cache.erase(index, row);
+                count(gone, row);
+            }
+            if (rows.empty()) {
+                cache.erase_unfinished();
+                index.forget_evicted(tag);
+                index.begin_epoch();
+            }
+            transaction.commit();
+            if (rows.empty()) return;
+            after = rows.back().id;
+        }
+    });
+    return gone;
+}
+
+bool forget(const fs::path& folder, const Retirement& retirement) {
+    std::error_code ignored;
+    if (!fs::is_directory(folder, ignored)) return true;
+    bool is_news = true;
+    Folder cache(folder);
+    const bool is_done = cache.attempt([&](Index& index) { is_news = purge(cache, index, retirement); });
+    if (is_news) History(folder).forget_texts(retirement.tenant);
+    return is_done;
+}
+
+}  // namespace reprise::store

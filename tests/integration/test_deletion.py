@@ -1,0 +1,100 @@
+"""A deleted or replaced document leaves nothing behind, and takes nothing else with it."""
+
+import struct
+
+import pytest
+from harness import bits, cached, error_of, prompt_length, system, user, wait_until
+from tiny_models import words
+
+TEXT = words(300, seed=1)
+QUESTION = [user(words(20, seed=2))]
+HEAD = 12  # The template has 9 tokens before a document, and all texts start with a space.
+TIERS = {"ram": ("--cache-disk", 0), "disk": ("--cache-ram", 0), "both": ()}
+
+
+def written_out(text: str = TEXT) -> list[dict]:
+    return [system(text), *QUESTION]
+
+
+def traces_of(text: str, server) -> list[str]:
+    """The store's files that hold the text's middle, as text or as tokens."""
+    middle = server.tokenize(text)[100:108]
+    needles = [text[400:440].encode(), struct.pack("<8i", *middle)]
+    files = [path for path in server.home.store.rglob("*") if path.is_file()]
+    return [path.name for path in files if any(needle in path.read_bytes() for needle in needles)]
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_deleting_removes_the_text_and_its_state_and_nothing_else(serve, memory, tier):
+    server = serve(*TIERS[tier], model=memory)
+    chat = [system(words(200, seed=3)), *QUESTION]
+    server.chat(chat)
+    server.put("doc", TEXT)
+    asked = server.chat(QUESTION, document="doc")
+    assert cached(asked) >= 298
+    assert traces_of(TEXT, server)
+
+    server.call("DELETE", "/v1/documents/doc")
+    assert traces_of(TEXT, server) == []
+    assert all(slot["prompt"] is None for slot in server.get("/slots"))
+    again = server.chat(written_out())
+    assert again["timings"]["cache"]["matched"] < HEAD
+    assert bits(again) == bits(asked)
+    unrelated = server.chat(chat)
+    assert cached(unrelated) == prompt_length(unrelated) - 1
+
+
+def test_a_twin_keeps_the_state_until_it_goes_too(serve, memory):
+    server = serve(model=memory)
+    for name in ("doc", "twin"):
+        server.put(name, TEXT)
+    server.call("DELETE", "/v1/documents/doc")
+    assert server.get("/v1/documents/twin")["cached_in"] == ["ram", "disk"]
+    assert cached(server.chat(QUESTION, document="twin")) >= 298
+    server.call("DELETE", "/v1/documents/twin")
+    assert cached(server.chat(written_out())) < HEAD
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_replacing_removes_what_differs(serve, serve_cold, tier):
+    server = serve(*TIERS[tier])
+    start, old, new = words(90, seed=4), TEXT, words(300, seed=5)
+    server.put("doc", start + old)
+    server.call("PUT", "/v1/documents/doc", {"text": start + new, "cache_prompt": False})
+    assert traces_of(old, server) == []
+    reply = server.chat(QUESTION, document="doc")
+    assert 90 <= cached(reply) < 90 + HEAD
+    assert bits(reply) == bits(serve_cold().chat(written_out(start + new)))
+    assert cached(server.chat(written_out(start + old))) < 90 + HEAD
+
+
+def test_deleting_reaches_other_models_and_running_servers(serve):
+    stopped, running = serve(model="gemma4"), serve(model="qwen35")
+    stopped.put("doc", TEXT)
+    stopped.stop()
+    running.chat(QUESTION, document="doc")
+    assert cached(running.chat(QUESTION, document="doc")) >= 298
+
+    serve("--cache-disk", 0).call("DELETE", "/v1/documents/doc")
+    error_of(running.request("GET", "/v1/documents/doc"), 404)
+    wait_until(lambda: running.get("/slots")[0]["prompt"] is None, "the other server has heard of it")
+    assert traces_of(TEXT, running) == []
+    assert cached(running.chat(written_out())) < HEAD
+    assert cached(serve(model="gemma4").chat(written_out())) < HEAD
+
+
+def test_an_answer_that_is_under_way_goes_on_and_stores_nothing(serve):
+    server = serve("-c", 65536)
+    server.put("doc", TEXT)
+    body = {"messages": QUESTION, "document": "doc", "ignore_eos": True, "stream": True}
+    with server.request("POST", "/v1/chat/completions", json=body, stream=True) as response:
+        lines = response.iter_lines()
+        next(lines)
+        server.call("DELETE", "/v1/documents/doc")
+        generated = server.get("/slots")[0]
+        assert generated["is_processing"]
+        assert all(b'"error"' not in next(lines) for _ in range(200))
+    wait_until(lambda: not server.get("/slots")[0]["is_processing"], "the request has ended")
+    assert server.get("/slots")[0]["prompt"] is None
+    assert traces_of(TEXT, server) == []
+    assert cached(server.chat(written_out())) < HEAD

@@ -1,0 +1,41 @@
+"""What users stored with any release must open in this one. The fixtures are never changed, only added to."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import bits, cached, prompt_length, system, user
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+MODEL = FIXTURES / "model.gguf"
+TEXTS = {"notes": " ban bish kove lan" * 8, "reports/\u00e9t\u00e9.md": "\ufeff# \u00c9t\u00e9\r\n\0end"}
+SLOT_PROMPT = " pan rish tove" * 8
+
+
+@pytest.mark.parametrize("store", sorted(path.name for path in FIXTURES.glob("store-*")))
+def test_a_stored_library_opens_whole(serve, serve_cold, home, store):
+    shutil.copytree(FIXTURES / store, home.store)
+    for _ in ("as it was stored", "as it was migrated"):
+        server = serve(model=MODEL)
+        entries = server.get("/v1/documents")["data"]
+        assert {entry["id"]: entry["for"] for entry in entries} == dict(
+            zip(TEXTS, ("chat", "completion"), strict=True)
+        )
+        for name, text in TEXTS.items():
+            assert server.get(f"/v1/documents/{name}")["text"] == text
+        reply = server.chat([user("ban")], document="notes")
+        assert bits(reply) == bits(serve_cold(model=MODEL).chat([system(TEXTS["notes"]), user("ban")]))
+        server.stop()
+    server = serve(model=MODEL)
+    assert server.put("notes", "ban")["created_at"] == entries[0]["created_at"]
+    assert server.get("/v1/documents/notes")["text"] == "ban"
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in FIXTURES.glob("slot-*")))
+def test_a_saved_slot_restores(serve, serve_cold, file):
+    server = serve("--slot-save-path", FIXTURES, model=MODEL)
+    restored = server.post("/slots/0?action=restore", filename=file)
+    assert server.get("/slots")[0]["prompt"].endswith(SLOT_PROMPT)
+    reply = server.complete(SLOT_PROMPT)
+    assert restored["n_restored"] >= prompt_length(reply) == cached(reply) + 1
+    assert bits(reply) == bits(serve_cold(model=MODEL).complete(SLOT_PROMPT))

@@ -1,0 +1,113 @@
+#include "documents/replica.h"
+
+#include "documents/library.h"
+#include "documents/parcel.h"
+#include "memory_bucket.h"
+#include "refusal.h"
+#include "temp_dir.h"
+
+namespace reprise::documents {
+namespace {
+
+using remote::MemoryBucket;
+
+struct Server {
+    explicit Server(remote::MemoryRemote& shared)
+        : remote(shared), library(store.path(), MemoryBucket::link(shared)) {}
+
+    std::string text(const std::string& id = "notes") { return library.get("default", id).text; }
+
+    /// What its thread does every second.
+    void tend() {
+        Shelf shelf(store.path());
+        Replica(MemoryBucket::link(remote), shelf).tend({});
+    }
+
+    remote::MemoryRemote& remote;
+    TempDir store;
+    Library library;
+};
+
+class Replicas : public testing::Test {
+protected:
+    remote::MemoryRemote remote;
+    Server a{remote};
+    Server b{remote};
+    Server c{remote};
+};
+
+TEST_F(Replicas, AChangeOnOneServerShowsOnTheOthersAndToNoOtherTenant) {
+    a.library.put("default", "notes", "one", {.filename = "notes.txt"});
+    EXPECT_EQ(b.text(), "one");
+    EXPECT_EQ(c.library.list("default").at(0).details.filename, "notes.txt");
+    EXPECT_TRUE(c.library.list("other").empty());
+    EXPECT_THAT([&] { c.library.get("other", "notes"); }, is_refused("no document", Fault::not_found));
+
+    EXPECT_EQ(b.library.put("default", "notes", "two").change, Change::replaced);
+    EXPECT_EQ(a.text(), "two");
+    c.library.remove("default", "notes");
+    EXPECT_THAT([&] { a.text(); }, is_refused("no document", Fault::not_found));
+    EXPECT_TRUE(b.library.list("default").empty());
+    a.library.put("default", "notes", "three");
+    EXPECT_EQ(c.text(), "three");
+}
+
+TEST_F(Replicas, ADeletedDocumentNeverComesBack) {
+    a.library.put("default", "notes", "one");
+    a.library.put("default", "kept", "stays");
+    EXPECT_EQ(b.text(), "one");
+    const auto earlier = remote.objects;
+    a.library.remove("default", "notes");
+    remote.objects.insert(earlier.begin(), earlier.end());  // As when a write arrives late.
+    EXPECT_THAT([&] { c.text(); }, is_refused("no document", Fault::not_found));
+
+    // The remote loses everything, and the server that missed the deletion refills it first.
+    remote.objects.clear();
+    for (Server* server : {&b, &a, &b}) server->tend();
+    Server fresh(remote);
+    for (Server* server : {&a, &b, &c, &fresh}) {
+        EXPECT_THAT([&] { server->text(); }, is_refused("no document", Fault::not_found));
+        EXPECT_EQ(server->text("kept"), "stays");
+    }
+}
+
+TEST_F(Replicas, AnOutageFailsOnlyChangesAndDocumentsThatMustBeFetched) {
+    a.library.put("default", "notes", "one");
+    remote.is_down = true;
+    const auto is_unavailable = is_refused("remote cache", Fault::unavailable);
+    EXPECT_THAT([&] { b.text(); }, is_unavailable);
+    EXPECT_THAT([&] { a.library.put("default", "notes", "two"); }, is_unavailable);
+    EXPECT_THAT([&] { a.library.remove("default", "notes"); }, is_unavailable);
+    EXPECT_EQ(a.text(), "one");
+    EXPECT_EQ(a.library.list("default").size(), 1);
+    remote.is_down = false;
+    EXPECT_EQ(b.text(), "one");
+}
+
+TEST_F(Replicas, ADamagedTextIsNeverServedNorAnOlderOneInItsPlace) {
+    a.library.put("default", "notes", "one");
+    EXPECT_EQ(b.text(), "one");
+    a.library.put("default", "notes", "two");
+    for (auto& [name, bytes] : remote.objects) bytes.at(bytes.size() / 2) ^= std::byte{1};
+    EXPECT_THAT([&] { b.text(); }, is_refused("cannot be fetched", Fault::unavailable));
+    a.library.put("default", "notes", "two");
+    EXPECT_EQ(b.text(), "two");
+}
+
+TEST_F(Replicas, WhatAStoreHadBeforeItHadARemoteIsShared) {
+    Library(a.store.path()).put("default", "notes", "one");
+    a.tend();
+    EXPECT_EQ(b.text(), "one");
+}
+
+TEST(Parcel, KeepsItsFormat) {
+    const std::string body = "Reprise document 1\n1:t\n3:a:b\n1:7\n1:5\n1:6\n4:chat\n0:\n0:\n3:x\ny\n";
+    const std::string whole = body + hash_of(body);
+    const Parcel parcel = unpack(std::as_bytes(std::span(whole))).value_or(Parcel());
+    EXPECT_EQ(parcel.document.entry.id, "a:b");
+    EXPECT_EQ(parcel.document.text, "x\ny");
+    EXPECT_TRUE(std::ranges::equal(pack(parcel.tenant, parcel.document), std::as_bytes(std::span(whole))));
+}
+
+}  // namespace
+}  // namespace reprise::documents

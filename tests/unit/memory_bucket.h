@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "remote/link.h"
+
+namespace reprise::remote {
+
+/// What several servers' buckets share.
+struct MemoryRemote {
+    std::mutex mutex;
+    std::map<std::string, std::vector<std::byte>> objects;
+    std::atomic<bool> is_down = false;
+    std::atomic<size_t> round_trips = 0;
+    std::atomic<size_t> uploads = 0;
+};
+
+/// A remote that can ask about as few names at once as S3.
+class MemoryBucket final : public Bucket {
+public:
+    explicit MemoryBucket(MemoryRemote& remote) : remote_(remote) {}
+
+    static std::shared_ptr<Link> link(MemoryRemote& remote) {
+        return std::make_shared<Link>(std::make_unique<MemoryBucket>(remote));
+    }
+
+    [[nodiscard]] size_t width() const override { return 16; }
+
+    void put(std::span<const Upload> uploads, Life /*life*/, const Patience& /*patience*/) override {
+        const auto lock = visit();
+        for (const auto& [name, bytes] : uploads) remote_.objects[name] = bytes;
+        remote_.uploads += uploads.size();
+    }
+
+    void get(std::span<const std::string> names, uint64_t /*expected_bytes*/, const Sink& sink,
+             const Patience& /*patience*/) override {
+        const auto lock = visit();
+        for (size_t i = 0; i < names.size(); ++i) {
+            if (remote_.objects.contains(names[i])) sink(i, remote_.objects.at(names[i]));
+        }
+    }
+
+    std::vector<bool> has(std::span<const std::string> names, Life /*life*/,
+                          const Patience& /*patience*/) override {
+        const auto lock = visit();
+        std::vector<bool> present;
+        for (const std::string& name : names) present.push_back(remote_.objects.contains(name));
+        return present;
+    }
+
+    std::vector<std::vector<std::string>> list(std::span<const Listing> listings,
+                                               const Patience& /*patience*/) override {
+        const auto lock = visit();
+        std::vector<std::vector<std::string>> all;
+        for (const Listing& listing : listings) {
+            std::vector<std::string>& found = all.emplace_back();
+            const std::string start = listing.folder + "/" + listing.prefix;
+            for (auto at = remote_.objects.lower_bound(start);
+                 at != remote_.objects.end() && at->first.starts_with(start) && found.size() < listing.most;
+                 ++at) {
+                found.push_back(at->first.substr(listing.folder.size() + 1));
+            }
+        }
+        return all;
+    }
+
+    void remove(std::span<const std::string> names, const Patience& /*patience*/) override {
+        const auto lock = visit();
+        for (const std::string& name : names) remote_.objects.erase(name);
+    }
+
+    std::string advice(const Patience& /*patience*/) override {
+        const auto lock = visit();
+        return {};
+    }
+
+private:
+    std::unique_lock<std::mutex> visit() {
+        if (remote_.is_down) throw Failure(Failure::Kind::outage, "it is down");
+        ++remote_.round_trips;
+        return std::unique_lock(remote_.mutex);
+    }
+
+    MemoryRemote& remote_;
+};
+
+}  // namespace reprise::remote
