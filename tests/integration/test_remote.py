@@ -1,0 +1,257 @@
+"""Servers that share nothing but a remote: what one has read, another reuses."""
+
+import itertools
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import (
+    answer,
+    assistant,
+    bits,
+    cached,
+    error_of,
+    prompt_length,
+    reason,
+    source,
+    system,
+    user,
+    wait_until,
+)
+from services import SECRET, SeaweedFs, Valkey, free_ports
+from tiny_models import words
+
+TEXT = words(300, seed=1)
+QUESTION = [user(words(10, seed=2))]
+HEAD = 12  # The template has 9 tokens before a document, and all texts start with a space.
+
+
+@pytest.fixture(scope="module")
+def seaweedfs(tmp_path_factory):
+    with SeaweedFs(tmp_path_factory.mktemp("seaweedfs")) as service:
+        yield service
+
+
+@pytest.fixture
+def valkey(tmp_path):
+    with Valkey(tmp_path / "valkey") as service:
+        yield service
+
+
+@pytest.fixture
+def s3(seaweedfs, tmp_path):
+    seaweedfs.url = f"s3://bucket/a prefix/{tmp_path.name}"
+    return seaweedfs
+
+
+@pytest.fixture(params=["valkey", "s3"])
+def remote(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def join(serve, tmp_path):
+    """Starts servers on a remote, each with a store of its own."""
+    stores = (tmp_path / f"store-{number}" for number in itertools.count())
+
+    def start(remote, *args, url=None, env=None, **options):
+        flags = ("--store", next(stores), "--cache-remote", url or remote.url, "--no-idle-reads", "-t", 1)
+        return serve(*flags, *args, env=remote.env | (env or {}), **options)
+
+    return start
+
+
+def wait_for_reuse(writer, reader) -> None:
+    """Until a new prompt on one server is a full hit on the other."""
+    seeds = itertools.count(1000)
+
+    def is_reused() -> bool:
+        prompt = words(70, next(seeds))
+        first = writer.complete(prompt)
+        writer.get("/v1/documents")  # It waits for the uploads.
+        second = reader.complete(prompt)
+        assert bits(second) == bits(first)
+        return source(second) == "remote" and cached(second) == prompt_length(second) - 1
+
+    wait_until(is_reused, "reuse has resumed")
+
+
+def test_every_kind_of_model_goes_on_elsewhere_with_the_same_bits(join, valkey, serve_cold, kind):
+    first, chat = join(valkey, model=kind), [system(TEXT), *QUESTION]
+    reply = first.chat(chat)
+    first.stop()
+    follow_up = [*chat, assistant(answer(reply)), user("ban")]
+    warm = join(valkey, model=kind).chat(follow_up)
+    assert source(warm) == "remote"
+    assert cached(warm) >= prompt_length(reply) - 8
+    assert bits(warm) == bits(serve_cold(model=kind).chat(follow_up))
+
+
+def test_what_was_fetched_is_kept_on_the_disk(join, s3, serve, tmp_path, memory):
+    first = join(s3, "--cache-disk", 0, "--cache-ram", 0, model=memory)
+    cold = first.complete(TEXT)
+    first.stop()
+    second = join(s3, model=memory)
+    fetched = second.complete(TEXT)
+    second.stop()
+    kept = serve("--store", tmp_path / "store-1", model=memory).complete(TEXT)
+    assert [source(reply) for reply in (fetched, kept)] == ["remote", "disk"]
+    assert cached(fetched) == cached(kept) == prompt_length(cold) - 1
+    assert bits(fetched) == bits(kept) == bits(cold)
+
+
+def test_a_document_is_put_replaced_and_deleted_for_all(join, remote):
+    a, b = join(remote, model="qwen35"), join(remote, model="qwen35")
+    a.put("doc", TEXT)
+    reply = b.chat(QUESTION, document="doc")
+    assert (source(reply), cached(reply) >= 298) == ("remote", True)
+    assert bits(reply) == bits(a.chat([system(TEXT), *QUESTION], cache_prompt=False))
+
+    new = words(100, seed=3)
+    b.put("doc", new)
+    assert a.get("/v1/documents/doc")["text"] == new
+    assert cached(a.chat([system(TEXT), *QUESTION])) < HEAD
+    b.chat(QUESTION, document="doc")
+
+    a.call("DELETE", "/v1/documents/doc")
+    wait_until(lambda: b.get("/slots")[0]["prompt"] is None, "the other server has heard of it, unasked")
+    c = join(remote, model="qwen35")
+    assert b.get("/v1/documents")["data"] == c.get("/v1/documents")["data"] == []
+    error_of(c.request("GET", "/v1/documents/doc"), 404)
+    assert cached(b.chat([system(new), *QUESTION])) < HEAD
+
+
+def test_tenants_stay_apart_and_no_secret_is_logged(join, remote):
+    a, b = (join(remote, "--api-key", "first,second", "-v") for _ in range(2))
+    a.http.headers["X-Api-Key"] = "first"
+    a.put("doc", TEXT, "completion")
+    b.http.headers["X-Api-Key"] = "second"
+    error_of(b.request("GET", "/v1/documents/doc"), 404)
+    assert cached(b.complete(TEXT)) == 0
+    b.http.headers["X-Api-Key"] = "first"
+    assert source(b.complete(TEXT)) == "remote"
+
+    wrong = f"wrong-{SECRET}"
+    refused = join(remote, "-v", url=remote.url.replace(SECRET, wrong), env={"AWS_SECRET_ACCESS_KEY": wrong})
+    response = refused.request("PUT", "/v1/documents/doc", json={"text": "ban"})
+    error_of(response, 503)
+    assert "password" in refused.log or "AWS_" in refused.log
+    assert SECRET not in a.log + b.log + refused.log + response.text + refused.request("GET", "/props").text
+
+
+def test_a_hung_remote_fails_only_what_needs_it_and_is_used_again(join, remote, serve_cold):
+    a, b, cold = join(remote), join(remote), serve_cold()
+    a.put("doc", TEXT)
+    with remote.hung():
+        assert bits(b.complete(TEXT)) == bits(cold.complete(TEXT))
+        assert cached(a.chat(QUESTION, document="doc")) >= 300
+        for server, method in [(b, "GET"), (a, "PUT"), (a, "DELETE")]:
+            response = server.request(
+                method, "/v1/documents/doc", json={"text": "ban"} if method == "PUT" else None
+            )
+            error_of(response, 503)
+            assert "Retry-After" in response.headers
+        join(remote).stop()
+    assert b.get("/v1/documents/doc")["text"] == TEXT
+    wait_for_reuse(a, b)
+
+
+def test_a_remote_that_comes_back_empty_is_filled_again(join, valkey):
+    a, b = join(valkey), join(valkey)
+    for name in ("kept", "deleted"):
+        a.put(name, words(30) + name)
+    b.get("/v1/documents/deleted")
+    a.call("DELETE", "/v1/documents/deleted")
+    valkey.kill()
+    assert reason(b.complete(TEXT)) == "never_seen"
+    valkey.start()
+    wait_for_reuse(a, b)
+    c = join(valkey)
+    wait_until(lambda: c.request("GET", "/v1/documents/kept").ok, "the document is back")
+    error_of(c.request("GET", "/v1/documents/deleted"), 404)
+    assert b.log.count("out of use") == 1
+
+
+def test_a_full_remote_is_still_read(join, valkey):
+    a, b = join(valkey), join(valkey)
+    a.put("doc", TEXT)
+    valkey.ask("CONFIG", "SET", "maxmemory", 1)
+    assert source(b.chat(QUESTION, document="doc")) == "remote"
+    error_of(a.request("PUT", "/v1/documents/other", json={"text": "ban"}), 503)
+    assert [entry["id"] for entry in a.get("/v1/documents")["data"]] == ["doc"]
+    valkey.ask("CONFIG", "SET", "maxmemory", 0)
+    wait_for_reuse(a, b)
+
+
+def test_eviction_takes_state_and_never_a_document(join, valkey):
+    a = join(valkey)
+    for name in ("kept", "deleted"):
+        a.put(name, TEXT)
+    a.call("DELETE", "/v1/documents/deleted")
+    a.stop()
+    lives = {key: valkey.ask("TTL", key) for key in valkey.ask("KEYS", "*")}
+    assert all((life > 0) == (b"/state/" in key) for key, life in lives.items())
+    valkey.ask("CONFIG", "SET", "maxmemory-policy", "volatile-lru", "maxmemory", 1)
+    wait_until(lambda: not valkey.ask("KEYS", "*/state/*"), "all state is evicted")
+    assert cached(join(valkey).chat(QUESTION, document="kept")) == 0
+    valkey.ask("CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", 0)
+    assert "volatile-lru" in join(valkey).log
+
+
+@pytest.mark.parametrize("harm", ["flipped", "overwritten"])
+def test_damage_in_the_remote_changes_no_answer_and_heals(join, valkey, harm):
+    a = join(valkey, model="lfm2-window")
+    first = a.complete(TEXT)
+    a.stop()
+    for key in valkey.ask("KEYS", "*/state/*"):
+        if harm == "overwritten":
+            valkey.ask("SET", key, "rubbish")
+        elif valkey.ask("TYPE", key) == b"string":
+            valkey.ask("SETRANGE", key, 100, "rubbish")
+    b = join(valkey, model="lfm2-window")
+    assert bits(b.complete(TEXT)) == bits(first)
+    b.stop()
+    c = join(valkey, "--cache-ram", 0, "--cache-disk", 0, model="lfm2-window")
+    replies = [c.complete(TEXT) for _ in range(3)]
+    assert all(bits(reply) == bits(first) for reply in replies)
+    assert cached(replies[-1]) == prompt_length(first) - 1
+
+
+def test_erasing_a_slot_reaches_the_remote(join, remote, tmp_path):
+    a = join(remote, "--slot-save-path", tmp_path / "slots")
+    a.complete(words(100, seed=5))
+    a.complete(TEXT)
+    a.post("/slots/0?action=erase")
+    a.stop()
+    b = join(remote)
+    assert cached(b.complete(TEXT)) < HEAD
+    assert cached(b.complete(words(100, seed=5))) >= 99
+
+
+def test_tls_checks_the_certificate_and_its_name(join, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    openssl = shutil.which("openssl", path=Path(sys.executable).parent)
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=tests -addext"
+    subprocess.run(
+        [openssl, *request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
+        check=True,
+        capture_output=True,
+    )
+    [port] = free_ports(1)
+    flags = (
+        "--tls-port",
+        port,
+        "--tls-cert-file",
+        certificate,
+        "--tls-key-file",
+        key,
+        "--tls-auth-clients",
+        "no",
+    )
+    with Valkey(tmp_path / "valkey", *flags) as valkey:
+        url, trust = f"rediss://default:{SECRET}@127.0.0.1:{port}/2", {"SSL_CERT_FILE": str(certificate)}
+        wait_for_reuse(join(valkey, url=url, env=trust), join(valkey, url=url, env=trust))
+        assert "certificate" in join(valkey, url=url).log
+        assert "certificate" in join(valkey, url=url.replace("127.0.0.1", "localhost"), env=trust).log
