@@ -3,7 +3,9 @@
 
 #include "api/history_json.h"
 #include "api/routes.h"
+#include "core/log.h"
 #include "core/utf8.h"
+#include "store/upkeep.h"
 
 namespace reprise::api {
 namespace {
@@ -11,6 +13,14 @@ namespace {
 Json tier_json(uint64_t bytes, uint64_t budget) {
     constexpr uint64_t kUnlimited = std::numeric_limits<int64_t>::max();
     return {{"bytes", bytes}, {"budget", budget >= kUnlimited ? Json() : Json(budget)}};
+}
+
+/// A failing disk must not hide the rest of the report.
+uint64_t bytes_on_disk(const Backend& backend, const std::string& tenant) try {
+    return store::usage(backend.cache_folder).tenants[tenant].bytes;
+} catch (const Error& failure) {
+    log::debug("the disk cache cannot be measured: {}", failure.what());
+    return 0;
 }
 
 Json branch_json(const cache::Branch& branch, const engine::Vocabulary& vocabulary) {
@@ -37,11 +47,18 @@ HttpResponse get_cache(const Backend& backend, const HttpRequest& request) {
         tree.push_back(branch_json(branch, backend.model.vocabulary()));
     Json reply = {{"object", "cache"},
                   {"ram", tier_json(outline.bytes, properties.ram_budget)},
-                  {"disk", tier_json(backend.scheduler.usage().disk_bytes, properties.disk_budget)},
+                  {"disk", tier_json(bytes_on_disk(backend, request.tenant), properties.disk_budget)},
                   {"tree", std::move(tree)},
                   {"read_ms_per_token", pace ? Json(*pace) : Json()}};
     reply.update(history_json(backend.history, request.tenant));
     return {.json = to_text(reply), .headers = {{"Cache-Control", "no-store"}}};
+}
+
+HttpResponse delete_cache(const Backend& backend, const HttpRequest& request) {
+    backend.scheduler.clear_ram(request.tenant);
+    backend.history.clear(request.tenant);
+    store::clear(backend.cache_folder, request.tenant);
+    return {.json = to_text({{"object", "cache"}, {"cleared", true}})};
 }
 
 }  // namespace reprise::api

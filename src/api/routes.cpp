@@ -30,6 +30,7 @@ std::span<const Route> routes() {
         {post, "/lora-adapters", post_lora_adapters},
         {get, "/metrics", get_metrics, /*takes_form=*/false, status},
         {get, "/cache", get_cache, /*takes_form=*/false, glance},
+        {remove, "/cache", delete_cache},
         {get, "/slots", get_slots},
         {post, "/slots/([^/]+)", post_slot},
         {get, "/v1/documents/?", get_documents},

@@ -50,7 +50,13 @@ Handler get_lora_adapters, post_lora_adapters;
 Handler get_metrics;
 
 // cache_routes.cpp
-Handler get_cache;
+Handler get_cache, delete_cache;
+
+// page.cpp
+Handler get_openapi;
+
+// markdown_route.cpp
+Handler post_markdown;
 
 // slot_routes.cpp
 Handler get_slots, post_slot;

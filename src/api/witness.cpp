@@ -39,8 +39,10 @@ store::Difference difference_of(TokenSpan prompt, const scheduler::Summary& summ
     const std::string sent =
         lead + vocabulary.detokenize(rest.first(std::min(rest.size(), cache::kSampleTokens)));
     const std::string known = lead + vocabulary.detokenize(summary.onward);
+    const auto [in_sent, in_known] = std::ranges::mismatch(sent, known);
+    const bool only_tokens_differ = in_sent == sent.end() || in_known == known.end();
     const std::string_view before =
-        without_unfinished_tail({sent.begin(), std::ranges::mismatch(sent, known).in1});
+        without_unfinished_tail(only_tokens_differ ? lead : std::string_view(sent.begin(), in_sent));
     return {.before = tail_of(before),
             .sent = head_of(std::string_view(sent).substr(before.size())),
             .known = head_of(std::string_view(known).substr(before.size()))};
@@ -94,7 +96,8 @@ void Witness::note(const scheduler::Request& request, const scheduler::Summary& 
         .reason = std::string(cache::name(summary.reason)),
         .restore_ms = summary.restore_ms,
         .prompt_ms = summary.prompt_ms};
-    if (summary.forks && summary.reason != cache::Reason::hit)
+    // Salts keep apart the people who share a key, and any of them can read its history.
+    if (summary.forks && summary.reason != cache::Reason::hit && request.salt.empty())
         lookup.difference = difference_of(request.prompt, summary, backend_.model.vocabulary());
     backend_.history.note(tenant_, std::move(lookup));
 }

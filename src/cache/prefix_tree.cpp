@@ -431,7 +431,7 @@ Outline PrefixTree::outline(const std::string& tenant) const {
     Outline made{.bytes = bytes_of(tenant)};
     std::deque<std::pair<const Node*, std::optional<size_t>>> forks;
     for (const auto& [scope, root] : roots_) {
-        if (scope.tenant == tenant) forks.emplace_back(root.get(), std::nullopt);
+        if (scope.tenant == tenant && scope.salt.empty()) forks.emplace_back(root.get(), std::nullopt);
     }
     for (; !forks.empty(); forks.pop_front()) {
         const auto [fork, parent] = forks.front();

@@ -1,7 +1,7 @@
 """GET /cache says what the cache holds and has done, to each tenant alone."""
 
 import pytest
-from harness import cached, computed, prompt_length, wait_until
+from harness import bits, cached, computed, prompt_length, wait_until
 from tiny_models import words
 
 MIB = 1 << 20
@@ -59,7 +59,18 @@ def test_a_difference_is_of_whole_characters(server):
     assert [set(text) for text in difference(server).values()] == [{"\u00e9"}, {"\u20ad"}, {"\u20ac"}]
 
 
-@pytest.mark.parametrize(("kind", "pins"), [("llama", 0)])
+def test_the_same_text_in_other_tokens_is_shown_from_where_they_part(serve):
+    server = serve(model="llama-bpe")
+    start, rest = server.tokenize(words(50)), server.tokenize(words(200, seed=1))
+    spelled = [token for letter in " ban" for token in server.tokenize(letter)]
+    server.complete(start + server.tokenize(" ban") + rest)
+    server.complete(start + spelled + rest)
+    found = difference(server)
+    assert words(50).endswith(found["before"])
+    assert found["sent"][:4] == found["known"][:4] == " ban"
+
+
+@pytest.mark.parametrize(("kind", "pins"), [("llama", 0), ("qwen35", 1)])
 def test_the_tree_shows_forks_documents_and_pins(serve, kind, pins):
     server = serve(model=kind)
     length = server.put("notes", words(200), "completion")["tokens"]
@@ -114,6 +125,37 @@ def test_no_text_outlasts_a_document(server, home, change):
     server.call(change, "/v1/documents/plan", {"text": words(150) + words(200, seed=2), "for": "completion"})
     assert not any(request["difference"] for request in server.get("/cache")["requests"])
     assert b"SECRET" not in (home.store / "cache/history.db").read_bytes()
+
+
+def test_a_tenant_sees_and_clears_only_its_own(serve):
+    server = serve("--api-key", "a,b")
+    expected = bits(as_tenant(server, "a").complete(words(200)))
+    server.put("notes", words(100, seed=2))
+    server.get("/v1/documents")  # This waits for the disk.
+    alone = server.get("/cache")
+    assert min(alone["ram"]["bytes"], alone["disk"]["bytes"], len(alone["tree"])) > 0
+
+    empty = as_tenant(server, "b").get("/cache")
+    assert (empty["ram"]["bytes"], empty["disk"]["bytes"], empty["read_ms_per_token"]) == (0, 0, None)
+    assert empty["tree"] == empty["timeline"] == empty["requests"] == []
+    server.complete(words(300))
+    assert as_tenant(server, "a").get("/cache") == alone
+
+    assert server.call("DELETE", "/cache") == {"object": "cache", "cleared": True}
+    assert server.get("/cache") == empty
+    again = server.complete(words(200))
+    assert (cached(again), bits(again)) == (0, expected)
+    assert server.get("/v1/documents/notes")["text"]
+    assert computed(as_tenant(server, "b").complete(words(300))) == 1
+    assert len(server.get("/cache")["requests"]) == 2
+
+
+def test_a_salted_request_is_listed_without_its_text(server):
+    for mark in "!?":
+        server.complete(words(150) + mark + words(200, seed=1), cache_salt="someone")
+    report = server.get("/cache")
+    assert (report["requests"][0]["reason"], difference(server), report["tree"]) == ("diverged", None, [])
+    assert report["ram"]["bytes"] > 0
 
 
 def test_looking_does_not_keep_the_model_awake(serve):
