@@ -189,8 +189,10 @@ void Replica::publish_deletion(const DocumentName& name, int64_t version) {
 }
 
 void Replica::publish(const Stamp& stamp, std::vector<std::byte> bytes) {
+    link_->use([&](Bucket& bucket) {
+        put(bucket, name_in_bucket(stamp), std::move(bytes), {.silence = remote::kWriteSilence});
+    });
     const Patience patience{.silence = remote::kLongSilence};
-    link_->use([&](Bucket& bucket) { put(bucket, name_in_bucket(stamp), std::move(bytes), patience); });
     // If this fails, the next comparison does it.
     link_->attempt([&](Bucket& bucket) {
         move_beacon(bucket, patience);

@@ -81,7 +81,7 @@ private:
     void attempt(const std::function<void(Bucket&, const Patience&)>& work) {
         if (closing_.stop_requested()) return;
         link_->attempt(
-            [&](Bucket& bucket) { work(bucket, {.silence = kLongSilence, .stop = closing_.get_token()}); });
+            [&](Bucket& bucket) { work(bucket, {.silence = kWriteSilence, .stop = closing_.get_token()}); });
     }
 
     void search_loop(const std::stop_token& stop) {

@@ -128,7 +128,8 @@ class SeaweedFs(Service):
             "credentials": [{"accessKey": "tests", "secretKey": SECRET}],
             "actions": ["Admin"],
         }
-        (folder / "keys.json").write_text(json.dumps({"identities": [key]}))
+        anyone = {"name": "anonymous", "actions": ["Write:bucket"]}
+        (folder / "keys.json").write_text(json.dumps({"identities": [key, anyone]}))
         self.filer = f"http://127.0.0.1:{ports['-filer.port']}"
         self.url = "s3://bucket/a prefix"
         self.env = {
@@ -138,12 +139,13 @@ class SeaweedFs(Service):
         }
 
     def is_ready(self) -> bool:
-        """Writing a first object makes the bucket, and the volumes that hold it."""
+        """A first object makes the bucket. The S3 side takes some seconds more to write one."""
         if not is_listening(self.port):
             return False
         with requests.Session() as http:
             http.trust_env = False
-            return http.put(f"{self.filer}/buckets/bucket/first", bytes(100_000), timeout=TIMEOUT_S).ok
+            urls = (f"{self.filer}/buckets/bucket/made", f"{self.env['AWS_ENDPOINT_URL']}/bucket/first")
+            return all(http.put(url, bytes(100_000), timeout=TIMEOUT_S).ok for url in urls)
 
 
 class HaProxy(Service):
