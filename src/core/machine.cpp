@@ -9,12 +9,13 @@
 #include <set>
 #include <string>
 
+#include "core/control_group.h"
+
 namespace reprise {
 
 uint64_t memory_bytes() {
     const auto physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    uint64_t limit = 0;  // The file says "max" when there is none.
-    return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(physical, limit) : physical;
+    return std::min(physical, ControlGroup::read().memory_bytes.value_or(physical));
 }
 
 size_t usable_cores() {
@@ -29,11 +30,7 @@ size_t usable_cores() {
         cores.insert(siblings);
     }
     size_t count = cores.size();
-    size_t quota = 0;
-    size_t period = 0;
-    if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-        count = std::min(count, quota / period);
-    }
+    if (const auto quota = ControlGroup::read().cores) count = std::min(count, static_cast<size_t>(*quota));
     return std::max<size_t>(count, 1);
 }
 
