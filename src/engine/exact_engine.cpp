@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <format>
 #include <memory>
 #include <ranges>
@@ -137,11 +138,14 @@ private:
 
     /// Packs the weights, and shows the executor the operations of both a prompt and a single token.
     void warm_up() {
+        const auto start = std::chrono::steady_clock::now();
         pages::Table table = open(0, {});
         const Tokens zeros(std::min<size_t>(2, traits().batch));
         decode({{{.slot = 0, .table = &table, .tokens = zeros, .wants_logits = true}}});
         if (is_recurrent()) decode({{{.slot = 0, .table = &table, .tokens = TokenSpan(zeros).first(1)}}});
         close(0);
+        log::debug("packed the weights in {}",
+                   std::chrono::round<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start));
         own_traits().exact = executor_->inexact_operations().empty();
         if (!traits().exact) {
             log::warning(

@@ -3,7 +3,7 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
-#include <mutex>
+#include <atomic>
 
 #include "core/machine.h"
 #include "executor/alibi.h"
@@ -16,29 +16,31 @@ namespace {
 using kernels::kChunkTokens;
 using kernels::kPageTokens;
 
+/// A task is one head's tokens in one page, so that no two threads write to one cache line.
 void write_cache(const Tensor& rows, const CachePlace& place, Workspace& workspace) {
-    std::mutex mutex;
-    const auto write_head = [&](size_t head, size_t /*thread*/) {
-        const size_t offset = place.head_offset(head);
-        for (const Segment& segment : workspace.segments) {
-            bool is_sound = true;
-            for (size_t i = 0; i < segment.rows; ++i) {
-                const size_t token = segment.first_token + i;
-                const auto values =
-                    row(rows, {.i1 = segment.first_row + i}).subspan(head * place.form.size, place.form.size);
-                is_sound &= kernels::write_cell(place.form, values,
-                                                segment.pages(place.reach)[token / kPageTokens] + offset,
-                                                token % kPageTokens);
+    for (size_t index = 0; index < workspace.segments.size(); ++index) {
+        const Segment& segment = workspace.segments[index];
+        const size_t end = segment.first_token + segment.rows;
+        const size_t first_page = segment.first_token / kPageTokens;
+        const size_t tasks = (divide_up(end, kPageTokens) - first_page) * place.heads;
+        std::atomic<bool> is_sound = true;
+        const auto write = [&](size_t task, size_t /*thread*/) {
+            const size_t page = first_page + task / place.heads;
+            const size_t head = task % place.heads;
+            std::byte* block = segment.pages(place.reach)[page] + place.head_offset(head);
+            for (size_t token = std::max(segment.first_token, page * kPageTokens);
+                 token < std::min(end, (page + 1) * kPageTokens); ++token) {
+                const auto values = row(rows, {.i1 = segment.first_row + token - segment.first_token})
+                                        .subspan(head * place.form.size, place.form.size);
+                if (!kernels::write_cell(place.form, values, block, token % kPageTokens)) is_sound = false;
             }
-            if (is_sound) continue;
-            const std::scoped_lock lock(mutex);
-            workspace.unsound_segments.push_back(static_cast<size_t>(&segment - workspace.segments.data()));
+        };
+        if (segment.rows > 1) {
+            workspace.threads.run(tasks, write);
+        } else {
+            for (size_t task = 0; task < tasks; ++task) write(task, 0);
         }
-    };
-    if (extent(rows, 1) > 1) {
-        workspace.threads.run(place.heads, write_head);
-    } else {
-        for (size_t head = 0; head < place.heads; ++head) write_head(head, 0);
+        if (!is_sound) workspace.unsound_segments.push_back(index);
     }
 }
 
@@ -64,7 +66,7 @@ public:
                            kernels::attention_scratch_size({.key = keys_.form, .value = values_.form}, most);
         // With few tiles, threads share out their chunks and the results are merged afterwards.
         const size_t threads = workspace_.threads.size();
-        const size_t apart = tiles_.back().first_task + tiles_.back().chunks;
+        const size_t apart = chunk_count();
         const size_t apart_floats = apart * most * partial_size;
         if (threads > 1 && tiles_.size() < 8 * threads && apart > tiles_.size() &&
             apart_floats * sizeof(float) < 32 * kMiB) {
@@ -107,9 +109,19 @@ private:
                                              : token - token % shape.window_tokens;
     }
 
+    [[nodiscard]] size_t chunk_count() const { return tiles_.back().first_task + tiles_.back().chunks; }
+
+    /// Large tiles read the KV less often, but there must be work for every thread.
     void arrange() {
-        constexpr size_t kTileQueries = 96;
-        const size_t tile_rows = std::max<size_t>(1, kTileQueries / group_);
+        for (const size_t queries : {96, 48, 24, 12}) {
+            cut_tiles(std::max<size_t>(1, queries / group_));
+            if (chunk_count() >= 2 * workspace_.threads.size() ||
+                extent(queries_, 1) == workspace_.segments.size())
+                return;
+        }
+    }
+
+    void cut_tiles(size_t tile_rows) {
         tiles_.clear();
         size_t tasks = 0;
         for (const Segment& segment : workspace_.segments) {

@@ -1,5 +1,6 @@
 // Nodes that only move numbers: row look-ups, copies and concatenation.
 
+#include <algorithm>
 #include <cstring>
 
 #include "executor/workspace.h"
@@ -23,17 +24,42 @@ void look_up_rows(const Tensor& node, Workspace& workspace) {
     });
 }
 
+/// Whether both are contiguous, of one shape, and do not overlap.
+bool are_separate_blocks(const Tensor& a, const Tensor& b) {
+    const auto [low, high] =
+        std::minmax({std::bit_cast<uintptr_t>(a.data), std::bit_cast<uintptr_t>(b.data)});
+    return ggml_are_same_shape(&a, &b) && ggml_is_contiguous(&a) && ggml_is_contiguous(&b) &&
+           high - low >= ggml_nbytes(&a);
+}
+
+/// Copies a recurrent state, which is one long row, on all threads.
+void copy_in_pieces(const Tensor& from, const Tensor& to, ThreadPool& threads) {
+    constexpr size_t kPieceBytes = size_t{64} * 1024;
+    const size_t bytes = ggml_nbytes(&from);
+    threads.run(divide_up(bytes, kPieceBytes), [&](size_t piece, size_t /*thread*/) {
+        const size_t at = piece * kPieceBytes;
+        std::memcpy(static_cast<std::byte*>(to.data) + at, static_cast<const std::byte*>(from.data) + at,
+                    std::min(kPieceBytes, bytes - at));
+    });
+}
+
 /// Copies between float tensors of one shape and any strides.
 void copy(const Tensor& from, const Tensor& to, ThreadPool& threads) {
-    for_each_row(threads, from, [&](RowIndex at) {
+    if (are_separate_blocks(from, to)) {
+        copy_in_pieces(from, to, threads);
+        return;
+    }
+    constexpr size_t kShortRow = 8;  // Is not worth a call. A convolution's state has thousands of them.
+    const size_t size = extent(from, 0);
+    const bool moves_rows = size > kShortRow && has_dense_rows(from) && has_dense_rows(to);
+    for_each_row(threads, from, [&, in_step = from.nb[0], out_step = to.nb[0]](RowIndex at) {
         const std::byte* in = row_data(from, at);
         std::byte* out = row_data(to, at);
-        if (has_dense_rows(from) && has_dense_rows(to)) {
-            std::memmove(out, in, extent(from, 0) * sizeof(float));
+        if (moves_rows) {
+            std::memmove(out, in, size * sizeof(float));
             return;
         }
-        for (size_t i = 0; i < extent(from, 0); ++i)
-            std::memcpy(out + i * to.nb[0], in + i * from.nb[0], sizeof(float));
+        for (size_t i = 0; i < size; ++i) std::memcpy(out + i * out_step, in + i * in_step, sizeof(float));
     });
 }
 

@@ -97,18 +97,42 @@ private:
 
     void multiply_packed() {
         fill_operand();
+        // A lone token is bound by memory. So its task takes several panels that lie far apart, and the next
+        // task those after them. Tasks come in a multiple of the threads, as far as there are panels.
+        const size_t panels = packed_->panels;
+        const size_t threads = divide_up(workspace_.threads.size(), blocks_.size());
+        const size_t tasks = blocks_.size() < uses_.size()
+                                 ? panels
+                                 : std::min(panels, round_up(divide_up(panels, kernels::kStreams), threads));
         const ThreadScratch scratch(workspace_, block_limit() * kPanelRows);
-        workspace_.threads.run(blocks_.size() * packed_->panels, [&](size_t task, size_t thread) {
-            const Block& block = blocks_[task / packed_->panels];
-            const size_t panel = task % packed_->panels;
-            const std::span<float> tile = scratch.of(thread).first(block.count * kPanelRows);
-            kernels::multiply_panel(packed_->panel(uses_[block.first].matrix, panel), workspace_.operand,
-                                    block.first, tile);
-            const size_t rows = std::min(kPanelRows, extent(node_, 0) - panel * kPanelRows);
-            for (size_t i = 0; i < block.count; ++i) {
-                std::copy_n(&tile[i * kPanelRows], rows, uses_[block.first + i].out + panel * kPanelRows);
+        workspace_.threads.run(blocks_.size() * tasks, [&](size_t task, size_t thread) {
+            const Block& block = blocks_[task / tasks];
+            const size_t panel = task % tasks;
+            const kernels::Panels own{.first = packed_->panel(uses_[block.first].matrix, panel),
+                                      .stride = tasks * packed_->panel_bytes,
+                                      .count = divide_up(panels - panel, tasks)};
+            const std::span<float> tile = scratch.of(thread).first(block.count * own.count * kPanelRows);
+            if (block.count == 1) {
+                kernels::multiply_panels(own, workspace_.operand, block.first, tile);
+                for (size_t i = 0; i < own.count; ++i)
+                    deliver(&tile[i * kPanelRows], block.first, panel + i * tasks);
+            } else {
+                kernels::multiply_panel(own.first, workspace_.operand, block.first, tile);
+                for (size_t i = 0; i < block.count; ++i)
+                    deliver(&tile[i * kPanelRows], block.first + i, panel);
             }
         });
+    }
+
+    /// Copies the results of one use and one panel to the node.
+    void deliver(const float* results, size_t use, size_t panel) const {
+        float* to = uses_[use].out + panel * kPanelRows;
+        const size_t rows = extent(node_, 0) - panel * kPanelRows;
+        if (rows >= kPanelRows) {
+            std::memcpy(to, results, kPanelRows * sizeof(float));  // A constant size needs no call.
+        } else {
+            std::copy_n(results, rows, to);
+        }
     }
 
     /// The general path: decodes a few rows at a time, and takes dot products.

@@ -32,20 +32,39 @@ void convolve(const Tensor& node, ThreadPool& threads) {
     });
 }
 
+/// Some of a head's values, with their rows of its state and their outputs.
+struct Rows {
+    std::span<const float> values;
+    std::span<float> state;
+    std::span<float> out;
+};
+
 /// A node that holds the outputs of all heads, tokens and sequences, and then the last states.
-/// Calls `advance(at, state, out)` token by token, where `at` is (head, token, sequence) in `values`.
+/// Calls `advance(at, rows)` token by token, where `at` is (head, token, sequence) in `values`.
+/// A task takes few enough rows to keep them in the first-level cache through all the tokens.
 template <class First, class Advance>
-void for_each_head(const Tensor& node, const Tensor& values, size_t state_size, ThreadPool& threads,
+void for_each_head(const Tensor& node, const Tensor& values, size_t row_size, ThreadPool& threads,
                    const First& first_state, const Advance& advance) {
+    constexpr size_t kTaskFloats = 4096;
     const size_t size = extent(values, 0);
     const size_t heads = extent(values, 1);
     const size_t tokens = extent(values, 2);
-    threads.run(heads * extent(values, 3), [&](size_t task, size_t /*thread*/) {
-        RowIndex at{.i1 = task % heads, .i3 = task / heads};
-        const std::span<float> state = floats(node, size * row_count(values) + task * state_size, state_size);
-        std::copy_n(first_state(at), state_size, state.begin());
-        for (; at.i2 < tokens; ++at.i2)
-            advance(at, state, floats(node, ((at.i3 * tokens + at.i2) * heads + at.i1) * size, size));
+    const size_t task_rows = divide_up(kTaskFloats, row_size);
+    const size_t parts = divide_up(size, task_rows);
+    threads.run(parts * heads * extent(values, 3), [&](size_t task, size_t /*thread*/) {
+        const size_t head = task / parts;
+        const size_t first = task % parts * task_rows;
+        const size_t count = std::min(task_rows, size - first);
+        RowIndex at{.i1 = head % heads, .i3 = head / heads};
+        const std::span<float> state =
+            floats(node, size * row_count(values) + (head * size + first) * row_size, count * row_size);
+        std::copy_n(first_state(at) + first * row_size, state.size(), state.begin());
+        for (; at.i2 < tokens; ++at.i2) {
+            advance(at, Rows{.values = row(values, at).subspan(first, count),
+                             .state = state,
+                             .out = floats(node, ((at.i3 * tokens + at.i2) * heads + at.i1) * size + first,
+                                           count)});
+        }
     });
 }
 
@@ -56,16 +75,16 @@ float softplus(float x) {
 void scan(const Tensor& node, ThreadPool& threads) {
     const auto& [states, x, step, a, b, c, ids, unused7, unused8, unused9] = node.src;
     for_each_head(
-        node, *x, extent(*states, 0) * extent(*states, 1), threads,
+        node, *x, extent(*states, 0), threads,
         [&](RowIndex at) { return row(*states, {.i2 = at.i1, .i3 = index_at(*ids, at.i3, {})}).data(); },
-        [&](RowIndex at, std::span<float> state, std::span<float> out) {
+        [&](RowIndex at, const Rows& rows) {
             const RowIndex group{at.i1 / (extent(*x, 1) / extent(*b, 1)), at.i2, at.i3};
-            kernels::scan({.x = row(*x, at),
+            kernels::scan({.x = rows.values,
                            .step = softplus(row(*step, {at.i2, at.i3})[at.i1]),
                            .a = row(*a, {.i1 = at.i1}),
                            .b = row(*b, group),
                            .c = row(*c, group)},
-                          state, out);
+                          rows.state, rows.out);
         });
 }
 
@@ -77,15 +96,15 @@ void delta_net(const Tensor& node, ThreadPool& threads) {
                    {at.i1 % extent(tensor, 1), at.i2, at.i3 / (extent(*value, 3) / extent(tensor, 3))});
     };
     for_each_head(
-        node, *value, state_size, threads,
+        node, *value, extent(*value, 0), threads,
         [&](RowIndex at) { return row(*states, {.i2 = at.i3}).data() + at.i1 * state_size; },
-        [&](RowIndex at, std::span<float> state, std::span<float> out) {
+        [&](RowIndex at, const Rows& rows) {
             kernels::delta_rule({.query = shared(*query, at),
                                  .key = shared(*key, at),
-                                 .value = row(*value, at),
+                                 .value = rows.values,
                                  .decay = row(*decay, at),
                                  .rate = row(*rate, at)[0]},
-                                state, out);
+                                rows.state, rows.out);
         });
 }
 

@@ -21,31 +21,6 @@ constexpr size_t kRegionBytes = 4096 * kMiB;
 /// The most that is ever in memory twice.
 constexpr size_t kStrideBytes = 16 * kMiB;
 
-std::optional<WeightType> tuned_type(ggml_type type) {
-    switch (type) {
-        case GGML_TYPE_F32:
-            return WeightType::f32;
-        case GGML_TYPE_F16:
-            return WeightType::f16;
-        case GGML_TYPE_BF16:
-            return WeightType::bf16;
-        case GGML_TYPE_Q8_0:
-            return WeightType::q8_0;
-        case GGML_TYPE_Q4_0:
-            return WeightType::q4_0;
-        case GGML_TYPE_Q5_0:
-            return WeightType::q5_0;
-        case GGML_TYPE_Q4_K:
-            return WeightType::q4_k;
-        case GGML_TYPE_Q5_K:
-            return WeightType::q5_k;
-        case GGML_TYPE_Q6_K:
-            return WeightType::q6_k;
-        default:
-            return std::nullopt;
-    }
-}
-
 // Only these outlive a graph, and only these never change.
 bool is_weight(const Tensor& tensor) {
     return tensor.view_src == nullptr && tensor.buffer != nullptr &&
@@ -72,7 +47,7 @@ void unlock_and_release(std::span<const std::byte> bytes) {
 const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
     const std::scoped_lock lock(mutex_);
     if (const auto known = packed_.find(&tensor); known != packed_.end()) return &known->second;
-    const std::optional<WeightType> type = tuned_type(tensor.type);
+    const std::optional<WeightType> type = kernels::weight_type_named(ggml_type_name(tensor.type));
     if (!type || !is_weight(tensor)) return nullptr;
 
     PackedWeights packed{.type = *type,

@@ -87,17 +87,31 @@ HWY_INLINE void softmax(Range computed, Range seen, float* HWY_RESTRICT scores, 
 /// Runs `job` with a block as its right side, from line `first_line`. A few queries read F16 as it is;
 /// for more, it pays to expand the block first.
 void multiply_block(Gemm<float> job, const BlockForm& form, const std::byte* block, size_t first_line,
-                    float* scratch, std::span<const std::byte> next) {
+                    float* scratch, Prefetcher& next) {
     if (form.type == KvType::f16 && job.rows <= kGemmRows) {
         const auto* halves = reinterpret_cast<const hwy::float16_t*>(block) + first_line * job.b_stride;
         gemm<hwy::float16_t>({job.a, job.a_stride, halves, job.b_stride, job.c, job.c_stride, job.rows,
                               job.depth, job.columns, job.accumulate},
-                             next.data(), next.size());
+                             next);
         return;
     }
     expand_block(form, block, {scratch, kPageTokens * form.padded_size()});
     job.b = scratch + first_line * job.b_stride;
-    gemm(job, next.data(), next.size());
+    gemm(job, next);
+}
+
+/// Fetches a chunk's blocks of one form, over as many products of `steps` steps each.
+Prefetcher fetch_chunk(const Head& head, size_t chunk, size_t offset, const BlockForm& form, size_t steps) {
+    static_assert(kChunkTokens == kStreams * kPageTokens);
+    Prefetcher::Starts starts{};
+    const std::byte* last = nullptr;  // Stands in for absent pages.
+    for (size_t i = 0, page = chunk * kStreams; i < kStreams; ++i, ++page) {
+        if (page < head.pages.size() && head.pages[page] != nullptr) last = head.pages[page] + offset;
+        starts[i] = last;
+    }
+    if (last == nullptr) return {};
+    std::ranges::replace(starts, nullptr, last);
+    return {starts, form.bytes(), kStreams * steps};
 }
 
 }  // namespace
@@ -118,18 +132,12 @@ void attend_chunk(const Head& head, size_t chunk, std::span<const Query> queries
 
     float* scores = scratch.data();
     float* expanded = scores + rows * kScoreStride;
-    const auto block_at = [&](size_t at, size_t offset, size_t bytes) -> std::span<const std::byte> {
-        const size_t page = (chunk * kChunkTokens + at) / kPageTokens;
-        if (page >= head.pages.size() || head.pages[page] == nullptr) return {};
-        return {head.pages[page] + offset, bytes};
-    };
-    const auto keys = [&, bytes = head.key.bytes()](size_t at) {
-        return block_at(at, head.key_offset, bytes);
-    };
-    const auto values = [&, bytes = head.value.bytes()](size_t at) {
-        return block_at(at, head.value_offset, bytes);
+    const auto block_at = [&](size_t at, size_t offset) {
+        return head.pages[(chunk * kChunkTokens + at) / kPageTokens] + offset;
     };
 
+    Prefetcher next =
+        fetch_chunk(head, chunk, head.value_offset, head.value, gemm_steps(rows, head.key.size, kPageTokens));
     for (size_t at = computed.begin; at < computed.end; at += kPageTokens) {
         multiply_block({.a = vectors.data(),
                         .a_stride = head.key.size,
@@ -140,8 +148,7 @@ void attend_chunk(const Head& head, size_t chunk, std::span<const Query> queries
                         .depth = head.key.size,
                         .columns = kPageTokens,
                         .accumulate = false},
-                       head.key, keys(at).data(), 0, expanded,
-                       at + kPageTokens < computed.end ? keys(at + kPageTokens) : values(computed.begin));
+                       head.key, block_at(at, head.key_offset), 0, expanded, next);
     }
     for (size_t row = 0; row < rows; ++row) {
         const Query& query = queries[row];
@@ -152,6 +159,7 @@ void attend_chunk(const Head& head, size_t chunk, std::span<const Query> queries
         if (seen.begin == seen.end) seen = {.begin = computed.begin, .end = computed.begin};
         softmax(computed, seen, line, &partials[row * stride + width]);
     }
+    next = fetch_chunk(head, chunk + 1, head.key_offset, head.key, gemm_steps(rows, kPageTokens, width));
     // Cells that no query sees may hold anything, and even a weight of zero would pass a NaN on.
     for (size_t at = computed.begin; at < computed.end; at += kPageTokens) {
         const size_t begin = std::max(at, any.begin);
@@ -164,8 +172,7 @@ void attend_chunk(const Head& head, size_t chunk, std::span<const Query> queries
                         .depth = std::min(at + kPageTokens, any.end) - begin,
                         .columns = width,
                         .accumulate = at != computed.begin},
-                       head.value, values(at).data(), begin - at, expanded,
-                       at + kPageTokens < computed.end ? values(at + kPageTokens) : keys(at + kPageTokens));
+                       head.value, block_at(at, head.value_offset), begin - at, expanded, next);
     }
 }
 

@@ -151,8 +151,7 @@ void attend_densely(const DenseHead& head, float scale, std::span<const DenseQue
                      .rows = rows,
                      .depth = head.key_size,
                      .columns = count,
-                     .accumulate = false},
-                    nullptr, 0);
+                     .accumulate = false});
     });
     for (size_t row = 0; row < rows; ++row) {
         const DenseQuery& query = queries[row];
@@ -174,8 +173,7 @@ void attend_densely(const DenseHead& head, float scale, std::span<const DenseQue
                      .rows = rows,
                      .depth = count,
                      .columns = width,
-                     .accumulate = true},
-                    nullptr, 0);
+                     .accumulate = true});
     });
     for (size_t row = 0; row < rows; ++row) {
         const Floats inverse = splat(totals[row] == 0 ? 0 : 1 / totals[row]);

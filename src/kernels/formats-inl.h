@@ -1,7 +1,8 @@
 // How to read each quantised type from a panel. Highway includes this once for each target.
 //
-// Every type is seen alike, as blocks of 32 columns in 8 steps of 4. A step gives each lane the 4 whole
-// numbers q of its row, and a weight is scale * (q - kOffset) + minimum.
+// Every type is seen alike, as blocks of 32 columns in 8 steps of 4. A step gives each lane the 4 unsigned
+// bytes q of its row, and a weight is scale * (q - kOffset) - minimum. panel.cpp says where the bits of
+// a block lie, if not as in the file.
 #if defined(REPRISE_KERNELS_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REPRISE_KERNELS_FORMATS_INL_H
 #undef REPRISE_KERNELS_FORMATS_INL_H
@@ -14,6 +15,10 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace reprise::kernels::HWY_NAMESPACE {
+
+inline constexpr hn::Repartition<uint8_t, FloatTag> kU8;
+inline constexpr hn::Repartition<int8_t, FloatTag> kI8;
+inline constexpr hn::Repartition<int16_t, FloatTag> kI16;
 
 inline constexpr size_t kBlockColumns = 32;
 inline constexpr size_t kSteps = 8;
@@ -30,7 +35,6 @@ struct Stored {
     static constexpr size_t kScales = 1;  ///< In a block, each for an equal share of the steps.
     static constexpr int kOffset = 0;
     static constexpr bool kHasMinimum = false;
-    static constexpr bool kSigned = false;  ///< Whether q is a signed byte.
 
     const std::byte* data;
     size_t row;
@@ -39,8 +43,16 @@ struct Stored {
         return load(reinterpret_cast<const hwy::float16_t*>(data) + index * kPanelRows + row);
     }
 
+    /// The same place, read as a whole number.
+    template <class T>
+    [[nodiscard]] HWY_INLINE Words half_bits(size_t index) const {
+        const T* numbers = reinterpret_cast<const T*>(data) + index * kPanelRows + row;
+        return hn::PromoteTo(kU32, hn::LoadU(hn::Rebind<T, FloatTag>(), numbers));
+    }
+
     [[nodiscard]] HWY_INLINE Words word(size_t index) const {
-        const auto* words = reinterpret_cast<const uint32_t*>(data + kLayout.halves * 2 * kPanelRows);
+        const auto* words =
+            reinterpret_cast<const uint32_t*>(data + kLayout.halves * kLayout.half_bytes * kPanelRows);
         return hn::LoadU(kU32, words + index * kPanelRows + row);
     }
 };
@@ -60,6 +72,13 @@ HWY_INLINE Words word_bits(Words words, size_t from, size_t width, size_t to = 0
     return move_bits(words, from, width, to, 1);
 }
 
+/// Replaces each byte of `nibbles` by its entry in a table, plus `offset`.
+HWY_INLINE Words look_up(const int8_t (&table)[16], int offset, Words nibbles) {
+    const auto entries =
+        hn::Add(hn::BitCast(kU8, hn::LoadDup128(kI8, table)), hn::Set(kU8, static_cast<uint8_t>(offset)));
+    return hn::BitCast(kU32, hn::TableLookupBytes(entries, hn::BitCast(kU8, nibbles)));
+}
+
 HWY_INLINE Floats to_floats(Words words) {
     return hn::ConvertTo(kF32, hn::BitCast(kI32, words));
 }
@@ -75,13 +94,10 @@ struct PlainScale : Stored<kType> {
 
 template <>
 struct Format<WeightType::q8_0> : PlainScale<WeightType::q8_0> {
-    static constexpr bool kSigned = !kHasByteDot;
-    static constexpr int kOffset = kSigned ? 0 : 128;
-    static constexpr int kLargest = kSigned ? 128 : 255;
+    static constexpr int kOffset = 128;
+    static constexpr int kLargest = 255;
 
-    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
-        return kSigned ? word(step) : hn::Xor(word(step), hn::Set(kU32, 0x80808080U));
-    }
+    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const { return word(step); }
 };
 
 template <>
@@ -104,13 +120,104 @@ struct Format<WeightType::q5_0> : PlainScale<WeightType::q5_0> {
     }
 };
 
+inline constexpr int8_t kNonLinearValues[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                                1,    13,   25,  38,  53,  69,  89,  113};
+
+template <>
+struct Format<WeightType::iq4_nl> : PlainScale<WeightType::iq4_nl> {
+    static constexpr int kOffset = 128;
+    static constexpr int kLargest = 255;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
+        return look_up(kNonLinearValues, kOffset, byte_bits(word(step % 4), step / 4 * 4, 4));
+    }
+};
+
+template <>
+struct Format<WeightType::iq4_xs> : Stored<WeightType::iq4_xs> {
+    static constexpr int kOffset = 128;
+    static constexpr int kLargest = 255;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
+        return look_up(kNonLinearValues, kOffset, byte_bits(word(1 + block * 4 + step % 4), step / 4 * 4, 4));
+    }
+
+    [[nodiscard]] HWY_INLINE Floats scale(size_t block, size_t /*part*/) const {
+        const Words bits =
+            hn::Or(word_bits(word(0), block * 4, 4), word_bits(half_bits<uint16_t>(1), block * 2, 2, 4));
+        return hn::Mul(half(0), hn::Sub(to_floats(bits), splat(32)));
+    }
+};
+
+/// The 4-bit floats, doubled to make them whole.
+inline constexpr int8_t kFloat4Values[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+template <>
+struct Format<WeightType::mxfp4> : Stored<WeightType::mxfp4> {
+    static constexpr int kOffset = 12;
+    static constexpr int kLargest = 24;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
+        return look_up(kFloat4Values, kOffset, byte_bits(word(step % 4), step / 4 * 4, 4));
+    }
+
+    /// 2^(byte - 128). The two least would be slow denormals, and count as zero.
+    [[nodiscard]] HWY_INLINE Floats scale(size_t /*block*/, size_t /*part*/) const {
+        const Words one = hn::Set(kU32, 1);
+        return hn::BitCast(kF32, hn::ShiftLeft<23>(hn::Sub(hn::Max(half_bits<uint8_t>(0), one), one)));
+    }
+};
+
+template <>
+struct Format<WeightType::q2_k> : Stored<WeightType::q2_k> {
+    static constexpr size_t kScales = 2;
+    static constexpr bool kHasMinimum = true;
+    static constexpr int kLargest = 3;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
+        return byte_bits(word(4 + block / 4 * 8 + step), block % 4 * 2, 2);
+    }
+
+    [[nodiscard]] HWY_INLINE Floats scale(size_t block, size_t part) const {
+        return field(block * 2 + part, 0);
+    }
+    [[nodiscard]] HWY_INLINE Floats minimum(size_t block, size_t part) const {
+        return field(block * 2 + part, 1);
+    }
+
+    [[nodiscard]] HWY_INLINE Floats field(size_t index, size_t which) const {
+        return hn::Mul(half(which), to_floats(word_bits(word(index / 4), index % 4 * 8 + which * 4, 4)));
+    }
+};
+
+template <>
+struct Format<WeightType::q3_k> : Stored<WeightType::q3_k> {
+    static constexpr size_t kScales = 2;
+    static constexpr int kOffset = 4;
+    static constexpr int kLargest = 7;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
+        const size_t first = 3 + block * 3;
+        if (step < 6) return byte_bits(word(first + step / 2), step % 2 * 3, 3);
+        return hn::Or(byte_bits(word(first + step - 6), 6, 2), byte_bits(word(first + 2), step, 1, 2));
+    }
+
+    [[nodiscard]] HWY_INLINE Floats scale(size_t block, size_t part) const {
+        const size_t index = block * 2 + part;
+        const size_t byte = index % 4 * 8;
+        const Words bits = hn::Or(word_bits(word(index / 4 % 2), byte + index / 8 * 4, 4),
+                                  word_bits(word(2), byte + index / 4 * 2, 2, 4));
+        return hn::Mul(half(0), hn::Sub(to_floats(bits), splat(32)));
+    }
+};
+
 /// A type whose first three words hold a 6-bit scale and minimum for each of 8 blocks.
 template <WeightType kType>
 struct SixBitScales : Stored<kType> {
     static constexpr bool kHasMinimum = true;
 
     [[nodiscard]] HWY_INLINE Floats scale(size_t block, size_t /*part*/) const { return field(block, 0); }
-    [[nodiscard]] HWY_INLINE Floats minimum(size_t block) const { return hn::Neg(field(block, 1)); }
+    [[nodiscard]] HWY_INLINE Floats minimum(size_t block, size_t /*part*/) const { return field(block, 1); }
 
     [[nodiscard]] HWY_INLINE Floats field(size_t block, size_t which) const {
         const size_t byte = block % 4 * 8;
@@ -147,42 +254,50 @@ struct Format<WeightType::q6_k> : Stored<WeightType::q6_k> {
     static constexpr int kLargest = 63;
 
     [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
-        return hn::Or(byte_bits(word(block / 4 * 16 + block % 2 * 8 + step), block % 4 / 2 * 4, 4),
-                      byte_bits(word(32 + block / 4 * 8 + step), block % 4 * 2, 2, 4));
+        const size_t first = 4 + block * 6 + step / 4 * 3;
+        if (step % 4 < 3) return byte_bits(word(first + step % 4), 0, 6);
+        return hn::Or3(byte_bits(word(first), 6, 2), byte_bits(word(first + 1), 6, 2, 2),
+                       byte_bits(word(first + 2), 6, 2, 4));
     }
 
     [[nodiscard]] HWY_INLINE Floats scale(size_t block, size_t part) const {
         const size_t index = block * 2 + part;
-        const Words at_top = hn::ShiftLeftSame(word(48 + index / 4), static_cast<int>(24 - index % 4 * 8));
+        const Words at_top = hn::ShiftLeftSame(word(index / 4), static_cast<int>(24 - index % 4 * 8));
         return hn::Mul(half(0), hn::ConvertTo(kF32, hn::ShiftRight<24>(hn::BitCast(kI32, at_top))));
     }
 };
 
 /// One block of a panel with its bit fields unpacked, for use on many tokens.
+template <size_t kScales, bool kHasMinimum>
 struct alignas(kCacheLine) UnpackedBlock {
     uint32_t quants[kSteps][kPanelRows];
-    float factors[2][kPanelRows];  ///< The scale, then the minimum or the second scale.
+    float scales[kScales][kPanelRows];
+    float minimums[kHasMinimum ? kScales : 1][kPanelRows];
 };
 
-/// Reads an UnpackedBlock as `Source` reads a stored one.
 template <class Source>
+using UnpackedFrom = UnpackedBlock<Source::kScales, Source::kHasMinimum>;
+
+/// Reads an UnpackedBlock as a Format reads a stored one.
+template <class Block>
 struct Unpacked {
-    const UnpackedBlock* data;
+    const Block* data;
     size_t row;
 
     [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
         return hn::Load(kU32, &data->quants[step][row]);
     }
     [[nodiscard]] HWY_INLINE Floats scale(size_t /*block*/, size_t part) const {
-        return load(&data->factors[part][row]);
+        return load(&data->scales[part][row]);
     }
-    [[nodiscard]] HWY_INLINE Floats minimum(size_t /*block*/) const { return load(&data->factors[1][row]); }
+    [[nodiscard]] HWY_INLINE Floats minimum(size_t /*block*/, size_t part) const {
+        return load(&data->minimums[part][row]);
+    }
 };
 
 /// Unpacks `count` blocks, which make up whole stored blocks.
 template <class Source>
-void unpack(const std::byte* stored, size_t count, UnpackedBlock* HWY_RESTRICT out) {
-    static_assert(Source::kScales == 1 || !Source::kHasMinimum);
+void unpack(const std::byte* stored, size_t count, UnpackedFrom<Source>* HWY_RESTRICT out) {
     for (size_t done = 0; done < count; done += Source::kBlocks, stored += Source::kBytes) {
         for (size_t row = 0; row < kPanelRows; row += kLanes) {
             Source source;
@@ -190,16 +305,17 @@ void unpack(const std::byte* stored, size_t count, UnpackedBlock* HWY_RESTRICT o
             source.row = row;
             REPRISE_UNROLLED
             for (size_t block = 0; block < Source::kBlocks; ++block) {
-                UnpackedBlock& to = out[done + block];
+                UnpackedFrom<Source>& to = out[done + block];
                 REPRISE_UNROLLED
                 for (size_t step = 0; step < kSteps; ++step) {
                     hn::Store(source.quants(block, step), kU32, &to.quants[step][row]);
                 }
                 REPRISE_UNROLLED
                 for (size_t part = 0; part < Source::kScales; ++part) {
-                    store(source.scale(block, part), &to.factors[part][row]);
+                    store(source.scale(block, part), &to.scales[part][row]);
+                    if constexpr (Source::kHasMinimum)
+                        store(source.minimum(block, part), &to.minimums[part][row]);
                 }
-                if constexpr (Source::kHasMinimum) store(source.minimum(block), &to.factors[1][row]);
             }
         }
     }

@@ -32,24 +32,39 @@ struct Gemm {
 
 inline constexpr size_t kGemmRows = 6;
 inline constexpr size_t kGemmRegisters = kLanes == 16 ? 24 : 12;
+inline constexpr size_t kPrefetchDepth = 8;  ///< A tile steps its Prefetcher once for this much depth.
 
-/// Adds the products of one column of a and one row of b.
+/// The vectors of columns in a tile of `rows`.
+constexpr size_t gemm_vectors(size_t rows) {
+    return rows * 4 <= kGemmRegisters ? 4 : 2;
+}
+
+/// About how often a product steps its Prefetcher.
+constexpr size_t gemm_steps(size_t rows, size_t depth, size_t columns) {
+    return hwy::DivCeil(rows, kGemmRows) * hwy::DivCeil(depth, kPrefetchDepth) *
+           hwy::DivCeil(columns, gemm_vectors(std::min(rows, kGemmRows)) * kLanes);
+}
+
+/// Adds the products of one column of a and one row of b. The shorter of them stays in registers.
 template <size_t kRows, size_t kVectors, class T>
 HWY_INLINE void gemm_step(const float* a, size_t a_stride, const T* b, Floats (&sums)[kRows][kVectors]) {
+    Floats left[kRows];
     Floats right[kVectors];
     REPRISE_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
-    REPRISE_UNROLLED
-    for (size_t r = 0; r < kRows; ++r) {
-        const Floats left = splat(a[r * a_stride]);
+    for (size_t outer = 0; outer < std::max(kRows, kVectors); ++outer) {
         REPRISE_UNROLLED
-        for (size_t v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+        for (size_t inner = 0; inner < std::min(kRows, kVectors); ++inner) {
+            const size_t r = kRows < kVectors ? inner : outer;
+            const size_t v = kRows < kVectors ? outer : inner;
+            if (v == 0) left[r] = splat(a[r * a_stride]);
+            if (r == 0) right[v] = load(b + v * kLanes);
+            sums[r][v] = hn::MulAdd(left[r], right[v], sums[r][v]);
+        }
     }
 }
 
 template <size_t kRows, size_t kVectors, class T>
 HWY_NOINLINE void gemm_tile(const Gemm<T>& job, size_t row, size_t column, Prefetcher& next) {
-    constexpr size_t kPrefetchDepth = 8;
     const float* a = job.a + row * job.a_stride;
     const T* b = job.b + column;
     float* c = job.c + row * job.c_stride + column;
@@ -71,9 +86,10 @@ HWY_NOINLINE void gemm_tile(const Gemm<T>& job, size_t row, size_t column, Prefe
                 gemm_step(a + k + i, job.a_stride, b, sums);
         }
     }
-    for (; k < job.depth; ++k, b += job.b_stride) {
-        if (k % kPrefetchDepth == 0) next.step();
-        gemm_step(a + k, job.a_stride, b, sums);
+    while (k < job.depth) {
+        next.step();
+        for (const size_t end = std::min(job.depth, k + kPrefetchDepth); k < end; ++k, b += job.b_stride)
+            gemm_step(a + k, job.a_stride, b, sums);
     }
     const size_t c_stride = job.c_stride;
     REPRISE_UNROLLED
@@ -86,7 +102,7 @@ HWY_NOINLINE void gemm_tile(const Gemm<T>& job, size_t row, size_t column, Prefe
 template <size_t kRows, class T>
 HWY_INLINE void gemm_rows(const Gemm<T>& job, size_t row, Prefetcher& next) {
     size_t column = 0;
-    if constexpr (kRows * 4 <= kGemmRegisters) {
+    if constexpr (gemm_vectors(kRows) == 4) {
         for (; column + 4 * kLanes <= job.columns; column += 4 * kLanes)
             gemm_tile<kRows, 4>(job, row, column, next);
     }
@@ -95,14 +111,17 @@ HWY_INLINE void gemm_rows(const Gemm<T>& job, size_t row, Prefetcher& next) {
     if (column < job.columns) gemm_tile<kRows, 1>(job, row, column, next);
 }
 
-/// Runs `job`, fetching `next_bytes` at `next` on the way.
+/// Runs `job`, fetching what is `next` on the way.
 template <class T>
-void gemm(const Gemm<T>& job, const void* next, size_t next_bytes) {
-    Prefetcher prefetcher(next, next_bytes, hwy::DivCeil(job.rows, kGemmRows) * hwy::DivCeil(job.depth, 8));
-    for (size_t row = 0; row < job.rows; row += kGemmRows) {
-        with_constant<kGemmRows>(job.rows - row,
-                                 [&]<size_t kRows>() { gemm_rows<kRows>(job, row, prefetcher); });
-    }
+void gemm(const Gemm<T>& job, Prefetcher& next) {
+    for (size_t row = 0; row < job.rows; row += kGemmRows)
+        with_constant<kGemmRows>(job.rows - row, [&]<size_t kRows>() { gemm_rows<kRows>(job, row, next); });
+}
+
+template <class T>
+void gemm(const Gemm<T>& job) {
+    Prefetcher nothing;
+    gemm(job, nothing);
 }
 
 /// Widens `count` numbers, a multiple of 16.

@@ -27,6 +27,7 @@ template <class T>
 void multiply_floats(const T* weights, const float* activations, size_t columns, std::span<float> out) {
     const size_t tokens = out.size() / kPanelRows;
     const size_t count = columns * kPanelRows;
+    Prefetcher next(weights + count, count * sizeof(T), gemm_steps(tokens, columns, kPanelRows));
     const auto run = [&]<class U>(const U* right) {
         gemm<U>({.a = activations,
                  .a_stride = columns,
@@ -38,12 +39,36 @@ void multiply_floats(const T* weights, const float* activations, size_t columns,
                  .depth = columns,
                  .columns = kPanelRows,
                  .accumulate = true},
-                weights + count, count * sizeof(T));
+                next);
     };
     if (std::is_same_v<T, float> || tokens <= kGemmRows) return run(weights);
     HWY_ALIGN float widened[kFloatSlice * kPanelRows];
     widen(weights, count, widened);
     run(widened);
+}
+
+/// As multiply_one does for quantised weights.
+template <class T>
+void multiply_one_by_floats(Panels panels, const float* activations, size_t columns, float* out) {
+    constexpr size_t kVectors = kPanelRows / kLanes;
+    constexpr size_t kColumnBytes = kPanelRows * sizeof(T);
+    const PanelFetches<kSteps * kColumnBytes> fetches(panels, 1024);
+    for (size_t first = 0; first < columns; first += kSteps, panels.first += kSteps * kColumnBytes) {
+        for (size_t panel = 0; panel < panels.count; ++panel) {
+            Floats sums[1][kVectors];
+            REPRISE_UNROLLED
+            for (size_t v = 0; v < kVectors; ++v) sums[0][v] = load(out + panel * kPanelRows + v * kLanes);
+            REPRISE_UNROLLED
+            for (size_t step = 0; step < kSteps; ++step) {
+                if (first + step == columns) break;
+                fetches.turn(panels.first, panel).issue(step);
+                gemm_step(activations + first + step, 0,
+                          reinterpret_cast<const T*>(panels[panel]) + step * kPanelRows, sums);
+            }
+            REPRISE_UNROLLED
+            for (size_t v = 0; v < kVectors; ++v) store(sums[0][v], out + panel * kPanelRows + v * kLanes);
+        }
+    }
 }
 
 template <size_t kRows>
@@ -95,6 +120,28 @@ void multiply_panel(const std::byte* panel, const Operand& operand, size_t first
     });
 }
 
+void multiply_panels(Panels panels, const Operand& operand, size_t token, std::span<float> out) {
+#if HWY_TARGET == HWY_SSE2  // Its arithmetic is slower than memory, and the code would take long to compile.
+    for (size_t i = 0; i < panels.count; ++i)
+        HWY_NAMESPACE::multiply_panel(panels[i], operand, token, out.subspan(i * kPanelRows, kPanelRows));
+#else
+    std::ranges::fill(out, 0.0F);
+    with_type(operand.type, [&]<WeightType kType>() {
+        for_each_slice(operand, token, [&](size_t first, size_t columns, const std::byte* data) {
+            Panels slices = panels;
+            slices.first += panel_bytes(kType, first);
+            if constexpr (is_quantized(kType)) {
+                multiply_one<Format<kType>>(slices, reinterpret_cast<const ActivationBlock*>(data),
+                                            columns / kBlockColumns, out.data());
+            } else {
+                multiply_one_by_floats<Element<kType>>(slices, reinterpret_cast<const float*>(data), columns,
+                                                       out.data());
+            }
+        });
+    });
+#endif
+}
+
 void read_panel_row(WeightType type, const std::byte* panel, size_t row, std::span<float> out) {
     with_type(type, [&]<WeightType kType>() {
         if constexpr (is_quantized(kType)) {
@@ -123,6 +170,7 @@ namespace reprise::kernels {
 
 HWY_EXPORT(fill_operand);
 HWY_EXPORT(multiply_panel);
+HWY_EXPORT(multiply_panels);
 HWY_EXPORT(read_panel_row);
 HWY_EXPORT(dot_rows);
 
@@ -139,6 +187,11 @@ void multiply_panel(const std::byte* panel, const Operand& operand, size_t first
                     std::span<float> out) {
     assert(first_token + out.size() / kPanelRows <= operand.tokens);
     HWY_DYNAMIC_DISPATCH(multiply_panel)(panel, operand, first_token, out);
+}
+
+void multiply_panels(Panels panels, const Operand& operand, size_t token, std::span<float> out) {
+    assert(token < operand.tokens && panels.count <= kStreams && out.size() == panels.count * kPanelRows);
+    HWY_DYNAMIC_DISPATCH(multiply_panels)(panels, operand, token, out);
 }
 
 void read_panel_row(WeightType type, const std::byte* panel, size_t row, std::span<float> out) {

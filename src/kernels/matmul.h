@@ -4,6 +4,7 @@
 #include <span>
 
 #include "kernels/panel.h"
+#include "kernels/streams.h"
 
 namespace reprise::kernels {
 
@@ -24,6 +25,19 @@ void fill_operand(const Operand& operand, size_t token, std::span<const float> r
 /// Multiplies a panel with the tokens from `first_token` on. `out` gets kPanelRows numbers for each, and
 /// its size says how many there are. Memory after the panel is prefetched, as it usually comes next.
 void multiply_panel(const std::byte* panel, const Operand& operand, size_t first_token, std::span<float> out);
+
+/// At most kStreams panels, which lie an equal distance apart.
+struct Panels {
+    const std::byte* first;
+    size_t stride;
+    size_t count;
+
+    const std::byte* operator[](size_t index) const { return first + index * stride; }
+};
+
+/// Multiplies `panels` with one token, and gives the same bits as multiply_panel. `out` gets kPanelRows
+/// numbers for each. It is fastest with many, and when the next call takes the ones after each.
+void multiply_panels(Panels panels, const Operand& operand, size_t token, std::span<float> out);
 
 /// Gives back the weights of one row of a panel; `out` has one number for each column.
 void read_panel_row(WeightType type, const std::byte* panel, size_t row, std::span<float> out);

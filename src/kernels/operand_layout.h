@@ -15,9 +15,9 @@ namespace reprise::kernels {
 struct ActivationBlock {
     std::array<int32_t, 8> quants;
     float scale;
-    float sum;  ///< Of the activations, for weights with a minimum.
-    std::array<int32_t, 2>
-        bias;  ///< Undoes the offset that makes weights unsigned, for each of their scales.
+    // One for each of the weights' scales:
+    std::array<float, 2> sums;    ///< Of the activations, for weights with a minimum.
+    std::array<int32_t, 2> bias;  ///< Undoes the offset that makes weights unsigned.
 };
 
 inline constexpr size_t kLargestSlice = 640;

@@ -1,28 +1,47 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 
 namespace reprise::kernels {
 
 /// The weight types that have tuned kernels. Their rows are laid out as in a GGUF file.
-enum class WeightType : uint8_t { f32, f16, bf16, q8_0, q4_0, q5_0, q4_k, q5_k, q6_k };
+enum class WeightType : uint8_t {
+    f32,
+    f16,
+    bf16,
+    q8_0,
+    q4_0,
+    q5_0,
+    q2_k,
+    q3_k,
+    q4_k,
+    q5_k,
+    q6_k,
+    iq4_nl,
+    iq4_xs,
+    mxfp4,
+};
+
+/// In that order, as ggml spells them.
+inline constexpr auto kWeightTypeNames =
+    std::to_array<std::string_view>({"f32", "f16", "bf16", "q8_0", "q4_0", "q5_0", "q2_K", "q3_K", "q4_K",
+                                     "q5_K", "q6_K", "iq4_nl", "iq4_xs", "mxfp4"});
+
+/// Null for a type with no tuned kernel.
+std::optional<WeightType> weight_type_named(std::string_view name);
 
 /// Calls `body.operator()<type>()`.
-template <class Body>
+template <size_t kFrom = 0, class Body>
 void with_type(WeightType type, const Body& body) {
-    switch (type) {
-        case WeightType::f32: return body.template operator()<WeightType::f32>();
-        case WeightType::f16: return body.template operator()<WeightType::f16>();
-        case WeightType::bf16: return body.template operator()<WeightType::bf16>();
-        case WeightType::q8_0: return body.template operator()<WeightType::q8_0>();
-        case WeightType::q4_0: return body.template operator()<WeightType::q4_0>();
-        case WeightType::q5_0: return body.template operator()<WeightType::q5_0>();
-        case WeightType::q4_k: return body.template operator()<WeightType::q4_k>();
-        case WeightType::q5_k: return body.template operator()<WeightType::q5_k>();
-        case WeightType::q6_k: return body.template operator()<WeightType::q6_k>();
+    if constexpr (kFrom + 1 < kWeightTypeNames.size()) {
+        if (type != static_cast<WeightType>(kFrom)) return with_type<kFrom + 1>(type, body);
     }
+    body.template operator()<static_cast<WeightType>(kFrom)>();
 }
 
 /// A panel is this many rows of a matrix, interleaved so that each vector lane works on one row. It is
@@ -36,8 +55,9 @@ struct BlockLayout {
     size_t halves;
     size_t words;
     bool halves_last = false;  ///< In the file's block.
+    size_t half_bytes = 2;     ///< MXFP4 has a single byte in place of a 16-bit number.
 
-    [[nodiscard]] constexpr size_t bytes() const { return halves * 2 + words * 4; }
+    [[nodiscard]] constexpr size_t bytes() const { return halves * half_bytes + words * 4; }
 };
 
 constexpr BlockLayout block_layout(WeightType type) {
@@ -46,8 +66,13 @@ constexpr BlockLayout block_layout(WeightType type) {
         case WeightType::f16:
         case WeightType::bf16: return {.columns = 1, .halves = 1, .words = 0};
         case WeightType::q8_0: return {.columns = 32, .halves = 1, .words = 8};
+        case WeightType::iq4_nl:
         case WeightType::q4_0: return {.columns = 32, .halves = 1, .words = 4};
         case WeightType::q5_0: return {.columns = 32, .halves = 1, .words = 5};
+        case WeightType::mxfp4: return {.columns = 32, .halves = 1, .words = 4, .half_bytes = 1};
+        case WeightType::iq4_xs: return {.columns = 256, .halves = 2, .words = 33};
+        case WeightType::q2_k: return {.columns = 256, .halves = 2, .words = 20, .halves_last = true};
+        case WeightType::q3_k: return {.columns = 256, .halves = 1, .words = 27, .halves_last = true};
         case WeightType::q4_k: return {.columns = 256, .halves = 2, .words = 35};
         case WeightType::q5_k: return {.columns = 256, .halves = 2, .words = 43};
         case WeightType::q6_k: return {.columns = 256, .halves = 1, .words = 52, .halves_last = true};

@@ -10,6 +10,7 @@
 #endif
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "kernels/formats-inl.h"
@@ -18,9 +19,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace reprise::kernels::HWY_NAMESPACE {
 
-inline constexpr hn::Repartition<uint8_t, FloatTag> kU8;
-inline constexpr hn::Repartition<int8_t, FloatTag> kI8;
-inline constexpr hn::Repartition<int16_t, FloatTag> kI16;
+/// A block's scale makes neither an activation nor the sum of a pair larger than this, and rounding adds at
+/// most 1 to a sum. So a pair's products with any two unsigned bytes fit 16 bits, where AVX2 must add them.
+/// Bounding the sums costs a third of a bit of precision, and saves a quarter of the instructions.
 inline constexpr int kLargestActivation = 127;
 
 template <class Source>
@@ -30,8 +31,10 @@ HWY_INLINE void quantize_block(const float* values, ActivationBlock& block) {
     Floats poison = hn::Zero(kF32);  // NaN if any value is not finite, which bytes could not show.
     REPRISE_UNROLLED
     for (size_t v = 0; v < kVectors; ++v) {
-        largest = hn::Max(largest, hn::Abs(load(values + v * kLanes)));
-        poison = hn::MulAdd(load(values + v * kLanes), hn::Zero(kF32), poison);
+        const Floats own = load(values + v * kLanes);
+        const Floats pairs = hn::Add(own, hn::Reverse2(kF32, own));
+        largest = hn::Max(largest, hn::Max(hn::Abs(own), hn::Abs(pairs)));
+        poison = hn::MulAdd(pairs, hn::Zero(kF32), poison);
     }
     const float top = hn::ReduceMax(kF32, largest);
     const Floats inverse = splat(top > 1e-30F ? kLargestActivation / top : 0.0F);
@@ -50,37 +53,52 @@ HWY_INLINE void quantize_block(const float* values, ActivationBlock& block) {
     for (size_t part = 0; part < Source::kScales; ++part) {
         const int32_t sum = hn::ReduceSum(kI32, sums[part]);
         block.bias[part] = static_cast<int32_t>(int64_t{-Source::kOffset} * sum);
-        if constexpr (Source::kHasMinimum) block.sum = block.scale * static_cast<float>(sum);
+        if constexpr (Source::kHasMinimum) block.sums[part] = block.scale * static_cast<float>(sum);
     }
 }
 
-/// Sums products of 4 weights and 4 activations in each lane. Without an instruction for it, sums stay
-/// in 16 bits for as many steps as cannot overflow.
+/// All that the sums need to know of a Format. Types that agree in it share their tiles' code.
+template <size_t kScaleCount, bool kMinimum, bool kOffset, size_t kNarrow>
+struct Arithmetic {
+    static constexpr size_t kScales = kScaleCount;
+    static constexpr bool kHasMinimum = kMinimum;
+    static constexpr bool kHasOffset = kOffset;
+    static constexpr size_t kNarrowSteps = kNarrow;  ///< Those whose sum cannot overflow 16 bits.
+};
+
 template <class Source>
+constexpr size_t narrow_steps() {
+    static_assert(Source::kLargest * (kLargestActivation + 1) <= INT16_MAX);
+    if (kHasByteDot) return 0;
+    return std::bit_floor(std::min<size_t>(kSteps / Source::kScales,
+                                           INT16_MAX / (Source::kLargest * (kLargestActivation + 1))));
+}
+
+template <class Source>
+using ArithmeticOf =
+    Arithmetic<Source::kScales, Source::kHasMinimum, Source::kOffset != 0, narrow_steps<Source>()>;
+
+/// Sums products of 4 weights and 4 activations in each lane. Without an instruction for it, sums stay
+/// in 16 bits for as long as they can.
+template <class Sums>
 class ByteDot {
 public:
-    HWY_INLINE void start(int32_t bias) {
-        total_ = Source::kOffset == 0 ? hn::Zero(kI32) : hn::Set(kI32, bias);
-    }
+    HWY_INLINE void start(int32_t bias) { total_ = Sums::kHasOffset ? hn::Set(kI32, bias) : hn::Zero(kI32); }
 
-    /// `step` counts the calls since start(), which are `kCount` in all.
-    template <size_t kCount>
+    /// `step` counts the calls since start().
     HWY_INLINE void add(size_t step, Words weights, Ints activations) {
-        auto left = hn::BitCast(kU8, weights);
-        auto right = hn::BitCast(kI8, activations);
-        if constexpr (kHasByteDot) {
+        const auto left = hn::BitCast(kU8, weights);
+        const auto right = hn::BitCast(kI8, activations);
+        if constexpr (Sums::kNarrowSteps == 0) {
             total_ = hn::SumOfMulQuadAccumulate(kI32, left, right, total_);
         } else {
-            if constexpr (Source::kSigned) {
-                right = hn::IfNegativeThenNegOrUndefIfZero(hn::BitCast(kI8, weights), right);
-                left = hn::BitCast(kU8, hn::Abs(hn::BitCast(kI8, weights)));
-            }
-            constexpr size_t kSafe =
-                std::min<size_t>(kCount, INT16_MAX / (2 * Source::kLargest * kLargestActivation));
             const auto products = hn::SatWidenMulPairwiseAdd(kI16, left, right);
-            pairs_ = step % kSafe == 0 ? products : hn::Add(pairs_, products);
-            if ((step + 1) % kSafe == 0) {
+            pairs_ = step % Sums::kNarrowSteps == 0 ? products : hn::Add(pairs_, products);
+            if ((step + 1) % Sums::kNarrowSteps == 0) {
                 total_ = hn::Add(total_, hn::WidenMulPairwiseAdd(kI32, pairs_, hn::Set(kI16, 1)));
+                pin(total_);
+            } else {
+                pin(pairs_);
             }
         }
     }
@@ -92,14 +110,54 @@ private:
     hn::Vec<decltype(kI16)> pairs_;
 };
 
-/// Adds one block to the sums of `kTokens` tokens and `kVectors` vectors of rows.
-template <class Source, size_t kTokens, size_t kVectors, class Reader>
+struct NoFetches {
+    void issue(size_t /*step*/) const {}
+};
+
+/// Prefetches for panels that are read in turns of `kTurnBytes`. Whichever panel's turn it is, they go round
+/// all the panels a line at a time, spread over kSteps: in bursts, memory delivers a third less.
+template <size_t kTurnBytes>
+class PanelFetches {
+public:
+    static constexpr size_t kLines = hwy::DivCeil(kTurnBytes, kCacheLine);
+
+    struct Turn {
+        const std::byte* start;
+        const size_t* offsets;
+
+        HWY_INLINE void issue(size_t step) const {
+            REPRISE_UNROLLED
+            for (size_t line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; ++line)
+                prefetch<Need::soon>(start + offsets[line], kCacheLine);
+        }
+    };
+
+    PanelFetches(const Panels& panels, size_t bytes_ahead) {
+        for (size_t line = 0; line < kLines; ++line) {
+            for (size_t panel = 0; panel < panels.count; ++panel)
+                offsets_[line * panels.count + panel] =
+                    panel * panels.stride + bytes_ahead + line * kCacheLine;
+        }
+    }
+
+    /// `start` is where this round of turns begins in the first panel.
+    [[nodiscard]] HWY_INLINE Turn turn(const std::byte* start, size_t panel) const {
+        return {start, &offsets_[panel * kLines]};
+    }
+
+private:
+    size_t offsets_[kStreams * kLines];
+};
+
+/// Adds one block to the sums of `kTokens` tokens and `kVectors` vectors of rows, with a fetch at each step.
+template <class Sums, size_t kTokens, size_t kVectors, class Reader, class Fetches = NoFetches>
 HWY_INLINE void add_block(const Reader (&weights)[kVectors], size_t block, const ActivationBlock* activations,
-                          size_t token_stride, Floats (&sums)[kTokens][kVectors]) {
-    constexpr size_t kPartSteps = kSteps / Source::kScales;
+                          size_t token_stride, Floats (&sums)[kTokens][kVectors],
+                          const Fetches& fetches = {}) {
+    constexpr size_t kPartSteps = kSteps / Sums::kScales;
     REPRISE_UNROLLED
-    for (size_t part = 0; part < Source::kScales; ++part) {
-        ByteDot<Source> dots[kTokens][kVectors];
+    for (size_t part = 0; part < Sums::kScales; ++part) {
+        ByteDot<Sums> dots[kTokens][kVectors];
         REPRISE_UNROLLED
         for (size_t t = 0; t < kTokens; ++t) {
             REPRISE_UNROLLED
@@ -108,6 +166,7 @@ HWY_INLINE void add_block(const Reader (&weights)[kVectors], size_t block, const
         REPRISE_UNROLLED
         for (size_t i = 0; i < kPartSteps; ++i) {
             const size_t step = part * kPartSteps + i;
+            fetches.issue(step);
             Words quants[kVectors];
             REPRISE_UNROLLED
             for (size_t v = 0; v < kVectors; ++v) quants[v] = weights[v].quants(block, step);
@@ -116,7 +175,7 @@ HWY_INLINE void add_block(const Reader (&weights)[kVectors], size_t block, const
                 const Ints four = hn::Set(kI32, activations[t * token_stride].quants[step]);
                 REPRISE_UNROLLED
                 for (size_t v = 0; v < kVectors; ++v) {
-                    dots[t][v].template add<kPartSteps>(i, quants[v], four);
+                    dots[t][v].add(i, quants[v], four);
                 }
             }
         }
@@ -127,47 +186,51 @@ HWY_INLINE void add_block(const Reader (&weights)[kVectors], size_t block, const
             for (size_t v = 0; v < kVectors; ++v) {
                 const Floats scale = hn::Mul(weights[v].scale(block, part), splat(token.scale));
                 sums[t][v] = hn::MulAdd(dots[t][v].total(), scale, sums[t][v]);
-                if constexpr (Source::kHasMinimum) {
-                    sums[t][v] = hn::MulAdd(weights[v].minimum(block), splat(token.sum), sums[t][v]);
+                if constexpr (Sums::kHasMinimum) {
+                    sums[t][v] =
+                        hn::NegMulAdd(weights[v].minimum(block, part), splat(token.sums[part]), sums[t][v]);
                 }
             }
         }
     }
 }
 
-/// One token is bound by memory, so it reads the weights as they are stored, far behind a prefetch.
+/// One token is bound by memory, so it reads the weights as they are stored, a block of each panel in turn.
 template <class Source>
-HWY_NOINLINE void multiply_one(const std::byte* stored, const ActivationBlock* activations, size_t blocks,
-                               float* out) {
+HWY_NOINLINE void multiply_one(Panels panels, const ActivationBlock* activations, size_t blocks, float* out) {
     constexpr size_t kVectors = kPanelRows / kLanes;
-    constexpr size_t kAhead = 4096 + Source::kBytes;
     constexpr size_t kBlockBytes = Source::kBytes / Source::kBlocks;
-    Floats sums[1][kVectors];
-    Source weights[kVectors];
-    REPRISE_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) sums[0][v] = load(out + v * kLanes);
-    for (size_t done = 0; done < blocks; done += Source::kBlocks, stored += Source::kBytes) {
-        REPRISE_UNROLLED
-        for (size_t v = 0; v < kVectors; ++v) {
-            weights[v].data = stored;
-            weights[v].row = v * kLanes;
-        }
+    // The first of several blocks also reads the bits that they share.
+    const PanelFetches<kBlockBytes> fetches(panels, Source::kBlocks > 1 ? 2048 : 1024);
+    for (size_t done = 0; done < blocks; done += Source::kBlocks, panels.first += Source::kBytes) {
         REPRISE_UNROLLED
         for (size_t block = 0; block < Source::kBlocks; ++block) {
-            prefetch(stored + kAhead + block * kBlockBytes, kBlockBytes);
-            add_block<Source>(weights, block, activations + done + block, 0, sums);
+            for (size_t panel = 0; panel < panels.count; ++panel) {
+                Floats sums[1][kVectors];
+                Source weights[kVectors];
+                REPRISE_UNROLLED
+                for (size_t v = 0; v < kVectors; ++v) {
+                    sums[0][v] = load(out + panel * kPanelRows + v * kLanes);
+                    weights[v].data = panels[panel];
+                    weights[v].row = v * kLanes;
+                }
+                add_block<ArithmeticOf<Source>>(weights, block, activations + done + block, 0, sums,
+                                                fetches.turn(panels.first + block * kBlockBytes, panel));
+                REPRISE_UNROLLED
+                for (size_t v = 0; v < kVectors; ++v)
+                    store(sums[0][v], out + panel * kPanelRows + v * kLanes);
+            }
         }
     }
-    REPRISE_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) store(sums[0][v], out + v * kLanes);
 }
 
 inline constexpr size_t kTileTokens = kLanes == 16 ? 6 : 4;
+inline constexpr size_t kTileVectors = 2;
 
-template <class Source, size_t kTokens>
-HWY_NOINLINE void multiply_tile(const UnpackedBlock* unpacked, const ActivationBlock* activations,
+template <class Sums, size_t kTokens>
+HWY_NOINLINE void multiply_tile(const UnpackedFrom<Sums>* unpacked, const ActivationBlock* activations,
                                 size_t blocks, float* out, Prefetcher& next) {
-    constexpr size_t kVectors = 2;
+    constexpr size_t kVectors = kTileVectors;
     for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes) {
         Floats sums[kTokens][kVectors];
         REPRISE_UNROLLED
@@ -177,9 +240,9 @@ HWY_NOINLINE void multiply_tile(const UnpackedBlock* unpacked, const ActivationB
         }
         for (size_t block = 0; block < blocks; ++block) {
             next.step();
-            const Unpacked<Source> weights[kVectors] = {{unpacked + block, row},
-                                                        {unpacked + block, row + kLanes}};
-            add_block<Source>(weights, 0, activations + block, blocks, sums);
+            const Unpacked<UnpackedFrom<Sums>> weights[kVectors] = {{unpacked + block, row},
+                                                                    {unpacked + block, row + kLanes}};
+            add_block<Sums>(weights, 0, activations + block, blocks, sums);
         }
         REPRISE_UNROLLED
         for (size_t i = 0; i < kTokens * kVectors; ++i) {
@@ -193,31 +256,31 @@ HWY_NOINLINE void multiply_tile(const UnpackedBlock* unpacked, const ActivationB
 template <class Source>
 void multiply_slice(const std::byte* stored, const ActivationBlock* activations, size_t blocks, size_t tokens,
                     float* out) {
-    if (tokens == 1) return multiply_one<Source>(stored, activations, blocks, out);
-    UnpackedBlock unpacked[kLargestSlice / kBlockColumns];
+    UnpackedFrom<Source> unpacked[kLargestSlice / kBlockColumns];
     unpack<Source>(stored, blocks, unpacked);
     const size_t bytes = blocks / Source::kBlocks * Source::kBytes;
-    Prefetcher next(stored + bytes, bytes, hwy::DivCeil(tokens, kTileTokens) * blocks);
+    Prefetcher next(stored + bytes, bytes,
+                    hwy::DivCeil(tokens, kTileTokens) * blocks * kPanelRows / (kTileVectors * kLanes));
     for (size_t token = 0; token < tokens; token += kTileTokens) {
         with_constant<kTileTokens>(tokens - token, [&]<size_t kTokens>() {
-            multiply_tile<Source, kTokens>(unpacked, activations + token * blocks, blocks,
-                                           out + token * kPanelRows, next);
+            multiply_tile<ArithmeticOf<Source>, kTokens>(unpacked, activations + token * blocks, blocks,
+                                                         out + token * kPanelRows, next);
         });
     }
 }
 
 template <class Source>
 void dequantize_row(const std::byte* stored, size_t row, std::span<float> out) {
-    UnpackedBlock unpacked[Source::kBlocks];
+    UnpackedFrom<Source> unpacked[Source::kBlocks];
     for (size_t column = 0; column < out.size(); stored += Source::kBytes) {
         unpack<Source>(stored, Source::kBlocks, unpacked);
-        for (const UnpackedBlock& block : unpacked) {
+        for (const UnpackedFrom<Source>& block : unpacked) {
             for (size_t i = 0; i < kBlockColumns; ++i) {
                 const auto byte = static_cast<uint8_t>(block.quants[i / 4][row] >> (i % 4 * 8));
-                const int quant = Source::kSigned ? static_cast<int8_t>(byte) : byte - Source::kOffset;
-                const float weight =
-                    block.factors[i * Source::kScales / kBlockColumns][row] * static_cast<float>(quant);
-                out[column++] = Source::kHasMinimum ? weight + block.factors[1][row] : weight;
+                const int quant = byte - Source::kOffset;
+                const size_t part = i * Source::kScales / kBlockColumns;
+                const float weight = block.scales[part][row] * static_cast<float>(quant);
+                out[column++] = Source::kHasMinimum ? weight - block.minimums[part][row] : weight;
             }
         }
     }

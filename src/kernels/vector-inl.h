@@ -11,9 +11,12 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <numbers>
+
+#include "kernels/streams.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled. With a sanitizer's checks
 // in each copy, that would take many minutes to compile.
@@ -70,33 +73,56 @@ HWY_INLINE void store(Floats values, float* to, size_t count) {
     count >= kLanes ? store(values, to) : hn::StoreN(values, kF32, to, count);
 }
 
+/// Makes the compiler have `values` in a register here. Left alone, it regroups an unrolled sum of whole
+/// numbers so that all the terms are computed first, and spills them.
+template <class Vector>
+HWY_INLINE void pin(Vector& values) {
+#if HWY_ARCH_X86
+    asm volatile("" : "+v"(values.raw));
+#elif HWY_ARCH_ARM_A64
+    asm volatile("" : "+w"(values.raw));
+#endif
+}
+
+/// Where a prefetch leaves its bytes: in the first-level cache, or no nearer than the second.
+enum class Need : uint8_t { later = 2, soon = 3 };
+
 /// Asks for `bytes` from `address` on, which need not be mapped.
-HWY_INLINE void prefetch(const void* address, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += kCacheLine) {
-        __builtin_prefetch(static_cast<const char*>(address) + at, 0, 2);
-    }
+template <Need kNeed>
+HWY_INLINE void prefetch(const std::byte* address, size_t bytes) {
+    REPRISE_UNROLLED
+    for (size_t at = 0; at < bytes; at += kCacheLine)
+        __builtin_prefetch(address + at, 0, static_cast<int>(kNeed));
 }
 
 /// Fetches memory that is needed next a little at a time, so that it overlaps with computing.
 class Prefetcher {
 public:
+    using Starts = std::array<const std::byte*, kStreams>;
+
     Prefetcher() = default;
 
-    /// Spreads `bytes` from `address` over `steps` calls of step().
+    /// Spreads `bytes` from each of `starts` over `steps` calls of step().
+    Prefetcher(const Starts& starts, size_t bytes, size_t steps)
+        : starts_(starts), end_(bytes), step_bytes_(hwy::DivCeil(bytes, steps * kCacheLine) * kCacheLine) {}
+
+    /// The same for `bytes` in a row.
     Prefetcher(const void* address, size_t bytes, size_t steps)
-        : next_(static_cast<const char*>(address)),
-          end_(next_ + bytes),
-          step_bytes_(hwy::DivCeil(bytes, steps * kCacheLine) * kCacheLine) {}
+        : Prefetcher(Starts{}, bytes / kStreams, steps) {
+        for (size_t i = 0; i < kStreams; ++i) starts_[i] = static_cast<const std::byte*>(address) + i * end_;
+    }
 
     HWY_INLINE void step() {
-        if (next_ >= end_) return;
-        prefetch(next_, step_bytes_);
-        next_ += step_bytes_;
+        for (const size_t end = std::min(end_, done_ + step_bytes_); done_ < end; done_ += kCacheLine) {
+            REPRISE_UNROLLED
+            for (const std::byte* start : starts_) prefetch<Need::later>(start + done_, kCacheLine);
+        }
     }
 
 private:
-    const char* next_ = nullptr;
-    const char* end_ = nullptr;
+    Starts starts_{};
+    size_t done_ = 0;
+    size_t end_ = 0;
     size_t step_bytes_ = 0;
 };
 

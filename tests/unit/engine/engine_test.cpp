@@ -4,6 +4,7 @@
 #include <random>
 
 #include "core/error.h"
+#include "core/key.h"
 #include "engine/engines.h"
 #include "kernels/target.h"
 
@@ -124,6 +125,34 @@ Logits logits_of(const std::string& name, Kernels kernels) {
     const Model model(model_file(name));
     return Sequence(*make_engine(model, {.kernels = kernels, .context = 1024}), 0, random_prompt(300, 1))
         .read();
+}
+
+// Caches travel between machines and versions, so the bits may change only with the revision. These models
+// leave no arithmetic to the library.
+TEST(Numerics, LogitsHaveTheHashOfTheirRevision) {
+    const std::pair<int, std::string> golden{
+        3, "800054f0961520d8d8adddcc8fb0cf396cf4363de534cf0f3631681e3d95c4c3"};
+    size_t checked = 0;
+    for (const std::string& target : kernels::available_targets()) {
+        kernels::select_target(target);
+        if (!kernels::current_target().has_fma) continue;
+        Hasher hasher;
+        for (const char* name : {"llama", "mistral", "qwen2", "qwen3", "phi2", "phi3", "gemma2", "lfm2"}) {
+            const Model model(model_file(name));
+            const auto engine =
+                make_engine(model, {.kernels = Kernels::exact, .context = 1024, .threads = 2});
+            Sequence sequence(*engine, 0, random_prompt(300, 1));
+            for (const size_t count : {299, 1}) {
+                const Logits logits = sequence.read(count);
+                hasher.bytes(std::as_bytes(std::span(logits)));
+            }
+        }
+        EXPECT_EQ(std::pair(kernels::kNumericsRevision, to_hex(hasher.finish())), golden)
+            << "on " << target << ". If a kernel's result has changed, raise kNumericsRevision as well";
+        ++checked;
+    }
+    kernels::select_target(kernels::available_targets().front());
+    if (checked == 0) GTEST_SKIP() << "this machine has no fused multiply-add";
 }
 
 TEST(Weights, ATypeWithNoTunedKernelActsAsItsValuesDo) {

@@ -57,9 +57,14 @@ protected:
             fill_operand(operand, token, std::span(input).subspan(token * matrix.columns, matrix.columns));
         Numbers out(operand.tokens * kPanelRows);
         for (size_t token = 0; token < operand.tokens; token += step) {
-            multiply_panel(matrix.panel.data(), operand, token,
-                           std::span(out).subspan(token * kPanelRows,
-                                                  std::min(step, operand.tokens - token) * kPanelRows));
+            const auto tile = std::span(out).subspan(token * kPanelRows,
+                                                     std::min(step, operand.tokens - token) * kPanelRows);
+            if (step == 1) {
+                multiply_panels({.first = matrix.panel.data(), .stride = 0, .count = 1}, operand, token,
+                                tile);
+            } else {
+                multiply_panel(matrix.panel.data(), operand, token, tile);
+            }
         }
         return out;
     }
@@ -71,13 +76,16 @@ protected:
     }
 };
 
-// Whole numbers with a 127 in every block survive quantisation, which leaves only float rounding.
+// Whole numbers survive quantisation if every block has a 127 and no pair adds up to more. That leaves only
+// float rounding.
 TEST_P(Matmul, EqualsPlainLoopsInEveryBatch) {
     for (const size_t columns : widths()) {
         const Matrix matrix(GetParam(), columns, random_numbers(29 * columns, 1, 0.01F));
         Numbers input = random_numbers(15 * columns, 2, 40);
-        for (size_t i = 0; i < input.size(); ++i)
-            input[i] = i % 32 == 7 ? -127 : std::clamp(std::round(input[i]), -127.0F, 127.0F);
+        for (size_t i = 0; i < input.size(); ++i) {
+            const float room = i % 2 == 0 ? 127 : 127 - std::abs(input[i - 1]);
+            input[i] = i % 32 == 6 ? -127 : std::clamp(std::round(input[i]), -room, room);
+        }
         expect_on_every_target(matrix.times(input), 2e-4, [&] {
             const Numbers whole = multiply(matrix, input, 15);
             for (size_t step = 1; step <= 8; ++step)
@@ -87,7 +95,26 @@ TEST_P(Matmul, EqualsPlainLoopsInEveryBatch) {
     }
 }
 
-// Results have a spread of 1, and rounding activations to bytes adds a spread of about 0.005.
+TEST_P(Matmul, GivesEachOfSeveralPanelsItsOwnResult) {
+    constexpr size_t kColumns = 768;
+    const Numbers input = random_numbers(kColumns, 1);
+    std::vector<std::byte> panels;
+    Numbers expected;
+    for (unsigned panel = 0; panel < 5; ++panel) {
+        const Matrix matrix(GetParam(), kColumns, random_numbers(kPanelRows * kColumns, panel));
+        panels.append_range(matrix.panel);
+        if (panel % 2 == 0) expected.append_range(multiply(matrix, input, 2));
+    }
+    Operand operand{.type = GetParam().ours, .columns = kColumns, .tokens = 1};
+    std::vector<std::byte> memory(operand.bytes());
+    operand.data = memory.data();
+    fill_operand(operand, 0, input);
+    Numbers out(expected.size());
+    multiply_panels({.first = panels.data(), .stride = panels.size() / 5 * 2, .count = 3}, operand, 0, out);
+    EXPECT_TRUE(same_bits(out, expected));
+}
+
+// Results have a spread of 1, and rounding activations to bytes adds a spread of about 0.007.
 TEST_P(Matmul, LosesLittleToRoundingActivations) {
     const Matrix matrix(GetParam(), 1024, random_numbers(kPanelRows * 1024, 3, 1.0F / 32));
     const Numbers input = random_numbers(7 * 1024, 4);
@@ -98,10 +125,15 @@ TEST_P(Matmul, NeverSaturatesOnTheLargestValues) {
     Numbers values(kPanelRows * 256, 1);
     for (size_t i = 0; i < values.size(); ++i) values[i] = (i % 16 == 0) == (i / 256 % 2 == 0) ? -1 : 1;
     const Matrix matrix(GetParam(), 256, values);
-    Numbers input(2 * 256, 1);
-    std::fill_n(input.begin(), 256, -1);
+    // As a byte each is 63.5 and is rounded up, which makes the largest pairs that there can be.
+    Numbers input(2 * 256, block_layout(GetParam().ours).columns > 1 ? 127.0F / 128 : 1);
+    Numbers rounded(input.size(), 1);
+    for (size_t i = 0; i < 256; ++i) {
+        input[i] = -input[i];
+        rounded[i] = -1;
+    }
     for (const size_t step : {1, 2})
-        expect_on_every_target(matrix.times(input), 1e-3, [&] { return multiply(matrix, input, step); });
+        expect_on_every_target(matrix.times(rounded), 1e-3, [&] { return multiply(matrix, input, step); });
 }
 
 TEST_P(Matmul, PassesANaNOnToItsTokenAlone) {
@@ -126,13 +158,20 @@ TEST_P(Matmul, GivesBackTheRowsThatWerePacked) {
     });
 }
 
+TEST_P(Matmul, IsChosenByTheLibrarysNameForItsType) {
+    EXPECT_EQ(weight_type_named(ggml_type_name(GetParam().theirs)), GetParam().ours);
+    EXPECT_EQ(weight_type_named(ggml_type_name(GGML_TYPE_IQ2_XS)), std::nullopt);
+}
+
 INSTANTIATE_TEST_SUITE_P(
     , Matmul,
     testing::Values(Type{WeightType::f32, GGML_TYPE_F32}, Type{WeightType::f16, GGML_TYPE_F16},
                     Type{WeightType::bf16, GGML_TYPE_BF16}, Type{WeightType::q8_0, GGML_TYPE_Q8_0},
                     Type{WeightType::q4_0, GGML_TYPE_Q4_0}, Type{WeightType::q5_0, GGML_TYPE_Q5_0},
                     Type{WeightType::q4_k, GGML_TYPE_Q4_K}, Type{WeightType::q5_k, GGML_TYPE_Q5_K},
-                    Type{WeightType::q6_k, GGML_TYPE_Q6_K}),
+                    Type{WeightType::q6_k, GGML_TYPE_Q6_K}, Type{WeightType::q2_k, GGML_TYPE_Q2_K},
+                    Type{WeightType::q3_k, GGML_TYPE_Q3_K}, Type{WeightType::iq4_nl, GGML_TYPE_IQ4_NL},
+                    Type{WeightType::iq4_xs, GGML_TYPE_IQ4_XS}, Type{WeightType::mxfp4, GGML_TYPE_MXFP4}),
     [](const auto& test) { return ggml_type_name(test.param.theirs); });
 
 TEST(DotRows, EqualsPlainLoopsAtEveryLength) {
