@@ -36,11 +36,22 @@ void Guesser::begin(size_t limit) {
         if (!lookup.is_on) continue;
         looked_up_ =
             look_up(request_.prompt, lookup, std::min({std::max(reach_, lookup.least), lookup.most, limit}));
-        if (!looked_up_.empty()) return;
+        if (!looked_up_.empty()) break;
     }
+    if (is_trusted() && !looked_up_.empty()) return;
+    if (!looked_up_.empty()) unsent_ = Forecast{.index = request_.prompt.size(), .token = looked_up_.front()};
+    looked_up_.clear();
     const Drafting& drafting = request_.speculation.draft;
     if (draft_ && limit >= std::min(drafting.least, drafting.most))
         draft_->guess(std::min(drafting.most, limit));
+}
+
+bool Guesser::is_trusted() {
+    if (unsent_ && unsent_->index < request_.prompt.size()) {
+        come_true_ = request_.prompt[unsent_->index] == unsent_->token ? come_true_ + 1 : 0;
+        unsent_.reset();
+    }
+    return come_true_ >= doubt_;
 }
 
 Tokens Guesser::take() {
@@ -65,6 +76,10 @@ Tokens Guesser::take() {
 void Guesser::learn(size_t guessed, size_t right) {
     if (looked_up_.empty()) return;
     reach_ = right == guessed ? std::max(reach_, 2 * guessed) : (guessed + right) / 2;
+    constexpr size_t kMostDoubt = 8;
+    if (right == 0) doubt_ = std::min(doubt_ + 1, kMostDoubt);
+    if (right > 2) doubt_ = 0;
+    if (right < guessed) come_true_ = 0;
 }
 
 }  // namespace reprise::scheduler

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "scheduler/draft.h"
 
@@ -35,11 +36,23 @@ public:
     void learn(size_t guessed, size_t right);
 
 private:
+    /// Whether look-up has been right often enough, unsent, to be worth a batch again.
+    bool is_trusted();
+
     Workplace& workplace_;
     const Request& request_;
     std::shared_ptr<Draft> draft_;
     Tokens looked_up_;
     size_t reach_ = 8;  ///< How far the next look-up guesses.
+
+    // Wrong guesses raise the doubt, and as many look-ups in a row must then come true before one is sent.
+    size_t doubt_ = 0;
+    size_t come_true_ = 0;
+    struct Forecast {
+        size_t index;
+        Token token;
+    };
+    std::optional<Forecast> unsent_;
 };
 
 }  // namespace reprise::scheduler

@@ -2,6 +2,8 @@
 
 #include "scheduler/dispatcher.h"
 
+#include <numeric>
+
 #include "scheduler/fake_server.h"
 
 namespace reprise::scheduler {
@@ -240,6 +242,20 @@ TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
     EXPECT_EQ(lagging.summary.computed_tokens, 1);
     EXPECT_EQ(lagging.summary.guessed_tokens, level.summary.guessed_tokens);
     EXPECT_EQ(lagging.summary.accepted_tokens, level.summary.accepted_tokens);
+}
+
+TEST_P(Dispatching, ALookUpThatKeepsBeingWrongStopsGuessing) {
+    // Every token has occurred, so a match of one is always found. The fake model goes on at random.
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB});
+    simulation.engine.change_traits().context = 4096;
+    Request request{.prompt = Tokens(simulation.engine.traits().vocabulary), .max_tokens = 200};
+    std::ranges::iota(request.prompt, 0);
+    request.speculation.lookups[0] = {.is_on = true, .match = 1};
+    const Answer& answer = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(answer.tokens.size(), 200);
+    EXPECT_GT(answer.summary.guessed_tokens, 0);
+    EXPECT_LT(answer.summary.guessed_tokens, 20);
 }
 
 TEST_P(Dispatching, AnAnswerThatEndsAfterAWrongGuessIsCachedToItsEnd) {
