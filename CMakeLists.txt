@@ -24,6 +24,8 @@ reprise_layers(core kernels pages executor hub engine store remote cache schedul
 
 add_subdirectory(bench/replay)
 
+add_subdirectory(bench/programs)
+
 if(REPRISE_TEST_PREFIX)
   enable_testing()
   add_subdirectory(tests/unit)

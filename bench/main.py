@@ -4,8 +4,14 @@ import argparse
 import os
 from pathlib import Path
 
+import chart
 import crowd
 import embeddings
+import footprint
+import launch
+import lengths
+import limits
+import perplexity
 import pins
 import prompts
 import random_models
@@ -15,49 +21,94 @@ import speed
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+LLAMA = "llama-1b-q4_k_m"
 MODELS = {
-    "speed": [SMOL, "llama-1b-q4_k_m"],
+    "speed": [SMOL, LLAMA, "experts-q4_k", "gated-delta-q4_k", "window-q4_k"],
+    "kernels": [],
     "crowd": [SMOL],
     "embeddings": [MINILM, f"{MINILM}:F16"],
+    "footprint": [SMOL, LLAMA],
+    "launch": [SMOL, LLAMA],
+    "lengths": ["attention-sliver", "mamba-sliver"],
+    "perplexity": [f"{SMOL}:F16"],
     "prompts": [SMOL],
-    "restart": [SMOL, "llama-1b-q4_k_m"],
+    "restart": [SMOL],
     "speculation": [SMOL],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
 }
 
-ALONE = {"pins": pins.run, "prompts": prompts.run, "restart": restart.run, "speculation": speculation.run}
-
-# The benchmarks that have a peer, and the ways to run it.
-FLASH_OR_NOT = ["-fa on", "-fa off"]
-WITH_PEER = {
-    "speed": (speed.run, FLASH_OR_NOT),
-    "crowd": (crowd.run, FLASH_OR_NOT),
-    "embeddings": (embeddings.run, embeddings.PEER_FLAGS),
+ALONE = {
+    "launch": launch.run,
+    "lengths": lengths.run,
+    "pins": pins.run,
+    "prompts": prompts.run,
+    "restart": restart.run,
+    "speculation": speculation.run,
 }
 
+# The benchmarks beside upstream, and the ways to run it.
+FLASH_OR_NOT = ["-fa on", "-fa off"]
+WITH_PEER = {
+    "crowd": (crowd.run, FLASH_OR_NOT),
+    "embeddings": (embeddings.run, embeddings.PEER_FLAGS),
+    "footprint": (footprint.run, ["-fa on"]),
+    "perplexity": (perplexity.run, ["-fa off"]),
+}
+IK_FLAGS = ["-fa on -rtr", "-fa on"]
 
-def main() -> None:
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("benchmark", choices=MODELS)
     parser.add_argument(
         "--model", action="append", help=f"a GGUF file, a repository, or one of {list(random_models.SHAPES)}"
     )
-    parser.add_argument("--peer", type=Path, help=f"the llama-server that {list(WITH_PEER)} compare with")
+    parser.add_argument("--peer", type=Path, help=f"upstream's llama-server, for {['speed', *WITH_PEER]}")
     parser.add_argument(
         "--peer-flags", action="append", help="a way to run the peer (default: a few, with -fa on and off)"
     )
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
+    of_speed = parser.add_argument_group("speed")
+    of_speed.add_argument("--ik", type=Path, help="the llama-server of ik_llama.cpp, as a second peer")
+    of_speed.add_argument("--ik-flags", action="append", help=f"a way to run it (default: {IK_FLAGS})")
+    of_speed.add_argument(
+        "--depth", type=int, help="of the long prompt, or 0 (default: 4096 on SmolLM2, else 0)"
+    )
+    of_speed.add_argument("--chart", type=Path, help="an SVG file to draw the figures in")
     options = parser.parse_args()
-    has_peer = options.benchmark in WITH_PEER
-    if has_peer and not options.peer:
+    if options.benchmark in ("speed", *WITH_PEER) and not options.peer:
         parser.error(f"`{options.benchmark}` needs --peer")
+    return options
 
-    for model in options.model or MODELS[options.benchmark]:
-        if has_peer:
-            run, peer_flags = WITH_PEER[options.benchmark]
+
+def compare_speed(models: list[str], options: argparse.Namespace) -> None:
+    peers = [speed.Peer("upstream", options.peer, options.peer_flags or FLASH_OR_NOT)]
+    if options.ik:
+        peers.insert(0, speed.Peer("ik", options.ik, options.ik_flags or IK_FLAGS))
+    rows: dict[str, dict[str, float]] = {}
+    for model in models:
+        usual_depth = 4096 if model == SMOL else 0
+        depth = usual_depth if options.depth is None else options.depth
+        figures = speed.run(model, peers, options.threads, options.rounds, depth)
+        rows |= {f"{Path(model).name}: {work.lower()}": medians for work, medians in figures.items()}
+        if options.chart:
+            options.chart.write_text(chart.draw(rows))
+
+
+def main() -> None:
+    options = parse_options()
+    models = options.model or MODELS[options.benchmark]
+    if options.benchmark == "kernels":
+        limits.print_kernels(options.threads)
+    elif options.benchmark == "speed":
+        compare_speed(models, options)
+    elif options.benchmark in WITH_PEER:
+        run, peer_flags = WITH_PEER[options.benchmark]
+        for model in models:
             run(model, options.peer, options.peer_flags or peer_flags, options.threads, options.rounds)
-        else:
+    else:
+        for model in models:
             ALONE[options.benchmark](model, options.threads, options.rounds)
 
 

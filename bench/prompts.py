@@ -30,9 +30,14 @@ def tool(number: int) -> dict[str, Any]:
     }
 
 
+def python_manual() -> str:
+    """Python's own, with no paragraph twice."""
+    return " ".join(dict.fromkeys("\n".join(pydoc_data.topics.topics.values()).split("\n\n")))
+
+
 def conversation(rounds: int) -> dict[str, Any]:
     """Its texts are successive pieces of Python's manual, so that no message repeats another."""
-    manual = " ".join(dict.fromkeys("\n".join(pydoc_data.topics.topics.values()).split("\n\n")))
+    manual = python_manual()
     tools = [tool(number) for number in range(TOOLS)]
     messages: list[dict[str, Any]] = [{"role": "system", "content": "Answer from the manual."}]
     for number in range(rounds):

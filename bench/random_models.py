@@ -9,7 +9,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
-# A name, rows and columns, and a type. A norm has one row.
+# A name, rows and columns, and a type. A norm has one row, and experts' rows follow each other.
 Tensor = tuple[str, int, int, Type]
 
 
@@ -20,20 +20,29 @@ class Shape:
     metadata: dict[str, int | float | list[int]]
     tensors: Callable[[], Iterator[Tensor]]
 
+    def setting(self, key: str) -> int:
+        """A whole number of the metadata, or 0."""
+        value = self.metadata.get(key)
+        return value if isinstance(value, int) else 0
+
 
 def norms(prefix: str, size: int, *names: str) -> Iterator[Tensor]:
     return ((f"{prefix}{name}", 1, size, Type.F32) for name in names)
 
 
-def attention(block: str, width: int, q: int, kv: int, usual: Type, values: Type) -> Iterator[Tensor]:
-    yield f"{block}attn_q", q, width, usual
+def attention(
+    block: str, width: int, q: int, kv: int, usual: Type, values: Type, gated: bool = False
+) -> Iterator[Tensor]:
+    yield f"{block}attn_q", 2 * q if gated else q, width, usual
     yield f"{block}attn_k", kv, width, usual
     yield f"{block}attn_v", kv, width, values
     yield f"{block}attn_output", width, q, usual
 
 
-def feed_forward(block: str, width: int, hidden: int, usual: Type, down: Type) -> Iterator[Tensor]:
-    yield from norms(block, width, "attn_norm", "ffn_norm")
+def feed_forward(
+    block: str, width: int, hidden: int, usual: Type, down: Type, norm: str = "ffn_norm"
+) -> Iterator[Tensor]:
+    yield from norms(block, width, "attn_norm", norm)
     yield f"{block}ffn_gate", hidden, width, usual
     yield f"{block}ffn_up", hidden, width, usual
     yield f"{block}ffn_down", width, hidden, down
@@ -77,6 +86,66 @@ def lfm2_350m() -> Iterator[Tensor]:
             yield f"{block}shortconv.out_proj", 1024, 1024, Type.Q8_0
 
 
+def qwen3_moe() -> Iterator[Tensor]:
+    yield "token_embd", 32000, 2048, Type.Q4_K
+    yield from norms("", 2048, "output_norm")
+    for block in (f"blk.{layer}." for layer in range(4)):
+        yield from norms(block, 2048, "attn_norm", "ffn_norm")
+        yield from attention(block, 2048, 4096, 512, Type.Q4_K, Type.Q6_K)
+        yield from norms(block, 128, "attn_q_norm", "attn_k_norm")
+        yield f"{block}ffn_gate_inp", 128, 2048, Type.F32
+        yield f"{block}ffn_gate_exps", 128 * 768, 2048, Type.Q4_K
+        yield f"{block}ffn_up_exps", 128 * 768, 2048, Type.Q4_K
+        yield f"{block}ffn_down_exps", 128 * 2048, 768, Type.Q4_K
+
+
+def qwen35() -> Iterator[Tensor]:
+    yield "token_embd", 32000, 2048, Type.Q6_K
+    yield from norms("", 2048, "output_norm")
+    for layer in range(8):
+        block = f"blk.{layer}."
+        yield from feed_forward(block, 2048, 6144, Type.Q4_K, Type.Q4_K, "post_attention_norm")
+        if layer % 4 == 3:
+            yield from attention(block, 2048, 2048, 512, Type.Q4_K, Type.Q6_K, gated=True)
+            yield from norms(block, 256, "attn_q_norm", "attn_k_norm")
+        else:
+            yield f"{block}attn_qkv", 6144, 2048, Type.Q4_K
+            yield f"{block}attn_gate", 2048, 2048, Type.Q4_K
+            yield f"{block}ssm_conv1d", 6144, 4, Type.F32
+            yield f"{block}ssm_alpha", 16, 2048, Type.Q4_K
+            yield f"{block}ssm_beta", 16, 2048, Type.Q4_K
+            yield f"{block}ssm_out", 2048, 2048, Type.Q4_K
+            yield from norms(block, 16, "ssm_dt.bias", "ssm_a")
+            yield from norms(block, 128, "ssm_norm")
+
+
+def gemma_4b() -> Iterator[Tensor]:
+    yield "token_embd", 32000, 2560, Type.Q6_K
+    yield from norms("", 2560, "output_norm")
+    for block in (f"blk.{layer}." for layer in range(6)):
+        yield from attention(block, 2560, 2048, 1024, Type.Q4_K, Type.Q6_K)
+        yield from feed_forward(block, 2560, 10240, Type.Q4_K, Type.Q4_K)
+        yield from norms(block, 256, "attn_q_norm", "attn_k_norm")
+        yield from norms(block, 2560, "post_attention_norm", "post_ffw_norm")
+
+
+def attention_sliver() -> Iterator[Tensor]:
+    yield "token_embd", 32000, 32, Type.Q8_0
+    yield from norms("", 32, "output_norm")
+    yield from attention("blk.0.", 32, 32, 32, Type.Q8_0, Type.Q8_0)
+    yield from feed_forward("blk.0.", 32, 32, Type.Q8_0, Type.Q8_0)
+
+
+def mamba_sliver() -> Iterator[Tensor]:
+    yield "token_embd", 32000, 32, Type.Q8_0
+    yield from norms("", 32, "output_norm", "blk.0.attn_norm")
+    yield "blk.0.ssm_in", 161, 32, Type.Q8_0
+    yield "blk.0.ssm_conv1d", 96, 4, Type.F32
+    yield "blk.0.ssm_out", 32, 64, Type.Q8_0
+    for name, size in {"conv1d.bias": 96, "dt.bias": 1, "a": 1, "d": 1, "norm": 64}.items():
+        yield from norms("blk.0.ssm_", size, name)
+
+
 def sizes(
     layers: int, width: int, hidden: int, heads: int, kv_heads: int | list[int], head: int
 ) -> dict[str, int | float | list[int]]:
@@ -94,6 +163,25 @@ def sizes(
     }
 
 
+EXPERTS = {"expert_count": 128, "expert_used_count": 8, "expert_feed_forward_length": 768}
+MAMBA = {
+    "ssm.conv_kernel": 4,
+    "ssm.inner_size": 64,
+    "ssm.state_size": 16,
+    "ssm.time_step_rank": 1,
+    "ssm.group_count": 1,
+}
+DELTA_NET: dict[str, int | float | list[int]] = {
+    "full_attention_interval": 4,
+    "rope.dimension_count": 64,
+    "rope.dimension_sections": [11, 11, 10, 0],
+    "ssm.conv_kernel": 4,
+    "ssm.inner_size": 2048,
+    "ssm.state_size": 128,
+    "ssm.time_step_rank": 16,
+    "ssm.group_count": 16,
+}
+
 SHAPES = {
     "llama-1b-q4_k_m": Shape("llama", 128256, sizes(16, 2048, 8192, 32, 8, 64), llama_1b),
     "gemma3-270m-q8_0": Shape(
@@ -102,6 +190,15 @@ SHAPES = {
     "lfm2-350m-q8_0": Shape(
         "lfm2", 65536, sizes(16, 1024, 4608, 16, LFM2_KV_HEADS, 64) | {"shortconv.l_cache": 3}, lfm2_350m
     ),
+    # A few layers of Qwen3 30B-A3B, Qwen3.5 2B and Gemma 3 4B, with the vocabulary cut down as well.
+    "experts-q4_k": Shape("qwen3moe", 32000, sizes(4, 2048, 6144, 32, 4, 128) | EXPERTS, qwen3_moe),
+    "gated-delta-q4_k": Shape("qwen35", 32000, sizes(8, 2048, 6144, 8, 2, 256) | DELTA_NET, qwen35),
+    "window-q4_k": Shape(
+        "gemma3", 32000, sizes(6, 2560, 10240, 8, 4, 256) | {"attention.sliding_window": 1024}, gemma_4b
+    ),
+    # A token costs these next to nothing, which leaves the server's own work to be seen.
+    "attention-sliver": Shape("llama", 32000, sizes(1, 32, 32, 1, 1, 32), attention_sliver),
+    "mamba-sliver": Shape("mamba2", 32000, sizes(1, 32, 32, 1, 0, 32) | MAMBA, mamba_sliver),
 }
 
 # By type: where a block keeps its 16-bit scales, and values for them that give weights a spread near 1.
@@ -118,6 +215,21 @@ def random_blocks(random: np.random.Generator, rows: int, columns: int, kind: Ty
     for offset, scale in SCALES[kind].items():
         blocks[:, offset : offset + 2] = np.array([scale * columns**-0.5], np.float16).view(np.uint8)
     return blocks.reshape(rows, -1)
+
+
+def add_tensor(writer: gguf.GGUFWriter, random: np.random.Generator, shape: Shape, tensor: Tensor) -> None:
+    name, rows, columns, kind = tensor
+    if name.endswith(("ssm_a", "ssm_d", ".bias")):  # Among them a state's decay, which must be negative.
+        writer.add_tensor(name, np.full(columns, -1, np.float32))
+    elif kind != Type.F32:
+        blocks = random_blocks(random, rows, columns, kind)
+        if name.endswith("_exps"):
+            blocks = blocks.reshape(shape.setting("expert_count"), -1, blocks.shape[1])
+        writer.add_tensor(f"{name}.weight", blocks, raw_dtype=kind)
+    elif rows == 1:
+        writer.add_tensor(f"{name}.weight", np.ones(columns, np.float32))
+    else:
+        writer.add_tensor(f"{name}.weight", random.normal(0, 0.5, (rows, columns)).astype(np.float32))
 
 
 def write(shape: Shape, path: Path) -> None:
@@ -139,13 +251,8 @@ def write(shape: Shape, path: Path) -> None:
     writer.add_token_types(types + [gguf.TokenType.NORMAL] * len(words))
 
     random = np.random.default_rng(0)
-    for name, rows, columns, kind in shape.tensors():
-        if kind != Type.F32:
-            writer.add_tensor(f"{name}.weight", random_blocks(random, rows, columns, kind), raw_dtype=kind)
-        elif rows == 1:
-            writer.add_tensor(f"{name}.weight", np.ones(columns, np.float32))
-        else:
-            writer.add_tensor(f"{name}.weight", random.normal(0, 0.5, (rows, columns)).astype(np.float32))
+    for tensor in shape.tensors():
+        add_tensor(writer, random, shape, tensor)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -160,3 +267,28 @@ def file_of(name: str, folder: Path) -> Path:
         write(SHAPES[name], path.with_suffix(".part"))
         path.with_suffix(".part").rename(path)
     return path
+
+
+def shape_of(file: Path) -> Shape:
+    """Of any model. The metadata of a real one has only its whole numbers."""
+    if file.stem in SHAPES:
+        return SHAPES[file.stem]
+    reader = gguf.GGUFReader(file)
+    architecture = reader.fields["general.architecture"].contents()
+    metadata = {
+        key.removeprefix(f"{architecture}."): field.contents()
+        for key, field in reader.fields.items()
+        if field.types == [gguf.GGUFValueType.UINT32]
+    }
+    tensors = [
+        (
+            tensor.name.removesuffix(".weight"),
+            int(tensor.shape[1:].prod()),
+            int(tensor.shape[0]),
+            tensor.tensor_type,
+        )
+        for tensor in reader.tensors
+    ]
+    return Shape(
+        architecture, len(reader.fields["tokenizer.ggml.tokens"].data), metadata, lambda: iter(tensors)
+    )

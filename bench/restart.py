@@ -8,14 +8,13 @@ from typing import Any
 import random_models
 import servers
 
-DOCUMENT = 2000
+DOCUMENT = 4000
 QUESTION = 16
-MIB = 1 << 20
 
 
 def prose(server: servers.Server, tokens: int) -> Any:
     """Shuffled words of the manual, so that tokenizing is timed too."""
-    if Path(server.call("/props")["model_path"]).stem in random_models.SHAPES:
+    if server.model_file().stem in random_models.SHAPES:
         return servers.new_tokens(tokens)  # Their vocabularies have no words.
     words = (servers.ROOT / "docs/api.md").read_text().split()
     text = " " + " ".join(random.choices([word for word in words if word.isalpha()], k=tokens))
@@ -31,12 +30,12 @@ def run(model: str, threads: int, rounds: int) -> None:
                 document = prose(server, DOCUMENT)
                 cold.append(server.time(document + prose(server, QUESTION), 2))
                 question = prose(server, QUESTION)
-                weights = Path(server.call("/props")["model_path"]).stat().st_size
+                weights = server.model_file().stat().st_size
                 peak = server.peak_bytes()
             state = sum(record.stat().st_size for record in Path(store, "cache/records").iterdir())
             with servers.reprise(model, "-t", threads, store=store) as server:
                 warm.append(server.time(document + question, 2))
-                overhead.append((max(peak, server.peak_bytes()) - weights - state) / MIB)
+                overhead.append((max(peak, server.peak_bytes()) - weights - state) / servers.MIB)
 
     servers.print_heading(f"{model}, {QUESTION} tokens about {DOCUMENT:,}", "Figure", "Value")
     servers.print_row("First token, cold (ms)", servers.spread([1000 * t.first_token_s for t in cold], 0))

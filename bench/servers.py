@@ -19,12 +19,15 @@ from typing import Any
 import random_models
 
 ROOT = Path(__file__).parents[1]
+PROGRAMS = ROOT / "build/release"
 TIMEOUT_S = 1800
+MIB = 1 << 20
 
 
 @dataclass(frozen=True)
 class Timing:
     first_token_s: float
+    whole_s: float
     prefill_per_s: float
     decode_per_s: float
     timings: dict[str, Any]
@@ -65,13 +68,25 @@ class Server:
             raise RuntimeError(f"asked for {tokens} tokens, and got {timings}")
         first, last = events[0][0], events[-1][0]
         return Timing(
-            first - start, timings["prompt_n"] / (first - start), (tokens - 1) / (last - first), timings
+            first - start,
+            last - start,
+            timings["prompt_n"] / (first - start),
+            (tokens - 1) / (last - first),
+            timings,
         )
+
+    def model_file(self) -> Path:
+        return Path(self.call("/props")["model_path"])
 
     def peak_bytes(self) -> int:
         return 1024 * int(
             re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0]
         )
+
+    def cpu_s(self) -> list[float]:
+        """Of each thread."""
+        files = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return [int(file.read_text().split()[0]) / 1e9 for file in files]
 
 
 @contextmanager
@@ -98,17 +113,21 @@ def start(*command: object) -> Iterator[Server]:
             process.terminate()
 
 
+def naming(model: str) -> tuple[str, str]:
+    """The flag and value that name `model`: a shape, file or repository."""
+    if model in random_models.SHAPES:
+        return "-m", str(random_models.file_of(model, ROOT / "build/bench"))
+    return "-m" if Path(model).exists() else "-hf", model
+
+
 @contextmanager
 def reprise(model: str, *flags: object, store: str | None = None) -> Iterator[Server]:
-    """Our server, with its cache in `store` or an empty one. `model` is a shape, file or repository."""
-    if model in random_models.SHAPES:
-        model = str(random_models.file_of(model, ROOT / "build/bench"))
-    with tempfile.TemporaryDirectory() as empty:
-        naming = "-m" if Path(model).exists() else "-hf"
-        with start(
-            ROOT / "build/release/reprise", "serve", naming, model, "--store", store or empty, *flags
-        ) as server:
-            yield server
+    """Our server, with its cache in `store` or an empty one."""
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        start(PROGRAMS / "reprise", "serve", *naming(model), "--store", store or empty, *flags) as server,
+    ):
+        yield server
 
 
 @contextmanager
@@ -118,7 +137,7 @@ def beside_peer(
     """Our server, and then the peer on the same file with each of `peer_flags`. All get `common`."""
     with ExitStack() as running:
         ours = running.enter_context(reprise(model, *common))
-        file = ours.call("/props")["model_path"]
+        file = ours.model_file()
         peers = [start(peer, "-m", file, *common, *shlex.split(flags)) for flags in peer_flags]
         yield [ours, *map(running.enter_context, peers)]
 
@@ -156,14 +175,24 @@ def print_comparison_heading(title: str) -> None:
     print_heading(title, "Work", "Reprise", "Peer", "Peer's flags", "Times better")
 
 
+def beside_best(
+    ours: Sequence[float], peers: Sequence[Sequence[float]], more_is_better: bool = True
+) -> tuple[int, list[float]]:
+    """Which of `peers` has the best median, and how many times better `ours` was in each round."""
+    best = (max if more_is_better else min)(range(len(peers)), key=lambda i: statistics.median(peers[i]))
+    return best, [a / b if more_is_better else b / a for a, b in zip(ours, peers[best], strict=True)]
+
+
 def print_comparison(
     work: str, figures: Sequence[Sequence[float]], peer_flags: Sequence[str], more_is_better: bool = True
 ) -> None:
     """Compares the first row of `figures`, round by round, with the best of the others."""
     ours, *peers = figures
-    choose = max if more_is_better else min
-    best, flags = choose(zip(peers, peer_flags, strict=True), key=lambda pair: statistics.median(pair[0]))
-    ratios = [a / b if more_is_better else b / a for a, b in zip(ours, best, strict=True)]
+    best, ratios = beside_best(ours, peers, more_is_better)
     print_row(
-        work, f"{statistics.median(ours):.1f}", f"{statistics.median(best):.1f}", f"`{flags}`", spread(ratios)
+        work,
+        f"{statistics.median(ours):.1f}",
+        f"{statistics.median(peers[best]):.1f}",
+        f"`{peer_flags[best]}`",
+        spread(ratios),
     )

@@ -23,11 +23,14 @@ to run to the islands, and it now holds about ninety yachts and a lifeboat. The 
 become a museum, which is open from April to October and shows models of every kind of vessel that was \
 ever built in the town."""
 
-# What is asked, and how the answer is made to begin.
+STORY = "Write a long story about a girl who lives in this town."
+
+# What is asked, how the answer is made to begin, and the tokens that a look-up must match.
 WORK = {
-    "Quoting the document": ("Repeat the text above, word for word.", "The harbour at Marrow"),
-    "A story on its subject": ("Write a long story about a girl who lives in this town.", ""),
-    "Another subject": ("Explain in detail how bread is baked.", ""),
+    "Quoting the document": ("Repeat the text above, word for word.", "The harbour at Marrow", 12),
+    "A story on its subject": (STORY, "", 12),
+    "Another subject": ("Explain in detail how bread is baked.", "", 12),
+    "The story, with wrong guesses from matches of one token": (STORY, "", 1),
 }
 
 
@@ -37,12 +40,12 @@ def run(model: str, threads: int, rounds: int) -> None:
         servers.print_heading(
             f"{model}, tokens/s", "Answer", "With look-up", "Without", "Ratio", "Tokens", "Guessed", "Right"
         )
-        for name, (question, start) in WORK.items():
+        for name, (question, start, match) in WORK.items():
             messages = [{"role": "user", "content": f"{DOCUMENT}\n\n{question}"}]
             prompt = server.call("/apply-template", {"messages": messages})["prompt"] + start
-            answer(server, prompt, "none")
+            answer(server, prompt, match, "none")
             guessing, plain = servers.in_turns(
-                ["ngram-simple", "none"], rounds, partial(answer, server, prompt)
+                ["ngram-simple", "none"], rounds, partial(answer, server, prompt, match)
             )
             if any(reply["text"] != plain[0]["text"] for reply in guessing):
                 raise RuntimeError(f"{name}: look-up changed the answer")
@@ -54,7 +57,7 @@ def run(model: str, threads: int, rounds: int) -> None:
             )
 
 
-def answer(server: servers.Server, prompt: str, guessing: str) -> dict[str, Any]:
+def answer(server: servers.Server, prompt: str, match: int, guessing: str) -> dict[str, Any]:
     """A greedy answer's timings, with its text and its speed from the first token to the last."""
     body = {
         "prompt": prompt,
@@ -62,6 +65,7 @@ def answer(server: servers.Server, prompt: str, guessing: str) -> dict[str, Any]
         "temperature": 0,
         "stream": True,
         "speculative.type": guessing,
+        "speculative.ngram_size_n": match,
     }
     with server.reply("/completion", body) as lines:
         events = [(time.perf_counter(), line) for line in lines if line.startswith(b"data: ")]

@@ -1,39 +1,112 @@
-"""Prefill and decode beside a peer."""
+"""Prefill and decode beside the peers, and beside the machine's limit."""
 
-from collections.abc import Sequence
+import shlex
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import limits
+import random_models
 import servers
 
-CONTEXT = 4352
+PROMPT = 512
 ANSWER = 64
-
-# A request gives two figures: its prompt's prefill, and decode at that depth.
-WORK = {
-    1: (None, "decode"),
-    512: ("prefill 512", None),
-    4096: ("prefill 4,096", "decode at depth 4,096"),
-}
+QUESTION = 16
+REPLY = 32
 
 
-def run(model: str, peer: Path, peer_flags: Sequence[str], threads: int, rounds: int) -> None:
-    """Runs the peer with each of `peer_flags`, and compares every figure with the best of them."""
-    common = ("-c", CONTEXT, "-t", threads, "-np", 1)
-    uncached = [f"--cache-ram 0 {flags}" for flags in peer_flags]
-    with servers.beside_peer(model, peer, uncached, common) as programs:
-        for program in programs:
-            program.time(servers.new_tokens(64), 8)
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    program: Path
+    ways: Sequence[str]  # The flags of each way to run it. Every figure takes the best.
 
-        servers.print_comparison_heading(f"{model}, tokens/s")
-        for length, (prefill, decode) in WORK.items():
-            timings = servers.in_turns(programs, rounds, partial(request, length, ANSWER if decode else 2))
-            for name, figure in ((prefill, "prefill_per_s"), (decode, "decode_per_s")):
-                if name:
-                    servers.print_comparison(
-                        name, [[getattr(timing, figure) for timing in own] for own in timings], peer_flags
-                    )
+
+@dataclass(frozen=True)
+class Figure:
+    """Tokens a second."""
+
+    work: str
+    by_server: Sequence[Sequence[float]]  # Round by round.
+    limit: float
 
 
 def request(length: int, tokens: int, server: servers.Server) -> servers.Timing:
     return server.time(servers.new_tokens(length), tokens)
+
+
+def at_depth(depth: int, server: servers.Server) -> tuple[float, float, float]:
+    """The rates of a long prompt, of its answer, and of a question about the prompt once that is cached."""
+    document = servers.new_tokens(depth)
+    first = server.time(document, ANSWER)
+    second = server.time(document + servers.new_tokens(QUESTION), REPLY)
+    return first.prefill_per_s, first.decode_per_s, (QUESTION + REPLY) / second.whole_s
+
+
+def measure(
+    programs: Sequence[servers.Server], limit: limits.Limit, depth: int, rounds: int
+) -> Iterator[Figure]:
+    for program in programs:
+        request(64, 8, program)
+    timings = servers.in_turns(programs, rounds, partial(request, PROMPT, 2))
+    yield Figure(
+        f"Prefill {PROMPT}",
+        [[t.prefill_per_s for t in own] for own in timings],
+        PROMPT / limit.seconds(PROMPT, 0),
+    )
+    timings = servers.in_turns(programs, rounds, partial(request, 1, ANSWER))
+    yield Figure("Decode", [[t.decode_per_s for t in own] for own in timings], 1 / limit.seconds(1, 0))
+    if not depth:
+        return
+    rates = servers.in_turns(programs, rounds, partial(at_depth, depth))
+    question_s = limit.seconds(QUESTION, depth) + (REPLY - 1) * limit.seconds(1, depth)
+    bounds = {
+        f"Prefill {depth:,}": depth / limit.seconds(depth, 0),
+        f"Decode at depth {depth:,}": 1 / limit.seconds(1, depth),
+        f"Question at depth {depth:,}": (QUESTION + REPLY) / question_s,
+    }
+    for index, (work, bound) in enumerate(bounds.items()):
+        yield Figure(work, [[turn[index] for turn in own] for own in rates], bound)
+
+
+def report(figure: Figure, peers: Sequence[Peer]) -> dict[str, float]:
+    """Prints a row, and returns each program's median."""
+    ours, *others = figure.by_server
+    medians = {"Reprise": statistics.median(ours)}
+    cells = []
+    for peer in peers:
+        ways, others = others[: len(peer.ways)], others[len(peer.ways) :]
+        best, ratios = servers.beside_best(ours, ways)
+        medians[peer.name] = statistics.median(ways[best])
+        cells += [f"{medians[peer.name]:,.1f} `{peer.ways[best]}`", servers.spread(ratios)]
+    share = f"{medians['Reprise'] / figure.limit:.0%} of {figure.limit:,.0f}"
+    servers.print_row(figure.work, f"{medians['Reprise']:,.1f}", *cells, share)
+    return medians
+
+
+def run(
+    model: str, peers: Sequence[Peer], threads: int, rounds: int, depth: int
+) -> dict[str, dict[str, float]]:
+    """Returns each program's tokens a second, by work."""
+    common = ("-c", max(depth, PROMPT) + 256, "-t", threads, "-np", 1)
+    peaks = limits.peaks(threads)
+    with ExitStack() as running:
+        programs = [running.enter_context(servers.reprise(model, *common))]
+        file = programs[0].model_file()
+        for peer in peers:
+            for way in peer.ways:
+                command = (peer.program, "-m", file, *common, "--cache-ram", 0, *shlex.split(way))
+                programs.append(running.enter_context(servers.start(*command)))
+        limit = limits.Limit(random_models.shape_of(file), peaks)
+        columns = [column for peer in peers for column in (peer.name, "Times faster")]
+        servers.print_heading(
+            f"{model}, tokens/s. Peaks: {limits.describe(peaks)}",
+            "Work",
+            "Reprise",
+            *columns,
+            "Share of the limit",
+        )
+        return {figure.work: report(figure, peers) for figure in measure(programs, limit, depth, rounds)}
