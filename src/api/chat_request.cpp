@@ -159,6 +159,7 @@ ChatOrder ChatRequest::order(scheduler::Request settings) const {
 
 void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyForm& form) const {
     preserve_markers(request, form.format, backend_.model.vocabulary());
+    mark_reasoning(request, form.format, form.expectation.opening);
     if (!body_["grammar"].is_blank()) return;  // The client's own holds, and calls are still read.
     calls::Constraint constraint = calls::constrain(form.format, form.expectation);
     if (constraint.grammar.empty()) return;

@@ -7,6 +7,7 @@
 #include "api/openai_dialect.h"
 #include "api/responses_dialect.h"
 #include "api/routes.h"
+#include "api/sampling_fields.h"
 
 namespace reprise::api {
 namespace {
@@ -87,6 +88,7 @@ HttpResponse post_message(const Backend& backend, const HttpRequest& http) {
     auto [json, body, request] = Reading(backend, http);
     read_anthropic_messages(body, request);
     scheduler::Request settings = read_settings(body, backend);
+    read_reasoning_budget(body["thinking"]["budget_tokens"], settings.sampling.reasoning);
     settings.stop.append_range(body["stop_sequences"].strings());
     return generate(backend, http, make_anthropic_dialect(order_one(request, std::move(settings)), backend));
 }

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "api/adapter_fields.h"
+#include "api/image_prompts.h"
 #include "api/json.h"
 #include "api/prompt_fields.h"
 #include "api/routes.h"
@@ -52,6 +53,20 @@ void require_fit(const Passage& passage, const Field& field, std::string_view co
         std::format("is too large: it has {} tokens{}, and the limit is {}; split it into shorter texts{}",
                     passage.tokens.size(), counted, longest,
                     longest < backend.model.trained_context() ? ", or raise -c" : ""));
+}
+
+/// A text, token ids, or a prompt with images as /completion takes it.
+Passage read_passage(const Field& input, const Backend& backend) {
+    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+    if (!input.is_object() || input["multimodal_data"].is_blank())
+        return {.tokens = read_tokens(input.is_object() ? input["prompt_string"] : input, vocabulary, {.add = true})};
+    if (backend.projector != nullptr && !backend.embeddings->traits().takes_images)
+        input["multimodal_data"].refuse("cannot be embedded with non-causal attention: send text alone");
+    chat::Prompt prompt = read_prompt_with_images(input, input["image_data"], {}, backend);
+    // A prompt is opened by the model's BOS, but not closed by its EOS.
+    prompt.tokens.append_range(vocabulary.tokenize("", {.add = true}) |
+                               std::views::drop(vocabulary.tokenize_prompt("", {}).size()));
+    return {.tokens = std::move(prompt.tokens), .images = std::move(prompt.images)};
 }
 
 void choose_adapters(const Backend& backend, const Field& body, std::span<Passage> passages) {
@@ -111,7 +126,7 @@ HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_o
 
     std::vector<Passage> passages;
     for (const Field& text : list_prompts(input)) {
-        passages.push_back({.tokens = read_tokens(text, backend.model.vocabulary(), {.add = true})});
+        passages.push_back(read_passage(text, backend));
         require_fit(passages.back(), text, "", backend);
     }
     choose_adapters(backend, body, passages);

@@ -11,6 +11,7 @@
 #include "api/sampling_fields.h"
 #include "api/speculation_fields.h"
 #include "api/stored_texts.h"
+#include "calls/reasoning.h"
 
 namespace reprise::api {
 namespace {
@@ -118,6 +119,16 @@ void preserve_markers(scheduler::Request& request, const calls::Format& format,
                 request.preserved_tokens[token] = vocabulary.piece(token, /*special=*/true);
         }
     }
+}
+
+void mark_reasoning(scheduler::Request& request, const calls::Format& format, std::string_view opening) {
+    using State = calls::Reasoning::State;
+    auto [state, open, close] = calls::reasoning_after(format, opening);
+    if (state != State::ahead && state != State::open) return;
+    engine::ReasoningBudget& budget = request.sampling.reasoning;
+    budget.open = std::move(open);
+    budget.close = std::move(close);
+    budget.is_open = state == State::open;
 }
 
 }  // namespace reprise::api

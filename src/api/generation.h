@@ -30,4 +30,7 @@ void set_prompt(scheduler::Request& request, chat::Prompt prompt);
 void preserve_markers(scheduler::Request& request, const calls::Format& format,
                       const engine::Vocabulary& vocabulary);
 
+/// Tells the request's reasoning budget how the model marks its reasoning. `opening` is the Rendering's.
+void mark_reasoning(scheduler::Request& request, const calls::Format& format, std::string_view opening);
+
 }  // namespace reprise::api

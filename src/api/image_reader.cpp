@@ -48,10 +48,12 @@ std::string fetch(const Field& source, const ImageOptions& options) {
 
 std::string read_local(const Field& source, const fs::path& folder) {
     if (folder.empty()) source.refuse("names a file: start the server with --media-path to allow that");
-    const fs::path name = source.string().substr(std::string_view("file://").size());
-    if (name.is_absolute() || std::ranges::contains(name, "..") || name.native().contains('\0'))
-        source.refuse("is a file path that is not allowed: name a file inside the folder of --media-path");
+    const fs::path given = source.string().substr(std::string_view("file://").size());
+    const fs::path name = given.relative_path();  // The folder is the root.
     std::error_code error;
+    if (std::ranges::contains(name, "..") || name.native().contains('\0') ||
+        (given.is_absolute() && !fs::exists(folder / name, error)))
+        source.refuse("is a file path that is not allowed: name a file inside the folder of --media-path");
     const uintmax_t size = fs::file_size(folder / name, error);
     if (error) source.refuse("names a file that does not exist in the folder of --media-path");
     if (size > kMaxPromptBytes) source.refuse("names a file that is too large: scale the image down");

@@ -98,7 +98,7 @@ private:
                 {"model", backend_.model_name},
                 {"tokens_predicted", summary.generated_tokens},
                 {"tokens_evaluated", answer.prompt_tokens()},
-                {"generation_settings", settings_json(request, order().stream)},
+                {"generation_settings", settings_json(request, order().stream, backend_.model.vocabulary())},
                 {"prompt", backend_.model.vocabulary().detokenize(request.prompt)},
                 {"has_new_line", answer.text.contains('\n')},
                 {"truncated", summary.stop == scheduler::Stop::context_full || summary.was_shifted},

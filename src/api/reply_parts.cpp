@@ -106,9 +106,9 @@ Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocab
     return steps;
 }
 
-Json settings_json(const scheduler::Request& request, bool stream) {
+Json settings_json(const scheduler::Request& request, bool stream, const engine::Vocabulary& vocabulary) {
     const int64_t limit = request.max_tokens ? static_cast<int64_t>(*request.max_tokens) : -1;
-    Json settings = sampling_json(request.sampling);
+    Json settings = sampling_json(request.sampling, vocabulary);
     settings.update({{"stop", request.stop},
                      {"max_tokens", limit},
                      {"n_predict", limit},

@@ -36,7 +36,7 @@ Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const eng
 Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary);
 
 /// The settings of a request, under the names of the fields that set them.
-Json settings_json(const scheduler::Request& request, bool stream);
+Json settings_json(const scheduler::Request& request, bool stream, const engine::Vocabulary& vocabulary);
 
 /// The bytes of a text, as an array of numbers.
 Json bytes_json(std::string_view text);

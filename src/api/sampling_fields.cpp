@@ -61,7 +61,8 @@ std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabula
         return biases;
     }
     for (const Field& entry : field.elements()) {
-        // The second form is the one that replies give back.
+        // The second form is the one that replies give back. There, a null bias only shows `ignore_eos`.
+        if (entry.is_object() && entry["token"] && !entry["bias"]) continue;
         const std::vector<Field> pair =
             entry.is_array() ? entry.elements() : std::vector{entry["token"], entry["bias"]};
         if (pair.size() != 2) entry.refuse("must be a pair: a token id or a text, and its bias");
@@ -138,7 +139,14 @@ engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
     }
     sampling.ignore_eos = body["ignore_eos"].boolean_or(sampling.ignore_eos);
     read_grammar(body, vocabulary, sampling.grammar);
+    read_reasoning_budget(body["thinking_budget_tokens"], sampling.reasoning);
+    read_reasoning_budget(body["reasoning_budget_tokens"], sampling.reasoning);
+    sampling.reasoning.message = body["reasoning_budget_message"].string_or(sampling.reasoning.message);
     return sampling;
+}
+
+void read_reasoning_budget(const Field& tokens, engine::ReasoningBudget& budget) {
+    if (tokens && tokens.integer(-1) >= 0) budget.tokens = static_cast<size_t>(tokens.integer());
 }
 
 std::map<Token, std::string> read_preserved_tokens(const Field& body, const engine::Vocabulary& vocabulary) {
@@ -154,7 +162,7 @@ Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
     return static_cast<Token>(field.integer(0, static_cast<int64_t>(vocabulary.size()) - 1));
 }
 
-Json sampling_json(const engine::Sampling& sampling) {
+Json sampling_json(const engine::Sampling& sampling, const engine::Vocabulary& vocabulary) {
     Json fields = {{"seed", sampling.seed.value_or(kRandomSeed)}};
     for (const auto& knob : engine::kRealKnobs) fields[knob.name] = sampling.*knob.member;
     for (const auto& knob : engine::kIntegerKnobs) fields[knob.name] = sampling.*knob.member;
@@ -162,9 +170,12 @@ Json sampling_json(const engine::Sampling& sampling) {
     fields["samplers"] = Json::array();
     for (const engine::Stage stage : sampling.stages) fields["samplers"].push_back(engine::name(stage));
     fields["logit_bias"] = Json::array();
+    Json& biases = fields["logit_bias"];
     for (const auto [token, amount] : sampling.biases)
-        fields["logit_bias"].push_back(
-            {{"bias", std::isinf(amount) ? Json(false) : Json(amount)}, {"token", token}});
+        biases.push_back({{"bias", std::isinf(amount) ? Json(false) : Json(amount)}, {"token", token}});
+    // `llama-server` shows `ignore_eos` as these bans.
+    for (const Token token : sampling.ignore_eos ? vocabulary.end_tokens() : TokenSpan())
+        biases.push_back({{"bias", nullptr}, {"token", token}});
     fields["ignore_eos"] = sampling.ignore_eos;
     fields["grammar"] = sampling.grammar.text;
     fields["grammar_lazy"] = sampling.grammar.lazy;

@@ -17,6 +17,9 @@ std::string read_schema(const Field& schema);
 engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
                                const engine::Vocabulary& vocabulary);
 
+/// Reads a number of tokens for reasoning. -1, or an absent field, leaves `budget` as it is.
+void read_reasoning_budget(const Field& tokens, engine::ReasoningBudget& budget);
+
 /// The tokens that `preserved_tokens` spells, with their texts. A text that is not one token is ignored.
 std::map<Token, std::string> read_preserved_tokens(const Field& body, const engine::Vocabulary& vocabulary);
 
@@ -24,6 +27,6 @@ std::map<Token, std::string> read_preserved_tokens(const Field& body, const engi
 Token read_token(const Field& field, const engine::Vocabulary& vocabulary);
 
 /// An object of the fields that set `sampling`, but for the triggers.
-Json sampling_json(const engine::Sampling& sampling);
+Json sampling_json(const engine::Sampling& sampling, const engine::Vocabulary& vocabulary);
 
 }  // namespace reprise::api

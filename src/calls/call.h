@@ -33,8 +33,8 @@ struct Expectation {
 
     bool extracts_reasoning = true;  ///< If not, reasoning stays in the content, with its marks.
 
-    /// Whether the model may begin to reason before a required call, or an answer that has a schema. Nothing
-    /// bounds how long that takes. Reasoning that `opening` has left open goes on either way.
+    /// Whether the model may begin to reason before a required call, or an answer that has a schema. That
+    /// may take long. Reasoning that `opening` has left open goes on either way.
     bool invites_reasoning = false;
 
     /// The end of the prompt, from where the turn starts: the template's generation prompt and any prefill.

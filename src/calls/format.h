@@ -80,9 +80,6 @@ private:
     std::shared_ptr<const Syntax> syntax_;
 };
 
-/// For the system message: lists the tools, and says how to call them in the generic format.
-std::string generic_instructions(std::span<const Tool> tools);
-
 /// A call in the generic format. One line feed parts it from the content or the call before it.
 std::string generic_call_text(const Call& call);
 

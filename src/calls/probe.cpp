@@ -4,6 +4,7 @@
 
 #include "calls/text.h"
 #include "jinja/template.h"
+#include "jinja/to_json.h"
 
 namespace reprise::calls {
 namespace {
@@ -100,7 +101,11 @@ std::optional<std::string> Probe::conversation(const Turn* turn, const Replay& r
                    // FireFunction renders nothing without these.
                    {"functions", ""},
                    {"datetime", ""}};
-    if (gives_tools_) variables.set("tools", List{tool(sample::kFirstName), tool(sample::kSecondName)});
+    if (gives_tools_) {
+        const Value tools = List{tool(sample::kFirstName), tool(sample::kSecondName)};
+        variables.set("tools", tools);
+        variables.set("functions", jinja::to_json(tools, {}));
+    }
     return template_.render(variables, {.max_steps = 1'000'000, .max_output_bytes = 1UZ << 20U}).bytes();
 } catch (const std::exception&) {
     return std::nullopt;

@@ -92,10 +92,6 @@ std::string Format::instructions(std::span<const Tool> tools) const {
     return text + "\nThe results will come in the next message. If you need no tool, answer as usual.";
 }
 
-std::string generic_instructions(std::span<const Tool> tools) {
-    return Format::generic().instructions(tools);
-}
-
 std::string generic_call_text(const Call& call) {
     return Format::generic().calls_text({&call, 1}, /*follows_content=*/false);
 }

@@ -79,6 +79,10 @@ private:
     Text content_of(size_t index) {
         const Message& message = conversation_.messages[index];
         Text content;
+        // `llama-server` joins the parts of a prefill otherwise than those of other messages.
+        const bool is_prefill =
+            conversation_.ending == Ending::prefill && index + 1 == conversation_.messages.size();
+        const std::string_view separator = is_prefill ? kBlankLine : "\n";
         bool follows_image = false;
         for (const Part& part : message.parts) {
             // One that joins later stays in place, or all that was said before it would be read again.
@@ -93,7 +97,7 @@ private:
             if (!part.document_id.empty() || (part.is_breakpoint && is_leading_))
                 origin.document_id = part.document_id;
             const std::string_view text = is_leading_ ? without_attribution(part.text) : part.text;
-            join(content, part.image || follows_image ? "" : "\n",
+            join(content, part.image || follows_image ? "" : separator,
                  Text(std::string(text), tag_for(std::move(origin))));
             follows_image = part.image != nullptr;
         }

@@ -96,6 +96,7 @@ Manners learn_manners(const Printer& print, const calls::Format& format) {
         want = probe.takes(letters);
     };
     adopt_if_it_helps(manners.wants_tool_list, "uau");
+    adopt_if_it_helps(manners.wants_functions, "uau");
     adopt_if_it_helps(manners.wants_blocks, "uau");
     // It is no chat template as we know them, so it gets what the client sent.
     if (!probe.takes("uau")) return manners;

@@ -27,6 +27,8 @@ struct Manners {
     bool wants_blocks = false;        ///< Content must be a list of `{"type": "text", "text": ...}`.
     bool wants_full_schemas = false;  ///< Every parameter of a tool must have a type and a description.
     bool wants_tool_list = false;     ///< An empty one, in place of none.
+    bool wants_functions = false;     ///< The tools as JSON text, in `functions`.
+    bool wants_thinking = false;      ///< `enable_thinking`, where the request does not say.
 };
 
 /// Prints a script with the variables that these manners call for. Throws Error if the template refuses it.

@@ -4,6 +4,7 @@
 #include <format>
 #include <utility>
 
+#include "calls/reasoning.h"
 #include "chat/variables.h"
 #include "core/error.h"
 #include "engine/chat_template.h"
@@ -39,6 +40,22 @@ jinja::Text print_builtin(const engine::ChatTemplate& builtin, const Script& scr
     return text;
 }
 
+/// Templates that were rewritten for `llama-server` count on it to set `enable_thinking`: they have no default
+/// of their own, and without it shut the reasoning of a model that was trained to reason.
+bool counts_on_thinking(const Template& chat_template) try {
+    const std::string& source = chat_template.source();
+    if (!source.contains("enable_thinking") || source.contains("enable_thinking is") ||
+        source.contains("enable_thinking |") || source.contains("enable_thinking|"))
+        return false;
+    const Turn question{.content = jinja::Text("Why?", 1)};
+    const jinja::Text text = chat_template.print({.turns = {&question, 1}});
+    if (text.marks().empty()) return false;
+    const std::string opening = text.bytes().substr(text.marks().back().end);
+    return calls::reasoning_after(chat_template.format(), opening).state == calls::Reasoning::State::closed;
+} catch (const Error&) {
+    return false;
+}
+
 }  // namespace
 
 Template::Template(Options options) : options_(std::move(options)) {
@@ -53,6 +70,7 @@ Template::Template(Options options) : options_(std::move(options)) {
     }
     manners_ = learn_manners(
         [this](const Script& script, const Manners& manners) { return print(script, manners); }, format_);
+    manners_.wants_thinking = counts_on_thinking(*this);
     if (program_ && !options_.tool_source.empty()) {
         Options other = options_;
         other.source = std::exchange(other.tool_source, {});
@@ -78,8 +96,10 @@ jinja::Text Template::print(const Script& script) const {
 jinja::Text Template::print(const Script& script, const Manners& manners) const {
     if (!program_) return print_builtin(engine::ChatTemplate(source()), script);
     jinja::Dict variables{{"bos_token", options_.bos_token}, {"eos_token", options_.eos_token}};
+    const std::time_t now = options_.now.value_or(std::time(nullptr));
+    add_date(variables, now);
     add_variables(variables, script, manners, format_.replay());
-    return program_->render(std::move(variables), {.now = options_.now});
+    return program_->render(std::move(variables), {.now = now});
 }
 
 }  // namespace reprise::chat

@@ -1,6 +1,9 @@
 #include "chat/variables.h"
 
+#include <array>
+
 #include "core/error.h"
+#include "jinja/to_json.h"
 
 namespace reprise::chat {
 namespace {
@@ -88,15 +91,26 @@ Dict tool_of(const calls::Tool& tool, uint32_t tag, const Manners& manners) {
 
 }  // namespace
 
+void add_date(Dict& variables, std::time_t now) {
+    std::tm day{};
+    localtime_r(&now, &day);
+    std::array<char, 32> text{};
+    variables.set("date_string", std::string(text.data(), std::strftime(text.data(), text.size(), "%d %b %Y", &day)));
+    variables.set("datetime", std::string(text.data(), std::strftime(text.data(), text.size(), "%b %d %Y", &day)));
+}
+
 void add_variables(Dict& variables, const Script& script, const Manners& manners,
                    const calls::Replay& replay) {
     variables.set("documents", nullptr);
+    if (manners.wants_thinking) variables.set("enable_thinking", true);
     for (const auto& [key, json] : script.variables) variables.set(key, Value::from_json(json));
 
     List messages;
     for (const Turn& turn : script.turns) messages.emplace_back(message_of(turn, manners, replay));
     List tools;
     for (const calls::Tool& tool : script.tools) tools.emplace_back(tool_of(tool, script.tools_tag, manners));
+    if (manners.wants_functions && !script.variables.contains("functions"))
+        variables.set("functions", jinja::to_json(tools, {}));
     variables.set("messages", std::move(messages));
     variables.set("tools",
                   tools.empty() && !manners.wants_tool_list ? Value(nullptr) : Value(std::move(tools)));

@@ -56,9 +56,7 @@ void set_thinking(Options& to, std::optional<bool> thinks) {
 void set_reasoning_budget(Options& to, Value value) {
     const int32_t tokens = parse_integer(value, -1);
     if (tokens == 0) set_thinking(to, false);
-    if (tokens > 0)
-        to.warnings.emplace_back(
-            "--reasoning-budget has no effect, as reasoning is never cut short; 0 turns it off");
+    to.defaults.sampling.reasoning.tokens = tokens < 0 ? std::nullopt : std::optional<size_t>(tokens);
 }
 
 /// Each family of templates has its own name for this.
@@ -97,8 +95,11 @@ constexpr auto kChatFlags = std::to_array<Flag>({
     {"-rea, --reasoning", "MODE",
      "Whether the model reasons first: on, off or auto (default: auto, the template's choice)",
      [](Options& to, Value value) { set_thinking(to, parse_switch_or_auto(value)); }},
-    {"--reasoning-budget", "N", "0 turns reasoning off (default: -1, no limit)", set_reasoning_budget,
+    {"--reasoning-budget", "N", "The most tokens of reasoning; 0 turns it off (default: -1, no limit)", set_reasoning_budget,
      std::nullopt, "LLAMA_ARG_THINK_BUDGET"},
+    {"--reasoning-budget-message", "TEXT", "What ends reasoning that is cut short (default: nothing)",
+     [](Options& to, Value value) { to.defaults.sampling.reasoning.message = value; }, std::nullopt,
+     "LLAMA_ARG_THINK_BUDGET_MESSAGE"},
     {"--reasoning-effort", "LEVEL",
      "For templates that take one, such as low or high (default: the template's)",
      [](Options& to, Value value) {

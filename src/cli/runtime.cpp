@@ -124,8 +124,10 @@ Runtime::Runtime(const engine::Model& model, const engine::Model* draft, engine:
     if (!options.embeds || engine::generates_text(model))
         parts_ = std::make_unique<Parts>(model, draft, projector, options);
     if (!options.embeds) return;
+    engine::EmbeddingOptions embedding = options.embedding;
+    embedding.projector = projector;
     embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
-        engine::make_embedder(model, engine_options(options), options.embedding));
+        engine::make_embedder(model, engine_options(options, projector), embedding));
     if (!generates()) stand_in_ = scheduler::make_no_generation(embeddings_->traits(), options.scheduler);
 }
 

@@ -3,26 +3,11 @@
 #include <cstdlib>
 #include <format>
 #include <limits>
-#include <utility>
 
+#include "engine/image_positions.h"
 #include "engine/sampler_chain.h"
 
 namespace reprise::engine {
-namespace {
-
-/// A model without M-RoPE reads only the first quarter.
-std::vector<llama_pos> image_positions(const pages::Table& table, size_t count) {
-    std::vector<llama_pos> all(4 * count);
-    for (size_t i = 0; i < count; ++i) {
-        const pages::Position position = table.positions().at(table.length() + i);
-        all[i] = static_cast<llama_pos>(position.time);
-        all[count + i] = static_cast<llama_pos>(position.row);
-        all[2 * count + i] = static_cast<llama_pos>(position.column);
-    }
-    return all;
-}
-
-}  // namespace
 
 ContextEngine::ContextEngine(const Model& model, const Options& options, const std::string& name)
     : model_(model),
@@ -48,13 +33,10 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
                     options.rope.identity(), identity_of(model.loading().overrides));
     traits_.rewinds_by_token = !is_recurrent_;
     traits_.settings += control_vector_.identity();
-    for (Token token = 0; std::cmp_less(token, traits_.vocabulary); ++token) {
-        if (model.vocabulary().ends_generation(token)) end_tokens_.push_back(token);
-    }
 }
 
 std::unique_ptr<Sampler> ContextEngine::make_sampler(const Sampling& sampling) const {
-    return make_sampler_chain(sampling, model_.vocabulary(), end_tokens_, traits_.context);
+    return make_sampler_chain(sampling, model_.vocabulary(), traits_.context);
 }
 
 std::string ContextEngine::piece(Token token) const {
@@ -73,7 +55,7 @@ Context::Input ContextEngine::prepare(const Run& run) {
             .logits = run.wants_logits ? &logits_[run.slot] : nullptr,
             .outputs = 1 + run.earlier_logits,
             .image = run.image,
-            .image_positions = image_positions(*run.table, run.image ? run.tokens.size() : 0)};
+            .image_positions = image_positions(run.table->positions(), run.table->length(), run.image ? run.tokens.size() : 0)};
 }
 
 Outcome ContextEngine::conclude(const Run& run) {

@@ -48,7 +48,6 @@ private:
     bool is_recurrent_;
     Traits traits_;
     std::unique_ptr<pages::Memory> memory_;
-    Tokens end_tokens_;
     std::vector<std::vector<float>> logits_;  ///< By slot.
 };
 

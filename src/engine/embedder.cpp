@@ -17,6 +17,7 @@
 #include "engine/long_rope.h"
 #include "engine/loras.h"
 #include "engine/pooling.h"
+#include "engine/projector.h"
 #include "executor/executor.h"
 #include "kernels/target.h"
 
@@ -70,6 +71,7 @@ public:
           options_(options),
           loras_(model, options.adapters.loras),
           control_vector_(model, options.adapters),
+          projector_(embedding.projector),
           is_causal_(embedding.is_causal.value_or(is_causal(model))) {
         const bool is_ours = options.kernels == Kernels::exact;
         traits_ = {.engine = is_ours ? "exact" : "library",
@@ -102,13 +104,13 @@ public:
         EmbeddingContext& context = empty_context(tokens);
         loras_.apply(batch.front()->adapters, context.handle());
         std::vector<Pool> pools(batch.size(), Pool(traits_.pooling));
-        if (tokens <= traits_.batch_tokens || !reads_in_pieces_) {
+        const bool has_images = std::ranges::any_of(batch, [](const Passage* one) { return !one->images.empty(); });
+        if (!has_images && (tokens <= traits_.batch_tokens || !reads_in_pieces_)) {
             read(context, pieces, pools);
         } else {
-            for (size_t first = 0; first < tokens; first += traits_.batch_tokens) {
-                if (!is_wanted()) return {};
-                read(context, {{{batch.front(), first, std::min(traits_.batch_tokens, tokens - first)}}},
-                     pools);
+            for (const auto& [passage, pool] : std::views::zip(batch, pools)) {
+                context.clear(/*wipe=*/false);
+                if (!read_alone(context, *passage, pool, is_wanted)) return {};
             }
         }
         std::vector<Embedding> embeddings;
@@ -125,6 +127,7 @@ private:
     /// Packs the weights, and shows the executor the model's operations.
     void warm_up() {
         reads_in_pieces_ = is_causal_ && generates_text(model_) && empty_context(1).has_memory();
+        traits_.takes_images = projector_ != nullptr && reads_in_pieces_ && !ranks();
         const Passage zeros{.tokens = Tokens(std::min<size_t>(2, traits_.longest))};
         embed(std::array{&zeros}, [] { return true; });
         traits_.exact = executor_ && executor_->inexact_operations().empty();
@@ -156,7 +159,7 @@ private:
         made.attention_type = is_causal_ ? LLAMA_ATTENTION_TYPE_CAUSAL : LLAMA_ATTENTION_TYPE_NON_CAUSAL;
         made.n_ctx = static_cast<uint32_t>(capacity);
         made.n_batch = made.n_ubatch = static_cast<uint32_t>(
-            reads_in_pieces_ ? std::bit_ceil(std::max(traits_.batch_tokens, kSmallestContext)) : capacity);
+            reads_in_pieces_ ? std::bit_ceil(std::max({traits_.batch_tokens, kSmallestContext, options_.joint_rows})) : capacity);
         made.n_seq_max = static_cast<uint32_t>(traits_.batch_passages);
         made.type_k = made.type_v = GGML_TYPE_F16;
         made.swa_full = true;  // A ring of cells would be summed in another order.
@@ -170,6 +173,35 @@ private:
                 *options_.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
         }
         return made;
+    }
+
+    /// Reads a passage a piece at a time. False if it is no longer wanted.
+    bool read_alone(EmbeddingContext& context, const Passage& passage, Pool& pool,
+                    const std::function<bool()>& is_wanted) {
+        pages::Positions positions;
+        size_t done = 0;
+        const auto read_to = [&](size_t end, std::span<const float> rows, bool is_joint) {
+            const size_t width = rows.size() / std::max(end - done, 1UZ);
+            while (done < end && is_wanted()) {
+                const size_t count = is_joint ? end - done : std::min(traits_.batch_tokens, end - done);
+                const Piece piece{&passage, done, count, &positions, rows.first(count * width), is_joint};
+                read(context, {&piece, 1}, {&pool, 1});
+                rows = rows.subspan(count * width);
+                done += count;
+            }
+            return done == end;
+        };
+        for (const ImageRef& image : passage.images) {
+            for (const auto& [index, tile] : std::views::enumerate(image->tiles)) {
+                const TokenSpan rest = TokenSpan(passage.tokens).subspan(done);
+                const size_t begin = done + static_cast<size_t>(std::ranges::find_if(rest, is_image_row) - rest.begin());
+                if (!read_to(begin, {}, /*is_joint=*/false)) return false;
+                if (tile.columns > 0) positions.add_grid(begin, tile.size / tile.columns, tile.columns);
+                const std::vector<float> rows = projector_->encode(*image, static_cast<size_t>(index), {});
+                if (!read_to(begin + tile.size, rows, tile.is_joint)) return false;
+            }
+        }
+        return read_to(passage.tokens.size(), {}, /*is_joint=*/false);
     }
 
     /// Adds the rows of each piece to the pool of its index.
@@ -191,6 +223,7 @@ private:
     Options options_;
     Loras loras_;
     ControlVector control_vector_;
+    Projector* projector_;
     bool is_causal_;
     bool reads_in_pieces_ = false;  ///< If not, a passage of any length is one micro-batch.
     bool is_tainted_ = false;       ///< The last batch was not finite.

@@ -11,11 +11,13 @@
 
 #include "core/scope.h"
 #include "core/token.h"
+#include "engine/image.h"
 #include "engine/options.h"
 
 namespace reprise::engine {
 
 class Model;
+class Projector;
 
 /// How the states of a text's tokens become its embedding. The numbers are those of GGUF files.
 enum class Pooling : uint8_t {
@@ -30,6 +32,7 @@ enum class Pooling : uint8_t {
 struct EmbeddingOptions {
     std::optional<Pooling> pooling;
     std::optional<bool> is_causal;
+    Projector* projector = nullptr;  ///< For images. It must outlive the embedder.
 };
 
 /// One text to embed, or a query and a document to score.
@@ -37,6 +40,7 @@ struct Passage {
     Tokens tokens;
     size_t second_part = 0;  ///< How many of the last tokens are the document's, for models that mark them.
     AdapterSet adapters;
+    std::vector<ImageRef> images;  ///< Whose rows `tokens` holds, in order. Only if Traits::takes_images.
 };
 
 /// One row of numbers, or with no pooling a row for each token.
@@ -54,6 +58,7 @@ public:
         size_t batch_tokens = 0;  ///< Of passages that go together. A longer one goes alone.
         size_t batch_passages = 0;
         std::vector<Adapter> adapters;
+        bool takes_images = false;
     };
 
     virtual ~Embedder() = default;

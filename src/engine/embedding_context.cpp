@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/region.h"
+#include "engine/image_positions.h"
 #include "engine/library.h"
 
 namespace reprise::engine {
@@ -29,28 +30,36 @@ void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* p
     std::vector<llama_seq_id> sequences;
     std::vector<llama_seq_id*> sequence_lists;
     sequences.reserve(pieces.size());
-    for (const auto& [passage, first, count] : pieces) {
-        for (size_t i = first; i < first + count; ++i) {
+    for (const Piece& piece : pieces) {
+        const Passage* passage = piece.passage;
+        for (size_t i = piece.first; i < piece.first + piece.count; ++i) {
             tokens.push_back(passage->tokens[i]);
-            positions.push_back(static_cast<llama_pos>(i));
+            positions.push_back(static_cast<llama_pos>(piece.positions ? piece.positions->at(i).time : i));
             if (pairs != nullptr)
                 pairs->append(tokens.back(), i + passage->second_part >= passage->tokens.size(), rows);
         }
         sequence_lists.resize(tokens.size(),
                               &sequences.emplace_back(static_cast<llama_seq_id>(sequences.size())));
     }
+    const Piece& front = pieces.front();
+    if (!front.image_rows.empty()) {
+        rows.assign_range(front.image_rows);
+        positions = image_positions(*front.positions, front.first, front.count);
+    }
     std::vector<int32_t> list_sizes(tokens.size(), 1);
     std::vector<int8_t> wanted(tokens.size(), 1);
     const llama_batch batch{.n_tokens = static_cast<int32_t>(tokens.size()),
-                            .token = pairs != nullptr ? nullptr : tokens.data(),
-                            .embd = pairs != nullptr ? rows.data() : nullptr,
+                            .token = rows.empty() ? tokens.data() : nullptr,
+                            .embd = rows.empty() ? nullptr : rows.data(),
                             .pos = positions.data(),
                             .n_seq_id = list_sizes.data(),
                             .seq_id = sequence_lists.data(),
                             .logits = wanted.data()};
     take_library_error();
+    if (front.is_joint) llama_set_causal_attn(context_.get(), false);
     const int32_t status =
         encodes_ || !has_memory() ? llama_encode(context_.get(), batch) : llama_decode(context_.get(), batch);
+    if (front.is_joint) llama_set_causal_attn(context_.get(), true);
     if (status != 0) {
         throw Error(Fault::internal,
                     std::format("the model could not be run (status {}) {}", status, take_library_error()));

@@ -9,6 +9,7 @@
 #include "engine/embedder.h"
 #include "engine/model.h"
 #include "engine/pair_inputs.h"
+#include "pages/positions.h"
 
 namespace reprise::engine {
 
@@ -22,6 +23,11 @@ public:
         const Passage* passage;
         size_t first;
         size_t count;
+        const pages::Positions* positions = nullptr;  ///< If they may differ from the indexes.
+
+        // If the tokens are of an image. Such a piece goes alone.
+        std::span<const float> image_rows;
+        bool is_joint = false;
     };
 
     /// Computes `pieces` as one micro-batch, each as the sequence of its index. `pairs`, if any, gives the

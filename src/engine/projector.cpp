@@ -125,6 +125,7 @@ public:
     }
 
     std::vector<float> encode(const Image& image, size_t tile, std::stop_token stop) override {
+        const std::scoped_lock lock(encoding_);
         if (prepared_key_ != image.key) {
             prepared_ = prepare(image.file);
             prepared_key_ = image.key;
@@ -222,6 +223,7 @@ private:
     mtmd::context_ptr context_;
     mutable std::mutex decoding_;  ///< A large image takes half a gigabyte meanwhile, so they take turns.
 
+    std::mutex encoding_;
     Chunks prepared_;  ///< Of the image whose tiles are being encoded.
     Key prepared_key_{};
 };

@@ -22,7 +22,7 @@ public:
     /// Any thread may call. Throws an `invalid` Error that says what is wrong with the file.
     [[nodiscard]] virtual ImageRef measure(std::string file) const = 0;
 
-    /// The rows of a tile. This is the slow part. One thread at a time may call.
+    /// The rows of a tile. This is the slow part. Threads that call take turns.
     /// Throws an Error if they are not finite, or once a stop is requested.
     virtual std::vector<float> encode(const Image& image, size_t tile, std::stop_token stop) = 0;
 

@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "engine/constraint.h"
 #include "engine/image.h"
+#include "engine/reasoning_meter.h"
 #include "engine/stages.h"
 
 namespace reprise::engine {
@@ -27,11 +28,11 @@ void drop_impossible(llama_token_data_array& array) {
 
 class SamplerChain final : public Sampler {
 public:
-    SamplerChain(const Sampling& sampling, const Vocabulary& vocabulary, TokenSpan end_tokens, size_t context)
+    SamplerChain(const Sampling& sampling, const Vocabulary& vocabulary, size_t context)
         : stages_(make_stages(sampling, vocabulary, context)),
           draw_(make_draw(sampling, vocabulary)),
           biases_(sampling.biases),
-          end_tokens_(end_tokens),
+          end_tokens_(vocabulary.end_tokens()),
           ignores_end_(sampling.ignore_eos) {
         for (Bias& bias : biases_) {
             if (bias.token < 0 || std::cmp_greater_equal(bias.token, vocabulary.size())) {
@@ -42,6 +43,8 @@ public:
             if (bias.amount != kImpossible) bias.amount = std::clamp(bias.amount, -kMostBias, kMostBias);
         }
         if (!sampling.grammar.text.empty()) constraint_.emplace(sampling.grammar, vocabulary);
+        if (sampling.reasoning.tokens && !sampling.reasoning.close.empty())
+            meter_.emplace(sampling.reasoning, vocabulary);
     }
 
     void read_prompt(TokenSpan prompt) override {
@@ -51,14 +54,11 @@ public:
     }
 
     Token sample(std::span<const float> logits) override {
-        // Masking the whole vocabulary costs as much as a small model's decode, and most draws fit anyway.
-        offer(logits, ignores_end_);
-        std::optional<Token> token = draw();
-        if (constraint_ && token && !constraint_->allows(*token)) token = draw_masked(logits, ignores_end_);
-        if (ignores_end_ && !token) token = draw_masked(logits, /*bans_end=*/false);
-
+        std::optional<Token> token = dictate();
+        if (!token) token = choose(logits);
         is_stuck_ = !token || (constraint_ && !constraint_->accept(*token));
         if (!token) return end_tokens_.empty() ? 0 : end_tokens_.front();
+        if (meter_) meter_->accept(*token);
         remember(*token);
         return *token;
     }
@@ -74,6 +74,24 @@ public:
     [[nodiscard]] bool is_stuck() const override { return is_stuck_; }
 
 private:
+    /// The next token that ends reasoning, if one is due and the grammar has room for it.
+    std::optional<Token> dictate() {
+        const std::optional<Token> token = meter_ ? meter_->due() : std::nullopt;
+        if (!token || (constraint_ && !constraint_->allows(*token))) return std::nullopt;
+        candidates_ = {{.id = *token, .logit = 0, .p = 1}};
+        left_ = {.data = candidates_.data(), .size = 1, .selected = 0, .sorted = true};
+        return token;
+    }
+
+    std::optional<Token> choose(std::span<const float> logits) {
+        // Masking the whole vocabulary costs as much as a small model's decode, and most draws fit anyway.
+        offer(logits, ignores_end_);
+        std::optional<Token> token = draw();
+        if (constraint_ && token && !constraint_->allows(*token)) token = draw_masked(logits, ignores_end_);
+        if (ignores_end_ && !token) token = draw_masked(logits, /*bans_end=*/false);
+        return token;
+    }
+
     void offer(std::span<const float> logits, bool bans_end) {
         candidates_.resize(logits.size());
         for (size_t id = 0; id < logits.size(); ++id)
@@ -116,6 +134,7 @@ private:
     TokenSpan end_tokens_;
     bool ignores_end_;
     std::optional<Constraint> constraint_;
+    std::optional<ReasoningMeter> meter_;
 
     std::vector<llama_token_data> candidates_;
     llama_token_data_array left_{};  ///< Those of the candidates that are still in the running.
@@ -125,8 +144,8 @@ private:
 }  // namespace
 
 std::unique_ptr<Sampler> make_sampler_chain(const Sampling& sampling, const Vocabulary& vocabulary,
-                                            TokenSpan end_tokens, size_t context) {
-    return std::make_unique<SamplerChain>(sampling, vocabulary, end_tokens, context);
+                                            size_t context) {
+    return std::make_unique<SamplerChain>(sampling, vocabulary, context);
 }
 
 }  // namespace reprise::engine

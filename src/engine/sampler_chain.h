@@ -8,10 +8,8 @@
 
 namespace reprise::engine {
 
-/// Samples as `llama-server` does, for sequences of up to `context` tokens. `end_tokens` are those that end
-/// generation; they and `vocabulary` must outlive the result. Any thread may call. Throws an Error for a bad
-/// grammar, or a bias for a token that does not exist.
+/// Samples as `llama-server` does, for sequences of up to `context` tokens. `vocabulary` must outlive the result. Any thread may call. Throws an Error for a bad grammar, or a bias for a token that does not exist.
 std::unique_ptr<Sampler> make_sampler_chain(const Sampling& sampling, const Vocabulary& vocabulary,
-                                            TokenSpan end_tokens, size_t context);
+                                            size_t context);
 
 }  // namespace reprise::engine

@@ -48,6 +48,17 @@ struct Grammar {
     std::vector<std::string> trigger_patterns;
 };
 
+/// Ends an answer's reasoning by force once it has taken enough tokens.
+struct ReasoningBudget {
+    std::optional<size_t> tokens;  ///< No limit if absent.
+    std::string message;           ///< Written in the model's place, before the closing mark.
+
+    /// The model's marks around reasoning. Without them there is nothing to limit.
+    std::string open;
+    std::string close;
+    bool is_open = false;  ///< Whether the prompt ends inside reasoning.
+};
+
 struct Bias {
     Token token = 0;
     float amount = 0;  ///< Added to the logit. Minus infinity bans the token.
@@ -91,6 +102,7 @@ struct Sampling {
 
     std::vector<Bias> biases;
     Grammar grammar;
+    ReasoningBudget reasoning;
     std::optional<uint32_t> seed;  ///< Random if absent.
     bool ignore_eos = false;       ///< Choose a token that ends generation only if no other is allowed.
 };

@@ -32,6 +32,14 @@ Markers markers_of(const llama_vocab* vocab) {
     return markers;
 }
 
+Tokens end_tokens_of(const llama_vocab* vocab) {
+    Tokens ends;
+    for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
+        if (llama_vocab_is_eog(vocab, token)) ends.push_back(token);
+    }
+    return ends;
+}
+
 bool keeps_words_apart(const llama_vocab* vocab) {
     if (llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_BPE) return false;
     for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
@@ -43,7 +51,7 @@ bool keeps_words_apart(const llama_vocab* vocab) {
 }  // namespace
 
 Vocabulary::Vocabulary(const llama_vocab* vocab)
-    : vocab_(vocab), markers_(markers_of(vocab)), keeps_words_apart_(keeps_words_apart(vocab)) {}
+    : vocab_(vocab), markers_(markers_of(vocab)), end_tokens_(end_tokens_of(vocab)), keeps_words_apart_(keeps_words_apart(vocab)) {}
 
 size_t Vocabulary::size() const {
     return static_cast<size_t>(llama_vocab_n_tokens(vocab_));

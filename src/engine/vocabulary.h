@@ -33,6 +33,7 @@ public:
 
     [[nodiscard]] bool is_control(Token token) const;
     [[nodiscard]] bool ends_generation(Token token) const;
+    [[nodiscard]] TokenSpan end_tokens() const { return end_tokens_; }
     [[nodiscard]] std::optional<Token> bos() const;
     [[nodiscard]] std::optional<Token> eos() const;
 
@@ -53,6 +54,7 @@ private:
 
     const llama_vocab* vocab_;
     Markers markers_;
+    Tokens end_tokens_;
     bool keeps_words_apart_;  ///< See WordMemo.
 };
 

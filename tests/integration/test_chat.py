@@ -199,3 +199,23 @@ def test_a_bad_field_is_named(server):
     ]:
         error = error_of(server.request("POST", "/v1/chat/completions", json=GREEDY | fields), 400)
         assert error["message"].startswith(f"`{name}` "), error
+
+
+def test_the_parts_of_a_prefill_are_joined_by_a_blank_line(server):
+    parts = [{"type": "text", "text": text} for text in "ab"]
+    prompt = server.post("/apply-template", messages=[user(parts), assistant(parts)])["prompt"]
+    assert prompt == "<|im_start|>user\na\nb<|im_end|>\n<|im_start|>assistant\na\n\nb"
+
+
+def test_a_template_gets_the_date_and_the_functions_that_it_reads(serve):
+    template = (
+        "{{ date_string + '|' + datetime + '|' + functions }}"
+        "{% for m in messages %}|{{ m.content }}{% endfor %}"
+    )
+    server = serve("--chat-template", template, "--template-date", "2026-01-31")
+
+    def prompt(**fields):
+        return server.post("/apply-template", messages=[user("a")], **fields)["prompt"]
+
+    assert prompt() == "31 Jan 2026|Jan 31 2026|[]|a"
+    assert prompt(chat_template_kwargs={"date_string": "x", "functions": "y"}) == "x|Jan 31 2026|y|a"

@@ -191,6 +191,7 @@ def test_a_file_is_read_only_inside_the_media_folder(serve_vision, tmp_path):
     assert "--media-path" in refusal(serve_vision(), given("file://red.png"))
     server = serve_vision("--media-path", tmp_path / "media")
     assert bits(server.complete(given("file://red.png"))) == bits(server.complete(given(encoded(RED))))
+    assert bits(server.complete(given("file:////red.png"))) == bits(server.complete(given(encoded(RED))))
     assert "not allowed" in refusal(server, given("file://../outside.png"))
     assert "not allowed" in refusal(server, given(f"file://{tmp_path}/outside.png"))
     assert "does not exist" in refusal(server, given("file://blue.png"))

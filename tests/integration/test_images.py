@@ -5,6 +5,8 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import gguf
+import numpy as np
 import pytest
 import requests
 from harness import (
@@ -238,3 +240,27 @@ class TestSlotFiles:
             assert "--mmproj" in error_of(refusal, 400)["message"]
             server.post("/slots/0?action=restore", filename="text")
             assert computed(server.complete(AFTER)) == 1
+
+
+def test_an_image_is_embedded_as_it_is_read(serve_vision, vision):
+    def states(server, *prompts):
+        replies = server.post("/embeddings", content=list(prompts), embd_normalize=-1)
+        return [np.array(reply["embedding"]) for reply in replies]
+
+    exact, library = (
+        serve_vision("--embeddings", "--kernels", kernels, *flags, vision=vision)
+        for kernels, flags in (("exact", ("-ub", 24)), ("library", PRECISE))
+    )
+    prompt = showing(BEFORE, RED, AFTER)
+    red, text, blue, again = states(exact, prompt, BEFORE, showing(BEFORE, BLUE, AFTER), prompt)
+    assert len(red) == prompt_length(exact.complete(prompt))
+    assert np.array_equal(red, again)
+    assert np.array_equal(red[: len(text)], text)
+    assert np.abs(red[-1] - blue[-1]).max() > 0.2
+    assert np.abs(red[-1] - states(library, prompt)[0][-1]).max() < 0.1
+
+    # The last state gives the logits that generating does.
+    (output,) = (t for t in gguf.GGUFReader(exact.get("/props")["model_path"]).tensors if t.name == "output.weight")
+    logits = gguf.dequantize(output.data, output.tensor_type).astype(np.float64) @ red[-1]
+    ids, logprobs = zip(*bits(exact.complete(prompt))[0][1], strict=True)
+    assert np.diff(logits[list(ids)]) == pytest.approx(np.diff(logprobs), abs=0.1)

@@ -241,3 +241,11 @@ def test_a_bad_flag_is_named(home):
         ("--grammar-file", home.path / "absent"),
     ]:
         assert only_error(home.run("serve", "--port", 0, flag, value), 2).startswith(f"error: {flag} ")
+
+
+def test_the_settings_show_ignore_eos_as_bans_of_the_end_tokens(server):
+    def biases(**fields):
+        return server.complete(PROMPT, **fields)["generation_settings"]["logit_bias"]
+
+    assert {"token": server.tokenize("</s>")[0], "bias": None} in biases(ignore_eos=True)
+    assert biases(ignore_eos=False) == []
