@@ -18,7 +18,7 @@ void read_document(const Field& block, Parts& parts, ChatRequest& request) {
     if (type == "text") {
         parts.push_back({.text = source["data"].string()});
     } else if (type == "base64") {
-        parts.push_back(ChatRequest::inline_file(source["data"]));
+        parts.push_back(request.inline_file(source["data"], block["title"], source["media_type"]));
     } else if (type == "file") {
         parts.push_back(request.stored_file(source["file_id"]));
     } else if (type == "content") {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/generation.h"
+#include "api/limits.h"
 #include "calls/constraint.h"
 #include "chat/prompt.h"
 #include "core/base64.h"
@@ -14,6 +15,7 @@ namespace reprise::api {
 namespace {
 
 constexpr size_t kMaxTools = 1024;
+constexpr size_t kMaxMessages = 32'768;
 constexpr const char* kThinking = "enable_thinking";
 
 }  // namespace
@@ -41,16 +43,27 @@ chat::Message& ChatRequest::open_message(chat::Role role) {
     return !messages.empty() && messages.back().role == role ? messages.back() : add_message(role);
 }
 
-chat::Part ChatRequest::stored_file(const Field& id) {
-    return {.text = texts_.fetch(id.string(), id).text, .document_id = id.string()};
+chat::Part ChatRequest::counted(chat::Part file, const Field& field) {
+    file_bytes_ += file.text.size();
+    if (file_bytes_ > documents::kMaxTextBytes) field.refuse("adds up to more text than any context holds");
+    return file;
 }
 
-chat::Part ChatRequest::inline_file(const Field& data) {
+chat::Part ChatRequest::stored_file(const Field& id) {
+    return counted({.text = texts_.fetch(id.string(), id).text, .document_id = id.string()}, id);
+}
+
+chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, const Field& media_type) {
     std::string_view digits = data.string();
-    if (digits.starts_with("data:")) digits.remove_prefix(digits.find(',') + 1);
+    std::string type = media_type.string_or("");
+    if (constexpr std::string_view kScheme = "data:"; digits.starts_with(kScheme) && digits.contains(',')) {
+        type = digits.substr(kScheme.size(), digits.find_first_of(";,") - kScheme.size());
+        digits.remove_prefix(digits.find(',') + 1);
+    }
     const std::optional<std::string> bytes = base64::decode(digits);
     if (!bytes) data.refuse("must be the file in base64");
-    return {.text = documents::decode_text(*bytes, std::format("`{}`", data.name()))};
+    const std::string name = std::format("`{}`", data.name());
+    return counted({.text = documents::decode_text(*bytes, name, {filename.string_or(""), type})}, data);
 }
 
 chat::Part ChatRequest::image(const Field& source) {
@@ -114,6 +127,8 @@ void ChatRequest::read_effort(const Field& effort) {
 void ChatRequest::end(const Field& field) {
     const std::vector<chat::Message>& messages = conversation_.messages;
     if (messages.empty()) field.refuse("is empty: give at least one message");
+    if (messages.size() > kMaxMessages)
+        field.refuse(std::format("has more than {} messages: leave the oldest out", kMaxMessages));
     const Field opens = body_["add_generation_prompt"];
     const Field continues = body_["continue_final_message"];
     const bool can_continue = messages.back().role == chat::Role::assistant && messages.back().calls.empty();
@@ -129,7 +144,26 @@ void ChatRequest::end(const Field& field) {
     conversation_.ending = chat::Ending::prefill;
 }
 
+void ChatRequest::limit_size(const Field& field) const {
+    std::vector<std::string_view> texts;
+    for (const chat::Document& document : conversation_.documents) texts.push_back(document.text);
+    for (const calls::Tool& tool : conversation_.tools)
+        texts.insert(texts.end(), {tool.name, tool.description, tool.parameters});
+    for (const chat::Message& message : conversation_.messages) {
+        texts.insert(texts.end(), {message.reasoning, message.call_id, message.tool_name});
+        for (const chat::Part& part : message.parts) texts.push_back(part.text);
+        for (const calls::Call& call : message.calls)
+            texts.insert(texts.end(), {call.id, call.name, call.arguments});
+    }
+    for (const auto& [name, json] : conversation_.variables) texts.push_back(json);
+    if (bytes_of(texts) <= kMaxPromptBytes) return;
+    // An agent shortens its history only if it is told of an overflow.
+    require_room(backend_.model.vocabulary(), texts, backend_.scheduler.properties().context);
+    limit_text(field, bytes_of(texts));
+}
+
 chat::Rendering ChatRequest::render() const {
+    limit_size(body_[body_["messages"] ? "messages" : "input"]);
     return chat::render_chat(backend_.chat_template, conversation_);
 }
 
@@ -139,6 +173,7 @@ size_t ChatRequest::count_tokens() const {
 
 ChatOrder ChatRequest::order(scheduler::Request settings) const {
     const chat::Rendering rendering = render();
+    require_room(backend_.model.vocabulary(), {{rendering.text}}, backend_.scheduler.properties().context);
     set_prompt(settings, chat::tokenize(backend_.model.vocabulary(), rendering));
     texts_.stamp(settings);
 

@@ -36,8 +36,8 @@ public:
     /// The text of the stored document that `id` names.
     chat::Part stored_file(const Field& id);
 
-    /// The text of a file that comes as base64, or as a data URL.
-    [[nodiscard]] static chat::Part inline_file(const Field& data);
+    /// The text of a file that comes as base64, or as a data URL. The two hints may be absent.
+    chat::Part inline_file(const Field& data, const Field& filename, const Field& media_type);
 
     /// See ImageReader::read.
     chat::Part image(const Field& source);
@@ -70,6 +70,12 @@ public:
     [[nodiscard]] ChatOrder order(scheduler::Request settings) const;
 
 private:
+    /// A few bytes can name or unpack to a long text, so the files of a request have a limit together.
+    chat::Part counted(chat::Part file, const Field& field);
+
+    /// Refuses a conversation with more text than is ever rendered.
+    void limit_size(const Field& field) const;
+
     void constrain(scheduler::Request& request, const chat::ReplyForm& form) const;
 
     const Field& body_;

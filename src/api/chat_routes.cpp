@@ -4,6 +4,7 @@
 #include "api/anthropic_dialect.h"
 #include "api/delivery.h"
 #include "api/generation.h"
+#include "api/limits.h"
 #include "api/openai_dialect.h"
 #include "api/responses_dialect.h"
 #include "api/routes.h"
@@ -89,7 +90,7 @@ HttpResponse post_message(const Backend& backend, const HttpRequest& http) {
     read_anthropic_messages(body, request);
     scheduler::Request settings = read_settings(body, backend);
     read_reasoning_budget(body["thinking"]["budget_tokens"], settings.sampling.reasoning);
-    settings.stop.append_range(body["stop_sequences"].strings());
+    settings.stop.append_range(read_phrases(body["stop_sequences"]));
     return generate(backend, http, make_anthropic_dialect(order_one(request, std::move(settings)), backend));
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <ranges>
 
+#include "api/limits.h"
 #include "cache/checkpoint_plan.h"
 #include "chat/prompt.h"
 
@@ -29,8 +30,9 @@ size_t document_end(const chat::Prompt& prompt) {
 
 scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::string& tenant,
                                              const chat::Document& document, const std::string& use) {
-    chat::Prompt prompt = chat::tokenize(backend.model.vocabulary(), render(backend, document, use));
     const size_t context = backend.scheduler.properties().context;
+    require_room(backend.model.vocabulary(), {{document.text}}, context);
+    chat::Prompt prompt = chat::tokenize(backend.model.vocabulary(), render(backend, document, use));
     if (prompt.tokens.size() >= context) throw ContextOverflow(prompt.tokens.size(), context);
     const size_t end = document_end(prompt);
     const size_t begin = prompt.documents.empty() ? 0 : prompt.documents.front().begin;

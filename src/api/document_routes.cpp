@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
@@ -22,6 +23,16 @@ bool is_json_request(const HttpRequest& request) {
     }
 }
 
+/// The field `file`, or else the only one that is a file.
+const FormField& file_in(const HttpRequest& request) {
+    if (request.form.contains("file")) return request.form.at("file");
+    const auto fields = request.form | std::views::values;
+    const auto is_file = [](const FormField& field) { return !field.filename.empty(); };
+    if (std::ranges::count_if(fields, is_file) != 1)
+        throw Error(Fault::invalid, "`file` is missing from the multipart form: send one file");
+    return *std::ranges::find_if(fields, is_file);
+}
+
 Upload read_upload(const HttpRequest& request) {
     documents::require_valid_id(request.id);
     Upload upload{.id = request.id};
@@ -34,8 +45,12 @@ Upload read_upload(const HttpRequest& request) {
         if (upload.text.empty()) body["text"].refuse("is empty: give the document's text");
         if (body["for"]) use = body["for"].string();
         upload.read_in = body["cache_prompt"].boolean_or(true);
+    } else if (request.content_type == "multipart/form-data") {
+        const FormField& file = file_in(request);
+        upload.text = documents::decode_text(file.content, "the file", {.filename = file.filename});
+        if (request.form.contains("for")) use = request.form.at("for").content;
     } else {
-        upload.text = documents::decode_text(request.body, "the body");
+        upload.text = documents::decode_text(request.body, "the body", {request.id, request.content_type});
     }
     if (use != "chat" && use != "completion") {
         throw Error(Fault::invalid, R"(`for` must be "chat" or "completion")");

@@ -6,6 +6,7 @@
 #include "api/adapter_fields.h"
 #include "api/image_prompts.h"
 #include "api/json.h"
+#include "api/limits.h"
 #include "api/prompt_fields.h"
 #include "api/routes.h"
 #include "core/base64.h"
@@ -21,6 +22,8 @@ namespace {
 using engine::Embedding;
 using engine::Passage;
 using engine::Pooling;
+
+constexpr size_t kMaxPassages = 16'384;
 
 scheduler::EmbeddingQueue& queue_to_embed(const Backend& backend) {
     if (backend.embeddings == nullptr)
@@ -44,22 +47,28 @@ scheduler::EmbeddingQueue& queue_to_rank(const Backend& backend) {
 }
 
 /// `counted` says what else the passage holds besides its `field`.
-void require_fit(const Passage& passage, const Field& field, std::string_view counted,
-                 const Backend& backend) {
-    if (passage.tokens.empty()) field.refuse("is empty: give at least one token");
+void require_fit(size_t tokens, const Field& field, std::string_view counted, const Backend& backend) {
+    if (tokens == 0) field.refuse("is empty: give at least one token");
     const size_t longest = backend.embeddings->traits().longest;
-    if (passage.tokens.size() <= longest) return;
-    field.refuse(
-        std::format("is too large: it has {} tokens{}, and the limit is {}; split it into shorter texts{}",
-                    passage.tokens.size(), counted, longest,
-                    longest < backend.model.trained_context() ? ", or raise -c" : ""));
+    if (tokens <= longest) return;
+    field.refuse(std::format(
+        "is too large: it has {} tokens{}, and the limit is {}; split it into shorter texts{}", tokens,
+        counted, longest, longest < backend.model.trained_context() ? ", or raise -c" : ""));
+}
+
+/// Refuses a text that is far too long without tokenizing all of it.
+void require_rough_fit(const Field& field, const Backend& backend) {
+    const std::optional<size_t> tokens =
+        estimate_excess(backend.model.vocabulary(), texts_of(field), backend.embeddings->traits().longest);
+    if (tokens) require_fit(*tokens, field, " or so", backend);
 }
 
 /// A text, token ids, or a prompt with images as /completion takes it.
 Passage read_passage(const Field& input, const Backend& backend) {
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
     if (!input.is_object() || input["multimodal_data"].is_blank())
-        return {.tokens = read_tokens(input.is_object() ? input["prompt_string"] : input, vocabulary, {.add = true})};
+        return {.tokens = read_tokens(input.is_object() ? input["prompt_string"] : input, vocabulary,
+                                      {.add = true})};
     if (backend.projector != nullptr && !backend.embeddings->traits().takes_images)
         input["multimodal_data"].refuse("cannot be embedded with non-causal attention: send text alone");
     chat::Prompt prompt = read_prompt_with_images(input, input["image_data"], {}, backend);
@@ -125,9 +134,10 @@ HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_o
                                     : backend.defaults.embedding_norm;
 
     std::vector<Passage> passages;
-    for (const Field& text : list_prompts(input)) {
+    for (const Field& text : list_prompts(input, kMaxPassages)) {
+        require_rough_fit(text, backend);
         passages.push_back(read_passage(text, backend));
-        require_fit(passages.back(), text, "", backend);
+        require_fit(passages.back().tokens.size(), text, "", backend);
     }
     choose_adapters(backend, body, passages);
     Json reply = list_head(backend, body, passages);
@@ -168,14 +178,17 @@ HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
     const Field query = body["query"];
     const Field list = body[is_tei && !body["documents"] ? "texts" : "documents"];
     if (!list.is_array() || list.is_blank()) list.refuse("must be an array of one or more strings");
-    const std::vector<Field> documents = list.elements();
+    const std::vector<Field> documents = at_most(kMaxPassages, list);
     const size_t count = body["top_n"] ? static_cast<size_t>(body["top_n"].integer(0)) : documents.size();
     const bool returns_text = is_tei && body["return_text"].boolean_or(false);
 
     std::vector<Passage> passages;
     for (const Field& document : documents) {
+        for (const Field& text : {query, document}) {
+            if (text.is_string()) require_rough_fit(text, backend);
+        }
         passages.push_back(engine::format_pair(backend.model, query.string(), document.string()));
-        require_fit(passages.back(), document, " together with the query", backend);
+        require_fit(passages.back().tokens.size(), document, " together with the query", backend);
     }
     choose_adapters(backend, body, passages);
     Json reply = list_head(backend, body, passages);

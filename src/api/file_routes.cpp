@@ -69,7 +69,8 @@ HttpResponse post_file(const Backend& backend, const HttpRequest& request) {
     const std::string name = utf8::repair(file->second.filename);
     const Upload upload{
         .id = new_id(is_anthropic(request) ? "file_" : "file-"),
-        .text = documents::decode_text(file->second.content, name.empty() ? "the file" : name),
+        .text = documents::decode_text(file->second.content, name.empty() ? "the file" : name,
+                                       {.filename = name}),
         .details = {.filename = name,
                     .purpose = purpose == request.form.end() ? "" : utf8::repair(purpose->second.content)}};
     return {.json = to_text(file_json(store_document(backend, request, upload).entry, request))};

@@ -1,12 +1,12 @@
 #include "api/generation.h"
 
 #include <algorithm>
-#include <format>
 #include <limits>
 #include <utility>
 
 #include "api/adapter_fields.h"
 #include "api/image_prompts.h"
+#include "api/limits.h"
 #include "api/prompt_fields.h"
 #include "api/sampling_fields.h"
 #include "api/speculation_fields.h"
@@ -41,7 +41,7 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
     scheduler::Request request{.max_tokens = defaults.max_tokens,
                                .sampling = read_sampling(body, defaults.sampling, vocabulary),
-                               .stop = body["stop"].is_blank() ? defaults.stop : body["stop"].strings(),
+                               .stop = body["stop"].is_blank() ? defaults.stop : read_phrases(body["stop"]),
                                .use_cache = body["cache_prompt"].boolean_or(defaults.uses_cache)};
     // Of these the last one given counts, and -1 leaves the limit to the server.
     for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"}) {
@@ -86,17 +86,18 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
     if (const Field field = body["logprobs"]; field && !field.is_false() && !settings.top_logprobs)
         settings.top_logprobs = field.integer(0, kMaxInt32);
 
-    StoredTexts texts(backend.documents, tenant);
-    const std::vector<chat::Document> documents = texts.fetch_all(body);
-    const std::vector<Field> fields = list_prompts(body["prompt"]);
-    if (fields.size() > kMaxAnswers)
-        body["prompt"].refuse(std::format("lists more than {} prompts: send fewer at once", kMaxAnswers));
+    StoredTexts stored(backend.documents, tenant);
+    const std::vector<chat::Document> documents = stored.fetch_all(body);
+    const std::vector<Field> fields = list_prompts(body["prompt"], kMaxAnswers);
     std::vector<scheduler::Request> prompts;
     const size_t context = backend.scheduler.properties().context;
     for (const Field& field : fields) {
+        std::vector<std::string_view> texts = texts_of(field);
+        for (const chat::Document& document : documents) texts.push_back(document.text);
+        require_room(backend.model.vocabulary(), texts, context);
         scheduler::Request& request = prompts.emplace_back(settings);
         set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, backend));
-        texts.stamp(request);
+        stored.stamp(request);
         // Do not tokenize an oversized document again for each prompt.
         if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
     }

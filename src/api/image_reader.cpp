@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxUrlBytes = 20 * kMiB;
-constexpr size_t kMaxPromptBytes = 256 * kMiB;
+constexpr size_t kMaxImageBytes = 256 * kMiB;
 
 std::string decode(const Field& source) {
     std::string_view text = source.string();
@@ -56,7 +56,7 @@ std::string read_local(const Field& source, const fs::path& folder) {
         source.refuse("is a file path that is not allowed: name a file inside the folder of --media-path");
     const uintmax_t size = fs::file_size(folder / name, error);
     if (error) source.refuse("names a file that does not exist in the folder of --media-path");
-    if (size > kMaxPromptBytes) source.refuse("names a file that is too large: scale the image down");
+    if (size > kMaxImageBytes) source.refuse("names a file that is too large: scale the image down");
     std::string file(size, '\0');
     file.resize(File::open(folder / name).read(std::as_writable_bytes(std::span(file))));
     return file;
@@ -72,9 +72,9 @@ engine::ImageRef ImageReader::read(const Field& source) {
     }
     std::string file = file_of(source);
     bytes_ += file.size();
-    if (bytes_ > kMaxPromptBytes)
+    if (bytes_ > kMaxImageBytes)
         source.refuse(
-            std::format("takes the prompt's images over {} MiB: send fewer", kMaxPromptBytes / kMiB));
+            std::format("takes the prompt's images over {} MiB: send fewer", kMaxImageBytes / kMiB));
 
     engine::ImageRef image;
     try {

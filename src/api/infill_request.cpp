@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/generation.h"
+#include "api/limits.h"
 #include "api/prompt_fields.h"
 #include "engine/infill.h"
 
@@ -10,13 +11,17 @@ namespace reprise::api {
 namespace {
 
 engine::Gap read_gap(const Field& body, const engine::Vocabulary& vocabulary) {
+    limit_text(body["prompt"], body["prompt"].string_or("").size());
     engine::Gap gap{.before = read_tokens(body["input_prefix"], vocabulary, {.parse = false}),
                     .after = read_tokens(body["input_suffix"], vocabulary, {.parse = false})};
     if (const Field line = body["prompt"]) gap.line = vocabulary.tokenize(line.string(), {});
     if (body["input_extra"].is_blank()) return gap;
+    size_t bytes = 0;
     for (const Field& snippet : body["input_extra"].elements()) {
         const Field name = snippet["filename"];
         gap.snippets.push_back({.filename = name ? name.string() : "tmp", .text = snippet["text"].string()});
+        bytes += gap.snippets.back().filename.size() + gap.snippets.back().text.size();
+        limit_text(body["input_extra"], bytes);
     }
     return gap;
 }

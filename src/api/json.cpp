@@ -5,33 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "api/json_reader.h"
 #include "core/error.h"
 
 namespace reprise::api {
 namespace {
-
-constexpr int kMaxDepth = 256;
-
-/// Copying a value recurses, and an ordered object copies its members as it grows, even while it is parsed.
-bool is_too_deep(std::string_view text) {
-    int depth = 0;
-    bool quoted = false;
-    for (size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
-        const char byte = text[i];
-        if (byte == '"') quoted = !quoted;
-        if (quoted && byte == '\\') ++i;
-        if (!quoted && (byte == '[' || byte == '{')) ++depth;
-        if (!quoted && (byte == ']' || byte == '}')) --depth;
-    }
-    return depth > kMaxDepth;
-}
-
-/// The parser's message, less its code and the input that it quotes, which may be megabytes long.
-std::string_view reason(const Json::exception& failure) {
-    std::string_view message = failure.what();
-    message.remove_prefix(message.find("] ") + 2);
-    return message.substr(0, std::min(message.find("; last read"), 200UZ));
-}
 
 /// Clients in languages with one kind of number may send 5 as 5.0.
 std::optional<int64_t> whole_number(const Json& value) {
@@ -49,17 +27,6 @@ std::string range_text(T min, T max) {
     return min == std::numeric_limits<T>::lowest() ? "" : std::format(" of at least {}", min);
 }
 
-Json parse(std::string_view body) {
-    if (is_too_deep(body)) {
-        throw Error(Fault::invalid, std::format("the body's JSON is nested more than {} deep", kMaxDepth));
-    }
-    try {
-        return Json::parse(body);
-    } catch (const Json::exception& failure) {
-        throw Error(Fault::invalid, std::format("the body is not valid JSON: {}", reason(failure)));
-    }
-}
-
 }  // namespace
 
 std::string to_text(const Json& value) {
@@ -67,13 +34,13 @@ std::string to_text(const Json& value) {
 }
 
 Json parse_body(std::string_view body) {
-    Json parsed = parse(body);
+    Json parsed = read_json(body);
     if (!parsed.is_object()) throw Error(Fault::invalid, "the body must be a JSON object");
     return parsed;
 }
 
 Json parse_list_body(std::string_view body) {
-    Json parsed = parse(body);
+    Json parsed = read_json(body);
     if (!parsed.is_array()) throw Error(Fault::invalid, "the body must be a JSON array");
     return parsed;
 }

@@ -6,6 +6,7 @@
 #include "api/delivery.h"
 #include "api/generation.h"
 #include "api/infill_request.h"
+#include "api/limits.h"
 #include "api/openai_dialect.h"
 #include "api/prompt_fields.h"
 #include "api/reply_parts.h"
@@ -49,7 +50,7 @@ public:
         : Dialect(std::move(order)),
           backend_(backend),
           return_tokens_(body["return_tokens"].boolean_or(false)),
-          paths_(body["response_fields"].strings()) {}
+          paths_(read_phrases(body["response_fields"])) {}
 
     [[nodiscard]] std::string reply(std::span<const Answer> answers) const override {
         Json replies = Json::array();

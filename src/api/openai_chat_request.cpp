@@ -9,7 +9,7 @@ chat::Part read_part(const Field& part, ChatRequest& request) {
     if (type == "image_url") return request.image(part[type].is_string() ? part[type] : part[type]["url"]);
     if (type != "file") ChatRequest::refuse_content(part["type"], R"("text", "image_url" or "file")");
     const Field file = part["file"];
-    return file["file_data"] ? ChatRequest::inline_file(file["file_data"])
+    return file["file_data"] ? request.inline_file(file["file_data"], file["filename"], file["media_type"])
                              : request.stored_file(file["file_id"]);
 }
 

@@ -1,7 +1,9 @@
 #include "api/prompt_fields.h"
 
 #include <algorithm>
+#include <format>
 
+#include "api/limits.h"
 #include "api/sampling_fields.h"
 
 namespace reprise::api {
@@ -30,11 +32,21 @@ Tokens tokenize_parts(std::span<const Field> parts, const engine::Vocabulary& vo
 
 }  // namespace
 
-std::vector<Field> list_prompts(const Field& field) {
+std::vector<Field> list_prompts(const Field& field, size_t most) {
     if (field.is_object()) return {field};
     std::vector<Field> parts = parts_of(field);
     if (parts.empty() || std::ranges::any_of(parts, &Field::is_number)) return {field};
+    if (parts.size() > most)
+        field.refuse(std::format("lists more than {} prompts: send fewer at once", most));
     return parts;
+}
+
+std::vector<std::string_view> texts_of(const Field& prompt) {
+    std::vector<std::string_view> texts;
+    for (const Field& part : parts_of(prompt.is_object() ? prompt["prompt_string"] : prompt)) {
+        if (part.is_string()) texts.push_back(part.string());
+    }
+    return texts;
 }
 
 chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> documents,
@@ -55,6 +67,7 @@ chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> doc
 
 Tokens read_tokens(const Field& field, const engine::Vocabulary& vocabulary,
                    engine::Vocabulary::Special special) {
+    limit_text(field, bytes_of(texts_of(field)));
     return tokenize_parts(parts_of(field), vocabulary, special);
 }
 

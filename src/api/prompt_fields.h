@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "api/json.h"
@@ -12,7 +13,10 @@
 namespace reprise::api {
 
 /// The prompts in a field, which is one or a list. An array without a token id in it is a list.
-std::vector<Field> list_prompts(const Field& field);
+std::vector<Field> list_prompts(const Field& field, size_t most);
+
+/// The strings in one prompt of any form.
+std::vector<std::string_view> texts_of(const Field& prompt);
 
 /// One prompt, after the texts of `documents`.
 chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> documents,

@@ -25,7 +25,7 @@ chat::Part read_part(const Field& part, ChatRequest& request) {
         ChatRequest::refuse_content(part["type"], R"("input_text", "input_image" or "input_file")");
     if (part["file_url"])
         part["file_url"].refuse("is not fetched: upload the file, or send it as `file_data`");
-    return part["file_data"] ? ChatRequest::inline_file(part["file_data"])
+    return part["file_data"] ? request.inline_file(part["file_data"], part["filename"], part["media_type"])
                              : request.stored_file(part["file_id"]);
 }
 

@@ -35,7 +35,8 @@ std::span<const Route> routes() {
         {post, "/slots/([^/]+)", post_slot},
         {get, "/v1/documents/?", get_documents},
         {get, "/v1/documents/(.+)", get_document},
-        {put, R"(/v1/documents/([\s\S]*))", put_document},  // So that it can say why an id is wrong.
+        // Any id matches, so that the route can say why one is wrong.
+        {put, R"(/v1/documents/([\s\S]*))", put_document, /*takes_form=*/true},
         {remove, "/v1/documents/(.+)", delete_document},
         {post, "/v1/files/?", post_file, /*takes_form=*/true},
         {get, "/v1/files/?", get_files},

@@ -8,7 +8,9 @@
 #include <nlohmann/json.hpp>
 
 #include "api/backend.h"
+#include "api/limits.h"
 #include "core/error.h"
+#include "engine/gbnf.h"
 #include "schema/schema.h"
 
 namespace reprise::api {
@@ -17,10 +19,8 @@ namespace {
 /// Each breaker costs a pass over the vocabulary, and each trigger one over the answer for every token.
 constexpr size_t kMaxListLength = 64;
 
-void limit_length(const Field& list, size_t length) {
-    if (length > kMaxListLength)
-        list.refuse(std::format("has more than {} entries: give fewer", kMaxListLength));
-}
+/// Each answer has a copy. This has room to ban most of the largest vocabulary.
+constexpr size_t kMaxBiases = 262'144;
 
 /// Front ends list the samplers of every server that they know, so unknown ones are left out.
 std::vector<engine::Stage> read_stages(const Field& field) {
@@ -29,9 +29,9 @@ std::vector<engine::Stage> read_stages(const Field& field) {
         if (stage) stages.push_back(*stage);
     };
     if (field.is_string()) {
-        for (const char letter : field.string()) add(engine::stage_lettered(letter));
+        for (const char letter : read_phrase(field)) add(engine::stage_lettered(letter));
     } else {
-        for (const std::string& name : field.strings()) add(engine::stage_named(name));
+        for (const std::string& name : read_phrases(field)) add(engine::stage_named(name));
     }
     return stages;
 }
@@ -53,11 +53,17 @@ Tokens tokens_of_key(const std::string& key, const engine::Vocabulary& vocabular
 std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabulary& vocabulary) {
     std::vector<engine::Bias> biases;
     const auto add = [&](const Tokens& tokens, const Field& amount) {
+        if (biases.size() + tokens.size() > kMaxBiases)
+            field.refuse(std::format("names more than {} tokens: give fewer", kMaxBiases));
         for (const Token token : tokens)
             biases.push_back({.token = token, .amount = read_bias_amount(amount)});
     };
     if (!field.is_array()) {
-        for (const auto& [key, amount] : field.members()) add(tokens_of_key(key, vocabulary), amount);
+        for (const auto& [key, amount] : field.members()) {
+            if (key.size() > kMaxPhraseBytes)
+                field.refuse(std::format("has a key of more than {} bytes: shorten it", kMaxPhraseBytes));
+            add(tokens_of_key(key, vocabulary), amount);
+        }
         return biases;
     }
     for (const Field& entry : field.elements()) {
@@ -66,7 +72,7 @@ std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabula
         const std::vector<Field> pair =
             entry.is_array() ? entry.elements() : std::vector{entry["token"], entry["bias"]};
         if (pair.size() != 2) entry.refuse("must be a pair: a token id or a text, and its bias");
-        add(pair[0].is_string() ? vocabulary.tokenize(pair[0].string(), {.parse = false})
+        add(pair[0].is_string() ? vocabulary.tokenize(read_phrase(pair[0]), {.parse = false})
                                 : Tokens{read_token(pair[0], vocabulary)},
             pair[1]);
     }
@@ -80,7 +86,7 @@ void read_trigger(const Field& trigger, const engine::Vocabulary& vocabulary, en
             grammar.trigger_tokens.push_back(read_token(trigger["token"], vocabulary));
             break;
         case Type::word:
-            grammar.trigger_words.push_back(trigger["value"].string());
+            grammar.trigger_words.push_back(read_phrase(trigger["value"]));
             break;
         case Type::pattern:
             grammar.trigger_patterns.push_back(trigger["value"].string());
@@ -96,6 +102,9 @@ void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engin
     if (!body["grammar"].is_blank()) {
         // As in llama-server, a chat may not have both, and in a completion the grammar counts.
         if (!schema.is_blank() && body["messages"]) schema.refuse("cannot go with `grammar`: give only one");
+        // Before it is copied for each answer.
+        if (body["grammar"].string().size() > engine::kMaxGrammarBytes)
+            body["grammar"].refuse("is longer than 1 MiB: shorten it");
         grammar = {.text = body["grammar"].string()};
     } else if (!schema.is_blank()) {
         grammar = {.text = read_schema(schema), .is_plain_text = true};
@@ -104,8 +113,7 @@ void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engin
     if (!grammar.lazy) return;
     const Field triggers = body["grammar_triggers"];
     if (triggers.is_blank()) triggers.refuse("is empty: a lazy grammar needs at least one");
-    limit_length(triggers, triggers.elements().size());
-    for (const Field& trigger : triggers.elements()) read_trigger(trigger, vocabulary, grammar);
+    for (const Field& trigger : at_most(kMaxListLength, triggers)) read_trigger(trigger, vocabulary, grammar);
 }
 
 }  // namespace
@@ -126,10 +134,8 @@ engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
         if (const Field field = body[name]) sampling.*member = static_cast<int32_t>(field.integer(min, max));
     }
     if (sampling.dry_base < 1) sampling.dry_base = usual_base;  // Front ends send 0 for "not set".
-    if (const Field field = body["dry_sequence_breakers"]) {
-        sampling.dry_sequence_breakers = field.strings();
-        limit_length(field, sampling.dry_sequence_breakers.size());
-    }
+    if (const Field field = body["dry_sequence_breakers"])
+        sampling.dry_sequence_breakers = read_phrases(field, kMaxListLength);
     if (const Field field = body["samplers"]) sampling.stages = read_stages(field);
     if (const Field field = body["logit_bias"]) sampling.biases = read_biases(field, vocabulary);
     if (const Field field = body["seed"]) {
@@ -141,7 +147,7 @@ engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
     read_grammar(body, vocabulary, sampling.grammar);
     read_reasoning_budget(body["thinking_budget_tokens"], sampling.reasoning);
     read_reasoning_budget(body["reasoning_budget_tokens"], sampling.reasoning);
-    sampling.reasoning.message = body["reasoning_budget_message"].string_or(sampling.reasoning.message);
+    if (const Field field = body["reasoning_budget_message"]) sampling.reasoning.message = read_phrase(field);
     return sampling;
 }
 
@@ -151,7 +157,7 @@ void read_reasoning_budget(const Field& tokens, engine::ReasoningBudget& budget)
 
 std::map<Token, std::string> read_preserved_tokens(const Field& body, const engine::Vocabulary& vocabulary) {
     std::map<Token, std::string> preserved;
-    for (const std::string& text : body["preserved_tokens"].strings()) {
+    for (const std::string& text : read_phrases(body["preserved_tokens"])) {
         if (const Tokens tokens = vocabulary.tokenize(text, {}); tokens.size() == 1)
             preserved[tokens.front()] = vocabulary.piece(tokens.front(), /*special=*/true);
     }

@@ -2,6 +2,7 @@
 
 #define CPPHTTPLIB_OPENSSL_SUPPORT
 #include <httplib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,6 +26,7 @@ namespace {
 
 constexpr size_t kMaxBodyBytes = documents::kMaxFileBytes;
 constexpr size_t kMaxConnections = 1024;
+constexpr std::chrono::seconds kIdleTime{5};
 
 /// A request holds its thread until it is answered, so in a pool /health would wait behind those that are
 /// queued for the model. Only the accepting thread calls this.
@@ -106,11 +108,17 @@ void send(HttpResponse reply, httplib::Response& response) {
 
 /// After a POST or DELETE that states no length, httplib would take the connection's next request for its
 /// body.
-httplib::Server::HandlerResponse state_empty_body(const httplib::Request& request,
-                                                  httplib::Response& /*response*/) {
+void state_empty_body(const httplib::Request& request) {
     if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding"))
         const_cast<httplib::Request&>(request).set_header("Content-Length", "0");
-    return httplib::Server::HandlerResponse::Unhandled;
+}
+
+/// Each connection takes a descriptor, and the usual limit would leave the store none.
+void allow_many_files() {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 4 * kMaxConnections));
+    setrlimit(RLIMIT_NOFILE, &files);
 }
 
 /// Gives a body to the refusals that httplib makes by itself.
@@ -150,9 +158,17 @@ std::string pattern_of(std::string_view path) {
 class Server::Listener {
 public:
     explicit Listener(Listening listening) : listening_(std::move(listening)), http_(make_http(listening_)) {
+        allow_many_files();
         configure();
         for (const Route& route : routes()) add(route);
         is_on_unix_socket() ? bind_unix_socket() : bind(listening_.host, listening_.port);
+        is_on_loopback_ = !is_on_unix_socket() && is_loopback(listening_.host);
+        listening_.origins.hosts.insert(in_lower_case(listening_.host));
+        if (!is_on_loopback_ && !is_on_unix_socket() && listening_.keys.is_empty()) {
+            log::warning(
+                "anyone who can reach {} can use the model, and read or delete the documents: give --api-key",
+                url_);
+        }
         accepting_ = std::jthread([this] { http_->listen_after_bind(); });
         http_->wait_until_ready();
     }
@@ -174,7 +190,11 @@ private:
         http_->set_tcp_nodelay(true);
         http_->set_payload_max_length(kMaxBodyBytes);
         http_->set_default_headers({{"Server", "reprise"}});
-        http_->set_pre_routing_handler(state_empty_body);
+        http_->set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
+            state_empty_body(request);
+            using enum httplib::Server::HandlerResponse;
+            return answer_from_head(request, response) ? Handled : Unhandled;
+        });
         http_->set_error_handler(explain);
         http_->set_logger([](const httplib::Request& request, const httplib::Response& response) {
             log::debug("{} {:?} {}", request.method, request.path, response.status);
@@ -184,8 +204,38 @@ private:
             httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1);
             if (listening_.shares_port) httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEPORT, 1);
         });
+        http_->set_keep_alive_timeout(kIdleTime.count());
         http_->set_read_timeout(listening_.patience);
         http_->set_write_timeout(listening_.patience);
+    }
+
+    /// Why the request of a web page may not be served, if so. With keys, the key decides.
+    [[nodiscard]] const char* objection_to(const HttpRequest& request) const {
+        if (!listening_.keys.is_empty()) return nullptr;
+        if (is_on_loopback_ && !listening_.origins.admits_host(request))
+            return "the `Host` is no name of this machine: use localhost, or list the name in "
+                   "--allowed-hosts";
+        if (!listening_.origins.admits_page(request))
+            return "a page of another origin may not use this server: list its `Origin` in --cors-origins";
+        return nullptr;
+    }
+
+    /// Gives any reply its CORS headers, and returns whether the head of the request alone has decided the
+    /// rest.
+    bool answer_from_head(const httplib::Request& request, httplib::Response& response) const {
+        const HttpRequest head = translate(request);
+        for (const auto& [name, value] : listening_.origins.headers_for(head))
+            response.set_header(name, value);
+        if (const char* objection = objection_to(head)) {
+            send(error_response(httplib::Forbidden_403, objection, wording_for(head)), response);
+        } else if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) {
+            response.status = httplib::PayloadTooLarge_413;
+        } else if (request.method == "OPTIONS") {
+            response.status = httplib::OK_200;  // A browser asks this first, and without the key.
+        } else {
+            return false;
+        }
+        return true;
     }
 
     /// Gives `request` its tenant, or else refuses it.
@@ -216,6 +266,7 @@ private:
             HttpRequest made = translate(request);
             if (!admit(route, made, response)) return;
             std::string body;
+            body.reserve(request.get_header_value_u64("Content-Length"));
             const bool whole = request.is_multipart_form_data() ? read_form(read, made.form)
                                                                 : read([&](const char* data, size_t size) {
                                                                       body.append(data, size);
@@ -293,6 +344,7 @@ private:
     Listening listening_;
     std::unique_ptr<httplib::Server> http_;
     std::string url_;
+    bool is_on_loopback_ = false;
     std::atomic<Residence*> residence_ = nullptr;
     std::jthread accepting_;
 };

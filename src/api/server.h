@@ -7,6 +7,7 @@
 #include <string>
 
 #include "api/keyring.h"
+#include "api/origins.h"
 
 namespace reprise::api {
 
@@ -16,8 +17,9 @@ struct Listening {
     std::string host = "127.0.0.1";  ///< Or the path of a Unix socket, which ends in ".sock".
     uint16_t port = 8080;            ///< Zero picks a free one.
     bool shares_port = false;
-    std::string prefix;                 ///< Of every route: empty, or a plain path with no slash at its end.
-    Keyring keys;                       ///< If empty, anyone is served, as one tenant.
+    std::string prefix;  ///< Of every route: empty, or a plain path with no slash at its end.
+    Keyring keys;        ///< If empty, anyone is served, as one tenant.
+    Origins origins;
     std::filesystem::path certificate;  ///< With this and its key, the server speaks TLS.
     std::filesystem::path private_key;
     std::chrono::seconds patience{5};  ///< With a client that stalls.

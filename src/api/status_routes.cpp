@@ -20,7 +20,8 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
     };
     return {.json = to_text({
                 {"default_generation_settings",
-                 {{"params", settings_json(plain, /*stream=*/false, backend.model.vocabulary())}, {"n_ctx", properties.context}}},
+                 {{"params", settings_json(plain, /*stream=*/false, backend.model.vocabulary())},
+                  {"n_ctx", properties.context}}},
                 {"total_slots", properties.slots},
                 {"model_alias", backend.model_name},
                 {"model_path", backend.model.files().front().string()},

@@ -18,7 +18,7 @@ struct Reasoning {
     };
 
     State state = State::impossible;
-    std::string open;   ///< The marks around it, with the white space that the template writes.
+    std::string open;  ///< The marks around it, with the white space that the template writes.
     std::string close;
 };
 

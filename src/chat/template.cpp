@@ -40,8 +40,8 @@ jinja::Text print_builtin(const engine::ChatTemplate& builtin, const Script& scr
     return text;
 }
 
-/// Templates that were rewritten for `llama-server` count on it to set `enable_thinking`: they have no default
-/// of their own, and without it shut the reasoning of a model that was trained to reason.
+/// Templates that were rewritten for `llama-server` count on it to set `enable_thinking`: they have no
+/// default of their own, and without it shut the reasoning of a model that was trained to reason.
 bool counts_on_thinking(const Template& chat_template) try {
     const std::string& source = chat_template.source();
     if (!source.contains("enable_thinking") || source.contains("enable_thinking is") ||

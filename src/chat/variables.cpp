@@ -95,8 +95,10 @@ void add_date(Dict& variables, std::time_t now) {
     std::tm day{};
     localtime_r(&now, &day);
     std::array<char, 32> text{};
-    variables.set("date_string", std::string(text.data(), std::strftime(text.data(), text.size(), "%d %b %Y", &day)));
-    variables.set("datetime", std::string(text.data(), std::strftime(text.data(), text.size(), "%b %d %Y", &day)));
+    variables.set("date_string",
+                  std::string(text.data(), std::strftime(text.data(), text.size(), "%d %b %Y", &day)));
+    variables.set("datetime",
+                  std::string(text.data(), std::strftime(text.data(), text.size(), "%b %d %Y", &day)));
 }
 
 void add_variables(Dict& variables, const Script& script, const Manners& manners,

@@ -34,7 +34,6 @@ constexpr auto kForeignFlags = std::to_array<ForeignFlags>({
     {ignored, "", "--adaptive-target --adaptive-decay", "there is no adaptive-p sampler"},
     {ignored, "-e --escape --no-escape", "", "the texts of flags are taken as they are"},
     {ignored, "-sp --special", "", "an answer shows only the control tokens in its preserved_tokens"},
-    {ignored, "", "--reasoning-budget-message", "reasoning is never cut short"},
     {ignored, "--skip-chat-parsing --no-skip-chat-parsing", "",
      "calls are always read; --reasoning-format none leaves reasoning in the content"},
 
@@ -58,8 +57,6 @@ constexpr auto kForeignFlags = std::to_array<ForeignFlags>({
     // The server.
     {ignored, "--ui --webui --no-ui --no-webui",
      "--ui-config --webui-config --ui-config-file --webui-config-file --path", "there is no web page"},
-    {ignored, "--cors-credentials --no-cors-credentials", "--cors-origins --cors-methods --cors-headers",
-     "no CORS headers are sent, so browsers let no other site read a reply"},
     {ignored, "", "--threads-http", "each connection has a thread of its own"},
     {ignored, "--props", "", "/props has nothing to set"},
     {ignored, "--log-prefix --no-log-prefix", "", "each line of the log starts with its level"},

@@ -77,6 +77,24 @@ void set_prefix(Options& to, Value value) {
     to.listening.prefix = value.substr(0, value.find_last_not_of('/') + 1);
 }
 
+/// As browsers send them: in lower case, and with no slash at the end.
+void add_web_names(api::Origins::Names& to, Value list) {
+    for (std::string name : parse_names(list)) {
+        std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+        to.insert(name.substr(0, name.find_last_not_of('/') + 1));
+    }
+}
+
+void add_origins(Options& to, Value list) {
+    add_web_names(to.listening.origins.allowed, list);
+    for (const std::string& origin : to.listening.origins.allowed) {
+        if (!origin.contains("://") && origin != "*" && origin != "localhost" && origin != "null")
+            throw Error(
+                Fault::invalid,
+                std::format("must be origins such as https://app.example, localhost or *, not {:?}", origin));
+    }
+}
+
 void set_sleep(Options& to, Value value) {
     const int32_t seconds = parse_integer(value, -1);
     if (seconds == 0) throw Error(Fault::invalid, "must be at least 1, or -1 for never");
@@ -100,6 +118,19 @@ constexpr auto kServerFlags = std::to_array<Flag>({
      kServe, "LLAMA_API_KEY"},
     {"--api-key-file", "PATH", "A file with KEY or KEY NAME on each line; keys of one name share",
      add_key_file, kServe},
+    {"--cors-origins", "LIST", "Other origins whose pages may use the server; localhost or * (default: none)",
+     add_origins, kServe},
+    {"--cors-methods", "LIST", "The methods that they may use (default: all)",
+     [](Options& to, Value value) { to.listening.origins.methods = parse_text(value); }, kServe},
+    {"--cors-headers", "LIST", "The headers that they may send (default: *)",
+     [](Options& to, Value value) { to.listening.origins.headers = parse_text(value); }, kServe},
+    {"--cors-credentials", "", "Let them send cookies (the default)",
+     [](Options& to, Value value) { to.listening.origins.allows_credentials = parse_switch(value); }, kServe},
+    {"--no-cors-credentials", "", "Do not",
+     [](Options& to, Value value) { to.listening.origins.allows_credentials = !parse_switch(value); },
+     kServe},
+    {"--allowed-hosts", "LIST", "Other names than localhost that reach a server on loopback without a key",
+     [](Options& to, Value value) { add_web_names(to.listening.origins.hosts, value); }, kServe},
     {"--ssl-cert-file", "PATH", "Serve HTTPS with this PEM certificate",
      [](Options& to, Value value) { to.listening.certificate = parse_text(value); }, kServe},
     {"--ssl-key-file", "PATH", "Its private key",

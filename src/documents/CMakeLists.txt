@@ -1,1 +1,1 @@
-reprise_layer(USES core store remote LIBRARIES imported::iconv)
+reprise_layer(USES core store remote LIBRARIES imported::iconv imported::xml imported::zip ${CMAKE_DL_LIBS})

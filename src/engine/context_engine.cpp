@@ -55,7 +55,8 @@ Context::Input ContextEngine::prepare(const Run& run) {
             .logits = run.wants_logits ? &logits_[run.slot] : nullptr,
             .outputs = 1 + run.earlier_logits,
             .image = run.image,
-            .image_positions = image_positions(run.table->positions(), run.table->length(), run.image ? run.tokens.size() : 0)};
+            .image_positions = image_positions(run.table->positions(), run.table->length(),
+                                               run.image ? run.tokens.size() : 0)};
 }
 
 Outcome ContextEngine::conclude(const Run& run) {

@@ -104,7 +104,8 @@ public:
         EmbeddingContext& context = empty_context(tokens);
         loras_.apply(batch.front()->adapters, context.handle());
         std::vector<Pool> pools(batch.size(), Pool(traits_.pooling));
-        const bool has_images = std::ranges::any_of(batch, [](const Passage* one) { return !one->images.empty(); });
+        const bool has_images =
+            std::ranges::any_of(batch, [](const Passage* one) { return !one->images.empty(); });
         if (!has_images && (tokens <= traits_.batch_tokens || !reads_in_pieces_)) {
             read(context, pieces, pools);
         } else {
@@ -159,7 +160,9 @@ private:
         made.attention_type = is_causal_ ? LLAMA_ATTENTION_TYPE_CAUSAL : LLAMA_ATTENTION_TYPE_NON_CAUSAL;
         made.n_ctx = static_cast<uint32_t>(capacity);
         made.n_batch = made.n_ubatch = static_cast<uint32_t>(
-            reads_in_pieces_ ? std::bit_ceil(std::max({traits_.batch_tokens, kSmallestContext, options_.joint_rows})) : capacity);
+            reads_in_pieces_
+                ? std::bit_ceil(std::max({traits_.batch_tokens, kSmallestContext, options_.joint_rows}))
+                : capacity);
         made.n_seq_max = static_cast<uint32_t>(traits_.batch_passages);
         made.type_k = made.type_v = GGML_TYPE_F16;
         made.swa_full = true;  // A ring of cells would be summed in another order.
@@ -194,7 +197,8 @@ private:
         for (const ImageRef& image : passage.images) {
             for (const auto& [index, tile] : std::views::enumerate(image->tiles)) {
                 const TokenSpan rest = TokenSpan(passage.tokens).subspan(done);
-                const size_t begin = done + static_cast<size_t>(std::ranges::find_if(rest, is_image_row) - rest.begin());
+                const size_t begin =
+                    done + static_cast<size_t>(std::ranges::find_if(rest, is_image_row) - rest.begin());
                 if (!read_to(begin, {}, /*is_joint=*/false)) return false;
                 if (tile.columns > 0) positions.add_grid(begin, tile.size / tile.columns, tile.columns);
                 const std::vector<float> rows = projector_->encode(*image, static_cast<size_t>(index), {});

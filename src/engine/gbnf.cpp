@@ -14,7 +14,6 @@
 namespace reprise::engine {
 namespace {
 
-constexpr size_t kMaxTextBytes = 1UZ << 20U;
 constexpr size_t kMaxExpandedBytes = 64UZ << 20U;
 constexpr size_t kMaxRepeats = 1999;  // The library's limit.
 constexpr size_t kMaxNesting = 100;
@@ -339,7 +338,7 @@ private:
 }  // namespace
 
 void check_gbnf(std::string_view text, const std::function<bool(std::string_view)>& is_token) {
-    if (text.size() > kMaxTextBytes) throw Error(Fault::invalid, "is longer than 1 MiB: shorten it");
+    if (text.size() > kMaxGrammarBytes) throw Error(Fault::invalid, "is longer than 1 MiB: shorten it");
     if (text.contains('\0')) refuse(text, text.find('\0'), R"(write a NUL as \x00)");
     const Tree tree = Parser(text, is_token).parse();
     OpeningCheck(text, tree).run();

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <string_view>
 
 namespace reprise::engine {
+
+inline constexpr size_t kMaxGrammarBytes = size_t{1} << 20U;
 
 /// Throws an Error that gives the line and column, unless `text` is a GBNF grammar that the library can
 /// load. The library itself gives no position, and on some grammars it overflows the stack, takes all

@@ -51,7 +51,10 @@ bool keeps_words_apart(const llama_vocab* vocab) {
 }  // namespace
 
 Vocabulary::Vocabulary(const llama_vocab* vocab)
-    : vocab_(vocab), markers_(markers_of(vocab)), end_tokens_(end_tokens_of(vocab)), keeps_words_apart_(keeps_words_apart(vocab)) {}
+    : vocab_(vocab),
+      markers_(markers_of(vocab)),
+      end_tokens_(end_tokens_of(vocab)),
+      keeps_words_apart_(keeps_words_apart(vocab)) {}
 
 size_t Vocabulary::size() const {
     return static_cast<size_t>(llama_vocab_n_tokens(vocab_));

@@ -120,7 +120,7 @@ def test_a_refused_upload_leaves_the_earlier_text(serve):
         "not valid JSON": {"data": '{"text": "a', "headers": {"Content-Type": "application/json"}},
         "body is empty": {"data": b""},
         "binary": {"data": bytes(range(256))},
-        "multipart": {"files": {"file": b"text"}},
+        "multipart": {"files": {"one": b"text", "other": b"text"}},
     }.items():
         for name in ("doc", "new"):
             assert cause in error_of(server.request("PUT", f"/v1/documents/{name}", **upload), 400)["message"]

@@ -260,7 +260,9 @@ def test_an_image_is_embedded_as_it_is_read(serve_vision, vision):
     assert np.abs(red[-1] - states(library, prompt)[0][-1]).max() < 0.1
 
     # The last state gives the logits that generating does.
-    (output,) = (t for t in gguf.GGUFReader(exact.get("/props")["model_path"]).tensors if t.name == "output.weight")
+    (output,) = (
+        t for t in gguf.GGUFReader(exact.get("/props")["model_path"]).tensors if t.name == "output.weight"
+    )
     logits = gguf.dequantize(output.data, output.tensor_type).astype(np.float64) @ red[-1]
     ids, logprobs = zip(*bits(exact.complete(prompt))[0][1], strict=True)
     assert np.diff(logits[list(ids)]) == pytest.approx(np.diff(logprobs), abs=0.1)

@@ -31,7 +31,8 @@ def said(reply: dict) -> tuple[list[str], bool]:
 def test_a_model_reasons_unless_its_template_has_another_default(serve, shuts, thinks):
     template = (
         "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
-        "{% if add_generation_prompt %}<|im_start|>assistant\n<think>{% if SHUTS %}</think>{% endif %}{% endif %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n<think>"
+        "{% if SHUTS %}</think>{% endif %}{% endif %}"
     )
     server = serve("--chat-template", template.replace("SHUTS", shuts))
 

@@ -47,3 +47,10 @@ target_link_libraries(calls_test PRIVATE reprise_engine imported::llama)
 add_executable(render_templates EXCLUDE_FROM_ALL ../programs/render_templates.cpp)
 target_link_libraries(render_templates PRIVATE reprise_jinja)
 add_dependencies(unit_tests render_templates replay)
+
+# scripts/fuzz builds these its own way. Here they are only linted, and kept compiling.
+file(GLOB fuzzers CONFIGURE_DEPENDS ../fuzz/*_fuzzer.cpp)
+add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+target_include_directories(fuzzers PRIVATE .)
+target_link_libraries(fuzzers PRIVATE reprise_core imported::ggml)
+add_dependencies(unit_tests fuzzers)

@@ -1,7 +1,9 @@
 #include "api/json.h"
 
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "refusal.h"
 
@@ -38,6 +40,27 @@ TEST(ParseBody, CountsDepthOutsideStringsOnly) {
     const std::string brackets = std::string(300, '[') + std::string(300, ']');
     EXPECT_EQ(parse_body(R"({"a": "\")" + brackets + "\"}")["a"], "\"" + brackets);
     EXPECT_THAT([&] { parse_body(R"({"a": )" + brackets + "}"); }, is_refused("nested"));
+}
+
+TEST(ParseBody, BuildsWhatTheLibrarysOwnParserDoes) {
+    std::mt19937 random(1);
+    const auto value = [&](this const auto& self, size_t depth) -> std::string {
+        constexpr std::array kScalars{
+            "null", "true", "-1", "18446744073709551615", "0.5", R"("")", R"("a text of some length")"};
+        if (depth == 0 || random() % 3 == 0) return kScalars.at(random() % kScalars.size());
+        const bool is_object = random() % 2 == 0;
+        std::string members;
+        for (size_t left = random() % 6; left > 0; --left) {
+            // Keys are short or long, and often come again.
+            if (is_object) members += '"' + std::string(random() % 4 * 7, 'k') + "\":";
+            members += self(depth - 1) + (left > 1 ? "," : "");
+        }
+        return is_object ? "{" + members + "}" : "[" + members + "]";
+    };
+    for (int run = 0; run < 300; ++run) {
+        const std::string text = "[" + value(4) + "]";
+        ASSERT_EQ(to_text(parse_list_body(text)), to_text(Json::parse(text))) << text;
+    }
 }
 
 TEST(ToText, TellsNeighbouringFloatsApart) {

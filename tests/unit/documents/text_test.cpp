@@ -1,5 +1,6 @@
 #include "documents/text.h"
 
+#include "documents/pdf.h"
 #include "refusal.h"
 
 namespace reprise::documents {
@@ -49,13 +50,49 @@ TEST(DecodeText, RefusesBinaryData) {
          {"\x89PNG\r\n\x1A\n\0\0\0\rIHDR"sv, "\0\0\0\0"sv, "\1\0\2\0\3\0"sv, "a\1\2\3"sv}) {
         EXPECT_THAT(decoding(saved), is_refused("notes.txt is binary"));
     }
-    EXPECT_THAT(decoding("%PDF-1.4\n1 0 obj\n"), is_refused("is a PDF file"));
+    EXPECT_THAT(decoding("%PDF-1.4\n1 0 obj\n"), is_refused("notes.txt is a PDF file that is damaged"));
 }
 
 TEST(DecodeText, RefusesWhatItWouldMisread) {
     EXPECT_THAT(decoding("\u00e9t\u00e9\nno\xEBl\n"), is_refused("broken character in line 2"));
     EXPECT_THAT(decoding("\xCF\xF0\xE8\xE2\xE5\xF2, \xEC\xE8\xF0"), is_refused("save it as UTF-8"));
     EXPECT_THAT(decoding("\xFF\xFEn\0o"sv), is_refused("marked as UTF-16LE"));
+}
+
+TEST(DecodeText, LaysOutAPageAsABrowserWould) {
+    const std::string_view page =
+        "<!-- saved --><!doctype HTML><head><style>p > a {}</style><script>if (a<b) write('<p>x')</script>"
+        "<body><h1>A&nbsp;&lt;b&gt;</h1><p>one\r\n  two<p>th<i>ree</i><!-- no --><br>four"
+        "<ol><li>a<li><p>b</ol><ul><li>c</ul><table><tr><th>d<th><th><p>e<tr><td>f</table>"
+        "<pre>\n  g\n\n h\n</pre>end";
+    EXPECT_EQ(
+        decode_text(page, "notes.txt"),
+        "A\u00a0<b>\n\none two\n\nthree\nfour\n\n1. a\n\n2. b\n\n- c\n\nd\t\te\nf\n\n  g\n\n h\n\nend\n");
+}
+
+TEST(DecodeText, ReadsAPageToItsEndHoweverManyTagsAreLeftOpen) {
+    std::string page = "<html>a";
+    for (int i = 0; i < 5000; ++i) page += "<font>";
+    EXPECT_EQ(decode_text(page + "b", "notes.txt"), "ab\n");
+}
+
+TEST(DecodeText, TakesAPagesWordForItsEncodingUnlessItIsUtf8) {
+    EXPECT_EQ(decode_text("<html><meta charset='windows-1251'>\xCC\xE8\xF0", "notes.txt"), "Мир\n");
+    EXPECT_EQ(decode_text("<html><meta charset='windows-1251'>Мир", "notes.txt"), "Мир\n");
+    EXPECT_EQ(decode_text("<html><meta charset=utf-8>n\xE9", "notes.txt"), "né\n");
+    EXPECT_EQ(decode_text("<html><meta charset=nonsense>n\xE9", "notes.txt"), "né\n");
+}
+
+TEST(DecodeText, KeepsMarkdownAndCodeAsTheyAre) {
+    for (const std::string_view text :
+         {"# A\n<div>b</div>\n"sv, "<?xml version='1.0'?><a>b</a>\n"sv, "<htmlish>\n"sv})
+        EXPECT_EQ(decode_text(text, "notes.txt"), text);
+    const std::string_view source = "<html><?php echo 1 ?></html>\n";
+    EXPECT_EQ(decode_text(source, "the file", {.filename = "src/index.php"}), source);
+}
+
+TEST(TextOfPdf, GivesUpAtItsTimeLimit) {
+    EXPECT_THAT([] { text_of_pdf("%PDF-1.4\n", std::chrono::seconds(0)); }, is_refused("takes too long"));
 }
 
 }  // namespace

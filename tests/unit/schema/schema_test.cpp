@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <format>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -203,6 +204,31 @@ TEST(Schema, LeavesFewWaysToFollow) {
     const Matcher wide(to_grammar(schema + "}}"));
     EXPECT_TRUE(wide.matches(R"({"p7":1,"p1999":1})"));
     EXPECT_LE(wide.most_ways(R"({"p7":1,"p1999":1})"), 12);
+}
+
+TEST(MutatedSchemas, GiveAGrammarOrAreRefused) {
+    const std::string seed =
+        R"({"$defs": {"n": {"type": ["integer", "null"], "minimum": -12, "maximum": 345}},
+        "properties": {"a": {"$ref": "#/$defs/n"}, "b": {"pattern": "^(x|[a-c]{2,3})*\\d$", "maxLength": 12},
+        "c": {"anyOf": [{"enum": [1.5, "é"]}, {"items": {"$ref": "#"}, "minItems": 1}]}}, "required": ["a"]})";
+    ASSERT_TRUE(Matcher(to_grammar(seed)).matches(R"({"a": 7})"));
+
+    std::mt19937 random(1);
+    const auto below = [&](size_t bound) { return random() % bound; };
+    int refused = 0;
+    constexpr int kRuns = 400;
+    for (int run = 0; run < kRuns; ++run) {
+        std::string schema = seed;
+        schema.replace(below(seed.size()), below(3), seed.substr(below(seed.size()), below(3)));
+        try {
+            ASSERT_FALSE(Matcher(to_grammar(schema)).matches(R"({"a": 7,})")) << schema;
+        } catch (const Error& error) {
+            ASSERT_EQ(error.fault(), Fault::invalid) << schema;
+            ++refused;
+        }
+    }
+    EXPECT_GT(refused, kRuns / 10);
+    EXPECT_LT(refused, kRuns * 9 / 10);
 }
 
 TEST(Builder, ListsProperties) {

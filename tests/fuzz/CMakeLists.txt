@@ -1,0 +1,50 @@
+# A project of its own, for scripts/fuzz: it needs Clang, and only the sources that each target reaches.
+cmake_minimum_required(VERSION 3.28)
+project(reprise_fuzz LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_SKIP_BUILD_RPATH ON)
+cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
+
+set(REPRISE_OPTIMIZATION -O1 CACHE STRING "The optimisation level")
+add_compile_options(${REPRISE_OPTIMIZATION} -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link,address,undefined
+                    -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined -L${CMAKE_PREFIX_PATH}/lib LINKER:-rpath,${CMAKE_PREFIX_PATH}/lib)
+include_directories(${root}/src ${root}/tests/unit)
+include_directories(SYSTEM ${CMAKE_PREFIX_PATH}/include)
+
+# sources(NAME PATTERN...): a library of the files under src/ that match.
+function(sources name)
+  list(TRANSFORM ARGN PREPEND ${root}/src/)
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  add_library(${name} OBJECT ${files})
+  if(name STREQUAL core)
+    target_precompile_headers(core PRIVATE <algorithm> <format> <functional> <map> <memory> <ranges> <set> <vector>)
+  else()
+    target_precompile_headers(${name} REUSE_FROM core)
+  endif()
+endfunction()
+
+# fuzzer(NAME LIBRARY...): the program NAME_fuzzer, of NAME_fuzzer.cpp.
+function(fuzzer name)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
+  target_link_libraries(${name}_fuzzer PRIVATE core crypto ${ARGN})
+endfunction()
+
+sources(core core/error.cpp core/file.cpp core/key.cpp core/region.cpp core/utf8.cpp)
+sources(jinja jinja/*.cpp)
+sources(schema schema/*.cpp engine/gbnf.cpp)
+sources(calls calls/*.cpp)
+sources(record store/record.cpp store/checksum.cpp)
+sources(slot_file store/slot_file.cpp pages/layout.cpp pages/pool.cpp)
+sources(safetensors hub/safetensors.cpp hub/json.cpp hub/shared_file.cpp core/log.cpp)
+target_compile_definitions(safetensors PRIVATE SPDLOG_FMT_EXTERNAL)
+
+fuzzer(jinja jinja icuuc)
+fuzzer(schema schema)
+fuzzer(calls calls jinja schema icuuc)
+target_sources(calls_fuzzer PRIVATE ../unit/calls/families.cpp)
+fuzzer(record record xxhash)
+fuzzer(slot_file slot_file)
+fuzzer(safetensors safetensors ggml-base fmt)

@@ -1,0 +1,62 @@
+// A slot file is refused, or gives state that fits its tokens, even if its checksums were forged.
+#include <cassert>
+#include <memory>
+
+#include "core/error.h"
+#include "fuzzer.h"
+#include "store/checksum.h"
+#include "store/slot_file.h"
+
+namespace reprise {
+
+// In place of the real one, which would stop nearly every input at the first seal.
+store::Checksum::Checksum() : state_(nullptr, nullptr) {}
+void store::Checksum::add(std::span<const std::byte> /*bytes*/) {}
+store::Checksum::Value store::Checksum::value()
+    const {  // NOLINT(readability-convert-member-functions-to-static)
+    return {};
+}
+
+namespace {
+
+constexpr size_t kContext = 200;
+
+pages::Shape small_shape() {
+    pages::Shape shape{.window_tokens = 8, .opaque_bytes = 4};
+    shape.full.add({.lines = 1, .cell_bytes = 1});
+    shape.window.add({.lines = 2, .cell_bytes = 1});
+    return shape;
+}
+
+std::string sound_file(const store::Origin& origin, pages::Memory& memory) {
+    store::SlotFile slot{.prompt_length = 60, .images = {"image"}, .has_own_adapters = true};
+    slot.snapshot.tokens = Tokens(66, 1);
+    slot.snapshot.pages = {memory.full().allocate(), memory.full().allocate()};
+    slot.snapshot.checkpoints.push_back({std::make_shared<pages::Checkpoint>(
+        20, std::vector{memory.window().allocate()}, pages::Bytes(memory.shape().opaque_bytes))});
+    store::write_slot_file(fuzz::scratch_file(), origin, slot, memory.shape());
+    return fuzz::bytes_of(fuzz::scratch_file());
+}
+
+}  // namespace
+
+void fuzz::run(std::string_view input) {
+    static const store::Origin origin{.settings = "settings", .build = "build"};
+    static pages::Memory memory(small_shape());
+    static const std::string sound = sound_file(origin, memory);
+
+    const std::string file = edited(sound, input);
+    try {
+        const store::SlotFile slot = store::read_slot_file(file_of(file), origin, kContext, memory);
+        const pages::Snapshot& state = slot.snapshot;
+        assert(slot.prompt_length <= state.tokens.size() && state.tokens.size() < kContext);
+        assert(!slot.has_state || state.pages.size() * pages::kPageTokens >= state.tokens.size());
+        for (const auto& [checkpoint, rank] : state.checkpoints)
+            assert(checkpoint->position <= state.tokens.size());
+    } catch (const Error&) {
+        assert(file != sound);
+    }
+    assert(memory.bytes_held() == 0);
+}
+
+}  // namespace reprise
