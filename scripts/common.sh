@@ -7,19 +7,25 @@ envs=$root/build/env
 # Relative paths in the compiler cache let every clone share it.
 export CCACHE_BASEDIR=$root CCACHE_COMPILERCHECK='%compiler% --version' CCACHE_NOHASHDIR=1
 
-# environment NAME FILE: makes build/env/NAME hold the conda-forge packages that FILE lists.
-environment() {
-    local prefix=$envs/$1 file=$root/$2 tool
-    # An environment holds its own path, so a clone that was moved needs new ones.
-    if cmp -s <(echo "$prefix" && cat "$file") "$prefix/.made-from"; then return; fi
+# conda_tool ARG...: runs micromamba, mamba or conda, which is not to ask anything.
+conda_tool() {
+    local tool
     if ! tool=$(type -P micromamba || type -P mamba || type -P conda); then
         echo "Reprise needs micromamba, mamba or conda on PATH: install one, e.g. from https://mamba.readthedocs.io" >&2
         exit 1
     fi
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" "$@" >&2 </dev/null
+}
+
+# environment NAME FILE: makes build/env/NAME hold the conda-forge packages that FILE lists.
+environment() {
+    local prefix=$envs/$1 file=$root/$2
+    # An environment holds its own path, so a clone that was moved needs new ones.
+    if cmp -s <(echo "$prefix" && cat "$file") "$prefix/.made-from"; then return; fi
     echo "Installing the packages of $2 into build/env/$1 ..." >&2
     rm -rf "$prefix"
     if [[ $1 == run ]]; then rm -rf "$root"/build/{release,asan,tsan}; fi
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$prefix" --file "$file" >&2 </dev/null
+    conda_tool env create --quiet --prefix "$prefix" --file "$file"
     { echo "$prefix" && cat "$file"; } >"$prefix/.made-from"
 }
 

@@ -12,6 +12,8 @@ dependencies:
   - gguf>=0.17,<1
   - requests>=2.32,<3
   - pillow>=10
+  - zsh>=5.8,<6
+  - fish>=3.6,<5
   - openai>=2.8
   - anthropic>=1,<2
   - jinja2>=3.1.6,<4

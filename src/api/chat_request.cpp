@@ -176,6 +176,7 @@ ChatOrder ChatRequest::order(scheduler::Request settings) const {
     require_room(backend_.model.vocabulary(), {{rendering.text}}, backend_.scheduler.properties().context);
     set_prompt(settings, chat::tokenize(backend_.model.vocabulary(), rendering));
     texts_.stamp(settings);
+    if (body_["last_turn"].boolean_or(false)) settings.message_starts.clear();
 
     chat::ReplyForm form{.format = backend_.chat_template.choose(!conversation_.tools.empty()).format(),
                          .expectation = expectation_};

@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <format>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "api/document_entry.h"
 #include "api/document_prefixes.h"
 #include "api/document_store.h"
+#include "api/errors.h"
 #include "api/reply_parts.h"
 #include "api/routes.h"
 #include "documents/text.h"
@@ -45,6 +48,7 @@ Upload read_upload(const HttpRequest& request) {
         if (upload.text.empty()) body["text"].refuse("is empty: give the document's text");
         if (body["for"]) use = body["for"].string();
         upload.read_in = body["cache_prompt"].boolean_or(true);
+        upload.streams = body["stream"].boolean_or(false);
     } else if (request.content_type == "multipart/form-data") {
         const FormField& file = file_in(request);
         upload.text = documents::decode_text(file.content, "the file", {.filename = file.filename});
@@ -58,41 +62,49 @@ Upload read_upload(const HttpRequest& request) {
     return upload;
 }
 
-Json entry_json(const documents::Entry& entry, const Standing& standing) {
-    Json tiers = Json::array();
-    if (standing.is_in_ram) tiers.push_back("ram");
-    if (standing.is_on_disk) tiers.push_back("disk");
-    return {{"id", entry.id},
-            {"object", "document"},
-            {"bytes", entry.bytes},
-            {"tokens", standing.tokens},
-            {"hash", entry.hash},
-            {"for", entry.details.use},
-            {"cached", standing.is_cached()},
-            {"cached_tokens", standing.cached_tokens},
-            {"cached_in", std::move(tiers)},
-            {"created_at", entry.created_at},
-            {"updated_at", entry.updated_at}};
+Json current_entry_json(const documents::Entry& entry, const Backend& backend, const std::string& tenant) {
+    return entry_json(entry, backend.prefixes.standings(backend, tenant, {&entry, 1}).front());
 }
 
-Json entry_json(const documents::Entry& entry, const Backend& backend, const std::string& tenant) {
-    return entry_json(entry, backend.prefixes.standings(backend, tenant, {&entry, 1}).front());
+HttpResponse store_whole(const Backend& backend, const HttpRequest& request, const Upload& upload) {
+    const auto [entry, prefix, reading] = store_document(backend, request, upload);
+    Json reply = current_entry_json(entry, backend, request.tenant);
+    if (reading) reply["timings"] = timings_json(*reading, prefix, backend.model.vocabulary());
+    return {.json = to_text(reply), .headers = {{"ETag", etag_of(entry)}}};
+}
+
+/// Events of progress, and then one with what would have been the reply.
+void store_streaming(const Backend& backend, HttpRequest request, Upload upload, const Sink& sink) {
+    const auto send = [&](const std::string& data) { sink.write(std::format("data: {}\n\n", data)); };
+    request.connected = sink.connected;
+    upload.on_progress = [&](const scheduler::Progress& progress) {
+        send(to_text(
+            {{"prompt_progress",
+              {{"total", progress.total}, {"cache", progress.cached}, {"processed", progress.done}}}}));
+    };
+    try {
+        send(store_whole(backend, request, upload).json);
+    } catch (const std::exception& failure) {
+        send(error_response(failure).json);
+    }
 }
 
 }  // namespace
 
 HttpResponse put_document(const Backend& backend, const HttpRequest& request) {
-    const auto [entry, prefix, reading] = store_document(backend, request, read_upload(request));
-    Json reply = entry_json(entry, backend, request.tenant);
-    if (reading) reply["timings"] = timings_json(*reading, prefix, backend.model.vocabulary());
-    return {.json = to_text(reply), .headers = {{"ETag", etag_of(entry)}}};
+    Upload upload = read_upload(request);
+    if (!upload.streams) return store_whole(backend, request, upload);
+    return {.events = [&backend, head = HttpRequest{.tenant = request.tenant, .headers = request.headers},
+                       upload = std::move(upload)](const Sink& sink) mutable {
+        store_streaming(backend, std::move(head), std::move(upload), sink);
+    }};
 }
 
 HttpResponse get_document(const Backend& backend, const HttpRequest& request) {
     auto [entry, text] = backend.documents.get(request.tenant, request.id);
     if (names_version(request.header("if-none-match"), &entry))
         return {.status = 304, .headers = {{"ETag", etag_of(entry)}}};
-    Json reply = entry_json(entry, backend, request.tenant);
+    Json reply = current_entry_json(entry, backend, request.tenant);
     reply["text"] = std::move(text);
     return {.json = to_text(reply), .headers = {{"ETag", etag_of(entry)}}};
 }

@@ -46,7 +46,10 @@ Uploaded store_document(const Backend& backend, const HttpRequest& request, cons
     Uploaded done{.entry = entry, .prefix = reading.prompt};
     if (!upload.read_in || reading.prompt.empty()) return done;
     if (change == documents::Change::none) done.reading = if_cached(backend, request.tenant, entry);
-    if (!done.reading) done.reading = witness.run(reading, {.still_wanted = request.connected}).summary;
+    if (!done.reading)
+        done.reading =
+            witness.run(reading, {.still_wanted = request.connected, .on_progress = upload.on_progress})
+                .summary;
     return done;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -15,6 +16,8 @@ struct Upload {
     std::string text;
     documents::Details details;
     bool read_in = true;
+    bool streams = false;  ///< Whether the client wants to watch.
+    std::function<void(const scheduler::Progress&)> on_progress;
 };
 
 struct Uploaded {

@@ -17,7 +17,9 @@ chat::Document StoredTexts::fetch(const std::string& id, const Field& field) {
 std::vector<chat::Document> StoredTexts::fetch_all(const Field& body) {
     const Field field = body["document"];
     std::vector<chat::Document> found;
-    for (const std::string& id : field.strings()) found.push_back(fetch(id, field));
+    for (const Field& one : field.is_string() ? std::vector{field} : field.elements_if_any())
+        found.push_back(one.is_object() ? chat::Document{.text = one["text"].string()}
+                                        : fetch(one.string(), field));
     return found;
 }
 

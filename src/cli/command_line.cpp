@@ -6,22 +6,15 @@
 #include <ranges>
 
 #include "api/reply_parts.h"
+#include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/foreign_flags.h"
+#include "cli/help.h"
+#include "cli/terminal.h"
 #include "core/error.h"
 
 namespace reprise::cli {
 namespace {
-
-/// Shows the names in the table, of which CLI11 is told only one.
-class HelpFormatter : public CLI::Formatter {
-public:
-    std::string make_option(const CLI::Option* option, bool is_positional) const override {
-        const std::string& text = option->get_option_text();
-        const std::string names = text.empty() ? option->get_name(is_positional, !is_positional) : text;
-        return std::format("  {:<26}  {}\n", names, option->get_description());
-    }
-};
 
 std::filesystem::path default_store() {
     const std::filesystem::path data = environment("XDG_DATA_HOME");
@@ -30,11 +23,6 @@ std::filesystem::path default_store() {
     if (home.empty())
         throw Error(Fault::invalid, "HOME is not set: name a folder for the cache with --store");
     return home / ".local/share/reprise";
-}
-
-auto flags_of(const FlagGroup& group, Command command) {
-    return group.flags |
-           std::views::filter([=](const Flag& flag) { return flag.only.value_or(command) == command; });
 }
 
 /// A flag with its value, from the command line or the environment.
@@ -67,7 +55,8 @@ Options with_flash_profile(const Settings& settings, Options options) {
 
 /// Fills in what follows from several flags, in whatever order they came.
 void conclude(Options& options) {
-    if (options.runtime.store.empty()) options.runtime.store = default_store();
+    if (options.runtime.store.empty() && flag_named("--store", options.command) != nullptr)
+        options.runtime.store = default_store();
     options.placement.is_spread = options.loading.spread.is_asked_for();
     options.loading.is_for_library = options.runtime.engine.kernels == engine::Kernels::library;
     options.defaults.infill_tokens = options.runtime.batch_limit;
@@ -78,83 +67,108 @@ void conclude(Options& options) {
     name = std::format("{}:{}", name.substr(0, name.find(':')), options.hub_file);
 }
 
-void read_environment(Command command, Settings& settings) {
-    for (const FlagGroup& group : flag_groups()) {
-        for (const Flag& flag : flags_of(group, command)) {
-            for (const std::string& variable : flag.variables()) {
-                const std::string value(environment(variable));
-                if (value.empty()) continue;
-                settings.push_back({.flag = &flag, .value = value, .given_as = variable});
-                break;
-            }
-        }
+void read_environment(const Flag& flag, Settings& settings) {
+    for (const std::string& variable : flag.variables()) {
+        const std::string value(environment(variable));
+        if (value.empty()) continue;
+        settings.push_back({.flag = &flag, .value = value, .given_as = variable});
+        return;
     }
 }
 
-CLI::Option* add_flag(CLI::App& app, const Flag& flag, Settings& settings) {
+void add_flag(CLI::App& app, const Flag& flag, Settings& settings) {
     const std::string name(flag.long_name());
     CLI::Option* option = flag.value.empty() ? app.add_flag(name) : app.add_option(name);
-    return option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+    option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
         ->trigger_on_parse()  // In the command line's order, for flags that set the same thing.
         ->each([&, name](const std::string& value) {
             settings.push_back({.flag = &flag, .value = value, .given_as = name});
-        })
-        ->option_text(std::format("{} {}", flag.names, flag.value))
-        ->description(std::format("{} [{}]", flag.help, flag.env()));
+        });
 }
 
-CLI::App& add_command(CLI::App& app, Command command, const char* name, const char* purpose, Options& options,
-                      Settings& settings) {
-    CLI::App& added = *app.add_subcommand(name, purpose);
-    added.preparse_callback([&, command](size_t /*arguments*/) {
-        options.command = command;
-        read_environment(command, settings);
-    });
-    for (const FlagGroup& group : flag_groups()) {
-        for (const Flag& flag : flags_of(group, command))
-            add_flag(added, flag, settings)->group(std::string(group.title));
+/// Adds to `settings`, and gives `options` the other words. False if it has printed the help or the version.
+bool read_flags(const CommandInfo& info, std::vector<std::string> words, Settings& settings,
+                Options& options) {
+    CLI::App app;
+    app.allow_extras();  // As a positional argument, the question "[a, b]" would be taken for a list.
+    app.set_help_all_flag("--help-all");
+    app.set_version_flag("--version", std::string(api::build_name()));
+    for (const Flag* flag : flags_of(info, Detail::all)) {
+        read_environment(*flag, settings);
+        add_flag(app, *flag, settings);
     }
-    added.set_version_flag("--version", std::string(api::build_name()), "Print the version and exit");
-    added.get_option("--model")->excludes("--hf-repo");
-    return added;
+    if (CLI::Option* model = app.get_option_no_throw("--model")) model->excludes("--hf-repo");
+    try {
+        std::ranges::reverse(words);  // CLI11 takes them from the back.
+        app.parse(words);
+    } catch (const CLI::CallForVersion& request) {
+        print_line(request.what());
+        return false;
+    } catch (const CLI::Success& request) {
+        print(help_of(info, request.get_name() == "CallForAllHelp" ? Detail::all : Detail::usual));
+        return false;
+    } catch (const CLI::ParseError& mistake) {
+        throw Error(Fault::invalid, std::format("{} (see --help)", mistake.what()));
+    }
+    options.arguments = app.remaining();
+    if (const auto mark = std::ranges::find(options.arguments, "--"); mark != options.arguments.end())
+        options.arguments.erase(mark);
+    return true;
 }
 
-void add_commands(CLI::App& app, Options& options, Settings& settings) {
-    CLI::App& ask =
-        add_command(app, Command::ask, "ask", "Answer a question about a text file", options, settings);
-    ask.add_option("FILE", options.file, "The text to read, unless it has been read before")->required();
-    ask.add_option("QUESTION", options.question, "What to ask about it, in quotes")->required();
+void require_arguments(const CommandInfo& info, std::span<const std::string> arguments) {
+    const std::string usage = usage_of(info);
+    if (arguments.size() < info.fewest_arguments)
+        throw Error(Fault::invalid, std::format("an argument is missing: the form is `{}`", usage));
+    if (arguments.size() > info.most_arguments) {
+        throw Error(Fault::invalid, std::format("{:?} is one argument too many: the form is `{}`",
+                                                arguments[info.most_arguments], usage));
+    }
+}
 
-    add_command(app, Command::serve, "serve", "Serve a model over HTTP, as llama-server does", options,
-                settings);
+/// Takes the command's one or two words off the front of `words`. Null if they name none.
+const CommandInfo* take_command(std::vector<std::string>& words) {
+    for (const CommandInfo& info : commands()) {
+        const std::vector<std::string> name =
+            info.name | std::views::split(' ') | std::ranges::to<std::vector<std::string>>();
+        if (!std::ranges::equal(words | std::views::take(name.size()), name)) continue;
+        words.erase(words.begin(), words.begin() + std::ssize(name));
+        return &info;
+    }
+    return nullptr;
+}
+
+/// Answers a command line that has no command, or only the first word of one.
+void answer_without_command(std::span<const std::string> words) {
+    const std::string family = !words.empty() && is_family(words.front()) ? words.front() : "";
+    words = words.subspan(family.empty() ? 0 : 1);
+    const std::string next = words.empty() ? "" : words.front();
+    if (!std::ranges::contains(kInquiries, next)) {
+        const std::string slip =
+            next.empty() || next.starts_with('-') ? "" : std::format("{:?} is no command: ", next);
+        throw Error(Fault::invalid, std::format("{}name a command first, one of {} (see --help)", slip,
+                                                joined(words_after(family), ", ")));
+    }
+    print(next == "--version" ? std::format("{}\n", api::build_name()) : overview_of(family));
 }
 
 }  // namespace
 
 std::optional<Options> parse_command_line(std::span<const std::string> arguments) {
-    Options options;
-    Settings settings;
-    CLI::App app("Runs GGUF models, and reads each text once.", "reprise");
-    app.formatter(std::make_shared<HelpFormatter>());
-    app.set_version_flag("--version", std::string(api::build_name()), "Print the version and exit");
-    app.require_subcommand(0, 1);
-    add_commands(app, options, settings);
-    try {
-        Translation translated = translate_foreign_flags(arguments);
-        options.warnings = std::move(translated.warnings);
-        std::vector<std::string> remaining = with_long_names(translated.arguments);
-        std::ranges::reverse(remaining);  // CLI11 takes them from the back.
-        app.parse(remaining);
-    } catch (const CLI::Success& request) {
-        app.exit(request);
+    auto [words, warnings] = translate_foreign_flags(arguments);
+    if (!words.empty() && words.front() == "help") {
+        words.erase(words.begin());
+        words.emplace_back("--help");
+    }
+    const CommandInfo* info = take_command(words);
+    if (info == nullptr) {
+        answer_without_command(words);
         return std::nullopt;
-    } catch (const CLI::ParseError& mistake) {
-        throw Error(Fault::invalid, std::format("{} (see --help)", mistake.what()));
     }
-    if (app.get_subcommands().empty()) {
-        throw Error(Fault::invalid,
-                    "name a command: `reprise ask FILE QUESTION` or `reprise serve` (see --help)");
-    }
+    Options options{.command = info->command, .warnings = std::move(warnings)};
+    Settings settings;
+    if (!read_flags(*info, with_long_names(words, info->command), settings, options)) return std::nullopt;
+    require_arguments(*info, options.arguments);
     const Options unset = options;
     apply_settings(settings, options);
     if (options.flash) options = with_flash_profile(settings, unset);

@@ -9,6 +9,7 @@
 
 #include "cli/adapter_flags.h"
 #include "cli/chat_flags.h"
+#include "cli/client_flags.h"
 #include "cli/embedding_flags.h"
 #include "cli/flag_values.h"
 #include "cli/image_flags.h"
@@ -148,8 +149,6 @@ void set_verbosity(Options& to, int32_t verbosity) {
 }
 
 constexpr auto kOutputFlags = std::to_array<Flag>({
-    {"--json", "", "Print the whole chat reply, with its timings, as JSON",
-     [](Options& to, Value value) { to.json = parse_switch(value); }, Command::ask},
     {"-v, --log-verbose, --verbose", "", "Log in detail",
      [](Options& to, Value value) {
          if (parse_switch(value)) set_verbosity(to, 4);
@@ -175,10 +174,13 @@ constexpr auto kOutputFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.scheduler.logs_cache = parse_switch(value); }, Command::serve},
 });
 
-const Flag& find_flag(std::string_view spelled) {
+const Flag& find_flag(std::string_view spelled, Command command) {
     std::string name(spelled);
     std::ranges::replace(name, '_', '-');
-    if (const Flag* flag = flag_named(name)) return *flag;
+    if (const Flag* flag = flag_named(name, command)) return *flag;
+    if (flag_named(name) != nullptr)
+        throw Error(Fault::invalid,
+                    std::format("{} is a flag of another command: --help lists this one's", spelled));
     throw Error(Fault::invalid, std::format("there is no flag {}: --help lists them", spelled));
 }
 
@@ -195,14 +197,26 @@ std::string_view Flag::long_name() const {
     return names.substr(names.rfind("--"));
 }
 
+bool Flag::is_for(Command command) const {
+    return only ? is_among(command, *only) : !is_among(command, Command::completion | Command::reference);
+}
+
+std::vector<std::string_view> Flag::all_names() const {
+    return names | std::views::split(std::string_view(", ")) |
+           std::views::transform([](auto name) { return std::string_view(name); }) |
+           std::ranges::to<std::vector>();
+}
+
 std::string Flag::env() const {
+    if (renamed_env == kNoVariable) return {};
     return renamed_env.empty() ? variable_for(long_name()) : std::string(renamed_env);
 }
 
 std::vector<std::string> Flag::variables() const {
+    if (renamed_env == kNoVariable) return {};
     std::vector<std::string> all{env()};
-    for (const auto part : std::views::split(names, std::string_view(", "))) {
-        if (const std::string_view name(part); name.starts_with("--")) all.push_back(variable_for(name));
+    for (const std::string_view name : all_names()) {
+        if (name.starts_with("--")) all.push_back(variable_for(name));
     }
     return all;
 }
@@ -221,11 +235,12 @@ std::string_view environment(const std::string& variable) {
     return value == nullptr ? "" : value;
 }
 
-const Flag* flag_named(std::string_view name) {
+const Flag* flag_named(std::string_view name, std::optional<Command> command) {
     const std::string listed = std::format(" {},", name);
     for (const FlagGroup& group : flag_groups()) {
         for (const Flag& flag : group.flags) {
-            if (std::format(" {},", flag.names).contains(listed)) return &flag;
+            if ((!command || flag.is_for(*command)) && std::format(" {},", flag.names).contains(listed))
+                return &flag;
         }
     }
     return nullptr;
@@ -233,6 +248,8 @@ const Flag* flag_named(std::string_view name) {
 
 std::span<const FlagGroup> flag_groups() {
     static const auto groups = std::to_array<FlagGroup>({
+        {"Command", command_flags()},
+        {"Server or store", connection_flags()},
         {"Model", kModelFlags},
         {"Compute", kComputeFlags},
         {"Engine", kEngineFlags},
@@ -254,12 +271,12 @@ std::span<const FlagGroup> flag_groups() {
     return groups;
 }
 
-std::vector<std::string> with_long_names(std::span<const std::string> arguments) {
+std::vector<std::string> with_long_names(std::span<const std::string> arguments, Command command) {
     std::vector<std::string> renamed(std::from_range, arguments);
     for (size_t i = 0; i < renamed.size() && renamed[i] != "--"; ++i) {
         const std::string name = renamed[i].substr(0, renamed[i].find('='));
-        if (!is_flag(name) || name == "-h" || name == "--help" || name == "--version") continue;
-        const Flag& flag = find_flag(name);
+        if (!is_flag(name) || std::ranges::contains(kInquiries, name)) continue;
+        const Flag& flag = find_flag(name, command);
         const bool value_follows = !flag.value.empty() && name == renamed[i];
         renamed[i].replace(0, name.size(), flag.long_name());
         if (!value_follows) continue;

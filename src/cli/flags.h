@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,7 +11,11 @@
 
 namespace reprise::cli {
 
-/// All that there is to know of a flag. The parser, the environment and the help are driven by these.
+/// For a flag that must not be on by accident, or that means something only once.
+inline constexpr std::string_view kNoVariable = "none";
+
+/// All that there is to know of a flag. The parser, the environment, the help, the manual's reference and the
+/// shells' completions are driven by these.
 struct Flag {
     std::string_view names;  ///< Separated by ", ". The last is a long one, and is the flag's own.
 
@@ -22,12 +27,16 @@ struct Flag {
     /// Throws an Error that reads on from the flag's name: "must be ...".
     void (*set)(Options& options, std::string_view value);
 
-    std::optional<Command> only;   ///< Absent if every command takes it.
-    std::string_view renamed_env;  ///< Where `llama-server`'s variable is not named after the flag.
+    std::optional<Command> only;   ///< One command or several. If absent, all that can load a model.
+    std::string_view renamed_env;  ///< Where its variable is not named after it, or kNoVariable.
+
+    [[nodiscard]] bool is_for(Command command) const;
+
+    [[nodiscard]] std::vector<std::string_view> all_names() const;
 
     [[nodiscard]] std::string_view long_name() const;
 
-    /// The variable that sets it: LLAMA_ARG_CTX_SIZE for --ctx-size.
+    /// The variable that sets it: LLAMA_ARG_CTX_SIZE for --ctx-size. Empty if none does.
     [[nodiscard]] std::string env() const;
 
     /// That, and then one for each of its long names.
@@ -41,8 +50,11 @@ struct FlagGroup {
 
 std::span<const FlagGroup> flag_groups();
 
-/// Null if no flag has this name.
-const Flag* flag_named(std::string_view name);
+/// The flags that print something and exit, which are in no table.
+inline constexpr std::array<std::string_view, 4> kInquiries{"-h", "--help", "--help-all", "--version"};
+
+/// Null if no flag has this name, or none that `command` takes.
+const Flag* flag_named(std::string_view name, std::optional<Command> command = std::nullopt);
 
 /// LLAMA_ARG_CTX_SIZE for --ctx-size.
 std::string variable_for(std::string_view long_name);
@@ -51,7 +63,7 @@ std::string variable_for(std::string_view long_name);
 std::string_view environment(const std::string& variable);
 
 /// `arguments` with each flag under its long name. CLI11 knows neither underscore forms nor short names such
-/// as -hf, and would read an unknown -ncmoe as -n cmoe, so an unknown flag is an Error here.
-std::vector<std::string> with_long_names(std::span<const std::string> arguments);
+/// as -hf, and would read an unknown -ncmoe as -n cmoe, so one that `command` does not take is an Error here.
+std::vector<std::string> with_long_names(std::span<const std::string> arguments, Command command);
 
 }  // namespace reprise::cli

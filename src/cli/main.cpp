@@ -7,7 +7,9 @@
 
 #include "cli/command_line.h"
 #include "cli/commands.h"
+#include "cli/exit_status.h"
 #include "cli/signals.h"
+#include "cli/terminal.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/log_file.h"
@@ -16,24 +18,10 @@
 namespace reprise::cli {
 namespace {
 
-int exit_status(Fault fault) {
-    switch (fault) {
-        case Fault::invalid:
-            return 2;
-        case Fault::not_found:
-            return 3;
-        case Fault::unsupported:
-            return 4;
-        case Fault::unavailable:
-            return 5;
-        case Fault::internal:
-            break;
-    }
-    return 1;
-}
-
 void start_log(const Options& options) {
-    log::set_style(options.log_style);
+    log::Style style = options.log_style;
+    if (!style.colors && !wants_colors()) style.colors = false;
+    log::set_style(style);
     log::set_level(options.log_level.value_or(options.command == Command::serve ? log::Level::info
                                                                                 : log::Level::warning));
     if (!options.log_file.empty()) log::copy_to(options.log_file);
@@ -50,7 +38,13 @@ int run(std::span<const std::string> arguments) {
         std::print("{}", engine::describe_devices());
         return 0;
     }
-    return options->command == Command::ask ? ask(*options) : serve(*options);
+    try {
+        return info_of(options->command).run(*options);
+    } catch (const Error&) {
+        if (stop_signal() == 0) throw;
+        remark("Stopped. What has been read is kept, and the next run goes on from there.");
+        return status_after_signal();
+    }
 }
 
 }  // namespace

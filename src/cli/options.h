@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "api/backend.h"
@@ -19,7 +20,57 @@
 
 namespace reprise::cli {
 
-enum class Command : uint8_t { ask, serve };
+/// Each is a bit, so that a flag can name all that take it.
+enum class Command : uint16_t {
+    ask = 1U << 0U,
+    chat = 1U << 1U,
+    serve = 1U << 2U,
+    warm = 1U << 3U,
+    doc_add = 1U << 4U,
+    doc_sync = 1U << 5U,
+    doc_ls = 1U << 6U,
+    doc_show = 1U << 7U,
+    doc_rm = 1U << 8U,
+    cache_stats = 1U << 9U,
+    cache_why = 1U << 10U,
+    cache_clear = 1U << 11U,
+    cache_verify = 1U << 12U,
+    completion = 1U << 13U,
+    reference = 1U << 14U,
+};
+
+constexpr Command operator|(Command a, Command b) {
+    return static_cast<Command>(std::to_underlying(a) | std::to_underlying(b));
+}
+
+constexpr bool is_among(Command command, Command set) {
+    return (set | command) == set;
+}
+
+/// Of the commands that call the API, on a server or on the local store.
+struct ClientOptions {
+    std::string url;  ///< Empty for the local store.
+    std::string key;
+    std::string tenant;
+    bool json = false;
+
+    std::vector<std::string> documents;  ///< The ids that -d names.
+    std::string id;
+    std::optional<std::string> prefix;  ///< Of the ids of a folder's files.
+    std::string use;                    ///< "chat", "completion", or empty for the command's default.
+    bool reads = true;
+    bool deletes = false;
+
+    std::string system;
+    std::string session;
+    bool resumes = false;
+
+    std::string prompt;
+    std::string route;
+
+    size_t misses = 5;
+    bool all_tenants = false;
+};
 
 struct DraftOptions {
     std::optional<ModelChoice> model;
@@ -30,6 +81,7 @@ struct DraftOptions {
 /// What the command line and the environment ask for.
 struct Options {
     Command command = Command::ask;
+    std::vector<std::string> arguments;   ///< The words after the command that are no flags.
     std::optional<log::Level> log_level;  ///< If absent, the command's own.
     log::Style log_style;
     std::filesystem::path log_file;
@@ -49,6 +101,7 @@ struct Options {
     DraftOptions draft;
     RuntimeOptions runtime;
     api::Defaults defaults;
+    std::string schema;  ///< The JSON Schema that the default grammar was made from, if it was.
 
     // serve
     api::Listening listening;
@@ -63,10 +116,7 @@ struct Options {
     bool uses_projector = true;
     api::ImageOptions images;
 
-    // ask
-    std::filesystem::path file;
-    std::string question;
-    bool json = false;
+    ClientOptions client;
 };
 
 }  // namespace reprise::cli

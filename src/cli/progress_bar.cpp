@@ -4,15 +4,18 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <format>
 #include <iostream>
+#include <utility>
 
 namespace reprise::cli {
 namespace {
 
 constexpr std::chrono::milliseconds kRedrawInterval(100);
 constexpr size_t kBarColumns = 20;
+constexpr std::array kUnitNames{"MB", "tokens", "files"};
 constexpr std::string_view kEraseRest = "\x1B[K";
 
 size_t terminal_columns() {
@@ -46,8 +49,13 @@ void ProgressBar::update(std::string_view activity, uint64_t done, uint64_t tota
     std::cerr << std::format("\r{}{}", line(done, total), kEraseRest);
 }
 
-void ProgressBar::clear() {
+void ProgressBar::hide() {
     if (!activity_.empty()) std::cerr << '\r' << kEraseRest;
+    drawn_ = {};
+}
+
+void ProgressBar::clear() {
+    hide();
     activity_.clear();
 }
 
@@ -55,7 +63,7 @@ std::string ProgressBar::line(uint64_t done, uint64_t total) const {
     const uint64_t scale = unit_ == Unit::bytes ? 1'000'000 : 1;
     std::string state =
         std::format(" [{:<{}}] {}/{} {}", std::string(kBarColumns * done / total, '='), kBarColumns,
-                    done / scale, total / scale, unit_ == Unit::bytes ? "MB" : "tokens");
+                    done / scale, total / scale, kUnitNames.at(std::to_underlying(unit_)));
     if (done > first_done_) {
         const double elapsed = std::chrono::duration<double>(drawn_ - started_).count();
         const double left =

@@ -10,7 +10,7 @@ namespace reprise::cli {
 /// One line on stderr that shows how far the work is. It shows nothing unless stderr is a terminal.
 class ProgressBar {
 public:
-    enum class Unit : uint8_t { bytes, tokens };
+    enum class Unit : uint8_t { bytes, tokens, files };
 
     explicit ProgressBar(Unit unit);
     ProgressBar(const ProgressBar&) = delete;
@@ -19,6 +19,9 @@ public:
 
     /// May be called as often as is convenient. The line is removed when `done` reaches `total`.
     void update(std::string_view activity, uint64_t done, uint64_t total);
+
+    /// Takes the line away until the next update, so that other text can be printed.
+    void hide();
 
     void clear();
 

@@ -81,11 +81,13 @@ void add_bias(Options& to, Value value) try {
 void set_grammar(Options& to, Value value) {
     engine::check_gbnf(value, [](Value /*spelling*/) { return true; });  // The model is not loaded yet.
     to.defaults.sampling.grammar = {.text = std::string(value)};
+    to.schema.clear();
 }
 
 void set_schema(Options& to, Value value) {
     set_grammar(to, schema::to_grammar(value));
     to.defaults.sampling.grammar.is_plain_text = true;
+    to.schema = value;
 }
 
 std::string read_text(Value path, std::string_view what) {

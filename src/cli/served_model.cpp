@@ -62,7 +62,7 @@ const api::Backend& ServedModel::load() {
     const Parts& parts = parts_.emplace(options_, documents_, history_);
     if (std::exchange(was_loaded_, true)) {
         parts.backend.scheduler.adapters().set(scales_);
-    } else {
+    } else if (options_.command == Command::serve) {
         introduce(parts);
     }
     return parts.backend;

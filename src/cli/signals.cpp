@@ -25,6 +25,13 @@ void on_stop_signal(int number) {
     sem_post(&stop_request().arrived);
 }
 
+void set_handler(int flags) {
+    struct sigaction action{};
+    action.sa_handler = on_stop_signal;
+    action.sa_flags = flags;
+    for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+}
+
 }  // namespace
 
 void ignore_write_signals() {
@@ -33,10 +40,16 @@ void ignore_write_signals() {
 
 void catch_stop_signals() {
     sem_init(&stop_request().arrived, 0, 0);
-    struct sigaction action{};
-    action.sa_handler = on_stop_signal;
-    action.sa_flags = SA_RESTART;
-    for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+    set_handler(SA_RESTART);
+}
+
+void let_stop_signals_interrupt() {
+    set_handler(0);
+}
+
+void forget_interrupt() {
+    int interrupt = SIGINT;
+    stop_request().signal.compare_exchange_strong(interrupt, 0);
 }
 
 int stop_signal() {

@@ -8,6 +8,12 @@ void ignore_write_signals();
 /// From here on SIGINT and SIGTERM only ask the process to stop, so that it can save its state first.
 void catch_stop_signals();
 
+/// From here on they also end a wait for input.
+void let_stop_signals_interrupt();
+
+/// For a command that a SIGINT only makes drop what it is doing. A SIGTERM is never forgotten.
+void forget_interrupt();
+
 /// The number of the signal that asked, or zero if none has.
 int stop_signal();
 

@@ -24,7 +24,7 @@ int64_t version_after(int64_t known) {
 [[noreturn]] void fail_unknown(std::string_view id) {
     throw Error(
         Fault::not_found,
-        std::format("there is no document \"{}\": GET /v1/documents lists those that are stored", id));
+        std::format("there is no document \"{}\": `reprise doc ls` and GET /v1/documents list them", id));
 }
 
 }  // namespace

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("commands", "harness", "terminal")
 
 import tiny_models  # noqa: E402
 import tiny_projectors  # noqa: E402
+from commands import Commands  # noqa: E402
 from harness import Home, Server  # noqa: E402
 
 
@@ -76,6 +77,16 @@ def serve(home, model_file):
 @pytest.fixture
 def server(serve) -> Server:
     return serve()
+
+
+@pytest.fixture(params=["local", "remote"])
+def reprise(request, home, model_file, serve) -> Commands:
+    """Runs a test's commands with a model of their own, and again on a server with a store of its own."""
+    if request.param == "local":
+        return Commands(home, "-m", model_file())
+    return Commands(
+        home, "--url", serve("--store", home.path / "server", "--api-key", "k").url, "--api-key", "k"
+    )
 
 
 @pytest.fixture

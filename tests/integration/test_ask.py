@@ -1,17 +1,14 @@
 """`reprise ask`, and the mistakes that can be made on any command line."""
 
 import json
-import os
-import pty
 import re
-import select
 import shutil
-import signal
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from harness import TIMEOUT_S, answer, cached, computed, only_error, prompt_length, user
+from harness import TIMEOUT_S, answer, bits, cached, computed, only_error, prompt_length, system, user
+from terminal import CTRL_C, Terminal
 from tiny_models import KINDS, WIDE, Chat, words
 
 TEXT = f"Caf\u00e9 \u20ac5\n{words(300)}\n"
@@ -36,14 +33,6 @@ def ask(home, model_file):
         return json.loads(result.stdout)
 
     return run
-
-
-def read_until(terminal: int, pattern: str) -> re.Match:
-    shown = ""
-    while not (found := re.search(pattern, shown)):
-        assert select.select([terminal], [], [], TIMEOUT_S)[0], shown
-        shown += os.read(terminal, 4096).decode()
-    return found
 
 
 def test_only_the_answer_goes_to_stdout_and_one_line_to_stderr(home, model_file, notes, ask):
@@ -99,19 +88,10 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_it(home, model_file, notes):
     command = ("ask", "-m", model_file(replace(WIDE, context=32768)), notes, "ban?")
 
     def interrupt_at(progress: str) -> int:
-        terminal, stderr = pty.openpty()
-        with home.start(*command, stderr=stderr) as process:
-            try:
-                done = int(
-                    read_until(terminal, rf"Reading notes\.txt \[=* *\] ({progress})/300\d\d tokens")[1]
-                )
-                process.send_signal(signal.SIGINT)
-                assert process.wait(TIMEOUT_S) == 130
-                assert process.stdout.read() == ""
-            finally:
-                process.kill()
-                os.close(terminal)
-                os.close(stderr)
+        with Terminal(home, *command) as terminal:
+            done = int(terminal.expect(rf"Reading notes\.txt \[=* *\] ({progress})/300\d\d tokens")[1])
+            terminal.type(CTRL_C)
+            assert terminal.finish() == (130, "")
         return done
 
     done = interrupt_at(r"[1-9]\d*")
@@ -159,14 +139,49 @@ def test_each_mistake_is_one_clear_error_and_nothing_is_lost(home, model_file, n
     assert computed(ask(notes)) == 1
 
 
-def test_the_manual_has_every_flag_that_the_help_has(home):
-    assert re.fullmatch(r"reprise \d+\.\d+\.\d+\n", home.run("--version").stdout)
-    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
-    for command in ("ask", "serve"):
-        assert command in home.run("--help").stdout
-        flags = re.findall(
-            r"^  (-.*--[a-z-]+) .*\[(LLAMA_\w+)\]$", home.run(command, "--help").stdout, re.MULTILINE
-        )
-        assert ("-hf, -hfr, --hf-repo", "LLAMA_ARG_HF_REPO") in flags
-        for names, _ in flags:
-            assert all(re.search(rf"`{name}[ `]", manual) for name in names.split(", ")), names
+def test_files_ids_and_a_pipe_are_joined_in_order_here_or_on_a_server(reprise, serve_cold, tmp_path):
+    texts = [words(100, seed) + "\n" for seed in range(3)]
+    reprise("doc", "add", "--no-read", "--id", "first", "-", input=texts[0])
+    (tmp_path / "second").write_text(texts[1])
+    flags = ("--temp", 0, "-n", 4, "-d", "first", tmp_path / "second", "-")
+    replies = [reprise.json("ask", *flags, question, input=texts[2]) for question in ("ban?", "ten?")]
+    written_out = [system("\n\n".join(texts)), user("Based on the text above: ten?")]
+    expected = serve_cold().chat(written_out)
+    assert (answer(replies[1]), prompt_length(replies[1])) == (answer(expected), prompt_length(expected))
+    assert (cached(replies[0]), cached(replies[1]) > 300) == (0, True)
+    assert replies[1]["object"] == "chat.completion"
+    assert [entry["id"] for entry in reprise.json("doc", "ls")["data"]] == ["first"]
+
+
+def test_piped_text_needs_no_dash_and_shares_the_state_of_its_file(reprise, notes):
+    assert cached(reprise.json("ask", "-n", 1, notes, "ban?")) == 0
+    assert computed(reprise.json("ask", "-n", 1, "ban?", input=TEXT)) == 1
+    assert "the piped text is empty" in only_error(reprise.attempt("ask", "ban?", input=""), 2)
+    assert 'no document "absent"' in only_error(reprise.attempt("ask", "-d", "absent", "ban?"), 3)
+
+
+def test_a_text_in_a_request_is_a_document_that_is_not_stored(serve, serve_cold, memory):
+    server = serve(model=memory)
+    server.chat([user("ban?")], document=[{"text": TEXT}], last_turn=True)
+    reply = server.chat([user("ten?")], document=[{"text": TEXT}])
+    assert cached(reply) > 300
+    assert bits(reply) == bits(serve_cold(model=memory).chat([system(TEXT), user("ten?")]))
+    assert server.get("/v1/documents")["data"] == []
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--temp", 0.8, "--seed", 3),  # The default, which is not the server's.
+        ("--temp", 2, "--seed", 3, "--typical", 0.5, "--top-k", 9, "--sampling-seq", "tyk", "-l", "300+3"),
+        ("--temp", 1, "--seed", 3, "--mirostat", 2, "--mirostat-ent", 2, "--mirostat-lr", 0.5),
+        ("--temp", 0, "--json-schema", '{"enum": ["one"]}'),
+        ("--temp", 0, "--grammar", 'root ::= "two"'),
+    ],
+)
+def test_a_server_samples_as_the_flags_say(home, serve, notes, ask, flags):
+    url = serve("--temp", 0, "-n", 1).url
+    remote = home.run("ask", "--url", url, "--json", "-n", 12, *flags, notes, "ban?")
+    here = answer(ask(notes, "ban?", "-n", 12, *flags))
+    assert answer(json.loads(remote.stdout)) == here
+    assert here != answer(ask(notes, "ban?", "-n", 12))

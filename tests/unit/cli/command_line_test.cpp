@@ -67,9 +67,24 @@ TEST(CommandLine, LetsFlagsOverrideTheFlashProfileInAnyOrder) {
 }
 
 TEST(CommandLine, TakesAnyWordsAsTheQuestion) {
-    EXPECT_EQ(parse({"ask", "a.txt", "--json", "serve"}).question, "serve");
-    EXPECT_EQ(parse({"ask", "a.txt", "--", "-hf"}).question, "-hf");
-    EXPECT_EQ(parse({"ask", "a.txt", "[a, b]"}).question, "[a, b]");
+    using testing::ElementsAre;
+    EXPECT_THAT(parse({"ask", "a.txt", "--json", "serve"}).arguments, ElementsAre("a.txt", "serve"));
+    EXPECT_THAT(parse({"ask", "a.txt", "--", "-hf"}).arguments, ElementsAre("a.txt", "-hf"));
+    EXPECT_THAT(parse({"ask", "a.txt", "[a, b]"}).arguments, ElementsAre("a.txt", "[a, b]"));
+    EXPECT_THAT(parse({"ask", "-", "-d", "x", "b", "- or not?"}).arguments,
+                ElementsAre("-", "b", "- or not?"));
+}
+
+TEST(CommandLine, TakesEachIdAsItIsWritten) {
+    const Options options = parse({"ask", "-d", "[a,b]", "--document=-", "-d", "c d", "Why?"});
+    EXPECT_THAT(options.client.documents, testing::ElementsAre("[a,b]", "-", "c d"));
+    EXPECT_THAT(options.arguments, testing::ElementsAre("Why?"));
+}
+
+TEST(CommandLine, GivesOneNameToDifferentFlagsOfDifferentCommands) {
+    EXPECT_EQ(parse({"ask", "Why?", "--api-key", "a,b"}).client.key, "a,b");
+    EXPECT_TRUE(parse({"ask", "Why?", "--api-key", "a,b"}).listening.keys.is_empty());
+    EXPECT_FALSE(parse({"serve", "--api-key", "a,b"}).listening.keys.is_empty());
 }
 
 TEST(CommandLine, NamesTheFlagThatIsWrong) {
@@ -87,13 +102,14 @@ TEST(CommandLine, NamesTheFlagThatIsWrong) {
     EXPECT_THAT([] { parse({"serve", "-m", "a", "-hf", "a/b"}); }, is_refused("--hf-repo"));
     EXPECT_THAT([] { parse({"serve", "-m"}); }, is_refused("--model"));
     EXPECT_THAT([] { parse({"ask", "a.txt", "Why?", "--port", "1"}); }, is_refused("--port"));
-    EXPECT_THAT([] { parse({"ask", "a.txt"}); }, is_refused("QUESTION"));
+    EXPECT_THAT([] { parse({"ask"}); }, is_refused("QUESTION"));
 }
 
 TEST(Flags, HaveAVariableEachOfTheirOwn) {
     std::set<std::string> variables;
     for (const FlagGroup& group : flag_groups()) {
-        for (const Flag& flag : group.flags) EXPECT_TRUE(variables.insert(flag.env()).second) << flag.names;
+        for (const Flag& flag : group.flags)
+            EXPECT_TRUE(flag.renamed_env == kNoVariable || variables.insert(flag.env()).second) << flag.names;
     }
     EXPECT_THAT(variables,
                 testing::IsSupersetOf({"LLAMA_ARG_CTX_SIZE", "LLAMA_ARG_HF_REPO", "LLAMA_ARG_N_PREDICT",

@@ -1,0 +1,93 @@
+#include "cli/sessions.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+#include <format>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "cli/terminal.h"
+#include "client/transport.h"
+#include "core/error.h"
+#include "core/file.h"
+
+namespace reprise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using api::Json;
+
+Json read_conversation(const fs::path& path) {
+    File file = File::open(path);
+    std::string text(file.stamp().bytes, '\0');
+    text.resize(file.read(std::as_writable_bytes(std::span(text))));
+    try {
+        Json conversation = api::parse_body(text);
+        const api::Field fields(conversation);
+        std::ignore = fields["session"].string();
+        std::ignore = fields["document"].elements();
+        for (const api::Field& message : fields["messages"].elements()) {
+            std::ignore = message["role"].string();
+            std::ignore = message["content"].string();
+        }
+        return conversation;
+    } catch (const Error& flaw) {
+        throw Error(Fault::invalid,
+                    std::format("{} is damaged ({}): mend it, or remove it", path.string(), flaw.what()));
+    }
+}
+
+}  // namespace
+
+Sessions::Sessions(const fs::path& store, const std::string& tenant)
+    : store_(store), folder_(store / "chats" / client::percent_encoded(tenant)) {}
+
+std::string Sessions::latest() const {
+    std::optional<fs::directory_entry> newest;
+    std::error_code absent;
+    for (const fs::directory_entry& file : fs::directory_iterator(folder_, absent)) {
+        if (file.path().extension() != ".json") continue;
+        if (!newest || file.last_write_time() > newest->last_write_time()) newest = file;
+    }
+    if (!newest)
+        throw Error(Fault::not_found, "there is no conversation to resume: start one with `reprise chat`");
+    return read_conversation(*newest)["session"];
+}
+
+std::string Sessions::new_name() {
+    std::string name = time_text(std::time(nullptr));
+    std::erase(name, ':');
+    std::ranges::replace(name, ' ', '-');
+    return std::format("{}-{}", name, getpid());
+}
+
+Json Sessions::load(const std::string& name) const {
+    std::error_code absent;
+    return fs::exists(path_of(name), absent) ? read_conversation(path_of(name)) : Json();
+}
+
+void Sessions::save(const std::string& name, const Json& conversation) const {
+    for (const fs::path& folder : {store_, folder_.parent_path(), folder_}) make_private_directory(folder);
+    Json named = {{"session", name}};
+    named.update(conversation);
+    const std::string text = api::to_text(named) + '\n';
+    const fs::path draft = folder_ / std::format("draft.{}", getpid());
+    try {
+        File file = File::create(draft);
+        file.write(std::as_bytes(std::span(text)));
+        file.sync();
+        fs::rename(draft, path_of(name));
+    } catch (const std::exception& failure) {
+        std::error_code ignored;
+        fs::remove(draft, ignored);
+        throw Error(Fault::unavailable, failure.what());
+    }
+}
+
+fs::path Sessions::path_of(const std::string& name) const {
+    return folder_ / (client::percent_encoded(name) + ".json");
+}
+
+}  // namespace reprise::cli

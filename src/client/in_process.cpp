@@ -1,0 +1,29 @@
+#include <format>
+#include <regex>
+
+#include "api/residence.h"
+#include "client/transport.h"
+#include "core/error.h"
+
+namespace reprise::client {
+
+Reply exchange_with(api::Residence& residence, const std::string& tenant, const Call& call,
+                    const api::Sink& events) {
+    const std::string path = call.path + call.id;
+    for (const api::Route& route : api::routes()) {
+        std::smatch parts;
+        if (route.method != call.method || !std::regex_match(path, parts, std::regex(route.path))) continue;
+        const api::HttpRequest request{.tenant = tenant,
+                                       .path = path,
+                                       .id = parts.str(1),
+                                       .content_type = "application/json",
+                                       .body = call.body,
+                                       .connected = events.connected};
+        api::HttpResponse response = residence.answer(route, request);
+        if (response.events) response.events(events);
+        return {.status = response.status, .body = std::move(response.json)};
+    }
+    throw Error(Fault::not_found, std::format("there is no route {}", path));
+}
+
+}  // namespace reprise::client
