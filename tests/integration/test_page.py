@@ -1,0 +1,259 @@
+"""The web page, as a person uses it, in Chromium."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+import pytest
+from chat_apis import TOOL_CHAT, saying
+from harness import TIMEOUT_S
+from tiny_models import KINDS, words
+
+playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+expect = playwright.expect
+expect.set_options(timeout=1000 * TIMEOUT_S / 2)
+
+THINKER = replace(KINDS["llama"], chat=TOOL_CHAT)
+ENDLESS = ("--ignore-eos", "--context-shift")
+NOTES = words(400)
+
+
+def answering(text: str) -> tuple[str, str]:
+    """Flags that make a random model give this answer."""
+    return "--grammar", f"root ::= {json.dumps(text)}"
+
+
+def text_file(name: str, text: str) -> dict:
+    return {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium")
+    if program is None:
+        pytest.skip("chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        # The browser's own services get no further than a name's look-up.
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        yield driver.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's page. In the end, none may have thrown, broken its policy or asked anything else."""
+    faults = []
+
+    def start(server, view: str = "", **options):
+        page = browser.new_page(**options)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
+        page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
+        page.goto(server.url + view)
+        return page
+
+    yield start
+    for context in browser.contexts:
+        context.close()
+    assert faults == []
+
+
+def button(page, name: str):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def choose(page, name: str, *files: dict) -> None:
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name=name).click()
+    chooser.value.set_files(list(files))
+
+
+def ask(page, question: str):
+    page.get_by_role("textbox", name="Question").fill(question)
+    page.keyboard.press("Enter")
+    return page.get_by_role("article").last
+
+
+def test_a_dropped_file_is_read_once_and_asked_about(serve, visit):
+    server = serve("--api-prefix", "/under/here", *answering("It is **Biscuit**."))
+    page = visit(server)
+    expect(page.get_by_text("Add a document")).to_be_visible()
+    dropped = page.evaluate_handle(
+        """text => { const data = new DataTransfer();
+                     data.items.add(new File([text], 'a #1.txt')); return data }""",
+        NOTES,
+    )
+    page.dispatch_event("main", "drop", {"dataTransfer": dropped})
+    expect(page.get_by_role("checkbox", name=re.compile("a #1.txt.*Cached"))).to_be_checked()
+
+    turn = ask(page, "Who?")
+    expect(turn.locator(".markdown strong")).to_have_text("Biscuit")
+    expect(turn).to_contain_text("Saved about")
+    asked, read = server.get("/cache")["requests"]
+    assert asked["reused_tokens"] > 400 > read["reused_tokens"]
+    expect(turn).to_contain_text(
+        f"Reused {asked['reused_tokens']} of {asked['prompt_tokens']} tokens from RAM"
+    )
+
+    with page.expect_request("**/chat/completions") as second:
+        ask(page, "Sure?")
+    assert [message["content"] for message in second.value.post_data_json["messages"]] == [
+        "Who?",
+        "It is **Biscuit**.",
+        "Sure?",
+    ]
+    expect(button(page, "Regenerate")).to_be_visible()
+    page.reload()
+    expect(page.locator(".markdown strong")).to_have_count(2)
+    expect(page.get_by_role("checkbox")).to_be_checked()
+
+
+def test_reading_shows_its_progress(server, visit):
+    page = visit(server)
+    expect(page.get_by_text("Add a document")).to_be_visible()
+    page.evaluate(
+        """() => { const list = document.querySelector('#ask-uploads'); window.seen = [];
+                   const observer = new MutationObserver(() => seen.push(list.textContent));
+                   observer.observe(list, {childList: true}) }"""
+    )
+    choose(page, "Add files", text_file("notes", NOTES))
+    expect(page.get_by_role("checkbox")).to_be_checked()
+    steps = [int(step) for step in re.findall(r"Read (\d+) of", " ".join(page.evaluate("seen")))]
+    assert steps == sorted(steps)
+    assert steps[0] == 0
+    assert steps[-1] > 400
+
+
+def test_reasoning_is_folded_and_markup_stays_text(serve, visit):
+    answer = "Use <b>x</b> ![pic](/pic.png) [go](javascript:go)"
+    grammar = saying(serve(model=THINKER), f"<think>\n<i>Hm</i>\n</think>\n\n{answer}")["grammar"]
+    server = serve("--grammar", grammar, model=THINKER)
+    server.put("<u>name</u>", NOTES)
+    page = visit(server)
+    page.get_by_role("checkbox", name="<u>name</u>").check()
+    turn = ask(page, "<s>Well?</s>")
+    expect(turn.locator(".markdown")).to_have_text("Use <b>x</b> Image: pic go")
+    expect(turn.get_by_role("link")).to_have_text(["Image: pic"])
+    expect(turn.get_by_text("<i>Hm</i>")).to_be_hidden()
+    turn.get_by_text("Reasoning", exact=True).click()
+    expect(turn.get_by_text("<i>Hm</i>")).to_be_visible()
+    page.get_by_role("link", name="Cache").click()
+    expect(page.locator("#tree")).to_contain_text("<u>name</u>")
+    expect(page.locator("main :is(b, i, u, s, img)")).to_have_count(0)
+
+
+def test_an_answer_is_stopped_and_regenerated_by_keyboard(serve, visit):
+    server = serve(*ENDLESS)
+    page = visit(server)
+    expect(page.get_by_role("textbox", name="Question")).to_be_focused()
+    page.keyboard.type("Go on\n")
+    expect(page.locator(".markdown")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.get_by_text("Stopped.")).to_be_visible()
+    page.keyboard.press("Shift+Tab")
+    expect(button(page, "Regenerate")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("article")).to_contain_text(re.compile("Reused [1-9]"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Stopped.")).to_be_visible()
+    expect(page.get_by_role("textbox", name="Question")).to_be_focused()
+    expect(page.get_by_role("article")).to_have_count(1)
+
+
+def test_documents_are_added_replaced_read_and_deleted(server, visit):
+    page = visit(server, "/#documents")
+    expect(page.get_by_text("No documents yet")).to_be_visible()
+    data = {"name": "data.json", "mimeType": "application/json", "buffer": b'{"text": "kept whole"}\n'}
+    choose(page, "Add files", text_file("bad", "\0\1\2" * 50), text_file("notes", NOTES), data)
+    expect(page.get_by_role("row", name="data.json")).to_contain_text("Cached")
+    expect(page.get_by_role("alert")).to_contain_text("binary")
+    assert server.get("/v1/documents/data.json")["text"] == data["buffer"].decode()
+
+    choose(page, "Add files", text_file("notes", "Unwanted\n"))
+    page.get_by_role("dialog").get_by_role("button", name="Cancel").click()
+    expect(button(page, "Cancel notes")).to_be_hidden()
+    assert server.get("/v1/documents/notes")["text"].startswith(NOTES)
+    choose(page, "Replace notes", text_file("other", "Wanted\n"))
+    expect(page.get_by_role("row", name="notes")).to_contain_text("7 B")
+
+    server.call("DELETE", "/cache")
+    page.reload()
+    button(page, "Read notes").click()
+    expect(page.get_by_role("row", name="notes")).to_contain_text("Cached")
+
+    button(page, "Delete notes").click()
+    button(page, "Delete").click()
+    expect(page.get_by_role("row", name="notes")).to_be_hidden()
+    assert [entry["id"] for entry in server.get("/v1/documents")["data"]] == ["data.json"]
+
+
+def test_the_cache_explains_a_miss_and_is_cleared(serve, visit):
+    server = serve("--cache-ram", 64, "--cache-disk", 0)
+    page = visit(server, "/#cache")
+    expect(page.get_by_text("Requests appear here")).to_be_visible()
+    for minute in "455":
+        server.complete(f"{words(150)} It is 12:0{minute} now. {words(200, seed=1)}")
+    expect(page.locator("#requests .badge")).to_have_text(["Hit", "Diverged", "New"])
+    expect(page.locator("#requests mark")).to_have_text([re.compile("^4 now"), re.compile("^5 now")])
+    expect(page.locator("#tree li")).to_have_count(3)
+    expect(page.get_by_role("region", name="RAM")).to_contain_text("of 64 MiB")
+    expect(page.get_by_role("region", name="Disk")).to_contain_text("Off")
+    totals = server.get("/cache")["totals"]
+    expect(page.get_by_role("img", name=f"{totals['reused_tokens']} reused")).to_be_visible()
+    page.get_by_label("Misses only").check()
+    expect(page.locator("#requests .badge")).to_have_text(["Diverged", "New"])
+
+    button(page, "Clear cache").click()
+    button(page, "Clear").click()
+    expect(page.get_by_text("Nothing is in RAM")).to_be_visible()
+
+
+def test_a_key_is_asked_for_and_another_sees_nothing_of_the_first(serve, visit):
+    server = serve("--api-key", "first,second", *answering("Yes."))
+    page = visit(server)
+    key = page.get_by_label("API key", exact=True)
+    key.fill("wrong")
+    key.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("does not know this key")
+    key.fill("first")
+    key.press("Enter")
+    choose(page, "Add files", text_file("notes", NOTES))
+    expect(page.get_by_role("checkbox")).to_be_checked()
+    expect(ask(page, "Well?")).to_contain_text("Yes.")
+
+    button(page, "API key").click()
+    key.fill("second")
+    with page.expect_event("load"):
+        key.press("Enter")
+    expect(page.get_by_text("Add a document")).to_be_visible()
+    expect(page.locator("article, #picker li")).to_have_count(0)
+
+
+def test_failures_are_shown_and_the_page_outlasts_its_server(serve, visit):
+    server = serve("-c", 256)
+    page = visit(server)
+    expect(ask(page, NOTES).get_by_role("alert")).to_contain_text("256")
+    server.stop()
+    expect(ask(page, "Hello").get_by_role("alert")).to_contain_text("cannot be reached")
+    serve("--port", urlsplit(server.url).port, *answering("Back."))
+    button(page, "Regenerate").click()
+    expect(page.locator(".markdown").last).to_have_text("Back.")
+
+
+def test_each_view_fits_a_phone_in_the_dark(serve, visit):
+    server = serve(*answering(f"{'x' * 80}\n\n```\n{'y' * 80}\n```"))
+    server.put("a-long-name-" * 12, NOTES, "completion")
+    server.complete(words(150) + "!" + words(200, seed=1))
+    page = visit(server, viewport={"width": 360, "height": 740}, color_scheme="dark")
+    ask(page, "z" * 80)
+    for view, last_part in [
+        ("Ask", ".markdown pre"),
+        ("Documents", "#documents-list tbody"),
+        ("Cache", ".difference"),
+    ]:
+        page.get_by_role("link", name=view).click()
+        expect(page.locator(last_part).first).to_be_visible()
+        for part in ("html", "main", "#scroller"):
+            assert page.locator(part).evaluate("part => part.scrollWidth <= part.clientWidth"), (view, part)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(21, 23, 23)")

@@ -1,0 +1,110 @@
+// The conversation, and the box in which it goes on.
+
+import { find } from "./dom.js";
+import { count } from "./format.js";
+import { library } from "./library.js";
+import { recall, remember } from "./session.js";
+import { answer, estimateSaving, newTurn } from "./turn.js";
+import { TurnView } from "./turn-view.js";
+
+/** @import { Turn } from "./turn.js" */
+
+const thread = find("thread", HTMLElement);
+const composer = find("composer", HTMLFormElement);
+const question = find("question", HTMLTextAreaElement);
+const send = find("send", HTMLButtonElement);
+const stop = find("stop", HTMLButtonElement);
+const newChat = find("new-chat", HTMLButtonElement);
+
+let turns = recall("turns", /** @type {Turn[]} */ ([]));
+
+/** @type {AbortController | null} Of the answer that is coming. */
+let running = null;
+
+function draw() {
+  const { picked, entries } = library;
+  const subject = picked.length === 1 ? picked[0].id : count(picked.length, "document");
+  question.placeholder = picked.length > 0 ? `Ask about ${subject}` : "Ask a question";
+  find("welcome-hint", HTMLElement).textContent =
+    picked.length > 0
+      ? `Ask what you like about ${subject}. What has been read is kept for the next question.`
+      : `${entries?.length ? "Pick or add" : "Add"} a document, and ask about it as often as you like. Or just chat.`;
+  find("welcome", HTMLElement).hidden = turns.length > 0;
+  thread.hidden = newChat.hidden = turns.length === 0;
+  stop.hidden = !running;
+  send.hidden = !!running;
+  send.disabled = question.value.trim() === "";
+}
+
+function save() {
+  remember("turns", turns);
+}
+
+/** @param {string} text */
+async function ask(text) {
+  const turn = newTurn(text);
+  const view = new TurnView(turn, regenerate);
+  const earlier = turns;
+  turns = [...earlier, turn];
+  running = new AbortController();
+  thread.append(view.element);
+  draw();
+  find("scroller", HTMLElement).scrollTop = 0;
+
+  const documents = library.picked.map(({ id }) => id);
+  await answer(turn, { earlier, documents, signal: running.signal, changed: () => view.draw() });
+  running = null;
+  if (document.activeElement === stop) question.focus();
+  draw();
+  find("announcer", HTMLElement).textContent = turn.text;
+  library.refresh();
+  turn.savedMs = await estimateSaving(turn);
+  view.draw();
+}
+
+function regenerate() {
+  const last = turns.pop();
+  thread.lastElementChild?.remove();
+  if (last) ask(last.question);
+  stop.focus();
+}
+
+export function clearChat() {
+  running?.abort();
+  turns = [];
+  thread.replaceChildren();
+  save();
+  draw();
+}
+
+export function startChat() {
+  for (const turn of turns) {
+    if (turn.state === "open") turn.state = "stopped";
+    thread.append(new TurnView(turn, regenerate).element);
+  }
+  composer.onsubmit = (event) => {
+    event.preventDefault();
+    const text = question.value.trim();
+    if (running || !text) return;
+    question.value = "";
+    question.focus();
+    ask(text);
+  };
+  question.oninput = draw;
+  question.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    composer.requestSubmit();
+  };
+  find("view-ask", HTMLElement).onkeydown = (event) => {
+    if (event.key === "Escape") running?.abort();
+  };
+  stop.onclick = () => running?.abort();
+  newChat.onclick = () => {
+    clearChat();
+    question.focus();
+  };
+  addEventListener("pagehide", save);
+  library.addEventListener("change", draw);
+  draw();
+}

@@ -1,0 +1,71 @@
+// A question, and how its answer is had.
+
+import { call, generate } from "./api.js";
+import { complaint } from "./format.js";
+
+/**
+ * @typedef {object} Turn
+ * @property {string} question
+ * @property {string} text
+ * @property {string} reasoning
+ * @property {"open" | "whole" | "cut" | "stopped" | "failed"} state
+ * @property {string} [error]
+ * @property {PromptProgress} [progress]
+ * @property {Timings} [timings]
+ * @property {number} [savedMs]
+ */
+
+/**
+ * @param {string} question
+ * @returns {Turn}
+ */
+export function newTurn(question) {
+  return { question, text: "", reasoning: "", state: "open" };
+}
+
+/** @param {Turn} turn */
+function messagesOf({ question, text, reasoning }) {
+  return [
+    { role: "user", content: question },
+    { role: "assistant", content: text, reasoning_content: reasoning || undefined },
+  ];
+}
+
+/**
+ * Fills in the answer to `turn`, and calls `changed` each time. A failure is part of the turn.
+ * @param {Turn} turn
+ * @param {{earlier: Turn[], documents: string[], signal: AbortSignal, changed: () => void}} setting
+ */
+export async function answer(turn, { earlier, documents, signal, changed }) {
+  const past = earlier.filter(({ text }) => text).flatMap(messagesOf);
+  const fields = { messages: [...past, { role: "user", content: turn.question }], document: documents };
+  try {
+    let isCut = false;
+    for await (const chunk of generate("v1/chat/completions", fields, signal)) {
+      const choice = chunk.choices?.[0];
+      turn.text += choice?.delta.content ?? "";
+      turn.reasoning += choice?.delta.reasoning_content ?? "";
+      turn.progress = chunk.prompt_progress ?? turn.progress;
+      turn.timings = chunk.timings ?? turn.timings;
+      isCut ||= choice?.finish_reason === "length";
+      changed();
+    }
+    turn.state = isCut ? "cut" : "whole";
+  } catch (failure) {
+    turn.state = signal.aborted ? "stopped" : "failed";
+    if (!signal.aborted) turn.error = complaint(failure);
+  }
+  changed();
+}
+
+/**
+ * How long the reused tokens would have taken to read, if the server can tell.
+ * @param {Turn} turn
+ */
+export async function estimateSaving({ progress, timings }) {
+  if (!progress?.cache) return undefined;
+  /** @type {CacheReport | null} */
+  const report = await call("GET", "cache").catch(() => null);
+  const pace = report?.read_ms_per_token;
+  return pace ? progress.cache * pace - (timings?.cache.restore_ms ?? 0) : undefined;
+}
