@@ -17,6 +17,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werr
 add_link_options(LINKER:--as-needed)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Precompiled.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Layers.cmake)
 
 # Lowest first. A layer may include only itself and those before it.

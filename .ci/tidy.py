@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -23,6 +24,7 @@ import precompiled
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reprise" / "tidy"
 KEEP_SECONDS = 30 * 24 * 3600
+GCC_PRECOMPILED = re.compile(r' -fpch-preprocess| -Winvalid-pch -include ("[^"]*"|\S+)')
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -58,10 +60,12 @@ def read_units(build: Path, tools: Path) -> list[Unit]:
     resources = max((tools.parent / "lib" / "clang").iterdir())
     units = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        compiler, *flags = shlex.split(entry["command"])
+        # Clang cannot read GCC's precompiled headers, and gets its own.
+        compiler, *flags = shlex.split(GCC_PRECOMPILED.sub("", entry["command"]))
         arguments = ["clang++", f"-resource-dir={resources}", *toolchain_flags(compiler), *flags]
         source = Path(entry["file"]).resolve()
-        units[source] = Unit(source, entry["directory"], arguments)
+        if is_ours(source):
+            units[source] = Unit(source, entry["directory"], arguments)
     return list(units.values())
 
 

@@ -6,6 +6,7 @@ envs=$root/build/env
 
 # Relative paths in the compiler cache let every clone share it.
 export CCACHE_BASEDIR=$root CCACHE_COMPILERCHECK='%compiler% --version' CCACHE_NOHASHDIR=1
+export CCACHE_SLOPPINESS=pch_defines,time_macros # Or it refuses precompiled headers.
 
 # conda_tool ARG...: runs micromamba, mamba or conda, which is not to ask anything.
 conda_tool() {

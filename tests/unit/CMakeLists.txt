@@ -4,6 +4,10 @@ find_package(GTest CONFIG REQUIRED PATHS ${REPRISE_TEST_PREFIX} NO_DEFAULT_PATH)
 set(CMAKE_SKIP_BUILD_RPATH ON)
 add_link_options(LINKER:-rpath,${CMAKE_PREFIX_PATH}/lib:${REPRISE_TEST_PREFIX}/lib)
 
+reprise_precompile(gtest <gmock/gmock.h> <gtest/gtest.h>)
+target_compile_options(precompiled_gtest PRIVATE -O1)
+target_link_libraries(precompiled_gtest PRIVATE GTest::gmock)
+
 # Each folder tests the layer of its name and becomes the program <layer>_test.
 add_custom_target(unit_tests)
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
@@ -13,6 +17,7 @@ foreach(layer IN LISTS layers)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   add_executable(${layer}_test EXCLUDE_FROM_ALL ${sources})
   target_compile_options(${layer}_test PRIVATE -O1)
+  target_precompile_headers(${layer}_test REUSE_FROM precompiled_gtest)
   target_include_directories(${layer}_test PRIVATE .)
   target_link_libraries(${layer}_test PRIVATE reprise_${layer} imported::ggml GTest::gmock GTest::gtest_main)
   add_dependencies(unit_tests ${layer}_test)

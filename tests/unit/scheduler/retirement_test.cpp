@@ -24,8 +24,8 @@ protected:
         GetParam() == Where::ram ? tree_.insert(snapshot) : store_.save(snapshot);
     }
 
-    void add_document(const std::string& id, const Tokens& body, const Tokens& question = {}) {
-        add(opening + body + question, {span_of(id, kHead, kHead + body.size())});
+    void add_document(const std::string& id, const Tokens& body, const Tokens& after = {}) {
+        add(opening + body + after, {span_of(id, kHead, kHead + body.size())});
     }
 
     void retire(const Retirement& retirement) {
