@@ -20,6 +20,7 @@ function(reprise_import name header)
   endforeach()
 endfunction()
 
+reprise_import(cmark cmark-gfm.h cmark-gfm cmark-gfm-extensions)
 reprise_import(edit histedit.h edit)
 reprise_import(ggml ggml.h ggml-base)
 reprise_import(hiredis hiredis/hiredis.h hiredis)

@@ -12,6 +12,7 @@ dependencies:
   - gguf>=0.17,<1
   - requests>=2.32,<3
   - pillow>=10
+  - playwright-python>=1.57
   - zsh>=5.8,<6
   - fish>=3.6,<5
   - openai>=2.8

@@ -1,4 +1,8 @@
-reprise_layer(USES chat documents hub scheduler schema LIBRARIES imported::httplib imported::prometheus OpenSSL::SSL nlohmann_json::nlohmann_json)
+reprise_layer(USES chat documents hub scheduler schema LIBRARIES imported::cmark imported::httplib imported::prometheus OpenSSL::SSL nlohmann_json::nlohmann_json)
 
 # httplib's own queue of five connections overflows when clients arrive together.
 target_compile_definitions(reprise_api PRIVATE CPPHTTPLIB_LISTEN_BACKLOG=1024 REPRISE_VERSION="${PROJECT_VERSION}")
+
+file(GLOB page CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/web/*)
+list(FILTER page INCLUDE REGEX "\\.(html|css|js|svg)$")
+reprise_embed(reprise_api ${page} ${PROJECT_SOURCE_DIR}/docs/openapi.json)

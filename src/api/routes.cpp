@@ -31,6 +31,8 @@ std::span<const Route> routes() {
         {get, "/metrics", get_metrics, /*takes_form=*/false, status},
         {get, "/cache", get_cache, /*takes_form=*/false, glance},
         {remove, "/cache", delete_cache},
+        {get, "/openapi\\.json", get_openapi, /*takes_form=*/false, glance},
+        {post, "/markdown", post_markdown, /*takes_form=*/false, glance},
         {get, "/slots", get_slots},
         {post, "/slots/([^/]+)", post_slot},
         {get, "/v1/documents/?", get_documents},

@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "api/errors.h"
+#include "api/page.h"
 #include "api/residence.h"
 #include "api/routes.h"
 #include "core/error.h"
@@ -161,6 +162,7 @@ public:
         allow_many_files();
         configure();
         for (const Route& route : routes()) add(route);
+        if (listening_.serves_page) add_page();
         is_on_unix_socket() ? bind_unix_socket() : bind(listening_.host, listening_.port);
         is_on_loopback_ = !is_on_unix_socket() && is_loopback(listening_.host);
         listening_.origins.hosts.insert(in_lower_case(listening_.host));
@@ -290,6 +292,13 @@ private:
                 http_->Delete(path, without_body);
                 break;
         }
+    }
+
+    void add_page() {
+        http_->Get(pattern_of(listening_.prefix) + kPagePaths,
+                   [this](const httplib::Request& request, httplib::Response& response) {
+                       send(get_page(translate(request), listening_.prefix), response);
+                   });
     }
 
     [[nodiscard]] HttpResponse answer(const Route& route, const HttpRequest& request) const {

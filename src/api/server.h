@@ -20,6 +20,7 @@ struct Listening {
     std::string prefix;  ///< Of every route: empty, or a plain path with no slash at its end.
     Keyring keys;        ///< If empty, anyone is served, as one tenant.
     Origins origins;
+    bool serves_page = true;
     std::filesystem::path certificate;  ///< With this and its key, the server speaks TLS.
     std::filesystem::path private_key;
     std::chrono::seconds patience{5};  ///< With a client that stalls.

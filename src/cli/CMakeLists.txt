@@ -2,3 +2,4 @@ reprise_layer(USES api client hub LIBRARIES CLI11::CLI11 imported::edit nlohmann
 
 add_executable(reprise main.cpp)
 target_link_libraries(reprise PRIVATE reprise_cli)
+target_precompile_headers(reprise REUSE_FROM precompiled_standard)

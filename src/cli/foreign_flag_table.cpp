@@ -55,8 +55,8 @@ constexpr auto kForeignFlags = std::to_array<ForeignFlags>({
     {ignored, "", "--mtmd-batch-max-tokens", "images are encoded a tile at a time"},
 
     // The server.
-    {ignored, "--ui --webui --no-ui --no-webui",
-     "--ui-config --webui-config --ui-config-file --webui-config-file --path", "there is no web page"},
+    {ignored, "", "--ui-config --webui-config --ui-config-file --webui-config-file --path",
+     "the web page is built in, and has no settings"},
     {ignored, "", "--threads-http", "each connection has a thread of its own"},
     {ignored, "--props", "", "/props has nothing to set"},
     {ignored, "--log-prefix --no-log-prefix", "", "each line of the log starts with its level"},
