@@ -15,6 +15,8 @@ import perplexity
 import pins
 import prompts
 import random_models
+import records
+import remote
 import restart
 import speculation
 import speed
@@ -32,6 +34,8 @@ MODELS = {
     "lengths": ["attention-sliver", "mamba-sliver"],
     "perplexity": [f"{SMOL}:F16"],
     "prompts": [SMOL],
+    "records": ["attention-sliver"],
+    "remote": [SMOL],
     "restart": [SMOL],
     "speculation": [SMOL],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
@@ -42,6 +46,8 @@ ALONE = {
     "lengths": lengths.run,
     "pins": pins.run,
     "prompts": prompts.run,
+    "records": records.run,
+    "remote": remote.run,
     "restart": restart.run,
     "speculation": speculation.run,
 }

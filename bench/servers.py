@@ -89,11 +89,15 @@ class Server:
         return [int(file.read_text().split()[0]) / 1e9 for file in files]
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
 @contextmanager
 def start(*command: object) -> Iterator[Server]:
     """Runs a server that takes `llama-server`'s flags, for as long as the context lasts."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     arguments = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
     with tempfile.TemporaryFile() as log, subprocess.Popen(arguments, stdout=log, stderr=log) as process:
         try:
@@ -107,7 +111,7 @@ def start(*command: object) -> Iterator[Server]:
                     if process.poll() is not None or time.monotonic() > deadline:
                         log.seek(0)
                         raise SystemExit(f"{arguments[0]} did not start:\n{log.read().decode()}") from None
-                    time.sleep(0.05)
+                    time.sleep(0.01)
             yield server
         finally:
             process.terminate()

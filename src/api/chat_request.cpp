@@ -43,14 +43,8 @@ chat::Message& ChatRequest::open_message(chat::Role role) {
     return !messages.empty() && messages.back().role == role ? messages.back() : add_message(role);
 }
 
-chat::Part ChatRequest::counted(chat::Part file, const Field& field) {
-    file_bytes_ += file.text.size();
-    if (file_bytes_ > documents::kMaxTextBytes) field.refuse("adds up to more text than any context holds");
-    return file;
-}
-
 chat::Part ChatRequest::stored_file(const Field& id) {
-    return counted({.text = texts_.fetch(id.string(), id).text, .document_id = id.string()}, id);
+    return {.text = texts_.fetch(id.string(), id).text, .document_id = id.string()};
 }
 
 chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, const Field& media_type) {
@@ -63,7 +57,10 @@ chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, co
     const std::optional<std::string> bytes = base64::decode(digits);
     if (!bytes) data.refuse("must be the file in base64");
     const std::string name = std::format("`{}`", data.name());
-    return counted({.text = documents::decode_text(*bytes, name, {filename.string_or(""), type})}, data);
+    std::string text = documents::decode_text(*bytes, name, {filename.string_or(""), type});
+    inline_bytes_ += text.size();
+    if (inline_bytes_ > documents::kMaxTextBytes) data.refuse("adds up to more text than any context holds");
+    return {.text = std::move(text)};
 }
 
 chat::Part ChatRequest::image(const Field& source) {

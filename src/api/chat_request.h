@@ -70,9 +70,6 @@ public:
     [[nodiscard]] ChatOrder order(scheduler::Request settings) const;
 
 private:
-    /// A few bytes can name or unpack to a long text, so the files of a request have a limit together.
-    chat::Part counted(chat::Part file, const Field& field);
-
     /// Refuses a conversation with more text than is ever rendered.
     void limit_size(const Field& field) const;
 
@@ -83,6 +80,7 @@ private:
     StoredTexts texts_;
     chat::Conversation conversation_;
     calls::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
+    size_t inline_bytes_ = 0;  ///< A few bytes can unpack to a long text, so all files have one limit.
     ImageReader images_{backend_};
 };
 

@@ -9,7 +9,7 @@ namespace reprise::api {
 chat::Document StoredTexts::fetch(const std::string& id, const Field& field) {
     auto [entry, text] = library_.get(tenant_, id);
     bytes_ += text.size();
-    if (bytes_ > documents::kMaxFileBytes) field.refuse("names more text than any context holds");
+    if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
     versions_.try_emplace(id, entry.version);
     return {.id = id, .text = std::move(text)};
 }
