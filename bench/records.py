@@ -14,14 +14,16 @@ FILLER = 200
 
 
 def count_records(store: str) -> int:
-    return len(os.listdir(Path(store, "cache/records")))
+    return sum(1 for _ in Path(store, "cache/records").iterdir())
 
 
 def fill(model: str, store: str, prompt: list[int], records: int) -> None:
     with servers.reprise(model, "-t", 1, store=store) as server:
         server.time(prompt, 2)
         while records and count_records(store) < records:
-            server.call("/completion", {"prompt": [servers.new_tokens(FILLER) for _ in range(64)], "n_predict": 0})
+            server.call(
+                "/completion", {"prompt": [servers.new_tokens(FILLER) for _ in range(64)], "n_predict": 0}
+            )
 
 
 def waits(model: str, prompt: list[int], store: str) -> tuple[float, float, float]:

@@ -1,6 +1,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "api/findings_json.h"
 #include "api/history_json.h"
 #include "api/routes.h"
 #include "core/log.h"
@@ -59,6 +60,15 @@ HttpResponse delete_cache(const Backend& backend, const HttpRequest& request) {
     backend.history.clear(request.tenant);
     store::clear(backend.cache_folder, request.tenant);
     return {.json = to_text({{"object", "cache"}, {"cleared", true}})};
+}
+
+HttpResponse post_cache_verify(const Backend& backend, const HttpRequest& request) {
+    if (request.tenant != HttpRequest().tenant)
+        throw Error(
+            Fault::unsupported,
+            "this reads every tenant's records, so it is for the tenant `default`: run `reprise cache "
+            "verify` on the server's store");
+    return {.json = to_text(findings_json(store::verify(backend.cache_folder)))};
 }
 
 }  // namespace reprise::api

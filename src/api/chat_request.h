@@ -80,7 +80,7 @@ private:
     StoredTexts texts_;
     chat::Conversation conversation_;
     calls::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
-    size_t inline_bytes_ = 0;  ///< A few bytes can unpack to a long text, so all files have one limit.
+    size_t inline_bytes_ = 0;         ///< A few bytes can unpack to a long text, so all files have one limit.
     ImageReader images_{backend_};
 };
 

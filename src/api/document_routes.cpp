@@ -41,13 +41,19 @@ Upload read_upload(const HttpRequest& request) {
     Upload upload{.id = request.id};
     std::string& use = upload.details.use;
     if (request.query.contains("for")) use = request.parameter("for");
+    if (request.query.contains("cache_prompt")) {
+        const std::string_view value = request.parameter("cache_prompt");
+        if (value != "true" && value != "false")
+            throw Error(Fault::invalid, "`cache_prompt` must be true or false");
+        upload.read_in = value == "true";
+    }
     if (is_json_request(request)) {
         const Json json = parse_body(request.body);
         const Field body(json);
         upload.text = body["text"].string();
         if (upload.text.empty()) body["text"].refuse("is empty: give the document's text");
         if (body["for"]) use = body["for"].string();
-        upload.read_in = body["cache_prompt"].boolean_or(true);
+        upload.read_in = body["cache_prompt"].boolean_or(upload.read_in);
         upload.streams = body["stream"].boolean_or(false);
     } else if (request.content_type == "multipart/form-data") {
         const FormField& file = file_in(request);

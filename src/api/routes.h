@@ -50,7 +50,7 @@ Handler get_lora_adapters, post_lora_adapters;
 Handler get_metrics;
 
 // cache_routes.cpp
-Handler get_cache, delete_cache;
+Handler get_cache, delete_cache, post_cache_verify;
 
 // page.cpp
 Handler get_openapi;

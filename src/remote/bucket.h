@@ -46,8 +46,8 @@ struct Patience {
     }
 };
 
-// The silence that a waiting request bears, that upkeep does, and that a write does: a service may take seconds
-// to find room for one while it answers all else.
+// The silence that a waiting request bears, that upkeep does, and that a write does: a service may take
+// seconds to find room for one while it answers all else.
 inline constexpr std::chrono::milliseconds kBriefSilence{700};
 inline constexpr std::chrono::milliseconds kLongSilence{2500};
 inline constexpr std::chrono::milliseconds kWriteSilence{20'000};

@@ -58,7 +58,7 @@ void AdapterScales::check_ids(const Scales& scales) const {
     if (scales.empty() || scales.rbegin()->first < adapters_.size()) return;
     throw Error(
         Fault::invalid,
-        std::format("there is no LoRA adapter {}: {}", scales.rbegin()->first,
+        std::format("there is no LoRA adapter {}, which `lora` names: {}", scales.rbegin()->first,
                     adapters_.empty() ? "start the server with --lora FILE"
                                       : std::format("ids go from 0 to {}, as GET /lora-adapters lists them",
                                                     adapters_.size() - 1)));

@@ -136,10 +136,14 @@ def render_in_python(name: str, **variables) -> str:
 
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_a_real_template_prints_all_that_agents_send_in_order(serve, name):
-    variables = {"functions": "[]", "datetime": "today"}  # FireFunction's template needs them.
+    variables = {"datetime": "today"}  # A flag's variable counts for more than the server's own.
     flags = ["--chat-template-kwargs", json.dumps(variables), "--template-date", "2026-01-31"]
     server = serve("--chat-template-file", shared_template(name), *flags, model=with_tools())
     plain = [system("Be brief."), user("One?"), assistant("Two."), user("Three?")]
+    # What `llama-server` gives a template on top of what transformers does.
+    variables |= {"date_string": "31 Jan 2026", "functions": "[]"}
+    if name in ("Qwen-QwQ-32B", "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B"):
+        variables["enable_thinking"] = True
     try:
         expected = render_in_python(name, messages=plain, tools=None, add_generation_prompt=True, **variables)
     except TypeError:  # It cannot do without a list of tools.

@@ -82,6 +82,11 @@ def test_verify_finds_and_removes_a_damaged_record(home, model_file, serve, serv
     assert bits(serve().chat(**question)) == bits(serve_cold().chat(**question))
 
 
+def test_a_tenant_cannot_count_the_records_of_others(home, serve):
+    url = serve("--api-key", "red").url
+    assert "`default`" in only_error(home.run("cache", "verify", "--url", url, "--api-key", "red"), 4)
+
+
 def test_removing_or_replacing_a_document_takes_its_state_under_every_model(home, model_file):
     texts = {name: words(300, seed) + "\n" for seed, name in enumerate(("removed", "replaced", "kept"))}
     models = [Commands(home, "-m", model_file(kind)) for kind in ("llama", "qwen35")]

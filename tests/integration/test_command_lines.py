@@ -14,12 +14,10 @@ def idle_flags(server) -> set[str]:
 
 
 def test_flags_that_change_nothing_are_accepted_and_explained(serve):
-    line = (
-        "--no-webui --no-warmup --cache_reuse 256 --no-cache-idle-slots --prio=2 -C 0xff --no-mmap -ncmoe 2"
-    )
+    line = "--no-perf --no-warmup --cache_reuse 256 --no-cache-idle-slots --prio=2 -C 0xff --no-mmap -ncmoe 2"
     server = serve(*line.split(), "--alias", "--props", env={"LLAMA_ARG_THREADS_HTTP": "4"})
     assert idle_flags(server) == {
-        *("--no-webui", "--no-warmup", "--cache-reuse", "--no-cache-idle-slots", "--prio", "-C"),
+        *("--no-perf", "--no-warmup", "--cache-reuse", "--no-cache-idle-slots", "--prio", "-C"),
         *("--no-mmap", "--n-cpu-moe", "LLAMA_ARG_THREADS_HTTP"),
     }
     assert server.get("/props")["model_alias"] == "--props"

@@ -53,7 +53,7 @@ def test_the_tab_key_completes_commands_flags_and_files(home, tmp_path, shell):
         "reprise doc sy": "sync",
         "reprise doc sync --dele": "--delete",
         "reprise doc sync note": "notebook",
-        "reprise ask -hff x --top-ns": "--top-nsigma",
+        "reprise ask -hff x --mirostat-e": "--mirostat-ent",
         "reprise serve -m my": "my model.gguf",
         "reprise doc add notes": "notes.txt",
         "reprise completion z": "zsh",

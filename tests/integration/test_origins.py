@@ -121,7 +121,7 @@ def test_the_log_holds_no_text_of_a_prompt(serve):
         {"prompt": secret * 2000},
         {"prompt": secret, "grammar": f'root ::= "{secret}" ('},
         {"prompt": secret, "grammar": f'root ::= "{secret}" (("a"{{0,1900}}){{0,1900}})*'},
-        {"prompt": secret, "grammar": f'root ::= "{secret}" ("a"?)*'},
+        {"prompt": secret, "grammar": f'root ::= root "{secret}"'},
         {"prompt": secret, "json_schema": {"type": secret}},
     ):
         assert server.request("POST", "/completion", json=fields).status_code == 400

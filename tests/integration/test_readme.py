@@ -62,7 +62,7 @@ def test_the_examples_run_in_order(home, model_file, monkeypatch, tmp_path):
     assert shell.returncode == 0, output
     first, second, *_ = (int(count) for count in re.findall(r"Reused (\d+) of", output))
     assert (first, second > 1000) == (0, True)
-    assert int(re.search(r'"cache_n":(\d+)', output)[1]) > 1000
+    assert int(re.findall(r'"cache_n":(\d+)', output)[-1]) > 1000
 
 
 def test_each_link_leads_to_a_file_and_its_heading():
