@@ -17,6 +17,8 @@ file(GLOB libraries ${folder}/libllama.so.* ${folder}/libmtmd.so.* ${folder}/lib
 list(FILTER libraries EXCLUDE REGEX "/libggml-blas[^/]*$")
 install(FILES ${libraries} DESTINATION ${private})
 
+# This makes room for the path. It is set again below, to drop the entry that conda's compiler adds.
+set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/reprise:$ORIGIN/../lib")
 install(TARGETS reprise RUNTIME DESTINATION bin)
 install(CODE [[
   set(program "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/bin/reprise")

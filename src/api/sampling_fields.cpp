@@ -50,8 +50,7 @@ Tokens tokens_of_key(const std::string& key, const engine::Vocabulary& vocabular
     return error == std::errc() && end == last ? Tokens{token} : vocabulary.tokenize(key, {.parse = false});
 }
 
-std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabulary& vocabulary,
-                                      bool ignores_eos) {
+std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabulary& vocabulary) {
     std::vector<engine::Bias> biases;
     const auto add = [&](const Tokens& tokens, const Field& amount) {
         if (biases.size() + tokens.size() > kMaxBiases)
@@ -69,7 +68,9 @@ std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabula
     }
     for (const Field& entry : field.elements()) {
         // The second form is the one that replies give back. There, a null bias only shows `ignore_eos`.
-        if (ignores_eos && entry.is_object() && entry["token"] && !entry["bias"]) continue;
+        if (entry.is_object() && !entry["bias"] &&
+            std::ranges::contains(vocabulary.end_tokens(), read_token(entry["token"], vocabulary)))
+            continue;
         const std::vector<Field> pair =
             entry.is_array() ? entry.elements() : std::vector{entry["token"], entry["bias"]};
         if (pair.size() != 2) entry.refuse("must be a pair: a token id or a text, and its bias");
@@ -139,8 +140,7 @@ engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
         sampling.dry_sequence_breakers = read_phrases(field, kMaxListLength);
     if (const Field field = body["samplers"]) sampling.stages = read_stages(field);
     sampling.ignore_eos = body["ignore_eos"].boolean_or(sampling.ignore_eos);
-    if (const Field field = body["logit_bias"])
-        sampling.biases = read_biases(field, vocabulary, sampling.ignore_eos);
+    if (const Field field = body["logit_bias"]) sampling.biases = read_biases(field, vocabulary);
     if (const Field field = body["seed"]) {
         // Clients ask for a random seed with -1, signed or not. OpenAI's seeds have 64 bits.
         const auto seed = static_cast<uint32_t>(field.integer());

@@ -33,6 +33,10 @@ std::string in_lower_case(std::string_view text) {
     return lower;
 }
 
+bool is_list(std::string_view tag) {
+    return tag == "ol" || tag == "ul";
+}
+
 /// Lays out a stream of tags and text. The tags need not pair up, so nothing here recurses.
 class Layout {
 public:
@@ -58,10 +62,10 @@ public:
             return;
         }
         if (tag == "tr" || tag == "table") end_row();
+        if (is_list(tag) && !lists_.empty()) lists_.pop_back();
         part(tag);
         if (tag == "pre" && preformatted_ > 0) --preformatted_;
         if (tag == "li") bullet_.clear();
-        if ((tag == "ol" || tag == "ul") && !lists_.empty()) lists_.pop_back();
     }
 
     void write(std::string_view text) {
@@ -80,7 +84,7 @@ public:
 private:
     /// Blocks in a cell are parted by spaces, or the row would fall apart.
     void part(std::string_view tag) {
-        const bool is_paragraph = std::ranges::contains(kParagraphs, tag);
+        const bool is_paragraph = std::ranges::contains(kParagraphs, tag) || (is_list(tag) && lists_.empty());
         if (!is_paragraph && !std::ranges::contains(kLines, tag)) return;
         owes_space_ = true;
         if (tabs_ == 0) feeds_ = std::max(feeds_, is_paragraph ? 2UZ : 1UZ);

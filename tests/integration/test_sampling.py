@@ -215,7 +215,8 @@ def test_each_flag_sets_the_default_of_its_field(serve, tmp_path):
     flags += ["--dry-sequence-breaker", "a", "--dry-sequence-breaker", r"\n"]
     settings |= others | {
         "samplers": ["temperature", "top_k"],
-        "logit_bias": [{"token": 7, "bias": 1.5}, {"token": 8, "bias": False}],
+        # The last two are the end tokens, which `ignore_eos` bans.
+        "logit_bias": [{"token": t, "bias": b} for t, b in {7: 1.5, 8: False, 2: None, 4: None}.items()],
         "ignore_eos": True,
         "dry_sequence_breakers": ["a", "\n"],
     }

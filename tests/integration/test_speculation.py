@@ -13,8 +13,8 @@ from tiny_models import KINDS, Weights, words
 TEXT = words(180)
 LONG = {"n_predict": 80}
 
-# A random model quotes nothing. Held to three words it soon repeats itself, and a fourth breaks the pattern.
-FEW_WORDS = {"grammar": 'root ::= ((" ban" | " dish" | " love"){12} " kin")+'}
+# A random model quotes nothing. Held to a phrase it repeats itself, until a free word breaks the pattern.
+FEW_WORDS = {"grammar": 'root ::= (" kin bon rave lun" (" ban" | " dish" | " love"))+'}
 LOOK_UP = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 2)
 
 
@@ -52,7 +52,9 @@ def test_a_draft_changes_no_bit_and_leaves_sound_state(serve, serve_cold, draft,
 
 def test_look_up_changes_no_bit_under_a_grammar(serve, serve_cold, kind):
     cold, server = serve_cold(model=kind), serve(*LOOK_UP, model=kind)
-    fields = LONG | FEW_WORDS | {"temperature": 2, "seed": 1}
+    # Or a word would be spelled anew each time.
+    whole_words = [[token, 50] for token in server.tokenize(" kin bon rave lun ban dish love")[-7:]]
+    fields = LONG | FEW_WORDS | {"temperature": 2, "seed": 1, "logit_bias": whole_words}
     reply, expected = server.complete(TEXT, **fields), cold.complete(TEXT, **fields)
     assert bits(reply) == bits(expected)
     assert_some_were_right_and_some_wrong(reply)

@@ -115,7 +115,7 @@ TEST(RenderChat, OpensTheSystemMessageWithTheDocuments) {
     EXPECT_EQ(rendering.text,
               "<|im_start|>system\n one\n\ntwo\n\n\nrules<|im_end|>\n<|im_start|>assistant\n");
     EXPECT_THAT(rendering.documents,
-                ElementsAre(DocumentEnd{"a", rendering.text.find("one") + 3, rendering.text.find(" one")},
+                ElementsAre(DocumentEnd{"a", rendering.text.find("one") + 3, rendering.text.find("one")},
                             DocumentEnd{"", rendering.text.find("two") + 4, rendering.text.find("two")}));
 }
 

@@ -248,8 +248,8 @@ TEST_P(Dispatching, ALookUpThatKeepsBeingWrongStopsGuessing) {
     // Every token has occurred, so a match of one is always found. The fake model goes on at random.
     Simulation simulation(GetParam(), {.ram_bytes = kMiB});
     simulation.engine.change_traits().context = 4096;
-    Request request{.prompt = Tokens(simulation.engine.traits().vocabulary), .max_tokens = 200};
-    std::ranges::iota(request.prompt, 0);
+    Request request{.prompt = Tokens(simulation.engine.traits().vocabulary - 1), .max_tokens = 200};
+    std::ranges::iota(request.prompt, FakeEngine::kPoison + 1);
     request.speculation.lookups[0] = {.is_on = true, .match = 1};
     const Answer& answer = simulation.submit(request).answer;
     simulation.run_to_end();
