@@ -60,9 +60,11 @@ def test_the_installed_program_loads_nothing_of_the_clone_and_gives_the_same_bit
 def test_no_installed_library_or_link_leads_back_to_the_clone(prefix):
     files = [path for path in prefix.rglob("*") if path.is_symlink() or ".so" in path.name]
     assert prefix / "share/zsh/site-functions/_reprise" in files
+    # A header's name is only the text of its assertions.
+    in_the_clone = re.compile(re.escape(f"{ROOT}/build/env/".encode()) + b"(?!run/include/)")
     for path in files:
         assert path.resolve(strict=True).is_relative_to(prefix)
-        assert path.is_dir() or f"{ROOT}/build/env".encode() not in path.read_bytes(), path
+        assert path.is_dir() or not in_the_clone.search(path.read_bytes()), path
 
 
 def test_a_folder_that_the_script_did_not_make_is_left_alone(tmp_path):

@@ -14,7 +14,7 @@ TEXT = words(180)
 LONG = {"n_predict": 80}
 
 # A random model quotes nothing. Held to a phrase it repeats itself, until a free word breaks the pattern.
-FEW_WORDS = {"grammar": 'root ::= (" kin bon rave lun" (" ban" | " dish" | " love"))+'}
+FEW_WORDS = {"grammar": 'root ::= (" kin bon rave lun"{3} (" ban" | " dish" | " love"))+'}
 LOOK_UP = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 2)
 
 
