@@ -73,7 +73,8 @@ Json object_or_empty(std::string_view arguments) try { return parse_body(argumen
 
 Json speeds_json(const scheduler::Summary& summary) {
     const auto computed = static_cast<double>(summary.computed_tokens);
-    const auto generated = static_cast<double>(summary.generated_tokens);
+    // The first token comes with the prompt, and takes none of the time to generate.
+    const double steps = std::max(0.0, static_cast<double>(summary.generated_tokens) - 1);
     Json speeds = {{"cache_n", summary.cached_tokens},
                    {"prompt_n", summary.computed_tokens},
                    {"prompt_ms", summary.prompt_ms},
@@ -81,8 +82,8 @@ Json speeds_json(const scheduler::Summary& summary) {
                    {"prompt_per_second", ratio(1000 * computed, summary.prompt_ms)},
                    {"predicted_n", summary.generated_tokens},
                    {"predicted_ms", summary.generate_ms},
-                   {"predicted_per_token_ms", ratio(summary.generate_ms, generated)},
-                   {"predicted_per_second", ratio(1000 * generated, summary.generate_ms)}};
+                   {"predicted_per_token_ms", ratio(summary.generate_ms, steps)},
+                   {"predicted_per_second", ratio(1000 * steps, summary.generate_ms)}};
     if (summary.guessed_tokens > 0)
         speeds.update({{"draft_n", summary.guessed_tokens}, {"draft_n_accepted", summary.accepted_tokens}});
     return speeds;

@@ -121,10 +121,10 @@ pages::Snapshot Scheduler::state_of(const Slot& slot) {
 std::vector<engine::ImageRef> Scheduler::images_of(store::SlotFile& file) const {
     std::vector<engine::ImageRef> images;
     if (file.images.empty()) return images;
-    if (options_.projector != nullptr) {
-        for (std::string& image : file.images)
-            images.push_back(options_.projector->measure(std::move(image)));
-    }
+    // Clients of `llama-server` know this refusal by its first words.
+    if (options_.projector == nullptr)
+        throw Error(Fault::invalid, "Cannot restore media tokens without an mmproj: start with --mmproj");
+    for (std::string& image : file.images) images.push_back(options_.projector->measure(std::move(image)));
     if (ImageSpans(file.snapshot.tokens, images).images().size() == file.images.size()) return images;
     throw Error(Fault::invalid,
                 "the slot file has images: start the server with the --mmproj, --image-min-tokens and "

@@ -208,3 +208,9 @@ def test_tokenize_takes_the_options_of_llama_server(server):
         "`tokens[0]`"
         in error_of(server.request("POST", "/detokenize", json={"tokens": [-1]}), 400)["message"]
     )
+
+
+def test_the_rate_of_generation_leaves_out_the_first_token(server):
+    assert server.complete("ban", n_predict=1)["timings"]["predicted_per_second"] == 0
+    timings = server.complete("ban", n_predict=5)["timings"]
+    assert timings["predicted_per_token_ms"] == pytest.approx(timings["predicted_ms"] / 4)
