@@ -23,6 +23,9 @@ PROGRAMS = ROOT / "build/release"
 TIMEOUT_S = 1800
 MIB = 1 << 20
 
+# The peer fails on an answer that is not UTF-8, so the random models' bytes above 127 are banned.
+NO_STRAY_BYTES = [[3 + byte, False] for byte in range(128, 256)]
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -60,6 +63,7 @@ class Server:
     def time(self, prompt: str | list[int], tokens: int) -> Timing:
         """Streams a greedy answer of `tokens` tokens."""
         body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "ignore_eos": True, "stream": True}
+        body["logit_bias"] = NO_STRAY_BYTES
         start = time.perf_counter()
         with self.reply("/completion", body) as lines:
             events = [(time.perf_counter(), line) for line in lines if line.startswith(b"data: ")]

@@ -35,15 +35,17 @@ class Figure:
 
 
 def request(length: int, tokens: int, server: servers.Server) -> servers.Timing:
+    server.time(servers.new_tokens(1), 2)  # The system may have taken an idle server's mapped weights back.
     return server.time(servers.new_tokens(length), tokens)
 
 
-def at_depth(depth: int, server: servers.Server) -> tuple[float, float, float]:
-    """The rates of a long prompt, of its answer, and of a question about the prompt once that is cached."""
-    document = servers.new_tokens(depth)
-    first = server.time(document, ANSWER)
-    second = server.time(document + servers.new_tokens(QUESTION), REPLY)
-    return first.prefill_per_s, first.decode_per_s, (QUESTION + REPLY) / second.whole_s
+def at_depth(document: list[int], server: servers.Server) -> tuple[float, float]:
+    """The rates of an answer after `document`, which is cached, and of a question about it."""
+    answer = server.time(document + servers.new_tokens(1), ANSWER)
+    question = server.time(document + servers.new_tokens(QUESTION), REPLY)
+    if question.timings["prompt_n"] > 2 * QUESTION:
+        raise RuntimeError(f"the document was read again: {question.timings}")
+    return answer.decode_per_s, (QUESTION + REPLY) / question.whole_s
 
 
 def measure(
@@ -61,10 +63,13 @@ def measure(
     yield Figure("Decode", [[t.decode_per_s for t in own] for own in timings], 1 / limit.seconds(1, 0))
     if not depth:
         return
-    rates = servers.in_turns(programs, rounds, partial(at_depth, depth))
+    # This takes minutes, so it is done once. The rounds after it lie close together, where drift does least harm.
+    document = servers.new_tokens(depth)
+    readings = [[program.time(document, 2).prefill_per_s] for program in programs]
+    yield Figure(f"Prefill {depth:,}", readings, depth / limit.seconds(depth, 0))
+    rates = servers.in_turns(programs, rounds, partial(at_depth, document))
     question_s = limit.seconds(QUESTION, depth) + (REPLY - 1) * limit.seconds(1, depth)
     bounds = {
-        f"Prefill {depth:,}": depth / limit.seconds(depth, 0),
         f"Decode at depth {depth:,}": 1 / limit.seconds(1, depth),
         f"Question at depth {depth:,}": (QUESTION + REPLY) / question_s,
     }
