@@ -24,6 +24,8 @@ import precompiled
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reprise" / "tidy"
 KEEP_SECONDS = 30 * 24 * 3600
+# By default the analyser follows each function for 225,000 steps, which is over half of all the time.
+ANALYZER = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000")
 GCC_PRECOMPILED = re.compile(r' -fpch-preprocess| -Winvalid-pch -include ("[^"]*"|\S+)')
 CORES = len(os.sched_getaffinity(0))
 
@@ -113,6 +115,7 @@ def passes(unit: Unit, database: Path, tools: Path, version: str, headers: preco
         print(f"clang-tidy {unit.source.relative_to(ROOT)}\n", end="", flush=True)  # One write a line.
         command = [str(tools / "clang-tidy"), "--quiet", f"-p={database.parent}", str(unit.source)]
         command += [
+            *(f"--extra-arg={argument}" for argument in ANALYZER),
             "--extra-arg=-include-pch",
             f"--extra-arg={headers.file_for(unit.arguments, unit.inputs)}",
         ]

@@ -143,6 +143,7 @@ void ChatRequest::end(const Field& field) {
 
 void ChatRequest::limit_size(const Field& field) const {
     std::vector<std::string_view> texts;
+    texts.reserve(conversation_.documents.size());
     for (const chat::Document& document : conversation_.documents) texts.push_back(document.text);
     for (const calls::Tool& tool : conversation_.tools)
         texts.insert(texts.end(), {tool.name, tool.description, tool.parameters});

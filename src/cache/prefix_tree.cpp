@@ -4,6 +4,7 @@
 #include <cassert>
 #include <deque>
 #include <format>
+#include <functional>
 #include <ranges>
 #include <unordered_set>
 #include <utility>
@@ -415,8 +416,7 @@ std::string PrefixTree::describe() const {
         for (;; node = node->children.begin()->second.get()) {
             if (node->checkpoint)
                 notes += std::format(" {}@{}", node->rank == Rank::pin ? "pin" : "checkpoint", node->end());
-            const auto ends_here = [&](const DocumentSpan& span) { return node->ends(span); };
-            if (std::ranges::any_of(node->documents, ends_here))
+            if (std::ranges::any_of(node->documents, std::bind_front(&Node::ends, node)))
                 notes += std::format(" document@{}", node->end());
             if (node->children.size() != 1) break;
         }

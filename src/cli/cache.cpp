@@ -19,7 +19,7 @@ Json cache_state(const Options& options) {
 }
 
 std::string tier_text(const Json& tier) {
-    const std::string held = size_text(tier.at("bytes"));
+    std::string held = size_text(tier.at("bytes"));
     if (!tier.contains("budget")) return held;
     if (tier["budget"].is_null()) return held + ", with no limit";
     return tier["budget"] == 0 ? "off" : std::format("{} of {}", held, size_text(tier["budget"]));

@@ -8,7 +8,6 @@
 #include <format>
 #include <memory>
 #include <new>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -48,10 +47,10 @@ public:
         part(tag);
         if (tag == "br") feeds_ = std::min(feeds_ + 1, 2UZ);
         if (tag == "pre") ++preformatted_;
-        if (tag == "ol") lists_.emplace_back(0);
-        if (tag == "ul") lists_.emplace_back();
+        if (tag == "ol") lists_.push_back(1);
+        if (tag == "ul") lists_.push_back(0);
         if (tag == "li")
-            bullet_ = lists_.empty() || !lists_.back() ? "- " : std::format("{}. ", ++*lists_.back());
+            bullet_ = lists_.empty() || lists_.back() == 0 ? "- " : std::format("{}. ", lists_.back()++);
         if (tag == "tr" || tag == "table") end_row();
         if ((tag == "td" || tag == "th") && std::exchange(is_in_row_, true)) ++tabs_;
     }
@@ -112,7 +111,7 @@ private:
     std::string text_;
     size_t unseen_ = 0;
     size_t preformatted_ = 0;
-    std::vector<std::optional<size_t>> lists_;  ///< The items so far of each numbered one.
+    std::vector<size_t> lists_;  ///< The number of each one's next item, or 0 if it has bullets.
     bool is_in_row_ = false;
 
     // What the next text is owed.

@@ -27,6 +27,7 @@ template <class T>
 void multiply_floats(const T* weights, const float* activations, size_t columns, std::span<float> out) {
     const size_t tokens = out.size() / kPanelRows;
     const size_t count = columns * kPanelRows;
+    // NOLINTNEXTLINE(readability-suspicious-call-argument): the weights are the right side, transposed.
     Prefetcher next(weights + count, count * sizeof(T), gemm_steps(tokens, columns, kPanelRows));
     const auto run = [&]<class U>(const U* right) {
         gemm<U>({.a = activations,

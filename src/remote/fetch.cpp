@@ -124,6 +124,7 @@ private:
 
         const std::set<size_t> listed = pages_to_list();
         std::vector<std::string> folders;
+        folders.reserve(listed.size());
         for (const size_t page : listed) folders.push_back(folder_of(chain_, page));
         const auto listings = list_entries(bucket, folders, kMostEntries, patience);
         speeds_.lookups.note(1, start);

@@ -72,6 +72,7 @@ void put_trace(Bucket& bucket, const Address& address, const Trace& trace, const
 std::map<std::string, Trace> traces_beside(Bucket& bucket, const Address& address, const Patience& patience) {
     const std::vector<std::string> entries = bucket.entries({.folder = address.folder()}, patience);
     std::vector<std::string> names;
+    names.reserve(entries.size());
     for (const std::string& entry : entries) names.push_back(std::format("{}/{}", address.folder(), entry));
     std::map<std::string, Trace> traces;
     std::mutex mutex;

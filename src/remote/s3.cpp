@@ -63,6 +63,7 @@ public:
         std::ranges::iota(open, 0);
         while (!open.empty()) {
             std::vector<S3Call> calls;
+            calls.reserve(open.size());
             for (const size_t i : open) calls.push_back({.url = url_of(listings[i], entries[i])});
             const std::vector<size_t> asked = std::exchange(open, {});
             run(calls, patience, [&](size_t call, bool /*is_found*/, std::string_view body) {

@@ -70,9 +70,10 @@ void collect(const xmlNode* node, std::string_view name, std::vector<std::string
 }  // namespace
 
 std::vector<std::string> xml_texts(std::string_view document, std::string_view name) {
+    document = document.substr(0, 64 * kMiB);
     const std::unique_ptr<xmlDoc, void (*)(xmlDoc*)> parsed(
-        xmlReadMemory(document.data(), static_cast<int>(std::min(document.size(), 64 * kMiB)), nullptr,
-                      nullptr, XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING),
+        xmlReadMemory(document.data(), static_cast<int>(document.size()), nullptr, nullptr,
+                      XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING),
         xmlFreeDoc);
     std::vector<std::string> texts;
     if (parsed) collect(xmlDocGetRootElement(parsed.get()), name, texts);
@@ -129,14 +130,21 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
             ++done;
             last_progress = Clock::now();
         }
-        for (Lane& lane : lanes_) {
-            const curl_off_t moved = lane.easy ? bytes_moved(lane.easy.get()) : 0;
-            if (moved > std::exchange(lane.moved, moved)) last_progress = Clock::now();
-        }
+        if (has_moved()) last_progress = Clock::now();
     }
     for (Lane& lane : lanes_) {
         if (lane.reply.capacity() > kKeptBytes) std::string().swap(lane.reply);
     }
+}
+
+/// Whether any bytes have come or gone since the last call.
+bool S3Session::has_moved() {
+    bool any = false;
+    for (Lane& lane : lanes_) {
+        const curl_off_t moved = lane.easy ? bytes_moved(lane.easy.get()) : 0;
+        any |= moved > std::exchange(lane.moved, moved);
+    }
+    return any;
 }
 
 void S3Session::start(Lane& lane, const S3Call& call) {

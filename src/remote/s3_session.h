@@ -47,6 +47,7 @@ public:
 private:
     struct Lane;
 
+    bool has_moved();
     void start(Lane& lane, const S3Call& call);
     static bool settle(Lane& lane, CURLcode code, const S3Call& call, const OnReply& on_reply);
 

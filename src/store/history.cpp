@@ -57,7 +57,7 @@ public:
     void erase(const Work& work) {
         const std::scoped_lock lock(tables_mutex_);
         flush();
-        on_file(work, /*creates=*/false);
+        std::ignore = on_file(work, /*creates=*/false);
         work(memory_);
     }
 
@@ -91,7 +91,7 @@ private:
 
     /// The file is opened each time, as another process may have replaced it. One that fails is removed: it
     /// is worth little, and may hold text that was to be erased.
-    bool on_file(const Work& work, bool creates) const {
+    [[nodiscard]] bool on_file(const Work& work, bool creates) const {
         std::error_code ignored;
         for (int attempt = 0; attempt < 2 && (creates || fs::exists(path_, ignored)); ++attempt) {
             try {

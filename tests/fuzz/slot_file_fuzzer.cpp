@@ -12,8 +12,8 @@ namespace reprise {
 // In place of the real one, which would stop nearly every input at the first seal.
 store::Checksum::Checksum() : state_(nullptr, nullptr) {}
 void store::Checksum::add(std::span<const std::byte> /*bytes*/) {}
-store::Checksum::Value store::Checksum::value()
-    const {  // NOLINT(readability-convert-member-functions-to-static)
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
+store::Checksum::Value store::Checksum::value() const {
     return {};
 }
 

@@ -141,7 +141,7 @@ class Client:
         self.soak.count("cancels")
 
 
-def test_no_answer_is_wrong_no_document_is_lost_and_memory_is_flat(serve, serve_cold, home):
+def test_no_answer_is_wrong_no_document_is_lost_and_memory_is_flat(serve, serve_cold, home, capsys):
     soak = Soak(serve, serve_cold("-t", 1, model=MODEL))
     with ThreadPoolExecutor(CLIENTS + 1) as pool:
         work = [pool.submit(Client(soak, number).run) for number in range(CLIENTS)]
@@ -154,7 +154,8 @@ def test_no_answer_is_wrong_no_document_is_lost_and_memory_is_flat(serve, serve_
         statistics.median(soak.resident[quarter : 2 * quarter]),
         statistics.median(soak.resident[-quarter:]),
     )
-    print(f"\n{dict(soak.counts)}\nresident MiB: second quarter {early:.1f}, last quarter {late:.1f}")
+    with capsys.disabled():
+        print(f"\n{dict(soak.counts)}\nresident MiB: second quarter {early:.1f}, last quarter {late:.1f}")
     assert soak.counts["reused"] > 0
     assert late <= early + 16
     soak.steady.stop()

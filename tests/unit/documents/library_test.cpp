@@ -104,7 +104,7 @@ TEST_F(LibraryTest, AListenerHearsOfItsOwnChangesAtOnceAndOfAnothersSoon) {
     Library library(store());
     std::vector<Retirement> heard;
     std::promise<void> of_another;
-    std::shared_ptr<void> watch = library.watch([&](const Retirement& retirement) {
+    const std::shared_ptr<void> watch = library.watch([&](const Retirement& retirement) {
         heard.push_back(retirement);
         if (retirement.name == name_of("default", "theirs")) of_another.set_value();
     });
