@@ -63,9 +63,8 @@ class Server:
     def time(self, prompt: str | list[int], tokens: int) -> Timing:
         """Streams a greedy answer of `tokens` tokens."""
         body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "ignore_eos": True, "stream": True}
-        body["logit_bias"] = NO_STRAY_BYTES
         start = time.perf_counter()
-        with self.reply("/completion", body) as lines:
+        with self.reply("/completion", body | {"logit_bias": NO_STRAY_BYTES}) as lines:
             events = [(time.perf_counter(), line) for line in lines if line.startswith(b"data: ")]
         timings = json.loads(events[-1][1].removeprefix(b"data: "))["timings"]
         if timings["predicted_n"] != tokens:

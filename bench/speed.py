@@ -63,7 +63,7 @@ def measure(
     yield Figure("Decode", [[t.decode_per_s for t in own] for own in timings], 1 / limit.seconds(1, 0))
     if not depth:
         return
-    # This takes minutes, so it is done once. The rounds after it lie close together, where drift does least harm.
+    # This takes minutes, so it is done once. The rounds then lie close together, and drift little.
     document = servers.new_tokens(depth)
     readings = [[program.time(document, 2).prefill_per_s] for program in programs]
     yield Figure(f"Prefill {depth:,}", readings, depth / limit.seconds(depth, 0))

@@ -44,8 +44,6 @@ target_link_libraries(scheduler_test PRIVATE reprise_remote)
 
 # A file system of the test's own cuts the power under the documents.
 target_link_libraries(documents_test PRIVATE imported::sqlite)
-# Under a sanitizer, GCC takes the maps in a braced list for uninitialised.
-set_source_files_properties(documents/power_cut_test.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
 
 # The grammars of calls are checked by the engine that samples with them.
 target_link_libraries(calls_test PRIVATE reprise_engine imported::llama)
