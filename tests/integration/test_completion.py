@@ -37,10 +37,8 @@ def test_the_reply_has_the_fields_of_llama_server(server):
     }
     assert (timings["cache_n"], timings["prompt_n"], timings["predicted_n"]) == (0, len(prompt), 5)
     assert timings["cache"].keys() >= {"source", "restore_ms"}
-    for phase in ("prompt", "predicted"):
-        assert timings[f"{phase}_per_token_ms"] == pytest.approx(
-            timings[f"{phase}_ms"] / timings[f"{phase}_n"]
-        )
+    for phase, steps in {"prompt": len(prompt), "predicted": 4}.items():
+        assert timings[f"{phase}_per_token_ms"] == pytest.approx(timings[f"{phase}_ms"] / steps)
         assert timings[f"{phase}_per_second"] == pytest.approx(1000 / timings[f"{phase}_per_token_ms"])
 
 
@@ -212,5 +210,4 @@ def test_tokenize_takes_the_options_of_llama_server(server):
 
 def test_the_rate_of_generation_leaves_out_the_first_token(server):
     assert server.complete("ban", n_predict=1)["timings"]["predicted_per_second"] == 0
-    timings = server.complete("ban", n_predict=5)["timings"]
-    assert timings["predicted_per_token_ms"] == pytest.approx(timings["predicted_ms"] / 4)
+    assert server.complete("ban", n_predict=2)["timings"]["predicted_per_second"] > 0
