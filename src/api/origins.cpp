@@ -3,18 +3,16 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 
-#include <algorithm>
-#include <cctype>
 #include <memory>
 #include <string_view>
+
+#include "core/ascii.h"
 
 namespace reprise::api {
 namespace {
 
 std::string header_in_lower_case(const HttpRequest& request, std::string_view name) {
-    std::string text(request.header(name));
-    std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return text;
+    return in_lower_case(request.header(name));
 }
 
 /// `host:port` of `scheme://host:port`.

@@ -18,6 +18,7 @@
 #include "api/page.h"
 #include "api/residence.h"
 #include "api/routes.h"
+#include "core/ascii.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "documents/text.h"
@@ -51,11 +52,6 @@ public:
 private:
     std::list<std::future<void>> running_;
 };
-
-std::string in_lower_case(std::string text) {
-    std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return text;
-}
 
 /// All but the body.
 HttpRequest translate(const httplib::Request& request) {

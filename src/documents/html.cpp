@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <format>
 #include <memory>
 #include <new>
 #include <utility>
 #include <vector>
+
+#include "core/ascii.h"
 
 namespace reprise::documents {
 namespace {
@@ -25,12 +26,6 @@ constexpr std::array kLines{"div"sv,     "li"sv,      "tr"sv,      "dt"sv,      
                             "ul"sv,      "ol"sv,      "section"sv, "article"sv, "header"sv, "footer"sv,
                             "nav"sv,     "main"sv,    "aside"sv,   "form"sv,    "option"sv, "caption"sv,
                             "summary"sv, "details"sv, "address"sv, "center"sv,  "legend"sv, "figcaption"sv};
-
-std::string in_lower_case(std::string_view text) {
-    std::string lower(text);
-    std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return lower;
-}
 
 bool is_list(std::string_view tag) {
     return tag == "ol" || tag == "ul";

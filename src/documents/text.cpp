@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 #include <cstdint>
 #include <format>
 #include <memory>
 #include <optional>
 
+#include "core/ascii.h"
 #include "core/error.h"
 #include "core/file.h"
 #include "core/utf8.h"
@@ -137,15 +137,8 @@ std::string in_utf8(std::string_view bytes, const std::string& declared) {
     return from_windows_1252(bytes);
 }
 
-std::string extension_of(std::string_view filename) {
-    std::string extension = std::filesystem::path(filename).extension();
-    std::ranges::transform(extension, extension.begin(),
-                           [](unsigned char letter) { return std::tolower(letter); });
-    return extension;
-}
-
 bool is_html(std::string_view text, const FileHints& hints) {
-    const std::string extension = extension_of(hints.filename);
+    const std::string extension = in_lower_case(std::filesystem::path(hints.filename).extension().native());
     if (std::ranges::contains(kPageExtensions, extension) || hints.media_type.starts_with("text/html"))
         return true;
     return !std::ranges::contains(kSourceExtensions, extension) && opens_as_html(text);
