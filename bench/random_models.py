@@ -58,14 +58,21 @@ def llama_1b() -> Iterator[Tensor]:
         yield from feed_forward(f"blk.{layer}.", 2048, 8192, Type.Q4_K, finer)
 
 
+def gemma_layers(
+    layers: int, width: int, queries: int, keys: int, hidden: int, types: tuple[Type, Type]
+) -> Iterator[Tensor]:
+    usual, finer = types
+    yield from norms("", width, "output_norm")
+    for block in (f"blk.{layer}." for layer in range(layers)):
+        yield from attention(block, width, queries, keys, usual, finer)
+        yield from feed_forward(block, width, hidden, usual, usual)
+        yield from norms(block, 256, "attn_q_norm", "attn_k_norm")
+        yield from norms(block, width, "post_attention_norm", "post_ffw_norm")
+
+
 def gemma_270m() -> Iterator[Tensor]:
     yield "token_embd", 262144, 640, Type.Q8_0
-    yield from norms("", 640, "output_norm")
-    for block in (f"blk.{layer}." for layer in range(18)):
-        yield from attention(block, 640, 1024, 256, Type.Q8_0, Type.Q8_0)
-        yield from feed_forward(block, 640, 2048, Type.Q8_0, Type.Q8_0)
-        yield from norms(block, 256, "attn_q_norm", "attn_k_norm")
-        yield from norms(block, 640, "post_attention_norm", "post_ffw_norm")
+    yield from gemma_layers(18, 640, 1024, 256, 2048, (Type.Q8_0, Type.Q8_0))
 
 
 LFM2_KV_HEADS = [8 if layer in (2, 5, 8, 10, 12, 14) else 0 for layer in range(16)]
@@ -121,12 +128,7 @@ def qwen35() -> Iterator[Tensor]:
 
 def gemma_4b() -> Iterator[Tensor]:
     yield "token_embd", 32000, 2560, Type.Q6_K
-    yield from norms("", 2560, "output_norm")
-    for block in (f"blk.{layer}." for layer in range(6)):
-        yield from attention(block, 2560, 2048, 1024, Type.Q4_K, Type.Q6_K)
-        yield from feed_forward(block, 2560, 10240, Type.Q4_K, Type.Q4_K)
-        yield from norms(block, 256, "attn_q_norm", "attn_k_norm")
-        yield from norms(block, 2560, "post_attention_norm", "post_ffw_norm")
+    yield from gemma_layers(6, 2560, 2048, 1024, 10240, (Type.Q4_K, Type.Q6_K))
 
 
 def attention_sliver() -> Iterator[Tensor]:

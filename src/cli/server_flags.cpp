@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "cli/flag_values.h"
+#include "core/ascii.h"
 #include "core/error.h"
 
 namespace reprise::cli {
@@ -79,10 +80,8 @@ void set_prefix(Options& to, Value value) {
 
 /// As browsers send them: in lower case, and with no slash at the end.
 void add_web_names(api::Origins::Names& to, Value list) {
-    for (std::string name : parse_names(list)) {
-        std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-        to.insert(name.substr(0, name.find_last_not_of('/') + 1));
-    }
+    for (const std::string& name : parse_names(list))
+        to.insert(in_lower_case(name.substr(0, name.find_last_not_of('/') + 1)));
 }
 
 void add_origins(Options& to, Value list) {
