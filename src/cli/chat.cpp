@@ -62,6 +62,7 @@ private:
 
     std::optional<std::string> read_line(const char* prompt) {
         if (stop_signal() != 0) return std::nullopt;
+        const InterruptibleReads interruptible;
         if (editor_) return editor_->read(prompt);
         std::string line;
         if (!std::getline(std::cin, line)) return std::nullopt;
@@ -221,7 +222,6 @@ int run_chat(const Options& options) {
     Client client = connect(options, ModelUse::always);
     conversation.read_documents(client);
 
-    let_stop_signals_interrupt();
     Keyboard keyboard;
     if (keyboard.is_attended()) {
         remark("/help lists the commands, and Ctrl-D leaves.");

@@ -1,13 +1,18 @@
 #include "cli/signals.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <tuple>
 
 namespace reprise::cli {
 namespace {
+
+constexpr int kNudge = SIGURG;  // Which nothing else sends, and which is harmless if something does.
+constexpr std::chrono::milliseconds kNudgeInterval{10};
 
 /// Of the kinds that a signal handler may touch.
 struct StopRequest {
@@ -25,11 +30,23 @@ void on_stop_signal(int number) {
     sem_post(&stop_request().arrived);
 }
 
-void set_handler(int flags) {
+void set_handler(int number, void (*handler)(int), int flags) {
     struct sigaction action{};
-    action.sa_handler = on_stop_signal;
+    action.sa_handler = handler;
     action.sa_flags = flags;
-    for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+    sigaction(number, &action, nullptr);
+}
+
+void nudge_while_stopping(const std::stop_token& done, pthread_t reader) {
+    const std::stop_callback wake(done, [] { sem_post(&stop_request().arrived); });
+    while (!done.stop_requested()) {
+        if (stop_signal() == 0) {
+            sem_wait(&stop_request().arrived);
+        } else {
+            pthread_kill(reader, kNudge);
+            std::this_thread::sleep_for(kNudgeInterval);
+        }
+    }
 }
 
 }  // namespace
@@ -40,11 +57,7 @@ void ignore_write_signals() {
 
 void catch_stop_signals() {
     sem_init(&stop_request().arrived, 0, 0);
-    set_handler(SA_RESTART);
-}
-
-void let_stop_signals_interrupt() {
-    set_handler(0);
+    for (const int number : {SIGINT, SIGTERM}) set_handler(number, on_stop_signal, SA_RESTART);
 }
 
 void forget_interrupt() {
@@ -58,6 +71,11 @@ int stop_signal() {
 
 void wait_for_stop_signal() {
     while (stop_signal() == 0) sem_wait(&stop_request().arrived);
+}
+
+InterruptibleReads::InterruptibleReads() {
+    set_handler(kNudge, [](int) {}, 0);
+    interrupter_ = std::jthread(nudge_while_stopping, pthread_self());
 }
 
 }  // namespace reprise::cli

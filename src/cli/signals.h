@@ -1,5 +1,7 @@
 #pragma once
 
+#include <thread>
+
 namespace reprise::cli {
 
 /// Makes a closed pipe or a file-size limit fail the write, where they would end the process.
@@ -8,9 +10,6 @@ void ignore_write_signals();
 /// From here on SIGINT and SIGTERM only ask the process to stop, so that it can save its state first.
 void catch_stop_signals();
 
-/// From here on they also end a wait for input.
-void let_stop_signals_interrupt();
-
 /// For a command that a SIGINT only makes drop what it is doing. A SIGTERM is never forgotten.
 void forget_interrupt();
 
@@ -18,5 +17,15 @@ void forget_interrupt();
 int stop_signal();
 
 void wait_for_stop_signal();
+
+/// While it lives, a stop signal fails this thread's blocking reads with EINTR. The signal alone would not:
+/// it may come just before a read begins, or go to another thread. Only one may live at a time.
+class InterruptibleReads {
+public:
+    InterruptibleReads();
+
+private:
+    std::jthread interrupter_;
+};
 
 }  // namespace reprise::cli
