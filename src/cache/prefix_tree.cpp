@@ -2,137 +2,17 @@
 
 #include <algorithm>
 #include <cassert>
-#include <deque>
-#include <format>
 #include <functional>
 #include <ranges>
-#include <unordered_set>
 #include <utility>
+
+#include "cache/prefix_node.h"
 
 namespace reprise::cache {
 
 using pages::kPageTokens;
 using pages::Page;
 using pages::Snapshot;
-
-/// Some tokens of one page. Checkpoints lie where nodes end, and so do both ends of a document.
-struct PrefixTree::Node {
-    Node* parent = nullptr;
-    size_t begin = 0;
-    Tokens tokens;
-    Page page;  ///< Valid from the page's first token to end().
-    std::map<Token, std::unique_ptr<Node>> children;
-    std::vector<DocumentSpan> documents;  ///< Of which its tokens are a part.
-    uint64_t used = 0;  ///< Set on the deepest node that a use reached; a parent inherits it on eviction.
-
-    pages::CheckpointRef checkpoint;
-    Rank rank = Rank::interval;
-    uint64_t checkpoint_used = 0;
-    bool is_saved = false;
-
-    Scope scope;  ///< Of a root.
-
-    [[nodiscard]] size_t end() const { return begin + tokens.size(); }
-    [[nodiscard]] bool is_root() const { return parent == nullptr; }
-    [[nodiscard]] bool needs_saving() const { return checkpoint && rank >= Rank::reused && !is_saved; }
-
-    [[nodiscard]] Node* child(Token token) const {
-        const auto found = children.find(token);
-        return found == children.end() ? nullptr : found->second.get();
-    }
-
-    [[nodiscard]] bool is_part_of(const DocumentSpan& span) const {
-        return std::ranges::any_of(documents, [&](const DocumentSpan& own) {
-            return own.name == span.name && own.version == span.version && own.begin == span.begin;
-        });
-    }
-
-    /// Whether it has the last tokens that the tree has of a document.
-    [[nodiscard]] bool ends(const DocumentSpan& span) const {
-        return std::ranges::none_of(children | std::views::values,
-                                    [&](const auto& next) { return next->is_part_of(span); });
-    }
-
-    /// This node and all below it, each before its children.
-    std::vector<Node*> subtree() {
-        std::vector<Node*> nodes{this};
-        for (size_t i = 0; i < nodes.size(); ++i) {
-            for (const auto& [token, next] : nodes[i]->children) nodes.push_back(next.get());
-        }
-        return nodes;
-    }
-
-    /// A few tokens from token `from` on, by way of each first child.
-    [[nodiscard]] Tokens sample(size_t from) const {
-        Tokens made(std::from_range, TokenSpan(tokens).subspan(from - begin));
-        for (const Node* node = this; made.size() < kSampleTokens && !node->children.empty();) {
-            node = node->children.begin()->second.get();
-            made.append_range(node->tokens);
-        }
-        made.resize(std::min(made.size(), kSampleTokens));
-        return made;
-    }
-
-    /// Describes the branch that starts here, and returns its last node.
-    const Node& trace(Branch& branch) const {
-        for (const Node* node = this;; node = node->children.begin()->second.get()) {
-            branch.checkpoints += node->checkpoint ? 1 : 0;
-            branch.pins += node->rank == Rank::pin ? 1 : 0;
-            for (const DocumentSpan& span : node->documents) {
-                if (node->ends(span)) branch.documents.insert(span.id);
-            }
-            if (node->children.size() == 1 && branch.documents.empty()) continue;
-            branch.begin = begin;
-            branch.end = node->end();
-            branch.sample = sample(begin);
-            branch.sample.resize(std::min(branch.sample.size(), branch.end - begin));
-            return *node;
-        }
-    }
-
-    /// The nodes from here up that have checkpoints, first to last, for as long as `goes_on(node)`.
-    template <class Predicate>
-    std::vector<Node*> checkpoints_above(const Predicate& goes_on) {
-        std::vector<Node*> found;
-        for (Node* node = this; !node->is_root() && goes_on(*node); node = node->parent) {
-            if (node->checkpoint) found.push_back(node);
-        }
-        std::ranges::reverse(found);
-        return found;
-    }
-
-    static Node& least_useful_of(std::span<Node* const> path) {
-        std::vector<Mark> marks;
-        marks.reserve(path.size());
-        for (const Node* node : path) marks.push_back({.position = node->end(), .rank = node->rank});
-        return *path[least_useful(marks)];
-    }
-
-    /// The state up to here, with this node's checkpoint, which then counts as saved.
-    Snapshot hand_out() {
-        is_saved = true;
-        Snapshot made{.tokens = Tokens(end()),
-                      .pages = std::vector<Page>(divide_up(end(), kPageTokens)),
-                      .checkpoints = {{checkpoint, rank}}};
-        const Node* node = this;
-        for (; !node->is_root(); node = node->parent) {
-            std::ranges::copy(node->tokens, &made.tokens[node->begin]);
-            if (Page& slot = made.pages[node->begin / kPageTokens]; !slot) slot = node->page;
-            for (const DocumentSpan& span : node->documents) {
-                if (span.begin == node->begin) made.documents.push_back(span);
-            }
-        }
-        made.scope = node->scope;
-        return made;
-    }
-};
-
-namespace {
-
-/// About what a node takes, with its tokens and its entries in the maps.
-constexpr size_t kNodeBytes = 640;
-
-}  // namespace
 
 PrefixTree::PrefixTree(pages::Shape shape, Limits limits) : shape_(std::move(shape)), limits_(limits) {}
 
@@ -209,7 +89,7 @@ PrefixTree::Node& PrefixTree::extend(const Snapshot& snapshot) {
             node->children.emplace(rest[0], std::make_unique<Node>(node, at, Tokens(std::from_range, tokens)))
                 .first->second.get();
         list(*node);
-        bytes_ += kNodeBytes;
+        bytes_ += Node::kBytes;
         // The new page also holds the tokens before, so a shorter copy of them can go.
         for (Node* same = node; !same->is_root() && same->begin / kPageTokens == at / kPageTokens;
              same = same->parent) {
@@ -226,7 +106,7 @@ PrefixTree::Node& PrefixTree::split(Node& node, size_t end) {
     std::unique_ptr<Node>& slot = node.parent->children.at(node.tokens[0]);
     auto lower = std::exchange(
         slot, std::make_unique<Node>(node.parent, node.begin, Tokens(node.tokens.begin(), cut)));
-    bytes_ += kNodeBytes;
+    bytes_ += Node::kBytes;
     set_page(*slot, node.page);
     slot->documents = node.documents;
     node.tokens.erase(node.tokens.begin(), cut);
@@ -349,7 +229,7 @@ PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
     set_checkpoint(leaf, nullptr);
     set_page(leaf, nullptr);
     unlist(leaf);
-    bytes_ -= kNodeBytes;
+    bytes_ -= Node::kBytes;
     Node& parent = *leaf.parent;
     parent.used = std::max(parent.used, leaf.used);
     parent.children.erase(parent.children.find(leaf.tokens[0]));
@@ -401,66 +281,6 @@ size_t PrefixTree::erase(const Scope& scope, TokenSpan tokens, size_t kept) {
     while (node != nullptr && node->children.empty() && node->documents.empty() && node->begin >= kept)
         node = remove_leaf(*node);
     return node == nullptr ? 0 : node->end();
-}
-
-std::string PrefixTree::describe() const {
-    std::string text;
-    std::vector<std::pair<const Node*, size_t>> open;
-    open.reserve(roots_.size());
-    for (const auto& [scope, root] : roots_) open.emplace_back(root.get(), 0);
-    while (!open.empty()) {
-        auto [node, depth] = open.back();
-        open.pop_back();
-        const size_t begin = node->begin;
-        std::string notes;
-        for (;; node = node->children.begin()->second.get()) {
-            if (node->checkpoint)
-                notes += std::format(" {}@{}", node->rank == Rank::pin ? "pin" : "checkpoint", node->end());
-            if (std::ranges::any_of(node->documents, std::bind_front(&Node::ends, node)))
-                notes += std::format(" document@{}", node->end());
-            if (node->children.size() != 1) break;
-        }
-        if (node->end() > begin)
-            text += std::format("\n{:{}}tokens {} to {}{}", "", 2 * ++depth, begin, node->end(), notes);
-        for (const auto& [token, child] : node->children) open.emplace_back(child.get(), depth);
-    }
-    return text;
-}
-
-Outline PrefixTree::outline(const std::string& tenant) const {
-    Outline made{.bytes = bytes_of(tenant)};
-    std::deque<std::pair<const Node*, std::optional<size_t>>> forks;
-    for (const auto& [scope, root] : roots_) {
-        if (scope.tenant == tenant && scope.salt.empty()) forks.emplace_back(root.get(), std::nullopt);
-    }
-    for (; !forks.empty(); forks.pop_front()) {
-        const auto [fork, parent] = forks.front();
-        const size_t room = Outline::kMostBranches - made.branches.size();
-        if (parent) made.branches[*parent].is_truncated = fork->children.size() > room;
-        for (const auto& [token, child] : fork->children | std::views::take(room)) {
-            const Node& last = child->trace(made.branches.emplace_back(Branch{.parent = parent}));
-            forks.emplace_back(&last, made.branches.size() - 1);
-        }
-    }
-    return made;
-}
-
-uint64_t PrefixTree::bytes_of(const std::string& tenant) const {
-    if (std::ranges::all_of(roots_, [&](const auto& root) { return root.first.tenant == tenant; }))
-        return bytes_;
-    uint64_t bytes = 0;
-    std::unordered_set<const std::byte*> counted;
-    const auto count = [&](const Page& page, const pages::Layout& layout) {
-        if (page && counted.insert(page.get()).second) bytes += layout.page_bytes();
-    };
-    for (const Node* node : nodes_of(tenant)) {
-        bytes += kNodeBytes;
-        count(node->page, shape_.full);
-        if (!node->checkpoint) continue;
-        bytes += node->checkpoint->opaque.size();
-        for (const Page& page : node->checkpoint->window) count(page, shape_.window);
-    }
-    return bytes;
 }
 
 std::vector<Snapshot> PrefixTree::take_unsaved() {
