@@ -18,11 +18,11 @@ list(FILTER libraries EXCLUDE REGEX "/libggml-blas[^/]*$")
 install(FILES ${libraries} DESTINATION ${private})
 
 # This makes room for the path. It is set again below, to drop the entry that conda's compiler adds.
-set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/reprise:$ORIGIN/../lib")
+set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN/../${private}:$ORIGIN/../lib")
 install(TARGETS reprise RUNTIME DESTINATION bin)
 install(CODE [[
   set(program "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/bin/reprise")
-  file(RPATH_SET FILE "${program}" NEW_RPATH "$ORIGIN/../lib/reprise:$ORIGIN/../lib")
+  file(RPATH_SET FILE "${program}" NEW_RPATH "$<TARGET_PROPERTY:reprise,INSTALL_RPATH>")
   file(RPATH_REMOVE FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/reprise/libggml-blas.so.0")
 
   foreach(completion "bash;bash-completion/completions/reprise" "zsh;zsh/site-functions/_reprise"
