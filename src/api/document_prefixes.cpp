@@ -26,6 +26,10 @@ size_t document_end(const chat::Prompt& prompt) {
     return prompt.documents.empty() ? 0 : prompt.documents.front().end;
 }
 
+std::string key_of(const documents::Entry& entry, const std::string& edition) {
+    return std::format("{} {} {}", entry.hash, entry.details.use, std::hash<std::string>()(edition));
+}
+
 }  // namespace
 
 scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::string& tenant,
@@ -70,29 +74,32 @@ std::vector<Standing> DocumentPrefixes::standings(const Backend& backend, const 
     return found;
 }
 
+std::shared_ptr<const Tokens> DocumentPrefixes::remember(const documents::Entry& entry,
+                                                         const std::string& edition, TokenSpan prefix) {
+    const std::scoped_lock lock(mutex_);
+    const std::string key = key_of(entry, edition);
+    if (const auto found = known_.find(key); found != known_.end()) return found->second;
+    if (known_tokens_ + prefix.size() > kMostKnownTokens) {
+        known_.clear();
+        known_tokens_ = 0;
+    }
+    known_tokens_ += prefix.size();
+    return known_[key] = std::make_shared<const Tokens>(std::from_range, prefix);
+}
+
 std::shared_ptr<const Tokens> DocumentPrefixes::tokens_of(const Backend& backend, const std::string& tenant,
                                                           const documents::Entry& entry,
                                                           const std::string& edition) {
-    const auto key_of = [&](const documents::Entry& of) {
-        return std::format("{} {} {}", of.hash, of.details.use, std::hash<std::string>()(edition));
-    };
     {
         const std::scoped_lock lock(mutex_);
-        if (const auto found = known_.find(key_of(entry)); found != known_.end()) return found->second;
+        if (const auto found = known_.find(key_of(entry, edition)); found != known_.end())
+            return found->second;
     }
     try {
         const auto [stored, text] = backend.documents.get(tenant, entry.id);
         const chat::Prompt prompt =
             chat::tokenize(backend.model.vocabulary(), render(backend, {.text = text}, stored.details.use));
-        auto tokens = std::make_shared<const Tokens>(std::from_range,
-                                                     prompt.tokens | std::views::take(document_end(prompt)));
-        const std::scoped_lock lock(mutex_);
-        if (known_tokens_ + tokens->size() > kMostKnownTokens) {
-            known_.clear();
-            known_tokens_ = 0;
-        }
-        known_tokens_ += tokens->size();
-        return known_[key_of(stored)] = std::move(tokens);
+        return remember(stored, edition, TokenSpan(prompt.tokens).first(document_end(prompt)));
     } catch (const Error&) {
         return std::make_shared<const Tokens>();  // It has just been deleted, or this model cannot read it.
     }

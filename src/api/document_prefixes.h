@@ -38,6 +38,10 @@ public:
     std::vector<Standing> standings(const Backend& backend, const std::string& tenant,
                                     std::span<const documents::Entry> entries);
 
+    /// Saves `standings` from tokenizing a document that `reading` just has, in that edition.
+    std::shared_ptr<const Tokens> remember(const documents::Entry& entry, const std::string& edition,
+                                           TokenSpan prefix);
+
 private:
     std::shared_ptr<const Tokens> tokens_of(const Backend& backend, const std::string& tenant,
                                             const documents::Entry& entry, const std::string& edition);

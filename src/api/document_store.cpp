@@ -35,6 +35,7 @@ std::optional<scheduler::Summary> if_cached(const Backend& backend, const std::s
 
 Uploaded store_document(const Backend& backend, const HttpRequest& request, const Upload& upload) {
     const Witness witness(backend, request.tenant, "/v1/documents");  // The id would outlast the document.
+    const std::string edition = DocumentPrefixes::edition(backend);
     scheduler::Request reading = DocumentPrefixes::reading(
         backend, request.tenant, {.id = upload.id, .text = upload.text}, upload.details.use);
     scheduler::Request::Document& span = reading.documents.front();
@@ -42,6 +43,7 @@ Uploaded store_document(const Backend& backend, const HttpRequest& request, cons
         backend.documents.put(request.tenant, upload.id, upload.text, upload.details, condition_of(request),
                               TokenSpan(reading.prompt).subspan(span.begin));
     span.version = entry.version;
+    backend.prefixes.remember(entry, edition, reading.prompt);
 
     Uploaded done{.entry = entry, .prefix = reading.prompt};
     if (!upload.read_in || reading.prompt.empty()) return done;
