@@ -7,6 +7,7 @@ import shlex
 import socket
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +26,10 @@ MIB = 1 << 20
 
 # The peer fails on an answer that is not UTF-8, so the random models' bytes above 127 are banned.
 NO_STRAY_BYTES = [[3 + byte, False] for byte in range(128, 256)]
+
+
+class BrokenAnswerError(RuntimeError):
+    """A stream ended with an error, as the peer's does when a real model answers with such a byte."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +71,15 @@ class Server:
         start = time.perf_counter()
         with self.reply("/completion", body | {"logit_bias": NO_STRAY_BYTES}) as lines:
             events = [(time.perf_counter(), line) for line in lines if line.startswith(b"data: ")]
-        timings = json.loads(events[-1][1].removeprefix(b"data: "))["timings"]
+        ending = json.loads(events[-1][1].removeprefix(b"data: "))
+        if "timings" not in ending:
+            raise BrokenAnswerError(ending)
+        timings = ending["timings"]
         if timings["predicted_n"] != tokens:
             raise RuntimeError(f"asked for {tokens} tokens, and got {timings}")
         first, last = events[0][0], events[-1][0]
+        if 1000 * (first - start) < timings["prompt_ms"]:
+            raise RuntimeError(f"the first event came before the prompt was read, so it is no token: {timings}")
         return Timing(
             first - start,
             last - start,
@@ -130,6 +140,7 @@ def naming(model: str) -> tuple[str, str]:
 @contextmanager
 def reprise(model: str, *flags: object, store: str | None = None) -> Iterator[Server]:
     """Our server, with its cache in `store` or an empty one."""
+    flags += ("--sse-ping-interval", 0)  # A heartbeat would pass for the first token.
     with (
         tempfile.TemporaryDirectory() as empty,
         start(PROGRAMS / "reprise", "serve", *naming(model), "--store", store or empty, *flags) as server,
@@ -174,7 +185,11 @@ def in_turns[P, T](programs: Sequence[P], rounds: int, measure: Callable[[P], T]
     results: list[list[T]] = [[] for _ in programs]
     for turn in range(rounds):
         for index in sorted(range(len(programs)), reverse=turn % 2 == 1):
-            results[index].append(measure(programs[index]))
+            try:
+                results[index].append(measure(programs[index]))
+            except BrokenAnswerError as error:
+                print(f"Measuring once more, with other tokens: {error}", file=sys.stderr)
+                results[index].append(measure(programs[index]))
     return results
 
 

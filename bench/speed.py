@@ -16,6 +16,7 @@ PROMPT = 512
 ANSWER = 64
 QUESTION = 16
 REPLY = 32
+LONG_ROUNDS = 3  # Each takes a peer about a minute.
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,15 @@ def measure(
     yield Figure("Decode", [[t.decode_per_s for t in own] for own in timings], 1 / limit.seconds(1, 0))
     if not depth:
         return
-    # This takes minutes, so it is done once. The rounds then lie close together, and drift little.
-    document = servers.new_tokens(depth)
-    readings = [[program.time(document, 2).prefill_per_s] for program in programs]
+    documents: dict[servers.Server, list[int]] = {}
+
+    def read(server: servers.Server) -> float:
+        documents[server] = servers.new_tokens(depth)
+        return server.time(documents[server], 2).prefill_per_s
+
+    readings = servers.in_turns(programs, min(rounds, LONG_ROUNDS), read)
     yield Figure(f"Prefill {depth:,}", readings, depth / limit.seconds(depth, 0))
-    rates = servers.in_turns(programs, rounds, partial(at_depth, document))
+    rates = servers.in_turns(programs, rounds, lambda server: at_depth(documents[server], server))
     question_s = limit.seconds(QUESTION, depth) + (REPLY - 1) * limit.seconds(1, depth)
     bounds = {
         f"Decode at depth {depth:,}": 1 / limit.seconds(1, depth),
