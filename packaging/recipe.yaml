@@ -67,6 +67,7 @@ requirements:
       - cpp-httplib
       - nlohmann_json
       - cli11
+      - xxhash
 
 tests:
   - script:

@@ -1,19 +1,31 @@
 #include "store/checksum.h"
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <bit>
-#include <new>
+
+#include "store/checksum_avx2.h"
 
 namespace reprise::store {
 
-Checksum::Checksum() : state_(XXH3_createState(), [](XXH3_state_t* state) { XXH3_freeState(state); }) {
-    if (!state_) throw std::bad_alloc();
+struct Checksum::State : XXH3_state_t {};
+
+Checksum::Checksum() : state_(std::make_unique<State>()) {
     XXH3_64bits_reset(state_.get());
 }
 
+Checksum::~Checksum() = default;
+
 void Checksum::add(std::span<const std::byte> bytes) {
-    XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
+    XXH3_state_t* state = state_.get();
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) {
+        update_with_avx2(state, bytes.data(), bytes.size());
+        return;
+    }
+#endif
+    XXH3_64bits_update(state, bytes.data(), bytes.size());
 }
 
 Checksum::Value Checksum::value() const {

@@ -85,9 +85,15 @@ private:
         // One thread takes all the pieces of a page, in order: a later one overwrites where an earlier one
         // parted.
         std::vector<Verdict> verdicts(pieces_.size(), Verdict::missing);
-        std::atomic<size_t> next_page = first_page;
+        static const size_t most_threads = std::min<size_t>(usable_cores(), 8);
+        const size_t threads = std::clamp<size_t>(pages.size() - first_page, 1, most_threads);
+        const size_t stretch = divide_up(pages.size() - first_page, threads);
+        std::atomic<size_t> next_turn = 0;
         const auto work = [&] {
-            for (size_t page = next_page++; page < pages.size(); page = next_page++) {
+            for (size_t turn = next_turn++; turn < stretch * threads; turn = next_turn++) {
+                // Far apart, as two threads that fault on one huge page would each clear one. The last
+                // turns may fall past the end, where there are no pieces.
+                const size_t page = first_page + turn % threads * stretch + turn / threads;
                 const auto of_page = std::ranges::equal_range(pieces_, page, {}, [](const Piece& piece) {
                     return piece.row.label.begin / kPageTokens;
                 });
@@ -96,10 +102,8 @@ private:
             }
         };
         {
-            static const size_t most_threads = std::min<size_t>(usable_cores(), 8);
             std::vector<std::jthread> helpers;
-            while (helpers.size() + 1 < std::min(most_threads, pages.size() - first_page))
-                helpers.emplace_back(work);
+            while (helpers.size() + 1 < threads) helpers.emplace_back(work);
             work();
         }
         for (size_t i = 0; i < pieces_.size(); ++i) {

@@ -10,7 +10,9 @@
 namespace reprise {
 
 // In place of the real one, which would stop nearly every input at the first seal.
-store::Checksum::Checksum() : state_(nullptr, nullptr) {}
+struct store::Checksum::State {};
+store::Checksum::Checksum() = default;
+store::Checksum::~Checksum() = default;
 void store::Checksum::add(std::span<const std::byte> /*bytes*/) {}
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
 store::Checksum::Value store::Checksum::value() const {
