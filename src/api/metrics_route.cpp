@@ -70,8 +70,10 @@ void add_llama_server_names(const scheduler::Usage& usage, Report& report) {
     report.counter("llamacpp:n_tokens_max", "The longest sequence so far.", usage.longest_sequence);
     report.gauge("llamacpp:prompt_tokens_seconds", "Mean prompt tokens a second.",
                  ratio(usage.computed_tokens, usage.prompt_seconds));
+    // An answer's first token comes with its prompt, and takes none of this time.
+    const uint64_t answers = std::ranges::fold_left(usage.first_token_counts, uint64_t{0}, std::plus());
     report.gauge("llamacpp:predicted_tokens_seconds", "Mean generated tokens a second.",
-                 ratio(usage.generated_tokens, usage.generate_seconds));
+                 ratio(usage.generated_tokens - answers, usage.generate_seconds));
     report.gauge("llamacpp:requests_processing", "Requests that have a slot.", usage.active);
     report.gauge("llamacpp:requests_deferred", "Requests in the queue.", usage.waiting);
     report.gauge("llamacpp:n_busy_slots_per_decode", "Mean requests in a batch.",

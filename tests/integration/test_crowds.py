@@ -208,7 +208,8 @@ def test_metrics_add_up_what_replies_say(serve):
     assert figures["llamacpp:prompt_tokens_total"] == sum(map(computed, replies))
     assert figures["llamacpp:tokens_predicted_total"] == 8
     assert figures["llamacpp:n_tokens_max"] == prompt_length(replies[0]) + 3
-    assert figures["llamacpp:predicted_tokens_seconds"] > 0
+    seconds = sum(reply["timings"]["predicted_ms"] for reply in replies) / 1000
+    assert figures["llamacpp:predicted_tokens_seconds"] == pytest.approx((8 - 2) / seconds, rel=0.01)
     assert figures['reprise_reused_tokens_total{tier="ram"}'] == cached(replies[1])
     assert (
         figures['reprise_requests_total{reason="never_seen"}']
