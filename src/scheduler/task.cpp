@@ -1,6 +1,7 @@
 #include "scheduler/task.h"
 
 #include <algorithm>
+#include <chrono>
 #include <format>
 #include <ranges>
 #include <utility>
@@ -71,7 +72,7 @@ size_t Task::common_with(const Task& other) const {
 void Task::admit(size_t slot) {
     summary_.slot = slot;
     stage_ = Stage::needs_search;
-    if (!has_started_) phase_start_ = workplace_.now();
+    if (!has_started_) counted_until_ = workplace_.now();
 }
 
 void Task::search(std::function<void(Letter)> done) {
@@ -157,7 +158,7 @@ void Task::report(const Resumption& resumption) {
     summary_.forks = resumption.findings.forks;
     summary_.onward.assign_range(resumption.nearest | std::views::drop(summary_.matched_tokens));
     summary_.resumed_from_pin = resumption.rank == pages::Rank::pin;
-    summary_.restore_ms = cached > 0 ? 1000 * workplace_.seconds_since(phase_start_) : 0;
+    summary_.restore_ms = cached > 0 ? 1000 * workplace_.seconds_since(counted_until_) : 0;
     workplace_.usage.reused_tokens.at(std::to_underlying(summary_.source)) += cached;
     ++workplace_.usage.requests.at(std::to_underlying(summary_.reason));
 
@@ -191,11 +192,13 @@ void Task::advance(const engine::Outcome& outcome) {
         fail(Error(Fault::internal, engine::kNotFinite));
         return;
     }
+    const bool was_reading = !has_read_;
     if (std::optional<Trial> trial = std::exchange(trial_, std::nullopt)) {
         verify(std::move(*trial), outcome.logits);
     } else {
         take_in(outcome.logits);
     }
+    count_time(was_reading);
     sequence_->after_run();
     if (const std::optional<Stop> stop = generation_.stop(); stop && has_read_) {
         if (!is_replaying_) finish(*stop);
@@ -214,11 +217,17 @@ void Task::take_in(std::span<const float> logits) {
     }
     if (length == request_.prompt.size()) {
         if (!generation_.stop()) generate(logits);
-        if (!std::exchange(has_read_, true)) {
-            summary_.prompt_ms = 1000 * workplace_.seconds_since(phase_start_);
-            phase_start_ = workplace_.now();
-        }
+        has_read_ = true;
     }
+}
+
+/// Time is counted with the tokens that took it, so that rates are right while a request runs.
+void Task::count_time(bool as_reading) {
+    const Time now = workplace_.now();
+    const double seconds = std::chrono::duration<double>(now - std::exchange(counted_until_, now)).count();
+    (as_reading ? summary_.prompt_ms : summary_.generate_ms) += 1000 * seconds;
+    Usage& usage = workplace_.usage;
+    if (!errand_) (as_reading ? usage.prompt_seconds : usage.generate_seconds) += seconds;
 }
 
 bool Task::waits_for_draft() const {
@@ -300,7 +309,6 @@ void Task::finish(Stop stop) {
     summary_.stop = stop;
     summary_.stop_string = generation_.stop_string();
     summary_.generated_tokens = generation_.count();
-    summary_.generate_ms = 1000 * workplace_.seconds_since(phase_start_);
     sequence_->keep_all();
     if (errand_) errand_->deliver(sequence_->capture());
     close();
@@ -340,10 +348,6 @@ void Task::end(Event last) {
     close();
     stage_ = Stage::ended;
     last_ = std::move(last);
-    if (!has_started_ || errand_) return;
-    Usage& usage = workplace_.usage;
-    usage.prompt_seconds += summary_.prompt_ms / 1000;
-    (has_read_ ? usage.generate_seconds : usage.prompt_seconds) += workplace_.seconds_since(phase_start_);
 }
 
 void Task::send_last_event() {

@@ -111,6 +111,7 @@ private:
     [[nodiscard]] size_t resumable_in_ram() const;
     void send_progress(size_t done);
     void take_in(std::span<const float> logits);
+    void count_time(bool as_reading);
     void verify(Trial trial, std::span<const float> logits);
     void generate(std::span<const float> logits);
     void shift_context(size_t kept);
@@ -147,7 +148,7 @@ private:
     Summary summary_;
     std::optional<Event> last_;
     Time arrival_;
-    Time phase_start_;  ///< Of reading, then of generating.
+    Time counted_until_;  ///< At first, when it left the queue.
 };
 
 }  // namespace reprise::scheduler

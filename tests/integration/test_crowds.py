@@ -224,6 +224,19 @@ def test_metrics_add_up_what_replies_say(serve):
     wait_until(lambda: metrics(server)['reprise_cache_bytes{tier="disk"}'] > 0, "the state is on disk")
 
 
+def test_metrics_count_the_time_of_a_request_that_still_runs(serve):
+    server = serve("--metrics", model=long_context("llama"))
+    with stream(server, ENDLESS) as response:
+        received = events(response)
+        for _ in range(5):
+            next(received)
+        wait_until(lambda: metrics(server)["llamacpp:tokens_predicted_total"] >= 5, "the tokens are counted")
+        figures = metrics(server)
+    assert figures["llamacpp:requests_processing"] == 1
+    assert figures["llamacpp:prompt_seconds_total"] > 0
+    assert figures["llamacpp:tokens_predicted_seconds_total"] > 0
+
+
 def test_a_bad_field_disturbs_no_other_request(serve, serve_cold):
     server = serve()
     with stream(server, PROBE | {"prompt": words(500), "n_predict": 500}) as response:
