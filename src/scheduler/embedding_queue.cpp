@@ -124,7 +124,8 @@ void EmbeddingQueue::work() {
         try {
             embeddings = embedder_->embed(batch.passages, [&] {
                 const std::scoped_lock held(mutex_);
-                return !is_stopped_ && !batch.owners.front()->failure;
+                const auto is_waited_for = [](const Request* owner) { return !owner->failure; };
+                return !is_stopped_ && std::ranges::any_of(batch.owners, is_waited_for);
             });
         } catch (...) {
             failure = std::current_exception();

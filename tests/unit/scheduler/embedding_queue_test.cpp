@@ -33,10 +33,8 @@ public:
         for (const Passage* passage : batch) {
             const Token first = firsts.emplace_back(passage->tokens.front());
             if (first == kThrows) throw Error(Fault::internal, "it broke");
-            if (first == kEndless) {
-                while (is_wanted()) std::this_thread::yield();
-                return {};
-            }
+            while (first == kEndless && is_wanted()) std::this_thread::yield();
+            if (!is_wanted()) return {};
             embeddings.push_back({first == kNotFinite ? NAN : static_cast<float>(first)});
         }
         return embeddings;
@@ -52,22 +50,21 @@ private:
 class EmbeddingQueueTest : public testing::Test {
 protected:
     /// Returns once the queue has the request.
-    std::future<std::vector<Embedding>> ask(std::vector<Tokens> texts) {
+    std::future<std::vector<Embedding>> ask(std::vector<Tokens> texts, const std::function<bool()>& is_wanted = [] { return true; }) {
         const auto known = [&] {
             const Usage usage = queue.added_to({});
             return usage.active + usage.waiting;
         };
         const size_t before = known();
-        auto result = std::async(std::launch::async, [this, texts = std::move(texts)] {
+        auto result = std::async(std::launch::async, [this, is_wanted, texts = std::move(texts)] {
             std::vector<Passage> passages;
             for (const Tokens& tokens : texts) passages.push_back({.tokens = tokens});
-            return queue.embed(passages, [this] { return is_wanted.load(); });
+            return queue.embed(passages, is_wanted);
         });
         while (known() == before || queue.added_to({}).active == 0) std::this_thread::yield();
         return result;
     }
 
-    std::atomic<bool> is_wanted = true;
     FakeEmbedder* embedder = new FakeEmbedder;
     EmbeddingQueue queue{std::unique_ptr<engine::Embedder>(embedder)};
 };
@@ -94,10 +91,30 @@ TEST_F(EmbeddingQueueTest, AFailureEndsOnlyTheRequestsThatItTouches) {
 }
 
 TEST_F(EmbeddingQueueTest, ALongPassageEndsWhenItsClientLeaves) {
-    auto endless = ask({Tokens(50, kEndless)});
+    std::atomic<bool> is_there = true;
+    auto endless = ask({Tokens(50, kEndless)}, [&] { return is_there.load(); });
     embedder->permits.release();
-    is_wanted = false;
+    is_there = false;
     EXPECT_THAT([&] { endless.get(); }, is_refused("has left", Fault::unavailable));
+}
+
+TEST_F(EmbeddingQueueTest, AClientThatLeavesTakesNothingFromOthersInItsBatch) {
+    std::atomic<bool> is_there = true;
+    std::atomic<bool> was_missed = false;
+    auto earlier = ask({{1}});
+    auto leaving = ask({{2}}, [&] {
+        was_missed = !is_there;
+        return !was_missed;
+    });
+    auto staying = ask({{3}});
+    embedder->permits.release();
+    while (queue.added_to({}).active < 2) std::this_thread::yield();
+    is_there = false;
+    while (!was_missed) std::this_thread::yield();
+    embedder->permits.release();
+    EXPECT_THAT([&] { leaving.get(); }, is_refused("has left", Fault::unavailable));
+    EXPECT_THAT(staying.get(), ElementsAre(Embedding{3}));
+    EXPECT_EQ(embedder->batches, (std::vector<Tokens>{{1}, {2, 3}}));
 }
 
 TEST_F(EmbeddingQueueTest, StoppingEndsEveryRequest) {
