@@ -36,23 +36,43 @@ void add_file(Checksum& checksum, const fs::path& path) {
 }  // namespace
 
 Remote::Remote(const Settings& settings, std::string repository)
-    : endpoint_(settings.endpoint), repository_(std::move(repository)), http_(settings) {}
+    : endpoint_(settings.endpoint),
+      repository_(std::move(repository)),
+      api_(std::format("{}/api/models/{}", endpoint_, repository_)),
+      origin_("the hub's reply about " + repository_),
+      http_(settings) {}
 
 Listing Remote::list() {
-    const std::string api = std::format("{}/api/models/{}", endpoint_, repository_);
-    const std::string origin = std::format("the hub's reply about {}", repository_);
-    const Json commit = Json::parse(http_.get(api + "/revision/main", repository_).body, origin)["sha"];
-    if (!is_commit(commit.text())) commit.reject("a commit's hash");
+    const std::string commit = main_commit();
+    try {
+        // Asking by commit keeps the listing and the files together if the branch moves meanwhile.
+        return list_at(commit, commit);
+    } catch (const Error& error) {
+        if (error.fault() != Fault::not_found) throw;
+    }
+    // Some mirrors list only branches.
+    Listing listing = list_at("main", commit);
+    if (main_commit() != commit)
+        throw Error(Fault::unavailable,
+                    std::format("{} changed while it was listed: run again", repository_));
+    return listing;
+}
 
-    // Asking by commit keeps the listing and the files together if the branch moves meanwhile.
-    Listing listing{.commit = commit.text()};
-    std::string url = std::format("{}/tree/{}?recursive=true", api, listing.commit);
+std::string Remote::main_commit() {
+    const Json commit = Json::parse(http_.get(api_ + "/revision/main", repository_).body, origin_)["sha"];
+    if (!is_commit(commit.text())) commit.reject("a commit's hash");
+    return commit.text();
+}
+
+Listing Remote::list_at(std::string_view revision, const std::string& commit) {
+    Listing listing{.commit = commit};
+    std::string url = std::format("{}/tree/{}?recursive=true", api_, revision);
     for (int pages = 0; !url.empty(); ++pages) {
         if (pages == kMostPages) {
-            throw Error(Fault::unavailable, std::format("{} has no end: check HF_ENDPOINT", origin));
+            throw Error(Fault::unavailable, std::format("{} has no end: check HF_ENDPOINT", origin_));
         }
         const Http::Page page = http_.get(url, repository_);
-        listing.add_page(Json::parse(page.body, origin));
+        listing.add_page(Json::parse(page.body, origin_));
         url = page.next.starts_with('/') ? endpoint_ + page.next : page.next;
     }
     return listing;

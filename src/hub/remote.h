@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 #include "hub/http.h"
 #include "hub/hub.h"
@@ -24,8 +25,13 @@ public:
                   const Options& options);
 
 private:
+    std::string main_commit();
+    Listing list_at(std::string_view revision, const std::string& commit);
+
     std::string endpoint_;
     std::string repository_;
+    std::string api_;
+    std::string origin_;  ///< What errors call a reply.
     Http http_;
 };
 

@@ -32,6 +32,8 @@ class MockHub(ThreadingHTTPServer):
         self.token: str | None = None
         self.storage_url: str | None = None  # Downloads are redirected here.
         self.pages_url = self.url  # Later pages of the listing are here.
+        self.lists_commits = True  # Some mirrors list only branches.
+        self.pushed: dict[str, bytes] = {}  # These files come just before the next listing.
         # Each answers one download, in order, in place of the right reply.
         self.faults: list[Callable[[Handler, bytes], None]] = []
         self.closing = threading.Event()
@@ -82,7 +84,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(401)
         elif url.path == f"{api}/revision/main":
             self.reply(200, json.dumps({"sha": hub.commit}).encode())
-        elif url.path == f"{api}/tree/{hub.commit}":
+        elif url.path == f"{api}/tree/{hub.commit if hub.lists_commits else 'main'}":
+            hub.files |= hub.pushed
             end = int(parse_qs(url.query).get("cursor", [0])[0]) + PAGE_SIZE
             link = {"Link": f'<{hub.pages_url}{url.path}?recursive=true&cursor={end}>; rel="next"'}
             page = json.dumps(hub.tree()[end - PAGE_SIZE : end]).encode()

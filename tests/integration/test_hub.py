@@ -81,6 +81,14 @@ def test_takes_q4_k_m_unless_told(hub, load, serve):
     assert hub.downloads == [DEFAULT, "tiny-Q8_0.gguf"]
 
 
+def test_a_mirror_that_lists_only_branches_serves_unless_the_branch_moves(hub, load, refusal, serve):
+    hub.lists_commits = False
+    hub.pushed = {"README.md": b"A newer model."}
+    assert "changed while it was listed" in refusal(UNAVAILABLE)
+    assert load() == bits(serve(model="llama").complete("a b c"))
+    assert hub.downloads == [DEFAULT]
+
+
 def test_takes_a_file_by_its_path_with_a_token_from_the_command_line(hub, load, serve, model_file):
     hub.token = TOKEN
     hub.files[f"other/{DEFAULT}"] = model_file("mistral").read_bytes()
