@@ -65,8 +65,8 @@ public:
 
     [[nodiscard]] virtual const Traits& traits() const = 0;
 
-    /// Computes one batch of passages, none of them empty and all with the same adapters. A batch that is long
-    /// or has images is read in pieces, and then the result is empty if `is_wanted` says no between them.
+    /// Computes one batch of passages, none of them empty and all with the same adapters. One that is long or
+    /// has images is read in pieces, and then the result is empty if `is_wanted` says no between them.
     virtual std::vector<Embedding> embed(std::span<const Passage* const> batch,
                                          const std::function<bool()>& is_wanted) = 0;
 };

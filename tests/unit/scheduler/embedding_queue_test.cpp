@@ -50,7 +50,8 @@ private:
 class EmbeddingQueueTest : public testing::Test {
 protected:
     /// Returns once the queue has the request.
-    std::future<std::vector<Embedding>> ask(std::vector<Tokens> texts, const std::function<bool()>& is_wanted = [] { return true; }) {
+    std::future<std::vector<Embedding>> ask(
+        std::vector<Tokens> texts, const std::function<bool()>& is_wanted = [] { return true; }) {
         const auto known = [&] {
             const Usage usage = queue.added_to({});
             return usage.active + usage.waiting;
