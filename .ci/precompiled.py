@@ -31,7 +31,7 @@ class Headers:
     def file_for(self, arguments: list[str], inputs: Collection[Path]) -> Path:
         """For a source that is compiled with `arguments`, and includes `inputs`."""
         heavy = tuple(name for name in HEAVY if any(str(path).endswith(name) for path in inputs))
-        key = (*heavy, *(flag for flag in arguments if flag.startswith(("-O", "-fPI"))))
+        key = (*heavy, *(flag for flag in arguments if flag.startswith(("-O", "-fPI", "-m"))))
         with self._lock:
             if key not in self._built:
                 self._built[key] = self._build([*STANDARD.split(), *heavy], arguments)
