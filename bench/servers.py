@@ -79,7 +79,9 @@ class Server:
             raise RuntimeError(f"asked for {tokens} tokens, and got {timings}")
         first, last = events[0][0], events[-1][0]
         if 1000 * (first - start) < timings["prompt_ms"]:
-            raise RuntimeError(f"the first event came before the prompt was read, so it is no token: {timings}")
+            raise RuntimeError(
+                f"the first event came before the prompt was read, so it is no token: {timings}"
+            )
         return Timing(
             first - start,
             last - start,

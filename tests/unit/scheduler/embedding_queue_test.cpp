@@ -115,6 +115,7 @@ TEST_F(EmbeddingQueueTest, AClientThatLeavesTakesNothingFromOthersInItsBatch) {
     embedder->permits.release();
     EXPECT_THAT([&] { leaving.get(); }, is_refused("has left", Fault::unavailable));
     EXPECT_THAT(staying.get(), ElementsAre(Embedding{3}));
+    EXPECT_THAT(earlier.get(), ElementsAre(Embedding{1}));
     EXPECT_EQ(embedder->batches, (std::vector<Tokens>{{1}, {2, 3}}));
 }
 
