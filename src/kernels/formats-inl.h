@@ -295,8 +295,8 @@ struct Unpacked {
     }
 };
 
-/// Unpacks `count` blocks, which make up whole stored blocks.
-template <class Source>
+/// Unpacks `count` blocks, which make up whole stored blocks. `kLess` is taken from every byte.
+template <class Source, int kLess = 0>
 void unpack(const std::byte* stored, size_t count, UnpackedFrom<Source>* HWY_RESTRICT out) {
     for (size_t done = 0; done < count; done += Source::kBlocks, stored += Source::kBytes) {
         for (size_t row = 0; row < kPanelRows; row += kLanes) {
@@ -308,7 +308,9 @@ void unpack(const std::byte* stored, size_t count, UnpackedFrom<Source>* HWY_RES
                 UnpackedFrom<Source>& to = out[done + block];
                 REPRISE_UNROLLED
                 for (size_t step = 0; step < kSteps; ++step) {
-                    hn::Store(source.quants(block, step), kU32, &to.quants[step][row]);
+                    const auto bytes =
+                        hn::Sub(hn::BitCast(kU8, source.quants(block, step)), hn::Set(kU8, kLess));
+                    hn::Store(hn::BitCast(kU32, bytes), kU32, &to.quants[step][row]);
                 }
                 REPRISE_UNROLLED
                 for (size_t part = 0; part < Source::kScales; ++part) {

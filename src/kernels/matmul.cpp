@@ -6,11 +6,13 @@
 #include <type_traits>
 
 #include "kernels/operand_layout.h"
+#include "kernels/target.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/matmul.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/amx_matmul-inl.h"
 #include "kernels/gemm-inl.h"
 #include "kernels/quantized_matmul-inl.h"
 
@@ -22,6 +24,18 @@ template <WeightType kType>
 using Element =
     std::conditional_t<kType == WeightType::f32, float,
                        std::conditional_t<kType == WeightType::f16, hwy::float16_t, hwy::bfloat16_t>>;
+
+template <class Source>
+void multiply_quantized(const std::byte* weights, const ActivationBlock* activations, size_t blocks,
+                        size_t tokens, float* out) {
+#if HWY_TARGET == HWY_AVX3_DL
+    if constexpr (Source::kScales == 1) {
+        if (tokens >= kAmxLeastTokens && uses_amx())
+            return multiply_slice_on_amx<Source>(weights, activations, blocks, tokens, out);
+    }
+#endif
+    multiply_slice<Source>(weights, activations, blocks, tokens, out);
+}
 
 template <class T>
 void multiply_floats(const T* weights, const float* activations, size_t columns, std::span<float> out) {
@@ -111,8 +125,8 @@ void multiply_panel(const std::byte* panel, const Operand& operand, size_t first
         for_each_slice(operand, first_token, [&](size_t first, size_t columns, const std::byte* data) {
             const std::byte* weights = panel + panel_bytes(kType, first);
             if constexpr (is_quantized(kType)) {
-                multiply_slice<Format<kType>>(weights, reinterpret_cast<const ActivationBlock*>(data),
-                                              columns / kBlockColumns, tokens, out.data());
+                multiply_quantized<Format<kType>>(weights, reinterpret_cast<const ActivationBlock*>(data),
+                                                  columns / kBlockColumns, tokens, out.data());
             } else {
                 multiply_floats(reinterpret_cast<const Element<kType>*>(weights),
                                 reinterpret_cast<const float*>(data), columns, out);

@@ -149,6 +149,16 @@ private:
     size_t offsets_[kStreams * kLines];
 };
 
+/// Adds to `sum` the integer `total` of one scale's columns. All the rounding of a product is here.
+template <bool kHasMinimum, class Reader>
+HWY_INLINE Floats add_scaled(Floats total, const Reader& weights, size_t block, size_t part,
+                             const ActivationBlock& token, Floats sum) {
+    sum = hn::MulAdd(total, hn::Mul(weights.scale(block, part), splat(token.scale)), sum);
+    if constexpr (kHasMinimum)
+        sum = hn::NegMulAdd(weights.minimum(block, part), splat(token.sums[part]), sum);
+    return sum;
+}
+
 /// Adds one block to the sums of `kTokens` tokens and `kVectors` vectors of rows, with a fetch at each step.
 template <class Sums, size_t kTokens, size_t kVectors, class Reader, class Fetches = NoFetches>
 HWY_INLINE void add_block(const Reader (&weights)[kVectors], size_t block, const ActivationBlock* activations,
@@ -181,15 +191,10 @@ HWY_INLINE void add_block(const Reader (&weights)[kVectors], size_t block, const
         }
         REPRISE_UNROLLED
         for (size_t t = 0; t < kTokens; ++t) {
-            const ActivationBlock& token = activations[t * token_stride];
             REPRISE_UNROLLED
             for (size_t v = 0; v < kVectors; ++v) {
-                const Floats scale = hn::Mul(weights[v].scale(block, part), splat(token.scale));
-                sums[t][v] = hn::MulAdd(dots[t][v].total(), scale, sums[t][v]);
-                if constexpr (Sums::kHasMinimum) {
-                    sums[t][v] =
-                        hn::NegMulAdd(weights[v].minimum(block, part), splat(token.sums[part]), sums[t][v]);
-                }
+                sums[t][v] = add_scaled<Sums::kHasMinimum>(dots[t][v].total(), weights[v], block, part,
+                                                           activations[t * token_stride], sums[t][v]);
             }
         }
     }

@@ -1,5 +1,11 @@
 #include "kernels/target.h"
 
+#ifdef __x86_64__
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
+#include <algorithm>
 #include <format>
 
 #include "core/error.h"
@@ -29,23 +35,50 @@ const std::vector<int64_t>& machine_targets() {
     return targets;
 }
 
+constexpr std::string_view kAmx = "AMX";
+
+bool has_amx() {
+#ifdef __x86_64__
+    // Linux lends the tile registers only to a process that has asked. Older headers lack these names.
+    constexpr int kRequestPermission = 0x1023;
+    constexpr int kTileData = 18;
+    static const bool has = std::ranges::contains(machine_targets(), HWY_AVX3_DL) &&
+                            __builtin_cpu_supports("amx-int8") &&
+                            syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+    return has;
+#else
+    return false;
+#endif
+}
+
+bool may_use_amx = true;
+
 }  // namespace
 
 HWY_EXPORT(describe);
 
 Target current_target() {
-    return HWY_DYNAMIC_DISPATCH(describe)();
+    Target target = HWY_DYNAMIC_DISPATCH(describe)();
+    if (uses_amx()) target.name = kAmx;
+    return target;
+}
+
+bool uses_amx() {
+    return may_use_amx && has_amx();
 }
 
 std::vector<std::string> available_targets() {
     std::vector<std::string> names;
+    if (has_amx()) names.emplace_back(kAmx);
     for (const int64_t target : machine_targets()) names.emplace_back(hwy::TargetName(target));
     return names;
 }
 
 void select_target(std::string_view name) {
+    const bool is_amx = name == kAmx && has_amx();
     for (const int64_t target : machine_targets()) {
-        if (name != hwy::TargetName(target)) continue;
+        if (is_amx ? target != HWY_AVX3_DL : name != hwy::TargetName(target)) continue;
+        may_use_amx = is_amx;
         hwy::SetSupportedTargetsForTest(target);
         return;
     }

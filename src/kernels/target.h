@@ -20,6 +20,9 @@ struct Target {
 
 Target current_target();
 
+/// Whether that is the target "AMX": AVX-512 with Intel's matrix unit beside it.
+bool uses_amx();
+
 /// The names of the targets that this machine runs, best first.
 std::vector<std::string> available_targets();
 

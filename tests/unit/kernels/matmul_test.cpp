@@ -79,16 +79,18 @@ protected:
 // Whole numbers survive quantisation if every block has a 127 and no pair adds up to more. That leaves only
 // float rounding.
 TEST_P(Matmul, EqualsPlainLoopsInEveryBatch) {
+    constexpr size_t kTokens = 66;
     for (const size_t columns : widths()) {
         const Matrix matrix(GetParam(), columns, random_numbers(29 * columns, 1, 0.01F));
-        Numbers input = random_numbers(15 * columns, 2, 40);
+        Numbers input = random_numbers(kTokens * columns, 2, 40);
         for (size_t i = 0; i < input.size(); ++i) {
             const float room = i % 2 == 0 ? 127 : 127 - std::abs(input[i - 1]);
             input[i] = i % 32 == 6 ? -127 : std::clamp(std::round(input[i]), -room, room);
         }
         expect_on_every_target(matrix.times(input), 2e-4, [&] {
-            const Numbers whole = multiply(matrix, input, 15);
-            for (size_t step = 1; step <= 8; ++step)
+            const Numbers whole = multiply(matrix, input, kTokens);
+            // AMX takes 48 tokens or more, in tiles of up to 16.
+            for (const size_t step : {1, 2, 3, 4, 5, 6, 7, 8, 47, 48, 49, 57, 64, 65})
                 EXPECT_TRUE(same_bits(multiply(matrix, input, step), whole)) << step;
             return whole;
         });
@@ -138,12 +140,15 @@ TEST_P(Matmul, NeverSaturatesOnTheLargestValues) {
 
 TEST_P(Matmul, PassesANaNOnToItsTokenAlone) {
     const Matrix matrix(GetParam(), 256, random_numbers(kPanelRows * 256, 5));
-    Numbers input = random_numbers(2 * 256, 6);
+    Numbers input = random_numbers(50 * 256, 6);
     input[300] = NAN;
     for (const std::string& target : available_targets()) {
         select_target(target);
-        const Numbers out = multiply(matrix, input, 2);
-        for (size_t i = 0; i < out.size(); ++i) ASSERT_EQ(std::isnan(out[i]), i >= kPanelRows) << target;
+        for (const size_t step : {2, 50}) {
+            const Numbers out = multiply(matrix, input, step);
+            for (size_t i = 0; i < out.size(); ++i)
+                ASSERT_EQ(std::isnan(out[i]), i / kPanelRows == 1) << target;
+        }
     }
 }
 
