@@ -9,6 +9,12 @@ set(REPRISE_OPTIMIZATION -O2 CACHE STRING "The optimisation level. Asserts stay 
 set(CMAKE_CXX_FLAGS_RELEASE ${REPRISE_OPTIMIZATION})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# Most of a small source's compile time goes to templates that its neighbours instantiate too, so sources are
+# compiled together. The preset `lint` turns this off, which also shows that each source stands alone.
+option(CMAKE_UNITY_BUILD "Compile the sources of a layer in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 13 CACHE STRING "How many sources are compiled together; 0 for a whole layer")
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
+
 set(REPRISE_TEST_PREFIX "" CACHE PATH "Where GoogleTest is installed; the unit tests are built if it is set")
 
 # A fused multiply-add rounds differently, so the compiler must never make one of its own.

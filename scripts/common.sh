@@ -25,7 +25,7 @@ environment() {
     if cmp -s <(echo "$prefix" && cat "$file") "$prefix/.made-from"; then return; fi
     echo "Installing the packages of $2 into build/env/$1 ..." >&2
     rm -rf "$prefix"
-    if [[ $1 == run ]]; then rm -rf "$root"/build/{release,asan,tsan}; fi
+    if [[ $1 == run ]]; then rm -rf "$root"/build/{release,lint,asan,tsan}; fi
     conda_tool env create --quiet --prefix "$prefix" --file "$file"
     { echo "$prefix" && cat "$file"; } >"$prefix/.made-from"
 }

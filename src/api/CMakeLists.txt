@@ -6,3 +6,6 @@ target_compile_definitions(reprise_api PRIVATE CPPHTTPLIB_LISTEN_BACKLOG=1024 RE
 file(GLOB page CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/web/*)
 list(FILTER page INCLUDE REGEX "\\.(html|css|js|svg)$")
 reprise_embed(reprise_api ${page} ${PROJECT_SOURCE_DIR}/docs/openapi.json)
+
+# httplib is most of this file's compile time, and no other file needs it.
+set_source_files_properties(server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -97,7 +97,7 @@ void read_user_blocks(const Field& content, chat::Role role, ChatRequest& reques
     }
 }
 
-void read_message(const Field& field, ChatRequest& request) {
+void read_anthropic_message(const Field& field, ChatRequest& request) {
     const chat::Role role = read_role(field["role"]);
     const Field content = field["content"];
     if (!content.is_string() && !content.is_array())
@@ -112,7 +112,7 @@ void read_message(const Field& field, ChatRequest& request) {
     }
 }
 
-void read_tools(const Field& body, ChatRequest& request) {
+void read_anthropic_tools(const Field& body, ChatRequest& request) {
     for (const Field& tool : body["tools"].elements_if_any()) {
         // The provider's own tools have a type and no schema, so a model here could not call them.
         if (tool["type"].string_or("custom") != "custom" && !tool["input_schema"]) continue;
@@ -136,9 +136,9 @@ void read_anthropic_messages(const Field& body, ChatRequest& request) {
     if (body["messages"].elements().empty()) body["messages"].refuse("is empty: give at least one message");
     if (!body["system"].is_blank())
         read_parts(body["system"], request.add_message(chat::Role::system).parts, request);
-    for (const Field& message : body["messages"].elements()) read_message(message, request);
+    for (const Field& message : body["messages"].elements()) read_anthropic_message(message, request);
     request.end(body["messages"]);
-    read_tools(body, request);
+    read_anthropic_tools(body, request);
 
     const Field output = body["output_config"];
     request.read_answer_format(output["format"] ? output["format"] : body["output_format"]);

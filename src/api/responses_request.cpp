@@ -12,7 +12,7 @@ std::string flat_name(const std::string& group, const std::string& name) {
     return group.empty() || group.ends_with('_') || group.ends_with('.') ? group + name : group + "__" + name;
 }
 
-chat::Part read_part(const Field& part, ChatRequest& request) {
+chat::Part read_responses_part(const Field& part, ChatRequest& request) {
     const std::string_view type = part["type"].string();
     if (type == "input_text" || type == "output_text" || type == "text")
         return {.text = part["text"].string()};
@@ -35,7 +35,7 @@ void read_content(const Field& content, chat::Message& message, ChatRequest& req
         return;
     }
     if (!content.is_array()) content.refuse("must be a string, or an array of parts");
-    for (const Field& part : content.elements()) message.parts.push_back(read_part(part, request));
+    for (const Field& part : content.elements()) message.parts.push_back(read_responses_part(part, request));
 }
 
 calls::Call read_call(const Field& item, bool is_custom) {

@@ -11,7 +11,7 @@
 namespace reprise::api {
 namespace {
 
-constexpr size_t kMostBytes = store::Difference::kMostBytes;
+constexpr size_t kMostQuotedBytes = store::Difference::kMostBytes;
 
 std::string_view without_unfinished_tail(std::string_view text) {
     return text.substr(0, text.size() - utf8::unfinished_tail(text));
@@ -19,11 +19,11 @@ std::string_view without_unfinished_tail(std::string_view text) {
 
 std::string head_of(std::string_view text) {
     return std::string(
-        without_unfinished_tail(utf8::repair(without_unfinished_tail(text)).substr(0, kMostBytes)));
+        without_unfinished_tail(utf8::repair(without_unfinished_tail(text)).substr(0, kMostQuotedBytes)));
 }
 
 std::string tail_of(std::string_view text) {
-    text.remove_prefix(text.size() - std::min(text.size(), kMostBytes));
+    text.remove_prefix(text.size() - std::min(text.size(), kMostQuotedBytes));
     const auto is_continuation = [](unsigned char byte) { return (byte & 0xC0U) == 0x80U; };
     while (!text.empty() && is_continuation(text.front())) text.remove_prefix(1);
     return std::string(text);

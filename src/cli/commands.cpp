@@ -20,7 +20,7 @@ git log -20 | reprise ask "Which commits fix bugs?")"},
      R"(reprise chat report.pdf
 reprise chat --resume
 reprise chat --session contract -d lease.docx --url localhost:8080)"},
-    {Command::serve, serve, "serve", "", 0, 0, "Serve a model over HTTP, as llama-server does",
+    {Command::serve, run_serve, "serve", "", 0, 0, "Serve a model over HTTP, as llama-server does",
      R"(reprise serve -m model.gguf
 reprise serve -hf HuggingFaceTB/SmolLM2-135M-Instruct --port 8081 --api-key-file keys.txt)"},
     {Command::warm, run_warm, "warm", "[FILE...]", 0, kAny, "Read a prompt or a saved request ahead of time",

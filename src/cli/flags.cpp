@@ -24,7 +24,6 @@ namespace reprise::cli {
 namespace {
 
 using Value = std::string_view;
-constexpr std::optional<Command> kEveryCommand;
 
 constexpr auto kModelFlags = std::to_array<Flag>({
     {"-m, --model", "PATH", "A GGUF file, or a folder of safetensors (default: the last model used)",

@@ -14,6 +14,9 @@ namespace reprise::cli {
 /// For a flag that must not be on by accident, or that means something only once.
 inline constexpr std::string_view kNoVariable = "none";
 
+/// For `Flag::only`: all the commands that can load a model.
+inline constexpr std::optional<Command> kEveryCommand;
+
 /// All that there is to know of a flag. The parser, the environment, the help, the manual's reference and the
 /// shells' completions are driven by these.
 struct Flag {

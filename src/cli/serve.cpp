@@ -10,7 +10,7 @@
 
 namespace reprise::cli {
 
-int serve(const Options& options) {
+int run_serve(const Options& options) {
     // What can fail at once comes before the model, which may take minutes to download.
     api::Server server(options.listening);
     documents::Library documents(options.runtime.store, options.runtime.remote);

@@ -15,7 +15,6 @@ using Value = std::string_view;
 using scheduler::Drafting;
 using scheduler::Lookup;
 using scheduler::Speculation;
-constexpr std::optional<Command> kEveryCommand;
 
 /// These guess from the model's hidden states, which the library's public interface does not hand over.
 constexpr auto kOutOfReach =

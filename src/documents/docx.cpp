@@ -21,15 +21,15 @@ using namespace std::string_view_literals;
 constexpr size_t kMaxEntries = 65'536;
 
 /// Tab stops, what was deleted or moved away, and the second copy of a text box.
-constexpr std::array kUnseen{"tabs"sv, "del"sv, "moveFrom"sv, "pPrChange"sv, "Fallback"sv};
+constexpr std::array kUnseenWordElements{"tabs"sv, "del"sv, "moveFrom"sv, "pPrChange"sv, "Fallback"sv};
 
-[[noreturn]] void refuse(const std::string& problem) {
+[[noreturn]] void refuse_docx(const std::string& problem) {
     throw Error(Fault::invalid, problem);
 }
 
-void require(bool holds) {
+void require_docx(bool holds) {
     if (!holds)
-        refuse("is a Word file or ZIP archive that is damaged, cut short or encrypted: save it again");
+        refuse_docx("is a Word file or ZIP archive that is damaged, cut short or encrypted: save it again");
 }
 
 class Package {
@@ -39,12 +39,12 @@ public:
         size_t entries = 0;
         for (size_t at = 0; (at = bytes.find("PK\1\2", at)) != std::string_view::npos; ++at) ++entries;
         if (entries > kMaxEntries)
-            refuse(std::format("is an archive of more than {} files: give one document", kMaxEntries));
+            refuse_docx(std::format("is an archive of more than {} files: give one document", kMaxEntries));
         zip_source_t* source = zip_source_buffer_create(bytes.data(), bytes.size(), /*freep=*/0, nullptr);
-        require(source != nullptr);
+        require_docx(source != nullptr);
         archive_.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
         if (!archive_) zip_source_free(source);
-        require(archive_ != nullptr);
+        require_docx(archive_ != nullptr);
     }
 
     /// Nothing if there is no such part.
@@ -52,15 +52,15 @@ public:
         zip_stat_t facts;
         if (zip_stat(archive_.get(), name, ZIP_FL_NOCASE, &facts) != 0) return std::nullopt;
         if (facts.size > room_)
-            refuse(std::format("unpacks to more than {} MiB: give a part of it", kMaxFileBytes / kMiB));
+            refuse_docx(std::format("unpacks to more than {} MiB: give a part of it", kMaxFileBytes / kMiB));
         room_ -= facts.size;
         const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
             zip_fopen_index(archive_.get(), facts.index, 0), zip_fclose);
-        require(file != nullptr);
+        require_docx(file != nullptr);
         // Reading on to the end checks the CRC, and that the size was no lie.
         std::string part(facts.size, '\0');
         char beyond = 0;
-        require(zip_fread(file.get(), part.data(), part.size()) == std::ssize(part) &&
+        require_docx(zip_fread(file.get(), part.data(), part.size()) == std::ssize(part) &&
                 zip_fread(file.get(), &beyond, 1) == 0);
         return part;
     }
@@ -79,11 +79,11 @@ public:
             xmlReaderForMemory(xml.data(), static_cast<int>(xml.size()), nullptr, nullptr,
                                XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING),
             xmlFreeTextReader);
-        require(reader != nullptr);
+        require_docx(reader != nullptr);
         int status = xmlTextReaderRead(reader.get());
         while (status == 1)
             status = visit(reader.get()) ? xmlTextReaderRead(reader.get()) : xmlTextReaderNext(reader.get());
-        require(status == 0);
+        require_docx(status == 0);
     }
 
 private:
@@ -94,10 +94,10 @@ private:
     /// Returns whether to look inside the node.
     bool visit(xmlTextReader* reader) {
         const int type = xmlTextReaderNodeType(reader);
-        require(type != XML_READER_TYPE_DOCUMENT_TYPE);  // Word writes none, and it could define entities.
+        require_docx(type != XML_READER_TYPE_DOCUMENT_TYPE);  // Word writes none, and it could define entities.
         const std::string_view name = view(xmlTextReaderConstLocalName(reader));
         if (type == XML_READER_TYPE_ELEMENT) {
-            if (std::ranges::contains(kUnseen, name)) return false;
+            if (std::ranges::contains(kUnseenWordElements, name)) return false;
             open(name);
             if (xmlTextReaderIsEmptyElement(reader) == 1) close(name);
         } else if (type == XML_READER_TYPE_END_ELEMENT) {
@@ -138,7 +138,7 @@ std::string text_of_docx(std::string_view bytes) {
     std::optional<std::string> body = package.unpack("word/document.xml");
     if (!body) body = package.unpack("word/document2.xml");  // As Word on the web names it.
     if (!body)
-        refuse(
+        refuse_docx(
             "is a ZIP archive or an office file, but not a .docx: give its text, or save it as .docx or PDF");
     const std::array parts{std::move(body), package.unpack("word/footnotes.xml"),
                            package.unpack("word/endnotes.xml")};

@@ -19,7 +19,7 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kSpace = " \t\n\f\r";
 
-constexpr std::array kUnseen{"script"sv, "style"sv, "title"sv, "template"sv, "noscript"sv, "iframe"sv};
+constexpr std::array kUnseenElements{"script"sv, "style"sv, "title"sv, "template"sv, "noscript"sv, "iframe"sv};
 constexpr std::array kParagraphs{"p"sv,  "h1"sv,  "h2"sv,    "h3"sv,         "h4"sv,     "h5"sv,
                                  "h6"sv, "pre"sv, "table"sv, "blockquote"sv, "figure"sv, "hr"sv};
 constexpr std::array kLines{"div"sv,     "li"sv,      "tr"sv,      "dt"sv,      "dd"sv,     "dl"sv,
@@ -37,7 +37,7 @@ public:
     std::string take() && { return std::move(text_); }
 
     void open(std::string_view tag) {
-        if (std::ranges::contains(kUnseen, tag)) ++unseen_;
+        if (std::ranges::contains(kUnseenElements, tag)) ++unseen_;
         if (unseen_ > 0) return;
         part(tag);
         if (tag == "br") feeds_ = std::min(feeds_ + 1, 2UZ);
@@ -52,7 +52,7 @@ public:
 
     void close(std::string_view tag) {
         if (unseen_ > 0) {
-            if (std::ranges::contains(kUnseen, tag)) --unseen_;
+            if (std::ranges::contains(kUnseenElements, tag)) --unseen_;
             return;
         }
         if (tag == "tr" || tag == "table") end_row();

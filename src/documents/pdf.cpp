@@ -33,11 +33,11 @@ using Clock = std::chrono::steady_clock;
 
 constexpr rlim_t kMaxAddressSpace = 1024 * kMiB;
 
-[[noreturn]] void refuse(const std::string& problem) {
+[[noreturn]] void refuse_pdf(const std::string& problem) {
     throw Error(Fault::invalid, problem);
 }
 
-void require(bool holds) {
+void require_call(bool holds) {
     if (!holds)
         throw Error(Fault::unavailable, std::format("cannot be given to pdftotext: {}", errno_text()));
 }
@@ -60,7 +60,7 @@ fs::path find_pdftotext() {
 
 class Descriptor {
 public:
-    explicit Descriptor(int number) : number_(number) { require(number >= 0); }
+    explicit Descriptor(int number) : number_(number) { require_call(number >= 0); }
     Descriptor(const Descriptor&) = delete;
     Descriptor& operator=(const Descriptor&) = delete;
     ~Descriptor() { close(number_); }
@@ -87,7 +87,7 @@ public:
                                         const_cast<char**>(arguments.data()), environ);
         posix_spawn_file_actions_destroy(&actions);
         errno = failure;
-        require(failure == 0);
+        require_call(failure == 0);
         const rlimit memory{.rlim_cur = kMaxAddressSpace, .rlim_max = kMaxAddressSpace};
         prlimit(id_, RLIMIT_AS, &memory, nullptr);
     }
@@ -120,15 +120,15 @@ std::string read_all(const Descriptor& pipe, Clock::time_point deadline) {
     std::string block(64 * 1024UZ, '\0');
     while (true) {
         const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-        if (left <= 0) refuse("is a PDF file that takes too long to read: give fewer pages, or the text");
+        if (left <= 0) refuse_pdf("is a PDF file that takes too long to read: give fewer pages, or the text");
         pollfd ready{.fd = pipe.get(), .events = POLLIN};
         if (poll(&ready, 1, static_cast<int>(left)) <= 0) continue;
         const ssize_t count = read(pipe.get(), block.data(), block.size());
         if (count == 0) return text;
-        require(count > 0);
+        require_call(count > 0);
         text.append(block, 0, static_cast<size_t>(count));
         if (text.size() > kMaxTextBytes)
-            refuse(std::format("holds more than {} MiB of text: give a part of it", kMaxTextBytes / kMiB));
+            refuse_pdf(std::format("holds more than {} MiB of text: give a part of it", kMaxTextBytes / kMiB));
     }
 }
 
@@ -138,21 +138,21 @@ std::string text_of_pdf(std::string_view bytes, std::chrono::seconds time_limit)
     const Clock::time_point deadline = Clock::now() + time_limit;
     // In memory, so that the user's file is never left on a disk.
     const Descriptor input(memfd_create("pdf", MFD_CLOEXEC));
-    require(pwrite(input.get(), bytes.data(), bytes.size(), 0) == std::ssize(bytes));
+    require_call(pwrite(input.get(), bytes.data(), bytes.size(), 0) == std::ssize(bytes));
     std::array<int, 2> ends{};
-    require(pipe2(ends.data(), O_CLOEXEC) == 0);
+    require_call(pipe2(ends.data(), O_CLOEXEC) == 0);
     const Descriptor output(ends[0]);
     Converter converter(input, Descriptor(ends[1]));
 
     std::string text = utf8::repair(read_all(output, deadline));
     if (!converter.succeeds(deadline)) {
-        refuse(bytes.contains("/Encrypt") ? "is a PDF file with a password: give a copy without one"
+        refuse_pdf(bytes.contains("/Encrypt") ? "is a PDF file with a password: give a copy without one"
                                           : "is a PDF file that is damaged or cut short: save it again");
     }
     // Fonts for formulas map some of their symbols to these.
     std::erase_if(text, [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; });
     text.erase(text.find_last_not_of(" \t\n") + 1);
-    if (text.empty()) refuse("is a PDF file with no text, as scanned pages are: run OCR on it first");
+    if (text.empty()) refuse_pdf("is a PDF file with no text, as scanned pages are: run OCR on it first");
     return text;
 }
 

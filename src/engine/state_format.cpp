@@ -14,7 +14,7 @@ using pages::kPageTokens;
 
 constexpr size_t kHeaderBytes = 8;
 
-void require(bool holds) {
+void require_format(bool holds) {
     if (!holds) throw Error(Fault::internal, "the library's saved state has an unexpected layout");
 }
 
@@ -36,7 +36,7 @@ public:
     explicit Reader(std::span<const std::byte> bytes) : rest_(bytes) {}
 
     std::span<const std::byte> take(size_t count) {
-        require(count <= rest_.size());
+        require_format(count <= rest_.size());
         return std::exchange(rest_, rest_.subspan(count)).first(count);
     }
 
@@ -64,16 +64,16 @@ std::optional<StateFormat> StateFormat::learn(std::span<const std::byte> empty,
     Reader nothing(empty);
     format.header_.assign_range(nothing.take(kHeaderBytes));
     while (!nothing.rest().empty() && Reader(nothing).number() == 1) {
-        require(format.read_indexes(nothing).empty());
+        require_format(format.read_indexes(nothing).empty());
         format.caches_.emplace_back();
     }
     format.no_recurrent_state_.assign_range(nothing.rest());
-    require(format.caches_.size() <= 2 && nothing.rest().empty() != hints.has_recurrent_state);
+    require_format(format.caches_.size() <= 2 && nothing.rest().empty() != hints.has_recurrent_state);
 
     Reader sample(one_token);
     sample.take(kHeaderBytes);
     for (Cache& cache : format.caches_) {
-        require(format.read_indexes(sample) == std::vector<size_t>{0});
+        require_format(format.read_indexes(sample) == std::vector<size_t>{0});
         const Reader at_cache = sample;
         const bool is_transposed = sample.number() != 0;
         const size_t layers = sample.number();
@@ -90,7 +90,7 @@ std::optional<StateFormat> StateFormat::learn(std::span<const std::byte> empty,
         }
     }
     format.recurrent_bytes_ = sample.rest().size();
-    require(hints.has_recurrent_state ? sample.number() == 1 : sample.rest().empty());
+    require_format(hints.has_recurrent_state ? sample.number() == 1 : sample.rest().empty());
     return format;
 } catch (const Error&) {
     return std::nullopt;
@@ -107,11 +107,11 @@ pages::Shape StateFormat::shape(size_t window_tokens) const {
 }
 
 std::vector<size_t> StateFormat::read_indexes(Reader& reader, const pages::Positions& positions) const {
-    require(reader.number() == 1);  // Streams.
+    require_format(reader.number() == 1);  // Streams.
     std::vector<size_t> indexes;
     for (size_t count = reader.number(); count > 0; --count) {
         pages::Position position{.time = reader.number()};
-        require(reader.number() == 1);  // Sequences, which are listed last.
+        require_format(reader.number() == 1);  // Sequences, which are listed last.
         if (hints_.has_image_positions) {
             position.column = reader.number();
             position.row = reader.number();
@@ -131,13 +131,13 @@ void StateFormat::read_cells(std::span<const std::byte> state, const pages::Shap
         const size_t first = i == 0 ? begin : std::clamp(shape.window_start(table.length()), begin, end);
         const auto is_needed = [&](size_t index) { return index >= first && index < end; };
         const std::vector<size_t> indexes = read_indexes(reader, table.positions());
-        require(std::cmp_equal(std::ranges::count_if(indexes, is_needed), end - first));
+        require_format(std::cmp_equal(std::ranges::count_if(indexes, is_needed), end - first));
         if (indexes.empty()) continue;
 
         reader.take(caches_[i].header.size());
         size_t offset = 0;
         for (const auto& [header, strip] : caches_[i].tensors) {
-            require(std::ranges::equal(reader.take(header.size()), header));
+            require_format(std::ranges::equal(reader.take(header.size()), header));
             for_each_line(strip, offset, [&](size_t line) {
                 for (const size_t index : indexes) {
                     const auto cell = reader.take(strip.cell_bytes);
@@ -151,7 +151,7 @@ void StateFormat::read_cells(std::span<const std::byte> state, const pages::Shap
 }
 
 std::span<const std::byte> StateFormat::recurrent_part(std::span<const std::byte> state) const {
-    require(state.size() >= recurrent_bytes_);
+    require_format(state.size() >= recurrent_bytes_);
     return state.last(recurrent_bytes_);
 }
 
@@ -194,7 +194,7 @@ Bytes StateFormat::write_block(const pages::Table& table, size_t begin, size_t e
 
 Bytes StateFormat::write_checkpoint(const pages::Table& table, size_t begin,
                                     std::span<const std::byte> recurrent) const {
-    require(recurrent.size() == recurrent_bytes_);
+    require_format(recurrent.size() == recurrent_bytes_);
     Bytes out = header_;
     if (caches_.size() == 2)
         write_cache(caches_[1], table.window(), table.positions(), begin, table.length(), out);

@@ -15,7 +15,6 @@ namespace {
 
 using Type = Lexeme::Type;
 
-constexpr size_t kAbsent = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kOpeners = "([{";
 constexpr std::string_view kClosers = ")]}";

@@ -5,7 +5,7 @@
 namespace reprise::jinja {
 namespace {
 
-Value* find(Scopes::Scope& scope, Symbol symbol) {
+Value* find_in(Scopes::Scope& scope, Symbol symbol) {
     budget::spend(scope.variables.size() / 16);
     for (auto& [name, value] : scope.variables) {
         if (name == symbol) return &value;
@@ -25,13 +25,13 @@ Scopes::~Scopes() {
 
 const Value& Scopes::get(Symbol symbol) const {
     for (Scope* scope = current_.get(); scope; scope = scope->parent.get()) {
-        if (const Value* value = find(*scope, symbol)) return *value;
+        if (const Value* value = find_in(*scope, symbol)) return *value;
     }
     return top_level_[symbol];
 }
 
 void Scopes::set(Symbol symbol, Value value) {
-    if (Value* slot = current_ ? find(*current_, symbol) : &top_level_[symbol]) {
+    if (Value* slot = current_ ? find_in(*current_, symbol) : &top_level_[symbol]) {
         *slot = std::move(value);
         return;
     }

@@ -136,7 +136,7 @@ Value reverse(const Value& self, const Arguments& arguments) {
                          has_flavor(self, Flavor::generator) ? Flavor::list : Flavor::generator);
 }
 
-Value join(const Value& self, const Arguments& arguments) {
+Value join_filter(const Value& self, const Arguments& arguments) {
     const auto [separator, attribute] = arguments.bind("d", "attribute");
     const Getter get(attribute);
     Text joined;
@@ -284,7 +284,7 @@ Value slice(const Value& self, const Arguments& arguments) {
     return generator(std::move(columns));
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kSequenceFilters = std::to_array<Builtin>({
     {"length", length},
     {"count", length},
     {"list", list},
@@ -292,7 +292,7 @@ constexpr auto kFilters = std::to_array<Builtin>({
     {"first", first},
     {"last", last},
     {"reverse", reverse},
-    {"join", join},
+    {"join", join_filter},
     {"map", map},
     {"select", select<true, false>},
     {"reject", select<false, false>},
@@ -312,7 +312,7 @@ constexpr auto kFilters = std::to_array<Builtin>({
 }  // namespace
 
 std::span<const Builtin> sequence_filters() {
-    return kFilters;
+    return kSequenceFilters;
 }
 
 }  // namespace reprise::jinja

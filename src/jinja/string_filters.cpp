@@ -57,7 +57,7 @@ Value format(const Value& self, const Arguments& arguments) {
 }
 
 // Unlike the method of this name, it starts a word only after white space, a hyphen or an opening bracket.
-Value title(const Value& self, const Arguments& arguments) {
+Value title_filter(const Value& self, const Arguments& arguments) {
     arguments.expect_none();
     const Text text = to_text(self);
     const auto is_gap = [&](size_t offset) {
@@ -156,7 +156,7 @@ Value urlencode(const Value& self, const Arguments& arguments) {
     return url;
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kStringFilters = std::to_array<Builtin>({
     {"trim",
      [](const Value& self, const Arguments& arguments) { return call_method("strip", self, arguments); }},
     {"lower",
@@ -173,7 +173,7 @@ constexpr auto kFilters = std::to_array<Builtin>({
     {"center", center},
     {"replace", replace_filter},
     {"format", format},
-    {"title", title},
+    {"title", title_filter},
     {"indent", indent},
     {"truncate", truncate},
     {"wordcount", wordcount},
@@ -183,7 +183,7 @@ constexpr auto kFilters = std::to_array<Builtin>({
 }  // namespace
 
 std::span<const Builtin> string_filters() {
-    return kFilters;
+    return kStringFilters;
 }
 
 }  // namespace reprise::jinja

@@ -9,7 +9,6 @@
 namespace reprise::jinja {
 namespace {
 
-constexpr size_t kAbsent = std::string_view::npos;
 
 // The longest run at one end whose characters all match.
 size_t measure_run(std::string_view bytes, Side side, auto matches) {

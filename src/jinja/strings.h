@@ -14,9 +14,11 @@
 // is none.
 namespace reprise::jinja {
 
+inline constexpr size_t kAbsent = std::string_view::npos;
+
 enum class Side : uint8_t { left, right, both };
 
-/// The first or last match, or npos.
+/// The first or last match, or kAbsent.
 size_t find(std::string_view bytes, std::string_view part, size_t from = 0);
 size_t find_last(std::string_view bytes, std::string_view part);
 

@@ -5,3 +5,6 @@ reprise_layer(USES core LIBRARIES hwy::hwy)
 set(unused HWY_SSSE3 HWY_SSE4 HWY_AVX3_ZEN4 HWY_AVX3_SPR HWY_AVX10_2 HWY_ALL_SVE HWY_RVV)
 list(JOIN unused "|" unused)
 target_compile_definitions(reprise_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unused})")
+
+# Highway includes each source again for every instruction set.
+set_target_properties(reprise_kernels PROPERTIES UNITY_BUILD OFF)

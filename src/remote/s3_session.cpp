@@ -14,8 +14,8 @@ namespace {
 
 constexpr int kAttempts = 3;
 constexpr int kFirstPauseMs = 50;
-constexpr int kPollMs = 20;
-constexpr long kBufferBytes = 256L * 1024;
+constexpr int kCurlPollMs = 20;
+constexpr long kCurlBufferBytes = 256L * 1024;
 constexpr uint64_t kLargestObject = 5120 * kMiB;  // That one request may put.
 constexpr uint64_t kKeptBytes = 2 * kMiB;         // Of a lane's memory, between two runs.
 
@@ -119,7 +119,7 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
             if (lane.call && !lane.easy && Clock::now() >= lane.not_before) start(lane, calls[*lane.call]);
         }
         int count = 0;
-        curl_multi_poll(multi_.get(), nullptr, 0, kPollMs, nullptr);
+        curl_multi_poll(multi_.get(), nullptr, 0, kCurlPollMs, nullptr);
         curl_multi_perform(multi_.get(), &count);
         while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
             const CURLcode code = message->data.result;
@@ -159,13 +159,13 @@ void S3Session::start(Lane& lane, const S3Call& call) {
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers_.get());
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, &lane.reply);
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, kBufferBytes);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, kCurlBufferBytes);
     if (method == "HEAD") curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
     if (method == "PUT") {
         const void* body = call.body.empty() ? static_cast<const void*>("") : call.body.data();
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
-        curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
+        curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, kCurlBufferBytes);
     }
     if (!access_.key_id.empty()) {
         curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, std::format("aws:amz:{}:s3", access_.region).c_str());

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kBatchRecords = 64;
 constexpr uint64_t kBatchBytes = 8 * kMiB;
 
-constexpr size_t kMostEntries = 256;
+constexpr size_t kMostListedEntries = 256;
 
 class Uploading {
 public:
@@ -51,7 +51,7 @@ private:
         const size_t page = snapshot_.tokens.size() / kPageTokens;
         const std::string folder = folder_of(chain_, page);
         return std::ranges::any_of(
-            list_entries(bucket_, {&folder, 1}, kMostEntries, patience_).front(), [&](const Entry& entry) {
+            list_entries(bucket_, {&folder, 1}, kMostListedEntries, patience_).front(), [&](const Entry& entry) {
                 return entry.kind == Kind::cells &&
                        entry.agreement(chain_, page) == snapshot_.tokens.size() % kPageTokens;
             });

@@ -6,7 +6,7 @@ namespace reprise::schema {
 namespace {
 
 /// References can lead deeper than any stack. Values below this are converted later.
-constexpr size_t kMaxDepth = 32;
+constexpr size_t kMaxInlineDepth = 32;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ Symbol Converter::value(const Nodes& schemas, Types types) {
     const auto& key = entry.first;
     if (key.first.empty()) return grammar_.nothing(endless);
     return grammar_.once(entry.second, endless, [&] {
-        if (depth_ < kMaxDepth) return any_shape(key);
+        if (depth_ < kMaxInlineDepth) return any_shape(key);
         return postponed_.emplace_back(&key, grammar_.declare(endless)).second;
     });
 }

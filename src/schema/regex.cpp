@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMaxNesting = 64;
 
-constexpr std::u32string_view kDigits = U"0123456789";
+constexpr std::u32string_view kRegexDigits = U"0123456789";
 
 using enum Term::Kind;
 
@@ -106,10 +106,10 @@ private:
         if (take(U"+")) return Count{.min = 1};
         if (take(U"?")) return Count{.max = 1};
         const std::u32string_view start = rest_;
-        if (take(U"{") && is_at(kDigits)) {
+        if (take(U"{") && is_at(kRegexDigits)) {
             Count count{.min = parse_decimal()};
             if (!take(U",")) count.max = count.min;
-            if (is_at(kDigits)) count.max = parse_decimal();
+            if (is_at(kRegexDigits)) count.max = parse_decimal();
             if (take(U"}")) return count;
         }
         rest_ = start;  // Any other brace stands for itself.
@@ -118,7 +118,7 @@ private:
 
     size_t parse_decimal() {
         size_t number = 0;
-        while (is_at(kDigits)) number = std::min<size_t>(number * 10 + kDigits.find(next()), UINT32_MAX);
+        while (is_at(kRegexDigits)) number = std::min<size_t>(number * 10 + kRegexDigits.find(next()), UINT32_MAX);
         return number;
     }
 
@@ -147,7 +147,7 @@ private:
 
     bool take_back_reference() {
         if (take(U"\\k<")) return !take_until('>').empty();
-        if (rest_.size() < 2 || rest_[0] != '\\' || !kDigits.substr(1).contains(rest_[1])) return false;
+        if (rest_.size() < 2 || rest_[0] != '\\' || !kRegexDigits.substr(1).contains(rest_[1])) return false;
         next();
         return parse_decimal() > 0;
     }

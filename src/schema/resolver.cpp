@@ -10,7 +10,7 @@
 namespace reprise::schema {
 namespace {
 
-constexpr size_t kMaxDepth = 256;
+constexpr size_t kMaxReferenceDepth = 256;
 
 /// Unions that must all hold multiply. One that would pass this many shapes is ignored.
 constexpr size_t kMaxProduct = 256;
@@ -52,9 +52,9 @@ std::vector<Nodes> Resolver::expand(const Nodes& schemas) {
 
 /// A node that leads back to itself, with no value in between, finds its own entry still empty.
 const std::vector<Nodes>& Resolver::expand(const Node& node, size_t depth) {
-    if (depth > kMaxDepth) {
+    if (depth > kMaxReferenceDepth) {
         throw Error(Fault::invalid,
-                    std::format("chains more than {} references and unions at {}: simplify it", kMaxDepth,
+                    std::format("chains more than {} references and unions at {}: simplify it", kMaxReferenceDepth,
                                 node.where));
     }
     const auto [entry, is_new] = expanded_.try_emplace(&node);

@@ -39,6 +39,8 @@ struct Listing {
     }
 };
 
+}  // namespace
+
 /// Makes the rules of one notation.
 struct Speller {
     Speller(Grammar& grammar, Resolver& resolver, const Notation& notation)
@@ -47,8 +49,6 @@ struct Speller {
     JsonSyntax syntax;
     Converter converter;
 };
-
-}  // namespace
 
 struct Builder::Parts {
     std::set<std::shared_ptr<const Document>> documents;

@@ -17,7 +17,7 @@ constexpr size_t kMaxDepth = 256;
 
 using Json = nlohmann::json;
 
-class Reader final : public Json::json_sax_t {
+class ValueReader final : public Json::json_sax_t {
 public:
     Value take() && { return std::move(root_); }
 
@@ -109,7 +109,7 @@ void append_fingerprint(const Value& value, std::string& to) {
 
 Value Value::parse(std::string_view json) {
     if (json.size() > kMaxBytes) throw Error(Fault::invalid, "is longer than 4 MiB: shorten it");
-    Reader reader;
+    ValueReader reader;
     Json::sax_parse(json, &reader);
     return std::move(reader).take();
 }

@@ -20,9 +20,9 @@ struct Case {
     double tolerance = 2e-3;  ///< Nearly all of it is the rounding of the KV type.
 };
 
-constexpr size_t kTokens = 530;
+constexpr size_t kCachedTokens = 530;
 constexpr size_t kFirstQuery = 490;  // The queries straddle a chunk's end.
-constexpr size_t kQueries = kTokens - kFirstQuery;
+constexpr size_t kQueries = kCachedTokens - kFirstQuery;
 
 class Attention : public testing::TestWithParam<Case> {
 protected:
@@ -33,7 +33,7 @@ protected:
     [[nodiscard]] Exact plain() const {
         const Case& test = GetParam();
         Exact out;
-        for (size_t last = kFirstQuery; last < kTokens; ++last) {
+        for (size_t last = kFirstQuery; last < kCachedTokens; ++last) {
             Exact sums(test.value_size);
             double total = test.sink ? std::exp(*test.sink) : 0;
             for (size_t token = first_seen(last); token <= last; ++token) {
@@ -62,7 +62,7 @@ protected:
         Numbers out(kQueries * test.value_size);
         for (size_t first = 0; first < kQueries; first += step) {
             const size_t count = std::min(step, kQueries - first);
-            std::vector<std::vector<std::byte>> memory(kTokens / kPageTokens + 1);
+            std::vector<std::vector<std::byte>> memory(kCachedTokens / kPageTokens + 1);
             std::vector<std::byte*> pages(memory.size());
             for (size_t token = first_seen(kFirstQuery + first); token < kFirstQuery + first + count;
                  ++token) {
@@ -84,7 +84,7 @@ protected:
             Numbers scratch(attention_scratch_size(head, count));
             Numbers partials(count * stride);
             Numbers totals(count * stride);
-            for (size_t chunk = 0; chunk * kChunkTokens < kTokens; ++chunk) {
+            for (size_t chunk = 0; chunk * kChunkTokens < kCachedTokens; ++chunk) {
                 attend_chunk(head, chunk, asked, vectors, scratch, partials);
                 merge_partials(head.value, partials, totals);
             }
@@ -97,8 +97,8 @@ protected:
     }
 
     Numbers queries = random_numbers(kQueries * GetParam().key_size, 1, 0.2F);
-    Numbers keys = random_numbers(kTokens * GetParam().key_size, 2);
-    Numbers values = random_numbers(kTokens * GetParam().value_size, 3);
+    Numbers keys = random_numbers(kCachedTokens * GetParam().key_size, 2);
+    Numbers values = random_numbers(kCachedTokens * GetParam().value_size, 3);
 };
 
 TEST_P(Attention, EqualsPlainLoopsInEveryBatch) {
