@@ -6,9 +6,9 @@
 
 namespace reprise::api {
 
-HttpResponse get_lora_adapters(const Backend& backend, const HttpRequest& /*request*/) {
+HttpResponse get_lora_adapters(const Backend& backend, const HttpRequest& request) {
     Json list = Json::array();
-    for (const engine::Adapter& adapter : backend.scheduler.adapters().list()) {
+    for (const engine::Adapter& adapter : backend.scheduler.adapters().list(request.tenant)) {
         list.push_back({{"id", list.size()},
                         {"path", adapter.path.string()},
                         {"scale", adapter.scale},
@@ -20,7 +20,7 @@ HttpResponse get_lora_adapters(const Backend& backend, const HttpRequest& /*requ
 
 HttpResponse post_lora_adapters(const Backend& backend, const HttpRequest& request) {
     const Json body = {{"lora", parse_list_body(request.body)}};
-    backend.scheduler.adapters().set(read_scales(Field(body)["lora"]));
+    backend.scheduler.adapters().set(request.tenant, read_scales(Field(body)["lora"]));
     return {.json = to_text({{"success", true}})};
 }
 

@@ -78,8 +78,9 @@ Passage read_passage(const Field& input, const Backend& backend) {
     return {.tokens = std::move(prompt.tokens), .images = std::move(prompt.images)};
 }
 
-void choose_adapters(const Backend& backend, const Field& body, std::span<Passage> passages) {
-    const AdapterSet adapters = backend.scheduler.adapters().resolve(read_scales(body["lora"]));
+void choose_adapters(const Backend& backend, const std::string& tenant, const Field& body,
+                     std::span<Passage> passages) {
+    const AdapterSet adapters = backend.scheduler.adapters().resolve(tenant, read_scales(body["lora"]));
     for (Passage& passage : passages) passage.adapters = adapters;
 }
 
@@ -139,7 +140,7 @@ HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_o
         passages.push_back(read_passage(text, backend));
         require_fit(passages.back().tokens.size(), text, "", backend);
     }
-    choose_adapters(backend, body, passages);
+    choose_adapters(backend, request.tenant, body, passages);
     Json reply = list_head(backend, body, passages);
     Json& items = reply["data"] = Json::array();
     // As on `llama-server`, "content" gets the native shape on any route.
@@ -190,7 +191,7 @@ HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
         passages.push_back(engine::format_pair(backend.model, query.string(), document.string()));
         require_fit(passages.back().tokens.size(), document, " together with the query", backend);
     }
-    choose_adapters(backend, body, passages);
+    choose_adapters(backend, request.tenant, body, passages);
     Json reply = list_head(backend, body, passages);
     Json& results = reply["results"] = Json::array();
     const std::vector<Embedding> scores = queue.embed(passages, request.connected);

@@ -119,7 +119,7 @@ HttpResponse get_metrics(const Backend& backend, const HttpRequest& /*request*/)
     if (backend.embeddings != nullptr) usage = backend.embeddings->added_to(usage);
     Report report;
     add_llama_server_names(usage, report);
-    add_own_names(usage, backend.scheduler.properties().context, report);
+    add_own_names(usage, backend.scheduler.properties().total_context, report);
     return {.json = report.text(),
             .content_type = "text/plain; version=0.0.4",
             .headers = {{"Process-Start-Time-Unix", std::to_string(backend.started)}}};

@@ -15,6 +15,14 @@ bool needs_model(const Route& route) {
     return route.kind == Route::Kind::work || route.kind == Route::Kind::glance;
 }
 
+/// Those who find an overflow know the context, but not whether the model could use a larger one.
+HttpResponse handle_with_advice(const Route& route, const Backend& backend, const HttpRequest& request) try {
+    return route.handler(backend, request);
+} catch (const ContextOverflow& overflow) {
+    throw ContextOverflow(overflow.prompt_tokens(), overflow.context_tokens(),
+                          /*context_can_grow=*/overflow.context_tokens() < backend.model.trained_context());
+}
+
 std::map<const Route*, HttpResponse> last_words_of(Backend backend) {
     backend.is_sleeping = true;
     std::map<const Route*, HttpResponse> replies;
@@ -83,7 +91,7 @@ HttpResponse Residence::answer(const Route& route, const HttpRequest& request) {
     }
     const Backend& backend = *backend_;
     lock.unlock();
-    HttpResponse response = route.handler(backend, request);
+    HttpResponse response = handle_with_advice(route, backend, request);
     response.kept = std::move(visit);
     return response;
 }

@@ -24,7 +24,7 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
                   {"n_ctx", properties.context}}},
                 {"total_slots", properties.slots},
                 {"model_alias", backend.model_name},
-                {"model_path", backend.model.files().front().string()},
+                {"model_path", backend.model.path().string()},
                 {"modalities", {{"vision", backend.projector != nullptr}, {"audio", false}}},
                 {"media_marker", backend.images.marker},
                 {"endpoint_slots", backend.lists_slots},

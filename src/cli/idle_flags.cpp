@@ -24,6 +24,13 @@ void report_idle_flags(const Options& options, const engine::Model& model, const
         report({"--ctx-checkpoints"}, reason);
     };
 
+    if (const size_t context = runtime.scheduler().properties().context;
+        context < options.runtime.engine.context && unreported.contains("--ctx-size")) {
+        log::warning(
+            "--ctx-size {} exceeds the context that the model was trained on, so each request is capped at "
+            "{} tokens",
+            options.runtime.engine.context, context);
+    }
     if (!model.is_on_device()) {
         report({"--split-mode", "--tensor-split", "--main-gpu", "--override-tensor", "--cpu-moe",
                 "--n-cpu-moe", "--no-kv-offload", "--no-op-offload", "--no-host"},

@@ -33,11 +33,14 @@ hub::Options hub_options(bool offline, ProgressBar& bar) {
             }};
 }
 
-std::filesystem::path fetch(const ModelChoice& choice, bool offline) {
+std::filesystem::path fetch_once(const ModelChoice& choice, bool offline,
+                                 std::optional<std::filesystem::path>& found) {
+    if (found) return *found;
     ProgressBar bar(ProgressBar::Unit::bytes);
     const hub::Options how = hub_options(offline, bar);
-    return choice.kind == ModelChoice::Kind::repository ? hub::resolve_repository(choice.name, how)
-                                                        : hub::resolve_path(choice.name, how);
+    return found.emplace(choice.kind == ModelChoice::Kind::repository
+                             ? hub::resolve_repository(choice.name, how)
+                             : hub::resolve_path(choice.name, how));
 }
 
 chat::Template::Options template_for(const engine::Model& model, chat::Template::Options options) {
@@ -54,28 +57,36 @@ chat::Template::Options template_for(const engine::Model& model, chat::Template:
     return options;
 }
 
-std::unique_ptr<engine::Model> load_draft(const Options& options, const engine::Model& model) {
+std::unique_ptr<engine::Model> load_draft(const Options& options, const engine::Model& model,
+                                          ModelFiles& files) {
     if (!options.draft.model || !uses_draft_model(options)) return nullptr;
     engine::Placement placement = options.draft.placement;
     placement.allows_gpu = options.placement.allows_gpu;
     if (!placement.devices) placement.devices = options.placement.devices;
-    auto draft = std::make_unique<engine::Model>(fetch(*options.draft.model, options.offline), placement);
+    auto draft =
+        std::make_unique<engine::Model>(fetch_once(*options.draft.model, options.offline, files.draft),
+                                        placement, engine::Loading(), files.pinned);
     engine::require_same_vocabulary(model, *draft);
     return draft;
 }
 
 /// A projector that the user named must work. One that a repository happens to have need not.
 std::unique_ptr<engine::Projector> find_projector(const ModelChoice& choice, const engine::Model& model,
-                                                  const Options& options) {
+                                                  const Options& options, ModelFiles& files) {
     if (options.command != Command::serve || !options.uses_projector) return nullptr;
     if (const std::filesystem::path& named = options.runtime.projector.file; !named.empty())
         return load_projector(model, named, options.runtime);
     if (choice.kind != ModelChoice::Kind::repository) return nullptr;
     try {
-        ProgressBar bar(ProgressBar::Unit::bytes);
-        const std::optional<std::filesystem::path> file =
-            hub::resolve_projector(choice.name, model.files().front(), hub_options(options.offline, bar));
-        return file ? load_projector(model, *file, options.runtime) : nullptr;
+        if (!files.projector) {
+            ProgressBar bar(ProgressBar::Unit::bytes);
+            files.projector =
+                hub::resolve_projector(choice.name, model.path(), hub_options(options.offline, bar))
+                    .value_or("");
+        }
+        return files.projector->empty() ? nullptr : load_projector(model, *files.projector, options.runtime);
+    } catch (const FileChanged&) {
+        throw;
     } catch (const Error& error) {
         log::warning("images will be refused: {}", error.what());
         return nullptr;
@@ -84,14 +95,17 @@ std::unique_ptr<engine::Projector> find_projector(const ModelChoice& choice, con
 
 }  // namespace
 
-LoadedModel::LoadedModel(const Options& options)
+LoadedModel::LoadedModel(const Options& options, ModelFiles& files)
     : choice(choose(options)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
-      model(fetch(choice, options.offline), options.placement, options.loading),
-      draft(load_draft(options, model)),
+      model(fetch_once(choice, options.offline, files.model), options.placement, options.loading,
+            files.pinned),
+      draft(load_draft(options, model, files)),
       chat_template(template_for(model, options.chat)),
-      projector(find_projector(choice, model, options)),
+      projector(find_projector(choice, model, options, files)),
       runtime(model, draft.get(), projector.get(), options.runtime) {
+    // Slot files and waking need these later, when it may be too late to take them.
+    if (!options.slot_folder.empty() || options.residence.sleeps_after) files.pinned->take_digests();
     report_idle_flags(options, model, runtime);
     report_idle_speculation(options);
     report_idle_image_flags(options, projector.get());

@@ -1,19 +1,33 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "chat/template.h"
 #include "cli/options.h"
 #include "cli/runtime.h"
+#include "core/pinned_file.h"
 #include "engine/model.h"
 
 namespace reprise::cli {
 
+/// What the options' names led to when the model was first loaded. Loading it again gives the same model,
+/// whatever has become of those names.
+struct ModelFiles {
+    std::shared_ptr<PinnedFiles> pinned;
+
+    // Absent until they are looked for.
+    std::optional<std::filesystem::path> model;
+    std::optional<std::filesystem::path> draft;
+    std::optional<std::filesystem::path> projector;  ///< A repository's. Empty if it has none.
+};
+
 /// The model that the options name, or else the last one used, ready to answer.
 struct LoadedModel {
     /// Downloads it if need be, and remembers it once it runs. Throws Error.
-    explicit LoadedModel(const Options& options);
+    LoadedModel(const Options& options, ModelFiles& files);
 
     ModelChoice choice;
     std::string name;  ///< What replies call it.

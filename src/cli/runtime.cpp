@@ -1,10 +1,12 @@
 #include "cli/runtime.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "core/log.h"
 #include "core/machine.h"
+#include "core/pinned_file.h"
 #include "engine/engines.h"
 #include "remote/tier.h"
 #include "scheduler/embedding_queue.h"
@@ -37,12 +39,9 @@ uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
     return std::min(20480 * kMiB, ((error ? 0 : space.available) + held) / 4);
 }
 
-/// Remembered in the cache folder, unless the user wants none.
-Key weights_key(std::span<const fs::path> files, const RuntimeOptions& options) {
-    store::Folder folder(options.store / "cache");
+Key weights_key(std::span<PinnedFile* const> files) {
     Hasher hasher;
-    for (const fs::path& file : files)
-        hasher.value(options.cache_disk_mib == 0 ? store::digest_of(file) : folder.digest(file));
+    for (PinnedFile* file : files) hasher.value(file->digest());
     return hasher.finish();
 }
 
@@ -55,7 +54,7 @@ std::unique_ptr<store::Archive> open_archive(const engine::Model& model, engine:
                                    .pins = options.scheduler.checkpoints.most_pins};
     if (limits.bytes == 0 && !options.remote) return nullptr;
     const Key key = Hasher()
-                        .value(weights_key(model.files(), options))
+                        .value(weights_key(model.files()))
                         .text(engine.traits().settings)
                         .text(engine.traits().build)
                         .finish();
@@ -74,7 +73,7 @@ engine::Options engine_options(const RuntimeOptions& options, const engine::Proj
 std::unique_ptr<engine::Engine> make_draft_engine(const engine::Model* draft, const engine::Engine& engine,
                                                   const RuntimeOptions& options) {
     if (draft == nullptr) return nullptr;
-    log::info("draft model: {}", draft->files().front().string());
+    log::info("draft model: {}", draft->path().string());
     engine::Options made = options.draft;
     made.kernels = options.engine.kernels;
     made.context = engine.traits().context;
@@ -89,7 +88,7 @@ scheduler::Options scheduler_options(const engine::Model& model, engine::Project
     scheduler::Options made = options.scheduler;
     made.projector = projector;
     made.ram_bytes = ram_budget(options);
-    made.weights = [&model, options] { return weights_key(model.files(), options); };
+    made.weights = [&model] { return weights_key(model.files()); };
     return made;
 }
 
@@ -99,7 +98,7 @@ std::unique_ptr<engine::Projector> load_projector(const engine::Model& model, co
                                                   const RuntimeOptions& options) {
     engine::ProjectorOptions made = options.projector;
     made.file = file;
-    return engine::load_projector(model, made, weights_key({&file, 1}, options), options.engine);
+    return engine::load_projector(model, made, weights_key(std::array{&model.pin(file)}), options.engine);
 }
 
 struct Runtime::Parts {

@@ -3,13 +3,13 @@
 #include <malloc.h>
 
 #include <chrono>
-#include <ranges>
 #include <thread>
 #include <utility>
 
 #include "core/error.h"
 #include "core/log.h"
 #include "scheduler/adapter_scales.h"
+#include "store/folder.h"
 
 namespace reprise::cli {
 namespace {
@@ -21,10 +21,15 @@ void wait_until_idle(const scheduler::Service& scheduler) {
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
+bool uses_cache_folder(const RuntimeOptions& options) {
+    return options.cache_disk_mib != 0 && options.scheduler.checkpoints.most_pins > 0;
+}
+
 }  // namespace
 
-ServedModel::Parts::Parts(const Options& options, documents::Library& documents, store::History& history)
-    : loaded(options),
+ServedModel::Parts::Parts(const Options& options, ModelFiles& files, documents::Library& documents,
+                          store::History& history)
+    : loaded(options, files),
       backend{.model = loaded.model,
               .chat_template = loaded.chat_template,
               .scheduler = loaded.runtime.scheduler(),
@@ -51,33 +56,57 @@ ServedModel::Parts::Parts(const Options& options, documents::Library& documents,
 ServedModel::ServedModel(Options options, documents::Library& documents)
     : options_(std::move(options)),
       documents_(documents),
-      history_(options_.runtime.store / "cache", /*persists=*/options_.runtime.cache_disk_mib != 0 &&
-                                                     options_.runtime.scheduler.checkpoints.most_pins > 0) {}
+      history_(options_.runtime.store / "cache", /*persists=*/uses_cache_folder(options_.runtime)),
+      files_{.pinned = std::make_shared<PinnedFiles>(
+                 uses_cache_folder(options_.runtime) ? store::digest_memo(options_.runtime.store / "cache")
+                                                     : DigestMemo())} {}
 
 const api::Backend& ServedModel::load() {
     if (was_loaded_) log::info("waking the model");
     if (parts_) {
-        parts_->loaded.model.restore_weights();
+        if (has_released_weights_) parts_->loaded.model.restore_weights();
+        has_released_weights_ = false;
         return parts_->backend;
     }
-    const Parts& parts = parts_.emplace(options_, documents_, history_);
-    if (std::exchange(was_loaded_, true)) {
-        parts.backend.scheduler.adapters().set(scales_);
-    } else if (options_.command == Command::serve) {
-        introduce(parts);
-    }
+    const Parts& parts = load_parts();
+    for (const auto& [tenant, scales] : scales_) parts.backend.scheduler.adapters().set(tenant, scales);
+    if (!std::exchange(was_loaded_, true) && options_.command == Command::serve) introduce(parts);
     return parts.backend;
+}
+
+/// Loading stores no state, so if a file changes meanwhile it can simply be done again.
+const ServedModel::Parts& ServedModel::load_parts() {
+    constexpr int kMostTries = 3;
+    for (int tries = 1;; ++tries) {
+        try {
+            const Parts* parts = nullptr;
+            files_.pinned->read([&] { parts = &parts_.emplace(options_, files_, documents_, history_); });
+            return *parts;
+        } catch (const FileChanged& change) {
+            parts_.reset();
+            if (tries == kMostTries) throw;
+            log::debug("loading the model again: {}", change.what());
+            // Until the model has answered anything, whatever its files hold will do.
+            if (!was_loaded_) files_.pinned->repin();
+        }
+    }
 }
 
 void ServedModel::unload() {
     if (!parts_) return;
+    try {
+        files_.pinned->verify();
+    } catch (const Error& error) {
+        log::warning("the model stays in memory, as it could not be loaded again: {}", error.what());
+        return;
+    }
     scheduler::Service& scheduler = parts_->backend.scheduler;
     if (sleeps_lightly_) {
         wait_until_idle(scheduler);
         parts_->loaded.model.release_weights();
+        has_released_weights_ = true;
     } else {
-        for (const auto [id, adapter] : std::views::enumerate(scheduler.adapters().list()))
-            scales_[id] = adapter.scale;
+        scales_ = scheduler.adapters().chosen();
         parts_.reset();
     }
     malloc_trim(0);

@@ -87,12 +87,14 @@ Json receive_answer(Client& client, const Json& request, const std::string& acti
     return reply;
 }
 
-const char* remark_on_length(const Json& reply, const Options& options) {
+const char* remark_on_length(Client& client, const Json& reply, const Options& options) {
     const bool is_cut = reply["choices"][0]["finish_reason"] == "length" &&
                         options.defaults.max_tokens != reply["timings"].at("predicted_n").get<size_t>();
     if (!is_cut) return "";
-    return options.client.url.empty() ? " The answer filled the context: raise -c."
-                                      : " The server's -c or -n cut the answer short.";
+    if (!options.client.url.empty()) return " The server's -c or -n cut the answer short.";
+    const Json model = client.call({.method = api::Method::get, .path = "/v1/models"})["data"][0]["meta"];
+    return model.at("n_ctx") < model.at("n_ctx_train") ? " The answer filled the context: raise -c."
+                                                       : " The answer filled the model's whole context.";
 }
 
 /// Anthropic's replies have no `timings`.
@@ -127,7 +129,7 @@ void print_answer(Client& client, const Options& options, Json request, const st
     message = {{"role", "assistant"}, {"content", ""}};
     const Json reply = receive_answer(client, request, activity, !options.client.json, message);
     if (options.client.json) print_line(api::to_text(reply));
-    remark(reuse_report(reply["timings"]) + remark_on_length(reply, options));
+    remark(reuse_report(reply["timings"]) + remark_on_length(client, reply, options));
 }
 
 Json read_ahead(Client& client, const std::string& route, Json request, const std::string& activity) {

@@ -30,7 +30,8 @@ private:
 /// A prompt that leaves no room for an answer. Clients read both counts.
 class ContextOverflow : public Error {
 public:
-    ContextOverflow(size_t prompt_tokens, size_t context_tokens);
+    /// The message advises a larger -c only if `context_can_grow`: the model was trained on more.
+    ContextOverflow(size_t prompt_tokens, size_t context_tokens, bool context_can_grow = false);
     [[nodiscard]] size_t prompt_tokens() const { return prompt_tokens_; }
     [[nodiscard]] size_t context_tokens() const { return context_tokens_; }
 

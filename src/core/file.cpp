@@ -39,6 +39,18 @@ size_t File::read(std::span<std::byte> out) {
     return done;
 }
 
+size_t File::read_at(uint64_t offset, std::span<std::byte> out) const {
+    size_t done = 0;
+    while (done < out.size()) {
+        const ssize_t count =
+            ::pread(fd_, out.subspan(done).data(), out.size() - done, static_cast<off_t>(offset + done));
+        if (count == 0) break;
+        if (count < 0 && errno != EINTR) fail("read");
+        if (count > 0) done += static_cast<size_t>(count);
+    }
+    return done;
+}
+
 void File::write(std::span<const std::byte> data) {
     while (!data.empty()) {
         const ssize_t count = ::write(fd_, data.data(), data.size());

@@ -25,6 +25,9 @@ public:
     /// Reads on from the last read. Returns less than `out.size()` only at the end of the file.
     size_t read(std::span<std::byte> out);
 
+    /// The same from `offset`, without moving on. Any thread may call.
+    [[nodiscard]] size_t read_at(uint64_t offset, std::span<std::byte> out) const;
+
     void write(std::span<const std::byte> data);
 
     /// Returns when what was written is on the disk.
@@ -34,8 +37,13 @@ public:
     struct Stamp {
         uint64_t device, inode, bytes;
         int64_t modified_ns, changed_ns;
+
+        bool operator==(const Stamp&) const = default;
     };
     [[nodiscard]] Stamp stamp() const;
+
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+    [[nodiscard]] int descriptor() const { return fd_; }
 
 private:
     File(std::filesystem::path path, int flags);

@@ -8,6 +8,13 @@
 #include "engine/sampler_chain.h"
 
 namespace reprise::engine {
+namespace {
+
+/// Raise it to disown the state that earlier versions stored, on disk, in a remote and in slot files, where
+/// it may be wrong. Before 2, a model file that changed could leave state under another model's key.
+constexpr int kStateRevision = 2;
+
+}  // namespace
 
 ContextEngine::ContextEngine(const Model& model, const Options& options, const std::string& name)
     : model_(model),
@@ -23,20 +30,21 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
     // The library rotates quantised KV unless this variable says otherwise.
     // NOLINTNEXTLINE(concurrency-mt-unsafe): only main() sets any.
     const char* no_rotation = std::getenv("LLAMA_ATTN_ROT_DISABLE");
-    traits_.build = std::format("{} ggml={}-{} no-rotation={}", name, ggml_version(), ggml_commit(),
-                                no_rotation != nullptr ? no_rotation : "");
+    traits_.build = std::format("{} revision={} ggml={}-{} no-rotation={}", name, kStateRevision,
+                                ggml_version(), ggml_commit(), no_rotation != nullptr ? no_rotation : "");
     traits_.build += model.layout_identity();
     if (model.is_on_device())
         traits_.build += std::format(" offload={},{}", options.offloads_kv, options.offloads_operations);
     traits_.settings =
         std::format("-ctk {} -ctv {}{}{}", engine::name(options.key_type), engine::name(options.value_type),
                     options.rope.identity(), identity_of(model.loading().overrides));
+    if (!options.rope.is_scaled()) traits_.model_context = model.trained_context();
     traits_.rewinds_by_token = !is_recurrent_;
     traits_.settings += control_vector_.identity();
 }
 
 std::unique_ptr<Sampler> ContextEngine::make_sampler(const Sampling& sampling) const {
-    return make_sampler_chain(sampling, model_.vocabulary(), traits_.context);
+    return make_sampler_chain(sampling, model_.vocabulary(), traits_.sequence_context());
 }
 
 std::string ContextEngine::piece(Token token) const {

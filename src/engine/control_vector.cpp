@@ -12,8 +12,8 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/file.h"
 #include "core/log.h"
+#include "core/pinned_file.h"
 
 namespace reprise::engine {
 namespace {
@@ -31,10 +31,10 @@ size_t layer_of(std::string_view name) {
     return layer;
 }
 
-ggml_context_ptr read_tensors(const ScaledFile& file) {
-    File::open(file.path);  // Says why, if it cannot be.
+ggml_context_ptr read_tensors(const Model& model, const ScaledFile& file) {
+    const std::string& alias = model.pin(file.path).alias();
     ggml_context* tensors = nullptr;
-    const gguf_context_ptr gguf(gguf_init_from_file(file.path.c_str(), {.no_alloc = false, .ctx = &tensors}));
+    const gguf_context_ptr gguf(gguf_init_from_file(alias.c_str(), {.no_alloc = false, .ctx = &tensors}));
     if (!gguf) refuse(file, "is damaged, or is not a GGUF file");
     ggml_context_ptr owned(tensors);
     if (gguf_get_n_tensors(gguf.get()) == 0) refuse(file, "has no directions: give a control vector's file");
@@ -48,14 +48,14 @@ ControlVector::ControlVector(const Model& model, const AdapterOptions& options)
     if (options.control_vectors.empty()) return;
     directions_.resize(width_ * layers_);
     const size_t last_layer = std::min(options.last_layer == 0 ? layers_ : options.last_layer, layers_ - 1);
-    for (const ScaledFile& file : options.control_vectors) add(file, options.first_layer, last_layer);
+    for (const ScaledFile& file : options.control_vectors) add(model, file, options.first_layer, last_layer);
     if (std::ranges::any_of(directions_, [](float value) { return value != 0; })) return;
     directions_.clear();
     log::warning("--control-vector has no effect, as the directions are zero in all layers that they steer");
 }
 
-void ControlVector::add(const ScaledFile& file, size_t first_layer, size_t last_layer) {
-    const ggml_context_ptr tensors = read_tensors(file);
+void ControlVector::add(const Model& model, const ScaledFile& file, size_t first_layer, size_t last_layer) {
+    const ggml_context_ptr tensors = read_tensors(model, file);
     // The first tensor is the library's own, which holds the data of the others.
     for (ggml_tensor* tensor = ggml_get_next_tensor(tensors.get(), ggml_get_first_tensor(tensors.get()));
          tensor != nullptr; tensor = ggml_get_next_tensor(tensors.get(), tensor)) {

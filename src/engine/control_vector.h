@@ -23,7 +23,7 @@ public:
     void apply(llama_context* context) const;
 
 private:
-    void add(const ScaledFile& file, size_t first_layer, size_t last_layer);
+    void add(const Model& model, const ScaledFile& file, size_t first_layer, size_t last_layer);
 
     size_t width_;
     size_t layers_;

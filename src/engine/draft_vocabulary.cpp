@@ -19,7 +19,7 @@ void require_same_vocabulary(const Model& model, const Model& draft) {
             Fault::invalid,
             std::format("the draft model {} has another vocabulary than the model ({}): choose a smaller "
                         "model of the same family, or --spec-type ngram-simple, which needs none",
-                        draft.files().front().string(), difference));
+                        draft.path().string(), difference));
     };
     const Vocabulary& ours = model.vocabulary();
     const Vocabulary& theirs = draft.vocabulary();

@@ -49,12 +49,13 @@ Pooling choose_pooling(const Model& model, std::optional<Pooling> asked) {
     return own == Pooling::rank ? Pooling::none : own;
 }
 
-/// A table of positions has no rows past the trained context.
-size_t longest_input(const Model& model, size_t context) {
+/// A table of positions has no rows past the trained context, whatever the RoPE flags say.
+size_t longest_input(const Model& model, const Options& options) {
     const bool has_table =
         model.architecture() == "bert" || llama_model_rope_type(model.handle()) == LLAMA_ROPE_TYPE_NONE;
-    return context == 0 || (has_table && context > model.trained_context()) ? model.trained_context()
-                                                                            : context;
+    if (options.context == 0) return model.trained_context();
+    return options.rope.is_scaled() && !has_table ? options.context
+                                                  : std::min(options.context, model.trained_context());
 }
 
 /// The library splits a batch of a recurrent model by sequence, and T5 sums over all of its rows.
@@ -76,7 +77,7 @@ public:
         const bool is_ours = options.kernels == Kernels::exact;
         traits_ = {.engine = is_ours ? "exact" : "library",
                    .pooling = choose_pooling(model, embedding.pooling),
-                   .longest = longest_input(model, options.context),
+                   .longest = longest_input(model, options),
                    .batch_tokens = is_ours ? std::min(options.batch, kSmallestContext) : options.batch,
                    .batch_passages = takes_one_at_a_time(model) ? 1 : kMostPassages,
                    .adapters = loras_.adapters()};
@@ -87,6 +88,8 @@ public:
             executor_.emplace(options.threads, executor::KvMap(), long_rope_factors(model, traits_.longest),
                               model.packed_weights());
             executor_->skip_logits();
+        } else {
+            model.watch_files();
         }
         warm_up();
     }
@@ -211,7 +214,12 @@ private:
     /// Adds the rows of each piece to the pool of its index.
     void read(EmbeddingContext& context, std::span<const Piece> pieces, std::span<Pool> pools) {
         const auto decode = [&] { context.decode(pieces, pairs_ ? &*pairs_ : nullptr); };
-        executor_ ? executor_->run(decode) : decode();
+        try {
+            executor_ ? executor_->run(decode) : model_.read_mapped(decode);
+        } catch (...) {
+            is_tainted_ = true;
+            throw;
+        }
         size_t row = 0;
         for (size_t i = 0; i < pieces.size(); ++i) {
             if (ranks()) {
@@ -230,7 +238,7 @@ private:
     Projector* projector_;
     bool is_causal_;
     bool reads_in_pieces_ = false;  ///< If not, a passage of any length is one micro-batch.
-    bool is_tainted_ = false;       ///< The last batch was not finite.
+    bool is_tainted_ = false;       ///< The last batch failed, or was not finite.
     Traits traits_;
     std::optional<PairInputs> pairs_;
     std::optional<executor::Executor> executor_;  ///< Absent on the library engine.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -30,6 +32,9 @@ struct Traits {
     size_t batch = 0;    ///< Tokens of one decode.
     bool exact = false;  ///< Whether logits are the same bits however tokens are batched.
 
+    /// The tokens of a sequence that the model can make sense of: its trained context, unless RoPE is scaled.
+    size_t model_context = std::numeric_limits<size_t>::max();
+
     /// Whether sequences that share pages hold those tokens once, and not each a copy.
     bool shares_pages = false;
 
@@ -41,6 +46,9 @@ struct Traits {
 
     /// Whether a checkpoint is the whole state, and so grows with the prompt.
     bool whole_sequence_checkpoints = false;
+
+    /// The most tokens of one sequence.
+    [[nodiscard]] size_t sequence_context() const { return std::min(context, model_context); }
 };
 
 /// What the model reads in place of tokens, for all or part of one tile of an image.

@@ -28,9 +28,12 @@ public:
           empty_(options.slots + 1),
           context_(model, parameters(options)),
           settled_(options.slots) {
+        model.watch_files();
         control_vector().apply(context_.handle());
         std::vector<float> logits;
-        context_.decode({{{.sequence = 0, .position = 0, .tokens = Tokens{0}, .logits = &logits}}});
+        model.read_mapped([&] {
+            context_.decode({{{.sequence = 0, .position = 0, .tokens = Tokens{0}, .logits = &logits}}});
+        });
         const pages::Bytes sample = context_.save(0, Part::all);
         context_.remove(0);
         if (!options.whole_sequence_records)
@@ -73,7 +76,7 @@ public:
                 run.wants_logits = true;  // They are our only sign of state that is not finite.
                 inputs.push_back(prepare(run));
             }
-            context_.decode(inputs);
+            model().read_mapped([&] { context_.decode(inputs); });
             std::vector<Outcome> outcomes;
             for (Run run : runs) {
                 run.wants_logits = true;

@@ -3,10 +3,10 @@
 #include <ggml-cpp.h>
 
 #include <format>
-#include <fstream>
 
 #include "core/error.h"
 #include "core/key.h"
+#include "core/pinned_file.h"
 
 namespace reprise::engine {
 
@@ -16,21 +16,20 @@ std::vector<float> long_rope_factors(const Model& model, size_t context) {
     // Without that size, the short factors that the graph names are right, and the files need no reading.
     if (!original && !is_long) return {};
 
-    for (const std::filesystem::path& path : model.files()) {
-        const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+    for (const PinnedFile* part : model.files()) {
+        const gguf_context_ptr file(
+            gguf_init_from_file(part->alias().c_str(), {.no_alloc = true, .ctx = nullptr}));
         const int64_t tensor = file ? gguf_find_tensor(file.get(), is_long ? "rope_factors_long.weight"
                                                                            : "rope_factors_short.weight")
                                     : -1;
         if (tensor < 0) continue;
         std::vector<float> factors(gguf_get_tensor_size(file.get(), tensor) / sizeof(float));
-        std::ifstream stream(path, std::ios::binary);
-        stream.seekg(static_cast<std::streamoff>(gguf_get_data_offset(file.get()) +
-                                                 gguf_get_tensor_offset(file.get(), tensor)));
-        stream.read(reinterpret_cast<char*>(factors.data()),
-                    static_cast<std::streamsize>(factors.size() * sizeof(float)));
-        if (!stream || gguf_get_tensor_type(file.get(), tensor) != GGML_TYPE_F32) {
-            throw Error(Fault::invalid,
-                        std::format("cannot read the RoPE factors in {}: download it again", path.string()));
+        const std::span bytes = std::as_writable_bytes(std::span(factors));
+        const size_t offset = gguf_get_data_offset(file.get()) + gguf_get_tensor_offset(file.get(), tensor);
+        if (part->file().read_at(offset, bytes) < bytes.size() ||
+            gguf_get_tensor_type(file.get(), tensor) != GGML_TYPE_F32) {
+            throw Error(Fault::invalid, std::format("cannot read the RoPE factors in {}: download it again",
+                                                    part->path().string()));
         }
         return factors;
     }

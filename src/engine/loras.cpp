@@ -8,22 +8,11 @@
 #include <unordered_set>
 
 #include "core/error.h"
-#include "core/file.h"
-#include "core/machine.h"
+#include "core/pinned_file.h"
 #include "engine/library.h"
 
 namespace reprise::engine {
 namespace {
-
-namespace fs = std::filesystem;
-
-Key digest_of(const fs::path& path) {
-    File file = File::open(path);
-    Hasher hasher;
-    std::vector<std::byte> buffer(kMiB);
-    while (const size_t count = file.read(buffer)) hasher.bytes(std::span(buffer).first(count));
-    return hasher.finish();
-}
 
 /// What the user should make of the library's `reason`.
 std::string diagnosis(const Model& model, std::string_view reason) {
@@ -38,29 +27,30 @@ std::string diagnosis(const Model& model, std::string_view reason) {
 }
 
 /// The library does not notice when a file ends before its tensors do.
-void require_whole(const fs::path& path) {
-    const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+void require_whole(const PinnedFile& lora) {
+    const gguf_context_ptr file(
+        gguf_init_from_file(lora.alias().c_str(), {.no_alloc = true, .ctx = nullptr}));
     const int64_t last = file ? gguf_get_n_tensors(file.get()) - 1 : -1;
     if (last < 0) return;
     const size_t end = gguf_get_data_offset(file.get()) + gguf_get_tensor_offset(file.get(), last) +
                        gguf_get_tensor_size(file.get(), last);
-    if (end <= fs::file_size(path)) return;
-    throw Error(Fault::invalid,
-                std::format("the LoRA file {} is cut short or damaged: download it again", path.string()));
+    if (end <= lora.file().stamp().bytes) return;
+    throw Error(Fault::invalid, std::format("the LoRA file {} is cut short or damaged: download it again",
+                                            lora.path().string()));
 }
 
-llama_adapter_lora_ptr load(const Model& model, const fs::path& path) {
+llama_adapter_lora_ptr load(const Model& model, const PinnedFile& lora) {
     take_library_error();
-    llama_adapter_lora_ptr adapter(llama_adapter_lora_init(model.handle(), path.c_str()));
+    llama_adapter_lora_ptr adapter(llama_adapter_lora_init(model.handle(), lora.alias().c_str()));
     if (!adapter) {
-        const std::string reason = take_library_error();
-        throw Error(Fault::invalid,
-                    std::format("the LoRA file {} {} ({})", path.string(), diagnosis(model, reason), reason));
+        const std::string reason = lora.unalias(take_library_error());
+        throw Error(Fault::invalid, std::format("the LoRA file {} {} ({})", lora.path().string(),
+                                                diagnosis(model, reason), reason));
     }
     if (llama_adapter_get_alora_n_invocation_tokens(adapter.get()) > 0) {
         throw Error(Fault::invalid, std::format("{} is an activated LoRA, which starts in mid-prompt: only "
                                                 "plain LoRA adapters can be loaded",
-                                                path.string()));
+                                                lora.path().string()));
     }
     return adapter;
 }
@@ -76,9 +66,10 @@ std::string metadata(const llama_adapter_lora* adapter, const char* key) {
 
 Loras::Loras(const Model& model, std::span<const ScaledFile> files) {
     for (const auto& [path, scale] : files) {
-        const Key digest = digest_of(path);
-        require_whole(path);
-        if (!handles_.contains(digest)) handles_.emplace(digest, load_in_own_bucket(model, path));
+        PinnedFile& lora = model.pin(path);
+        const Key digest = lora.digest();
+        require_whole(lora);
+        if (!handles_.contains(digest)) handles_.emplace(digest, load_in_own_bucket(model, lora));
         const llama_adapter_lora* handle = handles_.at(digest).get();
         adapters_.push_back({.path = path,
                              .scale = scale,
@@ -91,16 +82,16 @@ Loras::Loras(const Model& model, std::span<const ScaledFile> files) {
 /// The library adds adapters up in the order of a hash table of their addresses. Where two share a bucket,
 /// that order, and so the rounding, would change from one start to the next. So an adapter is loaded again
 /// until it has a bucket to itself, for as long as a new table has any left.
-llama_adapter_lora_ptr Loras::load_in_own_bucket(const Model& model, const fs::path& path) const {
+llama_adapter_lora_ptr Loras::load_in_own_bucket(const Model& model, const PinnedFile& lora) const {
     constexpr size_t kMostTries = 100;
     std::vector<llama_adapter_lora_ptr> unlucky;  // Held, or the next try would get the same address.
-    llama_adapter_lora_ptr adapter = load(model, path);
+    llama_adapter_lora_ptr adapter = load(model, lora);
     std::unordered_set<llama_adapter_lora*> table;
     table.insert(adapter.get());  // It now has the buckets that the library's starts with.
     const auto bucket = [&](const llama_adapter_lora_ptr& held) { return table.bucket(held.get()); };
     while (handles_.size() < table.bucket_count() && unlucky.size() < kMostTries &&
            std::ranges::contains(handles_ | std::views::values, bucket(adapter), bucket)) {
-        unlucky.push_back(std::exchange(adapter, load(model, path)));
+        unlucky.push_back(std::exchange(adapter, load(model, lora)));
     }
     return adapter;
 }

@@ -26,8 +26,7 @@ public:
     void apply(const AdapterSet& set, llama_context* context) const;
 
 private:
-    [[nodiscard]] llama_adapter_lora_ptr load_in_own_bucket(const Model& model,
-                                                            const std::filesystem::path& path) const;
+    [[nodiscard]] llama_adapter_lora_ptr load_in_own_bucket(const Model& model, const PinnedFile& lora) const;
 
     std::vector<Adapter> adapters_;
     std::map<Key, llama_adapter_lora_ptr> handles_;

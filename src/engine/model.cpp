@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <format>
+#include <ranges>
 #include <regex>
 #include <utility>
 
@@ -15,6 +16,8 @@
 #include "core/file.h"
 #include "core/log.h"
 #include "core/machine.h"
+#include "core/mapping_guard.h"
+#include "core/pinned_file.h"
 #include "core/thread_pool.h"
 #include "engine/library.h"
 #include "engine/model_parameters.h"
@@ -37,28 +40,35 @@ std::vector<fs::path> parts_of(const fs::path& path) {
     return parts;
 }
 
-void require_gguf(const fs::path& file) {
-    std::error_code ignored;
-    if (!fs::exists(file, ignored)) {
-        throw Error(Fault::not_found, std::format("the model file {} does not exist: check the path, or "
-                                                  "download a model with -hf OWNER/REPO",
-                                                  file.string()));
-    }
+PinnedFile& pin_part(PinnedFiles& pinned, const fs::path& path) try {
+    return pinned.pin(path);
+} catch (const Error& error) {
+    if (error.fault() != Fault::not_found) throw;
+    throw Error(Fault::not_found, std::format("the model file {} does not exist: check the path, or "
+                                              "download a model with -hf OWNER/REPO",
+                                              path.string()));
+}
+
+void require_gguf(const File& file) {
     std::array<char, 4> magic{};
-    File::open(file).read(std::as_writable_bytes(std::span(magic)));
-    if (std::string_view(magic) != "GGUF") {
+    const size_t count = file.read_at(0, std::as_writable_bytes(std::span(magic)));
+    if (std::string_view(magic.data(), count) != "GGUF") {
         throw Error(Fault::invalid, std::format("{} is not a GGUF model: name a .gguf file, or a folder of "
                                                 "safetensors",
-                                                file.string()));
+                                                file.path().string()));
     }
 }
 
-std::vector<ggml_backend_dev_t> devices_for(const std::vector<fs::path>& files, const Placement& placement) {
+std::vector<PinnedFile*> pin_parts(PinnedFiles& pinned, const fs::path& path) {
+    std::vector<PinnedFile*> files;
+    for (const fs::path& part : parts_of(path))
+        require_gguf(files.emplace_back(&pin_part(pinned, part))->file());
+    return files;
+}
+
+std::vector<ggml_backend_dev_t> devices_for(std::span<PinnedFile* const> files, const Placement& placement) {
     uint64_t bytes = 0;
-    for (const fs::path& file : files) {
-        require_gguf(file);
-        bytes += fs::file_size(file);
-    }
+    for (const PinnedFile* file : files) bytes += file->file().stamp().bytes;
     start_library();
     return choose_devices(placement, bytes);
 }
@@ -71,28 +81,43 @@ std::string architecture_phrase(const fs::path& path) {
     return std::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
 }
 
-llama_model* load(const std::vector<fs::path>& files, const ModelParameters& parameters) {
+/// The library maps the files, and reports progress before it reads any tensor from them.
+llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params parameters,
+                          MappingGuard& mapping) {
     std::vector<const char*> names;
     names.reserve(files.size());
-    for (const fs::path& file : files) names.push_back(file.c_str());
-    take_library_error();
-    if (llama_model* model = llama_model_load_from_splits(names.data(), names.size(), parameters.get()))
-        return model;
+    for (const PinnedFile* file : files) names.push_back(file->alias().c_str());
+    MappingGuard* pending = &mapping;
+    parameters.progress_callback_user_data = static_cast<void*>(&pending);
+    parameters.progress_callback = [](float /*progress*/, void* data) {
+        if (MappingGuard* guard = std::exchange(*static_cast<MappingGuard**>(data), nullptr))
+            guard->find_mappings();
+        return true;
+    };
+    return llama_model_load_from_splits(names.data(), names.size(), parameters);
+}
 
-    const std::string reason = take_library_error();
+llama_model* load(std::span<PinnedFile* const> files, const ModelParameters& parameters,
+                  MappingGuard& mapping) {
+    take_library_error();
+    if (llama_model* model = load_guarded(files, parameters.get(), mapping)) return model;
+
+    std::string reason = take_library_error();
+    // From the last, as the alias of an earlier part may be the start of a later one's.
+    for (const PinnedFile* file : files | std::views::reverse) reason = file->unalias(std::move(reason));
     if (reason.contains("invalid data")) {
         throw Error(Fault::invalid, std::format("the model {} is damaged: download it again ({})",
-                                                files.front().string(), reason));
+                                                files.front()->path().string(), reason));
     }
     if (parameters.get().kv_overrides->key[0] != '\0') {
         throw Error(Fault::invalid, std::format("cannot load the model {} ({}): check --override-kv",
-                                                files.front().string(), reason));
+                                                files.front()->path().string(), reason));
     }
     const bool is_cut = reason.contains("file bounds") || reason.contains("failed to read") ||
                         reason.contains("remaining file size");
     throw Error(is_cut ? Fault::invalid : Fault::unsupported,
-                std::format("cannot load the model {}{}: {} ({})", files.front().string(),
-                            is_cut ? "" : architecture_phrase(files.front()),
+                std::format("cannot load the model {}{}: {} ({})", files.front()->path().string(),
+                            is_cut ? "" : architecture_phrase(files.front()->alias()),
                             is_cut ? "the file is cut short or damaged; download it again"
                                    : "it is damaged, or of a kind that this version does not know",
                             reason));
@@ -108,15 +133,27 @@ void warn_unless_lockable(uint64_t bytes) {
 
 }  // namespace
 
-Model::Model(const fs::path& path, const Placement& placement, Loading loading)
+Model::Model(const fs::path& path, const Placement& placement, Loading loading,
+             std::shared_ptr<PinnedFiles> pinned)
     : loading_(std::move(loading)),
-      files_(parts_of(path)),
+      pinned_(pinned ? std::move(pinned) : std::make_shared<PinnedFiles>()),
+      files_(pin_parts(*pinned_, path)),
+      mapping_(std::make_shared<MappingGuard>(files_)),
       devices_(devices_for(files_, placement)),
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
-      model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_)), llama_model_free),
+      model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_), *mapping_), llama_model_free),
       vocabulary_(llama_model_get_vocab(model_.get())),
-      packed_weights_(std::make_shared<executor::Weights>(loading_.locks)) {
+      packed_weights_(std::make_shared<executor::Weights>(*mapping_, loading_.locks)) {
+    mapping_->find_mappings();  // The library has unmapped what it no longer needs.
     if (loading_.locks) warn_unless_lockable(weight_bytes());
+}
+
+const fs::path& Model::path() const {
+    return files_.front()->path();
+}
+
+PinnedFile& Model::pin(const fs::path& path) const {
+    return pinned_->pin(path);
 }
 
 std::optional<std::string> Model::metadata(const std::string& key) const {
@@ -177,6 +214,15 @@ void Model::release_weights() const {
 void Model::restore_weights() const {
     ThreadPool threads(usable_cores());
     packed_weights_->restore(threads);
+}
+
+void Model::watch_files() const {
+    if (!mapping_->has_mappings()) return;
+    for (PinnedFile* file : files_) file->watch_writes();
+}
+
+void Model::read_mapped(const std::function<void()>& batch) const {
+    mapping_->read(batch);
 }
 
 }  // namespace reprise::engine

@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,12 @@
 #include "engine/vocabulary.h"
 
 struct llama_model;
+
+namespace reprise {
+class MappingGuard;
+class PinnedFile;
+class PinnedFiles;
+}  // namespace reprise
 
 namespace reprise::executor {
 class Weights;
@@ -24,12 +32,20 @@ namespace reprise::engine {
 class Model {
 public:
     /// Loads a file, or a split model by any of its parts. Throws an Error that says what is wrong with it.
-    explicit Model(const std::filesystem::path& path, const Placement& placement = {}, Loading loading = {});
+    /// Its files, and those of its adapters and projector, are opened through `pinned` if that is given.
+    explicit Model(const std::filesystem::path& path, const Placement& placement = {}, Loading loading = {},
+                   std::shared_ptr<PinnedFiles> pinned = nullptr);
 
     [[nodiscard]] const Loading& loading() const { return loading_; }
 
+    /// The name that the file, or its first part, had when it was opened.
+    [[nodiscard]] const std::filesystem::path& path() const;
+
     /// The file, or the parts in order.
-    [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
+    [[nodiscard]] std::span<PinnedFile* const> files() const { return files_; }
+
+    /// Opens a file that goes with the model, such as an adapter. Only while one thread sets the model up.
+    [[nodiscard]] PinnedFile& pin(const std::filesystem::path& path) const;
 
     [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
 
@@ -52,19 +68,26 @@ public:
     [[nodiscard]] std::string layout_identity() const;
 
     /// Gives back the memory of the weights that the exact engine has packed. Nothing may run the model
-    /// until they are restored.
+    /// until they are restored, which throws FileChanged if the files have.
     void release_weights() const;
     void restore_weights() const;
 
     /// For this layer's use only.
     [[nodiscard]] llama_model* handle() const { return model_.get(); }
 
+    /// The library's kernels read weights straight from the mapped files. Whoever uses them calls
+    /// watch_files() once, and runs each batch in read_mapped(). See MappingGuard::read.
+    void watch_files() const;
+    void read_mapped(const std::function<void()>& batch) const;
+
     /// For all executors that run the model, so that its weights are packed once.
     [[nodiscard]] const std::shared_ptr<executor::Weights>& packed_weights() const { return packed_weights_; }
 
 private:
     Loading loading_;
-    std::vector<std::filesystem::path> files_;
+    std::shared_ptr<PinnedFiles> pinned_;
+    std::vector<PinnedFile*> files_;
+    std::shared_ptr<MappingGuard> mapping_;
     std::vector<ggml_backend_device*> devices_;
     int32_t gpu_layers_;  ///< Less than zero means all.
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;

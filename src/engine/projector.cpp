@@ -14,6 +14,7 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "core/machine.h"
+#include "core/pinned_file.h"
 #include "engine/image_file.h"
 #include "engine/library.h"
 #include "engine/model.h"
@@ -90,11 +91,12 @@ public:
                      const Options& engine)
         : key_(Hasher().value(weights).value(options.min_tokens).value(options.max_tokens).finish()),
           row_size_(static_cast<size_t>(llama_model_n_embd_inp(model.handle()))) {
+        const PinnedFile& file = model.pin(options.file);
         take_library_error();
         context_.reset(
-            mtmd_init_from_file(options.file.c_str(), model.handle(), set_up(model, options, engine)));
+            mtmd_init_from_file(file.alias().c_str(), model.handle(), set_up(model, options, engine)));
         if (!context_) {
-            std::string why = take_library_error();
+            std::string why = file.unalias(take_library_error());
             if (why.starts_with("error: ")) why.erase(0, why.find(' ') + 1);
             throw Error(Fault::invalid,
                         std::format("cannot load the projector {}: {}; give --mmproj the one that was made "

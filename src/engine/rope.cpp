@@ -23,6 +23,11 @@ void Rope::apply(llama_context_params& parameters) const {
     set(parameters.yarn_beta_slow, yarn_beta_slow);
 }
 
+bool Rope::is_scaled() const {
+    if (frequency_base) return true;  // NTK-aware scaling is done by raising it.
+    return scaling ? *scaling != Scaling::none : frequency_scale.value_or(1) < 1;
+}
+
 std::string Rope::identity() const {
     constexpr std::array kNames{"none", "linear", "yarn"};
     std::string text;

@@ -24,6 +24,9 @@ struct Rope {
 
     void apply(llama_context_params& parameters) const;
 
+    /// Whether positions are stretched, so that the model may reach past its trained context.
+    [[nodiscard]] bool is_scaled() const;
+
     /// The flags that ask for this, each after a space. Empty if nothing is changed.
     [[nodiscard]] std::string identity() const;
 };

@@ -5,15 +5,14 @@
 #include <cassert>
 #include <cstring>
 #include <format>
-#include <fstream>
-#include <utility>
 
 #include "core/error.h"
+#include "core/pinned_file.h"
 
 namespace reprise::engine {
 
-StoredMatrix::StoredMatrix(std::filesystem::path file, size_t offset, const ggml_tensor& tensor)
-    : file_(std::move(file)),
+StoredMatrix::StoredMatrix(const File& file, size_t offset, const ggml_tensor& tensor)
+    : file_(&file),
       offset_(offset),
       type_(tensor.type),
       rows_(static_cast<size_t>(ggml_nrows(&tensor))),
@@ -21,13 +20,14 @@ StoredMatrix::StoredMatrix(std::filesystem::path file, size_t offset, const ggml
       row_bytes_(tensor.nb[1]) {}
 
 std::optional<StoredMatrix> StoredMatrix::find(const Model& model, const char* name) {
-    for (const std::filesystem::path& path : model.files()) {
+    for (const PinnedFile* part : model.files()) {
         ggml_context* made = nullptr;
-        const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = &made}));
+        const gguf_context_ptr file(
+            gguf_init_from_file(part->alias().c_str(), {.no_alloc = true, .ctx = &made}));
         const ggml_context_ptr shapes(made);
         const int64_t index = file ? gguf_find_tensor(file.get(), name) : -1;
         if (index < 0) continue;
-        return StoredMatrix(path,
+        return StoredMatrix(part->file(),
                             gguf_get_data_offset(file.get()) + gguf_get_tensor_offset(file.get(), index),
                             *ggml_get_tensor(shapes.get(), name));
     }
@@ -36,10 +36,8 @@ std::optional<StoredMatrix> StoredMatrix::find(const Model& model, const char* n
 
 std::vector<std::byte> StoredMatrix::read() const {
     std::vector<std::byte> data(rows_ * row_bytes_);
-    std::ifstream stream(file_, std::ios::binary);
-    stream.seekg(static_cast<std::streamoff>(offset_));
-    if (!stream.read(reinterpret_cast<char*>(data.data()), std::ssize(data)))
-        throw Error(Fault::invalid, std::format("cannot read {}: download it again", file_.string()));
+    if (file_->read_at(offset_, data) < data.size())
+        throw Error(Fault::invalid, std::format("cannot read {}: download it again", file_->path().string()));
     return data;
 }
 

@@ -3,11 +3,11 @@
 #include <ggml.h>
 
 #include <cstddef>
-#include <filesystem>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "core/file.h"
 #include "engine/model.h"
 
 namespace reprise::engine {
@@ -15,7 +15,7 @@ namespace reprise::engine {
 /// A tensor as it lies in a model's file. The library gives no access to those that it has loaded.
 class StoredMatrix {
 public:
-    /// Nothing if the model has no such tensor.
+    /// Nothing if the model, which must outlive the result, has no such tensor.
     static std::optional<StoredMatrix> find(const Model& model, const char* name);
 
     [[nodiscard]] size_t rows() const { return rows_; }
@@ -28,9 +28,9 @@ public:
     void decode(std::span<const std::byte> data, size_t row, std::span<float> out) const;
 
 private:
-    StoredMatrix(std::filesystem::path file, size_t offset, const ggml_tensor& tensor);
+    StoredMatrix(const File& file, size_t offset, const ggml_tensor& tensor);
 
-    std::filesystem::path file_;
+    const File* file_;
     size_t offset_;
     ggml_type type_;
     size_t rows_;

@@ -13,6 +13,7 @@ void look_up_rows(const Tensor& node, Workspace& workspace) {
     const Tensor& table = *node.src[0];
     // Embeddings that double as the output matrix were packed. Reading the file would load them twice.
     const PackedWeights* packed = table.ne[2] * table.ne[3] == 1 ? workspace.weights->find(table) : nullptr;
+    if (packed == nullptr) workspace.weights->detach(table);
     for_each_row(workspace.threads, node, [&](RowIndex at) {
         const size_t index = index_at(*node.src[1], at.i1, {.i1 = at.i2, .i2 = at.i3});
         if (packed != nullptr) {

@@ -130,8 +130,15 @@ void Executor::visit(Tensor& node) noexcept {
 }
 
 void Executor::plan(Tensor& node) {
+    // Our products and look-ups may read their matrix packed, and detach it themselves if they do not.
+    const bool has_matrix =
+        node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID || node.op == GGML_OP_GET_ROWS;
+    for (const Tensor* source : std::span(node.src).subspan(has_matrix ? 1 : 0)) {
+        if (source != nullptr) workspace_->weights->detach(*source);
+    }
     Step step = skips_logits_ && makes_logits(node) ? Step([] {}) : plan_step(node, *workspace_);
     if (!step) {
+        if (has_matrix) workspace_->weights->detach(*node.src[0]);
         if (!std::ranges::contains(kInvariant, node.op)) inexact_.insert(ggml_op_desc(&node));
         if (phase_ == Phase::in_run) phase_ = Phase::between_runs;
         return;

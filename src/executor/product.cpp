@@ -34,7 +34,9 @@ public:
           input_(input),
           is_by_expert_(node.op == GGML_OP_MUL_MAT_ID),
           workspace_(workspace),
-          packed_(workspace.weights->pack(weights_, workspace.threads)) {}
+          packed_(workspace.weights->pack(weights_, workspace.threads)) {
+        if (packed_ == nullptr) workspace.weights->detach(weights_);
+    }
 
     void operator()() {
         if (uses_.empty() || is_by_expert_) arrange();

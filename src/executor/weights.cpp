@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "core/machine.h"
+#include "core/mapping_guard.h"
 #include "executor/tensor.h"
 
 namespace reprise::executor {
@@ -25,11 +26,6 @@ constexpr size_t kStrideBytes = 16 * kMiB;
 bool is_weight(const Tensor& tensor) {
     return tensor.view_src == nullptr && tensor.buffer != nullptr &&
            ggml_backend_buffer_get_usage(tensor.buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
-}
-
-// Releasing memory that the library allocated would zero it, under anything that still reads the tensor.
-bool is_mapped(const Tensor& tensor) {
-    return std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
 }
 
 size_t panel_count(const Tensor& tensor, const PackedWeights& packed) {
@@ -69,15 +65,38 @@ void Weights::fill(const Tensor& tensor, const PackedWeights& packed, ThreadPool
     const size_t stride = divide_up(kStrideBytes, packed.panel_bytes);
     for (size_t first = 0; first < total; first += stride) {
         const size_t count = std::min(stride, total - first);
-        threads.run(count, [&](size_t task, size_t /*thread*/) {
-            const size_t panel = first + task;
-            kernels::pack_panel(packed.type, columns, {source(panel), source(panel + 1)},
-                                {packed.panel(0, panel), packed.panel_bytes});
-        });
-        if (is_mapped(tensor)) unlock_and_release({source(first), source(first + count)});
+        const auto pack_stride = [&] {
+            threads.run(count, [&](size_t task, size_t /*thread*/) {
+                const size_t panel = first + task;
+                kernels::pack_panel(packed.type, columns, {source(panel), source(panel + 1)},
+                                    {packed.panel(0, panel), packed.panel_bytes});
+            });
+        };
+        if (is_in_file(tensor)) {
+            mapping_->read(pack_stride);
+            unlock_and_release({source(first), source(first + count)});
+        } else {
+            pack_stride();  // Releasing this memory would zero it, under anything that still reads the
+                            // tensor.
+        }
         // Where the limit on locked memory is too low for this, loading the model has said so.
         if (locks_) mlock(packed.panel(0, first), count * packed.panel_bytes);
     }
+}
+
+void Weights::detach(const Tensor& tensor) {
+    const Tensor& whole = tensor.view_src != nullptr ? *tensor.view_src : tensor;
+    const std::scoped_lock lock(mutex_);
+    if (!is_in_file(whole)) return;
+    const std::span bytes(static_cast<const std::byte*>(whole.data), ggml_nbytes(&whole));
+    mapping_->detach(bytes);
+    if (locks_) mlock(bytes.data(), bytes.size());
+    detached_.insert(&whole);
+}
+
+bool Weights::is_in_file(const Tensor& tensor) const {
+    return mapping_ != nullptr && is_weight(tensor) && !detached_.contains(&tensor) &&
+           std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
 }
 
 void Weights::release() {

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "core/region.h"
@@ -11,6 +12,10 @@
 #include "kernels/panel.h"
 
 struct ggml_tensor;  // NOLINT(readability-identifier-naming)
+
+namespace reprise {
+class MappingGuard;
+}
 
 namespace reprise::executor {
 
@@ -28,13 +33,24 @@ struct PackedWeights {
 
 /// The model's matrices, packed for the kernels. The file's pages are given back as each is packed, so
 /// that weights are held once. The executors of one model may share it, from any threads.
+///
+/// Graphs never read the model's file, which may change: each weight is first packed or detached. The calls
+/// that do so throw FileChanged if it has.
 class Weights {
 public:
-    /// If it `locks`, the file's pages are locked in RAM, and the packed weights take their place there.
-    explicit Weights(bool locks = false) : locks_(locks) {}
+    /// For weights that are not mapped from a file.
+    Weights() = default;
+
+    /// `mapping` must outlive this. If it `locks`, the file's pages are locked in RAM, and the packed weights
+    /// take their place there.
+    Weights(MappingGuard& mapping, bool locks) : mapping_(&mapping), locks_(locks) {}
 
     /// Packs `tensor` on first use. Null if it is not a whole weight tensor of a tuned type.
     const PackedWeights* pack(const ggml_tensor& tensor, ThreadPool& threads);
+
+    /// For a tensor that is to be read where it lies. If it is a mapped weight, or a view of one, private
+    /// memory takes the place of the file's pages.
+    void detach(const ggml_tensor& tensor);
 
     /// Null unless `tensor` was packed.
     [[nodiscard]] const PackedWeights* find(const ggml_tensor& tensor) const;
@@ -47,10 +63,13 @@ public:
 private:
     std::byte* allocate(size_t bytes);
     void fill(const ggml_tensor& tensor, const PackedWeights& packed, ThreadPool& threads) const;
+    [[nodiscard]] bool is_in_file(const ggml_tensor& tensor) const;
 
-    bool locks_;
+    MappingGuard* mapping_ = nullptr;
+    bool locks_ = false;
     mutable std::mutex mutex_;
     std::unordered_map<const ggml_tensor*, PackedWeights> packed_;
+    std::unordered_set<const ggml_tensor*> detached_;
     std::vector<Region> regions_;
     std::span<std::byte> unused_;
 };

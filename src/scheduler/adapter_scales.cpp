@@ -16,26 +16,36 @@ float scale_in(const Scales& scales, size_t id) {
 
 AdapterScales::AdapterScales(std::span<const engine::Adapter> adapters, bool are_applied)
     : adapters_(std::from_range, adapters) {
-    if (!are_applied) set({});
+    if (are_applied) return;
+    for (engine::Adapter& adapter : adapters_) adapter.scale = 0;
 }
 
-std::vector<engine::Adapter> AdapterScales::list() const {
+std::vector<engine::Adapter> AdapterScales::list(const std::string& tenant) const {
+    std::vector<engine::Adapter> adapters = adapters_;
     const std::scoped_lock lock(mutex_);
-    return adapters_;
+    if (const auto found = chosen_.find(tenant); found != chosen_.end()) {
+        for (size_t id = 0; id < adapters.size(); ++id) adapters[id].scale = scale_in(found->second, id);
+    }
+    return adapters;
 }
 
-void AdapterScales::set(const Scales& scales) {
+void AdapterScales::set(const std::string& tenant, const Scales& scales) {
     check_ids(scales);
     const std::scoped_lock lock(mutex_);
-    for (size_t id = 0; id < adapters_.size(); ++id) adapters_[id].scale = scale_in(scales, id);
+    chosen_[tenant] = scales;
 }
 
-AdapterSet AdapterScales::resolve(const Scales& scales) const {
-    check_ids(scales);
+std::map<std::string, Scales> AdapterScales::chosen() const {
     const std::scoped_lock lock(mutex_);
+    return chosen_;
+}
+
+AdapterSet AdapterScales::resolve(const std::string& tenant, const Scales& scales) const {
+    check_ids(scales);
+    const std::vector<engine::Adapter> adapters = list(tenant);
     std::map<Key, float> sums;  // One file may be loaded twice.
-    for (size_t id = 0; id < adapters_.size(); ++id)
-        sums[adapters_[id].digest] += scales.empty() ? adapters_[id].scale : scale_in(scales, id);
+    for (size_t id = 0; id < adapters.size(); ++id)
+        sums[adapters[id].digest] += scales.empty() ? adapters[id].scale : scale_in(scales, id);
     AdapterSet set;
     for (const auto& [digest, scale] : sums) {
         if (scale != 0) set.push_back({digest, scale});

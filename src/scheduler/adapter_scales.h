@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/scope.h"
@@ -11,21 +13,24 @@
 
 namespace reprise::scheduler {
 
-/// The loaded LoRA adapters, and the scales that requests get unless they give their own. An adapter's id
-/// is its place in the list. Any thread may call.
+/// The loaded LoRA adapters, and the scales that each tenant's requests get unless they give their own. An
+/// adapter's id is its place in the list. Any thread may call.
 class AdapterScales {
 public:
     /// If not `are_applied`, all start at zero.
     AdapterScales(std::span<const engine::Adapter> adapters, bool are_applied);
 
-    /// With their present scales.
-    [[nodiscard]] std::vector<engine::Adapter> list() const;
+    /// With the tenant's present scales.
+    [[nodiscard]] std::vector<engine::Adapter> list(const std::string& tenant) const;
 
     /// Adapters that `scales` leaves out go to zero. Throws an `invalid` Error for an unknown id.
-    void set(const Scales& scales);
+    void set(const std::string& tenant, const Scales& scales);
+
+    /// What set() was last given, by tenant.
+    [[nodiscard]] std::map<std::string, Scales> chosen() const;
 
     /// What a request with these scales is computed with. Throws an `invalid` Error for an unknown id.
-    [[nodiscard]] AdapterSet resolve(const Scales& scales) const;
+    [[nodiscard]] AdapterSet resolve(const std::string& tenant, const Scales& scales) const;
 
     /// Scales that resolve to `set` whatever the present ones are; none if it has an adapter that is not
     /// loaded.
@@ -34,8 +39,9 @@ public:
 private:
     void check_ids(const Scales& scales) const;
 
-    mutable std::mutex mutex_;  ///< Over the scales. Nothing else changes.
-    std::vector<engine::Adapter> adapters_;
+    std::vector<engine::Adapter> adapters_;  ///< With the scales that every tenant starts from.
+    mutable std::mutex mutex_;
+    std::map<std::string, Scales> chosen_;
 };
 
 }  // namespace reprise::scheduler

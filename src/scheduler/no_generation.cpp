@@ -15,7 +15,10 @@ public:
         : traits_(std::move(traits)), adapters_(traits_.adapters, options.applies_adapters) {}
 
     [[nodiscard]] Properties properties() const override {
-        return {.engine = traits_.engine, .context = traits_.longest, .exact = traits_.exact};
+        return {.engine = traits_.engine,
+                .context = traits_.longest,
+                .total_context = traits_.longest,
+                .exact = traits_.exact};
     }
 
     [[nodiscard]] Usage usage() const override { return {}; }

@@ -53,7 +53,8 @@ Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Opti
                    .image_encoder = image_encoder_.get()},
                   draft),
       properties_{.engine = engine.traits().name,
-                  .context = engine.traits().context,
+                  .context = engine.traits().sequence_context(),
+                  .total_context = engine.traits().context,
                   .slots = engine.traits().slots,
                   .exact = engine.traits().exact,
                   .has_draft = draft.engine != nullptr,
@@ -87,7 +88,7 @@ std::vector<Slot> Scheduler::slots() const {
 
 void Scheduler::check_tokens(TokenSpan tokens, std::span<const engine::ImageRef> images) const {
     const engine::Traits& traits = engine_.traits();
-    if (tokens.size() >= traits.context) throw ContextOverflow(tokens.size(), traits.context);
+    if (tokens.size() >= properties_.context) throw ContextOverflow(tokens.size(), properties_.context);
     const ImageSpans spans(tokens, images);
     for (const auto [index, token] : std::views::enumerate(tokens)) {
         if (token >= 0 ? std::cmp_less(token, traits.vocabulary) : spans.covers(index)) continue;
@@ -147,7 +148,7 @@ void Scheduler::flush_archives() {
 }
 
 std::vector<Holding> Scheduler::locate(const std::string& tenant, std::span<const TokenSpan> prompts) {
-    const Scope scope{.tenant = tenant, .adapters = adapters().resolve({})};
+    const Scope scope{.tenant = tenant, .adapters = adapters().resolve(tenant, {})};
     std::vector<Holding> holdings(prompts.size());
     const bool has_looked = between_batches([&] {
         const cache::PrefixTree& ram = dispatcher_.workplace().tiers.ram();

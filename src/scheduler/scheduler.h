@@ -67,7 +67,8 @@ private:
     void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);
     pages::Snapshot state_of(const Slot& slot);
     [[nodiscard]] std::vector<engine::ImageRef> images_of(store::SlotFile& file) const;
-    void check_adapters(const store::SlotFile& file, const std::filesystem::path& path);
+    void check_adapters(const std::string& tenant, const store::SlotFile& file,
+                        const std::filesystem::path& path);
     const store::Origin& origin();
 
     engine::Engine& engine_;

@@ -18,9 +18,10 @@ class AdapterScales;
 
 struct Properties {
     std::string engine;
-    size_t context = 0;  ///< Tokens of one request, and of all running requests together.
-    size_t slots = 0;    ///< Requests that may run at once.
-    bool exact = false;  ///< Whether logits are the same bits however they are batched or cached.
+    size_t context = 0;        ///< Tokens of one request.
+    size_t total_context = 0;  ///< Tokens of all running requests together.
+    size_t slots = 0;          ///< Requests that may run at once.
+    bool exact = false;        ///< Whether logits are the same bits however they are batched or cached.
 
     bool has_draft = false;
 
@@ -66,7 +67,7 @@ public:
     /// sequence needs. Returns how many tokens the slot had.
     virtual size_t erase_slot(const std::string& tenant, size_t slot) = 0;
 
-    /// What the cache has of each prompt, under the server's adapters. It loads nothing, and counts as no
+    /// What the cache has of each prompt, under the tenant's adapters. It loads nothing, and counts as no
     /// use. Waits for the running batch.
     virtual std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) = 0;
 

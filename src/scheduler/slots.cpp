@@ -27,7 +27,7 @@ SlotTransfer Scheduler::save_slot(const std::string& tenant, size_t slot, const 
         for (const engine::ImageRef& image : ImageSpans(tokens, held.images).images())
             file.images.push_back(image->file);
     }
-    file.has_own_adapters = file.snapshot.scope.adapters != adapters().resolve({});
+    file.has_own_adapters = file.snapshot.scope.adapters != adapters().resolve(tenant, {});
     return {.tokens = file.snapshot.tokens.size(),
             .bytes = store::write_slot_file(path, origin(), file, engine_.memory().shape())};
 }
@@ -37,7 +37,7 @@ SlotTransfer Scheduler::restore_slot(const std::string& tenant, size_t slot,
     check_slot(slot);
     store::SlotFile file = store::read_slot_file(path, origin(), properties_.context, engine_.memory());
     pages::Snapshot& state = file.snapshot;
-    check_adapters(file, path);
+    check_adapters(tenant, file, path);
     state.scope.tenant = tenant;
     const Slot restored{
         .scope = state.scope,
@@ -131,16 +131,17 @@ std::vector<engine::ImageRef> Scheduler::images_of(store::SlotFile& file) const 
                 "--image-max-tokens that it was saved with");
 }
 
-/// State under other scales than the server's would serve no request but one that names them. That is what
+/// State under other scales than the tenant's would serve no request but one that names them. That is what
 /// the user wants only if the slot's own request did.
-void Scheduler::check_adapters(const store::SlotFile& file, const std::filesystem::path& path) {
+void Scheduler::check_adapters(const std::string& tenant, const store::SlotFile& file,
+                               const std::filesystem::path& path) {
     const auto refuse = [&](std::string_view why) {
         throw Error(Fault::invalid, std::format("the slot file {} {}", path.filename().string(), why));
     };
     const AdapterSet& saved = file.snapshot.scope.adapters;
     if (!adapters().scales_of(saved))
         refuse("was saved with a LoRA adapter that is not loaded: give the same file to --lora");
-    if (!file.has_own_adapters && saved != adapters().resolve({})) {
+    if (!file.has_own_adapters && saved != adapters().resolve(tenant, {})) {
         refuse(
             "was saved with other LoRA adapters or scales than this server applies: set the same with POST "
             "/lora-adapters");

@@ -21,7 +21,7 @@ Task::Task(Workplace& workplace, Request request, std::shared_ptr<Channel> chann
     : workplace_(workplace),
       request_(std::move(request)),
       scope_{.tenant = request_.tenant,
-             .adapters = workplace.adapters.resolve(request_.lora),
+             .adapters = workplace.adapters.resolve(request_.tenant, request_.lora),
              .salt = request_.salt},
       channel_(std::move(channel)),
       errand_(std::move(errand)),
@@ -202,7 +202,8 @@ void Task::advance(const engine::Outcome& outcome) {
     sequence_->after_run();
     if (const std::optional<Stop> stop = generation_.stop(); stop && has_read_) {
         if (!is_replaying_) finish(*stop);
-    } else if (request_.shift_after && request_.prompt.size() == workplace_.engine.traits().context) {
+    } else if (request_.shift_after &&
+               request_.prompt.size() == workplace_.engine.traits().sequence_context()) {
         shift_context(*request_.shift_after);
     }
 }
@@ -236,7 +237,9 @@ bool Task::waits_for_draft() const {
 }
 
 void Task::begin_guess(size_t limit) {
-    guesser_.begin(is_replaying_ || generation_.stop() ? 0 : std::min(limit, tokens_to_generate() - 1));
+    const size_t room = workplace_.engine.traits().sequence_context() - request_.prompt.size();
+    guesser_.begin(
+        is_replaying_ || generation_.stop() ? 0 : std::min({limit, tokens_to_generate() - 1, room - 1}));
 }
 
 std::optional<engine::Run> Task::guessing_run() {
@@ -267,7 +270,7 @@ void Task::verify(Trial trial, std::span<const float> logits) {
 }
 
 void Task::generate(std::span<const float> logits) {
-    const size_t context = workplace_.engine.traits().context;
+    const size_t context = workplace_.engine.traits().sequence_context();
     Piece piece = generation_.next(logits, request_.prompt.size() + 1 == context && !request_.shift_after);
     request_.prompt.push_back(piece.chosen.token);
     channel_->send(std::move(piece));

@@ -145,23 +145,16 @@ uint64_t Folder::sweep(Index& index) const {
     return strays;
 }
 
-Key Folder::digest(const fs::path& file) {
-    const File::Stamp stamp = File::open(file).stamp();
-    std::optional<Key> known;
-    attempt([&](Index& index) { known = index.find_digest(stamp); });
-    if (known) return *known;
-    const Key key = digest_of(file);
-    attempt([&](Index& index) { index.remember_digest(stamp, key); });
-    return key;
-}
-
-Key digest_of(const fs::path& file) {
-    log::info("hashing {}, to tell its state from other models'", file.string());
-    File source = File::open(file);
-    Hasher hasher;
-    std::vector<std::byte> buffer(kMiB);
-    while (const size_t count = source.read(buffer)) hasher.bytes(std::span(buffer).first(count));
-    return hasher.finish();
+DigestMemo digest_memo(const fs::path& folder) {
+    const auto find = [folder](const File::Stamp& stamp) {
+        std::optional<Key> known;
+        Folder(folder).attempt([&](Index& index) { known = index.find_digest(stamp); });
+        return known;
+    };
+    const auto remember = [folder](const File::Stamp& stamp, const Key& digest) {
+        Folder(folder).attempt([&](Index& index) { index.remember_digest(stamp, digest); });
+    };
+    return {.find = find, .remember = remember};
 }
 
 }  // namespace reprise::store

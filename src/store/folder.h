@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "core/pinned_file.h"
 #include "store/index.h"
 
 namespace reprise::store {
@@ -55,9 +56,6 @@ public:
     /// many.
     uint64_t sweep(Index& index) const;
 
-    /// digest_of(file), remembered so that only the first start with a model reads it all.
-    Key digest(const std::filesystem::path& file);
-
 private:
     Index& open();
     [[nodiscard]] bool is_ruined(const sqlite::Failure& failure) const;
@@ -70,7 +68,7 @@ private:
     bool has_discarded_ = false;
 };
 
-/// The SHA-256 of a file's content. Throws Error if it cannot be read.
-Key digest_of(const std::filesystem::path& file);
+/// Remembers the digests of files in the index of this cache folder.
+DigestMemo digest_memo(const std::filesystem::path& folder);
 
 }  // namespace reprise::store

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from harness import bits, cached, computed, error_of, largest_difference, only_error, source, user
+from harness import bits, cached, computed, error_of, largest_difference, only_error, source, user, wait_until
 from tiny_adapters import write_control_vector, write_lora, write_merged
 from tiny_models import KINDS, Weights, words
 
@@ -99,6 +99,38 @@ def test_the_servers_scales_are_listed_and_set(serve, model_file, lora, tmp_path
     again = server.chat([user(TEXT)])
     assert (bits(again), computed(again)) == (bits(alone), 1)
     assert server.complete(TEXT, lora=second)["generation_settings"]["lora"] == second
+
+
+def test_each_tenant_has_its_own_scales_also_after_sleep(serve, lora, tmp_path):
+    flags = ("--api-key", "ours,theirs", "--slot-save-path", tmp_path, "--sleep-idle-seconds", 1)
+    server = serve("--lora", lora(), "--embeddings", "--pooling", "mean", *flags)
+
+    def under(key: str):
+        server.http.headers["Authorization"] = f"Bearer {key}"
+        return server
+
+    def observe(key: str, **fields) -> tuple:
+        embedding = under(key).post("/v1/embeddings", input=TEXT, **fields)["data"]
+        return bits(server.complete(TEXT, **fields)), embedding
+
+    whole, half = observe("ours"), observe("ours", lora=scales(0.5))
+    assert whole != half
+    for key in ("ours", "theirs"):
+        under(key).put("notes", words(100, seed=5))
+    under("ours").call("POST", "/lora-adapters", scales(0.5))
+    for key, scale, is_cached in (("ours", 0.5, False), ("theirs", 1, True)):
+        assert under(key).get("/lora-adapters")[0]["scale"] == scale
+        assert server.get("/v1/documents/notes")["cached"] == is_cached
+
+    assert observe("theirs") == whole
+    server.post("/slots/0?action=save", filename="saved")
+    sleeps = server.log.count("asleep")
+    wait_until(lambda: server.log.count("asleep") > sleeps, "the model sleeps")
+    assert (observe("ours"), observe("theirs")) == (half, whole)
+    server.post("/slots/0?action=restore", filename="saved")
+    server.call("POST", "/lora-adapters", scales(0.25))
+    refusal = server.request("POST", "/slots/0?action=restore", json={"filename": "saved"})
+    assert "other LoRA adapters or scales" in error_of(refusal, 400)["message"]
 
 
 def test_adapters_can_be_loaded_without_being_applied(serve, serve_cold, lora):

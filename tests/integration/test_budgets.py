@@ -4,6 +4,7 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import pytest
 from harness import bits, cached, error_of, prompt_length, system, user, wait_until
@@ -40,7 +41,7 @@ def watching(home):
 
 def test_memory_stays_within_the_budget_and_a_fixed_margin(serve):
     def peak(ram: int, disk: int) -> int:
-        server = serve("-c", 8192, "--cache-ram", ram, "--cache-disk", disk, model=WIDE)
+        server = serve("--cache-ram", ram, "--cache-disk", disk, model=replace(WIDE, context=8192))
         for seed in range(200):
             last = server.complete(words(4200 if seed == 100 else 20, seed), n_predict=1)
         assert (cached(server.complete(words(20, 199))) == prompt_length(last) - 1) == (ram > 0)

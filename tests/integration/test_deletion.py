@@ -1,10 +1,11 @@
 """A deleted or replaced document leaves nothing behind, and takes nothing else with it."""
 
 import struct
+from dataclasses import replace
 
 import pytest
 from harness import bits, cached, error_of, prompt_length, system, user, wait_until
-from tiny_models import words
+from tiny_models import KINDS, words
 
 TEXT = words(300, seed=1)
 QUESTION = [user(words(20, seed=2))]
@@ -84,7 +85,7 @@ def test_deleting_reaches_other_models_and_running_servers(serve):
 
 
 def test_an_answer_that_is_under_way_goes_on_and_stores_nothing(serve):
-    server = serve("-c", 65536)
+    server = serve(model=replace(KINDS["llama"], context=65536))
     server.put("doc", TEXT)
     body = {"messages": QUESTION, "document": "doc", "ignore_eos": True, "stream": True}
     with server.request("POST", "/v1/chat/completions", json=body, stream=True) as response:

@@ -114,7 +114,7 @@ def test_state_is_restored_between_running_requests(serve, engine, model):
 @pytest.mark.parametrize("flags", [(), ("--swa-full",)], ids=["ring", "full"])
 def test_long_prompts_leave_the_whole_context_free(serve, engine, flags):
     shape = KINDS["gemma4"]
-    slim = replace(shape, width=32, heads=1, head_size=32, hidden=32, weights=Weights.F32)
+    slim = replace(shape, width=32, heads=1, head_size=32, hidden=32, weights=Weights.F32, context=8192)
     server = serve("--kernels", engine, "-c", 8192, *flags, model=slim)
     for seed in range(2):
         assert server.complete(words(6500, seed))["tokens_predicted"] == 4

@@ -1,13 +1,12 @@
 """--sleep-idle-seconds frees the model's memory, and keeps the cache."""
 
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from harness import bits, cached, error_of, prompt_length, source, wait_until
+from harness import bits, cached, prompt_length, source, wait_until
 from tiny_models import KINDS, words
 
 SLEEPY = ("--sleep-idle-seconds", 1)
@@ -56,14 +55,3 @@ def test_status_routes_neither_keep_the_model_awake_nor_wake_it(serve):
     assert server.get("/props")["is_sleeping"]
     server.stop()
     assert "waking" not in server.log
-
-
-def test_a_model_that_cannot_wake_is_tried_again(serve, model_file, tmp_path):
-    model = Path(shutil.copy(model_file(), tmp_path))
-    server = serve(*SLEEPY, model=model)
-    wait_for_sleep(server)
-    model.rename(tmp_path / "away")
-    refused = server.request("POST", "/completion", json={"prompt": PROMPT})
-    assert "does not exist" in error_of(refused, 503)["message"]
-    (tmp_path / "away").rename(model)
-    assert bits(server.complete(PROMPT))

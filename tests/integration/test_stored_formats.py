@@ -33,6 +33,7 @@ def test_a_stored_library_opens_whole(serve, serve_cold, home, store):
 
 @pytest.mark.parametrize("file", sorted(path.name for path in FIXTURES.glob("slot-*")))
 def test_a_saved_slot_restores(serve, serve_cold, file):
+    """The poisoned one has the state of another model, which was replaced by this one while it was served."""
     server = serve("--slot-save-path", FIXTURES, model=MODEL)
     restored = server.post("/slots/0?action=restore", filename=file)
     assert server.get("/slots")[0]["prompt"].endswith(SLOT_PROMPT)

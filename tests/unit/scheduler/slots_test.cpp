@@ -142,9 +142,9 @@ TEST_P(Slots, AFileAndAnEraseKeepToTheSlotsAdapters) {
 TEST_P(Slots, AFileMadeUnderTheServersScalesNeedsTheSame) {
     save();
     Server server(GetParam(), options_for());
-    server.scheduler.adapters().set({{0, 1.0F}});
+    server.scheduler.adapters().set("default", {{0, 1.0F}});
     EXPECT_THAT([&] { server.scheduler.restore_slot("default", 0, file); }, is_refused("LoRA"));
-    server.scheduler.adapters().set({});
+    server.scheduler.adapters().set("default", {});
     EXPECT_EQ(server.scheduler.restore_slot("default", 0, file).tokens, 204);
 }
 

@@ -254,17 +254,16 @@ TEST_F(ArchiveTest, SeveralWritersShareOneBudget) {
 }
 
 TEST_F(ArchiveTest, AFileIsKnownByItsContent) {
-    Folder folder(home.path() / "cache");
     const fs::path file = home.path() / "model";
+    const auto digest = [&] { return PinnedFile(file, digest_memo(home.path() / "cache")).digest(); };
     std::ofstream(file) << "abc";
-    EXPECT_EQ(to_hex(folder.digest(file)),
-              "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-    const Key before = folder.digest(file);
+    EXPECT_EQ(to_hex(digest()), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    const Key before = digest();
     const auto time = fs::last_write_time(file);
     std::this_thread::sleep_for(std::chrono::milliseconds(20));  // File times move in ticks.
     std::ofstream(file) << "abd";
     fs::last_write_time(file, time);
-    EXPECT_NE(folder.digest(file), before);
+    EXPECT_NE(digest(), before);
 }
 
 }  // namespace
