@@ -128,7 +128,7 @@ constexpr auto kSchedulingFlags = std::to_array<Flag>({
      Command::serve},
     {"-kvu, --kv-unified", "", "All requests share one context. They always do",
      [](Options& /*to*/, Value value) { parse_switch(value); }, Command::serve},
-    {"--max-queue", "N", "Requests that may wait; more get a 503 (default: 256)",
+    {"--max-queue", "N", "Requests of one tenant that may wait; more get a 503 (default: 256)",
      [](Options& to, Value value) { to.runtime.scheduler.most_waiting = parse_count(value, 1); },
      Command::serve},
     {"--context-shift", "", "When an answer fills the context, drop half of it and go on",

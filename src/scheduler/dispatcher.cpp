@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <tuple>
 #include <utility>
 
 #include "core/log.h"
@@ -133,23 +134,38 @@ void Dispatcher::admit() {
         return true;
     });
     std::erase_if(waiting_, [](const auto& task) { return task->is_cancelled(); });
-    for (auto next = waiting_.begin(); next != waiting_.end() && active_.size() < slots_.size();) {
+    while (active_.size() < slots_.size()) {
+        const auto next = next_to_admit();
+        if (next == waiting_.end()) return;
         Task& task = **next;
         const auto lowest_idle =
             static_cast<size_t>(std::ranges::find(slots_, false, &Slot::is_busy) - slots_.begin());
         const size_t slot = task.request().slot.value_or(lowest_idle);
-        if (slots_[slot].is_busy) {
-            ++next;  // It waits for that slot alone, and is the first to get it.
-            continue;
-        }
         const size_t needed = context_used() + claim(task) + std::min(kHeadroom, task.tokens_to_generate());
         if (!active_.empty() && needed > workplace_.engine.traits().context) return;
+        last_admissions_[task.request().tenant] = ++admissions_;
         task.admit(slot);
         if (task.shows_in_slot()) slots_[slot] = task.record();
         slots_[slot].is_busy = true;
         active_.push_back(std::move(*next));
-        next = waiting_.erase(next);
+        waiting_.erase(next);
     }
+}
+
+/// One that was preempted has had its turn already. One that asks for a busy slot waits for that alone.
+std::deque<std::shared_ptr<Task>>::iterator Dispatcher::next_to_admit() {
+    std::map<std::string_view, size_t> slots_held;
+    for (const auto& task : active_) ++slots_held[task->request().tenant];
+    const auto place_in_line = [&](const std::shared_ptr<Task>& task) {
+        const std::string& tenant = task->request().tenant;
+        return task->was_preempted() ? std::tuple(false, 0UZ, uint64_t{0})
+                                     : std::tuple(true, slots_held[tenant], last_admissions_[tenant]);
+    };
+    auto ready = waiting_ | std::views::filter([&](const std::shared_ptr<Task>& task) {
+                     const std::optional<size_t> slot = task->request().slot;
+                     return !slot || !slots_[*slot].is_busy;
+                 });
+    return std::ranges::min_element(ready, {}, place_in_line).base();
 }
 
 /// A task's tokens, less those that it shares with an older one. Until it runs, that is a forecast.
@@ -372,6 +388,8 @@ void Dispatcher::retire() {
 void Dispatcher::publish() {
     Usage& usage = workplace_.usage;
     usage.waiting = waiting_.size();
+    usage.waiting_by_tenant.clear();
+    for (const auto& task : waiting_) ++usage.waiting_by_tenant[task->request().tenant];
     usage.active = active_.size();
     usage.context_used = context_used();
     usage.page_bytes = usage.ram_bytes = 0;

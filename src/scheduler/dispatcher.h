@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -12,7 +13,8 @@ namespace reprise::scheduler {
 
 /// Decides what runs, a batch at a time. It has no thread or clock of its own, and one thread must drive it.
 ///
-/// Requests are admitted in the order they came, while there are slots and their tokens fit the context.
+/// Requests are admitted while there are slots and their tokens fit the context: each tenant's in the order
+/// they came, and first those of the tenant that has the fewest slots, or has waited longest for one.
 /// Answers then grow; when they no longer fit, the youngest request is sent back to the head of the queue,
 /// and later resumes from the cache. The oldest always goes on, so none fails and none starves.
 class Dispatcher {
@@ -58,6 +60,7 @@ private:
     };
 
     void admit();
+    [[nodiscard]] std::deque<std::shared_ptr<Task>>::iterator next_to_admit();
     void start(const std::shared_ptr<Task>& task);
     void make_room();
     [[nodiscard]] std::vector<Task*> take_turn(bool reads_prompts);
@@ -82,6 +85,8 @@ private:
     std::deque<std::shared_ptr<Task>> waiting_;
     std::vector<std::shared_ptr<Task>> active_;  ///< In the order of admission.
     std::deque<Retirement> retirements_;         ///< The latest, for requests that were on their way here.
+    std::map<std::string, uint64_t> last_admissions_;  ///< The number of each tenant's latest.
+    uint64_t admissions_ = 0;
     Turns turns_;
     double seconds_per_token_ = 0;  ///< Of the last sizeable batch.
 };

@@ -29,6 +29,7 @@ bool is_finite(const engine::Embedding& embedding) {
 
 /// Lives on its caller's stack, under the queue's mutex.
 struct EmbeddingQueue::Request {
+    std::string_view tenant;
     std::span<const engine::Passage> passages;
     std::vector<engine::Embedding> embeddings;
     size_t taken = 0;
@@ -53,9 +54,12 @@ EmbeddingQueue::~EmbeddingQueue() {
 }
 
 std::vector<engine::Embedding> EmbeddingQueue::embed(std::span<const engine::Passage> passages,
-                                                     const std::function<bool()>& is_wanted) {
+                                                     const std::function<bool()>& is_wanted,
+                                                     std::string_view tenant) {
     if (passages.empty()) return {};
-    Request request{.passages = passages, .embeddings = std::vector<engine::Embedding>(passages.size())};
+    Request request{.tenant = tenant,
+                    .passages = passages,
+                    .embeddings = std::vector<engine::Embedding>(passages.size())};
     std::unique_lock lock(mutex_);
     if (is_stopped_) std::rethrow_exception(stopping());
     waiting_.push_back(&request);
@@ -106,6 +110,8 @@ EmbeddingQueue::Batch EmbeddingQueue::take_batch() {
         if (request.running++ == 0) ++usage_.active;
         waiting_.pop_front();
         if (++request.taken < request.passages.size()) waiting_.push_back(&request);
+        std::ranges::stable_partition(waiting_,
+                                      [&](const Request* other) { return other->tenant != request.tenant; });
     }
     return batch;
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -15,7 +16,8 @@
 namespace reprise::scheduler {
 
 /// Runs an embedder on a thread of its own, for any number of callers. The passages of requests that wait
-/// together share batches and take turns, so that a large request holds no small one up.
+/// together share batches and take turns, so that a large request holds no small one up. So do tenants,
+/// however many requests each has.
 class EmbeddingQueue {
 public:
     explicit EmbeddingQueue(std::unique_ptr<engine::Embedder> embedder);
@@ -29,7 +31,8 @@ public:
     /// Throws an `unavailable` Error once the queue is stopped or `is_wanted` says no, and an `internal` one
     /// if the model fails.
     std::vector<engine::Embedding> embed(std::span<const engine::Passage> passages,
-                                         const std::function<bool()>& is_wanted);
+                                         const std::function<bool()>& is_wanted,
+                                         std::string_view tenant = "default");
 
     /// Adds what was computed here to `usage`.
     [[nodiscard]] Usage added_to(Usage usage) const;

@@ -28,7 +28,7 @@ struct Options {
     uint64_t ram_bytes = 0;  ///< For state that no running request uses.
     CheckpointOptions checkpoints;
 
-    size_t most_waiting = 256;        ///< Requests beyond these are refused.
+    size_t most_waiting = 256;        ///< Of each tenant. Requests beyond these are refused.
     bool continuous_batching = true;  ///< If not, no prompt is read while an answer is generated.
     bool applies_adapters = true;     ///< If not, the LoRA adapters start at scale zero.
     bool logs_cache = false;          ///< Describes the pages and the prefix tree after each request.

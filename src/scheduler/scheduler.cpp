@@ -69,7 +69,7 @@ Scheduler::~Scheduler() {
 Usage Scheduler::usage() const {
     const std::scoped_lock lock(status_mutex_);
     Usage usage = usage_;
-    usage.waiting += submitted_;
+    usage.waiting += submitted_.size();
     usage.disk_bytes = archive_ == nullptr ? 0 : archive_->bytes();
     if (image_encoder_) {
         const ImageEncoder::Figures images = image_encoder_->figures();
@@ -110,23 +110,25 @@ Job Scheduler::submit(Request request) {
 }
 
 Job Scheduler::enqueue(Request request, std::optional<Task::Errand> errand) {
+    const std::string tenant = request.tenant;
     auto channel = std::make_shared<Channel>();
     auto task =
         std::make_shared<Task>(dispatcher_.workplace(), std::move(request), channel, std::move(errand));
     {
         const std::scoped_lock lock(status_mutex_);
-        if (usage_.waiting + submitted_ >= options_.most_waiting) {
+        if (usage_.waiting_by_tenant[tenant] + submitted_.count(tenant) >= options_.most_waiting) {
             throw Error(Fault::unavailable,
                         std::format("the queue is full ({} requests): send the request again in a moment",
                                     options_.most_waiting));
         }
-        ++submitted_;
+        submitted_.insert(tenant);
     }
-    const bool is_posted = inbox_->post([this, task = std::move(task)]() mutable {
+    const bool is_posted = inbox_->post([this, tenant, task = std::move(task)]() mutable {
         dispatcher_.enqueue(std::move(task));
         const std::scoped_lock lock(status_mutex_);
-        --submitted_;
+        submitted_.erase(submitted_.find(tenant));
         ++usage_.waiting;
+        ++usage_.waiting_by_tenant[tenant];
     });
     if (!is_posted) throw shutting_down();
     return Job(channel);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -79,7 +80,7 @@ private:
     mutable std::mutex status_mutex_;
     Usage usage_;
     std::vector<Slot> slots_;
-    size_t submitted_ = 0;  ///< Requests that are not yet in `usage_.waiting`.
+    std::multiset<std::string> submitted_;  ///< The tenants of requests that are not yet in `usage_`.
 
     std::unique_ptr<ImageEncoder> image_encoder_;  ///< Null without a projector.
     Dispatcher dispatcher_;

@@ -3,7 +3,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "cache/reason.h"
@@ -61,6 +63,7 @@ struct Usage {
     double first_token_seconds = 0;
 
     size_t waiting = 0;
+    std::map<std::string, size_t> waiting_by_tenant;
     size_t active = 0;
     size_t context_used = 0;  ///< Tokens that the active requests hold or are about to, shared ones once.
     uint64_t page_bytes = 0;  ///< Of all pages in memory.

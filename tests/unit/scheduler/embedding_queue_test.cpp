@@ -51,16 +51,17 @@ class EmbeddingQueueTest : public testing::Test {
 protected:
     /// Returns once the queue has the request.
     std::future<std::vector<Embedding>> ask(
-        std::vector<Tokens> texts, const std::function<bool()>& is_wanted = [] { return true; }) {
+        std::vector<Tokens> texts, const std::function<bool()>& is_wanted = [] { return true; },
+        const char* tenant = "default") {
         const auto known = [&] {
             const Usage usage = queue.added_to({});
             return usage.active + usage.waiting;
         };
         const size_t before = known();
-        auto result = std::async(std::launch::async, [this, is_wanted, texts = std::move(texts)] {
+        auto result = std::async(std::launch::async, [this, is_wanted, tenant, texts = std::move(texts)] {
             std::vector<Passage> passages;
             for (const Tokens& tokens : texts) passages.push_back({.tokens = tokens});
-            return queue.embed(passages, is_wanted);
+            return queue.embed(passages, is_wanted, tenant);
         });
         while (known() == before || queue.added_to({}).active == 0) std::this_thread::yield();
         return result;
@@ -78,6 +79,17 @@ TEST_F(EmbeddingQueueTest, RequestsTakeTurnsInBatchesThatFit) {
     EXPECT_EQ(large.get(), (std::vector<Embedding>{{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}}));
     EXPECT_EQ(embedder->batches, (std::vector<Tokens>{{1, 2, 3}, {4, 20, 5}, {6}, {7}, {8}}));
     EXPECT_EQ(queue.added_to({.computed_tokens = 1000}).computed_tokens, 1066);
+}
+
+TEST_F(EmbeddingQueueTest, TenantsTakeTurnsHoweverManyRequestsEachHas) {
+    std::vector<std::future<std::vector<Embedding>>> many;
+    for (Token first = 1; first <= 5; ++first) many.push_back(ask({{first}}));
+    auto other = ask({{20}, {21}}, [] { return true; }, "other");
+    embedder->permits.release(100);
+
+    other.wait();
+    for (const auto& one : many) one.wait();
+    EXPECT_EQ(embedder->batches, (std::vector<Tokens>{{1}, {2, 20, 3}, {21, 4, 5}}));
 }
 
 TEST_F(EmbeddingQueueTest, AFailureEndsOnlyTheRequestsThatItTouches) {
