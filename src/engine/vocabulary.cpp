@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "engine/image.h"
+#include "engine/token_windows.h"
 #include "engine/word_memo.h"
 
 namespace reprise::engine {
@@ -101,6 +102,8 @@ Tokens Vocabulary::tokenize(std::string_view text, Special special) const {
     if (text.size() > std::numeric_limits<int32_t>::max() / 4) {
         throw Error(Fault::invalid, "the text is too long to tokenize: shorten it");
     }
+    if (text.size() > kMaxWindowBytes)
+        return tokenize_in_windows(text, [&](std::string_view window) { return tokenize(window, special); });
     const auto tokenize_into = [&](Tokens& tokens) {
         return llama_tokenize(vocab_, text.empty() ? "" : text.data(), static_cast<int32_t>(text.size()),
                               tokens.data(), static_cast<int32_t>(tokens.size()), special.add, special.parse);
@@ -129,7 +132,7 @@ Tokens Vocabulary::tokenize_prompt(std::string_view text, std::span<const TextRa
     WordMemo memo(*this);
     for (Markers::Cut from; const Markers::Cut& to : cuts) {
         const std::string_view part = text.substr(from.at, to.at - from.at);
-        if (keeps_words_apart_) {
+        if (keeps_words_apart_ && text.size() <= WordMemo::kMaxTextBytes) {
             memo.tokenize(part, tokens);
         } else {
             tokens.append_range(from.inside_marker ? tokenize_continuation(part) : tokenize(part, {}));

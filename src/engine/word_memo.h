@@ -19,6 +19,9 @@ class Vocabulary;
 /// tokens.
 class WordMemo {
 public:
+    /// The words of a longer text would take too much memory.
+    static constexpr size_t kMaxTextBytes = 4UZ << 20U;
+
     /// Whether a token with this spelling could reach from one word into the next. No memo suits a vocabulary
     /// that has one.
     static bool joins_words(std::string_view spelling);
