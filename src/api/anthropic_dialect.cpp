@@ -37,14 +37,14 @@ public:
     AnthropicDialect(ChatOrder order, const Backend& backend)
         : Dialect(std::move(order.order)), backend_(backend), form_(std::move(order.form)), reply_(form_) {}
 
-    [[nodiscard]] std::string reply(std::span<const Answer> answers) const override {
+    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& /*writer*/) const override {
         const Answer& answer = answers.front();
         const Reply reply = Reply::of(form_, answer.text);
         Json message = message_json(final_usage(answer));
         for (const Reply::Block& block : reply.blocks())
             message["content"].push_back(block_json(block, block.text));
         message.update(stop_json(answer, reply));
-        return to_text(message);
+        return message;
     }
 
     // The message starts only once the cache has been searched, since its usage tells what was found.
@@ -72,14 +72,16 @@ public:
 
 private:
     [[nodiscard]] Json message_json(Json usage) const {
-        return {{"id", id_},
-                {"type", "message"},
-                {"role", "assistant"},
-                {"content", Json::array()},
-                {"model", backend_.model_name},
-                {"stop_reason", nullptr},
-                {"stop_sequence", nullptr},
-                {"usage", std::move(usage)}};
+        Json message = {{"id", id_},
+                        {"type", "message"},
+                        {"role", "assistant"},
+                        {"content", Json::array()},
+                        {"model", backend_.model_name},
+                        {"stop_reason", nullptr},
+                        {"stop_sequence", nullptr},
+                        {"usage", std::move(usage)}};
+        add_relaxed_keywords(message, order());
+        return message;
     }
 
     /// Clients add the three inputs up. Caching costs nothing extra here, so none counts as its creation.

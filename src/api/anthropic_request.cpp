@@ -116,7 +116,8 @@ void read_anthropic_tools(const Field& body, ChatRequest& request) {
     for (const Field& tool : body["tools"].elements_if_any()) {
         // The provider's own tools have a type and no schema, so a model here could not call them.
         if (tool["type"].string_or("custom") != "custom" && !tool["input_schema"]) continue;
-        request.add_tool(tool["name"].string(), tool["name"], tool["description"], tool["input_schema"]);
+        request.add_tool(tool["name"].string(), tool["name"], tool["description"], tool["input_schema"],
+                         tool["strict"]);
     }
     const Field choice = body["tool_choice"];
     const std::string type = choice["type"].string_or("auto");
@@ -141,7 +142,9 @@ void read_anthropic_messages(const Field& body, ChatRequest& request) {
     read_anthropic_tools(body, request);
 
     const Field output = body["output_config"];
-    request.read_answer_format(output["format"] ? output["format"] : body["output_format"]);
+    // This API has no `strict` for a format, as it promises that of each.
+    request.read_answer_format(output["format"] ? output["format"] : body["output_format"],
+                               /*is_strict=*/true);
     request.read_effort(output["effort"]);
     if (const Field type = body["thinking"]["type"]) request.set_thinking(type.string() != "disabled");
 }

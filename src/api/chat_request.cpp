@@ -18,6 +18,39 @@ constexpr size_t kMaxTools = 1024;
 constexpr size_t kMaxMessages = 32'768;
 constexpr const char* kThinking = "enable_thinking";
 
+/// A template gets tools, arguments and variables as values, each of which takes hundreds of bytes.
+void limit_template_values(const chat::Conversation& conversation, const Field& field) {
+    constexpr ptrdiff_t kMaxValues = 400'000;
+    ptrdiff_t values = 0;
+    const auto count = [&](std::string_view json) {
+        values +=
+            std::ranges::count_if(json, [](char mark) { return mark == ',' || mark == '[' || mark == '{'; });
+    };
+    for (const calls::Tool& tool : conversation.tools) count(tool.parameters);
+    for (const auto& [name, json] : conversation.variables) count(json);
+    for (const chat::Message& message : conversation.messages) {
+        for (const calls::Call& call : message.calls) count(call.arguments);
+    }
+    if (values > kMaxValues) {
+        field.refuse(std::format(
+            "has more than {} JSON values in its calls, tools and `chat_template_kwargs`: send fewer",
+            kMaxValues));
+    }
+}
+
+/// A client's `grammar` takes the place of all the schemas.
+std::vector<Relaxation> relax_all(const calls::Expectation& expectation, const Field& grammar) {
+    std::vector<Relaxation> relaxed;
+    const auto relax = [&](bool is_strict, const std::string& tool) {
+        if (is_strict) grammar.refuse("cannot go with a strict schema: give only one");
+        relaxed.push_back({.keyword = "*", .at = "#", .tool = tool});
+    };
+    if (expectation.answer_schema) relax(expectation.is_answer_strict, "");
+    if (!expectation.allows_calls()) return relaxed;
+    for (const calls::Tool& tool : expectation.tools) relax(tool.is_strict, tool.name);
+    return relaxed;
+}
+
 }  // namespace
 
 ChatRequest::ChatRequest(const Field& body, const Backend& backend, const std::string& tenant)
@@ -73,16 +106,18 @@ void ChatRequest::refuse_content(const Field& type, std::string_view expected) {
 }
 
 void ChatRequest::add_tool(std::string name, const Field& name_field, const Field& description,
-                           const Field& schema) {
+                           const Field& schema, const Field& strict) {
     std::vector<calls::Tool>& tools = conversation_.tools;
     if (name.empty()) name_field.refuse("is empty: give the tool a name");
+    read_phrase(name_field);
     if (tools.size() == kMaxTools) name_field.refuse(std::format("is one more than {} tools", kMaxTools));
     if (std::ranges::contains(tools, name, &calls::Tool::name))
         name_field.refuse("is the name of an earlier tool: give each its own");
     std::ignore = schema["type"];  // It must be an object.
     tools.push_back({.name = std::move(name),
                      .description = description ? description.string() : "",
-                     .parameters = schema ? schema.json() : ""});
+                     .parameters = schema ? schema.json() : "",
+                     .is_strict = strict.boolean_or(false)});
 }
 
 void ChatRequest::choose_tools(calls::Choice choice, const Field& field) {
@@ -98,12 +133,16 @@ void ChatRequest::force_tool(const std::string& name, const Field& field) {
     expectation_.choice = calls::Choice::required;
 }
 
-void ChatRequest::read_answer_format(const Field& format) {
+void ChatRequest::read_answer_format(const Field& format, bool is_strict) {
     const Field type = format["type"];
     if (!type || type.string() == "text") return;
     if (type.string() != "json_object" && type.string() != "json_schema")
         type.refuse(R"(must be "text", "json_object" or "json_schema")");
-    const Field schema = format["json_schema"] ? format["json_schema"]["schema"] : format["schema"];
+    const Field holder = format["json_schema"] ? format["json_schema"] : format;
+    const Field schema = holder["schema"];
+    expectation_.is_answer_strict = holder["strict"].boolean_or(format["strict"].boolean_or(is_strict));
+    if (expectation_.is_answer_strict && !schema && type.string() == "json_schema")
+        schema.refuse("is missing: a strict format needs one");
     expectation_.answer_schema = schema ? schema.json() : R"({"type": "object"})";
 }
 
@@ -154,6 +193,7 @@ void ChatRequest::limit_size(const Field& field) const {
             texts.insert(texts.end(), {call.id, call.name, call.arguments});
     }
     for (const auto& [name, json] : conversation_.variables) texts.push_back(json);
+    limit_template_values(conversation_, field);
     if (bytes_of(texts) <= kMaxPromptBytes) return;
     // An agent shortens its history only if it is told of an overflow.
     require_room(backend_.model.vocabulary(), texts, backend_.scheduler.properties().context);
@@ -181,25 +221,32 @@ ChatOrder ChatRequest::order(scheduler::Request settings) const {
     for (const chat::Message& message : conversation_.messages) form.earlier_calls += message.calls.size();
     calls::Expectation& expected = form.expectation;
     if (expected.tools.empty()) expected.tools = conversation_.tools;
-    if (const Field schema = body_["json_schema"]; !schema.is_blank()) expected.answer_schema = schema.json();
+    if (const Field schema = body_["json_schema"]; !schema.is_blank()) {
+        if (expected.is_answer_strict) schema.refuse("cannot go with a strict format: give only one");
+        expected.answer_schema = schema.json();
+    }
     expected.parallel &= form.format.replay().several_calls;
     expected.opening = rendering.opening();
     const auto thinking = conversation_.variables.find(kThinking);
     expected.invites_reasoning = thinking != conversation_.variables.end() && thinking->second == "true";
 
     constrain(settings, form);
-    return {.order = read_order(body_, {std::move(settings)}), .form = std::move(form)};
+    return {.order = read_order(body_, {std::move(settings)}, backend_), .form = std::move(form)};
 }
 
 void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyForm& form) const {
     preserve_markers(request, form.format, backend_.model.vocabulary());
     mark_reasoning(request, form.format, form.expectation.opening);
-    if (!body_["grammar"].is_blank()) return;  // The client's own holds, and calls are still read.
+    if (const Field own = body_["grammar"]; !own.is_blank()) {  // That holds, and calls are still read.
+        request.sampling.grammar.relaxed = relax_all(form.expectation, own);
+        return;
+    }
     calls::Constraint constraint = calls::constrain(form.format, form.expectation);
     if (constraint.grammar.empty()) return;
     request.sampling.grammar = {.text = std::move(constraint.grammar),
                                 .lazy = constraint.lazy,
-                                .trigger_words = std::move(constraint.trigger_words)};
+                                .trigger_words = std::move(constraint.trigger_words),
+                                .relaxed = std::move(constraint.relaxed)};
     request.sampling.grammar.is_plain_text = request.preserved_tokens.empty();
 }
 

@@ -45,16 +45,18 @@ public:
     /// Refuses a kind of content that cannot be used. `expected` lists those that can.
     [[noreturn]] static void refuse_content(const Field& type, std::string_view expected);
 
-    /// Adds a tool under `name`. `schema` may be absent.
-    void add_tool(std::string name, const Field& name_field, const Field& description, const Field& schema);
+    /// Adds a tool under `name`. `schema` and `strict` may be absent.
+    void add_tool(std::string name, const Field& name_field, const Field& description, const Field& schema,
+                  const Field& strict);
 
     /// Call these three after the tools are added.
     void choose_tools(calls::Choice choice, const Field& field);
     void force_tool(const std::string& name, const Field& field);
     void allow_several_calls(bool allowed) { expectation_.parallel &= allowed; }
 
-    /// Reads OpenAI's `response_format`, or the like object of another API.
-    void read_answer_format(const Field& format);
+    /// Reads OpenAI's `response_format`, or the like object of another API. `is_strict` holds unless it has
+    /// a `strict`.
+    void read_answer_format(const Field& format, bool is_strict = false);
 
     /// For the template: whether the model is to reason, and how much. An absent field changes nothing.
     void set_thinking(bool thinks);

@@ -67,7 +67,7 @@ HttpResponse post_chat_input_tokens(const Backend& backend, const HttpRequest& h
 HttpResponse post_apply_template(const Backend& backend, const HttpRequest& http) {
     auto [json, body, request] = Reading(backend, http);
     read_openai_chat(body, request);
-    return {.json = to_text({{"prompt", request.render().text}})};
+    return string_response("prompt", request.render().text);
 }
 
 HttpResponse post_response(const Backend& backend, const HttpRequest& http) {

@@ -101,10 +101,14 @@ HttpResponse generate(const Backend& backend, const HttpRequest& http, std::uniq
     }
     if (order.stream)
         return start_stream(std::move(jobs), std::move(dialect), witness, backend.defaults.heartbeat);
-    const std::vector<Answer> answers =
-        witness.await(order, std::move(jobs), {.still_wanted = http.connected});
-    return {.json = dialect->reply(answers),
-            .headers = {{kReasonHeader, std::string(cache::name(answers.front().summary.reason))}}};
+    std::vector<Answer> answers = witness.await(order, std::move(jobs), {.still_wanted = http.connected});
+    const std::string reason(cache::name(answers.front().summary.reason));
+    HttpResponse response =
+        json_response([dialect = std::move(dialect), answers = std::move(answers)](JsonWriter& writer) {
+            return dialect->reply(answers, writer);
+        });
+    response.headers[kReasonHeader] = reason;
+    return response;
 }
 
 }  // namespace reprise::api

@@ -9,6 +9,7 @@
 
 #include "api/answer.h"
 #include "api/json.h"
+#include "api/json_writer.h"
 #include "api/order.h"
 
 namespace reprise::api {
@@ -21,7 +22,8 @@ public:
 
     [[nodiscard]] const Order& order() const { return order_; }
 
-    [[nodiscard]] virtual std::string reply(std::span<const Answer> answers) const = 0;
+    /// For `writer` to write, while this and the answers last.
+    [[nodiscard]] virtual Json reply(std::span<const Answer> answers, JsonWriter& writer) const = 0;
 
     /// A stream is the opening; each answer's updates and ending, mixed with the others'; and the closing or
     /// a failure. Any of them may be no event at all.

@@ -6,6 +6,7 @@
 #include "api/adapter_fields.h"
 #include "api/image_prompts.h"
 #include "api/json.h"
+#include "api/json_writer.h"
 #include "api/limits.h"
 #include "api/prompt_fields.h"
 #include "api/routes.h"
@@ -24,6 +25,8 @@ using engine::Passage;
 using engine::Pooling;
 
 constexpr size_t kMaxPassages = 16'384;
+/// Of all the embeddings of a request, which are held until the last is there.
+constexpr size_t kMaxNumbers = 16'777'216;
 
 scheduler::EmbeddingQueue& queue_to_embed(const Backend& backend) {
     if (backend.embeddings == nullptr)
@@ -87,7 +90,7 @@ void choose_adapters(const Backend& backend, const Field& body, std::span<Passag
 Json list_head(const Backend& backend, const Field& body, std::span<const Passage> passages) {
     size_t tokens = 0;
     for (const Passage& passage : passages) tokens += passage.tokens.size();
-    return {{"model", body["model"] ? body["model"].string() : backend.model_name},
+    return {{"model", body["model"] ? read_phrase(body["model"]) : backend.model_name},
             {"object", "list"},
             {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}};
 }
@@ -108,11 +111,29 @@ Json openai_item(size_t index, const Embedding& embedding, bool is_base64) {
     return item;
 }
 
-Json native_item(size_t index, const Embedding& embedding, size_t width) {
-    Json rows = Json::array();
-    for (const auto row : embedding | std::views::chunk(width))
-        rows.push_back(Embedding(std::from_range, row));
-    return {{"index", index}, {"embedding", std::move(rows)}};
+Json native_item(size_t index, const Embedding& embedding, size_t width, JsonWriter& writer) {
+    const auto row = [&embedding, width](size_t at) {
+        return Json(Embedding(std::from_range, std::span(embedding).subspan(at * width, width)));
+    };
+    return {{"index", index}, {"embedding", writer.array(embedding.size() / width, row)}};
+}
+
+std::vector<Passage> read_passages(const Field& input, const Backend& backend) {
+    const engine::Embedder::Traits& traits = backend.embeddings->traits();
+    std::vector<Passage> passages;
+    size_t tokens = 0;
+    for (const Field& text : list_prompts(input, kMaxPassages)) {
+        require_rough_fit(text, backend);
+        Tokens& own = passages.emplace_back(read_passage(text, backend)).tokens;
+        own.shrink_to_fit();
+        require_fit(own.size(), text, "", backend);
+        limit_tokens(input, tokens += own.size());
+        if ((traits.pooling == Pooling::none ? tokens : passages.size()) * traits.width > kMaxNumbers) {
+            input.refuse(std::format("needs more than {} vectors of {} numbers: send less at once",
+                                     kMaxNumbers / traits.width, traits.width));
+        }
+    }
+    return passages;
 }
 
 HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_openai) {
@@ -133,23 +154,28 @@ HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_o
     const int32_t norm = norm_field ? static_cast<int32_t>(norm_field.integer(engine::kNoNorm, INT32_MAX))
                                     : backend.defaults.embedding_norm;
 
-    std::vector<Passage> passages;
-    for (const Field& text : list_prompts(input, kMaxPassages)) {
-        require_rough_fit(text, backend);
-        passages.push_back(read_passage(text, backend));
-        require_fit(passages.back().tokens.size(), text, "", backend);
-    }
+    std::vector<Passage> passages = read_passages(input, backend);
     choose_adapters(backend, body, passages);
-    Json reply = list_head(backend, body, passages);
-    Json& items = reply["data"] = Json::array();
-    // As on `llama-server`, "content" gets the native shape on any route.
-    is_openai = is_openai && !has_content;
-    for (Embedding& embedding : queue.embed(passages, request.connected)) {
-        if (is_pooled) engine::normalize(embedding, norm);
-        items.push_back(is_openai ? openai_item(items.size(), embedding, is_base64)
-                                  : native_item(items.size(), embedding, queue.traits().width));
+
+    Json head = list_head(backend, body, passages);
+    std::vector<Embedding> embeddings = queue.embed(passages, request.connected, request.tenant);
+    if (is_pooled) {
+        for (Embedding& embedding : embeddings) engine::normalize(embedding, norm);
     }
-    return {.json = to_text(is_openai ? reply : items)};
+    // As on `llama-server`, "content" gets the native shape on any route.
+    if (!is_openai || has_content) {
+        return json_response([all = std::move(embeddings), width = queue.traits().width](JsonWriter& writer) {
+            return writer.array(all.size(),
+                                [&](size_t index) { return native_item(index, all[index], width, writer); });
+        });
+    }
+    return json_response([head = std::move(head), all = std::move(embeddings),
+                          is_base64](JsonWriter& writer) {
+        Json reply = head;
+        reply["data"] =
+            writer.array(all.size(), [&](size_t index) { return openai_item(index, all[index], is_base64); });
+        return reply;
+    });
 }
 
 /// The indexes of the best `count`, best first. A passage's first score is its relevance.
@@ -181,24 +207,31 @@ HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
     const std::vector<Field> documents = at_most(kMaxPassages, list);
     const size_t count = body["top_n"] ? static_cast<size_t>(body["top_n"].integer(0)) : documents.size();
     const bool returns_text = is_tei && body["return_text"].boolean_or(false);
+    if (returns_text) {
+        size_t bytes = 0;
+        for (const Field& document : documents) limit_text(list, bytes += document.string().size());
+    }
 
     std::vector<Passage> passages;
+    size_t tokens = 0;
     for (const Field& document : documents) {
         for (const Field& text : {query, document}) {
             if (text.is_string()) require_rough_fit(text, backend);
         }
         passages.push_back(engine::format_pair(backend.model, query.string(), document.string()));
         require_fit(passages.back().tokens.size(), document, " together with the query", backend);
+        limit_tokens(list, tokens += passages.back().tokens.size());
     }
     choose_adapters(backend, body, passages);
     Json reply = list_head(backend, body, passages);
     Json& results = reply["results"] = Json::array();
-    const std::vector<Embedding> scores = queue.embed(passages, request.connected);
+    const std::vector<Embedding> scores = queue.embed(passages, request.connected, request.tenant);
     for (const size_t index : best_of(scores, count)) {
         results.push_back({{"index", index}, {is_tei ? "score" : "relevance_score", scores[index].front()}});
         if (returns_text) results.back()["text"] = documents[index].string();
     }
-    return {.json = to_text(is_tei ? results : reply)};
+    return json_response(
+        [made = std::move(is_tei ? results : reply)](JsonWriter& /*writer*/) { return Json(made); });
 }
 
 }  // namespace reprise::api

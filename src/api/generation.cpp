@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/adapter_fields.h"
+#include "api/footprint.h"
 #include "api/image_prompts.h"
 #include "api/limits.h"
 #include "api/prompt_fields.h"
@@ -71,14 +72,16 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     return request;
 }
 
-Order read_order(const Field& body, std::vector<scheduler::Request> prompts) {
+Order read_order(const Field& body, std::vector<scheduler::Request> prompts, const Backend& backend) {
     const Field copies = body["n_cmpl"] ? body["n_cmpl"] : body["n"];
     const auto most = static_cast<int64_t>(kMaxAnswers / prompts.size());
-    return {.prompts = std::move(prompts),
-            .copies = copies ? static_cast<size_t>(copies.integer(1, most)) : 1,
-            .stream = body["stream"].boolean_or(false),
-            .streams_progress = body["return_progress"].boolean_or(false),
-            .streams_timings = body["timings_per_token"].boolean_or(false)};
+    Order order{.prompts = std::move(prompts),
+                .copies = copies ? static_cast<size_t>(copies.integer(1, most)) : 1,
+                .stream = body["stream"].boolean_or(false),
+                .streams_progress = body["return_progress"].boolean_or(false),
+                .streams_timings = body["timings_per_token"].boolean_or(false)};
+    limit_answers(order, backend);
+    return order;
 }
 
 Order read_completion_order(const Field& body, const Backend& backend, const std::string& tenant) {
@@ -89,6 +92,8 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
     StoredTexts stored(backend.documents, tenant);
     const std::vector<chat::Document> documents = stored.fetch_all(body);
     const std::vector<Field> fields = list_prompts(body["prompt"], kMaxAnswers);
+    if (fields.size() > 1) limit_settings(settings, fields.size(), backend);  // Before they are copied.
+    size_t tokens = 0;
     std::vector<scheduler::Request> prompts;
     const size_t context = backend.scheduler.properties().context;
     for (const Field& field : fields) {
@@ -100,8 +105,9 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
         stored.stamp(request);
         // Do not tokenize an oversized document again for each prompt.
         if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
+        limit_tokens(body["prompt"], tokens += request.prompt.size());
     }
-    return read_order(body, std::move(prompts));
+    return read_order(body, std::move(prompts), backend);
 }
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt) {

@@ -18,8 +18,8 @@ inline constexpr size_t kMaxAnswers = 128;
 /// Reads the fields that say how to generate. The result lacks a prompt.
 scheduler::Request read_settings(const Field& body, const Backend& backend);
 
-/// Reads how many answers each of `prompts` gets, and how they are sent.
-Order read_order(const Field& body, std::vector<scheduler::Request> prompts);
+/// Reads how many answers each of `prompts` gets, and how they are sent. Refuses more than memory allows.
+Order read_order(const Field& body, std::vector<scheduler::Request> prompts, const Backend& backend);
 
 /// Reads the order of a route that continues the texts in `prompt`.
 Order read_completion_order(const Field& body, const Backend& backend, const std::string& tenant);

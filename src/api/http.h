@@ -55,6 +55,9 @@ struct HttpResponse {
     /// If set, the response is a stream of server-sent events in place of `json`. This writes all of it once
     /// the headers are out, and must not throw. It is dropped uncalled if the client has left.
     std::move_only_function<void(const Sink&)> events;
+
+    /// The same for a JSON body that is too large to hold. It takes the place of `json`.
+    std::move_only_function<void(const Sink&)> large_json;
 };
 
 }  // namespace reprise::api

@@ -44,7 +44,7 @@ Order read_infill_order(const Field& body, const Backend& backend) {
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
     scheduler::Request request = read_settings(body, backend);
     request.prompt = engine::infill_prompt(vocabulary, read_gap(body, vocabulary), layout_for(backend));
-    return read_order(body, {std::move(request)});
+    return read_order(body, {std::move(request)}, backend);
 }
 
 }  // namespace reprise::api

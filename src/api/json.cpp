@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "api/json_reader.h"
+#include "api/limits.h"
 #include "core/error.h"
 
 namespace reprise::api {
@@ -19,6 +20,15 @@ std::optional<int64_t> whole_number(const Json& value) {
     const auto number = value.get<double>();
     if (std::trunc(number) != number || std::abs(number) > 0x1p53) return std::nullopt;
     return static_cast<int64_t>(number);
+}
+
+size_t text_bytes_in(const Json& value) {
+    if (value.is_string()) return value.get_ref<const std::string&>().size();
+    if (!value.is_structured()) return 0;
+    size_t bytes = 0;
+    for (auto member = value.begin(); member != value.end(); ++member)
+        bytes += text_bytes_in(*member) + (value.is_object() ? member.key().size() : 0);
+    return bytes;
 }
 
 template <class T>
@@ -98,12 +108,14 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
     if (value_ == nullptr || !value_->is_object()) expected("an object");
     std::vector<std::pair<std::string, Field>> fields;
     for (const auto& [key, value] : value_->get_ref<const Json::object_t&>())
-        fields.emplace_back(key, Field(&value, std::format("{}.{}", name_, key)));
+        fields.emplace_back(key, Field(&value, std::format("{}.{:.100}", name_, key)));
     return fields;
 }
 
 std::string Field::json() const {
-    return value_ == nullptr ? "null" : to_text(*value_);
+    if (value_ == nullptr) return "null";
+    limit_text(*this, text_bytes_in(*value_));
+    return to_text(*value_);
 }
 
 std::vector<std::string> Field::strings() const {

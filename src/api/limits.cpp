@@ -37,6 +37,12 @@ void limit_text(const Field& field, size_t bytes) {
         field.refuse(std::format("holds more than {} MiB of text: send it in parts", kMaxPromptBytes / kMiB));
 }
 
+void limit_tokens(const Field& field, size_t tokens) {
+    constexpr size_t kMaxTokens = 4'194'304;
+    if (tokens > kMaxTokens)
+        field.refuse(std::format("comes to more than {} tokens in all: send fewer at once", kMaxTokens));
+}
+
 std::optional<size_t> estimate_excess(const engine::Vocabulary& vocabulary,
                                       std::span<const std::string_view> texts, size_t room) {
     constexpr size_t kAlwaysCountedBytes = 256 * 1024UZ;

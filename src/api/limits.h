@@ -33,6 +33,9 @@ size_t bytes_of(std::span<const std::string_view> texts);
 /// Refuses `field` if the `bytes` of text in it are more than kMaxPromptBytes.
 void limit_text(const Field& field, size_t bytes);
 
+/// Refuses `field` if the `tokens` of all the prompts in it are too many for one request.
+void limit_tokens(const Field& field, size_t tokens);
+
 /// About how many tokens `texts` have, if that is far more than `room`. It tokenizes little more than fills
 /// the room, and nothing of texts that are short enough to count exactly.
 std::optional<size_t> estimate_excess(const engine::Vocabulary& vocabulary,

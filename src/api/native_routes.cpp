@@ -28,6 +28,11 @@ Tokens tokens_of(std::span<const scheduler::Piece> pieces) {
     return tokens;
 }
 
+Json piece_json(Token token, const engine::Vocabulary& vocabulary) {
+    const std::string piece = vocabulary.piece(token, /*special=*/true);
+    return {{"id", token}, {"piece", utf8::is_valid(piece) ? Json(piece) : bytes_json(piece)}};
+}
+
 /// The members of `reply` that `paths` such as "timings/prompt_n" lead to, under those paths; or all of it.
 Json select(Json reply, std::span<const std::string> paths) {
     if (paths.empty()) return reply;
@@ -52,16 +57,16 @@ public:
           return_tokens_(body["return_tokens"].boolean_or(false)),
           paths_(read_phrases(body["response_fields"])) {}
 
-    [[nodiscard]] std::string reply(std::span<const Answer> answers) const override {
-        Json replies = Json::array();
-        for (const Answer& answer : answers) {
-            Json whole = ending(replies.size(), answer);
-            whole["content"] = answer.text;
-            if (return_tokens_) whole["tokens"] = tokens_of(answer.pieces);
-            add_logprobs(whole, answer.pieces);
-            replies.push_back(select(std::move(whole), paths_));
-        }
-        return to_text(replies.size() == 1 ? replies.front() : replies);
+    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& writer) const override {
+        const auto whole = [this, answers, &writer](size_t index) {
+            const Answer& answer = answers[index];
+            Json reply = ending(index, answer, writer);
+            reply["content"] = answer.text;
+            if (return_tokens_) reply["tokens"] = tokens_of(answer.pieces);
+            add_logprobs(reply, answer.pieces, writer);
+            return select(std::move(reply), paths_);
+        };
+        return answers.size() == 1 ? whole(0) : writer.array(answers.size(), whole);
     }
 
     std::string update_events(size_t index, const Answer& so_far, const Json& extras) override {
@@ -74,13 +79,15 @@ public:
                       {"id_slot", so_far.summary.slot},
                       {"tokens_predicted", so_far.pieces.size()},
                       {"tokens_evaluated", order().prompt(index).size()}};
-        add_logprobs(chunk, newest);
+        JsonWriter writer;
+        add_logprobs(chunk, newest, writer);
         chunk.update(extras);
-        return event(to_text(chunk));
+        return event(writer.text(chunk));
     }
 
     std::string ending_events(size_t index, const Answer& answer) override {
-        return event(to_text(select(ending(index, answer), paths_)));
+        JsonWriter writer;
+        return event(writer.text(select(ending(index, answer, writer), paths_)));
     }
 
     std::string heartbeat_event() override {
@@ -88,31 +95,35 @@ public:
     }
 
 private:
-    [[nodiscard]] Json ending(size_t index, const Answer& answer) const {
-        const scheduler::Request request = order().request(index);
+    [[nodiscard]] Json ending(size_t index, const Answer& answer, JsonWriter& writer) const {
+        const scheduler::Request& request = order().prompts[index / order().copies];
         const scheduler::Summary& summary = answer.summary;
-        return {{"index", index},
-                {"content", ""},
-                {"tokens", Json::array()},
-                {"id_slot", summary.slot},
-                {"stop", true},
-                {"model", backend_.model_name},
-                {"tokens_predicted", summary.generated_tokens},
-                {"tokens_evaluated", answer.prompt_tokens()},
-                {"generation_settings", settings_json(request, order().stream, backend_.model.vocabulary())},
-                {"prompt", backend_.model.vocabulary().detokenize(request.prompt)},
-                {"has_new_line", answer.text.contains('\n')},
-                {"truncated", summary.stop == scheduler::Stop::context_full || summary.was_shifted},
-                {"stop_type", stop_type(summary.stop)},
-                {"stopping_word", summary.stop_string},
-                // The last token is never read back in.
-                {"tokens_cached", answer.prompt_tokens() + std::max(summary.generated_tokens, 1UZ) - 1},
-                {"timings", timings_json(summary, request.prompt, backend_.model.vocabulary())}};
+        Json settings = settings_json(request, order().stream, backend_.model.vocabulary(), writer);
+        if (const std::optional<uint32_t> seed = order().seed(index)) settings["seed"] = *seed;
+        Json reply = {{"index", index},
+                      {"content", ""},
+                      {"tokens", Json::array()},
+                      {"id_slot", summary.slot},
+                      {"stop", true},
+                      {"model", backend_.model_name},
+                      {"tokens_predicted", summary.generated_tokens},
+                      {"tokens_evaluated", answer.prompt_tokens()},
+                      {"generation_settings", std::move(settings)},
+                      {"prompt", backend_.model.vocabulary().detokenize(request.prompt)},
+                      {"has_new_line", answer.text.contains('\n')},
+                      {"truncated", summary.stop == scheduler::Stop::context_full || summary.was_shifted},
+                      {"stop_type", stop_type(summary.stop)},
+                      {"stopping_word", summary.stop_string},
+                      // The last token is never read back in.
+                      {"tokens_cached", answer.prompt_tokens() + std::max(summary.generated_tokens, 1UZ) - 1},
+                      {"timings", timings_json(summary, request.prompt, backend_.model.vocabulary())}};
+        add_relaxed_keywords(reply, order());
+        return reply;
     }
 
-    void add_logprobs(Json& reply, std::span<const scheduler::Piece> pieces) const {
+    void add_logprobs(Json& reply, std::span<const scheduler::Piece> pieces, JsonWriter& writer) const {
         if (order().wants_logprobs() && !pieces.empty()) {
-            reply["completion_probabilities"] = logprobs_json(pieces, backend_.model.vocabulary());
+            reply["completion_probabilities"] = logprobs_json(pieces, backend_.model.vocabulary(), writer);
         }
     }
 
@@ -156,25 +167,25 @@ HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
     const engine::Vocabulary::Special special{.add = body["add_special"].boolean_or(false),
                                               .parse = body["parse_special"].boolean_or(true)};
-    const Tokens tokens = body["content"] ? read_tokens(body["content"], vocabulary, special) : Tokens();
-    if (!body["with_pieces"].boolean_or(false)) return {.json = to_text({{"tokens", tokens}})};
-
-    Json pieces = Json::array();
-    for (const Token token : tokens) {
-        const std::string piece = vocabulary.piece(token, /*special=*/true);
-        pieces.push_back({{"id", token}, {"piece", utf8::is_valid(piece) ? Json(piece) : bytes_json(piece)}});
-    }
-    return {.json = to_text({{"tokens", std::move(pieces)}})};
+    const bool with_pieces = body["with_pieces"].boolean_or(false);
+    Tokens tokens = body["content"] ? read_tokens(body["content"], vocabulary, special) : Tokens();
+    return json_response([tokens = std::move(tokens), with_pieces, &vocabulary](JsonWriter& writer) -> Json {
+        return {{"tokens", writer.array(tokens.size(), [&](size_t index) {
+                     return with_pieces ? piece_json(tokens[index], vocabulary) : Json(tokens[index]);
+                 })}};
+    });
 }
 
 HttpResponse post_detokenize(const Backend& backend, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const engine::Vocabulary& vocabulary = backend.model.vocabulary();
-    Tokens tokens;
-    if (const Field ids = Field(json)["tokens"]) {
-        for (const Field& id : ids.elements()) tokens.push_back(read_token(id, vocabulary));
+    const Field ids = Field(json)["tokens"];
+    std::string text;
+    for (const Field& id : ids.elements_if_any()) {
+        text += vocabulary.piece(read_token(id, vocabulary), /*special=*/true);
+        limit_text(ids, text.size());
     }
-    return {.json = to_text({{"content", vocabulary.detokenize(tokens)}})};
+    return string_response("content", std::move(text));
 }
 
 }  // namespace reprise::api

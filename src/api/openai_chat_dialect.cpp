@@ -60,18 +60,17 @@ const char* OpenAiChatDialect::reason_for(const Answer& answer, const Reply& rep
     return awaits_results(answer, reply) ? "tool_calls" : finish_reason(answer);
 }
 
-std::string OpenAiChatDialect::reply(std::span<const Answer> answers) const {
-    Json choices = Json::array();
-    for (const Answer& answer : answers) {
+Json OpenAiChatDialect::reply(std::span<const Answer> answers, JsonWriter& writer) const {
+    const auto choice = [this, answers, &writer](size_t index) {
+        const Answer& answer = answers[index];
         const Reply reply = Reply::of(form_, answer.text);
-        Json choice = {{"finish_reason", reason_for(answer, reply)},
-                       {"index", choices.size()},
-                       {"message", message_json(reply)}};
+        Json made = {
+            {"finish_reason", reason_for(answer, reply)}, {"index", index}, {"message", message_json(reply)}};
         if (order().wants_logprobs())
-            choice["logprobs"]["content"] = logprobs_json(answer.pieces, vocabulary());
-        choices.push_back(std::move(choice));
-    }
-    return whole(std::move(choices), answers);
+            made["logprobs"]["content"] = logprobs_json(answer.pieces, vocabulary(), writer);
+        return made;
+    };
+    return whole(writer.array(answers.size(), choice), answers);
 }
 
 std::string OpenAiChatDialect::opening_events() {
@@ -89,10 +88,12 @@ std::string OpenAiChatDialect::update_events(size_t index, const Answer& so_far,
     const bool has_logprobs = order().wants_logprobs() && !so_far.pieces.empty();
     if (choices.empty() && (has_logprobs || !extras.empty()))
         choices.push_back(choice_json(index, Json::object()));
-    if (has_logprobs) choices.back()["logprobs"]["content"] = logprobs_json(so_far.newest(), vocabulary());
+    JsonWriter writer;
+    if (has_logprobs)
+        choices.back()["logprobs"]["content"] = logprobs_json(so_far.newest(), vocabulary(), writer);
 
     std::string events;
-    for (Json& choice : choices) events += chunk(std::move(choice), extras);
+    for (Json& choice : choices) events += chunk(std::move(choice), extras, &writer);
     return events;
 }
 

@@ -53,7 +53,7 @@ void read_tools(const Field& body, ChatRequest& request) {
         if (tool["type"].string_or("function") != "function") continue;
         const Field function = tool["function"];
         request.add_tool(function["name"].string(), function["name"], function["description"],
-                         function["parameters"]);
+                         function["parameters"], function["strict"] ? function["strict"] : tool["strict"]);
     }
     if (const Field choice = body["tool_choice"]; choice.is_string()) {
         request.choose_tools(read_choice(choice), choice);

@@ -48,28 +48,30 @@ const char* OpenAiDialect::finish_reason(const Answer& answer) {
     return answer.is_cut_short() ? "length" : "stop";
 }
 
-std::string OpenAiDialect::whole(Json choices, std::span<const Answer> answers) const {
+Json OpenAiDialect::whole(Json choices, std::span<const Answer> answers) const {
     Json reply = envelope(std::move(choices));
     add_usage(reply, order(), answers, vocabulary_);
     if (options_.shows_prompt) reply["__verbose"]["prompt"] = vocabulary_.detokenize(order().prompt(0));
-    return to_text(reply);
+    add_relaxed_keywords(reply, order());
+    return reply;
 }
 
-std::string OpenAiDialect::chunk(Json choice, const Json& extras) const {
+std::string OpenAiDialect::chunk(Json choice, const Json& extras, JsonWriter* writer) const {
     Json made = envelope(Json::array({std::move(choice)}));
     made.update(extras);
-    return event(to_text(made));
+    return event(writer == nullptr ? to_text(made) : writer->text(made));
 }
 
 std::string OpenAiDialect::last_chunk(Json choice, size_t index, const Answer& answer) const {
     Json extras = Json::object();
     if (!options_.include_usage)
         extras["timings"] = timings_json(answer.summary, order().prompt(index), vocabulary_);
+    add_relaxed_keywords(extras, order());
     return chunk(std::move(choice), extras);
 }
 
 std::string OpenAiDialect::closing_events(std::span<const Answer> answers) {
-    return (options_.include_usage ? event(whole(Json::array(), answers)) : "") + event("[DONE]");
+    return (options_.include_usage ? event(to_text(whole(Json::array(), answers))) : "") + event("[DONE]");
 }
 
 Json OpenAiDialect::envelope(Json choices) const {

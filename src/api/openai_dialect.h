@@ -32,8 +32,9 @@ protected:
     static const char* finish_reason(const Answer& answer);
     [[nodiscard]] const engine::Vocabulary& vocabulary() const { return vocabulary_; }
 
-    [[nodiscard]] std::string whole(Json choices, std::span<const Answer> answers) const;
-    [[nodiscard]] std::string chunk(Json choice, const Json& extras) const;
+    [[nodiscard]] Json whole(Json choices, std::span<const Answer> answers) const;
+    /// `writer` is the one whose placeholders `choice` has, if it has any.
+    [[nodiscard]] std::string chunk(Json choice, const Json& extras, JsonWriter* writer = nullptr) const;
 
     /// The chunk that ends an answer.
     [[nodiscard]] std::string last_chunk(Json choice, size_t index, const Answer& answer) const;
@@ -54,14 +55,15 @@ class OpenAiTextDialect final : public OpenAiDialect {
 public:
     OpenAiTextDialect(Order order, const engine::Vocabulary& vocabulary, Options options);
 
-    [[nodiscard]] std::string reply(std::span<const Answer> answers) const override;
+    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& writer) const override;
     std::string update_events(size_t index, const Answer& so_far, const Json& extras) override;
     std::string ending_events(size_t index, const Answer& answer) override;
     std::string heartbeat_event() override;
 
 private:
     /// The part of an answer that is `pieces`, which start `offset` characters into it.
-    [[nodiscard]] Json choice(size_t index, std::span<const scheduler::Piece> pieces, size_t offset) const;
+    [[nodiscard]] Json choice(size_t index, std::span<const scheduler::Piece> pieces, size_t offset,
+                              JsonWriter& writer) const;
 };
 
 class OpenAiChatDialect final : public OpenAiDialect {
@@ -69,7 +71,7 @@ public:
     OpenAiChatDialect(const Order& order, chat::ReplyForm form, const engine::Vocabulary& vocabulary,
                       Options options);
 
-    [[nodiscard]] std::string reply(std::span<const Answer> answers) const override;
+    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& writer) const override;
     std::string opening_events() override;
     std::string update_events(size_t index, const Answer& so_far, const Json& extras) override;
     std::string ending_events(size_t index, const Answer& answer) override;

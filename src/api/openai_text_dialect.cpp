@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <unordered_set>
 
 #include "api/openai_dialect.h"
 #include "api/reply_parts.h"
@@ -12,21 +13,40 @@ size_t characters_in(std::string_view text) {
         std::ranges::count_if(text, [](char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) != 0x80; }));
 }
 
-/// For text completions, OpenAI's clients read parallel arrays where `llama-server`'s read `content`.
-void add_logprob_arrays(Json& logprobs, std::span<const scheduler::Piece> pieces, size_t offset) {
-    Json arrays;
-    for (size_t i = 0; i < pieces.size() && !pieces[i].chosen.chance; ++i) {
-        const Json& step = logprobs["content"][i];
-        Json top = Json::object();
-        for (const Json& other : step["top_logprobs"])
-            top.emplace(other["token"].get<std::string>(), Json(other["logprob"]));
-        arrays["tokens"].push_back(step["token"]);
-        arrays["token_logprobs"].push_back(step["logprob"]);
-        arrays["top_logprobs"].push_back(std::move(top));
-        arrays["text_offset"].push_back(offset);
-        offset += characters_in(pieces[i].text);
+Json text_choice(size_t index, std::string_view text) {
+    return {{"finish_reason", nullptr}, {"index", index}, {"text", text}, {"logprobs", nullptr}};
+}
+
+/// Of tokens with the same text, the likeliest counts.
+Json logprobs_by_text(const scheduler::Piece& piece, const engine::Vocabulary& vocabulary) {
+    Json::object_t object;
+    Json::object_t::Container& members = object;  // The object itself would search them for each new key.
+    members.reserve(piece.top.size());
+    std::unordered_set<std::string> seen;
+    for (const scheduler::Candidate& candidate : piece.top) {
+        std::string text = shown_text(candidate, vocabulary);
+        if (seen.insert(text).second) members.emplace_back(std::move(text), shown_logprob(candidate));
     }
-    if (!arrays.is_null()) logprobs.update(arrays);
+    return object;
+}
+
+/// For text completions, OpenAI's clients read parallel arrays where `llama-server`'s read `content`.
+void add_logprob_arrays(Json& logprobs, std::span<const scheduler::Piece> pieces, size_t offset,
+                        const engine::Vocabulary& vocabulary, JsonWriter& writer) {
+    if (pieces.empty() || pieces.front().chosen.chance) return;
+    logprobs["tokens"] = writer.array(pieces.size(), [pieces, &vocabulary](size_t index) {
+        return Json(shown_text(pieces[index].chosen, vocabulary));
+    });
+    logprobs["token_logprobs"] = writer.array(
+        pieces.size(), [pieces](size_t index) { return Json(shown_logprob(pieces[index].chosen)); });
+    logprobs["top_logprobs"] = writer.array(pieces.size(), [pieces, &vocabulary](size_t index) {
+        return logprobs_by_text(pieces[index], vocabulary);
+    });
+    Json& offsets = logprobs["text_offset"];
+    for (const scheduler::Piece& piece : pieces) {
+        offsets.push_back(offset);
+        offset += characters_in(piece.text);
+    }
 }
 
 }  // namespace
@@ -34,13 +54,13 @@ void add_logprob_arrays(Json& logprobs, std::span<const scheduler::Piece> pieces
 OpenAiTextDialect::OpenAiTextDialect(Order order, const engine::Vocabulary& vocabulary, Options options)
     : OpenAiDialect(std::move(order), vocabulary, std::move(options), "cmpl-", "text_completion") {}
 
-std::string OpenAiTextDialect::reply(std::span<const Answer> answers) const {
-    Json choices = Json::array();
-    for (const Answer& answer : answers) {
-        choices.push_back(choice(choices.size(), answer.pieces, 0));
-        choices.back()["finish_reason"] = finish_reason(answer);
-    }
-    return whole(std::move(choices), answers);
+Json OpenAiTextDialect::reply(std::span<const Answer> answers, JsonWriter& writer) const {
+    const auto finished = [this, answers, &writer](size_t index) {
+        Json made = choice(index, answers[index].pieces, 0, writer);
+        made["finish_reason"] = finish_reason(answers[index]);
+        return made;
+    };
+    return whole(writer.array(answers.size(), finished), answers);
 }
 
 std::string OpenAiTextDialect::update_events(size_t index, const Answer& so_far, const Json& extras) {
@@ -48,26 +68,28 @@ std::string OpenAiTextDialect::update_events(size_t index, const Answer& so_far,
     const bool has_logprobs = order().wants_logprobs() && !so_far.pieces.empty();
     if (text.empty() && extras.empty() && !has_logprobs) return {};
     const size_t offset = has_logprobs ? characters_in(so_far.text) - characters_in(text) : 0;
-    return chunk(choice(index, so_far.newest(), offset), extras);
+    JsonWriter writer;
+    return chunk(choice(index, so_far.newest(), offset, writer), extras, &writer);
 }
 
 std::string OpenAiTextDialect::ending_events(size_t index, const Answer& answer) {
-    Json last = choice(index, {}, 0);
+    Json last = text_choice(index, "");
     last["finish_reason"] = finish_reason(answer);
     return last_chunk(std::move(last), index, answer);
 }
 
 std::string OpenAiTextDialect::heartbeat_event() {
-    return chunk(choice(0, {}, 0), Json::object());
+    return chunk(text_choice(0, ""), Json::object());
 }
 
-Json OpenAiTextDialect::choice(size_t index, std::span<const scheduler::Piece> pieces, size_t offset) const {
+Json OpenAiTextDialect::choice(size_t index, std::span<const scheduler::Piece> pieces, size_t offset,
+                               JsonWriter& writer) const {
     std::string text;
     for (const scheduler::Piece& piece : pieces) text += piece.text;
-    Json made = {{"finish_reason", nullptr}, {"index", index}, {"text", text}, {"logprobs", nullptr}};
+    Json made = text_choice(index, text);
     if (order().wants_logprobs() && !(order().stream && pieces.empty())) {
-        made["logprobs"]["content"] = logprobs_json(pieces, vocabulary());
-        add_logprob_arrays(made["logprobs"], pieces, offset);
+        made["logprobs"]["content"] = logprobs_json(pieces, vocabulary(), writer);
+        add_logprob_arrays(made["logprobs"], pieces, offset, vocabulary(), writer);
     }
     return made;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "scheduler/request.h"
@@ -20,10 +22,20 @@ struct Order {
     [[nodiscard]] TokenSpan prompt(size_t index) const { return prompts[index / copies].prompt; }
     [[nodiscard]] bool wants_logprobs() const { return prompts.front().top_logprobs.has_value(); }
 
-    /// The request for an answer. Each copy has the next seed, or all would be alike.
+    [[nodiscard]] const std::vector<Relaxation>& relaxed() const {
+        return prompts.front().sampling.grammar.relaxed;
+    }
+
+    /// Each copy has the next seed, or all would be alike.
+    [[nodiscard]] std::optional<uint32_t> seed(size_t index) const {
+        const std::optional<uint32_t> first = prompts[index / copies].sampling.seed;
+        return first ? std::optional(*first + static_cast<uint32_t>(index % copies)) : std::nullopt;
+    }
+
+    /// The request for an answer.
     [[nodiscard]] scheduler::Request request(size_t index) const {
         scheduler::Request made = prompts[index / copies];
-        if (made.sampling.seed) *made.sampling.seed += static_cast<uint32_t>(index % copies);
+        made.sampling.seed = seed(index);
         if (index > 0) made.slot.reset();  // Or the answers would run one after another.
         return made;
     }

@@ -68,6 +68,7 @@ chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> doc
 Tokens read_tokens(const Field& field, const engine::Vocabulary& vocabulary,
                    engine::Vocabulary::Special special) {
     limit_text(field, bytes_of(texts_of(field)));
+    if (field.is_string()) return vocabulary.tokenize(field.string(), special);
     return tokenize_parts(parts_of(field), vocabulary, special);
 }
 

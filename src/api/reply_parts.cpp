@@ -20,12 +20,10 @@ double ratio(double amount, double per) {
 }
 
 Json candidate_json(const scheduler::Candidate& candidate, const engine::Vocabulary& vocabulary) {
-    const std::string piece = vocabulary.piece(candidate.token, /*special=*/false);
-    const float logprob = std::max(candidate.logprob, std::numeric_limits<float>::lowest());
     return {{"id", candidate.token},
-            {"token", piece.substr(0, piece.size() - utf8::unfinished_tail(piece))},
-            {"bytes", bytes_json(piece)},
-            {candidate.chance ? "prob" : "logprob", candidate.chance.value_or(logprob)}};
+            {"token", shown_text(candidate, vocabulary)},
+            {"bytes", bytes_json(vocabulary.piece(candidate.token, /*special=*/false))},
+            {candidate.chance ? "prob" : "logprob", candidate.chance.value_or(shown_logprob(candidate))}};
 }
 
 /// A few words of `prompt`, from the character in which the token at `position` starts.
@@ -95,21 +93,39 @@ Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const eng
     return timings;
 }
 
-Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary) {
-    Json steps = Json::array();
-    for (const scheduler::Piece& piece : pieces) {
-        Json top = Json::array();
-        for (const scheduler::Candidate& candidate : piece.top)
-            top.push_back(candidate_json(candidate, vocabulary));
-        steps.push_back(candidate_json(piece.chosen, vocabulary));
-        steps.back()[piece.chosen.chance ? "top_probs" : "top_logprobs"] = std::move(top);
-    }
-    return steps;
+Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary,
+                   JsonWriter& writer) {
+    return writer.array(pieces.size(), [pieces, &vocabulary, &writer](size_t index) {
+        const scheduler::Piece& piece = pieces[index];
+        Json step = candidate_json(piece.chosen, vocabulary);
+        step[piece.chosen.chance ? "top_probs" : "top_logprobs"] = writer.array(
+            piece.top.size(),
+            [&piece, &vocabulary](size_t rank) { return candidate_json(piece.top[rank], vocabulary); });
+        return step;
+    });
 }
 
-Json settings_json(const scheduler::Request& request, bool stream, const engine::Vocabulary& vocabulary) {
+std::string shown_text(const scheduler::Candidate& candidate, const engine::Vocabulary& vocabulary) {
+    std::string piece = vocabulary.piece(candidate.token, /*special=*/false);
+    piece.resize(piece.size() - utf8::unfinished_tail(piece));
+    return piece;
+}
+
+float shown_logprob(const scheduler::Candidate& candidate) {
+    return std::max(candidate.logprob, std::numeric_limits<float>::lowest());
+}
+
+void add_relaxed_keywords(Json& reply, const Order& order) {
+    for (const auto& [keyword, at, tool] : order.relaxed()) {
+        Json& entry = reply["relaxed_keywords"].emplace_back(Json{{"keyword", keyword}, {"at", at}});
+        if (!tool.empty()) entry["tool"] = tool;
+    }
+}
+
+Json settings_json(const scheduler::Request& request, bool stream, const engine::Vocabulary& vocabulary,
+                   JsonWriter& writer) {
     const int64_t limit = request.max_tokens ? static_cast<int64_t>(*request.max_tokens) : -1;
-    Json settings = sampling_json(request.sampling, vocabulary);
+    Json settings = sampling_json(request.sampling, vocabulary, writer);
     settings.update({{"stop", request.stop},
                      {"max_tokens", limit},
                      {"n_predict", limit},

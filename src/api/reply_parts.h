@@ -6,6 +6,8 @@
 
 #include "api/answer.h"
 #include "api/json.h"
+#include "api/json_writer.h"
+#include "api/order.h"
 #include "chat/reply.h"
 #include "engine/vocabulary.h"
 #include "scheduler/request.h"
@@ -32,11 +34,22 @@ Json speeds_json(const scheduler::Summary& summary);
 Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary);
 
 /// Each piece's token, logprob or chance, and likeliest alternatives, with the digits to give the same float
-/// back.
-Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary);
+/// back. The pieces must stay until it is written.
+Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary,
+                   JsonWriter& writer);
 
-/// The settings of a request, under the names of the fields that set them.
-Json settings_json(const scheduler::Request& request, bool stream, const engine::Vocabulary& vocabulary);
+/// What logprobs show of a token: its text, less an unfinished character, and its logprob as a finite number.
+std::string shown_text(const scheduler::Candidate& candidate, const engine::Vocabulary& vocabulary);
+float shown_logprob(const scheduler::Candidate& candidate);
+
+/// Gives `reply` a member that lists the keywords of schemas that the order's grammar does not enforce, if
+/// any.
+void add_relaxed_keywords(Json& reply, const Order& order);
+
+/// The settings of a request, under the names of the fields that set them. `request` must stay until they are
+/// written.
+Json settings_json(const scheduler::Request& request, bool stream, const engine::Vocabulary& vocabulary,
+                   JsonWriter& writer);
 
 /// The bytes of a text, as an array of numbers.
 Json bytes_json(std::string_view text);

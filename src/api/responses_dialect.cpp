@@ -7,12 +7,26 @@
 
 #include "api/errors.h"
 #include "api/reply_parts.h"
+#include "core/machine.h"
 
 namespace reprise::api {
 namespace {
 
 using chat::Reply;
 using Step = Reply::Change::Step;
+
+/// Each event that holds the response is a copy of what that repeats.
+constexpr size_t kMaxRepeatedBytes = 8 * kMiB;
+
+/// The bytes that a value takes in memory, or a little less.
+size_t least_size(const Json& value) {
+    if (value.is_string()) return sizeof(Json) + value.get_ref<const std::string&>().size();
+    size_t bytes = sizeof(Json);
+    if (!value.is_structured()) return bytes;
+    for (auto member = value.begin(); member != value.end(); ++member)
+        bytes += least_size(*member) + (value.is_object() ? sizeof(std::string) + member.key().size() : 0);
+    return bytes;
+}
 
 /// The members that a response has from the start. SDKs require those that repeat the request.
 Json new_response(const Json& body, const std::string& model_name) {
@@ -29,9 +43,16 @@ Json new_response(const Json& body, const std::string& model_name) {
                      {"tools", Json::array()},
                      {"tool_choice", "auto"},
                      {"parallel_tool_calls", true}};
+    size_t repeated = 0;
     for (const char* name : {"tools", "tool_choice", "parallel_tool_calls", "max_output_tokens", "metadata",
                              "temperature", "top_p", "text"}) {
-        if (body.contains(name) && !body[name].is_null()) response[name] = body[name];
+        if (!body.contains(name) || body[name].is_null()) continue;
+        if ((repeated += least_size(body[name])) > kMaxRepeatedBytes) {
+            Field(body)[name].refuse(
+                std::format("is too large: a response repeats it, and no more than {} MiB in all",
+                            kMaxRepeatedBytes / kMiB));
+        }
+        response[name] = body[name];
     }
     return response;
 }
@@ -50,12 +71,14 @@ public:
           form_(std::move(order.form)),
           tools_(std::move(tools)),
           response_(new_response(body, backend.model_name)),
-          reply_(form_) {}
+          reply_(form_) {
+        add_relaxed_keywords(response_, this->order());
+    }
 
-    [[nodiscard]] std::string reply(std::span<const Answer> answers) const override {
+    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& /*writer*/) const override {
         Json response = finished(answers.front(), Reply::of(form_, answers.front().text));
         response["timings"] = timings(answers.front());
-        return to_text(response);
+        return response;
     }
 
     std::string opening_events() override {

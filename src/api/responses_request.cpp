@@ -80,7 +80,7 @@ void read_tools(const Field& list, const std::string& group, ChatRequest& reques
         if (type != "function" && type != "custom") continue;
         const std::string name = flat_name(group, tool["name"].string());
         request.add_tool(name, tool["name"], tool["description"],
-                         type == "custom" ? Field(one_text) : tool["parameters"]);
+                         type == "custom" ? Field(one_text) : tool["parameters"], tool["strict"]);
         tools[name] = {.name = tool["name"].string(), .group = group, .is_custom = type == "custom"};
     }
 }

@@ -91,12 +91,23 @@ void read_trigger(const Field& trigger, const engine::Vocabulary& vocabulary, en
             grammar.trigger_words.push_back(read_phrase(trigger["value"]));
             break;
         case Type::pattern:
-            grammar.trigger_patterns.push_back(trigger["value"].string());
+            grammar.trigger_patterns.push_back(read_phrase(trigger["value"]));
             break;
         case Type::whole_pattern:
-            grammar.trigger_patterns.push_back(std::format("^(?:{})$", trigger["value"].string()));
+            grammar.trigger_patterns.push_back(std::format("^(?:{})$", read_phrase(trigger["value"])));
             break;
     }
+}
+
+engine::Grammar read_schema(const Field& schema) {
+    const std::string json = schema.json();
+    engine::Grammar grammar{.is_plain_text = true};
+    try {
+        grammar.text = schema::to_grammar(json, &grammar.relaxed);
+    } catch (const Error& mistake) {
+        schema.refuse(mistake.what());
+    }
+    return grammar;
 }
 
 void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engine::Grammar& grammar) {
@@ -108,8 +119,9 @@ void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engin
         if (body["grammar"].string().size() > engine::kMaxGrammarBytes)
             body["grammar"].refuse("is longer than 1 MiB: shorten it");
         grammar = {.text = body["grammar"].string()};
+        if (!schema.is_blank()) grammar.relaxed = {{.keyword = "*", .at = "#"}};
     } else if (!schema.is_blank()) {
-        grammar = {.text = read_schema(schema), .is_plain_text = true};
+        grammar = read_schema(schema);
     }
     grammar.lazy = body["grammar_lazy"].boolean_or(false);
     if (!grammar.lazy) return;
@@ -119,12 +131,6 @@ void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engin
 }
 
 }  // namespace
-
-std::string read_schema(const Field& schema) try {
-    return schema::to_grammar(schema.json());
-} catch (const Error& mistake) {
-    schema.refuse(mistake.what());
-}
 
 engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
                                const engine::Vocabulary& vocabulary) {
@@ -170,20 +176,22 @@ Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
     return static_cast<Token>(field.integer(0, static_cast<int64_t>(vocabulary.size()) - 1));
 }
 
-Json sampling_json(const engine::Sampling& sampling, const engine::Vocabulary& vocabulary) {
+Json sampling_json(const engine::Sampling& sampling, const engine::Vocabulary& vocabulary,
+                   JsonWriter& writer) {
     Json fields = {{"seed", sampling.seed.value_or(kRandomSeed)}};
     for (const auto& knob : engine::kRealKnobs) fields[knob.name] = sampling.*knob.member;
     for (const auto& knob : engine::kIntegerKnobs) fields[knob.name] = sampling.*knob.member;
     fields["dry_sequence_breakers"] = sampling.dry_sequence_breakers;
     fields["samplers"] = Json::array();
     for (const engine::Stage stage : sampling.stages) fields["samplers"].push_back(engine::name(stage));
-    fields["logit_bias"] = Json::array();
-    Json& biases = fields["logit_bias"];
-    for (const auto [token, amount] : sampling.biases)
-        biases.push_back({{"bias", std::isinf(amount) ? Json(false) : Json(amount)}, {"token", token}});
-    // `llama-server` shows `ignore_eos` as these bans.
-    for (const Token token : sampling.ignore_eos ? vocabulary.end_tokens() : TokenSpan())
-        biases.push_back({{"bias", nullptr}, {"token", token}});
+    // `llama-server` shows `ignore_eos` as bans of these.
+    const TokenSpan ends = sampling.ignore_eos ? vocabulary.end_tokens() : TokenSpan();
+    const std::span biases = sampling.biases;
+    fields["logit_bias"] = writer.array(biases.size() + ends.size(), [biases, ends](size_t index) -> Json {
+        if (index >= biases.size()) return {{"bias", nullptr}, {"token", ends[index - biases.size()]}};
+        const auto [token, amount] = biases[index];
+        return {{"bias", std::isinf(amount) ? Json(false) : Json(amount)}, {"token", token}};
+    });
     fields["ignore_eos"] = sampling.ignore_eos;
     fields["grammar"] = sampling.grammar.text;
     fields["grammar_lazy"] = sampling.grammar.lazy;

@@ -4,14 +4,12 @@
 #include <string>
 
 #include "api/json.h"
+#include "api/json_writer.h"
 #include "engine/sampling.h"
 #include "engine/vocabulary.h"
 
 /// The fields of a request that say how tokens are chosen.
 namespace reprise::api {
-
-/// The grammar for a JSON Schema. An Error names the field.
-std::string read_schema(const Field& schema);
 
 /// `sampling`, with what `body` overrides.
 engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
@@ -26,7 +24,9 @@ std::map<Token, std::string> read_preserved_tokens(const Field& body, const engi
 /// Reads an id that is in the vocabulary.
 Token read_token(const Field& field, const engine::Vocabulary& vocabulary);
 
-/// An object of the fields that set `sampling`, but for the triggers.
-Json sampling_json(const engine::Sampling& sampling, const engine::Vocabulary& vocabulary);
+/// An object of the fields that set `sampling`, but for the triggers. `sampling` must stay until it is
+/// written.
+Json sampling_json(const engine::Sampling& sampling, const engine::Vocabulary& vocabulary,
+                   JsonWriter& writer);
 
 }  // namespace reprise::api

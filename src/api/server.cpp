@@ -84,20 +84,22 @@ void send(HttpResponse reply, httplib::Response& response) {
     for (const auto& [name, value] : reply.headers) response.set_header(name, value);
     if (reply.status == httplib::ServiceUnavailable_503) response.set_header("Retry-After", "1");
     if (reply.status == httplib::Unauthorized_401) response.set_header("WWW-Authenticate", "Bearer");
-    if (!reply.events) {
+    if (!reply.events && !reply.large_json) {
         response.set_content(std::move(reply.json), reply.content_type);
         return;
     }
     const auto shared = std::make_shared<HttpResponse>(std::move(reply));  // httplib copies its callbacks.
     response.set_header("Cache-Control", "no-cache");
-    response.set_chunked_content_provider("text/event-stream", [shared](size_t, httplib::DataSink& client) {
+    const char* type = shared->events ? "text/event-stream" : shared->content_type;
+    response.set_chunked_content_provider(type, [shared](size_t, httplib::DataSink& client) {
         bool written = true;
         // To httplib, an empty write is the end of the stream.
-        shared->events({.write =
-                            [&](std::string_view text) {
-                                written &= text.empty() || client.write(text.data(), text.size());
-                            },
-                        .connected = [&] { return written && client.is_writable(); }});
+        auto& write_body = shared->events ? shared->events : shared->large_json;
+        write_body({.write =
+                        [&](std::string_view text) {
+                            written &= text.empty() || client.write(text.data(), text.size());
+                        },
+                    .connected = [&] { return written && client.is_writable(); }});
         client.done();
         return written;
     });

@@ -18,9 +18,10 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
     const auto spelling = [&](std::optional<Token> token) {
         return token ? backend.model.vocabulary().piece(*token, /*special=*/true) : "";
     };
-    return {.json = to_text({
+    JsonWriter writer;
+    return {.json = writer.text({
                 {"default_generation_settings",
-                 {{"params", settings_json(plain, /*stream=*/false, backend.model.vocabulary())},
+                 {{"params", settings_json(plain, /*stream=*/false, backend.model.vocabulary(), writer)},
                   {"n_ctx", properties.context}}},
                 {"total_slots", properties.slots},
                 {"model_alias", backend.model_name},

@@ -34,7 +34,7 @@ private:
 
 std::vector<schema::Property> properties_of(const Tool* tool) try {
     if (tool == nullptr || tool->parameters.empty()) return {};
-    return schema::Builder().properties(schema::Schema(tool->parameters, schema::Mistakes::ignore));
+    return schema::Builder().properties(schema::Schema(tool->parameters, schema::Strictness::lenient));
 } catch (const Error&) {
     return {};  // Then values are typed by their looks.
 }

@@ -20,17 +20,11 @@ using schema::Type;
 using schema::Types;
 using Style = ArgumentSyntax::Style;
 
-Types among(Types types, Types wanted) {
-    return types &= wanted;
-}
-
 class ArgumentRules {
 public:
-    ArgumentRules(schema::Builder& builder, const ArgumentSyntax& syntax, const Tool& tool, Spelling spelling)
-        : builder_(builder),
-          syntax_(syntax),
-          spelling_(spelling),
-          schema_(is_blank(tool.parameters) ? "{}" : tool.parameters, schema::Mistakes::ignore) {}
+    ArgumentRules(schema::Builder& builder, const ArgumentSyntax& syntax, const schema::Schema& schema,
+                  Spelling spelling)
+        : builder_(builder), syntax_(syntax), spelling_(spelling), schema_(schema) {}
 
     std::string run() {
         if (syntax_.style == Style::json) return builder_.rule_for(schema_, {Type::object}, notation());
@@ -45,7 +39,10 @@ public:
         Members members{.separator = is_tagged ? "" : syntax_.comma, .none = syntax_.no_arguments};
         for (const schema::Property& property : properties)
             members.named.push_back({member(literal(property.name), &property), property.required});
-        if (survey.invites_others(schema_)) members.other = member("[a-zA-Z0-9_.-]+", nullptr);
+        // Other arguments are held to no schema, so a strict tool gets them only if it has nothing else.
+        if (survey.invites_others(schema_) && (!schema_.is_strict() || properties.empty()))
+            members.other = member("[a-zA-Z0-9_.-]+", nullptr);
+        builder_.relax_whole_object(schema_, /*has_others=*/!members.other.empty());
 
         const bool is_ordered = syntax_.sorts_keys && spelling_ == Spelling::exact && members.other.empty();
         std::string all = is_ordered ? in_order(builder_, members) : in_loose_order(builder_, members);
@@ -72,8 +69,8 @@ private:
     /// A key and its value. Without a property, the value may be any.
     std::string member(const std::string& key, const schema::Property* property) {
         const Types types = property ? property->types : Types::all();
-        const Types scalars = among(types, {Type::null, Type::boolean, Type::number});
-        const Types containers = among(types, {Type::array, Type::object});
+        const Types scalars = types & Types{Type::null, Type::boolean, Type::number};
+        const Types containers = types & Types{Type::array, Type::object};
         std::vector<std::string> values;
         add_values(values, property, scalars, /*is_scalar=*/true);
         add_values(values, property, containers, /*is_scalar=*/false);
@@ -124,14 +121,14 @@ private:
     schema::Builder& builder_;
     const ArgumentSyntax& syntax_;
     Spelling spelling_;
-    schema::Schema schema_;
+    const schema::Schema& schema_;
 };
 
 }  // namespace
 
-std::string add_argument_rules(schema::Builder& builder, const ArgumentSyntax& syntax, const Tool& tool,
-                               Spelling spelling) {
-    return ArgumentRules(builder, syntax, tool, spelling).run();
+std::string add_argument_rules(schema::Builder& builder, const ArgumentSyntax& syntax,
+                               const schema::Schema& schema, Spelling spelling) {
+    return ArgumentRules(builder, syntax, schema, spelling).run();
 }
 
 }  // namespace reprise::calls

@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "calls/call.h"
 #include "calls/syntax.h"
 #include "schema/schema.h"
 
@@ -16,7 +15,7 @@ enum class Spelling : uint8_t {
 
 /// Adds the rules for a tool's arguments, and returns GBNF that matches them. Throws an Error, whose message
 /// reads on from the schema's name, if there are none that satisfy it.
-std::string add_argument_rules(schema::Builder& builder, const ArgumentSyntax& syntax, const Tool& tool,
-                               Spelling spelling);
+std::string add_argument_rules(schema::Builder& builder, const ArgumentSyntax& syntax,
+                               const schema::Schema& schema, Spelling spelling);
 
 }  // namespace reprise::calls

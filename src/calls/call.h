@@ -11,6 +11,7 @@ struct Tool {
     std::string name;
     std::string description;
     std::string parameters;  ///< The text of a JSON schema. Empty allows any object.
+    bool is_strict = false;  ///< Whether a keyword that cannot be enforced is refused, and not relaxed.
 };
 
 struct Call {
@@ -30,6 +31,7 @@ struct Expectation {
     bool parallel = true;               ///< Whether the grammar allows several calls.
 
     std::optional<std::string> answer_schema;  ///< The text of a JSON schema for the content.
+    bool is_answer_strict = false;
 
     bool extracts_reasoning = true;  ///< If not, reasoning stays in the content, with its marks.
 

@@ -17,10 +17,13 @@ namespace reprise::calls {
 namespace {
 
 using schema::literal;
+using schema::Strictness;
 using Place = Opening::Place;
 
 /// Between the parts of a turn, where we cannot tell what the template would write.
 constexpr std::string_view kSomeSpace = R"([ \n]{0,4})";
+
+constexpr size_t kMaxRelaxedInAll = 1024;
 
 /// Runs `make`, and puts `subject` before the message of its Error.
 std::string about(std::string_view subject, auto make) try { return make(); } catch (const Error& mistake) {
@@ -38,6 +41,13 @@ public:
           spelling_(is_required_ ? Spelling::exact : Spelling::any) {}
 
     Constraint run() && {
+        Constraint constraint = write();
+        constraint.relaxed = std::move(relaxed_);
+        return constraint;
+    }
+
+private:
+    Constraint write() {
         if (is_required_ || expectation_.answer_schema) return {.grammar = finish(whole_turn())};
         if (!expectation_.allows_calls()) return {};
         if (syntax_.calls.opens.front().empty()) return {.grammar = finish(unmarked_calls())};
@@ -48,7 +58,14 @@ public:
         return {.grammar = finish(root), .lazy = true, .trigger_words = std::move(triggers.words)};
     }
 
-private:
+    void note_relaxed(const schema::Schema& schema, std::string_view tool) {
+        for (Relaxation& relaxation : builder_.relaxed(schema)) {
+            if (relaxed_.size() == kMaxRelaxedInAll) return;
+            relaxation.tool = tool;
+            relaxed_.push_back(std::move(relaxation));
+        }
+    }
+
     [[nodiscard]] std::string finish(std::string_view root) const {
         return about(expectation_.allows_calls() ? "`tools`" : "`response_format`",
                      [&] { return builder_.finish(root); });
@@ -82,7 +99,11 @@ private:
         for (const Tool& tool : expectation_.tools) {
             slots[kName] = literal(tool.name);
             const std::string arguments = about(std::format("the schema of the tool `{}`", tool.name), [&] {
-                return add_argument_rules(builder_, syntax.arguments, tool, spelling_);
+                const schema::Schema schema(is_blank(tool.parameters) ? "{}" : tool.parameters,
+                                            tool.is_strict ? Strictness::strict : Strictness::lenient);
+                std::string rules = add_argument_rules(builder_, syntax.arguments, schema, spelling_);
+                note_relaxed(schema, tool.name);
+                return rules;
             });
             ways.push_back(std::format("{} {} {}", head(slots), arguments, one_of(syntax.tails, slots)));
         }
@@ -170,9 +191,12 @@ private:
 
     std::string answer(std::string_view schema_text) {
         std::string value = about("`response_format`", [&] {
-            const schema::Schema schema(schema_text);
-            return builder_.rule_for(
+            const schema::Schema schema(
+                schema_text, expectation_.is_answer_strict ? Strictness::strict : Strictness::normal);
+            std::string rule = builder_.rule_for(
                 schema, schema.is_blank() ? schema::Types{schema::Type::object} : schema::Types::all());
+            note_relaxed(schema, "");
+            return rule;
         });
         if (content_open().empty()) return value;
         const bool may_close =
@@ -188,6 +212,7 @@ private:
     bool is_required_;
     Spelling spelling_;
     schema::Builder builder_;
+    std::vector<Relaxation> relaxed_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "calls/call.h"
 #include "calls/format.h"
+#include "core/relaxation.h"
 
 namespace reprise::calls {
 
@@ -14,12 +15,14 @@ struct Constraint {
     /// A lazy grammar holds only from the first of its trigger words on, and matches that too.
     bool lazy = false;
     std::vector<std::string> trigger_words;
+    std::vector<Relaxation> relaxed;
 };
 
 /// Holds calls to their tools' schemas, and the content to the answer's. It is lazy unless a call is required
 /// or the answer has a schema.
 ///
-/// Throws an `invalid` Error for a schema that nothing satisfies, which names the tool or `response_format`.
+/// Throws an `invalid` Error for a schema that nothing satisfies, or a strict one that cannot be enforced. It
+/// names the tool or `response_format`.
 Constraint constrain(const Format& format, const Expectation& expectation);
 
 }  // namespace reprise::calls

@@ -11,6 +11,7 @@
 
 #include "cli/flag_values.h"
 #include "core/error.h"
+#include "core/log.h"
 #include "engine/gbnf.h"
 #include "schema/schema.h"
 
@@ -85,7 +86,12 @@ void set_grammar(Options& to, Value value) {
 }
 
 void set_schema(Options& to, Value value) {
-    set_grammar(to, schema::to_grammar(value));
+    std::vector<Relaxation> relaxed;
+    set_grammar(to, schema::to_grammar(value, &relaxed));
+    for (const Relaxation& one : relaxed)
+        log::warning("the schema's {:?} at {:?} is not enforced: an answer may break it", one.keyword,
+                     one.at);
+    to.defaults.sampling.grammar.relaxed = std::move(relaxed);
     to.defaults.sampling.grammar.is_plain_text = true;
     to.schema = value;
 }

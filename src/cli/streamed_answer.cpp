@@ -95,6 +95,22 @@ const char* remark_on_length(const Json& reply, const Options& options) {
                                       : " The server's -c or -n cut the answer short.";
 }
 
+/// Part of an answer is of some use to a reader, but of none to a program that expects a schema's JSON.
+void require_whole_json(const Json& reply, const Options& options) {
+    const Json& choice = reply["choices"][0];
+    const Json value =
+        Json::parse(choice["message"]["content"].get<std::string>(), nullptr, /*allow_exceptions=*/false);
+    // Reasoning that is left in the content is no JSON, and a number that is cut short still is.
+    const bool is_whole = choice["finish_reason"] == "length"
+                              ? !value.is_discarded() && !value.is_number()
+                              : !value.is_discarded() || !options.defaults.extracts_reasoning;
+    if (is_whole) return;
+    throw Error(Fault::invalid,
+                choice["finish_reason"] == "length"
+                    ? "the answer was cut short, and does not satisfy the schema: raise -n or -c"
+                    : "a stop string ended the answer, which does not satisfy the schema: remove it");
+}
+
 /// Anthropic's replies have no `timings`.
 Json timings_from(const Json& usage, std::chrono::duration<double, std::milli> wait) {
     return {{"cache_n", usage.at("cache_read_input_tokens")},
@@ -128,6 +144,7 @@ void print_answer(Client& client, const Options& options, Json request, const st
     const Json reply = receive_answer(client, request, activity, !options.client.json, message);
     if (options.client.json) print_line(api::to_text(reply));
     remark(reuse_report(reply["timings"]) + remark_on_length(reply, options));
+    if (!options.schema.empty()) require_whole_json(reply, options);
 }
 
 Json read_ahead(Client& client, const std::string& route, Json request, const std::string& activity) {

@@ -21,6 +21,10 @@ Reply exchange_with(api::Residence& residence, const std::string& tenant, const 
                                        .connected = events.connected};
         api::HttpResponse response = residence.answer(route, request);
         if (response.events) response.events(events);
+        if (response.large_json) {
+            response.large_json({.write = [&](std::string_view part) { response.json += part; },
+                                 .connected = events.connected});
+        }
         return {.status = response.status, .body = std::move(response.json)};
     }
     throw Error(Fault::not_found, std::format("there is no route {}", path));

@@ -46,6 +46,7 @@ struct Tree {
 
     std::vector<Node> nodes;
     std::map<std::string_view, size_t> rules;
+    size_t expanded_bytes = 0;
 };
 using enum Tree::Kind;
 
@@ -63,6 +64,7 @@ public:
             tree_.rules[rule_] = parse_choice(0);
             if (at_ < text_.size() && !is_at("\r\n")) fail("expected an item, or the end of the line");
         }
+        tree_.expanded_bytes = expanded_bytes_;
         return std::move(tree_);
     }
 
@@ -343,6 +345,14 @@ void check_gbnf(std::string_view text, const std::function<bool(std::string_view
     const Tree tree = Parser(text, is_token).parse();
     OpeningCheck(text, tree).run();
     if (!tree.rules.contains("root")) refuse(text, text.size(), "no rule is named root");
+}
+
+size_t loaded_size(std::string_view text) try {
+    constexpr size_t kBytesPerCharacter = 12;
+    const std::function<bool(std::string_view)> is_token = [](std::string_view /*spelling*/) { return true; };
+    return kBytesPerCharacter * text.size() + Parser(text, is_token).parse().expanded_bytes;
+} catch (const Error&) {
+    return 0;
 }
 
 }  // namespace reprise::engine

@@ -15,4 +15,7 @@ inline constexpr size_t kMaxGrammarBytes = size_t{1} << 20U;
 /// `is_token` says whether a text such as `<think>` is one token.
 void check_gbnf(std::string_view text, const std::function<bool(std::string_view)>& is_token);
 
+/// About how many bytes the library takes to follow a grammar. Zero for one that it would not be given.
+size_t loaded_size(std::string_view text);
+
 }  // namespace reprise::engine

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/relaxation.h"
 #include "core/token.h"
 
 namespace reprise::engine {
@@ -46,6 +47,8 @@ struct Grammar {
 
     /// ECMAScript expressions. The grammar holds from the first group that matched text, or from the match.
     std::vector<std::string> trigger_patterns;
+
+    std::vector<Relaxation> relaxed;  ///< What it does not enforce of the schemas that were asked for.
 };
 
 /// Ends an answer's reasoning by force once it has taken enough tokens.

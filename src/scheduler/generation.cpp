@@ -23,6 +23,7 @@ void add_logprobs(std::span<const float> logits, size_t top_count, Piece& piece)
     std::ranges::partial_sort_copy(
         std::views::iota(Token{0}, static_cast<Token>(logits.size())), likeliest,
         [&](Token a, Token b) { return logits[a] != logits[b] ? logits[a] > logits[b] : a < b; });
+    piece.top.reserve(likeliest.size());
     for (const Token token : likeliest) piece.top.push_back(candidate(token));
 }
 
@@ -30,6 +31,7 @@ void add_chances(std::vector<engine::Chance> chances, size_t top_count, Piece& p
     const std::span top = std::span(chances).first(std::min(top_count, chances.size()));
     std::ranges::partial_sort(chances, chances.begin() + std::ssize(top), std::greater(),
                               &engine::Chance::probability);
+    piece.top.reserve(top.size());
     for (const auto [token, probability] : top) piece.top.push_back({.token = token, .chance = probability});
     const auto chosen = std::ranges::find(chances, piece.chosen.token, &engine::Chance::token);
     piece.chosen.chance = chosen == chances.end() ? 0 : chosen->probability;

@@ -19,8 +19,11 @@ Sequence Converter::array(const Shape& shape) {
     size_t tuple = 0;
     for (const Node* node : shape.nodes) tuple = std::max(tuple, node->first_items.size());
     std::optional<Alternatives> constants;
-    if (tuple == 0 && std::ranges::any_of(shape.nodes, &Node::unique_items) && scalars_.has_room())
-        constants = few_constants(resolver_.element(shape, 0));
+    const auto unique = std::ranges::find_if(shape.nodes, &Node::unique_items);
+    if (unique != shape.nodes.end()) {
+        if (tuple == 0 && scalars_.has_room()) constants = few_constants(resolver_.element(shape, 0));
+        if (!constants && shape.limits.items.max > 1) resolver_.relax("uniqueItems", (*unique)->where);
+    }
     return {'[', syntax_.space(),
             constants ? distinct_items(shape, *constants) : items_in_order(shape, tuple)};
 }
@@ -43,7 +46,7 @@ Symbol Converter::items_in_order(const Shape& shape, size_t tuple) {
     Sequence rest = close;
     if (count.max > items.size()) {
         const Symbol other = grammar_.add({syntax_.comma() + value(resolver_.element(shape, items.size()))});
-        rest = grammar_.repeat(other, count.after(items.size())) + close;
+        rest = repeat_items(shape, other, count.after(items.size())) + close;
     }
     for (size_t written = items.size(); written-- > 1;) {
         Alternatives ways{syntax_.comma() + items[written] + rest};
@@ -56,13 +59,21 @@ Symbol Converter::items_in_order(const Shape& shape, size_t tuple) {
     return grammar_.add(std::move(contents));
 }
 
+Symbol Converter::repeat_items(const Shape& shape, Symbol item, Count count) {
+    const Count enforced = grammar_.countable(count, shape.limits.is_strict);
+    resolver_.relax_count("Items", count, enforced, shape.where());
+    return grammar_.repeat(item, enforced);
+}
+
 /// All the values that satisfy the schemas, if these list them and they are few.
 std::optional<Alternatives> Converter::few_constants(const Nodes& schemas) {
     Alternatives texts;
     std::set<std::string> seen;
     for (const Nodes& nodes : resolver_.expand(schemas)) {
-        const auto constants = resolver_.constants(resolver_.merge(nodes));
+        const Shape item = resolver_.merge(nodes);
+        const auto constants = resolver_.constants(item);
         if (!constants) return std::nullopt;
+        relax_overlap(item);
         for (const Value* constant : *constants) {
             if (seen.insert(constant->fingerprint()).second)
                 texts.push_back({grammar_.add({syntax_.constant(*constant)})});

@@ -6,6 +6,14 @@
 
 namespace reprise::schema {
 
+void Automaton::State::add_edge(CharRange on, size_t to) {
+    if (!edges.empty() && edges.back().to == to && edges.back().on.last + 1 == on.first) {
+        edges.back().on.last = on.last;
+    } else {
+        edges.push_back({on, to});
+    }
+}
+
 Automaton::Automaton(std::vector<State> states) : states_(std::move(states)) {
     std::vector<std::vector<size_t>> sources(states_.size());
     std::vector<size_t> pending;
@@ -75,18 +83,43 @@ std::optional<Automaton> Automaton::until(std::u32string_view terminator, bool i
     });
 }
 
-std::optional<Automaton> Automaton::intersect(const Automaton& other, Budget& budget) const {
-    return explore(std::pair(0UZ, 0UZ), budget, [&](std::pair<size_t, size_t> key, auto go) {
-        const State& ours = states_[key.first];
-        const State& theirs = other.states_[key.second];
-        budget.spend(ours.edges.size() + theirs.edges.size());
-        for (auto a = ours.edges.begin(), b = theirs.edges.begin();
-             a != ours.edges.end() && b != theirs.edges.end(); ++(a->on.last < b->on.last ? a : b)) {
-            const CharRange both{std::max(a->on.first, b->on.first), std::min(a->on.last, b->on.last)};
-            if (both.first <= both.last) go(both, {a->to, b->to});
+std::optional<Automaton> Automaton::intersect(const Automaton& other, Budget& budget,
+                                              size_t max_states) const {
+    return explore(
+        std::pair(0UZ, 0UZ), budget,
+        [&](std::pair<size_t, size_t> key, auto go) {
+            const State& ours = states_[key.first];
+            const State& theirs = other.states_[key.second];
+            budget.spend(ours.edges.size() + theirs.edges.size());
+            for (auto a = ours.edges.begin(), b = theirs.edges.begin();
+                 a != ours.edges.end() && b != theirs.edges.end(); ++(a->on.last < b->on.last ? a : b)) {
+                const CharRange both{std::max(a->on.first, b->on.first), std::min(a->on.last, b->on.last)};
+                if (both.first <= both.last) go(both, {a->to, b->to});
+            }
+            return ours.accepts && theirs.accepts;
+        },
+        max_states);
+}
+
+/// Moore's algorithm: classes of states are split until the members of each lead to the same classes.
+Automaton Automaton::minimized(Budget& budget) const {
+    std::vector<size_t> classes(states_.size());
+    for (size_t count = 0;;) {
+        std::map<State, size_t> numbers;
+        std::vector<size_t> finer;
+        for (const State& state : states_) {
+            if (!budget.spend(1 + state.edges.size())) return *this;
+            State merged{.accepts = state.accepts};
+            for (const auto& [on, to] : state.edges) merged.add_edge(on, classes[to]);
+            finer.push_back(numbers.try_emplace(std::move(merged), numbers.size()).first->second);
         }
-        return ours.accepts && theirs.accepts;
-    });
+        if (numbers.size() == std::exchange(count, numbers.size())) {
+            std::vector<State> fewest(count);
+            for (const auto& [state, number] : numbers) fewest[number] = state;
+            return Automaton(std::move(fewest));
+        }
+        classes = std::move(finer);
+    }
 }
 
 Automaton Automaton::complement() const {
@@ -107,14 +140,19 @@ Automaton Automaton::complement() const {
     return Automaton(std::move(opposite));
 }
 
+std::optional<size_t> Automaton::next(size_t state, char32_t character) const {
+    const std::vector<Edge>& edges = states_[state].edges;
+    const auto edge = std::ranges::lower_bound(edges, character, {}, [](const Edge& e) { return e.on.last; });
+    if (edge == edges.end() || edge->on.first > character) return std::nullopt;
+    return edge->to;
+}
+
 bool Automaton::accepts(std::u32string_view text) const {
     size_t state = 0;
     for (const char32_t character : text) {
-        const std::vector<Edge>& edges = states_[state].edges;
-        const auto edge =
-            std::ranges::lower_bound(edges, character, {}, [](const Edge& e) { return e.on.last; });
-        if (edge == edges.end() || edge->on.first > character) return false;
-        state = edge->to;
+        const std::optional<size_t> after = next(state, character);
+        if (!after) return false;
+        state = *after;
     }
     return states_[state].accepts;
 }

@@ -48,6 +48,7 @@ void Converter::add_forms(const Shape& shape, Types types, Alternatives& forms) 
         resolver_.spend(1 + form.size() / 4);
         forms.push_back(std::move(form));
     };
+    relax_overlap(shape);
     if (const auto constants = resolver_.constants(shape)) {
         for (const Value* constant : *constants) {
             if (types.has(constant->type)) add(syntax_.constant(*constant));
@@ -56,6 +57,7 @@ void Converter::add_forms(const Shape& shape, Types types, Alternatives& forms) 
         return;
     }
     types &= shape.types();
+    resolver_.relax_unenforced(shape, types);
     if (types.empty()) add({nothing(shape, "no type is allowed")});
     if (types.has(Type::null)) add(syntax_.word("null"));
     if (types.has(Type::boolean)) forms.insert(forms.end(), {syntax_.word("true"), syntax_.word("false")});
@@ -65,15 +67,22 @@ void Converter::add_forms(const Shape& shape, Types types, Alternatives& forms) 
     if (types.has(Type::object)) add(object(shape));
 }
 
+void Converter::relax_overlap(const Shape& shape) {
+    for (const Node* node : shape.nodes) {
+        if (node->exclusive.size() > 1 && overlap_.may_satisfy_several(shape, node->exclusive))
+            resolver_.relax("oneOf", node->where);
+    }
+}
+
 Sequence Converter::string(const Shape& shape) {
     if (shape.limits.length.empty()) return {nothing(shape, "minLength is above maxLength")};
-    const Symbol rest = scalars_.rest_of_string(shape.limits);
+    const Symbol rest = scalars_.rest_of_string(shape);
     if (!grammar_.can_match(rest)) return {nothing(shape, "no string has its pattern, format and length")};
     return syntax_.open_string() + rest;
 }
 
 Sequence Converter::number(const Shape& shape, bool whole) {
-    const Symbol rule = scalars_.number(shape.limits.number, whole);
+    const Symbol rule = scalars_.number(shape, whole);
     if (grammar_.can_match(rule)) return {rule};
     return {nothing(shape, whole ? "no integer is in its range" : "no number is in its range")};
 }

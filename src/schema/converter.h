@@ -9,6 +9,7 @@
 
 #include "schema/grammar.h"
 #include "schema/json_syntax.h"
+#include "schema/overlap.h"
 #include "schema/resolver.h"
 #include "schema/scalars.h"
 
@@ -18,7 +19,8 @@ namespace reprise::schema {
 /// some expects just those.
 bool invites_others(const Shape& shape);
 
-/// Turns schemas into rules. A rule that cannot match says why, through `Grammar::why_not`.
+/// Turns schemas into rules. A rule that cannot match says why, through `Grammar::why_not`. A keyword that a
+/// rule does not enforce goes to `Resolver::relax`; one that it enforces more narrowly than need be does not.
 class Converter {
 public:
     /// All three, and the schemas' documents, must outlive this.
@@ -40,6 +42,7 @@ private:
     Symbol value(const Nodes& schemas, Types types = Types::all());
     Symbol any_shape(const Key& key);
     void add_forms(const Shape& shape, Types types, Alternatives& forms);
+    void relax_overlap(const Shape& shape);
     Sequence string(const Shape& shape);
     Sequence number(const Shape& shape, bool whole);
     Symbol nothing(const Shape& shape, std::string_view why);
@@ -47,11 +50,13 @@ private:
     // In arrays.cpp.
     Sequence array(const Shape& shape);
     Symbol items_in_order(const Shape& shape, size_t tuple);
+    Symbol repeat_items(const Shape& shape, Symbol item, Count count);
     std::optional<Alternatives> few_constants(const Nodes& schemas);
     Symbol distinct_items(const Shape& shape, const Alternatives& constants);
 
     // In objects.cpp.
     Sequence object(const Shape& shape);
+    Count countable_members(const Shape& shape, const std::vector<Member>& members, Symbol other);
     std::vector<Member> shorten_runs(std::vector<Member> members);
     Sequence members_in_order(const std::vector<Member>& members, Symbol other, Count count,
                               Symbol impossible);
@@ -62,6 +67,7 @@ private:
     JsonSyntax& syntax_;
     Resolver& resolver_;
     Scalars scalars_;
+    Overlap overlap_;
     std::map<Key, Grammar::Slot> values_;
     std::deque<std::pair<const Key*, Symbol>> postponed_;
     size_t depth_ = 0;

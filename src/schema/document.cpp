@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "schema/formats.h"
+#include "schema/keywords.h"
 #include "schema/references.h"
 #include "schema/text.h"
 
@@ -37,8 +38,8 @@ std::span<const Value> only_required(const Value& schema) {
 /// Reads the schemas that the root leads to. They wait in a queue, as references can chain without limit.
 class Reader {
 public:
-    Reader(const Value& root, Mistakes mistakes, std::deque<Node>& nodes)
-        : references_(root), mistakes_(mistakes), nodes_(nodes) {
+    Reader(const Value& root, Strictness strictness, std::deque<Node>& nodes)
+        : references_(root), strictness_(strictness), nodes_(nodes) {
         node_of(root, root, "#");
     }
 
@@ -48,7 +49,7 @@ public:
             if (schema_->type == Type::object) {
                 read_keywords();
             } else if (schema_->type != Type::boolean) {
-                report("a schema must be an object, true or false");
+                report("type", "a schema must be an object, true or false");
             } else if (!schema_->is_true()) {
                 set_types({});
             }
@@ -57,6 +58,7 @@ public:
 
 private:
     void read_keywords() {
+        for (const Value& member : schema_->children) check(member);
         read_type();
         read_constants();
         read_number();
@@ -71,6 +73,14 @@ private:
         }
     }
 
+    void check(const Value& member) {
+        if (const std::optional<std::string_view> expected = expected_of(member)) {
+            report(member.key, std::format("`{}` must be {}", member.key, *expected), Strictness::strict);
+        } else if (const Types about = never_enforced_for(member, *schema_); !about.empty()) {
+            leave_unenforced(member.key, about);
+        }
+    }
+
     void read_type() {
         const Value* const type = schema_->find("type");
         if (!type) return;
@@ -78,7 +88,7 @@ private:
         for (const Value& name : type->type == Type::array ? type->children : std::span(type, 1)) {
             const auto* const found = std::ranges::find(kTypeNames, name.text);
             if (found == kTypeNames.end()) {
-                report("`type` must be null, boolean, integer, number, string, array or object");
+                report("type", "`type` must be null, boolean, integer, number, string, array or object");
                 return;
             }
             types |= {static_cast<Type>(found - kTypeNames.begin())};
@@ -169,31 +179,48 @@ private:
     void read_applicator(const Value& member) {
         const std::string& keyword = member.key;
         if (keyword == "properties") node_->unions_before_properties = node_->unions.size();
-        if (keyword == "$ref" || keyword == "$dynamicRef") read_reference(member.text);
-        if (keyword == "not" && member.is_true()) set_types({});
-        if (keyword == "not" && !only_required(member).empty())
-            node_->unions.push_back(lacking_any(only_required(member)));
+        if (member.type == Type::null) return;
+        if (keyword == "$ref" || keyword == "$dynamicRef") read_reference(member);
+        if (keyword == "not") read_negation(member);
         if (keyword == "dependentRequired" || keyword == "dependencies") read_dependencies(member);
         if (elements_of(&member).empty()) return;
-        if (keyword == "anyOf") node_->unions.push_back(read_list(member));
-        if (keyword == "oneOf") node_->unions.push_back(read_exclusive(member));
+        if (keyword == "anyOf") node_->unions.push_back({keyword, read_list(member)});
+        if (keyword == "oneOf") node_->unions.push_back({keyword, read_exclusive(member)});
         if (keyword == "allOf") {
-            for (const Node* part : read_list(member)) node_->unions.push_back({part});
+            for (const Node* part : read_list(member)) node_->unions.push_back({keyword, {part}});
         }
     }
 
-    void read_reference(std::string_view reference) {
-        const auto [value, resource, is_remote] = references_.resolve(reference, *resource_);
+    void read_reference(const Value& member) {
+        const std::string_view reference = member.text;
+        const auto [value, resource, is_remote, is_ambiguous] = references_.resolve(reference, *resource_);
         if (value) {
-            node_->unions.push_back({node_of(*value, *resource, reference)});
-        } else if (!is_remote) {
-            report(std::format("`$ref` names {}, which is not there", shorten(reference)));
+            node_->unions.push_back({member.key, {node_of(*value, *resource, reference)}});
+            if (is_ambiguous) leave_unenforced(member.key, Types::all());
+            return;
+        }
+        report(member.key,
+               std::format("`{}` names {}, which is {}", member.key, shorten(reference),
+                           is_remote ? "another document: put it in `$defs`" : "not there"),
+               is_remote ? Strictness::strict : Strictness::normal);
+    }
+
+    void read_negation(const Value& negated) {
+        if (allows_anything(negated)) {
+            set_types({});
+        } else if (const std::span<const Value> names = only_required(negated); !names.empty()) {
+            node_->unions.push_back({negated.key, lacking_any(names)});
+        } else if (negated.type != Type::boolean) {
+            leave_unenforced(negated.key, Types::all());
         }
     }
 
-    /// Branches are taken to exclude each other, except for one that only requires properties.
+    /// A branch that only requires properties is excluded from the others here. Whether the rest exclude each
+    /// other shows once they are resolved.
     Nodes read_exclusive(const Value& list) {
         Nodes branches = read_list(list);
+        node_->constrains = true;
+        node_->exclusive = branches;
         if (branches.size() > kMaxExclusiveBranches) return branches;
         for (size_t rival = 0; rival < branches.size(); ++rival) {
             const std::span<const Value> names = only_required(list.children[rival]);
@@ -202,7 +229,7 @@ private:
             for (size_t index = 0; index < branches.size(); ++index) {
                 if (index == rival) continue;
                 Node& both = add_node(branches[index]->where);
-                both.unions = {{branches[index]}, failing};
+                both.unions = {{list.key, {branches[index]}}, {list.key, failing}};
                 branches[index] = &both;
             }
         }
@@ -215,24 +242,29 @@ private:
             Node& all_there = add_constraint();
             all_there.required = {member.key};
             for (const Value& name : member.children) all_there.required.emplace_back(name.text);
-            node_->unions.push_back({lacking(member.key), &all_there});
+            node_->unions.push_back({dependencies.key, {&lacking(member.key), &all_there}});
         }
     }
 
+    /// The ways to fail a `required`, which all that is no object passes.
     Nodes lacking_any(std::span<const Value> names) {
         Nodes ways;
-        for (const Value& name : names) ways.push_back(lacking(name.text));
+        for (const Value& name : names) {
+            Node& object = lacking(name.text);
+            object.limits.types = {Type::object};
+            ways.push_back(&object);
+        }
         return ways;
     }
 
-    const Node* lacking(std::string_view name) {
+    Node& lacking(std::string_view name) {
         Node& never = add_constraint();
         never.limits.types = {};
         Node& object = add_constraint();
         object.limits.implied = {Type::object};
         object.names = {name};
         object.properties[name] = &never;
-        return &object;
+        return object;
     }
 
     Count read_count(std::string_view min, std::string_view max, Type about) {
@@ -291,16 +323,26 @@ private:
 
     Node& add_node(std::string_view where) {
         if (nodes_.size() == kMaxNodes) throw Error(Fault::invalid, "has too many parts: simplify it");
-        return nodes_.emplace_back(shorten(where));
+        Node& node = nodes_.emplace_back(shorten(where));
+        node.limits.is_strict = strictness_ == Strictness::strict;
+        return node;
     }
 
-    void report(std::string_view mistake) const {
-        if (mistakes_ == Mistakes::refuse)
+    /// Refuses a mistake if the schema is at least as strict as `refused_from`, and else relaxes its keyword.
+    void report(std::string_view keyword, std::string_view mistake,
+                Strictness refused_from = Strictness::normal) {
+        if (strictness_ >= refused_from)
             throw Error(Fault::invalid, std::format("is not valid at {}: {}", node_->where, mistake));
+        leave_unenforced(keyword, Types::all());
+    }
+
+    void leave_unenforced(std::string_view keyword, Types about) {
+        node_->constrains = true;
+        node_->unenforced.push_back({keyword, about});
     }
 
     References references_;
-    Mistakes mistakes_;
+    Strictness strictness_;
     std::deque<Node>& nodes_;
     std::map<const Value*, const Node*> by_schema_;
     std::deque<std::tuple<Node*, const Value*, const Value*>> pending_;
@@ -313,8 +355,8 @@ private:
 
 }  // namespace
 
-Document::Document(std::string_view json, Mistakes mistakes) : json_(Value::parse(json)) {
-    Reader(json_, mistakes, nodes_).run();
+Document::Document(std::string_view json, Strictness strictness) : json_(Value::parse(json)) {
+    Reader(json_, strictness, nodes_).run();
 }
 
 }  // namespace reprise::schema

@@ -12,7 +12,7 @@ namespace reprise::schema {
 /// A schema's JSON, and the graph of nodes that it means. All that differs between drafts ends here.
 class Document {
 public:
-    Document(std::string_view json, Mistakes mistakes);
+    Document(std::string_view json, Strictness strictness);
     Document(const Document&) = delete;
     Document& operator=(const Document&) = delete;
 

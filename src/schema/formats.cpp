@@ -1,5 +1,7 @@
 #include "schema/formats.h"
 
+#include <algorithm>
+#include <array>
 #include <format>
 #include <map>
 #include <string>
@@ -36,12 +38,21 @@ std::string ipv6() {
     return forms;
 }
 
+std::string uuid_of_version(int version) {
+    return std::format("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-[89abAB]{0}{{3}}-{0}{{12}}", "[0-9a-fA-F]", version);
+}
+
 std::map<std::string_view, std::string> make_patterns() {
+    const std::string base64 = std::format("({0}{{4}})*({0}{{2}}==|{0}{{3}}=)?", "[A-Za-z0-9+/]");
     const std::string clock = R"(([01]\d|2[0-3]):[0-5]\d)";
     const std::string time = clock + R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])" + clock + ")";
     const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
     const std::string label = "[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*";
     const std::string host = std::format(R"({0}(\.{0})*)", label);
+    // Six labels of 41 characters stay within the 253 of a name, and need far fewer states than counting
+    // those.
+    const std::string hostname =
+        std::format(R"((?!.*--){0}(\.{0}){{0,5}})", "[a-zA-Z0-9]([a-zA-Z0-9-]{0,39}[a-zA-Z0-9])?");
     const std::string email = std::format(R"([\w%+'-]+(\.[\w%+'-]+)*@{}\.{})", label, host);
     const std::string in_path = R"(([\w.~!$&'()*+,;=:@-]|%[0-9a-fA-F]{2}))";
     const std::string ending = std::format(R"((\?({0}|[/?])*)?(#({0}|[/?])*)?)", in_path);
@@ -58,8 +69,8 @@ std::map<std::string_view, std::string> make_patterns() {
         {"uuid", "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"},
         {"email", email},
         {"idn-email", email},
-        {"hostname", host},
-        {"idn-hostname", host},
+        {"hostname", hostname},
+        {"idn-hostname", hostname},
         {"ipv4", std::format(R"({0}(\.{0}){{3}})", octet)},
         {"ipv6", ipv6()},
         {"uri", uri},
@@ -68,12 +79,27 @@ std::map<std::string_view, std::string> make_patterns() {
         {"uri-reference", reference},
         {"iri-reference", reference},
         {"json-pointer", "(/([^~/]|~[01])*)*"},
+        // These are pydantic's and OpenAPI's.
+        {"uuid1", uuid_of_version(1)},
+        {"uuid3", uuid_of_version(3)},
+        {"uuid4", uuid_of_version(4)},
+        {"uuid5", uuid_of_version(5)},
+        {"uuid7", uuid_of_version(7)},
+        {"ipvanyaddress", std::format(R"({0}(\.{0}){{3}}|{1})", octet, ipv6())},
+        {"base64", base64},
+        {"byte", base64},
     };
     for (auto& [name, pattern] : patterns) pattern = std::format("^({})$", pattern);
     return patterns;
 }
 
 }  // namespace
+
+bool is_any_text(std::string_view format) {
+    constexpr auto kFormats =
+        std::to_array<std::string_view>({"binary", "password", "path", "file-path", "directory-path"});
+    return std::ranges::contains(kFormats, format);
+}
 
 std::string_view pattern_of_format(std::string_view format) {
     static const std::map<std::string_view, std::string> patterns = make_patterns();

@@ -103,10 +103,16 @@ Symbol Grammar::one_of(const CharSet& characters) {
     return entry->second;
 }
 
-Symbol Grammar::repeat(Symbol item, Count count) {
-    assert(!count.empty());
+Count Grammar::countable(Count count, bool is_strict) const {
+    if (is_strict && count.is_bounded() && count.min <= kMaxCount) count.max = std::min(count.max, kMaxCount);
     if (count.max > kMaxCount) count = {.min = std::min(count.min, kMaxCount)};
     if (repeats_ > kMaxRepeatsInAll && count.max > 64) count = {.min = std::min(count.min, 64UZ)};
+    return count;
+}
+
+Symbol Grammar::repeat(Symbol item, Count count) {
+    assert(!count.empty());
+    count = countable(count, /*is_strict=*/false);
     if ((count.is_bounded() ? count.max : count.min) < 2 * kBlock) return plain_repeat(item, count);
 
     const Symbol block = plain_repeat(item, {kBlock, kBlock});

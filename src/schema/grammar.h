@@ -42,6 +42,8 @@ public:
 
     /// `item` must not match the empty text. A count too large to write out is relaxed.
     Symbol repeat(Symbol item, Count count);
+    /// The count that `repeat` would enforce now. One that `is_strict` gets a lower maximum rather than none.
+    [[nodiscard]] Count countable(Count count, bool is_strict) const;
 
     /// A rule that matches nothing. `reason` says why.
     Symbol nothing(std::string reason);

@@ -96,11 +96,11 @@ Sequence JsonSyntax::rest_of_key(std::string_view name) const {
 }
 
 Symbol JsonSyntax::rest_of_any_key() {
-    return notation_.has_bare_keys ? rest_of_keys(Automaton::anything()) : rest_of_string(Count());
+    return notation_.has_bare_keys ? rest_of_keys(Automaton::anything()) : rest_of_any_string();
 }
 
 Symbol JsonSyntax::rest_of_keys(const Automaton& names) {
-    if (!notation_.has_bare_keys) return rest_of_string(names);
+    if (!notation_.has_bare_keys) return rest_of_string(names).value_or(grammar_.add({}));
     Budget budget(kRawSteps);
     const auto bare =
         bare_keys(budget).and_then([&](const Automaton& keys) { return names.intersect(keys, budget); });
@@ -119,28 +119,44 @@ Symbol JsonSyntax::any_number(bool whole) {
                          maybe({grammar_.one_of(CharSet::of(U"eE")), power})});
 }
 
-Symbol JsonSyntax::rest_of_string(Count length) {
-    if (!notation_.has_escapes) return rest_of_raw_string(length);
-    return grammar_.add({grammar_.repeat(in_string(CharSet::all()), length) + close_quote_});
+Symbol JsonSyntax::rest_of_any_string() {
+    const std::optional<Symbol> rest = rest_of_string(Count());
+    return rest ? *rest : grammar_.nothing("its quote is too long");
 }
 
-Symbol JsonSyntax::rest_of_string(const Automaton& content) {
+std::optional<Symbol> JsonSyntax::rest_of_string(Count length) {
+    if (notation_.has_escapes) return rest_of_counted_string(length);
+    const auto [entry, is_new] = raw_strings_.try_emplace(length);
+    if (is_new) entry->second = rest_of_raw_string(length);
+    return entry->second;
+}
+
+std::optional<Symbol> JsonSyntax::rest_of_string(const Automaton& content) {
     if (notation_.has_escapes) return follow(content, /*is_string=*/true);
     Budget budget(kRawSteps);
-    const auto unclosed = until_close_quote(/*inclusive=*/false).and_then([&](const Automaton& texts) {
-        return content.intersect(texts, budget);
-    });
-    return unclosed ? grammar_.add({verbatim(*unclosed) + close_quote_}) : rest_of_raw_string(Count());
+    return until_close_quote(/*inclusive=*/false)
+        .and_then([&](const Automaton& texts) { return content.intersect(texts, budget); })
+        .transform([&](const Automaton& texts) { return grammar_.add({verbatim(texts) + close_quote_}); });
 }
 
-Symbol JsonSyntax::rest_of_raw_string(Count length) {
-    if (length.max > kMaxRawLength) length = {.min = length.min > kMaxRawLength ? 0 : length.min};
-    if (const auto known = raw_strings_.find(length); known != raw_strings_.end()) return known->second;
+Symbol JsonSyntax::rest_of_counted_string(Count length) {
+    const Sequence mark = close_quote_.substr(close_quote_.find_first_not_of(U" \t\r\n"), 1);
+    const Symbol character = notation_.has_escapes ? in_string(CharSet::all())
+                                                   : grammar_.one_of(without_surrogates(~CharSet::of(mark)));
+    return grammar_.add({grammar_.repeat(character, length) + close_quote_});
+}
+
+std::optional<Symbol> JsonSyntax::rest_of_raw_string(Count length) {
+    if (length == Count()) {
+        return until_close_quote(/*inclusive=*/true).transform([&](const Automaton& texts) {
+            return verbatim(texts);
+        });
+    }
+    if ((length.is_bounded() ? length.max : length.min) > kMaxRawLength) return std::nullopt;
     Budget budget(kRawSteps);
-    if (const auto texts = Automaton::of_length(length, budget); texts && length != Count())
-        return raw_strings_[length] = rest_of_string(*texts);
-    const std::optional<Automaton> closed = until_close_quote(/*inclusive=*/true);
-    return raw_strings_[length] = closed ? verbatim(*closed) : grammar_.nothing("its quote is too long");
+    return Automaton::of_length(length, budget).and_then([&](const Automaton& texts) {
+        return rest_of_string(texts);
+    });
 }
 
 std::optional<Automaton> JsonSyntax::until_close_quote(bool inclusive) const {

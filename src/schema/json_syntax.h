@@ -34,9 +34,12 @@ public:
     [[nodiscard]] Sequence open_key() const;
 
     /// What follows the opening quote of a string, with the closing one.
-    Symbol rest_of_string(Count length);
-    Symbol rest_of_string(const Automaton& content);
-
+    Symbol rest_of_any_string();
+    /// The same, or nothing if the notation cannot hold a string to that.
+    std::optional<Symbol> rest_of_string(Count length);
+    std::optional<Symbol> rest_of_string(const Automaton& content);
+    /// The same for any length, at a price: without escapes, the closing quote's first mark cannot occur.
+    Symbol rest_of_counted_string(Count length);
     /// The same of a key.
     [[nodiscard]] Sequence rest_of_key(std::string_view name) const;
     Symbol rest_of_any_key();
@@ -47,7 +50,7 @@ public:
 
 private:
     [[nodiscard]] Sequence rest_of_constant(std::string_view text) const;
-    Symbol rest_of_raw_string(Count length);
+    std::optional<Symbol> rest_of_raw_string(Count length);
     [[nodiscard]] std::optional<Automaton> until_close_quote(bool inclusive) const;
 
     /// One of the characters, as it may be written within a string.
@@ -63,7 +66,7 @@ private:
     Symbol space_;
     Sequence comma_;
     Sequence colon_;
-    std::map<Count, Symbol> raw_strings_;
+    std::map<Count, std::optional<Symbol>> raw_strings_;
     std::map<CharSet, Symbol> in_string_;
 };
 

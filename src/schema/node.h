@@ -25,8 +25,11 @@ struct Limits {
     Count members;
     std::set<std::string_view> patterns;
     std::set<std::string_view> formats;  ///< As patterns.
+    /// Where a limit cannot be enforced as it is, a narrower one is then better than none.
+    bool is_strict = false;
 
     void narrow(const Limits& other) {
+        is_strict |= other.is_strict;
         types &= other.types;
         implied |= other.implied;
         number.narrow(other.number);
@@ -41,17 +44,30 @@ struct Limits {
 struct Node;
 using Nodes = std::vector<const Node*>;
 
+/// A value must satisfy one of the branches. `$ref` and `allOf` make unions of one branch.
+struct Union {
+    std::string_view keyword;
+    Nodes branches;
+};
+
+/// A keyword that no grammar enforces, or whose value is malformed.
+struct Unenforced {
+    std::string_view keyword;
+    Types about;  ///< Values of other types cannot break it.
+};
+
 /// One schema within a Document, which owns all that it refers to. A null pointer is a keyword left out.
 struct Node {
     std::string where;  ///< For messages: `#/properties/name`.
 
-    /// A value must satisfy one node of each of these. `$ref` and `allOf` make unions of one node.
-    std::vector<Nodes> unions;
+    std::vector<Union> unions;
     size_t unions_before_properties = 0;  ///< This gives the order of properties.
     const Node* or_else = nullptr;        ///< What `nullable` allows besides.
 
     bool constrains = false;  ///< Whether any of what follows is set.
     Limits limits;
+    std::vector<Unenforced> unenforced;
+    Nodes exclusive;  ///< The branches of `oneOf`, of which a value must satisfy no more than one.
 
     std::optional<std::vector<const Value*>> constants;
     std::set<std::string> fingerprints;  ///< Of the constants.

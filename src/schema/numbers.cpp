@@ -163,9 +163,8 @@ std::optional<Automaton> numerals(const NumberRange& range, bool negative, bool 
     if (low > 0) all = narrowed(beside(Decimal(low), 1, budget));
     if (!std::isinf(high)) all = narrowed(beside(Decimal(high), -1, budget));
     for (const long double divisor : range.divisors) {
-        if (!budget.spend(16)) break;
-        if (std::optional<Automaton> fewer = narrowed(multiples(Decimal(divisor), budget)))
-            all = std::move(fewer);
+        if (!all || !budget.spend(16)) return std::nullopt;
+        all = narrowed(multiples(Decimal(divisor), budget));
     }
     return all;
 }

@@ -33,7 +33,7 @@ struct NumberRange {
 };
 
 /// The numerals, with no sign or exponent, of the range's numbers on one side of zero.
-/// A divisor that needs too many states is ignored.
+/// Nothing if they need too many states.
 std::optional<Automaton> numerals(const NumberRange& range, bool negative, bool whole, Budget& budget);
 
 }  // namespace reprise::schema

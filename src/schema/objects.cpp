@@ -65,14 +65,29 @@ Sequence Converter::object(const Shape& shape) {
     if (required > count.max) return {nothing(shape, "more are required than maxProperties")};
     const Symbol other = other_member(shape, names, invites_others(shape) || count.min > members.size());
 
-    if (count.min <= required) count.min = 0;
+    count = countable_members(shape, members, other);
+    const Symbol impossible =
+        count == Count() ? grammar_.add({}) : nothing(shape, "too few properties are possible");
+    return members_in_order(shorten_runs(std::move(members)), other, count, impossible);
+}
+
+/// As much of `minProperties` and `maxProperties` as needs enforcing, and can be.
+Count Converter::countable_members(const Shape& shape, const std::vector<Member>& members, Symbol other) {
+    const auto required = static_cast<size_t>(std::ranges::count_if(members, &Member::is_required));
+    const bool has_others = grammar_.may_match(other);
+    Count wanted = shape.limits.members;
+    if (wanted.min <= required) wanted.min = 0;
+    if (!has_others && wanted.max >= members.size()) wanted.max = Count::kUnbounded;
+
+    Count count = has_others ? grammar_.countable(wanted, shape.limits.is_strict) : wanted;
     const size_t counted = std::min(members.size(), count.is_bounded() ? count.max : count.min);
     const size_t rules = members.size() * counted;
     if (members.size() > kMaxRun || rules > kMaxCountingRules || (rules > 0 && !scalars_.has_room()))
         count = {};
-    const Symbol impossible =
-        count == Count() ? grammar_.add({}) : nothing(shape, "too few properties are possible");
-    return members_in_order(shorten_runs(std::move(members)), other, count, impossible);
+    resolver_.relax_count("Properties", wanted, count, shape.where());
+    // Two other properties may have the same name, and then count as one.
+    if (has_others && wanted.min > required + 1) resolver_.relax("minProperties", shape.where());
+    return count;
 }
 
 /// Makes one member of each long run of optional ones. It takes them in any order, so that one trie serves.
@@ -150,8 +165,11 @@ Symbol Converter::other_member(const Shape& shape, const std::vector<std::u32str
         if (auto unlisted = names.intersect(listed->complement(), budget))
             classes.emplace_back(*std::move(unlisted));
     }
-    for (const std::string_view source : sources)
-        classes = split(classes, resolver_.pattern(source).texts, source, budget);
+    for (const std::string_view source : sources) {
+        const Pattern& pattern = resolver_.pattern(source);
+        if (!pattern.is_exact) resolver_.relax("patternProperties", shape.where());
+        classes = split(classes, pattern.texts, source, budget);
+    }
 
     Alternatives forms;
     for (const auto& [names, matched] : classes) {
@@ -168,6 +186,7 @@ std::vector<Automaton> Converter::allowed_names(const Shape& shape) {
     for (const Nodes& nodes :
          resolver_.expand(resolver_.property_names(shape)) | std::views::take(kMaxNameClasses)) {
         const Shape name = resolver_.merge(nodes);
+        relax_overlap(name);
         if (const auto constants = resolver_.constants(name)) {
             std::vector<std::u32string> words;
             for (const Value* constant : *constants) {
@@ -176,7 +195,8 @@ std::vector<Automaton> Converter::allowed_names(const Shape& shape) {
             if (auto listed = Automaton::of_words(words, resolver_.spare()))
                 branches.push_back(*std::move(listed));
         } else if (name.limits.types.has(Type::string)) {
-            branches.push_back(scalars_.strings(name.limits));
+            resolver_.relax_unenforced(name, {Type::string});
+            branches.push_back(scalars_.strings(name));
         }
     }
     return branches;

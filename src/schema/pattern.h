@@ -11,6 +11,8 @@ namespace reprise::schema {
 struct Pattern {
     Automaton texts = Automaton::anything();
     bool is_exact = false;  ///< Otherwise `texts` is only as near as could be had.
+    bool is_sound =
+        false;  ///< Whether the expression finds a match in each of `texts`, if not only in those.
 };
 
 /// Never fails: an expression that is malformed, or too large in any form, gives all texts.

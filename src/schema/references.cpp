@@ -56,14 +56,18 @@ References::References(const Value& root) : root_(root) {
     add_names(root);
 }
 
+void References::add_name(std::string_view name, const Value& value) {
+    if (named_.emplace(name, &value).first->second != &value) ambiguous_.emplace(name);
+}
+
 void References::add_names(const Value& value) {
     if (const std::string_view id = text_of(value, "$id"); !id.empty()) {
-        named_.emplace(id.ends_with('#') ? id.substr(0, id.size() - 1) : id, &value);
-        named_.emplace(id.substr(id.rfind('/') + 1), &value);  // For a relative reference.
+        add_name(id.ends_with('#') ? id.substr(0, id.size() - 1) : id, value);
+        add_name(id.substr(id.rfind('/') + 1), value);  // For a relative reference.
     }
     for (const std::string_view keyword : {"$anchor", "$dynamicAnchor"}) {
         if (const std::string_view anchor = text_of(value, keyword); !anchor.empty())
-            named_.emplace("#" + std::string(anchor), &value);
+            add_name("#" + std::string(anchor), value);
     }
     for (const Value& child : value.children) add_names(child);
 }
@@ -77,11 +81,15 @@ References::Target References::resolve(std::string_view reference, const Value& 
         if (found == named_.end()) return {.is_remote = true};
         base = found->second;
     }
+    const bool is_ambiguous = ambiguous_.contains(address) || ambiguous_.contains(fragment);
     if (fragment.size() > 1 && fragment[1] != '/') {
         const auto found = named_.find(fragment);
-        return {.value = found == named_.end() ? nullptr : found->second, .resource = base};
+        return {.value = found == named_.end() ? nullptr : found->second,
+                .resource = base,
+                .is_ambiguous = is_ambiguous};
     }
-    if (const Value* value = follow(base, fragment)) return {.value = value, .resource = base};
+    if (const Value* value = follow(base, fragment))
+        return {.value = value, .resource = base, .is_ambiguous = is_ambiguous};
     // Generators that give each part an `$id` often still mean the whole by `#`.
     return {.value = follow(&root_, fragment), .resource = &root_};
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,7 @@ public:
         const Value* value = nullptr;  ///< Null if there is none.
         const Value* resource = nullptr;
         bool is_remote = false;
+        bool is_ambiguous = false;  ///< Several schemas have the name, and this is the first.
     };
 
     /// `root` must outlive this.
@@ -29,8 +31,10 @@ public:
 
 private:
     void add_names(const Value& value);
+    void add_name(std::string_view name, const Value& value);
 
     const Value& root_;
+    std::set<std::string, std::less<>> ambiguous_;
     std::map<std::string, const Value*, std::less<>> named_;  ///< By `$id`, and by `#` and `$anchor`.
 };
 

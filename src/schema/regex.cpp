@@ -76,7 +76,7 @@ public:
     Regex parse() && {
         Term root = parse_choice(0);
         if (!rest_.empty()) throw Malformed();
-        return {.root = std::move(root), .is_exact = is_exact_};
+        return {.root = std::move(root), .is_exact = is_exact_, .looks_ahead = looks_ahead_};
     }
 
 private:
@@ -95,7 +95,8 @@ private:
         const std::optional<Count> count = parse_count();
         if (!count) return atom;
         if (count->empty()) throw Malformed();
-        if (!take(U"?")) take(U"+");  // Lazy or possessive.
+        if (!take(U"?") && take(U"+"))
+            is_exact_ = false;  // A lazy repeat matches the same, a possessive one less.
         Term term{.kind = repeat, .count = *count};
         term.children.push_back(std::move(atom));
         return term;
@@ -118,7 +119,8 @@ private:
 
     size_t parse_decimal() {
         size_t number = 0;
-        while (is_at(kRegexDigits)) number = std::min<size_t>(number * 10 + kRegexDigits.find(next()), UINT32_MAX);
+        while (is_at(kRegexDigits))
+            number = std::min<size_t>(number * 10 + kRegexDigits.find(next()), UINT32_MAX);
         return number;
     }
 
@@ -126,21 +128,23 @@ private:
         if (take(U"(")) return parse_group(nesting);
         if (take(U"^") || take(U"\\A")) return {.kind = begin};
         if (take(U"$") || take(U"\\Z") || take(U"\\z")) return {.kind = end};
-        if (take(U".")) return one_of(~CharSet::of(U"\n\r\u2028\u2029"));
+        if (take(U".")) return one_of(~CharSet::of(is_negated_ ? U"\n" : U"\n\r\u2028\u2029"));
         if (take(U"\\b") || take(U"\\B")) return relax({});
         if (take_back_reference()) return relax({.kind = repeat, .children = {one_of(CharSet::all())}});
         if (is_at(U"*+?")) throw Malformed();
         return one_of(parse_characters());
     }
 
-    /// Keeps those that match in both dialects, so that the answer is valid whoever checks it.
+    /// Keeps those that match in both dialects, so that the answer is valid whoever checks it. Where a match
+    /// is forbidden, that takes those that match in either.
     CharSet parse_characters() {
         const std::u32string_view start = rest_;
-        CharSet agreed = CharSet::all();
+        CharSet agreed = is_negated_ ? CharSet() : CharSet::all();
         for (const bool is_unicode : {false, true}) {
             is_unicode_ = is_unicode;
             rest_ = start;
-            agreed = agreed & (take(U"[") ? parse_class() : parse_member());
+            const CharSet read = take(U"[") ? parse_class() : parse_member();
+            agreed = is_negated_ ? agreed | read : agreed & read;
         }
         return agreed | std::exchange(undecided_, {});
     }
@@ -153,16 +157,31 @@ private:
     }
 
     Term parse_group(size_t nesting) {
-        const bool looks_around = take(U"?=") || take(U"?!") || take(U"?<=") || take(U"?<!");
-        if (!looks_around && (take(U"?<") || take(U"?P<"))) {
+        if (take(U"?=")) return parse_look_ahead(ahead, nesting);
+        if (take(U"?!")) return parse_look_ahead(not_ahead, nesting);
+        const bool looks_behind = take(U"?<=") || take(U"?<!");
+        if (!looks_behind && (take(U"?<") || take(U"?P<"))) {
             take_until('>');
-        } else if (!looks_around && take(U"?")) {
+        } else if (!looks_behind && take(U"?")) {
             for (; is_at(U"imsu-"); next()) is_exact_ = false;  // Flags are ignored.
             if (!take(U":") && !is_at(U")")) throw Malformed();
         }
         Term inside = parse_choice(nesting + 1);
         if (!take(U")")) throw Malformed();
-        return looks_around ? relax({}) : std::move(inside);
+        return looks_behind ? relax({}) : std::move(inside);
+    }
+
+    Term parse_look_ahead(Term::Kind kind, size_t nesting) {
+        const bool was_exact = std::exchange(is_exact_, true);
+        const bool was_negated = std::exchange(is_negated_, is_negated_ != (kind == not_ahead));
+        Term term{.kind = kind};
+        term.children.push_back(parse_choice(nesting + 1));
+        if (!take(U")")) throw Malformed();
+        is_negated_ = was_negated;
+        if (!is_exact_) return {};  // To forbid more than it means could leave nothing.
+        is_exact_ = was_exact;
+        looks_ahead_ = true;
+        return term;
     }
 
     CharSet parse_class() {
@@ -266,6 +285,8 @@ private:
 
     std::u32string_view rest_;
     bool is_exact_ = true;
+    bool looks_ahead_ = false;
+    bool is_negated_ = false;  ///< Within an odd number of negative look-aheads.
     bool is_unicode_ = false;
     CharSet undecided_;  ///< What only Unicode's tables could place in or out of the class being read.
 };

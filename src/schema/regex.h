@@ -14,7 +14,7 @@ constexpr size_t kMaxRegexBytes = 10'000;
 
 /// The syntax tree of a regular expression.
 struct Term {
-    enum class Kind : uint8_t { sequence, choice, repeat, character, begin, end };
+    enum class Kind : uint8_t { sequence, choice, repeat, character, begin, end, ahead, not_ahead };
 
     Kind kind = Kind::sequence;
     std::vector<Term> children;
@@ -24,7 +24,8 @@ struct Term {
 
 struct Regex {
     Term root;
-    bool is_exact = true;  ///< Otherwise it had look-arounds or the like, and the tree matches more.
+    bool is_exact = true;  ///< Otherwise it had look-behinds or the like, and the tree matches more.
+    bool looks_ahead = false;
 };
 
 /// Reads ECMAScript's syntax, and what other dialects commonly add. Nothing if it is malformed or huge.

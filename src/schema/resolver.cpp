@@ -14,6 +14,7 @@ constexpr size_t kMaxReferenceDepth = 256;
 
 /// Unions that must all hold multiply. One that would pass this many shapes is ignored.
 constexpr size_t kMaxProduct = 256;
+constexpr size_t kMaxRelaxations = 64;
 
 /// Keeps the first of each.
 template <class T>
@@ -45,7 +46,9 @@ std::string_view Shape::where() const {
 
 std::vector<Nodes> Resolver::expand(const Nodes& schemas) {
     std::vector<Nodes> ways(1);
-    for (const Node* schema : schemas) multiply(ways, expand(*schema, 0));
+    for (const Node* schema : schemas) {
+        if (!multiply(ways, expand(*schema, 0))) relax("anyOf", schema->where);
+    }
     tidy(ways);
     return ways;
 }
@@ -54,8 +57,8 @@ std::vector<Nodes> Resolver::expand(const Nodes& schemas) {
 const std::vector<Nodes>& Resolver::expand(const Node& node, size_t depth) {
     if (depth > kMaxReferenceDepth) {
         throw Error(Fault::invalid,
-                    std::format("chains more than {} references and unions at {}: simplify it", kMaxReferenceDepth,
-                                node.where));
+                    std::format("chains more than {} references and unions at {}: simplify it",
+                                kMaxReferenceDepth, node.where));
     }
     const auto [entry, is_new] = expanded_.try_emplace(&node);
     if (!is_new) return entry->second;
@@ -65,27 +68,27 @@ const std::vector<Nodes>& Resolver::expand(const Node& node, size_t depth) {
         if (node.constrains && index == node.unions_before_properties) multiply(ways, {{&node}});
         if (index == node.unions.size()) break;
         std::vector<Nodes> choices;
-        for (const Node* branch : node.unions[index]) {
+        for (const Node* branch : node.unions[index].branches) {
             for (const Nodes& choice : expand(*branch, depth + 1)) {
                 spend(2 + choice.size());
                 choices.push_back(choice);
             }
         }
         tidy(choices);
-        multiply(ways, choices);
+        if (!multiply(ways, choices)) relax(node.unions[index].keyword, node.where);
     }
     if (node.or_else) ways.push_back({node.or_else});
     tidy(ways);
     return entry->second = std::move(ways);
 }
 
-void Resolver::multiply(std::vector<Nodes>& ways, const std::vector<Nodes>& choices) {
+bool Resolver::multiply(std::vector<Nodes>& ways, const std::vector<Nodes>& choices) {
     if (choices.size() == 1) {
         spend(ways.size() * (1 + choices[0].size()));
         for (Nodes& way : ways) way.insert(way.end(), choices[0].begin(), choices[0].end());
-        return;
+        return true;
     }
-    if (ways.size() > 1 && ways.size() * choices.size() > kMaxProduct) return;
+    if (ways.size() > 1 && ways.size() * choices.size() > kMaxProduct) return false;
     std::vector<Nodes> product;
     for (const Nodes& way : ways) {
         for (const Nodes& choice : choices) {
@@ -95,6 +98,7 @@ void Resolver::multiply(std::vector<Nodes>& ways, const std::vector<Nodes>& choi
         }
     }
     ways = std::move(product);
+    return true;
 }
 
 void Resolver::tidy(std::vector<Nodes>& ways) {
@@ -135,6 +139,7 @@ Nodes Resolver::property(const Shape& shape, std::string_view name) {
         for (const auto& [source, schema] : node->pattern_properties) {
             spend(4 * cost);
             const Pattern& names = pattern(source);
+            if (!names.is_exact) relax("patternProperties", node->where);
             if (!names.texts.accepts(characters)) continue;
             is_other = false;
             if (names.is_exact) schemas.push_back(schema);
@@ -192,6 +197,9 @@ std::optional<std::vector<const Value*>> Resolver::constants(const Shape& shape)
 
 bool Resolver::admits(const Nodes& schemas, const Value& value) {
     return schemas.empty() || std::ranges::any_of(expand(schemas), [&](const Nodes& nodes) {
+               for (const Node* node : nodes) {
+                   if (!node->exclusive.empty()) relax("oneOf", node->where);
+               }
                return admits(merge(nodes), value);
            });
 }
@@ -209,23 +217,41 @@ bool Resolver::admits(const Shape& shape, const Value& value) {
         spend(4 + print.size() / 4);
         if (!node->fingerprints.contains(print)) return false;
     }
+    relax_unenforced(shape, {value.type});
     if (value.is_number()) return shape.limits.number.has(value.number);
-    if (value.type == Type::string) return admits_string(shape.limits, value.text);
+    if (value.type == Type::string) return admits_string(shape, value.text);
     if (value.type == Type::object) return admits_object(shape, value);
-    for (size_t index = 0; index < value.children.size(); ++index) {
-        if (!admits(element(shape, index), value.children[index])) return false;
-    }
-    return value.type != Type::array || shape.limits.items.has(value.children.size());
+    return value.type != Type::array || admits_array(shape, value);
 }
 
-bool Resolver::admits_string(const Limits& limits, std::string_view text) {
-    spend((1 + limits.patterns.size()) * (1 + text.size() / 8));
+bool Resolver::admits_string(const Shape& shape, std::string_view text) {
+    const Limits& limits = shape.limits;
+    spend((1 + limits.patterns.size() + limits.formats.size()) * (1 + text.size() / 8));
     const std::u32string characters = decode(text);
-    return limits.length.has(characters.size()) &&
-           std::ranges::all_of(limits.patterns, [&](std::string_view source) {
-               const Pattern& compiled = pattern(source);
-               return !compiled.is_exact || compiled.texts.accepts(characters);
-           });
+    if (!limits.length.has(characters.size())) return false;
+    for (const std::string_view source : limits.patterns) {
+        const Pattern& compiled = pattern(source);
+        const bool is_found = compiled.texts.accepts(characters);
+        if (compiled.is_exact && !is_found) return false;
+        if (!compiled.is_sound || !is_found) relax("pattern", shape.where());
+    }
+    // A format's pattern leaves out its rare forms, so it cannot prove a string wrong.
+    for (const std::string_view source : limits.formats) {
+        const Pattern& compiled = pattern(source);
+        if (!compiled.is_sound || !compiled.texts.accepts(characters)) relax("format", shape.where());
+    }
+    return true;
+}
+
+bool Resolver::admits_array(const Shape& shape, const Value& array) {
+    const bool is_set = std::ranges::any_of(shape.nodes, &Node::unique_items);
+    std::set<std::string> seen;
+    for (size_t index = 0; index < array.children.size(); ++index) {
+        const Value& item = array.children[index];
+        if (!admits(element(shape, index), item)) return false;
+        if (is_set && !seen.insert(item.fingerprint()).second) return false;
+    }
+    return shape.limits.items.has(array.children.size());
 }
 
 bool Resolver::admits_object(const Shape& shape, const Value& object) {
@@ -236,6 +262,27 @@ bool Resolver::admits_object(const Shape& shape, const Value& object) {
            std::ranges::all_of(object.children, [&](const Value& member) {
                return admits_name(shape, member.key) && admits(property(shape, member.key), member);
            });
+}
+
+void Resolver::relax(std::string_view keyword, std::string_view where) {
+    const auto is_same = [&](const Relaxation& known) {
+        return known.keyword == keyword && known.at == where;
+    };
+    if (relaxed_.size() < kMaxRelaxations && std::ranges::none_of(relaxed_, is_same))
+        relaxed_.push_back({.keyword = std::string(keyword), .at = std::string(where)});
+}
+
+void Resolver::relax_count(std::string_view noun, Count wanted, Count enforced, std::string_view where) {
+    if (enforced.min < wanted.min) relax(std::format("min{}", noun), where);
+    if (enforced.max > wanted.max) relax(std::format("max{}", noun), where);
+}
+
+void Resolver::relax_unenforced(const Shape& shape, Types types) {
+    for (const Node* node : shape.nodes) {
+        for (const auto& [keyword, about] : node->unenforced) {
+            if (!(about & types).empty()) relax(keyword, node->where);
+        }
+    }
 }
 
 const Pattern& Resolver::pattern(std::string_view source) {

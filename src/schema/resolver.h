@@ -5,8 +5,10 @@
 #include <optional>
 #include <set>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "core/relaxation.h"
 #include "schema/budget.h"
 #include "schema/node.h"
 #include "schema/pattern.h"
@@ -48,9 +50,19 @@ public:
     /// The constants that the shape lists and that the rest of it allows. Nothing if it lists none.
     std::optional<std::vector<const Value*>> constants(const Shape& shape);
 
-    /// Whether the value is valid, as far as can be told.
+    /// Whether the value is valid, as far as can be told. The keywords that cannot be checked are relaxed.
     bool admits(const Nodes& schemas, const Value& value);
+    bool admits(const Shape& shape, const Value& value);
     bool admits_name(const Shape& shape, std::string_view name);
+
+    /// Notes a keyword that an answer could break.
+    void relax(std::string_view keyword, std::string_view where);
+    /// Notes those of a shape that are never enforced, and that a value of one of `types` could break.
+    void relax_unenforced(const Shape& shape, Types types);
+    /// Notes those of `minX` and `maxX` that `enforced` lacks of `wanted`. `noun` is the X.
+    void relax_count(std::string_view noun, Count wanted, Count enforced, std::string_view where);
+    /// The first notes since the last call, each once.
+    std::vector<Relaxation> take_relaxed() { return std::exchange(relaxed_, {}); }
 
     const Pattern& pattern(std::string_view source);
 
@@ -61,12 +73,14 @@ public:
 
 private:
     const std::vector<Nodes>& expand(const Node& node, size_t depth);
-    void multiply(std::vector<Nodes>& ways, const std::vector<Nodes>& choices);
+    /// False if the product would be too large. `ways` then stays as it is.
+    bool multiply(std::vector<Nodes>& ways, const std::vector<Nodes>& choices);
     void tidy(std::vector<Nodes>& ways);
-    bool admits(const Shape& shape, const Value& value);
-    bool admits_string(const Limits& limits, std::string_view text);
+    bool admits_string(const Shape& shape, std::string_view text);
+    bool admits_array(const Shape& shape, const Value& array);
     bool admits_object(const Shape& shape, const Value& object);
 
+    std::vector<Relaxation> relaxed_;
     Budget work_{3'000'000};
     Budget spare_{6'000'000};
     std::map<const Node*, std::vector<Nodes>> expanded_;

@@ -19,11 +19,10 @@ public:
         : grammar_(grammar), syntax_(syntax), resolver_(resolver) {}
 
     /// What follows the opening quote.
-    Symbol rest_of_string(const Limits& limits);
-    Symbol number(const NumberRange& range, bool whole);
-
-    /// The contents of the strings that the limits allow.
-    Automaton strings(const Limits& limits);
+    Symbol rest_of_string(const Shape& shape);
+    Symbol number(const Shape& shape, bool whole);
+    /// The contents of the strings that the shape allows.
+    Automaton strings(const Shape& shape);
 
     /// Whether the grammar has room for rules that could be done without, or for those of the automaton.
     [[nodiscard]] bool has_room() const;
@@ -32,13 +31,26 @@ public:
 private:
     using Sources = std::set<std::string_view>;
 
-    bool is_certain(const Limits& limits);
+    using Keywords = std::set<std::string_view>;
+
+    /// A rule that shapes with equal limits share, and the keywords that it relaxes for each.
+    struct Rule {
+        Symbol symbol = 0;
+        Keywords relaxed;
+    };
+
+    Symbol use(const Rule& rule, const Shape& shape);
+    Rule string_rule(const Limits& limits);
+    Rule length_rule(const Limits& limits, Keywords relaxed);
+    Automaton content_of(const Limits& limits, Keywords& relaxed);
+    Automaton with_length(const Automaton& content, const Limits& limits, Keywords& relaxed);
+    Rule number_rule(const NumberRange& range, bool whole);
 
     Grammar& grammar_;
     JsonSyntax& syntax_;
     Resolver& resolver_;
-    std::map<std::tuple<Sources, Sources, Count>, Symbol> strings_;
-    std::map<std::pair<NumberRange, bool>, Symbol> numbers_;
+    std::map<std::tuple<Sources, Sources, Count, bool>, Rule> strings_;
+    std::map<std::pair<NumberRange, bool>, Rule> numbers_;
 };
 
 }  // namespace reprise::schema

@@ -4,6 +4,7 @@
 #include <cassert>
 #include <format>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -16,6 +17,22 @@ namespace reprise::schema {
 namespace {
 
 constexpr size_t kMaxGrammarBytes = 1UZ << 20U;
+constexpr size_t kMaxNamedInError = 8;
+
+/// The keyword of the nearest union that gives a schema more than one shape.
+std::string_view first_choice(const Node& root) {
+    std::set<const Node*> seen;
+    for (Nodes pending{&root}; !pending.empty();) {
+        const Node* const node = pending.back();
+        pending.pop_back();
+        if (!seen.insert(node).second) continue;
+        for (const auto& [keyword, branches] : node->unions) {
+            if (branches.size() > 1) return keyword;
+            pending.append_range(branches);
+        }
+    }
+    return "anyOf";
+}
 
 /// What the branches of a union say about one property.
 struct Listing {
@@ -89,21 +106,27 @@ struct Builder::Parts {
     }
 };
 
-std::string to_grammar(std::string_view schema_json) {
+std::string to_grammar(std::string_view schema_json, std::vector<Relaxation>* relaxed) {
     Builder builder;
     const Schema schema(schema_json);
-    return builder.finish(builder.rule_for(schema, schema.is_blank() ? Types{Type::object} : Types::all()));
+    const std::string root = builder.rule_for(schema, schema.is_blank() ? Types{Type::object} : Types::all());
+    if (relaxed) *relaxed = builder.relaxed(schema);
+    return builder.finish(root);
 }
 
 std::string literal(std::string_view text) {
     return spell_literal(decode(text));
 }
 
-Schema::Schema(std::string_view json, Mistakes mistakes)
-    : document_(std::make_shared<Document>(json, mistakes)) {}
+Schema::Schema(std::string_view json, Strictness strictness)
+    : document_(std::make_shared<Document>(json, strictness)) {}
 
 bool Schema::is_blank() const {
     return document_->is_blank();
+}
+
+bool Schema::is_strict() const {
+    return document_->root().limits.is_strict;
 }
 
 Builder::Builder() : parts_(std::make_unique<Parts>()) {}
@@ -172,6 +195,42 @@ bool Builder::invites_others(const Schema& schema) {
         return schema::invites_others(shape) &&
                parts_->grammar.can_match(parts_->speller().converter.convert(others, Types::all()));
     });
+}
+
+void Builder::relax_whole_object(const Schema& schema, bool has_others) {
+    Resolver& resolver = parts_->resolver;
+    const std::vector<Shape> shapes = parts_->object_shapes(schema);
+    if (shapes.size() > 1) resolver.relax(first_choice(*parts_->root_of(schema).front()), "#");
+    for (const Shape& shape : shapes) {
+        resolver.relax_unenforced(shape, {Type::object});
+        const auto names = resolver.names(shape);
+        const auto required = std::ranges::count_if(names, [](const auto& name) { return name.second; });
+        const Count count = shape.limits.members;
+        if (std::cmp_greater(count.min, required)) resolver.relax("minProperties", shape.where());
+        if (count.is_bounded() && (has_others || count.max < names.size()))
+            resolver.relax("maxProperties", shape.where());
+        if (const Node* node = shape.with_constants()) resolver.relax("enum", node->where);
+        if (!resolver.property_names(shape).empty()) resolver.relax("propertyNames", shape.where());
+        if (!std::ranges::all_of(shape.nodes,
+                                 [](const Node* node) { return node->pattern_properties.empty(); }))
+            resolver.relax("patternProperties", shape.where());
+        // Another property may have any value, and any name, even a listed one.
+        const bool are_others_free =
+            names.empty() && resolver.expand(resolver.other_property(shape, {})) == std::vector<Nodes>(1);
+        if (has_others && !are_others_free) resolver.relax("additionalProperties", shape.where());
+    }
+}
+
+std::vector<Relaxation> Builder::relaxed(const Schema& schema) {
+    std::vector<Relaxation> all = parts_->resolver.take_relaxed();
+    if (all.empty() || !schema.is_strict()) return all;
+    std::string list;
+    for (const Relaxation& one : all | std::views::take(kMaxNamedInError))
+        list += std::format("{}`{}` at {}", list.empty() ? "" : ", ", one.keyword, one.at);
+    throw Error(Fault::invalid,
+                std::format("is strict, but has what cannot be enforced: {}. Leave that out, or set `strict` "
+                            "to false and validate the answer",
+                            list));
 }
 
 std::string Builder::space() {

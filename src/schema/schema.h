@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/relaxation.h"
 #include "schema/notation.h"
 #include "schema/types.h"
 
@@ -16,15 +17,17 @@
 namespace reprise::schema {
 
 /// A whole grammar, whose `root` matches JSON that satisfies the schema. `{}` stands for any object.
-std::string to_grammar(std::string_view schema_json);
+/// The keywords that it does not enforce go to `relaxed`, unless that is null.
+std::string to_grammar(std::string_view schema_json, std::vector<Relaxation>* relaxed = nullptr);
 
 /// A GBNF item that matches just `text`, which is UTF-8.
 std::string literal(std::string_view text);
 
-/// What to do about an unknown `type`, a local `$ref` to nothing, and the like.
-enum class Mistakes : uint8_t {
-    refuse,
-    ignore,  ///< For tools, whose schemas the user seldom wrote and cannot mend.
+/// What is refused of a schema. Whatever else cannot be enforced is relaxed, and Builder::relaxed names it.
+enum class Strictness : uint8_t {
+    lenient,  ///< Nothing. For tools, whose schemas the user seldom wrote and cannot mend.
+    normal,   ///< An unknown `type`, a local `$ref` to nothing, and a schema that is none.
+    strict,   ///< Every mistake, and every keyword that an answer could break.
 };
 
 class Document;
@@ -32,10 +35,11 @@ class Document;
 /// A parsed schema. It never changes, copies are cheap, and threads may share it.
 class Schema {
 public:
-    explicit Schema(std::string_view json, Mistakes mistakes = Mistakes::refuse);
+    explicit Schema(std::string_view json, Strictness strictness = Strictness::normal);
 
     /// Whether it is `{}`.
     [[nodiscard]] bool is_blank() const;
+    [[nodiscard]] bool is_strict() const;
 
 private:
     friend class Builder;
@@ -77,6 +81,13 @@ public:
 
     /// Whether an object of the schema is meant to have other properties than those.
     bool invites_others(const Schema& schema);
+    /// For a caller that writes an object of its own from the rules of properties(), and with any other
+    /// properties if it `has_others`. Relaxes the keywords that only the rule of a whole object enforces.
+    void relax_whole_object(const Schema& schema, bool has_others);
+
+    /// The keywords that the rules for `schema` do not enforce. Call it once they are made, and before those
+    /// of another schema. Throws if there are any and the schema is strict.
+    std::vector<Relaxation> relaxed(const Schema& schema);
 
     /// Matches the bounded white space, or none, that may stand after a bracket or a comma.
     std::string space();

@@ -32,6 +32,8 @@ public:
         bits_ &= other.bits_;
         return *this;
     }
+    [[nodiscard]] constexpr Types operator&(Types other) const { return other &= *this; }
+
     constexpr auto operator<=>(const Types&) const = default;
 
 private:

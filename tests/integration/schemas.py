@@ -152,6 +152,7 @@ CASES: dict[str, tuple[object, list]] = {
     "duration": (text(format="duration"), ["P1Y2M3DT4H5M6S", "PT5M", "P2W"]),
     "uuid": (text(format="uuid"), ["123e4567-E89B-12d3-a456-426614174000"]),
     "email": (text(format="email", maxLength=20), ["a.b+c@d-e.example"]),
+    "hostname": (text(format="hostname"), ["localhost", "a-b-c-d.eu-west-1.example.org"]),
     "ipv4": (text(format="ipv4"), ["0.10.199.255"]),
     "ipv6": (text(format="ipv6"), ["::", "::1", "2001:db8::8:1", "1:2:3:4:5:6:7:8"]),
     "uri": (text(format="uri"), ["https://a.example:80/b%20c?d=e#f", "urn:a:b", "file:///a"]),

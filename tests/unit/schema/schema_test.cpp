@@ -137,8 +137,12 @@ TEST(Schema, KnowsTheCalendar) {
                    {"2023-02-29", "1900-02-29", "2023-04-31", "2023-13-01", "0000-01-01"});
 }
 
+TEST(Schema, KeepsHostNamesWithinTheirLimits) {
+    expect_strings("format", "hostname", {"a-b.example"}, {times(64, "a"), times(127, "a.") + "a", "a-.b"});
+}
+
 TEST(Schema, RelaxesOnlyWhatItCannotEnforce) {
-    expect_strings("pattern", R"(^(?!x)(?=.*\d)\w{2}\b$)", {"a1", "xx"}, {"a", "a-"});
+    expect_strings("pattern", R"(^(?!x)(?=.*\d)\w{2}(?<!2)\b$)", {"a1", "a2"}, {"a", "a-", "x1", "aa"});
     expect_strings("pattern", R"(^(a|b)-\1$)", {"a-a", "a-z"}, {"c-c"});
     expect_strings("pattern", R"(^\p{Lu}[^\p{L}]$)", {"A1", "\u00C9\u2014"}, {"a1", "Aa"});
     expect_strings("pattern", "^a{2,100000}$", {"aa", times(50, "a")}, {"a", "ab"});
@@ -171,7 +175,7 @@ TEST(Schema, RefusesMistakesUnlessToldToIgnoreThem) {
         const std::string schema = std::format(R"({{"items": {}}})", mistake);
         expect_refusal(schema, "is not valid at #/items");
         Builder builder;
-        expect_grammar(builder.finish(builder.rule_for(Schema(schema, Mistakes::ignore))), {"[1]"}, {"1"});
+        expect_grammar(builder.finish(builder.rule_for(Schema(schema, Strictness::lenient))), {"[1]"}, {"1"});
     }
 }
 
