@@ -57,7 +57,7 @@ EXCESSES = {
     "biased text": (lambda: completing(logit_bias={text(20_000_000): 1}), "`logit_bias`"),
     "open string": (lambda: ("/tokenize", '{"content": "' + "a" * 60 * MIB), "closing quote"),
     "white space": (lambda: ("/tokenize", "{" + "\n" * 60 * MIB + "x"), "2 MiB"),
-    "variables": (lambda: chatting(chat_template_kwargs={"a": [{}] * 1_000_000}), "JSON values"),
+    "variables": (lambda: chatting(chat_template_kwargs={"a": [{"b": 1}] * 300_000}), "JSON values"),
     "choices": (lambda: completing(n=129), "`n`"),
 }
 
