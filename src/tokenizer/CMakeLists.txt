@@ -1,0 +1,1 @@
+reprise_layer(USES core LIBRARIES imported::icu nlohmann_json::nlohmann_json)
