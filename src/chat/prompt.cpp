@@ -8,6 +8,8 @@
 namespace reprise::chat {
 namespace {
 
+using tokenizer::Encoding;
+
 /// The bytes that are not white space. Tokenizers add and strip that, so only these line up with the text.
 size_t ink_of(std::string_view text) {
     return static_cast<size_t>(
@@ -17,9 +19,10 @@ size_t ink_of(std::string_view text) {
 /// Walks a text and its tokens side by side, and never back.
 class Alignment {
 public:
-    Alignment(const engine::Vocabulary& vocabulary, std::string_view text, TokenSpan tokens)
-        : vocabulary_(vocabulary), text_(text), tokens_(tokens) {
-        if (!tokens.empty() && tokens[0] == vocabulary.bos() && !text.starts_with(piece(0))) count_ = 1;
+    Alignment(const engine::Vocabulary& vocabulary, std::string_view text, const Encoding& encoding)
+        : vocabulary_(vocabulary), text_(text), tokens_(encoding.tokens), offsets_(encoding.offsets) {
+        if (!tokens_.empty() && tokens_[0] == vocabulary.bos() && !text.starts_with(piece(0))) count_ = 1;
+        if (count_ < offsets_.size()) token_ink_ = ink_of(text.substr(0, offsets_[count_]));
     }
 
     /// The fewest tokens that hold the text up to byte `end`.
@@ -27,14 +30,14 @@ public:
         end = std::max(end, bytes_);
         text_ink_ += ink_of(text_.substr(bytes_, end - bytes_));
         bytes_ = end;
-        while (token_ink_ < text_ink_ && count_ < tokens_.size()) token_ink_ += ink_of(piece(count_++));
+        while (token_ink_ < text_ink_ && count_ < tokens_.size()) token_ink_ += ink_of_token(count_++);
         return count_;
     }
 
     /// The tokens before the first that holds text from byte `begin` on.
     size_t tokens_before_next(size_t begin) {
         tokens_to(begin);
-        while (count_ < tokens_.size() && ink_of(piece(count_)) == 0) ++count_;
+        while (count_ < tokens_.size() && ink_of(piece(count_)) == 0) token_ink_ += ink_of_token(count_++);
         return count_;
     }
 
@@ -43,9 +46,18 @@ private:
         return vocabulary_.piece(tokens_[index], /*special=*/true);
     }
 
+    /// A tokenizer that gives offsets may have normalized or dropped text, so its pieces need not spell the
+    /// text.
+    [[nodiscard]] size_t ink_of_token(size_t index) const {
+        if (offsets_.empty()) return ink_of(piece(index));
+        const size_t end = index + 1 < offsets_.size() ? offsets_[index + 1] : text_.size();
+        return ink_of(text_.substr(offsets_[index], end - offsets_[index]));
+    }
+
     const engine::Vocabulary& vocabulary_;
     std::string_view text_;
     TokenSpan tokens_;
+    std::span<const uint32_t> offsets_;
     size_t bytes_ = 0;  ///< Walked so far.
     size_t count_ = 0;  ///< Tokens walked so far.
     size_t text_ink_ = 0;
@@ -55,9 +67,10 @@ private:
 /// No token merges across a control token, so a message starts after the last one in the gap before it.
 /// Without one, it starts where the gap does, which is as far from its text as can be.
 std::vector<size_t> message_starts(const engine::Vocabulary& vocabulary, const Rendering& rendering,
-                                   TokenSpan tokens) {
+                                   const Encoding& encoding) {
+    const TokenSpan tokens = encoding.tokens;
     std::vector<size_t> starts;
-    Alignment alignment(vocabulary, rendering.text, tokens);
+    Alignment alignment(vocabulary, rendering.text, encoding);
     for (const engine::TextRange& gap : rendering.gaps) {
         if (&gap == &rendering.gaps.back() && rendering.answer_start) {
             // The next turn may lack any part of the generation prompt, as templates drop reasoning.
@@ -76,32 +89,33 @@ std::vector<size_t> message_starts(const engine::Vocabulary& vocabulary, const R
     return starts;
 }
 
-/// Finds the documents and messages of `rendering` among its `tokens`.
-Prompt align(const engine::Vocabulary& vocabulary, const Rendering& rendering, Tokens tokens) {
-    Prompt prompt{.tokens = std::move(tokens)};
-    if (prompt.tokens.empty()) return prompt;
-    Alignment of_documents(vocabulary, rendering.text, prompt.tokens);
+/// Finds the documents and messages of `rendering` among its tokens.
+Prompt align(const engine::Vocabulary& vocabulary, const Rendering& rendering, Encoding encoding) {
+    Prompt prompt;
+    if (encoding.tokens.empty()) return prompt;
+    Alignment of_documents(vocabulary, rendering.text, encoding);
     for (const auto& [id, end, begin] : rendering.documents) {
         const size_t first = of_documents.tokens_to(begin);
         prompt.documents.push_back({.id = id, .end = of_documents.tokens_to(end), .begin = first});
     }
 
     std::vector<size_t>& starts = prompt.message_starts;
-    starts = message_starts(vocabulary, rendering, prompt.tokens);
+    starts = message_starts(vocabulary, rendering, encoding);
     const size_t answer = starts.empty() ? 0 : starts.back();
-    Alignment of_breakpoints(vocabulary, rendering.text, prompt.tokens);
+    Alignment of_breakpoints(vocabulary, rendering.text, encoding);
     for (const size_t end : rendering.breakpoints) {
         // The last token may merge with whatever follows in the next prompt.
         starts.push_back(std::min(std::max(of_breakpoints.tokens_to(end), 1UZ) - 1, answer));
     }
     std::ranges::sort(starts);
     starts.erase(std::ranges::unique(starts).begin(), starts.end());
+    prompt.tokens = std::move(encoding.tokens);
     return prompt;
 }
 
-/// The tokens of some of the text, as if it were all. Only its very start gets a BOS.
-Tokens tokenize_range(const engine::Vocabulary& vocabulary, const Rendering& rendering,
-                      engine::TextRange range, bool is_first) {
+/// Appends the tokens of some of the text, as if it were all. Only its very start gets a BOS.
+void encode_range(const engine::Vocabulary& vocabulary, const Rendering& rendering, engine::TextRange range,
+                  bool is_first, Encoding& whole) {
     std::vector<engine::TextRange> literals;
     for (auto literal =
              std::ranges::upper_bound(rendering.literals, range.begin, {}, &engine::TextRange::end);
@@ -109,11 +123,11 @@ Tokens tokenize_range(const engine::Vocabulary& vocabulary, const Rendering& ren
         literals.push_back({.begin = std::max(literal->begin, range.begin) - range.begin,
                             .end = std::min(literal->end, range.end) - range.begin});
     }
-    Tokens tokens = vocabulary.tokenize_prompt(
-        std::string_view(rendering.text).substr(range.begin, range.end - range.begin), literals);
-    if (!is_first)
-        tokens.erase(tokens.begin(), tokens.begin() + std::ssize(vocabulary.tokenize_prompt("", {})));
-    return tokens;
+    const Encoding part = vocabulary.encode_prompt(range.of(rendering.text), literals);
+    const auto past_opening = std::views::drop(is_first ? 0 : std::ssize(vocabulary.tokenize_prompt("", {})));
+    whole.tokens.append_range(part.tokens | past_opening);
+    for (const uint32_t offset : part.offsets | past_opening)
+        whole.offsets.push_back(static_cast<uint32_t>(range.begin + offset));
 }
 
 /// Puts each image after as many of the prompt's tokens as `places` says.
@@ -141,22 +155,21 @@ void insert_images(Prompt& prompt, std::span<const PlacedImage> images, std::spa
 
 Prompt tokenize(const engine::Vocabulary& vocabulary, const Rendering& rendering) {
     if (rendering.images.empty())
-        return align(vocabulary, rendering, vocabulary.tokenize_prompt(rendering.text, rendering.literals));
+        return align(vocabulary, rendering, vocabulary.encode_prompt(rendering.text, rendering.literals));
 
     // The texts between images are tokenized apart, and lined up with a copy in which the images are blank.
     Rendering blanked = rendering;
-    Tokens tokens;
+    Encoding encoding;
     std::vector<size_t> places;
     size_t begin = 0;
     for (const auto& [range, image] : rendering.images) {
-        tokens.append_range(tokenize_range(vocabulary, rendering, {begin, range.begin}, places.empty()));
-        places.push_back(tokens.size());
+        encode_range(vocabulary, rendering, {begin, range.begin}, places.empty(), encoding);
+        places.push_back(encoding.tokens.size());
         std::fill_n(&blanked.text[range.begin], range.end - range.begin, ' ');
         begin = range.end;
     }
-    tokens.append_range(
-        tokenize_range(vocabulary, rendering, {begin, rendering.text.size()}, /*is_first=*/false));
-    Prompt prompt = align(vocabulary, blanked, std::move(tokens));
+    encode_range(vocabulary, rendering, {begin, rendering.text.size()}, /*is_first=*/false, encoding);
+    Prompt prompt = align(vocabulary, blanked, std::move(encoding));
     insert_images(prompt, rendering.images, places);
     return prompt;
 }

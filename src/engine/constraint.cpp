@@ -7,6 +7,8 @@
 #include <limits>
 #include <span>
 #include <stdexcept>
+#include <utility>
+#include <vector>
 
 #include "core/error.h"
 #include "core/utf8.h"
@@ -51,7 +53,14 @@ Constraint::Constraint(const Grammar& grammar, const Vocabulary& vocabulary)
 
 void Constraint::mask(llama_token_data_array& candidates) const {
     if (triggers_) return;
+    // llama.cpp may not know every end token, so it is shown one that it knows in the place of each.
+    std::vector<std::pair<Token*, Token>> ends;
+    for (llama_token_data& candidate : std::span(candidates.data, candidates.size)) {
+        if (vocabulary_.ends_generation(candidate.id))
+            ends.emplace_back(&candidate.id, std::exchange(candidate.id, vocabulary_.end_tokens().front()));
+    }
     llama_sampler_apply(matcher_.get(), &candidates);
+    for (const auto& [id, token] : ends) *id = token;
     for (llama_token_data& candidate : std::span(candidates.data, candidates.size)) {
         if (!std::isfinite(candidate.logit)) continue;
         std::string bytes = unfinished_ + vocabulary_.piece(candidate.id, /*special=*/true);

@@ -8,13 +8,11 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tokenizer/encoding.h"
+
 namespace reprise::engine {
 
-/// Bytes of a text, from `begin` up to `end`.
-struct TextRange {
-    size_t begin = 0;
-    size_t end = 0;
-};
+using tokenizer::TextRange;
 
 /// The spellings of the tokens that give a prompt its structure, such as `<|im_end|>` and `<tool_call>`.
 class Markers {

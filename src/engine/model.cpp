@@ -18,6 +18,7 @@
 #include "core/thread_pool.h"
 #include "engine/library.h"
 #include "engine/model_parameters.h"
+#include "engine/model_tokenizer.h"
 #include "executor/weights.h"
 
 namespace reprise::engine {
@@ -114,7 +115,8 @@ Model::Model(const fs::path& path, const Placement& placement, Loading loading)
       devices_(devices_for(files_, placement)),
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
       model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_)), llama_model_free),
-      vocabulary_(llama_model_get_vocab(model_.get())),
+      vocabulary_(llama_model_get_vocab(model_.get()),
+                  find_tokenizer(model_.get(), path, loading_.overrides)),
       packed_weights_(std::make_shared<executor::Weights>(loading_.locks)) {
     if (loading_.locks) warn_unless_lockable(weight_bytes());
 }

@@ -1,7 +1,5 @@
 #include "engine/pair_inputs.h"
 
-#include <llama.h>
-
 #include <utility>
 
 #include "kernels/rows.h"
@@ -10,8 +8,7 @@ namespace reprise::engine {
 
 std::optional<PairInputs> PairInputs::of(const Model& model) {
     // RoBERTa's tokenizers mark no parts, even where the model has a vector for a second.
-    if (model.architecture() != "bert" || model.vocabulary().type() != LLAMA_VOCAB_TYPE_WPM)
-        return std::nullopt;
+    if (model.architecture() != "bert" || !model.vocabulary().marks_pairs()) return std::nullopt;
     const std::optional<StoredMatrix> parts = StoredMatrix::find(model, "token_types.weight");
     const std::optional<StoredMatrix> tokens = StoredMatrix::find(model, "token_embd.weight");
     if (!tokens || !parts || parts->rows() < 2) return std::nullopt;

@@ -2,12 +2,14 @@
 
 #include <llama.h>
 
+#include <algorithm>
 #include <limits>
 #include <stdexcept>
 
 #include "core/error.h"
 #include "engine/image.h"
 #include "engine/word_memo.h"
+#include "tokenizer/tokenizer.h"
 
 namespace reprise::engine {
 namespace {
@@ -32,14 +34,6 @@ Markers markers_of(const llama_vocab* vocab) {
     return markers;
 }
 
-Tokens end_tokens_of(const llama_vocab* vocab) {
-    Tokens ends;
-    for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
-        if (llama_vocab_is_eog(vocab, token)) ends.push_back(token);
-    }
-    return ends;
-}
-
 bool keeps_words_apart(const llama_vocab* vocab) {
     if (llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_BPE) return false;
     for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
@@ -48,13 +42,36 @@ bool keeps_words_apart(const llama_vocab* vocab) {
     return true;
 }
 
+void require_tokenizable(std::string_view text) {
+    if (text.size() > std::numeric_limits<int32_t>::max() / 4) {
+        throw Error(Fault::invalid, "the text is too long to tokenize: shorten it");
+    }
+}
+
+/// Whether `range` overlaps one of `literals`, which are in order.
+bool touches_literal(std::span<const TextRange> literals, TextRange range) {
+    const auto next = std::ranges::upper_bound(literals, range.begin, {}, &TextRange::end);
+    return next != literals.end() && next->begin < range.end;
+}
+
 }  // namespace
 
-Vocabulary::Vocabulary(const llama_vocab* vocab)
+Vocabulary::Vocabulary(const llama_vocab* vocab, const std::optional<tokenizer::Definition>& definition)
     : vocab_(vocab),
-      markers_(markers_of(vocab)),
-      end_tokens_(end_tokens_of(vocab)),
-      keeps_words_apart_(keeps_words_apart(vocab)) {}
+      tokenizer_(definition ? std::make_shared<tokenizer::Tokenizer>(*definition) : nullptr),
+      is_end_token_(size()),
+      marks_pairs_(definition && definition->marks_pairs),
+      markers_(definition ? Markers() : markers_of(vocab)),
+      keeps_words_apart_(!definition && keeps_words_apart(vocab)) {
+    const auto add_end_token = [&](Token token) {
+        if (!ends_generation(token)) end_tokens_.push_back(token);
+        is_end_token_[static_cast<size_t>(token)] = true;
+    };
+    for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
+        if (llama_vocab_is_eog(vocab, token)) add_end_token(token);
+    }
+    if (definition) std::ranges::for_each(definition->end_tokens, add_end_token);
+}
 
 size_t Vocabulary::size() const {
     return static_cast<size_t>(llama_vocab_n_tokens(vocab_));
@@ -83,7 +100,7 @@ bool Vocabulary::is_control(Token token) const {
 }
 
 bool Vocabulary::ends_generation(Token token) const {
-    return llama_vocab_is_eog(vocab_, token);
+    return token >= 0 && token < std::ssize(is_end_token_) && is_end_token_[static_cast<size_t>(token)];
 }
 
 std::optional<Token> Vocabulary::bos() const {
@@ -95,12 +112,51 @@ std::optional<Token> Vocabulary::eos() const {
 }
 
 Tokens Vocabulary::tokenize(std::string_view text, Special special) const {
+    if (!tokenizer_) return llama_tokens(text, special);
+    require_tokenizable(text);
+    const auto stays_text = [&](const tokenizer::AddedToken& token, TextRange /*range*/) {
+        return token.special && !special.parse;
+    };
+    Tokens tokens = tokenizer_->encode(text, stays_text).tokens;
+    if (!special.add) return tokens;
+
+    // The GGUF file says which tokens go around a text, so that --override-kv can change them.
+    const Tokens frame = llama_tokens("", special);
+    const bool opens = !frame.empty() && (llama_vocab_get_add_bos(vocab_) || type() == LLAMA_VOCAB_TYPE_WPM);
+    if (opens) tokens.insert(tokens.begin(), frame.front());
+    tokens.append_range(TokenSpan(frame).subspan(opens ? 1 : 0));
+    return tokens;
+}
+
+Tokens Vocabulary::tokenize_prompt(std::string_view text, std::span<const TextRange> literals) const {
+    return encode_prompt(text, literals).tokens;
+}
+
+tokenizer::Encoding Vocabulary::encode_prompt(std::string_view text,
+                                              std::span<const TextRange> literals) const {
+    tokenizer::Encoding encoding;
+    if (tokenizer_) {
+        require_tokenizable(text);
+        encoding = tokenizer_->encode(text, [&](const tokenizer::AddedToken& token, TextRange range) {
+            return touches_literal(literals, range) &&
+                   (token.special || Markers::looks_like_one(token.content));
+        });
+    } else {
+        encoding.tokens = llama_prompt_tokens(text, literals);
+    }
+    const std::optional<Token> opening = llama_vocab_get_add_bos(vocab_) ? bos() : std::nullopt;
+    if (opening && (encoding.tokens.empty() || encoding.tokens.front() != *opening)) {
+        encoding.tokens.insert(encoding.tokens.begin(), *opening);
+        if (tokenizer_) encoding.offsets.insert(encoding.offsets.begin(), 0);
+    }
+    return encoding;
+}
+
+Tokens Vocabulary::llama_tokens(std::string_view text, Special special) const {
     if (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_NONE) {
         throw Error(Fault::invalid, "this model has no tokenizer: give the prompt as an array of token ids");
     }
-    if (text.size() > std::numeric_limits<int32_t>::max() / 4) {
-        throw Error(Fault::invalid, "the text is too long to tokenize: shorten it");
-    }
+    require_tokenizable(text);
     const auto tokenize_into = [&](Tokens& tokens) {
         return llama_tokenize(vocab_, text.empty() ? "" : text.data(), static_cast<int32_t>(text.size()),
                               tokens.data(), static_cast<int32_t>(tokens.size()), special.add, special.parse);
@@ -121,7 +177,7 @@ Tokens Vocabulary::tokenize(std::string_view text, Special special) const {
     }
 }
 
-Tokens Vocabulary::tokenize_prompt(std::string_view text, std::span<const TextRange> literals) const {
+Tokens Vocabulary::llama_prompt_tokens(std::string_view text, std::span<const TextRange> literals) const {
     std::vector<Markers::Cut> cuts = markers_.cuts(text, literals);
     cuts.push_back({.at = text.size()});
 
@@ -136,8 +192,6 @@ Tokens Vocabulary::tokenize_prompt(std::string_view text, std::span<const TextRa
         }
         from = to;
     }
-    const std::optional<Token> opening = llama_vocab_get_add_bos(vocab_) ? bos() : std::nullopt;
-    if (opening && (tokens.empty() || tokens.front() != *opening)) tokens.insert(tokens.begin(), *opening);
     return tokens;
 }
 

@@ -14,8 +14,8 @@ class Architecture {
 public:
     virtual ~Architecture() = default;
 
-    /// The `tokenizer.*` keys. Refuses a tokenizer that the library cannot follow.
-    [[nodiscard]] virtual Metadata tokenizer(const TokenizerFiles& files) const = 0;
+    /// Refuses a tokenizer that could not be followed exactly.
+    [[nodiscard]] virtual ImportedTokenizer tokenizer(const TokenizerFiles& files) const = 0;
 
     /// The rest, in GGUF's terms. Throws unless `stored` holds exactly the tensors that the settings imply,
     /// in their shapes. `origin` names the checkpoint in messages.

@@ -8,6 +8,7 @@
 #include "hub/config_fields.h"
 #include "hub/encoder_tokenizer.h"
 #include "hub/planner.h"
+#include "hub/tokenizer_definition.h"
 
 namespace reprise::hub {
 namespace {
@@ -102,10 +103,12 @@ public:
         if (width_ % heads_ != 0) config["num_attention_heads"].reject("a divisor of hidden_size");
     }
 
-    [[nodiscard]] Metadata tokenizer(const TokenizerFiles& files) const override {
-        Metadata metadata = describe_encoder_tokenizer(files.tokenizer, vocabulary_);
-        metadata["tokenizer.ggml.token_type_count"] = parts_;
-        return metadata;
+    [[nodiscard]] ImportedTokenizer tokenizer(const TokenizerFiles& files) const override {
+        ImportedTokenizer imported{.metadata = describe_encoder_tokenizer(files.tokenizer, vocabulary_),
+                                   .definition = define_tokenizer(files.tokenizer, vocabulary_)};
+        imported.metadata["tokenizer.ggml.token_type_count"] = parts_;
+        if (!labels_.empty()) imported.definition.marks_pairs = marks_pairs(files.tokenizer);
+        return imported;
     }
 
     [[nodiscard]] Plan plan(StoredTensors stored, const Quantization& quantization,

@@ -41,7 +41,7 @@ std::string pooling_file(const Source& source) {
     return file;
 }
 
-Metadata read_tokenizer(const Source& source, const Architecture& architecture) {
+ImportedTokenizer read_tokenizer(const Source& source, const Architecture& architecture) {
     if (!source.files.contains(kTokenizer)) {
         throw Error(Fault::not_found, std::format("{} has no {}, which the import needs: save the tokenizer "
                                                   "again with transformers, or use a GGUF of this model",
@@ -104,6 +104,10 @@ std::unique_ptr<Architecture> Checkpoint::read_architecture() {
     return read_bert(config, read_json(source_, pooling));
 }
 
+ImportedTokenizer Checkpoint::tokenizer() const {
+    return read_tokenizer(source_, *architecture_);
+}
+
 Plan Checkpoint::plan(const Quantization& quantization) const {
     StoredTensors tensors;
     for (const std::filesystem::path& file : weights_) {
@@ -115,9 +119,7 @@ Plan Checkpoint::plan(const Quantization& quantization) const {
                                     source_.name, quote(more.begin()->first)));
         }
     }
-    Plan plan = architecture_->plan(std::move(tensors), quantization, source_.name);
-    plan.metadata.merge(read_tokenizer(source_, *architecture_));
-    return plan;
+    return architecture_->plan(std::move(tensors), quantization, source_.name);
 }
 
 }  // namespace reprise::hub

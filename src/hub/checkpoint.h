@@ -20,6 +20,9 @@ public:
     /// Every file that bears on the import.
     [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
 
+    [[nodiscard]] ImportedTokenizer tokenizer() const;
+
+    /// All of the GGUF file but the tokenizer's keys.
     [[nodiscard]] Plan plan(const Quantization& quantization) const;
 
 private:

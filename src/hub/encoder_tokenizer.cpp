@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "core/base64.h"
+#include "hub/text.h"
+#include "hub/tokenizer_json.h"
 
 namespace reprise::hub {
 namespace {
@@ -78,19 +80,19 @@ Metadata describe_frame(const Json& processor, uint32_t size) {
             {"tokenizer.ggml.add_sep_token", processor["pair"].items().size() > kPairWithOneSeparator}};
 }
 
-/// The library's WordPiece always does what an uncased BERT's does.
-void require_uncased_bert(const Json& tokenizer) {
+Metadata describe_bert_steps(const Json& tokenizer) {
     const Json normalizer = tokenizer["normalizer"];
     if (normalizer["type"].text_or("") != "BertNormalizer") normalizer["type"].refuse("BertNormalizer");
-    for (const char* key : {"lowercase", "strip_accents", "clean_text", "handle_chinese_chars"}) {
-        if (!normalizer[key].flag_or(true)) normalizer[key].refuse("true");
-    }
     const Json splitter = tokenizer["pre_tokenizer"]["type"];
     if (splitter.text_or("") != "BertPreTokenizer") splitter.refuse("BertPreTokenizer");
+    const tokenizer::BertOptions options = bert_options(normalizer);
+    if (options.lowercase && options.strip_accents) return {};
+    return {{"tokenizer.ggml.normalizer.lowercase", options.lowercase},
+            {"tokenizer.ggml.normalizer.strip_accents", options.strip_accents}};
 }
 
 Metadata describe_word_piece(const Json& tokenizer, uint32_t size) {
-    require_uncased_bert(tokenizer);
+    Metadata metadata = describe_bert_steps(tokenizer);
     const Json model = tokenizer["model"];
     const std::string prefix = model["continuing_subword_prefix"].text_or("##");
     Table table(size);
@@ -99,7 +101,7 @@ Metadata describe_word_piece(const Json& tokenizer, uint32_t size) {
         const bool continues = text.starts_with(prefix) && text != prefix;
         table.set(id.count(), continues ? text.substr(prefix.size()) : "▁" + text, id);
     }
-    Metadata metadata = std::move(table).finish(tokenizer);
+    metadata.merge(std::move(table).finish(tokenizer));
     const uint32_t unknown = token_id(model["vocab"][model["unk_token"].text()], size);
     // The library's defaults for the last two are the ids that BERT's own vocabulary has.
     const auto id_of = [&](const char* text) {
@@ -110,12 +112,6 @@ Metadata describe_word_piece(const Json& tokenizer, uint32_t size) {
                      {"tokenizer.ggml.padding_token_id", id_of("[PAD]")},
                      {"tokenizer.ggml.mask_token_id", id_of("[MASK]")}});
     return metadata;
-}
-
-/// The steps of a normalizer or pre-tokenizer.
-std::vector<Json> steps_of(const Json& stage, std::string_view list_key) {
-    if (stage.is_null()) return {};
-    return stage["type"].text() == "Sequence" ? stage[list_key].items() : std::vector{stage};
 }
 
 /// How SentencePiece prepares a text: with a table of replacements, and a mark for each run of spaces.
@@ -173,13 +169,38 @@ Metadata describe_unigram(const Json& tokenizer, uint32_t size) {
 
 Metadata describe_encoder_tokenizer(const Json& tokenizer, uint32_t size) {
     const Json model = tokenizer["model"];
-    // Early files leave the type out.
-    const std::string type = model["type"].text_or(model["vocab"].is_array() ? "Unigram" : "WordPiece");
+    const std::string type = model_type(model);
     if (type != "WordPiece" && type != "Unigram") model["type"].refuse("WordPiece and Unigram in a BERT");
     Metadata metadata =
         type == "WordPiece" ? describe_word_piece(tokenizer, size) : describe_unigram(tokenizer, size);
     metadata.merge(describe_frame(tokenizer["post_processor"], size));
     return metadata;
+}
+
+bool marks_pairs(const Json& tokenizer) {
+    const Json processor = tokenizer["post_processor"];
+    const bool is_word_piece = model_type(tokenizer["model"]) == "WordPiece";
+    if (processor["pair"].is_null()) return is_word_piece;
+    // In the notation of TemplateProcessing, but with the special tokens named by their roles.
+    const std::string opening = processor["single"].items().front()["SpecialToken"]["id"].text();
+    const std::string closing = processor["single"].items().back()["SpecialToken"]["id"].text();
+    std::string form;
+    for (const Json& item : processor["pair"].items()) {
+        const Json piece = item["Sequence"].or_else(item["SpecialToken"]);
+        std::string name = piece["id"].text();
+        if (!item["Sequence"].is_null()) {
+            name = "$" + name;
+        } else if (name == (form.empty() ? opening : closing)) {
+            name = form.empty() ? "CLS" : "SEP";
+        } else {
+            name = quote(name);
+        }
+        const double type = piece["type_id"].number_or(0);
+        append(form, " ", type == 0 ? name : std::format("{}:{}", name, type));
+    }
+    if (form == "CLS $A SEP $B:1 SEP:1") return true;
+    if (form == "CLS $A SEP $B SEP" || (!is_word_piece && form == "CLS $A SEP SEP $B SEP")) return false;
+    processor["pair"].refuse("the pairs of BERT, and with Unigram those of RoBERTa", form);
 }
 
 }  // namespace reprise::hub

@@ -7,13 +7,15 @@
 #include "hub/checkpoint.h"
 #include "hub/gguf_writer.h"
 #include "hub/shared_file.h"
+#include "tokenizer/definition_file.h"
 
 namespace reprise::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Raise it when the same checkpoint would give another file, so that old imports are made again.
+/// Raise it when the same checkpoint would give another GGUF file, so that old imports are made again. Slot
+/// files that were saved with the old one then no longer restore.
 constexpr uint32_t kImportRevision = 1;
 
 // Not by content, which would mean reading the weights at every start; nor by inode, which a copy of the
@@ -28,11 +30,27 @@ std::string fingerprint(const Checkpoint& checkpoint) {
     return to_hex(hasher.finish());
 }
 
-/// What is kept beside an import, to say what it was made from and that it is whole.
-std::string receipt_for(const fs::path& model, const std::string& source_fingerprint) {
-    std::error_code absent;
-    return std::format("{} {}\n", source_fingerprint, fs::file_size(model, absent));
-}
+/// A file that an import makes. A receipt beside it says what it was made from, and that it is whole.
+struct ImportedFile {
+    fs::path path;
+    std::string made_from;
+
+    [[nodiscard]] bool is_current() const { return read_text(receipt_path()) == receipt(); }
+
+    void make_unless_current(const auto& write) const {
+        if (is_current()) return;
+        fs::remove(receipt_path());
+        write();
+        write_text(receipt_path(), receipt());
+    }
+
+    [[nodiscard]] fs::path receipt_path() const { return path.string() + ".receipt"; }
+
+    [[nodiscard]] std::string receipt() const {
+        std::error_code absent;
+        return std::format("{} {}\n", made_from, fs::file_size(path, absent));
+    }
+};
 
 void write_model(const Plan& plan, const fs::path& model, const Options& options) {
     const fs::path incomplete = model.string() + ".incomplete";
@@ -58,21 +76,24 @@ fs::path import_safetensors(const Source& source, std::string_view quant, const 
     const std::string origin = to_hex(Hasher().text(source.name).finish()).substr(0, 12);
     const fs::path model =
         imports / std::format("{}-{}", name, origin) / std::format("{}-{}.gguf", name, quantization.name);
-    const fs::path receipt = model.string() + ".receipt";
-    const std::string made_from = fingerprint(checkpoint);
-    const auto is_current = [&] { return read_text(receipt) == receipt_for(model, made_from); };
-    if (is_current()) return model;
+    const ImportedFile gguf{.path = model, .made_from = fingerprint(checkpoint)};
+    const ImportedFile definition{
+        .path = tokenizer::definition_path(model),
+        .made_from = std::format("{}-{}", gguf.made_from, tokenizer::kDefinitionRevision)};
+    if (gguf.is_current() && definition.is_current()) return model;
 
     Plan plan = checkpoint.plan(quantization);
+    ImportedTokenizer imported = checkpoint.tokenizer();
+    plan.metadata.merge(imported.metadata);
     plan.metadata["general.name"] = name;
     plan.metadata["general.file_type"] = quantization.file_type;
     plan.metadata["general.quantization_version"] = uint32_t{GGML_QNT_VERSION};
 
+    // Another process may make them while we wait for the lock.
     const SharedFile lock(model.string() + ".lock");
-    if (is_current()) return model;  // Another process made it while we waited.
-    fs::remove(receipt);
-    write_model(plan, model, options);
-    write_text(receipt, receipt_for(model, made_from));
+    gguf.make_unless_current([&] { write_model(plan, model, options); });
+    definition.make_unless_current(
+        [&] { write_text(definition.path, tokenizer::serialize(imported.definition)); });
     return model;
 }
 

@@ -84,8 +84,8 @@ class Llama final : public Architecture {
 public:
     explicit Llama(const Json& config) : config_(LlamaConfig::parse(config)) {}
 
-    [[nodiscard]] Metadata tokenizer(const TokenizerFiles& files) const override {
-        return describe_tokenizer(files, config_.vocabulary);
+    [[nodiscard]] ImportedTokenizer tokenizer(const TokenizerFiles& files) const override {
+        return import_tokenizer(files, config_.vocabulary);
     }
 
     [[nodiscard]] Plan plan(StoredTensors stored, const Quantization& quantization,

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "hub/safetensors.h"
+#include "tokenizer/definition.h"
 
 namespace reprise::hub {
 
@@ -27,6 +28,12 @@ struct PlannedTensor {
     /// If not zero, each run of this many rows is a head whose two halves are to be interleaved: RoPE pairs
     /// row i with row i + n/2 in transformers, and neighbours in GGUF. A vector's rows are its elements.
     size_t rotary_rows = 0;
+};
+
+/// A checkpoint's tokenizer in the two forms that an import keeps.
+struct ImportedTokenizer {
+    Metadata metadata;  ///< The `tokenizer.*` keys of the GGUF file, which come as close to it as they can.
+    tokenizer::Definition definition;
 };
 
 /// All that goes into a GGUF file. Making a plan reads no weights.

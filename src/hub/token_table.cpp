@@ -6,6 +6,8 @@
 #include <ranges>
 #include <utility>
 
+#include "hub/tokenizer_json.h"
+
 namespace reprise::hub {
 
 TokenTable::TokenTable(const Json& tokenizer, const Json& settings, const TokenizerKind& kind, uint32_t size)
@@ -26,7 +28,7 @@ TokenTable::TokenTable(const Json& tokenizer, const Json& settings, const Tokeni
     for (uint32_t id = 0; id < size; ++id) {
         if (types_[id] == Type::unused) set(id, std::format("[PAD{}]", id), Type::unused, model["vocab"]);
     }
-    read_merges(model["merges"]);
+    for (const Json& merge : model["merges"].items()) merges_.push_back(parse_merge(merge));
     if (!is_byte_level_) mark_fallbacks(model);
 }
 
@@ -48,25 +50,8 @@ void TokenTable::set(uint64_t id, const std::string& text, Type type, const Json
 
 void TokenTable::add_token(uint64_t id, const Json& token) {
     if (id >= texts_.size()) return;  // Often a padding token: the model can neither read nor write it.
-    for (const char* key : {"lstrip", "rstrip", "single_word"}) {
-        if (token[key].flag_or(false))
-            token[key].refuse("false", "true for " + quote(token["content"].text()));
-    }
     const Type type = token["special"].flag_or(false) ? Type::control : Type::user_defined;
     set(id, token["content"].text(), type, token["content"]);
-}
-
-void TokenTable::read_merges(const Json& merges) {
-    for (const Json& merge : merges.items()) {
-        std::vector<std::string> pair;
-        if (merge.is_text()) {
-            pair = std::views::split(merge.text(), ' ') | std::ranges::to<std::vector<std::string>>();
-        } else {
-            for (const Json& part : merge.items()) pair.push_back(part.text());
-        }
-        if (pair.size() != 2 || pair[0].contains(' ') || pair[1].contains(' ')) merge.reject("two tokens");
-        merges_.emplace_back(std::move(pair[0]), std::move(pair[1]));
-    }
 }
 
 void TokenTable::mark_fallbacks(const Json& model) {

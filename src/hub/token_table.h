@@ -28,7 +28,6 @@ private:
 
     void set(uint64_t id, const std::string& text, Type type, const Json& where);
     void add_token(uint64_t id, const Json& token);
-    void read_merges(const Json& merges);
     void mark_fallbacks(const Json& model);
     [[nodiscard]] std::vector<float> scores() const;
 

@@ -4,10 +4,12 @@
 #include <array>
 #include <format>
 #include <optional>
+#include <utility>
 #include <vector>
 
-#include "core/log.h"
 #include "hub/token_table.h"
+#include "hub/tokenizer_definition.h"
+#include "hub/tokenizer_json.h"
 #include "hub/tokenizer_kind.h"
 
 namespace reprise::hub {
@@ -30,17 +32,17 @@ Frame parse_template(const Json& processor, const TokenTable& table) {
         const Json name = piece["SpecialToken"]["id"];
         *slot = table.find(name.text());
         if (!*slot) name.reject("a token of the model");
+        const Json ids = processor["special_tokens"][name.text()]["ids"];
+        if (!ids.is_null() && (ids.items().size() != 1 || ids.items().front().count() != *slot))
+            ids.refuse("the one id of the token of that name");
     }
     return frame;
 }
 
 /// Nothing if tokenizer.json does not say.
 std::optional<Frame> parse_frame(const Json& stage, const TokenTable& table) {
-    if (stage.is_null()) return std::nullopt;
     std::optional<Frame> frame;
-    std::vector<Json> steps = stage["processors"].items();
-    if (stage["type"].text() != "Sequence") steps.push_back(stage);
-    for (const Json& step : steps) {
+    for (const Json& step : steps_of(stage, "processors")) {
         if (step["type"].text() == "ByteLevel") continue;  // It only moves offsets.
         if (step["type"].text() != "TemplateProcessing" || frame)
             step["type"].refuse("one TemplateProcessing");
@@ -79,8 +81,9 @@ std::vector<uint32_t> special_ids(const std::string& role, const TokenizerFiles&
     return ids;
 }
 
-void add_special_tokens(Metadata& metadata, const TokenizerFiles& files, const TokenTable& table,
-                        uint32_t size) {
+/// Returns all the end tokens, since GGUF has keys for only three.
+Tokens add_special_tokens(Metadata& metadata, const TokenizerFiles& files, const TokenTable& table,
+                          uint32_t size) {
     const auto set = [&](std::string_view name, uint32_t id) {
         metadata[std::format("tokenizer.ggml.{}_token_id", name)] = id;
     };
@@ -104,12 +107,9 @@ void add_special_tokens(Metadata& metadata, const TokenizerFiles& files, const T
 
     constexpr std::array kEnds{"eos", "eot", "eom"};
     for (size_t i = 0; i < std::min(ends.size(), kEnds.size()); ++i) set(kEnds.at(i), ends[i]);
-    if (ends.size() > kEnds.size()) {
-        log::warning("this model has {} end tokens and GGUF holds {}: give the rest as stop strings",
-                     ends.size(), kEnds.size());
-    }
     if (const auto ids = special_ids("unk", files, table, size); !ids.empty()) set("unknown", ids.front());
     if (const auto ids = special_ids("pad", files, table, size); !ids.empty()) set("padding", ids.front());
+    return {ends.begin(), ends.end()};
 }
 
 void add_chat_templates(Metadata& metadata, const TokenizerFiles& files) {
@@ -128,16 +128,20 @@ void add_chat_templates(Metadata& metadata, const TokenizerFiles& files) {
 
 }  // namespace
 
-Metadata describe_tokenizer(const TokenizerFiles& files, uint32_t size) {
+ImportedTokenizer import_tokenizer(const TokenizerFiles& files, uint32_t size) {
     const TokenizerKind kind = recognise_tokenizer(files.tokenizer);
     const TokenTable table(files.tokenizer, files.settings, kind, size);
     Metadata metadata{{"tokenizer.ggml.model", std::string(kind.is_byte_level ? "gpt2" : "llama")},
                       {"tokenizer.ggml.pre", std::string(kind.pre_tokenizer)},
                       {"tokenizer.ggml.add_space_prefix", kind.adds_space}};
     table.add_to(metadata);
-    add_special_tokens(metadata, files, table, size);
+    Tokens end_tokens = add_special_tokens(metadata, files, table, size);
     add_chat_templates(metadata, files);
-    return metadata;
+
+    tokenizer::Definition definition = define_tokenizer(files.tokenizer, size);
+    add_configured_tokens(definition, files.settings);
+    definition.end_tokens = std::move(end_tokens);
+    return {.metadata = std::move(metadata), .definition = std::move(definition)};
 }
 
 }  // namespace reprise::hub

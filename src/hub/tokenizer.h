@@ -18,7 +18,7 @@ struct TokenizerFiles {
     std::string chat_template;  ///< chat_template.jinja
 };
 
-/// The `tokenizer.*` keys of a model with `size` tokens. Refuses a tokenizer that the library cannot follow.
-Metadata describe_tokenizer(const TokenizerFiles& files, uint32_t size);
+/// The tokenizer of a language model with `size` tokens. Refuses one that could not be followed exactly.
+ImportedTokenizer import_tokenizer(const TokenizerFiles& files, uint32_t size);
 
 }  // namespace reprise::hub

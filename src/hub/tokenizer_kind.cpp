@@ -4,19 +4,15 @@
 #include <format>
 #include <string>
 
-#include "core/log.h"
 #include "hub/text.h"
+#include "hub/tokenizer_json.h"
 
 namespace reprise::hub {
 namespace {
 
 /// Words as tiktoken splits them, with `digits` as the pattern of a number.
 std::string tiktoken_steps(std::string_view digits) {
-    const std::string pattern = std::format(
-        R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|)"
-        R"(\s*[\r\n]+|\s+(?!\S)|\s+)",
-        digits);
-    return std::format("Split({}) ByteLevel", quote(pattern));
+    return std::format("Split({}) ByteLevel", quote(tiktoken_pattern(digits)));
 }
 
 /// One step of a normalizer or pre-tokenizer, with every setting that changes its result.
@@ -51,20 +47,14 @@ std::string describe_step(const Json& step) {
 }
 
 std::string describe_steps(const Json& stage, std::string_view list_key) {
-    if (stage.is_null()) return "";
-    if (stage["type"].text() != "Sequence") return describe_step(stage);
     std::string steps;
-    for (const Json& step : stage[list_key].items()) append(steps, " ", describe_step(step));
+    for (const Json& step : steps_of(stage, list_key)) append(steps, " ", describe_step(step));
     return steps;
 }
 
 TokenizerKind recognise_byte_level(const Json& tokenizer, const std::string& normalizer,
                                    const std::string& steps) {
-    // The library has no normalizers. Nearly all text is in NFC already, so that one can be done without.
-    if (normalizer == "NFC") {
-        log::warning(
-            "this model's tokenizer composes accents (NFC) and ours does not: give it composed text");
-    } else if (!normalizer.empty()) {
+    if (!normalizer.empty() && normalizer != "NFC") {
         tokenizer["normalizer"].refuse("NFC, or none, in a byte-level tokenizer", normalizer);
     }
     struct Known {
@@ -75,9 +65,9 @@ TokenizerKind recognise_byte_level(const Json& tokenizer, const std::string& nor
     const std::array<Known, 5> known{{
         {"gpt-2", "ByteLevel(use_regex)", false},
         {"smollm", "Digits(individual_digits) ByteLevel(use_regex)", false},
-        {"llama-bpe", tiktoken_steps(R"(\p{N}{1,3})"), true},
-        {"smaug-bpe", tiktoken_steps(R"(\p{N}{1,3})"), false},
-        {"qwen2", tiktoken_steps(R"(\p{N})"), false},
+        {"llama-bpe", tiktoken_steps(kLlama3Digits), true},
+        {"smaug-bpe", tiktoken_steps(kLlama3Digits), false},
+        {"qwen2", tiktoken_steps(kQwen2Digits), false},
     }};
     const bool ignores_merges = tokenizer["model"]["ignore_merges"].flag_or(false);
     for (const Known& kind : known) {
@@ -109,8 +99,7 @@ TokenizerKind recognise_sentencepiece(const Json& tokenizer, const std::string& 
 
 TokenizerKind recognise_tokenizer(const Json& tokenizer) {
     const Json model = tokenizer["model"];
-    // Early files leave the type out, and only BPE has merges.
-    if (model["type"].text_or(model["merges"].is_null() ? "" : "BPE") != "BPE") model["type"].refuse("BPE");
+    if (model_type(model) != "BPE") model["type"].refuse("BPE");
     if (model["dropout"].number_or(0) != 0) model["dropout"].refuse("none");
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
         if (!model[key].text_or("").empty()) model[key].refuse("none");

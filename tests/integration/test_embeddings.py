@@ -257,9 +257,7 @@ UNSUPPORTED = {
     "models.Dense": {
         "modules.json": [*MODULES, {"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]
     },
-    "lowercase is false": {
-        "tokenizer.json": TOKENIZER | {"normalizer": {"type": "BertNormalizer", "lowercase": False}}
-    },
+    'normalizer.type is "NFKC"': {"tokenizer.json": TOKENIZER | {"normalizer": {"type": "NFKC"}}},
     'hidden_act is "relu"': {"config.json": CONFIG | {"hidden_act": "relu"}},
     "relative_key": {"config.json": CONFIG | {"position_embedding_type": "relative_key"}},
     "BertForTokenClassification": {"config.json": CONFIG | {"architectures": ["BertForTokenClassification"]}},

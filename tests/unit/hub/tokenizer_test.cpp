@@ -37,7 +37,7 @@ TokenizerFiles sentencepiece(std::string_view fields, int bytes = 256) {
 
 template <class T>
 T value(const TokenizerFiles& files, const std::string& key, uint32_t size = 6) {
-    return std::get<T>(describe_tokenizer(files, size).at("tokenizer." + key));
+    return std::get<T>(import_tokenizer(files, size).metadata.at("tokenizer." + key));
 }
 
 TEST(Tokenizer, HasOneTokenForEachEmbedding) {
@@ -46,7 +46,7 @@ TEST(Tokenizer, HasOneTokenForEachEmbedding) {
     EXPECT_THAT(value<std::vector<int32_t>>(byte_level(), "ggml.token_type"), ElementsAre(1, 1, 1, 3, 4, 5));
     EXPECT_THAT(value<Texts>(byte_level(), "ggml.merges"), ElementsAre("a b"));
     EXPECT_EQ(value<Texts>(byte_level(), "ggml.tokens", 4).size(), 4);
-    EXPECT_THAT([] { describe_tokenizer(byte_level(), 2); }, fails_with("vocab_size"));
+    EXPECT_THAT([] { import_tokenizer(byte_level(), 2); }, fails_with("vocab_size"));
 }
 
 TEST(Tokenizer, KnowsAPreTokenizerByWhatItDoes) {
@@ -57,7 +57,7 @@ TEST(Tokenizer, KnowsAPreTokenizerByWhatItDoes) {
     };
     EXPECT_EQ(value<std::string>(byte_level(), "ggml.pre"), "gpt-2");
     EXPECT_EQ(value<std::string>(with_digits(true), "ggml.pre"), "smollm");
-    EXPECT_THAT([&] { describe_tokenizer(with_digits(false), 6); },
+    EXPECT_THAT([&] { import_tokenizer(with_digits(false), 6); },
                 fails_with("Digits ByteLevel(use_regex)"));
 }
 
@@ -68,11 +68,11 @@ TEST(Tokenizer, RefusesByNameWhatItCannotFollow) {
         {R"("pre_tokenizer": {"type": "ByteLevel"})", "add_prefix_space"},
         {R"("pre_tokenizer": null)", "pre_tokenizer is missing"},
         {R"("post_processor": {"type": "RobertaProcessing"})", "RobertaProcessing"},
-        {R"("added_tokens": [{"id": 3, "content": "<x>", "rstrip": true}])", R"(rstrip is true for "<x>")"},
+        {R"("added_tokens": [{"id": 4, "content": "<x>"}])", "follows from the vocabulary, 3"},
         {R"("added_tokens": [{"id": 3, "content": "ab"}])", R"(a second "ab")"},
     };
     for (const auto& [fields, message] : cases) {
-        EXPECT_THAT([&] { describe_tokenizer(byte_level(fields), 6); }, fails_with(message));
+        EXPECT_THAT([&] { import_tokenizer(byte_level(fields), 6); }, fails_with(message));
     }
 }
 
@@ -83,6 +83,8 @@ TEST(Tokenizer, KeepsEveryEndToken) {
     EXPECT_EQ(value<uint32_t>(files, "ggml.eos_token_id"), 4);
     EXPECT_EQ(value<uint32_t>(files, "ggml.eot_token_id"), 2);
     EXPECT_EQ(value<uint32_t>(files, "ggml.eom_token_id"), 3);
+    files.generation = object(R"("eos_token_id": [4, 2, 1, 0])");
+    EXPECT_THAT(import_tokenizer(files, 6).definition.end_tokens, ElementsAre(4, 2, 1, 0, 3));
 }
 
 TEST(Tokenizer, AddsAStartTokenOnlyWhereTheOriginalDoes) {
@@ -113,7 +115,7 @@ TEST(Tokenizer, ScoresSentencePieceTokensByTheirFirstMerge) {
     EXPECT_EQ(scores[3], 0);
     EXPECT_EQ(scores[2], -1);
     EXPECT_FALSE(value<bool>(sentencepiece(spaces), "ggml.add_space_prefix", 260));
-    EXPECT_THAT([&] { describe_tokenizer(sentencepiece(spaces, 255), 260); }, fails_with("without <0xFF>"));
+    EXPECT_THAT([&] { import_tokenizer(sentencepiece(spaces, 255), 260); }, fails_with("without <0xFF>"));
 }
 
 TEST(Tokenizer, TakesMetaspaceOnlyIfItDoesNotSplit) {
@@ -122,7 +124,7 @@ TEST(Tokenizer, TakesMetaspaceOnlyIfItDoesNotSplit) {
             R"("pre_tokenizer": {{"type": "Metaspace", "replacement": "▁", "split": {}}})", split));
     };
     EXPECT_TRUE(value<bool>(metaspace(false), "ggml.add_space_prefix", 260));
-    EXPECT_THAT([&] { describe_tokenizer(metaspace(true), 260); }, fails_with("split"));
+    EXPECT_THAT([&] { import_tokenizer(metaspace(true), 260); }, fails_with("split"));
 }
 
 }  // namespace
