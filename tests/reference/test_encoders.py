@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from comparison import CODE, PROSE, TEXTS, long_text
 from huggingface_hub import constants, snapshot_download
+from texts import CODE, PROSE, TEXTS, long_text
 from transformers import AutoModel, AutoModelForSequenceClassification, PreTrainedTokenizerFast
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"

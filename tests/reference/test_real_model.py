@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from comparison import TEXTS, TOLERANCE, largest_difference, long_text
+from comparison import TOLERANCE, largest_difference
 from harness import system, user
 from huggingface_hub import constants, snapshot_download
+from texts import TEXTS, long_text
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
