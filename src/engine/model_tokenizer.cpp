@@ -70,6 +70,9 @@ tokenizer::Definition define_word_piece(const llama_model* model, const Override
 std::optional<tokenizer::Definition> find_tokenizer(const llama_model* model,
                                                     const std::filesystem::path& file,
                                                     const Overrides& overrides) {
+    // Whoever overrides these is asking for llama.cpp's tokenizer, which alone reads them.
+    if (overrides.contains("tokenizer.ggml.pre") || overrides.contains("tokenizer.ggml.add_space_prefix"))
+        return std::nullopt;
     const llama_vocab* vocab = llama_model_get_vocab(model);
     std::error_code ignored;  // If the file is gone by now, nothing is found beside it.
     std::optional<tokenizer::Definition> imported = tokenizer::read_definition(

@@ -189,7 +189,7 @@ bool marks_pairs(const Json& tokenizer) {
         const Json piece = item["Sequence"].or_else(item["SpecialToken"]);
         std::string name = piece["id"].text();
         if (!item["Sequence"].is_null()) {
-            name = "$" + name;
+            name.insert(0, "$");
         } else if (name == (form.empty() ? opening : closing)) {
             name = form.empty() ? "CLS" : "SEP";
         } else {

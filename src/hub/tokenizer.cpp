@@ -4,6 +4,7 @@
 #include <array>
 #include <format>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -81,7 +82,7 @@ std::vector<uint32_t> special_ids(const std::string& role, const TokenizerFiles&
     return ids;
 }
 
-/// Returns all the end tokens, since GGUF has keys for only three.
+/// Returns the end tokens that are left over, since GGUF has keys for only three.
 Tokens add_special_tokens(Metadata& metadata, const TokenizerFiles& files, const TokenTable& table,
                           uint32_t size) {
     const auto set = [&](std::string_view name, uint32_t id) {
@@ -109,7 +110,7 @@ Tokens add_special_tokens(Metadata& metadata, const TokenizerFiles& files, const
     for (size_t i = 0; i < std::min(ends.size(), kEnds.size()); ++i) set(kEnds.at(i), ends[i]);
     if (const auto ids = special_ids("unk", files, table, size); !ids.empty()) set("unknown", ids.front());
     if (const auto ids = special_ids("pad", files, table, size); !ids.empty()) set("padding", ids.front());
-    return {ends.begin(), ends.end()};
+    return {std::from_range, ends | std::views::drop(kEnds.size())};
 }
 
 void add_chat_templates(Metadata& metadata, const TokenizerFiles& files) {

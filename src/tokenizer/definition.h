@@ -99,7 +99,7 @@ struct Definition {
     Metaspace metaspace;
     ModelDefinition model;
 
-    Tokens end_tokens;         ///< Those that end generation.
+    Tokens end_tokens;         ///< Those that end generation, beyond the three that GGUF holds.
     bool marks_pairs = false;  ///< The second text of a pair has token type 1.
 };
 

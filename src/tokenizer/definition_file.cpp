@@ -11,6 +11,7 @@
 
 namespace reprise::tokenizer {
 
+// NOLINTBEGIN(misc-use-internal-linkage): the library finds these in the namespace of their types.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AddedToken, id, content, special, normalized, lstrip, rstrip, single_word)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Normalizer, kind, pattern, content)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metaspace, enabled, prepend, split)
@@ -19,6 +20,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelDefinition, kind, vocabulary, unknown, m
                                    max_word_characters, scores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Definition, added_tokens, normalizers, pre_tokenizers, metaspace, model,
                                    end_tokens, marks_pairs)
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

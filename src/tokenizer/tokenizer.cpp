@@ -78,7 +78,11 @@ private:
 
     void pre_tokenize(Slice slice, std::span<const PreTokenizer> steps) {
         if (steps.empty()) {
-            tokenizer_.metaspace_.enabled ? apply_metaspace(slice) : encode_word(slice);
+            if (tokenizer_.metaspace_.enabled) {
+                apply_metaspace(slice);
+            } else {
+                encode_word(slice);
+            }
             return;
         }
         while (!slice.text.empty()) {

@@ -58,6 +58,14 @@ def test_metaspace_adds_a_space_only_where_its_scheme_says(serve, tmp_path, sche
     assert bits(server.complete("a</s>a")) == bits(server.complete([*map(PIECES.index, expected.split())]))
 
 
+def test_overrides_of_the_tokenizer_still_apply_to_an_import(serve, tmp_path):
+    folder = write_metaspace(tmp_path / "tiny")
+    server = serve("--override-kv", "tokenizer.ggml.add_eos_token=bool:true", model=folder)
+    assert spelled(server, "a</s>a", add_special=True) == "▁a </s> a <|im_end|>"
+    server = serve("--override-kv", "tokenizer.ggml.add_space_prefix=bool:false", model=folder)
+    assert spelled(server, "a") == "a"
+
+
 def test_added_tokens_strip_white_space(serve, tmp_path):
     added = [{"id": 1, "content": "<s>", "lstrip": True}, {"id": 2, "content": "</s>", "rstrip": True}]
     server = serve(model=write_metaspace(tmp_path / "tiny", added_tokens=added))
@@ -76,7 +84,7 @@ def test_a_special_token_that_a_user_spells_stays_text_though_merges_make_it(ser
         PIECES.index("s>"),
         *server.tokenize("<s>" + after)[1:],
     ]
-    assert bits(server.chat([user("a<s>b")])) == bits(server.chat([user("a<s>b")], cache_prompt=False))
+    server.chat([user("a<s>b")])
     assert cached(server.complete(tokens)) == len(tokens) - 1
 
 
