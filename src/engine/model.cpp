@@ -21,6 +21,7 @@
 #include "core/thread_pool.h"
 #include "engine/library.h"
 #include "engine/model_parameters.h"
+#include "engine/model_tokenizer.h"
 #include "executor/weights.h"
 
 namespace reprise::engine {
@@ -142,7 +143,8 @@ Model::Model(const fs::path& path, const Placement& placement, Loading loading,
       devices_(devices_for(files_, placement)),
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
       model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_), *mapping_), llama_model_free),
-      vocabulary_(llama_model_get_vocab(model_.get())),
+      vocabulary_(llama_model_get_vocab(model_.get()),
+                  find_tokenizer(model_.get(), path, loading_.overrides)),
       packed_weights_(std::make_shared<executor::Weights>(*mapping_, loading_.locks)) {
     mapping_->find_mappings();  // The library has unmapped what it no longer needs.
     if (loading_.locks) warn_unless_lockable(weight_bytes());
