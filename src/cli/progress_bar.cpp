@@ -10,6 +10,8 @@
 #include <iostream>
 #include <utility>
 
+#include "core/printable.h"
+
 namespace reprise::cli {
 namespace {
 
@@ -72,7 +74,8 @@ std::string ProgressBar::line(uint64_t done, uint64_t total) const {
     }
     // A line that wraps cannot be drawn over, so the activity gives way.
     const size_t columns = terminal_columns() - 1;
-    return std::format("{:.{}}{:.{}}", activity_, columns - std::min(columns, state.size()), state, columns);
+    return std::format("{:.{}}{:.{}}", escape_controls(activity_), columns - std::min(columns, state.size()),
+                       state, columns);
 }
 
 }  // namespace reprise::cli

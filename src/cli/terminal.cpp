@@ -10,25 +10,15 @@
 
 #include "cli/flags.h"
 #include "core/error.h"
+#include "core/printable.h"
 
 namespace reprise::cli {
 namespace {
 
-std::string for_terminal(std::string_view text, Tone tone) {
-    std::string shown;
-    for (size_t i = 0; i < text.size(); ++i) {
-        const auto byte = static_cast<unsigned char>(text[i]);
-        const bool is_c1 =
-            byte == 0xC2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xA0;
-        if (is_c1) {
-            ++i;
-        } else if ((byte >= ' ' && byte != 0x7F) || byte == '\n' || byte == '\t') {
-            shown += text[i];
-        }
-    }
+std::string in_tone(const std::string& text, Tone tone) {
     constexpr std::array kCodes{0, 1, 2, 31, 32};
-    if (tone == Tone::plain || !wants_colors()) return shown;
-    return std::format("\x1B[{}m{}\x1B[0m", kCodes.at(std::to_underlying(tone)), shown);
+    if (tone == Tone::plain || !wants_colors()) return text;
+    return std::format("\x1B[{}m{}\x1B[0m", kCodes.at(std::to_underlying(tone)), text);
 }
 
 }  // namespace
@@ -39,7 +29,10 @@ bool wants_colors() {
 
 void print(std::string_view text, Tone tone, Stream stream) {
     std::FILE* file = stream == Stream::out ? stdout : stderr;
-    const std::string shown = isatty(fileno(file)) != 0 ? for_terminal(text, tone) : std::string(text);
+    const bool is_terminal = isatty(fileno(file)) != 0;
+    const std::string shown = is_terminal || stream == Stream::err
+                                  ? in_tone(strip_controls(text), is_terminal ? tone : Tone::plain)
+                                  : std::string(text);
     const bool written =
         std::fwrite(shown.data(), 1, shown.size(), file) == shown.size() && std::fflush(file) == 0;
     if (!written && stream == Stream::out)

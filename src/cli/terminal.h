@@ -14,8 +14,9 @@ bool wants_colors();
 enum class Stream : uint8_t { out, err };
 enum class Tone : uint8_t { plain, bold, faint, gone, fresh };
 
-/// Text reaches a pipe as it is. A terminal gets it in `tone`, and without the control characters that a
-/// document or a model might use on it. Throws an Error if stdout cannot be written.
+/// A result reaches a pipe as it is. A terminal gets text in `tone`. Neither it nor stderr gets the control
+/// characters that a name, a document, a model or a server might use on it. Throws an Error if stdout cannot
+/// be written.
 void print(std::string_view text, Tone tone = Tone::plain, Stream stream = Stream::out);
 
 void print_line(std::string_view text, Tone tone = Tone::plain);

@@ -6,10 +6,12 @@
 
 #include <array>
 #include <memory>
+#include <ranges>
 #include <utility>
 
 #include "core/error.h"
 #include "core/log_file.h"
+#include "core/printable.h"
 
 namespace reprise::log {
 namespace {
@@ -31,6 +33,15 @@ spdlog::logger& logger() {
         return made;
     }();
     return instance;
+}
+
+/// Messages quote names that anyone may have chosen, so controls are spelled out. A line feed stays only
+/// before an indented line, which cannot pass for a message of its own.
+std::string printable_message(std::string_view message) {
+    constexpr std::string_view kContinuation = "\n  ";
+    return message | std::views::split(kContinuation) |
+           std::views::transform([](auto line) { return escape_controls(std::string_view(line)); }) |
+           std::views::join_with(kContinuation) | std::ranges::to<std::string>();
 }
 
 }  // namespace
@@ -58,7 +69,8 @@ void copy_to(const std::filesystem::path& file) try {
 }
 
 void write(Level level, std::string_view format, std::format_args args) {
-    if (logger().should_log(to_spdlog(level))) logger().log(to_spdlog(level), std::vformat(format, args));
+    if (logger().should_log(to_spdlog(level)))
+        logger().log(to_spdlog(level), printable_message(std::vformat(format, args)));
 }
 
 }  // namespace reprise::log
