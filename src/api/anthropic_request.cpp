@@ -13,6 +13,7 @@ void read_document(const Field& block, Parts& parts, ChatRequest& request) {
     for (const char* note : {"title", "context"}) {
         if (!block[note].is_blank()) parts.push_back({.text = block[note].string()});
     }
+    const size_t notes_end = parts.size();
     const Field source = block["source"];
     const std::string_view type = source["type"].string();
     if (type == "text") {
@@ -26,6 +27,8 @@ void read_document(const Field& block, Parts& parts, ChatRequest& request) {
     } else {
         ChatRequest::refuse_content(source["type"], R"("text", "base64", "file" or "content")");
     }
+    if (parts.size() > notes_end && !(parts.back().document_name && block["title"].is_blank()))
+        parts.back().document_name = block["title"].string_or("");
 }
 
 chat::Part read_image(const Field& source, ChatRequest& request) {

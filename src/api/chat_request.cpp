@@ -44,7 +44,10 @@ chat::Message& ChatRequest::open_message(chat::Role role) {
 }
 
 chat::Part ChatRequest::stored_file(const Field& id) {
-    return {.text = texts_.fetch(id.string(), id).text, .document_id = id.string()};
+    chat::Document document = texts_.fetch(id.string(), id);
+    return {.text = std::move(document.text),
+            .document_id = id.string(),
+            .document_name = std::move(document.name)};
 }
 
 chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, const Field& media_type) {
@@ -60,7 +63,7 @@ chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, co
     std::string text = documents::decode_text(*bytes, name, {filename.string_or(""), type});
     inline_bytes_ += text.size();
     if (inline_bytes_ > documents::kMaxTextBytes) data.refuse("adds up to more text than any context holds");
-    return {.text = std::move(text)};
+    return {.text = std::move(text), .document_name = filename.string_or("")};
 }
 
 chat::Part ChatRequest::image(const Field& source) {
@@ -143,13 +146,17 @@ void ChatRequest::end(const Field& field) {
 
 void ChatRequest::limit_size(const Field& field) const {
     std::vector<std::string_view> texts;
-    texts.reserve(conversation_.documents.size());
-    for (const chat::Document& document : conversation_.documents) texts.push_back(document.text);
+    texts.reserve(2 * conversation_.documents.size());
+    for (const chat::Document& document : conversation_.documents)
+        texts.insert(texts.end(), {document.text, document.name});
     for (const calls::Tool& tool : conversation_.tools)
         texts.insert(texts.end(), {tool.name, tool.description, tool.parameters});
     for (const chat::Message& message : conversation_.messages) {
         texts.insert(texts.end(), {message.reasoning, message.call_id, message.tool_name});
-        for (const chat::Part& part : message.parts) texts.push_back(part.text);
+        for (const chat::Part& part : message.parts) {
+            texts.push_back(part.text);
+            if (part.document_name) texts.push_back(*part.document_name);
+        }
         for (const calls::Call& call : message.calls)
             texts.insert(texts.end(), {call.id, call.name, call.arguments});
     }

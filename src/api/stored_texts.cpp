@@ -11,15 +11,18 @@ chat::Document StoredTexts::fetch(const std::string& id, const Field& field) {
     bytes_ += text.size();
     if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
     versions_.try_emplace(id, entry.version);
-    return {.id = id, .text = std::move(text)};
+    return {.id = id,
+            .text = std::move(text),
+            .name = entry.details.filename.empty() ? id : entry.details.filename};
 }
 
 std::vector<chat::Document> StoredTexts::fetch_all(const Field& body) {
     const Field field = body["document"];
     std::vector<chat::Document> found;
     for (const Field& one : field.is_string() ? std::vector{field} : field.elements_if_any())
-        found.push_back(one.is_object() ? chat::Document{.text = one["text"].string()}
-                                        : fetch(one.string(), field));
+        found.push_back(one.is_object()
+                            ? chat::Document{.text = one["text"].string(), .name = one["name"].string_or("")}
+                            : fetch(one.string(), field));
     return found;
 }
 

@@ -20,7 +20,7 @@ public:
     StoredTexts(documents::Library& library, const std::string& tenant)
         : library_(library), tenant_(tenant) {}
 
-    /// The document `id`, which `field` names.
+    /// The document `id`, which `field` names. Its name is that of its upload, or else its id.
     chat::Document fetch(const std::string& id, const Field& field);
 
     /// Those that the field `document` names.

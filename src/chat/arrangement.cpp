@@ -1,10 +1,12 @@
 #include "chat/arrangement.h"
 
 #include <algorithm>
+#include <format>
 #include <map>
 #include <utility>
 
 #include "chat/reshaping.h"
+#include "core/printable.h"
 
 namespace reprise::chat {
 namespace {
@@ -27,13 +29,27 @@ std::string_view without_attribution(std::string_view text) {
     return text.substr(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
 }
 
+/// One that is attached to several messages counts once.
+bool has_several_documents(const Conversation& conversation) {
+    std::vector<std::pair<std::string_view, std::string_view>> documents;
+    for (const Document& document : conversation.documents)
+        documents.emplace_back(document.name, document.text);
+    for (const Message& message : conversation.messages) {
+        for (const Part& part : message.parts) {
+            if (part.document_name) documents.emplace_back(*part.document_name, part.text);
+        }
+    }
+    return std::ranges::adjacent_find(documents, std::ranges::not_equal_to()) != documents.end();
+}
+
 class Arranger {
 public:
     Arranger(const Conversation& conversation, const Manners& manners, const calls::Format& format)
         : conversation_(conversation), manners_(manners), format_(format) {}
 
     Arrangement run() && {
-        for (const Document& document : conversation_.documents) add_document(document.id, document.text);
+        for (const Document& document : conversation_.documents)
+            add_document(document.id, document.text, document.name);
         for (size_t index = 0; index < conversation_.messages.size(); ++index) add_message(index);
         std::vector<Turn>& turns = made_.turns;
         if (turns.empty()) turns.push_back({.role = Role::system});
@@ -52,8 +68,17 @@ private:
         return static_cast<uint32_t>(made_.origins.size() - 1);
     }
 
-    void add_document(const std::string& id, const std::string& text) {
+    void add_document(const std::string& id, const std::string& text, std::string_view name) {
         join(documents_, kBlankLine, Text(text, tag_for({.document_id = id})));
+        if (names_documents_) add_name(documents_, name, /*message=*/0);
+    }
+
+    /// The name follows the text, so that the first document is the same prefix as it is alone.
+    void add_name(Text& text, std::string_view name, size_t message) {
+        ++named_;
+        const std::string label = name.empty() ? std::format("document {}", named_) : escape_controls(name);
+        join(text, text.bytes().ends_with('\n') ? "" : "\n",
+             Text(std::format("[End of {}]", label), tag_for({.message = message})));
     }
 
     void add_message(size_t index) {
@@ -87,7 +112,7 @@ private:
         for (const Part& part : message.parts) {
             // One that joins later stays in place, or all that was said before it would be read again.
             if (!part.document_id.empty() && !has_answer_) {
-                add_document(part.document_id, part.text);
+                add_document(part.document_id, part.text, part.document_name.value_or(""));
                 continue;
             }
             Origin origin{.message = index,
@@ -99,7 +124,9 @@ private:
             const std::string_view text = is_leading_ ? without_attribution(part.text) : part.text;
             join(content, part.image || follows_image ? "" : separator,
                  Text(std::string(text), tag_for(std::move(origin))));
-            follows_image = part.image != nullptr;
+            const bool is_named = names_documents_ && part.document_name;
+            if (is_named) add_name(content, *part.document_name, index);
+            follows_image = part.image && !is_named;
         }
         return content;
     }
@@ -122,6 +149,8 @@ private:
     const calls::Format& format_;
     Arrangement made_;
     Text documents_;
+    bool names_documents_ = has_several_documents(conversation_);
+    size_t named_ = 0;
     std::map<std::string, std::string> called_;  ///< The tools of the calls so far, by id.
     bool is_leading_ = true;                     ///< There have been only system messages so far.
     bool has_answer_ = false;

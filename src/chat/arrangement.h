@@ -33,8 +33,9 @@ struct Arrangement {
     std::vector<Origin> origins{1};  ///< By tag.
 };
 
-/// Changes only what the template would refuse, drop or move. All else that it does serves the cache: the
-/// documents go first, and a client's line that differs from request to request is left out.
+/// Changes only what the template would refuse, drop or move, and names each of several documents. All else
+/// that it does serves the cache: the documents go first, and a client's line that differs from request to
+/// request is left out.
 Arrangement arrange(const Conversation& conversation, const Manners& manners, const calls::Format& format);
 
 }  // namespace reprise::chat

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,7 @@ constexpr std::string_view name(Role role) {
 struct Document {
     std::string id;  ///< Empty if it is not stored.
     std::string text;
+    std::string name;  ///< What the user calls it. It may be empty.
 };
 
 struct Part {
@@ -34,6 +36,9 @@ struct Part {
     std::string document_id;     ///< Of the stored document whose text this is.
     bool is_breakpoint = false;  ///< The client expects later requests to share all up to its end.
     engine::ImageRef image;      ///< If set, the template gets `text` and the model gets this in its place.
+
+    /// Present if this is a document, or the last part of one. It may be empty.
+    std::optional<std::string> document_name;
 };
 
 struct Message {

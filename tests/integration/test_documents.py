@@ -58,7 +58,7 @@ def test_several_documents_are_joined_in_order(server):
     server.put("b", "two")
     assert server.complete("!", document=["b", "a"])["prompt"] == "<s> two\n\none!"
     prompt = server.post("/apply-template", messages=[system("three")], document=["a", "b"])["prompt"]
-    assert prompt.startswith("<|im_start|>system\none\n\ntwo\n\nthree<|im_end|>")
+    assert prompt.startswith("<|im_start|>system\none\n[End of a]\n\ntwo\n[End of b]\n\nthree<|im_end|>")
 
 
 def test_markers_that_a_document_spells_stay_text(server):

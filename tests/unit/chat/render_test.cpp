@@ -108,12 +108,13 @@ TEST(RenderChat, GivesContentAsBlocksToATemplateThatReadsNothingElse) {
     EXPECT_EQ(render(of_blocks, {.messages = {said(Role::user, "one")}}).text, "one;");
 }
 
-TEST(RenderChat, OpensTheSystemMessageWithTheDocuments) {
+TEST(RenderChat, OpensTheSystemMessageWithTheDocumentsAndNamesEach) {
     const Rendering rendering =
         render("chatml", {.messages = {said(Role::system, "rules")},
-                          .documents = {{.id = "a", .text = " one"}, {.text = "two\n"}}});
+                          .documents = {{.id = "a", .text = " one", .name = "a.txt"}, {.text = "two\n"}}});
     EXPECT_EQ(rendering.text,
-              "<|im_start|>system\n one\n\ntwo\n\n\nrules<|im_end|>\n<|im_start|>assistant\n");
+              "<|im_start|>system\n one\n[End of a.txt]\n\ntwo\n[End of document "
+              "2]\n\nrules<|im_end|>\n<|im_start|>assistant\n");
     EXPECT_THAT(rendering.documents,
                 ElementsAre(DocumentEnd{"a", rendering.text.find("one") + 3, rendering.text.find("one")},
                             DocumentEnd{"", rendering.text.find("two") + 4, rendering.text.find("two")}));
