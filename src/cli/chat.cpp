@@ -85,10 +85,9 @@ public:
         request_ = sessions_.load(name_);
         is_saved_ = !request_.is_null();
         if (!is_saved_) request_ = {{"document", Json::array()}, {"messages", Json::array()}};
-        Json& documents = request_["document"];
-        for (Json& document : document_field(options.client.documents, options.arguments)) {
-            if (!std::ranges::contains(documents, document)) documents.push_back(std::move(document));
-        }
+        const std::vector<Input> inputs = read_files(options.arguments);
+        activity_ = reading_of(options.client.documents, inputs);
+        add_documents(document_field(options.client.documents, inputs));
         for (const Json& system : opening_messages(options.client)) {
             if (!messages().empty() && messages().front()["role"] == "system") messages().erase(0);
             messages().insert(messages().begin(), system);
@@ -98,8 +97,7 @@ public:
     /// So that a wrong id shows at once, and the first answer is as quick as the others.
     void read_documents(Client& client) const {
         if (request_["document"].empty()) return;
-        const std::string activity = reading_of(options_.client.documents, options_.arguments);
-        remark(reuse_report(read_ahead(client, kChatRoute, chat_about(request_["document"]), activity)));
+        remark(reuse_report(read_ahead(client, kChatRoute, chat_about(request_["document"]), activity_)));
     }
 
     /// Shows where the conversation stood, and lets the up arrow find its questions.
@@ -132,6 +130,24 @@ public:
 
 private:
     Json& messages() { return request_["messages"]; }
+
+    /// One that the conversation had already keeps its place, and takes the name that it has now.
+    void add_documents(const Json& given) {
+        Json& documents = request_["document"];
+        for (const Json& document : given) {
+            if (std::ranges::contains(documents, document)) continue;
+            const auto has_its_text = [&](const Json& known) {
+                return known.contains("text") && document.contains("text") &&
+                       known["text"] == document["text"] && !std::ranges::contains(given, known);
+            };
+            const auto known = std::ranges::find_if(documents, has_its_text);
+            if (known == documents.end()) {
+                documents.push_back(document);
+            } else {
+                *known = document;
+            }
+        }
+    }
 
     bool has_turn() { return messages().size() >= 2 && messages().back()["role"] == "assistant"; }
 
@@ -169,6 +185,7 @@ private:
     const Options& options_;
     Sessions sessions_;
     std::string name_;
+    std::string activity_;  ///< For the progress bar, while the documents are read.
     Json request_;
     bool is_saved_ = false;
 };
@@ -215,7 +232,7 @@ void converse(Conversation& conversation, Client& client, Keyboard& keyboard) {
 }  // namespace
 
 int run_chat(const Options& options) {
-    if (std::ranges::contains(options.arguments, kStandardInput))
+    if (std::ranges::any_of(options.arguments, is_standard_input))
         throw Error(Fault::invalid,
                     "chat reads its messages from the standard input: name a file, or use `ask`");
     Conversation conversation(options);

@@ -12,16 +12,29 @@ namespace reprise::cli {
 /// As a file's name, this stands for the standard input.
 inline constexpr const char* kStandardInput = "-";
 
-/// Whether the standard input is a pipe or a file, and not a terminal or nothing.
-bool has_piped_input();
+/// The text of a file or a pipe, and the name that the model and the user know it by.
+struct Input {
+    std::string name;
+    std::string text;
+};
+
+/// Whether `file` is `-`, or another name of the standard input.
+bool is_standard_input(const std::string& file);
 
 /// The decoded text of a file. Throws an Error that names it.
 std::string read_input(const std::string& file);
 
-/// A request's `document`: the ids, and then the files' texts, which are not stored.
-api::Json document_field(std::span<const std::string> ids, std::span<const std::string> files);
+std::vector<Input> read_files(std::span<const std::string> files);
+
+/// The files, and then the text on the standard input if they do not name it. If the command `needs_text` and
+/// has no file, that text is waited for and must not be empty. Otherwise an empty or idle input is passed
+/// over.
+std::vector<Input> read_files_and_pipe(std::span<const std::string> files, bool needs_text);
+
+/// A request's `document`: the ids, and then the texts, which are not stored.
+api::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs);
 
 /// What a progress bar says while those are read.
-std::string reading_of(std::span<const std::string> ids, std::span<const std::string> files);
+std::string reading_of(std::span<const std::string> ids, std::span<const Input> inputs);
 
 }  // namespace reprise::cli

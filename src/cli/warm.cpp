@@ -69,13 +69,9 @@ std::vector<Reading> readings_of(const Options& options) {
     std::vector<Reading> readings;
     if (!asked.documents.empty()) readings.push_back(of_documents(asked));
     if (!asked.prompt.empty()) readings.push_back(of_text(asked.prompt, asked, "Reading the prompt"));
-    std::vector<std::string> files = options.arguments;
-    if (readings.empty() && files.empty()) {
-        if (!has_piped_input()) throw Error(Fault::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
-        files.emplace_back(kStandardInput);
-    }
-    for (const std::string& file : files)
-        readings.push_back(of_text(read_input(file), asked, reading_of({}, {&file, 1})));
+    for (const Input& input : read_files_and_pipe(options.arguments, /*needs_text=*/readings.empty()))
+        readings.push_back(of_text(input.text, asked, reading_of({}, {&input, 1})));
+    if (readings.empty()) throw Error(Fault::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
     return readings;
 }
 

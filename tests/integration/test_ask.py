@@ -145,7 +145,11 @@ def test_files_ids_and_a_pipe_are_joined_in_order_here_or_on_a_server(reprise, s
     (tmp_path / "second").write_text(texts[1])
     flags = ("--temp", 0, "-n", 4, "-d", "first", tmp_path / "second", "-")
     replies = [reprise.json("ask", *flags, question, input=texts[2]) for question in ("ban?", "ten?")]
-    written_out = [system("\n\n".join(texts)), user("Based on the text above: ten?")]
+    named = [
+        f"{text}[End of {name}]"
+        for text, name in zip(texts, ("first", "second", "the piped text"), strict=True)
+    ]
+    written_out = [system("\n\n".join(named)), user("Based on the text above: ten?")]
     expected = serve_cold().chat(written_out)
     assert (answer(replies[1]), prompt_length(replies[1])) == (answer(expected), prompt_length(expected))
     assert (cached(replies[0]), cached(replies[1]) > 300) == (0, True)
