@@ -33,7 +33,7 @@ function draw() {
   thread.hidden = newChat.hidden = turns.length === 0;
   stop.hidden = !running;
   send.hidden = !!running;
-  send.disabled = question.value.trim() === "";
+  send.disabled = question.value.trim() === "" || library.isPickPending;
 }
 
 function save() {
@@ -42,7 +42,8 @@ function save() {
 
 /** @param {string} text */
 async function ask(text) {
-  const turn = newTurn(text);
+  const { picked } = library;
+  const turn = newTurn(text, picked, turns.at(-1));
   const view = new TurnView(turn, regenerate);
   const earlier = turns;
   turns = [...earlier, turn];
@@ -51,7 +52,7 @@ async function ask(text) {
   draw();
   find("scroller", HTMLElement).scrollTop = 0;
 
-  const documents = library.picked.map(({ id }) => id);
+  const documents = picked.map(({ id }) => id);
   await answer(turn, { earlier, documents, signal: running.signal, changed: () => view.draw() });
   running = null;
   if (document.activeElement === stop) question.focus();
@@ -63,6 +64,7 @@ async function ask(text) {
 }
 
 function regenerate() {
+  if (library.isPickPending) return;
   const last = turns.pop();
   thread.lastElementChild?.remove();
   if (last) ask(last.question);
@@ -85,7 +87,7 @@ export function startChat() {
   composer.onsubmit = (event) => {
     event.preventDefault();
     const text = question.value.trim();
-    if (running || !text) return;
+    if (running || !text || library.isPickPending) return;
     question.value = "";
     question.focus();
     ask(text);

@@ -22,6 +22,11 @@ class Library extends EventTarget {
     return [...this.#picked].flatMap((id) => this.entries?.find((entry) => entry.id === id) ?? []);
   }
 
+  /** After a reload, until the list has come. A question would then go without its documents. */
+  get isPickPending() {
+    return this.entries === null && this.#picked.size > 0;
+  }
+
   /**
    * @param {string} id
    * @param {boolean} isPicked

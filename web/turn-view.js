@@ -52,6 +52,8 @@ export class TurnView {
     this.element = make(
       "article",
       { className: "turn" },
+      !!turn.startsOver &&
+        make("p", { className: "note" }, "The documents have changed, so the conversation starts over here."),
       make("p", { className: "question" }, turn.question),
       this.#reasoning,
       this.#markdown.element,

@@ -6,6 +6,8 @@ import { complaint } from "./format.js";
 /**
  * @typedef {object} Turn
  * @property {string} question
+ * @property {string} subject  Stands for the documents that it was asked about, in their versions.
+ * @property {boolean} startsOver  Whether the turns before it were about other documents.
  * @property {string} text
  * @property {string} reasoning
  * @property {"open" | "whole" | "cut" | "stopped" | "failed"} state
@@ -17,10 +19,14 @@ import { complaint } from "./format.js";
 
 /**
  * @param {string} question
+ * @param {Entry[]} documents
+ * @param {Turn} [previous]
  * @returns {Turn}
  */
-export function newTurn(question) {
-  return { question, text: "", reasoning: "", state: "open" };
+export function newTurn(question, documents, previous) {
+  const subject = JSON.stringify(documents.map(({ id, hash }) => [id, hash]).sort());
+  const startsOver = !!previous && previous.subject !== subject;
+  return { question, subject, startsOver, text: "", reasoning: "", state: "open" };
 }
 
 /** @param {Turn} turn */
@@ -37,7 +43,12 @@ function messagesOf({ question, text, reasoning }) {
  * @param {{earlier: Turn[], documents: string[], signal: AbortSignal, changed: () => void}} setting
  */
 export async function answer(turn, { earlier, documents, signal, changed }) {
-  const past = earlier.filter(({ text }) => text).flatMap(messagesOf);
+  // A model would answer from what it said of other documents, and not from these.
+  const start = [...earlier, turn].findLastIndex(({ startsOver }) => startsOver);
+  const past = earlier
+    .slice(Math.max(start, 0))
+    .filter(({ text }) => text)
+    .flatMap(messagesOf);
   const fields = { messages: [...past, { role: "user", content: turn.question }], document: documents };
   try {
     let isCut = false;

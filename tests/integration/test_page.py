@@ -109,6 +109,33 @@ def test_a_dropped_file_is_read_once_and_asked_about(serve, visit):
     expect(page.get_by_role("checkbox")).to_be_checked()
 
 
+def test_turns_about_other_documents_are_not_sent(serve, visit):
+    server = serve(*answering("Yes."))
+    for name in ("acme", "bolt"):
+        server.put(name, name)
+    page = visit(server)
+
+    def sent(question: str) -> tuple[list[str], list[str]]:
+        with page.expect_request("**/chat/completions") as request:
+            turn = ask(page, question)
+        expect(turn.get_by_role("button", name="Regenerate")).to_be_visible()
+        body = request.value.post_data_json
+        return body["document"], [message["content"] for message in body["messages"]]
+
+    page.get_by_role("checkbox", name="acme").check()
+    assert sent("One?") == (["acme"], ["One?"])
+    page.get_by_role("checkbox", name="acme").uncheck()
+    page.get_by_role("checkbox", name="bolt").check()
+    assert sent("Two?") == (["bolt"], ["Two?"])
+    assert sent("Three?") == (["bolt"], ["Two?", "Yes.", "Three?"])
+    expect(page.get_by_text("starts over")).to_have_count(1)
+
+    server.put("bolt", "replaced")
+    page.reload()
+    expect(page.get_by_role("checkbox", name="bolt")).to_be_checked()
+    assert sent("Four?") == (["bolt"], ["Four?"])
+
+
 def test_reading_shows_its_progress(server, visit):
     page = visit(server)
     expect(page.get_by_text("Add a document")).to_be_visible()
