@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <format>
 #include <span>
 
 #include "core/error.h"
@@ -36,8 +35,7 @@ void Keyring::add(std::string_view key, std::string_view name) {
     } else if (known->name.empty()) {
         known->name = name;
     } else if (!name.empty() && name != known->name) {
-        throw Error(Fault::invalid,
-                    std::format("must give a key one name, not both {:?} and {:?}", known->name, name));
+        throw Error(Fault::invalid, "gives a second name to an earlier key");
     }
 }
 

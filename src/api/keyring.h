@@ -14,7 +14,7 @@ namespace reprise::api {
 class Keyring {
 public:
     /// Keys of one `name` share a tenant. Without a name, a key has its own, which is known by its hash.
-    /// Throws an Error that reads on from a flag's name if the key has another name already.
+    /// Throws an Error that reads on from "line N" if the key has another name already.
     void add(std::string_view key, std::string_view name = {});
 
     [[nodiscard]] bool is_empty() const { return entries_.empty(); }

@@ -12,6 +12,7 @@
 #include <format>
 #include <future>
 #include <list>
+#include <mutex>
 #include <thread>
 
 #include "api/errors.h"
@@ -159,14 +160,10 @@ public:
         configure();
         for (const Route& route : routes()) add(route);
         if (listening_.serves_page) add_page();
-        is_on_unix_socket() ? bind_unix_socket() : bind(listening_.host, listening_.port);
-        is_on_loopback_ = !is_on_unix_socket() && is_loopback(listening_.host);
+        listening_.is_unix_socket() ? bind_unix_socket() : bind(listening_.host, listening_.port);
+        is_on_loopback_ = !listening_.is_unix_socket() && is_loopback(listening_.host);
         listening_.origins.hosts.insert(in_lower_case(listening_.host));
-        if (!is_on_loopback_ && !is_on_unix_socket() && listening_.keys.is_empty()) {
-            log::warning(
-                "anyone who can reach {} can use the model, and read or delete the documents: give --api-key",
-                url_);
-        }
+        log_access();
         accepting_ = std::jthread([this] { http_->listen_after_bind(); });
         http_->wait_until_ready();
     }
@@ -175,14 +172,32 @@ public:
 
     void open(Residence& residence) { residence_ = &residence; }
 
+    void stop_listening() {
+        std::call_once(stopped_, [this] {
+            http_->stop();
+            if (listening_.is_unix_socket()) unlink(listening_.host.c_str());
+        });
+    }
+
     void close() {
-        if (!accepting_.joinable()) return;
-        http_->stop();
-        accepting_.join();
-        if (is_on_unix_socket()) unlink(listening_.host.c_str());
+        stop_listening();
+        if (accepting_.joinable()) accepting_.join();
     }
 
 private:
+    void log_access() const {
+        if (!listening_.keys.is_empty()) {
+            log::info("each API key is served as its tenant");
+        } else if (is_on_loopback_ || listening_.is_unix_socket()) {
+            log::info("clients are served as the tenant {:?}", listening_.tenant);
+        } else {
+            log::warning(
+                "anyone who can reach {} can use the model, and read or delete the documents of the tenant "
+                "{:?}: give --api-key",
+                url_, listening_.tenant);
+        }
+    }
+
     void configure() {
         http_->new_task_queue = [] { return std::make_unique<ThreadPerConnection>().release(); };
         http_->set_tcp_nodelay(true);
@@ -239,6 +254,7 @@ private:
     /// Gives `request` its tenant, or else refuses it.
     bool admit(const Route& route, HttpRequest& request, httplib::Response& response) const {
         request.path.erase(0, listening_.prefix.size());
+        request.tenant = listening_.tenant;
         if (listening_.keys.is_empty() || route.kind == Route::Kind::public_status) return true;
         if (std::optional<std::string> tenant = listening_.keys.tenant_of(request)) {
             request.tenant = std::move(*tenant);
@@ -309,8 +325,6 @@ private:
         }
     }
 
-    [[nodiscard]] bool is_on_unix_socket() const { return listening_.host.ends_with(".sock"); }
-
     void bind_unix_socket() {
         http_->set_address_family(AF_UNIX);
         if (!http_->bind_to_port(listening_.host, /*port=*/1)) {
@@ -351,6 +365,7 @@ private:
     std::string url_;
     bool is_on_loopback_ = false;
     std::atomic<Residence*> residence_ = nullptr;
+    std::once_flag stopped_;
     std::jthread accepting_;
 };
 
@@ -366,6 +381,10 @@ const std::string& Server::url() const {
 
 void Server::open(Residence& residence) {
     listener_->open(residence);
+}
+
+void Server::stop_listening() {
+    listener_->stop_listening();
 }
 
 void Server::close() {

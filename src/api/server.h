@@ -18,12 +18,18 @@ struct Listening {
     uint16_t port = 8080;            ///< Zero picks a free one.
     bool shares_port = false;
     std::string prefix;  ///< Of every route: empty, or a plain path with no slash at its end.
-    Keyring keys;        ///< If empty, anyone is served, as one tenant.
+    Keyring keys;        ///< If empty, anyone is served, as `tenant`.
+    std::string tenant = HttpRequest().tenant;
     Origins origins;
     bool serves_page = true;
     std::filesystem::path certificate;  ///< With this and its key, the server speaks TLS.
     std::filesystem::path private_key;
     std::chrono::seconds patience{5};  ///< With a client that stalls.
+
+    [[nodiscard]] bool is_unix_socket() const { return host.ends_with(".sock"); }
+
+    /// Whether other machines may be able to connect.
+    [[nodiscard]] bool is_beyond_loopback() const { return !is_unix_socket() && !is_loopback(host); }
 };
 
 /// Serves the routes over HTTP, with a thread for each connection.
@@ -41,7 +47,11 @@ public:
     /// Starts to answer from `residence`, which must live until close().
     void open(Residence& residence);
 
-    /// Stops listening and waits for the open requests. Stop the residence first, so that they end.
+    /// Gives the address up, and returns at once. Any thread may call.
+    void stop_listening();
+
+    /// Stops listening, and waits until every connection has ended, which a client can put off. Stop the
+    /// residence first, so that the open requests end.
     void close();
 
 private:

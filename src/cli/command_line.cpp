@@ -16,13 +16,33 @@
 namespace reprise::cli {
 namespace {
 
+/// Empty if the environment names no home.
 std::filesystem::path default_store() {
     const std::filesystem::path data = environment("XDG_DATA_HOME");
     if (data.is_absolute()) return data / "reprise";
     const std::filesystem::path home = environment("HOME");
-    if (home.empty())
-        throw Error(Fault::invalid, "HOME is not set: name a folder for the cache with --store");
-    return home / ".local/share/reprise";
+    return home.empty() ? home : home / ".local/share/reprise";
+}
+
+/// However its path is spelled, and whether or not it exists yet.
+bool is_default_store(const std::filesystem::path& store) {
+    const auto resolved = [](const std::filesystem::path& path) {
+        std::error_code ignored;
+        return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored) / "";
+    };
+    return !default_store().empty() && resolved(store) == resolved(default_store());
+}
+
+/// The default store holds its owner's own documents, which a server must not offer to the network unasked.
+void choose_served_tenant(Options& options) {
+    api::Listening& listening = options.listening;
+    const bool is_named = options.given.contains("--tenant");
+    if (is_named && !listening.keys.is_empty())
+        throw Error(Fault::invalid,
+                    "--tenant is for a server without keys: name a key's tenant in --api-key-file");
+    if (!is_named && listening.keys.is_empty() && listening.is_beyond_loopback() &&
+        is_default_store(options.runtime.store))
+        listening.tenant = "network";
 }
 
 /// A flag with its value, from the command line or the environment.
@@ -55,8 +75,12 @@ Options with_flash_profile(const Settings& settings, Options options) {
 
 /// Fills in what follows from several flags, in whatever order they came.
 void conclude(Options& options) {
-    if (options.runtime.store.empty() && flag_named("--store", options.command) != nullptr)
+    if (options.runtime.store.empty() && flag_named("--store", options.command) != nullptr) {
         options.runtime.store = default_store();
+        if (options.runtime.store.empty())
+            throw Error(Fault::invalid, "HOME is not set: name a folder for the cache with --store");
+    }
+    if (options.command == Command::serve) choose_served_tenant(options);
     options.placement.is_spread = options.loading.spread.is_asked_for();
     options.loading.is_for_library = options.runtime.engine.kernels == engine::Kernels::library;
     options.defaults.infill_tokens = options.runtime.batch_limit;

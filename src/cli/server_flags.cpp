@@ -4,10 +4,9 @@
 #include <array>
 #include <cctype>
 #include <format>
-#include <fstream>
 #include <ranges>
-#include <sstream>
 
+#include "cli/api_keys.h"
 #include "cli/flag_values.h"
 #include "core/ascii.h"
 #include "core/error.h"
@@ -31,42 +30,6 @@ std::set<std::string> parse_names(Value list) {
 void set_aliases(Options& to, Value value) {
     to.aliases = parse_names(value);
     to.alias = to.aliases.empty() ? "" : *to.aliases.begin();
-}
-
-/// No error here may repeat a key.
-void add_keys(Options& to, Value list) {
-    std::set<std::string> keys;
-    try {
-        keys = parse_names(list);
-    } catch (const Error&) {
-        keys.clear();
-    }
-    // An unset shell variable must not leave the server open.
-    if (keys.empty()) throw Error(Fault::invalid, "must be keys with commas between them, and none empty");
-    for (const std::string& key : keys) to.listening.keys.add(key);
-}
-
-void add_key_file(Options& to, Value path) {
-    std::ifstream file(parse_text(path));
-    size_t keys = 0;
-    size_t number = 0;
-    for (std::string line; std::getline(file, line);) {
-        ++number;
-        std::string key;
-        std::string name;
-        std::string rest;
-        std::istringstream(line) >> key >> name >> rest;
-        if (key.empty() || key.starts_with('#')) continue;
-        if (name.starts_with('#')) {
-            name.clear();
-        } else if (!rest.empty() && !rest.starts_with('#')) {
-            throw Error(Fault::invalid,
-                        std::format("must have KEY or KEY NAME on each line, but line {} has more", number));
-        }
-        to.listening.keys.add(key, name);
-        ++keys;
-    }
-    if (keys == 0) throw Error(Fault::invalid, std::format("must be a file that holds keys, not {:?}", path));
 }
 
 void set_prefix(Options& to, Value value) {
@@ -113,10 +76,14 @@ constexpr auto kServerFlags = std::to_array<Flag>({
     {"--reuse-port", "", "Let other servers listen on the same port",
      [](Options& to, Value value) { to.listening.shares_port = parse_switch(value); }, kServe},
     {"--api-prefix", "PATH", "Serve all routes under this path", set_prefix, kServe},
-    {"--api-key", "LIST", "Keys that clients must send. Each has its own cache and documents", add_keys,
-     kServe, "LLAMA_API_KEY"},
+    {"--api-key", "LIST", "Keys that clients must send. Each has its own cache and documents",
+     [](Options& to, Value value) { add_key_list(to.listening.keys, value); }, kServe, "LLAMA_API_KEY"},
     {"--api-key-file", "PATH", "A file with KEY or KEY NAME on each line; keys of one name share",
-     add_key_file, kServe},
+     [](Options& to, Value value) { add_key_file(to.listening.keys, parse_text(value)); }, kServe},
+    {"--tenant", "NAME",
+     "Whose documents and cache to serve without keys (default: default; network if the default store is "
+     "served beyond loopback)",
+     [](Options& to, Value value) { to.listening.tenant = parse_text(value); }, kServe},
     {"--cors-origins", "LIST", "Other origins whose pages may use the server; localhost or * (default: none)",
      add_origins, kServe},
     {"--cors-methods", "LIST", "The methods that they may use (default: all)",
