@@ -5,14 +5,18 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <csignal>
+#include <mutex>
 #include <tuple>
+#include <utility>
 
 namespace reprise::cli {
 namespace {
 
 constexpr int kNudge = SIGURG;  // Which nothing else sends, and which is harmless if something does.
 constexpr std::chrono::milliseconds kNudgeInterval{10};
+constexpr std::chrono::milliseconds kStopPollInterval{50};
 
 /// Of the kinds that a signal handler may touch.
 struct StopRequest {
@@ -26,7 +30,8 @@ StopRequest& stop_request() {
 }
 
 void on_stop_signal(int number) {
-    stop_request().signal = number;
+    // An interrupt may be forgotten, so it must not take the place of another signal.
+    if (number != SIGINT || stop_request().signal == 0) stop_request().signal = number;
     sem_post(&stop_request().arrived);
 }
 
@@ -58,6 +63,9 @@ void ignore_write_signals() {
 void catch_stop_signals() {
     sem_init(&stop_request().arrived, 0, 0);
     for (const int number : {SIGINT, SIGTERM}) set_handler(number, on_stop_signal, SA_RESTART);
+    struct sigaction hangup{};
+    sigaction(SIGHUP, nullptr, &hangup);
+    if (hangup.sa_handler != SIG_IGN) set_handler(SIGHUP, on_stop_signal, SA_RESTART);
 }
 
 void forget_interrupt() {
@@ -71,6 +79,18 @@ int stop_signal() {
 
 void wait_for_stop_signal() {
     while (stop_signal() == 0) sem_wait(&stop_request().arrived);
+}
+
+// It polls, because the semaphore wakes only one thread, and that may be the one in wait_for_stop_signal().
+std::jthread watch_for_stop_signal(std::function<void()> action) {
+    return std::jthread([action = std::move(action)](const std::stop_token& done) {
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any timer;
+        while (!done.stop_requested() && stop_signal() == 0)
+            timer.wait_for(lock, done, kStopPollInterval, [] { return false; });
+        if (!done.stop_requested()) action();
+    });
 }
 
 InterruptibleReads::InterruptibleReads() {

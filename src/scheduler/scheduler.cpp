@@ -207,6 +207,7 @@ bool Scheduler::Inbox::post(std::move_only_function<void()> letter) {
 void Scheduler::loop() {
     for (bool is_busy = false; read_inbox(!is_busy);) is_busy = dispatcher_.step();
     dispatcher_.interrupt_all(shutting_down());
+    for (Workplace* workplace : dispatcher_.workplace().with_draft()) workplace->tiers.close();
 }
 
 /// False once the inbox is closed.

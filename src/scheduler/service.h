@@ -83,7 +83,7 @@ public:
     /// Changes whenever the disk has lost state other than to its budget. It waits for the disk.
     virtual int64_t disk_epoch() = 0;
 
-    /// Ends every open job with an Error, keeps its state, and returns when the last batch has run.
+    /// Ends every open job with an Error, keeps its state, and returns when all state is written out.
     virtual void stop() = 0;
 };
 

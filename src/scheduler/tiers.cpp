@@ -37,8 +37,8 @@ Tiers::Tiers(const pages::Shape& shape, uint64_t ram_bytes, cache::PrefixTree::L
              store::Archive* archive)
     : ram_bytes_(ram_bytes), archive_(archive), held_(shape, limits), seen_({}, {}) {}
 
-Tiers::~Tiers() {
-    if (archive_ == nullptr) return;
+void Tiers::close() {
+    if (archive_ == nullptr || std::exchange(is_closed_, true)) return;
     const auto deadline = store::Archive::Clock::now() + kExitPatience;
     // One at a time, so that the queue drops none; and before the tree lets go of what the queue points to.
     for (const pages::Snapshot& snapshot : held_.take_unsaved()) {

@@ -41,8 +41,10 @@ public:
     Tiers(const Tiers&) = delete;
     Tiers& operator=(const Tiers&) = delete;
 
-    /// Writes out what should be on disk.
-    ~Tiers();
+    ~Tiers() { close(); }
+
+    /// Writes out what should be on disk. Only the first call does anything.
+    void close();
 
     [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_archive(); }
     [[nodiscard]] bool has_archive() const { return archive_ != nullptr; }
@@ -82,6 +84,7 @@ private:
 
     uint64_t ram_bytes_;
     store::Archive* archive_;
+    bool is_closed_ = false;
     double seconds_per_token_ = 0;
     cache::PrefixTree held_;
     cache::PrefixTree seen_;  ///< Tokens alone, which outlast their state, to find forks and explain misses.

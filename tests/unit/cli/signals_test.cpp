@@ -24,7 +24,7 @@ protected:
 
     void TearDown() override {
         forget_interrupt();
-        for (const int number : {SIGINT, SIGTERM}) std::ignore = std::signal(number, SIG_DFL);
+        for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::ignore = std::signal(number, SIG_DFL);
         for (const int end : ends_) close(end);
     }
 
