@@ -1,6 +1,9 @@
 #include "api/document_entry.h"
 
+#include <format>
 #include <nlohmann/json.hpp>
+
+#include "api/errors.h"
 
 namespace reprise::api {
 
@@ -11,6 +14,8 @@ Json entry_json(const documents::Entry& entry, const std::optional<Standing>& st
                  {"tokens", nullptr},
                  {"hash", entry.hash},
                  {"for", entry.details.use},
+                 {"source", entry.details.source.empty() ? Json() : Json(entry.details.source)},
+                 {"shared", entry.is_shared ? Json(*entry.is_shared) : Json()},
                  {"cached", nullptr},
                  {"cached_tokens", nullptr},
                  {"cached_in", nullptr},
@@ -25,6 +30,25 @@ Json entry_json(const documents::Entry& entry, const std::optional<Standing>& st
                  {"cached_tokens", standing->cached_tokens},
                  {"cached_in", std::move(tiers)}});
     return json;
+}
+
+std::string etag_of(const documents::Entry& entry) {
+    return std::format("\"{}\"", entry.hash);
+}
+
+// No other tag can hold a whole hash, and people also paste one without its quotes.
+bool names_version(std::string_view tags, const documents::Entry* entry) {
+    return entry != nullptr && (tags == "*" || tags.contains(entry->hash));
+}
+
+documents::Condition condition_of(const HttpRequest& request) {
+    return [&request](const documents::Entry* entry) {
+        const std::string_view wanted = request.header("if-match");
+        if (!wanted.empty() && !names_version(wanted, entry))
+            throw Refusal(412, "the document is not the version that If-Match names: GET it for its ETag");
+        if (names_version(request.header("if-none-match"), entry))
+            throw Refusal(412, "the document exists in a version that If-None-Match rules out");
+    };
 }
 
 }  // namespace reprise::api

@@ -8,6 +8,7 @@
 #include "api/limits.h"
 #include "cache/checkpoint_plan.h"
 #include "chat/prompt.h"
+#include "core/hex.h"
 
 namespace reprise::api {
 namespace {
@@ -32,6 +33,13 @@ std::string key_of(const documents::Entry& entry, const std::string& edition) {
 
 }  // namespace
 
+void stamp_version(scheduler::Request::Document& document, const documents::Entry& entry) {
+    document.version = entry.version;
+    document.digest = from_hex<Key>(entry.hash);
+    document.fetched_at = entry.fetched_at;
+    document.is_private = entry.is_shared == false;
+}
+
 scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::string& tenant,
                                              const chat::Document& document, const std::string& use) {
     const size_t context = backend.scheduler.properties().context;
@@ -45,6 +53,14 @@ scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::
             .tenant = tenant,
             .max_tokens = 0,
             .documents = {{.id = document.id, .end = end, .begin = begin}}};
+}
+
+scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::string& tenant,
+                                             const documents::Document& document, const std::string& use) {
+    scheduler::Request request =
+        reading(backend, tenant, chat::Document{.id = document.entry.id, .text = document.text}, use);
+    stamp_version(request.documents.front(), document.entry);
+    return request;
 }
 
 std::string DocumentPrefixes::edition(const Backend& backend) try {

@@ -23,6 +23,10 @@ struct Standing {
     [[nodiscard]] bool is_cached() const { return is_in_ram || is_on_disk; }
 };
 
+/// Tells a request which version of a stored document it has, so that it keeps no state of a text that has
+/// gone meanwhile.
+void stamp_version(scheduler::Request::Document& document, const documents::Entry& entry);
+
 /// The starts that all prompts about a stored document share. Any thread may call.
 class DocumentPrefixes {
 public:
@@ -30,6 +34,10 @@ public:
     /// about it would fit.
     static scheduler::Request reading(const Backend& backend, const std::string& tenant,
                                       const chat::Document& document, const std::string& use);
+
+    /// The same for a stored document, with its version.
+    static scheduler::Request reading(const Backend& backend, const std::string& tenant,
+                                      const documents::Document& document, const std::string& use);
 
     /// Changes whenever the prefixes do, as when the template prints the date.
     static std::string edition(const Backend& backend);

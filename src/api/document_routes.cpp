@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <format>
+#include <functional>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <ranges>
 
 #include "api/document_entry.h"
@@ -9,20 +12,34 @@
 #include "api/errors.h"
 #include "api/reply_parts.h"
 #include "api/routes.h"
+#include "core/utf8.h"
 #include "documents/text.h"
 
 namespace reprise::api {
 namespace {
 
-/// `curl -d` calls every body a form, so then the body itself must tell a request from a file.
-bool is_json_request(const HttpRequest& request) {
-    if (request.content_type == "application/json") return true;
+bool has_only_our_members(const Json& body) {
+    constexpr std::array kOurs{"text", "for", "cache_prompt", "stream"};
+    return std::ranges::count_if(kOurs, [&](const char* name) { return body.contains(name); }) ==
+           std::ssize(body);
+}
+
+/// The body as the JSON form, or nothing if it is a file. A JSON file may have a member `text` too, and
+/// `curl` names no useful type, so the members must tell.
+std::optional<Json> json_form_of(const HttpRequest& request) {
+    if (request.content_type == "application/json") {
+        Json body = parse_body(request.body);
+        const bool is_file = body.contains("text") && !has_only_our_members(body);
+        return is_file ? std::nullopt : std::optional(std::move(body));
+    }
     if (!request.content_type.empty() && request.content_type != "application/x-www-form-urlencoded")
-        return false;
+        return std::nullopt;
     try {
-        return parse_body(request.body).contains("text");
+        Json body = parse_body(request.body);
+        const bool is_form = has_only_our_members(body) && Field(body)["text"].is_string();
+        return is_form ? std::optional(std::move(body)) : std::nullopt;
     } catch (const Error&) {
-        return false;
+        return std::nullopt;
     }
 }
 
@@ -47,9 +64,11 @@ Upload read_upload(const HttpRequest& request) {
             throw Error(Fault::invalid, "`cache_prompt` must be true or false");
         upload.read_in = value == "true";
     }
-    if (is_json_request(request)) {
-        const Json json = parse_body(request.body);
-        const Field body(json);
+    upload.details.source = request.parameter("source");
+    if (!utf8::is_valid(upload.details.source)) throw Error(Fault::invalid, "`source` must be UTF-8");
+    if (const std::optional<Json> json = json_form_of(request)) {
+        const Field body(*json);
+        if (!body["text"]) body["text"].refuse("is missing: give it, or send a JSON file as text/plain");
         upload.text = body["text"].string();
         if (upload.text.empty()) body["text"].refuse("is empty: give the document's text");
         if (body["for"]) use = body["for"].string();
@@ -68,42 +87,65 @@ Upload read_upload(const HttpRequest& request) {
     return upload;
 }
 
-Json current_entry_json(const documents::Entry& entry, const Backend& backend, const std::string& tenant) {
+/// A change must be acknowledged even if the scheduler has stopped since.
+Json current_entry_json(const documents::Entry& entry, const Backend& backend,
+                        const std::string& tenant) try {
     return entry_json(entry, backend.prefixes.standings(backend, tenant, {&entry, 1}).front());
+} catch (const Error&) {
+    return entry_json(entry, std::nullopt);
 }
 
-HttpResponse store_whole(const Backend& backend, const HttpRequest& request, const Upload& upload) {
-    const auto [entry, prefix, reading] = store_document(backend, request, upload);
-    Json reply = current_entry_json(entry, backend, request.tenant);
-    if (reading) reply["timings"] = timings_json(*reading, prefix, backend.model.vocabulary());
-    return {.json = to_text(reply), .headers = {{"ETag", etag_of(entry)}}};
+HttpResponse entry_response(const Backend& backend, const std::string& tenant, const Uploaded& done) {
+    Json reply = current_entry_json(done.entry, backend, tenant);
+    if (done.reading) reply["timings"] = timings_json(*done.reading, done.prefix, backend.model.vocabulary());
+    return {.json = to_text(reply), .headers = {{"ETag", etag_of(done.entry)}}};
 }
 
-/// Events of progress, and then one with what would have been the reply.
-void store_streaming(const Backend& backend, HttpRequest request, Upload upload, const Sink& sink) {
-    const auto send = [&](const std::string& data) { sink.write(std::format("data: {}\n\n", data)); };
-    request.connected = sink.connected;
-    upload.on_progress = [&](const scheduler::Progress& progress) {
-        send(to_text(
-            {{"prompt_progress",
-              {{"total", progress.total}, {"cache", progress.cached}, {"processed", progress.done}}}}));
-    };
-    try {
-        send(store_whole(backend, request, upload).json);
-    } catch (const std::exception& failure) {
-        send(error_response(failure).json);
-    }
+using Prefill = std::function<Uploaded(const HttpRequest&, const OnProgress&)>;
+
+/// Answers with the entry that `work` gives. A stream has events of progress before it.
+HttpResponse answer_with_entry(const Backend& backend, const HttpRequest& request, bool streams,
+                               Prefill work) {
+    if (!streams) return entry_response(backend, request.tenant, work(request, {}));
+    HttpRequest head{.tenant = request.tenant, .id = request.id, .headers = request.headers};
+    return {.events = [&backend, head = std::move(head), work = std::move(work)](const Sink& sink) mutable {
+        const auto send = [&](const std::string& data) { sink.write(std::format("data: {}\n\n", data)); };
+        const auto on_progress = [&](const scheduler::Progress& progress) {
+            send(to_text(
+                {{"prompt_progress",
+                  {{"total", progress.total}, {"cache", progress.cached}, {"processed", progress.done}}}}));
+        };
+        head.connected = sink.connected;
+        try {
+            send(entry_response(backend, head.tenant, work(head, on_progress)).json);
+        } catch (const std::exception& failure) {
+            send(error_response(failure).json);
+        }
+    }};
 }
 
 }  // namespace
 
 HttpResponse put_document(const Backend& backend, const HttpRequest& request) {
     Upload upload = read_upload(request);
-    if (!upload.streams) return store_whole(backend, request, upload);
-    return {.events = [&backend, head = HttpRequest{.tenant = request.tenant, .headers = request.headers},
-                       upload = std::move(upload)](const Sink& sink) mutable {
-        store_streaming(backend, std::move(head), std::move(upload), sink);
-    }};
+    const bool streams = upload.streams;
+    return answer_with_entry(
+        backend, request, streams,
+        [&backend, upload = std::move(upload)](const HttpRequest& head, const OnProgress& on_progress) {
+            return store_document(backend, head, upload, on_progress);
+        });
+}
+
+HttpResponse post_document(const Backend& backend, const HttpRequest& request) {
+    const std::string_view action = request.parameter("action");
+    if (action == "share")
+        return entry_response(backend, request.tenant,
+                              {.entry = backend.documents.share(request.tenant, request.id)});
+    if (action != "prefill")
+        throw Error(Fault::invalid, "`action` must be prefill or share; PUT stores a document");
+    const Json body = request.body.empty() ? Json::object() : parse_body(request.body);
+    return answer_with_entry(backend, request, Field(body)["stream"].boolean_or(false),
+                             std::bind_front(prefill_document, std::cref(backend)));
 }
 
 HttpResponse get_document(const Backend& backend, const HttpRequest& request) {

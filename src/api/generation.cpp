@@ -108,8 +108,8 @@ void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
     request.prompt = std::move(prompt.tokens);
     request.images = std::move(prompt.images);
     request.message_starts = std::move(prompt.message_starts);
-    for (auto& [id, end, begin] : prompt.documents)
-        request.documents.push_back({.id = std::move(id), .end = end, .begin = begin});
+    for (auto& [id, end, begin, digest] : prompt.documents)
+        request.documents.push_back({.id = std::move(id), .end = end, .begin = begin, .digest = digest});
 }
 
 void preserve_markers(scheduler::Request& request, const calls::Format& format,

@@ -34,7 +34,8 @@ void IdleReader::loop(const std::stop_token& stop) {
             const Circumstances now{DocumentPrefixes::edition(backend_), backend_.scheduler.disk_epoch(),
                                     backend_.documents.revision()};
             if (std::exchange(done, now) == now) continue;
-            for (const std::string& tenant : backend_.documents.tenants()) read_missing(stop, tenant);
+            for (const documents::TenantTotals& tenant : backend_.documents.tenants())
+                read_missing(stop, tenant.name);
         } catch (const std::exception& failure) {
             log::debug("documents were not read ahead: {}", failure.what());
         }
@@ -65,11 +66,10 @@ void IdleReader::read_missing(const std::stop_token& stop, const std::string& te
 
 void IdleReader::read(const std::stop_token& stop, const std::string& tenant, const std::string& id) {
     for (bool gave_way = requests_in(backend_.scheduler.usage()) > 0; !gave_way || wait_until_idle(stop);) {
-        const auto [entry, text] = backend_.documents.get(tenant, id);
+        const documents::Document document = backend_.documents.get(tenant, id);
         scheduler::Request request =
-            DocumentPrefixes::reading(backend_, tenant, {.id = id, .text = text}, entry.details.use);
+            DocumentPrefixes::reading(backend_, tenant, document, document.entry.details.use);
         request.is_background = true;
-        request.documents.front().version = entry.version;
         log::info("reading a document of {} tokens while idle, as its state is missing",
                   request.prompt.size());
         gave_way = false;

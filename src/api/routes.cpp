@@ -40,6 +40,7 @@ std::span<const Route> routes() {
         {get, "/v1/documents/(.+)", get_document},
         // Any id matches, so that the route can say why one is wrong.
         {put, R"(/v1/documents/([\s\S]*))", put_document, /*takes_form=*/true},
+        {post, "/v1/documents/(.+)", post_document},
         {remove, "/v1/documents/(.+)", delete_document},
         {post, "/v1/files/?", post_file, /*takes_form=*/true},
         {get, "/v1/files/?", get_files},

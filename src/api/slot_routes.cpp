@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <format>
 #include <nlohmann/json.hpp>
 
@@ -7,6 +8,7 @@
 #include "api/routes.h"
 #include "core/error.h"
 #include "core/file.h"
+#include "core/hex.h"
 
 namespace reprise::api {
 namespace {
@@ -40,6 +42,14 @@ size_t read_slot(const std::string& id) {
     return std::stoul(id);
 }
 
+/// All the clients of a tenant can list its slots, so prompts show only where the owner has asked for that,
+/// and never those that a client wanted kept from the others.
+bool shows_prompt(const scheduler::Slot& slot, const Backend& backend) {
+    const char* debug = secure_getenv("LLAMA_SERVER_SLOTS_DEBUG");
+    const bool is_debugged = debug != nullptr && parse_number<int>(debug, 10).value_or(0) != 0;
+    return (is_debugged || !backend.slot_folder.empty()) && slot.scope.salt.empty() && !slot.is_uncached;
+}
+
 }  // namespace
 
 HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
@@ -59,7 +69,9 @@ HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
                         {"is_processing", slot.is_busy},
                         {"n_prompt_tokens", prompt.size()},
                         {"n_past", tokens.size()},
-                        {"prompt", is_shown ? Json(backend.model.vocabulary().detokenize(prompt)) : Json()}});
+                        {"prompt", is_shown && shows_prompt(slot, backend)
+                                       ? Json(backend.model.vocabulary().detokenize(prompt))
+                                       : Json()}});
     }
     const bool has_idle =
         std::ranges::any_of(list, [](const Json& slot) { return slot["is_processing"] == false; });

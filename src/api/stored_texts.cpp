@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "api/document_prefixes.h"
 #include "documents/text.h"
 
 namespace reprise::api {
@@ -10,7 +11,7 @@ chat::Document StoredTexts::fetch(const std::string& id, const Field& field) {
     auto [entry, text] = library_.get(tenant_, id);
     bytes_ += text.size();
     if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
-    versions_.try_emplace(id, entry.version);
+    entries_.try_emplace(id, entry);
     return {.id = id, .text = std::move(text)};
 }
 
@@ -25,8 +26,9 @@ std::vector<chat::Document> StoredTexts::fetch_all(const Field& body) {
 
 void StoredTexts::stamp(scheduler::Request& request) const {
     for (scheduler::Request::Document& document : request.documents) {
-        if (const auto found = versions_.find(document.id); found != versions_.end())
-            document.version = found->second;
+        document.fetched_at = unix_nanoseconds();
+        if (const auto found = entries_.find(document.id); found != entries_.end())
+            stamp_version(document, found->second);
     }
 }
 

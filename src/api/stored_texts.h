@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -26,13 +25,13 @@ public:
     /// Those that the field `document` names.
     std::vector<chat::Document> fetch_all(const Field& body);
 
-    /// Tells the request which versions it has, so that it keeps no state of a text that has gone meanwhile.
+    /// Calls stamp_version() on each of the request's stored documents, and dates the others.
     void stamp(scheduler::Request& request) const;
 
 private:
     documents::Library& library_;
     const std::string& tenant_;
-    std::map<std::string, int64_t> versions_;
+    std::map<std::string, documents::Entry> entries_;
     size_t bytes_ = 0;
 };
 

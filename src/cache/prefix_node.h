@@ -43,9 +43,12 @@ struct PrefixTree::Node {
     }
 
     [[nodiscard]] bool is_part_of(const DocumentSpan& span) const {
-        return std::ranges::any_of(documents, [&](const DocumentSpan& own) {
-            return own.name == span.name && own.version == span.version && own.begin == span.begin;
-        });
+        return std::ranges::any_of(documents, [&](const DocumentSpan& own) { return own.is_same_as(span); });
+    }
+
+    /// Whether a stored document needs it, so that it is evicted last.
+    [[nodiscard]] bool is_protected() const {
+        return std::ranges::any_of(documents, &DocumentSpan::is_stored);
     }
 
     /// Whether it has the last tokens that the tree has of a document.
@@ -80,7 +83,7 @@ struct PrefixTree::Node {
             branch.checkpoints += node->checkpoint ? 1 : 0;
             branch.pins += node->rank == Rank::pin ? 1 : 0;
             for (const DocumentSpan& span : node->documents) {
-                if (node->ends(span)) branch.documents.insert(span.id);
+                if (!span.id.empty() && node->ends(span)) branch.documents.insert(span.id);
             }
             if (node->children.size() == 1 && branch.documents.empty()) continue;
             branch.begin = begin;

@@ -50,12 +50,7 @@ void PrefixTree::insert(const Snapshot& snapshot, size_t superseded, bool is_sav
     if (snapshot.tokens.empty()) return;
     Node& leaf = extend(snapshot);
     touch(leaf);
-    for (const DocumentSpan& span : snapshot.documents) {
-        if (span.begin >= std::min(span.end, leaf.end())) continue;
-        if (span.begin > 0) ending_at(leaf, span.begin);
-        Node* node = &ending_at(leaf, std::min(span.end, leaf.end()));
-        for (; node->end() > span.begin && !node->is_part_of(span); node = node->parent) mark(*node, span);
-    }
+    for (const DocumentSpan& span : snapshot.documents) mark_path(leaf, span);
     if (snapshot.checkpoints.empty()) return;
 
     for (Node* node : leaf.checkpoints_above([](const Node&) { return true; })) {
@@ -144,6 +139,29 @@ void PrefixTree::mark(Node& node, const DocumentSpan& span) {
     list(node);
 }
 
+/// Marks the tokens of `span` on the way to `leaf`.
+void PrefixTree::mark_path(Node& leaf, const DocumentSpan& span) {
+    if (span.begin >= std::min(span.end, leaf.end())) return;
+    if (span.begin > 0) ending_at(leaf, span.begin);
+    Node* node = &ending_at(leaf, std::min(span.end, leaf.end()));
+    for (; node->end() > span.begin && !node->is_part_of(span); node = node->parent) mark(*node, span);
+}
+
+void PrefixTree::claim(const Claim& claim) {
+    for (const auto& [scope, root] : roots_) {
+        if (scope.tenant != claim.tenant) continue;
+        Node* node = root.get();
+        size_t held = 0;
+        while (held == node->end() && held < claim.tokens.size()) {
+            Node* next = node->child(claim.tokens[held]);
+            if (next == nullptr) break;
+            node = next;
+            held += common_prefix(node->tokens, TokenSpan(claim.tokens).subspan(held));
+        }
+        if (held > claim.span.chance_end()) mark_path(split(*node, held), claim.span);
+    }
+}
+
 std::vector<PrefixTree::Node*> PrefixTree::nodes_of(const std::string& tenant) const {
     std::vector<Node*> nodes;
     for (const auto& [scope, root] : roots_) {
@@ -152,7 +170,20 @@ std::vector<PrefixTree::Node*> PrefixTree::nodes_of(const std::string& tenant) c
     return nodes;
 }
 
+void PrefixTree::pass_to_twin(const Retirement& retirement) {
+    for (Node* node : nodes_of(retirement.tenant)) {
+        for (const DocumentSpan& span : std::exchange(node->documents, {})) {
+            DocumentSpan kept = retirement.covers(span) ? retirement.heir_of(span) : span;
+            if (!node->is_part_of(kept)) node->documents.push_back(std::move(kept));
+        }
+    }
+}
+
 void PrefixTree::forget(const Retirement& retirement) {
+    if (retirement.twin) {
+        pass_to_twin(retirement);
+        return;
+    }
     const auto is_retired = [&](const DocumentSpan& span) { return retirement.covers(span); };
     const auto retired_nodes = [&] {
         std::vector<Node*> nodes = nodes_of(retirement.tenant);
@@ -167,7 +198,9 @@ void PrefixTree::forget(const Retirement& retirement) {
         std::erase_if(node->documents, is_retired);
         list(*node);
         // One that begins later was read on top of this document.
-        const auto needs_it = [&](const DocumentSpan& other) { return other.begin <= span.begin; };
+        const auto needs_it = [&](const DocumentSpan& other) {
+            return other.is_stored && other.begin <= span.begin;
+        };
         const bool leads_elsewhere = node->end() <= span.chance_end() && !node->children.empty();
         if (leads_elsewhere || std::ranges::any_of(node->documents, needs_it)) continue;
         for (Node* gone : node->subtree() | std::views::reverse) remove_leaf(*gone);
@@ -278,7 +311,7 @@ std::vector<pages::RankedCheckpoint> PrefixTree::checkpoints_of(const Scope& sco
 size_t PrefixTree::erase(const Scope& scope, TokenSpan tokens, size_t kept) {
     Node* node = last_within(scope, tokens);
     if (node != nullptr && kept > 0 && kept < node->end()) ending_at(*node, kept);
-    while (node != nullptr && node->children.empty() && node->documents.empty() && node->begin >= kept)
+    while (node != nullptr && node->children.empty() && !node->is_protected() && node->begin >= kept)
         node = remove_leaf(*node);
     return node == nullptr ? 0 : node->end();
 }
@@ -328,11 +361,11 @@ void PrefixTree::drop(const Page& page) {
 
 // A node is unlisted while anything that orders it changes.
 void PrefixTree::list(Node& node) {
-    if (!node.is_root() && node.children.empty()) leaves_.emplace(!node.documents.empty(), node.used, &node);
+    if (!node.is_root() && node.children.empty()) leaves_.emplace(node.is_protected(), node.used, &node);
 }
 
 void PrefixTree::unlist(Node& node) {
-    leaves_.erase({!node.documents.empty(), node.used, &node});
+    leaves_.erase({node.is_protected(), node.used, &node});
 }
 
 void PrefixTree::touch(Node& node) {

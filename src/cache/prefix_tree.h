@@ -60,7 +60,8 @@ public:
     /// `kept`. Returns how many stay.
     size_t erase(const Scope& scope, TokenSpan tokens, size_t kept);
 
-    // These two reach all of a tenant's scopes.
+    // These three reach all of a tenant's scopes.
+    void claim(const Claim& claim);
     void forget(const Retirement& retirement);
     void clear(const std::string& tenant);
 
@@ -91,6 +92,8 @@ private:
     [[nodiscard]] uint64_t bytes_of(const std::string& tenant) const;
     [[nodiscard]] std::vector<Node*> nodes_of(const std::string& tenant) const;
     void mark(Node& node, const DocumentSpan& span);
+    void mark_path(Node& leaf, const DocumentSpan& span);
+    void pass_to_twin(const Retirement& retirement);
     void inherit(Node& node, const Retirement& retirement);
     Node* remove_leaf(Node& leaf);
     Node& extend(const pages::Snapshot& snapshot);

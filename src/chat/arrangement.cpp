@@ -33,7 +33,7 @@ public:
         : conversation_(conversation), manners_(manners), format_(format) {}
 
     Arrangement run() && {
-        for (const Document& document : conversation_.documents) add_document(document.id, document.text);
+        for (const Document& document : conversation_.documents) add_document(document);
         for (size_t index = 0; index < conversation_.messages.size(); ++index) add_message(index);
         std::vector<Turn>& turns = made_.turns;
         if (turns.empty()) turns.push_back({.role = Role::system});
@@ -52,8 +52,9 @@ private:
         return static_cast<uint32_t>(made_.origins.size() - 1);
     }
 
-    void add_document(const std::string& id, const std::string& text) {
-        join(documents_, kBlankLine, Text(text, tag_for({.document_id = id})));
+    void add_document(const Document& document) {
+        join(documents_, kBlankLine,
+             Text(document.text, tag_for({.document_id = document.id, .digest = document.digest()})));
     }
 
     void add_message(size_t index) {
@@ -87,7 +88,7 @@ private:
         for (const Part& part : message.parts) {
             // One that joins later stays in place, or all that was said before it would be read again.
             if (!part.document_id.empty() && !has_answer_) {
-                add_document(part.document_id, part.text);
+                add_document({.id = part.document_id, .text = part.text});
                 continue;
             }
             Origin origin{.message = index,

@@ -21,6 +21,7 @@ struct Origin {
 
     /// Present for a text that other conversations will start with, and empty unless that is a stored one.
     std::optional<std::string> document_id;
+    std::optional<Key> digest;  ///< See Document::digest.
 
     engine::ImageRef image;  ///< Set if the text only stands for it.
 };

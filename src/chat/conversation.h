@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "calls/call.h"
+#include "core/document.h"
 #include "engine/image.h"
 
 /// The one form of a conversation. Every API is read into it.
@@ -27,6 +28,11 @@ constexpr std::string_view name(Role role) {
 struct Document {
     std::string id;  ///< Empty if it is not stored.
     std::string text;
+
+    /// What the cache knows a text without an id by.
+    [[nodiscard]] std::optional<Key> digest() const {
+        return id.empty() ? std::optional(digest_of_text(text)) : std::nullopt;
+    }
 };
 
 struct Part {

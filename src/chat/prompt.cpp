@@ -81,9 +81,10 @@ Prompt align(const engine::Vocabulary& vocabulary, const Rendering& rendering, T
     Prompt prompt{.tokens = std::move(tokens)};
     if (prompt.tokens.empty()) return prompt;
     Alignment of_documents(vocabulary, rendering.text, prompt.tokens);
-    for (const auto& [id, end, begin] : rendering.documents) {
+    for (const auto& [id, end, begin, digest] : rendering.documents) {
         const size_t first = of_documents.tokens_to(begin);
-        prompt.documents.push_back({.id = id, .end = of_documents.tokens_to(end), .begin = first});
+        prompt.documents.push_back(
+            {.id = id, .end = of_documents.tokens_to(end), .begin = first, .digest = digest});
     }
 
     std::vector<size_t>& starts = prompt.message_starts;

@@ -67,7 +67,8 @@ Rendering trace(const Text& text, std::span<const Origin> origins, std::optional
 
     for (const auto& [origin, begin, end] : std::views::zip(origins, begins, ends)) {
         if (end > 0 && origin.document_id) {
-            rendering.documents.push_back({.id = *origin.document_id, .end = end, .begin = begin});
+            rendering.documents.push_back(
+                {.id = *origin.document_id, .end = end, .begin = begin, .digest = origin.digest});
         } else if (end > 0 && origin.is_breakpoint) {
             rendering.breakpoints.push_back(end);
         }
@@ -108,7 +109,8 @@ Rendering render_completion(std::string_view prompt, std::span<const Document> d
         if (!rendering.documents.empty()) rendering.text += kBlankLine;
         const size_t begin = rendering.text.size();
         rendering.text += document.text;
-        rendering.documents.push_back({.id = document.id, .end = rendering.text.size(), .begin = begin});
+        rendering.documents.push_back(
+            {.id = document.id, .end = rendering.text.size(), .begin = begin, .digest = document.digest()});
     }
     if (!documents.empty()) rendering.literals.push_back({.begin = 0, .end = rendering.text.size()});
     rendering.text += prompt;

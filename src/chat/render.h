@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "chat/conversation.h"
+#include "core/key.h"
 #include "engine/markers.h"
 
 namespace reprise::chat {
@@ -19,6 +20,7 @@ struct DocumentEnd {
     std::string id;  ///< Empty unless it is a stored document.
     size_t end = 0;
     size_t begin = 0;
+    std::optional<Key> digest;  ///< Of a document that is not stored.
 
     bool operator==(const DocumentEnd&) const = default;
 };

@@ -11,7 +11,8 @@ using Value = std::string_view;
 using enum Command;
 
 constexpr Command kClients = ask | Command::chat | warm | doc_add | doc_sync | doc_ls | doc_show | doc_rm |
-                             cache_stats | cache_why | cache_clear | cache_verify;
+                             doc_share | cache_stats | cache_why | cache_clear | cache_verify;
+constexpr Command kChats = chats_ls | chats_rm;
 
 void set_use(Options& to, Value value) {
     const std::array<std::string, 2> uses{"chat", "completion"};
@@ -40,8 +41,14 @@ constexpr auto kCommandFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.client.id = parse_text(value); }, doc_add, kNoVariable},
     {"--prefix", "TEXT", "What each id starts with, before a slash (default: the folder's name)",
      [](Options& to, Value value) { to.client.prefix = value; }, doc_sync, kNoVariable},
-    {"--delete", "", "Remove the documents under the prefix whose files are gone",
+    {"--delete", "", "Remove the documents from this folder whose files are gone",
      [](Options& to, Value value) { to.client.deletes = parse_switch(value); }, doc_sync, kNoVariable},
+    {"--force", "", "Take over an id that has a text from elsewhere, and let --delete empty the folder",
+     [](Options& to, Value value) { to.client.forces = parse_switch(value); }, doc_add | doc_sync,
+     kNoVariable},
+    {"--dry-run", "", "Say what would change, and change nothing",
+     [](Options& to, Value value) { to.client.is_dry_run = parse_switch(value); }, doc_add | doc_sync,
+     kNoVariable},
     {"--no-read", "", "Only store the text, which needs no model. The first question reads it",
      [](Options& to, Value value) { to.client.reads = !parse_switch(value); }, doc_add | doc_sync,
      kNoVariable},
@@ -50,16 +57,19 @@ constexpr auto kCommandFlags = std::to_array<Flag>({
     {"--all-tenants", "", "Clear the state of every tenant of the local store",
      [](Options& to, Value value) { to.client.all_tenants = parse_switch(value); }, cache_clear, kNoVariable},
     {"--json", "", "Print the result as JSON",
-     [](Options& to, Value value) { to.client.json = parse_switch(value); }, kClients},
+     [](Options& to, Value value) { to.client.json = parse_switch(value); },
+     kClients | kChats | tenant_ls | tenant_mv},
 });
 
 constexpr auto kConnectionFlags = std::to_array<Flag>({
     {"--url", "URL", "A running server to use in place of the local store and model",
      [](Options& to, Value value) { to.client.url = value; }, kClients, "REPRISE_URL"},
     {"--api-key", "KEY", "The key to send it. On the local store, act for this key's own tenant",
-     [](Options& to, Value value) { to.client.key = parse_text(value); }, kClients, "REPRISE_API_KEY"},
+     [](Options& to, Value value) { to.client.key = parse_text(value); }, kClients | kChats,
+     "REPRISE_API_KEY"},
     {"--tenant", "NAME", "Whose documents and cache to use on the local store (default: default)",
-     [](Options& to, Value value) { to.client.tenant = parse_text(value); }, kClients, "REPRISE_TENANT"},
+     [](Options& to, Value value) { to.client.tenant = parse_text(value); }, kClients | kChats,
+     "REPRISE_TENANT"},
 });
 
 }  // namespace

@@ -34,6 +34,7 @@ man bash | reprise doc add --id bash -)"},
     {Command::doc_sync, sync_documents, "doc sync", "FOLDER", 1, 1,
      "Keep the documents in step with a folder",
      R"(reprise doc sync ~/notes
+reprise doc sync --delete --dry-run ~/notes
 reprise doc sync --delete ~/notes --url localhost:8080)"},
     {Command::doc_ls, list_documents, "doc ls", "", 0, 0, "List the documents",
      R"(reprise doc ls
@@ -42,6 +43,19 @@ reprise doc ls -m model.gguf    # With their tokens, and what is cached)"},
      "reprise doc show report.pdf | less"},
     {Command::doc_rm, remove_documents, "doc rm", "ID...", 1, kAny,
      "Remove documents, and their state under every model", "reprise doc rm report.pdf notes.md"},
+    {Command::doc_share, share_documents, "doc share", "[ID...]", 0, kAny,
+     "Upload to the remote the documents that were stored without it",
+     R"(reprise doc share report.pdf --url localhost:8080
+reprise doc share --cache-remote redis://localhost    # All of them)"},
+    {Command::chats_ls, list_chats, "chats ls", "", 0, 0, "List the saved conversations", "reprise chats ls"},
+    {Command::chats_rm, remove_chats, "chats rm", "NAME...", 1, kAny,
+     "Remove saved conversations, with the texts of their files", "reprise chats rm contract"},
+    {Command::tenant_ls, list_tenants, "tenant ls", "", 0, 0,
+     "List the tenants that have documents in the store", "reprise tenant ls"},
+    {Command::tenant_mv, move_documents, "tenant mv", "FROM TO [ID...]", 2, kAny,
+     "Move documents from one tenant of the store to another",
+     R"(reprise tenant mv key-3f1c9a5e77d04b2c8e6a1d90c4b7f215 support
+reprise tenant mv default network handbook.pdf)"},
     {Command::cache_stats, show_cache, "cache stats", "", 0, 0,
      "Show what the cache holds, and what it has saved", "reprise cache stats --url localhost:8080"},
     {Command::cache_why, explain_misses, "cache why", "", 0, 0,

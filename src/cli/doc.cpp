@@ -8,7 +8,6 @@
 #include "cli/inputs.h"
 #include "cli/intake.h"
 #include "cli/terminal.h"
-#include "core/log.h"
 #include "documents/library.h"
 
 namespace reprise::cli {
@@ -16,21 +15,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Source source_of(const std::string& file, const std::string& id) {
+Source source_of(const std::string& file, const std::string& id, const FileUrls& urls) {
     std::error_code ignored;
     if (fs::is_directory(file, ignored))
         throw Error(Fault::invalid, std::format("{} is a folder: `reprise doc sync` takes those", file));
-    if (!id.empty()) return {.file = file, .id = id};
-    if (file == kStandardInput) throw Error(Fault::invalid, "piped text has no name: give it one with --id");
-    return {.file = file, .id = id_for(fs::path(file).filename())};
-}
-
-/// With its slash, unless it is empty.
-std::string prefix_for(const fs::path& folder, const ClientOptions& options) {
-    const fs::path whole = (fs::absolute(folder) / "").lexically_normal();
-    std::string prefix = id_for(options.prefix.value_or(whole.parent_path().filename()));
-    if (!prefix.empty() && !prefix.ends_with('/')) prefix += '/';
-    return prefix;
+    if (file != kStandardInput)
+        return {
+            .file = file, .id = id.empty() ? id_for(fs::path(file).filename()) : id, .url = urls.of(file)};
+    if (id.empty()) throw Error(Fault::invalid, "piped text has no name: give it one with --id");
+    return {.file = file, .id = id};
 }
 
 std::string cached_text(const Json& entry) {
@@ -72,7 +65,7 @@ int add_documents(const Options& options) {
     std::vector<Source> sources;
     for (const std::string& file : options.arguments) {
         try {
-            Source source = source_of(file, id);
+            Source source = source_of(file, id, intake.urls());
             if (std::ranges::contains(sources, source.id, &Source::id)) {
                 throw Error(Fault::invalid,
                             std::format("{} has the name of an earlier file: add it alone, with --id", file));
@@ -83,27 +76,6 @@ int add_documents(const Options& options) {
         }
     }
     intake.store(sources);
-    intake.read();
-    return intake.finish();
-}
-
-int sync_documents(const Options& options) {
-    const std::string& folder = options.arguments.front();
-    if (folder.empty()) throw Error(Fault::invalid, "the folder's name is empty");
-    const std::string prefix = prefix_for(folder, options.client);
-    const auto [sources, faults] = list_files(folder, prefix, options.runtime.store);
-    Intake intake(options);
-    const std::vector<std::string> known = intake.list();
-    // What could not be seen may well be there still.
-    const char* outcome = options.client.deletes ? "; so nothing is deleted" : "";
-    for (const std::string& fault : faults)
-        intake.report_failure(folder, {Fault::unavailable, fault + outcome});
-    intake.store(sources);
-    for (const std::string& id : known) {
-        const bool is_gone =
-            id.starts_with(prefix) && !std::ranges::binary_search(sources, id, {}, &Source::id);
-        if (is_gone && options.client.deletes && faults.empty()) intake.remove(id);
-    }
     intake.read();
     return intake.finish();
 }
@@ -130,18 +102,32 @@ int show_document(const Options& options) {
 
 int remove_documents(const Options& options) {
     Client client = connect(options, ModelUse::never);
-    int status = EXIT_SUCCESS;
-    for (const std::string& id : options.arguments) {
-        try {
-            const Json reply = client.call(call_for(api::Method::remove, id));
-            print_line(options.client.json ? api::to_text(reply) : "deleted   " + id);
-        } catch (const Error& failure) {
-            if (failure.fault() != Fault::not_found) throw;
-            log::error("{}", failure.what());
-            status = exit_status(failure.fault());
+    return for_each_named(options.arguments, [&](const std::string& id) {
+        const Json reply = client.call(call_for(api::Method::remove, id));
+        print_line(options.client.json ? api::to_text(reply) : "deleted   " + id);
+    });
+}
+
+int share_documents(const Options& options) {
+    Client client = connect(options, ModelUse::never);
+    std::vector<std::string> ids = options.arguments;
+    if (ids.empty()) {
+        const Json listing = client.call({.path = client::kDocuments});
+        for (const Json& entry : listing.at("data")) {
+            if (entry.at("shared").is_null())
+                throw Error(Fault::invalid,
+                            "there is no remote to share documents with: give --cache-remote");
+            if (entry.at("shared") == false) ids.push_back(entry.at("id"));
         }
+        if (ids.empty()) remark("There is no document that the remote lacks.");
     }
-    return status;
+    return for_each_named(ids, [&](const std::string& id) {
+        client::Call call = call_for(api::Method::post, id);
+        call.body = "{}";
+        call.query = {{"action", "share"}};
+        const Json reply = client.call(call);
+        print_line(options.client.json ? api::to_text(reply) : "shared    " + id);
+    });
 }
 
 }  // namespace reprise::cli

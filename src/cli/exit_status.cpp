@@ -1,6 +1,7 @@
 #include "cli/exit_status.h"
 
 #include "cli/signals.h"
+#include "core/log.h"
 
 namespace reprise::cli {
 
@@ -22,6 +23,20 @@ int exit_status(Fault fault) {
 
 int status_after_signal() {
     return 128 + stop_signal();
+}
+
+int for_each_named(std::span<const std::string> names, const std::function<void(const std::string&)>& work) {
+    int status = 0;
+    for (const std::string& name : names) {
+        try {
+            work(name);
+        } catch (const Error& failure) {
+            if (failure.fault() != Fault::not_found && failure.fault() != Fault::invalid) throw;
+            log::error("{}", failure.what());
+            if (status == 0) status = exit_status(failure.fault());
+        }
+    }
+    return status;
 }
 
 }  // namespace reprise::cli

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <functional>
+#include <span>
+#include <string>
+
 #include "core/error.h"
 
 namespace reprise::cli {
@@ -8,5 +12,9 @@ int exit_status(Fault fault);
 
 /// What a shell reports of a command that the stop signal has ended.
 int status_after_signal();
+
+/// Calls `work` for each name, and returns the exit status: that of the first failure. A name that is wrong
+/// or unknown is reported and passed over. Any other failure is thrown.
+int for_each_named(std::span<const std::string> names, const std::function<void(const std::string&)>& work);
 
 }  // namespace reprise::cli

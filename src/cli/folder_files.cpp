@@ -1,8 +1,13 @@
 #include "cli/folder_files.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <format>
 #include <span>
+#include <utility>
 
 #include "core/error.h"
 #include "core/key.h"
@@ -14,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kLongestId = 255;
+constexpr std::string_view kFileScheme = "file://";
 
 std::string escaped(const std::string& name) {
     const bool is_utf8 = utf8::is_valid(name);
@@ -38,22 +44,10 @@ std::string shortened(const std::string& id) {
     return std::format("{}~{}~{}", head, to_hex(std::span(hash).first(8)), tail);
 }
 
-void add_files(const fs::path& folder, const std::string& prefix, const fs::path& store, FolderFiles& found) {
-    std::error_code fault;
-    for (fs::directory_iterator entry(folder, fault), end; !fault && entry != end; entry.increment(fault)) {
-        const std::string name = entry->path().filename();
-        if (name.starts_with('.')) continue;
-        std::error_code ignored;
-        const fs::file_status status = entry->status(ignored);
-        if (fs::is_directory(status)) {
-            if (!entry->is_symlink(ignored) && !fs::equivalent(*entry, store, ignored))
-                add_files(*entry, prefix + escaped(name) + '/', store, found);
-        } else if (!fs::is_other(
-                       status)) {  // A broken link is listed, so that reading it says what is wrong.
-            found.sources.push_back({.file = entry->path(), .id = shortened(prefix + escaped(name))});
-        }
-    }
-    if (fault) found.faults.push_back(std::format("cannot list {}: {}", folder.string(), fault.message()));
+std::string host_name() {
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), name.size() - 1);
+    return escaped(name.data());
 }
 
 }  // namespace
@@ -62,17 +56,66 @@ std::string id_for(const std::string& name) {
     return shortened(escaped(name));
 }
 
-FolderFiles list_files(const fs::path& folder, const std::string& prefix, const fs::path& store) {
+FileUrls::FileUrls(bool names_host) : host_(host_name()), names_host_(names_host) {}
+
+// The last part is not resolved: a link in a folder is that folder's file, wherever it leads.
+std::string FileUrls::of(const fs::path& file) const {
+    const fs::path whole = fs::absolute(file);
+    std::error_code unresolved;
+    fs::path folder = fs::canonical(whole.parent_path(), unresolved);
+    if (unresolved) folder = whole.parent_path();
+    std::string url = std::format("{}{}", kFileScheme, names_host_ ? host_ : "");
+    for (const fs::path& part : folder.relative_path()) url += '/' + escaped(part);
+    return url + '/' + escaped(whole.filename());
+}
+
+std::optional<std::string> FileUrls::path_in(std::string_view url) const {
+    if (!url.starts_with(kFileScheme)) return std::nullopt;
+    url.remove_prefix(kFileScheme.size());
+    const std::string_view host = url.substr(0, url.find('/'));
+    if (!host.empty() && host != host_) return std::nullopt;
+    return std::string(url.substr(host.size()));
+}
+
+SyncedFolder::SyncedFolder(const fs::path& folder, std::string prefix, const fs::path& store, FileUrls urls)
+    : prefix_(std::move(prefix)), urls_(std::move(urls)), url_(urls_.of(folder / "")) {
     std::error_code ignored;
     if (!fs::exists(folder, ignored))
         throw Error(Fault::not_found, std::format("{} does not exist", folder.string()));
     if (!fs::is_directory(folder, ignored))
         throw Error(Fault::invalid,
                     std::format("{} is no folder: `reprise doc add` takes files", folder.string()));
-    FolderFiles found;
-    add_files(folder, prefix, store, found);
-    std::ranges::sort(found.sources, {}, &Source::id);
-    return found;
+    add_files(folder, "", store);
+    std::ranges::sort(sources_, {}, &Source::id);
+}
+
+void SyncedFolder::add_files(const fs::path& folder, const std::string& inner, const fs::path& store) {
+    std::error_code fault;
+    for (fs::directory_iterator entry(folder, fault), end; !fault && entry != end; entry.increment(fault)) {
+        const std::string name = entry->path().filename();
+        if (name.starts_with('.')) continue;
+        const std::string path = inner + escaped(name);
+        std::error_code ignored;
+        const fs::file_status status = entry->status(ignored);
+        if (fs::is_directory(status)) {
+            if (!entry->is_symlink(ignored) && !fs::equivalent(*entry, store, ignored))
+                add_files(*entry, path + '/', store);
+        } else if (!fs::is_other(status)) {
+            // A broken link is listed too, so that reading it says what is wrong.
+            sources_.push_back({.file = entry->path(), .id = shortened(prefix_ + path), .url = url_ + path});
+        }
+    }
+    if (fault) faults_.push_back(std::format("cannot list {}: {}", folder.string(), fault.message()));
+}
+
+bool SyncedFolder::has_file_for(const std::string& id) const {
+    return std::ranges::binary_search(sources_, id, {}, &Source::id);
+}
+
+bool SyncedFolder::gave(const std::string& id, std::string_view source) const {
+    const std::string root = urls_.path_in(url_).value_or("");
+    const std::optional<std::string> path = urls_.path_in(source);
+    return path && path->starts_with(root) && id == shortened(prefix_ + path->substr(root.size()));
 }
 
 }  // namespace reprise::cli

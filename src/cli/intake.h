@@ -19,15 +19,21 @@ namespace reprise::cli {
 /// Texts are first stored, which is quick, and then read, which may take hours. So an interrupted run has
 /// lost no text, the time left is known from the tokens, and the next run sees from the cache what is still
 /// to do. A file that cannot be used is reported and passed over. Any other failure is thrown.
+///
+/// Others may change the documents meanwhile. Each change here names the version that it is meant for, and
+/// reading writes nothing, so theirs are never undone.
 class Intake {
 public:
     explicit Intake(const Options& options);
 
-    /// The ids of all documents. Asking also saves a call for each file.
-    std::vector<std::string> list();
+    [[nodiscard]] const FileUrls& urls() const { return urls_; }
+
+    /// All the entries by id, as they were at the first call. Asking also saves a call for each file.
+    const std::map<std::string, Json>& list();
 
     void store(std::span<const Source> sources);
 
+    /// `id` must be one that list() gave.
     void remove(const std::string& id);
 
     /// Reads what store() found not to be cached.
@@ -39,14 +45,10 @@ public:
     int finish();
 
 private:
-    struct Unread {
-        size_t entry;  ///< In `entries_`.
-        std::string text;
-    };
-
-    void store(const Source& source, std::string text);
+    void store(const Source& source, const std::string& text, Json entry);
     Json find(const std::string& id);
-    Json put(const Json& entry, const std::string& text, bool reads, const Client::OnEvent& on_event = {});
+    bool is_sound(const Json& entry);
+    Json put(const Source& source, const std::string& text, const std::string& use, const Json& earlier);
     void tell(const std::string& change, const std::string& id);
 
     /// Made when first needed, so that a slip in a file's name is told before a model is loaded.
@@ -56,7 +58,8 @@ private:
     ModelUse model_use_;
     std::optional<Client> client_;
     std::optional<std::map<std::string, Json>> listed_;
-    std::vector<Unread> unread_;
+    FileUrls urls_;
+    std::vector<size_t> unread_;  ///< Indices into `entries_`.
     ProgressBar stored_{ProgressBar::Unit::files};
 
     Json entries_ = Json::array();

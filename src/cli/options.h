@@ -21,7 +21,7 @@
 namespace reprise::cli {
 
 /// Each is a bit, so that a flag can name all that take it.
-enum class Command : uint16_t {
+enum class Command : uint32_t {
     ask = 1U << 0U,
     chat = 1U << 1U,
     serve = 1U << 2U,
@@ -37,6 +37,11 @@ enum class Command : uint16_t {
     cache_verify = 1U << 12U,
     completion = 1U << 13U,
     reference = 1U << 14U,
+    doc_share = 1U << 15U,
+    chats_ls = 1U << 16U,
+    chats_rm = 1U << 17U,
+    tenant_ls = 1U << 18U,
+    tenant_mv = 1U << 19U,
 };
 
 constexpr Command operator|(Command a, Command b) {
@@ -60,6 +65,8 @@ struct ClientOptions {
     std::string use;                    ///< "chat", "completion", or empty for the command's default.
     bool reads = true;
     bool deletes = false;
+    bool forces = false;
+    bool is_dry_run = false;
 
     std::string system;
     std::string session;

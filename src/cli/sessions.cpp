@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <ctime>
 #include <format>
+#include <map>
 #include <nlohmann/json.hpp>
-#include <optional>
+#include <ranges>
 
 #include "cli/terminal.h"
 #include "client/transport.h"
@@ -44,16 +46,25 @@ Json read_conversation(const fs::path& path) {
 Sessions::Sessions(const fs::path& store, const std::string& tenant)
     : store_(store), folder_(store / "chats" / client::percent_encoded(tenant)) {}
 
-std::string Sessions::latest() const {
-    std::optional<fs::directory_entry> newest;
+std::vector<Sessions::Listed> Sessions::list() const {
+    std::multimap<fs::file_time_type, Listed> by_age;
     std::error_code absent;
     for (const fs::directory_entry& file : fs::directory_iterator(folder_, absent)) {
         if (file.path().extension() != ".json") continue;
-        if (!newest || file.last_write_time() > newest->last_write_time()) newest = file;
+        const fs::file_time_type saved = file.last_write_time();
+        by_age.emplace(saved, Listed{.name = client::percent_decoded(file.path().stem().string()),
+                                     .bytes = file.file_size(),
+                                     .updated_at = std::chrono::system_clock::to_time_t(
+                                         std::chrono::file_clock::to_sys(saved))});
     }
-    if (!newest)
+    return by_age | std::views::values | std::ranges::to<std::vector>();
+}
+
+std::string Sessions::latest() const {
+    const std::vector<Listed> all = list();
+    if (all.empty())
         throw Error(Fault::not_found, "there is no conversation to resume: start one with `reprise chat`");
-    return read_conversation(*newest)["session"];
+    return all.back().name;
 }
 
 std::string Sessions::new_name() {
@@ -84,6 +95,16 @@ void Sessions::save(const std::string& name, const Json& conversation) const {
         fs::remove(draft, ignored);
         throw Error(Fault::unavailable, failure.what());
     }
+}
+
+void Sessions::remove(const std::string& name) const {
+    std::error_code failure;
+    if (fs::remove(path_of(name), failure)) return;
+    if (failure && failure != std::errc::filename_too_long)
+        throw Error(Fault::unavailable,
+                    std::format("cannot remove {}: {}", path_of(name).string(), failure.message()));
+    throw Error(Fault::not_found,
+                std::format("there is no conversation {:?}: `reprise chats ls` lists them", name));
 }
 
 fs::path Sessions::path_of(const std::string& name) const {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "api/json.h"
 
@@ -12,6 +14,15 @@ namespace reprise::cli {
 class Sessions {
 public:
     Sessions(const std::filesystem::path& store, const std::string& tenant);
+
+    struct Listed {
+        std::string name;
+        uint64_t bytes = 0;
+        int64_t updated_at = 0;  ///< In Unix seconds.
+    };
+
+    /// Oldest first. It opens no file, so a damaged one is listed too.
+    [[nodiscard]] std::vector<Listed> list() const;
 
     /// The name of the one that was saved last. Throws if there is none.
     [[nodiscard]] std::string latest() const;
@@ -24,6 +35,9 @@ public:
 
     /// Replaces the file whole, or not at all.
     void save(const std::string& name, const api::Json& conversation) const;
+
+    /// Throws a `not_found` Error if there is none of this name.
+    void remove(const std::string& name) const;
 
 private:
     [[nodiscard]] std::filesystem::path path_of(const std::string& name) const;

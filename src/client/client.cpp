@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "api/errors.h"
 #include "core/error.h"
 
 namespace reprise::client {
@@ -29,6 +30,7 @@ Json checked(std::string_view text, int status) {
                     std::format("the reply, with status {}, is not one of Reprise's: check --url", status));
     }
     if (const Json& code = reply["error"]["code"]; code.is_number_integer()) status = code;
+    if (status == 412) throw api::Refusal(status, reply[message]);
     throw Error(fault_of(status), reply[message]);
 }
 
@@ -89,6 +91,7 @@ Json Client::call(const Call& call, const OnEvent& on_event) {
         throw;
     }
     events.throw_failure();
+    if (reply.status == 304) return nullptr;
     return events.last().is_null() ? checked(reply.body, reply.status) : events.last();
 }
 

@@ -12,7 +12,7 @@ namespace reprise::client {
 using api::Json;
 
 /// Calls the API, wherever that is served. Each failure is an Error, with the fault that its status stands
-/// for. One thread at a time may call.
+/// for; a failed condition is an api::Refusal. One thread at a time may call.
 class Client {
 public:
     using OnEvent = std::function<void(const Json&)>;
@@ -20,8 +20,8 @@ public:
     /// A call fails soon after `still_wanted` has turned false.
     Client(std::unique_ptr<Transport> transport, std::function<bool()> still_wanted);
 
-    /// Returns the reply. If that is a stream, `on_event` is shown each event, and the last is returned. What
-    /// `on_event` throws ends the call, and is thrown from here.
+    /// Returns the reply, which is null for a 304. If that is a stream, `on_event` is shown each event, and
+    /// the last is returned. What `on_event` throws ends the call, and is thrown from here.
     Json call(const Call& call, const OnEvent& on_event = {});
 
 private:

@@ -16,6 +16,8 @@ Reply exchange_with(api::Residence& residence, const std::string& tenant, const 
         const api::HttpRequest request{.tenant = tenant,
                                        .path = path,
                                        .id = parts.str(1),
+                                       .query = call.query,
+                                       .headers = call.headers,
                                        .content_type = "application/json",
                                        .body = call.body,
                                        .connected = events.connected};

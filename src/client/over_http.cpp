@@ -45,6 +45,13 @@ const char* name_of(api::Method method) {
     return method == api::Method::remove ? "DELETE" : "POST";
 }
 
+std::string target_of(const Call& call) {
+    std::string target = call.path + percent_encoded(call.id);
+    for (char separator = '?'; const auto& [name, value] : call.query)
+        target += std::format("{}{}={}", std::exchange(separator, '&'), name, percent_encoded(value));
+    return target;
+}
+
 /// Takes the body of one reply.
 struct Receiver {
     CURL* curl;
@@ -76,10 +83,9 @@ public:
         if (!curl_) throw Error(Fault::internal, "libcurl failed to start");
         if (std::ranges::any_of(key, hub::is_control))
             throw Error(Fault::invalid, "--api-key must hold no control character");
-        if (!key.empty()) curl_slist_append(headers_.get(), ("Authorization: Bearer " + key).c_str());
+        if (!key.empty()) headers_.emplace("Authorization", "Bearer " + key);
 
         CURL* curl = curl_.get();
-        curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers_.get());
         curl_easy_setopt(curl, CURLOPT_USERAGENT, "reprise");
         curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
         curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -103,7 +109,14 @@ public:
     Reply exchange(const Call& call, const api::Sink& events) override {
         CURL* curl = curl_.get();
         Receiver receiver{.curl = curl, .events = &events};
-        curl_easy_setopt(curl, CURLOPT_URL, (root_ + call.path + percent_encoded(call.id)).c_str());
+        const std::unique_ptr<curl_slist, void (*)(curl_slist*)> lines(
+            curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
+        for (const api::HttpRequest::Texts& headers : {headers_, call.headers}) {
+            for (const auto& [name, value] : headers)
+                curl_slist_append(lines.get(), std::format("{}: {}", name, value).c_str());
+        }
+        curl_easy_setopt(curl, CURLOPT_HTTPHEADER, lines.get());
+        curl_easy_setopt(curl, CURLOPT_URL, (root_ + target_of(call)).c_str());
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body.c_str());
         if (call.body.empty()) curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
@@ -128,8 +141,7 @@ private:
 
     std::string root_;
     std::array<char, CURL_ERROR_SIZE> detail_{};
-    std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{
-        curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all};
+    api::HttpRequest::Texts headers_;
     std::unique_ptr<CURL, void (*)(CURL*)> curl_{curl_easy_init(), curl_easy_cleanup};
 };
 
@@ -147,6 +159,13 @@ std::string percent_encoded(std::string_view text) {
         encoded += is_plain ? std::string(1, byte) : std::format("%{:02X}", static_cast<unsigned char>(byte));
     }
     return encoded;
+}
+
+std::string percent_decoded(const std::string& text) {
+    int size = 0;
+    const std::unique_ptr<char, void (*)(void*)> bytes(curl_easy_unescape(nullptr, text.c_str(), 0, &size),
+                                                       curl_free);
+    return {bytes.get(), static_cast<size_t>(size)};
 }
 
 }  // namespace reprise::client

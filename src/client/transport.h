@@ -23,6 +23,8 @@ struct Call {
     std::string path;
     std::string id;    ///< Follows the path, and may hold any character.
     std::string body;  ///< JSON.
+    api::HttpRequest::Texts query;
+    api::HttpRequest::Texts headers;  ///< With names in lower case.
 };
 
 struct Reply {
@@ -54,5 +56,6 @@ Reply exchange_with(api::Residence& residence, const std::string& tenant, const 
 
 /// With %XX for each byte but letters, digits, `-` and `_`. That is safe in a URL, and as a file's name.
 std::string percent_encoded(std::string_view text);
+std::string percent_decoded(const std::string& text);
 
 }  // namespace reprise::client

@@ -20,15 +20,18 @@ public:
         : store_(std::move(store)), tenant_(std::move(tenant)), remote_(std::move(remote)) {}
 
     Reply exchange(const Call& call, const api::Sink& /*events*/) override {
-        return {.body = api::to_text(call.path == kDocuments ? answer_for_documents(call)
-                                                             : answer_for_cache(call))};
+        const Json reply = call.path == kDocuments ? answer_for_documents(call) : answer_for_cache(call);
+        return {.status = reply.is_null() ? 304 : 200, .body = api::to_text(reply)};
     }
 
 private:
     Json answer_for_documents(const Call& call) {
-        if (call.method == api::Method::put) return put(call.id, api::parse_body(call.body));
-        if (call.method == api::Method::remove) return remove(call.id);
-        return call.id.empty() ? list() : get(call.id);
+        const api::HttpRequest request{.id = call.id, .query = call.query, .headers = call.headers};
+        if (call.method == api::Method::put) return put(request, api::parse_body(call.body));
+        if (call.method == api::Method::remove) return remove(request);
+        if (call.method == api::Method::post)
+            return api::entry_json(library().share(tenant_, call.id), std::nullopt);
+        return call.id.empty() ? list() : get(request);
     }
 
     Json answer_for_cache(const Call& call) {
@@ -63,24 +66,27 @@ private:
         return {{"object", "list"}, {"data", std::move(entries)}};
     }
 
-    Json get(const std::string& id) {
-        auto [entry, text] = library().get(tenant_, id);
+    Json get(const api::HttpRequest& request) {
+        auto [entry, text] = library().get(tenant_, request.id);
+        if (api::names_version(request.header("if-none-match"), &entry)) return nullptr;
         Json reply = api::entry_json(entry, std::nullopt);
         reply["text"] = std::move(text);
         return reply;
     }
 
-    Json put(const std::string& id, const Json& body) {
-        const auto [entry, change] = library().put(tenant_, id, body.at("text").get_ref<const std::string&>(),
-                                                   {.use = body.at("for")});
+    Json put(const api::HttpRequest& request, const Json& body) {
+        const auto [entry, change] =
+            library().put(tenant_, request.id, body.at("text").get_ref<const std::string&>(),
+                          {.use = body.at("for"), .source = std::string(request.parameter("source"))},
+                          api::condition_of(request));
         if (change == documents::Change::replaced) history_.forget_texts(tenant_);
         return api::entry_json(entry, std::nullopt);
     }
 
-    Json remove(const std::string& id) {
-        library().remove(tenant_, id);
+    Json remove(const api::HttpRequest& request) {
+        library().remove(tenant_, request.id, api::condition_of(request));
         history_.forget_texts(tenant_);
-        return {{"id", id}, {"object", "document"}, {"deleted", true}};
+        return {{"id", request.id}, {"object", "document"}, {"deleted", true}};
     }
 
     /// Opened when first needed, so that damage to it does not stand in the way of the cache's commands.

@@ -2,15 +2,22 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace reprise::documents {
+
+/// The source of a text that came from no file that could be named.
+inline constexpr const char* kUpload = "upload";
 
 /// What its user said of a document, beside the text.
 struct Details {
     std::string use = "chat";  ///< Which prompts to prepare it for: "chat" or "completion".
     std::string filename;      ///< Of an uploaded file, as is the next.
     std::string purpose;
+
+    /// The URL of its file, or kUpload. Empty if it was stored before sources were kept.
+    std::string source;
 
     bool operator==(const Details&) const = default;
 };
@@ -26,11 +33,23 @@ struct Entry {
 
     /// Rises with every change under this id, deletions included. Among servers, the highest wins.
     int64_t version = 0;
+
+    /// Whether the remote has it, if there is one. If not, neither its text nor its state leaves this store.
+    std::optional<bool> is_shared;
+
+    int64_t fetched_at = 0;  ///< See DocumentSpan.
 };
 
 struct Document {
     Entry entry;
     std::string text;
+};
+
+/// How much a tenant has.
+struct TenantTotals {
+    std::string name;
+    int64_t documents = 0;
+    int64_t bytes = 0;
 };
 
 enum class Change : uint8_t { none, added, replaced };

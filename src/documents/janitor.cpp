@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <format>
 #include <utility>
 
 #include "core/log.h"
@@ -21,6 +22,13 @@ constexpr int64_t kRepeated = 64;
 constexpr size_t kMostChores = 4096;
 constexpr int kMostDoublings = 6;
 
+[[noreturn]] void fail_unfinished() {
+    throw Error(
+        Fault::unavailable,
+        "the document was changed, but its old text's state could not yet be removed from the cache: a "
+        "server goes on trying, and `reprise cache clear` removes it from the disk");
+}
+
 }  // namespace
 
 Janitor::Janitor(Shelf& shelf, Replica* replica, std::filesystem::path cache)
@@ -36,6 +44,26 @@ void Janitor::listen(Listener listener) {
     thread_ = std::jthread([this](const std::stop_token& stop) { loop(stop); });
 }
 
+void Janitor::require_ready() const try {
+    store::require_writable(cache_);
+} catch (const std::exception& failure) {
+    throw Error(
+        Fault::unavailable,
+        std::format("the document is unchanged, as its state cannot be removed from the cache ({}): try "
+                    "again, or delete the folder {}",
+                    failure.what(), cache_.string()));
+}
+
+void Janitor::repeat(const DocumentName& name) {
+    const std::scoped_lock lock(mutex_);
+    int64_t earlier = shelf_.last_serial() - kRepeated;
+    for (const Retirement& retirement : shelf_.retirements_after(earlier)) {
+        if (retirement.name != name) continue;
+        if (!purge_disk(retirement) || (replica_ != nullptr && !replica_->purge(retirement)))
+            fail_unfinished();
+    }
+}
+
 void Janitor::after(const Subject& subject, const std::function<void()>& change) {
     const std::scoped_lock lock(mutex_);
     carry_out_news(nullptr);
@@ -49,17 +77,30 @@ void Janitor::catch_up() {
 }
 
 void Janitor::carry_out_news(const Subject* own) {
+    serial_ = std::min(serial_, shelf_.last_serial());  // A backup may have been restored.
+    bool is_own_done = true;
     for (Retirement& retirement : shelf_.retirements_after(serial_)) {
         const bool is_own = own != nullptr && own->name == retirement.name;
         if (is_own) retirement.successor.assign_range(own->successor);
         if (listener_) listener_(retirement);
-        const bool is_off_the_disk = store::forget(cache_, retirement);
-        if (replica_ != nullptr && is_own) replica_->purge(retirement);
+        const bool is_off_the_disk = purge_disk(retirement);
+        if (is_own) is_own_done = (replica_ == nullptr || replica_->purge(retirement)) && is_off_the_disk;
         if (is_off_the_disk && replica_ == nullptr) continue;
-        retirement.successor = {};
         if (chores_.size() == kMostChores) chores_.pop_front();
+        // By its turn the twin may be gone, and then nothing would remove what had passed to it.
+        retirement.twin.reset();
+        retirement.successor = Tokens();
         chores_.push_back({.retirement = std::move(retirement), .due = Clock::now() + kSecondPass});
     }
+    if (!is_own_done) fail_unfinished();
+}
+
+bool Janitor::purge_disk(const Retirement& retirement) const try {
+    store::forget(cache_, retirement);
+    return true;
+} catch (const std::exception& failure) {
+    log::warning("a deleted text's state is still in the disk cache: {}", failure.what());
+    return false;
 }
 
 void Janitor::do_chores(const std::stop_token& stop) {
@@ -69,7 +110,7 @@ void Janitor::do_chores(const std::stop_token& stop) {
         chores_.pop_front();
         if (chore.due <= Clock::now()) {
             lock.unlock();
-            const bool is_off_the_disk = store::forget(cache_, chore.retirement);
+            const bool is_off_the_disk = purge_disk(chore.retirement);
             const bool is_done =
                 (replica_ == nullptr || replica_->purge(chore.retirement, stop)) && is_off_the_disk;
             lock.lock();

@@ -32,8 +32,16 @@ public:
         TokenSpan successor;
     };
 
-    /// Calls `change`, and then deals with all that is new. Changes run one at a time.
+    /// Throws an `unavailable` Error if no state could be removed from the disk now. Ask before a change that
+    /// ends a text, so that such a change is refused whole.
+    void require_ready() const;
+
+    /// Calls `change`, and then deals with all that is new. Changes run one at a time. Throws an
+    /// `unavailable` Error if the change was made and the old text's state is still somewhere.
     void after(const Subject& subject, const std::function<void()>& change);
+
+    /// Carries out the last retirement of `name` once more, and throws as after() does.
+    void repeat(const DocumentName& name);
 
     /// Deals with what a refresh has brought.
     void catch_up();
@@ -48,6 +56,7 @@ private:
     };
 
     void carry_out_news(const Subject* own);
+    [[nodiscard]] bool purge_disk(const Retirement& retirement) const;
     void do_chores(const std::stop_token& stop);
     void loop(const std::stop_token& stop);
 

@@ -21,7 +21,8 @@ namespace reprise::documents {
 void require_valid_id(std::string_view id);
 
 /// The users' texts by tenant and id: in a store, and in a remote if there is one. When a change returns, it
-/// is on the disk and in the remote, and the state of the text that it ends has left both.
+/// is on the disk and in the remote, and the state of the text that it ends has left both. A private
+/// document, which was stored without the remote, stays out of it: see Replica.
 ///
 /// Any thread may call, and other processes may share the store. Every failure is an Error. With a remote, it
 /// is an `unavailable` one for a change that cannot reach it, or a document that must be fetched and cannot
@@ -42,6 +43,9 @@ public:
 
     /// Writes nothing to the disk if the id has this text and these details already. `tokens` are the text's
     /// under some model, if the caller has them: the old text's state stays as far as it starts alike.
+    ///
+    /// Without a source in `details`, an unchanged text keeps its own, and a new one is an upload. A private
+    /// document becomes shared, unless the remote has another text under its id.
     Stored put(std::string_view tenant, std::string_view id, std::string_view text,
                const Details& details = {}, const Condition& condition = {}, TokenSpan tokens = {});
 
@@ -50,6 +54,14 @@ public:
 
     void remove(std::string_view tenant, std::string_view id, const Condition& condition = {});
 
+    /// Gives the remote a private document. Throws an `invalid` Error if there is no remote, or if that has
+    /// another text under the id.
+    Entry share(std::string_view tenant, std::string_view id);
+
+    /// Hands a document to another tenant, as shared or as private as it is. Throws an `invalid` Error, and
+    /// changes nothing, if that tenant has another text under the id. A kill may leave it with both.
+    void move(std::string_view from, std::string_view to, std::string_view id);
+
     /// In order of id.
     std::vector<Entry> list(std::string_view tenant);
 
@@ -57,7 +69,7 @@ public:
     std::vector<Entry> list_local(std::string_view tenant);
 
     /// Those who have a document in the store.
-    std::vector<std::string> tenants();
+    std::vector<TenantTotals> tenants();
 
     /// Changes whenever another process has changed the store's documents.
     int64_t revision();

@@ -11,9 +11,9 @@ namespace reprise::documents {
 namespace {
 
 // A parcel is this line, then each field as "LENGTH:BYTES\n", and last the SHA-256 of all that in
-// hexadecimal.
+// hexadecimal. The last field, the source, is left out if it is empty, and a reader passes over any after it.
 constexpr std::string_view kHead = "Reprise document 1\n";
-constexpr size_t kFields = 9;
+constexpr size_t kFields = 10;
 constexpr size_t kHashDigits = 64;
 
 }  // namespace
@@ -30,6 +30,7 @@ std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
     add(entry.details.filename);
     add(entry.details.purpose);
     add(document.text);
+    if (!entry.details.source.empty()) add(entry.details.source);
     text += hash_of(text);
     return {std::from_range, std::as_bytes(std::span(text))};
 }
@@ -43,13 +44,14 @@ std::optional<Parcel> unpack(std::span<const std::byte> bytes) {
     rest.remove_prefix(kHead.size());
     std::array<std::string, kFields> fields;
     for (std::string& field : fields) {
+        if (&field == &fields.back() && rest.size() == kHashDigits) break;
         const size_t colon = rest.find(':');
         const std::optional<size_t> size = parse_number<size_t>(rest.substr(0, colon), 10);
         if (!size || colon == std::string_view::npos || *size >= rest.size() - colon - 1) return std::nullopt;
         field = rest.substr(colon + 1, *size);
         rest.remove_prefix(colon + 1 + *size + 1);
     }
-    auto& [tenant, id, version, created_at, updated_at, use, filename, purpose, text] = fields;
+    auto& [tenant, id, version, created_at, updated_at, use, filename, purpose, text, source] = fields;
     const auto number = [](const std::string& digits) {
         return parse_number<int64_t>(digits, 10).value_or(0);
     };
@@ -58,7 +60,7 @@ std::optional<Parcel> unpack(std::span<const std::byte> bytes) {
                 .created_at = number(created_at),
                 .updated_at = number(updated_at),
                 .hash = hash_of(text),
-                .details = {.use = use, .filename = filename, .purpose = purpose},
+                .details = {.use = use, .filename = filename, .purpose = purpose, .source = source},
                 .version = number(version)};
     return Parcel{.tenant = tenant, .document = {.entry = std::move(entry), .text = std::move(text)}};
 }

@@ -9,6 +9,7 @@
 
 #include "core/hex.h"
 #include "core/key.h"
+#include "core/log.h"
 #include "documents/parcel.h"
 #include "remote/removal.h"
 
@@ -86,6 +87,20 @@ Replica::Replica(std::shared_ptr<remote::Link> link, Shelf& shelf) : link_(std::
     link_->greet();
 }
 
+/// Settles whether what the shelf knows under a name is the remote's document, or only has its id.
+void Replica::reconcile(Stamp& known, const Stamp& newest) {
+    if (newest.version == known.version) {
+        if (known.shared_version < known.version) shelf_.note_shared(known.name, known.version);
+        known.shared_version = known.version;
+        return;
+    }
+    if (known.version <= known.shared_version || newest.version <= known.shared_version) return;
+    // Each side has a change that the other has never seen.
+    if (known.shared_version > 0) shelf_.unshare(known);
+    known.shared_version = 0;
+    if (known.is_deleted) known.version = 0;
+}
+
 Replica::Status Replica::refresh(std::string_view tenant, std::string_view id, bool must) {
     Status status;
     const auto work = [&](Bucket& bucket) {
@@ -96,10 +111,13 @@ Replica::Status Replica::refresh(std::string_view tenant, std::string_view id, b
             const Versions versions = list_versions(bucket, to_hex(known.name), patience);
             if (!versions.contains(known.name)) return;
             const Stamp& newest = versions.at(known.name).back();
-            status = {.version = newest.version, .is_unreadable = newest.version > known.version};
+            reconcile(known, newest);
+            status = {.version = newest.version,
+                      .is_unreadable = !known.is_private() && newest.version > known.version,
+                      .has_namesake = known.is_private() && !newest.is_deleted};
             if (!status.is_unreadable || newest.version == tried) return;
             if (newest.is_deleted) {
-                known.version = newest.version;
+                known.shared_version = known.version = newest.version;
                 shelf_.bury({&known, 1});
             }
             status.is_unreadable = !newest.is_deleted && !take(bucket, {&newest, 1}, patience);
@@ -108,6 +126,16 @@ Replica::Status Replica::refresh(std::string_view tenant, std::string_view id, b
     };
     must ? link_->use(work) : void(link_->attempt(work));
     return status;
+}
+
+bool Replica::has_text(const DocumentName& name, int64_t version, std::string_view text) {
+    std::optional<Parcel> parcel;
+    link_->use([&](Bucket& bucket) {
+        bucket.get(std::array{name_in_bucket({.name = name, .version = version})}, 0,
+                   [&](size_t /*index*/, std::span<const std::byte> bytes) { parcel = unpack(bytes); },
+                   {.silence = remote::kBriefSilence});
+    });
+    return parcel && parcel->document.text == text;
 }
 
 void Replica::refresh_all(std::string_view tenant) {
@@ -126,16 +154,17 @@ bool Replica::take(Bucket& bucket, std::span<const Stamp> wanted, const Patience
             std::ranges::to<std::vector>(batch | std::views::transform(name_in_bucket)), 0,
             [&](size_t index, std::span<const std::byte> bytes) { parcels[index] = unpack(bytes); },
             patience);
-        shelf_.transact([&] {
-            for (const auto& [stamp, parcel] : std::views::zip(batch, parcels)) {
-                if (!parcel || name_of(parcel->tenant, parcel->document.entry.id) != stamp.name ||
-                    parcel->document.entry.version != stamp.version) {
-                    continue;
-                }
-                shelf_.store(parcel->tenant, parcel->document);
-                ++taken;
+        std::vector<Parcel> sound;
+        for (auto [stamp, parcel] : std::views::zip(batch, parcels)) {
+            if (parcel && name_of(parcel->tenant, parcel->document.entry.id) == stamp.name &&
+                parcel->document.entry.version == stamp.version) {
+                sound.emplace_back(*std::move(parcel)).document.entry.is_shared = true;
             }
+        }
+        shelf_.transact([&] {
+            for (const Parcel& parcel : sound) shelf_.store(parcel.tenant, parcel.document);
         });
+        taken += sound.size();
     }
     return taken == wanted.size();
 }
@@ -143,14 +172,27 @@ bool Replica::take(Bucket& bucket, std::span<const Stamp> wanted, const Patience
 /// Unless it `adds`, it fetches only the documents that the shelf has.
 void Replica::take_news(Bucket& bucket, const Versions& remote, bool adds, const Patience& patience) {
     std::map<DocumentName, Stamp> local = shelf_.stamps();
+    // A remote under a new address has all the documents at once, and each transaction waits for the disk.
+    auto unnoted = local | std::views::values | std::views::filter([&](const Stamp& known) {
+                       return known.shared_version < known.version && remote.contains(known.name) &&
+                              remote.at(known.name).back().version == known.version;
+                   });
+    if (const std::vector<Stamp> same(std::from_range, unnoted); !same.empty()) {
+        shelf_.transact([&] {
+            for (const Stamp& stamp : same) shelf_.note_shared(stamp.name, stamp.version);
+        });
+        local = shelf_.stamps();
+    }
     std::vector<Stamp> deletions;
     std::vector<Stamp> texts;
     for (const auto& [name, stamps] : remote) {
         const Stamp& newest = stamps.back();
-        const Stamp& known = local.try_emplace(name, Stamp{.name = name, .is_deleted = true}).first->second;
-        if (newest.version <= known.version) continue;
+        Stamp& known = local.try_emplace(name, Stamp{.name = name, .is_deleted = true}).first->second;
+        reconcile(known, newest);
+        if (known.is_private() || newest.version <= known.version) continue;
         if (newest.is_deleted) {
-            deletions.emplace_back(known).version = newest.version;
+            known.shared_version = known.version = newest.version;
+            deletions.push_back(known);
         } else if (adds || !known.is_deleted) {
             texts.push_back(newest);
         }
@@ -162,19 +204,34 @@ void Replica::take_news(Bucket& bucket, const Versions& remote, bool adds, const
 /// Returns whether the remote lacked anything. Deletions go first, in case another server has kept the text.
 bool Replica::give_news(Bucket& bucket, const Versions& remote, const Patience& patience) {
     std::vector<remote::Upload> deletions;
+    std::vector<Stamp> deleted;
     std::vector<Stamp> texts;
+    size_t private_count = 0;
     for (const auto& [name, stamp] : shelf_.stamps()) {
+        private_count += stamp.is_private() ? 1 : 0;
+        if (stamp.shared_version == 0) continue;
         if (remote.contains(name) && remote.at(name).back().version >= stamp.version) continue;
-        stamp.is_deleted ? deletions.push_back({.name = name_in_bucket(stamp)}) : texts.push_back(stamp);
+        (stamp.is_deleted ? deleted : texts).push_back(stamp);
+        if (stamp.is_deleted) deletions.push_back({.name = name_in_bucket(stamp)});
+    }
+    if (private_count > std::exchange(private_count_, private_count)) {
+        log::info(
+            "documents that stay in this store and out of the remote: {}. `reprise doc share` uploads them",
+            private_count);
     }
     bucket.put(deletions, Life::permanent, patience);
+    for (const Stamp& stamp : deleted) {
+        if (stamp.shared_version < stamp.version) shelf_.note_shared(stamp.name, stamp.version);
+    }
     bool has_given = !deletions.empty();
     for (Stamp& stamp : texts) {
         const std::optional<Document> document = shelf_.find(stamp.tenant, stamp.id);
-        if (!document || document->entry.hash != hash_of(document->text)) continue;
+        if (!document || document->entry.is_shared != true || document->entry.hash != hash_of(document->text))
+            continue;
         has_given = true;
         stamp.version = document->entry.version;
         put(bucket, name_in_bucket(stamp), pack(stamp.tenant, *document), patience);
+        shelf_.note_shared(stamp.name, stamp.version);
     }
     return has_given;
 }

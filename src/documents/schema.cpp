@@ -50,6 +50,25 @@ constexpr std::array kSteps{
         version INTEGER NOT NULL
     ) STRICT;
     )",
+    // Sources have a table of their own so that this step copies no text, and needs next to no room.
+    R"(
+    CREATE TABLE sources (
+        tenant TEXT NOT NULL,
+        id     TEXT NOT NULL,
+        source TEXT NOT NULL,
+        PRIMARY KEY (tenant, id)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE shared (
+        name    BLOB    NOT NULL,
+        remote  TEXT    NOT NULL,
+        version INTEGER NOT NULL,
+        PRIMARY KEY (name, remote)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE INDEX documents_by_hash ON documents (tenant, hash);
+    ALTER TABLE retirements ADD COLUMN hash TEXT NOT NULL DEFAULT '';
+    )",
 };
 
 }  // namespace

@@ -14,6 +14,7 @@
 
 #include "core/document.h"
 #include "documents/document.h"
+#include "documents/reserve.h"
 #include "store/sqlite.h"
 
 namespace reprise::documents {
@@ -27,15 +28,22 @@ struct Stamp {
     bool is_deleted = false;
     std::string tenant;  ///< Empty if this store never had the document. So is the id, once it is deleted.
     std::string id;
+
+    /// The last version that this store and the remote both had. Zero if there was none, so that whatever the
+    /// remote has under this name is another document.
+    int64_t shared_version = 0;
+
+    [[nodiscard]] bool is_private() const { return !is_deleted && shared_version == 0; }
 };
 
 /// A store's `documents.db`. A change is on the disk when its call returns. Any thread may call, and other
-/// processes may share the file. Every failure is an Error.
+/// processes may share the file. Every failure is an Error. On a full disk, the cache gives way to a change.
 class Shelf {
 public:
     /// Migrates a file of an earlier schema. Throws if the file is damaged or of a newer one, and leaves it
-    /// as it is. If there is none it is made by the first change.
-    explicit Shelf(const std::filesystem::path& store);
+    /// as it is. If there is none it is made by the first change. `remote` is the address of the
+    /// remote in use, or empty.
+    explicit Shelf(const std::filesystem::path& store, std::string remote = "");
 
     /// Does not check the text against its hash.
     std::optional<Document> find(std::string_view tenant, std::string_view id);
@@ -44,23 +52,37 @@ public:
     std::vector<Entry> list(std::string_view tenant);
 
     /// Those who have a document.
-    std::vector<std::string> tenants();
+    std::vector<TenantTotals> tenants();
 
     /// Of version zero if nothing is known of the id.
     Stamp stamp(std::string_view tenant, std::string_view id);
     std::map<DocumentName, Stamp> stamps();
 
-    /// Calls `work`, and keeps all or none of its changes. Nobody else changes the file meanwhile.
-    void transact(const std::function<void()>& work);
+    /// Whether the document is shared with a remote other than the one in use.
+    bool is_shared_elsewhere(const DocumentName& name);
 
-    // These two do nothing where a version as high is known.
+    /// Only a deletion may take the room that is kept for one.
+    enum class Purpose : uint8_t { change, deletion };
+
+    /// Calls `work`, and keeps all or none of its changes. Nobody else changes the file meanwhile. On a full
+    /// disk `work` is called again.
+    void transact(const std::function<void()>& work, Purpose purpose = Purpose::change);
+
+    // These two change no document where a version as high is known. They note that the remote has this one
+    // if the entry's `is_shared`, or the stamp's `shared_version`, says so.
     void store(std::string_view tenant, const Document& document);
     void bury(std::span<const Stamp> deletions);
+
+    /// Notes that the remote has this very version.
+    void note_shared(const DocumentName& name, int64_t version);
+
+    /// Makes what is known under the name this store's own. Does nothing if `stamp` is out of date.
+    void unshare(const Stamp& stamp);
 
     /// Each deletion or replacement of a text that was here has the next serial number.
     int64_t last_serial();
 
-    /// The latest for each document, of those after `serial`, which is moved past them.
+    /// The latest for each document, of those after `serial`, which is moved past them. Twins are as of now.
     std::vector<Retirement> retirements_after(int64_t& serial);
 
     /// Changes whenever another process has changed the file.
@@ -68,12 +90,22 @@ public:
 
 private:
     /// Calls `work` with the database, if there is one or it `creates` one.
-    void use(bool creates, const std::function<void(sqlite::Database&)>& work);
+    void use(bool creates, const std::function<void(sqlite::Database&)>& work,
+             Purpose purpose = Purpose::change);
     void connect();
+    void make_room(uint64_t bytes, Purpose purpose);
+    [[noreturn]] void fail_damaged() const;
+    [[nodiscard]] int64_t shared_version(const DocumentName& name);
+    [[nodiscard]] Entry entry_in(const sqlite::Query& row, std::string_view tenant);
+    void retire(const DocumentName& name, std::string_view tenant, std::string_view id, int64_t version);
+    void find_heir(Retirement& retirement, std::string_view hash);
 
     std::filesystem::path path_;
+    std::string remote_;
+    Reserve reserve_;
     std::recursive_mutex mutex_;
     std::unique_ptr<sqlite::Database> database_;
+    uint64_t largest_stored_ = 0;  ///< Of the texts of the open transaction.
     bool is_in_transaction_ = false;
     bool is_damaged_ = false;
 };

@@ -32,7 +32,7 @@ struct Snapshot {
     Tokens tokens;
     std::vector<Page> pages;  ///< Of the full layers, one for every kPageTokens begun.
     std::vector<RankedCheckpoint> checkpoints;
-    std::vector<DocumentSpan> documents;  ///< The stored ones that begin among its tokens.
+    std::vector<DocumentSpan> documents;  ///< Those that begin among its tokens.
 };
 
 }  // namespace reprise::pages

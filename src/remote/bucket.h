@@ -74,6 +74,9 @@ class Bucket {
 public:
     virtual ~Bucket() = default;
 
+    /// Tells this bucket from others. It holds no credential.
+    [[nodiscard]] virtual std::string address() const = 0;
+
     /// How many names has() can ask about in one round trip.
     [[nodiscard]] virtual size_t width() const = 0;
 

@@ -22,6 +22,7 @@ class Link {
 public:
     explicit Link(std::unique_ptr<Bucket> bucket) : bucket_(std::move(bucket)) {}
 
+    [[nodiscard]] std::string address() const { return bucket_->address(); }
     [[nodiscard]] bool is_up() const { return is_up_; }
 
     /// Warns if the remote cannot be reached or is badly set up. It takes under a second, and only once.

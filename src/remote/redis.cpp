@@ -68,6 +68,11 @@ class Redis final : public Bucket {
 public:
     explicit Redis(RedisAddress address) : address_(std::move(address)) {}
 
+    [[nodiscard]] std::string address() const override {
+        return std::format("redis://{}:{}/{}", address_.host, address_.port,
+                           address_.database.empty() ? "0" : address_.database);
+    }
+
     [[nodiscard]] size_t width() const override { return 4096; }
 
     void put(std::span<const Upload> uploads, Life life, const Patience& patience) override {

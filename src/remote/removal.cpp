@@ -23,7 +23,8 @@ constexpr size_t kAll = SIZE_MAX;
 ///
 /// It lies at v1/traces/ANCHOR/NAME-VERSION-END, where ANCHOR is the chain's key just past the tokens that
 /// texts share by chance: so the documents that share state are in one folder. A pointer to it lies at
-/// v1/pointers/NAME/VERSION-ANCHOR-END.
+/// v1/pointers/NAME/VERSION-ANCHOR-END. For a text that is not stored, both lie under v1/state, and expire
+/// with its state: nobody may ever delete that text.
 struct Trace {
     store::Label label;
     DocumentSpan span;
@@ -31,8 +32,8 @@ struct Trace {
     [[nodiscard]] Chain chain() const { return {label.parent, label.tokens}; }
 };
 
-std::string pointer_folder(const DocumentName& name) {
-    return "v1/pointers/" + to_hex(name);
+const char* top_folder(bool is_stored) {
+    return is_stored ? "v1" : "v1/state";
 }
 
 struct Address {
@@ -40,13 +41,19 @@ struct Address {
     int64_t version = 0;
     std::string anchor;
     std::string end;
+    bool is_stored = true;
 
-    [[nodiscard]] std::string folder() const { return "v1/traces/" + anchor; }
+    [[nodiscard]] std::string folder() const {
+        return std::format("{}/traces/{}", top_folder(is_stored), anchor);
+    }
     [[nodiscard]] std::string trace() const {
         return std::format("{}/{}-{:x}-{}", folder(), to_hex(name), version, end);
     }
+    [[nodiscard]] std::string pointer_folder() const {
+        return std::format("{}/pointers/{}", top_folder(is_stored), to_hex(name));
+    }
     [[nodiscard]] std::string pointer() const {
-        return std::format("{}/{:x}-{}-{}", pointer_folder(name), version, anchor, end);
+        return std::format("{}/{:x}-{}-{}", pointer_folder(), version, anchor, end);
     }
 };
 
@@ -59,13 +66,15 @@ std::array<std::string, 3> parts_of(std::string_view entry) {
 }
 
 void put_trace(Bucket& bucket, const Address& address, const Trace& trace, const Patience& patience) {
+    const Life life = address.is_stored ? Life::permanent : Life::cached;
     const std::string name = address.trace();
-    if (bucket.has({&name, 1}, Life::permanent, patience).front()) return;
+    if (!std::ranges::contains(bucket.has(std::array{name, address.pointer()}, life, patience), false))
+        return;
     const std::array<uint64_t, 2> ends{trace.span.begin, trace.span.end};
     const Upload pointer{.name = address.pointer()};
     const Upload object{name, store::encode_record(trace.label, {{std::as_bytes(std::span(ends))}})};
-    bucket.put({&pointer, 1}, Life::permanent, patience);
-    bucket.put({&object, 1}, Life::permanent, patience);
+    bucket.put({&pointer, 1}, life, patience);
+    bucket.put({&object, 1}, life, patience);
 }
 
 /// The sound traces in the folder of `address`, by name.
@@ -131,10 +140,17 @@ void remove_from(Bucket& bucket, const Chain& chain, size_t cut, const Patience&
 
 void purge_trace(Bucket& bucket, const Address& address, const Retirement& retirement,
                  const Patience& patience) {
-    const std::map<std::string, Trace> traces = traces_beside(bucket, address, patience);
+    std::map<std::string, Trace> traces = traces_beside(bucket, address, patience);
     const auto found = traces.find(address.trace());
     if (found == traces.end()) return;
-    const Trace& own = found->second;
+    const Trace own = found->second;
+    if (retirement.twin && !retirement.twin->is_private) {
+        put_trace(bucket, {retirement.twin->name, retirement.twin->version, address.anchor, address.end}, own,
+                  patience);
+        return;
+    }
+    // Only stored documents keep state.
+    if (!address.is_stored) traces = traces_beside(bucket, {.anchor = address.anchor}, patience);
     const Chain chain = own.chain();
 
     // All in tokens from the start of the trace.
@@ -149,10 +165,23 @@ void purge_trace(Bucket& bucket, const Address& address, const Retirement& retir
     if (inherited > chance) {
         Trace heir{.label = own.label, .span = retirement.heir_of(own.span)};
         heir.label.tokens.resize(inherited);
-        put_trace(bucket, {address.name, retirement.version, address.anchor, short_hex(chain.at(inherited))},
-                  heir, patience);
+        put_trace(bucket,
+                  {retirement.name, retirement.version, address.anchor, short_hex(chain.at(inherited))}, heir,
+                  patience);
     }
     if (kept < chain.tokens().size()) remove_from(bucket, chain, kept, patience);
+}
+
+/// Of the document that `address` names.
+void purge_traces(Bucket& bucket, Address address, const Retirement& retirement, const Patience& patience) {
+    for (const std::string& entry : bucket.entries({.folder = address.pointer_folder()}, patience)) {
+        const auto [version, anchor, end] = parts_of(entry);
+        address = {address.name, parse_number<int64_t>(version, 16).value_or(0), anchor, end,
+                   address.is_stored};
+        if (address.version >= retirement.version) continue;
+        purge_trace(bucket, address, retirement, patience);
+        bucket.remove(std::array{address.trace(), address.pointer()}, patience);
+    }
 }
 
 }  // namespace
@@ -189,23 +218,24 @@ void leave_trace(Bucket& bucket, const Chain& chain, const DocumentSpan& span, c
     const size_t first = span.begin / kPageTokens * kPageTokens;
     const size_t end = std::min(span.end, chain.tokens().size());
     if (end <= span.chance_end()) return;
-    put_trace(bucket,
-              {span.name, span.version, short_hex(chain.at(span.chance_end() + 1)), short_hex(chain.at(end))},
-              {.label = {.parent = chain.at(first),
-                         .begin = first,
-                         .tokens = {std::from_range, chain.tokens().subspan(first, end - first)}},
-               .span = span},
-              patience);
+    put_trace(
+        bucket,
+        {.name = span.name,
+         .version = span.is_stored ? span.version : 0,  // Or each request would leave a trace of its own.
+         .anchor = short_hex(chain.at(span.chance_end() + 1)),
+         .end = short_hex(chain.at(end)),
+         .is_stored = span.is_stored},
+        {.label = {.parent = chain.at(first),
+                   .begin = first,
+                   .tokens = {std::from_range, chain.tokens().subspan(first, end - first)}},
+         .span = span},
+        patience);
 }
 
 void purge(Bucket& bucket, const Retirement& retirement, const Patience& patience) {
-    for (const std::string& entry : bucket.entries({.folder = pointer_folder(retirement.name)}, patience)) {
-        const auto [version, anchor, end] = parts_of(entry);
-        const Address address{retirement.name, parse_number<int64_t>(version, 16).value_or(0), anchor, end};
-        if (address.version >= retirement.version) continue;
-        purge_trace(bucket, address, retirement, patience);
-        bucket.remove(std::array{address.trace(), address.pointer()}, patience);
-    }
+    purge_traces(bucket, {.name = retirement.name}, retirement, patience);
+    if (retirement.text)
+        purge_traces(bucket, {.name = *retirement.text, .is_stored = false}, retirement, patience);
 }
 
 }  // namespace reprise::remote

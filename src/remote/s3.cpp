@@ -31,6 +31,8 @@ public:
     S3(std::string base, std::string prefix, S3Access access)
         : base_(std::move(base)), prefix_(std::move(prefix)), access_(std::move(access)) {}
 
+    [[nodiscard]] std::string address() const override { return std::format("{} {}", base_, prefix_); }
+
     [[nodiscard]] size_t width() const override { return S3Session::kAtOnce; }
 
     void put(std::span<const Upload> uploads, Life /*life*/, const Patience& patience) override {

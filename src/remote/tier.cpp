@@ -51,6 +51,14 @@ public:
         if (link_->is_up()) writes_.save(root, snapshot, fresh);
     }
 
+    void claim(const Key& root, const Claim& claim) override {
+        writes_.run([this, root, claim] {
+            attempt([&](Bucket& bucket, const Patience& patience) {
+                leave_trace(bucket, store::Chain(root, claim.tokens), claim.span, patience);
+            });
+        });
+    }
+
     void erase(const Key& root, Tokens tokens, size_t kept) override {
         writes_.run([this, root, tokens = std::move(tokens), kept] {
             marks_.clear();

@@ -90,10 +90,22 @@ void Dispatcher::enqueue(std::shared_ptr<Task> task) {
     waiting_.push_back(std::move(task));
 }
 
+void Dispatcher::claim_document(const Scope& scope, const Claim& claim) {
+    const auto overtakes = [&](const Retirement& retirement) { return retirement.overtakes(claim.span); };
+    if (std::ranges::any_of(retirements_, overtakes)) return;
+    for (const auto& task : waiting_) task->claim(claim);
+    for (const auto& task : active_) task->claim(claim);
+    for (Slot& slot : slots_) {
+        if (!slot.tokens || slot.scope.tenant != claim.tenant) continue;
+        if (const auto span = claim.part_of(*slot.tokens, slot.documents)) slot.documents.push_back(*span);
+    }
+    workplace_.tiers.claim(scope, claim);
+    if (workplace_.draft) workplace_.draft->tiers.claim({.tenant = claim.tenant}, claim);
+}
+
 void Dispatcher::forget(const Retirement& retirement) {
     if (retirements_.size() == kRetirementsKept) retirements_.pop_front();
-    retirements_.push_back(
-        {.tenant = retirement.tenant, .name = retirement.name, .version = retirement.version});
+    retirements_.emplace_back(retirement).successor = Tokens();
     for (const auto& task : waiting_) task->forget(retirement);
     for (const auto& task : active_) task->forget(retirement);
     for (Slot& slot : slots_) {

@@ -39,7 +39,8 @@ public:
     /// Calls `action(slots)` once `slot` is idle, before another request takes it.
     void when_idle(size_t slot, std::move_only_function<void(std::vector<Slot>&)> action);
 
-    /// See Service::forget_document and Service::clear_ram.
+    /// See Service::claim_document, Service::forget_document and Service::clear_ram.
+    void claim_document(const Scope& scope, const Claim& claim);
     void forget(const Retirement& retirement);
     void clear(const std::string& tenant);
 

@@ -42,6 +42,7 @@ public:
     }
 
     cache::Outline outline(const std::string& /*tenant*/) override { return {}; }
+    void claim_document(const Request& /*reading*/) override {}
     void forget_document(const Retirement& /*retirement*/) override {}
     void clear_ram(const std::string& /*tenant*/) override {}
     int64_t disk_epoch() override { return 0; }

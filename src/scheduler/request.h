@@ -13,6 +13,7 @@
 
 #include "cache/reason.h"
 #include "core/error.h"
+#include "core/key.h"
 #include "core/token.h"
 #include "engine/image.h"
 #include "engine/sampling.h"
@@ -89,7 +90,12 @@ struct Request {
         std::string id;
         size_t end = 0;
         size_t begin = 0;
+
+        // As in DocumentSpan. One that has neither an id nor a digest is not tracked.
         int64_t version = 0;
+        std::optional<Key> digest;
+        int64_t fetched_at = 0;
+        bool is_private = false;
     };
     std::vector<Document> documents;
 };

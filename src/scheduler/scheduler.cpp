@@ -171,6 +171,14 @@ cache::Outline Scheduler::outline(const std::string& tenant) {
     return made;
 }
 
+void Scheduler::claim_document(const Request& reading) {
+    const Scope scope{.tenant = reading.tenant, .adapters = adapters().resolve({})};
+    for (DocumentSpan& span : document_spans(reading, reading.prompt.size())) {
+        Claim claim{.tenant = reading.tenant, .tokens = reading.prompt, .span = std::move(span)};
+        inbox_->post([this, scope, claim = std::move(claim)] { dispatcher_.claim_document(scope, claim); });
+    }
+}
+
 void Scheduler::forget_document(const Retirement& retirement) {
     between_batches([&] { dispatcher_.forget(retirement); });
     flush_archives();

@@ -36,6 +36,7 @@ public:
     size_t erase_slot(const std::string& tenant, size_t slot) override;
     std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
     cache::Outline outline(const std::string& tenant) override;
+    void claim_document(const Request& reading) override;
     void forget_document(const Retirement& retirement) override;
     void clear_ram(const std::string& tenant) override;
     int64_t disk_epoch() override;

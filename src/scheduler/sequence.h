@@ -14,8 +14,11 @@
 
 namespace reprise::scheduler {
 
-/// Where the stored documents of a request lie, of those that begin within its first `count` tokens.
+/// Where the documents of a request lie, of those that begin within its first `count` tokens.
 std::vector<DocumentSpan> document_spans(const Request& request, size_t count);
+
+/// The reverse, for one of them.
+Request::Document document_of(const DocumentSpan& span);
 
 /// A request's tokens in a slot of the engine, and the caching of their state as it grows.
 /// A failure to cache costs only reuse.

@@ -52,7 +52,7 @@ public:
     // These three wait until the slot is idle. A slot that another tenant used counts as empty.
 
     /// Writes the slot's tokens and their state, recomputing what the cache has lost. An earlier file at
-    /// `path` survives any failure.
+    /// `path` survives any failure, and an empty slot may not replace it.
     virtual SlotTransfer save_slot(const std::string& tenant, size_t slot,
                                    const std::filesystem::path& path) = 0;
 
@@ -72,6 +72,11 @@ public:
 
     /// What the tenant has in RAM. It counts as no use. Waits for the running batch.
     virtual cache::Outline outline(const std::string& tenant) = 0;
+
+    /// Marks as a stored document's whatever state quotes it, in every tier, slot and running request, so
+    /// that it is evicted last and goes with the document. `reading` is a request that reads only that
+    /// document. Nothing is computed or loaded. It does not wait, but later calls see it done.
+    virtual void claim_document(const Request& reading) = 0;
 
     /// Carries out a retirement in RAM and in the slots. Requests that name the old text go on, but store
     /// nothing more. Waits for the running batch. The tiers below are not one model's: see store/upkeep.h.

@@ -15,6 +15,14 @@ TokenSpan tokens_of(const Slot& slot, const std::string& tenant) {
     return slot.tokens && slot.scope.tenant == tenant ? TokenSpan(*slot.tokens) : TokenSpan();
 }
 
+/// A slot file knows its documents by their texts alone, as their ids may have other texts by now.
+std::vector<DocumentSpan> as_unstored(const pages::Snapshot& state, const std::string& tenant) {
+    Request request{.tenant = tenant};
+    for (const DocumentSpan& span : state.documents)
+        request.documents.emplace_back(document_of(span)).fetched_at = unix_nanoseconds();
+    return document_spans(request, state.tokens.size());
+}
+
 }  // namespace
 
 SlotTransfer Scheduler::save_slot(const std::string& tenant, size_t slot, const std::filesystem::path& path) {
@@ -24,8 +32,14 @@ SlotTransfer Scheduler::save_slot(const std::string& tenant, size_t slot, const 
     if (const TokenSpan tokens = tokens_of(held, tenant); !tokens.empty()) {
         file.snapshot = state_of(held);
         file.prompt_length = held.prompt_length;
+        file.is_uncached = held.is_uncached;
         for (const engine::ImageRef& image : ImageSpans(tokens, held.images).images())
             file.images.push_back(image->file);
+    } else if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
+        throw Error(Fault::invalid,
+                    std::format("slot {} is empty, or another key has used it since, so {} is left as it is: "
+                                "send the prompt again, and then save",
+                                slot, path.filename().string()));
     }
     file.has_own_adapters = file.snapshot.scope.adapters != adapters().resolve({});
     return {.tokens = file.snapshot.tokens.size(),
@@ -39,11 +53,14 @@ SlotTransfer Scheduler::restore_slot(const std::string& tenant, size_t slot,
     pages::Snapshot& state = file.snapshot;
     check_adapters(file, path);
     state.scope.tenant = tenant;
+    state.documents = as_unstored(state, tenant);
     const Slot restored{
         .scope = state.scope,
         .tokens = state.tokens.empty() ? nullptr : std::make_shared<const Tokens>(state.tokens),
         .prompt_length = file.prompt_length,
-        .images = images_of(file)};
+        .images = images_of(file),
+        .documents = state.documents,
+        .is_uncached = file.is_uncached};
     check_tokens(state.tokens, restored.images);
     if (!file.has_state && !state.tokens.empty()) state = state_of(restored);
 
@@ -103,10 +120,8 @@ pages::Snapshot Scheduler::state_of(const Slot& slot) {
                     .salt = slot.scope.salt,
                     .max_tokens = 0,
                     .lora = adapters().scales_of(slot.scope.adapters).value_or(Scales())};
-    for (const DocumentSpan& span : slot.documents) {
-        request.documents.push_back(
-            {.id = span.id, .end = span.end, .begin = span.begin, .version = span.version});
-    }
+    request.use_cache = !slot.is_uncached;
+    for (const DocumentSpan& span : slot.documents) request.documents.push_back(document_of(span));
     Job job = enqueue(std::move(request),
                       Task::Errand{.prompt_length = slot.prompt_length,
                                    .deliver = [&](pages::Snapshot made) { state = std::move(made); }});

@@ -23,6 +23,7 @@ struct Slot {
     size_t prompt_length = 0;
     std::vector<engine::ImageRef> images;  ///< Of those tokens, as is the next.
     std::vector<DocumentSpan> documents;
+    bool is_uncached = false;  ///< Whether its request was to leave nothing in the cache.
 };
 
 struct SlotTransfer {

@@ -45,11 +45,18 @@ Slot Task::record() const {
         .tokens = std::make_shared<const Tokens>(std::from_range, TokenSpan(request_.prompt).first(count)),
         .prompt_length = std::min(count, prompt_length_),
         .images = request_.images,
-        .documents = document_spans(request_, count)};
+        .documents = document_spans(request_, count),
+        .is_uncached = !request_.use_cache};
+}
+
+void Task::claim(const Claim& claim) {
+    if (request_.tenant != claim.tenant) return;
+    const auto span = claim.part_of(request_.prompt, document_spans(request_, request_.prompt.size()));
+    if (span) request_.documents.push_back(document_of(*span));
 }
 
 void Task::forget(const Retirement& retirement) {
-    const auto is_covered = [&](const DocumentSpan& span) { return retirement.covers(span); };
+    const auto is_covered = [&](const DocumentSpan& span) { return retirement.overtakes(span); };
     if (std::ranges::none_of(document_spans(request_, request_.prompt.size()), is_covered)) return;
     is_retired_ = true;
     uses_cache_ = false;

@@ -51,6 +51,9 @@ public:
     /// How many leading tokens it could take from `other`, were that far enough.
     [[nodiscard]] size_t common_with(const Task& other) const;
 
+    /// If its prompt quotes the claim's document, it goes on as if it had named that.
+    void claim(const Claim& claim);
+
     /// If it names the retired text, it still gets its answer, but leaves nothing in the cache or its slot.
     void forget(const Retirement& retirement);
 

@@ -116,6 +116,12 @@ void Tiers::erase(const Scope& scope, const Tokens& tokens, size_t kept) {
     if (archive_ != nullptr) archive_->erase(scope, tokens, std::max(kept, needed));
 }
 
+void Tiers::claim(const Scope& scope, const Claim& claim) {
+    held_.claim(claim);
+    seen_.claim(claim);
+    if (archive_ != nullptr) archive_->claim(scope, claim);
+}
+
 void Tiers::forget(const Retirement& retirement) {
     held_.forget(retirement);
     seen_.forget(retirement);

@@ -74,6 +74,9 @@ public:
 
     [[nodiscard]] cache::PrefixTree& ram() { return held_; }
 
+    /// See Archive::claim for `scope`.
+    void claim(const Scope& scope, const Claim& claim);
+
     void forget(const Retirement& retirement);
     void clear_ram(const std::string& tenant);
 

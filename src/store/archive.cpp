@@ -101,7 +101,17 @@ void Archive::search(Search search, std::function<void(Found)> done) {
 void Archive::save(const pages::Snapshot& snapshot, size_t fresh) {
     const Key root = root_of(snapshot.scope);
     if (has_disk()) writes_.save(root, snapshot, fresh);
-    if (lower_) lower_->save(root, snapshot, fresh);
+    if (lower_ && std::ranges::none_of(snapshot.documents, &DocumentSpan::is_private))
+        lower_->save(root, snapshot, fresh);
+}
+
+void Archive::claim(const Scope& scope, const Claim& claim) {
+    if (has_disk()) {
+        writes_.run([this, claim] {
+            write([&](Index& index) { Writer(write_folder_, index, limits_).claim(claim); });
+        });
+    }
+    if (lower_ && !claim.span.is_private) lower_->claim(root_of(scope), claim);
 }
 
 void Archive::erase(const Scope& scope, Tokens tokens, size_t kept) {

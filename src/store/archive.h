@@ -45,6 +45,9 @@ public:
     /// Queues what the tiers lack of `snapshot`. See WriteQueue::save.
     void save(const pages::Snapshot& snapshot, size_t fresh);
 
+    /// Queues a claim. The disk applies it to all of the tenant's scopes, and the tier below to `scope`.
+    void claim(const Scope& scope, const Claim& claim);
+
     /// Queues the removal of a sequence. See Writer::remove_sequence.
     void erase(const Scope& scope, Tokens tokens, size_t kept);
 

@@ -61,6 +61,23 @@ bool Folder::attempt(const std::function<void(Index&)>& work) noexcept {
     }
 }
 
+void Folder::use_to_remove(const std::function<void(Index&)>& work) {
+    try {
+        use(work);
+    } catch (const sqlite::Failure& failure) {
+        if (failure.cause() != sqlite::Failure::Cause::full) throw;
+        use([&](Index& index) {
+            index.keep_journal_in_memory();
+            work(index);
+        });
+        index_.reset();
+    }
+}
+
+bool Folder::may_hold_state() const {
+    return exists() || inode_of(path_ / kRecords) != 0;
+}
+
 bool Folder::exists() const {
     return inode_of(path_ / kIndex) != 0;
 }
@@ -84,7 +101,8 @@ Index& Folder::open() {
 /// Our statements fit our tables, and a file that may be written is read-only just if its header says so.
 /// One that cannot be replaced is left alone.
 bool Folder::is_ruined(const sqlite::Failure& failure) const {
-    return failure.cause() != sqlite::Failure::Cause::circumstance && ::access(path_.c_str(), W_OK) == 0;
+    using enum sqlite::Failure::Cause;
+    return failure.cause() != circumstance && failure.cause() != full && ::access(path_.c_str(), W_OK) == 0;
 }
 
 void Folder::discard_index() noexcept {

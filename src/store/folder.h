@@ -29,6 +29,12 @@ public:
     /// As use(), but a failure is a warning, once for the process, and the result is then false.
     bool attempt(const std::function<void(Index&)>& work) noexcept;
 
+    /// As use(), for work that removes records, and so must go through on a full disk too.
+    void use_to_remove(const std::function<void(Index&)>& work);
+
+    /// Whether there are records, or an index that may list some.
+    [[nodiscard]] bool may_hold_state() const;
+
     /// Whether there is an index. The calls above make one.
     [[nodiscard]] bool exists() const;
 

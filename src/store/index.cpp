@@ -139,6 +139,14 @@ std::vector<Row> Index::orphans(const TenantTag& tenant) {
     return rows("above = 0 AND first > 0 AND tenant = ?", tenant);
 }
 
+std::vector<Key> Index::roots(const TenantTag& tenant) {
+    std::vector<Key> found;
+    sqlite::Query query = database_.query(
+        "SELECT DISTINCT parent FROM records WHERE above = 0 AND first = 0 AND tenant = ?", tenant);
+    while (query.next()) found.push_back(query.plain<Key>(0));
+    return found;
+}
+
 Tokens Index::any_continuation(int64_t id, size_t begin) {
     const auto row = first_of(rows("above = ? AND first = ? AND kind = 0 LIMIT 1", id, number(begin)));
     return row ? row->label.tokens : Tokens();
@@ -223,14 +231,15 @@ std::optional<Row> Index::stalest(int64_t spared, bool documents_too) {
     const std::string leaves = "below = 0 AND id != ? ";
     const std::string oldest = "ORDER BY used LIMIT 1";
     auto row = first_of(
-        rows(leaves + "AND NOT EXISTS (SELECT 1 FROM marks WHERE record = records.id) " + oldest, spared));
+        rows(leaves + "AND NOT EXISTS (SELECT 1 FROM marks WHERE record = records.id AND stored) " + oldest,
+             spared));
     return row || !documents_too ? row : first_of(rows(leaves + oldest, spared));
 }
 
 bool Index::is_needed(int64_t id) {
     return database_.integer(
                "SELECT EXISTS (SELECT 1 FROM records WHERE above = ?1 AND kind = 0) "
-               "OR EXISTS (SELECT 1 FROM marks WHERE record = ?1)",
+               "OR EXISTS (SELECT 1 FROM marks WHERE record = ?1 AND stored)",
                id) != 0;
 }
 
@@ -253,24 +262,28 @@ template <class... Args>
 std::vector<Mark> Index::marks(const std::string& condition, const Args&... args) {
     std::vector<Mark> found;
     for (auto query = database_.query(
-             "SELECT record, name, version, first, last, reach FROM marks WHERE " + condition, args...);
+             "SELECT record, name, version, first, last, reach, stored FROM marks WHERE " + condition,
+             args...);
          query.next();) {
         found.push_back({.record = query.integer(0),
                          .span = {.name = query.template plain<DocumentName>(1),
                                   .version = query.integer(2),
                                   .begin = position(query.integer(3)),
-                                  .end = position(query.integer(4))},
+                                  .end = position(query.integer(4)),
+                                  .is_stored = query.integer(6) != 0},
                          .reach = position(query.integer(5))});
     }
     return found;
 }
 
+// A text that is not stored has a new version with each request, and keeps the first.
 void Index::mark(const Mark& mark) {
     database_.run(
-        "INSERT INTO marks VALUES (?, ?, ?, ?, ?, ?) "
+        "INSERT INTO marks VALUES (?1, ?2, coalesce((SELECT version FROM marks "
+        "WHERE record = ?1 AND name = ?2 AND first = ?4 AND NOT stored), ?3), ?4, ?5, ?6, ?7) "
         "ON CONFLICT DO UPDATE SET reach = excluded.reach WHERE reach < excluded.reach",
         mark.record, blob_of(mark.span.name), mark.span.version, number(mark.span.begin),
-        number(mark.span.end), number(mark.reach));
+        number(mark.span.end), number(mark.reach), mark.span.is_stored ? 1 : 0);
 }
 
 void Index::unmark(const Mark& mark) {
@@ -283,21 +296,26 @@ std::vector<Mark> Index::marks_on(int64_t id) {
 }
 
 std::vector<Mark> Index::retired_marks(const Retirement& retirement) {
-    return marks("name = ? AND version < ? ORDER BY (SELECT first FROM records WHERE id = record)",
-                 blob_of(retirement.name), retirement.version);
+    return marks("name IN (?, ?) AND version < ? ORDER BY (SELECT first FROM records WHERE id = record)",
+                 blob_of(retirement.name), blob_of(retirement.text.value_or(retirement.name)),
+                 retirement.version);
 }
 
 bool Index::retire(const Retirement& retirement) {
-    if (is_retired({.name = retirement.name, .version = retirement.version - 1})) return false;
-    database_.run("INSERT OR REPLACE INTO retired (name, version) VALUES (?, ?)", blob_of(retirement.name),
-                  retirement.version);
-    database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?", kRetiredKept);
-    return true;
+    const auto remember = [&](const DocumentName& name) {
+        if (is_retired({.name = name, .version = retirement.version - 1})) return false;
+        database_.run("REPLACE INTO retired (name, version, heard_at) VALUES (?, ?, ?)", blob_of(name),
+                      retirement.version, retirement.heard_at);
+        database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?", kRetiredKept);
+        return true;
+    };
+    if (retirement.text) remember(*retirement.text);
+    return remember(retirement.name);
 }
 
 bool Index::is_retired(const DocumentSpan& span) {
-    return database_.integer("SELECT 1 FROM retired WHERE name = ? AND version > ?", blob_of(span.name),
-                             span.version) != 0;
+    return database_.integer("SELECT 1 FROM retired WHERE name = ? AND version > ? AND heard_at > ?",
+                             blob_of(span.name), span.version, span.fetched_at) != 0;
 }
 
 int64_t Index::epoch() {

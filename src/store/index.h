@@ -40,7 +40,7 @@ struct Owner {
 /// Says that a record holds part of a document, or the checkpoint at its end.
 struct Mark {
     int64_t record = 0;
-    DocumentSpan span;  ///< Without its id.
+    DocumentSpan span;  ///< Only its name, version, ends and whether it is stored.
     size_t reach = 0;   ///< The token before which the record stops being the document's.
 };
 
@@ -70,6 +70,9 @@ public:
     /// Forgets the pages that it has read. They would hide damage from this object that others trip over.
     void refresh() { database_.script("PRAGMA shrink_memory"); }
 
+    /// Lets this object write on a full disk. A kill in the middle of a commit may then damage the index.
+    void keep_journal_in_memory() { database_.script("PRAGMA journal_mode = MEMORY"); }
+
     /// Reads all of it, and throws if it is damaged or its sums do not add up.
     void check_integrity();
 
@@ -89,6 +92,9 @@ public:
 
     /// The tenant's rows that have lost the row above them to damage.
     std::vector<Row> orphans(const TenantTag& tenant);
+
+    /// The first keys of the tenant's sequences: one for each model, salt and set of adapters.
+    std::vector<Key> roots(const TenantTag& tenant);
 
     /// The tokens of some record that goes on from token `begin` of row `id`.
     Tokens any_continuation(int64_t id, size_t begin);
@@ -111,11 +117,11 @@ public:
     [[nodiscard]] uint64_t charged_bytes();
     std::map<std::string, Share> shares_by_tenant();
 
-    /// The leaf to evict next, other than `spared`: the least recently used, and a document's only if
+    /// The leaf to evict next, other than `spared`: the least recently used, and a stored document's only if
     /// `documents_too` and there is no other.
     std::optional<Row> stalest(int64_t spared, bool documents_too);
 
-    /// Whether a document, or the cells of some sequence, depend on row `id`.
+    /// Whether a stored document, or the cells of some sequence, depend on row `id`.
     bool is_needed(int64_t id);
 
     /// The pins under a root beyond the `kept` most recently used.
@@ -136,6 +142,8 @@ public:
 
     /// Remembers it for as long as a request about the old text may still run. False if it was known.
     bool retire(const Retirement& retirement);
+
+    /// Whether the span's text was retired after its request had fetched it.
     bool is_retired(const DocumentSpan& span);
 
     // The rest

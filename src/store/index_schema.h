@@ -5,7 +5,7 @@
 // The tables of the index. Raise the version with any change to them, or to the format of a record.
 namespace reprise::store::index_schema {
 
-inline constexpr int64_t kVersion = 2;
+inline constexpr int64_t kVersion = 3;
 
 /// The application id is this plus the version, so that a damaged version is not taken for a newer one.
 inline constexpr int64_t kMagic = 0x52505200;
@@ -52,11 +52,14 @@ inline constexpr const char* kTables = R"(
         first INTEGER NOT NULL,
         last INTEGER NOT NULL,
         reach INTEGER NOT NULL,
+        stored INTEGER NOT NULL,
         PRIMARY KEY (record, name, version, first)
     ) WITHOUT ROWID;
     CREATE INDEX marks_named ON marks (name);
 
-    CREATE TABLE retired (id INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, version INTEGER NOT NULL);
+    CREATE TABLE retired (
+        id INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, version INTEGER NOT NULL, heard_at INTEGER NOT NULL
+    );
     CREATE TABLE evicted (
         id INTEGER PRIMARY KEY, entry BLOB NOT NULL UNIQUE, tenant BLOB NOT NULL, tokens BLOB NOT NULL
     );

@@ -16,6 +16,7 @@ public:
 
     virtual void search(const Key& root, Search search, std::function<void(Found)> done) = 0;
     virtual void save(const Key& root, const pages::Snapshot& snapshot, size_t fresh) = 0;
+    virtual void claim(const Key& root, const Claim& claim) = 0;
     virtual void erase(const Key& root, Tokens tokens, size_t kept) = 0;
 
     /// Drops the queued writes that `retirement` covers.

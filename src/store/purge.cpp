@@ -17,7 +17,18 @@ public:
 
     void run() {
         const std::vector<Mark> marks = index_.retired_marks(retirement_);
-        for (const Mark& mark : marks) inherit(mark);
+        // Another process may have deleted the twin meanwhile.
+        if (retirement_.twin && !index_.is_retired(*retirement_.twin)) {
+            for (const Mark& mark : marks) {
+                index_.unmark(mark);
+                index_.mark(
+                    {.record = mark.record, .span = retirement_.heir_of(mark.span), .reach = mark.reach});
+            }
+            return;
+        }
+        if (!retirement_.twin) {
+            for (const Mark& mark : marks) inherit(mark);
+        }
         for (const Mark& mark : marks | std::views::reverse) remove(mark);
         if (marks.empty()) return;
         // What lies beyond a lost record cannot be traced, and may have been computed on the document.
@@ -33,7 +44,9 @@ private:
         const DocumentSpan heir = retirement_.heir_of(mark.span);
         const size_t from = std::max(label.begin, heir.begin);
         if (from >= mark.reach || mark.reach > label.end()) return;
-        const auto leads_here = [&](const Mark& above) { return above.span == heir && above.reach >= from; };
+        const auto leads_here = [&](const Mark& above) {
+            return above.span.is_same_as(heir) && above.reach >= from;
+        };
         if (from > heir.begin && std::ranges::none_of(index_.marks_on(row->above), leads_here)) return;
         const size_t count = retirement_.inherited(
             from - heir.begin, TokenSpan(label.tokens).subspan(from - label.begin, mark.reach - from));
@@ -66,7 +79,8 @@ private:
         }
         for (const Mark& other : index_.marks_on(row.id)) {
             // One that begins later was read on top of this document.
-            if (!retirement_.covers(other.span) && other.span.begin <= mark.span.begin)
+            if (other.span.is_stored && !retirement_.covers(other.span) &&
+                other.span.begin <= mark.span.begin)
                 end = std::max(end, other.reach);
         }
         return end;

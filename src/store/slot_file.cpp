@@ -24,8 +24,11 @@ constexpr std::array kMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
 constexpr uint64_t kTextVersion = 1;
 constexpr uint64_t kImageVersion = 2;
 constexpr uint64_t kAdapterVersion = 3;
+constexpr uint64_t kPrivacyVersion = 4;
 
 uint64_t version_for(const SlotFile& slot) {
+    if (slot.is_uncached || !slot.snapshot.scope.salt.empty() || !slot.snapshot.documents.empty())
+        return kPrivacyVersion;
     if (slot.has_own_adapters || !slot.snapshot.scope.adapters.empty()) return kAdapterVersion;
     return slot.images.empty() ? kTextVersion : kImageVersion;
 }
@@ -144,6 +147,16 @@ uint64_t write(const fs::path& path, const Origin& origin, const SlotFile& slot,
         out.list(snapshot.scope.adapters);
         out.number(slot.has_own_adapters ? 1 : 0);
     }
+    if (version >= kPrivacyVersion) {
+        out.list(snapshot.scope.salt);
+        out.number(slot.is_uncached ? 1 : 0);
+        out.number(snapshot.documents.size());
+        for (const DocumentSpan& span : snapshot.documents) {
+            out.bytes(span.digest);
+            out.number(span.begin);
+            out.number(span.end);
+        }
+    }
     out.seal();
 
     out.cells(shape.full, snapshot.pages, 0, snapshot.tokens.size());
@@ -204,7 +217,7 @@ SlotFile read_slot_file(const fs::path& path, const Origin& origin, size_t conte
     SlotFile slot{.bytes = in.left()};
     if (in.bytes<std::array<char, 8>>() != kMagic) in.refuse("is damaged, or was not saved by Reprise");
     const uint64_t version = in.number();
-    if (version < kTextVersion || version > kAdapterVersion)
+    if (version < kTextVersion || version > kPrivacyVersion)
         in.refuse("is damaged, or was saved by a newer Reprise");
     const Origin saved{
         .weights = in.bytes<Key>(), .settings = in.list<std::string>(), .build = in.list<std::string>()};
@@ -215,6 +228,16 @@ SlotFile read_slot_file(const fs::path& path, const Origin& origin, size_t conte
     if (version >= kAdapterVersion) {
         slot.snapshot.scope.adapters = in.list<AdapterSet>();
         slot.has_own_adapters = in.number() != 0;
+    }
+    if (version >= kPrivacyVersion) {
+        slot.snapshot.scope.salt = in.list<std::string>();
+        slot.is_uncached = in.number() != 0;
+        for (uint64_t count = in.number(); count > 0; --count) {
+            DocumentSpan& span =
+                slot.snapshot.documents.emplace_back(DocumentSpan{.digest = in.bytes<Key>()});
+            span.begin = in.number();
+            span.end = in.number();
+        }
     }
     in.seal();
 

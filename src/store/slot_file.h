@@ -22,10 +22,11 @@ struct Origin {
 };
 
 struct SlotFile {
-    pages::Snapshot snapshot;         ///< Its tenant and documents are not stored.
-    size_t prompt_length = 0;         ///< The tokens after these were generated.
+    pages::Snapshot snapshot;  ///< Its tenant is not stored, and of a document only the digest and ends.
+    size_t prompt_length = 0;  ///< The tokens after these were generated.
     std::vector<std::string> images;  ///< The files of those that the tokens stand for.
     bool has_own_adapters = false;    ///< Whether they were not those that the server applied by default.
+    bool is_uncached = false;         ///< Whether its request was to leave nothing in the cache.
     bool has_state = true;            ///< If not, the snapshot has only tokens.
     uint64_t bytes = 0;               ///< Of a file that was read.
 };

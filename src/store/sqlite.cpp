@@ -3,13 +3,21 @@
 #include <sqlite3.h>
 #include <sys/stat.h>
 
+#include <cerrno>
 #include <format>
 
 namespace reprise::sqlite {
 namespace {
 
-Failure::Cause cause_of(int code) {
-    switch (code) {
+Failure::Cause cause_of(sqlite3* connection) {
+    const int system_error = sqlite3_system_errno(connection);
+    switch (sqlite3_errcode(connection)) {
+        case SQLITE_FULL:
+            return Failure::Cause::full;
+        case SQLITE_IOERR:
+        case SQLITE_CANTOPEN:
+            return system_error == ENOSPC || system_error == EDQUOT ? Failure::Cause::full
+                                                                    : Failure::Cause::circumstance;
         case SQLITE_CORRUPT:
         case SQLITE_NOTADB:
             return Failure::Cause::damage;
@@ -25,8 +33,7 @@ Failure::Cause cause_of(int code) {
 }
 
 [[noreturn]] void fail(sqlite3* connection, std::string_view file) {
-    throw Failure(std::format("{}: {}", file, sqlite3_errmsg(connection)),
-                  cause_of(sqlite3_errcode(connection)));
+    throw Failure(std::format("{}: {}", file, sqlite3_errmsg(connection)), cause_of(connection));
 }
 
 void check(sqlite3* connection, int code) {

@@ -24,7 +24,8 @@ namespace reprise::sqlite {
 class Failure : public Error {
 public:
     enum class Cause : uint8_t {
-        circumstance,  ///< The file is busy, or the disk is full or failing.
+        circumstance,  ///< The file is busy, or the disk is failing.
+        full,          ///< The disk is, or the user's quota.
         read_only,
         misfit,  ///< The tables or their values are not as the statement expects.
         damage,  ///< The file is corrupt, or no database.

@@ -1,7 +1,10 @@
 #include "store/upkeep.h"
 
+#include <sys/stat.h>
+
 #include <vector>
 
+#include "core/log.h"
 #include "store/folder.h"
 #include "store/history.h"
 #include "store/purge.h"
@@ -31,6 +34,12 @@ void verify_record(const Folder& folder, Index& index, const Row& row, std::vect
         }
     }
     count(findings.sound, row);
+}
+
+bool is_on_one_disk(const fs::path& a, const fs::path& b) {
+    struct stat first{};
+    struct stat second{};
+    return ::stat(a.c_str(), &first) == 0 && ::stat(b.c_str(), &second) == 0 && first.st_dev == second.st_dev;
 }
 
 }  // namespace
@@ -66,10 +75,10 @@ Findings verify(const fs::path& folder) {
 
 Share clear(const fs::path& folder, const std::optional<std::string>& tenant) {
     Share gone;
-    if (!fs::exists(folder)) return gone;
-    const std::optional<TenantTag> tag = tenant.transform(tag_of);
     Folder cache(folder);
-    cache.use([&](Index& index) {
+    if (!cache.may_hold_state()) return gone;
+    const std::optional<TenantTag> tag = tenant.transform(tag_of);
+    cache.use_to_remove([&](Index& index) {
         for (int64_t after = 0;;) {
             sqlite::Transaction transaction = index.begin();
             const std::vector<Row> rows = index.rows_after(after, tag);
@@ -90,14 +99,38 @@ Share clear(const fs::path& folder, const std::optional<std::string>& tenant) {
     return gone;
 }
 
-bool forget(const fs::path& folder, const Retirement& retirement) {
-    std::error_code ignored;
-    if (!fs::is_directory(folder, ignored)) return true;
+bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes) try {
+    Folder cache(folder);
+    if (!cache.may_hold_state() || !is_on_one_disk(file.parent_path(), folder)) return false;
+    uint64_t freed = 0;
+    cache.use_to_remove([&](Index& index) {
+        sqlite::Transaction transaction = index.begin();
+        for (freed = 0; freed < bytes;) {
+            const std::optional<Row> victim = index.stalest(/*spared=*/0, /*documents_too=*/true);
+            if (!victim) break;
+            cache.erase(index, *victim);
+            freed += victim->charge();
+        }
+        transaction.commit();
+    });
+    if (freed > 0) log::info("the disk is full, so cached state gives way to {}", file.string());
+    return freed > 0;
+} catch (const std::exception& failure) {
+    log::debug("no room was made: {}", failure.what());
+    return false;
+}
+
+void require_writable(const fs::path& folder) {
+    Folder cache(folder);
+    if (cache.may_hold_state()) cache.use_to_remove([](Index& index) { index.begin().commit(); });
+}
+
+void forget(const fs::path& folder, const Retirement& retirement) {
     bool is_news = true;
     Folder cache(folder);
-    const bool is_done = cache.attempt([&](Index& index) { is_news = purge(cache, index, retirement); });
+    if (cache.may_hold_state())
+        cache.use_to_remove([&](Index& index) { is_news = purge(cache, index, retirement); });
     if (is_news) History(folder).forget_texts(retirement.tenant);
-    return is_done;
 }
 
 }  // namespace reprise::store

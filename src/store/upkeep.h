@@ -38,7 +38,14 @@ Findings verify(const std::filesystem::path& folder);
 /// cannot.
 Share clear(const std::filesystem::path& folder, const std::optional<std::string>& tenant);
 
-/// Removes what the folder has of a deleted or replaced document. False, after a warning, if it cannot.
-bool forget(const std::filesystem::path& folder, const Retirement& retirement);
+/// Evicts records for the sake of `file`, which has met a full disk, until `bytes` are free or none is left.
+/// Returns whether that has freed any room on the file's disk.
+bool make_room_for(const std::filesystem::path& file, const std::filesystem::path& folder, uint64_t bytes);
+
+/// Throws Error if forget() would fail now, as when the index stays locked or is read-only.
+void require_writable(const std::filesystem::path& folder);
+
+/// Removes what the folder has of a deleted or replaced document. Throws Error if it cannot.
+void forget(const std::filesystem::path& folder, const Retirement& retirement);
 
 }  // namespace reprise::store

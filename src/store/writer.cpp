@@ -29,6 +29,17 @@ size_t record_limit(size_t begin) {
     return end;
 }
 
+void mark_cells(Index& index, const Piece& piece, const DocumentSpan& span) {
+    if (piece.end > span.begin && piece.row.label.begin < span.end)
+        index.mark({.record = piece.row.id, .span = span, .reach = std::min(piece.end, span.end)});
+}
+
+void mark_checkpoint(Index& index, const Row& row, const DocumentSpan& span) {
+    const size_t end = row.label.begin;
+    if (row.rank == pages::Rank::document && span.begin < end && end <= span.end)
+        index.mark({.record = row.id, .span = span, .reach = end});
+}
+
 }  // namespace
 
 class Writer::Saving {
@@ -135,10 +146,7 @@ private:
     }
 
     void extend_path(Piece piece) {
-        for (const DocumentSpan& span : snapshot_.documents) {
-            if (piece.end > span.begin && piece.row.label.begin < span.end)
-                index_.mark({.record = piece.row.id, .span = span, .reach = std::min(piece.end, span.end)});
-        }
+        for (const DocumentSpan& span : snapshot_.documents) mark_cells(index_, piece, span);
         path_.push_back(std::move(piece));
     }
 
@@ -157,10 +165,7 @@ private:
             const pages::CheckpointRef checkpoint = wanted.state.lock();
             if (!checkpoint || !add(row, Payload(shape_, checkpoint))) return;
         }
-        for (const DocumentSpan& span : snapshot_.documents) {
-            if (row.rank == pages::Rank::document && span.begin < end && end <= span.end)
-                index_.mark({.record = row.id, .span = span, .reach = end});
-        }
+        for (const DocumentSpan& span : snapshot_.documents) mark_checkpoint(index_, row, span);
         if (!unwritten_.empty()) limit_checkpoints();
     }
 
@@ -177,8 +182,9 @@ private:
     /// Only a document's state may push out another document's.
     bool add(Row& row, Payload payload) {
         row.payload_bytes = payload.bytes();
-        const bool is_document = std::ranges::any_of(
-            snapshot_.documents, [&](const DocumentSpan& span) { return row.label.begin < span.end; });
+        const bool is_document = std::ranges::any_of(snapshot_.documents, [&](const DocumentSpan& span) {
+            return span.is_stored && row.label.begin < span.end;
+        });
         if (!writer_.make_room(row.charge(), last_id(), is_document)) return false;
         row.id = index_.insert(owner_, row);
         unwritten_bytes_ += payload.bytes();
@@ -207,6 +213,24 @@ Writer::Writer(const Folder& folder, Index& index, const DiskLimits& limits)
 
 void Writer::save(const WeakSnapshot& snapshot, const pages::Shape& shape, Paths& paths) {
     Saving(*this, snapshot, shape, paths.take(snapshot)).run(paths);
+}
+
+void Writer::claim(const Claim& claim) {
+    // Most roots have none of the document, which a chain of its first tokens shows.
+    const TokenSpan start = TokenSpan(claim.tokens).first(claim.span.chance_end() + 1);
+    sqlite::Transaction transaction = index_.begin();
+    if (index_.is_retired(claim.span)) return;
+    for (const Key& root : index_.roots(tag_of(claim.tenant))) {
+        const std::vector<Piece> first = walk(index_, Chain(root, start), 0);
+        if (first.empty() || first.back().end < start.size()) continue;
+        const Chain chain(root, claim.tokens);
+        for (const Piece& piece : walk(index_, chain, 0)) {
+            mark_cells(index_, piece, claim.span);
+            for (const Row& row : checkpoints_in(index_, chain, piece))
+                mark_checkpoint(index_, row, claim.span);
+        }
+    }
+    transaction.commit();
 }
 
 // A reader may have come between another process's row and its file.

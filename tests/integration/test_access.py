@@ -61,7 +61,7 @@ def test_keys_are_kept_apart_across_a_restart_and_never_stored(serve, home):
     server.put("notes", words(50, seed=1))
     assert cached(using(server, SECOND).complete(PROMPT)) == 0
     assert cached(using(server, FIRST).complete(PROMPT)) == prompt_length(first) - 1
-    assert all(slot["prompt"] is None for slot in using(server, SECOND).get("/slots"))
+    assert all(slot["n_past"] == 0 for slot in using(server, SECOND).get("/slots"))
     server.stop()
 
     restarted = serve("--api-key", THIRD, "--api-key", FIRST, "-v")

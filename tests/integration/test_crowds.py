@@ -169,6 +169,10 @@ def test_a_full_queue_is_refused_while_health_answers(serve):
         assert "queue is full" in error_of(refused, 503)["message"]
         assert int(refused.headers["Retry-After"]) > 0
         assert server.get("/health") == {"status": "ok"}
+        # An upload is stored, so it must not be refused: its client would send it again.
+        assert server.put("doc", words(50))["cached"] is False
+        server.sdk().files.create(file=("a.txt", b"ban"), purpose="user_data")
+        assert len(server.get("/v1/files")["data"]) == 2
         error_of(server.request("GET", "/slots?fail_on_no_slot=1"), 503)
     wait_until(lambda: metrics(server)["reprise_queue_length"] == 0, "the queue is empty")
     assert bits(server.complete("ban"))

@@ -109,6 +109,14 @@ def test_json_is_a_request_unless_its_type_says_that_it_is_a_file(server):
         assert server.get("/v1/documents/doc")["text"] == text
 
 
+@pytest.mark.parametrize("content_type", [None, "application/x-www-form-urlencoded", "application/json"])
+def test_a_json_file_with_a_member_text_is_kept_whole(server, content_type):
+    ticket = '{"id": 7, "text": "ban", "source": "mail"}\n'
+    for body, text in [(ticket, ticket), ('{"text": "ban", "for": "chat", "stream": false}', "ban")]:
+        server.request("PUT", "/v1/documents/doc", data=body, headers={"Content-Type": content_type})
+        assert server.get("/v1/documents/doc")["text"] == text
+
+
 def test_a_refused_upload_leaves_the_earlier_text(serve):
     server = serve("-c", 400)
     server.put("doc", TEXT)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from commands import Commands
 from harness import (
     answer,
     assistant,
@@ -116,11 +117,53 @@ def test_a_document_is_put_replaced_and_deleted_for_all(join, remote):
     b.chat(QUESTION, document="doc")
 
     a.call("DELETE", "/v1/documents/doc")
-    wait_until(lambda: b.get("/slots")[0]["prompt"] is None, "the other server has heard of it, unasked")
+    wait_until(lambda: b.get("/slots")[0]["n_past"] == 0, "the other server has heard of it, unasked")
     c = join(remote, model="qwen35")
     assert b.get("/v1/documents")["data"] == c.get("/v1/documents")["data"] == []
     error_of(c.request("GET", "/v1/documents/doc"), 404)
     assert cached(b.chat([system(new), *QUESTION])) < HEAD
+
+
+def test_a_store_that_joins_shares_its_documents_only_on_request(join, valkey, home, tmp_path):
+    fleet = join(valkey)
+    for name in ("clash", "deleted here"):
+        fleet.put(name, "the fleet's")
+    own = Commands(home, "--store", tmp_path / "store-1")
+    for name, text in {"clash": "mine", "deleted here": "mine", "diary": TEXT}.items():
+        own("doc", "add", "--id", name, "-", input=text)
+    own("doc", "rm", "deleted here")
+
+    def texts(server) -> dict[str, str]:
+        ids = [entry["id"] for entry in server.get("/v1/documents")["data"]]
+        return {id: server.get(f"/v1/documents/{id}")["text"].rstrip("\n") for id in ids}
+
+    joined = join(valkey)
+    wait_until(lambda: "doc share" in joined.log, "the server has compared its documents with the remote's")
+    joined.chat(QUESTION, document="diary")
+    assert joined.put("clash", "mine, edited")["shared"] is False
+    assert texts(joined) == {"clash": "mine, edited", "deleted here": "the fleet's", "diary": TEXT}
+    assert texts(fleet) == {"clash": "the fleet's", "deleted here": "the fleet's"}
+    assert cached(fleet.chat([system(TEXT + "\n"), *QUESTION])) < HEAD
+
+    sharing = Commands(home, "--url", joined.url).attempt("doc", "share")
+    assert (sharing.returncode, sharing.stdout) == (2, "shared    diary\n")
+    assert '"clash"' in sharing.stderr
+    joined.call("DELETE", "/v1/documents/clash")
+    assert (
+        texts(joined)
+        == texts(fleet)
+        == {"clash": "the fleet's", "deleted here": "the fleet's", "diary": TEXT}
+    )
+
+
+def test_state_of_a_text_that_came_with_a_request_leaves_the_remote_with_its_document(join, remote):
+    a, b = join(remote), join(remote, "--cache-disk", 0, "--cache-ram", 0)
+    a.chat(QUESTION, document=[{"text": "ban"}, {"text": TEXT}])
+    a.stop()
+    assert source(b.chat(QUESTION, document=[{"text": "ban"}, {"text": TEXT}])) == "remote"
+    b.call("PUT", "/v1/documents/doc", {"text": TEXT, "cache_prompt": False})
+    b.call("DELETE", "/v1/documents/doc")
+    assert cached(b.chat(QUESTION, document=[{"text": "ban"}, {"text": TEXT}])) <= 64
 
 
 def test_tenants_stay_apart_and_no_secret_is_logged(join, remote):

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <format>
 #include <map>
 #include <mutex>
 
@@ -26,6 +27,9 @@ public:
         return std::make_shared<Link>(std::make_unique<MemoryBucket>(remote));
     }
 
+    [[nodiscard]] std::string address() const override {
+        return std::format("{}", static_cast<const void*>(&remote_));
+    }
     [[nodiscard]] size_t width() const override { return 16; }
 
     void put(std::span<const Upload> uploads, Life /*life*/, const Patience& /*patience*/) override {

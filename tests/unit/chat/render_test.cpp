@@ -116,7 +116,8 @@ TEST(RenderChat, OpensTheSystemMessageWithTheDocuments) {
               "<|im_start|>system\n one\n\ntwo\n\n\nrules<|im_end|>\n<|im_start|>assistant\n");
     EXPECT_THAT(rendering.documents,
                 ElementsAre(DocumentEnd{"a", rendering.text.find("one") + 3, rendering.text.find("one")},
-                            DocumentEnd{"", rendering.text.find("two") + 4, rendering.text.find("two")}));
+                            DocumentEnd{"", rendering.text.find("two") + 4, rendering.text.find("two"),
+                                        digest_of_text("two\n")}));
 }
 
 TEST(RenderChat, AddsASystemMessageForADocumentAndLetsTheFormatTrimIt) {
@@ -124,7 +125,8 @@ TEST(RenderChat, AddsASystemMessageForADocumentAndLetsTheFormatTrimIt) {
         render("gemma", {.messages = {said(Role::user, "Why?")}, .documents = {{.text = "\n text\n"}}});
     EXPECT_EQ(rendering.text, "<start_of_turn>user\ntext\n\nWhy?<end_of_turn>\n<start_of_turn>model\n");
     EXPECT_THAT(rendering.documents,
-                ElementsAre(DocumentEnd{"", rendering.text.find("text") + 4, rendering.text.find("text")}));
+                ElementsAre(DocumentEnd{"", rendering.text.find("text") + 4, rendering.text.find("text"),
+                                        digest_of_text("\n text\n")}));
 }
 
 TEST(RenderChat, TakesTheTemplateForToolsWhenThereAreSome) {

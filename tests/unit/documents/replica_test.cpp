@@ -19,7 +19,7 @@ struct Server {
 
     /// What its thread does every second.
     void tend() {
-        Shelf shelf(store.path());
+        Shelf shelf(store.path(), MemoryBucket(remote).address());
         Replica(MemoryBucket::link(remote), shelf).tend({});
     }
 
@@ -94,10 +94,50 @@ TEST_F(Replicas, ADamagedTextIsNeverServedNorAnOlderOneInItsPlace) {
     EXPECT_EQ(b.text(), "two");
 }
 
-TEST_F(Replicas, WhatAStoreHadBeforeItHadARemoteIsShared) {
+TEST_F(Replicas, WhatAStoreHadBeforeItHadARemoteIsSharedOnRequest) {
     Library(a.store.path()).put("default", "notes", "one");
     a.tend();
+    EXPECT_THAT([&] { b.text(); }, is_refused("no document", Fault::not_found));
+    EXPECT_EQ(a.library.share("default", "notes").is_shared, true);
     EXPECT_EQ(b.text(), "one");
+}
+
+TEST_F(Replicas, AChangeMadeWithoutTheRemoteFollowsOnUnlessTheRemoteHasOneToo) {
+    for (const char* id : {"edited", "clashing", "deleted", "revived"}) a.library.put("default", id, "one");
+    Library offline(a.store.path());
+    b.library.put("default", "clashing", "of b");
+    b.library.put("default", "revived", "of b");
+    for (const char* id : {"edited", "clashing"}) offline.put("default", id, "of a");
+    for (const char* id : {"deleted", "revived"}) offline.remove("default", id);
+    a.tend();
+    EXPECT_EQ(b.text("edited"), "of a");
+    EXPECT_THAT([&] { b.text("deleted"); }, is_refused("no document", Fault::not_found));
+    EXPECT_EQ(a.text("clashing"), "of a");
+    EXPECT_EQ(b.text("clashing"), "of b");
+    EXPECT_EQ(a.text("revived"), "of b");
+    EXPECT_THAT([&] { a.library.share("default", "clashing"); }, is_refused("another text"));
+}
+
+TEST_F(Replicas, APrivateDocumentOutlivesTheDeletionOfItsNamesake) {
+    b.library.put("default", "notes", "of b");
+    Library(a.store.path()).put("default", "notes", "of a");
+    b.library.remove("default", "notes");
+    a.tend();
+    EXPECT_EQ(a.text(), "of a");
+    EXPECT_TRUE(c.library.list("default").empty());
+}
+
+TEST_F(Replicas, AnotherRemoteGetsNothingUnlessItIsTheSameUnderANewAddress) {
+    a.library.put("default", "notes", "one", {.source = "file:///notes"});
+    remote::MemoryRemote other;
+    Shelf shelf(a.store.path(), MemoryBucket(other).address());
+    Replica(MemoryBucket::link(other), shelf).tend({});
+    EXPECT_TRUE(Server(other).library.list("default").empty());
+
+    other.objects = remote.objects;
+    Library moved(a.store.path(), MemoryBucket::link(other));
+    EXPECT_EQ(moved.list("default").at(0).is_shared, true);
+    EXPECT_EQ(Server(other).library.list("default").at(0).details.source, "file:///notes");
 }
 
 TEST(Parcel, KeepsItsFormat) {

@@ -30,7 +30,7 @@ protected:
 
     void retire(const Retirement& retirement) {
         tree_.forget(retirement);
-        ASSERT_TRUE(store::forget(store_.folder, retirement));
+        store::forget(store_.folder, retirement);
         remote::MemoryBucket bucket(remote_);
         remote::purge(bucket, retirement, {});
         EXPECT_TRUE(store::verify(store_.folder).is_clean());
@@ -115,6 +115,33 @@ TEST_P(Retiring, LeavesWhatAnotherDocumentHasUntilThatGoesToo) {
     EXPECT_EQ(left_of(sister), sister.size());
     retire(retirement_of("sister"));
     EXPECT_EQ(left_of(sister), 0);
+}
+
+TEST_P(Retiring, ATwinInheritsAllOfTheStateUntilItGoesToo) {
+    add_document("manual", text, question);
+    Retirement retirement = retirement_of("manual");
+    retirement.twin = span_of("twin", 0, 0);
+    retire(retirement);
+    EXPECT_EQ(left_of(text + question), 500);
+    retire(retirement_of("twin"));
+    EXPECT_EQ(left_of(text), 0);
+}
+
+TEST_P(Retiring, ATextThatWasNotStoredGoesWithItsDocumentAndProtectsNothing) {
+    const auto add_unstored = [&](const Tokens& body, std::string_view content) {
+        const DocumentName name = name_of_text("default", digest_of_text(content));
+        add(opening + body, {{.name = name, .begin = kHead, .end = kHead + body.size(), .is_stored = false}});
+        return name;
+    };
+    const Tokens edited = head(text, 150) + random_tokens(100, 4);
+    add_unstored(edited, "edited");
+    add_unstored(question, "other");
+    Retirement retirement = retirement_of("manual");
+    retirement.text = add_unstored(text, "text");
+    retire(retirement);
+    EXPECT_EQ(left_of(text), 0);
+    EXPECT_EQ(left_of(edited), 0);
+    EXPECT_EQ(left_of(question), question.size());
 }
 
 TEST_P(Retiring, ADocumentThatWasReadAfterItDoesNotProtectIt) {
