@@ -48,8 +48,7 @@ public:
         : conversation_(conversation), manners_(manners), format_(format) {}
 
     Arrangement run() && {
-        for (const Document& document : conversation_.documents)
-            add_document(document.id, document.text, document.name);
+        for (const Document& document : conversation_.documents) add_document(document);
         for (size_t index = 0; index < conversation_.messages.size(); ++index) add_message(index);
         std::vector<Turn>& turns = made_.turns;
         if (turns.empty()) turns.push_back({.role = Role::system});
@@ -68,9 +67,10 @@ private:
         return static_cast<uint32_t>(made_.origins.size() - 1);
     }
 
-    void add_document(const std::string& id, const std::string& text, std::string_view name) {
-        join(documents_, kBlankLine, Text(text, tag_for({.document_id = id})));
-        if (names_documents_) add_name(documents_, name, /*message=*/0);
+    void add_document(const Document& document) {
+        join(documents_, kBlankLine,
+             Text(document.text, tag_for({.document_id = document.id, .digest = document.digest()})));
+        if (names_documents_) add_name(documents_, document.name, /*message=*/0);
     }
 
     /// The name follows the text, so that the first document is the same prefix as it is alone.
@@ -112,7 +112,8 @@ private:
         for (const Part& part : message.parts) {
             // One that joins later stays in place, or all that was said before it would be read again.
             if (!part.document_id.empty() && !has_answer_) {
-                add_document(part.document_id, part.text, part.document_name.value_or(""));
+                add_document(
+                    {.id = part.document_id, .text = part.text, .name = part.document_name.value_or("")});
                 continue;
             }
             Origin origin{.message = index,

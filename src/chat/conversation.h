@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "calls/call.h"
+#include "core/document.h"
 #include "engine/image.h"
 
 /// The one form of a conversation. Every API is read into it.
@@ -29,6 +30,11 @@ struct Document {
     std::string id;  ///< Empty if it is not stored.
     std::string text;
     std::string name;  ///< What the user calls it. It may be empty.
+
+    /// What the cache knows a text without an id by.
+    [[nodiscard]] std::optional<Key> digest() const {
+        return id.empty() ? std::optional(digest_of_text(text)) : std::nullopt;
+    }
 };
 
 struct Part {

@@ -159,7 +159,8 @@ Tokens Vocabulary::llama_tokens(std::string_view text, Special special) const {
     }
     require_tokenizable(text);
     if (text.size() > kMaxWindowBytes)
-        return tokenize_in_windows(text, [&](std::string_view window) { return llama_tokens(window, special); });
+        return tokenize_in_windows(text,
+                                   [&](std::string_view window) { return llama_tokens(window, special); });
     const auto tokenize_into = [&](Tokens& tokens) {
         return llama_tokenize(vocab_, text.empty() ? "" : text.data(), static_cast<int32_t>(text.size()),
                               tokens.data(), static_cast<int32_t>(tokens.size()), special.add, special.parse);
