@@ -159,6 +159,14 @@ PinnedFile& PinnedFiles::pin(const std::filesystem::path& path) {
     return files_.try_emplace(path, path, memo_).first->second;
 }
 
+PinnedFile* PinnedFiles::pin_beside(const PinnedFile& file, const std::string& suffix) {
+    if (const auto known = beside_.find(&file); known != beside_.end()) return known->second;
+    std::error_code absent;
+    const std::filesystem::path path = std::filesystem::weakly_canonical(file.path(), absent).concat(suffix);
+    PinnedFile* const found = std::filesystem::exists(path, absent) ? &pin(path) : nullptr;
+    return beside_[&file] = found;
+}
+
 void PinnedFiles::take_digests() {
     for (PinnedFile& file : files_ | std::views::values) file.digest();
 }

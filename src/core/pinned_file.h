@@ -102,6 +102,10 @@ public:
     /// The result lasts as long as this.
     PinnedFile& pin(const std::filesystem::path& path);
 
+    /// Pins the file that has the real path of `file` and then `suffix`. Null if there is none. The first
+    /// call for `file` decides, so that a later load gets the same answer.
+    PinnedFile* pin_beside(const PinnedFile& file, const std::string& suffix);
+
     // These do to every file what PinnedFile's do.
     void take_digests();
     uint64_t verify();
@@ -114,6 +118,7 @@ public:
 private:
     DigestMemo memo_;
     std::map<std::filesystem::path, PinnedFile> files_;
+    std::map<const PinnedFile*, PinnedFile*> beside_;
 };
 
 }  // namespace reprise

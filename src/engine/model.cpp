@@ -144,7 +144,7 @@ Model::Model(const fs::path& path, const Placement& placement, Loading loading,
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
       model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_), *mapping_), llama_model_free),
       vocabulary_(llama_model_get_vocab(model_.get()),
-                  find_tokenizer(model_.get(), path, loading_.overrides)),
+                  find_tokenizer(model_.get(), *files_.front(), *pinned_, loading_.overrides)),
       packed_weights_(std::make_shared<executor::Weights>(*mapping_, loading_.locks)) {
     mapping_->find_mappings();  // The library has unmapped what it no longer needs.
     if (loading_.locks) warn_unless_lockable(weight_bytes());

@@ -67,17 +67,15 @@ tokenizer::Definition define_word_piece(const llama_model* model, const Override
 
 }  // namespace
 
-std::optional<tokenizer::Definition> find_tokenizer(const llama_model* model,
-                                                    const std::filesystem::path& file,
-                                                    const Overrides& overrides) {
+std::optional<tokenizer::Definition> find_tokenizer(const llama_model* model, const PinnedFile& file,
+                                                    PinnedFiles& pinned, const Overrides& overrides) {
     // Whoever overrides these is asking for llama.cpp's tokenizer, which alone reads them.
     if (overrides.contains("tokenizer.ggml.pre") || overrides.contains("tokenizer.ggml.add_space_prefix"))
         return std::nullopt;
     const llama_vocab* vocab = llama_model_get_vocab(model);
-    std::error_code ignored;  // If the file is gone by now, nothing is found beside it.
-    std::optional<tokenizer::Definition> imported = tokenizer::read_definition(
-        std::filesystem::weakly_canonical(file, ignored), static_cast<size_t>(llama_vocab_n_tokens(vocab)));
-    if (imported || llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_WPM) return imported;
+    if (const PinnedFile* imported = pinned.pin_beside(file, tokenizer::kDefinitionSuffix))
+        return tokenizer::read_definition(*imported, static_cast<size_t>(llama_vocab_n_tokens(vocab)));
+    if (llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_WPM) return std::nullopt;
     return define_word_piece(model, overrides);
 }
 

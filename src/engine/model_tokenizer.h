@@ -1,8 +1,8 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 
+#include "core/pinned_file.h"
 #include "engine/loading.h"
 #include "tokenizer/definition.h"
 
@@ -13,8 +13,7 @@ namespace reprise::engine {
 /// The definition by which we tokenize for the model that was loaded from `file`, or nothing to leave that to
 /// llama.cpp. An import has one beside its file. For any other WordPiece model it follows from the metadata,
 /// because llama.cpp's WordPiece gives [UNK] for decomposed accents and for many scripts.
-std::optional<tokenizer::Definition> find_tokenizer(const llama_model* model,
-                                                    const std::filesystem::path& file,
-                                                    const Overrides& overrides);
+std::optional<tokenizer::Definition> find_tokenizer(const llama_model* model, const PinnedFile& file,
+                                                    PinnedFiles& pinned, const Overrides& overrides);
 
 }  // namespace reprise::engine

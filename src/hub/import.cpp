@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "core/error.h"
 #include "core/file.h"
 #include "core/key.h"
 #include "hub/checkpoint.h"
@@ -78,7 +79,7 @@ fs::path import_safetensors(const Source& source, std::string_view quant, const 
         imports / std::format("{}-{}", name, origin) / std::format("{}-{}.gguf", name, quantization.name);
     const ImportedFile gguf{.path = model, .made_from = fingerprint(checkpoint)};
     const ImportedFile definition{
-        .path = tokenizer::definition_path(model),
+        .path = model.string() + tokenizer::kDefinitionSuffix,
         .made_from = std::format("{}-{}", gguf.made_from, tokenizer::kDefinitionRevision)};
     if (gguf.is_current() && definition.is_current()) return model;
 
@@ -91,7 +92,12 @@ fs::path import_safetensors(const Source& source, std::string_view quant, const 
 
     // Another process may make them while we wait for the lock.
     const SharedFile lock(model.string() + ".lock");
-    gguf.make_unless_current([&] { write_model(plan, model, options); });
+    gguf.make_unless_current([&] {
+        write_model(plan, model, options);
+        if (fingerprint(checkpoint) == gguf.made_from) return;
+        throw Error(Fault::unavailable,
+                    std::format("the files of {} changed while they were imported: try again", source.name));
+    });
     definition.make_unless_current(
         [&] { write_text(definition.path, tokenizer::serialize(imported.definition)); });
     return model;

@@ -31,20 +31,13 @@ std::string checksum_line(std::string_view json) {
 
 }  // namespace
 
-std::filesystem::path definition_path(const std::filesystem::path& model) {
-    return model.string() + ".tokenizer";
-}
-
 std::string serialize(const Definition& definition) {
     const std::string json = nlohmann::json(definition).dump();
     return checksum_line(json) + json;
 }
 
-std::optional<Definition> read_definition(const std::filesystem::path& model, size_t size) {
-    const std::filesystem::path path = definition_path(model);
-    std::error_code absent;
-    if (!std::filesystem::exists(path, absent)) return std::nullopt;
-    File file = File::open(path);
+Definition read_definition(const PinnedFile& source, size_t size) {
+    File file = File::open(source.alias());
     std::string content(file.stamp().bytes, '\0');
     file.read(std::as_writable_bytes(std::span(content)));
 
@@ -56,7 +49,7 @@ std::optional<Definition> read_definition(const std::filesystem::path& model, si
     throw Error(Fault::invalid,
                 std::format("the tokenizer {} is damaged, or belongs to another model or version: "
                             "delete it, and start from the model's safetensors to make it again",
-                            path.string()));
+                            source.path().string()));
 }
 
 }  // namespace reprise::tokenizer

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <optional>
 #include <string>
 
+#include "core/pinned_file.h"
 #include "tokenizer/definition.h"
 
 // An import keeps its Definition in a file beside its GGUF file. Slot files and cached state are tied to the
@@ -14,14 +13,13 @@ namespace reprise::tokenizer {
 /// Raise it when a checkpoint would give another definition, or a definition another file.
 inline constexpr uint32_t kDefinitionRevision = 1;
 
-/// Where the definition of the GGUF file `model` is kept.
-std::filesystem::path definition_path(const std::filesystem::path& model);
+/// What the name of that file adds to the GGUF file's.
+inline constexpr const char* kDefinitionSuffix = ".tokenizer";
 
 /// The content of such a file.
 std::string serialize(const Definition& definition);
 
-/// The definition that is kept beside `model`, which has `size` tokens, if there is one. Throws an Error if
-/// it is damaged or does not fit the model.
-std::optional<Definition> read_definition(const std::filesystem::path& model, size_t size);
+/// The definition of a model that has `size` tokens. Throws an Error if it is damaged or does not fit.
+Definition read_definition(const PinnedFile& source, size_t size);
 
 }  // namespace reprise::tokenizer

@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import bits, cached, prompt_length, system, user
+from commands import Commands
+from harness import assistant, bits, cached, prompt_length, system, user
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODEL = FIXTURES / "model.gguf"
@@ -40,3 +41,12 @@ def test_a_saved_slot_restores(serve, serve_cold, file):
     reply = server.complete(SLOT_PROMPT)
     assert restored["n_restored"] >= prompt_length(reply) == cached(reply) + 1
     assert bits(reply) == bits(serve_cold(model=MODEL).complete(SLOT_PROMPT))
+
+
+def test_a_saved_chat_is_listed_and_goes_on(serve_cold, home):
+    shutil.copytree(FIXTURES / "chats-1", home.store / "chats")
+    reprise = Commands(home)
+    assert [chat["name"] for chat in reprise.json("chats", "ls")["data"]] == ["first chat"]
+    reply = reprise.json("chat", "--resume", "-m", MODEL, "-n", 1, input="kove\n")
+    turns = [system("ban bish\n"), user("ban"), assistant(" pan pan"), user("kove")]
+    assert prompt_length(reply) == prompt_length(serve_cold(model=MODEL).chat(turns))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny_encoders
-from harness import bits, cached, only_error, user
+from harness import bits, cached, only_error, user, wait_until
 from tiny_checkpoints import WIDTH, files, tensors, write
 from tiny_encoders import write_bert
 from tiny_models import CHATML
@@ -184,3 +184,12 @@ def test_a_reranker_with_another_form_of_pair_is_refused(home, tmp_path):
     assert "post_processor.pair is $B" in only_error(
         home.run("serve", "--port", 0, "--reranking", "-m", folder), 4
     )
+
+
+def test_a_sleeping_import_wakes_with_its_own_tokenizer(serve, home, tmp_path):
+    server = serve("--sleep-idle-seconds", 1, model=write_metaspace(tmp_path / "model"))
+    own = spelled(server, "a</s>a", parse_special=True)
+    wait_until(lambda: server.get("/props")["is_sleeping"], "the model sleeps")
+    [definition] = home.path.rglob("*.gguf.tokenizer")
+    definition.unlink()
+    assert spelled(server, "a</s>a", parse_special=True) == own == "▁a </s> a"
