@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/utf8.h"
 #include "tokenizer/edited_text.h"
 #include "tokenizer/pre_tokenizers.h"
 #include "tokenizer/unicode.h"
@@ -122,10 +123,32 @@ private:
             emit_word(word, found->second);
             return;
         }
-        std::vector<Subword> subwords = tokenizer_.model_->tokenize(word.text);
-        emit_word(word, subwords);
+        const Slice rest = encode_windows(word);
+        std::vector<Subword> subwords = tokenizer_.model_->tokenize(rest.text);
+        emit_word(rest, subwords);
         if (word.text.size() <= kLongestCached && cache_.size() < kMostCached)
             cache_.emplace(word.text, std::move(subwords));
+    }
+
+    /// Encodes a very long word up to its last window, which it returns. Some tokenizers take a whole text
+    /// for one word, and a subword model needs dozens of bytes for each of a word's. A window's end disturbs
+    /// only the subwords near it, so its last quarter is left to the next window.
+    Slice encode_windows(Slice word) {
+        constexpr size_t kWindowBytes = 1U << 20U;
+        for (size_t size = kWindowBytes; word.text.size() > size;) {
+            std::string_view window = word.text.substr(0, size);
+            window.remove_suffix(utf8::unfinished_tail(window));
+            const std::vector<Subword> subwords = tokenizer_.model_->tokenize(window);
+            const auto next = std::ranges::lower_bound(subwords, size / 4 * 3, {}, &Subword::begin);
+            if (next == subwords.end()) {
+                size *= 2;  // One unknown token stands for all the rest.
+                continue;
+            }
+            emit_word(word, std::span(subwords.begin(), next));
+            word = word.from(next->begin);
+            size = kWindowBytes;
+        }
+        return word;
     }
 
     void emit_word(const Slice& word, std::span<const Subword> subwords) {

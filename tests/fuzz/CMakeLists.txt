@@ -38,7 +38,7 @@ sources(schema schema/*.cpp engine/gbnf.cpp)
 sources(calls calls/*.cpp)
 sources(record store/record.cpp store/checksum*.cpp)
 sources(slot_file store/slot_file.cpp pages/layout.cpp pages/pool.cpp)
-sources(safetensors hub/safetensors.cpp hub/json.cpp hub/shared_file.cpp core/log.cpp)
+sources(safetensors hub/safetensors.cpp hub/json.cpp hub/shared_file.cpp core/log.cpp core/printable.cpp)
 target_compile_definitions(safetensors PRIVATE SPDLOG_FMT_EXTERNAL)
 
 fuzzer(jinja jinja icuuc)

@@ -193,3 +193,10 @@ def test_a_sleeping_import_wakes_with_its_own_tokenizer(serve, home, tmp_path):
     [definition] = home.path.rglob("*.gguf.tokenizer")
     definition.unlink()
     assert spelled(server, "a</s>a", parse_special=True) == own == "▁a </s> a"
+
+
+def test_a_text_that_is_one_word_of_several_windows_keeps_its_tokens(serve, tmp_path):
+    server = serve(model=write_metaspace(tmp_path / "model"))
+    unit = " as>\u00e9b"
+    tokens = server.tokenize(unit)
+    assert server.tokenize(unit * 300_000) == tokens * 300_000
