@@ -92,6 +92,7 @@ chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, co
     }
     const std::optional<std::string> bytes = base64::decode(digits);
     if (!bytes) data.refuse("must be the file in base64");
+    if (!documents::is_container(*bytes)) limit_text(data, bytes->size());
     const std::string name = std::format("`{}`", data.name());
     std::string text = documents::decode_text(*bytes, name, {filename.string_or(""), type});
     inline_bytes_ += text.size();
@@ -190,7 +191,12 @@ void ChatRequest::limit_size(const Field& field) const {
         texts.insert(texts.end(), {document.text, document.name});
     for (const calls::Tool& tool : conversation_.tools)
         texts.insert(texts.end(), {tool.name, tool.description, tool.parameters});
+    constexpr size_t kMaxParts = 65'536;
+    size_t parts = 0;
     for (const chat::Message& message : conversation_.messages) {
+        parts += message.parts.size();
+        if (parts > kMaxParts)
+            field.refuse(std::format("has more than {} parts in all: join some", kMaxParts));
         texts.insert(texts.end(), {message.reasoning, message.call_id, message.tool_name});
         for (const chat::Part& part : message.parts) {
             texts.push_back(part.text);

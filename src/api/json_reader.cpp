@@ -22,6 +22,11 @@ constexpr size_t kMaxDepth = 256;
 
 /// A value takes tens of times its spelling. This has room for a prompt of a million token ids.
 constexpr size_t kMaxValues = 1'100'000;
+
+/// A body is held several times over as it is read, so a large one leaves room for fewer values.
+constexpr size_t kLargeBodyBytes = 16 * kMiB;
+constexpr size_t kMaxValuesOfLargeBody = 200'000;
+
 /// The library's lexer keeps all that it has read since the last string or number began, and quotes it in an
 /// error, at up to 30 times the size. So it never sees more than this at once.
 constexpr size_t kMaxLexedBytes = 2 * kMiB;
@@ -90,7 +95,8 @@ Abridged abridge(std::string_view body) {
 /// This one makes each container once, when all its members are known.
 class Builder final : public Json::json_sax_t {
 public:
-    explicit Builder(std::map<size_t, std::string> long_strings) : long_strings_(std::move(long_strings)) {}
+    Builder(size_t most_values, std::map<size_t, std::string> long_strings)
+        : most_values_(most_values), long_strings_(std::move(long_strings)) {}
 
     Json take() && { return std::move(values_.front()); }
 
@@ -155,9 +161,9 @@ private:
     }
 
     void count() {
-        if (++count_ > kMaxValues)
+        if (++count_ > most_values_)
             throw Error(Fault::invalid,
-                        std::format("the body's JSON has more than {} values: send less", kMaxValues));
+                        std::format("the body's JSON has more than {} values: send less", most_values_));
     }
 
     bool add(Json value) {
@@ -185,6 +191,7 @@ private:
     std::vector<std::string> keys_;
     std::vector<size_t> starts_;
     size_t count_ = 0;
+    size_t most_values_;
 
     std::map<size_t, std::string> long_strings_;
     size_t strings_ = 0;
@@ -194,7 +201,8 @@ private:
 
 Json read_json(std::string_view body) {
     auto [parts, long_strings] = abridge(body);
-    Builder builder(std::move(long_strings));
+    Builder builder(body.size() > kLargeBodyBytes ? kMaxValuesOfLargeBody : kMaxValues,
+                    std::move(long_strings));
     auto text = parts | std::views::join;
     Json::sax_parse(text.begin(), text.end(), &builder);
     return std::move(builder).take();

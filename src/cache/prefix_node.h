@@ -112,15 +112,21 @@ struct PrefixTree::Node {
         return *path[least_useful(marks)];
     }
 
+    [[nodiscard]] Tokens tokens_from_root() const {
+        Tokens made(end());
+        for (const Node* node = this; !node->is_root(); node = node->parent)
+            std::ranges::copy(node->tokens, &made[node->begin]);
+        return made;
+    }
+
     /// The state up to here, with this node's checkpoint, which then counts as saved.
     pages::Snapshot hand_out() {
         is_saved = true;
-        pages::Snapshot made{.tokens = Tokens(end()),
+        pages::Snapshot made{.tokens = tokens_from_root(),
                              .pages = std::vector<pages::Page>(divide_up(end(), pages::kPageTokens)),
                              .checkpoints = {{checkpoint, rank}}};
         const Node* node = this;
         for (; !node->is_root(); node = node->parent) {
-            std::ranges::copy(node->tokens, &made.tokens[node->begin]);
             if (pages::Page& slot = made.pages[node->begin / pages::kPageTokens]; !slot) slot = node->page;
             for (const DocumentSpan& span : node->documents) {
                 if (span.begin == node->begin) made.documents.push_back(span);

@@ -147,7 +147,8 @@ void PrefixTree::mark_path(Node& leaf, const DocumentSpan& span) {
     for (; node->end() > span.begin && !node->is_part_of(span); node = node->parent) mark(*node, span);
 }
 
-void PrefixTree::claim(const Claim& claim) {
+std::vector<Scope> PrefixTree::claim(const Claim& claim) {
+    std::vector<Scope> marked;
     for (const auto& [scope, root] : roots_) {
         if (scope.tenant != claim.tenant) continue;
         Node* node = root.get();
@@ -158,8 +159,24 @@ void PrefixTree::claim(const Claim& claim) {
             node = next;
             held += common_prefix(node->tokens, TokenSpan(claim.tokens).subspan(held));
         }
-        if (held > claim.span.chance_end()) mark_path(split(*node, held), claim.span);
+        if (held <= claim.span.chance_end() || node->is_part_of(claim.span)) continue;
+        mark_path(split(*node, held), claim.span);
+        marked.push_back(scope);
     }
+    return marked;
+}
+
+std::vector<Claim> PrefixTree::claims_from(const Retirement& retirement) const {
+    std::vector<Claim> claims;
+    for (const Node* node : nodes_of(retirement.tenant)) {
+        for (const DocumentSpan& span : node->documents) {
+            if (!retirement.covers(span) || !node->ends(span) || node->end() <= span.chance_end()) continue;
+            Tokens tokens = node->tokens_from_root();
+            if (!std::ranges::contains(claims, tokens, &Claim::tokens))
+                claims.push_back({.tenant = retirement.tenant, .tokens = std::move(tokens), .span = span});
+        }
+    }
+    return claims;
 }
 
 std::vector<PrefixTree::Node*> PrefixTree::nodes_of(const std::string& tenant) const {

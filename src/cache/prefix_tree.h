@@ -60,8 +60,13 @@ public:
     /// `kept`. Returns how many stay.
     size_t erase(const Scope& scope, TokenSpan tokens, size_t kept);
 
-    // These three reach all of a tenant's scopes.
-    void claim(const Claim& claim);
+    /// Marks what quotes the claim's document. Returns the scopes in which any of that was not marked yet.
+    std::vector<Scope> claim(const Claim& claim);
+
+    /// The claims that follow from the retired document's marks, so that one scope leads to the others.
+    [[nodiscard]] std::vector<Claim> claims_from(const Retirement& retirement) const;
+
+    // These two reach all of a tenant's scopes.
     void forget(const Retirement& retirement);
     void clear(const std::string& tenant);
 

@@ -120,8 +120,9 @@ private:
                           .is_literal = message.role != Role::assistant,
                           .is_breakpoint = part.is_breakpoint,
                           .image = part.image};
-            if (!part.document_id.empty() || (part.is_breakpoint && is_leading_))
+            if (!part.document_id.empty() || part.document_name || (part.is_breakpoint && is_leading_))
                 origin.document_id = part.document_id;
+            if (part.document_name && part.document_id.empty()) origin.digest = digest_of_text(part.text);
             const std::string_view text = is_leading_ ? without_attribution(part.text) : part.text;
             join(content, part.image || follows_image ? "" : separator,
                  Text(std::string(text), tag_for(std::move(origin))));

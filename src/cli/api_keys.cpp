@@ -9,6 +9,7 @@
 #include <span>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/ascii.h"
@@ -45,7 +46,8 @@ constexpr auto kMistakesAnywhere = std::to_array<KeyMistake>({
 constexpr auto kMistakesInFiles = std::to_array<KeyMistake>({
     {R"([A-Za-z_][\w.-]*=[^=].*|[A-Z_]+=)", "looks like an assignment"},
     {R"([A-Za-z_.@-]+:.*|.*:|\[.*\]|\{.*\})", "looks like a label or a heading"},
-    {R"(.*,.*)", "looks like a list"},
+    {R"(.*,.*|.+;.*)", "looks like a list"},
+    {R"(<.*>|null|None|undefined|([A-Z]+_)*API_?KEYS?)", "looks like a placeholder or a heading"},
     {R"((;|//)[\w-]*|[[:punct:]]+)", "looks like punctuation, or a comment that does not start with #"},
 });
 
@@ -156,11 +158,17 @@ void add_key_file(api::Keyring& keys, const std::filesystem::path& path) {
     std::istringstream text(read_key_file(path));
     bool has_key = false;
     size_t number = 1;
+    bool follows_plain_word = false;
     for (std::string line; std::getline(text, line); ++number) {
         const std::vector<std::string> words = words_of_key_line(line);
         if (words.empty()) continue;
         try {
             keys.add(words.front(), tenant_of_key_line(words));
+            const KeyLikeness likeness = words.size() == 1 ? key_likeness(words.front()) : KeyLikeness::clear;
+            if (std::exchange(follows_plain_word, likeness == KeyLikeness::none) &&
+                likeness == KeyLikeness::certain)
+                throw Error(Fault::invalid,
+                            "comes after a lone word that may be its name, and would be a key");
         } catch (const Error& mistake) {
             throw Error(
                 Fault::invalid,

@@ -78,7 +78,7 @@ std::optional<std::string> FileUrls::path_in(std::string_view url) const {
 }
 
 SyncedFolder::SyncedFolder(const fs::path& folder, std::string prefix, const fs::path& store, FileUrls urls)
-    : prefix_(std::move(prefix)), urls_(std::move(urls)), url_(urls_.of(folder / "")) {
+    : folder_(folder), prefix_(std::move(prefix)), urls_(std::move(urls)), url_(urls_.of(folder / "")) {
     std::error_code ignored;
     if (!fs::exists(folder, ignored))
         throw Error(Fault::not_found, std::format("{} does not exist", folder.string()));
@@ -109,7 +109,9 @@ void SyncedFolder::add_files(const fs::path& folder, const std::string& inner, c
 }
 
 bool SyncedFolder::has_file_for(const std::string& id) const {
-    return std::ranges::binary_search(sources_, id, {}, &Source::id);
+    std::error_code absent;
+    return std::ranges::binary_search(sources_, id, {}, &Source::id) ||
+           fs::is_regular_file(folder_ / id.substr(std::min(id.size(), prefix_.size())), absent);
 }
 
 bool SyncedFolder::gave(const std::string& id, std::string_view source) const {

@@ -51,6 +51,7 @@ public:
     /// Why each folder that could not be listed could not.
     [[nodiscard]] std::span<const std::string> faults() const { return faults_; }
 
+    /// Whether the file of an id under the prefix is there, even if it is one that the listing leaves out.
     [[nodiscard]] bool has_file_for(const std::string& id) const;
 
     /// Whether a document came from this folder, under this prefix.
@@ -60,6 +61,7 @@ private:
     void add_files(const std::filesystem::path& folder, const std::string& inner,
                    const std::filesystem::path& store);
 
+    std::filesystem::path folder_;
     std::string prefix_;
     FileUrls urls_;
     std::string url_;  ///< With its slash.

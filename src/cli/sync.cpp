@@ -24,13 +24,13 @@ std::string prefix_for(const std::filesystem::path& folder, const ClientOptions&
 
 /// Some documents, by whether their files are still there.
 struct Tally {
-    size_t kept = 0;
+    std::vector<std::string> kept;
     std::vector<std::string> gone;
 };
 
-/// Whether one of the files has the text of one of these documents, which was then renamed and is not lost.
-bool is_any_renamed(const SyncedFolder& folder, std::span<const std::string> ids,
-                    const std::map<std::string, Json>& entries) {
+/// Whether one of the files has the text of one of these documents.
+bool has_text_of_any(const SyncedFolder& folder, std::span<const std::string> ids,
+                     const std::map<std::string, Json>& entries) {
     std::set<std::string> hashes;
     for (const std::string& id : ids) hashes.insert(entries.at(id).at("hash").get<std::string>());
     return std::ranges::any_of(folder.sources(), [&](const Source& source) {
@@ -52,19 +52,21 @@ std::vector<std::string> plan_deletions(const SyncedFolder& folder, const std::s
         const std::string source = api::Field(entry)["source"].string_or("");
         if (source.empty() ? prefix.empty() || !id.starts_with(prefix) : !folder.gave(id, source)) continue;
         Tally& tally = source.empty() ? unknown : own;
-        folder.has_file_for(id) ? void(++tally.kept) : tally.gone.push_back(id);
+        (folder.has_file_for(id) ? tally.kept : tally.gone).push_back(id);
     }
     std::vector<std::string> gone = own.gone;
     gone.append_range(unknown.gone);
     if (options.client.forces || gone.empty()) return gone;
-    if (own.kept + unknown.kept == 0 && !is_any_renamed(folder, gone, entries)) {
+    // A text that is still there was only renamed.
+    if (own.kept.empty() && unknown.kept.empty() && !has_text_of_any(folder, gone, entries)) {
         throw Error(
             Fault::invalid,
             std::format("--delete would remove all {} of {}, so nothing is changed: check that it is the "
                         "right folder and is mounted, or give --force",
                         counted(gone.size(), "document"), options.arguments.front()));
     }
-    if (unknown.kept > 0 || unknown.gone.empty()) return gone;
+    // Another folder of the same name may have files of the same names, but hardly of the same texts.
+    if (unknown.gone.empty() || has_text_of_any(folder, unknown.kept, entries)) return gone;
     remark(std::format("Keeping {} under {} whose source is not known. --force deletes them.",
                        counted(unknown.gone.size(), "document"), prefix));
     return own.gone;

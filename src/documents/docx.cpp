@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "core/error.h"
+#include "core/region.h"
 #include "documents/text.h"
 
 namespace reprise::documents {
@@ -19,6 +20,10 @@ using namespace std::string_view_literals;
 
 /// The library takes memory for each entry before it shows any.
 constexpr size_t kMaxEntries = 65'536;
+
+/// A file and its unpacked XML share kMaxFileBytes, but one that is full of pictures still has this for its
+/// text.
+constexpr size_t kLeastRoom = 16 * kMiB;
 
 /// Tab stops, what was deleted or moved away, and the second copy of a text box.
 constexpr std::array kUnseenWordElements{"tabs"sv, "del"sv, "moveFrom"sv, "pPrChange"sv, "Fallback"sv};
@@ -35,7 +40,8 @@ void require_docx(bool holds) {
 class Package {
 public:
     /// `bytes` must outlive this.
-    explicit Package(std::string_view bytes) {
+    explicit Package(std::string_view bytes)
+        : limit_(std::max(kMaxFileBytes - std::min(bytes.size(), kMaxFileBytes), kLeastRoom)), room_(limit_) {
         size_t entries = 0;
         for (size_t at = 0; (at = bytes.find("PK\1\2", at)) != std::string_view::npos; ++at) ++entries;
         if (entries > kMaxEntries)
@@ -52,7 +58,8 @@ public:
         zip_stat_t facts;
         if (zip_stat(archive_.get(), name, ZIP_FL_NOCASE, &facts) != 0) return std::nullopt;
         if (facts.size > room_)
-            refuse_docx(std::format("unpacks to more than {} MiB: give a part of it", kMaxFileBytes / kMiB));
+            refuse_docx(
+                std::format("unpacks to more than {} MiB: give a part of it", divide_up(limit_, kMiB)));
         room_ -= facts.size;
         const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
             zip_fopen_index(archive_.get(), facts.index, 0), zip_fclose);
@@ -61,13 +68,14 @@ public:
         std::string part(facts.size, '\0');
         char beyond = 0;
         require_docx(zip_fread(file.get(), part.data(), part.size()) == std::ssize(part) &&
-                zip_fread(file.get(), &beyond, 1) == 0);
+                     zip_fread(file.get(), &beyond, 1) == 0);
         return part;
     }
 
 private:
     std::unique_ptr<zip_t, void (*)(zip_t*)> archive_{nullptr, zip_discard};
-    size_t room_ = kMaxFileBytes;
+    size_t limit_;
+    size_t room_;
 };
 
 class Transcript {
@@ -94,7 +102,8 @@ private:
     /// Returns whether to look inside the node.
     bool visit(xmlTextReader* reader) {
         const int type = xmlTextReaderNodeType(reader);
-        require_docx(type != XML_READER_TYPE_DOCUMENT_TYPE);  // Word writes none, and it could define entities.
+        require_docx(type !=
+                     XML_READER_TYPE_DOCUMENT_TYPE);  // Word writes none, and it could define entities.
         const std::string_view name = view(xmlTextReaderConstLocalName(reader));
         if (type == XML_READER_TYPE_ELEMENT) {
             if (std::ranges::contains(kUnseenWordElements, name)) return false;

@@ -89,9 +89,11 @@ Replica::Replica(std::shared_ptr<remote::Link> link, Shelf& shelf) : link_(std::
 
 /// Settles whether what the shelf knows under a name is the remote's document, or only has its id.
 void Replica::reconcile(Stamp& known, const Stamp& newest) {
-    if (newest.version == known.version) {
-        if (known.shared_version < known.version) shelf_.note_shared(known.name, known.version);
-        known.shared_version = known.version;
+    const bool is_ours = newest.version == known.version || (known.shared_version == 0 && known.version > 0 &&
+                                                             shelf_.has_had(known.name, newest.version));
+    if (is_ours) {
+        if (known.shared_version < newest.version) shelf_.note_shared(known.name, newest.version);
+        known.shared_version = newest.version;
         return;
     }
     if (known.version <= known.shared_version || newest.version <= known.shared_version) return;

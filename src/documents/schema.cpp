@@ -73,6 +73,19 @@ constexpr std::array kSteps{
 
 }  // namespace
 
+bool is_viewable(sqlite::Database& database) {
+    return database.integer("PRAGMA user_version") == 2;
+}
+
+void view_as_present(sqlite::Database& database) {
+    database.script(R"(
+        CREATE TEMP TABLE sources (tenant, id, source);
+        CREATE TEMP TABLE shared (name, remote, version);
+        CREATE TEMP VIEW retirements AS SELECT serial, name, tenant, version, '' AS hash FROM main.retirements;
+        PRAGMA query_only = ON;
+    )");
+}
+
 void prepare_schema(sqlite::Database& database, const std::filesystem::path& path) {
     const auto version = [&] { return static_cast<uint32_t>(database.integer("PRAGMA user_version")); };
     if (version() < kSteps.size()) {

@@ -10,4 +10,11 @@ namespace reprise::documents {
 /// newer.
 void prepare_schema(sqlite::Database& database, const std::filesystem::path& path);
 
+/// Whether the file has the earlier schema that view_as_present() can show.
+bool is_viewable(sqlite::Database& database);
+
+/// Lets this connection read such a file as if it had been migrated, and write nothing. So a store that is
+/// only read stays as it is, and may lie on a disk that is full or read-only.
+void view_as_present(sqlite::Database& database);
+
 }  // namespace reprise::documents

@@ -26,6 +26,9 @@ constexpr const char* kSettings =
 /// A larger file would take too long to check at each start. Its damage is found where it is met.
 constexpr uint64_t kCheckedBytes = 64 * kMiB;
 
+/// In place of a remote's address. Schema 2 did not record whether a store had one.
+constexpr std::string_view kAnyRemote = "?";
+
 constexpr const char* kEntry =
     "id, octet_length(text), created_at, updated_at, hash, use, filename, purpose, source, version";
 constexpr const char* kDocuments = "documents LEFT JOIN sources USING (tenant, id)";
@@ -50,9 +53,10 @@ void Shelf::use(bool creates, const std::function<void(Database&)>& work, Purpos
     if (creates && is_damaged_) fail_damaged();
     for (uint64_t room = kMiB;; room *= 2) {
         try {
+            if (database_ && is_view_ && (creates || !is_viewable(*database_))) database_.reset();
             // An empty file is what a first change leaves on a full disk.
             std::error_code absent;
-            if (!database_ && (creates || (fs::file_size(path_, absent) > 0 && !absent))) connect();
+            if (!database_ && (creates || (fs::file_size(path_, absent) > 0 && !absent))) connect(creates);
             if (database_) work(*database_);
             return;
         } catch (const sqlite::Failure& failure) {
@@ -84,7 +88,7 @@ void Shelf::fail_damaged() const {
                             path_.string()));
 }
 
-void Shelf::connect() {
+void Shelf::connect(bool writes) {
     make_private_directory(path_.parent_path());
     auto database = std::make_unique<Database>(path_);
     database->script(kSettings);
@@ -95,7 +99,8 @@ void Shelf::connect() {
         for (fs::path folder = fs::absolute(path_); folder.has_relative_path();)
             sync_directory(folder = folder.parent_path());
     }
-    prepare_schema(*database, path_);
+    is_view_ = !writes && is_viewable(*database);
+    is_view_ ? view_as_present(*database) : prepare_schema(*database, path_);
     database_ = std::move(database);
 }
 
@@ -186,8 +191,9 @@ std::map<DocumentName, Stamp> Shelf::stamps() {
 bool Shelf::is_shared_elsewhere(const DocumentName& name) {
     int64_t remotes = 0;
     use(/*creates=*/false, [&](Database& database) {
-        if (shared_version(name) == 0)
-            remotes = database.integer("SELECT count(*) FROM shared WHERE name = ?", sqlite::blob_of(name));
+        if (shared_version(name) > 0) return;
+        remotes = database.integer("SELECT count(*) FROM shared WHERE name = ? AND remote != ?",
+                                   sqlite::blob_of(name), kAnyRemote);
     });
     return remotes > 0;
 }
@@ -221,6 +227,24 @@ void Shelf::retire(const DocumentName& name, std::string_view tenant, std::strin
         sqlite::blob_of(name), tenant, id, version);
 }
 
+/// A document from schema 2 may be in a remote, which will know it by the version that it had then.
+void Shelf::keep_earlier_version(const Stamp& known) {
+    if (!known.is_private()) return;
+    database_->run(
+        "INSERT OR IGNORE INTO shared SELECT ?, ?, ? "
+        "WHERE NOT EXISTS (SELECT 1 FROM sources WHERE tenant = ? AND id = ?)",
+        sqlite::blob_of(known.name), kAnyRemote, known.version, known.tenant, known.id);
+}
+
+bool Shelf::has_had(const DocumentName& name, int64_t version) {
+    int64_t rows = 0;
+    use(/*creates=*/false, [&](Database& database) {
+        rows = database.integer("SELECT count(*) FROM shared WHERE name = ? AND version = ?",
+                                sqlite::blob_of(name), version);
+    });
+    return rows > 0;
+}
+
 void Shelf::store(std::string_view tenant, const Document& document) {
     const Entry& entry = document.entry;
     transact([&] {
@@ -231,6 +255,7 @@ void Shelf::store(std::string_view tenant, const Document& document) {
             // What was deleted here was another document, and must not hide the remote's.
             database_->run("DELETE FROM retirements WHERE name = ?", sqlite::blob_of(known.name));
         }
+        keep_earlier_version(known);
         // A new document does not go to a remote just because a deleted one of its id was there.
         if (known.is_deleted) {
             database_->run("DELETE FROM shared WHERE name = ? AND version = ?", sqlite::blob_of(known.name),
@@ -255,6 +280,7 @@ void Shelf::bury(std::span<const Stamp> deletions) {
             if (shared == version) note_shared(name, version);
             if (version <= (id.empty() ? retired_version(*database_, name) : stamp(tenant, id).version))
                 continue;
+            if (!id.empty()) keep_earlier_version(stamp(tenant, id));
             retire(name, tenant, id, version);
             database_->run("DELETE FROM documents WHERE tenant = ? AND id = ?", tenant, id);
             database_->run("DELETE FROM sources WHERE tenant = ? AND id = ?", tenant, id);

@@ -40,9 +40,9 @@ struct Stamp {
 /// processes may share the file. Every failure is an Error. On a full disk, the cache gives way to a change.
 class Shelf {
 public:
-    /// Migrates a file of an earlier schema. Throws if the file is damaged or of a newer one, and leaves it
-    /// as it is. If there is none it is made by the first change. `remote` is the address of the
-    /// remote in use, or empty.
+    /// A file of an earlier schema is migrated by the first change. Throws if the file is damaged or of a
+    /// newer one, and leaves it as it is. If there is none it is made by the first change. `remote` is the
+    /// address of the remote in use, or empty.
     explicit Shelf(const std::filesystem::path& store, std::string remote = "");
 
     /// Does not check the text against its hash.
@@ -73,6 +73,9 @@ public:
     void store(std::string_view tenant, const Document& document);
     void bury(std::span<const Stamp> deletions);
 
+    /// Whether this version is one that the store has had, and that it may have given to a remote.
+    bool has_had(const DocumentName& name, int64_t version);
+
     /// Notes that the remote has this very version.
     void note_shared(const DocumentName& name, int64_t version);
 
@@ -92,7 +95,8 @@ private:
     /// Calls `work` with the database, if there is one or it `creates` one.
     void use(bool creates, const std::function<void(sqlite::Database&)>& work,
              Purpose purpose = Purpose::change);
-    void connect();
+    void connect(bool writes);
+    void keep_earlier_version(const Stamp& known);
     void make_room(uint64_t bytes, Purpose purpose);
     [[noreturn]] void fail_damaged() const;
     [[nodiscard]] int64_t shared_version(const DocumentName& name);
@@ -106,6 +110,7 @@ private:
     std::recursive_mutex mutex_;
     std::unique_ptr<sqlite::Database> database_;
     uint64_t largest_stored_ = 0;  ///< Of the texts of the open transaction.
+    bool is_view_ = false;         ///< See view_as_present().
     bool is_in_transaction_ = false;
     bool is_damaged_ = false;
 };

@@ -144,9 +144,12 @@ bool is_html(std::string_view text, const FileHints& hints) {
     return !std::ranges::contains(kSourceExtensions, extension) && opens_as_html(text);
 }
 
+constexpr std::string_view kPdfStart = "%PDF-";
+constexpr std::string_view kZipStart = "PK\3\4";
+
 std::string extract(std::string_view bytes, const FileHints& hints) {
-    if (bytes.starts_with("%PDF-")) return text_of_pdf(bytes);
-    if (bytes.starts_with("PK\3\4")) return text_of_docx(bytes);
+    if (bytes.starts_with(kPdfStart)) return text_of_pdf(bytes);
+    if (bytes.starts_with(kZipStart)) return text_of_docx(bytes);
     for (const auto& [start, kind] : kOtherFormats) {
         if (bytes.starts_with(start)) refuse(std::format("is {}: save it as text, .docx or PDF", kind));
     }
@@ -172,6 +175,10 @@ void end_lines_with_feeds(std::string& text) {
 }
 
 }  // namespace
+
+bool is_container(std::string_view bytes) {
+    return bytes.starts_with(kPdfStart) || bytes.starts_with(kZipStart);
+}
 
 std::string decode_text(std::string_view bytes, std::string_view name, const FileHints& hints) try {
     if (bytes.size() > kMaxFileBytes)

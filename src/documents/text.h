@@ -27,6 +27,9 @@ struct FileHints {
 /// with `name` if the file is empty, binary, damaged, too large, or plainly in some other encoding.
 std::string decode_text(std::string_view bytes, std::string_view name, const FileHints& hints = {});
 
+/// Whether a file is a PDF or an archive, whose size says little about its text's.
+bool is_container(std::string_view bytes);
+
 /// Reads a file or a pipe to its end, and decodes it.
 std::string read_text(const std::filesystem::path& path);
 

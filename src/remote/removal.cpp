@@ -232,6 +232,21 @@ void leave_trace(Bucket& bucket, const Chain& chain, const DocumentSpan& span, c
         patience);
 }
 
+void trace_claim(Bucket& bucket, const Key& root, const Claim& claim, const Patience& patience) {
+    const size_t end = claim.span.is_private ? claim.span.chance_end() + 1 : claim.tokens.size();
+    const Chain chain(root, TokenSpan(claim.tokens).first(end));
+    if (claim.span.is_private) {
+        const size_t page = (end - 1) / kPageTokens;
+        const std::string folder = folder_of(chain, page);
+        const auto has_start = [&](const Entry& entry) {
+            return page * kPageTokens + entry.agreement(chain, page) >= end;
+        };
+        if (std::ranges::none_of(list_entries(bucket, {&folder, 1}, kAll, patience).front(), has_start))
+            return;
+    }
+    leave_trace(bucket, chain, claim.span, patience);
+}
+
 void purge(Bucket& bucket, const Retirement& retirement, const Patience& patience) {
     purge_traces(bucket, {.name = retirement.name}, retirement, patience);
     if (retirement.text)

@@ -18,6 +18,10 @@ void remove_sequence(Bucket& bucket, const store::Chain& chain, size_t kept, con
 void leave_trace(Bucket& bucket, const store::Chain& chain, const DocumentSpan& span,
                  const Patience& patience);
 
+/// Leaves the trace of a claim. That of a private document must give nothing away, so it is left only if the
+/// bucket has the document's first tokens already, and holds no more than those.
+void trace_claim(Bucket& bucket, const Key& root, const Claim& claim, const Patience& patience);
+
 /// Carries out a retirement under every model. Whole pages that end within the document's first 16 tokens
 /// stay.
 void purge(Bucket& bucket, const Retirement& retirement, const Patience& patience);

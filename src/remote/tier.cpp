@@ -54,7 +54,7 @@ public:
     void claim(const Key& root, const Claim& claim) override {
         writes_.run([this, root, claim] {
             attempt([&](Bucket& bucket, const Patience& patience) {
-                leave_trace(bucket, store::Chain(root, claim.tokens), claim.span, patience);
+                trace_claim(bucket, root, claim, patience);
             });
         });
     }

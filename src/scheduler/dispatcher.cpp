@@ -93,18 +93,24 @@ void Dispatcher::enqueue(std::shared_ptr<Task> task) {
 
 void Dispatcher::claim_document(const Scope& scope, const Claim& claim) {
     const auto overtakes = [&](const Retirement& retirement) { return retirement.overtakes(claim.span); };
-    if (std::ranges::any_of(retirements_, overtakes)) return;
+    if (std::ranges::none_of(retirements_, overtakes)) apply(claim, {scope});
+}
+
+void Dispatcher::apply(const Claim& claim, const std::vector<Scope>& scopes) {
     for (const auto& task : waiting_) task->claim(claim);
     for (const auto& task : active_) task->claim(claim);
     for (Slot& slot : slots_) {
         if (!slot.tokens || slot.scope.tenant != claim.tenant) continue;
         if (const auto span = claim.part_of(*slot.tokens, slot.documents)) slot.documents.push_back(*span);
     }
-    workplace_.tiers.claim(scope, claim);
-    if (workplace_.draft) workplace_.draft->tiers.claim({.tenant = claim.tenant}, claim);
+    for (Workplace* workplace : workplace_.with_draft()) workplace->tiers.claim(scopes, claim);
 }
 
 void Dispatcher::forget(const Retirement& retirement) {
+    // Whoever deleted the document may have had no model, and so has claimed nothing.
+    if (!retirement.twin) {
+        for (const Claim& claim : workplace_.tiers.claims_from(retirement)) apply(claim, {});
+    }
     if (retirements_.size() == kRetirementsKept) retirements_.pop_front();
     retirements_.emplace_back(retirement).successor = Tokens();
     for (const auto& task : waiting_) task->forget(retirement);

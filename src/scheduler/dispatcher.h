@@ -60,6 +60,7 @@ private:
         size_t tokens = 0;
     };
 
+    void apply(const Claim& claim, const std::vector<Scope>& scopes);
     void admit();
     [[nodiscard]] std::deque<std::shared_ptr<Task>>::iterator next_to_admit();
     void start(const std::shared_ptr<Task>& task);

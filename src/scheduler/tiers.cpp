@@ -116,10 +116,16 @@ void Tiers::erase(const Scope& scope, const Tokens& tokens, size_t kept) {
     if (archive_ != nullptr) archive_->erase(scope, tokens, std::max(kept, needed));
 }
 
-void Tiers::claim(const Scope& scope, const Claim& claim) {
-    held_.claim(claim);
-    seen_.claim(claim);
-    if (archive_ != nullptr) archive_->claim(scope, claim);
+void Tiers::claim(std::vector<Scope> scopes, const Claim& claim) {
+    scopes.append_range(held_.claim(claim));
+    scopes.append_range(seen_.claim(claim));
+    if (archive_ != nullptr && !scopes.empty()) archive_->claim(scopes, claim);
+}
+
+std::vector<Claim> Tiers::claims_from(const Retirement& retirement) const {
+    std::vector<Claim> claims = held_.claims_from(retirement);
+    claims.append_range(seen_.claims_from(retirement));
+    return claims;
 }
 
 void Tiers::forget(const Retirement& retirement) {

@@ -76,8 +76,11 @@ public:
 
     [[nodiscard]] cache::PrefixTree& ram() { return held_; }
 
-    /// See Archive::claim for `scope`.
-    void claim(const Scope& scope, const Claim& claim);
+    /// A remote cannot be searched, so it is told of `scopes`, and of those that the other tiers turn up.
+    void claim(std::vector<Scope> scopes, const Claim& claim);
+
+    /// See PrefixTree::claims_from.
+    [[nodiscard]] std::vector<Claim> claims_from(const Retirement& retirement) const;
 
     void forget(const Retirement& retirement);
     void clear_ram(const std::string& tenant);

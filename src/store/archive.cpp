@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <fstream>
+#include <set>
 #include <utility>
+
+#include "store/claim.h"
 
 namespace reprise::store {
 namespace {
@@ -105,13 +108,20 @@ void Archive::save(const pages::Snapshot& snapshot, size_t fresh) {
         lower_->save(root, snapshot, fresh);
 }
 
-void Archive::claim(const Scope& scope, const Claim& claim) {
-    if (has_disk()) {
-        writes_.run([this, claim] {
-            write([&](Index& index) { Writer(write_folder_, index, limits_).claim(claim); });
-        });
-    }
-    if (lower_ && !claim.span.is_private) lower_->claim(root_of(scope), claim);
+void Archive::claim(std::span<const Scope> scopes, const Claim& claim) {
+    std::set<Key> known;
+    for (const Scope& scope : scopes) known.insert(root_of(scope));
+    writes_.run([this, claim, roots = std::move(known)]() mutable {
+        if (has_disk()) {
+            write([&](Index& index) {
+                sqlite::Transaction transaction = index.begin();
+                if (!index.is_retired(claim.span)) roots.insert_range(mark_claim(index, claim));
+                transaction.commit();
+            });
+        }
+        if (!lower_) return;
+        for (const Key& root : roots) lower_->claim(root, claim);
+    });
 }
 
 void Archive::erase(const Scope& scope, Tokens tokens, size_t kept) {

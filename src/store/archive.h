@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <thread>
 
@@ -45,8 +46,9 @@ public:
     /// Queues what the tiers lack of `snapshot`. See WriteQueue::save.
     void save(const pages::Snapshot& snapshot, size_t fresh);
 
-    /// Queues a claim. The disk applies it to all of the tenant's scopes, and the tier below to `scope`.
-    void claim(const Scope& scope, const Claim& claim);
+    /// Queues a claim. The disk applies it to all of the tenant's scopes, and the tier below to `scopes` and
+    /// to those in which the disk has found something.
+    void claim(std::span<const Scope> scopes, const Claim& claim);
 
     /// Queues the removal of a sequence. See Writer::remove_sequence.
     void erase(const Scope& scope, Tokens tokens, size_t kept);

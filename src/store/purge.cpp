@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "store/claim.h"
+
 namespace reprise::store {
 namespace {
 
@@ -133,6 +135,10 @@ bool purge(const Folder& folder, Index& index, const Retirement& retirement) {
     const bool is_news = index.retire(retirement);
     if (is_news) index.forget_evicted(retirement.name.tenant);  // They have no marks to tell them apart.
     folder.erase_unfinished();
+    if (!retirement.twin) {
+        for (const Claim& claim : claims_from(index, retirement.tenant, index.retired_marks(retirement)))
+            mark_claim(index, claim);
+    }
     Purge(folder, index, retirement).run();
     transaction.commit();
     return is_news;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/machine.h"
+#include "store/claim.h"
 #include "store/history.h"
 #include "store/payload.h"
 
@@ -27,17 +28,6 @@ size_t record_limit(size_t begin) {
     size_t end = 1;
     while (end <= begin) end *= 4;
     return end;
-}
-
-void mark_cells(Index& index, const Piece& piece, const DocumentSpan& span) {
-    if (piece.end > span.begin && piece.row.label.begin < span.end)
-        index.mark({.record = piece.row.id, .span = span, .reach = std::min(piece.end, span.end)});
-}
-
-void mark_checkpoint(Index& index, const Row& row, const DocumentSpan& span) {
-    const size_t end = row.label.begin;
-    if (row.rank == pages::Rank::document && span.begin < end && end <= span.end)
-        index.mark({.record = row.id, .span = span, .reach = end});
 }
 
 }  // namespace
@@ -213,24 +203,6 @@ Writer::Writer(const Folder& folder, Index& index, const DiskLimits& limits)
 
 void Writer::save(const WeakSnapshot& snapshot, const pages::Shape& shape, Paths& paths) {
     Saving(*this, snapshot, shape, paths.take(snapshot)).run(paths);
-}
-
-void Writer::claim(const Claim& claim) {
-    // Most roots have none of the document, which a chain of its first tokens shows.
-    const TokenSpan start = TokenSpan(claim.tokens).first(claim.span.chance_end() + 1);
-    sqlite::Transaction transaction = index_.begin();
-    if (index_.is_retired(claim.span)) return;
-    for (const Key& root : index_.roots(tag_of(claim.tenant))) {
-        const std::vector<Piece> first = walk(index_, Chain(root, start), 0);
-        if (first.empty() || first.back().end < start.size()) continue;
-        const Chain chain(root, claim.tokens);
-        for (const Piece& piece : walk(index_, chain, 0)) {
-            mark_cells(index_, piece, claim.span);
-            for (const Row& row : checkpoints_in(index_, chain, piece))
-                mark_checkpoint(index_, row, claim.span);
-        }
-    }
-    transaction.commit();
 }
 
 // A reader may have come between another process's row and its file.

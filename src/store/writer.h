@@ -29,9 +29,6 @@ public:
     /// as used. A snapshot with a retired document is not written.
     void save(const WeakSnapshot& snapshot, const pages::Shape& shape, Paths& paths);
 
-    /// Marks the records that the claim is about, under every model and scope of its tenant.
-    void claim(const Claim& claim);
-
     /// Removes those of the records that still cannot be read.
     void remove(const std::vector<Row>& rows);
 

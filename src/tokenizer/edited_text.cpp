@@ -28,7 +28,7 @@ void EditedText::commit() {
 }
 
 size_t EditedText::origin(size_t at) const {
-    for (const std::vector<Edit>& edits : std::views::reverse(passes_)) {
+    for (const std::deque<Edit>& edits : std::views::reverse(passes_)) {
         const auto next =
             std::ranges::upper_bound(edits, at, {}, [](const Edit& edit) -> size_t { return edit.end; });
         if (next != edits.end()) at = std::min<size_t>(at, next->begin);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,11 +40,12 @@ private:
 
     std::string_view view_;
     std::string text_;
-    std::vector<std::vector<Edit>> passes_;
+    std::vector<std::deque<Edit>>
+        passes_;  ///< There may be millions, which a vector would hold twice as it grew.
 
     // The pass in progress.
     std::string next_;
-    std::vector<Edit> edits_;
+    std::deque<Edit> edits_;
     size_t consumed_ = 0;  ///< The bytes of view() that `next_` stands for.
 };
 

@@ -1,5 +1,6 @@
 """A deleted or replaced document leaves nothing behind, and takes nothing else with it."""
 
+import base64
 import shutil
 import sqlite3
 import struct
@@ -8,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 from commands import Commands
-from harness import bits, cached, error_of, prompt_length, system, user, wait_until
+from harness import assistant, bits, cached, error_of, prompt_length, system, user, wait_until
 from tiny_models import KINDS, words
 
 TEXT = words(300, seed=1)
@@ -136,6 +137,32 @@ def test_state_of_the_text_written_out_goes_too(serve, tier):
     assert server.get("/slots")[0]["n_past"] == 0
     assert server.chat(written_out(), cache_salt="before")["timings"]["cache"]["matched"] < HEAD
     assert server.complete(TEXT + " ban")["timings"]["cache"]["matched"] < HEAD
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_command_without_a_model_removes_the_text_written_out_under_a_salt(serve, home, is_running):
+    server = serve("--no-idle-reads")
+    server.put("doc", TEXT)
+    server.chat(written_out(), cache_salt="one")
+    assert cached(server.chat(written_out(), cache_salt="one")) > 300
+    if not is_running:
+        server.stop()
+    Commands(home)("doc", "rm", "doc")
+    server = server if is_running else serve()
+    wait_until(lambda: server.get("/slots")[0]["n_past"] == 0, "the server has heard of it")
+    assert traces_of(TEXT, server) == []
+    assert cached(server.chat(written_out(), cache_salt="one")) < HEAD
+
+
+def test_a_file_that_a_later_message_held_goes_with_its_document(server):
+    data = base64.b64encode(TEXT.encode()).decode()
+    file = {"type": "file", "file": {"filename": "doc.txt", "file_data": data}}
+    server.chat([user("ban"), assistant("bish"), user([file])])
+    server.call("PUT", "/v1/documents/doc", {"text": TEXT + "\n", "cache_prompt": False})
+    assert server.get("/v1/documents/doc")["cached"] is False
+    assert len(traces_of(TEXT, server)) > 1
+    server.call("DELETE", "/v1/documents/doc")
+    assert traces_of(TEXT, server) == []
 
 
 def test_a_twin_that_was_never_read_inherits_the_state(serve, home, memory):

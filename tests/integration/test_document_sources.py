@@ -150,6 +150,33 @@ def test_documents_without_a_source_are_never_all_deleted(released_store, tmp_pa
     assert texts(reprise) == old | {"notes/c": "three", "c": "three"}
 
 
+def test_a_namesake_is_no_proof_that_documents_without_a_source_are_a_folders(released_store, tmp_path):
+    reprise = released_store({"notes/plan": "work", "notes/budget": "figures"})
+    assert "Keeping 1 document" in sync(reprise, fill(tmp_path / "notes", plan="holiday"), "--delete").stderr
+    assert "notes/budget" in reprise.ids()
+
+
+def test_a_released_store_is_not_migrated_until_it_is_changed(released_store, home, serve, tmp_path):
+    reprise = released_store({"notes/a": "one"})
+    before = (home.store / "documents.db").read_bytes()
+    server = serve()
+    assert sync(reprise, fill(tmp_path / "notes", a="new"), "--dry-run").stdout == "updated   notes/a\n"
+    assert (home.store / "documents.db").read_bytes() == before
+    sync(reprise, tmp_path / "notes")
+    assert server.get("/v1/documents/notes/a")["source"] == (tmp_path / "notes/a").as_uri()
+
+
+def test_a_file_that_a_sync_passes_over_keeps_its_document(reprise, tmp_path):
+    folder = fill(tmp_path / "notes", a="one")
+    fill(folder / "deep", b="two")
+    sync(reprise, folder)
+    (folder / "deep").rename(tmp_path / "elsewhere")
+    (folder / "deep").symlink_to(tmp_path / "elsewhere")
+    assert sync(reprise, folder, "--delete").stdout == ""
+    (folder / "deep").unlink()
+    assert sync(reprise, folder, "--delete").stdout == "deleted   notes/deep/b\n"
+
+
 def test_changes_made_while_a_sync_reads_are_kept(home, serve, tmp_path):
     server = serve("-t", 1, model=replace(WIDE, context=32768))
     folder = fill(tmp_path / "notes", a=words(3000), replaced="old", removed="old too")

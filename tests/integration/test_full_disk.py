@@ -1,11 +1,13 @@
 """On a full disk, Reprise can still free its own space, and cached state gives way to documents."""
 
 import contextlib
+import shutil
 import subprocess
 
 import pytest
 from commands import Commands
 from harness import cached, error_of
+from test_stored_formats import FIXTURES, MODEL, TEXTS
 from tiny_models import WIDE, words
 
 LONG_TEXT = words(40_000)
@@ -64,3 +66,17 @@ def test_state_gives_way_to_a_document_until_there_is_none(disk, serve, home):
     refusal = error_of(server.request("PUT", "/v1/documents/new", json={"text": words(1000)}), 503)
     assert "disk is full" in refusal["message"]
     assert [entry["id"] for entry in server.get("/v1/documents")["data"]] == ["doc", "long"]
+
+
+@pytest.mark.parametrize("state", ["full", "read-only"])
+def test_a_released_store_opens_on_a_disk_that_takes_no_writes(disk, serve, state):
+    shutil.copytree(FIXTURES / "store-2", disk, dirs_exist_ok=True)
+    if state == "full":
+        fill(disk)
+    else:
+        subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
+    server = serve(model=MODEL)
+    assert {name: server.get(f"/v1/documents/{name}")["text"] for name in TEXTS} == TEXTS
+    assert [entry["id"] for entry in server.get("/v1/documents")["data"]] == list(TEXTS)
+    if state == "read-only":
+        assert "readonly" in error_of(server.request("PUT", "/v1/documents/new", data="ban"), 503)["message"]

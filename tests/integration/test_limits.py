@@ -1,5 +1,6 @@
 """No request takes the machine, a client's mistake is a 400 that names it, and a valid request is served."""
 
+import base64
 import json
 import re
 import socket
@@ -26,6 +27,10 @@ def text(size: int) -> str:
     return words(1000) * (size // len(words(1000)))
 
 
+def file_part(content: bytes) -> dict:
+    return {"type": "file", "file": {"file_data": base64.b64encode(content).decode()}}
+
+
 def deep_schema() -> tuple[str, str]:
     return "/completion", '{"prompt": "a", "json_schema": ' + '{"items": ' * 10_000 + "{}" + "}" * 10_001
 
@@ -41,6 +46,15 @@ EXCESSES = {
     "message": (lambda: chatting(messages=[user(text(50_000_000))]), "context"),
     "rendered message": (lambda: chatting(messages=[user(text(16_000_000))]), "context"),
     "messages": (lambda: chatting(messages=[user("a")] * 200_000), "`messages`"),
+    "parts": (lambda: chatting(messages=[user([{"type": "text", "text": "a"}] * 200_000)]), "parts"),
+    "values of a large body": (
+        lambda: chatting(messages=[user([{"type": "text", "text": "word " * 55}] * 200_000)]),
+        "200000 values",
+    ),
+    "file in a message": (
+        lambda: chatting(messages=[user([file_part(b"ab \x80" * 8 * MIB)])]),
+        "16 MiB",
+    ),
     "tokenize": (lambda: ("/tokenize", json.dumps({"content": text(50_000_000)})), "`content`"),
     "document": (lambda: ("/v1/documents/doc", json.dumps({"text": text(50_000_000)})), "context"),
     "text file": (lambda: ("/v1/documents/doc", text(60_000_000)), "32 MiB"),

@@ -166,6 +166,22 @@ def test_state_of_a_text_that_came_with_a_request_leaves_the_remote_with_its_doc
     assert cached(b.chat(QUESTION, document=[{"text": "ban"}, {"text": TEXT}])) <= 64
 
 
+@pytest.mark.parametrize("is_private", [False, True])
+def test_salted_state_of_the_text_written_out_leaves_the_remote(join, valkey, home, tmp_path, is_private):
+    if is_private:
+        Commands(home, "--store", tmp_path / "store-0")("doc", "add", "--id", "doc", "-", input=TEXT)
+    a, b = join(valkey), join(valkey, "--cache-disk", 0, "--cache-ram", 0)
+    if not is_private:
+        a.put("doc", TEXT + "\n")
+    chat = [system(TEXT + "\n"), *QUESTION]
+    a.chat(chat, cache_salt="one")
+    a.get("/v1/documents")  # It waits for the uploads.
+    assert source(b.chat(chat, cache_salt="one")) == "remote"
+    b.get("/v1/documents")
+    a.call("DELETE", "/v1/documents/doc")
+    assert cached(b.chat(chat, cache_salt="one")) < HEAD
+
+
 def test_tenants_stay_apart_and_no_secret_is_logged(join, remote):
     a, b = (join(remote, "--api-key", "first,second", "-v") for _ in range(2))
     a.http.headers["X-Api-Key"] = "first"

@@ -78,6 +78,10 @@ TEST(KeyFile, RefusesALineThatCouldBeMeantAnotherWayByItsNumberAlone) {
                                    "sk-zq1,sk-zq2",
                                    "sk-zq1, alice",
                                    "sk-zq1 ;",
+                                   "sk-zq1;alice",
+                                   "API_KEY",
+                                   "<key>",
+                                   "null",
                                    "\"sk-zq1\"",
                                    "“sk-zq1”",
                                    "- sk-zq1",
@@ -95,6 +99,11 @@ TEST(KeyFile, RefusesALineThatCouldBeMeantAnotherWayByItsNumberAlone) {
         EXPECT_THAT(read, is_refused("line 4 ")) << line;
         EXPECT_THAT(read, testing::Not(is_refused("zq"))) << line;
     }
+}
+
+TEST(KeyFile, RefusesANameOnTheLineAboveItsKey) {
+    EXPECT_THAT([] { keys_in_file("alice\nsk-zq1\n"); }, is_refused("line 2 "));
+    EXPECT_EQ(tenant_for(keys_in_file("# alice\nsk-zq1 alice\nfirst\nsecond\n"), "sk-zq1"), "alice");
 }
 
 TEST(KeyList, LeavesOutTheWhiteSpaceAroundEachKey) {

@@ -118,6 +118,27 @@ TEST_F(Replicas, AChangeMadeWithoutTheRemoteFollowsOnUnlessTheRemoteHasOneToo) {
     EXPECT_THAT([&] { a.library.share("default", "clashing"); }, is_refused("another text"));
 }
 
+TEST_F(Replicas, WhatSchemaTwoHadSharedFollowsChangesMadeWithoutTheRemote) {
+    const TempDir store;
+    {
+        Library earlier(store.path(), MemoryBucket::link(remote));
+        for (const char* id : {"kept", "edited", "deleted"}) earlier.put("default", id, "one");
+    }
+    sqlite::Database(store.path() / "documents.db")
+        .script(
+            "DROP TABLE sources; DROP TABLE shared; DROP INDEX documents_by_hash;"
+            "ALTER TABLE retirements DROP COLUMN hash; PRAGMA user_version = 2");
+    Library offline(store.path());
+    offline.put("default", "edited", "two");
+    offline.remove("default", "deleted");
+
+    Shelf shelf(store.path(), MemoryBucket(remote).address());
+    Replica(MemoryBucket::link(remote), shelf).tend({});
+    EXPECT_FALSE(shelf.stamp("default", "kept").is_private());
+    EXPECT_EQ(b.text("edited"), "two");
+    EXPECT_THAT([&] { b.text("deleted"); }, is_refused("no document", Fault::not_found));
+}
+
 TEST_F(Replicas, APrivateDocumentOutlivesTheDeletionOfItsNamesake) {
     b.library.put("default", "notes", "of b");
     Library(a.store.path()).put("default", "notes", "of a");
