@@ -97,12 +97,17 @@ HttpResponse Residence::answer(const Route& route, const HttpRequest& request) {
 }
 
 void Residence::stop() {
-    const std::scoped_lock changing(change_mutex_);
-    is_stopped_ = true;
-    watcher_.request_stop();
-    if (backend_ == nullptr) return;
-    if (backend_->embeddings != nullptr) backend_->embeddings->stop();
-    backend_->scheduler.stop();
+    {
+        const std::scoped_lock changing(change_mutex_);
+        is_stopped_ = true;
+        watcher_.request_stop();
+        if (backend_ == nullptr) return;
+        if (backend_->embeddings != nullptr) backend_->embeddings->stop();
+        backend_->scheduler.stop();
+    }
+    // A stream whose body has not begun when the HTTP server stops would be cut off without its error.
+    std::unique_lock lock(mutex_);
+    visit_ended_.wait_for(lock, std::chrono::milliseconds(500), [&] { return visits_ == 0; });
 }
 
 void Residence::wake() {

@@ -44,7 +44,7 @@ public:
     /// not outlive this.
     HttpResponse answer(const Route& route, const HttpRequest& request);
 
-    /// Ends the open requests with an error, and refuses later ones.
+    /// Ends the open requests with an error, gives them half a second to send it, and refuses later ones.
     void stop();
 
 private:

@@ -63,7 +63,7 @@ int run_serve(const Options& options) {
     log::info("listening on {}", server.url());
 
     wait_for_stop_signal();
-    residence.stop();  // Writes the state out, and waits for no client.
+    residence.stop();  // Writes the state out before it waits for any client.
     exit_after(kShutdownGrace);
     server.close();
     return EXIT_SUCCESS;
