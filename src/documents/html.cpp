@@ -19,7 +19,8 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kSpace = " \t\n\f\r";
 
-constexpr std::array kUnseenElements{"script"sv, "style"sv, "title"sv, "template"sv, "noscript"sv, "iframe"sv};
+constexpr std::array kUnseenElements{"script"sv,   "style"sv,    "title"sv,
+                                     "template"sv, "noscript"sv, "iframe"sv};
 constexpr std::array kParagraphs{"p"sv,  "h1"sv,  "h2"sv,    "h3"sv,         "h4"sv,     "h5"sv,
                                  "h6"sv, "pre"sv, "table"sv, "blockquote"sv, "figure"sv, "hr"sv};
 constexpr std::array kLines{"div"sv,     "li"sv,      "tr"sv,      "dt"sv,      "dd"sv,     "dl"sv,

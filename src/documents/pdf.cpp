@@ -128,7 +128,8 @@ std::string read_all(const Descriptor& pipe, Clock::time_point deadline) {
         require_call(count > 0);
         text.append(block, 0, static_cast<size_t>(count));
         if (text.size() > kMaxTextBytes)
-            refuse_pdf(std::format("holds more than {} MiB of text: give a part of it", kMaxTextBytes / kMiB));
+            refuse_pdf(
+                std::format("holds more than {} MiB of text: give a part of it", kMaxTextBytes / kMiB));
     }
 }
 
@@ -147,7 +148,7 @@ std::string text_of_pdf(std::string_view bytes, std::chrono::seconds time_limit)
     std::string text = utf8::repair(read_all(output, deadline));
     if (!converter.succeeds(deadline)) {
         refuse_pdf(bytes.contains("/Encrypt") ? "is a PDF file with a password: give a copy without one"
-                                          : "is a PDF file that is damaged or cut short: save it again");
+                                              : "is a PDF file that is damaged or cut short: save it again");
     }
     // Fonts for formulas map some of their symbols to these.
     std::erase_if(text, [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; });

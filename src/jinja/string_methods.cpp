@@ -16,7 +16,6 @@
 namespace reprise::jinja {
 namespace {
 
-
 std::string_view bytes_of(const Value& self) {
     return self.text().bytes();
 }

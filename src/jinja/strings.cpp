@@ -9,7 +9,6 @@
 namespace reprise::jinja {
 namespace {
 
-
 // The longest run at one end whose characters all match.
 size_t measure_run(std::string_view bytes, Side side, auto matches) {
     size_t run = 0;

@@ -50,11 +50,12 @@ private:
     bool has_tail() {
         const size_t page = snapshot_.tokens.size() / kPageTokens;
         const std::string folder = folder_of(chain_, page);
-        return std::ranges::any_of(
-            list_entries(bucket_, {&folder, 1}, kMostListedEntries, patience_).front(), [&](const Entry& entry) {
-                return entry.kind == Kind::cells &&
-                       entry.agreement(chain_, page) == snapshot_.tokens.size() % kPageTokens;
-            });
+        return std::ranges::any_of(list_entries(bucket_, {&folder, 1}, kMostListedEntries, patience_).front(),
+                                   [&](const Entry& entry) {
+                                       return entry.kind == Kind::cells &&
+                                              entry.agreement(chain_, page) ==
+                                                  snapshot_.tokens.size() % kPageTokens;
+                                   });
     }
 
     bool add_cells(size_t number) {
