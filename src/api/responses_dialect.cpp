@@ -47,7 +47,8 @@ Json new_response(const Json& body, const std::string& model_name) {
     for (const char* name : {"tools", "tool_choice", "parallel_tool_calls", "max_output_tokens", "metadata",
                              "temperature", "top_p", "text"}) {
         if (!body.contains(name) || body[name].is_null()) continue;
-        if ((repeated += least_size(body[name])) > kMaxRepeatedBytes) {
+        repeated += least_size(body[name]);
+        if (repeated > kMaxRepeatedBytes) {
             Field(body)[name].refuse(
                 std::format("is too large: a response repeats it, and no more than {} MiB in all",
                             kMaxRepeatedBytes / kMiB));

@@ -32,6 +32,7 @@ std::string_view without_attribution(std::string_view text) {
 /// One that is attached to several messages counts once.
 bool has_several_documents(const Conversation& conversation) {
     std::vector<std::pair<std::string_view, std::string_view>> documents;
+    documents.reserve(conversation.documents.size());
     for (const Document& document : conversation.documents)
         documents.emplace_back(document.name, document.text);
     for (const Message& message : conversation.messages) {

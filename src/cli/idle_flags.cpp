@@ -6,6 +6,17 @@
 #include "core/log.h"
 
 namespace reprise::cli {
+namespace {
+
+void report_capped_context(const Options& options, size_t context) {
+    if (context >= options.runtime.engine.context || !options.given.contains("--ctx-size")) return;
+    log::warning(
+        "--ctx-size {} exceeds the context that the model was trained on, so each request is capped at {} "
+        "tokens",
+        options.runtime.engine.context, context);
+}
+
+}  // namespace
 
 void report_idle_flags(const Options& options, const engine::Model& model, const Runtime& runtime) {
     auto unreported = options.given;
@@ -24,13 +35,7 @@ void report_idle_flags(const Options& options, const engine::Model& model, const
         report({"--ctx-checkpoints"}, reason);
     };
 
-    if (const size_t context = runtime.scheduler().properties().context;
-        context < options.runtime.engine.context && unreported.contains("--ctx-size")) {
-        log::warning(
-            "--ctx-size {} exceeds the context that the model was trained on, so each request is capped at "
-            "{} tokens",
-            options.runtime.engine.context, context);
-    }
+    report_capped_context(options, runtime.scheduler().properties().context);
     if (!model.is_on_device()) {
         report({"--split-mode", "--tensor-split", "--main-gpu", "--override-tensor", "--cpu-moe",
                 "--n-cpu-moe", "--no-kv-offload", "--no-op-offload", "--no-host"},

@@ -59,13 +59,13 @@ bool has_upstream_program() {
     std::error_code unreadable;
     // One socket may be both the input and the output of the shell that started us.
     if (!std::filesystem::is_fifo("/proc/self/fd/0", unreadable)) return false;
-    for (const auto& process : std::filesystem::directory_iterator("/proc", unreadable)) {
+    const auto writes_to_us = [](const std::filesystem::directory_entry& process) {
         const std::string id = process.path().filename();
         const bool is_other =
             id.find_first_not_of("0123456789") == std::string::npos && std::stoi(id) != getpid();
-        if (is_other && is_standard_input(process.path() / "fd/1")) return true;
-    }
-    return false;
+        return is_other && is_standard_input(process.path() / "fd/1");
+    };
+    return std::ranges::any_of(std::filesystem::directory_iterator("/proc", unreadable), writes_to_us);
 }
 
 /// Whether reading the standard input is what the user meant, though the command line does not name it.

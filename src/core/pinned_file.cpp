@@ -43,8 +43,11 @@ Key hash_content(const File& file) {
     log::info("hashing {}, to tell its state from other models'", file.path().string());
     Hasher hasher;
     std::vector<std::byte> buffer(kMiB);
-    for (uint64_t offset = 0; const size_t count = file.read_at(offset, buffer); offset += count)
+    uint64_t offset = 0;
+    while (const size_t count = file.read_at(offset, buffer)) {
         hasher.bytes(std::span(buffer).first(count));
+        offset += count;
+    }
     return hasher.finish();
 }
 

@@ -112,8 +112,8 @@ public:
 
 private:
     /// Whether a change goes to the remote. It must not take the place of a text that its author never saw.
-    bool shares(std::string_view tenant, const Entry& wanted, const std::optional<Document>& earlier,
-                const Replica::Status& remote) const {
+    [[nodiscard]] bool shares(std::string_view tenant, const Entry& wanted,
+                              const std::optional<Document>& earlier, const Replica::Status& remote) const {
         if (!earlier) return wanted.is_shared != false;
         if (earlier->entry.is_shared == true) return true;
         if (wanted.is_shared == false) return false;

@@ -16,7 +16,7 @@ std::optional<PairInputs> PairInputs::of(const Model& model) {
 }
 
 PairInputs::PairInputs(StoredMatrix tokens, const StoredMatrix& parts)
-    : tokens_(std::move(tokens)), table_(tokens_.read()), difference_(parts.columns()) {
+    : tokens_(tokens), table_(tokens_.read()), difference_(parts.columns()) {
     const std::vector<std::byte> data = parts.read();
     std::vector<float> first(parts.columns());
     parts.decode(data, 0, first);

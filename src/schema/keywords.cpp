@@ -80,7 +80,8 @@ bool asks_something(const Value* schema) {
 
 /// One that comes with a pattern, as zod's do, is taken to be the name of that pattern.
 bool is_unknown_format(const Value& format, const Value& schema) {
-    return pattern_of_format(format.text).empty() && !is_any_text(format.text) && !schema.find("pattern");
+    return pattern_of_format(format.text).empty() && !is_any_text(format.text) &&
+           schema.find("pattern") == nullptr;
 }
 
 }  // namespace

@@ -58,16 +58,16 @@ struct Listing {
 
 }  // namespace
 
-/// Makes the rules of one notation.
-struct Speller {
-    Speller(Grammar& grammar, Resolver& resolver, const Notation& notation)
-        : syntax(grammar, notation), converter(grammar, syntax, resolver) {}
-
-    JsonSyntax syntax;
-    Converter converter;
-};
-
 struct Builder::Parts {
+    /// Makes the rules of one notation.
+    struct Speller {
+        Speller(Grammar& rules, Resolver& references, const Notation& notation)
+            : syntax(rules, notation), converter(rules, syntax, references) {}
+
+        JsonSyntax syntax;
+        Converter converter;
+    };
+
     std::set<std::shared_ptr<const Document>> documents;
     Grammar grammar;
     Resolver resolver;

@@ -2,6 +2,7 @@
 
 #include <unicode/ubrk.h>
 #include <unicode/utext.h>
+#include <span>
 
 #include <cstring>
 #include <format>
@@ -26,7 +27,8 @@ struct Unit {
 
 void for_each_grapheme(std::string_view text, const auto& visit) {
     UErrorCode status = U_ZERO_ERROR;
-    const icu::LocalUTextPointer source(utext_openUTF8(nullptr, text.data(), std::ssize(text), &status));
+    const std::span bytes(text);
+    const icu::LocalUTextPointer source(utext_openUTF8(nullptr, bytes.data(), std::ssize(bytes), &status));
     const icu::LocalUBreakIteratorPointer breaks(ubrk_open(UBRK_CHARACTER, "", nullptr, 0, &status));
     if (U_SUCCESS(status) != 0) ubrk_setUText(breaks.getAlias(), source.getAlias(), &status);
     if (U_FAILURE(status) != 0)

@@ -40,7 +40,7 @@ Character decode_multibyte(std::string_view text) {
     const auto length = static_cast<int32_t>(std::min<size_t>(text.size(), U8_MAX_LENGTH));
     int32_t bytes = 0;
     UChar32 code = 0;
-    U8_NEXT_OR_FFFD(text, bytes, length, code);
+    U8_NEXT_OR_FFFD(text, bytes, length, code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's own macro.
     return {static_cast<char32_t>(code), static_cast<size_t>(bytes)};
 }
 
