@@ -98,7 +98,9 @@ std::unique_ptr<engine::Projector> load_projector(const engine::Model& model, co
                                                   const RuntimeOptions& options) {
     engine::ProjectorOptions made = options.projector;
     made.file = file;
-    return engine::load_projector(model, made, weights_key(std::array{&model.pin(file)}), options.engine);
+    made.threads = options.engine.threads;
+    made.uses_llama_kernels = options.engine.kernels == engine::Kernels::library;
+    return engine::load_projector(model, made, weights_key(std::array{&model.pin(file)}));
 }
 
 struct Runtime::Parts {

@@ -87,14 +87,13 @@ size_t columns_of(const mtmd_input_chunk* chunk) {
 
 class LibraryProjector final : public Projector {
 public:
-    LibraryProjector(const Model& model, const ProjectorOptions& options, const Key& weights,
-                     const Options& engine)
+    LibraryProjector(const Model& model, const ProjectorOptions& options, const Key& weights)
         : key_(Hasher().value(weights).value(options.min_tokens).value(options.max_tokens).finish()),
           row_size_(static_cast<size_t>(llama_model_n_embd_inp(model.handle()))) {
         const PinnedFile& file = model.pin(options.file);
         take_library_error();
         context_.reset(
-            mtmd_init_from_file(file.alias().c_str(), model.handle(), set_up(model, options, engine)));
+            mtmd_init_from_file(file.alias().c_str(), model.handle(), set_up(model, options)));
         if (!context_) {
             std::string why = file.unalias(take_library_error());
             if (why.starts_with("error: ")) why.erase(0, why.find(' ') + 1);
@@ -150,8 +149,8 @@ public:
 
 private:
     /// Chooses who runs the encoder: the GPU, our executor, or the library if --kernels asks for it.
-    mtmd_context_params set_up(const Model& model, const ProjectorOptions& options, const Options& engine) {
-        const size_t threads = engine.threads > 0 ? engine.threads : usable_cores();
+    mtmd_context_params set_up(const Model& model, const ProjectorOptions& options) {
+        const size_t threads = options.threads > 0 ? options.threads : usable_cores();
         mtmd_context_params made = mtmd_context_params_default();
         made.use_gpu = model.is_on_device() && options.follows_model_to_gpu;
         made.warmup = made.use_gpu;  // So that a lack of memory shows at once.
@@ -160,7 +159,7 @@ private:
         made.image_min_tokens = static_cast<int>(options.min_tokens);
         made.image_max_tokens = static_cast<int>(options.max_tokens);
         if (made.use_gpu) return made;
-        if (engine.kernels == Kernels::library) {
+        if (options.uses_llama_kernels) {
             made.cb_eval_user_data = &stop_;
             made.cb_eval = [](ggml_tensor* node, bool asking, void* stop) {
                 // After each product, it asks whether to go on.
@@ -233,8 +232,8 @@ private:
 }  // namespace
 
 std::unique_ptr<Projector> load_projector(const Model& model, const ProjectorOptions& options,
-                                          const Key& weights, const Options& engine) {
-    return std::make_unique<LibraryProjector>(model, options, weights, engine);
+                                          const Key& weights) {
+    return std::make_unique<LibraryProjector>(model, options, weights);
 }
 
 }  // namespace reprise::engine

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "engine/image.h"
-#include "engine/options.h"
 
 namespace reprise::engine {
 
@@ -38,10 +37,12 @@ struct ProjectorOptions {
     size_t max_tokens = 0;
 
     bool follows_model_to_gpu = true;
+    size_t threads = 0;  ///< Zero is one for each usable core.
+    bool uses_llama_kernels = false;
 };
 
 /// `model` must outlive it. `weights` is the key of its file. Throws Error if it cannot serve `model`.
 std::unique_ptr<Projector> load_projector(const Model& model, const ProjectorOptions& options,
-                                          const Key& weights, const Options& engine);
+                                          const Key& weights);
 
 }  // namespace reprise::engine
