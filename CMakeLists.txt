@@ -28,7 +28,7 @@ include(cmake/Embed.cmake)
 include(cmake/Layers.cmake)
 
 # Lowest first. A layer may include only itself and those before it.
-reprise_layers(core kernels pages executor tokenizer hub engine store remote cache scheduler documents jinja schema calls chat api client cli)
+reprise_layers(base kernels kv executor model hub sampling engine cache scheduler chat documents app server cli)
 include(cmake/Install.cmake)
 
 add_subdirectory(bench/replay)

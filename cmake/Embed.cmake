@@ -1,4 +1,4 @@
-# Puts files inside the program, as api/embedded.h declares them. The source is written while configuring, so
+# Puts files inside the program, as server/page/embedded.h declares them. The source is written while configuring, so
 # that the linter finds it without a build, and holds each file's hash, so that a change compiles it again.
 function(reprise_embed target)
   set(arrays "")
@@ -13,7 +13,7 @@ function(reprise_embed target)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
 
   file(CONFIGURE OUTPUT embedded.cpp @ONLY CONTENT [[
-#include "api/embedded.h"
+#include "server/page/embedded.h"
 
 namespace reprise::api {
 @arrays@

@@ -1,4 +1,4 @@
-# Each folder of src/ is one library, and the build fails if it includes what it should not.
+# Each top folder of src/ is one library, and the build fails if it includes what it should not.
 
 # Adds the layers' folders, lowest first.
 function(reprise_layers)
@@ -9,13 +9,13 @@ function(reprise_layers)
   endforeach()
 endfunction()
 
-# Makes the library reprise_<folder> of the current folder's sources, less main.cpp.
+# Makes the library reprise_<folder> of the current folder's sources and its subfolders', less main.cpp.
 #   USES       the layers that it builds on
 #   LIBRARIES  the outside libraries that its sources need
 function(reprise_layer)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "USES;LIBRARIES")
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME layer)
-  file(GLOB files CONFIGURE_DEPENDS *.cpp *.h)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cpp *.h)
 
   set(check ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
   add_custom_command(

@@ -12,9 +12,9 @@
 #include <string_view>
 #include <vector>
 
-#include "core/machine.h"
-#include "core/region.h"
-#include "core/thread_pool.h"
+#include "base/os/machine.h"
+#include "base/os/mapped_memory.h"
+#include "base/thread_pool.h"
 #include "kernels/attention.h"
 #include "kernels/matmul.h"
 #include "kernels/recurrent.h"

@@ -5,7 +5,7 @@
 #include <deque>
 #include <map>
 
-#include "cache/prefix_tree.h"
+#include "cache/ram/prefix_tree.h"
 
 namespace reprise::replay {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/token.h"
+#include "base/token.h"
 
 // A simulation of servers that have the real prefix tree and no model. One page stands for a block of a
 // trace.

@@ -1,1 +1,1 @@
-reprise_layer(USES calls core engine jinja)
+reprise_layer(USES model LIBRARIES imported::icu nlohmann_json::nlohmann_json)

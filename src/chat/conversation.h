@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "calls/call.h"
-#include "core/document.h"
-#include "engine/image.h"
+#include "chat/tools/call.h"
+#include "base/document_span.h"
+#include "model/vision/image.h"
 
 /// The one form of a conversation. Every API is read into it.
 namespace reprise::chat {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "chat/render.h"
-#include "core/token.h"
-#include "engine/image.h"
-#include "engine/vocabulary.h"
+#include "base/token.h"
+#include "model/vision/image.h"
+#include "model/vocabulary/vocabulary.h"
 
 namespace reprise::chat {
 

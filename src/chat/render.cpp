@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "chat/arrangement.h"
+#include "chat/normalized_messages.h"
 #include "chat/template.h"
 
 namespace reprise::chat {

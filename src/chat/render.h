@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "chat/conversation.h"
-#include "core/key.h"
-#include "engine/markers.h"
+#include "base/key.h"
+#include "model/vocabulary/markers.h"
 
 namespace reprise::chat {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "calls/format.h"
-#include "calls/parser.h"
+#include "chat/tools/format.h"
+#include "chat/tools/parser.h"
 
 namespace reprise::chat {
 

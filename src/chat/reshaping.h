@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include "calls/format.h"
-#include "chat/manners.h"
+#include "chat/tools/format.h"
+#include "chat/capabilities.h"
 #include "chat/turn.h"
 
 /// Changes to a list of turns, which is never empty. What becomes of a turn does not depend on later ones, so

@@ -4,10 +4,10 @@
 #include <format>
 #include <utility>
 
-#include "calls/reasoning.h"
+#include "chat/tools/reasoning.h"
 #include "chat/variables.h"
-#include "core/error.h"
-#include "engine/chat_template.h"
+#include "base/error.h"
+#include "model/llama/builtin_template.h"
 
 namespace reprise::chat {
 namespace {

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "calls/format.h"
-#include "chat/manners.h"
+#include "chat/tools/format.h"
+#include "chat/capabilities.h"
 #include "chat/turn.h"
-#include "jinja/template.h"
+#include "chat/jinja/template.h"
 
 namespace reprise::chat {
 

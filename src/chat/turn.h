@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "chat/conversation.h"
-#include "jinja/text.h"
+#include "chat/jinja/text.h"
 
 namespace reprise::chat {
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "core/error.h"
-#include "jinja/to_json.h"
+#include "base/error.h"
+#include "chat/jinja/to_json.h"
 
 namespace reprise::chat {
 namespace {

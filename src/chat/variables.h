@@ -2,10 +2,10 @@
 
 #include <ctime>
 
-#include "calls/format.h"
-#include "chat/manners.h"
+#include "chat/tools/format.h"
+#include "chat/capabilities.h"
 #include "chat/turn.h"
-#include "jinja/value.h"
+#include "chat/jinja/value.h"
 
 namespace reprise::chat {
 

@@ -1,7 +1,7 @@
 #include "cli/exit_status.h"
 
 #include "cli/signals.h"
-#include "core/log.h"
+#include "base/log.h"
 
 namespace reprise::cli {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "core/error.h"
+#include "base/error.h"
 
 namespace reprise::cli {
 

@@ -1,13 +1,13 @@
 #include "cli/loaded_model.h"
 
-#include "cli/idle_flags.h"
-#include "cli/image_flags.h"
-#include "cli/progress_bar.h"
-#include "cli/speculation_flags.h"
-#include "core/error.h"
-#include "core/log.h"
-#include "core/machine.h"
-#include "engine/draft_vocabulary.h"
+#include "cli/flags/idle_flags.h"
+#include "cli/flags/image_flags.h"
+#include "cli/terminal/progress_bar.h"
+#include "cli/flags/speculation_flags.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/os/machine.h"
+#include "model/vocabulary/draft_vocabulary.h"
 #include "hub/hub.h"
 
 namespace reprise::cli {

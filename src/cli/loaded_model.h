@@ -6,10 +6,10 @@
 #include <string>
 
 #include "chat/template.h"
-#include "cli/options.h"
+#include "cli/flags/options.h"
 #include "cli/runtime.h"
-#include "core/pinned_file.h"
-#include "engine/model.h"
+#include "base/os/pinned_file.h"
+#include "model/model.h"
 
 namespace reprise::cli {
 

@@ -5,15 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "cli/command_line.h"
-#include "cli/commands.h"
+#include "cli/flags/command_line.h"
+#include "cli/commands/commands.h"
 #include "cli/exit_status.h"
 #include "cli/signals.h"
-#include "cli/terminal.h"
-#include "core/error.h"
-#include "core/log.h"
-#include "core/log_file.h"
-#include "engine/library.h"
+#include "cli/terminal/terminal.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/log_file.h"
+#include "model/llama/backend.h"
 
 namespace reprise::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include <span>
 #include <string_view>
 
-#include "core/file.h"
-#include "core/log.h"
+#include "base/os/file.h"
+#include "base/log.h"
 
 namespace reprise::cli {
 namespace {

@@ -4,15 +4,15 @@
 #include <array>
 #include <limits>
 
-#include "core/log.h"
-#include "core/machine.h"
-#include "core/pinned_file.h"
+#include "base/log.h"
+#include "base/os/machine.h"
+#include "base/os/pinned_file.h"
 #include "engine/engines.h"
-#include "remote/tier.h"
+#include "cache/remote/tier.h"
 #include "scheduler/embedding_queue.h"
 #include "scheduler/no_generation.h"
-#include "scheduler/scheduler.h"
-#include "store/archive.h"
+#include "scheduler/engine_loop.h"
+#include "cache/disk/disk_cache.h"
 
 namespace reprise::cli {
 namespace {

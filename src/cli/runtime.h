@@ -6,10 +6,10 @@
 #include <memory>
 #include <optional>
 
-#include "engine/embedder.h"
-#include "engine/model.h"
+#include "engine/embedding/embedder.h"
+#include "model/model.h"
 #include "engine/options.h"
-#include "engine/projector.h"
+#include "model/vision/projector.h"
 #include "scheduler/options.h"
 #include "scheduler/service.h"
 

@@ -6,10 +6,10 @@
 #include <thread>
 #include <utility>
 
-#include "core/error.h"
-#include "core/log.h"
+#include "base/error.h"
+#include "base/log.h"
 #include "scheduler/adapter_scales.h"
-#include "store/folder.h"
+#include "cache/disk/folder.h"
 
 namespace reprise::cli {
 namespace {

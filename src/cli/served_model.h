@@ -5,11 +5,11 @@
 #include <optional>
 #include <string>
 
-#include "api/document_prefixes.h"
-#include "api/residence.h"
+#include "server/document_prefixes.h"
+#include "server/residence.h"
 #include "cli/loaded_model.h"
-#include "cli/options.h"
-#include "store/history.h"
+#include "cli/flags/options.h"
+#include "cache/disk/request_log.h"
 
 namespace reprise::cli {
 

@@ -7,11 +7,11 @@
 #include <ranges>
 #include <utility>
 
-#include "core/hex.h"
-#include "core/key.h"
-#include "core/log.h"
-#include "documents/parcel.h"
-#include "remote/removal.h"
+#include "base/hex.h"
+#include "base/key.h"
+#include "base/log.h"
+#include "documents/serialized_document.h"
+#include "cache/remote/removal.h"
 
 namespace reprise::documents {
 namespace {

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "documents/shelf.h"
-#include "remote/link.h"
+#include "documents/document_db.h"
+#include "cache/remote/link.h"
 
 namespace reprise::documents {
 

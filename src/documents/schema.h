@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "store/sqlite.h"
+#include "base/sqlite.h"
 
 namespace reprise::documents {
 

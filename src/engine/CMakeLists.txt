@@ -1,1 +1,1 @@
-reprise_layer(USES core executor pages tokenizer LIBRARIES imported::llama imported::mtmd imported::zlib)
+reprise_layer(USES sampling LIBRARIES imported::llama)

@@ -4,8 +4,8 @@
 #include <format>
 #include <limits>
 
-#include "engine/image_positions.h"
-#include "engine/sampler_chain.h"
+#include "model/vision/image_positions.h"
+#include "sampling/sampler_chain.h"
 
 namespace reprise::engine {
 namespace {

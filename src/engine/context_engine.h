@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/context.h"
-#include "engine/control_vector.h"
+#include "engine/llama_context.h"
+#include "model/adapters/control_vector.h"
 #include "engine/engine.h"
-#include "engine/loras.h"
+#include "model/adapters/loras.h"
 
 namespace reprise::engine {
 

@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "core/scope.h"
-#include "core/token.h"
-#include "engine/adapters.h"
-#include "engine/sampling.h"
-#include "pages/table.h"
+#include "base/cache_scope.h"
+#include "base/token.h"
+#include "model/adapters/adapters.h"
+#include "sampling/params.h"
+#include "kv/page_table.h"
 
 namespace reprise::engine {
 

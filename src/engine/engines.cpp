@@ -5,10 +5,10 @@
 #include <format>
 #include <string_view>
 
-#include "core/error.h"
-#include "core/log.h"
-#include "core/machine.h"
-#include "engine/embedder.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/os/machine.h"
+#include "engine/embedding/embedder.h"
 #include "kernels/target.h"
 
 namespace reprise::engine {

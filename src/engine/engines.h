@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "engine/engine.h"
-#include "engine/model.h"
+#include "model/model.h"
 #include "engine/options.h"
 
 namespace reprise::engine {

@@ -5,14 +5,14 @@
 #include <ranges>
 #include <utility>
 
-#include "core/error.h"
-#include "core/log.h"
-#include "core/region.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/os/mapped_memory.h"
 #include "engine/context_engine.h"
 #include "engine/engines.h"
-#include "engine/long_rope.h"
+#include "model/long_rope.h"
 #include "executor/executor.h"
-#include "executor/survey.h"
+#include "executor/graph_probe.h"
 #include "kernels/target.h"
 
 namespace reprise::engine {

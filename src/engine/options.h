@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "engine/adapters.h"
+#include "model/adapters/adapters.h"
 #include "engine/kv_type.h"
-#include "engine/rope.h"
+#include "model/rope.h"
 
 namespace reprise::engine {
 

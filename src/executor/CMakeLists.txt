@@ -1,1 +1,1 @@
-reprise_layer(USES core kernels pages LIBRARIES imported::ggml)
+reprise_layer(USES kv LIBRARIES imported::ggml)

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "executor/workspace.h"
 
 namespace reprise::executor {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "executor/kv_map.h"
-#include "pages/table.h"
+#include "kv/page_table.h"
 
 namespace reprise::executor {
 

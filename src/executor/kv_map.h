@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "kernels/kv_block.h"
-#include "pages/memory.h"
+#include "kv/kv_pool.h"
 
 struct ggml_tensor;  // NOLINT(readability-identifier-naming)
 

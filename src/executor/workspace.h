@@ -8,11 +8,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/region.h"
-#include "core/thread_pool.h"
+#include "base/os/mapped_memory.h"
+#include "base/thread_pool.h"
 #include "executor/kv_map.h"
 #include "executor/tensor.h"
-#include "executor/weights.h"
+#include "executor/weight_cache.h"
 #include "kernels/matmul.h"
 
 namespace reprise::executor {

@@ -5,12 +5,12 @@
 #include <string>
 #include <utility>
 
-#include "core/error.h"
-#include "hub/gguf_choice.h"
-#include "hub/import.h"
-#include "hub/remote.h"
-#include "hub/repository_cache.h"
-#include "hub/settings.h"
+#include "base/error.h"
+#include "hub/download/gguf_choice.h"
+#include "hub/convert/import.h"
+#include "hub/download/repository.h"
+#include "hub/download/repository_cache.h"
+#include "hub/download/settings.h"
 #include "hub/source.h"
 
 namespace reprise::hub {

@@ -4,8 +4,8 @@
 #include <format>
 #include <nlohmann/json.hpp>
 
-#include "core/error.h"
-#include "hub/shared_file.h"
+#include "base/error.h"
+#include "hub/download/shared_file.h"
 #include "hub/text.h"
 
 namespace reprise::hub {

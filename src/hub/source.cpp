@@ -2,7 +2,7 @@
 
 #include <format>
 
-#include "core/error.h"
+#include "base/error.h"
 
 namespace reprise::hub {
 

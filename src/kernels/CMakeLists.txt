@@ -1,4 +1,4 @@
-reprise_layer(USES core LIBRARIES hwy::hwy)
+reprise_layer(USES base LIBRARIES hwy::hwy)
 
 # The kernels keep vectors in arrays, which rules out scalable ones. The x86 targets left out here would
 # compile to the same code as a neighbour, or serve few machines.

@@ -4,7 +4,7 @@
 #include <cassert>
 #include <limits>
 
-#include "core/region.h"
+#include "base/os/mapped_memory.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/dense_attention.cpp"

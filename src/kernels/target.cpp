@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <format>
 
-#include "core/error.h"
+#include "base/error.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/target.cpp"

@@ -1,1 +1,1 @@
-reprise_layer(USES cache engine store)
+reprise_layer(USES cache engine)

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "core/scope.h"
-#include "engine/adapters.h"
+#include "base/cache_scope.h"
+#include "model/adapters/adapters.h"
 #include "scheduler/request.h"
 
 namespace reprise::scheduler {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "engine/engine.h"
 
 namespace reprise::scheduler {

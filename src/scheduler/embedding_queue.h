@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "engine/embedder.h"
+#include "engine/embedding/embedder.h"
 #include "scheduler/status.h"
 
 namespace reprise::scheduler {

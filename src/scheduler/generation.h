@@ -9,7 +9,7 @@
 
 #include "engine/engine.h"
 #include "scheduler/request.h"
-#include "scheduler/text_stream.h"
+#include "sampling/stop_strings.h"
 
 namespace reprise::scheduler {
 

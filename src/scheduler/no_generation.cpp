@@ -3,7 +3,7 @@
 #include <format>
 #include <utility>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "scheduler/adapter_scales.h"
 
 namespace reprise::scheduler {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/embedder.h"
+#include "engine/embedding/embedder.h"
 #include "scheduler/options.h"
 #include "scheduler/service.h"
 

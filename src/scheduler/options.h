@@ -5,7 +5,7 @@
 #include <functional>
 #include <limits>
 
-#include "core/key.h"
+#include "base/key.h"
 
 namespace reprise::engine {
 class Projector;

@@ -11,13 +11,13 @@
 #include <variant>
 #include <vector>
 
-#include "cache/reason.h"
-#include "core/error.h"
-#include "core/key.h"
-#include "core/token.h"
-#include "engine/image.h"
-#include "engine/sampling.h"
-#include "scheduler/speculation.h"
+#include "cache/miss_reason.h"
+#include "base/error.h"
+#include "base/key.h"
+#include "base/token.h"
+#include "model/vision/image.h"
+#include "sampling/params.h"
+#include "scheduler/speculative/options.h"
 
 namespace reprise::scheduler {
 

@@ -1,241 +1,433 @@
 #include "scheduler/scheduler.h"
 
-#include <chrono>
-#include <format>
-#include <future>
+#include <algorithm>
 #include <ranges>
+#include <tuple>
 #include <utility>
 
-#include "store/archive.h"
+#include "base/log.h"
 
 namespace reprise::scheduler {
 namespace {
 
-/// After this long without a request, the checkpoints that were put off go to disk.
-constexpr std::chrono::seconds kIdleTime{5};
+using pages::kPageTokens;
+using Stage = Task::Stage;
 
-/// The share of RAM's budget that holds encoded images. Their rows are far smaller than their state.
-uint64_t image_bytes(const Options& options) {
-    return options.projector == nullptr ? 0 : options.ram_bytes / 16;
+/// Fewer tokens than this in a batch waste too much on reading the weights.
+constexpr size_t kSizeableBatch = 32;
+
+/// A request waits for another to compute their common tokens only if that saves it this many.
+constexpr size_t kWorthFollowing = 16;
+
+/// A request is admitted with room for this much of its answer, so that it is not preempted at once.
+constexpr size_t kHeadroom = 64;
+
+/// A draft model is taken to read this many tokens in the time that the model reads one.
+constexpr size_t kDraftSpeedUp = 4;
+
+constexpr size_t kRetirementsKept = 64;
+
+/// Runs a step of one task, so that its failure is that task's alone.
+template <class Step>
+void guarded(Task& task, const Step& step) {
+    try {
+        step();
+    } catch (const std::exception& error) {
+        task.fail(Error(Fault::internal, error.what()));
+    }
 }
 
-Options less_image_bytes(Options options) {
-    options.ram_bytes -= image_bytes(options);
-    return options;
+size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
+    const auto pages = a.table().full().first(std::min(a.length(), b.length()) / kPageTokens);
+    if (pages.empty() || !pages.front()) return 0;
+    return kPageTokens *
+           static_cast<size_t>(std::ranges::mismatch(pages, b.table().full()).in1 - pages.begin());
+}
+
+/// A task that has or will have the first `fork` tokens of another.
+struct Lead {
+    Task* leader = nullptr;
+    size_t fork = 0;
+};
+
+/// The longest that is worth more to `task` than what it found in the cache.
+Lead find_lead(const Task& task, std::span<const std::shared_ptr<Task>> active, bool needs_checkpoints) {
+    Lead best;
+    bool is_older = true;
+    for (const auto& other : active) {
+        is_older = is_older && other.get() != &task;
+        // Only older tasks are waited for before they run, so no two wait for each other.
+        if (other->stage() == Stage::ended || (!other->is_running() && !is_older)) continue;
+        const size_t common = task.common_with(*other);
+        const size_t reached = other->is_running() ? other->sequence().length() : 0;
+        if (reached > common && needs_checkpoints) continue;
+        // Whole pages that are there already are taken even for no gain, so that they are held once.
+        const bool is_worthwhile =
+            common >= task.found_length() + kWorthFollowing ||
+            (reached >= common && common >= std::max(task.found_length(), kPageTokens) && !needs_checkpoints);
+        if (is_worthwhile && common > best.fork) best = {.leader = other.get(), .fork = common};
+    }
+    return best;
 }
 
 }  // namespace
 
-Error shutting_down() {
-    return {Fault::unavailable, "the server is shutting down: send the request again"};
+Dispatcher::Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks,
+                       const DraftModel& draft)
+    : options_(options),
+      hooks_(std::move(hooks)),
+      workplace_(engine, archive, draft, options, hooks_.now, hooks_.post),
+      slots_(engine.traits().slots) {
+    workplace_.image_encoder = hooks_.image_encoder;
+    publish();
 }
 
-Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Options& options,
-                     const DraftModel& draft)
-    : engine_(engine),
-      archive_(archive),
-      draft_archive_(draft.archive),
-      options_(options),
-      image_encoder_(options.projector == nullptr
-                         ? nullptr
-                         : std::make_unique<ImageEncoder>(*options.projector, image_bytes(options),
-                                                          [inbox = inbox_] { inbox->post([] {}); })),
-      dispatcher_(engine, archive, less_image_bytes(options),
-                  {.now = [] { return std::chrono::steady_clock::now(); },
-                   .post = [inbox = inbox_](
-                               std::move_only_function<void()> letter) { inbox->post(std::move(letter)); },
-                   .publish =
-                       [this](const Usage& usage, const std::vector<Slot>& slots) {
-                           const std::scoped_lock lock(status_mutex_);
-                           usage_ = usage;
-                           slots_ = slots;
-                       },
-                   .image_encoder = image_encoder_.get()},
-                  draft),
-      properties_{.engine = engine.traits().name,
-                  .context = engine.traits().sequence_context(),
-                  .total_context = engine.traits().context,
-                  .slots = engine.traits().slots,
-                  .exact = engine.traits().exact,
-                  .has_draft = draft.engine != nullptr,
-                  .checkpoint_step = dispatcher_.workplace().checkpoint_step(),
-                  .ram_budget = dispatcher_.workplace().has_cache() ? options.ram_bytes : 0,
-                  .disk_budget = archive == nullptr ? 0 : archive->budget()},
-      thread_([this] { loop(); }) {}
-
-Scheduler::~Scheduler() {
-    stop();
-}
-
-Usage Scheduler::usage() const {
-    const std::scoped_lock lock(status_mutex_);
-    Usage usage = usage_;
-    usage.waiting += submitted_.size();
-    usage.disk_bytes = archive_ == nullptr ? 0 : archive_->bytes();
-    if (image_encoder_) {
-        const ImageEncoder::Figures images = image_encoder_->figures();
-        usage.image_encodes = images.tiles;
-        usage.image_seconds = images.seconds;
-        usage.ram_bytes += images.bytes;
-    }
-    return usage;
-}
-
-std::vector<Slot> Scheduler::slots() const {
-    const std::scoped_lock lock(status_mutex_);
-    return slots_;
-}
-
-void Scheduler::check_tokens(TokenSpan tokens, std::span<const engine::ImageRef> images) const {
-    const engine::Traits& traits = engine_.traits();
-    if (tokens.size() >= properties_.context) throw ContextOverflow(tokens.size(), properties_.context);
-    const ImageSpans spans(tokens, images);
-    for (const auto [index, token] : std::views::enumerate(tokens)) {
-        if (token >= 0 ? std::cmp_less(token, traits.vocabulary) : spans.covers(index)) continue;
-        throw Error(Fault::invalid, std::format("the prompt has the token {}, but the model's are 0 to {}",
-                                                token, traits.vocabulary - 1));
-    }
-}
-
-void Scheduler::check_slot(size_t slot) const {
-    if (slot < properties_.slots) return;
-    throw Error(Fault::invalid,
-                std::format("there is no slot {}: id_slot goes from 0 to {}", slot, properties_.slots - 1));
-}
-
-Job Scheduler::submit(Request request) {
-    if (request.prompt.empty()) throw Error(Fault::invalid, "the prompt is empty: send at least one token");
-    check_tokens(request.prompt, request.images);
-    if (request.slot) check_slot(*request.slot);
-    return enqueue(std::move(request), std::nullopt);
-}
-
-Job Scheduler::enqueue(Request request, std::optional<Task::Errand> errand) {
-    const std::string tenant = request.tenant;
-    auto channel = std::make_shared<Channel>();
-    auto task =
-        std::make_shared<Task>(dispatcher_.workplace(), std::move(request), channel, std::move(errand));
-    {
-        const std::scoped_lock lock(status_mutex_);
-        if (usage_.waiting_by_tenant[tenant] + submitted_.count(tenant) >= options_.most_waiting) {
-            throw Error(Fault::unavailable,
-                        std::format("the queue is full ({} requests): send the request again in a moment",
-                                    options_.most_waiting));
+void Dispatcher::enqueue(std::shared_ptr<Task> task) {
+    if (!task->request().documents.empty()) {
+        for (const Retirement& retirement : retirements_) {
+            if (retirement.tenant == task->request().tenant) task->forget(retirement);
         }
-        submitted_.insert(tenant);
     }
-    const bool is_posted = inbox_->post([this, tenant, task = std::move(task)]() mutable {
-        dispatcher_.enqueue(std::move(task));
-        const std::scoped_lock lock(status_mutex_);
-        submitted_.erase(submitted_.find(tenant));
-        ++usage_.waiting;
-        ++usage_.waiting_by_tenant[tenant];
+    waiting_.push_back(std::move(task));
+}
+
+void Dispatcher::claim_document(const Scope& scope, const Claim& claim) {
+    const auto overtakes = [&](const Retirement& retirement) { return retirement.overtakes(claim.span); };
+    if (std::ranges::none_of(retirements_, overtakes)) apply(claim, {scope});
+}
+
+void Dispatcher::apply(const Claim& claim, const std::vector<Scope>& scopes) {
+    for (const auto& task : waiting_) task->claim(claim);
+    for (const auto& task : active_) task->claim(claim);
+    for (Slot& slot : slots_) {
+        if (!slot.tokens || slot.scope.tenant != claim.tenant) continue;
+        if (const auto span = claim.part_of(*slot.tokens, slot.documents)) slot.documents.push_back(*span);
+    }
+    for (Workplace* workplace : workplace_.with_draft()) workplace->tiers.claim(scopes, claim);
+}
+
+void Dispatcher::forget(const Retirement& retirement) {
+    // Whoever deleted the document may have had no model, and so has claimed nothing.
+    if (!retirement.twin) {
+        for (const Claim& claim : workplace_.tiers.claims_from(retirement)) apply(claim, {});
+    }
+    if (retirements_.size() == kRetirementsKept) retirements_.pop_front();
+    retirements_.emplace_back(retirement).successor = Tokens();
+    for (const auto& task : waiting_) task->forget(retirement);
+    for (const auto& task : active_) task->forget(retirement);
+    for (Slot& slot : slots_) {
+        if (std::ranges::any_of(slot.documents, [&](const auto& span) { return retirement.covers(span); }))
+            slot = {.is_busy = slot.is_busy};
+    }
+    for (Workplace* workplace : workplace_.with_draft()) workplace->tiers.forget(retirement);
+    publish();
+}
+
+void Dispatcher::clear(const std::string& tenant) {
+    for (Workplace* workplace : workplace_.with_draft()) workplace->tiers.clear_ram(tenant);
+    publish();
+}
+
+void Dispatcher::when_idle(size_t slot, std::move_only_function<void(std::vector<Slot>&)> action) {
+    slot_actions_.emplace_back(slot, std::move(action));
+}
+
+bool Dispatcher::step() {
+    admit();
+    make_room();
+    for (const auto& task : active_) guarded(*task, [&] { start(task); });
+    make_room();
+    publish();
+    const size_t active = active_.size();
+    const bool has_run = run_batch();
+    retire();
+    return has_run || active_.size() != active ||
+           std::ranges::contains(active_, Stage::needs_search, &Task::stage);
+}
+
+void Dispatcher::admit() {
+    std::erase_if(slot_actions_, [&](auto& entry) {
+        if (slots_[entry.first].is_busy) return false;
+        entry.second(slots_);
+        return true;
     });
-    if (!is_posted) throw shutting_down();
-    return Job(channel);
-}
-
-bool Scheduler::between_batches(const std::function<void()>& action) {
-    std::packaged_task<void()> letter(action);
-    std::future<void> done = letter.get_future();
-    if (!inbox_->post(std::move(letter))) return false;
-    done.get();
-    return true;
-}
-
-void Scheduler::flush_archives() {
-    for (store::Archive* archive : {archive_, draft_archive_}) {
-        if (archive != nullptr) archive->flush();
+    std::erase_if(waiting_, [](const auto& task) { return task->is_cancelled(); });
+    while (active_.size() < slots_.size()) {
+        const auto next = next_to_admit();
+        if (next == waiting_.end()) return;
+        Task& task = **next;
+        const auto lowest_idle =
+            static_cast<size_t>(std::ranges::find(slots_, false, &Slot::is_busy) - slots_.begin());
+        const size_t slot = task.request().slot.value_or(lowest_idle);
+        const size_t needed = context_used() + claim(task) + std::min(kHeadroom, task.tokens_to_generate());
+        if (!active_.empty() && needed > workplace_.engine.traits().context) return;
+        last_admissions_[task.request().tenant] = ++admissions_;
+        task.admit(slot);
+        if (task.shows_in_slot()) slots_[slot] = task.record();
+        slots_[slot].is_busy = true;
+        active_.push_back(std::move(*next));
+        waiting_.erase(next);
     }
 }
 
-std::vector<Holding> Scheduler::locate(const std::string& tenant, std::span<const TokenSpan> prompts) {
-    const Scope scope{.tenant = tenant, .adapters = adapters().resolve(tenant, {})};
-    std::vector<Holding> holdings(prompts.size());
-    const bool has_looked = between_batches([&] {
-        const cache::PrefixTree& ram = dispatcher_.workplace().tiers.ram();
-        for (size_t i = 0; i < prompts.size(); ++i) holdings[i].ram = ram.resumable(scope, prompts[i]);
-    });
-    if (!has_looked) throw shutting_down();
-    if (archive_ == nullptr) return holdings;
-    archive_->flush();
-    for (size_t i = 0; i < prompts.size(); ++i) holdings[i].disk = archive_->resumable(scope, prompts[i]);
-    return holdings;
+/// One that was preempted has had its turn already. One that asks for a busy slot waits for that alone.
+std::deque<std::shared_ptr<Task>>::iterator Dispatcher::next_to_admit() {
+    std::map<std::string_view, size_t> slots_held;
+    for (const auto& task : active_) ++slots_held[task->request().tenant];
+    const auto place_in_line = [&](const std::shared_ptr<Task>& task) {
+        const std::string& tenant = task->request().tenant;
+        return task->was_preempted() ? std::tuple(false, 0UZ, uint64_t{0})
+                                     : std::tuple(true, slots_held[tenant], last_admissions_[tenant]);
+    };
+    auto ready = waiting_ | std::views::filter([&](const std::shared_ptr<Task>& task) {
+                     const std::optional<size_t> slot = task->request().slot;
+                     return !slot || !slots_[*slot].is_busy;
+                 });
+    return std::ranges::min_element(ready, {}, place_in_line).base();
 }
 
-cache::Outline Scheduler::outline(const std::string& tenant) {
-    cache::Outline made;
-    const bool has_looked = between_batches([&] {
-        Workplace& workplace = dispatcher_.workplace();
-        made = workplace.tiers.ram().outline(tenant);
-        if (workplace.draft) made.bytes += workplace.draft->tiers.ram().outline(tenant).bytes;
-    });
-    if (!has_looked) throw shutting_down();
-    return made;
-}
-
-void Scheduler::claim_document(const Request& reading) {
-    const Scope scope{.tenant = reading.tenant, .adapters = adapters().resolve(reading.tenant, {})};
-    for (DocumentSpan& span : document_spans(reading, reading.prompt.size())) {
-        Claim claim{.tenant = reading.tenant, .tokens = reading.prompt, .span = std::move(span)};
-        inbox_->post([this, scope, claim = std::move(claim)] { dispatcher_.claim_document(scope, claim); });
-    }
-}
-
-void Scheduler::forget_document(const Retirement& retirement) {
-    between_batches([&] { dispatcher_.forget(retirement); });
-    flush_archives();
-}
-
-void Scheduler::clear_ram(const std::string& tenant) {
-    between_batches([&] { dispatcher_.clear(tenant); });
-    flush_archives();
-}
-
-int64_t Scheduler::disk_epoch() {
-    return archive_ == nullptr ? 0 : archive_->epoch();
-}
-
-void Scheduler::stop() {
-    std::call_once(stopped_, [&] {
-        {
-            const std::scoped_lock lock(inbox_->mutex);
-            inbox_->is_closed = true;
+/// A task's tokens, less those that it shares with an older one. Until it runs, that is a forecast.
+size_t Dispatcher::claim(const Task& task) const {
+    size_t shared = 0;
+    for (const auto& older : active_) {
+        if (older.get() == &task || !workplace_.engine.traits().shares_pages) break;
+        if (older->stage() == Stage::ended) continue;
+        if (task.is_running()) {
+            if (older->is_running())
+                shared = std::max(shared, tokens_in_same_pages(task.sequence(), older->sequence()));
+        } else if (!task.was_preempted()) {
+            shared = std::max(shared, task.common_with(*older) / kPageTokens * kPageTokens);
         }
-        inbox_->arrived.notify_one();
-        thread_.join();
-    });
-}
-
-bool Scheduler::Inbox::post(std::move_only_function<void()> letter) {
-    const std::scoped_lock lock(mutex);
-    if (is_closed) return false;
-    letters.push_back(std::move(letter));
-    arrived.notify_one();
-    return true;
-}
-
-void Scheduler::loop() {
-    for (bool is_busy = false; read_inbox(!is_busy);) is_busy = dispatcher_.step();
-    dispatcher_.interrupt_all(shutting_down());
-    for (Workplace* workplace : dispatcher_.workplace().with_draft()) workplace->tiers.close();
-}
-
-/// False once the inbox is closed.
-bool Scheduler::read_inbox(bool waits) {
-    std::unique_lock lock(inbox_->mutex);
-    const auto has_news = [&] { return !inbox_->letters.empty() || inbox_->is_closed; };
-    if (waits && !inbox_->arrived.wait_for(lock, kIdleTime, has_news)) {
-        lock.unlock();
-        for (Workplace* workplace : dispatcher_.workplace().with_draft()) workplace->tiers.save_checkpoints();
-        lock.lock();
-        inbox_->arrived.wait(lock, has_news);
     }
-    auto letters = std::exchange(inbox_->letters, {});
-    const bool is_open = !inbox_->is_closed;
-    lock.unlock();
-    for (auto& letter : letters) letter();
-    return is_open;
+    return task.stage() == Stage::ended ? 0 : task.request().prompt.size() - shared;
+}
+
+size_t Dispatcher::context_used() const {
+    size_t used = 0;
+    for (const auto& task : active_) used += claim(*task);
+    return used;
+}
+
+void Dispatcher::make_room() {
+    while (context_used() > workplace_.engine.traits().context) {
+        const auto youngest = std::ranges::find_last_if(active_, [](const auto& task) {
+                                  return task->stage() != Stage::ended;
+                              }).begin();
+        (*youngest)->preempt();
+        ++workplace_.usage.preemptions;
+        slots_[(*youngest)->slot()].is_busy = false;
+        waiting_.push_front(std::move(*youngest));
+        active_.erase(youngest);
+    }
+}
+
+/// Takes a task a stage towards running. It starts from whichever is longest: what the cache has, or what
+/// another task has or will have.
+void Dispatcher::start(const std::shared_ptr<Task>& task) {
+    if (task->stage() == Stage::needs_search) {
+        task->search([post = hooks_.post, weak = std::weak_ptr(task)](Task::Letter letter) {
+            post([weak, letter = std::move(letter)]() mutable {
+                if (const std::shared_ptr<Task> addressee = weak.lock()) letter(*addressee);
+            });
+        });
+    }
+    if (task->is_running()) task->sequence().images().check();
+    if (task->stage() != Stage::found) return;
+
+    const auto [leader, fork] = find_lead(*task, active_, workplace_.needs_checkpoints());
+    if (leader == nullptr) {
+        task->start();
+    } else if (leader->is_running() && leader->sequence().length() >= fork) {
+        task->start_from(*leader, fork);
+    } else {
+        task->follow();
+        if (leader->is_running() && workplace_.needs_checkpoints()) leader->sequence().pause_at(fork);
+    }
+}
+
+/// A batch cannot be interrupted, so it is sized by time: for cancelling, and for the streams beside it.
+size_t Dispatcher::reading_room(bool others_generate) const {
+    if (others_generate && !options_.continuous_batching) return 0;
+    if (seconds_per_token_ == 0) return 2 * kSizeableBatch;
+    return std::max(kSizeableBatch, static_cast<size_t>((others_generate ? 0.25 : 1.0) / seconds_per_token_));
+}
+
+/// The tasks that may join the next batch: those under the adapters whose turn it is.
+std::vector<Task*> Dispatcher::take_turn(bool reads_prompts) {
+    std::vector<Task*> ready;
+    std::vector<AdapterSet> sets;
+    for (const auto& task : active_) {
+        if (!task->is_running() || task->is_cancelled() || !(reads_prompts || task->is_generating()))
+            continue;
+        if (task->sequence().images().is_starved()) continue;
+        if (task->waits_for_draft()) continue;
+        ready.push_back(task.get());
+        sets.push_back(task->scope().adapters);
+    }
+    if (ready.empty()) return ready;
+    const AdapterSet& set = turns_.next(sets, hooks_.now());
+    std::erase_if(ready, [&](const Task* task) { return task->scope().adapters != set; });
+    return ready;
+}
+
+/// Answers and their guesses first, and then at most `room` tokens of prompts.
+Dispatcher::Batch Dispatcher::plan_batch(size_t room) {
+    const std::vector<Task*> ready = take_turn(room > 0);
+    Batch batch;
+    const auto fill = [&](bool generating, size_t limit) {
+        for (Task* task : ready) {
+            if (batch.tokens >= limit || task->is_generating() != generating) continue;
+            batch.tasks.push_back(task);
+            batch.tokens += batch.runs.emplace_back(task->next_run(limit - batch.tokens)).tokens.size();
+            if (!generating && !batch.runs.back().wants_logits)
+                return;  // The oldest prompt is finished first.
+        }
+    };
+    const size_t limit = workplace_.engine.traits().batch;
+    fill(true, limit);
+    add_guesses(batch, std::ranges::all_of(ready, &Task::is_generating) ? limit : limit / 2);
+    fill(false, std::min(limit, batch.tokens + room));
+    return batch;
+}
+
+/// Guesses share what is left of `limit` tokens, and of the context once each answer has its next token. So
+/// none ever costs a request its room.
+void Dispatcher::add_guesses(Batch& batch, size_t limit) {
+    if (batch.tasks.empty()) return;
+    const auto left = [](size_t whole, size_t used) { return whole - std::min(whole, used); };
+    const size_t spare = std::min(left(limit, batch.tokens), left(workplace_.engine.traits().context,
+                                                                  context_used() + batch.tasks.size()));
+    for (Task* task : batch.tasks) task->begin_guess(spare / batch.tasks.size());
+    for (const std::vector<Draft*> all = drafts(); Draft::run_batch(all, Draft::Work::guessing, SIZE_MAX);) {
+    }
+    for (size_t i = 0; i < batch.tasks.size(); ++i) {
+        try {
+            batch.runs[i] = batch.tasks[i]->guessing_run().value_or(batch.runs[i]);
+            batch.tokens += batch.runs[i].earlier_logits;
+        } catch (const std::exception& error) {
+            log::warning("a guess was not tried: {}", error.what());
+        }
+    }
+}
+
+/// No outcomes if the batch is empty, or has failed and ended all running tasks.
+std::vector<engine::Outcome> Dispatcher::decode(const Batch& batch) {
+    if (batch.runs.empty()) return {};
+    ++workplace_.usage.batches;
+    workplace_.usage.batch_runs += batch.runs.size();
+    try {
+        const Time start = hooks_.now();
+        workplace_.engine.use_adapters(batch.tasks.front()->scope().adapters);
+        std::vector<engine::Outcome> outcomes = workplace_.engine.decode(batch.runs);
+        if (batch.tokens >= std::min(workplace_.engine.traits().batch, kSizeableBatch / 2)) {
+            seconds_per_token_ = workplace_.seconds_since(start) / static_cast<double>(batch.tokens);
+            workplace_.tiers.note_pace(seconds_per_token_);
+        }
+        return outcomes;
+    } catch (const std::exception& error) {
+        for (const auto& task : active_) {
+            if (task->is_running()) task->fail(Error(Fault::internal, error.what()));
+        }
+        return {};
+    }
+}
+
+/// False if neither model had work.
+bool Dispatcher::run_batch() {
+    const size_t room = reading_room(std::ranges::any_of(active_, &Task::is_generating));
+    const Batch batch = plan_batch(room);
+    const std::vector<engine::Outcome> outcomes = decode(batch);
+    // Before the tasks go on, since one that only reads a document ends there.
+    const bool have_drafts_run = let_drafts_catch_up(kDraftSpeedUp * std::max(room, kSizeableBatch));
+    for (size_t i = 0; i < outcomes.size(); ++i)
+        guarded(*batch.tasks[i], [&] { batch.tasks[i]->advance(outcomes[i]); });
+    return !batch.runs.empty() || have_drafts_run;
+}
+
+bool Dispatcher::let_drafts_catch_up(size_t room) {
+    for (const auto& task : active_) {
+        if (task->draft() != nullptr && task->waits_for_draft())
+            task->draft()->read_to(task->sequence().length());
+    }
+    return Draft::run_batch(drafts(), Draft::Work::reading, room);
+}
+
+std::vector<Draft*> Dispatcher::drafts() const {
+    std::vector<Draft*> all;
+    for (const auto& task : active_) {
+        if (task->draft() != nullptr) all.push_back(task->draft());
+    }
+    return all;
+}
+
+void Dispatcher::trim_ram() {
+    for (Workplace* workplace : workplace_.with_draft()) {
+        if (!workplace->tiers.needs_trimming()) continue;
+        std::vector<pages::Page> in_use;
+        const auto spare = [&](const Sequence& sequence) {
+            in_use.append_range(sequence.table().full());
+            in_use.append_range(sequence.table().window());
+        };
+        for (const auto& task : active_) {
+            if (task->is_running()) spare(task->sequence());
+            if (task->draft() != nullptr && task->draft()->sequence() != nullptr)
+                spare(*task->draft()->sequence());
+        }
+        workplace->tiers.trim(in_use);
+    }
+}
+
+void Dispatcher::retire() {
+    std::vector<std::shared_ptr<Task>> ended;
+    for (const auto& task : active_) {
+        if (task->stage() != Stage::ended && task->is_cancelled())
+            task->interrupt(Error(Fault::unavailable, "cancelled"));
+        if (task->stage() != Stage::ended) continue;
+        if (task->shows_in_slot()) slots_[task->slot()] = task->record();
+        slots_[task->slot()].is_busy = false;
+        ended.push_back(task);
+    }
+    std::erase_if(active_, [](const auto& task) { return task->stage() == Stage::ended; });
+
+    // A conversation's next turn may go to another server, and this one may be gone by then.
+    for (Workplace* workplace : workplace_.with_draft()) {
+        if (!ended.empty() && workplace->tiers.is_shared()) workplace->tiers.save_checkpoints();
+    }
+    trim_ram();
+    publish();
+    if (options_.logs_cache && !ended.empty()) {
+        pages::Memory& memory = workplace_.engine.memory();
+        log::info("[cache] pages={} window_pages={} bytes={}{}", memory.full().pages_held(),
+                  memory.window().pages_held(), memory.bytes_held(), workplace_.tiers.ram().describe());
+    }
+    for (const auto& task : ended) task->send_last_event();
+}
+
+void Dispatcher::publish() {
+    Usage& usage = workplace_.usage;
+    usage.waiting = waiting_.size();
+    usage.waiting_by_tenant.clear();
+    for (const auto& task : waiting_) ++usage.waiting_by_tenant[task->request().tenant];
+    usage.active = active_.size();
+    usage.context_used = context_used();
+    usage.page_bytes = usage.ram_bytes = 0;
+    for (Workplace* workplace : workplace_.with_draft()) {
+        usage.page_bytes += workplace->engine.memory().bytes_held();
+        usage.ram_bytes += workplace->tiers.ram().bytes();
+    }
+    hooks_.publish(usage, slots_);
+}
+
+void Dispatcher::interrupt_all(const Error& error) {
+    slot_actions_.clear();
+    for (const auto& task : std::exchange(waiting_, {})) {
+        task->interrupt(error);
+        task->send_last_event();
+    }
+    for (const auto& task : active_) {
+        if (task->stage() != Stage::ended) task->interrupt(error);
+    }
+    retire();
 }
 
 }  // namespace reprise::scheduler

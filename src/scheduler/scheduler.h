@@ -1,99 +1,96 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
-#include <mutex>
-#include <set>
-#include <thread>
 #include <vector>
 
-#include "scheduler/dispatcher.h"
-#include "scheduler/service.h"
-#include "store/slot_file.h"
+#include "scheduler/request_state.h"
+#include "scheduler/adapter_rotation.h"
 
 namespace reprise::scheduler {
 
-/// Drives a Dispatcher on a thread of its own. Slot files are read and written on their callers' threads.
-class Scheduler final : public Service {
+/// Decides what runs, a batch at a time. It has no thread or clock of its own, and one thread must drive it.
+///
+/// Requests are admitted while there are slots and their tokens fit the context: each tenant's in the order
+/// they came, and first those of the tenant that has the fewest slots, or has waited longest for one.
+/// Answers then grow; when they no longer fit, the youngest request is sent back to the head of the queue,
+/// and later resumes from the cache. The oldest always goes on, so none fails and none starves.
+class Dispatcher {
 public:
-    /// `engine`, and `archive` unless it is null, must outlive this, as must the parts of `draft`.
-    Scheduler(engine::Engine& engine, store::Archive* archive, const Options& options,
-              const DraftModel& draft = {});
-    Scheduler(const Scheduler&) = delete;
-    Scheduler& operator=(const Scheduler&) = delete;
-    ~Scheduler() override;
+    struct Hooks {
+        Clock now;
+        Post post;
 
-    [[nodiscard]] Properties properties() const override { return properties_; }
-    [[nodiscard]] Usage usage() const override;
-    [[nodiscard]] std::vector<Slot> slots() const override;
-    [[nodiscard]] AdapterScales& adapters() override { return dispatcher_.workplace().adapters; }
-    Job submit(Request request) override;
-    SlotTransfer save_slot(const std::string& tenant, size_t slot,
-                           const std::filesystem::path& path) override;
-    SlotTransfer restore_slot(const std::string& tenant, size_t slot,
-                              const std::filesystem::path& path) override;
-    size_t erase_slot(const std::string& tenant, size_t slot) override;
-    std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
-    cache::Outline outline(const std::string& tenant) override;
-    void claim_document(const Request& reading) override;
-    void forget_document(const Retirement& retirement) override;
-    void clear_ram(const std::string& tenant) override;
-    int64_t disk_epoch() override;
-    void stop() override;
+        /// Shows the outside the state, after each step and before any caller hears that its request ended.
+        std::function<void(const Usage&, const std::vector<Slot>&)> publish;
 
-private:
-    /// Work that other threads leave for the scheduler's. It outlives the scheduler in their hands.
-    struct Inbox {
-        /// False, and drops `letter`, once the inbox is closed.
-        bool post(std::move_only_function<void()> letter);
-
-        std::mutex mutex;
-        std::condition_variable arrived;
-        std::deque<std::move_only_function<void()>> letters;
-        bool is_closed = false;
+        /// Null if no request has images. It must post a letter whenever it has encoded one.
+        ImageEncoder* image_encoder = nullptr;
     };
 
-    void loop();
-    bool read_inbox(bool waits);
-    void check_tokens(TokenSpan tokens, std::span<const engine::ImageRef> images) const;
-    void check_slot(size_t slot) const;
-    Job enqueue(Request request, std::optional<Task::Errand> errand);
+    /// `engine`, and `archive` unless it is null, must outlive this, as must the parts of `draft`.
+    Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks,
+               const DraftModel& draft = {});
 
-    /// Runs `action` on the scheduler's thread between two batches. False if that has stopped.
-    bool between_batches(const std::function<void()>& action);
-    void flush_archives();
+    [[nodiscard]] Workplace& workplace() { return workplace_; }
 
-    /// Runs `action` on the scheduler's thread once `slot` is idle, and returns when it has been published.
-    void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);
-    pages::Snapshot state_of(const Slot& slot);
-    [[nodiscard]] std::vector<engine::ImageRef> images_of(store::SlotFile& file) const;
-    void check_adapters(const std::string& tenant, const store::SlotFile& file,
-                        const std::filesystem::path& path);
-    const store::Origin& origin();
+    void enqueue(std::shared_ptr<Task> task);
 
-    engine::Engine& engine_;
-    store::Archive* archive_;
-    store::Archive* draft_archive_;
+    /// Calls `action(slots)` once `slot` is idle, before another request takes it.
+    void when_idle(size_t slot, std::move_only_function<void(std::vector<Slot>&)> action);
+
+    /// See Service::claim_document, Service::forget_document and Service::clear_ram.
+    void claim_document(const Scope& scope, const Claim& claim);
+    void forget(const Retirement& retirement);
+    void clear(const std::string& tenant);
+
+    /// Runs at most one batch. False if there is nothing more to do until a letter or a request comes.
+    bool step();
+
+    /// Ends all requests, and keeps their work.
+    void interrupt_all(const Error& error);
+
+private:
+    /// Tasks, and the run of each.
+    struct Batch {
+        std::vector<Task*> tasks;
+        std::vector<engine::Run> runs;
+        size_t tokens = 0;
+    };
+
+    void apply(const Claim& claim, const std::vector<Scope>& scopes);
+    void admit();
+    [[nodiscard]] std::deque<std::shared_ptr<Task>>::iterator next_to_admit();
+    void start(const std::shared_ptr<Task>& task);
+    void make_room();
+    [[nodiscard]] std::vector<Task*> take_turn(bool reads_prompts);
+    [[nodiscard]] Batch plan_batch(size_t room);
+    void add_guesses(Batch& batch, size_t limit);
+    [[nodiscard]] std::vector<engine::Outcome> decode(const Batch& batch);
+    bool run_batch();
+    bool let_drafts_catch_up(size_t room);
+    [[nodiscard]] std::vector<Draft*> drafts() const;
+    void trim_ram();
+    void retire();
+    void publish();
+    [[nodiscard]] size_t claim(const Task& task) const;
+    [[nodiscard]] size_t context_used() const;
+    [[nodiscard]] size_t reading_room(bool others_generate) const;
+
     Options options_;
-    std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-
-    mutable std::mutex status_mutex_;
-    Usage usage_;
+    Hooks hooks_;
+    Workplace workplace_;
     std::vector<Slot> slots_;
-    std::multiset<std::string> submitted_;  ///< The tenants of requests that are not yet in `usage_`.
-
-    std::unique_ptr<ImageEncoder> image_encoder_;  ///< Null without a projector.
-    Dispatcher dispatcher_;
-    Properties properties_;
-    std::once_flag has_origin_;
-    store::Origin origin_;
-    std::once_flag stopped_;
-    std::thread thread_;
+    std::vector<std::pair<size_t, std::move_only_function<void(std::vector<Slot>&)>>> slot_actions_;
+    std::deque<std::shared_ptr<Task>> waiting_;
+    std::vector<std::shared_ptr<Task>> active_;  ///< In the order of admission.
+    std::deque<Retirement> retirements_;         ///< The latest, for requests that were on their way here.
+    std::map<std::string, uint64_t> last_admissions_;  ///< The number of each tenant's latest.
+    uint64_t admissions_ = 0;
+    Turns turns_;
+    double seconds_per_token_ = 0;  ///< Of the last sizeable batch.
 };
-
-/// What requests get that a stop cuts off.
-Error shutting_down();
 
 }  // namespace reprise::scheduler

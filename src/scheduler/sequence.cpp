@@ -4,7 +4,7 @@
 #include <ranges>
 #include <utility>
 
-#include "core/log.h"
+#include "base/log.h"
 
 namespace reprise::scheduler {
 namespace {

@@ -7,10 +7,10 @@
 #include <set>
 #include <span>
 
-#include "scheduler/image_feed.h"
+#include "scheduler/vision/image_feed.h"
 #include "scheduler/request.h"
-#include "scheduler/trial.h"
-#include "scheduler/workplace.h"
+#include "scheduler/speculative/branch.h"
+#include "scheduler/model_context.h"
 
 namespace reprise::scheduler {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "cache/outline.h"
-#include "scheduler/job.h"
+#include "cache/ram/outline.h"
+#include "scheduler/request_handle.h"
 #include "scheduler/request.h"
 #include "scheduler/status.h"
 

@@ -5,8 +5,8 @@
 #include <future>
 #include <utility>
 
-#include "scheduler/scheduler.h"
-#include "store/archive.h"
+#include "scheduler/engine_loop.h"
+#include "cache/disk/disk_cache.h"
 
 namespace reprise::scheduler {
 namespace {

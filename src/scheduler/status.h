@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "cache/reason.h"
-#include "core/document.h"
-#include "core/scope.h"
-#include "core/token.h"
-#include "engine/image.h"
+#include "cache/miss_reason.h"
+#include "base/document_span.h"
+#include "base/cache_scope.h"
+#include "base/token.h"
+#include "model/vision/image.h"
 
 namespace reprise::scheduler {
 

@@ -2,13 +2,13 @@
 #include <cassert>
 #include <vector>
 
-#include "calls/families.h"
-#include "calls/parser.h"
-#include "calls/syntax.h"
-#include "calls/text.h"
-#include "core/utf8.h"
+#include "chat/tools/families.h"
+#include "chat/tools/parser.h"
+#include "chat/tools/syntax.h"
+#include "chat/tools/text.h"
+#include "base/utf8.h"
 #include "fuzzer.h"
-#include "jinja/template.h"
+#include "chat/jinja/template.h"
 
 namespace reprise::fuzz {
 namespace {

@@ -2,7 +2,7 @@
 #include <cassert>
 
 #include "fuzzer.h"
-#include "jinja/template.h"
+#include "chat/jinja/template.h"
 
 void reprise::fuzz::run(std::string_view input) try {
     static const jinja::Value variables = jinja::Value::from_json(

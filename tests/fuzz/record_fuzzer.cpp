@@ -3,7 +3,7 @@
 #include <cassert>
 
 #include "fuzzer.h"
-#include "store/record.h"
+#include "cache/disk/record.h"
 
 void reprise::fuzz::run(std::string_view input) {
     static const store::Label label{.begin = 64, .tokens = {5, 6, 7}};

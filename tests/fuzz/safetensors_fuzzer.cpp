@@ -5,9 +5,9 @@
 #include <functional>
 #include <numeric>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "fuzzer.h"
-#include "hub/safetensors.h"
+#include "hub/convert/safetensors.h"
 
 void reprise::fuzz::run(std::string_view input) {
     // An input that starts as JSON does is a header alone. Any other is the whole file.

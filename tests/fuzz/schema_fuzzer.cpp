@@ -1,8 +1,8 @@
 // Any text is refused as a schema, or gives a grammar that the engine takes.
-#include "core/error.h"
-#include "engine/gbnf.h"
+#include "base/error.h"
+#include "sampling/gbnf.h"
 #include "fuzzer.h"
-#include "schema/schema.h"
+#include "chat/json_schema/schema.h"
 
 void reprise::fuzz::run(std::string_view input) {
     std::string grammar;

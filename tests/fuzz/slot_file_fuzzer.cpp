@@ -2,10 +2,10 @@
 #include <cassert>
 #include <memory>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "fuzzer.h"
-#include "store/checksum.h"
-#include "store/slot_file.h"
+#include "cache/disk/checksum.h"
+#include "cache/disk/slot_file.h"
 
 namespace reprise {
 

@@ -9,8 +9,8 @@
 #include <sstream>
 #include <string>
 
-#include "jinja/template.h"
-#include "jinja/to_json.h"
+#include "chat/jinja/template.h"
+#include "chat/jinja/to_json.h"
 
 namespace reprise::jinja {
 namespace {

@@ -10,11 +10,11 @@ target_link_libraries(precompiled_gtest PRIVATE GTest::gmock)
 
 # Each folder tests the layer of its name and becomes the program <layer>_test.
 add_custom_target(unit_tests)
-file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 list(TRANSFORM tests REPLACE "/.*" "" OUTPUT_VARIABLE layers)
 list(REMOVE_DUPLICATES layers)
 foreach(layer IN LISTS layers)
-  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   add_executable(${layer}_test EXCLUDE_FROM_ALL ${sources})
   target_compile_options(${layer}_test PRIVATE -O1)
   target_precompile_headers(${layer}_test REUSE_FROM precompiled_gtest)
@@ -39,24 +39,21 @@ add_custom_command(
   COMMENT "Writing tiny models")
 target_sources(engine_test PRIVATE ${models}/llama.gguf)
 
-# Documents are retired in every tier alike.
-target_link_libraries(scheduler_test PRIVATE reprise_remote)
-
 # A file system of the test's own cuts the power under the documents.
 target_link_libraries(documents_test PRIVATE imported::sqlite)
 
 # The grammars of calls are checked by the engine that samples with them.
-target_link_libraries(calls_test PRIVATE reprise_engine imported::llama)
+target_link_libraries(chat_test PRIVATE reprise_engine imported::llama)
 
 # The integration tests compare this program's output with Python's jinja2, and look for it beside `reprise`.
 add_executable(render_templates EXCLUDE_FROM_ALL ../programs/render_templates.cpp)
-target_link_libraries(render_templates PRIVATE reprise_jinja)
+target_link_libraries(render_templates PRIVATE reprise_chat)
 add_dependencies(unit_tests render_templates replay)
 
 # scripts/fuzz builds these its own way. Here they are only linted, and kept compiling.
 file(GLOB fuzzers CONFIGURE_DEPENDS ../fuzz/*_fuzzer.cpp)
 add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
 target_include_directories(fuzzers PRIVATE .)
-target_link_libraries(fuzzers PRIVATE reprise_core imported::ggml)
+target_link_libraries(fuzzers PRIVATE reprise_base imported::ggml)
 set_target_properties(fuzzers PROPERTIES UNITY_BUILD OFF)
 add_dependencies(unit_tests fuzzers)

@@ -6,9 +6,9 @@
 #include <future>
 #include <set>
 
-#include "core/machine.h"
+#include "base/os/machine.h"
 #include "marked_state.h"
-#include "store/archive.h"
+#include "cache/disk/disk_cache.h"
 #include "temp_dir.h"
 
 namespace reprise::store {

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <random>
 
-#include "pages/snapshot.h"
-#include "pages/table.h"
+#include "kv/snapshot.h"
+#include "kv/page_table.h"
 
 // State for tests above the engine. A token's cells hold a hash of all tokens so far, so state from
 // another prefix, or in the wrong place, always shows.

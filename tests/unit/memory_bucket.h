@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-#include "remote/link.h"
+#include "cache/remote/link.h"
 
 namespace reprise::remote {
 

@@ -1,7 +1,7 @@
 #include "chat/render.h"
 
 #include "chat/template.h"
-#include "engine/chat_template.h"
+#include "model/llama/builtin_template.h"
 #include "refusal.h"
 
 namespace reprise::chat {

@@ -1,4 +1,4 @@
-#include "cli/api_keys.h"
+#include "cli/flags/api_keys.h"
 
 #include <format>
 #include <fstream>

@@ -1,8 +1,8 @@
-#include "cli/command_line.h"
+#include "cli/flags/command_line.h"
 
 #include <set>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "refusal.h"
 
 namespace reprise::cli {

@@ -1,10 +1,10 @@
-#include "cli/foreign_flags.h"
+#include "cli/flags/foreign_flags.h"
 
 #include <format>
 #include <ranges>
 
-#include "cli/command_line.h"
-#include "cli/flags.h"
+#include "cli/flags/command_line.h"
+#include "cli/flags/flags.h"
 #include "refusal.h"
 
 namespace reprise::cli {

@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "core/machine.h"
+#include "base/os/machine.h"
 #include "temp_dir.h"
 
 namespace reprise::cli {

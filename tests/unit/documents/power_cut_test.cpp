@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "documents/library.h"
+#include "documents/document_store.h"
 #include "temp_dir.h"
 
 namespace reprise::documents {

@@ -1,7 +1,7 @@
 #include "documents/replica.h"
 
-#include "documents/library.h"
-#include "documents/parcel.h"
+#include "documents/document_store.h"
+#include "documents/serialized_document.h"
 #include "memory_bucket.h"
 #include "refusal.h"
 #include "temp_dir.h"

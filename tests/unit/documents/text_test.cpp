@@ -1,6 +1,6 @@
-#include "documents/text.h"
+#include "documents/extract/text.h"
 
-#include "documents/pdf.h"
+#include "documents/extract/pdf.h"
 #include "refusal.h"
 
 namespace reprise::documents {

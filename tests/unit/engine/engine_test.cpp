@@ -3,8 +3,8 @@
 #include <cmath>
 #include <random>
 
-#include "core/error.h"
-#include "core/key.h"
+#include "base/error.h"
+#include "base/key.h"
 #include "engine/engines.h"
 #include "kernels/target.h"
 

@@ -1,4 +1,4 @@
-#include "hub/gguf_choice.h"
+#include "hub/download/gguf_choice.h"
 
 #include "hub/support.h"
 

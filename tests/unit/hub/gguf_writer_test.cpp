@@ -1,4 +1,4 @@
-#include "hub/gguf_writer.h"
+#include "hub/convert/gguf_writer.h"
 
 #include <gguf.h>
 

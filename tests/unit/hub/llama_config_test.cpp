@@ -1,4 +1,4 @@
-#include "hub/llama_config.h"
+#include "hub/convert/llama_config.h"
 
 #include <format>
 

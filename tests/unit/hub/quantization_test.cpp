@@ -1,4 +1,4 @@
-#include "hub/quantization.h"
+#include "hub/convert/quantization.h"
 
 #include "hub/support.h"
 

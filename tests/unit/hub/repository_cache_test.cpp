@@ -1,12 +1,12 @@
-#include "hub/repository_cache.h"
+#include "hub/download/repository_cache.h"
 
 #include <atomic>
 #include <format>
 #include <thread>
 
-#include "hub/checksum.h"
-#include "hub/http.h"
-#include "hub/shared_file.h"
+#include "hub/download/checksum.h"
+#include "hub/download/http.h"
+#include "hub/download/shared_file.h"
 #include "hub/support.h"
 #include "temp_dir.h"
 

@@ -1,4 +1,4 @@
-#include "hub/safetensors.h"
+#include "hub/convert/safetensors.h"
 
 #include <format>
 #include <random>

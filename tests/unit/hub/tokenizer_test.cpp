@@ -1,4 +1,4 @@
-#include "hub/tokenizer.h"
+#include "hub/convert/tokenizer.h"
 
 #include <format>
 

@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "core/error.h"
+#include "base/error.h"
 
 namespace reprise::kernels {
 namespace {

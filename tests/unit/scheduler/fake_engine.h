@@ -8,9 +8,9 @@
 #include <map>
 #include <set>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "engine/engine.h"
-#include "engine/image.h"
+#include "model/vision/image.h"
 #include "marked_state.h"
 
 namespace reprise::scheduler {

@@ -2,10 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include "core/machine.h"
+#include "base/os/machine.h"
 #include "scheduler/fake_engine.h"
-#include "scheduler/scheduler.h"
-#include "store/archive.h"
+#include "scheduler/engine_loop.h"
+#include "cache/disk/disk_cache.h"
 #include "temp_dir.h"
 
 namespace reprise::scheduler {

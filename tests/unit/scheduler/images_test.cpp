@@ -1,7 +1,7 @@
 #include <future>
 #include <numeric>
 
-#include "engine/projector.h"
+#include "model/vision/projector.h"
 #include "scheduler/fake_server.h"
 
 namespace reprise::scheduler {

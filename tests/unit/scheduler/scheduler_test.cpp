@@ -1,211 +1,359 @@
+// The real dispatcher, tasks and tree on a fake engine and clock, with no thread: a seed decides everything.
+
 #include "scheduler/scheduler.h"
 
-#include <gtest/gtest.h>
-
-#include <semaphore>
+#include <numeric>
 
 #include "scheduler/fake_server.h"
 
 namespace reprise::scheduler {
 namespace {
 
-using cache::Reason;
+using namespace std::chrono_literals;
 
-class EveryShape : public testing::TestWithParam<pages::Shape> {
-protected:
-    TempDir home;
-    Tokens text = random_tokens(340, 1);
+class Simulation {
+public:
+    struct Client {
+        Request request;
+        std::shared_ptr<Channel> channel = std::make_shared<Channel>();
+        Answer answer;
+        bool has_ended = false;
+        Time last_piece;
+        Time::duration longest_gap{};
+    };
+
+    Simulation(const pages::Shape& shape, const Options& options, unsigned seed = 0,
+               const std::optional<pages::Shape>& draft_shape = {})
+        : engine(shape),
+          draft(draft_shape ? std::make_unique<FakeEngine>(*draft_shape) : nullptr),
+          random(seed),
+          options_(options),
+          dispatcher_(
+              engine, nullptr, options,
+              {.now = [this] { return Time() + engine.computed.load() * 10ms; },
+               .post = [this](auto letter) { letters_.push_back(std::move(letter)); },
+               .publish = [this](const Usage& now, const std::vector<Slot>& /*slots*/) { usage = now; }},
+              {.engine = draft.get()}) {}
+
+    Client& submit(const Request& request) {
+        Client& client = clients.emplace_back(request);
+        dispatcher_.enqueue(std::make_shared<Task>(dispatcher_.workplace(), request, client.channel));
+        return client;
+    }
+
+    /// Letters come late and out of order, as a disk's answers would.
+    bool step() {
+        std::ranges::shuffle(letters_, random);
+        while (!letters_.empty() && random() % 3 != 0) {
+            letters_.back()();
+            letters_.pop_back();
+        }
+        const bool is_busy = dispatcher_.step();
+        for (Client& client : clients) collect(client);
+        check_invariants();
+        return is_busy || !letters_.empty();
+    }
+
+    /// The dispatcher must never rest while it has work.
+    void run_to_end() {
+        for (int steps = 0; step(); ++steps) ASSERT_LT(steps, 100000);
+        ASSERT_EQ(usage.active + usage.waiting, 0);
+    }
+
+    FakeEngine engine;
+    std::unique_ptr<FakeEngine> draft;  ///< Null if there is none.
+    std::mt19937 random;
+    std::deque<Client> clients;
+    Usage usage;
+
+private:
+    void collect(Client& client) {
+        while (const std::optional<Event> event = client.channel->receive(0ms)) {
+            ASSERT_FALSE(client.has_ended);
+            client.has_ended = take(*event, client.answer);
+            if (!std::holds_alternative<Piece>(*event)) continue;
+            const Time now = dispatcher_.workplace().now();
+            if (client.answer.tokens.size() > 1)
+                client.longest_gap = std::max(client.longest_gap, now - client.last_piece);
+            client.last_piece = now;
+        }
+    }
+
+    void check_invariants() {
+        ASSERT_LE(engine.open_sequences(), usage.active);
+        ASSERT_LE(engine.tokens_held(), engine.traits().context);
+        // Every page is the tree's, within its budget, or one that a request holds or has been promised.
+        const auto page_of = [](FakeEngine& model) {
+            return model.memory().shape().full.page_bytes() + model.memory().shape().window.page_bytes();
+        };
+        const size_t page = page_of(engine) + (draft ? page_of(*draft) : 0);
+        const size_t per_request = (engine.traits().context / pages::kPageTokens + 1) * page;
+        ASSERT_LE(usage.page_bytes, options_.ram_bytes + (usage.active + letters_.size()) * per_request);
+        if (usage.active + letters_.size() > 0) return;
+        ASSERT_LE(usage.page_bytes, usage.ram_bytes);
+        ASSERT_LE(usage.ram_bytes, options_.ram_bytes);
+    }
+
+    Options options_;
+    Dispatcher dispatcher_;
+    std::vector<std::move_only_function<void()>> letters_;
 };
 
-TEST_P(EveryShape, ComputesOnlyWhatIsNew) {
-    Server server(GetParam());
-    const Answer first = server.ask(text);
-    EXPECT_EQ(first.summary.reason, Reason::never_seen);
-    EXPECT_EQ(server.ask(text).summary.computed_tokens, 1);
-    EXPECT_EQ(server.ask(text + first.tokens + Tokens{7}).summary.computed_tokens, 2);
-    EXPECT_EQ(server.engine.computed, 340 + 1 + 2 + 3 * 4);
+Answer alone(const pages::Shape& shape, Request request) {
+    Simulation solo(shape, {});
+    request.slot.reset();
+    solo.submit(request);
+    solo.run_to_end();
+    return solo.clients[0].answer;
 }
 
-TEST_P(EveryShape, KeepsItsWorkAcrossARestartWithAndWithoutRam) {
-    for (const uint64_t ram : {uint64_t{0}, kMiB}) {
-        const Tokens prompt = random_tokens(200, ram == 0 ? 2 : 3);
-        const Tokens answer = Server(GetParam(), {.ram_bytes = ram}, &home).ask(prompt).tokens;
-        Server server(GetParam(), {.ram_bytes = ram}, &home);
-        const Summary again = server.ask(prompt).summary;
-        EXPECT_EQ(again.computed_tokens, 1);
-        EXPECT_EQ(again.source, Source::disk);
-        EXPECT_EQ(server.ask(prompt + answer).summary.computed_tokens, 1);
+/// Requests that share prefixes, come at random times, and sometimes leave.
+void send_crowd(Simulation& simulation, unsigned seed, bool guesses) {
+    std::mt19937& random = simulation.random;
+    std::vector<Tokens> prompts{random_tokens(300, seed)};
+    for (int i = 0; i < 30; ++i) {
+        const Tokens earlier = prompts[prompts.size() - 1 - random() % std::min<size_t>(prompts.size(), 3)];
+        prompts.push_back(head(earlier, random() % std::min<size_t>(earlier.size(), 300)) +
+                          random_tokens(1 + random() % 100, random()));
+        Request request{.prompt = prompts.back(),
+                        .max_tokens = random() % 300,
+                        .top_logprobs = 0,
+                        .use_cache = random() % 8 != 0};
+        if (random() % 5 == 0) request.slot = random() % 3;
+        if (random() % 3 == 0) request.shift_after = random() % 100;
+        if (seed % 2 == 1 && random() % 2 == 0)
+            request.lora[random() % 2] = 0.5F * static_cast<float>(random() % 3);
+        request.speculation.lookups[0] = {.is_on = guesses && random() % 2 == 0, .match = 1 + random() % 5};
+        request.speculation.draft = {.least = random() % 3, .most = random() % 12};
+        simulation.submit(request);
+        for (size_t steps = random() % 60; steps > 0; --steps) simulation.step();
+        if (random() % 6 == 0) simulation.clients[random() % simulation.clients.size()].channel->cancel();
     }
 }
 
-TEST_P(EveryShape, ARequestWithoutTheCacheNeitherReadsNorWritesIt) {
-    Server server(GetParam(), {.ram_bytes = kMiB}, &home);
-    Request plain = request_for(text);
-    plain.use_cache = false;
-    server.run(plain);
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::never_seen);
-    EXPECT_EQ(server.run(plain).summary.cached_tokens, 0);
-    EXPECT_EQ(server.ask(text).summary.cached_tokens, 339);
-}
-
-TEST_P(EveryShape, TenantsShareNothing) {
-    Server server(GetParam(), {.ram_bytes = kMiB}, &home);
-    server.ask(text);
-    Request other = request_for(text);
-    other.tenant = "other";
-    EXPECT_EQ(server.run(other).summary.matched_tokens, 0);
-    EXPECT_EQ(server.run(other).summary.cached_tokens, 339);
-}
-
-TEST_P(EveryShape, SaysWhenStateWasEvicted) {
-    Server server(GetParam(), {.ram_bytes = 20000});
-    server.ask(text);
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::hit);
-    for (unsigned seed = 2; seed < 10; ++seed) server.ask(random_tokens(340, seed));
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::evicted);
-}
-
-TEST_P(EveryShape, AFailedRestoreCostsOnlyReuse) {
-    Server server(GetParam());
-    server.ask(text);
-    server.engine.fails_to_restore = true;
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::damaged);
-    server.engine.fails_to_restore = false;
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::hit);
-}
-
-TEST_P(EveryShape, NeverStoresStateThatIsNotFinite) {
-    Server server(GetParam(), {.ram_bytes = kMiB}, &home);
-    const Tokens poisoned = text + Tokens{FakeEngine::kPoison} + text;
-    for (int round = 0; round < 2; ++round)
-        EXPECT_EQ(server.run(request_for(poisoned)).error, engine::kNotFinite);
-    server.ask(text);
-}
-
-TEST_P(EveryShape, ACancelledPromptKeepsWhatWasRead) {
-    Server server(GetParam());
-    std::counting_semaphore<> may_decode(2);
-    server.engine.before_decode = [&] { may_decode.acquire(); };
-    {
-        Job job = server.scheduler.submit(request_for(text));
-        for (int events = 0; events < 3; ++events) ASSERT_TRUE(job.next(std::chrono::seconds(60)));
+/// Compares with a run that has no neighbours, no cache and no guesses.
+void expect_as_alone(const Simulation::Client& client, FakeEngine& engine) {
+    Simulation solo(engine.memory().shape(), {});
+    solo.engine.change_traits().context = engine.traits().context;
+    solo.engine.choices = engine.choices;
+    Request plain = client.request;
+    plain.speculation.turn_off();
+    std::vector<float>& expected = solo.submit(plain).answer.logprobs;
+    solo.run_to_end();
+    if (client.channel->cancelled()) {
+        expected.resize(std::min(expected.size(), client.answer.logprobs.size()));
+    } else {
+        ASSERT_TRUE(client.has_ended);
+        ASSERT_EQ(client.answer.error, "");
     }
-    may_decode.release(1000);
-    // A request as large as the context starts only once the cancelled one has gone.
-    server.run({.prompt = Tokens(2047, 1), .max_tokens = 1, .use_cache = false});
-    const size_t read = server.engine.computed - 2047;
-    EXPECT_LE(read, 150);
-    EXPECT_EQ(server.ask(text).summary.cached_tokens, read);
+    ASSERT_EQ(client.answer.logprobs, expected);
 }
 
-TEST_P(EveryShape, AShiftedContextGoesOnAsItsRemainingTokensWould) {
-    Server server(GetParam());
-    const Tokens prompt = random_tokens(2040, 1);
-    const Answer answer =
-        server.run({.prompt = prompt, .max_tokens = 13, .top_logprobs = 0, .shift_after = 48});
-    ASSERT_EQ(answer.tokens.size(), 13);
-    EXPECT_TRUE(answer.summary.was_shifted);
-    Tokens remaining = prompt + head(answer.tokens, 8);
-    remaining.erase(remaining.begin() + 48, remaining.begin() + 1048);
-    const Answer expected = Server(GetParam(), {}).run(request_for(remaining));
-    EXPECT_EQ(std::vector(answer.logprobs.begin() + 8, answer.logprobs.end()), expected.logprobs);
-}
+using Dispatching = testing::TestWithParam<pages::Shape>;
 
-TEST_P(EveryShape, ACrowdGetsRightAnswersWithinTheContextAndTheBudget) {
-    constexpr uint64_t kRam = 30000;
-    Server server(GetParam(),
-                  {.ram_bytes = kRam, .checkpoints = {.min_step = 64, .most_on_path = 4, .min_gain = 16}},
-                  &home);
-    std::mt19937 random(1);
-    std::vector<Tokens> prompts{text};
-    size_t reused = 0;
-    for (int wave = 0; wave < 10; ++wave) {
-        std::vector<std::pair<Tokens, Job>> jobs;
-        for (int i = 0; i < 8; ++i) {
-            const Tokens earlier = prompts[random() % prompts.size()];
-            prompts.push_back(head(earlier, random() % earlier.size()) +
-                              random_tokens(1 + random() % 700, random()));
-            Job job = server.scheduler.submit(request_for(prompts.back()));
-            if (random() % 5 != 0) jobs.emplace_back(prompts.back(), std::move(job));
+TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
+    uint64_t preemptions = 0;
+    for (unsigned seed = 0; seed < 16; ++seed) {
+        SCOPED_TRACE(seed);
+        // The later seeds guess: by look-up, by a draft of the same shape, and by one of another.
+        const bool guesses = seed >= 8;
+        const size_t choices = guesses ? 3 : 999;
+        std::optional<pages::Shape> draft;
+        if (seed >= 10) draft = seed < 14 ? GetParam() : hybrid_shape();
+        Simulation simulation(GetParam(),
+                              {.ram_bytes = seed % 4 * 9000,
+                               .checkpoints = {.min_step = 64, .most_on_path = 4, .min_gain = 16}},
+                              seed, draft);
+        simulation.engine.change_traits().context = 512;
+        simulation.engine.choices = choices;
+        if (simulation.draft) {
+            simulation.draft->choices = choices;
+            simulation.draft->errs_every = 5;
         }
-        for (auto& [prompt, job] : jobs) {
-            const Answer answer = await(job);
-            server.expect_right(answer, prompt);
-            reused += answer.summary.cached_tokens;
+        send_crowd(simulation, seed, guesses);
+        simulation.run_to_end();
+        preemptions += simulation.usage.preemptions;
+        EXPECT_EQ(simulation.usage.accepted_tokens > 0, guesses);
+        EXPECT_EQ(simulation.usage.accepted_tokens < simulation.usage.guessed_tokens, guesses);
+
+        for (const Simulation::Client& client : simulation.clients)
+            expect_as_alone(client, simulation.engine);
+    }
+    EXPECT_GT(preemptions, 10);
+}
+
+TEST_P(Dispatching, RequestsInFlightComputeTheirCommonPrefixOnce) {
+    for (const bool first_leaves : {false, true}) {
+        Simulation simulation(GetParam(), {.ram_bytes = kMiB});
+        simulation.engine.change_traits().context = 4096;
+        for (Token tail = 1; tail <= 8; ++tail)
+            simulation.submit(request_for(random_tokens(1000, 1) + Tokens(50, tail)));
+        while (simulation.engine.computed < 400) simulation.step();
+        if (first_leaves) simulation.clients[0].channel->cancel();
+        simulation.run_to_end();
+        EXPECT_EQ(simulation.engine.computed, 1000 + (first_leaves ? 7 : 8) * (50 + 4));
+        for (const Simulation::Client& client : simulation.clients) {
+            if (!client.channel->cancelled()) {
+                EXPECT_EQ(client.answer.logprobs, alone(GetParam(), client.request).logprobs);
+            }
         }
     }
-    server.scheduler.stop();
-    server.archive->flush();
-    EXPECT_GT(reused, 1000);
-    EXPECT_GT(server.engine.most_runs, 1);
-    EXPECT_LE(server.engine.memory().bytes_held(), kRam);
 }
 
-INSTANTIATE_TEST_SUITE_P(, EveryShape, every_shape());
-
-TEST(Scheduler, PinsAForkOnceEvenAcrossARestart) {
-    const TempDir home;
-    const Tokens shared = random_tokens(340, 1);
-    const auto prompt = [&](unsigned tail) { return shared + random_tokens(15, tail); };
-    const auto alone = [&](unsigned tail) {
-        return Server(hybrid_shape(), {.ram_bytes = kMiB}, &home).ask(prompt(tail)).summary;
-    };
-    EXPECT_EQ(alone(2).pin_at, std::nullopt);
-    const Summary b = alone(3);
-    EXPECT_EQ(b.reason, Reason::no_checkpoint);
-    EXPECT_EQ(b.pin_at, 340);
-    const Summary c = alone(4);
-    EXPECT_EQ(c.cached_tokens, 340);
-    EXPECT_TRUE(c.resumed_from_pin);
-    EXPECT_EQ(c.pin_at, std::nullopt);
-    EXPECT_EQ(alone(3).computed_tokens, 1);
+TEST_P(Dispatching, ARequestFindsWhatAnotherLeftDuringItsSearch) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB});
+    simulation.engine.change_traits().context = 4096;
+    const Request request = request_for(random_tokens(1000, 1));
+    simulation.submit(request);
+    while (simulation.engine.computed < 400) simulation.step();
+    simulation.clients[0].channel->cancel();
+    const Answer& answer = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(simulation.engine.computed, 1000 + 4);
+    EXPECT_EQ(answer.logprobs, alone(GetParam(), request).logprobs);
 }
 
-TEST(Scheduler, ACheckpointThatCannotBeTakenCostsOnlyReuse) {
-    Server server(hybrid_shape());
-    const Tokens text = random_tokens(600, 1);
-    server.engine.fails_to_checkpoint = true;
-    server.ask(text);
-    server.engine.fails_to_checkpoint = false;
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::no_checkpoint);
-    EXPECT_EQ(server.ask(text).summary.cached_tokens, 599);
+TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
+    simulation.draft->errs_every = 10;
+    Request request{.prompt = random_tokens(300, 1), .max_tokens = 200, .top_logprobs = 0};
+    const Answer& cold = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(cold.logprobs, alone(GetParam(), request).logprobs);
+    EXPECT_LT(simulation.usage.batches, 100);
+
+    const size_t read_cold = simulation.draft->computed.exchange(0);
+    const Answer& warm = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(simulation.draft->computed, read_cold - 299);
+    EXPECT_EQ(warm.summary.guessed_tokens, cold.summary.guessed_tokens);
+    EXPECT_EQ(warm.summary.accepted_tokens, cold.summary.accepted_tokens);
+
+    // The model's state is cached, and the draft's is not.
+    request.prompt = random_tokens(900, 2);
+    request.speculation.draft.is_on = false;
+    simulation.submit(request);
+    simulation.run_to_end();
+    request.speculation.draft.is_on = true;
+    const Answer& lagging = simulation.submit(request).answer;
+    simulation.run_to_end();
+    const Answer& level = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(lagging.summary.computed_tokens, 1);
+    EXPECT_EQ(lagging.summary.guessed_tokens, level.summary.guessed_tokens);
+    EXPECT_EQ(lagging.summary.accepted_tokens, level.summary.accepted_tokens);
 }
 
-TEST(Scheduler, AnAnswerEndsWhereTheContextDoes) {
-    Server server(dense_shape());
-    const Answer answer = server.run({.prompt = Tokens(2045, 1)});
-    EXPECT_EQ(answer.tokens.size(), 3);
-    EXPECT_EQ(answer.summary.stop, Stop::context_full);
-    EXPECT_THROW(server.run({.prompt = Tokens(2048, 1)}), ContextOverflow);
-    EXPECT_THROW(server.run({.prompt = {1000}}), Error);
-    EXPECT_THROW(server.run({}), Error);
+TEST_P(Dispatching, ALookUpThatKeepsBeingWrongStopsGuessing) {
+    // Every token has occurred, so a match of one is always found. The fake model goes on at random.
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB});
+    simulation.engine.change_traits().context = 4096;
+    Request request{.prompt = Tokens(simulation.engine.traits().vocabulary - 1), .max_tokens = 200};
+    std::ranges::iota(request.prompt, FakeEngine::kPoison + 1);
+    request.speculation.lookups[0] = {.is_on = true, .match = 1};
+    const Answer& answer = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_EQ(answer.tokens.size(), 200);
+    EXPECT_GT(answer.summary.guessed_tokens, 0);
+    EXPECT_LT(answer.summary.guessed_tokens, 20);
 }
 
-TEST(Scheduler, AFullQueueRefusesUntilItHasRoom) {
-    Server server(dense_shape(), {.most_waiting = 2});
-    std::counting_semaphore<> may_decode(0);
-    server.engine.before_decode = [&] { may_decode.acquire(); };
-    const Request request{.prompt = {1}, .max_tokens = 1, .slot = 0};
-    std::vector<Job> jobs;
-    jobs.push_back(server.scheduler.submit(request));
-    while (server.scheduler.usage().active == 0) std::this_thread::yield();
-    for (int i = 0; i < 2; ++i) jobs.push_back(server.scheduler.submit(request));
-    EXPECT_THROW(server.scheduler.submit(request), Error);
-    may_decode.release(10);
-    for (Job& job : jobs) EXPECT_EQ(await(job).error, "");
-    EXPECT_EQ(server.run(request).error, "");
+TEST_P(Dispatching, AnAnswerThatEndsAfterAWrongGuessIsCachedToItsEnd) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
+    simulation.draft->errs_every = 3;
+    for (unsigned count = 1; count <= 20; ++count) {
+        Request request{.prompt = random_tokens(60, count), .max_tokens = count};
+        request.speculation.draft.most = 8;
+        const Answer& answer = simulation.submit(request).answer;
+        simulation.run_to_end();
+        const Request next = request_for(request.prompt + answer.tokens);
+        const Answer& follow_up = simulation.submit(next).answer;
+        simulation.run_to_end();
+        EXPECT_EQ(follow_up.summary.computed_tokens, 1);
+        EXPECT_EQ(follow_up.logprobs, alone(GetParam(), next).logprobs);
+    }
 }
 
-TEST(Scheduler, StoppingEndsRunningAndWaitingJobs) {
-    Server server(dense_shape());
-    server.engine.before_decode = [] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); };
-    Job running = server.scheduler.submit({.prompt = {1}, .slot = 0});
-    Job waiting = server.scheduler.submit({.prompt = {2}, .slot = 0});
-    ASSERT_TRUE(running.next(std::chrono::seconds(60)));
-    server.scheduler.stop();
-    EXPECT_NE(await(running).error, "");
-    EXPECT_NE(await(waiting).error, "");
-    EXPECT_THROW(server.run({.prompt = {1}}), Error);
+TEST_P(Dispatching, DraftsInFlightComputeTheirCommonPrefixOnce) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
+    simulation.engine.change_traits().context = simulation.draft->change_traits().context = 4096;
+    for (Token tail = 1; tail <= 3; ++tail)
+        simulation.submit(request_for(random_tokens(1000, 1) + Tokens(50, tail)));
+    simulation.run_to_end();
+    EXPECT_GT(simulation.draft->computed, 1000);
+    EXPECT_LT(simulation.draft->computed, 1300);
+}
+
+TEST_P(Dispatching, ADraftThatFailsCostsOnlyItsGuesses) {
+    Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
+    const Request request{.prompt = random_tokens(100, 1), .max_tokens = 100, .top_logprobs = 0};
+    const Answer& answer = simulation.submit(request).answer;
+    while (answer.tokens.size() < 20) simulation.step();
+    simulation.draft->fails_to_decode = true;
+    simulation.run_to_end();
+    EXPECT_EQ(answer.logprobs, alone(GetParam(), request).logprobs);
+    EXPECT_LT(answer.summary.guessed_tokens, 20);
+
+    simulation.draft->fails_to_decode = false;
+    const Answer& next = simulation.submit(request).answer;
+    simulation.run_to_end();
+    EXPECT_GT(next.summary.accepted_tokens, 70);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Dispatching, every_shape());
+
+TEST(Dispatcher, ASharedPrefixIsHeldOnceAndLeavesRoomForMore) {
+    Simulation simulation(dense_shape(), {.ram_bytes = 1});
+    for (Token tail = 1; tail <= 3; ++tail)
+        simulation.submit({.prompt = random_tokens(1280, 1) + Tokens{tail}, .max_tokens = 50});
+    while (simulation.engine.open_sequences() < 3) ASSERT_TRUE(simulation.step());
+    EXPECT_EQ(simulation.engine.memory().full().pages_held(), 20 + 3);
+    simulation.run_to_end();
+    EXPECT_EQ(simulation.usage.preemptions, 0);
+}
+
+TEST(Dispatcher, ALongPromptStallsAStreamOnlyWithoutContinuousBatching) {
+    for (const bool is_continuous : {true, false}) {
+        Simulation simulation(dense_shape(), {.continuous_batching = is_continuous});
+        simulation.engine.change_traits().batch = 1000;
+        const Simulation::Client& stream =
+            simulation.submit({.prompt = random_tokens(40, 1), .max_tokens = 100});
+        while (stream.answer.tokens.empty()) simulation.step();
+        const Simulation::Client& late =
+            simulation.submit({.prompt = random_tokens(1500, 2), .max_tokens = 1});
+        while (!stream.has_ended) simulation.step();
+        EXPECT_LE(stream.longest_gap, 330ms);  // The smallest piece of a prompt, at 10 ms a token.
+        EXPECT_EQ(late.has_ended, is_continuous);
+        simulation.run_to_end();
+    }
+}
+
+TEST(Dispatcher, SetsOfAdaptersTakeTurnsAndNoneStarves) {
+    for (const bool is_continuous : {true, false}) {
+        Simulation simulation(dense_shape(), {.continuous_batching = is_continuous});
+        for (const float scale : {0.0F, 0.5F, 1.0F})
+            simulation.submit({.prompt = {1, 2, 3}, .max_tokens = 200, .lora = {{0, scale}}});
+        simulation.run_to_end();
+        EXPECT_LE(simulation.engine.adapter_changes, 3 * 200 / 20);
+        for (const Simulation::Client& client : simulation.clients) {
+            EXPECT_EQ(client.answer.tokens.size(), 200);
+            EXPECT_EQ(client.longest_gap > Turns::kLength, is_continuous);
+            EXPECT_LE(client.longest_gap, 2 * Turns::kLength + 30ms);
+        }
+        EXPECT_NE(simulation.clients[0].answer.tokens, simulation.clients[1].answer.tokens);
+    }
+}
+
+TEST(Dispatcher, ARequestTakesTheLowestIdleSlotOrWaitsForItsOwn) {
+    Simulation simulation(dense_shape(), {});
+    const auto& first = simulation.submit({.prompt = {1}, .max_tokens = 20});
+    const auto& choosy = simulation.submit({.prompt = {2}, .max_tokens = 1, .slot = 0});
+    const auto& easy = simulation.submit({.prompt = {3}, .max_tokens = 1});
+    while (!easy.has_ended) simulation.step();
+    EXPECT_FALSE(choosy.has_ended);
+    simulation.run_to_end();
+    EXPECT_EQ((std::vector{first.answer.summary.slot, choosy.answer.summary.slot, easy.answer.summary.slot}),
+              (std::vector<size_t>{0, 0, 1}));
 }
 
 }  // namespace

@@ -1,0 +1,103 @@
+#include "app/answer.h"
+
+#include <chrono>
+#include <format>
+#include <list>
+#include <optional>
+#include <utility>
+#include <variant>
+
+namespace reprise::api {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+
+/// Builds one job's answer from its events.
+class Receiver {
+public:
+    Receiver(size_t index, Answer& answer, const Observer& observer)
+        : index_(index), answer_(answer), observer_(observer) {}
+
+    [[nodiscard]] size_t index() const { return index_; }
+    [[nodiscard]] bool has_ended() const { return has_ended_; }
+
+    void operator()(const scheduler::Progress& progress) {
+        if (observer_.on_progress) observer_.on_progress(progress);
+        if (!answer_.pieces.empty()) return;
+        answer_.summary.slot = progress.slot;
+        answer_.summary.reason = progress.reason;
+        answer_.summary.cached_tokens = progress.cached;
+        answer_.summary.computed_tokens = progress.done - progress.cached;
+        answer_.summary.prompt_ms = elapsed_ms();
+        if (observer_.on_update) observer_.on_update(index_, answer_);
+    }
+
+    void operator()(scheduler::Piece piece) {
+        if (observer_.on_piece) observer_.on_piece(piece);
+        answer_.text += piece.text;
+        answer_.pieces.push_back(std::move(piece));
+        answer_.summary.generated_tokens = answer_.pieces.size();
+        answer_.summary.generate_ms = elapsed_ms() - answer_.summary.prompt_ms;
+        if (observer_.on_update) observer_.on_update(index_, answer_);
+    }
+
+    void operator()(scheduler::Summary summary) {
+        if (summary.stop == scheduler::Stop::dead_end) {
+            throw Error(
+                Fault::invalid,
+                std::format("the answer is stuck at its token {}: check that `grammar` is not ambiguous "
+                            "and matches its triggers, and that `logit_bias` leaves a token that fits",
+                            summary.generated_tokens));
+        }
+        answer_.summary = std::move(summary);
+        has_ended_ = true;
+        if (observer_.on_end) observer_.on_end(index_, answer_);
+    }
+
+    void operator()(const Error& error) const { throw Error(error); }
+
+private:
+    /// Since the first event.
+    double elapsed_ms() {
+        if (!start_) start_ = Clock::now();
+        return std::chrono::duration<double, std::milli>(Clock::now() - *start_).count();
+    }
+
+    size_t index_;
+    Answer& answer_;
+    const Observer& observer_;
+    std::optional<Clock::time_point> start_;
+    bool has_ended_ = false;
+};
+
+}  // namespace
+
+std::vector<Answer> await_answers(std::vector<scheduler::Job> jobs, const Observer& observer) {
+    std::vector<Answer> answers(jobs.size());
+    std::list<Receiver> open;
+    for (size_t index = 0; index < jobs.size(); ++index) open.emplace_back(index, answers[index], observer);
+
+    // A thread can wait for only one job, so with several it must soon look at the others.
+    const milliseconds patience(jobs.size() == 1 ? 50 : 5);
+    for (milliseconds wait(0); !open.empty(); open.remove_if(std::mem_fn(&Receiver::has_ended))) {
+        if (!observer.still_wanted()) throw Error(Fault::unavailable, "the request was cancelled");
+        bool heard = false;
+        for (Receiver& receiver : open) {
+            if (auto event = jobs[receiver.index()].next(std::exchange(wait, milliseconds(0)))) {
+                std::visit(receiver, std::move(*event));
+                heard = true;
+            }
+        }
+        if (!heard) wait = patience;
+    }
+    return answers;
+}
+
+Answer await_answer(scheduler::Job job, const Observer& observer) {
+    std::vector<scheduler::Job> jobs;
+    jobs.push_back(std::move(job));
+    return std::move(await_answers(std::move(jobs), observer).front());
+}
+
+}  // namespace reprise::api

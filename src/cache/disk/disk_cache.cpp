@@ -1,0 +1,236 @@
+#include "cache/disk/disk_cache.h"
+
+#include <algorithm>
+#include <bit>
+#include <fstream>
+#include <set>
+#include <utility>
+
+#include "cache/disk/claim.h"
+
+namespace reprise::store {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Faulting memory in takes as long as reading state into it, so some is made ready for the first restore.
+constexpr uint64_t kFirstRestoreBytes = uint64_t{48} << 20U;
+
+// How long a search waits for queued writes, and for a locked index.
+constexpr auto kWritesPatience = 2s;
+constexpr auto kLockPatience = 500ms;
+
+constexpr auto kLowerPatience = 750ms;
+
+/// Empty where the system does not say.
+std::string boot_id() {
+    std::string id;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+    return id;
+}
+
+}  // namespace
+
+Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
+                 pages::Memory& memory, std::unique_ptr<LowerTier> lower)
+    : limits_(limits),
+      memory_(memory),
+      read_folder_(folder, kLockPatience),
+      write_folder_(folder),
+      model_(model),
+      lower_(std::move(lower)),
+      writes_(
+          memory.shape(),
+          [this](const WeakSnapshot& snapshot) {
+              write([&](Index& index) {
+                  Writer(write_folder_, index, limits_).save(snapshot, memory_.shape(), paths_);
+              });
+          },
+          [this] {
+              const std::scoped_lock lock(mutex_);
+              changed_.notify_all();
+          }) {
+    if (has_disk()) {
+        write([&](Index& index) { Writer(write_folder_, index, limits_).shrink(); });
+        read_folder_.attempt([](Index& /*index*/) {});  // Opens it before a request has to wait for that.
+        writes_.run([this] { write([&](Index& index) { check_after_boot(index); }); });
+        reader_ = std::jthread([this](const std::stop_token& stop) { read_loop(stop); });
+    }
+    memory.full().prepare(is_shared() ? kFirstRestoreBytes : std::min<uint64_t>(bytes_, kFirstRestoreBytes));
+}
+
+Archive::~Archive() = default;
+
+Key Archive::root_of(const Scope& scope) const {
+    Hasher hasher;
+    hasher.value(model_).text(scope.tenant).text(scope.salt);
+    for (const auto& [digest, scale] : scope.adapters)
+        hasher.value(digest).value(std::bit_cast<uint32_t>(scale));
+    return hasher.finish();
+}
+
+void Archive::write(const std::function<void(Index&)>& work) {
+    const Clock::time_point start = Clock::now();
+    const bool has_worked = write_folder_.attempt([&](Index& index) {
+        work(index);
+        bytes_ = index.charged_bytes();
+    });
+    // Each of those behind would take as long to fail.
+    if (!has_worked && Clock::now() - start > kWritesPatience)
+        writes_.cancel([](const WeakSnapshot& /*snapshot*/) { return true; });
+}
+
+/// Nothing in the folder is synced, so after a power cut its index may be torn or know less than there is.
+void Archive::check_after_boot(Index& index) {
+    if (!index.note_boot(boot_id()) || index.is_new()) return;
+    index.check_integrity();
+    write_folder_.sweep(index);
+}
+
+void Archive::search(Search search, std::function<void(Found)> done) {
+    if (!has_disk()) {
+        search_lower(std::move(search), {}, std::move(done));
+        return;
+    }
+    const uint64_t ticket = writes_.ticket_for(search);
+    const std::scoped_lock lock(mutex_);
+    reads_.push_back({.search = std::move(search),
+                      .done = std::move(done),
+                      .ticket = ticket,
+                      .deadline = Clock::now() + kWritesPatience});
+    changed_.notify_all();
+}
+
+void Archive::save(const pages::Snapshot& snapshot, size_t fresh) {
+    const Key root = root_of(snapshot.scope);
+    if (has_disk()) writes_.save(root, snapshot, fresh);
+    if (lower_ && std::ranges::none_of(snapshot.documents, &DocumentSpan::is_private))
+        lower_->save(root, snapshot, fresh);
+}
+
+void Archive::claim(std::span<const Scope> scopes, const Claim& claim) {
+    std::set<Key> known;
+    for (const Scope& scope : scopes) known.insert(root_of(scope));
+    writes_.run([this, claim, roots = std::move(known)]() mutable {
+        if (has_disk()) {
+            write([&](Index& index) {
+                sqlite::Transaction transaction = index.begin();
+                if (!index.is_retired(claim.span)) roots.insert_range(mark_claim(index, claim));
+                transaction.commit();
+            });
+        }
+        if (!lower_) return;
+        for (const Key& root : roots) lower_->claim(root, claim);
+    });
+}
+
+void Archive::erase(const Scope& scope, Tokens tokens, size_t kept) {
+    writes_.run([this, root = root_of(scope), tokens = std::move(tokens), kept] {
+        size_t needed = 0;
+        paths_.clear();
+        if (has_disk()) {
+            write([&](Index& index) {
+                needed = Writer(write_folder_, index, limits_).remove_sequence(root, tokens, kept);
+            });
+        }
+        if (lower_) lower_->erase(root, tokens, std::max(kept, needed));
+    });
+}
+
+void Archive::cancel(const Retirement& retirement) {
+    // The disk's writer finds the retirement in the index by itself.
+    writes_.run([this] { paths_.clear(); });
+    if (lower_) lower_->cancel(retirement);
+}
+
+size_t Archive::resumable(const Scope& scope, TokenSpan tokens) {
+    size_t length = 0;
+    if (has_disk()) {
+        writes_.run([&] {
+            write([&](Index& index) {
+                length = resumable_prefix(write_folder_, index, root_of(scope), tokens, memory_.shape());
+            });
+        });
+        writes_.wait(writes_.ticket_for_all());
+    }
+    return length;
+}
+
+int64_t Archive::epoch() {
+    int64_t epoch = 0;
+    if (has_disk()) {
+        writes_.run([&] { write([&](Index& index) { epoch = index.epoch(); }); });
+        writes_.wait(writes_.ticket_for_all());
+    }
+    return epoch;
+}
+
+void Archive::flush(std::optional<Clock::time_point> deadline) {
+    writes_.wait(writes_.ticket_for_all());
+    if (lower_) lower_->flush(deadline.value_or(Clock::now() + kLowerPatience));
+}
+
+void Archive::read_loop(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    const auto next_ready = [&] {
+        return std::ranges::find_if(reads_, [&, now = Clock::now()](const Read& read) {
+            return read.deadline <= now || writes_.is_done(read.ticket);
+        });
+    };
+    const auto has_ready = [&] { return next_ready() != reads_.end(); };
+    while (changed_.wait(lock, stop, [&] { return !reads_.empty(); })) {
+        const Clock::time_point deadline = reads_.front().deadline;
+        if (!changed_.wait_until(lock, stop, deadline, has_ready) || stop.stop_requested()) return;
+        const auto ready = next_ready();
+        Read next = std::move(*ready);
+        reads_.erase(ready);
+        lock.unlock();
+        read(std::move(next.search), std::move(next.done));
+        lock.lock();
+    }
+}
+
+void Archive::read(Search search, std::function<void(Found)> done) {
+    FoundOnDisk found;
+    read_folder_.attempt([&](Index& index) {
+        found = read_prefix(read_folder_, index, root_of(search.scope), search, memory_);
+    });
+    if (!found.unreadable.empty()) {
+        writes_.run([this, rows = std::move(found.unreadable)] {
+            paths_.clear();
+            write([&](Index& index) { Writer(write_folder_, index, limits_).remove(rows); });
+        });
+    }
+    search_lower(std::move(search), std::move(static_cast<Found&>(found)), std::move(done));
+}
+
+/// Goes on from what the disk has `found`.
+void Archive::search_lower(Search search, Found found, std::function<void(Found)> done) {
+    if (!lower_ || (found.prefix && found.prefix->length == search.limit)) {
+        search = {};
+        done(std::move(found));
+        return;
+    }
+    if (found.prefix) {
+        search.start = *found.prefix;
+        search.held = std::max(search.held, found.prefix->length);
+    }
+    const Key root = root_of(search.scope);
+    lower_->search(root, std::move(search),
+                   [found = std::move(found), done = std::move(done)](Found lower) mutable {
+                       found.held = std::max(found.held, lower.held);
+                       found.met_damage = (found.met_damage && !lower.prefix) || lower.met_damage;
+                       if (lower.matched > found.matched) {
+                           found.matched = lower.matched;
+                           found.onward = std::move(lower.onward);
+                       }
+                       if (lower.prefix) {
+                           found.prefix = std::move(lower.prefix);
+                           found.rank = lower.rank;
+                           found.is_remote = true;
+                       }
+                       done(std::move(found));
+                   });
+}
+
+}  // namespace reprise::store

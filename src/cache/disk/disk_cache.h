@@ -1,0 +1,108 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <thread>
+
+#include "cache/disk/lower_tier.h"
+#include "cache/disk/reader.h"
+#include "cache/disk/writer.h"
+
+namespace reprise::store {
+
+/// One model's tiers below RAM: the disk, and perhaps one below that. Its calls only queue work for other
+/// threads, so any thread may make them and none waits. A failing tier costs reuse and nothing else.
+class Archive {
+public:
+    using Clock = std::chrono::steady_clock;
+
+    /// Keys start from `model`, which must stand for the weights and all else that shapes the state.
+    /// Brings the folder within its budget before it returns. With a budget of zero it is not touched.
+    Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
+            pages::Memory& memory, std::unique_ptr<LowerTier> lower = nullptr);
+    Archive(const Archive&) = delete;
+    Archive& operator=(const Archive&) = delete;
+
+    /// Finishes the writes that are queued for the disk.
+    ~Archive();
+
+    /// Whether other machines find what is saved here.
+    [[nodiscard]] bool is_shared() const { return lower_ != nullptr; }
+
+    /// Calls `done` on another thread. Unless the disk stalls, the search sees all that was saved before it.
+    void search(Search search, std::function<void(Found)> done);
+
+    /// Queues what the tiers lack of `snapshot`. See WriteQueue::save.
+    void save(const pages::Snapshot& snapshot, size_t fresh);
+
+    /// Queues a claim. The disk applies it to all of the tenant's scopes, and the tier below to `scopes` and
+    /// to those in which the disk has found something.
+    void claim(std::span<const Scope> scopes, const Claim& claim);
+
+    /// Queues the removal of a sequence. See Writer::remove_sequence.
+    void erase(const Scope& scope, Tokens tokens, size_t kept);
+
+    /// Drops the queued writes that `retirement` covers. What is written already is not this model's alone to
+    /// remove: see upkeep.h.
+    void cancel(const Retirement& retirement);
+
+    // Unlike the calls above, these wait for the writes that were queued before them.
+
+    /// See resumable_prefix().
+    size_t resumable(const Scope& scope, TokenSpan tokens);
+
+    /// See Index::epoch.
+    int64_t epoch();
+
+    /// Waits for the lower tier only until `deadline`, or else for under a second.
+    void flush(std::optional<Clock::time_point> deadline = {});
+
+    /// What the folder took from its budget after this process last wrote to it.
+    [[nodiscard]] uint64_t bytes() const { return bytes_; }
+    [[nodiscard]] uint64_t budget() const { return limits_.bytes; }
+
+private:
+    struct Read {
+        Search search;
+        std::function<void(Found)> done;
+        uint64_t ticket = 0;  ///< For the writes that it waits for, until `deadline`.
+        Clock::time_point deadline;
+    };
+
+    [[nodiscard]] bool has_disk() const { return limits_.bytes > 0; }
+    [[nodiscard]] Key root_of(const Scope& scope) const;
+    void write(const std::function<void(Index&)>& work);
+    void check_after_boot(Index& index);
+    void read_loop(const std::stop_token& stop);
+    void read(Search search, std::function<void(Found)> done);
+    void search_lower(Search search, Found found, std::function<void(Found)> done);
+
+    DiskLimits limits_;
+    pages::Memory& memory_;
+    Folder read_folder_;
+    Folder write_folder_;
+    Writer::Paths paths_;
+    Key model_;
+    std::atomic<uint64_t> bytes_ = 0;
+    std::unique_ptr<LowerTier> lower_;
+
+    std::mutex mutex_;
+    std::condition_variable_any changed_;
+    std::deque<Read> reads_;
+
+    WriteQueue writes_;
+    std::jthread reader_;  ///< Ends first, as it queues writes.
+};
+
+}  // namespace reprise::store

@@ -1,0 +1,346 @@
+#include "cache/disk/index.h"
+
+#include <algorithm>
+#include <cstring>
+#include <format>
+#include <limits>
+#include <utility>
+
+#include "cache/disk/index_schema.h"
+
+namespace reprise::store {
+namespace {
+
+using sqlite::blob_of;
+
+constexpr uint64_t kBlockBytes = 4096;
+constexpr uint64_t kRowBytes = 1024;  // A row, its marks, their index entries and a file's name.
+constexpr int64_t kRetiredKept = 256;
+
+int64_t number(size_t value) {
+    return static_cast<int64_t>(std::min<size_t>(value, std::numeric_limits<int64_t>::max()));
+}
+
+size_t position(int64_t value) {
+    return static_cast<uint32_t>(value);
+}
+
+int64_t short_form(const Key& key) {
+    int64_t value = 0;
+    std::memcpy(&value, key.data(), sizeof value);
+    return value;
+}
+
+int64_t id_of(std::span<const pages::Strip> strips) {
+    return short_form(Hasher().bytes(std::as_bytes(strips)).finish());
+}
+
+/// A wrong digest would make good slot files look foreign.
+Key seal_of(const File::Stamp& stamp, const Key& digest) {
+    return Hasher().value(stamp).value(digest).finish();
+}
+
+std::optional<Row> first_of(std::vector<Row> rows) {
+    return rows.empty() ? std::nullopt : std::optional(std::move(rows.front()));
+}
+
+[[noreturn]] void fail_damaged(std::string_view what) {
+    throw sqlite::Failure(std::format("the index has {}", what), sqlite::Failure::Cause::damage);
+}
+
+}  // namespace
+
+uint64_t Row::charge() const {
+    return round_up(record_bytes(label, payload_bytes), kBlockBytes) + kRowBytes;
+}
+
+Index::Index(const std::filesystem::path& path, std::chrono::milliseconds patience)
+    : database_(path, patience) {
+    using index_schema::kMagic;
+    using index_schema::kVersion;
+    const auto version = [&] { return database_.integer("PRAGMA user_version"); };
+    if (version() == 0) {
+        database_.script(index_schema::kSettings);
+        database_.script(index_schema::kFileSettings);
+        sqlite::Transaction transaction = begin();
+        is_new_ = version() == 0;
+        if (is_new_) {
+            database_.script(std::format("{} PRAGMA user_version = {}; PRAGMA application_id = {};",
+                                         index_schema::kTables, kVersion, kMagic + kVersion)
+                                 .c_str());
+        }
+        transaction.commit();
+    }
+    if (version() < kVersion) throw Outdated();
+    if (database_.integer("PRAGMA application_id") != kMagic + version()) fail_damaged("a wrong version");
+    if (version() > kVersion) {
+        throw Error(
+            Fault::unsupported,
+            std::format("{} was written by a newer Reprise: upgrade, or delete its folder", path.string()));
+    }
+    database_.script(index_schema::kSettings);
+}
+
+void Index::check_integrity() {
+    database_.check_integrity();
+    if (database_.integer("SELECT charge = -negated AND charge = (SELECT total(charge) FROM records) AND "
+                          "(SELECT total(below) FROM records) = (SELECT count(*) FROM records WHERE above != "
+                          "0) FROM totals") == 0)
+        fail_damaged("wrong totals");
+}
+
+template <class... Args>
+std::vector<Row> Index::rows(const std::string& condition, const Args&... args) {
+    std::vector<Row> found;
+    for (auto query = database_.query(
+             "SELECT id, above, kind, parent, first, tokens, rank, payload FROM records WHERE " + condition,
+             args...);
+         query.next();) {
+        found.push_back({.id = query.integer(0),
+                         .above = query.integer(1),
+                         .label = {.kind = query.integer(2) == 0 ? Kind::cells : Kind::checkpoint,
+                                   .parent = query.template plain<Key>(3),
+                                   .begin = position(query.integer(4)),
+                                   .tokens = query.template list<Token>(5)},
+                         .rank = static_cast<pages::Rank>(std::clamp<int64_t>(
+                             query.integer(6), 0, std::to_underlying(pages::Rank::document))),
+                         .payload_bytes = static_cast<uint64_t>(query.integer(7))});
+    }
+    return found;
+}
+
+std::optional<Row> Index::find(const Key& entry) {
+    return first_of(rows("entry = ?", entry));
+}
+
+std::optional<Row> Index::find(int64_t id) {
+    return first_of(rows("id = ?", id));
+}
+
+bool Index::has(const Row& row) {
+    const std::optional<Row> current = find(row.id);
+    return current && current->label == row.label;
+}
+
+std::vector<Row> Index::rows_below(int64_t id) {
+    return rows("above = ?", id);
+}
+
+std::vector<Row> Index::checkpoints_below(int64_t id) {
+    return rows("above = ? AND kind = 1 ORDER BY first", id);
+}
+
+std::vector<Row> Index::rows_after(int64_t after, const std::optional<TenantTag>& tenant) {
+    return tenant ? rows("id > ? AND tenant = ? ORDER BY id LIMIT 256", after, *tenant)
+                  : rows("id > ? ORDER BY id LIMIT 256", after);
+}
+
+std::vector<Row> Index::orphans(const TenantTag& tenant) {
+    return rows("above = 0 AND first > 0 AND tenant = ?", tenant);
+}
+
+std::vector<Key> Index::roots(const TenantTag& tenant) {
+    std::vector<Key> found;
+    sqlite::Query query = database_.query(
+        "SELECT DISTINCT parent FROM records WHERE above = 0 AND first = 0 AND tenant = ?", tenant);
+    while (query.next()) found.push_back(query.plain<Key>(0));
+    return found;
+}
+
+Tokens Index::any_continuation(int64_t id, size_t begin) {
+    const auto row = first_of(rows("above = ? AND first = ? AND kind = 0 LIMIT 1", id, number(begin)));
+    return row ? row->label.tokens : Tokens();
+}
+
+pages::Layout Index::layout_of(int64_t id) {
+    sqlite::Query query = database_.query(
+        "SELECT layout, strips FROM records JOIN layouts ON layout = layouts.id WHERE records.id = ?", id);
+    if (!query.next()) fail_damaged("a record without a layout");
+    const auto strips = query.list<pages::Strip>(1);
+    if (id_of(strips) != query.integer(0)) fail_damaged("a wrong layout");
+    pages::Layout layout;
+    for (const pages::Strip& strip : strips) layout.add(strip);
+    return layout;
+}
+
+int64_t Index::insert(const Owner& owner, const Row& row) {
+    const Key entry = row.label.entry();
+    const TenantTag tenant = tag_of(owner.tenant);
+    const int64_t layout = id_of(owner.layout.strips());
+    database_.run("DELETE FROM evicted WHERE entry = ?", entry);
+    database_.run("INSERT OR IGNORE INTO layouts VALUES (?, ?)", layout,
+                  std::as_bytes(owner.layout.strips()));
+    database_.run("INSERT OR IGNORE INTO tenants VALUES (?, ?, 0, 0)", tenant, owner.tenant);
+    database_.run(
+        "INSERT INTO records (entry, root, tenant, layout, above, kind, rank, parent, first, tokens, "
+        "payload, "
+        "charge, used) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, clock + 1 FROM totals",
+        entry, short_form(owner.root), tenant, layout, row.above, std::to_underlying(row.label.kind),
+        std::to_underlying(row.rank), row.label.parent, number(row.label.begin),
+        std::as_bytes(std::span(row.label.tokens)), number(row.payload_bytes), number(row.charge()));
+    return database_.integer("SELECT last_insert_rowid()");
+}
+
+void Index::shorten(const Row& row) {
+    database_.run("UPDATE records SET tokens = ?, payload = ?, charge = ? WHERE id = ?",
+                  std::as_bytes(std::span(row.label.tokens)), number(row.payload_bytes), number(row.charge()),
+                  row.id);
+    database_.run("DELETE FROM marks WHERE record = ? AND first >= ?", row.id, number(row.label.end()));
+    database_.run("UPDATE marks SET reach = min(reach, ?) WHERE record = ?", number(row.label.end()), row.id);
+}
+
+void Index::remove(const Row& row, size_t remembered) {
+    if (remembered > 0) {
+        database_.run(
+            "INSERT OR REPLACE INTO evicted (entry, tenant, tokens) "
+            "SELECT entry, tenant, tokens FROM records WHERE id = ? AND kind = 0",
+            row.id);
+        database_.run("DELETE FROM evicted WHERE id <= (SELECT max(id) FROM evicted) - ?",
+                      number(remembered));
+    }
+    database_.run("DELETE FROM records WHERE id = ?", row.id);
+}
+
+void Index::attach(int64_t id, int64_t above) {
+    database_.run("UPDATE records SET above = ? WHERE id = ?", above, id);
+}
+
+void Index::touch(int64_t id, pages::Rank rank) {
+    database_.run("UPDATE totals SET clock = clock + 1");
+    database_.run("UPDATE records SET used = (SELECT clock FROM totals), rank = max(rank, ?) WHERE id = ?",
+                  std::to_underlying(rank), id);
+}
+
+uint64_t Index::charged_bytes() {
+    sqlite::Query query =
+        database_.query("SELECT charge FROM totals WHERE charge >= 0 AND charge = -negated");
+    if (!query.next()) fail_damaged("wrong totals");
+    return static_cast<uint64_t>(query.integer(0));
+}
+
+std::map<std::string, Share> Index::shares_by_tenant() {
+    std::map<std::string, Share> shares;
+    for (sqlite::Query query = database_.query("SELECT name, charge, records FROM tenants"); query.next();) {
+        shares[std::string(query.text(0))] = {.bytes = static_cast<uint64_t>(query.integer(1)),
+                                              .records = static_cast<uint64_t>(query.integer(2))};
+    }
+    return shares;
+}
+
+std::optional<Row> Index::stalest(int64_t spared, bool documents_too) {
+    const std::string leaves = "below = 0 AND id != ? ";
+    const std::string oldest = "ORDER BY used LIMIT 1";
+    auto row = first_of(
+        rows(leaves + "AND NOT EXISTS (SELECT 1 FROM marks WHERE record = records.id AND stored) " + oldest,
+             spared));
+    return row || !documents_too ? row : first_of(rows(leaves + oldest, spared));
+}
+
+bool Index::is_needed(int64_t id) {
+    return database_.integer(
+               "SELECT EXISTS (SELECT 1 FROM records WHERE above = ?1 AND kind = 0) "
+               "OR EXISTS (SELECT 1 FROM marks WHERE record = ?1 AND stored)",
+               id) != 0;
+}
+
+std::vector<Row> Index::surplus_pins(const Key& root, size_t kept) {
+    return rows("kind = 1 AND root = ? AND rank = ? ORDER BY used DESC LIMIT -1 OFFSET ?", short_form(root),
+                std::to_underlying(pages::Rank::pin), number(kept));
+}
+
+Tokens Index::find_evicted(const Key& entry) {
+    sqlite::Query query = database_.query("SELECT tokens FROM evicted WHERE entry = ?", entry);
+    return query.next() ? query.list<Token>(0) : Tokens();
+}
+
+void Index::forget_evicted(const std::optional<TenantTag>& tenant) {
+    tenant ? database_.run("DELETE FROM evicted WHERE tenant = ?", *tenant)
+           : database_.run("DELETE FROM evicted");
+}
+
+template <class... Args>
+std::vector<Mark> Index::marks(const std::string& condition, const Args&... args) {
+    std::vector<Mark> found;
+    for (auto query = database_.query(
+             "SELECT record, name, version, first, last, reach, stored FROM marks WHERE " + condition,
+             args...);
+         query.next();) {
+        found.push_back({.record = query.integer(0),
+                         .span = {.name = query.template plain<DocumentName>(1),
+                                  .version = query.integer(2),
+                                  .begin = position(query.integer(3)),
+                                  .end = position(query.integer(4)),
+                                  .is_stored = query.integer(6) != 0},
+                         .reach = position(query.integer(5))});
+    }
+    return found;
+}
+
+// A text that is not stored has a new version with each request, and keeps the first.
+void Index::mark(const Mark& mark) {
+    database_.run(
+        "INSERT INTO marks VALUES (?1, ?2, coalesce((SELECT version FROM marks "
+        "WHERE record = ?1 AND name = ?2 AND first = ?4 AND NOT stored), ?3), ?4, ?5, ?6, ?7) "
+        "ON CONFLICT DO UPDATE SET reach = excluded.reach WHERE reach < excluded.reach",
+        mark.record, blob_of(mark.span.name), mark.span.version, number(mark.span.begin),
+        number(mark.span.end), number(mark.reach), mark.span.is_stored ? 1 : 0);
+}
+
+void Index::unmark(const Mark& mark) {
+    database_.run("DELETE FROM marks WHERE record = ? AND name = ? AND version = ? AND first = ?",
+                  mark.record, blob_of(mark.span.name), mark.span.version, number(mark.span.begin));
+}
+
+std::vector<Mark> Index::marks_on(int64_t id) {
+    return marks("record = ?", id);
+}
+
+std::vector<Mark> Index::retired_marks(const Retirement& retirement) {
+    return marks("name IN (?, ?) AND version < ? ORDER BY (SELECT first FROM records WHERE id = record)",
+                 blob_of(retirement.name), blob_of(retirement.text.value_or(retirement.name)),
+                 retirement.version);
+}
+
+bool Index::retire(const Retirement& retirement) {
+    const auto remember = [&](const DocumentName& name) {
+        if (is_retired({.name = name, .version = retirement.version - 1})) return false;
+        database_.run("REPLACE INTO retired (name, version, heard_at) VALUES (?, ?, ?)", blob_of(name),
+                      retirement.version, retirement.heard_at);
+        database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?", kRetiredKept);
+        return true;
+    };
+    if (retirement.text) remember(*retirement.text);
+    return remember(retirement.name);
+}
+
+bool Index::is_retired(const DocumentSpan& span) {
+    return database_.integer("SELECT 1 FROM retired WHERE name = ? AND version > ? AND heard_at > ?",
+                             blob_of(span.name), span.version, span.fetched_at) != 0;
+}
+
+int64_t Index::epoch() {
+    return database_.integer("SELECT epoch FROM totals");
+}
+
+void Index::begin_epoch() {
+    database_.run("UPDATE totals SET epoch = random()");
+}
+
+bool Index::note_boot(std::string_view boot) {
+    if (database_.integer("SELECT boot = ? FROM totals", boot) != 0) return false;
+    database_.run("UPDATE totals SET boot = ?", boot);
+    return true;
+}
+
+std::optional<Key> Index::find_digest(const File::Stamp& stamp) {
+    sqlite::Query query = database_.query("SELECT digest, seal FROM digests WHERE stamp = ?", blob_of(stamp));
+    if (!query.next() || query.plain<Key>(1) != seal_of(stamp, query.plain<Key>(0))) return std::nullopt;
+    return query.plain<Key>(0);
+}
+
+void Index::remember_digest(const File::Stamp& stamp, const Key& digest) {
+    database_.run("INSERT OR REPLACE INTO digests VALUES (?, ?, ?)", blob_of(stamp), digest,
+                  seal_of(stamp, digest));
+}
+
+}  // namespace reprise::store

@@ -1,0 +1,172 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/document_span.h"
+#include "base/os/file.h"
+#include "kv/snapshot.h"
+#include "cache/disk/record.h"
+#include "base/sqlite.h"
+
+namespace reprise::store {
+
+/// A record as the index knows it. Only the file can prove it right.
+struct Row {
+    int64_t id = 0;
+    int64_t above = 0;  ///< The row that has the token before this one's first; zero if none has.
+    Label label;
+    pages::Rank rank = pages::Rank::interval;  ///< Of a checkpoint.
+    uint64_t payload_bytes = 0;
+
+    /// What it takes from the budget: its file's blocks, and its share of the index.
+    [[nodiscard]] uint64_t charge() const;
+};
+
+/// Whose records they are, and how their cells lie.
+struct Owner {
+    Key root{};  ///< Stands for the model and the scope.
+    std::string tenant;
+    pages::Layout layout;
+};
+
+/// Says that a record holds part of a document, or the checkpoint at its end.
+struct Mark {
+    int64_t record = 0;
+    DocumentSpan span;  ///< Only its name, version, ends and whether it is stored.
+    size_t reach = 0;   ///< The token before which the record stops being the document's.
+};
+
+struct Share {
+    uint64_t bytes = 0;
+    uint64_t records = 0;
+};
+
+/// Which records exist, how they hang together, and when they were used. Processes share it; each thread
+/// needs an object of its own. Changes need a transaction. Every call may throw sqlite::Failure.
+///
+/// The records of all sequences form a radix tree that is never split: a sequence that parts from a
+/// record in its middle starts a new one there. A record is found by its entry.
+class Index {
+public:
+    /// What the constructor throws for a file of an earlier format, whose records are of no use.
+    struct Outdated : std::exception {};
+
+    /// Throws Error if the file is of a newer format. `patience` is for others' locks.
+    Index(const std::filesystem::path& path, std::chrono::milliseconds patience);
+
+    /// Whether this object created the tables, so that no record on disk is accounted for.
+    [[nodiscard]] bool is_new() const { return is_new_; }
+
+    [[nodiscard]] sqlite::Transaction begin() { return sqlite::Transaction(database_); }
+
+    /// Forgets the pages that it has read. They would hide damage from this object that others trip over.
+    void refresh() { database_.script("PRAGMA shrink_memory"); }
+
+    /// Lets this object write on a full disk. A kill in the middle of a commit may then damage the index.
+    void keep_journal_in_memory() { database_.script("PRAGMA journal_mode = MEMORY"); }
+
+    /// Reads all of it, and throws if it is damaged or its sums do not add up.
+    void check_integrity();
+
+    // Records
+
+    std::optional<Row> find(const Key& entry);
+    std::optional<Row> find(int64_t id);
+
+    /// Whether the row is still there, as it was.
+    bool has(const Row& row);
+
+    std::vector<Row> rows_below(int64_t id);
+    std::vector<Row> checkpoints_below(int64_t id);
+
+    /// A few hundred of the rows whose ids follow `after`, in order: the tenant's, or anyone's.
+    std::vector<Row> rows_after(int64_t after, const std::optional<TenantTag>& tenant = {});
+
+    /// The tenant's rows that have lost the row above them to damage.
+    std::vector<Row> orphans(const TenantTag& tenant);
+
+    /// The first keys of the tenant's sequences: one for each model, salt and set of adapters.
+    std::vector<Key> roots(const TenantTag& tenant);
+
+    /// The tokens of some record that goes on from token `begin` of row `id`.
+    Tokens any_continuation(int64_t id, size_t begin);
+
+    pages::Layout layout_of(int64_t id);
+
+    int64_t insert(const Owner& owner, const Row& row);
+
+    /// Gives a row the fewer tokens and bytes that `row` has.
+    void shorten(const Row& row);
+
+    /// Its use passes to the row above. At most `remembered` evicted rows are kept.
+    void remove(const Row& row, size_t remembered);
+
+    void attach(int64_t id, int64_t above);
+    void touch(int64_t id, pages::Rank rank = pages::Rank::interval);
+
+    // Eviction
+
+    [[nodiscard]] uint64_t charged_bytes();
+    std::map<std::string, Share> shares_by_tenant();
+
+    /// The leaf to evict next, other than `spared`: the least recently used, and a stored document's only if
+    /// `documents_too` and there is no other.
+    std::optional<Row> stalest(int64_t spared, bool documents_too);
+
+    /// Whether a stored document, or the cells of some sequence, depend on row `id`.
+    bool is_needed(int64_t id);
+
+    /// The pins under a root beyond the `kept` most recently used.
+    std::vector<Row> surplus_pins(const Key& root, size_t kept);
+
+    /// The tokens that an evicted record had.
+    Tokens find_evicted(const Key& entry);
+    void forget_evicted(const std::optional<TenantTag>& tenant);
+
+    // Documents
+
+    void mark(const Mark& mark);
+    void unmark(const Mark& mark);
+    std::vector<Mark> marks_on(int64_t id);
+
+    /// The marks that `retirement` covers, those of earlier tokens first.
+    std::vector<Mark> retired_marks(const Retirement& retirement);
+
+    /// Remembers it for as long as a request about the old text may still run. False if it was known.
+    bool retire(const Retirement& retirement);
+
+    /// Whether the span's text was retired after its request had fetched it.
+    bool is_retired(const DocumentSpan& span);
+
+    // The rest
+
+    /// Changes whenever records are lost other than to the budget.
+    int64_t epoch();
+    void begin_epoch();
+
+    /// Notes the system's boot, and says whether it is another than the last that was noted.
+    bool note_boot(std::string_view boot);
+
+    /// The digest remembered for a file with this stamp.
+    std::optional<Key> find_digest(const File::Stamp& stamp);
+    void remember_digest(const File::Stamp& stamp, const Key& digest);
+
+private:
+    template <class... Args>
+    std::vector<Row> rows(const std::string& condition, const Args&... args);
+    template <class... Args>
+    std::vector<Mark> marks(const std::string& condition, const Args&... args);
+
+    sqlite::Database database_;
+    bool is_new_ = false;
+};
+
+}  // namespace reprise::store

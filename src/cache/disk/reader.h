@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "cache/disk/folder.h"
+#include "cache/disk/search.h"
+
+namespace reprise::store {
+
+struct FoundOnDisk : Found {
+    /// Damaged or gone. They should be removed, so that they are written again.
+    std::vector<Row> unreadable;
+};
+
+/// Looks `search` up under the key `root`, and reads what it finds into `memory`, on several threads.
+/// A record that fails shortens the result; only the index can throw.
+FoundOnDisk read_prefix(const Folder& folder, Index& index, const Key& root, const Search& search,
+                        pages::Memory& memory);
+
+/// The longest prefix of `tokens` that has the records to be resumed from. It reads none of them.
+size_t resumable_prefix(const Folder& folder, Index& index, const Key& root, TokenSpan tokens,
+                        const pages::Shape& shape);
+
+}  // namespace reprise::store

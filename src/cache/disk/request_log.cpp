@@ -1,0 +1,162 @@
+#include "cache/disk/request_log.h"
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "base/os/file.h"
+#include "base/log.h"
+#include "cache/disk/request_log_db.h"
+
+namespace reprise::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Requests that come within this time are written together.
+constexpr std::chrono::milliseconds kGatheringTime{500};
+
+/// While the disk stalls, requests beyond these go unnoted.
+constexpr size_t kMostQueued = 4096;
+
+using Work = std::function<void(HistoryTables&)>;
+
+}  // namespace
+
+class History::Keeper {
+public:
+    Keeper(const fs::path& folder, bool persists)
+        : path_(folder / "history.db"),
+          persists_(persists),
+          writer_([this](const std::stop_token& stop) { write_loop(stop); }) {}
+
+    void queue(std::string tenant, Lookup lookup) {
+        const std::scoped_lock lock(queue_mutex_);
+        if (queued_.size() >= kMostQueued) return;
+        if (const auto erased = erased_at_.find(tenant);
+            erased != erased_at_.end() && lookup.arrival <= erased->second)
+            lookup.difference.reset();
+        queued_.emplace_back(std::move(tenant), std::move(lookup));
+        if (queued_.size() == 1) arrived_.notify_one();
+    }
+
+    /// Requests that are under way may quote what is being erased.
+    void distrust_open_requests(const std::string& tenant) {
+        const std::scoped_lock lock(queue_mutex_);
+        erased_at_[tenant] = std::chrono::system_clock::now();
+    }
+
+    void read(const Work& work) {
+        const std::scoped_lock lock(tables_mutex_);
+        flush();
+        if (!persists_ || is_file_failing_ || !on_file(work, /*creates=*/false)) work(memory_);
+    }
+
+    void erase(const Work& work) {
+        const std::scoped_lock lock(tables_mutex_);
+        flush();
+        std::ignore = on_file(work, /*creates=*/false);
+        work(memory_);
+    }
+
+private:
+    void write_loop(const std::stop_token& stop) {
+        std::unique_lock lock(queue_mutex_);
+        while (arrived_.wait(lock, stop, [&] { return !queued_.empty(); })) {
+            arrived_.wait_for(lock, stop, kGatheringTime, [] { return false; });
+            lock.unlock();
+            {
+                const std::scoped_lock writing(tables_mutex_);
+                flush();
+            }
+            lock.lock();
+        }
+    }
+
+    void flush() {
+        std::unique_lock lock(queue_mutex_);
+        const auto lookups = std::exchange(queued_, {});
+        lock.unlock();
+        if (lookups.empty()) return;
+        const auto add = [&](HistoryTables& tables) { tables.add(lookups); };
+        is_file_failing_ = persists_ && !on_file(add, /*creates=*/true);
+        try {
+            if (!persists_ || is_file_failing_) add(memory_);
+        } catch (const std::exception& failure) {
+            log::debug("requests went unnoted: {}", failure.what());
+        }
+    }
+
+    /// The file is opened each time, as another process may have replaced it. One that fails is removed: it
+    /// is worth little, and may hold text that was to be erased.
+    [[nodiscard]] bool on_file(const Work& work, bool creates) const {
+        std::error_code ignored;
+        for (int attempt = 0; attempt < 2 && (creates || fs::exists(path_, ignored)); ++attempt) {
+            try {
+                make_private_directory(path_.parent_path().parent_path());
+                make_private_directory(path_.parent_path());
+                HistoryTables tables(path_);
+                work(tables);
+                return true;
+            } catch (const std::exception& failure) {
+                log::debug("the history of requests starts again: {}", failure.what());
+                fs::remove(path_, ignored);
+            }
+        }
+        return false;
+    }
+
+    fs::path path_;
+    bool persists_;
+
+    std::mutex tables_mutex_;  ///< Taken before `queue_mutex_`.
+    HistoryTables memory_{sqlite::kInMemory};
+    bool is_file_failing_ = false;
+
+    std::mutex queue_mutex_;
+    std::condition_variable_any arrived_;
+    std::vector<std::pair<std::string, Lookup>> queued_;
+    std::map<std::string, std::chrono::system_clock::time_point> erased_at_;
+
+    std::jthread writer_;
+};
+
+History::History(const fs::path& folder, bool persists)
+    : keeper_(std::make_unique<Keeper>(folder, persists)) {}
+
+History::~History() = default;
+
+void History::note(std::string tenant, Lookup lookup) {
+    keeper_->queue(std::move(tenant), std::move(lookup));
+}
+
+std::vector<Lookup> History::lookups(const std::string& tenant) {
+    std::vector<Lookup> found;
+    keeper_->read([&](HistoryTables& tables) { found = tables.lookups(tenant); });
+    return found;
+}
+
+std::vector<Minute> History::minutes(const std::string& tenant) {
+    std::vector<Minute> found;
+    keeper_->read([&](HistoryTables& tables) { found = tables.minutes(tenant); });
+    return found;
+}
+
+std::optional<double> History::pace(const std::string& tenant, const std::string& model) {
+    std::optional<double> found;
+    keeper_->read([&](HistoryTables& tables) { found = tables.pace(tenant, model); });
+    return found;
+}
+
+void History::forget_texts(const std::string& tenant) {
+    keeper_->distrust_open_requests(tenant);
+    keeper_->erase([&](HistoryTables& tables) { tables.forget_texts(tenant); });
+}
+
+void History::clear(const std::optional<std::string>& tenant) {
+    keeper_->erase([&](HistoryTables& tables) { tables.clear(tenant); });
+}
+
+}  // namespace reprise::store

@@ -1,0 +1,177 @@
+#include "cache/disk/request_log_db.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/key.h"
+
+namespace reprise::store {
+namespace {
+
+using std::chrono::duration_cast;
+using std::chrono::microseconds;
+
+constexpr int64_t kMostLookups = 200;
+constexpr int64_t kMostMinutes = 1440;
+constexpr size_t kMostNameBytes = 96;
+
+/// A shorter read says more of a batch's overhead than of the model's pace.
+constexpr int64_t kTellingRead = 32;
+
+// With no journal on disk, the file is all the room that is taken, and erased text is in no other.
+// Times are in microseconds, and a tenant is a hash of its name.
+constexpr const char* kSchema = R"(
+    PRAGMA page_size = 4096;
+    PRAGMA max_page_count = 64;
+    PRAGMA journal_mode = MEMORY;
+    PRAGMA temp_store = MEMORY;
+    PRAGMA synchronous = OFF;
+    PRAGMA secure_delete = ON;
+
+    CREATE TABLE IF NOT EXISTS lookups (
+        id INTEGER PRIMARY KEY,
+        tenant INTEGER, arrival INTEGER, model TEXT, route TEXT, finished INTEGER,
+        tokens INTEGER, reused INTEGER, read INTEGER, matched INTEGER, source TEXT, reason TEXT,
+        restore_time INTEGER, prompt_time INTEGER, saved_time INTEGER,
+        lead TEXT, sent TEXT, known TEXT
+    );
+    CREATE TABLE IF NOT EXISTS minutes (
+        tenant INTEGER, start INTEGER, requests INTEGER, reused INTEGER, read INTEGER, saved_time INTEGER,
+        PRIMARY KEY (tenant, start)
+    ) WITHOUT ROWID;
+)";
+static_assert(uint64_t{4096} * 64 == History::kMostBytes);
+
+int64_t id_of(const std::string& tenant) {
+    return std::bit_cast<std::array<int64_t, 4>>(Hasher().text(tenant).finish()).front();
+}
+
+std::string_view shortened(std::string_view name) {
+    return name.substr(0, kMostNameBytes);
+}
+
+int64_t to_microseconds(double milliseconds) {
+    return std::llround(1000 * milliseconds);
+}
+
+double to_milliseconds(int64_t time) {
+    return static_cast<double>(time) / 1000;
+}
+
+}  // namespace
+
+HistoryTables::HistoryTables(const std::filesystem::path& path) : database_(path) {
+    database_.script(kSchema);
+}
+
+void HistoryTables::add(std::span<const std::pair<std::string, Lookup>> lookups) {
+    sqlite::Transaction transaction(database_);
+    for (const auto& [tenant, lookup] : lookups) {
+        insert(tenant, lookup);
+        trim();
+    }
+    transaction.commit();
+}
+
+void HistoryTables::insert(const std::string& tenant, const Lookup& lookup) {
+    const double spared = static_cast<double>(lookup.reused_tokens) * pace(tenant, lookup.model).value_or(0);
+    const int64_t saved = to_microseconds(std::max(spared - lookup.restore_ms, 0.0));
+    const auto arrival = lookup.arrival.time_since_epoch();
+    const Difference texts = lookup.difference.value_or(Difference());
+    database_.run("INSERT INTO lookups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                  id_of(tenant), duration_cast<microseconds>(arrival).count(), shortened(lookup.model),
+                  shortened(lookup.route), int64_t{lookup.is_finished ? 1 : 0}, lookup.prompt_tokens,
+                  lookup.reused_tokens, lookup.read_tokens, lookup.matched_tokens, lookup.source,
+                  lookup.reason, to_microseconds(lookup.restore_ms), to_microseconds(lookup.prompt_ms), saved,
+                  texts.before, texts.sent, texts.known);
+    database_.run(R"(
+        INSERT INTO minutes VALUES (?, ?, 1, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            requests = requests + 1, reused = reused + excluded.reused, read = read + excluded.read,
+            saved_time = saved_time + excluded.saved_time)",
+                  id_of(tenant), 60 * duration_cast<std::chrono::minutes>(arrival).count(),
+                  lookup.reused_tokens, lookup.read_tokens, saved);
+}
+
+// So a busy tenant cannot push out a quiet one, nor a run of hits the misses that want explaining.
+void HistoryTables::trim() {
+    if (database_.integer("SELECT count(*) FROM lookups") > kMostLookups) {
+        database_.run(R"(
+            DELETE FROM lookups WHERE id = (
+                SELECT min(id) FROM lookups GROUP BY tenant, reason = 'hit' ORDER BY count(*) DESC, 1 LIMIT 1))");
+    }
+    if (database_.integer("SELECT count(*) FROM minutes") > kMostMinutes) {
+        database_.run(R"(
+            DELETE FROM minutes WHERE (tenant, start) = (
+                SELECT tenant, min(start) FROM minutes GROUP BY tenant ORDER BY count(*) DESC, 2 LIMIT 1))");
+    }
+}
+
+std::vector<Lookup> HistoryTables::lookups(const std::string& tenant) {
+    sqlite::Query row = database_.query(R"(
+        SELECT arrival, model, route, finished, tokens, reused, read, matched, source, reason,
+               restore_time, prompt_time, saved_time, lead, sent, known
+        FROM lookups WHERE tenant = ? ORDER BY id DESC)",
+                                        id_of(tenant));
+    const auto text = [&](int column) { return std::string(row.text(column)); };
+    std::vector<Lookup> found;
+    while (row.next()) {
+        found.push_back({.arrival = std::chrono::system_clock::time_point(microseconds(row.integer(0))),
+                         .model = text(1),
+                         .route = text(2),
+                         .is_finished = row.integer(3) != 0,
+                         .prompt_tokens = row.integer(4),
+                         .reused_tokens = row.integer(5),
+                         .read_tokens = row.integer(6),
+                         .matched_tokens = row.integer(7),
+                         .source = text(8),
+                         .reason = text(9),
+                         .restore_ms = to_milliseconds(row.integer(10)),
+                         .prompt_ms = to_milliseconds(row.integer(11)),
+                         .saved_ms = to_milliseconds(row.integer(12))});
+        Difference texts{.before = text(13), .sent = text(14), .known = text(15)};
+        if (texts.sent != texts.known || !texts.before.empty()) found.back().difference = std::move(texts);
+    }
+    return found;
+}
+
+std::vector<Minute> HistoryTables::minutes(const std::string& tenant) {
+    sqlite::Query row = database_.query(
+        "SELECT start, requests, reused, read, saved_time FROM minutes WHERE tenant = ? ORDER BY start",
+        id_of(tenant));
+    std::vector<Minute> found;
+    while (row.next()) {
+        found.push_back({.start = row.integer(0),
+                         .requests = row.integer(1),
+                         .reused_tokens = row.integer(2),
+                         .read_tokens = row.integer(3),
+                         .saved_ms = to_milliseconds(row.integer(4))});
+    }
+    return found;
+}
+
+std::optional<double> HistoryTables::pace(const std::string& tenant, const std::string& model) {
+    sqlite::Query sums = database_.query(
+        "SELECT sum(prompt_time - restore_time), sum(read) FROM lookups WHERE tenant = ? AND model = ? AND "
+        "read >= ?",
+        id_of(tenant), shortened(model), kTellingRead);
+    if (!sums.next() || sums.integer(1) <= 0) return std::nullopt;
+    return to_milliseconds(sums.integer(0)) / static_cast<double>(sums.integer(1));
+}
+
+void HistoryTables::forget_texts(const std::string& tenant) {
+    database_.run("UPDATE lookups SET lead = '', sent = '', known = '' WHERE tenant = ?", id_of(tenant));
+    database_.script("VACUUM");  // Moving rows between pages leaves copies in the gaps.
+}
+
+void HistoryTables::clear(const std::optional<std::string>& tenant) {
+    if (tenant) {
+        database_.run("DELETE FROM lookups WHERE tenant = ?", id_of(*tenant));
+        database_.run("DELETE FROM minutes WHERE tenant = ?", id_of(*tenant));
+    } else {
+        database_.script("DELETE FROM lookups; DELETE FROM minutes");
+    }
+    database_.script("VACUUM");
+}
+
+}  // namespace reprise::store

@@ -1,0 +1,260 @@
+#include "cache/disk/slot_file.h"
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <mutex>
+#include <utility>
+
+#include "base/error.h"
+#include "base/os/file.h"
+#include "base/os/machine.h"
+#include "cache/disk/checksum.h"
+
+namespace reprise::store {
+namespace {
+
+namespace fs = std::filesystem;
+using pages::kPageTokens;
+
+constexpr std::array kMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
+
+// Each form adds to the head of the one before. A slot has the first that can hold it, which earlier
+// versions can then read.
+constexpr uint64_t kTextVersion = 1;
+constexpr uint64_t kImageVersion = 2;
+constexpr uint64_t kAdapterVersion = 3;
+constexpr uint64_t kPrivacyVersion = 4;
+
+uint64_t version_for(const SlotFile& slot) {
+    if (slot.is_uncached || !slot.snapshot.scope.salt.empty() || !slot.snapshot.documents.empty())
+        return kPrivacyVersion;
+    if (slot.has_own_adapters || !slot.snapshot.scope.adapters.empty()) return kAdapterVersion;
+    return slot.images.empty() ? kTextVersion : kImageVersion;
+}
+
+/// Numbers take 8 bytes, and a list starts with its length. A seal is the checksum of all before it.
+class Output {
+public:
+    explicit Output(const fs::path& path) : file_(File::create(path)) {}
+
+    template <class Range>
+    void bytes(const Range& range) {
+        checksum_.add(std::as_bytes(std::span(range)));
+        file_.write(std::as_bytes(std::span(range)));
+    }
+    void number(uint64_t value) { bytes(std::span(&value, 1)); }
+    template <class Range>
+    void list(const Range& range) {
+        number(range.size());
+        bytes(range);
+    }
+    void seal() { bytes(checksum_.value()); }
+
+    void cells(const pages::Layout& layout, std::span<const pages::Page> pages, size_t begin, size_t end) {
+        pages::Bytes packed;
+        for (size_t i = 0; i < pages.size(); ++i) {
+            const pages::Cells cells = pages::cells_of(begin / kPageTokens + i, begin, end);
+            packed.resize(cells.size() * layout.token_bytes());
+            layout.pack(pages[i].get(), cells, packed);
+            bytes(packed);
+        }
+    }
+
+    uint64_t finish() {
+        file_.sync();
+        return file_.stamp().bytes;
+    }
+
+private:
+    File file_;
+    Checksum checksum_;
+};
+
+class Input {
+public:
+    explicit Input(const fs::path& path)
+        : name_(path.filename()), file_(File::open(path)), left_(file_.stamp().bytes) {}
+
+    [[noreturn]] void refuse(std::string_view why) const {
+        throw Error(Fault::invalid, std::format("the slot file {} {}", name_, why));
+    }
+
+    void require(bool holds) const {
+        if (!holds) refuse("is damaged or cut short: save the slot again");
+    }
+
+    [[nodiscard]] uint64_t left() const { return left_; }
+
+    template <class Range>
+    Range bytes(Range range = {}) {
+        const auto out = std::as_writable_bytes(std::span(range));
+        require(out.size() <= left_ && file_.read(out) == out.size());
+        left_ -= out.size();
+        checksum_.add(out);
+        return range;
+    }
+    uint64_t number() { return bytes<std::array<uint64_t, 1>>()[0]; }
+    template <class Range>
+    Range list() {
+        const uint64_t count = number();
+        require(count <= left_ / sizeof(typename Range::value_type));
+        return bytes(Range(count, typename Range::value_type()));
+    }
+    void seal() {
+        const Checksum::Value expected = checksum_.value();
+        require(bytes<Checksum::Value>() == expected);
+    }
+
+    std::vector<pages::Page> cells(pages::Pool& pool, size_t begin, size_t end) {
+        std::vector<pages::Page> pages;
+        pages::Bytes packed;
+        for (size_t page = begin / kPageTokens; begin < end && page * kPageTokens < end; ++page) {
+            const pages::Cells cells = pages::cells_of(page, begin, end);
+            packed.resize(cells.size() * pool.layout().token_bytes());
+            packed = bytes(std::move(packed));
+            pool.layout().unpack(packed, cells, pages.emplace_back(pool.allocate()).get());
+        }
+        return pages;
+    }
+
+    void skip_to_last_seal() {
+        while (left_ > sizeof(Checksum::Value))
+            bytes(pages::Bytes(std::min(kMiB, left_ - sizeof(Checksum::Value))));
+    }
+
+private:
+    std::string name_;
+    File file_;
+    uint64_t left_;
+    Checksum checksum_;
+};
+
+uint64_t write(const fs::path& path, const Origin& origin, const SlotFile& slot, const pages::Shape& shape) {
+    const pages::Snapshot& snapshot = slot.snapshot;
+    Output out(path);
+    out.bytes(kMagic);
+    const uint64_t version = version_for(slot);
+    out.number(version);
+    out.bytes(origin.weights);
+    out.list(origin.settings);
+    out.list(origin.build);
+    out.list(snapshot.tokens);
+    out.number(slot.prompt_length);
+    if (version >= kImageVersion) out.number(slot.images.size());
+    for (const std::string& image : slot.images) out.list(image);
+    if (version >= kAdapterVersion) {
+        out.list(snapshot.scope.adapters);
+        out.number(slot.has_own_adapters ? 1 : 0);
+    }
+    if (version >= kPrivacyVersion) {
+        out.list(snapshot.scope.salt);
+        out.number(slot.is_uncached ? 1 : 0);
+        out.number(snapshot.documents.size());
+        for (const DocumentSpan& span : snapshot.documents) {
+            out.bytes(span.digest);
+            out.number(span.begin);
+            out.number(span.end);
+        }
+    }
+    out.seal();
+
+    out.cells(shape.full, snapshot.pages, 0, snapshot.tokens.size());
+    out.number(snapshot.checkpoints.size());
+    for (const auto& [checkpoint, rank] : snapshot.checkpoints) {
+        out.number(checkpoint->position);
+        out.number(std::to_underlying(rank));
+        out.cells(shape.window, checkpoint->window, shape.window_start(checkpoint->position),
+                  checkpoint->position);
+        out.list(checkpoint->opaque);
+    }
+    out.seal();
+    return out.finish();
+}
+
+void read_state(Input& in, pages::Memory& memory, pages::Snapshot& snapshot) {
+    snapshot.pages = in.cells(memory.full(), 0, snapshot.tokens.size());
+    size_t last = 0;
+    for (uint64_t count = in.number(); count > 0; --count) {
+        const uint64_t position = in.number();
+        const uint64_t rank = in.number();
+        in.require(position > std::exchange(last, position) && position <= snapshot.tokens.size());
+        in.require(rank <= std::to_underlying(pages::Rank::document));
+        auto checkpoint = std::make_shared<pages::Checkpoint>(
+            position, in.cells(memory.window(), memory.shape().window_start(position), position));
+        checkpoint->opaque = in.list<pages::Bytes>();
+        snapshot.checkpoints.push_back({std::move(checkpoint), static_cast<pages::Rank>(rank)});
+    }
+}
+
+}  // namespace
+
+uint64_t write_slot_file(const fs::path& path, const Origin& origin, const SlotFile& slot,
+                         const pages::Shape& shape) {
+    // The temporary name is a fixed one, so that a save that was killed leaves nothing behind for long.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    const Key name = Hasher().text(path.filename().string()).finish();
+    const fs::path temporary = path.parent_path() / std::format(".{}.part", to_hex(std::span(name).first(8)));
+    try {
+        const uint64_t bytes = write(temporary, origin, slot, shape);
+        fs::rename(temporary, path);
+        sync_directory(path.parent_path());
+        return bytes;
+    } catch (const std::exception& error) {
+        std::error_code ignored;
+        fs::remove(temporary, ignored);
+        throw Error(Fault::internal, std::format("the slot was not saved, and {} is unchanged: {}",
+                                                 path.filename().string(), error.what()));
+    }
+}
+
+SlotFile read_slot_file(const fs::path& path, const Origin& origin, size_t context, pages::Memory& memory) {
+    std::error_code ignored;
+    if (!fs::is_regular_file(path, ignored))
+        throw Error(Fault::invalid, std::format("there is no slot file {}", path.filename().string()));
+    Input in(path);
+    SlotFile slot{.bytes = in.left()};
+    if (in.bytes<std::array<char, 8>>() != kMagic) in.refuse("is damaged, or was not saved by Reprise");
+    const uint64_t version = in.number();
+    if (version < kTextVersion || version > kPrivacyVersion)
+        in.refuse("is damaged, or was saved by a newer Reprise");
+    const Origin saved{
+        .weights = in.bytes<Key>(), .settings = in.list<std::string>(), .build = in.list<std::string>()};
+    slot.snapshot.tokens = in.list<Tokens>();
+    slot.prompt_length = in.number();
+    for (uint64_t count = version >= kImageVersion ? in.number() : 0; count > 0; --count)
+        slot.images.push_back(in.list<std::string>());
+    if (version >= kAdapterVersion) {
+        slot.snapshot.scope.adapters = in.list<AdapterSet>();
+        slot.has_own_adapters = in.number() != 0;
+    }
+    if (version >= kPrivacyVersion) {
+        slot.snapshot.scope.salt = in.list<std::string>();
+        slot.is_uncached = in.number() != 0;
+        for (uint64_t count = in.number(); count > 0; --count) {
+            DocumentSpan& span =
+                slot.snapshot.documents.emplace_back(DocumentSpan{.digest = in.bytes<Key>()});
+            span.begin = in.number();
+            span.end = in.number();
+        }
+    }
+    in.seal();
+
+    in.require(slot.prompt_length <= slot.snapshot.tokens.size() &&
+               (slot.prompt_length > 0 || slot.snapshot.tokens.empty()));
+    if (saved.weights != origin.weights)
+        in.refuse("was saved with other weights: load the model file that it was saved with");
+    if (saved.settings != origin.settings) {
+        in.refuse(std::format("was saved with other settings ({}) than this server has ({})", saved.settings,
+                              origin.settings));
+    }
+    if (slot.snapshot.tokens.size() >= context) throw ContextOverflow(slot.snapshot.tokens.size(), context);
+    slot.has_state = saved.build == origin.build;
+    slot.has_state ? read_state(in, memory, slot.snapshot) : in.skip_to_last_seal();
+    in.seal();
+    in.require(in.left() == 0);
+    return slot;
+}
+
+}  // namespace reprise::store

@@ -1,0 +1,138 @@
+#include "cache/disk/write_queue.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+namespace reprise::store {
+namespace {
+
+/// A full queue still takes snapshots that keep nothing alive, until there are this many, or their lists of
+/// tokens have taken it to this size.
+constexpr size_t kMostWaiting = 256;
+constexpr uint64_t kSwampedBytes = WriteQueue::kBytes + WriteQueue::kBytes / 4;
+
+WeakSnapshot weaken(const Key& root, const pages::Snapshot& snapshot, size_t fresh) {
+    WeakSnapshot weak{.root = root,
+                      .scope = snapshot.scope,
+                      .tokens = snapshot.tokens,
+                      .fresh = fresh,
+                      .pages = {std::from_range, snapshot.pages},
+                      .documents = snapshot.documents};
+    for (const auto& [checkpoint, rank] : snapshot.checkpoints)
+        weak.checkpoints.push_back({checkpoint->position, checkpoint, rank});
+    return weak;
+}
+
+bool could_lengthen(const WeakSnapshot& queued, const Search& search) {
+    if (queued.scope != search.scope) return false;
+    const size_t common = std::min(common_prefix(queued.tokens, search.tokens), search.limit);
+    return common > search.held || std::ranges::any_of(queued.checkpoints, [&](const auto& checkpoint) {
+               return checkpoint.position > search.start.length && checkpoint.position <= common;
+           });
+}
+
+}  // namespace
+
+WriteQueue::WriteQueue(pages::Shape shape, std::function<void(const WeakSnapshot&)> save,
+                       std::function<void()> on_done)
+    : shape_(std::move(shape)),
+      save_(std::move(save)),
+      on_done_(std::move(on_done)),
+      thread_([this](const std::stop_token& stop) { loop(stop); }) {}
+
+void WriteQueue::save(const Key& root, const pages::Snapshot& snapshot, size_t fresh) {
+    std::unique_lock lock(mutex_);
+    const uint64_t queued = bytes_;
+    if (queued >= kBytes && (queue_.size() >= kMostWaiting || queued >= kSwampedBytes + largest_)) return;
+    lock.unlock();
+
+    Work work{.snapshot = weaken(root, snapshot, fresh),
+              .bytes = sizeof(Work) + std::span(snapshot.tokens).size_bytes() +
+                       std::span(snapshot.pages).size_bytes()};
+    const auto keep = [&](std::shared_ptr<const void> state, uint64_t bytes) {
+        if (queued + work.bytes >= kBytes) return;
+        work.kept.push_back(std::move(state));
+        work.bytes += bytes;
+    };
+    for (size_t page = fresh / pages::kPageTokens;
+         fresh < snapshot.tokens.size() && page < snapshot.pages.size(); ++page) {
+        keep(snapshot.pages[page], shape_.full.page_bytes());
+    }
+    for (const auto& [checkpoint, rank] : snapshot.checkpoints)
+        keep(checkpoint, checkpoint->window.size() * shape_.window.page_bytes() + checkpoint->opaque.size());
+    push(std::move(work));
+}
+
+void WriteQueue::run(std::function<void()> job) {
+    push({.job = std::move(job)});
+}
+
+void WriteQueue::push(Work work) {
+    const std::scoped_lock lock(mutex_);
+    bytes_ += work.bytes;
+    largest_ = queue_.empty() ? work.bytes : std::max(largest_, work.bytes);
+    queue_.push_back(std::move(work));
+    changed_.notify_all();
+}
+
+void WriteQueue::cancel(const std::function<bool(const WeakSnapshot&)>& unwanted) {
+    const std::scoped_lock lock(mutex_);
+    for (Work& work : queue_) {
+        if (work.has_begun || !work.snapshot || !unwanted(*work.snapshot)) continue;
+        bytes_ -= work.bytes;
+        work = {};  // It keeps its place, which tickets count.
+    }
+}
+
+uint64_t WriteQueue::ticket_for(const Search& search) const {
+    const std::scoped_lock lock(mutex_);
+    for (size_t count = queue_.size(); count > 0; --count) {
+        const std::optional<WeakSnapshot>& queued = queue_[count - 1].snapshot;
+        if (queued && could_lengthen(*queued, search)) return done_ + count;
+    }
+    return 0;
+}
+
+uint64_t WriteQueue::ticket_for_all() const {
+    const std::scoped_lock lock(mutex_);
+    return done_ + queue_.size();
+}
+
+bool WriteQueue::is_done(uint64_t ticket) const {
+    const std::scoped_lock lock(mutex_);
+    return done_ >= ticket;
+}
+
+void WriteQueue::wait(uint64_t ticket, std::optional<std::chrono::steady_clock::time_point> deadline) {
+    std::unique_lock lock(mutex_);
+    const auto has_come = [&] { return done_ >= ticket; };
+    if (deadline) {
+        changed_.wait_until(lock, *deadline, has_come);
+    } else {
+        changed_.wait(lock, has_come);
+    }
+}
+
+void WriteQueue::loop(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (changed_.wait(lock, stop, [&] { return !queue_.empty(); })) {
+        Work& work = queue_.front();
+        work.has_begun = true;
+        lock.unlock();
+        if (work.snapshot) save_(*work.snapshot);
+        if (work.job) work.job();
+        lock.lock();
+        bytes_ -= work.bytes;
+        auto kept = std::move(work.kept);
+        queue_.pop_front();
+        ++done_;
+        lock.unlock();
+        kept.clear();
+        changed_.notify_all();
+        on_done_();
+        lock.lock();
+    }
+}
+
+}  // namespace reprise::store

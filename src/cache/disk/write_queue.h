@@ -1,0 +1,89 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "cache/disk/search.h"
+
+namespace reprise::store {
+
+/// A Snapshot that does not keep its state alive. What is gone when its turn comes is not written.
+struct WeakSnapshot {
+    struct Checkpoint {
+        size_t position;
+        std::weak_ptr<const pages::Checkpoint> state;
+        pages::Rank rank;
+    };
+
+    Key root{};
+    Scope scope;
+    Tokens tokens;
+    size_t fresh = 0;  ///< The tokens before were saved or found earlier, though they may be gone again.
+    std::vector<std::weak_ptr<std::byte>> pages;
+    std::vector<Checkpoint> checkpoints;
+    std::vector<DocumentSpan> documents;
+};
+
+/// A tier's writing thread, and the bounded queue before it. Any thread may call.
+class WriteQueue {
+public:
+    /// What the queue may keep alive by itself. It may overshoot by one page or checkpoint.
+    static constexpr uint64_t kBytes = uint64_t{64} << 20U;
+
+    /// Both are called on the queue's thread, and must not throw: `save` for each snapshot, and `on_done`
+    /// after every piece of work.
+    WriteQueue(pages::Shape shape, std::function<void(const WeakSnapshot&)> save,
+               std::function<void()> on_done);
+
+    /// Keeps alive the snapshot's checkpoints and its pages from token `fresh` on, as far as there is room.
+    /// The rest is written only if something else still holds it. A swamped queue drops it.
+    void save(const Key& root, const pages::Snapshot& snapshot, size_t fresh);
+
+    /// Queues other work, which is never dropped and must not throw.
+    void run(std::function<void()> job);
+
+    /// Drops the snapshots that wait and are `unwanted`.
+    void cancel(const std::function<bool(const WeakSnapshot&)>& unwanted);
+
+    /// A ticket for the queued snapshots that could lengthen the prefix of `search`.
+    [[nodiscard]] uint64_t ticket_for(const Search& search) const;
+    [[nodiscard]] uint64_t ticket_for_all() const;
+
+    [[nodiscard]] bool is_done(uint64_t ticket) const;
+    void wait(uint64_t ticket, std::optional<std::chrono::steady_clock::time_point> deadline = {});
+
+private:
+    struct Work {
+        std::function<void()> job;
+        std::optional<WeakSnapshot> snapshot;
+        std::vector<std::shared_ptr<const void>> kept;
+        uint64_t bytes = 0;
+        bool has_begun = false;
+    };
+
+    void push(Work work);
+    void loop(const std::stop_token& stop);
+
+    pages::Shape shape_;
+    std::function<void(const WeakSnapshot&)> save_;
+    std::function<void()> on_done_;
+
+    mutable std::mutex mutex_;
+    std::condition_variable_any changed_;
+    std::deque<Work> queue_;
+    uint64_t done_ = 0;
+    uint64_t bytes_ = 0;
+    uint64_t largest_ = 0;  ///< The bytes of one piece of work, by which the queue may have overshot.
+    std::jthread thread_;   ///< Finishes the queue before it ends.
+};
+
+}  // namespace reprise::store

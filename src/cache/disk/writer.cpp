@@ -1,0 +1,251 @@
+#include "cache/disk/writer.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "base/os/machine.h"
+#include "cache/disk/claim.h"
+#include "cache/disk/request_log.h"
+#include "cache/disk/payload.h"
+
+namespace reprise::store {
+namespace {
+
+using pages::kPageTokens;
+
+constexpr uint64_t kEvictedRowBytes = 512;
+constexpr uint64_t kIndexBytes = uint64_t{128} * 1024;  // Its small tables and its journal.
+
+// The most that one transaction writes.
+constexpr size_t kRoundRecords = 16;
+constexpr uint64_t kRoundBytes = 16 * kMiB;
+
+/// Where a record that starts at `begin` must end, if its page does not end sooner. Most prompts share a
+/// start token or a template's head, and whoever shares a record's first token keeps all of it on disk. So
+/// the first records are short.
+size_t record_limit(size_t begin) {
+    size_t end = 1;
+    while (end <= begin) end *= 4;
+    return end;
+}
+
+}  // namespace
+
+class Writer::Saving {
+public:
+    Saving(Writer& writer, const WeakSnapshot& snapshot, const pages::Shape& shape, Paths::Place place)
+        : writer_(writer),
+          index_(writer.index_),
+          snapshot_(snapshot),
+          shape_(shape),
+          owner_{.root = snapshot.root, .tenant = snapshot.scope.tenant, .layout = shape.full},
+          chain_(std::move(place.keys), snapshot.tokens),
+          path_(std::move(place.progress).value_or(std::vector<Piece>())) {}
+
+    void run(Paths& paths) && {
+        if (!is_path_intact()) path_.clear();
+        for (bool goes_on = true; goes_on && covered() < snapshot_.tokens.size();) {
+            if (!round([&] { goes_on = advance(); })) return;
+        }
+        for (const WeakSnapshot::Checkpoint& checkpoint : snapshot_.checkpoints) {
+            if (checkpoint.position <= covered() && !round([&] { add_checkpoint(checkpoint); })) return;
+        }
+        if (covered() == snapshot_.tokens.size()) paths.put(snapshot_, std::move(chain_), std::move(path_));
+    }
+
+private:
+    struct Unwritten {
+        Row row;
+        Payload payload;
+    };
+
+    [[nodiscard]] size_t covered() const { return path_.empty() ? 0 : path_.back().end; }
+    [[nodiscard]] int64_t last_id() const { return path_.empty() ? 0 : path_.back().row.id; }
+
+    /// Another process may have evicted from the path between two transactions, starting with its end.
+    bool is_path_intact() { return path_.empty() || index_.has(path_.back().row); }
+
+    /// Commits the rows that `plan` adds, and then writes their files. False if the save must end.
+    bool round(const std::function<void()>& plan) {
+        sqlite::Transaction transaction = index_.begin();
+        const auto is_retired = [&](const DocumentSpan& span) { return index_.is_retired(span); };
+        if (!is_path_intact() || std::ranges::any_of(snapshot_.documents, is_retired)) return false;
+        plan();
+        transaction.commit();
+        if (!unwritten_.empty()) write_files();
+        return true;
+    }
+
+    void write_files() {
+        const std::vector<Unwritten> files = std::exchange(unwritten_, {});
+        unwritten_bytes_ = 0;
+        sqlite::Transaction transaction = index_.begin();
+        for (auto file = files.begin(); file != files.end(); ++file) {
+            try {
+                if (index_.has(file->row)) writer_.folder_.write(file->row.label, file->payload.parts());
+            } catch (const std::exception&) {
+                for (; file != files.end(); ++file) {
+                    if (index_.has(file->row)) index_.remove(file->row, 0);
+                }
+                transaction.commit();
+                throw;
+            }
+        }
+        transaction.commit();
+    }
+
+    /// Passes over the records that exist, and adds a round's worth that do not. False if it cannot.
+    bool advance() {
+        bool is_possible = true;
+        while (is_possible && covered() < snapshot_.tokens.size() && unwritten_.size() < kRoundRecords &&
+               unwritten_bytes_ < kRoundBytes) {
+            is_possible = pass_record() || add_cells();
+        }
+        if (!path_.empty()) index_.touch(last_id());
+        return is_possible;
+    }
+
+    bool pass_record() {
+        std::optional<Piece> piece = piece_at(index_, chain_, covered());
+        if (!piece) return false;
+        if (piece->end == covered()) {
+            writer_.folder_.erase(index_, piece->row);
+            return false;
+        }
+        if (piece->row.above != last_id())
+            index_.attach(piece->row.id, last_id());  // It lost its own to damage.
+        extend_path(std::move(*piece));
+        return true;
+    }
+
+    bool add_cells() {
+        const size_t begin = covered();
+        const size_t number = begin / kPageTokens;
+        const pages::Page page = snapshot_.pages[number].lock();
+        if (!page && shape_.full.page_bytes() > 0) return false;
+        const pages::Cells cells =
+            pages::cells_of(number, begin, std::min(record_limit(begin), snapshot_.tokens.size()));
+        Row row{.above = last_id(),
+                .label = {.parent = chain_.at(begin),
+                          .begin = begin,
+                          .tokens = {std::from_range, chain_.tokens().subspan(begin, cells.size())}}};
+        if (!add(row, Payload(shape_.full, page, cells))) return false;
+        extend_path({.row = std::move(row), .end = begin + cells.size()});
+        return true;
+    }
+
+    void extend_path(Piece piece) {
+        for (const DocumentSpan& span : snapshot_.documents) mark_cells(index_, piece, span);
+        path_.push_back(std::move(piece));
+    }
+
+    void add_checkpoint(const WeakSnapshot::Checkpoint& wanted) {
+        const size_t end = wanted.position;
+        Row row{.above = std::ranges::lower_bound(path_, end, {}, &Piece::end)->row.id,
+                .label = {.kind = Kind::checkpoint, .parent = chain_.at(end), .begin = end},
+                .rank = wanted.rank};
+        const std::optional<Row> stored = index_.find(row.label.entry());
+        if (stored && stored->label == row.label) {
+            row.id = stored->id;
+            index_.touch(row.id, row.rank);
+            if (stored->above != row.above) index_.attach(row.id, row.above);
+        } else {
+            if (stored) writer_.folder_.erase(index_, *stored);
+            const pages::CheckpointRef checkpoint = wanted.state.lock();
+            if (!checkpoint || !add(row, Payload(shape_, checkpoint))) return;
+        }
+        for (const DocumentSpan& span : snapshot_.documents) mark_checkpoint(index_, row, span);
+        if (!unwritten_.empty()) limit_checkpoints();
+    }
+
+    void limit_checkpoints() {
+        for (const Row& pin : index_.surplus_pins(snapshot_.root, writer_.limits_.pins))
+            writer_.folder_.erase(index_, pin);
+        std::vector<Row> rows;
+        for (const Piece& piece : path_) rows.append_range(checkpoints_in(index_, chain_, piece));
+        std::ranges::stable_sort(rows, {}, &Row::rank);
+        for (size_t i = 0; i + writer_.limits_.checkpoints_on_path < rows.size(); ++i)
+            writer_.folder_.erase(index_, rows[i]);
+    }
+
+    /// Only a document's state may push out another document's.
+    bool add(Row& row, Payload payload) {
+        row.payload_bytes = payload.bytes();
+        const bool is_document = std::ranges::any_of(snapshot_.documents, [&](const DocumentSpan& span) {
+            return span.is_stored && row.label.begin < span.end;
+        });
+        if (!writer_.make_room(row.charge(), last_id(), is_document)) return false;
+        row.id = index_.insert(owner_, row);
+        unwritten_bytes_ += payload.bytes();
+        unwritten_.push_back({.row = row, .payload = std::move(payload)});
+        return true;
+    }
+
+    Writer& writer_;
+    Index& index_;
+    const WeakSnapshot& snapshot_;
+    const pages::Shape& shape_;
+    Owner owner_;
+    Chain chain_;
+    std::vector<Piece> path_;
+    std::vector<Unwritten> unwritten_;
+    uint64_t unwritten_bytes_ = 0;
+};
+
+Writer::Writer(const Folder& folder, Index& index, const DiskLimits& limits)
+    : folder_(folder),
+      index_(index),
+      limits_(limits),
+      remembered_(std::clamp<uint64_t>(limits.bytes / (512 * kEvictedRowBytes), 64, 16384)),
+      record_room_(limits.bytes - std::min(limits.bytes, kIndexBytes + History::kMostBytes +
+                                                             remembered_ * kEvictedRowBytes)) {}
+
+void Writer::save(const WeakSnapshot& snapshot, const pages::Shape& shape, Paths& paths) {
+    Saving(*this, snapshot, shape, paths.take(snapshot)).run(paths);
+}
+
+// A reader may have come between another process's row and its file.
+void Writer::remove(const std::vector<Row>& rows) {
+    std::vector<std::byte> buffer;
+    sqlite::Transaction transaction = index_.begin();
+    for (const Row& row : rows) {
+        if (index_.has(row) && !folder_.load(row, buffer)) folder_.erase(index_, row);
+    }
+    index_.begin_epoch();
+    transaction.commit();
+}
+
+size_t Writer::remove_sequence(const Key& root, TokenSpan tokens, size_t kept) {
+    const Chain chain(root, tokens);
+    sqlite::Transaction transaction = index_.begin();
+    std::vector<Piece> path = walk(index_, chain, 0);
+    for (; !path.empty(); path.pop_back()) {
+        const auto& [row, end] = path.back();
+        if (row.label.begin < kept || end < row.label.end() || index_.is_needed(row.id)) break;
+        for (const Row& checkpoint : index_.checkpoints_below(row.id)) folder_.erase(index_, checkpoint);
+        folder_.erase(index_, row);
+    }
+    transaction.commit();
+    return path.empty() ? 0 : path.back().end;
+}
+
+void Writer::shrink() {
+    if (index_.charged_bytes() <= record_room_) return;
+    sqlite::Transaction transaction = index_.begin();
+    folder_.erase_unfinished();
+    make_room(0, 0, true);
+    transaction.commit();
+}
+
+bool Writer::make_room(uint64_t charge, int64_t spared, bool documents_too) {
+    if (charge > record_room_) return false;
+    while (index_.charged_bytes() + charge > record_room_) {
+        const std::optional<Row> victim = index_.stalest(spared, documents_too);
+        if (!victim) return false;
+        folder_.erase(index_, *victim, remembered_);
+    }
+    return true;
+}
+
+}  // namespace reprise::store

@@ -1,0 +1,140 @@
+#pragma once
+
+// Private to the files that implement PrefixTree.
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <vector>
+
+#include "cache/ram/prefix_tree.h"
+
+namespace reprise::cache {
+
+/// Some tokens of one page. Checkpoints lie where nodes end, and so do both ends of a document.
+struct PrefixTree::Node {
+    /// About what a node takes, with its tokens and its entries in the maps.
+    static constexpr size_t kBytes = 640;
+
+    Node* parent = nullptr;
+    size_t begin = 0;
+    Tokens tokens;
+    pages::Page page;  ///< Valid from the page's first token to end().
+    std::map<Token, std::unique_ptr<Node>> children;
+    std::vector<DocumentSpan> documents;  ///< Of which its tokens are a part.
+    uint64_t used = 0;  ///< Set on the deepest node that a use reached; a parent inherits it on eviction.
+
+    pages::CheckpointRef checkpoint;
+    Rank rank = Rank::interval;
+    uint64_t checkpoint_used = 0;
+    bool is_saved = false;
+
+    Scope scope;  ///< Of a root.
+
+    [[nodiscard]] size_t end() const { return begin + tokens.size(); }
+    [[nodiscard]] bool is_root() const { return parent == nullptr; }
+    [[nodiscard]] bool needs_saving() const { return checkpoint && rank >= Rank::reused && !is_saved; }
+
+    [[nodiscard]] Node* child(Token token) const {
+        const auto found = children.find(token);
+        return found == children.end() ? nullptr : found->second.get();
+    }
+
+    [[nodiscard]] bool is_part_of(const DocumentSpan& span) const {
+        return std::ranges::any_of(documents, [&](const DocumentSpan& own) { return own.is_same_as(span); });
+    }
+
+    /// Whether a stored document needs it, so that it is evicted last.
+    [[nodiscard]] bool is_protected() const {
+        return std::ranges::any_of(documents, &DocumentSpan::is_stored);
+    }
+
+    /// Whether it has the last tokens that the tree has of a document.
+    [[nodiscard]] bool ends(const DocumentSpan& span) const {
+        return std::ranges::none_of(children | std::views::values,
+                                    [&](const auto& next) { return next->is_part_of(span); });
+    }
+
+    /// This node and all below it, each before its children.
+    std::vector<Node*> subtree() {
+        std::vector<Node*> nodes{this};
+        for (size_t i = 0; i < nodes.size(); ++i) {
+            for (const auto& [token, next] : nodes[i]->children) nodes.push_back(next.get());
+        }
+        return nodes;
+    }
+
+    /// A few tokens from token `from` on, by way of each first child.
+    [[nodiscard]] Tokens sample(size_t from) const {
+        Tokens made(std::from_range, TokenSpan(tokens).subspan(from - begin));
+        for (const Node* node = this; made.size() < kSampleTokens && !node->children.empty();) {
+            node = node->children.begin()->second.get();
+            made.append_range(node->tokens);
+        }
+        made.resize(std::min(made.size(), kSampleTokens));
+        return made;
+    }
+
+    /// Describes the branch that starts here, and returns its last node.
+    const Node& trace(Branch& branch) const {
+        for (const Node* node = this;; node = node->children.begin()->second.get()) {
+            branch.checkpoints += node->checkpoint ? 1 : 0;
+            branch.pins += node->rank == Rank::pin ? 1 : 0;
+            for (const DocumentSpan& span : node->documents) {
+                if (!span.id.empty() && node->ends(span)) branch.documents.insert(span.id);
+            }
+            if (node->children.size() == 1 && branch.documents.empty()) continue;
+            branch.begin = begin;
+            branch.end = node->end();
+            branch.sample = sample(begin);
+            branch.sample.resize(std::min(branch.sample.size(), branch.end - begin));
+            return *node;
+        }
+    }
+
+    /// The nodes from here up that have checkpoints, first to last, for as long as `goes_on(node)`.
+    template <class Predicate>
+    std::vector<Node*> checkpoints_above(const Predicate& goes_on) {
+        std::vector<Node*> found;
+        for (Node* node = this; !node->is_root() && goes_on(*node); node = node->parent) {
+            if (node->checkpoint) found.push_back(node);
+        }
+        std::ranges::reverse(found);
+        return found;
+    }
+
+    static Node& least_useful_of(std::span<Node* const> path) {
+        std::vector<Mark> marks;
+        marks.reserve(path.size());
+        for (const Node* node : path) marks.push_back({.position = node->end(), .rank = node->rank});
+        return *path[least_useful(marks)];
+    }
+
+    [[nodiscard]] Tokens tokens_from_root() const {
+        Tokens made(end());
+        for (const Node* node = this; !node->is_root(); node = node->parent)
+            std::ranges::copy(node->tokens, &made[node->begin]);
+        return made;
+    }
+
+    /// The state up to here, with this node's checkpoint, which then counts as saved.
+    pages::Snapshot hand_out() {
+        is_saved = true;
+        pages::Snapshot made{.tokens = tokens_from_root(),
+                             .pages = std::vector<pages::Page>(divide_up(end(), pages::kPageTokens)),
+                             .checkpoints = {{checkpoint, rank}}};
+        const Node* node = this;
+        for (; !node->is_root(); node = node->parent) {
+            if (pages::Page& slot = made.pages[node->begin / pages::kPageTokens]; !slot) slot = node->page;
+            for (const DocumentSpan& span : node->documents) {
+                if (span.begin == node->begin) made.documents.push_back(span);
+            }
+        }
+        made.scope = node->scope;
+        return made;
+    }
+};
+
+}  // namespace reprise::cache

@@ -1,0 +1,394 @@
+#include "cache/ram/prefix_tree.h"
+
+#include <algorithm>
+#include <cassert>
+#include <functional>
+#include <ranges>
+#include <utility>
+
+#include "cache/ram/prefix_node.h"
+
+namespace reprise::cache {
+
+using pages::kPageTokens;
+using pages::Page;
+using pages::Snapshot;
+
+PrefixTree::PrefixTree(pages::Shape shape, Limits limits) : shape_(std::move(shape)), limits_(limits) {}
+
+PrefixTree::~PrefixTree() = default;
+
+Match PrefixTree::find(const Scope& scope, TokenSpan prompt, size_t limit) {
+    Match match;
+    const auto root = roots_.find(scope);
+    if (root == roots_.end()) return match;
+    Node* node = root->second.get();
+    Node* resume = nullptr;
+    while (match.held == node->end() && match.held < prompt.size()) {
+        Node* next = node->child(prompt[match.held]);
+        if (next == nullptr) break;
+        node = next;
+        const size_t common = common_prefix(node->tokens, prompt.subspan(match.held));
+        match.held += common;
+        match.prefix.pages.resize(node->begin / kPageTokens);
+        match.prefix.pages.push_back(node->page);
+        if (node->checkpoint && node->end() <= std::min(match.held, limit)) resume = node;
+    }
+    if (match.held < prompt.size()) match.onward = node->sample(match.held);
+    if (!shape_.needs_checkpoints()) match.prefix.length = std::min(match.held, limit);
+    if (resume != nullptr) {
+        match.prefix.length = resume->end();
+        match.prefix.checkpoint = resume->checkpoint;
+        match.rank = std::exchange(resume->rank, std::max(resume->rank, Rank::reused));
+        resume->checkpoint_used = ++clock_;
+    }
+    touch(*node);
+    return match;
+}
+
+void PrefixTree::insert(const Snapshot& snapshot, size_t superseded, bool is_saved) {
+    if (snapshot.tokens.empty()) return;
+    Node& leaf = extend(snapshot);
+    touch(leaf);
+    for (const DocumentSpan& span : snapshot.documents) mark_path(leaf, span);
+    if (snapshot.checkpoints.empty()) return;
+
+    for (Node* node : leaf.checkpoints_above([](const Node&) { return true; })) {
+        if (node->rank == Rank::newest && node->end() < superseded) node->rank = Rank::boundary;
+    }
+    for (const auto& [checkpoint, rank] : snapshot.checkpoints) {
+        Node& node = ending_at(leaf, checkpoint->position);
+        if (!node.checkpoint) set_checkpoint(node, checkpoint);
+        node.rank = std::max(node.rank, rank);
+        node.is_saved |= is_saved;
+        node.checkpoint_used = ++clock_;
+    }
+    enforce_limits(leaf);
+}
+
+/// Returns the node that ends with the snapshot's last token.
+PrefixTree::Node& PrefixTree::extend(const Snapshot& snapshot) {
+    std::unique_ptr<Node>& root = roots_[snapshot.scope];
+    if (!root) root = std::make_unique<Node>(Node{.scope = snapshot.scope});
+    Node* node = root.get();
+    while (node->end() < snapshot.tokens.size()) {
+        const size_t at = node->end();
+        const TokenSpan rest = TokenSpan(snapshot.tokens).subspan(at);
+        if (Node* next = node->child(rest[0])) {
+            node = &split(*next, at + common_prefix(next->tokens, rest));
+            continue;
+        }
+        const TokenSpan tokens = rest.first(std::min(rest.size(), kPageTokens - at % kPageTokens));
+        unlist(*node);
+        node =
+            node->children.emplace(rest[0], std::make_unique<Node>(node, at, Tokens(std::from_range, tokens)))
+                .first->second.get();
+        list(*node);
+        bytes_ += Node::kBytes;
+        // The new page also holds the tokens before, so a shorter copy of them can go.
+        for (Node* same = node; !same->is_root() && same->begin / kPageTokens == at / kPageTokens;
+             same = same->parent) {
+            set_page(*same, snapshot.pages[at / kPageTokens]);
+        }
+    }
+    return *node;
+}
+
+/// Returns the part of `node` that ends at `end`. The rest stays in `node`.
+PrefixTree::Node& PrefixTree::split(Node& node, size_t end) {
+    if (end == node.end()) return node;
+    const auto cut = node.tokens.begin() + static_cast<ptrdiff_t>(end - node.begin);
+    std::unique_ptr<Node>& slot = node.parent->children.at(node.tokens[0]);
+    auto lower = std::exchange(
+        slot, std::make_unique<Node>(node.parent, node.begin, Tokens(node.tokens.begin(), cut)));
+    bytes_ += Node::kBytes;
+    set_page(*slot, node.page);
+    slot->documents = node.documents;
+    node.tokens.erase(node.tokens.begin(), cut);
+    node.begin = end;
+    node.parent = slot.get();
+    slot->children.emplace(node.tokens[0], std::move(lower));
+    return *slot;
+}
+
+PrefixTree::Node& PrefixTree::ending_at(Node& leaf, size_t position) {
+    assert(position > 0 && position <= leaf.end());
+    Node* node = &leaf;
+    while (node->begin >= position) node = node->parent;
+    return split(*node, position);
+}
+
+void PrefixTree::enforce_limits(Node& leaf) {
+    std::vector<Node*> path = leaf.checkpoints_above([](const Node&) { return true; });
+    while (path.size() > limits_.checkpoints_on_path) {
+        Node& victim = Node::least_useful_of(path);
+        set_checkpoint(victim, nullptr);
+        std::erase(path, &victim);
+    }
+    std::vector<Node*> pins;
+    std::ranges::copy_if(with_checkpoints_, std::back_inserter(pins),
+                         [](const Node* node) { return node->rank == Rank::pin; });
+    if (pins.size() <= limits_.pins) return;
+    std::ranges::sort(pins, std::greater(), &Node::checkpoint_used);
+    for (Node* stale : std::span(pins).subspan(limits_.pins)) set_checkpoint(*stale, nullptr);
+}
+
+void PrefixTree::mark(Node& node, const DocumentSpan& span) {
+    unlist(node);
+    node.documents.push_back(span);
+    list(node);
+}
+
+/// Marks the tokens of `span` on the way to `leaf`.
+void PrefixTree::mark_path(Node& leaf, const DocumentSpan& span) {
+    if (span.begin >= std::min(span.end, leaf.end())) return;
+    if (span.begin > 0) ending_at(leaf, span.begin);
+    Node* node = &ending_at(leaf, std::min(span.end, leaf.end()));
+    for (; node->end() > span.begin && !node->is_part_of(span); node = node->parent) mark(*node, span);
+}
+
+std::vector<Scope> PrefixTree::claim(const Claim& claim) {
+    std::vector<Scope> marked;
+    for (const auto& [scope, root] : roots_) {
+        if (scope.tenant != claim.tenant) continue;
+        Node* node = root.get();
+        size_t held = 0;
+        while (held == node->end() && held < claim.tokens.size()) {
+            Node* next = node->child(claim.tokens[held]);
+            if (next == nullptr) break;
+            node = next;
+            held += common_prefix(node->tokens, TokenSpan(claim.tokens).subspan(held));
+        }
+        if (held <= claim.span.chance_end() || node->is_part_of(claim.span)) continue;
+        mark_path(split(*node, held), claim.span);
+        marked.push_back(scope);
+    }
+    return marked;
+}
+
+std::vector<Claim> PrefixTree::claims_from(const Retirement& retirement) const {
+    std::vector<Claim> claims;
+    for (const Node* node : nodes_of(retirement.tenant)) {
+        for (const DocumentSpan& span : node->documents) {
+            if (!retirement.covers(span) || !node->ends(span) || node->end() <= span.chance_end()) continue;
+            Tokens tokens = node->tokens_from_root();
+            if (!std::ranges::contains(claims, tokens, &Claim::tokens))
+                claims.push_back({.tenant = retirement.tenant, .tokens = std::move(tokens), .span = span});
+        }
+    }
+    return claims;
+}
+
+std::vector<PrefixTree::Node*> PrefixTree::nodes_of(const std::string& tenant) const {
+    std::vector<Node*> nodes;
+    for (const auto& [scope, root] : roots_) {
+        if (scope.tenant == tenant) nodes.append_range(root->subtree() | std::views::drop(1));
+    }
+    return nodes;
+}
+
+void PrefixTree::pass_to_twin(const Retirement& retirement) {
+    for (Node* node : nodes_of(retirement.tenant)) {
+        for (const DocumentSpan& span : std::exchange(node->documents, {})) {
+            DocumentSpan kept = retirement.covers(span) ? retirement.heir_of(span) : span;
+            if (!node->is_part_of(kept)) node->documents.push_back(std::move(kept));
+        }
+    }
+}
+
+void PrefixTree::forget(const Retirement& retirement) {
+    if (retirement.twin) {
+        pass_to_twin(retirement);
+        return;
+    }
+    const auto is_retired = [&](const DocumentSpan& span) { return retirement.covers(span); };
+    const auto retired_nodes = [&] {
+        std::vector<Node*> nodes = nodes_of(retirement.tenant);
+        std::erase_if(nodes,
+                      [&](const Node* node) { return std::ranges::none_of(node->documents, is_retired); });
+        return nodes;
+    };
+    for (Node* node : retired_nodes()) inherit(*node, retirement);
+    for (Node* node : retired_nodes() | std::views::reverse) {
+        const DocumentSpan span = *std::ranges::find_if(node->documents, is_retired);
+        unlist(*node);
+        std::erase_if(node->documents, is_retired);
+        list(*node);
+        // One that begins later was read on top of this document.
+        const auto needs_it = [&](const DocumentSpan& other) {
+            return other.is_stored && other.begin <= span.begin;
+        };
+        const bool leads_elsewhere = node->end() <= span.chance_end() && !node->children.empty();
+        if (leads_elsewhere || std::ranges::any_of(node->documents, needs_it)) continue;
+        for (Node* gone : node->subtree() | std::views::reverse) remove_leaf(*gone);
+    }
+}
+
+/// Marks for the new version what it has in common with the old, given that the nodes above are done.
+void PrefixTree::inherit(Node& node, const Retirement& retirement) {
+    for (const DocumentSpan& span : std::vector(node.documents)) {
+        const DocumentSpan heir = retirement.heir_of(span);
+        if (!retirement.covers(span) || node.is_part_of(heir)) continue;
+        if (node.begin > span.begin && !node.parent->is_part_of(heir)) continue;
+        const size_t count = retirement.inherited(node.begin - span.begin, node.tokens);
+        if (count == 0) continue;
+        mark(split(node, node.begin + count), heir);
+        return;
+    }
+}
+
+void PrefixTree::clear(const std::string& tenant) {
+    for (Node* node : nodes_of(tenant) | std::views::reverse) remove_leaf(*node);
+}
+
+std::vector<Snapshot> PrefixTree::trim(uint64_t budget, std::span<const Page> in_use) {
+    std::vector<Snapshot> unsaved;
+    if (bytes_ <= budget) return unsaved;
+    // For the while, pages in use weigh nothing, and a reference of our own keeps their entries.
+    std::vector<std::pair<Page, size_t>> excused;
+    for (const Page& page : in_use) {
+        const auto found = pages_.find(page.get());
+        if (found == pages_.end()) continue;
+        ++found->second.references;
+        bytes_ -= excused.emplace_back(page, std::exchange(found->second.bytes, 0)).second;
+    }
+    while (bytes_ > budget) evict_from(*std::get<Node*>(*leaves_.begin()), unsaved);
+    for (const auto& [page, bytes] : excused) {
+        pages_.at(page.get()).bytes += bytes;
+        bytes_ += bytes;
+        drop(page);
+    }
+    return unsaved;
+}
+
+void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
+    // A conversation's old checkpoints go before its end does, or the end would have none left.
+    if (!with_checkpoints_.empty()) {
+        const auto own = leaf.checkpoints_above([](const Node& node) { return node.children.size() <= 1; });
+        if (own.size() > 1 && Node::least_useful_of(own).rank < Rank::reused) {
+            set_checkpoint(Node::least_useful_of(own), nullptr);
+            return;
+        }
+    }
+    if (leaf.needs_saving()) unsaved.push_back(leaf.hand_out());
+    remove_leaf(leaf);
+}
+
+/// Returns its parent, unless that is a root.
+PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
+    set_checkpoint(leaf, nullptr);
+    set_page(leaf, nullptr);
+    unlist(leaf);
+    bytes_ -= Node::kBytes;
+    Node& parent = *leaf.parent;
+    parent.used = std::max(parent.used, leaf.used);
+    parent.children.erase(parent.children.find(leaf.tokens[0]));
+    list(parent);
+    if (!parent.is_root()) return &parent;
+    if (parent.children.empty()) roots_.erase(roots_.find(parent.scope));
+    return nullptr;
+}
+
+size_t PrefixTree::resumable(const Scope& scope, TokenSpan prompt) const {
+    const auto root = roots_.find(scope);
+    size_t held = 0;
+    size_t checkpointed = 0;
+    for (const Node* node = root == roots_.end() ? nullptr : root->second.get(); node != nullptr;) {
+        held += common_prefix(node->tokens, prompt.subspan(held));
+        if (held < node->end()) break;
+        if (node->checkpoint) checkpointed = held;
+        node = held < prompt.size() ? node->child(prompt[held]) : nullptr;
+    }
+    return shape_.needs_checkpoints() ? checkpointed : held;
+}
+
+/// The deepest node that lies wholly within `tokens`, if there is one.
+PrefixTree::Node* PrefixTree::last_within(const Scope& scope, TokenSpan tokens) {
+    const auto root = roots_.find(scope);
+    if (root == roots_.end()) return nullptr;
+    Node* node = root->second.get();
+    while (node->end() < tokens.size()) {
+        Node* next = node->child(tokens[node->end()]);
+        if (next == nullptr || common_prefix(next->tokens, tokens.subspan(node->end())) < next->tokens.size())
+            break;
+        node = next;
+    }
+    return node->is_root() ? nullptr : node;
+}
+
+std::vector<pages::RankedCheckpoint> PrefixTree::checkpoints_of(const Scope& scope, TokenSpan tokens) {
+    std::vector<pages::RankedCheckpoint> found;
+    if (Node* last = last_within(scope, tokens)) {
+        for (const Node* node : last->checkpoints_above([](const Node&) { return true; }))
+            found.push_back({node->checkpoint, node->rank});
+    }
+    return found;
+}
+
+size_t PrefixTree::erase(const Scope& scope, TokenSpan tokens, size_t kept) {
+    Node* node = last_within(scope, tokens);
+    if (node != nullptr && kept > 0 && kept < node->end()) ending_at(*node, kept);
+    while (node != nullptr && node->children.empty() && !node->is_protected() && node->begin >= kept)
+        node = remove_leaf(*node);
+    return node == nullptr ? 0 : node->end();
+}
+
+std::vector<Snapshot> PrefixTree::take_unsaved() {
+    std::vector<Node*> nodes;
+    std::ranges::copy_if(with_checkpoints_, std::back_inserter(nodes), &Node::needs_saving);
+    std::ranges::sort(nodes, {}, &Node::checkpoint_used);  // So that the disk learns which is the newest.
+    std::vector<Snapshot> unsaved;
+    unsaved.reserve(nodes.size());
+    for (Node* node : nodes) unsaved.push_back(node->hand_out());
+    return unsaved;
+}
+
+void PrefixTree::set_page(Node& node, const Page& page) {
+    hold(page, shape_.full.page_bytes());
+    drop(std::exchange(node.page, page));
+}
+
+void PrefixTree::set_checkpoint(Node& node, pages::CheckpointRef checkpoint) {
+    if (node.checkpoint) {
+        for (const Page& page : node.checkpoint->window) drop(page);
+        bytes_ -= node.checkpoint->opaque.size();
+        with_checkpoints_.erase(&node);
+    }
+    node.checkpoint = std::move(checkpoint);
+    node.rank = Rank::interval;
+    node.is_saved = false;
+    if (node.checkpoint) {
+        for (const Page& page : node.checkpoint->window) hold(page, shape_.window.page_bytes());
+        bytes_ += node.checkpoint->opaque.size();
+        with_checkpoints_.insert(&node);
+    }
+}
+
+void PrefixTree::hold(const Page& page, size_t bytes) {
+    if (page && pages_.try_emplace(page.get(), 0, bytes).first->second.references++ == 0) bytes_ += bytes;
+}
+
+void PrefixTree::drop(const Page& page) {
+    if (!page) return;
+    const auto found = pages_.find(page.get());
+    if (--found->second.references > 0) return;
+    bytes_ -= found->second.bytes;
+    pages_.erase(found);
+}
+
+// A node is unlisted while anything that orders it changes.
+void PrefixTree::list(Node& node) {
+    if (!node.is_root() && node.children.empty()) leaves_.emplace(node.is_protected(), node.used, &node);
+}
+
+void PrefixTree::unlist(Node& node) {
+    leaves_.erase({node.is_protected(), node.used, &node});
+}
+
+void PrefixTree::touch(Node& node) {
+    unlist(node);
+    node.used = ++clock_;
+    list(node);
+}
+
+}  // namespace reprise::cache

@@ -1,0 +1,149 @@
+#include "cache/remote/redis_connection.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+namespace reprise::remote {
+namespace {
+
+constexpr size_t kBufferBytes = size_t{256} * 1024;
+constexpr int kPollMs = 25;
+
+[[noreturn]] void fail(const std::string& why) {
+    throw Failure(Failure::Kind::outage, why);
+}
+
+redisReader* make_reader() {
+    redisReader* reader = redisReaderCreate();
+    if (reader == nullptr) throw std::bad_alloc();
+    return reader;
+}
+
+}  // namespace
+
+void Pipeline::add(std::initializer_list<std::string_view> words) {
+    std::vector<const char*> starts;
+    std::vector<size_t> sizes;
+    for (const std::string_view word : words) {
+        starts.push_back(word.empty() ? "" : word.data());
+        sizes.push_back(word.size());
+    }
+    std::unique_ptr<char, void (*)(char*)> command(nullptr, redisFreeCommand);
+    const long long size = redisFormatCommandArgv(std::out_ptr(command), static_cast<int>(words.size()),
+                                                  starts.data(), sizes.data());
+    if (size < 0) throw std::bad_alloc();
+    bytes_.append(command.get(), static_cast<size_t>(size));
+    ends_.push_back(bytes_.size());
+}
+
+RedisConnection::RedisConnection(const RedisAddress& address, const Patience& patience)
+    : socket_(make_easy(address.ca_file)),
+      reader_(make_reader(), redisReaderFree),
+      usual_functions_(reader_->fn),
+      functions_(*reader_->fn),
+      buffer_(kBufferBytes) {
+    functions_.createString = make_string;
+    reader_->fn = &functions_;
+    reader_->privdata = this;
+    reader_->maxbuf = 16 * kBufferBytes;  // A smaller one would be freed and grown again for each page.
+
+    // The scheme only chooses TLS: nothing of HTTP is sent.
+    const std::string url =
+        std::format("{}://{}:{}", address.uses_tls ? "https" : "http", address.host, address.port);
+    curl_easy_setopt(socket_.get(), CURLOPT_URL, url.c_str());
+    curl_easy_setopt(socket_.get(), CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(socket_.get(), CURLOPT_SSL_ENABLE_ALPN, 0L);
+    curl_easy_setopt(socket_.get(), CURLOPT_PROXY, "");
+    curl_easy_setopt(socket_.get(), CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(patience.silence.count()));
+    if (const CURLcode code = curl_easy_perform(socket_.get()); code != CURLE_OK)
+        fail(curl_easy_strerror(code));
+
+    Pipeline greeting;
+    if (!address.user.empty()) {
+        greeting.add({"AUTH", address.user, address.password});
+    } else if (!address.password.empty()) {
+        greeting.add({"AUTH", address.password});
+    }
+    const size_t logins = greeting.size();
+    if (!address.database.empty()) greeting.add({"SELECT", address.database});
+    const auto check = [&](size_t command, const redisReply& reply) {
+        // The server's own words may quote the command, and so the password.
+        if (reply.type == REDIS_REPLY_ERROR)
+            fail(command < logins ? "it refuses the user or the password"
+                                  : "it refuses the database's number");
+    };
+    exchange(greeting, {.on_reply = check}, patience);
+}
+
+void RedisConnection::exchange(const Pipeline& pipeline, const Handlers& handlers, const Patience& patience) {
+    handlers_ = &handlers;
+    expected_ = pipeline.size();
+    answered_ = 0;
+    size_t sent = 0;
+    for (Clock::time_point last_progress = Clock::now(); answered_ < pipeline.size();) {
+        const std::string_view due =
+            pipeline.bytes(answered_ + std::min(handlers.window, pipeline.size() - answered_)).substr(sent);
+        const size_t count = due.empty() ? 0 : send(due);
+        sent += count;
+        const bool has_moved = receive() || count > 0;
+        if (has_moved) last_progress = Clock::now();
+        if (answered_ < pipeline.size()) patience.check(last_progress);
+        if (has_moved) continue;
+        pollfd awaited{.events = static_cast<short>(due.empty() ? POLLIN : POLLIN | POLLOUT)};
+        curl_easy_getinfo(socket_.get(), CURLINFO_ACTIVESOCKET, &awaited.fd);
+        ::poll(&awaited, 1, kPollMs);
+    }
+}
+
+size_t RedisConnection::send(std::string_view bytes) {
+    size_t count = 0;
+    const CURLcode code = curl_easy_send(socket_.get(), bytes.data(), bytes.size(), &count);
+    if (code != CURLE_OK && code != CURLE_AGAIN) fail_closed();
+    return count;
+}
+
+/// False if nothing has come.
+bool RedisConnection::receive() {
+    size_t count = 0;
+    const CURLcode code = curl_easy_recv(socket_.get(), buffer_.data(), buffer_.size(), &count);
+    if (code == CURLE_AGAIN) return false;
+    if (code != CURLE_OK || count == 0) fail_closed();
+    if (redisReaderFeed(reader_.get(), buffer_.data(), count) != REDIS_OK) throw std::bad_alloc();
+    deliver();
+    return true;
+}
+
+void RedisConnection::deliver() {
+    for (; answered_ < expected_; ++answered_) {
+        std::unique_ptr<void, void (*)(void*)> owned(nullptr, freeReplyObject);
+        if (redisReaderGetReply(reader_.get(), std::out_ptr(owned)) != REDIS_OK)
+            fail("it does not speak the Redis protocol: check the port, and redis:// against rediss://");
+        if (handler_failure_) std::rethrow_exception(std::exchange(handler_failure_, nullptr));
+        if (!owned) return;
+        const auto& reply = *static_cast<const redisReply*>(owned.get());
+        if (reply.type != REDIS_REPLY_STRING || !handlers_->on_string) handlers_->on_reply(answered_, reply);
+    }
+}
+
+void* RedisConnection::make_string(const redisReadTask* task, char* text, size_t size) noexcept {
+    auto& self = *static_cast<RedisConnection*>(task->privdata);
+    if (task->type == REDIS_REPLY_STRING && task->parent == nullptr && self.handlers_->on_string) {
+        try {
+            self.handlers_->on_string(self.answered_, std::as_bytes(std::span(text, size)));
+        } catch (...) {
+            self.handler_failure_ = std::current_exception();  // It must not unwind through hiredis.
+        }
+        size = 0;
+    }
+    return self.usual_functions_->createString(task, text, size);
+}
+
+void RedisConnection::fail_closed() {
+    is_closed_ = true;
+    fail("it closed the connection");
+}
+
+}  // namespace reprise::remote

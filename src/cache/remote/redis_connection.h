@@ -1,0 +1,91 @@
+#pragma once
+
+#include <hiredis/hiredis.h>
+
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cache/remote/bucket.h"
+#include "cache/remote/curl.h"
+
+namespace reprise::remote {
+
+struct RedisAddress {
+    std::string host;
+    std::string port;
+    bool uses_tls = false;
+    std::string ca_file;
+    std::string user;
+    std::string password;
+    std::string database;
+};
+
+/// Commands that are sent without waiting for each other's replies.
+class Pipeline {
+public:
+    void add(std::initializer_list<std::string_view> words);
+
+    [[nodiscard]] size_t size() const { return ends_.size(); }
+
+    /// The first `count` commands, as they are sent.
+    [[nodiscard]] std::string_view bytes(size_t count) const {
+        return std::string_view(bytes_).substr(0, count == 0 ? 0 : ends_[count - 1]);
+    }
+
+private:
+    std::string bytes_;
+    std::vector<size_t> ends_;
+};
+
+/// hiredis speaks the protocol. The socket is libcurl's, for its TLS, which unlike that of hiredis checks the
+/// host's name, and for look-ups of names that can time out. After a Failure the connection is of no use.
+class RedisConnection {
+public:
+    struct Handlers {
+        /// Gets every reply, errors too, with the number of its command.
+        std::function<void(size_t, const redisReply&)> on_reply;
+
+        /// If set, gets the replies that are strings in place of `on_reply`, and saves copying them.
+        Bucket::Sink on_string;
+
+        size_t window = SIZE_MAX;  ///< The most commands that may await their replies.
+    };
+
+    /// Connects, logs in and selects the database.
+    RedisConnection(const RedisAddress& address, const Patience& patience);
+    RedisConnection(const RedisConnection&) = delete;
+    RedisConnection& operator=(const RedisConnection&) = delete;
+    ~RedisConnection() = default;
+
+    void exchange(const Pipeline& pipeline, const Handlers& handlers, const Patience& patience);
+
+    /// Whether the last exchange found it closed before any reply, as after the server's restart or timeout.
+    [[nodiscard]] bool was_stale() const { return is_closed_ && answered_ == 0; }
+
+private:
+    static void* make_string(const redisReadTask* task, char* text, size_t size) noexcept;
+    size_t send(std::string_view bytes);
+    bool receive();
+    void deliver();
+    [[noreturn]] void fail_closed();
+
+    Easy socket_;
+    std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
+    redisReplyObjectFunctions* usual_functions_;
+    redisReplyObjectFunctions functions_;
+    std::vector<char> buffer_;
+    const Handlers* handlers_ = nullptr;
+    std::exception_ptr handler_failure_;
+    size_t expected_ = 0;
+    size_t answered_ = 0;
+    bool is_closed_ = false;
+};
+
+}  // namespace reprise::remote

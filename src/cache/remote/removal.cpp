@@ -1,0 +1,256 @@
+#include "cache/remote/removal.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <format>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <ranges>
+#include <set>
+#include <utility>
+
+#include "base/hex.h"
+#include "cache/remote/names.h"
+
+namespace reprise::remote {
+namespace {
+
+constexpr size_t kAll = SIZE_MAX;
+
+/// A document's tokens under one model and scope, from the start of its first page.
+///
+/// It lies at v1/traces/ANCHOR/NAME-VERSION-END, where ANCHOR is the chain's key just past the tokens that
+/// texts share by chance: so the documents that share state are in one folder. A pointer to it lies at
+/// v1/pointers/NAME/VERSION-ANCHOR-END. For a text that is not stored, both lie under v1/state, and expire
+/// with its state: nobody may ever delete that text.
+struct Trace {
+    store::Label label;
+    DocumentSpan span;
+
+    [[nodiscard]] Chain chain() const { return {label.parent, label.tokens}; }
+};
+
+const char* top_folder(bool is_stored) {
+    return is_stored ? "v1" : "v1/state";
+}
+
+struct Address {
+    DocumentName name;
+    int64_t version = 0;
+    std::string anchor;
+    std::string end;
+    bool is_stored = true;
+
+    [[nodiscard]] std::string folder() const {
+        return std::format("{}/traces/{}", top_folder(is_stored), anchor);
+    }
+    [[nodiscard]] std::string trace() const {
+        return std::format("{}/{}-{:x}-{}", folder(), to_hex(name), version, end);
+    }
+    [[nodiscard]] std::string pointer_folder() const {
+        return std::format("{}/pointers/{}", top_folder(is_stored), to_hex(name));
+    }
+    [[nodiscard]] std::string pointer() const {
+        return std::format("{}/{:x}-{}-{}", pointer_folder(), version, anchor, end);
+    }
+};
+
+/// The three parts of an entry.
+std::array<std::string, 3> parts_of(std::string_view entry) {
+    std::array<std::string, 3> parts;
+    for (const auto& [part, text] : std::views::zip(parts, std::views::split(entry, '-')))
+        part.assign_range(text);
+    return parts;
+}
+
+void put_trace(Bucket& bucket, const Address& address, const Trace& trace, const Patience& patience) {
+    const Life life = address.is_stored ? Life::permanent : Life::cached;
+    const std::string name = address.trace();
+    if (!std::ranges::contains(bucket.has(std::array{name, address.pointer()}, life, patience), false))
+        return;
+    const std::array<uint64_t, 2> ends{trace.span.begin, trace.span.end};
+    const Upload pointer{.name = address.pointer()};
+    const Upload object{name, store::encode_record(trace.label, {{std::as_bytes(std::span(ends))}})};
+    bucket.put({&pointer, 1}, life, patience);
+    bucket.put({&object, 1}, life, patience);
+}
+
+/// The sound traces in the folder of `address`, by name.
+std::map<std::string, Trace> traces_beside(Bucket& bucket, const Address& address, const Patience& patience) {
+    const std::vector<std::string> entries = bucket.entries({.folder = address.folder()}, patience);
+    std::vector<std::string> names;
+    names.reserve(entries.size());
+    for (const std::string& entry : entries) names.push_back(std::format("{}/{}", address.folder(), entry));
+    std::map<std::string, Trace> traces;
+    std::mutex mutex;
+    const auto take = [&](size_t index, std::span<const std::byte> bytes) {
+        std::optional<store::RecordView> record = store::parse_record(bytes);
+        const auto [name, version, end] = parts_of(entries[index]);
+        std::array<uint64_t, 2> ends{};
+        if (!record || record->payload.size() != sizeof ends) return;
+        std::memcpy(ends.data(), record->payload.data(), sizeof ends);
+        if (ends[0] < record->label.begin || ends[0] >= record->label.end()) return;
+        const std::scoped_lock lock(mutex);
+        traces[names[index]] = {.label = std::move(record->label),
+                                .span = {.name = from_hex<DocumentName>(name).value_or(DocumentName()),
+                                         .version = parse_number<int64_t>(version, 16).value_or(0),
+                                         .begin = ends[0],
+                                         .end = ends[1]}};
+    };
+    bucket.get(names, 0, take, patience);
+    return traces;
+}
+
+/// Removes every record that has the chain's token `cut`, and all that follows those.
+void remove_from(Bucket& bucket, const Chain& chain, size_t cut, const Patience& patience) {
+    const size_t first = cut / kPageTokens;
+    std::vector<std::string> names;
+    std::set<std::string> seen;
+    std::vector<std::string> open;
+    const auto follow = [&](const std::optional<std::string>& folder) {
+        if (folder && seen.insert(*folder).second) open.push_back(*folder);
+    };
+    // The chain's own pages are named outright, since eviction may have left gaps in the listings.
+    for (size_t page = first + 1; page * kPageTokens <= chain.tokens().size(); ++page) {
+        names.push_back(name_of(chain, Kind::cells, page * kPageTokens));
+        follow(folder_of(chain, page));
+    }
+    const std::string fork = folder_of(chain, first);
+    const std::vector<Entry> at_fork = list_entries(bucket, {&fork, 1}, kAll, patience).front();
+    for (const Entry& entry : at_fork) {
+        if (first * kPageTokens + entry.agreement(chain, first) <= cut) continue;
+        names.push_back(entry.name);
+        follow(entry.next_folder());
+    }
+    while (!open.empty()) {
+        for (const Entry& entry :
+             list_entries(bucket, std::exchange(open, {}), kAll, patience) | std::views::join) {
+            names.push_back(entry.name);
+            follow(entry.next_folder());
+        }
+    }
+    // The deepest first, so that what an interruption leaves can still be reached.
+    std::ranges::reverse(names);
+    std::set<std::string> listed;
+    std::erase_if(names, [&](const std::string& name) { return !listed.insert(name).second; });
+    bucket.remove(names, patience);
+}
+
+void purge_trace(Bucket& bucket, const Address& address, const Retirement& retirement,
+                 const Patience& patience) {
+    std::map<std::string, Trace> traces = traces_beside(bucket, address, patience);
+    const auto found = traces.find(address.trace());
+    if (found == traces.end()) return;
+    const Trace own = found->second;
+    if (retirement.twin && !retirement.twin->is_private) {
+        put_trace(bucket, {retirement.twin->name, retirement.twin->version, address.anchor, address.end}, own,
+                  patience);
+        return;
+    }
+    // Only stored documents keep state.
+    if (!address.is_stored) traces = traces_beside(bucket, {.anchor = address.anchor}, patience);
+    const Chain chain = own.chain();
+
+    // All in tokens from the start of the trace.
+    const size_t begin = own.span.begin - own.label.begin;
+    const size_t chance = own.span.chance_end() - own.label.begin;
+    const size_t inherited = begin + retirement.inherited(0, chain.tokens().subspan(begin));
+    size_t kept = std::max(chance, inherited);
+    for (const Trace& other : traces | std::views::values) {
+        if (!retirement.covers(other.span) && other.label.parent == own.label.parent)
+            kept = std::max(kept, common_prefix(other.label.tokens, own.label.tokens));
+    }
+    if (inherited > chance) {
+        Trace heir{.label = own.label, .span = retirement.heir_of(own.span)};
+        heir.label.tokens.resize(inherited);
+        put_trace(bucket,
+                  {retirement.name, retirement.version, address.anchor, short_hex(chain.at(inherited))}, heir,
+                  patience);
+    }
+    if (kept < chain.tokens().size()) remove_from(bucket, chain, kept, patience);
+}
+
+/// Of the document that `address` names.
+void purge_traces(Bucket& bucket, Address address, const Retirement& retirement, const Patience& patience) {
+    for (const std::string& entry : bucket.entries({.folder = address.pointer_folder()}, patience)) {
+        const auto [version, anchor, end] = parts_of(entry);
+        address = {address.name, parse_number<int64_t>(version, 16).value_or(0), anchor, end,
+                   address.is_stored};
+        if (address.version >= retirement.version) continue;
+        purge_trace(bucket, address, retirement, patience);
+        bucket.remove(std::array{address.trace(), address.pointer()}, patience);
+    }
+}
+
+}  // namespace
+
+void remove_sequence(Bucket& bucket, const Chain& chain, size_t kept, const Patience& patience) {
+    const size_t length = chain.tokens().size();
+    if (kept >= length) return;
+    // The folder after a last whole page shows whether anything goes on from there.
+    std::vector<std::string> folders;
+    for (size_t page = kept / kPageTokens; page <= length / kPageTokens; ++page)
+        folders.push_back(folder_of(chain, page));
+    const std::vector<std::vector<Entry>> listings = list_entries(bucket, folders, kAll, patience);
+
+    std::vector<std::string> names;
+    bool is_needed = false;
+    for (size_t i = listings.size(); i-- > 0 && !is_needed;) {
+        const size_t page = kept / kPageTokens + i;
+        size_t shared = kept;
+        for (const Entry& entry : listings[i]) {
+            const size_t common = entry.agreement(chain, page);
+            if (common == entry.count) continue;
+            is_needed = true;
+            shared = std::max(shared, page * kPageTokens + common);
+        }
+        for (const Entry& entry : listings[i]) {
+            if (entry.agreement(chain, page) == entry.count && page * kPageTokens + entry.count > shared)
+                names.push_back(entry.name);
+        }
+    }
+    bucket.remove(names, patience);
+}
+
+void leave_trace(Bucket& bucket, const Chain& chain, const DocumentSpan& span, const Patience& patience) {
+    const size_t first = span.begin / kPageTokens * kPageTokens;
+    const size_t end = std::min(span.end, chain.tokens().size());
+    if (end <= span.chance_end()) return;
+    put_trace(
+        bucket,
+        {.name = span.name,
+         .version = span.is_stored ? span.version : 0,  // Or each request would leave a trace of its own.
+         .anchor = short_hex(chain.at(span.chance_end() + 1)),
+         .end = short_hex(chain.at(end)),
+         .is_stored = span.is_stored},
+        {.label = {.parent = chain.at(first),
+                   .begin = first,
+                   .tokens = {std::from_range, chain.tokens().subspan(first, end - first)}},
+         .span = span},
+        patience);
+}
+
+void trace_claim(Bucket& bucket, const Key& root, const Claim& claim, const Patience& patience) {
+    const size_t end = claim.span.is_private ? claim.span.chance_end() + 1 : claim.tokens.size();
+    const Chain chain(root, TokenSpan(claim.tokens).first(end));
+    if (claim.span.is_private) {
+        const size_t page = (end - 1) / kPageTokens;
+        const std::string folder = folder_of(chain, page);
+        const auto has_start = [&](const Entry& entry) {
+            return page * kPageTokens + entry.agreement(chain, page) >= end;
+        };
+        if (std::ranges::none_of(list_entries(bucket, {&folder, 1}, kAll, patience).front(), has_start))
+            return;
+    }
+    leave_trace(bucket, chain, claim.span, patience);
+}
+
+void purge(Bucket& bucket, const Retirement& retirement, const Patience& patience) {
+    purge_traces(bucket, {.name = retirement.name}, retirement, patience);
+    if (retirement.text)
+        purge_traces(bucket, {.name = *retirement.text, .is_stored = false}, retirement, patience);
+}
+
+}  // namespace reprise::remote

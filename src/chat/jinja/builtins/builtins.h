@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "chat/jinja/arguments.h"
+#include "chat/jinja/options.h"
+#include "chat/jinja/value.h"
+
+// The filters, tests, methods and functions that templates know by name. A Function is null if there is none.
+namespace reprise::jinja {
+
+Function find_filter(std::string_view name);
+Function find_test(std::string_view name);
+
+/// A method that leaves `self` as it is.
+Function find_method(const Value& self, std::string_view name);
+
+/// A method that changes a list or dict. Python's sandbox hides these, so they can be called but not seen.
+Function find_mutator(const Value& self, std::string_view name);
+
+/// Undefined if there is none.
+Value find_global(const Value& name, const Options& options);
+
+/// Python's `dict(...)`.
+Dict make_dict(const Arguments& arguments);
+
+// The tables that the above search, each in the file of its name.
+std::span<const Builtin> sequence_filters();
+std::span<const Builtin> string_filters();
+std::span<const Builtin> string_methods();
+
+}  // namespace reprise::jinja

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/error.h"
+
+namespace reprise::jinja {
+
+/// For code that does not know where in the template it is. The interpreter adds the line.
+[[noreturn]] inline void fail(const std::string& message) {
+    throw Error(Fault::invalid, message);
+}
+
+[[noreturn]] inline void fail_at(uint32_t line, const std::string& message) {
+    fail("template line " + std::to_string(line) + ": " + message);
+}
+
+}  // namespace reprise::jinja

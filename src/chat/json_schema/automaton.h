@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "chat/json_schema/budget.h"
+#include "chat/json_schema/char_set.h"
+#include "chat/json_schema/count.h"
+
+namespace reprise::schema {
+
+/// A deterministic finite automaton over characters. Patterns, formats, lengths and ranges all become one,
+/// because automata can be intersected, and because the grammar of one is never ambiguous.
+///
+/// A function that returns an optional gives nothing if it needs too many states, or runs out of budget.
+class Automaton {
+public:
+    static constexpr size_t kMaxStates = 2500;
+
+    struct Edge {
+        CharRange on;
+        size_t to = 0;
+
+        auto operator<=>(const Edge&) const = default;
+    };
+    struct State {
+        std::vector<Edge> edges;  ///< In order. Each leads, in the end, to a state that accepts.
+        bool accepts = false;
+
+        /// `on` must follow the ranges of the edges so far.
+        void add_edge(CharRange on, size_t to);
+        auto operator<=>(const State&) const = default;
+    };
+
+    /// Makes a state of each key that can be reached from `start`. `visit(key, go)` calls `go(range, key)`
+    /// for each of the key's edges, in order, and returns whether it accepts.
+    template <class Key, class Visit>
+    static std::optional<Automaton> explore(Key start, Budget& budget, Visit visit,
+                                            size_t max_states = kMaxStates);
+
+    static Automaton anything();
+    static std::optional<Automaton> of_length(Count length, Budget& budget);
+    static std::optional<Automaton> of_words(std::span<const std::u32string> words, Budget& budget);
+
+    /// Texts that end at their first `terminator`, if `inclusive`; otherwise those that have none.
+    static std::optional<Automaton> until(std::u32string_view terminator, bool inclusive, Budget& budget);
+
+    [[nodiscard]] std::optional<Automaton> intersect(const Automaton& other, Budget& budget,
+                                                     size_t max_states = kMaxStates) const;
+    /// The same texts in the fewest states, or as it is if the budget runs out.
+    [[nodiscard]] Automaton minimized(Budget& budget) const;
+    [[nodiscard]] Automaton complement() const;
+
+    /// Where a character leads from a state, if a text can still be accepted after it.
+    [[nodiscard]] std::optional<size_t> next(size_t state, char32_t character) const;
+    [[nodiscard]] bool accepts(std::u32string_view text) const;
+    [[nodiscard]] bool empty() const { return !states_[0].accepts && states_[0].edges.empty(); }
+
+    /// The first is the start.
+    [[nodiscard]] std::span<const State> states() const { return states_; }
+
+private:
+    explicit Automaton(std::vector<State> states);
+
+    std::vector<State> states_;
+};
+
+template <class Key, class Visit>
+std::optional<Automaton> Automaton::explore(Key start, Budget& budget, Visit visit, size_t max_states) {
+    std::map<Key, size_t> numbers{{std::move(start), 0}};
+    std::vector<const Key*> keys{&numbers.begin()->first};
+    std::vector<State> states;
+    while (states.size() < keys.size()) {
+        State state;
+        state.accepts = visit(*keys[states.size()], [&](CharRange on, const Key& key) {
+            const auto [entry, is_new] = numbers.try_emplace(key, keys.size());
+            if (is_new) keys.push_back(&entry->first);
+            state.add_edge(on, entry->second);
+        });
+        if (!budget.spend(4 * (1 + state.edges.size())) || keys.size() > max_states) return std::nullopt;
+        states.push_back(std::move(state));
+    }
+    return Automaton(std::move(states));
+}
+
+}  // namespace reprise::schema

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "chat/json_schema/grammar.h"
+#include "chat/json_schema/json_syntax.h"
+#include "chat/json_schema/overlap.h"
+#include "chat/json_schema/resolver.h"
+#include "chat/json_schema/scalars.h"
+
+namespace reprise::schema {
+
+/// Whether to write properties that it does not name. JSON Schema allows them by default, but whoever lists
+/// some expects just those.
+bool invites_others(const Shape& shape);
+
+/// Turns schemas into rules. A rule that cannot match says why, through `Grammar::why_not`. A keyword that a
+/// rule does not enforce goes to `Resolver::relax`; one that it enforces more narrowly than need be does not.
+class Converter {
+public:
+    /// All three, and the schemas' documents, must outlive this.
+    Converter(Grammar& grammar, JsonSyntax& syntax, Resolver& resolver)
+        : grammar_(grammar), syntax_(syntax), resolver_(resolver), scalars_(grammar, syntax, resolver) {}
+
+    /// The values of `types` that satisfy all of `schemas`.
+    Symbol convert(const Nodes& schemas, Types types);
+
+private:
+    using Key = std::pair<std::vector<Nodes>, Types>;
+
+    /// A property, from after its opening quote to the end of its value.
+    struct Member {
+        Sequence text;
+        bool is_required = false;
+    };
+
+    Symbol value(const Nodes& schemas, Types types = Types::all());
+    Symbol any_shape(const Key& key);
+    void add_forms(const Shape& shape, Types types, Alternatives& forms);
+    void relax_overlap(const Shape& shape);
+    Sequence string(const Shape& shape);
+    Sequence number(const Shape& shape, bool whole);
+    Symbol nothing(const Shape& shape, std::string_view why);
+
+    // In arrays.cpp.
+    Sequence array(const Shape& shape);
+    Symbol items_in_order(const Shape& shape, size_t tuple);
+    Symbol repeat_items(const Shape& shape, Symbol item, Count count);
+    std::optional<Alternatives> few_constants(const Nodes& schemas);
+    Symbol distinct_items(const Shape& shape, const Alternatives& constants);
+
+    // In objects.cpp.
+    Sequence object(const Shape& shape);
+    Count countable_members(const Shape& shape, const std::vector<Member>& members, Symbol other);
+    std::vector<Member> shorten_runs(std::vector<Member> members);
+    Sequence members_in_order(const std::vector<Member>& members, Symbol other, Count count,
+                              Symbol impossible);
+    Symbol other_member(const Shape& shape, const std::vector<std::u32string>& taken, bool is_open);
+    std::vector<Automaton> allowed_names(const Shape& shape);
+
+    Grammar& grammar_;
+    JsonSyntax& syntax_;
+    Resolver& resolver_;
+    Scalars scalars_;
+    Overlap overlap_;
+    std::map<Key, Grammar::Slot> values_;
+    std::deque<std::pair<const Key*, Symbol>> postponed_;
+    size_t depth_ = 0;
+};
+
+}  // namespace reprise::schema

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <deque>
+#include <string_view>
+
+#include "chat/json_schema/node.h"
+#include "chat/json_schema/schema.h"
+#include "chat/json_schema/value.h"
+
+namespace reprise::schema {
+
+/// A schema's JSON, and the graph of nodes that it means. All that differs between drafts ends here.
+class Document {
+public:
+    Document(std::string_view json, Strictness strictness);
+    Document(const Document&) = delete;
+    Document& operator=(const Document&) = delete;
+
+    [[nodiscard]] const Node& root() const { return nodes_.front(); }
+
+    /// Whether it is `{}`.
+    [[nodiscard]] bool is_blank() const { return json_.type == Type::object && json_.children.empty(); }
+
+private:
+    Value json_;
+    std::deque<Node> nodes_;
+};
+
+}  // namespace reprise::schema

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "chat/json_schema/count.h"
+#include "chat/json_schema/numbers.h"
+#include "chat/json_schema/types.h"
+#include "chat/json_schema/value.h"
+
+namespace reprise::schema {
+
+/// The keywords whose effects can simply be merged.
+struct Limits {
+    Types types = Types::all();
+    Types implied;  ///< The types that its keywords are about, for a schema that names none.
+    NumberRange number;
+    Count length;
+    Count items;
+    Count members;
+    std::set<std::string_view> patterns;
+    std::set<std::string_view> formats;  ///< As patterns.
+    /// Where a limit cannot be enforced as it is, a narrower one is then better than none.
+    bool is_strict = false;
+
+    void narrow(const Limits& other) {
+        is_strict |= other.is_strict;
+        types &= other.types;
+        implied |= other.implied;
+        number.narrow(other.number);
+        length.narrow(other.length);
+        items.narrow(other.items);
+        members.narrow(other.members);
+        patterns.insert(other.patterns.begin(), other.patterns.end());
+        formats.insert(other.formats.begin(), other.formats.end());
+    }
+};
+
+struct Node;
+using Nodes = std::vector<const Node*>;
+
+/// A value must satisfy one of the branches. `$ref` and `allOf` make unions of one branch.
+struct Union {
+    std::string_view keyword;
+    Nodes branches;
+};
+
+/// A keyword that no grammar enforces, or whose value is malformed.
+struct Unenforced {
+    std::string_view keyword;
+    Types about;  ///< Values of other types cannot break it.
+};
+
+/// One schema within a Document, which owns all that it refers to. A null pointer is a keyword left out.
+struct Node {
+    std::string where;  ///< For messages: `#/properties/name`.
+
+    std::vector<Union> unions;
+    size_t unions_before_properties = 0;  ///< This gives the order of properties.
+    const Node* or_else = nullptr;        ///< What `nullable` allows besides.
+
+    bool constrains = false;  ///< Whether any of what follows is set.
+    Limits limits;
+    std::vector<Unenforced> unenforced;
+    Nodes exclusive;  ///< The branches of `oneOf`, of which a value must satisfy no more than one.
+
+    std::optional<std::vector<const Value*>> constants;
+    std::set<std::string> fingerprints;  ///< Of the constants.
+
+    Nodes first_items;
+    const Node* other_items = nullptr;
+    bool states_min_items = false;
+    bool unique_items = false;
+
+    bool lists_properties = false;
+    std::vector<std::string_view> names;  ///< Of `properties`, in order.
+    std::map<std::string_view, const Node*> properties;
+    std::vector<std::pair<std::string_view, const Node*>> pattern_properties;
+    const Node* other_properties = nullptr;
+    const Node* property_names = nullptr;
+    std::vector<std::string_view> required;
+};
+
+}  // namespace reprise::schema

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+#include "chat/json_schema/resolver.h"
+
+namespace reprise::schema {
+
+/// Proves that what is written for one branch of a `oneOf` satisfies no other. Where it finds no proof, it
+/// takes them to overlap. The documents must outlive it.
+class Overlap {
+public:
+    /// Whether a value that is written for `shape` may satisfy more than one of `branches`.
+    bool may_satisfy_several(const Shape& shape, const Nodes& branches);
+
+private:
+    bool may_satisfy(const Nodes& written, const Nodes& rival, size_t depth);
+    bool may_satisfy(const Shape& written, const Nodes& rival, size_t depth);
+    bool may_satisfy(const Shape& written, const Shape& rival, size_t depth);
+    bool strings_may_satisfy(const Limits& written, const Limits& rival);
+    bool arrays_may_satisfy(const Shape& written, const Shape& rival, size_t depth);
+    bool objects_may_satisfy(const Shape& written, const Shape& rival, size_t depth);
+
+    Resolver resolver_;  ///< Its own, so that a proof takes nothing of the grammar's budget.
+};
+
+}  // namespace reprise::schema

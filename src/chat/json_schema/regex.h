@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "chat/json_schema/char_set.h"
+#include "chat/json_schema/count.h"
+
+namespace reprise::schema {
+
+constexpr size_t kMaxRegexBytes = 10'000;
+
+/// The syntax tree of a regular expression.
+struct Term {
+    enum class Kind : uint8_t { sequence, choice, repeat, character, begin, end, ahead, not_ahead };
+
+    Kind kind = Kind::sequence;
+    std::vector<Term> children;
+    CharSet characters;
+    Count count;  ///< Of a repeat.
+};
+
+struct Regex {
+    Term root;
+    bool is_exact = true;  ///< Otherwise it had look-behinds or the like, and the tree matches more.
+    bool looks_ahead = false;
+};
+
+/// Reads ECMAScript's syntax, and what other dialects commonly add. Nothing if it is malformed or huge.
+std::optional<Regex> parse_regex(std::string_view source);
+
+}  // namespace reprise::schema

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/relaxed_keyword.h"
+#include "chat/json_schema/notation.h"
+#include "chat/json_schema/types.h"
+
+/// JSON Schema to GBNF. docs/schemas.md says what is enforced, what is relaxed, and the limits.
+///
+/// Every failure is an `invalid` Error whose message reads on from the name of a field or flag, as in
+/// "is satisfied by nothing: at #/properties/tags, minItems is above maxItems".
+namespace reprise::schema {
+
+/// A whole grammar, whose `root` matches JSON that satisfies the schema. `{}` stands for any object.
+/// The keywords that it does not enforce go to `relaxed`, unless that is null.
+std::string to_grammar(std::string_view schema_json, std::vector<Relaxation>* relaxed = nullptr);
+
+/// A GBNF item that matches just `text`, which is UTF-8.
+std::string literal(std::string_view text);
+
+/// What is refused of a schema. Whatever else cannot be enforced is relaxed, and Builder::relaxed names it.
+enum class Strictness : uint8_t {
+    lenient,  ///< Nothing. For tools, whose schemas the user seldom wrote and cannot mend.
+    normal,   ///< An unknown `type`, a local `$ref` to nothing, and a schema that is none.
+    strict,   ///< Every mistake, and every keyword that an answer could break.
+};
+
+class Document;
+
+/// A parsed schema. It never changes, copies are cheap, and threads may share it.
+class Schema {
+public:
+    explicit Schema(std::string_view json, Strictness strictness = Strictness::normal);
+
+    /// Whether it is `{}`.
+    [[nodiscard]] bool is_blank() const;
+    [[nodiscard]] bool is_strict() const;
+
+private:
+    friend class Builder;
+    std::shared_ptr<const Document> document_;
+};
+
+struct Property {
+    std::string name;
+    bool required = false;
+    Types types;
+    std::vector<std::string> choices;  ///< The strings that it may be, unescaped, if the schema lists them.
+};
+
+/// Makes one grammar of many schemas and of rules of the caller's own. They share what they have in common.
+///
+/// Functions that return a string return the name of a rule. A rule for JSON has no white space around it.
+/// For one thread at a time.
+class Builder {
+public:
+    Builder();
+    ~Builder();
+    Builder(Builder&&) noexcept;
+    Builder& operator=(Builder&&) noexcept;
+
+    /// Adds a rule in GBNF, under a new name that resembles `hint`, which may be any text.
+    std::string add_rule(std::string_view hint, std::string_view body);
+
+    /// Matches the values of the schema that have one of `types`. Throws if there are none, and the builder
+    /// can still be used then. The builder keeps the schema alive.
+    std::string rule_for(const Schema& schema, Types types = Types::all(), const Notation& notation = {});
+
+    /// The same for the value of one property of an object.
+    std::string rule_for(const Schema& schema, std::string_view property, Types types = Types::all(),
+                         const Notation& notation = {});
+
+    /// The properties that an object schema names, in its order, less those that nothing satisfies. Those of
+    /// a union are those of all its branches, and are required if every branch requires them.
+    std::vector<Property> properties(const Schema& schema);
+
+    /// Whether an object of the schema is meant to have other properties than those.
+    bool invites_others(const Schema& schema);
+    /// For a caller that writes an object of its own from the rules of properties(), and with any other
+    /// properties if it `has_others`. Relaxes the keywords that only the rule of a whole object enforces.
+    void relax_whole_object(const Schema& schema, bool has_others);
+
+    /// The keywords that the rules for `schema` do not enforce. Call it once they are made, and before those
+    /// of another schema. Throws if there are any and the schema is strict.
+    std::vector<Relaxation> relaxed(const Schema& schema);
+
+    /// Matches the bounded white space, or none, that may stand after a bracket or a comma.
+    std::string space();
+
+    /// Matches any text, even an empty one, that does not contain `terminator`, which must not be empty.
+    std::string text_without(std::string_view terminator);
+
+    /// Matches any text up to and including the first `terminator`.
+    std::string text_through(std::string_view terminator);
+
+    /// The grammar, with `root` as the body of its first rule. Throws if it is too large.
+    [[nodiscard]] std::string finish(std::string_view root) const;
+
+private:
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace reprise::schema

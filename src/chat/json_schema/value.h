@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "chat/json_schema/types.h"
+
+namespace reprise::schema {
+
+/// A JSON value. Unlike nlohmann's, it keeps its members' order and still finds one without a scan.
+struct Value {
+    Type type = Type::null;  ///< A whole number is an `integer`, however it is written.
+    std::string text;        ///< A string's content, or how any other scalar is written.
+    long double number = 0;  ///< Holds any 64-bit integer.
+    std::string key;         ///< Of a member of an object.
+    std::vector<Value> children;
+    std::map<std::string, size_t, std::less<>> index;  ///< Of an object's children, by key.
+
+    /// Throws an Error if `json` is malformed, or beyond the limits of a schema.
+    static Value parse(std::string_view json);
+
+    /// Null unless this is an object with such a member.
+    [[nodiscard]] const Value* find(std::string_view name) const;
+
+    [[nodiscard]] bool is_number() const { return type == Type::integer || type == Type::number; }
+    [[nodiscard]] bool is_true() const { return type == Type::boolean && text == "true"; }
+
+    /// The same for just those values that JSON Schema calls equal.
+    [[nodiscard]] std::string fingerprint() const;
+};
+
+}  // namespace reprise::schema

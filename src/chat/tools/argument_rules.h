@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "chat/tools/syntax.h"
+#include "chat/json_schema/schema.h"
+
+namespace reprise::calls {
+
+/// Which spellings a grammar allows.
+enum class Spelling : uint8_t {
+    exact,  ///< The template's alone, so that a replayed call is the generated one.
+    any,    ///< Also those that models prefer to it.
+};
+
+/// Adds the rules for a tool's arguments, and returns GBNF that matches them. Throws an Error, whose message
+/// reads on from the schema's name, if there are none that satisfy it.
+std::string add_argument_rules(schema::Builder& builder, const ArgumentSyntax& syntax,
+                               const schema::Schema& schema, Spelling spelling);
+
+}  // namespace reprise::calls

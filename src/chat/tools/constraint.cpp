@@ -1,0 +1,224 @@
+#include "chat/tools/constraint.h"
+
+#include <format>
+#include <map>
+#include <span>
+
+#include "chat/tools/argument_rules.h"
+#include "chat/tools/gbnf.h"
+#include "chat/tools/opening.h"
+#include "chat/tools/pattern.h"
+#include "chat/tools/text.h"
+#include "chat/tools/triggers.h"
+#include "base/error.h"
+#include "chat/json_schema/schema.h"
+
+namespace reprise::calls {
+namespace {
+
+using schema::literal;
+using schema::Strictness;
+using Place = Opening::Place;
+
+/// Between the parts of a turn, where we cannot tell what the template would write.
+constexpr std::string_view kSomeSpace = R"([ \n]{0,4})";
+
+constexpr size_t kMaxRelaxedInAll = 1024;
+
+/// Runs `make`, and puts `subject` before the message of its Error.
+std::string about(std::string_view subject, auto make) try { return make(); } catch (const Error& mistake) {
+    throw Error(mistake.fault(), std::format("{} {}", subject, mistake.what()));
+}
+
+class GrammarWriter {
+public:
+    GrammarWriter(const Syntax& syntax, const Expectation& expectation)
+        : syntax_(syntax),
+          turn_(syntax.turn),
+          expectation_(expectation),
+          opening_(read_opening(turn_, expectation.opening)),
+          is_required_(expectation.allows_calls() && expectation.choice == Choice::required),
+          spelling_(is_required_ ? Spelling::exact : Spelling::any) {}
+
+    Constraint run() && {
+        Constraint constraint = write();
+        constraint.relaxed = std::move(relaxed_);
+        return constraint;
+    }
+
+private:
+    Constraint write() {
+        if (is_required_ || expectation_.answer_schema) return {.grammar = finish(whole_turn())};
+        if (!expectation_.allows_calls()) return {};
+        if (syntax_.calls.opens.front().empty()) return {.grammar = finish(unmarked_calls())};
+
+        Triggers triggers = triggers_of(syntax_, expectation_.tools);
+        std::string root = calls();
+        if (triggers.is_one_mark()) root = outside_reasoning(root, triggers.words);
+        return {.grammar = finish(root), .lazy = true, .trigger_words = std::move(triggers.words)};
+    }
+
+    void note_relaxed(const schema::Schema& schema, std::string_view tool) {
+        for (Relaxation& relaxation : builder_.relaxed(schema)) {
+            if (relaxed_.size() == kMaxRelaxedInAll) return;
+            relaxation.tool = tool;
+            relaxed_.push_back(std::move(relaxation));
+        }
+    }
+
+    [[nodiscard]] std::string finish(std::string_view root) const {
+        return about(expectation_.allows_calls() ? "`tools`" : "`response_format`",
+                     [&] { return builder_.finish(root); });
+    }
+
+    /// The spellings of a pattern that are allowed.
+    [[nodiscard]] std::string one_of(std::span<const std::string> patterns,
+                                     const std::map<char, std::string>& slots) const {
+        std::vector<std::string> sequences;
+        for (const std::string& pattern : spelling_ == Spelling::exact ? patterns.first(1) : patterns)
+            sequences.push_back(spelled(pattern, slots));
+        return either(sequences);
+    }
+
+    /// The name stands apart where it can: the matcher follows each alternative separately.
+    [[nodiscard]] std::string head(const std::map<char, std::string>& slots) const {
+        std::vector<std::string> heads = syntax_.calls.heads;
+        const char first = heads.front().front();
+        for (std::string& each : heads) each.erase(0, 1);
+        return slots.at(first) + " " + one_of(heads, slots);
+    }
+
+    /// From the opening mark of the first call to the end of the turn.
+    std::string calls() {
+        const CallSyntax& syntax = syntax_.calls;
+        std::map<char, std::string> slots{{kIndex, "[0-9]{1,4}"}};
+        slots[kId] = builder_.add_rule(
+            "id", syntax_.ids == IdForm::nine_letters ? "[a-zA-Z0-9]{9}" : "[a-zA-Z0-9_-]{1,40}");
+
+        std::vector<std::string> ways;
+        for (const Tool& tool : expectation_.tools) {
+            slots[kName] = literal(tool.name);
+            const std::string arguments = about(std::format("the schema of the tool `{}`", tool.name), [&] {
+                const schema::Schema schema(is_blank(tool.parameters) ? "{}" : tool.parameters,
+                                            tool.is_strict ? Strictness::strict : Strictness::lenient);
+                std::string rules = add_argument_rules(builder_, syntax.arguments, schema, spelling_);
+                note_relaxed(schema, tool.name);
+                return rules;
+            });
+            ways.push_back(std::format("{} {} {}", head(slots), arguments, one_of(syntax.tails, slots)));
+        }
+        const std::string call = builder_.add_rule("call", either(ways));
+        const std::string more = expectation_.parallel && syntax.separator
+                                     ? std::format("({} {})*", spelled(*syntax.separator, slots), call)
+                                     : "";
+        return builder_.add_rule(
+            "calls", std::format("{} {} {} {} {}", one_of(syntax.opens, slots), call, more,
+                                 literal(trim_back(syntax.close)), maybe(trailing_space(syntax.close))));
+    }
+
+    /// A call's mark means nothing in reasoning, so there the grammar must already hold, to let it pass. It
+    /// cannot turn lazy again, and so goes on through the content.
+    std::string outside_reasoning(const std::string& calls, std::vector<std::string>& words) {
+        if (!turn_.has_reasoning() || (opening_.place != Place::start && opening_.place != Place::reasoning))
+            return calls;
+        const std::string mark = words.front();
+        const std::string_view open = trim(turn_.reasoning.open);
+        const std::string_view close = trim(turn_.reasoning.close);
+        const std::string rest = std::format("{} {}?", builder_.text_without(mark), calls);
+        if (opening_.place == Place::reasoning) {
+            words = {std::string(close)};
+            return literal(close) + " " + rest;
+        }
+        words.emplace_back(open);
+        return std::format("{} | {} ({} | {} {})", calls, literal(open), builder_.text_without(close),
+                           builder_.text_through(close), rest);
+    }
+
+    /// Where a call starts with its name, no word can trigger a grammar. It is content that has a mark there.
+    std::string unmarked_calls() {
+        if (opening_.place == Place::content || turn_.content_opens.empty()) return ".*";
+        return std::format("{} | {} .*", calls(), one_of(turn_.content_opens, {}));
+    }
+
+    std::string whole_turn() {
+        std::vector<std::string> at_once;
+        std::vector<std::string> after_reasoning;
+        if (expectation_.allows_calls()) {
+            const std::string rule = calls();
+            at_once.push_back(literal(lead_in()) + " " + rule);
+            after_reasoning.push_back(rule);
+        }
+        if (!is_required_ && expectation_.answer_schema) {
+            const std::string rule = answer(*expectation_.answer_schema);
+            const std::string space(content_open().empty() ? indent() : leading_space(content_open()));
+            at_once.push_back(literal(space) + " " + rule);
+            after_reasoning.push_back(rule);
+        }
+
+        const bool may_begin = opening_.place == Place::start && expectation_.invites_reasoning;
+        if (opening_.place != Place::reasoning && !(may_begin && turn_.has_reasoning()))
+            return either(at_once);
+        std::string reasoned = std::format("{} {} {}", builder_.text_through(trim(turn_.reasoning.close)),
+                                           kSomeSpace, either(after_reasoning));
+        if (opening_.place == Place::reasoning) return reasoned;
+        const std::string_view open = without_front(trim_back(turn_.reasoning.open), opening_.space);
+        return std::format("{} | {} {}", either(at_once), literal(open), reasoned);
+    }
+
+    /// What the template writes between the end of the prompt and calls that follow at once.
+    [[nodiscard]] std::string lead_in() const {
+        if (expectation_.opening.empty()) return {};  // The turn goes on without a header.
+        const CallSyntax& calls = syntax_.calls;
+        std::string_view text = calls.lead_in;
+        if (opening_.place == Place::content) {
+            if (!turn_.content_close.empty()) return turn_.content_close + std::string(trailing_space(text));
+            text = calls.gap;
+        } else if (opening_.place == Place::after_reasoning) {
+            const std::string_view close = trim(turn_.reasoning.close);
+            if (!text.contains(close)) return indent();
+            text = after(text, close);
+        }
+        return std::string(without_front(text, opening_.space));
+    }
+
+    /// The white space that the template owes before text, unless the prompt has ended with its own.
+    [[nodiscard]] std::string indent() const { return opening_.space.empty() ? opening_.indent : ""; }
+
+    [[nodiscard]] std::string_view content_open() const {
+        if (opening_.place == Place::content || turn_.content_opens.empty()) return {};
+        return turn_.content_opens.front();
+    }
+
+    std::string answer(std::string_view schema_text) {
+        std::string value = about("`response_format`", [&] {
+            const schema::Schema schema(
+                schema_text, expectation_.is_answer_strict ? Strictness::strict : Strictness::normal);
+            std::string rule = builder_.rule_for(
+                schema, schema.is_blank() ? schema::Types{schema::Type::object} : schema::Types::all());
+            note_relaxed(schema, "");
+            return rule;
+        });
+        if (content_open().empty()) return value;
+        const bool may_close =
+            !turn_.content_close.contains(turn_.header) && !tags(turn_.content_close).empty();
+        return std::format("{} {} {}", literal(trim_front(content_open())), value,
+                           maybe(may_close ? turn_.content_close : ""));
+    }
+
+    const Syntax& syntax_;
+    const TurnSyntax& turn_;
+    const Expectation& expectation_;
+    Opening opening_;
+    bool is_required_;
+    Spelling spelling_;
+    schema::Builder builder_;
+    std::vector<Relaxation> relaxed_;
+};
+
+}  // namespace
+
+Constraint constrain(const Format& format, const Expectation& expectation) {
+    return GrammarWriter(format.syntax(), expectation).run();
+}
+
+}  // namespace reprise::calls

@@ -1,0 +1,74 @@
+#include "chat/tools/delimiters.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "chat/tools/argument_reader.h"
+#include "chat/tools/pattern.h"
+#include "chat/tools/text.h"
+
+namespace reprise::calls {
+namespace {
+
+using Leads = Cue::Leads;
+
+void add_calls(std::vector<Cue>& cues, const CallSyntax& syntax, const std::string& open, char name_slot) {
+    for (std::string head : syntax.heads) {
+        std::ranges::replace(head, kName, name_slot);
+        for (const std::string& beginning : ArgumentReader::beginnings(syntax))
+            cues.push_back({Leads::call, (open + head + kLookAhead).append(beginning)});
+    }
+}
+
+/// Without markup to set a call apart, only a tool's name tells it from an answer that is JSON.
+char name_slot_after(std::string_view open) {
+    return open.contains('<') || !tags(open).empty() ? kName : kKnownName;
+}
+
+std::vector<Cue> cues_after_arguments(const CallSyntax& syntax) {
+    std::vector<Cue> cues;
+    for (const std::string& tail : syntax.tails) {
+        if (syntax.separator) add_calls(cues, syntax, tail + *syntax.separator, kName);
+    }
+    for (const std::string& tail : syntax.tails) cues.push_back({Leads::between, tail + syntax.close});
+    return cues;
+}
+
+}  // namespace
+
+Cues::Cues(const Syntax& syntax, const Expectation& expectation) {
+    const TurnSyntax& turn = syntax.turn;
+    if (turn.has_reasoning()) {
+        between.push_back({Leads::reasoning, turn.reasoning.open});
+        in_reasoning.push_back({Leads::between, turn.reasoning.close});
+    }
+    if (expectation.allows_calls()) {
+        for (const std::string& open : syntax.calls.opens) {
+            add_calls(between, syntax.calls, open, name_slot_after(open));
+            if (open.empty()) continue;
+            add_calls(in_content, syntax.calls, open, name_slot_after(open));
+            add_calls(in_reasoning, syntax.calls, open, kKnownName);
+        }
+        after_arguments = cues_after_arguments(syntax.calls);
+
+        for (const Tool& tool : expectation.tools) {
+            if (!tool.name.empty()) names.push_back(tool.name);
+        }
+        std::ranges::sort(names, std::greater(), [](const std::string& name) { return name.size(); });
+    }
+    for (const std::string& open : turn.content_opens) between.push_back({Leads::content, open});
+
+    if (!turn.content_close.empty()) {
+        // Text such as `>>>` closes content only if another part follows it.
+        if (tags(turn.content_close).empty()) {
+            for (const Cue& next : between)
+                in_content.push_back({next.to, turn.content_close + next.pattern});
+        } else {
+            in_content.push_back({Leads::between, turn.content_close});
+        }
+    }
+    // A model that will not reason may close what nothing opened.
+    if (turn.has_reasoning()) between.push_back({Leads::between, turn.reasoning.close});
+}
+
+}  // namespace reprise::calls

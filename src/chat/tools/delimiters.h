@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "chat/tools/call.h"
+#include "chat/tools/syntax.h"
+
+namespace reprise::calls {
+
+/// A pattern that moves the parser from one part of a turn to another.
+struct Cue {
+    enum class Leads : uint8_t { between, reasoning, content, call };
+
+    Leads to = Leads::between;
+    std::string pattern;
+};
+
+/// What to look for in each part of a turn. The first that fits counts.
+struct Cues {
+    Cues(const Syntax& syntax, const Expectation& expectation);
+
+    std::vector<Cue> between;
+    std::vector<Cue> in_reasoning;
+    std::vector<Cue> in_content;
+    std::vector<Cue> after_arguments;
+
+    std::vector<std::string> names;  ///< Of the tools, the longest first.
+};
+
+}  // namespace reprise::calls

@@ -1,0 +1,52 @@
+#include "chat/tools/parser.h"
+
+#include "chat/tools/turn_reader.h"
+#include "base/utf8.h"
+
+namespace reprise::calls {
+
+struct Parser::Parts {
+    Parts(Format turn_format, Expectation turn_expectation)
+        : format(std::move(turn_format)),
+          expectation(std::move(turn_expectation)),
+          cues(format.syntax(), expectation),
+          reader(format.syntax(), expectation, cues,
+                 read_opening(format.syntax().turn, expectation.opening)) {}
+
+    Format format;
+    Expectation expectation;
+    Cues cues;
+    TurnReader reader;
+    std::string unread;  ///< Between feeds, the start of a character.
+};
+
+Parser::Parser(const Format& format, const Expectation& expectation)
+    : parts_(std::make_unique<Parts>(format, expectation)) {}
+
+Parser::~Parser() = default;
+Parser::Parser(Parser&&) noexcept = default;
+Parser& Parser::operator=(Parser&&) noexcept = default;
+
+std::vector<Delta> Parser::feed(std::string_view text) {
+    std::string& unread = parts_->unread;
+    unread += text;
+    const size_t whole = unread.size() - utf8::unfinished_tail(unread);
+    for (const char byte : utf8::repair(std::string_view(unread).substr(0, whole))) parts_->reader.push(byte);
+    unread.erase(0, whole);
+    return parts_->reader.take();
+}
+
+std::vector<Delta> Parser::finish() {
+    // Half a character may be half a mark, so it is repaired only if it turns out to be text.
+    for (const char byte : parts_->unread) parts_->reader.push(byte);
+    parts_->reader.finish();
+    std::vector<Delta> deltas = parts_->reader.take();
+    for (Delta& delta : deltas) delta.text = utf8::repair(delta.text);
+    return deltas;
+}
+
+bool Parser::is_in_call() const {
+    return parts_->reader.is_in_call();
+}
+
+}  // namespace reprise::calls

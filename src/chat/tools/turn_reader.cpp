@@ -1,0 +1,219 @@
+#include "chat/tools/turn_reader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "chat/tools/ids.h"
+#include "chat/tools/text.h"
+
+namespace reprise::calls {
+
+using Kind = Delta::Kind;
+using Leads = Cue::Leads;
+
+TurnReader::TurnReader(const Syntax& syntax, const Expectation& expectation, const Cues& cues,
+                       const Opening& opening)
+    : syntax_(syntax), expectation_(expectation), cues_(cues), indent_(opening.indent) {
+    if (opening.place == Opening::Place::reasoning) start_reasoning(opening.indent);
+    if (opening.place == Opening::Place::content) start_content("");
+}
+
+void TurnReader::push(char byte) {
+    held_ += byte;
+    advance(/*is_last=*/false);
+}
+
+void TurnReader::finish() {
+    advance(/*is_last=*/true);
+    if (draft_) {
+        draft_->finish();
+        if (draft_->has_text_ || draft_->is_in_call()) give_up_draft();
+    }
+    if (state_ == State::reasoning) end_reasoning("");
+    if (state_ == State::content) emit(Kind::content, trimmer_.end(leading_space(syntax_.turn.end)));
+    if (state_ == State::arguments) {
+        std::string json;
+        arguments_->flush(json);
+        emit(Kind::arguments, json);
+    }
+    if (draft_) std::ranges::move(draft_->take(), std::back_inserter(deltas_));
+}
+
+std::vector<Delta> TurnReader::take() {
+    return std::exchange(deltas_, {});
+}
+
+void TurnReader::advance(bool is_last) {
+    while (!held_.empty()) {
+        if (state_ == State::arguments) {
+            read_arguments();
+        } else if (!follow_cue(is_last)) {
+            return;
+        }
+    }
+}
+
+bool TurnReader::follow_cue(bool is_last) {
+    // In text, white space is the trimmer's business.
+    const bool is_in_text = state_ == State::reasoning || state_ == State::content;
+    if (is_in_text && is_space(held_.front())) {
+        go_on_without_cue();
+        return true;
+    }
+    bool is_cut = false;
+    for (const Cue& cue : current_cues()) {
+        const Match found = match(cue.pattern, held_, cues_.names);
+        if (found.fit == Match::Fit::no) continue;
+        if (found.fit == Match::Fit::yes) {
+            follow(cue, found);
+            return true;
+        }
+        if (!is_last) return false;
+        is_cut = true;
+    }
+    // What is cut short after a call is only more of the calls' marks.
+    if (is_last && has_calls_ && !is_in_text && (is_cut || is_blank(held_))) {
+        held_.clear();
+    } else {
+        go_on_without_cue();
+    }
+    return true;
+}
+
+void TurnReader::follow(const Cue& cue, const Match& found) {
+    if (state_ == State::reasoning && cue.to == Leads::call) {
+        if (!draft_) start_draft();
+        go_on_without_cue();
+        return;
+    }
+    const std::string_view mark = std::string_view(held_).substr(0, found.size);
+    if (state_ == State::content)
+        emit(Kind::content, trimmer_.end(cue.to == Leads::call ? syntax_.calls.gap : ""));
+
+    switch (cue.to) {
+        case Leads::between:
+            indent_ = trailing_space(cue.pattern);
+            if (state_ == State::reasoning) end_reasoning(mark);
+            state_ = State::between;
+            break;
+        case Leads::reasoning:
+            if (!expectation_.extracts_reasoning) emit(Kind::content, mark);
+            start_reasoning(trailing_space(cue.pattern));
+            break;
+        case Leads::content:
+            start_content(trailing_space(cue.pattern));
+            break;
+        case Leads::call:
+            start_call(found);
+            break;
+    }
+    held_.erase(0, found.size);
+}
+
+void TurnReader::go_on_without_cue() {
+    if (state_ == State::reasoning) {
+        read_reasoning(held_.front());
+    } else if (state_ == State::content) {
+        emit(Kind::content, trimmer_.push(held_.front()));
+    } else {
+        start_content(state_ == State::between ? indent_ : "");
+        return;
+    }
+    held_.erase(0, 1);
+}
+
+const std::vector<Cue>& TurnReader::current_cues() const {
+    switch (state_) {
+        case State::reasoning:
+            return cues_.in_reasoning;
+        case State::content:
+            return cues_.in_content;
+        case State::after_arguments:
+            return cues_.after_arguments;
+        default:
+            return cues_.between;
+    }
+}
+
+void TurnReader::start_reasoning(std::string_view indent) {
+    state_ = State::reasoning;
+    has_text_ = true;
+    trimmer_ = expectation_.extracts_reasoning ? Trimmer(indent, leading_space(syntax_.turn.reasoning.close))
+                                               : Trimmer();
+}
+
+void TurnReader::read_reasoning(char byte) {
+    if (!draft_) {
+        emit(Kind::reasoning, trimmer_.push(byte));
+        return;
+    }
+    withheld_ += byte;
+    draft_->push(byte);
+    if (draft_->has_text_) give_up_draft();
+}
+
+void TurnReader::end_reasoning(std::string_view mark) {
+    if (!mark.empty()) give_up_draft();
+    emit(Kind::reasoning, trimmer_.end(leading_space(syntax_.turn.reasoning.close)));
+    if (expectation_.extracts_reasoning) return;
+    emit(Kind::content, mark);
+    indent_.clear();
+}
+
+void TurnReader::start_content(std::string_view indent) {
+    state_ = State::content;
+    std::string trailing(leading_space(syntax_.turn.end));
+    if (expectation_.allows_calls()) trailing += syntax_.calls.gap;
+    trimmer_ = Trimmer(indent, trailing);
+}
+
+void TurnReader::start_call(const Match& found) {
+    deltas_.push_back({.kind = Kind::call, .text = std::string(found.name), .id = id_of(found)});
+    const auto tool = std::ranges::find(expectation_.tools, found.name, &Tool::name);
+    arguments_ = ArgumentReader::make(syntax_.calls, tool == expectation_.tools.end() ? nullptr : &*tool);
+    state_ = State::arguments;
+    has_calls_ = true;
+    is_in_call_ = true;
+}
+
+void TurnReader::read_arguments() {
+    std::string json;
+    const Progress progress = arguments_->push(held_.front(), json);
+    held_.erase(0, 1);
+    emit(Kind::arguments, json);
+    if (progress == Progress::more) return;
+
+    held_.insert(0, arguments_->unread());
+    is_in_call_ = progress == Progress::failed;
+    state_ = State::after_arguments;
+    if (is_in_call_) start_content("");
+}
+
+void TurnReader::start_draft() {
+    draft_ =
+        std::make_unique<TurnReader>(syntax_, expectation_, cues_, Opening{.place = Opening::Place::content});
+}
+
+void TurnReader::give_up_draft() {
+    draft_.reset();
+    for (const char byte : std::exchange(withheld_, {})) read_reasoning(byte);
+}
+
+std::string TurnReader::id_of(const Match& found) {
+    // An id in the tail belongs to the call before, and has come too late.
+    if (syntax_.calls.tails.back().contains(kId)) return {};
+    const std::string id = syntax_.ids == IdForm::name_and_index && !found.index.empty()
+                               ? indexed_id(found.name, found.index)
+                               : std::string(found.id);
+    return has_form(id, syntax_.ids) && ids_.insert(id).second ? id : std::string();
+}
+
+void TurnReader::emit(Kind kind, std::string_view text) {
+    if (text.empty()) return;
+    if (kind == Kind::content) has_text_ = true;
+    if (kind == Kind::reasoning && !expectation_.extracts_reasoning) kind = Kind::content;
+    if (deltas_.empty() || deltas_.back().kind != kind) deltas_.push_back({.kind = kind});
+    deltas_.back().text += text;
+}
+
+}  // namespace reprise::calls

@@ -1,0 +1,98 @@
+#include "cli/client/client.h"
+
+#include <exception>
+#include <format>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "server/http/errors.h"
+#include "base/error.h"
+
+namespace reprise::client {
+namespace {
+
+Fault fault_of(int status) {
+    if (status == 404) return Fault::not_found;
+    if (status == 501) return Fault::unsupported;
+    if (status == 500) return Fault::internal;
+    return status > 500 ? Fault::unavailable : Fault::invalid;
+}
+
+/// Throws what a reply or an event says of a failure. An event has a status only in its error's `code`.
+Json checked(std::string_view text, int status) {
+    Json reply = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (reply.is_object() && status == 200 && reply.value("error", Json()).is_null()) return reply;
+    if (status == 401)
+        throw Error(Fault::invalid, "the server wants one of its API keys: give it with --api-key");
+    const Json::json_pointer message("/error/message");
+    if (!reply.contains(message) || !reply[message].is_string()) {
+        throw Error(Fault::unavailable,
+                    std::format("the reply, with status {}, is not one of Reprise's: check --url", status));
+    }
+    if (const Json& code = reply["error"]["code"]; code.is_number_integer()) status = code;
+    if (status == 412) throw api::Refusal(status, reply[message]);
+    throw Error(fault_of(status), reply[message]);
+}
+
+/// Puts server-sent events together again. Nothing may be thrown through a transport, so a failure waits
+/// here.
+class EventReader {
+public:
+    explicit EventReader(const Client::OnEvent& on_event) : on_event_(on_event) {}
+
+    void read(std::string_view bytes) try {
+        pending_ += bytes;
+        for (size_t end = 0; !has_failed() && (end = pending_.find('\n')) != std::string::npos;) {
+            read_line(std::string_view(pending_).substr(0, end));
+            pending_.erase(0, end + 1);
+        }
+    } catch (...) {
+        failure_ = std::current_exception();
+    }
+
+    [[nodiscard]] bool has_failed() const { return failure_ != nullptr; }
+
+    void throw_failure() const {
+        if (has_failed()) std::rethrow_exception(failure_);
+    }
+
+    /// Null if there was no event.
+    [[nodiscard]] const Json& last() const { return last_; }
+
+private:
+    void read_line(std::string_view line) {
+        constexpr std::string_view kData = "data: ";
+        if (!line.starts_with(kData) || line == "data: [DONE]") return;
+        last_ = checked(line.substr(kData.size()), 200);
+        if (on_event_) on_event_(last_);
+    }
+
+    const Client::OnEvent& on_event_;
+    std::string pending_;
+    Json last_;
+    std::exception_ptr failure_;
+};
+
+}  // namespace
+
+Client::Client(std::unique_ptr<Transport> transport, std::function<bool()> still_wanted)
+    : transport_(std::move(transport)), still_wanted_(std::move(still_wanted)) {}
+
+Json Client::call(const Call& call, const OnEvent& on_event) {
+    if (!still_wanted_()) throw Error(Fault::unavailable, "the request was cancelled");
+    EventReader events(on_event);
+    Reply reply;
+    try {
+        reply = transport_->exchange(call,
+                                     {.write = [&](std::string_view bytes) { events.read(bytes); },
+                                      .connected = [&] { return !events.has_failed() && still_wanted_(); }});
+    } catch (const Error&) {
+        events.throw_failure();  // It is why the exchange was given up.
+        throw;
+    }
+    events.throw_failure();
+    if (reply.status == 304) return nullptr;
+    return events.last().is_null() ? checked(reply.body, reply.status) : events.last();
+}
+
+}  // namespace reprise::client

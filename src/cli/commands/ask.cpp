@@ -1,0 +1,51 @@
+#include <cstdlib>
+#include <filesystem>
+#include <format>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/inputs.h"
+#include "cli/commands/streamed_answer.h"
+#include "base/error.h"
+
+namespace reprise::cli {
+namespace {
+
+/// Without this, a small model may take "What is this about?" for a question about nothing.
+constexpr const char* kLeadIn = "Based on the text above: ";
+
+/// Where the question was forgotten, the last file would be asked in its place, and never read.
+void require_question(const std::string& last_argument) {
+    std::error_code absent;
+    if (last_argument != kStandardInput && !std::filesystem::exists(last_argument, absent)) return;
+    throw Error(
+        Fault::invalid,
+        std::format("the QUESTION must come last, but {:?} names a file: add a question after it or, if "
+                    "this is the question, end it with a question mark",
+                    last_argument));
+}
+
+}  // namespace
+
+// The texts go where stored documents do, before the question, so that all questions share their state.
+int run_ask(const Options& options) {
+    const std::vector<std::string>& ids = options.client.documents;
+    require_question(options.arguments.back());
+    Json question = user_message(options.arguments.back());
+    question["content"] = kLeadIn + options.arguments.back();
+    const std::vector<Input> inputs = read_files_and_pipe(
+        std::span(options.arguments).first(options.arguments.size() - 1), /*needs_text=*/ids.empty());
+    if (ids.empty() && inputs.empty())
+        throw Error(Fault::invalid, "give a FILE, -d ID or text on a pipe, and then the QUESTION");
+    Json request = {{"document", document_field(ids, inputs)},
+                    {"messages", opening_messages(options.client)},
+                    {"last_turn", true}};
+    request["messages"].push_back(std::move(question));
+
+    Client client = connect(options, ModelUse::always);
+    Json answer;
+    print_answer(client, options, std::move(request), reading_of(ids, inputs), answer);
+    return EXIT_SUCCESS;
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,252 @@
+#include <algorithm>
+#include <cstdlib>
+#include <format>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "cli/commands/commands.h"
+#include "cli/exit_status.h"
+#include "cli/commands/inputs.h"
+#include "cli/terminal/line_editor.h"
+#include "cli/commands/saved_chats.h"
+#include "cli/signals.h"
+#include "cli/commands/streamed_answer.h"
+#include "cli/terminal/terminal.h"
+#include "base/error.h"
+#include "base/log.h"
+
+namespace reprise::cli {
+namespace {
+
+constexpr const char* kHelp = R"(/retry  Answer the last question again
+/undo   Forget the last question and its answer
+/exit   Leave, as Ctrl-D does
+Ctrl-C stops an answer. A line that ends in \ goes on, as do all between two lines of """.)";
+
+constexpr std::string_view kFence = R"(""")";
+
+/// Where the user's messages come from: a terminal, or lines on a pipe.
+class Keyboard {
+public:
+    Keyboard() {
+        if (LineEditor::is_usable()) editor_.emplace();
+    }
+
+    [[nodiscard]] bool is_attended() const { return editor_.has_value(); }
+
+    /// Nothing at the end of input, or after a stop signal.
+    std::optional<std::string> read_message() {
+        std::optional<std::string> message = read_line("> ");
+        if (message == kFence) return read_fenced();
+        while (message && message->ends_with('\\')) {
+            const std::optional<std::string> more = read_line(". ");
+            if (!more) return stop_signal() == 0 ? message : std::nullopt;
+            message->back() = '\n';
+            *message += *more;
+        }
+        return message;
+    }
+
+    void remember(const std::string& message) {
+        if (editor_ && !message.empty()) editor_->remember(message);
+    }
+
+private:
+    std::optional<std::string> read_fenced() {
+        std::vector<std::string> lines;
+        for (std::optional<std::string> line; (line = read_line(". ")) && line != kFence;)
+            lines.push_back(*line);
+        return stop_signal() == 0 ? std::optional(joined(lines, "\n")) : std::nullopt;
+    }
+
+    std::optional<std::string> read_line(const char* prompt) {
+        if (stop_signal() != 0) return std::nullopt;
+        const InterruptibleReads interruptible;
+        if (editor_) return editor_->read(prompt);
+        std::string line;
+        if (!std::getline(std::cin, line)) return std::nullopt;
+        if (line.ends_with('\r')) line.pop_back();
+        return line;
+    }
+
+    std::optional<LineEditor> editor_;
+};
+
+/// A conversation, which is saved whenever it changes.
+class Conversation {
+public:
+    /// Takes up a saved one if the options name it, and adds the documents that are new to it.
+    explicit Conversation(const Options& options)
+        : options_(options),
+          sessions_(options.runtime.store, tenant_of(options.client)),
+          name_(options.client.session) {
+        if (name_.empty()) name_ = options.client.resumes ? sessions_.latest() : Sessions::new_name();
+        request_ = sessions_.load(name_);
+        is_saved_ = !request_.is_null();
+        if (!is_saved_) request_ = {{"document", Json::array()}, {"messages", Json::array()}};
+        const std::vector<Input> inputs = read_files(options.arguments);
+        activity_ = reading_of(options.client.documents, inputs);
+        add_documents(document_field(options.client.documents, inputs));
+        for (const Json& system : opening_messages(options.client)) {
+            if (!messages().empty() && messages().front()["role"] == "system") messages().erase(0);
+            messages().insert(messages().begin(), system);
+        }
+    }
+
+    /// So that a wrong id shows at once, and the first answer is as quick as the others.
+    void read_documents(Client& client) const {
+        if (request_["document"].empty()) return;
+        remark(reuse_report(read_ahead(client, kChatRoute, chat_about(request_["document"]), activity_)));
+    }
+
+    /// Shows where the conversation stood, and lets the up arrow find its questions.
+    void recall(Keyboard& keyboard) {
+        for (const Json& message : messages()) {
+            if (message["role"] == "user") keyboard.remember(message["content"]);
+        }
+        if (!has_turn()) return;
+        remark("> " + messages()[messages().size() - 2]["content"].get<std::string>());
+        remark(messages().back()["content"].get<std::string>());
+    }
+
+    void ask(Client& client, const std::string& question) {
+        answer(client, messages(), user_message(question));
+    }
+
+    void retry(Client& client) {
+        Json earlier = without_last_turn();
+        answer(client, std::move(earlier), messages()[messages().size() - 2]);
+    }
+
+    void undo() {
+        messages() = without_last_turn();
+        save();
+    }
+
+    void say_how_to_resume() const {
+        if (is_saved_) remark(std::format("To go on: reprise chat --session {:?}", name_));
+    }
+
+private:
+    Json& messages() { return request_["messages"]; }
+
+    /// One that the conversation had already keeps its place, and takes the name that it has now.
+    void add_documents(const Json& given) {
+        Json& documents = request_["document"];
+        for (const Json& document : given) {
+            if (std::ranges::contains(documents, document)) continue;
+            const auto has_its_text = [&](const Json& known) {
+                return known.contains("text") && document.contains("text") &&
+                       known["text"] == document["text"] && !std::ranges::contains(given, known);
+            };
+            const auto known = std::ranges::find_if(documents, has_its_text);
+            if (known == documents.end()) {
+                documents.push_back(document);
+            } else {
+                *known = document;
+            }
+        }
+    }
+
+    bool has_turn() { return messages().size() >= 2 && messages().back()["role"] == "assistant"; }
+
+    Json without_last_turn() {
+        if (!has_turn()) throw Error(Fault::invalid, "nothing has been asked yet");
+        return Json::array_t(messages().begin(), messages().end() - 2);
+    }
+
+    /// An answer that is cut short is kept as far as it came. If none came, the conversation stays as it was.
+    void answer(Client& client, Json turns, Json question) {
+        turns.push_back(std::move(question));
+        Json reply;
+        const auto keep = [&] {
+            turns.push_back(reply);
+            messages() = turns;
+            save();
+        };
+        try {
+            print_answer(client, options_, {{"document", request_["document"]}, {"messages", turns}},
+                         "Reading", reply);
+        } catch (const Error&) {
+            if (reply.is_object() && !reply["content"].get<std::string>().empty()) keep();
+            throw;
+        }
+        keep();
+    }
+
+    void save() try {
+        sessions_.save(name_, request_);
+        is_saved_ = true;
+    } catch (const Error& failure) {
+        log::warning("the conversation is not saved: {}", failure.what());
+    }
+
+    const Options& options_;
+    Sessions sessions_;
+    std::string name_;
+    std::string activity_;  ///< For the progress bar, while the documents are read.
+    Json request_;
+    bool is_saved_ = false;
+};
+
+/// A path, as in "/etc/hosts is what?", is no command.
+bool is_command(std::string_view line) {
+    return line.starts_with('/') && line.find_first_of(" /\n", 1) == std::string_view::npos;
+}
+
+void act_on(const std::string& line, Conversation& conversation, Client& client) {
+    if (line == "/retry") {
+        conversation.retry(client);
+    } else if (line == "/undo") {
+        conversation.undo();
+    } else if (line == "/help") {
+        remark(kHelp);
+    } else if (is_command(line)) {
+        throw Error(Fault::invalid, std::format("there is no command {}: /help lists them", line));
+    } else if (line.find_first_not_of(" \t\n") != std::string::npos) {
+        conversation.ask(client, line);
+    }
+}
+
+/// A person sees an error or presses Ctrl-C, and goes on. A script is not to go on as if nothing had
+/// happened.
+void converse(Conversation& conversation, Client& client, Keyboard& keyboard) {
+    while (stop_signal() == 0) {
+        const std::optional<std::string> line = keyboard.read_message();
+        if (!line && keyboard.is_attended()) print("\n", Tone::plain, Stream::err);
+        if ((!line && stop_signal() == 0) || line == "/exit" || line == "/quit") return;
+        if (keyboard.is_attended()) forget_interrupt();
+        if (!line) continue;
+        keyboard.remember(*line);
+        try {
+            act_on(*line, conversation, client);
+        } catch (const Error& failure) {
+            if (!keyboard.is_attended()) throw;
+            if (stop_signal() == 0) log::error("{}", failure.what());
+        }
+        if (keyboard.is_attended()) forget_interrupt();
+    }
+}
+
+}  // namespace
+
+int run_chat(const Options& options) {
+    if (std::ranges::any_of(options.arguments, is_standard_input))
+        throw Error(Fault::invalid,
+                    "chat reads its messages from the standard input: name a file, or use `ask`");
+    Conversation conversation(options);
+    Client client = connect(options, ModelUse::always);
+    conversation.read_documents(client);
+
+    Keyboard keyboard;
+    if (keyboard.is_attended()) {
+        remark("/help lists the commands, and Ctrl-D leaves.");
+        conversation.recall(keyboard);
+    }
+    converse(conversation, client, keyboard);
+    conversation.say_how_to_resume();
+    return stop_signal() == 0 ? EXIT_SUCCESS : status_after_signal();
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,253 @@
+#include "cli/commands/ingest.h"
+
+#include <format>
+#include <ranges>
+#include <utility>
+
+#include "server/http/errors.h"
+#include "cli/exit_status.h"
+#include "cli/commands/inputs.h"
+#include "cli/signals.h"
+#include "cli/terminal/terminal.h"
+#include "base/document_span.h"
+#include "base/log.h"
+#include "documents/document.h"
+
+namespace reprise::cli {
+namespace {
+
+uint64_t tokens_to_read(const Json& entry) {
+    return entry.at("tokens").get<uint64_t>() - entry.at("cached_tokens").get<uint64_t>();
+}
+
+ModelUse model_use_of(const ClientOptions& options) {
+    if (options.is_dry_run) return ModelUse::never;
+    return options.reads ? ModelUse::if_known : ModelUse::if_named;
+}
+
+/// The header under which a change is made only if the id still holds `entry`, or nothing if that is null.
+api::HttpRequest::Texts only_if_still(const Json& entry) {
+    if (entry.is_null()) return {{"if-none-match", "*"}};
+    return {{"if-match", std::format("{:?}", entry.at("hash").get<std::string>())}};
+}
+
+Error changed_meanwhile(const std::string& id) {
+    return {Fault::unavailable,
+            std::format(
+                "someone else has just changed the document \"{}\", and it is left as it is: run this again",
+                id)};
+}
+
+Error taken(const Source& source, const std::string& owner, Command command) {
+    return {
+        Fault::invalid,
+        std::format(
+            "the id \"{}\" has another text, from {}: choose another with {}, or take it over with --force",
+            source.id, owner == documents::kUpload ? "an upload" : owner,
+            command == Command::doc_sync ? "--prefix" : "--id")};
+}
+
+}  // namespace
+
+Intake::Intake(const Options& options)
+    : options_(options),
+      model_use_(model_use_of(options.client)),
+      urls_(/*names_host=*/!options.client.url.empty() || options.runtime.remote) {}
+
+const std::map<std::string, Json>& Intake::list() {
+    if (listed_) return *listed_;
+    Json reply = client().call({.path = client::kDocuments});
+    std::map<std::string, Json>& listed = listed_.emplace();
+    for (const Json& entry : reply.at("data")) listed[entry.at("id")] = entry;
+    return listed;
+}
+
+void Intake::store(std::span<const Source> sources) {
+    for (const auto [done, source] : std::views::enumerate(sources)) {
+        if (stop_signal() != 0) throw Error(Fault::unavailable, "stopped");
+        std::string text;
+        try {
+            text = read_input(source.file);
+        } catch (const Error& failure) {
+            report_failure(source.file, failure);
+            continue;
+        }
+        Json earlier = find(source.id);
+        try {
+            store(source, text, std::move(earlier));
+        } catch (const api::Refusal&) {
+            report_failure(source.file, changed_meanwhile(source.id));
+        } catch (const Error& failure) {
+            if (failure.fault() != Fault::invalid) throw;
+            report_failure(source.file,
+                           {failure.fault(), std::format("{}: {}", source.file, failure.what())});
+        }
+        stored_.update("Storing", done + 1, sources.size());
+    }
+    stored_.clear();
+}
+
+void Intake::store(const Source& source, const std::string& text, Json entry) {
+    const ClientOptions& asked = options_.client;
+    const bool exists = !entry.is_null();
+    std::string use = asked.use;
+    if (use.empty()) use = exists ? entry.at("for").get<std::string>() : "chat";
+    const bool has_text = exists && entry.at("hash") == to_hex(digest_of_text(text));
+    const std::string owner = exists ? api::Field(entry)["source"].string_or("") : "";
+    const bool is_own =
+        source.url.empty() ? owner == documents::kUpload : urls_.path_in(owner) == urls_.path_in(source.url);
+    // A document whose source is not known goes to the first file that comes for it.
+    const bool takes_over = !is_own && (owner.empty() || asked.forces || !asked.id.empty());
+    if (!is_own && !takes_over && !has_text) throw taken(source, owner, options_.command);
+
+    const char* change = exists ? "updated" : "added";
+    const bool is_same = has_text && entry.at("for") == use && is_sound(entry);
+    if (is_same) change = "unchanged";
+    if (asked.is_dry_run) {
+        if (!exists) entry = {{"id", source.id}};
+    } else if (!is_same || takes_over) {
+        entry = put({.id = source.id, .url = is_own || takes_over ? source.url : owner}, text, use, entry);
+    }
+    entry["change"] = change;
+    if (asked.reads && !asked.is_dry_run && entry.at("cached") == false) unread_.push_back(entries_.size());
+    entries_.push_back(std::move(entry));
+    tell(change, source.id);
+}
+
+void Intake::remove(const std::string& id) {
+    try {
+        if (!options_.client.is_dry_run) {
+            client().call({.method = api::Method::remove,
+                           .path = client::kDocuments,
+                           .id = id,
+                           .headers = only_if_still(list().at(id))});
+        }
+    } catch (const api::Refusal&) {
+        report_failure(id, changed_meanwhile(id));
+        return;
+    } catch (const Error& failure) {
+        if (failure.fault() != Fault::not_found) throw;
+    }
+    deleted_.push_back(id);
+    tell("deleted", id);
+}
+
+void Intake::read() {
+    uint64_t total = 0;
+    for (const size_t index : unread_) total += tokens_to_read(entries_[index]);
+    const std::string activity = unread_.size() == 1
+                                     ? "Reading " + entries_[unread_.front()].at("id").get<std::string>()
+                                     : "Reading " + counted(unread_.size(), "document");
+    ProgressBar bar(ProgressBar::Unit::tokens);
+    uint64_t done = 0;
+    for (const size_t index : unread_) {
+        Json& entry = entries_[index];
+        const uint64_t share = tokens_to_read(entry);
+        const auto show_progress = [&](const Json& event) {
+            const auto progress = event.find("prompt_progress");
+            if (progress == event.end()) return;
+            const uint64_t left =
+                progress->at("total").get<uint64_t>() - progress->at("processed").get<uint64_t>();
+            bar.update(activity, done + share - std::min(left, share), total);
+        };
+        try {
+            entry.update(client().call({.method = api::Method::post,
+                                        .path = client::kDocuments,
+                                        .id = entry.at("id"),
+                                        .body = R"({"stream": true})",
+                                        .query = {{"action", "prefill"}}},
+                                       show_progress));
+        } catch (const Error& failure) {
+            if (failure.fault() == Fault::not_found) continue;  // Someone has deleted it since.
+            if (failure.fault() != Fault::invalid) throw;
+            bar.hide();
+            const std::string id = entry.at("id");
+            report_failure(id, {failure.fault(), std::format("{}: {}", id, failure.what())});
+        }
+        done += share;
+        read_tokens_ += entry.value(Json::json_pointer("/timings/prompt_n"), 0UZ);
+        read_ms_ += entry.value(Json::json_pointer("/timings/prompt_ms"), 0.0);
+    }
+}
+
+void Intake::report_failure(const std::string& file, const Error& failure) {
+    stored_.hide();
+    log::error("{}", failure.what());
+    failures_.push_back({{"file", file}, {"message", failure.what()}});
+    if (status_ == 0) status_ = exit_status(failure.fault());
+}
+
+int Intake::finish() {
+    if (options_.client.json) {
+        print_line(api::to_text(
+            {{"object", "list"}, {"data", entries_}, {"deleted", deleted_}, {"failed", failures_}}));
+    }
+    if (entries_.empty() && deleted_.empty() && failures_.size() == 1) return status_;
+    counts_["failed"] = failures_.size();
+    std::vector<std::string> parts;
+    for (const char* change : {"added", "updated", "unchanged", "deleted", "failed"}) {
+        if (counts_[change] > 0) parts.push_back(std::format("{} {}", counts_[change], change));
+    }
+    std::string summary = parts.empty() ? "There are no files." : joined(parts, ", ") + '.';
+    if (read_tokens_ > 0)
+        summary += std::format(" Read {} in {:.2f} s.", counted(read_tokens_, "token"), read_ms_ / 1000);
+    if (options_.client.is_dry_run)
+        summary += " This was a dry run, so nothing has changed.";
+    else if (options_.client.reads && !entries_.empty() && !has_model(options_, model_use_))
+        summary += " Nothing was read, as no model is named: give -m or -hf, now or with the first question.";
+    remark(summary);
+    return status_;
+}
+
+Json Intake::find(const std::string& id) {
+    if (listed_) return listed_->contains(id) ? listed_->at(id) : Json();
+    Client& connected = client();  // A model that does not exist is not to pass for a document that does not.
+    try {
+        Json entry = connected.call({.path = client::kDocuments, .id = id});
+        entry.erase("text");
+        return entry;
+    } catch (const Error& failure) {
+        if (failure.fault() == Fault::not_found) return nullptr;
+        if (failure.fault() != Fault::unavailable) throw;
+    }
+    // A document whose text is damaged is still listed.
+    return list().contains(id) ? list().at(id) : Json();
+}
+
+/// Whether the stored text is still the one that its entry's hash stands for.
+bool Intake::is_sound(const Json& entry) {
+    try {
+        const std::string tag = std::format("{:?}", entry.at("hash").get<std::string>());
+        client().call(
+            {.path = client::kDocuments, .id = entry.at("id"), .headers = {{"if-none-match", tag}}});
+        return true;
+    } catch (const Error& failure) {
+        if (failure.fault() == Fault::not_found)
+            return true;  // Someone has just deleted it, which is to hold.
+        if (failure.fault() != Fault::unavailable) throw;
+        return false;
+    }
+}
+
+Json Intake::put(const Source& source, const std::string& text, const std::string& use, const Json& earlier) {
+    return client().call({.method = api::Method::put,
+                          .path = client::kDocuments,
+                          .id = source.id,
+                          .body = api::to_text({{"text", text}, {"for", use}, {"cache_prompt", false}}),
+                          .query = {{"source", source.url.empty() ? documents::kUpload : source.url}},
+                          .headers = only_if_still(earlier)});
+}
+
+void Intake::tell(const std::string& change, const std::string& id) {
+    ++counts_[change];
+    const bool is_noise = change == "unchanged" && options_.command == Command::doc_sync;
+    if (options_.client.json || is_noise) return;
+    stored_.hide();
+    print_line(std::format("{:<9} {}", change, id));
+}
+
+Client& Intake::client() {
+    return client_ ? *client_ : client_.emplace(connect(options_, model_use_));
+}
+
+}  // namespace reprise::cli

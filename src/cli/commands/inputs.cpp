@@ -1,0 +1,151 @@
+#include "cli/commands/inputs.h"
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <filesystem>
+#include <format>
+#include <nlohmann/json.hpp>
+
+#include "cli/terminal/terminal.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "documents/extract/text.h"
+
+namespace reprise::cli {
+namespace {
+
+constexpr const char* kPipedText = "the piped text";
+
+/// How long a pipe that was not asked for may stay silent, unless a program has it as its output.
+constexpr std::chrono::milliseconds kSilentPipeTimeout{1000};
+
+/// /dev/stdin would not do: it cannot be opened if it is a socket, or another user's pipe.
+std::string read_standard_input() {
+    std::string bytes;
+    std::array<char, 65536> chunk{};
+    while (const size_t size = std::fread(chunk.data(), 1, chunk.size(), stdin)) {
+        bytes.append(chunk.data(), size);
+        if (bytes.size() > documents::kMaxFileBytes) {
+            throw Error(Fault::invalid, std::format("{} is larger than {} MiB: give less", kPipedText,
+                                                    documents::kMaxFileBytes / kMiB));
+        }
+    }
+    if (std::ferror(stdin) != 0)
+        throw Error(Fault::unavailable, std::format("cannot read {}: {}", kPipedText, errno_text()));
+    return bytes;
+}
+
+/// Whether the standard input is a pipe or a file, and not a terminal or nothing.
+bool has_piped_input() {
+    struct stat input{};
+    return fstat(STDIN_FILENO, &input) == 0 &&
+           (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode) || S_ISREG(input.st_mode));
+}
+
+/// False if it stays silent. The end of the input counts as input.
+bool wait_for_standard_input() {
+    pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+    return poll(&input, 1, static_cast<int>(kSilentPipeTimeout.count())) != 0;
+}
+
+/// Whether the standard input is another program's standard output, as in a shell's pipeline.
+bool has_upstream_program() {
+    std::error_code unreadable;
+    // One socket may be both the input and the output of the shell that started us.
+    if (!std::filesystem::is_fifo("/proc/self/fd/0", unreadable)) return false;
+    const auto writes_to_us = [](const std::filesystem::directory_entry& process) {
+        const std::string id = process.path().filename();
+        const bool is_other =
+            id.find_first_not_of("0123456789") == std::string::npos && std::stoi(id) != getpid();
+        return is_other && is_standard_input(process.path() / "fd/1");
+    };
+    return std::ranges::any_of(std::filesystem::directory_iterator("/proc", unreadable), writes_to_us);
+}
+
+/// Whether reading the standard input is what the user meant, though the command line does not name it.
+/// Subprocesses, remote shells and CI jobs often inherit a pipe that nobody will write to or close.
+bool is_standard_input_offered() {
+    if (!has_piped_input()) return false;
+    if (lseek(STDIN_FILENO, 0, SEEK_CUR) > 0) {
+        // As in `while read file; do reprise ask "$file" ...; done < list`.
+        log::warning(
+            "the standard input is left out, as another program has begun to read it: name it as - to "
+            "read the rest, or give </dev/null");
+        return false;
+    }
+    for (bool has_said = false; !wait_for_standard_input(); has_said = true) {
+        if (!has_upstream_program()) {
+            log::warning(
+                "the standard input is left out, as nothing has come on it: name it as - to wait for "
+                "it, or give </dev/null");
+            return false;
+        }
+        if (!has_said) remark("Waiting for the piped text.");
+    }
+    return true;
+}
+
+/// A file's own name, or its path if another file has that name too.
+std::string name_among(const std::filesystem::path& file, std::span<const std::string> files) {
+    if (file == kStandardInput) return kPipedText;
+    const auto is_namesake = [&](const std::filesystem::path& other) {
+        return other != file && other.filename() == file.filename();
+    };
+    return std::ranges::any_of(files, is_namesake) ? file : file.filename();
+}
+
+}  // namespace
+
+bool is_standard_input(const std::string& file) {
+    struct stat input{};
+    struct stat named{};
+    return file == kStandardInput || (fstat(STDIN_FILENO, &input) == 0 && stat(file.c_str(), &named) == 0 &&
+                                      input.st_dev == named.st_dev && input.st_ino == named.st_ino);
+}
+
+std::string read_input(const std::string& file) {
+    return file == kStandardInput ? documents::decode_text(read_standard_input(), kPipedText)
+                                  : documents::read_text(file);
+}
+
+std::vector<Input> read_files(std::span<const std::string> files) {
+    std::vector<Input> inputs;
+    for (const std::string& file : files)
+        inputs.push_back({.name = name_among(file, files), .text = read_input(file)});
+    return inputs;
+}
+
+std::vector<Input> read_files_and_pipe(std::span<const std::string> files, bool needs_text) {
+    std::vector<Input> inputs = read_files(files);
+    if (std::ranges::any_of(files, is_standard_input)) return inputs;
+    if (needs_text && files.empty()) {
+        if (has_piped_input()) inputs.push_back({.name = kPipedText, .text = read_input(kStandardInput)});
+    } else if (is_standard_input_offered()) {
+        const std::string bytes = read_standard_input();
+        if (bytes.find_first_not_of(" \t\r\n") != std::string::npos)
+            inputs.push_back({.name = kPipedText, .text = documents::decode_text(bytes, kPipedText)});
+    }
+    return inputs;
+}
+
+api::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs) {
+    api::Json field = api::Json::array();
+    for (const std::string& id : ids) field.push_back(id);
+    for (const auto& [name, text] : inputs) field.push_back({{"text", text}, {"name", name}});
+    return field;
+}
+
+std::string reading_of(std::span<const std::string> ids, std::span<const Input> inputs) {
+    const size_t count = ids.size() + inputs.size();
+    if (count == 0) return "Reading";
+    if (count > 1) return std::format("Reading {} texts", count);
+    return "Reading " + (ids.empty() ? inputs.front().name : ids.front());
+}
+
+}  // namespace reprise::cli

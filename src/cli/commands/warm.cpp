@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/inputs.h"
+#include "cli/commands/streamed_answer.h"
+#include "cli/terminal/terminal.h"
+#include "base/error.h"
+
+namespace reprise::cli {
+namespace {
+
+struct Reading {
+    std::string route;
+    Json request;
+    std::string activity;
+};
+
+/// Whether a request with `messages` has something that only Anthropic's API knows.
+bool is_anthropic(const Json& request) {
+    const auto any_in = [](const Json& object, const char* list, const auto& test) {
+        return object.contains(list) && std::ranges::any_of(object[list], test);
+    };
+    const auto is_own_part = [](const Json& part) {
+        return part.contains("source") || part.contains("tool_use_id") || part.contains("thinking");
+    };
+    return request.contains("system") ||
+           any_in(request, "tools", [](const Json& tool) { return tool.contains("input_schema"); }) ||
+           any_in(request, "messages",
+                  [&](const Json& message) { return any_in(message, "content", is_own_part); });
+}
+
+/// Empty if `json` is no request.
+std::string route_for(const Json& json) {
+    if (json.contains("messages")) return is_anthropic(json) ? "/v1/messages" : kChatRoute;
+    if (json.contains("input")) return "/v1/responses";
+    if (json.contains("input_prefix")) return "/infill";
+    return json.contains("prompt") ? "/completion" : "";
+}
+
+/// Null if `text` is not a JSON object.
+Json object_in(const std::string& text) try { return api::parse_body(text); } catch (const Error&) {
+    return nullptr;
+}
+
+Reading of_text(const std::string& text, const ClientOptions& options, std::string activity) {
+    Json json = object_in(text);
+    if (json.is_object()) {
+        std::string route = options.route.empty() ? route_for(json) : options.route;
+        if (!route.empty()) return {std::move(route), std::move(json), std::move(activity)};
+    }
+    if (!options.route.empty())
+        throw Error(Fault::invalid, "--route is for a saved request, which is a JSON object");
+    if (options.use == "chat")
+        return {kChatRoute, chat_about(Json::array({{{"text", text}}})), std::move(activity)};
+    return {"/completion", {{"prompt", text}}, std::move(activity)};
+}
+
+/// Several are read as a request that names them all would have them.
+Reading of_documents(const ClientOptions& options) {
+    const std::string activity = reading_of(options.documents, {});
+    if (options.use != "completion") return {kChatRoute, chat_about(options.documents), activity};
+    return {"/completion", {{"document", options.documents}, {"prompt", ""}}, activity};
+}
+
+std::vector<Reading> readings_of(const Options& options) {
+    const ClientOptions& asked = options.client;
+    std::vector<Reading> readings;
+    if (!asked.documents.empty()) readings.push_back(of_documents(asked));
+    if (!asked.prompt.empty()) readings.push_back(of_text(asked.prompt, asked, "Reading the prompt"));
+    for (const Input& input : read_files_and_pipe(options.arguments, /*needs_text=*/readings.empty()))
+        readings.push_back(of_text(input.text, asked, reading_of({}, {&input, 1})));
+    if (readings.empty()) throw Error(Fault::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
+    return readings;
+}
+
+}  // namespace
+
+int run_warm(const Options& options) {
+    const std::vector<Reading> readings = readings_of(options);
+    Client client = connect(options, ModelUse::always);
+    for (const auto& [route, request, activity] : readings) {
+        const Json timings = read_ahead(client, route, request, activity);
+        print_line(options.client.json ? api::to_text({{"route", route}, {"timings", timings}})
+                                       : reuse_report(timings));
+    }
+    return EXIT_SUCCESS;
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "server/http/keyring.h"
+
+// A key that is misread can open a server to a guessable word, so whatever could be meant another way is
+// refused. Each Error reads on from a flag's name, and never repeats a key.
+namespace reprise::cli {
+
+/// Adds keys with commas between them.
+void add_key_list(api::Keyring& keys, std::string_view list);
+
+/// Adds those of a text file, whose lines are `KEY`, `KEY NAME`, `KEY tenant=NAME` or comments.
+void add_key_file(api::Keyring& keys, const std::filesystem::path& path);
+
+}  // namespace reprise::cli

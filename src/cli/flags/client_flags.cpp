@@ -1,0 +1,85 @@
+#include "cli/flags/client_flags.h"
+
+#include <array>
+
+#include "cli/flags/flag_values.h"
+
+namespace reprise::cli {
+namespace {
+
+using Value = std::string_view;
+using enum Command;
+
+constexpr Command kClients = ask | Command::chat | warm | doc_add | doc_sync | doc_ls | doc_show | doc_rm |
+                             doc_share | cache_stats | cache_why | cache_clear | cache_verify;
+constexpr Command kChats = chats_ls | chats_rm;
+
+void set_use(Options& to, Value value) {
+    const std::array<std::string, 2> uses{"chat", "completion"};
+    to.client.use = parse_name(value, uses);
+}
+
+constexpr auto kCommandFlags = std::to_array<Flag>({
+    {"-d, --document", "ID", "A stored document to use; repeatable",
+     [](Options& to, Value value) { to.client.documents.push_back(parse_text(value)); },
+     ask | Command::chat | warm, kNoVariable},
+    {"-sys, --system", "TEXT", "A system prompt",
+     [](Options& to, Value value) { to.client.system = parse_text(value); }, ask | Command::chat,
+     kNoVariable},
+    {"--session", "NAME", "Go on with the conversation of this name, or start it",
+     [](Options& to, Value value) { to.client.session = parse_text(value); }, Command::chat, kNoVariable},
+    {"--continue, --resume", "", "Go on with the latest conversation",
+     [](Options& to, Value value) { to.client.resumes = parse_switch(value); }, Command::chat, kNoVariable},
+    {"-p, --prompt", "TEXT", "The prompt itself, in place of a file",
+     [](Options& to, Value value) { to.client.prompt = parse_text(value); }, warm, kNoVariable},
+    {"--route", "URL_PATH", "The route that a saved request is for (default: told from its fields)",
+     [](Options& to, Value value) { to.client.route = parse_text(value); }, warm, kNoVariable},
+    {"--for", "USE",
+     "Read it for chat or for completion (default: chat for a document, completion for a prompt)", set_use,
+     warm | doc_add | doc_sync, kNoVariable},
+    {"--id", "ID", "The document's id (default: the file's name)",
+     [](Options& to, Value value) { to.client.id = parse_text(value); }, doc_add, kNoVariable},
+    {"--prefix", "TEXT", "What each id starts with, before a slash (default: the folder's name)",
+     [](Options& to, Value value) { to.client.prefix = value; }, doc_sync, kNoVariable},
+    {"--delete", "", "Remove the documents from this folder whose files are gone",
+     [](Options& to, Value value) { to.client.deletes = parse_switch(value); }, doc_sync, kNoVariable},
+    {"--force", "", "Take over an id that has a text from elsewhere, and let --delete empty the folder",
+     [](Options& to, Value value) { to.client.forces = parse_switch(value); }, doc_add | doc_sync,
+     kNoVariable},
+    {"--dry-run", "", "Say what would change, and change nothing",
+     [](Options& to, Value value) { to.client.is_dry_run = parse_switch(value); }, doc_add | doc_sync,
+     kNoVariable},
+    {"--no-read", "", "Only store the text, which needs no model. The first question reads it",
+     [](Options& to, Value value) { to.client.reads = !parse_switch(value); }, doc_add | doc_sync,
+     kNoVariable},
+    {"--last", "N", "How many misses to explain (default: 5)",
+     [](Options& to, Value value) { to.client.misses = parse_count(value, 1); }, cache_why, kNoVariable},
+    {"--all-tenants", "", "Clear the state of every tenant of the local store",
+     [](Options& to, Value value) { to.client.all_tenants = parse_switch(value); }, cache_clear, kNoVariable},
+    {"--json", "", "Print the result as JSON",
+     [](Options& to, Value value) { to.client.json = parse_switch(value); },
+     kClients | kChats | tenant_ls | tenant_mv},
+});
+
+constexpr auto kConnectionFlags = std::to_array<Flag>({
+    {"--url", "URL", "A running server to use in place of the local store and model",
+     [](Options& to, Value value) { to.client.url = value; }, kClients, "REPRISE_URL"},
+    {"--api-key", "KEY", "The key to send it. On the local store, act for this key's own tenant",
+     [](Options& to, Value value) { to.client.key = parse_text(value); }, kClients | kChats,
+     "REPRISE_API_KEY"},
+    {"--tenant", "NAME", "Whose documents and cache to use on the local store (default: default)",
+     [](Options& to, Value value) { to.client.tenant = parse_text(value); }, kClients | kChats,
+     "REPRISE_TENANT"},
+});
+
+}  // namespace
+
+std::span<const Flag> command_flags() {
+    return kCommandFlags;
+}
+
+std::span<const Flag> connection_flags() {
+    return kConnectionFlags;
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,203 @@
+#include "cli/flags/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+#include "server/reply_parts.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/flags.h"
+#include "cli/flags/foreign_flags.h"
+#include "cli/flags/help.h"
+#include "cli/terminal/terminal.h"
+#include "base/error.h"
+
+namespace reprise::cli {
+namespace {
+
+/// Empty if the environment names no home.
+std::filesystem::path default_store() {
+    const std::filesystem::path data = environment("XDG_DATA_HOME");
+    if (data.is_absolute()) return data / "reprise";
+    const std::filesystem::path home = environment("HOME");
+    return home.empty() ? home : home / ".local/share/reprise";
+}
+
+/// However its path is spelled, and whether or not it exists yet.
+bool is_default_store(const std::filesystem::path& store) {
+    const auto resolved = [](const std::filesystem::path& path) {
+        std::error_code ignored;
+        return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored) / "";
+    };
+    return !default_store().empty() && resolved(store) == resolved(default_store());
+}
+
+/// The default store holds its owner's own documents, which a server must not offer to the network unasked.
+void choose_served_tenant(Options& options) {
+    api::Listening& listening = options.listening;
+    const bool is_named = options.given.contains("--tenant");
+    if (is_named && !listening.keys.is_empty())
+        throw Error(Fault::invalid,
+                    "--tenant is for a server without keys: name a key's tenant in --api-key-file");
+    if (!is_named && listening.keys.is_empty() && listening.is_beyond_loopback() &&
+        is_default_store(options.runtime.store))
+        listening.tenant = "network";
+}
+
+/// A flag with its value, from the command line or the environment.
+struct Setting {
+    const Flag* flag;
+    std::string value;
+    std::string given_as;
+};
+using Settings = std::vector<Setting>;
+
+/// A later setting overrides an earlier one.
+void apply_settings(const Settings& settings, Options& options) {
+    for (const auto& [flag, value, given_as] : settings) {
+        try {
+            flag->set(options, value);
+            options.given.emplace(flag->long_name());
+        } catch (const Error& mistake) {
+            throw Error(Fault::invalid, std::format("{} {}", given_as, mistake.what()));
+        }
+    }
+}
+
+/// The profile goes beneath all other settings, wherever --flash stands among them.
+Options with_flash_profile(const Settings& settings, Options options) {
+    options.runtime.engine.context = 1024;
+    options.runtime.scheduler.checkpoints.pinning = true;
+    apply_settings(settings, options);
+    return options;
+}
+
+/// Fills in what follows from several flags, in whatever order they came.
+void conclude(Options& options) {
+    if (options.runtime.store.empty() && flag_named("--store", options.command) != nullptr) {
+        options.runtime.store = default_store();
+        if (options.runtime.store.empty())
+            throw Error(Fault::invalid, "HOME is not set: name a folder for the cache with --store");
+    }
+    if (options.command == Command::serve) choose_served_tenant(options);
+    options.placement.is_spread = options.loading.spread.is_asked_for();
+    options.loading.is_for_library = options.runtime.engine.kernels == engine::Kernels::library;
+    options.defaults.infill_tokens = options.runtime.batch_limit;
+    if (options.hub_file.empty()) return;
+    if (!options.model || options.model->kind != ModelChoice::Kind::repository)
+        throw Error(Fault::invalid, "--hf-file needs the repository that it is in: give --hf-repo");
+    std::string& name = options.model->name;
+    name = std::format("{}:{}", name.substr(0, name.find(':')), options.hub_file);
+}
+
+void read_environment(const Flag& flag, Settings& settings) {
+    for (const std::string& variable : flag.variables()) {
+        const std::string value(environment(variable));
+        if (value.empty()) continue;
+        settings.push_back({.flag = &flag, .value = value, .given_as = variable});
+        return;
+    }
+}
+
+void add_flag(CLI::App& app, const Flag& flag, Settings& settings) {
+    const std::string name(flag.long_name());
+    CLI::Option* option = flag.value.empty() ? app.add_flag(name) : app.add_option(name);
+    option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+        ->trigger_on_parse()  // In the command line's order, for flags that set the same thing.
+        ->each([&, name](const std::string& value) {
+            settings.push_back({.flag = &flag, .value = value, .given_as = name});
+        });
+}
+
+/// Adds to `settings`, and gives `options` the other words. False if it has printed the help or the version.
+bool read_flags(const CommandInfo& info, std::vector<std::string> words, Settings& settings,
+                Options& options) {
+    CLI::App app;
+    app.allow_extras();  // As a positional argument, the question "[a, b]" would be taken for a list.
+    app.set_help_all_flag("--help-all");
+    app.set_version_flag("--version", std::string(api::build_name()));
+    for (const Flag* flag : flags_of(info, Detail::all)) {
+        read_environment(*flag, settings);
+        add_flag(app, *flag, settings);
+    }
+    if (CLI::Option* model = app.get_option_no_throw("--model")) model->excludes("--hf-repo");
+    try {
+        std::ranges::reverse(words);  // CLI11 takes them from the back.
+        app.parse(words);
+    } catch (const CLI::CallForVersion& request) {
+        print_line(request.what());
+        return false;
+    } catch (const CLI::Success& request) {
+        print(help_of(info, request.get_name() == "CallForAllHelp" ? Detail::all : Detail::usual));
+        return false;
+    } catch (const CLI::ParseError& mistake) {
+        throw Error(Fault::invalid, std::format("{} (see --help)", mistake.what()));
+    }
+    options.arguments = app.remaining();
+    if (const auto mark = std::ranges::find(options.arguments, "--"); mark != options.arguments.end())
+        options.arguments.erase(mark);
+    return true;
+}
+
+void require_arguments(const CommandInfo& info, std::span<const std::string> arguments) {
+    const std::string usage = usage_of(info);
+    if (arguments.size() < info.fewest_arguments)
+        throw Error(Fault::invalid, std::format("an argument is missing: the form is `{}`", usage));
+    if (arguments.size() > info.most_arguments) {
+        throw Error(Fault::invalid, std::format("{:?} is one argument too many: the form is `{}`",
+                                                arguments[info.most_arguments], usage));
+    }
+}
+
+/// Takes the command's one or two words off the front of `words`. Null if they name none.
+const CommandInfo* take_command(std::vector<std::string>& words) {
+    for (const CommandInfo& info : commands()) {
+        const std::vector<std::string> name =
+            info.name | std::views::split(' ') | std::ranges::to<std::vector<std::string>>();
+        if (!std::ranges::equal(words | std::views::take(name.size()), name)) continue;
+        words.erase(words.begin(), words.begin() + std::ssize(name));
+        return &info;
+    }
+    return nullptr;
+}
+
+/// Answers a command line that has no command, or only the first word of one.
+void answer_without_command(std::span<const std::string> words) {
+    const std::string family = !words.empty() && is_family(words.front()) ? words.front() : "";
+    words = words.subspan(family.empty() ? 0 : 1);
+    const std::string next = words.empty() ? "" : words.front();
+    if (!std::ranges::contains(kInquiries, next)) {
+        const std::string slip =
+            next.empty() || next.starts_with('-') ? "" : std::format("{:?} is no command: ", next);
+        throw Error(Fault::invalid, std::format("{}name a command first, one of {} (see --help)", slip,
+                                                joined(words_after(family), ", ")));
+    }
+    print(next == "--version" ? std::format("{}\n", api::build_name()) : overview_of(family));
+}
+
+}  // namespace
+
+std::optional<Options> parse_command_line(std::span<const std::string> arguments) {
+    auto [words, warnings] = translate_foreign_flags(arguments);
+    if (!words.empty() && words.front() == "help") {
+        words.erase(words.begin());
+        words.emplace_back("--help");
+    }
+    const CommandInfo* info = take_command(words);
+    if (info == nullptr) {
+        answer_without_command(words);
+        return std::nullopt;
+    }
+    Options options{.command = info->command, .warnings = std::move(warnings)};
+    Settings settings;
+    if (!read_flags(*info, with_long_names(words, info->command), settings, options)) return std::nullopt;
+    require_arguments(*info, options.arguments);
+    const Options unset = options;
+    apply_settings(settings, options);
+    if (options.flash) options = with_flash_profile(settings, unset);
+    conclude(options);
+    return options;
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "cli/flags/options.h"
+
+namespace reprise::cli {
+
+/// Reads the environment, and then the arguments that follow the program's name. Returns nothing if it was
+/// asked for the help or the version, and has printed that. Throws an `invalid` Error for a mistake.
+std::optional<Options> parse_command_line(std::span<const std::string> arguments);
+
+}  // namespace reprise::cli

@@ -1,0 +1,85 @@
+#include "cli/flags/image_flags.h"
+
+#include <array>
+#include <format>
+#include <initializer_list>
+
+#include "cli/flags/flag_values.h"
+#include "base/error.h"
+#include "base/log.h"
+
+namespace reprise::cli {
+namespace {
+
+using Value = std::string_view;
+
+/// The library multiplies it by a token's pixels, in 32 bits.
+constexpr int32_t kMostImageTokens = 65536;
+
+std::filesystem::path parse_folder(Value value) {
+    std::error_code ignored;
+    if (std::filesystem::is_directory(value, ignored)) return value;
+    throw Error(Fault::invalid, std::format("must be a folder, not {:?}", value));
+}
+
+constexpr auto kImageFlags = std::to_array<Flag>({
+    {"-mm, --mmproj", "FILE", "The model's projector, for images (default: with -hf, the repository's)",
+     [](Options& to, Value value) { to.runtime.projector.file = parse_text(value); }, Command::serve},
+    {"--mmproj-auto", "", "With -hf, use the repository's projector (the default)",
+     [](Options& to, Value value) { to.uses_projector = parse_switch(value); }, Command::serve},
+    {"--no-mmproj-auto, --no-mmproj", "", "Use no projector",
+     [](Options& to, Value value) { to.uses_projector = !parse_switch(value); }, Command::serve},
+    {"--mmproj-offload", "", "Run the projector on the GPU if the model is there (the default)",
+     [](Options& to, Value value) { to.runtime.projector.follows_model_to_gpu = parse_switch(value); },
+     Command::serve},
+    {"--no-mmproj-offload", "", "Run it on the CPU",
+     [](Options& to, Value value) { to.runtime.projector.follows_model_to_gpu = !parse_switch(value); },
+     Command::serve},
+    {"--image-min-tokens", "N", "The fewest tokens of an image, where they vary (default: the projector's)",
+     [](Options& to, Value value) {
+         to.runtime.projector.min_tokens = parse_count_or_auto(value, kMostImageTokens).value_or(0);
+     },
+     Command::serve},
+    {"--image-max-tokens", "N", "The most tokens of an image, where they vary (default: the projector's)",
+     [](Options& to, Value value) {
+         to.runtime.projector.max_tokens = parse_count_or_auto(value, kMostImageTokens).value_or(0);
+     },
+     Command::serve},
+    {"--image-urls", "", "Fetch the http and https URLs that requests give for images",
+     [](Options& to, Value value) { to.images.fetches_urls = parse_switch(value); }, Command::serve},
+    {"--image-url-timeout", "SECONDS", "The longest that such a fetch may take (default: 10)",
+     [](Options& to, Value value) {
+         to.images.url_timeout = std::chrono::seconds(parse_integer(value, 1, 600));
+     },
+     Command::serve},
+    {"--media-path", "DIR", "The folder in which requests may name images by file:// URLs (default: none)",
+     [](Options& to, Value value) { to.images.folder = parse_folder(value); }, Command::serve},
+    {"--media-marker", "TEXT", "What stands for an image in a raw prompt (default: <__media__>)",
+     [](Options& to, Value value) { to.images.marker = parse_text(value); }, Command::serve,
+     "LLAMA_MEDIA_MARKER"},
+});
+
+}  // namespace
+
+std::span<const Flag> image_flags() {
+    return kImageFlags;
+}
+
+void report_idle_image_flags(const Options& options, const engine::Projector* projector) {
+    if (options.command != Command::serve) return;
+    const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
+        for (const char* flag : flags) {
+            if (options.given.contains(flag)) log::warning("{} has no effect, as {}", flag, reason);
+        }
+    };
+    if (projector == nullptr) {
+        report(
+            {"--mmproj", "--mmproj-offload", "--no-mmproj-offload", "--image-min-tokens",
+             "--image-max-tokens", "--image-urls", "--image-url-timeout", "--media-path", "--media-marker"},
+            options.uses_projector ? "there is no projector" : "--no-mmproj turns images off");
+    } else if (!options.images.fetches_urls) {
+        report({"--image-url-timeout"}, "--image-urls is off");
+    }
+}
+
+}  // namespace reprise::cli

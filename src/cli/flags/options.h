@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "server/backend.h"
+#include "server/residence.h"
+#include "server/http/server.h"
+#include "cli/model_choice.h"
+#include "cli/runtime.h"
+#include "base/log.h"
+#include "model/load_options.h"
+#include "model/placement.h"
+
+namespace reprise::cli {
+
+/// Each is a bit, so that a flag can name all that take it.
+enum class Command : uint32_t {
+    ask = 1U << 0U,
+    chat = 1U << 1U,
+    serve = 1U << 2U,
+    warm = 1U << 3U,
+    doc_add = 1U << 4U,
+    doc_sync = 1U << 5U,
+    doc_ls = 1U << 6U,
+    doc_show = 1U << 7U,
+    doc_rm = 1U << 8U,
+    cache_stats = 1U << 9U,
+    cache_why = 1U << 10U,
+    cache_clear = 1U << 11U,
+    cache_verify = 1U << 12U,
+    completion = 1U << 13U,
+    reference = 1U << 14U,
+    doc_share = 1U << 15U,
+    chats_ls = 1U << 16U,
+    chats_rm = 1U << 17U,
+    tenant_ls = 1U << 18U,
+    tenant_mv = 1U << 19U,
+};
+
+constexpr Command operator|(Command a, Command b) {
+    return static_cast<Command>(std::to_underlying(a) | std::to_underlying(b));
+}
+
+constexpr bool is_among(Command command, Command set) {
+    return (set | command) == set;
+}
+
+/// Of the commands that call the API, on a server or on the local store.
+struct ClientOptions {
+    std::string url;  ///< Empty for the local store.
+    std::string key;
+    std::string tenant;
+    bool json = false;
+
+    std::vector<std::string> documents;  ///< The ids that -d names.
+    std::string id;
+    std::optional<std::string> prefix;  ///< Of the ids of a folder's files.
+    std::string use;                    ///< "chat", "completion", or empty for the command's default.
+    bool reads = true;
+    bool deletes = false;
+    bool forces = false;
+    bool is_dry_run = false;
+
+    std::string system;
+    std::string session;
+    bool resumes = false;
+
+    std::string prompt;
+    std::string route;
+
+    size_t misses = 5;
+    bool all_tenants = false;
+};
+
+struct DraftOptions {
+    std::optional<ModelChoice> model;
+    engine::Placement placement;               ///< As far as it differs from the model's.
+    std::set<std::string, std::less<>> types;  ///< That --spec-type names.
+};
+
+/// What the command line and the environment ask for.
+struct Options {
+    Command command = Command::ask;
+    std::vector<std::string> arguments;   ///< The words after the command that are no flags.
+    std::optional<log::Level> log_level;  ///< If absent, the command's own.
+    log::Style log_style;
+    std::filesystem::path log_file;
+    bool flash = false;
+
+    /// The long names of the flags that were given, on the command line or by their variables.
+    std::set<std::string, std::less<>> given;
+    std::vector<std::string> warnings;  ///< About flags that were accepted and ignored.
+
+    std::optional<ModelChoice> model;
+    std::string hub_file;
+    std::string hub_token;
+    bool offline = false;
+    chat::Template::Options chat;  ///< Less what the model gives. An empty source is its own.
+    engine::Placement placement{.allows_gpu = true};
+    engine::Loading loading;
+    DraftOptions draft;
+    RuntimeOptions runtime;
+    api::Defaults defaults;
+    std::string schema;  ///< The JSON Schema that the default grammar was made from, if it was.
+
+    // serve
+    api::Listening listening;
+    api::Residence::Options residence;
+    std::string alias;  ///< The first of `aliases`.
+    std::set<std::string> aliases;
+    std::set<std::string> tags;
+    std::filesystem::path slot_folder;
+    bool metrics = false;
+    bool lists_slots = true;
+    bool lists_devices = false;
+    bool uses_projector = true;
+    api::ImageOptions images;
+
+    ClientOptions client;
+};
+
+}  // namespace reprise::cli

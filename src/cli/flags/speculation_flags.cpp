@@ -1,0 +1,164 @@
+#include "cli/flags/speculation_flags.h"
+
+#include <algorithm>
+#include <array>
+#include <format>
+
+#include "cli/flags/flag_values.h"
+#include "base/error.h"
+#include "base/log.h"
+
+namespace reprise::cli {
+namespace {
+
+using Value = std::string_view;
+using scheduler::Drafting;
+using scheduler::Lookup;
+using scheduler::Speculation;
+
+/// These guess from the model's hidden states, which the library's public interface does not hand over.
+constexpr auto kOutOfReach =
+    std::to_array<Value>({"draft-mtp", "draft-eagle3", "draft-dflash", "draft-dspark"});
+
+size_t parse_length(Value value, int32_t least) {
+    return static_cast<size_t>(parse_integer(value, least, Speculation::kLongest));
+}
+
+void add_types(Options& to, Value value) {
+    for (const std::string& name : parse_list(value)) {
+        if (name != "none" && !std::ranges::contains(kOutOfReach, name) &&
+            !to.defaults.speculation.turn_on(name))
+            throw Error(Fault::invalid,
+                        std::format("must be {}, not {:?}", scheduler::kSpeculationNames, name));
+        to.draft.types.insert(name);
+    }
+}
+
+/// The look-ups, by their place in Speculation.
+enum class Kind : uint8_t { simple, map_k, map_k4v, mod };
+
+template <Kind Which, auto Member>
+void set_lookup(Options& to, Value value) {
+    to.defaults.speculation.lookups.at(std::to_underlying(Which)).*Member =
+        std::max<size_t>(parse_length(value, Member == &Lookup::least ? 0 : 1), 1);
+}
+
+template <auto Member>
+void set_every_lookup(Options& to, Value value) {
+    for (Lookup& lookup : to.defaults.speculation.lookups) lookup.*Member = parse_length(value, 1);
+}
+
+constexpr auto kSpeculationFlags = std::to_array<Flag>({
+    {"--spec-type", "LIST",
+     "How to guess tokens: ngram-simple and others, draft-simple, or none (default: by -md)", add_types},
+    {"--spec-default", "", "Guess by ngram-mod",
+     [](Options& to, Value value) {
+         if (parse_switch(value)) add_types(to, "ngram-mod");
+     }},
+    {"-md, --model-draft, --spec-draft-model", "PATH",
+     "A smaller model of the same vocabulary, to guess with",
+     [](Options& to, Value value) { to.draft.model = {ModelChoice::Kind::path, parse_text(value)}; }},
+    {"-hfd, -hfrd, --hf-repo-draft, --spec-draft-hf", "REPO", "The same, from Hugging Face",
+     [](Options& to, Value value) { to.draft.model = {ModelChoice::Kind::repository, parse_text(value)}; },
+     kEveryCommand, "LLAMA_ARG_SPEC_DRAFT_HF_REPO"},
+    {"--draft, --draft-n, --draft-max, --spec-draft-n-max", "N",
+     "The most tokens that it guesses (default: 3)",
+     [](Options& to, Value value) { to.defaults.speculation.draft.most = parse_length(value, 0); }},
+    {"--draft-min, --draft-n-min, --spec-draft-n-min", "N", "Drop its guesses of fewer tokens (default: 0)",
+     [](Options& to, Value value) { to.defaults.speculation.draft.least = parse_length(value, 0); }},
+    {"--draft-p-min, --spec-draft-p-min", "P", "End a guess where it is less sure than this (default: 0)",
+     [](Options& to, Value value) {
+         to.defaults.speculation.draft.min_probability = parse_number(value, 0, 1);
+     }},
+    {"--draft-p-split, --spec-draft-p-split", "P", "No effect: a guess never branches",
+     [](Options& /*to*/, Value value) { parse_number(value, 0, 1); }},
+    {"-cd, --ctx-size-draft, --spec-draft-ctx-size", "N", "No effect: the draft has the model's context",
+     [](Options& /*to*/, Value value) { parse_count(value, 0); }},
+    {"-td, --threads-draft, --spec-draft-threads", "N", "The draft's threads (default: as -t)",
+     [](Options& to, Value value) {
+         to.runtime.draft.threads = parse_count_or_auto(value, 1024).value_or(0);
+     }},
+    {"-ctkd, --cache-type-k-draft, --spec-draft-type-k", "TYPE", "How its keys are kept (default: f16)",
+     [](Options& to, Value value) { to.runtime.draft.key_type = parse_kv_type(value); }, kEveryCommand,
+     "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K"},
+    {"-ctvd, --cache-type-v-draft, --spec-draft-type-v", "TYPE", "How its values are kept (default: f16)",
+     [](Options& to, Value value) { to.runtime.draft.value_type = parse_kv_type(value); }, kEveryCommand,
+     "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V"},
+    {"-ngld, --gpu-layers-draft, --n-gpu-layers-draft, --spec-draft-ngl", "N",
+     "Its layers on the GPU (default: auto)",
+     [](Options& to, Value value) { to.draft.placement.gpu_layers = parse_gpu_layers(value); }, kEveryCommand,
+     "LLAMA_ARG_N_GPU_LAYERS_DRAFT"},
+    {"-devd, --device-draft, --spec-draft-device", "LIST", "Its GPUs, or none (default: as -dev)",
+     [](Options& to, Value value) { to.draft.placement.devices = parse_list(value); }},
+
+    {"--spec-ngram-size-n", "N", "The last tokens that any look-up must find again",
+     set_every_lookup<&Lookup::match>},
+    {"--spec-ngram-size-m", "N", "The most tokens that it guesses", set_every_lookup<&Lookup::most>},
+    {"--spec-ngram-min-hits", "N", "How often it must find them", set_every_lookup<&Lookup::hits>},
+    {"--spec-ngram-simple-size-n", "N", "For ngram-simple alone (default: 12)",
+     set_lookup<Kind::simple, &Lookup::match>},
+    {"--spec-ngram-simple-size-m", "N", "(default: 48)", set_lookup<Kind::simple, &Lookup::most>},
+    {"--spec-ngram-simple-min-hits", "N", "(default: 1)", set_lookup<Kind::simple, &Lookup::hits>},
+    {"--spec-ngram-map-k-size-n", "N", "For ngram-map-k alone (default: 12)",
+     set_lookup<Kind::map_k, &Lookup::match>},
+    {"--spec-ngram-map-k-size-m", "N", "(default: 48)", set_lookup<Kind::map_k, &Lookup::most>},
+    {"--spec-ngram-map-k-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k, &Lookup::hits>},
+    {"--spec-ngram-map-k4v-size-n", "N", "For ngram-map-k4v alone (default: 12)",
+     set_lookup<Kind::map_k4v, &Lookup::match>},
+    {"--spec-ngram-map-k4v-size-m", "N", "(default: 48)", set_lookup<Kind::map_k4v, &Lookup::most>},
+    {"--spec-ngram-map-k4v-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k4v, &Lookup::hits>},
+    {"--spec-ngram-mod-n-match", "N", "The last tokens that ngram-mod must find (default: 24)",
+     set_lookup<Kind::mod, &Lookup::match>},
+    {"--spec-ngram-mod-n-min", "N", "The fewest that it guesses (default: 1)",
+     set_lookup<Kind::mod, &Lookup::least>},
+    {"--spec-ngram-mod-n-max", "N", "The most that it guesses (default: 64)",
+     set_lookup<Kind::mod, &Lookup::most>},
+});
+
+/// Why a flag of the table has no effect. Empty if it has one.
+std::string why_idle(Value flag, const Options& options) {
+    if (flag == "--spec-draft-p-split") return "a guess never branches";
+    if (flag == "--spec-draft-ctx-size") return "the draft has the model's context";
+    if (flag.starts_with("--spec-draft-") && !uses_draft_model(options))
+        return options.draft.model ? "--spec-type does not name draft-simple"
+                                   : "no draft model is given with -md";
+    if (!flag.starts_with("--spec-ngram-")) return {};
+    const auto& lookups = options.defaults.speculation.lookups;
+    for (const Lookup& lookup : lookups) {
+        if (flag.starts_with(std::format("--spec-{}-", lookup.name)))
+            return lookup.is_on ? "" : std::format("--spec-type does not name {}", lookup.name);
+    }
+    return std::ranges::any_of(lookups, &Lookup::is_on) ? "" : "--spec-type names no look-up";
+}
+
+}  // namespace
+
+std::span<const Flag> speculation_flags() {
+    return kSpeculationFlags;
+}
+
+bool uses_draft_model(const Options& options) {
+    const auto is_named = [&](Value name) { return options.draft.types.contains(name); };
+    // With a kind that is out of reach, -md names a head for it, which is no model.
+    return options.draft.model &&
+           (is_named(Drafting::kName) || !(is_named("none") || std::ranges::any_of(kOutOfReach, is_named)));
+}
+
+void report_idle_speculation(const Options& options) {
+    for (const Value name : kOutOfReach) {
+        if (!options.draft.types.contains(name)) continue;
+        log::warning(
+            "--spec-type {} has no effect, as libllama's installed headers do not give the hidden states "
+            "that it needs: use a draft model or ngram-simple",
+            name);
+    }
+    if (options.draft.types.contains(Drafting::kName) && !options.draft.model)
+        log::warning("--spec-type {} has no effect, as no draft model is given with -md", Drafting::kName);
+    for (const Flag& flag : kSpeculationFlags) {
+        if (!options.given.contains(flag.long_name())) continue;
+        const std::string reason = why_idle(flag.long_name(), options);
+        if (!reason.empty()) log::warning("{} has no effect, as {}", flag.long_name(), reason);
+    }
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,81 @@
+#include "cli/terminal/progress_bar.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <format>
+#include <iostream>
+#include <utility>
+
+#include "base/printable.h"
+
+namespace reprise::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kRedrawInterval(100);
+constexpr size_t kBarColumns = 20;
+constexpr std::array kUnitNames{"MB", "tokens", "files"};
+constexpr std::string_view kEraseRest = "\x1B[K";
+
+size_t terminal_columns() {
+    winsize size{};
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string duration_text(double seconds) {
+    return seconds < 90 ? std::format("{} s", std::ceil(seconds))
+                        : std::format("{} min", std::round(seconds / 60));
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(Unit unit) : unit_(unit), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void ProgressBar::update(std::string_view activity, uint64_t done, uint64_t total) {
+    if (!on_terminal_ || done >= total) {
+        clear();
+        return;
+    }
+    const Clock::time_point now = Clock::now();
+    if (activity != activity_) {
+        activity_ = activity;
+        first_done_ = done;
+        started_ = now;
+    } else if (now - drawn_ < kRedrawInterval) {
+        return;
+    }
+    drawn_ = now;
+    std::cerr << std::format("\r{}{}", line(done, total), kEraseRest);
+}
+
+void ProgressBar::hide() {
+    if (!activity_.empty()) std::cerr << '\r' << kEraseRest;
+    drawn_ = {};
+}
+
+void ProgressBar::clear() {
+    hide();
+    activity_.clear();
+}
+
+std::string ProgressBar::line(uint64_t done, uint64_t total) const {
+    const uint64_t scale = unit_ == Unit::bytes ? 1'000'000 : 1;
+    std::string state =
+        std::format(" [{:<{}}] {}/{} {}", std::string(kBarColumns * done / total, '='), kBarColumns,
+                    done / scale, total / scale, kUnitNames.at(std::to_underlying(unit_)));
+    if (done > first_done_) {
+        const double elapsed = std::chrono::duration<double>(drawn_ - started_).count();
+        const double left =
+            elapsed * static_cast<double>(total - done) / static_cast<double>(done - first_done_);
+        state += std::format(", {} left", duration_text(left));
+    }
+    // A line that wraps cannot be drawn over, so the activity gives way.
+    const size_t columns = terminal_columns() - 1;
+    return std::format("{:.{}}{:.{}}", escape_controls(activity_), columns - std::min(columns, state.size()),
+                       state, columns);
+}
+
+}  // namespace reprise::cli

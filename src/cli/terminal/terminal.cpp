@@ -1,0 +1,74 @@
+#include "cli/terminal/terminal.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <ctime>
+#include <format>
+#include <utility>
+
+#include "cli/flags/flags.h"
+#include "base/error.h"
+#include "base/printable.h"
+
+namespace reprise::cli {
+namespace {
+
+std::string in_tone(const std::string& text, Tone tone) {
+    constexpr std::array kCodes{0, 1, 2, 31, 32};
+    if (tone == Tone::plain || !wants_colors()) return text;
+    return std::format("\x1B[{}m{}\x1B[0m", kCodes.at(std::to_underlying(tone)), text);
+}
+
+}  // namespace
+
+bool wants_colors() {
+    return environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+}
+
+void print(std::string_view text, Tone tone, Stream stream) {
+    std::FILE* file = stream == Stream::out ? stdout : stderr;
+    const bool is_terminal = isatty(fileno(file)) != 0;
+    const std::string shown = is_terminal || stream == Stream::err
+                                  ? in_tone(strip_controls(text), is_terminal ? tone : Tone::plain)
+                                  : std::string(text);
+    const bool written =
+        std::fwrite(shown.data(), 1, shown.size(), file) == shown.size() && std::fflush(file) == 0;
+    if (!written && stream == Stream::out)
+        throw Error(Fault::unavailable, std::format("cannot write the answer: {}", errno_text()));
+}
+
+void print_line(std::string_view text, Tone tone) {
+    print(text, tone);
+    print("\n");
+}
+
+void remark(std::string_view text) {
+    print(text, Tone::faint, Stream::err);
+    print("\n", Tone::plain, Stream::err);
+}
+
+std::string size_text(uint64_t bytes) {
+    if (bytes < 1024) return std::format("{} B", bytes);
+    auto size = static_cast<double>(bytes) / 1024;
+    for (const char* unit : {"KiB", "MiB", "GiB"}) {
+        if (size < 1000) return std::format("{:.1f} {}", size, unit);
+        size /= 1024;
+    }
+    return std::format("{:.1f} TiB", size);
+}
+
+std::string time_text(int64_t unix_seconds) {
+    const std::time_t time = unix_seconds;
+    std::tm local{};
+    localtime_r(&time, &local);
+    std::array<char, 32> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M", &local)};
+}
+
+std::string counted(uint64_t count, std::string_view noun) {
+    return std::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,359 @@
+#include "documents/document_db.h"
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+#include "base/os/file.h"
+#include "base/hex.h"
+#include "base/key.h"
+#include "base/os/machine.h"
+#include "documents/schema.h"
+#include "cache/disk/maintenance.h"
+
+namespace reprise::documents {
+namespace {
+
+namespace fs = std::filesystem;
+using sqlite::Database;
+
+// With a rollback journal, the one file is all that a backup needs. EXTRA also syncs the journal's removal,
+// which is the commit.
+constexpr const char* kSettings =
+    "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA cell_size_check = ON;"
+    "PRAGMA temp_store = MEMORY;";
+
+/// A larger file would take too long to check at each start. Its damage is found where it is met.
+constexpr uint64_t kCheckedBytes = 64 * kMiB;
+
+/// In place of a remote's address. Schema 2 did not record whether a store had one.
+constexpr std::string_view kAnyRemote = "?";
+
+constexpr const char* kEntry =
+    "id, octet_length(text), created_at, updated_at, hash, use, filename, purpose, source, version";
+constexpr const char* kDocuments = "documents LEFT JOIN sources USING (tenant, id)";
+
+int64_t retired_version(Database& database, const DocumentName& name) {
+    return database.integer("SELECT version FROM retirements WHERE name = ?", sqlite::blob_of(name));
+}
+
+}  // namespace
+
+std::string hash_of(std::string_view text) {
+    return to_hex(digest_of_text(text));
+}
+
+Shelf::Shelf(const fs::path& store, std::string remote)
+    : path_(store / "documents.db"), remote_(std::move(remote)), reserve_(store / "reserve") {
+    use(/*creates=*/false, [](Database& /*database*/) {});
+}
+
+void Shelf::use(bool creates, const std::function<void(Database&)>& work, Purpose purpose) {
+    const std::scoped_lock lock(mutex_);
+    if (creates && is_damaged_) fail_damaged();
+    for (uint64_t room = kMiB;; room *= 2) {
+        try {
+            if (database_ && is_view_ && (creates || !is_viewable(*database_))) database_.reset();
+            // An empty file is what a first change leaves on a full disk.
+            std::error_code absent;
+            if (!database_ && (creates || (fs::file_size(path_, absent) > 0 && !absent))) connect(creates);
+            if (database_) work(*database_);
+            return;
+        } catch (const sqlite::Failure& failure) {
+            using Cause = sqlite::Failure::Cause;
+            if (failure.cause() == Cause::damage || failure.cause() == Cause::misfit) {
+                is_damaged_ = true;
+                fail_damaged();
+            }
+            if (failure.cause() != Cause::full || is_in_transaction_) throw;
+        }
+        make_room(room, purpose);
+    }
+}
+
+void Shelf::make_room(uint64_t bytes, Purpose purpose) {
+    if (purpose == Purpose::deletion && reserve_.release()) return;
+    if (store::make_room_for(path_, path_.parent_path() / "cache", bytes)) return;
+    throw Error(
+        Fault::unavailable,
+        std::format("{} is unchanged, as its disk is full and the cache has nothing left to give up: free "
+                    "some space",
+                    path_.string()));
+}
+
+void Shelf::fail_damaged() const {
+    throw Error(Fault::unavailable,
+                std::format("{} is damaged, and was left as it is: restore it from a backup, or move it "
+                            "away to start anew",
+                            path_.string()));
+}
+
+void Shelf::connect(bool writes) {
+    make_private_directory(path_.parent_path());
+    auto database = std::make_unique<Database>(path_);
+    database->script(kSettings);
+    const uint64_t bytes = fs::file_size(path_);
+    if (bytes <= kCheckedBytes) database->check_integrity();
+    if (bytes == 0) {
+        // A power cut must not take the folders that lead to the file.
+        for (fs::path folder = fs::absolute(path_); folder.has_relative_path();)
+            sync_directory(folder = folder.parent_path());
+    }
+    is_view_ = !writes && is_viewable(*database);
+    is_view_ ? view_as_present(*database) : prepare_schema(*database, path_);
+    database_ = std::move(database);
+}
+
+int64_t Shelf::shared_version(const DocumentName& name) {
+    return database_->integer("SELECT version FROM shared WHERE name = ? AND remote = ?",
+                              sqlite::blob_of(name), remote_);
+}
+
+Entry Shelf::entry_in(const sqlite::Query& row, std::string_view tenant) {
+    Entry entry{.id = std::string(row.text(0)),
+                .bytes = row.integer(1),
+                .created_at = row.integer(2),
+                .updated_at = row.integer(3),
+                .hash = std::string(row.text(4)),
+                .details = {.use = std::string(row.text(5)),
+                            .filename = std::string(row.text(6)),
+                            .purpose = std::string(row.text(7)),
+                            .source = std::string(row.text(8))},
+                .version = row.integer(9)};
+    if (!remote_.empty()) entry.is_shared = shared_version(name_of(tenant, entry.id)) > 0;
+    return entry;
+}
+
+std::optional<Document> Shelf::find(std::string_view tenant, std::string_view id) {
+    std::optional<Document> found;
+    use(/*creates=*/false, [&](Database& database) {
+        sqlite::Query row = database.query(
+            std::format("SELECT {}, text FROM {} WHERE tenant = ? AND id = ?", kEntry, kDocuments), tenant,
+            id);
+        if (row.next()) found = Document{.entry = entry_in(row, tenant), .text = std::string(row.text(10))};
+    });
+    return found;
+}
+
+std::vector<Entry> Shelf::list(std::string_view tenant) {
+    std::vector<Entry> entries;
+    use(/*creates=*/false, [&](Database& database) {
+        sqlite::Query rows = database.query(
+            std::format("SELECT {} FROM {} WHERE tenant = ? ORDER BY id", kEntry, kDocuments), tenant);
+        while (rows.next()) entries.push_back(entry_in(rows, tenant));
+    });
+    return entries;
+}
+
+std::vector<TenantTotals> Shelf::tenants() {
+    std::vector<TenantTotals> found;
+    use(/*creates=*/false, [&](Database& database) {
+        sqlite::Query rows = database.query(
+            "SELECT tenant, count(*), sum(octet_length(text)) FROM documents GROUP BY tenant ORDER BY "
+            "tenant");
+        while (rows.next())
+            found.push_back(
+                {.name = std::string(rows.text(0)), .documents = rows.integer(1), .bytes = rows.integer(2)});
+    });
+    return found;
+}
+
+Stamp Shelf::stamp(std::string_view tenant, std::string_view id) {
+    Stamp made{.name = name_of(tenant, id), .is_deleted = true};
+    use(/*creates=*/false, [&](Database& database) {
+        sqlite::Query row =
+            database.query("SELECT version FROM documents WHERE tenant = ? AND id = ?", tenant, id);
+        made = row.next() ? Stamp{made.name, row.integer(0), false, std::string(tenant), std::string(id)}
+                          : Stamp{made.name, retired_version(database, made.name), true};
+        made.shared_version = shared_version(made.name);
+    });
+    return made;
+}
+
+std::map<DocumentName, Stamp> Shelf::stamps() {
+    std::map<DocumentName, Stamp> all;
+    use(/*creates=*/false, [&](Database& database) {
+        // One statement sees one state of the file. A replaced document is in both tables.
+        sqlite::Query rows = database.query(
+            "SELECT version, tenant, id, NULL FROM documents UNION ALL "
+            "SELECT version, tenant, '', name FROM retirements");
+        while (rows.next()) {
+            const bool is_deleted = rows.text(2).empty();
+            const DocumentName name =
+                is_deleted ? rows.plain<DocumentName>(3) : name_of(rows.text(1), rows.text(2));
+            all.try_emplace(name, name, rows.integer(0), is_deleted, std::string(rows.text(1)),
+                            std::string(rows.text(2)), shared_version(name));
+        }
+    });
+    return all;
+}
+
+bool Shelf::is_shared_elsewhere(const DocumentName& name) {
+    int64_t remotes = 0;
+    use(/*creates=*/false, [&](Database& database) {
+        if (shared_version(name) > 0) return;
+        remotes = database.integer("SELECT count(*) FROM shared WHERE name = ? AND remote != ?",
+                                   sqlite::blob_of(name), kAnyRemote);
+    });
+    return remotes > 0;
+}
+
+void Shelf::transact(const std::function<void()>& work, Purpose purpose) {
+    const auto in_transaction = [&](Database& database) {
+        if (is_in_transaction_) {
+            work();
+            return;
+        }
+        sqlite::Transaction transaction(database);
+        is_in_transaction_ = true;
+        try {
+            work();
+        } catch (...) {
+            is_in_transaction_ = false;
+            throw;
+        }
+        is_in_transaction_ = false;
+        transaction.commit();
+        reserve_.cover(std::exchange(largest_stored_, 0));
+    };
+    use(/*creates=*/true, in_transaction, purpose);
+}
+
+/// Call it while the old text is still there.
+void Shelf::retire(const DocumentName& name, std::string_view tenant, std::string_view id, int64_t version) {
+    database_->run(
+        "REPLACE INTO retirements (name, tenant, version, hash) "
+        "VALUES (?1, ?2, ?4, coalesce((SELECT hash FROM documents WHERE tenant = ?2 AND id = ?3), ''))",
+        sqlite::blob_of(name), tenant, id, version);
+}
+
+/// A document from schema 2 may be in a remote, which will know it by the version that it had then.
+void Shelf::keep_earlier_version(const Stamp& known) {
+    if (!known.is_private()) return;
+    database_->run(
+        "INSERT OR IGNORE INTO shared SELECT ?, ?, ? "
+        "WHERE NOT EXISTS (SELECT 1 FROM sources WHERE tenant = ? AND id = ?)",
+        sqlite::blob_of(known.name), kAnyRemote, known.version, known.tenant, known.id);
+}
+
+bool Shelf::has_had(const DocumentName& name, int64_t version) {
+    int64_t rows = 0;
+    use(/*creates=*/false, [&](Database& database) {
+        rows = database.integer("SELECT count(*) FROM shared WHERE name = ? AND version = ?",
+                                sqlite::blob_of(name), version);
+    });
+    return rows > 0;
+}
+
+void Shelf::store(std::string_view tenant, const Document& document) {
+    const Entry& entry = document.entry;
+    transact([&] {
+        const Stamp known = stamp(tenant, entry.id);
+        if (entry.is_shared == true) note_shared(known.name, entry.version);
+        if (known.version >= entry.version) {
+            if (entry.is_shared != true || !known.is_deleted || known.shared_version > 0) return;
+            // What was deleted here was another document, and must not hide the remote's.
+            database_->run("DELETE FROM retirements WHERE name = ?", sqlite::blob_of(known.name));
+        }
+        keep_earlier_version(known);
+        // A new document does not go to a remote just because a deleted one of its id was there.
+        if (known.is_deleted) {
+            database_->run("DELETE FROM shared WHERE name = ? AND version = ?", sqlite::blob_of(known.name),
+                           known.version);
+        }
+        if (database_->integer("SELECT hash != ? FROM documents WHERE tenant = ? AND id = ?", entry.hash,
+                               tenant, entry.id) != 0) {
+            retire(known.name, tenant, entry.id, entry.version);
+        }
+        database_->run("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tenant, entry.id,
+                       entry.version, entry.created_at, entry.updated_at, entry.hash, entry.details.use,
+                       entry.details.filename, entry.details.purpose, document.text);
+        database_->run("REPLACE INTO sources VALUES (?, ?, ?)", tenant, entry.id, entry.details.source);
+        largest_stored_ = std::max<uint64_t>(largest_stored_, document.text.size());
+    });
+}
+
+void Shelf::bury(std::span<const Stamp> deletions) {
+    if (deletions.empty()) return;
+    const auto bury_all = [&] {
+        for (const auto& [name, version, is_deleted, tenant, id, shared] : deletions) {
+            if (shared == version) note_shared(name, version);
+            if (version <= (id.empty() ? retired_version(*database_, name) : stamp(tenant, id).version))
+                continue;
+            if (!id.empty()) keep_earlier_version(stamp(tenant, id));
+            retire(name, tenant, id, version);
+            database_->run("DELETE FROM documents WHERE tenant = ? AND id = ?", tenant, id);
+            database_->run("DELETE FROM sources WHERE tenant = ? AND id = ?", tenant, id);
+        }
+    };
+    transact(bury_all, Purpose::deletion);
+}
+
+void Shelf::note_shared(const DocumentName& name, int64_t version) {
+    transact([&] {
+        database_->run(
+            "INSERT INTO shared VALUES (?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET version = excluded.version WHERE version < excluded.version",
+            sqlite::blob_of(name), remote_, version);
+    });
+}
+
+void Shelf::unshare(const Stamp& stamp) {
+    transact([&] {
+        database_->run("DELETE FROM shared WHERE name = ? AND remote = ? AND version = ?",
+                       sqlite::blob_of(stamp.name), remote_, stamp.shared_version);
+    });
+}
+
+int64_t Shelf::last_serial() {
+    int64_t serial = 0;
+    use(/*creates=*/false,
+        [&](Database& database) { serial = database.integer("SELECT max(serial) FROM retirements"); });
+    return serial;
+}
+
+std::vector<Retirement> Shelf::retirements_after(int64_t& serial) {
+    std::vector<Retirement> found;
+    use(/*creates=*/false, [&](Database& database) {
+        sqlite::Query rows = database.query(
+            "SELECT serial, tenant, name, version, hash FROM retirements WHERE serial > ? ORDER BY serial",
+            serial);
+        while (rows.next()) {
+            serial = rows.integer(0);
+            if (rows.text(1).empty()) continue;
+            found.push_back({.tenant = std::string(rows.text(1)),
+                             .name = rows.plain<DocumentName>(2),
+                             .version = rows.integer(3),
+                             .heard_at = unix_nanoseconds()});
+            find_heir(found.back(), rows.text(4));
+        }
+    });
+    return found;
+}
+
+/// Sets the retirement's twin, or else its text.
+void Shelf::find_heir(Retirement& retirement, std::string_view hash) {
+    const std::optional<Key> digest = from_hex<Key>(hash);
+    if (!digest) return;
+    sqlite::Query row = database_->query("SELECT id, version FROM documents WHERE tenant = ? AND hash = ?",
+                                         retirement.tenant, hash);
+    if (!row.next()) {
+        retirement.text = name_of_text(retirement.tenant, *digest);
+        return;
+    }
+    const DocumentName name = name_of(retirement.tenant, row.text(0));
+    retirement.twin = {.id = std::string(row.text(0)),
+                       .name = name,
+                       .version = row.integer(1),
+                       .is_private = shared_version(name) == 0,
+                       .digest = *digest,
+                       .fetched_at = retirement.heard_at};
+}
+
+int64_t Shelf::revision() {
+    int64_t revision = 0;
+    use(/*creates=*/false, [&](Database& database) { revision = database.integer("PRAGMA data_version"); });
+    return revision;
+}
+
+}  // namespace reprise::documents

@@ -1,0 +1,68 @@
+#include "documents/serialized_document.h"
+
+#include <algorithm>
+#include <array>
+#include <format>
+
+#include "base/hex.h"
+#include "documents/document_db.h"
+
+namespace reprise::documents {
+namespace {
+
+// A parcel is this line, then each field as "LENGTH:BYTES\n", and last the SHA-256 of all that in
+// hexadecimal. The last field, the source, is left out if it is empty, and a reader passes over any after it.
+constexpr std::string_view kHead = "Reprise document 1\n";
+constexpr size_t kFields = 10;
+constexpr size_t kHashDigits = 64;
+
+}  // namespace
+
+std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
+    const Entry& entry = document.entry;
+    std::string text(kHead);
+    const auto add = [&](std::string_view field) { text += std::format("{}:{}\n", field.size(), field); };
+    add(tenant);
+    add(entry.id);
+    for (const int64_t number : {entry.version, entry.created_at, entry.updated_at})
+        add(std::to_string(number));
+    add(entry.details.use);
+    add(entry.details.filename);
+    add(entry.details.purpose);
+    add(document.text);
+    if (!entry.details.source.empty()) add(entry.details.source);
+    text += hash_of(text);
+    return {std::from_range, std::as_bytes(std::span(text))};
+}
+
+std::optional<Parcel> unpack(std::span<const std::byte> bytes) {
+    std::string_view rest(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    if (rest.size() < kHead.size() + kHashDigits || !rest.starts_with(kHead) ||
+        !rest.ends_with(hash_of(rest.substr(0, rest.size() - kHashDigits)))) {
+        return std::nullopt;
+    }
+    rest.remove_prefix(kHead.size());
+    std::array<std::string, kFields> fields;
+    for (std::string& field : fields) {
+        if (&field == &fields.back() && rest.size() == kHashDigits) break;
+        const size_t colon = rest.find(':');
+        const std::optional<size_t> size = parse_number<size_t>(rest.substr(0, colon), 10);
+        if (!size || colon == std::string_view::npos || *size >= rest.size() - colon - 1) return std::nullopt;
+        field = rest.substr(colon + 1, *size);
+        rest.remove_prefix(colon + 1 + *size + 1);
+    }
+    auto& [tenant, id, version, created_at, updated_at, use, filename, purpose, text, source] = fields;
+    const auto number = [](const std::string& digits) {
+        return parse_number<int64_t>(digits, 10).value_or(0);
+    };
+    Entry entry{.id = id,
+                .bytes = std::ssize(text),
+                .created_at = number(created_at),
+                .updated_at = number(updated_at),
+                .hash = hash_of(text),
+                .details = {.use = use, .filename = filename, .purpose = purpose, .source = source},
+                .version = number(version)};
+    return Parcel{.tenant = tenant, .document = {.entry = std::move(entry), .text = std::move(text)}};
+}
+
+}  // namespace reprise::documents

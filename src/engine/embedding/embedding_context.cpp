@@ -1,0 +1,88 @@
+#include "engine/embedding/embedding_context.h"
+
+#include <format>
+#include <vector>
+
+#include "base/error.h"
+#include "base/os/mapped_memory.h"
+#include "model/vision/image_positions.h"
+#include "model/llama/backend.h"
+
+namespace reprise::engine {
+
+EmbeddingContext::EmbeddingContext(const Model& model, const llama_context_params& parameters)
+    : encodes_(llama_model_has_encoder(model.handle())),
+      vocabulary_(model.is_on_device() ? 0 : model.vocabulary().size()) {
+    take_library_error();
+    context_.reset(llama_init_from_model(model.handle(), parameters));
+    if (!context_) {
+        throw Error(
+            Fault::invalid,
+            std::format("cannot set the model up to embed {} tokens: {}; use shorter inputs or a smaller -ub",
+                        parameters.n_ctx, take_library_error()));
+    }
+}
+
+void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* pairs) {
+    Tokens tokens;
+    std::vector<float> rows;
+    std::vector<llama_pos> positions;
+    std::vector<llama_seq_id> sequences;
+    std::vector<llama_seq_id*> sequence_lists;
+    sequences.reserve(pieces.size());
+    for (const Piece& piece : pieces) {
+        const Passage* passage = piece.passage;
+        for (size_t i = piece.first; i < piece.first + piece.count; ++i) {
+            tokens.push_back(passage->tokens[i]);
+            positions.push_back(static_cast<llama_pos>(piece.positions ? piece.positions->at(i).time : i));
+            if (pairs != nullptr)
+                pairs->append(tokens.back(), i + passage->second_part >= passage->tokens.size(), rows);
+        }
+        sequence_lists.resize(tokens.size(),
+                              &sequences.emplace_back(static_cast<llama_seq_id>(sequences.size())));
+    }
+    const Piece& front = pieces.front();
+    if (!front.image_rows.empty()) {
+        rows.assign_range(front.image_rows);
+        positions = image_positions(*front.positions, front.first, front.count);
+    }
+    std::vector<int32_t> list_sizes(tokens.size(), 1);
+    std::vector<int8_t> wanted(tokens.size(), 1);
+    const llama_batch batch{.n_tokens = static_cast<int32_t>(tokens.size()),
+                            .token = rows.empty() ? tokens.data() : nullptr,
+                            .embd = rows.empty() ? nullptr : rows.data(),
+                            .pos = positions.data(),
+                            .n_seq_id = list_sizes.data(),
+                            .seq_id = sequence_lists.data(),
+                            .logits = wanted.data()};
+    take_library_error();
+    if (front.is_joint) llama_set_causal_attn(context_.get(), false);
+    const int32_t status =
+        encodes_ || !has_memory() ? llama_encode(context_.get(), batch) : llama_decode(context_.get(), batch);
+    if (front.is_joint) llama_set_causal_attn(context_.get(), true);
+    if (status != 0) {
+        throw Error(Fault::internal,
+                    std::format("the model could not be run (status {}) {}", status, take_library_error()));
+    }
+    llama_synchronize(context_.get());
+    // For each larger batch the library zeroes room for the logits of all its tokens. An encoder has none.
+    if (!has_memory() && tokens.size() > largest_batch_) {
+        largest_batch_ = tokens.size();
+        release_memory(
+            std::as_bytes(std::span(llama_get_logits(context_.get()), largest_batch_ * vocabulary_)));
+    }
+}
+
+const float* EmbeddingContext::state(size_t row) const {
+    return llama_get_embeddings_ith(context_.get(), static_cast<int32_t>(row));
+}
+
+const float* EmbeddingContext::scores(size_t sequence) const {
+    return llama_get_embeddings_seq(context_.get(), static_cast<llama_seq_id>(sequence));
+}
+
+void EmbeddingContext::clear(bool wipe) {
+    if (has_memory()) llama_memory_clear(llama_get_memory(context_.get()), wipe);
+}
+
+}  // namespace reprise::engine

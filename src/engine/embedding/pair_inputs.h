@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "base/token.h"
+#include "model/model.h"
+#include "model/stored_matrix.h"
+
+namespace reprise::engine {
+
+/// The input of a BERT that scores pairs. It was trained with one vector added to the query's tokens and
+/// another to the document's, and the library adds the first to all. So we look the tokens up ourselves,
+/// add the difference, and hand the library vectors.
+class PairInputs {
+public:
+    /// Nothing for a model that does not mark the parts of a pair.
+    static std::optional<PairInputs> of(const Model& model);
+
+    /// Adds a token's vector to `rows`.
+    void append(Token token, bool is_in_second_part, std::vector<float>& rows) const;
+
+private:
+    PairInputs(StoredMatrix tokens, const StoredMatrix& parts);
+
+    StoredMatrix tokens_;
+    std::vector<std::byte> table_;
+    std::vector<float> difference_;
+};
+
+}  // namespace reprise::engine

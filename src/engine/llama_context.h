@@ -1,0 +1,65 @@
+#pragma once
+
+#include <llama-cpp.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/engine.h"
+#include "model/model.h"
+#include "engine/options.h"
+#include "kv/kv_pool.h"
+
+namespace reprise::engine {
+
+/// A context of the library. Its sequences are numbered like our slots.
+class Context {
+public:
+    /// The parameters that both engines use.
+    static llama_context_params parameters(const Options& options);
+
+    Context(const Model& model, const llama_context_params& parameters);
+
+    struct Input {
+        size_t sequence;
+        size_t position;
+        TokenSpan tokens;
+        std::vector<float>* logits = nullptr;  ///< Where those of the last tokens go, if they are wanted.
+        size_t outputs = 1;                    ///< How many tokens those are.
+        ImageRows image;
+
+        /// Of an image's rows: the times of all, then their rows, their columns, and a fourth that is zero.
+        std::vector<llama_pos> image_positions;
+    };
+
+    /// Runs the texts together, and then each image on its own.
+    void decode(std::span<const Input> inputs);
+
+    /// Removes positions from `begin` to before `end`; by default, the whole sequence.
+    void remove(size_t sequence, llama_pos begin = -1, llama_pos end = -1);
+
+    /// Lets `to` share those positions of `from`, and gives it the recurrent state of `from`.
+    void share(size_t from, size_t to, llama_pos begin = -1, llama_pos end = -1);
+
+    /// Removes every sequence, and zeroes the memory: a NaN would outlive its sequence.
+    void wipe();
+
+    enum class Part : uint8_t { all = 0, windows_and_recurrent = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY };
+    [[nodiscard]] pages::Bytes save(size_t sequence, Part part) const;
+    void load(size_t sequence, Part part, std::span<const std::byte> state);
+
+    [[nodiscard]] llama_context* handle() const { return context_.get(); }
+    [[nodiscard]] size_t batch_limit() const { return llama_n_ubatch(context_.get()); }
+
+private:
+    void decode_together(std::span<const Input> inputs);
+
+    [[nodiscard]] llama_memory_t memory() const { return llama_get_memory(context_.get()); }
+
+    llama_context_ptr context_;
+    size_t vocabulary_;
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,109 @@
+#include "executor/graph_probe.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <optional>
+
+#include "base/error.h"
+#include "executor/tensor.h"
+
+namespace reprise::executor {
+namespace {
+
+using kernels::BlockForm;
+using kernels::KvType;
+
+std::optional<KvType> kv_type(ggml_type type) {
+    switch (type) {
+        case GGML_TYPE_F16:
+            return KvType::f16;
+        case GGML_TYPE_Q8_0:
+            return KvType::q8_0;
+        case GGML_TYPE_Q4_0:
+            return KvType::q4_0;
+        default:
+            return std::nullopt;
+    }
+}
+
+/// The mask that the library filled in, which attention takes through a cast. Null if it was computed.
+const Tensor* given_mask(const Tensor* mask) {
+    if (mask != nullptr && mask->op == GGML_OP_CPY) mask = mask->src[0];
+    return mask != nullptr && mask->op == GGML_OP_NONE && has_float_rows(*mask) ? mask : nullptr;
+}
+
+}  // namespace
+
+void Survey::visit(Tensor& node) {
+    if (!does_work(node)) return;
+    if (skipped_.empty()) layers_.clear();
+    set_skipped(node, true);
+    skipped_.push_back(&node);
+
+    if (node.op == GGML_OP_FLASH_ATTN_EXT) {
+        visit_attention(node);
+    } else if (node.op == GGML_OP_SET_ROWS && is_kv_cache(node) && has_float_rows(*node.src[0]) &&
+               node.src[0]->ne[0] == storage_of(node).ne[0]) {
+        written_.insert(&storage_of(node));
+    } else if (std::ranges::any_of(
+                   node.src, [](const Tensor* input) { return input != nullptr && is_kv_cache(*input); })) {
+        obstacle_ = std::format("it uses its KV cache in a {} operation", ggml_op_desc(&node));
+    }
+}
+
+void Survey::visit_attention(const Tensor& node) {
+    const Tensor* mask = given_mask(node.src[3]);
+    if (&storage_of(*node.src[1]) == &storage_of(*node.src[2])) {
+        obstacle_ = "its attention keeps keys and values in one latent form";
+    } else if (mask == nullptr || !has_float_rows(*node.src[0])) {
+        obstacle_ = "its attention has a mask or queries of an unusual form";
+    } else {
+        const auto seen =
+            std::ranges::count_if(row(*mask, {}), [](float bias) { return std::isfinite(bias); });
+        for (const auto side : {BlockForm::Side::key, BlockForm::Side::value}) {
+            const Tensor& view = *node.src[side == BlockForm::Side::key ? 1 : 2];
+            const Tensor& cache = storage_of(view);
+            const std::optional<KvType> type = kv_type(cache.type);
+            if (!written_.contains(&cache) || view.ne[0] * view.ne[2] != cache.ne[0]) {
+                obstacle_ = "its attention reads something other than its KV cache";
+            } else if (!type) {
+                obstacle_ = std::format("its KV cache is of type {}", ggml_type_name(cache.type));
+            } else {
+                layers_.push_back({.cache = &cache,
+                                   .form = {.side = side, .type = *type, .size = extent(view, 0)},
+                                   .heads = extent(view, 2),
+                                   .seen = static_cast<size_t>(seen)});
+            }
+        }
+    }
+}
+
+void Survey::end_run() {
+    for (Tensor* node : skipped_) set_skipped(*node, false);
+    skipped_.clear();
+}
+
+KvMap Survey::finish(size_t window_tokens) const {
+    if (!obstacle_.empty()) throw Error(Fault::unsupported, obstacle_);
+    KvMap map;
+    for (const Layer& layer : layers_) {
+        Reach reach = Reach::all;
+        if (window_tokens > 0 && layer.seen < 3) reach = layer.seen == 2 ? Reach::sliding : Reach::chunked;
+        if (reach != Reach::all) map.shape.window_tokens = window_tokens;
+        pages::Layout& layout = reach == Reach::all ? map.shape.full : map.shape.window;
+        const auto [place, is_new] =
+            map.places.try_emplace(layer.cache, reach, layer.form, layer.heads, layout.page_bytes());
+        if (place->second.reach != reach)
+            throw Error(Fault::unsupported, "layers that share KV have different windows");
+        for (size_t head = 0; head < layer.heads && is_new; ++head) {
+            for (const pages::Strip& strip : layer.form.strips()) layout.add(strip);
+        }
+    }
+    if (map.places.size() != written_.size())
+        throw Error(Fault::unsupported, "it keeps KV that its attention does not read");
+    for (const Tensor* cache : written_) release_memory({row_data(*cache, {}), ggml_nbytes(cache)});
+    return map;
+}
+
+}  // namespace reprise::executor

@@ -1,0 +1,245 @@
+// SET_ROWS into the library's cache and FLASH_ATTN_EXT, both turned to our pages.
+
+#include "kernels/attention.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/os/machine.h"
+#include "executor/ops/alibi.h"
+#include "executor/workspace.h"
+#include "kernels/rows.h"
+
+namespace reprise::executor {
+namespace {
+
+using kernels::kChunkTokens;
+using kernels::kPageTokens;
+
+/// A task is one head's tokens in one page, so that no two threads write to one cache line.
+void write_cache(const Tensor& rows, const CachePlace& place, Workspace& workspace) {
+    for (size_t index = 0; index < workspace.segments.size(); ++index) {
+        const Segment& segment = workspace.segments[index];
+        const size_t end = segment.first_token + segment.rows;
+        const size_t first_page = segment.first_token / kPageTokens;
+        const size_t tasks = (divide_up(end, kPageTokens) - first_page) * place.heads;
+        std::atomic<bool> is_sound = true;
+        const auto write = [&](size_t task, size_t /*thread*/) {
+            const size_t page = first_page + task / place.heads;
+            const size_t head = task % place.heads;
+            std::byte* block = segment.pages(place.reach)[page] + place.head_offset(head);
+            for (size_t token = std::max(segment.first_token, page * kPageTokens);
+                 token < std::min(end, (page + 1) * kPageTokens); ++token) {
+                const auto values = row(rows, {.i1 = segment.first_row + token - segment.first_token})
+                                        .subspan(head * place.form.size, place.form.size);
+                if (!kernels::write_cell(place.form, values, block, token % kPageTokens)) is_sound = false;
+            }
+        };
+        if (segment.rows > 1) {
+            workspace.threads.run(tasks, write);
+        } else {
+            for (size_t task = 0; task < tasks; ++task) write(task, 0);
+        }
+        if (!is_sound) workspace.unsound_segments.push_back(index);
+    }
+}
+
+/// Queries are [element, row, head], and the node is [element, head, row].
+class Attention {
+public:
+    Attention(const Tensor& node, Workspace& workspace)
+        : node_(node),
+          queries_(*node.src[0]),
+          workspace_(workspace),
+          keys_(workspace.kv.places.at(&storage_of(*node.src[1]))),
+          values_(workspace.kv.places.at(&storage_of(*node.src[2]))),
+          scale_(float_parameter(node, 0) * kernels::kQueryScale),
+          soft_cap_(float_parameter(node, 2)),
+          group_(extent(queries_, 2) / keys_.heads),
+          slopes_(alibi_slopes(float_parameter(node, 1), extent(queries_, 2))) {}
+
+    void operator()() {
+        arrange();
+        const size_t most = std::ranges::max(tiles_, {}, &Tile::rows).rows * group_;
+        const size_t partial_size = kernels::partial_size(values_.form);
+        const size_t own = round_up(most * keys_.form.size, 16) + 2 * most * partial_size +
+                           kernels::attention_scratch_size({.key = keys_.form, .value = values_.form}, most);
+        // With few tiles, threads share out their chunks and the results are merged afterwards.
+        const size_t threads = workspace_.threads.size();
+        const size_t apart = chunk_count();
+        const size_t apart_floats = apart * most * partial_size;
+        if (threads > 1 && tiles_.size() < 8 * threads && apart > tiles_.size() &&
+            apart_floats * sizeof(float) < 32 * kMiB) {
+            run_by_chunk(ThreadScratch(workspace_, own, apart_floats), apart, most * partial_size);
+        } else {
+            run_by_tile(ThreadScratch(workspace_, own));
+        }
+    }
+
+private:
+    /// The queries of some consecutive rows that share a KV head.
+    struct Tile {
+        const Segment* segment;
+        size_t head;
+        size_t first;  ///< In the segment.
+        size_t rows;
+        size_t first_chunk;
+        size_t chunks;
+        size_t first_task;  ///< The chunks of the tiles before.
+    };
+
+    /// A tile's queries, ready for the kernel in one thread's scratch memory.
+    struct Prepared {
+        kernels::Head head;
+        std::span<const kernels::Query> queries;
+        std::span<float> vectors;
+        std::span<float> partials;
+        std::span<float> totals;
+        std::span<float> scratch;
+
+        void attend(size_t chunk, std::span<float> out) const {
+            kernels::attend_chunk(head, chunk, queries, vectors, scratch, out);
+        }
+    };
+
+    [[nodiscard]] size_t first_seen(size_t token) const {
+        const pages::Shape& shape = workspace_.kv.shape;
+        if (keys_.reach == Reach::all) return 0;
+        return keys_.reach == Reach::sliding ? shape.window_start(token)
+                                             : token - token % shape.window_tokens;
+    }
+
+    [[nodiscard]] size_t chunk_count() const { return tiles_.back().first_task + tiles_.back().chunks; }
+
+    /// Large tiles read the KV less often, but there must be work for every thread.
+    void arrange() {
+        for (const size_t queries : {96, 48, 24, 12}) {
+            cut_tiles(std::max<size_t>(1, queries / group_));
+            if (chunk_count() >= 2 * workspace_.threads.size() ||
+                extent(queries_, 1) == workspace_.segments.size())
+                return;
+        }
+    }
+
+    void cut_tiles(size_t tile_rows) {
+        tiles_.clear();
+        size_t tasks = 0;
+        for (const Segment& segment : workspace_.segments) {
+            for (size_t head = 0; head < keys_.heads; ++head) {
+                for (size_t first = 0; first < segment.rows; first += tile_rows) {
+                    const size_t rows = std::min(tile_rows, segment.rows - first);
+                    const size_t first_chunk = first_seen(segment.first_token + first) / kChunkTokens;
+                    const size_t chunks =
+                        segment.last_seen(first + rows - 1) / kChunkTokens + 1 - first_chunk;
+                    tiles_.push_back({&segment, head, first, rows, first_chunk, chunks, tasks});
+                    tasks += chunks;
+                }
+            }
+        }
+    }
+
+    [[nodiscard]] Prepared prepare(const Tile& tile, std::span<float> memory) const {
+        thread_local std::vector<kernels::Query> queries;
+        queries.clear();
+        const size_t count = tile.rows * group_;
+        const auto take = [&](size_t floats) {
+            return std::exchange(memory, memory.subspan(round_up(floats, 16))).first(floats);
+        };
+        Prepared prepared{.head = {.key = keys_.form,
+                                   .value = values_.form,
+                                   .key_offset = keys_.head_offset(tile.head),
+                                   .value_offset = values_.head_offset(tile.head),
+                                   .pages = tile.segment->pages(keys_.reach),
+                                   .soft_cap = soft_cap_},
+                          .vectors = take(count * keys_.form.size),
+                          .partials = take(count * kernels::partial_size(values_.form)),
+                          .totals = take(count * kernels::partial_size(values_.form)),
+                          .scratch = memory};
+        for_each_query(tile, [&](size_t query, size_t in_segment, size_t head) {
+            const size_t token = tile.segment->first_token + in_segment;
+            queries.push_back({.first = first_seen(token),
+                               .last = tile.segment->last_seen(in_segment),
+                               .slope = slopes_[head]});
+            kernels::scale(row(queries_, {tile.segment->first_row + in_segment, head}), scale_, 0,
+                           prepared.vectors.subspan(query * keys_.form.size, keys_.form.size));
+        });
+        prepared.queries = queries;
+        return prepared;
+    }
+
+    /// Calls `body(query of the tile, row of the segment, query head)`.
+    template <class Body>
+    void for_each_query(const Tile& tile, const Body& body) const {
+        for (size_t i = 0; i < tile.rows; ++i) {
+            for (size_t member = 0; member < group_; ++member)
+                body(i * group_ + member, tile.first + i, tile.head * group_ + member);
+        }
+    }
+
+    void finish(const Tile& tile, std::span<const float> totals) const {
+        const size_t size = kernels::partial_size(values_.form);
+        const Tensor* sinks = node_.src[4];
+        for_each_query(tile, [&](size_t query, size_t in_segment, size_t head) {
+            kernels::finish_attention(values_.form, totals.subspan(query * size, size),
+                                      sinks != nullptr ? std::optional(row(*sinks, {})[head]) : std::nullopt,
+                                      row(node_, {head, tile.segment->first_row + in_segment}));
+        });
+    }
+
+    void run_by_tile(const ThreadScratch& scratch) const {
+        workspace_.threads.run(tiles_.size(), [&](size_t task, size_t thread) {
+            const Tile& tile = tiles_[task];
+            const Prepared prepared = prepare(tile, scratch.of(thread));
+            prepared.attend(tile.first_chunk, prepared.totals);
+            for (size_t i = 1; i < tile.chunks; ++i) {
+                prepared.attend(tile.first_chunk + i, prepared.partials);
+                kernels::merge_partials(values_.form, prepared.partials, prepared.totals);
+            }
+            finish(tile, prepared.totals);
+        });
+    }
+
+    void run_by_chunk(const ThreadScratch& scratch, size_t tasks, size_t task_floats) const {
+        const auto result = [&](const Tile& tile, size_t task) {
+            return scratch.common().subspan(task * task_floats,
+                                            tile.rows * group_ * kernels::partial_size(values_.form));
+        };
+        workspace_.threads.run(tasks, [&](size_t task, size_t thread) {
+            const Tile& tile = *std::prev(std::ranges::upper_bound(tiles_, task, {}, &Tile::first_task));
+            prepare(tile, scratch.of(thread))
+                .attend(tile.first_chunk + task - tile.first_task, result(tile, task));
+        });
+        workspace_.threads.run(tiles_.size(), [&](size_t task, size_t /*thread*/) {
+            const Tile& tile = tiles_[task];
+            const std::span<float> totals = result(tile, tile.first_task);
+            for (size_t i = 1; i < tile.chunks; ++i)
+                kernels::merge_partials(values_.form, result(tile, tile.first_task + i), totals);
+            finish(tile, totals);
+        });
+    }
+
+    const Tensor& node_;
+    const Tensor& queries_;
+    Workspace& workspace_;
+    const CachePlace& keys_;
+    const CachePlace& values_;
+    float scale_;
+    float soft_cap_;
+    size_t group_;  ///< Query heads for each KV head.
+    std::vector<float> slopes_;
+    std::vector<Tile> tiles_;
+};
+
+}  // namespace
+
+// The Survey has made sure that these nodes have the forms expected here.
+Step plan_attention(const Tensor& node, Workspace& workspace) {
+    if (workspace.kv.places.empty()) return {};
+    if (node.op == GGML_OP_FLASH_ATTN_EXT) return Attention(node, workspace);
+    if (node.op != GGML_OP_SET_ROWS || !is_kv_cache(node)) return {};
+    return [&, &place = workspace.kv.places.at(&storage_of(node))] {
+        write_cache(*node.src[0], place, workspace);
+    };
+}
+
+}  // namespace reprise::executor

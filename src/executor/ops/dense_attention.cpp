@@ -1,0 +1,148 @@
+// FLASH_ATTN_EXT over keys and values that lie in the library's tensors, and not in our pages.
+
+#include "kernels/dense_attention.h"
+
+#include <algorithm>
+#include <array>
+
+#include "executor/ops/alibi.h"
+#include "executor/workspace.h"
+
+namespace reprise::executor {
+namespace {
+
+using kernels::kPageTokens;
+
+constexpr size_t kTileRows = 48;
+
+Sight read_sight(std::span<const uint16_t> mask) {
+    constexpr uint16_t kMinusInfinity = 0xFC00;
+    const auto is_seen = [](uint16_t bias) { return bias != kMinusInfinity; };
+    const auto first = std::ranges::find_if(mask, is_seen);
+    if (first == mask.end()) return {};
+    const auto last = std::next(std::ranges::find_last_if(mask, is_seen).begin());
+    return {.begin = static_cast<size_t>(first - mask.begin()),
+            .end = static_cast<size_t>(last - mask.begin()),
+            .has_biases = std::any_of(first, last, [](uint16_t bias) { return bias != 0; })};
+}
+
+/// Queries, keys and values are [element, token, head, stack], and the node is [element, head, token, stack].
+class DenseAttention {
+public:
+    DenseAttention(const Tensor& node, Workspace& workspace)
+        : node_(node),
+          queries_(*node.src[0]),
+          keys_(*node.src[1]),
+          values_(*node.src[2]),
+          mask_(node.src[3]),
+          workspace_(workspace),
+          slopes_(alibi_slopes(float_parameter(node, 1), extent(queries_, 2))) {}
+
+    void operator()() const {
+        const std::span<const Sight> sights = read_sights();
+        const std::vector<Tile> tiles = cut_tiles(sights);
+        const kernels::DenseHead form{.tokens = std::ranges::max(sights, {}, &Sight::end).end,
+                                      .key_size = extent(keys_, 0),
+                                      .value_size = extent(values_, 0),
+                                      .soft_cap = float_parameter(node_, 2)};
+        const size_t kv_heads = extent(keys_, 2);
+        const size_t heads = extent(queries_, 2);
+        const size_t pages = divide_up(form.tokens, kPageTokens);
+        const ThreadScratch scratch(workspace_, kernels::dense_scratch_size(form, kTileRows),
+                                    kv_heads * form.size());
+        const auto kv_head = [&](size_t index) {
+            kernels::DenseHead head = form;
+            head.data = scratch.common().data() + index * form.size();
+            return head;
+        };
+        for (size_t stack = 0; stack < extent(queries_, 3); ++stack) {
+            workspace_.threads.run(kv_heads * pages, [&](size_t task, size_t /*thread*/) {
+                const RowIndex at{.i2 = task / pages, .i3 = stack};
+                kernels::fill_dense_head(kv_head(at.i2), task % pages, rows_from(keys_, at),
+                                         rows_from(values_, at));
+            });
+            workspace_.threads.run(heads * tiles.size(), [&](size_t task, size_t thread) {
+                const Tile& tile = tiles[task % tiles.size()];
+                const RowIndex at{.i1 = tile.first, .i2 = task / tiles.size(), .i3 = stack};
+                attend(kv_head(at.i2 / (heads / kv_heads)), at, sights.subspan(tile.first, tile.rows),
+                       scratch.of(thread));
+            });
+        }
+    }
+
+private:
+    struct Tile {
+        size_t first;
+        size_t rows;
+    };
+
+    static kernels::HalfRows rows_from(const Tensor& tensor, RowIndex at) {
+        return {.data = half_row(tensor, at).data(), .stride = tensor.nb[1] / sizeof(uint16_t)};
+    }
+
+    /// A tile ends where its text does, so that no work is spent between texts and no NaN passes.
+    static std::vector<Tile> cut_tiles(std::span<const Sight> sights) {
+        std::vector<Tile> tiles;
+        for (size_t i = 0; i < sights.size(); ++i) {
+            const bool joins = i > 0 && tiles.back().rows < kTileRows &&
+                               sights[i].begin < sights[i - 1].end && sights[i - 1].begin < sights[i].end;
+            if (!joins) tiles.push_back({.first = i, .rows = 0});
+            ++tiles.back().rows;
+        }
+        return tiles;
+    }
+
+    [[nodiscard]] std::span<const Sight> read_sights() const {
+        const auto [known, is_new] = workspace_.sights.try_emplace(
+            mask_ != nullptr ? mask_ : &node_, extent(queries_, 1), Sight{.end = extent(keys_, 1)});
+        std::vector<Sight>& sights = known->second;
+        if (is_new && mask_ != nullptr) {
+            workspace_.threads.run(sights.size(), [&](size_t i, size_t /*thread*/) {
+                sights[i] = read_sight(half_row(*mask_, {.i1 = i}));
+            });
+        }
+        return sights;
+    }
+
+    /// Computes a query for each of `sights`, from the one `at` on.
+    void attend(const kernels::DenseHead& head, RowIndex at, std::span<const Sight> sights,
+                std::span<float> scratch) const {
+        const Tensor* sinks = node_.src[4];
+        std::array<kernels::DenseQuery, kTileRows> queries;
+        for (size_t i = 0; i < sights.size(); ++i, ++at.i1) {
+            queries.at(i) = {.begin = sights[i].begin,
+                             .end = sights[i].end,
+                             .mask = sights[i].has_biases ? half_row(*mask_, {.i1 = at.i1}).data() : nullptr,
+                             .slope = slopes_[at.i2] > 0 ? slopes_[at.i2] : 1,
+                             .sink = sinks != nullptr ? std::optional(row(*sinks, {})[at.i2]) : std::nullopt,
+                             .vector = row(queries_, at),
+                             .out = row(node_, {at.i2, at.i1, at.i3})};
+        }
+        kernels::attend_densely(head, float_parameter(node_, 0), std::span(queries).first(sights.size()),
+                                scratch);
+    }
+
+    const Tensor& node_;
+    const Tensor& queries_;
+    const Tensor& keys_;
+    const Tensor& values_;
+    const Tensor* mask_;
+    Workspace& workspace_;
+    std::vector<float> slopes_;
+};
+
+}  // namespace
+
+Step plan_dense_attention(const Tensor& node, Workspace& workspace) {
+    if (node.op != GGML_OP_FLASH_ATTN_EXT) return {};
+    const Tensor& queries = *node.src[0];
+    const Tensor& keys = *node.src[1];
+    const Tensor& values = *node.src[2];
+    const Tensor* mask = node.src[3];
+    if (!has_float_rows(node, queries) || !has_half_rows(keys) || !has_half_rows(values)) return {};
+    if (keys.ne[2] != values.ne[2] || keys.ne[3] != queries.ne[3]) return {};
+    if (mask != nullptr && (!has_half_rows(*mask) || !ggml_is_matrix(mask))) return {};
+    return DenseAttention(node, workspace);
+}
+
+}  // namespace reprise::executor

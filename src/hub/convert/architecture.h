@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "hub/convert/plan.h"
+#include "hub/convert/quantization.h"
+#include "hub/convert/tokenizer.h"
+
+namespace reprise::hub {
+
+/// A kind of model that can be imported, with the settings of one checkpoint.
+class Architecture {
+public:
+    virtual ~Architecture() = default;
+
+    /// Refuses a tokenizer that could not be followed exactly.
+    [[nodiscard]] virtual ImportedTokenizer tokenizer(const TokenizerFiles& files) const = 0;
+
+    /// The rest, in GGUF's terms. Throws unless `stored` holds exactly the tensors that the settings imply,
+    /// in their shapes. `origin` names the checkpoint in messages.
+    [[nodiscard]] virtual Plan plan(StoredTensors stored, const Quantization& quantization,
+                                    std::string_view origin) const = 0;
+};
+
+// Each refuses a setting that would make the model compute something else.
+
+/// From config.json.
+std::unique_ptr<Architecture> read_llama(const Json& config);
+
+/// From config.json, and the config of a sentence-transformers Pooling module, which may be null.
+std::unique_ptr<Architecture> read_bert(const Json& config, const Json& pooling);
+
+}  // namespace reprise::hub

@@ -1,0 +1,32 @@
+#include "hub/convert/config_fields.h"
+
+#include <cmath>
+#include <format>
+
+namespace reprise::hub {
+
+uint32_t size(const Json& field, uint32_t limit) {
+    if (field.count() == 0 || field.count() > limit) field.reject(std::format("from 1 to {}", limit));
+    return static_cast<uint32_t>(field.count());
+}
+
+uint32_t size_or(const Json& field, uint32_t absent) {
+    return field.is_null() ? absent : size(field);
+}
+
+double positive(const Json& field) {
+    if (!std::isnormal(static_cast<float>(field.number())) || field.number() < 0) field.reject("above zero");
+    return field.number();
+}
+
+float positive_or(const Json& field, float absent) {
+    return field.is_null() ? absent : static_cast<float>(positive(field));
+}
+
+void require_plain_weights(const Json& config) {
+    for (const char* key : {"quantization_config", "quantization"}) {
+        if (!config[key].is_null()) config[key].refuse("weights that are not quantized", "set");
+    }
+}
+
+}  // namespace reprise::hub

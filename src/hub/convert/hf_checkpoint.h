@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "hub/convert/architecture.h"
+#include "hub/convert/plan.h"
+#include "hub/convert/quantization.h"
+#include "hub/source.h"
+
+namespace reprise::hub {
+
+/// A model as transformers saves it: a config, a tokenizer and safetensors files.
+class Checkpoint {
+public:
+    /// Fetches all its files. Weights are downloaded only if the rest can be imported.
+    explicit Checkpoint(Source source);
+
+    /// Every file that bears on the import.
+    [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
+
+    [[nodiscard]] ImportedTokenizer tokenizer() const;
+
+    /// All of the GGUF file but the tokenizer's keys.
+    [[nodiscard]] Plan plan(const Quantization& quantization) const;
+
+private:
+    std::unique_ptr<Architecture> read_architecture();
+
+    Source source_;
+    std::unique_ptr<Architecture> architecture_;
+    std::vector<std::filesystem::path> files_;
+    std::vector<std::filesystem::path> weights_;
+};
+
+}  // namespace reprise::hub

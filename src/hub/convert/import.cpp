@@ -1,0 +1,106 @@
+#include "hub/convert/import.h"
+
+#include <format>
+
+#include "base/error.h"
+#include "base/os/file.h"
+#include "base/key.h"
+#include "hub/convert/hf_checkpoint.h"
+#include "hub/convert/gguf_writer.h"
+#include "hub/download/shared_file.h"
+#include "model/tokenizer/definition_file.h"
+
+namespace reprise::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Raise it when the same checkpoint would give another GGUF file, so that old imports are made again. Slot
+/// files that were saved with the old one then no longer restore.
+constexpr uint32_t kImportRevision = 1;
+
+// Not by content, which would mean reading the weights at every start; nor by inode, which a copy of the
+// cache or a remount may change.
+std::string fingerprint(const Checkpoint& checkpoint) {
+    Hasher hasher;
+    hasher.value(kImportRevision);
+    for (const fs::path& file : checkpoint.files()) {
+        const File::Stamp stamp = File::open(file).stamp();
+        hasher.text(fs::canonical(file).native()).value(stamp.bytes).value(stamp.modified_ns);
+    }
+    return to_hex(hasher.finish());
+}
+
+/// A file that an import makes. A receipt beside it says what it was made from, and that it is whole.
+struct ImportedFile {
+    fs::path path;
+    std::string made_from;
+
+    [[nodiscard]] bool is_current() const { return read_text(receipt_path()) == receipt(); }
+
+    void make_unless_current(const auto& write) const {
+        if (is_current()) return;
+        fs::remove(receipt_path());
+        write();
+        write_text(receipt_path(), receipt());
+    }
+
+    [[nodiscard]] fs::path receipt_path() const { return path.string() + ".receipt"; }
+
+    [[nodiscard]] std::string receipt() const {
+        std::error_code absent;
+        return std::format("{} {}\n", made_from, fs::file_size(path, absent));
+    }
+};
+
+void write_model(const Plan& plan, const fs::path& model, const Options& options) {
+    const fs::path incomplete = model.string() + ".incomplete";
+    SharedFile file(incomplete);
+    try {
+        file.clear();
+        write_gguf(plan, file, options);
+        file.publish(model);
+    } catch (...) {
+        std::error_code ignored;  // The first failure is the one to report.
+        fs::remove(incomplete, ignored);
+        throw;
+    }
+}
+
+}  // namespace
+
+fs::path import_safetensors(const Source& source, std::string_view quant, const fs::path& imports,
+                            const Options& options) {
+    const Quantization& quantization = Quantization::named(quant);
+    const Checkpoint checkpoint(source);
+    const std::string name = fs::path(source.name).filename();
+    const std::string origin = to_hex(Hasher().text(source.name).finish()).substr(0, 12);
+    const fs::path model =
+        imports / std::format("{}-{}", name, origin) / std::format("{}-{}.gguf", name, quantization.name);
+    const ImportedFile gguf{.path = model, .made_from = fingerprint(checkpoint)};
+    const ImportedFile definition{
+        .path = model.string() + tokenizer::kDefinitionSuffix,
+        .made_from = std::format("{}-{}", gguf.made_from, tokenizer::kDefinitionRevision)};
+    if (gguf.is_current() && definition.is_current()) return model;
+
+    Plan plan = checkpoint.plan(quantization);
+    ImportedTokenizer imported = checkpoint.tokenizer();
+    plan.metadata.merge(imported.metadata);
+    plan.metadata["general.name"] = name;
+    plan.metadata["general.file_type"] = quantization.file_type;
+    plan.metadata["general.quantization_version"] = uint32_t{GGML_QNT_VERSION};
+
+    // Another process may make them while we wait for the lock.
+    const SharedFile lock(model.string() + ".lock");
+    gguf.make_unless_current([&] {
+        write_model(plan, model, options);
+        if (fingerprint(checkpoint) == gguf.made_from) return;
+        throw Error(Fault::unavailable,
+                    std::format("the files of {} changed while they were imported: try again", source.name));
+    });
+    definition.make_unless_current(
+        [&] { write_text(definition.path, tokenizer::serialize(imported.definition)); });
+    return model;
+}
+
+}  // namespace reprise::hub

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+#include "hub/json.h"
+#include "model/tokenizer/definition.h"
+
+namespace reprise::hub {
+
+/// The added tokens, normalizers, pre-tokenizers and model of a tokenizer.json, for a model with `size`
+/// tokens. Refuses whatever our tokenizer would not follow exactly.
+tokenizer::Definition define_tokenizer(const Json& tokenizer, uint32_t size);
+
+/// Adds the tokens that only tokenizer_config.json lists. transformers does so too, and chat templates spell
+/// them.
+void add_configured_tokens(tokenizer::Definition& definition, const Json& settings);
+
+}  // namespace reprise::hub

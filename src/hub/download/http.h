@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "hub/download/settings.h"
+
+namespace reprise::hub {
+
+/// GET requests that follow redirects, give up on a stall and retry what may pass.
+/// The token goes to the endpoint's own scheme, host and port, and nowhere else.
+class Http {
+public:
+    explicit Http(Settings settings);
+
+    struct Page {
+        std::string body;
+        std::string next;  ///< The URL of the following page, if there is one.
+    };
+
+    /// `subject` says what is being fetched, in messages. A URL is never shown: it may hold a secret.
+    Page get(const std::string& url, std::string_view subject);
+
+    /// Gives `sink` each byte from `offset` on exactly once, however often the connection breaks.
+    using Sink = std::function<void(std::string_view)>;
+    void download(const std::string& url, std::string_view subject, uint64_t offset, const Sink& sink);
+
+private:
+    struct Failure;
+    std::optional<Failure> attempt(const std::string& url, uint64_t offset, const Sink& sink);
+    [[nodiscard]] Failure refusal(long status) const;
+    void pause_or_throw(const Failure& failure, int failures, std::string_view subject) const;
+
+    Settings settings_;
+    std::unique_ptr<void, void (*)(void*)> curl_;
+};
+
+/// The URL that a Link header calls "next", or an empty string.
+std::string next_link(std::string_view header);
+
+}  // namespace reprise::hub

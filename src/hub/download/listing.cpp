@@ -1,0 +1,88 @@
+#include "hub/download/listing.h"
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+#include <utility>
+
+#include "base/log.h"
+#include "hub/text.h"
+
+namespace reprise::hub {
+namespace {
+
+constexpr uint64_t kCachedFormat = 1;
+
+bool is_hex(std::string_view text, size_t digits) {
+    return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+/// Whether `name` stays inside the folder that it is joined to, and is safe to print.
+bool is_safe(std::string_view name) {
+    if (name.empty() || name.contains('\\') || std::ranges::any_of(name, is_control)) return false;
+    return std::ranges::none_of(std::views::split(name, '/'), [](const auto& range) {
+        const std::string_view part(range);
+        return part.empty() || part == "." || part == "..";
+    });
+}
+
+void add(Listing& listing, const std::string& name, Listing::Entry entry) {
+    if (is_safe(name)) {
+        listing.files[name] = std::move(entry);
+    } else {
+        log::warning("ignoring a file with the unsafe name {}", quote(name));
+    }
+}
+
+}  // namespace
+
+bool is_commit(std::string_view text) {
+    return is_hex(text, 40);
+}
+
+bool Listing::Entry::has_checksum() const {
+    return is_hex(id(), sha256.empty() ? 40 : 64);
+}
+
+std::set<std::string> Listing::names() const {
+    return std::views::keys(files) | std::ranges::to<std::set<std::string>>();
+}
+
+void Listing::add_page(const Json& page) {
+    for (const Json& item : page.items()) {
+        if (item["type"].text() != "file") continue;
+        add(*this, item["path"].text(),
+            {.bytes = item["lfs"]["size"].or_else(item["size"]).count(),
+             .git_id = item["oid"].text_or(""),
+             .sha256 = item["lfs"]["oid"].text_or(""),
+             .xet_hash = item["xetHash"].text_or("")});
+    }
+}
+
+std::string Listing::to_cached() const {
+    std::string entries;
+    for (const auto& [name, entry] : files) {
+        std::string fields = std::format(R"("size": {}, "blob_id": {})", entry.bytes, quote(entry.git_id));
+        if (!entry.sha256.empty()) {
+            fields += std::format(R"(, "lfs_sha256": {}, "lfs_size": {})", quote(entry.sha256), entry.bytes);
+        }
+        if (!entry.xet_hash.empty()) fields += std::format(R"(, "xet_hash": {})", quote(entry.xet_hash));
+        append(entries, ",\n", std::format("{}: {{{}}}", quote(name), fields));
+    }
+    return std::format(R"({{"format_version": {}, "files": {{{}}}}})", kCachedFormat, entries);
+}
+
+Listing Listing::from_cached(std::string commit, const Json& cached) {
+    if (cached["format_version"].count() != kCachedFormat) cached["format_version"].reject("1");
+    Listing listing{.commit = std::move(commit)};
+    for (const auto& [name, entry] : cached["files"].fields()) {
+        add(listing, name,
+            {.bytes = entry["size"].count(),
+             .git_id = entry["blob_id"].text(),
+             .sha256 = entry["lfs_sha256"].text_or(""),
+             .xet_hash = entry["xet_hash"].text_or("")});
+    }
+    return listing;
+}
+
+}  // namespace reprise::hub

@@ -1,0 +1,104 @@
+#include "hub/download/repository_cache.h"
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "hub/download/shared_file.h"
+#include "hub/text.h"
+
+namespace reprise::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Two dashes stand for the slash in a folder's name, so the hub allows them in no name.
+bool is_name(std::string_view name) {
+    return !name.empty() && std::ranges::all_of(name, is_plain) && !name.starts_with('.') &&
+           !name.contains("--");
+}
+
+std::string folder_name(std::string_view repository) {
+    const std::string_view owner = repository.substr(0, repository.find('/'));
+    const std::string_view name = repository.substr(std::min(owner.size() + 1, repository.size()));
+    if (!is_name(owner) || !is_name(name)) {
+        throw Error(Fault::invalid, std::format("{} is not a repository's name: write OWNER/REPO or "
+                                                "OWNER/REPO:QUANT",
+                                                quote(repository)));
+    }
+    return std::format("models--{}--{}", owner, name);
+}
+
+bool is_whole(const fs::path& path, const Listing::Entry& entry) {
+    std::error_code absent;
+    return fs::file_size(path, absent) == entry.bytes && !absent;
+}
+
+}  // namespace
+
+RepositoryCache::RepositoryCache(const fs::path& root, std::string repository)
+    : repository_(std::move(repository)),
+      folder_(root / folder_name(repository_)),
+      locks_(root / ".locks" / folder_.filename()) {}
+
+fs::path RepositoryCache::snapshot(const std::string& commit) const {
+    return folder_ / "snapshots" / commit;
+}
+
+fs::path RepositoryCache::listing_path(const std::string& commit) const {
+    return folder_ / "trees" / (commit + ".json");
+}
+
+std::optional<std::string> RepositoryCache::main_commit() const {
+    std::string commit = trim(read_text(folder_ / "refs" / "main").value_or(""));
+    if (!is_commit(commit)) return std::nullopt;
+    return commit;
+}
+
+std::optional<Listing> RepositoryCache::listing(const std::string& commit) const {
+    const fs::path path = listing_path(commit);
+    try {
+        return Listing::from_cached(commit, Json::read(path, path));
+    } catch (const Error& error) {
+        log::debug("no usable listing: {}", error.what());
+        return std::nullopt;
+    }
+}
+
+bool RepositoryCache::link(const Listing& listing, const std::string& name) const {
+    const Listing::Entry& entry = listing.files.at(name);
+    if (is_whole(snapshot(listing.commit) / name, entry)) return true;
+    if (!entry.has_checksum() || !is_whole(folder_ / "blobs" / entry.id(), entry)) return false;
+    add(listing, name, [](const fs::path& /*blob*/) {});
+    return true;
+}
+
+void RepositoryCache::add(const Listing& listing, const std::string& name,
+                          const std::function<void(const fs::path&)>& download) const {
+    const Listing::Entry& entry = listing.files.at(name);
+    if (!entry.has_checksum()) {
+        throw Error(Fault::unavailable, std::format("the hub gives no checksum for {} of {}: if the model is "
+                                                    "gated, accept its terms and set HF_TOKEN",
+                                                    name, repository_));
+    }
+    const SharedFile lock(locks_ / (entry.id() + ".lock"));
+    const fs::path file = snapshot(listing.commit) / name;
+    if (is_whole(file, entry)) return;
+    const fs::path blob = folder_ / "blobs" / entry.id();
+    if (!is_whole(blob, entry)) download(blob);
+
+    fs::create_directories(file.parent_path());
+    fs::remove(file);
+    std::error_code has_no_links;
+    fs::create_symlink(blob.lexically_relative(file.parent_path()), file, has_no_links);
+    if (has_no_links) fs::rename(blob, file);
+}
+
+void RepositoryCache::set_main(const Listing& listing) const {
+    write_text(listing_path(listing.commit), listing.to_cached());
+    write_text(folder_ / "refs" / "main", listing.commit);
+}
+
+}  // namespace reprise::hub

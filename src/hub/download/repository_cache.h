@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "hub/download/listing.h"
+
+namespace reprise::hub {
+
+/// One repository's part of the Hugging Face cache, laid out and locked as huggingface_hub does it:
+///
+///     models--OWNER--REPO/blobs/ID                 a file's content
+///     models--OWNER--REPO/snapshots/COMMIT/NAME    a link to a blob
+///     models--OWNER--REPO/trees/COMMIT.json        the listing
+///     models--OWNER--REPO/refs/main                the commit last seen
+///     .locks/models--OWNER--REPO/ID.lock           held while a blob is written or linked
+class RepositoryCache {
+public:
+    /// Throws unless `repository` has the form OWNER/REPO. Touches no file.
+    RepositoryCache(const std::filesystem::path& root, std::string repository);
+
+    [[nodiscard]] const std::string& repository() const { return repository_; }
+    [[nodiscard]] std::filesystem::path snapshot(const std::string& commit) const;
+
+    /// Nothing if it is absent or damaged. Not every program that fills the cache keeps listings.
+    [[nodiscard]] std::optional<std::string> main_commit() const;
+    [[nodiscard]] std::optional<Listing> listing(const std::string& commit) const;
+
+    /// Says whether the snapshot has the file `name`, after linking it if only its blob was there.
+    [[nodiscard]] bool link(const Listing& listing, const std::string& name) const;
+
+    /// Puts the file `name` into the snapshot. If its blob is absent, `download` makes it at the path given.
+    void add(const Listing& listing, const std::string& name,
+             const std::function<void(const std::filesystem::path&)>& download) const;
+
+    void set_main(const Listing& listing) const;
+
+private:
+    [[nodiscard]] std::filesystem::path listing_path(const std::string& commit) const;
+
+    std::string repository_;
+    std::filesystem::path folder_;
+    std::filesystem::path locks_;
+};
+
+}  // namespace reprise::hub

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/os/mapped_memory.h"
+#include "kv/page_layout.h"
+
+namespace reprise::pages {
+
+/// The KV of kPageTokens tokens for one group of layers, shared by reference.
+///
+/// Cells are written by the sequence that took the page from its pool, and never change once its table counts
+/// them. So others may read the cells that they were told of, on any thread, while that sequence fills the
+/// rest.
+using Page = std::shared_ptr<std::byte>;
+
+/// Hands out the pages of one layout, taking memory only as they are used. Any thread may call.
+/// It must outlive its pages.
+class Pool {
+public:
+    explicit Pool(Layout layout) : layout_(std::move(layout)) {}
+    Pool(const Pool&) = delete;
+    Pool& operator=(const Pool&) = delete;
+    ~Pool();
+
+    [[nodiscard]] const Layout& layout() const { return layout_; }
+
+    /// A page of unspecified content; null if the layout is empty.
+    Page allocate();
+
+    /// A new page with the first `tokens` cells of `page`.
+    Page copy(const Page& page, size_t tokens);
+
+    /// Has the system supply the memory of the next `bytes` of pages now, and not when they are first
+    /// written.
+    void prepare(size_t bytes);
+
+    [[nodiscard]] size_t pages_held() const;
+
+private:
+    [[nodiscard]] size_t slot_bytes() const;
+    void add_slab();
+    void release(std::byte* page);
+
+    Layout layout_;
+    mutable std::mutex mutex_;
+    std::vector<Region> slabs_;
+    std::vector<std::byte*> warm_;  ///< Free, and still in memory.
+    std::vector<std::byte*> cold_;  ///< Free, and never touched or given back to the system.
+    size_t held_ = 0;
+};
+
+}  // namespace reprise::pages

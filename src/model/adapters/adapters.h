@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/key.h"
+
+// What may be laid over a model's weights: LoRA adapters, which requests choose, and a control vector.
+namespace reprise::engine {
+
+/// No use is known for scales beyond this, and they make state that is not finite.
+inline constexpr float kLargestScale = 1000;
+
+struct ScaledFile {
+    std::filesystem::path path;
+    float scale = 1;
+};
+
+struct AdapterOptions {
+    std::vector<ScaledFile> loras;
+    std::vector<ScaledFile> control_vectors;  ///< They are added up.
+
+    /// The layers that control vectors steer, both included. Zero is no bound.
+    size_t first_layer = 0;
+    size_t last_layer = 0;
+};
+
+/// A LoRA adapter that an engine has loaded.
+struct Adapter {
+    std::filesystem::path path;
+    float scale = 1;  ///< The one that it was named with.
+    Key digest{};     ///< Of the file.
+
+    /// What its maker says it is for, and wants prompts to start with. Most have neither.
+    std::string task_name;
+    std::string prompt_prefix;
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,109 @@
+#include "model/adapters/loras.h"
+
+#include <ggml-cpp.h>
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/os/pinned_file.h"
+#include "model/llama/backend.h"
+
+namespace reprise::engine {
+namespace {
+
+/// What the user should make of the library's `reason`.
+std::string diagnosis(const Model& model, std::string_view reason) {
+    if (reason.contains("arch mismatch") || reason.contains("wrong base model")) {
+        return std::format(
+            "was made for another model than this {} one: load the model that it was trained on",
+            model.architecture());
+    }
+    if (reason.contains("expect general.type") || reason.contains("expect adapter.type"))
+        return "is no adapter: give a model with -m, and a control vector with --control-vector";
+    return "is damaged or not in GGUF: convert it with llama.cpp's convert_lora_to_gguf.py";
+}
+
+/// The library does not notice when a file ends before its tensors do.
+void require_whole(const PinnedFile& lora) {
+    const gguf_context_ptr file(
+        gguf_init_from_file(lora.alias().c_str(), {.no_alloc = true, .ctx = nullptr}));
+    const int64_t last = file ? gguf_get_n_tensors(file.get()) - 1 : -1;
+    if (last < 0) return;
+    const size_t end = gguf_get_data_offset(file.get()) + gguf_get_tensor_offset(file.get(), last) +
+                       gguf_get_tensor_size(file.get(), last);
+    if (end <= lora.file().stamp().bytes) return;
+    throw Error(Fault::invalid, std::format("the LoRA file {} is cut short or damaged: download it again",
+                                            lora.path().string()));
+}
+
+llama_adapter_lora_ptr load(const Model& model, const PinnedFile& lora) {
+    take_library_error();
+    llama_adapter_lora_ptr adapter(llama_adapter_lora_init(model.handle(), lora.alias().c_str()));
+    if (!adapter) {
+        const std::string reason = lora.unalias(take_library_error());
+        throw Error(Fault::invalid, std::format("the LoRA file {} {} ({})", lora.path().string(),
+                                                diagnosis(model, reason), reason));
+    }
+    if (llama_adapter_get_alora_n_invocation_tokens(adapter.get()) > 0) {
+        throw Error(Fault::invalid, std::format("{} is an activated LoRA, which starts in mid-prompt: only "
+                                                "plain LoRA adapters can be loaded",
+                                                lora.path().string()));
+    }
+    return adapter;
+}
+
+std::string metadata(const llama_adapter_lora* adapter, const char* key) {
+    std::string value(static_cast<size_t>(std::max(llama_adapter_meta_val_str(adapter, key, nullptr, 0), 0)),
+                      '\0');
+    llama_adapter_meta_val_str(adapter, key, value.data(), value.size() + 1);
+    return value;
+}
+
+}  // namespace
+
+Loras::Loras(const Model& model, std::span<const ScaledFile> files) {
+    for (const auto& [path, scale] : files) {
+        PinnedFile& lora = model.pin(path);
+        const Key digest = lora.digest();
+        require_whole(lora);
+        if (!handles_.contains(digest)) handles_.emplace(digest, load_in_own_bucket(model, lora));
+        const llama_adapter_lora* handle = handles_.at(digest).get();
+        adapters_.push_back({.path = path,
+                             .scale = scale,
+                             .digest = digest,
+                             .task_name = metadata(handle, "adapter.lora.task_name"),
+                             .prompt_prefix = metadata(handle, "adapter.lora.prompt_prefix")});
+    }
+}
+
+/// The library adds adapters up in the order of a hash table of their addresses. Where two share a bucket,
+/// that order, and so the rounding, would change from one start to the next. So an adapter is loaded again
+/// until it has a bucket to itself, for as long as a new table has any left.
+llama_adapter_lora_ptr Loras::load_in_own_bucket(const Model& model, const PinnedFile& lora) const {
+    constexpr size_t kMostTries = 100;
+    std::vector<llama_adapter_lora_ptr> unlucky;  // Held, or the next try would get the same address.
+    llama_adapter_lora_ptr adapter = load(model, lora);
+    std::unordered_set<llama_adapter_lora*> table;
+    table.insert(adapter.get());  // It now has the buckets that the library's starts with.
+    const auto bucket = [&](const llama_adapter_lora_ptr& held) { return table.bucket(held.get()); };
+    while (handles_.size() < table.bucket_count() && unlucky.size() < kMostTries &&
+           std::ranges::contains(handles_ | std::views::values, bucket(adapter), bucket)) {
+        unlucky.push_back(std::exchange(adapter, load(model, lora)));
+    }
+    return adapter;
+}
+
+void Loras::apply(const AdapterSet& set, llama_context* context) const {
+    std::vector<llama_adapter_lora*> handles;
+    std::vector<float> scales;
+    for (const auto& [digest, scale] : set) {
+        handles.push_back(handles_.at(digest).get());
+        scales.push_back(scale);
+    }
+    llama_set_adapters_lora(context, handles.data(), handles.size(), scales.data());
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,68 @@
+#include "model/llama/backend.h"
+
+#include <ggml-backend.h>
+#include <llama.h>
+#include <mtmd-helper.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+#include "base/log.h"
+
+namespace reprise::engine {
+namespace {
+
+std::string& first_error() {
+    thread_local std::string error;
+    return error;
+}
+
+void on_message(ggml_log_level level, const char* message, void* /*unused*/) {
+    std::string_view text = message;
+    while (text.ends_with('\n')) text.remove_suffix(1);
+    if (level == GGML_LOG_LEVEL_CONT || level == GGML_LOG_LEVEL_DEBUG || text.empty()) return;
+    log::debug("{}", text);
+    if (level == GGML_LOG_LEVEL_ERROR && first_error().empty()) {
+        // The name of the function comes first, and means nothing to a user.
+        const size_t colon = text.find(": ");
+        first_error() = colon < text.find(' ') ? text.substr(colon + 2) : text;
+    }
+}
+
+}  // namespace
+
+void set_library_environment() {
+    // When the Vulkan back end reorders a graph, a new sequence can start from the recurrent state that the
+    // last one left.
+    setenv("GGML_VK_DISABLE_GRAPH_OPTIMIZE", "1", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
+
+    // Looking for GPUs loads every Vulkan driver, which takes 50 MiB and some time even where none can work.
+    const bool may_have_gpu =
+        std::ranges::any_of(std::array{"/dev/dri", "/dev/nvidiactl", "/dev/dxg"},
+                            [](const char* device) { return access(device, F_OK) == 0; });
+    if (!may_have_gpu && getenv("GGML_VK_VISIBLE_DEVICES") == nullptr) {  // NOLINT(concurrency-mt-unsafe)
+        setenv("GGML_DISABLE_VULKAN", "1", /*replace=*/0);                // NOLINT(concurrency-mt-unsafe)
+    }
+}
+
+void start_library() {
+    static std::once_flag once;
+    std::call_once(once, [] {
+        llama_log_set(on_message, nullptr);
+        mtmd_helper_log_set(on_message, nullptr);
+        llama_backend_init();
+        // The library would hand large matrix products to BLAS, out of the executor's sight.
+        if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);
+    });
+}
+
+std::string take_library_error() {
+    return std::exchange(first_error(), {});
+}
+
+}  // namespace reprise::engine

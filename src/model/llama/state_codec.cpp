@@ -1,0 +1,205 @@
+#include "model/llama/state_codec.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+
+namespace reprise::engine {
+namespace {
+
+using pages::Bytes;
+using pages::kPageTokens;
+
+constexpr size_t kHeaderBytes = 8;
+
+void require_format(bool holds) {
+    if (!holds) throw Error(Fault::internal, "the library's saved state has an unexpected layout");
+}
+
+void append(Bytes& out, size_t number) {
+    const auto word = static_cast<uint32_t>(number);
+    out.append_range(std::as_bytes(std::span(&word, 1)));
+}
+
+/// Calls `body(offset of the line in a page)` for each line of the strip at `offset`, which it moves on.
+template <class Body>
+void for_each_line(const pages::Strip& strip, size_t& offset, const Body& body) {
+    for (size_t line = 0; line < strip.lines; ++line, offset += kPageTokens * strip.cell_bytes) body(offset);
+}
+
+}  // namespace
+
+class StateFormat::Reader {
+public:
+    explicit Reader(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+    std::span<const std::byte> take(size_t count) {
+        require_format(count <= rest_.size());
+        return std::exchange(rest_, rest_.subspan(count)).first(count);
+    }
+
+    template <class T = uint32_t>
+    T number() {
+        T value{};
+        std::memcpy(&value, take(sizeof value).data(), sizeof value);
+        return value;
+    }
+
+    [[nodiscard]] std::span<const std::byte> rest() const { return rest_; }
+
+    /// What was taken since `earlier` was copied from this reader.
+    [[nodiscard]] Bytes since(const Reader& earlier) const { return {earlier.rest_.data(), rest_.data()}; }
+
+private:
+    std::span<const std::byte> rest_;
+};
+
+std::optional<StateFormat> StateFormat::learn(std::span<const std::byte> empty,
+                                              std::span<const std::byte> one_token, Hints hints) try {
+    StateFormat format;
+    format.hints_ = hints;
+    // An empty cache is one stream of no cells; empty recurrent state starts with its count of no cells.
+    Reader nothing(empty);
+    format.header_.assign_range(nothing.take(kHeaderBytes));
+    while (!nothing.rest().empty() && Reader(nothing).number() == 1) {
+        require_format(format.read_indexes(nothing).empty());
+        format.caches_.emplace_back();
+    }
+    format.no_recurrent_state_.assign_range(nothing.rest());
+    require_format(format.caches_.size() <= 2 && nothing.rest().empty() != hints.has_recurrent_state);
+
+    Reader sample(one_token);
+    sample.take(kHeaderBytes);
+    for (Cache& cache : format.caches_) {
+        require_format(format.read_indexes(sample) == std::vector<size_t>{0});
+        const Reader at_cache = sample;
+        const bool is_transposed = sample.number() != 0;
+        const size_t layers = sample.number();
+        cache.header = sample.since(at_cache);
+        for (size_t i = 0; i < layers * (hints.has_values ? 2 : 1); ++i) {
+            const Reader at_tensor = sample;
+            sample.number();  // The type.
+            pages::Strip strip{.lines = 1};
+            const bool is_by_element = is_transposed && i >= layers;
+            strip.cell_bytes = is_by_element ? sample.number() : sample.number<uint64_t>();
+            if (is_by_element) strip.lines = sample.number();
+            cache.tensors.push_back({.header = sample.since(at_tensor), .strip = strip});
+            sample.take(strip.lines * strip.cell_bytes);
+        }
+    }
+    format.recurrent_bytes_ = sample.rest().size();
+    require_format(hints.has_recurrent_state ? sample.number() == 1 : sample.rest().empty());
+    return format;
+} catch (const Error&) {
+    return std::nullopt;
+}
+
+pages::Shape StateFormat::shape(size_t window_tokens) const {
+    pages::Shape shape{.window_tokens = caches_.size() == 2 ? window_tokens : 0,
+                       .opaque_bytes = recurrent_bytes_};
+    for (size_t i = 0; i < caches_.size(); ++i) {
+        for (const Tensor& tensor : caches_[i].tensors)
+            (i == 0 ? shape.full : shape.window).add(tensor.strip);
+    }
+    return shape;
+}
+
+std::vector<size_t> StateFormat::read_indexes(Reader& reader, const pages::Positions& positions) const {
+    require_format(reader.number() == 1);  // Streams.
+    std::vector<size_t> indexes;
+    for (size_t count = reader.number(); count > 0; --count) {
+        pages::Position position{.time = reader.number()};
+        require_format(reader.number() == 1);  // Sequences, which are listed last.
+        if (hints_.has_image_positions) {
+            position.column = reader.number();
+            position.row = reader.number();
+        }
+        reader.number();
+        indexes.push_back(positions.index_of(position));
+    }
+    return indexes;
+}
+
+void StateFormat::read_cells(std::span<const std::byte> state, const pages::Shape& shape,
+                             const pages::Table& table, size_t begin, size_t end) const {
+    Reader reader(state);
+    reader.take(kHeaderBytes);
+    for (size_t i = 0; i < caches_.size(); ++i) {
+        const std::span<const pages::Page> pages = i == 0 ? table.full() : table.window();
+        const size_t first = i == 0 ? begin : std::clamp(shape.window_start(table.length()), begin, end);
+        const auto is_needed = [&](size_t index) { return index >= first && index < end; };
+        const std::vector<size_t> indexes = read_indexes(reader, table.positions());
+        require_format(std::cmp_equal(std::ranges::count_if(indexes, is_needed), end - first));
+        if (indexes.empty()) continue;
+
+        reader.take(caches_[i].header.size());
+        size_t offset = 0;
+        for (const auto& [header, strip] : caches_[i].tensors) {
+            require_format(std::ranges::equal(reader.take(header.size()), header));
+            for_each_line(strip, offset, [&](size_t line) {
+                for (const size_t index : indexes) {
+                    const auto cell = reader.take(strip.cell_bytes);
+                    if (!is_needed(index)) continue;
+                    std::ranges::copy(
+                        cell, pages[index / kPageTokens].get() + line + index % kPageTokens * cell.size());
+                }
+            });
+        }
+    }
+}
+
+std::span<const std::byte> StateFormat::recurrent_part(std::span<const std::byte> state) const {
+    require_format(state.size() >= recurrent_bytes_);
+    return state.last(recurrent_bytes_);
+}
+
+void StateFormat::write_cache(const Cache& cache, std::span<const pages::Page> pages,
+                              const pages::Positions& positions, size_t begin, size_t end, Bytes& out) const {
+    append(out, 1);
+    append(out, end - begin);
+    if (begin == end) return;
+    for (size_t index = begin; index < end; ++index) {
+        const pages::Position position = positions.at(index);
+        append(out, position.time);
+        append(out, 1);
+        if (hints_.has_image_positions) {
+            append(out, position.column);
+            append(out, position.row);
+        }
+        append(out, 0);  // The library puts in the sequence that it restores to.
+    }
+    out.append_range(cache.header);
+    size_t offset = 0;
+    for (const auto& [header, strip] : cache.tensors) {
+        out.append_range(header);
+        for_each_line(strip, offset, [&](size_t line) {
+            for (size_t page = begin / kPageTokens; page * kPageTokens < end; ++page) {
+                const pages::Cells cells = pages::cells_of(page, begin, end);
+                out.append_range(std::span(pages[page].get() + line + cells.begin * strip.cell_bytes,
+                                           cells.size() * strip.cell_bytes));
+            }
+        });
+    }
+}
+
+Bytes StateFormat::write_block(const pages::Table& table, size_t begin, size_t end) const {
+    Bytes out = header_;
+    for (size_t i = 0; i < caches_.size(); ++i)
+        write_cache(caches_[i], table.full(), table.positions(), i == 0 ? begin : end, end, out);
+    out.append_range(no_recurrent_state_);
+    return out;
+}
+
+Bytes StateFormat::write_checkpoint(const pages::Table& table, size_t begin,
+                                    std::span<const std::byte> recurrent) const {
+    require_format(recurrent.size() == recurrent_bytes_);
+    Bytes out = header_;
+    if (caches_.size() == 2)
+        write_cache(caches_[1], table.window(), table.positions(), begin, table.length(), out);
+    out.append_range(recurrent);
+    return out;
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kv/page_table.h"
+
+namespace reprise::engine {
+
+/// The layout of the library's saved sequences, which lets their KV be moved to and from pages.
+///
+/// A state is a header, up to two caches (full layers, then window layers) and the recurrent state. A cache
+/// lists its cells' positions, then each tensor's data for those cells. The layout is not a public one, so
+/// it is learnt from samples and checked against them.
+class StateFormat {
+public:
+    struct Hints {
+        bool has_recurrent_state = false;
+        bool has_values = true;            ///< Latent attention has keys alone.
+        bool has_image_positions = false;  ///< Cells have two more coordinates.
+    };
+
+    /// From the states of an empty sequence and of one with just token 0. Nothing if they do not fit.
+    static std::optional<StateFormat> learn(std::span<const std::byte> empty,
+                                            std::span<const std::byte> one_token, Hints hints);
+
+    [[nodiscard]] pages::Shape shape(size_t window_tokens) const;
+
+    /// Copies the tokens from `begin` to before `end` into the table. Throws if `state` lacks one that it
+    /// needs.
+    void read_cells(std::span<const std::byte> state, const pages::Shape& shape, const pages::Table& table,
+                    size_t begin, size_t end) const;
+
+    [[nodiscard]] std::span<const std::byte> recurrent_part(std::span<const std::byte> state) const;
+
+    /// A whole state that has only the full layers' cells from `begin` to before `end`.
+    [[nodiscard]] pages::Bytes write_block(const pages::Table& table, size_t begin, size_t end) const;
+
+    /// A partial state: the window layers' cells from `begin` on, and `recurrent`.
+    [[nodiscard]] pages::Bytes write_checkpoint(const pages::Table& table, size_t begin,
+                                                std::span<const std::byte> recurrent) const;
+
+    [[nodiscard]] bool has_full_cache() const { return !caches_.empty(); }
+
+private:
+    struct Tensor {
+        pages::Bytes header;
+        pages::Strip strip;
+    };
+    struct Cache {
+        pages::Bytes header;
+        std::vector<Tensor> tensors;
+    };
+    class Reader;
+
+    [[nodiscard]] std::vector<size_t> read_indexes(Reader& reader,
+                                                   const pages::Positions& positions = {}) const;
+    void write_cache(const Cache& cache, std::span<const pages::Page> pages,
+                     const pages::Positions& positions, size_t begin, size_t end, pages::Bytes& out) const;
+
+    Hints hints_;
+    pages::Bytes header_;
+    std::vector<Cache> caches_;
+    pages::Bytes no_recurrent_state_;
+    size_t recurrent_bytes_ = 0;
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,33 @@
+#include "model/load_options.h"
+
+#include <array>
+#include <format>
+#include <utility>
+
+namespace reprise::engine {
+
+std::string Spread::identity() const {
+    std::string text =
+        std::format("split={} shares={} main={} host={}", std::to_underlying(split.value_or(Split::layer)),
+                    shares, main_gpu.value_or(0), uses_host_buffers);
+    for (const auto& [pattern, buffer] : exceptions) text += std::format(" {:?}={}", pattern, buffer);
+    return text;
+}
+
+std::string to_text(const Overrides::mapped_type& value) {
+    return std::visit([](const auto& one) { return std::format("{}", one); }, value);
+}
+
+std::string identity_of(const Overrides& overrides) {
+    constexpr std::array kTypes{"int", "float", "bool", "str"};
+    std::string text;
+    for (const auto& [key, value] : overrides) {
+        // The tokenizer decides which tokens a text has, and state is kept by its tokens.
+        if (key.starts_with("tokenizer.")) continue;
+        text += std::format(" --override-kv {:?}",
+                            std::format("{}={}:{}", key, kTypes.at(value.index()), to_text(value)));
+    }
+    return text;
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,230 @@
+#include "model/model.h"
+
+#include <ggml-cpp.h>
+#include <llama.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <ranges>
+#include <regex>
+#include <utility>
+
+#include "base/error.h"
+#include "base/os/file.h"
+#include "base/log.h"
+#include "base/os/machine.h"
+#include "base/os/mapping_guard.h"
+#include "base/os/pinned_file.h"
+#include "base/thread_pool.h"
+#include "model/llama/backend.h"
+#include "model/llama/model_parameters.h"
+#include "model/vocabulary/model_tokenizer.h"
+#include "executor/weight_cache.h"
+
+namespace reprise::engine {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> parts_of(const fs::path& path) {
+    const std::string name = path.filename();
+    std::smatch split;
+    if (!std::regex_match(name, split, std::regex(R"((.*)-\d{5}-of-((?!0{5})\d{5})\.gguf)"))) return {path};
+    std::vector<fs::path> parts;
+    for (int part = 1; part <= std::stoi(split[2]); ++part) {
+        parts.push_back(path.parent_path() /
+                        std::format("{}-{:05}-of-{}.gguf", split.str(1), part, split.str(2)));
+    }
+    return parts;
+}
+
+PinnedFile& pin_part(PinnedFiles& pinned, const fs::path& path) try {
+    return pinned.pin(path);
+} catch (const Error& error) {
+    if (error.fault() != Fault::not_found) throw;
+    throw Error(Fault::not_found, std::format("the model file {} does not exist: check the path, or "
+                                              "download a model with -hf OWNER/REPO",
+                                              path.string()));
+}
+
+void require_gguf(const File& file) {
+    std::array<char, 4> magic{};
+    const size_t count = file.read_at(0, std::as_writable_bytes(std::span(magic)));
+    if (std::string_view(magic.data(), count) != "GGUF") {
+        throw Error(Fault::invalid, std::format("{} is not a GGUF model: name a .gguf file, or a folder of "
+                                                "safetensors",
+                                                file.path().string()));
+    }
+}
+
+std::vector<PinnedFile*> pin_parts(PinnedFiles& pinned, const fs::path& path) {
+    std::vector<PinnedFile*> files;
+    for (const fs::path& part : parts_of(path))
+        require_gguf(files.emplace_back(&pin_part(pinned, part))->file());
+    return files;
+}
+
+std::vector<ggml_backend_dev_t> devices_for(std::span<PinnedFile* const> files, const Placement& placement) {
+    uint64_t bytes = 0;
+    for (const PinnedFile* file : files) bytes += file->file().stamp().bytes;
+    start_library();
+    return choose_devices(placement, bytes);
+}
+
+/// " of the architecture X", if the file can still say.
+std::string architecture_phrase(const fs::path& path) {
+    const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+    const int64_t key = file ? gguf_find_key(file.get(), "general.architecture") : -1;
+    if (key < 0 || gguf_get_kv_type(file.get(), key) != GGUF_TYPE_STRING) return {};
+    return std::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
+}
+
+/// The library maps the files, and reports progress before it reads any tensor from them.
+llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params parameters,
+                          MappingGuard& mapping) {
+    std::vector<const char*> names;
+    names.reserve(files.size());
+    for (const PinnedFile* file : files) names.push_back(file->alias().c_str());
+    MappingGuard* pending = &mapping;
+    parameters.progress_callback_user_data = static_cast<void*>(&pending);
+    parameters.progress_callback = [](float /*progress*/, void* data) {
+        if (MappingGuard* guard = std::exchange(*static_cast<MappingGuard**>(data), nullptr))
+            guard->find_mappings();
+        return true;
+    };
+    return llama_model_load_from_splits(names.data(), names.size(), parameters);
+}
+
+llama_model* load(std::span<PinnedFile* const> files, const ModelParameters& parameters,
+                  MappingGuard& mapping) {
+    take_library_error();
+    if (llama_model* model = load_guarded(files, parameters.get(), mapping)) return model;
+
+    std::string reason = take_library_error();
+    // From the last, as the alias of an earlier part may be the start of a later one's.
+    for (const PinnedFile* file : files | std::views::reverse) reason = file->unalias(std::move(reason));
+    if (reason.contains("invalid data")) {
+        throw Error(Fault::invalid, std::format("the model {} is damaged: download it again ({})",
+                                                files.front()->path().string(), reason));
+    }
+    if (parameters.get().kv_overrides->key[0] != '\0') {
+        throw Error(Fault::invalid, std::format("cannot load the model {} ({}): check --override-kv",
+                                                files.front()->path().string(), reason));
+    }
+    const bool is_cut = reason.contains("file bounds") || reason.contains("failed to read") ||
+                        reason.contains("remaining file size");
+    throw Error(is_cut ? Fault::invalid : Fault::unsupported,
+                std::format("cannot load the model {}{}: {} ({})", files.front()->path().string(),
+                            is_cut ? "" : architecture_phrase(files.front()->alias()),
+                            is_cut ? "the file is cut short or damaged; download it again"
+                                   : "it is damaged, or of a kind that this version does not know",
+                            reason));
+}
+
+/// The library goes on without the lock, and says so only in its own log.
+void warn_unless_lockable(uint64_t bytes) {
+    rlimit limit{};
+    if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= bytes) return;
+    log::warning("--mlock may lock only {} of the model's {} MiB: raise `ulimit -l`", limit.rlim_cur / kMiB,
+                 bytes / kMiB);
+}
+
+}  // namespace
+
+Model::Model(const fs::path& path, const Placement& placement, Loading loading,
+             std::shared_ptr<PinnedFiles> pinned)
+    : loading_(std::move(loading)),
+      pinned_(pinned ? std::move(pinned) : std::make_shared<PinnedFiles>()),
+      files_(pin_parts(*pinned_, path)),
+      mapping_(std::make_shared<MappingGuard>(files_)),
+      devices_(devices_for(files_, placement)),
+      gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
+      model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_), *mapping_), llama_model_free),
+      vocabulary_(llama_model_get_vocab(model_.get()),
+                  find_tokenizer(model_.get(), *files_.front(), *pinned_, loading_.overrides)),
+      packed_weights_(std::make_shared<executor::Weights>(*mapping_, loading_.locks)) {
+    mapping_->find_mappings();  // The library has unmapped what it no longer needs.
+    if (loading_.locks) warn_unless_lockable(weight_bytes());
+}
+
+const fs::path& Model::path() const {
+    return files_.front()->path();
+}
+
+PinnedFile& Model::pin(const fs::path& path) const {
+    return pinned_->pin(path);
+}
+
+std::optional<std::string> Model::metadata(const std::string& key) const {
+    if (const auto found = loading_.overrides.find(key); found != loading_.overrides.end())
+        return to_text(found->second);
+    const int32_t length = llama_model_meta_val_str(handle(), key.c_str(), nullptr, 0);
+    if (length < 0) return std::nullopt;
+    std::string value(static_cast<size_t>(length), '\0');
+    llama_model_meta_val_str(handle(), key.c_str(), value.data(), value.size() + 1);
+    return value;
+}
+
+std::string Model::architecture() const {
+    return metadata("general.architecture").value_or("unknown");
+}
+
+size_t Model::trained_context() const {
+    return static_cast<size_t>(llama_model_n_ctx_train(handle()));
+}
+
+size_t Model::embedding_size() const {
+    return static_cast<size_t>(llama_model_n_embd(handle()));
+}
+
+uint64_t Model::parameter_count() const {
+    return llama_model_n_params(handle());
+}
+
+uint64_t Model::weight_bytes() const {
+    return llama_model_size(handle());
+}
+
+size_t Model::cpu_layers() const {
+    // The library counts the output as one more layer, and moves it first.
+    const int32_t layers = llama_model_n_layer(handle());
+    return gpu_layers_ < 0 ? 0 : static_cast<size_t>(std::clamp(layers + 1 - gpu_layers_, 0, layers));
+}
+
+std::string Model::placement() const {
+    std::string text;
+    for (ggml_backend_dev_t device : devices_) {
+        text += std::format("{}{} ({})", text.empty() ? "" : " and ", ggml_backend_dev_name(device),
+                            ggml_backend_dev_description(device));
+    }
+    if (text.empty()) return "the CPU";
+    return cpu_layers() == 0 ? text : std::format("{}, with {} layers on the CPU", text, cpu_layers());
+}
+
+std::string Model::layout_identity() const {
+    const bool is_repacked = loading_.repacks && (loading_.is_for_library || is_on_device());
+    return (is_on_device() ? " " + loading_.spread.identity() : "") + (is_repacked ? " repacked" : "");
+}
+
+void Model::release_weights() const {
+    packed_weights_->release();
+}
+
+void Model::restore_weights() const {
+    ThreadPool threads(usable_cores());
+    packed_weights_->restore(threads);
+}
+
+void Model::watch_files() const {
+    if (!mapping_->has_mappings()) return;
+    for (PinnedFile* file : files_) file->watch_writes();
+}
+
+void Model::read_mapped(const std::function<void()>& batch) const {
+    mapping_->read(batch);
+}
+
+}  // namespace reprise::engine

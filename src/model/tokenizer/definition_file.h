@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/os/pinned_file.h"
+#include "model/tokenizer/definition.h"
+
+// An import keeps its Definition in a file beside its GGUF file. Slot files and cached state are tied to the
+// hash of the GGUF file, so they outlive any change to this one.
+namespace reprise::tokenizer {
+
+/// Raise it when a checkpoint would give another definition, or a definition another file.
+inline constexpr uint32_t kDefinitionRevision = 1;
+
+/// What the name of that file adds to the GGUF file's.
+inline constexpr const char* kDefinitionSuffix = ".tokenizer";
+
+/// The content of such a file.
+std::string serialize(const Definition& definition);
+
+/// The definition of a model that has `size` tokens. Throws an Error if it is damaged or does not fit.
+Definition read_definition(const PinnedFile& source, size_t size);
+
+}  // namespace reprise::tokenizer

@@ -1,0 +1,239 @@
+#include "model/vision/projector.h"
+
+#include <mtmd-helper.h>
+#include <mtmd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <format>
+#include <mutex>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/os/machine.h"
+#include "base/os/pinned_file.h"
+#include "model/vision/image_file.h"
+#include "model/llama/backend.h"
+#include "model/model.h"
+#include "executor/executor.h"
+
+namespace reprise::engine {
+namespace {
+
+/// An image as the library prepares it: text tokens and tiles of pixels, in turn.
+class Chunks {
+public:
+    Chunks() = default;
+
+    Chunks(mtmd_context* context, const mtmd_bitmap* bitmap) : chunks_(mtmd_input_chunks_init()) {
+        // The marker alone: the text around it is ours to tokenize.
+        const mtmd_input_text text{
+            .text = mtmd_default_marker(), .add_special = false, .parse_special = true};
+        if (mtmd_tokenize(context, chunks_.get(), &text, &bitmap, 1) != 0)
+            throw Error(Fault::invalid, "the projector cannot prepare an image of this shape: resize it");
+    }
+
+    [[nodiscard]] std::vector<const mtmd_input_chunk*> all() const {
+        std::vector<const mtmd_input_chunk*> all(mtmd_input_chunks_size(chunks_.get()));
+        for (size_t i = 0; i < all.size(); ++i) all[i] = mtmd_input_chunks_get(chunks_.get(), i);
+        return all;
+    }
+
+    [[nodiscard]] const mtmd_input_chunk* tile(size_t index) const {
+        std::vector<const mtmd_input_chunk*> tiles = all();
+        std::erase_if(tiles, is_text);
+        return tiles.at(index);
+    }
+
+    static bool is_text(const mtmd_input_chunk* chunk) {
+        return mtmd_input_chunk_get_type(chunk) == MTMD_INPUT_CHUNK_TYPE_TEXT;
+    }
+
+private:
+    mtmd::input_chunks_ptr chunks_;
+};
+
+void append_rows(Image& image, Image::Tile tile) {
+    const Key key = Hasher().value(image.key).value(image.tiles.size()).finish();
+    const auto words = std::bit_cast<std::array<uint32_t, 8>>(key);
+    tile.begin = image.tokens.size();
+    for (size_t row = 0; row < tile.size; ++row)
+        image.tokens.push_back(static_cast<Token>(words.at(row % words.size()) | 0x80000000U));
+    image.tiles.push_back(tile);
+}
+
+void append_text(Image& image, const mtmd_input_chunk* chunk) {
+    size_t count = 0;
+    const Token* first = mtmd_input_chunk_get_tokens_text(chunk, &count);
+    if (std::ranges::contains(TokenSpan(first, count), LLAMA_TOKEN_NULL)) {
+        throw Error(Fault::unsupported,
+                    "the model lacks a token that the projector needs: give --mmproj the model's own");
+    }
+    image.tokens.append_range(TokenSpan(first, count));
+}
+
+/// The width of a tile whose positions are a grid, as pages::Positions lays one out.
+size_t columns_of(const mtmd_input_chunk* chunk) {
+    const size_t size = mtmd_input_chunk_get_n_tokens(chunk);
+    const mtmd_decoder_pos last =
+        mtmd_image_tokens_get_decoder_pos(mtmd_input_chunk_get_tokens_image(chunk), 0, size - 1);
+    if (last.t != 0 || size_t{last.x + 1} * (last.y + 1) != size)
+        throw Error(Fault::unsupported, "this projector's positions are not supported: use --no-mmproj");
+    return last.x + 1;
+}
+
+class LibraryProjector final : public Projector {
+public:
+    LibraryProjector(const Model& model, const ProjectorOptions& options, const Key& weights)
+        : key_(Hasher().value(weights).value(options.min_tokens).value(options.max_tokens).finish()),
+          row_size_(static_cast<size_t>(llama_model_n_embd_inp(model.handle()))) {
+        const PinnedFile& file = model.pin(options.file);
+        take_library_error();
+        context_.reset(
+            mtmd_init_from_file(file.alias().c_str(), model.handle(), set_up(model, options)));
+        if (!context_) {
+            std::string why = file.unalias(take_library_error());
+            if (why.starts_with("error: ")) why.erase(0, why.find(' ') + 1);
+            throw Error(Fault::invalid,
+                        std::format("cannot load the projector {}: {}; give --mmproj the one that was made "
+                                    "for this model, or use --no-mmproj",
+                                    options.file.string(), why.substr(0, why.find('\n'))));
+        }
+        if (!mtmd_support_vision(context_.get())) {
+            throw Error(Fault::unsupported,
+                        std::format("the projector {} is for audio, which is not supported: use --no-mmproj",
+                                    options.file.string()));
+        }
+        // Windows are counted in indexes here, and in positions by the library.
+        if (mtmd_decode_use_mrope(context_.get()) && llama_model_n_swa(model.handle()) > 0) {
+            throw Error(Fault::unsupported,
+                        "images are not supported on a model with both M-RoPE and a window: use --no-mmproj");
+        }
+        if (mtmd_decode_use_non_causal(context_.get(), nullptr)) joint_rows_ = most_rows(options);
+    }
+
+    [[nodiscard]] ImageRef measure(std::string file) const override {
+        check_image_file(file);
+        auto image = std::make_shared<Image>(Image{.file = std::move(file)});
+        image->key = Hasher().value(key_).text(image->file).finish();
+        const Chunks chunks = prepare(image->file);
+        for (const mtmd_input_chunk* chunk : chunks.all())
+            Chunks::is_text(chunk) ? append_text(*image, chunk) : append_rows(*image, tile_of(chunk));
+        return image;
+    }
+
+    std::vector<float> encode(const Image& image, size_t tile, std::stop_token stop) override {
+        const std::scoped_lock lock(encoding_);
+        if (prepared_key_ != image.key) {
+            prepared_ = prepare(image.file);
+            prepared_key_ = image.key;
+        }
+        stop_ = std::move(stop);
+        run(prepared_.tile(tile));
+        if (tile + 1 == image.tiles.size()) {
+            prepared_ = {};
+            prepared_key_ = {};
+        }
+        const std::span rows(mtmd_get_output_embd(context_.get()), image.tiles[tile].size * row_size_);
+        if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); })) {
+            throw Error(Fault::internal,
+                        "the projector computed numbers that are not finite: its file may be damaged");
+        }
+        return {std::from_range, rows};
+    }
+
+    [[nodiscard]] size_t joint_rows() const override { return joint_rows_; }
+
+private:
+    /// Chooses who runs the encoder: the GPU, our executor, or the library if --kernels asks for it.
+    mtmd_context_params set_up(const Model& model, const ProjectorOptions& options) {
+        const size_t threads = options.threads > 0 ? options.threads : usable_cores();
+        mtmd_context_params made = mtmd_context_params_default();
+        made.use_gpu = model.is_on_device() && options.follows_model_to_gpu;
+        made.warmup = made.use_gpu;  // So that a lack of memory shows at once.
+        made.print_timings = false;
+        made.n_threads = static_cast<int>(threads);
+        made.image_min_tokens = static_cast<int>(options.min_tokens);
+        made.image_max_tokens = static_cast<int>(options.max_tokens);
+        if (made.use_gpu) return made;
+        if (options.uses_llama_kernels) {
+            made.cb_eval_user_data = &stop_;
+            made.cb_eval = [](ggml_tensor* node, bool asking, void* stop) {
+                // After each product, it asks whether to go on.
+                return asking ? node->op == GGML_OP_MUL_MAT
+                              : !static_cast<std::stop_token*>(stop)->stop_requested();
+            };
+            return made;
+        }
+        executor_ = std::make_unique<executor::Executor>(threads);
+        made.n_threads = 1;
+        made.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+        made.cb_eval = executor::Executor::callback;
+        made.cb_eval_user_data = executor_.get();
+        return made;
+    }
+
+    void run(const mtmd_input_chunk* tile) {
+        take_library_error();
+        int32_t status = 0;
+        const auto compute = [&] { status = mtmd_encode_chunk(context_.get(), tile); };
+        executor_ ? executor_->run(compute, stop_) : compute();
+        if (status != 0 || stop_.stop_requested())
+            throw Error(Fault::internal, std::format("the image was not encoded {}", take_library_error()));
+    }
+
+    /// The library does not tell its limits. Those that it has for joint tiles are below 512, and it may
+    /// round a small, thin image up to twice the least.
+    [[nodiscard]] size_t most_rows(const ProjectorOptions& options) const {
+        constexpr uint32_t kSide = 64;
+        const std::vector<unsigned char> black(size_t{kSide} * kSide * 3);
+        const mtmd::bitmap_ptr bitmap(mtmd_bitmap_init(kSide, kSide, black.data()));
+        const size_t sample = mtmd_input_chunk_get_n_tokens(Chunks(context_.get(), bitmap.get()).tile(0));
+        return std::max({size_t{512}, sample, 2 * options.min_tokens, options.max_tokens});
+    }
+
+    [[nodiscard]] Chunks prepare(std::string_view file) const {
+        const std::scoped_lock lock(decoding_);
+        const mtmd::bitmap_ptr bitmap(mtmd_helper_bitmap_init_from_buf(
+            context_.get(), reinterpret_cast<const unsigned char*>(file.data()), file.size()));
+        if (!bitmap) {
+            throw Error(Fault::invalid,
+                        "the image cannot be decoded: it is damaged, or a rare form of its format");
+        }
+        return {context_.get(), bitmap.get()};
+    }
+
+    [[nodiscard]] Image::Tile tile_of(const mtmd_input_chunk* chunk) const {
+        const size_t size = mtmd_input_chunk_get_n_tokens(chunk);
+        if (size == 0 || (joint_rows_ > 0 && size > joint_rows_))
+            throw Error(Fault::invalid,
+                        std::format("an image of this shape takes {} tokens: resize it", size));
+        return {.size = size,
+                .columns = mtmd_decode_use_mrope(context_.get()) ? columns_of(chunk) : 0,
+                .is_joint = joint_rows_ > 0};
+    }
+
+    Key key_;
+    size_t row_size_;
+    size_t joint_rows_ = 0;
+    std::unique_ptr<executor::Executor> executor_;  ///< Null if the library runs the encoder.
+    std::stop_token stop_;                          ///< Of the running encode.
+    mtmd::context_ptr context_;
+    mutable std::mutex decoding_;  ///< A large image takes half a gigabyte meanwhile, so they take turns.
+
+    std::mutex encoding_;
+    Chunks prepared_;  ///< Of the image whose tiles are being encoded.
+    Key prepared_key_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Projector> load_projector(const Model& model, const ProjectorOptions& options,
+                                          const Key& weights) {
+    return std::make_unique<LibraryProjector>(model, options, weights);
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "base/os/pinned_file.h"
+#include "model/load_options.h"
+#include "model/tokenizer/definition.h"
+
+struct llama_model;
+
+namespace reprise::engine {
+
+/// The definition by which we tokenize for the model that was loaded from `file`, or nothing to leave that to
+/// llama.cpp. An import has one beside its file. For any other WordPiece model it follows from the metadata,
+/// because llama.cpp's WordPiece gives [UNK] for decomposed accents and for many scripts.
+std::optional<tokenizer::Definition> find_tokenizer(const llama_model* model, const PinnedFile& file,
+                                                    PinnedFiles& pinned, const Overrides& overrides);
+
+}  // namespace reprise::engine

@@ -1,1 +1,0 @@
-reprise_layer(USES core kernels)

@@ -1,1 +1,0 @@
-reprise_layer(USES core pages store LIBRARIES CURL::libcurl imported::hiredis LibXml2::LibXml2)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sampling/params.h"
+
+namespace reprise::engine {
+
+/// Watches generated tokens for the place from which a lazy grammar holds. The library can too, but its
+/// matcher recurses for each character, so that a long answer overflows the stack.
+class Triggers {
+public:
+    /// Throws an Error for a pattern that is not valid.
+    explicit Triggers(const Grammar& grammar);
+    ~Triggers();
+
+    struct Match {
+        Tokens tokens;       ///< From the one in which the match starts to the last.
+        size_t skipped = 0;  ///< Bytes of the first that come before it.
+    };
+
+    /// Adds a token, whose bytes are `piece`.
+    std::optional<Match> add(Token token, std::string_view piece);
+
+private:
+    struct Pattern;
+
+    Tokens trigger_tokens_;
+    std::vector<std::string> words_;
+    std::vector<Pattern> patterns_;
+
+    std::string text_;
+    Tokens tokens_;
+    std::vector<size_t> starts_;  ///< Of each token in the text.
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,173 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/relaxed_keyword.h"
+#include "base/token.h"
+
+namespace reprise::engine {
+
+/// The samplers that reshape or narrow the choice before a token is drawn.
+enum class Stage : uint8_t {
+    penalties,
+    dry,
+    top_n_sigma,
+    top_k,
+    typical,
+    top_p,
+    min_p,
+    xtc,
+    temperature,
+    infill
+};
+
+/// Stages go by `llama-server`'s names and letters.
+std::string_view name(Stage stage);
+std::optional<Stage> stage_named(std::string_view name);
+std::optional<Stage> stage_lettered(char letter);
+
+struct Grammar {
+    std::string text;  ///< In GBNF. Empty is no grammar.
+
+    /// Bans control tokens. They would match by their spelling, which the answer then lacks.
+    bool is_plain_text = false;
+
+    /// A lazy grammar holds only from the first of its triggers on, and must match that too.
+    bool lazy = false;
+    Tokens trigger_tokens;
+    std::vector<std::string> trigger_words;
+
+    /// ECMAScript expressions. The grammar holds from the first group that matched text, or from the match.
+    std::vector<std::string> trigger_patterns;
+
+    std::vector<Relaxation> relaxed;  ///< What it does not enforce of the schemas that were asked for.
+};
+
+/// Ends an answer's reasoning by force once it has taken enough tokens.
+struct ReasoningBudget {
+    std::optional<size_t> tokens;  ///< No limit if absent.
+    std::string message;           ///< Written in the model's place, before the closing mark.
+
+    /// The model's marks around reasoning. Without them there is nothing to limit.
+    std::string open;
+    std::string close;
+    bool is_open = false;  ///< Whether the prompt ends inside reasoning.
+};
+
+struct Bias {
+    Token token = 0;
+    float amount = 0;  ///< Added to the logit. Minus infinity bans the token.
+};
+
+/// How a token is chosen from logits. The defaults are `llama-server`'s, and each number must be within the
+/// range of its Knob.
+struct Sampling {
+    float temperature = 0.8F;  ///< Zero or less takes the likeliest token.
+    float dynatemp_range = 0;
+    float dynatemp_exponent = 1;
+
+    int32_t top_k = 40;  ///< Zero or less is off.
+    float top_p = 0.95F;
+    float min_p = 0.05F;
+    float typical_p = 1;
+    float top_n_sigma = -1;  ///< Zero or less is off.
+    float xtc_probability = 0;
+    float xtc_threshold = 0.1F;
+    int32_t min_keep = 0;
+
+    int32_t repeat_last_n = 64;  ///< -1 is the whole context.
+    float repeat_penalty = 1;
+    float presence_penalty = 0;
+    float frequency_penalty = 0;
+
+    float dry_multiplier = 0;
+    float dry_base = 1.75F;
+    int32_t dry_allowed_length = 2;
+    int32_t dry_penalty_last_n = -1;  ///< -1 is the whole context.
+    std::vector<std::string> dry_sequence_breakers = {"\n", ":", "\"", "*"};
+
+    int32_t mirostat = 0;  ///< Version 1 or 2 takes the place of all stages but the plain temperature.
+    float mirostat_tau = 5;
+    float mirostat_eta = 0.1F;
+
+    /// In the order in which they run. One that is listed again still runs once.
+    std::vector<Stage> stages = {Stage::penalties, Stage::dry,     Stage::top_n_sigma,
+                                 Stage::top_k,     Stage::typical, Stage::top_p,
+                                 Stage::min_p,     Stage::xtc,     Stage::temperature};
+
+    std::vector<Bias> biases;
+    Grammar grammar;
+    ReasoningBudget reasoning;
+    std::optional<uint32_t> seed;  ///< Random if absent.
+    bool ignore_eos = false;       ///< Choose a token that ends generation only if no other is allowed.
+};
+
+/// A number in Sampling: its name in a request, and the range in which the samplers' arithmetic is finite.
+template <class T>
+struct Knob {
+    std::string_view name;
+    T Sampling::* member;
+    T min = std::numeric_limits<T>::lowest();
+    T max = std::numeric_limits<T>::max();
+};
+
+inline constexpr auto kRealKnobs = std::to_array<Knob<float>>({
+    {"temperature", &Sampling::temperature},
+    {"dynatemp_range", &Sampling::dynatemp_range, -1000, 1000},
+    {"dynatemp_exponent", &Sampling::dynatemp_exponent, 0, 1000},
+    {"top_p", &Sampling::top_p, 0, 1},
+    {"min_p", &Sampling::min_p, 0, 1},
+    {"typical_p", &Sampling::typical_p, 0, 1},
+    {"top_n_sigma", &Sampling::top_n_sigma, -1000, 1000},
+    {"xtc_probability", &Sampling::xtc_probability, 0, 1},
+    {"xtc_threshold", &Sampling::xtc_threshold, 0, 1},
+    {"repeat_penalty", &Sampling::repeat_penalty, 0, 1000},
+    {"presence_penalty", &Sampling::presence_penalty, -1000, 1000},
+    {"frequency_penalty", &Sampling::frequency_penalty, -1000, 1000},
+    {"dry_multiplier", &Sampling::dry_multiplier, 0, 1000},
+    {"dry_base", &Sampling::dry_base, 0, 1000},
+    {"mirostat_tau", &Sampling::mirostat_tau, 0, 1000},
+    {"mirostat_eta", &Sampling::mirostat_eta, 0, 1000},
+});
+
+inline constexpr auto kIntegerKnobs = std::to_array<Knob<int32_t>>({
+    {"top_k", &Sampling::top_k, -1},
+    {"min_keep", &Sampling::min_keep, 0},
+    {"repeat_last_n", &Sampling::repeat_last_n, -1},
+    {"dry_allowed_length", &Sampling::dry_allowed_length, 0},
+    {"dry_penalty_last_n", &Sampling::dry_penalty_last_n, -1},
+    {"mirostat", &Sampling::mirostat, 0, 2},
+});
+
+struct Chance {
+    Token token = 0;
+    float probability = 0;
+};
+
+/// Chooses one sequence's tokens. With a seed, the same prompt and logits give the same choices.
+class Sampler {
+public:
+    virtual ~Sampler() = default;
+
+    /// Shows the prompt to the samplers that penalise repeats. Call it once, before sample().
+    virtual void read_prompt(TokenSpan /*prompt*/) {}
+
+    /// Only while it is not stuck.
+    virtual Token sample(std::span<const float> logits) = 0;
+
+    /// The tokens from which the last was drawn, in no order.
+    [[nodiscard]] virtual std::vector<Chance> chances() const { return {}; }
+
+    /// Whether the grammar and the bans leave no way to go on. The last token is then no part of the answer.
+    [[nodiscard]] virtual bool is_stuck() const { return false; }
+};
+
+}  // namespace reprise::engine

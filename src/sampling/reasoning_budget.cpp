@@ -1,0 +1,54 @@
+#include "sampling/reasoning_budget.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "base/utf8.h"
+
+namespace reprise::engine {
+namespace {
+
+constexpr std::string_view kSpace = " \t\r\n";
+
+std::string trimmed(std::string text) {
+    text.erase(text.find_last_not_of(kSpace) + 1);
+    return text.erase(0, text.find_first_not_of(kSpace));
+}
+
+}  // namespace
+
+ReasoningMeter::ReasoningMeter(const ReasoningBudget& budget, const Vocabulary& vocabulary)
+    : vocabulary_(vocabulary),
+      open_(trimmed(budget.open)),
+      close_(trimmed(budget.close)),
+      ending_(vocabulary.tokenize(budget.message + budget.close, {})),
+      left_(budget.tokens.value_or(SIZE_MAX)),
+      phase_(budget.is_open ? Phase::inside : Phase::before) {}
+
+std::optional<Token> ReasoningMeter::due() const {
+    if (phase_ != Phase::inside || left_ > 0 || dictated_ == ending_.size()) return std::nullopt;
+    if (dictated_ == 0 && utf8::unfinished_tail(tail_) > 0) return std::nullopt;
+    return ending_[dictated_];
+}
+
+void ReasoningMeter::accept(Token token) {
+    if (phase_ == Phase::over) return;
+    if (const std::optional<Token> expected = due()) {
+        if (token != *expected || ++dictated_ == ending_.size()) phase_ = Phase::over;
+        return;
+    }
+    tail_ += vocabulary_.piece(token, /*special=*/true);
+    if (phase_ == Phase::before) {
+        // A mark later in the answer is only mentioned.
+        tail_.erase(0, tail_.find_first_not_of(kSpace));
+        if (open_.starts_with(tail_) && tail_ != open_) return;
+        phase_ = tail_.starts_with(open_) ? Phase::inside : Phase::over;
+        return;
+    }
+    if (tail_.contains(close_)) phase_ = Phase::over;
+    left_ -= std::min(left_, 1UZ);
+    constexpr size_t kLongestCharacter = 4;
+    tail_.erase(0, tail_.size() - std::min(tail_.size(), close_.size() + kLongestCharacter));
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,121 @@
+#include "sampling/stages.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+namespace reprise::engine {
+namespace {
+
+// Logits are divided by these. Less would overflow them, and this already leaves only the likeliest token.
+constexpr float kLeastTemperature = 1e-6F;
+constexpr float kLeastPenalty = 1e-3F;
+constexpr float kMostTemperature = 1e6F;
+
+uint32_t seed_of(const Sampling& sampling) {
+    return sampling.seed.value_or(LLAMA_DEFAULT_SEED);
+}
+
+/// The library allocates the whole window at once.
+int32_t window(int32_t last_n, int32_t context) {
+    return last_n < 0 ? context : std::min(last_n, context);
+}
+
+llama_sampler* make_temperature(float temperature, float range, float exponent) {
+    if (temperature + std::max(range, 0.0F) <= 0) return llama_sampler_init_temp(0);
+    if (range <= 0)
+        return llama_sampler_init_temp(std::clamp(temperature, kLeastTemperature, kMostTemperature));
+    const float high = std::clamp(temperature + range, kLeastTemperature, kMostTemperature);
+    const float low = std::clamp(temperature - range, std::max(high * 1e-5F, kLeastTemperature), high);
+    return llama_sampler_init_temp_ext((low + high) / 2, (high - low) / 2, exponent);
+}
+
+llama_sampler* make_dry(const Sampling& sampling, const Vocabulary& vocabulary, int32_t context) {
+    std::vector<const char*> breakers;
+    breakers.reserve(sampling.dry_sequence_breakers.size());
+    for (const std::string& breaker : sampling.dry_sequence_breakers) breakers.push_back(breaker.c_str());
+    return llama_sampler_init_dry(vocabulary.handle(), context, sampling.dry_multiplier, sampling.dry_base,
+                                  sampling.dry_allowed_length, window(sampling.dry_penalty_last_n, context),
+                                  breakers.data(), breakers.size());
+}
+
+/// The library's sampler compares every pair of candidates, and in the end keeps only likely ones. It also
+/// needs a token to end with.
+llama_sampler* make_infill(const Vocabulary& vocabulary) {
+    constexpr int32_t kMostCandidates = 256;
+    llama_sampler* chain = llama_sampler_chain_init({.no_perf = true});
+    llama_sampler_chain_add(chain, llama_sampler_init_top_k(kMostCandidates));
+    if (vocabulary.eos()) llama_sampler_chain_add(chain, llama_sampler_init_infill(vocabulary.handle()));
+    return chain;
+}
+
+llama_sampler* make_stage(Stage stage, const Sampling& sampling, const Vocabulary& vocabulary,
+                          int32_t context) {
+    const auto keep = static_cast<size_t>(sampling.min_keep);
+    switch (stage) {
+        case Stage::penalties:
+            return llama_sampler_init_penalties(window(sampling.repeat_last_n, context),
+                                                std::max(sampling.repeat_penalty, kLeastPenalty),
+                                                sampling.frequency_penalty, sampling.presence_penalty);
+        case Stage::dry:
+            return make_dry(sampling, vocabulary, context);
+        case Stage::top_n_sigma:
+            return llama_sampler_init_top_n_sigma(sampling.top_n_sigma);
+        case Stage::top_k:
+            return llama_sampler_init_top_k(sampling.top_k);
+        case Stage::typical:
+            return llama_sampler_init_typical(sampling.typical_p, keep);
+        case Stage::top_p:
+            return llama_sampler_init_top_p(sampling.top_p, keep);
+        case Stage::min_p:
+            return llama_sampler_init_min_p(sampling.min_p, keep);
+        case Stage::xtc:
+            return llama_sampler_init_xtc(sampling.xtc_probability, sampling.xtc_threshold, keep,
+                                          seed_of(sampling));
+        case Stage::temperature:
+            return make_temperature(sampling.temperature, sampling.dynatemp_range,
+                                    sampling.dynatemp_exponent);
+        case Stage::infill:
+            return make_infill(vocabulary);
+    }
+    std::unreachable();
+}
+
+/// The library marks the name of a sampler that does nothing.
+bool has_effect(const llama_sampler_ptr& sampler) {
+    return !std::string_view(llama_sampler_name(sampler.get())).starts_with('?');
+}
+
+}  // namespace
+
+std::vector<llama_sampler_ptr> make_stages(const Sampling& sampling, const Vocabulary& vocabulary,
+                                           size_t context) {
+    std::vector<llama_sampler_ptr> made;
+    if (sampling.mirostat != 0) {
+        made.emplace_back(make_temperature(sampling.temperature, 0, 1));
+        return made;
+    }
+    std::vector<Stage> seen;
+    for (const Stage stage : sampling.stages) {
+        if (std::ranges::contains(seen, stage)) continue;
+        seen.push_back(stage);
+        llama_sampler_ptr sampler(make_stage(stage, sampling, vocabulary, static_cast<int32_t>(context)));
+        if (has_effect(sampler)) made.push_back(std::move(sampler));
+    }
+    return made;
+}
+
+llama_sampler_ptr make_draw(const Sampling& sampling, const Vocabulary& vocabulary) {
+    constexpr int32_t kFittedTokens = 100;  // Mirostat 1 fits Zipf's law to this many, as in its paper.
+    const uint32_t seed = seed_of(sampling);
+    if (sampling.mirostat == 1) {
+        return llama_sampler_ptr(llama_sampler_init_mirostat(static_cast<int32_t>(vocabulary.size()), seed,
+                                                             sampling.mirostat_tau, sampling.mirostat_eta,
+                                                             kFittedTokens));
+    }
+    return llama_sampler_ptr(sampling.mirostat == 2 ? llama_sampler_init_mirostat_v2(
+                                                          seed, sampling.mirostat_tau, sampling.mirostat_eta)
+                                                    : llama_sampler_init_dist(seed));
+}
+
+}  // namespace reprise::engine

@@ -1,1 +1,0 @@
-reprise_layer(USES core LIBRARIES nlohmann_json::nlohmann_json)

@@ -1,0 +1,14 @@
+#include "server/admin/findings_json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace reprise::api {
+
+Json findings_json(const store::Findings& findings) {
+    return {{"object", "cache.findings"},        {"clean", findings.is_clean()},
+            {"records", findings.sound.records}, {"bytes", findings.sound.bytes},
+            {"damaged", findings.damaged},       {"missing", findings.missing},
+            {"strays", findings.strays},         {"index_damaged", findings.is_index_damaged}};
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,55 @@
+#include "server/admin/history_json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace reprise::api {
+namespace {
+
+Json sums_json(const store::Minute& sums) {
+    return {{"requests", sums.requests},
+            {"reused_tokens", sums.reused_tokens},
+            {"read_tokens", sums.read_tokens},
+            {"saved_ms", sums.saved_ms}};
+}
+
+Json difference_json(const std::optional<store::Difference>& difference) {
+    if (!difference) return nullptr;
+    return {{"before", difference->before}, {"sent", difference->sent}, {"known", difference->known}};
+}
+
+Json lookup_json(const store::Lookup& lookup) {
+    return {{"time", std::chrono::system_clock::to_time_t(lookup.arrival)},
+            {"model", lookup.model},
+            {"route", lookup.route},
+            {"finished", lookup.is_finished},
+            {"prompt_tokens", lookup.prompt_tokens},
+            {"reused_tokens", lookup.reused_tokens},
+            {"read_tokens", lookup.read_tokens},
+            {"matched", lookup.matched_tokens},
+            {"source", lookup.source},
+            {"reason", lookup.reason},
+            {"prompt_ms", lookup.prompt_ms},
+            {"saved_ms", lookup.saved_ms},
+            {"difference", difference_json(lookup.difference)}};
+}
+
+}  // namespace
+
+Json history_json(store::History& history, const std::string& tenant) {
+    store::Minute totals;
+    Json timeline = Json::array();
+    for (const store::Minute& minute : history.minutes(tenant)) {
+        totals.requests += minute.requests;
+        totals.reused_tokens += minute.reused_tokens;
+        totals.read_tokens += minute.read_tokens;
+        totals.saved_ms += minute.saved_ms;
+        timeline.push_back({{"time", minute.start}});
+        timeline.back().update(sums_json(minute));
+    }
+    Json requests = Json::array();
+    for (const store::Lookup& lookup : history.lookups(tenant)) requests.push_back(lookup_json(lookup));
+    return {
+        {"totals", sums_json(totals)}, {"timeline", std::move(timeline)}, {"requests", std::move(requests)}};
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,128 @@
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "server/routes.h"
+#include "base/error.h"
+#include "scheduler/embedding_queue.h"
+
+namespace reprise::api {
+namespace {
+
+/// The scheduler keeps the figures, so a registry lasts only for one reply.
+class Report {
+public:
+    void counter(const std::string& name, const std::string& help, auto value,
+                 const prometheus::Labels& labels = {}) {
+        prometheus::BuildCounter().Name(name).Help(help).Register(registry_).Add(labels).Increment(
+            static_cast<double>(value));
+    }
+
+    void gauge(const std::string& name, const std::string& help, auto value,
+               const prometheus::Labels& labels = {}) {
+        prometheus::BuildGauge().Name(name).Help(help).Register(registry_).Add(labels).Set(
+            static_cast<double>(value));
+    }
+
+    void histogram(const std::string& name, const std::string& help, std::span<const double> bounds,
+                   std::span<const uint64_t> counts, double sum) {
+        prometheus::BuildHistogram()
+            .Name(name)
+            .Help(help)
+            .Register(registry_)
+            .Add({}, std::vector<double>(std::from_range, bounds))
+            .ObserveMultiple(std::vector<double>(counts.begin(), counts.end()), sum);
+    }
+
+    [[nodiscard]] std::string text() const {
+        return prometheus::TextSerializer().Serialize(registry_.Collect());
+    }
+
+private:
+    prometheus::Registry registry_;
+};
+
+double ratio(auto amount, auto per) {
+    return per > 0 ? static_cast<double>(amount) / static_cast<double>(per) : 0;
+}
+
+void add_llama_server_names(const scheduler::Usage& usage, Report& report) {
+    report.counter("llamacpp:prompt_tokens_total", "Prompt tokens that were computed.",
+                   usage.computed_tokens);
+    report.counter("llamacpp:prompt_tokens_cached_total", "Prompt tokens that were reused.",
+                   std::ranges::fold_left(usage.reused_tokens, uint64_t{0}, std::plus()));
+    report.counter("llamacpp:prompt_seconds_total", "Time that requests spent on their prompts.",
+                   usage.prompt_seconds);
+    report.counter("llamacpp:tokens_predicted_total", "Generated tokens.", usage.generated_tokens);
+    report.counter("llamacpp:tokens_predicted_seconds_total", "Time that requests spent generating.",
+                   usage.generate_seconds);
+    report.counter("llamacpp:spec_decode_num_drafts_total", "Guesses that were checked.", usage.guesses);
+    report.counter("llamacpp:spec_decode_num_draft_tokens_total", "Their tokens.", usage.guessed_tokens);
+    report.counter("llamacpp:spec_decode_num_accepted_tokens_total", "Those that were right.",
+                   usage.accepted_tokens);
+    report.counter("llamacpp:n_decode_total", "Batches that were run.", usage.batches);
+    report.counter("llamacpp:n_tokens_max", "The longest sequence so far.", usage.longest_sequence);
+    report.gauge("llamacpp:prompt_tokens_seconds", "Mean prompt tokens a second.",
+                 ratio(usage.computed_tokens, usage.prompt_seconds));
+    // An answer's first token comes with its prompt, and takes none of this time.
+    const uint64_t answers = std::ranges::fold_left(usage.first_token_counts, uint64_t{0}, std::plus());
+    report.gauge("llamacpp:predicted_tokens_seconds", "Mean generated tokens a second.",
+                 ratio(usage.generated_tokens - answers, usage.generate_seconds));
+    report.gauge("llamacpp:requests_processing", "Requests that have a slot.", usage.active);
+    report.gauge("llamacpp:requests_deferred", "Requests in the queue.", usage.waiting);
+    report.gauge("llamacpp:n_busy_slots_per_decode", "Mean requests in a batch.",
+                 ratio(usage.batch_runs, usage.batches));
+}
+
+void add_own_names(const scheduler::Usage& usage, size_t context, Report& report) {
+    for (const auto source : {scheduler::Source::ram, scheduler::Source::disk, scheduler::Source::remote}) {
+        report.counter("reprise_reused_tokens_total",
+                       "Prompt tokens that were reused, by the slowest tier that had some.",
+                       usage.reused_tokens.at(std::to_underlying(source)),
+                       {{"tier", std::string(name(source))}});
+        if (source == scheduler::Source::remote) continue;
+        report.gauge("reprise_cache_bytes", "What a tier holds.",
+                     source == scheduler::Source::ram ? usage.ram_bytes : usage.disk_bytes,
+                     {{"tier", std::string(name(source))}});
+    }
+    for (size_t reason = 0; reason < cache::kReasons; ++reason) {
+        report.counter("reprise_requests_total", "Requests, by the reason for their hit or miss.",
+                       usage.requests.at(reason),
+                       {{"reason", std::string(name(static_cast<cache::Reason>(reason)))}});
+    }
+    report.counter("reprise_preemptions_total", "Times that a request was sent back to the queue for room.",
+                   usage.preemptions);
+    report.counter("reprise_image_encodes_total", "Runs of the image encoder: one for each tile.",
+                   usage.image_encodes);
+    report.counter("reprise_image_encode_seconds_total", "Time that they took.", usage.image_seconds);
+    report.gauge("reprise_kv_bytes", "KV pages in memory, in use or idle.", usage.page_bytes);
+    report.gauge("reprise_kv_tokens", "Tokens that active requests hold.", usage.context_used);
+    report.gauge("reprise_kv_tokens_limit", "The most that they may hold.", context);
+    report.gauge("reprise_queue_length", "Requests in the queue.", usage.waiting);
+    report.histogram("reprise_first_token_seconds", "From a request's arrival to its first token.",
+                     scheduler::Usage::kFirstTokenBounds, usage.first_token_counts,
+                     usage.first_token_seconds);
+}
+
+}  // namespace
+
+HttpResponse get_metrics(const Backend& backend, const HttpRequest& /*request*/) {
+    if (!backend.serves_metrics)
+        throw Error(Fault::unsupported, "this server gives no metrics: start it with --metrics");
+    scheduler::Usage usage = backend.scheduler.usage();
+    if (backend.embeddings != nullptr) usage = backend.embeddings->added_to(usage);
+    Report report;
+    add_llama_server_names(usage, report);
+    add_own_names(usage, backend.scheduler.properties().total_context, report);
+    return {.json = report.text(),
+            .content_type = "text/plain; version=0.0.4",
+            .headers = {{"Process-Start-Time-Unix", std::to_string(backend.started)}}};
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,103 @@
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "server/anthropic/dialect.h"
+#include "server/delivery.h"
+#include "server/fields/generation.h"
+#include "server/fields/limits.h"
+#include "server/openai/dialect.h"
+#include "server/openai/responses_dialect.h"
+#include "server/routes.h"
+#include "server/fields/sampling_fields.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr size_t kDefaultTopLogprobs = 20;
+
+/// A request's body and the conversation in it, which refer to each other and so stay where they are made.
+struct Reading {
+    Reading(const Backend& backend, const HttpRequest& http)
+        : json(parse_body(http.body)), body(json), request(body, backend, http.tenant) {}
+
+    Json json;
+    Field body;
+    ChatRequest request;
+};
+
+void read_logprobs(const Field& body, scheduler::Request& settings) {
+    const Field top = body["top_logprobs"];
+    if (body["logprobs"].boolean_or(false)) {
+        settings.top_logprobs = top ? static_cast<size_t>(top.integer(0, std::numeric_limits<int32_t>::max()))
+                                    : kDefaultTopLogprobs;
+    } else if (top) {
+        top.refuse("needs `logprobs` to be true");
+    }
+}
+
+ChatOrder order_one(const ChatRequest& request, scheduler::Request settings) {
+    ChatOrder made = request.order(std::move(settings));
+    made.order.copies = 1;
+    return made;
+}
+
+HttpResponse count_of(const ChatRequest& request) {
+    return {.json = to_text({{"object", "response.input_tokens"}, {"input_tokens", request.count_tokens()}})};
+}
+
+}  // namespace
+
+HttpResponse post_chat_completion(const Backend& backend, const HttpRequest& http) {
+    auto [json, body, request] = Reading(backend, http);
+    read_openai_chat(body, request);
+    scheduler::Request settings = read_settings(body, backend);
+    read_logprobs(body, settings);
+    auto [order, form] = request.order(std::move(settings));
+    return generate(backend, http,
+                    std::make_unique<OpenAiChatDialect>(order, std::move(form), backend.model.vocabulary(),
+                                                        read_openai_options(body, backend)));
+}
+
+HttpResponse post_chat_input_tokens(const Backend& backend, const HttpRequest& http) {
+    auto [json, body, request] = Reading(backend, http);
+    read_openai_chat(body, request);
+    return count_of(request);
+}
+
+HttpResponse post_apply_template(const Backend& backend, const HttpRequest& http) {
+    auto [json, body, request] = Reading(backend, http);
+    read_openai_chat(body, request);
+    return string_response("prompt", request.render().text);
+}
+
+HttpResponse post_response(const Backend& backend, const HttpRequest& http) {
+    auto [json, body, request] = Reading(backend, http);
+    ResponsesTools tools = read_responses_input(body, request);
+    if (body["background"].boolean_or(false))
+        body["background"].refuse("is not supported: ask for a `stream`");
+    ChatOrder order = order_one(request, read_settings(body, backend));
+    return generate(backend, http, make_responses_dialect(std::move(order), std::move(tools), json, backend));
+}
+
+HttpResponse post_response_input_tokens(const Backend& backend, const HttpRequest& http) {
+    auto [json, body, request] = Reading(backend, http);
+    read_responses_input(body, request);
+    return count_of(request);
+}
+
+HttpResponse post_message(const Backend& backend, const HttpRequest& http) {
+    auto [json, body, request] = Reading(backend, http);
+    read_anthropic_messages(body, request);
+    scheduler::Request settings = read_settings(body, backend);
+    read_reasoning_budget(body["thinking"]["budget_tokens"], settings.sampling.reasoning);
+    settings.stop.append_range(read_phrases(body["stop_sequences"]));
+    return generate(backend, http, make_anthropic_dialect(order_one(request, std::move(settings)), backend));
+}
+
+HttpResponse post_message_count_tokens(const Backend& backend, const HttpRequest& http) {
+    auto [json, body, request] = Reading(backend, http);
+    read_anthropic_messages(body, request);
+    return {.json = to_text({{"input_tokens", request.count_tokens()}})};
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,114 @@
+#include "server/delivery.h"
+
+#include <chrono>
+#include <nlohmann/json.hpp>
+#include <utility>
+#include <variant>
+
+#include "server/reply_parts.h"
+#include "server/witness.h"
+
+namespace reprise::api {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// SDK wrappers drop `timings`, but let their users see headers.
+constexpr const char* kReasonHeader = "X-Reprise-Cache-Reason";
+
+/// How long a stream's headers wait for the cache to be searched. Clients time out on late ones.
+constexpr std::chrono::milliseconds kHeaderPatience{500};
+
+Json extras_for(const Order& order, size_t index, const Answer& so_far) {
+    Json extras = Json::object();
+    if (so_far.pieces.empty()) {
+        if (!order.streams_progress) return extras;
+        extras["prompt_progress"] = {{"total", order.prompt(index).size()},
+                                     {"cache", so_far.summary.cached_tokens},
+                                     {"processed", so_far.prompt_tokens()},
+                                     {"time_ms", static_cast<int64_t>(so_far.summary.prompt_ms)}};
+    }
+    if (order.streams_timings) extras["timings"] = speeds_json(so_far.summary);
+    return extras;
+}
+
+void stream_answers(std::vector<scheduler::Job> jobs, Dialect& dialect, const Witness& witness,
+                    const Sink& sink, std::chrono::seconds heartbeat) {
+    Clock::time_point last_event = Clock::now();
+    const auto write = [&](const std::string& events) {
+        if (!events.empty()) last_event = Clock::now();
+        sink.write(events);
+    };
+    const auto still_wanted = [&] {
+        if (heartbeat.count() > 0 && Clock::now() - last_event >= heartbeat) write(dialect.heartbeat_event());
+        return sink.connected();
+    };
+    const auto on_update = [&](size_t index, const Answer& so_far) {
+        write(dialect.update_events(index, so_far, extras_for(dialect.order(), index, so_far)));
+    };
+    const auto on_end = [&](size_t index, const Answer& answer) {
+        write(dialect.ending_events(index, answer));
+    };
+    try {
+        write(dialect.opening_events());
+        write(dialect.closing_events(
+            witness.await(dialect.order(), std::move(jobs),
+                          {.still_wanted = still_wanted, .on_update = on_update, .on_end = on_end})));
+    } catch (const std::exception& failure) {
+        write(dialect.failure_events(failure));
+    }
+}
+
+std::vector<scheduler::Job> submit(const Order& order, const Backend& backend, const std::string& tenant) {
+    std::vector<scheduler::Job> jobs;
+    for (size_t index = 0; index < order.size(); ++index) {
+        scheduler::Request request = order.request(index);
+        request.tenant = tenant;
+        jobs.push_back(backend.scheduler.submit(std::move(request)));
+    }
+    return jobs;
+}
+
+std::string early_reason(scheduler::Job& job) {
+    const std::optional<scheduler::Event> first = job.peek(kHeaderPatience);
+    const auto* progress = first ? std::get_if<scheduler::Progress>(&*first) : nullptr;
+    return std::string(progress == nullptr ? "pending" : cache::name(progress->reason));
+}
+
+HttpResponse start_stream(std::vector<scheduler::Job> jobs, std::unique_ptr<Dialect> dialect,
+                          const Witness& witness, std::chrono::seconds heartbeat) {
+    HttpResponse response{.headers = {{kReasonHeader, early_reason(jobs.front())}}};
+    response.events = [jobs = std::move(jobs), dialect = std::move(dialect), witness,
+                       heartbeat](const Sink& sink) mutable {
+        stream_answers(std::move(jobs), *dialect, witness, sink, heartbeat);
+    };
+    return response;
+}
+
+}  // namespace
+
+HttpResponse generate(const Backend& backend, const HttpRequest& http, std::unique_ptr<Dialect> dialect) {
+    const Order& order = dialect->order();
+    const Witness witness(backend, http.tenant, http.path);
+    std::vector<scheduler::Job> jobs;
+    try {
+        jobs = submit(order, backend, http.tenant);
+    } catch (const ContextOverflow& overflow) {
+        if (!order.stream || !dialect->streams_overflow()) throw;
+        std::string events = dialect->opening_events();
+        events += dialect->failure_events(overflow);
+        return {.events = [events](const Sink& sink) { sink.write(events); }};
+    }
+    if (order.stream)
+        return start_stream(std::move(jobs), std::move(dialect), witness, backend.defaults.heartbeat);
+    std::vector<Answer> answers = witness.await(order, std::move(jobs), {.still_wanted = http.connected});
+    const std::string reason(cache::name(answers.front().summary.reason));
+    HttpResponse response =
+        json_response([dialect = std::move(dialect), answers = std::move(answers)](JsonWriter& writer) {
+            return dialect->reply(answers, writer);
+        });
+    response.headers[kReasonHeader] = reason;
+    return response;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <format>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "server/document_store.h"
+#include "server/http/errors.h"
+#include "server/reply_parts.h"
+#include "server/routes.h"
+#include "base/utf8.h"
+#include "documents/extract/text.h"
+
+// OpenAI's and Anthropic's Files APIs, over the documents.
+namespace reprise::api {
+namespace {
+
+using documents::Entry;
+
+bool is_anthropic(const HttpRequest& request) {
+    return wording_for(request) == Wording::anthropic;
+}
+
+std::string purpose_of(const Entry& entry) {
+    return entry.details.purpose.empty() ? "user_data" : entry.details.purpose;
+}
+
+Json file_json(const Entry& entry, const HttpRequest& request) {
+    const std::string& name = entry.details.filename.empty() ? entry.id : entry.details.filename;
+    if (is_anthropic(request)) {
+        const std::chrono::sys_seconds created{std::chrono::seconds(entry.created_at)};
+        return {{"id", entry.id},
+                {"type", "file"},
+                {"filename", name},
+                {"mime_type", "text/plain"},
+                {"size_bytes", entry.bytes},
+                {"created_at", std::format("{:%FT%TZ}", created)},
+                {"downloadable", true}};
+    }
+    return {{"id", entry.id},       {"object", "file"},
+            {"bytes", entry.bytes}, {"created_at", entry.created_at},
+            {"filename", name},     {"purpose", purpose_of(entry)},
+            {"status", "processed"}};
+}
+
+size_t read_limit(std::string_view text) {
+    size_t limit = SIZE_MAX;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), limit);
+    if (!text.empty() && (error != std::errc() || end != text.end() || limit == 0))
+        throw Error(Fault::invalid, "`limit` must be an integer of at least 1");
+    return limit;
+}
+
+std::span<const Entry>::iterator find_cursor(std::span<const Entry> entries, std::string_view id) {
+    const auto found = std::ranges::find(entries, id, &Entry::id);
+    if (found == entries.end())
+        throw Error(Fault::invalid, "the page's cursor names no file: list from the start");
+    return found;
+}
+
+}  // namespace
+
+HttpResponse post_file(const Backend& backend, const HttpRequest& request) {
+    const auto file = request.form.find("file");
+    if (file == request.form.end())
+        throw Error(Fault::invalid, "`file` is missing: send it in a multipart form");
+    const auto purpose = request.form.find("purpose");
+    const std::string name = utf8::repair(file->second.filename);
+    const Upload upload{
+        .id = new_id(is_anthropic(request) ? "file_" : "file-"),
+        .text = documents::decode_text(file->second.content, name.empty() ? "the file" : name,
+                                       {.filename = name}),
+        .details = {.filename = name,
+                    .purpose = purpose == request.form.end() ? "" : utf8::repair(purpose->second.content)}};
+    return {.json = to_text(file_json(store_document(backend, request, upload).entry, request))};
+}
+
+HttpResponse get_files(const Backend& backend, const HttpRequest& request) {
+    std::vector<Entry> entries = backend.documents.list(request.tenant);
+    if (const std::string_view purpose = request.parameter("purpose"); !purpose.empty())
+        std::erase_if(entries, [&](const Entry& entry) { return purpose_of(entry) != purpose; });
+    std::ranges::stable_sort(entries, {}, &Entry::created_at);
+    if (request.parameter("order") != "asc") std::ranges::reverse(entries);
+
+    std::span<const Entry> rest = entries;
+    const std::string_view before = request.parameter("before_id");
+    for (const char* name : {"after", "after_id", "page"}) {
+        if (!request.parameter(name).empty())
+            rest = {find_cursor(rest, request.parameter(name)) + 1, rest.end()};
+    }
+    if (!before.empty()) rest = {rest.begin(), find_cursor(rest, before)};
+    const size_t count = std::min(rest.size(), read_limit(request.parameter("limit")));
+    const std::span<const Entry> page = before.empty() ? rest.first(count) : rest.last(count);
+
+    Json files = Json::array();
+    for (const Entry& entry : page) files.push_back(file_json(entry, request));
+    const bool has_more = count < rest.size();
+    return {.json = to_text({{"object", "list"},
+                             {"data", std::move(files)},
+                             {"first_id", page.empty() ? Json() : Json(page.front().id)},
+                             {"last_id", page.empty() ? Json() : Json(page.back().id)},
+                             {"has_more", has_more},
+                             {"next_page", has_more && before.empty() ? Json(page.back().id) : Json()}})};
+}
+
+HttpResponse get_file(const Backend& backend, const HttpRequest& request) {
+    return {.json = to_text(file_json(backend.documents.get(request.tenant, request.id).entry, request))};
+}
+
+HttpResponse get_file_content(const Backend& backend, const HttpRequest& request) {
+    return {.json = backend.documents.get(request.tenant, request.id).text,
+            .content_type = "text/plain; charset=utf-8"};
+}
+
+HttpResponse delete_file(const Backend& backend, const HttpRequest& request) {
+    remove_document(backend, request);
+    return {.json = to_text(is_anthropic(request)
+                                ? Json{{"id", request.id}, {"type", "file_deleted"}}
+                                : Json{{"id", request.id}, {"object", "file"}, {"deleted", true}})};
+}
+
+}  // namespace reprise::api

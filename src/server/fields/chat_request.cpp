@@ -1,0 +1,282 @@
+#include "server/fields/chat_request.h"
+
+#include <algorithm>
+#include <format>
+#include <utility>
+
+#include "server/fields/generation.h"
+#include "server/fields/limits.h"
+#include "chat/tools/constraint.h"
+#include "chat/prompt.h"
+#include "base/base64.h"
+#include "documents/extract/text.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr size_t kMaxTools = 1024;
+constexpr size_t kMaxMessages = 32'768;
+constexpr const char* kThinking = "enable_thinking";
+
+/// A template gets tools, arguments and variables as values, each of which takes hundreds of bytes.
+void limit_template_values(const chat::Conversation& conversation, const Field& field) {
+    constexpr ptrdiff_t kMaxValues = 400'000;
+    ptrdiff_t values = 0;
+    const auto count = [&](std::string_view json) {
+        values +=
+            std::ranges::count_if(json, [](char mark) { return mark == ',' || mark == '[' || mark == '{'; });
+    };
+    for (const calls::Tool& tool : conversation.tools) count(tool.parameters);
+    for (const auto& [name, json] : conversation.variables) count(json);
+    for (const chat::Message& message : conversation.messages) {
+        for (const calls::Call& call : message.calls) count(call.arguments);
+    }
+    if (values > kMaxValues) {
+        field.refuse(std::format(
+            "has more than {} JSON values in its calls, tools and `chat_template_kwargs`: send fewer",
+            kMaxValues));
+    }
+}
+
+/// A client's `grammar` takes the place of all the schemas.
+std::vector<Relaxation> relax_all(const calls::Expectation& expectation, const Field& grammar) {
+    std::vector<Relaxation> relaxed;
+    const auto relax = [&](bool is_strict, const std::string& tool) {
+        if (is_strict) grammar.refuse("cannot go with a strict schema: give only one");
+        relaxed.push_back({.keyword = "*", .at = "#", .tool = tool});
+    };
+    if (expectation.answer_schema) relax(expectation.is_answer_strict, "");
+    if (!expectation.allows_calls()) return relaxed;
+    for (const calls::Tool& tool : expectation.tools) relax(tool.is_strict, tool.name);
+    return relaxed;
+}
+
+}  // namespace
+
+ChatRequest::ChatRequest(const Field& body, const Backend& backend, const std::string& tenant)
+    : body_(body),
+      backend_(backend),
+      texts_(backend.documents, tenant),
+      conversation_{.documents = texts_.fetch_all(body), .variables = backend.defaults.template_variables},
+      expectation_{.extracts_reasoning = backend.defaults.extracts_reasoning} {
+    if (const Field variables = body["chat_template_kwargs"]) {
+        std::ignore = variables[kThinking].boolean_or(false);  // The string "false" would be true.
+        for (const auto& [name, value] : variables.members()) conversation_.variables[name] = value.json();
+    }
+    if (const Field format = body["reasoning_format"])
+        expectation_.extracts_reasoning = format.string() != "none";
+}
+
+chat::Message& ChatRequest::add_message(chat::Role role) {
+    return conversation_.messages.emplace_back(chat::Message{.role = role});
+}
+
+chat::Message& ChatRequest::open_message(chat::Role role) {
+    std::vector<chat::Message>& messages = conversation_.messages;
+    return !messages.empty() && messages.back().role == role ? messages.back() : add_message(role);
+}
+
+chat::Part ChatRequest::stored_file(const Field& id) {
+    chat::Document document = texts_.fetch(id.string(), id);
+    return {.text = std::move(document.text),
+            .document_id = id.string(),
+            .document_name = std::move(document.name)};
+}
+
+chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, const Field& media_type) {
+    std::string_view digits = data.string();
+    std::string type = media_type.string_or("");
+    if (constexpr std::string_view kScheme = "data:"; digits.starts_with(kScheme) && digits.contains(',')) {
+        type = digits.substr(kScheme.size(), digits.find_first_of(";,") - kScheme.size());
+        digits.remove_prefix(digits.find(',') + 1);
+    }
+    const std::optional<std::string> bytes = base64::decode(digits);
+    if (!bytes) data.refuse("must be the file in base64");
+    if (!documents::is_container(*bytes)) limit_text(data, bytes->size());
+    const std::string name = std::format("`{}`", data.name());
+    std::string text = documents::decode_text(*bytes, name, {filename.string_or(""), type});
+    inline_bytes_ += text.size();
+    if (inline_bytes_ > documents::kMaxTextBytes) data.refuse("adds up to more text than any context holds");
+    return {.text = std::move(text), .document_name = filename.string_or("")};
+}
+
+chat::Part ChatRequest::image(const Field& source) {
+    return {.text = backend_.images.marker, .image = images_.read(source)};
+}
+
+void ChatRequest::refuse_content(const Field& type, std::string_view expected) {
+    type.refuse(
+        std::format("must be {}: content of the type {:.40?} cannot be used", expected, type.string()));
+}
+
+void ChatRequest::add_tool(std::string name, const Field& name_field, const Field& description,
+                           const Field& schema, const Field& strict) {
+    std::vector<calls::Tool>& tools = conversation_.tools;
+    if (name.empty()) name_field.refuse("is empty: give the tool a name");
+    read_phrase(name_field);
+    if (tools.size() == kMaxTools) name_field.refuse(std::format("is one more than {} tools", kMaxTools));
+    if (std::ranges::contains(tools, name, &calls::Tool::name))
+        name_field.refuse("is the name of an earlier tool: give each its own");
+    std::ignore = schema["type"];  // It must be an object.
+    tools.push_back({.name = std::move(name),
+                     .description = description ? description.string() : "",
+                     .parameters = schema ? schema.json() : "",
+                     .is_strict = strict.boolean_or(false)});
+}
+
+void ChatRequest::choose_tools(calls::Choice choice, const Field& field) {
+    if (choice == calls::Choice::required && conversation_.tools.empty())
+        field.refuse("requires a call, but `tools` has no function");
+    expectation_.choice = choice;
+}
+
+void ChatRequest::force_tool(const std::string& name, const Field& field) {
+    const auto tool = std::ranges::find(conversation_.tools, name, &calls::Tool::name);
+    if (tool == conversation_.tools.end()) field.refuse("names no function in `tools`");
+    expectation_.tools = {*tool};
+    expectation_.choice = calls::Choice::required;
+}
+
+void ChatRequest::read_answer_format(const Field& format, bool is_strict) {
+    const Field type = format["type"];
+    if (!type || type.string() == "text") return;
+    if (type.string() != "json_object" && type.string() != "json_schema")
+        type.refuse(R"(must be "text", "json_object" or "json_schema")");
+    const Field holder = format["json_schema"] ? format["json_schema"] : format;
+    const Field schema = holder["schema"];
+    expectation_.is_answer_strict = holder["strict"].boolean_or(format["strict"].boolean_or(is_strict));
+    if (expectation_.is_answer_strict && !schema && type.string() == "json_schema")
+        schema.refuse("is missing: a strict format needs one");
+    expectation_.answer_schema = schema ? schema.json() : R"({"type": "object"})";
+}
+
+void ChatRequest::set_thinking(bool thinks) {
+    if (!body_["chat_template_kwargs"][kThinking])
+        conversation_.variables[kThinking] = thinks ? "true" : "false";
+}
+
+void ChatRequest::read_effort(const Field& effort) {
+    if (!effort) return;
+    if (effort.string() == "none") {
+        set_thinking(false);
+    } else {
+        conversation_.variables["reasoning_effort"] = effort.json();
+    }
+}
+
+void ChatRequest::end(const Field& field) {
+    const std::vector<chat::Message>& messages = conversation_.messages;
+    if (messages.empty()) field.refuse("is empty: give at least one message");
+    if (messages.size() > kMaxMessages)
+        field.refuse(std::format("has more than {} messages: leave the oldest out", kMaxMessages));
+    const Field opens = body_["add_generation_prompt"];
+    const Field continues = body_["continue_final_message"];
+    const bool can_continue = messages.back().role == chat::Role::assistant && messages.back().calls.empty();
+    const bool is_prefill = continues.boolean_or(can_continue && backend_.defaults.prefills && !opens);
+    if (!is_prefill) {
+        conversation_.ending = opens.boolean_or(true) ? chat::Ending::new_turn : chat::Ending::none;
+        return;
+    }
+    if (opens.boolean_or(false)) continues.refuse("cannot go with `add_generation_prompt`: give only one");
+    if (!can_continue) continues.refuse("needs the last message to be an assistant's, with no calls");
+    if (messages.size() > 1 && messages[messages.size() - 2].role == chat::Role::assistant)
+        field.refuse("ends with two messages of the assistant: only one can be continued");
+    conversation_.ending = chat::Ending::prefill;
+}
+
+void ChatRequest::limit_size(const Field& field) const {
+    std::vector<std::string_view> texts;
+    texts.reserve(2 * conversation_.documents.size());
+    for (const chat::Document& document : conversation_.documents)
+        texts.insert(texts.end(), {document.text, document.name});
+    for (const calls::Tool& tool : conversation_.tools)
+        texts.insert(texts.end(), {tool.name, tool.description, tool.parameters});
+    constexpr size_t kMaxParts = 65'536;
+    size_t parts = 0;
+    for (const chat::Message& message : conversation_.messages) {
+        parts += message.parts.size();
+        if (parts > kMaxParts)
+            field.refuse(std::format("has more than {} parts in all: join some", kMaxParts));
+        texts.insert(texts.end(), {message.reasoning, message.call_id, message.tool_name});
+        for (const chat::Part& part : message.parts) {
+            texts.push_back(part.text);
+            if (part.document_name) texts.push_back(*part.document_name);
+        }
+        for (const calls::Call& call : message.calls)
+            texts.insert(texts.end(), {call.id, call.name, call.arguments});
+    }
+    for (const auto& [name, json] : conversation_.variables) texts.push_back(json);
+    limit_template_values(conversation_, field);
+    if (bytes_of(texts) <= kMaxPromptBytes) return;
+    // An agent shortens its history only if it is told of an overflow.
+    require_room(backend_.model.vocabulary(), texts, backend_.scheduler.properties().context);
+    limit_text(field, bytes_of(texts));
+}
+
+chat::Rendering ChatRequest::render() const {
+    limit_size(body_[body_["messages"] ? "messages" : "input"]);
+    return chat::render_chat(backend_.chat_template, conversation_);
+}
+
+size_t ChatRequest::count_tokens() const {
+    return chat::tokenize(backend_.model.vocabulary(), render()).tokens.size();
+}
+
+ChatOrder ChatRequest::order(scheduler::Request settings) const {
+    const chat::Rendering rendering = render();
+    require_room(backend_.model.vocabulary(), {{rendering.text}}, backend_.scheduler.properties().context);
+    set_prompt(settings, chat::tokenize(backend_.model.vocabulary(), rendering));
+    texts_.stamp(settings);
+    if (body_["last_turn"].boolean_or(false)) settings.message_starts.clear();
+
+    chat::ReplyForm form{.format = backend_.chat_template.choose(!conversation_.tools.empty()).format(),
+                         .expectation = expectation_};
+    for (const chat::Message& message : conversation_.messages) form.earlier_calls += message.calls.size();
+    calls::Expectation& expected = form.expectation;
+    if (expected.tools.empty()) expected.tools = conversation_.tools;
+    if (const Field schema = body_["json_schema"]; !schema.is_blank()) {
+        if (expected.is_answer_strict) schema.refuse("cannot go with a strict format: give only one");
+        expected.answer_schema = schema.json();
+    }
+    expected.parallel &= form.format.replay().several_calls;
+    expected.opening = rendering.opening();
+    const auto thinking = conversation_.variables.find(kThinking);
+    expected.invites_reasoning = thinking != conversation_.variables.end() && thinking->second == "true";
+
+    constrain(settings, form);
+    return {.order = read_order(body_, {std::move(settings)}, backend_), .form = std::move(form)};
+}
+
+void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyForm& form) const {
+    preserve_markers(request, form.format, backend_.model.vocabulary());
+    mark_reasoning(request, form.format, form.expectation.opening);
+    if (const Field own = body_["grammar"]; !own.is_blank()) {  // That holds, and calls are still read.
+        request.sampling.grammar.relaxed = relax_all(form.expectation, own);
+        return;
+    }
+    calls::Constraint constraint = calls::constrain(form.format, form.expectation);
+    if (constraint.grammar.empty()) return;
+    request.sampling.grammar = {.text = std::move(constraint.grammar),
+                                .lazy = constraint.lazy,
+                                .trigger_words = std::move(constraint.trigger_words),
+                                .relaxed = std::move(constraint.relaxed)};
+    request.sampling.grammar.is_plain_text = request.preserved_tokens.empty();
+}
+
+chat::Role read_role(const Field& field) {
+    using enum chat::Role;
+    if (field.string() == "developer") return system;
+    for (const chat::Role role : {system, user, assistant, tool}) {
+        if (field.string() == chat::name(role)) return role;
+    }
+    field.refuse("must be system, developer, user, assistant or tool");
+}
+
+calls::Choice read_choice(const Field& field) {
+    if (field.string() == "auto") return calls::Choice::automatic;
+    if (field.string() == "required") return calls::Choice::required;
+    if (field.string() != "none") field.refuse(R"(must be "auto", "required" or "none", or name a function)");
+    return calls::Choice::none;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "server/backend.h"
+#include "server/fields/image_reader.h"
+#include "server/http/json.h"
+#include "app/generation_request.h"
+#include "server/fields/stored_texts.h"
+#include "chat/conversation.h"
+#include "chat/render.h"
+#include "chat/reply.h"
+
+namespace reprise::api {
+
+struct ChatOrder {
+    Order order;
+    chat::ReplyForm form;
+};
+
+/// A conversation and what is asked of its answer, as any of the chat APIs gives them. Each API's reader
+/// fills one in. What cannot be used is refused by the name of its field, and never dropped in silence.
+class ChatRequest {
+public:
+    /// Reads the fields that all APIs share: `document`, `chat_template_kwargs` and `reasoning_format`.
+    /// All three arguments must outlive this.
+    ChatRequest(const Field& body, const Backend& backend, const std::string& tenant);
+
+    chat::Message& add_message(chat::Role role);
+
+    /// The last message, if it has this role, and else a new one.
+    chat::Message& open_message(chat::Role role);
+
+    /// The text of the stored document that `id` names.
+    chat::Part stored_file(const Field& id);
+
+    /// The text of a file that comes as base64, or as a data URL. The two hints may be absent.
+    chat::Part inline_file(const Field& data, const Field& filename, const Field& media_type);
+
+    /// See ImageReader::read.
+    chat::Part image(const Field& source);
+
+    /// Refuses a kind of content that cannot be used. `expected` lists those that can.
+    [[noreturn]] static void refuse_content(const Field& type, std::string_view expected);
+
+    /// Adds a tool under `name`. `schema` and `strict` may be absent.
+    void add_tool(std::string name, const Field& name_field, const Field& description, const Field& schema,
+                  const Field& strict);
+
+    /// Call these three after the tools are added.
+    void choose_tools(calls::Choice choice, const Field& field);
+    void force_tool(const std::string& name, const Field& field);
+    void allow_several_calls(bool allowed) { expectation_.parallel &= allowed; }
+
+    /// Reads OpenAI's `response_format`, or the like object of another API. `is_strict` holds unless it has
+    /// a `strict`.
+    void read_answer_format(const Field& format, bool is_strict = false);
+
+    /// For the template: whether the model is to reason, and how much. An absent field changes nothing.
+    void set_thinking(bool thinks);
+    void read_effort(const Field& effort);
+
+    /// Call it once the messages are in. `field` is where they came from.
+    void end(const Field& field);
+
+    [[nodiscard]] chat::Rendering render() const;
+    [[nodiscard]] size_t count_tokens() const;
+
+    /// `settings` lacks a prompt, and the grammar for the calls and the answer.
+    [[nodiscard]] ChatOrder order(scheduler::Request settings) const;
+
+private:
+    /// Refuses a conversation with more text than is ever rendered.
+    void limit_size(const Field& field) const;
+
+    void constrain(scheduler::Request& request, const chat::ReplyForm& form) const;
+
+    const Field& body_;
+    const Backend& backend_;
+    StoredTexts texts_;
+    chat::Conversation conversation_;
+    calls::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
+    size_t inline_bytes_ = 0;         ///< A few bytes can unpack to a long text, so all files have one limit.
+    ImageReader images_{backend_};
+};
+
+/// Reads the common roles. OpenAI's `developer` is the system.
+chat::Role read_role(const Field& field);
+
+/// Reads "auto", "required" or "none".
+calls::Choice read_choice(const Field& field);
+
+// Each API's reader, in a file of its own.
+void read_openai_chat(const Field& body, ChatRequest& request);
+void read_anthropic_messages(const Field& body, ChatRequest& request);
+
+}  // namespace reprise::api

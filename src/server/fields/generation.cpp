@@ -1,0 +1,141 @@
+#include "server/fields/generation.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "server/fields/adapter_fields.h"
+#include "server/fields/footprint.h"
+#include "server/fields/image_prompts.h"
+#include "server/fields/limits.h"
+#include "server/fields/prompt_fields.h"
+#include "server/fields/sampling_fields.h"
+#include "server/fields/speculation_fields.h"
+#include "server/fields/stored_texts.h"
+#include "chat/tools/reasoning.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr int64_t kMaxInt32 = std::numeric_limits<int32_t>::max();
+constexpr size_t kLongestSalt = 256;
+
+std::optional<size_t> read_slot(const Field& field, const Backend& backend) {
+    const int64_t slot =
+        field ? field.integer(-1, static_cast<int64_t>(backend.scheduler.properties().slots) - 1) : -1;
+    return slot < 0 ? std::nullopt : std::optional<size_t>(slot);
+}
+
+std::optional<size_t> read_shift(const Field& field, const Backend& backend) {
+    std::optional<size_t> kept = backend.defaults.kept_tokens;
+    if (field)
+        kept = field.integer(-1, kMaxInt32) < 0 ? std::nullopt : std::optional<size_t>(field.integer());
+    if (!backend.defaults.shifts_context) return std::nullopt;
+    // The BOS that the model adds to every prompt stays as well.
+    return kept ? *kept + backend.model.vocabulary().tokenize_prompt("", {}).size() : scheduler::kWholePrompt;
+}
+
+}  // namespace
+
+scheduler::Request read_settings(const Field& body, const Backend& backend) {
+    const Defaults& defaults = backend.defaults;
+    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+    scheduler::Request request{.max_tokens = defaults.max_tokens,
+                               .sampling = read_sampling(body, defaults.sampling, vocabulary),
+                               .stop = body["stop"].is_blank() ? defaults.stop : read_phrases(body["stop"]),
+                               .use_cache = body["cache_prompt"].boolean_or(defaults.uses_cache)};
+    // Of these the last one given counts, and -1 leaves the limit to the server.
+    for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"}) {
+        if (const Field field = body[name]) {
+            const int64_t limit = field.integer(-1);
+            request.max_tokens =
+                limit < 0 ? defaults.max_tokens : static_cast<size_t>(std::min(limit, kMaxInt32));
+        }
+    }
+    if (const Field field = body["n_probs"]; field && field.integer(0, kMaxInt32) > 0) {
+        request.top_logprobs = field.integer();
+    }
+    request.reports_chances = body["post_sampling_probs"].boolean_or(false);
+    if (const Field field = body["n_indent"]) request.min_indent = static_cast<size_t>(field.integer(0));
+    if (const Field field = body["t_max_predict_ms"]; field && field.integer(-1) > 0)
+        request.time_limit = std::chrono::milliseconds(std::min(field.integer(), kMaxInt32));
+    request.preserved_tokens = read_preserved_tokens(body, vocabulary);
+    request.speculation = read_speculation(body, defaults.speculation);
+    if (const Field field = body["cache_salt"]) {
+        if (field.string().size() > kLongestSalt)
+            field.refuse(std::format("may have {} bytes at most", kLongestSalt));
+        request.salt = field.string();
+    }
+    request.lora = read_scales(body["lora"]);
+    request.slot = read_slot(body["id_slot"], backend);
+    request.shift_after = read_shift(body["n_keep"], backend);
+    return request;
+}
+
+Order read_order(const Field& body, std::vector<scheduler::Request> prompts, const Backend& backend) {
+    const Field copies = body["n_cmpl"] ? body["n_cmpl"] : body["n"];
+    const auto most = static_cast<int64_t>(kMaxAnswers / prompts.size());
+    Order order{.prompts = std::move(prompts),
+                .copies = copies ? static_cast<size_t>(copies.integer(1, most)) : 1,
+                .stream = body["stream"].boolean_or(false),
+                .streams_progress = body["return_progress"].boolean_or(false),
+                .streams_timings = body["timings_per_token"].boolean_or(false)};
+    limit_answers(order, backend);
+    return order;
+}
+
+Order read_completion_order(const Field& body, const Backend& backend, const std::string& tenant) {
+    scheduler::Request settings = read_settings(body, backend);
+    if (const Field field = body["logprobs"]; field && !field.is_false() && !settings.top_logprobs)
+        settings.top_logprobs = field.integer(0, kMaxInt32);
+
+    StoredTexts stored(backend.documents, tenant);
+    const std::vector<chat::Document> documents = stored.fetch_all(body);
+    const std::vector<Field> fields = list_prompts(body["prompt"], kMaxAnswers);
+    if (fields.size() > 1) limit_settings(settings, fields.size(), backend);  // Before they are copied.
+    size_t tokens = 0;
+    std::vector<scheduler::Request> prompts;
+    const size_t context = backend.scheduler.properties().context;
+    for (const Field& field : fields) {
+        std::vector<std::string_view> texts = texts_of(field);
+        for (const chat::Document& document : documents) texts.push_back(document.text);
+        require_room(backend.model.vocabulary(), texts, context);
+        scheduler::Request& request = prompts.emplace_back(settings);
+        set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, backend));
+        stored.stamp(request);
+        // Do not tokenize an oversized document again for each prompt.
+        if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
+        limit_tokens(body["prompt"], tokens += request.prompt.size());
+    }
+    return read_order(body, std::move(prompts), backend);
+}
+
+void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
+    request.prompt = std::move(prompt.tokens);
+    request.images = std::move(prompt.images);
+    request.message_starts = std::move(prompt.message_starts);
+    for (auto& [id, end, begin, digest] : prompt.documents)
+        request.documents.push_back({.id = std::move(id), .end = end, .begin = begin, .digest = digest});
+}
+
+void preserve_markers(scheduler::Request& request, const calls::Format& format,
+                      const engine::Vocabulary& vocabulary) {
+    for (const std::string& marker : format.markers()) {
+        for (const Token token : vocabulary.tokenize(marker, {})) {
+            if (vocabulary.is_control(token))
+                request.preserved_tokens[token] = vocabulary.piece(token, /*special=*/true);
+        }
+    }
+}
+
+void mark_reasoning(scheduler::Request& request, const calls::Format& format, std::string_view opening) {
+    using State = calls::Reasoning::State;
+    auto [state, open, close] = calls::reasoning_after(format, opening);
+    if (state != State::ahead && state != State::open) return;
+    engine::ReasoningBudget& budget = request.sampling.reasoning;
+    budget.open = std::move(open);
+    budget.close = std::move(close);
+    budget.is_open = state == State::open;
+}
+
+}  // namespace reprise::api

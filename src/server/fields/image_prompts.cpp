@@ -1,0 +1,90 @@
+#include "server/fields/image_prompts.h"
+
+#include <algorithm>
+#include <format>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "server/fields/image_reader.h"
+#include "server/fields/prompt_fields.h"
+
+namespace reprise::api {
+namespace {
+
+/// An image, and the bytes of a text that stand for it.
+struct Mention {
+    size_t begin;
+    size_t end;
+    Field source;
+};
+
+std::vector<Mention> mentions_of(std::string_view tag, std::string_view text, const Field& source) {
+    std::vector<Mention> mentions;
+    for (size_t at = text.find(tag); at != std::string_view::npos; at = text.find(tag, at + tag.size()))
+        mentions.push_back({at, at + tag.size(), source});
+    return mentions;
+}
+
+/// Each marker stands for the next image.
+std::vector<Mention> by_marker(const Field& text, std::span<const Field> sources, const std::string& marker) {
+    std::vector<Mention> mentions = mentions_of(marker, text.string(), text);
+    if (mentions.size() != sources.size()) {
+        text.refuse(std::format("must have the marker {} once for each image, but has {} for {}", marker,
+                                mentions.size(), sources.size()));
+    }
+    for (size_t i = 0; i < mentions.size(); ++i) mentions[i].source = sources[i];
+    return mentions;
+}
+
+/// An image that the text does not name goes before it.
+std::vector<Mention> by_id(const Field& text, std::span<const Field> entries) {
+    std::vector<Mention> mentions;
+    std::map<int64_t, size_t> uses;
+    for (size_t i = 0; i < entries.size(); ++i) {
+        const int64_t id = entries[i]["id"] ? entries[i]["id"].integer() : static_cast<int64_t>(i);
+        if (++uses[id] > 1) entries[i]["id"].refuse("is that of another image: give each its own");
+        const std::vector<Mention> named =
+            mentions_of(std::format("[img-{}]", id), text.string(), entries[i]["data"]);
+        mentions.append_range(named);
+        if (named.empty()) mentions.push_back({0, 0, entries[i]["data"]});
+    }
+    std::ranges::stable_sort(mentions, {}, &Mention::end);
+    return mentions;
+}
+
+std::vector<Mention> from_image_data(const Field& text, const Field& image_data, const std::string& marker) {
+    constexpr size_t kMostEntries = 256;  // The text is searched once for each.
+    const std::vector<Field> entries = image_data.elements();
+    if (entries.size() > kMostEntries)
+        image_data.refuse(std::format("lists more than {} images", kMostEntries));
+    if (!text.string().contains(marker)) return by_id(text, entries);
+    std::vector<Field> sources;
+    sources.reserve(entries.size());
+    for (const Field& entry : entries) sources.push_back(entry["data"]);
+    return by_marker(text, sources, marker);
+}
+
+}  // namespace
+
+chat::Prompt read_prompt_with_images(const Field& prompt, const Field& image_data,
+                                     std::span<const chat::Document> documents, const Backend& backend) {
+    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+    const Field text = prompt.is_object() ? prompt["prompt_string"] : prompt;
+    const bool has_own = prompt.is_object() && !prompt["multimodal_data"].is_blank();
+    if (!has_own && image_data.is_blank()) return read_prompt(text, documents, vocabulary);
+    if (has_own && !image_data.is_blank()) image_data.refuse("cannot go with `multimodal_data`: give one");
+
+    const std::string& marker = backend.images.marker;
+    const std::vector<Mention> mentions = has_own
+                                              ? by_marker(text, prompt["multimodal_data"].elements(), marker)
+                                              : from_image_data(text, image_data, marker);
+    chat::Rendering rendering = chat::render_completion(text.string(), documents);
+    const size_t start = rendering.text.size() - text.string().size();
+    ImageReader reader(backend);
+    for (const auto& [begin, end, source] : mentions)
+        rendering.images.push_back({.range = {start + begin, start + end}, .image = reader.read(source)});
+    return chat::tokenize(vocabulary, rendering);
+}
+
+}  // namespace reprise::api

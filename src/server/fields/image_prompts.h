@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "server/backend.h"
+#include "server/http/json.h"
+#include "chat/prompt.h"
+
+namespace reprise::api {
+
+/// One prompt of /completion, after the texts of `documents`. Beside the forms that read_prompt() takes, it
+/// may have images in two ways:
+///
+///     "prompt": {"prompt_string": "What is <__media__>?", "multimodal_data": [BASE64]}
+///     "prompt": "What is [img-7]?", "image_data": [{"id": 7, "data": BASE64}]
+chat::Prompt read_prompt_with_images(const Field& prompt, const Field& image_data,
+                                     std::span<const chat::Document> documents, const Backend& backend);
+
+}  // namespace reprise::api

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "server/backend.h"
+#include "server/http/json.h"
+#include "model/vision/image.h"
+
+namespace reprise::api {
+
+/// Reads the images of one prompt, and stops early if they are more than it could hold.
+class ImageReader {
+public:
+    explicit ImageReader(const Backend& backend) : backend_(backend) {}
+
+    /// `source` is base64, a data: URL, or a URL that the options allow. Throws an Error that names the
+    /// field, or ContextOverflow.
+    engine::ImageRef read(const Field& source);
+
+private:
+    [[nodiscard]] std::string file_of(const Field& source) const;
+
+    const Backend& backend_;
+    size_t tokens_ = 0;
+    size_t bytes_ = 0;
+};
+
+}  // namespace reprise::api

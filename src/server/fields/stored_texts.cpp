@@ -1,0 +1,38 @@
+#include "server/fields/stored_texts.h"
+
+#include <utility>
+
+#include "server/document_prefixes.h"
+#include "documents/extract/text.h"
+
+namespace reprise::api {
+
+chat::Document StoredTexts::fetch(const std::string& id, const Field& field) {
+    auto [entry, text] = library_.get(tenant_, id);
+    bytes_ += text.size();
+    if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
+    entries_.try_emplace(id, entry);
+    return {.id = id,
+            .text = std::move(text),
+            .name = entry.details.filename.empty() ? id : entry.details.filename};
+}
+
+std::vector<chat::Document> StoredTexts::fetch_all(const Field& body) {
+    const Field field = body["document"];
+    std::vector<chat::Document> found;
+    for (const Field& one : field.is_string() ? std::vector{field} : field.elements_if_any())
+        found.push_back(one.is_object()
+                            ? chat::Document{.text = one["text"].string(), .name = one["name"].string_or("")}
+                            : fetch(one.string(), field));
+    return found;
+}
+
+void StoredTexts::stamp(scheduler::Request& request) const {
+    for (scheduler::Request::Document& document : request.documents) {
+        document.fetched_at = unix_nanoseconds();
+        if (const auto found = entries_.find(document.id); found != entries_.end())
+            stamp_version(document, found->second);
+    }
+}
+
+}  // namespace reprise::api

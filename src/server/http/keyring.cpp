@@ -1,0 +1,59 @@
+#include "server/http/keyring.h"
+
+#include <openssl/crypto.h>
+
+#include <algorithm>
+#include <cctype>
+#include <span>
+
+#include "base/error.h"
+
+namespace reprise::api {
+namespace {
+
+Key hash_of(std::string_view key) {
+    return Hasher().text("API key").text(key).finish();
+}
+
+/// The scheme may be in any case, or be left out.
+std::string_view without_scheme(std::string_view authorization) {
+    constexpr std::string_view kScheme = "bearer ";
+    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+    if (!std::ranges::equal(authorization.substr(0, kScheme.size()), kScheme, {}, lower))
+        return authorization;
+    return authorization.substr(
+        std::min(authorization.find_first_not_of(' ', kScheme.size()), authorization.size()));
+}
+
+}  // namespace
+
+void Keyring::add(std::string_view key, std::string_view name) {
+    const Key hash = hash_of(key);
+    const auto known = std::ranges::find(entries_, hash, &Entry::hash);
+    if (known == entries_.end()) {
+        entries_.push_back({.hash = hash, .name = std::string(name)});
+    } else if (known->name.empty()) {
+        known->name = name;
+    } else if (!name.empty() && name != known->name) {
+        throw Error(Fault::invalid, "gives a second name to an earlier key");
+    }
+}
+
+std::optional<std::string> Keyring::tenant_of(const HttpRequest& request) const {
+    const Entry* bearer = find(without_scheme(request.header("authorization")));
+    const Entry* plain = find(request.header("x-api-key"));
+    const Entry* entry = bearer != nullptr ? bearer : plain;
+    if (entry == nullptr) return std::nullopt;
+    return entry->name.empty() ? "key-" + to_hex(std::span(entry->hash).first(16)) : entry->name;
+}
+
+const Keyring::Entry* Keyring::find(std::string_view key) const {
+    const Key hash = hash_of(key);
+    const Entry* found = nullptr;
+    for (const Entry& entry : entries_) {
+        if (CRYPTO_memcmp(entry.hash.data(), hash.data(), hash.size()) == 0) found = &entry;
+    }
+    return found;
+}
+
+}  // namespace reprise::api

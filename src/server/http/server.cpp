@@ -1,0 +1,396 @@
+#include "server/http/server.h"
+
+#define CPPHTTPLIB_OPENSSL_SUPPORT
+#include <httplib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <format>
+#include <future>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "server/http/errors.h"
+#include "server/page/page.h"
+#include "server/residence.h"
+#include "server/routes.h"
+#include "base/ascii.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "documents/extract/text.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr size_t kMaxBodyBytes = documents::kMaxFileBytes;
+constexpr size_t kMaxConnections = 1024;
+constexpr std::chrono::seconds kIdleTime{5};
+
+/// A request holds its thread until it is answered, so in a pool /health would wait behind those that are
+/// queued for the model. Only the accepting thread calls this.
+class ThreadPerConnection : public httplib::TaskQueue {
+public:
+    bool enqueue(std::function<void()> connection) override {
+        running_.remove_if([](const std::future<void>& one) {
+            return one.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+        });
+        if (running_.size() >= kMaxConnections) return false;
+        try {
+            running_.push_back(std::async(std::launch::async, std::move(connection)));
+            return true;
+        } catch (const std::system_error&) {
+            return false;  // Out of threads: this connection is closed, and the others go on.
+        }
+    }
+
+    void shutdown() override { running_.clear(); }
+
+private:
+    std::list<std::future<void>> running_;
+};
+
+/// All but the body.
+HttpRequest translate(const httplib::Request& request) {
+    const std::string type = request.get_header_value("Content-Type");
+    HttpRequest made{.path = request.path,
+                     .id = request.matches.size() > 1 ? request.matches.str(1) : "",
+                     .query = {request.params.begin(), request.params.end()},
+                     .content_type = in_lower_case(type.substr(0, type.find_first_of("; "))),
+                     .connected = [&request] { return !request.is_connection_closed(); }};
+    for (const auto& [name, value] : request.headers) made.headers.emplace(in_lower_case(name), value);
+    return made;
+}
+
+/// Whether it arrived in full.
+bool read_form(const httplib::ContentReader& read, std::map<std::string, FormField>& form) {
+    FormField* field = nullptr;
+    return read(
+        [&](const httplib::FormData& head) {
+            field = &(form[head.name] = {.filename = head.filename});
+            return true;
+        },
+        [&](const char* data, size_t size) {
+            field->content.append(data, size);
+            return true;
+        });
+}
+
+void send(HttpResponse reply, httplib::Response& response) {
+    response.status = reply.status;
+    for (const auto& [name, value] : reply.headers) response.set_header(name, value);
+    if (reply.status == httplib::ServiceUnavailable_503) response.set_header("Retry-After", "1");
+    if (reply.status == httplib::Unauthorized_401) response.set_header("WWW-Authenticate", "Bearer");
+    if (!reply.events && !reply.large_json) {
+        response.set_content(std::move(reply.json), reply.content_type);
+        return;
+    }
+    const auto shared = std::make_shared<HttpResponse>(std::move(reply));  // httplib copies its callbacks.
+    response.set_header("Cache-Control", "no-cache");
+    const char* type = shared->events ? "text/event-stream" : shared->content_type;
+    response.set_chunked_content_provider(type, [shared](size_t, httplib::DataSink& client) {
+        bool written = true;
+        // To httplib, an empty write is the end of the stream.
+        auto& write_body = shared->events ? shared->events : shared->large_json;
+        write_body({.write =
+                        [&](std::string_view text) {
+                            written &= text.empty() || client.write(text.data(), text.size());
+                        },
+                    .connected = [&] { return written && client.is_writable(); }});
+        client.done();
+        return written;
+    });
+}
+
+/// After a POST or DELETE that states no length, httplib would take the connection's next request for its
+/// body.
+void state_empty_body(const httplib::Request& request) {
+    if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding"))
+        const_cast<httplib::Request&>(request).set_header("Content-Length", "0");
+}
+
+/// Each connection takes a descriptor, and the usual limit would leave the store none.
+void allow_many_files() {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 4 * kMaxConnections));
+    setrlimit(RLIMIT_NOFILE, &files);
+}
+
+/// Gives a body to the refusals that httplib makes by itself.
+void explain(const httplib::Request& request, httplib::Response& response) {
+    if (!response.body.empty()) return;
+    std::string message = "the request is not valid HTTP, or its body did not arrive in full";
+    if (response.status == httplib::NotFound_404) {
+        message = std::format("there is no route {} {}", request.method, request.path);
+    } else if (response.status == httplib::PayloadTooLarge_413) {
+        message = std::format("the body is larger than {} MiB: send less", kMaxBodyBytes / kMiB);
+    }
+    send(error_response(response.status, message, wording_for(translate(request))), response);
+}
+
+std::unique_ptr<httplib::Server> make_http(const Listening& listening) {
+    if (listening.certificate.empty() && listening.private_key.empty())
+        return std::make_unique<httplib::Server>();
+    if (listening.certificate.empty() || listening.private_key.empty())
+        throw Error(Fault::invalid, "--ssl-cert-file and --ssl-key-file go together: give both");
+    auto secure =
+        std::make_unique<httplib::SSLServer>(listening.certificate.c_str(), listening.private_key.c_str());
+    if (secure->is_valid()) return secure;
+    throw Error(Fault::invalid, std::format("cannot use the certificate {} with the key {}: each must be a "
+                                            "readable PEM file, and they must belong together",
+                                            listening.certificate.string(), listening.private_key.string()));
+}
+
+/// A regular expression for a plain path.
+std::string pattern_of(std::string_view path) {
+    std::string pattern;
+    for (const char letter : path) pattern += letter == '.' ? "\\." : std::string(1, letter);
+    return pattern;
+}
+
+}  // namespace
+
+class Server::Listener {
+public:
+    explicit Listener(Listening listening) : listening_(std::move(listening)), http_(make_http(listening_)) {
+        allow_many_files();
+        configure();
+        for (const Route& route : routes()) add(route);
+        if (listening_.serves_page) add_page();
+        listening_.is_unix_socket() ? bind_unix_socket() : bind(listening_.host, listening_.port);
+        is_on_loopback_ = !listening_.is_unix_socket() && is_loopback(listening_.host);
+        listening_.origins.hosts.insert(in_lower_case(listening_.host));
+        log_access();
+        accepting_ = std::jthread([this] { http_->listen_after_bind(); });
+        http_->wait_until_ready();
+    }
+
+    [[nodiscard]] const std::string& url() const { return url_; }
+
+    void open(Residence& residence) { residence_ = &residence; }
+
+    void stop_listening() {
+        std::call_once(stopped_, [this] {
+            http_->stop();
+            if (listening_.is_unix_socket()) unlink(listening_.host.c_str());
+        });
+    }
+
+    void close() {
+        stop_listening();
+        if (accepting_.joinable()) accepting_.join();
+    }
+
+private:
+    void log_access() const {
+        if (!listening_.keys.is_empty()) {
+            log::info("each API key is served as its tenant");
+        } else if (is_on_loopback_ || listening_.is_unix_socket()) {
+            log::info("clients are served as the tenant {:?}", listening_.tenant);
+        } else {
+            log::warning(
+                "anyone who can reach {} can use the model, and read or delete the documents of the tenant "
+                "{:?}: give --api-key",
+                url_, listening_.tenant);
+        }
+    }
+
+    void configure() {
+        http_->new_task_queue = [] { return std::make_unique<ThreadPerConnection>().release(); };
+        http_->set_tcp_nodelay(true);
+        http_->set_payload_max_length(kMaxBodyBytes);
+        http_->set_default_headers({{"Server", "reprise"}});
+        http_->set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
+            state_empty_body(request);
+            using enum httplib::Server::HandlerResponse;
+            return answer_from_head(request, response) ? Handled : Unhandled;
+        });
+        http_->set_error_handler(explain);
+        http_->set_logger([](const httplib::Request& request, const httplib::Response& response) {
+            log::debug("{} {:?} {}", request.method, request.path, response.status);
+        });
+        // The default adds SO_REUSEPORT, under which two servers would share a port and neither would know.
+        http_->set_socket_options([this](socket_t socket) {
+            httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+            if (listening_.shares_port) httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEPORT, 1);
+        });
+        http_->set_keep_alive_timeout(kIdleTime.count());
+        http_->set_read_timeout(listening_.patience);
+        http_->set_write_timeout(listening_.patience);
+    }
+
+    /// Why the request of a web page may not be served, if so. With keys, the key decides.
+    [[nodiscard]] const char* objection_to(const HttpRequest& request) const {
+        if (!listening_.keys.is_empty()) return nullptr;
+        if (is_on_loopback_ && !listening_.origins.admits_host(request))
+            return "the `Host` is no name of this machine: use localhost, or list the name in "
+                   "--allowed-hosts";
+        if (!listening_.origins.admits_page(request))
+            return "a page of another origin may not use this server: list its `Origin` in --cors-origins";
+        return nullptr;
+    }
+
+    /// Gives any reply its CORS headers, and returns whether the head of the request alone has decided the
+    /// rest.
+    bool answer_from_head(const httplib::Request& request, httplib::Response& response) const {
+        const HttpRequest head = translate(request);
+        for (const auto& [name, value] : listening_.origins.headers_for(head))
+            response.set_header(name, value);
+        if (const char* objection = objection_to(head)) {
+            send(error_response(httplib::Forbidden_403, objection, wording_for(head)), response);
+        } else if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) {
+            response.status = httplib::PayloadTooLarge_413;
+        } else if (request.method == "OPTIONS") {
+            response.status = httplib::OK_200;  // A browser asks this first, and without the key.
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    /// Gives `request` its tenant, or else refuses it.
+    bool admit(const Route& route, HttpRequest& request, httplib::Response& response) const {
+        request.path.erase(0, listening_.prefix.size());
+        request.tenant = listening_.tenant;
+        if (listening_.keys.is_empty() || route.kind == Route::Kind::public_status) return true;
+        if (std::optional<std::string> tenant = listening_.keys.tenant_of(request)) {
+            request.tenant = std::move(*tenant);
+            return true;
+        }
+        send(error_response(httplib::Unauthorized_401,
+                            "Invalid API Key: send one of this server's as `Authorization: Bearer KEY` or "
+                            "`x-api-key: KEY`",
+                            wording_for(request)),
+             response);
+        return false;
+    }
+
+    void add(const Route& route) {
+        const auto without_body = [this, &route](const httplib::Request& request,
+                                                 httplib::Response& response) {
+            HttpRequest made = translate(request);
+            if (admit(route, made, response)) send(answer(route, made), response);
+        };
+        // Left to httplib, a body with curl's default content type is taken for a form and cut off at 8 KiB.
+        const auto with_body = [this, &route](const httplib::Request& request, httplib::Response& response,
+                                              const httplib::ContentReader& read) {
+            HttpRequest made = translate(request);
+            if (!admit(route, made, response)) return;
+            std::string body;
+            body.reserve(request.get_header_value_u64("Content-Length"));
+            const bool whole = request.is_multipart_form_data() ? read_form(read, made.form)
+                                                                : read([&](const char* data, size_t size) {
+                                                                      body.append(data, size);
+                                                                      return true;
+                                                                  });
+            made.body = body;
+            if (whole) send(answer(route, made), response);
+        };
+        const std::string path = pattern_of(listening_.prefix) + route.path;
+        switch (route.method) {
+            case Method::get:
+                http_->Get(path, without_body);
+                break;
+            case Method::post:
+                http_->Post(path, with_body);
+                break;
+            case Method::put:
+                http_->Put(path, with_body);
+                break;
+            case Method::remove:
+                http_->Delete(path, without_body);
+                break;
+        }
+    }
+
+    void add_page() {
+        http_->Get(pattern_of(listening_.prefix) + kPagePaths,
+                   [this](const httplib::Request& request, httplib::Response& response) {
+                       send(get_page(translate(request), listening_.prefix), response);
+                   });
+    }
+
+    [[nodiscard]] HttpResponse answer(const Route& route, const HttpRequest& request) const {
+        Residence* residence = residence_;
+        try {
+            if (residence == nullptr) throw Error(Fault::unavailable, "Loading model");
+            if (request.content_type == "multipart/form-data" && !route.takes_form)
+                throw Error(Fault::invalid, "the body is a multipart form: send the JSON or the file itself");
+            return residence->answer(route, request);
+        } catch (const std::exception& failure) {
+            return error_response(failure, wording_for(request));
+        }
+    }
+
+    void bind_unix_socket() {
+        http_->set_address_family(AF_UNIX);
+        if (!http_->bind_to_port(listening_.host, /*port=*/1)) {
+            throw Error(
+                Fault::unavailable,
+                std::format("cannot listen on {} ({}): check --host, or remove a socket that no server uses",
+                            listening_.host, errno_text()));
+        }
+        url_ = "unix://" + listening_.host;
+    }
+
+    void bind(const std::string& host, uint16_t wanted) {
+        errno = 0;
+        int port = wanted;
+        if (wanted == 0) {
+            port = http_->bind_to_any_port(host);
+        } else if (!http_->bind_to_port(host, wanted)) {
+            port = -1;
+        }
+        if (port < 0 && errno == EADDRINUSE) {
+            throw Error(Fault::unavailable,
+                        std::format("port {} on {} is in use: stop the program that has it, or "
+                                    "choose another --port",
+                                    wanted, host));
+        }
+        if (port < 0) {
+            const std::string reason = errno == 0 ? "no such address" : errno_text();
+            throw Error(Fault::unavailable,
+                        std::format("cannot listen on {}, port {} ({}): check --host and --port", host,
+                                    wanted, reason));
+        }
+        url_ = std::format("{}://{}:{}{}", listening_.certificate.empty() ? "http" : "https",
+                           host.contains(':') ? "[" + host + "]" : host, port, listening_.prefix);
+    }
+
+    Listening listening_;
+    std::unique_ptr<httplib::Server> http_;
+    std::string url_;
+    bool is_on_loopback_ = false;
+    std::atomic<Residence*> residence_ = nullptr;
+    std::once_flag stopped_;
+    std::jthread accepting_;
+};
+
+Server::Server(const Listening& listening) : listener_(std::make_unique<Listener>(listening)) {}
+
+Server::~Server() {
+    close();
+}
+
+const std::string& Server::url() const {
+    return listener_->url();
+}
+
+void Server::open(Residence& residence) {
+    listener_->open(residence);
+}
+
+void Server::stop_listening() {
+    listener_->stop_listening();
+}
+
+void Server::close() {
+    listener_->close();
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "server/http/keyring.h"
+#include "server/http/origins.h"
+
+namespace reprise::api {
+
+class Residence;
+
+struct Listening {
+    std::string host = "127.0.0.1";  ///< Or the path of a Unix socket, which ends in ".sock".
+    uint16_t port = 8080;            ///< Zero picks a free one.
+    bool shares_port = false;
+    std::string prefix;  ///< Of every route: empty, or a plain path with no slash at its end.
+    Keyring keys;        ///< If empty, anyone is served, as `tenant`.
+    std::string tenant = HttpRequest().tenant;
+    Origins origins;
+    bool serves_page = true;
+    std::filesystem::path certificate;  ///< With this and its key, the server speaks TLS.
+    std::filesystem::path private_key;
+    std::chrono::seconds patience{5};  ///< With a client that stalls.
+
+    [[nodiscard]] bool is_unix_socket() const { return host.ends_with(".sock"); }
+
+    /// Whether other machines may be able to connect.
+    [[nodiscard]] bool is_beyond_loopback() const { return !is_unix_socket() && !is_loopback(host); }
+};
+
+/// Serves the routes over HTTP, with a thread for each connection.
+class Server {
+public:
+    /// Listens at once, and answers 503 until open(). Throws an Error if the address cannot be had, or the
+    /// certificate cannot be used.
+    explicit Server(const Listening& listening);
+    Server(const Server&) = delete;
+    Server& operator=(const Server&) = delete;
+    ~Server();
+
+    [[nodiscard]] const std::string& url() const;
+
+    /// Starts to answer from `residence`, which must live until close().
+    void open(Residence& residence);
+
+    /// Gives the address up, and returns at once. Any thread may call.
+    void stop_listening();
+
+    /// Stops listening, and waits until every connection has ended, which a client can put off. Stop the
+    /// residence first, so that the open requests end.
+    void close();
+
+private:
+    class Listener;
+    std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace reprise::api

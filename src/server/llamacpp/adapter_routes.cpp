@@ -1,0 +1,27 @@
+#include <nlohmann/json.hpp>
+
+#include "server/fields/adapter_fields.h"
+#include "server/routes.h"
+#include "scheduler/adapter_scales.h"
+
+namespace reprise::api {
+
+HttpResponse get_lora_adapters(const Backend& backend, const HttpRequest& request) {
+    Json list = Json::array();
+    for (const engine::Adapter& adapter : backend.scheduler.adapters().list(request.tenant)) {
+        list.push_back({{"id", list.size()},
+                        {"path", adapter.path.string()},
+                        {"scale", adapter.scale},
+                        {"task_name", adapter.task_name},
+                        {"prompt_prefix", adapter.prompt_prefix}});
+    }
+    return {.json = to_text(list)};
+}
+
+HttpResponse post_lora_adapters(const Backend& backend, const HttpRequest& request) {
+    const Json body = {{"lora", parse_list_body(request.body)}};
+    backend.scheduler.adapters().set(request.tenant, read_scales(Field(body)["lora"]));
+    return {.json = to_text({{"success", true}})};
+}
+
+}  // namespace reprise::api

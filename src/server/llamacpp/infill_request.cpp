@@ -1,0 +1,50 @@
+#include "server/llamacpp/infill_request.h"
+
+#include <algorithm>
+
+#include "server/fields/generation.h"
+#include "server/fields/limits.h"
+#include "server/fields/prompt_fields.h"
+#include "model/vocabulary/infill.h"
+
+namespace reprise::api {
+namespace {
+
+engine::Gap read_gap(const Field& body, const engine::Vocabulary& vocabulary) {
+    limit_text(body["prompt"], body["prompt"].string_or("").size());
+    engine::Gap gap{.before = read_tokens(body["input_prefix"], vocabulary, {.parse = false}),
+                    .after = read_tokens(body["input_suffix"], vocabulary, {.parse = false})};
+    if (const Field line = body["prompt"]) gap.line = vocabulary.tokenize(line.string(), {});
+    if (body["input_extra"].is_blank()) return gap;
+    size_t bytes = 0;
+    for (const Field& snippet : body["input_extra"].elements()) {
+        const Field name = snippet["filename"];
+        gap.snippets.push_back({.filename = name ? name.string() : "tmp", .text = snippet["text"].string()});
+        bytes += gap.snippets.back().filename.size() + gap.snippets.back().text.size();
+        limit_text(body["input_extra"], bytes);
+    }
+    return gap;
+}
+
+engine::InfillLayout layout_for(const Backend& backend) {
+    const Defaults& defaults = backend.defaults;
+    const size_t context = backend.scheduler.properties().context;
+    const size_t near = defaults.infill_tokens < context ? defaults.infill_tokens : context / 2;
+    // Not the request's own limit: editors read snippets ahead with a limit of zero, and the same prompt.
+    constexpr size_t kUsualAnswer = 128;
+    return {.context = context,
+            .near = near,
+            .reserved = defaults.max_tokens ? 2 * *defaults.max_tokens : std::min(kUsualAnswer, context / 8),
+            .is_suffix_first = defaults.infills_suffix_first};
+}
+
+}  // namespace
+
+Order read_infill_order(const Field& body, const Backend& backend) {
+    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+    scheduler::Request request = read_settings(body, backend);
+    request.prompt = engine::infill_prompt(vocabulary, read_gap(body, vocabulary), layout_for(backend));
+    return read_order(body, {std::move(request)}, backend);
+}
+
+}  // namespace reprise::api

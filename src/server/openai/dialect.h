@@ -1,0 +1,87 @@
+#pragma once
+
+#include <ctime>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/backend.h"
+#include "server/dialect.h"
+#include "server/http/json.h"
+#include "chat/reply.h"
+#include "model/vocabulary/vocabulary.h"
+
+namespace reprise::api {
+
+/// What OpenAI's chat completions and text completions share, with `llama-server`'s `timings`.
+class OpenAiDialect : public Dialect {
+public:
+    struct Options {
+        std::string model_name;
+        bool include_usage = false;  ///< In a stream. A whole reply always has it.
+        bool shows_prompt = false;   ///< In `__verbose`, as `llama-server` does.
+    };
+
+    std::string closing_events(std::span<const Answer> answers) override;
+
+protected:
+    /// `vocabulary` must outlive this. `object` is what the reply, or each chunk, calls itself.
+    OpenAiDialect(Order order, const engine::Vocabulary& vocabulary, Options options,
+                  std::string_view id_prefix, const char* object);
+
+    static const char* finish_reason(const Answer& answer);
+    [[nodiscard]] const engine::Vocabulary& vocabulary() const { return vocabulary_; }
+
+    [[nodiscard]] Json whole(Json choices, std::span<const Answer> answers) const;
+    /// `writer` is the one whose placeholders `choice` has, if it has any.
+    [[nodiscard]] std::string chunk(Json choice, const Json& extras, JsonWriter* writer = nullptr) const;
+
+    /// The chunk that ends an answer.
+    [[nodiscard]] std::string last_chunk(Json choice, size_t index, const Answer& answer) const;
+
+private:
+    [[nodiscard]] Json envelope(Json choices) const;
+
+    const engine::Vocabulary& vocabulary_;
+    Options options_;
+    std::string id_;
+    const char* object_;
+    std::time_t created_;
+};
+
+OpenAiDialect::Options read_openai_options(const Field& body, const Backend& backend);
+
+class OpenAiTextDialect final : public OpenAiDialect {
+public:
+    OpenAiTextDialect(Order order, const engine::Vocabulary& vocabulary, Options options);
+
+    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& writer) const override;
+    std::string update_events(size_t index, const Answer& so_far, const Json& extras) override;
+    std::string ending_events(size_t index, const Answer& answer) override;
+    std::string heartbeat_event() override;
+
+private:
+    /// The part of an answer that is `pieces`, which start `offset` characters into it.
+    [[nodiscard]] Json choice(size_t index, std::span<const scheduler::Piece> pieces, size_t offset,
+                              JsonWriter& writer) const;
+};
+
+class OpenAiChatDialect final : public OpenAiDialect {
+public:
+    OpenAiChatDialect(const Order& order, chat::ReplyForm form, const engine::Vocabulary& vocabulary,
+                      Options options);
+
+    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& writer) const override;
+    std::string opening_events() override;
+    std::string update_events(size_t index, const Answer& so_far, const Json& extras) override;
+    std::string ending_events(size_t index, const Answer& answer) override;
+    std::string heartbeat_event() override;
+
+private:
+    static const char* reason_for(const Answer& answer, const chat::Reply& reply);
+
+    chat::ReplyForm form_;
+    std::vector<chat::Reply> replies_;  ///< Of a stream.
+};
+
+}  // namespace reprise::api

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "server/fields/chat_request.h"
+
+namespace reprise::api {
+
+/// A tool as the Responses API knows it. The model sees plain functions alone.
+struct ResponsesTool {
+    std::string name;
+    std::string group;       ///< Its namespace, if it is in one.
+    bool is_custom = false;  ///< It takes one text, which the model gives as the argument `input`.
+};
+
+/// By the names that the model sees.
+using ResponsesTools = std::map<std::string, ResponsesTool>;
+
+ResponsesTools read_responses_input(const Field& body, ChatRequest& request);
+
+}  // namespace reprise::api

@@ -1,0 +1,54 @@
+#include "server/routes.h"
+
+#include <array>
+
+namespace reprise::api {
+
+std::span<const Route> routes() {
+    using enum Method;
+    using enum Route::Kind;
+    static constexpr auto kRoutes = std::to_array<Route>({
+        {get, "(?:/v1)?/health", get_health, /*takes_form=*/false, public_status},
+        {get, "(?:/v1)?/props", get_props, /*takes_form=*/false, status},
+        {get, "(?:/v1)?/models", get_models, /*takes_form=*/false, public_status},
+        {post, "/completions?", post_completion},
+        {post, "/v1/completions", post_text_completion},
+        {post, "/infill", post_infill},
+        {post, "/tokenize", post_tokenize},
+        {post, "/detokenize", post_detokenize},
+        {post, "(?:/v1)?/chat/completions", post_chat_completion},
+        {post, "(?:/v1)?/chat/completions/input_tokens", post_chat_input_tokens},
+        {post, "(?:/v1)?/responses", post_response},
+        {post, "(?:/v1)?/responses/input_tokens", post_response_input_tokens},
+        {post, "(?:/v1)?/messages", post_message},
+        {post, "(?:/v1)?/messages/count_tokens", post_message_count_tokens},
+        {post, "/apply-template", post_apply_template},
+        {post, "/embeddings?", post_embeddings},
+        {post, "/v1/embeddings", post_openai_embeddings},
+        {post, "(?:/v1)?/rerank(?:ing)?", post_rerank},
+        {get, "/lora-adapters", get_lora_adapters},
+        {post, "/lora-adapters", post_lora_adapters},
+        {get, "/metrics", get_metrics, /*takes_form=*/false, status},
+        {get, "/cache", get_cache, /*takes_form=*/false, glance},
+        {remove, "/cache", delete_cache},
+        {post, "/cache/verify", post_cache_verify},
+        {get, "/openapi\\.json", get_openapi, /*takes_form=*/false, public_status},
+        {post, "/markdown", post_markdown, /*takes_form=*/false, glance},
+        {get, "/slots", get_slots},
+        {post, "/slots/([^/]+)", post_slot},
+        {get, "/v1/documents/?", get_documents},
+        {get, "/v1/documents/(.+)", get_document},
+        // Any id matches, so that the route can say why one is wrong.
+        {put, R"(/v1/documents/([\s\S]*))", put_document, /*takes_form=*/true},
+        {post, "/v1/documents/(.+)", post_document},
+        {remove, "/v1/documents/(.+)", delete_document},
+        {post, "/v1/files/?", post_file, /*takes_form=*/true},
+        {get, "/v1/files/?", get_files},
+        {get, "/v1/files/(.+)/content", get_file_content},
+        {get, "/v1/files/(.+)", get_file},
+        {remove, "/v1/files/(.+)", delete_file},
+    });
+    return kRoutes;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,105 @@
+#include "server/witness.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "cache/ram/outline.h"
+#include "base/utf8.h"
+#include "cache/disk/request_log.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr size_t kMostQuotedBytes = store::Difference::kMostBytes;
+
+std::string_view without_unfinished_tail(std::string_view text) {
+    return text.substr(0, text.size() - utf8::unfinished_tail(text));
+}
+
+std::string head_of(std::string_view text) {
+    return std::string(
+        without_unfinished_tail(utf8::repair(without_unfinished_tail(text)).substr(0, kMostQuotedBytes)));
+}
+
+std::string tail_of(std::string_view text) {
+    text.remove_prefix(text.size() - std::min(text.size(), kMostQuotedBytes));
+    const auto is_continuation = [](unsigned char byte) { return (byte & 0xC0U) == 0x80U; };
+    while (!text.empty() && is_continuation(text.front())) text.remove_prefix(1);
+    return std::string(text);
+}
+
+/// Tokens may part before their texts do, or within a character, so the texts are compared afresh.
+store::Difference difference_of(TokenSpan prompt, const scheduler::Summary& summary,
+                                const engine::Vocabulary& vocabulary) {
+    const TokenSpan shared = prompt.first(std::min(prompt.size(), summary.matched_tokens));
+    const TokenSpan rest = prompt.subspan(shared.size());
+    const std::string lead =
+        vocabulary.detokenize(shared.last(std::min(shared.size(), cache::kSampleTokens)));
+    const std::string sent =
+        lead + vocabulary.detokenize(rest.first(std::min(rest.size(), cache::kSampleTokens)));
+    const std::string known = lead + vocabulary.detokenize(summary.onward);
+    const auto [in_sent, in_known] = std::ranges::mismatch(sent, known);
+    const bool only_tokens_differ = in_sent == sent.end() || in_known == known.end();
+    const std::string_view before =
+        without_unfinished_tail(only_tokens_differ ? lead : std::string_view(sent.begin(), in_sent));
+    return {.before = tail_of(before),
+            .sent = head_of(std::string_view(sent).substr(before.size())),
+            .known = head_of(std::string_view(known).substr(before.size()))};
+}
+
+}  // namespace
+
+Witness::Witness(const Backend& backend, std::string tenant, std::string route)
+    : backend_(backend), tenant_(std::move(tenant)), route_(std::move(route)) {}
+
+std::vector<Answer> Witness::await(const Order& order, std::vector<scheduler::Job> jobs,
+                                   const Observer& observer) const {
+    std::map<size_t, scheduler::Summary> unfinished;
+    Observer noting = observer;
+    noting.on_update = [&](size_t index, const Answer& so_far) {
+        if (so_far.pieces.empty()) unfinished[index] = so_far.summary;
+        if (observer.on_update) observer.on_update(index, so_far);
+    };
+    noting.on_end = [&](size_t index, const Answer& answer) {
+        unfinished.erase(index);
+        note(order.prompts[index / order.copies], answer.summary, /*is_finished=*/true);
+        if (observer.on_end) observer.on_end(index, answer);
+    };
+    try {
+        return await_answers(std::move(jobs), noting);
+    } catch (...) {
+        for (const auto& [index, summary] : unfinished)
+            note(order.prompts[index / order.copies], summary, /*is_finished=*/false);
+        throw;
+    }
+}
+
+Answer Witness::run(const scheduler::Request& request, const Observer& observer) const {
+    std::vector<scheduler::Job> jobs;
+    jobs.push_back(backend_.scheduler.submit(request));
+    return std::move(await({.prompts = {request}}, std::move(jobs), observer).front());
+}
+
+void Witness::note(const scheduler::Request& request, const scheduler::Summary& summary,
+                   bool is_finished) const {
+    store::Lookup lookup{
+        .arrival = arrival_,
+        .model = backend_.model_name,
+        .route = route_,
+        .is_finished = is_finished,
+        .prompt_tokens = std::ssize(request.prompt),
+        .reused_tokens = static_cast<int64_t>(summary.cached_tokens),
+        .read_tokens = static_cast<int64_t>(summary.computed_tokens),
+        .matched_tokens = static_cast<int64_t>(std::max(summary.matched_tokens, summary.cached_tokens)),
+        .source = std::string(name(summary.source)),
+        .reason = std::string(cache::name(summary.reason)),
+        .restore_ms = summary.restore_ms,
+        .prompt_ms = summary.prompt_ms};
+    // Salts keep apart the people who share a key, and any of them can read its history.
+    if (summary.forks && summary.reason != cache::Reason::hit && request.salt.empty())
+        lookup.difference = difference_of(request.prompt, summary, backend_.model.vocabulary());
+    backend_.history.note(tenant_, std::move(lookup));
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,134 @@
+#include "documents/document_store.h"
+
+#include <fstream>
+#include <future>
+#include <iterator>
+
+#include "refusal.h"
+#include "base/sqlite.h"
+#include "temp_dir.h"
+
+namespace reprise::documents {
+namespace {
+
+using namespace std::string_view_literals;
+using testing::ElementsAre;
+using testing::Field;
+
+class LibraryTest : public testing::Test {
+protected:
+    [[nodiscard]] std::filesystem::path store() const { return folder_.path() / "store"; }
+    [[nodiscard]] std::filesystem::path file() const { return store() / "documents.db"; }
+
+private:
+    TempDir folder_;
+};
+
+TEST_F(LibraryTest, KeepsATextByteForByteAcrossOpenings) {
+    const std::string_view text = "\uFEFFa\r\n\0b"sv;
+    Library(store()).put("default", "notes", text);
+    const Document found = Library(store()).get("default", "notes");
+    EXPECT_EQ(found.text, text);
+    EXPECT_EQ(found.entry.bytes, text.size());
+}
+
+TEST_F(LibraryTest, SaysWhetherATextWasReplaced) {
+    Library library(store());
+    EXPECT_EQ(library.put("default", "notes", "one").change, Change::added);
+    EXPECT_EQ(library.put("default", "notes", "one").change, Change::none);
+    EXPECT_EQ(library.put("default", "notes", "two").change, Change::replaced);
+    EXPECT_EQ(library.get("default", "notes").text, "two");
+}
+
+TEST_F(LibraryTest, KeepsTenantsApart) {
+    Library library(store());
+    library.put("a", "shared", "of a");
+    library.put("a", "own", "of a");
+    library.put("b", "shared", "of b");
+    EXPECT_THAT(library.list("a"), ElementsAre(Field(&Entry::id, "own"), Field(&Entry::id, "shared")));
+    EXPECT_THAT([&] { library.get("b", "own"); }, is_refused("\"own\"", Fault::not_found));
+    EXPECT_THAT([&] { library.remove("b", "own"); }, is_refused("\"own\"", Fault::not_found));
+
+    library.remove("b", "shared");
+    EXPECT_TRUE(library.list("b").empty());
+    EXPECT_EQ(library.get("a", "shared").text, "of a");
+}
+
+TEST_F(LibraryTest, MakesNoFileUntilThereIsADocumentAndThenSeesAnothersFile) {
+    Library early(store());
+    EXPECT_TRUE(early.list("default").empty());
+    EXPECT_FALSE(exists(store()));
+    Library(store()).put("default", "notes", "text");
+    EXPECT_EQ(early.get("default", "notes").text, "text");
+}
+
+TEST_F(LibraryTest, RefusesANewerSchemaAndLeavesItAlone) {
+    Library(store()).put("default", "notes", "text");
+    sqlite::Database(file()).script("PRAGMA user_version = 99");
+    EXPECT_THAT([&] { const Library library(store()); }, is_refused("newer Reprise", Fault::unsupported));
+    EXPECT_EQ(sqlite::Database(file()).integer("PRAGMA user_version"), 99);
+}
+
+TEST_F(LibraryTest, RefusesADamagedFileAndLeavesItAlone) {
+    create_directories(store());
+    std::ofstream(file()) << std::string(1000, 'x');
+    EXPECT_THAT([&] { const Library library(store()); }, is_refused("backup", Fault::unavailable));
+    EXPECT_EQ(file_size(file()), 1000);
+}
+
+TEST_F(LibraryTest, DamageAnywhereIsReportedOrHarmlessAndNeverWrittenOver) {
+    const std::string text = std::string(20'000, 't');
+    Library(store()).put("default", "notes", text);
+    const auto content = [&] {
+        std::ifstream in(file(), std::ios::binary);
+        return std::string(std::istreambuf_iterator<char>(in), {});
+    };
+    const std::string sound = content();
+    size_t reports = 0;
+    for (size_t at = 0; at < sound.size(); at += 509) {
+        std::string damaged = sound;
+        damaged.replace(at, 16, std::min<size_t>(16, sound.size() - at), '\xFF');
+        std::ofstream(file(), std::ios::binary) << damaged;
+        try {
+            EXPECT_EQ(Library(store()).get("default", "notes").text, text) << at;
+        } catch (const Error& error) {
+            EXPECT_THAT(error.what(), testing::HasSubstr("backup")) << at;
+            ++reports;
+        }
+        ASSERT_EQ(content(), damaged) << at;
+    }
+    EXPECT_GT(reports, text.size() / 509);
+}
+
+TEST_F(LibraryTest, AListenerHearsOfItsOwnChangesAtOnceAndOfAnothersSoon) {
+    Library library(store());
+    std::vector<Retirement> heard;
+    std::promise<void> of_another;
+    const std::shared_ptr<void> watch = library.watch([&](const Retirement& retirement) {
+        heard.push_back(retirement);
+        if (retirement.name == name_of("default", "theirs")) of_another.set_value();
+    });
+    const int64_t first = library.put("default", "notes", "one").entry.version;
+    library.put("default", "notes", "one", {.use = "completion"});
+    EXPECT_TRUE(heard.empty());
+    library.put("default", "notes", "two", {}, {}, Tokens{7});
+    ASSERT_EQ(heard.size(), 1);
+    EXPECT_TRUE(heard[0].covers({.name = name_of("default", "notes"), .version = first}));
+    EXPECT_EQ(heard[0].successor, Tokens{7});
+
+    Library other(store());
+    other.put("default", "theirs", "text");
+    other.remove("default", "theirs");
+    EXPECT_EQ(of_another.get_future().wait_for(std::chrono::seconds(30)), std::future_status::ready);
+}
+
+TEST(DocumentId, IsShortPrintableUtf8) {
+    EXPECT_NO_THROW(require_valid_id("reports/\u00e9t\u00e9 2026.md"));
+    EXPECT_NO_THROW(require_valid_id(std::string(255, 'a')));
+    for (const std::string& id : std::vector<std::string>{"", std::string(256, 'a'), "a\nb", "\xE9"}) {
+        EXPECT_THAT([&] { require_valid_id(id); }, is_refused("id must be"));
+    }
+}
+
+}  // namespace
+}  // namespace reprise::documents
