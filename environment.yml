@@ -13,6 +13,7 @@ dependencies:
   - cpp-httplib>=0.43,<0.44
   - nlohmann_json>=3.12,<4
   - cli11>=2.5,<3
+  - fmt>=11,<13
   - spdlog>=1.15,<2
   - xxhash>=0.8.2,<0.9
   - libsqlite>=3.45,<4

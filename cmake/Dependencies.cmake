@@ -3,6 +3,7 @@
 find_package(Threads REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(CURL REQUIRED)
+find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(LibXml2 REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)

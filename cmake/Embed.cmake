@@ -15,7 +15,7 @@ function(reprise_embed target)
   file(CONFIGURE OUTPUT embedded.cpp @ONLY CONTENT [[
 #include "server/page/embedded.h"
 
-namespace reprise::api {
+namespace reprise::server {
 @arrays@
 constexpr EmbeddedFile kFiles[] = {
 @entries@};
@@ -23,7 +23,7 @@ constexpr EmbeddedFile kFiles[] = {
 std::span<const EmbeddedFile> embedded_files() {
     return kFiles;
 }
-}  // namespace reprise::api
+}  // namespace reprise::server
 ]])
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
   # Before C++26, #embed is an extension.

@@ -24,6 +24,7 @@ function(reprise_layer)
     COMMAND ${CMAKE_COMMAND} -E touch includes.checked
     DEPENDS ${files} ${check}
     COMMENT "Checking what ${layer} includes"
+    DEPENDS_EXPLICIT_ONLY
     VERBATIM)
 
   list(FILTER files EXCLUDE REGEX "/main\\.cpp$")

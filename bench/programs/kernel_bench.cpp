@@ -59,7 +59,7 @@ public:
 private:
     ThreadPool threads_;
     std::string_view filter_;
-    Region memory_{kMemoryBytes};
+    MappedMemory memory_{kMemoryBytes};
     size_t pieces_ = 0;
 };
 

@@ -29,15 +29,15 @@ double read_chunk(engine::Engine& engine, TokenSpan tokens) {
     const size_t vocabulary = engine.traits().vocabulary;
     const size_t middle = tokens.size() / 2;
     const size_t last = tokens.size() - 1;
-    pages::Table table = engine.open(0, {});
+    kv::PageTable table = engine.open(0, {});
     double total = 0;
     for (size_t at = 0; at < last; at = table.length()) {
         const bool is_scored = at >= middle;
         const size_t count = std::min(engine.traits().batch, (is_scored ? last : middle) - at);
-        const engine::Run run{.table = &table,
-                              .tokens = tokens.subspan(at, count),
-                              .wants_logits = is_scored,
-                              .earlier_logits = is_scored ? count - 1 : 0};
+        const engine::DecodeInput run{.table = &table,
+                                      .tokens = tokens.subspan(at, count),
+                                      .wants_logits = is_scored,
+                                      .earlier_logits = is_scored ? count - 1 : 0};
         const std::span<const float> logits = engine.decode({&run, 1}).front().logits;
         for (size_t i = 0; is_scored && i < count; ++i)
             total += surprise(logits.subspan(i * vocabulary, vocabulary), tokens[at + i + 1]);
@@ -46,7 +46,7 @@ double read_chunk(engine::Engine& engine, TokenSpan tokens) {
     return total / static_cast<double>(last - middle);
 }
 
-double perplexity(const engine::Model& model, size_t threads, const std::string& text, size_t length,
+double perplexity(const model::Model& model, size_t threads, const std::string& text, size_t length,
                   size_t chunks) {
     const Tokens opening = model.vocabulary().tokenize("", {.add = true});
     const Tokens tokens = model.vocabulary().tokenize(text, {.add = true, .parse = false});
@@ -69,7 +69,7 @@ int main(int argc, char** argv) try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
     if (arguments.size() != 4)
         throw std::runtime_error("Usage: perplexity MODEL THREADS TOKENS CHUNKS < TEXT");
-    const reprise::engine::Model model(arguments[0]);
+    const reprise::model::Model model(arguments[0]);
     const std::string text(std::istreambuf_iterator<char>(std::cin), {});
     std::println("{:.4f}", reprise::bench::perplexity(model, std::stoul(arguments[1]), text,
                                                       std::stoul(arguments[2]), std::stoul(arguments[3])));

@@ -10,15 +10,15 @@
 namespace reprise::replay {
 namespace {
 
-using pages::kPageTokens;
+using kv::kPageTokens;
 
 // How long a request keeps a server busy, and the bound of deploy/haproxy.cfg.
 constexpr double kSecondsPerInputToken = 0.0001;
 constexpr double kSecondsPerOutputToken = 0.03;
 constexpr double kLoadBound = 1.5;
 
-pages::Snapshot snapshot_of(const Tokens& blocks) {
-    pages::Snapshot snapshot{.pages = std::vector<pages::Page>(blocks.size())};
+kv::Snapshot snapshot_of(const Tokens& blocks) {
+    kv::Snapshot snapshot{.pages = std::vector<kv::Page>(blocks.size())};
     for (const Token block : blocks) snapshot.tokens.insert(snapshot.tokens.end(), kPageTokens, block);
     return snapshot;
 }
@@ -28,11 +28,11 @@ class Tier {
 public:
     explicit Tier(size_t capacity) : capacity_(capacity) {}
 
-    size_t find(const pages::Snapshot& prompt) {
+    size_t find(const kv::Snapshot& prompt) {
         return tree_.find({}, prompt.tokens, prompt.tokens.size()).held / kPageTokens;
     }
 
-    void keep(const pages::Snapshot& prompt) {
+    void keep(const kv::Snapshot& prompt) {
         tree_.insert(prompt);
         tree_.trim(capacity_ * block_bytes());
     }
@@ -92,7 +92,7 @@ Outcome simulate(std::span<const Request> trace, const Fleet& fleet) {
     Balancer balancer(fleet);
     Outcome outcome;
     for (const Request& request : trace) {
-        const pages::Snapshot prompt = snapshot_of(request.blocks);
+        const kv::Snapshot prompt = snapshot_of(request.blocks);
         Tier& server = servers[balancer.choose(request)];
         const size_t near = server.find(prompt);
         const size_t far = shared.find(prompt);

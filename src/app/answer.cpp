@@ -1,13 +1,14 @@
 #include "app/answer.h"
 
+#include <fmt/format.h>
+
 #include <chrono>
-#include <format>
 #include <list>
 #include <optional>
 #include <utility>
 #include <variant>
 
-namespace reprise::api {
+namespace reprise::app {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -16,13 +17,13 @@ using std::chrono::milliseconds;
 /// Builds one job's answer from its events.
 class Receiver {
 public:
-    Receiver(size_t index, Answer& answer, const Observer& observer)
+    Receiver(size_t index, GenerationResult& answer, const GenerationObserver& observer)
         : index_(index), answer_(answer), observer_(observer) {}
 
     [[nodiscard]] size_t index() const { return index_; }
     [[nodiscard]] bool has_ended() const { return has_ended_; }
 
-    void operator()(const scheduler::Progress& progress) {
+    void operator()(const scheduler::PrefillProgress& progress) {
         if (observer_.on_progress) observer_.on_progress(progress);
         if (!answer_.pieces.empty()) return;
         answer_.summary.slot = progress.slot;
@@ -33,7 +34,7 @@ public:
         if (observer_.on_update) observer_.on_update(index_, answer_);
     }
 
-    void operator()(scheduler::Piece piece) {
+    void operator()(scheduler::OutputToken piece) {
         if (observer_.on_piece) observer_.on_piece(piece);
         answer_.text += piece.text;
         answer_.pieces.push_back(std::move(piece));
@@ -42,11 +43,11 @@ public:
         if (observer_.on_update) observer_.on_update(index_, answer_);
     }
 
-    void operator()(scheduler::Summary summary) {
-        if (summary.stop == scheduler::Stop::dead_end) {
+    void operator()(scheduler::RequestSummary summary) {
+        if (summary.stop == scheduler::FinishReason::dead_end) {
             throw Error(
-                Fault::invalid,
-                std::format("the answer is stuck at its token {}: check that `grammar` is not ambiguous "
+                ErrorKind::invalid,
+                fmt::format("the answer is stuck at its token {}: check that `grammar` is not ambiguous "
                             "and matches its triggers, and that `logit_bias` leaves a token that fits",
                             summary.generated_tokens));
         }
@@ -65,23 +66,24 @@ private:
     }
 
     size_t index_;
-    Answer& answer_;
-    const Observer& observer_;
+    GenerationResult& answer_;
+    const GenerationObserver& observer_;
     std::optional<Clock::time_point> start_;
     bool has_ended_ = false;
 };
 
 }  // namespace
 
-std::vector<Answer> await_answers(std::vector<scheduler::Job> jobs, const Observer& observer) {
-    std::vector<Answer> answers(jobs.size());
+std::vector<GenerationResult> await_results(std::vector<scheduler::RequestHandle> jobs,
+                                            const GenerationObserver& observer) {
+    std::vector<GenerationResult> answers(jobs.size());
     std::list<Receiver> open;
     for (size_t index = 0; index < jobs.size(); ++index) open.emplace_back(index, answers[index], observer);
 
     // A thread can wait for only one job, so with several it must soon look at the others.
-    const milliseconds patience(jobs.size() == 1 ? 50 : 5);
+    const milliseconds timeout(jobs.size() == 1 ? 50 : 5);
     for (milliseconds wait(0); !open.empty(); open.remove_if(std::mem_fn(&Receiver::has_ended))) {
-        if (!observer.still_wanted()) throw Error(Fault::unavailable, "the request was cancelled");
+        if (!observer.still_wanted()) throw Error(ErrorKind::unavailable, "the request was cancelled");
         bool heard = false;
         for (Receiver& receiver : open) {
             if (auto event = jobs[receiver.index()].next(std::exchange(wait, milliseconds(0)))) {
@@ -89,15 +91,15 @@ std::vector<Answer> await_answers(std::vector<scheduler::Job> jobs, const Observ
                 heard = true;
             }
         }
-        if (!heard) wait = patience;
+        if (!heard) wait = timeout;
     }
     return answers;
 }
 
-Answer await_answer(scheduler::Job job, const Observer& observer) {
-    std::vector<scheduler::Job> jobs;
+GenerationResult await_result(scheduler::RequestHandle job, const GenerationObserver& observer) {
+    std::vector<scheduler::RequestHandle> jobs;
     jobs.push_back(std::move(job));
-    return std::move(await_answers(std::move(jobs), observer).front());
+    return std::move(await_results(std::move(jobs), observer).front());
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::app

@@ -7,10 +7,10 @@
 
 #include "scheduler/request.h"
 
-namespace reprise::api {
+namespace reprise::app {
 
 /// All that one HTTP request asks to have generated. Its answers are numbered prompt by prompt.
-struct Order {
+struct GenerationRequest {
     std::vector<scheduler::Request> prompts;  ///< Not empty. They differ only in what they read.
     size_t copies = 1;                        ///< Answers to each.
 
@@ -22,7 +22,7 @@ struct Order {
     [[nodiscard]] TokenSpan prompt(size_t index) const { return prompts[index / copies].prompt; }
     [[nodiscard]] bool wants_logprobs() const { return prompts.front().top_logprobs.has_value(); }
 
-    [[nodiscard]] const std::vector<Relaxation>& relaxed() const {
+    [[nodiscard]] const std::vector<RelaxedKeyword>& relaxed() const {
         return prompts.front().sampling.grammar.relaxed;
     }
 
@@ -41,4 +41,4 @@ struct Order {
     }
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::app

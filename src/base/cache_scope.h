@@ -20,12 +20,12 @@ struct ScaledAdapter {
 using AdapterSet = std::vector<ScaledAdapter>;
 
 /// Whose state it is, and under which adapters it was computed. No tier finds state of another scope.
-struct Scope {
+struct CacheScope {
     std::string tenant;
     AdapterSet adapters;
     std::string salt;  ///< Divides a tenant's state further.
 
-    auto operator<=>(const Scope&) const = default;
+    auto operator<=>(const CacheScope&) const = default;
 };
 
 }  // namespace reprise

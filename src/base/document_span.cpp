@@ -46,7 +46,8 @@ std::string to_hex(const DocumentName& name) {
     return to_hex(std::as_bytes(std::span(&name, 1)));
 }
 
-std::optional<DocumentSpan> Claim::part_of(TokenSpan sequence, std::span<const DocumentSpan> known) const {
+std::optional<DocumentSpan> DocumentClaim::part_of(TokenSpan sequence,
+                                                   std::span<const DocumentSpan> known) const {
     DocumentSpan part = span;
     part.end = common_prefix(sequence, tokens);
     const auto is_part = [&](const DocumentSpan& other) { return other.is_same_as(part); };

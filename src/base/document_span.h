@@ -74,7 +74,7 @@ struct DocumentSpan {
 
 /// Says that a document was deleted or replaced. The state of its earlier versions must go, with all that
 /// was computed on top of it, except for tokens that another document has too.
-struct Retirement {
+struct Invalidation {
     std::string tenant;
     DocumentName name;
     int64_t version = 0;  ///< The first that is not retired.
@@ -121,7 +121,7 @@ struct Retirement {
 };
 
 /// Says that state which starts like `tokens` is a stored document's, whichever request computed it.
-struct Claim {
+struct DocumentClaim {
     std::string tenant;
     Tokens tokens;  ///< Up to the document's end.
     DocumentSpan span;

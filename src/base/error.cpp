@@ -1,15 +1,16 @@
 #include "base/error.h"
 
+#include <fmt/format.h>
+
 #include <cerrno>
-#include <format>
 #include <system_error>
 
 namespace reprise {
 
 // Clients recognise an overflow by "exceeds the available context size" or "context_length_exceeded".
 ContextOverflow::ContextOverflow(size_t prompt_tokens, size_t context_tokens, bool context_can_grow)
-    : Error(Fault::invalid,
-            std::format("the prompt ({} tokens) exceeds the available context size ({} tokens, answer "
+    : Error(ErrorKind::invalid,
+            fmt::format("the prompt ({} tokens) exceeds the available context size ({} tokens, answer "
                         "included): shorten it{} (context_length_exceeded)",
                         prompt_tokens, context_tokens, context_can_grow ? " or raise -c" : "")),
       prompt_tokens_(prompt_tokens),

@@ -8,7 +8,7 @@
 namespace reprise {
 
 /// Whose problem a failure is. The API turns this into a status, the command line into an exit code.
-enum class Fault : uint8_t {
+enum class ErrorKind : uint8_t {
     invalid,      ///< The caller's input is wrong.
     not_found,    ///< What the caller named does not exist.
     unsupported,  ///< The input is valid, but Reprise cannot use it.
@@ -20,11 +20,11 @@ enum class Fault : uint8_t {
 /// Broken invariants are asserted instead.
 class Error : public std::runtime_error {
 public:
-    Error(Fault fault, const std::string& message) : std::runtime_error(message), fault_(fault) {}
-    [[nodiscard]] Fault fault() const { return fault_; }
+    Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+    [[nodiscard]] ErrorKind kind() const { return kind_; }
 
 private:
-    Fault fault_;
+    ErrorKind kind_;
 };
 
 /// A prompt that leaves no room for an answer. Clients read both counts.

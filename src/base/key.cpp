@@ -20,7 +20,7 @@ std::string to_hex(std::span<const std::byte> bytes) {
 
 Hasher::Hasher() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
     if (!context_ || EVP_DigestInit_ex2(context_.get(), EVP_sha256(), nullptr) != 1) {
-        throw Error(Fault::internal, "OpenSSL offers no SHA-256: check its configuration (OPENSSL_CONF)");
+        throw Error(ErrorKind::internal, "OpenSSL offers no SHA-256: check its configuration (OPENSSL_CONF)");
     }
 }
 

@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include <fmt/format.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
@@ -64,13 +65,13 @@ void copy_to(const std::filesystem::path& file) try {
     logger().sinks().push_back(sink);
     logger().flush_on(spdlog::level::debug);
 } catch (const spdlog::spdlog_ex& failure) {
-    throw Error(Fault::unavailable,
-                std::format("cannot write the log ({}): check --log-file", failure.what()));
+    throw Error(ErrorKind::unavailable,
+                fmt::format("cannot write the log ({}): check --log-file", failure.what()));
 }
 
-void write(Level level, std::string_view format, std::format_args args) {
+void write(Level level, fmt::string_view format, fmt::format_args args) {
     if (logger().should_log(to_spdlog(level)))
-        logger().log(to_spdlog(level), printable_message(std::vformat(format, args)));
+        logger().log(to_spdlog(level), printable_message(fmt::vformat(format, args)));
 }
 
 }  // namespace reprise::log

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
-#include <format>
 #include <optional>
 #include <string_view>
 
@@ -21,26 +22,26 @@ struct Style {
 /// Call it before other threads log.
 void set_style(const Style& style);
 
-void write(Level level, std::string_view format, std::format_args args);
+void write(Level level, fmt::string_view format, fmt::format_args args);
 
 template <class... Args>
-void debug(std::format_string<Args...> format, Args&&... args) {
-    write(Level::debug, format.get(), std::make_format_args(args...));
+void debug(fmt::format_string<Args...> format, Args&&... args) {
+    write(Level::debug, format, fmt::make_format_args(args...));
 }
 
 template <class... Args>
-void info(std::format_string<Args...> format, Args&&... args) {
-    write(Level::info, format.get(), std::make_format_args(args...));
+void info(fmt::format_string<Args...> format, Args&&... args) {
+    write(Level::info, format, fmt::make_format_args(args...));
 }
 
 template <class... Args>
-void warning(std::format_string<Args...> format, Args&&... args) {
-    write(Level::warning, format.get(), std::make_format_args(args...));
+void warning(fmt::format_string<Args...> format, Args&&... args) {
+    write(Level::warning, format, fmt::make_format_args(args...));
 }
 
 template <class... Args>
-void error(std::format_string<Args...> format, Args&&... args) {
-    write(Level::error, format.get(), std::make_format_args(args...));
+void error(fmt::format_string<Args...> format, Args&&... args) {
+    write(Level::error, format, fmt::make_format_args(args...));
 }
 
 }  // namespace reprise::log

@@ -53,9 +53,13 @@ std::string replace_controls(std::string_view text, std::string (*replacement)(s
 
 }  // namespace
 
+std::string in_quotes(std::string_view text) {
+    return std::format("{:?}", text);
+}
+
 std::string escape_controls(std::string_view text) {
     return replace_controls(text, [](std::string_view control) {
-        const std::string quoted = std::format("{:?}", control);
+        const std::string quoted = in_quotes(control);
         return quoted.substr(1, quoted.size() - 2);
     });
 }

@@ -11,6 +11,10 @@ namespace reprise {
 /// For names and messages: one line, with each control spelled out, as in `\n` or `\u{1b}`.
 std::string escape_controls(std::string_view text);
 
+/// `text` in double quotes, with quotes, backslashes and all invisible characters escaped, as in `\u{a0}`.
+/// Cache keys and slot files hold this spelling, so it must not change.
+std::string in_quotes(std::string_view text);
+
 /// For prose: keeps line feeds, and leaves the other controls out.
 std::string strip_controls(std::string_view text);
 

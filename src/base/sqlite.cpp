@@ -1,39 +1,39 @@
 #include "base/sqlite.h"
 
+#include <fmt/format.h>
 #include <sqlite3.h>
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <format>
 
 namespace reprise::sqlite {
 namespace {
 
-Failure::Cause cause_of(sqlite3* connection) {
+DatabaseError::Cause cause_of(sqlite3* connection) {
     const int system_error = sqlite3_system_errno(connection);
     switch (sqlite3_errcode(connection)) {
         case SQLITE_FULL:
-            return Failure::Cause::full;
+            return DatabaseError::Cause::full;
         case SQLITE_IOERR:
         case SQLITE_CANTOPEN:
-            return system_error == ENOSPC || system_error == EDQUOT ? Failure::Cause::full
-                                                                    : Failure::Cause::circumstance;
+            return system_error == ENOSPC || system_error == EDQUOT ? DatabaseError::Cause::full
+                                                                    : DatabaseError::Cause::circumstance;
         case SQLITE_CORRUPT:
         case SQLITE_NOTADB:
-            return Failure::Cause::damage;
+            return DatabaseError::Cause::damage;
         case SQLITE_ERROR:
         case SQLITE_CONSTRAINT:
         case SQLITE_MISMATCH:
-            return Failure::Cause::misfit;
+            return DatabaseError::Cause::misfit;
         case SQLITE_READONLY:
-            return Failure::Cause::read_only;
+            return DatabaseError::Cause::read_only;
         default:
-            return Failure::Cause::circumstance;
+            return DatabaseError::Cause::circumstance;
     }
 }
 
 [[noreturn]] void fail(sqlite3* connection, std::string_view file) {
-    throw Failure(std::format("{}: {}", file, sqlite3_errmsg(connection)), cause_of(connection));
+    throw DatabaseError(fmt::format("{}: {}", file, sqlite3_errmsg(connection)), cause_of(connection));
 }
 
 void check(sqlite3* connection, int code) {
@@ -81,7 +81,7 @@ void Query::bind(int index, std::span<const std::byte> value) {
           sqlite3_bind_blob64(statement_.get(), index, data, value.size(), SQLITE_TRANSIENT));
 }
 
-Database::Database(const std::filesystem::path& path, std::chrono::milliseconds patience)
+Database::Database(const std::filesystem::path& path, std::chrono::milliseconds timeout)
     : connection_(nullptr, sqlite3_close_v2) {
     // SQLite would create a file that all can read, and its journals copy that mode. Opening the file
     // here instead would drop the locks that this process holds on it.
@@ -91,14 +91,15 @@ Database::Database(const std::filesystem::path& path, std::chrono::milliseconds 
                         nullptr) != SQLITE_OK) {
         fail(connection_.get(), path.string());
     }
-    sqlite3_busy_timeout(connection_.get(), static_cast<int>(patience.count()));
+    sqlite3_busy_timeout(connection_.get(), static_cast<int>(timeout.count()));
 }
 
 void Database::check_integrity() {
     Query verdict = query("PRAGMA integrity_check(1)");
     if (verdict.next() && verdict.text(0) == "ok") return;
-    throw Failure(std::format("{}: the database is damaged", sqlite3_db_filename(connection_.get(), "main")),
-                  Failure::Cause::damage);
+    throw DatabaseError(
+        fmt::format("{}: the database is damaged", sqlite3_db_filename(connection_.get(), "main")),
+        DatabaseError::Cause::damage);
 }
 
 void Database::script(const char* sql) {

@@ -21,7 +21,7 @@ struct sqlite3_stmt;
 namespace reprise::sqlite {
 
 /// What every call here throws. The message names the file.
-class Failure : public Error {
+class DatabaseError : public Error {
 public:
     enum class Cause : uint8_t {
         circumstance,  ///< The file is busy, or the disk is failing.
@@ -31,7 +31,8 @@ public:
         damage,  ///< The file is corrupt, or no database.
     };
 
-    Failure(const std::string& message, Cause cause) : Error(Fault::unavailable, message), cause_(cause) {}
+    DatabaseError(const std::string& message, Cause cause)
+        : Error(ErrorKind::unavailable, message), cause_(cause) {}
 
     [[nodiscard]] Cause cause() const { return cause_; }
 
@@ -88,12 +89,12 @@ private:
 /// The path of a database that has no file.
 inline constexpr const char* kInMemory = ":memory:";
 
-inline constexpr std::chrono::milliseconds kPatience{5000};
+inline constexpr std::chrono::milliseconds kBusyTimeout{5000};
 
 class Database {
 public:
-    /// Opens the file or creates it, for its owner alone. Waits up to `patience` for others' locks.
-    explicit Database(const std::filesystem::path& path, std::chrono::milliseconds patience = kPatience);
+    /// Opens the file or creates it, for its owner alone. Waits up to `timeout` for others' locks.
+    explicit Database(const std::filesystem::path& path, std::chrono::milliseconds timeout = kBusyTimeout);
 
     /// Reads all of the file, and throws if any of it is corrupt.
     void check_integrity();

@@ -14,48 +14,52 @@ std::optional<size_t> pin_point(TokenSpan prompt, TokenSpan known, size_t resume
     return fork;
 }
 
-size_t checkpoint_step(const pages::Shape& shape, size_t min_step) {
+size_t checkpoint_step(const kv::KvSpec& shape, size_t min_step) {
     if (!shape.needs_checkpoints()) return 1;
     const size_t bytes = shape.checkpoint_bytes(shape.window_tokens);
     const size_t paid_for = shape.full.token_bytes() == 0 ? 0 : divide_up(bytes, shape.full.token_bytes());
     return std::max({min_step, paid_for, 2 * shape.window_tokens, size_t{1}});
 }
 
-size_t least_useful(std::span<const Mark> path) {
+size_t least_useful(std::span<const CheckpointSite> path) {
     return std::ranges::min(std::views::iota(size_t{0}, path.size()), {}, [&](size_t i) {
-        return std::pair(path[i].rank, path[i].position - (i == 0 ? 0 : path[i - 1].position));
+        return std::pair(path[i].priority, path[i].position - (i == 0 ? 0 : path[i - 1].position));
     });
 }
 
-std::vector<Mark> plan_checkpoints(const Outlook& outlook, size_t limit) {
-    std::map<size_t, Rank> ranks;
-    const auto want = [&](size_t position, Rank rank) {
-        const auto span = std::ranges::upper_bound(outlook.images, position, {}, &Outlook::Span::end);
-        if (span != outlook.images.end() && span->begin < position)
-            position = span->end < outlook.length ? span->end : span->begin;
-        if (position > outlook.resume && position < outlook.length)
-            ranks[position] = std::max(ranks[position], rank);
+std::vector<CheckpointSite> plan_checkpoints(const PromptInfo& prompt_info, size_t limit) {
+    std::map<size_t, Priority> ranks;
+    const auto want = [&](size_t position, Priority priority) {
+        const auto span = std::ranges::upper_bound(prompt_info.images, position, {}, &PromptInfo::Span::end);
+        if (span != prompt_info.images.end() && span->begin < position)
+            position = span->end < prompt_info.length ? span->end : span->begin;
+        if (position > prompt_info.resume && position < prompt_info.length)
+            ranks[position] = std::max(ranks[position], priority);
     };
     // Thinning takes quadratic time, so it starts from no more intervals than it could tell apart.
     const size_t step =
-        outlook.step * std::max<size_t>(1, outlook.step == 0 ? 0 : outlook.length / outlook.step / 1024);
-    for (size_t position = step; step > 0 && position < outlook.length; position += step)
-        want(position, Rank::interval);
-    for (const size_t start : outlook.message_starts) want(start, Rank::boundary);
+        prompt_info.step *
+        std::max<size_t>(1, prompt_info.step == 0 ? 0 : prompt_info.length / prompt_info.step / 1024);
+    for (size_t position = step; step > 0 && position < prompt_info.length; position += step)
+        want(position, Priority::interval);
+    for (const size_t start : prompt_info.message_starts) want(start, Priority::boundary);
     // Other questions about an image part after it. The last one's checkpoint is worth the disk.
-    for (const Outlook::Span& span : outlook.images) {
-        if (span.ends_image) want(span.end, &span == &outlook.images.back() ? Rank::reused : Rank::boundary);
+    for (const PromptInfo::Span& span : prompt_info.images) {
+        if (span.ends_image)
+            want(span.end, &span == &prompt_info.images.back() ? Priority::reused : Priority::boundary);
     }
     // Templates that drop reasoning make the next turn part at the generation prompt. A request that
     // pins is no such turn, and so no request puts more than three checkpoints on disk.
-    if (!outlook.message_starts.empty() && !outlook.pin) want(outlook.message_starts.back(), Rank::newest);
-    want(outlook.length - 1, Rank::newest);
-    if (outlook.pin) want(*outlook.pin, Rank::pin);
-    for (const size_t end : outlook.document_ends) want(document_checkpoint(end), Rank::document);
+    if (!prompt_info.message_starts.empty() && !prompt_info.pin)
+        want(prompt_info.message_starts.back(), Priority::newest);
+    want(prompt_info.length - 1, Priority::newest);
+    if (prompt_info.pin) want(*prompt_info.pin, Priority::pin);
+    for (const size_t end : prompt_info.document_ends) want(document_checkpoint(end), Priority::document);
 
-    std::vector<Mark> plan;
+    std::vector<CheckpointSite> plan;
     plan.reserve(ranks.size());
-    for (const auto& [position, rank] : ranks) plan.push_back({.position = position, .rank = rank});
+    for (const auto& [position, priority] : ranks)
+        plan.push_back({.position = position, .priority = priority});
     while (plan.size() > limit) plan.erase(plan.begin() + static_cast<ptrdiff_t>(least_useful(plan)));
     return plan;
 }

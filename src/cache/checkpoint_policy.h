@@ -10,7 +10,7 @@
 
 namespace reprise::cache {
 
-using pages::Rank;
+using kv::Priority;
 
 /// Where a prompt should get a pin: the fork at which it leaves a `known` prompt.
 ///
@@ -22,21 +22,21 @@ std::optional<size_t> pin_point(TokenSpan prompt, TokenSpan known, size_t resume
 
 /// The tokens between interval checkpoints: `min_step`, or more if they would take more bytes than the
 /// pages between them, or cover over half of the tokens with windows. 1 if the shape needs no checkpoints.
-size_t checkpoint_step(const pages::Shape& shape, size_t min_step);
+size_t checkpoint_step(const kv::KvSpec& shape, size_t min_step);
 
-struct Mark {
+struct CheckpointSite {
     size_t position = 0;
-    Rank rank = Rank::interval;
+    Priority priority = Priority::interval;
 
-    bool operator==(const Mark&) const = default;
+    bool operator==(const CheckpointSite&) const = default;
 };
 
 /// Of the checkpoints along a path, in order, the one to give up: of the lowest rank, the one closest to
 /// the checkpoint before it, since that is all that losing it can cost.
-size_t least_useful(std::span<const Mark> path);
+size_t least_useful(std::span<const CheckpointSite> path);
 
 /// What is known of a prompt before it is read.
-struct Outlook {
+struct PromptInfo {
     size_t length = 0;
     size_t resume = 0;
     std::optional<size_t> pin;
@@ -55,7 +55,7 @@ struct Outlook {
 
 /// The checkpoints to take on the way through a prompt: in order, after `resume`, before the prompt's
 /// end, and at most `limit`.
-std::vector<Mark> plan_checkpoints(const Outlook& outlook, size_t limit);
+std::vector<CheckpointSite> plan_checkpoints(const PromptInfo& prompt_info, size_t limit);
 
 /// Where a document that ends at `end` is checkpointed. Its last tokens can merge with what follows.
 constexpr size_t document_checkpoint(size_t end) {

@@ -7,7 +7,7 @@
 namespace reprise::cache {
 
 /// Why a request reused what it did.
-enum class Reason : uint8_t {
+enum class MissReason : uint8_t {
     hit,            ///< Little was computed but what is new at the prompt's end.
     never_seen,     ///< No known prompt starts like it.
     diverged,       ///< It leaves the nearest known prompt, with much still to come.
@@ -17,12 +17,12 @@ enum class Reason : uint8_t {
     cache_off,
 };
 
-inline constexpr size_t kReasons = static_cast<size_t>(Reason::cache_off) + 1;
+inline constexpr size_t kMissReasons = static_cast<size_t>(MissReason::cache_off) + 1;
 
-std::string_view name(Reason reason);
+std::string_view name(MissReason reason);
 
 /// What a look-up came to. Lengths count leading tokens of the prompt, and cached <= held <= matched.
-struct Findings {
+struct LookupResult {
     size_t length = 0;
     size_t cached = 0;
     size_t held = 0;     ///< Whose pages some tier has.
@@ -32,6 +32,6 @@ struct Findings {
 };
 
 /// The greatest cause of work. A loss counts if it is 128 tokens or more, or no less than what was reused.
-Reason explain(const Findings& findings);
+MissReason explain(const LookupResult& findings);
 
 }  // namespace reprise::cache

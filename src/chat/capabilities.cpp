@@ -1,7 +1,8 @@
 #include "chat/capabilities.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <ranges>
 #include <string_view>
 
@@ -12,7 +13,7 @@ namespace {
 
 constexpr size_t kAbsent = std::string::npos;
 
-calls::Tool look_up() {
+tools::Tool look_up() {
     return {.name = "look_up",
             .description = "Looks a word up.",
             .parameters = R"({"type": "object", "required": ["word"],
@@ -23,32 +24,32 @@ calls::Tool look_up() {
 /// content, and a tool's result. A turn's tag is its number from 1.
 class Prober {
 public:
-    Prober(const Printer& print, const calls::Format& format, const Manners& manners)
-        : print_(print), format_(format), manners_(manners) {}
+    Prober(const Printer& print, const tools::Format& format, const TemplateCapabilities& capabilities)
+        : print_(print), format_(format), capabilities_(capabilities) {}
 
     /// Empty if the template refuses.
-    [[nodiscard]] jinja::Text print(std::string_view letters, std::span<const calls::Tool> tools) const try {
-        std::vector<Turn> turns;
+    [[nodiscard]] jinja::Text print(std::string_view letters, std::span<const tools::Tool> tools) const try {
+        std::vector<TemplateMessage> turns;
         for (const char letter : letters) turns.push_back(turn(letter, turns));
         return print_({.turns = turns, .tools = tools.first(format_.is_generic() ? 0 : tools.size())},
-                      manners_);
+                      capabilities_);
     } catch (const Error&) {
         return {};
     }
 
     /// Where each turn first appears.
     [[nodiscard]] std::vector<size_t> positions(std::string_view letters) const {
-        const calls::Tool tool = look_up();
+        const tools::Tool tool = look_up();
         const jinja::Text text = print(letters, {&tool, letters.contains('t') ? 1UZ : 0UZ});
         std::vector<size_t> found(letters.size(), kAbsent);
-        for (const jinja::Mark& mark : text.marks() | std::views::reverse)
+        for (const jinja::TaggedRange& mark : text.marks() | std::views::reverse)
             found.at(mark.tag - 1) = mark.begin;
         return found;
     }
 
     /// Whether each system message gets the list of tools again.
     [[nodiscard]] bool repeats_tools() const {
-        const calls::Tool tool = look_up();
+        const tools::Tool tool = look_up();
         const auto mentions = [&](std::string_view letters) {
             const jinja::Text text = print(letters, {&tool, 1});
             return std::ranges::distance(std::views::split(text.bytes(), tool.description));
@@ -63,10 +64,10 @@ public:
     }
 
 private:
-    [[nodiscard]] Turn turn(char letter, std::span<const Turn> earlier) const {
+    [[nodiscard]] TemplateMessage turn(char letter, std::span<const TemplateMessage> earlier) const {
         const auto tag = static_cast<uint32_t>(earlier.size() + 1);
-        const jinja::Text words(std::format("Text {}.", tag), tag);
-        const auto call_id = [&](uint32_t of) { return format_.replayed_id(std::format("call{:05}", of)); };
+        const jinja::Text words(fmt::format("Text {}.", tag), tag);
+        const auto call_id = [&](uint32_t of) { return format_.replayed_id(fmt::format("call{:05}", of)); };
         if (letter == 's' || letter == 'u')
             return {.role = letter == 's' ? Role::system : Role::user, .content = words};
         if (letter == 't')
@@ -81,46 +82,46 @@ private:
     }
 
     const Printer& print_;
-    const calls::Format& format_;
-    const Manners& manners_;
+    const tools::Format& format_;
+    const TemplateCapabilities& capabilities_;
 };
 
 }  // namespace
 
-Manners learn_manners(const Printer& print, const calls::Format& format) {
-    Manners manners;
-    const Prober probe(print, format, manners);
+TemplateCapabilities learn_capabilities(const Printer& print, const tools::Format& format) {
+    TemplateCapabilities capabilities;
+    const Prober probe(print, format, capabilities);
     const auto adopt_if_it_helps = [&](bool& want, std::string_view letters) {
         if (probe.takes(letters)) return;
         want = true;
         want = probe.takes(letters);
     };
-    adopt_if_it_helps(manners.wants_tool_list, "uau");
-    adopt_if_it_helps(manners.wants_functions, "uau");
-    adopt_if_it_helps(manners.wants_blocks, "uau");
+    adopt_if_it_helps(capabilities.wants_tool_list, "uau");
+    adopt_if_it_helps(capabilities.wants_functions, "uau");
+    adopt_if_it_helps(capabilities.wants_blocks, "uau");
     // It is no chat template as we know them, so it gets what the client sent.
-    if (!probe.takes("uau")) return manners;
+    if (!probe.takes("uau")) return capabilities;
 
     const std::vector<size_t> with_system = probe.positions("suau");
-    manners.takes_system = with_system[0] != kAbsent;
-    manners.moves_system = manners.takes_system && with_system[0] > with_system[2];
+    capabilities.takes_system = with_system[0] != kAbsent;
+    capabilities.moves_system = capabilities.takes_system && with_system[0] > with_system[2];
     const bool repeats_tools = probe.repeats_tools();
-    manners.takes_several_systems = !repeats_tools && probe.takes("ssu");
-    manners.takes_later_system =
+    capabilities.takes_several_systems = !repeats_tools && probe.takes("ssu");
+    capabilities.takes_later_system =
         !repeats_tools && probe.takes("suasu") && probe.takes("uasu") && probe.takes("us");
-    manners.takes_several_users = probe.takes("uu");
-    manners.takes_several_assistants = probe.takes("uaau");
-    manners.takes_assistant_first = probe.takes("au");
-    manners.takes_no_user = probe.takes("s");
+    capabilities.takes_several_users = probe.takes("uu");
+    capabilities.takes_several_assistants = probe.takes("uaau");
+    capabilities.takes_assistant_first = probe.takes("au");
+    capabilities.takes_no_user = probe.takes("s");
 
-    const calls::Tool terse{.name = "look_up", .parameters = R"({"properties": {"word": {}}})"};
-    manners.wants_full_schemas = probe.print("u", {&terse, 1}).empty();
+    const tools::Tool terse{.name = "look_up", .parameters = R"({"properties": {"word": {}}})"};
+    capabilities.wants_full_schemas = probe.print("u", {&terse, 1}).empty();
 
-    manners.takes_results = probe.positions("uct")[2] != kAbsent;
-    if (!manners.takes_results) return manners;
-    manners.takes_content_with_calls = probe.takes("uCt") || !probe.takes("uct");
-    manners.takes_user_after_result = probe.positions("uctu")[3] != kAbsent;
-    return manners;
+    capabilities.takes_results = probe.positions("uct")[2] != kAbsent;
+    if (!capabilities.takes_results) return capabilities;
+    capabilities.takes_content_with_calls = probe.takes("uCt") || !probe.takes("uct");
+    capabilities.takes_user_after_result = probe.positions("uctu")[3] != kAbsent;
+    return capabilities;
 }
 
 }  // namespace reprise::chat

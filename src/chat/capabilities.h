@@ -10,7 +10,7 @@ namespace reprise::chat {
 /// What a template takes and prints in place. The defaults are those of one that takes anything.
 ///
 /// They are learnt once, and not from each request, so that a turn is printed the same way whatever follows.
-struct Manners {
+struct TemplateCapabilities {
     bool takes_system = true;
     bool takes_several_systems = true;
     bool takes_later_system = true;
@@ -32,9 +32,9 @@ struct Manners {
 };
 
 /// Prints a script with the variables that these manners call for. Throws Error if the template refuses it.
-using Printer = std::function<jinja::Text(const Script&, const Manners&)>;
+using Printer = std::function<jinja::Text(const TemplateInput&, const TemplateCapabilities&)>;
 
 /// Prints some short conversations, and sees what becomes of them.
-Manners learn_manners(const Printer& print, const calls::Format& format);
+TemplateCapabilities learn_capabilities(const Printer& print, const tools::Format& format);
 
 }  // namespace reprise::chat

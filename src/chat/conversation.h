@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "chat/tools/call.h"
 #include "base/document_span.h"
+#include "chat/tools/call.h"
 #include "model/vision/image.h"
 
 /// The one form of a conversation. Every API is read into it.
@@ -26,7 +26,7 @@ constexpr std::string_view name(Role role) {
 }
 
 /// A text that will be asked about again.
-struct Document {
+struct PromptDocument {
     std::string id;  ///< Empty if it is not stored.
     std::string text;
     std::string name;  ///< What the user calls it. It may be empty.
@@ -41,7 +41,7 @@ struct Part {
     std::string text;
     std::string document_id;     ///< Of the stored document whose text this is.
     bool is_breakpoint = false;  ///< The client expects later requests to share all up to its end.
-    engine::ImageRef image;      ///< If set, the template gets `text` and the model gets this in its place.
+    model::ImageRef image;       ///< If set, the template gets `text` and the model gets this in its place.
 
     /// Present if this is a document, or the last part of one. It may be empty.
     std::optional<std::string> document_name;
@@ -53,7 +53,7 @@ struct Message {
 
     // An assistant's.
     std::string reasoning;
-    std::vector<calls::Call> calls;
+    std::vector<tools::ToolCall> calls;
 
     // A tool's. Either may be empty.
     std::string call_id;
@@ -68,8 +68,8 @@ enum class Ending : uint8_t {
 
 struct Conversation {
     std::vector<Message> messages;  ///< Not empty.
-    std::vector<calls::Tool> tools;
-    std::vector<Document> documents;               ///< They come before all other text.
+    std::vector<tools::Tool> tools;
+    std::vector<PromptDocument> documents;         ///< They come before all other text.
     std::map<std::string, std::string> variables;  ///< For the template. Each value is JSON text.
     Ending ending = Ending::new_turn;
 };

@@ -1,12 +1,13 @@
 #include "chat/normalized_messages.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <map>
 #include <utility>
 
-#include "chat/reshaping.h"
 #include "base/printable.h"
+#include "chat/reshaping.h"
 
 namespace reprise::chat {
 namespace {
@@ -33,7 +34,7 @@ std::string_view without_attribution(std::string_view text) {
 bool has_several_documents(const Conversation& conversation) {
     std::vector<std::pair<std::string_view, std::string_view>> documents;
     documents.reserve(conversation.documents.size());
-    for (const Document& document : conversation.documents)
+    for (const PromptDocument& document : conversation.documents)
         documents.emplace_back(document.name, document.text);
     for (const Message& message : conversation.messages) {
         for (const Part& part : message.parts) {
@@ -45,30 +46,31 @@ bool has_several_documents(const Conversation& conversation) {
 
 class Arranger {
 public:
-    Arranger(const Conversation& conversation, const Manners& manners, const calls::Format& format)
-        : conversation_(conversation), manners_(manners), format_(format) {}
+    Arranger(const Conversation& conversation, const TemplateCapabilities& capabilities,
+             const tools::Format& format)
+        : conversation_(conversation), capabilities_(capabilities), format_(format) {}
 
-    Arrangement run() && {
-        for (const Document& document : conversation_.documents) add_document(document);
+    NormalizedMessages run() && {
+        for (const PromptDocument& document : conversation_.documents) add_document(document);
         for (size_t index = 0; index < conversation_.messages.size(); ++index) add_message(index);
-        std::vector<Turn>& turns = made_.turns;
+        std::vector<TemplateMessage>& turns = made_.turns;
         if (turns.empty()) turns.push_back({.role = Role::system});
         add_tools();
-        place_calls(turns, manners_, format_, !conversation_.tools.empty());
+        place_calls(turns, capabilities_, format_, !conversation_.tools.empty());
         // A document that moved from turn to turn would be read again each time.
         if (!documents_.empty())
-            open_with(turns, manners_.moves_system ? Role::user : Role::system, documents_);
-        fit_roles(turns, manners_);
+            open_with(turns, capabilities_.moves_system ? Role::user : Role::system, documents_);
+        fit_roles(turns, capabilities_);
         return std::move(made_);
     }
 
 private:
-    uint32_t tag_for(Origin origin) {
+    uint32_t tag_for(TagSource origin) {
         made_.origins.push_back(std::move(origin));
         return static_cast<uint32_t>(made_.origins.size() - 1);
     }
 
-    void add_document(const Document& document) {
+    void add_document(const PromptDocument& document) {
         join(documents_, kBlankLine,
              Text(document.text, tag_for({.document_id = document.id, .digest = document.digest()})));
         if (names_documents_) add_name(documents_, document.name, /*message=*/0);
@@ -77,20 +79,21 @@ private:
     /// The name follows the text, so that the first document is the same prefix as it is alone.
     void add_name(Text& text, std::string_view name, size_t message) {
         ++named_;
-        const std::string label = name.empty() ? std::format("document {}", named_) : escape_controls(name);
+        const std::string label = name.empty() ? fmt::format("document {}", named_) : escape_controls(name);
         join(text, text.bytes().ends_with('\n') ? "" : "\n",
-             Text(std::format("[End of {}]", label), tag_for({.message = message})));
+             Text(fmt::format("[End of {}]", label), tag_for({.message = message})));
     }
 
     void add_message(size_t index) {
         const Message& message = conversation_.messages[index];
         has_answer_ |= message.role == Role::assistant;
         is_leading_ &= message.role == Role::system;
-        Turn turn{.role = message.role, .content = content_of(index), .tag = tag_for({.message = index})};
+        TemplateMessage turn{
+            .role = message.role, .content = content_of(index), .tag = tag_for({.message = index})};
         if (is_leading_ && turn.content.empty() && !message.parts.empty() && !message.parts[0].text.empty())
             return;  // It held only an attribution, or documents.
         turn.reasoning = Text(message.reasoning, tag_for({.message = index, .is_literal = false}));
-        for (calls::Call call : message.calls) {
+        for (tools::ToolCall call : message.calls) {
             called_[call.id] = call.name;
             call.id = format_.replayed_id(call.id);
             turn.calls.push_back(std::move(call));
@@ -117,10 +120,10 @@ private:
                     {.id = part.document_id, .text = part.text, .name = part.document_name.value_or("")});
                 continue;
             }
-            Origin origin{.message = index,
-                          .is_literal = message.role != Role::assistant,
-                          .is_breakpoint = part.is_breakpoint,
-                          .image = part.image};
+            TagSource origin{.message = index,
+                             .is_literal = message.role != Role::assistant,
+                             .is_breakpoint = part.is_breakpoint,
+                             .image = part.image};
             if (!part.document_id.empty() || part.document_name || (part.is_breakpoint && is_leading_))
                 origin.document_id = part.document_id;
             if (part.document_name && part.document_id.empty()) origin.digest = digest_of_text(part.text);
@@ -135,22 +138,22 @@ private:
     }
 
     void add_tools() {
-        const std::vector<calls::Tool>& tools = conversation_.tools;
+        const std::vector<tools::Tool>& tools = conversation_.tools;
         made_.tools_tag = tag_for({.message = conversation_.messages.size()});
         if (tools.empty()) return;
         if (!format_.is_generic() && format_.replay().lists_tools) {
             made_.tools = tools;
             return;
         }
-        std::vector<Turn>& turns = made_.turns;
+        std::vector<TemplateMessage>& turns = made_.turns;
         if (turns.front().role != Role::system) turns.insert(turns.begin(), {.role = Role::system});
         join(turns.front().content, kBlankLine, Text(format_.instructions(tools), made_.tools_tag));
     }
 
     const Conversation& conversation_;
-    const Manners& manners_;
-    const calls::Format& format_;
-    Arrangement made_;
+    const TemplateCapabilities& capabilities_;
+    const tools::Format& format_;
+    NormalizedMessages made_;
     Text documents_;
     bool names_documents_ = has_several_documents(conversation_);
     size_t named_ = 0;
@@ -161,8 +164,9 @@ private:
 
 }  // namespace
 
-Arrangement arrange(const Conversation& conversation, const Manners& manners, const calls::Format& format) {
-    return Arranger(conversation, manners, format).run();
+NormalizedMessages arrange(const Conversation& conversation, const TemplateCapabilities& capabilities,
+                           const tools::Format& format) {
+    return Arranger(conversation, capabilities, format).run();
 }
 
 }  // namespace reprise::chat

@@ -19,7 +19,7 @@ size_t ink_of(std::string_view text) {
 /// Walks a text and its tokens side by side, and never back.
 class Alignment {
 public:
-    Alignment(const engine::Vocabulary& vocabulary, std::string_view text, const Encoding& encoding)
+    Alignment(const model::Vocabulary& vocabulary, std::string_view text, const Encoding& encoding)
         : vocabulary_(vocabulary), text_(text), tokens_(encoding.tokens), offsets_(encoding.offsets) {
         if (!tokens_.empty() && tokens_[0] == vocabulary.bos() && !text.starts_with(piece(0))) count_ = 1;
         if (count_ < offsets_.size()) token_ink_ = ink_of(text.substr(0, offsets_[count_]));
@@ -54,7 +54,7 @@ private:
         return ink_of(text_.substr(offsets_[index], end - offsets_[index]));
     }
 
-    const engine::Vocabulary& vocabulary_;
+    const model::Vocabulary& vocabulary_;
     std::string_view text_;
     TokenSpan tokens_;
     std::span<const uint32_t> offsets_;
@@ -66,12 +66,12 @@ private:
 
 /// No token merges across a control token, so a message starts after the last one in the gap before it.
 /// Without one, it starts where the gap does, which is as far from its text as can be.
-std::vector<size_t> message_starts(const engine::Vocabulary& vocabulary, const Rendering& rendering,
+std::vector<size_t> message_starts(const model::Vocabulary& vocabulary, const Rendering& rendering,
                                    const Encoding& encoding) {
     const TokenSpan tokens = encoding.tokens;
     std::vector<size_t> starts;
     Alignment alignment(vocabulary, rendering.text, encoding);
-    for (const engine::TextRange& gap : rendering.gaps) {
+    for (const model::TextRange& gap : rendering.gaps) {
         if (&gap == &rendering.gaps.back() && rendering.answer_start) {
             // The next turn may lack any part of the generation prompt, as templates drop reasoning.
             starts.push_back(alignment.tokens_before_next(*rendering.answer_start));
@@ -90,7 +90,7 @@ std::vector<size_t> message_starts(const engine::Vocabulary& vocabulary, const R
 }
 
 /// Finds the documents and messages of `rendering` among its tokens.
-Prompt align(const engine::Vocabulary& vocabulary, const Rendering& rendering, Encoding encoding) {
+Prompt align(const model::Vocabulary& vocabulary, const Rendering& rendering, Encoding encoding) {
     Prompt prompt;
     if (encoding.tokens.empty()) return prompt;
     Alignment of_documents(vocabulary, rendering.text, encoding);
@@ -115,11 +115,10 @@ Prompt align(const engine::Vocabulary& vocabulary, const Rendering& rendering, E
 }
 
 /// Appends the tokens of some of the text, as if it were all. Only its very start gets a BOS.
-void encode_range(const engine::Vocabulary& vocabulary, const Rendering& rendering, engine::TextRange range,
+void encode_range(const model::Vocabulary& vocabulary, const Rendering& rendering, model::TextRange range,
                   bool is_first, Encoding& whole) {
-    std::vector<engine::TextRange> literals;
-    for (auto literal =
-             std::ranges::upper_bound(rendering.literals, range.begin, {}, &engine::TextRange::end);
+    std::vector<model::TextRange> literals;
+    for (auto literal = std::ranges::upper_bound(rendering.literals, range.begin, {}, &model::TextRange::end);
          literal != rendering.literals.end() && literal->begin < range.end; ++literal) {
         literals.push_back({.begin = std::max(literal->begin, range.begin) - range.begin,
                             .end = std::min(literal->end, range.end) - range.begin});
@@ -154,7 +153,7 @@ void insert_images(Prompt& prompt, std::span<const PlacedImage> images, std::spa
 
 }  // namespace
 
-Prompt tokenize(const engine::Vocabulary& vocabulary, const Rendering& rendering) {
+Prompt tokenize(const model::Vocabulary& vocabulary, const Rendering& rendering) {
     if (rendering.images.empty())
         return align(vocabulary, rendering, vocabulary.encode_prompt(rendering.text, rendering.literals));
 

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "chat/render.h"
 #include "base/token.h"
+#include "chat/render.h"
 #include "model/vision/image.h"
 #include "model/vocabulary/vocabulary.h"
 
@@ -12,7 +12,7 @@ namespace reprise::chat {
 
 struct Prompt {
     Tokens tokens;
-    std::vector<engine::ImageRef> images;  ///< Those whose tokens are among them.
+    std::vector<model::ImageRef> images;  ///< Those whose tokens are among them.
 
     /// How many tokens reach to each one's start and end. White space there is left out, since its tokens
     /// depend on what follows.
@@ -24,6 +24,6 @@ struct Prompt {
 };
 
 /// Takes time in proportion to the text.
-Prompt tokenize(const engine::Vocabulary& vocabulary, const Rendering& rendering);
+Prompt tokenize(const model::Vocabulary& vocabulary, const Rendering& rendering);
 
 }  // namespace reprise::chat

@@ -9,19 +9,19 @@
 namespace reprise::chat {
 namespace {
 
-using jinja::Mark;
+using jinja::TaggedRange;
 using jinja::Text;
 
 /// The conversation with its last turn left open. `script` ends with that turn, whose texts are the last
 /// message's.
-Text print_with_prefill(const Template& chat_template, Script script, std::span<const Origin> origins,
-                        size_t last_message) {
-    const Turn& last = script.turns.back();
+Text print_with_prefill(const ChatTemplate& chat_template, TemplateInput script,
+                        std::span<const TagSource> origins, size_t last_message) {
+    const TemplateMessage& last = script.turns.back();
     const std::string& words = (last.content.empty() ? last.reasoning : last.content).bytes();
     script.opens_answer = false;
     Text text = chat_template.print(script);
-    const auto found = std::ranges::find_last(text.marks(), last_message,
-                                              [&](const Mark& mark) { return origins[mark.tag].message; });
+    const auto found = std::ranges::find_last(
+        text.marks(), last_message, [&](const TaggedRange& mark) { return origins[mark.tag].message; });
     if (found.empty()) {
         script.turns = script.turns.first(script.turns.size() - 1);
         script.opens_answer = true;
@@ -30,7 +30,7 @@ Text print_with_prefill(const Template& chat_template, Script script, std::span<
         return text;
     }
     // Templates trim, but the model is to go on from the very text.
-    const Mark mark = found.front();
+    const TaggedRange mark = found.front();
     const std::string_view printed = std::string_view(text.bytes()).substr(mark.begin, mark.end - mark.begin);
     text = text.slice(0, mark.begin + (printed.find_last_not_of(kWhiteSpace) + 1));
     text.append(std::string_view(words).substr(words.find_last_not_of(kWhiteSpace) + 1));
@@ -47,13 +47,13 @@ size_t parting(std::string_view whole, std::string_view history) {
 
 /// Finds the origins in `text`. The last gap starts after the last mark of a message other than
 /// `open_message`.
-Rendering trace(const Text& text, std::span<const Origin> origins, std::optional<size_t> open_message) {
+Rendering trace(const Text& text, std::span<const TagSource> origins, std::optional<size_t> open_message) {
     Rendering rendering{.text = text.bytes()};
     std::vector<size_t> begins(origins.size());
     std::vector<size_t> ends(origins.size());
-    const Mark* previous = nullptr;
-    for (const Mark& mark : text.marks()) {
-        const Origin& origin = origins[mark.tag];
+    const TaggedRange* previous = nullptr;
+    for (const TaggedRange& mark : text.marks()) {
+        const TagSource& origin = origins[mark.tag];
         if (ends[mark.tag] == 0) begins[mark.tag] = mark.begin;
         ends[mark.tag] = mark.end;
         if (origin.is_literal) rendering.literals.push_back({.begin = mark.begin, .end = mark.end});
@@ -80,14 +80,14 @@ Rendering trace(const Text& text, std::span<const Origin> origins, std::optional
 
 }  // namespace
 
-Rendering render_chat(const Template& chat_template, const Conversation& conversation) {
-    const Template& chosen = chat_template.choose(!conversation.tools.empty());
-    const Arrangement arranged = arrange(conversation, chosen.manners(), chosen.format());
-    Script script{.turns = arranged.turns,
-                  .tools = arranged.tools,
-                  .tools_tag = arranged.tools_tag,
-                  .variables = conversation.variables,
-                  .opens_answer = conversation.ending == Ending::new_turn};
+Rendering render_chat(const ChatTemplate& chat_template, const Conversation& conversation) {
+    const ChatTemplate& chosen = chat_template.choose(!conversation.tools.empty());
+    const NormalizedMessages arranged = arrange(conversation, chosen.capabilities(), chosen.format());
+    TemplateInput script{.turns = arranged.turns,
+                         .tools = arranged.tools,
+                         .tools_tag = arranged.tools_tag,
+                         .variables = conversation.variables,
+                         .opens_answer = conversation.ending == Ending::new_turn};
     const bool has_prefill = conversation.ending == Ending::prefill;
     const size_t last_message = conversation.messages.size() - 1;
     Rendering rendering = has_prefill
@@ -103,9 +103,9 @@ Rendering render_chat(const Template& chat_template, const Conversation& convers
     return rendering;
 }
 
-Rendering render_completion(std::string_view prompt, std::span<const Document> documents) {
+Rendering render_completion(std::string_view prompt, std::span<const PromptDocument> documents) {
     Rendering rendering;
-    for (const Document& document : documents) {
+    for (const PromptDocument& document : documents) {
         if (!rendering.documents.empty()) rendering.text += kBlankLine;
         const size_t begin = rendering.text.size();
         rendering.text += document.text;

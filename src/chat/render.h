@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "chat/conversation.h"
 #include "base/key.h"
+#include "chat/conversation.h"
 #include "model/vocabulary/markers.h"
 
 namespace reprise::chat {
 
-class Template;
+class ChatTemplate;
 
 /// Where a text that other prompts will start with ends: a byte of a Rendering, or a token of a Prompt.
 struct DocumentEnd {
@@ -27,8 +27,8 @@ struct DocumentEnd {
 
 /// An image, and the bytes of a Rendering that stand for it.
 struct PlacedImage {
-    engine::TextRange range;
-    engine::ImageRef image;
+    model::TextRange range;
+    model::ImageRef image;
 };
 
 /// A prompt as text, which remembers where its parts came from. Each list is in order.
@@ -36,7 +36,7 @@ struct Rendering {
     std::string text;
 
     /// All that came from the client, but for what the assistant said. A marker spelled there stays text.
-    std::vector<engine::TextRange> literals;
+    std::vector<model::TextRange> literals;
 
     /// The documents, and the client's breakpoints in the system prompt. One that is not printed is missing.
     std::vector<DocumentEnd> documents;
@@ -47,7 +47,7 @@ struct Rendering {
     std::vector<PlacedImage> images;
 
     /// What the template put between the texts of two messages, and last, between them and the answer.
-    std::vector<engine::TextRange> gaps;
+    std::vector<model::TextRange> gaps;
 
     /// Where the generation prompt starts, if the template has one.
     std::optional<size_t> answer_start;
@@ -61,9 +61,9 @@ struct Rendering {
 };
 
 /// Throws an Error if the template cannot be used, or refuses the conversation.
-Rendering render_chat(const Template& chat_template, const Conversation& conversation);
+Rendering render_chat(const ChatTemplate& chat_template, const Conversation& conversation);
 
 /// The documents, with blank lines between them, and directly after them the prompt.
-Rendering render_completion(std::string_view prompt, std::span<const Document> documents);
+Rendering render_completion(std::string_view prompt, std::span<const PromptDocument> documents);
 
 }  // namespace reprise::chat

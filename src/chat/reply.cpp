@@ -7,36 +7,36 @@
 namespace reprise::chat {
 namespace {
 
-using Step = Reply::Change::Step;
+using Step = ParsedReply::Change::Step;
 
-Reply::Kind kind_of(const calls::Delta& delta) {
-    if (delta.kind == calls::Delta::Kind::reasoning) return Reply::Kind::reasoning;
-    return delta.kind == calls::Delta::Kind::content ? Reply::Kind::text : Reply::Kind::call;
+ParsedReply::Kind kind_of(const tools::Delta& delta) {
+    if (delta.kind == tools::Delta::Kind::reasoning) return ParsedReply::Kind::reasoning;
+    return delta.kind == tools::Delta::Kind::content ? ParsedReply::Kind::text : ParsedReply::Kind::call;
 }
 
 }  // namespace
 
-Reply::Reply(const ReplyForm& form)
+ParsedReply::ParsedReply(const ReplyForm& form)
     : format_(form.format), earlier_calls_(form.earlier_calls), parser_(form.format, form.expectation) {}
 
-Reply Reply::of(const ReplyForm& form, std::string_view text) {
-    Reply reply(form);
+ParsedReply ParsedReply::of(const ReplyForm& form, std::string_view text) {
+    ParsedReply reply(form);
     reply.read(text);
     reply.finish();
     return reply;
 }
 
-std::vector<Reply::Change> Reply::read(std::string_view text) {
+std::vector<ParsedReply::Change> ParsedReply::read(std::string_view text) {
     return apply(parser_.feed(text));
 }
 
-std::vector<Reply::Change> Reply::finish() {
+std::vector<ParsedReply::Change> ParsedReply::finish() {
     std::vector<Change> changes = apply(parser_.finish());
     if (!blocks_.empty()) changes.push_back({.step = Step::closed, .block = blocks_.size() - 1});
     return changes;
 }
 
-std::string Reply::text_of(Kind kind) const {
+std::string ParsedReply::text_of(Kind kind) const {
     std::string text;
     for (const Block& block : blocks_) {
         if (block.kind == kind) text += block.text;
@@ -44,14 +44,14 @@ std::string Reply::text_of(Kind kind) const {
     return text;
 }
 
-size_t Reply::calls_before(size_t block) const {
+size_t ParsedReply::calls_before(size_t block) const {
     return static_cast<size_t>(std::ranges::count(std::span(blocks_).first(block), Kind::call, &Block::kind));
 }
 
-std::vector<Reply::Change> Reply::apply(std::vector<calls::Delta> deltas) {
+std::vector<ParsedReply::Change> ParsedReply::apply(std::vector<tools::Delta> deltas) {
     std::vector<Change> changes;
-    for (calls::Delta& delta : deltas) {
-        const bool starts_call = delta.kind == calls::Delta::Kind::call;
+    for (tools::Delta& delta : deltas) {
+        const bool starts_call = delta.kind == tools::Delta::Kind::call;
         if (starts_call || blocks_.empty() || blocks_.back().kind != kind_of(delta)) {
             if (!blocks_.empty()) changes.push_back({.step = Step::closed, .block = blocks_.size() - 1});
             changes.push_back({.step = Step::opened, .block = blocks_.size()});

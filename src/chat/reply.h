@@ -13,13 +13,13 @@ namespace reprise::chat {
 
 /// What it takes to read the answers to a conversation.
 struct ReplyForm {
-    calls::Format format = calls::Format::generic();
-    calls::Expectation expectation;
+    tools::Format format = tools::Format::generic();
+    tools::Expectation expectation;
     size_t earlier_calls = 0;  ///< In the conversation. Some templates number their calls.
 };
 
 /// An assistant's turn as a list of blocks, which grows as the text is generated.
-class Reply {
+class ParsedReply {
 public:
     enum class Kind : uint8_t { reasoning, text, call };
 
@@ -39,10 +39,10 @@ public:
         std::string text;  ///< What it grew by.
     };
 
-    explicit Reply(const ReplyForm& form);
+    explicit ParsedReply(const ReplyForm& form);
 
     /// The reply that is all of `text`.
-    static Reply of(const ReplyForm& form, std::string_view text);
+    static ParsedReply of(const ReplyForm& form, std::string_view text);
 
     std::vector<Change> read(std::string_view text);
 
@@ -63,11 +63,11 @@ public:
     [[nodiscard]] bool is_in_call() const { return parser_.is_in_call(); }
 
 private:
-    std::vector<Change> apply(std::vector<calls::Delta> deltas);
+    std::vector<Change> apply(std::vector<tools::Delta> deltas);
 
-    calls::Format format_;
+    tools::Format format_;
     size_t earlier_calls_;
-    calls::Parser parser_;
+    tools::Parser parser_;
     std::vector<Block> blocks_;
 };
 

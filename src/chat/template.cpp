@@ -1,28 +1,29 @@
 #include "chat/template.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <utility>
 
+#include "base/error.h"
 #include "chat/tools/reasoning.h"
 #include "chat/variables.h"
-#include "base/error.h"
 #include "model/llama/builtin_template.h"
 
 namespace reprise::chat {
 namespace {
 
-/// The library's formats do not say where they put a message. So they are given a placeholder for it, which
+/// llama.cpp's formats do not say where they put a message. So they are given a placeholder for it, which
 /// is then found and replaced. The white space around the message goes with it, since some of them trim that.
-jinja::Text print_builtin(const engine::ChatTemplate& builtin, const Script& script) {
+jinja::Text print_builtin(const model::BuiltinTemplate& builtin, const TemplateInput& script) {
     constexpr char kPlaceholder = '\x1A';
     std::vector<jinja::Text> cores;
-    std::vector<engine::ChatTemplate::Turn> turns;
-    for (const Turn& turn : script.turns) {
+    std::vector<model::BuiltinTemplate::Turn> turns;
+    for (const TemplateMessage& turn : script.turns) {
         std::string outline = turn.content.bytes();
         if (const size_t begin = outline.find_first_not_of(kWhiteSpace); begin != std::string::npos) {
             const size_t end = outline.find_last_not_of(kWhiteSpace) + 1;
-            outline.replace(begin, end - begin, std::format("{0}{1}{0}", kPlaceholder, cores.size()));
+            outline.replace(begin, end - begin, fmt::format("{0}{1}{0}", kPlaceholder, cores.size()));
             cores.push_back(turn.content.slice(begin, end));
         }
         turns.push_back({.role = std::string(name(turn.role)), .content = std::move(outline)});
@@ -42,63 +43,66 @@ jinja::Text print_builtin(const engine::ChatTemplate& builtin, const Script& scr
 
 /// Templates that were rewritten for `llama-server` count on it to set `enable_thinking`: they have no
 /// default of their own, and without it shut the reasoning of a model that was trained to reason.
-bool counts_on_thinking(const Template& chat_template) try {
+bool counts_on_thinking(const ChatTemplate& chat_template) try {
     const std::string& source = chat_template.source();
     if (!source.contains("enable_thinking") || source.contains("enable_thinking is") ||
         source.contains("enable_thinking |") || source.contains("enable_thinking|"))
         return false;
-    const Turn question{.content = jinja::Text("Why?", 1)};
+    const TemplateMessage question{.content = jinja::Text("Why?", 1)};
     const jinja::Text text = chat_template.print({.turns = {&question, 1}});
     if (text.marks().empty()) return false;
     const std::string opening = text.bytes().substr(text.marks().back().end);
-    return calls::reasoning_after(chat_template.format(), opening).state == calls::Reasoning::State::closed;
+    return tools::reasoning_after(chat_template.format(), opening).state == tools::Reasoning::State::closed;
 } catch (const Error&) {
     return false;
 }
 
 }  // namespace
 
-Template::Template(Options options) : options_(std::move(options)) {
-    if (options_.runs_jinja && !std::ranges::contains(engine::ChatTemplate::builtin_names(), source())) {
+ChatTemplate::ChatTemplate(Options options) : options_(std::move(options)) {
+    if (options_.runs_jinja && !std::ranges::contains(model::BuiltinTemplate::builtin_names(), source())) {
         try {
-            format_ = calls::Format::of(program_.emplace(source()), source());
+            format_ = tools::Format::of(program_.emplace(source()), source());
         } catch (const Error& failure) {
             fault_ =
-                std::format("the chat template cannot be read ({}): give another with --chat-template-file",
+                fmt::format("the chat template cannot be read ({}): give another with --chat-template-file",
                             failure.what());
         }
     }
-    manners_ = learn_manners(
-        [this](const Script& script, const Manners& manners) { return print(script, manners); }, format_);
-    manners_.wants_thinking = counts_on_thinking(*this);
+    capabilities_ = learn_capabilities(
+        [this](const TemplateInput& script, const TemplateCapabilities& capabilities) {
+            return print(script, capabilities);
+        },
+        format_);
+    capabilities_.wants_thinking = counts_on_thinking(*this);
     if (program_ && !options_.tool_source.empty()) {
         Options other = options_;
         other.source = std::exchange(other.tool_source, {});
-        for_tools_ = std::make_unique<Template>(std::move(other));
+        for_tools_ = std::make_unique<ChatTemplate>(std::move(other));
     }
 }
 
-void Template::require_usable() const {
-    if (!fault_.empty()) throw Error(Fault::unsupported, fault_);
-    if (!program_) engine::ChatTemplate(source()).require_known();
+void ChatTemplate::require_usable() const {
+    if (!fault_.empty()) throw Error(ErrorKind::unsupported, fault_);
+    if (!program_) model::BuiltinTemplate(source()).require_known();
 }
 
-jinja::Text Template::print(const Script& script) const {
+jinja::Text ChatTemplate::print(const TemplateInput& script) const {
     require_usable();
     try {
-        return print(script, manners_);
+        return print(script, capabilities_);
     } catch (const Error& failure) {
-        throw Error(Fault::invalid,
-                    std::format("the chat template refuses these `messages`: {}", failure.what()));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("the chat template refuses these `messages`: {}", failure.what()));
     }
 }
 
-jinja::Text Template::print(const Script& script, const Manners& manners) const {
-    if (!program_) return print_builtin(engine::ChatTemplate(source()), script);
+jinja::Text ChatTemplate::print(const TemplateInput& script, const TemplateCapabilities& capabilities) const {
+    if (!program_) return print_builtin(model::BuiltinTemplate(source()), script);
     jinja::Dict variables{{"bos_token", options_.bos_token}, {"eos_token", options_.eos_token}};
     const std::time_t now = options_.now.value_or(std::time(nullptr));
     add_date(variables, now);
-    add_variables(variables, script, manners, format_.replay());
+    add_variables(variables, script, capabilities, format_.replay());
     return program_->render(std::move(variables), {.now = now});
 }
 

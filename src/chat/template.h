@@ -5,18 +5,18 @@
 #include <optional>
 #include <string>
 
-#include "chat/tools/format.h"
 #include "chat/capabilities.h"
-#include "chat/turn.h"
 #include "chat/jinja/template.h"
+#include "chat/tools/format.h"
+#include "chat/turn.h"
 
 namespace reprise::chat {
 
 /// A chat template, and what has been learnt of it. Any thread may use it.
-class Template {
+class ChatTemplate {
 public:
     struct Options {
-        /// Jinja, or the name of one of the library's built-in formats.
+        /// Jinja, or the name of one of llama.cpp's built-in formats.
         std::string source;
 
         /// Jinja to use in its place for a conversation with tools, as some models have. May be empty.
@@ -31,7 +31,7 @@ public:
     };
 
     /// A source that cannot be used is no reason to refuse other work, so this does not throw.
-    explicit Template(Options options);
+    explicit ChatTemplate(Options options);
 
     [[nodiscard]] const std::string& source() const { return options_.source; }
 
@@ -39,25 +39,26 @@ public:
     void require_usable() const;
 
     /// The template for a conversation: this one, or the one for tools.
-    [[nodiscard]] const Template& choose(bool has_tools) const {
+    [[nodiscard]] const ChatTemplate& choose(bool has_tools) const {
         return has_tools && for_tools_ ? *for_tools_ : *this;
     }
 
-    [[nodiscard]] const calls::Format& format() const { return format_; }
-    [[nodiscard]] const Manners& manners() const { return manners_; }
+    [[nodiscard]] const tools::Format& format() const { return format_; }
+    [[nodiscard]] const TemplateCapabilities& capabilities() const { return capabilities_; }
 
     /// Throws an `invalid` Error if the template refuses the script, and as require_usable() does.
-    [[nodiscard]] jinja::Text print(const Script& script) const;
+    [[nodiscard]] jinja::Text print(const TemplateInput& script) const;
 
 private:
-    [[nodiscard]] jinja::Text print(const Script& script, const Manners& manners) const;
+    [[nodiscard]] jinja::Text print(const TemplateInput& script,
+                                    const TemplateCapabilities& capabilities) const;
 
     Options options_;
     std::string fault_;                       ///< Why it cannot be used.
     std::optional<jinja::Template> program_;  ///< Absent for a built-in format.
-    calls::Format format_ = calls::Format::generic();
-    Manners manners_;
-    std::unique_ptr<const Template> for_tools_;
+    tools::Format format_ = tools::Format::generic();
+    TemplateCapabilities capabilities_;
+    std::unique_ptr<const ChatTemplate> for_tools_;
 };
 
 }  // namespace reprise::chat

@@ -12,20 +12,20 @@
 namespace reprise::chat {
 
 /// A message as a template gets it. Its texts are marked, so that they can be found in the prompt.
-struct Turn {
+struct TemplateMessage {
     Role role = Role::user;
     jinja::Text content;
     jinja::Text reasoning;
-    std::vector<calls::Call> calls;
+    std::vector<tools::ToolCall> calls;
     std::string call_id;
     std::string tool_name;
     uint32_t tag = 0;  ///< For the calls, the id and the name.
 };
 
 /// All that a template is given.
-struct Script {
-    std::span<const Turn> turns;
-    std::span<const calls::Tool> tools;
+struct TemplateInput {
+    std::span<const TemplateMessage> turns;
+    std::span<const tools::Tool> tools;
     uint32_t tools_tag = 0;
     std::map<std::string, std::string> variables;
     bool opens_answer = true;

@@ -8,14 +8,14 @@
 namespace reprise::chat {
 namespace {
 
-using calls::ReasoningField;
 using jinja::Dict;
 using jinja::List;
 using jinja::Text;
 using jinja::Value;
+using tools::ReasoningField;
 
 /// Clients also send back calls that were cut short, and a template needs a dict all the same.
-Value arguments_of(const calls::Call& call, uint32_t tag) {
+Value arguments_of(const tools::ToolCall& call, uint32_t tag) {
     if (call.arguments.find_first_not_of(kWhiteSpace) == std::string::npos) return Dict();
     const auto wrapped = [&] { return Dict{{"arguments", Text(call.arguments, tag)}}; };
     try {
@@ -26,9 +26,9 @@ Value arguments_of(const calls::Call& call, uint32_t tag) {
     }
 }
 
-List calls_of(const Turn& turn, const calls::Replay& replay) {
+List calls_of(const TemplateMessage& turn, const tools::Replay& replay) {
     List list;
-    for (const calls::Call& call : turn.calls) {
+    for (const tools::ToolCall& call : turn.calls) {
         const Value arguments =
             replay.arguments_as_text ? Text(call.arguments, turn.tag) : arguments_of(call, turn.tag);
         list.emplace_back(
@@ -39,16 +39,18 @@ List calls_of(const Turn& turn, const calls::Replay& replay) {
     return list;
 }
 
-Value content_of(const Turn& turn, const Manners& manners, const calls::Replay& replay) {
+Value content_of(const TemplateMessage& turn, const TemplateCapabilities& capabilities,
+                 const tools::Replay& replay) {
     const Value block = Dict{{"type", "text"}, {"text", turn.content}};
     if (replay.reasoning == ReasoningField::block && !turn.reasoning.empty())
         return List{Dict{{"type", "thinking"}, {"thinking", turn.reasoning}}, block};
     if (replay.content_as_null && !turn.calls.empty() && turn.content.empty()) return nullptr;
-    return manners.wants_blocks ? Value(List{block}) : Value(turn.content);
+    return capabilities.wants_blocks ? Value(List{block}) : Value(turn.content);
 }
 
-Dict message_of(const Turn& turn, const Manners& manners, const calls::Replay& replay) {
-    Dict message{{"role", name(turn.role)}, {"content", content_of(turn, manners, replay)}};
+Dict message_of(const TemplateMessage& turn, const TemplateCapabilities& capabilities,
+                const tools::Replay& replay) {
+    Dict message{{"role", name(turn.role)}, {"content", content_of(turn, capabilities, replay)}};
     if (!turn.reasoning.empty()) {
         message.set("reasoning_content", turn.reasoning);
         if (replay.reasoning == ReasoningField::reasoning) message.set("reasoning", turn.reasoning);
@@ -78,15 +80,15 @@ Dict in_full(const Value& schema) {
     return made;
 }
 
-Dict tool_of(const calls::Tool& tool, uint32_t tag, const Manners& manners) {
+Dict tool_of(const tools::Tool& tool, uint32_t tag, const TemplateCapabilities& capabilities) {
     const std::string_view schema = tool.parameters.empty() ? R"({"type": "object", "properties": {}})"
                                                             : std::string_view(tool.parameters);
     const Value parameters = Value::from_json(schema, tag);
-    return {
-        {"type", "function"},
-        {"function", Dict{{"name", Text(tool.name, tag)},
-                          {"description", Text(tool.description, tag)},
-                          {"parameters", manners.wants_full_schemas ? in_full(parameters) : parameters}}}};
+    return {{"type", "function"},
+            {"function",
+             Dict{{"name", Text(tool.name, tag)},
+                  {"description", Text(tool.description, tag)},
+                  {"parameters", capabilities.wants_full_schemas ? in_full(parameters) : parameters}}}};
 }
 
 }  // namespace
@@ -101,21 +103,23 @@ void add_date(Dict& variables, std::time_t now) {
                   std::string(text.data(), std::strftime(text.data(), text.size(), "%b %d %Y", &day)));
 }
 
-void add_variables(Dict& variables, const Script& script, const Manners& manners,
-                   const calls::Replay& replay) {
+void add_variables(Dict& variables, const TemplateInput& script, const TemplateCapabilities& capabilities,
+                   const tools::Replay& replay) {
     variables.set("documents", nullptr);
-    if (manners.wants_thinking) variables.set("enable_thinking", true);
+    if (capabilities.wants_thinking) variables.set("enable_thinking", true);
     for (const auto& [key, json] : script.variables) variables.set(key, Value::from_json(json));
 
     List messages;
-    for (const Turn& turn : script.turns) messages.emplace_back(message_of(turn, manners, replay));
+    for (const TemplateMessage& turn : script.turns)
+        messages.emplace_back(message_of(turn, capabilities, replay));
     List tools;
-    for (const calls::Tool& tool : script.tools) tools.emplace_back(tool_of(tool, script.tools_tag, manners));
-    if (manners.wants_functions && !script.variables.contains("functions"))
+    for (const tools::Tool& tool : script.tools)
+        tools.emplace_back(tool_of(tool, script.tools_tag, capabilities));
+    if (capabilities.wants_functions && !script.variables.contains("functions"))
         variables.set("functions", jinja::to_json(tools, {}));
     variables.set("messages", std::move(messages));
     variables.set("tools",
-                  tools.empty() && !manners.wants_tool_list ? Value(nullptr) : Value(std::move(tools)));
+                  tools.empty() && !capabilities.wants_tool_list ? Value(nullptr) : Value(std::move(tools)));
     variables.set("add_generation_prompt", script.opens_answer);
 }
 

@@ -2,10 +2,10 @@
 
 #include <ctime>
 
-#include "chat/tools/format.h"
 #include "chat/capabilities.h"
-#include "chat/turn.h"
 #include "chat/jinja/value.h"
+#include "chat/tools/format.h"
+#include "chat/turn.h"
 
 namespace reprise::chat {
 
@@ -13,7 +13,7 @@ namespace reprise::chat {
 void add_date(jinja::Dict& variables, std::time_t now);
 
 /// Adds what transformers gives a template to `variables`, and the script's own.
-void add_variables(jinja::Dict& variables, const Script& script, const Manners& manners,
-                   const calls::Replay& replay);
+void add_variables(jinja::Dict& variables, const TemplateInput& script,
+                   const TemplateCapabilities& capabilities, const tools::Replay& replay);
 
 }  // namespace reprise::chat

@@ -1,21 +1,21 @@
 #include "cli/exit_status.h"
 
-#include "cli/signals.h"
 #include "base/log.h"
+#include "cli/signals.h"
 
 namespace reprise::cli {
 
-int exit_status(Fault fault) {
+int exit_status(ErrorKind fault) {
     switch (fault) {
-        case Fault::invalid:
+        case ErrorKind::invalid:
             return 2;
-        case Fault::not_found:
+        case ErrorKind::not_found:
             return 3;
-        case Fault::unsupported:
+        case ErrorKind::unsupported:
             return 4;
-        case Fault::unavailable:
+        case ErrorKind::unavailable:
             return 5;
-        case Fault::internal:
+        case ErrorKind::internal:
             break;
     }
     return 1;
@@ -31,9 +31,9 @@ int for_each_named(std::span<const std::string> names, const std::function<void(
         try {
             work(name);
         } catch (const Error& failure) {
-            if (failure.fault() != Fault::not_found && failure.fault() != Fault::invalid) throw;
+            if (failure.kind() != ErrorKind::not_found && failure.kind() != ErrorKind::invalid) throw;
             log::error("{}", failure.what());
-            if (status == 0) status = exit_status(failure.fault());
+            if (status == 0) status = exit_status(failure.kind());
         }
     }
     return status;

@@ -8,7 +8,7 @@
 
 namespace reprise::cli {
 
-int exit_status(Fault fault);
+int exit_status(ErrorKind fault);
 
 /// What a shell reports of a command that the stop signal has ended.
 int status_after_signal();

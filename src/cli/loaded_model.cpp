@@ -1,14 +1,14 @@
 #include "cli/loaded_model.h"
 
-#include "cli/flags/idle_flags.h"
-#include "cli/flags/image_flags.h"
-#include "cli/terminal/progress_bar.h"
-#include "cli/flags/speculation_flags.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/machine.h"
-#include "model/vocabulary/draft_vocabulary.h"
+#include "cli/flags/idle_flags.h"
+#include "cli/flags/image_flags.h"
+#include "cli/flags/speculation_flags.h"
+#include "cli/terminal/progress_bar.h"
 #include "hub/hub.h"
+#include "model/vocabulary/draft_vocabulary.h"
 
 namespace reprise::cli {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 ModelChoice choose(const Options& options) {
     if (options.model) return *options.model;
     if (const std::optional<ModelChoice> last = last_model(options.runtime.store)) return *last;
-    throw Error(Fault::invalid,
+    throw Error(ErrorKind::invalid,
                 "no model is named: give -m FILE.gguf, or one of these, which is then remembered:" +
                     suggest_models(memory_bytes()));
 }
@@ -27,8 +27,8 @@ std::string name_of(const ModelChoice& choice) {
     return path.has_filename() ? path.filename() : path.parent_path().filename();
 }
 
-hub::Options hub_options(bool offline, ProgressBar& bar) {
-    return {.offline = offline, .on_progress = [&bar](const hub::Progress& progress) {
+hub::HubOptions hub_options(bool offline, ProgressBar& bar) {
+    return {.offline = offline, .on_progress = [&bar](const hub::HubProgress& progress) {
                 bar.update(progress.activity, progress.done, progress.total);
             }};
 }
@@ -37,19 +37,19 @@ std::filesystem::path fetch_once(const ModelChoice& choice, bool offline,
                                  std::optional<std::filesystem::path>& found) {
     if (found) return *found;
     ProgressBar bar(ProgressBar::Unit::bytes);
-    const hub::Options how = hub_options(offline, bar);
+    const hub::HubOptions how = hub_options(offline, bar);
     return found.emplace(choice.kind == ModelChoice::Kind::repository
                              ? hub::resolve_repository(choice.name, how)
                              : hub::resolve_path(choice.name, how));
 }
 
-chat::Template::Options template_for(const engine::Model& model, chat::Template::Options options) {
+chat::ChatTemplate::Options template_for(const model::Model& model, chat::ChatTemplate::Options options) {
     if (options.source.empty()) {
         // A model that has none gets ChatML, as on `llama-server`.
         options.source = model.metadata("tokenizer.chat_template").value_or("chatml");
         options.tool_source = model.metadata("tokenizer.chat_template.tool_use").value_or("");
     }
-    const engine::Vocabulary& vocabulary = model.vocabulary();
+    const model::Vocabulary& vocabulary = model.vocabulary();
     if (const std::optional<Token> bos = vocabulary.bos())
         options.bos_token = vocabulary.piece(*bos, /*special=*/true);
     if (const std::optional<Token> eos = vocabulary.eos())
@@ -57,22 +57,22 @@ chat::Template::Options template_for(const engine::Model& model, chat::Template:
     return options;
 }
 
-std::unique_ptr<engine::Model> load_draft(const Options& options, const engine::Model& model,
-                                          ModelFiles& files) {
+std::unique_ptr<model::Model> load_draft(const Options& options, const model::Model& model,
+                                         ModelFiles& files) {
     if (!options.draft.model || !uses_draft_model(options)) return nullptr;
-    engine::Placement placement = options.draft.placement;
+    model::Placement placement = options.draft.placement;
     placement.allows_gpu = options.placement.allows_gpu;
     if (!placement.devices) placement.devices = options.placement.devices;
     auto draft =
-        std::make_unique<engine::Model>(fetch_once(*options.draft.model, options.offline, files.draft),
-                                        placement, engine::Loading(), files.pinned);
-    engine::require_same_vocabulary(model, *draft);
+        std::make_unique<model::Model>(fetch_once(*options.draft.model, options.offline, files.draft),
+                                       placement, model::LoadOptions(), files.pinned);
+    model::require_same_vocabulary(model, *draft);
     return draft;
 }
 
 /// A projector that the user named must work. One that a repository happens to have need not.
-std::unique_ptr<engine::Projector> find_projector(const ModelChoice& choice, const engine::Model& model,
-                                                  const Options& options, ModelFiles& files) {
+std::unique_ptr<model::Projector> find_projector(const ModelChoice& choice, const model::Model& model,
+                                                 const Options& options, ModelFiles& files) {
     if (options.command != Command::serve || !options.uses_projector) return nullptr;
     if (const std::filesystem::path& named = options.runtime.projector.file; !named.empty())
         return load_projector(model, named, options.runtime);

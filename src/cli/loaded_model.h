@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
+#include "base/os/pinned_file.h"
 #include "chat/template.h"
 #include "cli/flags/options.h"
 #include "cli/runtime.h"
-#include "base/os/pinned_file.h"
 #include "model/model.h"
 
 namespace reprise::cli {
@@ -31,10 +31,10 @@ struct LoadedModel {
 
     ModelChoice choice;
     std::string name;  ///< What replies call it.
-    engine::Model model;
-    std::unique_ptr<engine::Model> draft;  ///< Null if there is none.
-    chat::Template chat_template;
-    std::unique_ptr<engine::Projector> projector;  ///< Null if the model takes no images.
+    model::Model model;
+    std::unique_ptr<model::Model> draft;  ///< Null if there is none.
+    chat::ChatTemplate chat_template;
+    std::unique_ptr<model::Projector> projector;  ///< Null if the model takes no images.
     Runtime runtime;
 };
 

@@ -1,18 +1,19 @@
+#include <fmt/format.h>
+
 #include <cstdlib>
 #include <exception>
-#include <print>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "cli/flags/command_line.h"
-#include "cli/commands/commands.h"
-#include "cli/exit_status.h"
-#include "cli/signals.h"
-#include "cli/terminal/terminal.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/log_file.h"
+#include "cli/commands/commands.h"
+#include "cli/exit_status.h"
+#include "cli/flags/command_line.h"
+#include "cli/signals.h"
+#include "cli/terminal/terminal.h"
 #include "model/llama/backend.h"
 
 namespace reprise::cli {
@@ -35,7 +36,7 @@ int run(std::span<const std::string> arguments) {
     if (!options->hub_token.empty())
         setenv("HF_TOKEN", options->hub_token.c_str(), /*replace=*/1);  // NOLINT(concurrency-mt-unsafe)
     if (options->lists_devices) {
-        std::print("{}", engine::describe_devices());
+        fmt::print("{}", model::describe_devices());
         return 0;
     }
     try {
@@ -51,7 +52,7 @@ int run(std::span<const std::string> arguments) {
 }  // namespace reprise::cli
 
 int main(int argc, char** argv) {
-    reprise::engine::set_library_environment();
+    reprise::model::set_llama_environment();
     namespace cli = reprise::cli;
     cli::ignore_write_signals();
     try {
@@ -59,6 +60,6 @@ int main(int argc, char** argv) {
     } catch (const std::exception& failure) {
         reprise::log::error("{}", failure.what());
         const auto* known = dynamic_cast<const reprise::Error*>(&failure);
-        return cli::exit_status(known != nullptr ? known->fault() : reprise::Fault::internal);
+        return cli::exit_status(known != nullptr ? known->kind() : reprise::ErrorKind::internal);
     }
 }

@@ -1,15 +1,15 @@
 #include "cli/model_choice.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
-#include <format>
 #include <fstream>
 #include <span>
 #include <string_view>
 
-#include "base/os/file.h"
 #include "base/log.h"
+#include "base/os/file.h"
 
 namespace reprise::cli {
 namespace {
@@ -46,11 +46,11 @@ std::optional<ModelChoice> last_model(const fs::path& store) {
 
 void remember_model(const fs::path& store, ModelChoice model) {
     const bool is_path = model.kind == ModelChoice::Kind::path;
-    const fs::path draft = store / std::format("{}.{}", kLastModelFile, getpid());
+    const fs::path draft = store / fmt::format("{}.{}", kLastModelFile, getpid());
     try {
         if (is_path) model.name = fs::absolute(model.name);
         if (model == last_model(store)) return;
-        const std::string line = std::format("{} {}\n", is_path ? "-m" : "-hf", model.name);
+        const std::string line = fmt::format("{} {}\n", is_path ? "-m" : "-hf", model.name);
         make_private_directory(store);
         File::create(draft).write(std::as_bytes(std::span(line)));
         fs::rename(draft, store / kLastModelFile);
@@ -70,7 +70,7 @@ std::string suggest_models(uint64_t memory) {
     }
     std::string lines;
     for (const Suggestion& model : kSuggestions) {
-        lines += std::format("\n  -hf {:<37}{} download, for {:>2} GB of memory{}", model.repository,
+        lines += fmt::format("\n  -hf {:<37}{} download, for {:>2} GB of memory{}", model.repository,
                              model.download, model.memory_gb, &model == best ? "  <- for this machine" : "");
     }
     return lines;

@@ -7,12 +7,12 @@
 #include "base/log.h"
 #include "base/os/machine.h"
 #include "base/os/pinned_file.h"
-#include "engine/engines.h"
-#include "cache/remote/tier.h"
-#include "scheduler/embedding_queue.h"
-#include "scheduler/no_generation.h"
-#include "scheduler/engine_loop.h"
 #include "cache/disk/disk_cache.h"
+#include "cache/remote/tier.h"
+#include "engine/engines.h"
+#include "scheduler/embedding_queue.h"
+#include "scheduler/engine_loop.h"
+#include "scheduler/no_generation.h"
 
 namespace reprise::cli {
 namespace {
@@ -33,7 +33,7 @@ uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
     if (options.cache_disk_mib) return to_bytes(*options.cache_disk_mib);
     // What the cache holds already counts as free, or its budget would shrink as it fills.
     uint64_t held = 0;
-    store::Folder(folder).attempt([&](store::Index& index) { held = index.charged_bytes(); });
+    disk::CacheFolder(folder).attempt([&](disk::Index& index) { held = index.charged_bytes(); });
     std::error_code error;
     const fs::space_info space = fs::space(folder, error);
     return std::min(20480 * kMiB, ((error ? 0 : space.available) + held) / 4);
@@ -45,36 +45,37 @@ Key weights_key(std::span<PinnedFile* const> files) {
     return hasher.finish();
 }
 
-std::unique_ptr<store::Archive> open_archive(const engine::Model& model, engine::Engine& engine,
-                                             const RuntimeOptions& options) {
-    if (options.scheduler.checkpoints.most_pins == 0) return nullptr;
+std::unique_ptr<disk::DiskCache> open_disk_cache(const model::Model& model, engine::Engine& engine,
+                                                 const RuntimeOptions& options) {
+    if (options.scheduler.checkpoints.max_pins == 0) return nullptr;
     const fs::path folder = options.store / "cache";
-    const store::DiskLimits limits{.bytes = disk_budget(options, folder),
-                                   .checkpoints_on_path = options.scheduler.checkpoints.most_on_path,
-                                   .pins = options.scheduler.checkpoints.most_pins};
+    const disk::DiskLimits limits{.bytes = disk_budget(options, folder),
+                                  .checkpoints_on_path = options.scheduler.checkpoints.max_on_path,
+                                  .pins = options.scheduler.checkpoints.max_pins};
     if (limits.bytes == 0 && !options.remote) return nullptr;
     const Key key = Hasher()
                         .value(weights_key(model.files()))
                         .text(engine.traits().settings)
                         .text(engine.traits().build)
                         .finish();
-    return std::make_unique<store::Archive>(
+    return std::make_unique<disk::DiskCache>(
         folder, limits, key, engine.memory(),
         options.remote ? remote::make_tier(options.remote, engine.memory()) : nullptr);
 }
 
-engine::Options engine_options(const RuntimeOptions& options, const engine::Projector* projector = nullptr) {
-    engine::Options made = options.engine;
+engine::EngineOptions engine_options(const RuntimeOptions& options,
+                                     const model::Projector* projector = nullptr) {
+    engine::EngineOptions made = options.engine;
     made.batch = std::min(made.batch, options.batch_limit);
     if (projector != nullptr) made.joint_rows = projector->joint_rows();
     return made;
 }
 
-std::unique_ptr<engine::Engine> make_draft_engine(const engine::Model* draft, const engine::Engine& engine,
+std::unique_ptr<engine::Engine> make_draft_engine(const model::Model* draft, const engine::Engine& engine,
                                                   const RuntimeOptions& options) {
     if (draft == nullptr) return nullptr;
     log::info("draft model: {}", draft->path().string());
-    engine::Options made = options.draft;
+    engine::EngineOptions made = options.draft;
     made.kernels = options.engine.kernels;
     made.context = engine.traits().context;
     made.batch = engine_options(options).batch;
@@ -83,9 +84,9 @@ std::unique_ptr<engine::Engine> make_draft_engine(const engine::Model* draft, co
     return engine::make_engine(*draft, made);
 }
 
-scheduler::Options scheduler_options(const engine::Model& model, engine::Projector* projector,
-                                     const RuntimeOptions& options) {
-    scheduler::Options made = options.scheduler;
+scheduler::SchedulerOptions scheduler_options(const model::Model& model, model::Projector* projector,
+                                              const RuntimeOptions& options) {
+    scheduler::SchedulerOptions made = options.scheduler;
     made.projector = projector;
     made.ram_bytes = ram_budget(options);
     made.weights = [&model] { return weights_key(model.files()); };
@@ -94,33 +95,34 @@ scheduler::Options scheduler_options(const engine::Model& model, engine::Project
 
 }  // namespace
 
-std::unique_ptr<engine::Projector> load_projector(const engine::Model& model, const fs::path& file,
-                                                  const RuntimeOptions& options) {
-    engine::ProjectorOptions made = options.projector;
+std::unique_ptr<model::Projector> load_projector(const model::Model& model, const fs::path& file,
+                                                 const RuntimeOptions& options) {
+    model::ProjectorOptions made = options.projector;
     made.file = file;
     made.threads = options.engine.threads;
-    made.uses_llama_kernels = options.engine.kernels == engine::Kernels::library;
-    return engine::load_projector(model, made, weights_key(std::array{&model.pin(file)}));
+    made.uses_llama_kernels = options.engine.kernels == engine::Kernels::llama;
+    return model::load_projector(model, made, weights_key(std::array{&model.pin(file)}));
 }
 
 struct Runtime::Parts {
-    Parts(const engine::Model& model, const engine::Model* draft, engine::Projector* projector,
+    Parts(const model::Model& model, const model::Model* draft, model::Projector* projector,
           const RuntimeOptions& options)
         : engine(engine::make_engine(model, engine_options(options, projector))),
-          archive(open_archive(model, *engine, options)),
+          disk_cache(open_disk_cache(model, *engine, options)),
           draft_engine(make_draft_engine(draft, *engine, options)),
-          draft_archive(draft == nullptr ? nullptr : open_archive(*draft, *draft_engine, options)),
-          scheduler(*engine, archive.get(), scheduler_options(model, projector, options),
-                    {.engine = draft_engine.get(), .archive = draft_archive.get()}) {}
+          draft_disk_cache(draft == nullptr ? nullptr : open_disk_cache(*draft, *draft_engine, options)),
+          scheduler(*engine, disk_cache.get(), scheduler_options(model, projector, options),
+                    {.engine = draft_engine.get(), .disk_cache = draft_disk_cache.get()}) {}
 
     std::unique_ptr<engine::Engine> engine;
-    std::unique_ptr<store::Archive> archive;
+    std::unique_ptr<disk::DiskCache> disk_cache;
     std::unique_ptr<engine::Engine> draft_engine;
-    std::unique_ptr<store::Archive> draft_archive;  ///< In the same folder, and so within the same budget.
-    scheduler::Scheduler scheduler;
+    std::unique_ptr<disk::DiskCache>
+        draft_disk_cache;  ///< In the same folder, and so within the same budget.
+    scheduler::EngineLoop scheduler;
 };
 
-Runtime::Runtime(const engine::Model& model, const engine::Model* draft, engine::Projector* projector,
+Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Projector* projector,
                  const RuntimeOptions& options) {
     if (!options.embeds || engine::generates_text(model))
         parts_ = std::make_unique<Parts>(model, draft, projector, options);
@@ -134,7 +136,7 @@ Runtime::Runtime(const engine::Model& model, const engine::Model* draft, engine:
 
 Runtime::~Runtime() = default;
 
-scheduler::Service& Runtime::scheduler() const {
+scheduler::EngineClient& Runtime::scheduler() const {
     if (parts_ != nullptr) return parts_->scheduler;
     return *stand_in_;
 }

@@ -7,14 +7,14 @@
 #include <optional>
 
 #include "engine/embedding/embedder.h"
-#include "model/model.h"
 #include "engine/options.h"
+#include "model/model.h"
 #include "model/vision/projector.h"
 #include "scheduler/options.h"
 #include "scheduler/service.h"
 
 namespace reprise::remote {
-class Link;
+class RemoteStore;
 }
 
 namespace reprise::scheduler {
@@ -24,15 +24,15 @@ class EmbeddingQueue;
 namespace reprise::cli {
 
 struct RuntimeOptions {
-    engine::Options engine;
-    engine::Options draft;         ///< Its threads and KV types. The rest follows the model's.
-    size_t batch_limit = 2048;     ///< -b, which caps -ub, the engine's batch.
-    scheduler::Options scheduler;  ///< But for its budget and weights, which are filled in here.
+    engine::EngineOptions engine;
+    engine::EngineOptions draft;            ///< Its threads and KV types. The rest follows the model's.
+    size_t batch_limit = 2048;              ///< -b, which caps -ub, the engine's batch.
+    scheduler::SchedulerOptions scheduler;  ///< But for its budget and weights, which are filled in here.
 
     bool embeds = false;  ///< Whether there is to be an embedder. An encoder needs one.
     engine::EmbeddingOptions embedding;
 
-    engine::ProjectorOptions projector;
+    model::ProjectorOptions projector;
 
     /// --store. Cached state goes in its `cache` folder.
     std::filesystem::path store;
@@ -41,13 +41,12 @@ struct RuntimeOptions {
     std::optional<int64_t> cache_ram_mib;
     std::optional<int64_t> cache_disk_mib;
 
-    std::shared_ptr<remote::Link> remote;  ///< --cache-remote. Null if there is none.
+    std::shared_ptr<remote::RemoteStore> remote;  ///< --cache-remote. Null if there is none.
 };
 
 /// Loads the projector in `file`. Throws Error if it cannot serve `model`.
-std::unique_ptr<engine::Projector> load_projector(const engine::Model& model,
-                                                  const std::filesystem::path& file,
-                                                  const RuntimeOptions& options);
+std::unique_ptr<model::Projector> load_projector(const model::Model& model, const std::filesystem::path& file,
+                                                 const RuntimeOptions& options);
 
 /// A model ready to answer: its engine, cache and scheduler, wired together.
 /// Destroying it stops the scheduler and writes out the state that is still queued.
@@ -55,13 +54,13 @@ class Runtime {
 public:
     /// `model`, and `draft` and `projector` unless null, must outlive this. Throws Error if the model cannot
     /// be run. An unusable cache is only a warning.
-    Runtime(const engine::Model& model, const engine::Model* draft, engine::Projector* projector,
+    Runtime(const model::Model& model, const model::Model* draft, model::Projector* projector,
             const RuntimeOptions& options);
     Runtime(const Runtime&) = delete;
     Runtime& operator=(const Runtime&) = delete;
     ~Runtime();
 
-    [[nodiscard]] scheduler::Service& scheduler() const;
+    [[nodiscard]] scheduler::EngineClient& scheduler() const;
 
     /// Null unless the options ask for embeddings.
     [[nodiscard]] scheduler::EmbeddingQueue* embeddings() const { return embeddings_.get(); }
@@ -76,7 +75,7 @@ private:
     struct Parts;
     std::unique_ptr<Parts> parts_;  ///< Null for an encoder.
     std::unique_ptr<scheduler::EmbeddingQueue> embeddings_;
-    std::unique_ptr<scheduler::Service> stand_in_;
+    std::unique_ptr<scheduler::EngineClient> stand_in_;
 };
 
 }  // namespace reprise::cli

@@ -8,27 +8,27 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "scheduler/adapter_scales.h"
 #include "cache/disk/folder.h"
+#include "scheduler/adapter_scales.h"
 
 namespace reprise::cli {
 namespace {
 
 /// A cancelled request ends only with its batch, which reads the weights.
-void wait_until_idle(const scheduler::Service& scheduler) {
-    for (scheduler::Usage usage = scheduler.usage(); usage.active + usage.waiting > 0;
+void wait_until_idle(const scheduler::EngineClient& scheduler) {
+    for (scheduler::SchedulerStats usage = scheduler.usage(); usage.active + usage.waiting > 0;
          usage = scheduler.usage())
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
 bool uses_cache_folder(const RuntimeOptions& options) {
-    return options.cache_disk_mib != 0 && options.scheduler.checkpoints.most_pins > 0;
+    return options.cache_disk_mib != 0 && options.scheduler.checkpoints.max_pins > 0;
 }
 
 }  // namespace
 
-ServedModel::Parts::Parts(const Options& options, ModelFiles& files, documents::Library& documents,
-                          store::History& history)
+ServedModel::Parts::Parts(const Options& options, ModelFiles& files, documents::DocumentStore& documents,
+                          disk::RequestLog& request_log)
     : loaded(options, files),
       backend{.model = loaded.model,
               .chat_template = loaded.chat_template,
@@ -36,7 +36,7 @@ ServedModel::Parts::Parts(const Options& options, ModelFiles& files, documents::
               .embeddings = loaded.runtime.embeddings(),
               .documents = documents,
               .prefixes = prefixes,
-              .history = history,
+              .request_log = request_log,
               .cache_folder = options.runtime.store / "cache",
               .model_name = loaded.name,
               .defaults = options.defaults,
@@ -48,20 +48,20 @@ ServedModel::Parts::Parts(const Options& options, ModelFiles& files, documents::
               .tags = options.tags,
               .projector = loaded.projector.get(),
               .images = options.images},
-      watch(documents.watch([this](const Retirement& retirement) {
-          backend.scheduler.forget_document(retirement);
-          backend.history.forget_texts(retirement.tenant);
+      watch(documents.watch([this](const Invalidation& invalidation) {
+          backend.scheduler.forget_document(invalidation);
+          backend.request_log.forget_texts(invalidation.tenant);
       })) {}
 
-ServedModel::ServedModel(Options options, documents::Library& documents)
+ServedModel::ServedModel(Options options, documents::DocumentStore& documents)
     : options_(std::move(options)),
       documents_(documents),
-      history_(options_.runtime.store / "cache", /*persists=*/uses_cache_folder(options_.runtime)),
+      request_log_(options_.runtime.store / "cache", /*persists=*/uses_cache_folder(options_.runtime)),
       files_{.pinned = std::make_shared<PinnedFiles>(
-                 uses_cache_folder(options_.runtime) ? store::digest_memo(options_.runtime.store / "cache")
-                                                     : DigestMemo())} {}
+                 uses_cache_folder(options_.runtime) ? disk::digest_cache(options_.runtime.store / "cache")
+                                                     : DigestCache())} {}
 
-const api::Backend& ServedModel::load() {
+const server::Backend& ServedModel::load() {
     if (was_loaded_) log::info("waking the model");
     if (parts_) {
         if (has_released_weights_) parts_->loaded.model.restore_weights();
@@ -76,15 +76,15 @@ const api::Backend& ServedModel::load() {
 
 /// Loading stores no state, so if a file changes meanwhile it can simply be done again.
 const ServedModel::Parts& ServedModel::load_parts() {
-    constexpr int kMostTries = 3;
+    constexpr int kMaxTries = 3;
     for (int tries = 1;; ++tries) {
         try {
             const Parts* parts = nullptr;
-            files_.pinned->read([&] { parts = &parts_.emplace(options_, files_, documents_, history_); });
+            files_.pinned->read([&] { parts = &parts_.emplace(options_, files_, documents_, request_log_); });
             return *parts;
         } catch (const FileChanged& change) {
             parts_.reset();
-            if (tries == kMostTries) throw;
+            if (tries == kMaxTries) throw;
             log::debug("loading the model again: {}", change.what());
             // Until the model has answered anything, whatever its files hold will do.
             if (!was_loaded_) files_.pinned->repin();
@@ -100,7 +100,7 @@ void ServedModel::unload() {
         log::warning("the model stays in memory, as it could not be loaded again: {}", error.what());
         return;
     }
-    scheduler::Service& scheduler = parts_->backend.scheduler;
+    scheduler::EngineClient& scheduler = parts_->backend.scheduler;
     if (sleeps_lightly_) {
         wait_until_idle(scheduler);
         parts_->loaded.model.release_weights();
@@ -121,7 +121,7 @@ void ServedModel::introduce(const Parts& parts) {
     } catch (const Error& unknown) {
         log::warning("chat requests will be refused, because {}", unknown.what());
     }
-    const scheduler::Properties properties = parts.backend.scheduler.properties();
+    const scheduler::EngineProperties properties = parts.backend.scheduler.properties();
     const RuntimeOptions& runtime = options_.runtime;
     const bool is_only_in_ram =
         loaded.runtime.generates() && runtime.cache_disk_mib == 0 && runtime.cache_ram_mib != 0;

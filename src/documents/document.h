@@ -11,7 +11,7 @@ namespace reprise::documents {
 inline constexpr const char* kUpload = "upload";
 
 /// What its user said of a document, beside the text.
-struct Details {
+struct DocumentMetadata {
     std::string use = "chat";  ///< Which prompts to prepare it for: "chat" or "completion".
     std::string filename;      ///< Of an uploaded file, as is the next.
     std::string purpose;
@@ -19,17 +19,17 @@ struct Details {
     /// The URL of its file, or kUpload. Empty if it was stored before sources were kept.
     std::string source;
 
-    bool operator==(const Details&) const = default;
+    bool operator==(const DocumentMetadata&) const = default;
 };
 
 /// What is known of a document without reading its text.
-struct Entry {
+struct DocumentInfo {
     std::string id;
     int64_t bytes = 0;
     int64_t created_at = 0;  ///< In Unix seconds.
     int64_t updated_at = 0;  ///< When the text last changed.
     std::string hash;        ///< The text's SHA-256, in hexadecimal.
-    Details details;
+    DocumentMetadata details;
 
     /// Rises with every change under this id, deletions included. Among servers, the highest wins.
     int64_t version = 0;
@@ -41,7 +41,7 @@ struct Entry {
 };
 
 struct Document {
-    Entry entry;
+    DocumentInfo entry;
     std::string text;
 };
 
@@ -55,6 +55,6 @@ struct TenantTotals {
 enum class Change : uint8_t { none, added, replaced };
 
 /// Is shown what an id holds, or null, just before that is changed. It throws to prevent the change.
-using Condition = std::function<void(const Entry*)>;
+using Precondition = std::function<void(const DocumentInfo*)>;
 
 }  // namespace reprise::documents

@@ -1,15 +1,16 @@
 #include "documents/document_db.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <utility>
 
-#include "base/os/file.h"
 #include "base/hex.h"
 #include "base/key.h"
+#include "base/os/file.h"
 #include "base/os/machine.h"
-#include "documents/schema.h"
 #include "cache/disk/maintenance.h"
+#include "documents/schema.h"
 
 namespace reprise::documents {
 namespace {
@@ -43,12 +44,12 @@ std::string hash_of(std::string_view text) {
     return to_hex(digest_of_text(text));
 }
 
-Shelf::Shelf(const fs::path& store, std::string remote)
+DocumentDb::DocumentDb(const fs::path& store, std::string remote)
     : path_(store / "documents.db"), remote_(std::move(remote)), reserve_(store / "reserve") {
     use(/*creates=*/false, [](Database& /*database*/) {});
 }
 
-void Shelf::use(bool creates, const std::function<void(Database&)>& work, Purpose purpose) {
+void DocumentDb::use(bool creates, const std::function<void(Database&)>& work, Purpose purpose) {
     const std::scoped_lock lock(mutex_);
     if (creates && is_damaged_) fail_damaged();
     for (uint64_t room = kMiB;; room *= 2) {
@@ -59,8 +60,8 @@ void Shelf::use(bool creates, const std::function<void(Database&)>& work, Purpos
             if (!database_ && (creates || (fs::file_size(path_, absent) > 0 && !absent))) connect(creates);
             if (database_) work(*database_);
             return;
-        } catch (const sqlite::Failure& failure) {
-            using Cause = sqlite::Failure::Cause;
+        } catch (const sqlite::DatabaseError& failure) {
+            using Cause = sqlite::DatabaseError::Cause;
             if (failure.cause() == Cause::damage || failure.cause() == Cause::misfit) {
                 is_damaged_ = true;
                 fail_damaged();
@@ -71,24 +72,24 @@ void Shelf::use(bool creates, const std::function<void(Database&)>& work, Purpos
     }
 }
 
-void Shelf::make_room(uint64_t bytes, Purpose purpose) {
+void DocumentDb::make_room(uint64_t bytes, Purpose purpose) {
     if (purpose == Purpose::deletion && reserve_.release()) return;
-    if (store::make_room_for(path_, path_.parent_path() / "cache", bytes)) return;
+    if (disk::make_room_for(path_, path_.parent_path() / "cache", bytes)) return;
     throw Error(
-        Fault::unavailable,
-        std::format("{} is unchanged, as its disk is full and the cache has nothing left to give up: free "
+        ErrorKind::unavailable,
+        fmt::format("{} is unchanged, as its disk is full and the cache has nothing left to give up: free "
                     "some space",
                     path_.string()));
 }
 
-void Shelf::fail_damaged() const {
-    throw Error(Fault::unavailable,
-                std::format("{} is damaged, and was left as it is: restore it from a backup, or move it "
+void DocumentDb::fail_damaged() const {
+    throw Error(ErrorKind::unavailable,
+                fmt::format("{} is damaged, and was left as it is: restore it from a backup, or move it "
                             "away to start anew",
                             path_.string()));
 }
 
-void Shelf::connect(bool writes) {
+void DocumentDb::connect(bool writes) {
     make_private_directory(path_.parent_path());
     auto database = std::make_unique<Database>(path_);
     database->script(kSettings);
@@ -104,48 +105,48 @@ void Shelf::connect(bool writes) {
     database_ = std::move(database);
 }
 
-int64_t Shelf::shared_version(const DocumentName& name) {
+int64_t DocumentDb::shared_version(const DocumentName& name) {
     return database_->integer("SELECT version FROM shared WHERE name = ? AND remote = ?",
                               sqlite::blob_of(name), remote_);
 }
 
-Entry Shelf::entry_in(const sqlite::Query& row, std::string_view tenant) {
-    Entry entry{.id = std::string(row.text(0)),
-                .bytes = row.integer(1),
-                .created_at = row.integer(2),
-                .updated_at = row.integer(3),
-                .hash = std::string(row.text(4)),
-                .details = {.use = std::string(row.text(5)),
-                            .filename = std::string(row.text(6)),
-                            .purpose = std::string(row.text(7)),
-                            .source = std::string(row.text(8))},
-                .version = row.integer(9)};
+DocumentInfo DocumentDb::entry_in(const sqlite::Query& row, std::string_view tenant) {
+    DocumentInfo entry{.id = std::string(row.text(0)),
+                       .bytes = row.integer(1),
+                       .created_at = row.integer(2),
+                       .updated_at = row.integer(3),
+                       .hash = std::string(row.text(4)),
+                       .details = {.use = std::string(row.text(5)),
+                                   .filename = std::string(row.text(6)),
+                                   .purpose = std::string(row.text(7)),
+                                   .source = std::string(row.text(8))},
+                       .version = row.integer(9)};
     if (!remote_.empty()) entry.is_shared = shared_version(name_of(tenant, entry.id)) > 0;
     return entry;
 }
 
-std::optional<Document> Shelf::find(std::string_view tenant, std::string_view id) {
+std::optional<Document> DocumentDb::find(std::string_view tenant, std::string_view id) {
     std::optional<Document> found;
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query row = database.query(
-            std::format("SELECT {}, text FROM {} WHERE tenant = ? AND id = ?", kEntry, kDocuments), tenant,
+            fmt::format("SELECT {}, text FROM {} WHERE tenant = ? AND id = ?", kEntry, kDocuments), tenant,
             id);
         if (row.next()) found = Document{.entry = entry_in(row, tenant), .text = std::string(row.text(10))};
     });
     return found;
 }
 
-std::vector<Entry> Shelf::list(std::string_view tenant) {
-    std::vector<Entry> entries;
+std::vector<DocumentInfo> DocumentDb::list(std::string_view tenant) {
+    std::vector<DocumentInfo> entries;
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query rows = database.query(
-            std::format("SELECT {} FROM {} WHERE tenant = ? ORDER BY id", kEntry, kDocuments), tenant);
+            fmt::format("SELECT {} FROM {} WHERE tenant = ? ORDER BY id", kEntry, kDocuments), tenant);
         while (rows.next()) entries.push_back(entry_in(rows, tenant));
     });
     return entries;
 }
 
-std::vector<TenantTotals> Shelf::tenants() {
+std::vector<TenantTotals> DocumentDb::tenants() {
     std::vector<TenantTotals> found;
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query rows = database.query(
@@ -158,20 +159,21 @@ std::vector<TenantTotals> Shelf::tenants() {
     return found;
 }
 
-Stamp Shelf::stamp(std::string_view tenant, std::string_view id) {
-    Stamp made{.name = name_of(tenant, id), .is_deleted = true};
+DocumentVersion DocumentDb::stamp(std::string_view tenant, std::string_view id) {
+    DocumentVersion made{.name = name_of(tenant, id), .is_deleted = true};
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query row =
             database.query("SELECT version FROM documents WHERE tenant = ? AND id = ?", tenant, id);
-        made = row.next() ? Stamp{made.name, row.integer(0), false, std::string(tenant), std::string(id)}
-                          : Stamp{made.name, retired_version(database, made.name), true};
+        made = row.next()
+                   ? DocumentVersion{made.name, row.integer(0), false, std::string(tenant), std::string(id)}
+                   : DocumentVersion{made.name, retired_version(database, made.name), true};
         made.shared_version = shared_version(made.name);
     });
     return made;
 }
 
-std::map<DocumentName, Stamp> Shelf::stamps() {
-    std::map<DocumentName, Stamp> all;
+std::map<DocumentName, DocumentVersion> DocumentDb::stamps() {
+    std::map<DocumentName, DocumentVersion> all;
     use(/*creates=*/false, [&](Database& database) {
         // One statement sees one state of the file. A replaced document is in both tables.
         sqlite::Query rows = database.query(
@@ -188,7 +190,7 @@ std::map<DocumentName, Stamp> Shelf::stamps() {
     return all;
 }
 
-bool Shelf::is_shared_elsewhere(const DocumentName& name) {
+bool DocumentDb::is_shared_elsewhere(const DocumentName& name) {
     int64_t remotes = 0;
     use(/*creates=*/false, [&](Database& database) {
         if (shared_version(name) > 0) return;
@@ -198,7 +200,7 @@ bool Shelf::is_shared_elsewhere(const DocumentName& name) {
     return remotes > 0;
 }
 
-void Shelf::transact(const std::function<void()>& work, Purpose purpose) {
+void DocumentDb::transact(const std::function<void()>& work, Purpose purpose) {
     const auto in_transaction = [&](Database& database) {
         if (is_in_transaction_) {
             work();
@@ -220,7 +222,8 @@ void Shelf::transact(const std::function<void()>& work, Purpose purpose) {
 }
 
 /// Call it while the old text is still there.
-void Shelf::retire(const DocumentName& name, std::string_view tenant, std::string_view id, int64_t version) {
+void DocumentDb::retire(const DocumentName& name, std::string_view tenant, std::string_view id,
+                        int64_t version) {
     database_->run(
         "REPLACE INTO retirements (name, tenant, version, hash) "
         "VALUES (?1, ?2, ?4, coalesce((SELECT hash FROM documents WHERE tenant = ?2 AND id = ?3), ''))",
@@ -228,7 +231,7 @@ void Shelf::retire(const DocumentName& name, std::string_view tenant, std::strin
 }
 
 /// A document from schema 2 may be in a remote, which will know it by the version that it had then.
-void Shelf::keep_earlier_version(const Stamp& known) {
+void DocumentDb::keep_earlier_version(const DocumentVersion& known) {
     if (!known.is_private()) return;
     database_->run(
         "INSERT OR IGNORE INTO shared SELECT ?, ?, ? "
@@ -236,7 +239,7 @@ void Shelf::keep_earlier_version(const Stamp& known) {
         sqlite::blob_of(known.name), kAnyRemote, known.version, known.tenant, known.id);
 }
 
-bool Shelf::has_had(const DocumentName& name, int64_t version) {
+bool DocumentDb::has_had(const DocumentName& name, int64_t version) {
     int64_t rows = 0;
     use(/*creates=*/false, [&](Database& database) {
         rows = database.integer("SELECT count(*) FROM shared WHERE name = ? AND version = ?",
@@ -245,10 +248,10 @@ bool Shelf::has_had(const DocumentName& name, int64_t version) {
     return rows > 0;
 }
 
-void Shelf::store(std::string_view tenant, const Document& document) {
-    const Entry& entry = document.entry;
+void DocumentDb::store(std::string_view tenant, const Document& document) {
+    const DocumentInfo& entry = document.entry;
     transact([&] {
-        const Stamp known = stamp(tenant, entry.id);
+        const DocumentVersion known = stamp(tenant, entry.id);
         if (entry.is_shared == true) note_shared(known.name, entry.version);
         if (known.version >= entry.version) {
             if (entry.is_shared != true || !known.is_deleted || known.shared_version > 0) return;
@@ -273,9 +276,9 @@ void Shelf::store(std::string_view tenant, const Document& document) {
     });
 }
 
-void Shelf::bury(std::span<const Stamp> deletions) {
+void DocumentDb::tombstone(std::span<const DocumentVersion> deletions) {
     if (deletions.empty()) return;
-    const auto bury_all = [&] {
+    const auto tombstone_all = [&] {
         for (const auto& [name, version, is_deleted, tenant, id, shared] : deletions) {
             if (shared == version) note_shared(name, version);
             if (version <= (id.empty() ? retired_version(*database_, name) : stamp(tenant, id).version))
@@ -286,10 +289,10 @@ void Shelf::bury(std::span<const Stamp> deletions) {
             database_->run("DELETE FROM sources WHERE tenant = ? AND id = ?", tenant, id);
         }
     };
-    transact(bury_all, Purpose::deletion);
+    transact(tombstone_all, Purpose::deletion);
 }
 
-void Shelf::note_shared(const DocumentName& name, int64_t version) {
+void DocumentDb::note_shared(const DocumentName& name, int64_t version) {
     transact([&] {
         database_->run(
             "INSERT INTO shared VALUES (?, ?, ?) "
@@ -298,22 +301,22 @@ void Shelf::note_shared(const DocumentName& name, int64_t version) {
     });
 }
 
-void Shelf::unshare(const Stamp& stamp) {
+void DocumentDb::unshare(const DocumentVersion& stamp) {
     transact([&] {
         database_->run("DELETE FROM shared WHERE name = ? AND remote = ? AND version = ?",
                        sqlite::blob_of(stamp.name), remote_, stamp.shared_version);
     });
 }
 
-int64_t Shelf::last_serial() {
+int64_t DocumentDb::last_serial() {
     int64_t serial = 0;
     use(/*creates=*/false,
         [&](Database& database) { serial = database.integer("SELECT max(serial) FROM retirements"); });
     return serial;
 }
 
-std::vector<Retirement> Shelf::retirements_after(int64_t& serial) {
-    std::vector<Retirement> found;
+std::vector<Invalidation> DocumentDb::invalidations_after(int64_t& serial) {
+    std::vector<Invalidation> found;
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query rows = database.query(
             "SELECT serial, tenant, name, version, hash FROM retirements WHERE serial > ? ORDER BY serial",
@@ -331,26 +334,26 @@ std::vector<Retirement> Shelf::retirements_after(int64_t& serial) {
     return found;
 }
 
-/// Sets the retirement's twin, or else its text.
-void Shelf::find_heir(Retirement& retirement, std::string_view hash) {
+/// Sets the invalidation's twin, or else its text.
+void DocumentDb::find_heir(Invalidation& invalidation, std::string_view hash) {
     const std::optional<Key> digest = from_hex<Key>(hash);
     if (!digest) return;
     sqlite::Query row = database_->query("SELECT id, version FROM documents WHERE tenant = ? AND hash = ?",
-                                         retirement.tenant, hash);
+                                         invalidation.tenant, hash);
     if (!row.next()) {
-        retirement.text = name_of_text(retirement.tenant, *digest);
+        invalidation.text = name_of_text(invalidation.tenant, *digest);
         return;
     }
-    const DocumentName name = name_of(retirement.tenant, row.text(0));
-    retirement.twin = {.id = std::string(row.text(0)),
-                       .name = name,
-                       .version = row.integer(1),
-                       .is_private = shared_version(name) == 0,
-                       .digest = *digest,
-                       .fetched_at = retirement.heard_at};
+    const DocumentName name = name_of(invalidation.tenant, row.text(0));
+    invalidation.twin = {.id = std::string(row.text(0)),
+                         .name = name,
+                         .version = row.integer(1),
+                         .is_private = shared_version(name) == 0,
+                         .digest = *digest,
+                         .fetched_at = invalidation.heard_at};
 }
 
-int64_t Shelf::revision() {
+int64_t DocumentDb::revision() {
     int64_t revision = 0;
     use(/*creates=*/false, [&](Database& database) { revision = database.integer("PRAGMA data_version"); });
     return revision;

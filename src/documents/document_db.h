@@ -13,16 +13,16 @@
 #include <vector>
 
 #include "base/document_span.h"
+#include "base/sqlite.h"
 #include "documents/document.h"
 #include "documents/reserve.h"
-#include "base/sqlite.h"
 
 namespace reprise::documents {
 
 std::string hash_of(std::string_view text);
 
 /// The latest version of a document, or of its deletion.
-struct Stamp {
+struct DocumentVersion {
     DocumentName name;
     int64_t version = 0;
     bool is_deleted = false;
@@ -38,25 +38,25 @@ struct Stamp {
 
 /// A store's `documents.db`. A change is on the disk when its call returns. Any thread may call, and other
 /// processes may share the file. Every failure is an Error. On a full disk, the cache gives way to a change.
-class Shelf {
+class DocumentDb {
 public:
     /// A file of an earlier schema is migrated by the first change. Throws if the file is damaged or of a
     /// newer one, and leaves it as it is. If there is none it is made by the first change. `remote` is the
     /// address of the remote in use, or empty.
-    explicit Shelf(const std::filesystem::path& store, std::string remote = "");
+    explicit DocumentDb(const std::filesystem::path& store, std::string remote = "");
 
     /// Does not check the text against its hash.
     std::optional<Document> find(std::string_view tenant, std::string_view id);
 
     /// In order of id.
-    std::vector<Entry> list(std::string_view tenant);
+    std::vector<DocumentInfo> list(std::string_view tenant);
 
     /// Those who have a document.
     std::vector<TenantTotals> tenants();
 
     /// Of version zero if nothing is known of the id.
-    Stamp stamp(std::string_view tenant, std::string_view id);
-    std::map<DocumentName, Stamp> stamps();
+    DocumentVersion stamp(std::string_view tenant, std::string_view id);
+    std::map<DocumentName, DocumentVersion> stamps();
 
     /// Whether the document is shared with a remote other than the one in use.
     bool is_shared_elsewhere(const DocumentName& name);
@@ -71,7 +71,7 @@ public:
     // These two change no document where a version as high is known. They note that the remote has this one
     // if the entry's `is_shared`, or the stamp's `shared_version`, says so.
     void store(std::string_view tenant, const Document& document);
-    void bury(std::span<const Stamp> deletions);
+    void tombstone(std::span<const DocumentVersion> deletions);
 
     /// Whether this version is one that the store has had, and that it may have given to a remote.
     bool has_had(const DocumentName& name, int64_t version);
@@ -80,13 +80,13 @@ public:
     void note_shared(const DocumentName& name, int64_t version);
 
     /// Makes what is known under the name this store's own. Does nothing if `stamp` is out of date.
-    void unshare(const Stamp& stamp);
+    void unshare(const DocumentVersion& stamp);
 
     /// Each deletion or replacement of a text that was here has the next serial number.
     int64_t last_serial();
 
     /// The latest for each document, of those after `serial`, which is moved past them. Twins are as of now.
-    std::vector<Retirement> retirements_after(int64_t& serial);
+    std::vector<Invalidation> invalidations_after(int64_t& serial);
 
     /// Changes whenever another process has changed the file.
     int64_t revision();
@@ -96,17 +96,17 @@ private:
     void use(bool creates, const std::function<void(sqlite::Database&)>& work,
              Purpose purpose = Purpose::change);
     void connect(bool writes);
-    void keep_earlier_version(const Stamp& known);
+    void keep_earlier_version(const DocumentVersion& known);
     void make_room(uint64_t bytes, Purpose purpose);
     [[noreturn]] void fail_damaged() const;
     [[nodiscard]] int64_t shared_version(const DocumentName& name);
-    [[nodiscard]] Entry entry_in(const sqlite::Query& row, std::string_view tenant);
+    [[nodiscard]] DocumentInfo entry_in(const sqlite::Query& row, std::string_view tenant);
     void retire(const DocumentName& name, std::string_view tenant, std::string_view id, int64_t version);
-    void find_heir(Retirement& retirement, std::string_view hash);
+    void find_heir(Invalidation& invalidation, std::string_view hash);
 
     std::filesystem::path path_;
     std::string remote_;
-    Reserve reserve_;
+    SpaceReserve reserve_;
     std::recursive_mutex mutex_;
     std::unique_ptr<sqlite::Database> database_;
     uint64_t largest_stored_ = 0;  ///< Of the texts of the open transaction.

@@ -12,7 +12,7 @@
 #include "documents/document.h"
 
 namespace reprise::remote {
-class Link;
+class RemoteStore;
 }
 
 namespace reprise::documents {
@@ -27,17 +27,18 @@ void require_valid_id(std::string_view id);
 /// Any thread may call, and other processes may share the store. Every failure is an Error. With a remote, it
 /// is an `unavailable` one for a change that cannot reach it, or a document that must be fetched and cannot
 /// be.
-class Library {
+class DocumentStore {
 public:
     /// Throws if `documents.db` is damaged or of a newer schema, and leaves it as it is. If there is none it
     /// is made by the first put(), so that a store that cannot be written still serves everything else.
-    explicit Library(const std::filesystem::path& store, std::shared_ptr<remote::Link> remote = nullptr);
-    Library(const Library&) = delete;
-    Library& operator=(const Library&) = delete;
-    ~Library();
+    explicit DocumentStore(const std::filesystem::path& store,
+                           std::shared_ptr<remote::RemoteStore> remote = nullptr);
+    DocumentStore(const DocumentStore&) = delete;
+    DocumentStore& operator=(const DocumentStore&) = delete;
+    ~DocumentStore();
 
     struct Stored {
-        Entry entry;
+        DocumentInfo entry;
         Change change = Change::none;  ///< Of the text.
     };
 
@@ -47,26 +48,27 @@ public:
     /// Without a source in `details`, an unchanged text keeps its own, and a new one is an upload. A private
     /// document becomes shared, unless the remote has another text under its id.
     Stored put(std::string_view tenant, std::string_view id, std::string_view text,
-               const Details& details = {}, const Condition& condition = {}, TokenSpan tokens = {});
+               const DocumentMetadata& details = {}, const Precondition& condition = {},
+               TokenSpan tokens = {});
 
     /// Throws a `not_found` Error if there is none, as remove() does.
     Document get(std::string_view tenant, std::string_view id);
 
-    void remove(std::string_view tenant, std::string_view id, const Condition& condition = {});
+    void remove(std::string_view tenant, std::string_view id, const Precondition& condition = {});
 
     /// Gives the remote a private document. Throws an `invalid` Error if there is no remote, or if that has
     /// another text under the id.
-    Entry share(std::string_view tenant, std::string_view id);
+    DocumentInfo share(std::string_view tenant, std::string_view id);
 
     /// Hands a document to another tenant, as shared or as private as it is. Throws an `invalid` Error, and
     /// changes nothing, if that tenant has another text under the id. A kill may leave it with both.
     void move(std::string_view from, std::string_view to, std::string_view id);
 
     /// In order of id.
-    std::vector<Entry> list(std::string_view tenant);
+    std::vector<DocumentInfo> list(std::string_view tenant);
 
     /// As list(), but it leaves out the documents that only the remote has.
-    std::vector<Entry> list_local(std::string_view tenant);
+    std::vector<DocumentInfo> list_local(std::string_view tenant);
 
     /// Those who have a document in the store.
     std::vector<TenantTotals> tenants();
@@ -77,7 +79,7 @@ public:
     /// Until the result is destroyed, `listener` hears of each deleted or replaced text before its state
     /// leaves the disk: at once if this object changed it, and within about a second if another process or
     /// server did. There is one listener at a time.
-    using Listener = std::function<void(const Retirement&)>;
+    using Listener = std::function<void(const Invalidation&)>;
     [[nodiscard]] std::shared_ptr<void> watch(Listener listener);
 
 private:

@@ -1,8 +1,9 @@
 #include "documents/invalidation_worker.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <condition_variable>
-#include <format>
 #include <utility>
 
 #include "base/log.h"
@@ -13,115 +14,115 @@ namespace {
 
 constexpr std::chrono::seconds kTick{1};
 
-/// By then every server has heard of a retirement, and its last uploads have landed.
+/// By then every server has heard of an invalidation, and its last uploads have landed.
 constexpr std::chrono::seconds kSecondPass{5};
 
 /// A process may have been killed between a change and the purge, so a server begins by repeating this many.
 constexpr int64_t kRepeated = 64;
 
-constexpr size_t kMostChores = 4096;
-constexpr int kMostDoublings = 6;
+constexpr size_t kMaxChores = 4096;
+constexpr int kMaxDoublings = 6;
 
 [[noreturn]] void fail_unfinished() {
     throw Error(
-        Fault::unavailable,
+        ErrorKind::unavailable,
         "the document was changed, but its old text's state could not yet be removed from the cache: a "
         "server goes on trying, and `reprise cache clear` removes it from the disk");
 }
 
 }  // namespace
 
-Janitor::Janitor(Shelf& shelf, Replica* replica, std::filesystem::path cache)
-    : shelf_(shelf), replica_(replica), cache_(std::move(cache)), serial_(shelf.last_serial()) {}
+InvalidationWorker::InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache)
+    : db_(db), replica_(replica), cache_(std::move(cache)), serial_(db.last_serial()) {}
 
-void Janitor::listen(Listener listener) {
+void InvalidationWorker::listen(Listener listener) {
     const std::scoped_lock lock(mutex_);
     listener_ = std::move(listener);
     if (!listener_ || thread_.joinable()) return;
     int64_t earlier = serial_ - kRepeated;
-    for (Retirement& retirement : shelf_.retirements_after(earlier))
-        chores_.push_back({std::move(retirement)});
+    for (Invalidation& invalidation : db_.invalidations_after(earlier))
+        chores_.push_back({std::move(invalidation)});
     thread_ = std::jthread([this](const std::stop_token& stop) { loop(stop); });
 }
 
-void Janitor::require_ready() const try {
-    store::require_writable(cache_);
+void InvalidationWorker::require_ready() const try {
+    disk::require_writable(cache_);
 } catch (const std::exception& failure) {
     throw Error(
-        Fault::unavailable,
-        std::format("the document is unchanged, as its state cannot be removed from the cache ({}): try "
+        ErrorKind::unavailable,
+        fmt::format("the document is unchanged, as its state cannot be removed from the cache ({}): try "
                     "again, or delete the folder {}",
                     failure.what(), cache_.string()));
 }
 
-void Janitor::repeat(const DocumentName& name) {
+void InvalidationWorker::repeat(const DocumentName& name) {
     const std::scoped_lock lock(mutex_);
-    int64_t earlier = shelf_.last_serial() - kRepeated;
-    for (const Retirement& retirement : shelf_.retirements_after(earlier)) {
-        if (retirement.name != name) continue;
-        if (!purge_disk(retirement) || (replica_ != nullptr && !replica_->purge(retirement)))
+    int64_t earlier = db_.last_serial() - kRepeated;
+    for (const Invalidation& invalidation : db_.invalidations_after(earlier)) {
+        if (invalidation.name != name) continue;
+        if (!purge_disk(invalidation) || (replica_ != nullptr && !replica_->purge(invalidation)))
             fail_unfinished();
     }
 }
 
-void Janitor::after(const Subject& subject, const std::function<void()>& change) {
+void InvalidationWorker::after(const Subject& subject, const std::function<void()>& change) {
     const std::scoped_lock lock(mutex_);
     carry_out_news(nullptr);
     change();
     carry_out_news(&subject);
 }
 
-void Janitor::catch_up() {
+void InvalidationWorker::catch_up() {
     const std::scoped_lock lock(mutex_);
     carry_out_news(nullptr);
 }
 
-void Janitor::carry_out_news(const Subject* own) {
-    serial_ = std::min(serial_, shelf_.last_serial());  // A backup may have been restored.
+void InvalidationWorker::carry_out_news(const Subject* own) {
+    serial_ = std::min(serial_, db_.last_serial());  // A backup may have been restored.
     bool is_own_done = true;
-    for (Retirement& retirement : shelf_.retirements_after(serial_)) {
-        const bool is_own = own != nullptr && own->name == retirement.name;
-        if (is_own) retirement.successor.assign_range(own->successor);
-        if (listener_) listener_(retirement);
-        const bool is_off_the_disk = purge_disk(retirement);
-        if (is_own) is_own_done = (replica_ == nullptr || replica_->purge(retirement)) && is_off_the_disk;
+    for (Invalidation& invalidation : db_.invalidations_after(serial_)) {
+        const bool is_own = own != nullptr && own->name == invalidation.name;
+        if (is_own) invalidation.successor.assign_range(own->successor);
+        if (listener_) listener_(invalidation);
+        const bool is_off_the_disk = purge_disk(invalidation);
+        if (is_own) is_own_done = (replica_ == nullptr || replica_->purge(invalidation)) && is_off_the_disk;
         if (is_off_the_disk && replica_ == nullptr) continue;
-        if (chores_.size() == kMostChores) chores_.pop_front();
+        if (chores_.size() == kMaxChores) chores_.pop_front();
         // By its turn the twin may be gone, and then nothing would remove what had passed to it.
-        retirement.twin.reset();
-        retirement.successor = Tokens();
-        chores_.push_back({.retirement = std::move(retirement), .due = Clock::now() + kSecondPass});
+        invalidation.twin.reset();
+        invalidation.successor = Tokens();
+        chores_.push_back({.invalidation = std::move(invalidation), .due = Clock::now() + kSecondPass});
     }
     if (!is_own_done) fail_unfinished();
 }
 
-bool Janitor::purge_disk(const Retirement& retirement) const try {
-    store::forget(cache_, retirement);
+bool InvalidationWorker::purge_disk(const Invalidation& invalidation) const try {
+    disk::forget(cache_, invalidation);
     return true;
 } catch (const std::exception& failure) {
     log::warning("a deleted text's state is still in the disk cache: {}", failure.what());
     return false;
 }
 
-void Janitor::do_chores(const std::stop_token& stop) {
+void InvalidationWorker::do_chores(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     for (size_t count = chores_.size(); count > 0 && !chores_.empty() && !stop.stop_requested(); --count) {
         Chore chore = std::move(chores_.front());
         chores_.pop_front();
         if (chore.due <= Clock::now()) {
             lock.unlock();
-            const bool is_off_the_disk = purge_disk(chore.retirement);
+            const bool is_off_the_disk = purge_disk(chore.invalidation);
             const bool is_done =
-                (replica_ == nullptr || replica_->purge(chore.retirement, stop)) && is_off_the_disk;
+                (replica_ == nullptr || replica_->purge(chore.invalidation, stop)) && is_off_the_disk;
             lock.lock();
             if (is_done) continue;
-            chore.due = Clock::now() + kTick * (1 << std::min(chore.tries++, kMostDoublings));
+            chore.due = Clock::now() + kTick * (1 << std::min(chore.tries++, kMaxDoublings));
         }
         chores_.push_back(std::move(chore));
     }
 }
 
-void Janitor::loop(const std::stop_token& stop) {
+void InvalidationWorker::loop(const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock sleeping(mutex);
     std::condition_variable_any never;

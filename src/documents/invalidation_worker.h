@@ -8,19 +8,19 @@
 #include <mutex>
 #include <thread>
 
-#include "documents/replica.h"
 #include "documents/document_db.h"
+#include "documents/replica.h"
 
 namespace reprise::documents {
 
-/// Sees each retirement on a Shelf through, whoever made it: it tells the listener, and then clears the disk
-/// and the remote. Any thread may call.
-class Janitor {
+/// Sees each invalidation on a DocumentDb through, whoever made it: it tells the listener, and then clears
+/// the disk and the remote. Any thread may call.
+class InvalidationWorker {
 public:
-    using Listener = std::function<void(const Retirement&)>;
+    using Listener = std::function<void(const Invalidation&)>;
 
-    /// `shelf`, and `replica` unless it is null, must outlive this.
-    Janitor(Shelf& shelf, Replica* replica, std::filesystem::path cache);
+    /// `db`, and `replica` unless it is null, must outlive this.
+    InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache);
 
     /// From the first listener on, a thread looks every second for what others have changed, and tends the
     /// replica. An empty one ends the listening.
@@ -40,7 +40,7 @@ public:
     /// `unavailable` Error if the change was made and the old text's state is still somewhere.
     void after(const Subject& subject, const std::function<void()>& change);
 
-    /// Carries out the last retirement of `name` once more, and throws as after() does.
+    /// Carries out the last invalidation of `name` once more, and throws as after() does.
     void repeat(const DocumentName& name);
 
     /// Deals with what a refresh has brought.
@@ -50,23 +50,23 @@ private:
     using Clock = std::chrono::steady_clock;
 
     struct Chore {
-        Retirement retirement;
+        Invalidation invalidation;
         Clock::time_point due;
         int tries = 0;
     };
 
     void carry_out_news(const Subject* own);
-    [[nodiscard]] bool purge_disk(const Retirement& retirement) const;
+    [[nodiscard]] bool purge_disk(const Invalidation& invalidation) const;
     void do_chores(const std::stop_token& stop);
     void loop(const std::stop_token& stop);
 
-    Shelf& shelf_;
+    DocumentDb& db_;
     Replica* replica_;
     std::filesystem::path cache_;
 
     std::mutex mutex_;
     Listener listener_;
-    int64_t serial_;            ///< Of the last retirement that was dealt with.
+    int64_t serial_;            ///< Of the last invalidation that was dealt with.
     std::deque<Chore> chores_;  ///< Those to be carried out once more.
     std::jthread thread_;
 };

@@ -1,7 +1,8 @@
 #include "documents/replica.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <mutex>
 #include <random>
 #include <ranges>
@@ -10,15 +11,15 @@
 #include "base/hex.h"
 #include "base/key.h"
 #include "base/log.h"
-#include "documents/serialized_document.h"
 #include "cache/remote/removal.h"
+#include "documents/serialized_document.h"
 
 namespace reprise::documents {
 namespace {
 
 using remote::Bucket;
-using remote::Life;
-using remote::Patience;
+using remote::Retention;
+using remote::Timeout;
 
 constexpr const char* kFolder = "v1/documents";
 
@@ -30,21 +31,21 @@ constexpr std::chrono::seconds kLongestWithoutComparing{60};
 
 constexpr size_t kTextsAtOnce = 16;
 
-std::string name_in_bucket(const Stamp& stamp) {
-    return std::format("{}/{}-{:016x}-{}", kFolder, to_hex(stamp.name), stamp.version,
+std::string name_in_bucket(const DocumentVersion& stamp) {
+    return fmt::format("{}/{}-{:016x}-{}", kFolder, to_hex(stamp.name), stamp.version,
                        stamp.is_deleted ? "deleted" : "text");
 }
 
 /// Of the documents whose names start with `prefix`.
-std::map<DocumentName, std::vector<Stamp>> list_versions(Bucket& bucket, std::string prefix,
-                                                         const Patience& patience) {
+std::map<DocumentName, std::vector<DocumentVersion>> list_versions(Bucket& bucket, std::string prefix,
+                                                                   const Timeout& timeout) {
     constexpr size_t kNameDigits = 2 * sizeof(DocumentName);
     constexpr size_t kVersionDigits = 16;
-    std::map<DocumentName, std::vector<Stamp>> versions;
+    std::map<DocumentName, std::vector<DocumentVersion>> versions;
     for (const std::string& entry :
-         bucket.entries({.folder = kFolder, .prefix = std::move(prefix)}, patience)) {
+         bucket.entries({.folder = kFolder, .prefix = std::move(prefix)}, timeout)) {
         if (entry.size() <= kNameDigits + kVersionDigits) continue;
-        const Stamp stamp{
+        const DocumentVersion stamp{
             .name = from_hex<DocumentName>(entry.substr(0, kNameDigits)).value_or(DocumentName()),
             .version = parse_number<int64_t>(entry.substr(kNameDigits + 1, kVersionDigits), 16).value_or(0),
             .is_deleted = entry.ends_with("deleted")};
@@ -53,52 +54,53 @@ std::map<DocumentName, std::vector<Stamp>> list_versions(Bucket& bucket, std::st
     return versions;
 }
 
-void remove_outdated(Bucket& bucket, const std::map<DocumentName, std::vector<Stamp>>& versions,
-                     const Patience& patience) {
+void remove_outdated(Bucket& bucket, const std::map<DocumentName, std::vector<DocumentVersion>>& versions,
+                     const Timeout& timeout) {
     std::vector<std::string> names;
-    for (const std::vector<Stamp>& stamps : versions | std::views::values)
+    for (const std::vector<DocumentVersion>& stamps : versions | std::views::values)
         names.append_range(stamps | std::views::take(stamps.size() - 1) |
                            std::views::transform(name_in_bucket));
-    bucket.remove(names, patience);
+    bucket.remove(names, timeout);
 }
 
-void put(Bucket& bucket, std::string name, std::vector<std::byte> bytes, const Patience& patience) {
-    const remote::Upload upload{.name = std::move(name), .bytes = std::move(bytes)};
-    bucket.put({&upload, 1}, Life::permanent, patience);
+void put(Bucket& bucket, std::string name, std::vector<std::byte> bytes, const Timeout& timeout) {
+    const remote::BucketObject upload{.name = std::move(name), .bytes = std::move(bytes)};
+    bucket.put({&upload, 1}, Retention::permanent, timeout);
 }
 
-void move_beacon(Bucket& bucket, const Patience& patience) {
+void move_beacon(Bucket& bucket, const Timeout& timeout) {
     std::random_device random;
-    const std::string value = std::format("{:08x}{:08x}", random(), random());
-    put(bucket, kBeacon, {std::from_range, std::as_bytes(std::span(value))}, patience);
+    const std::string value = fmt::format("{:08x}{:08x}", random(), random());
+    put(bucket, kBeacon, {std::from_range, std::as_bytes(std::span(value))}, timeout);
 }
 
-std::string read_beacon(Bucket& bucket, const Patience& patience) {
+std::string read_beacon(Bucket& bucket, const Timeout& timeout) {
     std::string value;
     bucket.get(
         std::array{std::string(kBeacon)}, 0,
-        [&](size_t /*index*/, std::span<const std::byte> bytes) { value = to_hex(bytes); }, patience);
+        [&](size_t /*index*/, std::span<const std::byte> bytes) { value = to_hex(bytes); }, timeout);
     return value;
 }
 
 }  // namespace
 
-Replica::Replica(std::shared_ptr<remote::Link> link, Shelf& shelf) : link_(std::move(link)), shelf_(shelf) {
+Replica::Replica(std::shared_ptr<remote::RemoteStore> link, DocumentDb& db)
+    : link_(std::move(link)), db_(db) {
     link_->greet();
 }
 
 /// Settles whether what the shelf knows under a name is the remote's document, or only has its id.
-void Replica::reconcile(Stamp& known, const Stamp& newest) {
+void Replica::reconcile(DocumentVersion& known, const DocumentVersion& newest) {
     const bool is_ours = newest.version == known.version || (known.shared_version == 0 && known.version > 0 &&
-                                                             shelf_.has_had(known.name, newest.version));
+                                                             db_.has_had(known.name, newest.version));
     if (is_ours) {
-        if (known.shared_version < newest.version) shelf_.note_shared(known.name, newest.version);
+        if (known.shared_version < newest.version) db_.note_shared(known.name, newest.version);
         known.shared_version = newest.version;
         return;
     }
     if (known.version <= known.shared_version || newest.version <= known.shared_version) return;
     // Each side has a change that the other has never seen.
-    if (known.shared_version > 0) shelf_.unshare(known);
+    if (known.shared_version > 0) db_.unshare(known);
     known.shared_version = 0;
     if (known.is_deleted) known.version = 0;
 }
@@ -106,13 +108,13 @@ void Replica::reconcile(Stamp& known, const Stamp& newest) {
 Replica::Status Replica::refresh(std::string_view tenant, std::string_view id, bool must) {
     Status status;
     const auto work = [&](Bucket& bucket) {
-        const Patience patience{.silence = remote::kBriefSilence};
+        const Timeout timeout{.silence = remote::kBriefSilence};
         // A version may be replaced between the listing and the fetch.
         for (int64_t tried = 0;; tried = status.version) {
-            Stamp known = shelf_.stamp(tenant, id);
-            const Versions versions = list_versions(bucket, to_hex(known.name), patience);
+            DocumentVersion known = db_.stamp(tenant, id);
+            const Versions versions = list_versions(bucket, to_hex(known.name), timeout);
             if (!versions.contains(known.name)) return;
-            const Stamp& newest = versions.at(known.name).back();
+            const DocumentVersion& newest = versions.at(known.name).back();
             reconcile(known, newest);
             status = {.version = newest.version,
                       .is_unreadable = !known.is_private() && newest.version > known.version,
@@ -120,9 +122,9 @@ Replica::Status Replica::refresh(std::string_view tenant, std::string_view id, b
             if (!status.is_unreadable || newest.version == tried) return;
             if (newest.is_deleted) {
                 known.shared_version = known.version = newest.version;
-                shelf_.bury({&known, 1});
+                db_.tombstone({&known, 1});
             }
-            status.is_unreadable = !newest.is_deleted && !take(bucket, {&newest, 1}, patience);
+            status.is_unreadable = !newest.is_deleted && !take(bucket, {&newest, 1}, timeout);
             if (!status.is_unreadable) return;
         }
     };
@@ -131,40 +133,40 @@ Replica::Status Replica::refresh(std::string_view tenant, std::string_view id, b
 }
 
 bool Replica::has_text(const DocumentName& name, int64_t version, std::string_view text) {
-    std::optional<Parcel> parcel;
+    std::optional<SerializedDocument> serialized;
     link_->use([&](Bucket& bucket) {
         bucket.get(std::array{name_in_bucket({.name = name, .version = version})}, 0,
-                   [&](size_t /*index*/, std::span<const std::byte> bytes) { parcel = unpack(bytes); },
+                   [&](size_t /*index*/, std::span<const std::byte> bytes) { serialized = unpack(bytes); },
                    {.silence = remote::kBriefSilence});
     });
-    return parcel && parcel->document.text == text;
+    return serialized && serialized->document.text == text;
 }
 
 void Replica::refresh_all(std::string_view tenant) {
     link_->attempt([&](Bucket& bucket) {
-        const Patience patience{.silence = remote::kBriefSilence};
-        take_news(bucket, list_versions(bucket, to_hex(tag_of(tenant)), patience), /*adds=*/true, patience);
+        const Timeout timeout{.silence = remote::kBriefSilence};
+        take_news(bucket, list_versions(bucket, to_hex(tag_of(tenant)), timeout), /*adds=*/true, timeout);
     });
 }
 
 /// Fetches texts and shelves them. False if one was missing or damaged.
-bool Replica::take(Bucket& bucket, std::span<const Stamp> wanted, const Patience& patience) {
+bool Replica::take(Bucket& bucket, std::span<const DocumentVersion> wanted, const Timeout& timeout) {
     size_t taken = 0;
     for (const auto batch : wanted | std::views::chunk(kTextsAtOnce)) {
-        std::vector<std::optional<Parcel>> parcels(batch.size());
+        std::vector<std::optional<SerializedDocument>> parcels(batch.size());
         bucket.get(
             std::ranges::to<std::vector>(batch | std::views::transform(name_in_bucket)), 0,
-            [&](size_t index, std::span<const std::byte> bytes) { parcels[index] = unpack(bytes); },
-            patience);
-        std::vector<Parcel> sound;
-        for (auto [stamp, parcel] : std::views::zip(batch, parcels)) {
-            if (parcel && name_of(parcel->tenant, parcel->document.entry.id) == stamp.name &&
-                parcel->document.entry.version == stamp.version) {
-                sound.emplace_back(*std::move(parcel)).document.entry.is_shared = true;
+            [&](size_t index, std::span<const std::byte> bytes) { parcels[index] = unpack(bytes); }, timeout);
+        std::vector<SerializedDocument> sound;
+        for (auto [stamp, serialized] : std::views::zip(batch, parcels)) {
+            if (serialized && name_of(serialized->tenant, serialized->document.entry.id) == stamp.name &&
+                serialized->document.entry.version == stamp.version) {
+                sound.emplace_back(*std::move(serialized)).document.entry.is_shared = true;
             }
         }
-        shelf_.transact([&] {
-            for (const Parcel& parcel : sound) shelf_.store(parcel.tenant, parcel.document);
+        db_.transact([&] {
+            for (const SerializedDocument& serialized : sound)
+                db_.store(serialized.tenant, serialized.document);
         });
         taken += sound.size();
     }
@@ -172,24 +174,25 @@ bool Replica::take(Bucket& bucket, std::span<const Stamp> wanted, const Patience
 }
 
 /// Unless it `adds`, it fetches only the documents that the shelf has.
-void Replica::take_news(Bucket& bucket, const Versions& remote, bool adds, const Patience& patience) {
-    std::map<DocumentName, Stamp> local = shelf_.stamps();
+void Replica::take_news(Bucket& bucket, const Versions& remote, bool adds, const Timeout& timeout) {
+    std::map<DocumentName, DocumentVersion> local = db_.stamps();
     // A remote under a new address has all the documents at once, and each transaction waits for the disk.
-    auto unnoted = local | std::views::values | std::views::filter([&](const Stamp& known) {
+    auto unnoted = local | std::views::values | std::views::filter([&](const DocumentVersion& known) {
                        return known.shared_version < known.version && remote.contains(known.name) &&
                               remote.at(known.name).back().version == known.version;
                    });
-    if (const std::vector<Stamp> same(std::from_range, unnoted); !same.empty()) {
-        shelf_.transact([&] {
-            for (const Stamp& stamp : same) shelf_.note_shared(stamp.name, stamp.version);
+    if (const std::vector<DocumentVersion> same(std::from_range, unnoted); !same.empty()) {
+        db_.transact([&] {
+            for (const DocumentVersion& stamp : same) db_.note_shared(stamp.name, stamp.version);
         });
-        local = shelf_.stamps();
+        local = db_.stamps();
     }
-    std::vector<Stamp> deletions;
-    std::vector<Stamp> texts;
+    std::vector<DocumentVersion> deletions;
+    std::vector<DocumentVersion> texts;
     for (const auto& [name, stamps] : remote) {
-        const Stamp& newest = stamps.back();
-        Stamp& known = local.try_emplace(name, Stamp{.name = name, .is_deleted = true}).first->second;
+        const DocumentVersion& newest = stamps.back();
+        DocumentVersion& known =
+            local.try_emplace(name, DocumentVersion{.name = name, .is_deleted = true}).first->second;
         reconcile(known, newest);
         if (known.is_private() || newest.version <= known.version) continue;
         if (newest.is_deleted) {
@@ -199,17 +202,17 @@ void Replica::take_news(Bucket& bucket, const Versions& remote, bool adds, const
             texts.push_back(newest);
         }
     }
-    shelf_.bury(deletions);
-    take(bucket, texts, patience);
+    db_.tombstone(deletions);
+    take(bucket, texts, timeout);
 }
 
 /// Returns whether the remote lacked anything. Deletions go first, in case another server has kept the text.
-bool Replica::give_news(Bucket& bucket, const Versions& remote, const Patience& patience) {
-    std::vector<remote::Upload> deletions;
-    std::vector<Stamp> deleted;
-    std::vector<Stamp> texts;
+bool Replica::give_news(Bucket& bucket, const Versions& remote, const Timeout& timeout) {
+    std::vector<remote::BucketObject> deletions;
+    std::vector<DocumentVersion> deleted;
+    std::vector<DocumentVersion> texts;
     size_t private_count = 0;
-    for (const auto& [name, stamp] : shelf_.stamps()) {
+    for (const auto& [name, stamp] : db_.stamps()) {
         private_count += stamp.is_private() ? 1 : 0;
         if (stamp.shared_version == 0) continue;
         if (remote.contains(name) && remote.at(name).back().version >= stamp.version) continue;
@@ -221,19 +224,19 @@ bool Replica::give_news(Bucket& bucket, const Versions& remote, const Patience& 
             "documents that stay in this store and out of the remote: {}. `reprise doc share` uploads them",
             private_count);
     }
-    bucket.put(deletions, Life::permanent, patience);
-    for (const Stamp& stamp : deleted) {
-        if (stamp.shared_version < stamp.version) shelf_.note_shared(stamp.name, stamp.version);
+    bucket.put(deletions, Retention::permanent, timeout);
+    for (const DocumentVersion& stamp : deleted) {
+        if (stamp.shared_version < stamp.version) db_.note_shared(stamp.name, stamp.version);
     }
     bool has_given = !deletions.empty();
-    for (Stamp& stamp : texts) {
-        const std::optional<Document> document = shelf_.find(stamp.tenant, stamp.id);
+    for (DocumentVersion& stamp : texts) {
+        const std::optional<Document> document = db_.find(stamp.tenant, stamp.id);
         if (!document || document->entry.is_shared != true || document->entry.hash != hash_of(document->text))
             continue;
         has_given = true;
         stamp.version = document->entry.version;
-        put(bucket, name_in_bucket(stamp), pack(stamp.tenant, *document), patience);
-        shelf_.note_shared(stamp.name, stamp.version);
+        put(bucket, name_in_bucket(stamp), pack(stamp.tenant, *document), timeout);
+        db_.note_shared(stamp.name, stamp.version);
     }
     return has_given;
 }
@@ -247,39 +250,39 @@ void Replica::publish_deletion(const DocumentName& name, int64_t version) {
     publish({.name = name, .version = version, .is_deleted = true}, {});
 }
 
-void Replica::publish(const Stamp& stamp, std::vector<std::byte> bytes) {
+void Replica::publish(const DocumentVersion& stamp, std::vector<std::byte> bytes) {
     link_->use([&](Bucket& bucket) {
         put(bucket, name_in_bucket(stamp), std::move(bytes), {.silence = remote::kWriteSilence});
     });
-    const Patience patience{.silence = remote::kLongSilence};
+    const Timeout timeout{.silence = remote::kLongSilence};
     // If this fails, the next comparison does it.
     link_->attempt([&](Bucket& bucket) {
-        move_beacon(bucket, patience);
-        remove_outdated(bucket, list_versions(bucket, to_hex(stamp.name), patience), patience);
+        move_beacon(bucket, timeout);
+        remove_outdated(bucket, list_versions(bucket, to_hex(stamp.name), timeout), timeout);
     });
 }
 
-bool Replica::purge(const Retirement& retirement, const std::stop_token& stop) {
+bool Replica::purge(const Invalidation& invalidation, const std::stop_token& stop) {
     return link_->attempt([&](Bucket& bucket) {
-        remote::purge(bucket, retirement, {.silence = remote::kLongSilence, .stop = stop});
+        remote::purge(bucket, invalidation, {.silence = remote::kLongSilence, .stop = stop});
     });
 }
 
 void Replica::tend(const std::stop_token& stop) {
     const bool has_worked = link_->attempt([&](Bucket& bucket) {
-        const Patience patience{.silence = remote::kLongSilence, .stop = stop};
+        const Timeout timeout{.silence = remote::kLongSilence, .stop = stop};
         const remote::Clock::time_point now = remote::Clock::now();
-        const std::string beacon = read_beacon(bucket, patience);
-        const int64_t revision = shelf_.revision();
+        const std::string beacon = read_beacon(bucket, timeout);
+        const int64_t revision = db_.revision();
         if (!beacon.empty() && beacon == beacon_ && revision == revision_ &&
             now - compared_ < kLongestWithoutComparing) {
             return;
         }
-        const Versions versions = list_versions(bucket, "", patience);
-        take_news(bucket, versions, /*adds=*/false, patience);
+        const Versions versions = list_versions(bucket, "", timeout);
+        take_news(bucket, versions, /*adds=*/false, timeout);
         // Without a beacon, a remote that is emptied again would look unchanged.
-        if (give_news(bucket, versions, patience) || beacon.empty()) move_beacon(bucket, patience);
-        remove_outdated(bucket, versions, patience);
+        if (give_news(bucket, versions, timeout) || beacon.empty()) move_beacon(bucket, timeout);
+        remove_outdated(bucket, versions, timeout);
         beacon_ = beacon;
         revision_ = revision;
         compared_ = now;

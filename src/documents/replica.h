@@ -8,12 +8,12 @@
 #include <string_view>
 #include <vector>
 
-#include "documents/document_db.h"
 #include "cache/remote/link.h"
+#include "documents/document_db.h"
 
 namespace reprise::documents {
 
-/// Keeps a Shelf in step with the other servers', through a remote.
+/// Keeps a DocumentDb in step with the other servers', through a remote.
 ///
 /// Each version of a document, and each deletion, is an object of its own that never changes, and the highest
 /// version wins. So servers need no lock or conditional write, and a late or repeated write cannot bring a
@@ -27,7 +27,7 @@ namespace reprise::documents {
 /// Any thread may call, but only one may call tend().
 class Replica {
 public:
-    Replica(std::shared_ptr<remote::Link> link, Shelf& shelf);
+    Replica(std::shared_ptr<remote::RemoteStore> link, DocumentDb& db);
 
     struct Status {
         int64_t version = 0;  ///< The remote's highest; zero if it has none, or was not asked.
@@ -51,7 +51,7 @@ public:
     void publish_deletion(const DocumentName& name, int64_t version);
 
     /// Removes a document's state from the remote. False if that failed.
-    bool purge(const Retirement& retirement, const std::stop_token& stop = {});
+    bool purge(const Invalidation& invalidation, const std::stop_token& stop = {});
 
     /// To be called every second. If either side has changed, it takes the deletions and the new versions of
     /// the shelf's documents, and gives the remote the shared ones that it lacks.
@@ -59,17 +59,17 @@ public:
 
 private:
     /// The remote's versions of each document, oldest first.
-    using Versions = std::map<DocumentName, std::vector<Stamp>>;
+    using Versions = std::map<DocumentName, std::vector<DocumentVersion>>;
 
-    void reconcile(Stamp& known, const Stamp& newest);
-    bool take(remote::Bucket& bucket, std::span<const Stamp> wanted, const remote::Patience& patience);
-    void take_news(remote::Bucket& bucket, const Versions& remote, bool adds,
-                   const remote::Patience& patience);
-    bool give_news(remote::Bucket& bucket, const Versions& remote, const remote::Patience& patience);
-    void publish(const Stamp& stamp, std::vector<std::byte> bytes);
+    void reconcile(DocumentVersion& known, const DocumentVersion& newest);
+    bool take(remote::Bucket& bucket, std::span<const DocumentVersion> wanted,
+              const remote::Timeout& timeout);
+    void take_news(remote::Bucket& bucket, const Versions& remote, bool adds, const remote::Timeout& timeout);
+    bool give_news(remote::Bucket& bucket, const Versions& remote, const remote::Timeout& timeout);
+    void publish(const DocumentVersion& stamp, std::vector<std::byte> bytes);
 
-    std::shared_ptr<remote::Link> link_;
-    Shelf& shelf_;
+    std::shared_ptr<remote::RemoteStore> link_;
+    DocumentDb& db_;
 
     // As of the last time that tend() compared everything.
     std::string beacon_;

@@ -8,7 +8,7 @@
 
 namespace reprise::documents {
 
-void Reserve::cover(uint64_t bytes) {
+void SpaceReserve::cover(uint64_t bytes) {
     constexpr uint64_t kOtherPagesBytes = uint64_t{128} * 1024;
     constexpr uint64_t kOverheadShare = 64;  // Each page has a link, and each of the journal's a header.
     wanted_ = std::max(wanted_, kOtherPagesBytes + bytes + bytes / kOverheadShare);
@@ -18,7 +18,7 @@ void Reserve::cover(uint64_t bytes) {
     ::close(fd);
 }
 
-bool Reserve::release() {
+bool SpaceReserve::release() {
     std::error_code absent;
     const uint64_t held = std::filesystem::file_size(path_, absent);
     if (absent || held == 0) return false;

@@ -8,9 +8,9 @@ namespace reprise::documents {
 
 /// A file that only holds disk space. Deleting a document takes a journal as large as its text, and this
 /// makes room for that on a disk that is full. No call fails: without the space, there is just less reserve.
-class Reserve {
+class SpaceReserve {
 public:
-    explicit Reserve(std::filesystem::path path) : path_(std::move(path)) {}
+    explicit SpaceReserve(std::filesystem::path path) : path_(std::move(path)) {}
 
     /// Grows until it would do for a text of `bytes`.
     void cover(uint64_t bytes);

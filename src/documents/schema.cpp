@@ -1,7 +1,8 @@
 #include "documents/schema.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 namespace reprise::documents {
 namespace {
@@ -91,12 +92,12 @@ void prepare_schema(sqlite::Database& database, const std::filesystem::path& pat
     if (version() < kSteps.size()) {
         sqlite::Transaction transaction(database);
         for (size_t step = version(); step < kSteps.size(); ++step)  // Another process may have come first.
-            database.script(std::format("{} PRAGMA user_version = {};", kSteps.at(step), step + 1).c_str());
+            database.script(fmt::format("{} PRAGMA user_version = {};", kSteps.at(step), step + 1).c_str());
         transaction.commit();
     }
     if (version() > kSteps.size()) {
-        throw Error(Fault::unsupported,
-                    std::format("{} was written by a newer Reprise (schema {}; this one reads "
+        throw Error(ErrorKind::unsupported,
+                    fmt::format("{} was written by a newer Reprise (schema {}; this one reads "
                                 "{}): upgrade, or choose another --store",
                                 path.string(), version(), kSteps.size()));
     }

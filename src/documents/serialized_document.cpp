@@ -1,8 +1,9 @@
 #include "documents/serialized_document.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 
 #include "base/hex.h"
 #include "documents/document_db.h"
@@ -19,9 +20,9 @@ constexpr size_t kHashDigits = 64;
 }  // namespace
 
 std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
-    const Entry& entry = document.entry;
+    const DocumentInfo& entry = document.entry;
     std::string text(kHead);
-    const auto add = [&](std::string_view field) { text += std::format("{}:{}\n", field.size(), field); };
+    const auto add = [&](std::string_view field) { text += fmt::format("{}:{}\n", field.size(), field); };
     add(tenant);
     add(entry.id);
     for (const int64_t number : {entry.version, entry.created_at, entry.updated_at})
@@ -35,7 +36,7 @@ std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
     return {std::from_range, std::as_bytes(std::span(text))};
 }
 
-std::optional<Parcel> unpack(std::span<const std::byte> bytes) {
+std::optional<SerializedDocument> unpack(std::span<const std::byte> bytes) {
     std::string_view rest(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     if (rest.size() < kHead.size() + kHashDigits || !rest.starts_with(kHead) ||
         !rest.ends_with(hash_of(rest.substr(0, rest.size() - kHashDigits)))) {
@@ -55,14 +56,15 @@ std::optional<Parcel> unpack(std::span<const std::byte> bytes) {
     const auto number = [](const std::string& digits) {
         return parse_number<int64_t>(digits, 10).value_or(0);
     };
-    Entry entry{.id = id,
-                .bytes = std::ssize(text),
-                .created_at = number(created_at),
-                .updated_at = number(updated_at),
-                .hash = hash_of(text),
-                .details = {.use = use, .filename = filename, .purpose = purpose, .source = source},
-                .version = number(version)};
-    return Parcel{.tenant = tenant, .document = {.entry = std::move(entry), .text = std::move(text)}};
+    DocumentInfo entry{.id = id,
+                       .bytes = std::ssize(text),
+                       .created_at = number(created_at),
+                       .updated_at = number(updated_at),
+                       .hash = hash_of(text),
+                       .details = {.use = use, .filename = filename, .purpose = purpose, .source = source},
+                       .version = number(version)};
+    return SerializedDocument{.tenant = tenant,
+                              .document = {.entry = std::move(entry), .text = std::move(text)}};
 }
 
 }  // namespace reprise::documents

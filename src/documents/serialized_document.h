@@ -12,7 +12,7 @@
 // A document as a remote holds it. This is the user's data: later versions must go on reading it.
 namespace reprise::documents {
 
-struct Parcel {
+struct SerializedDocument {
     std::string tenant;
     Document document;
 };
@@ -20,6 +20,6 @@ struct Parcel {
 std::vector<std::byte> pack(std::string_view tenant, const Document& document);
 
 /// Nothing if `bytes` are damaged, or of a newer format.
-std::optional<Parcel> unpack(std::span<const std::byte> bytes);
+std::optional<SerializedDocument> unpack(std::span<const std::byte> bytes);
 
 }  // namespace reprise::documents

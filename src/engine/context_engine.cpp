@@ -1,7 +1,8 @@
 #include "engine/context_engine.h"
 
+#include <fmt/format.h>
+
 #include <cstdlib>
-#include <format>
 #include <limits>
 
 #include "model/vision/image_positions.h"
@@ -16,7 +17,7 @@ constexpr int kStateRevision = 2;
 
 }  // namespace
 
-ContextEngine::ContextEngine(const Model& model, const Options& options, const std::string& name)
+ContextEngine::ContextEngine(const model::Model& model, const EngineOptions& options, const std::string& name)
     : model_(model),
       loras_(model, options.adapters.loras),
       control_vector_(model, options.adapters),
@@ -27,24 +28,25 @@ ContextEngine::ContextEngine(const Model& model, const Options& options, const s
               .context = options.context,
               .slots = options.slots},
       logits_(options.slots) {
-    // The library rotates quantised KV unless this variable says otherwise.
+    // llama.cpp rotates quantised KV unless this variable says otherwise.
     // NOLINTNEXTLINE(concurrency-mt-unsafe): only main() sets any.
     const char* no_rotation = std::getenv("LLAMA_ATTN_ROT_DISABLE");
-    traits_.build = std::format("{} revision={} ggml={}-{} no-rotation={}", name, kStateRevision,
+    traits_.build = fmt::format("{} revision={} ggml={}-{} no-rotation={}", name, kStateRevision,
                                 ggml_version(), ggml_commit(), no_rotation != nullptr ? no_rotation : "");
     traits_.build += model.layout_identity();
     if (model.is_on_device())
-        traits_.build += std::format(" offload={},{}", options.offloads_kv, options.offloads_operations);
+        traits_.build += fmt::format(" offload={},{}", options.offloads_kv, options.offloads_operations);
     traits_.settings =
-        std::format("-ctk {} -ctv {}{}{}", engine::name(options.key_type), engine::name(options.value_type),
-                    options.rope.identity(), identity_of(model.loading().overrides));
+        fmt::format("-ctk {} -ctv {}{}{}", engine::name(options.key_type), engine::name(options.value_type),
+                    options.rope.identity(), model::identity_of(model.loading().overrides));
     if (!options.rope.is_scaled()) traits_.model_context = model.trained_context();
     traits_.rewinds_by_token = !is_recurrent_;
     traits_.settings += control_vector_.identity();
 }
 
-std::unique_ptr<Sampler> ContextEngine::make_sampler(const Sampling& sampling) const {
-    return make_sampler_chain(sampling, model_.vocabulary(), traits_.sequence_context());
+std::unique_ptr<sampling::Sampler> ContextEngine::make_sampler(
+    const sampling::SamplingParams& sampling) const {
+    return sampling::make_sampler_chain(sampling, model_.vocabulary(), traits_.sequence_context());
 }
 
 std::string ContextEngine::piece(Token token) const {
@@ -55,7 +57,7 @@ bool ContextEngine::ends_generation(Token token) const {
     return model_.vocabulary().ends_generation(token);
 }
 
-Context::Input ContextEngine::prepare(const Run& run) {
+LlamaContext::Input ContextEngine::prepare(const DecodeInput& run) {
     run.table->reserve(run.tokens.size());
     return {.sequence = run.slot,
             .position = run.table->positions().at(run.table->length()).time,
@@ -63,11 +65,11 @@ Context::Input ContextEngine::prepare(const Run& run) {
             .logits = run.wants_logits ? &logits_[run.slot] : nullptr,
             .outputs = 1 + run.earlier_logits,
             .image = run.image,
-            .image_positions = image_positions(run.table->positions(), run.table->length(),
-                                               run.image ? run.tokens.size() : 0)};
+            .image_positions = model::image_positions(run.table->positions(), run.table->length(),
+                                                      run.image ? run.tokens.size() : 0)};
 }
 
-Outcome ContextEngine::conclude(const Run& run) {
+DecodeOutput ContextEngine::conclude(const DecodeInput& run) {
     run.table->advance(run.tokens.size());
     if (!run.wants_logits) return {};
     uint32_t unsound = 0;  // Minus infinity is sound: it bans a token.

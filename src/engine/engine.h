@@ -10,13 +10,13 @@
 
 #include "base/cache_scope.h"
 #include "base/token.h"
+#include "kv/page_table.h"
 #include "model/adapters/adapters.h"
 #include "sampling/params.h"
-#include "kv/page_table.h"
 
 namespace reprise::engine {
 
-struct Traits {
+struct EngineTraits {
     std::string name;  ///< As --kernels spells it.
 
     /// With the weights and the adapters in use, these two are all that shapes the state, and they go into
@@ -24,7 +24,7 @@ struct Traits {
     std::string settings;  ///< What the user chose, and would get other answers without.
     std::string build;     ///< What changes only rounding and layout: the engine, device and versions.
 
-    std::vector<Adapter> adapters;  ///< Loaded. None is in use until use_adapters() says so.
+    std::vector<model::Adapter> adapters;  ///< Loaded. None is in use until use_adapters() says so.
 
     size_t vocabulary = 0;
     size_t context = 0;  ///< Tokens of all open sequences together.
@@ -62,9 +62,9 @@ struct ImageRows {
 };
 
 /// Tokens that continue the sequence in a slot.
-struct Run {
+struct DecodeInput {
     size_t slot = 0;
-    pages::Table* table = nullptr;
+    kv::PageTable* table = nullptr;
     TokenSpan tokens;
     bool wants_logits = false;  ///< Of the last token.
     size_t earlier_logits = 0;  ///< The tokens before it that want theirs too.
@@ -74,7 +74,7 @@ struct Run {
 inline constexpr const char* kNotFinite =
     "the model computed numbers that are not finite: its file may be damaged, so download it again";
 
-struct Outcome {
+struct DecodeOutput {
     bool is_sound =
         true;  ///< If not, the run gave numbers that are not finite: close its slot and store nothing.
     std::span<const float> logits;  ///< Token by token. Valid until the next decode.
@@ -88,12 +88,12 @@ class Engine {
 public:
     virtual ~Engine() = default;
 
-    [[nodiscard]] virtual const Traits& traits() const = 0;
-    [[nodiscard]] virtual pages::Memory& memory() = 0;
+    [[nodiscard]] virtual const EngineTraits& traits() const = 0;
+    [[nodiscard]] virtual kv::KvPool& memory() = 0;
 
     /// Starts a sequence from `prefix` in a closed slot. If this throws, the slot is still closed and no
     /// other sequence has changed.
-    virtual pages::Table open(size_t slot, const pages::Prefix& prefix) = 0;
+    virtual kv::PageTable open(size_t slot, const kv::Prefix& prefix) = 0;
     virtual void close(size_t slot) = 0;
 
     /// Sets the adapters of the decodes that follow. All decodes of one sequence need the same ones.
@@ -101,23 +101,24 @@ public:
 
     /// Computes at most traits().batch tokens, one run for each slot, and advances the tables.
     /// If this throws, the state of every open sequence is lost.
-    virtual std::vector<Outcome> decode(std::span<const Run> runs) = 0;
+    virtual std::vector<DecodeOutput> decode(std::span<const DecodeInput> runs) = 0;
 
     /// What rewind() needs to bring a sequence back to where it is now, however far it goes on.
-    [[nodiscard]] virtual pages::Bytes mark(size_t slot) = 0;
+    [[nodiscard]] virtual kv::Bytes snapshot(size_t slot) = 0;
 
     /// Forgets the tokens that were decoded into a copy of `table`, beyond its length, and never settled.
-    /// `mark` was taken at that length, or is empty: see Traits::rewinds_by_token.
-    virtual void rewind(size_t slot, const pages::Table& table, std::span<const std::byte> mark) = 0;
+    /// `mark` was taken at that length, or is empty: see EngineTraits::rewinds_by_token.
+    virtual void rewind(size_t slot, const kv::PageTable& table, std::span<const std::byte> mark) = 0;
 
     /// Makes the table's pages hold all of its tokens. Call it before others read them.
-    virtual void settle(size_t slot, const pages::Table& table) = 0;
+    virtual void sync_to_host(size_t slot, const kv::PageTable& table) = 0;
 
     /// Settles, and takes a checkpoint at the table's length. Only for shapes that need them.
-    virtual pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) = 0;
+    virtual kv::CheckpointRef checkpoint(size_t slot, const kv::PageTable& table) = 0;
 
     /// Any thread may call this. Throws an Error for a bad grammar or bias.
-    [[nodiscard]] virtual std::unique_ptr<Sampler> make_sampler(const Sampling& sampling) const = 0;
+    [[nodiscard]] virtual std::unique_ptr<sampling::Sampler> make_sampler(
+        const sampling::SamplingParams& sampling) const = 0;
 
     /// The bytes that a generated token adds to an answer.
     [[nodiscard]] virtual std::string piece(Token token) const = 0;

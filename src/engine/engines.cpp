@@ -1,8 +1,8 @@
 #include "engine/engines.h"
 
+#include <fmt/format.h>
 #include <llama.h>
 
-#include <format>
 #include <string_view>
 
 #include "base/error.h"
@@ -14,16 +14,16 @@
 namespace reprise::engine {
 namespace {
 
-void require_causal(const Model& model) {
+void require_causal(const model::Model& model) {
     if (generates_text(model)) return;
     throw Error(
-        Fault::unsupported,
-        std::format("a {} model does not generate text token by token: choose a causal language model, "
+        ErrorKind::unsupported,
+        fmt::format("a {} model does not generate text token by token: choose a causal language model, "
                     "or serve this one with --embeddings or --reranking",
                     model.architecture()));
 }
 
-void report_idle_options(const Model& model, const Options& options, Kernels kernels) {
+void report_idle_options(const model::Model& model, const EngineOptions& options, Kernels kernels) {
     const auto report = [](std::string_view flag, std::string_view reason) {
         log::warning("{} has no effect, as {}", flag, reason);
     };
@@ -43,10 +43,10 @@ void report_idle_options(const Model& model, const Options& options, Kernels ker
     }
 }
 
-std::unique_ptr<Engine> start_exact(const Model& model, const Options& options) {
+std::unique_ptr<Engine> start_exact(const model::Model& model, const EngineOptions& options) {
     for (const KvType type : {options.key_type, options.value_type}) {
         if (!has_exact_kernels(type) && !llama_model_is_recurrent(model.handle()))
-            throw Error(Fault::unsupported, std::format("its KV cache is to be of type {}", name(type)));
+            throw Error(ErrorKind::unsupported, fmt::format("its KV cache is to be of type {}", name(type)));
     }
     std::unique_ptr<Engine> engine = make_exact_engine(model, options);
     log::info("engine: exact, {}, on {} threads with {}",
@@ -56,33 +56,34 @@ std::unique_ptr<Engine> start_exact(const Model& model, const Options& options) 
     return engine;
 }
 
-std::unique_ptr<Engine> start_library(const Model& model, const Options& options, const std::string& reason) {
-    std::unique_ptr<Engine> engine = make_library_engine(model, options);
+std::unique_ptr<Engine> start_llama_engine(const model::Model& model, const EngineOptions& options,
+                                           const std::string& reason) {
+    std::unique_ptr<Engine> engine = make_llama_engine(model, options);
     log::info("engine: library, {}, on {}", reason, model.placement());
     if (model.cpu_layers() > 0) {
         log::warning("{} layers run on the library's CPU kernels, which are slow in this build",
                      model.cpu_layers());
     }
-    report_idle_options(model, options, Kernels::library);
+    report_idle_options(model, options, Kernels::llama);
     return engine;
 }
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(const Model& model, Options options) {
+std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions options) {
     require_causal(model);
     if (options.context == 0) options.context = model.trained_context();
     if (options.threads == 0) options.threads = usable_cores();
-    if (options.kernels == Kernels::library) return start_library(model, options, "as --kernels asks");
-    if (model.is_on_device()) return start_library(model, options, "as the model is on a GPU");
+    if (options.kernels == Kernels::llama) return start_llama_engine(model, options, "as --kernels asks");
+    if (model.is_on_device()) return start_llama_engine(model, options, "as the model is on a GPU");
     try {
         return start_exact(model, options);
     } catch (const Error& error) {
-        if (error.fault() != Fault::unsupported) throw;
+        if (error.kind() != ErrorKind::unsupported) throw;
         const std::string reason =
-            std::format("the exact engine cannot run this {} model: {}", model.architecture(), error.what());
-        if (options.kernels) throw Error(Fault::unsupported, reason + "; use --kernels library");
-        return start_library(model, options, "as " + reason);
+            fmt::format("the exact engine cannot run this {} model: {}", model.architecture(), error.what());
+        if (options.kernels) throw Error(ErrorKind::unsupported, reason + "; use --kernels library");
+        return start_llama_engine(model, options, "as " + reason);
     }
 }
 

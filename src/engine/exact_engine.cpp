@@ -1,6 +1,9 @@
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <chrono>
-#include <format>
 #include <memory>
 #include <ranges>
 #include <utility>
@@ -10,34 +13,34 @@
 #include "base/os/mapped_memory.h"
 #include "engine/context_engine.h"
 #include "engine/engines.h"
-#include "model/long_rope.h"
 #include "executor/executor.h"
 #include "executor/graph_probe.h"
 #include "kernels/target.h"
+#include "model/long_rope.h"
 
 namespace reprise::engine {
 namespace {
 
-/// The library's cache comes in multiples of this many cells. One is enough: it holds a batch and each
+/// llama.cpp's cache comes in multiples of this many cells. One is enough: it holds a batch and each
 /// sequence's last position, and a larger batch would only push activations out of the CPU's caches.
 constexpr size_t kLibraryCells = 256;
 
 class ExactEngine final : public ContextEngine {
 public:
-    ExactEngine(const Model& model, const Options& options)
+    ExactEngine(const model::Model& model, const EngineOptions& options)
         : ContextEngine(model, options, "exact"), context_(model, parameters(options)) {
         control_vector().apply(context_.handle());
-        executor::KvMap map = survey();
-        std::vector<float> rope_factors = long_rope_factors(model, options.context);
+        executor::KvMap map = probe();
+        std::vector<float> rope_factors = model::long_rope_factors(model, options.context);
         const kernels::Target target = kernels::current_target();
-        own_traits().build += std::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma);
-        own_traits().settings += long_rope_identity(rope_factors);
+        own_traits().build += fmt::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma);
+        own_traits().settings += model::long_rope_identity(rope_factors);
         own_traits().shares_pages = true;
         own_traits().keeps_all_in_pages = !is_recurrent();
         own_traits().batch = text_batch(options);
 
         if (is_recurrent())
-            map.shape.opaque_bytes = context_.save(0, Context::Part::windows_and_recurrent).size();
+            map.shape.opaque_bytes = context_.save(0, LlamaContext::Part::windows_and_recurrent).size();
         context_.remove(0);
         make_memory(map.shape);
         executor_ = std::make_unique<executor::Executor>(options.threads, std::move(map),
@@ -45,10 +48,10 @@ public:
         warm_up();
     }
 
-    pages::Table open(size_t slot, const pages::Prefix& prefix) override {
-        pages::Table table(memory(), prefix);
+    kv::PageTable open(size_t slot, const kv::Prefix& prefix) override {
+        kv::PageTable table(memory(), prefix);
         if (is_recurrent() && prefix.checkpoint)
-            context_.load(slot, Context::Part::windows_and_recurrent, prefix.checkpoint->opaque);
+            context_.load(slot, LlamaContext::Part::windows_and_recurrent, prefix.checkpoint->opaque);
         return table;
     }
 
@@ -56,53 +59,53 @@ public:
 
     void use_adapters(const AdapterSet& set) override { loras().apply(set, context_.handle()); }
 
-    std::vector<Outcome> decode(std::span<const Run> runs) override {
+    std::vector<DecodeOutput> decode(std::span<const DecodeInput> runs) override {
         std::vector<size_t> order(std::from_range, std::views::iota(size_t{0}, runs.size()));
         std::ranges::sort(order, {},
                           [&](size_t i) { return std::pair(runs[i].tokens.size(), runs[i].slot); });
         const auto together = [&](size_t a, size_t b) { return stay_together(runs[a], runs[b]); };
-        std::vector<Outcome> outcomes(runs.size());
+        std::vector<DecodeOutput> outputs(runs.size());
         try {
             for (const auto members : order | std::views::chunk_by(together))
-                decode_together(runs, members, outcomes);
-            if (is_recurrent() && !std::ranges::all_of(outcomes, &Outcome::is_sound))
-                throw Error(Fault::internal, kNotFinite);
+                decode_together(runs, members, outputs);
+            if (is_recurrent() && !std::ranges::all_of(outputs, &DecodeOutput::is_sound))
+                throw Error(ErrorKind::internal, kNotFinite);
         } catch (...) {
             context_.wipe();
             throw;
         }
-        return outcomes;
+        return outputs;
     }
 
-    pages::Bytes mark(size_t slot) override {
-        return is_recurrent() ? context_.save(slot, Context::Part::windows_and_recurrent) : pages::Bytes();
+    kv::Bytes snapshot(size_t slot) override {
+        return is_recurrent() ? context_.save(slot, LlamaContext::Part::windows_and_recurrent) : kv::Bytes();
     }
 
-    void rewind(size_t slot, const pages::Table& /*table*/, std::span<const std::byte> mark) override {
+    void rewind(size_t slot, const kv::PageTable& /*table*/, std::span<const std::byte> mark) override {
         context_.remove(slot);
-        if (is_recurrent()) context_.load(slot, Context::Part::windows_and_recurrent, mark);
+        if (is_recurrent()) context_.load(slot, LlamaContext::Part::windows_and_recurrent, mark);
     }
 
-    void settle(size_t /*slot*/, const pages::Table& /*table*/) override {}
+    void sync_to_host(size_t /*slot*/, const kv::PageTable& /*table*/) override {}
 
-    pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) override {
-        return table.checkpoint(mark(slot));
+    kv::CheckpointRef checkpoint(size_t slot, const kv::PageTable& table) override {
+        return table.checkpoint(snapshot(slot));
     }
 
 private:
-    /// The library's cells that stay in use between batches. Two are for the survey.
-    static size_t kept_cells(const Options& options) { return std::max<size_t>(options.slots, 2); }
+    /// llama.cpp's cells that stay in use between batches. Two are for the survey.
+    static size_t kept_cells(const EngineOptions& options) { return std::max<size_t>(options.slots, 2); }
 
-    static size_t text_batch(const Options& options) {
+    static size_t text_batch(const EngineOptions& options) {
         const size_t cells = round_up(kept_cells(options) + kLibraryCells / 2, kLibraryCells);
         return std::min(options.batch, (cells - kept_cells(options)) / 12 * 12);
     }
 
-    llama_context_params parameters(Options options) {
+    llama_context_params parameters(EngineOptions options) {
         options.batch = text_batch(options);
         const size_t cells =
             round_up(kept_cells(options) + std::max(options.batch, options.joint_rows), kLibraryCells);
-        llama_context_params made = Context::parameters(options);
+        llama_context_params made = LlamaContext::parameters(options);
         made.n_ctx = static_cast<uint32_t>(cells);
         made.n_seq_max = static_cast<uint32_t>(options.slots);
         made.n_threads = made.n_threads_batch = 1;
@@ -111,14 +114,14 @@ private:
         made.cb_eval_user_data = this;
         made.cb_eval = [](ggml_tensor* node, bool /*asking*/, void* self) {
             auto& engine = *static_cast<ExactEngine*>(self);
-            engine.executor_ ? engine.executor_->visit(*node) : engine.survey_.visit(*node);
-            return false;  // Or the library would run this node before it shows the next.
+            engine.executor_ ? engine.executor_->visit(*node) : engine.probe_.visit(*node);
+            return false;  // Or llama.cpp would run this node before it shows the next.
         };
         return made;
     }
 
     /// Leaves sequence 0 with one token, as a running sequence has.
-    executor::KvMap survey() {
+    executor::KvMap probe() {
         const auto window = static_cast<size_t>(llama_model_n_swa(model().handle()));
         const Tokens zeros(context_.batch_limit());
         for (size_t position = 0; position <= window;) {
@@ -128,18 +131,18 @@ private:
                                .position = position,
                                .tokens = TokenSpan(zeros).first(count),
                                .logits = position == window ? &logits : nullptr}}});
-            survey_.end_run();
+            probe_.end_run();
             position += count;
             if (position > 2) context_.remove(0, 1, static_cast<llama_pos>(position - 1));
         }
         context_.remove(0, 0, static_cast<llama_pos>(window));
-        return survey_.finish(window);
+        return probe_.finish(window);
     }
 
     /// Packs the weights, and shows the executor the operations of both a prompt and a single token.
     void warm_up() {
         const auto start = std::chrono::steady_clock::now();
-        pages::Table table = open(0, {});
+        kv::PageTable table = open(0, {});
         const Tokens zeros(std::min<size_t>(2, traits().batch));
         decode({{{.slot = 0, .table = &table, .tokens = zeros, .wants_logits = true}}});
         if (is_recurrent()) decode({{{.slot = 0, .table = &table, .tokens = TokenSpan(zeros).first(1)}}});
@@ -154,21 +157,21 @@ private:
         }
     }
 
-    /// Whether the library puts `next` in the same micro-batch as `run`. The executor is told the rows of
+    /// Whether llama.cpp puts `next` in the same micro-batch as `run`. The executor is told the rows of
     /// only one. Recurrent layers take runs of one length, and if there are no others, of adjacent sequences.
-    [[nodiscard]] bool stay_together(const Run& run, const Run& next) const {
+    [[nodiscard]] bool stay_together(const DecodeInput& run, const DecodeInput& next) const {
         if (run.image || next.image) return false;
         if (is_recurrent() && run.tokens.size() != next.tokens.size()) return false;
         return !llama_model_is_recurrent(model().handle()) || next.slot == run.slot + 1;
     }
 
-    void decode_together(std::span<const Run> runs, std::span<const size_t> members,
-                         std::span<Outcome> outcomes) {
-        std::vector<Context::Input> inputs;
+    void decode_together(std::span<const DecodeInput> runs, std::span<const size_t> members,
+                         std::span<DecodeOutput> outputs) {
+        std::vector<LlamaContext::Input> inputs;
         std::vector<executor::Executor::Rows> rows;
         for (const size_t i : members) {
             inputs.push_back(prepare(runs[i]));
-            // The mask is the executor's. Changing the library's would make it allocate its graphs anew.
+            // The mask is the executor's. Changing llama.cpp's would make it allocate its graphs anew.
             const bool is_joint = std::exchange(inputs.back().image.is_joint, false);
             rows.push_back({.table = runs[i].table, .count = runs[i].tokens.size(), .is_joint = is_joint});
         }
@@ -176,34 +179,34 @@ private:
         context_.decode(inputs);
         const std::vector<size_t> unsound = executor_->end_batch();
         for (const size_t i : members) {
-            outcomes[i] = conclude(runs[i]);
+            outputs[i] = conclude(runs[i]);
             free_cells(runs[i].slot, *runs[i].table);
         }
-        for (const size_t member : unsound) outcomes[members[member]].is_sound = false;
+        for (const size_t member : unsound) outputs[members[member]].is_sound = false;
     }
 
     /// The last position stays, as recurrent state goes with it. But all rows of a grid have that position,
     /// and are too many to stay.
-    void free_cells(size_t slot, const pages::Table& table) {
+    void free_cells(size_t slot, const kv::PageTable& table) {
         const size_t last = table.length() - 1;
         if (!table.positions().is_in_grid(last)) {
             context_.remove(slot, 0, static_cast<llama_pos>(table.positions().at(last).time));
             return;
         }
-        const pages::Bytes state =
-            is_recurrent() ? context_.save(slot, Context::Part::windows_and_recurrent) : pages::Bytes();
+        const kv::Bytes state =
+            is_recurrent() ? context_.save(slot, LlamaContext::Part::windows_and_recurrent) : kv::Bytes();
         context_.remove(slot);
-        if (is_recurrent()) context_.load(slot, Context::Part::windows_and_recurrent, state);
+        if (is_recurrent()) context_.load(slot, LlamaContext::Part::windows_and_recurrent, state);
     }
 
-    executor::Survey survey_;
+    executor::GraphProbe probe_;
     std::unique_ptr<executor::Executor> executor_;  ///< Null during the survey.
-    Context context_;
+    LlamaContext context_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> make_exact_engine(const Model& model, const Options& options) {
+std::unique_ptr<Engine> make_exact_engine(const model::Model& model, const EngineOptions& options) {
     return std::make_unique<ExactEngine>(model, options);
 }
 

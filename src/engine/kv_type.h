@@ -17,7 +17,7 @@ constexpr std::string_view name(KvType type) {
     return kKvTypeNames.at(std::to_underlying(type));
 }
 
-/// Whether our attention kernels read it. The library's read all.
+/// Whether our attention kernels read it. llama.cpp's read all.
 constexpr bool has_exact_kernels(KvType type) {
     return type <= KvType::q4_0;
 }

@@ -1,8 +1,9 @@
 #include "engine/llama_context.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <utility>
 
 #include "base/error.h"
@@ -25,7 +26,7 @@ llama_seq_id id(size_t sequence) {
 
 }  // namespace
 
-llama_context_params Context::parameters(const Options& options) {
+llama_context_params LlamaContext::parameters(const EngineOptions& options) {
     llama_context_params parameters = llama_context_default_params();
     parameters.n_batch = parameters.n_ubatch =
         static_cast<uint32_t>(std::max(options.batch, options.joint_rows));
@@ -42,21 +43,23 @@ llama_context_params Context::parameters(const Options& options) {
     return parameters;
 }
 
-Context::Context(const Model& model, const llama_context_params& parameters)
+LlamaContext::LlamaContext(const model::Model& model, const llama_context_params& parameters)
     : vocabulary_(model.vocabulary().size()) {
-    take_library_error();
+    model::take_llama_error();
     context_.reset(llama_init_from_model(model.handle(), parameters));
     if (!context_) {
-        throw Error(Fault::invalid, std::format("cannot set the model up: {}; check -c, -np, -ctk and -ctv",
-                                                take_library_error()));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("cannot set the model up: {}; check -c, -np, -ctk and -ctv",
+                                model::take_llama_error()));
     }
     if (memory() == nullptr) {
-        throw Error(Fault::invalid, std::format("a {} model does not generate text: choose a language model",
-                                                model.architecture()));
+        throw Error(
+            ErrorKind::invalid,
+            fmt::format("a {} model does not generate text: choose a language model", model.architecture()));
     }
 }
 
-void Context::decode(std::span<const Input> inputs) {
+void LlamaContext::decode(std::span<const Input> inputs) {
     std::vector<Input> texts(std::from_range, inputs);
     std::erase_if(texts, [](const Input& input) { return static_cast<bool>(input.image); });
     if (!texts.empty()) decode_together(texts);
@@ -65,8 +68,8 @@ void Context::decode(std::span<const Input> inputs) {
     }
 }
 
-/// A batch of the library's has tokens or rows, never both.
-void Context::decode_together(std::span<const Input> inputs) {
+/// A batch of llama.cpp's has tokens or rows, never both.
+void LlamaContext::decode_together(std::span<const Input> inputs) {
     Tokens tokens;
     std::vector<llama_pos> positions;
     std::vector<llama_seq_id> sequences;
@@ -85,7 +88,7 @@ void Context::decode_together(std::span<const Input> inputs) {
     const ImageRows& image = inputs.front().image;
     if (image) positions = inputs.front().image_positions;
     if (image.is_joint) llama_set_causal_attn(context_.get(), false);
-    take_library_error();
+    model::take_llama_error();
     const int32_t status = llama_decode(context_.get(), {.n_tokens = static_cast<int32_t>(tokens.size()),
                                                          .token = image ? nullptr : tokens.data(),
                                                          .embd = const_cast<float*>(image.values.data()),
@@ -95,8 +98,8 @@ void Context::decode_together(std::span<const Input> inputs) {
                                                          .logits = wanted.data()});
     if (image.is_joint) llama_set_causal_attn(context_.get(), true);
     if (status != 0) {
-        throw Error(Fault::internal,
-                    std::format("the model could not be run (status {}) {}", status, take_library_error()));
+        throw Error(ErrorKind::internal, fmt::format("the model could not be run (status {}) {}", status,
+                                                     model::take_llama_error()));
     }
     llama_synchronize(context_.get());
     size_t end = 0;
@@ -111,36 +114,36 @@ void Context::decode_together(std::span<const Input> inputs) {
     }
 }
 
-void Context::remove(size_t sequence, llama_pos begin, llama_pos end) {
+void LlamaContext::remove(size_t sequence, llama_pos begin, llama_pos end) {
     llama_memory_seq_rm(memory(), id(sequence), begin, end);
 }
 
-void Context::share(size_t from, size_t to, llama_pos begin, llama_pos end) {
+void LlamaContext::share(size_t from, size_t to, llama_pos begin, llama_pos end) {
     llama_memory_seq_cp(memory(), id(from), id(to), begin, end);
 }
 
-void Context::wipe() {
+void LlamaContext::wipe() {
     llama_memory_clear(memory(), true);
 }
 
-pages::Bytes Context::save(size_t sequence, Part part) const {
+kv::Bytes LlamaContext::save(size_t sequence, Part part) const {
     const llama_state_seq_flags flags = std::to_underlying(part);
-    pages::Bytes state(llama_state_seq_get_size_ext(context_.get(), id(sequence), flags));
+    kv::Bytes state(llama_state_seq_get_size_ext(context_.get(), id(sequence), flags));
     if (llama_state_seq_get_data_ext(context_.get(), reinterpret_cast<uint8_t*>(state.data()), state.size(),
                                      id(sequence), flags) == 0) {
-        throw Error(Fault::internal,
-                    std::format("the model's state could not be read: {}", take_library_error()));
+        throw Error(ErrorKind::internal,
+                    fmt::format("the model's state could not be read: {}", model::take_llama_error()));
     }
     return state;
 }
 
-void Context::load(size_t sequence, Part part, std::span<const std::byte> state) {
-    take_library_error();
+void LlamaContext::load(size_t sequence, Part part, std::span<const std::byte> state) {
+    model::take_llama_error();
     if (llama_state_seq_set_data_ext(context_.get(), reinterpret_cast<const uint8_t*>(state.data()),
                                      state.size(), id(sequence), std::to_underlying(part)) == 0) {
         remove(sequence);
-        throw Error(Fault::internal,
-                    std::format("the model's state could not be restored: {}", take_library_error()));
+        throw Error(ErrorKind::internal,
+                    fmt::format("the model's state could not be restored: {}", model::take_llama_error()));
     }
 }
 

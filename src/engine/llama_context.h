@@ -8,19 +8,19 @@
 #include <vector>
 
 #include "engine/engine.h"
-#include "model/model.h"
 #include "engine/options.h"
 #include "kv/kv_pool.h"
+#include "model/model.h"
 
 namespace reprise::engine {
 
-/// A context of the library. Its sequences are numbered like our slots.
-class Context {
+/// A context of llama.cpp. Its sequences are numbered like our slots.
+class LlamaContext {
 public:
     /// The parameters that both engines use.
-    static llama_context_params parameters(const Options& options);
+    static llama_context_params parameters(const EngineOptions& options);
 
-    Context(const Model& model, const llama_context_params& parameters);
+    LlamaContext(const model::Model& model, const llama_context_params& parameters);
 
     struct Input {
         size_t sequence;
@@ -47,7 +47,7 @@ public:
     void wipe();
 
     enum class Part : uint8_t { all = 0, windows_and_recurrent = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY };
-    [[nodiscard]] pages::Bytes save(size_t sequence, Part part) const;
+    [[nodiscard]] kv::Bytes save(size_t sequence, Part part) const;
     void load(size_t sequence, Part part, std::span<const std::byte> state);
 
     [[nodiscard]] llama_context* handle() const { return context_.get(); }

@@ -1,5 +1,6 @@
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <optional>
 
 #include "base/error.h"
@@ -7,22 +8,22 @@
 #include "base/os/mapped_memory.h"
 #include "engine/context_engine.h"
 #include "engine/engines.h"
-#include "model/long_rope.h"
 #include "model/llama/state_codec.h"
+#include "model/long_rope.h"
 
 namespace reprise::engine {
 namespace {
 
-using Part = Context::Part;
+using Part = LlamaContext::Part;
 
 /// State moves this many tokens at a time, so that a long prompt is never in memory a third time.
 constexpr size_t kBlockTokens = 512;
 
-/// The library's pool holds only running sequences, and they share no cells: shared window cells can
+/// llama.cpp's pool holds only running sequences, and they share no cells: shared window cells can
 /// exhaust its ring. All else lives in pages.
-class LibraryEngine final : public ContextEngine {
+class LlamaEngine final : public ContextEngine {
 public:
-    LibraryEngine(const Model& model, const Options& options)
+    LlamaEngine(const model::Model& model, const EngineOptions& options)
         : ContextEngine(model, options, "library"),
           scratch_(options.slots),
           empty_(options.slots + 1),
@@ -34,24 +35,25 @@ public:
         model.read_mapped([&] {
             context_.decode({{{.sequence = 0, .position = 0, .tokens = Tokens{0}, .logits = &logits}}});
         });
-        const pages::Bytes sample = context_.save(0, Part::all);
+        const kv::Bytes sample = context_.save(0, Part::all);
         context_.remove(0);
         if (!options.whole_sequence_records)
-            format_ = StateFormat::learn(context_.save(empty_, Part::all), sample, hints());
+            format_ = model::StateCodec::learn(context_.save(empty_, Part::all), sample, hints());
         if (!format_) log::info("this model's state is cached whole, which reuses less and takes more room");
         make_memory(format_ ? format_->shape(static_cast<size_t>(llama_model_n_swa(model.handle())))
-                            : pages::Shape{.opaque_bytes = sample.size()});
+                            : kv::KvSpec{.opaque_bytes = sample.size()});
         own_traits().batch = std::min(options.batch, context_.batch_limit());
         own_traits().whole_sequence_checkpoints = !format_;
-        // The sample's size also tells whether values are transposed, which the library may decide itself.
-        own_traits().build += std::format(
+        // The sample's size also tells whether values are transposed, which llama.cpp may decide itself.
+        own_traits().build += fmt::format(
             " on={} state={},{},{}", model.placement(), sample.size(), format_.has_value(),
             std::ranges::any_of(memory().shape().full.strips(), [](auto strip) { return strip.lines > 1; }));
-        own_traits().settings += long_rope_identity(long_rope_factors(model, round_up(options.context, 256)));
+        own_traits().settings +=
+            model::long_rope_identity(model::long_rope_factors(model, round_up(options.context, 256)));
     }
 
-    pages::Table open(size_t slot, const pages::Prefix& prefix) override {
-        pages::Table table(memory(), prefix);
+    kv::PageTable open(size_t slot, const kv::Prefix& prefix) override {
+        kv::PageTable table(memory(), prefix);
         settled_[slot] = prefix.length;
         if (prefix.length == 0) return table;
         try {
@@ -69,20 +71,21 @@ public:
 
     void use_adapters(const AdapterSet& set) override { loras().apply(set, context_.handle()); }
 
-    std::vector<Outcome> decode(std::span<const Run> runs) override {
+    std::vector<DecodeOutput> decode(std::span<const DecodeInput> runs) override {
         try {
-            std::vector<Context::Input> inputs;
-            for (Run run : runs) {
+            std::vector<LlamaContext::Input> inputs;
+            for (DecodeInput run : runs) {
                 run.wants_logits = true;  // They are our only sign of state that is not finite.
                 inputs.push_back(prepare(run));
             }
             model().read_mapped([&] { context_.decode(inputs); });
-            std::vector<Outcome> outcomes;
-            for (Run run : runs) {
+            std::vector<DecodeOutput> outputs;
+            for (DecodeInput run : runs) {
                 run.wants_logits = true;
-                if (!outcomes.emplace_back(conclude(run)).is_sound) throw Error(Fault::internal, kNotFinite);
+                if (!outputs.emplace_back(conclude(run)).is_sound)
+                    throw Error(ErrorKind::internal, kNotFinite);
             }
-            return outcomes;
+            return outputs;
         } catch (...) {
             context_.wipe();
             throw;
@@ -90,20 +93,19 @@ public:
     }
 
     /// Window cells are in it too, as later batches may take those that have left the window by then.
-    pages::Bytes mark(size_t slot) override {
+    kv::Bytes snapshot(size_t slot) override {
         const bool has_window = llama_model_n_swa(model().handle()) > 0;
-        return is_recurrent() || has_window ? context_.save(slot, Part::windows_and_recurrent)
-                                            : pages::Bytes();
+        return is_recurrent() || has_window ? context_.save(slot, Part::windows_and_recurrent) : kv::Bytes();
     }
 
-    void rewind(size_t slot, const pages::Table& table, std::span<const std::byte> mark) override {
+    void rewind(size_t slot, const kv::PageTable& table, std::span<const std::byte> mark) override {
         if (!mark.empty()) context_.load(slot, Part::windows_and_recurrent, mark);
         context_.remove(slot, static_cast<llama_pos>(table.positions().at(table.length()).time));
     }
 
-    void settle(size_t slot, const pages::Table& table) override {
+    void sync_to_host(size_t slot, const kv::PageTable& table) override {
         if (!format_ || !format_->has_full_cache()) return;
-        const StateFormat& format = *format_;
+        const model::StateCodec& format = *format_;
         for (size_t& begin = settled_[slot]; begin < table.length();) {
             const size_t end = std::min(begin + kBlockTokens, table.length());
             format.read_cells(cut(slot, table.positions(), begin, end), memory().shape(), table, begin, end);
@@ -111,19 +113,19 @@ public:
         }
     }
 
-    pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) override {
+    kv::CheckpointRef checkpoint(size_t slot, const kv::PageTable& table) override {
         if (!format_) return table.checkpoint(context_.save(slot, Part::all));
-        const StateFormat& format = *format_;
-        settle(slot, table);
+        const model::StateCodec& format = *format_;
+        sync_to_host(slot, table);
         if (!is_recurrent()) return table.checkpoint({});
         // Read from the live sequence, whose copies can lag behind it.
-        const pages::Bytes state = context_.save(slot, Part::windows_and_recurrent);
+        const kv::Bytes state = context_.save(slot, Part::windows_and_recurrent);
         return table.checkpoint({std::from_range, format.recurrent_part(state)});
     }
 
 private:
-    [[nodiscard]] llama_context_params parameters(const Options& options) const {
-        llama_context_params made = Context::parameters(options);
+    [[nodiscard]] llama_context_params parameters(const EngineOptions& options) const {
+        llama_context_params made = LlamaContext::parameters(options);
         made.n_ctx = static_cast<uint32_t>(options.context);
         made.n_seq_max = static_cast<uint32_t>(empty_ + 1);
         made.swa_full = options.full_window_cache;
@@ -134,7 +136,7 @@ private:
         return made;
     }
 
-    [[nodiscard]] StateFormat::Hints hints() const {
+    [[nodiscard]] model::StateCodec::Hints hints() const {
         const llama_rope_type rope = llama_model_rope_type(model().handle());
         return {
             .has_recurrent_state = is_recurrent(),
@@ -144,19 +146,19 @@ private:
     }
 
     /// The state of some of a sequence's tokens, without its recurrent state. A grid comes whole.
-    pages::Bytes cut(size_t slot, const pages::Positions& positions, size_t begin, size_t end) {
+    kv::Bytes cut(size_t slot, const kv::Positions& positions, size_t begin, size_t end) {
         context_.remove(scratch_);  // In case the last call threw.
         context_.share(slot, scratch_, static_cast<llama_pos>(positions.at(begin).time),
                        static_cast<llama_pos>(positions.at(end - 1).time + 1));
         if (is_recurrent()) context_.share(empty_, scratch_);
-        pages::Bytes state = context_.save(scratch_, Part::all);
+        kv::Bytes state = context_.save(scratch_, Part::all);
         context_.remove(scratch_);
         return state;
     }
 
     /// Loading replaces a sequence, so blocks go by way of the scratch one.
-    void restore(const StateFormat& format, size_t slot, const pages::Table& table,
-                 const pages::Prefix& prefix) {
+    void restore(const model::StateCodec& format, size_t slot, const kv::PageTable& table,
+                 const kv::Prefix& prefix) {
         for (size_t begin = 0; begin < prefix.length && format.has_full_cache(); begin += kBlockTokens) {
             context_.load(scratch_, Part::all,
                           format.write_block(table, begin, std::min(begin + kBlockTokens, prefix.length)));
@@ -171,15 +173,15 @@ private:
 
     size_t scratch_;  ///< Two sequences beyond the slots.
     size_t empty_;
-    Context context_;
-    std::optional<StateFormat> format_;  ///< Absent for a kind of memory that is kept whole.
-    std::vector<size_t> settled_;        ///< By slot: the tokens that its pages hold.
+    LlamaContext context_;
+    std::optional<model::StateCodec> format_;  ///< Absent for a kind of memory that is kept whole.
+    std::vector<size_t> settled_;              ///< By slot: the tokens that its pages hold.
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> make_library_engine(const Model& model, const Options& options) {
-    return std::make_unique<LibraryEngine>(model, options);
+std::unique_ptr<Engine> make_llama_engine(const model::Model& model, const EngineOptions& options) {
+    return std::make_unique<LlamaEngine>(model, options);
 }
 
 }  // namespace reprise::engine

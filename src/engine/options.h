@@ -4,16 +4,16 @@
 #include <cstdint>
 #include <optional>
 
-#include "model/adapters/adapters.h"
 #include "engine/kv_type.h"
+#include "model/adapters/adapters.h"
 #include "model/rope.h"
 
 namespace reprise::engine {
 
-enum class Kernels : uint8_t { exact, library };
+enum class Kernels : uint8_t { exact, llama };
 
-struct Options {
-    /// If absent: the library's for a model on a GPU or one that ours cannot run, and else ours.
+struct EngineOptions {
+    /// If absent: llama.cpp's for a model on a GPU or one that ours cannot run, and else ours.
     std::optional<Kernels> kernels;
 
     size_t context = 0;  ///< Zero is the model's own.
@@ -23,10 +23,10 @@ struct Options {
     size_t joint_rows = 0;  ///< See Projector::joint_rows.
     KvType key_type = KvType::f16;
     KvType value_type = KvType::f16;
-    AdapterOptions adapters;
-    Rope rope;
+    model::AdapterOptions adapters;
+    model::RopeOptions rope;
 
-    // These matter only to the library engine.
+    // These matter only to the llama.cpp engine.
     size_t batch_threads = 0;  ///< For prompts. Zero is as many as `threads`.
     bool offloads_kv = true;
     bool offloads_operations = true;

@@ -12,7 +12,7 @@
 namespace reprise::executor {
 namespace {
 
-/// The library's operations that treat each element or row alike, whatever the batch.
+/// llama.cpp's operations that treat each element or row alike, whatever the batch.
 constexpr std::array kInvariant{
     GGML_OP_ADD,  GGML_OP_ADD1,     GGML_OP_SUB,     GGML_OP_MUL,      GGML_OP_DIV,      GGML_OP_SQR,
     GGML_OP_SQRT, GGML_OP_LOG,      GGML_OP_CLAMP,   GGML_OP_UNARY,    GGML_OP_GLU,      GGML_OP_SUM_ROWS,
@@ -36,7 +36,7 @@ Step plan_step(const Tensor& node, Workspace& workspace) {
 }
 
 /// Makes `node` call `function`. The layout of a custom operation's parameters is not public, so they
-/// are copied from one that the library made.
+/// are copied from one that llama.cpp made.
 void make_custom(Tensor& node, ggml_custom_op_t function, void* argument) {
     alignas(GGML_MEM_ALIGN) std::array<std::byte, 2 * sizeof(Tensor)> memory{};
     const std::unique_ptr<ggml_context, decltype(&ggml_free)> context(
@@ -47,20 +47,20 @@ void make_custom(Tensor& node, ggml_custom_op_t function, void* argument) {
     std::ranges::copy(custom->op_params, std::begin(node.op_params));
 }
 
-std::vector<std::byte*> addresses(std::span<const pages::Page> pages) {
+std::vector<std::byte*> addresses(std::span<const kv::Page> pages) {
     std::vector<std::byte*> all;
     all.reserve(pages.size());
-    for (const pages::Page& page : pages) all.push_back(page.get());
+    for (const kv::Page& page : pages) all.push_back(page.get());
     return all;
 }
 
 }  // namespace
 
 Executor::Executor(size_t threads, KvMap map, std::vector<float> rope_factors,
-                   std::shared_ptr<Weights> weights)
+                   std::shared_ptr<WeightCache> weights)
     : workspace_(std::make_unique<Workspace>(threads)) {
     workspace_->kv = std::move(map);
-    workspace_->weights = weights ? std::move(weights) : std::make_shared<Weights>();
+    workspace_->weights = weights ? std::move(weights) : std::make_shared<WeightCache>();
     workspace_->rope_factors = std::move(rope_factors);
 }
 
@@ -68,7 +68,7 @@ Executor::~Executor() = default;
 
 bool Executor::callback(Tensor* node, bool /*asking*/, void* executor) noexcept {
     static_cast<Executor*>(executor)->visit(*node);
-    return false;  // Or the library would run this node before it shows the next.
+    return false;  // Or llama.cpp would run this node before it shows the next.
 }
 
 void Executor::run(const std::function<void()>& compute, std::stop_token stop) {
@@ -96,7 +96,7 @@ void Executor::begin_batch(std::span<const Rows> batch) {
 }
 
 void Executor::begin_graph() {
-    for (Turns& turns : workspace_->turns) turns.positions = nullptr;
+    for (RopeTable& turns : workspace_->turns) turns.positions = nullptr;
     workspace_->sights.clear();
     workspace_->operand_source = nullptr;
     failure_ = plan_failure_;
@@ -109,7 +109,7 @@ void Executor::visit(Tensor& node) noexcept {
             begin_graph();
         } else {
             failure_ = std::make_exception_ptr(
-                Error(Fault::internal, "the library split a batch, so its rows are unknown"));
+                Error(ErrorKind::internal, "the library split a batch, so its rows are unknown"));
         }
     }
     if (first_node_ == nullptr) first_node_ = &node;
@@ -157,13 +157,13 @@ void Executor::plan(Tensor& node) {
 }
 
 void Executor::execute(Tensor* /*node*/, int thread, int /*threads*/, void* run) noexcept {
-    if (thread != 0) return;  // The library calls this on each of its own threads.
+    if (thread != 0) return;  // llama.cpp calls this on each of its own threads.
     const Run& self = *static_cast<const Run*>(run);
     if (self.executor->failure_) return;
     try {
         for (const Step& step : self.steps) {
             if (self.executor->stop_.stop_requested())
-                throw Error(Fault::unavailable, "the work was stopped");
+                throw Error(ErrorKind::unavailable, "the work was stopped");
             step();
         }
     } catch (...) {

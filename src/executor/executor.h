@@ -16,13 +16,13 @@
 
 namespace reprise::executor {
 
-class Weights;
+class WeightCache;
 struct Workspace;
 
-/// Runs the library's graphs on our kernels, with our pages as their KV cache.
+/// Runs llama.cpp's graphs on our kernels, with our pages as their KV cache.
 ///
-/// The library shows every node to visit() before it runs any. Each run of nodes that we know becomes one
-/// custom operation, which works through them on our threads; the library computes the others.
+/// llama.cpp shows every node to visit() before it runs any. Each run of nodes that we know becomes one
+/// custom operation, which works through them on our threads; llama.cpp computes the others.
 ///
 /// Without pages it serves any graph on the CPU, such as an encoder's. Turn flash attention on, give the
 /// library one thread, as its others would only spin, and:
@@ -35,16 +35,16 @@ public:
     /// `rope_factors`, unless empty, replace those that a LongRoPE model's graph names. `weights`, if any,
     /// are shared with the model's other executors.
     explicit Executor(size_t threads, KvMap map = {}, std::vector<float> rope_factors = {},
-                      std::shared_ptr<Weights> weights = nullptr);
+                      std::shared_ptr<WeightCache> weights = nullptr);
     Executor(const Executor&) = delete;
     Executor& operator=(const Executor&) = delete;
     ~Executor();
 
-    /// The library's `cb_eval`, for user data that is an Executor.
+    /// llama.cpp's `cb_eval`, for user data that is an Executor.
     static bool callback(ggml_tensor* node, bool asking, void* executor) noexcept;
 
-    /// For an executor without pages. Calls `compute`, in which the library runs any number of graphs, and
-    /// throws what went wrong with them. The library must run none outside of it.
+    /// For an executor without pages. Calls `compute`, in which llama.cpp runs any number of graphs, and
+    /// throws what went wrong with them. llama.cpp must run none outside of it.
     /// Once a stop is requested it leaves out the remaining operations, and throws.
     void run(const std::function<void()>& compute, std::stop_token stop = {});
 
@@ -53,21 +53,21 @@ public:
 
     /// Rows of a batch that continue a sequence, whose pages are reserved.
     struct Rows {
-        const pages::Table* table;
+        const kv::PageTable* table;
         size_t count;
         bool is_joint = false;  ///< Whether they see each other, and not only what is before them.
     };
 
-    /// Announces the next graph's rows, in order. The library must take them as one micro-batch.
+    /// Announces the next graph's rows, in order. llama.cpp must take them as one micro-batch.
     void begin_batch(std::span<const Rows> batch);
 
     void visit(ggml_tensor& node) noexcept;
 
     /// Returns the places in the batch of the sequences whose KV was not finite, and throws what went
-    /// wrong while the library had control.
+    /// wrong while llama.cpp had control.
     std::vector<size_t> end_batch();
 
-    /// Operations seen so far that were left to the library and may round differently from batch to batch.
+    /// Operations seen so far that were left to llama.cpp and may round differently from batch to batch.
     [[nodiscard]] const std::set<std::string>& inexact_operations() const { return inexact_; }
 
 private:
@@ -81,7 +81,7 @@ private:
     static void execute(ggml_tensor* node, int thread, int threads, void* run) noexcept;
 
     std::unique_ptr<Workspace> workspace_;
-    std::deque<Run> runs_;  ///< Of the library's current graph.
+    std::deque<Run> runs_;  ///< Of llama.cpp's current graph.
     enum class Phase : uint8_t {
         awaiting_graph,
         reusing,

@@ -1,8 +1,9 @@
 #include "executor/graph_probe.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <optional>
 
 #include "base/error.h"
@@ -27,7 +28,7 @@ std::optional<KvType> kv_type(ggml_type type) {
     }
 }
 
-/// The mask that the library filled in, which attention takes through a cast. Null if it was computed.
+/// The mask that llama.cpp filled in, which attention takes through a cast. Null if it was computed.
 const Tensor* given_mask(const Tensor* mask) {
     if (mask != nullptr && mask->op == GGML_OP_CPY) mask = mask->src[0];
     return mask != nullptr && mask->op == GGML_OP_NONE && has_float_rows(*mask) ? mask : nullptr;
@@ -35,7 +36,7 @@ const Tensor* given_mask(const Tensor* mask) {
 
 }  // namespace
 
-void Survey::visit(Tensor& node) {
+void GraphProbe::visit(Tensor& node) {
     if (!does_work(node)) return;
     if (skipped_.empty()) layers_.clear();
     set_skipped(node, true);
@@ -48,11 +49,11 @@ void Survey::visit(Tensor& node) {
         written_.insert(&storage_of(node));
     } else if (std::ranges::any_of(
                    node.src, [](const Tensor* input) { return input != nullptr && is_kv_cache(*input); })) {
-        obstacle_ = std::format("it uses its KV cache in a {} operation", ggml_op_desc(&node));
+        obstacle_ = fmt::format("it uses its KV cache in a {} operation", ggml_op_desc(&node));
     }
 }
 
-void Survey::visit_attention(const Tensor& node) {
+void GraphProbe::visit_attention(const Tensor& node) {
     const Tensor* mask = given_mask(node.src[3]);
     if (&storage_of(*node.src[1]) == &storage_of(*node.src[2])) {
         obstacle_ = "its attention keeps keys and values in one latent form";
@@ -68,7 +69,7 @@ void Survey::visit_attention(const Tensor& node) {
             if (!written_.contains(&cache) || view.ne[0] * view.ne[2] != cache.ne[0]) {
                 obstacle_ = "its attention reads something other than its KV cache";
             } else if (!type) {
-                obstacle_ = std::format("its KV cache is of type {}", ggml_type_name(cache.type));
+                obstacle_ = fmt::format("its KV cache is of type {}", ggml_type_name(cache.type));
             } else {
                 layers_.push_back({.cache = &cache,
                                    .form = {.side = side, .type = *type, .size = extent(view, 0)},
@@ -79,29 +80,30 @@ void Survey::visit_attention(const Tensor& node) {
     }
 }
 
-void Survey::end_run() {
+void GraphProbe::end_run() {
     for (Tensor* node : skipped_) set_skipped(*node, false);
     skipped_.clear();
 }
 
-KvMap Survey::finish(size_t window_tokens) const {
-    if (!obstacle_.empty()) throw Error(Fault::unsupported, obstacle_);
+KvMap GraphProbe::finish(size_t window_tokens) const {
+    if (!obstacle_.empty()) throw Error(ErrorKind::unsupported, obstacle_);
     KvMap map;
     for (const Layer& layer : layers_) {
-        Reach reach = Reach::all;
-        if (window_tokens > 0 && layer.seen < 3) reach = layer.seen == 2 ? Reach::sliding : Reach::chunked;
-        if (reach != Reach::all) map.shape.window_tokens = window_tokens;
-        pages::Layout& layout = reach == Reach::all ? map.shape.full : map.shape.window;
+        AttentionKind reach = AttentionKind::all;
+        if (window_tokens > 0 && layer.seen < 3)
+            reach = layer.seen == 2 ? AttentionKind::sliding : AttentionKind::chunked;
+        if (reach != AttentionKind::all) map.shape.window_tokens = window_tokens;
+        kv::PageLayout& layout = reach == AttentionKind::all ? map.shape.full : map.shape.window;
         const auto [place, is_new] =
             map.places.try_emplace(layer.cache, reach, layer.form, layer.heads, layout.page_bytes());
         if (place->second.reach != reach)
-            throw Error(Fault::unsupported, "layers that share KV have different windows");
+            throw Error(ErrorKind::unsupported, "layers that share KV have different windows");
         for (size_t head = 0; head < layer.heads && is_new; ++head) {
-            for (const pages::Strip& strip : layer.form.strips()) layout.add(strip);
+            for (const kv::Strip& strip : layer.form.strips()) layout.add(strip);
         }
     }
     if (map.places.size() != written_.size())
-        throw Error(Fault::unsupported, "it keeps KV that its attention does not read");
+        throw Error(ErrorKind::unsupported, "it keeps KV that its attention does not read");
     for (const Tensor* cache : written_) release_memory({row_data(*cache, {}), ggml_nbytes(cache)});
     return map;
 }

@@ -11,18 +11,18 @@ namespace reprise::executor {
 
 /// Learns a model's attention from dry runs of its graph, in which no node is computed.
 ///
-/// The library does not say which layers have a window, but their masks show it. For a model with a
+/// llama.cpp does not say which layers have a window, but their masks show it. For a model with a
 /// window of W tokens, the last dry run must be of token W alone, with just tokens 0 and W - 1 left in the
 /// library's cache. A full layer then sees three tokens, a sliding one two, and a chunked one only itself.
-class Survey {
+class GraphProbe {
 public:
     /// Takes each node of a graph, before any runs.
     void visit(ggml_tensor& node);
 
-    /// Leaves the graph as it was found, since the library may use it again. Call it after each dry run.
+    /// Leaves the graph as it was found, since llama.cpp may use it again. Call it after each dry run.
     void end_run();
 
-    /// Lays out pages for the layers of the last run, and gives back the memory of the library's cache.
+    /// Lays out pages for the layers of the last run, and gives back the memory of llama.cpp's cache.
     /// Throws an `unsupported` Error if they cannot run on pages.
     [[nodiscard]] KvMap finish(size_t window_tokens) const;
 

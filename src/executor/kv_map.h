@@ -12,15 +12,15 @@ struct ggml_tensor;  // NOLINT(readability-identifier-naming)
 namespace reprise::executor {
 
 /// Which earlier tokens a layer sees.
-enum class Reach : uint8_t {
+enum class AttentionKind : uint8_t {
     all,
     sliding,  ///< The last Shape::window_tokens.
     chunked,  ///< Those since the last multiple of Shape::window_tokens.
 };
 
-/// Where one of the library's cache tensors lies in our pages: a block for each head, in a row.
+/// Where one of llama.cpp's cache tensors lies in our pages: a block for each head, in a row.
 struct CachePlace {
-    Reach reach = Reach::all;
+    AttentionKind reach = AttentionKind::all;
     kernels::BlockForm form;
     size_t heads = 0;
     size_t offset = 0;
@@ -28,9 +28,9 @@ struct CachePlace {
     [[nodiscard]] size_t head_offset(size_t head) const { return offset + head * form.bytes(); }
 };
 
-/// The pages that stand in for the library's KV cache.
+/// The pages that stand in for llama.cpp's KV cache.
 struct KvMap {
-    pages::Shape shape;
+    kv::KvSpec shape;
     std::unordered_map<const ggml_tensor*, CachePlace> places;
 };
 

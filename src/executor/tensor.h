@@ -91,14 +91,14 @@ inline bool is_kv_cache(const Tensor& tensor) {
     return name.starts_with("cache_k") || name.starts_with("cache_v");
 }
 
-/// Whether the library would compute anything for this node.
+/// Whether llama.cpp would compute anything for this node.
 inline bool does_work(const Tensor& node) {
     const bool is_view = node.op == GGML_OP_NONE || node.op == GGML_OP_RESHAPE || node.op == GGML_OP_VIEW ||
                          node.op == GGML_OP_PERMUTE || node.op == GGML_OP_TRANSPOSE;
     return !is_view && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
 }
 
-/// Makes the library pass over a node, or not. The node keeps its operation and parameters.
+/// Makes llama.cpp pass over a node, or not. The node keeps its operation and parameters.
 inline void set_skipped(Tensor& node, bool skipped) {
     node.flags = skipped ? node.flags & ~GGML_TENSOR_FLAG_COMPUTE : node.flags | GGML_TENSOR_FLAG_COMPUTE;
 }

@@ -40,7 +40,7 @@ void unlock_and_release(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
+const PackedWeights* WeightCache::pack(const Tensor& tensor, ThreadPool& threads) {
     const std::scoped_lock lock(mutex_);
     if (const auto known = packed_.find(&tensor); known != packed_.end()) return &known->second;
     const std::optional<WeightType> type = kernels::weight_type_named(ggml_type_name(tensor.type));
@@ -54,7 +54,7 @@ const PackedWeights* Weights::pack(const Tensor& tensor, ThreadPool& threads) {
     return &packed_.emplace(&tensor, packed).first->second;
 }
 
-void Weights::fill(const Tensor& tensor, const PackedWeights& packed, ThreadPool& threads) const {
+void WeightCache::fill(const Tensor& tensor, const PackedWeights& packed, ThreadPool& threads) const {
     const size_t columns = extent(tensor, 0);
     const size_t rows = extent(tensor, 1);
     const size_t total = panel_count(tensor, packed);
@@ -84,7 +84,7 @@ void Weights::fill(const Tensor& tensor, const PackedWeights& packed, ThreadPool
     }
 }
 
-void Weights::detach(const Tensor& tensor) {
+void WeightCache::detach(const Tensor& tensor) {
     const Tensor& whole = tensor.view_src != nullptr ? *tensor.view_src : tensor;
     const std::scoped_lock lock(mutex_);
     if (!is_in_file(whole)) return;
@@ -94,28 +94,28 @@ void Weights::detach(const Tensor& tensor) {
     detached_.insert(&whole);
 }
 
-bool Weights::is_in_file(const Tensor& tensor) const {
+bool WeightCache::is_in_file(const Tensor& tensor) const {
     return mapping_ != nullptr && is_weight(tensor) && !detached_.contains(&tensor) &&
            std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
 }
 
-void Weights::release() {
+void WeightCache::release() {
     const std::scoped_lock lock(mutex_);
-    for (const Region& region : regions_) unlock_and_release(region.bytes());
+    for (const MappedMemory& region : regions_) unlock_and_release(region.bytes());
 }
 
-void Weights::restore(ThreadPool& threads) {
+void WeightCache::restore(ThreadPool& threads) {
     const std::scoped_lock lock(mutex_);
     for (const auto& [tensor, packed] : packed_) fill(*tensor, packed, threads);
 }
 
-const PackedWeights* Weights::find(const Tensor& tensor) const {
+const PackedWeights* WeightCache::find(const Tensor& tensor) const {
     const std::scoped_lock lock(mutex_);
     const auto found = packed_.find(&tensor);
     return found == packed_.end() ? nullptr : &found->second;
 }
 
-std::byte* Weights::allocate(size_t bytes) {
+std::byte* WeightCache::allocate(size_t bytes) {
     bytes = round_up(bytes, 64);
     if (unused_.size() < bytes) unused_ = regions_.emplace_back(std::max(bytes, kRegionBytes)).bytes();
     return std::exchange(unused_, unused_.subspan(bytes)).data();

@@ -36,14 +36,14 @@ struct PackedWeights {
 ///
 /// Graphs never read the model's file, which may change: each weight is first packed or detached. The calls
 /// that do so throw FileChanged if it has.
-class Weights {
+class WeightCache {
 public:
     /// For weights that are not mapped from a file.
-    Weights() = default;
+    WeightCache() = default;
 
     /// `mapping` must outlive this. If it `locks`, the file's pages are locked in RAM, and the packed weights
     /// take their place there.
-    Weights(MappingGuard& mapping, bool locks) : mapping_(&mapping), locks_(locks) {}
+    WeightCache(MappingGuard& mapping, bool locks) : mapping_(&mapping), locks_(locks) {}
 
     /// Packs `tensor` on first use. Null if it is not a whole weight tensor of a tuned type.
     const PackedWeights* pack(const ggml_tensor& tensor, ThreadPool& threads);
@@ -70,11 +70,11 @@ private:
     mutable std::mutex mutex_;
     std::unordered_map<const ggml_tensor*, PackedWeights> packed_;
     std::unordered_set<const ggml_tensor*> detached_;
-    std::vector<Region> regions_;
+    std::vector<MappedMemory> regions_;
     std::span<std::byte> unused_;
 };
 
-/// One row of any type as floats, by the library's own reference code.
+/// One row of any type as floats, by llama.cpp's own reference code.
 void decode_row(const ggml_tensor& tensor, const std::byte* row, std::span<float> out);
 
 [[nodiscard]] bool can_decode_rows(const ggml_tensor& tensor);

@@ -23,12 +23,12 @@ public:
     /// What was there before is lost.
     template <class T>
     std::span<T> take(size_t count) {
-        if (region_.bytes().size() < count * sizeof(T)) region_ = Region(2 * count * sizeof(T));
+        if (region_.bytes().size() < count * sizeof(T)) region_ = MappedMemory(2 * count * sizeof(T));
         return {reinterpret_cast<T*>(region_.bytes().data()), count};
     }
 
 private:
-    Region region_;
+    MappedMemory region_;
 };
 
 /// Consecutive rows of the batch that continue one sequence.
@@ -43,20 +43,20 @@ struct Segment {
     /// The last token that its row number `row` sees.
     [[nodiscard]] size_t last_seen(size_t row) const { return first_token + (is_joint ? rows - 1 : row); }
 
-    [[nodiscard]] std::span<std::byte* const> pages(Reach reach) const {
-        return reach == Reach::all ? full_pages : window_pages;
+    [[nodiscard]] std::span<std::byte* const> pages(AttentionKind reach) const {
+        return reach == AttentionKind::all ? full_pages : window_pages;
     }
 };
 
 /// The cosines and sines of a batch's positions, which the layers that rotate alike share.
-struct Turns {
+struct RopeTable {
     std::vector<float> recipe;  ///< All that they depend on besides the positions.
     std::vector<float> values;
     const Tensor* positions = nullptr;  ///< Those of the running graph that `values` are for, if any.
 };
 
 /// The tokens from the first to the last that a row of a mask does not hide.
-struct Sight {
+struct MaskRange {
     size_t begin = 0;
     size_t end = 0;
     bool has_biases = false;  ///< Whether the mask is other than zero between them.
@@ -68,16 +68,16 @@ struct Workspace {
 
     ThreadPool threads;
     KvMap kv;
-    std::shared_ptr<Weights> weights;
+    std::shared_ptr<WeightCache> weights;
 
-    /// Replaces the factors that LongRoPE models choose by the library's context size. May be empty.
+    /// Replaces the factors that LongRoPE models choose by llama.cpp's context size. May be empty.
     std::vector<float> rope_factors;
 
     // Of the running batch.
     std::vector<Segment> segments;
     std::vector<size_t> unsound_segments;  ///< Those that wrote KV which is not finite.
-    std::vector<Turns> turns;
-    std::unordered_map<const Tensor*, std::vector<Sight>> sights;  ///< By mask, which layers share.
+    std::vector<RopeTable> turns;
+    std::unordered_map<const Tensor*, std::vector<MaskRange>> sights;  ///< By mask, which layers share.
 
     Scratch shared;
 

@@ -1,13 +1,14 @@
 #include "hub/hub.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "base/error.h"
-#include "hub/download/gguf_choice.h"
 #include "hub/convert/import.h"
+#include "hub/download/gguf_choice.h"
 #include "hub/download/repository.h"
 #include "hub/download/repository_cache.h"
 #include "hub/download/settings.h"
@@ -25,26 +26,26 @@ std::pair<std::string, std::string> split_quant(std::string_view spec) {
     return {std::string(spec.substr(0, colon)), std::string(spec.substr(colon + 1))};
 }
 
-fs::path resolve(const Source& source, std::string_view quant, const Settings& settings,
-                 const Options& options) {
+fs::path resolve(const ModelSource& source, std::string_view quant, const HubSettings& settings,
+                 const HubOptions& options) {
     const std::vector<std::string> parts = choose_gguf(source, quant);
     if (parts.empty()) return import_safetensors(source, quant, settings.imports, options);
     for (const std::string& part : parts) source.fetch(part);
     return source.folder / parts.front();
 }
 
-Source folder_source(const fs::path& path) {
+ModelSource folder_source(const fs::path& path) {
     const fs::path folder = fs::canonical(path);
     return {.name = folder, .folder = folder, .files = files_under(folder)};
 }
 
 /// What the cache has of a repository, or nothing if the hub must be asked.
 std::optional<fs::path> resolve_cached(const RepositoryCache& cache, std::string_view quant,
-                                       const Settings& settings, const Options& options) {
+                                       const HubSettings& settings, const HubOptions& options) {
     const std::optional<std::string> commit = cache.main_commit();
     if (!commit) return std::nullopt;
-    Source source{.name = cache.repository(), .folder = cache.snapshot(*commit)};
-    const std::optional<Listing> listing = cache.listing(*commit);
+    ModelSource source{.name = cache.repository(), .folder = cache.snapshot(*commit)};
+    const std::optional<RepositoryListing> listing = cache.listing(*commit);
     if (listing) {
         source.files = listing->names();
         source.obtain = [&](const std::string& name) { return cache.link(*listing, name); };
@@ -55,79 +56,80 @@ std::optional<fs::path> resolve_cached(const RepositoryCache& cache, std::string
     try {
         return resolve(source, quant, settings, options);
     } catch (const Error& error) {
-        if (error.fault() != Fault::not_found) throw;
+        if (error.kind() != ErrorKind::not_found) throw;
         return std::nullopt;
     }
 }
 
-fs::path resolve_remote(const RepositoryCache& cache, std::string_view quant, const Settings& settings,
-                        const Options& options) {
-    Remote remote(settings, cache.repository());
-    const Listing listing = remote.list();
+fs::path resolve_remote(const RepositoryCache& cache, std::string_view quant, const HubSettings& settings,
+                        const HubOptions& options) {
+    Repository remote(settings, cache.repository());
+    const RepositoryListing listing = remote.list();
     const auto download = [&](const std::string& name) {
         cache.add(listing, name, [&](const fs::path& to) { remote.download(listing, name, to, options); });
         return true;
     };
-    const Source source{.name = cache.repository(),
-                        .folder = cache.snapshot(listing.commit),
-                        .files = listing.names(),
-                        .obtain = download};
+    const ModelSource source{.name = cache.repository(),
+                             .folder = cache.snapshot(listing.commit),
+                             .files = listing.names(),
+                             .obtain = download};
     fs::path model = resolve(source, quant, settings, options);
     cache.set_main(listing);
     return model;
 }
 
 [[noreturn]] void fail(const fs::filesystem_error& error) {
-    throw Error(Fault::unavailable,
-                std::format("cannot use {}: {}", error.path1().string(), error.code().message()));
+    throw Error(ErrorKind::unavailable,
+                fmt::format("cannot use {}: {}", error.path1().string(), error.code().message()));
 }
 
 }  // namespace
 
-fs::path resolve_repository(std::string_view spec, const Options& options) try {
+fs::path resolve_repository(std::string_view spec, const HubOptions& options) try {
     const auto [repository, quant] = split_quant(spec);
-    Settings settings = Settings::from_environment();
+    HubSettings settings = HubSettings::from_environment();
     settings.offline |= options.offline;
     const RepositoryCache cache(settings.cache, repository);
     if (std::optional<fs::path> model = resolve_cached(cache, quant, settings, options)) return *model;
     if (settings.offline) {
-        throw Error(Fault::not_found, std::format("{} is not in the cache {}: run once without --offline "
-                                                  "and HF_HUB_OFFLINE to download it",
-                                                  spec, settings.cache.string()));
+        throw Error(ErrorKind::not_found, fmt::format("{} is not in the cache {}: run once without --offline "
+                                                      "and HF_HUB_OFFLINE to download it",
+                                                      spec, settings.cache.string()));
     }
     return resolve_remote(cache, quant, settings, options);
 } catch (const fs::filesystem_error& error) {
     fail(error);
 }
 
-fs::path resolve_path(const fs::path& path, const Options& options) try {
+fs::path resolve_path(const fs::path& path, const HubOptions& options) try {
     std::error_code ignored;  // Whoever opens the path says what is wrong with it.
     const auto [folder, quant] =
         fs::exists(path, ignored) ? std::pair(path.string(), std::string()) : split_quant(path.native());
     if (!fs::is_directory(folder, ignored)) return path;
-    return resolve(folder_source(folder), quant, Settings::from_environment(), options);
+    return resolve(folder_source(folder), quant, HubSettings::from_environment(), options);
 } catch (const fs::filesystem_error& error) {
     fail(error);
 }
 
 std::optional<fs::path> resolve_projector(std::string_view spec, const fs::path& model,
-                                          const Options& options) try {
-    const Settings settings = Settings::from_environment();
+                                          const HubOptions& options) try {
+    const HubSettings settings = HubSettings::from_environment();
     const RepositoryCache cache(settings.cache, split_quant(spec).first);
     const std::optional<std::string> commit = cache.main_commit();
     if (!commit) return std::nullopt;
     const fs::path folder = cache.snapshot(*commit);
-    const std::optional<Listing> listing = cache.listing(*commit);
+    const std::optional<RepositoryListing> listing = cache.listing(*commit);
     const std::optional<std::string> name = choose_projector(listing ? listing->names() : files_under(folder),
                                                              model.lexically_relative(folder).native());
     if (!name) return std::nullopt;
     if (listing && !cache.link(*listing, *name)) {
         if (settings.offline || options.offline) {
-            throw Error(Fault::not_found, std::format("the projector {} is not in the cache: run once "
-                                                      "without --offline and HF_HUB_OFFLINE to download it",
-                                                      *name));
+            throw Error(ErrorKind::not_found,
+                        fmt::format("the projector {} is not in the cache: run once "
+                                    "without --offline and HF_HUB_OFFLINE to download it",
+                                    *name));
         }
-        Remote remote(settings, cache.repository());
+        Repository remote(settings, cache.repository());
         cache.add(*listing, *name,
                   [&](const fs::path& to) { remote.download(*listing, *name, to, options); });
     }

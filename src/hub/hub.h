@@ -10,28 +10,28 @@
 /// Any number of processes may resolve the same model at once: one does the work and the others wait.
 namespace reprise::hub {
 
-struct Progress {
+struct HubProgress {
     std::string_view activity;  ///< "Downloading model.safetensors", "Importing"
     uint64_t done, total;       ///< Bytes. An activity that succeeds ends with `done == total`.
 };
 
-struct Options {
+struct HubOptions {
     bool offline = false;
     /// Called on the caller's thread. It may throw, to give up; a download is resumed next time.
-    std::function<void(const Progress&)> on_progress;
+    std::function<void(const HubProgress&)> on_progress;
 };
 
 /// Finds OWNER/REPO[:QUANT] in the Hugging Face cache, or downloads it there, and imports it if it has only
 /// safetensors. Makes no request if the cache has it. Of a split model, returns the first part.
-std::filesystem::path resolve_repository(std::string_view spec, const Options& options);
+std::filesystem::path resolve_repository(std::string_view spec, const HubOptions& options);
 
 /// Does the same for FOLDER[:QUANT], and writes nothing to the folder. Returns any other path as it is.
-std::filesystem::path resolve_path(const std::filesystem::path& path, const Options& options);
+std::filesystem::path resolve_path(const std::filesystem::path& path, const HubOptions& options);
 
 /// The projector that a repository has for `model`, which resolve_repository() gave for `spec`. Makes no
 /// request unless there is one to download.
 std::optional<std::filesystem::path> resolve_projector(std::string_view spec,
                                                        const std::filesystem::path& model,
-                                                       const Options& options);
+                                                       const HubOptions& options);
 
 }  // namespace reprise::hub

@@ -1,7 +1,8 @@
 #include "hub/json.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -18,114 +19,114 @@ const nlohmann::json* null() {
 
 }  // namespace
 
-struct Json::Document {
+struct JsonField::Document {
     nlohmann::json root;
     std::string origin;
 };
 
-Json::Json() : Json(std::make_shared<Document>(), null(), "") {}
+JsonField::JsonField() : JsonField(std::make_shared<Document>(), null(), "") {}
 
-Json::Json(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path)
+JsonField::JsonField(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path)
     : document_(std::move(document)), value_(value), path_(std::move(path)) {}
 
-Json Json::parse(std::string_view text, std::string origin) {
+JsonField JsonField::parse(std::string_view text, std::string origin) {
     const auto document = std::make_shared<const Document>(
         nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false), std::move(origin));
     if (document->root.is_discarded()) {
-        throw Error(Fault::invalid,
-                    std::format("{} is not valid JSON: it is cut short or damaged", document->origin));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("{} is not valid JSON: it is cut short or damaged", document->origin));
     }
     return {document, &document->root, ""};
 }
 
-Json Json::read(const std::filesystem::path& path, std::string origin) {
+JsonField JsonField::read(const std::filesystem::path& path, std::string origin) {
     return parse(read_text(path).value_or(""), std::move(origin));
 }
 
-bool Json::is_null() const {
+bool JsonField::is_null() const {
     return value_->is_null();
 }
 
-bool Json::is_text() const {
+bool JsonField::is_text() const {
     return value_->is_string();
 }
 
-bool Json::is_array() const {
+bool JsonField::is_array() const {
     return value_->is_array();
 }
 
-Json Json::operator[](std::string_view key) const {
+JsonField JsonField::operator[](std::string_view key) const {
     if (!is_null() && !value_->is_object()) reject("an object");
     const auto found = value_->find(key);
     return field(key, found == value_->end() ? null() : &*found);
 }
 
-std::string Json::text() const {
+std::string JsonField::text() const {
     if (!is_text()) reject("a string");
     return value_->get<std::string>();
 }
 
-uint64_t Json::count() const {
+uint64_t JsonField::count() const {
     if (!value_->is_number_unsigned()) reject("a whole number");
     return value_->get<uint64_t>();
 }
 
-double Json::number() const {
+double JsonField::number() const {
     if (!value_->is_number()) reject("a number");
     return value_->get<double>();
 }
 
-bool Json::flag() const {
+bool JsonField::flag() const {
     if (!value_->is_boolean()) reject("true or false");
     return value_->get<bool>();
 }
 
-std::string Json::text_or(std::string_view absent) const {
+std::string JsonField::text_or(std::string_view absent) const {
     return is_null() ? std::string(absent) : text();
 }
 
-std::vector<Json> Json::items() const {
+std::vector<JsonField> JsonField::items() const {
     if (!is_null() && !is_array()) reject("an array");
-    std::vector<Json> items;
+    std::vector<JsonField> items;
     items.reserve(value_->size());
     for (const nlohmann::json& item : *value_) {
-        items.push_back({document_, &item, std::format("{}[{}]", path_, items.size())});
+        items.push_back({document_, &item, fmt::format("{}[{}]", path_, items.size())});
     }
     return items;
 }
 
-std::vector<std::pair<std::string, Json>> Json::fields() const {
+std::vector<std::pair<std::string, JsonField>> JsonField::fields() const {
     if (!is_null() && !value_->is_object()) reject("an object");
-    std::vector<std::pair<std::string, Json>> fields;
+    std::vector<std::pair<std::string, JsonField>> fields;
     fields.reserve(value_->size());
     for (const auto& [key, value] : value_->items()) fields.emplace_back(key, field(key, &value));
     return fields;
 }
 
-Json Json::field(std::string_view key, const nlohmann::json* value) const {
+JsonField JsonField::field(std::string_view key, const nlohmann::json* value) const {
     std::string path = path_;
     append(path, ".", std::ranges::any_of(key, is_control) ? quote(key) : std::string(key));
     return {document_, value, std::move(path)};
 }
 
-std::string Json::describe(std::string_view shown) const {
+std::string JsonField::describe(std::string_view shown) const {
     constexpr size_t kLongest = 300;
     std::string value(shown);
     if (value.empty() && is_null()) value = "missing";
     // Printing a nested value recurses, and its depth is the sender's choice.
     if (value.empty())
-        value = value_->is_structured() ? std::format("an {}", value_->type_name()) : value_->dump();
+        value = value_->is_structured() ? fmt::format("an {}", value_->type_name()) : value_->dump();
     if (value.size() > kLongest) value = value.substr(0, kLongest) + "...";
-    return std::format("{}: {} is {}", document_->origin, path_.empty() ? "the content" : path_, value);
+    return fmt::format("{}: {} is {}", document_->origin, path_.empty() ? "the content" : path_, value);
 }
 
-void Json::reject(std::string_view expected) const {
-    throw Error(Fault::invalid, std::format("{}, but should be {}", describe({}), expected));
+void JsonField::reject(std::string_view expected) const {
+    throw Error(ErrorKind::invalid, fmt::format("{}, but should be {}", describe({}), expected));
 }
 
-void Json::refuse(std::string_view supported, std::string_view shown) const {
-    throw Error(Fault::unsupported,
-                std::format("{}, and the import supports only {}: use a GGUF of this model", describe(shown),
+void JsonField::refuse(std::string_view supported, std::string_view shown) const {
+    throw Error(ErrorKind::unsupported,
+                fmt::format("{}, and the import supports only {}: use a GGUF of this model", describe(shown),
                             supported));
 }
 

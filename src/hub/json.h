@@ -13,23 +13,23 @@ namespace reprise::hub {
 
 /// A value in someone else's JSON. It knows where it came from, so that a failure names file and field.
 /// A missing field reads as null. Reading a value as what it is not throws an Error.
-class Json {
+class JsonField {
 public:
     /// `origin` names the text in messages.
-    static Json parse(std::string_view text, std::string origin);
-    static Json read(const std::filesystem::path& path, std::string origin);
+    static JsonField parse(std::string_view text, std::string origin);
+    static JsonField read(const std::filesystem::path& path, std::string origin);
 
     /// Null, as if from a file that is absent.
-    Json();
+    JsonField();
 
     [[nodiscard]] bool is_null() const;
     [[nodiscard]] bool is_text() const;
     [[nodiscard]] bool is_array() const;
 
-    [[nodiscard]] Json operator[](std::string_view key) const;
+    [[nodiscard]] JsonField operator[](std::string_view key) const;
 
     /// This value, or `other` if it is null.
-    [[nodiscard]] Json or_else(const Json& other) const { return is_null() ? other : *this; }
+    [[nodiscard]] JsonField or_else(const JsonField& other) const { return is_null() ? other : *this; }
 
     [[nodiscard]] std::string text() const;
     [[nodiscard]] uint64_t count() const;
@@ -41,8 +41,8 @@ public:
     [[nodiscard]] bool flag_or(bool absent) const { return is_null() ? absent : flag(); }
 
     /// The elements of an array, or the fields of an object. Null has none.
-    [[nodiscard]] std::vector<Json> items() const;
-    [[nodiscard]] std::vector<std::pair<std::string, Json>> fields() const;
+    [[nodiscard]] std::vector<JsonField> items() const;
+    [[nodiscard]] std::vector<std::pair<std::string, JsonField>> fields() const;
 
     /// Throws `invalid`: "ORIGIN: FIELD is VALUE, but should be `expected`".
     [[noreturn]] void reject(std::string_view expected) const;
@@ -53,8 +53,8 @@ public:
 
 private:
     struct Document;
-    Json(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path);
-    [[nodiscard]] Json field(std::string_view key, const nlohmann::json* value) const;
+    JsonField(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path);
+    [[nodiscard]] JsonField field(std::string_view key, const nlohmann::json* value) const;
     [[nodiscard]] std::string describe(std::string_view shown) const;
 
     std::shared_ptr<const Document> document_;

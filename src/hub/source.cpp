@@ -1,6 +1,6 @@
 #include "hub/source.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/error.h"
 
@@ -8,11 +8,12 @@ namespace reprise::hub {
 
 namespace fs = std::filesystem;
 
-fs::path Source::fetch(const std::string& file) const {
+fs::path ModelSource::fetch(const std::string& file) const {
     if (!files.contains(file) || (obtain && !obtain(file))) {
-        throw Error(Fault::not_found, std::format("{} lacks the file {}: the model is incomplete, so copy "
-                                                  "it again or use another",
-                                                  name, file));
+        throw Error(ErrorKind::not_found,
+                    fmt::format("{} lacks the file {}: the model is incomplete, so copy "
+                                "it again or use another",
+                                name, file));
     }
     return folder / file;
 }

@@ -8,7 +8,7 @@
 namespace reprise::hub {
 
 /// A folder or a repository that holds a model. A repository's files arrive as they are asked for.
-struct Source {
+struct ModelSource {
     std::string name;              ///< OWNER/REPO, or the folder's path.
     std::filesystem::path folder;  ///< Where its files are once fetched.
     std::set<std::string> files;   ///< Relative to `folder`.

@@ -1,12 +1,12 @@
 #include "kernels/target.h"
 
 #ifdef __x86_64__
+#include <fmt/format.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
 
 #include <algorithm>
-#include <format>
 
 #include "base/error.h"
 
@@ -82,7 +82,8 @@ void select_target(std::string_view name) {
         hwy::SetSupportedTargetsForTest(target);
         return;
     }
-    throw Error(Fault::unsupported, std::format("this machine does not run the instruction set {}", name));
+    throw Error(ErrorKind::unsupported,
+                fmt::format("this machine does not run the instruction set {}", name));
 }
 
 }  // namespace reprise::kernels

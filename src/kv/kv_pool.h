@@ -9,14 +9,14 @@
 #include "kv/page_pool.h"
 #include "kv/positions.h"
 
-namespace reprise::pages {
+namespace reprise::kv {
 
 using Bytes = std::vector<std::byte>;
 
 /// What a model remembers of a sequence.
-struct Shape {
-    Layout full;               ///< Layers that see every earlier token.
-    Layout window;             ///< Layers that see only the last `window_tokens`, the token's own included.
+struct KvSpec {
+    PageLayout full;           ///< Layers that see every earlier token.
+    PageLayout window;         ///< Layers that see only the last `window_tokens`, the token's own included.
     size_t window_tokens = 0;  ///< Zero if there are no such layers.
     size_t opaque_bytes = 0;   ///< State that is not kept by token, which only the engine can read.
 
@@ -37,7 +37,7 @@ struct Shape {
 /// there, it is the sequence's whole state.
 struct Checkpoint {
     size_t position = 0;
-    std::vector<Page> window;  ///< Those that hold the tokens from Shape::window_start(position) on.
+    std::vector<Page> window;  ///< Those that hold the tokens from KvSpec::window_start(position) on.
     Bytes opaque;
 };
 
@@ -52,13 +52,13 @@ struct Prefix {
 };
 
 /// All the KV memory of one model. It must outlive everything made from it.
-class Memory {
+class KvPool {
 public:
-    explicit Memory(const Shape& shape) : shape_(shape), full_(shape.full), window_(shape.window) {}
+    explicit KvPool(const KvSpec& shape) : shape_(shape), full_(shape.full), window_(shape.window) {}
 
-    [[nodiscard]] const Shape& shape() const { return shape_; }
-    [[nodiscard]] Pool& full() { return full_; }
-    [[nodiscard]] Pool& window() { return window_; }
+    [[nodiscard]] const KvSpec& shape() const { return shape_; }
+    [[nodiscard]] PagePool& full() { return full_; }
+    [[nodiscard]] PagePool& window() { return window_; }
 
     [[nodiscard]] uint64_t bytes_held() const {
         return full_.pages_held() * shape_.full.page_bytes() +
@@ -66,9 +66,9 @@ public:
     }
 
 private:
-    Shape shape_;
-    Pool full_;
-    Pool window_;
+    KvSpec shape_;
+    PagePool full_;
+    PagePool window_;
 };
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

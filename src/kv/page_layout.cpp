@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-namespace reprise::pages {
+namespace reprise::kv {
 namespace {
 
 /// Calls `body(offset in the page, offset when packed, bytes)` for each piece of `cells`.
@@ -31,25 +31,25 @@ Cells cells_of(size_t page, size_t begin, size_t end) {
     return {.begin = std::max(begin, start) - start, .end = std::min(end - start, kPageTokens)};
 }
 
-size_t Layout::add(Strip strip) {
+size_t PageLayout::add(Strip strip) {
     if (strip.bytes() > 0) strips_.push_back(strip);
     return std::exchange(page_bytes_, page_bytes_ + strip.bytes());
 }
 
-void Layout::copy(const std::byte* from, Cells cells, std::byte* to) const {
+void PageLayout::copy(const std::byte* from, Cells cells, std::byte* to) const {
     for_each_piece(strips_, cells, [&](size_t at, size_t /*packed*/, size_t bytes) {
         std::memcpy(to + at, from + at, bytes);
     });
 }
 
-void Layout::pack(const std::byte* page, Cells cells, std::span<std::byte> packed) const {
+void PageLayout::pack(const std::byte* page, Cells cells, std::span<std::byte> packed) const {
     assert(packed.size() == cells.size() * token_bytes());
     for_each_piece(strips_, cells, [&](size_t from, size_t to, size_t bytes) {
         std::memcpy(packed.data() + to, page + from, bytes);
     });
 }
 
-void Layout::unpack(std::span<const std::byte> packed, Cells cells, std::byte* page) const {
+void PageLayout::unpack(std::span<const std::byte> packed, Cells cells, std::byte* page) const {
     assert(packed.size() == cells.size() * token_bytes());
     if (cells.size() == kPageTokens) {
         std::ranges::copy(packed, page);
@@ -60,4 +60,4 @@ void Layout::unpack(std::span<const std::byte> packed, Cells cells, std::byte* p
     });
 }
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

@@ -6,7 +6,7 @@
 
 #include "kernels/kv_block.h"
 
-namespace reprise::pages {
+namespace reprise::kv {
 
 using kernels::kPageTokens;
 using kernels::Strip;
@@ -24,7 +24,7 @@ Cells cells_of(size_t page, size_t begin, size_t end);
 
 /// Which bytes of a page belong to which token. That is all it takes to cut, store and copy state, so
 /// nothing above the engine knows what the bytes mean.
-class Layout {
+class PageLayout {
 public:
     /// Appends a strip, and returns its offset in the page.
     size_t add(Strip strip);
@@ -44,4 +44,4 @@ private:
     size_t page_bytes_ = 0;
 };
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

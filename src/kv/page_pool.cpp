@@ -5,7 +5,7 @@
 
 #include "base/os/machine.h"
 
-namespace reprise::pages {
+namespace reprise::kv {
 namespace {
 
 constexpr size_t kSlabBytes = 256 * kMiB;
@@ -14,15 +14,15 @@ constexpr size_t kSystemPage = 4096;
 
 }  // namespace
 
-Pool::~Pool() {
+PagePool::~PagePool() {
     assert(held_ == 0);
 }
 
-size_t Pool::slot_bytes() const {
+size_t PagePool::slot_bytes() const {
     return round_up(layout_.page_bytes(), kSystemPage);
 }
 
-Page Pool::allocate() {
+Page PagePool::allocate() {
     if (layout_.page_bytes() == 0) return nullptr;
     std::unique_lock lock(mutex_);
     if (warm_.empty() && cold_.empty()) add_slab();
@@ -34,7 +34,7 @@ Page Pool::allocate() {
     return {page, [this](std::byte* done) { release(done); }};
 }
 
-void Pool::prepare(size_t bytes) {
+void PagePool::prepare(size_t bytes) {
     const std::scoped_lock lock(mutex_);
     while (layout_.page_bytes() > 0 && (warm_.size() + 1) * slot_bytes() <= bytes) {
         if (cold_.empty()) add_slab();
@@ -44,24 +44,24 @@ void Pool::prepare(size_t bytes) {
     }
 }
 
-void Pool::add_slab() {
+void PagePool::add_slab() {
     const size_t slots = divide_up(kSlabBytes, slot_bytes());
     const std::span<std::byte> slab = slabs_.emplace_back(slots * slot_bytes()).bytes();
     for (size_t slot = slots; slot-- > 0;) cold_.push_back(&slab[slot * slot_bytes()]);
 }
 
-Page Pool::copy(const Page& page, size_t tokens) {
+Page PagePool::copy(const Page& page, size_t tokens) {
     Page made = allocate();
     layout_.copy(page.get(), {.begin = 0, .end = tokens}, made.get());
     return made;
 }
 
-size_t Pool::pages_held() const {
+size_t PagePool::pages_held() const {
     const std::scoped_lock lock(mutex_);
     return held_;
 }
 
-void Pool::release(std::byte* page) {
+void PagePool::release(std::byte* page) {
     const std::scoped_lock lock(mutex_);
     --held_;
     if (warm_.size() * slot_bytes() < kWarmBytes) {
@@ -72,4 +72,4 @@ void Pool::release(std::byte* page) {
     }
 }
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

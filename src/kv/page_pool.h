@@ -8,7 +8,7 @@
 #include "base/os/mapped_memory.h"
 #include "kv/page_layout.h"
 
-namespace reprise::pages {
+namespace reprise::kv {
 
 /// The KV of kPageTokens tokens for one group of layers, shared by reference.
 ///
@@ -19,14 +19,14 @@ using Page = std::shared_ptr<std::byte>;
 
 /// Hands out the pages of one layout, taking memory only as they are used. Any thread may call.
 /// It must outlive its pages.
-class Pool {
+class PagePool {
 public:
-    explicit Pool(Layout layout) : layout_(std::move(layout)) {}
-    Pool(const Pool&) = delete;
-    Pool& operator=(const Pool&) = delete;
-    ~Pool();
+    explicit PagePool(PageLayout layout) : layout_(std::move(layout)) {}
+    PagePool(const PagePool&) = delete;
+    PagePool& operator=(const PagePool&) = delete;
+    ~PagePool();
 
-    [[nodiscard]] const Layout& layout() const { return layout_; }
+    [[nodiscard]] const PageLayout& layout() const { return layout_; }
 
     /// A page of unspecified content; null if the layout is empty.
     Page allocate();
@@ -45,12 +45,12 @@ private:
     void add_slab();
     void release(std::byte* page);
 
-    Layout layout_;
+    PageLayout layout_;
     mutable std::mutex mutex_;
-    std::vector<Region> slabs_;
+    std::vector<MappedMemory> slabs_;
     std::vector<std::byte*> warm_;  ///< Free, and still in memory.
     std::vector<std::byte*> cold_;  ///< Free, and never touched or given back to the system.
     size_t held_ = 0;
 };
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

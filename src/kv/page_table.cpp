@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cassert>
 
-namespace reprise::pages {
+namespace reprise::kv {
 
-Table::Table(Memory& memory, const Prefix& prefix)
+PageTable::PageTable(KvPool& memory, const Prefix& prefix)
     : memory_(&memory),
       length_(prefix.length),
       full_(prefix.pages),
@@ -22,7 +22,7 @@ Table::Table(Memory& memory, const Prefix& prefix)
     }
 }
 
-void Table::reserve(size_t count) {
+void PageTable::reserve(size_t count) {
     while (full_.size() * kPageTokens < length_ + count) {
         window_.resize(full_.size());  // In case the last call ran out of memory half-way.
         window_.push_back(memory_->window().allocate());
@@ -30,29 +30,29 @@ void Table::reserve(size_t count) {
     }
 }
 
-void Table::advance(size_t count) {
+void PageTable::advance(size_t count) {
     const size_t first_held = first_window_page();
     length_ += count;
     assert(length_ <= full_.size() * kPageTokens);
     for (size_t page = first_held; page < first_window_page(); ++page) window_[page].reset();
 }
 
-CheckpointRef Table::checkpoint(Bytes opaque) const {
+CheckpointRef PageTable::checkpoint(Bytes opaque) const {
     return std::make_shared<Checkpoint>(length_, window_at(length_), std::move(opaque));
 }
 
-CheckpointRef Table::checkpoint_ahead(size_t count) const {
+CheckpointRef PageTable::checkpoint_ahead(size_t count) const {
     return std::make_shared<Checkpoint>(length_ + count, window_at(length_ + count));
 }
 
-std::vector<Page> Table::window_at(size_t position) const {
+std::vector<Page> PageTable::window_at(size_t position) const {
     const size_t start = memory_->shape().window_start(position);
     if (start == position) return {};
     return {std::from_range, window().first(divide_up(position, kPageTokens)).subspan(start / kPageTokens)};
 }
 
-size_t Table::first_window_page() const {
+size_t PageTable::first_window_page() const {
     return memory_->shape().window_start(length_) / kPageTokens;
 }
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

@@ -6,13 +6,13 @@
 
 #include "kv/kv_pool.h"
 
-namespace reprise::pages {
+namespace reprise::kv {
 
 /// The pages of one running sequence, by page number. Window pages behind the window are null.
-class Table {
+class PageTable {
 public:
     /// Shares the whole pages of `prefix`, and copies a last one that it covers only in part.
-    Table(Memory& memory, const Prefix& prefix);
+    PageTable(KvPool& memory, const Prefix& prefix);
 
     [[nodiscard]] size_t length() const { return length_; }
     [[nodiscard]] std::span<const Page> full() const { return full_; }
@@ -36,11 +36,11 @@ private:
     [[nodiscard]] std::vector<Page> window_at(size_t position) const;
     [[nodiscard]] size_t first_window_page() const;
 
-    Memory* memory_;
+    KvPool* memory_;
     size_t length_;
     std::vector<Page> full_;
     std::vector<Page> window_;
     Positions positions_;
 };
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cassert>
 
-namespace reprise::pages {
+namespace reprise::kv {
 
 void Positions::add_grid(size_t begin, size_t rows, size_t columns) {
     assert(rows > 0 && columns > 0 && (grids_.empty() || grids_.back().end <= begin));
@@ -42,4 +42,4 @@ const Positions::Grid* Positions::last_from(size_t Grid::* member, size_t value)
     return after == grids_.begin() ? nullptr : &after[-1];
 }
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace reprise::pages {
+namespace reprise::kv {
 
 /// A token's position in the three dimensions of M-RoPE. For text, all are the same.
 struct Position {
@@ -42,4 +42,4 @@ private:
     std::vector<Grid> grids_;
 };
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

@@ -4,15 +4,15 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/document_span.h"
 #include "base/cache_scope.h"
+#include "base/document_span.h"
 #include "base/token.h"
 #include "kv/kv_pool.h"
 
-namespace reprise::pages {
+namespace reprise::kv {
 
 /// Why a checkpoint is kept. When there are too many, the lowest go first. The numbers are stored.
-enum class Rank : uint8_t {
+enum class Priority : uint8_t {
     interval = 0,
     boundary = 1,  ///< A message's start, or what was newest before the conversation went on.
     reused = 2,  ///< One of the above that a later request resumed from, or the end of a prompt's last image.
@@ -21,18 +21,18 @@ enum class Rank : uint8_t {
     document = 5,
 };
 
-struct RankedCheckpoint {
+struct PrioritizedCheckpoint {
     CheckpointRef checkpoint;
-    Rank rank = Rank::interval;
+    Priority priority = Priority::interval;
 };
 
 /// The state of a run of tokens from the start of a sequence, as it is handed to a tier of the cache.
 struct Snapshot {
-    Scope scope;
+    CacheScope scope;
     Tokens tokens;
     std::vector<Page> pages;  ///< Of the full layers, one for every kPageTokens begun.
-    std::vector<RankedCheckpoint> checkpoints;
+    std::vector<PrioritizedCheckpoint> checkpoints;
     std::vector<DocumentSpan> documents;  ///< Those that begin among its tokens.
 };
 
-}  // namespace reprise::pages
+}  // namespace reprise::kv

@@ -4,9 +4,10 @@
 #include <format>
 #include <utility>
 
-namespace reprise::engine {
+// Slot files store these identities, so they use std::format: fmt spells numbers and escapes differently.
+namespace reprise::model {
 
-std::string Spread::identity() const {
+std::string TensorSplit::identity() const {
     std::string text =
         std::format("split={} shares={} main={} host={}", std::to_underlying(split.value_or(Split::layer)),
                     shares, main_gpu.value_or(0), uses_host_buffers);
@@ -30,4 +31,4 @@ std::string identity_of(const Overrides& overrides) {
     return text;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -8,16 +8,16 @@
 #include <variant>
 #include <vector>
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// Values that take the place of a GGUF file's, by their keys.
 using Overrides = std::map<std::string, std::variant<int64_t, double, bool, std::string>>;
 
-/// The most bytes of an override's key or text that the library takes.
+/// The most bytes of an override's key or text that llama.cpp takes.
 inline constexpr size_t kLongestOverride = 127;
 
 /// How the weights are spread over GPUs. It changes only rounding, and nothing on the CPU.
-struct Spread {
+struct TensorSplit {
     enum class Split : uint8_t { none, layer, row, tensor };
 
     /// Tensors whose names match `pattern` go to the buffer of this name, such as CPU or Vulkan0.
@@ -41,18 +41,18 @@ struct Spread {
 };
 
 /// How a model is read from its files.
-struct Loading {
+struct LoadOptions {
     Overrides overrides;
-    Spread spread;
+    TensorSplit spread;
     bool locks = false;  ///< Keeps the weights in RAM.
     bool checks_tensors = false;
 
-    /// Whether the library's kernels are to run it even on the CPU. If not, the next three count only on a
+    /// Whether llama.cpp's kernels are to run it even on the CPU. If not, the next three count only on a
     /// GPU: the executor packs the weights out of the mapping, and any other copy would be a second one.
-    bool is_for_library = false;
+    bool uses_llama_kernels = false;
     bool maps = true;
     bool reads_directly = false;  ///< Past the page cache.
-    bool repacks = false;         ///< For the library's CPU kernels.
+    bool repacks = false;         ///< For llama.cpp's CPU kernels.
 };
 
 /// A value as GGUF metadata is spelled.
@@ -61,4 +61,4 @@ std::string to_text(const Overrides::mapped_type& value);
 /// The flags that ask for those overrides that can shape state, each after a space.
 std::string identity_of(const Overrides& overrides);
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

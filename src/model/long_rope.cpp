@@ -1,14 +1,13 @@
 #include "model/long_rope.h"
 
+#include <fmt/format.h>
 #include <ggml-cpp.h>
-
-#include <format>
 
 #include "base/error.h"
 #include "base/key.h"
 #include "base/os/pinned_file.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
 std::vector<float> long_rope_factors(const Model& model, size_t context) {
     const auto original = model.metadata(model.architecture() + ".rope.scaling.original_context_length");
@@ -28,8 +27,9 @@ std::vector<float> long_rope_factors(const Model& model, size_t context) {
         const size_t offset = gguf_get_data_offset(file.get()) + gguf_get_tensor_offset(file.get(), tensor);
         if (part->file().read_at(offset, bytes) < bytes.size() ||
             gguf_get_tensor_type(file.get(), tensor) != GGML_TYPE_F32) {
-            throw Error(Fault::invalid, std::format("cannot read the RoPE factors in {}: download it again",
-                                                    part->path().string()));
+            throw Error(
+                ErrorKind::invalid,
+                fmt::format("cannot read the RoPE factors in {}: download it again", part->path().string()));
         }
         return factors;
     }
@@ -42,4 +42,4 @@ std::string long_rope_identity(const std::vector<float>& factors) {
     return ", and the LongRoPE factors that -c selects: " + to_hex(std::span(key).first(8));
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

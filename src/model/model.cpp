@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include <fmt/format.h>
 #include <ggml-cpp.h>
 #include <llama.h>
 #include <sys/resource.h>
@@ -7,24 +8,23 @@
 
 #include <algorithm>
 #include <array>
-#include <format>
 #include <ranges>
 #include <regex>
 #include <utility>
 
 #include "base/error.h"
-#include "base/os/file.h"
 #include "base/log.h"
+#include "base/os/file.h"
 #include "base/os/machine.h"
 #include "base/os/mapping_guard.h"
 #include "base/os/pinned_file.h"
 #include "base/thread_pool.h"
+#include "executor/weight_cache.h"
 #include "model/llama/backend.h"
 #include "model/llama/model_parameters.h"
 #include "model/vocabulary/model_tokenizer.h"
-#include "executor/weight_cache.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 namespace fs = std::filesystem;
@@ -36,7 +36,7 @@ std::vector<fs::path> parts_of(const fs::path& path) {
     std::vector<fs::path> parts;
     for (int part = 1; part <= std::stoi(split[2]); ++part) {
         parts.push_back(path.parent_path() /
-                        std::format("{}-{:05}-of-{}.gguf", split.str(1), part, split.str(2)));
+                        fmt::format("{}-{:05}-of-{}.gguf", split.str(1), part, split.str(2)));
     }
     return parts;
 }
@@ -44,19 +44,20 @@ std::vector<fs::path> parts_of(const fs::path& path) {
 PinnedFile& pin_part(PinnedFiles& pinned, const fs::path& path) try {
     return pinned.pin(path);
 } catch (const Error& error) {
-    if (error.fault() != Fault::not_found) throw;
-    throw Error(Fault::not_found, std::format("the model file {} does not exist: check the path, or "
-                                              "download a model with -hf OWNER/REPO",
-                                              path.string()));
+    if (error.kind() != ErrorKind::not_found) throw;
+    throw Error(ErrorKind::not_found, fmt::format("the model file {} does not exist: check the path, or "
+                                                  "download a model with -hf OWNER/REPO",
+                                                  path.string()));
 }
 
 void require_gguf(const File& file) {
     std::array<char, 4> magic{};
     const size_t count = file.read_at(0, std::as_writable_bytes(std::span(magic)));
     if (std::string_view(magic.data(), count) != "GGUF") {
-        throw Error(Fault::invalid, std::format("{} is not a GGUF model: name a .gguf file, or a folder of "
-                                                "safetensors",
-                                                file.path().string()));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("{} is not a GGUF model: name a .gguf file, or a folder of "
+                                "safetensors",
+                                file.path().string()));
     }
 }
 
@@ -70,7 +71,7 @@ std::vector<PinnedFile*> pin_parts(PinnedFiles& pinned, const fs::path& path) {
 std::vector<ggml_backend_dev_t> devices_for(std::span<PinnedFile* const> files, const Placement& placement) {
     uint64_t bytes = 0;
     for (const PinnedFile* file : files) bytes += file->file().stamp().bytes;
-    start_library();
+    init_llama();
     return choose_devices(placement, bytes);
 }
 
@@ -79,10 +80,10 @@ std::string architecture_phrase(const fs::path& path) {
     const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
     const int64_t key = file ? gguf_find_key(file.get(), "general.architecture") : -1;
     if (key < 0 || gguf_get_kv_type(file.get(), key) != GGUF_TYPE_STRING) return {};
-    return std::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
+    return fmt::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
 }
 
-/// The library maps the files, and reports progress before it reads any tensor from them.
+/// llama.cpp maps the files, and reports progress before it reads any tensor from them.
 llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params parameters,
                           MappingGuard& mapping) {
     std::vector<const char*> names;
@@ -100,31 +101,31 @@ llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params
 
 llama_model* load(std::span<PinnedFile* const> files, const ModelParameters& parameters,
                   MappingGuard& mapping) {
-    take_library_error();
+    take_llama_error();
     if (llama_model* model = load_guarded(files, parameters.get(), mapping)) return model;
 
-    std::string reason = take_library_error();
+    std::string reason = take_llama_error();
     // From the last, as the alias of an earlier part may be the start of a later one's.
     for (const PinnedFile* file : files | std::views::reverse) reason = file->unalias(std::move(reason));
     if (reason.contains("invalid data")) {
-        throw Error(Fault::invalid, std::format("the model {} is damaged: download it again ({})",
-                                                files.front()->path().string(), reason));
+        throw Error(ErrorKind::invalid, fmt::format("the model {} is damaged: download it again ({})",
+                                                    files.front()->path().string(), reason));
     }
     if (parameters.get().kv_overrides->key[0] != '\0') {
-        throw Error(Fault::invalid, std::format("cannot load the model {} ({}): check --override-kv",
-                                                files.front()->path().string(), reason));
+        throw Error(ErrorKind::invalid, fmt::format("cannot load the model {} ({}): check --override-kv",
+                                                    files.front()->path().string(), reason));
     }
     const bool is_cut = reason.contains("file bounds") || reason.contains("failed to read") ||
                         reason.contains("remaining file size");
-    throw Error(is_cut ? Fault::invalid : Fault::unsupported,
-                std::format("cannot load the model {}{}: {} ({})", files.front()->path().string(),
+    throw Error(is_cut ? ErrorKind::invalid : ErrorKind::unsupported,
+                fmt::format("cannot load the model {}{}: {} ({})", files.front()->path().string(),
                             is_cut ? "" : architecture_phrase(files.front()->alias()),
                             is_cut ? "the file is cut short or damaged; download it again"
                                    : "it is damaged, or of a kind that this version does not know",
                             reason));
 }
 
-/// The library goes on without the lock, and says so only in its own log.
+/// llama.cpp goes on without the lock, and says so only in its own log.
 void warn_unless_lockable(uint64_t bytes) {
     rlimit limit{};
     if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= bytes) return;
@@ -134,7 +135,7 @@ void warn_unless_lockable(uint64_t bytes) {
 
 }  // namespace
 
-Model::Model(const fs::path& path, const Placement& placement, Loading loading,
+Model::Model(const fs::path& path, const Placement& placement, LoadOptions loading,
              std::shared_ptr<PinnedFiles> pinned)
     : loading_(std::move(loading)),
       pinned_(pinned ? std::move(pinned) : std::make_shared<PinnedFiles>()),
@@ -145,8 +146,8 @@ Model::Model(const fs::path& path, const Placement& placement, Loading loading,
       model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_), *mapping_), llama_model_free),
       vocabulary_(llama_model_get_vocab(model_.get()),
                   find_tokenizer(model_.get(), *files_.front(), *pinned_, loading_.overrides)),
-      packed_weights_(std::make_shared<executor::Weights>(*mapping_, loading_.locks)) {
-    mapping_->find_mappings();  // The library has unmapped what it no longer needs.
+      packed_weights_(std::make_shared<executor::WeightCache>(*mapping_, loading_.locks)) {
+    mapping_->find_mappings();  // llama.cpp has unmapped what it no longer needs.
     if (loading_.locks) warn_unless_lockable(weight_bytes());
 }
 
@@ -189,7 +190,7 @@ uint64_t Model::weight_bytes() const {
 }
 
 size_t Model::cpu_layers() const {
-    // The library counts the output as one more layer, and moves it first.
+    // llama.cpp counts the output as one more layer, and moves it first.
     const int32_t layers = llama_model_n_layer(handle());
     return gpu_layers_ < 0 ? 0 : static_cast<size_t>(std::clamp(layers + 1 - gpu_layers_, 0, layers));
 }
@@ -197,15 +198,15 @@ size_t Model::cpu_layers() const {
 std::string Model::placement() const {
     std::string text;
     for (ggml_backend_dev_t device : devices_) {
-        text += std::format("{}{} ({})", text.empty() ? "" : " and ", ggml_backend_dev_name(device),
+        text += fmt::format("{}{} ({})", text.empty() ? "" : " and ", ggml_backend_dev_name(device),
                             ggml_backend_dev_description(device));
     }
     if (text.empty()) return "the CPU";
-    return cpu_layers() == 0 ? text : std::format("{}, with {} layers on the CPU", text, cpu_layers());
+    return cpu_layers() == 0 ? text : fmt::format("{}, with {} layers on the CPU", text, cpu_layers());
 }
 
 std::string Model::layout_identity() const {
-    const bool is_repacked = loading_.repacks && (loading_.is_for_library || is_on_device());
+    const bool is_repacked = loading_.repacks && (loading_.uses_llama_kernels || is_on_device());
     return (is_on_device() ? " " + loading_.spread.identity() : "") + (is_repacked ? " repacked" : "");
 }
 
@@ -227,4 +228,4 @@ void Model::read_mapped(const std::function<void()>& batch) const {
     mapping_->read(batch);
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

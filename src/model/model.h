@@ -23,20 +23,20 @@ class PinnedFiles;
 }  // namespace reprise
 
 namespace reprise::executor {
-class Weights;
+class WeightCache;
 }
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// A GGUF model, mapped into memory. Any thread may use it.
 class Model {
 public:
     /// Loads a file, or a split model by any of its parts. Throws an Error that says what is wrong with it.
     /// Its files, and those of its adapters and projector, are opened through `pinned` if that is given.
-    explicit Model(const std::filesystem::path& path, const Placement& placement = {}, Loading loading = {},
-                   std::shared_ptr<PinnedFiles> pinned = nullptr);
+    explicit Model(const std::filesystem::path& path, const Placement& placement = {},
+                   LoadOptions loading = {}, std::shared_ptr<PinnedFiles> pinned = nullptr);
 
-    [[nodiscard]] const Loading& loading() const { return loading_; }
+    [[nodiscard]] const LoadOptions& loading() const { return loading_; }
 
     /// The name that the file, or its first part, had when it was opened.
     [[nodiscard]] const std::filesystem::path& path() const;
@@ -64,7 +64,7 @@ public:
     /// Where the layers are, in words.
     [[nodiscard]] std::string placement() const;
 
-    /// What else of how the weights lie in memory can change the library's rounding. Mostly empty.
+    /// What else of how the weights lie in memory can change llama.cpp's rounding. Mostly empty.
     [[nodiscard]] std::string layout_identity() const;
 
     /// Gives back the memory of the weights that the exact engine has packed. Nothing may run the model
@@ -75,16 +75,18 @@ public:
     /// For this layer's use only.
     [[nodiscard]] llama_model* handle() const { return model_.get(); }
 
-    /// The library's kernels read weights straight from the mapped files. Whoever uses them calls
+    /// llama.cpp's kernels read weights straight from the mapped files. Whoever uses them calls
     /// watch_files() once, and runs each batch in read_mapped(). See MappingGuard::read.
     void watch_files() const;
     void read_mapped(const std::function<void()>& batch) const;
 
     /// For all executors that run the model, so that its weights are packed once.
-    [[nodiscard]] const std::shared_ptr<executor::Weights>& packed_weights() const { return packed_weights_; }
+    [[nodiscard]] const std::shared_ptr<executor::WeightCache>& packed_weights() const {
+        return packed_weights_;
+    }
 
 private:
-    Loading loading_;
+    LoadOptions loading_;
     std::shared_ptr<PinnedFiles> pinned_;
     std::vector<PinnedFile*> files_;
     std::shared_ptr<MappingGuard> mapping_;
@@ -92,7 +94,7 @@ private:
     int32_t gpu_layers_;  ///< Less than zero means all.
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
     Vocabulary vocabulary_;
-    std::shared_ptr<executor::Weights> packed_weights_;
+    std::shared_ptr<executor::WeightCache> packed_weights_;
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -1,16 +1,16 @@
 #include "model/placement.h"
 
+#include <fmt/format.h>
 #include <ggml-backend.h>
 
 #include <algorithm>
-#include <format>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/machine.h"
 #include "model/llama/backend.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 using Devices = std::vector<ggml_backend_dev_t>;
@@ -34,10 +34,10 @@ Devices by_name(const std::vector<std::string>& names, const Devices& gpus) {
             std::string list;
             for (ggml_backend_dev_t gpu : gpus)
                 list +=
-                    std::format("{} ({}), ", ggml_backend_dev_name(gpu), ggml_backend_dev_description(gpu));
+                    fmt::format("{} ({}), ", ggml_backend_dev_name(gpu), ggml_backend_dev_description(gpu));
             throw Error(
-                Fault::invalid,
-                std::format("there is no device \"{}\"; --device takes: {}none (the CPU)", name, list));
+                ErrorKind::invalid,
+                fmt::format("there is no device \"{}\"; --device takes: {}none (the CPU)", name, list));
         }
         chosen.push_back(*found);
     }
@@ -74,18 +74,18 @@ Devices choose_devices(const Placement& placement, uint64_t model_bytes) {
 }
 
 std::string describe_devices() {
-    start_library();
+    init_llama();
     std::string lines = "Available devices:\n";
     for (const auto type : {GGML_BACKEND_DEVICE_TYPE_GPU, GGML_BACKEND_DEVICE_TYPE_IGPU}) {
         for (ggml_backend_dev_t gpu : devices_of_type(type)) {
             size_t free = 0;
             size_t total = 0;
             ggml_backend_dev_memory(gpu, &free, &total);
-            lines += std::format("  {}: {} ({} MiB, {} MiB free)\n", ggml_backend_dev_name(gpu),
+            lines += fmt::format("  {}: {} ({} MiB, {} MiB free)\n", ggml_backend_dev_name(gpu),
                                  ggml_backend_dev_description(gpu), total / kMiB, free / kMiB);
         }
     }
     return lines;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

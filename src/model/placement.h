@@ -8,7 +8,7 @@
 
 struct ggml_backend_device;
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// Where the user wants the model.
 struct Placement {
@@ -32,4 +32,4 @@ std::vector<ggml_backend_device*> choose_devices(const Placement& placement, uin
 /// A line for each GPU, with its name for --device and its memory.
 std::string describe_devices();
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -7,9 +7,10 @@
 #include <string_view>
 #include <utility>
 
-namespace reprise::engine {
+// Slot files store these identities, so they use std::format: fmt spells numbers and escapes differently.
+namespace reprise::model {
 
-void Rope::apply(llama_context_params& parameters) const {
+void RopeOptions::apply(llama_context_params& parameters) const {
     constexpr std::array kTypes{LLAMA_ROPE_SCALING_TYPE_NONE, LLAMA_ROPE_SCALING_TYPE_LINEAR,
                                 LLAMA_ROPE_SCALING_TYPE_YARN};
     if (scaling) parameters.rope_scaling_type = kTypes.at(std::to_underlying(*scaling));
@@ -23,12 +24,12 @@ void Rope::apply(llama_context_params& parameters) const {
     set(parameters.yarn_beta_slow, yarn_beta_slow);
 }
 
-bool Rope::is_scaled() const {
+bool RopeOptions::is_scaled() const {
     if (frequency_base) return true;  // NTK-aware scaling is done by raising it.
     return scaling ? *scaling != Scaling::none : frequency_scale.value_or(1) < 1;
 }
 
-std::string Rope::identity() const {
+std::string RopeOptions::identity() const {
     constexpr std::array kNames{"none", "linear", "yarn"};
     std::string text;
     if (scaling) text = std::format(" --rope-scaling {}", kNames.at(std::to_underlying(*scaling)));
@@ -45,4 +46,4 @@ std::string Rope::identity() const {
     return text;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

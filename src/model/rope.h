@@ -4,12 +4,12 @@
 #include <optional>
 #include <string>
 
-struct llama_context_params;  // NOLINT(readability-identifier-naming): the library names it.
+struct llama_context_params;  // NOLINT(readability-identifier-naming): llama.cpp names it.
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// Changes to how the model encodes positions. What is absent is the model's own.
-struct Rope {
+struct RopeOptions {
     enum class Scaling : uint8_t { none, linear, yarn };
 
     std::optional<Scaling> scaling;
@@ -31,4 +31,4 @@ struct Rope {
     [[nodiscard]] std::string identity() const;
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

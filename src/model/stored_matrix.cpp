@@ -1,15 +1,15 @@
 #include "model/stored_matrix.h"
 
+#include <fmt/format.h>
 #include <ggml-cpp.h>
 
 #include <cassert>
 #include <cstring>
-#include <format>
 
 #include "base/error.h"
 #include "base/os/pinned_file.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
 StoredMatrix::StoredMatrix(const File& file, size_t offset, const ggml_tensor& tensor)
     : file_(&file),
@@ -37,7 +37,8 @@ std::optional<StoredMatrix> StoredMatrix::find(const Model& model, const char* n
 std::vector<std::byte> StoredMatrix::read() const {
     std::vector<std::byte> data(rows_ * row_bytes_);
     if (file_->read_at(offset_, data) < data.size())
-        throw Error(Fault::invalid, std::format("cannot read {}: download it again", file_->path().string()));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("cannot read {}: download it again", file_->path().string()));
     return data;
 }
 
@@ -51,4 +52,4 @@ void StoredMatrix::decode(std::span<const std::byte> data, size_t row, std::span
     }
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

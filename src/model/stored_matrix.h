@@ -10,9 +10,9 @@
 #include "base/os/file.h"
 #include "model/model.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
-/// A tensor as it lies in a model's file. The library gives no access to those that it has loaded.
+/// A tensor as it lies in a model's file. llama.cpp gives no access to those that it has loaded.
 class StoredMatrix {
 public:
     /// Nothing if the model, which must outlive the result, has no such tensor.
@@ -38,4 +38,4 @@ private:
     size_t row_bytes_;
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -1,8 +1,9 @@
 #include "sampling/gbnf.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdint>
-#include <format>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,11 +12,11 @@
 
 #include "base/error.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 namespace {
 
 constexpr size_t kMaxExpandedBytes = 64UZ << 20U;
-constexpr size_t kMaxRepeats = 1999;  // The library's limit.
+constexpr size_t kMaxRepeats = 1999;  // llama.cpp's limit.
 constexpr size_t kMaxNesting = 100;
 constexpr size_t kMaxDepth = 1000;
 constexpr size_t kMaxWays = 10'000;
@@ -28,11 +29,11 @@ constexpr std::string_view kNameLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJK
     const std::string_view before = text.substr(0, at);
     const auto starts_character = [](char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) != 0x80; };
     const auto column = std::ranges::count_if(before.substr(before.rfind('\n') + 1), starts_character);
-    throw Error(Fault::invalid, std::format("is not valid at line {}, column {}: {}",
-                                            std::ranges::count(before, '\n') + 1, column + 1, problem));
+    throw Error(ErrorKind::invalid, fmt::format("is not valid at line {}, column {}: {}",
+                                                std::ranges::count(before, '\n') + 1, column + 1, problem));
 }
 
-/// The grammar's structure. Which characters it matches is the library's business.
+/// The grammar's structure. Which characters it matches is llama.cpp's business.
 struct Tree {
     enum class Kind : uint8_t { terminal, reference, sequence, choice, repeat };
     struct Node {
@@ -41,7 +42,7 @@ struct Tree {
         std::vector<size_t> children;
         std::string_view name;  ///< Of a reference.
         bool optional = false;  ///< Of a repeat: whether it may be left out.
-        size_t copies = 1;      ///< Of a repeat: how often the library writes its child out.
+        size_t copies = 1;      ///< Of a repeat: how often llama.cpp writes its child out.
     };
 
     std::vector<Node> nodes;
@@ -69,7 +70,7 @@ public:
     }
 
 private:
-    /// A node, and what it becomes in the library, which writes each repetition out.
+    /// A node, and what it becomes in llama.cpp, which writes each repetition out.
     struct Item {
         size_t node = 0;
         size_t elements = 1;
@@ -77,7 +78,7 @@ private:
     };
 
     size_t parse_choice(size_t nesting) {
-        if (nesting > kMaxNesting) fail(std::format("groups are nested more than {} deep", kMaxNesting));
+        if (nesting > kMaxNesting) fail(fmt::format("groups are nested more than {} deep", kMaxNesting));
         Tree::Node node{.kind = choice, .at = at_};
         do {
             skip_space(true);
@@ -126,7 +127,7 @@ private:
         const size_t start = at_;
         while (!take(closing)) {
             if (at_ == text_.size())
-                refuse(text_, start - 1, std::format("this lacks its closing {}", closing));
+                refuse(text_, start - 1, fmt::format("this lacks its closing {}", closing));
             if (text_[at_++] == '\\') parse_escape();
         }
         return at_ - start - 1;
@@ -166,7 +167,7 @@ private:
         if (item.rules * times > kMaxRepeats) {
             refuse(
                 text_, start,
-                std::format("at most {} repetitions are possible, those inside them included", kMaxRepeats));
+                fmt::format("at most {} repetitions are possible, those inside them included", kMaxRepeats));
         }
         const size_t copies = max.value_or(min + 1);
         expand(item.elements * copies, copies - min);
@@ -204,7 +205,7 @@ private:
         return number;
     }
 
-    /// Counts the memory that the library will take. A rule that it makes is named after the one it is in.
+    /// Counts the memory that llama.cpp will take. A rule that it makes is named after the one it is in.
     void expand(size_t elements, size_t rules) {
         made_rules_ += rules;
         expanded_bytes_ += 24 * elements + (256 + rule_.size()) * rules;
@@ -234,7 +235,7 @@ private:
     }
 
     void expect(std::string_view word) {
-        if (!take(word)) fail(std::format("expected {}", word));
+        if (!take(word)) fail(fmt::format("expected {}", word));
     }
 
     size_t add(Tree::Node node) {
@@ -253,7 +254,7 @@ private:
     Tree tree_;
 };
 
-/// Follows each node to the characters that it can start with, as the library will at every step. The library
+/// Follows each node to the characters that it can start with, as llama.cpp will at every step. llama.cpp
 /// keeps a stack for each way there, and misses left recursion behind a rule that only comes out empty.
 class OpeningCheck {
 public:
@@ -303,7 +304,7 @@ private:
         if (node.kind == terminal) return {.ways = 1};
         if (node.kind == reference) {
             const auto rule = tree_.rules.find(node.name);
-            if (rule == tree_.rules.end()) fail(index, std::format("no rule is named {:.80}", node.name));
+            if (rule == tree_.rules.end()) fail(index, fmt::format("no rule is named {:.80}", node.name));
             return opening_of(rule->second, depth);
         }
         Opening whole{.may_be_empty = node.kind == sequence || node.optional};
@@ -325,7 +326,7 @@ private:
         if (opening.depth > kMaxDepth) fail(index, "too many rules start with one another: merge some");
         if (opening.ways > kMaxWays)
             fail(index,
-                 std::format("this can start in more than {} ways: factor out what they share", kMaxWays));
+                 fmt::format("this can start in more than {} ways: factor out what they share", kMaxWays));
     }
 
     [[noreturn]] void fail(size_t index, std::string_view problem) const {
@@ -340,7 +341,7 @@ private:
 }  // namespace
 
 void check_gbnf(std::string_view text, const std::function<bool(std::string_view)>& is_token) {
-    if (text.size() > kMaxGrammarBytes) throw Error(Fault::invalid, "is longer than 1 MiB: shorten it");
+    if (text.size() > kMaxGrammarBytes) throw Error(ErrorKind::invalid, "is longer than 1 MiB: shorten it");
     if (text.contains('\0')) refuse(text, text.find('\0'), R"(write a NUL as \x00)");
     const Tree tree = Parser(text, is_token).parse();
     OpeningCheck(text, tree).run();
@@ -355,4 +356,4 @@ size_t loaded_size(std::string_view text) try {
     return 0;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

@@ -1,9 +1,10 @@
 #include "sampling/grammar_sampler.h"
 
+#include <fmt/format.h>
+
 #include <chrono>
 #include <cmath>
 #include <ctime>
-#include <format>
 #include <limits>
 #include <span>
 #include <stdexcept>
@@ -14,7 +15,7 @@
 #include "base/utf8.h"
 #include "sampling/gbnf.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 namespace {
 
 /// An ambiguous grammar can double its work with each character, while all other requests wait.
@@ -27,23 +28,23 @@ std::chrono::nanoseconds thread_time() {
     return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 
-llama_sampler_ptr load(const std::string& text, const Vocabulary& vocabulary) try {
+llama_sampler_ptr load(const std::string& text, const model::Vocabulary& vocabulary) try {
     check_gbnf(text,
                [&](std::string_view spelling) { return vocabulary.tokenize(spelling, {}).size() == 1; });
     llama_sampler_ptr matcher(llama_sampler_init_grammar(vocabulary.handle(), text.c_str(), "root"));
     if (!matcher) {
         throw Error(
-            Fault::invalid,
+            ErrorKind::invalid,
             "repeats an item that may be empty, or repeats a group too often: simplify its repetitions");
     }
     return matcher;
 } catch (const Error& mistake) {
-    throw Error(Fault::invalid, std::format("`grammar` {}", mistake.what()));
+    throw Error(ErrorKind::invalid, fmt::format("`grammar` {}", mistake.what()));
 }
 
 }  // namespace
 
-Constraint::Constraint(const Grammar& grammar, const Vocabulary& vocabulary)
+GrammarSampler::GrammarSampler(const Grammar& grammar, const model::Vocabulary& vocabulary)
     : vocabulary_(vocabulary),
       text_(grammar.text),
       is_plain_text_(grammar.is_plain_text),
@@ -51,7 +52,7 @@ Constraint::Constraint(const Grammar& grammar, const Vocabulary& vocabulary)
     if (grammar.lazy) triggers_.emplace(grammar);
 }
 
-void Constraint::mask(llama_token_data_array& candidates) const {
+void GrammarSampler::mask(llama_token_data_array& candidates) const {
     if (triggers_) return;
     // llama.cpp may not know every end token, so it is shown one that it knows in the place of each.
     std::vector<std::pair<Token*, Token>> ends;
@@ -67,19 +68,19 @@ void Constraint::mask(llama_token_data_array& candidates) const {
         bytes.resize(bytes.size() - utf8::unfinished_tail(bytes));
         const bool is_control = is_plain_text_ && !vocabulary_.ends_generation(candidate.id) &&
                                 vocabulary_.piece(candidate.id, /*special=*/false).empty();
-        // The library takes an overlong spelling for the character, which no client would.
+        // llama.cpp takes an overlong spelling for the character, which no client would.
         if (is_control || !utf8::is_valid(bytes)) candidate.logit = -std::numeric_limits<float>::infinity();
     }
 }
 
-bool Constraint::allows(Token token) const {
+bool GrammarSampler::allows(Token token) const {
     llama_token_data candidate{.id = token, .logit = 0, .p = 0};
     llama_token_data_array alone{.data = &candidate, .size = 1, .selected = -1, .sorted = false};
     mask(alone);
     return std::isfinite(candidate.logit);
 }
 
-bool Constraint::accept(Token token) try {
+bool GrammarSampler::accept(Token token) try {
     if (vocabulary_.ends_generation(token)) return true;
     const std::string piece = vocabulary_.piece(token, /*special=*/true);
     unfinished_ += piece;
@@ -97,11 +98,11 @@ bool Constraint::accept(Token token) try {
     return false;  // The grammar does not match its own trigger.
 }
 
-void Constraint::start_at(const Triggers::Match& match) {
+void GrammarSampler::start_at(const GrammarTriggers::Match& match) {
     triggers_.reset();
     if (match.skipped > 0) {
-        // Only a lazy grammar of the library's can start inside a token.
-        const std::string pattern = std::format(R"(^[\s\S]{{{}}}([\s\S]))", match.skipped);
+        // Only a lazy grammar of llama.cpp's can start inside a token.
+        const std::string pattern = fmt::format(R"(^[\s\S]{{{}}}([\s\S]))", match.skipped);
         const char* patterns = pattern.c_str();
         matcher_.reset(llama_sampler_init_grammar_lazy_patterns(vocabulary_.handle(), text_.c_str(), "root",
                                                                 &patterns, 1, nullptr, 0));
@@ -109,4 +110,4 @@ void Constraint::start_at(const Triggers::Match& match) {
     for (const Token token : match.tokens) llama_sampler_accept(matcher_.get(), token);
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

@@ -1,12 +1,13 @@
 #include "sampling/grammar_triggers.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <regex>
 
 #include "base/error.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 namespace {
 
 constexpr size_t kMaxPatternBytes = 1024;  // Compiling one recurses.
@@ -20,18 +21,19 @@ constexpr auto kSyntax = std::regex::ECMAScript;
 std::regex compile(const std::string& pattern) try {
     if (pattern.size() > kMaxPatternBytes) {
         throw Error(
-            Fault::invalid,
-            std::format("`grammar_triggers` has a pattern of over {} bytes: shorten it", kMaxPatternBytes));
+            ErrorKind::invalid,
+            fmt::format("`grammar_triggers` has a pattern of over {} bytes: shorten it", kMaxPatternBytes));
     }
     return std::regex(pattern, kSyntax);
 } catch (const std::regex_error& failure) {
-    throw Error(Fault::invalid, std::format("`grammar_triggers` has a pattern that is not valid, {:?}: {}",
-                                            pattern, failure.what()));
+    throw Error(
+        ErrorKind::invalid,
+        fmt::format("`grammar_triggers` has a pattern that is not valid, {:?}: {}", pattern, failure.what()));
 }
 
 }  // namespace
 
-struct Triggers::Pattern {
+struct GrammarTriggers::Pattern {
     std::regex regex;
 
     [[nodiscard]] size_t find_in(const std::string& text) const {
@@ -44,14 +46,14 @@ struct Triggers::Pattern {
     }
 };
 
-Triggers::Triggers(const Grammar& grammar)
+GrammarTriggers::GrammarTriggers(const Grammar& grammar)
     : trigger_tokens_(grammar.trigger_tokens), words_(grammar.trigger_words) {
     for (const std::string& pattern : grammar.trigger_patterns) patterns_.push_back({compile(pattern)});
 }
 
-Triggers::~Triggers() = default;
+GrammarTriggers::~GrammarTriggers() = default;
 
-std::optional<Triggers::Match> Triggers::add(Token token, std::string_view piece) {
+std::optional<GrammarTriggers::Match> GrammarTriggers::add(Token token, std::string_view piece) {
     if (std::ranges::contains(trigger_tokens_, token)) return Match{.tokens = {token}};
     const size_t searched = text_.size();
     tokens_.push_back(token);
@@ -70,4 +72,4 @@ std::optional<Triggers::Match> Triggers::add(Token token, std::string_view piece
                  .skipped = start - *first};
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

@@ -9,15 +9,15 @@
 
 #include "sampling/params.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 
-/// Watches generated tokens for the place from which a lazy grammar holds. The library can too, but its
+/// Watches generated tokens for the place from which a lazy grammar holds. llama.cpp can too, but its
 /// matcher recurses for each character, so that a long answer overflows the stack.
-class Triggers {
+class GrammarTriggers {
 public:
     /// Throws an Error for a pattern that is not valid.
-    explicit Triggers(const Grammar& grammar);
-    ~Triggers();
+    explicit GrammarTriggers(const Grammar& grammar);
+    ~GrammarTriggers();
 
     struct Match {
         Tokens tokens;       ///< From the one in which the match starts to the last.
@@ -39,4 +39,4 @@ private:
     std::vector<size_t> starts_;  ///< Of each token in the text.
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

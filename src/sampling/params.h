@@ -13,10 +13,10 @@
 #include "base/relaxed_keyword.h"
 #include "base/token.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 
 /// The samplers that reshape or narrow the choice before a token is drawn.
-enum class Stage : uint8_t {
+enum class SamplerType : uint8_t {
     penalties,
     dry,
     top_n_sigma,
@@ -30,9 +30,9 @@ enum class Stage : uint8_t {
 };
 
 /// Stages go by `llama-server`'s names and letters.
-std::string_view name(Stage stage);
-std::optional<Stage> stage_named(std::string_view name);
-std::optional<Stage> stage_lettered(char letter);
+std::string_view name(SamplerType stage);
+std::optional<SamplerType> stage_named(std::string_view name);
+std::optional<SamplerType> stage_lettered(char letter);
 
 struct Grammar {
     std::string text;  ///< In GBNF. Empty is no grammar.
@@ -48,7 +48,7 @@ struct Grammar {
     /// ECMAScript expressions. The grammar holds from the first group that matched text, or from the match.
     std::vector<std::string> trigger_patterns;
 
-    std::vector<Relaxation> relaxed;  ///< What it does not enforce of the schemas that were asked for.
+    std::vector<RelaxedKeyword> relaxed;  ///< What it does not enforce of the schemas that were asked for.
 };
 
 /// Ends an answer's reasoning by force once it has taken enough tokens.
@@ -62,14 +62,14 @@ struct ReasoningBudget {
     bool is_open = false;  ///< Whether the prompt ends inside reasoning.
 };
 
-struct Bias {
+struct LogitBias {
     Token token = 0;
     float amount = 0;  ///< Added to the logit. Minus infinity bans the token.
 };
 
 /// How a token is chosen from logits. The defaults are `llama-server`'s, and each number must be within the
-/// range of its Knob.
-struct Sampling {
+/// range of its ParamSpec.
+struct SamplingParams {
     float temperature = 0.8F;  ///< Zero or less takes the likeliest token.
     float dynatemp_range = 0;
     float dynatemp_exponent = 1;
@@ -99,55 +99,57 @@ struct Sampling {
     float mirostat_eta = 0.1F;
 
     /// In the order in which they run. One that is listed again still runs once.
-    std::vector<Stage> stages = {Stage::penalties, Stage::dry,     Stage::top_n_sigma,
-                                 Stage::top_k,     Stage::typical, Stage::top_p,
-                                 Stage::min_p,     Stage::xtc,     Stage::temperature};
+    std::vector<SamplerType> stages = {
+        SamplerType::penalties, SamplerType::dry,     SamplerType::top_n_sigma,
+        SamplerType::top_k,     SamplerType::typical, SamplerType::top_p,
+        SamplerType::min_p,     SamplerType::xtc,     SamplerType::temperature};
 
-    std::vector<Bias> biases;
+    std::vector<LogitBias> biases;
     Grammar grammar;
     ReasoningBudget reasoning;
     std::optional<uint32_t> seed;  ///< Random if absent.
     bool ignore_eos = false;       ///< Choose a token that ends generation only if no other is allowed.
 };
 
-/// A number in Sampling: its name in a request, and the range in which the samplers' arithmetic is finite.
+/// A number in SamplingParams: its name in a request, and the range in which the samplers' arithmetic is
+/// finite.
 template <class T>
-struct Knob {
+struct ParamSpec {
     std::string_view name;
-    T Sampling::* member;
+    T SamplingParams::* member;
     T min = std::numeric_limits<T>::lowest();
     T max = std::numeric_limits<T>::max();
 };
 
-inline constexpr auto kRealKnobs = std::to_array<Knob<float>>({
-    {"temperature", &Sampling::temperature},
-    {"dynatemp_range", &Sampling::dynatemp_range, -1000, 1000},
-    {"dynatemp_exponent", &Sampling::dynatemp_exponent, 0, 1000},
-    {"top_p", &Sampling::top_p, 0, 1},
-    {"min_p", &Sampling::min_p, 0, 1},
-    {"typical_p", &Sampling::typical_p, 0, 1},
-    {"top_n_sigma", &Sampling::top_n_sigma, -1000, 1000},
-    {"xtc_probability", &Sampling::xtc_probability, 0, 1},
-    {"xtc_threshold", &Sampling::xtc_threshold, 0, 1},
-    {"repeat_penalty", &Sampling::repeat_penalty, 0, 1000},
-    {"presence_penalty", &Sampling::presence_penalty, -1000, 1000},
-    {"frequency_penalty", &Sampling::frequency_penalty, -1000, 1000},
-    {"dry_multiplier", &Sampling::dry_multiplier, 0, 1000},
-    {"dry_base", &Sampling::dry_base, 0, 1000},
-    {"mirostat_tau", &Sampling::mirostat_tau, 0, 1000},
-    {"mirostat_eta", &Sampling::mirostat_eta, 0, 1000},
+inline constexpr auto kFloatParams = std::to_array<ParamSpec<float>>({
+    {"temperature", &SamplingParams::temperature},
+    {"dynatemp_range", &SamplingParams::dynatemp_range, -1000, 1000},
+    {"dynatemp_exponent", &SamplingParams::dynatemp_exponent, 0, 1000},
+    {"top_p", &SamplingParams::top_p, 0, 1},
+    {"min_p", &SamplingParams::min_p, 0, 1},
+    {"typical_p", &SamplingParams::typical_p, 0, 1},
+    {"top_n_sigma", &SamplingParams::top_n_sigma, -1000, 1000},
+    {"xtc_probability", &SamplingParams::xtc_probability, 0, 1},
+    {"xtc_threshold", &SamplingParams::xtc_threshold, 0, 1},
+    {"repeat_penalty", &SamplingParams::repeat_penalty, 0, 1000},
+    {"presence_penalty", &SamplingParams::presence_penalty, -1000, 1000},
+    {"frequency_penalty", &SamplingParams::frequency_penalty, -1000, 1000},
+    {"dry_multiplier", &SamplingParams::dry_multiplier, 0, 1000},
+    {"dry_base", &SamplingParams::dry_base, 0, 1000},
+    {"mirostat_tau", &SamplingParams::mirostat_tau, 0, 1000},
+    {"mirostat_eta", &SamplingParams::mirostat_eta, 0, 1000},
 });
 
-inline constexpr auto kIntegerKnobs = std::to_array<Knob<int32_t>>({
-    {"top_k", &Sampling::top_k, -1},
-    {"min_keep", &Sampling::min_keep, 0},
-    {"repeat_last_n", &Sampling::repeat_last_n, -1},
-    {"dry_allowed_length", &Sampling::dry_allowed_length, 0},
-    {"dry_penalty_last_n", &Sampling::dry_penalty_last_n, -1},
-    {"mirostat", &Sampling::mirostat, 0, 2},
+inline constexpr auto kIntegerParams = std::to_array<ParamSpec<int32_t>>({
+    {"top_k", &SamplingParams::top_k, -1},
+    {"min_keep", &SamplingParams::min_keep, 0},
+    {"repeat_last_n", &SamplingParams::repeat_last_n, -1},
+    {"dry_allowed_length", &SamplingParams::dry_allowed_length, 0},
+    {"dry_penalty_last_n", &SamplingParams::dry_penalty_last_n, -1},
+    {"mirostat", &SamplingParams::mirostat, 0, 2},
 });
 
-struct Chance {
+struct TokenProb {
     Token token = 0;
     float probability = 0;
 };
@@ -164,10 +166,10 @@ public:
     virtual Token sample(std::span<const float> logits) = 0;
 
     /// The tokens from which the last was drawn, in no order.
-    [[nodiscard]] virtual std::vector<Chance> chances() const { return {}; }
+    [[nodiscard]] virtual std::vector<TokenProb> token_probs() const { return {}; }
 
     /// Whether the grammar and the bans leave no way to go on. The last token is then no part of the answer.
     [[nodiscard]] virtual bool is_stuck() const { return false; }
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

@@ -5,7 +5,7 @@
 
 #include "base/utf8.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n";
@@ -17,7 +17,8 @@ std::string trimmed(std::string text) {
 
 }  // namespace
 
-ReasoningMeter::ReasoningMeter(const ReasoningBudget& budget, const Vocabulary& vocabulary)
+ReasoningBudgetTracker::ReasoningBudgetTracker(const ReasoningBudget& budget,
+                                               const model::Vocabulary& vocabulary)
     : vocabulary_(vocabulary),
       open_(trimmed(budget.open)),
       close_(trimmed(budget.close)),
@@ -25,13 +26,13 @@ ReasoningMeter::ReasoningMeter(const ReasoningBudget& budget, const Vocabulary& 
       left_(budget.tokens.value_or(SIZE_MAX)),
       phase_(budget.is_open ? Phase::inside : Phase::before) {}
 
-std::optional<Token> ReasoningMeter::due() const {
+std::optional<Token> ReasoningBudgetTracker::due() const {
     if (phase_ != Phase::inside || left_ > 0 || dictated_ == ending_.size()) return std::nullopt;
     if (dictated_ == 0 && utf8::unfinished_tail(tail_) > 0) return std::nullopt;
     return ending_[dictated_];
 }
 
-void ReasoningMeter::accept(Token token) {
+void ReasoningBudgetTracker::accept(Token token) {
     if (phase_ == Phase::over) return;
     if (const std::optional<Token> expected = due()) {
         if (token != *expected || ++dictated_ == ending_.size()) phase_ = Phase::over;
@@ -51,4 +52,4 @@ void ReasoningMeter::accept(Token token) {
     tail_.erase(0, tail_.size() - std::min(tail_.size(), close_.size() + kLongestCharacter));
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

@@ -5,16 +5,16 @@
 #include <optional>
 #include <string>
 
-#include "sampling/params.h"
 #include "model/vocabulary/vocabulary.h"
+#include "sampling/params.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 
 /// Counts the tokens of one answer's reasoning, and once its budget is spent, dictates those that end it.
-class ReasoningMeter {
+class ReasoningBudgetTracker {
 public:
     /// `vocabulary` must outlive this.
-    ReasoningMeter(const ReasoningBudget& budget, const Vocabulary& vocabulary);
+    ReasoningBudgetTracker(const ReasoningBudget& budget, const model::Vocabulary& vocabulary);
 
     /// The token that must come next, if the choice is not the model's.
     [[nodiscard]] std::optional<Token> due() const;
@@ -25,7 +25,7 @@ public:
 private:
     enum class Phase : uint8_t { before, inside, over };
 
-    const Vocabulary& vocabulary_;
+    const model::Vocabulary& vocabulary_;
     std::string open_;
     std::string close_;
     Tokens ending_;
@@ -35,4 +35,4 @@ private:
     std::string tail_;  ///< Enough of the text's end to find a mark in.
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

@@ -1,26 +1,26 @@
 #include "sampling/sampler_chain.h"
 
+#include <fmt/format.h>
 #include <llama-cpp.h>
 
 #include <algorithm>
-#include <format>
 #include <limits>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
-#include "sampling/grammar_sampler.h"
 #include "model/vision/image.h"
+#include "sampling/grammar_sampler.h"
 #include "sampling/reasoning_budget.h"
 #include "sampling/stages.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 namespace {
 
 constexpr float kImpossible = -std::numeric_limits<float>::infinity();
-constexpr float kMostBias = 1e9F;  // Decides any choice, and leaves room to divide by a temperature.
+constexpr float kMaxBias = 1e9F;  // Decides any choice, and leaves room to divide by a temperature.
 
-/// Several of the library's samplers make NaNs of an impossible token. Keeps the order.
+/// Several of llama.cpp's samplers make NaNs of an impossible token. Keeps the order.
 void drop_impossible(llama_token_data_array& array) {
     const std::span all(array.data, array.size);
     array.size -= std::ranges::remove(all, kImpossible, &llama_token_data::logit).size();
@@ -28,19 +28,19 @@ void drop_impossible(llama_token_data_array& array) {
 
 class SamplerChain final : public Sampler {
 public:
-    SamplerChain(const Sampling& sampling, const Vocabulary& vocabulary, size_t context)
+    SamplerChain(const SamplingParams& sampling, const model::Vocabulary& vocabulary, size_t context)
         : stages_(make_stages(sampling, vocabulary, context)),
           draw_(make_draw(sampling, vocabulary)),
           biases_(sampling.biases),
           end_tokens_(vocabulary.end_tokens()),
           ignores_end_(sampling.ignore_eos) {
-        for (Bias& bias : biases_) {
+        for (LogitBias& bias : biases_) {
             if (bias.token < 0 || std::cmp_greater_equal(bias.token, vocabulary.size())) {
-                throw Error(Fault::invalid,
-                            std::format("`logit_bias` names token {}, but the model's are 0 to {}",
+                throw Error(ErrorKind::invalid,
+                            fmt::format("`logit_bias` names token {}, but the model's are 0 to {}",
                                         bias.token, vocabulary.size() - 1));
             }
-            if (bias.amount != kImpossible) bias.amount = std::clamp(bias.amount, -kMostBias, kMostBias);
+            if (bias.amount != kImpossible) bias.amount = std::clamp(bias.amount, -kMaxBias, kMaxBias);
         }
         if (!sampling.grammar.text.empty()) constraint_.emplace(sampling.grammar, vocabulary);
         if (sampling.reasoning.tokens && !sampling.reasoning.close.empty())
@@ -49,7 +49,7 @@ public:
 
     void read_prompt(TokenSpan prompt) override {
         for (const Token token : prompt) {
-            if (!is_image_row(token)) remember(token);
+            if (!model::is_image_row(token)) remember(token);
         }
     }
 
@@ -63,12 +63,12 @@ public:
         return *token;
     }
 
-    [[nodiscard]] std::vector<Chance> chances() const override {
-        std::vector<Chance> chances;
+    [[nodiscard]] std::vector<TokenProb> token_probs() const override {
+        std::vector<TokenProb> token_probs;
         for (const llama_token_data& candidate : std::span(left_.data, left_.size)) {
-            if (candidate.p > 0) chances.push_back({.token = candidate.id, .probability = candidate.p});
+            if (candidate.p > 0) token_probs.push_back({.token = candidate.id, .probability = candidate.p});
         }
-        return chances;
+        return token_probs;
     }
 
     [[nodiscard]] bool is_stuck() const override { return is_stuck_; }
@@ -130,11 +130,11 @@ private:
 
     std::vector<llama_sampler_ptr> stages_;
     llama_sampler_ptr draw_;
-    std::vector<Bias> biases_;
+    std::vector<LogitBias> biases_;
     TokenSpan end_tokens_;
     bool ignores_end_;
-    std::optional<Constraint> constraint_;
-    std::optional<ReasoningMeter> meter_;
+    std::optional<GrammarSampler> constraint_;
+    std::optional<ReasoningBudgetTracker> meter_;
 
     std::vector<llama_token_data> candidates_;
     llama_token_data_array left_{};  ///< Those of the candidates that are still in the running.
@@ -143,9 +143,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Sampler> make_sampler_chain(const Sampling& sampling, const Vocabulary& vocabulary,
-                                            size_t context) {
+std::unique_ptr<Sampler> make_sampler_chain(const SamplingParams& sampling,
+                                            const model::Vocabulary& vocabulary, size_t context) {
     return std::make_unique<SamplerChain>(sampling, vocabulary, context);
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

@@ -4,19 +4,19 @@
 #include <string_view>
 #include <utility>
 
-namespace reprise::engine {
+namespace reprise::sampling {
 namespace {
 
 // Logits are divided by these. Less would overflow them, and this already leaves only the likeliest token.
 constexpr float kLeastTemperature = 1e-6F;
 constexpr float kLeastPenalty = 1e-3F;
-constexpr float kMostTemperature = 1e6F;
+constexpr float kMaxTemperature = 1e6F;
 
-uint32_t seed_of(const Sampling& sampling) {
+uint32_t seed_of(const SamplingParams& sampling) {
     return sampling.seed.value_or(LLAMA_DEFAULT_SEED);
 }
 
-/// The library allocates the whole window at once.
+/// llama.cpp allocates the whole window at once.
 int32_t window(int32_t last_n, int32_t context) {
     return last_n < 0 ? context : std::min(last_n, context);
 }
@@ -24,13 +24,14 @@ int32_t window(int32_t last_n, int32_t context) {
 llama_sampler* make_temperature(float temperature, float range, float exponent) {
     if (temperature + std::max(range, 0.0F) <= 0) return llama_sampler_init_temp(0);
     if (range <= 0)
-        return llama_sampler_init_temp(std::clamp(temperature, kLeastTemperature, kMostTemperature));
-    const float high = std::clamp(temperature + range, kLeastTemperature, kMostTemperature);
+        return llama_sampler_init_temp(std::clamp(temperature, kLeastTemperature, kMaxTemperature));
+    const float high = std::clamp(temperature + range, kLeastTemperature, kMaxTemperature);
     const float low = std::clamp(temperature - range, std::max(high * 1e-5F, kLeastTemperature), high);
     return llama_sampler_init_temp_ext((low + high) / 2, (high - low) / 2, exponent);
 }
 
-llama_sampler* make_dry(const Sampling& sampling, const Vocabulary& vocabulary, int32_t context) {
+llama_sampler* make_dry(const SamplingParams& sampling, const model::Vocabulary& vocabulary,
+                        int32_t context) {
     std::vector<const char*> breakers;
     breakers.reserve(sampling.dry_sequence_breakers.size());
     for (const std::string& breaker : sampling.dry_sequence_breakers) breakers.push_back(breaker.c_str());
@@ -39,64 +40,64 @@ llama_sampler* make_dry(const Sampling& sampling, const Vocabulary& vocabulary, 
                                   breakers.data(), breakers.size());
 }
 
-/// The library's sampler compares every pair of candidates, and in the end keeps only likely ones. It also
+/// llama.cpp's sampler compares every pair of candidates, and in the end keeps only likely ones. It also
 /// needs a token to end with.
-llama_sampler* make_infill(const Vocabulary& vocabulary) {
-    constexpr int32_t kMostCandidates = 256;
+llama_sampler* make_infill(const model::Vocabulary& vocabulary) {
+    constexpr int32_t kMaxCandidates = 256;
     llama_sampler* chain = llama_sampler_chain_init({.no_perf = true});
-    llama_sampler_chain_add(chain, llama_sampler_init_top_k(kMostCandidates));
+    llama_sampler_chain_add(chain, llama_sampler_init_top_k(kMaxCandidates));
     if (vocabulary.eos()) llama_sampler_chain_add(chain, llama_sampler_init_infill(vocabulary.handle()));
     return chain;
 }
 
-llama_sampler* make_stage(Stage stage, const Sampling& sampling, const Vocabulary& vocabulary,
-                          int32_t context) {
+llama_sampler* make_stage(SamplerType stage, const SamplingParams& sampling,
+                          const model::Vocabulary& vocabulary, int32_t context) {
     const auto keep = static_cast<size_t>(sampling.min_keep);
     switch (stage) {
-        case Stage::penalties:
+        case SamplerType::penalties:
             return llama_sampler_init_penalties(window(sampling.repeat_last_n, context),
                                                 std::max(sampling.repeat_penalty, kLeastPenalty),
                                                 sampling.frequency_penalty, sampling.presence_penalty);
-        case Stage::dry:
+        case SamplerType::dry:
             return make_dry(sampling, vocabulary, context);
-        case Stage::top_n_sigma:
+        case SamplerType::top_n_sigma:
             return llama_sampler_init_top_n_sigma(sampling.top_n_sigma);
-        case Stage::top_k:
+        case SamplerType::top_k:
             return llama_sampler_init_top_k(sampling.top_k);
-        case Stage::typical:
+        case SamplerType::typical:
             return llama_sampler_init_typical(sampling.typical_p, keep);
-        case Stage::top_p:
+        case SamplerType::top_p:
             return llama_sampler_init_top_p(sampling.top_p, keep);
-        case Stage::min_p:
+        case SamplerType::min_p:
             return llama_sampler_init_min_p(sampling.min_p, keep);
-        case Stage::xtc:
+        case SamplerType::xtc:
             return llama_sampler_init_xtc(sampling.xtc_probability, sampling.xtc_threshold, keep,
                                           seed_of(sampling));
-        case Stage::temperature:
+        case SamplerType::temperature:
             return make_temperature(sampling.temperature, sampling.dynatemp_range,
                                     sampling.dynatemp_exponent);
-        case Stage::infill:
+        case SamplerType::infill:
             return make_infill(vocabulary);
     }
     std::unreachable();
 }
 
-/// The library marks the name of a sampler that does nothing.
+/// llama.cpp marks the name of a sampler that does nothing.
 bool has_effect(const llama_sampler_ptr& sampler) {
     return !std::string_view(llama_sampler_name(sampler.get())).starts_with('?');
 }
 
 }  // namespace
 
-std::vector<llama_sampler_ptr> make_stages(const Sampling& sampling, const Vocabulary& vocabulary,
-                                           size_t context) {
+std::vector<llama_sampler_ptr> make_stages(const SamplingParams& sampling,
+                                           const model::Vocabulary& vocabulary, size_t context) {
     std::vector<llama_sampler_ptr> made;
     if (sampling.mirostat != 0) {
         made.emplace_back(make_temperature(sampling.temperature, 0, 1));
         return made;
     }
-    std::vector<Stage> seen;
-    for (const Stage stage : sampling.stages) {
+    std::vector<SamplerType> seen;
+    for (const SamplerType stage : sampling.stages) {
         if (std::ranges::contains(seen, stage)) continue;
         seen.push_back(stage);
         llama_sampler_ptr sampler(make_stage(stage, sampling, vocabulary, static_cast<int32_t>(context)));
@@ -105,7 +106,7 @@ std::vector<llama_sampler_ptr> make_stages(const Sampling& sampling, const Vocab
     return made;
 }
 
-llama_sampler_ptr make_draw(const Sampling& sampling, const Vocabulary& vocabulary) {
+llama_sampler_ptr make_draw(const SamplingParams& sampling, const model::Vocabulary& vocabulary) {
     constexpr int32_t kFittedTokens = 100;  // Mirostat 1 fits Zipf's law to this many, as in its paper.
     const uint32_t seed = seed_of(sampling);
     if (sampling.mirostat == 1) {
@@ -118,4 +119,4 @@ llama_sampler_ptr make_draw(const Sampling& sampling, const Vocabulary& vocabula
                                                     : llama_sampler_init_dist(seed));
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

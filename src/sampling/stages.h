@@ -5,17 +5,17 @@
 #include <cstddef>
 #include <vector>
 
-#include "sampling/params.h"
 #include "model/vocabulary/vocabulary.h"
+#include "sampling/params.h"
 
-namespace reprise::engine {
+namespace reprise::sampling {
 
-/// The library's samplers for the stages that have an effect, in order. None looks back more than `context`
+/// llama.cpp's samplers for the stages that have an effect, in order. None looks back more than `context`
 /// tokens.
-std::vector<llama_sampler_ptr> make_stages(const Sampling& sampling, const Vocabulary& vocabulary,
-                                           size_t context);
+std::vector<llama_sampler_ptr> make_stages(const SamplingParams& sampling,
+                                           const model::Vocabulary& vocabulary, size_t context);
 
-/// The library's sampler that draws a token from what the stages leave.
-llama_sampler_ptr make_draw(const Sampling& sampling, const Vocabulary& vocabulary);
+/// llama.cpp's sampler that draws a token from what the stages leave.
+llama_sampler_ptr make_draw(const SamplingParams& sampling, const model::Vocabulary& vocabulary);
 
-}  // namespace reprise::engine
+}  // namespace reprise::sampling

@@ -5,13 +5,13 @@
 
 #include "base/utf8.h"
 
-namespace reprise::scheduler {
+namespace reprise::sampling {
 
-TextStream::TextStream(std::vector<std::string> stops) : stops_(std::move(stops)) {
+StopStringFilter::StopStringFilter(std::vector<std::string> stops) : stops_(std::move(stops)) {
     std::erase(stops_, "");
 }
 
-std::string TextStream::add(std::string_view bytes) {
+std::string StopStringFilter::add(std::string_view bytes) {
     held_ += bytes;
     size_t ready = held_.size();
     for (const std::string& stop : stops_) {
@@ -36,11 +36,11 @@ std::string TextStream::add(std::string_view bytes) {
     return text;
 }
 
-std::string TextStream::finish() {
+std::string StopStringFilter::finish() {
     return utf8::repair(std::exchange(held_, {}));
 }
 
-std::optional<size_t> Indentation::find_end(std::string_view bytes) {
+std::optional<size_t> IndentationStop::find_end(std::string_view bytes) {
     for (size_t at = 0; at < bytes.size(); ++at) {
         if (seen_ < least_) {
             if (bytes[at] != ' ' && bytes[at] != '\t') return at;
@@ -52,4 +52,4 @@ std::optional<size_t> Indentation::find_end(std::string_view bytes) {
     return std::nullopt;
 }
 
-}  // namespace reprise::scheduler
+}  // namespace reprise::sampling

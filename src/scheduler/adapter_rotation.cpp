@@ -5,7 +5,8 @@
 
 namespace reprise::scheduler {
 
-const AdapterSet& Turns::next(std::span<const AdapterSet> ready, std::chrono::steady_clock::time_point now) {
+const AdapterSet& AdapterRotation::next(std::span<const AdapterSet> ready,
+                                        std::chrono::steady_clock::time_point now) {
     assert(!ready.empty());
     if (queue_.empty() || !std::ranges::contains(ready, queue_.front())) start_ = now;
     std::erase_if(queue_, [&](const AdapterSet& set) { return !std::ranges::contains(ready, set); });

@@ -9,7 +9,7 @@
 namespace reprise::scheduler {
 
 /// A batch is computed under one set of adapters, so the sets take turns, in the order they came.
-class Turns {
+class AdapterRotation {
 public:
     /// A change of sets costs about a token, so a turn lasts many. It ends with the batch that passes this.
     static constexpr std::chrono::milliseconds kLength{250};

@@ -1,27 +1,28 @@
 #include "scheduler/adapter_scales.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <map>
 
 namespace reprise::scheduler {
 namespace {
 
-float scale_in(const Scales& scales, size_t id) {
+float scale_in(const LoraScales& scales, size_t id) {
     const auto found = scales.find(id);
     return found == scales.end() ? 0 : found->second;
 }
 
 }  // namespace
 
-AdapterScales::AdapterScales(std::span<const engine::Adapter> adapters, bool are_applied)
+AdapterScales::AdapterScales(std::span<const model::Adapter> adapters, bool are_applied)
     : adapters_(std::from_range, adapters) {
     if (are_applied) return;
-    for (engine::Adapter& adapter : adapters_) adapter.scale = 0;
+    for (model::Adapter& adapter : adapters_) adapter.scale = 0;
 }
 
-std::vector<engine::Adapter> AdapterScales::list(const std::string& tenant) const {
-    std::vector<engine::Adapter> adapters = adapters_;
+std::vector<model::Adapter> AdapterScales::list(const std::string& tenant) const {
+    std::vector<model::Adapter> adapters = adapters_;
     const std::scoped_lock lock(mutex_);
     if (const auto found = chosen_.find(tenant); found != chosen_.end()) {
         for (size_t id = 0; id < adapters.size(); ++id) adapters[id].scale = scale_in(found->second, id);
@@ -29,20 +30,20 @@ std::vector<engine::Adapter> AdapterScales::list(const std::string& tenant) cons
     return adapters;
 }
 
-void AdapterScales::set(const std::string& tenant, const Scales& scales) {
+void AdapterScales::set(const std::string& tenant, const LoraScales& scales) {
     check_ids(scales);
     const std::scoped_lock lock(mutex_);
     chosen_[tenant] = scales;
 }
 
-std::map<std::string, Scales> AdapterScales::chosen() const {
+std::map<std::string, LoraScales> AdapterScales::chosen() const {
     const std::scoped_lock lock(mutex_);
     return chosen_;
 }
 
-AdapterSet AdapterScales::resolve(const std::string& tenant, const Scales& scales) const {
+AdapterSet AdapterScales::resolve(const std::string& tenant, const LoraScales& scales) const {
     check_ids(scales);
-    const std::vector<engine::Adapter> adapters = list(tenant);
+    const std::vector<model::Adapter> adapters = list(tenant);
     std::map<Key, float> sums;  // One file may be loaded twice.
     for (size_t id = 0; id < adapters.size(); ++id)
         sums[adapters[id].digest] += scales.empty() ? adapters[id].scale : scale_in(scales, id);
@@ -53,24 +54,24 @@ AdapterSet AdapterScales::resolve(const std::string& tenant, const Scales& scale
     return set;
 }
 
-std::optional<Scales> AdapterScales::scales_of(const AdapterSet& set) const {
-    Scales scales;
+std::optional<LoraScales> AdapterScales::scales_of(const AdapterSet& set) const {
+    LoraScales scales;
     if (!adapters_.empty()) scales[0] = 0;  // Or an empty set would stand for the present scales.
     for (const auto& [digest, scale] : set) {
-        const auto found = std::ranges::find(adapters_, digest, &engine::Adapter::digest);
+        const auto found = std::ranges::find(adapters_, digest, &model::Adapter::digest);
         if (found == adapters_.end()) return std::nullopt;
         scales[static_cast<size_t>(found - adapters_.begin())] = scale;
     }
     return scales;
 }
 
-void AdapterScales::check_ids(const Scales& scales) const {
+void AdapterScales::check_ids(const LoraScales& scales) const {
     if (scales.empty() || scales.rbegin()->first < adapters_.size()) return;
     throw Error(
-        Fault::invalid,
-        std::format("there is no LoRA adapter {}, which `lora` names: {}", scales.rbegin()->first,
+        ErrorKind::invalid,
+        fmt::format("there is no LoRA adapter {}, which `lora` names: {}", scales.rbegin()->first,
                     adapters_.empty() ? "start the server with --lora FILE"
-                                      : std::format("ids go from 0 to {}, as GET /lora-adapters lists them",
+                                      : fmt::format("ids go from 0 to {}, as GET /lora-adapters lists them",
                                                     adapters_.size() - 1)));
 }
 

@@ -18,30 +18,30 @@ namespace reprise::scheduler {
 class AdapterScales {
 public:
     /// If not `are_applied`, all start at zero.
-    AdapterScales(std::span<const engine::Adapter> adapters, bool are_applied);
+    AdapterScales(std::span<const model::Adapter> adapters, bool are_applied);
 
     /// With the tenant's present scales.
-    [[nodiscard]] std::vector<engine::Adapter> list(const std::string& tenant) const;
+    [[nodiscard]] std::vector<model::Adapter> list(const std::string& tenant) const;
 
     /// Adapters that `scales` leaves out go to zero. Throws an `invalid` Error for an unknown id.
-    void set(const std::string& tenant, const Scales& scales);
+    void set(const std::string& tenant, const LoraScales& scales);
 
     /// What set() was last given, by tenant.
-    [[nodiscard]] std::map<std::string, Scales> chosen() const;
+    [[nodiscard]] std::map<std::string, LoraScales> chosen() const;
 
     /// What a request with these scales is computed with. Throws an `invalid` Error for an unknown id.
-    [[nodiscard]] AdapterSet resolve(const std::string& tenant, const Scales& scales) const;
+    [[nodiscard]] AdapterSet resolve(const std::string& tenant, const LoraScales& scales) const;
 
     /// Scales that resolve to `set` whatever the present ones are; none if it has an adapter that is not
     /// loaded.
-    [[nodiscard]] std::optional<Scales> scales_of(const AdapterSet& set) const;
+    [[nodiscard]] std::optional<LoraScales> scales_of(const AdapterSet& set) const;
 
 private:
-    void check_ids(const Scales& scales) const;
+    void check_ids(const LoraScales& scales) const;
 
-    std::vector<engine::Adapter> adapters_;  ///< With the scales that every tenant starts from.
+    std::vector<model::Adapter> adapters_;  ///< With the scales that every tenant starts from.
     mutable std::mutex mutex_;
-    std::map<std::string, Scales> chosen_;
+    std::map<std::string, LoraScales> chosen_;
 };
 
 }  // namespace reprise::scheduler

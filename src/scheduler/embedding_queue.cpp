@@ -14,7 +14,7 @@ namespace {
 constexpr std::chrono::milliseconds kPollTime{50};
 
 std::exception_ptr unavailable(const char* message) {
-    return std::make_exception_ptr(Error(Fault::unavailable, message));
+    return std::make_exception_ptr(Error(ErrorKind::unavailable, message));
 }
 
 std::exception_ptr stopping() {
@@ -30,7 +30,7 @@ bool is_finite(const engine::Embedding& embedding) {
 /// Lives on its caller's stack, under the queue's mutex.
 struct EmbeddingQueue::Request {
     std::string_view tenant;
-    std::span<const engine::Passage> passages;
+    std::span<const engine::EmbeddingInput> passages;
     std::vector<engine::Embedding> embeddings;
     size_t taken = 0;
     size_t running = 0;
@@ -41,7 +41,7 @@ struct EmbeddingQueue::Request {
 };
 
 struct EmbeddingQueue::Batch {
-    std::vector<const engine::Passage*> passages;
+    std::vector<const engine::EmbeddingInput*> passages;
     std::vector<Request*> owners;  ///< Of each.
     size_t tokens = 0;
 };
@@ -53,7 +53,7 @@ EmbeddingQueue::~EmbeddingQueue() {
     stop();
 }
 
-std::vector<engine::Embedding> EmbeddingQueue::embed(std::span<const engine::Passage> passages,
+std::vector<engine::Embedding> EmbeddingQueue::embed(std::span<const engine::EmbeddingInput> passages,
                                                      const std::function<bool()>& is_wanted,
                                                      std::string_view tenant) {
     if (passages.empty()) return {};
@@ -71,7 +71,7 @@ std::vector<engine::Embedding> EmbeddingQueue::embed(std::span<const engine::Pas
     return std::move(request.embeddings);
 }
 
-Usage EmbeddingQueue::added_to(Usage usage) const {
+SchedulerStats EmbeddingQueue::added_to(SchedulerStats usage) const {
     const std::scoped_lock lock(mutex_);
     usage.computed_tokens += usage_.computed_tokens;
     usage.prompt_seconds += usage_.prompt_seconds;
@@ -100,7 +100,7 @@ EmbeddingQueue::Batch EmbeddingQueue::take_batch() {
     Batch batch;
     while (!waiting_.empty() && batch.passages.size() < traits().batch_passages) {
         Request& request = *waiting_.front();
-        const engine::Passage& next = request.passages[request.taken];
+        const engine::EmbeddingInput& next = request.passages[request.taken];
         if (batch.tokens > 0 && batch.tokens + next.tokens.size() > traits().batch_tokens) break;
         if (batch.tokens > 0 && next.adapters != batch.passages.front()->adapters) break;
         batch.passages.push_back(&next);
@@ -148,7 +148,7 @@ void EmbeddingQueue::work() {
             if (embeddings.empty()) {
                 fail(request, failure ? failure : stopping());
             } else if (!is_finite(embeddings[i])) {
-                fail(request, std::make_exception_ptr(Error(Fault::internal, engine::kNotFinite)));
+                fail(request, std::make_exception_ptr(Error(ErrorKind::internal, engine::kNotFinite)));
             } else {
                 request.embeddings[static_cast<size_t>(batch.passages[i] - request.passages.data())] =
                     std::move(embeddings[i]);

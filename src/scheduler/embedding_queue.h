@@ -30,12 +30,12 @@ public:
     /// Waits for the embeddings of `passages`, each of which has from one to traits().longest tokens.
     /// Throws an `unavailable` Error once the queue is stopped or `is_wanted` says no, and an `internal` one
     /// if the model fails.
-    std::vector<engine::Embedding> embed(std::span<const engine::Passage> passages,
+    std::vector<engine::Embedding> embed(std::span<const engine::EmbeddingInput> passages,
                                          const std::function<bool()>& is_wanted,
                                          std::string_view tenant = "default");
 
     /// Adds what was computed here to `usage`.
-    [[nodiscard]] Usage added_to(Usage usage) const;
+    [[nodiscard]] SchedulerStats added_to(SchedulerStats usage) const;
 
     /// Ends every request with an Error.
     void stop();
@@ -52,7 +52,7 @@ private:
     mutable std::mutex mutex_;
     std::condition_variable has_work_;
     std::list<Request*> waiting_;  ///< Those with passages that no batch has taken, the next in turn first.
-    Usage usage_;
+    SchedulerStats usage_;
     bool is_stopped_ = false;
     std::jthread thread_;
 };

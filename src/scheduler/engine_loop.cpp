@@ -1,7 +1,8 @@
 #include "scheduler/engine_loop.h"
 
+#include <fmt/format.h>
+
 #include <chrono>
-#include <format>
 #include <future>
 #include <ranges>
 #include <utility>
@@ -15,11 +16,11 @@ namespace {
 constexpr std::chrono::seconds kIdleTime{5};
 
 /// The share of RAM's budget that holds encoded images. Their rows are far smaller than their state.
-uint64_t image_bytes(const Options& options) {
+uint64_t image_bytes(const SchedulerOptions& options) {
     return options.projector == nullptr ? 0 : options.ram_bytes / 16;
 }
 
-Options less_image_bytes(Options options) {
+SchedulerOptions less_image_bytes(SchedulerOptions options) {
     options.ram_bytes -= image_bytes(options);
     return options;
 }
@@ -27,25 +28,25 @@ Options less_image_bytes(Options options) {
 }  // namespace
 
 Error shutting_down() {
-    return {Fault::unavailable, "the server is shutting down: send the request again"};
+    return {ErrorKind::unavailable, "the server is shutting down: send the request again"};
 }
 
-Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Options& options,
-                     const DraftModel& draft)
+EngineLoop::EngineLoop(engine::Engine& engine, disk::DiskCache* disk_cache, const SchedulerOptions& options,
+                       const DraftModel& draft)
     : engine_(engine),
-      archive_(archive),
-      draft_archive_(draft.archive),
+      disk_cache_(disk_cache),
+      draft_disk_cache_(draft.disk_cache),
       options_(options),
       image_encoder_(options.projector == nullptr
                          ? nullptr
                          : std::make_unique<ImageEncoder>(*options.projector, image_bytes(options),
                                                           [inbox = inbox_] { inbox->post([] {}); })),
-      dispatcher_(engine, archive, less_image_bytes(options),
+      dispatcher_(engine, disk_cache, less_image_bytes(options),
                   {.now = [] { return std::chrono::steady_clock::now(); },
                    .post = [inbox = inbox_](
                                std::move_only_function<void()> letter) { inbox->post(std::move(letter)); },
                    .publish =
-                       [this](const Usage& usage, const std::vector<Slot>& slots) {
+                       [this](const SchedulerStats& usage, const std::vector<Slot>& slots) {
                            const std::scoped_lock lock(status_mutex_);
                            usage_ = usage;
                            slots_ = slots;
@@ -58,20 +59,20 @@ Scheduler::Scheduler(engine::Engine& engine, store::Archive* archive, const Opti
                   .slots = engine.traits().slots,
                   .exact = engine.traits().exact,
                   .has_draft = draft.engine != nullptr,
-                  .checkpoint_step = dispatcher_.workplace().checkpoint_step(),
-                  .ram_budget = dispatcher_.workplace().has_cache() ? options.ram_bytes : 0,
-                  .disk_budget = archive == nullptr ? 0 : archive->budget()},
+                  .checkpoint_step = dispatcher_.model_context().checkpoint_step(),
+                  .ram_budget = dispatcher_.model_context().has_cache() ? options.ram_bytes : 0,
+                  .disk_budget = disk_cache == nullptr ? 0 : disk_cache->budget()},
       thread_([this] { loop(); }) {}
 
-Scheduler::~Scheduler() {
+EngineLoop::~EngineLoop() {
     stop();
 }
 
-Usage Scheduler::usage() const {
+SchedulerStats EngineLoop::usage() const {
     const std::scoped_lock lock(status_mutex_);
-    Usage usage = usage_;
+    SchedulerStats usage = usage_;
     usage.waiting += submitted_.size();
-    usage.disk_bytes = archive_ == nullptr ? 0 : archive_->bytes();
+    usage.disk_bytes = disk_cache_ == nullptr ? 0 : disk_cache_->bytes();
     if (image_encoder_) {
         const ImageEncoder::Figures images = image_encoder_->figures();
         usage.image_encodes = images.tiles;
@@ -81,46 +82,48 @@ Usage Scheduler::usage() const {
     return usage;
 }
 
-std::vector<Slot> Scheduler::slots() const {
+std::vector<Slot> EngineLoop::slots() const {
     const std::scoped_lock lock(status_mutex_);
     return slots_;
 }
 
-void Scheduler::check_tokens(TokenSpan tokens, std::span<const engine::ImageRef> images) const {
-    const engine::Traits& traits = engine_.traits();
+void EngineLoop::check_tokens(TokenSpan tokens, std::span<const model::ImageRef> images) const {
+    const engine::EngineTraits& traits = engine_.traits();
     if (tokens.size() >= properties_.context) throw ContextOverflow(tokens.size(), properties_.context);
     const ImageSpans spans(tokens, images);
     for (const auto [index, token] : std::views::enumerate(tokens)) {
         if (token >= 0 ? std::cmp_less(token, traits.vocabulary) : spans.covers(index)) continue;
-        throw Error(Fault::invalid, std::format("the prompt has the token {}, but the model's are 0 to {}",
-                                                token, traits.vocabulary - 1));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("the prompt has the token {}, but the model's are 0 to {}", token,
+                                traits.vocabulary - 1));
     }
 }
 
-void Scheduler::check_slot(size_t slot) const {
+void EngineLoop::check_slot(size_t slot) const {
     if (slot < properties_.slots) return;
-    throw Error(Fault::invalid,
-                std::format("there is no slot {}: id_slot goes from 0 to {}", slot, properties_.slots - 1));
+    throw Error(ErrorKind::invalid,
+                fmt::format("there is no slot {}: id_slot goes from 0 to {}", slot, properties_.slots - 1));
 }
 
-Job Scheduler::submit(Request request) {
-    if (request.prompt.empty()) throw Error(Fault::invalid, "the prompt is empty: send at least one token");
+RequestHandle EngineLoop::submit(Request request) {
+    if (request.prompt.empty())
+        throw Error(ErrorKind::invalid, "the prompt is empty: send at least one token");
     check_tokens(request.prompt, request.images);
     if (request.slot) check_slot(*request.slot);
     return enqueue(std::move(request), std::nullopt);
 }
 
-Job Scheduler::enqueue(Request request, std::optional<Task::Errand> errand) {
+RequestHandle EngineLoop::enqueue(Request request, std::optional<RequestState::InternalRequest> internal) {
     const std::string tenant = request.tenant;
-    auto channel = std::make_shared<Channel>();
-    auto task =
-        std::make_shared<Task>(dispatcher_.workplace(), std::move(request), channel, std::move(errand));
+    auto channel = std::make_shared<EventChannel>();
+    auto task = std::make_shared<RequestState>(dispatcher_.model_context(), std::move(request), channel,
+                                               std::move(internal));
     {
         const std::scoped_lock lock(status_mutex_);
-        if (usage_.waiting_by_tenant[tenant] + submitted_.count(tenant) >= options_.most_waiting) {
-            throw Error(Fault::unavailable,
-                        std::format("the queue is full ({} requests): send the request again in a moment",
-                                    options_.most_waiting));
+        if (usage_.waiting_by_tenant[tenant] + submitted_.count(tenant) >= options_.max_waiting) {
+            throw Error(ErrorKind::unavailable,
+                        fmt::format("the queue is full ({} requests): send the request again in a moment",
+                                    options_.max_waiting));
         }
         submitted_.insert(tenant);
     }
@@ -132,10 +135,10 @@ Job Scheduler::enqueue(Request request, std::optional<Task::Errand> errand) {
         ++usage_.waiting_by_tenant[tenant];
     });
     if (!is_posted) throw shutting_down();
-    return Job(channel);
+    return RequestHandle(channel);
 }
 
-bool Scheduler::between_batches(const std::function<void()>& action) {
+bool EngineLoop::between_batches(const std::function<void()>& action) {
     std::packaged_task<void()> letter(action);
     std::future<void> done = letter.get_future();
     if (!inbox_->post(std::move(letter))) return false;
@@ -143,60 +146,60 @@ bool Scheduler::between_batches(const std::function<void()>& action) {
     return true;
 }
 
-void Scheduler::flush_archives() {
-    for (store::Archive* archive : {archive_, draft_archive_}) {
-        if (archive != nullptr) archive->flush();
+void EngineLoop::flush_disk_caches() {
+    for (disk::DiskCache* disk_cache : {disk_cache_, draft_disk_cache_}) {
+        if (disk_cache != nullptr) disk_cache->flush();
     }
 }
 
-std::vector<Holding> Scheduler::locate(const std::string& tenant, std::span<const TokenSpan> prompts) {
-    const Scope scope{.tenant = tenant, .adapters = adapters().resolve(tenant, {})};
-    std::vector<Holding> holdings(prompts.size());
+std::vector<CachedLength> EngineLoop::locate(const std::string& tenant, std::span<const TokenSpan> prompts) {
+    const CacheScope scope{.tenant = tenant, .adapters = adapters().resolve(tenant, {})};
+    std::vector<CachedLength> holdings(prompts.size());
     const bool has_looked = between_batches([&] {
-        const cache::PrefixTree& ram = dispatcher_.workplace().tiers.ram();
+        const cache::PrefixTree& ram = dispatcher_.model_context().tiers.ram();
         for (size_t i = 0; i < prompts.size(); ++i) holdings[i].ram = ram.resumable(scope, prompts[i]);
     });
     if (!has_looked) throw shutting_down();
-    if (archive_ == nullptr) return holdings;
-    archive_->flush();
-    for (size_t i = 0; i < prompts.size(); ++i) holdings[i].disk = archive_->resumable(scope, prompts[i]);
+    if (disk_cache_ == nullptr) return holdings;
+    disk_cache_->flush();
+    for (size_t i = 0; i < prompts.size(); ++i) holdings[i].disk = disk_cache_->resumable(scope, prompts[i]);
     return holdings;
 }
 
-cache::Outline Scheduler::outline(const std::string& tenant) {
+cache::Outline EngineLoop::outline(const std::string& tenant) {
     cache::Outline made;
     const bool has_looked = between_batches([&] {
-        Workplace& workplace = dispatcher_.workplace();
-        made = workplace.tiers.ram().outline(tenant);
-        if (workplace.draft) made.bytes += workplace.draft->tiers.ram().outline(tenant).bytes;
+        ModelContext& model_context = dispatcher_.model_context();
+        made = model_context.tiers.ram().outline(tenant);
+        if (model_context.draft) made.bytes += model_context.draft->tiers.ram().outline(tenant).bytes;
     });
     if (!has_looked) throw shutting_down();
     return made;
 }
 
-void Scheduler::claim_document(const Request& reading) {
-    const Scope scope{.tenant = reading.tenant, .adapters = adapters().resolve(reading.tenant, {})};
+void EngineLoop::claim_document(const Request& reading) {
+    const CacheScope scope{.tenant = reading.tenant, .adapters = adapters().resolve(reading.tenant, {})};
     for (DocumentSpan& span : document_spans(reading, reading.prompt.size())) {
-        Claim claim{.tenant = reading.tenant, .tokens = reading.prompt, .span = std::move(span)};
+        DocumentClaim claim{.tenant = reading.tenant, .tokens = reading.prompt, .span = std::move(span)};
         inbox_->post([this, scope, claim = std::move(claim)] { dispatcher_.claim_document(scope, claim); });
     }
 }
 
-void Scheduler::forget_document(const Retirement& retirement) {
-    between_batches([&] { dispatcher_.forget(retirement); });
-    flush_archives();
+void EngineLoop::forget_document(const Invalidation& invalidation) {
+    between_batches([&] { dispatcher_.forget(invalidation); });
+    flush_disk_caches();
 }
 
-void Scheduler::clear_ram(const std::string& tenant) {
+void EngineLoop::clear_ram(const std::string& tenant) {
     between_batches([&] { dispatcher_.clear(tenant); });
-    flush_archives();
+    flush_disk_caches();
 }
 
-int64_t Scheduler::disk_epoch() {
-    return archive_ == nullptr ? 0 : archive_->epoch();
+int64_t EngineLoop::disk_epoch() {
+    return disk_cache_ == nullptr ? 0 : disk_cache_->epoch();
 }
 
-void Scheduler::stop() {
+void EngineLoop::stop() {
     std::call_once(stopped_, [&] {
         {
             const std::scoped_lock lock(inbox_->mutex);
@@ -207,7 +210,7 @@ void Scheduler::stop() {
     });
 }
 
-bool Scheduler::Inbox::post(std::move_only_function<void()> letter) {
+bool EngineLoop::Inbox::post(std::move_only_function<void()> letter) {
     const std::scoped_lock lock(mutex);
     if (is_closed) return false;
     letters.push_back(std::move(letter));
@@ -215,19 +218,20 @@ bool Scheduler::Inbox::post(std::move_only_function<void()> letter) {
     return true;
 }
 
-void Scheduler::loop() {
+void EngineLoop::loop() {
     for (bool is_busy = false; read_inbox(!is_busy);) is_busy = dispatcher_.step();
     dispatcher_.interrupt_all(shutting_down());
-    for (Workplace* workplace : dispatcher_.workplace().with_draft()) workplace->tiers.close();
+    for (ModelContext* model_context : dispatcher_.model_context().with_draft()) model_context->tiers.close();
 }
 
 /// False once the inbox is closed.
-bool Scheduler::read_inbox(bool waits) {
+bool EngineLoop::read_inbox(bool waits) {
     std::unique_lock lock(inbox_->mutex);
     const auto has_news = [&] { return !inbox_->letters.empty() || inbox_->is_closed; };
     if (waits && !inbox_->arrived.wait_for(lock, kIdleTime, has_news)) {
         lock.unlock();
-        for (Workplace* workplace : dispatcher_.workplace().with_draft()) workplace->tiers.save_checkpoints();
+        for (ModelContext* model_context : dispatcher_.model_context().with_draft())
+            model_context->tiers.save_checkpoints();
         lock.lock();
         inbox_->arrived.wait(lock, has_news);
     }

@@ -9,36 +9,36 @@
 #include <thread>
 #include <vector>
 
+#include "cache/disk/slot_file.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/service.h"
-#include "cache/disk/slot_file.h"
 
 namespace reprise::scheduler {
 
-/// Drives a Dispatcher on a thread of its own. Slot files are read and written on their callers' threads.
-class Scheduler final : public Service {
+/// Drives a Scheduler on a thread of its own. Slot files are read and written on their callers' threads.
+class EngineLoop final : public EngineClient {
 public:
-    /// `engine`, and `archive` unless it is null, must outlive this, as must the parts of `draft`.
-    Scheduler(engine::Engine& engine, store::Archive* archive, const Options& options,
-              const DraftModel& draft = {});
-    Scheduler(const Scheduler&) = delete;
-    Scheduler& operator=(const Scheduler&) = delete;
-    ~Scheduler() override;
+    /// `engine`, and `disk_cache` unless it is null, must outlive this, as must the parts of `draft`.
+    EngineLoop(engine::Engine& engine, disk::DiskCache* disk_cache, const SchedulerOptions& options,
+               const DraftModel& draft = {});
+    EngineLoop(const EngineLoop&) = delete;
+    EngineLoop& operator=(const EngineLoop&) = delete;
+    ~EngineLoop() override;
 
-    [[nodiscard]] Properties properties() const override { return properties_; }
-    [[nodiscard]] Usage usage() const override;
+    [[nodiscard]] EngineProperties properties() const override { return properties_; }
+    [[nodiscard]] SchedulerStats usage() const override;
     [[nodiscard]] std::vector<Slot> slots() const override;
-    [[nodiscard]] AdapterScales& adapters() override { return dispatcher_.workplace().adapters; }
-    Job submit(Request request) override;
+    [[nodiscard]] AdapterScales& adapters() override { return dispatcher_.model_context().adapters; }
+    RequestHandle submit(Request request) override;
     SlotTransfer save_slot(const std::string& tenant, size_t slot,
                            const std::filesystem::path& path) override;
     SlotTransfer restore_slot(const std::string& tenant, size_t slot,
                               const std::filesystem::path& path) override;
     size_t erase_slot(const std::string& tenant, size_t slot) override;
-    std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
+    std::vector<CachedLength> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
     cache::Outline outline(const std::string& tenant) override;
     void claim_document(const Request& reading) override;
-    void forget_document(const Retirement& retirement) override;
+    void forget_document(const Invalidation& invalidation) override;
     void clear_ram(const std::string& tenant) override;
     int64_t disk_epoch() override;
     void stop() override;
@@ -57,38 +57,38 @@ private:
 
     void loop();
     bool read_inbox(bool waits);
-    void check_tokens(TokenSpan tokens, std::span<const engine::ImageRef> images) const;
+    void check_tokens(TokenSpan tokens, std::span<const model::ImageRef> images) const;
     void check_slot(size_t slot) const;
-    Job enqueue(Request request, std::optional<Task::Errand> errand);
+    RequestHandle enqueue(Request request, std::optional<RequestState::InternalRequest> internal);
 
     /// Runs `action` on the scheduler's thread between two batches. False if that has stopped.
     bool between_batches(const std::function<void()>& action);
-    void flush_archives();
+    void flush_disk_caches();
 
     /// Runs `action` on the scheduler's thread once `slot` is idle, and returns when it has been published.
     void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);
-    pages::Snapshot state_of(const Slot& slot);
-    [[nodiscard]] std::vector<engine::ImageRef> images_of(store::SlotFile& file) const;
-    void check_adapters(const std::string& tenant, const store::SlotFile& file,
+    kv::Snapshot state_of(const Slot& slot);
+    [[nodiscard]] std::vector<model::ImageRef> images_of(disk::SlotFile& file) const;
+    void check_adapters(const std::string& tenant, const disk::SlotFile& file,
                         const std::filesystem::path& path);
-    const store::Origin& origin();
+    const disk::StateOrigin& origin();
 
     engine::Engine& engine_;
-    store::Archive* archive_;
-    store::Archive* draft_archive_;
-    Options options_;
+    disk::DiskCache* disk_cache_;
+    disk::DiskCache* draft_disk_cache_;
+    SchedulerOptions options_;
     std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
 
     mutable std::mutex status_mutex_;
-    Usage usage_;
+    SchedulerStats usage_;
     std::vector<Slot> slots_;
     std::multiset<std::string> submitted_;  ///< The tenants of requests that are not yet in `usage_`.
 
     std::unique_ptr<ImageEncoder> image_encoder_;  ///< Null without a projector.
-    Dispatcher dispatcher_;
-    Properties properties_;
+    Scheduler dispatcher_;
+    EngineProperties properties_;
     std::once_flag has_origin_;
-    store::Origin origin_;
+    disk::StateOrigin origin_;
     std::once_flag stopped_;
     std::thread thread_;
 };

@@ -8,25 +8,25 @@
 #include <span>
 
 #include "engine/engine.h"
-#include "scheduler/request.h"
 #include "sampling/stop_strings.h"
+#include "scheduler/request.h"
 
 namespace reprise::scheduler {
 
 /// Turns one request's logits into pieces of its answer, and decides when that ends.
-class Generation {
+class OutputProcessor {
 public:
     /// Any thread may construct one. Throws an Error for a bad grammar or bias.
-    Generation(const Request& request, const engine::Engine& engine);
+    OutputProcessor(const Request& request, const engine::Engine& engine);
 
     /// The most tokens that it will generate, if the context has room for them.
     [[nodiscard]] size_t limit() const { return limit_; }
 
     /// Chooses the next token, which is the last if it `fills_context`. Only while stop() is empty.
-    Piece next(std::span<const float> logits, bool fills_context);
+    OutputToken next(std::span<const float> logits, bool fills_context);
 
     [[nodiscard]] size_t count() const { return count_; }
-    [[nodiscard]] std::optional<Stop> stop() const { return stop_; }
+    [[nodiscard]] std::optional<FinishReason> stop() const { return stop_; }
     [[nodiscard]] std::string stop_string() const { return text_.stop().value_or(""); }
 
 private:
@@ -36,18 +36,18 @@ private:
     std::string add_text(Token token);
 
     const engine::Engine& engine_;
-    std::unique_ptr<engine::Sampler> sampler_;
-    TextStream text_;
-    Indentation indentation_;
+    std::unique_ptr<sampling::Sampler> sampler_;
+    sampling::StopStringFilter text_;
+    sampling::IndentationStop indentation_;
     std::map<Token, std::string> preserved_tokens_;
     std::optional<size_t> top_logprobs_;
-    bool reports_chances_;
+    bool post_sampling_probs_;
     std::optional<std::chrono::milliseconds> time_limit_;
     size_t limit_;
 
     Clock::time_point start_;
     size_t count_ = 0;
-    std::optional<Stop> stop_;
+    std::optional<FinishReason> stop_;
 };
 
 }  // namespace reprise::scheduler

@@ -7,10 +7,10 @@
 
 #include "engine/engine.h"
 #include "scheduler/adapter_scales.h"
-#include "scheduler/vision/image_encoder.h"
 #include "scheduler/options.h"
 #include "scheduler/status.h"
 #include "scheduler/tiered_cache.h"
+#include "scheduler/vision/image_encoder.h"
 
 namespace reprise::scheduler {
 
@@ -18,38 +18,38 @@ using Time = std::chrono::steady_clock::time_point;
 using Clock = std::function<Time()>;
 
 /// Has the scheduler's thread run a letter. Any thread may call it, also after the scheduler is gone.
-using Post = std::function<void(std::move_only_function<void()>)>;
+using PostCallback = std::function<void(std::move_only_function<void()>)>;
 
 /// A smaller model that guesses, with as many slots and as much context as the model. Either part may be
 /// null.
 struct DraftModel {
     engine::Engine* engine = nullptr;
-    store::Archive* archive = nullptr;
+    disk::DiskCache* disk_cache = nullptr;
 };
 
 /// What all tasks share.
-struct Workplace {
+struct ModelContext {
     /// The engines and archives must outlive this. The draft's tiers get a part of the RAM budget.
-    Workplace(engine::Engine& model, store::Archive* archive, const DraftModel& draft_model,
-              const Options& options, Clock clock, Post poster);
+    ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, const DraftModel& draft_model,
+                 const SchedulerOptions& options, Clock clock, PostCallback poster);
 
     engine::Engine& engine;
-    Tiers tiers;
+    TieredCache tiers;
     AdapterScales adapters;
     CheckpointOptions checkpoints;
     Clock now;
     ImageEncoder* image_encoder = nullptr;
-    Post post;
-    Usage usage;
-    std::unique_ptr<Workplace> draft;  ///< The draft model's own, if there is one.
+    PostCallback post;
+    SchedulerStats usage;
+    std::unique_ptr<ModelContext> draft;  ///< The draft model's own, if there is one.
 
     /// This, and the draft's.
-    [[nodiscard]] std::vector<Workplace*> with_draft() {
+    [[nodiscard]] std::vector<ModelContext*> with_draft() {
         return draft ? std::vector{this, draft.get()} : std::vector{this};
     }
 
     [[nodiscard]] bool needs_checkpoints() const { return engine.memory().shape().needs_checkpoints(); }
-    [[nodiscard]] bool has_cache() const { return tiers.is_enabled() && checkpoints.most_pins > 0; }
+    [[nodiscard]] bool has_cache() const { return tiers.is_enabled() && checkpoints.max_pins > 0; }
 
     /// The tokens between interval checkpoints; zero if there are none, and 1 if none are needed.
     [[nodiscard]] size_t checkpoint_step() const {

@@ -1,6 +1,7 @@
 #include "scheduler/no_generation.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "base/error.h"
@@ -9,24 +10,24 @@
 namespace reprise::scheduler {
 namespace {
 
-class NoGeneration final : public Service {
+class NoGeneration final : public EngineClient {
 public:
-    NoGeneration(engine::Embedder::Traits traits, const Options& options)
+    NoGeneration(engine::Embedder::Traits traits, const SchedulerOptions& options)
         : traits_(std::move(traits)), adapters_(traits_.adapters, options.applies_adapters) {}
 
-    [[nodiscard]] Properties properties() const override {
+    [[nodiscard]] EngineProperties properties() const override {
         return {.engine = traits_.engine,
                 .context = traits_.longest,
                 .total_context = traits_.longest,
                 .exact = traits_.exact};
     }
 
-    [[nodiscard]] Usage usage() const override { return {}; }
+    [[nodiscard]] SchedulerStats usage() const override { return {}; }
     [[nodiscard]] std::vector<Slot> slots() const override { return {}; }
 
     [[nodiscard]] AdapterScales& adapters() override { return adapters_; }
 
-    Job submit(Request /*request*/) override { refuse(); }
+    RequestHandle submit(Request /*request*/) override { refuse(); }
 
     SlotTransfer save_slot(const std::string& /*tenant*/, size_t /*slot*/,
                            const std::filesystem::path& /*path*/) override {
@@ -40,13 +41,14 @@ public:
 
     size_t erase_slot(const std::string& /*tenant*/, size_t /*slot*/) override { refuse(); }
 
-    std::vector<Holding> locate(const std::string& /*tenant*/, std::span<const TokenSpan> prompts) override {
-        return std::vector<Holding>(prompts.size());
+    std::vector<CachedLength> locate(const std::string& /*tenant*/,
+                                     std::span<const TokenSpan> prompts) override {
+        return std::vector<CachedLength>(prompts.size());
     }
 
     cache::Outline outline(const std::string& /*tenant*/) override { return {}; }
     void claim_document(const Request& /*reading*/) override {}
-    void forget_document(const Retirement& /*retirement*/) override {}
+    void forget_document(const Invalidation& /*invalidation*/) override {}
     void clear_ram(const std::string& /*tenant*/) override {}
     int64_t disk_epoch() override { return 0; }
     void stop() override {}
@@ -54,8 +56,8 @@ public:
 private:
     [[noreturn]] void refuse() const {
         throw Error(
-            Fault::unsupported,
-            std::format("this model is an encoder, which generates no text and keeps no state: use {}, or "
+            ErrorKind::unsupported,
+            fmt::format("this model is an encoder, which generates no text and keeps no state: use {}, or "
                         "start the server with a language model",
                         traits_.pooling == engine::Pooling::rank ? "/v1/rerank" : "/v1/embeddings"));
     }
@@ -66,7 +68,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Service> make_no_generation(const engine::Embedder::Traits& traits, const Options& options) {
+std::unique_ptr<EngineClient> make_no_generation(const engine::Embedder::Traits& traits,
+                                                 const SchedulerOptions& options) {
     return std::make_unique<NoGeneration>(traits, options);
 }
 

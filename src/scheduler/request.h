@@ -11,10 +11,10 @@
 #include <variant>
 #include <vector>
 
-#include "cache/miss_reason.h"
 #include "base/error.h"
 #include "base/key.h"
 #include "base/token.h"
+#include "cache/miss_reason.h"
 #include "model/vision/image.h"
 #include "sampling/params.h"
 #include "scheduler/speculative/options.h"
@@ -25,13 +25,13 @@ namespace reprise::scheduler {
 inline constexpr size_t kWholePrompt = SIZE_MAX;
 
 /// The scales of LoRA adapters, by id. Those left out are at zero.
-using Scales = std::map<size_t, float>;
+using LoraScales = std::map<size_t, float>;
 
 struct Request {
     Tokens prompt;
 
     /// Those whose tokens are in the prompt.
-    std::vector<engine::ImageRef> images;
+    std::vector<model::ImageRef> images;
 
     /// Tenants never see each other's cached state.
     std::string tenant = "default";
@@ -42,12 +42,12 @@ struct Request {
     /// The most tokens to generate; zero only reads the prompt. The context is the limit if absent.
     std::optional<size_t> max_tokens;
 
-    engine::Sampling sampling;
+    sampling::SamplingParams sampling;
 
     /// If empty, the server's present scales.
-    Scales lora;
+    LoraScales lora;
 
-    Speculation speculation;
+    SpeculativeOptions speculation;
 
     /// Generation ends before the first of these in the text. Empty ones are ignored.
     std::vector<std::string> stop;
@@ -56,7 +56,7 @@ struct Request {
     std::optional<size_t> top_logprobs;
 
     /// Whether those are the chances that the samplers left, in place of the model's logprobs.
-    bool reports_chances = false;
+    bool post_sampling_probs = false;
 
     /// Generation ends at the first new line that has fewer spaces and tabs than this before it.
     size_t min_indent = 0;
@@ -101,31 +101,31 @@ struct Request {
 };
 
 /// Sent when the cache has been searched, and after each batch of the prompt.
-struct Progress {
+struct PrefillProgress {
     size_t total = 0;
     size_t cached = 0;
     size_t done = 0;  ///< Cached tokens included.
     size_t slot = 0;
-    cache::Reason reason = cache::Reason::cache_off;
+    cache::MissReason reason = cache::MissReason::cache_off;
 };
 
-struct Candidate {
+struct TokenLogprob {
     Token token = 0;
     float logprob = 0;            ///< Of the model's own distribution, before any sampler.
     std::optional<float> chance;  ///< Of being drawn. It stands in for the logprob if the request asked.
 };
 
 /// One generated token, the one that ends generation included.
-struct Piece {
-    Candidate chosen;            ///< The logprob is set only if the request asked.
-    std::vector<Candidate> top;  ///< Likeliest first.
+struct OutputToken {
+    TokenLogprob chosen;            ///< The logprob is set only if the request asked.
+    std::vector<TokenLogprob> top;  ///< Likeliest first.
 
     /// Valid UTF-8 that has become certain. It lags the tokens while a character or a stop string is
     /// unfinished; the pieces of a job join to its whole text.
     std::string text;
 };
 
-enum class Stop : uint8_t {
+enum class FinishReason : uint8_t {
     end_token,
     stop_string,
     token_limit,
@@ -136,25 +136,25 @@ enum class Stop : uint8_t {
 };
 
 /// The slowest tier that reused state came from.
-enum class Source : uint8_t { none, ram, disk, remote };
+enum class CacheTier : uint8_t { none, ram, disk, remote };
 
-constexpr std::string_view name(Source source) {
+constexpr std::string_view name(CacheTier source) {
     constexpr std::array kNames{"none", "ram", "disk", "remote"};
     return kNames.at(static_cast<size_t>(source));
 }
 
-struct Summary {
-    Stop stop = Stop::token_limit;
+struct RequestSummary {
+    FinishReason stop = FinishReason::token_limit;
     std::string stop_string;
     size_t slot = 0;
     bool was_shifted = false;
     size_t cached_tokens = 0;    ///< Of the prompt.
     size_t computed_tokens = 0;  ///< The rest of the prompt.
     size_t generated_tokens = 0;
-    size_t guessed_tokens = 0;
+    size_t draft_tokens = 0;
     size_t accepted_tokens = 0;  ///< Of those that were guessed.
-    Source source = Source::none;
-    cache::Reason reason = cache::Reason::cache_off;
+    CacheTier source = CacheTier::none;
+    cache::MissReason reason = cache::MissReason::cache_off;
     size_t matched_tokens = 0;  ///< In common with the nearest known prompt.
     bool forks = false;         ///< Whether both go on from there, differently.
     Tokens onward;              ///< If so, a few tokens of how the known one does.
@@ -165,7 +165,7 @@ struct Summary {
     double generate_ms = 0;  ///< From there to the last token.
 };
 
-/// A job sends Progress, then Pieces, and ends with a Summary or, at any point, an Error.
-using Event = std::variant<Progress, Piece, Summary, Error>;
+/// A job sends PrefillProgress, then Pieces, and ends with a RequestSummary or, at any point, an Error.
+using Event = std::variant<PrefillProgress, OutputToken, RequestSummary, Error>;
 
 }  // namespace reprise::scheduler

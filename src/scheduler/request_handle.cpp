@@ -2,7 +2,7 @@
 
 namespace reprise::scheduler {
 
-void Channel::send(Event event) {
+void EventChannel::send(Event event) {
     {
         const std::scoped_lock lock(mutex_);
         events_.push_back(std::move(event));
@@ -10,7 +10,7 @@ void Channel::send(Event event) {
     arrived_.notify_one();
 }
 
-std::optional<Event> Channel::receive(std::chrono::milliseconds timeout) {
+std::optional<Event> EventChannel::receive(std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
     if (timeout.count() > 0) arrived_.wait_for(lock, timeout, [&] { return !events_.empty(); });
     if (events_.empty()) return std::nullopt;
@@ -19,7 +19,7 @@ std::optional<Event> Channel::receive(std::chrono::milliseconds timeout) {
     return event;
 }
 
-std::optional<Event> Channel::peek(std::chrono::milliseconds timeout) {
+std::optional<Event> EventChannel::peek(std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
     if (!arrived_.wait_for(lock, timeout, [&] { return !events_.empty(); })) return std::nullopt;
     return events_.front();

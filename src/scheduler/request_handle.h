@@ -13,7 +13,7 @@
 namespace reprise::scheduler {
 
 /// Carries a request's events from the scheduler to its caller, and a cancellation the other way.
-class Channel {
+class EventChannel {
 public:
     void send(Event event);
     std::optional<Event> receive(std::chrono::milliseconds timeout);
@@ -30,14 +30,14 @@ private:
 };
 
 /// The caller's end of a request. Dropping it cancels the request; the work done stays cached.
-class Job {
+class RequestHandle {
 public:
-    explicit Job(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
-    Job(Job&&) = default;
-    Job(const Job&) = delete;
-    Job& operator=(Job&&) = delete;
-    Job& operator=(const Job&) = delete;
-    ~Job() {
+    explicit RequestHandle(std::shared_ptr<EventChannel> channel) : channel_(std::move(channel)) {}
+    RequestHandle(RequestHandle&&) = default;
+    RequestHandle(const RequestHandle&) = delete;
+    RequestHandle& operator=(RequestHandle&&) = delete;
+    RequestHandle& operator=(const RequestHandle&) = delete;
+    ~RequestHandle() {
         if (channel_) channel_->cancel();
     }
 
@@ -48,7 +48,7 @@ public:
     std::optional<Event> peek(std::chrono::milliseconds timeout) { return channel_->peek(timeout); }
 
 private:
-    std::shared_ptr<Channel> channel_;
+    std::shared_ptr<EventChannel> channel_;
 };
 
 }  // namespace reprise::scheduler

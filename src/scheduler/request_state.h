@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "scheduler/generation.h"
-#include "scheduler/speculative/proposer.h"
 #include "scheduler/request_handle.h"
 #include "scheduler/sequence.h"
+#include "scheduler/speculative/proposer.h"
 
 namespace reprise::scheduler {
 
@@ -16,24 +16,24 @@ namespace reprise::scheduler {
 ///
 /// It waits, is admitted to a slot, searches the cache, and runs. It may be sent back to wait at any point,
 /// and then goes on from the cache with the tokens that it has generated.
-class Task {
+class RequestState {
 public:
     /// Work of our own: reading a slot's tokens to have their state. It leaves no trace in slots or figures.
-    struct Errand {
+    struct InternalRequest {
         size_t prompt_length = 0;
-        std::function<void(pages::Snapshot)> deliver;  ///< Called before the Summary is sent.
+        std::function<void(kv::Snapshot)> deliver;  ///< Called before the RequestSummary is sent.
     };
 
     /// Throws Error if the request's sampling or adapters are invalid.
-    Task(Workplace& workplace, Request request, std::shared_ptr<Channel> channel,
-         std::optional<Errand> errand = {});
+    RequestState(ModelContext& model_context, Request request, std::shared_ptr<EventChannel> channel,
+                 std::optional<InternalRequest> internal = {});
 
     enum class Stage : uint8_t { waiting, needs_search, searching, found, running, ended };
     [[nodiscard]] Stage stage() const { return stage_; }
     [[nodiscard]] bool is_running() const { return stage_ == Stage::running; }
     [[nodiscard]] bool is_cancelled() const { return channel_->cancelled(); }
-    [[nodiscard]] bool shows_in_slot() const { return !errand_ && !request_.is_background && !is_retired_; }
-    [[nodiscard]] bool is_errand() const { return errand_.has_value(); }
+    [[nodiscard]] bool shows_in_slot() const { return !internal_ && !request_.is_background && !is_retired_; }
+    [[nodiscard]] bool is_internal() const { return internal_.has_value(); }
     [[nodiscard]] bool was_preempted() const { return was_preempted_; }
 
     /// Whether it is running and has only its last generated tokens to compute.
@@ -41,7 +41,7 @@ public:
 
     /// Its prompt has the generated tokens too.
     [[nodiscard]] const Request& request() const { return request_; }
-    [[nodiscard]] const Scope& scope() const { return scope_; }
+    [[nodiscard]] const CacheScope& scope() const { return scope_; }
     [[nodiscard]] size_t slot() const { return summary_.slot; }
     [[nodiscard]] size_t tokens_to_generate() const { return generation_.limit() - generation_.count(); }
 
@@ -49,19 +49,19 @@ public:
     [[nodiscard]] Slot record() const;
 
     /// How many leading tokens it could take from `other`, were that far enough.
-    [[nodiscard]] size_t common_with(const Task& other) const;
+    [[nodiscard]] size_t common_with(const RequestState& other) const;
 
     /// If its prompt quotes the claim's document, it goes on as if it had named that.
-    void claim(const Claim& claim);
+    void claim(const DocumentClaim& claim);
 
     /// If it names the retired text, it still gets its answer, but leaves nothing in the cache or its slot.
-    void forget(const Retirement& retirement);
+    void forget(const Invalidation& invalidation);
 
     void admit(size_t slot);
 
     /// `done` may be called on any thread, with a letter that must be run on the scheduler's.
-    using Letter = std::move_only_function<void(Task&)>;
-    void search(std::function<void(Letter)> done);
+    using Callback = std::move_only_function<void(RequestState&)>;
+    void search(std::function<void(Callback)> done);
 
     /// Where the search would let it start. Only at the stage `found`.
     [[nodiscard]] size_t found_length() const { return found_.prefix.length; }
@@ -73,16 +73,16 @@ public:
     void start();
 
     /// Starts from the first `count` tokens of a running task.
-    void start_from(Task& leader, size_t count);
+    void start_from(RequestState& leader, size_t count);
 
     // Only while it is running.
     [[nodiscard]] Sequence& sequence() { return *sequence_; }
     [[nodiscard]] const Sequence& sequence() const { return *sequence_; }
-    [[nodiscard]] engine::Run next_run(size_t room);
-    void advance(const engine::Outcome& outcome);
+    [[nodiscard]] engine::DecodeInput next_run(size_t room);
+    void advance(const engine::DecodeOutput& output);
 
     /// Null if it has none.
-    [[nodiscard]] Draft* draft() const { return guesser_.draft(); }
+    [[nodiscard]] DraftSequence* draft() const { return proposer_.draft(); }
 
     /// Whether it must let its draft catch up first. How far that had come would otherwise change the
     /// guesses.
@@ -92,7 +92,7 @@ public:
     void begin_guess(size_t limit);
 
     /// That token and the guess, in place of next_run(); nothing if there is no guess.
-    [[nodiscard]] std::optional<engine::Run> guessing_run();
+    [[nodiscard]] std::optional<engine::DecodeInput> guessing_run();
 
     /// Caches the work done, gives up its slot and waits again.
     void preempt();
@@ -108,47 +108,47 @@ public:
 
 private:
     [[nodiscard]] size_t resume_limit() const;
-    void accept(Resumption found);
+    void accept(PrefixMatch found);
     void open();
-    void report(const Resumption& resumption);
+    void report(const PrefixMatch& prefix_match);
     [[nodiscard]] size_t resumable_in_ram() const;
     void send_progress(size_t done);
     void take_in(std::span<const float> logits);
     void count_time(bool as_reading);
-    void verify(Trial trial, std::span<const float> logits);
+    void verify(SpeculativeBranch branch, std::span<const float> logits);
     void generate(std::span<const float> logits);
     void shift_context(size_t kept);
-    void finish(Stop stop);
+    void finish(FinishReason stop);
     void close();
     void end(Event last);
 
-    Workplace& workplace_;
+    ModelContext& model_context_;
     Request request_;
-    Scope scope_;
-    std::shared_ptr<Channel> channel_;
-    std::optional<Errand> errand_;
+    CacheScope scope_;
+    std::shared_ptr<EventChannel> channel_;
+    std::optional<InternalRequest> internal_;
     ImageSpans spans_;
-    Generation generation_;
-    Guesser guesser_;
+    OutputProcessor generation_;
+    Proposer proposer_;
     size_t prompt_length_;
     bool uses_cache_;
     bool is_retired_ = false;
 
     Stage stage_ = Stage::waiting;
     size_t searches_ = 0;
-    Resumption found_;
+    PrefixMatch found_;
     std::unique_ptr<Sequence> sequence_;
-    std::optional<Trial> trial_;  ///< While a guess is in the batch.
-    bool is_replaying_ = false;   ///< The right part of a guess, which recurrent state could not keep.
-    size_t computed_ = 0;         ///< The length of the last sequence when it closed.
-    size_t furthest_ = 0;         ///< Of the prompt, as told to the caller.
+    std::optional<SpeculativeBranch> branch_;  ///< While a guess is in the batch.
+    bool is_replaying_ = false;  ///< The right part of a guess, which recurrent state could not keep.
+    size_t computed_ = 0;        ///< The length of the last sequence when it closed.
+    size_t furthest_ = 0;        ///< Of the prompt, as told to the caller.
     bool is_following_ = false;
     size_t in_ram_at_search_ = 0;
     bool was_preempted_ = false;
     bool has_started_ = false;
     bool has_read_ = false;  ///< Its prompt, once.
 
-    Summary summary_;
+    RequestSummary summary_;
     std::optional<Event> last_;
     Time arrival_;
     Time counted_until_;  ///< At first, when it left the queue.

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "scheduler/request_state.h"
 #include "scheduler/adapter_rotation.h"
+#include "scheduler/request_state.h"
 
 namespace reprise::scheduler {
 
@@ -17,33 +17,33 @@ namespace reprise::scheduler {
 /// they came, and first those of the tenant that has the fewest slots, or has waited longest for one.
 /// Answers then grow; when they no longer fit, the youngest request is sent back to the head of the queue,
 /// and later resumes from the cache. The oldest always goes on, so none fails and none starves.
-class Dispatcher {
+class Scheduler {
 public:
     struct Hooks {
         Clock now;
-        Post post;
+        PostCallback post;
 
         /// Shows the outside the state, after each step and before any caller hears that its request ended.
-        std::function<void(const Usage&, const std::vector<Slot>&)> publish;
+        std::function<void(const SchedulerStats&, const std::vector<Slot>&)> publish;
 
         /// Null if no request has images. It must post a letter whenever it has encoded one.
         ImageEncoder* image_encoder = nullptr;
     };
 
-    /// `engine`, and `archive` unless it is null, must outlive this, as must the parts of `draft`.
-    Dispatcher(engine::Engine& engine, store::Archive* archive, const Options& options, Hooks hooks,
-               const DraftModel& draft = {});
+    /// `engine`, and `disk_cache` unless it is null, must outlive this, as must the parts of `draft`.
+    Scheduler(engine::Engine& engine, disk::DiskCache* disk_cache, const SchedulerOptions& options,
+              Hooks hooks, const DraftModel& draft = {});
 
-    [[nodiscard]] Workplace& workplace() { return workplace_; }
+    [[nodiscard]] ModelContext& model_context() { return model_context_; }
 
-    void enqueue(std::shared_ptr<Task> task);
+    void enqueue(std::shared_ptr<RequestState> task);
 
     /// Calls `action(slots)` once `slot` is idle, before another request takes it.
     void when_idle(size_t slot, std::move_only_function<void(std::vector<Slot>&)> action);
 
-    /// See Service::claim_document, Service::forget_document and Service::clear_ram.
-    void claim_document(const Scope& scope, const Claim& claim);
-    void forget(const Retirement& retirement);
+    /// See EngineClient::claim_document, EngineClient::forget_document and EngineClient::clear_ram.
+    void claim_document(const CacheScope& scope, const DocumentClaim& claim);
+    void forget(const Invalidation& invalidation);
     void clear(const std::string& tenant);
 
     /// Runs at most one batch. False if there is nothing more to do until a letter or a request comes.
@@ -55,41 +55,41 @@ public:
 private:
     /// Tasks, and the run of each.
     struct Batch {
-        std::vector<Task*> tasks;
-        std::vector<engine::Run> runs;
+        std::vector<RequestState*> tasks;
+        std::vector<engine::DecodeInput> runs;
         size_t tokens = 0;
     };
 
-    void apply(const Claim& claim, const std::vector<Scope>& scopes);
+    void apply(const DocumentClaim& claim, const std::vector<CacheScope>& scopes);
     void admit();
-    [[nodiscard]] std::deque<std::shared_ptr<Task>>::iterator next_to_admit();
-    void start(const std::shared_ptr<Task>& task);
+    [[nodiscard]] std::deque<std::shared_ptr<RequestState>>::iterator next_to_admit();
+    void start(const std::shared_ptr<RequestState>& task);
     void make_room();
-    [[nodiscard]] std::vector<Task*> take_turn(bool reads_prompts);
+    [[nodiscard]] std::vector<RequestState*> take_turn(bool reads_prompts);
     [[nodiscard]] Batch plan_batch(size_t room);
     void add_guesses(Batch& batch, size_t limit);
-    [[nodiscard]] std::vector<engine::Outcome> decode(const Batch& batch);
+    [[nodiscard]] std::vector<engine::DecodeOutput> decode(const Batch& batch);
     bool run_batch();
     bool let_drafts_catch_up(size_t room);
-    [[nodiscard]] std::vector<Draft*> drafts() const;
+    [[nodiscard]] std::vector<DraftSequence*> drafts() const;
     void trim_ram();
     void retire();
     void publish();
-    [[nodiscard]] size_t claim(const Task& task) const;
+    [[nodiscard]] size_t claim(const RequestState& task) const;
     [[nodiscard]] size_t context_used() const;
     [[nodiscard]] size_t reading_room(bool others_generate) const;
 
-    Options options_;
+    SchedulerOptions options_;
     Hooks hooks_;
-    Workplace workplace_;
+    ModelContext model_context_;
     std::vector<Slot> slots_;
     std::vector<std::pair<size_t, std::move_only_function<void(std::vector<Slot>&)>>> slot_actions_;
-    std::deque<std::shared_ptr<Task>> waiting_;
-    std::vector<std::shared_ptr<Task>> active_;  ///< In the order of admission.
-    std::deque<Retirement> retirements_;         ///< The latest, for requests that were on their way here.
+    std::deque<std::shared_ptr<RequestState>> waiting_;
+    std::vector<std::shared_ptr<RequestState>> active_;  ///< In the order of admission.
+    std::deque<Invalidation> invalidations_;  ///< The latest, for requests that were on their way here.
     std::map<std::string, uint64_t> last_admissions_;  ///< The number of each tenant's latest.
     uint64_t admissions_ = 0;
-    Turns turns_;
+    AdapterRotation turns_;
     double seconds_per_token_ = 0;  ///< Of the last sizeable batch.
 };
 

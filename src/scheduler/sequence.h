@@ -7,10 +7,10 @@
 #include <set>
 #include <span>
 
-#include "scheduler/vision/image_feed.h"
+#include "scheduler/model_context.h"
 #include "scheduler/request.h"
 #include "scheduler/speculative/branch.h"
-#include "scheduler/model_context.h"
+#include "scheduler/vision/image_feed.h"
 
 namespace reprise::scheduler {
 
@@ -25,32 +25,32 @@ Request::Document document_of(const DocumentSpan& span);
 class Sequence {
 public:
     struct Setup {
-        Scope scope;
+        CacheScope scope;
         size_t slot = 0;
         size_t prompt_length = 0;  ///< The request's tokens after these were generated.
         bool uses_cache = false;
         bool is_captured = false;  ///< Whether capture() will be called.
     };
 
-    /// Opens the slot at `resumption`, or if that fails at the start, and then changes `resumption` to say
-    /// so. `request` must outlive this; tokens may be added to its prompt.
-    Sequence(Workplace& workplace, const Request& request, Setup setup, Resumption& resumption);
+    /// Opens the slot at `prefix_match`, or if that fails at the start, and then changes `prefix_match` to
+    /// say so. `request` must outlive this; tokens may be added to its prompt.
+    Sequence(ModelContext& model_context, const Request& request, Setup setup, PrefixMatch& prefix_match);
     Sequence(const Sequence&) = delete;
     Sequence& operator=(const Sequence&) = delete;
     ~Sequence();
 
     [[nodiscard]] size_t length() const { return table_.length(); }
-    [[nodiscard]] const pages::Table& table() const { return table_; }
+    [[nodiscard]] const kv::PageTable& table() const { return table_; }
     [[nodiscard]] const ImageFeed& images() const { return images_; }
     [[nodiscard]] std::optional<size_t> pin_at() const { return pin_at_; }
 
     /// The next tokens: at most `room`, and none past `limit`, a pause, or a checkpoint that needs the run to
     /// end. A joint tile comes whole, whatever the room. Not while its images are starved.
-    [[nodiscard]] engine::Run next_run(size_t room, size_t limit);
+    [[nodiscard]] engine::DecodeInput next_run(size_t room, size_t limit);
 
     /// Only past the last checkpoint that is planned, as one is after the prompt.
-    [[nodiscard]] Trial begin_trial(size_t tokens, Trial::Runs runs) {
-        return {workplace_.engine, setup_.slot, table_, tokens, runs};
+    [[nodiscard]] SpeculativeBranch begin_branch(size_t tokens, SpeculativeBranch::Runs runs) {
+        return {model_context_.engine, setup_.slot, table_, tokens, runs};
     }
 
     /// Caches what that run has made due.
@@ -66,30 +66,30 @@ public:
 
     /// Its first `count` tokens, for another sequence to start from. Only all of them, if the model needs
     /// checkpoints.
-    pages::Prefix share(size_t count);
+    kv::Prefix share(size_t count);
 
     /// Its whole state, with every checkpoint that RAM has along it. Call keep_all() first.
-    pages::Snapshot capture();
+    kv::Snapshot capture();
 
 private:
-    pages::Table open(Resumption& resumption);
-    void plan(const Resumption& resumption);
+    kv::PageTable open(PrefixMatch& prefix_match);
+    void plan(const PrefixMatch& prefix_match);
     [[nodiscard]] bool prepares_document() const;
-    [[nodiscard]] pages::Snapshot snapshot(size_t count) const;
+    [[nodiscard]] kv::Snapshot snapshot(size_t count) const;
     void save_pages(size_t count);
-    void keep(const pages::RankedCheckpoint& ranked);
+    void keep(const kv::PrioritizedCheckpoint& prioritized);
 
-    Workplace& workplace_;
+    ModelContext& model_context_;
     const Request& request_;
     Setup setup_;
     ImageFeed images_;
-    pages::Table table_;
+    kv::PageTable table_;
     size_t saved_;  ///< Tokens that the tiers below RAM were given or had.
-    std::deque<cache::Mark> planned_;
-    std::vector<pages::RankedCheckpoint> ahead_;  ///< Those that the present run passes without ending.
+    std::deque<cache::CheckpointSite> planned_;
+    std::vector<kv::PrioritizedCheckpoint> ahead_;  ///< Those that the present run passes without ending.
     std::set<size_t> pauses_;
     std::optional<size_t> pin_at_;
-    std::map<size_t, pages::RankedCheckpoint> captured_;  ///< By position.
+    std::map<size_t, kv::PrioritizedCheckpoint> captured_;  ///< By position.
 };
 
 }  // namespace reprise::scheduler

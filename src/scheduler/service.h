@@ -8,15 +8,15 @@
 #include <vector>
 
 #include "cache/ram/outline.h"
-#include "scheduler/request_handle.h"
 #include "scheduler/request.h"
+#include "scheduler/request_handle.h"
 #include "scheduler/status.h"
 
 namespace reprise::scheduler {
 
 class AdapterScales;
 
-struct Properties {
+struct EngineProperties {
     std::string engine;
     size_t context = 0;        ///< Tokens of one request.
     size_t total_context = 0;  ///< Tokens of all running requests together.
@@ -33,14 +33,14 @@ struct Properties {
 };
 
 /// What the layers above ask of the scheduler. Any thread may call.
-class Service {
+class EngineClient {
 public:
-    virtual ~Service() = default;
+    virtual ~EngineClient() = default;
 
-    [[nodiscard]] virtual Properties properties() const = 0;
+    [[nodiscard]] virtual EngineProperties properties() const = 0;
 
     /// As of the last batch. Neither waits for the one that is running.
-    [[nodiscard]] virtual Usage usage() const = 0;
+    [[nodiscard]] virtual SchedulerStats usage() const = 0;
     [[nodiscard]] virtual std::vector<Slot> slots() const = 0;
 
     [[nodiscard]] virtual AdapterScales& adapters() = 0;
@@ -48,7 +48,7 @@ public:
     /// Queues a request. Throws ContextOverflow if the prompt leaves no room for a token; an `invalid` Error
     /// if it is empty or names an unknown token, slot or adapter; an `unavailable` one if the queue is full
     /// or stopped.
-    virtual Job submit(Request request) = 0;
+    virtual RequestHandle submit(Request request) = 0;
 
     // These three wait until the slot is idle. A slot that another tenant used counts as empty.
 
@@ -69,7 +69,8 @@ public:
 
     /// What the cache has of each prompt, under the tenant's adapters. It loads nothing, and counts as no
     /// use. Waits for the running batch.
-    virtual std::vector<Holding> locate(const std::string& tenant, std::span<const TokenSpan> prompts) = 0;
+    virtual std::vector<CachedLength> locate(const std::string& tenant,
+                                             std::span<const TokenSpan> prompts) = 0;
 
     /// What the tenant has in RAM. It counts as no use. Waits for the running batch.
     virtual cache::Outline outline(const std::string& tenant) = 0;
@@ -79,9 +80,9 @@ public:
     /// document. Nothing is computed or loaded. It does not wait, but later calls see it done.
     virtual void claim_document(const Request& reading) = 0;
 
-    /// Carries out a retirement in RAM and in the slots. Requests that name the old text go on, but store
+    /// Carries out an invalidation in RAM and in the slots. Requests that name the old text go on, but store
     /// nothing more. Waits for the running batch. The tiers below are not one model's: see store/upkeep.h.
-    virtual void forget_document(const Retirement& retirement) = 0;
+    virtual void forget_document(const Invalidation& invalidation) = 0;
 
     /// Empties the tenant's RAM tier, and waits for its queued writes, so that the disk can then be cleared.
     virtual void clear_ram(const std::string& tenant) = 0;

@@ -1,12 +1,13 @@
-// The Scheduler's saving, restoring and erasing of slots.
+// The EngineLoop's saving, restoring and erasing of slots.
+
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <format>
 #include <future>
 #include <utility>
 
-#include "scheduler/engine_loop.h"
 #include "cache/disk/disk_cache.h"
+#include "scheduler/engine_loop.h"
 
 namespace reprise::scheduler {
 namespace {
@@ -16,7 +17,7 @@ TokenSpan tokens_of(const Slot& slot, const std::string& tenant) {
 }
 
 /// A slot file knows its documents by their texts alone, as their ids may have other texts by now.
-std::vector<DocumentSpan> as_unstored(const pages::Snapshot& state, const std::string& tenant) {
+std::vector<DocumentSpan> as_unstored(const kv::Snapshot& state, const std::string& tenant) {
     Request request{.tenant = tenant};
     for (const DocumentSpan& span : state.documents)
         request.documents.emplace_back(document_of(span)).fetched_at = unix_nanoseconds();
@@ -25,32 +26,33 @@ std::vector<DocumentSpan> as_unstored(const pages::Snapshot& state, const std::s
 
 }  // namespace
 
-SlotTransfer Scheduler::save_slot(const std::string& tenant, size_t slot, const std::filesystem::path& path) {
+SlotTransfer EngineLoop::save_slot(const std::string& tenant, size_t slot,
+                                   const std::filesystem::path& path) {
     Slot held;
     with_idle_slot(slot, [&](std::vector<Slot>& slots) { held = slots[slot]; });
-    store::SlotFile file;
+    disk::SlotFile file;
     if (const TokenSpan tokens = tokens_of(held, tenant); !tokens.empty()) {
         file.snapshot = state_of(held);
         file.prompt_length = held.prompt_length;
         file.is_uncached = held.is_uncached;
-        for (const engine::ImageRef& image : ImageSpans(tokens, held.images).images())
+        for (const model::ImageRef& image : ImageSpans(tokens, held.images).images())
             file.images.push_back(image->file);
     } else if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
-        throw Error(Fault::invalid,
-                    std::format("slot {} is empty, or another key has used it since, so {} is left as it is: "
+        throw Error(ErrorKind::invalid,
+                    fmt::format("slot {} is empty, or another key has used it since, so {} is left as it is: "
                                 "send the prompt again, and then save",
                                 slot, path.filename().string()));
     }
     file.has_own_adapters = file.snapshot.scope.adapters != adapters().resolve(tenant, {});
     return {.tokens = file.snapshot.tokens.size(),
-            .bytes = store::write_slot_file(path, origin(), file, engine_.memory().shape())};
+            .bytes = disk::write_slot_file(path, origin(), file, engine_.memory().shape())};
 }
 
-SlotTransfer Scheduler::restore_slot(const std::string& tenant, size_t slot,
-                                     const std::filesystem::path& path) {
+SlotTransfer EngineLoop::restore_slot(const std::string& tenant, size_t slot,
+                                      const std::filesystem::path& path) {
     check_slot(slot);
-    store::SlotFile file = store::read_slot_file(path, origin(), properties_.context, engine_.memory());
-    pages::Snapshot& state = file.snapshot;
+    disk::SlotFile file = disk::read_slot_file(path, origin(), properties_.context, engine_.memory());
+    kv::Snapshot& state = file.snapshot;
     check_adapters(tenant, file, path);
     state.scope.tenant = tenant;
     state.documents = as_unstored(state, tenant);
@@ -66,36 +68,36 @@ SlotTransfer Scheduler::restore_slot(const std::string& tenant, size_t slot,
 
     with_idle_slot(slot, [&](std::vector<Slot>& slots) {
         slots[slot] = restored;
-        Workplace& workplace = dispatcher_.workplace();
-        if (state.tokens.empty() || !workplace.has_cache()) return;
-        workplace.tiers.save(state, 0);
-        workplace.tiers.keep(state, 0, true);
+        ModelContext& model_context = dispatcher_.model_context();
+        if (state.tokens.empty() || !model_context.has_cache()) return;
+        model_context.tiers.save(state, 0);
+        model_context.tiers.keep(state, 0, true);
     });
     // The state may be larger than RAM's budget and the write queue's, so it is held until the disk has it.
-    if (archive_ != nullptr) archive_->flush();
+    if (disk_cache_ != nullptr) disk_cache_->flush();
     return {.tokens = state.tokens.size(), .bytes = file.bytes};
 }
 
-size_t Scheduler::erase_slot(const std::string& tenant, size_t slot) {
+size_t EngineLoop::erase_slot(const std::string& tenant, size_t slot) {
     Tokens tokens;
     with_idle_slot(slot, [&](std::vector<Slot>& slots) {
         tokens.assign_range(tokens_of(slots[slot], tenant));
         if (tokens.empty()) return;
-        const Scope scope = std::exchange(slots[slot], {}).scope;
+        const CacheScope scope = std::exchange(slots[slot], {}).scope;
         size_t kept = 0;
         for (const Slot& other : slots) {
             if (other.scope == scope) kept = std::max(kept, common_prefix(tokens, tokens_of(other, tenant)));
         }
-        Workplace& workplace = dispatcher_.workplace();
-        workplace.tiers.erase(scope, tokens, kept);
-        if (workplace.draft)
-            workplace.draft->tiers.erase({.tenant = tenant, .salt = scope.salt}, tokens, kept);
+        ModelContext& model_context = dispatcher_.model_context();
+        model_context.tiers.erase(scope, tokens, kept);
+        if (model_context.draft)
+            model_context.draft->tiers.erase({.tenant = tenant, .salt = scope.salt}, tokens, kept);
     });
-    flush_archives();
+    flush_disk_caches();
     return tokens.size();
 }
 
-void Scheduler::with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action) {
+void EngineLoop::with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action) {
     check_slot(slot);
     std::packaged_task<void(std::vector<Slot>&)> work([&](std::vector<Slot>& slots) {
         action(slots);
@@ -112,19 +114,20 @@ void Scheduler::with_idle_slot(size_t slot, const std::function<void(std::vector
     }
 }
 
-pages::Snapshot Scheduler::state_of(const Slot& slot) {
-    pages::Snapshot state;
+kv::Snapshot EngineLoop::state_of(const Slot& slot) {
+    kv::Snapshot state;
     Request request{.prompt = *slot.tokens,
                     .images = slot.images,
                     .tenant = slot.scope.tenant,
                     .salt = slot.scope.salt,
                     .max_tokens = 0,
-                    .lora = adapters().scales_of(slot.scope.adapters).value_or(Scales())};
+                    .lora = adapters().scales_of(slot.scope.adapters).value_or(LoraScales())};
     request.use_cache = !slot.is_uncached;
     for (const DocumentSpan& span : slot.documents) request.documents.push_back(document_of(span));
-    Job job = enqueue(std::move(request),
-                      Task::Errand{.prompt_length = slot.prompt_length,
-                                   .deliver = [&](pages::Snapshot made) { state = std::move(made); }});
+    RequestHandle job = enqueue(
+        std::move(request),
+        RequestState::InternalRequest{.prompt_length = slot.prompt_length,
+                                      .deliver = [&](kv::Snapshot made) { state = std::move(made); }});
     // An errand sends only its last event.
     std::optional<Event> last;
     while (!last) last = job.next(std::chrono::hours(1));
@@ -133,25 +136,25 @@ pages::Snapshot Scheduler::state_of(const Slot& slot) {
 }
 
 /// An image's ids depend on the projector, so those of another are not among the file's tokens.
-std::vector<engine::ImageRef> Scheduler::images_of(store::SlotFile& file) const {
-    std::vector<engine::ImageRef> images;
+std::vector<model::ImageRef> EngineLoop::images_of(disk::SlotFile& file) const {
+    std::vector<model::ImageRef> images;
     if (file.images.empty()) return images;
     // Clients of `llama-server` know this refusal by its first words.
     if (options_.projector == nullptr)
-        throw Error(Fault::invalid, "Cannot restore media tokens without an mmproj: start with --mmproj");
+        throw Error(ErrorKind::invalid, "Cannot restore media tokens without an mmproj: start with --mmproj");
     for (std::string& image : file.images) images.push_back(options_.projector->measure(std::move(image)));
     if (ImageSpans(file.snapshot.tokens, images).images().size() == file.images.size()) return images;
-    throw Error(Fault::invalid,
+    throw Error(ErrorKind::invalid,
                 "the slot file has images: start the server with the --mmproj, --image-min-tokens and "
                 "--image-max-tokens that it was saved with");
 }
 
 /// State under other scales than the tenant's would serve no request but one that names them. That is what
 /// the user wants only if the slot's own request did.
-void Scheduler::check_adapters(const std::string& tenant, const store::SlotFile& file,
-                               const std::filesystem::path& path) {
+void EngineLoop::check_adapters(const std::string& tenant, const disk::SlotFile& file,
+                                const std::filesystem::path& path) {
     const auto refuse = [&](std::string_view why) {
-        throw Error(Fault::invalid, std::format("the slot file {} {}", path.filename().string(), why));
+        throw Error(ErrorKind::invalid, fmt::format("the slot file {} {}", path.filename().string(), why));
     };
     const AdapterSet& saved = file.snapshot.scope.adapters;
     if (!adapters().scales_of(saved))
@@ -163,7 +166,7 @@ void Scheduler::check_adapters(const std::string& tenant, const store::SlotFile&
     }
 }
 
-const store::Origin& Scheduler::origin() {
+const disk::StateOrigin& EngineLoop::origin() {
     std::call_once(has_origin_, [&] {
         origin_ = {.weights = options_.weights(),
                    .settings = engine_.traits().settings,

@@ -8,22 +8,22 @@
 #include <string>
 #include <vector>
 
-#include "cache/miss_reason.h"
-#include "base/document_span.h"
 #include "base/cache_scope.h"
+#include "base/document_span.h"
 #include "base/token.h"
+#include "cache/miss_reason.h"
 #include "model/vision/image.h"
 
 namespace reprise::scheduler {
 
 struct Slot {
     bool is_busy = false;
-    Scope scope;  ///< Of the request that used it last.
+    CacheScope scope;  ///< Of the request that used it last.
 
     /// What it last read or restored, and then generated. Null until it is used, and after an erase.
     std::shared_ptr<const Tokens> tokens;
     size_t prompt_length = 0;
-    std::vector<engine::ImageRef> images;  ///< Of those tokens, as is the next.
+    std::vector<model::ImageRef> images;  ///< Of those tokens, as is the next.
     std::vector<DocumentSpan> documents;
     bool is_uncached = false;  ///< Whether its request was to leave nothing in the cache.
 };
@@ -34,19 +34,19 @@ struct SlotTransfer {
 };
 
 /// How many of a prompt's leading tokens each tier could resume from.
-struct Holding {
+struct CachedLength {
     size_t ram = 0;
     size_t disk = 0;
 };
 
 /// Counts since the start, and then present levels.
-struct Usage {
+struct SchedulerStats {
     uint64_t computed_tokens = 0;  ///< Of prompts.
     double prompt_seconds = 0;
     uint64_t generated_tokens = 0;
     double generate_seconds = 0;
     uint64_t guesses = 0;
-    uint64_t guessed_tokens = 0;
+    uint64_t draft_tokens = 0;
     uint64_t accepted_tokens = 0;
     uint64_t batches = 0;
     uint64_t batch_runs = 0;  ///< The requests in each batch, added up.
@@ -54,8 +54,8 @@ struct Usage {
     uint64_t preemptions = 0;
     uint64_t image_encodes = 0;  ///< One for each tile.
     double image_seconds = 0;
-    std::array<uint64_t, 4> reused_tokens{};           ///< By Source.
-    std::array<uint64_t, cache::kReasons> requests{};  ///< By Reason.
+    std::array<uint64_t, 4> reused_tokens{};               ///< By CacheTier.
+    std::array<uint64_t, cache::kMissReasons> requests{};  ///< By Reason.
 
     /// From a request's arrival. A count is of the waits up to its bound and over the one before; the last
     /// is of longer ones.

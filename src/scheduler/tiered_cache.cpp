@@ -16,16 +16,16 @@ constexpr uint64_t kSeenBytes = 4 * kMiB;
 /// For the remote, within the five seconds that a stop may take.
 constexpr std::chrono::seconds kExitPatience{3};
 
-void resume_from(pages::Prefix prefix, pages::Rank rank, Source source, Resumption& resumption) {
-    resumption.findings.cached = prefix.length;
-    resumption.source = prefix.length > 0 ? source : Source::none;
-    resumption.prefix = std::move(prefix);
-    resumption.rank = rank;
+void resume_from(kv::Prefix prefix, kv::Priority priority, CacheTier source, PrefixMatch& prefix_match) {
+    prefix_match.findings.cached = prefix.length;
+    prefix_match.source = prefix.length > 0 ? source : CacheTier::none;
+    prefix_match.prefix = std::move(prefix);
+    prefix_match.priority = priority;
 }
 
 }  // namespace
 
-void Resumption::note(TokenSpan prompt, size_t matched, TokenSpan onward) {
+void PrefixMatch::note(TokenSpan prompt, size_t matched, TokenSpan onward) {
     if (std::pair(matched, !onward.empty()) <= std::pair(findings.matched, findings.forks)) return;
     findings.matched = matched;
     findings.forks = !onward.empty();
@@ -33,108 +33,108 @@ void Resumption::note(TokenSpan prompt, size_t matched, TokenSpan onward) {
     nearest.append_range(onward.first(std::min(onward.size(), cache::kSampleTokens)));
 }
 
-Tiers::Tiers(const pages::Shape& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
-             store::Archive* archive)
-    : ram_bytes_(ram_bytes), archive_(archive), held_(shape, limits), seen_({}, {}) {}
+TieredCache::TieredCache(const kv::KvSpec& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
+                         disk::DiskCache* disk_cache)
+    : ram_bytes_(ram_bytes), disk_cache_(disk_cache), held_(shape, limits), seen_({}, {}) {}
 
-void Tiers::close() {
-    if (archive_ == nullptr || std::exchange(is_closed_, true)) return;
-    const auto deadline = store::Archive::Clock::now() + kExitPatience;
+void TieredCache::close() {
+    if (disk_cache_ == nullptr || std::exchange(is_closed_, true)) return;
+    const auto deadline = disk::DiskCache::Clock::now() + kExitPatience;
     // One at a time, so that the queue drops none; and before the tree lets go of what the queue points to.
-    for (const pages::Snapshot& snapshot : held_.take_unsaved()) {
-        archive_->save(snapshot, snapshot.tokens.size());
-        archive_->flush(deadline);
+    for (const kv::Snapshot& snapshot : held_.take_unsaved()) {
+        disk_cache_->save(snapshot, snapshot.tokens.size());
+        disk_cache_->flush(deadline);
     }
-    archive_->flush(deadline);
+    disk_cache_->flush(deadline);
 }
 
-bool Tiers::is_shared() const {
-    return archive_ != nullptr && archive_->is_shared();
+bool TieredCache::is_shared() const {
+    return disk_cache_ != nullptr && disk_cache_->is_shared();
 }
 
-void Tiers::search(const Scope& scope, const Request& request, size_t limit,
-                   std::function<void(Resumption)> done) {
+void TieredCache::search(const CacheScope& scope, const Request& request, size_t limit,
+                         std::function<void(PrefixMatch)> done) {
     const Tokens& prompt = request.prompt;
-    const cache::Match seen = seen_.find(scope, prompt, limit);
-    const cache::Match held = held_.find(scope, prompt, limit);
-    Resumption resumption{.findings = {.length = prompt.size(), .held = held.held}};
-    resumption.note(prompt, seen.held, seen.onward);
-    resumption.note(prompt, held.held, held.onward);
-    resume_from(held.prefix, held.rank, Source::ram, resumption);
-    if (archive_ == nullptr || held.prefix.length == limit) {
-        done(std::move(resumption));
+    const cache::TreeMatch seen = seen_.find(scope, prompt, limit);
+    const cache::TreeMatch held = held_.find(scope, prompt, limit);
+    PrefixMatch prefix_match{.findings = {.length = prompt.size(), .held = held.held}};
+    prefix_match.note(prompt, seen.held, seen.onward);
+    prefix_match.note(prompt, held.held, held.onward);
+    resume_from(held.prefix, held.priority, CacheTier::ram, prefix_match);
+    if (disk_cache_ == nullptr || held.prefix.length == limit) {
+        done(std::move(prefix_match));
         return;
     }
-    store::Search search{.scope = scope,
-                         .tokens = prompt,
-                         .limit = limit,
-                         .start = held.prefix,
-                         .held = held.held,
-                         .seconds_per_token = seconds_per_token_};
+    disk::PrefixQuery search{.scope = scope,
+                             .tokens = prompt,
+                             .limit = limit,
+                             .start = held.prefix,
+                             .held = held.held,
+                             .seconds_per_token = seconds_per_token_};
     for (const Request::Document& document : request.documents)
         search.landmarks.push_back(cache::document_checkpoint(document.end));
-    archive_->search(std::move(search), [prompt, resumption = std::move(resumption),
-                                         done = std::move(done)](store::Found found) mutable {
-        resumption.note(prompt, found.matched, found.onward);
-        resumption.findings.held = std::max(resumption.findings.held, found.held);
-        resumption.findings.met_damage = found.met_damage;
-        const Source source = found.is_remote ? Source::remote : Source::disk;
-        if (found.prefix) resume_from(std::move(*found.prefix), found.rank, source, resumption);
-        done(std::move(resumption));
+    disk_cache_->search(std::move(search), [prompt, prefix_match = std::move(prefix_match),
+                                            done = std::move(done)](disk::TierResult found) mutable {
+        prefix_match.note(prompt, found.matched, found.onward);
+        prefix_match.findings.held = std::max(prefix_match.findings.held, found.held);
+        prefix_match.findings.met_damage = found.met_damage;
+        const CacheTier source = found.is_remote ? CacheTier::remote : CacheTier::disk;
+        if (found.prefix) resume_from(std::move(*found.prefix), found.priority, source, prefix_match);
+        done(std::move(prefix_match));
     });
 }
 
-void Tiers::keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved) {
+void TieredCache::keep(const kv::Snapshot& snapshot, size_t superseded, bool is_saved) {
     held_.insert(snapshot, superseded, is_saved);
     seen_.insert({.scope = snapshot.scope,
                   .tokens = snapshot.tokens,
-                  .pages = std::vector<pages::Page>(snapshot.pages.size()),
+                  .pages = std::vector<kv::Page>(snapshot.pages.size()),
                   .documents = snapshot.documents});
     seen_.trim(kSeenBytes);
 }
 
-void Tiers::save(const pages::Snapshot& snapshot, size_t fresh) {
-    if (archive_ != nullptr) archive_->save(snapshot, fresh);
+void TieredCache::save(const kv::Snapshot& snapshot, size_t fresh) {
+    if (disk_cache_ != nullptr) disk_cache_->save(snapshot, fresh);
 }
 
-void Tiers::trim(std::span<const pages::Page> in_use) {
+void TieredCache::trim(std::span<const kv::Page> in_use) {
     save_all(held_.trim(ram_bytes_, in_use));
 }
 
-void Tiers::save_checkpoints() {
-    if (archive_ != nullptr) save_all(held_.take_unsaved());
+void TieredCache::save_checkpoints() {
+    if (disk_cache_ != nullptr) save_all(held_.take_unsaved());
 }
 
 // Only the last page of such a snapshot can be new to the disk.
-void Tiers::save_all(const std::vector<pages::Snapshot>& snapshots) {
-    for (const pages::Snapshot& snapshot : snapshots) save(snapshot, snapshot.tokens.size() - 1);
+void TieredCache::save_all(const std::vector<kv::Snapshot>& snapshots) {
+    for (const kv::Snapshot& snapshot : snapshots) save(snapshot, snapshot.tokens.size() - 1);
 }
 
-void Tiers::erase(const Scope& scope, const Tokens& tokens, size_t kept) {
+void TieredCache::erase(const CacheScope& scope, const Tokens& tokens, size_t kept) {
     const size_t needed = held_.erase(scope, tokens, kept);
     seen_.erase(scope, tokens, kept);
-    if (archive_ != nullptr) archive_->erase(scope, tokens, std::max(kept, needed));
+    if (disk_cache_ != nullptr) disk_cache_->erase(scope, tokens, std::max(kept, needed));
 }
 
-void Tiers::claim(std::vector<Scope> scopes, const Claim& claim) {
+void TieredCache::claim(std::vector<CacheScope> scopes, const DocumentClaim& claim) {
     scopes.append_range(held_.claim(claim));
     scopes.append_range(seen_.claim(claim));
-    if (archive_ != nullptr && !scopes.empty()) archive_->claim(scopes, claim);
+    if (disk_cache_ != nullptr && !scopes.empty()) disk_cache_->claim(scopes, claim);
 }
 
-std::vector<Claim> Tiers::claims_from(const Retirement& retirement) const {
-    std::vector<Claim> claims = held_.claims_from(retirement);
-    claims.append_range(seen_.claims_from(retirement));
+std::vector<DocumentClaim> TieredCache::claims_from(const Invalidation& invalidation) const {
+    std::vector<DocumentClaim> claims = held_.claims_from(invalidation);
+    claims.append_range(seen_.claims_from(invalidation));
     return claims;
 }
 
-void Tiers::forget(const Retirement& retirement) {
-    held_.forget(retirement);
-    seen_.forget(retirement);
-    if (archive_ != nullptr) archive_->cancel(retirement);
+void TieredCache::forget(const Invalidation& invalidation) {
+    held_.forget(invalidation);
+    seen_.forget(invalidation);
+    if (disk_cache_ != nullptr) disk_cache_->cancel(invalidation);
 }
 
-void Tiers::clear_ram(const std::string& tenant) {
+void TieredCache::clear_ram(const std::string& tenant) {
     held_.clear(tenant);
     seen_.clear(tenant);
 }

@@ -8,22 +8,22 @@
 #include <string>
 #include <vector>
 
-#include "cache/ram/prefix_tree.h"
 #include "cache/miss_reason.h"
+#include "cache/ram/prefix_tree.h"
 #include "scheduler/request.h"
 
-namespace reprise::store {
-class Archive;
+namespace reprise::disk {
+class DiskCache;
 }
 
 namespace reprise::scheduler {
 
 /// Where a prompt can start, and what else the search learnt.
-struct Resumption {
-    pages::Prefix prefix;
-    pages::Rank rank = pages::Rank::interval;  ///< Of its checkpoint.
-    Source source = Source::none;
-    cache::Findings findings;
+struct PrefixMatch {
+    kv::Prefix prefix;
+    kv::Priority priority = kv::Priority::interval;  ///< Of its checkpoint.
+    CacheTier source = CacheTier::none;
+    cache::LookupResult findings;
 
     /// The nearest known prompt, up to where it differs and for a few tokens more.
     Tokens nearest;
@@ -33,63 +33,63 @@ struct Resumption {
 };
 
 /// RAM and the tiers below it as one cache. Only the scheduler's thread may call.
-class Tiers {
+class TieredCache {
 public:
-    /// `archive` may be null, and else must outlive this.
-    Tiers(const pages::Shape& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
-          store::Archive* archive);
-    Tiers(const Tiers&) = delete;
-    Tiers& operator=(const Tiers&) = delete;
+    /// `disk_cache` may be null, and else must outlive this.
+    TieredCache(const kv::KvSpec& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
+                disk::DiskCache* disk_cache);
+    TieredCache(const TieredCache&) = delete;
+    TieredCache& operator=(const TieredCache&) = delete;
 
-    ~Tiers() { close(); }
+    ~TieredCache() { close(); }
 
     /// Writes out what should be on disk. Only the first call does anything.
     void close();
 
-    [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_archive(); }
-    [[nodiscard]] bool has_archive() const { return archive_ != nullptr; }
+    [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_disk_cache(); }
+    [[nodiscard]] bool has_disk_cache() const { return disk_cache_ != nullptr; }
     [[nodiscard]] bool is_shared() const;
     [[nodiscard]] bool needs_trimming() const { return held_.bytes() > ram_bytes_; }
 
     /// Finds the longest prefix of the request's prompt, of at most `limit` tokens. Calls `done` at once, or
     /// later on another thread.
-    void search(const Scope& scope, const Request& request, size_t limit,
-                std::function<void(Resumption)> done);
+    void search(const CacheScope& scope, const Request& request, size_t limit,
+                std::function<void(PrefixMatch)> done);
 
     /// Notes how long the model takes over a token of a prompt, which a remote has to beat.
     void note_pace(double seconds_per_token) { seconds_per_token_ = seconds_per_token; }
 
     /// Puts a snapshot in RAM. See PrefixTree::insert.
-    void keep(const pages::Snapshot& snapshot, size_t superseded, bool is_saved);
+    void keep(const kv::Snapshot& snapshot, size_t superseded, bool is_saved);
 
     /// Queues a snapshot for the disk. Its tokens before `fresh` were queued or found there before.
-    void save(const pages::Snapshot& snapshot, size_t fresh);
+    void save(const kv::Snapshot& snapshot, size_t fresh);
 
     /// Brings RAM within its budget, which the pages `in_use` by running sequences do not count against.
-    void trim(std::span<const pages::Page> in_use);
+    void trim(std::span<const kv::Page> in_use);
 
     /// Queues the checkpoints that were put off until the server is idle.
     void save_checkpoints();
 
     /// Removes a sequence from every tier. See PrefixTree::erase.
-    void erase(const Scope& scope, const Tokens& tokens, size_t kept);
+    void erase(const CacheScope& scope, const Tokens& tokens, size_t kept);
 
     [[nodiscard]] cache::PrefixTree& ram() { return held_; }
 
     /// A remote cannot be searched, so it is told of `scopes`, and of those that the other tiers turn up.
-    void claim(std::vector<Scope> scopes, const Claim& claim);
+    void claim(std::vector<CacheScope> scopes, const DocumentClaim& claim);
 
     /// See PrefixTree::claims_from.
-    [[nodiscard]] std::vector<Claim> claims_from(const Retirement& retirement) const;
+    [[nodiscard]] std::vector<DocumentClaim> claims_from(const Invalidation& invalidation) const;
 
-    void forget(const Retirement& retirement);
+    void forget(const Invalidation& invalidation);
     void clear_ram(const std::string& tenant);
 
 private:
-    void save_all(const std::vector<pages::Snapshot>& snapshots);
+    void save_all(const std::vector<kv::Snapshot>& snapshots);
 
     uint64_t ram_bytes_;
-    store::Archive* archive_;
+    disk::DiskCache* disk_cache_;
     bool is_closed_ = false;
     double seconds_per_token_ = 0;
     cache::PrefixTree held_;

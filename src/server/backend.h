@@ -11,23 +11,23 @@
 #include <string>
 #include <vector>
 
-#include "server/fields/image_options.h"
 #include "chat/template.h"
 #include "documents/document_store.h"
 #include "model/model.h"
 #include "model/vision/projector.h"
 #include "sampling/params.h"
 #include "scheduler/service.h"
+#include "server/fields/image_options.h"
 
 namespace reprise::scheduler {
 class EmbeddingQueue;
 }
 
-namespace reprise::store {
-class History;
+namespace reprise::disk {
+class RequestLog;
 }
 
-namespace reprise::api {
+namespace reprise::server {
 
 class DocumentPrefixes;
 
@@ -36,8 +36,8 @@ inline constexpr uint32_t kRandomSeed = 0xFFFFFFFF;
 
 /// What a request gets where it does not say.
 struct Defaults {
-    engine::Sampling sampling;
-    scheduler::Speculation speculation;
+    sampling::SamplingParams sampling;
+    scheduler::SpeculativeOptions speculation;
     std::optional<size_t> max_tokens;
     std::vector<std::string> stop;
     bool uses_cache = true;
@@ -57,13 +57,13 @@ struct Defaults {
 
 /// What the routes answer from. Each part may be used by many threads at once.
 struct Backend {
-    const engine::Model& model;
-    const chat::Template& chat_template;
-    scheduler::Service& scheduler;
+    const model::Model& model;
+    const chat::ChatTemplate& chat_template;
+    scheduler::EngineClient& scheduler;
     scheduler::EmbeddingQueue* embeddings = nullptr;  ///< Null unless the server was started for them.
-    documents::Library& documents;
+    documents::DocumentStore& documents;
     DocumentPrefixes& prefixes;
-    store::History& history;
+    disk::RequestLog& request_log;
     std::filesystem::path cache_folder;
     std::string model_name;
     Defaults defaults;
@@ -74,9 +74,9 @@ struct Backend {
     std::set<std::string> aliases;  ///< If there are any, `model_name` is one.
     std::set<std::string> tags;
     bool is_sleeping = false;
-    std::time_t started = std::time(nullptr);      ///< When the counters of /metrics were zero.
-    const engine::Projector* projector = nullptr;  ///< Null if the model takes no images.
+    std::time_t started = std::time(nullptr);     ///< When the counters of /metrics were zero.
+    const model::Projector* projector = nullptr;  ///< Null if the model takes no images.
     ImageOptions images;
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

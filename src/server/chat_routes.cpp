@@ -5,12 +5,12 @@
 #include "server/delivery.h"
 #include "server/fields/generation.h"
 #include "server/fields/limits.h"
+#include "server/fields/sampling_fields.h"
 #include "server/openai/dialect.h"
 #include "server/openai/responses_dialect.h"
 #include "server/routes.h"
-#include "server/fields/sampling_fields.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 constexpr size_t kDefaultTopLogprobs = 20;
@@ -35,8 +35,8 @@ void read_logprobs(const Field& body, scheduler::Request& settings) {
     }
 }
 
-ChatOrder order_one(const ChatRequest& request, scheduler::Request settings) {
-    ChatOrder made = request.order(std::move(settings));
+ChatGeneration order_one(const ChatRequest& request, scheduler::Request settings) {
+    ChatGeneration made = request.order(std::move(settings));
     made.order.copies = 1;
     return made;
 }
@@ -75,7 +75,7 @@ HttpResponse post_response(const Backend& backend, const HttpRequest& http) {
     ResponsesTools tools = read_responses_input(body, request);
     if (body["background"].boolean_or(false))
         body["background"].refuse("is not supported: ask for a `stream`");
-    ChatOrder order = order_one(request, read_settings(body, backend));
+    ChatGeneration order = order_one(request, read_settings(body, backend));
     return generate(backend, http, make_responses_dialect(std::move(order), std::move(tools), json, backend));
 }
 
@@ -100,4 +100,4 @@ HttpResponse post_message_count_tokens(const Backend& backend, const HttpRequest
     return {.json = to_text({{"input_tokens", request.count_tokens()}})};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

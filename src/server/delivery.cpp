@@ -8,7 +8,7 @@
 #include "server/reply_parts.h"
 #include "server/witness.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -19,7 +19,7 @@ constexpr const char* kReasonHeader = "X-Reprise-Cache-Reason";
 /// How long a stream's headers wait for the cache to be searched. Clients time out on late ones.
 constexpr std::chrono::milliseconds kHeaderPatience{500};
 
-Json extras_for(const Order& order, size_t index, const Answer& so_far) {
+Json extras_for(const app::GenerationRequest& order, size_t index, const app::GenerationResult& so_far) {
     Json extras = Json::object();
     if (so_far.pieces.empty()) {
         if (!order.streams_progress) return extras;
@@ -32,8 +32,9 @@ Json extras_for(const Order& order, size_t index, const Answer& so_far) {
     return extras;
 }
 
-void stream_answers(std::vector<scheduler::Job> jobs, Dialect& dialect, const Witness& witness,
-                    const Sink& sink, std::chrono::seconds heartbeat) {
+void stream_answers(std::vector<scheduler::RequestHandle> jobs, Dialect& dialect,
+                    const RequestRecorder& recorder, const ResponseSink& sink,
+                    std::chrono::seconds heartbeat) {
     Clock::time_point last_event = Clock::now();
     const auto write = [&](const std::string& events) {
         if (!events.empty()) last_event = Clock::now();
@@ -43,24 +44,25 @@ void stream_answers(std::vector<scheduler::Job> jobs, Dialect& dialect, const Wi
         if (heartbeat.count() > 0 && Clock::now() - last_event >= heartbeat) write(dialect.heartbeat_event());
         return sink.connected();
     };
-    const auto on_update = [&](size_t index, const Answer& so_far) {
+    const auto on_update = [&](size_t index, const app::GenerationResult& so_far) {
         write(dialect.update_events(index, so_far, extras_for(dialect.order(), index, so_far)));
     };
-    const auto on_end = [&](size_t index, const Answer& answer) {
+    const auto on_end = [&](size_t index, const app::GenerationResult& answer) {
         write(dialect.ending_events(index, answer));
     };
     try {
         write(dialect.opening_events());
         write(dialect.closing_events(
-            witness.await(dialect.order(), std::move(jobs),
-                          {.still_wanted = still_wanted, .on_update = on_update, .on_end = on_end})));
+            recorder.await(dialect.order(), std::move(jobs),
+                           {.still_wanted = still_wanted, .on_update = on_update, .on_end = on_end})));
     } catch (const std::exception& failure) {
         write(dialect.failure_events(failure));
     }
 }
 
-std::vector<scheduler::Job> submit(const Order& order, const Backend& backend, const std::string& tenant) {
-    std::vector<scheduler::Job> jobs;
+std::vector<scheduler::RequestHandle> submit(const app::GenerationRequest& order, const Backend& backend,
+                                             const std::string& tenant) {
+    std::vector<scheduler::RequestHandle> jobs;
     for (size_t index = 0; index < order.size(); ++index) {
         scheduler::Request request = order.request(index);
         request.tenant = tenant;
@@ -69,18 +71,18 @@ std::vector<scheduler::Job> submit(const Order& order, const Backend& backend, c
     return jobs;
 }
 
-std::string early_reason(scheduler::Job& job) {
+std::string early_reason(scheduler::RequestHandle& job) {
     const std::optional<scheduler::Event> first = job.peek(kHeaderPatience);
-    const auto* progress = first ? std::get_if<scheduler::Progress>(&*first) : nullptr;
+    const auto* progress = first ? std::get_if<scheduler::PrefillProgress>(&*first) : nullptr;
     return std::string(progress == nullptr ? "pending" : cache::name(progress->reason));
 }
 
-HttpResponse start_stream(std::vector<scheduler::Job> jobs, std::unique_ptr<Dialect> dialect,
-                          const Witness& witness, std::chrono::seconds heartbeat) {
+HttpResponse start_stream(std::vector<scheduler::RequestHandle> jobs, std::unique_ptr<Dialect> dialect,
+                          const RequestRecorder& recorder, std::chrono::seconds heartbeat) {
     HttpResponse response{.headers = {{kReasonHeader, early_reason(jobs.front())}}};
-    response.events = [jobs = std::move(jobs), dialect = std::move(dialect), witness,
-                       heartbeat](const Sink& sink) mutable {
-        stream_answers(std::move(jobs), *dialect, witness, sink, heartbeat);
+    response.events = [jobs = std::move(jobs), dialect = std::move(dialect), recorder,
+                       heartbeat](const ResponseSink& sink) mutable {
+        stream_answers(std::move(jobs), *dialect, recorder, sink, heartbeat);
     };
     return response;
 }
@@ -88,20 +90,21 @@ HttpResponse start_stream(std::vector<scheduler::Job> jobs, std::unique_ptr<Dial
 }  // namespace
 
 HttpResponse generate(const Backend& backend, const HttpRequest& http, std::unique_ptr<Dialect> dialect) {
-    const Order& order = dialect->order();
-    const Witness witness(backend, http.tenant, http.path);
-    std::vector<scheduler::Job> jobs;
+    const app::GenerationRequest& order = dialect->order();
+    const RequestRecorder recorder(backend, http.tenant, http.path);
+    std::vector<scheduler::RequestHandle> jobs;
     try {
         jobs = submit(order, backend, http.tenant);
     } catch (const ContextOverflow& overflow) {
         if (!order.stream || !dialect->streams_overflow()) throw;
         std::string events = dialect->opening_events();
         events += dialect->failure_events(overflow);
-        return {.events = [events](const Sink& sink) { sink.write(events); }};
+        return {.events = [events](const ResponseSink& sink) { sink.write(events); }};
     }
     if (order.stream)
-        return start_stream(std::move(jobs), std::move(dialect), witness, backend.defaults.heartbeat);
-    std::vector<Answer> answers = witness.await(order, std::move(jobs), {.still_wanted = http.connected});
+        return start_stream(std::move(jobs), std::move(dialect), recorder, backend.defaults.heartbeat);
+    std::vector<app::GenerationResult> answers =
+        recorder.await(order, std::move(jobs), {.still_wanted = http.connected});
     const std::string reason(cache::name(answers.front().summary.reason));
     HttpResponse response =
         json_response([dialect = std::move(dialect), answers = std::move(answers)](JsonWriter& writer) {
@@ -111,4 +114,4 @@ HttpResponse generate(const Backend& backend, const HttpRequest& http, std::uniq
     return response;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,22 +1,23 @@
 #include "server/document_prefixes.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <functional>
 #include <ranges>
 
-#include "server/fields/limits.h"
+#include "base/hex.h"
 #include "cache/checkpoint_policy.h"
 #include "chat/prompt.h"
-#include "base/hex.h"
+#include "server/fields/limits.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-constexpr size_t kMostKnownTokens = size_t{4} << 20U;
+constexpr size_t kMaxKnownTokens = size_t{4} << 20U;
 
 /// An empty question about the document.
-chat::Rendering render(const Backend& backend, const chat::Document& document, const std::string& use) {
+chat::Rendering render(const Backend& backend, const chat::PromptDocument& document, const std::string& use) {
     if (use != "chat") return chat::render_completion("", {&document, 1});
     return chat::render_chat(backend.chat_template, {.messages = {{.role = chat::Role::user}},
                                                      .documents = {document},
@@ -27,13 +28,13 @@ size_t document_end(const chat::Prompt& prompt) {
     return prompt.documents.empty() ? 0 : prompt.documents.front().end;
 }
 
-std::string key_of(const documents::Entry& entry, const std::string& edition) {
-    return std::format("{} {} {}", entry.hash, entry.details.use, std::hash<std::string>()(edition));
+std::string key_of(const documents::DocumentInfo& entry, const std::string& edition) {
+    return fmt::format("{} {} {}", entry.hash, entry.details.use, std::hash<std::string>()(edition));
 }
 
 }  // namespace
 
-void stamp_version(scheduler::Request::Document& document, const documents::Entry& entry) {
+void stamp_version(scheduler::Request::Document& document, const documents::DocumentInfo& entry) {
     document.version = entry.version;
     document.digest = from_hex<Key>(entry.hash);
     document.fetched_at = entry.fetched_at;
@@ -41,7 +42,7 @@ void stamp_version(scheduler::Request::Document& document, const documents::Entr
 }
 
 scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::string& tenant,
-                                             const chat::Document& document, const std::string& use) {
+                                             const chat::PromptDocument& document, const std::string& use) {
     const size_t context = backend.scheduler.properties().context;
     require_room(backend.model.vocabulary(), {{document.text}}, context);
     chat::Prompt prompt = chat::tokenize(backend.model.vocabulary(), render(backend, document, use));
@@ -58,7 +59,7 @@ scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::
 scheduler::Request DocumentPrefixes::reading(const Backend& backend, const std::string& tenant,
                                              const documents::Document& document, const std::string& use) {
     scheduler::Request request =
-        reading(backend, tenant, chat::Document{.id = document.entry.id, .text = document.text}, use);
+        reading(backend, tenant, chat::PromptDocument{.id = document.entry.id, .text = document.text}, use);
     stamp_version(request.documents.front(), document.entry);
     return request;
 }
@@ -70,16 +71,16 @@ std::string DocumentPrefixes::edition(const Backend& backend) try {
     return {};  // Without a usable template there are only the prefixes for completion, which never change.
 }
 
-std::vector<Standing> DocumentPrefixes::standings(const Backend& backend, const std::string& tenant,
-                                                  std::span<const documents::Entry> entries) {
+std::vector<CacheStatus> DocumentPrefixes::cache_statuses(const Backend& backend, const std::string& tenant,
+                                                          std::span<const documents::DocumentInfo> entries) {
     const std::string current = edition(backend);
     std::vector<std::shared_ptr<const Tokens>> prefixes;
     std::vector<TokenSpan> spans;
-    for (const documents::Entry& entry : entries)
+    for (const documents::DocumentInfo& entry : entries)
         spans.emplace_back(*prefixes.emplace_back(tokens_of(backend, tenant, entry, current)));
 
-    std::vector<Standing> found;
-    for (const scheduler::Holding& held : backend.scheduler.locate(tenant, spans)) {
+    std::vector<CacheStatus> found;
+    for (const scheduler::CachedLength& held : backend.scheduler.locate(tenant, spans)) {
         const size_t tokens = spans[found.size()].size();
         const size_t enough = std::max(cache::document_checkpoint(tokens), 1UZ);
         found.push_back({.tokens = tokens,
@@ -90,12 +91,12 @@ std::vector<Standing> DocumentPrefixes::standings(const Backend& backend, const 
     return found;
 }
 
-std::shared_ptr<const Tokens> DocumentPrefixes::remember(const documents::Entry& entry,
+std::shared_ptr<const Tokens> DocumentPrefixes::remember(const documents::DocumentInfo& entry,
                                                          const std::string& edition, TokenSpan prefix) {
     const std::scoped_lock lock(mutex_);
     const std::string key = key_of(entry, edition);
     if (const auto found = known_.find(key); found != known_.end()) return found->second;
-    if (known_tokens_ + prefix.size() > kMostKnownTokens) {
+    if (known_tokens_ + prefix.size() > kMaxKnownTokens) {
         known_.clear();
         known_tokens_ = 0;
     }
@@ -104,7 +105,7 @@ std::shared_ptr<const Tokens> DocumentPrefixes::remember(const documents::Entry&
 }
 
 std::shared_ptr<const Tokens> DocumentPrefixes::tokens_of(const Backend& backend, const std::string& tenant,
-                                                          const documents::Entry& entry,
+                                                          const documents::DocumentInfo& entry,
                                                           const std::string& edition) {
     {
         const std::scoped_lock lock(mutex_);
@@ -121,4 +122,4 @@ std::shared_ptr<const Tokens> DocumentPrefixes::tokens_of(const Backend& backend
     }
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,25 +1,27 @@
 #include "server/document_store.h"
 
 #include "app/answer.h"
-#include "server/documents/document_entry.h"
-#include "server/document_prefixes.h"
-#include "server/witness.h"
 #include "base/log.h"
+#include "server/document_prefixes.h"
+#include "server/documents/document_entry.h"
+#include "server/witness.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 constexpr const char* kDocumentsRoute = "/v1/documents";  // In the history, an id would outlast its document.
 
 /// Prefills what the cache lacks of a document.
-scheduler::Summary prefill(const Backend& backend, const Witness& witness, const scheduler::Request& reading,
-                           const documents::Entry& entry, const Observer& observer) {
-    const Standing standing = backend.prefixes.standings(backend, reading.tenant, {&entry, 1}).front();
-    if (!standing.is_cached()) return witness.run(reading, observer).summary;
-    return {.cached_tokens = standing.tokens,
-            .source = standing.is_in_ram ? scheduler::Source::ram : scheduler::Source::disk,
-            .reason = cache::Reason::hit,
-            .matched_tokens = standing.tokens};
+scheduler::RequestSummary prefill(const Backend& backend, const RequestRecorder& recorder,
+                                  const scheduler::Request& reading, const documents::DocumentInfo& entry,
+                                  const app::GenerationObserver& observer) {
+    const CacheStatus cache_status =
+        backend.prefixes.cache_statuses(backend, reading.tenant, {&entry, 1}).front();
+    if (!cache_status.is_cached()) return recorder.run(reading, observer).summary;
+    return {.cached_tokens = cache_status.tokens,
+            .source = cache_status.is_in_ram ? scheduler::CacheTier::ram : scheduler::CacheTier::disk,
+            .reason = cache::MissReason::hit,
+            .matched_tokens = cache_status.tokens};
 }
 
 /// Prompts may have had the text written out, with no word of the document. Claiming their state just before
@@ -34,7 +36,7 @@ void claim_before_change(const Backend& backend, const std::string& tenant, cons
         } catch (const Error& failure) {
             // There is no such text, or no prompt of this form could have held it.
             log::debug("no state was claimed: {}", failure.what());
-            if (failure.fault() == Fault::not_found || failure.fault() == Fault::unavailable) return;
+            if (failure.kind() == ErrorKind::not_found || failure.kind() == ErrorKind::unavailable) return;
         }
     }
 }
@@ -43,10 +45,11 @@ void claim_before_change(const Backend& backend, const std::string& tenant, cons
 
 Uploaded store_document(const Backend& backend, const HttpRequest& request, const Upload& upload,
                         const OnProgress& on_progress) {
-    const Witness witness(backend, request.tenant, kDocumentsRoute);
+    const RequestRecorder recorder(backend, request.tenant, kDocumentsRoute);
     const std::string edition = DocumentPrefixes::edition(backend);
     scheduler::Request reading = DocumentPrefixes::reading(
-        backend, request.tenant, chat::Document{.id = upload.id, .text = upload.text}, upload.details.use);
+        backend, request.tenant, chat::PromptDocument{.id = upload.id, .text = upload.text},
+        upload.details.use);
     scheduler::Request::Document& span = reading.documents.front();
     claim_before_change(backend, request.tenant, upload.id, upload.text);
     Uploaded done{.entry = backend.documents
@@ -59,7 +62,7 @@ Uploaded store_document(const Backend& backend, const HttpRequest& request, cons
     backend.scheduler.claim_document(reading);
     if (!upload.read_in || reading.prompt.empty()) return done;
     try {
-        done.reading = prefill(backend, witness, reading, done.entry,
+        done.reading = prefill(backend, recorder, reading, done.entry,
                                {.still_wanted = request.connected, .on_progress = on_progress});
     } catch (const Error& failure) {
         log::info("a document is stored, and its prefill is left to the first question: {}", failure.what());
@@ -68,7 +71,7 @@ Uploaded store_document(const Backend& backend, const HttpRequest& request, cons
 }
 
 Uploaded prefill_document(const Backend& backend, const HttpRequest& request, const OnProgress& on_progress) {
-    const Witness witness(backend, request.tenant, kDocumentsRoute);
+    const RequestRecorder recorder(backend, request.tenant, kDocumentsRoute);
     const std::string edition = DocumentPrefixes::edition(backend);
     const documents::Document document = backend.documents.get(request.tenant, request.id);
     const scheduler::Request reading =
@@ -77,7 +80,7 @@ Uploaded prefill_document(const Backend& backend, const HttpRequest& request, co
     backend.scheduler.claim_document(reading);
     Uploaded done{.entry = document.entry, .prefix = reading.prompt};
     if (!reading.prompt.empty()) {
-        done.reading = prefill(backend, witness, reading, done.entry,
+        done.reading = prefill(backend, recorder, reading, done.entry,
                                {.still_wanted = request.connected, .on_progress = on_progress});
     }
     return done;
@@ -88,4 +91,4 @@ void remove_document(const Backend& backend, const HttpRequest& request) {
     backend.documents.remove(request.tenant, request.id, condition_of(request));
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

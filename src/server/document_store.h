@@ -4,27 +4,27 @@
 #include <optional>
 #include <string>
 
+#include "scheduler/request.h"
 #include "server/backend.h"
 #include "server/http/http.h"
-#include "scheduler/request.h"
 
 /// The changes that /v1/documents and /v1/files have in common. They honour `If-Match` and `If-None-Match`.
-namespace reprise::api {
+namespace reprise::server {
 
-using OnProgress = std::function<void(const scheduler::Progress&)>;
+using OnProgress = std::function<void(const scheduler::PrefillProgress&)>;
 
 struct Upload {
     std::string id;
     std::string text;
-    documents::Details details;
+    documents::DocumentMetadata details;
     bool read_in = true;
     bool streams = false;  ///< Whether the client wants to watch.
 };
 
 struct Uploaded {
-    documents::Entry entry;
+    documents::DocumentInfo entry;
     Tokens prefix;
-    std::optional<scheduler::Summary> reading;  ///< If it was read in.
+    std::optional<scheduler::RequestSummary> reading;  ///< If it was read in.
 };
 
 /// Stores the text, and then prefills it. It throws only if the text is not stored, so that a client may
@@ -38,4 +38,4 @@ Uploaded prefill_document(const Backend& backend, const HttpRequest& request, co
 /// Removes the document that the request's path names.
 void remove_document(const Backend& backend, const HttpRequest& request);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,27 +1,28 @@
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
-#include "server/fields/adapter_fields.h"
-#include "server/fields/image_prompts.h"
-#include "server/http/json.h"
-#include "server/http/json_writer.h"
-#include "server/fields/limits.h"
-#include "server/fields/prompt_fields.h"
-#include "server/routes.h"
 #include "base/base64.h"
 #include "base/error.h"
 #include "engine/embedding/pair_format.h"
 #include "engine/embedding/pooling.h"
 #include "scheduler/adapter_scales.h"
 #include "scheduler/embedding_queue.h"
+#include "server/fields/adapter_fields.h"
+#include "server/fields/image_prompts.h"
+#include "server/fields/limits.h"
+#include "server/fields/prompt_fields.h"
+#include "server/http/json.h"
+#include "server/http/json_writer.h"
+#include "server/routes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 using engine::Embedding;
-using engine::Passage;
+using engine::EmbeddingInput;
 using engine::Pooling;
 
 constexpr size_t kMaxPassages = 16'384;
@@ -30,10 +31,10 @@ constexpr size_t kMaxNumbers = 16'777'216;
 
 scheduler::EmbeddingQueue& queue_to_embed(const Backend& backend) {
     if (backend.embeddings == nullptr)
-        throw Error(Fault::unsupported, "this server gives no embeddings: start it with --embeddings");
+        throw Error(ErrorKind::unsupported, "this server gives no embeddings: start it with --embeddings");
     if (backend.embeddings->traits().pooling == Pooling::rank) {
         throw Error(
-            Fault::unsupported,
+            ErrorKind::unsupported,
             "this server gives scores and no embeddings: use /v1/rerank, or start it with --embeddings "
             "and another --pooling");
     }
@@ -44,7 +45,7 @@ scheduler::EmbeddingQueue& queue_to_rank(const Backend& backend) {
     if (backend.embeddings != nullptr && backend.embeddings->traits().pooling == Pooling::rank)
         return *backend.embeddings;
     throw Error(
-        Fault::unsupported,
+        ErrorKind::unsupported,
         "this server does not rerank: start it with --reranking and a model that has a classifier, such "
         "as -hf cross-encoder/ms-marco-MiniLM-L6-v2");
 }
@@ -54,7 +55,7 @@ void require_fit(size_t tokens, const Field& field, std::string_view counted, co
     if (tokens == 0) field.refuse("is empty: give at least one token");
     const size_t longest = backend.embeddings->traits().longest;
     if (tokens <= longest) return;
-    field.refuse(std::format(
+    field.refuse(fmt::format(
         "is too large: it has {} tokens{}, and the limit is {}; split it into shorter texts{}", tokens,
         counted, longest, longest < backend.model.trained_context() ? ", or raise -c" : ""));
 }
@@ -67,8 +68,8 @@ void require_rough_fit(const Field& field, const Backend& backend) {
 }
 
 /// A text, token ids, or a prompt with images as /completion takes it.
-Passage read_passage(const Field& input, const Backend& backend) {
-    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+EmbeddingInput read_passage(const Field& input, const Backend& backend) {
+    const model::Vocabulary& vocabulary = backend.model.vocabulary();
     if (!input.is_object() || input["multimodal_data"].is_blank())
         return {.tokens = read_tokens(input.is_object() ? input["prompt_string"] : input, vocabulary,
                                       {.add = true})};
@@ -82,15 +83,15 @@ Passage read_passage(const Field& input, const Backend& backend) {
 }
 
 void choose_adapters(const Backend& backend, const std::string& tenant, const Field& body,
-                     std::span<Passage> passages) {
+                     std::span<EmbeddingInput> passages) {
     const AdapterSet adapters = backend.scheduler.adapters().resolve(tenant, read_scales(body["lora"]));
-    for (Passage& passage : passages) passage.adapters = adapters;
+    for (EmbeddingInput& passage : passages) passage.adapters = adapters;
 }
 
 /// What the replies in OpenAI's and Jina's shapes begin with.
-Json list_head(const Backend& backend, const Field& body, std::span<const Passage> passages) {
+Json list_head(const Backend& backend, const Field& body, std::span<const EmbeddingInput> passages) {
     size_t tokens = 0;
-    for (const Passage& passage : passages) tokens += passage.tokens.size();
+    for (const EmbeddingInput& passage : passages) tokens += passage.tokens.size();
     return {{"model", body["model"] ? read_phrase(body["model"]) : backend.model_name},
             {"object", "list"},
             {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}};
@@ -119,9 +120,9 @@ Json native_item(size_t index, const Embedding& embedding, size_t width, JsonWri
     return {{"index", index}, {"embedding", writer.array(embedding.size() / width, row)}};
 }
 
-std::vector<Passage> read_passages(const Field& input, const Backend& backend) {
+std::vector<EmbeddingInput> read_passages(const Field& input, const Backend& backend) {
     const engine::Embedder::Traits& traits = backend.embeddings->traits();
-    std::vector<Passage> passages;
+    std::vector<EmbeddingInput> passages;
     size_t tokens = 0;
     for (const Field& text : list_prompts(input, kMaxPassages)) {
         require_rough_fit(text, backend);
@@ -130,7 +131,7 @@ std::vector<Passage> read_passages(const Field& input, const Backend& backend) {
         require_fit(own.size(), text, "", backend);
         limit_tokens(input, tokens += own.size());
         if ((traits.pooling == Pooling::none ? tokens : passages.size()) * traits.width > kMaxNumbers) {
-            input.refuse(std::format("needs more than {} vectors of {} numbers: send less at once",
+            input.refuse(fmt::format("needs more than {} vectors of {} numbers: send less at once",
                                      kMaxNumbers / traits.width, traits.width));
         }
     }
@@ -141,7 +142,7 @@ HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_o
     scheduler::EmbeddingQueue& queue = queue_to_embed(backend);
     const bool is_pooled = queue.traits().pooling != Pooling::none;
     if (is_openai && !is_pooled) {
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "this route gives one vector for a text, and the pooling is none: start the server with "
                     "--pooling mean, cls or last, or use /embeddings");
     }
@@ -155,7 +156,7 @@ HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_o
     const int32_t norm = norm_field ? static_cast<int32_t>(norm_field.integer(engine::kNoNorm, INT32_MAX))
                                     : backend.defaults.embedding_norm;
 
-    std::vector<Passage> passages = read_passages(input, backend);
+    std::vector<EmbeddingInput> passages = read_passages(input, backend);
     choose_adapters(backend, request.tenant, body, passages);
 
     Json head = list_head(backend, body, passages);
@@ -213,7 +214,7 @@ HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
         for (const Field& document : documents) limit_text(list, bytes += document.string().size());
     }
 
-    std::vector<Passage> passages;
+    std::vector<EmbeddingInput> passages;
     size_t tokens = 0;
     for (const Field& document : documents) {
         for (const Field& text : {query, document}) {
@@ -235,4 +236,4 @@ HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
         [made = std::move(is_tei ? results : reply)](JsonWriter& /*writer*/) { return Json(made); });
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -9,24 +9,24 @@
 #include <utility>
 
 #include "app/answer.h"
-#include "server/document_prefixes.h"
 #include "base/log.h"
+#include "server/document_prefixes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 constexpr std::chrono::seconds kQuietTime{5};
 
-size_t requests_in(const scheduler::Usage& usage) {
+size_t requests_in(const scheduler::SchedulerStats& usage) {
     return usage.active + usage.waiting;
 }
 
 }  // namespace
 
-IdleReader::IdleReader(const Backend& backend)
+BackgroundPrefill::BackgroundPrefill(const Backend& backend)
     : backend_(backend), thread_([this](const std::stop_token& stop) { loop(stop); }) {}
 
-void IdleReader::loop(const std::stop_token& stop) {
+void BackgroundPrefill::loop(const std::stop_token& stop) {
     using Circumstances = std::tuple<std::string, int64_t, int64_t>;
     for (std::optional<Circumstances> done; wait_until_idle(stop);) {
         try {
@@ -42,15 +42,15 @@ void IdleReader::loop(const std::stop_token& stop) {
     }
 }
 
-void IdleReader::read_missing(const std::stop_token& stop, const std::string& tenant) {
-    std::vector<documents::Entry> entries = backend_.documents.list_local(tenant);
-    std::ranges::sort(entries, std::greater(), &documents::Entry::updated_at);
-    const auto standings = [&] { return backend_.prefixes.standings(backend_, tenant, entries); };
-    const std::vector<Standing> before = standings();
-    auto cached = std::ranges::count_if(before, &Standing::is_cached);
+void BackgroundPrefill::read_missing(const std::stop_token& stop, const std::string& tenant) {
+    std::vector<documents::DocumentInfo> entries = backend_.documents.list_local(tenant);
+    std::ranges::sort(entries, std::greater(), &documents::DocumentInfo::updated_at);
+    const auto cache_statuses = [&] { return backend_.prefixes.cache_statuses(backend_, tenant, entries); };
+    const std::vector<CacheStatus> before = cache_statuses();
+    auto cached = std::ranges::count_if(before, &CacheStatus::is_cached);
     size_t reads = 0;
-    for (const auto& [entry, standing] : std::views::zip(entries, before)) {
-        if (standing.is_cached() || standing.tokens == 0 || stop.stop_requested()) continue;
+    for (const auto& [entry, cache_status] : std::views::zip(entries, before)) {
+        if (cache_status.is_cached() || cache_status.tokens == 0 || stop.stop_requested()) continue;
         try {
             read(stop, tenant, entry.id);
         } catch (const Error& failure) {
@@ -59,12 +59,12 @@ void IdleReader::read_missing(const std::stop_token& stop, const std::string& te
         }
         // Once the budget is full, each document only evicts another.
         if (!std::has_single_bit(++reads)) continue;
-        const auto now_cached = std::ranges::count_if(standings(), &Standing::is_cached);
+        const auto now_cached = std::ranges::count_if(cache_statuses(), &CacheStatus::is_cached);
         if (now_cached <= std::exchange(cached, now_cached)) return;
     }
 }
 
-void IdleReader::read(const std::stop_token& stop, const std::string& tenant, const std::string& id) {
+void BackgroundPrefill::read(const std::stop_token& stop, const std::string& tenant, const std::string& id) {
     for (bool gave_way = requests_in(backend_.scheduler.usage()) > 0; !gave_way || wait_until_idle(stop);) {
         const documents::Document document = backend_.documents.get(tenant, id);
         scheduler::Request request =
@@ -78,7 +78,7 @@ void IdleReader::read(const std::stop_token& stop, const std::string& tenant, co
             return !gave_way;
         };
         try {
-            await_answer(backend_.scheduler.submit(std::move(request)), {.still_wanted = is_wanted});
+            app::await_result(backend_.scheduler.submit(std::move(request)), {.still_wanted = is_wanted});
             return;
         } catch (const Error&) {
             if (!gave_way) throw;
@@ -86,15 +86,15 @@ void IdleReader::read(const std::stop_token& stop, const std::string& tenant, co
     }
 }
 
-bool IdleReader::wait_until_idle(const std::stop_token& stop) {
+bool BackgroundPrefill::wait_until_idle(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (!stop.stop_requested()) {
         const uint64_t batches = backend_.scheduler.usage().batches;
         never_.wait_for(lock, stop, kQuietTime, [] { return false; });
-        const scheduler::Usage usage = backend_.scheduler.usage();
+        const scheduler::SchedulerStats usage = backend_.scheduler.usage();
         if (usage.batches == batches && requests_in(usage) == 0) break;
     }
     return !stop.stop_requested();
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -7,15 +7,15 @@
 
 #include "server/backend.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Reads stored documents whose state is missing while no client is being served: after the start, and again
 /// whenever their prefixes change, the disk loses state, or another process changes the documents. It gives
 /// way to any request, and goes on from there later.
-class IdleReader {
+class BackgroundPrefill {
 public:
     /// `backend` must outlive this.
-    explicit IdleReader(const Backend& backend);
+    explicit BackgroundPrefill(const Backend& backend);
 
 private:
     void loop(const std::stop_token& stop);
@@ -31,4 +31,4 @@ private:
     std::jthread thread_;
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

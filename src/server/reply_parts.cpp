@@ -1,17 +1,18 @@
 #include "server/reply_parts.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "base/utf8.h"
 #include "server/fields/adapter_fields.h"
 #include "server/fields/sampling_fields.h"
 #include "server/fields/speculation_fields.h"
-#include "base/utf8.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// JSON has no infinity, and clients compute with these.
@@ -19,7 +20,7 @@ double ratio(double amount, double per) {
     return per > 0 ? amount / per : 0;
 }
 
-Json candidate_json(const scheduler::Candidate& candidate, const engine::Vocabulary& vocabulary) {
+Json candidate_json(const scheduler::TokenLogprob& candidate, const model::Vocabulary& vocabulary) {
     return {{"id", candidate.token},
             {"token", shown_text(candidate, vocabulary)},
             {"bytes", bytes_json(vocabulary.piece(candidate.token, /*special=*/false))},
@@ -27,7 +28,7 @@ Json candidate_json(const scheduler::Candidate& candidate, const engine::Vocabul
 }
 
 /// A few words of `prompt`, from the character in which the token at `position` starts.
-std::string words_at(TokenSpan prompt, size_t position, const engine::Vocabulary& vocabulary) {
+std::string words_at(TokenSpan prompt, size_t position, const model::Vocabulary& vocabulary) {
     constexpr size_t kTokens = 12;
     constexpr size_t kLongestCharacter = 4;  // In bytes, and so in tokens.
     const TokenSpan before = prompt.first(position).last(std::min(position, kLongestCharacter));
@@ -39,8 +40,9 @@ std::string words_at(TokenSpan prompt, size_t position, const engine::Vocabulary
     return utf8::repair(text);
 }
 
-Json cache_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary) {
-    const bool forks = summary.forks && summary.reason != cache::Reason::never_seen;
+Json cache_json(const scheduler::RequestSummary& summary, TokenSpan prompt,
+                const model::Vocabulary& vocabulary) {
+    const bool forks = summary.forks && summary.reason != cache::MissReason::never_seen;
     return {{"source", name(summary.source)},
             {"reason", cache::name(summary.reason)},
             {"matched", summary.matched_tokens},
@@ -58,10 +60,10 @@ std::string_view build_name() {
 
 std::string new_id(std::string_view prefix) {
     std::random_device random;
-    return std::format("{}{:08x}{:08x}{:08x}{:08x}", prefix, random(), random(), random(), random());
+    return fmt::format("{}{:08x}{:08x}{:08x}{:08x}", prefix, random(), random(), random(), random());
 }
 
-bool awaits_results(const Answer& answer, const chat::Reply& reply) {
+bool awaits_results(const app::GenerationResult& answer, const chat::ParsedReply& reply) {
     return reply.has_calls() && !reply.is_in_call() && !answer.is_cut_short();
 }
 
@@ -69,7 +71,7 @@ Json object_or_empty(std::string_view arguments) try { return parse_body(argumen
     return Json::object();
 }
 
-Json speeds_json(const scheduler::Summary& summary) {
+Json speeds_json(const scheduler::RequestSummary& summary) {
     const auto computed = static_cast<double>(summary.computed_tokens);
     // The first token comes with the prompt, and takes none of the time to generate.
     const double steps = std::max(0.0, static_cast<double>(summary.generated_tokens) - 1);
@@ -82,21 +84,22 @@ Json speeds_json(const scheduler::Summary& summary) {
                    {"predicted_ms", summary.generate_ms},
                    {"predicted_per_token_ms", ratio(summary.generate_ms, steps)},
                    {"predicted_per_second", ratio(1000 * steps, summary.generate_ms)}};
-    if (summary.guessed_tokens > 0)
-        speeds.update({{"draft_n", summary.guessed_tokens}, {"draft_n_accepted", summary.accepted_tokens}});
+    if (summary.draft_tokens > 0)
+        speeds.update({{"draft_n", summary.draft_tokens}, {"draft_n_accepted", summary.accepted_tokens}});
     return speeds;
 }
 
-Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary) {
+Json timings_json(const scheduler::RequestSummary& summary, TokenSpan prompt,
+                  const model::Vocabulary& vocabulary) {
     Json timings = speeds_json(summary);
     timings["cache"] = cache_json(summary, prompt, vocabulary);
     return timings;
 }
 
-Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary,
+Json logprobs_json(std::span<const scheduler::OutputToken> pieces, const model::Vocabulary& vocabulary,
                    JsonWriter& writer) {
     return writer.array(pieces.size(), [pieces, &vocabulary, &writer](size_t index) {
-        const scheduler::Piece& piece = pieces[index];
+        const scheduler::OutputToken& piece = pieces[index];
         Json step = candidate_json(piece.chosen, vocabulary);
         step[piece.chosen.chance ? "top_probs" : "top_logprobs"] = writer.array(
             piece.top.size(),
@@ -105,24 +108,24 @@ Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocab
     });
 }
 
-std::string shown_text(const scheduler::Candidate& candidate, const engine::Vocabulary& vocabulary) {
+std::string shown_text(const scheduler::TokenLogprob& candidate, const model::Vocabulary& vocabulary) {
     std::string piece = vocabulary.piece(candidate.token, /*special=*/false);
     piece.resize(piece.size() - utf8::unfinished_tail(piece));
     return piece;
 }
 
-float shown_logprob(const scheduler::Candidate& candidate) {
+float shown_logprob(const scheduler::TokenLogprob& candidate) {
     return std::max(candidate.logprob, std::numeric_limits<float>::lowest());
 }
 
-void add_relaxed_keywords(Json& reply, const Order& order) {
+void add_relaxed_keywords(Json& reply, const app::GenerationRequest& order) {
     for (const auto& [keyword, at, tool] : order.relaxed()) {
         Json& entry = reply["relaxed_keywords"].emplace_back(Json{{"keyword", keyword}, {"at", at}});
         if (!tool.empty()) entry["tool"] = tool;
     }
 }
 
-Json settings_json(const scheduler::Request& request, bool stream, const engine::Vocabulary& vocabulary,
+Json settings_json(const scheduler::Request& request, bool stream, const model::Vocabulary& vocabulary,
                    JsonWriter& writer) {
     const int64_t limit = request.max_tokens ? static_cast<int64_t>(*request.max_tokens) : -1;
     Json settings = sampling_json(request.sampling, vocabulary, writer);
@@ -132,7 +135,7 @@ Json settings_json(const scheduler::Request& request, bool stream, const engine:
                      {"stream", stream},
                      {"lora", scales_json(request.lora)},
                      {"n_probs", request.top_logprobs.value_or(0)},
-                     {"post_sampling_probs", request.reports_chances}});
+                     {"post_sampling_probs", request.post_sampling_probs}});
     settings.update(speculation_json(request.speculation));
     return settings;
 }
@@ -141,4 +144,4 @@ Json bytes_json(std::string_view text) {
     return std::vector<uint8_t>(text.begin(), text.end());
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

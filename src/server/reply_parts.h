@@ -5,15 +5,15 @@
 #include <string_view>
 
 #include "app/answer.h"
-#include "server/http/json.h"
-#include "server/http/json_writer.h"
 #include "app/generation_request.h"
 #include "chat/reply.h"
 #include "model/vocabulary/vocabulary.h"
 #include "scheduler/request.h"
+#include "server/http/json.h"
+#include "server/http/json_writer.h"
 
 /// The objects that more than one route puts in its reply.
-namespace reprise::api {
+namespace reprise::server {
 
 /// "reprise" and its version.
 std::string_view build_name();
@@ -22,36 +22,37 @@ std::string_view build_name();
 std::string new_id(std::string_view prefix);
 
 /// Whether an answer ended with calls that are whole, so that the client is to make them.
-bool awaits_results(const Answer& answer, const chat::Reply& reply);
+bool awaits_results(const app::GenerationResult& answer, const chat::ParsedReply& reply);
 
 /// A call's arguments, or none if they were cut short.
 Json object_or_empty(std::string_view arguments);
 
 /// The counts and times of a request, which may still be running.
-Json speeds_json(const scheduler::Summary& summary);
+Json speeds_json(const scheduler::RequestSummary& summary);
 
 /// The timings of a request for `prompt`. Their member `cache` says what was reused, and why no more.
-Json timings_json(const scheduler::Summary& summary, TokenSpan prompt, const engine::Vocabulary& vocabulary);
+Json timings_json(const scheduler::RequestSummary& summary, TokenSpan prompt,
+                  const model::Vocabulary& vocabulary);
 
 /// Each piece's token, logprob or chance, and likeliest alternatives, with the digits to give the same float
 /// back. The pieces must stay until it is written.
-Json logprobs_json(std::span<const scheduler::Piece> pieces, const engine::Vocabulary& vocabulary,
+Json logprobs_json(std::span<const scheduler::OutputToken> pieces, const model::Vocabulary& vocabulary,
                    JsonWriter& writer);
 
 /// What logprobs show of a token: its text, less an unfinished character, and its logprob as a finite number.
-std::string shown_text(const scheduler::Candidate& candidate, const engine::Vocabulary& vocabulary);
-float shown_logprob(const scheduler::Candidate& candidate);
+std::string shown_text(const scheduler::TokenLogprob& candidate, const model::Vocabulary& vocabulary);
+float shown_logprob(const scheduler::TokenLogprob& candidate);
 
 /// Gives `reply` a member that lists the keywords of schemas that the order's grammar does not enforce, if
 /// any.
-void add_relaxed_keywords(Json& reply, const Order& order);
+void add_relaxed_keywords(Json& reply, const app::GenerationRequest& order);
 
 /// The settings of a request, under the names of the fields that set them. `request` must stay until they are
 /// written.
-Json settings_json(const scheduler::Request& request, bool stream, const engine::Vocabulary& vocabulary,
+Json settings_json(const scheduler::Request& request, bool stream, const model::Vocabulary& vocabulary,
                    JsonWriter& writer);
 
 /// The bytes of a text, as an array of numbers.
 Json bytes_json(std::string_view text);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,14 +1,16 @@
 #include "server/residence.h"
 
-#include <format>
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
 #include <utility>
 
-#include "server/http/errors.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "scheduler/embedding_queue.h"
+#include "server/http/errors.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 bool needs_model(const Route& route) {
@@ -40,10 +42,10 @@ std::map<const Route*, HttpResponse> last_words_of(Backend backend) {
 }  // namespace
 
 /// The model does not go to sleep while there is one.
-class Residence::Visit {
+class ModelManager::Visit {
 public:
     /// Only a visit that `is_use` puts the next sleep off.
-    Visit(Residence& residence, bool is_use) : residence_(residence), is_use_(is_use) {
+    Visit(ModelManager& residence, bool is_use) : residence_(residence), is_use_(is_use) {
         const std::scoped_lock lock(residence_.mutex_);
         ++residence_.visits_;
     }
@@ -57,11 +59,11 @@ public:
     }
 
 private:
-    Residence& residence_;
+    ModelManager& residence_;
     bool is_use_;
 };
 
-Residence::Residence(Loader& loader, const Options& options) : loader_(loader), options_(options) {
+ModelManager::ModelManager(Loader& loader, const Options& options) : loader_(loader), options_(options) {
     wake();
     if (options.sleeps_after) {
         watcher_ = std::jthread(
@@ -69,7 +71,7 @@ Residence::Residence(Loader& loader, const Options& options) : loader_(loader), 
     }
 }
 
-HttpResponse Residence::answer(const Route& route, const HttpRequest& request) {
+HttpResponse ModelManager::answer(const Route& route, const HttpRequest& request) {
     auto visit = std::make_shared<Visit>(*this, route.kind == Route::Kind::work);
     std::unique_lock lock(mutex_);
     if (backend_ == nullptr && !needs_model(route)) {
@@ -85,7 +87,7 @@ HttpResponse Residence::answer(const Route& route, const HttpRequest& request) {
             wake();
         } catch (const std::exception& failure) {
             log::warning("the model cannot wake: {}", failure.what());
-            throw Error(Fault::unavailable, std::format("the model cannot wake: {}", failure.what()));
+            throw Error(ErrorKind::unavailable, fmt::format("the model cannot wake: {}", failure.what()));
         }
         lock.lock();
     }
@@ -96,7 +98,7 @@ HttpResponse Residence::answer(const Route& route, const HttpRequest& request) {
     return response;
 }
 
-void Residence::stop() {
+void ModelManager::stop() {
     {
         const std::scoped_lock changing(change_mutex_);
         is_stopped_ = true;
@@ -110,10 +112,10 @@ void Residence::stop() {
     visit_ended_.wait_for(lock, std::chrono::milliseconds(500), [&] { return visits_ == 0; });
 }
 
-void Residence::wake() {
+void ModelManager::wake() {
     const std::scoped_lock changing(change_mutex_);
     if (backend_ != nullptr) return;
-    if (is_stopped_) throw Error(Fault::unavailable, "the server is shutting down");
+    if (is_stopped_) throw Error(ErrorKind::unavailable, "the server is shutting down");
     const Backend& backend = loader_.load();
     if (options_.reads_when_idle) idle_reader_.emplace(backend);
     const std::scoped_lock lock(mutex_);
@@ -121,7 +123,7 @@ void Residence::wake() {
     last_use_ = Clock::now();
 }
 
-void Residence::watch(const std::stop_token& stop, std::chrono::seconds limit) {
+void ModelManager::watch(const std::stop_token& stop, std::chrono::seconds limit) {
     std::unique_lock lock(mutex_);
     const auto is_alone = [&] { return backend_ != nullptr && visits_ == 0; };
     while (visit_ended_.wait(lock, stop, is_alone) && !stop.stop_requested()) {
@@ -133,7 +135,7 @@ void Residence::watch(const std::stop_token& stop, std::chrono::seconds limit) {
     }
 }
 
-void Residence::sleep_if_idle(std::chrono::seconds limit) {
+void ModelManager::sleep_if_idle(std::chrono::seconds limit) {
     const std::scoped_lock changing(change_mutex_);
     {
         const std::scoped_lock lock(mutex_);
@@ -146,4 +148,4 @@ void Residence::sleep_if_idle(std::chrono::seconds limit) {
     log::info("asleep after {} without a request; the next one wakes the model", limit);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -15,7 +15,7 @@
 #include "server/idle_reader.h"
 #include "server/routes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Owns a Backend, and what it refers to. One thread at a time calls it.
 class Loader {
@@ -30,15 +30,15 @@ public:
 };
 
 /// Keeps the model loaded while requests come, lets it sleep when they do not, and wakes it for the next.
-class Residence {
+class ModelManager {
 public:
     struct Options {
         std::optional<std::chrono::seconds> sleeps_after;  ///< If absent, never.
-        bool reads_when_idle = true;                       ///< See IdleReader. That never wakes the model.
+        bool reads_when_idle = true;  ///< See BackgroundPrefill. That never wakes the model.
     };
 
     /// Loads the model, and throws what that throws. `loader` must outlive this.
-    Residence(Loader& loader, const Options& options);
+    ModelManager(Loader& loader, const Options& options);
 
     /// Runs the route's handler, and throws what that throws. Any thread may call, and the response must
     /// not outlive this.
@@ -59,7 +59,7 @@ private:
     Options options_;
 
     std::mutex change_mutex_;  ///< Held while the model is loaded or unloaded, and taken before `mutex_`.
-    std::optional<IdleReader> idle_reader_;
+    std::optional<BackgroundPrefill> idle_reader_;
     bool is_stopped_ = false;
 
     std::mutex mutex_;
@@ -74,4 +74,4 @@ private:
     std::jthread watcher_;
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace reprise::api {
+namespace reprise::server {
 
 std::span<const Route> routes() {
     using enum Method;
@@ -51,4 +51,4 @@ std::span<const Route> routes() {
     return kRoutes;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

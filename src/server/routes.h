@@ -6,7 +6,7 @@
 #include "server/backend.h"
 #include "server/http/http.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Answers a request on its own thread. What it throws becomes an error response.
 using Handler = HttpResponse(const Backend& backend, const HttpRequest& request);
@@ -67,4 +67,4 @@ Handler get_documents, get_document, put_document, post_document, delete_documen
 // file_routes.cpp
 Handler post_file, get_files, get_file, get_file_content, delete_file;
 
-}  // namespace reprise::api
+}  // namespace reprise::server

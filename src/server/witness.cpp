@@ -4,14 +4,14 @@
 #include <map>
 #include <utility>
 
-#include "cache/ram/outline.h"
 #include "base/utf8.h"
 #include "cache/disk/request_log.h"
+#include "cache/ram/outline.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-constexpr size_t kMostQuotedBytes = store::Difference::kMostBytes;
+constexpr size_t kMaxQuotedBytes = disk::PromptDiff::kMaxBytes;
 
 std::string_view without_unfinished_tail(std::string_view text) {
     return text.substr(0, text.size() - utf8::unfinished_tail(text));
@@ -19,19 +19,19 @@ std::string_view without_unfinished_tail(std::string_view text) {
 
 std::string head_of(std::string_view text) {
     return std::string(
-        without_unfinished_tail(utf8::repair(without_unfinished_tail(text)).substr(0, kMostQuotedBytes)));
+        without_unfinished_tail(utf8::repair(without_unfinished_tail(text)).substr(0, kMaxQuotedBytes)));
 }
 
 std::string tail_of(std::string_view text) {
-    text.remove_prefix(text.size() - std::min(text.size(), kMostQuotedBytes));
+    text.remove_prefix(text.size() - std::min(text.size(), kMaxQuotedBytes));
     const auto is_continuation = [](unsigned char byte) { return (byte & 0xC0U) == 0x80U; };
     while (!text.empty() && is_continuation(text.front())) text.remove_prefix(1);
     return std::string(text);
 }
 
 /// Tokens may part before their texts do, or within a character, so the texts are compared afresh.
-store::Difference difference_of(TokenSpan prompt, const scheduler::Summary& summary,
-                                const engine::Vocabulary& vocabulary) {
+disk::PromptDiff difference_of(TokenSpan prompt, const scheduler::RequestSummary& summary,
+                               const model::Vocabulary& vocabulary) {
     const TokenSpan shared = prompt.first(std::min(prompt.size(), summary.matched_tokens));
     const TokenSpan rest = prompt.subspan(shared.size());
     const std::string lead =
@@ -50,24 +50,25 @@ store::Difference difference_of(TokenSpan prompt, const scheduler::Summary& summ
 
 }  // namespace
 
-Witness::Witness(const Backend& backend, std::string tenant, std::string route)
+RequestRecorder::RequestRecorder(const Backend& backend, std::string tenant, std::string route)
     : backend_(backend), tenant_(std::move(tenant)), route_(std::move(route)) {}
 
-std::vector<Answer> Witness::await(const Order& order, std::vector<scheduler::Job> jobs,
-                                   const Observer& observer) const {
-    std::map<size_t, scheduler::Summary> unfinished;
-    Observer noting = observer;
-    noting.on_update = [&](size_t index, const Answer& so_far) {
+std::vector<app::GenerationResult> RequestRecorder::await(const app::GenerationRequest& order,
+                                                          std::vector<scheduler::RequestHandle> jobs,
+                                                          const app::GenerationObserver& observer) const {
+    std::map<size_t, scheduler::RequestSummary> unfinished;
+    app::GenerationObserver noting = observer;
+    noting.on_update = [&](size_t index, const app::GenerationResult& so_far) {
         if (so_far.pieces.empty()) unfinished[index] = so_far.summary;
         if (observer.on_update) observer.on_update(index, so_far);
     };
-    noting.on_end = [&](size_t index, const Answer& answer) {
+    noting.on_end = [&](size_t index, const app::GenerationResult& answer) {
         unfinished.erase(index);
         note(order.prompts[index / order.copies], answer.summary, /*is_finished=*/true);
         if (observer.on_end) observer.on_end(index, answer);
     };
     try {
-        return await_answers(std::move(jobs), noting);
+        return app::await_results(std::move(jobs), noting);
     } catch (...) {
         for (const auto& [index, summary] : unfinished)
             note(order.prompts[index / order.copies], summary, /*is_finished=*/false);
@@ -75,15 +76,16 @@ std::vector<Answer> Witness::await(const Order& order, std::vector<scheduler::Jo
     }
 }
 
-Answer Witness::run(const scheduler::Request& request, const Observer& observer) const {
-    std::vector<scheduler::Job> jobs;
+app::GenerationResult RequestRecorder::run(const scheduler::Request& request,
+                                           const app::GenerationObserver& observer) const {
+    std::vector<scheduler::RequestHandle> jobs;
     jobs.push_back(backend_.scheduler.submit(request));
     return std::move(await({.prompts = {request}}, std::move(jobs), observer).front());
 }
 
-void Witness::note(const scheduler::Request& request, const scheduler::Summary& summary,
-                   bool is_finished) const {
-    store::Lookup lookup{
+void RequestRecorder::note(const scheduler::Request& request, const scheduler::RequestSummary& summary,
+                           bool is_finished) const {
+    disk::RequestRecord lookup{
         .arrival = arrival_,
         .model = backend_.model_name,
         .route = route_,
@@ -97,9 +99,9 @@ void Witness::note(const scheduler::Request& request, const scheduler::Summary& 
         .restore_ms = summary.restore_ms,
         .prompt_ms = summary.prompt_ms};
     // Salts keep apart the people who share a key, and any of them can read its history.
-    if (summary.forks && summary.reason != cache::Reason::hit && request.salt.empty())
+    if (summary.forks && summary.reason != cache::MissReason::hit && request.salt.empty())
         lookup.difference = difference_of(request.prompt, summary, backend_.model.vocabulary());
-    backend_.history.note(tenant_, std::move(lookup));
+    backend_.request_log.note(tenant_, std::move(lookup));
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

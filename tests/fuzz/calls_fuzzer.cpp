@@ -2,35 +2,35 @@
 #include <cassert>
 #include <vector>
 
+#include "base/utf8.h"
+#include "chat/jinja/template.h"
 #include "chat/tools/families.h"
 #include "chat/tools/parser.h"
 #include "chat/tools/syntax.h"
 #include "chat/tools/text.h"
-#include "base/utf8.h"
 #include "fuzzer.h"
-#include "chat/jinja/template.h"
 
 namespace reprise::fuzz {
 namespace {
 
-using calls::Delta;
+using tools::Delta;
 
 struct Dialect {
-    calls::Format format;
+    tools::Format format;
     std::vector<std::string> lexemes;  ///< Of a turn with reasoning and calls.
 };
 
 std::vector<Dialect> learn_dialects() {
-    const std::vector<calls::Call> made(
+    const std::vector<tools::ToolCall> made(
         2, {.id = "call00001", .name = "f", .arguments = R"({"a": "x\n", "b": [1.5, {"c": null}]})"});
     std::vector<Dialect> dialects;
-    for (const auto& [name, source] : calls::own_families()) {
-        const calls::Format format = calls::Format::of(jinja::Template(source), source);
+    for (const auto& [name, source] : tools::own_families()) {
+        const tools::Format format = tools::Format::of(jinja::Template(source), source);
         const auto& [open, close] = format.syntax().turn.reasoning;
         std::string turn = open;
         turn.append("hm").append(close).append(format.calls_text(made, /*follows_content=*/false));
         Dialect& dialect = dialects.emplace_back(format);
-        for (const std::string_view lexeme : calls::lexemes(turn)) dialect.lexemes.emplace_back(lexeme);
+        for (const std::string_view lexeme : tools::lexemes(turn)) dialect.lexemes.emplace_back(lexeme);
     }
     return dialects;
 }
@@ -49,7 +49,7 @@ std::string spell(const Dialect& dialect, std::string_view input) {
     return text;
 }
 
-std::vector<Delta> read(calls::Parser parser, std::string_view text, size_t step) {
+std::vector<Delta> read(tools::Parser parser, std::string_view text, size_t step) {
     std::vector<Delta> joined;
     const auto add = [&](const std::vector<Delta>& deltas) {
         for (const Delta& delta : deltas) {
@@ -72,7 +72,7 @@ void run(std::string_view input) {
     static const std::vector<Dialect> dialects = learn_dialects();
     if (input.size() < 2) return;
     const Dialect& dialect = dialects[static_cast<uint8_t>(input[0]) % dialects.size()];
-    const calls::Expectation expectation{
+    const tools::Expectation expectation{
         .tools = {{.name = "f", .parameters = R"({"properties": {"a": {"type": "string"}, "b": {}}})"}},
         .extracts_reasoning = input[1] % 2 == 0};
     const std::string text = spell(dialect, input.substr(2));

@@ -1,15 +1,15 @@
 // Any text is refused as a schema, or gives a grammar that the engine takes.
 #include "base/error.h"
-#include "sampling/gbnf.h"
-#include "fuzzer.h"
 #include "chat/json_schema/schema.h"
+#include "fuzzer.h"
+#include "sampling/gbnf.h"
 
 void reprise::fuzz::run(std::string_view input) {
     std::string grammar;
     try {
-        grammar = schema::to_grammar(input);
+        grammar = json_schema::to_grammar(input);
     } catch (const Error&) {
         return;
     }
-    engine::check_gbnf(grammar, [](std::string_view) { return false; });
+    sampling::check_gbnf(grammar, [](std::string_view) { return false; });
 }

@@ -3,19 +3,19 @@
 #include <memory>
 
 #include "base/error.h"
-#include "fuzzer.h"
 #include "cache/disk/checksum.h"
 #include "cache/disk/slot_file.h"
+#include "fuzzer.h"
 
 namespace reprise {
 
 // In place of the real one, which would stop nearly every input at the first seal.
-struct store::Checksum::State {};
-store::Checksum::Checksum() = default;
-store::Checksum::~Checksum() = default;
-void store::Checksum::add(std::span<const std::byte> /*bytes*/) {}
+struct disk::Checksum::State {};
+disk::Checksum::Checksum() = default;
+disk::Checksum::~Checksum() = default;
+void disk::Checksum::add(std::span<const std::byte> /*bytes*/) {}
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
-store::Checksum::Value store::Checksum::value() const {
+disk::Checksum::Value disk::Checksum::value() const {
     return {};
 }
 
@@ -23,36 +23,36 @@ namespace {
 
 constexpr size_t kContext = 200;
 
-pages::Shape small_shape() {
-    pages::Shape shape{.window_tokens = 8, .opaque_bytes = 4};
+kv::KvSpec small_shape() {
+    kv::KvSpec shape{.window_tokens = 8, .opaque_bytes = 4};
     shape.full.add({.lines = 1, .cell_bytes = 1});
     shape.window.add({.lines = 2, .cell_bytes = 1});
     return shape;
 }
 
-std::string sound_file(const store::Origin& origin, pages::Memory& memory) {
-    store::SlotFile slot{.prompt_length = 60, .images = {"image"}, .has_own_adapters = true};
+std::string sound_file(const disk::StateOrigin& origin, kv::KvPool& memory) {
+    disk::SlotFile slot{.prompt_length = 60, .images = {"image"}, .has_own_adapters = true};
     slot.snapshot.tokens = Tokens(66, 1);
     slot.snapshot.pages = {memory.full().allocate(), memory.full().allocate()};
-    slot.snapshot.checkpoints.push_back({std::make_shared<pages::Checkpoint>(
-        20, std::vector{memory.window().allocate()}, pages::Bytes(memory.shape().opaque_bytes))});
-    store::write_slot_file(fuzz::scratch_file(), origin, slot, memory.shape());
+    slot.snapshot.checkpoints.push_back({std::make_shared<kv::Checkpoint>(
+        20, std::vector{memory.window().allocate()}, kv::Bytes(memory.shape().opaque_bytes))});
+    disk::write_slot_file(fuzz::scratch_file(), origin, slot, memory.shape());
     return fuzz::bytes_of(fuzz::scratch_file());
 }
 
 }  // namespace
 
 void fuzz::run(std::string_view input) {
-    static const store::Origin origin{.settings = "settings", .build = "build"};
-    static pages::Memory memory(small_shape());
+    static const disk::StateOrigin origin{.settings = "settings", .build = "build"};
+    static kv::KvPool memory(small_shape());
     static const std::string sound = sound_file(origin, memory);
 
     const std::string file = edited(sound, input);
     try {
-        const store::SlotFile slot = store::read_slot_file(file_of(file), origin, kContext, memory);
-        const pages::Snapshot& state = slot.snapshot;
+        const disk::SlotFile slot = disk::read_slot_file(file_of(file), origin, kContext, memory);
+        const kv::Snapshot& state = slot.snapshot;
         assert(slot.prompt_length <= state.tokens.size() && state.tokens.size() < kContext);
-        assert(!slot.has_state || state.pages.size() * pages::kPageTokens >= state.tokens.size());
+        assert(!slot.has_state || state.pages.size() * kv::kPageTokens >= state.tokens.size());
         for (const auto& [checkpoint, rank] : state.checkpoints)
             assert(checkpoint->position <= state.tokens.size());
     } catch (const Error&) {

@@ -7,48 +7,49 @@
 #include <set>
 
 #include "base/os/machine.h"
-#include "marked_state.h"
 #include "cache/disk/disk_cache.h"
+#include "marked_state.h"
 #include "temp_dir.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 namespace fs = std::filesystem;
-using pages::Rank;
+using kv::Priority;
 
 /// One process's view of a cache folder.
 struct Disk {
-    using Lower = std::function<std::unique_ptr<LowerTier>(pages::Memory&)>;
+    using Lower = std::function<std::unique_ptr<LowerTier>(kv::KvPool&)>;
 
-    Disk(const TempDir& home, const pages::Shape& shape, DiskLimits limits = {.bytes = 100 * kMiB},
+    Disk(const TempDir& home, const kv::KvSpec& shape, DiskLimits limits = {.bytes = 100 * kMiB},
          std::string_view identity = "model", const Lower& lower = {})
         : folder(home.path() / "cache"),
           memory(shape),
-          archive(folder, limits, Hasher().text(identity).finish(), memory, lower ? lower(memory) : nullptr) {
-    }
+          disk_cache(folder, limits, Hasher().text(identity).finish(), memory,
+                     lower ? lower(memory) : nullptr) {}
 
-    void save(const pages::Snapshot& snapshot) {
-        archive.save(snapshot, 0);
-        archive.flush();
+    void save(const kv::Snapshot& snapshot) {
+        disk_cache.save(snapshot, 0);
+        disk_cache.flush();
     }
-    void save(const Tokens& tokens, const std::vector<size_t>& checkpoints = {}, Rank rank = Rank::newest) {
+    void save(const Tokens& tokens, const std::vector<size_t>& checkpoints = {},
+              Priority rank = Priority::newest) {
         save(marked_snapshot(memory, tokens, checkpoints, rank));
     }
 
-    Found search(Search wanted) {
-        std::promise<Found> promise;
+    TierResult search(PrefixQuery wanted) {
+        std::promise<TierResult> promise;
         const Tokens tokens = wanted.tokens;
-        archive.search(std::move(wanted), [&](Found found) { promise.set_value(std::move(found)); });
-        Found found = promise.get_future().get();
-        EXPECT_TRUE(is_state_of(memory, found.prefix.value_or(pages::Prefix()), tokens));
+        disk_cache.search(std::move(wanted), [&](TierResult found) { promise.set_value(std::move(found)); });
+        TierResult found = promise.get_future().get();
+        EXPECT_TRUE(is_state_of(memory, found.prefix.value_or(kv::Prefix()), tokens));
         return found;
     }
-    Found search(const Tokens& tokens) {
+    TierResult search(const Tokens& tokens) {
         return search({.scope = {"default"}, .tokens = tokens, .limit = tokens.size()});
     }
 
     /// Where `tokens` resume, having checked the state there.
-    size_t resume(const Tokens& tokens) { return search(tokens).prefix.value_or(pages::Prefix()).length; }
+    size_t resume(const Tokens& tokens) { return search(tokens).prefix.value_or(kv::Prefix()).length; }
 
     [[nodiscard]] std::set<fs::path> records() const {
         return {fs::directory_iterator(folder / "records"), fs::directory_iterator()};
@@ -62,8 +63,8 @@ struct Disk {
     }
 
     fs::path folder;
-    pages::Memory memory;
-    Archive archive;
+    kv::KvPool memory;
+    DiskCache disk_cache;
 };
 
 inline void flip(const fs::path& file, uint64_t at) {
@@ -72,4 +73,4 @@ inline void flip(const fs::path& file, uint64_t at) {
     stream.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(~byte));
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

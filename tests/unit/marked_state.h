@@ -5,8 +5,8 @@
 #include <cstring>
 #include <random>
 
-#include "kv/snapshot.h"
 #include "kv/page_table.h"
+#include "kv/snapshot.h"
 
 // State for tests above the engine. A token's cells hold a hash of all tokens so far, so state from
 // another prefix, or in the wrong place, always shows.
@@ -34,24 +34,24 @@ inline uint64_t next_mark(uint64_t mark, Token token) {
 }
 
 /// A layout of 8-byte cells in `lines` lines.
-inline pages::Layout marked_layout(size_t lines) {
-    pages::Layout layout;
+inline kv::PageLayout marked_layout(size_t lines) {
+    kv::PageLayout layout;
     layout.add({.lines = lines, .cell_bytes = sizeof(uint64_t)});
     return layout;
 }
 
-inline std::byte* cell_of(std::span<const pages::Page> pages, size_t token, size_t line) {
-    return pages[token / pages::kPageTokens].get() +
-           (line * pages::kPageTokens + token % pages::kPageTokens) * sizeof(uint64_t);
+inline std::byte* cell_of(std::span<const kv::Page> pages, size_t token, size_t line) {
+    return pages[token / kv::kPageTokens].get() +
+           (line * kv::kPageTokens + token % kv::kPageTokens) * sizeof(uint64_t);
 }
 
-inline void write_mark(const pages::Layout& layout, std::span<const pages::Page> pages, size_t token,
+inline void write_mark(const kv::PageLayout& layout, std::span<const kv::Page> pages, size_t token,
                        uint64_t mark) {
     for (size_t line = 0; line < layout.token_bytes() / sizeof mark; ++line)
         std::memcpy(cell_of(pages, token, line), &mark, sizeof mark);
 }
 
-inline bool has_mark(const pages::Layout& layout, std::span<const pages::Page> pages, size_t token,
+inline bool has_mark(const kv::PageLayout& layout, std::span<const kv::Page> pages, size_t token,
                      uint64_t mark) {
     for (size_t line = 0; line < layout.token_bytes() / sizeof mark; ++line) {
         if (std::memcmp(cell_of(pages, token, line), &mark, sizeof mark) != 0) return false;
@@ -59,14 +59,14 @@ inline bool has_mark(const pages::Layout& layout, std::span<const pages::Page> p
     return true;
 }
 
-inline pages::Bytes opaque_state(const pages::Shape& shape, uint64_t mark) {
-    pages::Bytes bytes(shape.opaque_bytes);
+inline kv::Bytes opaque_state(const kv::KvSpec& shape, uint64_t mark) {
+    kv::Bytes bytes(shape.opaque_bytes);
     if (!bytes.empty()) std::memcpy(bytes.data(), &mark, sizeof mark);
     return bytes;
 }
 
 /// Adds one token to a table, as an engine would.
-inline void append_mark(const pages::Shape& shape, pages::Table& table, uint64_t mark) {
+inline void append_mark(const kv::KvSpec& shape, kv::PageTable& table, uint64_t mark) {
     table.reserve(1);
     write_mark(shape.full, table.full(), table.length(), mark);
     write_mark(shape.window, table.window(), table.length(), mark);
@@ -74,11 +74,11 @@ inline void append_mark(const pages::Shape& shape, pages::Table& table, uint64_t
 }
 
 /// The state of `tokens`, with a checkpoint of `rank` at each of `positions`.
-inline pages::Snapshot marked_snapshot(pages::Memory& memory, const Tokens& tokens,
-                                       const std::vector<size_t>& positions = {},
-                                       pages::Rank rank = pages::Rank::newest) {
-    pages::Snapshot snapshot{.scope = {"default"}, .tokens = tokens};
-    pages::Table table(memory, {});
+inline kv::Snapshot marked_snapshot(kv::KvPool& memory, const Tokens& tokens,
+                                    const std::vector<size_t>& positions = {},
+                                    kv::Priority rank = kv::Priority::newest) {
+    kv::Snapshot snapshot{.scope = {"default"}, .tokens = tokens};
+    kv::PageTable table(memory, {});
     uint64_t mark = 0;
     for (const Token token : tokens) {
         append_mark(memory.shape(), table, mark = next_mark(mark, token));
@@ -93,7 +93,7 @@ inline DocumentSpan span_of(const std::string& id, size_t begin, size_t end, int
     return {.id = id, .name = name_of("default", id), .version = version, .begin = begin, .end = end};
 }
 
-inline Retirement retirement_of(const std::string& id, Tokens successor = {}, int64_t version = 2) {
+inline Invalidation invalidation_of(const std::string& id, Tokens successor = {}, int64_t version = 2) {
     return {.tenant = "default",
             .name = name_of("default", id),
             .version = version,
@@ -101,9 +101,9 @@ inline Retirement retirement_of(const std::string& id, Tokens successor = {}, in
 }
 
 /// Whether a sequence that starts from `prefix` has just the state of the first of `tokens`.
-inline bool is_state_of(pages::Memory& memory, const pages::Prefix& prefix, const Tokens& tokens) {
-    const pages::Shape& shape = memory.shape();
-    const pages::Table table(memory, prefix);
+inline bool is_state_of(kv::KvPool& memory, const kv::Prefix& prefix, const Tokens& tokens) {
+    const kv::KvSpec& shape = memory.shape();
+    const kv::PageTable table(memory, prefix);
     uint64_t mark = 0;
     for (size_t i = 0; i < prefix.length; ++i) {
         mark = next_mark(mark, tokens[i]);
@@ -114,12 +114,12 @@ inline bool is_state_of(pages::Memory& memory, const pages::Prefix& prefix, cons
     return !prefix.checkpoint || prefix.checkpoint->opaque == opaque_state(shape, mark);
 }
 
-inline pages::Shape dense_shape(size_t lines = 2) {
+inline kv::KvSpec dense_shape(size_t lines = 2) {
     return {.full = marked_layout(lines)};
 }
 
 /// Has every part that a checkpoint can hold.
-inline pages::Shape hybrid_shape() {
+inline kv::KvSpec hybrid_shape() {
     return {.full = marked_layout(2), .window = marked_layout(3), .window_tokens = 100, .opaque_bytes = 512};
 }
 

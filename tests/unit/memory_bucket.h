@@ -1,7 +1,8 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <atomic>
-#include <format>
 #include <map>
 #include <mutex>
 
@@ -23,42 +24,43 @@ class MemoryBucket final : public Bucket {
 public:
     explicit MemoryBucket(MemoryRemote& remote) : remote_(remote) {}
 
-    static std::shared_ptr<Link> link(MemoryRemote& remote) {
-        return std::make_shared<Link>(std::make_unique<MemoryBucket>(remote));
+    static std::shared_ptr<RemoteStore> link(MemoryRemote& remote) {
+        return std::make_shared<RemoteStore>(std::make_unique<MemoryBucket>(remote));
     }
 
     [[nodiscard]] std::string address() const override {
-        return std::format("{}", static_cast<const void*>(&remote_));
+        return fmt::format("{}", static_cast<const void*>(&remote_));
     }
     [[nodiscard]] size_t width() const override { return 16; }
 
-    void put(std::span<const Upload> uploads, Life /*life*/, const Patience& /*patience*/) override {
+    void put(std::span<const BucketObject> uploads, Retention /*life*/,
+             const Timeout& /*patience*/) override {
         const auto lock = visit();
         for (const auto& [name, bytes] : uploads) remote_.objects[name] = bytes;
         remote_.uploads += uploads.size();
     }
 
     void get(std::span<const std::string> names, uint64_t /*expected_bytes*/, const Sink& sink,
-             const Patience& /*patience*/) override {
+             const Timeout& /*patience*/) override {
         const auto lock = visit();
         for (size_t i = 0; i < names.size(); ++i) {
             if (remote_.objects.contains(names[i])) sink(i, remote_.objects.at(names[i]));
         }
     }
 
-    std::vector<bool> has(std::span<const std::string> names, Life /*life*/,
-                          const Patience& /*patience*/) override {
+    std::vector<bool> has(std::span<const std::string> names, Retention /*life*/,
+                          const Timeout& /*patience*/) override {
         const auto lock = visit();
         std::vector<bool> present;
         for (const std::string& name : names) present.push_back(remote_.objects.contains(name));
         return present;
     }
 
-    std::vector<std::vector<std::string>> list(std::span<const Listing> listings,
-                                               const Patience& /*patience*/) override {
+    std::vector<std::vector<std::string>> list(std::span<const BucketListing> listings,
+                                               const Timeout& /*patience*/) override {
         const auto lock = visit();
         std::vector<std::vector<std::string>> all;
-        for (const Listing& listing : listings) {
+        for (const BucketListing& listing : listings) {
             std::vector<std::string>& found = all.emplace_back();
             const std::string start = listing.folder + "/" + listing.prefix;
             for (auto at = remote_.objects.lower_bound(start);
@@ -70,19 +72,19 @@ public:
         return all;
     }
 
-    void remove(std::span<const std::string> names, const Patience& /*patience*/) override {
+    void remove(std::span<const std::string> names, const Timeout& /*patience*/) override {
         const auto lock = visit();
         for (const std::string& name : names) remote_.objects.erase(name);
     }
 
-    std::string advice(const Patience& /*patience*/) override {
+    std::string advice(const Timeout& /*patience*/) override {
         const auto lock = visit();
         return {};
     }
 
 private:
     std::unique_lock<std::mutex> visit() {
-        if (remote_.is_down) throw Failure(Failure::Kind::outage, "it is down");
+        if (remote_.is_down) throw RemoteError(RemoteError::Kind::outage, "it is down");
         ++remote_.round_trips;
         return std::unique_lock(remote_.mutex);
     }

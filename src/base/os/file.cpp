@@ -1,11 +1,11 @@
 #include "base/os/file.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <format>
 
 #include "base/error.h"
 
@@ -75,8 +75,8 @@ File::Stamp File::stamp() const {
 }
 
 void File::fail(const char* action) const {
-    const Fault fault = errno == ENOENT ? Fault::not_found : Fault::unavailable;
-    throw Error(fault, std::format("cannot {} {}: {}", action, path_.string(), errno_text()));
+    const ErrorKind fault = errno == ENOENT ? ErrorKind::not_found : ErrorKind::unavailable;
+    throw Error(fault, fmt::format("cannot {} {}: {}", action, path_.string(), errno_text()));
 }
 
 void make_private_directory(const std::filesystem::path& path) {
@@ -84,8 +84,8 @@ void make_private_directory(const std::filesystem::path& path) {
     std::error_code ignored;  // If a parent cannot be made, mkdir says why.
     std::filesystem::create_directories(folder.parent_path(), ignored);
     if (::mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
-        throw Error(Fault::unavailable,
-                    std::format("cannot make the folder {}: {}", path.string(), errno_text()));
+        throw Error(ErrorKind::unavailable,
+                    fmt::format("cannot make the folder {}: {}", path.string(), errno_text()));
     }
 }
 

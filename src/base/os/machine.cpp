@@ -1,10 +1,10 @@
 #include "base/os/machine.h"
 
+#include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <format>
 #include <fstream>
 #include <set>
 #include <string>
@@ -25,7 +25,7 @@ size_t usable_cores() {
     for (size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
         if (!CPU_ISSET(cpu, &allowed)) continue;
         std::string siblings = std::to_string(cpu);
-        std::ifstream(std::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >>
+        std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >>
             siblings;
         cores.insert(siblings);
     }

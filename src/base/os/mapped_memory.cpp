@@ -18,7 +18,7 @@ size_t gap_to_alignment(const std::byte* address, size_t alignment) {
 
 }  // namespace
 
-Region::Region(size_t bytes) {
+MappedMemory::MappedMemory(size_t bytes) {
     const size_t size = bytes + kHugePage;
     void* start =
         mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -28,7 +28,7 @@ Region::Region(size_t bytes) {
     madvise(bytes_.data(), bytes_.size(), MADV_HUGEPAGE);
 }
 
-Region::~Region() {
+MappedMemory::~MappedMemory() {
     if (!mapped_.empty()) munmap(mapped_.data(), mapped_.size());
 }
 

@@ -7,19 +7,19 @@
 namespace reprise {
 
 /// Zeroed memory straight from the system, in huge pages where it has them. It costs nothing until touched.
-class Region {
+class MappedMemory {
 public:
-    Region() = default;
-    explicit Region(size_t bytes);
-    Region(Region&& other) noexcept { *this = std::move(other); }
-    Region& operator=(Region&& other) noexcept {
+    MappedMemory() = default;
+    explicit MappedMemory(size_t bytes);
+    MappedMemory(MappedMemory&& other) noexcept { *this = std::move(other); }
+    MappedMemory& operator=(MappedMemory&& other) noexcept {
         std::swap(mapped_, other.mapped_);
         std::swap(bytes_, other.bytes_);
         return *this;
     }
-    Region(const Region&) = delete;
-    Region& operator=(const Region&) = delete;
-    ~Region();
+    MappedMemory(const MappedMemory&) = delete;
+    MappedMemory& operator=(const MappedMemory&) = delete;
+    ~MappedMemory();
 
     [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
 

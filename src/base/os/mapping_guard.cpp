@@ -1,5 +1,6 @@
 #include "base/os/mapping_guard.h"
 
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,7 +8,6 @@
 #include <bit>
 #include <csignal>
 #include <cstring>
-#include <format>
 #include <fstream>
 #include <memory>
 #include <mutex>
@@ -72,7 +72,7 @@ std::vector<MapsEntry> mappings_of(const File& file) {
     }
     const auto found = std::ranges::find(entries, std::bit_cast<uintptr_t>(probe.get()), &MapsEntry::begin);
     if (found == entries.end())
-        throw Error(Fault::unavailable, "cannot read /proc/self/maps: mount /proc, and start again");
+        throw Error(ErrorKind::unavailable, "cannot read /proc/self/maps: mount /proc, and start again");
     std::erase_if(entries, [ours = *found](const MapsEntry& entry) {
         return entry.file != ours.file || entry.begin == ours.begin;
     });
@@ -80,7 +80,7 @@ std::vector<MapsEntry> mappings_of(const File& file) {
 }
 
 FileChanged disturbed(const PinnedFile& file) {
-    return FileChanged(std::format(
+    return FileChanged(fmt::format(
         "{} was being written, or could not be read, while it was in use: try again", file.path().string()));
 }
 
@@ -138,12 +138,12 @@ void MappingGuard::read(const std::function<void()>& work) {
 }
 
 void MappingGuard::detach(std::span<const std::byte> bytes) {
-    constexpr size_t kMostHeldTwice = 16 * kMiB;
+    constexpr size_t kMaxHeldTwice = 16 * kMiB;
     const size_t page = system_page_bytes();
     const auto first = std::bit_cast<uintptr_t>(bytes.data());
     const uintptr_t end = round_up(first + bytes.size(), page);
-    for (uintptr_t begin = first / page * page; begin < end; begin += kMostHeldTwice) {
-        const size_t size = std::min(kMostHeldTwice, end - begin);
+    for (uintptr_t begin = first / page * page; begin < end; begin += kMaxHeldTwice) {
+        const size_t size = std::min(kMaxHeldTwice, end - begin);
         void* place = std::bit_cast<void*>(begin);
         auto copy =
             map_anywhere(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);

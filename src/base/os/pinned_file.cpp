@@ -1,6 +1,7 @@
 #include "base/os/pinned_file.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -8,7 +9,6 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
-#include <format>
 #include <ranges>
 #include <thread>
 #include <vector>
@@ -52,7 +52,7 @@ Key hash_content(const File& file) {
 }
 
 FileChanged overwritten(const File& file) {
-    return FileChanged(std::format(
+    return FileChanged(fmt::format(
         "{} has changed since it was opened: copy the old content back, or restart to load the new. To "
         "replace a file that is in use, write a new one and rename it",
         file.path().string()));
@@ -60,9 +60,9 @@ FileChanged overwritten(const File& file) {
 
 }  // namespace
 
-PinnedFile::PinnedFile(const std::filesystem::path& path, DigestMemo memo)
+PinnedFile::PinnedFile(const std::filesystem::path& path, DigestCache memo)
     : file_(File::open(path)),
-      alias_(std::format("/proc/self/fd/{}", file_.descriptor())),
+      alias_(fmt::format("/proc/self/fd/{}", file_.descriptor())),
       memo_(std::move(memo)),
       accepted_(wait_for_rest()) {}
 
@@ -130,10 +130,10 @@ std::optional<Key> PinnedFile::digest_at(const Settled& settled) const {
 
 /// Accepts the file's present stamp, or throws.
 void PinnedFile::refresh() {
-    constexpr int kMostTries = 3;
+    constexpr int kMaxTries = 3;
     const File::Stamp stamp = file_.stamp();
     if (stamp == accepted_.stamp) return;
-    for (int tries = 0; digest_ && stamp != rejected_ && tries < kMostTries; ++tries) {
+    for (int tries = 0; digest_ && stamp != rejected_ && tries < kMaxTries; ++tries) {
         const Settled now = wait_for_rest();
         if (now.stamp.bytes != accepted_.stamp.bytes) break;
         const std::optional<Key> found = digest_at(now);

@@ -11,19 +11,19 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/os/file.h"
 #include "base/key.h"
+#include "base/os/file.h"
 
 namespace reprise {
 
 /// A pinned file does not have the bytes that it was loaded with, or may not have had them during a read.
 class FileChanged : public Error {
 public:
-    explicit FileChanged(const std::string& message) : Error(Fault::unavailable, message) {}
+    explicit FileChanged(const std::string& message) : Error(ErrorKind::unavailable, message) {}
 };
 
 /// Remembers digests between runs, so that only the first start with a model reads it all.
-struct DigestMemo {
+struct DigestCache {
     std::function<std::optional<Key>(const File::Stamp&)> find = [](const File::Stamp&) {
         return std::optional<Key>();
     };
@@ -36,7 +36,7 @@ struct DigestMemo {
 class PinnedFile {
 public:
     /// Throws as File::open does.
-    explicit PinnedFile(const std::filesystem::path& path, DigestMemo memo = {});
+    explicit PinnedFile(const std::filesystem::path& path, DigestCache memo = {});
     PinnedFile(const PinnedFile&) = delete;
     PinnedFile& operator=(const PinnedFile&) = delete;
     ~PinnedFile();
@@ -83,7 +83,7 @@ private:
 
     File file_;
     std::string alias_;
-    DigestMemo memo_;
+    DigestCache memo_;
 
     std::mutex mutex_;
     Settled accepted_;                     ///< The last stamp under which it had the right bytes.
@@ -97,7 +97,7 @@ private:
 /// once, so loading it all again gives the same model. One thread at a time may call.
 class PinnedFiles {
 public:
-    explicit PinnedFiles(DigestMemo memo = {}) : memo_(std::move(memo)) {}
+    explicit PinnedFiles(DigestCache memo = {}) : memo_(std::move(memo)) {}
 
     /// The result lasts as long as this.
     PinnedFile& pin(const std::filesystem::path& path);
@@ -116,7 +116,7 @@ public:
     void read(const std::function<void()>& load);
 
 private:
-    DigestMemo memo_;
+    DigestCache memo_;
     std::map<std::filesystem::path, PinnedFile> files_;
     std::map<const PinnedFile*, PinnedFile*> beside_;
 };

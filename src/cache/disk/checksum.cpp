@@ -7,7 +7,7 @@
 
 #include "cache/disk/checksum_avx2.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 struct Checksum::State : XXH3_state_t {};
 
@@ -32,4 +32,4 @@ Checksum::Value Checksum::value() const {
     return std::bit_cast<Value>(XXH3_64bits_digest(state_.get()));
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// XXH3-64, which finds damage at the speed of memory. It is no defence against a forger.
 class Checksum {
@@ -27,4 +27,4 @@ private:
     std::unique_ptr<State> state_;
 };
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -5,10 +5,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-namespace reprise::store {
+namespace reprise::disk {
 
 void update_with_avx2(void* state, const void* bytes, size_t count) {
     XXH3_64bits_update(static_cast<XXH3_state_t*>(state), bytes, count);
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

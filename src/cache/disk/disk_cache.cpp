@@ -8,7 +8,7 @@
 
 #include "cache/disk/claim.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 using namespace std::chrono_literals;
@@ -31,8 +31,8 @@ std::string boot_id() {
 
 }  // namespace
 
-Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
-                 pages::Memory& memory, std::unique_ptr<LowerTier> lower)
+DiskCache::DiskCache(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
+                     kv::KvPool& memory, std::unique_ptr<LowerTier> lower)
     : limits_(limits),
       memory_(memory),
       read_folder_(folder, kLockPatience),
@@ -59,9 +59,9 @@ Archive::Archive(const std::filesystem::path& folder, const DiskLimits& limits, 
     memory.full().prepare(is_shared() ? kFirstRestoreBytes : std::min<uint64_t>(bytes_, kFirstRestoreBytes));
 }
 
-Archive::~Archive() = default;
+DiskCache::~DiskCache() = default;
 
-Key Archive::root_of(const Scope& scope) const {
+Key DiskCache::root_of(const CacheScope& scope) const {
     Hasher hasher;
     hasher.value(model_).text(scope.tenant).text(scope.salt);
     for (const auto& [digest, scale] : scope.adapters)
@@ -69,7 +69,7 @@ Key Archive::root_of(const Scope& scope) const {
     return hasher.finish();
 }
 
-void Archive::write(const std::function<void(Index&)>& work) {
+void DiskCache::write(const std::function<void(Index&)>& work) {
     const Clock::time_point start = Clock::now();
     const bool has_worked = write_folder_.attempt([&](Index& index) {
         work(index);
@@ -81,13 +81,13 @@ void Archive::write(const std::function<void(Index&)>& work) {
 }
 
 /// Nothing in the folder is synced, so after a power cut its index may be torn or know less than there is.
-void Archive::check_after_boot(Index& index) {
+void DiskCache::check_after_boot(Index& index) {
     if (!index.note_boot(boot_id()) || index.is_new()) return;
     index.check_integrity();
     write_folder_.sweep(index);
 }
 
-void Archive::search(Search search, std::function<void(Found)> done) {
+void DiskCache::search(PrefixQuery search, std::function<void(TierResult)> done) {
     if (!has_disk()) {
         search_lower(std::move(search), {}, std::move(done));
         return;
@@ -101,16 +101,16 @@ void Archive::search(Search search, std::function<void(Found)> done) {
     changed_.notify_all();
 }
 
-void Archive::save(const pages::Snapshot& snapshot, size_t fresh) {
+void DiskCache::save(const kv::Snapshot& snapshot, size_t fresh) {
     const Key root = root_of(snapshot.scope);
     if (has_disk()) writes_.save(root, snapshot, fresh);
     if (lower_ && std::ranges::none_of(snapshot.documents, &DocumentSpan::is_private))
         lower_->save(root, snapshot, fresh);
 }
 
-void Archive::claim(std::span<const Scope> scopes, const Claim& claim) {
+void DiskCache::claim(std::span<const CacheScope> scopes, const DocumentClaim& claim) {
     std::set<Key> known;
-    for (const Scope& scope : scopes) known.insert(root_of(scope));
+    for (const CacheScope& scope : scopes) known.insert(root_of(scope));
     writes_.run([this, claim, roots = std::move(known)]() mutable {
         if (has_disk()) {
             write([&](Index& index) {
@@ -124,7 +124,7 @@ void Archive::claim(std::span<const Scope> scopes, const Claim& claim) {
     });
 }
 
-void Archive::erase(const Scope& scope, Tokens tokens, size_t kept) {
+void DiskCache::erase(const CacheScope& scope, Tokens tokens, size_t kept) {
     writes_.run([this, root = root_of(scope), tokens = std::move(tokens), kept] {
         size_t needed = 0;
         paths_.clear();
@@ -137,13 +137,13 @@ void Archive::erase(const Scope& scope, Tokens tokens, size_t kept) {
     });
 }
 
-void Archive::cancel(const Retirement& retirement) {
-    // The disk's writer finds the retirement in the index by itself.
+void DiskCache::cancel(const Invalidation& invalidation) {
+    // The disk's writer finds the invalidation in the index by itself.
     writes_.run([this] { paths_.clear(); });
-    if (lower_) lower_->cancel(retirement);
+    if (lower_) lower_->cancel(invalidation);
 }
 
-size_t Archive::resumable(const Scope& scope, TokenSpan tokens) {
+size_t DiskCache::resumable(const CacheScope& scope, TokenSpan tokens) {
     size_t length = 0;
     if (has_disk()) {
         writes_.run([&] {
@@ -156,7 +156,7 @@ size_t Archive::resumable(const Scope& scope, TokenSpan tokens) {
     return length;
 }
 
-int64_t Archive::epoch() {
+int64_t DiskCache::epoch() {
     int64_t epoch = 0;
     if (has_disk()) {
         writes_.run([&] { write([&](Index& index) { epoch = index.epoch(); }); });
@@ -165,12 +165,12 @@ int64_t Archive::epoch() {
     return epoch;
 }
 
-void Archive::flush(std::optional<Clock::time_point> deadline) {
+void DiskCache::flush(std::optional<Clock::time_point> deadline) {
     writes_.wait(writes_.ticket_for_all());
     if (lower_) lower_->flush(deadline.value_or(Clock::now() + kLowerPatience));
 }
 
-void Archive::read_loop(const std::stop_token& stop) {
+void DiskCache::read_loop(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     const auto next_ready = [&] {
         return std::ranges::find_if(reads_, [&, now = Clock::now()](const Read& read) {
@@ -190,8 +190,8 @@ void Archive::read_loop(const std::stop_token& stop) {
     }
 }
 
-void Archive::read(Search search, std::function<void(Found)> done) {
-    FoundOnDisk found;
+void DiskCache::read(PrefixQuery search, std::function<void(TierResult)> done) {
+    DiskResult found;
     read_folder_.attempt([&](Index& index) {
         found = read_prefix(read_folder_, index, root_of(search.scope), search, memory_);
     });
@@ -201,11 +201,11 @@ void Archive::read(Search search, std::function<void(Found)> done) {
             write([&](Index& index) { Writer(write_folder_, index, limits_).remove(rows); });
         });
     }
-    search_lower(std::move(search), std::move(static_cast<Found&>(found)), std::move(done));
+    search_lower(std::move(search), std::move(static_cast<TierResult&>(found)), std::move(done));
 }
 
 /// Goes on from what the disk has `found`.
-void Archive::search_lower(Search search, Found found, std::function<void(Found)> done) {
+void DiskCache::search_lower(PrefixQuery search, TierResult found, std::function<void(TierResult)> done) {
     if (!lower_ || (found.prefix && found.prefix->length == search.limit)) {
         search = {};
         done(std::move(found));
@@ -217,7 +217,7 @@ void Archive::search_lower(Search search, Found found, std::function<void(Found)
     }
     const Key root = root_of(search.scope);
     lower_->search(root, std::move(search),
-                   [found = std::move(found), done = std::move(done)](Found lower) mutable {
+                   [found = std::move(found), done = std::move(done)](TierResult lower) mutable {
                        found.held = std::max(found.held, lower.held);
                        found.met_damage = (found.met_damage && !lower.prefix) || lower.met_damage;
                        if (lower.matched > found.matched) {
@@ -226,11 +226,11 @@ void Archive::search_lower(Search search, Found found, std::function<void(Found)
                        }
                        if (lower.prefix) {
                            found.prefix = std::move(lower.prefix);
-                           found.rank = lower.rank;
+                           found.priority = lower.priority;
                            found.is_remote = true;
                        }
                        done(std::move(found));
                    });
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

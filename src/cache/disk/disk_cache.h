@@ -19,48 +19,48 @@
 #include "cache/disk/reader.h"
 #include "cache/disk/writer.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// One model's tiers below RAM: the disk, and perhaps one below that. Its calls only queue work for other
 /// threads, so any thread may make them and none waits. A failing tier costs reuse and nothing else.
-class Archive {
+class DiskCache {
 public:
     using Clock = std::chrono::steady_clock;
 
     /// Keys start from `model`, which must stand for the weights and all else that shapes the state.
     /// Brings the folder within its budget before it returns. With a budget of zero it is not touched.
-    Archive(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
-            pages::Memory& memory, std::unique_ptr<LowerTier> lower = nullptr);
-    Archive(const Archive&) = delete;
-    Archive& operator=(const Archive&) = delete;
+    DiskCache(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
+              kv::KvPool& memory, std::unique_ptr<LowerTier> lower = nullptr);
+    DiskCache(const DiskCache&) = delete;
+    DiskCache& operator=(const DiskCache&) = delete;
 
     /// Finishes the writes that are queued for the disk.
-    ~Archive();
+    ~DiskCache();
 
     /// Whether other machines find what is saved here.
     [[nodiscard]] bool is_shared() const { return lower_ != nullptr; }
 
     /// Calls `done` on another thread. Unless the disk stalls, the search sees all that was saved before it.
-    void search(Search search, std::function<void(Found)> done);
+    void search(PrefixQuery search, std::function<void(TierResult)> done);
 
     /// Queues what the tiers lack of `snapshot`. See WriteQueue::save.
-    void save(const pages::Snapshot& snapshot, size_t fresh);
+    void save(const kv::Snapshot& snapshot, size_t fresh);
 
     /// Queues a claim. The disk applies it to all of the tenant's scopes, and the tier below to `scopes` and
     /// to those in which the disk has found something.
-    void claim(std::span<const Scope> scopes, const Claim& claim);
+    void claim(std::span<const CacheScope> scopes, const DocumentClaim& claim);
 
     /// Queues the removal of a sequence. See Writer::remove_sequence.
-    void erase(const Scope& scope, Tokens tokens, size_t kept);
+    void erase(const CacheScope& scope, Tokens tokens, size_t kept);
 
-    /// Drops the queued writes that `retirement` covers. What is written already is not this model's alone to
-    /// remove: see upkeep.h.
-    void cancel(const Retirement& retirement);
+    /// Drops the queued writes that `invalidation` covers. What is written already is not this model's alone
+    /// to remove: see upkeep.h.
+    void cancel(const Invalidation& invalidation);
 
     // Unlike the calls above, these wait for the writes that were queued before them.
 
     /// See resumable_prefix().
-    size_t resumable(const Scope& scope, TokenSpan tokens);
+    size_t resumable(const CacheScope& scope, TokenSpan tokens);
 
     /// See Index::epoch.
     int64_t epoch();
@@ -74,24 +74,24 @@ public:
 
 private:
     struct Read {
-        Search search;
-        std::function<void(Found)> done;
+        PrefixQuery search;
+        std::function<void(TierResult)> done;
         uint64_t ticket = 0;  ///< For the writes that it waits for, until `deadline`.
         Clock::time_point deadline;
     };
 
     [[nodiscard]] bool has_disk() const { return limits_.bytes > 0; }
-    [[nodiscard]] Key root_of(const Scope& scope) const;
+    [[nodiscard]] Key root_of(const CacheScope& scope) const;
     void write(const std::function<void(Index&)>& work);
     void check_after_boot(Index& index);
     void read_loop(const std::stop_token& stop);
-    void read(Search search, std::function<void(Found)> done);
-    void search_lower(Search search, Found found, std::function<void(Found)> done);
+    void read(PrefixQuery search, std::function<void(TierResult)> done);
+    void search_lower(PrefixQuery search, TierResult found, std::function<void(TierResult)> done);
 
     DiskLimits limits_;
-    pages::Memory& memory_;
-    Folder read_folder_;
-    Folder write_folder_;
+    kv::KvPool& memory_;
+    CacheFolder read_folder_;
+    CacheFolder write_folder_;
     Writer::Paths paths_;
     Key model_;
     std::atomic<uint64_t> bytes_ = 0;
@@ -105,4 +105,4 @@ private:
     std::jthread reader_;  ///< Ends first, as it queues writes.
 };
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

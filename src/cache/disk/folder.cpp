@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/os/machine.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 namespace fs = std::filesystem;
@@ -36,13 +36,13 @@ void report(const std::exception& error) {
 
 }  // namespace
 
-void Folder::use(const std::function<void(Index&)>& work) {
+void CacheFolder::use(const std::function<void(Index&)>& work) {
     try {
         work(open());
         return;
     } catch (const Index::Outdated&) {
         log::info("the cache starts again empty, as an earlier Reprise wrote it");
-    } catch (const sqlite::Failure& failure) {
+    } catch (const sqlite::DatabaseError& failure) {
         if (!is_ruined(failure)) throw;
         log::warning("the cache starts again empty, as its index is damaged: {}", failure.what());
         has_discarded_ = true;
@@ -51,7 +51,7 @@ void Folder::use(const std::function<void(Index&)>& work) {
     work(open());
 }
 
-bool Folder::attempt(const std::function<void(Index&)>& work) noexcept {
+bool CacheFolder::attempt(const std::function<void(Index&)>& work) noexcept {
     try {
         use(work);
         return true;
@@ -61,11 +61,11 @@ bool Folder::attempt(const std::function<void(Index&)>& work) noexcept {
     }
 }
 
-void Folder::use_to_remove(const std::function<void(Index&)>& work) {
+void CacheFolder::use_to_remove(const std::function<void(Index&)>& work) {
     try {
         use(work);
-    } catch (const sqlite::Failure& failure) {
-        if (failure.cause() != sqlite::Failure::Cause::full) throw;
+    } catch (const sqlite::DatabaseError& failure) {
+        if (failure.cause() != sqlite::DatabaseError::Cause::full) throw;
         use([&](Index& index) {
             index.keep_journal_in_memory();
             work(index);
@@ -74,15 +74,15 @@ void Folder::use_to_remove(const std::function<void(Index&)>& work) {
     }
 }
 
-bool Folder::may_hold_state() const {
+bool CacheFolder::may_hold_state() const {
     return exists() || inode_of(path_ / kRecords) != 0;
 }
 
-bool Folder::exists() const {
+bool CacheFolder::exists() const {
     return inode_of(path_ / kIndex) != 0;
 }
 
-Index& Folder::open() {
+Index& CacheFolder::open() {
     const fs::path file = path_ / kIndex;
     if (index_ && inode_of(file) == index_inode_) {
         index_->refresh();
@@ -92,7 +92,7 @@ Index& Folder::open() {
     make_private_directory(path_.parent_path());
     make_private_directory(path_);
     index_inode_ = inode_of(file);
-    Index& index = index_.emplace(file, patience_);
+    Index& index = index_.emplace(file, timeout_);
     index_inode_ = inode_of(file);
     if (index.is_new() && fs::exists(path_ / kRecords)) sweep(index);
     return index;
@@ -100,12 +100,12 @@ Index& Folder::open() {
 
 /// Our statements fit our tables, and a file that may be written is read-only just if its header says so.
 /// One that cannot be replaced is left alone.
-bool Folder::is_ruined(const sqlite::Failure& failure) const {
-    using enum sqlite::Failure::Cause;
+bool CacheFolder::is_ruined(const sqlite::DatabaseError& failure) const {
+    using enum sqlite::DatabaseError::Cause;
     return failure.cause() != circumstance && failure.cause() != full && ::access(path_.c_str(), W_OK) == 0;
 }
 
-void Folder::discard_index() noexcept {
+void CacheFolder::discard_index() noexcept {
     // Another thread or process may have replaced it already.
     const bool is_current = inode_of(path_ / kIndex) == index_inode_;
     index_.reset();
@@ -115,42 +115,43 @@ void Folder::discard_index() noexcept {
         fs::remove((path_ / kIndex).concat(suffix), ignored);
 }
 
-fs::path Folder::file_of(const Label& label) const {
-    return path_ / kRecords / to_hex(label.entry());
+fs::path CacheFolder::file_of(const RecordHeader& header) const {
+    return path_ / kRecords / to_hex(header.entry());
 }
 
-std::optional<RecordView> Folder::load(const Row& row, std::vector<std::byte>& buffer) const try {
-    File file = File::open(file_of(row.label));
-    if (file.stamp().bytes != record_bytes(row.label, row.payload_bytes)) return std::nullopt;
+std::optional<RecordView> CacheFolder::load(const IndexRow& row, std::vector<std::byte>& buffer) const try {
+    File file = File::open(file_of(row.header));
+    if (file.stamp().bytes != record_bytes(row.header, row.payload_bytes)) return std::nullopt;
     buffer.resize(file.stamp().bytes);
     std::optional<RecordView> record = parse_record(std::span(buffer).first(file.read(buffer)));
-    return record && record->label == row.label ? record : std::nullopt;
+    return record && record->header == row.header ? record : std::nullopt;
 } catch (const Error&) {
     return std::nullopt;
 }
 
-void Folder::write(const Label& label, std::span<const std::span<const std::byte>> payload) const {
+void CacheFolder::write(const RecordHeader& header,
+                        std::span<const std::span<const std::byte>> payload) const {
     try {
         make_private_directory(path_ / kRecords);
-        write_record(path_ / kTemporary, label, payload);
-        fs::rename(path_ / kTemporary, file_of(label));
+        write_record(path_ / kTemporary, header, payload);
+        fs::rename(path_ / kTemporary, file_of(header));
     } catch (...) {
         erase_unfinished();
         throw;
     }
 }
 
-void Folder::erase(Index& index, const Row& row, size_t remembered) const {
-    fs::remove_all(file_of(row.label));
+void CacheFolder::erase(Index& index, const IndexRow& row, size_t remembered) const {
+    fs::remove_all(file_of(row.header));
     index.remove(row, remembered);
 }
 
-void Folder::erase_unfinished() const {
+void CacheFolder::erase_unfinished() const {
     std::error_code ignored;
     fs::remove_all(path_ / kTemporary, ignored);
 }
 
-uint64_t Folder::sweep(Index& index) const {
+uint64_t CacheFolder::sweep(Index& index) const {
     uint64_t strays = 0;
     std::error_code absent;
     for (const fs::directory_entry& file : fs::directory_iterator(path_ / kRecords, absent)) {
@@ -163,16 +164,16 @@ uint64_t Folder::sweep(Index& index) const {
     return strays;
 }
 
-DigestMemo digest_memo(const fs::path& folder) {
+DigestCache digest_cache(const fs::path& folder) {
     const auto find = [folder](const File::Stamp& stamp) {
         std::optional<Key> known;
-        Folder(folder).attempt([&](Index& index) { known = index.find_digest(stamp); });
+        CacheFolder(folder).attempt([&](Index& index) { known = index.find_digest(stamp); });
         return known;
     };
     const auto remember = [folder](const File::Stamp& stamp, const Key& digest) {
-        Folder(folder).attempt([&](Index& index) { index.remember_digest(stamp, digest); });
+        CacheFolder(folder).attempt([&](Index& index) { index.remember_digest(stamp, digest); });
     };
     return {.find = find, .remember = remember};
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -11,18 +11,18 @@
 #include "base/os/pinned_file.h"
 #include "cache/disk/index.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// The cache folder: an index, and a file for each record. It may be deleted or damaged at any time, and
 /// then starts again empty. Each thread needs an object of its own.
 ///
 /// A record's row is committed before its file is written, and its file is removed before its row. So
 /// wherever a process is killed, no file is left that the budget does not count or a deletion cannot find.
-class Folder {
+class CacheFolder {
 public:
-    /// `patience` is for the locks of others.
-    explicit Folder(std::filesystem::path path, std::chrono::milliseconds patience = sqlite::kPatience)
-        : path_(std::move(path)), patience_(patience) {}
+    /// `timeout` is for the locks of others.
+    explicit CacheFolder(std::filesystem::path path, std::chrono::milliseconds timeout = sqlite::kBusyTimeout)
+        : path_(std::move(path)), timeout_(timeout) {}
 
     /// Calls `work` with the index, and once more with an empty one if that proves damaged.
     void use(const std::function<void(Index&)>& work);
@@ -42,18 +42,18 @@ public:
     /// Whether this object has had to give up a damaged index.
     [[nodiscard]] bool has_discarded() const { return has_discarded_; }
 
-    [[nodiscard]] std::filesystem::path file_of(const Label& label) const;
+    [[nodiscard]] std::filesystem::path file_of(const RecordHeader& header) const;
 
     /// Reads a row's file into `buffer`. Nothing, unless it is sound and the record that the row describes.
-    std::optional<RecordView> load(const Row& row, std::vector<std::byte>& buffer) const;
+    std::optional<RecordView> load(const IndexRow& row, std::vector<std::byte>& buffer) const;
 
     // These need the index's write lock, which is what lets all writers share one temporary file.
 
     /// Writes a record so that it appears whole or not at all.
-    void write(const Label& label, std::span<const std::span<const std::byte>> payload) const;
+    void write(const RecordHeader& header, std::span<const std::span<const std::byte>> payload) const;
 
     /// Removes a record's file and its row. See Index::remove.
-    void erase(Index& index, const Row& row, size_t remembered = 0) const;
+    void erase(Index& index, const IndexRow& row, size_t remembered = 0) const;
 
     /// Removes what a killed process was writing.
     void erase_unfinished() const;
@@ -64,17 +64,17 @@ public:
 
 private:
     Index& open();
-    [[nodiscard]] bool is_ruined(const sqlite::Failure& failure) const;
+    [[nodiscard]] bool is_ruined(const sqlite::DatabaseError& failure) const;
     void discard_index() noexcept;
 
     std::filesystem::path path_;
-    std::chrono::milliseconds patience_;
+    std::chrono::milliseconds timeout_;
     std::optional<Index> index_;
     uint64_t index_inode_ = 0;
     bool has_discarded_ = false;
 };
 
 /// Remembers the digests of files in the index of this cache folder.
-DigestMemo digest_memo(const std::filesystem::path& folder);
+DigestCache digest_cache(const std::filesystem::path& folder);
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -1,14 +1,15 @@
 #include "cache/disk/index.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstring>
-#include <format>
 #include <limits>
 #include <utility>
 
 #include "cache/disk/index_schema.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 using sqlite::blob_of;
@@ -31,7 +32,7 @@ int64_t short_form(const Key& key) {
     return value;
 }
 
-int64_t id_of(std::span<const pages::Strip> strips) {
+int64_t id_of(std::span<const kv::Strip> strips) {
     return short_form(Hasher().bytes(std::as_bytes(strips)).finish());
 }
 
@@ -40,22 +41,22 @@ Key seal_of(const File::Stamp& stamp, const Key& digest) {
     return Hasher().value(stamp).value(digest).finish();
 }
 
-std::optional<Row> first_of(std::vector<Row> rows) {
+std::optional<IndexRow> first_of(std::vector<IndexRow> rows) {
     return rows.empty() ? std::nullopt : std::optional(std::move(rows.front()));
 }
 
 [[noreturn]] void fail_damaged(std::string_view what) {
-    throw sqlite::Failure(std::format("the index has {}", what), sqlite::Failure::Cause::damage);
+    throw sqlite::DatabaseError(fmt::format("the index has {}", what), sqlite::DatabaseError::Cause::damage);
 }
 
 }  // namespace
 
-uint64_t Row::charge() const {
-    return round_up(record_bytes(label, payload_bytes), kBlockBytes) + kRowBytes;
+uint64_t IndexRow::charge() const {
+    return round_up(record_bytes(header, payload_bytes), kBlockBytes) + kRowBytes;
 }
 
-Index::Index(const std::filesystem::path& path, std::chrono::milliseconds patience)
-    : database_(path, patience) {
+Index::Index(const std::filesystem::path& path, std::chrono::milliseconds timeout)
+    : database_(path, timeout) {
     using index_schema::kMagic;
     using index_schema::kVersion;
     const auto version = [&] { return database_.integer("PRAGMA user_version"); };
@@ -65,7 +66,7 @@ Index::Index(const std::filesystem::path& path, std::chrono::milliseconds patien
         sqlite::Transaction transaction = begin();
         is_new_ = version() == 0;
         if (is_new_) {
-            database_.script(std::format("{} PRAGMA user_version = {}; PRAGMA application_id = {};",
+            database_.script(fmt::format("{} PRAGMA user_version = {}; PRAGMA application_id = {};",
                                          index_schema::kTables, kVersion, kMagic + kVersion)
                                  .c_str());
         }
@@ -75,8 +76,8 @@ Index::Index(const std::filesystem::path& path, std::chrono::milliseconds patien
     if (database_.integer("PRAGMA application_id") != kMagic + version()) fail_damaged("a wrong version");
     if (version() > kVersion) {
         throw Error(
-            Fault::unsupported,
-            std::format("{} was written by a newer Reprise: upgrade, or delete its folder", path.string()));
+            ErrorKind::unsupported,
+            fmt::format("{} was written by a newer Reprise: upgrade, or delete its folder", path.string()));
     }
     database_.script(index_schema::kSettings);
 }
@@ -90,52 +91,53 @@ void Index::check_integrity() {
 }
 
 template <class... Args>
-std::vector<Row> Index::rows(const std::string& condition, const Args&... args) {
-    std::vector<Row> found;
+std::vector<IndexRow> Index::rows(const std::string& condition, const Args&... args) {
+    std::vector<IndexRow> found;
     for (auto query = database_.query(
              "SELECT id, above, kind, parent, first, tokens, rank, payload FROM records WHERE " + condition,
              args...);
          query.next();) {
-        found.push_back({.id = query.integer(0),
-                         .above = query.integer(1),
-                         .label = {.kind = query.integer(2) == 0 ? Kind::cells : Kind::checkpoint,
-                                   .parent = query.template plain<Key>(3),
-                                   .begin = position(query.integer(4)),
-                                   .tokens = query.template list<Token>(5)},
-                         .rank = static_cast<pages::Rank>(std::clamp<int64_t>(
-                             query.integer(6), 0, std::to_underlying(pages::Rank::document))),
-                         .payload_bytes = static_cast<uint64_t>(query.integer(7))});
+        found.push_back(
+            {.id = query.integer(0),
+             .above = query.integer(1),
+             .header = {.kind = query.integer(2) == 0 ? RecordKind::cells : RecordKind::checkpoint,
+                        .parent = query.template plain<Key>(3),
+                        .begin = position(query.integer(4)),
+                        .tokens = query.template list<Token>(5)},
+             .priority = static_cast<kv::Priority>(
+                 std::clamp<int64_t>(query.integer(6), 0, std::to_underlying(kv::Priority::document))),
+             .payload_bytes = static_cast<uint64_t>(query.integer(7))});
     }
     return found;
 }
 
-std::optional<Row> Index::find(const Key& entry) {
+std::optional<IndexRow> Index::find(const Key& entry) {
     return first_of(rows("entry = ?", entry));
 }
 
-std::optional<Row> Index::find(int64_t id) {
+std::optional<IndexRow> Index::find(int64_t id) {
     return first_of(rows("id = ?", id));
 }
 
-bool Index::has(const Row& row) {
-    const std::optional<Row> current = find(row.id);
-    return current && current->label == row.label;
+bool Index::has(const IndexRow& row) {
+    const std::optional<IndexRow> current = find(row.id);
+    return current && current->header == row.header;
 }
 
-std::vector<Row> Index::rows_below(int64_t id) {
+std::vector<IndexRow> Index::rows_below(int64_t id) {
     return rows("above = ?", id);
 }
 
-std::vector<Row> Index::checkpoints_below(int64_t id) {
+std::vector<IndexRow> Index::checkpoints_below(int64_t id) {
     return rows("above = ? AND kind = 1 ORDER BY first", id);
 }
 
-std::vector<Row> Index::rows_after(int64_t after, const std::optional<TenantTag>& tenant) {
+std::vector<IndexRow> Index::rows_after(int64_t after, const std::optional<TenantTag>& tenant) {
     return tenant ? rows("id > ? AND tenant = ? ORDER BY id LIMIT 256", after, *tenant)
                   : rows("id > ? ORDER BY id LIMIT 256", after);
 }
 
-std::vector<Row> Index::orphans(const TenantTag& tenant) {
+std::vector<IndexRow> Index::orphans(const TenantTag& tenant) {
     return rows("above = 0 AND first > 0 AND tenant = ?", tenant);
 }
 
@@ -149,22 +151,22 @@ std::vector<Key> Index::roots(const TenantTag& tenant) {
 
 Tokens Index::any_continuation(int64_t id, size_t begin) {
     const auto row = first_of(rows("above = ? AND first = ? AND kind = 0 LIMIT 1", id, number(begin)));
-    return row ? row->label.tokens : Tokens();
+    return row ? row->header.tokens : Tokens();
 }
 
-pages::Layout Index::layout_of(int64_t id) {
+kv::PageLayout Index::layout_of(int64_t id) {
     sqlite::Query query = database_.query(
         "SELECT layout, strips FROM records JOIN layouts ON layout = layouts.id WHERE records.id = ?", id);
     if (!query.next()) fail_damaged("a record without a layout");
-    const auto strips = query.list<pages::Strip>(1);
+    const auto strips = query.list<kv::Strip>(1);
     if (id_of(strips) != query.integer(0)) fail_damaged("a wrong layout");
-    pages::Layout layout;
-    for (const pages::Strip& strip : strips) layout.add(strip);
+    kv::PageLayout layout;
+    for (const kv::Strip& strip : strips) layout.add(strip);
     return layout;
 }
 
-int64_t Index::insert(const Owner& owner, const Row& row) {
-    const Key entry = row.label.entry();
+int64_t Index::insert(const RecordOwner& owner, const IndexRow& row) {
+    const Key entry = row.header.entry();
     const TenantTag tenant = tag_of(owner.tenant);
     const int64_t layout = id_of(owner.layout.strips());
     database_.run("DELETE FROM evicted WHERE entry = ?", entry);
@@ -175,21 +177,22 @@ int64_t Index::insert(const Owner& owner, const Row& row) {
         "INSERT INTO records (entry, root, tenant, layout, above, kind, rank, parent, first, tokens, "
         "payload, "
         "charge, used) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, clock + 1 FROM totals",
-        entry, short_form(owner.root), tenant, layout, row.above, std::to_underlying(row.label.kind),
-        std::to_underlying(row.rank), row.label.parent, number(row.label.begin),
-        std::as_bytes(std::span(row.label.tokens)), number(row.payload_bytes), number(row.charge()));
+        entry, short_form(owner.root), tenant, layout, row.above, std::to_underlying(row.header.kind),
+        std::to_underlying(row.priority), row.header.parent, number(row.header.begin),
+        std::as_bytes(std::span(row.header.tokens)), number(row.payload_bytes), number(row.charge()));
     return database_.integer("SELECT last_insert_rowid()");
 }
 
-void Index::shorten(const Row& row) {
+void Index::shorten(const IndexRow& row) {
     database_.run("UPDATE records SET tokens = ?, payload = ?, charge = ? WHERE id = ?",
-                  std::as_bytes(std::span(row.label.tokens)), number(row.payload_bytes), number(row.charge()),
+                  std::as_bytes(std::span(row.header.tokens)), number(row.payload_bytes),
+                  number(row.charge()), row.id);
+    database_.run("DELETE FROM marks WHERE record = ? AND first >= ?", row.id, number(row.header.end()));
+    database_.run("UPDATE marks SET reach = min(reach, ?) WHERE record = ?", number(row.header.end()),
                   row.id);
-    database_.run("DELETE FROM marks WHERE record = ? AND first >= ?", row.id, number(row.label.end()));
-    database_.run("UPDATE marks SET reach = min(reach, ?) WHERE record = ?", number(row.label.end()), row.id);
 }
 
-void Index::remove(const Row& row, size_t remembered) {
+void Index::remove(const IndexRow& row, size_t remembered) {
     if (remembered > 0) {
         database_.run(
             "INSERT OR REPLACE INTO evicted (entry, tenant, tokens) "
@@ -205,10 +208,10 @@ void Index::attach(int64_t id, int64_t above) {
     database_.run("UPDATE records SET above = ? WHERE id = ?", above, id);
 }
 
-void Index::touch(int64_t id, pages::Rank rank) {
+void Index::touch(int64_t id, kv::Priority priority) {
     database_.run("UPDATE totals SET clock = clock + 1");
     database_.run("UPDATE records SET used = (SELECT clock FROM totals), rank = max(rank, ?) WHERE id = ?",
-                  std::to_underlying(rank), id);
+                  std::to_underlying(priority), id);
 }
 
 uint64_t Index::charged_bytes() {
@@ -218,8 +221,8 @@ uint64_t Index::charged_bytes() {
     return static_cast<uint64_t>(query.integer(0));
 }
 
-std::map<std::string, Share> Index::shares_by_tenant() {
-    std::map<std::string, Share> shares;
+std::map<std::string, DiskShare> Index::shares_by_tenant() {
+    std::map<std::string, DiskShare> shares;
     for (sqlite::Query query = database_.query("SELECT name, charge, records FROM tenants"); query.next();) {
         shares[std::string(query.text(0))] = {.bytes = static_cast<uint64_t>(query.integer(1)),
                                               .records = static_cast<uint64_t>(query.integer(2))};
@@ -227,7 +230,7 @@ std::map<std::string, Share> Index::shares_by_tenant() {
     return shares;
 }
 
-std::optional<Row> Index::stalest(int64_t spared, bool documents_too) {
+std::optional<IndexRow> Index::stalest(int64_t spared, bool documents_too) {
     const std::string leaves = "below = 0 AND id != ? ";
     const std::string oldest = "ORDER BY used LIMIT 1";
     auto row = first_of(
@@ -243,9 +246,9 @@ bool Index::is_needed(int64_t id) {
                id) != 0;
 }
 
-std::vector<Row> Index::surplus_pins(const Key& root, size_t kept) {
+std::vector<IndexRow> Index::surplus_pins(const Key& root, size_t kept) {
     return rows("kind = 1 AND root = ? AND rank = ? ORDER BY used DESC LIMIT -1 OFFSET ?", short_form(root),
-                std::to_underlying(pages::Rank::pin), number(kept));
+                std::to_underlying(kv::Priority::pin), number(kept));
 }
 
 Tokens Index::find_evicted(const Key& entry) {
@@ -259,8 +262,8 @@ void Index::forget_evicted(const std::optional<TenantTag>& tenant) {
 }
 
 template <class... Args>
-std::vector<Mark> Index::marks(const std::string& condition, const Args&... args) {
-    std::vector<Mark> found;
+std::vector<DocumentMark> Index::marks(const std::string& condition, const Args&... args) {
+    std::vector<DocumentMark> found;
     for (auto query = database_.query(
              "SELECT record, name, version, first, last, reach, stored FROM marks WHERE " + condition,
              args...);
@@ -277,7 +280,7 @@ std::vector<Mark> Index::marks(const std::string& condition, const Args&... args
 }
 
 // A text that is not stored has a new version with each request, and keeps the first.
-void Index::mark(const Mark& mark) {
+void Index::mark(const DocumentMark& mark) {
     database_.run(
         "INSERT INTO marks VALUES (?1, ?2, coalesce((SELECT version FROM marks "
         "WHERE record = ?1 AND name = ?2 AND first = ?4 AND NOT stored), ?3), ?4, ?5, ?6, ?7) "
@@ -286,31 +289,31 @@ void Index::mark(const Mark& mark) {
         number(mark.span.end), number(mark.reach), mark.span.is_stored ? 1 : 0);
 }
 
-void Index::unmark(const Mark& mark) {
+void Index::unmark(const DocumentMark& mark) {
     database_.run("DELETE FROM marks WHERE record = ? AND name = ? AND version = ? AND first = ?",
                   mark.record, blob_of(mark.span.name), mark.span.version, number(mark.span.begin));
 }
 
-std::vector<Mark> Index::marks_on(int64_t id) {
+std::vector<DocumentMark> Index::marks_on(int64_t id) {
     return marks("record = ?", id);
 }
 
-std::vector<Mark> Index::retired_marks(const Retirement& retirement) {
+std::vector<DocumentMark> Index::retired_marks(const Invalidation& invalidation) {
     return marks("name IN (?, ?) AND version < ? ORDER BY (SELECT first FROM records WHERE id = record)",
-                 blob_of(retirement.name), blob_of(retirement.text.value_or(retirement.name)),
-                 retirement.version);
+                 blob_of(invalidation.name), blob_of(invalidation.text.value_or(invalidation.name)),
+                 invalidation.version);
 }
 
-bool Index::retire(const Retirement& retirement) {
+bool Index::retire(const Invalidation& invalidation) {
     const auto remember = [&](const DocumentName& name) {
-        if (is_retired({.name = name, .version = retirement.version - 1})) return false;
+        if (is_retired({.name = name, .version = invalidation.version - 1})) return false;
         database_.run("REPLACE INTO retired (name, version, heard_at) VALUES (?, ?, ?)", blob_of(name),
-                      retirement.version, retirement.heard_at);
+                      invalidation.version, invalidation.heard_at);
         database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?", kRetiredKept);
         return true;
     };
-    if (retirement.text) remember(*retirement.text);
-    return remember(retirement.name);
+    if (invalidation.text) remember(*invalidation.text);
+    return remember(invalidation.name);
 }
 
 bool Index::is_retired(const DocumentSpan& span) {
@@ -343,4 +346,4 @@ void Index::remember_digest(const File::Stamp& stamp, const Key& digest) {
                   seal_of(stamp, digest));
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -12,18 +12,18 @@
 
 #include "base/document_span.h"
 #include "base/os/file.h"
-#include "kv/snapshot.h"
-#include "cache/disk/record.h"
 #include "base/sqlite.h"
+#include "cache/disk/record.h"
+#include "kv/snapshot.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// A record as the index knows it. Only the file can prove it right.
-struct Row {
+struct IndexRow {
     int64_t id = 0;
     int64_t above = 0;  ///< The row that has the token before this one's first; zero if none has.
-    Label label;
-    pages::Rank rank = pages::Rank::interval;  ///< Of a checkpoint.
+    RecordHeader header;
+    kv::Priority priority = kv::Priority::interval;  ///< Of a checkpoint.
     uint64_t payload_bytes = 0;
 
     /// What it takes from the budget: its file's blocks, and its share of the index.
@@ -31,26 +31,26 @@ struct Row {
 };
 
 /// Whose records they are, and how their cells lie.
-struct Owner {
+struct RecordOwner {
     Key root{};  ///< Stands for the model and the scope.
     std::string tenant;
-    pages::Layout layout;
+    kv::PageLayout layout;
 };
 
 /// Says that a record holds part of a document, or the checkpoint at its end.
-struct Mark {
+struct DocumentMark {
     int64_t record = 0;
     DocumentSpan span;  ///< Only its name, version, ends and whether it is stored.
     size_t reach = 0;   ///< The token before which the record stops being the document's.
 };
 
-struct Share {
+struct DiskShare {
     uint64_t bytes = 0;
     uint64_t records = 0;
 };
 
 /// Which records exist, how they hang together, and when they were used. Processes share it; each thread
-/// needs an object of its own. Changes need a transaction. Every call may throw sqlite::Failure.
+/// needs an object of its own. Changes need a transaction. Every call may throw sqlite::DatabaseError.
 ///
 /// The records of all sequences form a radix tree that is never split: a sequence that parts from a
 /// record in its middle starts a new one there. A record is found by its entry.
@@ -59,8 +59,8 @@ public:
     /// What the constructor throws for a file of an earlier format, whose records are of no use.
     struct Outdated : std::exception {};
 
-    /// Throws Error if the file is of a newer format. `patience` is for others' locks.
-    Index(const std::filesystem::path& path, std::chrono::milliseconds patience);
+    /// Throws Error if the file is of a newer format. `timeout` is for others' locks.
+    Index(const std::filesystem::path& path, std::chrono::milliseconds timeout);
 
     /// Whether this object created the tables, so that no record on disk is accounted for.
     [[nodiscard]] bool is_new() const { return is_new_; }
@@ -78,20 +78,20 @@ public:
 
     // Records
 
-    std::optional<Row> find(const Key& entry);
-    std::optional<Row> find(int64_t id);
+    std::optional<IndexRow> find(const Key& entry);
+    std::optional<IndexRow> find(int64_t id);
 
     /// Whether the row is still there, as it was.
-    bool has(const Row& row);
+    bool has(const IndexRow& row);
 
-    std::vector<Row> rows_below(int64_t id);
-    std::vector<Row> checkpoints_below(int64_t id);
+    std::vector<IndexRow> rows_below(int64_t id);
+    std::vector<IndexRow> checkpoints_below(int64_t id);
 
     /// A few hundred of the rows whose ids follow `after`, in order: the tenant's, or anyone's.
-    std::vector<Row> rows_after(int64_t after, const std::optional<TenantTag>& tenant = {});
+    std::vector<IndexRow> rows_after(int64_t after, const std::optional<TenantTag>& tenant = {});
 
     /// The tenant's rows that have lost the row above them to damage.
-    std::vector<Row> orphans(const TenantTag& tenant);
+    std::vector<IndexRow> orphans(const TenantTag& tenant);
 
     /// The first keys of the tenant's sequences: one for each model, salt and set of adapters.
     std::vector<Key> roots(const TenantTag& tenant);
@@ -99,33 +99,33 @@ public:
     /// The tokens of some record that goes on from token `begin` of row `id`.
     Tokens any_continuation(int64_t id, size_t begin);
 
-    pages::Layout layout_of(int64_t id);
+    kv::PageLayout layout_of(int64_t id);
 
-    int64_t insert(const Owner& owner, const Row& row);
+    int64_t insert(const RecordOwner& owner, const IndexRow& row);
 
     /// Gives a row the fewer tokens and bytes that `row` has.
-    void shorten(const Row& row);
+    void shorten(const IndexRow& row);
 
     /// Its use passes to the row above. At most `remembered` evicted rows are kept.
-    void remove(const Row& row, size_t remembered);
+    void remove(const IndexRow& row, size_t remembered);
 
     void attach(int64_t id, int64_t above);
-    void touch(int64_t id, pages::Rank rank = pages::Rank::interval);
+    void touch(int64_t id, kv::Priority priority = kv::Priority::interval);
 
     // Eviction
 
     [[nodiscard]] uint64_t charged_bytes();
-    std::map<std::string, Share> shares_by_tenant();
+    std::map<std::string, DiskShare> shares_by_tenant();
 
     /// The leaf to evict next, other than `spared`: the least recently used, and a stored document's only if
     /// `documents_too` and there is no other.
-    std::optional<Row> stalest(int64_t spared, bool documents_too);
+    std::optional<IndexRow> stalest(int64_t spared, bool documents_too);
 
     /// Whether a stored document, or the cells of some sequence, depend on row `id`.
     bool is_needed(int64_t id);
 
     /// The pins under a root beyond the `kept` most recently used.
-    std::vector<Row> surplus_pins(const Key& root, size_t kept);
+    std::vector<IndexRow> surplus_pins(const Key& root, size_t kept);
 
     /// The tokens that an evicted record had.
     Tokens find_evicted(const Key& entry);
@@ -133,15 +133,15 @@ public:
 
     // Documents
 
-    void mark(const Mark& mark);
-    void unmark(const Mark& mark);
-    std::vector<Mark> marks_on(int64_t id);
+    void mark(const DocumentMark& mark);
+    void unmark(const DocumentMark& mark);
+    std::vector<DocumentMark> marks_on(int64_t id);
 
-    /// The marks that `retirement` covers, those of earlier tokens first.
-    std::vector<Mark> retired_marks(const Retirement& retirement);
+    /// The marks that `invalidation` covers, those of earlier tokens first.
+    std::vector<DocumentMark> retired_marks(const Invalidation& invalidation);
 
     /// Remembers it for as long as a request about the old text may still run. False if it was known.
-    bool retire(const Retirement& retirement);
+    bool retire(const Invalidation& invalidation);
 
     /// Whether the span's text was retired after its request had fetched it.
     bool is_retired(const DocumentSpan& span);
@@ -161,12 +161,12 @@ public:
 
 private:
     template <class... Args>
-    std::vector<Row> rows(const std::string& condition, const Args&... args);
+    std::vector<IndexRow> rows(const std::string& condition, const Args&... args);
     template <class... Args>
-    std::vector<Mark> marks(const std::string& condition, const Args&... args);
+    std::vector<DocumentMark> marks(const std::string& condition, const Args&... args);
 
     sqlite::Database database_;
     bool is_new_ = false;
 };
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

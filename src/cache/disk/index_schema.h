@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // The tables of the index. Raise the version with any change to them, or to the format of a record.
-namespace reprise::store::index_schema {
+namespace reprise::disk::index_schema {
 
 inline constexpr int64_t kVersion = 3;
 
@@ -103,4 +103,4 @@ inline constexpr const char* kTables = R"(
     END;
 )";
 
-}  // namespace reprise::store::index_schema
+}  // namespace reprise::disk::index_schema

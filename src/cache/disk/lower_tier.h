@@ -6,24 +6,24 @@
 
 #include "cache/disk/search.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
-/// A tier below the disk. Its calls are those of Archive, and like them only queue work. Keys start from
+/// A tier below the disk. Its calls are those of DiskCache, and like them only queue work. Keys start from
 /// `root`, which stands for the model and the scope.
 class LowerTier {
 public:
     virtual ~LowerTier() = default;
 
-    virtual void search(const Key& root, Search search, std::function<void(Found)> done) = 0;
-    virtual void save(const Key& root, const pages::Snapshot& snapshot, size_t fresh) = 0;
-    virtual void claim(const Key& root, const Claim& claim) = 0;
+    virtual void search(const Key& root, PrefixQuery search, std::function<void(TierResult)> done) = 0;
+    virtual void save(const Key& root, const kv::Snapshot& snapshot, size_t fresh) = 0;
+    virtual void claim(const Key& root, const DocumentClaim& claim) = 0;
     virtual void erase(const Key& root, Tokens tokens, size_t kept) = 0;
 
-    /// Drops the queued writes that `retirement` covers.
-    virtual void cancel(const Retirement& retirement) = 0;
+    /// Drops the queued writes that `invalidation` covers.
+    virtual void cancel(const Invalidation& invalidation) = 0;
 
     /// Returns when the writes that were queued before it are done, or at `deadline`.
     virtual void flush(std::chrono::steady_clock::time_point deadline) = 0;
 };
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

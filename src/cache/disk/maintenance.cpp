@@ -6,27 +6,27 @@
 
 #include "base/log.h"
 #include "cache/disk/folder.h"
-#include "cache/disk/request_log.h"
 #include "cache/disk/purge.h"
+#include "cache/disk/request_log.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 namespace fs = std::filesystem;
 
-void count(Share& share, const Row& row) {
+void count(DiskShare& share, const IndexRow& row) {
     share.bytes += row.charge();
     ++share.records;
 }
 
-void verify_record(const Folder& folder, Index& index, const Row& row, std::vector<std::byte>& buffer,
-                   Findings& findings) {
+void verify_record(const CacheFolder& folder, Index& index, const IndexRow& row,
+                   std::vector<std::byte>& buffer, VerifyReport& findings) {
     if (!folder.load(row, buffer)) {
         // A server may be writing or evicting it, which it does only under this lock.
         sqlite::Transaction transaction = index.begin();
         if (!index.has(row)) return;
         if (!folder.load(row, buffer)) {
-            ++(fs::exists(folder.file_of(row.label)) ? findings.damaged : findings.missing);
+            ++(fs::exists(folder.file_of(row.header)) ? findings.damaged : findings.missing);
             folder.erase(index, row);
             index.begin_epoch();
             transaction.commit();
@@ -44,9 +44,9 @@ bool is_on_one_disk(const fs::path& a, const fs::path& b) {
 
 }  // namespace
 
-Usage usage(const fs::path& folder) {
-    Usage made;
-    Folder cache(folder);
+DiskUsage usage(const fs::path& folder) {
+    DiskUsage made;
+    CacheFolder cache(folder);
     if (cache.exists()) cache.use([&](Index& index) { made.tenants = index.shares_by_tenant(); });
     for (const auto& [tenant, share] : made.tenants) {
         made.all.bytes += share.bytes;
@@ -55,17 +55,17 @@ Usage usage(const fs::path& folder) {
     return made;
 }
 
-Findings verify(const fs::path& folder) {
-    Findings findings;
+VerifyReport verify(const fs::path& folder) {
+    VerifyReport findings;
     if (!fs::exists(folder)) return findings;
-    Folder cache(folder);
+    CacheFolder cache(folder);
     const bool has_lost_index = !cache.exists() && fs::exists(folder / "records");
     cache.use([&](Index& index) {
         findings = {};
         index.check_integrity();
         std::vector<std::byte> buffer;
         for (auto rows = index.rows_after(0); !rows.empty(); rows = index.rows_after(rows.back().id)) {
-            for (const Row& row : rows) verify_record(cache, index, row, buffer, findings);
+            for (const IndexRow& row : rows) verify_record(cache, index, row, buffer, findings);
         }
         findings.strays = cache.sweep(index);
     });
@@ -73,16 +73,16 @@ Findings verify(const fs::path& folder) {
     return findings;
 }
 
-Share clear(const fs::path& folder, const std::optional<std::string>& tenant) {
-    Share gone;
-    Folder cache(folder);
+DiskShare clear(const fs::path& folder, const std::optional<std::string>& tenant) {
+    DiskShare gone;
+    CacheFolder cache(folder);
     if (!cache.may_hold_state()) return gone;
     const std::optional<TenantTag> tag = tenant.transform(tag_of);
     cache.use_to_remove([&](Index& index) {
         for (int64_t after = 0;;) {
             sqlite::Transaction transaction = index.begin();
-            const std::vector<Row> rows = index.rows_after(after, tag);
-            for (const Row& row : rows) {
+            const std::vector<IndexRow> rows = index.rows_after(after, tag);
+            for (const IndexRow& row : rows) {
                 cache.erase(index, row);
                 count(gone, row);
             }
@@ -100,13 +100,13 @@ Share clear(const fs::path& folder, const std::optional<std::string>& tenant) {
 }
 
 bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes) try {
-    Folder cache(folder);
+    CacheFolder cache(folder);
     if (!cache.may_hold_state() || !is_on_one_disk(file.parent_path(), folder)) return false;
     uint64_t freed = 0;
     cache.use_to_remove([&](Index& index) {
         sqlite::Transaction transaction = index.begin();
         for (freed = 0; freed < bytes;) {
-            const std::optional<Row> victim = index.stalest(/*spared=*/0, /*documents_too=*/true);
+            const std::optional<IndexRow> victim = index.stalest(/*spared=*/0, /*documents_too=*/true);
             if (!victim) break;
             cache.erase(index, *victim);
             freed += victim->charge();
@@ -121,16 +121,16 @@ bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes)
 }
 
 void require_writable(const fs::path& folder) {
-    Folder cache(folder);
+    CacheFolder cache(folder);
     if (cache.may_hold_state()) cache.use_to_remove([](Index& index) { index.begin().commit(); });
 }
 
-void forget(const fs::path& folder, const Retirement& retirement) {
+void forget(const fs::path& folder, const Invalidation& invalidation) {
     bool is_news = true;
-    Folder cache(folder);
+    CacheFolder cache(folder);
     if (cache.may_hold_state())
-        cache.use_to_remove([&](Index& index) { is_news = purge(cache, index, retirement); });
-    if (is_news) History(folder).forget_texts(retirement.tenant);
+        cache.use_to_remove([&](Index& index) { is_news = purge(cache, index, invalidation); });
+    if (is_news) RequestLog(folder).forget_texts(invalidation.tenant);
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

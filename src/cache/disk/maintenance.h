@@ -11,18 +11,18 @@
 
 // Care of a cache folder that needs no model. Servers may be using it meanwhile. None of these makes a folder
 // that is not there.
-namespace reprise::store {
+namespace reprise::disk {
 
-struct Usage {
-    Share all;
-    std::map<std::string, Share> tenants;
+struct DiskUsage {
+    DiskShare all;
+    std::map<std::string, DiskShare> tenants;
 };
 
 /// What the records take from the budget. Throws Error if the index cannot be read.
-Usage usage(const std::filesystem::path& folder);
+DiskUsage usage(const std::filesystem::path& folder);
 
-struct Findings {
-    Share sound;
+struct VerifyReport {
+    DiskShare sound;
     uint64_t damaged = 0;
     uint64_t missing = 0;           ///< Records that the index lists, and that have no file.
     uint64_t strays = 0;            ///< Files that the index does not list.
@@ -32,11 +32,11 @@ struct Findings {
 };
 
 /// Reads the index and every record, and removes what is not sound. Throws Error if it cannot.
-Findings verify(const std::filesystem::path& folder);
+VerifyReport verify(const std::filesystem::path& folder);
 
 /// Removes the records of a tenant or of all, under every model. Returns what went. Throws Error if it
 /// cannot.
-Share clear(const std::filesystem::path& folder, const std::optional<std::string>& tenant);
+DiskShare clear(const std::filesystem::path& folder, const std::optional<std::string>& tenant);
 
 /// Evicts records for the sake of `file`, which has met a full disk, until `bytes` are free or none is left.
 /// Returns whether that has freed any room on the file's disk.
@@ -46,6 +46,6 @@ bool make_room_for(const std::filesystem::path& file, const std::filesystem::pat
 void require_writable(const std::filesystem::path& folder);
 
 /// Removes what the folder has of a deleted or replaced document. Throws Error if it cannot.
-void forget(const std::filesystem::path& folder, const Retirement& retirement);
+void forget(const std::filesystem::path& folder, const Invalidation& invalidation);
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

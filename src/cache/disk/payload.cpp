@@ -2,29 +2,29 @@
 
 #include <utility>
 
-namespace reprise::store {
+namespace reprise::disk {
 
-using pages::kPageTokens;
+using kv::kPageTokens;
 
-Payload::Payload(const pages::Layout& layout, const pages::Page& page, pages::Cells cells) : source_(page) {
+Payload::Payload(const kv::PageLayout& layout, const kv::Page& page, kv::Cells cells) : source_(page) {
     add(layout, page, cells);
 }
 
-Payload::Payload(const pages::Shape& shape, pages::CheckpointRef checkpoint) {
+Payload::Payload(const kv::KvSpec& shape, kv::CheckpointRef checkpoint) {
     const size_t end = checkpoint->position;
     const size_t begin = shape.window_start(end);
     for (size_t i = 0; i < checkpoint->window.size(); ++i)
-        add(shape.window, checkpoint->window[i], pages::cells_of(begin / kPageTokens + i, begin, end));
+        add(shape.window, checkpoint->window[i], kv::cells_of(begin / kPageTokens + i, begin, end));
     add(checkpoint->opaque);
     source_ = std::move(checkpoint);
 }
 
-void Payload::add(const pages::Layout& layout, const pages::Page& page, pages::Cells cells) {
+void Payload::add(const kv::PageLayout& layout, const kv::Page& page, kv::Cells cells) {
     if (cells.size() == kPageTokens) {
         add({page.get(), layout.page_bytes()});
         return;
     }
-    pages::Bytes& packed = copies_.emplace_back(cells.size() * layout.token_bytes());
+    kv::Bytes& packed = copies_.emplace_back(cells.size() * layout.token_bytes());
     layout.pack(page.get(), cells, packed);
     add(packed);
 }
@@ -34,14 +34,13 @@ void Payload::add(std::span<const std::byte> bytes) {
     bytes_ += bytes.size();
 }
 
-pages::CheckpointRef unpack_checkpoint(pages::Memory& memory, size_t position,
-                                       std::span<const std::byte> bytes) {
-    const pages::Layout& layout = memory.shape().window;
+kv::CheckpointRef unpack_checkpoint(kv::KvPool& memory, size_t position, std::span<const std::byte> bytes) {
+    const kv::PageLayout& layout = memory.shape().window;
     const size_t begin = memory.shape().window_start(position);
     if (bytes.size() < (position - begin) * layout.token_bytes()) return nullptr;
-    auto checkpoint = std::make_shared<pages::Checkpoint>(pages::Checkpoint{.position = position});
+    auto checkpoint = std::make_shared<kv::Checkpoint>(kv::Checkpoint{.position = position});
     for (size_t page = begin / kPageTokens; begin < position && page * kPageTokens < position; ++page) {
-        const pages::Cells cells = pages::cells_of(page, begin, position);
+        const kv::Cells cells = kv::cells_of(page, begin, position);
         const size_t size = cells.size() * layout.token_bytes();
         layout.unpack(bytes.first(size), cells,
                       checkpoint->window.emplace_back(memory.window().allocate()).get());
@@ -51,4 +50,4 @@ pages::CheckpointRef unpack_checkpoint(pages::Memory& memory, size_t position,
     return checkpoint;
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -8,13 +8,13 @@
 
 #include "kv/kv_pool.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// The parts of a record's payload. Whole pages stay where they are, and are kept alive.
 class Payload {
 public:
-    Payload(const pages::Layout& layout, const pages::Page& page, pages::Cells cells);
-    Payload(const pages::Shape& shape, pages::CheckpointRef checkpoint);
+    Payload(const kv::PageLayout& layout, const kv::Page& page, kv::Cells cells);
+    Payload(const kv::KvSpec& shape, kv::CheckpointRef checkpoint);
 
     Payload(Payload&&) = default;
     Payload& operator=(Payload&&) = default;
@@ -26,17 +26,16 @@ public:
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
 
 private:
-    void add(const pages::Layout& layout, const pages::Page& page, pages::Cells cells);
+    void add(const kv::PageLayout& layout, const kv::Page& page, kv::Cells cells);
     void add(std::span<const std::byte> bytes);
 
     std::shared_ptr<const void> source_;
-    std::list<pages::Bytes> copies_;
+    std::list<kv::Bytes> copies_;
     std::vector<std::span<const std::byte>> parts_;
     uint64_t bytes_ = 0;
 };
 
 /// The checkpoint at `position` whose payload is `bytes`; null if they are too few to be one.
-pages::CheckpointRef unpack_checkpoint(pages::Memory& memory, size_t position,
-                                       std::span<const std::byte> bytes);
+kv::CheckpointRef unpack_checkpoint(kv::KvPool& memory, size_t position, std::span<const std::byte> bytes);
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

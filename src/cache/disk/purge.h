@@ -3,10 +3,10 @@
 #include "base/document_span.h"
 #include "cache/disk/folder.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
-/// Carries out a retirement in the folder, under every model, in one transaction. A record that other
-/// sequences share in part is cut short. Returns whether the retirement was news to the index.
-bool purge(const Folder& folder, Index& index, const Retirement& retirement);
+/// Carries out an invalidation in the folder, under every model, in one transaction. A record that other
+/// sequences share in part is cut short. Returns whether the invalidation was news to the index.
+bool purge(const CacheFolder& folder, Index& index, const Invalidation& invalidation);
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -9,29 +9,30 @@
 #include "base/os/machine.h"
 #include "cache/disk/walk.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
-using pages::kPageTokens;
+using kv::kPageTokens;
 
 class Reading {
 public:
-    Reading(const Folder& folder, Index& index, const Key& root, const Search& search, pages::Memory& memory)
+    Reading(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
+            kv::KvPool& memory)
         : folder_(folder), index_(index), search_(search), memory_(memory), chain_(root, search.tokens) {}
 
-    FoundOnDisk run() && {
+    DiskResult run() && {
         locate();
         follow_evicted();
         const bool needs_checkpoint = memory_.shape().needs_checkpoints();
         size_t length = std::min(found_.held, search_.limit);
-        if (needs_checkpoint) length = checkpoints_.empty() ? 0 : checkpoints_.back().label.begin;
+        if (needs_checkpoint) length = checkpoints_.empty() ? 0 : checkpoints_.back().header.begin;
         if (length <= search_.start.length) return std::move(found_);
 
-        pages::Prefix prefix{.pages = search_.start.pages};
+        kv::Prefix prefix{.pages = search_.start.pages};
         prefix.length = length <= search_.held ? length : read_pages(length, prefix.pages);
         if (needs_checkpoint) {
-            for (const Row& row : checkpoints_ | std::views::reverse) {
-                if (!prefix.checkpoint && row.label.begin <= prefix.length)
+            for (const IndexRow& row : checkpoints_ | std::views::reverse) {
+                if (!prefix.checkpoint && row.header.begin <= prefix.length)
                     prefix.checkpoint = read_checkpoint(row);
             }
             prefix.length = prefix.checkpoint ? prefix.checkpoint->position : 0;
@@ -46,18 +47,18 @@ private:
         pieces_ = walk(index_, chain_, search_.start.length / kPageTokens * kPageTokens);
         if (pieces_.empty()) return;
         if (memory_.shape().needs_checkpoints()) {
-            for (const Piece& piece : pieces_)
+            for (const RecordMatch& piece : pieces_)
                 checkpoints_.append_range(checkpoints_in(index_, chain_, piece));
-            std::erase_if(checkpoints_, [&](const Row& row) {
-                return row.label.begin <= search_.start.length || row.label.begin > search_.limit;
+            std::erase_if(checkpoints_, [&](const IndexRow& row) {
+                return row.header.begin <= search_.start.length || row.header.begin > search_.limit;
             });
         }
         const size_t at = pieces_.back().end;
         found_.held = found_.matched = at;
         if (at == search_.tokens.size()) return;
-        const Row& last = pieces_.back().row;
-        found_.onward.assign_range(TokenSpan(last.label.tokens).subspan(at - last.label.begin));
-        found_.onward.append_range(index_.any_continuation(last.id, last.label.end()));
+        const IndexRow& last = pieces_.back().row;
+        found_.onward.assign_range(TokenSpan(last.header.tokens).subspan(at - last.header.begin));
+        found_.onward.append_range(index_.any_continuation(last.id, last.header.end()));
     }
 
     void follow_evicted() {
@@ -74,19 +75,19 @@ private:
 
     /// Replaces `pages` from the caller's last whole one on, and returns how many of `length` tokens they
     /// hold.
-    size_t read_pages(size_t length, std::vector<pages::Page>& pages) {
+    size_t read_pages(size_t length, std::vector<kv::Page>& pages) {
         const size_t first_page = search_.held / kPageTokens;
-        std::erase_if(pieces_, [&](const Piece& piece) {
-            return piece.row.label.begin < first_page * kPageTokens || piece.row.label.begin >= length;
+        std::erase_if(pieces_, [&](const RecordMatch& piece) {
+            return piece.row.header.begin < first_page * kPageTokens || piece.row.header.begin >= length;
         });
         pages.resize(first_page);
         while (pages.size() * kPageTokens < length) pages.push_back(memory_.full().allocate());
 
         // One thread takes all the pieces of a page, in order: a later one overwrites where an earlier one
         // parted.
-        std::vector<Verdict> verdicts(pieces_.size(), Verdict::missing);
-        static const size_t most_threads = std::min<size_t>(usable_cores(), 8);
-        const size_t threads = std::clamp<size_t>(pages.size() - first_page, 1, most_threads);
+        std::vector<ReadStatus> verdicts(pieces_.size(), ReadStatus::missing);
+        static const size_t max_threads = std::min<size_t>(usable_cores(), 8);
+        const size_t threads = std::clamp<size_t>(pages.size() - first_page, 1, max_threads);
         const size_t stretch = divide_up(pages.size() - first_page, threads);
         std::atomic<size_t> next_turn = 0;
         const auto work = [&] {
@@ -94,11 +95,11 @@ private:
                 // Far apart, as two threads that fault on one huge page would each clear one. The last
                 // turns may fall past the end, where there are no pieces.
                 const size_t page = first_page + turn % threads * stretch + turn / threads;
-                const auto of_page = std::ranges::equal_range(pieces_, page, {}, [](const Piece& piece) {
-                    return piece.row.label.begin / kPageTokens;
-                });
-                for (const Piece& piece : of_page)
-                    verdicts[&piece - pieces_.data()] = read_cells(piece.row.label, pages[page].get());
+                const auto of_page = std::ranges::equal_range(
+                    pieces_, page, {},
+                    [](const RecordMatch& piece) { return piece.row.header.begin / kPageTokens; });
+                for (const RecordMatch& piece : of_page)
+                    verdicts[&piece - pieces_.data()] = read_cells(piece.row.header, pages[page].get());
             }
         };
         {
@@ -107,101 +108,104 @@ private:
             work();
         }
         for (size_t i = 0; i < pieces_.size(); ++i) {
-            if (!accept(pieces_[i].row, verdicts[i])) length = std::min(length, pieces_[i].row.label.begin);
+            if (!accept(pieces_[i].row, verdicts[i])) length = std::min(length, pieces_[i].row.header.begin);
         }
         if (length >= search_.held) return length;
         pages = search_.start.pages;
         return search_.held;
     }
 
-    Verdict read_cells(const Label& label, std::byte* page) const noexcept try {
-        const pages::Layout& layout = memory_.shape().full;
-        const pages::Cells cells = pages::cells_of(label.begin / kPageTokens, label.begin, label.end());
+    ReadStatus read_cells(const RecordHeader& header, std::byte* page) const noexcept try {
+        const kv::PageLayout& layout = memory_.shape().full;
+        const kv::Cells cells = kv::cells_of(header.begin / kPageTokens, header.begin, header.end());
         if (cells.size() == kPageTokens)
-            return read_record(folder_.file_of(label), label, {{{page, layout.page_bytes()}}});
-        pages::Bytes packed(cells.size() * layout.token_bytes());
-        const Verdict verdict = read_record(folder_.file_of(label), label, {{std::span(packed)}});
-        if (verdict == Verdict::sound) layout.unpack(packed, cells, page);
+            return read_record(folder_.file_of(header), header, {{{page, layout.page_bytes()}}});
+        kv::Bytes packed(cells.size() * layout.token_bytes());
+        const ReadStatus verdict = read_record(folder_.file_of(header), header, {{std::span(packed)}});
+        if (verdict == ReadStatus::sound) layout.unpack(packed, cells, page);
         return verdict;
     } catch (const std::bad_alloc&) {
-        return Verdict::missing;
+        return ReadStatus::missing;
     }
 
-    pages::CheckpointRef read_checkpoint(const Row& row) {
-        const pages::Shape& shape = memory_.shape();
-        const size_t end = row.label.begin;
+    kv::CheckpointRef read_checkpoint(const IndexRow& row) {
+        const kv::KvSpec& shape = memory_.shape();
+        const size_t end = row.header.begin;
         const size_t begin = shape.window_start(end);
         const size_t window_bytes = (end - begin) * shape.window.token_bytes();
         // The opaque state's size is the index's word, so the file must bear it out before it is allocated.
         std::error_code error;
-        const uint64_t file_bytes = std::filesystem::file_size(folder_.file_of(row.label), error);
+        const uint64_t file_bytes = std::filesystem::file_size(folder_.file_of(row.header), error);
         if (error || row.payload_bytes < window_bytes ||
-            file_bytes != record_bytes(row.label, row.payload_bytes)) {
-            accept(row, error ? Verdict::missing : Verdict::damaged);
+            file_bytes != record_bytes(row.header, row.payload_bytes)) {
+            accept(row, error ? ReadStatus::missing : ReadStatus::damaged);
             return nullptr;
         }
-        auto checkpoint = std::make_shared<pages::Checkpoint>(
-            pages::Checkpoint{.position = end, .opaque = pages::Bytes(row.payload_bytes - window_bytes)});
+        auto checkpoint = std::make_shared<kv::Checkpoint>(
+            kv::Checkpoint{.position = end, .opaque = kv::Bytes(row.payload_bytes - window_bytes)});
         std::vector<std::span<std::byte>> parts;
-        std::array<pages::Bytes, 2> ends;  // The first and last pages are stored in part.
-        const auto end_of = [&](size_t page) -> pages::Bytes& {
+        std::array<kv::Bytes, 2> ends;  // The first and last pages are stored in part.
+        const auto end_of = [&](size_t page) -> kv::Bytes& {
             return ends[page == begin / kPageTokens ? 0 : 1];
         };
         for (size_t page = begin / kPageTokens; begin < end && page * kPageTokens < end; ++page) {
-            const size_t bytes = pages::cells_of(page, begin, end).size() * shape.window.token_bytes();
+            const size_t bytes = kv::cells_of(page, begin, end).size() * shape.window.token_bytes();
             std::byte* data = checkpoint->window.emplace_back(memory_.window().allocate()).get();
-            if (bytes < shape.window.page_bytes()) data = (end_of(page) = pages::Bytes(bytes)).data();
+            if (bytes < shape.window.page_bytes()) data = (end_of(page) = kv::Bytes(bytes)).data();
             parts.emplace_back(data, bytes);
         }
         parts.emplace_back(checkpoint->opaque);
-        if (!accept(row, read_record(folder_.file_of(row.label), row.label, parts))) return nullptr;
+        if (!accept(row, read_record(folder_.file_of(row.header), row.header, parts))) return nullptr;
         for (size_t i = 0; i < checkpoint->window.size(); ++i) {
             std::byte* page = checkpoint->window[i].get();
             if (parts[i].data() != page)
-                shape.window.unpack(parts[i], pages::cells_of(begin / kPageTokens + i, begin, end), page);
+                shape.window.unpack(parts[i], kv::cells_of(begin / kPageTokens + i, begin, end), page);
         }
-        found_.rank = row.rank;
+        found_.priority = row.priority;
         return checkpoint;
     }
 
-    bool accept(const Row& row, Verdict verdict) {
-        if (verdict == Verdict::sound) return true;
+    bool accept(const IndexRow& row, ReadStatus verdict) {
+        if (verdict == ReadStatus::sound) return true;
         found_.unreadable.push_back(row);
-        found_.met_damage |= verdict == Verdict::damaged;
-        found_.held = std::min(found_.held, row.label.begin - (row.label.kind == Kind::checkpoint ? 1 : 0));
+        found_.met_damage |= verdict == ReadStatus::damaged;
+        found_.held =
+            std::min(found_.held, row.header.begin - (row.header.kind == RecordKind::checkpoint ? 1 : 0));
         return false;
     }
 
-    const Folder& folder_;
+    const CacheFolder& folder_;
     Index& index_;
-    const Search& search_;
-    pages::Memory& memory_;
-    Chain chain_;
-    std::vector<Piece> pieces_;
-    std::vector<Row> checkpoints_;  ///< Those of use, in order.
-    FoundOnDisk found_;
+    const PrefixQuery& search_;
+    kv::KvPool& memory_;
+    PrefixHashes chain_;
+    std::vector<RecordMatch> pieces_;
+    std::vector<IndexRow> checkpoints_;  ///< Those of use, in order.
+    DiskResult found_;
 };
 
 }  // namespace
 
-FoundOnDisk read_prefix(const Folder& folder, Index& index, const Key& root, const Search& search,
-                        pages::Memory& memory) {
+DiskResult read_prefix(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
+                       kv::KvPool& memory) {
     return Reading(folder, index, root, search, memory).run();
 }
 
-size_t resumable_prefix(const Folder& folder, Index& index, const Key& root, TokenSpan tokens,
-                        const pages::Shape& shape) {
-    const auto is_gone = [&](const Row& row) { return !std::filesystem::exists(folder.file_of(row.label)); };
-    const Chain chain(root, tokens);
-    std::vector<Piece> pieces = walk(index, chain, 0);
-    pieces.erase(std::ranges::find_if(pieces, is_gone, &Piece::row), pieces.end());
-    for (const Piece& piece : pieces | std::views::reverse) {
+size_t resumable_prefix(const CacheFolder& folder, Index& index, const Key& root, TokenSpan tokens,
+                        const kv::KvSpec& shape) {
+    const auto is_gone = [&](const IndexRow& row) {
+        return !std::filesystem::exists(folder.file_of(row.header));
+    };
+    const PrefixHashes chain(root, tokens);
+    std::vector<RecordMatch> pieces = walk(index, chain, 0);
+    pieces.erase(std::ranges::find_if(pieces, is_gone, &RecordMatch::row), pieces.end());
+    for (const RecordMatch& piece : pieces | std::views::reverse) {
         if (!shape.needs_checkpoints()) return piece.end;
-        std::vector<Row> checkpoints = checkpoints_in(index, chain, piece);
+        std::vector<IndexRow> checkpoints = checkpoints_in(index, chain, piece);
         std::erase_if(checkpoints, is_gone);
-        if (!checkpoints.empty()) return checkpoints.back().label.begin;
+        if (!checkpoints.empty()) return checkpoints.back().header.begin;
     }
     return 0;
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -11,16 +11,16 @@
 #include "base/key.h"
 #include "base/token.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// The key of every prefix of some tokens. Each is the hash of the one before and one more token, and the
 /// first stands for the model and the tenant, so a key names all that shaped the state there.
-class Chain {
+class PrefixHashes {
 public:
-    Chain(const Key& root, TokenSpan tokens) : Chain(std::vector{root}, tokens) {}
+    PrefixHashes(const Key& root, TokenSpan tokens) : PrefixHashes(std::vector{root}, tokens) {}
 
     /// `keys` are those of a chain of fewer tokens, with which `tokens` start.
-    Chain(std::vector<Key> keys, TokenSpan tokens);
+    PrefixHashes(std::vector<Key> keys, TokenSpan tokens);
 
     [[nodiscard]] std::vector<Key> keys() && { return std::move(keys_); }
 
@@ -33,13 +33,13 @@ private:
 };
 
 /// The numbers are stored.
-enum class Kind : uint8_t { cells = 0, checkpoint = 1 };
+enum class RecordKind : uint8_t { cells = 0, checkpoint = 1 };
 enum class LayerGroup : uint8_t { full = 0, window = 1 };
 
 /// What a record says of itself. Cells are the KV of some tokens of one page. A checkpoint has no tokens
 /// of its own, and holds the visible cells of the window layers and then the opaque state.
-struct Label {
-    Kind kind = Kind::cells;
+struct RecordHeader {
+    RecordKind kind = RecordKind::cells;
     Key parent{};  ///< Of the tokens before `begin`.
     size_t begin = 0;
     Tokens tokens;
@@ -49,30 +49,31 @@ struct Label {
     /// The key by which it is found. That of cells is the chain's key after their first token.
     [[nodiscard]] Key entry() const;
 
-    bool operator==(const Label&) const = default;
+    bool operator==(const RecordHeader&) const = default;
 };
 
-uint64_t record_bytes(const Label& label, size_t payload_bytes);
+uint64_t record_bytes(const RecordHeader& header, size_t payload_bytes);
 
 /// Throws Error if the file cannot be written whole.
-void write_record(const std::filesystem::path& path, const Label& label,
+void write_record(const std::filesystem::path& path, const RecordHeader& header,
                   std::span<const std::span<const std::byte>> payload);
 
-/// Fills `payload`, if the file is the record `label` describes, of that size and with a right checksum.
+/// Fills `payload`, if the file is the record `header` describes, of that size and with a right checksum.
 /// Otherwise `payload` may hold anything.
-enum class Verdict : uint8_t { sound, missing, damaged };
-Verdict read_record(const std::filesystem::path& path, const Label& label,
-                    std::span<const std::span<std::byte>> payload);
+enum class ReadStatus : uint8_t { sound, missing, damaged };
+ReadStatus read_record(const std::filesystem::path& path, const RecordHeader& header,
+                       std::span<const std::span<std::byte>> payload);
 
 /// The bytes that write_record() puts in a file.
-std::vector<std::byte> encode_record(const Label& label, std::span<const std::span<const std::byte>> payload);
+std::vector<std::byte> encode_record(const RecordHeader& header,
+                                     std::span<const std::span<const std::byte>> payload);
 
 struct RecordView {
-    Label label;
+    RecordHeader header;
     std::span<const std::byte> payload;
 };
 
 /// Nothing, unless `bytes` are one whole record of this format with a right checksum.
 std::optional<RecordView> parse_record(std::span<const std::byte> bytes);
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -6,11 +6,11 @@
 #include <mutex>
 #include <thread>
 
-#include "base/os/file.h"
 #include "base/log.h"
+#include "base/os/file.h"
 #include "cache/disk/request_log_db.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 namespace fs = std::filesystem;
@@ -19,22 +19,22 @@ namespace fs = std::filesystem;
 constexpr std::chrono::milliseconds kGatheringTime{500};
 
 /// While the disk stalls, requests beyond these go unnoted.
-constexpr size_t kMostQueued = 4096;
+constexpr size_t kMaxQueued = 4096;
 
-using Work = std::function<void(HistoryTables&)>;
+using Work = std::function<void(RequestLogDb&)>;
 
 }  // namespace
 
-class History::Keeper {
+class RequestLog::Keeper {
 public:
     Keeper(const fs::path& folder, bool persists)
         : path_(folder / "history.db"),
           persists_(persists),
           writer_([this](const std::stop_token& stop) { write_loop(stop); }) {}
 
-    void queue(std::string tenant, Lookup lookup) {
+    void queue(std::string tenant, RequestRecord lookup) {
         const std::scoped_lock lock(queue_mutex_);
-        if (queued_.size() >= kMostQueued) return;
+        if (queued_.size() >= kMaxQueued) return;
         if (const auto erased = erased_at_.find(tenant);
             erased != erased_at_.end() && lookup.arrival <= erased->second)
             lookup.difference.reset();
@@ -80,7 +80,7 @@ private:
         const auto lookups = std::exchange(queued_, {});
         lock.unlock();
         if (lookups.empty()) return;
-        const auto add = [&](HistoryTables& tables) { tables.add(lookups); };
+        const auto add = [&](RequestLogDb& tables) { tables.add(lookups); };
         is_file_failing_ = persists_ && !on_file(add, /*creates=*/true);
         try {
             if (!persists_ || is_file_failing_) add(memory_);
@@ -97,7 +97,7 @@ private:
             try {
                 make_private_directory(path_.parent_path().parent_path());
                 make_private_directory(path_.parent_path());
-                HistoryTables tables(path_);
+                RequestLogDb tables(path_);
                 work(tables);
                 return true;
             } catch (const std::exception& failure) {
@@ -112,51 +112,51 @@ private:
     bool persists_;
 
     std::mutex tables_mutex_;  ///< Taken before `queue_mutex_`.
-    HistoryTables memory_{sqlite::kInMemory};
+    RequestLogDb memory_{sqlite::kInMemory};
     bool is_file_failing_ = false;
 
     std::mutex queue_mutex_;
     std::condition_variable_any arrived_;
-    std::vector<std::pair<std::string, Lookup>> queued_;
+    std::vector<std::pair<std::string, RequestRecord>> queued_;
     std::map<std::string, std::chrono::system_clock::time_point> erased_at_;
 
     std::jthread writer_;
 };
 
-History::History(const fs::path& folder, bool persists)
+RequestLog::RequestLog(const fs::path& folder, bool persists)
     : keeper_(std::make_unique<Keeper>(folder, persists)) {}
 
-History::~History() = default;
+RequestLog::~RequestLog() = default;
 
-void History::note(std::string tenant, Lookup lookup) {
+void RequestLog::note(std::string tenant, RequestRecord lookup) {
     keeper_->queue(std::move(tenant), std::move(lookup));
 }
 
-std::vector<Lookup> History::lookups(const std::string& tenant) {
-    std::vector<Lookup> found;
-    keeper_->read([&](HistoryTables& tables) { found = tables.lookups(tenant); });
+std::vector<RequestRecord> RequestLog::lookups(const std::string& tenant) {
+    std::vector<RequestRecord> found;
+    keeper_->read([&](RequestLogDb& tables) { found = tables.lookups(tenant); });
     return found;
 }
 
-std::vector<Minute> History::minutes(const std::string& tenant) {
-    std::vector<Minute> found;
-    keeper_->read([&](HistoryTables& tables) { found = tables.minutes(tenant); });
+std::vector<MinuteTotals> RequestLog::minutes(const std::string& tenant) {
+    std::vector<MinuteTotals> found;
+    keeper_->read([&](RequestLogDb& tables) { found = tables.minutes(tenant); });
     return found;
 }
 
-std::optional<double> History::pace(const std::string& tenant, const std::string& model) {
+std::optional<double> RequestLog::pace(const std::string& tenant, const std::string& model) {
     std::optional<double> found;
-    keeper_->read([&](HistoryTables& tables) { found = tables.pace(tenant, model); });
+    keeper_->read([&](RequestLogDb& tables) { found = tables.pace(tenant, model); });
     return found;
 }
 
-void History::forget_texts(const std::string& tenant) {
+void RequestLog::forget_texts(const std::string& tenant) {
     keeper_->distrust_open_requests(tenant);
-    keeper_->erase([&](HistoryTables& tables) { tables.forget_texts(tenant); });
+    keeper_->erase([&](RequestLogDb& tables) { tables.forget_texts(tenant); });
 }
 
-void History::clear(const std::optional<std::string>& tenant) {
-    keeper_->erase([&](HistoryTables& tables) { tables.clear(tenant); });
+void RequestLog::clear(const std::optional<std::string>& tenant) {
+    keeper_->erase([&](RequestLogDb& tables) { tables.clear(tenant); });
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// The text around the first place where a prompt leaves a known one.
-struct Difference {
-    static constexpr size_t kMostBytes = 120;  ///< Of each part.
+struct PromptDiff {
+    static constexpr size_t kMaxBytes = 120;  ///< Of each part.
 
     std::string before;
     std::string sent;
@@ -20,7 +20,7 @@ struct Difference {
 };
 
 /// What the cache did for one request.
-struct Lookup {
+struct RequestRecord {
     std::chrono::system_clock::time_point arrival;
     std::string model;
     std::string route;
@@ -34,11 +34,11 @@ struct Lookup {
     double restore_ms = 0;
     double prompt_ms = 0;  ///< Restoring included.
     double saved_ms = 0;   ///< The history's own estimate.
-    std::optional<Difference> difference;
+    std::optional<PromptDiff> difference;
 };
 
 /// The sums of the requests of one minute.
-struct Minute {
+struct MinuteTotals {
     int64_t start = 0;  ///< In Unix seconds.
     int64_t requests = 0;
     int64_t reused_tokens = 0;
@@ -50,26 +50,26 @@ struct Minute {
 ///
 /// Any thread may call, and no call fails: a damaged file starts again empty, and memory stands in for one
 /// that cannot be written.
-class History {
+class RequestLog {
 public:
-    static constexpr uint64_t kMostBytes = uint64_t{256} << 10U;
+    static constexpr uint64_t kMaxBytes = uint64_t{256} << 10U;
 
     /// Unless it `persists`, requests are noted in memory. Only noting ever makes the file.
-    explicit History(const std::filesystem::path& folder, bool persists = true);
-    History(const History&) = delete;
-    History& operator=(const History&) = delete;
+    explicit RequestLog(const std::filesystem::path& folder, bool persists = true);
+    RequestLog(const RequestLog&) = delete;
+    RequestLog& operator=(const RequestLog&) = delete;
 
     /// Writes what is still queued.
-    ~History();
+    ~RequestLog();
 
     /// Only queues it, and so never waits for the disk. The calls below see it.
-    void note(std::string tenant, Lookup lookup);
+    void note(std::string tenant, RequestRecord lookup);
 
     /// Newest first.
-    std::vector<Lookup> lookups(const std::string& tenant);
+    std::vector<RequestRecord> lookups(const std::string& tenant);
 
     /// Oldest first.
-    std::vector<Minute> minutes(const std::string& tenant);
+    std::vector<MinuteTotals> minutes(const std::string& tenant);
 
     /// The milliseconds that `model` has lately taken to read a token, if it has read enough to tell.
     std::optional<double> pace(const std::string& tenant, const std::string& model);
@@ -85,4 +85,4 @@ private:
     std::unique_ptr<Keeper> keeper_;
 };
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

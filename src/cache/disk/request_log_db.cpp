@@ -6,15 +6,15 @@
 
 #include "base/key.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 using std::chrono::duration_cast;
 using std::chrono::microseconds;
 
-constexpr int64_t kMostLookups = 200;
-constexpr int64_t kMostMinutes = 1440;
-constexpr size_t kMostNameBytes = 96;
+constexpr int64_t kMaxLookups = 200;
+constexpr int64_t kMaxMinutes = 1440;
+constexpr size_t kMaxNameBytes = 96;
 
 /// A shorter read says more of a batch's overhead than of the model's pace.
 constexpr int64_t kTellingRead = 32;
@@ -41,14 +41,14 @@ constexpr const char* kSchema = R"(
         PRIMARY KEY (tenant, start)
     ) WITHOUT ROWID;
 )";
-static_assert(uint64_t{4096} * 64 == History::kMostBytes);
+static_assert(uint64_t{4096} * 64 == RequestLog::kMaxBytes);
 
 int64_t id_of(const std::string& tenant) {
     return std::bit_cast<std::array<int64_t, 4>>(Hasher().text(tenant).finish()).front();
 }
 
 std::string_view shortened(std::string_view name) {
-    return name.substr(0, kMostNameBytes);
+    return name.substr(0, kMaxNameBytes);
 }
 
 int64_t to_microseconds(double milliseconds) {
@@ -61,11 +61,11 @@ double to_milliseconds(int64_t time) {
 
 }  // namespace
 
-HistoryTables::HistoryTables(const std::filesystem::path& path) : database_(path) {
+RequestLogDb::RequestLogDb(const std::filesystem::path& path) : database_(path) {
     database_.script(kSchema);
 }
 
-void HistoryTables::add(std::span<const std::pair<std::string, Lookup>> lookups) {
+void RequestLogDb::add(std::span<const std::pair<std::string, RequestRecord>> lookups) {
     sqlite::Transaction transaction(database_);
     for (const auto& [tenant, lookup] : lookups) {
         insert(tenant, lookup);
@@ -74,11 +74,11 @@ void HistoryTables::add(std::span<const std::pair<std::string, Lookup>> lookups)
     transaction.commit();
 }
 
-void HistoryTables::insert(const std::string& tenant, const Lookup& lookup) {
+void RequestLogDb::insert(const std::string& tenant, const RequestRecord& lookup) {
     const double spared = static_cast<double>(lookup.reused_tokens) * pace(tenant, lookup.model).value_or(0);
     const int64_t saved = to_microseconds(std::max(spared - lookup.restore_ms, 0.0));
     const auto arrival = lookup.arrival.time_since_epoch();
-    const Difference texts = lookup.difference.value_or(Difference());
+    const PromptDiff texts = lookup.difference.value_or(PromptDiff());
     database_.run("INSERT INTO lookups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                   id_of(tenant), duration_cast<microseconds>(arrival).count(), shortened(lookup.model),
                   shortened(lookup.route), int64_t{lookup.is_finished ? 1 : 0}, lookup.prompt_tokens,
@@ -94,27 +94,27 @@ void HistoryTables::insert(const std::string& tenant, const Lookup& lookup) {
 }
 
 // So a busy tenant cannot push out a quiet one, nor a run of hits the misses that want explaining.
-void HistoryTables::trim() {
-    if (database_.integer("SELECT count(*) FROM lookups") > kMostLookups) {
+void RequestLogDb::trim() {
+    if (database_.integer("SELECT count(*) FROM lookups") > kMaxLookups) {
         database_.run(R"(
             DELETE FROM lookups WHERE id = (
                 SELECT min(id) FROM lookups GROUP BY tenant, reason = 'hit' ORDER BY count(*) DESC, 1 LIMIT 1))");
     }
-    if (database_.integer("SELECT count(*) FROM minutes") > kMostMinutes) {
+    if (database_.integer("SELECT count(*) FROM minutes") > kMaxMinutes) {
         database_.run(R"(
             DELETE FROM minutes WHERE (tenant, start) = (
                 SELECT tenant, min(start) FROM minutes GROUP BY tenant ORDER BY count(*) DESC, 2 LIMIT 1))");
     }
 }
 
-std::vector<Lookup> HistoryTables::lookups(const std::string& tenant) {
+std::vector<RequestRecord> RequestLogDb::lookups(const std::string& tenant) {
     sqlite::Query row = database_.query(R"(
         SELECT arrival, model, route, finished, tokens, reused, read, matched, source, reason,
                restore_time, prompt_time, saved_time, lead, sent, known
         FROM lookups WHERE tenant = ? ORDER BY id DESC)",
                                         id_of(tenant));
     const auto text = [&](int column) { return std::string(row.text(column)); };
-    std::vector<Lookup> found;
+    std::vector<RequestRecord> found;
     while (row.next()) {
         found.push_back({.arrival = std::chrono::system_clock::time_point(microseconds(row.integer(0))),
                          .model = text(1),
@@ -129,17 +129,17 @@ std::vector<Lookup> HistoryTables::lookups(const std::string& tenant) {
                          .restore_ms = to_milliseconds(row.integer(10)),
                          .prompt_ms = to_milliseconds(row.integer(11)),
                          .saved_ms = to_milliseconds(row.integer(12))});
-        Difference texts{.before = text(13), .sent = text(14), .known = text(15)};
+        PromptDiff texts{.before = text(13), .sent = text(14), .known = text(15)};
         if (texts.sent != texts.known || !texts.before.empty()) found.back().difference = std::move(texts);
     }
     return found;
 }
 
-std::vector<Minute> HistoryTables::minutes(const std::string& tenant) {
+std::vector<MinuteTotals> RequestLogDb::minutes(const std::string& tenant) {
     sqlite::Query row = database_.query(
         "SELECT start, requests, reused, read, saved_time FROM minutes WHERE tenant = ? ORDER BY start",
         id_of(tenant));
-    std::vector<Minute> found;
+    std::vector<MinuteTotals> found;
     while (row.next()) {
         found.push_back({.start = row.integer(0),
                          .requests = row.integer(1),
@@ -150,7 +150,7 @@ std::vector<Minute> HistoryTables::minutes(const std::string& tenant) {
     return found;
 }
 
-std::optional<double> HistoryTables::pace(const std::string& tenant, const std::string& model) {
+std::optional<double> RequestLogDb::pace(const std::string& tenant, const std::string& model) {
     sqlite::Query sums = database_.query(
         "SELECT sum(prompt_time - restore_time), sum(read) FROM lookups WHERE tenant = ? AND model = ? AND "
         "read >= ?",
@@ -159,12 +159,12 @@ std::optional<double> HistoryTables::pace(const std::string& tenant, const std::
     return to_milliseconds(sums.integer(0)) / static_cast<double>(sums.integer(1));
 }
 
-void HistoryTables::forget_texts(const std::string& tenant) {
+void RequestLogDb::forget_texts(const std::string& tenant) {
     database_.run("UPDATE lookups SET lead = '', sent = '', known = '' WHERE tenant = ?", id_of(tenant));
     database_.script("VACUUM");  // Moving rows between pages leaves copies in the gaps.
 }
 
-void HistoryTables::clear(const std::optional<std::string>& tenant) {
+void RequestLogDb::clear(const std::optional<std::string>& tenant) {
     if (tenant) {
         database_.run("DELETE FROM lookups WHERE tenant = ?", id_of(*tenant));
         database_.run("DELETE FROM minutes WHERE tenant = ?", id_of(*tenant));
@@ -174,4 +174,4 @@ void HistoryTables::clear(const std::optional<std::string>& tenant) {
     database_.script("VACUUM");
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

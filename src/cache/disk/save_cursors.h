@@ -10,15 +10,15 @@
 #include "cache/disk/record.h"
 #include "cache/disk/write_queue.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// Where the last few saves ended. A long prompt is saved every few pages, and each of those saves would
 /// otherwise cost as much as all of the prompt before it.
 template <class Progress>
-class Bookmarks {
+class SaveCursors {
 public:
     struct Place {
-        std::vector<Key> keys;  ///< To start a Chain with.
+        std::vector<Key> keys;  ///< To start a PrefixHashes with.
         std::optional<Progress> progress;
     };
 
@@ -36,10 +36,10 @@ public:
     }
 
     /// Call it once all of `snapshot` is saved.
-    void put(const WeakSnapshot& snapshot, Chain chain, Progress progress) {
+    void put(const WeakSnapshot& snapshot, PrefixHashes chain, Progress progress) {
         constexpr size_t kKept = 4;
         // Only a request that is still running stops at a page's end. The next one checks everything again.
-        if (snapshot.tokens.size() % pages::kPageTokens != 0) return;
+        if (snapshot.tokens.size() % kv::kPageTokens != 0) return;
         if (marks_.size() == kKept) marks_.pop_front();
         marks_.push_back({.tokens = snapshot.tokens,
                           .documents = snapshot.documents,
@@ -58,4 +58,4 @@ private:
     std::deque<Bookmark> marks_;
 };
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

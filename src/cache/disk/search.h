@@ -6,26 +6,26 @@
 
 #include "kv/snapshot.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// A search for a longer prefix than the caller has.
-struct Search {
-    Scope scope;
+struct PrefixQuery {
+    CacheScope scope;
     Tokens tokens;
-    size_t limit = 0;     ///< The longest prefix that is of use.
-    pages::Prefix start;  ///< What the caller has.
-    size_t held = 0;      ///< How far the pages of `start` reach.
+    size_t limit = 0;  ///< The longest prefix that is of use.
+    kv::Prefix start;  ///< What the caller has.
+    size_t held = 0;   ///< How far the pages of `start` reach.
 
     // For a tier that cannot look everywhere, or that may be slower than the model.
     std::vector<size_t> landmarks;  ///< Where checkpoints are likely.
     double seconds_per_token = 0;   ///< Of computing instead. Zero if it is not known.
 };
 
-struct Found {
+struct TierResult {
     /// Longer than the search's start, whose pages it shares where it can.
-    std::optional<pages::Prefix> prefix;
-    pages::Rank rank = pages::Rank::interval;  ///< Of its checkpoint.
-    bool is_remote = false;                    ///< Whether some of it came from below the disk.
+    std::optional<kv::Prefix> prefix;
+    kv::Priority priority = kv::Priority::interval;  ///< Of its checkpoint.
+    bool is_remote = false;                          ///< Whether some of it came from below the disk.
 
     size_t held = 0;     ///< Leading tokens whose pages are stored.
     size_t matched = 0;  ///< Those, and any after them that were evicted lately.
@@ -34,4 +34,4 @@ struct Found {
     bool met_damage = false;
 };
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

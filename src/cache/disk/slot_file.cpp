@@ -1,8 +1,9 @@
 #include "cache/disk/slot_file.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <mutex>
 #include <utility>
 
@@ -11,11 +12,11 @@
 #include "base/os/machine.h"
 #include "cache/disk/checksum.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 namespace fs = std::filesystem;
-using pages::kPageTokens;
+using kv::kPageTokens;
 
 constexpr std::array kMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
 
@@ -51,10 +52,10 @@ public:
     }
     void seal() { bytes(checksum_.value()); }
 
-    void cells(const pages::Layout& layout, std::span<const pages::Page> pages, size_t begin, size_t end) {
-        pages::Bytes packed;
+    void cells(const kv::PageLayout& layout, std::span<const kv::Page> pages, size_t begin, size_t end) {
+        kv::Bytes packed;
         for (size_t i = 0; i < pages.size(); ++i) {
-            const pages::Cells cells = pages::cells_of(begin / kPageTokens + i, begin, end);
+            const kv::Cells cells = kv::cells_of(begin / kPageTokens + i, begin, end);
             packed.resize(cells.size() * layout.token_bytes());
             layout.pack(pages[i].get(), cells, packed);
             bytes(packed);
@@ -77,7 +78,7 @@ public:
         : name_(path.filename()), file_(File::open(path)), left_(file_.stamp().bytes) {}
 
     [[noreturn]] void refuse(std::string_view why) const {
-        throw Error(Fault::invalid, std::format("the slot file {} {}", name_, why));
+        throw Error(ErrorKind::invalid, fmt::format("the slot file {} {}", name_, why));
     }
 
     void require(bool holds) const {
@@ -106,11 +107,11 @@ public:
         require(bytes<Checksum::Value>() == expected);
     }
 
-    std::vector<pages::Page> cells(pages::Pool& pool, size_t begin, size_t end) {
-        std::vector<pages::Page> pages;
-        pages::Bytes packed;
+    std::vector<kv::Page> cells(kv::PagePool& pool, size_t begin, size_t end) {
+        std::vector<kv::Page> pages;
+        kv::Bytes packed;
         for (size_t page = begin / kPageTokens; begin < end && page * kPageTokens < end; ++page) {
-            const pages::Cells cells = pages::cells_of(page, begin, end);
+            const kv::Cells cells = kv::cells_of(page, begin, end);
             packed.resize(cells.size() * pool.layout().token_bytes());
             packed = bytes(std::move(packed));
             pool.layout().unpack(packed, cells, pages.emplace_back(pool.allocate()).get());
@@ -120,7 +121,7 @@ public:
 
     void skip_to_last_seal() {
         while (left_ > sizeof(Checksum::Value))
-            bytes(pages::Bytes(std::min(kMiB, left_ - sizeof(Checksum::Value))));
+            bytes(kv::Bytes(std::min(kMiB, left_ - sizeof(Checksum::Value))));
     }
 
 private:
@@ -130,8 +131,9 @@ private:
     Checksum checksum_;
 };
 
-uint64_t write(const fs::path& path, const Origin& origin, const SlotFile& slot, const pages::Shape& shape) {
-    const pages::Snapshot& snapshot = slot.snapshot;
+uint64_t write(const fs::path& path, const StateOrigin& origin, const SlotFile& slot,
+               const kv::KvSpec& shape) {
+    const kv::Snapshot& snapshot = slot.snapshot;
     Output out(path);
     out.bytes(kMagic);
     const uint64_t version = version_for(slot);
@@ -161,9 +163,9 @@ uint64_t write(const fs::path& path, const Origin& origin, const SlotFile& slot,
 
     out.cells(shape.full, snapshot.pages, 0, snapshot.tokens.size());
     out.number(snapshot.checkpoints.size());
-    for (const auto& [checkpoint, rank] : snapshot.checkpoints) {
+    for (const auto& [checkpoint, priority] : snapshot.checkpoints) {
         out.number(checkpoint->position);
-        out.number(std::to_underlying(rank));
+        out.number(std::to_underlying(priority));
         out.cells(shape.window, checkpoint->window, shape.window_start(checkpoint->position),
                   checkpoint->position);
         out.list(checkpoint->opaque);
@@ -172,30 +174,30 @@ uint64_t write(const fs::path& path, const Origin& origin, const SlotFile& slot,
     return out.finish();
 }
 
-void read_state(Input& in, pages::Memory& memory, pages::Snapshot& snapshot) {
+void read_state(Input& in, kv::KvPool& memory, kv::Snapshot& snapshot) {
     snapshot.pages = in.cells(memory.full(), 0, snapshot.tokens.size());
     size_t last = 0;
     for (uint64_t count = in.number(); count > 0; --count) {
         const uint64_t position = in.number();
-        const uint64_t rank = in.number();
+        const uint64_t priority = in.number();
         in.require(position > std::exchange(last, position) && position <= snapshot.tokens.size());
-        in.require(rank <= std::to_underlying(pages::Rank::document));
-        auto checkpoint = std::make_shared<pages::Checkpoint>(
+        in.require(priority <= std::to_underlying(kv::Priority::document));
+        auto checkpoint = std::make_shared<kv::Checkpoint>(
             position, in.cells(memory.window(), memory.shape().window_start(position), position));
-        checkpoint->opaque = in.list<pages::Bytes>();
-        snapshot.checkpoints.push_back({std::move(checkpoint), static_cast<pages::Rank>(rank)});
+        checkpoint->opaque = in.list<kv::Bytes>();
+        snapshot.checkpoints.push_back({std::move(checkpoint), static_cast<kv::Priority>(priority)});
     }
 }
 
 }  // namespace
 
-uint64_t write_slot_file(const fs::path& path, const Origin& origin, const SlotFile& slot,
-                         const pages::Shape& shape) {
+uint64_t write_slot_file(const fs::path& path, const StateOrigin& origin, const SlotFile& slot,
+                         const kv::KvSpec& shape) {
     // The temporary name is a fixed one, so that a save that was killed leaves nothing behind for long.
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     const Key name = Hasher().text(path.filename().string()).finish();
-    const fs::path temporary = path.parent_path() / std::format(".{}.part", to_hex(std::span(name).first(8)));
+    const fs::path temporary = path.parent_path() / fmt::format(".{}.part", to_hex(std::span(name).first(8)));
     try {
         const uint64_t bytes = write(temporary, origin, slot, shape);
         fs::rename(temporary, path);
@@ -204,22 +206,22 @@ uint64_t write_slot_file(const fs::path& path, const Origin& origin, const SlotF
     } catch (const std::exception& error) {
         std::error_code ignored;
         fs::remove(temporary, ignored);
-        throw Error(Fault::internal, std::format("the slot was not saved, and {} is unchanged: {}",
-                                                 path.filename().string(), error.what()));
+        throw Error(ErrorKind::internal, fmt::format("the slot was not saved, and {} is unchanged: {}",
+                                                     path.filename().string(), error.what()));
     }
 }
 
-SlotFile read_slot_file(const fs::path& path, const Origin& origin, size_t context, pages::Memory& memory) {
+SlotFile read_slot_file(const fs::path& path, const StateOrigin& origin, size_t context, kv::KvPool& memory) {
     std::error_code ignored;
     if (!fs::is_regular_file(path, ignored))
-        throw Error(Fault::invalid, std::format("there is no slot file {}", path.filename().string()));
+        throw Error(ErrorKind::invalid, fmt::format("there is no slot file {}", path.filename().string()));
     Input in(path);
     SlotFile slot{.bytes = in.left()};
     if (in.bytes<std::array<char, 8>>() != kMagic) in.refuse("is damaged, or was not saved by Reprise");
     const uint64_t version = in.number();
     if (version < kTextVersion || version > kPrivacyVersion)
         in.refuse("is damaged, or was saved by a newer Reprise");
-    const Origin saved{
+    const StateOrigin saved{
         .weights = in.bytes<Key>(), .settings = in.list<std::string>(), .build = in.list<std::string>()};
     slot.snapshot.tokens = in.list<Tokens>();
     slot.prompt_length = in.number();
@@ -246,7 +248,7 @@ SlotFile read_slot_file(const fs::path& path, const Origin& origin, size_t conte
     if (saved.weights != origin.weights)
         in.refuse("was saved with other weights: load the model file that it was saved with");
     if (saved.settings != origin.settings) {
-        in.refuse(std::format("was saved with other settings ({}) than this server has ({})", saved.settings,
+        in.refuse(fmt::format("was saved with other settings ({}) than this server has ({})", saved.settings,
                               origin.settings));
     }
     if (slot.snapshot.tokens.size() >= context) throw ContextOverflow(slot.snapshot.tokens.size(), context);
@@ -257,4 +259,4 @@ SlotFile read_slot_file(const fs::path& path, const Origin& origin, size_t conte
     return slot;
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -12,17 +12,17 @@
 // A slot file is one sequence, and stands alone. It is the user's data: its tokens and images come first,
 // under a checksum of their own and in a form that later versions must go on reading. Its state may be
 // recomputed.
-namespace reprise::store {
+namespace reprise::disk {
 
-/// What shaped a sequence's state. See engine::Traits.
-struct Origin {
+/// What shaped a sequence's state. See engine::EngineTraits.
+struct StateOrigin {
     Key weights{};
     std::string settings;
     std::string build;
 };
 
 struct SlotFile {
-    pages::Snapshot snapshot;  ///< Its tenant is not stored, and of a document only the digest and ends.
+    kv::Snapshot snapshot;     ///< Its tenant is not stored, and of a document only the digest and ends.
     size_t prompt_length = 0;  ///< The tokens after these were generated.
     std::vector<std::string> images;  ///< The files of those that the tokens stand for.
     bool has_own_adapters = false;    ///< Whether they were not those that the server applied by default.
@@ -32,12 +32,12 @@ struct SlotFile {
 };
 
 /// Replaces the file at `path` whole, or throws Error and leaves it as it was. Returns its size.
-uint64_t write_slot_file(const std::filesystem::path& path, const Origin& origin, const SlotFile& slot,
-                         const pages::Shape& shape);
+uint64_t write_slot_file(const std::filesystem::path& path, const StateOrigin& origin, const SlotFile& slot,
+                         const kv::KvSpec& shape);
 
 /// Leaves out the state of another build. Throws an `invalid` Error that names the cause if the file is
 /// missing, damaged, of other weights or settings, or has `context` tokens or more.
-SlotFile read_slot_file(const std::filesystem::path& path, const Origin& origin, size_t context,
-                        pages::Memory& memory);
+SlotFile read_slot_file(const std::filesystem::path& path, const StateOrigin& origin, size_t context,
+                        kv::KvPool& memory);
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

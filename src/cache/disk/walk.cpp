@@ -1,33 +1,34 @@
 #include "cache/disk/walk.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
-std::optional<Piece> piece_at(Index& index, const Chain& chain, size_t at) {
-    std::optional<Row> row = index.find(chain.at(at + 1));
+std::optional<RecordMatch> piece_at(Index& index, const PrefixHashes& chain, size_t at) {
+    std::optional<IndexRow> row = index.find(chain.at(at + 1));
     if (!row) return std::nullopt;
-    const Label& label = row->label;
-    const bool fits = label.kind == Kind::cells && label.begin == at && label.parent == chain.at(at) &&
-                      at % pages::kPageTokens + label.tokens.size() <= pages::kPageTokens;
-    const size_t end = at + (fits ? common_prefix(label.tokens, chain.tokens().subspan(at)) : 0);
-    return Piece{.row = std::move(*row), .end = end};
+    const RecordHeader& header = row->header;
+    const bool fits = header.kind == RecordKind::cells && header.begin == at &&
+                      header.parent == chain.at(at) &&
+                      at % kv::kPageTokens + header.tokens.size() <= kv::kPageTokens;
+    const size_t end = at + (fits ? common_prefix(header.tokens, chain.tokens().subspan(at)) : 0);
+    return RecordMatch{.row = std::move(*row), .end = end};
 }
 
-std::vector<Piece> walk(Index& index, const Chain& chain, size_t first) {
-    std::vector<Piece> pieces;
+std::vector<RecordMatch> walk(Index& index, const PrefixHashes& chain, size_t first) {
+    std::vector<RecordMatch> pieces;
     for (size_t at = first; at < chain.tokens().size(); at = pieces.back().end) {
-        std::optional<Piece> piece = piece_at(index, chain, at);
+        std::optional<RecordMatch> piece = piece_at(index, chain, at);
         if (!piece || piece->end == at) break;
         pieces.push_back(std::move(*piece));
     }
     return pieces;
 }
 
-std::vector<Row> checkpoints_in(Index& index, const Chain& chain, const Piece& piece) {
-    std::vector<Row> rows = index.checkpoints_below(piece.row.id);
-    std::erase_if(rows, [&](const Row& row) {
-        return row.label.begin > piece.end || row.label.parent != chain.at(row.label.begin);
+std::vector<IndexRow> checkpoints_in(Index& index, const PrefixHashes& chain, const RecordMatch& piece) {
+    std::vector<IndexRow> rows = index.checkpoints_below(piece.row.id);
+    std::erase_if(rows, [&](const IndexRow& row) {
+        return row.header.begin > piece.end || row.header.parent != chain.at(row.header.begin);
     });
     return rows;
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

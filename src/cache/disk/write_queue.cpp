@@ -4,27 +4,27 @@
 #include <ranges>
 #include <utility>
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 /// A full queue still takes snapshots that keep nothing alive, until there are this many, or their lists of
 /// tokens have taken it to this size.
-constexpr size_t kMostWaiting = 256;
+constexpr size_t kMaxWaiting = 256;
 constexpr uint64_t kSwampedBytes = WriteQueue::kBytes + WriteQueue::kBytes / 4;
 
-WeakSnapshot weaken(const Key& root, const pages::Snapshot& snapshot, size_t fresh) {
+WeakSnapshot weaken(const Key& root, const kv::Snapshot& snapshot, size_t fresh) {
     WeakSnapshot weak{.root = root,
                       .scope = snapshot.scope,
                       .tokens = snapshot.tokens,
                       .fresh = fresh,
                       .pages = {std::from_range, snapshot.pages},
                       .documents = snapshot.documents};
-    for (const auto& [checkpoint, rank] : snapshot.checkpoints)
-        weak.checkpoints.push_back({checkpoint->position, checkpoint, rank});
+    for (const auto& [checkpoint, priority] : snapshot.checkpoints)
+        weak.checkpoints.push_back({checkpoint->position, checkpoint, priority});
     return weak;
 }
 
-bool could_lengthen(const WeakSnapshot& queued, const Search& search) {
+bool could_lengthen(const WeakSnapshot& queued, const PrefixQuery& search) {
     if (queued.scope != search.scope) return false;
     const size_t common = std::min(common_prefix(queued.tokens, search.tokens), search.limit);
     return common > search.held || std::ranges::any_of(queued.checkpoints, [&](const auto& checkpoint) {
@@ -34,17 +34,17 @@ bool could_lengthen(const WeakSnapshot& queued, const Search& search) {
 
 }  // namespace
 
-WriteQueue::WriteQueue(pages::Shape shape, std::function<void(const WeakSnapshot&)> save,
+WriteQueue::WriteQueue(kv::KvSpec shape, std::function<void(const WeakSnapshot&)> save,
                        std::function<void()> on_done)
     : shape_(std::move(shape)),
       save_(std::move(save)),
       on_done_(std::move(on_done)),
       thread_([this](const std::stop_token& stop) { loop(stop); }) {}
 
-void WriteQueue::save(const Key& root, const pages::Snapshot& snapshot, size_t fresh) {
+void WriteQueue::save(const Key& root, const kv::Snapshot& snapshot, size_t fresh) {
     std::unique_lock lock(mutex_);
     const uint64_t queued = bytes_;
-    if (queued >= kBytes && (queue_.size() >= kMostWaiting || queued >= kSwampedBytes + largest_)) return;
+    if (queued >= kBytes && (queue_.size() >= kMaxWaiting || queued >= kSwampedBytes + largest_)) return;
     lock.unlock();
 
     Work work{.snapshot = weaken(root, snapshot, fresh),
@@ -55,11 +55,11 @@ void WriteQueue::save(const Key& root, const pages::Snapshot& snapshot, size_t f
         work.kept.push_back(std::move(state));
         work.bytes += bytes;
     };
-    for (size_t page = fresh / pages::kPageTokens;
+    for (size_t page = fresh / kv::kPageTokens;
          fresh < snapshot.tokens.size() && page < snapshot.pages.size(); ++page) {
         keep(snapshot.pages[page], shape_.full.page_bytes());
     }
-    for (const auto& [checkpoint, rank] : snapshot.checkpoints)
+    for (const auto& [checkpoint, priority] : snapshot.checkpoints)
         keep(checkpoint, checkpoint->window.size() * shape_.window.page_bytes() + checkpoint->opaque.size());
     push(std::move(work));
 }
@@ -85,7 +85,7 @@ void WriteQueue::cancel(const std::function<bool(const WeakSnapshot&)>& unwanted
     }
 }
 
-uint64_t WriteQueue::ticket_for(const Search& search) const {
+uint64_t WriteQueue::ticket_for(const PrefixQuery& search) const {
     const std::scoped_lock lock(mutex_);
     for (size_t count = queue_.size(); count > 0; --count) {
         const std::optional<WeakSnapshot>& queued = queue_[count - 1].snapshot;
@@ -135,4 +135,4 @@ void WriteQueue::loop(const std::stop_token& stop) {
     }
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -14,18 +14,18 @@
 
 #include "cache/disk/search.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 
 /// A Snapshot that does not keep its state alive. What is gone when its turn comes is not written.
 struct WeakSnapshot {
     struct Checkpoint {
         size_t position;
-        std::weak_ptr<const pages::Checkpoint> state;
-        pages::Rank rank;
+        std::weak_ptr<const kv::Checkpoint> state;
+        kv::Priority priority;
     };
 
     Key root{};
-    Scope scope;
+    CacheScope scope;
     Tokens tokens;
     size_t fresh = 0;  ///< The tokens before were saved or found earlier, though they may be gone again.
     std::vector<std::weak_ptr<std::byte>> pages;
@@ -41,12 +41,12 @@ public:
 
     /// Both are called on the queue's thread, and must not throw: `save` for each snapshot, and `on_done`
     /// after every piece of work.
-    WriteQueue(pages::Shape shape, std::function<void(const WeakSnapshot&)> save,
+    WriteQueue(kv::KvSpec shape, std::function<void(const WeakSnapshot&)> save,
                std::function<void()> on_done);
 
     /// Keeps alive the snapshot's checkpoints and its pages from token `fresh` on, as far as there is room.
     /// The rest is written only if something else still holds it. A swamped queue drops it.
-    void save(const Key& root, const pages::Snapshot& snapshot, size_t fresh);
+    void save(const Key& root, const kv::Snapshot& snapshot, size_t fresh);
 
     /// Queues other work, which is never dropped and must not throw.
     void run(std::function<void()> job);
@@ -55,7 +55,7 @@ public:
     void cancel(const std::function<bool(const WeakSnapshot&)>& unwanted);
 
     /// A ticket for the queued snapshots that could lengthen the prefix of `search`.
-    [[nodiscard]] uint64_t ticket_for(const Search& search) const;
+    [[nodiscard]] uint64_t ticket_for(const PrefixQuery& search) const;
     [[nodiscard]] uint64_t ticket_for_all() const;
 
     [[nodiscard]] bool is_done(uint64_t ticket) const;
@@ -73,7 +73,7 @@ private:
     void push(Work work);
     void loop(const std::stop_token& stop);
 
-    pages::Shape shape_;
+    kv::KvSpec shape_;
     std::function<void(const WeakSnapshot&)> save_;
     std::function<void()> on_done_;
 
@@ -86,4 +86,4 @@ private:
     std::jthread thread_;   ///< Finishes the queue before it ends.
 };
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

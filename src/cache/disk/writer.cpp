@@ -6,13 +6,13 @@
 
 #include "base/os/machine.h"
 #include "cache/disk/claim.h"
-#include "cache/disk/request_log.h"
 #include "cache/disk/payload.h"
+#include "cache/disk/request_log.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
-using pages::kPageTokens;
+using kv::kPageTokens;
 
 constexpr uint64_t kEvictedRowBytes = 512;
 constexpr uint64_t kIndexBytes = uint64_t{128} * 1024;  // Its small tables and its journal.
@@ -34,14 +34,14 @@ size_t record_limit(size_t begin) {
 
 class Writer::Saving {
 public:
-    Saving(Writer& writer, const WeakSnapshot& snapshot, const pages::Shape& shape, Paths::Place place)
+    Saving(Writer& writer, const WeakSnapshot& snapshot, const kv::KvSpec& shape, Paths::Place place)
         : writer_(writer),
           index_(writer.index_),
           snapshot_(snapshot),
           shape_(shape),
           owner_{.root = snapshot.root, .tenant = snapshot.scope.tenant, .layout = shape.full},
           chain_(std::move(place.keys), snapshot.tokens),
-          path_(std::move(place.progress).value_or(std::vector<Piece>())) {}
+          path_(std::move(place.progress).value_or(std::vector<RecordMatch>())) {}
 
     void run(Paths& paths) && {
         if (!is_path_intact()) path_.clear();
@@ -56,7 +56,7 @@ public:
 
 private:
     struct Unwritten {
-        Row row;
+        IndexRow row;
         Payload payload;
     };
 
@@ -83,7 +83,7 @@ private:
         sqlite::Transaction transaction = index_.begin();
         for (auto file = files.begin(); file != files.end(); ++file) {
             try {
-                if (index_.has(file->row)) writer_.folder_.write(file->row.label, file->payload.parts());
+                if (index_.has(file->row)) writer_.folder_.write(file->row.header, file->payload.parts());
             } catch (const std::exception&) {
                 for (; file != files.end(); ++file) {
                     if (index_.has(file->row)) index_.remove(file->row, 0);
@@ -107,7 +107,7 @@ private:
     }
 
     bool pass_record() {
-        std::optional<Piece> piece = piece_at(index_, chain_, covered());
+        std::optional<RecordMatch> piece = piece_at(index_, chain_, covered());
         if (!piece) return false;
         if (piece->end == covered()) {
             writer_.folder_.erase(index_, piece->row);
@@ -122,37 +122,37 @@ private:
     bool add_cells() {
         const size_t begin = covered();
         const size_t number = begin / kPageTokens;
-        const pages::Page page = snapshot_.pages[number].lock();
+        const kv::Page page = snapshot_.pages[number].lock();
         if (!page && shape_.full.page_bytes() > 0) return false;
-        const pages::Cells cells =
-            pages::cells_of(number, begin, std::min(record_limit(begin), snapshot_.tokens.size()));
-        Row row{.above = last_id(),
-                .label = {.parent = chain_.at(begin),
-                          .begin = begin,
-                          .tokens = {std::from_range, chain_.tokens().subspan(begin, cells.size())}}};
+        const kv::Cells cells =
+            kv::cells_of(number, begin, std::min(record_limit(begin), snapshot_.tokens.size()));
+        IndexRow row{.above = last_id(),
+                     .header = {.parent = chain_.at(begin),
+                                .begin = begin,
+                                .tokens = {std::from_range, chain_.tokens().subspan(begin, cells.size())}}};
         if (!add(row, Payload(shape_.full, page, cells))) return false;
         extend_path({.row = std::move(row), .end = begin + cells.size()});
         return true;
     }
 
-    void extend_path(Piece piece) {
+    void extend_path(RecordMatch piece) {
         for (const DocumentSpan& span : snapshot_.documents) mark_cells(index_, piece, span);
         path_.push_back(std::move(piece));
     }
 
     void add_checkpoint(const WeakSnapshot::Checkpoint& wanted) {
         const size_t end = wanted.position;
-        Row row{.above = std::ranges::lower_bound(path_, end, {}, &Piece::end)->row.id,
-                .label = {.kind = Kind::checkpoint, .parent = chain_.at(end), .begin = end},
-                .rank = wanted.rank};
-        const std::optional<Row> stored = index_.find(row.label.entry());
-        if (stored && stored->label == row.label) {
+        IndexRow row{.above = std::ranges::lower_bound(path_, end, {}, &RecordMatch::end)->row.id,
+                     .header = {.kind = RecordKind::checkpoint, .parent = chain_.at(end), .begin = end},
+                     .priority = wanted.priority};
+        const std::optional<IndexRow> stored = index_.find(row.header.entry());
+        if (stored && stored->header == row.header) {
             row.id = stored->id;
-            index_.touch(row.id, row.rank);
+            index_.touch(row.id, row.priority);
             if (stored->above != row.above) index_.attach(row.id, row.above);
         } else {
             if (stored) writer_.folder_.erase(index_, *stored);
-            const pages::CheckpointRef checkpoint = wanted.state.lock();
+            const kv::CheckpointRef checkpoint = wanted.state.lock();
             if (!checkpoint || !add(row, Payload(shape_, checkpoint))) return;
         }
         for (const DocumentSpan& span : snapshot_.documents) mark_checkpoint(index_, row, span);
@@ -160,20 +160,20 @@ private:
     }
 
     void limit_checkpoints() {
-        for (const Row& pin : index_.surplus_pins(snapshot_.root, writer_.limits_.pins))
+        for (const IndexRow& pin : index_.surplus_pins(snapshot_.root, writer_.limits_.pins))
             writer_.folder_.erase(index_, pin);
-        std::vector<Row> rows;
-        for (const Piece& piece : path_) rows.append_range(checkpoints_in(index_, chain_, piece));
-        std::ranges::stable_sort(rows, {}, &Row::rank);
+        std::vector<IndexRow> rows;
+        for (const RecordMatch& piece : path_) rows.append_range(checkpoints_in(index_, chain_, piece));
+        std::ranges::stable_sort(rows, {}, &IndexRow::priority);
         for (size_t i = 0; i + writer_.limits_.checkpoints_on_path < rows.size(); ++i)
             writer_.folder_.erase(index_, rows[i]);
     }
 
     /// Only a document's state may push out another document's.
-    bool add(Row& row, Payload payload) {
+    bool add(IndexRow& row, Payload payload) {
         row.payload_bytes = payload.bytes();
         const bool is_document = std::ranges::any_of(snapshot_.documents, [&](const DocumentSpan& span) {
-            return span.is_stored && row.label.begin < span.end;
+            return span.is_stored && row.header.begin < span.end;
         });
         if (!writer_.make_room(row.charge(), last_id(), is_document)) return false;
         row.id = index_.insert(owner_, row);
@@ -185,31 +185,31 @@ private:
     Writer& writer_;
     Index& index_;
     const WeakSnapshot& snapshot_;
-    const pages::Shape& shape_;
-    Owner owner_;
-    Chain chain_;
-    std::vector<Piece> path_;
+    const kv::KvSpec& shape_;
+    RecordOwner owner_;
+    PrefixHashes chain_;
+    std::vector<RecordMatch> path_;
     std::vector<Unwritten> unwritten_;
     uint64_t unwritten_bytes_ = 0;
 };
 
-Writer::Writer(const Folder& folder, Index& index, const DiskLimits& limits)
+Writer::Writer(const CacheFolder& folder, Index& index, const DiskLimits& limits)
     : folder_(folder),
       index_(index),
       limits_(limits),
       remembered_(std::clamp<uint64_t>(limits.bytes / (512 * kEvictedRowBytes), 64, 16384)),
-      record_room_(limits.bytes - std::min(limits.bytes, kIndexBytes + History::kMostBytes +
+      record_room_(limits.bytes - std::min(limits.bytes, kIndexBytes + RequestLog::kMaxBytes +
                                                              remembered_ * kEvictedRowBytes)) {}
 
-void Writer::save(const WeakSnapshot& snapshot, const pages::Shape& shape, Paths& paths) {
+void Writer::save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, Paths& paths) {
     Saving(*this, snapshot, shape, paths.take(snapshot)).run(paths);
 }
 
 // A reader may have come between another process's row and its file.
-void Writer::remove(const std::vector<Row>& rows) {
+void Writer::remove(const std::vector<IndexRow>& rows) {
     std::vector<std::byte> buffer;
     sqlite::Transaction transaction = index_.begin();
-    for (const Row& row : rows) {
+    for (const IndexRow& row : rows) {
         if (index_.has(row) && !folder_.load(row, buffer)) folder_.erase(index_, row);
     }
     index_.begin_epoch();
@@ -217,13 +217,13 @@ void Writer::remove(const std::vector<Row>& rows) {
 }
 
 size_t Writer::remove_sequence(const Key& root, TokenSpan tokens, size_t kept) {
-    const Chain chain(root, tokens);
+    const PrefixHashes chain(root, tokens);
     sqlite::Transaction transaction = index_.begin();
-    std::vector<Piece> path = walk(index_, chain, 0);
+    std::vector<RecordMatch> path = walk(index_, chain, 0);
     for (; !path.empty(); path.pop_back()) {
         const auto& [row, end] = path.back();
-        if (row.label.begin < kept || end < row.label.end() || index_.is_needed(row.id)) break;
-        for (const Row& checkpoint : index_.checkpoints_below(row.id)) folder_.erase(index_, checkpoint);
+        if (row.header.begin < kept || end < row.header.end() || index_.is_needed(row.id)) break;
+        for (const IndexRow& checkpoint : index_.checkpoints_below(row.id)) folder_.erase(index_, checkpoint);
         folder_.erase(index_, row);
     }
     transaction.commit();
@@ -241,11 +241,11 @@ void Writer::shrink() {
 bool Writer::make_room(uint64_t charge, int64_t spared, bool documents_too) {
     if (charge > record_room_) return false;
     while (index_.charged_bytes() + charge > record_room_) {
-        const std::optional<Row> victim = index_.stalest(spared, documents_too);
+        const std::optional<IndexRow> victim = index_.stalest(spared, documents_too);
         if (!victim) return false;
         folder_.erase(index_, *victim, remembered_);
     }
     return true;
 }
 
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -28,7 +28,7 @@ struct Branch {
 
 /// What one tenant has in RAM.
 struct Outline {
-    static constexpr size_t kMostBranches = 256;
+    static constexpr size_t kMaxBranches = 256;
 
     std::vector<Branch> branches;  ///< Those nearest the root.
     uint64_t bytes = 0;

@@ -21,21 +21,23 @@ struct PrefixTree::Node {
     Node* parent = nullptr;
     size_t begin = 0;
     Tokens tokens;
-    pages::Page page;  ///< Valid from the page's first token to end().
+    kv::Page page;  ///< Valid from the page's first token to end().
     std::map<Token, std::unique_ptr<Node>> children;
     std::vector<DocumentSpan> documents;  ///< Of which its tokens are a part.
     uint64_t used = 0;  ///< Set on the deepest node that a use reached; a parent inherits it on eviction.
 
-    pages::CheckpointRef checkpoint;
-    Rank rank = Rank::interval;
+    kv::CheckpointRef checkpoint;
+    Priority priority = Priority::interval;
     uint64_t checkpoint_used = 0;
     bool is_saved = false;
 
-    Scope scope;  ///< Of a root.
+    CacheScope scope;  ///< Of a root.
 
     [[nodiscard]] size_t end() const { return begin + tokens.size(); }
     [[nodiscard]] bool is_root() const { return parent == nullptr; }
-    [[nodiscard]] bool needs_saving() const { return checkpoint && rank >= Rank::reused && !is_saved; }
+    [[nodiscard]] bool needs_saving() const {
+        return checkpoint && priority >= Priority::reused && !is_saved;
+    }
 
     [[nodiscard]] Node* child(Token token) const {
         const auto found = children.find(token);
@@ -81,7 +83,7 @@ struct PrefixTree::Node {
     const Node& trace(Branch& branch) const {
         for (const Node* node = this;; node = node->children.begin()->second.get()) {
             branch.checkpoints += node->checkpoint ? 1 : 0;
-            branch.pins += node->rank == Rank::pin ? 1 : 0;
+            branch.pins += node->priority == Priority::pin ? 1 : 0;
             for (const DocumentSpan& span : node->documents) {
                 if (!span.id.empty() && node->ends(span)) branch.documents.insert(span.id);
             }
@@ -106,9 +108,9 @@ struct PrefixTree::Node {
     }
 
     static Node& least_useful_of(std::span<Node* const> path) {
-        std::vector<Mark> marks;
+        std::vector<CheckpointSite> marks;
         marks.reserve(path.size());
-        for (const Node* node : path) marks.push_back({.position = node->end(), .rank = node->rank});
+        for (const Node* node : path) marks.push_back({.position = node->end(), .priority = node->priority});
         return *path[least_useful(marks)];
     }
 
@@ -120,14 +122,14 @@ struct PrefixTree::Node {
     }
 
     /// The state up to here, with this node's checkpoint, which then counts as saved.
-    pages::Snapshot hand_out() {
+    kv::Snapshot hand_out() {
         is_saved = true;
-        pages::Snapshot made{.tokens = tokens_from_root(),
-                             .pages = std::vector<pages::Page>(divide_up(end(), pages::kPageTokens)),
-                             .checkpoints = {{checkpoint, rank}}};
+        kv::Snapshot made{.tokens = tokens_from_root(),
+                          .pages = std::vector<kv::Page>(divide_up(end(), kv::kPageTokens)),
+                          .checkpoints = {{checkpoint, priority}}};
         const Node* node = this;
         for (; !node->is_root(); node = node->parent) {
-            if (pages::Page& slot = made.pages[node->begin / pages::kPageTokens]; !slot) slot = node->page;
+            if (kv::Page& slot = made.pages[node->begin / kv::kPageTokens]; !slot) slot = node->page;
             for (const DocumentSpan& span : node->documents) {
                 if (span.begin == node->begin) made.documents.push_back(span);
             }

@@ -1,8 +1,9 @@
 // What a PrefixTree tells about itself.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
-#include <format>
 #include <functional>
 #include <ranges>
 #include <unordered_set>
@@ -13,7 +14,7 @@
 
 namespace reprise::cache {
 
-using pages::Page;
+using kv::Page;
 
 std::string PrefixTree::describe() const {
     std::string text;
@@ -27,13 +28,14 @@ std::string PrefixTree::describe() const {
         std::string notes;
         for (;; node = node->children.begin()->second.get()) {
             if (node->checkpoint)
-                notes += std::format(" {}@{}", node->rank == Rank::pin ? "pin" : "checkpoint", node->end());
+                notes += fmt::format(" {}@{}", node->priority == Priority::pin ? "pin" : "checkpoint",
+                                     node->end());
             if (std::ranges::any_of(node->documents, std::bind_front(&Node::ends, node)))
-                notes += std::format(" document@{}", node->end());
+                notes += fmt::format(" document@{}", node->end());
             if (node->children.size() != 1) break;
         }
         if (node->end() > begin)
-            text += std::format("\n{:{}}tokens {} to {}{}", "", 2 * ++depth, begin, node->end(), notes);
+            text += fmt::format("\n{:{}}tokens {} to {}{}", "", 2 * ++depth, begin, node->end(), notes);
         for (const auto& [token, child] : node->children) open.emplace_back(child.get(), depth);
     }
     return text;
@@ -47,7 +49,7 @@ Outline PrefixTree::outline(const std::string& tenant) const {
     }
     for (; !forks.empty(); forks.pop_front()) {
         const auto [fork, parent] = forks.front();
-        const size_t room = Outline::kMostBranches - made.branches.size();
+        const size_t room = Outline::kMaxBranches - made.branches.size();
         if (parent) made.branches[*parent].is_truncated = fork->children.size() > room;
         for (const auto& [token, child] : fork->children | std::views::take(room)) {
             const Node& last = child->trace(made.branches.emplace_back(Branch{.parent = parent}));
@@ -62,7 +64,7 @@ uint64_t PrefixTree::bytes_of(const std::string& tenant) const {
         return bytes_;
     uint64_t bytes = 0;
     std::unordered_set<const std::byte*> counted;
-    const auto count = [&](const Page& page, const pages::Layout& layout) {
+    const auto count = [&](const Page& page, const kv::PageLayout& layout) {
         if (page && counted.insert(page.get()).second) bytes += layout.page_bytes();
     };
     for (const Node* node : nodes_of(tenant)) {

@@ -10,16 +10,16 @@
 
 namespace reprise::cache {
 
-using pages::kPageTokens;
-using pages::Page;
-using pages::Snapshot;
+using kv::kPageTokens;
+using kv::Page;
+using kv::Snapshot;
 
-PrefixTree::PrefixTree(pages::Shape shape, Limits limits) : shape_(std::move(shape)), limits_(limits) {}
+PrefixTree::PrefixTree(kv::KvSpec shape, Limits limits) : shape_(std::move(shape)), limits_(limits) {}
 
 PrefixTree::~PrefixTree() = default;
 
-Match PrefixTree::find(const Scope& scope, TokenSpan prompt, size_t limit) {
-    Match match;
+TreeMatch PrefixTree::find(const CacheScope& scope, TokenSpan prompt, size_t limit) {
+    TreeMatch match;
     const auto root = roots_.find(scope);
     if (root == roots_.end()) return match;
     Node* node = root->second.get();
@@ -39,7 +39,7 @@ Match PrefixTree::find(const Scope& scope, TokenSpan prompt, size_t limit) {
     if (resume != nullptr) {
         match.prefix.length = resume->end();
         match.prefix.checkpoint = resume->checkpoint;
-        match.rank = std::exchange(resume->rank, std::max(resume->rank, Rank::reused));
+        match.priority = std::exchange(resume->priority, std::max(resume->priority, Priority::reused));
         resume->checkpoint_used = ++clock_;
     }
     touch(*node);
@@ -54,12 +54,13 @@ void PrefixTree::insert(const Snapshot& snapshot, size_t superseded, bool is_sav
     if (snapshot.checkpoints.empty()) return;
 
     for (Node* node : leaf.checkpoints_above([](const Node&) { return true; })) {
-        if (node->rank == Rank::newest && node->end() < superseded) node->rank = Rank::boundary;
+        if (node->priority == Priority::newest && node->end() < superseded)
+            node->priority = Priority::boundary;
     }
-    for (const auto& [checkpoint, rank] : snapshot.checkpoints) {
+    for (const auto& [checkpoint, priority] : snapshot.checkpoints) {
         Node& node = ending_at(leaf, checkpoint->position);
         if (!node.checkpoint) set_checkpoint(node, checkpoint);
-        node.rank = std::max(node.rank, rank);
+        node.priority = std::max(node.priority, priority);
         node.is_saved |= is_saved;
         node.checkpoint_used = ++clock_;
     }
@@ -127,7 +128,7 @@ void PrefixTree::enforce_limits(Node& leaf) {
     }
     std::vector<Node*> pins;
     std::ranges::copy_if(with_checkpoints_, std::back_inserter(pins),
-                         [](const Node* node) { return node->rank == Rank::pin; });
+                         [](const Node* node) { return node->priority == Priority::pin; });
     if (pins.size() <= limits_.pins) return;
     std::ranges::sort(pins, std::greater(), &Node::checkpoint_used);
     for (Node* stale : std::span(pins).subspan(limits_.pins)) set_checkpoint(*stale, nullptr);
@@ -147,8 +148,8 @@ void PrefixTree::mark_path(Node& leaf, const DocumentSpan& span) {
     for (; node->end() > span.begin && !node->is_part_of(span); node = node->parent) mark(*node, span);
 }
 
-std::vector<Scope> PrefixTree::claim(const Claim& claim) {
-    std::vector<Scope> marked;
+std::vector<CacheScope> PrefixTree::claim(const DocumentClaim& claim) {
+    std::vector<CacheScope> marked;
     for (const auto& [scope, root] : roots_) {
         if (scope.tenant != claim.tenant) continue;
         Node* node = root.get();
@@ -166,14 +167,14 @@ std::vector<Scope> PrefixTree::claim(const Claim& claim) {
     return marked;
 }
 
-std::vector<Claim> PrefixTree::claims_from(const Retirement& retirement) const {
-    std::vector<Claim> claims;
-    for (const Node* node : nodes_of(retirement.tenant)) {
+std::vector<DocumentClaim> PrefixTree::claims_from(const Invalidation& invalidation) const {
+    std::vector<DocumentClaim> claims;
+    for (const Node* node : nodes_of(invalidation.tenant)) {
         for (const DocumentSpan& span : node->documents) {
-            if (!retirement.covers(span) || !node->ends(span) || node->end() <= span.chance_end()) continue;
+            if (!invalidation.covers(span) || !node->ends(span) || node->end() <= span.chance_end()) continue;
             Tokens tokens = node->tokens_from_root();
-            if (!std::ranges::contains(claims, tokens, &Claim::tokens))
-                claims.push_back({.tenant = retirement.tenant, .tokens = std::move(tokens), .span = span});
+            if (!std::ranges::contains(claims, tokens, &DocumentClaim::tokens))
+                claims.push_back({.tenant = invalidation.tenant, .tokens = std::move(tokens), .span = span});
         }
     }
     return claims;
@@ -187,28 +188,28 @@ std::vector<PrefixTree::Node*> PrefixTree::nodes_of(const std::string& tenant) c
     return nodes;
 }
 
-void PrefixTree::pass_to_twin(const Retirement& retirement) {
-    for (Node* node : nodes_of(retirement.tenant)) {
+void PrefixTree::pass_to_twin(const Invalidation& invalidation) {
+    for (Node* node : nodes_of(invalidation.tenant)) {
         for (const DocumentSpan& span : std::exchange(node->documents, {})) {
-            DocumentSpan kept = retirement.covers(span) ? retirement.heir_of(span) : span;
+            DocumentSpan kept = invalidation.covers(span) ? invalidation.heir_of(span) : span;
             if (!node->is_part_of(kept)) node->documents.push_back(std::move(kept));
         }
     }
 }
 
-void PrefixTree::forget(const Retirement& retirement) {
-    if (retirement.twin) {
-        pass_to_twin(retirement);
+void PrefixTree::forget(const Invalidation& invalidation) {
+    if (invalidation.twin) {
+        pass_to_twin(invalidation);
         return;
     }
-    const auto is_retired = [&](const DocumentSpan& span) { return retirement.covers(span); };
+    const auto is_retired = [&](const DocumentSpan& span) { return invalidation.covers(span); };
     const auto retired_nodes = [&] {
-        std::vector<Node*> nodes = nodes_of(retirement.tenant);
+        std::vector<Node*> nodes = nodes_of(invalidation.tenant);
         std::erase_if(nodes,
                       [&](const Node* node) { return std::ranges::none_of(node->documents, is_retired); });
         return nodes;
     };
-    for (Node* node : retired_nodes()) inherit(*node, retirement);
+    for (Node* node : retired_nodes()) inherit(*node, invalidation);
     for (Node* node : retired_nodes() | std::views::reverse) {
         const DocumentSpan span = *std::ranges::find_if(node->documents, is_retired);
         unlist(*node);
@@ -225,12 +226,12 @@ void PrefixTree::forget(const Retirement& retirement) {
 }
 
 /// Marks for the new version what it has in common with the old, given that the nodes above are done.
-void PrefixTree::inherit(Node& node, const Retirement& retirement) {
+void PrefixTree::inherit(Node& node, const Invalidation& invalidation) {
     for (const DocumentSpan& span : std::vector(node.documents)) {
-        const DocumentSpan heir = retirement.heir_of(span);
-        if (!retirement.covers(span) || node.is_part_of(heir)) continue;
+        const DocumentSpan heir = invalidation.heir_of(span);
+        if (!invalidation.covers(span) || node.is_part_of(heir)) continue;
         if (node.begin > span.begin && !node.parent->is_part_of(heir)) continue;
-        const size_t count = retirement.inherited(node.begin - span.begin, node.tokens);
+        const size_t count = invalidation.inherited(node.begin - span.begin, node.tokens);
         if (count == 0) continue;
         mark(split(node, node.begin + count), heir);
         return;
@@ -265,7 +266,7 @@ void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
     // A conversation's old checkpoints go before its end does, or the end would have none left.
     if (!with_checkpoints_.empty()) {
         const auto own = leaf.checkpoints_above([](const Node& node) { return node.children.size() <= 1; });
-        if (own.size() > 1 && Node::least_useful_of(own).rank < Rank::reused) {
+        if (own.size() > 1 && Node::least_useful_of(own).priority < Priority::reused) {
             set_checkpoint(Node::least_useful_of(own), nullptr);
             return;
         }
@@ -289,7 +290,7 @@ PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
     return nullptr;
 }
 
-size_t PrefixTree::resumable(const Scope& scope, TokenSpan prompt) const {
+size_t PrefixTree::resumable(const CacheScope& scope, TokenSpan prompt) const {
     const auto root = roots_.find(scope);
     size_t held = 0;
     size_t checkpointed = 0;
@@ -303,7 +304,7 @@ size_t PrefixTree::resumable(const Scope& scope, TokenSpan prompt) const {
 }
 
 /// The deepest node that lies wholly within `tokens`, if there is one.
-PrefixTree::Node* PrefixTree::last_within(const Scope& scope, TokenSpan tokens) {
+PrefixTree::Node* PrefixTree::last_within(const CacheScope& scope, TokenSpan tokens) {
     const auto root = roots_.find(scope);
     if (root == roots_.end()) return nullptr;
     Node* node = root->second.get();
@@ -316,16 +317,16 @@ PrefixTree::Node* PrefixTree::last_within(const Scope& scope, TokenSpan tokens) 
     return node->is_root() ? nullptr : node;
 }
 
-std::vector<pages::RankedCheckpoint> PrefixTree::checkpoints_of(const Scope& scope, TokenSpan tokens) {
-    std::vector<pages::RankedCheckpoint> found;
+std::vector<kv::PrioritizedCheckpoint> PrefixTree::checkpoints_of(const CacheScope& scope, TokenSpan tokens) {
+    std::vector<kv::PrioritizedCheckpoint> found;
     if (Node* last = last_within(scope, tokens)) {
         for (const Node* node : last->checkpoints_above([](const Node&) { return true; }))
-            found.push_back({node->checkpoint, node->rank});
+            found.push_back({node->checkpoint, node->priority});
     }
     return found;
 }
 
-size_t PrefixTree::erase(const Scope& scope, TokenSpan tokens, size_t kept) {
+size_t PrefixTree::erase(const CacheScope& scope, TokenSpan tokens, size_t kept) {
     Node* node = last_within(scope, tokens);
     if (node != nullptr && kept > 0 && kept < node->end()) ending_at(*node, kept);
     while (node != nullptr && node->children.empty() && !node->is_protected() && node->begin >= kept)
@@ -348,14 +349,14 @@ void PrefixTree::set_page(Node& node, const Page& page) {
     drop(std::exchange(node.page, page));
 }
 
-void PrefixTree::set_checkpoint(Node& node, pages::CheckpointRef checkpoint) {
+void PrefixTree::set_checkpoint(Node& node, kv::CheckpointRef checkpoint) {
     if (node.checkpoint) {
         for (const Page& page : node.checkpoint->window) drop(page);
         bytes_ -= node.checkpoint->opaque.size();
         with_checkpoints_.erase(&node);
     }
     node.checkpoint = std::move(checkpoint);
-    node.rank = Rank::interval;
+    node.priority = Priority::interval;
     node.is_saved = false;
     if (node.checkpoint) {
         for (const Page& page : node.checkpoint->window) hold(page, shape_.window.page_bytes());

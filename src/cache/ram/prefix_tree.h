@@ -18,10 +18,10 @@
 
 namespace reprise::cache {
 
-struct Match {
+struct TreeMatch {
     /// The longest prefix that can be resumed from. Its pages reach to `held`, which may be further.
-    pages::Prefix prefix;
-    Rank rank = Rank::interval;  ///< Of the prefix's checkpoint, before this use.
+    kv::Prefix prefix;
+    Priority priority = Priority::interval;  ///< Of the prefix's checkpoint, before this use.
 
     size_t held = 0;  ///< Leading tokens in common with the nearest sequence.
     Tokens onward;    ///< A sample of how that sequence goes on, if it does and so does the prompt.
@@ -38,44 +38,44 @@ public:
         size_t pins = std::numeric_limits<size_t>::max();
     };
 
-    PrefixTree(pages::Shape shape, Limits limits);
+    PrefixTree(kv::KvSpec shape, Limits limits);
     PrefixTree(const PrefixTree&) = delete;
     PrefixTree& operator=(const PrefixTree&) = delete;
     ~PrefixTree();
 
     /// The match resumes at `limit` tokens or fewer. What it reaches counts as used.
-    Match find(const Scope& scope, TokenSpan prompt, size_t limit);
+    TreeMatch find(const CacheScope& scope, TokenSpan prompt, size_t limit);
 
     /// The longest prefix of `prompt` that can be resumed from. This counts as no use.
-    [[nodiscard]] size_t resumable(const Scope& scope, TokenSpan prompt) const;
+    [[nodiscard]] size_t resumable(const CacheScope& scope, TokenSpan prompt) const;
 
     /// Adds what is new in `snapshot`. Checkpoints before token `superseded` on its path are no longer a
     /// conversation's newest. `is_saved` says that its checkpoints are on disk, or on their way.
-    void insert(const pages::Snapshot& snapshot, size_t superseded = 0, bool is_saved = false);
+    void insert(const kv::Snapshot& snapshot, size_t superseded = 0, bool is_saved = false);
 
     /// The checkpoints along `tokens`, in order.
-    std::vector<pages::RankedCheckpoint> checkpoints_of(const Scope& scope, TokenSpan tokens);
+    std::vector<kv::PrioritizedCheckpoint> checkpoints_of(const CacheScope& scope, TokenSpan tokens);
 
     /// Removes `tokens`, from their end back to where another sequence or a document needs them, or to
     /// `kept`. Returns how many stay.
-    size_t erase(const Scope& scope, TokenSpan tokens, size_t kept);
+    size_t erase(const CacheScope& scope, TokenSpan tokens, size_t kept);
 
     /// Marks what quotes the claim's document. Returns the scopes in which any of that was not marked yet.
-    std::vector<Scope> claim(const Claim& claim);
+    std::vector<CacheScope> claim(const DocumentClaim& claim);
 
     /// The claims that follow from the retired document's marks, so that one scope leads to the others.
-    [[nodiscard]] std::vector<Claim> claims_from(const Retirement& retirement) const;
+    [[nodiscard]] std::vector<DocumentClaim> claims_from(const Invalidation& invalidation) const;
 
     // These two reach all of a tenant's scopes.
-    void forget(const Retirement& retirement);
+    void forget(const Invalidation& invalidation);
     void clear(const std::string& tenant);
 
     /// Evicts until at most `budget` bytes are held beyond the pages `in_use`: least recently used first,
     /// from the leaves, and documents last. Returns the evicted checkpoints that should go to disk.
-    std::vector<pages::Snapshot> trim(uint64_t budget, std::span<const pages::Page> in_use = {});
+    std::vector<kv::Snapshot> trim(uint64_t budget, std::span<const kv::Page> in_use = {});
 
     /// The checkpoints that should go to disk, and have not been handed out before.
-    std::vector<pages::Snapshot> take_unsaved();
+    std::vector<kv::Snapshot> take_unsaved();
 
     /// A line for each branch, with its tokens' range and its checkpoints. It shows no token.
     [[nodiscard]] std::string describe() const;
@@ -93,30 +93,30 @@ private:
         size_t bytes = 0;
     };
 
-    Node* last_within(const Scope& scope, TokenSpan tokens);
+    Node* last_within(const CacheScope& scope, TokenSpan tokens);
     [[nodiscard]] uint64_t bytes_of(const std::string& tenant) const;
     [[nodiscard]] std::vector<Node*> nodes_of(const std::string& tenant) const;
     void mark(Node& node, const DocumentSpan& span);
     void mark_path(Node& leaf, const DocumentSpan& span);
-    void pass_to_twin(const Retirement& retirement);
-    void inherit(Node& node, const Retirement& retirement);
+    void pass_to_twin(const Invalidation& invalidation);
+    void inherit(Node& node, const Invalidation& invalidation);
     Node* remove_leaf(Node& leaf);
-    Node& extend(const pages::Snapshot& snapshot);
+    Node& extend(const kv::Snapshot& snapshot);
     Node& split(Node& node, size_t end);
     Node& ending_at(Node& leaf, size_t position);
-    void set_page(Node& node, const pages::Page& page);
-    void set_checkpoint(Node& node, pages::CheckpointRef checkpoint);
+    void set_page(Node& node, const kv::Page& page);
+    void set_checkpoint(Node& node, kv::CheckpointRef checkpoint);
     void enforce_limits(Node& leaf);
-    void evict_from(Node& leaf, std::vector<pages::Snapshot>& unsaved);
-    void hold(const pages::Page& page, size_t bytes);
-    void drop(const pages::Page& page);
+    void evict_from(Node& leaf, std::vector<kv::Snapshot>& unsaved);
+    void hold(const kv::Page& page, size_t bytes);
+    void drop(const kv::Page& page);
     void list(Node& node);
     void unlist(Node& node);
     void touch(Node& node);
 
-    pages::Shape shape_;
+    kv::KvSpec shape_;
     Limits limits_;
-    std::map<Scope, std::unique_ptr<Node>> roots_;
+    std::map<CacheScope, std::unique_ptr<Node>> roots_;
     std::set<std::tuple<bool, uint64_t, Node*>> leaves_;  ///< In the order of eviction.
     std::set<Node*> with_checkpoints_;
     std::unordered_map<const std::byte*, PageUse> pages_;

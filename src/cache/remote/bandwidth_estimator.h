@@ -11,7 +11,7 @@ namespace reprise::remote {
 
 /// What some work has lately cost. Old figures are forgotten, so that a remote that was once too slow to be
 /// used is tried again. Any thread may call.
-class Speedometer {
+class BandwidthEstimator {
 public:
     /// Notes that `amount` of work began at `start`, and has just ended.
     void note(double amount, Clock::time_point start) {
@@ -39,9 +39,9 @@ private:
     double seconds_ = 0;
 };
 
-struct Speeds {
-    Speedometer lookups;
-    Speedometer bytes;
+struct Bandwidths {
+    BandwidthEstimator lookups;
+    BandwidthEstimator bytes;
 };
 
 }  // namespace reprise::remote

@@ -17,7 +17,7 @@ namespace reprise::remote {
 using Clock = std::chrono::steady_clock;
 
 /// What a Bucket throws. The message holds no credential.
-class Failure : public Error {
+class RemoteError : public Error {
 public:
     enum class Kind : uint8_t {
         outage,   ///< The remote is down or silent, or lets nobody in.
@@ -25,7 +25,8 @@ public:
         overdue,  ///< The caller could wait no longer.
     };
 
-    Failure(Kind kind, const std::string& message) : Error(Fault::unavailable, message), kind_(kind) {}
+    RemoteError(Kind kind, const std::string& message)
+        : Error(ErrorKind::unavailable, message), kind_(kind) {}
     [[nodiscard]] Kind kind() const { return kind_; }
 
 private:
@@ -33,7 +34,7 @@ private:
 };
 
 /// How long a call may take.
-struct Patience {
+struct Timeout {
     std::chrono::milliseconds silence;  ///< Without a byte moving.
     Clock::time_point deadline = Clock::time_point::max();
     std::stop_token stop;
@@ -41,8 +42,9 @@ struct Patience {
     /// Throws if it has run out, given when a byte last moved.
     void check(Clock::time_point last_progress) const {
         const Clock::time_point now = Clock::now();
-        if (now - last_progress > silence) throw Failure(Failure::Kind::outage, "it does not answer");
-        if (now > deadline || stop.stop_requested()) throw Failure(Failure::Kind::overdue, "it is too slow");
+        if (now - last_progress > silence) throw RemoteError(RemoteError::Kind::outage, "it does not answer");
+        if (now > deadline || stop.stop_requested())
+            throw RemoteError(RemoteError::Kind::overdue, "it is too slow");
     }
 };
 
@@ -52,24 +54,24 @@ inline constexpr std::chrono::milliseconds kBriefSilence{700};
 inline constexpr std::chrono::milliseconds kLongSilence{2500};
 inline constexpr std::chrono::milliseconds kWriteSilence{20'000};
 
-enum class Life : uint8_t {
+enum class Retention : uint8_t {
     cached,  ///< The remote may expire or evict it.
     permanent,
 };
 
-struct Upload {
+struct BucketObject {
     std::string name;
     std::vector<std::byte> bytes;
 };
 
-struct Listing {
+struct BucketListing {
     std::string folder;
     std::string prefix;  ///< Of the entries that are wanted.
     size_t most = std::numeric_limits<size_t>::max();
 };
 
 /// Objects named FOLDER/ENTRY, in Valkey or S3. A call works on all of its items at once, and is safe to
-/// repeat. Any thread may call, and every call may throw Failure.
+/// repeat. Any thread may call, and every call may throw RemoteError.
 class Bucket {
 public:
     virtual ~Bucket() = default;
@@ -81,28 +83,28 @@ public:
     [[nodiscard]] virtual size_t width() const = 0;
 
     /// Each object appears whole or not at all.
-    virtual void put(std::span<const Upload> uploads, Life life, const Patience& patience) = 0;
+    virtual void put(std::span<const BucketObject> uploads, Retention retention, const Timeout& timeout) = 0;
 
     /// Calls `sink` for each object that exists, roughly in order and perhaps on several threads.
     using Sink = std::function<void(size_t index, std::span<const std::byte> bytes)>;
     virtual void get(std::span<const std::string> names, uint64_t expected_bytes, const Sink& sink,
-                     const Patience& patience) = 0;
+                     const Timeout& timeout) = 0;
 
     /// Counts as a use, where the remote keeps track of that.
-    virtual std::vector<bool> has(std::span<const std::string> names, Life life,
-                                  const Patience& patience) = 0;
+    virtual std::vector<bool> has(std::span<const std::string> names, Retention retention,
+                                  const Timeout& timeout) = 0;
 
     /// The entries of each, in order. A cached object may be gone, and still be listed.
-    virtual std::vector<std::vector<std::string>> list(std::span<const Listing> listings,
-                                                       const Patience& patience) = 0;
+    virtual std::vector<std::vector<std::string>> list(std::span<const BucketListing> listings,
+                                                       const Timeout& timeout) = 0;
 
-    virtual void remove(std::span<const std::string> names, const Patience& patience) = 0;
+    virtual void remove(std::span<const std::string> names, const Timeout& timeout) = 0;
 
     /// What is wrong with how the remote is set up, or an empty string.
-    virtual std::string advice(const Patience& patience) = 0;
+    virtual std::string advice(const Timeout& timeout) = 0;
 
-    std::vector<std::string> entries(const Listing& listing, const Patience& patience) {
-        return list({&listing, 1}, patience).front();
+    std::vector<std::string> entries(const BucketListing& listing, const Timeout& timeout) {
+        return list({&listing, 1}, timeout).front();
     }
 };
 

@@ -9,7 +9,7 @@ namespace reprise::remote {
 
 /// Connections between two uses. Any thread may call.
 template <class Connection>
-class IdlePool {
+class ConnectionPool {
 public:
     /// Null if there is none.
     std::unique_ptr<Connection> take() {
@@ -21,9 +21,9 @@ public:
     }
 
     void give_back(std::unique_ptr<Connection> connection) {
-        constexpr size_t kMostIdle = 8;
+        constexpr size_t kMaxIdle = 8;
         const std::scoped_lock lock(mutex_);
-        if (idle_.size() < kMostIdle) idle_.push_back(std::move(connection));
+        if (idle_.size() < kMaxIdle) idle_.push_back(std::move(connection));
     }
 
 private:

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/os/machine.h"
-#include "cache/remote/names.h"
 #include "cache/disk/payload.h"
+#include "cache/remote/names.h"
 
 namespace reprise::remote {
 namespace {
@@ -19,8 +19,8 @@ using namespace std::chrono_literals;
 // Checkpoints are looked for in this many pages before a match ends, which is where turns and pins put them,
 // and at this many landmarks.
 constexpr size_t kCheckpointPages = 12;
-constexpr size_t kMostLandmarks = 4;
-constexpr size_t kMostEntries = 256;
+constexpr size_t kMaxLandmarks = 4;
+constexpr size_t kMaxEntries = 256;
 
 constexpr auto kLongestLookup = 2s;
 
@@ -32,7 +32,7 @@ constexpr double kGuessedSecondsPerToken = 0.005;
 
 class Fetch {
 public:
-    Fetch(Speeds& speeds, const Key& root, const store::Search& search, pages::Memory& memory,
+    Fetch(Bandwidths& speeds, const Key& root, const disk::PrefixQuery& search, kv::KvPool& memory,
           std::stop_token stop)
         : speeds_(speeds),
           search_(search),
@@ -51,18 +51,18 @@ public:
 
     /// Of what has come, also if run() failed.
     Fetched result() && {
-        pages::Prefix prefix{.length = search_.held, .pages = search_.start.pages};
+        kv::Prefix prefix{.length = search_.held, .pages = search_.start.pages};
         for (Item& item : items_) {
             if (item.is_damaged || (is_complete_ && !item.has_come)) found_.unreadable.push_back(item.name);
             found_.met_damage |= item.is_damaged;
-            if (item.kind == Kind::checkpoint) {
+            if (item.kind == RecordKind::checkpoint) {
                 prefix.checkpoint = std::move(item.checkpoint);
             } else if (item.begin <= prefix.length && item.end > prefix.length) {
                 prefix.pages.resize(item.begin / kPageTokens);
                 prefix.pages.push_back(std::move(item.page));
                 prefix.length = item.end;
             }
-            if (item.kind == Kind::cells && item.end > found_.matched && item.end > item.begin) {
+            if (item.kind == RecordKind::cells && item.end > found_.matched && item.end > item.begin) {
                 found_.matched = item.end;
                 found_.onward = std::move(item.onward);
             }
@@ -72,21 +72,21 @@ public:
         prefix.length = std::min(prefix.length, search_.limit);
         if (shape_.needs_checkpoints()) prefix.length = prefix.checkpoint ? prefix.checkpoint->position : 0;
         if (prefix.length > search_.start.length) found_.prefix = std::move(prefix);
-        found_.rank = pages::Rank::reused;
+        found_.priority = kv::Priority::reused;
         return std::move(found_);
     }
 
 private:
     struct Item {
         std::string name;
-        Kind kind = Kind::cells;
+        RecordKind kind = RecordKind::cells;
         size_t begin = 0;
         size_t end = begin;  ///< Of the tokens that it has in common with the search, once it has come.
         bool has_come = false;
         bool is_damaged = false;
-        pages::Page page;
+        kv::Page page;
         Tokens onward;
-        pages::CheckpointRef checkpoint;
+        kv::CheckpointRef checkpoint;
     };
 
     [[nodiscard]] double seconds_to_compute(size_t length, double unknown) const {
@@ -108,7 +108,7 @@ private:
             listed.insert(page);
         }
         for (const size_t landmark :
-             search_.landmarks | std::views::reverse | std::views::take(kMostLandmarks)) {
+             search_.landmarks | std::views::reverse | std::views::take(kMaxLandmarks)) {
             if (landmark > search_.start.length && landmark <= whole_pages_ * kPageTokens)
                 listed.insert((landmark - 1) / kPageTokens);
         }
@@ -117,23 +117,23 @@ private:
 
     void locate(Bucket& bucket) {
         const Clock::time_point start = Clock::now();
-        const Patience patience{.silence = kBriefSilence, .deadline = start + kLongestLookup, .stop = stop_};
+        const Timeout timeout{.silence = kBriefSilence, .deadline = start + kLongestLookup, .stop = stop_};
         whole_pages_ =
-            first_missing(bucket, chain_, first_page_, search_.tokens.size() / kPageTokens, patience);
+            first_missing(bucket, chain_, first_page_, search_.tokens.size() / kPageTokens, timeout);
         reach_ = std::max(search_.held, whole_pages_ * kPageTokens);
 
         const std::set<size_t> listed = pages_to_list();
         std::vector<std::string> folders;
         folders.reserve(listed.size());
         for (const size_t page : listed) folders.push_back(folder_of(chain_, page));
-        const auto listings = list_entries(bucket, folders, kMostEntries, patience);
+        const auto listings = list_entries(bucket, folders, kMaxEntries, timeout);
         speeds_.lookups.note(1, start);
         for (const auto& [page, entries] : std::views::zip(listed, listings)) {
-            for (const Entry& entry : entries) {
+            for (const ObjectName& entry : entries) {
                 const size_t common = entry.agreement(chain_, page);
                 const size_t end = page * kPageTokens + common;
-                if (entry.kind == Kind::checkpoint && common == entry.count) checkpoints_.insert(end);
-                if (entry.kind != Kind::cells || page != whole_pages_ || end <= reach_) continue;
+                if (entry.kind == RecordKind::checkpoint && common == entry.count) checkpoints_.insert(end);
+                if (entry.kind != RecordKind::cells || page != whole_pages_ || end <= reach_) continue;
                 reach_ = end;
                 tail_ = entry.name;
             }
@@ -155,14 +155,15 @@ private:
         }
         for (size_t page = first_page_;
              search_.held < goal_ && page < whole_pages_ && page * kPageTokens < goal_; ++page) {
-            items_.push_back({.name = name_of(chain_, Kind::cells, (page + 1) * kPageTokens),
+            items_.push_back({.name = name_of(chain_, RecordKind::cells, (page + 1) * kPageTokens),
                               .begin = page * kPageTokens});
         }
         // Even if it is of no use, it shows where the prompt forks, and so where to pin.
         if (tail_) items_.push_back({.name = *tail_, .begin = whole_pages_ * kPageTokens});
         if (goal_ > 0 && shape_.needs_checkpoints()) {
-            items_.push_back(
-                {.name = name_of(chain_, Kind::checkpoint, goal_), .kind = Kind::checkpoint, .begin = goal_});
+            items_.push_back({.name = name_of(chain_, RecordKind::checkpoint, goal_),
+                              .kind = RecordKind::checkpoint,
+                              .begin = goal_});
         }
     }
 
@@ -175,7 +176,7 @@ private:
         const auto take = [&](size_t index, std::span<const std::byte> bytes) {
             received += bytes.size();
             Item& item = items_[index];
-            const std::optional<store::RecordView> record = store::parse_record(bytes);
+            const std::optional<disk::RecordView> record = disk::parse_record(bytes);
             item.has_come = true;
             item.is_damaged = !record || !accept(item, *record);
         };
@@ -189,8 +190,8 @@ private:
                        {.silence = kBriefSilence,
                         .deadline = start + std::chrono::duration_cast<Clock::duration>(allowed),
                         .stop = stop_});
-        } catch (const Failure& failure) {
-            if (failure.kind() == Failure::Kind::overdue) note_speed();
+        } catch (const RemoteError& failure) {
+            if (failure.kind() == RemoteError::Kind::overdue) note_speed();
             throw;
         }
         note_speed();
@@ -198,31 +199,31 @@ private:
     }
 
     /// False if the record is not what its name promised.
-    bool accept(Item& item, const store::RecordView& record) const {
-        const auto& [label, payload] = record;
-        if (label.kind != item.kind || label.begin != item.begin || label.parent != chain_.at(item.begin))
+    bool accept(Item& item, const disk::RecordView& record) const {
+        const auto& [header, payload] = record;
+        if (header.kind != item.kind || header.begin != item.begin || header.parent != chain_.at(item.begin))
             return false;
-        if (item.kind == Kind::checkpoint) {
-            item.checkpoint = store::unpack_checkpoint(memory_, item.begin, payload);
+        if (item.kind == RecordKind::checkpoint) {
+            item.checkpoint = disk::unpack_checkpoint(memory_, item.begin, payload);
             return item.checkpoint != nullptr;
         }
-        const size_t count = label.tokens.size();
-        const size_t common = common_prefix(label.tokens, chain_.tokens().subspan(item.begin));
+        const size_t count = header.tokens.size();
+        const size_t common = common_prefix(header.tokens, chain_.tokens().subspan(item.begin));
         if (count > kPageTokens || payload.size() != count * shape_.full.token_bytes()) return false;
         if (item.name != tail_ && common < kPageTokens) return false;
         item.page = memory_.full().allocate();
         shape_.full.unpack(payload, {.end = count}, item.page.get());
         item.end = item.begin + common;
         if (item.end < search_.tokens.size())
-            item.onward.assign_range(TokenSpan(label.tokens).subspan(common));
+            item.onward.assign_range(TokenSpan(header.tokens).subspan(common));
         return true;
     }
 
-    Speeds& speeds_;
-    const store::Search& search_;
-    pages::Memory& memory_;
-    const pages::Shape& shape_;
-    Chain chain_;
+    Bandwidths& speeds_;
+    const disk::PrefixQuery& search_;
+    kv::KvPool& memory_;
+    const kv::KvSpec& shape_;
+    PrefixHashes chain_;
     std::stop_token stop_;
     size_t first_page_;  ///< That the caller does not have whole.
 
@@ -240,8 +241,8 @@ private:
 
 }  // namespace
 
-Fetched fetch_prefix(Link& link, Speeds& speeds, const Key& root, const store::Search& search,
-                     pages::Memory& memory, const std::stop_token& stop) {
+Fetched fetch_prefix(RemoteStore& link, Bandwidths& speeds, const Key& root, const disk::PrefixQuery& search,
+                     kv::KvPool& memory, const std::stop_token& stop) {
     if (!link.is_up()) return {};
     Fetch fetch(speeds, root, search, memory, stop);
     link.attempt([&](Bucket& bucket) { fetch.run(bucket); });

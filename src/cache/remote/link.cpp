@@ -1,6 +1,7 @@
 #include "cache/remote/link.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "base/log.h"
@@ -17,10 +18,10 @@ constexpr std::chrono::milliseconds kProbeInterval{500};
 std::unique_ptr<Bucket> open_bucket(const std::string& url) {
     if (url.starts_with("redis://") || url.starts_with("rediss://")) return open_redis(url);
     if (url.starts_with("s3://")) return open_s3(url);
-    throw Error(Fault::invalid, "must start with redis://, rediss:// or s3://");
+    throw Error(ErrorKind::invalid, "must start with redis://, rediss:// or s3://");
 }
 
-void Link::greet() {
+void RemoteStore::greet() {
     std::call_once(greeted_, [&] {
         attempt([](Bucket& bucket) {
             const std::string advice = bucket.advice({.silence = kBriefSilence});
@@ -29,24 +30,24 @@ void Link::greet() {
     });
 }
 
-void Link::use(const std::function<void(Bucket&)>& work) {
+void RemoteStore::use(const std::function<void(Bucket&)>& work) {
     try {
         work(*bucket_);
-    } catch (const Failure& failure) {
+    } catch (const RemoteError& failure) {
         note(failure);
-        throw Error(Fault::unavailable,
-                    std::format("the remote cache cannot be used ({}): try again later", failure.what()));
+        throw Error(ErrorKind::unavailable,
+                    fmt::format("the remote cache cannot be used ({}): try again later", failure.what()));
     }
     if (!is_up_.exchange(true)) log::info("the remote cache is back");
 }
 
-bool Link::attempt(const std::function<void(Bucket&)>& work) noexcept {
+bool RemoteStore::attempt(const std::function<void(Bucket&)>& work) noexcept {
     if (!is_up_) return false;
     try {
         try {
             work(*bucket_);
             return true;
-        } catch (const Failure& failure) {
+        } catch (const RemoteError& failure) {
             note(failure);
         }
     } catch (const std::exception& failure) {
@@ -55,19 +56,19 @@ bool Link::attempt(const std::function<void(Bucket&)>& work) noexcept {
     return false;
 }
 
-void Link::note(const Failure& failure) {
+void RemoteStore::note(const RemoteError& failure) {
     const std::scoped_lock lock(mutex_);
-    if (failure.kind() == Failure::Kind::outage && is_up_.exchange(false)) {
+    if (failure.kind() == RemoteError::Kind::outage && is_up_.exchange(false)) {
         log::warning("the remote cache is out of use until it answers again ({})", failure.what());
         if (!prober_.joinable()) prober_ = std::jthread([this](const std::stop_token& stop) { probe(stop); });
         went_down_.notify_all();
-    } else if (failure.kind() == Failure::Kind::refusal && last_refusal_ != failure.what()) {
+    } else if (failure.kind() == RemoteError::Kind::refusal && last_refusal_ != failure.what()) {
         last_refusal_ = failure.what();
         log::warning("the remote cache refuses work ({})", last_refusal_);
     }
 }
 
-void Link::probe(const std::stop_token& stop) {
+void RemoteStore::probe(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (went_down_.wait(lock, stop, [&] { return !is_up_; }) && !stop.stop_requested()) {
         went_down_.wait_for(lock, stop, kProbeInterval, [] { return false; });

@@ -18,9 +18,9 @@ std::unique_ptr<Bucket> open_bucket(const std::string& url);
 
 /// A process's way to its remote. After an outage, work that can do without the remote does so at once, until
 /// a probe in the background finds it back. Any thread may call.
-class Link {
+class RemoteStore {
 public:
-    explicit Link(std::unique_ptr<Bucket> bucket) : bucket_(std::move(bucket)) {}
+    explicit RemoteStore(std::unique_ptr<Bucket> bucket) : bucket_(std::move(bucket)) {}
 
     [[nodiscard]] std::string address() const { return bucket_->address(); }
     [[nodiscard]] bool is_up() const { return is_up_; }
@@ -35,7 +35,7 @@ public:
     bool attempt(const std::function<void(Bucket&)>& work) noexcept;
 
 private:
-    void note(const Failure& failure);
+    void note(const RemoteError& failure);
     void probe(const std::stop_token& stop);
 
     std::unique_ptr<Bucket> bucket_;

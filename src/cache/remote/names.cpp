@@ -1,7 +1,8 @@
 #include "cache/remote/names.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <utility>
 
 #include "base/hex.h"
@@ -14,7 +15,7 @@ constexpr size_t kTrailDigits = 3;  // For each token. An entry must stay within
 constexpr size_t kHeadDigits = 3;
 constexpr size_t kKeyDigits = 32;
 
-std::string trail_of(const Chain& chain, size_t begin, size_t end) {
+std::string trail_of(const PrefixHashes& chain, size_t begin, size_t end) {
     std::string trail;
     for (size_t at = begin; at < end; ++at)
         trail += to_hex(std::span(chain.at(at + 1)).last(2)).substr(0, kTrailDigits);
@@ -27,30 +28,30 @@ std::string short_hex(const Key& key) {
     return to_hex(std::span(key).first(kKeyDigits / 2));
 }
 
-std::string folder_of(const Chain& chain, size_t page) {
-    return std::format("{}{}", kState, short_hex(chain.at(page * kPageTokens)));
+std::string folder_of(const PrefixHashes& chain, size_t page) {
+    return fmt::format("{}{}", kState, short_hex(chain.at(page * kPageTokens)));
 }
 
-std::string name_of(const Chain& chain, Kind kind, size_t end) {
+std::string name_of(const PrefixHashes& chain, RecordKind kind, size_t end) {
     const size_t page = (end - 1) / kPageTokens;
-    return std::format("{}/{:02}{}{}-{}", folder_of(chain, page), end - page * kPageTokens,
-                       kind == Kind::cells ? 'p' : 'k', trail_of(chain, page * kPageTokens, end),
+    return fmt::format("{}/{:02}{}{}-{}", folder_of(chain, page), end - page * kPageTokens,
+                       kind == RecordKind::cells ? 'p' : 'k', trail_of(chain, page * kPageTokens, end),
                        short_hex(chain.at(end)));
 }
 
-std::optional<Entry> Entry::parse(std::string_view folder, std::string_view entry) {
+std::optional<ObjectName> ObjectName::parse(std::string_view folder, std::string_view entry) {
     const size_t count = parse_number<size_t>(entry.substr(0, 2), 10).value_or(0);
     if (count == 0 || count > kPageTokens ||
         entry.size() != kHeadDigits + count * kTrailDigits + 1 + kKeyDigits)
         return std::nullopt;
-    return Entry{.name = std::format("{}/{}", folder, entry),
-                 .kind = entry[2] == 'p' ? Kind::cells : Kind::checkpoint,
-                 .count = count,
-                 .trail = std::string(entry.substr(kHeadDigits, count * kTrailDigits)),
-                 .end_key = std::string(entry.substr(entry.size() - kKeyDigits))};
+    return ObjectName{.name = fmt::format("{}/{}", folder, entry),
+                      .kind = entry[2] == 'p' ? RecordKind::cells : RecordKind::checkpoint,
+                      .count = count,
+                      .trail = std::string(entry.substr(kHeadDigits, count * kTrailDigits)),
+                      .end_key = std::string(entry.substr(entry.size() - kKeyDigits))};
 }
 
-size_t Entry::agreement(const Chain& chain, size_t page) const {
+size_t ObjectName::agreement(const PrefixHashes& chain, size_t page) const {
     const size_t begin = page * kPageTokens;
     size_t common = 0;
     while (common < count && begin + common < chain.tokens().size() &&
@@ -61,37 +62,38 @@ size_t Entry::agreement(const Chain& chain, size_t page) const {
     return common == count && end_key != short_hex(chain.at(begin + count)) ? common - 1 : common;
 }
 
-std::optional<std::string> Entry::next_folder() const {
-    if (kind != Kind::cells || count < kPageTokens) return std::nullopt;
-    return std::format("{}{}", kState, end_key);
+std::optional<std::string> ObjectName::next_folder() const {
+    if (kind != RecordKind::cells || count < kPageTokens) return std::nullopt;
+    return fmt::format("{}{}", kState, end_key);
 }
 
-std::vector<std::vector<Entry>> list_entries(Bucket& bucket, std::span<const std::string> folders,
-                                             size_t most, const Patience& patience) {
-    std::vector<Listing> listings;
+std::vector<std::vector<ObjectName>> list_entries(Bucket& bucket, std::span<const std::string> folders,
+                                                  size_t most, const Timeout& timeout) {
+    std::vector<BucketListing> listings;
     for (const std::string& folder : folders) listings.push_back({.folder = folder, .most = most});
-    std::vector<std::vector<Entry>> all;
-    for (const std::vector<std::string>& texts : bucket.list(listings, patience)) {
+    std::vector<std::vector<ObjectName>> all;
+    for (const std::vector<std::string>& texts : bucket.list(listings, timeout)) {
         const std::string& folder = folders[all.size()];
-        std::vector<Entry>& entries = all.emplace_back();
+        std::vector<ObjectName>& entries = all.emplace_back();
         for (const std::string& text : texts) {
-            if (std::optional<Entry> entry = Entry::parse(folder, text)) entries.push_back(std::move(*entry));
+            if (std::optional<ObjectName> entry = ObjectName::parse(folder, text))
+                entries.push_back(std::move(*entry));
         }
     }
     return all;
 }
 
-size_t first_missing(Bucket& bucket, const Chain& chain, size_t first, size_t last,
-                     const Patience& patience) {
+size_t first_missing(Bucket& bucket, const PrefixHashes& chain, size_t first, size_t last,
+                     const Timeout& timeout) {
     while (first < last) {
         const size_t count = std::min(last - first, bucket.width());
         std::vector<size_t> probes;
         std::vector<std::string> names;
         for (size_t i = 0; i < count; ++i) {
             probes.push_back(first + i * (last - first - 1) / std::max(count - 1, 1UZ));
-            names.push_back(name_of(chain, Kind::cells, (probes.back() + 1) * kPageTokens));
+            names.push_back(name_of(chain, RecordKind::cells, (probes.back() + 1) * kPageTokens));
         }
-        const std::vector<bool> present = bucket.has(names, Life::cached, patience);
+        const std::vector<bool> present = bucket.has(names, Retention::cached, timeout);
         const auto gap = static_cast<size_t>(std::ranges::find(present, false) - present.begin());
         if (gap < count) last = probes[gap];
         if (gap > 0) first = probes[gap - 1] + 1;

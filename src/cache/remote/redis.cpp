@@ -1,8 +1,9 @@
 #include "cache/remote/redis.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <future>
 #include <optional>
 #include <ranges>
@@ -21,11 +22,11 @@ constexpr std::string_view kLifeSeconds = "604800";  // A week from the last use
 constexpr uint64_t kLargestValue = 512 * kMiB;       // The server's default proto-max-bulk-len.
 
 // A fetch has several connections. The server buffers all that is asked of it, so each asks for only so much.
-constexpr size_t kMostLanes = 4;
+constexpr size_t kMaxLanes = 4;
 constexpr uint64_t kLaneBytes = 4 * kMiB;
 
 std::string key_of(std::string_view name) {
-    return std::format("reprise:{}", name);
+    return fmt::format("reprise:{}", name);
 }
 
 std::string folder_key_of(std::string_view name) {
@@ -55,13 +56,13 @@ void check(const redisReply& reply) {
     const std::string_view text = text_of(reply);
     const std::string_view code = text.substr(0, text.find(' '));
     if (code == "MOVED" || code == "ASK" || code == "CROSSSLOT" || code == "CLUSTERDOWN")
-        throw Failure(Failure::Kind::outage,
-                      "it is a cluster, which Reprise cannot use: name a single primary");
+        throw RemoteError(RemoteError::Kind::outage,
+                          "it is a cluster, which Reprise cannot use: name a single primary");
     // READONLY means that the name has passed to a new primary.
     const bool is_outage = code == "NOAUTH" || code == "LOADING" || code == "BUSY" || code == "MASTERDOWN" ||
                            code == "DENIED" || code == "READONLY";
-    throw Failure(is_outage ? Failure::Kind::outage : Failure::Kind::refusal,
-                  std::format("it answers {:?}", text.substr(0, 100)));
+    throw RemoteError(is_outage ? RemoteError::Kind::outage : RemoteError::Kind::refusal,
+                      fmt::format("it answers {:?}", text.substr(0, 100)));
 }
 
 class Redis final : public Bucket {
@@ -69,44 +70,45 @@ public:
     explicit Redis(RedisAddress address) : address_(std::move(address)) {}
 
     [[nodiscard]] std::string address() const override {
-        return std::format("redis://{}:{}/{}", address_.host, address_.port,
+        return fmt::format("redis://{}:{}/{}", address_.host, address_.port,
                            address_.database.empty() ? "0" : address_.database);
     }
 
     [[nodiscard]] size_t width() const override { return 4096; }
 
-    void put(std::span<const Upload> uploads, Life life, const Patience& patience) override {
+    void put(std::span<const BucketObject> uploads, Retention retention, const Timeout& timeout) override {
         Pipeline pipeline;
         std::vector<std::string> folders;
         for (const auto& [name, bytes] : uploads) {
             if (bytes.size() > kLargestValue)
-                throw Failure(Failure::Kind::refusal, "a record is larger than the 512 MiB that it takes");
+                throw RemoteError(RemoteError::Kind::refusal,
+                                  "a record is larger than the 512 MiB that it takes");
             const std::string_view value(reinterpret_cast<const char*>(bytes.data()), bytes.size());
             const std::string& folder = folders.emplace_back(folder_key_of(name));
             pipeline.add({"MULTI"});
-            life == Life::cached ? pipeline.add({"SET", key_of(name), value, "EX", kLifeSeconds})
-                                 : pipeline.add({"SET", key_of(name), value});
+            retention == Retention::cached ? pipeline.add({"SET", key_of(name), value, "EX", kLifeSeconds})
+                                           : pipeline.add({"SET", key_of(name), value});
             pipeline.add({"ZADD", folder, "0", entry_of(name)});
-            if (life == Life::cached) pipeline.add({"EXPIRE", folder, kLifeSeconds});
+            if (retention == Retention::cached) pipeline.add({"EXPIRE", folder, kLifeSeconds});
             pipeline.add({"EXEC"});
         }
         Pipeline repairs;
-        run(pipeline, patience, [&](size_t command, const redisReply& reply) {
+        run(pipeline, timeout, [&](size_t command, const redisReply& reply) {
             if (reply.elements > 1 && is_wrong_type(*elements_of(reply)[1]))
                 repairs.add({"UNLINK", folders[command * folders.size() / pipeline.size()]});
         });
         if (repairs.size() > 0) {
-            run(repairs, patience);
-            run(pipeline, patience);
+            run(repairs, timeout);
+            run(pipeline, timeout);
         }
-        if (life == Life::cached) prune(folders, patience);
+        if (retention == Retention::cached) prune(folders, timeout);
     }
 
     void get(std::span<const std::string> names, uint64_t expected_bytes, const Sink& sink,
-             const Patience& patience) override {
+             const Timeout& timeout) override {
         if (names.empty()) return;
         const size_t lanes =
-            std::clamp<size_t>(expected_bytes / kLaneBytes, 1, std::min(kMostLanes, names.size()));
+            std::clamp<size_t>(expected_bytes / kLaneBytes, 1, std::min(kMaxLanes, names.size()));
         const size_t window = std::max<size_t>(2, kLaneBytes / (1 + expected_bytes / names.size()));
         const auto fetch = [&](size_t lane) {
             Pipeline pipeline;
@@ -117,7 +119,7 @@ public:
                  .on_string = [&](size_t command,
                                   std::span<const std::byte> bytes) { sink(lane + command * lanes, bytes); },
                  .window = window},
-                patience);
+                timeout);
         };
         std::vector<std::future<void>> others;
         for (size_t lane = 1; lane < lanes; ++lane)
@@ -126,27 +128,28 @@ public:
         for (std::future<void>& other : others) other.get();
     }
 
-    std::vector<bool> has(std::span<const std::string> names, Life life, const Patience& patience) override {
+    std::vector<bool> has(std::span<const std::string> names, Retention retention,
+                          const Timeout& timeout) override {
         // An object that its folder has lost cannot be found, and so must be put again.
         Pipeline pipeline;
         for (const std::string& name : names) {
-            life == Life::cached ? pipeline.add({"EXPIRE", key_of(name), kLifeSeconds})
-                                 : pipeline.add({"EXISTS", key_of(name)});
+            retention == Retention::cached ? pipeline.add({"EXPIRE", key_of(name), kLifeSeconds})
+                                           : pipeline.add({"EXISTS", key_of(name)});
             pipeline.add({"ZSCORE", folder_key_of(name), entry_of(name)});
         }
         for (const std::string& name : names) {
-            if (life == Life::cached) pipeline.add({"EXPIRE", folder_key_of(name), kLifeSeconds});
+            if (retention == Retention::cached) pipeline.add({"EXPIRE", folder_key_of(name), kLifeSeconds});
         }
         std::vector<bool> present(names.size(), true);
-        run(pipeline, patience, [&](size_t command, const redisReply& reply) {
+        run(pipeline, timeout, [&](size_t command, const redisReply& reply) {
             const bool is_there = command % 2 == 0 ? reply.integer == 1 : reply.type == REDIS_REPLY_STRING;
             if (command / 2 < present.size() && !is_there) present[command / 2] = false;
         });
         return present;
     }
 
-    std::vector<std::vector<std::string>> list(std::span<const Listing> listings,
-                                               const Patience& patience) override {
+    std::vector<std::vector<std::string>> list(std::span<const BucketListing> listings,
+                                               const Timeout& timeout) override {
         Pipeline pipeline;
         for (const auto& [folder, prefix, most] : listings) {
             // No entry has a letter as late as the tilde, and a negative count is no limit.
@@ -154,22 +157,22 @@ public:
                           std::to_string(static_cast<int64_t>(most))});
         }
         std::vector<std::vector<std::string>> entries(listings.size());
-        run(pipeline, patience, [&](size_t command, const redisReply& reply) {
+        run(pipeline, timeout, [&](size_t command, const redisReply& reply) {
             for (const redisReply* entry : elements_of(reply)) entries[command].emplace_back(text_of(*entry));
         });
         return entries;
     }
 
-    void remove(std::span<const std::string> names, const Patience& patience) override {
+    void remove(std::span<const std::string> names, const Timeout& timeout) override {
         Pipeline pipeline;
         for (const std::string& name : names) {
             pipeline.add({"UNLINK", key_of(name)});
             pipeline.add({"ZREM", folder_key_of(name), entry_of(name)});
         }
-        run(pipeline, patience);
+        run(pipeline, timeout);
     }
 
-    std::string advice(const Patience& patience) override {
+    std::string advice(const Timeout& timeout) override {
         Pipeline pipeline;
         pipeline.add({"PING"});
         pipeline.add({"INFO", "memory"});  // Hosted services may forbid it.
@@ -178,64 +181,64 @@ public:
             if (command == 0) check(reply);
             evicts_all = text_of(reply).contains("maxmemory_policy:allkeys");
         };
-        exchange(pipeline, {.on_reply = read}, patience);
+        exchange(pipeline, {.on_reply = read}, timeout);
         return evicts_all ? "it may evict documents: set its maxmemory-policy to volatile-lru" : "";
     }
 
 private:
     /// The server evicts objects behind their folders' backs. Checking two entries for each one that is added
     /// keeps a busy folder within twice its true size.
-    void prune(std::span<const std::string> folders, const Patience& patience) {
+    void prune(std::span<const std::string> folders, const Timeout& timeout) {
         Pipeline sampling;
         for (const std::string& folder : folders) sampling.add({"ZRANDMEMBER", folder, "2"});
         std::vector<std::pair<std::string, std::string>> samples;
         Pipeline probing;
-        run(sampling, patience, [&](size_t command, const redisReply& reply) {
+        run(sampling, timeout, [&](size_t command, const redisReply& reply) {
             if (reply.elements < 2) return;
             for (const redisReply* entry : elements_of(reply)) {
                 samples.emplace_back(folders[command], text_of(*entry));
-                probing.add({"EXISTS", std::format("{}/{}", folders[command], text_of(*entry))});
+                probing.add({"EXISTS", fmt::format("{}/{}", folders[command], text_of(*entry))});
             }
         });
         Pipeline removal;
-        run(probing, patience, [&](size_t command, const redisReply& reply) {
+        run(probing, timeout, [&](size_t command, const redisReply& reply) {
             if (reply.integer == 0) removal.add({"ZREM", samples[command].first, samples[command].second});
         });
-        run(removal, patience);
+        run(removal, timeout);
     }
 
     /// Throws at the first reply that is an error.
-    void run(const Pipeline& pipeline, const Patience& patience,
+    void run(const Pipeline& pipeline, const Timeout& timeout,
              const std::function<void(size_t, const redisReply&)>& on_reply = {}) {
         const auto checked = [&](size_t command, const redisReply& reply) {
             check(reply);
             if (on_reply) on_reply(command, reply);
         };
-        exchange(pipeline, {.on_reply = checked}, patience);
+        exchange(pipeline, {.on_reply = checked}, timeout);
     }
 
-    void exchange(const Pipeline& pipeline, const Handlers& handlers, const Patience& patience) {
+    void exchange(const Pipeline& pipeline, const Handlers& handlers, const Timeout& timeout) {
         while (pipeline.size() > 0) {
             std::unique_ptr<RedisConnection> connection = idle_.take();
             const bool is_reused = connection != nullptr;
-            if (!is_reused) connection = std::make_unique<RedisConnection>(address_, patience);
+            if (!is_reused) connection = std::make_unique<RedisConnection>(address_, timeout);
             try {
-                connection->exchange(pipeline, handlers, patience);
+                connection->exchange(pipeline, handlers, timeout);
                 idle_.give_back(std::move(connection));
                 return;
-            } catch (const Failure&) {
+            } catch (const RemoteError&) {
                 if (!is_reused || !connection->was_stale()) throw;
             }
         }
     }
 
     RedisAddress address_;
-    IdlePool<RedisConnection> idle_;
+    ConnectionPool<RedisConnection> idle_;
 };
 
 RedisAddress parse_address(const std::string& url) {
     const auto refuse = [] {
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "must have the form redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], with any special "
                     "character in the password written as %XX");
     };

@@ -1,9 +1,9 @@
 #include "cache/remote/redis_connection.h"
 
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <algorithm>
-#include <format>
 #include <utility>
 
 namespace reprise::remote {
@@ -13,7 +13,7 @@ constexpr size_t kBufferBytes = size_t{256} * 1024;
 constexpr int kPollMs = 25;
 
 [[noreturn]] void fail(const std::string& why) {
-    throw Failure(Failure::Kind::outage, why);
+    throw RemoteError(RemoteError::Kind::outage, why);
 }
 
 redisReader* make_reader() {
@@ -39,7 +39,7 @@ void Pipeline::add(std::initializer_list<std::string_view> words) {
     ends_.push_back(bytes_.size());
 }
 
-RedisConnection::RedisConnection(const RedisAddress& address, const Patience& patience)
+RedisConnection::RedisConnection(const RedisAddress& address, const Timeout& timeout)
     : socket_(make_easy(address.ca_file)),
       reader_(make_reader(), redisReaderFree),
       usual_functions_(reader_->fn),
@@ -52,12 +52,12 @@ RedisConnection::RedisConnection(const RedisAddress& address, const Patience& pa
 
     // The scheme only chooses TLS: nothing of HTTP is sent.
     const std::string url =
-        std::format("{}://{}:{}", address.uses_tls ? "https" : "http", address.host, address.port);
+        fmt::format("{}://{}:{}", address.uses_tls ? "https" : "http", address.host, address.port);
     curl_easy_setopt(socket_.get(), CURLOPT_URL, url.c_str());
     curl_easy_setopt(socket_.get(), CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(socket_.get(), CURLOPT_SSL_ENABLE_ALPN, 0L);
     curl_easy_setopt(socket_.get(), CURLOPT_PROXY, "");
-    curl_easy_setopt(socket_.get(), CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(patience.silence.count()));
+    curl_easy_setopt(socket_.get(), CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(timeout.silence.count()));
     if (const CURLcode code = curl_easy_perform(socket_.get()); code != CURLE_OK)
         fail(curl_easy_strerror(code));
 
@@ -75,10 +75,10 @@ RedisConnection::RedisConnection(const RedisAddress& address, const Patience& pa
             fail(command < logins ? "it refuses the user or the password"
                                   : "it refuses the database's number");
     };
-    exchange(greeting, {.on_reply = check}, patience);
+    exchange(greeting, {.on_reply = check}, timeout);
 }
 
-void RedisConnection::exchange(const Pipeline& pipeline, const Handlers& handlers, const Patience& patience) {
+void RedisConnection::exchange(const Pipeline& pipeline, const Handlers& handlers, const Timeout& timeout) {
     handlers_ = &handlers;
     expected_ = pipeline.size();
     answered_ = 0;
@@ -90,7 +90,7 @@ void RedisConnection::exchange(const Pipeline& pipeline, const Handlers& handler
         sent += count;
         const bool has_moved = receive() || count > 0;
         if (has_moved) last_progress = Clock::now();
-        if (answered_ < pipeline.size()) patience.check(last_progress);
+        if (answered_ < pipeline.size()) timeout.check(last_progress);
         if (has_moved) continue;
         pollfd awaited{.events = static_cast<short>(due.empty() ? POLLIN : POLLIN | POLLOUT)};
         curl_easy_getinfo(socket_.get(), CURLINFO_ACTIVESOCKET, &awaited.fd);

@@ -45,7 +45,7 @@ private:
 };
 
 /// hiredis speaks the protocol. The socket is libcurl's, for its TLS, which unlike that of hiredis checks the
-/// host's name, and for look-ups of names that can time out. After a Failure the connection is of no use.
+/// host's name, and for look-ups of names that can time out. After a RemoteError the connection is of no use.
 class RedisConnection {
 public:
     struct Handlers {
@@ -59,12 +59,12 @@ public:
     };
 
     /// Connects, logs in and selects the database.
-    RedisConnection(const RedisAddress& address, const Patience& patience);
+    RedisConnection(const RedisAddress& address, const Timeout& timeout);
     RedisConnection(const RedisConnection&) = delete;
     RedisConnection& operator=(const RedisConnection&) = delete;
     ~RedisConnection() = default;
 
-    void exchange(const Pipeline& pipeline, const Handlers& handlers, const Patience& patience);
+    void exchange(const Pipeline& pipeline, const Handlers& handlers, const Timeout& timeout);
 
     /// Whether the last exchange found it closed before any reply, as after the server's restart or timeout.
     [[nodiscard]] bool was_stale() const { return is_closed_ && answered_ == 0; }

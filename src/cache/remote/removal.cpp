@@ -1,9 +1,10 @@
 #include "cache/remote/removal.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <format>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -26,10 +27,10 @@ constexpr size_t kAll = SIZE_MAX;
 /// v1/pointers/NAME/VERSION-ANCHOR-END. For a text that is not stored, both lie under v1/state, and expire
 /// with its state: nobody may ever delete that text.
 struct Trace {
-    store::Label label;
+    disk::RecordHeader header;
     DocumentSpan span;
 
-    [[nodiscard]] Chain chain() const { return {label.parent, label.tokens}; }
+    [[nodiscard]] PrefixHashes chain() const { return {header.parent, header.tokens}; }
 };
 
 const char* top_folder(bool is_stored) {
@@ -44,16 +45,16 @@ struct Address {
     bool is_stored = true;
 
     [[nodiscard]] std::string folder() const {
-        return std::format("{}/traces/{}", top_folder(is_stored), anchor);
+        return fmt::format("{}/traces/{}", top_folder(is_stored), anchor);
     }
     [[nodiscard]] std::string trace() const {
-        return std::format("{}/{}-{:x}-{}", folder(), to_hex(name), version, end);
+        return fmt::format("{}/{}-{:x}-{}", folder(), to_hex(name), version, end);
     }
     [[nodiscard]] std::string pointer_folder() const {
-        return std::format("{}/pointers/{}", top_folder(is_stored), to_hex(name));
+        return fmt::format("{}/pointers/{}", top_folder(is_stored), to_hex(name));
     }
     [[nodiscard]] std::string pointer() const {
-        return std::format("{}/{:x}-{}-{}", pointer_folder(), version, anchor, end);
+        return fmt::format("{}/{:x}-{}-{}", pointer_folder(), version, anchor, end);
     }
 };
 
@@ -65,46 +66,46 @@ std::array<std::string, 3> parts_of(std::string_view entry) {
     return parts;
 }
 
-void put_trace(Bucket& bucket, const Address& address, const Trace& trace, const Patience& patience) {
-    const Life life = address.is_stored ? Life::permanent : Life::cached;
+void put_trace(Bucket& bucket, const Address& address, const Trace& trace, const Timeout& timeout) {
+    const Retention retention = address.is_stored ? Retention::permanent : Retention::cached;
     const std::string name = address.trace();
-    if (!std::ranges::contains(bucket.has(std::array{name, address.pointer()}, life, patience), false))
+    if (!std::ranges::contains(bucket.has(std::array{name, address.pointer()}, retention, timeout), false))
         return;
     const std::array<uint64_t, 2> ends{trace.span.begin, trace.span.end};
-    const Upload pointer{.name = address.pointer()};
-    const Upload object{name, store::encode_record(trace.label, {{std::as_bytes(std::span(ends))}})};
-    bucket.put({&pointer, 1}, life, patience);
-    bucket.put({&object, 1}, life, patience);
+    const BucketObject pointer{.name = address.pointer()};
+    const BucketObject object{name, disk::encode_record(trace.header, {{std::as_bytes(std::span(ends))}})};
+    bucket.put({&pointer, 1}, retention, timeout);
+    bucket.put({&object, 1}, retention, timeout);
 }
 
 /// The sound traces in the folder of `address`, by name.
-std::map<std::string, Trace> traces_beside(Bucket& bucket, const Address& address, const Patience& patience) {
-    const std::vector<std::string> entries = bucket.entries({.folder = address.folder()}, patience);
+std::map<std::string, Trace> traces_beside(Bucket& bucket, const Address& address, const Timeout& timeout) {
+    const std::vector<std::string> entries = bucket.entries({.folder = address.folder()}, timeout);
     std::vector<std::string> names;
     names.reserve(entries.size());
-    for (const std::string& entry : entries) names.push_back(std::format("{}/{}", address.folder(), entry));
+    for (const std::string& entry : entries) names.push_back(fmt::format("{}/{}", address.folder(), entry));
     std::map<std::string, Trace> traces;
     std::mutex mutex;
     const auto take = [&](size_t index, std::span<const std::byte> bytes) {
-        std::optional<store::RecordView> record = store::parse_record(bytes);
+        std::optional<disk::RecordView> record = disk::parse_record(bytes);
         const auto [name, version, end] = parts_of(entries[index]);
         std::array<uint64_t, 2> ends{};
         if (!record || record->payload.size() != sizeof ends) return;
         std::memcpy(ends.data(), record->payload.data(), sizeof ends);
-        if (ends[0] < record->label.begin || ends[0] >= record->label.end()) return;
+        if (ends[0] < record->header.begin || ends[0] >= record->header.end()) return;
         const std::scoped_lock lock(mutex);
-        traces[names[index]] = {.label = std::move(record->label),
+        traces[names[index]] = {.header = std::move(record->header),
                                 .span = {.name = from_hex<DocumentName>(name).value_or(DocumentName()),
                                          .version = parse_number<int64_t>(version, 16).value_or(0),
                                          .begin = ends[0],
                                          .end = ends[1]}};
     };
-    bucket.get(names, 0, take, patience);
+    bucket.get(names, 0, take, timeout);
     return traces;
 }
 
 /// Removes every record that has the chain's token `cut`, and all that follows those.
-void remove_from(Bucket& bucket, const Chain& chain, size_t cut, const Patience& patience) {
+void remove_from(Bucket& bucket, const PrefixHashes& chain, size_t cut, const Timeout& timeout) {
     const size_t first = cut / kPageTokens;
     std::vector<std::string> names;
     std::set<std::string> seen;
@@ -114,19 +115,19 @@ void remove_from(Bucket& bucket, const Chain& chain, size_t cut, const Patience&
     };
     // The chain's own pages are named outright, since eviction may have left gaps in the listings.
     for (size_t page = first + 1; page * kPageTokens <= chain.tokens().size(); ++page) {
-        names.push_back(name_of(chain, Kind::cells, page * kPageTokens));
+        names.push_back(name_of(chain, RecordKind::cells, page * kPageTokens));
         follow(folder_of(chain, page));
     }
     const std::string fork = folder_of(chain, first);
-    const std::vector<Entry> at_fork = list_entries(bucket, {&fork, 1}, kAll, patience).front();
-    for (const Entry& entry : at_fork) {
+    const std::vector<ObjectName> at_fork = list_entries(bucket, {&fork, 1}, kAll, timeout).front();
+    for (const ObjectName& entry : at_fork) {
         if (first * kPageTokens + entry.agreement(chain, first) <= cut) continue;
         names.push_back(entry.name);
         follow(entry.next_folder());
     }
     while (!open.empty()) {
-        for (const Entry& entry :
-             list_entries(bucket, std::exchange(open, {}), kAll, patience) | std::views::join) {
+        for (const ObjectName& entry :
+             list_entries(bucket, std::exchange(open, {}), kAll, timeout) | std::views::join) {
             names.push_back(entry.name);
             follow(entry.next_folder());
         }
@@ -135,86 +136,87 @@ void remove_from(Bucket& bucket, const Chain& chain, size_t cut, const Patience&
     std::ranges::reverse(names);
     std::set<std::string> listed;
     std::erase_if(names, [&](const std::string& name) { return !listed.insert(name).second; });
-    bucket.remove(names, patience);
+    bucket.remove(names, timeout);
 }
 
-void purge_trace(Bucket& bucket, const Address& address, const Retirement& retirement,
-                 const Patience& patience) {
-    std::map<std::string, Trace> traces = traces_beside(bucket, address, patience);
+void purge_trace(Bucket& bucket, const Address& address, const Invalidation& invalidation,
+                 const Timeout& timeout) {
+    std::map<std::string, Trace> traces = traces_beside(bucket, address, timeout);
     const auto found = traces.find(address.trace());
     if (found == traces.end()) return;
     const Trace own = found->second;
-    if (retirement.twin && !retirement.twin->is_private) {
-        put_trace(bucket, {retirement.twin->name, retirement.twin->version, address.anchor, address.end}, own,
-                  patience);
+    if (invalidation.twin && !invalidation.twin->is_private) {
+        put_trace(bucket, {invalidation.twin->name, invalidation.twin->version, address.anchor, address.end},
+                  own, timeout);
         return;
     }
     // Only stored documents keep state.
-    if (!address.is_stored) traces = traces_beside(bucket, {.anchor = address.anchor}, patience);
-    const Chain chain = own.chain();
+    if (!address.is_stored) traces = traces_beside(bucket, {.anchor = address.anchor}, timeout);
+    const PrefixHashes chain = own.chain();
 
     // All in tokens from the start of the trace.
-    const size_t begin = own.span.begin - own.label.begin;
-    const size_t chance = own.span.chance_end() - own.label.begin;
-    const size_t inherited = begin + retirement.inherited(0, chain.tokens().subspan(begin));
+    const size_t begin = own.span.begin - own.header.begin;
+    const size_t chance = own.span.chance_end() - own.header.begin;
+    const size_t inherited = begin + invalidation.inherited(0, chain.tokens().subspan(begin));
     size_t kept = std::max(chance, inherited);
     for (const Trace& other : traces | std::views::values) {
-        if (!retirement.covers(other.span) && other.label.parent == own.label.parent)
-            kept = std::max(kept, common_prefix(other.label.tokens, own.label.tokens));
+        if (!invalidation.covers(other.span) && other.header.parent == own.header.parent)
+            kept = std::max(kept, common_prefix(other.header.tokens, own.header.tokens));
     }
     if (inherited > chance) {
-        Trace heir{.label = own.label, .span = retirement.heir_of(own.span)};
-        heir.label.tokens.resize(inherited);
+        Trace heir{.header = own.header, .span = invalidation.heir_of(own.span)};
+        heir.header.tokens.resize(inherited);
         put_trace(bucket,
-                  {retirement.name, retirement.version, address.anchor, short_hex(chain.at(inherited))}, heir,
-                  patience);
+                  {invalidation.name, invalidation.version, address.anchor, short_hex(chain.at(inherited))},
+                  heir, timeout);
     }
-    if (kept < chain.tokens().size()) remove_from(bucket, chain, kept, patience);
+    if (kept < chain.tokens().size()) remove_from(bucket, chain, kept, timeout);
 }
 
 /// Of the document that `address` names.
-void purge_traces(Bucket& bucket, Address address, const Retirement& retirement, const Patience& patience) {
-    for (const std::string& entry : bucket.entries({.folder = address.pointer_folder()}, patience)) {
+void purge_traces(Bucket& bucket, Address address, const Invalidation& invalidation, const Timeout& timeout) {
+    for (const std::string& entry : bucket.entries({.folder = address.pointer_folder()}, timeout)) {
         const auto [version, anchor, end] = parts_of(entry);
         address = {address.name, parse_number<int64_t>(version, 16).value_or(0), anchor, end,
                    address.is_stored};
-        if (address.version >= retirement.version) continue;
-        purge_trace(bucket, address, retirement, patience);
-        bucket.remove(std::array{address.trace(), address.pointer()}, patience);
+        if (address.version >= invalidation.version) continue;
+        purge_trace(bucket, address, invalidation, timeout);
+        bucket.remove(std::array{address.trace(), address.pointer()}, timeout);
     }
 }
 
 }  // namespace
 
-void remove_sequence(Bucket& bucket, const Chain& chain, size_t kept, const Patience& patience) {
+void remove_sequence(Bucket& bucket, const PrefixHashes& chain, size_t kept, const Timeout& timeout) {
     const size_t length = chain.tokens().size();
     if (kept >= length) return;
     // The folder after a last whole page shows whether anything goes on from there.
     std::vector<std::string> folders;
     for (size_t page = kept / kPageTokens; page <= length / kPageTokens; ++page)
         folders.push_back(folder_of(chain, page));
-    const std::vector<std::vector<Entry>> listings = list_entries(bucket, folders, kAll, patience);
+    const std::vector<std::vector<ObjectName>> listings = list_entries(bucket, folders, kAll, timeout);
 
     std::vector<std::string> names;
     bool is_needed = false;
     for (size_t i = listings.size(); i-- > 0 && !is_needed;) {
         const size_t page = kept / kPageTokens + i;
         size_t shared = kept;
-        for (const Entry& entry : listings[i]) {
+        for (const ObjectName& entry : listings[i]) {
             const size_t common = entry.agreement(chain, page);
             if (common == entry.count) continue;
             is_needed = true;
             shared = std::max(shared, page * kPageTokens + common);
         }
-        for (const Entry& entry : listings[i]) {
+        for (const ObjectName& entry : listings[i]) {
             if (entry.agreement(chain, page) == entry.count && page * kPageTokens + entry.count > shared)
                 names.push_back(entry.name);
         }
     }
-    bucket.remove(names, patience);
+    bucket.remove(names, timeout);
 }
 
-void leave_trace(Bucket& bucket, const Chain& chain, const DocumentSpan& span, const Patience& patience) {
+void leave_trace(Bucket& bucket, const PrefixHashes& chain, const DocumentSpan& span,
+                 const Timeout& timeout) {
     const size_t first = span.begin / kPageTokens * kPageTokens;
     const size_t end = std::min(span.end, chain.tokens().size());
     if (end <= span.chance_end()) return;
@@ -225,32 +227,32 @@ void leave_trace(Bucket& bucket, const Chain& chain, const DocumentSpan& span, c
          .anchor = short_hex(chain.at(span.chance_end() + 1)),
          .end = short_hex(chain.at(end)),
          .is_stored = span.is_stored},
-        {.label = {.parent = chain.at(first),
-                   .begin = first,
-                   .tokens = {std::from_range, chain.tokens().subspan(first, end - first)}},
+        {.header = {.parent = chain.at(first),
+                    .begin = first,
+                    .tokens = {std::from_range, chain.tokens().subspan(first, end - first)}},
          .span = span},
-        patience);
+        timeout);
 }
 
-void trace_claim(Bucket& bucket, const Key& root, const Claim& claim, const Patience& patience) {
+void trace_claim(Bucket& bucket, const Key& root, const DocumentClaim& claim, const Timeout& timeout) {
     const size_t end = claim.span.is_private ? claim.span.chance_end() + 1 : claim.tokens.size();
-    const Chain chain(root, TokenSpan(claim.tokens).first(end));
+    const PrefixHashes chain(root, TokenSpan(claim.tokens).first(end));
     if (claim.span.is_private) {
         const size_t page = (end - 1) / kPageTokens;
         const std::string folder = folder_of(chain, page);
-        const auto has_start = [&](const Entry& entry) {
+        const auto has_start = [&](const ObjectName& entry) {
             return page * kPageTokens + entry.agreement(chain, page) >= end;
         };
-        if (std::ranges::none_of(list_entries(bucket, {&folder, 1}, kAll, patience).front(), has_start))
+        if (std::ranges::none_of(list_entries(bucket, {&folder, 1}, kAll, timeout).front(), has_start))
             return;
     }
-    leave_trace(bucket, chain, claim.span, patience);
+    leave_trace(bucket, chain, claim.span, timeout);
 }
 
-void purge(Bucket& bucket, const Retirement& retirement, const Patience& patience) {
-    purge_traces(bucket, {.name = retirement.name}, retirement, patience);
-    if (retirement.text)
-        purge_traces(bucket, {.name = *retirement.text, .is_stored = false}, retirement, patience);
+void purge(Bucket& bucket, const Invalidation& invalidation, const Timeout& timeout) {
+    purge_traces(bucket, {.name = invalidation.name}, invalidation, timeout);
+    if (invalidation.text)
+        purge_traces(bucket, {.name = *invalidation.text, .is_stored = false}, invalidation, timeout);
 }
 
 }  // namespace reprise::remote

@@ -1,8 +1,9 @@
 #include "cache/remote/s3.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
-#include <format>
 #include <numeric>
 #include <utility>
 
@@ -20,7 +21,7 @@ std::string escape(std::string_view text, std::string_view kept = "-._~") {
     for (const char letter : text) {
         const auto byte = static_cast<unsigned char>(letter);
         escaped += std::isalnum(byte) != 0 || kept.contains(letter) ? std::string(1, letter)
-                                                                    : std::format("%{:02X}", byte);
+                                                                    : fmt::format("%{:02X}", byte);
     }
     return escaped;
 }
@@ -31,35 +32,36 @@ public:
     S3(std::string base, std::string prefix, S3Access access)
         : base_(std::move(base)), prefix_(std::move(prefix)), access_(std::move(access)) {}
 
-    [[nodiscard]] std::string address() const override { return std::format("{} {}", base_, prefix_); }
+    [[nodiscard]] std::string address() const override { return fmt::format("{} {}", base_, prefix_); }
 
     [[nodiscard]] size_t width() const override { return S3Session::kAtOnce; }
 
-    void put(std::span<const Upload> uploads, Life /*life*/, const Patience& patience) override {
+    void put(std::span<const BucketObject> uploads, Retention /*life*/, const Timeout& timeout) override {
         std::vector<S3Call> calls;
         for (const auto& [name, bytes] : uploads) calls.push_back({"PUT", url_of(name), bytes});
-        run(calls, patience, [](size_t /*call*/, bool is_found, std::string_view /*body*/) {
-            if (!is_found) throw Failure(Failure::Kind::refusal, "it answers 404: check the endpoint");
+        run(calls, timeout, [](size_t /*call*/, bool is_found, std::string_view /*body*/) {
+            if (!is_found)
+                throw RemoteError(RemoteError::Kind::refusal, "it answers 404: check the endpoint");
         });
     }
 
     void get(std::span<const std::string> names, uint64_t /*expected_bytes*/, const Sink& sink,
-             const Patience& patience) override {
-        run(calls_for("GET", names), patience, [&](size_t call, bool is_found, std::string_view body) {
+             const Timeout& timeout) override {
+        run(calls_for("GET", names), timeout, [&](size_t call, bool is_found, std::string_view body) {
             if (is_found) sink(call, std::as_bytes(std::span(body)));
         });
     }
 
-    std::vector<bool> has(std::span<const std::string> names, Life /*life*/,
-                          const Patience& patience) override {
+    std::vector<bool> has(std::span<const std::string> names, Retention /*life*/,
+                          const Timeout& timeout) override {
         std::vector<bool> present(names.size());
-        run(calls_for("HEAD", names), patience,
+        run(calls_for("HEAD", names), timeout,
             [&](size_t call, bool is_found, std::string_view /*body*/) { present[call] = is_found; });
         return present;
     }
 
-    std::vector<std::vector<std::string>> list(std::span<const Listing> listings,
-                                               const Patience& patience) override {
+    std::vector<std::vector<std::string>> list(std::span<const BucketListing> listings,
+                                               const Timeout& timeout) override {
         std::vector<std::vector<std::string>> entries(listings.size());
         std::vector<size_t> open(listings.size());
         std::ranges::iota(open, 0);
@@ -68,7 +70,7 @@ public:
             calls.reserve(open.size());
             for (const size_t i : open) calls.push_back({.url = url_of(listings[i], entries[i])});
             const std::vector<size_t> asked = std::exchange(open, {});
-            run(calls, patience, [&](size_t call, bool /*is_found*/, std::string_view body) {
+            run(calls, timeout, [&](size_t call, bool /*is_found*/, std::string_view body) {
                 const size_t i = asked[call];
                 if (read_page(body, listings[i], entries[i]) && entries[i].size() < listings[i].most)
                     open.push_back(i);
@@ -77,39 +79,41 @@ public:
         return entries;
     }
 
-    void remove(std::span<const std::string> names, const Patience& patience) override {
-        run(calls_for("DELETE", names), patience,
+    void remove(std::span<const std::string> names, const Timeout& timeout) override {
+        run(calls_for("DELETE", names), timeout,
             [](size_t /*call*/, bool /*is_found*/, std::string_view /*body*/) {});
     }
 
-    std::string advice(const Patience& patience) override {
-        entries({.folder = "none", .most = 1}, patience);
+    std::string advice(const Timeout& timeout) override {
+        entries({.folder = "none", .most = 1}, timeout);
         return {};
     }
 
 private:
     [[nodiscard]] std::string url_of(std::string_view name) const {
-        return std::format("{}/{}{}", base_, escape(prefix_, "-._~/"), escape(name, "-._~/"));
+        return fmt::format("{}/{}{}", base_, escape(prefix_, "-._~/"), escape(name, "-._~/"));
     }
 
-    [[nodiscard]] std::string start_of(const Listing& listing) const {
-        return std::format("{}{}/", prefix_, listing.folder);
+    [[nodiscard]] std::string start_of(const BucketListing& listing) const {
+        return fmt::format("{}{}/", prefix_, listing.folder);
     }
 
     /// Of the page that follows the entries `so_far`.
-    [[nodiscard]] std::string url_of(const Listing& listing, const std::vector<std::string>& so_far) const {
-        return std::format("{}/?list-type=2&max-keys={}&prefix={}{}", base_,
+    [[nodiscard]] std::string url_of(const BucketListing& listing,
+                                     const std::vector<std::string>& so_far) const {
+        return fmt::format("{}/?list-type=2&max-keys={}&prefix={}{}", base_,
                            std::min(kKeysPerList, listing.most - so_far.size()),
                            escape(start_of(listing) + listing.prefix),
                            so_far.empty() ? "" : "&start-after=" + escape(start_of(listing) + so_far.back()));
     }
 
     /// Returns whether another page follows.
-    bool read_page(std::string_view body, const Listing& listing, std::vector<std::string>& entries) const {
+    bool read_page(std::string_view body, const BucketListing& listing,
+                   std::vector<std::string>& entries) const {
         // A reply that cannot be read must not pass for an empty folder.
         const std::vector<std::string> truncated = xml_texts(body, "IsTruncated");
         if (truncated.empty())
-            throw Failure(Failure::Kind::outage, "it does not list as S3 does: check the endpoint");
+            throw RemoteError(RemoteError::Kind::outage, "it does not list as S3 does: check the endpoint");
         const std::string start = start_of(listing);
         const size_t before = entries.size();
         for (const std::string& key : xml_texts(body, "Key")) {
@@ -126,17 +130,17 @@ private:
         return calls;
     }
 
-    void run(std::span<const S3Call> calls, const Patience& patience, const S3Session::OnReply& on_reply) {
+    void run(std::span<const S3Call> calls, const Timeout& timeout, const S3Session::OnReply& on_reply) {
         std::unique_ptr<S3Session> session = idle_.take();
         if (!session) session = std::make_unique<S3Session>(access_);
-        session->run(calls, on_reply, patience);
+        session->run(calls, on_reply, timeout);
         idle_.give_back(std::move(session));
     }
 
     std::string base_;
     std::string prefix_;
     S3Access access_;
-    IdlePool<S3Session> idle_;
+    ConnectionPool<S3Session> idle_;
 };
 
 S3Access read_access() {
@@ -147,9 +151,9 @@ S3Access read_access() {
                     .ca_file = variable({"AWS_CA_BUNDLE", "SSL_CERT_FILE"})};
     if (access.region.empty()) access.region = "us-east-1";
     if (access.key_id.empty() != access.secret.empty())
-        throw Error(Fault::invalid, "needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
+        throw Error(ErrorKind::invalid, "needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
     if ((access.region + access.key_id + access.token).find_first_of(" \r\n") != std::string::npos)
-        throw Error(Fault::invalid, "cannot use an AWS_ variable that holds a space or a line break");
+        throw Error(ErrorKind::invalid, "cannot use an AWS_ variable that holds a space or a line break");
     return access;
 }
 
@@ -157,15 +161,15 @@ std::string base_url(const std::string& bucket, const std::string& region) {
     std::string endpoint = variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
     if (endpoint.empty()) {
         const std::string host =
-            std::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
+            fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
         // The certificate does not cover a name with dots before the host.
-        if (!bucket.contains('.')) return std::format("https://{}.{}", bucket, host);
+        if (!bucket.contains('.')) return fmt::format("https://{}.{}", bucket, host);
         endpoint = "https://" + host;
     }
     if (!endpoint.starts_with("http://") && !endpoint.starts_with("https://"))
-        throw Error(Fault::invalid, "needs an AWS_ENDPOINT_URL that starts with http:// or https://");
+        throw Error(ErrorKind::invalid, "needs an AWS_ENDPOINT_URL that starts with http:// or https://");
     while (endpoint.ends_with('/')) endpoint.pop_back();
-    return std::format("{}/{}", endpoint, bucket);
+    return fmt::format("{}/{}", endpoint, bucket);
 }
 
 }  // namespace
@@ -179,7 +183,7 @@ std::unique_ptr<Bucket> open_s3(const std::string& url) {
     const std::string rooted = "/" + prefix;
     if (bucket.empty() || escape(bucket) != bucket || prefix.size() > kLongestPrefix ||
         rooted.contains("//") || rooted.contains("/./") || rooted.contains("/../")) {
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "must have the form s3://BUCKET[/PREFIX], with the keys in AWS_ variables");
     }
     S3Access access = read_access();

@@ -1,9 +1,9 @@
 #include "cache/remote/s3_session.h"
 
+#include <fmt/format.h>
 #include <libxml/parser.h>
 
 #include <algorithm>
-#include <format>
 #include <optional>
 #include <random>
 
@@ -109,11 +109,11 @@ S3Session::~S3Session() {
     }
 }
 
-void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, const Patience& patience) {
+void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, const Timeout& timeout) {
     size_t started = 0;
     Clock::time_point last_progress = Clock::now();
     for (size_t done = 0; done < calls.size();) {
-        patience.check(last_progress);
+        timeout.check(last_progress);
         for (Lane& lane : lanes_) {
             if (!lane.call && started < calls.size()) lane.call = started++;
             if (lane.call && !lane.easy && Clock::now() >= lane.not_before) start(lane, calls[*lane.call]);
@@ -168,7 +168,7 @@ void S3Session::start(Lane& lane, const S3Call& call) {
         curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, kCurlBufferBytes);
     }
     if (!access_.key_id.empty()) {
-        curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, std::format("aws:amz:{}:s3", access_.region).c_str());
+        curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", access_.region).c_str());
         curl_easy_setopt(easy, CURLOPT_USERNAME, access_.key_id.c_str());
         curl_easy_setopt(easy, CURLOPT_PASSWORD, access_.secret.c_str());
     }
@@ -193,11 +193,11 @@ bool S3Session::settle(Lane& lane, CURLcode code, const S3Call& call, const OnRe
         lane.not_before = Clock::now() + pause_after(lane.failures);
         return false;
     }
-    if (code != CURLE_OK) throw Failure(Failure::Kind::outage, curl_easy_strerror(code));
+    if (code != CURLE_OK) throw RemoteError(RemoteError::Kind::outage, curl_easy_strerror(code));
     // A bucket that takes no writes may still be read.
     const bool is_write = std::string_view(call.method) == "PUT" || std::string_view(call.method) == "DELETE";
-    throw Failure(is_write ? Failure::Kind::refusal : Failure::Kind::outage,
-                  std::format("it answers {} {:?}{}", status, error, advice_for(status, error)));
+    throw RemoteError(is_write ? RemoteError::Kind::refusal : RemoteError::Kind::outage,
+                      fmt::format("it answers {} {:?}{}", status, error, advice_for(status, error)));
 }
 
 }  // namespace reprise::remote

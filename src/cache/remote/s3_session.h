@@ -28,7 +28,7 @@ struct S3Call {
 };
 
 /// Signed requests, several at a time, on connections that it keeps. One thread at a time may call, and after
-/// a Failure it is of no use.
+/// a RemoteError it is of no use.
 class S3Session {
 public:
     static constexpr size_t kAtOnce = 16;
@@ -42,7 +42,7 @@ public:
     /// Calls `on_reply` for each success, and for each object that is not found. As S3 asks, what fails by a
     /// lost connection, a timeout, throttling or a server's error is tried three times, with growing pauses.
     using OnReply = std::function<void(size_t call, bool is_found, std::string_view body)>;
-    void run(std::span<const S3Call> calls, const OnReply& on_reply, const Patience& patience);
+    void run(std::span<const S3Call> calls, const OnReply& on_reply, const Timeout& timeout);
 
 private:
     struct Lane;

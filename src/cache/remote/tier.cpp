@@ -21,16 +21,16 @@ constexpr size_t kSearchesAtOnce = 4;
 /// How long a search waits for this server's own uploads. With the silence after it, that is under a second.
 constexpr std::chrono::milliseconds kUploadPatience{150};
 
-class Tier final : public store::LowerTier {
+class Tier final : public disk::LowerTier {
 public:
-    Tier(std::shared_ptr<Link> link, pages::Memory& memory)
+    Tier(std::shared_ptr<RemoteStore> link, kv::KvPool& memory)
         : link_(std::move(link)),
           memory_(memory),
           writes_(
               memory.shape(),
-              [this](const store::WeakSnapshot& snapshot) {
-                  attempt([&](Bucket& bucket, const Patience& patience) {
-                      upload(bucket, snapshot, memory_.shape(), marks_, patience);
+              [this](const disk::WeakSnapshot& snapshot) {
+                  attempt([&](Bucket& bucket, const Timeout& timeout) {
+                      upload(bucket, snapshot, memory_.shape(), marks_, timeout);
                   });
               },
               [] {}) {
@@ -41,37 +41,37 @@ public:
     Tier& operator=(const Tier&) = delete;
     ~Tier() override { closing_.request_stop(); }
 
-    void search(const Key& root, store::Search search, std::function<void(store::Found)> done) override {
+    void search(const Key& root, disk::PrefixQuery search,
+                std::function<void(disk::TierResult)> done) override {
         const std::scoped_lock lock(mutex_);
         searches_.push_back({root, std::move(search), std::move(done)});
         asked_.notify_one();
     }
 
-    void save(const Key& root, const pages::Snapshot& snapshot, size_t fresh) override {
+    void save(const Key& root, const kv::Snapshot& snapshot, size_t fresh) override {
         if (link_->is_up()) writes_.save(root, snapshot, fresh);
     }
 
-    void claim(const Key& root, const Claim& claim) override {
+    void claim(const Key& root, const DocumentClaim& claim) override {
         writes_.run([this, root, claim] {
-            attempt([&](Bucket& bucket, const Patience& patience) {
-                trace_claim(bucket, root, claim, patience);
-            });
+            attempt(
+                [&](Bucket& bucket, const Timeout& timeout) { trace_claim(bucket, root, claim, timeout); });
         });
     }
 
     void erase(const Key& root, Tokens tokens, size_t kept) override {
         writes_.run([this, root, tokens = std::move(tokens), kept] {
             marks_.clear();
-            attempt([&](Bucket& bucket, const Patience& patience) {
-                remove_sequence(bucket, store::Chain(root, tokens), kept, patience);
+            attempt([&](Bucket& bucket, const Timeout& timeout) {
+                remove_sequence(bucket, disk::PrefixHashes(root, tokens), kept, timeout);
             });
         });
     }
 
-    void cancel(const Retirement& retirement) override {
-        writes_.cancel([&](const store::WeakSnapshot& snapshot) {
+    void cancel(const Invalidation& invalidation) override {
+        writes_.cancel([&](const disk::WeakSnapshot& snapshot) {
             return std::ranges::any_of(snapshot.documents,
-                                       [&](const DocumentSpan& span) { return retirement.covers(span); });
+                                       [&](const DocumentSpan& span) { return invalidation.covers(span); });
         });
     }
 
@@ -82,11 +82,11 @@ public:
 private:
     struct Asked {
         Key root{};
-        store::Search search;
-        std::function<void(store::Found)> done;
+        disk::PrefixQuery search;
+        std::function<void(disk::TierResult)> done;
     };
 
-    void attempt(const std::function<void(Bucket&, const Patience&)>& work) {
+    void attempt(const std::function<void(Bucket&, const Timeout&)>& work) {
         if (closing_.stop_requested()) return;
         link_->attempt(
             [&](Bucket& bucket) { work(bucket, {.silence = kWriteSilence, .stop = closing_.get_token()}); });
@@ -114,19 +114,19 @@ private:
         }
         if (!fetched.unreadable.empty()) {
             writes_.run([this, names = std::move(fetched.unreadable)] {
-                attempt([&](Bucket& bucket, const Patience& patience) { bucket.remove(names, patience); });
+                attempt([&](Bucket& bucket, const Timeout& timeout) { bucket.remove(names, timeout); });
             });
         }
         asked.search = {};
-        asked.done(std::move(static_cast<store::Found&>(fetched)));
+        asked.done(std::move(static_cast<disk::TierResult&>(fetched)));
     }
 
-    std::shared_ptr<Link> link_;
-    pages::Memory& memory_;
+    std::shared_ptr<RemoteStore> link_;
+    kv::KvPool& memory_;
     std::stop_source closing_;
-    Speeds speeds_;
+    Bandwidths speeds_;
     UploadMarks marks_;
-    store::WriteQueue writes_;
+    disk::WriteQueue writes_;
 
     std::mutex mutex_;
     std::condition_variable_any asked_;
@@ -136,7 +136,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<store::LowerTier> make_tier(std::shared_ptr<Link> link, pages::Memory& memory) {
+std::unique_ptr<disk::LowerTier> make_tier(std::shared_ptr<RemoteStore> link, kv::KvPool& memory) {
     link->greet();
     return std::make_unique<Tier>(std::move(link), memory);
 }

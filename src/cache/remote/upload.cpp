@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/os/machine.h"
+#include "cache/disk/payload.h"
 #include "cache/remote/names.h"
 #include "cache/remote/removal.h"
-#include "cache/disk/payload.h"
 
 namespace reprise::remote {
 namespace {
@@ -16,24 +16,24 @@ namespace {
 constexpr size_t kBatchRecords = 64;
 constexpr uint64_t kBatchBytes = 8 * kMiB;
 
-constexpr size_t kMostListedEntries = 256;
+constexpr size_t kMaxListedEntries = 256;
 
 class Uploading {
 public:
-    Uploading(Bucket& bucket, const store::WeakSnapshot& snapshot, const pages::Shape& shape,
-              const Chain& chain, const Patience& patience)
-        : bucket_(bucket), snapshot_(snapshot), shape_(shape), chain_(chain), patience_(patience) {}
+    Uploading(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape,
+              const PrefixHashes& chain, const Timeout& timeout)
+        : bucket_(bucket), snapshot_(snapshot), shape_(shape), chain_(chain), timeout_(timeout) {}
 
     /// From the whole page `first` on. False if some cells were gone, so that nothing after them was sent.
     bool run(size_t first) {
         const size_t length = snapshot_.tokens.size();
         std::vector<std::string> names;
         for (size_t end = (first + 1) * kPageTokens; end <= length; end += kPageTokens)
-            names.push_back(name_of(chain_, Kind::cells, end));
+            names.push_back(name_of(chain_, RecordKind::cells, end));
         const size_t pages = names.size();
         for (const auto& checkpoint : snapshot_.checkpoints)
-            names.push_back(name_of(chain_, Kind::checkpoint, checkpoint.position));
-        const std::vector<bool> present = bucket_.has(names, Life::cached, patience_);
+            names.push_back(name_of(chain_, RecordKind::checkpoint, checkpoint.position));
+        const std::vector<bool> present = bucket_.has(names, Retention::cached, timeout_);
 
         bool is_whole = true;
         for (size_t i = 0; is_whole && i < pages; ++i) is_whole = present[i] || add_cells(first + i);
@@ -50,72 +50,74 @@ private:
     bool has_tail() {
         const size_t page = snapshot_.tokens.size() / kPageTokens;
         const std::string folder = folder_of(chain_, page);
-        return std::ranges::any_of(list_entries(bucket_, {&folder, 1}, kMostListedEntries, patience_).front(),
-                                   [&](const Entry& entry) {
-                                       return entry.kind == Kind::cells &&
+        return std::ranges::any_of(list_entries(bucket_, {&folder, 1}, kMaxListedEntries, timeout_).front(),
+                                   [&](const ObjectName& entry) {
+                                       return entry.kind == RecordKind::cells &&
                                               entry.agreement(chain_, page) ==
                                                   snapshot_.tokens.size() % kPageTokens;
                                    });
     }
 
     bool add_cells(size_t number) {
-        const pages::Page page = snapshot_.pages[number].lock();
+        const kv::Page page = snapshot_.pages[number].lock();
         if (!page && shape_.full.page_bytes() > 0) return false;
         const size_t begin = number * kPageTokens;
-        const pages::Cells cells = pages::cells_of(number, begin, snapshot_.tokens.size());
+        const kv::Cells cells = kv::cells_of(number, begin, snapshot_.tokens.size());
         add({.parent = chain_.at(begin),
              .begin = begin,
              .tokens = {std::from_range, chain_.tokens().subspan(begin, cells.size())}},
-            store::Payload(shape_.full, page, cells));
+            disk::Payload(shape_.full, page, cells));
         return true;
     }
 
-    void add_checkpoint(const store::WeakSnapshot::Checkpoint& wanted) {
-        if (const pages::CheckpointRef checkpoint = wanted.state.lock()) {
-            add({.kind = Kind::checkpoint, .parent = chain_.at(wanted.position), .begin = wanted.position},
-                store::Payload(shape_, checkpoint));
+    void add_checkpoint(const disk::WeakSnapshot::Checkpoint& wanted) {
+        if (const kv::CheckpointRef checkpoint = wanted.state.lock()) {
+            add({.kind = RecordKind::checkpoint,
+                 .parent = chain_.at(wanted.position),
+                 .begin = wanted.position},
+                disk::Payload(shape_, checkpoint));
         }
     }
 
-    void add(const store::Label& label, const store::Payload& payload) {
+    void add(const disk::RecordHeader& header, const disk::Payload& payload) {
         batch_.push_back(
-            {name_of(chain_, label.kind, label.end()), store::encode_record(label, payload.parts())});
+            {name_of(chain_, header.kind, header.end()), disk::encode_record(header, payload.parts())});
         bytes_ += payload.bytes();
         if (batch_.size() == kBatchRecords || bytes_ >= kBatchBytes) send();
     }
 
     void send() {
         bytes_ = 0;
-        bucket_.put(std::exchange(batch_, {}), Life::cached, patience_);
+        bucket_.put(std::exchange(batch_, {}), Retention::cached, timeout_);
     }
 
     Bucket& bucket_;
-    const store::WeakSnapshot& snapshot_;
-    const pages::Shape& shape_;
-    const Chain& chain_;
-    const Patience& patience_;
-    std::vector<Upload> batch_;
+    const disk::WeakSnapshot& snapshot_;
+    const kv::KvSpec& shape_;
+    const PrefixHashes& chain_;
+    const Timeout& timeout_;
+    std::vector<BucketObject> batch_;
     uint64_t bytes_ = 0;
 };
 
 }  // namespace
 
-void upload(Bucket& bucket, const store::WeakSnapshot& snapshot, const pages::Shape& shape,
-            UploadMarks& marks, const Patience& patience) {
+void upload(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape, UploadMarks& marks,
+            const Timeout& timeout) {
     UploadMarks::Place place = marks.take(snapshot);
     const bool goes_on = place.progress.has_value();
-    Chain chain(std::move(place.keys), snapshot.tokens);
+    PrefixHashes chain(std::move(place.keys), snapshot.tokens);
 
     // A document's traces come before its state, so that no state is left that a deletion cannot find.
     for (const DocumentSpan& span : snapshot.documents) {
         const auto passes = [&](size_t end) { return snapshot.fresh < end && end <= snapshot.tokens.size(); };
         if (!goes_on || passes(span.chance_end() + 1) || passes(span.end))
-            leave_trace(bucket, chain, span, patience);
+            leave_trace(bucket, chain, span, timeout);
     }
     // The pages that the request did not compute may have been evicted here, or never have come.
     const size_t fresh_page = snapshot.fresh / kPageTokens;
-    const size_t first = goes_on ? fresh_page : first_missing(bucket, chain, 0, fresh_page, patience);
-    if (Uploading(bucket, snapshot, shape, chain, patience).run(first))
+    const size_t first = goes_on ? fresh_page : first_missing(bucket, chain, 0, fresh_page, timeout);
+    if (Uploading(bucket, snapshot, shape, chain, timeout).run(first))
         marks.put(snapshot, std::move(chain), {});
 }
 

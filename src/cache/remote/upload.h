@@ -2,15 +2,15 @@
 
 #include <variant>
 
-#include "cache/remote/bucket.h"
 #include "cache/disk/save_cursors.h"
+#include "cache/remote/bucket.h"
 
 namespace reprise::remote {
 
-using UploadMarks = store::Bookmarks<std::monostate>;
+using UploadMarks = disk::SaveCursors<std::monostate>;
 
 /// Puts in the bucket what it lacks of `snapshot`, as far as that state is still alive.
-void upload(Bucket& bucket, const store::WeakSnapshot& snapshot, const pages::Shape& shape,
-            UploadMarks& marks, const Patience& patience);
+void upload(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape, UploadMarks& marks,
+            const Timeout& timeout);
 
 }  // namespace reprise::remote

@@ -5,9 +5,9 @@
 
 #include "chat/jinja/budget.h"
 #include "chat/jinja/builtins/builtins.h"
+#include "chat/jinja/builtins/natives.h"
 #include "chat/jinja/characters.h"
 #include "chat/jinja/failure.h"
-#include "chat/jinja/builtins/natives.h"
 #include "chat/jinja/objects.h"
 
 namespace reprise::jinja {

@@ -6,7 +6,7 @@
 
 namespace reprise::jinja::budget {
 
-Limits::Limits(const Options& options) {
+Limits::Limits(const RenderOptions& options) {
     account = {.steps = options.max_steps,
                .depth = options.max_depth,
                .bytes = options.max_allocated_bytes,

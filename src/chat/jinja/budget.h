@@ -23,7 +23,7 @@ inline constinit thread_local Account account;
 /// Sets this thread's limits for as long as it lives.
 class Limits {
 public:
-    explicit Limits(const Options& options);
+    explicit Limits(const RenderOptions& options);
     ~Limits() { account = {}; }
     Limits(const Limits&) = delete;
     Limits& operator=(const Limits&) = delete;

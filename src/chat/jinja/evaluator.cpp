@@ -6,8 +6,8 @@
 #include "chat/jinja/access.h"
 #include "chat/jinja/budget.h"
 #include "chat/jinja/builtins/builtins.h"
-#include "chat/jinja/failure.h"
 #include "chat/jinja/builtins/natives.h"
+#include "chat/jinja/failure.h"
 
 namespace reprise::jinja {
 namespace {

@@ -9,7 +9,7 @@ namespace reprise::jinja {
 
 /// For code that does not know where in the template it is. The interpreter adds the line.
 [[noreturn]] inline void fail(const std::string& message) {
-    throw Error(Fault::invalid, message);
+    throw Error(ErrorKind::invalid, message);
 }
 
 [[noreturn]] inline void fail_at(uint32_t line, const std::string& message) {

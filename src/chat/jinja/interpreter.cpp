@@ -10,9 +10,9 @@
 #include "chat/jinja/access.h"
 #include "chat/jinja/budget.h"
 #include "chat/jinja/builtins/builtins.h"
+#include "chat/jinja/builtins/natives.h"
 #include "chat/jinja/evaluator.h"
 #include "chat/jinja/failure.h"
-#include "chat/jinja/builtins/natives.h"
 #include "chat/jinja/printing.h"
 #include "chat/jinja/scopes.h"
 #include "chat/jinja/template.h"
@@ -20,7 +20,7 @@
 namespace reprise::jinja {
 namespace {
 
-List top_level(const Program& program, const Dict& variables, const Options& options) {
+List top_level(const Program& program, const Dict& variables, const RenderOptions& options) {
     List values;
     values.reserve(program.names.size());
     for (const Value& name : program.names) {
@@ -248,7 +248,7 @@ private:
 
 }  // namespace
 
-Text interpret(const Program& program, const Dict& variables, const Options& options) {
+Text interpret(const Program& program, const Dict& variables, const RenderOptions& options) {
     const Heap heap;
     uint32_t line = 1;
     try {

@@ -8,6 +8,6 @@
 namespace reprise::jinja {
 
 /// One render. Throws Raised, or an Error with the line.
-Text interpret(const Program& program, const Dict& variables, const Options& options);
+Text interpret(const Program& program, const Dict& variables, const RenderOptions& options);
 
 }  // namespace reprise::jinja

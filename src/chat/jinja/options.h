@@ -7,7 +7,7 @@
 namespace reprise::jinja {
 
 /// A render that would pass one of the limits throws an Error instead. No real conversation comes near them.
-struct Options {
+struct RenderOptions {
     /// Bounds time. A step is a statement, an operation, an item visited, or some bytes searched.
     size_t max_steps = 100'000'000;
     /// Bounds the stack: statements, expressions, calls and values inside one another, all counted together.

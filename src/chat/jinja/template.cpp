@@ -8,7 +8,7 @@ namespace reprise::jinja {
 
 Template::Template(std::string_view source) : program_(parse(source)) {}
 
-Text Template::render(const Value& variables, const Options& options) const {
+Text Template::render(const Value& variables, const RenderOptions& options) const {
     if (!variables.is(Value::Kind::dict)) fail("the variables of a template must be a dict");
     return interpret(*program_, variables.dict(), options);
 }

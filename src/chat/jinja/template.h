@@ -16,11 +16,11 @@ struct Program;
 /// A template's own refusal, by `raise_exception`. The message is the template's, with nothing added.
 class Raised : public Error {
 public:
-    explicit Raised(const std::string& message) : Error(Fault::invalid, message) {}
+    explicit Raised(const std::string& message) : Error(ErrorKind::invalid, message) {}
 };
 
 /// A Jinja template, which renders as Python's jinja2 does when transformers sets it up for a chat.
-/// Copies share the parsed form. Every Error is `Fault::invalid` and, but for Raised, names the line.
+/// Copies share the parsed form. Every Error is `ErrorKind::invalid` and, but for Raised, names the line.
 ///
 /// Added, since templates written for llama.cpp use them: the filter `from_json`, `tojson` of a generator,
 /// the tag `do`, and the methods that change a list or dict, on those that the template made itself.
@@ -41,7 +41,7 @@ public:
     explicit Template(std::string_view source);
 
     /// `variables` is a dict, and is never changed. Any number of threads may call this at once.
-    [[nodiscard]] Text render(const Value& variables, const Options& options = {}) const;
+    [[nodiscard]] Text render(const Value& variables, const RenderOptions& options = {}) const;
 
 private:
     std::shared_ptr<const Program> program_;

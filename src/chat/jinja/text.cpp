@@ -15,7 +15,7 @@ Text::Text(std::string bytes, uint32_t tag) : bytes_(std::move(bytes)) {
 }
 
 uint32_t Text::tag_at(size_t offset) const {
-    const std::span<const Mark> rest = marks_from(offset);
+    const std::span<const TaggedRange> rest = marks_from(offset);
     return !rest.empty() && rest.front().begin <= offset ? rest.front().tag : 0;
 }
 
@@ -33,7 +33,7 @@ void Text::append(const Text& other, size_t begin, size_t end) {
     }
     const size_t start = size();
     append(std::string_view(other.bytes_).substr(begin, end - begin));
-    for (const Mark& mark : other.marks_from(begin)) {
+    for (const TaggedRange& mark : other.marks_from(begin)) {
         if (mark.begin >= end) break;
         add_mark(
             {start + std::max(mark.begin, begin) - begin, start + std::min(mark.end, end) - begin, mark.tag});
@@ -47,16 +47,16 @@ void Text::append(std::string_view bytes, uint32_t tag) {
     add_mark({size() - bytes.size(), size(), tag});
 }
 
-std::span<const Mark> Text::marks_from(size_t offset) const {
-    return {std::ranges::upper_bound(marks_, offset, {}, &Mark::end), marks_.end()};
+std::span<const TaggedRange> Text::marks_from(size_t offset) const {
+    return {std::ranges::upper_bound(marks_, offset, {}, &TaggedRange::end), marks_.end()};
 }
 
-void Text::add_mark(Mark mark) {
+void Text::add_mark(TaggedRange mark) {
     if (mark.tag == 0 || mark.begin == mark.end) return;
     if (!marks_.empty() && marks_.back().end == mark.begin && marks_.back().tag == mark.tag) {
         marks_.back().end = mark.end;
     } else {
-        budget::allocate(sizeof(Mark));
+        budget::allocate(sizeof(TaggedRange));
         marks_.push_back(mark);
     }
 }

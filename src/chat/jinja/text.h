@@ -10,12 +10,12 @@
 namespace reprise::jinja {
 
 /// Says that the bytes from `begin` up to `end` came from the input that was given this tag.
-struct Mark {
+struct TaggedRange {
     size_t begin;
     size_t end;
     uint32_t tag;
 
-    bool operator==(const Mark&) const = default;
+    bool operator==(const TaggedRange&) const = default;
 };
 
 /// UTF-8 that remembers where its parts came from. What a tag means is up to the caller; 0 is no mark.
@@ -31,7 +31,7 @@ public:
 
     [[nodiscard]] const std::string& bytes() const { return bytes_; }
     /// In order, disjoint and never empty. Neighbours that touch have different tags.
-    [[nodiscard]] const std::vector<Mark>& marks() const { return marks_; }
+    [[nodiscard]] const std::vector<TaggedRange>& marks() const { return marks_; }
     [[nodiscard]] size_t size() const { return bytes_.size(); }
     [[nodiscard]] bool empty() const { return bytes_.empty(); }
 
@@ -49,11 +49,11 @@ public:
     bool operator==(const Text&) const = default;
 
 private:
-    [[nodiscard]] std::span<const Mark> marks_from(size_t offset) const;
-    void add_mark(Mark mark);
+    [[nodiscard]] std::span<const TaggedRange> marks_from(size_t offset) const;
+    void add_mark(TaggedRange mark);
 
     std::string bytes_;
-    std::vector<Mark> marks_;
+    std::vector<TaggedRange> marks_;
 };
 
 }  // namespace reprise::jinja

@@ -10,7 +10,7 @@
 namespace reprise::jinja {
 namespace {
 
-constexpr size_t kMostSearchedEntries = 12;
+constexpr size_t kMaxSearchedEntries = 12;
 
 }  // namespace
 
@@ -92,7 +92,7 @@ size_t Dict::position_of(const Value& key) const {
 }
 
 void Dict::update_index() {
-    if (size() <= kMostSearchedEntries) return;
+    if (size() <= kMaxSearchedEntries) return;
     while (index_.size() < size()) index_.emplace(hash(entries_[index_.size()].first), index_.size());
 }
 

@@ -6,7 +6,7 @@
 
 #include "chat/json_schema/converter.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 /// Keeping items distinct takes a rule for each set of them.
@@ -102,4 +102,4 @@ Symbol Converter::distinct_items(const Shape& shape, const Alternatives& constan
     return after[0];
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

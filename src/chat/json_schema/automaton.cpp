@@ -4,7 +4,7 @@
 #include <set>
 #include <tuple>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 void Automaton::State::add_edge(CharRange on, size_t to) {
     if (!edges.empty() && edges.back().to == to && edges.back().on.last + 1 == on.first) {
@@ -157,4 +157,4 @@ bool Automaton::accepts(std::u32string_view text) const {
     return states_[state].accepts;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -13,7 +13,7 @@
 #include "chat/json_schema/char_set.h"
 #include "chat/json_schema/count.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// A deterministic finite automaton over characters. Patterns, formats, lengths and ranges all become one,
 /// because automata can be intersected, and because the grammar of one is never ambiguous.
@@ -89,4 +89,4 @@ std::optional<Automaton> Automaton::explore(Key start, Budget& budget, Visit vis
     return Automaton(std::move(states));
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

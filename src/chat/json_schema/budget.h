@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// Bounds work that a schema can make exponential. It counts steps, so the outcome is the same on any
 /// machine.
@@ -31,4 +31,4 @@ private:
     size_t left_;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

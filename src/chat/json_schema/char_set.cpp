@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 CharSet::CharSet(std::vector<CharRange> ranges) {
     std::ranges::sort(ranges);
@@ -41,4 +41,4 @@ CharSet CharSet::operator|(const CharSet& other) const {
     return CharSet(std::move(both));
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

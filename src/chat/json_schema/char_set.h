@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 constexpr char32_t kLastChar = 0x10FFFF;
 
@@ -40,4 +40,4 @@ private:
     std::vector<CharRange> ranges_;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -1,8 +1,8 @@
 #include "chat/json_schema/converter.h"
 
-#include <format>
+#include <fmt/format.h>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 /// References can lead deeper than any stack. Values below this are converted later.
@@ -88,7 +88,7 @@ Sequence Converter::number(const Shape& shape, bool whole) {
 }
 
 Symbol Converter::nothing(const Shape& shape, std::string_view why) {
-    return grammar_.nothing(std::format("at {}, {}", shape.where(), why));
+    return grammar_.nothing(fmt::format("at {}, {}", shape.where(), why));
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -13,18 +13,18 @@
 #include "chat/json_schema/resolver.h"
 #include "chat/json_schema/scalars.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// Whether to write properties that it does not name. JSON Schema allows them by default, but whoever lists
 /// some expects just those.
 bool invites_others(const Shape& shape);
 
-/// Turns schemas into rules. A rule that cannot match says why, through `Grammar::why_not`. A keyword that a
+/// Turns schemas into rules. A rule that cannot match says why, through `RuleSet::why_not`. A keyword that a
 /// rule does not enforce goes to `Resolver::relax`; one that it enforces more narrowly than need be does not.
 class Converter {
 public:
     /// All three, and the schemas' documents, must outlive this.
-    Converter(Grammar& grammar, JsonSyntax& syntax, Resolver& resolver)
+    Converter(RuleSet& grammar, JsonSyntax& syntax, Resolver& resolver)
         : grammar_(grammar), syntax_(syntax), resolver_(resolver), scalars_(grammar, syntax, resolver) {}
 
     /// The values of `types` that satisfy all of `schemas`.
@@ -63,14 +63,14 @@ private:
     Symbol other_member(const Shape& shape, const std::vector<std::u32string>& taken, bool is_open);
     std::vector<Automaton> allowed_names(const Shape& shape);
 
-    Grammar& grammar_;
+    RuleSet& grammar_;
     JsonSyntax& syntax_;
     Resolver& resolver_;
     Scalars scalars_;
     Overlap overlap_;
-    std::map<Key, Grammar::Slot> values_;
+    std::map<Key, RuleSet::Slot> values_;
     std::deque<std::pair<const Key*, Symbol>> postponed_;
     size_t depth_ = 0;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <limits>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// How many there may be of something.
 struct Count {
@@ -30,4 +30,4 @@ struct Count {
     auto operator<=>(const Count&) const = default;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

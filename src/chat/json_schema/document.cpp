@@ -1,8 +1,9 @@
 #include "chat/json_schema/document.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <map>
 #include <span>
 #include <utility>
@@ -13,7 +14,7 @@
 #include "chat/json_schema/references.h"
 #include "chat/json_schema/text.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 constexpr size_t kMaxNodes = 100'000;
@@ -75,7 +76,7 @@ private:
 
     void check(const Value& member) {
         if (const std::optional<std::string_view> expected = expected_of(member)) {
-            report(member.key, std::format("`{}` must be {}", member.key, *expected), Strictness::strict);
+            report(member.key, fmt::format("`{}` must be {}", member.key, *expected), Strictness::strict);
         } else if (const Types about = never_enforced_for(member, *schema_); !about.empty()) {
             leave_unenforced(member.key, about);
         }
@@ -200,7 +201,7 @@ private:
             return;
         }
         report(member.key,
-               std::format("`{}` names {}, which is {}", member.key, shorten(reference),
+               fmt::format("`{}` names {}, which is {}", member.key, shorten(reference),
                            is_remote ? "another document: put it in `$defs`" : "not there"),
                is_remote ? Strictness::strict : Strictness::normal);
     }
@@ -322,7 +323,7 @@ private:
     }
 
     Node& add_node(std::string_view where) {
-        if (nodes_.size() == kMaxNodes) throw Error(Fault::invalid, "has too many parts: simplify it");
+        if (nodes_.size() == kMaxNodes) throw Error(ErrorKind::invalid, "has too many parts: simplify it");
         Node& node = nodes_.emplace_back(shorten(where));
         node.limits.is_strict = strictness_ == Strictness::strict;
         return node;
@@ -332,7 +333,7 @@ private:
     void report(std::string_view keyword, std::string_view mistake,
                 Strictness refused_from = Strictness::normal) {
         if (strictness_ >= refused_from)
-            throw Error(Fault::invalid, std::format("is not valid at {}: {}", node_->where, mistake));
+            throw Error(ErrorKind::invalid, fmt::format("is not valid at {}: {}", node_->where, mistake));
         leave_unenforced(keyword, Types::all());
     }
 
@@ -355,8 +356,8 @@ private:
 
 }  // namespace
 
-Document::Document(std::string_view json, Strictness strictness) : json_(Value::parse(json)) {
+SchemaDocument::SchemaDocument(std::string_view json, Strictness strictness) : json_(Value::parse(json)) {
     Reader(json_, strictness, nodes_).run();
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -7,14 +7,14 @@
 #include "chat/json_schema/schema.h"
 #include "chat/json_schema/value.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// A schema's JSON, and the graph of nodes that it means. All that differs between drafts ends here.
-class Document {
+class SchemaDocument {
 public:
-    Document(std::string_view json, Strictness strictness);
-    Document(const Document&) = delete;
-    Document& operator=(const Document&) = delete;
+    SchemaDocument(std::string_view json, Strictness strictness);
+    SchemaDocument(const SchemaDocument&) = delete;
+    SchemaDocument& operator=(const SchemaDocument&) = delete;
 
     [[nodiscard]] const Node& root() const { return nodes_.front(); }
 
@@ -26,4 +26,4 @@ private:
     std::deque<Node> nodes_;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

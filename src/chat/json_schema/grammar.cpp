@@ -1,14 +1,15 @@
 #include "chat/json_schema/grammar.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cassert>
-#include <format>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 constexpr size_t kMaxSize = 4UZ << 20U;
@@ -24,7 +25,7 @@ bool is_rule(Symbol symbol) {
 
 /// Has no hyphen, unlike the names of a Builder's other rules.
 std::string name_of(Symbol rule) {
-    return std::format("j{:x}", static_cast<uint32_t>(rule - kLastChar));
+    return fmt::format("j{:x}", static_cast<uint32_t>(rule - kLastChar));
 }
 
 void append_character(char32_t character, std::string_view special, std::string& to) {
@@ -34,9 +35,9 @@ void append_character(char32_t character, std::string_view special, std::string&
     } else if (code >= ' ' && code <= '~' && !special.contains(static_cast<char>(code))) {
         to += static_cast<char>(code);
     } else if (code <= 0xFF) {
-        to += std::format("\\x{:02X}", code);
+        to += fmt::format("\\x{:02X}", code);
     } else {
-        to += code <= 0xFFFF ? std::format("\\u{:04X}", code) : std::format("\\U{:08X}", code);
+        to += code <= 0xFFFF ? fmt::format("\\u{:04X}", code) : fmt::format("\\U{:08X}", code);
     }
 }
 
@@ -58,7 +59,7 @@ std::string spell_literal(std::u32string_view characters) {
     return text + '"';
 }
 
-Symbol Grammar::add(Alternatives alternatives) {
+Symbol RuleSet::add(Alternatives alternatives) {
     if (alternatives.size() == 1 && alternatives[0].size() == 1) return alternatives[0][0];
     if (const auto known = by_alternatives_.find(alternatives); known != by_alternatives_.end())
         return known->second;
@@ -68,14 +69,14 @@ Symbol Grammar::add(Alternatives alternatives) {
     return symbol;
 }
 
-Symbol Grammar::choice(Alternatives alternatives) {
+Symbol RuleSet::choice(Alternatives alternatives) {
     std::ranges::sort(alternatives);
     alternatives.erase(std::ranges::unique(alternatives).begin(), alternatives.end());
     return alternatives.empty() ? add({}) : add({factor(alternatives, 0)});
 }
 
 /// Matches the sequences less their first `from` symbols, in which they agree.
-Sequence Grammar::factor(std::span<const Sequence> sorted, size_t from) {
+Sequence RuleSet::factor(std::span<const Sequence> sorted, size_t from) {
     const std::u32string_view first = std::u32string_view(sorted.front()).substr(from);
     if (sorted.size() == 1) return Sequence(first);
     const Sequence common(first.begin(),
@@ -94,7 +95,7 @@ Sequence Grammar::factor(std::span<const Sequence> sorted, size_t from) {
     return common + add(std::move(branches));
 }
 
-Symbol Grammar::one_of(const CharSet& characters) {
+Symbol RuleSet::one_of(const CharSet& characters) {
     const auto ranges = characters.ranges();
     if (ranges.empty()) return add({});
     if (ranges.front().first == ranges.back().last) return ranges.front().first;
@@ -103,14 +104,14 @@ Symbol Grammar::one_of(const CharSet& characters) {
     return entry->second;
 }
 
-Count Grammar::countable(Count count, bool is_strict) const {
+Count RuleSet::countable(Count count, bool is_strict) const {
     if (is_strict && count.is_bounded() && count.min <= kMaxCount) count.max = std::min(count.max, kMaxCount);
     if (count.max > kMaxCount) count = {.min = std::min(count.min, kMaxCount)};
     if (repeats_ > kMaxRepeatsInAll && count.max > 64) count = {.min = std::min(count.min, 64UZ)};
     return count;
 }
 
-Symbol Grammar::repeat(Symbol item, Count count) {
+Symbol RuleSet::repeat(Symbol item, Count count) {
     assert(!count.empty());
     count = countable(count, /*is_strict=*/false);
     if ((count.is_bounded() ? count.max : count.min) < 2 * kBlock) return plain_repeat(item, count);
@@ -128,7 +129,7 @@ Symbol Grammar::repeat(Symbol item, Count count) {
     return add({{plain_repeat(block, {blocks, blocks}), plain_repeat(item, {count.min, count.min}), more}});
 }
 
-Symbol Grammar::plain_repeat(Symbol item, Count count) {
+Symbol RuleSet::plain_repeat(Symbol item, Count count) {
     if (count.max == 0) return add({U""});
     const auto [entry, is_new] = by_repeat_.try_emplace({item, count});
     if (is_new) {
@@ -139,25 +140,25 @@ Symbol Grammar::plain_repeat(Symbol item, Count count) {
     return entry->second;
 }
 
-Symbol Grammar::nothing(std::string reason) {
+Symbol RuleSet::nothing(std::string reason) {
     return create({.reason = std::move(reason), .is_nothing = true});
 }
 
-Symbol Grammar::declare(std::string reason) {
+Symbol RuleSet::declare(std::string reason) {
     return create({.reason = std::move(reason)});
 }
 
-void Grammar::define(Symbol rule, Symbol meaning) {
+void RuleSet::define(Symbol rule, Symbol meaning) {
     fill(rule, {{meaning}});
 }
 
-Symbol Grammar::create(Rule made) {
+Symbol RuleSet::create(Rule made) {
     grow(16 + made.terminal.size() + made.reason.size() / 8);
     rules_.push_back(std::move(made));
     return kLastChar + static_cast<Symbol>(rules_.size());
 }
 
-void Grammar::fill(Symbol symbol, Alternatives alternatives) {
+void RuleSet::fill(Symbol symbol, Alternatives alternatives) {
     Rule& filled = rule(symbol);
     filled.alternatives = std::move(alternatives);
     filled.blockers.resize(filled.alternatives.size());
@@ -173,7 +174,7 @@ void Grammar::fill(Symbol symbol, Alternatives alternatives) {
     if (std::ranges::contains(filled.blockers, 0)) mark_matching(symbol);
 }
 
-void Grammar::mark_matching(Symbol symbol) {
+void RuleSet::mark_matching(Symbol symbol) {
     for (std::vector pending{symbol}; !pending.empty();) {
         Rule& marked = rule(pending.back());
         pending.pop_back();
@@ -184,12 +185,12 @@ void Grammar::mark_matching(Symbol symbol) {
     }
 }
 
-void Grammar::grow(size_t bytes) {
+void RuleSet::grow(size_t bytes) {
     size_ += bytes;
-    if (size_ > kMaxSize) throw Error(Fault::invalid, "needs a grammar of over 1 MiB: simplify it");
+    if (size_ > kMaxSize) throw Error(ErrorKind::invalid, "needs a grammar of over 1 MiB: simplify it");
 }
 
-std::string Grammar::why_not(Symbol symbol) const {
+std::string RuleSet::why_not(Symbol symbol) const {
     std::string reason;
     for (std::set<Symbol> seen; seen.insert(symbol).second;) {
         const Rule& cause = rule(symbol);
@@ -200,14 +201,14 @@ std::string Grammar::why_not(Symbol symbol) const {
     return reason;
 }
 
-std::string Grammar::keep(Symbol symbol) {
+std::string RuleSet::keep(Symbol symbol) {
     assert(can_match(symbol));
     if (!is_rule(symbol) || !rule(symbol).terminal.empty()) symbol = plain_repeat(symbol, {1, 1});
     kept_.push_back(symbol);
     return name_of(symbol);
 }
 
-std::string Grammar::print() const {
+std::string RuleSet::print() const {
     std::string text;
     std::vector<bool> is_printed(rules_.size());
     for (std::vector<Symbol> needed = kept_; !needed.empty();) {
@@ -220,7 +221,7 @@ std::string Grammar::print() const {
     return text;
 }
 
-std::string Grammar::print_body(const Rule& printed, std::vector<Symbol>& needed) const {
+std::string RuleSet::print_body(const Rule& printed, std::vector<Symbol>& needed) const {
     if (!printed.terminal.empty()) return printed.terminal;
     std::string body;
     for (size_t index = 0; index < printed.alternatives.size(); ++index) {
@@ -231,10 +232,10 @@ std::string Grammar::print_body(const Rule& printed, std::vector<Symbol>& needed
     if (body.empty()) return spell_literal(U"");  // No repeats of what cannot match.
     if (!printed.count) return body;
     const auto [min, max] = *printed.count;
-    return std::format("{}{{{},{}}}", body, min, printed.count->is_bounded() ? std::to_string(max) : "");
+    return fmt::format("{}{{{},{}}}", body, min, printed.count->is_bounded() ? std::to_string(max) : "");
 }
 
-std::string Grammar::print_sequence(std::u32string_view sequence, std::vector<Symbol>& needed) const {
+std::string RuleSet::print_sequence(std::u32string_view sequence, std::vector<Symbol>& needed) const {
     if (sequence.empty()) return spell_literal(sequence);
     std::string text;
     while (!sequence.empty()) {
@@ -255,4 +256,4 @@ std::string Grammar::print_sequence(std::u32string_view sequence, std::vector<Sy
     return text;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -11,7 +11,7 @@
 #include "chat/json_schema/char_set.h"
 #include "chat/json_schema/count.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// A character, or above the last of them a rule. So a string is a sequence, and `U"[" + item` makes one.
 using Symbol = char32_t;
@@ -25,7 +25,7 @@ std::string spell_literal(std::u32string_view characters);
 /// at all, and prints only those, so that an answer never meets a dead end.
 ///
 /// Throws an Error once it is far too large to print.
-class Grammar {
+class RuleSet {
 public:
     /// Holds a rule that may refer to itself.
     struct Slot {
@@ -114,4 +114,4 @@ private:
     size_t repeats_ = 0;  ///< The copies that the matcher will make.
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

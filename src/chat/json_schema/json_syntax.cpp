@@ -7,7 +7,7 @@
 #include "chat/json_schema/numbers.h"
 #include "chat/json_schema/text.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 constexpr size_t kMaxIndent = 40;
@@ -22,7 +22,7 @@ CharSet without_surrogates(const CharSet& characters) {
     return characters & ~CharSet{{0xD800, 0xDFFF}};
 }
 
-Symbol any_space(Grammar& grammar) {
+Symbol any_space(RuleSet& grammar) {
     return grammar.add(
         {U"", U" ", {'\n', grammar.repeat(grammar.one_of(CharSet::of(U" \t")), {.max = kMaxIndent})}});
 }
@@ -38,7 +38,7 @@ std::optional<Automaton> bare_keys(Budget& budget) {
 
 }  // namespace
 
-JsonSyntax::JsonSyntax(Grammar& grammar, Notation notation)
+JsonSyntax::JsonSyntax(RuleSet& grammar, Notation notation)
     : grammar_(grammar),
       notation_(std::move(notation)),
       close_quote_(decode(notation_.close_quote)),
@@ -171,7 +171,7 @@ Symbol JsonSyntax::verbatim(const Automaton& texts) {
 
 /// A rule for each state. Equal rules are shared, which merges the states that lie on no cycle.
 Symbol JsonSyntax::follow(const Automaton& automaton, bool is_string) {
-    std::vector<Grammar::Slot> slots(automaton.states().size());
+    std::vector<RuleSet::Slot> slots(automaton.states().size());
     const auto rule_of = [&](this const auto& self, size_t index) -> Symbol {
         return grammar_.once(slots[index], "", [&] {
             const Automaton::State& state = automaton.states()[index];
@@ -237,4 +237,4 @@ Symbol JsonSyntax::hex(std::u32string_view digits) {
     return grammar_.one_of(CharSet::of(both));
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

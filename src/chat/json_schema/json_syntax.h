@@ -9,14 +9,14 @@
 #include "chat/json_schema/notation.h"
 #include "chat/json_schema/value.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// The rules for how JSON, or a notation like it, is written: its punctuation, white space, strings and
 /// numbers.
 class JsonSyntax {
 public:
     /// `grammar` must outlive this.
-    JsonSyntax(Grammar& grammar, Notation notation);
+    JsonSyntax(RuleSet& grammar, Notation notation);
 
     /// What may follow an opening bracket or a comma, and precede a closing bracket.
     [[nodiscard]] Symbol space() const { return space_; }
@@ -60,7 +60,7 @@ private:
     Symbol hex(std::u32string_view digits);
     Symbol follow(const Automaton& automaton, bool is_string);
 
-    Grammar& grammar_;
+    RuleSet& grammar_;
     Notation notation_;
     Sequence close_quote_;
     Symbol space_;
@@ -70,4 +70,4 @@ private:
     std::map<CharSet, Symbol> in_string_;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -6,7 +6,7 @@
 
 #include "chat/json_schema/formats.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 /// A kind of value that keywords take.
@@ -119,4 +119,4 @@ Types never_enforced_for(const Value& member, const Value& schema) {
     return {};
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -13,7 +13,7 @@
 #include "chat/json_schema/types.h"
 #include "chat/json_schema/value.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// The keywords whose effects can simply be merged.
 struct Limits {
@@ -56,7 +56,8 @@ struct Unenforced {
     Types about;  ///< Values of other types cannot break it.
 };
 
-/// One schema within a Document, which owns all that it refers to. A null pointer is a keyword left out.
+/// One schema within a SchemaDocument, which owns all that it refers to. A null pointer is a keyword left
+/// out.
 struct Node {
     std::string where;  ///< For messages: `#/properties/name`.
 
@@ -86,4 +87,4 @@ struct Node {
     std::vector<std::string_view> required;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -3,7 +3,7 @@
 #include <compare>
 #include <string>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// How values are spelled. The default is JSON; tool calls come in many of its relatives.
 struct Notation {
@@ -27,4 +27,4 @@ struct Notation {
     auto operator<=>(const Notation&) const = default;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <tuple>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 using Bound = NumberRange::Bound;
@@ -169,4 +169,4 @@ std::optional<Automaton> numerals(const NumberRange& range, bool negative, bool 
     return all;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -7,7 +7,7 @@
 #include "chat/json_schema/automaton.h"
 #include "chat/json_schema/budget.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// Numbers have at most this many digits on either side of the point, unless their range needs more.
 constexpr size_t kMaxDigits = 20;
@@ -36,4 +36,4 @@ struct NumberRange {
 /// Nothing if they need too many states.
 std::optional<Automaton> numerals(const NumberRange& range, bool negative, bool whole, Budget& budget);
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -7,7 +7,7 @@
 #include "chat/json_schema/converter.h"
 #include "chat/json_schema/text.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 /// At a key, the matcher follows one way for each optional property that could come next.
@@ -202,4 +202,4 @@ std::vector<Automaton> Converter::allowed_names(const Shape& shape) {
     return branches;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "chat/json_schema/converter.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 /// What tells branches apart lies near their top, and they may recurse.
@@ -98,4 +98,4 @@ bool Overlap::objects_may_satisfy(const Shape& written, const Shape& rival, size
     });
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

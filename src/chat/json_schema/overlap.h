@@ -4,7 +4,7 @@
 
 #include "chat/json_schema/resolver.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// Proves that what is written for one branch of a `oneOf` satisfies no other. Where it finds no proof, it
 /// takes them to overlap. The documents must outlive it.
@@ -24,4 +24,4 @@ private:
     Resolver resolver_;  ///< Its own, so that a proof takes nothing of the grammar's budget.
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

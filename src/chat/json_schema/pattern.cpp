@@ -9,7 +9,7 @@
 
 #include "chat/json_schema/regex.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 constexpr size_t kStepsPerAttempt = 400'000;
@@ -239,4 +239,4 @@ Pattern compile_pattern(std::string_view source, Budget& budget) {
     return {};
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -5,7 +5,7 @@
 #include "chat/json_schema/automaton.h"
 #include "chat/json_schema/budget.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// The texts in which a regular expression finds a match.
 struct Pattern {
@@ -18,4 +18,4 @@ struct Pattern {
 /// Never fails: an expression that is malformed, or too large in any form, gives all texts.
 Pattern compile_pattern(std::string_view source, Budget& budget);
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <ranges>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 std::string_view text_of(const Value& schema, std::string_view keyword) {
@@ -99,4 +99,4 @@ bool References::is_resource(const Value& schema) {
     return !id.empty() && !id.starts_with('#');
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

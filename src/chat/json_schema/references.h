@@ -8,7 +8,7 @@
 
 #include "chat/json_schema/value.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// Finds what a `$ref` names within one schema. It fetches nothing.
 class References {
@@ -38,4 +38,4 @@ private:
     std::map<std::string, const Value*, std::less<>> named_;  ///< By `$id`, and by `#` and `$anchor`.
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -8,7 +8,7 @@
 
 #include "chat/json_schema/text.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 constexpr size_t kMaxNesting = 64;
@@ -300,4 +300,4 @@ std::optional<Regex> parse_regex(std::string_view source) try {
     return std::nullopt;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

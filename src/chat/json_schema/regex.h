@@ -8,7 +8,7 @@
 #include "chat/json_schema/char_set.h"
 #include "chat/json_schema/count.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 constexpr size_t kMaxRegexBytes = 10'000;
 
@@ -31,4 +31,4 @@ struct Regex {
 /// Reads ECMAScript's syntax, and what other dialects commonly add. Nothing if it is malformed or huge.
 std::optional<Regex> parse_regex(std::string_view source);
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

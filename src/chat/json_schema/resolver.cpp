@@ -1,13 +1,14 @@
 #include "chat/json_schema/resolver.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <utility>
 
 #include "base/error.h"
 #include "chat/json_schema/text.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 constexpr size_t kMaxReferenceDepth = 256;
@@ -56,8 +57,8 @@ std::vector<Nodes> Resolver::expand(const Nodes& schemas) {
 /// A node that leads back to itself, with no value in between, finds its own entry still empty.
 const std::vector<Nodes>& Resolver::expand(const Node& node, size_t depth) {
     if (depth > kMaxReferenceDepth) {
-        throw Error(Fault::invalid,
-                    std::format("chains more than {} references and unions at {}: simplify it",
+        throw Error(ErrorKind::invalid,
+                    fmt::format("chains more than {} references and unions at {}: simplify it",
                                 kMaxReferenceDepth, node.where));
     }
     const auto [entry, is_new] = expanded_.try_emplace(&node);
@@ -265,7 +266,7 @@ bool Resolver::admits_object(const Shape& shape, const Value& object) {
 }
 
 void Resolver::relax(std::string_view keyword, std::string_view where) {
-    const auto is_same = [&](const Relaxation& known) {
+    const auto is_same = [&](const RelaxedKeyword& known) {
         return known.keyword == keyword && known.at == where;
     };
     if (relaxed_.size() < kMaxRelaxations && std::ranges::none_of(relaxed_, is_same))
@@ -273,8 +274,8 @@ void Resolver::relax(std::string_view keyword, std::string_view where) {
 }
 
 void Resolver::relax_count(std::string_view noun, Count wanted, Count enforced, std::string_view where) {
-    if (enforced.min < wanted.min) relax(std::format("min{}", noun), where);
-    if (enforced.max > wanted.max) relax(std::format("max{}", noun), where);
+    if (enforced.min < wanted.min) relax(fmt::format("min{}", noun), where);
+    if (enforced.max > wanted.max) relax(fmt::format("max{}", noun), where);
 }
 
 void Resolver::relax_unenforced(const Shape& shape, Types types) {
@@ -294,7 +295,8 @@ const Pattern& Resolver::pattern(std::string_view source) {
 
 void Resolver::spend(size_t steps) {
     if (!work_.spend(steps))
-        throw Error(Fault::invalid, "has references and unions that combine in too many ways: simplify it");
+        throw Error(ErrorKind::invalid,
+                    "has references and unions that combine in too many ways: simplify it");
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

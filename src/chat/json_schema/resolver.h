@@ -13,7 +13,7 @@
 #include "chat/json_schema/node.h"
 #include "chat/json_schema/pattern.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// One way to satisfy a schema, with no references or unions left: the own keywords of all its nodes hold.
 struct Shape {
@@ -62,7 +62,7 @@ public:
     /// Notes those of `minX` and `maxX` that `enforced` lacks of `wanted`. `noun` is the X.
     void relax_count(std::string_view noun, Count wanted, Count enforced, std::string_view where);
     /// The first notes since the last call, each once.
-    std::vector<Relaxation> take_relaxed() { return std::exchange(relaxed_, {}); }
+    std::vector<RelaxedKeyword> take_relaxed() { return std::exchange(relaxed_, {}); }
 
     const Pattern& pattern(std::string_view source);
 
@@ -80,11 +80,11 @@ private:
     bool admits_array(const Shape& shape, const Value& array);
     bool admits_object(const Shape& shape, const Value& object);
 
-    std::vector<Relaxation> relaxed_;
+    std::vector<RelaxedKeyword> relaxed_;
     Budget work_{3'000'000};
     Budget spare_{6'000'000};
     std::map<const Node*, std::vector<Nodes>> expanded_;
     std::map<std::string_view, Pattern> patterns_;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 /// Automata can be relaxed and structure cannot, so they leave part of the largest grammar to it.
@@ -159,4 +159,4 @@ bool Scalars::fits(const Automaton& automaton) const {
     return bytes <= kRoom;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -9,13 +9,13 @@
 #include "chat/json_schema/json_syntax.h"
 #include "chat/json_schema/resolver.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// Makes the rules for strings and numbers, and relaxes those that would be too large.
 class Scalars {
 public:
     /// All three must outlive this.
-    Scalars(Grammar& grammar, JsonSyntax& syntax, Resolver& resolver)
+    Scalars(RuleSet& grammar, JsonSyntax& syntax, Resolver& resolver)
         : grammar_(grammar), syntax_(syntax), resolver_(resolver) {}
 
     /// What follows the opening quote.
@@ -46,11 +46,11 @@ private:
     Automaton with_length(const Automaton& content, const Limits& limits, Keywords& relaxed);
     Rule number_rule(const NumberRange& range, bool whole);
 
-    Grammar& grammar_;
+    RuleSet& grammar_;
     JsonSyntax& syntax_;
     Resolver& resolver_;
     std::map<std::tuple<Sources, Sources, Count, bool>, Rule> strings_;
     std::map<std::pair<NumberRange, bool>, Rule> numbers_;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

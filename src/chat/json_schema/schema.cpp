@@ -1,8 +1,9 @@
 #include "chat/json_schema/schema.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cassert>
-#include <format>
 #include <map>
 #include <ranges>
 #include <set>
@@ -13,7 +14,7 @@
 #include "chat/json_schema/document.h"
 #include "chat/json_schema/text.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 constexpr size_t kMaxGrammarBytes = 1UZ << 20U;
@@ -61,15 +62,15 @@ struct Listing {
 struct Builder::Parts {
     /// Makes the rules of one notation.
     struct Speller {
-        Speller(Grammar& rules, Resolver& references, const Notation& notation)
+        Speller(RuleSet& rules, Resolver& references, const Notation& notation)
             : syntax(rules, notation), converter(rules, syntax, references) {}
 
         JsonSyntax syntax;
         Converter converter;
     };
 
-    std::set<std::shared_ptr<const Document>> documents;
-    Grammar grammar;
+    std::set<std::shared_ptr<const SchemaDocument>> documents;
+    RuleSet grammar;
     Resolver resolver;
     std::map<Notation, Speller> spellers;
     std::string own_rules;
@@ -93,7 +94,7 @@ struct Builder::Parts {
     std::string keep(Symbol rule) {
         if (grammar.can_match(rule)) return grammar.keep(rule);
         const std::string reason = grammar.why_not(rule);
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "is satisfied by nothing: " + (reason.empty() ? "it is not an object" : reason));
     }
 
@@ -101,12 +102,12 @@ struct Builder::Parts {
         assert(!terminator.empty());
         Budget budget(100'000);
         const std::optional<Automaton> texts = Automaton::until(decode(terminator), inclusive, budget);
-        if (!texts) throw Error(Fault::invalid, "has too long a terminator");
+        if (!texts) throw Error(ErrorKind::invalid, "has too long a terminator");
         return keep(speller().syntax.verbatim(*texts));
     }
 };
 
-std::string to_grammar(std::string_view schema_json, std::vector<Relaxation>* relaxed) {
+std::string to_grammar(std::string_view schema_json, std::vector<RelaxedKeyword>* relaxed) {
     Builder builder;
     const Schema schema(schema_json);
     const std::string root = builder.rule_for(schema, schema.is_blank() ? Types{Type::object} : Types::all());
@@ -119,7 +120,7 @@ std::string literal(std::string_view text) {
 }
 
 Schema::Schema(std::string_view json, Strictness strictness)
-    : document_(std::make_shared<Document>(json, strictness)) {}
+    : document_(std::make_shared<SchemaDocument>(json, strictness)) {}
 
 bool Schema::is_blank() const {
     return document_->is_blank();
@@ -140,8 +141,8 @@ std::string Builder::add_rule(std::string_view hint, std::string_view body) {
     };
     std::string name(hint.substr(0, 24));
     std::ranges::replace_if(name, is_foreign, '-');
-    name += std::format("-{}", ++parts_->own_count);
-    parts_->own_rules += std::format("{} ::= {}\n", name, body.empty() ? "\"\"" : body);
+    name += fmt::format("-{}", ++parts_->own_count);
+    parts_->own_rules += fmt::format("{} ::= {}\n", name, body.empty() ? "\"\"" : body);
     return name;
 }
 
@@ -192,7 +193,7 @@ std::vector<Property> Builder::properties(const Schema& schema) {
 bool Builder::invites_others(const Schema& schema) {
     return std::ranges::any_of(parts_->object_shapes(schema), [&](const Shape& shape) {
         const Nodes others = parts_->resolver.other_property(shape, {});
-        return schema::invites_others(shape) &&
+        return json_schema::invites_others(shape) &&
                parts_->grammar.can_match(parts_->speller().converter.convert(others, Types::all()));
     });
 }
@@ -221,14 +222,14 @@ void Builder::relax_whole_object(const Schema& schema, bool has_others) {
     }
 }
 
-std::vector<Relaxation> Builder::relaxed(const Schema& schema) {
-    std::vector<Relaxation> all = parts_->resolver.take_relaxed();
+std::vector<RelaxedKeyword> Builder::relaxed(const Schema& schema) {
+    std::vector<RelaxedKeyword> all = parts_->resolver.take_relaxed();
     if (all.empty() || !schema.is_strict()) return all;
     std::string list;
-    for (const Relaxation& one : all | std::views::take(kMaxNamedInError))
-        list += std::format("{}`{}` at {}", list.empty() ? "" : ", ", one.keyword, one.at);
-    throw Error(Fault::invalid,
-                std::format("is strict, but has what cannot be enforced: {}. Leave that out, or set `strict` "
+    for (const RelaxedKeyword& one : all | std::views::take(kMaxNamedInError))
+        list += fmt::format("{}`{}` at {}", list.empty() ? "" : ", ", one.keyword, one.at);
+    throw Error(ErrorKind::invalid,
+                fmt::format("is strict, but has what cannot be enforced: {}. Leave that out, or set `strict` "
                             "to false and validate the answer",
                             list));
 }
@@ -246,10 +247,10 @@ std::string Builder::text_through(std::string_view terminator) {
 }
 
 std::string Builder::finish(std::string_view root) const {
-    std::string text = std::format("root ::= {}\n{}{}", root, parts_->own_rules, parts_->grammar.print());
+    std::string text = fmt::format("root ::= {}\n{}{}", root, parts_->own_rules, parts_->grammar.print());
     if (text.size() > kMaxGrammarBytes)
-        throw Error(Fault::invalid, "needs a grammar of over 1 MiB: simplify it");
+        throw Error(ErrorKind::invalid, "needs a grammar of over 1 MiB: simplify it");
     return text;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -14,11 +14,11 @@
 ///
 /// Every failure is an `invalid` Error whose message reads on from the name of a field or flag, as in
 /// "is satisfied by nothing: at #/properties/tags, minItems is above maxItems".
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// A whole grammar, whose `root` matches JSON that satisfies the schema. `{}` stands for any object.
 /// The keywords that it does not enforce go to `relaxed`, unless that is null.
-std::string to_grammar(std::string_view schema_json, std::vector<Relaxation>* relaxed = nullptr);
+std::string to_grammar(std::string_view schema_json, std::vector<RelaxedKeyword>* relaxed = nullptr);
 
 /// A GBNF item that matches just `text`, which is UTF-8.
 std::string literal(std::string_view text);
@@ -30,7 +30,7 @@ enum class Strictness : uint8_t {
     strict,   ///< Every mistake, and every keyword that an answer could break.
 };
 
-class Document;
+class SchemaDocument;
 
 /// A parsed schema. It never changes, copies are cheap, and threads may share it.
 class Schema {
@@ -43,7 +43,7 @@ public:
 
 private:
     friend class Builder;
-    std::shared_ptr<const Document> document_;
+    std::shared_ptr<const SchemaDocument> document_;
 };
 
 struct Property {
@@ -87,7 +87,7 @@ public:
 
     /// The keywords that the rules for `schema` do not enforce. Call it once they are made, and before those
     /// of another schema. Throws if there are any and the schema is strict.
-    std::vector<Relaxation> relaxed(const Schema& schema);
+    std::vector<RelaxedKeyword> relaxed(const Schema& schema);
 
     /// Matches the bounded white space, or none, that may stand after a bracket or a comma.
     std::string space();
@@ -106,4 +106,4 @@ private:
     std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -1,12 +1,13 @@
 #include "chat/json_schema/text.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 #include <cstdint>
-#include <format>
 
 #include "base/utf8.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 std::u32string decode(std::string_view text) {
     std::u32string characters;
@@ -31,7 +32,7 @@ std::string quote(std::string_view text) {
         if (const size_t index = kEscaped.find(byte); index != std::string_view::npos) {
             quoted += {'\\', kLetters[index]};
         } else if (static_cast<uint8_t>(byte) < 0x20) {
-            quoted += std::format("\\u{:04x}", static_cast<uint8_t>(byte));
+            quoted += fmt::format("\\u{:04x}", static_cast<uint8_t>(byte));
         } else {
             quoted += byte;
         }
@@ -45,4 +46,4 @@ std::string shorten(std::string_view text) {
     return "..." + utf8::repair(text.substr(text.size() - kMaxBytes));
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

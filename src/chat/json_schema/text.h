@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// The characters of UTF-8 text, with U+FFFD for what is ill-formed.
 std::u32string decode(std::string_view text);
@@ -14,4 +14,4 @@ std::string quote(std::string_view text);
 /// The end of `text`, cut to fit in a message.
 std::string shorten(std::string_view text);
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// Of a JSON value. As in JSON Schema, `number` takes in `integer`.
 enum class Type : uint8_t { null, boolean, integer, number, string, array, object };
@@ -42,4 +42,4 @@ private:
     unsigned bits_ = 0;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

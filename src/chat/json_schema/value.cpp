@@ -1,14 +1,15 @@
 #include "chat/json_schema/value.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.h"
 #include "chat/json_schema/text.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 constexpr size_t kMaxBytes = 4UZ << 20U;
@@ -42,7 +43,7 @@ public:
 
     bool parse_error(size_t position, const std::string& /*token*/,
                      const Json::exception& /*failure*/) override {
-        throw Error(Fault::invalid, std::format("is not valid JSON at byte {}", position));
+        throw Error(ErrorKind::invalid, fmt::format("is not valid JSON at byte {}", position));
     }
 
 private:
@@ -58,8 +59,8 @@ private:
 
     bool open(Type type) {
         if (open_.size() == kMaxDepth) {
-            throw Error(Fault::invalid,
-                        std::format("is nested more than {} deep: move parts to `$defs`", kMaxDepth));
+            throw Error(ErrorKind::invalid,
+                        fmt::format("is nested more than {} deep: move parts to `$defs`", kMaxDepth));
         }
         open_.push_back(&place({.type = type}));
         return true;
@@ -72,7 +73,7 @@ private:
 
     Value& place(Value value) {
         if (++values_ > kMaxValues)
-            throw Error(Fault::invalid, std::format("holds more than {} values: shorten it", kMaxValues));
+            throw Error(ErrorKind::invalid, fmt::format("holds more than {} values: shorten it", kMaxValues));
         if (open_.empty()) return root_ = std::move(value);
         Value& parent = *open_.back();
         if (parent.type == Type::object) {
@@ -91,7 +92,7 @@ private:
 
 void append_fingerprint(const Value& value, std::string& to) {
     if (value.is_number()) {
-        to += std::format("{:a}", value.number + 0);  // The sum turns -0 into 0.
+        to += fmt::format("{:a}", value.number + 0);  // The sum turns -0 into 0.
     } else if (value.type == Type::array) {
         to += '[';
         for (const Value& element : value.children) append_fingerprint(element, to);
@@ -108,7 +109,7 @@ void append_fingerprint(const Value& value, std::string& to) {
 }  // namespace
 
 Value Value::parse(std::string_view json) {
-    if (json.size() > kMaxBytes) throw Error(Fault::invalid, "is longer than 4 MiB: shorten it");
+    if (json.size() > kMaxBytes) throw Error(ErrorKind::invalid, "is longer than 4 MiB: shorten it");
     ValueReader reader;
     Json::sax_parse(json, &reader);
     return std::move(reader).take();
@@ -125,4 +126,4 @@ std::string Value::fingerprint() const {
     return print;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

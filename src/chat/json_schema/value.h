@@ -8,7 +8,7 @@
 
 #include "chat/json_schema/types.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
 /// A JSON value. Unlike nlohmann's, it keeps its members' order and still finds one without a scan.
 struct Value {
@@ -32,4 +32,4 @@ struct Value {
     [[nodiscard]] std::string fingerprint() const;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -4,37 +4,38 @@
 #include <optional>
 #include <utility>
 
+#include "base/error.h"
+#include "chat/json_schema/schema.h"
 #include "chat/tools/raw_value.h"
 #include "chat/tools/text.h"
 #include "chat/tools/trimmer.h"
-#include "base/error.h"
-#include "chat/json_schema/schema.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
-using schema::Type;
-using schema::Types;
+using json_schema::Type;
+using json_schema::Types;
 
 class BracketedReader final : public ArgumentReader {
 public:
     explicit BracketedReader(const ArgumentSyntax& syntax)
         : reader_(syntax.quote.size() > 1 ? std::string_view(syntax.quote) : std::string_view()) {}
 
-    Progress push(char byte, std::string& json) override { return progress_ = reader_.push(byte, json); }
+    ReadState push(char byte, std::string& json) override { return progress_ = reader_.push(byte, json); }
 
     [[nodiscard]] std::string unread() const override {
-        return progress_ == Progress::failed ? reader_.unread() : std::string();
+        return progress_ == ReadState::failed ? reader_.unread() : std::string();
     }
 
 private:
     LiteralReader reader_;
-    Progress progress_ = Progress::more;
+    ReadState progress_ = ReadState::more;
 };
 
-std::vector<schema::Property> properties_of(const Tool* tool) try {
+std::vector<json_schema::Property> properties_of(const Tool* tool) try {
     if (tool == nullptr || tool->parameters.empty()) return {};
-    return schema::Builder().properties(schema::Schema(tool->parameters, schema::Strictness::lenient));
+    return json_schema::Builder().properties(
+        json_schema::Schema(tool->parameters, json_schema::Strictness::lenient));
 } catch (const Error&) {
     return {};  // Then values are typed by their looks.
 }
@@ -49,7 +50,7 @@ public:
     TaggedReader(const CallSyntax& syntax, const Tool* tool)
         : syntax_(syntax.arguments), end_(end_of_arguments(syntax)), properties_(properties_of(tool)) {}
 
-    Progress push(char byte, std::string& json) override {
+    ReadState push(char byte, std::string& json) override {
         if (!std::exchange(has_begun_, true)) json += '{';
         if (value_) return read_value(*value_, byte, json);
         held_ += byte;
@@ -70,21 +71,22 @@ private:
         RawValue raw;
     };
 
-    Progress read_key(std::string& json) {
+    ReadState read_key(std::string& json) {
         const Enclosure* awkward = syntax_.awkward_string ? &*syntax_.awkward_string : nullptr;
         for (const Enclosure* form : {awkward, &syntax_.string, &syntax_.non_string}) {
             if (form == nullptr) continue;
-            const Match found = match(form->open, held_);
-            if (found.fit == Match::Fit::so_far) return Progress::more;
-            if (found.fit == Match::Fit::yes) return start_value(*form, found, json);
+            const PatternMatch found = match(form->open, held_);
+            if (found.fit == PatternMatch::Fit::so_far) return ReadState::more;
+            if (found.fit == PatternMatch::Fit::yes) return start_value(*form, found, json);
         }
-        const Match::Fit fit = match(end_, held_).fit;
-        if (fit != Match::Fit::yes) return fit == Match::Fit::no ? Progress::failed : Progress::more;
+        const PatternMatch::Fit fit = match(end_, held_).fit;
+        if (fit != PatternMatch::Fit::yes)
+            return fit == PatternMatch::Fit::no ? ReadState::failed : ReadState::more;
         json += '}';
-        return Progress::done;
+        return ReadState::done;
     }
 
-    Progress start_value(const Enclosure& form, const Match& found, std::string& json) {
+    ReadState start_value(const Enclosure& form, const PatternMatch& found, std::string& json) {
         if (std::exchange(has_members_, true)) json += ',';
         json += json_string(found.name) + ':';
 
@@ -97,19 +99,19 @@ private:
 
         const std::string start = std::exchange(held_, {}).substr(found.size);
         for (const char byte : start) {
-            if (const Progress progress = push(byte, json); progress != Progress::more) return progress;
+            if (const ReadState progress = push(byte, json); progress != ReadState::more) return progress;
         }
-        return Progress::more;
+        return ReadState::more;
     }
 
     [[nodiscard]] Types types_of(const Enclosure& form, std::string_view key) const {
         if (form != syntax_.non_string) return {Type::string};
         if (form != syntax_.string) return {};
-        const auto property = std::ranges::find(properties_, key, &schema::Property::name);
+        const auto property = std::ranges::find(properties_, key, &json_schema::Property::name);
         return property == properties_.end() ? Types::all() : property->types;
     }
 
-    Progress read_value(Value& value, char byte, std::string& json) {
+    ReadState read_value(Value& value, char byte, std::string& json) {
         std::string passed;
         const bool has_ended = value.terminator.push(byte, passed);
         std::string kept;
@@ -119,17 +121,17 @@ private:
         for (size_t at = 0; at < kept.size(); ++at) {
             if (value.raw.push(kept[at], json)) continue;
             held_ = kept.substr(at) + value.terminator.held();
-            return Progress::failed;
+            return ReadState::failed;
         }
-        if (!has_ended) return Progress::more;
+        if (!has_ended) return ReadState::more;
         const bool is_valid = value.raw.end(json);
         value_.reset();
-        return is_valid ? Progress::more : Progress::failed;
+        return is_valid ? ReadState::more : ReadState::failed;
     }
 
     const ArgumentSyntax& syntax_;
     std::string end_;
-    std::vector<schema::Property> properties_;
+    std::vector<json_schema::Property> properties_;
 
     bool has_begun_ = false;
     bool has_members_ = false;
@@ -151,4 +153,4 @@ std::vector<std::string> ArgumentReader::beginnings(const CallSyntax& syntax) {
     return {std::string(before(arguments.string.open, {&kKey, 1})), end_of_arguments(syntax)};
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -8,7 +8,7 @@
 #include "chat/tools/literal_reader.h"
 #include "chat/tools/syntax.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Turns one call's arguments into a JSON object, a byte at a time.
 class ArgumentReader {
@@ -22,7 +22,7 @@ public:
     virtual ~ArgumentReader() = default;
 
     /// Appends to `json`. Stop once it is not `more`.
-    virtual Progress push(char byte, std::string& json) = 0;
+    virtual ReadState push(char byte, std::string& json) = 0;
 
     /// The text has ended before the arguments. Appends what there is of them.
     virtual void flush(std::string& /*json*/) {}
@@ -31,4 +31,4 @@ public:
     [[nodiscard]] virtual std::string unread() const = 0;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

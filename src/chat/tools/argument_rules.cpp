@@ -1,7 +1,8 @@
 #include "chat/tools/argument_rules.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 
 #include <utility>
 #include <vector>
@@ -11,43 +12,43 @@
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
-using schema::literal;
-using schema::Notation;
-using schema::Type;
-using schema::Types;
+using json_schema::literal;
+using json_schema::Notation;
+using json_schema::Type;
+using json_schema::Types;
 using Style = ArgumentSyntax::Style;
 
 class ArgumentRules {
 public:
-    ArgumentRules(schema::Builder& builder, const ArgumentSyntax& syntax, const schema::Schema& schema,
-                  Spelling spelling)
+    ArgumentRules(json_schema::Builder& builder, const ArgumentSyntax& syntax,
+                  const json_schema::Schema& schema, Spelling spelling)
         : builder_(builder), syntax_(syntax), spelling_(spelling), schema_(schema) {}
 
     std::string run() {
         if (syntax_.style == Style::json) return builder_.rule_for(schema_, {Type::object}, notation());
 
         // This throws if nothing satisfies the schema. Its rules, which are for JSON, are of no other use.
-        schema::Builder survey;
-        survey.rule_for(schema_, {Type::object});
-        std::vector<schema::Property> properties = survey.properties(schema_);
-        if (syntax_.sorts_keys) std::ranges::sort(properties, {}, &schema::Property::name);
+        json_schema::Builder probe;
+        probe.rule_for(schema_, {Type::object});
+        std::vector<json_schema::Property> properties = probe.properties(schema_);
+        if (syntax_.sorts_keys) std::ranges::sort(properties, {}, &json_schema::Property::name);
 
         const bool is_tagged = syntax_.style == Style::tagged;
         Members members{.separator = is_tagged ? "" : syntax_.comma, .none = syntax_.no_arguments};
-        for (const schema::Property& property : properties)
+        for (const json_schema::Property& property : properties)
             members.named.push_back({member(literal(property.name), &property), property.required});
         // Other arguments are held to no schema, so a strict tool gets them only if it has nothing else.
-        if (survey.invites_others(schema_) && (!schema_.is_strict() || properties.empty()))
+        if (probe.invites_others(schema_) && (!schema_.is_strict() || properties.empty()))
             members.other = member("[a-zA-Z0-9_.-]+", nullptr);
         builder_.relax_whole_object(schema_, /*has_others=*/!members.other.empty());
 
         const bool is_ordered = syntax_.sorts_keys && spelling_ == Spelling::exact && members.other.empty();
         std::string all = is_ordered ? in_order(builder_, members) : in_loose_order(builder_, members);
         if (is_tagged) return all;
-        return std::format("{} {} {}", literal(syntax_.brackets.open), all, literal(syntax_.brackets.close));
+        return fmt::format("{} {} {}", literal(syntax_.brackets.open), all, literal(syntax_.brackets.close));
     }
 
 private:
@@ -67,7 +68,7 @@ private:
     }
 
     /// A key and its value. Without a property, the value may be any.
-    std::string member(const std::string& key, const schema::Property* property) {
+    std::string member(const std::string& key, const json_schema::Property* property) {
         const Types types = property ? property->types : Types::all();
         const Types scalars = types & Types{Type::null, Type::boolean, Type::number};
         const Types containers = types & Types{Type::array, Type::object};
@@ -78,12 +79,12 @@ private:
         if (syntax_.style == Style::literal) {
             if (types.has(Type::string)) values.push_back(rule(property, {Type::string}, notation()));
             return builder_.add_rule(
-                "m", std::format("{} {} {}", key, literal(syntax_.assignment), either(values)));
+                "m", fmt::format("{} {} {}", key, literal(syntax_.assignment), either(values)));
         }
         const auto with_key = [&](std::string_view pattern) { return spelled(pattern, {{kKey, key}}); };
         std::vector<std::string> forms;
         if (!values.empty()) {
-            forms.push_back(std::format("{} {} {}", with_key(syntax_.non_string.open), either(values),
+            forms.push_back(fmt::format("{} {} {}", with_key(syntax_.non_string.open), either(values),
                                         with_key(syntax_.non_string.close)));
         }
         if (types.has(Type::string)) {
@@ -96,7 +97,7 @@ private:
         return builder_.add_rule("m", either(forms));
     }
 
-    void add_values(std::vector<std::string>& values, const schema::Property* property, Types types,
+    void add_values(std::vector<std::string>& values, const json_schema::Property* property, Types types,
                     bool is_scalar) {
         if (types.empty()) return;
         const Notation plain = notation();
@@ -113,22 +114,22 @@ private:
             values.push_back(std::move(other));
     }
 
-    std::string rule(const schema::Property* property, Types types, const Notation& notation) {
+    std::string rule(const json_schema::Property* property, Types types, const Notation& notation) {
         if (property) return builder_.rule_for(schema_, property->name, types, notation);
-        return builder_.rule_for(schema::Schema("{}"), types, notation);
+        return builder_.rule_for(json_schema::Schema("{}"), types, notation);
     }
 
-    schema::Builder& builder_;
+    json_schema::Builder& builder_;
     const ArgumentSyntax& syntax_;
     Spelling spelling_;
-    const schema::Schema& schema_;
+    const json_schema::Schema& schema_;
 };
 
 }  // namespace
 
-std::string add_argument_rules(schema::Builder& builder, const ArgumentSyntax& syntax,
-                               const schema::Schema& schema, Spelling spelling) {
+std::string add_argument_rules(json_schema::Builder& builder, const ArgumentSyntax& syntax,
+                               const json_schema::Schema& schema, Spelling spelling) {
     return ArgumentRules(builder, syntax, schema, spelling).run();
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

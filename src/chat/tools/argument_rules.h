@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "chat/tools/syntax.h"
 #include "chat/json_schema/schema.h"
+#include "chat/tools/syntax.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Which spellings a grammar allows.
 enum class Spelling : uint8_t {
@@ -15,7 +15,7 @@ enum class Spelling : uint8_t {
 
 /// Adds the rules for a tool's arguments, and returns GBNF that matches them. Throws an Error, whose message
 /// reads on from the schema's name, if there are none that satisfy it.
-std::string add_argument_rules(schema::Builder& builder, const ArgumentSyntax& syntax,
-                               const schema::Schema& schema, Spelling spelling);
+std::string add_argument_rules(json_schema::Builder& builder, const ArgumentSyntax& syntax,
+                               const json_schema::Schema& schema, Spelling spelling);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

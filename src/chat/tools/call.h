@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 struct Tool {
     std::string name;
@@ -14,21 +14,21 @@ struct Tool {
     bool is_strict = false;  ///< Whether a keyword that cannot be enforced is refused, and not relaxed.
 };
 
-struct Call {
+struct ToolCall {
     std::string id;  ///< Empty unless the model writes one.
     std::string name;
     std::string arguments;  ///< The text of a JSON object.
 
-    bool operator==(const Call&) const = default;
+    bool operator==(const ToolCall&) const = default;
 };
 
-enum class Choice : uint8_t { automatic, required, none };
+enum class ToolChoice : uint8_t { automatic, required, none };
 
 /// What a request asks of the assistant's turn.
 struct Expectation {
     std::vector<Tool> tools;
-    Choice choice = Choice::automatic;  ///< To force one tool, list it alone and require a call.
-    bool parallel = true;               ///< Whether the grammar allows several calls.
+    ToolChoice choice = ToolChoice::automatic;  ///< To force one tool, list it alone and require a call.
+    bool parallel = true;                       ///< Whether the grammar allows several calls.
 
     std::optional<std::string> answer_schema;  ///< The text of a JSON schema for the content.
     bool is_answer_strict = false;
@@ -43,7 +43,7 @@ struct Expectation {
     /// It says whether reasoning is open or closed, and is never emitted.
     std::string opening;
 
-    [[nodiscard]] bool allows_calls() const { return !tools.empty() && choice != Choice::none; }
+    [[nodiscard]] bool allows_calls() const { return !tools.empty() && choice != ToolChoice::none; }
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -1,23 +1,24 @@
 #include "chat/tools/constraint.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <map>
 #include <span>
 
+#include "base/error.h"
+#include "chat/json_schema/schema.h"
 #include "chat/tools/argument_rules.h"
 #include "chat/tools/gbnf.h"
 #include "chat/tools/opening.h"
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 #include "chat/tools/triggers.h"
-#include "base/error.h"
-#include "chat/json_schema/schema.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
-using schema::literal;
-using schema::Strictness;
+using json_schema::literal;
+using json_schema::Strictness;
 using Place = Opening::Place;
 
 /// Between the parts of a turn, where we cannot tell what the template would write.
@@ -27,7 +28,7 @@ constexpr size_t kMaxRelaxedInAll = 1024;
 
 /// Runs `make`, and puts `subject` before the message of its Error.
 std::string about(std::string_view subject, auto make) try { return make(); } catch (const Error& mistake) {
-    throw Error(mistake.fault(), std::format("{} {}", subject, mistake.what()));
+    throw Error(mistake.kind(), fmt::format("{} {}", subject, mistake.what()));
 }
 
 class GrammarWriter {
@@ -37,29 +38,29 @@ public:
           turn_(syntax.turn),
           expectation_(expectation),
           opening_(read_opening(turn_, expectation.opening)),
-          is_required_(expectation.allows_calls() && expectation.choice == Choice::required),
+          is_required_(expectation.allows_calls() && expectation.choice == ToolChoice::required),
           spelling_(is_required_ ? Spelling::exact : Spelling::any) {}
 
-    Constraint run() && {
-        Constraint constraint = write();
+    ToolGrammar run() && {
+        ToolGrammar constraint = write();
         constraint.relaxed = std::move(relaxed_);
         return constraint;
     }
 
 private:
-    Constraint write() {
+    ToolGrammar write() {
         if (is_required_ || expectation_.answer_schema) return {.grammar = finish(whole_turn())};
         if (!expectation_.allows_calls()) return {};
         if (syntax_.calls.opens.front().empty()) return {.grammar = finish(unmarked_calls())};
 
-        Triggers triggers = triggers_of(syntax_, expectation_.tools);
+        CallTriggers triggers = triggers_of(syntax_, expectation_.tools);
         std::string root = calls();
         if (triggers.is_one_mark()) root = outside_reasoning(root, triggers.words);
         return {.grammar = finish(root), .lazy = true, .trigger_words = std::move(triggers.words)};
     }
 
-    void note_relaxed(const schema::Schema& schema, std::string_view tool) {
-        for (Relaxation& relaxation : builder_.relaxed(schema)) {
+    void note_relaxed(const json_schema::Schema& schema, std::string_view tool) {
+        for (RelaxedKeyword& relaxation : builder_.relaxed(schema)) {
             if (relaxed_.size() == kMaxRelaxedInAll) return;
             relaxation.tool = tool;
             relaxed_.push_back(std::move(relaxation));
@@ -98,21 +99,21 @@ private:
         std::vector<std::string> ways;
         for (const Tool& tool : expectation_.tools) {
             slots[kName] = literal(tool.name);
-            const std::string arguments = about(std::format("the schema of the tool `{}`", tool.name), [&] {
-                const schema::Schema schema(is_blank(tool.parameters) ? "{}" : tool.parameters,
-                                            tool.is_strict ? Strictness::strict : Strictness::lenient);
+            const std::string arguments = about(fmt::format("the schema of the tool `{}`", tool.name), [&] {
+                const json_schema::Schema schema(is_blank(tool.parameters) ? "{}" : tool.parameters,
+                                                 tool.is_strict ? Strictness::strict : Strictness::lenient);
                 std::string rules = add_argument_rules(builder_, syntax.arguments, schema, spelling_);
                 note_relaxed(schema, tool.name);
                 return rules;
             });
-            ways.push_back(std::format("{} {} {}", head(slots), arguments, one_of(syntax.tails, slots)));
+            ways.push_back(fmt::format("{} {} {}", head(slots), arguments, one_of(syntax.tails, slots)));
         }
         const std::string call = builder_.add_rule("call", either(ways));
         const std::string more = expectation_.parallel && syntax.separator
-                                     ? std::format("({} {})*", spelled(*syntax.separator, slots), call)
+                                     ? fmt::format("({} {})*", spelled(*syntax.separator, slots), call)
                                      : "";
         return builder_.add_rule(
-            "calls", std::format("{} {} {} {} {}", one_of(syntax.opens, slots), call, more,
+            "calls", fmt::format("{} {} {} {} {}", one_of(syntax.opens, slots), call, more,
                                  literal(trim_back(syntax.close)), maybe(trailing_space(syntax.close))));
     }
 
@@ -124,20 +125,20 @@ private:
         const std::string mark = words.front();
         const std::string_view open = trim(turn_.reasoning.open);
         const std::string_view close = trim(turn_.reasoning.close);
-        const std::string rest = std::format("{} {}?", builder_.text_without(mark), calls);
+        const std::string rest = fmt::format("{} {}?", builder_.text_without(mark), calls);
         if (opening_.place == Place::reasoning) {
             words = {std::string(close)};
             return literal(close) + " " + rest;
         }
         words.emplace_back(open);
-        return std::format("{} | {} ({} | {} {})", calls, literal(open), builder_.text_without(close),
+        return fmt::format("{} | {} ({} | {} {})", calls, literal(open), builder_.text_without(close),
                            builder_.text_through(close), rest);
     }
 
     /// Where a call starts with its name, no word can trigger a grammar. It is content that has a mark there.
     std::string unmarked_calls() {
         if (opening_.place == Place::content || turn_.content_opens.empty()) return ".*";
-        return std::format("{} | {} .*", calls(), one_of(turn_.content_opens, {}));
+        return fmt::format("{} | {} .*", calls(), one_of(turn_.content_opens, {}));
     }
 
     std::string whole_turn() {
@@ -158,11 +159,11 @@ private:
         const bool may_begin = opening_.place == Place::start && expectation_.invites_reasoning;
         if (opening_.place != Place::reasoning && !(may_begin && turn_.has_reasoning()))
             return either(at_once);
-        std::string reasoned = std::format("{} {} {}", builder_.text_through(trim(turn_.reasoning.close)),
+        std::string reasoned = fmt::format("{} {} {}", builder_.text_through(trim(turn_.reasoning.close)),
                                            kSomeSpace, either(after_reasoning));
         if (opening_.place == Place::reasoning) return reasoned;
         const std::string_view open = without_front(trim_back(turn_.reasoning.open), opening_.space);
-        return std::format("{} | {} {}", either(at_once), literal(open), reasoned);
+        return fmt::format("{} | {} {}", either(at_once), literal(open), reasoned);
     }
 
     /// What the template writes between the end of the prompt and calls that follow at once.
@@ -191,17 +192,18 @@ private:
 
     std::string answer(std::string_view schema_text) {
         std::string value = about("`response_format`", [&] {
-            const schema::Schema schema(
+            const json_schema::Schema schema(
                 schema_text, expectation_.is_answer_strict ? Strictness::strict : Strictness::normal);
-            std::string rule = builder_.rule_for(
-                schema, schema.is_blank() ? schema::Types{schema::Type::object} : schema::Types::all());
+            std::string rule =
+                builder_.rule_for(schema, schema.is_blank() ? json_schema::Types{json_schema::Type::object}
+                                                            : json_schema::Types::all());
             note_relaxed(schema, "");
             return rule;
         });
         if (content_open().empty()) return value;
         const bool may_close =
             !turn_.content_close.contains(turn_.header) && !tags(turn_.content_close).empty();
-        return std::format("{} {} {}", literal(trim_front(content_open())), value,
+        return fmt::format("{} {} {}", literal(trim_front(content_open())), value,
                            maybe(may_close ? turn_.content_close : ""));
     }
 
@@ -211,14 +213,14 @@ private:
     Opening opening_;
     bool is_required_;
     Spelling spelling_;
-    schema::Builder builder_;
-    std::vector<Relaxation> relaxed_;
+    json_schema::Builder builder_;
+    std::vector<RelaxedKeyword> relaxed_;
 };
 
 }  // namespace
 
-Constraint constrain(const Format& format, const Expectation& expectation) {
+ToolGrammar constrain(const Format& format, const Expectation& expectation) {
     return GrammarWriter(format.syntax(), expectation).run();
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -3,19 +3,19 @@
 #include <string>
 #include <vector>
 
+#include "base/relaxed_keyword.h"
 #include "chat/tools/call.h"
 #include "chat/tools/format.h"
-#include "base/relaxed_keyword.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
-struct Constraint {
+struct ToolGrammar {
     std::string grammar;  ///< In GBNF. Empty if the model may write anything.
 
     /// A lazy grammar holds only from the first of its trigger words on, and matches that too.
     bool lazy = false;
     std::vector<std::string> trigger_words;
-    std::vector<Relaxation> relaxed;
+    std::vector<RelaxedKeyword> relaxed;
 };
 
 /// Holds calls to their tools' schemas, and the content to the answer's. It is lazy unless a call is required
@@ -23,6 +23,6 @@ struct Constraint {
 ///
 /// Throws an `invalid` Error for a schema that nothing satisfies, or a strict one that cannot be enforced. It
 /// names the tool or `response_format`.
-Constraint constrain(const Format& format, const Expectation& expectation);
+ToolGrammar constrain(const Format& format, const Expectation& expectation);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -7,16 +7,17 @@
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
-using Leads = Cue::Leads;
+using Leads = Delimiter::Leads;
 
-void add_calls(std::vector<Cue>& cues, const CallSyntax& syntax, const std::string& open, char name_slot) {
+void add_calls(std::vector<Delimiter>& delimiters, const CallSyntax& syntax, const std::string& open,
+               char name_slot) {
     for (std::string head : syntax.heads) {
         std::ranges::replace(head, kName, name_slot);
         for (const std::string& beginning : ArgumentReader::beginnings(syntax))
-            cues.push_back({Leads::call, (open + head + kLookAhead).append(beginning)});
+            delimiters.push_back({Leads::call, (open + head + kLookAhead).append(beginning)});
     }
 }
 
@@ -25,18 +26,18 @@ char name_slot_after(std::string_view open) {
     return open.contains('<') || !tags(open).empty() ? kName : kKnownName;
 }
 
-std::vector<Cue> cues_after_arguments(const CallSyntax& syntax) {
-    std::vector<Cue> cues;
+std::vector<Delimiter> delimiters_after_arguments(const CallSyntax& syntax) {
+    std::vector<Delimiter> delimiters;
     for (const std::string& tail : syntax.tails) {
-        if (syntax.separator) add_calls(cues, syntax, tail + *syntax.separator, kName);
+        if (syntax.separator) add_calls(delimiters, syntax, tail + *syntax.separator, kName);
     }
-    for (const std::string& tail : syntax.tails) cues.push_back({Leads::between, tail + syntax.close});
-    return cues;
+    for (const std::string& tail : syntax.tails) delimiters.push_back({Leads::between, tail + syntax.close});
+    return delimiters;
 }
 
 }  // namespace
 
-Cues::Cues(const Syntax& syntax, const Expectation& expectation) {
+Delimiters::Delimiters(const Syntax& syntax, const Expectation& expectation) {
     const TurnSyntax& turn = syntax.turn;
     if (turn.has_reasoning()) {
         between.push_back({Leads::reasoning, turn.reasoning.open});
@@ -49,7 +50,7 @@ Cues::Cues(const Syntax& syntax, const Expectation& expectation) {
             add_calls(in_content, syntax.calls, open, name_slot_after(open));
             add_calls(in_reasoning, syntax.calls, open, kKnownName);
         }
-        after_arguments = cues_after_arguments(syntax.calls);
+        after_arguments = delimiters_after_arguments(syntax.calls);
 
         for (const Tool& tool : expectation.tools) {
             if (!tool.name.empty()) names.push_back(tool.name);
@@ -61,7 +62,7 @@ Cues::Cues(const Syntax& syntax, const Expectation& expectation) {
     if (!turn.content_close.empty()) {
         // Text such as `>>>` closes content only if another part follows it.
         if (tags(turn.content_close).empty()) {
-            for (const Cue& next : between)
+            for (const Delimiter& next : between)
                 in_content.push_back({next.to, turn.content_close + next.pattern});
         } else {
             in_content.push_back({Leads::between, turn.content_close});
@@ -71,4 +72,4 @@ Cues::Cues(const Syntax& syntax, const Expectation& expectation) {
     if (turn.has_reasoning()) between.push_back({Leads::between, turn.reasoning.close});
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -7,10 +7,10 @@
 #include "chat/tools/call.h"
 #include "chat/tools/syntax.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// A pattern that moves the parser from one part of a turn to another.
-struct Cue {
+struct Delimiter {
     enum class Leads : uint8_t { between, reasoning, content, call };
 
     Leads to = Leads::between;
@@ -18,15 +18,15 @@ struct Cue {
 };
 
 /// What to look for in each part of a turn. The first that fits counts.
-struct Cues {
-    Cues(const Syntax& syntax, const Expectation& expectation);
+struct Delimiters {
+    Delimiters(const Syntax& syntax, const Expectation& expectation);
 
-    std::vector<Cue> between;
-    std::vector<Cue> in_reasoning;
-    std::vector<Cue> in_content;
-    std::vector<Cue> after_arguments;
+    std::vector<Delimiter> between;
+    std::vector<Delimiter> in_reasoning;
+    std::vector<Delimiter> in_content;
+    std::vector<Delimiter> after_arguments;
 
     std::vector<std::string> names;  ///< Of the tools, the longest first.
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

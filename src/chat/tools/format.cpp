@@ -10,7 +10,7 @@
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 /// Adds the tags of a pattern, and the parts of tags that are tokens in some vocabularies.
@@ -99,4 +99,4 @@ std::string Format::replayed_id(std::string_view id) const {
     return has_form(id, syntax_->ids) ? std::string(id) : shortened_id(id);
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -14,7 +14,7 @@ namespace reprise::jinja {
 class Template;
 }
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 struct Syntax;
 
@@ -61,7 +61,7 @@ public:
 
     /// The calls as the model writes them, for a template that does not print them. After content, if
     /// `follows_content`, that begins with the white space that parts the two.
-    [[nodiscard]] std::string calls_text(std::span<const Call> calls, bool follows_content) const;
+    [[nodiscard]] std::string calls_text(std::span<const ToolCall> calls, bool follows_content) const;
 
     /// An id of the form that the template wants, for the call that has `index` calls before it in the
     /// conversation. It is random, unless the form is made of the name and the index.
@@ -81,9 +81,9 @@ private:
 };
 
 /// A call in the generic format. One line feed parts it from the content or the call before it.
-std::string generic_call_text(const Call& call);
+std::string generic_call_text(const ToolCall& call);
 
 /// A tool's result, for a user's message.
 std::string generic_result_text(std::string_view name, std::string_view content);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

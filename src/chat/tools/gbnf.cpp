@@ -1,9 +1,9 @@
 #include "chat/tools/gbnf.h"
 
-#include "chat/tools/pattern.h"
 #include "chat/json_schema/schema.h"
+#include "chat/tools/pattern.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 std::string either(std::span<const std::string> sequences) {
     std::string item = "(";
@@ -12,17 +12,17 @@ std::string either(std::span<const std::string> sequences) {
 }
 
 std::string maybe(std::string_view text) {
-    return schema::literal(text) + (text.empty() ? "" : "?");
+    return json_schema::literal(text) + (text.empty() ? "" : "?");
 }
 
 std::string spelled(std::string_view pattern, const std::map<char, std::string>& slots) {
     std::string sequence;
     for (size_t slot = 0; (slot = pattern.find_first_of(kSlots)) != std::string_view::npos;) {
-        if (slot > 0) sequence += schema::literal(pattern.substr(0, slot)) + " ";
+        if (slot > 0) sequence += json_schema::literal(pattern.substr(0, slot)) + " ";
         sequence += slots.at(pattern[slot]) + " ";
         pattern.remove_prefix(slot + 1);
     }
-    return sequence + schema::literal(pattern);
+    return sequence + json_schema::literal(pattern);
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

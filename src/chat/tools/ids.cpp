@@ -1,12 +1,13 @@
 #include "chat/tools/ids.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <random>
 
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 constexpr size_t kShortSize = 9;
@@ -27,7 +28,7 @@ bool has_form(std::string_view id, IdForm form) {
 }
 
 std::string indexed_id(std::string_view name, std::string_view index) {
-    return std::format("functions.{}:{}", name, index);
+    return fmt::format("functions.{}:{}", name, index);
 }
 
 std::string random_id(IdForm form) {
@@ -42,4 +43,4 @@ std::string shortened_id(std::string_view id) {
     return nine_letters(hash);
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

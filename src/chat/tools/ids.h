@@ -7,7 +7,7 @@
 
 #include "chat/tools/syntax.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Whether a template that wants ids of this form takes `id`.
 bool has_form(std::string_view id, IdForm form);
@@ -18,4 +18,4 @@ std::string random_id(IdForm form);
 /// Nine letters and digits that depend on `id` alone, on every machine.
 std::string shortened_id(std::string_view id);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

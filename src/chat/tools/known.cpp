@@ -5,7 +5,7 @@
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 constexpr auto kReasonings = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -107,4 +107,4 @@ void add_known_variants(Syntax& syntax) {
     add_variants_without_id(calls);
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

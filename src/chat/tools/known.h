@@ -7,7 +7,7 @@
 #include "chat/tools/syntax.h"
 
 /// What we know of models that their templates do not show.
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Tokens that end generation after calls, in place of the one that ends an answer.
 inline constexpr auto kEndsOfCalls =
@@ -25,4 +25,4 @@ CallSyntax generic_calls();
 /// Adds the spellings that models use beside their template's.
 void add_known_variants(Syntax& syntax);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

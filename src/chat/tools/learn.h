@@ -7,7 +7,7 @@
 #include "chat/tools/syntax.h"
 
 /// Finds a template's syntax, by rendering samples and seeing what stands between them.
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Learns all but the calls. `source` is the template's text.
 Syntax learn_turn(const Probe& probe, std::string_view source);
@@ -16,4 +16,4 @@ Syntax learn_turn(const Probe& probe, std::string_view source);
 /// back.
 std::optional<Syntax> learn_calls(const Probe& probe, const Syntax& syntax);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

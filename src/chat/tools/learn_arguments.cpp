@@ -7,7 +7,7 @@
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 using Style = ArgumentSyntax::Style;
@@ -114,4 +114,4 @@ void learn_spellings(std::string_view text, ArgumentSyntax& syntax) {
                   std::string(close) + syntax.string.close};
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

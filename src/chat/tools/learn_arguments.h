@@ -7,7 +7,7 @@
 
 #include "chat/tools/syntax.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 namespace sample {
 /// Shows what stands around a string, around a number, and after the last value.
@@ -31,4 +31,4 @@ std::optional<FoundArguments> find_arguments(std::string_view text);
 /// Adds what a template's print of the rich arguments shows.
 void learn_spellings(std::string_view text, ArgumentSyntax& syntax);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

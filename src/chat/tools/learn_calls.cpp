@@ -9,7 +9,7 @@
 #include "chat/tools/text.h"
 #include "chat/tools/turn_reader.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 constexpr std::string_view kLongId = "call_qz_of_more_than_nine";
@@ -53,7 +53,7 @@ public:
     }
 
 private:
-    [[nodiscard]] Call call(size_t index, std::string_view arguments = sample::kPlainArguments) const {
+    [[nodiscard]] ToolCall call(size_t index, std::string_view arguments = sample::kPlainArguments) const {
         const std::string name(index == 0 ? sample::kFirstName : sample::kSecondName);
         const std::string number = std::to_string(index);
         return {.id = syntax_.ids == IdForm::name_and_index ? indexed_id(name, number) : "qzcallid" + number,
@@ -61,13 +61,13 @@ private:
                 .arguments = std::string(arguments)};
     }
 
-    [[nodiscard]] std::string render(const Turn& turn) const {
+    [[nodiscard]] std::string render(const SampleTurn& turn) const {
         return probe_.render(turn, syntax_.replay, syntax_.turn.header).value_or("");
     }
 
-    [[nodiscard]] std::string render_pattern(const Turn& turn) const {
+    [[nodiscard]] std::string render_pattern(const SampleTurn& turn) const {
         std::string text = render(turn);
-        for (const Call& each : turn.calls) {
+        for (const ToolCall& each : turn.calls) {
             text = replaced(text, each.name, {&kName, 1});
             text = replaced(text, each.id, {&kId, 1});
         }
@@ -132,7 +132,7 @@ private:
 
     /// The text before the calls of a turn that has been answered, which is how the next prompt will have it.
     [[nodiscard]] std::optional<std::string> before_calls(std::string_view content) const {
-        Turn turn{.content = std::string(content), .calls = {call(0)}, .has_results = true};
+        SampleTurn turn{.content = std::string(content), .calls = {call(0)}, .has_results = true};
         std::string text = render_pattern(turn);
         if (text.empty()) {
             turn.has_results = false;
@@ -164,7 +164,7 @@ private:
             syntax_.ids = IdForm::name_and_index;
             return;
         }
-        Turn turn{.calls = {call(0)}, .has_results = true};
+        SampleTurn turn{.calls = {call(0)}, .has_results = true};
         if (!render_pattern(turn).contains(kName)) return;
         turn.calls.front().id = kLongId;
         const std::string text = render_pattern(turn);
@@ -174,10 +174,10 @@ private:
 
     /// Whether the parser finds the rich arguments in the template's print of them.
     [[nodiscard]] bool reads_back(std::string_view text) const {
-        const Call wanted = call(0, sample::kRichArguments);
+        const ToolCall wanted = call(0, sample::kRichArguments);
         const Expectation expectation{.tools = {{.name = wanted.name}}};
-        const Cues cues(syntax_, expectation);
-        TurnReader reader(syntax_, expectation, cues, {});
+        const Delimiters delimiters(syntax_, expectation);
+        TurnReader reader(syntax_, expectation, delimiters, {});
         for (const char byte : text) reader.push(byte);
         reader.finish();
 
@@ -215,4 +215,4 @@ std::optional<Syntax> learn_calls(const Probe& probe, const Syntax& syntax) {
     return std::nullopt;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

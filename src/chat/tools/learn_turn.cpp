@@ -5,7 +5,7 @@
 #include "chat/tools/learn.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 bool is_about_reasoning(std::string_view tag) {
@@ -47,7 +47,7 @@ std::optional<Enclosure> around_reasoning(const Probe& probe, const Replay& repl
         return Enclosure{std::string(before(with_content, reasoning)),
                          std::string(before(after(with_content, reasoning), sample::kContent))};
     }
-    const Call call{.id = "qzcallid1", .name = std::string(sample::kFirstName), .arguments = "{}"};
+    const ToolCall call{.id = "qzcallid1", .name = std::string(sample::kFirstName), .arguments = "{}"};
     const std::string with_call =
         probe.render({.reasoning = reasoning, .calls = {call}}, replay, header).value_or("");
     if (!with_call.contains(reasoning)) return std::nullopt;
@@ -111,4 +111,4 @@ Syntax learn_turn(const Probe& probe, std::string_view source) {
     return syntax;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

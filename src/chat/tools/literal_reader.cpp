@@ -1,14 +1,15 @@
 #include "chat/tools/literal_reader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
-#include <format>
 #include <optional>
 #include <utility>
 
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 constexpr size_t kMaxKeyBytes = 200;
@@ -55,17 +56,17 @@ std::string escape_in_json(std::string_view escape) {
     uint32_t code = 0;
     std::from_chars(std::to_address(escape.begin() + 2), std::to_address(escape.end()), code, 16);
     if (code > 0x10FFFF) code = 0xFFFD;
-    if (code < 0x10000) return std::format("\\u{:04x}", code);
-    return std::format("\\u{:04x}\\u{:04x}", 0xD7C0 + (code >> 10U), 0xDC00 + (code & 0x3FFU));
+    if (code < 0x10000) return fmt::format("\\u{:04x}", code);
+    return fmt::format("\\u{:04x}\\u{:04x}", 0xD7C0 + (code >> 10U), 0xDC00 + (code & 0x3FFU));
 }
 
 }  // namespace
 
 LiteralReader::LiteralReader(std::string_view raw_quote) : raw_quote_(raw_quote), raw_end_(raw_quote) {}
 
-Progress LiteralReader::push(char byte, std::string& json) {
-    if (!step(byte, json)) return Progress::failed;
-    return state_ == State::after_value && closers_.empty() ? Progress::done : Progress::more;
+ReadState LiteralReader::push(char byte, std::string& json) {
+    if (!step(byte, json)) return ReadState::failed;
+    return state_ == State::after_value && closers_.empty() ? ReadState::done : ReadState::more;
 }
 
 bool LiteralReader::step(char byte, std::string& json) {
@@ -224,4 +225,4 @@ void LiteralReader::end_string(std::string& json) {
     state_ = is_key_ ? State::after_key : State::after_value;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -6,10 +6,10 @@
 
 #include "chat/tools/pattern.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Where a reader stands after a byte.
-enum class Progress : uint8_t { more, done, failed };
+enum class ReadState : uint8_t { more, done, failed };
 
 /// Turns one value into JSON, a byte at a time. JSON comes out as it went in. It also reads what models write
 /// in its place: Python's literals and keyword arguments, bare keys, a last comma, and raw line feeds.
@@ -21,7 +21,7 @@ public:
     explicit LiteralReader(std::string_view raw_quote = {});
 
     /// Appends to `json`. A number or a word is done only with the byte after it. Stop once it is not `more`.
-    Progress push(char byte, std::string& json);
+    ReadState push(char byte, std::string& json);
 
     /// After a failure, the last bytes, of which nothing was written.
     [[nodiscard]] const std::string& unread() const { return held_; }
@@ -65,4 +65,4 @@ private:
     std::string pending_;  ///< A comma and white space, which wait for an item to follow.
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

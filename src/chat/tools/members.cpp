@@ -1,27 +1,28 @@
 #include "chat/tools/members.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <map>
 #include <ranges>
 #include <utility>
 
 #include "chat/tools/gbnf.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 /// To allow an optional member anywhere but only once doubles the rules. Any more may be repeated.
 constexpr size_t kMaxCounted = 3;
 
 std::string spelled_separator(const Members& members) {
-    return members.separator.empty() ? "" : schema::literal(members.separator);
+    return members.separator.empty() ? "" : json_schema::literal(members.separator);
 }
 
 /// Makes a rule for what may follow, for each number of required members and each set of counted ones.
 class LooseOrder {
 public:
-    LooseOrder(schema::Builder& builder, const Members& members)
+    LooseOrder(json_schema::Builder& builder, const Members& members)
         : builder_(builder), separator_(spelled_separator(members)), none_(members.none) {
         std::vector<std::string> others;
         for (const auto& [rule, is_required] : members.named) {
@@ -55,13 +56,13 @@ private:
 
     std::string rest(size_t written, unsigned used) {
         if (const auto known = rests_.find({written, used}); known != rests_.end()) return known->second;
-        std::string body = repeatable_.empty() ? "" : std::format("({} {})* ", separator_, repeatable_);
+        std::string body = repeatable_.empty() ? "" : fmt::format("({} {})* ", separator_, repeatable_);
         if (const std::vector<std::string> ways = next(written, used); !ways.empty())
-            body += std::format("({} {}){}", separator_, either(ways), written < required_.size() ? "" : "?");
+            body += fmt::format("({} {}){}", separator_, either(ways), written < required_.size() ? "" : "?");
         return rests_[{written, used}] = body.empty() ? "" : builder_.add_rule("r", body);
     }
 
-    schema::Builder& builder_;
+    json_schema::Builder& builder_;
     std::string separator_;
     std::string none_;
     std::vector<std::string> required_;
@@ -72,21 +73,21 @@ private:
 
 }  // namespace
 
-std::string in_order(schema::Builder& builder, const Members& members) {
+std::string in_order(json_schema::Builder& builder, const Members& members) {
     const std::string separator = spelled_separator(members);
     std::vector<std::string> starts = {maybe(members.none)};
     std::string rest;
     for (const auto& [rule, is_required] : std::views::reverse(members.named)) {
         if (is_required) starts.clear();
-        starts.push_back(std::format("{} {}", rule, rest));
+        starts.push_back(fmt::format("{} {}", rule, rest));
         rest =
-            builder.add_rule("r", std::format("({} {}){} {}", separator, rule, is_required ? "" : "?", rest));
+            builder.add_rule("r", fmt::format("({} {}){} {}", separator, rule, is_required ? "" : "?", rest));
     }
     return either(starts);
 }
 
-std::string in_loose_order(schema::Builder& builder, const Members& members) {
+std::string in_loose_order(json_schema::Builder& builder, const Members& members) {
     return LooseOrder(builder, members).run();
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -5,7 +5,7 @@
 
 #include "chat/json_schema/schema.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// The arguments that a call may have, where they are not a JSON object.
 struct Members {
@@ -21,10 +21,10 @@ struct Members {
 };
 
 /// GBNF for the named members in their order.
-std::string in_order(schema::Builder& builder, const Members& members);
+std::string in_order(json_schema::Builder& builder, const Members& members);
 
 /// GBNF for the required members in their order, with the rest anywhere among them. Models choose their own
 /// order, and could not go back to an optional member that a grammar had passed.
-std::string in_loose_order(schema::Builder& builder, const Members& members);
+std::string in_loose_order(json_schema::Builder& builder, const Members& members);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -2,7 +2,7 @@
 
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 using Place = Opening::Place;
@@ -47,4 +47,4 @@ Opening read_opening(const TurnSyntax& syntax, std::string_view text) {
     return after_mark(is_blank(text) ? place : Place::content, text, indent);
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -6,7 +6,7 @@
 
 #include "chat/tools/syntax.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Where in its turn the prompt leaves the model.
 struct Opening {
@@ -19,4 +19,4 @@ struct Opening {
 
 Opening read_opening(const TurnSyntax& syntax, std::string_view text);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -1,21 +1,21 @@
 #include "chat/tools/parser.h"
 
-#include "chat/tools/turn_reader.h"
 #include "base/utf8.h"
+#include "chat/tools/turn_reader.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 struct Parser::Parts {
     Parts(Format turn_format, Expectation turn_expectation)
         : format(std::move(turn_format)),
           expectation(std::move(turn_expectation)),
-          cues(format.syntax(), expectation),
-          reader(format.syntax(), expectation, cues,
+          delimiters(format.syntax(), expectation),
+          reader(format.syntax(), expectation, delimiters,
                  read_opening(format.syntax().turn, expectation.opening)) {}
 
     Format format;
     Expectation expectation;
-    Cues cues;
+    Delimiters delimiters;
     TurnReader reader;
     std::string unread;  ///< Between feeds, the start of a character.
 };
@@ -49,4 +49,4 @@ bool Parser::is_in_call() const {
     return parts_->reader.is_in_call();
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -9,7 +9,7 @@
 #include "chat/tools/call.h"
 #include "chat/tools/format.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 struct Delta {
     enum class Kind : uint8_t {
@@ -56,4 +56,4 @@ private:
     std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

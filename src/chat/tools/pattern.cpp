@@ -4,14 +4,14 @@
 
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 // An undecided match is tried again at each byte, so these bounds keep parsing linear.
 constexpr size_t kMaxSpace = 48;
 constexpr size_t kMaxSlot = 200;
 
-using enum Match::Fit;
+using enum PatternMatch::Fit;
 
 bool is_in_name(char byte) {
     return is_alphanumeric(byte) || byte == '_' || byte == '-' || byte == '.';
@@ -22,7 +22,7 @@ public:
     Matcher(std::string_view text, std::span<const std::string> names)
         : text_(text), rest_(text), names_(names) {}
 
-    Match run(std::string_view pattern) {
+    PatternMatch run(std::string_view pattern) {
         std::string_view rest_at_end;
         bool has_ended = false;
         bool may_skip = true;
@@ -49,11 +49,11 @@ public:
 private:
     void skip_space() { rest_.remove_prefix(leading_space(rest_.substr(0, kMaxSpace)).size()); }
 
-    Match::Fit take(char wanted, std::string_view following) {
+    PatternMatch::Fit take(char wanted, std::string_view following) {
         if (rest_.empty()) return so_far;
         switch (wanted) {
             case kName: {
-                const Match::Fit fit = take_known_name();
+                const PatternMatch::Fit fit = take_known_name();
                 return fit == no ? take_run(result_.name, is_in_name) : fit;
             }
             case kKnownName:
@@ -72,7 +72,7 @@ private:
         }
     }
 
-    Match::Fit take_known_name() {
+    PatternMatch::Fit take_known_name() {
         for (const std::string& name : names_) {
             if (name.starts_with(rest_)) return so_far;
             if (!rest_.starts_with(name) || is_in_name(rest_[name.size()])) continue;
@@ -83,7 +83,7 @@ private:
         return no;
     }
 
-    Match::Fit take_run(std::string_view& slot, auto belongs) {
+    PatternMatch::Fit take_run(std::string_view& slot, auto belongs) {
         slot = {rest_.begin(), std::ranges::find_if_not(rest_, belongs)};
         rest_.remove_prefix(slot.size());
         if (slot.empty() || slot.size() > kMaxSlot) return no;
@@ -93,12 +93,12 @@ private:
     std::string_view text_;
     std::string_view rest_;
     std::span<const std::string> names_;
-    Match result_;
+    PatternMatch result_;
 };
 
 }  // namespace
 
-Match match(std::string_view pattern, std::string_view text, std::span<const std::string> names) {
+PatternMatch match(std::string_view pattern, std::string_view text, std::span<const std::string> names) {
     return Matcher(text, names).run(pattern);
 }
 
@@ -113,4 +113,4 @@ bool Terminator::push(char byte, std::string& passed) {
     return true;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

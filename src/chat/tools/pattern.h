@@ -8,7 +8,7 @@
 
 /// A pattern is a template's text with control bytes for the parts that vary. White space in it stands for
 /// any or none, and some may also stand beside its punctuation.
-namespace reprise::calls {
+namespace reprise::tools {
 
 inline constexpr char kName = '\1';       ///< Of a tool, whether or not the request lists it.
 inline constexpr char kKnownName = '\2';  ///< Of a tool that the request lists.
@@ -19,7 +19,7 @@ inline constexpr char kLookAhead = '\6';  ///< What follows must match too, but 
 
 inline constexpr std::string_view kSlots = "\1\2\3\4\5";
 
-struct Match {
+struct PatternMatch {
     enum class Fit : uint8_t { no, so_far, yes };
 
     Fit fit = Fit::no;
@@ -31,7 +31,7 @@ struct Match {
 
 /// Matches the start of `text`. `so_far` means that the text ends too early to tell, which it can do only
 /// for some hundred bytes. `names` are the request's tools, the longest first.
-Match match(std::string_view pattern, std::string_view text, std::span<const std::string> names = {});
+PatternMatch match(std::string_view pattern, std::string_view text, std::span<const std::string> names = {});
 
 /// Finds a mark in text that comes a byte at a time.
 class Terminator {
@@ -49,4 +49,4 @@ private:
     std::string held_;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

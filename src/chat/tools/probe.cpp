@@ -2,11 +2,11 @@
 
 #include <exception>
 
-#include "chat/tools/text.h"
 #include "chat/jinja/template.h"
 #include "chat/jinja/to_json.h"
+#include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 using jinja::Dict;
@@ -22,7 +22,7 @@ Value tool(std::string_view name) {
                 {"function", Dict{{"name", name}, {"description", "A tool"}, {"parameters", parameters}}}};
 }
 
-void set_reasoning(Dict& message, const Turn& turn, ReasoningField field) {
+void set_reasoning(Dict& message, const SampleTurn& turn, ReasoningField field) {
     switch (field) {
         case ReasoningField::none:
             break;
@@ -42,13 +42,13 @@ void set_reasoning(Dict& message, const Turn& turn, ReasoningField field) {
     }
 }
 
-Value assistant_message(const Turn& turn, const Replay& replay) {
+Value assistant_message(const SampleTurn& turn, const Replay& replay) {
     Dict message{{"role", "assistant"}, {"content", turn.content}};
     if (turn.content.empty() && replay.content_as_null) message.set("content", nullptr);
     if (!turn.reasoning.empty()) set_reasoning(message, turn, replay.reasoning);
 
     List calls;
-    for (const Call& call : turn.calls) {
+    for (const ToolCall& call : turn.calls) {
         const Value arguments =
             replay.arguments_as_text ? Value(call.arguments) : Value::from_json(call.arguments);
         calls.emplace_back(Dict{{"id", call.id},
@@ -59,13 +59,13 @@ Value assistant_message(const Turn& turn, const Replay& replay) {
     return message;
 }
 
-List messages(const Turn* turn, const Replay& replay) {
+List messages(const SampleTurn* turn, const Replay& replay) {
     List list;
     list.emplace_back(Dict{{"role", "user"}, {"content", kQuestion}});
     if (turn == nullptr) return list;
     list.push_back(assistant_message(*turn, replay));
     if (!turn->has_results) return list;
-    for (const Call& call : turn->calls) {
+    for (const ToolCall& call : turn->calls) {
         list.emplace_back(
             Dict{{"role", "tool"}, {"tool_call_id", call.id}, {"name", call.name}, {"content", "Done"}});
     }
@@ -84,7 +84,7 @@ std::string Probe::generation_prompt() const {
     return std::string(after(conversation(nullptr, {}).value_or(""), kQuestion));
 }
 
-std::optional<std::string> Probe::render(const Turn& turn, const Replay& replay,
+std::optional<std::string> Probe::render(const SampleTurn& turn, const Replay& replay,
                                          std::string_view header) const {
     const std::optional<std::string> whole = conversation(&turn, replay);
     if (!whole) return std::nullopt;
@@ -92,7 +92,7 @@ std::optional<std::string> Probe::render(const Turn& turn, const Replay& replay,
     return text.contains(header) ? std::optional(std::string(after(text, header))) : std::nullopt;
 }
 
-std::optional<std::string> Probe::conversation(const Turn* turn, const Replay& replay) const try {
+std::optional<std::string> Probe::conversation(const SampleTurn* turn, const Replay& replay) const try {
     Dict variables{{"messages", messages(turn, replay)},
                    {"add_generation_prompt", turn == nullptr},
                    {"bos_token", "<s>"},
@@ -111,4 +111,4 @@ std::optional<std::string> Probe::conversation(const Turn* turn, const Replay& r
     return std::nullopt;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

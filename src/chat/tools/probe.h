@@ -8,7 +8,7 @@
 #include "chat/tools/call.h"
 #include "chat/tools/format.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Words that no template has, and that none would escape or reorder.
 namespace sample {
@@ -19,10 +19,10 @@ inline constexpr std::string_view kSecondName = "qzsecond";
 }  // namespace sample
 
 /// An assistant's message.
-struct Turn {
+struct SampleTurn {
     std::string reasoning;
     std::string content;
-    std::vector<Call> calls;
+    std::vector<ToolCall> calls;
     bool has_results = false;  ///< Whether the calls' results follow it.
 };
 
@@ -38,16 +38,16 @@ public:
     [[nodiscard]] std::string generation_prompt() const;
 
     /// What follows `header` when the turn answers a user. Absent if the template refuses.
-    [[nodiscard]] std::optional<std::string> render(const Turn& turn, const Replay& replay,
+    [[nodiscard]] std::optional<std::string> render(const SampleTurn& turn, const Replay& replay,
                                                     std::string_view header) const;
 
 private:
     /// The whole conversation. Without a turn, it ends with the generation prompt.
-    [[nodiscard]] std::optional<std::string> conversation(const Turn* turn, const Replay& replay) const;
+    [[nodiscard]] std::optional<std::string> conversation(const SampleTurn* turn, const Replay& replay) const;
 
     const jinja::Template& template_;
     bool gives_tools_ = true;
     bool lists_tools_ = false;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -2,9 +2,9 @@
 
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
-using schema::Type;
+using json_schema::Type;
 
 bool RawValue::push(char byte, std::string& json) {
     if (state_ == State::string) {
@@ -14,19 +14,19 @@ bool RawValue::push(char byte, std::string& json) {
     if (state_ == State::blank && !is_space(byte)) choose(byte);
     if (state_ == State::container) {
         read(byte, json);
-        return progress_ != Progress::failed;
+        return progress_ != ReadState::failed;
     }
     text_ += byte;
     read(byte, literal_);
-    if (progress_ == Progress::failed) become_string(json);
+    if (progress_ == ReadState::failed) become_string(json);
     return true;
 }
 
 bool RawValue::end(std::string& json) {
-    if (state_ == State::container) return progress_ == Progress::done;
+    if (state_ == State::container) return progress_ == ReadState::done;
     if (state_ != State::string) {
         read(' ', literal_);
-        if (progress_ == Progress::done && allows(literal_.front())) {
+        if (progress_ == ReadState::done && allows(literal_.front())) {
             json += literal_;
             return true;
         }
@@ -43,14 +43,14 @@ void RawValue::flush(std::string& json) {
 void RawValue::choose(char first) {
     const bool is_container = first == '[' || first == '{';
     state_ = is_container && !types_.has(Type::string) ? State::container : State::in_doubt;
-    if (!allows(first) || first == '(') progress_ = Progress::failed;
+    if (!allows(first) || first == '(') progress_ = ReadState::failed;
 }
 
 void RawValue::read(char byte, std::string& json) {
-    if (progress_ == Progress::more) {
+    if (progress_ == ReadState::more) {
         progress_ = reader_.push(byte, json);
     } else if (!is_space(byte)) {
-        progress_ = Progress::failed;
+        progress_ = ReadState::failed;
     }
 }
 
@@ -71,4 +71,4 @@ bool RawValue::allows(char first) const {
     return types_.has(literal_.find_first_of(".eE") == std::string::npos ? Type::integer : Type::number);
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

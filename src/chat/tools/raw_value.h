@@ -3,16 +3,16 @@
 #include <cstdint>
 #include <string>
 
-#include "chat/tools/literal_reader.h"
 #include "chat/json_schema/types.h"
+#include "chat/tools/literal_reader.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Turns a value that has no quotes into JSON, a byte at a time. It is of another type than a string if it
 /// reads as one that `types` allows. It is held back only while that is in doubt.
 class RawValue {
 public:
-    explicit RawValue(schema::Types types) : types_(types) {}
+    explicit RawValue(json_schema::Types types) : types_(types) {}
 
     /// Both append to `json`. False means that an array or an object, of which some is written, is not valid.
     bool push(char byte, std::string& json);
@@ -29,12 +29,12 @@ private:
     void become_string(std::string& json);
     [[nodiscard]] bool allows(char first) const;
 
-    schema::Types types_;
+    json_schema::Types types_;
     State state_ = State::blank;
     LiteralReader reader_;
-    Progress progress_ = Progress::more;
+    ReadState progress_ = ReadState::more;
     std::string text_;  ///< While in doubt, as is the next.
     std::string literal_;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

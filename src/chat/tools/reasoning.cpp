@@ -2,7 +2,7 @@
 
 #include "chat/tools/opening.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 Reasoning reasoning_after(const Format& format, std::string_view opening) {
     const TurnSyntax& turn = format.syntax().turn;
@@ -15,4 +15,4 @@ Reasoning reasoning_after(const Format& format, std::string_view opening) {
     return reasoning;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -6,7 +6,7 @@
 
 #include "chat/tools/format.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Where a prompt leaves the model's reasoning.
 struct Reasoning {
@@ -25,4 +25,4 @@ struct Reasoning {
 /// `opening` is as in Expectation.
 Reasoning reasoning_after(const Format& format, std::string_view opening);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

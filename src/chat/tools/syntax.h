@@ -11,7 +11,7 @@
 ///
 /// Each string is a pattern (see pattern.h) with the white space that the template writes. Of several
 /// spellings the first is the one to prefer, and the others are those that models also use.
-namespace reprise::calls {
+namespace reprise::tools {
 
 struct Enclosure {
     std::string open;
@@ -87,4 +87,4 @@ struct Syntax {
     bool is_generic = false;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

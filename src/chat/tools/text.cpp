@@ -1,11 +1,12 @@
 #include "chat/tools/text.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdint>
-#include <format>
 #include <ranges>
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 /// Of the tag that `text` starts with, or 0.
@@ -106,7 +107,7 @@ void append_escaped(std::string& json, char byte) {
     if (const size_t index = kSpecial.find(byte); index != std::string_view::npos) {
         json += {'\\', kLetters[index]};
     } else if (static_cast<uint8_t>(byte) < ' ') {
-        json += std::format("\\u{:04x}", static_cast<int>(byte));
+        json += fmt::format("\\u{:04x}", static_cast<int>(byte));
     } else {
         json += byte;
     }
@@ -118,4 +119,4 @@ std::string json_string(std::string_view text) {
     return json + '"';
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

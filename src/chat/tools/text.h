@@ -5,7 +5,7 @@
 #include <vector>
 
 /// Small operations on the text of templates' marks.
-namespace reprise::calls {
+namespace reprise::tools {
 
 inline constexpr std::string_view kSpace = " \t\r\n";
 
@@ -50,4 +50,4 @@ std::string_view first_lexeme(std::string_view text);
 void append_escaped(std::string& json, char byte);
 std::string json_string(std::string_view text);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -6,7 +6,7 @@
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 bool starts_other_part(std::string_view word, const TurnSyntax& turn) {
@@ -39,7 +39,7 @@ std::string after_name(std::string_view head, const ArgumentSyntax& arguments) {
 
 }  // namespace
 
-Triggers triggers_of(const Syntax& syntax, std::span<const Tool> tools) {
+CallTriggers triggers_of(const Syntax& syntax, std::span<const Tool> tools) {
     std::set<std::string> words;
     bool names_tools = false;
     for (const std::string& open : syntax.calls.opens) {
@@ -57,4 +57,4 @@ Triggers triggers_of(const Syntax& syntax, std::span<const Tool> tools) {
     return {.words = {words.begin(), words.end()}, .names_tools = names_tools};
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

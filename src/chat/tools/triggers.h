@@ -7,10 +7,10 @@
 #include "chat/tools/call.h"
 #include "chat/tools/syntax.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// The words that show that a call has begun. Each is the start of one.
-struct Triggers {
+struct CallTriggers {
     std::vector<std::string> words;
 
     /// Whether there is one word, which is markup, and not one for each tool.
@@ -18,6 +18,6 @@ struct Triggers {
     bool names_tools = false;
 };
 
-Triggers triggers_of(const Syntax& syntax, std::span<const Tool> tools);
+CallTriggers triggers_of(const Syntax& syntax, std::span<const Tool> tools);
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -6,7 +6,7 @@
 
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Takes from a text, as it comes, the white space that a template puts around it.
 class Trimmer {
@@ -38,4 +38,4 @@ private:
     std::string held_;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

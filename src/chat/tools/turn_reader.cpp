@@ -6,14 +6,14 @@
 #include "chat/tools/ids.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 using Kind = Delta::Kind;
-using Leads = Cue::Leads;
+using Leads = Delimiter::Leads;
 
-TurnReader::TurnReader(const Syntax& syntax, const Expectation& expectation, const Cues& cues,
+TurnReader::TurnReader(const Syntax& syntax, const Expectation& expectation, const Delimiters& delimiters,
                        const Opening& opening)
-    : syntax_(syntax), expectation_(expectation), cues_(cues), indent_(opening.indent) {
+    : syntax_(syntax), expectation_(expectation), delimiters_(delimiters), indent_(opening.indent) {
     if (opening.place == Opening::Place::reasoning) start_reasoning(opening.indent);
     if (opening.place == Opening::Place::content) start_content("");
 }
@@ -47,25 +47,25 @@ void TurnReader::advance(bool is_last) {
     while (!held_.empty()) {
         if (state_ == State::arguments) {
             read_arguments();
-        } else if (!follow_cue(is_last)) {
+        } else if (!follow_delimiter(is_last)) {
             return;
         }
     }
 }
 
-bool TurnReader::follow_cue(bool is_last) {
+bool TurnReader::follow_delimiter(bool is_last) {
     // In text, white space is the trimmer's business.
     const bool is_in_text = state_ == State::reasoning || state_ == State::content;
     if (is_in_text && is_space(held_.front())) {
-        go_on_without_cue();
+        go_on_without_delimiter();
         return true;
     }
     bool is_cut = false;
-    for (const Cue& cue : current_cues()) {
-        const Match found = match(cue.pattern, held_, cues_.names);
-        if (found.fit == Match::Fit::no) continue;
-        if (found.fit == Match::Fit::yes) {
-            follow(cue, found);
+    for (const Delimiter& delimiter : current_delimiters()) {
+        const PatternMatch found = match(delimiter.pattern, held_, delimiters_.names);
+        if (found.fit == PatternMatch::Fit::no) continue;
+        if (found.fit == PatternMatch::Fit::yes) {
+            follow(delimiter, found);
             return true;
         }
         if (!is_last) return false;
@@ -75,33 +75,33 @@ bool TurnReader::follow_cue(bool is_last) {
     if (is_last && has_calls_ && !is_in_text && (is_cut || is_blank(held_))) {
         held_.clear();
     } else {
-        go_on_without_cue();
+        go_on_without_delimiter();
     }
     return true;
 }
 
-void TurnReader::follow(const Cue& cue, const Match& found) {
-    if (state_ == State::reasoning && cue.to == Leads::call) {
+void TurnReader::follow(const Delimiter& delimiter, const PatternMatch& found) {
+    if (state_ == State::reasoning && delimiter.to == Leads::call) {
         if (!draft_) start_draft();
-        go_on_without_cue();
+        go_on_without_delimiter();
         return;
     }
     const std::string_view mark = std::string_view(held_).substr(0, found.size);
     if (state_ == State::content)
-        emit(Kind::content, trimmer_.end(cue.to == Leads::call ? syntax_.calls.gap : ""));
+        emit(Kind::content, trimmer_.end(delimiter.to == Leads::call ? syntax_.calls.gap : ""));
 
-    switch (cue.to) {
+    switch (delimiter.to) {
         case Leads::between:
-            indent_ = trailing_space(cue.pattern);
+            indent_ = trailing_space(delimiter.pattern);
             if (state_ == State::reasoning) end_reasoning(mark);
             state_ = State::between;
             break;
         case Leads::reasoning:
             if (!expectation_.extracts_reasoning) emit(Kind::content, mark);
-            start_reasoning(trailing_space(cue.pattern));
+            start_reasoning(trailing_space(delimiter.pattern));
             break;
         case Leads::content:
-            start_content(trailing_space(cue.pattern));
+            start_content(trailing_space(delimiter.pattern));
             break;
         case Leads::call:
             start_call(found);
@@ -110,7 +110,7 @@ void TurnReader::follow(const Cue& cue, const Match& found) {
     held_.erase(0, found.size);
 }
 
-void TurnReader::go_on_without_cue() {
+void TurnReader::go_on_without_delimiter() {
     if (state_ == State::reasoning) {
         read_reasoning(held_.front());
     } else if (state_ == State::content) {
@@ -122,16 +122,16 @@ void TurnReader::go_on_without_cue() {
     held_.erase(0, 1);
 }
 
-const std::vector<Cue>& TurnReader::current_cues() const {
+const std::vector<Delimiter>& TurnReader::current_delimiters() const {
     switch (state_) {
         case State::reasoning:
-            return cues_.in_reasoning;
+            return delimiters_.in_reasoning;
         case State::content:
-            return cues_.in_content;
+            return delimiters_.in_content;
         case State::after_arguments:
-            return cues_.after_arguments;
+            return delimiters_.after_arguments;
         default:
-            return cues_.between;
+            return delimiters_.between;
     }
 }
 
@@ -167,7 +167,7 @@ void TurnReader::start_content(std::string_view indent) {
     trimmer_ = Trimmer(indent, trailing);
 }
 
-void TurnReader::start_call(const Match& found) {
+void TurnReader::start_call(const PatternMatch& found) {
     deltas_.push_back({.kind = Kind::call, .text = std::string(found.name), .id = id_of(found)});
     const auto tool = std::ranges::find(expectation_.tools, found.name, &Tool::name);
     arguments_ = ArgumentReader::make(syntax_.calls, tool == expectation_.tools.end() ? nullptr : &*tool);
@@ -178,20 +178,20 @@ void TurnReader::start_call(const Match& found) {
 
 void TurnReader::read_arguments() {
     std::string json;
-    const Progress progress = arguments_->push(held_.front(), json);
+    const ReadState progress = arguments_->push(held_.front(), json);
     held_.erase(0, 1);
     emit(Kind::arguments, json);
-    if (progress == Progress::more) return;
+    if (progress == ReadState::more) return;
 
     held_.insert(0, arguments_->unread());
-    is_in_call_ = progress == Progress::failed;
+    is_in_call_ = progress == ReadState::failed;
     state_ = State::after_arguments;
     if (is_in_call_) start_content("");
 }
 
 void TurnReader::start_draft() {
-    draft_ =
-        std::make_unique<TurnReader>(syntax_, expectation_, cues_, Opening{.place = Opening::Place::content});
+    draft_ = std::make_unique<TurnReader>(syntax_, expectation_, delimiters_,
+                                          Opening{.place = Opening::Place::content});
 }
 
 void TurnReader::give_up_draft() {
@@ -199,7 +199,7 @@ void TurnReader::give_up_draft() {
     for (const char byte : std::exchange(withheld_, {})) read_reasoning(byte);
 }
 
-std::string TurnReader::id_of(const Match& found) {
+std::string TurnReader::id_of(const PatternMatch& found) {
     // An id in the tail belongs to the call before, and has come too late.
     if (syntax_.calls.tails.back().contains(kId)) return {};
     const std::string id = syntax_.ids == IdForm::name_and_index && !found.index.empty()
@@ -216,4 +216,4 @@ void TurnReader::emit(Kind kind, std::string_view text) {
     deltas_.back().text += text;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -13,13 +13,13 @@
 #include "chat/tools/parser.h"
 #include "chat/tools/trimmer.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// The parser's state machine. It sees one byte at a time, so it cannot depend on how the text was cut.
 class TurnReader {
 public:
     /// The first three must outlive the reader.
-    TurnReader(const Syntax& syntax, const Expectation& expectation, const Cues& cues,
+    TurnReader(const Syntax& syntax, const Expectation& expectation, const Delimiters& delimiters,
                const Opening& opening);
 
     void push(char byte);
@@ -35,27 +35,27 @@ private:
 
     void advance(bool is_last);
     /// False if it must wait for more.
-    bool follow_cue(bool is_last);
-    void follow(const Cue& cue, const Match& found);
-    void go_on_without_cue();
-    [[nodiscard]] const std::vector<Cue>& current_cues() const;
+    bool follow_delimiter(bool is_last);
+    void follow(const Delimiter& delimiter, const PatternMatch& found);
+    void go_on_without_delimiter();
+    [[nodiscard]] const std::vector<Delimiter>& current_delimiters() const;
 
     void start_reasoning(std::string_view indent);
     void read_reasoning(char byte);
     void end_reasoning(std::string_view mark);
     void start_content(std::string_view indent);
-    void start_call(const Match& found);
+    void start_call(const PatternMatch& found);
     void read_arguments();
 
     void start_draft();
     void give_up_draft();
 
-    [[nodiscard]] std::string id_of(const Match& found);
+    [[nodiscard]] std::string id_of(const PatternMatch& found);
     void emit(Delta::Kind kind, std::string_view text);
 
     const Syntax& syntax_;
     const Expectation& expectation_;
-    const Cues& cues_;
+    const Delimiters& delimiters_;
 
     State state_ = State::between;
     std::string held_;    ///< What may be the start of a cue.
@@ -75,4 +75,4 @@ private:
     std::vector<Delta> deltas_;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -1,14 +1,15 @@
 // What we write ourselves, where a template does not.
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 
 #include "chat/tools/format.h"
 #include "chat/tools/pattern.h"
 #include "chat/tools/syntax.h"
 #include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 using Style = ArgumentSyntax::Style;
@@ -53,7 +54,7 @@ std::string arguments_text(std::string_view json, const ArgumentSyntax& syntax) 
     return text;
 }
 
-std::string filled(std::string pattern, const Call& call, size_t index) {
+std::string filled(std::string pattern, const ToolCall& call, size_t index) {
     pattern = replaced(pattern, {&kIndex, 1}, std::to_string(index));
     pattern = replaced(pattern, {&kId, 1}, call.id);
     return replaced(pattern, {&kName, 1}, call.name);
@@ -61,12 +62,12 @@ std::string filled(std::string pattern, const Call& call, size_t index) {
 
 }  // namespace
 
-std::string Format::calls_text(std::span<const Call> calls, bool follows_content) const {
+std::string Format::calls_text(std::span<const ToolCall> calls, bool follows_content) const {
     if (calls.empty()) return {};
     const CallSyntax& syntax = syntax_->calls;
     std::string text = (follows_content ? syntax.gap : "") + syntax.opens.front();
     for (size_t index = 0; index < calls.size(); ++index) {
-        const Call& call = calls[index];
+        const ToolCall& call = calls[index];
         if (index > 0) text += syntax.separator.value_or(syntax.close + syntax.opens.front());
         text += filled(syntax.heads.front(), call, index) + arguments_text(call.arguments, syntax.arguments) +
                 filled(syntax.tails.front(), call, index);
@@ -80,24 +81,25 @@ std::string Format::instructions(std::span<const Tool> tools) const {
     for (const Tool& tool : tools) {
         const std::string_view parameters =
             tool.parameters.empty() ? "{}" : std::string_view(tool.parameters);
-        text += std::format("{{\"name\": {}, \"description\": {}, \"parameters\": {}}}\n",
+        text += fmt::format("{{\"name\": {}, \"description\": {}, \"parameters\": {}}}\n",
                             json_string(tool.name), json_string(tool.description), parameters);
     }
     if (syntax_->calls.arguments.style != Style::tagged) {
-        const Call example{.id = "call00001", .name = "TOOL_NAME", .arguments = R"({"ARGUMENT": "VALUE"})"};
-        text += std::format(
+        const ToolCall example{
+            .id = "call00001", .name = "TOOL_NAME", .arguments = R"({"ARGUMENT": "VALUE"})"};
+        text += fmt::format(
             "\nTo call a tool, write exactly this form, and end your turn after the last call:\n\n{}\n",
             trim(calls_text({&example, 1}, /*follows_content=*/false)));
     }
     return text + "\nThe results will come in the next message. If you need no tool, answer as usual.";
 }
 
-std::string generic_call_text(const Call& call) {
+std::string generic_call_text(const ToolCall& call) {
     return Format::generic().calls_text({&call, 1}, /*follows_content=*/false);
 }
 
 std::string generic_result_text(std::string_view name, std::string_view content) {
-    return std::format("<tool_response name={}>\n{}\n</tool_response>", json_string(name), content);
+    return fmt::format("<tool_response name={}>\n{}\n</tool_response>", json_string(name), content);
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -1,21 +1,22 @@
 #include "cli/client/client.h"
 
+#include <fmt/format.h>
+
 #include <exception>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "server/http/errors.h"
 #include "base/error.h"
+#include "server/http/errors.h"
 
-namespace reprise::client {
+namespace reprise::cli {
 namespace {
 
-Fault fault_of(int status) {
-    if (status == 404) return Fault::not_found;
-    if (status == 501) return Fault::unsupported;
-    if (status == 500) return Fault::internal;
-    return status > 500 ? Fault::unavailable : Fault::invalid;
+ErrorKind fault_of(int status) {
+    if (status == 404) return ErrorKind::not_found;
+    if (status == 501) return ErrorKind::unsupported;
+    if (status == 500) return ErrorKind::internal;
+    return status > 500 ? ErrorKind::unavailable : ErrorKind::invalid;
 }
 
 /// Throws what a reply or an event says of a failure. An event has a status only in its error's `code`.
@@ -23,14 +24,14 @@ Json checked(std::string_view text, int status) {
     Json reply = Json::parse(text, nullptr, /*allow_exceptions=*/false);
     if (reply.is_object() && status == 200 && reply.value("error", Json()).is_null()) return reply;
     if (status == 401)
-        throw Error(Fault::invalid, "the server wants one of its API keys: give it with --api-key");
+        throw Error(ErrorKind::invalid, "the server wants one of its API keys: give it with --api-key");
     const Json::json_pointer message("/error/message");
     if (!reply.contains(message) || !reply[message].is_string()) {
-        throw Error(Fault::unavailable,
-                    std::format("the reply, with status {}, is not one of Reprise's: check --url", status));
+        throw Error(ErrorKind::unavailable,
+                    fmt::format("the reply, with status {}, is not one of Reprise's: check --url", status));
     }
     if (const Json& code = reply["error"]["code"]; code.is_number_integer()) status = code;
-    if (status == 412) throw api::Refusal(status, reply[message]);
+    if (status == 412) throw server::HttpError(status, reply[message]);
     throw Error(fault_of(status), reply[message]);
 }
 
@@ -79,7 +80,7 @@ Client::Client(std::unique_ptr<Transport> transport, std::function<bool()> still
     : transport_(std::move(transport)), still_wanted_(std::move(still_wanted)) {}
 
 Json Client::call(const Call& call, const OnEvent& on_event) {
-    if (!still_wanted_()) throw Error(Fault::unavailable, "the request was cancelled");
+    if (!still_wanted_()) throw Error(ErrorKind::unavailable, "the request was cancelled");
     EventReader events(on_event);
     Reply reply;
     try {
@@ -95,4 +96,4 @@ Json Client::call(const Call& call, const OnEvent& on_event) {
     return events.last().is_null() ? checked(reply.body, reply.status) : events.last();
 }
 
-}  // namespace reprise::client
+}  // namespace reprise::cli

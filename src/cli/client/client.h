@@ -4,15 +4,15 @@
 #include <memory>
 #include <string>
 
-#include "server/http/json.h"
 #include "cli/client/transport.h"
+#include "server/http/json.h"
 
-namespace reprise::client {
+namespace reprise::cli {
 
-using api::Json;
+using server::Json;
 
 /// Calls the API, wherever that is served. Each failure is an Error, with the fault that its status stands
-/// for; a failed condition is an api::Refusal. One thread at a time may call.
+/// for; a failed condition is an server::HttpError. One thread at a time may call.
 class Client {
 public:
     using OnEvent = std::function<void(const Json&)>;
@@ -38,4 +38,4 @@ inline constexpr const char* kCacheCheck = "/cache/verify";
 /// Every tenant's. Only a store answers for this, and no server.
 inline constexpr const char* kWholeCache = "/cache/all";
 
-}  // namespace reprise::client
+}  // namespace reprise::cli

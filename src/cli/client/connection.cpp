@@ -2,16 +2,16 @@
 
 #include <memory>
 
-#include "cli/served_model.h"
-#include "cli/signals.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/served_model.h"
+#include "cli/signals.h"
 
 namespace reprise::cli {
 namespace {
 
 /// A server for one user, less its socket.
-class OwnModel final : public client::Transport {
+class OwnModel final : public Transport {
 public:
     explicit OwnModel(const Options& options)
         : tenant_(tenant_of(options.client)),
@@ -19,33 +19,33 @@ public:
           model_(options, documents_),
           residence_(model_, {.reads_when_idle = false}) {}
 
-    client::Reply exchange(const client::Call& call, const api::Sink& events) override {
-        return client::exchange_with(residence_, tenant_, call, events);
+    Reply exchange(const Call& call, const server::ResponseSink& events) override {
+        return cli::exchange_with(residence_, tenant_, call, events);
     }
 
 private:
     std::string tenant_;
-    documents::Library documents_;
+    documents::DocumentStore documents_;
     ServedModel model_;
-    api::Residence residence_;
+    server::ModelManager residence_;
 };
 
-std::unique_ptr<client::Transport> to_server(const Options& options) {
+std::unique_ptr<Transport> to_server(const Options& options) {
     if (!options.client.tenant.empty())
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "--tenant is for the local store: on a server, --api-key decides the tenant");
     for (const char* flag : {"--model", "--hf-repo", "--ctx-size", "--threads", "--cache-ram", "--cache-disk",
                              "--chat-template", "--chat-template-file", "--lora", "--n-gpu-layers"}) {
         if (options.given.contains(flag))
             log::warning("{} has no effect, as the server at --url has its own", flag);
     }
-    return client::to_server(options.client.url, options.client.key);
+    return cli::to_server(options.client.url, options.client.key);
 }
 
-std::unique_ptr<client::Transport> transport_for(const Options& options, ModelUse use) {
+std::unique_ptr<Transport> transport_for(const Options& options, ModelUse use) {
     if (!options.client.url.empty()) return to_server(options);
     if (has_model(options, use)) return std::make_unique<OwnModel>(options);
-    return client::to_store(options.runtime.store, tenant_of(options.client), options.runtime.remote);
+    return cli::to_store(options.runtime.store, tenant_of(options.client), options.runtime.remote);
 }
 
 }  // namespace
@@ -64,8 +64,8 @@ Client connect(const Options& options, ModelUse use) {
 
 std::string tenant_of(const ClientOptions& options) {
     if (!options.tenant.empty()) return options.tenant;
-    const api::HttpRequest request{.headers = {{"x-api-key", options.key}}};
-    api::Keyring keys;
+    const server::HttpRequest request{.headers = {{"x-api-key", options.key}}};
+    server::ApiKeys keys;
     if (!options.key.empty()) keys.add(options.key);
     return keys.tenant_of(request).value_or(request.tenant);
 }

@@ -3,13 +3,10 @@
 #include <cstdint>
 #include <string>
 
-#include "cli/flags/options.h"
 #include "cli/client/client.h"
+#include "cli/flags/options.h"
 
 namespace reprise::cli {
-
-using client::Client;
-using client::Json;
 
 /// What a command makes of a model when it works on the local store.
 enum class ModelUse : uint8_t {

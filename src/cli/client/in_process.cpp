@@ -1,27 +1,28 @@
-#include <format>
+#include <fmt/format.h>
+
 #include <regex>
 
-#include "server/residence.h"
-#include "cli/client/transport.h"
 #include "base/error.h"
+#include "cli/client/transport.h"
+#include "server/residence.h"
 
-namespace reprise::client {
+namespace reprise::cli {
 
-Reply exchange_with(api::Residence& residence, const std::string& tenant, const Call& call,
-                    const api::Sink& events) {
+Reply exchange_with(server::ModelManager& residence, const std::string& tenant, const Call& call,
+                    const server::ResponseSink& events) {
     const std::string path = call.path + call.id;
-    for (const api::Route& route : api::routes()) {
+    for (const server::Route& route : server::routes()) {
         std::smatch parts;
         if (route.method != call.method || !std::regex_match(path, parts, std::regex(route.path))) continue;
-        const api::HttpRequest request{.tenant = tenant,
-                                       .path = path,
-                                       .id = parts.str(1),
-                                       .query = call.query,
-                                       .headers = call.headers,
-                                       .content_type = "application/json",
-                                       .body = call.body,
-                                       .connected = events.connected};
-        api::HttpResponse response = residence.answer(route, request);
+        const server::HttpRequest request{.tenant = tenant,
+                                          .path = path,
+                                          .id = parts.str(1),
+                                          .query = call.query,
+                                          .headers = call.headers,
+                                          .content_type = "application/json",
+                                          .body = call.body,
+                                          .connected = events.connected};
+        server::HttpResponse response = residence.answer(route, request);
         if (response.events) response.events(events);
         if (response.large_json) {
             response.large_json({.write = [&](std::string_view part) { response.json += part; },
@@ -29,7 +30,7 @@ Reply exchange_with(api::Residence& residence, const std::string& tenant, const 
         }
         return {.status = response.status, .body = std::move(response.json)};
     }
-    throw Error(Fault::not_found, std::format("there is no route {}", path));
+    throw Error(ErrorKind::not_found, fmt::format("there is no route {}", path));
 }
 
-}  // namespace reprise::client
+}  // namespace reprise::cli

@@ -1,18 +1,18 @@
 #include <curl/curl.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <format>
 #include <utility>
 
-#include "cli/client/transport.h"
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "cli/client/transport.h"
 #include "hub/download/settings.h"
 #include "hub/text.h"
 
-namespace reprise::client {
+namespace reprise::cli {
 namespace {
 
 constexpr long kConnectSeconds = 10;
@@ -35,27 +35,27 @@ std::string host_of(const std::string& url) {
     char* host = nullptr;
     if (curl_url_set(parts.get(), CURLUPART_URL, url.c_str(), CURLU_GUESS_SCHEME) != CURLUE_OK ||
         curl_url_get(parts.get(), CURLUPART_HOST, &host, 0) != CURLUE_OK)
-        throw Error(Fault::invalid, "--url must be a server's address, such as http://127.0.0.1:8080");
+        throw Error(ErrorKind::invalid, "--url must be a server's address, such as http://127.0.0.1:8080");
     return std::unique_ptr<char, void (*)(void*)>(host, curl_free).get();
 }
 
-const char* name_of(api::Method method) {
-    if (method == api::Method::get) return "GET";
-    if (method == api::Method::put) return "PUT";
-    return method == api::Method::remove ? "DELETE" : "POST";
+const char* name_of(server::Method method) {
+    if (method == server::Method::get) return "GET";
+    if (method == server::Method::put) return "PUT";
+    return method == server::Method::remove ? "DELETE" : "POST";
 }
 
 std::string target_of(const Call& call) {
     std::string target = call.path + percent_encoded(call.id);
     for (char separator = '?'; const auto& [name, value] : call.query)
-        target += std::format("{}{}={}", std::exchange(separator, '&'), name, percent_encoded(value));
+        target += fmt::format("{}{}={}", std::exchange(separator, '&'), name, percent_encoded(value));
     return target;
 }
 
 /// Takes the body of one reply.
 struct Receiver {
     CURL* curl;
-    const api::Sink* events;
+    const server::ResponseSink* events;
     std::string body;
 
     static size_t receive(const char* data, size_t /*one*/, size_t size, void* self) {
@@ -80,9 +80,9 @@ struct Receiver {
 class OverHttp final : public Transport {
 public:
     OverHttp(const std::string& url, const std::string& key) : root_(root_of(url)) {
-        if (!curl_) throw Error(Fault::internal, "libcurl failed to start");
+        if (!curl_) throw Error(ErrorKind::internal, "libcurl failed to start");
         if (std::ranges::any_of(key, hub::is_control))
-            throw Error(Fault::invalid, "--api-key must hold no control character");
+            throw Error(ErrorKind::invalid, "--api-key must hold no control character");
         if (!key.empty()) headers_.emplace("Authorization", "Bearer " + key);
 
         CURL* curl = curl_.get();
@@ -102,18 +102,18 @@ public:
         if (const std::string host = host_of(root_);
             host == "localhost" || host == "127.0.0.1" || host == "[::1]")
             curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
-        if (const std::string trusted = hub::Settings::from_environment().ca_file; !trusted.empty())
+        if (const std::string trusted = hub::HubSettings::from_environment().ca_file; !trusted.empty())
             curl_easy_setopt(curl, CURLOPT_CAINFO, trusted.c_str());
     }
 
-    Reply exchange(const Call& call, const api::Sink& events) override {
+    Reply exchange(const Call& call, const server::ResponseSink& events) override {
         CURL* curl = curl_.get();
         Receiver receiver{.curl = curl, .events = &events};
         const std::unique_ptr<curl_slist, void (*)(curl_slist*)> lines(
             curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
-        for (const api::HttpRequest::Texts& headers : {headers_, call.headers}) {
+        for (const server::HttpRequest::Texts& headers : {headers_, call.headers}) {
             for (const auto& [name, value] : headers)
-                curl_slist_append(lines.get(), std::format("{}: {}", name, value).c_str());
+                curl_slist_append(lines.get(), fmt::format("{}: {}", name, value).c_str());
         }
         curl_easy_setopt(curl, CURLOPT_HTTPHEADER, lines.get());
         curl_easy_setopt(curl, CURLOPT_URL, (root_ + target_of(call)).c_str());
@@ -136,12 +136,13 @@ private:
                                  : "check --url, and that `reprise serve` is running";
         const std::string reason =
             detail_.front() != '\0' ? hub::trim(detail_.data()) : curl_easy_strerror(code);
-        throw Error(Fault::unavailable, std::format("no answer from the server ({}): {}", reason, advice));
+        throw Error(ErrorKind::unavailable,
+                    fmt::format("no answer from the server ({}): {}", reason, advice));
     }
 
     std::string root_;
     std::array<char, CURL_ERROR_SIZE> detail_{};
-    api::HttpRequest::Texts headers_;
+    server::HttpRequest::Texts headers_;
     std::unique_ptr<CURL, void (*)(CURL*)> curl_{curl_easy_init(), curl_easy_cleanup};
 };
 
@@ -156,7 +157,7 @@ std::string percent_encoded(std::string_view text) {
     for (const char byte : text) {
         const bool is_plain =
             std::isalnum(static_cast<unsigned char>(byte)) != 0 || byte == '-' || byte == '_';
-        encoded += is_plain ? std::string(1, byte) : std::format("%{:02X}", static_cast<unsigned char>(byte));
+        encoded += is_plain ? std::string(1, byte) : fmt::format("%{:02X}", static_cast<unsigned char>(byte));
     }
     return encoded;
 }
@@ -168,4 +169,4 @@ std::string percent_decoded(const std::string& text) {
     return {bytes.get(), static_cast<size_t>(size)};
 }
 
-}  // namespace reprise::client
+}  // namespace reprise::cli

@@ -7,24 +7,24 @@
 #include "server/http/http.h"
 #include "server/routes.h"
 
-namespace reprise::api {
-class Residence;
+namespace reprise::server {
+class ModelManager;
 }
 
 namespace reprise::remote {
-class Link;
+class RemoteStore;
 }
 
-namespace reprise::client {
+namespace reprise::cli {
 
 /// A request to the API.
 struct Call {
-    api::Method method = api::Method::get;
+    server::Method method = server::Method::get;
     std::string path;
     std::string id;    ///< Follows the path, and may hold any character.
     std::string body;  ///< JSON.
-    api::HttpRequest::Texts query;
-    api::HttpRequest::Texts headers;  ///< With names in lower case.
+    server::HttpRequest::Texts query;
+    server::HttpRequest::Texts headers;  ///< With names in lower case.
 };
 
 struct Reply {
@@ -39,7 +39,7 @@ public:
 
     /// A reply that is a stream goes to `events`, in pieces of any size. The call is given up once that is no
     /// longer connected. A failure may be a reply with its status, or be thrown as an Error.
-    virtual Reply exchange(const Call& call, const api::Sink& events) = 0;
+    virtual Reply exchange(const Call& call, const server::ResponseSink& events) = 0;
 };
 
 /// Over HTTP. `url` is as `serve` logs it, and `key` may be empty.
@@ -48,14 +48,14 @@ std::unique_ptr<Transport> to_server(const std::string& url, const std::string& 
 /// To a store alone, which answers for its documents and its cache as far as that needs no model: what only a
 /// model knows is null, and a document is stored without being read. `remote` may be null.
 std::unique_ptr<Transport> to_store(const std::filesystem::path& store, std::string tenant,
-                                    std::shared_ptr<remote::Link> remote);
+                                    std::shared_ptr<remote::RemoteStore> remote);
 
 /// What a Transport to a model in this process does: it runs the server's own route, with no socket between.
-Reply exchange_with(api::Residence& residence, const std::string& tenant, const Call& call,
-                    const api::Sink& events);
+Reply exchange_with(server::ModelManager& residence, const std::string& tenant, const Call& call,
+                    const server::ResponseSink& events);
 
 /// With %XX for each byte but letters, digits, `-` and `_`. That is safe in a URL, and as a file's name.
 std::string percent_encoded(std::string_view text);
 std::string percent_decoded(const std::string& text);
 
-}  // namespace reprise::client
+}  // namespace reprise::cli

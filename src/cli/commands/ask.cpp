@@ -1,12 +1,13 @@
+#include <fmt/format.h>
+
 #include <cstdlib>
 #include <filesystem>
-#include <format>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inputs.h"
 #include "cli/commands/streamed_answer.h"
-#include "base/error.h"
 
 namespace reprise::cli {
 namespace {
@@ -19,8 +20,8 @@ void require_question(const std::string& last_argument) {
     std::error_code absent;
     if (last_argument != kStandardInput && !std::filesystem::exists(last_argument, absent)) return;
     throw Error(
-        Fault::invalid,
-        std::format("the QUESTION must come last, but {:?} names a file: add a question after it or, if "
+        ErrorKind::invalid,
+        fmt::format("the QUESTION must come last, but {:?} names a file: add a question after it or, if "
                     "this is the question, end it with a question mark",
                     last_argument));
 }
@@ -36,7 +37,7 @@ int run_ask(const Options& options) {
     const std::vector<Input> inputs = read_files_and_pipe(
         std::span(options.arguments).first(options.arguments.size() - 1), /*needs_text=*/ids.empty());
     if (ids.empty() && inputs.empty())
-        throw Error(Fault::invalid, "give a FILE, -d ID or text on a pipe, and then the QUESTION");
+        throw Error(ErrorKind::invalid, "give a FILE, -d ID or text on a pipe, and then the QUESTION");
     Json request = {{"document", document_field(ids, inputs)},
                     {"messages", opening_messages(options.client)},
                     {"last_turn", true}};

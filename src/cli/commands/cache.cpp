@@ -1,32 +1,34 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <ranges>
 #include <utility>
 
-#include "cli/commands/commands.h"
-#include "cli/client/connection.h"
-#include "cli/terminal/terminal.h"
 #include "base/error.h"
+#include "base/printable.h"
+#include "cli/client/connection.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/terminal.h"
 
 namespace reprise::cli {
 namespace {
 
 Json cache_state(const Options& options) {
-    return connect(options, ModelUse::never).call({.path = client::kCache});
+    return connect(options, ModelUse::never).call({.path = cli::kCache});
 }
 
 std::string tier_text(const Json& tier) {
     std::string held = size_text(tier.at("bytes"));
     if (!tier.contains("budget")) return held;
     if (tier["budget"].is_null()) return held + ", with no limit";
-    return tier["budget"] == 0 ? "off" : std::format("{} of {}", held, size_text(tier["budget"]));
+    return tier["budget"] == 0 ? "off" : fmt::format("{} of {}", held, size_text(tier["budget"]));
 }
 
 void print_row(std::string_view label, std::string_view value) {
-    print(std::format("{:<10}", label), Tone::bold);
+    print(fmt::format("{:<10}", label), Tone::bold);
     print_line(value);
 }
 
@@ -38,11 +40,11 @@ void print_totals(const Json& state) {
     }
     const uint64_t reused = totals.at("reused_tokens");
     const uint64_t tokens = reused + totals.at("read_tokens").get<uint64_t>();
-    print_row("Requests", std::format("{} since {}", totals["requests"].dump(),
+    print_row("Requests", fmt::format("{} since {}", totals["requests"].dump(),
                                       time_text(state.at("timeline").at(0).at("time"))));
-    print_row("Reused", std::format("{} of {} ({}%)", reused, counted(tokens, "token"),
+    print_row("Reused", fmt::format("{} of {} ({}%)", reused, counted(tokens, "token"),
                                     100 * reused / std::max(tokens, 1UZ)));
-    print_row("Saved", std::format("about {:.1f} s of waiting", totals.at("saved_ms").get<double>() / 1000));
+    print_row("Saved", fmt::format("about {:.1f} s of waiting", totals.at("saved_ms").get<double>() / 1000));
 }
 
 struct Explanation {
@@ -64,12 +66,12 @@ constexpr auto kExplanations = std::to_array<Explanation>({
 
 /// On one line, with what cannot be seen spelled out.
 std::string visible(const Json& text) {
-    const std::string quoted = std::format("{:?}", text.get<std::string>());
+    const std::string quoted = in_quotes(text.get<std::string>());
     return quoted.substr(1, quoted.size() - 2);
 }
 
 void print_difference(const Json& difference, size_t position) {
-    print_line(std::format("  The first difference is at token {}:", position));
+    print_line(fmt::format("  The first difference is at token {}:", position));
     print("    after  ");
     print_line("..." + visible(difference.at("before")), Tone::faint);
     print("    known  ");
@@ -80,15 +82,15 @@ void print_difference(const Json& difference, size_t position) {
 
 void print_miss(const Json& miss) {
     const std::string reason = miss.at("reason");
-    print_line(std::format("{}  {}  {}  {}", time_text(miss.at("time")), reason,
+    print_line(fmt::format("{}  {}  {}  {}", time_text(miss.at("time")), reason,
                            miss.at("route").get<std::string>(), miss.at("model").get<std::string>()),
                Tone::bold);
-    print_line(std::format("  Reused {} of {} tokens and read {} in {:.2f} s{}.",
+    print_line(fmt::format("  Reused {} of {} tokens and read {} in {:.2f} s{}.",
                            miss.at("reused_tokens").dump(), miss.at("prompt_tokens").dump(),
                            miss.at("read_tokens").dump(), miss.at("prompt_ms").get<double>() / 1000,
                            miss.at("finished") == true ? "" : ", unfinished"));
     for (const Explanation& explanation : kExplanations) {
-        if (explanation.reason == reason) print_line(std::format("  {}", explanation.text));
+        if (explanation.reason == reason) print_line(fmt::format("  {}", explanation.text));
     }
     if (!miss.at("difference").is_null()) print_difference(miss["difference"], miss.at("matched"));
 }
@@ -98,7 +100,7 @@ void print_miss(const Json& miss) {
 int show_cache(const Options& options) {
     const Json state = cache_state(options);
     if (options.client.json) {
-        print_line(api::to_text(state));
+        print_line(server::to_text(state));
         return EXIT_SUCCESS;
     }
     if (!state.at("ram").is_null()) print_row("RAM", tier_text(state["ram"]));
@@ -106,7 +108,7 @@ int show_cache(const Options& options) {
     print_totals(state);
     for (const Json& tenant : state.value("tenants", Json::array())) {
         if (tenant.at("name") != tenant_of(options.client))
-            print_row("Tenant", std::format("{} has {} more", tenant["name"].get<std::string>(),
+            print_row("Tenant", fmt::format("{} has {} more", tenant["name"].get<std::string>(),
                                             size_text(tenant.at("bytes"))));
     }
     return EXIT_SUCCESS;
@@ -119,13 +121,13 @@ int explain_misses(const Options& options) {
         if (request.at("reason") != "hit" && misses.size() < options.client.misses) misses.push_back(request);
     }
     if (options.client.json) {
-        print_line(api::to_text({{"object", "list"}, {"data", std::move(misses)}}));
+        print_line(server::to_text({{"object", "list"}, {"data", std::move(misses)}}));
         return EXIT_SUCCESS;
     }
     if (misses.empty())
         print_line(requests.empty()
                        ? "No request is on record."
-                       : std::format("No miss in the last {}.", counted(requests.size(), "request")));
+                       : fmt::format("No miss in the last {}.", counted(requests.size(), "request")));
     // The newest comes last, next to the prompt.
     for (size_t left = misses.size(); left > 0; --left) {
         print_miss(misses[left - 1]);
@@ -137,30 +139,30 @@ int explain_misses(const Options& options) {
 int clear_cache(const Options& options) {
     const ClientOptions& asked = options.client;
     if (asked.all_tenants && !asked.url.empty())
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "--all-tenants is for the local store: a server clears only a key's own state");
     const Json reply = connect(options, ModelUse::never)
-                           .call({.method = api::Method::remove,
-                                  .path = asked.all_tenants ? client::kWholeCache : client::kCache});
-    print_line(asked.json ? api::to_text(reply)
+                           .call({.method = server::Method::remove,
+                                  .path = asked.all_tenants ? cli::kWholeCache : cli::kCache});
+    print_line(asked.json ? server::to_text(reply)
                           : "The cache is cleared. Documents are kept, and will be read again.");
     return EXIT_SUCCESS;
 }
 
 int verify_cache(const Options& options) {
     const Json found = connect(options, ModelUse::never)
-                           .call({.method = api::Method::post, .path = client::kCacheCheck, .body = "{}"});
+                           .call({.method = server::Method::post, .path = cli::kCacheCheck, .body = "{}"});
     const int status = found.at("clean") == true ? EXIT_SUCCESS : EXIT_FAILURE;
     if (options.client.json) {
-        print_line(api::to_text(found));
+        print_line(server::to_text(found));
         return status;
     }
-    print_line(std::format("{} of {} passed.", counted(found.at("records"), "record"),
+    print_line(fmt::format("{} of {} passed.", counted(found.at("records"), "record"),
                            size_text(found.at("bytes"))));
     for (const auto& [member, noun] :
          {std::pair("damaged", "damaged record"), {"missing", "missing record"}, {"strays", "stray file"}}) {
         if (found.at(member) != 0)
-            print_line(std::format("Dropped {}.", counted(found[member], noun)), Tone::gone);
+            print_line(fmt::format("Dropped {}.", counted(found[member], noun)), Tone::gone);
     }
     if (found.at("index_damaged") == true)
         print_line("The index was damaged, so the cache starts again empty.", Tone::gone);

@@ -1,20 +1,21 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdlib>
-#include <format>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "cli/commands/commands.h"
-#include "cli/exit_status.h"
-#include "cli/commands/inputs.h"
-#include "cli/terminal/line_editor.h"
-#include "cli/commands/saved_chats.h"
-#include "cli/signals.h"
-#include "cli/commands/streamed_answer.h"
-#include "cli/terminal/terminal.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/inputs.h"
+#include "cli/commands/saved_chats.h"
+#include "cli/commands/streamed_answer.h"
+#include "cli/exit_status.h"
+#include "cli/signals.h"
+#include "cli/terminal/line_editor.h"
+#include "cli/terminal/terminal.h"
 
 namespace reprise::cli {
 namespace {
@@ -81,7 +82,7 @@ public:
         : options_(options),
           sessions_(options.runtime.store, tenant_of(options.client)),
           name_(options.client.session) {
-        if (name_.empty()) name_ = options.client.resumes ? sessions_.latest() : Sessions::new_name();
+        if (name_.empty()) name_ = options.client.resumes ? sessions_.latest() : SavedChats::new_name();
         request_ = sessions_.load(name_);
         is_saved_ = !request_.is_null();
         if (!is_saved_) request_ = {{"document", Json::array()}, {"messages", Json::array()}};
@@ -125,7 +126,7 @@ public:
     }
 
     void say_how_to_resume() const {
-        if (is_saved_) remark(std::format("To go on: reprise chat --session {:?}", name_));
+        if (is_saved_) remark(fmt::format("To go on: reprise chat --session {:?}", name_));
     }
 
 private:
@@ -152,7 +153,7 @@ private:
     bool has_turn() { return messages().size() >= 2 && messages().back()["role"] == "assistant"; }
 
     Json without_last_turn() {
-        if (!has_turn()) throw Error(Fault::invalid, "nothing has been asked yet");
+        if (!has_turn()) throw Error(ErrorKind::invalid, "nothing has been asked yet");
         return Json::array_t(messages().begin(), messages().end() - 2);
     }
 
@@ -183,7 +184,7 @@ private:
     }
 
     const Options& options_;
-    Sessions sessions_;
+    SavedChats sessions_;
     std::string name_;
     std::string activity_;  ///< For the progress bar, while the documents are read.
     Json request_;
@@ -203,7 +204,7 @@ void act_on(const std::string& line, Conversation& conversation, Client& client)
     } else if (line == "/help") {
         remark(kHelp);
     } else if (is_command(line)) {
-        throw Error(Fault::invalid, std::format("there is no command {}: /help lists them", line));
+        throw Error(ErrorKind::invalid, fmt::format("there is no command {}: /help lists them", line));
     } else if (line.find_first_not_of(" \t\n") != std::string::npos) {
         conversation.ask(client, line);
     }
@@ -233,7 +234,7 @@ void converse(Conversation& conversation, Client& client, Keyboard& keyboard) {
 
 int run_chat(const Options& options) {
     if (std::ranges::any_of(options.arguments, is_standard_input))
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "chat reads its messages from the standard input: name a file, or use `ask`");
     Conversation conversation(options);
     Client client = connect(options, ModelUse::always);

@@ -26,7 +26,7 @@ struct CommandInfo {
     std::string_view name;       ///< One word, or that of its family and its own.
     std::string_view arguments;  ///< As the help shows them.
     size_t fewest_arguments = 0;
-    size_t most_arguments = 0;
+    size_t max_arguments = 0;
     std::string_view purpose;
     std::string_view examples;  ///< Lines.
 };

@@ -1,10 +1,11 @@
-#include <cstdlib>
-#include <format>
+#include <fmt/format.h>
 
+#include <cstdlib>
+
+#include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/help.h"
 #include "cli/terminal/terminal.h"
-#include "base/error.h"
 
 namespace reprise::cli {
 namespace {
@@ -38,7 +39,7 @@ std::vector<std::string_view> families() {
 std::string bash_action(std::string_view name) {
     if (offer_for(name) == Offer::files) return "offer=(-f)";
     if (offer_for(name) == Offer::folders) return "offer=(-d)";
-    return std::format("offer=(-W '{}')", offer_for(name) == Offer::choices ? choices_of(name) : "");
+    return fmt::format("offer=(-W '{}')", offer_for(name) == Offer::choices ? choices_of(name) : "");
 }
 
 std::string for_bash() {
@@ -46,19 +47,19 @@ std::string for_bash() {
     for (const CommandInfo& info : commands()) {
         std::vector<std::string_view> names{"--help"};
         for (const Flag* flag : offered_flags(info)) names.append_range(flag->all_names());
-        of_commands += std::format("    '{} '*) {} flags='{}' ;;\n", info.name, bash_action(info.arguments),
+        of_commands += fmt::format("    '{} '*) {} flags='{}' ;;\n", info.name, bash_action(info.arguments),
                                    joined(names, " "));
     }
     for (const std::string_view family : families())
         of_commands +=
-            std::format("    '{} ') offer=(-W '{}') ;;\n", family, joined(words_after(family), " "));
+            fmt::format("    '{} ') offer=(-W '{}') ;;\n", family, joined(words_after(family), " "));
 
     std::string of_values;
     for (const Flag& flag : flag_groups() | std::views::transform(&FlagGroup::flags) | std::views::join) {
         if (flag.value.empty()) continue;
-        of_values += std::format("    {}) {} ;;\n", joined(flag.all_names(), " | "), bash_action(flag.value));
+        of_values += fmt::format("    {}) {} ;;\n", joined(flag.all_names(), " | "), bash_action(flag.value));
     }
-    return std::format(R"sh(_reprise() {{
+    return fmt::format(R"sh(_reprise() {{
     local word=${{COMP_WORDS[COMP_CWORD]}} offer=(-W '') flags='--help --version'
     case "${{COMP_WORDS[*]:1:COMP_CWORD-1}} " in
     ' ') offer=(-W '{}') ;;
@@ -76,7 +77,7 @@ complete -F _reprise reprise
 
 /// What a word does, where it is a command or a family's name.
 std::string purpose_of(std::string_view family, std::string_view word) {
-    const std::string name = family.empty() ? std::string(word) : std::format("{} {}", family, word);
+    const std::string name = family.empty() ? std::string(word) : fmt::format("{} {}", family, word);
     for (const CommandInfo& info : commands()) {
         if (info.name == name) return std::string(info.purpose);
     }
@@ -84,43 +85,43 @@ std::string purpose_of(std::string_view family, std::string_view word) {
 }
 
 std::string zsh_quoted(std::string_view text) {
-    return std::format("'{}'", replaced(text, '\'', R"('\'')"));
+    return fmt::format("'{}'", replaced(text, '\'', R"('\'')"));
 }
 
 std::string zsh_action(std::string_view name) {
     if (offer_for(name) == Offer::files) return "_files";
     if (offer_for(name) == Offer::folders) return "_files -/";
-    return offer_for(name) == Offer::choices ? std::format("({})", choices_of(name)) : " ";
+    return offer_for(name) == Offer::choices ? fmt::format("({})", choices_of(name)) : " ";
 }
 
 std::string zsh_words(std::string_view family) {
     std::string list;
     for (const std::string_view word : words_after(family))
-        list += ' ' + zsh_quoted(std::format("{}:{}", word, purpose_of(family, word)));
-    return std::format("    '{} ') list=({} ); _describe command list ;;\n", family, list);
+        list += ' ' + zsh_quoted(fmt::format("{}:{}", word, purpose_of(family, word)));
+    return fmt::format("    '{} ') list=({} ); _describe command list ;;\n", family, list);
 }
 
 std::string zsh_command(const CommandInfo& info) {
     const int length = info.name.contains(' ') ? 2 : 1;
-    std::string text = std::format(
+    std::string text = fmt::format(
         "    '{0} '*)\n        shift {1} words; (( CURRENT -= {1} ))\n        _arguments '--help[Show the "
         "help]'",
         info.name, length);
     for (const Flag* flag : offered_flags(info)) {
         const std::string help = replaced(replaced(flag->help, '\\', R"(\\)"), ']', R"(\])");
         const std::string value =
-            flag->value.empty() ? "" : std::format(":{}:{}", flag->value, zsh_action(flag->value));
+            flag->value.empty() ? "" : fmt::format(":{}:{}", flag->value, zsh_action(flag->value));
         for (const std::string_view name : flag->all_names())
-            text += " \\\n            " + zsh_quoted(std::format("*{}[{}]{}", name, help, value));
+            text += " \\\n            " + zsh_quoted(fmt::format("*{}[{}]{}", name, help, value));
     }
-    return text + std::format(" \\\n            '*:argument:{}' ;;\n", zsh_action(info.arguments));
+    return text + fmt::format(" \\\n            '*:argument:{}' ;;\n", zsh_action(info.arguments));
 }
 
 std::string for_zsh() {
     std::string cases = zsh_words("");
     for (const std::string_view family : families()) cases += zsh_words(family);
     for (const CommandInfo& info : commands()) cases += zsh_command(info);
-    return std::format(R"sh(#compdef reprise
+    return fmt::format(R"sh(#compdef reprise
 _reprise() {{
     local -a list
     case "${{words[2,CURRENT-1]}} " in
@@ -133,25 +134,25 @@ if [[ $funcstack[1] == _reprise ]]; then _reprise "$@"; else compdef _reprise re
 }
 
 std::string fish_quoted(std::string_view text) {
-    return std::format("'{}'", replaced(replaced(text, '\\', R"(\\)"), '\'', R"(\')"));
+    return fmt::format("'{}'", replaced(replaced(text, '\\', R"(\\)"), '\'', R"(\')"));
 }
 
 std::string fish_action(std::string_view name) {
     if (offer_for(name) == Offer::files) return "-F";
     if (offer_for(name) == Offer::folders) return "-f -a '(__fish_complete_directories)'";
-    return offer_for(name) == Offer::choices ? std::format("-f -a '{}'", choices_of(name)) : "-f";
+    return offer_for(name) == Offer::choices ? fmt::format("-f -a '{}'", choices_of(name)) : "-f";
 }
 
 std::string fish_command(const CommandInfo& info) {
-    const std::string start = std::format(R"(complete -c reprise -n '__reprise_after "{} *"')", info.name);
-    std::string text = std::format("{} {}\n", start, fish_action(info.arguments));
+    const std::string start = fmt::format(R"(complete -c reprise -n '__reprise_after "{} *"')", info.name);
+    std::string text = fmt::format("{} {}\n", start, fish_action(info.arguments));
     for (const Flag* flag : offered_flags(info)) {
         text += start;
         for (const std::string_view name : flag->all_names())
-            text += name.starts_with("--") ? std::format(" -l {}", name.substr(2))
-                                           : std::format(" -o {}", name.substr(1));
+            text += name.starts_with("--") ? fmt::format(" -l {}", name.substr(2))
+                                           : fmt::format(" -o {}", name.substr(1));
         if (!flag->value.empty()) text += " -r " + fish_action(flag->value);
-        text += std::format(" -d {}\n", fish_quoted(flag->help));
+        text += fmt::format(" -d {}\n", fish_quoted(flag->help));
     }
     return text;
 }
@@ -159,7 +160,7 @@ std::string fish_command(const CommandInfo& info) {
 std::string fish_words(std::string_view family) {
     std::string text;
     for (const std::string_view word : words_after(family)) {
-        text += std::format("complete -c reprise -n '__reprise_after \"{} \"' -f -a {} -d {}\n", family, word,
+        text += fmt::format("complete -c reprise -n '__reprise_after \"{} \"' -f -a {} -d {}\n", family, word,
                             fish_quoted(purpose_of(family, word)));
     }
     return text;
@@ -188,7 +189,7 @@ int print_completion(const Options& options) {
     } else if (shell == "fish") {
         print(for_fish());
     } else {
-        throw Error(Fault::invalid, std::format("the shell must be bash, zsh or fish, not {:?}", shell));
+        throw Error(ErrorKind::invalid, fmt::format("the shell must be bash, zsh or fish, not {:?}", shell));
     }
     return EXIT_SUCCESS;
 }

@@ -1,11 +1,11 @@
 #include "cli/commands/folder_files.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <format>
 #include <span>
 #include <utility>
 
@@ -27,7 +27,7 @@ std::string escaped(const std::string& name) {
     for (const char letter : name) {
         const auto byte = static_cast<unsigned char>(letter);
         const bool fits = byte >= ' ' && byte != 0x7F && (is_utf8 || byte < 0x80);
-        text += fits ? std::string(1, letter) : std::format("%{:02X}", byte);
+        text += fits ? std::string(1, letter) : fmt::format("%{:02X}", byte);
     }
     return text;
 }
@@ -41,7 +41,7 @@ std::string shortened(const std::string& id) {
     std::string_view tail = std::string_view(id).substr(id.size() - kTail);
     while (!utf8::is_valid(tail)) tail.remove_prefix(1);
     const Key hash = Hasher().text(id).finish();
-    return std::format("{}~{}~{}", head, to_hex(std::span(hash).first(8)), tail);
+    return fmt::format("{}~{}~{}", head, to_hex(std::span(hash).first(8)), tail);
 }
 
 std::string host_name() {
@@ -64,7 +64,7 @@ std::string FileUrls::of(const fs::path& file) const {
     std::error_code unresolved;
     fs::path folder = fs::canonical(whole.parent_path(), unresolved);
     if (unresolved) folder = whole.parent_path();
-    std::string url = std::format("{}{}", kFileScheme, names_host_ ? host_ : "");
+    std::string url = fmt::format("{}{}", kFileScheme, names_host_ ? host_ : "");
     for (const fs::path& part : folder.relative_path()) url += '/' + escaped(part);
     return url + '/' + escaped(whole.filename());
 }
@@ -81,12 +81,12 @@ SyncedFolder::SyncedFolder(const fs::path& folder, std::string prefix, const fs:
     : folder_(folder), prefix_(std::move(prefix)), urls_(std::move(urls)), url_(urls_.of(folder / "")) {
     std::error_code ignored;
     if (!fs::exists(folder, ignored))
-        throw Error(Fault::not_found, std::format("{} does not exist", folder.string()));
+        throw Error(ErrorKind::not_found, fmt::format("{} does not exist", folder.string()));
     if (!fs::is_directory(folder, ignored))
-        throw Error(Fault::invalid,
-                    std::format("{} is no folder: `reprise doc add` takes files", folder.string()));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("{} is no folder: `reprise doc add` takes files", folder.string()));
     add_files(folder, "", store);
-    std::ranges::sort(sources_, {}, &Source::id);
+    std::ranges::sort(sources_, {}, &SourceFile::id);
 }
 
 void SyncedFolder::add_files(const fs::path& folder, const std::string& inner, const fs::path& store) {
@@ -105,12 +105,12 @@ void SyncedFolder::add_files(const fs::path& folder, const std::string& inner, c
             sources_.push_back({.file = entry->path(), .id = shortened(prefix_ + path), .url = url_ + path});
         }
     }
-    if (fault) faults_.push_back(std::format("cannot list {}: {}", folder.string(), fault.message()));
+    if (fault) faults_.push_back(fmt::format("cannot list {}: {}", folder.string(), fault.message()));
 }
 
 bool SyncedFolder::has_file_for(const std::string& id) const {
     std::error_code absent;
-    return std::ranges::binary_search(sources_, id, {}, &Source::id) ||
+    return std::ranges::binary_search(sources_, id, {}, &SourceFile::id) ||
            fs::is_regular_file(folder_ / id.substr(std::min(id.size(), prefix_.size())), absent);
 }
 

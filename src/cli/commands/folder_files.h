@@ -10,7 +10,7 @@
 namespace reprise::cli {
 
 /// A file, and the document that it is to be.
-struct Source {
+struct SourceFile {
     std::string file;
     std::string id;
     std::string url;  ///< What the document remembers of it: file://HOST/PATH. Empty for a pipe.
@@ -46,7 +46,7 @@ public:
                  FileUrls urls);
 
     /// In order of id.
-    [[nodiscard]] std::span<const Source> sources() const { return sources_; }
+    [[nodiscard]] std::span<const SourceFile> sources() const { return sources_; }
 
     /// Why each folder that could not be listed could not.
     [[nodiscard]] std::span<const std::string> faults() const { return faults_; }
@@ -65,7 +65,7 @@ private:
     std::string prefix_;
     FileUrls urls_;
     std::string url_;  ///< With its slash.
-    std::vector<Source> sources_;
+    std::vector<SourceFile> sources_;
     std::vector<std::string> faults_;
 };
 

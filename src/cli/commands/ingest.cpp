@@ -1,17 +1,18 @@
 #include "cli/commands/ingest.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <ranges>
 #include <utility>
 
-#include "server/http/errors.h"
-#include "cli/exit_status.h"
-#include "cli/commands/inputs.h"
-#include "cli/signals.h"
-#include "cli/terminal/terminal.h"
 #include "base/document_span.h"
 #include "base/log.h"
+#include "cli/commands/inputs.h"
+#include "cli/exit_status.h"
+#include "cli/signals.h"
+#include "cli/terminal/terminal.h"
 #include "documents/document.h"
+#include "server/http/errors.h"
 
 namespace reprise::cli {
 namespace {
@@ -26,22 +27,22 @@ ModelUse model_use_of(const ClientOptions& options) {
 }
 
 /// The header under which a change is made only if the id still holds `entry`, or nothing if that is null.
-api::HttpRequest::Texts only_if_still(const Json& entry) {
+server::HttpRequest::Texts only_if_still(const Json& entry) {
     if (entry.is_null()) return {{"if-none-match", "*"}};
-    return {{"if-match", std::format("{:?}", entry.at("hash").get<std::string>())}};
+    return {{"if-match", fmt::format("{:?}", entry.at("hash").get<std::string>())}};
 }
 
 Error changed_meanwhile(const std::string& id) {
-    return {Fault::unavailable,
-            std::format(
+    return {ErrorKind::unavailable,
+            fmt::format(
                 "someone else has just changed the document \"{}\", and it is left as it is: run this again",
                 id)};
 }
 
-Error taken(const Source& source, const std::string& owner, Command command) {
+Error taken(const SourceFile& source, const std::string& owner, Command command) {
     return {
-        Fault::invalid,
-        std::format(
+        ErrorKind::invalid,
+        fmt::format(
             "the id \"{}\" has another text, from {}: choose another with {}, or take it over with --force",
             source.id, owner == documents::kUpload ? "an upload" : owner,
             command == Command::doc_sync ? "--prefix" : "--id")};
@@ -49,22 +50,22 @@ Error taken(const Source& source, const std::string& owner, Command command) {
 
 }  // namespace
 
-Intake::Intake(const Options& options)
+Ingest::Ingest(const Options& options)
     : options_(options),
       model_use_(model_use_of(options.client)),
       urls_(/*names_host=*/!options.client.url.empty() || options.runtime.remote) {}
 
-const std::map<std::string, Json>& Intake::list() {
+const std::map<std::string, Json>& Ingest::list() {
     if (listed_) return *listed_;
-    Json reply = client().call({.path = client::kDocuments});
+    Json reply = client().call({.path = cli::kDocuments});
     std::map<std::string, Json>& listed = listed_.emplace();
     for (const Json& entry : reply.at("data")) listed[entry.at("id")] = entry;
     return listed;
 }
 
-void Intake::store(std::span<const Source> sources) {
+void Ingest::store(std::span<const SourceFile> sources) {
     for (const auto [done, source] : std::views::enumerate(sources)) {
-        if (stop_signal() != 0) throw Error(Fault::unavailable, "stopped");
+        if (stop_signal() != 0) throw Error(ErrorKind::unavailable, "stopped");
         std::string text;
         try {
             text = read_input(source.file);
@@ -75,25 +76,24 @@ void Intake::store(std::span<const Source> sources) {
         Json earlier = find(source.id);
         try {
             store(source, text, std::move(earlier));
-        } catch (const api::Refusal&) {
+        } catch (const server::HttpError&) {
             report_failure(source.file, changed_meanwhile(source.id));
         } catch (const Error& failure) {
-            if (failure.fault() != Fault::invalid) throw;
-            report_failure(source.file,
-                           {failure.fault(), std::format("{}: {}", source.file, failure.what())});
+            if (failure.kind() != ErrorKind::invalid) throw;
+            report_failure(source.file, {failure.kind(), fmt::format("{}: {}", source.file, failure.what())});
         }
         stored_.update("Storing", done + 1, sources.size());
     }
     stored_.clear();
 }
 
-void Intake::store(const Source& source, const std::string& text, Json entry) {
+void Ingest::store(const SourceFile& source, const std::string& text, Json entry) {
     const ClientOptions& asked = options_.client;
     const bool exists = !entry.is_null();
     std::string use = asked.use;
     if (use.empty()) use = exists ? entry.at("for").get<std::string>() : "chat";
     const bool has_text = exists && entry.at("hash") == to_hex(digest_of_text(text));
-    const std::string owner = exists ? api::Field(entry)["source"].string_or("") : "";
+    const std::string owner = exists ? server::Field(entry)["source"].string_or("") : "";
     const bool is_own =
         source.url.empty() ? owner == documents::kUpload : urls_.path_in(owner) == urls_.path_in(source.url);
     // A document whose source is not known goes to the first file that comes for it.
@@ -114,25 +114,25 @@ void Intake::store(const Source& source, const std::string& text, Json entry) {
     tell(change, source.id);
 }
 
-void Intake::remove(const std::string& id) {
+void Ingest::remove(const std::string& id) {
     try {
         if (!options_.client.is_dry_run) {
-            client().call({.method = api::Method::remove,
-                           .path = client::kDocuments,
+            client().call({.method = server::Method::remove,
+                           .path = cli::kDocuments,
                            .id = id,
                            .headers = only_if_still(list().at(id))});
         }
-    } catch (const api::Refusal&) {
+    } catch (const server::HttpError&) {
         report_failure(id, changed_meanwhile(id));
         return;
     } catch (const Error& failure) {
-        if (failure.fault() != Fault::not_found) throw;
+        if (failure.kind() != ErrorKind::not_found) throw;
     }
     deleted_.push_back(id);
     tell("deleted", id);
 }
 
-void Intake::read() {
+void Ingest::read() {
     uint64_t total = 0;
     for (const size_t index : unread_) total += tokens_to_read(entries_[index]);
     const std::string activity = unread_.size() == 1
@@ -151,18 +151,18 @@ void Intake::read() {
             bar.update(activity, done + share - std::min(left, share), total);
         };
         try {
-            entry.update(client().call({.method = api::Method::post,
-                                        .path = client::kDocuments,
+            entry.update(client().call({.method = server::Method::post,
+                                        .path = cli::kDocuments,
                                         .id = entry.at("id"),
                                         .body = R"({"stream": true})",
                                         .query = {{"action", "prefill"}}},
                                        show_progress));
         } catch (const Error& failure) {
-            if (failure.fault() == Fault::not_found) continue;  // Someone has deleted it since.
-            if (failure.fault() != Fault::invalid) throw;
+            if (failure.kind() == ErrorKind::not_found) continue;  // Someone has deleted it since.
+            if (failure.kind() != ErrorKind::invalid) throw;
             bar.hide();
             const std::string id = entry.at("id");
-            report_failure(id, {failure.fault(), std::format("{}: {}", id, failure.what())});
+            report_failure(id, {failure.kind(), fmt::format("{}: {}", id, failure.what())});
         }
         done += share;
         read_tokens_ += entry.value(Json::json_pointer("/timings/prompt_n"), 0UZ);
@@ -170,27 +170,27 @@ void Intake::read() {
     }
 }
 
-void Intake::report_failure(const std::string& file, const Error& failure) {
+void Ingest::report_failure(const std::string& file, const Error& failure) {
     stored_.hide();
     log::error("{}", failure.what());
     failures_.push_back({{"file", file}, {"message", failure.what()}});
-    if (status_ == 0) status_ = exit_status(failure.fault());
+    if (status_ == 0) status_ = exit_status(failure.kind());
 }
 
-int Intake::finish() {
+int Ingest::finish() {
     if (options_.client.json) {
-        print_line(api::to_text(
+        print_line(server::to_text(
             {{"object", "list"}, {"data", entries_}, {"deleted", deleted_}, {"failed", failures_}}));
     }
     if (entries_.empty() && deleted_.empty() && failures_.size() == 1) return status_;
     counts_["failed"] = failures_.size();
     std::vector<std::string> parts;
     for (const char* change : {"added", "updated", "unchanged", "deleted", "failed"}) {
-        if (counts_[change] > 0) parts.push_back(std::format("{} {}", counts_[change], change));
+        if (counts_[change] > 0) parts.push_back(fmt::format("{} {}", counts_[change], change));
     }
     std::string summary = parts.empty() ? "There are no files." : joined(parts, ", ") + '.';
     if (read_tokens_ > 0)
-        summary += std::format(" Read {} in {:.2f} s.", counted(read_tokens_, "token"), read_ms_ / 1000);
+        summary += fmt::format(" Read {} in {:.2f} s.", counted(read_tokens_, "token"), read_ms_ / 1000);
     if (options_.client.is_dry_run)
         summary += " This was a dry run, so nothing has changed.";
     else if (options_.client.reads && !entries_.empty() && !has_model(options_, model_use_))
@@ -199,54 +199,54 @@ int Intake::finish() {
     return status_;
 }
 
-Json Intake::find(const std::string& id) {
+Json Ingest::find(const std::string& id) {
     if (listed_) return listed_->contains(id) ? listed_->at(id) : Json();
     Client& connected = client();  // A model that does not exist is not to pass for a document that does not.
     try {
-        Json entry = connected.call({.path = client::kDocuments, .id = id});
+        Json entry = connected.call({.path = cli::kDocuments, .id = id});
         entry.erase("text");
         return entry;
     } catch (const Error& failure) {
-        if (failure.fault() == Fault::not_found) return nullptr;
-        if (failure.fault() != Fault::unavailable) throw;
+        if (failure.kind() == ErrorKind::not_found) return nullptr;
+        if (failure.kind() != ErrorKind::unavailable) throw;
     }
     // A document whose text is damaged is still listed.
     return list().contains(id) ? list().at(id) : Json();
 }
 
 /// Whether the stored text is still the one that its entry's hash stands for.
-bool Intake::is_sound(const Json& entry) {
+bool Ingest::is_sound(const Json& entry) {
     try {
-        const std::string tag = std::format("{:?}", entry.at("hash").get<std::string>());
-        client().call(
-            {.path = client::kDocuments, .id = entry.at("id"), .headers = {{"if-none-match", tag}}});
+        const std::string tag = fmt::format("{:?}", entry.at("hash").get<std::string>());
+        client().call({.path = cli::kDocuments, .id = entry.at("id"), .headers = {{"if-none-match", tag}}});
         return true;
     } catch (const Error& failure) {
-        if (failure.fault() == Fault::not_found)
+        if (failure.kind() == ErrorKind::not_found)
             return true;  // Someone has just deleted it, which is to hold.
-        if (failure.fault() != Fault::unavailable) throw;
+        if (failure.kind() != ErrorKind::unavailable) throw;
         return false;
     }
 }
 
-Json Intake::put(const Source& source, const std::string& text, const std::string& use, const Json& earlier) {
-    return client().call({.method = api::Method::put,
-                          .path = client::kDocuments,
+Json Ingest::put(const SourceFile& source, const std::string& text, const std::string& use,
+                 const Json& earlier) {
+    return client().call({.method = server::Method::put,
+                          .path = cli::kDocuments,
                           .id = source.id,
-                          .body = api::to_text({{"text", text}, {"for", use}, {"cache_prompt", false}}),
+                          .body = server::to_text({{"text", text}, {"for", use}, {"cache_prompt", false}}),
                           .query = {{"source", source.url.empty() ? documents::kUpload : source.url}},
                           .headers = only_if_still(earlier)});
 }
 
-void Intake::tell(const std::string& change, const std::string& id) {
+void Ingest::tell(const std::string& change, const std::string& id) {
     ++counts_[change];
     const bool is_noise = change == "unchanged" && options_.command == Command::doc_sync;
     if (options_.client.json || is_noise) return;
     stored_.hide();
-    print_line(std::format("{:<9} {}", change, id));
+    print_line(fmt::format("{:<9} {}", change, id));
 }
 
-Client& Intake::client() {
+Client& Ingest::client() {
     return client_ ? *client_ : client_.emplace(connect(options_, model_use_));
 }
 

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "cli/client/connection.h"
 #include "cli/commands/folder_files.h"
 #include "cli/terminal/progress_bar.h"
-#include "base/error.h"
 
 namespace reprise::cli {
 
@@ -22,16 +22,16 @@ namespace reprise::cli {
 ///
 /// Others may change the documents meanwhile. Each change here names the version that it is meant for, and
 /// reading writes nothing, so theirs are never undone.
-class Intake {
+class Ingest {
 public:
-    explicit Intake(const Options& options);
+    explicit Ingest(const Options& options);
 
     [[nodiscard]] const FileUrls& urls() const { return urls_; }
 
     /// All the entries by id, as they were at the first call. Asking also saves a call for each file.
     const std::map<std::string, Json>& list();
 
-    void store(std::span<const Source> sources);
+    void store(std::span<const SourceFile> sources);
 
     /// `id` must be one that list() gave.
     void remove(const std::string& id);
@@ -45,10 +45,10 @@ public:
     int finish();
 
 private:
-    void store(const Source& source, const std::string& text, Json entry);
+    void store(const SourceFile& source, const std::string& text, Json entry);
     Json find(const std::string& id);
     bool is_sound(const Json& entry);
-    Json put(const Source& source, const std::string& text, const std::string& use, const Json& earlier);
+    Json put(const SourceFile& source, const std::string& text, const std::string& use, const Json& earlier);
     void tell(const std::string& change, const std::string& id);
 
     /// Made when first needed, so that a slip in a file's name is told before a model is loaded.

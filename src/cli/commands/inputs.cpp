@@ -1,5 +1,6 @@
 #include "cli/commands/inputs.h"
 
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,12 +10,11 @@
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
-#include <format>
 #include <nlohmann/json.hpp>
 
-#include "cli/terminal/terminal.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/terminal/terminal.h"
 #include "documents/extract/text.h"
 
 namespace reprise::cli {
@@ -32,12 +32,12 @@ std::string read_standard_input() {
     while (const size_t size = std::fread(chunk.data(), 1, chunk.size(), stdin)) {
         bytes.append(chunk.data(), size);
         if (bytes.size() > documents::kMaxFileBytes) {
-            throw Error(Fault::invalid, std::format("{} is larger than {} MiB: give less", kPipedText,
-                                                    documents::kMaxFileBytes / kMiB));
+            throw Error(ErrorKind::invalid, fmt::format("{} is larger than {} MiB: give less", kPipedText,
+                                                        documents::kMaxFileBytes / kMiB));
         }
     }
     if (std::ferror(stdin) != 0)
-        throw Error(Fault::unavailable, std::format("cannot read {}: {}", kPipedText, errno_text()));
+        throw Error(ErrorKind::unavailable, fmt::format("cannot read {}: {}", kPipedText, errno_text()));
     return bytes;
 }
 
@@ -134,8 +134,8 @@ std::vector<Input> read_files_and_pipe(std::span<const std::string> files, bool 
     return inputs;
 }
 
-api::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs) {
-    api::Json field = api::Json::array();
+server::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs) {
+    server::Json field = server::Json::array();
     for (const std::string& id : ids) field.push_back(id);
     for (const auto& [name, text] : inputs) field.push_back({{"text", text}, {"name", name}});
     return field;
@@ -144,7 +144,7 @@ api::Json document_field(std::span<const std::string> ids, std::span<const Input
 std::string reading_of(std::span<const std::string> ids, std::span<const Input> inputs) {
     const size_t count = ids.size() + inputs.size();
     if (count == 0) return "Reading";
-    if (count > 1) return std::format("Reading {} texts", count);
+    if (count > 1) return fmt::format("Reading {} texts", count);
     return "Reading " + (ids.empty() ? inputs.front().name : ids.front());
 }
 

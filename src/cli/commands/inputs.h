@@ -32,7 +32,7 @@ std::vector<Input> read_files(std::span<const std::string> files);
 std::vector<Input> read_files_and_pipe(std::span<const std::string> files, bool needs_text);
 
 /// A request's `document`: the ids, and then the texts, which are not stored.
-api::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs);
+server::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs);
 
 /// What a progress bar says while those are read.
 std::string reading_of(std::span<const std::string> ids, std::span<const Input> inputs);

@@ -9,7 +9,7 @@
 namespace reprise::cli {
 namespace {
 
-using api::Json;
+using server::Json;
 
 /// The flags that are not named as the fields that they set.
 constexpr auto kRenamed = std::to_array<std::pair<const char*, const char*>>({
@@ -41,15 +41,16 @@ Json or_minus_one(const std::optional<T>& number) {
 }
 
 Json all_fields(const Options& options) {
-    const engine::Sampling& sampling = options.defaults.sampling;
+    const sampling::SamplingParams& sampling = options.defaults.sampling;
     Json fields = {{"n_predict", or_minus_one(options.defaults.max_tokens)},
                    {"seed", or_minus_one(sampling.seed)},
                    {"ignore_eos", sampling.ignore_eos},
                    {"dry_sequence_breakers", sampling.dry_sequence_breakers},
                    {"reasoning_format", options.defaults.extracts_reasoning ? "auto" : "none"}};
-    for (const auto& knob : engine::kRealKnobs) fields[knob.name] = sampling.*knob.member;
-    for (const auto& knob : engine::kIntegerKnobs) fields[knob.name] = sampling.*knob.member;
-    for (const engine::Stage stage : sampling.stages) fields["samplers"].push_back(engine::name(stage));
+    for (const auto& spec : sampling::kFloatParams) fields[spec.name] = sampling.*spec.member;
+    for (const auto& spec : sampling::kIntegerParams) fields[spec.name] = sampling.*spec.member;
+    for (const sampling::SamplerType stage : sampling.stages)
+        fields["samplers"].push_back(sampling::name(stage));
     for (const auto [token, amount] : sampling.biases)
         fields["logit_bias"].push_back(
             Json::array({token, amount < 0 && std::isinf(amount) ? Json(false) : Json(amount)}));

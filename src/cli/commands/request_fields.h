@@ -1,12 +1,12 @@
 #pragma once
 
-#include "server/http/json.h"
 #include "cli/flags/options.h"
+#include "server/http/json.h"
 
 namespace reprise::cli {
 
 /// The fields that make a server answer a chat as the flags would make a local model. Where no flag was
 /// given, the server's own default holds.
-api::Json request_fields(const Options& options);
+server::Json request_fields(const Options& options);
 
 }  // namespace reprise::cli

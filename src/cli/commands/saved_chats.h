@@ -11,9 +11,9 @@ namespace reprise::cli {
 
 /// A tenant's conversations, each in a file that only its owner can read. A file is a chat request:
 /// `document` and `messages`. Every failure is an Error.
-class Sessions {
+class SavedChats {
 public:
-    Sessions(const std::filesystem::path& store, const std::string& tenant);
+    SavedChats(const std::filesystem::path& store, const std::string& tenant);
 
     struct Listed {
         std::string name;
@@ -31,10 +31,10 @@ public:
     [[nodiscard]] static std::string new_name();
 
     /// Null if there is none of this name.
-    [[nodiscard]] api::Json load(const std::string& name) const;
+    [[nodiscard]] server::Json load(const std::string& name) const;
 
     /// Replaces the file whole, or not at all.
-    void save(const std::string& name, const api::Json& conversation) const;
+    void save(const std::string& name, const server::Json& conversation) const;
 
     /// Throws a `not_found` Error if there is none of this name.
     void remove(const std::string& name) const;

@@ -2,13 +2,13 @@
 #include <cstdlib>
 #include <thread>
 
-#include "server/residence.h"
-#include "server/http/server.h"
+#include "base/log.h"
+#include "base/os/file.h"
 #include "cli/commands/commands.h"
 #include "cli/served_model.h"
 #include "cli/signals.h"
-#include "base/os/file.h"
-#include "base/log.h"
+#include "server/http/server.h"
+#include "server/residence.h"
 
 namespace reprise::cli {
 namespace {
@@ -18,11 +18,11 @@ constexpr std::chrono::seconds kShutdownGrace{1};
 
 /// Loading a model can take minutes, at start-up or after a sleep, and cannot be interrupted. There is no
 /// state to write meanwhile, so a stop signal ends the process on the spot.
-class AbandonableLoader final : public api::Loader {
+class AbandonableLoader final : public server::Loader {
 public:
-    AbandonableLoader(api::Loader& loader, api::Server& server) : loader_(loader), server_(server) {}
+    AbandonableLoader(server::Loader& loader, server::Server& server) : loader_(loader), server_(server) {}
 
-    const api::Backend& load() override {
+    const server::Backend& load() override {
         const std::jthread watcher = watch_for_stop_signal([this] {
             server_.stop_listening();
             std::_Exit(EXIT_SUCCESS);
@@ -33,8 +33,8 @@ public:
     void unload() override { loader_.unload(); }
 
 private:
-    api::Loader& loader_;
-    api::Server& server_;
+    server::Loader& loader_;
+    server::Server& server_;
 };
 
 /// Ends the process after `delay`, unless it has ended by then. A client can hold a thread for as long as it
@@ -52,12 +52,12 @@ void exit_after(std::chrono::seconds delay) {
 int run_serve(const Options& options) {
     catch_stop_signals();
     // What can fail at once comes before the model, which may take minutes to download.
-    api::Server server(options.listening);
-    documents::Library documents(options.runtime.store, options.runtime.remote);
+    server::Server server(options.listening);
+    documents::DocumentStore documents(options.runtime.store, options.runtime.remote);
     if (!options.slot_folder.empty()) make_private_directory(options.slot_folder);
     ServedModel model(options, documents);
     AbandonableLoader loader(model, server);
-    api::Residence residence(loader, options.residence);
+    server::ModelManager residence(loader, options.residence);
 
     server.open(residence);
     log::info("listening on {}", server.url());

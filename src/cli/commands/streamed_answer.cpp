@@ -1,16 +1,17 @@
 #include "cli/commands/streamed_answer.h"
 
+#include <fmt/format.h>
+
 #include <chrono>
 #include <cstdio>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "cli/terminal/progress_bar.h"
-#include "cli/commands/request_fields.h"
-#include "cli/terminal/terminal.h"
 #include "base/error.h"
 #include "base/utf8.h"
+#include "cli/commands/request_fields.h"
+#include "cli/terminal/progress_bar.h"
+#include "cli/terminal/terminal.h"
 
 namespace reprise::cli {
 namespace {
@@ -78,10 +79,10 @@ Json receive_answer(Client& client, const Json& request, const std::string& acti
             content.write(text);
         }
     };
-    Json reply = client.call({.method = api::Method::post, .path = kChatRoute, .body = api::to_text(request)},
-                             on_event);
+    Json reply = client.call(
+        {.method = server::Method::post, .path = kChatRoute, .body = server::to_text(request)}, on_event);
     if (!reply.contains("timings"))
-        throw Error(Fault::unavailable, "the answer broke off: check the server's log");
+        throw Error(ErrorKind::unavailable, "the answer broke off: check the server's log");
     reply["object"] = "chat.completion";
     reply["choices"] = Json::array({{{"finish_reason", finish_reason}, {"index", 0}, {"message", message}}});
     return reply;
@@ -92,7 +93,7 @@ const char* remark_on_length(Client& client, const Json& reply, const Options& o
                         options.defaults.max_tokens != reply["timings"].at("predicted_n").get<size_t>();
     if (!is_cut) return "";
     if (!options.client.url.empty()) return " The server's -c or -n cut the answer short.";
-    const Json model = client.call({.method = api::Method::get, .path = "/v1/models"})["data"][0]["meta"];
+    const Json model = client.call({.method = server::Method::get, .path = "/v1/models"})["data"][0]["meta"];
     return model.at("n_ctx") < model.at("n_ctx_train") ? " The answer filled the context: raise -c."
                                                        : " The answer filled the model's whole context.";
 }
@@ -107,7 +108,7 @@ void require_whole_json(const Json& reply, const Options& options) {
                               ? !value.is_discarded() && !value.is_number()
                               : !value.is_discarded() || !options.defaults.extracts_reasoning;
     if (is_whole) return;
-    throw Error(Fault::invalid,
+    throw Error(ErrorKind::invalid,
                 choice["finish_reason"] == "length"
                     ? "the answer was cut short, and does not satisfy the schema: raise -n or -c"
                     : "a stop string ended the answer, which does not satisfy the schema: remove it");
@@ -132,7 +133,7 @@ Json opening_messages(const ClientOptions& options) {
 
 Json user_message(const std::string& text) {
     if (text.empty() || !utf8::is_valid(text))
-        throw Error(Fault::invalid, "the question must be text in UTF-8, and not empty");
+        throw Error(ErrorKind::invalid, "the question must be text in UTF-8, and not empty");
     return {{"role", "user"}, {"content", text}};
 }
 
@@ -144,7 +145,7 @@ void print_answer(Client& client, const Options& options, Json request, const st
         {{"stream", true}, {"return_progress", true}, {"stream_options", {{"include_usage", true}}}});
     message = {{"role", "assistant"}, {"content", ""}};
     const Json reply = receive_answer(client, request, activity, !options.client.json, message);
-    if (options.client.json) print_line(api::to_text(reply));
+    if (options.client.json) print_line(server::to_text(reply));
     remark(reuse_report(reply["timings"]) + remark_on_length(client, reply, options));
     if (!options.schema.empty()) require_whole_json(reply, options);
 }
@@ -160,12 +161,12 @@ Json read_ahead(Client& client, const std::string& route, Json request, const st
     const Clock::time_point start = Clock::now();
     ProgressBar bar(ProgressBar::Unit::tokens);
     const Json reply =
-        client.call({.method = api::Method::post, .path = route, .body = api::to_text(request)},
+        client.call({.method = server::Method::post, .path = route, .body = server::to_text(request)},
                     [&](const Json& event) { show_progress(bar, activity, event); });
     if (reply.contains(Json::json_pointer("/usage/cache_read_input_tokens")))
         return timings_from(reply["usage"], Clock::now() - start);
     if (!reply.contains("timings"))
-        throw Error(Fault::invalid, std::format("{} has read no prompt: check --route", route));
+        throw Error(ErrorKind::invalid, fmt::format("{} has read no prompt: check --route", route));
     return reply["timings"];
 }
 
@@ -179,7 +180,7 @@ std::string reuse_report(const Json& timings) {
     const size_t reused = timings.at("cache_n");
     const size_t read = timings.at("prompt_n");
     const std::string source = timings.value(Json::json_pointer("/cache/source"), "the cache");
-    return std::format("Reused {} of {} tokens{} and read {} in {:.2f} s.", reused, reused + read,
+    return fmt::format("Reused {} of {} tokens{} and read {} in {:.2f} s.", reused, reused + read,
                        reused > 0 ? " from " + source : "", read,
                        timings.at("prompt_ms").get<double>() / 1000);
 }

@@ -1,15 +1,16 @@
 // `reprise doc sync`: which of the documents are a folder's, and which of those may go.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
-#include <format>
 #include <set>
 
-#include "cli/commands/commands.h"
-#include "cli/commands/inputs.h"
-#include "cli/commands/ingest.h"
-#include "cli/terminal/terminal.h"
 #include "base/document_span.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/ingest.h"
+#include "cli/commands/inputs.h"
+#include "cli/terminal/terminal.h"
 
 namespace reprise::cli {
 namespace {
@@ -33,7 +34,7 @@ bool has_text_of_any(const SyncedFolder& folder, std::span<const std::string> id
                      const std::map<std::string, Json>& entries) {
     std::set<std::string> hashes;
     for (const std::string& id : ids) hashes.insert(entries.at(id).at("hash").get<std::string>());
-    return std::ranges::any_of(folder.sources(), [&](const Source& source) {
+    return std::ranges::any_of(folder.sources(), [&](const SourceFile& source) {
         try {
             return hashes.contains(to_hex(digest_of_text(read_input(source.file))));
         } catch (const Error&) {
@@ -49,7 +50,7 @@ std::vector<std::string> plan_deletions(const SyncedFolder& folder, const std::s
     Tally own;
     Tally unknown;  // Stored before sources were kept. Only a prefix suggests that they are this folder's.
     for (const auto& [id, entry] : entries) {
-        const std::string source = api::Field(entry)["source"].string_or("");
+        const std::string source = server::Field(entry)["source"].string_or("");
         if (source.empty() ? prefix.empty() || !id.starts_with(prefix) : !folder.gave(id, source)) continue;
         Tally& tally = source.empty() ? unknown : own;
         (folder.has_file_for(id) ? tally.kept : tally.gone).push_back(id);
@@ -60,14 +61,14 @@ std::vector<std::string> plan_deletions(const SyncedFolder& folder, const std::s
     // A text that is still there was only renamed.
     if (own.kept.empty() && unknown.kept.empty() && !has_text_of_any(folder, gone, entries)) {
         throw Error(
-            Fault::invalid,
-            std::format("--delete would remove all {} of {}, so nothing is changed: check that it is the "
+            ErrorKind::invalid,
+            fmt::format("--delete would remove all {} of {}, so nothing is changed: check that it is the "
                         "right folder and is mounted, or give --force",
                         counted(gone.size(), "document"), options.arguments.front()));
     }
     // Another folder of the same name may have files of the same names, but hardly of the same texts.
     if (unknown.gone.empty() || has_text_of_any(folder, unknown.kept, entries)) return gone;
-    remark(std::format("Keeping {} under {} whose source is not known. --force deletes them.",
+    remark(fmt::format("Keeping {} under {} whose source is not known. --force deletes them.",
                        counted(unknown.gone.size(), "document"), prefix));
     return own.gone;
 }
@@ -76,24 +77,24 @@ std::vector<std::string> plan_deletions(const SyncedFolder& folder, const std::s
 
 int sync_documents(const Options& options) {
     const std::string& path = options.arguments.front();
-    if (path.empty()) throw Error(Fault::invalid, "the folder's name is empty");
+    if (path.empty()) throw Error(ErrorKind::invalid, "the folder's name is empty");
     const std::string prefix = prefix_for(path, options.client);
-    Intake intake(options);
-    const SyncedFolder folder(path, prefix, options.runtime.store, intake.urls());
-    const std::map<std::string, Json>& entries = intake.list();
+    Ingest ingest(options);
+    const SyncedFolder folder(path, prefix, options.runtime.store, ingest.urls());
+    const std::map<std::string, Json>& entries = ingest.list();
     // What could not be seen may well be there still.
     const char* outcome = options.client.deletes ? "; so nothing is deleted" : "";
     for (const std::string& fault : folder.faults())
-        intake.report_failure(path, {Fault::unavailable, fault + outcome});
+        ingest.report_failure(path, {ErrorKind::unavailable, fault + outcome});
     std::vector<std::string> gone;
     if (options.client.deletes && folder.faults().empty())
         gone = plan_deletions(folder, prefix, entries, options);
 
     // Storing comes first, so that a renamed file's state passes to its new id.
-    intake.store(folder.sources());
-    for (const std::string& id : gone) intake.remove(id);
-    intake.read();
-    return intake.finish();
+    ingest.store(folder.sources());
+    for (const std::string& id : gone) ingest.remove(id);
+    ingest.read();
+    return ingest.finish();
 }
 
 }  // namespace reprise::cli

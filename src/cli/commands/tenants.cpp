@@ -1,30 +1,32 @@
 // `reprise tenant`: the owner's view of a store. Over HTTP, no key sees another tenant.
 
+#include <fmt/format.h>
+
 #include <cstdlib>
-#include <format>
 #include <nlohmann/json.hpp>
 
-#include "server/http/json.h"
 #include "cli/commands/commands.h"
 #include "cli/exit_status.h"
 #include "cli/terminal/terminal.h"
 #include "documents/document_store.h"
+#include "server/http/json.h"
 
 namespace reprise::cli {
 
 int list_tenants(const Options& options) {
-    const std::vector<documents::TenantTotals> tenants = documents::Library(options.runtime.store).tenants();
+    const std::vector<documents::TenantTotals> tenants =
+        documents::DocumentStore(options.runtime.store).tenants();
     if (options.client.json) {
-        api::Json data = api::Json::array();
+        server::Json data = server::Json::array();
         for (const auto& [name, count, bytes] : tenants)
             data.push_back({{"name", name}, {"documents", count}, {"bytes", bytes}});
-        print_line(api::to_text({{"object", "list"}, {"data", std::move(data)}}));
+        print_line(server::to_text({{"object", "list"}, {"data", std::move(data)}}));
     } else if (tenants.empty()) {
         remark("No tenant has a document.");
     } else {
-        print_line(std::format("{:>9}  {:>9}  {}", "DOCUMENTS", "SIZE", "TENANT"), Tone::bold);
+        print_line(fmt::format("{:>9}  {:>9}  {}", "DOCUMENTS", "SIZE", "TENANT"), Tone::bold);
         for (const auto& [name, count, bytes] : tenants)
-            print_line(std::format("{:>9}  {:>9}  {}", count, size_text(bytes), name));
+            print_line(fmt::format("{:>9}  {:>9}  {}", count, size_text(bytes), name));
     }
     return EXIT_SUCCESS;
 }
@@ -32,20 +34,21 @@ int list_tenants(const Options& options) {
 int move_documents(const Options& options) {
     const std::string& from = options.arguments[0];
     const std::string& to = options.arguments[1];
-    if (to.empty() || to == from) throw Error(Fault::invalid, "name another tenant to move the documents to");
-    documents::Library library(options.runtime.store, options.runtime.remote);
+    if (to.empty() || to == from)
+        throw Error(ErrorKind::invalid, "name another tenant to move the documents to");
+    documents::DocumentStore library(options.runtime.store, options.runtime.remote);
     std::vector<std::string> ids(options.arguments.begin() + 2, options.arguments.end());
     if (ids.empty()) {
-        for (const documents::Entry& entry : library.list(from)) ids.push_back(entry.id);
+        for (const documents::DocumentInfo& entry : library.list(from)) ids.push_back(entry.id);
     }
     if (ids.empty()) {
         throw Error(
-            Fault::not_found,
-            std::format("the tenant {:?} has no documents: `reprise tenant ls` lists those that do", from));
+            ErrorKind::not_found,
+            fmt::format("the tenant {:?} has no documents: `reprise tenant ls` lists those that do", from));
     }
     return for_each_named(ids, [&](const std::string& id) {
         library.move(from, to, id);
-        print_line(options.client.json ? api::to_text({{"id", id}, {"from", from}, {"to", to}})
+        print_line(options.client.json ? server::to_text({{"id", id}, {"from", from}, {"to", to}})
                                        : "moved     " + id);
     });
 }

@@ -2,11 +2,11 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inputs.h"
 #include "cli/commands/streamed_answer.h"
 #include "cli/terminal/terminal.h"
-#include "base/error.h"
 
 namespace reprise::cli {
 namespace {
@@ -40,7 +40,7 @@ std::string route_for(const Json& json) {
 }
 
 /// Null if `text` is not a JSON object.
-Json object_in(const std::string& text) try { return api::parse_body(text); } catch (const Error&) {
+Json object_in(const std::string& text) try { return server::parse_body(text); } catch (const Error&) {
     return nullptr;
 }
 
@@ -51,7 +51,7 @@ Reading of_text(const std::string& text, const ClientOptions& options, std::stri
         if (!route.empty()) return {std::move(route), std::move(json), std::move(activity)};
     }
     if (!options.route.empty())
-        throw Error(Fault::invalid, "--route is for a saved request, which is a JSON object");
+        throw Error(ErrorKind::invalid, "--route is for a saved request, which is a JSON object");
     if (options.use == "chat")
         return {kChatRoute, chat_about(Json::array({{{"text", text}}})), std::move(activity)};
     return {"/completion", {{"prompt", text}}, std::move(activity)};
@@ -71,7 +71,7 @@ std::vector<Reading> readings_of(const Options& options) {
     if (!asked.prompt.empty()) readings.push_back(of_text(asked.prompt, asked, "Reading the prompt"));
     for (const Input& input : read_files_and_pipe(options.arguments, /*needs_text=*/readings.empty()))
         readings.push_back(of_text(input.text, asked, reading_of({}, {&input, 1})));
-    if (readings.empty()) throw Error(Fault::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
+    if (readings.empty()) throw Error(ErrorKind::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
     return readings;
 }
 
@@ -82,7 +82,7 @@ int run_warm(const Options& options) {
     Client client = connect(options, ModelUse::always);
     for (const auto& [route, request, activity] : readings) {
         const Json timings = read_ahead(client, route, request, activity);
-        print_line(options.client.json ? api::to_text({{"route", route}, {"timings", timings}})
+        print_line(options.client.json ? server::to_text({{"route", route}, {"timings", timings}})
                                        : reuse_report(timings));
     }
     return EXIT_SUCCESS;

@@ -1,16 +1,17 @@
 #include "cli/flags/adapter_flags.h"
 
-#include <array>
-#include <format>
+#include <fmt/format.h>
 
-#include "cli/flags/flag_values.h"
+#include <array>
+
 #include "base/error.h"
+#include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
 namespace {
 
 using Value = std::string_view;
-using engine::AdapterOptions;
+using model::AdapterOptions;
 
 template <auto List>
 void add_files(Options& to, Value value) {
@@ -23,22 +24,22 @@ void add_scaled_files(Options& to, Value value) {
     for (const std::string& item : parse_list(value)) {
         const size_t colon = item.rfind(':');
         if (colon == 0 || colon == std::string::npos)
-            throw Error(Fault::invalid,
-                        std::format("must be FILE:SCALE, as in tone.gguf:0.5, not {:?}", item));
+            throw Error(ErrorKind::invalid,
+                        fmt::format("must be FILE:SCALE, as in tone.gguf:0.5, not {:?}", item));
         (to.runtime.engine.adapters.*List)
-            .push_back({.path = item.substr(0, colon),
-                        .scale = parse_number(item.substr(colon + 1), -engine::kLargestScale,
-                                              engine::kLargestScale)});
+            .push_back(
+                {.path = item.substr(0, colon),
+                 .scale = parse_number(item.substr(colon + 1), -model::kLargestScale, model::kLargestScale)});
     }
 }
 
 void set_layer_range(Options& to, Value value) {
     const size_t space = value.find(' ');
-    if (space == Value::npos) throw Error(Fault::invalid, "must be two layers, as in 10 20");
+    if (space == Value::npos) throw Error(ErrorKind::invalid, "must be two layers, as in 10 20");
     // As on `llama-server`, -1 is no bound either.
     const size_t first = parse_limit(value.substr(0, space)).value_or(0);
     const size_t last = parse_limit(value.substr(space + 1)).value_or(0);
-    if (last != 0 && last < first) throw Error(Fault::invalid, "must give the lower layer first");
+    if (last != 0 && last < first) throw Error(ErrorKind::invalid, "must give the lower layer first");
     to.runtime.engine.adapters.first_layer = first;
     to.runtime.engine.adapters.last_layer = last;
 }

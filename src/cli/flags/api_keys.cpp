@@ -1,8 +1,9 @@
 #include "cli/flags/api_keys.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <map>
 #include <ranges>
 #include <regex>
@@ -14,6 +15,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/printable.h"
 #include "documents/extract/text.h"
 
 namespace reprise::cli {
@@ -88,14 +90,14 @@ bool is_key_and_name(const std::string& first, const std::string& second) {
 
 void require_visible(const std::string& word) {
     if (word.size() > kMaxKeyBytes)
-        throw Error(Fault::invalid, std::format("is longer than {} bytes", kMaxKeyBytes));
-    if (std::format("{:?}", word).contains("\\u{"))
-        throw Error(Fault::invalid, "has a character that cannot be seen, such as a no-break space");
+        throw Error(ErrorKind::invalid, fmt::format("is longer than {} bytes", kMaxKeyBytes));
+    if (in_quotes(word).contains("\\u{"))
+        throw Error(ErrorKind::invalid, "has a character that cannot be seen, such as a no-break space");
 }
 
 void refuse_mistakes(const std::string& key, std::span<const KeyMistake> mistakes) {
     for (const auto& [pattern, description] : mistakes) {
-        if (has_shape(key, pattern)) throw Error(Fault::invalid, description);
+        if (has_shape(key, pattern)) throw Error(ErrorKind::invalid, description);
     }
 }
 
@@ -110,51 +112,53 @@ std::vector<std::string> words_of_key_line(const std::string& line) {
 /// Empty if the line names none. Throws an Error that reads on from "line N" unless its first word is a key.
 std::string tenant_of_key_line(std::span<const std::string> words) {
     std::ranges::for_each(words, require_visible);
-    if (words.size() > 2) throw Error(Fault::invalid, "has more than two words");
+    if (words.size() > 2) throw Error(ErrorKind::invalid, "has more than two words");
     if (words.size() == 2 && words[1].starts_with(kTenantField) && words[1] != kTenantField)
         return words[1].substr(kTenantField.size());
     refuse_mistakes(words[0], kMistakesAnywhere);
     refuse_mistakes(words[0], kMistakesInFiles);
     if (words.size() == 1) return {};
     if (!is_key_and_name(words[0], words[1]))
-        throw Error(Fault::invalid, "has two words that are not clearly a key and then a name");
+        throw Error(ErrorKind::invalid, "has two words that are not clearly a key and then a name");
     return words[1];
 }
 
 std::string read_key_file(const std::filesystem::path& path) try {
     return documents::read_text(path);
 } catch (const Error& failure) {
-    throw Error(Fault::invalid, std::format("must be a text file that holds keys: {}", failure.what()));
+    throw Error(ErrorKind::invalid, fmt::format("must be a text file that holds keys: {}", failure.what()));
 }
 
 }  // namespace
 
-void add_key_list(api::Keyring& keys, std::string_view list) {
+void add_key_list(server::ApiKeys& keys, std::string_view list) {
     std::error_code absent;
     if (list.find_first_of("./") != std::string_view::npos && std::filesystem::is_regular_file(list, absent))
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "must be keys, and not the name of a file: that goes with --api-key-file");
     // An unset shell variable must not leave the server open.
-    if (list.empty()) throw Error(Fault::invalid, "must be keys with commas between them, and none empty");
+    if (list.empty())
+        throw Error(ErrorKind::invalid, "must be keys with commas between them, and none empty");
     for (const auto [index, item] : list | std::views::split(',') | std::views::enumerate) {
         constexpr const char* kSpace = " \t\r\n";
         std::string key(std::from_range, item);
         key.erase(key.find_last_not_of(kSpace) + 1).erase(0, key.find_first_not_of(kSpace));
         try {
-            if (key.empty()) throw Error(Fault::invalid, "is empty");
+            if (key.empty()) throw Error(ErrorKind::invalid, "is empty");
             if (key.find_first_of("\r\n") != std::string::npos)
-                throw Error(Fault::invalid, "has several lines");
+                throw Error(ErrorKind::invalid, "has several lines");
             require_visible(key);
             refuse_mistakes(key, kMistakesAnywhere);
         } catch (const Error& mistake) {
-            throw Error(Fault::invalid, std::format("must be keys with commas between them, but key {} {}",
-                                                    index + 1, mistake.what()));
+            throw Error(ErrorKind::invalid,
+                        fmt::format("must be keys with commas between them, but key {} {}", index + 1,
+                                    mistake.what()));
         }
         keys.add(key);
     }
 }
 
-void add_key_file(api::Keyring& keys, const std::filesystem::path& path) {
+void add_key_file(server::ApiKeys& keys, const std::filesystem::path& path) {
     std::istringstream text(read_key_file(path));
     bool has_key = false;
     size_t number = 1;
@@ -167,19 +171,20 @@ void add_key_file(api::Keyring& keys, const std::filesystem::path& path) {
             const KeyLikeness likeness = words.size() == 1 ? key_likeness(words.front()) : KeyLikeness::clear;
             if (std::exchange(follows_plain_word, likeness == KeyLikeness::none) &&
                 likeness == KeyLikeness::certain)
-                throw Error(Fault::invalid,
+                throw Error(ErrorKind::invalid,
                             "comes after a lone word that may be its name, and would be a key");
         } catch (const Error& mistake) {
             throw Error(
-                Fault::invalid,
-                std::format("must have KEY or KEY NAME on each line, but line {} {}. Correct it or, if it "
+                ErrorKind::invalid,
+                fmt::format("must have KEY or KEY NAME on each line, but line {} {}. Correct it or, if it "
                             "does start with the key, write it as KEY tenant=NAME",
                             number, mistake.what()));
         }
         has_key = true;
     }
     if (!has_key)
-        throw Error(Fault::invalid, std::format("must be a file that holds keys, not {:?}", path.string()));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("must be a file that holds keys, not {:?}", path.string()));
 }
 
 }  // namespace reprise::cli

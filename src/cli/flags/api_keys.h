@@ -10,9 +10,9 @@
 namespace reprise::cli {
 
 /// Adds keys with commas between them.
-void add_key_list(api::Keyring& keys, std::string_view list);
+void add_key_list(server::ApiKeys& keys, std::string_view list);
 
 /// Adds those of a text file, whose lines are `KEY`, `KEY NAME`, `KEY tenant=NAME` or comments.
-void add_key_file(api::Keyring& keys, const std::filesystem::path& path);
+void add_key_file(server::ApiKeys& keys, const std::filesystem::path& path);
 
 }  // namespace reprise::cli

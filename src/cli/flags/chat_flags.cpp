@@ -1,16 +1,17 @@
 #include "cli/flags/chat_flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <ctime>
-#include <format>
 #include <nlohmann/json.hpp>
 
-#include "cli/flags/flag_values.h"
 #include "base/error.h"
+#include "chat/jinja/template.h"
+#include "cli/flags/flag_values.h"
 #include "documents/extract/text.h"
 #include "model/llama/builtin_template.h"
-#include "chat/jinja/template.h"
 
 namespace reprise::cli {
 namespace {
@@ -22,13 +23,13 @@ std::string checked_jinja(std::string source) try {
     const jinja::Template parsed(source);
     return source;
 } catch (const Error& mistake) {
-    throw Error(Fault::invalid, std::format("must be a Jinja template: {}", mistake.what()));
+    throw Error(ErrorKind::invalid, fmt::format("must be a Jinja template: {}", mistake.what()));
 }
 
 /// One word is taken for the name of a built-in format, so that a slip in it is caught.
 std::string parse_template(Value value) {
     if (value.find_first_of(" {") == Value::npos)
-        return parse_name(value, engine::ChatTemplate::builtin_names());
+        return parse_name(value, model::BuiltinTemplate::builtin_names());
     return checked_jinja(std::string(value));
 }
 
@@ -37,7 +38,7 @@ std::string read_template(Value path) {
     try {
         source = documents::read_text(parse_text(path));
     } catch (const Error& failure) {
-        throw Error(Fault::invalid, std::format("must name a file of text: {}", failure.what()));
+        throw Error(ErrorKind::invalid, fmt::format("must name a file of text: {}", failure.what()));
     }
     return checked_jinja(std::move(source));
 }
@@ -45,7 +46,7 @@ std::string read_template(Value path) {
 void set_variables(Options& to, Value value) {
     const Json variables = Json::parse(value, nullptr, /*allow_exceptions=*/false);
     if (!variables.is_object())
-        throw Error(Fault::invalid, R"(must be a JSON object, such as '{"name": "value"}')");
+        throw Error(ErrorKind::invalid, R"(must be a JSON object, such as '{"name": "value"}')");
     for (const auto& [name, json] : variables.items()) to.defaults.template_variables[name] = json.dump();
 }
 
@@ -75,7 +76,7 @@ std::time_t parse_date(Value value) {
     const int day_of_month = day.tm_mday;
     const std::time_t noon = std::mktime(&day);
     if (end == nullptr || *end != '\0' || day.tm_mday != day_of_month)
-        throw Error(Fault::invalid, std::format("must be a date such as 2026-01-31, not {:?}", value));
+        throw Error(ErrorKind::invalid, fmt::format("must be a date such as 2026-01-31, not {:?}", value));
     return noon;
 }
 

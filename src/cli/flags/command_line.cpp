@@ -1,17 +1,17 @@
 #include "cli/flags/command_line.h"
 
+#include <fmt/format.h>
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <format>
 #include <ranges>
 
-#include "server/reply_parts.h"
+#include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/flags.h"
 #include "cli/flags/foreign_flags.h"
 #include "cli/flags/help.h"
 #include "cli/terminal/terminal.h"
-#include "base/error.h"
+#include "server/reply_parts.h"
 
 namespace reprise::cli {
 namespace {
@@ -35,10 +35,10 @@ bool is_default_store(const std::filesystem::path& store) {
 
 /// The default store holds its owner's own documents, which a server must not offer to the network unasked.
 void choose_served_tenant(Options& options) {
-    api::Listening& listening = options.listening;
+    server::ListenOptions& listening = options.listening;
     const bool is_named = options.given.contains("--tenant");
     if (is_named && !listening.keys.is_empty())
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "--tenant is for a server without keys: name a key's tenant in --api-key-file");
     if (!is_named && listening.keys.is_empty() && listening.is_beyond_loopback() &&
         is_default_store(options.runtime.store))
@@ -60,7 +60,7 @@ void apply_settings(const Settings& settings, Options& options) {
             flag->set(options, value);
             options.given.emplace(flag->long_name());
         } catch (const Error& mistake) {
-            throw Error(Fault::invalid, std::format("{} {}", given_as, mistake.what()));
+            throw Error(ErrorKind::invalid, fmt::format("{} {}", given_as, mistake.what()));
         }
     }
 }
@@ -78,17 +78,17 @@ void conclude(Options& options) {
     if (options.runtime.store.empty() && flag_named("--store", options.command) != nullptr) {
         options.runtime.store = default_store();
         if (options.runtime.store.empty())
-            throw Error(Fault::invalid, "HOME is not set: name a folder for the cache with --store");
+            throw Error(ErrorKind::invalid, "HOME is not set: name a folder for the cache with --store");
     }
     if (options.command == Command::serve) choose_served_tenant(options);
     options.placement.is_spread = options.loading.spread.is_asked_for();
-    options.loading.is_for_library = options.runtime.engine.kernels == engine::Kernels::library;
+    options.loading.uses_llama_kernels = options.runtime.engine.kernels == engine::Kernels::llama;
     options.defaults.infill_tokens = options.runtime.batch_limit;
     if (options.hub_file.empty()) return;
     if (!options.model || options.model->kind != ModelChoice::Kind::repository)
-        throw Error(Fault::invalid, "--hf-file needs the repository that it is in: give --hf-repo");
+        throw Error(ErrorKind::invalid, "--hf-file needs the repository that it is in: give --hf-repo");
     std::string& name = options.model->name;
-    name = std::format("{}:{}", name.substr(0, name.find(':')), options.hub_file);
+    name = fmt::format("{}:{}", name.substr(0, name.find(':')), options.hub_file);
 }
 
 void read_environment(const Flag& flag, Settings& settings) {
@@ -116,7 +116,7 @@ bool read_flags(const CommandInfo& info, std::vector<std::string> words, Setting
     CLI::App app;
     app.allow_extras();  // As a positional argument, the question "[a, b]" would be taken for a list.
     app.set_help_all_flag("--help-all");
-    app.set_version_flag("--version", std::string(api::build_name()));
+    app.set_version_flag("--version", std::string(server::build_name()));
     for (const Flag* flag : flags_of(info, Detail::all)) {
         read_environment(*flag, settings);
         add_flag(app, *flag, settings);
@@ -132,7 +132,7 @@ bool read_flags(const CommandInfo& info, std::vector<std::string> words, Setting
         print(help_of(info, request.get_name() == "CallForAllHelp" ? Detail::all : Detail::usual));
         return false;
     } catch (const CLI::ParseError& mistake) {
-        throw Error(Fault::invalid, std::format("{} (see --help)", mistake.what()));
+        throw Error(ErrorKind::invalid, fmt::format("{} (see --help)", mistake.what()));
     }
     options.arguments = app.remaining();
     if (const auto mark = std::ranges::find(options.arguments, "--"); mark != options.arguments.end())
@@ -143,10 +143,10 @@ bool read_flags(const CommandInfo& info, std::vector<std::string> words, Setting
 void require_arguments(const CommandInfo& info, std::span<const std::string> arguments) {
     const std::string usage = usage_of(info);
     if (arguments.size() < info.fewest_arguments)
-        throw Error(Fault::invalid, std::format("an argument is missing: the form is `{}`", usage));
-    if (arguments.size() > info.most_arguments) {
-        throw Error(Fault::invalid, std::format("{:?} is one argument too many: the form is `{}`",
-                                                arguments[info.most_arguments], usage));
+        throw Error(ErrorKind::invalid, fmt::format("an argument is missing: the form is `{}`", usage));
+    if (arguments.size() > info.max_arguments) {
+        throw Error(ErrorKind::invalid, fmt::format("{:?} is one argument too many: the form is `{}`",
+                                                    arguments[info.max_arguments], usage));
     }
 }
 
@@ -169,11 +169,11 @@ void answer_without_command(std::span<const std::string> words) {
     const std::string next = words.empty() ? "" : words.front();
     if (!std::ranges::contains(kInquiries, next)) {
         const std::string slip =
-            next.empty() || next.starts_with('-') ? "" : std::format("{:?} is no command: ", next);
-        throw Error(Fault::invalid, std::format("{}name a command first, one of {} (see --help)", slip,
-                                                joined(words_after(family), ", ")));
+            next.empty() || next.starts_with('-') ? "" : fmt::format("{:?} is no command: ", next);
+        throw Error(ErrorKind::invalid, fmt::format("{}name a command first, one of {} (see --help)", slip,
+                                                    joined(words_after(family), ", ")));
     }
-    print(next == "--version" ? std::format("{}\n", api::build_name()) : overview_of(family));
+    print(next == "--version" ? fmt::format("{}\n", server::build_name()) : overview_of(family));
 }
 
 }  // namespace

@@ -1,20 +1,21 @@
 #include "cli/flags/flag_values.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
-#include <format>
 #include <memory>
 #include <ranges>
 #include <type_traits>
 
-#include "server/backend.h"
 #include "base/error.h"
+#include "server/backend.h"
 
 namespace reprise::cli {
 namespace {
 
 [[noreturn]] void refuse(std::string_view value, std::string_view wanted) {
-    throw Error(Fault::invalid, std::format("must be {}, not {:?}", wanted, value));
+    throw Error(ErrorKind::invalid, fmt::format("must be {}, not {:?}", wanted, value));
 }
 
 template <class T>
@@ -24,7 +25,7 @@ T parse_within(std::string_view value, T min, T max) {
     const auto [end, error] = std::from_chars(std::to_address(value.begin()), last, number);
     if (error == std::errc() && end == last && number >= min && number <= max) return number;
     refuse(value,
-           std::format("{} from {} to {}", std::is_integral_v<T> ? "an integer" : "a number", min, max));
+           fmt::format("{} from {} to {}", std::is_integral_v<T> ? "an integer" : "a number", min, max));
 }
 
 std::optional<bool> as_switch(std::string_view value) {
@@ -41,7 +42,7 @@ bool is_auto(std::string_view value) {
 }  // namespace
 
 std::string parse_text(std::string_view value) {
-    if (value.empty()) throw Error(Fault::invalid, "must not be empty");
+    if (value.empty()) throw Error(ErrorKind::invalid, "must not be empty");
     return std::string(value);
 }
 
@@ -91,8 +92,8 @@ std::optional<size_t> parse_limit(std::string_view value) {
 }
 
 std::optional<uint32_t> parse_seed(std::string_view value) {
-    const auto seed = static_cast<uint32_t>(parse_within<int64_t>(value, -1, api::kRandomSeed));
-    return seed == api::kRandomSeed ? std::nullopt : std::optional(seed);
+    const auto seed = static_cast<uint32_t>(parse_within<int64_t>(value, -1, server::kRandomSeed));
+    return seed == server::kRandomSeed ? std::nullopt : std::optional(seed);
 }
 
 std::optional<int32_t> parse_gpu_layers(std::string_view value) try {
@@ -104,7 +105,7 @@ std::optional<int32_t> parse_gpu_layers(std::string_view value) try {
 
 engine::Kernels parse_kernels(std::string_view value) {
     if (value == "exact") return engine::Kernels::exact;
-    if (value == "library") return engine::Kernels::library;
+    if (value == "library") return engine::Kernels::llama;
     refuse(value, "exact or library");
 }
 

@@ -1,12 +1,15 @@
 #include "cli/flags/flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstdlib>
-#include <format>
 #include <ranges>
 
+#include "base/error.h"
+#include "cache/remote/link.h"
 #include "cli/flags/adapter_flags.h"
 #include "cli/flags/chat_flags.h"
 #include "cli/flags/client_flags.h"
@@ -17,8 +20,6 @@
 #include "cli/flags/sampling_flags.h"
 #include "cli/flags/server_flags.h"
 #include "cli/flags/speculation_flags.h"
-#include "base/error.h"
-#include "cache/remote/link.h"
 
 namespace reprise::cli {
 namespace {
@@ -57,7 +58,7 @@ constexpr auto kComputeFlags = std::to_array<Flag>({
      "LLAMA_ARG_UBATCH"},
     {"-np, --parallel", "N", "Requests that may run at once (default: 4)",
      [](Options& to, Value value) {
-         to.runtime.engine.slots = parse_count_or_auto(value, 256).value_or(engine::Options().slots);
+         to.runtime.engine.slots = parse_count_or_auto(value, 256).value_or(engine::EngineOptions().slots);
      },
      Command::serve, "LLAMA_ARG_N_PARALLEL"},
     {"--flash", "", "A profile for short single turns: -c 1024 with pinning. Other flags override it",
@@ -90,7 +91,7 @@ constexpr auto kCheckpointFlags = std::to_array<Flag>({
      kEveryCommand, "LLAMA_ARG_CHECKPOINT_MIN_SPACING_NT"},
     {"-ctxcp, --swa-checkpoints, --ctx-checkpoints", "N",
      "The most checkpoints along one prompt (default: 32)",
-     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.most_on_path = parse_count(value, 0); }},
+     [](Options& to, Value value) { to.runtime.scheduler.checkpoints.max_on_path = parse_count(value, 0); }},
     {"--prefix-pin", "", "Checkpoint where a prompt leaves a known one (the default)",
      [](Options& to, Value value) { to.runtime.scheduler.checkpoints.pinning = parse_switch(value); }},
     {"--no-prefix-pin", "", "Make no such pins",
@@ -99,8 +100,8 @@ constexpr auto kCheckpointFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.scheduler.checkpoints.min_gain = parse_count(value, 0); }},
     {"--prefix-slots", "N", "The most pins to keep; 0 turns the whole cache off (default: -1, no limit)",
      [](Options& to, Value value) {
-         to.runtime.scheduler.checkpoints.most_pins =
-             parse_limit(value).value_or(scheduler::CheckpointOptions().most_pins);
+         to.runtime.scheduler.checkpoints.max_pins =
+             parse_limit(value).value_or(scheduler::CheckpointOptions().max_pins);
      }},
 });
 
@@ -115,7 +116,7 @@ constexpr auto kStoreFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.cache_disk_mib = parse_integer(value, -1); }},
     {"--cache-remote", "URL", "Share state and documents with other servers: redis://, rediss:// or s3://",
      [](Options& to, Value value) {
-         to.runtime.remote = std::make_shared<remote::Link>(remote::open_bucket(parse_text(value)));
+         to.runtime.remote = std::make_shared<remote::RemoteStore>(remote::open_bucket(parse_text(value)));
      }},
 });
 
@@ -129,7 +130,7 @@ constexpr auto kSchedulingFlags = std::to_array<Flag>({
     {"-kvu, --kv-unified", "", "All requests share one context. They always do",
      [](Options& /*to*/, Value value) { parse_switch(value); }, Command::serve},
     {"--max-queue", "N", "Requests of one tenant that may wait; more get a 503 (default: 256)",
-     [](Options& to, Value value) { to.runtime.scheduler.most_waiting = parse_count(value, 1); },
+     [](Options& to, Value value) { to.runtime.scheduler.max_waiting = parse_count(value, 1); },
      Command::serve},
     {"--context-shift", "", "When an answer fills the context, drop half of it and go on",
      [](Options& to, Value value) { to.defaults.shifts_context = parse_switch(value); }, Command::serve},
@@ -178,9 +179,9 @@ const Flag& find_flag(std::string_view spelled, Command command) {
     std::ranges::replace(name, '_', '-');
     if (const Flag* flag = flag_named(name, command)) return *flag;
     if (flag_named(name) != nullptr)
-        throw Error(Fault::invalid,
-                    std::format("{} is a flag of another command: --help lists this one's", spelled));
-    throw Error(Fault::invalid, std::format("there is no flag {}: --help lists them", spelled));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("{} is a flag of another command: --help lists this one's", spelled));
+    throw Error(ErrorKind::invalid, fmt::format("there is no flag {}: --help lists them", spelled));
 }
 
 /// A negative number is no flag, and nor is a question that starts with a dash.
@@ -235,10 +236,10 @@ std::string_view environment(const std::string& variable) {
 }
 
 const Flag* flag_named(std::string_view name, std::optional<Command> command) {
-    const std::string listed = std::format(" {},", name);
+    const std::string listed = fmt::format(" {},", name);
     for (const FlagGroup& group : flag_groups()) {
         for (const Flag& flag : group.flags) {
-            if ((!command || flag.is_for(*command)) && std::format(" {},", flag.names).contains(listed))
+            if ((!command || flag.is_for(*command)) && fmt::format(" {},", flag.names).contains(listed))
                 return &flag;
         }
     }

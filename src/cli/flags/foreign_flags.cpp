@@ -1,11 +1,12 @@
 #include "cli/flags/foreign_flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <ranges>
 
-#include "cli/flags/flags.h"
 #include "base/error.h"
+#include "cli/flags/flags.h"
 
 namespace reprise::cli {
 namespace {
@@ -37,19 +38,19 @@ size_t values_of(const std::string& name) {
 
 void treat(const ForeignFlags& flags, const std::string& given_as, Translation& made) {
     if (flags.treatment == Treatment::refused)
-        throw Error(Fault::invalid, std::format("{} cannot be used, as {}", given_as, flags.text));
+        throw Error(ErrorKind::invalid, fmt::format("{} cannot be used, as {}", given_as, flags.text));
     if (flags.treatment == Treatment::expanded) {
         made.arguments.append_range(words_of(flags.text));
         return;
     }
-    std::string warning = std::format("{} has no effect, as {}", given_as, flags.text);
+    std::string warning = fmt::format("{} has no effect, as {}", given_as, flags.text);
     if (!std::ranges::contains(made.warnings, warning)) made.warnings.push_back(std::move(warning));
 }
 
 void read_variables(Translation& made) {
     for (const ForeignFlags& flags : foreign_flags()) {
         if (flags.treatment == Treatment::expanded) continue;
-        for (const std::string& name : words_of(std::format("{} {}", flags.switches, flags.valued))) {
+        for (const std::string& name : words_of(fmt::format("{} {}", flags.switches, flags.valued))) {
             if (!name.starts_with("--") || flag_named(name) != nullptr) continue;
             const std::string variable = variable_for(name);
             const std::string_view value = environment(variable);
@@ -74,7 +75,7 @@ Translation translate_foreign_flags(std::span<const std::string> arguments) {
         if (const ForeignFlags* flags = find_foreign(name)) {
             treat(*flags, name, made);
             if (values_follow && lists(flags->valued, name)) ++length;
-            if (length > arguments.size()) throw Error(Fault::invalid, name + " needs a value");
+            if (length > arguments.size()) throw Error(ErrorKind::invalid, name + " needs a value");
         } else {
             if (values_follow) length = std::min(1 + values_of(name), arguments.size());
             made.arguments.append_range(arguments.first(length));

@@ -1,8 +1,9 @@
 #include "cli/flags/help.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdlib>
-#include <format>
 #include <ranges>
 
 #include "cli/terminal/terminal.h"
@@ -30,13 +31,13 @@ bool is_shown(const Flag& flag, Command command, Detail detail) {
 std::string indented(std::string_view lines) {
     std::string text;
     for (const auto line : std::views::split(lines, '\n'))
-        text += std::format("  {}\n", std::string_view(line));
+        text += fmt::format("  {}\n", std::string_view(line));
     return text;
 }
 
 std::string help_line(const Flag& flag) {
-    const std::string variable = flag.env().empty() ? "" : std::format(" [{}]", flag.env());
-    return std::format("  {:<26}  {}{}\n", std::format("{} {}", flag.names, flag.value), flag.help, variable);
+    const std::string variable = flag.env().empty() ? "" : fmt::format(" [{}]", flag.env());
+    return fmt::format("  {:<26}  {}{}\n", fmt::format("{} {}", flag.names, flag.value), flag.help, variable);
 }
 
 /// `text` as a cell of a Markdown table.
@@ -54,18 +55,18 @@ std::string takers_of(const Flag& flag) {
     if (!flag.only) return "";
     std::vector<std::string> names;
     for (const CommandInfo& info : commands()) {
-        if (flag.is_for(info.command)) names.push_back(std::format("`{}`", info.name));
+        if (flag.is_for(info.command)) names.push_back(fmt::format("`{}`", info.name));
     }
     return names.size() > commands().size() / 2 ? "All but `serve`" : joined(names, ", ");
 }
 
 std::string reference_row(const Flag& flag) {
     std::string names = joined(flag.all_names(), "`, `");
-    if (!flag.value.empty()) names += std::format(" {}", flag.value);
+    if (!flag.value.empty()) names += fmt::format(" {}", flag.value);
     std::string meaning = cell(flag.help);
     if (!flag.env().empty() && flag.env() != variable_for(flag.long_name()))
-        meaning += std::format(". Variable: `{}`", flag.env());
-    return std::format("| {} | {} | {} |\n", cell(std::format("`{}`", names)), meaning, takers_of(flag));
+        meaning += fmt::format(". Variable: `{}`", flag.env());
+    return fmt::format("| {} | {} | {} |\n", cell(fmt::format("`{}`", names)), meaning, takers_of(flag));
 }
 
 }  // namespace
@@ -81,18 +82,18 @@ std::vector<const Flag*> flags_of(const CommandInfo& info, Detail detail) {
 }
 
 std::string usage_of(const CommandInfo& info) {
-    return std::format("reprise {}{}{}", info.name, info.arguments.empty() ? "" : " ", info.arguments);
+    return fmt::format("reprise {}{}{}", info.name, info.arguments.empty() ? "" : " ", info.arguments);
 }
 
 std::string help_of(const CommandInfo& info, Detail detail) {
-    std::string text = std::format("{}.\n\nUsage: {}\n\nExamples:\n{}", info.purpose, usage_of(info),
+    std::string text = fmt::format("{}.\n\nUsage: {}\n\nExamples:\n{}", info.purpose, usage_of(info),
                                    indented(info.examples));
     for (const FlagGroup& group : flag_groups()) {
         std::string lines;
         for (const Flag& flag : group.flags) {
             if (is_shown(flag, info.command, detail)) lines += help_line(flag);
         }
-        if (!lines.empty()) text += std::format("\n{}:\n{}", group.title, lines);
+        if (!lines.empty()) text += fmt::format("\n{}:\n{}", group.title, lines);
     }
     if (flags_of(info, detail).size() < flags_of(info, Detail::all).size())
         text += "\n--help-all adds the other flags for loading and running a model.\n";
@@ -104,11 +105,11 @@ std::string overview_of(std::string_view family) {
     std::string examples;
     for (const CommandInfo& info : commands()) {
         if (!info.name.starts_with(family)) continue;
-        text += std::format("  {:<33}  {}\n", usage_of(info), info.purpose);
+        text += fmt::format("  {:<33}  {}\n", usage_of(info), info.purpose);
         if (!family.empty() || is_among(info.command, Command::ask | Command::serve | Command::doc_sync))
             examples += indented(info.examples.substr(0, info.examples.find('\n')));
     }
-    return std::format(
+    return fmt::format(
         "{}\nExamples:\n{}\nAfter a command, --help lists its flags. --version prints the version.\n", text,
         examples);
 }
@@ -116,9 +117,9 @@ std::string overview_of(std::string_view family) {
 int print_reference(const Options& /*options*/) {
     std::string text = "### Usage\n\n| Command | What it does |\n|---|---|\n";
     for (const CommandInfo& info : commands())
-        text += std::format("| {} | {} |\n", cell(std::format("`{}`", usage_of(info))), cell(info.purpose));
+        text += fmt::format("| {} | {} |\n", cell(fmt::format("`{}`", usage_of(info))), cell(info.purpose));
     for (const FlagGroup& group : flag_groups()) {
-        text += std::format("\n### {}\n\n| Flag | Meaning | Only for |\n|---|---|---|\n", group.title);
+        text += fmt::format("\n### {}\n\n| Flag | Meaning | Only for |\n|---|---|---|\n", group.title);
         for (const Flag& flag : group.flags) text += reference_row(flag);
     }
     print(text);

@@ -1,5 +1,7 @@
 #include "cli/flags/idle_flags.h"
 
+#include <fmt/format.h>
+
 #include <initializer_list>
 #include <string_view>
 
@@ -18,7 +20,7 @@ void report_capped_context(const Options& options, size_t context) {
 
 }  // namespace
 
-void report_idle_flags(const Options& options, const engine::Model& model, const Runtime& runtime) {
+void report_idle_flags(const Options& options, const model::Model& model, const Runtime& runtime) {
     auto unreported = options.given;
     const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
         for (const char* flag : flags) {
@@ -41,7 +43,7 @@ void report_idle_flags(const Options& options, const engine::Model& model, const
                 "--n-cpu-moe", "--no-kv-offload", "--no-op-offload", "--no-host"},
                "the whole model is on the CPU");
     }
-    if (!model.is_on_device() && !options.loading.is_for_library) {
+    if (!model.is_on_device() && !options.loading.uses_llama_kernels) {
         constexpr std::string_view kReason =
             "weights are packed out of the mapped file unless --kernels is library";
         report({"--no-mmap", "--direct-io", "--repack", "--no-repack"}, kReason);
@@ -57,14 +59,14 @@ void report_idle_flags(const Options& options, const engine::Model& model, const
         report_all(kReason);
     }
     report({"--kv-unified"}, "requests always share one context");
-    const engine::AdapterOptions& adapters = options.runtime.engine.adapters;
+    const model::AdapterOptions& adapters = options.runtime.engine.adapters;
     if (adapters.loras.empty()) report({"--lora-init-without-apply"}, "no --lora is given");
     if (adapters.control_vectors.empty())
         report({"--control-vector-layer-range"}, "no --control-vector is given");
     if (!options.defaults.shifts_context) report({"--keep"}, "--context-shift is off");
 
     const scheduler::CheckpointOptions& checkpoints = options.runtime.scheduler.checkpoints;
-    if (checkpoints.most_pins == 0) {
+    if (checkpoints.max_pins == 0) {
         constexpr std::string_view kReason = "--prefix-slots 0 turns the cache off";
         unreported.erase("--prefix-slots");
         report({"--cache-ram", "--cache-disk"}, kReason);
@@ -74,14 +76,14 @@ void report_idle_flags(const Options& options, const engine::Model& model, const
         report_all("the cache has neither RAM nor disk");
     if (!runtime.needs_checkpoints())
         report_all("this model resumes at any token, without checkpoints or pins");
-    if (checkpoints.most_on_path == 0) report_placing("--ctx-checkpoints is 0");
+    if (checkpoints.max_on_path == 0) report_placing("--ctx-checkpoints is 0");
     if (!checkpoints.pinning) report({"--prefix-min-gain"}, "pinning is off");
 
     const size_t step = runtime.scheduler().properties().checkpoint_step;
     if (step == 0) report({"--checkpoint-min-step"}, "this model's state is cached whole");
     if (step > checkpoints.min_step)
         report({"--checkpoint-min-step"},
-               std::format("this model's checkpoints are worth their room only every {} tokens", step));
+               fmt::format("this model's checkpoints are worth their room only every {} tokens", step));
 }
 
 }  // namespace reprise::cli

@@ -1,25 +1,26 @@
 #include "cli/flags/image_flags.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 #include <initializer_list>
 
-#include "cli/flags/flag_values.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
 namespace {
 
 using Value = std::string_view;
 
-/// The library multiplies it by a token's pixels, in 32 bits.
-constexpr int32_t kMostImageTokens = 65536;
+/// llama.cpp multiplies it by a token's pixels, in 32 bits.
+constexpr int32_t kMaxImageTokens = 65536;
 
 std::filesystem::path parse_folder(Value value) {
     std::error_code ignored;
     if (std::filesystem::is_directory(value, ignored)) return value;
-    throw Error(Fault::invalid, std::format("must be a folder, not {:?}", value));
+    throw Error(ErrorKind::invalid, fmt::format("must be a folder, not {:?}", value));
 }
 
 constexpr auto kImageFlags = std::to_array<Flag>({
@@ -37,12 +38,12 @@ constexpr auto kImageFlags = std::to_array<Flag>({
      Command::serve},
     {"--image-min-tokens", "N", "The fewest tokens of an image, where they vary (default: the projector's)",
      [](Options& to, Value value) {
-         to.runtime.projector.min_tokens = parse_count_or_auto(value, kMostImageTokens).value_or(0);
+         to.runtime.projector.min_tokens = parse_count_or_auto(value, kMaxImageTokens).value_or(0);
      },
      Command::serve},
     {"--image-max-tokens", "N", "The most tokens of an image, where they vary (default: the projector's)",
      [](Options& to, Value value) {
-         to.runtime.projector.max_tokens = parse_count_or_auto(value, kMostImageTokens).value_or(0);
+         to.runtime.projector.max_tokens = parse_count_or_auto(value, kMaxImageTokens).value_or(0);
      },
      Command::serve},
     {"--image-urls", "", "Fetch the http and https URLs that requests give for images",
@@ -65,7 +66,7 @@ std::span<const Flag> image_flags() {
     return kImageFlags;
 }
 
-void report_idle_image_flags(const Options& options, const engine::Projector* projector) {
+void report_idle_image_flags(const Options& options, const model::Projector* projector) {
     if (options.command != Command::serve) return;
     const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
         for (const char* flag : flags) {

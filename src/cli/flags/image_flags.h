@@ -10,6 +10,6 @@ namespace reprise::cli {
 std::span<const Flag> image_flags();
 
 /// Warns of each of them that was given and has no effect. `projector` may be null.
-void report_idle_image_flags(const Options& options, const engine::Projector* projector);
+void report_idle_image_flags(const Options& options, const model::Projector* projector);
 
 }  // namespace reprise::cli

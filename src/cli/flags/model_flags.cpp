@@ -1,24 +1,25 @@
 #include "cli/flags/model_flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <format>
 #include <memory>
 #include <ranges>
 #include <regex>
 #include <tuple>
 
-#include "cli/flags/flag_values.h"
 #include "base/error.h"
+#include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
 namespace {
 
 using Value = std::string_view;
-using engine::Rope;
-using engine::Spread;
+using model::RopeOptions;
+using model::TensorSplit;
 
 template <class Enum, size_t N>
 Enum parse_enum(Value value, const std::array<std::string, N>& names) {
@@ -35,25 +36,25 @@ std::optional<T> as_number(Value text) {
 }
 
 /// Reads TYPE:VALUE.
-std::optional<engine::Overrides::mapped_type> as_typed(Value typed) {
+std::optional<model::Overrides::mapped_type> as_typed(Value typed) {
     const Value text = typed.substr(typed.find(':') + 1);
     if (typed.starts_with("int:")) return as_number<int64_t>(text);
     if (typed.starts_with("float:")) return as_number<double>(text);
     if (typed == "bool:true" || typed == "bool:false") return text == "true";
-    if (typed.starts_with("str:") && text.size() <= engine::kLongestOverride) return std::string(text);
+    if (typed.starts_with("str:") && text.size() <= model::kLongestOverride) return std::string(text);
     return std::nullopt;
 }
 
 void add_overrides(Options& to, Value list) {
     for (const std::string& entry : parse_list(list)) {
         const size_t equals = entry.find('=');
-        const bool has_key = equals > 0 && equals <= engine::kLongestOverride;
+        const bool has_key = equals > 0 && equals <= model::kLongestOverride;
         const auto value = has_key ? as_typed(Value(entry).substr(equals + 1)) : std::nullopt;
         if (!value) {
-            throw Error(Fault::invalid,
-                        std::format("must be KEY=TYPE:VALUE, with the type int, float, bool or str, and at "
+            throw Error(ErrorKind::invalid,
+                        fmt::format("must be KEY=TYPE:VALUE, with the type int, float, bool or str, and at "
                                     "most {} bytes of key or text, not {:?}",
-                                    engine::kLongestOverride, entry));
+                                    model::kLongestOverride, entry));
         }
         to.loading.overrides[entry.substr(0, equals)] = *value;
     }
@@ -111,29 +112,29 @@ constexpr auto kRopeFlags = std::to_array<Flag>({
     {"--rope-scaling", "NAME", "none, linear or yarn (default: the model's own, as for all of these)",
      [](Options& to, Value value) {
          to.runtime.engine.rope.scaling =
-             parse_enum<Rope::Scaling>(value, std::to_array<std::string>({"none", "linear", "yarn"}));
+             parse_enum<RopeOptions::Scaling>(value, std::to_array<std::string>({"none", "linear", "yarn"}));
      },
      std::nullopt, "LLAMA_ARG_ROPE_SCALING_TYPE"},
     {"--rope-scale", "X", "Stretch positions to reach X times as far",
      [](Options& to, Value value) {
          to.runtime.engine.rope.frequency_scale = 1 / parse_number(value, 1 / kLargest, kLargest);
      }},
-    {"--rope-freq-scale", "X", "The same, as its inverse", set_positive<&Rope::frequency_scale>},
-    {"--rope-freq-base", "X", "RoPE's base frequency", set_positive<&Rope::frequency_base>},
+    {"--rope-freq-scale", "X", "The same, as its inverse", set_positive<&RopeOptions::frequency_scale>},
+    {"--rope-freq-base", "X", "RoPE's base frequency", set_positive<&RopeOptions::frequency_base>},
     {"--yarn-orig-ctx", "N", "The context that YaRN stretches",
      [](Options& to, Value value) {
          const auto tokens = static_cast<uint32_t>(parse_count(value, 0));
          to.runtime.engine.rope.yarn_original_context = tokens > 0 ? std::optional(tokens) : std::nullopt;
      }},
-    {"--yarn-ext-factor", "X", "YaRN's share of extrapolation", set_factor<&Rope::yarn_extrapolation>},
-    {"--yarn-attn-factor", "X", "YaRN's scale for attention", set_factor<&Rope::yarn_attention>},
+    {"--yarn-ext-factor", "X", "YaRN's share of extrapolation", set_factor<&RopeOptions::yarn_extrapolation>},
+    {"--yarn-attn-factor", "X", "YaRN's scale for attention", set_factor<&RopeOptions::yarn_attention>},
     {"--yarn-beta-fast", "X", "The turns above which YaRN leaves a dimension alone",
-     set_factor<&Rope::yarn_beta_fast>},
+     set_factor<&RopeOptions::yarn_beta_fast>},
     {"--yarn-beta-slow", "X", "The turns below which it stretches one fully",
-     set_factor<&Rope::yarn_beta_slow>},
+     set_factor<&RopeOptions::yarn_beta_slow>},
 });
 
-/// The library would throw at a bad one in the middle of loading.
+/// llama.cpp would throw at a bad one in the middle of loading.
 bool is_pattern(const std::string& text) try {
     std::ignore = std::regex(text);
     return true;
@@ -146,20 +147,20 @@ void add_exceptions(Options& to, Value list) {
         const size_t equals = entry.rfind('=');
         if (equals == std::string::npos || !is_pattern(entry.substr(0, equals))) {
             throw Error(
-                Fault::invalid,
-                std::format("must be a regular expression and a buffer, as in exps=CPU, not {:?}", entry));
+                ErrorKind::invalid,
+                fmt::format("must be a regular expression and a buffer, as in exps=CPU, not {:?}", entry));
         }
         to.loading.spread.exceptions.push_back({entry.substr(0, equals), entry.substr(equals + 1)});
     }
 }
 
 void keep_experts_on_cpu(Options& to, Value layers) {
-    to.loading.spread.exceptions.push_back({std::format(R"(^blk\.({})\.ffn_\w+_(ch)?exps)", layers), "CPU"});
+    to.loading.spread.exceptions.push_back({fmt::format(R"(^blk\.({})\.ffn_\w+_(ch)?exps)", layers), "CPU"});
 }
 
 void keep_first_experts_on_cpu(Options& to, Value value) {
-    constexpr int32_t kMostLayers = 1024;
-    for (const int32_t layer : std::views::iota(0, parse_integer(value, 0, kMostLayers)))
+    constexpr int32_t kMaxLayers = 1024;
+    for (const int32_t layer : std::views::iota(0, parse_integer(value, 0, kMaxLayers)))
         keep_experts_on_cpu(to, std::to_string(layer));
 }
 
@@ -176,8 +177,8 @@ constexpr auto kGpuFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.lists_devices = parse_switch(value); }, Command::serve},
     {"-sm, --split-mode", "MODE", "How GPUs share the model: none, layer, row or tensor (default: layer)",
      [](Options& to, Value value) {
-         to.loading.spread.split =
-             parse_enum<Spread::Split>(value, std::to_array<std::string>({"none", "layer", "row", "tensor"}));
+         to.loading.spread.split = parse_enum<TensorSplit::Split>(
+             value, std::to_array<std::string>({"none", "layer", "row", "tensor"}));
      }},
     {"-ts, --tensor-split", "LIST", "Each GPU's share, as in 3,1 (default: by free memory)", set_shares},
     {"-mg, --main-gpu", "N", "The GPU for a model that is not split (default: 0)",

@@ -9,14 +9,14 @@
 #include <utility>
 #include <vector>
 
-#include "server/backend.h"
-#include "server/residence.h"
-#include "server/http/server.h"
+#include "base/log.h"
 #include "cli/model_choice.h"
 #include "cli/runtime.h"
-#include "base/log.h"
 #include "model/load_options.h"
 #include "model/placement.h"
+#include "server/backend.h"
+#include "server/http/server.h"
+#include "server/residence.h"
 
 namespace reprise::cli {
 
@@ -81,7 +81,7 @@ struct ClientOptions {
 
 struct DraftOptions {
     std::optional<ModelChoice> model;
-    engine::Placement placement;               ///< As far as it differs from the model's.
+    model::Placement placement;                ///< As far as it differs from the model's.
     std::set<std::string, std::less<>> types;  ///< That --spec-type names.
 };
 
@@ -102,17 +102,17 @@ struct Options {
     std::string hub_file;
     std::string hub_token;
     bool offline = false;
-    chat::Template::Options chat;  ///< Less what the model gives. An empty source is its own.
-    engine::Placement placement{.allows_gpu = true};
-    engine::Loading loading;
+    chat::ChatTemplate::Options chat;  ///< Less what the model gives. An empty source is its own.
+    model::Placement placement{.allows_gpu = true};
+    model::LoadOptions loading;
     DraftOptions draft;
     RuntimeOptions runtime;
-    api::Defaults defaults;
+    server::Defaults defaults;
     std::string schema;  ///< The JSON Schema that the default grammar was made from, if it was.
 
     // serve
-    api::Listening listening;
-    api::Residence::Options residence;
+    server::ListenOptions listening;
+    server::ModelManager::Options residence;
     std::string alias;  ///< The first of `aliases`.
     std::set<std::string> aliases;
     std::set<std::string> tags;
@@ -121,7 +121,7 @@ struct Options {
     bool lists_slots = true;
     bool lists_devices = false;
     bool uses_projector = true;
-    api::ImageOptions images;
+    server::ImageOptions images;
 
     ClientOptions client;
 };

@@ -1,60 +1,63 @@
 #include "cli/flags/sampling_flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <fstream>
 #include <limits>
 #include <ranges>
 #include <sstream>
 #include <type_traits>
 
-#include "cli/flags/flag_values.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "sampling/gbnf.h"
 #include "chat/json_schema/schema.h"
+#include "cli/flags/flag_values.h"
+#include "sampling/gbnf.h"
 
 namespace reprise::cli {
 namespace {
 
 using Value = std::string_view;
-using engine::Sampling;
+using sampling::SamplingParams;
 
 /// Sets a number, within the range that a request has for it.
 template <auto Member>
 void set(Options& to, Value value) {
     auto& number = to.defaults.sampling.*Member;
     if constexpr (std::is_same_v<decltype(number), float&>) {
-        const auto* knob = std::ranges::find(engine::kRealKnobs, Member, &engine::Knob<float>::member);
-        number = parse_number(value, knob->min, knob->max);
+        const auto* spec =
+            std::ranges::find(sampling::kFloatParams, Member, &sampling::ParamSpec<float>::member);
+        number = parse_number(value, spec->min, spec->max);
     } else {
-        const auto* knob = std::ranges::find(engine::kIntegerKnobs, Member, &engine::Knob<int32_t>::member);
-        number = parse_integer(value, knob->min, knob->max);
+        const auto* spec =
+            std::ranges::find(sampling::kIntegerParams, Member, &sampling::ParamSpec<int32_t>::member);
+        number = parse_integer(value, spec->min, spec->max);
     }
 }
 
-engine::Stage known_stage(std::optional<engine::Stage> stage, Value spelling) {
+sampling::SamplerType known_stage(std::optional<sampling::SamplerType> stage, Value spelling) {
     if (stage) return *stage;
     throw Error(
-        Fault::invalid,
-        std::format("must list some of penalties (e), dry (d), top_n_sigma (s), top_k (k), typ_p (y), "
+        ErrorKind::invalid,
+        fmt::format("must list some of penalties (e), dry (d), top_n_sigma (s), top_k (k), typ_p (y), "
                     "top_p (p), min_p (m), xtc (x), temperature (t) and infill (i), not {:?}",
                     spelling));
 }
 
 void set_stages_by_name(Options& to, Value value) {
-    std::vector<engine::Stage>& stages = to.defaults.sampling.stages;
+    std::vector<sampling::SamplerType>& stages = to.defaults.sampling.stages;
     stages.clear();
     for (const auto name : std::views::split(value, ';'))
-        stages.push_back(known_stage(engine::stage_named(Value(name)), Value(name)));
+        stages.push_back(known_stage(sampling::stage_named(Value(name)), Value(name)));
 }
 
 void set_stages_by_letter(Options& to, Value value) {
-    std::vector<engine::Stage>& stages = to.defaults.sampling.stages;
+    std::vector<sampling::SamplerType>& stages = to.defaults.sampling.stages;
     stages.clear();
     for (const char& letter : value)
-        stages.push_back(known_stage(engine::stage_lettered(letter), {&letter, 1}));
+        stages.push_back(known_stage(sampling::stage_lettered(letter), {&letter, 1}));
 }
 
 /// The first takes the place of the defaults.
@@ -71,24 +74,24 @@ void add_bias(Options& to, Value value) try {
     const Token token = parse_integer(value.substr(0, sign), 0);
     const float size = parse_number(value.substr(std::min(sign + 1, value.size())), 0,
                                     std::numeric_limits<float>::infinity());
-    std::vector<engine::Bias>& biases = to.defaults.sampling.biases;
-    std::erase_if(biases, [&](const engine::Bias& bias) { return bias.token == token; });
+    std::vector<sampling::LogitBias>& biases = to.defaults.sampling.biases;
+    std::erase_if(biases, [&](const sampling::LogitBias& bias) { return bias.token == token; });
     biases.push_back({.token = token, .amount = value[sign] == '-' ? -size : size});
 } catch (const Error&) {
-    throw Error(Fault::invalid,
-                std::format("must be a token id and a signed number, as in 15043+1, not {:?}", value));
+    throw Error(ErrorKind::invalid,
+                fmt::format("must be a token id and a signed number, as in 15043+1, not {:?}", value));
 }
 
 void set_grammar(Options& to, Value value) {
-    engine::check_gbnf(value, [](Value /*spelling*/) { return true; });  // The model is not loaded yet.
+    sampling::check_gbnf(value, [](Value /*spelling*/) { return true; });  // The model is not loaded yet.
     to.defaults.sampling.grammar = {.text = std::string(value)};
     to.schema.clear();
 }
 
 void set_schema(Options& to, Value value) {
-    std::vector<Relaxation> relaxed;
-    set_grammar(to, schema::to_grammar(value, &relaxed));
-    for (const Relaxation& one : relaxed)
+    std::vector<RelaxedKeyword> relaxed;
+    set_grammar(to, json_schema::to_grammar(value, &relaxed));
+    for (const RelaxedKeyword& one : relaxed)
         log::warning("the schema's {:?} at {:?} is not enforced: an answer may break it", one.keyword,
                      one.at);
     to.defaults.sampling.grammar.relaxed = std::move(relaxed);
@@ -99,7 +102,7 @@ void set_schema(Options& to, Value value) {
 std::string read_text(Value path, std::string_view what) {
     std::ostringstream text;
     if (!(text << std::ifstream(parse_text(path)).rdbuf()))
-        throw Error(Fault::invalid, std::format("must be a file that holds {}, not {:?}", what, path));
+        throw Error(ErrorKind::invalid, fmt::format("must be a file that holds {}, not {:?}", what, path));
     return std::move(text).str();
 }
 
@@ -117,40 +120,44 @@ constexpr auto kSamplingFlags = std::to_array<Flag>({
     {"-s, --seed", "N", "The seed for sampling (default: -1, a random one)",
      [](Options& to, Value value) { to.defaults.sampling.seed = parse_seed(value); }},
     {"--dynatemp-range", "X", "Move the temperature by up to X with the entropy; 0 is off (default: 0)",
-     set<&Sampling::dynatemp_range>},
+     set<&SamplingParams::dynatemp_range>},
     {"--dynatemp-exp", "X", "The power of the entropy that moves it (default: 1)",
-     set<&Sampling::dynatemp_exponent>},
+     set<&SamplingParams::dynatemp_exponent>},
     {"--typical-p, --typical", "P", "Locally typical sampling; 1 is off (default: 1)",
-     set<&Sampling::typical_p>},
+     set<&SamplingParams::typical_p>},
     {"--top-n-sigma, --top-nsigma", "X",
-     "Drop logits over X deviations below the best; -1 is off (default: -1)", set<&Sampling::top_n_sigma>},
+     "Drop logits over X deviations below the best; -1 is off (default: -1)",
+     set<&SamplingParams::top_n_sigma>},
     {"--xtc-probability", "P", "How often XTC drops the likeliest tokens; 0 is off (default: 0)",
-     set<&Sampling::xtc_probability>},
+     set<&SamplingParams::xtc_probability>},
     {"--xtc-threshold", "P", "XTC drops all but the last of the tokens this likely (default: 0.1)",
-     set<&Sampling::xtc_threshold>},
+     set<&SamplingParams::xtc_threshold>},
     {"--min-keep", "N", "The fewest tokens that top-p, min-p, typical and XTC leave (default: 0)",
-     set<&Sampling::min_keep>},
+     set<&SamplingParams::min_keep>},
     {"--repeat-last-n", "N", "Tokens that the penalties look back on; -1 is all (default: 64)",
-     set<&Sampling::repeat_last_n>},
+     set<&SamplingParams::repeat_last_n>},
     {"--repeat-penalty", "X", "Scale down the logits of those tokens; 1 is off (default: 1)",
-     set<&Sampling::repeat_penalty>},
+     set<&SamplingParams::repeat_penalty>},
     {"--presence-penalty", "X", "Subtract X from their logits (default: 0)",
-     set<&Sampling::presence_penalty>},
+     set<&SamplingParams::presence_penalty>},
     {"--frequency-penalty", "X", "Subtract X for each time that they occur (default: 0)",
-     set<&Sampling::frequency_penalty>},
+     set<&SamplingParams::frequency_penalty>},
     {"--dry-multiplier", "X", "DRY's penalty for extending a repeat; 0 is off (default: 0)",
-     set<&Sampling::dry_multiplier>},
-    {"--dry-base", "X", "Its growth with each repeated token (default: 1.75)", set<&Sampling::dry_base>},
+     set<&SamplingParams::dry_multiplier>},
+    {"--dry-base", "X", "Its growth with each repeated token (default: 1.75)",
+     set<&SamplingParams::dry_base>},
     {"--dry-allowed-length", "N", "The longest repeat that goes free (default: 2)",
-     set<&Sampling::dry_allowed_length>},
+     set<&SamplingParams::dry_allowed_length>},
     {"--dry-penalty-last-n", "N", "Tokens that DRY looks back on; -1 is all (default: -1)",
-     set<&Sampling::dry_penalty_last_n>},
+     set<&SamplingParams::dry_penalty_last_n>},
     {"--dry-sequence-breaker", "TEXT",
      R"(A text that ends a repeat, or none; repeatable (default: \n : " *))", add_breaker},
     {"--mirostat", "N", "Mirostat 1 or 2, in place of the other samplers; 0 is off (default: 0)",
-     set<&Sampling::mirostat>},
-    {"--mirostat-ent", "X", "Mirostat's target entropy, tau (default: 5)", set<&Sampling::mirostat_tau>},
-    {"--mirostat-lr", "X", "Mirostat's learning rate, eta (default: 0.1)", set<&Sampling::mirostat_eta>},
+     set<&SamplingParams::mirostat>},
+    {"--mirostat-ent", "X", "Mirostat's target entropy, tau (default: 5)",
+     set<&SamplingParams::mirostat_tau>},
+    {"--mirostat-lr", "X", "Mirostat's learning rate, eta (default: 0.1)",
+     set<&SamplingParams::mirostat_eta>},
     {"--samplers", "LIST", "The samplers to run, in order, with semicolons between them", set_stages_by_name},
     {"--sampler-seq, --sampling-seq", "LETTERS", "The same by their letters (default: edskypmxt)",
      set_stages_by_letter},

@@ -1,15 +1,16 @@
 #include "cli/flags/server_flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <format>
 #include <ranges>
 
-#include "cli/flags/api_keys.h"
-#include "cli/flags/flag_values.h"
 #include "base/ascii.h"
 #include "base/error.h"
+#include "cli/flags/api_keys.h"
+#include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
 namespace {
@@ -37,12 +38,12 @@ void set_prefix(Options& to, Value value) {
         return std::isalnum(letter) != 0 || Value("/-._~").contains(static_cast<char>(letter));
     };
     if (!value.empty() && (!value.starts_with('/') || !std::ranges::all_of(value, is_plain)))
-        throw Error(Fault::invalid, std::format("must be a path such as /llama, not {:?}", value));
+        throw Error(ErrorKind::invalid, fmt::format("must be a path such as /llama, not {:?}", value));
     to.listening.prefix = value.substr(0, value.find_last_not_of('/') + 1);
 }
 
 /// As browsers send them: in lower case, and with no slash at the end.
-void add_web_names(api::Origins::Names& to, Value list) {
+void add_web_names(server::OriginPolicy::Names& to, Value list) {
     for (const std::string& name : parse_names(list))
         to.insert(in_lower_case(name.substr(0, name.find_last_not_of('/') + 1)));
 }
@@ -52,14 +53,14 @@ void add_origins(Options& to, Value list) {
     for (const std::string& origin : to.listening.origins.allowed) {
         if (!origin.contains("://") && origin != "*" && origin != "localhost" && origin != "null")
             throw Error(
-                Fault::invalid,
-                std::format("must be origins such as https://app.example, localhost or *, not {:?}", origin));
+                ErrorKind::invalid,
+                fmt::format("must be origins such as https://app.example, localhost or *, not {:?}", origin));
     }
 }
 
 void set_sleep(Options& to, Value value) {
     const int32_t seconds = parse_integer(value, -1);
-    if (seconds == 0) throw Error(Fault::invalid, "must be at least 1, or -1 for never");
+    if (seconds == 0) throw Error(ErrorKind::invalid, "must be at least 1, or -1 for never");
     to.residence.sleeps_after = seconds > 0 ? std::optional(std::chrono::seconds(seconds)) : std::nullopt;
 }
 
@@ -102,7 +103,7 @@ constexpr auto kServerFlags = std::to_array<Flag>({
     {"--ssl-key-file", "PATH", "Its private key",
      [](Options& to, Value value) { to.listening.private_key = parse_text(value); }, kServe},
     {"-to, --timeout", "SECONDS", "How long a client may stall while it sends or reads (default: 5)",
-     [](Options& to, Value value) { to.listening.patience = std::chrono::seconds(parse_integer(value, 1)); },
+     [](Options& to, Value value) { to.listening.timeout = std::chrono::seconds(parse_integer(value, 1)); },
      kServe},
     {"-a, --alias", "LIST", "The model's names in replies (default: its repository or file name)",
      set_aliases, kServe},

@@ -1,51 +1,52 @@
 #include "cli/flags/speculation_flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 
-#include "cli/flags/flag_values.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
 namespace {
 
 using Value = std::string_view;
-using scheduler::Drafting;
-using scheduler::Lookup;
-using scheduler::Speculation;
+using scheduler::DraftModelOptions;
+using scheduler::NgramOptions;
+using scheduler::SpeculativeOptions;
 
-/// These guess from the model's hidden states, which the library's public interface does not hand over.
+/// These guess from the model's hidden states, which llama.cpp's public interface does not hand over.
 constexpr auto kOutOfReach =
     std::to_array<Value>({"draft-mtp", "draft-eagle3", "draft-dflash", "draft-dspark"});
 
 size_t parse_length(Value value, int32_t least) {
-    return static_cast<size_t>(parse_integer(value, least, Speculation::kLongest));
+    return static_cast<size_t>(parse_integer(value, least, SpeculativeOptions::kLongest));
 }
 
 void add_types(Options& to, Value value) {
     for (const std::string& name : parse_list(value)) {
         if (name != "none" && !std::ranges::contains(kOutOfReach, name) &&
             !to.defaults.speculation.turn_on(name))
-            throw Error(Fault::invalid,
-                        std::format("must be {}, not {:?}", scheduler::kSpeculationNames, name));
+            throw Error(ErrorKind::invalid,
+                        fmt::format("must be {}, not {:?}", scheduler::kSpeculationNames, name));
         to.draft.types.insert(name);
     }
 }
 
-/// The look-ups, by their place in Speculation.
+/// The look-ups, by their place in SpeculativeOptions.
 enum class Kind : uint8_t { simple, map_k, map_k4v, mod };
 
 template <Kind Which, auto Member>
 void set_lookup(Options& to, Value value) {
     to.defaults.speculation.lookups.at(std::to_underlying(Which)).*Member =
-        std::max<size_t>(parse_length(value, Member == &Lookup::least ? 0 : 1), 1);
+        std::max<size_t>(parse_length(value, Member == &NgramOptions::least ? 0 : 1), 1);
 }
 
 template <auto Member>
 void set_every_lookup(Options& to, Value value) {
-    for (Lookup& lookup : to.defaults.speculation.lookups) lookup.*Member = parse_length(value, 1);
+    for (NgramOptions& lookup : to.defaults.speculation.lookups) lookup.*Member = parse_length(value, 1);
 }
 
 constexpr auto kSpeculationFlags = std::to_array<Flag>({
@@ -92,27 +93,27 @@ constexpr auto kSpeculationFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.draft.placement.devices = parse_list(value); }},
 
     {"--spec-ngram-size-n", "N", "The last tokens that any look-up must find again",
-     set_every_lookup<&Lookup::match>},
-    {"--spec-ngram-size-m", "N", "The most tokens that it guesses", set_every_lookup<&Lookup::most>},
-    {"--spec-ngram-min-hits", "N", "How often it must find them", set_every_lookup<&Lookup::hits>},
+     set_every_lookup<&NgramOptions::match>},
+    {"--spec-ngram-size-m", "N", "The most tokens that it guesses", set_every_lookup<&NgramOptions::most>},
+    {"--spec-ngram-min-hits", "N", "How often it must find them", set_every_lookup<&NgramOptions::hits>},
     {"--spec-ngram-simple-size-n", "N", "For ngram-simple alone (default: 12)",
-     set_lookup<Kind::simple, &Lookup::match>},
-    {"--spec-ngram-simple-size-m", "N", "(default: 48)", set_lookup<Kind::simple, &Lookup::most>},
-    {"--spec-ngram-simple-min-hits", "N", "(default: 1)", set_lookup<Kind::simple, &Lookup::hits>},
+     set_lookup<Kind::simple, &NgramOptions::match>},
+    {"--spec-ngram-simple-size-m", "N", "(default: 48)", set_lookup<Kind::simple, &NgramOptions::most>},
+    {"--spec-ngram-simple-min-hits", "N", "(default: 1)", set_lookup<Kind::simple, &NgramOptions::hits>},
     {"--spec-ngram-map-k-size-n", "N", "For ngram-map-k alone (default: 12)",
-     set_lookup<Kind::map_k, &Lookup::match>},
-    {"--spec-ngram-map-k-size-m", "N", "(default: 48)", set_lookup<Kind::map_k, &Lookup::most>},
-    {"--spec-ngram-map-k-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k, &Lookup::hits>},
+     set_lookup<Kind::map_k, &NgramOptions::match>},
+    {"--spec-ngram-map-k-size-m", "N", "(default: 48)", set_lookup<Kind::map_k, &NgramOptions::most>},
+    {"--spec-ngram-map-k-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k, &NgramOptions::hits>},
     {"--spec-ngram-map-k4v-size-n", "N", "For ngram-map-k4v alone (default: 12)",
-     set_lookup<Kind::map_k4v, &Lookup::match>},
-    {"--spec-ngram-map-k4v-size-m", "N", "(default: 48)", set_lookup<Kind::map_k4v, &Lookup::most>},
-    {"--spec-ngram-map-k4v-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k4v, &Lookup::hits>},
+     set_lookup<Kind::map_k4v, &NgramOptions::match>},
+    {"--spec-ngram-map-k4v-size-m", "N", "(default: 48)", set_lookup<Kind::map_k4v, &NgramOptions::most>},
+    {"--spec-ngram-map-k4v-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k4v, &NgramOptions::hits>},
     {"--spec-ngram-mod-n-match", "N", "The last tokens that ngram-mod must find (default: 24)",
-     set_lookup<Kind::mod, &Lookup::match>},
+     set_lookup<Kind::mod, &NgramOptions::match>},
     {"--spec-ngram-mod-n-min", "N", "The fewest that it guesses (default: 1)",
-     set_lookup<Kind::mod, &Lookup::least>},
+     set_lookup<Kind::mod, &NgramOptions::least>},
     {"--spec-ngram-mod-n-max", "N", "The most that it guesses (default: 64)",
-     set_lookup<Kind::mod, &Lookup::most>},
+     set_lookup<Kind::mod, &NgramOptions::most>},
 });
 
 /// Why a flag of the table has no effect. Empty if it has one.
@@ -124,11 +125,11 @@ std::string why_idle(Value flag, const Options& options) {
                                    : "no draft model is given with -md";
     if (!flag.starts_with("--spec-ngram-")) return {};
     const auto& lookups = options.defaults.speculation.lookups;
-    for (const Lookup& lookup : lookups) {
-        if (flag.starts_with(std::format("--spec-{}-", lookup.name)))
-            return lookup.is_on ? "" : std::format("--spec-type does not name {}", lookup.name);
+    for (const NgramOptions& lookup : lookups) {
+        if (flag.starts_with(fmt::format("--spec-{}-", lookup.name)))
+            return lookup.is_on ? "" : fmt::format("--spec-type does not name {}", lookup.name);
     }
-    return std::ranges::any_of(lookups, &Lookup::is_on) ? "" : "--spec-type names no look-up";
+    return std::ranges::any_of(lookups, &NgramOptions::is_on) ? "" : "--spec-type names no look-up";
 }
 
 }  // namespace
@@ -140,8 +141,8 @@ std::span<const Flag> speculation_flags() {
 bool uses_draft_model(const Options& options) {
     const auto is_named = [&](Value name) { return options.draft.types.contains(name); };
     // With a kind that is out of reach, -md names a head for it, which is no model.
-    return options.draft.model &&
-           (is_named(Drafting::kName) || !(is_named("none") || std::ranges::any_of(kOutOfReach, is_named)));
+    return options.draft.model && (is_named(DraftModelOptions::kName) ||
+                                   !(is_named("none") || std::ranges::any_of(kOutOfReach, is_named)));
 }
 
 void report_idle_speculation(const Options& options) {
@@ -152,8 +153,9 @@ void report_idle_speculation(const Options& options) {
             "that it needs: use a draft model or ngram-simple",
             name);
     }
-    if (options.draft.types.contains(Drafting::kName) && !options.draft.model)
-        log::warning("--spec-type {} has no effect, as no draft model is given with -md", Drafting::kName);
+    if (options.draft.types.contains(DraftModelOptions::kName) && !options.draft.model)
+        log::warning("--spec-type {} has no effect, as no draft model is given with -md",
+                     DraftModelOptions::kName);
     for (const Flag& flag : kSpeculationFlags) {
         if (!options.given.contains(flag.long_name())) continue;
         const std::string reason = why_idle(flag.long_name(), options);

@@ -51,7 +51,7 @@ bool LineEditor::is_usable() {
 LineEditor::LineEditor() {
     const InUtf8 locale;
     state_ = std::make_unique<State>();
-    if (!state_->lines || !state_->editor) throw Error(Fault::internal, "libedit failed to start");
+    if (!state_->lines || !state_->editor) throw Error(ErrorKind::internal, "libedit failed to start");
     HistEvent event{};
     history(state_->lines.get(), &event, H_SETSIZE, kHistoryLines);
     EditLine* editor = state_->editor.get();

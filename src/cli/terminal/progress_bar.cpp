@@ -1,12 +1,12 @@
 #include "cli/terminal/progress_bar.h"
 
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <format>
 #include <iostream>
 #include <utility>
 
@@ -26,8 +26,8 @@ size_t terminal_columns() {
 }
 
 std::string duration_text(double seconds) {
-    return seconds < 90 ? std::format("{} s", std::ceil(seconds))
-                        : std::format("{} min", std::round(seconds / 60));
+    return seconds < 90 ? fmt::format("{} s", std::ceil(seconds))
+                        : fmt::format("{} min", std::round(seconds / 60));
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ void ProgressBar::update(std::string_view activity, uint64_t done, uint64_t tota
         return;
     }
     drawn_ = now;
-    std::cerr << std::format("\r{}{}", line(done, total), kEraseRest);
+    std::cerr << fmt::format("\r{}{}", line(done, total), kEraseRest);
 }
 
 void ProgressBar::hide() {
@@ -64,17 +64,17 @@ void ProgressBar::clear() {
 std::string ProgressBar::line(uint64_t done, uint64_t total) const {
     const uint64_t scale = unit_ == Unit::bytes ? 1'000'000 : 1;
     std::string state =
-        std::format(" [{:<{}}] {}/{} {}", std::string(kBarColumns * done / total, '='), kBarColumns,
+        fmt::format(" [{:<{}}] {}/{} {}", std::string(kBarColumns * done / total, '='), kBarColumns,
                     done / scale, total / scale, kUnitNames.at(std::to_underlying(unit_)));
     if (done > first_done_) {
         const double elapsed = std::chrono::duration<double>(drawn_ - started_).count();
         const double left =
             elapsed * static_cast<double>(total - done) / static_cast<double>(done - first_done_);
-        state += std::format(", {} left", duration_text(left));
+        state += fmt::format(", {} left", duration_text(left));
     }
     // A line that wraps cannot be drawn over, so the activity gives way.
     const size_t columns = terminal_columns() - 1;
-    return std::format("{:.{}}{:.{}}", escape_controls(activity_), columns - std::min(columns, state.size()),
+    return fmt::format("{:.{}}{:.{}}", escape_controls(activity_), columns - std::min(columns, state.size()),
                        state, columns);
 }
 

@@ -1,16 +1,16 @@
 #include "cli/terminal/terminal.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <ctime>
-#include <format>
 #include <utility>
 
-#include "cli/flags/flags.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "cli/flags/flags.h"
 
 namespace reprise::cli {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 std::string in_tone(const std::string& text, Tone tone) {
     constexpr std::array kCodes{0, 1, 2, 31, 32};
     if (tone == Tone::plain || !wants_colors()) return text;
-    return std::format("\x1B[{}m{}\x1B[0m", kCodes.at(std::to_underlying(tone)), text);
+    return fmt::format("\x1B[{}m{}\x1B[0m", kCodes.at(std::to_underlying(tone)), text);
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void print(std::string_view text, Tone tone, Stream stream) {
     const bool written =
         std::fwrite(shown.data(), 1, shown.size(), file) == shown.size() && std::fflush(file) == 0;
     if (!written && stream == Stream::out)
-        throw Error(Fault::unavailable, std::format("cannot write the answer: {}", errno_text()));
+        throw Error(ErrorKind::unavailable, fmt::format("cannot write the answer: {}", errno_text()));
 }
 
 void print_line(std::string_view text, Tone tone) {
@@ -50,13 +50,13 @@ void remark(std::string_view text) {
 }
 
 std::string size_text(uint64_t bytes) {
-    if (bytes < 1024) return std::format("{} B", bytes);
+    if (bytes < 1024) return fmt::format("{} B", bytes);
     auto size = static_cast<double>(bytes) / 1024;
     for (const char* unit : {"KiB", "MiB", "GiB"}) {
-        if (size < 1000) return std::format("{:.1f} {}", size, unit);
+        if (size < 1000) return fmt::format("{:.1f} {}", size, unit);
         size /= 1024;
     }
-    return std::format("{:.1f} TiB", size);
+    return fmt::format("{:.1f} TiB", size);
 }
 
 std::string time_text(int64_t unix_seconds) {
@@ -68,7 +68,7 @@ std::string time_text(int64_t unix_seconds) {
 }
 
 std::string counted(uint64_t count, std::string_view noun) {
-    return std::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace reprise::cli

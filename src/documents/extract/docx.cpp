@@ -1,11 +1,11 @@
 #include "documents/extract/docx.h"
 
+#include <fmt/format.h>
 #include <libxml/xmlreader.h>
 #include <zip.h>
 
 #include <algorithm>
 #include <array>
-#include <format>
 #include <memory>
 #include <optional>
 
@@ -29,7 +29,7 @@ constexpr size_t kLeastRoom = 16 * kMiB;
 constexpr std::array kUnseenWordElements{"tabs"sv, "del"sv, "moveFrom"sv, "pPrChange"sv, "Fallback"sv};
 
 [[noreturn]] void refuse_docx(const std::string& problem) {
-    throw Error(Fault::invalid, problem);
+    throw Error(ErrorKind::invalid, problem);
 }
 
 void require_docx(bool holds) {
@@ -45,7 +45,7 @@ public:
         size_t entries = 0;
         for (size_t at = 0; (at = bytes.find("PK\1\2", at)) != std::string_view::npos; ++at) ++entries;
         if (entries > kMaxEntries)
-            refuse_docx(std::format("is an archive of more than {} files: give one document", kMaxEntries));
+            refuse_docx(fmt::format("is an archive of more than {} files: give one document", kMaxEntries));
         zip_source_t* source = zip_source_buffer_create(bytes.data(), bytes.size(), /*freep=*/0, nullptr);
         require_docx(source != nullptr);
         archive_.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
@@ -59,7 +59,7 @@ public:
         if (zip_stat(archive_.get(), name, ZIP_FL_NOCASE, &facts) != 0) return std::nullopt;
         if (facts.size > room_)
             refuse_docx(
-                std::format("unpacks to more than {} MiB: give a part of it", divide_up(limit_, kMiB)));
+                fmt::format("unpacks to more than {} MiB: give a part of it", divide_up(limit_, kMiB)));
         room_ -= facts.size;
         const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
             zip_fopen_index(archive_.get(), facts.index, 0), zip_fclose);

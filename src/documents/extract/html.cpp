@@ -1,10 +1,10 @@
 #include "documents/extract/html.h"
 
+#include <fmt/format.h>
 #include <libxml/HTMLparser.h>
 
 #include <algorithm>
 #include <array>
-#include <format>
 #include <memory>
 #include <new>
 #include <utility>
@@ -46,7 +46,7 @@ public:
         if (tag == "ol") lists_.push_back(1);
         if (tag == "ul") lists_.push_back(0);
         if (tag == "li")
-            bullet_ = lists_.empty() || lists_.back() == 0 ? "- " : std::format("{}. ", lists_.back()++);
+            bullet_ = lists_.empty() || lists_.back() == 0 ? "- " : fmt::format("{}. ", lists_.back()++);
         if (tag == "tr" || tag == "table") end_row();
         if ((tag == "td" || tag == "th") && std::exchange(is_in_row_, true)) ++tabs_;
     }

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -15,7 +16,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <format>
 #include <ranges>
 #include <thread>
 #include <utility>
@@ -34,12 +34,12 @@ using Clock = std::chrono::steady_clock;
 constexpr rlim_t kMaxAddressSpace = 1024 * kMiB;
 
 [[noreturn]] void refuse_pdf(const std::string& problem) {
-    throw Error(Fault::invalid, problem);
+    throw Error(ErrorKind::invalid, problem);
 }
 
 void require_call(bool holds) {
     if (!holds)
-        throw Error(Fault::unavailable, std::format("cannot be given to pdftotext: {}", errno_text()));
+        throw Error(ErrorKind::unavailable, fmt::format("cannot be given to pdftotext: {}", errno_text()));
 }
 
 fs::path find_pdftotext() {
@@ -54,7 +54,7 @@ fs::path find_pdftotext() {
         if (folder.is_absolute() && access((folder / "pdftotext").c_str(), X_OK) == 0)
             return folder / "pdftotext";
     }
-    throw Error(Fault::unsupported,
+    throw Error(ErrorKind::unsupported,
                 "is a PDF file, and pdftotext is not on PATH: install poppler, or give the text");
 }
 
@@ -129,7 +129,7 @@ std::string read_all(const Descriptor& pipe, Clock::time_point deadline) {
         text.append(block, 0, static_cast<size_t>(count));
         if (text.size() > kMaxTextBytes)
             refuse_pdf(
-                std::format("holds more than {} MiB of text: give a part of it", kMaxTextBytes / kMiB));
+                fmt::format("holds more than {} MiB of text: give a part of it", kMaxTextBytes / kMiB));
     }
 }
 

@@ -1,12 +1,12 @@
 #include "documents/extract/text.h"
 
+#include <fmt/format.h>
 #include <iconv.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdint>
-#include <format>
 #include <memory>
 #include <optional>
 
@@ -52,7 +52,7 @@ constexpr std::array kSourceExtensions{".md"sv,    ".markdown"sv, ".php"sv,  ".v
 
 /// `problem` reads on from the file's name.
 [[noreturn]] void refuse(const std::string& problem) {
-    throw Error(Fault::invalid, problem);
+    throw Error(ErrorKind::invalid, problem);
 }
 
 bool is_high(char byte) {
@@ -104,7 +104,7 @@ std::string from_windows_1252(std::string_view bytes) {
         std::ranges::count_if(repaired, [](char byte) { return static_cast<uint8_t>(byte) >= 0xC0; });
     if (starts - faults >= faults) {
         const auto line = 1 + std::count(bytes.begin(), std::ranges::mismatch(bytes, repaired).in1, '\n');
-        refuse(std::format("is UTF-8 with a broken character in line {}: repair that line", line));
+        refuse(fmt::format("is UTF-8 with a broken character in line {}: repair that line", line));
     }
     // Western languages use accents sparingly; the old encodings of other scripts hold little else.
     const bool is_western = std::ranges::count_if(bytes, is_high) <= 4 + std::ssize(bytes) / 3;
@@ -119,7 +119,7 @@ std::string in_utf8(std::string_view bytes, const std::string& declared) {
         if (!bytes.starts_with(mark)) continue;
         std::optional<std::string> text = to_utf8(bytes.substr(mark.size()), encoding);
         if (!text)
-            refuse(std::format("is marked as {} but is cut short or damaged: save it again", encoding));
+            refuse(fmt::format("is marked as {} but is cut short or damaged: save it again", encoding));
         return *std::move(text);
     }
     if (const char* encoding = unmarked_utf16(bytes)) {
@@ -151,10 +151,10 @@ std::string extract(std::string_view bytes, const FileHints& hints) {
     if (bytes.starts_with(kPdfStart)) return text_of_pdf(bytes);
     if (bytes.starts_with(kZipStart)) return text_of_docx(bytes);
     for (const auto& [start, kind] : kOtherFormats) {
-        if (bytes.starts_with(start)) refuse(std::format("is {}: save it as text, .docx or PDF", kind));
+        if (bytes.starts_with(start)) refuse(fmt::format("is {}: save it as text, .docx or PDF", kind));
     }
     if (bytes.size() > kMaxTextBytes)
-        refuse(std::format("holds more than {} MiB of text: give a part of it", kMaxTextBytes / kMiB));
+        refuse(fmt::format("holds more than {} MiB of text: give a part of it", kMaxTextBytes / kMiB));
     std::string text = in_utf8(bytes, is_html(bytes, hints) ? declared_encoding(bytes) : "");
     if (is_binary(text)) refuse("is binary data, not text: give a file of text, HTML, .docx or PDF");
     if (!is_html(text, hints)) return text;
@@ -182,14 +182,14 @@ bool is_container(std::string_view bytes) {
 
 std::string decode_text(std::string_view bytes, std::string_view name, const FileHints& hints) try {
     if (bytes.size() > kMaxFileBytes)
-        refuse(std::format("is larger than {} MiB: give a part of it", kMaxFileBytes / kMiB));
+        refuse(fmt::format("is larger than {} MiB: give a part of it", kMaxFileBytes / kMiB));
     std::string text = extract(bytes, hints);
     if (text.find_first_not_of(" \t\n\r") == std::string::npos)
         refuse("is empty: give a file with text in it");
     end_lines_with_feeds(text);
     return text;
 } catch (const Error& failure) {
-    throw Error(failure.fault(), std::format("{} {}", name, failure.what()));
+    throw Error(failure.kind(), fmt::format("{} {}", name, failure.what()));
 }
 
 std::string read_text(const std::filesystem::path& path) {

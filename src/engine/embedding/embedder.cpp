@@ -1,46 +1,49 @@
 #include "engine/embedding/embedder.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
-#include <format>
 #include <ranges>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/machine.h"
-#include "engine/llama_context.h"
-#include "model/adapters/control_vector.h"
 #include "engine/embedding/embedding_context.h"
-#include "model/long_rope.h"
-#include "model/adapters/loras.h"
 #include "engine/embedding/pooling.h"
-#include "model/vision/projector.h"
+#include "engine/llama_context.h"
 #include "executor/executor.h"
 #include "kernels/target.h"
+#include "model/adapters/control_vector.h"
+#include "model/adapters/loras.h"
+#include "model/long_rope.h"
+#include "model/vision/projector.h"
 
 namespace reprise::engine {
 namespace {
 
 using Piece = EmbeddingContext::Piece;
 
-constexpr size_t kMostPassages = 64;
+constexpr size_t kMaxPassages = 64;
 
-/// The library's contexts come in multiples of this many tokens. On our kernels a larger batch would be no
-/// faster, and the library keeps room for the logits of every token in it.
+/// llama.cpp's contexts come in multiples of this many tokens. On our kernels a larger batch would be no
+/// faster, and llama.cpp keeps room for the logits of every token in it.
 constexpr size_t kSmallestContext = 256;
 
-bool is_causal(const Model& model) {
+bool is_causal(const model::Model& model) {
     return model.metadata(model.architecture() + ".attention.causal") != "false";
 }
 
-bool has_classifier(const Model& model) {
-    return StoredMatrix::find(model, "cls.output.weight") || StoredMatrix::find(model, "cls.weight");
+bool has_classifier(const model::Model& model) {
+    return model::StoredMatrix::find(model, "cls.output.weight") ||
+           model::StoredMatrix::find(model, "cls.weight");
 }
 
-Pooling choose_pooling(const Model& model, std::optional<Pooling> asked) {
+Pooling choose_pooling(const model::Model& model, std::optional<Pooling> asked) {
     const int64_t recorded = std::stoll(model.metadata(model.architecture() + ".pooling_type").value_or("0"));
     const bool is_known = recorded >= 0 && std::cmp_less_equal(recorded, std::to_underlying(Pooling::rank));
     const Pooling own = is_known ? static_cast<Pooling>(recorded) : Pooling::none;
@@ -50,7 +53,7 @@ Pooling choose_pooling(const Model& model, std::optional<Pooling> asked) {
 }
 
 /// A table of positions has no rows past the trained context, whatever the RoPE flags say.
-size_t longest_input(const Model& model, const Options& options) {
+size_t longest_input(const model::Model& model, const EngineOptions& options) {
     const bool has_table =
         model.architecture() == "bert" || llama_model_rope_type(model.handle()) == LLAMA_ROPE_TYPE_NONE;
     if (options.context == 0) return model.trained_context();
@@ -58,8 +61,8 @@ size_t longest_input(const Model& model, const Options& options) {
                                                   : std::min(options.context, model.trained_context());
 }
 
-/// The library splits a batch of a recurrent model by sequence, and T5 sums over all of its rows.
-bool takes_one_at_a_time(const Model& model) {
+/// llama.cpp splits a batch of a recurrent model by sequence, and T5 sums over all of its rows.
+bool takes_one_at_a_time(const model::Model& model) {
     const llama_model* handle = model.handle();
     return llama_model_is_recurrent(handle) || llama_model_is_hybrid(handle) ||
            llama_model_has_encoder(handle);
@@ -67,7 +70,7 @@ bool takes_one_at_a_time(const Model& model) {
 
 class ModelEmbedder final : public Embedder {
 public:
-    ModelEmbedder(const Model& model, const Options& options, const EmbeddingOptions& embedding)
+    ModelEmbedder(const model::Model& model, const EngineOptions& options, const EmbeddingOptions& embedding)
         : model_(model),
           options_(options),
           loras_(model, options.adapters.loras),
@@ -79,14 +82,14 @@ public:
                    .pooling = choose_pooling(model, embedding.pooling),
                    .longest = longest_input(model, options),
                    .batch_tokens = is_ours ? std::min(options.batch, kSmallestContext) : options.batch,
-                   .batch_passages = takes_one_at_a_time(model) ? 1 : kMostPassages,
+                   .batch_passages = takes_one_at_a_time(model) ? 1 : kMaxPassages,
                    .adapters = loras_.adapters()};
         traits_.width = ranks() ? llama_model_n_cls_out(model.handle())
                                 : static_cast<size_t>(llama_model_n_embd_out(model.handle()));
         if (ranks()) pairs_ = PairInputs::of(model);
         if (is_ours) {
-            executor_.emplace(options.threads, executor::KvMap(), long_rope_factors(model, traits_.longest),
-                              model.packed_weights());
+            executor_.emplace(options.threads, executor::KvMap(),
+                              model::long_rope_factors(model, traits_.longest), model.packed_weights());
             executor_->skip_logits();
         } else {
             model.watch_files();
@@ -96,19 +99,19 @@ public:
 
     [[nodiscard]] const Traits& traits() const override { return traits_; }
 
-    std::vector<Embedding> embed(std::span<const Passage* const> batch,
+    std::vector<Embedding> embed(std::span<const EmbeddingInput* const> batch,
                                  const std::function<bool()>& is_wanted) override {
         std::vector<Piece> pieces;
         size_t tokens = 0;
-        for (const Passage* passage : batch) {
+        for (const EmbeddingInput* passage : batch) {
             pieces.push_back({.passage = passage, .first = 0, .count = passage->tokens.size()});
             tokens += passage->tokens.size();
         }
         EmbeddingContext& context = empty_context(tokens);
         loras_.apply(batch.front()->adapters, context.handle());
-        std::vector<Pool> pools(batch.size(), Pool(traits_.pooling));
+        std::vector<Pooler> pools(batch.size(), Pooler(traits_.pooling));
         const bool has_images =
-            std::ranges::any_of(batch, [](const Passage* one) { return !one->images.empty(); });
+            std::ranges::any_of(batch, [](const EmbeddingInput* one) { return !one->images.empty(); });
         if (!has_images && (tokens <= traits_.batch_tokens || !reads_in_pieces_)) {
             read(context, pieces, pools);
         } else {
@@ -118,7 +121,7 @@ public:
             }
         }
         std::vector<Embedding> embeddings;
-        for (Pool& pool : pools) {
+        for (Pooler& pool : pools) {
             embeddings.push_back(std::move(pool).finish());
             is_tainted_ |= !std::ranges::all_of(embeddings.back(), [](float x) { return std::isfinite(x); });
         }
@@ -132,7 +135,7 @@ private:
     void warm_up() {
         reads_in_pieces_ = is_causal_ && generates_text(model_) && empty_context(1).has_memory();
         traits_.takes_images = projector_ != nullptr && reads_in_pieces_ && !ranks();
-        const Passage zeros{.tokens = Tokens(std::min<size_t>(2, traits_.longest))};
+        const EmbeddingInput zeros{.tokens = Tokens(std::min<size_t>(2, traits_.longest))};
         embed(std::array{&zeros}, [] { return true; });
         traits_.exact = executor_ && executor_->inexact_operations().empty();
         if (executor_ && !traits_.exact) {
@@ -157,7 +160,7 @@ private:
     }
 
     llama_context_params parameters(size_t capacity) {
-        llama_context_params made = Context::parameters(options_);
+        llama_context_params made = LlamaContext::parameters(options_);
         made.embeddings = true;
         made.pooling_type = ranks() ? LLAMA_POOLING_TYPE_RANK : LLAMA_POOLING_TYPE_NONE;
         made.attention_type = is_causal_ ? LLAMA_ATTENTION_TYPE_CAUSAL : LLAMA_ATTENTION_TYPE_NON_CAUSAL;
@@ -182,9 +185,9 @@ private:
     }
 
     /// Reads a passage a piece at a time. False if it is no longer wanted.
-    bool read_alone(EmbeddingContext& context, const Passage& passage, Pool& pool,
+    bool read_alone(EmbeddingContext& context, const EmbeddingInput& passage, Pooler& pool,
                     const std::function<bool()>& is_wanted) {
-        pages::Positions positions;
+        kv::Positions positions;
         size_t done = 0;
         const auto read_to = [&](size_t end, std::span<const float> rows, bool is_joint) {
             const size_t width = rows.size() / std::max(end - done, 1UZ);
@@ -197,11 +200,12 @@ private:
             }
             return done == end;
         };
-        for (const ImageRef& image : passage.images) {
+        for (const model::ImageRef& image : passage.images) {
             for (const auto& [index, tile] : std::views::enumerate(image->tiles)) {
                 const TokenSpan rest = TokenSpan(passage.tokens).subspan(done);
                 const size_t begin =
-                    done + static_cast<size_t>(std::ranges::find_if(rest, is_image_row) - rest.begin());
+                    done +
+                    static_cast<size_t>(std::ranges::find_if(rest, model::is_image_row) - rest.begin());
                 if (!read_to(begin, {}, /*is_joint=*/false)) return false;
                 if (tile.columns > 0) positions.add_grid(begin, tile.size / tile.columns, tile.columns);
                 const std::vector<float> rows = projector_->encode(*image, static_cast<size_t>(index), {});
@@ -212,7 +216,7 @@ private:
     }
 
     /// Adds the rows of each piece to the pool of its index.
-    void read(EmbeddingContext& context, std::span<const Piece> pieces, std::span<Pool> pools) {
+    void read(EmbeddingContext& context, std::span<const Piece> pieces, std::span<Pooler> pools) {
         const auto decode = [&] { context.decode(pieces, pairs_ ? &*pairs_ : nullptr); };
         try {
             executor_ ? executor_->run(decode) : model_.read_mapped(decode);
@@ -231,26 +235,26 @@ private:
         }
     }
 
-    const Model& model_;
-    Options options_;
-    Loras loras_;
-    ControlVector control_vector_;
-    Projector* projector_;
+    const model::Model& model_;
+    EngineOptions options_;
+    model::Loras loras_;
+    model::ControlVector control_vector_;
+    model::Projector* projector_;
     bool is_causal_;
     bool reads_in_pieces_ = false;  ///< If not, a passage of any length is one micro-batch.
     bool is_tainted_ = false;       ///< The last batch failed, or was not finite.
     Traits traits_;
     std::optional<PairInputs> pairs_;
-    std::optional<executor::Executor> executor_;  ///< Absent on the library engine.
+    std::optional<executor::Executor> executor_;  ///< Absent on the llama.cpp engine.
     std::optional<EmbeddingContext> context_;
 };
 
 }  // namespace
 
-std::unique_ptr<Embedder> make_embedder(const Model& model, Options options,
+std::unique_ptr<Embedder> make_embedder(const model::Model& model, EngineOptions options,
                                         const EmbeddingOptions& embedding) {
     if (options.threads == 0) options.threads = usable_cores();
-    options.kernels = model.is_on_device() ? Kernels::library : options.kernels.value_or(Kernels::exact);
+    options.kernels = model.is_on_device() ? Kernels::llama : options.kernels.value_or(Kernels::exact);
     if (embedding.is_causal == true && !generates_text(model))
         log::warning("--attention causal has no effect, as this model is an encoder");
 
@@ -259,13 +263,13 @@ std::unique_ptr<Embedder> make_embedder(const Model& model, Options options,
     const Embedder::Traits& traits = embedder->traits();
     log::info("embeddings: {} pooling of up to {} tokens; engine: {}, on {}",
               kPoolings.at(std::to_underlying(traits.pooling)), traits.longest, traits.engine,
-              options.kernels == Kernels::library
+              options.kernels == Kernels::llama
                   ? model.placement()
-                  : std::format("{} threads with {}", options.threads, kernels::current_target().name));
+                  : fmt::format("{} threads with {}", options.threads, kernels::current_target().name));
     return embedder;
 }
 
-bool generates_text(const Model& model) {
+bool generates_text(const model::Model& model) {
     // The files of these two need not say that they are encoders.
     if (model.architecture() == "gemma-embedding" || model.architecture() == "llama-embed") return false;
     return is_causal(model) && !llama_model_has_encoder(model.handle()) &&

@@ -11,13 +11,15 @@
 
 #include "base/cache_scope.h"
 #include "base/token.h"
-#include "model/vision/image.h"
 #include "engine/options.h"
+#include "model/vision/image.h"
 
-namespace reprise::engine {
-
+namespace reprise::model {
 class Model;
 class Projector;
+}  // namespace reprise::model
+
+namespace reprise::engine {
 
 /// How the states of a text's tokens become its embedding. The numbers are those of GGUF files.
 enum class Pooling : uint8_t {
@@ -32,15 +34,16 @@ enum class Pooling : uint8_t {
 struct EmbeddingOptions {
     std::optional<Pooling> pooling;
     std::optional<bool> is_causal;
-    Projector* projector = nullptr;  ///< For images. It must outlive the embedder.
+    model::Projector* projector = nullptr;  ///< For images. It must outlive the embedder.
 };
 
 /// One text to embed, or a query and a document to score.
-struct Passage {
+struct EmbeddingInput {
     Tokens tokens;
     size_t second_part = 0;  ///< How many of the last tokens are the document's, for models that mark them.
     AdapterSet adapters;
-    std::vector<ImageRef> images;  ///< Whose rows `tokens` holds, in order. Only if Traits::takes_images.
+    std::vector<model::ImageRef>
+        images;  ///< Whose rows `tokens` holds, in order. Only if Traits::takes_images.
 };
 
 /// One row of numbers, or with no pooling a row for each token.
@@ -57,7 +60,7 @@ public:
         size_t longest = 0;       ///< The tokens of one passage.
         size_t batch_tokens = 0;  ///< Of passages that go together. A longer one goes alone.
         size_t batch_passages = 0;
-        std::vector<Adapter> adapters;
+        std::vector<model::Adapter> adapters;
         bool takes_images = false;
     };
 
@@ -67,16 +70,16 @@ public:
 
     /// Computes one batch of passages, none of them empty and all with the same adapters. One that is long or
     /// has images is read in pieces, and then the result is empty if `is_wanted` says no between them.
-    virtual std::vector<Embedding> embed(std::span<const Passage* const> batch,
+    virtual std::vector<Embedding> embed(std::span<const EmbeddingInput* const> batch,
                                          const std::function<bool()>& is_wanted) = 0;
 };
 
 /// Chooses an engine for `model`, which must outlive the result, and logs which.
 /// Throws Error if the model cannot run with these options.
-std::unique_ptr<Embedder> make_embedder(const Model& model, Options options,
+std::unique_ptr<Embedder> make_embedder(const model::Model& model, EngineOptions options,
                                         const EmbeddingOptions& embedding);
 
 /// False for an encoder, which has only embeddings to give.
-bool generates_text(const Model& model);
+bool generates_text(const model::Model& model);
 
 }  // namespace reprise::engine

@@ -1,25 +1,26 @@
 #include "engine/embedding/embedding_context.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <vector>
 
 #include "base/error.h"
 #include "base/os/mapped_memory.h"
-#include "model/vision/image_positions.h"
 #include "model/llama/backend.h"
+#include "model/vision/image_positions.h"
 
 namespace reprise::engine {
 
-EmbeddingContext::EmbeddingContext(const Model& model, const llama_context_params& parameters)
+EmbeddingContext::EmbeddingContext(const model::Model& model, const llama_context_params& parameters)
     : encodes_(llama_model_has_encoder(model.handle())),
       vocabulary_(model.is_on_device() ? 0 : model.vocabulary().size()) {
-    take_library_error();
+    model::take_llama_error();
     context_.reset(llama_init_from_model(model.handle(), parameters));
     if (!context_) {
         throw Error(
-            Fault::invalid,
-            std::format("cannot set the model up to embed {} tokens: {}; use shorter inputs or a smaller -ub",
-                        parameters.n_ctx, take_library_error()));
+            ErrorKind::invalid,
+            fmt::format("cannot set the model up to embed {} tokens: {}; use shorter inputs or a smaller -ub",
+                        parameters.n_ctx, model::take_llama_error()));
     }
 }
 
@@ -31,7 +32,7 @@ void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* p
     std::vector<llama_seq_id*> sequence_lists;
     sequences.reserve(pieces.size());
     for (const Piece& piece : pieces) {
-        const Passage* passage = piece.passage;
+        const EmbeddingInput* passage = piece.passage;
         for (size_t i = piece.first; i < piece.first + piece.count; ++i) {
             tokens.push_back(passage->tokens[i]);
             positions.push_back(static_cast<llama_pos>(piece.positions ? piece.positions->at(i).time : i));
@@ -44,7 +45,7 @@ void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* p
     const Piece& front = pieces.front();
     if (!front.image_rows.empty()) {
         rows.assign_range(front.image_rows);
-        positions = image_positions(*front.positions, front.first, front.count);
+        positions = model::image_positions(*front.positions, front.first, front.count);
     }
     std::vector<int32_t> list_sizes(tokens.size(), 1);
     std::vector<int8_t> wanted(tokens.size(), 1);
@@ -55,17 +56,17 @@ void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* p
                             .n_seq_id = list_sizes.data(),
                             .seq_id = sequence_lists.data(),
                             .logits = wanted.data()};
-    take_library_error();
+    model::take_llama_error();
     if (front.is_joint) llama_set_causal_attn(context_.get(), false);
     const int32_t status =
         encodes_ || !has_memory() ? llama_encode(context_.get(), batch) : llama_decode(context_.get(), batch);
     if (front.is_joint) llama_set_causal_attn(context_.get(), true);
     if (status != 0) {
-        throw Error(Fault::internal,
-                    std::format("the model could not be run (status {}) {}", status, take_library_error()));
+        throw Error(ErrorKind::internal, fmt::format("the model could not be run (status {}) {}", status,
+                                                     model::take_llama_error()));
     }
     llama_synchronize(context_.get());
-    // For each larger batch the library zeroes room for the logits of all its tokens. An encoder has none.
+    // For each larger batch llama.cpp zeroes room for the logits of all its tokens. An encoder has none.
     if (!has_memory() && tokens.size() > largest_batch_) {
         largest_batch_ = tokens.size();
         release_memory(

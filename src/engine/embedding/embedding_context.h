@@ -7,23 +7,23 @@
 #include <span>
 
 #include "engine/embedding/embedder.h"
-#include "model/model.h"
 #include "engine/embedding/pair_inputs.h"
 #include "kv/positions.h"
+#include "model/model.h"
 
 namespace reprise::engine {
 
-/// A context of the library that gives the states of tokens, or the scores of sequences.
+/// A context of llama.cpp that gives the states of tokens, or the scores of sequences.
 class EmbeddingContext {
 public:
-    EmbeddingContext(const Model& model, const llama_context_params& parameters);
+    EmbeddingContext(const model::Model& model, const llama_context_params& parameters);
 
     /// Tokens of a passage.
     struct Piece {
-        const Passage* passage;
+        const EmbeddingInput* passage;
         size_t first;
         size_t count;
-        const pages::Positions* positions = nullptr;  ///< If they may differ from the indexes.
+        const kv::Positions* positions = nullptr;  ///< If they may differ from the indexes.
 
         // If the tokens are of an image. Such a piece goes alone.
         std::span<const float> image_rows;

@@ -9,10 +9,10 @@
 namespace reprise::engine {
 namespace {
 
-Tokens fill_template(const Vocabulary& vocabulary, std::string_view form, std::string_view query,
+Tokens fill_template(const model::Vocabulary& vocabulary, std::string_view form, std::string_view query,
                      std::string_view document) {
     std::string text;
-    std::vector<TextRange> literals;
+    std::vector<model::TextRange> literals;
     const auto substitute = [&](std::string_view name, std::string_view value) {
         if (!form.starts_with(name)) return false;
         form.remove_prefix(name.size());
@@ -33,7 +33,7 @@ Tokens fill_template(const Vocabulary& vocabulary, std::string_view form, std::s
     return tokens;
 }
 
-Passage join(const Vocabulary& vocabulary, std::string_view query, std::string_view document) {
+EmbeddingInput join(const model::Vocabulary& vocabulary, std::string_view query, std::string_view document) {
     const llama_vocab* vocab = vocabulary.handle();
     // WordPiece always means "[CLS] query [SEP] document [SEP]", and converters disagree on how to say so.
     const bool is_word_piece = vocabulary.type() == LLAMA_VOCAB_TYPE_WPM;
@@ -58,7 +58,7 @@ Passage join(const Vocabulary& vocabulary, std::string_view query, std::string_v
 
 }  // namespace
 
-Passage format_pair(const Model& model, std::string_view query, std::string_view document) {
+EmbeddingInput format_pair(const model::Model& model, std::string_view query, std::string_view document) {
     if (const std::optional<std::string> form = model.metadata("tokenizer.chat_template.rerank"))
         return {.tokens = fill_template(model.vocabulary(), *form, query, document)};
     return join(model.vocabulary(), query, document);

@@ -6,16 +6,16 @@
 
 namespace reprise::engine {
 
-std::optional<PairInputs> PairInputs::of(const Model& model) {
+std::optional<PairInputs> PairInputs::of(const model::Model& model) {
     // RoBERTa's tokenizers mark no parts, even where the model has a vector for a second.
     if (model.architecture() != "bert" || !model.vocabulary().marks_pairs()) return std::nullopt;
-    const std::optional<StoredMatrix> parts = StoredMatrix::find(model, "token_types.weight");
-    const std::optional<StoredMatrix> tokens = StoredMatrix::find(model, "token_embd.weight");
+    const std::optional<model::StoredMatrix> parts = model::StoredMatrix::find(model, "token_types.weight");
+    const std::optional<model::StoredMatrix> tokens = model::StoredMatrix::find(model, "token_embd.weight");
     if (!tokens || !parts || parts->rows() < 2) return std::nullopt;
     return PairInputs(*tokens, *parts);
 }
 
-PairInputs::PairInputs(StoredMatrix tokens, const StoredMatrix& parts)
+PairInputs::PairInputs(model::StoredMatrix tokens, const model::StoredMatrix& parts)
     : tokens_(tokens), table_(tokens_.read()), difference_(parts.columns()) {
     const std::vector<std::byte> data = parts.read();
     std::vector<float> first(parts.columns());

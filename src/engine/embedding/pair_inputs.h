@@ -11,20 +11,20 @@
 namespace reprise::engine {
 
 /// The input of a BERT that scores pairs. It was trained with one vector added to the query's tokens and
-/// another to the document's, and the library adds the first to all. So we look the tokens up ourselves,
-/// add the difference, and hand the library vectors.
+/// another to the document's, and llama.cpp adds the first to all. So we look the tokens up ourselves,
+/// add the difference, and hand llama.cpp vectors.
 class PairInputs {
 public:
     /// Nothing for a model that does not mark the parts of a pair.
-    static std::optional<PairInputs> of(const Model& model);
+    static std::optional<PairInputs> of(const model::Model& model);
 
     /// Adds a token's vector to `rows`.
     void append(Token token, bool is_in_second_part, std::vector<float>& rows) const;
 
 private:
-    PairInputs(StoredMatrix tokens, const StoredMatrix& parts);
+    PairInputs(model::StoredMatrix tokens, const model::StoredMatrix& parts);
 
-    StoredMatrix tokens_;
+    model::StoredMatrix tokens_;
     std::vector<std::byte> table_;
     std::vector<float> difference_;
 };

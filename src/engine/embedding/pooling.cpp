@@ -6,7 +6,7 @@
 
 namespace reprise::engine {
 
-void Pool::add(std::span<const float> row) {
+void Pooler::add(std::span<const float> row) {
     ++rows_;
     if (pooling_ == Pooling::mean) {
         sums_.resize(row.size());
@@ -18,7 +18,7 @@ void Pool::add(std::span<const float> row) {
     }
 }
 
-Embedding Pool::finish() && {
+Embedding Pooler::finish() && {
     for (const double sum : sums_) kept_.push_back(static_cast<float>(sum / static_cast<double>(rows_)));
     return std::move(kept_);
 }

@@ -9,11 +9,11 @@
 
 namespace reprise::engine {
 
-/// Pools the states of one text as they come. The library would do it over all rows of a batch, where the
+/// Pools the states of one text as they come. llama.cpp would do it over all rows of a batch, where the
 /// rounding depends on the neighbours, and only for a text that fits one batch.
-class Pool {
+class Pooler {
 public:
-    explicit Pool(Pooling pooling) : pooling_(pooling) {}
+    explicit Pooler(Pooling pooling) : pooling_(pooling) {}
 
     /// Takes the next token's state, or for ranking the scores of the text so far.
     void add(std::span<const float> row);

@@ -1,4 +1,4 @@
-// SET_ROWS into the library's cache and FLASH_ATTN_EXT, both turned to our pages.
+// SET_ROWS into llama.cpp's cache and FLASH_ATTN_EXT, both turned to our pages.
 
 #include "kernels/attention.h"
 
@@ -103,10 +103,10 @@ private:
     };
 
     [[nodiscard]] size_t first_seen(size_t token) const {
-        const pages::Shape& shape = workspace_.kv.shape;
-        if (keys_.reach == Reach::all) return 0;
-        return keys_.reach == Reach::sliding ? shape.window_start(token)
-                                             : token - token % shape.window_tokens;
+        const kv::KvSpec& shape = workspace_.kv.shape;
+        if (keys_.reach == AttentionKind::all) return 0;
+        return keys_.reach == AttentionKind::sliding ? shape.window_start(token)
+                                                     : token - token % shape.window_tokens;
     }
 
     [[nodiscard]] size_t chunk_count() const { return tiles_.back().first_task + tiles_.back().chunks; }
@@ -232,7 +232,7 @@ private:
 
 }  // namespace
 
-// The Survey has made sure that these nodes have the forms expected here.
+// The GraphProbe has made sure that these nodes have the forms expected here.
 Step plan_attention(const Tensor& node, Workspace& workspace) {
     if (workspace.kv.places.empty()) return {};
     if (node.op == GGML_OP_FLASH_ATTN_EXT) return Attention(node, workspace);

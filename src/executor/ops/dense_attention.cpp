@@ -1,4 +1,4 @@
-// FLASH_ATTN_EXT over keys and values that lie in the library's tensors, and not in our pages.
+// FLASH_ATTN_EXT over keys and values that lie in llama.cpp's tensors, and not in our pages.
 
 #include "kernels/dense_attention.h"
 
@@ -15,7 +15,7 @@ using kernels::kPageTokens;
 
 constexpr size_t kTileRows = 48;
 
-Sight read_sight(std::span<const uint16_t> mask) {
+MaskRange read_sight(std::span<const uint16_t> mask) {
     constexpr uint16_t kMinusInfinity = 0xFC00;
     const auto is_seen = [](uint16_t bias) { return bias != kMinusInfinity; };
     const auto first = std::ranges::find_if(mask, is_seen);
@@ -39,9 +39,9 @@ public:
           slopes_(alibi_slopes(float_parameter(node, 1), extent(queries_, 2))) {}
 
     void operator()() const {
-        const std::span<const Sight> sights = read_sights();
+        const std::span<const MaskRange> sights = read_sights();
         const std::vector<Tile> tiles = cut_tiles(sights);
-        const kernels::DenseHead form{.tokens = std::ranges::max(sights, {}, &Sight::end).end,
+        const kernels::DenseHead form{.tokens = std::ranges::max(sights, {}, &MaskRange::end).end,
                                       .key_size = extent(keys_, 0),
                                       .value_size = extent(values_, 0),
                                       .soft_cap = float_parameter(node_, 2)};
@@ -81,7 +81,7 @@ private:
     }
 
     /// A tile ends where its text does, so that no work is spent between texts and no NaN passes.
-    static std::vector<Tile> cut_tiles(std::span<const Sight> sights) {
+    static std::vector<Tile> cut_tiles(std::span<const MaskRange> sights) {
         std::vector<Tile> tiles;
         for (size_t i = 0; i < sights.size(); ++i) {
             const bool joins = i > 0 && tiles.back().rows < kTileRows &&
@@ -92,10 +92,10 @@ private:
         return tiles;
     }
 
-    [[nodiscard]] std::span<const Sight> read_sights() const {
+    [[nodiscard]] std::span<const MaskRange> read_sights() const {
         const auto [known, is_new] = workspace_.sights.try_emplace(
-            mask_ != nullptr ? mask_ : &node_, extent(queries_, 1), Sight{.end = extent(keys_, 1)});
-        std::vector<Sight>& sights = known->second;
+            mask_ != nullptr ? mask_ : &node_, extent(queries_, 1), MaskRange{.end = extent(keys_, 1)});
+        std::vector<MaskRange>& sights = known->second;
         if (is_new && mask_ != nullptr) {
             workspace_.threads.run(sights.size(), [&](size_t i, size_t /*thread*/) {
                 sights[i] = read_sight(half_row(*mask_, {.i1 = i}));
@@ -105,7 +105,7 @@ private:
     }
 
     /// Computes a query for each of `sights`, from the one `at` on.
-    void attend(const kernels::DenseHead& head, RowIndex at, std::span<const Sight> sights,
+    void attend(const kernels::DenseHead& head, RowIndex at, std::span<const MaskRange> sights,
                 std::span<float> scratch) const {
         const Tensor* sinks = node_.src[4];
         std::array<kernels::DenseQuery, kTileRows> queries;

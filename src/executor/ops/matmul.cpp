@@ -26,9 +26,9 @@ struct Block {
     size_t count;
 };
 
-class Product {
+class MatMul {
 public:
-    Product(const Tensor& node, const Tensor& input, Workspace& workspace)
+    MatMul(const Tensor& node, const Tensor& input, Workspace& workspace)
         : node_(node),
           weights_(*node.src[0]),
           input_(input),
@@ -179,7 +179,7 @@ Step plan_with_decoded_input(const Tensor& node, Workspace& workspace) {
     const auto floats = std::make_shared<Tensor>(reshaped(input, input));
     floats->type = GGML_TYPE_F32;
     floats->data = values->data();
-    return [&input, &workspace, values, floats, product = Product(node, *floats, workspace)]() mutable {
+    return [&input, &workspace, values, floats, product = MatMul(node, *floats, workspace)]() mutable {
         for_each_row(workspace.threads, input,
                      [&](RowIndex at) { decode_row(input, row_data(input, at), row(*floats, at)); });
         product();
@@ -202,7 +202,7 @@ Step plan_product(const Tensor& node, Workspace& workspace) {
                          [&](RowIndex at) { kernels::hadamard(row(input, at), row(node, at)); });
         };
     }
-    return Product(node, input, workspace);
+    return MatMul(node, input, workspace);
 }
 
 }  // namespace reprise::executor

@@ -1,4 +1,4 @@
-// The mean of each text's rows, which the library writes as a product over all rows of the batch.
+// The mean of each text's rows, which llama.cpp writes as a product over all rows of the batch.
 
 #include <algorithm>
 

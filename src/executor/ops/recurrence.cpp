@@ -1,4 +1,4 @@
-// Convolutions, state spaces and delta nets. Their states stay in the library's tensors.
+// Convolutions, state spaces and delta nets. Their states stay in llama.cpp's tensors.
 
 #include <algorithm>
 #include <cmath>
@@ -110,7 +110,7 @@ void delta_net(const Tensor& node, ThreadPool& threads) {
 
 }  // namespace
 
-// The library's graph builders assert the types and strides that these rely on.
+// llama.cpp's graph builders assert the types and strides that these rely on.
 Step plan_recurrence(const Tensor& node, Workspace& workspace) {
     switch (node.op) {
         case GGML_OP_SSM_CONV:

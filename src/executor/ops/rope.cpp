@@ -10,7 +10,7 @@
 namespace reprise::executor {
 namespace {
 
-/// A node's parameters, as the library lays them out.
+/// A node's parameters, as llama.cpp lays them out.
 struct Parameters {
     int32_t unused_past;
     int32_t rotated;  ///< Elements of a head.
@@ -78,7 +78,7 @@ std::vector<float> make_recipe(const Parameters& rope, std::span<const float> fa
     return recipe;
 }
 
-void compute_turns(const Tensor& positions, size_t tokens, Turns& turns, ThreadPool& threads) {
+void compute_turns(const Tensor& positions, size_t tokens, RopeTable& turns, ThreadPool& threads) {
     const size_t pairs = turns.recipe.size() / 2;
     turns.values.resize(tokens * 2 * pairs);
     threads.run(tokens, [&](size_t token, size_t /*thread*/) {
@@ -107,14 +107,14 @@ Step plan_rope(const Tensor& node, Workspace& workspace) {
     if (node.op != GGML_OP_ROPE || !has_float_rows(node, *node.src[0])) return {};
     const auto rope = std::bit_cast<Parameters>(node.op_params);
     std::vector<float> recipe = make_recipe(rope, factors_of(node, workspace));
-    const auto index = static_cast<size_t>(std::ranges::find(workspace.turns, recipe, &Turns::recipe) -
+    const auto index = static_cast<size_t>(std::ranges::find(workspace.turns, recipe, &RopeTable::recipe) -
                                            workspace.turns.begin());
     if (index == workspace.turns.size()) workspace.turns.push_back({.recipe = std::move(recipe)});
 
     const auto pairing =
         rope.mode == GGML_ROPE_TYPE_NORMAL ? kernels::Pairing::adjacent : kernels::Pairing::halves;
     return [&node, &workspace, index, pairing, width = 2 * static_cast<size_t>(pair_count(rope))] {
-        Turns& turns = workspace.turns[index];
+        RopeTable& turns = workspace.turns[index];
         if (turns.positions != node.src[1])
             compute_turns(*node.src[1], extent(node, 2), turns, workspace.threads);
         for_each_row(workspace.threads, node, [&](RowIndex at) {

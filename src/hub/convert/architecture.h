@@ -19,16 +19,16 @@ public:
 
     /// The rest, in GGUF's terms. Throws unless `stored` holds exactly the tensors that the settings imply,
     /// in their shapes. `origin` names the checkpoint in messages.
-    [[nodiscard]] virtual Plan plan(StoredTensors stored, const Quantization& quantization,
-                                    std::string_view origin) const = 0;
+    [[nodiscard]] virtual GgufPlan plan(StoredTensors stored, const Quantization& quantization,
+                                        std::string_view origin) const = 0;
 };
 
 // Each refuses a setting that would make the model compute something else.
 
 /// From config.json.
-std::unique_ptr<Architecture> read_llama(const Json& config);
+std::unique_ptr<Architecture> read_llama(const JsonField& config);
 
 /// From config.json, and the config of a sentence-transformers Pooling module, which may be null.
-std::unique_ptr<Architecture> read_bert(const Json& config, const Json& pooling);
+std::unique_ptr<Architecture> read_bert(const JsonField& config, const JsonField& pooling);
 
 }  // namespace reprise::hub

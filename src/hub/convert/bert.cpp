@@ -1,6 +1,7 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <optional>
 #include <utility>
 
@@ -19,7 +20,7 @@ constexpr std::string_view kClassifier = "BertForSequenceClassification";
 constexpr uint32_t kRankPooling = 4;
 
 /// GGUF's number for the mode of a Pooling module.
-std::optional<uint32_t> parse_pooling(const Json& pooling) {
+std::optional<uint32_t> parse_pooling(const JsonField& pooling) {
     struct Mode {
         std::string_view name, flag;
         uint32_t number;
@@ -41,11 +42,11 @@ std::optional<uint32_t> parse_pooling(const Json& pooling) {
 }
 
 /// Whether it ends in a classifier of whole texts.
-bool check_kind(const Json& config) {
+bool check_kind(const JsonField& config) {
     constexpr std::array<std::string_view, 4> kKnown{"BertModel", "BertForMaskedLM", "BertForPreTraining",
                                                      kClassifier};
     bool classifies = false;
-    for (const Json& architecture : config["architectures"].items()) {
+    for (const JsonField& architecture : config["architectures"].items()) {
         if (!std::ranges::contains(kKnown, architecture.text()))
             architecture.refuse(
                 "BertModel, alone or with a head for pre-training or sequence classification");
@@ -64,11 +65,11 @@ bool check_kind(const Json& config) {
     return classifies;
 }
 
-std::vector<std::string> parse_labels(const Json& config) {
+std::vector<std::string> parse_labels(const JsonField& config) {
     const size_t named = config["id2label"].fields().size();
     std::vector<std::string> labels(named > 0 ? named : size_or(config["num_labels"], 2));
     for (size_t id = 0; id < labels.size(); ++id)
-        labels[id] = config["id2label"][std::to_string(id)].text_or(std::format("LABEL_{}", id));
+        labels[id] = config["id2label"][std::to_string(id)].text_or(fmt::format("LABEL_{}", id));
     return labels;
 }
 
@@ -89,10 +90,10 @@ StoredTensors renamed(StoredTensors stored) {
 
 class Bert final : public Architecture {
 public:
-    Bert(const Json& config, const Json& pooling)
+    Bert(const JsonField& config, const JsonField& pooling)
         : labels_(check_kind(config) ? parse_labels(config) : std::vector<std::string>()),
           pooling_(labels_.empty() ? parse_pooling(pooling) : kRankPooling),
-          layers_(size(config["num_hidden_layers"], kMostLayers)),
+          layers_(size(config["num_hidden_layers"], kMaxLayers)),
           width_(size(config["hidden_size"])),
           hidden_(size(config["intermediate_size"])),
           heads_(size(config["num_attention_heads"])),
@@ -111,8 +112,8 @@ public:
         return imported;
     }
 
-    [[nodiscard]] Plan plan(StoredTensors stored, const Quantization& quantization,
-                            std::string_view origin) const override {
+    [[nodiscard]] GgufPlan plan(StoredTensors stored, const Quantization& quantization,
+                                std::string_view origin) const override {
         stored = renamed(std::move(stored));
         // Only a classifier reads the pooler.
         if (labels_.empty())
@@ -136,8 +137,8 @@ public:
 
 private:
     void plan_layer(Planner& planner, uint32_t layer) const {
-        const std::string from = std::format("encoder.layer.{}.", layer);
-        const std::string to = std::format("blk.{}.", layer);
+        const std::string from = fmt::format("encoder.layer.{}.", layer);
+        const std::string to = fmt::format("blk.{}.", layer);
         const auto role = [&](Kind kind) { return MatrixRole{kind, layer, layers_}; };
         planner.linear(from + "attention.self.query", to + "attn_q", {width_, width_, true});
         planner.linear(from + "attention.self.key", to + "attn_k", {width_, width_, true});
@@ -173,7 +174,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Architecture> read_bert(const Json& config, const Json& pooling) {
+std::unique_ptr<Architecture> read_bert(const JsonField& config, const JsonField& pooling) {
     return std::make_unique<Bert>(config, pooling);
 }
 

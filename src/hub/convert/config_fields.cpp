@@ -1,29 +1,30 @@
 #include "hub/convert/config_fields.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
-#include <format>
 
 namespace reprise::hub {
 
-uint32_t size(const Json& field, uint32_t limit) {
-    if (field.count() == 0 || field.count() > limit) field.reject(std::format("from 1 to {}", limit));
+uint32_t size(const JsonField& field, uint32_t limit) {
+    if (field.count() == 0 || field.count() > limit) field.reject(fmt::format("from 1 to {}", limit));
     return static_cast<uint32_t>(field.count());
 }
 
-uint32_t size_or(const Json& field, uint32_t absent) {
+uint32_t size_or(const JsonField& field, uint32_t absent) {
     return field.is_null() ? absent : size(field);
 }
 
-double positive(const Json& field) {
+double positive(const JsonField& field) {
     if (!std::isnormal(static_cast<float>(field.number())) || field.number() < 0) field.reject("above zero");
     return field.number();
 }
 
-float positive_or(const Json& field, float absent) {
+float positive_or(const JsonField& field, float absent) {
     return field.is_null() ? absent : static_cast<float>(positive(field));
 }
 
-void require_plain_weights(const Json& config) {
+void require_plain_weights(const JsonField& config) {
     for (const char* key : {"quantization_config", "quantization"}) {
         if (!config[key].is_null()) config[key].refuse("weights that are not quantized", "set");
     }

@@ -1,6 +1,7 @@
 #include "hub/convert/encoder_tokenizer.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <optional>
 #include <string>
 #include <unordered_set>
@@ -8,8 +9,8 @@
 #include <vector>
 
 #include "base/base64.h"
-#include "hub/text.h"
 #include "hub/convert/tokenizer_json.h"
+#include "hub/text.h"
 
 namespace reprise::hub {
 namespace {
@@ -25,15 +26,15 @@ class Table {
 public:
     explicit Table(uint32_t size) : texts_(size), types_(size, kUnused) {}
 
-    void set(uint64_t id, std::string text, const Json& where) {
-        if (id >= texts_.size()) where.reject(std::format("below the model's vocab_size, {}", texts_.size()));
+    void set(uint64_t id, std::string text, const JsonField& where) {
+        if (id >= texts_.size()) where.reject(fmt::format("below the model's vocab_size, {}", texts_.size()));
         texts_[id] = std::move(text);
         types_[id] = kNormal;
     }
 
     /// Adds the added tokens of `tokenizer`, and gives the keys of them all.
-    Metadata finish(const Json& tokenizer) && {
-        for (const Json& token : tokenizer["added_tokens"].items()) {
+    Metadata finish(const JsonField& tokenizer) && {
+        for (const JsonField& token : tokenizer["added_tokens"].items()) {
             set(token["id"].count(), token["content"].text(), token["id"]);
             types_[token["id"].count()] = token["special"].flag_or(false) ? kControl : kUserDefined;
         }
@@ -41,7 +42,7 @@ public:
         std::unordered_set<std::string_view> seen;
         for (size_t id = 0; id < texts_.size(); ++id) {
             std::string& text = texts_[id];
-            if (types_[id] == kUnused) text = std::format("[PAD{}]", id);
+            if (types_[id] == kUnused) text = fmt::format("[PAD{}]", id);
             if (text.empty() || text.contains('\0') || !seen.insert(text).second)
                 tokenizer["model"]["vocab"].refuse("tokens that differ, are not empty and hold no NUL",
                                                    "with " + quote(text));
@@ -55,19 +56,19 @@ private:
     std::vector<int32_t> types_;
 };
 
-uint32_t token_id(const Json& field, uint32_t size) {
+uint32_t token_id(const JsonField& field, uint32_t size) {
     if (field.count() >= size) field.reject("the id of a token");
     return static_cast<uint32_t>(field.count());
 }
 
 /// The tokens that go before and after every text, and between the two of a pair.
-Metadata describe_frame(const Json& processor, uint32_t size) {
-    const auto special = [&](const Json& piece) {
-        const Json ids = processor["special_tokens"][piece["SpecialToken"]["id"].text()]["ids"];
+Metadata describe_frame(const JsonField& processor, uint32_t size) {
+    const auto special = [&](const JsonField& piece) {
+        const JsonField ids = processor["special_tokens"][piece["SpecialToken"]["id"].text()]["ids"];
         if (ids.items().size() != 1) ids.reject("one id");
         return token_id(ids.items().front(), size);
     };
-    const std::vector<Json> single = processor["single"].items();
+    const std::vector<JsonField> single = processor["single"].items();
     if (processor["type"].text_or("") != "TemplateProcessing") processor["type"].refuse("TemplateProcessing");
     if (single.size() != 3 || single[1]["Sequence"].is_null())
         processor["single"].refuse("one token on each side of the text");
@@ -80,10 +81,10 @@ Metadata describe_frame(const Json& processor, uint32_t size) {
             {"tokenizer.ggml.add_sep_token", processor["pair"].items().size() > kPairWithOneSeparator}};
 }
 
-Metadata describe_bert_steps(const Json& tokenizer) {
-    const Json normalizer = tokenizer["normalizer"];
+Metadata describe_bert_steps(const JsonField& tokenizer) {
+    const JsonField normalizer = tokenizer["normalizer"];
     if (normalizer["type"].text_or("") != "BertNormalizer") normalizer["type"].refuse("BertNormalizer");
-    const Json splitter = tokenizer["pre_tokenizer"]["type"];
+    const JsonField splitter = tokenizer["pre_tokenizer"]["type"];
     if (splitter.text_or("") != "BertPreTokenizer") splitter.refuse("BertPreTokenizer");
     const tokenizer::BertOptions options = bert_options(normalizer);
     if (options.lowercase && options.strip_accents) return {};
@@ -91,9 +92,9 @@ Metadata describe_bert_steps(const Json& tokenizer) {
             {"tokenizer.ggml.normalizer.strip_accents", options.strip_accents}};
 }
 
-Metadata describe_word_piece(const Json& tokenizer, uint32_t size) {
+Metadata describe_word_piece(const JsonField& tokenizer, uint32_t size) {
     Metadata metadata = describe_bert_steps(tokenizer);
-    const Json model = tokenizer["model"];
+    const JsonField model = tokenizer["model"];
     const std::string prefix = model["continuing_subword_prefix"].text_or("##");
     Table table(size);
     // The library marks the pieces that start a word, and not those that continue one.
@@ -115,13 +116,13 @@ Metadata describe_word_piece(const Json& tokenizer, uint32_t size) {
 }
 
 /// How SentencePiece prepares a text: with a table of replacements, and a mark for each run of spaces.
-Metadata describe_preparation(const Json& tokenizer) {
+Metadata describe_preparation(const JsonField& tokenizer) {
     Metadata metadata;
-    std::vector<Json> steps = steps_of(tokenizer["normalizer"], "normalizers");
+    std::vector<JsonField> steps = steps_of(tokenizer["normalizer"], "normalizers");
     steps.append_range(steps_of(tokenizer["pre_tokenizer"], "pretokenizers"));
     bool merges_spaces = false;
     bool marks_spaces = false;
-    for (const Json& step : steps) {
+    for (const JsonField& step : steps) {
         const std::string type = step["type"].text();
         if (type == "Precompiled") {
             const std::optional<std::string> table = base64::decode(step["precompiled_charsmap"].text());
@@ -145,14 +146,14 @@ Metadata describe_preparation(const Json& tokenizer) {
     return metadata;
 }
 
-Metadata describe_unigram(const Json& tokenizer, uint32_t size) {
-    const Json model = tokenizer["model"];
+Metadata describe_unigram(const JsonField& tokenizer, uint32_t size) {
+    const JsonField model = tokenizer["model"];
     if (model["byte_fallback"].flag_or(false)) model["byte_fallback"].refuse("false");
     Metadata metadata = describe_preparation(tokenizer);
     Table table(size);
     std::vector<float> scores;
-    for (const Json& entry : model["vocab"].items()) {
-        const std::vector<Json> parts = entry.items();
+    for (const JsonField& entry : model["vocab"].items()) {
+        const std::vector<JsonField> parts = entry.items();
         if (parts.size() != 2) entry.reject("a token and its score");
         table.set(scores.size(), parts[0].text(), entry);
         scores.push_back(static_cast<float>(parts[1].number()));
@@ -167,8 +168,8 @@ Metadata describe_unigram(const Json& tokenizer, uint32_t size) {
 
 }  // namespace
 
-Metadata describe_encoder_tokenizer(const Json& tokenizer, uint32_t size) {
-    const Json model = tokenizer["model"];
+Metadata describe_encoder_tokenizer(const JsonField& tokenizer, uint32_t size) {
+    const JsonField model = tokenizer["model"];
     const std::string type = model_type(model);
     if (type != "WordPiece" && type != "Unigram") model["type"].refuse("WordPiece and Unigram in a BERT");
     Metadata metadata =
@@ -177,16 +178,16 @@ Metadata describe_encoder_tokenizer(const Json& tokenizer, uint32_t size) {
     return metadata;
 }
 
-bool marks_pairs(const Json& tokenizer) {
-    const Json processor = tokenizer["post_processor"];
+bool marks_pairs(const JsonField& tokenizer) {
+    const JsonField processor = tokenizer["post_processor"];
     const bool is_word_piece = model_type(tokenizer["model"]) == "WordPiece";
     if (processor["pair"].is_null()) return is_word_piece;
     // In the notation of TemplateProcessing, but with the special tokens named by their roles.
     const std::string opening = processor["single"].items().front()["SpecialToken"]["id"].text();
     const std::string closing = processor["single"].items().back()["SpecialToken"]["id"].text();
     std::string form;
-    for (const Json& item : processor["pair"].items()) {
-        const Json piece = item["Sequence"].or_else(item["SpecialToken"]);
+    for (const JsonField& item : processor["pair"].items()) {
+        const JsonField piece = item["Sequence"].or_else(item["SpecialToken"]);
         std::string name = piece["id"].text();
         if (!item["Sequence"].is_null()) {
             name.insert(0, "$");
@@ -196,7 +197,7 @@ bool marks_pairs(const Json& tokenizer) {
             name = quote(name);
         }
         const double type = piece["type_id"].number_or(0);
-        append(form, " ", type == 0 ? name : std::format("{}:{}", name, type));
+        append(form, " ", type == 0 ? name : fmt::format("{}:{}", name, type));
     }
     if (form == "CLS $A SEP $B:1 SEP:1") return true;
     if (form == "CLS $A SEP $B SEP" || (!is_word_piece && form == "CLS $A SEP SEP $B SEP")) return false;

@@ -1,11 +1,11 @@
 #include "hub/convert/gguf_writer.h"
 
+#include <fmt/format.h>
 #include <gguf.h>
 
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <format>
 #include <future>
 #include <limits>
 #include <memory>
@@ -67,7 +67,7 @@ struct KeySetter {
     }
 };
 
-Bytes header_of(const Plan& plan) {
+Bytes header_of(const GgufPlan& plan) {
     const std::unique_ptr<gguf_context, void (*)(gguf_context*)> gguf(gguf_init_empty(), gguf_free);
     for (const auto& [key, value] : plan.metadata) std::visit(KeySetter{gguf.get(), key.c_str()}, value);
 
@@ -98,8 +98,8 @@ std::vector<float> read_values(const PlannedTensor& tensor, size_t first, size_t
     const float limit = is_wide ? std::numeric_limits<float>::max() : kLargestF16;
     const auto bad = std::ranges::find_if_not(values, [&](float value) { return std::abs(value) <= limit; });
     if (bad != values.end()) {
-        throw Error(Fault::invalid,
-                    std::format("{} holds the weight {} for {}: {}", stored->file.string(), *bad, tensor.name,
+        throw Error(ErrorKind::invalid,
+                    fmt::format("{} holds the weight {} for {}: {}", stored->file.string(), *bad, tensor.name,
                                 std::isfinite(*bad) ? "import it as BF16" : "the checkpoint is damaged"));
     }
     return values;
@@ -122,8 +122,8 @@ Bytes convert(const PlannedTensor& tensor, size_t first, size_t rows) {
 
 }  // namespace
 
-void write_gguf(const Plan& plan, SharedFile& out, const Options& options) {
-    Progress progress{.activity = "Importing", .done = 0, .total = 0};
+void write_gguf(const GgufPlan& plan, SharedFile& out, const HubOptions& options) {
+    HubProgress progress{.activity = "Importing", .done = 0, .total = 0};
     for (const PlannedTensor& tensor : plan.tensors) {
         const size_t bytes = extent_of(tensor).rows * row_bytes(tensor);
         progress.total += bytes + padding_after(bytes);
@@ -139,13 +139,13 @@ void write_gguf(const Plan& plan, SharedFile& out, const Options& options) {
         progress.done += bytes.size();
         if (options.on_progress) options.on_progress(progress);
     };
-    const size_t most_slices = usable_cores() + 1;
+    const size_t max_slices = usable_cores() + 1;
     for (const PlannedTensor& tensor : plan.tensors) {
         const Extent extent = extent_of(tensor);
         const size_t unit = std::max<size_t>(tensor.rotary_rows, 1);
         const size_t step = std::max<size_t>(kValuesPerSlice / extent.columns / unit, 1) * unit;
         for (size_t first = 0; first < extent.rows; first += step) {
-            if (slices.size() == most_slices) write_oldest();
+            if (slices.size() == max_slices) write_oldest();
             slices.push_back(std::async(std::launch::async, convert, std::cref(tensor), first,
                                         std::min(step, extent.rows - first)));
         }

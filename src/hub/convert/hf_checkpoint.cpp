@@ -1,12 +1,13 @@
 #include "hub/convert/hf_checkpoint.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <utility>
 
 #include "base/error.h"
-#include "hub/download/shared_file.h"
 #include "hub/convert/tokenizer.h"
+#include "hub/download/shared_file.h"
 
 namespace reprise::hub {
 namespace {
@@ -22,15 +23,15 @@ constexpr auto kWeights = "model.safetensors";
 constexpr auto kIndex = "model.safetensors.index.json";
 
 /// Null if `source` has no such file.
-Json read_json(const Source& source, const std::string& file) {
+JsonField read_json(const ModelSource& source, const std::string& file) {
     if (!source.files.contains(file)) return {};
-    return Json::read(source.fetch(file), std::format("{}/{}", source.name, file));
+    return JsonField::read(source.fetch(file), fmt::format("{}/{}", source.name, file));
 }
 
 /// The file that says how a sentence-transformers model pools, or "". Refuses a module that would be lost.
-std::string pooling_file(const Source& source) {
+std::string pooling_file(const ModelSource& source) {
     std::string file;
-    for (const Json& module : read_json(source, kModules).items()) {
+    for (const JsonField& module : read_json(source, kModules).items()) {
         const std::string type = module["type"].text();
         if (type.ends_with(".Pooling")) {
             file = module["path"].text() + "/config.json";
@@ -41,11 +42,12 @@ std::string pooling_file(const Source& source) {
     return file;
 }
 
-ImportedTokenizer read_tokenizer(const Source& source, const Architecture& architecture) {
+ImportedTokenizer read_tokenizer(const ModelSource& source, const Architecture& architecture) {
     if (!source.files.contains(kTokenizer)) {
-        throw Error(Fault::not_found, std::format("{} has no {}, which the import needs: save the tokenizer "
-                                                  "again with transformers, or use a GGUF of this model",
-                                                  source.name, kTokenizer));
+        throw Error(ErrorKind::not_found,
+                    fmt::format("{} has no {}, which the import needs: save the tokenizer "
+                                "again with transformers, or use a GGUF of this model",
+                                source.name, kTokenizer));
     }
     TokenizerFiles files{.config = read_json(source, kConfig),
                          .tokenizer = read_json(source, kTokenizer),
@@ -58,7 +60,7 @@ ImportedTokenizer read_tokenizer(const Source& source, const Architecture& archi
     return architecture.tokenizer(files);
 }
 
-std::set<std::string> weight_files(const Source& source) {
+std::set<std::string> weight_files(const ModelSource& source) {
     if (source.files.contains(kWeights)) return {kWeights};
     std::set<std::string> shards;
     for (const auto& [tensor, shard] : read_json(source, kIndex)["weight_map"].fields())
@@ -68,11 +70,12 @@ std::set<std::string> weight_files(const Source& source) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(Source source) : source_(std::move(source)) {
+HfCheckpoint::HfCheckpoint(ModelSource source) : source_(std::move(source)) {
     if (!source_.files.contains(kWeights) && !source_.files.contains(kIndex)) {
-        throw Error(Fault::not_found, std::format("{} has no GGUF model and no {}: name a model in one of "
-                                                  "these formats",
-                                                  source_.name, kWeights));
+        throw Error(ErrorKind::not_found,
+                    fmt::format("{} has no GGUF model and no {}: name a model in one of "
+                                "these formats",
+                                source_.name, kWeights));
     }
     files_.push_back(source_.fetch(kConfig));
     // Where another program fetched only the weights, an import would lack the chat template.
@@ -92,30 +95,30 @@ Checkpoint::Checkpoint(Source source) : source_(std::move(source)) {
     files_.append_range(weights_);
 }
 
-std::unique_ptr<Architecture> Checkpoint::read_architecture() {
-    const Json config = read_json(source_, kConfig);
+std::unique_ptr<Architecture> HfCheckpoint::read_architecture() {
+    const JsonField config = read_json(source_, kConfig);
     if (config["model_type"].text_or("") != "bert") return read_llama(config);
     // Where another program fetched only what transformers needs, an import would lack the pooling.
-    const bool may_pool =
-        !std::ranges::contains(config["architectures"].items(), "BertForSequenceClassification", &Json::text);
+    const bool may_pool = !std::ranges::contains(config["architectures"].items(),
+                                                 "BertForSequenceClassification", &JsonField::text);
     if (source_.may_have_more && may_pool) source_.fetch(kModules);
     const std::string pooling = pooling_file(source_);
     if (!pooling.empty()) files_.push_back(source_.fetch(pooling));
     return read_bert(config, read_json(source_, pooling));
 }
 
-ImportedTokenizer Checkpoint::tokenizer() const {
+ImportedTokenizer HfCheckpoint::tokenizer() const {
     return read_tokenizer(source_, *architecture_);
 }
 
-Plan Checkpoint::plan(const Quantization& quantization) const {
+GgufPlan HfCheckpoint::plan(const Quantization& quantization) const {
     StoredTensors tensors;
     for (const std::filesystem::path& file : weights_) {
         StoredTensors more = read_safetensors(file);
         tensors.merge(more);
         if (!more.empty()) {
-            throw Error(Fault::invalid,
-                        std::format("{} has the tensor {} twice: its files do not belong together",
+            throw Error(ErrorKind::invalid,
+                        fmt::format("{} has the tensor {} twice: its files do not belong together",
                                     source_.name, quote(more.begin()->first)));
         }
     }

@@ -12,10 +12,10 @@
 namespace reprise::hub {
 
 /// A model as transformers saves it: a config, a tokenizer and safetensors files.
-class Checkpoint {
+class HfCheckpoint {
 public:
     /// Fetches all its files. Weights are downloaded only if the rest can be imported.
-    explicit Checkpoint(Source source);
+    explicit HfCheckpoint(ModelSource source);
 
     /// Every file that bears on the import.
     [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
@@ -23,12 +23,12 @@ public:
     [[nodiscard]] ImportedTokenizer tokenizer() const;
 
     /// All of the GGUF file but the tokenizer's keys.
-    [[nodiscard]] Plan plan(const Quantization& quantization) const;
+    [[nodiscard]] GgufPlan plan(const Quantization& quantization) const;
 
 private:
     std::unique_ptr<Architecture> read_architecture();
 
-    Source source_;
+    ModelSource source_;
     std::unique_ptr<Architecture> architecture_;
     std::vector<std::filesystem::path> files_;
     std::vector<std::filesystem::path> weights_;

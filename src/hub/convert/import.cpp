@@ -1,12 +1,12 @@
 #include "hub/convert/import.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/error.h"
-#include "base/os/file.h"
 #include "base/key.h"
-#include "hub/convert/hf_checkpoint.h"
+#include "base/os/file.h"
 #include "hub/convert/gguf_writer.h"
+#include "hub/convert/hf_checkpoint.h"
 #include "hub/download/shared_file.h"
 #include "model/tokenizer/definition_file.h"
 
@@ -21,7 +21,7 @@ constexpr uint32_t kImportRevision = 1;
 
 // Not by content, which would mean reading the weights at every start; nor by inode, which a copy of the
 // cache or a remount may change.
-std::string fingerprint(const Checkpoint& checkpoint) {
+std::string fingerprint(const HfCheckpoint& checkpoint) {
     Hasher hasher;
     hasher.value(kImportRevision);
     for (const fs::path& file : checkpoint.files()) {
@@ -49,11 +49,11 @@ struct ImportedFile {
 
     [[nodiscard]] std::string receipt() const {
         std::error_code absent;
-        return std::format("{} {}\n", made_from, fs::file_size(path, absent));
+        return fmt::format("{} {}\n", made_from, fs::file_size(path, absent));
     }
 };
 
-void write_model(const Plan& plan, const fs::path& model, const Options& options) {
+void write_model(const GgufPlan& plan, const fs::path& model, const HubOptions& options) {
     const fs::path incomplete = model.string() + ".incomplete";
     SharedFile file(incomplete);
     try {
@@ -69,21 +69,21 @@ void write_model(const Plan& plan, const fs::path& model, const Options& options
 
 }  // namespace
 
-fs::path import_safetensors(const Source& source, std::string_view quant, const fs::path& imports,
-                            const Options& options) {
+fs::path import_safetensors(const ModelSource& source, std::string_view quant, const fs::path& imports,
+                            const HubOptions& options) {
     const Quantization& quantization = Quantization::named(quant);
-    const Checkpoint checkpoint(source);
+    const HfCheckpoint checkpoint(source);
     const std::string name = fs::path(source.name).filename();
     const std::string origin = to_hex(Hasher().text(source.name).finish()).substr(0, 12);
     const fs::path model =
-        imports / std::format("{}-{}", name, origin) / std::format("{}-{}.gguf", name, quantization.name);
+        imports / fmt::format("{}-{}", name, origin) / fmt::format("{}-{}.gguf", name, quantization.name);
     const ImportedFile gguf{.path = model, .made_from = fingerprint(checkpoint)};
     const ImportedFile definition{
         .path = model.string() + tokenizer::kDefinitionSuffix,
-        .made_from = std::format("{}-{}", gguf.made_from, tokenizer::kDefinitionRevision)};
+        .made_from = fmt::format("{}-{}", gguf.made_from, tokenizer::kDefinitionRevision)};
     if (gguf.is_current() && definition.is_current()) return model;
 
-    Plan plan = checkpoint.plan(quantization);
+    GgufPlan plan = checkpoint.plan(quantization);
     ImportedTokenizer imported = checkpoint.tokenizer();
     plan.metadata.merge(imported.metadata);
     plan.metadata["general.name"] = name;
@@ -95,8 +95,8 @@ fs::path import_safetensors(const Source& source, std::string_view quant, const 
     gguf.make_unless_current([&] {
         write_model(plan, model, options);
         if (fingerprint(checkpoint) == gguf.made_from) return;
-        throw Error(Fault::unavailable,
-                    std::format("the files of {} changed while they were imported: try again", source.name));
+        throw Error(ErrorKind::unavailable,
+                    fmt::format("the files of {} changed while they were imported: try again", source.name));
     });
     definition.make_unless_current(
         [&] { write_text(definition.path, tokenizer::serialize(imported.definition)); });

@@ -1,4 +1,5 @@
-#include <format>
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "hub/convert/architecture.h"
@@ -32,8 +33,8 @@ Metadata describe(const LlamaConfig& config) {
 }
 
 void plan_layer(Planner& planner, const LlamaConfig& config, uint32_t layer) {
-    const std::string from = std::format("model.layers.{}.", layer);
-    const std::string to = std::format("blk.{}.", layer);
+    const std::string from = fmt::format("model.layers.{}.", layer);
+    const std::string to = fmt::format("blk.{}.", layer);
     const auto role = [&](Kind kind) {
         return MatrixRole{kind, layer, config.layers, config.kv_heads < config.heads};
     };
@@ -57,8 +58,8 @@ void plan_layer(Planner& planner, const LlamaConfig& config, uint32_t layer) {
                    {width, config.feed_forward, bias, role(Kind::feed_forward_down)});
 }
 
-Plan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quantization& quantization,
-                std::string_view origin) {
+GgufPlan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quantization& quantization,
+                    std::string_view origin) {
     // Old checkpoints saved these, though they follow from the config.
     std::erase_if(stored, [](const auto& tensor) { return tensor.first.ends_with("rotary_emb.inv_freq"); });
     Planner planner(std::move(stored), quantization, origin);
@@ -73,7 +74,7 @@ Plan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quantizat
     planner.norm("model.norm", "output_norm", config.embedding);
     for (uint32_t layer = 0; layer < config.layers; ++layer) plan_layer(planner, config, layer);
 
-    Plan plan{.metadata = describe(config), .tensors = std::move(planner).finish("Llama")};
+    GgufPlan plan{.metadata = describe(config), .tensors = std::move(planner).finish("Llama")};
     if (!config.rope_divisors.empty()) {
         plan.tensors.push_back({.name = "rope_freqs.weight", .values = config.rope_divisors});
     }
@@ -82,14 +83,14 @@ Plan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quantizat
 
 class Llama final : public Architecture {
 public:
-    explicit Llama(const Json& config) : config_(LlamaConfig::parse(config)) {}
+    explicit Llama(const JsonField& config) : config_(LlamaConfig::parse(config)) {}
 
     [[nodiscard]] ImportedTokenizer tokenizer(const TokenizerFiles& files) const override {
         return import_tokenizer(files, config_.vocabulary);
     }
 
-    [[nodiscard]] Plan plan(StoredTensors stored, const Quantization& quantization,
-                            std::string_view origin) const override {
+    [[nodiscard]] GgufPlan plan(StoredTensors stored, const Quantization& quantization,
+                                std::string_view origin) const override {
         return plan_llama(config_, std::move(stored), quantization, origin);
     }
 
@@ -99,7 +100,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Architecture> read_llama(const Json& config) {
+std::unique_ptr<Architecture> read_llama(const JsonField& config) {
     return std::make_unique<Llama>(config);
 }
 

@@ -9,8 +9,8 @@
 namespace reprise::hub {
 namespace {
 
-void require_plain_llama(const Json& config) {
-    for (const Json& architecture : config["architectures"].items()) {
+void require_plain_llama(const JsonField& config) {
+    for (const JsonField& architecture : config["architectures"].items()) {
         if (architecture.text() != "LlamaForCausalLM") architecture.refuse("LlamaForCausalLM and BERT");
     }
     if (config["model_type"].text_or("") != "llama") config["model_type"].refuse("llama and bert");
@@ -24,7 +24,7 @@ void require_plain_llama(const Json& config) {
 
 /// Llama 3 slows by `factor` the frequencies that turn less than `low_freq_factor` times in the original
 /// context, keeps those that turn more than `high_freq_factor` times, and blends between.
-std::vector<float> llama3_divisors(const Json& rope, const LlamaConfig& model) {
+std::vector<float> llama3_divisors(const JsonField& rope, const LlamaConfig& model) {
     const double factor = positive(rope["factor"]);
     const double low = positive(rope["low_freq_factor"]);
     const double high = positive(rope["high_freq_factor"]);
@@ -41,14 +41,14 @@ std::vector<float> llama3_divisors(const Json& rope, const LlamaConfig& model) {
 }
 
 // Since version 5, transformers writes `rope_parameters` in place of `rope_scaling` and `rope_theta`.
-void parse_rope(const Json& config, LlamaConfig& model) {
-    const Json rope = config["rope_scaling"].or_else(config["rope_parameters"]);
-    const Json base = rope["rope_theta"].or_else(config["rope_theta"]);
+void parse_rope(const JsonField& config, LlamaConfig& model) {
+    const JsonField rope = config["rope_scaling"].or_else(config["rope_parameters"]);
+    const JsonField base = rope["rope_theta"].or_else(config["rope_theta"]);
     model.rope_base = positive_or(base.or_else(config["rope_parameters"]["rope_theta"]), 10000);
-    const Json fraction = rope["partial_rotary_factor"].or_else(config["partial_rotary_factor"]);
+    const JsonField fraction = rope["partial_rotary_factor"].or_else(config["partial_rotary_factor"]);
     if (fraction.number_or(1) != 1) fraction.refuse("1");
 
-    const Json type = rope["rope_type"].or_else(rope["type"]);
+    const JsonField type = rope["rope_type"].or_else(rope["type"]);
     if (type.is_null()) {
         for (const auto& [key, value] : rope.fields()) {
             if (key != "rope_theta" && key != "partial_rotary_factor")
@@ -65,9 +65,9 @@ void parse_rope(const Json& config, LlamaConfig& model) {
 
 }  // namespace
 
-LlamaConfig LlamaConfig::parse(const Json& config) {
+LlamaConfig LlamaConfig::parse(const JsonField& config) {
     require_plain_llama(config);
-    LlamaConfig model{.layers = size(config["num_hidden_layers"], kMostLayers),
+    LlamaConfig model{.layers = size(config["num_hidden_layers"], kMaxLayers),
                       .embedding = size(config["hidden_size"]),
                       .feed_forward = size(config["intermediate_size"]),
                       .heads = size(config["num_attention_heads"]),

@@ -19,7 +19,7 @@ struct LlamaConfig {
     std::vector<float> rope_divisors;  ///< One for each frequency, or none.
 
     /// Refuses another architecture, and any setting that would make this one compute something else.
-    static LlamaConfig parse(const Json& config);
+    static LlamaConfig parse(const JsonField& config);
 };
 
 }  // namespace reprise::hub

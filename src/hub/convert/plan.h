@@ -37,7 +37,7 @@ struct ImportedTokenizer {
 };
 
 /// All that goes into a GGUF file. Making a plan reads no weights.
-struct Plan {
+struct GgufPlan {
     Metadata metadata;
     std::vector<PlannedTensor> tensors;
 };

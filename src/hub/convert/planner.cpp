@@ -1,6 +1,7 @@
 #include "hub/convert/planner.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "base/error.h"
@@ -39,9 +40,10 @@ void Planner::linear(const std::string& from, const std::string& to, const Linea
 
 std::vector<PlannedTensor> Planner::finish(std::string_view architecture) && {
     if (!stored_.empty()) {
-        throw Error(Fault::unsupported, std::format("{} has the tensor {}, which its config.json gives no "
-                                                    "place in a {}: use a GGUF of this model",
-                                                    origin_, quote(stored_.begin()->first), architecture));
+        throw Error(ErrorKind::unsupported,
+                    fmt::format("{} has the tensor {}, which its config.json gives no "
+                                "place in a {}: use a GGUF of this model",
+                                origin_, quote(stored_.begin()->first), architecture));
     }
     return std::move(planned_);
 }
@@ -49,8 +51,8 @@ std::vector<PlannedTensor> Planner::finish(std::string_view architecture) && {
 StoredTensor Planner::take(const std::string& name, const std::vector<uint64_t>& shape) {
     auto node = stored_.extract(name);
     if (node && node.mapped().shape == shape) return std::move(node.mapped());
-    throw Error(Fault::invalid,
-                std::format("{}: the tensor {} is {}, but config.json implies {}: the files do not "
+    throw Error(ErrorKind::invalid,
+                fmt::format("{}: the tensor {} is {}, but config.json implies {}: the files do not "
                             "belong together",
                             origin_, name, node ? to_text(node.mapped().shape) : "missing", to_text(shape)));
 }

@@ -1,7 +1,8 @@
 #include "hub/convert/quantization.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "base/error.h"
 #include "hub/text.h"
@@ -55,8 +56,8 @@ const Quantization& Quantization::named(std::string_view name) {
         if (quantization.name == to_upper(name)) return quantization;
         append(names, ", ", quantization.name);
     }
-    throw Error(Fault::unsupported,
-                std::format("safetensors cannot be imported as {}: choose one of {}", name, names));
+    throw Error(ErrorKind::unsupported,
+                fmt::format("safetensors cannot be imported as {}: choose one of {}", name, names));
 }
 
 ggml_type Quantization::type_for(const MatrixRole& role, uint64_t columns) const {

@@ -1,8 +1,9 @@
 #include "hub/convert/safetensors.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
-#include <format>
 #include <fstream>
 #include <span>
 #include <utility>
@@ -22,12 +23,12 @@ static_assert(std::endian::native == std::endian::little, "safetensors and GGUF 
 constexpr uint64_t kLargestHeader = 100 * kMiB;
 
 [[noreturn]] void damaged(const fs::path& path, std::string_view reason) {
-    throw Error(Fault::invalid,
-                std::format("{} is cut short or not a safetensors file ({}): download it again",
+    throw Error(ErrorKind::invalid,
+                fmt::format("{} is cut short or not a safetensors file ({}): download it again",
                             path.string(), reason));
 }
 
-ggml_type parse_type(const Json& dtype) {
+ggml_type parse_type(const JsonField& dtype) {
     if (dtype.text() == "F32") return GGML_TYPE_F32;
     if (dtype.text() == "F16") return GGML_TYPE_F16;
     if (dtype.text() == "BF16") return GGML_TYPE_BF16;
@@ -35,17 +36,17 @@ ggml_type parse_type(const Json& dtype) {
 }
 
 /// Offsets are still relative to the end of the header.
-StoredTensor parse_tensor(const fs::path& path, const Json& entry, ggml_type type) {
+StoredTensor parse_tensor(const fs::path& path, const JsonField& entry, ggml_type type) {
     StoredTensor tensor{.file = path, .type = type};
     tensor.bytes = ggml_type_size(tensor.type);
-    for (const Json& size : entry["shape"].items()) {
+    for (const JsonField& size : entry["shape"].items()) {
         tensor.shape.push_back(size.count());
         if (__builtin_mul_overflow(tensor.bytes, size.count(), &tensor.bytes)) size.reject("smaller");
     }
-    const std::vector<Json> range = entry["data_offsets"].items();
+    const std::vector<JsonField> range = entry["data_offsets"].items();
     if (range.size() != 2 || range[1].count() < range[0].count() ||
         range[1].count() - range[0].count() != tensor.bytes) {
-        entry["data_offsets"].reject(std::format("a range of {} bytes, to fit the shape", tensor.bytes));
+        entry["data_offsets"].reject(fmt::format("a range of {} bytes, to fit the shape", tensor.bytes));
     }
     tensor.offset = range[0].count();
     return tensor;
@@ -85,7 +86,7 @@ StoredTensors read_safetensors(const fs::path& path) {
 
     StoredTensors tensors;
     std::vector<std::pair<uint64_t, uint64_t>> extents;
-    for (const auto& [name, entry] : Json::parse(header, "the header of " + path.string()).fields()) {
+    for (const auto& [name, entry] : JsonField::parse(header, "the header of " + path.string()).fields()) {
         if (name == "__metadata__") continue;
         const bool is_count = name.ends_with("position_ids") && entry["dtype"].text() == "I64";
         StoredTensor tensor =
@@ -102,7 +103,7 @@ StoredTensors read_safetensors(const fs::path& path) {
         end += bytes;
     }
     if (end != file_bytes - data_start) {
-        damaged(path, std::format("it has {} bytes of tensors, not {}", file_bytes - data_start, end));
+        damaged(path, fmt::format("it has {} bytes of tensors, not {}", file_bytes - data_start, end));
     }
     return tensors;
 }

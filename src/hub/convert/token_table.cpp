@@ -1,8 +1,9 @@
 #include "hub/convert/token_table.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
-#include <format>
 #include <ranges>
 #include <utility>
 
@@ -10,15 +11,16 @@
 
 namespace reprise::hub {
 
-TokenTable::TokenTable(const Json& tokenizer, const Json& settings, const TokenizerKind& kind, uint32_t size)
+TokenTable::TokenTable(const JsonField& tokenizer, const JsonField& settings, const TokenizerKind& kind,
+                       uint32_t size)
     : is_byte_level_(kind.is_byte_level), texts_(size), types_(size, Type::unused) {
-    const Json model = tokenizer["model"];
+    const JsonField model = tokenizer["model"];
     for (const auto& [text, id] : model["vocab"].fields()) {
-        if (id.count() >= size) id.reject(std::format("below the model's vocab_size, {}", size));
+        if (id.count() >= size) id.reject(fmt::format("below the model's vocab_size, {}", size));
         if (types_[id.count()] != Type::unused) id.reject("an id of its own");
         set(id.count(), text, Type::normal, id);
     }
-    for (const Json& token : tokenizer["added_tokens"].items()) add_token(token["id"].count(), token);
+    for (const JsonField& token : tokenizer["added_tokens"].items()) add_token(token["id"].count(), token);
     for (const auto& [key, token] : settings["added_tokens_decoder"].fields()) {
         uint64_t id = size;
         std::from_chars(std::to_address(key.begin()), std::to_address(key.end()), id);
@@ -26,9 +28,9 @@ TokenTable::TokenTable(const Json& tokenizer, const Json& settings, const Tokeni
     }
     // Embeddings are often padded to a round number of rows.
     for (uint32_t id = 0; id < size; ++id) {
-        if (types_[id] == Type::unused) set(id, std::format("[PAD{}]", id), Type::unused, model["vocab"]);
+        if (types_[id] == Type::unused) set(id, fmt::format("[PAD{}]", id), Type::unused, model["vocab"]);
     }
-    for (const Json& merge : model["merges"].items()) merges_.push_back(parse_merge(merge));
+    for (const JsonField& merge : model["merges"].items()) merges_.push_back(parse_merge(merge));
     if (!is_byte_level_) mark_fallbacks(model);
 }
 
@@ -38,7 +40,7 @@ std::optional<uint32_t> TokenTable::find(const std::string& text) const {
 }
 
 // The library aborts on two tokens with one text, and takes texts as C strings.
-void TokenTable::set(uint64_t id, const std::string& text, Type type, const Json& where) {
+void TokenTable::set(uint64_t id, const std::string& text, Type type, const JsonField& where) {
     if (text.empty() || text.contains('\0'))
         where.refuse("tokens that are not empty and hold no NUL", quote(text));
     if (find(text).value_or(id) != id) where.refuse("tokens that differ", "a second " + quote(text));
@@ -48,15 +50,15 @@ void TokenTable::set(uint64_t id, const std::string& text, Type type, const Json
     types_[id] = type;
 }
 
-void TokenTable::add_token(uint64_t id, const Json& token) {
+void TokenTable::add_token(uint64_t id, const JsonField& token) {
     if (id >= texts_.size()) return;  // Often a padding token: the model can neither read nor write it.
     const Type type = token["special"].flag_or(false) ? Type::control : Type::user_defined;
     set(id, token["content"].text(), type, token["content"]);
 }
 
-void TokenTable::mark_fallbacks(const Json& model) {
+void TokenTable::mark_fallbacks(const JsonField& model) {
     for (int byte = 0; byte < 256; ++byte) {
-        const std::string text = std::format("<0x{:02X}>", byte);
+        const std::string text = fmt::format("<0x{:02X}>", byte);
         const std::optional<uint32_t> id = find(text);
         if (!id) model["vocab"].refuse("a token for every byte", "without " + text);
         types_[*id] = Type::byte;

@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "hub/json.h"
 #include "hub/convert/plan.h"
 #include "hub/convert/tokenizer_kind.h"
+#include "hub/json.h"
 
 namespace reprise::hub {
 
@@ -16,7 +16,8 @@ namespace reprise::hub {
 class TokenTable {
 public:
     /// Takes tokenizer.json and tokenizer_config.json.
-    TokenTable(const Json& tokenizer, const Json& settings, const TokenizerKind& kind, uint32_t size);
+    TokenTable(const JsonField& tokenizer, const JsonField& settings, const TokenizerKind& kind,
+               uint32_t size);
 
     [[nodiscard]] std::optional<uint32_t> find(const std::string& text) const;
 
@@ -26,9 +27,9 @@ private:
     /// The values of `tokenizer.ggml.token_type`.
     enum class Type : uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
 
-    void set(uint64_t id, const std::string& text, Type type, const Json& where);
-    void add_token(uint64_t id, const Json& token);
-    void mark_fallbacks(const Json& model);
+    void set(uint64_t id, const std::string& text, Type type, const JsonField& where);
+    void add_token(uint64_t id, const JsonField& token);
+    void mark_fallbacks(const JsonField& model);
     [[nodiscard]] std::vector<float> scores() const;
 
     bool is_byte_level_;

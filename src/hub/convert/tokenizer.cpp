@@ -1,8 +1,9 @@
 #include "hub/convert/tokenizer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <optional>
 #include <ranges>
 #include <utility>
@@ -21,19 +22,19 @@ struct Frame {
     std::optional<uint32_t> before, after;
 };
 
-Frame parse_template(const Json& processor, const TokenTable& table) {
+Frame parse_template(const JsonField& processor, const TokenTable& table) {
     Frame frame;
     std::optional<uint32_t>* slot = &frame.before;
-    for (const Json& piece : processor["single"].items()) {
+    for (const JsonField& piece : processor["single"].items()) {
         if (!piece["Sequence"].is_null()) {
             slot = &frame.after;
             continue;
         }
         if (*slot) processor["single"].refuse("one token on each side of the text", "longer");
-        const Json name = piece["SpecialToken"]["id"];
+        const JsonField name = piece["SpecialToken"]["id"];
         *slot = table.find(name.text());
         if (!*slot) name.reject("a token of the model");
-        const Json ids = processor["special_tokens"][name.text()]["ids"];
+        const JsonField ids = processor["special_tokens"][name.text()]["ids"];
         if (!ids.is_null() && (ids.items().size() != 1 || ids.items().front().count() != *slot))
             ids.refuse("the one id of the token of that name");
     }
@@ -41,9 +42,9 @@ Frame parse_template(const Json& processor, const TokenTable& table) {
 }
 
 /// Nothing if tokenizer.json does not say.
-std::optional<Frame> parse_frame(const Json& stage, const TokenTable& table) {
+std::optional<Frame> parse_frame(const JsonField& stage, const TokenTable& table) {
     std::optional<Frame> frame;
-    for (const Json& step : steps_of(stage, "processors")) {
+    for (const JsonField& step : steps_of(stage, "processors")) {
         if (step["type"].text() == "ByteLevel") continue;  // It only moves offsets.
         if (step["type"].text() != "TemplateProcessing" || frame)
             step["type"].refuse("one TemplateProcessing");
@@ -53,9 +54,9 @@ std::optional<Frame> parse_frame(const Json& stage, const TokenTable& table) {
 }
 
 /// The ids in a field such as `eos_token_id`, which holds one, several or none. Some write -1 for none.
-std::vector<uint32_t> parse_ids(const Json& field, uint32_t size) {
+std::vector<uint32_t> parse_ids(const JsonField& field, uint32_t size) {
     std::vector<uint32_t> ids;
-    const auto add = [&](const Json& id) {
+    const auto add = [&](const JsonField& id) {
         if (id.number_or(-1) >= 0 && id.count() < size) ids.push_back(static_cast<uint32_t>(id.count()));
     };
     if (field.is_array()) {
@@ -70,11 +71,11 @@ std::vector<uint32_t> parse_ids(const Json& field, uint32_t size) {
 std::vector<uint32_t> special_ids(const std::string& role, const TokenizerFiles& files,
                                   const TokenTable& table, uint32_t size) {
     std::vector<uint32_t> ids;
-    const Json token = files.settings[role + "_token"].or_else(files.special_tokens[role + "_token"]);
+    const JsonField token = files.settings[role + "_token"].or_else(files.special_tokens[role + "_token"]);
     if (const auto id = table.find(token.is_text() ? token.text() : token["content"].text_or(""))) {
         ids.push_back(*id);
     }
-    for (const Json* file : {&files.generation, &files.config}) {
+    for (const JsonField* file : {&files.generation, &files.config}) {
         for (const uint32_t id : parse_ids((*file)[role + "_token_id"], size)) {
             if (!std::ranges::contains(ids, id)) ids.push_back(id);
         }
@@ -86,7 +87,7 @@ std::vector<uint32_t> special_ids(const std::string& role, const TokenizerFiles&
 Tokens add_special_tokens(Metadata& metadata, const TokenizerFiles& files, const TokenTable& table,
                           uint32_t size) {
     const auto set = [&](std::string_view name, uint32_t id) {
-        metadata[std::format("tokenizer.ggml.{}_token_id", name)] = id;
+        metadata[fmt::format("tokenizer.ggml.{}_token_id", name)] = id;
     };
     std::vector<uint32_t> starts = special_ids("bos", files, table, size);
     std::vector<uint32_t> ends = special_ids("eos", files, table, size);
@@ -115,13 +116,13 @@ Tokens add_special_tokens(Metadata& metadata, const TokenizerFiles& files, const
 
 void add_chat_templates(Metadata& metadata, const TokenizerFiles& files) {
     const std::string key = "tokenizer.chat_template";
-    const Json field = files.settings["chat_template"];
+    const JsonField field = files.settings["chat_template"];
     if (field.is_text()) {
         metadata[key] = field.text();
     } else {
-        for (const Json& named : field.items()) {
+        for (const JsonField& named : field.items()) {
             const std::string name = named["name"].text();
-            metadata[name == "default" ? key : std::format("{}.{}", key, name)] = named["template"].text();
+            metadata[name == "default" ? key : fmt::format("{}.{}", key, name)] = named["template"].text();
         }
     }
     if (!files.chat_template.empty()) metadata[key] = files.chat_template;

@@ -3,18 +3,18 @@
 #include <cstdint>
 #include <string>
 
-#include "hub/json.h"
 #include "hub/convert/plan.h"
+#include "hub/json.h"
 
 namespace reprise::hub {
 
 /// The files that say how a model reads and ends text. Only the first two must exist.
 struct TokenizerFiles {
-    Json config;                ///< config.json
-    Json tokenizer;             ///< tokenizer.json
-    Json settings;              ///< tokenizer_config.json
-    Json special_tokens;        ///< special_tokens_map.json
-    Json generation;            ///< generation_config.json
+    JsonField config;           ///< config.json
+    JsonField tokenizer;        ///< tokenizer.json
+    JsonField settings;         ///< tokenizer_config.json
+    JsonField special_tokens;   ///< special_tokens_map.json
+    JsonField generation;       ///< generation_config.json
     std::string chat_template;  ///< chat_template.jinja
 };
 

@@ -1,9 +1,10 @@
 #include "hub/convert/tokenizer_definition.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <format>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -24,8 +25,8 @@ using tokenizer::PreTokenizer;
 /// The ids of the subword model's tokens, by their text.
 using TokenIds = std::unordered_map<std::string, Token>;
 
-Normalizer define_replacement(const Json& step) {
-    const Json pattern = step["pattern"];
+Normalizer define_replacement(const JsonField& step) {
+    const JsonField pattern = step["pattern"];
     if (pattern["Regex"].text_or("") == " {2,}")
         return {.kind = Normalizer::Kind::replace_spaces, .content = step["content"].text()};
     if (pattern["String"].text_or("").empty())
@@ -35,7 +36,7 @@ Normalizer define_replacement(const Json& step) {
             .content = step["content"].text()};
 }
 
-void add_normalizer(std::vector<Normalizer>& steps, const Json& step) {
+void add_normalizer(std::vector<Normalizer>& steps, const JsonField& step) {
     const std::string type = step["type"].text();
     if (type == "BertNormalizer") {
         steps.append_range(tokenizer::bert_normalizers(bert_options(step)));
@@ -49,7 +50,7 @@ void add_normalizer(std::vector<Normalizer>& steps, const Json& step) {
         if (step["strip_left"].flag()) steps.push_back({.kind = Normalizer::Kind::strip_left});
         if (step["strip_right"].flag()) steps.push_back({.kind = Normalizer::Kind::strip_right});
     } else if (type == "Precompiled") {
-        const Json table = step["precompiled_charsmap"];
+        const JsonField table = step["precompiled_charsmap"];
         if (!tokenizer::Charsmap::parse(table.text())) table.reject("a table in base64");
         steps.push_back({.kind = Normalizer::Kind::precompiled, .content = table.text()});
     } else {
@@ -57,7 +58,7 @@ void add_normalizer(std::vector<Normalizer>& steps, const Json& step) {
     }
 }
 
-Metaspace define_metaspace(const Json& step) {
+Metaspace define_metaspace(const JsonField& step) {
     if (step["replacement"].text() != "▁") step["replacement"].refuse("▁");
     Metaspace metaspace{.enabled = true, .split = step["split"].flag_or(true)};
     const std::string scheme =
@@ -72,7 +73,7 @@ Metaspace define_metaspace(const Json& step) {
     return metaspace;
 }
 
-PreTokenizer define_split(const Json& step) {
+PreTokenizer define_split(const JsonField& step) {
     if (step["behavior"].text() != "Isolated") step["behavior"].refuse("Isolated");
     if (step["invert"].flag_or(false)) step["invert"].refuse("false");
     const std::string pattern = step["pattern"]["Regex"].text_or("");
@@ -81,7 +82,7 @@ PreTokenizer define_split(const Json& step) {
     step["pattern"]["Regex"].refuse("the expressions of Llama 3 and Qwen2");
 }
 
-void add_pre_tokenizer(Definition& definition, const Json& step) {
+void add_pre_tokenizer(Definition& definition, const JsonField& step) {
     if (definition.metaspace.enabled || definition.model.byte_level)
         step["type"].refuse("pre-tokenizers that end with their Metaspace or ByteLevel");
     std::vector<PreTokenizer>& steps = definition.pre_tokenizers;
@@ -108,8 +109,8 @@ void add_pre_tokenizer(Definition& definition, const Json& step) {
 
 /// A score as `tokenizers` reads it: its digits as a whole number, divided by a power of ten. That can be off
 /// in the last bit, which decides between two ways to split a word such as "0000" into the same tokens.
-double read_score(const Json& score) {
-    const std::string printed = std::format("{}", std::abs(score.number()));
+double read_score(const JsonField& score) {
+    const std::string printed = fmt::format("{}", std::abs(score.number()));
     const size_t exponent_at = std::min(printed.find('e'), printed.size());
     std::string digits = printed.substr(0, exponent_at);
     int exponent = exponent_at < printed.size() ? std::stoi(printed.substr(exponent_at + 1)) : 0;
@@ -122,11 +123,11 @@ double read_score(const Json& score) {
                          score.number());
 }
 
-TokenIds read_vocabulary(ModelDefinition& model, const Json& vocab) {
+TokenIds read_vocabulary(ModelDefinition& model, const JsonField& vocab) {
     TokenIds ids;
-    const auto add = [&](const std::string& text, uint64_t id, const Json& where) {
+    const auto add = [&](const std::string& text, uint64_t id, const JsonField& where) {
         if (id >= model.vocabulary.size())
-            where.reject(std::format("below the model's vocab_size, {}", model.vocabulary.size()));
+            where.reject(fmt::format("below the model's vocab_size, {}", model.vocabulary.size()));
         if (!model.vocabulary[id].empty()) where.reject("an id of its own");
         model.vocabulary[id] = text;
         ids[text] = static_cast<Token>(id);
@@ -135,8 +136,8 @@ TokenIds read_vocabulary(ModelDefinition& model, const Json& vocab) {
         for (const auto& [text, id] : vocab.fields()) add(text, id.count(), id);
         return ids;
     }
-    for (const Json& entry : vocab.items()) {
-        const std::vector<Json> parts = entry.items();
+    for (const JsonField& entry : vocab.items()) {
+        const std::vector<JsonField> parts = entry.items();
         if (parts.size() != 2) entry.reject("a token and its score");
         add(parts[0].text(), model.scores.size(), entry);
         model.scores.push_back(read_score(parts[1]));
@@ -144,20 +145,20 @@ TokenIds read_vocabulary(ModelDefinition& model, const Json& vocab) {
     return ids;
 }
 
-Token require_token(const TokenIds& ids, const std::string& text, const Json& where) {
+Token require_token(const TokenIds& ids, const std::string& text, const JsonField& where) {
     const auto found = ids.find(text);
     if (found == ids.end()) where.reject("made of tokens of the vocabulary, which lacks " + quote(text));
     return found->second;
 }
 
-void define_bpe(ModelDefinition& model, const Json& json, const TokenIds& ids) {
-    for (const Json& merge : json["merges"].items()) {
+void define_bpe(ModelDefinition& model, const JsonField& json, const TokenIds& ids) {
+    for (const JsonField& merge : json["merges"].items()) {
         const auto [left, right] = parse_merge(merge);
         model.merges.push_back({require_token(ids, left, merge), require_token(ids, right, merge),
                                 require_token(ids, left + right, merge)});
     }
     for (int byte = 0; byte < 256 && json["byte_fallback"].flag_or(false); ++byte) {
-        if (const auto found = ids.find(std::format("<0x{:02X}>", byte)); found != ids.end())
+        if (const auto found = ids.find(fmt::format("<0x{:02X}>", byte)); found != ids.end())
             model.byte_fallback.push_back(found->second);
     }
     if (!model.byte_fallback.empty() && model.byte_fallback.size() < 256)
@@ -168,7 +169,7 @@ void define_bpe(ModelDefinition& model, const Json& json, const TokenIds& ids) {
     model.fuse_unknown = json["fuse_unk"].flag_or(false);
 }
 
-TokenIds define_model(ModelDefinition& model, const Json& json) {
+TokenIds define_model(ModelDefinition& model, const JsonField& json) {
     const std::string type = model_type(json);
     if (type == "Unigram") {
         model.kind = ModelDefinition::Kind::unigram;
@@ -183,7 +184,7 @@ TokenIds define_model(ModelDefinition& model, const Json& json) {
     } else if (model.kind == ModelDefinition::Kind::word_piece) {
         model.unknown = require_token(ids, json["unk_token"].text(), json["unk_token"]);
         model.continuing_prefix = json["continuing_subword_prefix"].text_or(model.continuing_prefix);
-        if (const Json most = json["max_input_chars_per_word"]; !most.is_null())
+        if (const JsonField most = json["max_input_chars_per_word"]; !most.is_null())
             model.max_word_characters = most.count();
     } else {
         if (json["unk_id"].count() >= model.scores.size()) json["unk_id"].reject("the id of a token");
@@ -192,7 +193,7 @@ TokenIds define_model(ModelDefinition& model, const Json& json) {
     return ids;
 }
 
-void add_added_token(Definition& definition, uint64_t id, const Json& token) {
+void add_added_token(Definition& definition, uint64_t id, const JsonField& token) {
     // Often a padding token: the model can neither read nor write it.
     if (id >= definition.model.vocabulary.size()) return;
     const bool is_special = token["special"].flag_or(false);
@@ -207,27 +208,27 @@ void add_added_token(Definition& definition, uint64_t id, const Json& token) {
 
 }  // namespace
 
-Definition define_tokenizer(const Json& tokenizer, uint32_t size) {
+Definition define_tokenizer(const JsonField& tokenizer, uint32_t size) {
     Definition definition;
-    for (const Json& step : steps_of(tokenizer["normalizer"], "normalizers"))
+    for (const JsonField& step : steps_of(tokenizer["normalizer"], "normalizers"))
         add_normalizer(definition.normalizers, step);
-    for (const Json& step : steps_of(tokenizer["pre_tokenizer"], "pretokenizers"))
+    for (const JsonField& step : steps_of(tokenizer["pre_tokenizer"], "pretokenizers"))
         add_pre_tokenizer(definition, step);
     definition.model.vocabulary.resize(size);
     TokenIds ids = define_model(definition.model, tokenizer["model"]);
-    for (const Json& token : tokenizer["added_tokens"].items()) {
+    for (const JsonField& token : tokenizer["added_tokens"].items()) {
         // `tokenizers` numbers added tokens itself. Where the file disagrees, either might be what the model
         // learnt.
         const Token id =
             ids.try_emplace(token["content"].text(), static_cast<Token>(ids.size())).first->second;
         if (std::cmp_not_equal(token["id"].count(), id) && std::cmp_less(id, size))
-            token["id"].refuse(std::format("the id that follows from the vocabulary, {}", id));
+            token["id"].refuse(fmt::format("the id that follows from the vocabulary, {}", id));
         add_added_token(definition, token["id"].count(), token);
     }
     return definition;
 }
 
-void add_configured_tokens(Definition& definition, const Json& settings) {
+void add_configured_tokens(Definition& definition, const JsonField& settings) {
     std::unordered_set<std::string> known;
     for (const tokenizer::AddedToken& token : definition.added_tokens) known.insert(token.content);
     for (const auto& [key, token] : settings["added_tokens_decoder"].fields()) {

@@ -9,10 +9,10 @@ namespace reprise::hub {
 
 /// The added tokens, normalizers, pre-tokenizers and model of a tokenizer.json, for a model with `size`
 /// tokens. Refuses whatever our tokenizer would not follow exactly.
-tokenizer::Definition define_tokenizer(const Json& tokenizer, uint32_t size);
+tokenizer::Definition define_tokenizer(const JsonField& tokenizer, uint32_t size);
 
 /// Adds the tokens that only tokenizer_config.json lists. transformers does so too, and chat templates spell
 /// them.
-void add_configured_tokens(tokenizer::Definition& definition, const Json& settings);
+void add_configured_tokens(tokenizer::Definition& definition, const JsonField& settings);
 
 }  // namespace reprise::hub

@@ -12,15 +12,15 @@
 namespace reprise::hub {
 
 /// The steps of a normalizer, pre-tokenizer or post-processor. A Sequence lists them under `list_key`.
-std::vector<Json> steps_of(const Json& stage, std::string_view list_key);
+std::vector<JsonField> steps_of(const JsonField& stage, std::string_view list_key);
 
 /// "BPE", "WordPiece", "Unigram" and so on, also where an early file does not say.
-std::string model_type(const Json& model);
+std::string model_type(const JsonField& model);
 
 /// The left and right token of a merge.
-std::pair<std::string, std::string> parse_merge(const Json& merge);
+std::pair<std::string, std::string> parse_merge(const JsonField& merge);
 
-tokenizer::BertOptions bert_options(const Json& normalizer);
+tokenizer::BertOptions bert_options(const JsonField& normalizer);
 
 /// The regular expression of tiktoken's words, with `digits` as that of a number.
 std::string tiktoken_pattern(std::string_view digits);

@@ -1,22 +1,23 @@
 #include "hub/convert/tokenizer_kind.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 #include <string>
 
-#include "hub/text.h"
 #include "hub/convert/tokenizer_json.h"
+#include "hub/text.h"
 
 namespace reprise::hub {
 namespace {
 
 /// Words as tiktoken splits them, with `digits` as the pattern of a number.
 std::string tiktoken_steps(std::string_view digits) {
-    return std::format("Split({}) ByteLevel", quote(tiktoken_pattern(digits)));
+    return fmt::format("Split({}) ByteLevel", quote(tiktoken_pattern(digits)));
 }
 
 /// One step of a normalizer or pre-tokenizer, with every setting that changes its result.
-std::string describe_step(const Json& step) {
+std::string describe_step(const JsonField& step) {
     const std::string type = step["type"].text();
     std::string settings;
     const auto note = [&](bool applies, std::string_view setting) {
@@ -43,16 +44,16 @@ std::string describe_step(const Json& step) {
         note(true, quote(step["pattern"]["String"].or_else(step["pattern"]["Regex"]).text()));
         note(true, quote(step["content"].text()));
     }
-    return settings.empty() ? type : std::format("{}({})", type, settings);
+    return settings.empty() ? type : fmt::format("{}({})", type, settings);
 }
 
-std::string describe_steps(const Json& stage, std::string_view list_key) {
+std::string describe_steps(const JsonField& stage, std::string_view list_key) {
     std::string steps;
-    for (const Json& step : steps_of(stage, list_key)) append(steps, " ", describe_step(step));
+    for (const JsonField& step : steps_of(stage, list_key)) append(steps, " ", describe_step(step));
     return steps;
 }
 
-TokenizerKind recognise_byte_level(const Json& tokenizer, const std::string& normalizer,
+TokenizerKind recognise_byte_level(const JsonField& tokenizer, const std::string& normalizer,
                                    const std::string& steps) {
     if (!normalizer.empty() && normalizer != "NFC") {
         tokenizer["normalizer"].refuse("NFC, or none, in a byte-level tokenizer", normalizer);
@@ -79,7 +80,7 @@ TokenizerKind recognise_byte_level(const Json& tokenizer, const std::string& nor
                                       steps + (ignores_merges ? " with ignore_merges" : ""));
 }
 
-TokenizerKind recognise_sentencepiece(const Json& tokenizer, const std::string& normalizer,
+TokenizerKind recognise_sentencepiece(const JsonField& tokenizer, const std::string& normalizer,
                                       const std::string& pre_tokenizer) {
     if (tokenizer["model"]["ignore_merges"].flag_or(false)) {
         tokenizer["model"]["ignore_merges"].refuse("false beside byte_fallback");
@@ -97,8 +98,8 @@ TokenizerKind recognise_sentencepiece(const Json& tokenizer, const std::string& 
 
 }  // namespace
 
-TokenizerKind recognise_tokenizer(const Json& tokenizer) {
-    const Json model = tokenizer["model"];
+TokenizerKind recognise_tokenizer(const JsonField& tokenizer) {
+    const JsonField model = tokenizer["model"];
     if (model_type(model) != "BPE") model["type"].refuse("BPE");
     if (model["dropout"].number_or(0) != 0) model["dropout"].refuse("none");
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {

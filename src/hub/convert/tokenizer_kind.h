@@ -15,6 +15,6 @@ struct TokenizerKind {
 
 /// The kind that splits text as tokenizer.json does, whatever the model is called. Refuses any other, which
 /// the GGUF file could not describe.
-TokenizerKind recognise_tokenizer(const Json& tokenizer);
+TokenizerKind recognise_tokenizer(const JsonField& tokenizer);
 
 }  // namespace reprise::hub

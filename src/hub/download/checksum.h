@@ -12,9 +12,9 @@ struct evp_md_ctx_st;
 namespace reprise::hub {
 
 /// Checks a file against its entry in a listing: by SHA-256 if it has one, or else as git does.
-class Checksum {
+class FileVerifier {
 public:
-    explicit Checksum(const Listing::Entry& entry);
+    explicit FileVerifier(const RepositoryListing::Entry& entry);
 
     void add(std::span<const std::byte> data);
 

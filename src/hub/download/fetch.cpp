@@ -1,8 +1,8 @@
 #include "hub/download/fetch.h"
 
 #include <curl/curl.h>
+#include <fmt/format.h>
 
-#include <format>
 #include <memory>
 
 #include "base/error.h"
@@ -32,7 +32,7 @@ struct Body {
 std::string fetch_url(const std::string& url, const FetchLimits& limits) {
     const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
     CURL* curl = handle.get();
-    if (curl == nullptr) throw Error(Fault::internal, "libcurl failed to start");
+    if (curl == nullptr) throw Error(ErrorKind::internal, "libcurl failed to start");
     Body body{.limit = limits.bytes};
     curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "reprise");
@@ -43,19 +43,20 @@ std::string fetch_url(const std::string& url, const FetchLimits& limits) {
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, static_cast<long>(limits.time.count()));
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Body::receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &body);
-    const Settings settings = Settings::from_environment();
+    const HubSettings settings = HubSettings::from_environment();
     if (!settings.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, settings.ca_file.c_str());
     if (!settings.ca_folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, settings.ca_folder.c_str());
 
     const CURLcode result = curl_easy_perform(curl);
-    if (body.is_too_large) throw Error(Fault::invalid, std::format("has more than {} bytes", limits.bytes));
+    if (body.is_too_large)
+        throw Error(ErrorKind::invalid, fmt::format("has more than {} bytes", limits.bytes));
     if (result == CURLE_OPERATION_TIMEDOUT)
-        throw Error(Fault::invalid, std::format("took more than {} s to fetch", limits.time.count()));
+        throw Error(ErrorKind::invalid, fmt::format("took more than {} s to fetch", limits.time.count()));
     if (result != CURLE_OK)
-        throw Error(Fault::invalid, std::format("could not be fetched ({})", curl_easy_strerror(result)));
+        throw Error(ErrorKind::invalid, fmt::format("could not be fetched ({})", curl_easy_strerror(result)));
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    if (status != 200) throw Error(Fault::invalid, std::format("gave the status {}", status));
+    if (status != 200) throw Error(ErrorKind::invalid, fmt::format("gave the status {}", status));
     return std::move(body.bytes);
 }
 

@@ -1,8 +1,9 @@
 #include "hub/download/gguf_choice.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <map>
 #include <ranges>
 
@@ -38,7 +39,7 @@ bool is_projector(std::string_view file) {
     return file.ends_with(kExtension) && to_upper(base_name(file)).contains("MMPROJ");
 }
 
-Models models_in(const Source& source) {
+Models models_in(const ModelSource& source) {
     Models models;
     for (const std::string& file : source.files) {
         if (!file.ends_with(kExtension) || is_projector(file)) continue;
@@ -55,7 +56,7 @@ Models models_in(const Source& source) {
 
 // An underscore may come before a tag but not after it: Q4_K is not Q4_K_M, as F16 is not BF16.
 bool has_tag(std::string_view stem, std::string_view tag) {
-    const std::string name = to_upper(std::format("/{}{}/", stem, kExtension));
+    const std::string name = to_upper(fmt::format("/{}{}/", stem, kExtension));
     const std::string wanted = to_upper(tag);
     for (size_t at = name.find(wanted, 1); at < name.size() - wanted.size(); at = name.find(wanted, at + 1)) {
         if (std::string_view("/-._ ").contains(name[at - 1]) &&
@@ -80,17 +81,17 @@ std::string list_tags(const Models& models) {
 }
 
 std::vector<std::string> files_of(const std::string& stem, int parts) {
-    if (parts == 0) return {std::format("{}{}", stem, kExtension)};
+    if (parts == 0) return {fmt::format("{}{}", stem, kExtension)};
     std::vector<std::string> files;
     for (int part = 1; part <= parts; ++part) {
-        files.push_back(std::format("{}-{:05}-of-{:05}{}", stem, part, parts, kExtension));
+        files.push_back(fmt::format("{}-{:05}-of-{:05}{}", stem, part, parts, kExtension));
     }
     return files;
 }
 
 }  // namespace
 
-std::vector<std::string> choose_gguf(const Source& source, std::string_view tag) {
+std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view tag) {
     const Models models = models_in(source);
     if (models.empty()) return {};
     for (const auto& [stem, parts] : models) {
@@ -103,8 +104,8 @@ std::vector<std::string> choose_gguf(const Source& source, std::string_view tag)
     if (!is_only_choice)
         std::erase_if(matches, [&](const auto& model) { return !has_tag(model.first, wanted); });
     if (matches.empty()) {
-        throw Error(Fault::not_found, std::format("{0} has no {1} model: write {0}:QUANT with one of {2}",
-                                                  source.name, wanted, list_tags(models)));
+        throw Error(ErrorKind::not_found, fmt::format("{0} has no {1} model: write {0}:QUANT with one of {2}",
+                                                      source.name, wanted, list_tags(models)));
     }
     // Variants add words to the plain model's name.
     const auto& [stem, parts] =

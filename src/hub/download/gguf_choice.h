@@ -13,7 +13,7 @@ namespace reprise::hub {
 /// The files of the GGUF model in `source` that `tag` names, in order; none if it has no GGUF model at all.
 /// A tag is a file's path, or a quantization or any longer part of a name, in either case. An empty one means
 /// Q4_K_M, or the only model there is. Throws `not_found`, with the choices, if nothing matches.
-std::vector<std::string> choose_gguf(const Source& source, std::string_view tag);
+std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view tag);
 
 /// Of the projectors among `files` that lie beside the file `model` or above it, the nearest: in its folder,
 /// and then in its precision.

@@ -1,11 +1,11 @@
 #include "hub/download/http.h"
 
 #include <curl/curl.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <exception>
-#include <format>
 #include <thread>
 #include <utility>
 
@@ -33,7 +33,7 @@ long info(CURL* curl, CURLINFO what) {
 /// Hands on the body of one reply.
 struct Receiver {
     CURL* curl;
-    const Http::Sink* sink;
+    const HubClient::Sink* sink;
     uint64_t unwanted;  ///< The bytes to drop if the server ignores our range and sends the whole file.
     std::exception_ptr error;
 
@@ -55,16 +55,17 @@ struct Receiver {
 
 }  // namespace
 
-struct Http::Failure {
+struct HubClient::Failure {
     std::string reason;
-    Fault fault = Fault::unavailable;
+    ErrorKind fault = ErrorKind::unavailable;
     bool may_pass = false;
 };
 
-Http::Http(Settings settings) : settings_(std::move(settings)), curl_(curl_easy_init(), curl_easy_cleanup) {
-    if (!curl_) throw Error(Fault::internal, "libcurl failed to start");
+HubClient::HubClient(HubSettings settings)
+    : settings_(std::move(settings)), curl_(curl_easy_init(), curl_easy_cleanup) {
+    if (!curl_) throw Error(ErrorKind::internal, "libcurl failed to start");
     if (std::ranges::any_of(settings_.token, is_control)) {
-        throw Error(Fault::invalid, "the Hugging Face token holds a control character: check HF_TOKEN");
+        throw Error(ErrorKind::invalid, "the Hugging Face token holds a control character: check HF_TOKEN");
     }
     CURL* curl = curl_.get();
     const long stall_limit = settings_.stall_limit.count();
@@ -83,14 +84,14 @@ Http::Http(Settings settings) : settings_(std::move(settings)), curl_(curl_easy_
     if (!settings_.ca_folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, settings_.ca_folder.c_str());
 }
 
-Http::Page Http::get(const std::string& url, std::string_view subject) {
+HubClient::Page HubClient::get(const std::string& url, std::string_view subject) {
     Page page;
     const Sink collect = [&](std::string_view bytes) {
         page.body += bytes;
         if (page.body.size() > kLargestPage) {
             throw Error(
-                Fault::unavailable,
-                std::format("cannot download {}: the reply is too large; check HF_ENDPOINT", subject));
+                ErrorKind::unavailable,
+                fmt::format("cannot download {}: the reply is too large; check HF_ENDPOINT", subject));
         }
     };
     int failures = 0;
@@ -105,7 +106,8 @@ Http::Page Http::get(const std::string& url, std::string_view subject) {
     return page;
 }
 
-void Http::download(const std::string& url, std::string_view subject, uint64_t offset, const Sink& sink) {
+void HubClient::download(const std::string& url, std::string_view subject, uint64_t offset,
+                         const Sink& sink) {
     int failures = 0;
     const Sink advance = [&](std::string_view bytes) {
         if (bytes.empty()) return;
@@ -118,7 +120,8 @@ void Http::download(const std::string& url, std::string_view subject, uint64_t o
     }
 }
 
-std::optional<Http::Failure> Http::attempt(const std::string& url, uint64_t offset, const Sink& sink) {
+std::optional<HubClient::Failure> HubClient::attempt(const std::string& url, uint64_t offset,
+                                                     const Sink& sink) {
     CURL* curl = curl_.get();
     // libcurl drops this header when a redirect changes the scheme, host or port.
     std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, curl_slist_free_all);
@@ -127,7 +130,7 @@ std::optional<Http::Failure> Http::attempt(const std::string& url, uint64_t offs
     }
     Receiver receiver{.curl = curl, .sink = &sink, .unwanted = offset};
     std::array<char, CURL_ERROR_SIZE> detail{};
-    const std::string range = std::format("{}-", offset);
+    const std::string range = fmt::format("{}-", offset);
     curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
     curl_easy_setopt(curl, CURLOPT_RANGE, offset > 0 ? range.c_str() : nullptr);
@@ -158,26 +161,27 @@ std::optional<Http::Failure> Http::attempt(const std::string& url, uint64_t offs
     }
 }
 
-Http::Failure Http::refusal(long status) const {
-    const std::string answer = std::format("the hub answered {}", status);
+HubClient::Failure HubClient::refusal(long status) const {
+    const std::string answer = fmt::format("the hub answered {}", status);
     // The hub does not tell a stranger whether a repository is missing or private.
     if (status == 401 || status == 403) {
-        return {.reason = std::format(
+        return {.reason = fmt::format(
                     "{}; check the name, and if the model is private or gated, accept its "
                     "terms and {}",
                     answer, settings_.token.empty() ? "set HF_TOKEN" : "check that HF_TOKEN may read it"),
-                .fault = Fault::not_found};
+                .fault = ErrorKind::not_found};
     }
-    if (status == 404) return {.reason = answer + " (not found); check the name", .fault = Fault::not_found};
+    if (status == 404)
+        return {.reason = answer + " (not found); check the name", .fault = ErrorKind::not_found};
     if (status == 408 || status == 429 || status >= 500) {
         return {.reason = answer + "; try again later", .may_pass = true};
     }
     return {.reason = answer + "; check HF_ENDPOINT"};
 }
 
-void Http::pause_or_throw(const Failure& failure, int failures, std::string_view subject) const {
+void HubClient::pause_or_throw(const Failure& failure, int failures, std::string_view subject) const {
     if (!failure.may_pass || failures >= kAttempts) {
-        throw Error(failure.fault, std::format("cannot download {}: {}", subject, failure.reason));
+        throw Error(failure.fault, fmt::format("cannot download {}: {}", subject, failure.reason));
     }
     log::debug("retrying {}: {}", subject, failure.reason);
     curl_off_t asked = 0;

@@ -13,9 +13,9 @@ namespace reprise::hub {
 
 /// GET requests that follow redirects, give up on a stall and retry what may pass.
 /// The token goes to the endpoint's own scheme, host and port, and nowhere else.
-class Http {
+class HubClient {
 public:
-    explicit Http(Settings settings);
+    explicit HubClient(HubSettings settings);
 
     struct Page {
         std::string body;
@@ -35,7 +35,7 @@ private:
     [[nodiscard]] Failure refusal(long status) const;
     void pause_or_throw(const Failure& failure, int failures, std::string_view subject) const;
 
-    Settings settings_;
+    HubSettings settings_;
     std::unique_ptr<void, void (*)(void*)> curl_;
 };
 

@@ -1,7 +1,8 @@
 #include "hub/download/listing.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <ranges>
 #include <utility>
 
@@ -26,7 +27,7 @@ bool is_safe(std::string_view name) {
     });
 }
 
-void add(Listing& listing, const std::string& name, Listing::Entry entry) {
+void add(RepositoryListing& listing, const std::string& name, RepositoryListing::Entry entry) {
     if (is_safe(name)) {
         listing.files[name] = std::move(entry);
     } else {
@@ -40,16 +41,16 @@ bool is_commit(std::string_view text) {
     return is_hex(text, 40);
 }
 
-bool Listing::Entry::has_checksum() const {
+bool RepositoryListing::Entry::has_checksum() const {
     return is_hex(id(), sha256.empty() ? 40 : 64);
 }
 
-std::set<std::string> Listing::names() const {
+std::set<std::string> RepositoryListing::names() const {
     return std::views::keys(files) | std::ranges::to<std::set<std::string>>();
 }
 
-void Listing::add_page(const Json& page) {
-    for (const Json& item : page.items()) {
+void RepositoryListing::add_page(const JsonField& page) {
+    for (const JsonField& item : page.items()) {
         if (item["type"].text() != "file") continue;
         add(*this, item["path"].text(),
             {.bytes = item["lfs"]["size"].or_else(item["size"]).count(),
@@ -59,22 +60,22 @@ void Listing::add_page(const Json& page) {
     }
 }
 
-std::string Listing::to_cached() const {
+std::string RepositoryListing::to_cached() const {
     std::string entries;
     for (const auto& [name, entry] : files) {
-        std::string fields = std::format(R"("size": {}, "blob_id": {})", entry.bytes, quote(entry.git_id));
+        std::string fields = fmt::format(R"("size": {}, "blob_id": {})", entry.bytes, quote(entry.git_id));
         if (!entry.sha256.empty()) {
-            fields += std::format(R"(, "lfs_sha256": {}, "lfs_size": {})", quote(entry.sha256), entry.bytes);
+            fields += fmt::format(R"(, "lfs_sha256": {}, "lfs_size": {})", quote(entry.sha256), entry.bytes);
         }
-        if (!entry.xet_hash.empty()) fields += std::format(R"(, "xet_hash": {})", quote(entry.xet_hash));
-        append(entries, ",\n", std::format("{}: {{{}}}", quote(name), fields));
+        if (!entry.xet_hash.empty()) fields += fmt::format(R"(, "xet_hash": {})", quote(entry.xet_hash));
+        append(entries, ",\n", fmt::format("{}: {{{}}}", quote(name), fields));
     }
-    return std::format(R"({{"format_version": {}, "files": {{{}}}}})", kCachedFormat, entries);
+    return fmt::format(R"({{"format_version": {}, "files": {{{}}}}})", kCachedFormat, entries);
 }
 
-Listing Listing::from_cached(std::string commit, const Json& cached) {
+RepositoryListing RepositoryListing::from_cached(std::string commit, const JsonField& cached) {
     if (cached["format_version"].count() != kCachedFormat) cached["format_version"].reject("1");
-    Listing listing{.commit = std::move(commit)};
+    RepositoryListing listing{.commit = std::move(commit)};
     for (const auto& [name, entry] : cached["files"].fields()) {
         add(listing, name,
             {.bytes = entry["size"].count(),

@@ -11,7 +11,7 @@
 namespace reprise::hub {
 
 /// The files of a repository at one commit. Names and ids become paths, so only safe ones get in.
-struct Listing {
+struct RepositoryListing {
     struct Entry {
         uint64_t bytes = 0;
         std::string git_id;    ///< The SHA-1 of the git blob.
@@ -31,11 +31,11 @@ struct Listing {
     [[nodiscard]] std::set<std::string> names() const;
 
     /// Adds one reply of the hub's tree API.
-    void add_page(const Json& page);
+    void add_page(const JsonField& page);
 
     /// The form that huggingface_hub keeps in trees/COMMIT.json.
     [[nodiscard]] std::string to_cached() const;
-    static Listing from_cached(std::string commit, const Json& cached);
+    static RepositoryListing from_cached(std::string commit, const JsonField& cached);
 };
 
 bool is_commit(std::string_view text);

@@ -1,6 +1,7 @@
 #include "hub/download/repository.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <utility>
 #include <vector>
 
@@ -16,18 +17,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMostPages = 1000;
+constexpr int kMaxPages = 1000;
 
 std::string escape_path(std::string_view path) {
     std::string escaped;
     for (const char c : path) {
         escaped +=
-            is_plain(c) || c == '/' ? std::string(1, c) : std::format("%{:02X}", static_cast<uint8_t>(c));
+            is_plain(c) || c == '/' ? std::string(1, c) : fmt::format("%{:02X}", static_cast<uint8_t>(c));
     }
     return escaped;
 }
 
-void add_file(Checksum& checksum, const fs::path& path) {
+void add_file(FileVerifier& checksum, const fs::path& path) {
     File file = File::open(path);
     std::vector<std::byte> buffer(kMiB);
     while (const size_t count = file.read(buffer)) checksum.add(std::span(buffer).first(count));
@@ -35,70 +36,71 @@ void add_file(Checksum& checksum, const fs::path& path) {
 
 }  // namespace
 
-Remote::Remote(const Settings& settings, std::string repository)
+Repository::Repository(const HubSettings& settings, std::string repository)
     : endpoint_(settings.endpoint),
       repository_(std::move(repository)),
-      api_(std::format("{}/api/models/{}", endpoint_, repository_)),
+      api_(fmt::format("{}/api/models/{}", endpoint_, repository_)),
       origin_("the hub's reply about " + repository_),
       http_(settings) {}
 
-Listing Remote::list() {
+RepositoryListing Repository::list() {
     const std::string commit = main_commit();
     try {
         // Asking by commit keeps the listing and the files together if the branch moves meanwhile.
         return list_at(commit, commit);
     } catch (const Error& error) {
-        if (error.fault() != Fault::not_found) throw;
+        if (error.kind() != ErrorKind::not_found) throw;
     }
     // Some mirrors list only branches.
-    Listing listing = list_at("main", commit);
+    RepositoryListing listing = list_at("main", commit);
     if (main_commit() != commit)
-        throw Error(Fault::unavailable,
-                    std::format("{} changed while it was listed: run again", repository_));
+        throw Error(ErrorKind::unavailable,
+                    fmt::format("{} changed while it was listed: run again", repository_));
     return listing;
 }
 
-std::string Remote::main_commit() {
-    const Json commit = Json::parse(http_.get(api_ + "/revision/main", repository_).body, origin_)["sha"];
+std::string Repository::main_commit() {
+    const JsonField commit =
+        JsonField::parse(http_.get(api_ + "/revision/main", repository_).body, origin_)["sha"];
     if (!is_commit(commit.text())) commit.reject("a commit's hash");
     return commit.text();
 }
 
-Listing Remote::list_at(std::string_view revision, const std::string& commit) {
-    Listing listing{.commit = commit};
-    std::string url = std::format("{}/tree/{}?recursive=true", api_, revision);
+RepositoryListing Repository::list_at(std::string_view revision, const std::string& commit) {
+    RepositoryListing listing{.commit = commit};
+    std::string url = fmt::format("{}/tree/{}?recursive=true", api_, revision);
     for (int pages = 0; !url.empty(); ++pages) {
-        if (pages == kMostPages) {
-            throw Error(Fault::unavailable, std::format("{} has no end: check HF_ENDPOINT", origin_));
+        if (pages == kMaxPages) {
+            throw Error(ErrorKind::unavailable, fmt::format("{} has no end: check HF_ENDPOINT", origin_));
         }
-        const Http::Page page = http_.get(url, repository_);
-        listing.add_page(Json::parse(page.body, origin_));
+        const HubClient::Page page = http_.get(url, repository_);
+        listing.add_page(JsonField::parse(page.body, origin_));
         url = page.next.starts_with('/') ? endpoint_ + page.next : page.next;
     }
     return listing;
 }
 
-void Remote::download(const Listing& listing, const std::string& name, const fs::path& to,
-                      const Options& options) {
-    const Listing::Entry& entry = listing.files.at(name);
+void Repository::download(const RepositoryListing& listing, const std::string& name, const fs::path& to,
+                          const HubOptions& options) {
+    const RepositoryListing::Entry& entry = listing.files.at(name);
     const std::string url =
-        std::format("{}/{}/resolve/{}/{}", endpoint_, repository_, listing.commit, escape_path(name));
-    const std::string subject = std::format("{} of {}", name, repository_);
+        fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, listing.commit, escape_path(name));
+    const std::string subject = fmt::format("{} of {}", name, repository_);
     const std::string activity = "Downloading " + name;
     const fs::path incomplete = to.string() + ".incomplete";
     SharedFile file(incomplete);
 
     const auto discard = [&](std::string_view reason) {
         fs::remove(incomplete);
-        throw Error(Fault::unavailable, std::format("cannot download {}: {}; run again, and if it recurs "
-                                                    "check any proxy or mirror",
-                                                    subject, reason));
+        throw Error(ErrorKind::unavailable, fmt::format("cannot download {}: {}; run again, and if it recurs "
+                                                        "check any proxy or mirror",
+                                                        subject, reason));
     };
     const auto complete = [&] {
-        Checksum checksum(entry);
+        FileVerifier checksum(entry);
         add_file(checksum, incomplete);
         uint64_t done = file.size();
-        const Http::Sink keep = [&](std::string_view bytes) {
+        const HubClient::Sink keep = [&](std::string_view bytes) {
             done += bytes.size();
             if (done > entry.bytes) discard("it is longer than the hub says");
             file.append(std::as_bytes(std::span(bytes)));

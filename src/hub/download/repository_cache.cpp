@@ -1,7 +1,8 @@
 #include "hub/download/repository_cache.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <utility>
 
 #include "base/error.h"
@@ -24,14 +25,14 @@ std::string folder_name(std::string_view repository) {
     const std::string_view owner = repository.substr(0, repository.find('/'));
     const std::string_view name = repository.substr(std::min(owner.size() + 1, repository.size()));
     if (!is_name(owner) || !is_name(name)) {
-        throw Error(Fault::invalid, std::format("{} is not a repository's name: write OWNER/REPO or "
-                                                "OWNER/REPO:QUANT",
-                                                quote(repository)));
+        throw Error(ErrorKind::invalid, fmt::format("{} is not a repository's name: write OWNER/REPO or "
+                                                    "OWNER/REPO:QUANT",
+                                                    quote(repository)));
     }
-    return std::format("models--{}--{}", owner, name);
+    return fmt::format("models--{}--{}", owner, name);
 }
 
-bool is_whole(const fs::path& path, const Listing::Entry& entry) {
+bool is_whole(const fs::path& path, const RepositoryListing::Entry& entry) {
     std::error_code absent;
     return fs::file_size(path, absent) == entry.bytes && !absent;
 }
@@ -57,31 +58,32 @@ std::optional<std::string> RepositoryCache::main_commit() const {
     return commit;
 }
 
-std::optional<Listing> RepositoryCache::listing(const std::string& commit) const {
+std::optional<RepositoryListing> RepositoryCache::listing(const std::string& commit) const {
     const fs::path path = listing_path(commit);
     try {
-        return Listing::from_cached(commit, Json::read(path, path));
+        return RepositoryListing::from_cached(commit, JsonField::read(path, path));
     } catch (const Error& error) {
         log::debug("no usable listing: {}", error.what());
         return std::nullopt;
     }
 }
 
-bool RepositoryCache::link(const Listing& listing, const std::string& name) const {
-    const Listing::Entry& entry = listing.files.at(name);
+bool RepositoryCache::link(const RepositoryListing& listing, const std::string& name) const {
+    const RepositoryListing::Entry& entry = listing.files.at(name);
     if (is_whole(snapshot(listing.commit) / name, entry)) return true;
     if (!entry.has_checksum() || !is_whole(folder_ / "blobs" / entry.id(), entry)) return false;
     add(listing, name, [](const fs::path& /*blob*/) {});
     return true;
 }
 
-void RepositoryCache::add(const Listing& listing, const std::string& name,
+void RepositoryCache::add(const RepositoryListing& listing, const std::string& name,
                           const std::function<void(const fs::path&)>& download) const {
-    const Listing::Entry& entry = listing.files.at(name);
+    const RepositoryListing::Entry& entry = listing.files.at(name);
     if (!entry.has_checksum()) {
-        throw Error(Fault::unavailable, std::format("the hub gives no checksum for {} of {}: if the model is "
-                                                    "gated, accept its terms and set HF_TOKEN",
-                                                    name, repository_));
+        throw Error(ErrorKind::unavailable,
+                    fmt::format("the hub gives no checksum for {} of {}: if the model is "
+                                "gated, accept its terms and set HF_TOKEN",
+                                name, repository_));
     }
     const SharedFile lock(locks_ / (entry.id() + ".lock"));
     const fs::path file = snapshot(listing.commit) / name;
@@ -96,7 +98,7 @@ void RepositoryCache::add(const Listing& listing, const std::string& name,
     if (has_no_links) fs::rename(blob, file);
 }
 
-void RepositoryCache::set_main(const Listing& listing) const {
+void RepositoryCache::set_main(const RepositoryListing& listing) const {
     write_text(listing_path(listing.commit), listing.to_cached());
     write_text(folder_ / "refs" / "main", listing.commit);
 }

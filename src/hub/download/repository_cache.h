@@ -26,16 +26,16 @@ public:
 
     /// Nothing if it is absent or damaged. Not every program that fills the cache keeps listings.
     [[nodiscard]] std::optional<std::string> main_commit() const;
-    [[nodiscard]] std::optional<Listing> listing(const std::string& commit) const;
+    [[nodiscard]] std::optional<RepositoryListing> listing(const std::string& commit) const;
 
     /// Says whether the snapshot has the file `name`, after linking it if only its blob was there.
-    [[nodiscard]] bool link(const Listing& listing, const std::string& name) const;
+    [[nodiscard]] bool link(const RepositoryListing& listing, const std::string& name) const;
 
     /// Puts the file `name` into the snapshot. If its blob is absent, `download` makes it at the path given.
-    void add(const Listing& listing, const std::string& name,
+    void add(const RepositoryListing& listing, const std::string& name,
              const std::function<void(const std::filesystem::path&)>& download) const;
 
-    void set_main(const Listing& listing) const;
+    void set_main(const RepositoryListing& listing) const;
 
 private:
     [[nodiscard]] std::filesystem::path listing_path(const std::string& commit) const;

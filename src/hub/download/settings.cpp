@@ -34,7 +34,7 @@ fs::path home() {
     std::array<char, 4096> strings{};
     getpwuid_r(getuid(), &user, strings.data(), strings.size(), &found);
     if (found != nullptr) return user.pw_dir;
-    throw Error(Fault::invalid, "there is no home folder to keep models in: set HOME or XDG_CACHE_HOME");
+    throw Error(ErrorKind::invalid, "there is no home folder to keep models in: set HOME or XDG_CACHE_HOME");
 }
 
 std::optional<fs::path> path_variable(std::initializer_list<const char*> names) {
@@ -62,12 +62,12 @@ std::string ca_file() {
 
 }  // namespace
 
-Settings Settings::from_environment() {
+HubSettings HubSettings::from_environment() {
     const std::optional<fs::path> xdg = path_variable({"XDG_CACHE_HOME"});
     const fs::path caches = xdg ? *xdg : home() / ".cache";
     const fs::path hf_home = path_variable({"HF_HOME"}).value_or(caches / "huggingface");
     const std::string offline = to_upper(variable({"HF_HUB_OFFLINE"}).value_or(""));
-    Settings settings{
+    HubSettings settings{
         .endpoint = variable({"HF_ENDPOINT"}).value_or("https://huggingface.co"),
         .token = hub::token(hf_home),
         .offline = offline == "1" || offline == "ON" || offline == "YES" || offline == "TRUE",

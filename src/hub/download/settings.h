@@ -8,7 +8,7 @@ namespace reprise::hub {
 
 /// What the environment says about the hub. The variables mean what they do to huggingface_hub.
 /// Proxies are left to libcurl, which reads their variables itself.
-struct Settings {
+struct HubSettings {
     std::string endpoint;  ///< With no final slash.
     std::string token;     ///< Empty if there is none. Never shown.
     bool offline = false;
@@ -17,7 +17,7 @@ struct Settings {
     std::filesystem::path imports;  ///< Ours alone.
     std::string ca_file, ca_folder;
 
-    static Settings from_environment();
+    static HubSettings from_environment();
 };
 
 }  // namespace reprise::hub

@@ -1,17 +1,17 @@
 #include "hub/download/shared_file.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <format>
 #include <utility>
 
 #include "base/error.h"
-#include "base/os/file.h"
 #include "base/log.h"
+#include "base/os/file.h"
 #include "base/os/machine.h"
 
 namespace reprise::hub {
@@ -66,7 +66,8 @@ void SharedFile::publish(const fs::path& to) {
 }
 
 void SharedFile::fail(const char* action) const {
-    throw Error(Fault::unavailable, std::format("cannot {} {}: {}", action, path_.string(), errno_text()));
+    throw Error(ErrorKind::unavailable,
+                fmt::format("cannot {} {}: {}", action, path_.string(), errno_text()));
 }
 
 void write_text(const fs::path& path, std::string_view text) {
@@ -83,8 +84,8 @@ std::optional<std::string> read_text(const fs::path& path) {
     File file = File::open(path);
     const uint64_t bytes = file.stamp().bytes;
     if (bytes > kLimitMiB * kMiB) {
-        throw Error(Fault::invalid,
-                    std::format("{} is over {} MiB, too large for what it is", path.string(), kLimitMiB));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("{} is over {} MiB, too large for what it is", path.string(), kLimitMiB));
     }
     std::string text(bytes, '\0');
     text.resize(file.read(std::as_writable_bytes(std::span(text))));

@@ -8,7 +8,7 @@
 #include "base/key.h"
 
 // What may be laid over a model's weights: LoRA adapters, which requests choose, and a control vector.
-namespace reprise::engine {
+namespace reprise::model {
 
 /// No use is known for scales beyond this, and they make state that is not finite.
 inline constexpr float kLargestScale = 1000;
@@ -38,4 +38,4 @@ struct Adapter {
     std::string prompt_prefix;
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -1,12 +1,12 @@
 #include "model/adapters/control_vector.h"
 
+#include <fmt/format.h>
 #include <ggml-cpp.h>
 #include <llama.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <format>
 #include <memory>
 #include <span>
 #include <utility>
@@ -15,11 +15,11 @@
 #include "base/log.h"
 #include "base/os/pinned_file.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 [[noreturn]] void refuse(const ScaledFile& file, std::string_view problem) {
-    throw Error(Fault::invalid, std::format("the control vector {} {}", file.path.string(), problem));
+    throw Error(ErrorKind::invalid, fmt::format("the control vector {} {}", file.path.string(), problem));
 }
 
 /// N of a tensor called direction.N; zero for any other name.
@@ -56,20 +56,20 @@ ControlVector::ControlVector(const Model& model, const AdapterOptions& options)
 
 void ControlVector::add(const Model& model, const ScaledFile& file, size_t first_layer, size_t last_layer) {
     const ggml_context_ptr tensors = read_tensors(model, file);
-    // The first tensor is the library's own, which holds the data of the others.
+    // The first tensor is llama.cpp's own, which holds the data of the others.
     for (ggml_tensor* tensor = ggml_get_next_tensor(tensors.get(), ggml_get_first_tensor(tensors.get()));
          tensor != nullptr; tensor = ggml_get_next_tensor(tensors.get(), tensor)) {
         const std::string_view name = ggml_get_name(tensor);
         const size_t layer = layer_of(name);
         if (layer == 0 || tensor->type != GGML_TYPE_F32 || ggml_n_dims(tensor) != 1) {
             refuse(file,
-                   std::format("has the tensor {:?}, where only F32 vectors from direction.1 on belong: "
+                   fmt::format("has the tensor {:?}, where only F32 vectors from direction.1 on belong: "
                                "give a control vector's file",
                                name));
         }
         if (std::cmp_not_equal(tensor->ne[0], width_) || layer > layers_) {
             refuse(file,
-                   std::format("was made for another model: it has {} numbers for layer {}, and this model "
+                   fmt::format("was made for another model: it has {} numbers for layer {}, and this model "
                                "has {} layers of width {}",
                                tensor->ne[0], layer, layers_, width_));
         }
@@ -91,8 +91,8 @@ void ControlVector::apply(llama_context* context) const {
     if (directions_.empty()) return;
     if (llama_set_adapter_cvec(context, directions_.data(), directions_.size(), static_cast<int32_t>(width_),
                                1, static_cast<int32_t>(layers_)) != 0) {
-        throw Error(Fault::internal, "there is no memory for the control vector");
+        throw Error(ErrorKind::internal, "there is no memory for the control vector");
     }
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

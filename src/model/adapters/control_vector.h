@@ -9,7 +9,7 @@
 
 struct llama_context;
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// The sum of the control vectors: a direction to add to the output of each layer but the first.
 class ControlVector {
@@ -17,7 +17,7 @@ public:
     /// Throws an Error that says what is wrong with a file, or that it was made for another model.
     ControlVector(const Model& model, const AdapterOptions& options);
 
-    /// Stands for the effect, in Traits::settings. Empty if there is none.
+    /// Stands for the effect, in EngineTraits::settings. Empty if there is none.
     [[nodiscard]] std::string identity() const;
 
     void apply(llama_context* context) const;
@@ -30,4 +30,4 @@ private:
     std::vector<float> directions_;  ///< From layer 1 on. Empty if all are zero.
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

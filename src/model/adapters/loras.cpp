@@ -1,9 +1,9 @@
 #include "model/adapters/loras.h"
 
+#include <fmt/format.h>
 #include <ggml-cpp.h>
 
 #include <algorithm>
-#include <format>
 #include <ranges>
 #include <unordered_set>
 
@@ -11,13 +11,13 @@
 #include "base/os/pinned_file.h"
 #include "model/llama/backend.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
-/// What the user should make of the library's `reason`.
+/// What the user should make of llama.cpp's `reason`.
 std::string diagnosis(const Model& model, std::string_view reason) {
     if (reason.contains("arch mismatch") || reason.contains("wrong base model")) {
-        return std::format(
+        return fmt::format(
             "was made for another model than this {} one: load the model that it was trained on",
             model.architecture());
     }
@@ -26,7 +26,7 @@ std::string diagnosis(const Model& model, std::string_view reason) {
     return "is damaged or not in GGUF: convert it with llama.cpp's convert_lora_to_gguf.py";
 }
 
-/// The library does not notice when a file ends before its tensors do.
+/// llama.cpp does not notice when a file ends before its tensors do.
 void require_whole(const PinnedFile& lora) {
     const gguf_context_ptr file(
         gguf_init_from_file(lora.alias().c_str(), {.no_alloc = true, .ctx = nullptr}));
@@ -35,22 +35,23 @@ void require_whole(const PinnedFile& lora) {
     const size_t end = gguf_get_data_offset(file.get()) + gguf_get_tensor_offset(file.get(), last) +
                        gguf_get_tensor_size(file.get(), last);
     if (end <= lora.file().stamp().bytes) return;
-    throw Error(Fault::invalid, std::format("the LoRA file {} is cut short or damaged: download it again",
-                                            lora.path().string()));
+    throw Error(ErrorKind::invalid, fmt::format("the LoRA file {} is cut short or damaged: download it again",
+                                                lora.path().string()));
 }
 
 llama_adapter_lora_ptr load(const Model& model, const PinnedFile& lora) {
-    take_library_error();
+    take_llama_error();
     llama_adapter_lora_ptr adapter(llama_adapter_lora_init(model.handle(), lora.alias().c_str()));
     if (!adapter) {
-        const std::string reason = lora.unalias(take_library_error());
-        throw Error(Fault::invalid, std::format("the LoRA file {} {} ({})", lora.path().string(),
-                                                diagnosis(model, reason), reason));
+        const std::string reason = lora.unalias(take_llama_error());
+        throw Error(ErrorKind::invalid, fmt::format("the LoRA file {} {} ({})", lora.path().string(),
+                                                    diagnosis(model, reason), reason));
     }
     if (llama_adapter_get_alora_n_invocation_tokens(adapter.get()) > 0) {
-        throw Error(Fault::invalid, std::format("{} is an activated LoRA, which starts in mid-prompt: only "
-                                                "plain LoRA adapters can be loaded",
-                                                lora.path().string()));
+        throw Error(ErrorKind::invalid,
+                    fmt::format("{} is an activated LoRA, which starts in mid-prompt: only "
+                                "plain LoRA adapters can be loaded",
+                                lora.path().string()));
     }
     return adapter;
 }
@@ -79,17 +80,17 @@ Loras::Loras(const Model& model, std::span<const ScaledFile> files) {
     }
 }
 
-/// The library adds adapters up in the order of a hash table of their addresses. Where two share a bucket,
+/// llama.cpp adds adapters up in the order of a hash table of their addresses. Where two share a bucket,
 /// that order, and so the rounding, would change from one start to the next. So an adapter is loaded again
 /// until it has a bucket to itself, for as long as a new table has any left.
 llama_adapter_lora_ptr Loras::load_in_own_bucket(const Model& model, const PinnedFile& lora) const {
-    constexpr size_t kMostTries = 100;
+    constexpr size_t kMaxTries = 100;
     std::vector<llama_adapter_lora_ptr> unlucky;  // Held, or the next try would get the same address.
     llama_adapter_lora_ptr adapter = load(model, lora);
     std::unordered_set<llama_adapter_lora*> table;
-    table.insert(adapter.get());  // It now has the buckets that the library's starts with.
+    table.insert(adapter.get());  // It now has the buckets that llama.cpp's starts with.
     const auto bucket = [&](const llama_adapter_lora_ptr& held) { return table.bucket(held.get()); };
-    while (handles_.size() < table.bucket_count() && unlucky.size() < kMostTries &&
+    while (handles_.size() < table.bucket_count() && unlucky.size() < kMaxTries &&
            std::ranges::contains(handles_ | std::views::values, bucket(adapter), bucket)) {
         unlucky.push_back(std::exchange(adapter, load(model, lora)));
     }
@@ -106,4 +107,4 @@ void Loras::apply(const AdapterSet& set, llama_context* context) const {
     llama_set_adapters_lora(context, handles.data(), handles.size(), scales.data());
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

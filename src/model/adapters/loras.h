@@ -10,9 +10,9 @@
 #include "model/adapters/adapters.h"
 #include "model/model.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
-/// LoRA adapters in the library's memory. They must outlive the contexts that they are applied to.
+/// LoRA adapters in llama.cpp's memory. They must outlive the contexts that they are applied to.
 class Loras {
 public:
     /// Throws an Error that says what is wrong with a file, or that it was made for another model.
@@ -21,7 +21,7 @@ public:
     /// In the order of the files.
     [[nodiscard]] const std::vector<Adapter>& adapters() const { return adapters_; }
 
-    /// Has `context` compute with `set`, whose members must be among these. A change makes the library
+    /// Has `context` compute with `set`, whose members must be among these. A change makes llama.cpp
     /// plan its graphs again, which takes about as long as a token.
     void apply(const AdapterSet& set, llama_context* context) const;
 
@@ -32,4 +32,4 @@ private:
     std::map<Key, llama_adapter_lora_ptr> handles_;
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

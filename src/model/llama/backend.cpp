@@ -14,7 +14,7 @@
 
 #include "base/log.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 std::string& first_error() {
@@ -36,7 +36,7 @@ void on_message(ggml_log_level level, const char* message, void* /*unused*/) {
 
 }  // namespace
 
-void set_library_environment() {
+void set_llama_environment() {
     // When the Vulkan back end reorders a graph, a new sequence can start from the recurrent state that the
     // last one left.
     setenv("GGML_VK_DISABLE_GRAPH_OPTIMIZE", "1", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
@@ -50,19 +50,19 @@ void set_library_environment() {
     }
 }
 
-void start_library() {
+void init_llama() {
     static std::once_flag once;
     std::call_once(once, [] {
         llama_log_set(on_message, nullptr);
         mtmd_helper_log_set(on_message, nullptr);
         llama_backend_init();
-        // The library would hand large matrix products to BLAS, out of the executor's sight.
+        // llama.cpp would hand large matrix products to BLAS, out of the executor's sight.
         if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);
     });
 }
 
-std::string take_library_error() {
+std::string take_llama_error() {
     return std::exchange(first_error(), {});
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -6,20 +6,20 @@
 
 #include "base/error.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
-std::vector<std::string> ChatTemplate::builtin_names() {
+std::vector<std::string> BuiltinTemplate::builtin_names() {
     std::vector<const char*> names(static_cast<size_t>(llama_chat_builtin_templates(nullptr, 0)));
     llama_chat_builtin_templates(names.data(), names.size());
     return {names.begin(), names.end()};
 }
 
-void ChatTemplate::require_known() const {
+void BuiltinTemplate::require_known() const {
     const Turn greeting{.role = "user", .content = "Hello"};
     std::ignore = render({&greeting, 1});
 }
 
-std::string ChatTemplate::render(std::span<const Turn> turns, bool opens_answer) const {
+std::string BuiltinTemplate::render(std::span<const Turn> turns, bool opens_answer) const {
     std::vector<llama_chat_message> messages;
     for (const Turn& turn : turns) {
         messages.push_back({.role = turn.role.c_str(), .content = turn.content.c_str()});
@@ -31,7 +31,7 @@ std::string ChatTemplate::render(std::span<const Turn> turns, bool opens_answer)
     std::string text;
     const int32_t length = render_into(text);
     if (length < 0) {
-        throw Error(Fault::unsupported,
+        throw Error(ErrorKind::unsupported,
                     "this model's chat template is not one of the built-in formats: name the nearest with "
                     "--chat-template, such as chatml or llama3");
     }
@@ -40,4 +40,4 @@ std::string ChatTemplate::render(std::span<const Turn> turns, bool opens_answer)
     return text;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

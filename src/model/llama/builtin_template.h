@@ -5,20 +5,20 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::engine {
+namespace reprise::model {
 
-/// One of the chat formats that are built into the library. Any thread may use it.
-class ChatTemplate {
+/// One of the chat formats that are built into llama.cpp. Any thread may use it.
+class BuiltinTemplate {
 public:
     static std::vector<std::string> builtin_names();
 
-    /// `source` is a built-in name, or a model's Jinja template, which the library recognises but does not
+    /// `source` is a built-in name, or a model's Jinja template, which llama.cpp recognises but does not
     /// run.
-    explicit ChatTemplate(std::string source) : source_(std::move(source)) {}
+    explicit BuiltinTemplate(std::string source) : source_(std::move(source)) {}
 
     [[nodiscard]] const std::string& source() const { return source_; }
 
-    /// Throws an Error that says what to do, unless the library knows the format.
+    /// Throws an Error that says what to do, unless llama.cpp knows the format.
     void require_known() const;
 
     /// Neither text may hold a zero byte.
@@ -34,4 +34,4 @@ private:
     std::string source_;
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

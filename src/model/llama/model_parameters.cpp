@@ -1,14 +1,15 @@
 #include "model/llama/model_parameters.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <span>
 #include <utility>
 
 #include "base/error.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 llama_model_kv_override to_library(const std::string& key, const Overrides::mapped_type& value) {
@@ -36,15 +37,15 @@ ggml_backend_buffer_type_t buffer_named(const std::string& name, std::span<const
     for (ggml_backend_dev_t gpu : gpus) {
         ggml_backend_buffer_type_t buffer = ggml_backend_dev_buffer_type(gpu);
         if (name == ggml_backend_buft_name(buffer)) return buffer;
-        known += std::format(", {}", ggml_backend_buft_name(buffer));
+        known += fmt::format(", {}", ggml_backend_buft_name(buffer));
     }
-    throw Error(Fault::invalid,
-                std::format("there is no buffer {:?} in use; --override-tensor takes: {}", name, known));
+    throw Error(ErrorKind::invalid,
+                fmt::format("there is no buffer {:?} in use; --override-tensor takes: {}", name, known));
 }
 
 }  // namespace
 
-ModelParameters::ModelParameters(const Loading& loading, std::vector<ggml_backend_dev_t> devices,
+ModelParameters::ModelParameters(const LoadOptions& loading, std::vector<ggml_backend_dev_t> devices,
                                  int32_t gpu_layers)
     : devices_(std::move(devices)) {
     const bool is_on_device = !devices_.empty();
@@ -57,18 +58,19 @@ ModelParameters::ModelParameters(const Loading& loading, std::vector<ggml_backen
     overrides_.emplace_back();
     parameters_.kv_overrides = overrides_.data();
 
-    const bool is_for_library = is_on_device || loading.is_for_library;
-    parameters_.use_mmap = loading.maps || !is_for_library;
-    parameters_.use_direct_io = loading.reads_directly && is_for_library;
-    parameters_.use_extra_bufts = loading.repacks && is_for_library;
+    const bool uses_llama_kernels = is_on_device || loading.uses_llama_kernels;
+    parameters_.use_mmap = loading.maps || !uses_llama_kernels;
+    parameters_.use_direct_io = loading.reads_directly && uses_llama_kernels;
+    parameters_.use_extra_bufts = loading.repacks && uses_llama_kernels;
     parameters_.use_mlock = loading.locks;
     parameters_.check_tensors = loading.checks_tensors;
 }
 
-void ModelParameters::spread(const Spread& spread) {
+void ModelParameters::spread(const TensorSplit& spread) {
     if (std::cmp_greater_equal(spread.main_gpu.value_or(0), devices_.size())) {
-        throw Error(Fault::invalid, std::format("--main-gpu must be less than {}, the number of GPUs in use",
-                                                devices_.size()));
+        throw Error(
+            ErrorKind::invalid,
+            fmt::format("--main-gpu must be less than {}, the number of GPUs in use", devices_.size()));
     }
     constexpr std::array kSplits{LLAMA_SPLIT_MODE_NONE, LLAMA_SPLIT_MODE_LAYER, LLAMA_SPLIT_MODE_ROW,
                                  LLAMA_SPLIT_MODE_TENSOR};
@@ -87,4 +89,4 @@ void ModelParameters::spread(const Spread& spread) {
     parameters_.tensor_buft_overrides = exceptions_.data();
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -6,16 +6,16 @@
 
 #include "base/error.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
-using pages::Bytes;
-using pages::kPageTokens;
+using kv::Bytes;
+using kv::kPageTokens;
 
 constexpr size_t kHeaderBytes = 8;
 
 void require_format(bool holds) {
-    if (!holds) throw Error(Fault::internal, "the library's saved state has an unexpected layout");
+    if (!holds) throw Error(ErrorKind::internal, "the library's saved state has an unexpected layout");
 }
 
 void append(Bytes& out, size_t number) {
@@ -25,13 +25,13 @@ void append(Bytes& out, size_t number) {
 
 /// Calls `body(offset of the line in a page)` for each line of the strip at `offset`, which it moves on.
 template <class Body>
-void for_each_line(const pages::Strip& strip, size_t& offset, const Body& body) {
+void for_each_line(const kv::Strip& strip, size_t& offset, const Body& body) {
     for (size_t line = 0; line < strip.lines; ++line, offset += kPageTokens * strip.cell_bytes) body(offset);
 }
 
 }  // namespace
 
-class StateFormat::Reader {
+class StateCodec::Reader {
 public:
     explicit Reader(std::span<const std::byte> bytes) : rest_(bytes) {}
 
@@ -56,9 +56,9 @@ private:
     std::span<const std::byte> rest_;
 };
 
-std::optional<StateFormat> StateFormat::learn(std::span<const std::byte> empty,
-                                              std::span<const std::byte> one_token, Hints hints) try {
-    StateFormat format;
+std::optional<StateCodec> StateCodec::learn(std::span<const std::byte> empty,
+                                            std::span<const std::byte> one_token, Hints hints) try {
+    StateCodec format;
     format.hints_ = hints;
     // An empty cache is one stream of no cells; empty recurrent state starts with its count of no cells.
     Reader nothing(empty);
@@ -81,7 +81,7 @@ std::optional<StateFormat> StateFormat::learn(std::span<const std::byte> empty,
         for (size_t i = 0; i < layers * (hints.has_values ? 2 : 1); ++i) {
             const Reader at_tensor = sample;
             sample.number();  // The type.
-            pages::Strip strip{.lines = 1};
+            kv::Strip strip{.lines = 1};
             const bool is_by_element = is_transposed && i >= layers;
             strip.cell_bytes = is_by_element ? sample.number() : sample.number<uint64_t>();
             if (is_by_element) strip.lines = sample.number();
@@ -96,9 +96,9 @@ std::optional<StateFormat> StateFormat::learn(std::span<const std::byte> empty,
     return std::nullopt;
 }
 
-pages::Shape StateFormat::shape(size_t window_tokens) const {
-    pages::Shape shape{.window_tokens = caches_.size() == 2 ? window_tokens : 0,
-                       .opaque_bytes = recurrent_bytes_};
+kv::KvSpec StateCodec::shape(size_t window_tokens) const {
+    kv::KvSpec shape{.window_tokens = caches_.size() == 2 ? window_tokens : 0,
+                     .opaque_bytes = recurrent_bytes_};
     for (size_t i = 0; i < caches_.size(); ++i) {
         for (const Tensor& tensor : caches_[i].tensors)
             (i == 0 ? shape.full : shape.window).add(tensor.strip);
@@ -106,11 +106,11 @@ pages::Shape StateFormat::shape(size_t window_tokens) const {
     return shape;
 }
 
-std::vector<size_t> StateFormat::read_indexes(Reader& reader, const pages::Positions& positions) const {
+std::vector<size_t> StateCodec::read_indexes(Reader& reader, const kv::Positions& positions) const {
     require_format(reader.number() == 1);  // Streams.
     std::vector<size_t> indexes;
     for (size_t count = reader.number(); count > 0; --count) {
-        pages::Position position{.time = reader.number()};
+        kv::Position position{.time = reader.number()};
         require_format(reader.number() == 1);  // Sequences, which are listed last.
         if (hints_.has_image_positions) {
             position.column = reader.number();
@@ -122,12 +122,12 @@ std::vector<size_t> StateFormat::read_indexes(Reader& reader, const pages::Posit
     return indexes;
 }
 
-void StateFormat::read_cells(std::span<const std::byte> state, const pages::Shape& shape,
-                             const pages::Table& table, size_t begin, size_t end) const {
+void StateCodec::read_cells(std::span<const std::byte> state, const kv::KvSpec& shape,
+                            const kv::PageTable& table, size_t begin, size_t end) const {
     Reader reader(state);
     reader.take(kHeaderBytes);
     for (size_t i = 0; i < caches_.size(); ++i) {
-        const std::span<const pages::Page> pages = i == 0 ? table.full() : table.window();
+        const std::span<const kv::Page> pages = i == 0 ? table.full() : table.window();
         const size_t first = i == 0 ? begin : std::clamp(shape.window_start(table.length()), begin, end);
         const auto is_needed = [&](size_t index) { return index >= first && index < end; };
         const std::vector<size_t> indexes = read_indexes(reader, table.positions());
@@ -150,25 +150,25 @@ void StateFormat::read_cells(std::span<const std::byte> state, const pages::Shap
     }
 }
 
-std::span<const std::byte> StateFormat::recurrent_part(std::span<const std::byte> state) const {
+std::span<const std::byte> StateCodec::recurrent_part(std::span<const std::byte> state) const {
     require_format(state.size() >= recurrent_bytes_);
     return state.last(recurrent_bytes_);
 }
 
-void StateFormat::write_cache(const Cache& cache, std::span<const pages::Page> pages,
-                              const pages::Positions& positions, size_t begin, size_t end, Bytes& out) const {
+void StateCodec::write_cache(const Cache& cache, std::span<const kv::Page> pages,
+                             const kv::Positions& positions, size_t begin, size_t end, Bytes& out) const {
     append(out, 1);
     append(out, end - begin);
     if (begin == end) return;
     for (size_t index = begin; index < end; ++index) {
-        const pages::Position position = positions.at(index);
+        const kv::Position position = positions.at(index);
         append(out, position.time);
         append(out, 1);
         if (hints_.has_image_positions) {
             append(out, position.column);
             append(out, position.row);
         }
-        append(out, 0);  // The library puts in the sequence that it restores to.
+        append(out, 0);  // llama.cpp puts in the sequence that it restores to.
     }
     out.append_range(cache.header);
     size_t offset = 0;
@@ -176,7 +176,7 @@ void StateFormat::write_cache(const Cache& cache, std::span<const pages::Page> p
         out.append_range(header);
         for_each_line(strip, offset, [&](size_t line) {
             for (size_t page = begin / kPageTokens; page * kPageTokens < end; ++page) {
-                const pages::Cells cells = pages::cells_of(page, begin, end);
+                const kv::Cells cells = kv::cells_of(page, begin, end);
                 out.append_range(std::span(pages[page].get() + line + cells.begin * strip.cell_bytes,
                                            cells.size() * strip.cell_bytes));
             }
@@ -184,7 +184,7 @@ void StateFormat::write_cache(const Cache& cache, std::span<const pages::Page> p
     }
 }
 
-Bytes StateFormat::write_block(const pages::Table& table, size_t begin, size_t end) const {
+Bytes StateCodec::write_block(const kv::PageTable& table, size_t begin, size_t end) const {
     Bytes out = header_;
     for (size_t i = 0; i < caches_.size(); ++i)
         write_cache(caches_[i], table.full(), table.positions(), i == 0 ? begin : end, end, out);
@@ -192,8 +192,8 @@ Bytes StateFormat::write_block(const pages::Table& table, size_t begin, size_t e
     return out;
 }
 
-Bytes StateFormat::write_checkpoint(const pages::Table& table, size_t begin,
-                                    std::span<const std::byte> recurrent) const {
+Bytes StateCodec::write_checkpoint(const kv::PageTable& table, size_t begin,
+                                   std::span<const std::byte> recurrent) const {
     require_format(recurrent.size() == recurrent_bytes_);
     Bytes out = header_;
     if (caches_.size() == 2)
@@ -202,4 +202,4 @@ Bytes StateFormat::write_checkpoint(const pages::Table& table, size_t begin,
     return out;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -1,11 +1,11 @@
 #include "model/tokenizer/charsmap.h"
 
+#include <fmt/format.h>
 #include <unicode/ubrk.h>
 #include <unicode/utext.h>
 #include <span>
 
 #include <cstring>
-#include <format>
 
 #include "base/base64.h"
 #include "base/error.h"
@@ -32,7 +32,7 @@ void for_each_grapheme(std::string_view text, const auto& visit) {
     const icu::LocalUBreakIteratorPointer breaks(ubrk_open(UBRK_CHARACTER, "", nullptr, 0, &status));
     if (U_SUCCESS(status) != 0) ubrk_setUText(breaks.getAlias(), source.getAlias(), &status);
     if (U_FAILURE(status) != 0)
-        throw Error(Fault::internal, std::format("ICU cannot split text: {}", u_errorName(status)));
+        throw Error(ErrorKind::internal, fmt::format("ICU cannot split text: {}", u_errorName(status)));
     for (TextRange grapheme; grapheme.end < text.size();) {
         grapheme = {.begin = grapheme.end, .end = static_cast<size_t>(ubrk_next(breaks.getAlias()))};
         visit(grapheme);

@@ -1,13 +1,13 @@
 #include "model/tokenizer/definition_file.h"
 
-#include <format>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <span>
 #include <string_view>
 
 #include "base/error.h"
-#include "base/os/file.h"
 #include "base/key.h"
+#include "base/os/file.h"
 
 namespace reprise::tokenizer {
 
@@ -46,8 +46,8 @@ Definition read_definition(const PinnedFile& source, size_t size) {
         auto definition = nlohmann::json::parse(json).get<Definition>();
         if (definition.model.vocabulary.size() == size) return definition;
     }
-    throw Error(Fault::invalid,
-                std::format("the tokenizer {} is damaged, or belongs to another model or version: "
+    throw Error(ErrorKind::invalid,
+                fmt::format("the tokenizer {} is damaged, or belongs to another model or version: "
                             "delete it, and start from the model's safetensors to make it again",
                             source.path().string()));
 }

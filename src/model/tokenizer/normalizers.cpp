@@ -115,7 +115,7 @@ std::function<void(EditedText&)> make_pass(const Normalizer& step) {
             if (std::optional<Charsmap> charsmap = Charsmap::parse(step.content))
                 return std::bind_front(&Charsmap::apply, std::move(*charsmap));
     }
-    throw Error(Fault::invalid, "the model's normalizer is damaged: import the model again");
+    throw Error(ErrorKind::invalid, "the model's normalizer is damaged: import the model again");
 }
 
 }  // namespace

@@ -118,7 +118,7 @@ private:
     /// Most words of a long text are repeats, so short ones are tokenized once.
     void encode_word(const Slice& word) {
         constexpr size_t kLongestCached = 64;
-        constexpr size_t kMostCached = 1U << 16U;
+        constexpr size_t kMaxCached = 1U << 16U;
         if (const auto found = cache_.find(word.text); found != cache_.end()) {
             emit_word(word, found->second);
             return;
@@ -126,7 +126,7 @@ private:
         const Slice rest = encode_windows(word);
         std::vector<Subword> subwords = tokenizer_.model_->tokenize(rest.text);
         emit_word(rest, subwords);
-        if (word.text.size() <= kLongestCached && cache_.size() < kMostCached)
+        if (word.text.size() <= kLongestCached && cache_.size() < kMaxCached)
             cache_.emplace(word.text, std::move(subwords));
     }
 

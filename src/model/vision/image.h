@@ -8,7 +8,7 @@
 #include "base/key.h"
 #include "base/token.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// The model reads an image as rows of numbers, one in place of each token. In a prompt, a negative id stands
 /// for a row. The ids of a tile spell its hash over and over, so the cache tells images apart as it does
@@ -39,4 +39,4 @@ struct Image {
 
 using ImageRef = std::shared_ptr<const Image>;
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

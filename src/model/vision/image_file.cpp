@@ -1,12 +1,12 @@
 #include "model/vision/image_file.h"
 
 #define ZLIB_CONST
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
-#include <format>
 #include <memory>
 #include <new>
 #include <ranges>
@@ -14,7 +14,7 @@
 
 #include "base/error.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 constexpr std::string_view kPngStart = "\x89PNG\r\n\x1A\n";
@@ -25,7 +25,7 @@ struct Size {
 };
 
 [[noreturn]] void refuse(const std::string& problem) {
-    throw Error(Fault::invalid, problem);
+    throw Error(ErrorKind::invalid, problem);
 }
 
 void require_sound(bool holds) {
@@ -52,7 +52,7 @@ Size png_size(std::string_view file) {
     return {big_endian(field(file, 16, 4)), big_endian(field(file, 20, 4))};
 }
 
-/// The library inflates all of a PNG's data into memory, however few pixels the header claims.
+/// llama.cpp inflates all of a PNG's data into memory, however few pixels the header claims.
 void check_png_data(std::string_view file, Size size) {
     // A pixel has at most 8 bytes, and a line has one more in each pass of an interlaced image.
     const uint64_t most = 8 * (size.width + 1) * size.height;
@@ -140,16 +140,16 @@ void check_image_file(std::string_view file) {
     const auto [width, height] = size_of(file);
     require_sound(width > 0 && height > 0);
     if (width * height > kMaxImagePixels) {
-        refuse(std::format("the image has {} by {} pixels, and the most is {} in all: scale it down", width,
+        refuse(fmt::format("the image has {} by {} pixels, and the most is {} in all: scale it down", width,
                            height, kMaxImagePixels));
     }
     if (std::max(width, height) > kMaxImageRatio * std::min(width, height)) {
         refuse(
-            std::format("the image has {} by {} pixels: crop or pad it, so that no side is over {} times "
+            fmt::format("the image has {} by {} pixels: crop or pad it, so that no side is over {} times "
                         "the other",
                         width, height, kMaxImageRatio));
     }
     if (file.starts_with(kPngStart)) check_png_data(file, {width, height});
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace reprise::engine {
+namespace reprise::model {
 
 inline constexpr uint64_t kMaxImagePixels = uint64_t{8192} * 8192;
 
@@ -11,7 +11,7 @@ inline constexpr uint64_t kMaxImagePixels = uint64_t{8192} * 8192;
 inline constexpr uint64_t kMaxImageRatio = 200;
 
 /// Throws an `invalid` Error unless `file` starts as a PNG, JPEG, GIF, BMP or PNM image within those limits.
-/// The library's decoder has no limits of its own, and a few bytes can ask it for gigabytes.
+/// llama.cpp's decoder has no limits of its own, and a few bytes can ask it for gigabytes.
 void check_image_file(std::string_view file);
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

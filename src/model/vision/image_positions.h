@@ -7,14 +7,14 @@
 
 #include "kv/positions.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
-/// The positions of `count` rows of an image from index `first`, as a batch of the library's wants them.
+/// The positions of `count` rows of an image from index `first`, as a batch of llama.cpp's wants them.
 /// A model without M-RoPE reads only the first quarter.
-inline std::vector<llama_pos> image_positions(const pages::Positions& positions, size_t first, size_t count) {
+inline std::vector<llama_pos> image_positions(const kv::Positions& positions, size_t first, size_t count) {
     std::vector<llama_pos> all(4 * count);
     for (size_t i = 0; i < count; ++i) {
-        const pages::Position position = positions.at(first + i);
+        const kv::Position position = positions.at(first + i);
         all[i] = static_cast<llama_pos>(position.time);
         all[count + i] = static_cast<llama_pos>(position.row);
         all[2 * count + i] = static_cast<llama_pos>(position.column);
@@ -22,4 +22,4 @@ inline std::vector<llama_pos> image_positions(const pages::Positions& positions,
     return all;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

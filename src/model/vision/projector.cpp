@@ -1,5 +1,6 @@
 #include "model/vision/projector.h"
 
+#include <fmt/format.h>
 #include <mtmd-helper.h>
 #include <mtmd.h>
 
@@ -7,7 +8,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <format>
 #include <mutex>
 #include <utility>
 
@@ -15,15 +15,15 @@
 #include "base/log.h"
 #include "base/os/machine.h"
 #include "base/os/pinned_file.h"
-#include "model/vision/image_file.h"
+#include "executor/executor.h"
 #include "model/llama/backend.h"
 #include "model/model.h"
-#include "executor/executor.h"
+#include "model/vision/image_file.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
-/// An image as the library prepares it: text tokens and tiles of pixels, in turn.
+/// An image as llama.cpp prepares it: text tokens and tiles of pixels, in turn.
 class Chunks {
 public:
     Chunks() = default;
@@ -33,7 +33,7 @@ public:
         const mtmd_input_text text{
             .text = mtmd_default_marker(), .add_special = false, .parse_special = true};
         if (mtmd_tokenize(context, chunks_.get(), &text, &bitmap, 1) != 0)
-            throw Error(Fault::invalid, "the projector cannot prepare an image of this shape: resize it");
+            throw Error(ErrorKind::invalid, "the projector cannot prepare an image of this shape: resize it");
     }
 
     [[nodiscard]] std::vector<const mtmd_input_chunk*> all() const {
@@ -69,50 +69,49 @@ void append_text(Image& image, const mtmd_input_chunk* chunk) {
     size_t count = 0;
     const Token* first = mtmd_input_chunk_get_tokens_text(chunk, &count);
     if (std::ranges::contains(TokenSpan(first, count), LLAMA_TOKEN_NULL)) {
-        throw Error(Fault::unsupported,
+        throw Error(ErrorKind::unsupported,
                     "the model lacks a token that the projector needs: give --mmproj the model's own");
     }
     image.tokens.append_range(TokenSpan(first, count));
 }
 
-/// The width of a tile whose positions are a grid, as pages::Positions lays one out.
+/// The width of a tile whose positions are a grid, as kv::Positions lays one out.
 size_t columns_of(const mtmd_input_chunk* chunk) {
     const size_t size = mtmd_input_chunk_get_n_tokens(chunk);
     const mtmd_decoder_pos last =
         mtmd_image_tokens_get_decoder_pos(mtmd_input_chunk_get_tokens_image(chunk), 0, size - 1);
     if (last.t != 0 || size_t{last.x + 1} * (last.y + 1) != size)
-        throw Error(Fault::unsupported, "this projector's positions are not supported: use --no-mmproj");
+        throw Error(ErrorKind::unsupported, "this projector's positions are not supported: use --no-mmproj");
     return last.x + 1;
 }
 
-class LibraryProjector final : public Projector {
+class MtmdProjector final : public Projector {
 public:
-    LibraryProjector(const Model& model, const ProjectorOptions& options, const Key& weights)
+    MtmdProjector(const Model& model, const ProjectorOptions& options, const Key& weights)
         : key_(Hasher().value(weights).value(options.min_tokens).value(options.max_tokens).finish()),
           row_size_(static_cast<size_t>(llama_model_n_embd_inp(model.handle()))) {
         const PinnedFile& file = model.pin(options.file);
-        take_library_error();
-        context_.reset(
-            mtmd_init_from_file(file.alias().c_str(), model.handle(), set_up(model, options)));
+        take_llama_error();
+        context_.reset(mtmd_init_from_file(file.alias().c_str(), model.handle(), set_up(model, options)));
         if (!context_) {
-            std::string why = file.unalias(take_library_error());
+            std::string why = file.unalias(take_llama_error());
             if (why.starts_with("error: ")) why.erase(0, why.find(' ') + 1);
-            throw Error(Fault::invalid,
-                        std::format("cannot load the projector {}: {}; give --mmproj the one that was made "
+            throw Error(ErrorKind::invalid,
+                        fmt::format("cannot load the projector {}: {}; give --mmproj the one that was made "
                                     "for this model, or use --no-mmproj",
                                     options.file.string(), why.substr(0, why.find('\n'))));
         }
         if (!mtmd_support_vision(context_.get())) {
-            throw Error(Fault::unsupported,
-                        std::format("the projector {} is for audio, which is not supported: use --no-mmproj",
+            throw Error(ErrorKind::unsupported,
+                        fmt::format("the projector {} is for audio, which is not supported: use --no-mmproj",
                                     options.file.string()));
         }
-        // Windows are counted in indexes here, and in positions by the library.
+        // Windows are counted in indexes here, and in positions by llama.cpp.
         if (mtmd_decode_use_mrope(context_.get()) && llama_model_n_swa(model.handle()) > 0) {
-            throw Error(Fault::unsupported,
+            throw Error(ErrorKind::unsupported,
                         "images are not supported on a model with both M-RoPE and a window: use --no-mmproj");
         }
-        if (mtmd_decode_use_non_causal(context_.get(), nullptr)) joint_rows_ = most_rows(options);
+        if (mtmd_decode_use_non_causal(context_.get(), nullptr)) joint_rows_ = max_rows(options);
     }
 
     [[nodiscard]] ImageRef measure(std::string file) const override {
@@ -139,7 +138,7 @@ public:
         }
         const std::span rows(mtmd_get_output_embd(context_.get()), image.tiles[tile].size * row_size_);
         if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); })) {
-            throw Error(Fault::internal,
+            throw Error(ErrorKind::internal,
                         "the projector computed numbers that are not finite: its file may be damaged");
         }
         return {std::from_range, rows};
@@ -148,7 +147,7 @@ public:
     [[nodiscard]] size_t joint_rows() const override { return joint_rows_; }
 
 private:
-    /// Chooses who runs the encoder: the GPU, our executor, or the library if --kernels asks for it.
+    /// Chooses who runs the encoder: the GPU, our executor, or llama.cpp if --kernels asks for it.
     mtmd_context_params set_up(const Model& model, const ProjectorOptions& options) {
         const size_t threads = options.threads > 0 ? options.threads : usable_cores();
         mtmd_context_params made = mtmd_context_params_default();
@@ -177,17 +176,17 @@ private:
     }
 
     void run(const mtmd_input_chunk* tile) {
-        take_library_error();
+        take_llama_error();
         int32_t status = 0;
         const auto compute = [&] { status = mtmd_encode_chunk(context_.get(), tile); };
         executor_ ? executor_->run(compute, stop_) : compute();
         if (status != 0 || stop_.stop_requested())
-            throw Error(Fault::internal, std::format("the image was not encoded {}", take_library_error()));
+            throw Error(ErrorKind::internal, fmt::format("the image was not encoded {}", take_llama_error()));
     }
 
-    /// The library does not tell its limits. Those that it has for joint tiles are below 512, and it may
+    /// llama.cpp does not tell its limits. Those that it has for joint tiles are below 512, and it may
     /// round a small, thin image up to twice the least.
-    [[nodiscard]] size_t most_rows(const ProjectorOptions& options) const {
+    [[nodiscard]] size_t max_rows(const ProjectorOptions& options) const {
         constexpr uint32_t kSide = 64;
         const std::vector<unsigned char> black(size_t{kSide} * kSide * 3);
         const mtmd::bitmap_ptr bitmap(mtmd_bitmap_init(kSide, kSide, black.data()));
@@ -200,7 +199,7 @@ private:
         const mtmd::bitmap_ptr bitmap(mtmd_helper_bitmap_init_from_buf(
             context_.get(), reinterpret_cast<const unsigned char*>(file.data()), file.size()));
         if (!bitmap) {
-            throw Error(Fault::invalid,
+            throw Error(ErrorKind::invalid,
                         "the image cannot be decoded: it is damaged, or a rare form of its format");
         }
         return {context_.get(), bitmap.get()};
@@ -209,8 +208,8 @@ private:
     [[nodiscard]] Image::Tile tile_of(const mtmd_input_chunk* chunk) const {
         const size_t size = mtmd_input_chunk_get_n_tokens(chunk);
         if (size == 0 || (joint_rows_ > 0 && size > joint_rows_))
-            throw Error(Fault::invalid,
-                        std::format("an image of this shape takes {} tokens: resize it", size));
+            throw Error(ErrorKind::invalid,
+                        fmt::format("an image of this shape takes {} tokens: resize it", size));
         return {.size = size,
                 .columns = mtmd_decode_use_mrope(context_.get()) ? columns_of(chunk) : 0,
                 .is_joint = joint_rows_ > 0};
@@ -219,7 +218,7 @@ private:
     Key key_;
     size_t row_size_;
     size_t joint_rows_ = 0;
-    std::unique_ptr<executor::Executor> executor_;  ///< Null if the library runs the encoder.
+    std::unique_ptr<executor::Executor> executor_;  ///< Null if llama.cpp runs the encoder.
     std::stop_token stop_;                          ///< Of the running encode.
     mtmd::context_ptr context_;
     mutable std::mutex decoding_;  ///< A large image takes half a gigabyte meanwhile, so they take turns.
@@ -233,7 +232,7 @@ private:
 
 std::unique_ptr<Projector> load_projector(const Model& model, const ProjectorOptions& options,
                                           const Key& weights) {
-    return std::make_unique<LibraryProjector>(model, options, weights);
+    return std::make_unique<MtmdProjector>(model, options, weights);
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -9,7 +9,7 @@
 
 #include "model/vision/image.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
 class Model;
 
@@ -45,4 +45,4 @@ struct ProjectorOptions {
 std::unique_ptr<Projector> load_projector(const Model& model, const ProjectorOptions& options,
                                           const Key& weights);
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

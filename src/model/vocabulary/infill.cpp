@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 size_t less_or_zero(size_t value, size_t taken) {
@@ -19,7 +19,7 @@ TokenSpan last(TokenSpan tokens, size_t most) {
 
 /// The repository format of Qwen2.5-Coder, where the model has its tokens. The fixed texts are those that
 /// `llama-server` gives, so that a model completes alike on both.
-Tokens project_tokens(const Vocabulary& vocabulary, const std::vector<Gap::Snippet>& snippets) {
+Tokens project_tokens(const Vocabulary& vocabulary, const std::vector<FimInput::Snippet>& snippets) {
     const Token repository = llama_vocab_fim_rep(vocabulary.handle());
     const Token separator = llama_vocab_fim_sep(vocabulary.handle());
     Tokens tokens;
@@ -43,14 +43,14 @@ Tokens project_tokens(const Vocabulary& vocabulary, const std::vector<Gap::Snipp
 
 }  // namespace
 
-Tokens infill_prompt(const Vocabulary& vocabulary, const Gap& gap, const InfillLayout& layout) {
+Tokens infill_prompt(const Vocabulary& vocabulary, const FimInput& gap, const InfillLayout& layout) {
     const llama_vocab* vocab = vocabulary.handle();
     Tokens prefix{llama_vocab_fim_pre(vocab)};
     Tokens suffix{llama_vocab_fim_suf(vocab)};
     const Token middle = llama_vocab_fim_mid(vocab);
     if (prefix.front() == LLAMA_TOKEN_NULL || suffix.front() == LLAMA_TOKEN_NULL ||
         middle == LLAMA_TOKEN_NULL) {
-        throw Error(Fault::unsupported,
+        throw Error(ErrorKind::unsupported,
                     "this model cannot infill, as it has no fill-in-the-middle (FIM) tokens: start the "
                     "server with a code model such as Qwen2.5-Coder, or use /completion");
     }
@@ -72,4 +72,4 @@ Tokens infill_prompt(const Vocabulary& vocabulary, const Gap& gap, const InfillL
     return prompt;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -7,10 +7,10 @@
 #include "base/token.h"
 #include "model/vocabulary/vocabulary.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// A gap in a file, for a model that was trained to fill in the middle.
-struct Gap {
+struct FimInput {
     /// Text from elsewhere in the project.
     struct Snippet {
         std::string filename;
@@ -32,6 +32,6 @@ struct InfillLayout {
 
 /// The prompt that asks for the gap's text. Snippets get the room that is left, and lose their start.
 /// Throws an `unsupported` Error if the model has no tokens for it.
-Tokens infill_prompt(const Vocabulary& vocabulary, const Gap& gap, const InfillLayout& layout);
+Tokens infill_prompt(const Vocabulary& vocabulary, const FimInput& gap, const InfillLayout& layout);
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -1,10 +1,11 @@
 #include "model/vocabulary/markers.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdint>
-#include <format>
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 bool is_html_tag(std::string_view spelling) {
@@ -13,7 +14,7 @@ bool is_html_tag(std::string_view spelling) {
         " sub sup table tbody td tfoot th thead tr u ul ";
     spelling.remove_prefix(spelling.starts_with("</") ? 2 : 1);
     spelling.remove_suffix(1);
-    return kElements.contains(std::format(" {} ", spelling));
+    return kElements.contains(fmt::format(" {} ", spelling));
 }
 
 size_t first_character_bytes(std::string_view text) {
@@ -61,4 +62,4 @@ std::string_view Markers::match(std::string_view text) const {
     return {};
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

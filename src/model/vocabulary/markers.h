@@ -10,7 +10,7 @@
 
 #include "model/tokenizer/encoding.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
 using tokenizer::TextRange;
 
@@ -31,7 +31,7 @@ public:
     };
 
     /// In order: a cut inside each marker that touches one of `literals`, which keeps it from becoming its
-    /// token, and one before other markers. Those change no token, but the library's time grows with the
+    /// token, and one before other markers. Those change no token, but llama.cpp's time grows with the
     /// square of the markers in one text.
     [[nodiscard]] std::vector<Cut> cuts(std::string_view text, std::span<const TextRange> literals) const;
 
@@ -44,4 +44,4 @@ private:
     std::bitset<256> first_bytes_;
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "model/tokenizer/definition_file.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 /// A metadata value that is a flag or a number, as text.
@@ -27,7 +27,7 @@ Token unknown_token(const llama_model* model, const Overrides& overrides) {
     Token token = 100;  // As in BERT's own vocabulary.
     std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), token);
     if (token < 0 || token >= llama_vocab_n_tokens(llama_model_get_vocab(model)))
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "the model's WordPiece vocabulary has no unknown token: convert the model again");
     return token;
 }
@@ -79,4 +79,4 @@ std::optional<tokenizer::Definition> find_tokenizer(const llama_model* model, co
     return define_word_piece(model, overrides);
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -8,7 +8,7 @@
 
 struct llama_model;
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// The definition by which we tokenize for the model that was loaded from `file`, or nothing to leave that to
 /// llama.cpp. An import has one beside its file. For any other WordPiece model it follows from the metadata,
@@ -16,4 +16,4 @@ namespace reprise::engine {
 std::optional<tokenizer::Definition> find_tokenizer(const llama_model* model, const PinnedFile& file,
                                                     PinnedFiles& pinned, const Overrides& overrides);
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -1,22 +1,23 @@
 #include "model/vocabulary/token_windows.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 
 #include "base/error.h"
 #include "base/utf8.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 constexpr size_t kOverlapBytes = 8192;
 /// The tokens of a run of one character depend on where it starts. Some start within this many is in step.
-constexpr size_t kMostShift = 1024;
+constexpr size_t kMaxShift = 1024;
 
 [[noreturn]] void refuse_run(size_t at) {
     throw Error(
-        Fault::invalid,
-        std::format("the text has too long a run of like characters near its byte {}: shorten it", at));
+        ErrorKind::invalid,
+        fmt::format("the text has too long a run of like characters near its byte {}: shorten it", at));
 }
 
 size_t character_start(std::string_view text, size_t at) {
@@ -53,10 +54,10 @@ Tokens tokenize_in_windows(std::string_view text, const std::function<Tokens(std
     };
     while (end < text.size()) {
         for (size_t shift = 0; !join_from(character_start(text, end - kOverlapBytes - shift)); ++shift) {
-            if (shift == kMostShift) refuse_run(end);
+            if (shift == kMaxShift) refuse_run(end);
         }
     }
     return tokens;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

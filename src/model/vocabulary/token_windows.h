@@ -6,7 +6,7 @@
 
 #include "base/token.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// llama.cpp takes up to 200 bytes of memory for each byte that it tokenizes, so it gets no more at once.
 inline constexpr size_t kMaxWindowBytes = 512 * 1024UZ;
@@ -18,4 +18,4 @@ inline constexpr size_t kMaxWindowBytes = 512 * 1024UZ;
 /// Throws an `invalid` Error if they never do.
 Tokens tokenize_in_windows(std::string_view text, const std::function<Tokens(std::string_view)>& tokenize);
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

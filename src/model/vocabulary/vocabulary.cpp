@@ -7,12 +7,12 @@
 #include <stdexcept>
 
 #include "base/error.h"
+#include "model/tokenizer/tokenizer.h"
 #include "model/vision/image.h"
 #include "model/vocabulary/token_windows.h"
 #include "model/vocabulary/word_cache.h"
-#include "model/tokenizer/tokenizer.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 std::optional<Token> if_defined(Token token) {
@@ -38,14 +38,14 @@ Markers markers_of(const llama_vocab* vocab) {
 bool keeps_words_apart(const llama_vocab* vocab) {
     if (llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_BPE) return false;
     for (Token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
-        if (WordMemo::joins_words(llama_vocab_get_text(vocab, token))) return false;
+        if (WordCache::joins_words(llama_vocab_get_text(vocab, token))) return false;
     }
     return true;
 }
 
 void require_tokenizable(std::string_view text) {
     if (text.size() > std::numeric_limits<int32_t>::max() / 4) {
-        throw Error(Fault::invalid, "the text is too long to tokenize: shorten it");
+        throw Error(ErrorKind::invalid, "the text is too long to tokenize: shorten it");
     }
 }
 
@@ -155,7 +155,8 @@ tokenizer::Encoding Vocabulary::encode_prompt(std::string_view text,
 
 Tokens Vocabulary::llama_tokens(std::string_view text, Special special) const {
     if (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_NONE) {
-        throw Error(Fault::invalid, "this model has no tokenizer: give the prompt as an array of token ids");
+        throw Error(ErrorKind::invalid,
+                    "this model has no tokenizer: give the prompt as an array of token ids");
     }
     require_tokenizable(text);
     if (text.size() > kMaxWindowBytes)
@@ -166,7 +167,7 @@ Tokens Vocabulary::llama_tokens(std::string_view text, Special special) const {
                               tokens.data(), static_cast<int32_t>(tokens.size()), special.add, special.parse);
     };
     try {
-        // The library does all the work before it reports a lack of room, so offer a token for each byte.
+        // llama.cpp does all the work before it reports a lack of room, so offer a token for each byte.
         Tokens tokens(text.size() + 8);
         int32_t count = tokenize_into(tokens);
         if (count < 0) {
@@ -176,7 +177,7 @@ Tokens Vocabulary::llama_tokens(std::string_view text, Special special) const {
         tokens.resize(static_cast<size_t>(count));
         return tokens;
     } catch (const std::out_of_range&) {
-        throw Error(Fault::invalid,
+        throw Error(ErrorKind::invalid,
                     "the text holds a character for which this model has no token: remove it");
     }
 }
@@ -186,10 +187,10 @@ Tokens Vocabulary::llama_prompt_tokens(std::string_view text, std::span<const Te
     cuts.push_back({.at = text.size()});
 
     Tokens tokens;
-    WordMemo memo(*this);
+    WordCache memo(*this);
     for (Markers::Cut from; const Markers::Cut& to : cuts) {
         const std::string_view part = text.substr(from.at, to.at - from.at);
-        if (keeps_words_apart_ && text.size() <= WordMemo::kMaxTextBytes) {
+        if (keeps_words_apart_ && text.size() <= WordCache::kMaxTextBytes) {
             memo.tokenize(part, tokens);
         } else {
             tokens.append_range(from.inside_marker ? tokenize_continuation(part) : tokenize(part, {}));
@@ -209,4 +210,4 @@ Tokens Vocabulary::tokenize_continuation(std::string_view text) const {
     return tokens;
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "base/token.h"
-#include "model/vocabulary/markers.h"
 #include "model/tokenizer/encoding.h"
+#include "model/vocabulary/markers.h"
 
 struct llama_vocab;
 
@@ -20,7 +20,7 @@ struct Definition;
 class Tokenizer;
 }  // namespace reprise::tokenizer
 
-namespace reprise::engine {
+namespace reprise::model {
 
 /// A model's tokenizer. Any thread may use it, while the model lives.
 class Vocabulary {
@@ -31,7 +31,7 @@ public:
     [[nodiscard]] const llama_vocab* handle() const { return vocab_; }
     [[nodiscard]] size_t size() const;
 
-    /// The library's number for the kind of tokenizer.
+    /// llama.cpp's number for the kind of tokenizer.
     [[nodiscard]] int32_t type() const;
 
     /// The bytes of a valid token. An image's row has none, and nor has a control token unless `special`.
@@ -82,7 +82,7 @@ private:
 
     // For llama.cpp's tokenizer.
     Markers markers_;
-    bool keeps_words_apart_;  ///< See WordMemo.
+    bool keeps_words_apart_;  ///< See WordCache.
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -6,7 +6,7 @@
 
 #include "model/vocabulary/vocabulary.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 bool is_visible(char byte) {
@@ -47,7 +47,7 @@ bool share_out(const Vocabulary& vocabulary, TokenSpan tokens, std::span<const U
 
 }  // namespace
 
-bool WordMemo::joins_words(std::string_view spelling) {
+bool WordCache::joins_words(std::string_view spelling) {
     for (size_t at = 1; at < spelling.size(); ++at) {
         // A space, as it is spelled in added tokens, in byte-level ones and in SentencePiece's.
         const std::string_view rest = spelling.substr(at);
@@ -58,7 +58,7 @@ bool WordMemo::joins_words(std::string_view spelling) {
     return false;
 }
 
-void WordMemo::tokenize(std::string_view text, Tokens& tokens) {
+void WordCache::tokenize(std::string_view text, Tokens& tokens) {
     const std::vector<std::string_view> words = words_of(text);
     if (is_useless_ || words.size() < 3) {
         const auto [entry, is_new] = known_whole_.try_emplace(text);
@@ -89,4 +89,4 @@ void WordMemo::tokenize(std::string_view text, Tokens& tokens) {
     for (const Tokens* own : in_order) tokens.append_range(*own);
 }
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

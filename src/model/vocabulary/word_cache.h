@@ -7,17 +7,17 @@
 
 #include "base/token.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 
 class Vocabulary;
 
-/// Tokenizes the parts of one prompt, and shows the library each word only once: it takes microseconds for
+/// Tokenizes the parts of one prompt, and shows llama.cpp each word only once: it takes microseconds for
 /// every word, and most words of a long text are repeats.
 ///
 /// A word starts at a space that follows a visible ASCII character and comes before an ASCII letter or a
-/// quote. The library sees the same kind of joint between the words that are left, so they get the same
+/// quote. llama.cpp sees the same kind of joint between the words that are left, so they get the same
 /// tokens.
-class WordMemo {
+class WordCache {
 public:
     /// The words of a longer text would take too much memory.
     static constexpr size_t kMaxTextBytes = 4UZ << 20U;
@@ -26,7 +26,7 @@ public:
     /// that has one.
     static bool joins_words(std::string_view spelling);
 
-    explicit WordMemo(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {}
+    explicit WordCache(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {}
 
     /// Appends the tokens of `text`, which must outlive this.
     void tokenize(std::string_view text, Tokens& tokens);
@@ -39,4 +39,4 @@ private:
         false;  ///< The tokenizer adds or drops bytes, so its tokens cannot be told apart by word.
 };
 
-}  // namespace reprise::engine
+}  // namespace reprise::model

@@ -5,22 +5,23 @@
 namespace reprise::scheduler {
 namespace {
 
-const pages::Table& with_room(pages::Table& table, size_t tokens) {
+const kv::PageTable& with_room(kv::PageTable& table, size_t tokens) {
     table.reserve(tokens);
     return table;
 }
 
 }  // namespace
 
-Trial::Trial(engine::Engine& engine, size_t slot, pages::Table& table, size_t tokens, Runs runs)
+SpeculativeBranch::SpeculativeBranch(engine::Engine& engine, size_t slot, kv::PageTable& table, size_t tokens,
+                                     Runs runs)
     : engine_(&engine),
       slot_(slot),
       table_(&table),
       copy_(with_room(table, tokens)),
       can_keep_part_(runs == Runs::one && engine.traits().rewinds_by_token),
-      mark_(can_keep_part_ ? pages::Bytes() : engine.mark(slot)) {}
+      mark_(can_keep_part_ ? kv::Bytes() : engine.snapshot(slot)) {}
 
-engine::Run Trial::run(Tokens tokens) {
+engine::DecodeInput SpeculativeBranch::run(Tokens tokens) {
     tokens_ = std::move(tokens);
     return {.slot = slot_,
             .table = &copy_,
@@ -29,7 +30,7 @@ engine::Run Trial::run(Tokens tokens) {
             .earlier_logits = tokens_.size() - 1};
 }
 
-bool Trial::keep(size_t count) {
+bool SpeculativeBranch::keep(size_t count) {
     const bool is_whole = table_->length() + count == copy_.length();
     const size_t kept = is_whole || can_keep_part_ ? count : 0;
     table_->advance(kept);

@@ -12,15 +12,15 @@ namespace reprise::scheduler {
 /// They go to a copy of its table, which shares its pages. The table itself grows only by what is kept, and
 /// nobody is told of cells beyond a table's length, so the rest is never seen or stored, and is written over.
 /// Until keep() is called, nothing else may be done with the sequence but to close it.
-class Trial {
+class SpeculativeBranch {
 public:
     enum class Runs : uint8_t { one, many };
 
     /// With room for `tokens`. The engine and the table must outlive this.
-    Trial(engine::Engine& engine, size_t slot, pages::Table& table, size_t tokens, Runs runs);
+    SpeculativeBranch(engine::Engine& engine, size_t slot, kv::PageTable& table, size_t tokens, Runs runs);
 
     /// A run that wants the logits of all its tokens. It is valid until the next, or until this moves.
-    [[nodiscard]] engine::Run run(Tokens tokens);
+    [[nodiscard]] engine::DecodeInput run(Tokens tokens);
 
     /// Of the last run.
     [[nodiscard]] TokenSpan tokens() const { return tokens_; }
@@ -32,10 +32,10 @@ public:
 private:
     engine::Engine* engine_;
     size_t slot_;
-    pages::Table* table_;
-    pages::Table copy_;
+    kv::PageTable* table_;
+    kv::PageTable copy_;
     bool can_keep_part_;
-    pages::Bytes mark_;
+    kv::Bytes mark_;
     Tokens tokens_;
 };
 

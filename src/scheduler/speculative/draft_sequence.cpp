@@ -23,11 +23,11 @@ float confidence(std::span<const float> logits) {
 
 }  // namespace
 
-Draft::Draft(Workplace& workplace, const Request& request, Sequence::Setup setup)
-    : workplace_(workplace), request_(request), setup_(std::move(setup)) {}
+DraftSequence::DraftSequence(ModelContext& model_context, const Request& request, Sequence::Setup setup)
+    : model_context_(model_context), request_(request), setup_(std::move(setup)) {}
 
 template <class Step>
-void Draft::guarded(const Step& step) {
+void DraftSequence::guarded(const Step& step) {
     try {
         step();
     } catch (const std::exception& error) {
@@ -36,102 +36,101 @@ void Draft::guarded(const Step& step) {
     }
 }
 
-void Draft::stop_caching() {
+void DraftSequence::stop_caching() {
     setup_.uses_cache = false;
     if (sequence_) sequence_->stop_caching();
 }
 
-void Draft::start() {
+void DraftSequence::start() {
     if (!knows(request_.prompt)) return;
     if (!setup_.uses_cache) {
         open({});
         return;
     }
     is_searching_ = true;
-    workplace_.tiers.search(setup_.scope, request_, request_.prompt.size() - 1,
-                            [post = workplace_.post, weak = weak_from_this()](Resumption found) {
-                                post([weak, found = std::move(found)]() mutable {
-                                    if (const std::shared_ptr<Draft> draft = weak.lock())
-                                        draft->open(std::move(found));
+    model_context_.tiers.search(setup_.scope, request_, request_.prompt.size() - 1,
+                                [post = model_context_.post, weak = weak_from_this()](PrefixMatch found) {
+                                    post([weak, found = std::move(found)]() mutable {
+                                        if (const std::shared_ptr<DraftSequence> draft = weak.lock())
+                                            draft->open(std::move(found));
+                                    });
                                 });
-                            });
 }
 
-void Draft::open(Resumption found) {
+void DraftSequence::open(PrefixMatch found) {
     is_searching_ = false;
     guarded([&] {
-        sequence_.emplace(workplace_, request_, setup_, found);
+        sequence_.emplace(model_context_, request_, setup_, found);
         log::info("[draft] cached={} of {} source={}", sequence_->length(), request_.prompt.size(),
                   name(found.source));
     });
 }
 
-void Draft::close() {
-    trial_.reset();
+void DraftSequence::close() {
+    branch_.reset();
     sequence_.reset();
 }
 
 /// The model's vocabulary may have a few tokens more.
-bool Draft::knows(TokenSpan tokens) const {
+bool DraftSequence::knows(TokenSpan tokens) const {
     return std::ranges::all_of(tokens, [&](Token token) {
-        return token >= 0 && std::cmp_less(token, workplace_.engine.traits().vocabulary);
+        return token >= 0 && std::cmp_less(token, model_context_.engine.traits().vocabulary);
     });
 }
 
-bool Draft::is_short_of(size_t length) const {
+bool DraftSequence::is_short_of(size_t length) const {
     return is_searching_ || (sequence_ && sequence_->length() < length);
 }
 
-void Draft::guess(size_t count) {
+void DraftSequence::guess(size_t count) {
     goal_ = request_.prompt.size();
     wanted_ = count;
 }
 
-Tokens Draft::take_guess() {
+Tokens DraftSequence::take_guess() {
     wanted_ = 0;
     return std::exchange(guess_, {});
 }
 
-std::optional<engine::Run> Draft::next_run(size_t room) {
-    if (trial_) return trial_->run({guess_.back()});
+std::optional<engine::DecodeInput> DraftSequence::next_run(size_t room) {
+    if (branch_) return branch_->run({guess_.back()});
     if (!sequence_ || sequence_->length() >= goal_) return std::nullopt;
-    engine::Run run = sequence_->next_run(room, goal_);
-    if (!knows(run.tokens)) throw Error(Fault::unsupported, "it lacks a token of the answer");
+    engine::DecodeInput run = sequence_->next_run(room, goal_);
+    if (!knows(run.tokens)) throw Error(ErrorKind::unsupported, "it lacks a token of the answer");
     run.wants_logits = wanted_ > 0 && sequence_->length() + run.tokens.size() == goal_;
     return run;
 }
 
-void Draft::advance(const engine::Outcome& outcome) {
-    if (!outcome.is_sound) throw Error(Fault::internal, engine::kNotFinite);
+void DraftSequence::advance(const engine::DecodeOutput& output) {
+    if (!output.is_sound) throw Error(ErrorKind::internal, engine::kNotFinite);
     if (!sequence_) return;
-    if (!trial_) sequence_->after_run();
+    if (!branch_) sequence_->after_run();
     if (wanted_ == 0 || sequence_->length() < goal_) return;
 
     const float least = request_.speculation.draft.min_probability;
-    const bool is_sure = least == 0 || confidence(outcome.logits) >= least;
+    const bool is_sure = least == 0 || confidence(output.logits) >= least;
     if (is_sure)
-        guess_.push_back(
-            static_cast<Token>(std::ranges::max_element(outcome.logits) - outcome.logits.begin()));
+        guess_.push_back(static_cast<Token>(std::ranges::max_element(output.logits) - output.logits.begin()));
     if (is_sure && guess_.size() < wanted_) {
-        if (!trial_) trial_ = sequence_->begin_trial(wanted_ - 1, Trial::Runs::many);
+        if (!branch_) branch_ = sequence_->begin_branch(wanted_ - 1, SpeculativeBranch::Runs::many);
         return;
     }
     // What the model accepts is read again with its next token, in a run that is due anyway.
-    if (trial_) trial_->keep(0);
-    trial_.reset();
+    if (branch_) branch_->keep(0);
+    branch_.reset();
     wanted_ = 0;
 }
 
-bool Draft::run_batch(std::span<Draft* const> drafts, Work work, size_t room) {
+bool DraftSequence::run_batch(std::span<DraftSequence* const> drafts, Work work, size_t room) {
     if (drafts.empty()) return false;
-    engine::Engine& engine = drafts.front()->workplace_.engine;
+    engine::Engine& engine = drafts.front()->model_context_.engine;
     room = std::min(room, engine.traits().batch);
-    std::vector<Draft*> members;
-    std::vector<engine::Run> runs;
-    for (Draft* draft : drafts) {
+    std::vector<DraftSequence*> members;
+    std::vector<engine::DecodeInput> runs;
+    for (DraftSequence* draft : drafts) {
         if (room == 0 || (draft->wanted_ > 0) != (work == Work::guessing)) continue;
         draft->guarded([&] {
-            const std::optional<engine::Run> run = draft->next_run(room);
+            const std::optional<engine::DecodeInput> run = draft->next_run(room);
             if (!run) return;
             room -= runs.emplace_back(*run).tokens.size();
             members.push_back(draft);
@@ -139,16 +138,15 @@ bool Draft::run_batch(std::span<Draft* const> drafts, Work work, size_t room) {
     }
     if (runs.empty()) return false;
 
-    std::vector<engine::Outcome> outcomes;
+    std::vector<engine::DecodeOutput> outputs;
     try {
-        outcomes = engine.decode(runs);
+        outputs = engine.decode(runs);
     } catch (const std::exception& error) {
         log::warning("the running requests go on without the draft model, which failed: {}", error.what());
-        for (Draft* draft : drafts) draft->close();
+        for (DraftSequence* draft : drafts) draft->close();
         return true;
     }
-    for (size_t i = 0; i < members.size(); ++i)
-        members[i]->guarded([&] { members[i]->advance(outcomes[i]); });
+    for (size_t i = 0; i < members.size(); ++i) members[i]->guarded([&] { members[i]->advance(outputs[i]); });
     return true;
 }
 

@@ -13,10 +13,10 @@ namespace reprise::scheduler {
 ///
 /// It is a sequence like any other, in the draft's own workplace: with pages, checkpoints and tiers of its
 /// own. A draft that fails only stops guessing.
-class Draft : public std::enable_shared_from_this<Draft> {
+class DraftSequence : public std::enable_shared_from_this<DraftSequence> {
 public:
     /// `request` must outlive this; tokens may be added to its prompt.
-    Draft(Workplace& workplace, const Request& request, Sequence::Setup setup);
+    DraftSequence(ModelContext& model_context, const Request& request, Sequence::Setup setup);
 
     /// Searches the cache, and opens the sequence when the answer comes.
     void start();
@@ -40,20 +40,20 @@ public:
 
     /// Computes at most `room` tokens of that work of `drafts`, which are all that their workplace has. False
     /// if there is none.
-    static bool run_batch(std::span<Draft* const> drafts, Work work, size_t room);
+    static bool run_batch(std::span<DraftSequence* const> drafts, Work work, size_t room);
 
 private:
-    void open(Resumption found);
+    void open(PrefixMatch found);
     [[nodiscard]] bool knows(TokenSpan tokens) const;
-    [[nodiscard]] std::optional<engine::Run> next_run(size_t room);
-    void advance(const engine::Outcome& outcome);
+    [[nodiscard]] std::optional<engine::DecodeInput> next_run(size_t room);
+    void advance(const engine::DecodeOutput& output);
     void close();
 
     /// Runs a step, and closes if it throws.
     template <class Step>
     void guarded(const Step& step);
 
-    Workplace& workplace_;
+    ModelContext& model_context_;
     const Request& request_;
     Sequence::Setup setup_;
     bool is_searching_ = false;
@@ -61,7 +61,7 @@ private:
     size_t goal_ = 0;
     size_t wanted_ = 0;  ///< Tokens of the guess that is under way.
     Tokens guess_;
-    std::optional<Trial> trial_;
+    std::optional<SpeculativeBranch> branch_;
 };
 
 }  // namespace reprise::scheduler

@@ -11,7 +11,7 @@ constexpr size_t kConvincing = 64;
 }  // namespace
 
 // One pass over the text costs far less than attention over it, so there is no index to keep.
-Tokens look_up(TokenSpan text, const Lookup& lookup, size_t count) {
+Tokens look_up(TokenSpan text, const NgramOptions& lookup, size_t count) {
     const size_t enough = std::max(lookup.match, kConvincing);
     size_t best_end = 0;
     size_t best_length = 0;

@@ -8,7 +8,7 @@
 namespace reprise::scheduler {
 
 /// Guesses that the text goes on as it did where its last tokens occurred before.
-struct Lookup {
+struct NgramOptions {
     std::string_view name;  ///< As --spec-type spells it.
     bool is_on = false;
     size_t match = 12;  ///< The last tokens that must have occurred.
@@ -20,7 +20,7 @@ struct Lookup {
 };
 
 /// Has the draft model guess, if there is one and no look-up finds anything.
-struct Drafting {
+struct DraftModelOptions {
     static constexpr std::string_view kName = "draft-simple";
 
     bool is_on = true;
@@ -29,22 +29,22 @@ struct Drafting {
     float min_probability = 0;  ///< A guess ends before a token that the draft is less sure of.
 };
 
-struct Speculation {
+struct SpeculativeOptions {
     /// The most for any length here.
     static constexpr int kLongest = 1024;
 
     /// `llama-server`'s kinds, which here differ only in their numbers. The first that finds a match guesses.
-    std::array<Lookup, 5> lookups{{{.name = "ngram-simple"},
-                                   {.name = "ngram-map-k"},
-                                   {.name = "ngram-map-k4v"},
-                                   {.name = "ngram-mod", .match = 24, .most = 64},
-                                   {.name = "ngram-cache", .match = 4, .most = 8}}};
-    Drafting draft;
+    std::array<NgramOptions, 5> lookups{{{.name = "ngram-simple"},
+                                         {.name = "ngram-map-k"},
+                                         {.name = "ngram-map-k4v"},
+                                         {.name = "ngram-mod", .match = 24, .most = 64},
+                                         {.name = "ngram-cache", .match = 4, .most = 8}}};
+    DraftModelOptions draft;
 
     /// Turns on the kind of this name. False if there is none.
     constexpr bool turn_on(std::string_view name) {
-        bool* is_on = name == Drafting::kName ? &draft.is_on : nullptr;
-        for (Lookup& lookup : lookups) {
+        bool* is_on = name == DraftModelOptions::kName ? &draft.is_on : nullptr;
+        for (NgramOptions& lookup : lookups) {
             if (lookup.name == name) is_on = &lookup.is_on;
         }
         if (is_on != nullptr) *is_on = true;
@@ -53,7 +53,7 @@ struct Speculation {
 
     constexpr void turn_off() {
         draft.is_on = false;
-        for (Lookup& lookup : lookups) lookup.is_on = false;
+        for (NgramOptions& lookup : lookups) lookup.is_on = false;
     }
 };
 

@@ -7,32 +7,32 @@
 
 namespace reprise::scheduler {
 
-void Guesser::open(const Sequence::Setup& setup) {
-    const Drafting& drafting = request_.speculation.draft;
-    if (!workplace_.draft || !drafting.is_on || drafting.most == 0) return;
+void Proposer::open(const Sequence::Setup& setup) {
+    const DraftModelOptions& drafting = request_.speculation.draft;
+    if (!model_context_.draft || !drafting.is_on || drafting.most == 0) return;
     // Adapters are the model's alone, so all sets share the draft's state.
-    draft_ = std::make_shared<Draft>(
-        *workplace_.draft, request_,
+    draft_ = std::make_shared<DraftSequence>(
+        *model_context_.draft, request_,
         Sequence::Setup{.scope = {.tenant = setup.scope.tenant, .salt = setup.scope.salt},
                         .slot = setup.slot,
                         .prompt_length = setup.prompt_length,
-                        .uses_cache = setup.uses_cache && workplace_.draft->has_cache()});
+                        .uses_cache = setup.uses_cache && model_context_.draft->has_cache()});
     draft_->start();
 }
 
-void Guesser::keep_all() {
+void Proposer::keep_all() {
     if (draft_ && draft_->sequence() != nullptr) draft_->sequence()->keep_all();
 }
 
-void Guesser::close() {
+void Proposer::close() {
     keep_all();
     draft_.reset();
 }
 
-void Guesser::begin(size_t limit) {
+void Proposer::begin(size_t limit) {
     looked_up_.clear();
     if (limit == 0) return;
-    for (const Lookup& lookup : request_.speculation.lookups) {
+    for (const NgramOptions& lookup : request_.speculation.lookups) {
         if (!lookup.is_on) continue;
         looked_up_ =
             look_up(request_.prompt, lookup, std::min({std::max(reach_, lookup.least), lookup.most, limit}));
@@ -41,12 +41,12 @@ void Guesser::begin(size_t limit) {
     if (is_trusted() && !looked_up_.empty()) return;
     if (!looked_up_.empty()) unsent_ = Forecast{.index = request_.prompt.size(), .token = looked_up_.front()};
     looked_up_.clear();
-    const Drafting& drafting = request_.speculation.draft;
+    const DraftModelOptions& drafting = request_.speculation.draft;
     if (draft_ && limit >= std::min(drafting.least, drafting.most))
         draft_->guess(std::min(drafting.most, limit));
 }
 
-bool Guesser::is_trusted() {
+bool Proposer::is_trusted() {
     if (unsent_ && unsent_->index < request_.prompt.size()) {
         come_true_ = request_.prompt[unsent_->index] == unsent_->token ? come_true_ + 1 : 0;
         unsent_.reset();
@@ -54,14 +54,14 @@ bool Guesser::is_trusted() {
     return come_true_ >= doubt_;
 }
 
-Tokens Guesser::take() {
+Tokens Proposer::take() {
     Tokens guess = looked_up_;
     if (guess.empty() && draft_) {
         guess = draft_->take_guess();
-        const Drafting& drafting = request_.speculation.draft;
+        const DraftModelOptions& drafting = request_.speculation.draft;
         if (guess.size() < std::min(drafting.least, drafting.most)) return {};
     }
-    const engine::Engine& engine = workplace_.engine;
+    const engine::Engine& engine = model_context_.engine;
     guess.erase(std::ranges::find_if(guess,
                                      [&](Token token) {
                                          return token < 0 ||
@@ -73,11 +73,11 @@ Tokens Guesser::take() {
 }
 
 /// On a CPU each wrong token costs a good part of a right one, so long guesses have to be earned.
-void Guesser::learn(size_t guessed, size_t right) {
+void Proposer::learn(size_t guessed, size_t right) {
     if (looked_up_.empty()) return;
     reach_ = right == guessed ? std::max(reach_, 2 * guessed) : (guessed + right) / 2;
-    constexpr size_t kMostDoubt = 8;
-    if (right == 0) doubt_ = std::min(doubt_ + 1, kMostDoubt);
+    constexpr size_t kMaxDoubt = 8;
+    if (right == 0) doubt_ = std::min(doubt_ + 1, kMaxDoubt);
     if (right > 2) doubt_ = 0;
     if (right < guessed) come_true_ = 0;
 }

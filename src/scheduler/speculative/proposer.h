@@ -10,10 +10,11 @@ namespace reprise::scheduler {
 
 /// Guesses how one request's answer goes on. Its guesses depend on the tokens alone, and never on what
 /// the cache had.
-class Guesser {
+class Proposer {
 public:
     /// `request` must outlive this; tokens may be added to its prompt.
-    Guesser(Workplace& workplace, const Request& request) : workplace_(workplace), request_(request) {}
+    Proposer(ModelContext& model_context, const Request& request)
+        : model_context_(model_context), request_(request) {}
 
     /// Starts the draft model on the prompt, if there is one and the request wants it.
     void open(const Sequence::Setup& setup);
@@ -24,7 +25,7 @@ public:
     void close();
 
     /// Null if there is none.
-    [[nodiscard]] Draft* draft() const { return draft_.get(); }
+    [[nodiscard]] DraftSequence* draft() const { return draft_.get(); }
 
     /// Begins a guess of at most `limit` tokens. The draft may then have work to do before take().
     void begin(size_t limit);
@@ -39,9 +40,9 @@ private:
     /// Whether look-up has been right often enough, unsent, to be worth a batch again.
     bool is_trusted();
 
-    Workplace& workplace_;
+    ModelContext& model_context_;
     const Request& request_;
-    std::shared_ptr<Draft> draft_;
+    std::shared_ptr<DraftSequence> draft_;
     Tokens looked_up_;
     size_t reach_ = 8;  ///< How far the next look-up guesses.
 

@@ -12,7 +12,7 @@ void ImageEncoder::Ticket::check() const {
     if (has_ended_ && failure_) std::rethrow_exception(failure_);
 }
 
-ImageEncoder::ImageEncoder(engine::Projector& projector, uint64_t budget, std::function<void()> on_end)
+ImageEncoder::ImageEncoder(model::Projector& projector, uint64_t budget, std::function<void()> on_end)
     : projector_(projector),
       budget_(budget),
       on_end_(std::move(on_end)),
@@ -48,7 +48,7 @@ ImageEncoder::Figures ImageEncoder::figures() const {
 void ImageEncoder::work(const std::stop_token& stop) {
     while (const std::shared_ptr<Ticket> ticket = next(stop)) {
         const auto start = std::chrono::steady_clock::now();
-        const engine::ImageRef image = std::exchange(ticket->image_, nullptr);
+        const model::ImageRef image = std::exchange(ticket->image_, nullptr);
         try {
             ticket->rows_ = projector_.encode(*image, ticket->tile_, stop);
         } catch (...) {

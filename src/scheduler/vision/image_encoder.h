@@ -40,7 +40,7 @@ public:
         Key image_key_{};
         size_t tile_ = 0;
         std::optional<std::string> tenant_;
-        engine::ImageRef image_;  ///< Until it has ended.
+        model::ImageRef image_;  ///< Until it has ended.
         std::vector<float> rows_;
         std::exception_ptr failure_;
         std::atomic<bool> has_ended_ = false;
@@ -48,7 +48,7 @@ public:
 
     /// Keeps at most `budget` bytes of rows, and calls `on_end` on its thread whenever a ticket has ended.
     /// `projector` must outlive this.
-    ImageEncoder(engine::Projector& projector, uint64_t budget, std::function<void()> on_end);
+    ImageEncoder(model::Projector& projector, uint64_t budget, std::function<void()> on_end);
 
     /// Tickets are shared within a `tenant`. One without is neither shared nor kept.
     std::shared_ptr<const Ticket> order(const ImageSpan& span, const std::optional<std::string>& tenant);
@@ -65,7 +65,7 @@ private:
     std::shared_ptr<Ticket> next(const std::stop_token& stop);
     void retire(const std::shared_ptr<Ticket>& ticket, double seconds);
 
-    engine::Projector& projector_;
+    model::Projector& projector_;
     uint64_t budget_;
     std::function<void()> on_end_;
 

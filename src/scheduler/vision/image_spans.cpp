@@ -7,14 +7,14 @@
 
 namespace reprise::scheduler {
 
-ImageSpans::ImageSpans(TokenSpan tokens, std::span<const engine::ImageRef> images) {
+ImageSpans::ImageSpans(TokenSpan tokens, std::span<const model::ImageRef> images) {
     std::multimap<Token, ImageSpan> by_first_id;
-    for (const engine::ImageRef& image : images) {
+    for (const model::ImageRef& image : images) {
         for (size_t tile = 0; tile < image->tiles.size(); ++tile)
             by_first_id.emplace(image->ids(tile).front(), ImageSpan{.image = image, .tile = tile});
     }
     for (size_t at = 0; at < tokens.size() && !images.empty(); ++at) {
-        if (!engine::is_image_row(tokens[at])) continue;
+        if (!model::is_image_row(tokens[at])) continue;
         const auto [first, last] = by_first_id.equal_range(tokens[at]);
         for (const ImageSpan& known : std::ranges::subrange(first, last) | std::views::values) {
             const TokenSpan ids = known.image->ids(known.tile);
@@ -43,8 +43,8 @@ bool ImageSpans::covers(size_t index) const {
     return !rest.empty() && rest.front().begin <= index;
 }
 
-std::vector<engine::ImageRef> ImageSpans::images() const {
-    std::vector<engine::ImageRef> images;
+std::vector<model::ImageRef> ImageSpans::images() const {
+    std::vector<model::ImageRef> images;
     std::set<Key> seen;
     for (const ImageSpan& span : spans_) {
         if (seen.insert(span.image->key).second) images.push_back(span.image);
@@ -52,10 +52,10 @@ std::vector<engine::ImageRef> ImageSpans::images() const {
     return images;
 }
 
-pages::Positions ImageSpans::positions() const {
-    pages::Positions positions;
+kv::Positions ImageSpans::positions() const {
+    kv::Positions positions;
     for (const ImageSpan& span : spans_) {
-        const engine::Image::Tile& tile = span.shape();
+        const model::Image::Tile& tile = span.shape();
         if (tile.columns > 0) positions.add_grid(span.begin, tile.size / tile.columns, tile.columns);
     }
     return positions;

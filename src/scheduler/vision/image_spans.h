@@ -4,26 +4,26 @@
 #include <span>
 #include <vector>
 
-#include "model/vision/image.h"
 #include "kv/positions.h"
+#include "model/vision/image.h"
 
 namespace reprise::scheduler {
 
 /// The rows of one tile, in a prompt.
 struct ImageSpan {
-    engine::ImageRef image;
+    model::ImageRef image;
     size_t tile = 0;
     size_t begin = 0;
     size_t end = 0;
 
-    [[nodiscard]] const engine::Image::Tile& shape() const { return image->tiles[tile]; }
+    [[nodiscard]] const model::Image::Tile& shape() const { return image->tiles[tile]; }
 };
 
 /// Where a prompt has images. A sequence never resumes, forks or is checkpointed inside a span.
 class ImageSpans {
 public:
     /// Finds the whole tiles of `images` in `tokens`, in any order and as often as they occur.
-    ImageSpans(TokenSpan tokens, std::span<const engine::ImageRef> images);
+    ImageSpans(TokenSpan tokens, std::span<const model::ImageRef> images);
 
     [[nodiscard]] std::span<const ImageSpan> all() const { return spans_; }
 
@@ -39,9 +39,9 @@ public:
     [[nodiscard]] bool covers(size_t index) const;
 
     /// The images that have a span, each once.
-    [[nodiscard]] std::vector<engine::ImageRef> images() const;
+    [[nodiscard]] std::vector<model::ImageRef> images() const;
 
-    [[nodiscard]] pages::Positions positions() const;
+    [[nodiscard]] kv::Positions positions() const;
 
 private:
     std::vector<ImageSpan> spans_;

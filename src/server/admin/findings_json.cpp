@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
-namespace reprise::api {
+namespace reprise::server {
 
-Json findings_json(const store::Findings& findings) {
+Json findings_json(const disk::VerifyReport& findings) {
     return {{"object", "cache.findings"},        {"clean", findings.is_clean()},
             {"records", findings.sound.records}, {"bytes", findings.sound.bytes},
             {"damaged", findings.damaged},       {"missing", findings.missing},
             {"strays", findings.strays},         {"index_damaged", findings.is_index_damaged}};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "server/http/json.h"
 #include "cache/disk/maintenance.h"
+#include "server/http/json.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// The reply to POST /cache/verify, which needs no model.
-Json findings_json(const store::Findings& findings);
+Json findings_json(const disk::VerifyReport& findings);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

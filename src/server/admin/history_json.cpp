@@ -2,22 +2,22 @@
 
 #include <nlohmann/json.hpp>
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-Json sums_json(const store::Minute& sums) {
+Json sums_json(const disk::MinuteTotals& sums) {
     return {{"requests", sums.requests},
             {"reused_tokens", sums.reused_tokens},
             {"read_tokens", sums.read_tokens},
             {"saved_ms", sums.saved_ms}};
 }
 
-Json difference_json(const std::optional<store::Difference>& difference) {
+Json difference_json(const std::optional<disk::PromptDiff>& difference) {
     if (!difference) return nullptr;
     return {{"before", difference->before}, {"sent", difference->sent}, {"known", difference->known}};
 }
 
-Json lookup_json(const store::Lookup& lookup) {
+Json lookup_json(const disk::RequestRecord& lookup) {
     return {{"time", std::chrono::system_clock::to_time_t(lookup.arrival)},
             {"model", lookup.model},
             {"route", lookup.route},
@@ -35,10 +35,10 @@ Json lookup_json(const store::Lookup& lookup) {
 
 }  // namespace
 
-Json history_json(store::History& history, const std::string& tenant) {
-    store::Minute totals;
+Json request_log_json(disk::RequestLog& request_log, const std::string& tenant) {
+    disk::MinuteTotals totals;
     Json timeline = Json::array();
-    for (const store::Minute& minute : history.minutes(tenant)) {
+    for (const disk::MinuteTotals& minute : request_log.minutes(tenant)) {
         totals.requests += minute.requests;
         totals.reused_tokens += minute.reused_tokens;
         totals.read_tokens += minute.read_tokens;
@@ -47,9 +47,10 @@ Json history_json(store::History& history, const std::string& tenant) {
         timeline.back().update(sums_json(minute));
     }
     Json requests = Json::array();
-    for (const store::Lookup& lookup : history.lookups(tenant)) requests.push_back(lookup_json(lookup));
+    for (const disk::RequestRecord& lookup : request_log.lookups(tenant))
+        requests.push_back(lookup_json(lookup));
     return {
         {"totals", sums_json(totals)}, {"timeline", std::move(timeline)}, {"requests", std::move(requests)}};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "server/http/json.h"
 #include "cache/disk/request_log.h"
+#include "server/http/json.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// The members `totals`, `timeline` and `requests` of GET /cache, which need no model.
-Json history_json(store::History& history, const std::string& tenant);
+Json request_log_json(disk::RequestLog& request_log, const std::string& tenant);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -8,11 +8,11 @@
 #include <functional>
 #include <utility>
 
-#include "server/routes.h"
 #include "base/error.h"
 #include "scheduler/embedding_queue.h"
+#include "server/routes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// The scheduler keeps the figures, so a registry lasts only for one reply.
@@ -52,7 +52,7 @@ double ratio(auto amount, auto per) {
     return per > 0 ? static_cast<double>(amount) / static_cast<double>(per) : 0;
 }
 
-void add_llama_server_names(const scheduler::Usage& usage, Report& report) {
+void add_llama_server_names(const scheduler::SchedulerStats& usage, Report& report) {
     report.counter("llamacpp:prompt_tokens_total", "Prompt tokens that were computed.",
                    usage.computed_tokens);
     report.counter("llamacpp:prompt_tokens_cached_total", "Prompt tokens that were reused.",
@@ -63,7 +63,7 @@ void add_llama_server_names(const scheduler::Usage& usage, Report& report) {
     report.counter("llamacpp:tokens_predicted_seconds_total", "Time that requests spent generating.",
                    usage.generate_seconds);
     report.counter("llamacpp:spec_decode_num_drafts_total", "Guesses that were checked.", usage.guesses);
-    report.counter("llamacpp:spec_decode_num_draft_tokens_total", "Their tokens.", usage.guessed_tokens);
+    report.counter("llamacpp:spec_decode_num_draft_tokens_total", "Their tokens.", usage.draft_tokens);
     report.counter("llamacpp:spec_decode_num_accepted_tokens_total", "Those that were right.",
                    usage.accepted_tokens);
     report.counter("llamacpp:n_decode_total", "Batches that were run.", usage.batches);
@@ -80,21 +80,22 @@ void add_llama_server_names(const scheduler::Usage& usage, Report& report) {
                  ratio(usage.batch_runs, usage.batches));
 }
 
-void add_own_names(const scheduler::Usage& usage, size_t context, Report& report) {
-    for (const auto source : {scheduler::Source::ram, scheduler::Source::disk, scheduler::Source::remote}) {
+void add_own_names(const scheduler::SchedulerStats& usage, size_t context, Report& report) {
+    for (const auto source :
+         {scheduler::CacheTier::ram, scheduler::CacheTier::disk, scheduler::CacheTier::remote}) {
         report.counter("reprise_reused_tokens_total",
                        "Prompt tokens that were reused, by the slowest tier that had some.",
                        usage.reused_tokens.at(std::to_underlying(source)),
                        {{"tier", std::string(name(source))}});
-        if (source == scheduler::Source::remote) continue;
+        if (source == scheduler::CacheTier::remote) continue;
         report.gauge("reprise_cache_bytes", "What a tier holds.",
-                     source == scheduler::Source::ram ? usage.ram_bytes : usage.disk_bytes,
+                     source == scheduler::CacheTier::ram ? usage.ram_bytes : usage.disk_bytes,
                      {{"tier", std::string(name(source))}});
     }
-    for (size_t reason = 0; reason < cache::kReasons; ++reason) {
+    for (size_t reason = 0; reason < cache::kMissReasons; ++reason) {
         report.counter("reprise_requests_total", "Requests, by the reason for their hit or miss.",
                        usage.requests.at(reason),
-                       {{"reason", std::string(name(static_cast<cache::Reason>(reason)))}});
+                       {{"reason", std::string(name(static_cast<cache::MissReason>(reason)))}});
     }
     report.counter("reprise_preemptions_total", "Times that a request was sent back to the queue for room.",
                    usage.preemptions);
@@ -106,7 +107,7 @@ void add_own_names(const scheduler::Usage& usage, size_t context, Report& report
     report.gauge("reprise_kv_tokens_limit", "The most that they may hold.", context);
     report.gauge("reprise_queue_length", "Requests in the queue.", usage.waiting);
     report.histogram("reprise_first_token_seconds", "From a request's arrival to its first token.",
-                     scheduler::Usage::kFirstTokenBounds, usage.first_token_counts,
+                     scheduler::SchedulerStats::kFirstTokenBounds, usage.first_token_counts,
                      usage.first_token_seconds);
 }
 
@@ -114,8 +115,8 @@ void add_own_names(const scheduler::Usage& usage, size_t context, Report& report
 
 HttpResponse get_metrics(const Backend& backend, const HttpRequest& /*request*/) {
     if (!backend.serves_metrics)
-        throw Error(Fault::unsupported, "this server gives no metrics: start it with --metrics");
-    scheduler::Usage usage = backend.scheduler.usage();
+        throw Error(ErrorKind::unsupported, "this server gives no metrics: start it with --metrics");
+    scheduler::SchedulerStats usage = backend.scheduler.usage();
     if (backend.embeddings != nullptr) usage = backend.embeddings->added_to(usage);
     Report report;
     add_llama_server_names(usage, report);
@@ -125,4 +126,4 @@ HttpResponse get_metrics(const Backend& backend, const HttpRequest& /*request*/)
             .headers = {{"Process-Start-Time-Unix", std::to_string(backend.started)}}};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

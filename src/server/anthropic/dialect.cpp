@@ -6,49 +6,51 @@
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-using chat::Reply;
-using Step = Reply::Change::Step;
+using chat::ParsedReply;
+using Step = ParsedReply::Change::Step;
 
-Json block_json(const Reply::Block& block, const std::string& text) {
-    if (block.kind == Reply::Kind::text) return {{"type", "text"}, {"text", text}};
-    if (block.kind == Reply::Kind::reasoning)
+Json block_json(const ParsedReply::Block& block, const std::string& text) {
+    if (block.kind == ParsedReply::Kind::text) return {{"type", "text"}, {"text", text}};
+    if (block.kind == ParsedReply::Kind::reasoning)
         return {{"type", "thinking"}, {"thinking", text}, {"signature", ""}};
     return {{"type", "tool_use"}, {"id", block.id}, {"name", block.name}, {"input", object_or_empty(text)}};
 }
 
-Json delta_json(Reply::Kind kind, const std::string& text) {
-    if (kind == Reply::Kind::text) return {{"type", "text_delta"}, {"text", text}};
-    if (kind == Reply::Kind::reasoning) return {{"type", "thinking_delta"}, {"thinking", text}};
+Json delta_json(ParsedReply::Kind kind, const std::string& text) {
+    if (kind == ParsedReply::Kind::text) return {{"type", "text_delta"}, {"text", text}};
+    if (kind == ParsedReply::Kind::reasoning) return {{"type", "thinking_delta"}, {"thinking", text}};
     return {{"type", "input_json_delta"}, {"partial_json", text}};
 }
 
-Json stop_json(const Answer& answer, const Reply& reply) {
+Json stop_json(const app::GenerationResult& answer, const ParsedReply& reply) {
     if (awaits_results(answer, reply)) return {{"stop_reason", "tool_use"}, {"stop_sequence", nullptr}};
-    if (answer.summary.stop == scheduler::Stop::stop_string)
+    if (answer.summary.stop == scheduler::FinishReason::stop_string)
         return {{"stop_reason", "stop_sequence"}, {"stop_sequence", answer.summary.stop_string}};
     return {{"stop_reason", answer.is_cut_short() ? "max_tokens" : "end_turn"}, {"stop_sequence", nullptr}};
 }
 
 class AnthropicDialect final : public Dialect {
 public:
-    AnthropicDialect(ChatOrder order, const Backend& backend)
+    AnthropicDialect(ChatGeneration order, const Backend& backend)
         : Dialect(std::move(order.order)), backend_(backend), form_(std::move(order.form)), reply_(form_) {}
 
-    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& /*writer*/) const override {
-        const Answer& answer = answers.front();
-        const Reply reply = Reply::of(form_, answer.text);
+    [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
+                             JsonWriter& /*writer*/) const override {
+        const app::GenerationResult& answer = answers.front();
+        const ParsedReply reply = ParsedReply::of(form_, answer.text);
         Json message = message_json(final_usage(answer));
-        for (const Reply::Block& block : reply.blocks())
+        for (const ParsedReply::Block& block : reply.blocks())
             message["content"].push_back(block_json(block, block.text));
         message.update(stop_json(answer, reply));
         return message;
     }
 
     // The message starts only once the cache has been searched, since its usage tells what was found.
-    std::string update_events(size_t /*index*/, const Answer& so_far, const Json& /*extras*/) override {
+    std::string update_events(size_t /*index*/, const app::GenerationResult& so_far,
+                              const Json& /*extras*/) override {
         const std::string start =
             std::exchange(has_started_, true)
                 ? ""
@@ -56,7 +58,7 @@ public:
         return start + events_for(reply_.read(so_far.newest_text()));
     }
 
-    std::string ending_events(size_t /*index*/, const Answer& answer) override {
+    std::string ending_events(size_t /*index*/, const app::GenerationResult& answer) override {
         const std::string rest = events_for(reply_.finish());
         return rest +
                typed_event("message_delta",
@@ -65,7 +67,7 @@ public:
     }
 
     std::string failure_events(const std::exception& failure) override {
-        return "event: error\n" + event(error_response(failure, Wording::anthropic).json);
+        return "event: error\n" + event(error_response(failure, ErrorStyle::anthropic).json);
     }
 
     std::string heartbeat_event() override { return typed_event("ping", Json::object()); }
@@ -85,24 +87,24 @@ private:
     }
 
     /// Clients add the three inputs up. Caching costs nothing extra here, so none counts as its creation.
-    [[nodiscard]] Json usage(const Answer& answer) const {
+    [[nodiscard]] Json usage(const app::GenerationResult& answer) const {
         return {{"input_tokens", order().prompt(0).size() - answer.summary.cached_tokens},
                 {"cache_creation_input_tokens", 0},
                 {"cache_read_input_tokens", answer.summary.cached_tokens},
                 {"output_tokens", answer.summary.generated_tokens}};
     }
 
-    [[nodiscard]] Json final_usage(const Answer& answer) const {
+    [[nodiscard]] Json final_usage(const app::GenerationResult& answer) const {
         Json made = usage(answer);
         made["prefix_cache"] =
             timings_json(answer.summary, order().prompt(0), backend_.model.vocabulary()).at("cache");
         return made;
     }
 
-    [[nodiscard]] std::string events_for(std::span<const Reply::Change> changes) const {
+    [[nodiscard]] std::string events_for(std::span<const ParsedReply::Change> changes) const {
         std::string events;
         for (const auto& [step, index, text] : changes) {
-            const Reply::Block& block = reply_.blocks()[index];
+            const ParsedReply::Block& block = reply_.blocks()[index];
             const auto add_delta = [&](Json delta) {
                 events += typed_event("content_block_delta", {{"index", index}, {"delta", std::move(delta)}});
             };
@@ -112,7 +114,7 @@ private:
             } else if (step == Step::grew) {
                 add_delta(delta_json(block.kind, text));
             } else {
-                if (block.kind == Reply::Kind::reasoning)
+                if (block.kind == ParsedReply::Kind::reasoning)
                     add_delta({{"type", "signature_delta"}, {"signature", ""}});
                 events += typed_event("content_block_stop", {{"index", index}});
             }
@@ -123,14 +125,14 @@ private:
     const Backend& backend_;
     chat::ReplyForm form_;
     std::string id_ = new_id("msg_");
-    Reply reply_;  ///< Of a stream.
+    ParsedReply reply_;  ///< Of a stream.
     bool has_started_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Dialect> make_anthropic_dialect(ChatOrder order, const Backend& backend) {
+std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration order, const Backend& backend) {
     return std::make_unique<AnthropicDialect>(std::move(order), backend);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

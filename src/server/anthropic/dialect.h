@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "server/fields/chat_request.h"
 #include "server/dialect.h"
+#include "server/fields/chat_request.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Anthropic's Messages, for an order of one answer. `backend` must outlive it.
-std::unique_ptr<Dialect> make_anthropic_dialect(ChatOrder order, const Backend& backend);
+std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration order, const Backend& backend);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -2,7 +2,7 @@
 
 #include "server/fields/chat_request.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 using Parts = std::vector<chat::Part>;
@@ -127,7 +127,7 @@ void read_anthropic_tools(const Field& body, ChatRequest& request) {
     if (type == "tool") {
         request.force_tool(choice["name"].string(), choice);
     } else if (type == "any" || type == "none") {
-        request.choose_tools(type == "any" ? calls::Choice::required : calls::Choice::none, choice);
+        request.choose_tools(type == "any" ? tools::ToolChoice::required : tools::ToolChoice::none, choice);
     } else if (type != "auto") {
         choice["type"].refuse(R"(must be "auto", "any", "tool" or "none")");
     }
@@ -152,4 +152,4 @@ void read_anthropic_messages(const Field& body, ChatRequest& request) {
     if (const Field type = body["thinking"]["type"]) request.set_thinking(type.string() != "disabled");
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

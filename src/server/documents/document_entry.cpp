@@ -1,13 +1,13 @@
 #include "server/documents/document_entry.h"
 
-#include <format>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "server/http/errors.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
-Json entry_json(const documents::Entry& entry, const std::optional<Standing>& standing) {
+Json entry_json(const documents::DocumentInfo& entry, const std::optional<CacheStatus>& cache_status) {
     Json json = {{"id", entry.id},
                  {"object", "document"},
                  {"bytes", entry.bytes},
@@ -21,34 +21,34 @@ Json entry_json(const documents::Entry& entry, const std::optional<Standing>& st
                  {"cached_in", nullptr},
                  {"created_at", entry.created_at},
                  {"updated_at", entry.updated_at}};
-    if (!standing) return json;
+    if (!cache_status) return json;
     Json tiers = Json::array();
-    if (standing->is_in_ram) tiers.push_back("ram");
-    if (standing->is_on_disk) tiers.push_back("disk");
-    json.update({{"tokens", standing->tokens},
-                 {"cached", standing->is_cached()},
-                 {"cached_tokens", standing->cached_tokens},
+    if (cache_status->is_in_ram) tiers.push_back("ram");
+    if (cache_status->is_on_disk) tiers.push_back("disk");
+    json.update({{"tokens", cache_status->tokens},
+                 {"cached", cache_status->is_cached()},
+                 {"cached_tokens", cache_status->cached_tokens},
                  {"cached_in", std::move(tiers)}});
     return json;
 }
 
-std::string etag_of(const documents::Entry& entry) {
-    return std::format("\"{}\"", entry.hash);
+std::string etag_of(const documents::DocumentInfo& entry) {
+    return fmt::format("\"{}\"", entry.hash);
 }
 
 // No other tag can hold a whole hash, and people also paste one without its quotes.
-bool names_version(std::string_view tags, const documents::Entry* entry) {
+bool names_version(std::string_view tags, const documents::DocumentInfo* entry) {
     return entry != nullptr && (tags == "*" || tags.contains(entry->hash));
 }
 
-documents::Condition condition_of(const HttpRequest& request) {
-    return [&request](const documents::Entry* entry) {
+documents::Precondition condition_of(const HttpRequest& request) {
+    return [&request](const documents::DocumentInfo* entry) {
         const std::string_view wanted = request.header("if-match");
         if (!wanted.empty() && !names_version(wanted, entry))
-            throw Refusal(412, "the document is not the version that If-Match names: GET it for its ETag");
+            throw HttpError(412, "the document is not the version that If-Match names: GET it for its ETag");
         if (names_version(request.header("if-none-match"), entry))
-            throw Refusal(412, "the document exists in a version that If-None-Match rules out");
+            throw HttpError(412, "the document exists in a version that If-None-Match rules out");
     };
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

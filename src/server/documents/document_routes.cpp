@@ -1,21 +1,22 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <ranges>
 
-#include "server/documents/document_entry.h"
+#include "base/utf8.h"
+#include "documents/extract/text.h"
 #include "server/document_prefixes.h"
 #include "server/document_store.h"
+#include "server/documents/document_entry.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
 #include "server/routes.h"
-#include "base/utf8.h"
-#include "documents/extract/text.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 bool has_only_our_members(const Json& body) {
@@ -49,7 +50,7 @@ const FormField& file_in(const HttpRequest& request) {
     const auto fields = request.form | std::views::values;
     const auto is_file = [](const FormField& field) { return !field.filename.empty(); };
     if (std::ranges::count_if(fields, is_file) != 1)
-        throw Error(Fault::invalid, "`file` is missing from the multipart form: send one file");
+        throw Error(ErrorKind::invalid, "`file` is missing from the multipart form: send one file");
     return *std::ranges::find_if(fields, is_file);
 }
 
@@ -61,11 +62,11 @@ Upload read_upload(const HttpRequest& request) {
     if (request.query.contains("cache_prompt")) {
         const std::string_view value = request.parameter("cache_prompt");
         if (value != "true" && value != "false")
-            throw Error(Fault::invalid, "`cache_prompt` must be true or false");
+            throw Error(ErrorKind::invalid, "`cache_prompt` must be true or false");
         upload.read_in = value == "true";
     }
     upload.details.source = request.parameter("source");
-    if (!utf8::is_valid(upload.details.source)) throw Error(Fault::invalid, "`source` must be UTF-8");
+    if (!utf8::is_valid(upload.details.source)) throw Error(ErrorKind::invalid, "`source` must be UTF-8");
     if (const std::optional<Json> json = json_form_of(request)) {
         const Field body(*json);
         if (!body["text"]) body["text"].refuse("is missing: give it, or send a JSON file as text/plain");
@@ -82,15 +83,15 @@ Upload read_upload(const HttpRequest& request) {
         upload.text = documents::decode_text(request.body, "the body", {request.id, request.content_type});
     }
     if (use != "chat" && use != "completion") {
-        throw Error(Fault::invalid, R"(`for` must be "chat" or "completion")");
+        throw Error(ErrorKind::invalid, R"(`for` must be "chat" or "completion")");
     }
     return upload;
 }
 
 /// A change must be acknowledged even if the scheduler has stopped since.
-Json current_entry_json(const documents::Entry& entry, const Backend& backend,
+Json current_entry_json(const documents::DocumentInfo& entry, const Backend& backend,
                         const std::string& tenant) try {
-    return entry_json(entry, backend.prefixes.standings(backend, tenant, {&entry, 1}).front());
+    return entry_json(entry, backend.prefixes.cache_statuses(backend, tenant, {&entry, 1}).front());
 } catch (const Error&) {
     return entry_json(entry, std::nullopt);
 }
@@ -108,9 +109,10 @@ HttpResponse answer_with_entry(const Backend& backend, const HttpRequest& reques
                                Prefill work) {
     if (!streams) return entry_response(backend, request.tenant, work(request, {}));
     HttpRequest head{.tenant = request.tenant, .id = request.id, .headers = request.headers};
-    return {.events = [&backend, head = std::move(head), work = std::move(work)](const Sink& sink) mutable {
-        const auto send = [&](const std::string& data) { sink.write(std::format("data: {}\n\n", data)); };
-        const auto on_progress = [&](const scheduler::Progress& progress) {
+    return {.events = [&backend, head = std::move(head),
+                       work = std::move(work)](const ResponseSink& sink) mutable {
+        const auto send = [&](const std::string& data) { sink.write(fmt::format("data: {}\n\n", data)); };
+        const auto on_progress = [&](const scheduler::PrefillProgress& progress) {
             send(to_text(
                 {{"prompt_progress",
                   {{"total", progress.total}, {"cache", progress.cached}, {"processed", progress.done}}}}));
@@ -142,7 +144,7 @@ HttpResponse post_document(const Backend& backend, const HttpRequest& request) {
         return entry_response(backend, request.tenant,
                               {.entry = backend.documents.share(request.tenant, request.id)});
     if (action != "prefill")
-        throw Error(Fault::invalid, "`action` must be prefill or share; PUT stores a document");
+        throw Error(ErrorKind::invalid, "`action` must be prefill or share; PUT stores a document");
     const Json body = request.body.empty() ? Json::object() : parse_body(request.body);
     return answer_with_entry(backend, request, Field(body)["stream"].boolean_or(false),
                              std::bind_front(prefill_document, std::cref(backend)));
@@ -158,11 +160,12 @@ HttpResponse get_document(const Backend& backend, const HttpRequest& request) {
 }
 
 HttpResponse get_documents(const Backend& backend, const HttpRequest& request) {
-    const std::vector<documents::Entry> entries = backend.documents.list(request.tenant);
-    const std::vector<Standing> standings = backend.prefixes.standings(backend, request.tenant, entries);
+    const std::vector<documents::DocumentInfo> entries = backend.documents.list(request.tenant);
+    const std::vector<CacheStatus> cache_statuses =
+        backend.prefixes.cache_statuses(backend, request.tenant, entries);
     Json list = Json::array();
-    for (const auto& [entry, standing] : std::views::zip(entries, standings))
-        list.push_back(entry_json(entry, standing));
+    for (const auto& [entry, cache_status] : std::views::zip(entries, cache_statuses))
+        list.push_back(entry_json(entry, cache_status));
     return {.json = to_text({{"object", "list"}, {"data", std::move(list)}})};
 }
 
@@ -171,4 +174,4 @@ HttpResponse delete_document(const Backend& backend, const HttpRequest& request)
     return {.json = to_text({{"id", request.id}, {"object", "document"}, {"deleted", true}})};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,32 +1,34 @@
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <chrono>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "base/utf8.h"
+#include "documents/extract/text.h"
 #include "server/document_store.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
 #include "server/routes.h"
-#include "base/utf8.h"
-#include "documents/extract/text.h"
 
 // OpenAI's and Anthropic's Files APIs, over the documents.
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-using documents::Entry;
+using documents::DocumentInfo;
 
 bool is_anthropic(const HttpRequest& request) {
-    return wording_for(request) == Wording::anthropic;
+    return error_style_for(request) == ErrorStyle::anthropic;
 }
 
-std::string purpose_of(const Entry& entry) {
+std::string purpose_of(const DocumentInfo& entry) {
     return entry.details.purpose.empty() ? "user_data" : entry.details.purpose;
 }
 
-Json file_json(const Entry& entry, const HttpRequest& request) {
+Json file_json(const DocumentInfo& entry, const HttpRequest& request) {
     const std::string& name = entry.details.filename.empty() ? entry.id : entry.details.filename;
     if (is_anthropic(request)) {
         const std::chrono::sys_seconds created{std::chrono::seconds(entry.created_at)};
@@ -35,7 +37,7 @@ Json file_json(const Entry& entry, const HttpRequest& request) {
                 {"filename", name},
                 {"mime_type", "text/plain"},
                 {"size_bytes", entry.bytes},
-                {"created_at", std::format("{:%FT%TZ}", created)},
+                {"created_at", fmt::format("{:%FT%TZ}", created)},
                 {"downloadable", true}};
     }
     return {{"id", entry.id},       {"object", "file"},
@@ -48,14 +50,15 @@ size_t read_limit(std::string_view text) {
     size_t limit = SIZE_MAX;
     const auto [end, error] = std::from_chars(text.begin(), text.end(), limit);
     if (!text.empty() && (error != std::errc() || end != text.end() || limit == 0))
-        throw Error(Fault::invalid, "`limit` must be an integer of at least 1");
+        throw Error(ErrorKind::invalid, "`limit` must be an integer of at least 1");
     return limit;
 }
 
-std::span<const Entry>::iterator find_cursor(std::span<const Entry> entries, std::string_view id) {
-    const auto found = std::ranges::find(entries, id, &Entry::id);
+std::span<const DocumentInfo>::iterator find_cursor(std::span<const DocumentInfo> entries,
+                                                    std::string_view id) {
+    const auto found = std::ranges::find(entries, id, &DocumentInfo::id);
     if (found == entries.end())
-        throw Error(Fault::invalid, "the page's cursor names no file: list from the start");
+        throw Error(ErrorKind::invalid, "the page's cursor names no file: list from the start");
     return found;
 }
 
@@ -64,7 +67,7 @@ std::span<const Entry>::iterator find_cursor(std::span<const Entry> entries, std
 HttpResponse post_file(const Backend& backend, const HttpRequest& request) {
     const auto file = request.form.find("file");
     if (file == request.form.end())
-        throw Error(Fault::invalid, "`file` is missing: send it in a multipart form");
+        throw Error(ErrorKind::invalid, "`file` is missing: send it in a multipart form");
     const auto purpose = request.form.find("purpose");
     const std::string name = utf8::repair(file->second.filename);
     const Upload upload{
@@ -77,13 +80,13 @@ HttpResponse post_file(const Backend& backend, const HttpRequest& request) {
 }
 
 HttpResponse get_files(const Backend& backend, const HttpRequest& request) {
-    std::vector<Entry> entries = backend.documents.list(request.tenant);
+    std::vector<DocumentInfo> entries = backend.documents.list(request.tenant);
     if (const std::string_view purpose = request.parameter("purpose"); !purpose.empty())
-        std::erase_if(entries, [&](const Entry& entry) { return purpose_of(entry) != purpose; });
-    std::ranges::stable_sort(entries, {}, &Entry::created_at);
+        std::erase_if(entries, [&](const DocumentInfo& entry) { return purpose_of(entry) != purpose; });
+    std::ranges::stable_sort(entries, {}, &DocumentInfo::created_at);
     if (request.parameter("order") != "asc") std::ranges::reverse(entries);
 
-    std::span<const Entry> rest = entries;
+    std::span<const DocumentInfo> rest = entries;
     const std::string_view before = request.parameter("before_id");
     for (const char* name : {"after", "after_id", "page"}) {
         if (!request.parameter(name).empty())
@@ -91,10 +94,10 @@ HttpResponse get_files(const Backend& backend, const HttpRequest& request) {
     }
     if (!before.empty()) rest = {rest.begin(), find_cursor(rest, before)};
     const size_t count = std::min(rest.size(), read_limit(request.parameter("limit")));
-    const std::span<const Entry> page = before.empty() ? rest.first(count) : rest.last(count);
+    const std::span<const DocumentInfo> page = before.empty() ? rest.first(count) : rest.last(count);
 
     Json files = Json::array();
-    for (const Entry& entry : page) files.push_back(file_json(entry, request));
+    for (const DocumentInfo& entry : page) files.push_back(file_json(entry, request));
     const bool has_more = count < rest.size();
     return {.json = to_text({{"object", "list"},
                              {"data", std::move(files)},
@@ -120,4 +123,4 @@ HttpResponse delete_file(const Backend& backend, const HttpRequest& request) {
                                 : Json{{"id", request.id}, {"object", "file"}, {"deleted", true}})};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,17 +1,18 @@
 #include "server/fields/chat_request.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <utility>
 
+#include "base/base64.h"
+#include "chat/prompt.h"
+#include "chat/tools/constraint.h"
+#include "documents/extract/text.h"
 #include "server/fields/generation.h"
 #include "server/fields/limits.h"
-#include "chat/tools/constraint.h"
-#include "chat/prompt.h"
-#include "base/base64.h"
-#include "documents/extract/text.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 constexpr size_t kMaxTools = 1024;
@@ -26,28 +27,28 @@ void limit_template_values(const chat::Conversation& conversation, const Field& 
         values +=
             std::ranges::count_if(json, [](char mark) { return mark == ',' || mark == '[' || mark == '{'; });
     };
-    for (const calls::Tool& tool : conversation.tools) count(tool.parameters);
+    for (const tools::Tool& tool : conversation.tools) count(tool.parameters);
     for (const auto& [name, json] : conversation.variables) count(json);
     for (const chat::Message& message : conversation.messages) {
-        for (const calls::Call& call : message.calls) count(call.arguments);
+        for (const tools::ToolCall& call : message.calls) count(call.arguments);
     }
     if (values > kMaxValues) {
-        field.refuse(std::format(
+        field.refuse(fmt::format(
             "has more than {} JSON values in its calls, tools and `chat_template_kwargs`: send fewer",
             kMaxValues));
     }
 }
 
 /// A client's `grammar` takes the place of all the schemas.
-std::vector<Relaxation> relax_all(const calls::Expectation& expectation, const Field& grammar) {
-    std::vector<Relaxation> relaxed;
+std::vector<RelaxedKeyword> relax_all(const tools::Expectation& expectation, const Field& grammar) {
+    std::vector<RelaxedKeyword> relaxed;
     const auto relax = [&](bool is_strict, const std::string& tool) {
         if (is_strict) grammar.refuse("cannot go with a strict schema: give only one");
         relaxed.push_back({.keyword = "*", .at = "#", .tool = tool});
     };
     if (expectation.answer_schema) relax(expectation.is_answer_strict, "");
     if (!expectation.allows_calls()) return relaxed;
-    for (const calls::Tool& tool : expectation.tools) relax(tool.is_strict, tool.name);
+    for (const tools::Tool& tool : expectation.tools) relax(tool.is_strict, tool.name);
     return relaxed;
 }
 
@@ -77,7 +78,7 @@ chat::Message& ChatRequest::open_message(chat::Role role) {
 }
 
 chat::Part ChatRequest::stored_file(const Field& id) {
-    chat::Document document = texts_.fetch(id.string(), id);
+    chat::PromptDocument document = texts_.fetch(id.string(), id);
     return {.text = std::move(document.text),
             .document_id = id.string(),
             .document_name = std::move(document.name)};
@@ -93,7 +94,7 @@ chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, co
     const std::optional<std::string> bytes = base64::decode(digits);
     if (!bytes) data.refuse("must be the file in base64");
     if (!documents::is_container(*bytes)) limit_text(data, bytes->size());
-    const std::string name = std::format("`{}`", data.name());
+    const std::string name = fmt::format("`{}`", data.name());
     std::string text = documents::decode_text(*bytes, name, {filename.string_or(""), type});
     inline_bytes_ += text.size();
     if (inline_bytes_ > documents::kMaxTextBytes) data.refuse("adds up to more text than any context holds");
@@ -106,16 +107,16 @@ chat::Part ChatRequest::image(const Field& source) {
 
 void ChatRequest::refuse_content(const Field& type, std::string_view expected) {
     type.refuse(
-        std::format("must be {}: content of the type {:.40?} cannot be used", expected, type.string()));
+        fmt::format("must be {}: content of the type {:.40?} cannot be used", expected, type.string()));
 }
 
 void ChatRequest::add_tool(std::string name, const Field& name_field, const Field& description,
                            const Field& schema, const Field& strict) {
-    std::vector<calls::Tool>& tools = conversation_.tools;
+    std::vector<tools::Tool>& tools = conversation_.tools;
     if (name.empty()) name_field.refuse("is empty: give the tool a name");
     read_phrase(name_field);
-    if (tools.size() == kMaxTools) name_field.refuse(std::format("is one more than {} tools", kMaxTools));
-    if (std::ranges::contains(tools, name, &calls::Tool::name))
+    if (tools.size() == kMaxTools) name_field.refuse(fmt::format("is one more than {} tools", kMaxTools));
+    if (std::ranges::contains(tools, name, &tools::Tool::name))
         name_field.refuse("is the name of an earlier tool: give each its own");
     std::ignore = schema["type"];  // It must be an object.
     tools.push_back({.name = std::move(name),
@@ -124,17 +125,17 @@ void ChatRequest::add_tool(std::string name, const Field& name_field, const Fiel
                      .is_strict = strict.boolean_or(false)});
 }
 
-void ChatRequest::choose_tools(calls::Choice choice, const Field& field) {
-    if (choice == calls::Choice::required && conversation_.tools.empty())
+void ChatRequest::choose_tools(tools::ToolChoice choice, const Field& field) {
+    if (choice == tools::ToolChoice::required && conversation_.tools.empty())
         field.refuse("requires a call, but `tools` has no function");
     expectation_.choice = choice;
 }
 
 void ChatRequest::force_tool(const std::string& name, const Field& field) {
-    const auto tool = std::ranges::find(conversation_.tools, name, &calls::Tool::name);
+    const auto tool = std::ranges::find(conversation_.tools, name, &tools::Tool::name);
     if (tool == conversation_.tools.end()) field.refuse("names no function in `tools`");
     expectation_.tools = {*tool};
-    expectation_.choice = calls::Choice::required;
+    expectation_.choice = tools::ToolChoice::required;
 }
 
 void ChatRequest::read_answer_format(const Field& format, bool is_strict) {
@@ -168,7 +169,7 @@ void ChatRequest::end(const Field& field) {
     const std::vector<chat::Message>& messages = conversation_.messages;
     if (messages.empty()) field.refuse("is empty: give at least one message");
     if (messages.size() > kMaxMessages)
-        field.refuse(std::format("has more than {} messages: leave the oldest out", kMaxMessages));
+        field.refuse(fmt::format("has more than {} messages: leave the oldest out", kMaxMessages));
     const Field opens = body_["add_generation_prompt"];
     const Field continues = body_["continue_final_message"];
     const bool can_continue = messages.back().role == chat::Role::assistant && messages.back().calls.empty();
@@ -187,22 +188,22 @@ void ChatRequest::end(const Field& field) {
 void ChatRequest::limit_size(const Field& field) const {
     std::vector<std::string_view> texts;
     texts.reserve(2 * conversation_.documents.size());
-    for (const chat::Document& document : conversation_.documents)
+    for (const chat::PromptDocument& document : conversation_.documents)
         texts.insert(texts.end(), {document.text, document.name});
-    for (const calls::Tool& tool : conversation_.tools)
+    for (const tools::Tool& tool : conversation_.tools)
         texts.insert(texts.end(), {tool.name, tool.description, tool.parameters});
     constexpr size_t kMaxParts = 65'536;
     size_t parts = 0;
     for (const chat::Message& message : conversation_.messages) {
         parts += message.parts.size();
         if (parts > kMaxParts)
-            field.refuse(std::format("has more than {} parts in all: join some", kMaxParts));
+            field.refuse(fmt::format("has more than {} parts in all: join some", kMaxParts));
         texts.insert(texts.end(), {message.reasoning, message.call_id, message.tool_name});
         for (const chat::Part& part : message.parts) {
             texts.push_back(part.text);
             if (part.document_name) texts.push_back(*part.document_name);
         }
-        for (const calls::Call& call : message.calls)
+        for (const tools::ToolCall& call : message.calls)
             texts.insert(texts.end(), {call.id, call.name, call.arguments});
     }
     for (const auto& [name, json] : conversation_.variables) texts.push_back(json);
@@ -222,7 +223,7 @@ size_t ChatRequest::count_tokens() const {
     return chat::tokenize(backend_.model.vocabulary(), render()).tokens.size();
 }
 
-ChatOrder ChatRequest::order(scheduler::Request settings) const {
+ChatGeneration ChatRequest::order(scheduler::Request settings) const {
     const chat::Rendering rendering = render();
     require_room(backend_.model.vocabulary(), {{rendering.text}}, backend_.scheduler.properties().context);
     set_prompt(settings, chat::tokenize(backend_.model.vocabulary(), rendering));
@@ -232,7 +233,7 @@ ChatOrder ChatRequest::order(scheduler::Request settings) const {
     chat::ReplyForm form{.format = backend_.chat_template.choose(!conversation_.tools.empty()).format(),
                          .expectation = expectation_};
     for (const chat::Message& message : conversation_.messages) form.earlier_calls += message.calls.size();
-    calls::Expectation& expected = form.expectation;
+    tools::Expectation& expected = form.expectation;
     if (expected.tools.empty()) expected.tools = conversation_.tools;
     if (const Field schema = body_["json_schema"]; !schema.is_blank()) {
         if (expected.is_answer_strict) schema.refuse("cannot go with a strict format: give only one");
@@ -254,7 +255,7 @@ void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyForm& 
         request.sampling.grammar.relaxed = relax_all(form.expectation, own);
         return;
     }
-    calls::Constraint constraint = calls::constrain(form.format, form.expectation);
+    tools::ToolGrammar constraint = tools::constrain(form.format, form.expectation);
     if (constraint.grammar.empty()) return;
     request.sampling.grammar = {.text = std::move(constraint.grammar),
                                 .lazy = constraint.lazy,
@@ -272,11 +273,11 @@ chat::Role read_role(const Field& field) {
     field.refuse("must be system, developer, user, assistant or tool");
 }
 
-calls::Choice read_choice(const Field& field) {
-    if (field.string() == "auto") return calls::Choice::automatic;
-    if (field.string() == "required") return calls::Choice::required;
+tools::ToolChoice read_choice(const Field& field) {
+    if (field.string() == "auto") return tools::ToolChoice::automatic;
+    if (field.string() == "required") return tools::ToolChoice::required;
     if (field.string() != "none") field.refuse(R"(must be "auto", "required" or "none", or name a function)");
-    return calls::Choice::none;
+    return tools::ToolChoice::none;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

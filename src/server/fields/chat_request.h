@@ -4,19 +4,19 @@
 #include <optional>
 #include <string>
 
-#include "server/backend.h"
-#include "server/fields/image_reader.h"
-#include "server/http/json.h"
 #include "app/generation_request.h"
-#include "server/fields/stored_texts.h"
 #include "chat/conversation.h"
 #include "chat/render.h"
 #include "chat/reply.h"
+#include "server/backend.h"
+#include "server/fields/image_reader.h"
+#include "server/fields/stored_texts.h"
+#include "server/http/json.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
-struct ChatOrder {
-    Order order;
+struct ChatGeneration {
+    app::GenerationRequest order;
     chat::ReplyForm form;
 };
 
@@ -50,7 +50,7 @@ public:
                   const Field& strict);
 
     /// Call these three after the tools are added.
-    void choose_tools(calls::Choice choice, const Field& field);
+    void choose_tools(tools::ToolChoice choice, const Field& field);
     void force_tool(const std::string& name, const Field& field);
     void allow_several_calls(bool allowed) { expectation_.parallel &= allowed; }
 
@@ -69,7 +69,7 @@ public:
     [[nodiscard]] size_t count_tokens() const;
 
     /// `settings` lacks a prompt, and the grammar for the calls and the answer.
-    [[nodiscard]] ChatOrder order(scheduler::Request settings) const;
+    [[nodiscard]] ChatGeneration order(scheduler::Request settings) const;
 
 private:
     /// Refuses a conversation with more text than is ever rendered.
@@ -81,7 +81,7 @@ private:
     const Backend& backend_;
     StoredTexts texts_;
     chat::Conversation conversation_;
-    calls::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
+    tools::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
     size_t inline_bytes_ = 0;         ///< A few bytes can unpack to a long text, so all files have one limit.
     ImageReader images_{backend_};
 };
@@ -90,10 +90,10 @@ private:
 chat::Role read_role(const Field& field);
 
 /// Reads "auto", "required" or "none".
-calls::Choice read_choice(const Field& field);
+tools::ToolChoice read_choice(const Field& field);
 
 // Each API's reader, in a file of its own.
 void read_openai_chat(const Field& body, ChatRequest& request);
 void read_anthropic_messages(const Field& body, ChatRequest& request);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,9 +1,10 @@
 #include "server/fields/footprint.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <format>
 #include <ranges>
 #include <utility>
 
@@ -11,7 +12,7 @@
 #include "base/os/machine.h"
 #include "sampling/gbnf.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// What is left of 256 MiB beside the largest body and its JSON.
@@ -39,34 +40,34 @@ size_t phrase_bytes(std::ranges::range auto&& phrases) {
 
 /// A regular expression has about a state for each character, once its counted repetitions are written out.
 size_t pattern_bytes(std::string_view pattern) {
-    constexpr size_t kMostStates = 100'000;  // The standard library refuses more.
+    constexpr size_t kMaxStates = 100'000;  // The standard library refuses more.
     size_t states = pattern.size();
     for (const auto part : pattern | std::views::split('{') | std::views::drop(1)) {
         size_t count = 1;
         const std::string_view bounds = std::string_view(part).substr(0, std::string_view(part).find('}'));
         for (const auto bound : bounds | std::views::split(','))
             std::from_chars(bound.data(), bound.data() + bound.size(), count);
-        states = std::min(states * (std::min(count, kMostStates) + 1), kMostStates);
+        states = std::min(states * (std::min(count, kMaxStates) + 1), kMaxStates);
     }
     return kBytesPerEntry * states;
 }
 
-size_t trigger_bytes(const engine::Grammar& grammar) {
+size_t trigger_bytes(const sampling::Grammar& grammar) {
     size_t bytes = phrase_bytes(grammar.trigger_words);
     for (const std::string& pattern : grammar.trigger_patterns)
         bytes += pattern.size() + pattern_bytes(pattern);
     return bytes;
 }
 
-size_t grammar_bytes(const engine::Grammar& grammar) {
-    size_t bytes = engine::loaded_size(grammar.text);
+size_t grammar_bytes(const sampling::Grammar& grammar) {
+    size_t bytes = sampling::loaded_size(grammar.text);
     for (const auto& [keyword, at, tool] : grammar.relaxed)
         bytes += phrase_bytes(std::array{keyword, at, tool});
     return bytes;
 }
 
 /// DRY lists, for each breaker, the tokens in which it could start.
-size_t breaker_bytes(const engine::Sampling& sampling, const engine::Vocabulary& vocabulary) {
+size_t breaker_bytes(const sampling::SamplingParams& sampling, const model::Vocabulary& vocabulary) {
     size_t bytes = phrase_bytes(sampling.dry_sequence_breakers);
     if (sampling.dry_multiplier == 0) return bytes;
     for (Token token = 0; std::cmp_less(token, vocabulary.size()); ++token) {
@@ -78,15 +79,16 @@ size_t breaker_bytes(const engine::Sampling& sampling, const engine::Vocabulary&
 }
 
 [[noreturn]] void refuse_footprint(size_t answers, std::string_view cause, std::string_view remedy) {
-    throw Error(Fault::invalid, std::format("{} with this {} would take more than {} MiB of memory: {}",
-                                            answers == 1 ? "an answer" : std::format("{} answers", answers),
-                                            cause, kMaxFootprint / kMiB, remedy));
+    throw Error(ErrorKind::invalid,
+                fmt::format("{} with this {} would take more than {} MiB of memory: {}",
+                            answers == 1 ? "an answer" : fmt::format("{} answers", answers), cause,
+                            kMaxFootprint / kMiB, remedy));
 }
 
 /// The bytes that each answer has left for its tokens.
 size_t room_beside(const scheduler::Request& settings, size_t prompt_tokens, size_t answers,
                    const Backend& backend) {
-    const engine::Sampling& sampling = settings.sampling;
+    const sampling::SamplingParams& sampling = settings.sampling;
     const auto window_bytes = [context = backend.scheduler.properties().context](int32_t tokens) {
         return 2 * sizeof(Token) * (tokens < 0 ? context : std::min<size_t>(tokens, context));
     };
@@ -109,7 +111,7 @@ size_t room_beside(const scheduler::Request& settings, size_t prompt_tokens, siz
     const size_t most = kMaxFootprint / taken;
     refuse_footprint(
         answers, std::ranges::max(shares, {}, &Share::bytes).field,
-        most == 0 ? "shorten it" : std::format("shorten it, or lower `n` times the prompts to {}", most));
+        most == 0 ? "shorten it" : fmt::format("shorten it, or lower `n` times the prompts to {}", most));
 }
 
 }  // namespace
@@ -118,7 +120,7 @@ void limit_settings(const scheduler::Request& settings, size_t answers, const Ba
     room_beside(settings, 0, answers, backend);
 }
 
-void limit_answers(Order& order, const Backend& backend) {
+void limit_answers(app::GenerationRequest& order, const Backend& backend) {
     const scheduler::Request& settings = order.prompts.front();
     const size_t context = backend.scheduler.properties().context;
     size_t prompt_tokens = 0;
@@ -131,14 +133,14 @@ void limit_answers(Order& order, const Backend& backend) {
     const size_t room = room_beside(settings, prompt_tokens / order.prompts.size(), order.size(), backend);
 
     const size_t top = std::min(settings.top_logprobs.value_or(0), backend.model.vocabulary().size());
-    const size_t fitting = room / (kBytesPerPiece + top * sizeof(scheduler::Candidate));
+    const size_t fitting = room / (kBytesPerPiece + top * sizeof(scheduler::TokenLogprob));
     const size_t possible = settings.shift_after ? SIZE_MAX : context - shortest;
     if (std::min(settings.max_tokens.value_or(possible), possible) <= fitting) return;
     if (settings.max_tokens || fitting < kLeastImpliedTokens) {
         refuse_footprint(order.size(), top == 0 ? "length" : "length and `top_logprobs` or `n_probs`",
-                         std::format("ask for fewer, or set `max_tokens` to at most {}", fitting));
+                         fmt::format("ask for fewer, or set `max_tokens` to at most {}", fitting));
     }
     for (scheduler::Request& request : order.prompts) request.max_tokens = fitting;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -2,18 +2,18 @@
 
 #include <cstddef>
 
-#include "server/backend.h"
 #include "app/generation_request.h"
+#include "server/backend.h"
 
 /// Each answer of a request has its own copy of the settings, and keeps its tokens and their logprobs until
 /// the reply is sent. So what must be limited is their product. docs/limits.md gives the weights.
-namespace reprise::api {
+namespace reprise::server {
 
 /// Refuses `answers` that would take too much memory with these settings, before any token is generated.
 void limit_settings(const scheduler::Request& settings, size_t answers, const Backend& backend);
 
 /// Refuses an order whose answers would take too much memory. Answers that have no token limit get the
 /// highest that fits, unless that is low or the context ends them first.
-void limit_answers(Order& order, const Backend& backend);
+void limit_answers(app::GenerationRequest& order, const Backend& backend);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

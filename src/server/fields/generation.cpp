@@ -1,9 +1,12 @@
 #include "server/fields/generation.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
 #include <utility>
 
+#include "chat/tools/reasoning.h"
 #include "server/fields/adapter_fields.h"
 #include "server/fields/footprint.h"
 #include "server/fields/image_prompts.h"
@@ -12,9 +15,8 @@
 #include "server/fields/sampling_fields.h"
 #include "server/fields/speculation_fields.h"
 #include "server/fields/stored_texts.h"
-#include "chat/tools/reasoning.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 constexpr int64_t kMaxInt32 = std::numeric_limits<int32_t>::max();
@@ -39,7 +41,7 @@ std::optional<size_t> read_shift(const Field& field, const Backend& backend) {
 
 scheduler::Request read_settings(const Field& body, const Backend& backend) {
     const Defaults& defaults = backend.defaults;
-    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+    const model::Vocabulary& vocabulary = backend.model.vocabulary();
     scheduler::Request request{.max_tokens = defaults.max_tokens,
                                .sampling = read_sampling(body, defaults.sampling, vocabulary),
                                .stop = body["stop"].is_blank() ? defaults.stop : read_phrases(body["stop"]),
@@ -55,7 +57,7 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     if (const Field field = body["n_probs"]; field && field.integer(0, kMaxInt32) > 0) {
         request.top_logprobs = field.integer();
     }
-    request.reports_chances = body["post_sampling_probs"].boolean_or(false);
+    request.post_sampling_probs = body["post_sampling_probs"].boolean_or(false);
     if (const Field field = body["n_indent"]) request.min_indent = static_cast<size_t>(field.integer(0));
     if (const Field field = body["t_max_predict_ms"]; field && field.integer(-1) > 0)
         request.time_limit = std::chrono::milliseconds(std::min(field.integer(), kMaxInt32));
@@ -63,7 +65,7 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     request.speculation = read_speculation(body, defaults.speculation);
     if (const Field field = body["cache_salt"]) {
         if (field.string().size() > kLongestSalt)
-            field.refuse(std::format("may have {} bytes at most", kLongestSalt));
+            field.refuse(fmt::format("may have {} bytes at most", kLongestSalt));
         request.salt = field.string();
     }
     request.lora = read_scales(body["lora"]);
@@ -72,25 +74,27 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
     return request;
 }
 
-Order read_order(const Field& body, std::vector<scheduler::Request> prompts, const Backend& backend) {
+app::GenerationRequest read_order(const Field& body, std::vector<scheduler::Request> prompts,
+                                  const Backend& backend) {
     const Field copies = body["n_cmpl"] ? body["n_cmpl"] : body["n"];
     const auto most = static_cast<int64_t>(kMaxAnswers / prompts.size());
-    Order order{.prompts = std::move(prompts),
-                .copies = copies ? static_cast<size_t>(copies.integer(1, most)) : 1,
-                .stream = body["stream"].boolean_or(false),
-                .streams_progress = body["return_progress"].boolean_or(false),
-                .streams_timings = body["timings_per_token"].boolean_or(false)};
+    app::GenerationRequest order{.prompts = std::move(prompts),
+                                 .copies = copies ? static_cast<size_t>(copies.integer(1, most)) : 1,
+                                 .stream = body["stream"].boolean_or(false),
+                                 .streams_progress = body["return_progress"].boolean_or(false),
+                                 .streams_timings = body["timings_per_token"].boolean_or(false)};
     limit_answers(order, backend);
     return order;
 }
 
-Order read_completion_order(const Field& body, const Backend& backend, const std::string& tenant) {
+app::GenerationRequest read_completion_order(const Field& body, const Backend& backend,
+                                             const std::string& tenant) {
     scheduler::Request settings = read_settings(body, backend);
     if (const Field field = body["logprobs"]; field && !field.is_false() && !settings.top_logprobs)
         settings.top_logprobs = field.integer(0, kMaxInt32);
 
     StoredTexts stored(backend.documents, tenant);
-    const std::vector<chat::Document> documents = stored.fetch_all(body);
+    const std::vector<chat::PromptDocument> documents = stored.fetch_all(body);
     const std::vector<Field> fields = list_prompts(body["prompt"], kMaxAnswers);
     if (fields.size() > 1) limit_settings(settings, fields.size(), backend);  // Before they are copied.
     size_t tokens = 0;
@@ -98,7 +102,7 @@ Order read_completion_order(const Field& body, const Backend& backend, const std
     const size_t context = backend.scheduler.properties().context;
     for (const Field& field : fields) {
         std::vector<std::string_view> texts = texts_of(field);
-        for (const chat::Document& document : documents) texts.push_back(document.text);
+        for (const chat::PromptDocument& document : documents) texts.push_back(document.text);
         require_room(backend.model.vocabulary(), texts, context);
         scheduler::Request& request = prompts.emplace_back(settings);
         set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, backend));
@@ -118,8 +122,8 @@ void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
         request.documents.push_back({.id = std::move(id), .end = end, .begin = begin, .digest = digest});
 }
 
-void preserve_markers(scheduler::Request& request, const calls::Format& format,
-                      const engine::Vocabulary& vocabulary) {
+void preserve_markers(scheduler::Request& request, const tools::Format& format,
+                      const model::Vocabulary& vocabulary) {
     for (const std::string& marker : format.markers()) {
         for (const Token token : vocabulary.tokenize(marker, {})) {
             if (vocabulary.is_control(token))
@@ -128,14 +132,14 @@ void preserve_markers(scheduler::Request& request, const calls::Format& format,
     }
 }
 
-void mark_reasoning(scheduler::Request& request, const calls::Format& format, std::string_view opening) {
-    using State = calls::Reasoning::State;
-    auto [state, open, close] = calls::reasoning_after(format, opening);
+void mark_reasoning(scheduler::Request& request, const tools::Format& format, std::string_view opening) {
+    using State = tools::Reasoning::State;
+    auto [state, open, close] = tools::reasoning_after(format, opening);
     if (state != State::ahead && state != State::open) return;
-    engine::ReasoningBudget& budget = request.sampling.reasoning;
+    sampling::ReasoningBudget& budget = request.sampling.reasoning;
     budget.open = std::move(open);
     budget.close = std::move(close);
     budget.is_open = state == State::open;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -3,14 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "server/backend.h"
-#include "server/http/json.h"
 #include "app/generation_request.h"
 #include "chat/prompt.h"
 #include "scheduler/request.h"
+#include "server/backend.h"
+#include "server/http/json.h"
 
 /// The fields that all routes that generate have in common.
-namespace reprise::api {
+namespace reprise::server {
 
 /// The most answers that one request may ask for.
 inline constexpr size_t kMaxAnswers = 128;
@@ -19,18 +19,20 @@ inline constexpr size_t kMaxAnswers = 128;
 scheduler::Request read_settings(const Field& body, const Backend& backend);
 
 /// Reads how many answers each of `prompts` gets, and how they are sent. Refuses more than memory allows.
-Order read_order(const Field& body, std::vector<scheduler::Request> prompts, const Backend& backend);
+app::GenerationRequest read_order(const Field& body, std::vector<scheduler::Request> prompts,
+                                  const Backend& backend);
 
 /// Reads the order of a route that continues the texts in `prompt`.
-Order read_completion_order(const Field& body, const Backend& backend, const std::string& tenant);
+app::GenerationRequest read_completion_order(const Field& body, const Backend& backend,
+                                             const std::string& tenant);
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt);
 
 /// Makes the markers of a model's reasoning and calls show in the answer's text, so that it can be parsed.
-void preserve_markers(scheduler::Request& request, const calls::Format& format,
-                      const engine::Vocabulary& vocabulary);
+void preserve_markers(scheduler::Request& request, const tools::Format& format,
+                      const model::Vocabulary& vocabulary);
 
 /// Tells the request's reasoning budget how the model marks its reasoning. `opening` is the Rendering's.
-void mark_reasoning(scheduler::Request& request, const calls::Format& format, std::string_view opening);
+void mark_reasoning(scheduler::Request& request, const tools::Format& format, std::string_view opening);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// How requests may give images.
 struct ImageOptions {
@@ -14,4 +14,4 @@ struct ImageOptions {
     std::filesystem::path folder;  ///< Of file:// URLs. Empty if they are refused.
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,7 +1,8 @@
 #include "server/fields/image_prompts.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <map>
 #include <string_view>
 #include <vector>
@@ -9,7 +10,7 @@
 #include "server/fields/image_reader.h"
 #include "server/fields/prompt_fields.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// An image, and the bytes of a text that stand for it.
@@ -30,7 +31,7 @@ std::vector<Mention> mentions_of(std::string_view tag, std::string_view text, co
 std::vector<Mention> by_marker(const Field& text, std::span<const Field> sources, const std::string& marker) {
     std::vector<Mention> mentions = mentions_of(marker, text.string(), text);
     if (mentions.size() != sources.size()) {
-        text.refuse(std::format("must have the marker {} once for each image, but has {} for {}", marker,
+        text.refuse(fmt::format("must have the marker {} once for each image, but has {} for {}", marker,
                                 mentions.size(), sources.size()));
     }
     for (size_t i = 0; i < mentions.size(); ++i) mentions[i].source = sources[i];
@@ -45,7 +46,7 @@ std::vector<Mention> by_id(const Field& text, std::span<const Field> entries) {
         const int64_t id = entries[i]["id"] ? entries[i]["id"].integer() : static_cast<int64_t>(i);
         if (++uses[id] > 1) entries[i]["id"].refuse("is that of another image: give each its own");
         const std::vector<Mention> named =
-            mentions_of(std::format("[img-{}]", id), text.string(), entries[i]["data"]);
+            mentions_of(fmt::format("[img-{}]", id), text.string(), entries[i]["data"]);
         mentions.append_range(named);
         if (named.empty()) mentions.push_back({0, 0, entries[i]["data"]});
     }
@@ -54,10 +55,10 @@ std::vector<Mention> by_id(const Field& text, std::span<const Field> entries) {
 }
 
 std::vector<Mention> from_image_data(const Field& text, const Field& image_data, const std::string& marker) {
-    constexpr size_t kMostEntries = 256;  // The text is searched once for each.
+    constexpr size_t kMaxEntries = 256;  // The text is searched once for each.
     const std::vector<Field> entries = image_data.elements();
-    if (entries.size() > kMostEntries)
-        image_data.refuse(std::format("lists more than {} images", kMostEntries));
+    if (entries.size() > kMaxEntries)
+        image_data.refuse(fmt::format("lists more than {} images", kMaxEntries));
     if (!text.string().contains(marker)) return by_id(text, entries);
     std::vector<Field> sources;
     sources.reserve(entries.size());
@@ -68,8 +69,9 @@ std::vector<Mention> from_image_data(const Field& text, const Field& image_data,
 }  // namespace
 
 chat::Prompt read_prompt_with_images(const Field& prompt, const Field& image_data,
-                                     std::span<const chat::Document> documents, const Backend& backend) {
-    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+                                     std::span<const chat::PromptDocument> documents,
+                                     const Backend& backend) {
+    const model::Vocabulary& vocabulary = backend.model.vocabulary();
     const Field text = prompt.is_object() ? prompt["prompt_string"] : prompt;
     const bool has_own = prompt.is_object() && !prompt["multimodal_data"].is_blank();
     if (!has_own && image_data.is_blank()) return read_prompt(text, documents, vocabulary);
@@ -87,4 +89,4 @@ chat::Prompt read_prompt_with_images(const Field& prompt, const Field& image_dat
     return chat::tokenize(vocabulary, rendering);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

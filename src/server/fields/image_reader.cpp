@@ -1,7 +1,8 @@
 #include "server/fields/image_reader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <optional>
 #include <string_view>
 
@@ -9,10 +10,10 @@
 #include "base/error.h"
 #include "base/os/file.h"
 #include "base/os/machine.h"
-#include "model/vision/projector.h"
 #include "hub/download/fetch.h"
+#include "model/vision/projector.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 namespace fs = std::filesystem;
@@ -42,7 +43,7 @@ std::string fetch(const Field& source, const ImageOptions& options) {
     try {
         return hub::fetch_url(source.string(), {.bytes = kMaxUrlBytes, .time = options.url_timeout});
     } catch (const Error& error) {
-        source.refuse(std::format("{}: send the image as base64", error.what()));
+        source.refuse(fmt::format("{}: send the image as base64", error.what()));
     }
 }
 
@@ -64,7 +65,7 @@ std::string read_local(const Field& source, const fs::path& folder) {
 
 }  // namespace
 
-engine::ImageRef ImageReader::read(const Field& source) {
+model::ImageRef ImageReader::read(const Field& source) {
     if (backend_.projector == nullptr) {
         source.refuse(
             "is an image, and image input is not supported without a projector: start the server "
@@ -74,14 +75,14 @@ engine::ImageRef ImageReader::read(const Field& source) {
     bytes_ += file.size();
     if (bytes_ > kMaxImageBytes)
         source.refuse(
-            std::format("takes the prompt's images over {} MiB: send fewer", kMaxImageBytes / kMiB));
+            fmt::format("takes the prompt's images over {} MiB: send fewer", kMaxImageBytes / kMiB));
 
-    engine::ImageRef image;
+    model::ImageRef image;
     try {
         image = backend_.projector->measure(std::move(file));
     } catch (const Error& error) {
-        if (error.fault() != Fault::invalid) throw;
-        source.refuse(std::format("cannot be used, as {}", error.what()));
+        if (error.kind() != ErrorKind::invalid) throw;
+        source.refuse(fmt::format("cannot be used, as {}", error.what()));
     }
     tokens_ += image->tokens.size();
     const size_t context = backend_.scheduler.properties().context;
@@ -95,4 +96,4 @@ std::string ImageReader::file_of(const Field& source) const {
     return text.starts_with("file://") ? read_local(source, backend_.images.folder) : decode(source);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

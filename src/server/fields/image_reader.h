@@ -3,11 +3,11 @@
 #include <cstddef>
 #include <string>
 
+#include "model/vision/image.h"
 #include "server/backend.h"
 #include "server/http/json.h"
-#include "model/vision/image.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Reads the images of one prompt, and stops early if they are more than it could hold.
 class ImageReader {
@@ -16,7 +16,7 @@ public:
 
     /// `source` is base64, a data: URL, or a URL that the options allow. Throws an Error that names the
     /// field, or ContextOverflow.
-    engine::ImageRef read(const Field& source);
+    model::ImageRef read(const Field& source);
 
 private:
     [[nodiscard]] std::string file_of(const Field& source) const;
@@ -26,4 +26,4 @@ private:
     size_t bytes_ = 0;
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,22 +1,23 @@
 #include "server/fields/limits.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 
 #include "base/error.h"
 #include "base/utf8.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 std::vector<Field> at_most(size_t most, const Field& list) {
     std::vector<Field> elements = list.elements();
-    if (elements.size() > most) list.refuse(std::format("has more than {} entries: give fewer", most));
+    if (elements.size() > most) list.refuse(fmt::format("has more than {} entries: give fewer", most));
     return elements;
 }
 
 const std::string& read_phrase(const Field& field) {
     if (field.string().size() > kMaxPhraseBytes)
-        field.refuse(std::format("is longer than {} bytes: shorten it", kMaxPhraseBytes));
+        field.refuse(fmt::format("is longer than {} bytes: shorten it", kMaxPhraseBytes));
     return field.string();
 }
 
@@ -34,22 +35,22 @@ size_t bytes_of(std::span<const std::string_view> texts) {
 
 void limit_text(const Field& field, size_t bytes) {
     if (bytes > kMaxPromptBytes)
-        field.refuse(std::format("holds more than {} MiB of text: send it in parts", kMaxPromptBytes / kMiB));
+        field.refuse(fmt::format("holds more than {} MiB of text: send it in parts", kMaxPromptBytes / kMiB));
 }
 
 void limit_tokens(const Field& field, size_t tokens) {
     constexpr size_t kMaxTokens = 4'194'304;
     if (tokens > kMaxTokens)
-        field.refuse(std::format("comes to more than {} tokens in all: send fewer at once", kMaxTokens));
+        field.refuse(fmt::format("comes to more than {} tokens in all: send fewer at once", kMaxTokens));
 }
 
-std::optional<size_t> estimate_excess(const engine::Vocabulary& vocabulary,
+std::optional<size_t> estimate_excess(const model::Vocabulary& vocabulary,
                                       std::span<const std::string_view> texts, size_t room) {
     constexpr size_t kAlwaysCountedBytes = 256 * 1024UZ;
-    constexpr size_t kMostBytesPerToken = 6;  // In all but the most repetitive texts.
+    constexpr size_t kMaxBytesPerToken = 6;  // In all but the most repetitive texts.
     constexpr size_t kSampleBytes = 32 * 1024UZ;
     const size_t bytes = bytes_of(texts);
-    if (bytes <= std::max(kAlwaysCountedBytes, kMostBytesPerToken * room)) return std::nullopt;
+    if (bytes <= std::max(kAlwaysCountedBytes, kMaxBytesPerToken * room)) return std::nullopt;
 
     size_t sampled = 0;
     size_t tokens = 0;
@@ -67,10 +68,10 @@ std::optional<size_t> estimate_excess(const engine::Vocabulary& vocabulary,
     return std::nullopt;
 }
 
-void require_room(const engine::Vocabulary& vocabulary, std::span<const std::string_view> texts,
+void require_room(const model::Vocabulary& vocabulary, std::span<const std::string_view> texts,
                   size_t context) {
     if (const std::optional<size_t> tokens = estimate_excess(vocabulary, texts, context))
         throw ContextOverflow(*tokens, context);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -7,12 +7,12 @@
 #include <string_view>
 #include <vector>
 
-#include "server/http/json.h"
 #include "base/os/machine.h"
 #include "model/vocabulary/vocabulary.h"
+#include "server/http/json.h"
 
 /// Refusals that come before the work which a request would cause. docs/limits.md lists them.
-namespace reprise::api {
+namespace reprise::server {
 
 /// The most text that is rendered or tokenized for one prompt, even if it need not fit the context.
 inline constexpr size_t kMaxPromptBytes = 16 * kMiB;
@@ -38,11 +38,11 @@ void limit_tokens(const Field& field, size_t tokens);
 
 /// About how many tokens `texts` have, if that is far more than `room`. It tokenizes little more than fills
 /// the room, and nothing of texts that are short enough to count exactly.
-std::optional<size_t> estimate_excess(const engine::Vocabulary& vocabulary,
+std::optional<size_t> estimate_excess(const model::Vocabulary& vocabulary,
                                       std::span<const std::string_view> texts, size_t room);
 
 /// Throws ContextOverflow if there is such an excess.
-void require_room(const engine::Vocabulary& vocabulary, std::span<const std::string_view> texts,
+void require_room(const model::Vocabulary& vocabulary, std::span<const std::string_view> texts,
                   size_t context);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

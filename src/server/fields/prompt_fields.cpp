@@ -1,12 +1,13 @@
 #include "server/fields/prompt_fields.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 
 #include "server/fields/limits.h"
 #include "server/fields/sampling_fields.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// The strings and token ids of a prompt, which is a string or an array of them.
@@ -16,8 +17,8 @@ std::vector<Field> parts_of(const Field& prompt) {
     return prompt.elements();
 }
 
-Tokens tokenize_parts(std::span<const Field> parts, const engine::Vocabulary& vocabulary,
-                      engine::Vocabulary::Special special) {
+Tokens tokenize_parts(std::span<const Field> parts, const model::Vocabulary& vocabulary,
+                      model::Vocabulary::Special special) {
     Tokens tokens;
     for (const Field& part : parts) {
         if (part.is_string()) {
@@ -37,7 +38,7 @@ std::vector<Field> list_prompts(const Field& field, size_t most) {
     std::vector<Field> parts = parts_of(field);
     if (parts.empty() || std::ranges::any_of(parts, &Field::is_number)) return {field};
     if (parts.size() > most)
-        field.refuse(std::format("lists more than {} prompts: send fewer at once", most));
+        field.refuse(fmt::format("lists more than {} prompts: send fewer at once", most));
     return parts;
 }
 
@@ -49,8 +50,8 @@ std::vector<std::string_view> texts_of(const Field& prompt) {
     return texts;
 }
 
-chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> documents,
-                         const engine::Vocabulary& vocabulary) {
+chat::Prompt read_prompt(const Field& field, std::span<const chat::PromptDocument> documents,
+                         const model::Vocabulary& vocabulary) {
     const std::vector<Field> parts = parts_of(field);
     // A prompt that opens with a token id is taken as it is, with no BOS.
     const bool opens_with_text = !parts.empty() && parts.front().is_string();
@@ -65,11 +66,11 @@ chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> doc
     return prompt;
 }
 
-Tokens read_tokens(const Field& field, const engine::Vocabulary& vocabulary,
-                   engine::Vocabulary::Special special) {
+Tokens read_tokens(const Field& field, const model::Vocabulary& vocabulary,
+                   model::Vocabulary::Special special) {
     limit_text(field, bytes_of(texts_of(field)));
     if (field.is_string()) return vocabulary.tokenize(field.string(), special);
     return tokenize_parts(parts_of(field), vocabulary, special);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -5,12 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "server/http/json.h"
 #include "chat/prompt.h"
 #include "model/vocabulary/vocabulary.h"
+#include "server/http/json.h"
 
 /// Fields that give a raw text: a string, or an array of strings and token ids.
-namespace reprise::api {
+namespace reprise::server {
 
 /// The prompts in a field, which is one or a list. An array without a token id in it is a list.
 std::vector<Field> list_prompts(const Field& field, size_t most);
@@ -19,11 +19,11 @@ std::vector<Field> list_prompts(const Field& field, size_t most);
 std::vector<std::string_view> texts_of(const Field& prompt);
 
 /// One prompt, after the texts of `documents`.
-chat::Prompt read_prompt(const Field& field, std::span<const chat::Document> documents,
-                         const engine::Vocabulary& vocabulary);
+chat::Prompt read_prompt(const Field& field, std::span<const chat::PromptDocument> documents,
+                         const model::Vocabulary& vocabulary);
 
-/// The tokens of a text, as the library gives them. Only its first part gets what `special` adds.
-Tokens read_tokens(const Field& field, const engine::Vocabulary& vocabulary,
-                   engine::Vocabulary::Special special);
+/// The tokens of a text, as llama.cpp gives them. Only its first part gets what `special` adds.
+Tokens read_tokens(const Field& field, const model::Vocabulary& vocabulary,
+                   model::Vocabulary::Special special);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

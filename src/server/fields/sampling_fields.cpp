@@ -1,19 +1,20 @@
 #include "server/fields/sampling_fields.h"
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <cmath>
-#include <format>
 #include <limits>
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
+#include "chat/json_schema/schema.h"
+#include "sampling/gbnf.h"
 #include "server/backend.h"
 #include "server/fields/limits.h"
-#include "base/error.h"
-#include "sampling/gbnf.h"
-#include "chat/json_schema/schema.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// Each breaker costs a pass over the vocabulary, and each trigger one over the answer for every token.
@@ -23,15 +24,15 @@ constexpr size_t kMaxListLength = 64;
 constexpr size_t kMaxBiases = 262'144;
 
 /// Front ends list the samplers of every server that they know, so unknown ones are left out.
-std::vector<engine::Stage> read_stages(const Field& field) {
-    std::vector<engine::Stage> stages;
-    const auto add = [&](std::optional<engine::Stage> stage) {
+std::vector<sampling::SamplerType> read_stages(const Field& field) {
+    std::vector<sampling::SamplerType> stages;
+    const auto add = [&](std::optional<sampling::SamplerType> stage) {
         if (stage) stages.push_back(*stage);
     };
     if (field.is_string()) {
-        for (const char letter : read_phrase(field)) add(engine::stage_lettered(letter));
+        for (const char letter : read_phrase(field)) add(sampling::stage_lettered(letter));
     } else {
-        for (const std::string& name : read_phrases(field)) add(engine::stage_named(name));
+        for (const std::string& name : read_phrases(field)) add(sampling::stage_named(name));
     }
     return stages;
 }
@@ -43,25 +44,25 @@ float read_bias_amount(const Field& field) {
 }
 
 /// The key of an object is an id if it is a number, and else a text.
-Tokens tokens_of_key(const std::string& key, const engine::Vocabulary& vocabulary) {
+Tokens tokens_of_key(const std::string& key, const model::Vocabulary& vocabulary) {
     Token token = 0;
     const char* last = std::to_address(key.end());
     const auto [end, error] = std::from_chars(key.data(), last, token);
     return error == std::errc() && end == last ? Tokens{token} : vocabulary.tokenize(key, {.parse = false});
 }
 
-std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabulary& vocabulary) {
-    std::vector<engine::Bias> biases;
+std::vector<sampling::LogitBias> read_biases(const Field& field, const model::Vocabulary& vocabulary) {
+    std::vector<sampling::LogitBias> biases;
     const auto add = [&](const Tokens& tokens, const Field& amount) {
         if (biases.size() + tokens.size() > kMaxBiases)
-            field.refuse(std::format("names more than {} tokens: give fewer", kMaxBiases));
+            field.refuse(fmt::format("names more than {} tokens: give fewer", kMaxBiases));
         for (const Token token : tokens)
             biases.push_back({.token = token, .amount = read_bias_amount(amount)});
     };
     if (!field.is_array()) {
         for (const auto& [key, amount] : field.members()) {
             if (key.size() > kMaxPhraseBytes)
-                field.refuse(std::format("has a key of more than {} bytes: shorten it", kMaxPhraseBytes));
+                field.refuse(fmt::format("has a key of more than {} bytes: shorten it", kMaxPhraseBytes));
             add(tokens_of_key(key, vocabulary), amount);
         }
         return biases;
@@ -81,7 +82,7 @@ std::vector<engine::Bias> read_biases(const Field& field, const engine::Vocabula
     return biases;
 }
 
-void read_trigger(const Field& trigger, const engine::Vocabulary& vocabulary, engine::Grammar& grammar) {
+void read_trigger(const Field& trigger, const model::Vocabulary& vocabulary, sampling::Grammar& grammar) {
     enum class Type : uint8_t { token, word, pattern, whole_pattern };  // As `llama-server` numbers them.
     switch (static_cast<Type>(trigger["type"].integer(0, 3))) {
         case Type::token:
@@ -94,29 +95,29 @@ void read_trigger(const Field& trigger, const engine::Vocabulary& vocabulary, en
             grammar.trigger_patterns.push_back(read_phrase(trigger["value"]));
             break;
         case Type::whole_pattern:
-            grammar.trigger_patterns.push_back(std::format("^(?:{})$", read_phrase(trigger["value"])));
+            grammar.trigger_patterns.push_back(fmt::format("^(?:{})$", read_phrase(trigger["value"])));
             break;
     }
 }
 
-engine::Grammar read_schema(const Field& schema) {
+sampling::Grammar read_schema(const Field& schema) {
     const std::string json = schema.json();
-    engine::Grammar grammar{.is_plain_text = true};
+    sampling::Grammar grammar{.is_plain_text = true};
     try {
-        grammar.text = schema::to_grammar(json, &grammar.relaxed);
+        grammar.text = json_schema::to_grammar(json, &grammar.relaxed);
     } catch (const Error& mistake) {
         schema.refuse(mistake.what());
     }
     return grammar;
 }
 
-void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engine::Grammar& grammar) {
+void read_grammar(const Field& body, const model::Vocabulary& vocabulary, sampling::Grammar& grammar) {
     const Field schema = body["json_schema"];
     if (!body["grammar"].is_blank()) {
         // As in llama-server, a chat may not have both, and in a completion the grammar counts.
         if (!schema.is_blank() && body["messages"]) schema.refuse("cannot go with `grammar`: give only one");
         // Before it is copied for each answer.
-        if (body["grammar"].string().size() > engine::kMaxGrammarBytes)
+        if (body["grammar"].string().size() > sampling::kMaxGrammarBytes)
             body["grammar"].refuse("is longer than 1 MiB: shorten it");
         grammar = {.text = body["grammar"].string()};
         if (!schema.is_blank()) grammar.relaxed = {{.keyword = "*", .at = "#"}};
@@ -132,13 +133,13 @@ void read_grammar(const Field& body, const engine::Vocabulary& vocabulary, engin
 
 }  // namespace
 
-engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
-                               const engine::Vocabulary& vocabulary) {
+sampling::SamplingParams read_sampling(const Field& body, sampling::SamplingParams sampling,
+                                       const model::Vocabulary& vocabulary) {
     const float usual_base = sampling.dry_base;
-    for (const auto& [name, member, min, max] : engine::kRealKnobs) {
+    for (const auto& [name, member, min, max] : sampling::kFloatParams) {
         if (const Field field = body[name]) sampling.*member = field.number(min, max);
     }
-    for (const auto& [name, member, min, max] : engine::kIntegerKnobs) {
+    for (const auto& [name, member, min, max] : sampling::kIntegerParams) {
         if (const Field field = body[name]) sampling.*member = static_cast<int32_t>(field.integer(min, max));
     }
     if (sampling.dry_base < 1) sampling.dry_base = usual_base;  // Front ends send 0 for "not set".
@@ -159,11 +160,11 @@ engine::Sampling read_sampling(const Field& body, engine::Sampling sampling,
     return sampling;
 }
 
-void read_reasoning_budget(const Field& tokens, engine::ReasoningBudget& budget) {
+void read_reasoning_budget(const Field& tokens, sampling::ReasoningBudget& budget) {
     if (tokens && tokens.integer(-1) >= 0) budget.tokens = static_cast<size_t>(tokens.integer());
 }
 
-std::map<Token, std::string> read_preserved_tokens(const Field& body, const engine::Vocabulary& vocabulary) {
+std::map<Token, std::string> read_preserved_tokens(const Field& body, const model::Vocabulary& vocabulary) {
     std::map<Token, std::string> preserved;
     for (const std::string& text : read_phrases(body["preserved_tokens"])) {
         if (const Tokens tokens = vocabulary.tokenize(text, {}); tokens.size() == 1)
@@ -172,18 +173,19 @@ std::map<Token, std::string> read_preserved_tokens(const Field& body, const engi
     return preserved;
 }
 
-Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
+Token read_token(const Field& field, const model::Vocabulary& vocabulary) {
     return static_cast<Token>(field.integer(0, static_cast<int64_t>(vocabulary.size()) - 1));
 }
 
-Json sampling_json(const engine::Sampling& sampling, const engine::Vocabulary& vocabulary,
+Json sampling_json(const sampling::SamplingParams& sampling, const model::Vocabulary& vocabulary,
                    JsonWriter& writer) {
     Json fields = {{"seed", sampling.seed.value_or(kRandomSeed)}};
-    for (const auto& knob : engine::kRealKnobs) fields[knob.name] = sampling.*knob.member;
-    for (const auto& knob : engine::kIntegerKnobs) fields[knob.name] = sampling.*knob.member;
+    for (const auto& spec : sampling::kFloatParams) fields[spec.name] = sampling.*spec.member;
+    for (const auto& spec : sampling::kIntegerParams) fields[spec.name] = sampling.*spec.member;
     fields["dry_sequence_breakers"] = sampling.dry_sequence_breakers;
     fields["samplers"] = Json::array();
-    for (const engine::Stage stage : sampling.stages) fields["samplers"].push_back(engine::name(stage));
+    for (const sampling::SamplerType stage : sampling.stages)
+        fields["samplers"].push_back(sampling::name(stage));
     // `llama-server` shows `ignore_eos` as bans of these.
     const TokenSpan ends = sampling.ignore_eos ? vocabulary.end_tokens() : TokenSpan();
     const std::span biases = sampling.biases;
@@ -198,4 +200,4 @@ Json sampling_json(const engine::Sampling& sampling, const engine::Vocabulary& v
     return fields;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "server/http/json.h"
 #include "scheduler/speculative/options.h"
+#include "server/http/json.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Applies the fields whose names start with "speculative." to the server's defaults.
-scheduler::Speculation read_speculation(const Field& body, scheduler::Speculation speculation);
+scheduler::SpeculativeOptions read_speculation(const Field& body, scheduler::SpeculativeOptions speculation);
 
 /// Some of those fields, as they stand.
-Json speculation_json(const scheduler::Speculation& speculation);
+Json speculation_json(const scheduler::SpeculativeOptions& speculation);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

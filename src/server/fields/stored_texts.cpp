@@ -2,12 +2,12 @@
 
 #include <utility>
 
-#include "server/document_prefixes.h"
 #include "documents/extract/text.h"
+#include "server/document_prefixes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
-chat::Document StoredTexts::fetch(const std::string& id, const Field& field) {
+chat::PromptDocument StoredTexts::fetch(const std::string& id, const Field& field) {
     auto [entry, text] = library_.get(tenant_, id);
     bytes_ += text.size();
     if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
@@ -17,13 +17,13 @@ chat::Document StoredTexts::fetch(const std::string& id, const Field& field) {
             .name = entry.details.filename.empty() ? id : entry.details.filename};
 }
 
-std::vector<chat::Document> StoredTexts::fetch_all(const Field& body) {
+std::vector<chat::PromptDocument> StoredTexts::fetch_all(const Field& body) {
     const Field field = body["document"];
-    std::vector<chat::Document> found;
+    std::vector<chat::PromptDocument> found;
     for (const Field& one : field.is_string() ? std::vector{field} : field.elements_if_any())
-        found.push_back(one.is_object()
-                            ? chat::Document{.text = one["text"].string(), .name = one["name"].string_or("")}
-                            : fetch(one.string(), field));
+        found.push_back(one.is_object() ? chat::PromptDocument{.text = one["text"].string(),
+                                                               .name = one["name"].string_or("")}
+                                        : fetch(one.string(), field));
     return found;
 }
 
@@ -35,4 +35,4 @@ void StoredTexts::stamp(scheduler::Request& request) const {
     }
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

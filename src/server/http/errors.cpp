@@ -1,27 +1,28 @@
 #include "server/http/errors.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <nlohmann/json.hpp>
 
-#include "server/http/json.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "server/http/json.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-int status_of(Fault fault) {
+int status_of(ErrorKind fault) {
     switch (fault) {
-        case Fault::invalid:
+        case ErrorKind::invalid:
             return 400;
-        case Fault::not_found:
+        case ErrorKind::not_found:
             return 404;
-        case Fault::unsupported:
+        case ErrorKind::unsupported:
             return 501;
-        case Fault::unavailable:
+        case ErrorKind::unavailable:
             return 503;
-        case Fault::internal:
+        case ErrorKind::internal:
             break;
     }
     return 500;
@@ -52,58 +53,58 @@ const char* anthropic_type_of(int status) {
     return status >= 500 ? "api_error" : type_of(status);
 }
 
-Json describe(int status, std::string_view message, Wording wording) {
-    const char* type = wording == Wording::anthropic ? anthropic_type_of(status) : type_of(status);
+Json describe(int status, std::string_view message, ErrorStyle style) {
+    const char* type = style == ErrorStyle::anthropic ? anthropic_type_of(status) : type_of(status);
     // The Responses API's codes are names.
-    return {{"code", wording == Wording::responses ? Json(type) : Json(status)},
+    return {{"code", style == ErrorStyle::responses ? Json(type) : Json(status)},
             {"message", message},
             {"type", type}};
 }
 
 /// Agents shorten their history only if they see the very form that their usual provider sends.
-void describe_overflow(Json& error, const ContextOverflow& overflow, Wording wording) {
+void describe_overflow(Json& error, const ContextOverflow& overflow, ErrorStyle style) {
     const size_t tokens = overflow.prompt_tokens();
-    if (wording == Wording::anthropic) {
-        error["message"] = std::format("prompt is too long: {} tokens > {} maximum", tokens,
+    if (style == ErrorStyle::anthropic) {
+        error["message"] = fmt::format("prompt is too long: {} tokens > {} maximum", tokens,
                                        std::min(overflow.context_tokens(), tokens - 1));
     } else {
         error["type"] = "exceed_context_size_error";
     }
-    if (wording == Wording::responses) error["code"] = "context_length_exceeded";
+    if (style == ErrorStyle::responses) error["code"] = "context_length_exceeded";
     error["n_prompt_tokens"] = tokens;
     error["n_ctx"] = overflow.context_tokens();
 }
 
-HttpResponse respond(int status, Json error, Wording wording) {
+HttpResponse respond(int status, Json error, ErrorStyle style) {
     Json body = {{"error", std::move(error)}};
-    if (wording == Wording::anthropic) body["type"] = "error";
+    if (style == ErrorStyle::anthropic) body["type"] = "error";
     return {.status = status, .json = to_text(body)};
 }
 
 }  // namespace
 
-Wording wording_for(const HttpRequest& request) {
-    if (request.path.contains("/documents/")) return Wording::openai;  // An id may look like any route.
+ErrorStyle error_style_for(const HttpRequest& request) {
+    if (request.path.contains("/documents/")) return ErrorStyle::openai;  // An id may look like any route.
     if (request.path.contains("/messages") || !request.header("anthropic-version").empty())
-        return Wording::anthropic;
-    return request.path.contains("/responses") ? Wording::responses : Wording::openai;
+        return ErrorStyle::anthropic;
+    return request.path.contains("/responses") ? ErrorStyle::responses : ErrorStyle::openai;
 }
 
-HttpResponse error_response(int status, std::string_view message, Wording wording) {
-    return respond(status, describe(status, message, wording), wording);
+HttpResponse error_response(int status, std::string_view message, ErrorStyle style) {
+    return respond(status, describe(status, message, style), style);
 }
 
-HttpResponse error_response(const std::exception& failure, Wording wording) {
+HttpResponse error_response(const std::exception& failure, ErrorStyle style) {
     const auto* known = dynamic_cast<const Error*>(&failure);
-    const Fault fault = known != nullptr ? known->fault() : Fault::internal;
-    if (fault == Fault::internal) log::error("a request failed: {}", failure.what());
+    const ErrorKind fault = known != nullptr ? known->kind() : ErrorKind::internal;
+    if (fault == ErrorKind::internal) log::error("a request failed: {}", failure.what());
 
-    const auto* refusal = dynamic_cast<const Refusal*>(&failure);
+    const auto* refusal = dynamic_cast<const HttpError*>(&failure);
     const int status = refusal != nullptr ? refusal->status() : status_of(fault);
-    Json error = describe(status, failure.what(), wording);
+    Json error = describe(status, failure.what(), style);
     if (const auto* overflow = dynamic_cast<const ContextOverflow*>(&failure))
-        describe_overflow(error, *overflow, wording);
-    return respond(status, std::move(error), wording);
+        describe_overflow(error, *overflow, style);
+    return respond(status, std::move(error), style);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

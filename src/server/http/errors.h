@@ -4,15 +4,15 @@
 #include <exception>
 #include <string_view>
 
-#include "server/http/http.h"
 #include "base/error.h"
+#include "server/http/http.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// An Error with an HTTP status of its own.
-class Refusal : public Error {
+class HttpError : public Error {
 public:
-    Refusal(int status, const std::string& message) : Error(Fault::invalid, message), status_(status) {}
+    HttpError(int status, const std::string& message) : Error(ErrorKind::invalid, message), status_(status) {}
     [[nodiscard]] int status() const { return status_; }
 
 private:
@@ -20,14 +20,14 @@ private:
 };
 
 /// Whose clients are to recognise an error.
-enum class Wording : uint8_t { openai, responses, anthropic };
+enum class ErrorStyle : uint8_t { openai, responses, anthropic };
 
-Wording wording_for(const HttpRequest& request);
+ErrorStyle error_style_for(const HttpRequest& request);
 
 /// `{"error": {"code", "message", "type"}}`, which is what all have in common.
-HttpResponse error_response(int status, std::string_view message, Wording wording = Wording::openai);
+HttpResponse error_response(int status, std::string_view message, ErrorStyle style = ErrorStyle::openai);
 
 /// The same, with the status that an Error's fault calls for. A failure of ours is also logged.
-HttpResponse error_response(const std::exception& failure, Wording wording = Wording::openai);
+HttpResponse error_response(const std::exception& failure, ErrorStyle style = ErrorStyle::openai);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

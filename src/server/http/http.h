@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace reprise::api {
+namespace reprise::server {
 
 struct FormField {
     std::string filename;
@@ -39,7 +39,7 @@ private:
 };
 
 /// The client's end of a streamed response.
-struct Sink {
+struct ResponseSink {
     std::function<void(std::string_view)> write;
     std::function<bool()> connected;  ///< False as well once a write has failed.
 };
@@ -54,10 +54,10 @@ struct HttpResponse {
 
     /// If set, the response is a stream of server-sent events in place of `json`. This writes all of it once
     /// the headers are out, and must not throw. It is dropped uncalled if the client has left.
-    std::move_only_function<void(const Sink&)> events;
+    std::move_only_function<void(const ResponseSink&)> events;
 
     /// The same for a JSON body that is too large to hold. It takes the place of `json`.
-    std::move_only_function<void(const Sink&)> large_json;
+    std::move_only_function<void(const ResponseSink&)> large_json;
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,15 +1,16 @@
 #include "server/http/json.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "server/http/json_reader.h"
-#include "server/fields/limits.h"
 #include "base/error.h"
+#include "server/fields/limits.h"
+#include "server/http/json_reader.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// Clients in languages with one kind of number may send 5 as 5.0.
@@ -33,8 +34,8 @@ size_t text_bytes_in(const Json& value) {
 
 template <class T>
 std::string range_text(T min, T max) {
-    if (max != std::numeric_limits<T>::max()) return std::format(" from {} to {}", min, max);
-    return min == std::numeric_limits<T>::lowest() ? "" : std::format(" of at least {}", min);
+    if (max != std::numeric_limits<T>::max()) return fmt::format(" from {} to {}", min, max);
+    return min == std::numeric_limits<T>::lowest() ? "" : fmt::format(" of at least {}", min);
 }
 
 }  // namespace
@@ -45,13 +46,13 @@ std::string to_text(const Json& value) {
 
 Json parse_body(std::string_view body) {
     Json parsed = read_json(body);
-    if (!parsed.is_object()) throw Error(Fault::invalid, "the body must be a JSON object");
+    if (!parsed.is_object()) throw Error(ErrorKind::invalid, "the body must be a JSON object");
     return parsed;
 }
 
 Json parse_list_body(std::string_view body) {
     Json parsed = read_json(body);
-    if (!parsed.is_array()) throw Error(Fault::invalid, "the body must be a JSON array");
+    if (!parsed.is_array()) throw Error(ErrorKind::invalid, "the body must be a JSON array");
     return parsed;
 }
 
@@ -59,7 +60,7 @@ Field::Field(const Json* value, std::string name)
     : value_(value == nullptr || value->is_null() ? nullptr : value), name_(std::move(name)) {}
 
 Field Field::operator[](std::string_view key) const {
-    std::string name = std::format("{}{}{}", name_, name_.empty() ? "" : ".", key);
+    std::string name = fmt::format("{}{}{}", name_, name_.empty() ? "" : ".", key);
     if (value_ == nullptr) return {nullptr, std::move(name)};
     if (!value_->is_object()) expected("an object");
     const auto found = value_->find(key);
@@ -100,7 +101,7 @@ std::vector<Field> Field::elements() const {
     std::vector<Field> fields;
     fields.reserve(value_->size());
     for (const Json& element : *value_)
-        fields.push_back({&element, std::format("{}[{}]", name_, fields.size())});
+        fields.push_back({&element, fmt::format("{}[{}]", name_, fields.size())});
     return fields;
 }
 
@@ -108,7 +109,7 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
     if (value_ == nullptr || !value_->is_object()) expected("an object");
     std::vector<std::pair<std::string, Field>> fields;
     for (const auto& [key, value] : value_->get_ref<const Json::object_t&>())
-        fields.emplace_back(key, Field(&value, std::format("{}.{:.100}", name_, key)));
+        fields.emplace_back(key, Field(&value, fmt::format("{}.{:.100}", name_, key)));
     return fields;
 }
 
@@ -147,13 +148,13 @@ float Field::number(float min, float max) const {
 }
 
 void Field::refuse(std::string_view problem) const {
-    throw Error(Fault::invalid, std::format("`{}` {}", name_, problem));
+    throw Error(ErrorKind::invalid, fmt::format("`{}` {}", name_, problem));
 }
 
 void Field::expected(std::string_view kind) const {
-    if (value_ == nullptr) refuse(std::format("is missing: give {}", kind));
-    if (value_->is_structured()) refuse(std::format("must be {}, not an {}", kind, value_->type_name()));
-    refuse(std::format("must be {}, not {}", kind, is_string() ? "a string" : to_text(*value_)));
+    if (value_ == nullptr) refuse(fmt::format("is missing: give {}", kind));
+    if (value_->is_structured()) refuse(fmt::format("must be {}, not an {}", kind, value_->type_name()));
+    refuse(fmt::format("must be {}, not {}", kind, is_string() ? "a string" : to_text(*value_)));
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::api {
+namespace reprise::server {
 
 using Json = nlohmann::ordered_json;
 
@@ -83,4 +83,4 @@ private:
     std::string name_;
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,7 +1,8 @@
 #include "server/http/json_reader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <ranges>
@@ -14,7 +15,7 @@
 #include "base/os/machine.h"
 #include "base/utf8.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// Copying a value recurses.
@@ -27,7 +28,7 @@ constexpr size_t kMaxValues = 1'100'000;
 constexpr size_t kLargeBodyBytes = 16 * kMiB;
 constexpr size_t kMaxValuesOfLargeBody = 200'000;
 
-/// The library's lexer keeps all that it has read since the last string or number began, and quotes it in an
+/// llama.cpp's lexer keeps all that it has read since the last string or number began, and quotes it in an
 /// error, at up to 30 times the size. So it never sees more than this at once.
 constexpr size_t kMaxLexedBytes = 2 * kMiB;
 constexpr size_t kStringPartBytes = 64 * 1024UZ;
@@ -69,8 +70,8 @@ Abridged abridge(std::string_view body) {
     size_t lexed_from = 0;
     for (size_t at = 0, strings = 0; at < body.size(); ++at) {
         if (at - lexed_from > kMaxLexedBytes) {
-            throw Error(Fault::invalid,
-                        std::format("the body's JSON goes on for more than {} MiB without a new "
+            throw Error(ErrorKind::invalid,
+                        fmt::format("the body's JSON goes on for more than {} MiB without a new "
                                     "string or number: send less",
                                     kMaxLexedBytes / kMiB));
         }
@@ -91,12 +92,12 @@ Abridged abridge(std::string_view body) {
     return abridged;
 }
 
-/// The library's own builder searches an ordered object for each new key, and copies its members as it grows.
+/// llama.cpp's own builder searches an ordered object for each new key, and copies its members as it grows.
 /// This one makes each container once, when all its members are known.
 class Builder final : public Json::json_sax_t {
 public:
-    Builder(size_t most_values, std::map<size_t, std::string> long_strings)
-        : most_values_(most_values), long_strings_(std::move(long_strings)) {}
+    Builder(size_t max_values, std::map<size_t, std::string> long_strings)
+        : max_values_(max_values), long_strings_(std::move(long_strings)) {}
 
     Json take() && { return std::move(values_.front()); }
 
@@ -147,8 +148,8 @@ public:
                      const Json::exception& failure) override {
         std::string_view reason = failure.what();
         reason.remove_prefix(reason.find("] ") + 2);
-        throw Error(Fault::invalid,
-                    std::format("the body is not valid JSON: {}",
+        throw Error(ErrorKind::invalid,
+                    fmt::format("the body is not valid JSON: {}",
                                 reason.substr(0, std::min(reason.find("; last read"), 200UZ))));
     }
 
@@ -161,9 +162,9 @@ private:
     }
 
     void count() {
-        if (++count_ > most_values_)
-            throw Error(Fault::invalid,
-                        std::format("the body's JSON has more than {} values: send less", most_values_));
+        if (++count_ > max_values_)
+            throw Error(ErrorKind::invalid,
+                        fmt::format("the body's JSON has more than {} values: send less", max_values_));
     }
 
     bool add(Json value) {
@@ -174,8 +175,8 @@ private:
 
     bool open() {
         if (starts_.size() == kMaxDepth)
-            throw Error(Fault::invalid,
-                        std::format("the body's JSON is nested more than {} deep", kMaxDepth));
+            throw Error(ErrorKind::invalid,
+                        fmt::format("the body's JSON is nested more than {} deep", kMaxDepth));
         starts_.push_back(values_.size());
         return true;
     }
@@ -191,7 +192,7 @@ private:
     std::vector<std::string> keys_;
     std::vector<size_t> starts_;
     size_t count_ = 0;
-    size_t most_values_;
+    size_t max_values_;
 
     std::map<size_t, std::string> long_strings_;
     size_t strings_ = 0;
@@ -208,4 +209,4 @@ Json read_json(std::string_view body) {
     return std::move(builder).take();
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

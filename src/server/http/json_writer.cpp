@@ -8,7 +8,7 @@
 #include "base/os/machine.h"
 #include "base/utf8.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 constexpr size_t kChunkBytes = 64 * 1024UZ;
@@ -30,7 +30,7 @@ Json JsonWriter::array(size_t size, std::function<Json(size_t)> element) {
     return Json::binary({}, arrays_.size() - 1);
 }
 
-void JsonWriter::write(const Json& value, const Sink& sink) {
+void JsonWriter::write(const Json& value, const ResponseSink& sink) {
     sink_ = &sink;
     is_connected_ = true;
     add_value(value);
@@ -102,7 +102,7 @@ HttpResponse json_response(std::move_only_function<Json(JsonWriter&) const> make
                  {.write = [&](std::string_view part) { text += part; }, .connected = is_small});
     if (is_small()) return {.json = std::move(text)};
 
-    return {.large_json = [make = std::move(make)](const Sink& sink) {
+    return {.large_json = [make = std::move(make)](const ResponseSink& sink) {
         try {
             JsonWriter again;
             again.write(make(again), sink);
@@ -117,4 +117,4 @@ HttpResponse string_response(const char* key, std::string text) {
         [key, text = std::move(text)](JsonWriter& /*writer*/) -> Json { return {{key, text}}; });
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

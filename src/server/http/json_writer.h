@@ -8,7 +8,7 @@
 #include "server/http/http.h"
 #include "server/http/json.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Writes JSON that is too large to be a tree, which takes tens of times its text. A long array stands in the
 /// tree as a placeholder, and each of its elements exists only while it is written.
@@ -19,7 +19,7 @@ public:
     Json array(size_t size, std::function<Json(size_t index)> element);
 
     /// Writes `value` in parts, and stops once the sink is no longer connected.
-    void write(const Json& value, const Sink& sink);
+    void write(const Json& value, const ResponseSink& sink);
     /// As to_text().
     std::string text(const Json& value);
 
@@ -35,7 +35,7 @@ private:
     void add(std::string_view text);
 
     std::deque<Array> arrays_;
-    const Sink* sink_ = nullptr;
+    const ResponseSink* sink_ = nullptr;
     std::string buffer_;
     bool is_connected_ = true;
 };
@@ -47,4 +47,4 @@ HttpResponse json_response(std::move_only_function<Json(JsonWriter&) const> make
 /// The same for an object of one member, a string that may be long.
 HttpResponse string_response(const char* key, std::string text);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 Key hash_of(std::string_view key) {
@@ -27,7 +27,7 @@ std::string_view without_scheme(std::string_view authorization) {
 
 }  // namespace
 
-void Keyring::add(std::string_view key, std::string_view name) {
+void ApiKeys::add(std::string_view key, std::string_view name) {
     const Key hash = hash_of(key);
     const auto known = std::ranges::find(entries_, hash, &Entry::hash);
     if (known == entries_.end()) {
@@ -35,11 +35,11 @@ void Keyring::add(std::string_view key, std::string_view name) {
     } else if (known->name.empty()) {
         known->name = name;
     } else if (!name.empty() && name != known->name) {
-        throw Error(Fault::invalid, "gives a second name to an earlier key");
+        throw Error(ErrorKind::invalid, "gives a second name to an earlier key");
     }
 }
 
-std::optional<std::string> Keyring::tenant_of(const HttpRequest& request) const {
+std::optional<std::string> ApiKeys::tenant_of(const HttpRequest& request) const {
     const Entry* bearer = find(without_scheme(request.header("authorization")));
     const Entry* plain = find(request.header("x-api-key"));
     const Entry* entry = bearer != nullptr ? bearer : plain;
@@ -47,7 +47,7 @@ std::optional<std::string> Keyring::tenant_of(const HttpRequest& request) const 
     return entry->name.empty() ? "key-" + to_hex(std::span(entry->hash).first(16)) : entry->name;
 }
 
-const Keyring::Entry* Keyring::find(std::string_view key) const {
+const ApiKeys::Entry* ApiKeys::find(std::string_view key) const {
     const Key hash = hash_of(key);
     const Entry* found = nullptr;
     for (const Entry& entry : entries_) {
@@ -56,4 +56,4 @@ const Keyring::Entry* Keyring::find(std::string_view key) const {
     return found;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

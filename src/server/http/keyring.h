@@ -5,13 +5,13 @@
 #include <string_view>
 #include <vector>
 
-#include "server/http/http.h"
 #include "base/key.h"
+#include "server/http/http.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// The API keys that a server accepts, and the tenant of each. It holds only their hashes.
-class Keyring {
+class ApiKeys {
 public:
     /// Keys of one `name` share a tenant. Without a name, a key has its own, which is known by its hash.
     /// Throws an Error that reads on from "line N" if the key has another name already.
@@ -34,4 +34,4 @@ private:
     std::vector<Entry> entries_;
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -8,7 +8,7 @@
 
 #include "base/ascii.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 std::string header_in_lower_case(const HttpRequest& request, std::string_view name) {
@@ -50,7 +50,7 @@ bool names_this_machine(std::string_view host) {
            resolves_to_loopback(std::string(host), AI_NUMERICHOST);
 }
 
-bool lists(const Origins::Names& allowed, std::string_view origin) {
+bool lists(const OriginPolicy::Names& allowed, std::string_view origin) {
     if (origin.empty()) return false;
     return allowed.contains("*") || allowed.contains(origin) ||
            (allowed.contains("localhost") && names_this_machine(host_of(authority_of(origin))));
@@ -58,7 +58,7 @@ bool lists(const Origins::Names& allowed, std::string_view origin) {
 
 }  // namespace
 
-bool Origins::admits_page(const HttpRequest& request) const {
+bool OriginPolicy::admits_page(const HttpRequest& request) const {
     const std::string origin = header_in_lower_case(request, "origin");
     // Behind a proxy that rewrites `Host`, only the browser knows that the page is ours. No page can forge
     // that.
@@ -66,14 +66,14 @@ bool Origins::admits_page(const HttpRequest& request) const {
            (origin.contains("://") && authority_of(origin) == header_in_lower_case(request, "host"));
 }
 
-bool Origins::admits_host(const HttpRequest& request) const {
+bool OriginPolicy::admits_host(const HttpRequest& request) const {
     const std::string authority = header_in_lower_case(request, "host");
     const std::string_view host = host_of(authority);
     return authority.empty() || host == "0.0.0.0" || hosts.contains("*") || hosts.contains(host) ||
            names_this_machine(host);
 }
 
-std::map<std::string, std::string> Origins::headers_for(const HttpRequest& request) const {
+std::map<std::string, std::string> OriginPolicy::headers_for(const HttpRequest& request) const {
     if (allowed.empty()) return {};
     std::map<std::string, std::string> reply{{"Vary", "Origin"}};
     if (!lists(allowed, header_in_lower_case(request, "origin"))) return reply;
@@ -97,4 +97,4 @@ bool is_loopback(const std::string& host) {
     return resolves_to_loopback(host, 0);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

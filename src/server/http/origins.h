@@ -7,11 +7,11 @@
 
 #include "server/http/http.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Which web pages may use the server. A browser lets any page send requests to the user's own machine, and
 /// lets one whose name was pointed at that machine read the replies too.
-struct Origins {
+struct OriginPolicy {
     using Names = std::set<std::string, std::less<>>;
 
     /// Beside the server's own, in lower case: `https://app.example`, `localhost` for any on this machine, or
@@ -38,4 +38,4 @@ struct Origins {
 /// Whether only this machine can reach a server that listens on `host`.
 bool is_loopback(const std::string& host);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,6 +1,7 @@
 #include "server/http/server.h"
 
 #define CPPHTTPLIB_OPENSSL_SUPPORT
+#include <fmt/format.h>
 #include <httplib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -9,22 +10,21 @@
 #include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <format>
 #include <future>
 #include <list>
 #include <mutex>
 #include <thread>
 
-#include "server/http/errors.h"
-#include "server/page/page.h"
-#include "server/residence.h"
-#include "server/routes.h"
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "documents/extract/text.h"
+#include "server/http/errors.h"
+#include "server/page/page.h"
+#include "server/residence.h"
+#include "server/routes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 constexpr size_t kMaxBodyBytes = documents::kMaxFileBytes;
@@ -126,24 +126,25 @@ void explain(const httplib::Request& request, httplib::Response& response) {
     if (!response.body.empty()) return;
     std::string message = "the request is not valid HTTP, or its body did not arrive in full";
     if (response.status == httplib::NotFound_404) {
-        message = std::format("there is no route {} {}", request.method, request.path);
+        message = fmt::format("there is no route {} {}", request.method, request.path);
     } else if (response.status == httplib::PayloadTooLarge_413) {
-        message = std::format("the body is larger than {} MiB: send less", kMaxBodyBytes / kMiB);
+        message = fmt::format("the body is larger than {} MiB: send less", kMaxBodyBytes / kMiB);
     }
-    send(error_response(response.status, message, wording_for(translate(request))), response);
+    send(error_response(response.status, message, error_style_for(translate(request))), response);
 }
 
-std::unique_ptr<httplib::Server> make_http(const Listening& listening) {
+std::unique_ptr<httplib::Server> make_http(const ListenOptions& listening) {
     if (listening.certificate.empty() && listening.private_key.empty())
         return std::make_unique<httplib::Server>();
     if (listening.certificate.empty() || listening.private_key.empty())
-        throw Error(Fault::invalid, "--ssl-cert-file and --ssl-key-file go together: give both");
+        throw Error(ErrorKind::invalid, "--ssl-cert-file and --ssl-key-file go together: give both");
     auto secure =
         std::make_unique<httplib::SSLServer>(listening.certificate.c_str(), listening.private_key.c_str());
     if (secure->is_valid()) return secure;
-    throw Error(Fault::invalid, std::format("cannot use the certificate {} with the key {}: each must be a "
-                                            "readable PEM file, and they must belong together",
-                                            listening.certificate.string(), listening.private_key.string()));
+    throw Error(ErrorKind::invalid,
+                fmt::format("cannot use the certificate {} with the key {}: each must be a "
+                            "readable PEM file, and they must belong together",
+                            listening.certificate.string(), listening.private_key.string()));
 }
 
 /// A regular expression for a plain path.
@@ -157,7 +158,8 @@ std::string pattern_of(std::string_view path) {
 
 class Server::Listener {
 public:
-    explicit Listener(Listening listening) : listening_(std::move(listening)), http_(make_http(listening_)) {
+    explicit Listener(ListenOptions listening)
+        : listening_(std::move(listening)), http_(make_http(listening_)) {
         allow_many_files();
         configure();
         for (const Route& route : routes()) add(route);
@@ -172,7 +174,7 @@ public:
 
     [[nodiscard]] const std::string& url() const { return url_; }
 
-    void open(Residence& residence) { residence_ = &residence; }
+    void open(ModelManager& residence) { residence_ = &residence; }
 
     void stop_listening() {
         std::call_once(stopped_, [this] {
@@ -220,8 +222,8 @@ private:
             if (listening_.shares_port) httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEPORT, 1);
         });
         http_->set_keep_alive_timeout(kIdleTime.count());
-        http_->set_read_timeout(listening_.patience);
-        http_->set_write_timeout(listening_.patience);
+        http_->set_read_timeout(listening_.timeout);
+        http_->set_write_timeout(listening_.timeout);
     }
 
     /// Why the request of a web page may not be served, if so. With keys, the key decides.
@@ -242,7 +244,7 @@ private:
         for (const auto& [name, value] : listening_.origins.headers_for(head))
             response.set_header(name, value);
         if (const char* objection = objection_to(head)) {
-            send(error_response(httplib::Forbidden_403, objection, wording_for(head)), response);
+            send(error_response(httplib::Forbidden_403, objection, error_style_for(head)), response);
         } else if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) {
             response.status = httplib::PayloadTooLarge_413;
         } else if (request.method == "OPTIONS") {
@@ -265,7 +267,7 @@ private:
         send(error_response(httplib::Unauthorized_401,
                             "Invalid API Key: send one of this server's as `Authorization: Bearer KEY` or "
                             "`x-api-key: KEY`",
-                            wording_for(request)),
+                            error_style_for(request)),
              response);
         return false;
     }
@@ -316,14 +318,15 @@ private:
     }
 
     [[nodiscard]] HttpResponse answer(const Route& route, const HttpRequest& request) const {
-        Residence* residence = residence_;
+        ModelManager* residence = residence_;
         try {
-            if (residence == nullptr) throw Error(Fault::unavailable, "Loading model");
+            if (residence == nullptr) throw Error(ErrorKind::unavailable, "Loading model");
             if (request.content_type == "multipart/form-data" && !route.takes_form)
-                throw Error(Fault::invalid, "the body is a multipart form: send the JSON or the file itself");
+                throw Error(ErrorKind::invalid,
+                            "the body is a multipart form: send the JSON or the file itself");
             return residence->answer(route, request);
         } catch (const std::exception& failure) {
-            return error_response(failure, wording_for(request));
+            return error_response(failure, error_style_for(request));
         }
     }
 
@@ -331,8 +334,8 @@ private:
         http_->set_address_family(AF_UNIX);
         if (!http_->bind_to_port(listening_.host, /*port=*/1)) {
             throw Error(
-                Fault::unavailable,
-                std::format("cannot listen on {} ({}): check --host, or remove a socket that no server uses",
+                ErrorKind::unavailable,
+                fmt::format("cannot listen on {} ({}): check --host, or remove a socket that no server uses",
                             listening_.host, errno_text()));
         }
         url_ = "unix://" + listening_.host;
@@ -347,31 +350,31 @@ private:
             port = -1;
         }
         if (port < 0 && errno == EADDRINUSE) {
-            throw Error(Fault::unavailable,
-                        std::format("port {} on {} is in use: stop the program that has it, or "
+            throw Error(ErrorKind::unavailable,
+                        fmt::format("port {} on {} is in use: stop the program that has it, or "
                                     "choose another --port",
                                     wanted, host));
         }
         if (port < 0) {
             const std::string reason = errno == 0 ? "no such address" : errno_text();
-            throw Error(Fault::unavailable,
-                        std::format("cannot listen on {}, port {} ({}): check --host and --port", host,
+            throw Error(ErrorKind::unavailable,
+                        fmt::format("cannot listen on {}, port {} ({}): check --host and --port", host,
                                     wanted, reason));
         }
-        url_ = std::format("{}://{}:{}{}", listening_.certificate.empty() ? "http" : "https",
+        url_ = fmt::format("{}://{}:{}{}", listening_.certificate.empty() ? "http" : "https",
                            host.contains(':') ? "[" + host + "]" : host, port, listening_.prefix);
     }
 
-    Listening listening_;
+    ListenOptions listening_;
     std::unique_ptr<httplib::Server> http_;
     std::string url_;
     bool is_on_loopback_ = false;
-    std::atomic<Residence*> residence_ = nullptr;
+    std::atomic<ModelManager*> residence_ = nullptr;
     std::once_flag stopped_;
     std::jthread accepting_;
 };
 
-Server::Server(const Listening& listening) : listener_(std::make_unique<Listener>(listening)) {}
+Server::Server(const ListenOptions& listening) : listener_(std::make_unique<Listener>(listening)) {}
 
 Server::~Server() {
     close();
@@ -381,7 +384,7 @@ const std::string& Server::url() const {
     return listener_->url();
 }
 
-void Server::open(Residence& residence) {
+void Server::open(ModelManager& residence) {
     listener_->open(residence);
 }
 
@@ -393,4 +396,4 @@ void Server::close() {
     listener_->close();
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

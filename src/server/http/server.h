@@ -9,22 +9,22 @@
 #include "server/http/keyring.h"
 #include "server/http/origins.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
-class Residence;
+class ModelManager;
 
-struct Listening {
+struct ListenOptions {
     std::string host = "127.0.0.1";  ///< Or the path of a Unix socket, which ends in ".sock".
     uint16_t port = 8080;            ///< Zero picks a free one.
     bool shares_port = false;
     std::string prefix;  ///< Of every route: empty, or a plain path with no slash at its end.
-    Keyring keys;        ///< If empty, anyone is served, as `tenant`.
+    ApiKeys keys;        ///< If empty, anyone is served, as `tenant`.
     std::string tenant = HttpRequest().tenant;
-    Origins origins;
+    OriginPolicy origins;
     bool serves_page = true;
     std::filesystem::path certificate;  ///< With this and its key, the server speaks TLS.
     std::filesystem::path private_key;
-    std::chrono::seconds patience{5};  ///< With a client that stalls.
+    std::chrono::seconds timeout{5};  ///< With a client that stalls.
 
     [[nodiscard]] bool is_unix_socket() const { return host.ends_with(".sock"); }
 
@@ -37,7 +37,7 @@ class Server {
 public:
     /// Listens at once, and answers 503 until open(). Throws an Error if the address cannot be had, or the
     /// certificate cannot be used.
-    explicit Server(const Listening& listening);
+    explicit Server(const ListenOptions& listening);
     Server(const Server&) = delete;
     Server& operator=(const Server&) = delete;
     ~Server();
@@ -45,7 +45,7 @@ public:
     [[nodiscard]] const std::string& url() const;
 
     /// Starts to answer from `residence`, which must live until close().
-    void open(Residence& residence);
+    void open(ModelManager& residence);
 
     /// Gives the address up, and returns at once. Any thread may call.
     void stop_listening();
@@ -59,4 +59,4 @@ private:
     std::unique_ptr<Listener> listener_;
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

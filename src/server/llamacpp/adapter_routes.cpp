@@ -1,14 +1,14 @@
 #include <nlohmann/json.hpp>
 
+#include "scheduler/adapter_scales.h"
 #include "server/fields/adapter_fields.h"
 #include "server/routes.h"
-#include "scheduler/adapter_scales.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 HttpResponse get_lora_adapters(const Backend& backend, const HttpRequest& request) {
     Json list = Json::array();
-    for (const engine::Adapter& adapter : backend.scheduler.adapters().list(request.tenant)) {
+    for (const model::Adapter& adapter : backend.scheduler.adapters().list(request.tenant)) {
         list.push_back({{"id", list.size()},
                         {"path", adapter.path.string()},
                         {"scale", adapter.scale},
@@ -24,4 +24,4 @@ HttpResponse post_lora_adapters(const Backend& backend, const HttpRequest& reque
     return {.json = to_text({{"success", true}})};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -3,32 +3,32 @@
 #include <ranges>
 #include <utility>
 
+#include "base/utf8.h"
 #include "server/delivery.h"
 #include "server/fields/generation.h"
-#include "server/llamacpp/infill_request.h"
 #include "server/fields/limits.h"
-#include "server/openai/dialect.h"
 #include "server/fields/prompt_fields.h"
+#include "server/fields/sampling_fields.h"
+#include "server/llamacpp/infill_request.h"
+#include "server/openai/dialect.h"
 #include "server/reply_parts.h"
 #include "server/routes.h"
-#include "server/fields/sampling_fields.h"
-#include "base/utf8.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-const char* stop_type(scheduler::Stop stop) {
-    if (stop == scheduler::Stop::end_token) return "eos";
-    return stop == scheduler::Stop::stop_string ? "word" : "limit";
+const char* stop_type(scheduler::FinishReason stop) {
+    if (stop == scheduler::FinishReason::end_token) return "eos";
+    return stop == scheduler::FinishReason::stop_string ? "word" : "limit";
 }
 
-Tokens tokens_of(std::span<const scheduler::Piece> pieces) {
+Tokens tokens_of(std::span<const scheduler::OutputToken> pieces) {
     Tokens tokens;
-    for (const scheduler::Piece& piece : pieces) tokens.push_back(piece.chosen.token);
+    for (const scheduler::OutputToken& piece : pieces) tokens.push_back(piece.chosen.token);
     return tokens;
 }
 
-Json piece_json(Token token, const engine::Vocabulary& vocabulary) {
+Json piece_json(Token token, const model::Vocabulary& vocabulary) {
     const std::string piece = vocabulary.piece(token, /*special=*/true);
     return {{"id", token}, {"piece", utf8::is_valid(piece) ? Json(piece) : bytes_json(piece)}};
 }
@@ -51,15 +51,16 @@ Json select(Json reply, std::span<const std::string> paths) {
 /// The replies of /completion.
 class NativeDialect : public Dialect {
 public:
-    NativeDialect(Order order, const Backend& backend, const Field& body)
+    NativeDialect(app::GenerationRequest order, const Backend& backend, const Field& body)
         : Dialect(std::move(order)),
           backend_(backend),
           return_tokens_(body["return_tokens"].boolean_or(false)),
           paths_(read_phrases(body["response_fields"])) {}
 
-    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& writer) const override {
+    [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
+                             JsonWriter& writer) const override {
         const auto whole = [this, answers, &writer](size_t index) {
-            const Answer& answer = answers[index];
+            const app::GenerationResult& answer = answers[index];
             Json reply = ending(index, answer, writer);
             reply["content"] = answer.text;
             if (return_tokens_) reply["tokens"] = tokens_of(answer.pieces);
@@ -69,7 +70,8 @@ public:
         return answers.size() == 1 ? whole(0) : writer.array(answers.size(), whole);
     }
 
-    std::string update_events(size_t index, const Answer& so_far, const Json& extras) override {
+    std::string update_events(size_t index, const app::GenerationResult& so_far,
+                              const Json& extras) override {
         if (so_far.pieces.empty() && extras.empty()) return {};
         const std::span newest = so_far.newest();
         Json chunk = {{"index", index},
@@ -85,7 +87,7 @@ public:
         return event(writer.text(chunk));
     }
 
-    std::string ending_events(size_t index, const Answer& answer) override {
+    std::string ending_events(size_t index, const app::GenerationResult& answer) override {
         JsonWriter writer;
         return event(writer.text(select(ending(index, answer, writer), paths_)));
     }
@@ -95,33 +97,34 @@ public:
     }
 
 private:
-    [[nodiscard]] Json ending(size_t index, const Answer& answer, JsonWriter& writer) const {
+    [[nodiscard]] Json ending(size_t index, const app::GenerationResult& answer, JsonWriter& writer) const {
         const scheduler::Request& request = order().prompts[index / order().copies];
-        const scheduler::Summary& summary = answer.summary;
+        const scheduler::RequestSummary& summary = answer.summary;
         Json settings = settings_json(request, order().stream, backend_.model.vocabulary(), writer);
         if (const std::optional<uint32_t> seed = order().seed(index)) settings["seed"] = *seed;
-        Json reply = {{"index", index},
-                      {"content", ""},
-                      {"tokens", Json::array()},
-                      {"id_slot", summary.slot},
-                      {"stop", true},
-                      {"model", backend_.model_name},
-                      {"tokens_predicted", summary.generated_tokens},
-                      {"tokens_evaluated", answer.prompt_tokens()},
-                      {"generation_settings", std::move(settings)},
-                      {"prompt", backend_.model.vocabulary().detokenize(request.prompt)},
-                      {"has_new_line", answer.text.contains('\n')},
-                      {"truncated", summary.stop == scheduler::Stop::context_full || summary.was_shifted},
-                      {"stop_type", stop_type(summary.stop)},
-                      {"stopping_word", summary.stop_string},
-                      // The last token is never read back in.
-                      {"tokens_cached", answer.prompt_tokens() + std::max(summary.generated_tokens, 1UZ) - 1},
-                      {"timings", timings_json(summary, request.prompt, backend_.model.vocabulary())}};
+        Json reply = {
+            {"index", index},
+            {"content", ""},
+            {"tokens", Json::array()},
+            {"id_slot", summary.slot},
+            {"stop", true},
+            {"model", backend_.model_name},
+            {"tokens_predicted", summary.generated_tokens},
+            {"tokens_evaluated", answer.prompt_tokens()},
+            {"generation_settings", std::move(settings)},
+            {"prompt", backend_.model.vocabulary().detokenize(request.prompt)},
+            {"has_new_line", answer.text.contains('\n')},
+            {"truncated", summary.stop == scheduler::FinishReason::context_full || summary.was_shifted},
+            {"stop_type", stop_type(summary.stop)},
+            {"stopping_word", summary.stop_string},
+            // The last token is never read back in.
+            {"tokens_cached", answer.prompt_tokens() + std::max(summary.generated_tokens, 1UZ) - 1},
+            {"timings", timings_json(summary, request.prompt, backend_.model.vocabulary())}};
         add_relaxed_keywords(reply, order());
         return reply;
     }
 
-    void add_logprobs(Json& reply, std::span<const scheduler::Piece> pieces, JsonWriter& writer) const {
+    void add_logprobs(Json& reply, std::span<const scheduler::OutputToken> pieces, JsonWriter& writer) const {
         if (order().wants_logprobs() && !pieces.empty()) {
             reply["completion_probabilities"] = logprobs_json(pieces, backend_.model.vocabulary(), writer);
         }
@@ -137,7 +140,7 @@ private:
 HttpResponse post_completion(const Backend& backend, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
-    Order order = read_completion_order(body, backend, request.tenant);
+    app::GenerationRequest order = read_completion_order(body, backend, request.tenant);
     return generate(backend, request, std::make_unique<NativeDialect>(std::move(order), backend, body));
 }
 
@@ -146,7 +149,7 @@ HttpResponse post_text_completion(const Backend& backend, const HttpRequest& req
     const Field body(json);
     if (body["echo"].boolean_or(false)) body["echo"].refuse("is not supported: leave it out");
     if (!body["suffix"].is_blank()) body["suffix"].refuse("is not supported: leave it out");
-    Order order = read_completion_order(body, backend, request.tenant);
+    app::GenerationRequest order = read_completion_order(body, backend, request.tenant);
     if (const Field best_of = body["best_of"]; best_of && std::cmp_greater(best_of.integer(1), order.copies))
         best_of.refuse("is not supported: ask for `n` answers, and choose among them");
     return generate(backend, request,
@@ -164,9 +167,9 @@ HttpResponse post_infill(const Backend& backend, const HttpRequest& request) {
 HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
-    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
-    const engine::Vocabulary::Special special{.add = body["add_special"].boolean_or(false),
-                                              .parse = body["parse_special"].boolean_or(true)};
+    const model::Vocabulary& vocabulary = backend.model.vocabulary();
+    const model::Vocabulary::Special special{.add = body["add_special"].boolean_or(false),
+                                             .parse = body["parse_special"].boolean_or(true)};
     const bool with_pieces = body["with_pieces"].boolean_or(false);
     Tokens tokens = body["content"] ? read_tokens(body["content"], vocabulary, special) : Tokens();
     return json_response([tokens = std::move(tokens), with_pieces, &vocabulary](JsonWriter& writer) -> Json {
@@ -178,7 +181,7 @@ HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {
 
 HttpResponse post_detokenize(const Backend& backend, const HttpRequest& request) {
     const Json json = parse_body(request.body);
-    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+    const model::Vocabulary& vocabulary = backend.model.vocabulary();
     const Field ids = Field(json)["tokens"];
     std::string text;
     for (const Field& id : ids.elements_if_any()) {
@@ -188,4 +191,4 @@ HttpResponse post_detokenize(const Backend& backend, const HttpRequest& request)
     return string_response("content", std::move(text));
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
+#include "model/vocabulary/infill.h"
 #include "server/fields/generation.h"
 #include "server/fields/limits.h"
 #include "server/fields/prompt_fields.h"
-#include "model/vocabulary/infill.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-engine::Gap read_gap(const Field& body, const engine::Vocabulary& vocabulary) {
+model::FimInput read_gap(const Field& body, const model::Vocabulary& vocabulary) {
     limit_text(body["prompt"], body["prompt"].string_or("").size());
-    engine::Gap gap{.before = read_tokens(body["input_prefix"], vocabulary, {.parse = false}),
-                    .after = read_tokens(body["input_suffix"], vocabulary, {.parse = false})};
+    model::FimInput gap{.before = read_tokens(body["input_prefix"], vocabulary, {.parse = false}),
+                        .after = read_tokens(body["input_suffix"], vocabulary, {.parse = false})};
     if (const Field line = body["prompt"]) gap.line = vocabulary.tokenize(line.string(), {});
     if (body["input_extra"].is_blank()) return gap;
     size_t bytes = 0;
@@ -26,7 +26,7 @@ engine::Gap read_gap(const Field& body, const engine::Vocabulary& vocabulary) {
     return gap;
 }
 
-engine::InfillLayout layout_for(const Backend& backend) {
+model::InfillLayout layout_for(const Backend& backend) {
     const Defaults& defaults = backend.defaults;
     const size_t context = backend.scheduler.properties().context;
     const size_t near = defaults.infill_tokens < context ? defaults.infill_tokens : context / 2;
@@ -40,11 +40,11 @@ engine::InfillLayout layout_for(const Backend& backend) {
 
 }  // namespace
 
-Order read_infill_order(const Field& body, const Backend& backend) {
-    const engine::Vocabulary& vocabulary = backend.model.vocabulary();
+app::GenerationRequest read_infill_order(const Field& body, const Backend& backend) {
+    const model::Vocabulary& vocabulary = backend.model.vocabulary();
     scheduler::Request request = read_settings(body, backend);
-    request.prompt = engine::infill_prompt(vocabulary, read_gap(body, vocabulary), layout_for(backend));
+    request.prompt = model::infill_prompt(vocabulary, read_gap(body, vocabulary), layout_for(backend));
     return read_order(body, {std::move(request)}, backend);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

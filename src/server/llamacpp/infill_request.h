@@ -1,12 +1,12 @@
 #pragma once
 
+#include "app/generation_request.h"
 #include "server/backend.h"
 #include "server/http/json.h"
-#include "app/generation_request.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// Reads the body of /infill.
-Order read_infill_order(const Field& body, const Backend& backend);
+app::GenerationRequest read_infill_order(const Field& body, const Backend& backend);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

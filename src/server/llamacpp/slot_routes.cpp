@@ -1,16 +1,15 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
-#include <format>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
+#include "base/hex.h"
+#include "base/os/file.h"
 #include "server/http/json.h"
 #include "server/routes.h"
-#include "base/error.h"
-#include "base/os/file.h"
-#include "base/hex.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// A plain name, so that it stays in the folder. Names that start with a dot are those of unfinished saves.
@@ -35,9 +34,9 @@ std::filesystem::path folder_of(const std::string& tenant, const Backend& backen
 }
 
 size_t read_slot(const std::string& id) {
-    constexpr size_t kMostDigits = 9;
-    if (id.size() > kMostDigits || id.find_first_not_of("0123456789") != std::string::npos) {
-        throw Error(Fault::invalid, "the id_slot in the path must be a slot's number, from 0");
+    constexpr size_t kMaxDigits = 9;
+    if (id.size() > kMaxDigits || id.find_first_not_of("0123456789") != std::string::npos) {
+        throw Error(ErrorKind::invalid, "the id_slot in the path must be a slot's number, from 0");
     }
     return std::stoul(id);
 }
@@ -54,10 +53,10 @@ bool shows_prompt(const scheduler::Slot& slot, const Backend& backend) {
 
 HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
     if (!backend.lists_slots)
-        throw Error(Fault::unsupported, "this server does not list its slots: start it with --slots");
+        throw Error(ErrorKind::unsupported, "this server does not list its slots: start it with --slots");
     const bool speculates =
         backend.scheduler.properties().has_draft ||
-        std::ranges::any_of(backend.defaults.speculation.lookups, &scheduler::Lookup::is_on);
+        std::ranges::any_of(backend.defaults.speculation.lookups, &scheduler::NgramOptions::is_on);
     Json list = Json::array();
     for (const scheduler::Slot& slot : backend.scheduler.slots()) {
         const bool is_shown = slot.tokens && slot.scope.tenant == request.tenant;
@@ -76,13 +75,13 @@ HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
     const bool has_idle =
         std::ranges::any_of(list, [](const Json& slot) { return slot["is_processing"] == false; });
     if (request.query.contains("fail_on_no_slot") && !has_idle)
-        throw Error(Fault::unavailable, "no slot available");
+        throw Error(ErrorKind::unavailable, "no slot available");
     return {.json = to_text(list)};
 }
 
 HttpResponse post_slot(const Backend& backend, const HttpRequest& request) {
     if (backend.slot_folder.empty()) {
-        throw Error(Fault::unsupported,
+        throw Error(ErrorKind::unsupported,
                     "this server does not save, restore or erase slots: start it with --slot-save-path DIR");
     }
     const size_t slot = read_slot(request.id);
@@ -92,7 +91,7 @@ HttpResponse post_slot(const Backend& backend, const HttpRequest& request) {
         return {.json = to_text(
                     {{"id_slot", slot}, {"n_erased", backend.scheduler.erase_slot(request.tenant, slot)}})};
     if (action != "save" && action != "restore")
-        throw Error(Fault::invalid, "`action` must be save, restore or erase");
+        throw Error(ErrorKind::invalid, "`action` must be save, restore or erase");
 
     const Json body = parse_body(request.body);
     const std::string name = read_filename(Field(body));
@@ -111,4 +110,4 @@ HttpResponse post_slot(const Backend& backend, const HttpRequest& request) {
                              {"timings", {{action + "_ms", taken.count()}}}})};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -5,14 +5,14 @@
 #include "server/reply_parts.h"
 #include "server/routes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 HttpResponse get_health(const Backend& /*backend*/, const HttpRequest& /*request*/) {
     return {.json = R"({"status":"ok"})"};
 }
 
 HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
-    const scheduler::Properties properties = backend.scheduler.properties();
+    const scheduler::EngineProperties properties = backend.scheduler.properties();
     const scheduler::Request plain{.max_tokens = backend.defaults.max_tokens,
                                    .sampling = backend.defaults.sampling};
     const auto spelling = [&](std::optional<Token> token) {
@@ -45,7 +45,7 @@ HttpResponse get_props(const Backend& backend, const HttpRequest& /*request*/) {
 }
 
 HttpResponse get_models(const Backend& backend, const HttpRequest& /*request*/) {
-    const engine::Model& model = backend.model;
+    const model::Model& model = backend.model;
     const Json meta = {{"vocab_type", model.vocabulary().type()},
                        {"n_vocab", model.vocabulary().size()},
                        {"n_ctx", backend.scheduler.properties().context},
@@ -87,4 +87,4 @@ HttpResponse get_models(const Backend& backend, const HttpRequest& /*request*/) 
                              {"data", Json::array({for_openai})}})};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -3,25 +3,26 @@
 #include "server/openai/dialect.h"
 #include "server/reply_parts.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-using chat::Reply;
-using Step = Reply::Change::Step;
+using chat::ParsedReply;
+using Step = ParsedReply::Change::Step;
 
-Json call_json(const Reply::Block& call, const std::string& arguments) {
+Json call_json(const ParsedReply::Block& call, const std::string& arguments) {
     return {
         {"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", arguments}}}};
 }
 
-Json message_json(const Reply& reply) {
-    const std::string content = reply.text_of(Reply::Kind::text);
+Json message_json(const ParsedReply& reply) {
+    const std::string content = reply.text_of(ParsedReply::Kind::text);
     Json message = {{"role", "assistant"},
                     {"content", content.empty() && reply.has_calls() ? Json() : Json(content)}};
-    if (const std::string reasoning = reply.text_of(Reply::Kind::reasoning); !reasoning.empty())
+    if (const std::string reasoning = reply.text_of(ParsedReply::Kind::reasoning); !reasoning.empty())
         message["reasoning_content"] = reasoning;
-    for (const Reply::Block& block : reply.blocks()) {
-        if (block.kind == Reply::Kind::call) message["tool_calls"].push_back(call_json(block, block.text));
+    for (const ParsedReply::Block& block : reply.blocks()) {
+        if (block.kind == ParsedReply::Kind::call)
+            message["tool_calls"].push_back(call_json(block, block.text));
     }
     return message;
 }
@@ -31,18 +32,20 @@ Json choice_json(size_t index, Json delta) {
 }
 
 /// A choice for each change that shows.
-std::vector<Json> choices_for(size_t index, const Reply& reply, std::span<const Reply::Change> changes) {
+std::vector<Json> choices_for(size_t index, const ParsedReply& reply,
+                              std::span<const ParsedReply::Change> changes) {
     std::vector<Json> choices;
-    for (const Reply::Change& change : changes) {
-        const Reply::Block& block = reply.blocks()[change.block];
-        if (block.kind == Reply::Kind::call && change.step != Step::closed) {
+    for (const ParsedReply::Change& change : changes) {
+        const ParsedReply::Block& block = reply.blocks()[change.block];
+        if (block.kind == ParsedReply::Kind::call && change.step != Step::closed) {
             Json call = {{"index", reply.calls_before(change.block)}};
             call.update(change.step == Step::opened ? call_json(block, "")
                                                     : Json{{"function", {{"arguments", change.text}}}});
             choices.push_back(choice_json(index, {{"tool_calls", Json::array({std::move(call)})}}));
         } else if (change.step == Step::grew) {
             choices.push_back(choice_json(
-                index, {{block.kind == Reply::Kind::text ? "content" : "reasoning_content", change.text}}));
+                index,
+                {{block.kind == ParsedReply::Kind::text ? "content" : "reasoning_content", change.text}}));
         }
     }
     return choices;
@@ -50,20 +53,20 @@ std::vector<Json> choices_for(size_t index, const Reply& reply, std::span<const 
 
 }  // namespace
 
-OpenAiChatDialect::OpenAiChatDialect(const Order& order, chat::ReplyForm form,
-                                     const engine::Vocabulary& vocabulary, Options options)
+OpenAiChatDialect::OpenAiChatDialect(const app::GenerationRequest& order, chat::ReplyForm form,
+                                     const model::Vocabulary& vocabulary, Options options)
     : OpenAiDialect(order, vocabulary, std::move(options), "chatcmpl-",
                     order.stream ? "chat.completion.chunk" : "chat.completion"),
       form_(std::move(form)) {}
 
-const char* OpenAiChatDialect::reason_for(const Answer& answer, const Reply& reply) {
+const char* OpenAiChatDialect::reason_for(const app::GenerationResult& answer, const ParsedReply& reply) {
     return awaits_results(answer, reply) ? "tool_calls" : finish_reason(answer);
 }
 
-Json OpenAiChatDialect::reply(std::span<const Answer> answers, JsonWriter& writer) const {
+Json OpenAiChatDialect::reply(std::span<const app::GenerationResult> answers, JsonWriter& writer) const {
     const auto choice = [this, answers, &writer](size_t index) {
-        const Answer& answer = answers[index];
-        const Reply reply = Reply::of(form_, answer.text);
+        const app::GenerationResult& answer = answers[index];
+        const ParsedReply reply = ParsedReply::of(form_, answer.text);
         Json made = {
             {"finish_reason", reason_for(answer, reply)}, {"index", index}, {"message", message_json(reply)}};
         if (order().wants_logprobs())
@@ -82,8 +85,9 @@ std::string OpenAiChatDialect::opening_events() {
     return events;
 }
 
-std::string OpenAiChatDialect::update_events(size_t index, const Answer& so_far, const Json& extras) {
-    Reply& reply = replies_[index];
+std::string OpenAiChatDialect::update_events(size_t index, const app::GenerationResult& so_far,
+                                             const Json& extras) {
+    ParsedReply& reply = replies_[index];
     std::vector<Json> choices = choices_for(index, reply, reply.read(so_far.newest_text()));
     const bool has_logprobs = order().wants_logprobs() && !so_far.pieces.empty();
     if (choices.empty() && (has_logprobs || !extras.empty()))
@@ -97,8 +101,8 @@ std::string OpenAiChatDialect::update_events(size_t index, const Answer& so_far,
     return events;
 }
 
-std::string OpenAiChatDialect::ending_events(size_t index, const Answer& answer) {
-    Reply& reply = replies_[index];
+std::string OpenAiChatDialect::ending_events(size_t index, const app::GenerationResult& answer) {
+    ParsedReply& reply = replies_[index];
     std::string events;
     for (Json& choice : choices_for(index, reply, reply.finish()))
         events += chunk(std::move(choice), Json::object());
@@ -111,4 +115,4 @@ std::string OpenAiChatDialect::heartbeat_event() {
     return chunk(choice_json(0, Json::object()), Json::object());
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,6 +1,6 @@
 #include "server/fields/chat_request.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 chat::Part read_part(const Field& part, ChatRequest& request) {
@@ -13,9 +13,9 @@ chat::Part read_part(const Field& part, ChatRequest& request) {
                              : request.stored_file(file["file_id"]);
 }
 
-calls::Call read_call(const Field& call) {
+tools::ToolCall read_call(const Field& call) {
     const Field function = call["function"];
-    calls::Call made{.id = call["id"].string_or(""), .name = function["name"].string()};
+    tools::ToolCall made{.id = call["id"].string_or(""), .name = function["name"].string()};
     if (const Field arguments = function["arguments"])
         made.arguments = arguments.is_string() ? arguments.string() : arguments.json();
     return made;
@@ -73,4 +73,4 @@ void read_openai_chat(const Field& body, ChatRequest& request) {
     request.read_effort(body["reasoning_effort"]);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

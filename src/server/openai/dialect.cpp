@@ -4,16 +4,16 @@
 
 #include "server/reply_parts.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// A prompt counts once, however many answers it has. The timings are the first answer's.
-void add_usage(Json& reply, const Order& order, std::span<const Answer> answers,
-               const engine::Vocabulary& vocabulary) {
+void add_usage(Json& reply, const app::GenerationRequest& order,
+               std::span<const app::GenerationResult> answers, const model::Vocabulary& vocabulary) {
     size_t generated = 0;
     size_t prompt = 0;
     size_t cached = 0;
-    for (const Answer& answer : answers) generated += answer.summary.generated_tokens;
+    for (const app::GenerationResult& answer : answers) generated += answer.summary.generated_tokens;
     for (size_t index = 0; index < answers.size(); index += order.copies) {
         prompt += answers[index].prompt_tokens();
         cached += answers[index].summary.cached_tokens;
@@ -35,8 +35,8 @@ OpenAiDialect::Options read_openai_options(const Field& body, const Backend& bac
             .shows_prompt = body["verbose"].boolean_or(backend.defaults.shows_prompts)};
 }
 
-OpenAiDialect::OpenAiDialect(Order order, const engine::Vocabulary& vocabulary, Options options,
-                             std::string_view id_prefix, const char* object)
+OpenAiDialect::OpenAiDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary,
+                             Options options, std::string_view id_prefix, const char* object)
     : Dialect(std::move(order)),
       vocabulary_(vocabulary),
       options_(std::move(options)),
@@ -44,11 +44,11 @@ OpenAiDialect::OpenAiDialect(Order order, const engine::Vocabulary& vocabulary, 
       object_(object),
       created_(std::time(nullptr)) {}
 
-const char* OpenAiDialect::finish_reason(const Answer& answer) {
+const char* OpenAiDialect::finish_reason(const app::GenerationResult& answer) {
     return answer.is_cut_short() ? "length" : "stop";
 }
 
-Json OpenAiDialect::whole(Json choices, std::span<const Answer> answers) const {
+Json OpenAiDialect::whole(Json choices, std::span<const app::GenerationResult> answers) const {
     Json reply = envelope(std::move(choices));
     add_usage(reply, order(), answers, vocabulary_);
     if (options_.shows_prompt) reply["__verbose"]["prompt"] = vocabulary_.detokenize(order().prompt(0));
@@ -62,7 +62,7 @@ std::string OpenAiDialect::chunk(Json choice, const Json& extras, JsonWriter* wr
     return event(writer == nullptr ? to_text(made) : writer->text(made));
 }
 
-std::string OpenAiDialect::last_chunk(Json choice, size_t index, const Answer& answer) const {
+std::string OpenAiDialect::last_chunk(Json choice, size_t index, const app::GenerationResult& answer) const {
     Json extras = Json::object();
     if (!options_.include_usage)
         extras["timings"] = timings_json(answer.summary, order().prompt(index), vocabulary_);
@@ -70,7 +70,7 @@ std::string OpenAiDialect::last_chunk(Json choice, size_t index, const Answer& a
     return chunk(std::move(choice), extras);
 }
 
-std::string OpenAiDialect::closing_events(std::span<const Answer> answers) {
+std::string OpenAiDialect::closing_events(std::span<const app::GenerationResult> answers) {
     return (options_.include_usage ? event(to_text(whole(Json::array(), answers))) : "") + event("[DONE]");
 }
 
@@ -83,4 +83,4 @@ Json OpenAiDialect::envelope(Json choices) const {
             {"choices", std::move(choices)}};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "chat/reply.h"
+#include "model/vocabulary/vocabulary.h"
 #include "server/backend.h"
 #include "server/dialect.h"
 #include "server/http/json.h"
-#include "chat/reply.h"
-#include "model/vocabulary/vocabulary.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// What OpenAI's chat completions and text completions share, with `llama-server`'s `timings`.
 class OpenAiDialect : public Dialect {
@@ -22,27 +22,28 @@ public:
         bool shows_prompt = false;   ///< In `__verbose`, as `llama-server` does.
     };
 
-    std::string closing_events(std::span<const Answer> answers) override;
+    std::string closing_events(std::span<const app::GenerationResult> answers) override;
 
 protected:
     /// `vocabulary` must outlive this. `object` is what the reply, or each chunk, calls itself.
-    OpenAiDialect(Order order, const engine::Vocabulary& vocabulary, Options options,
+    OpenAiDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary, Options options,
                   std::string_view id_prefix, const char* object);
 
-    static const char* finish_reason(const Answer& answer);
-    [[nodiscard]] const engine::Vocabulary& vocabulary() const { return vocabulary_; }
+    static const char* finish_reason(const app::GenerationResult& answer);
+    [[nodiscard]] const model::Vocabulary& vocabulary() const { return vocabulary_; }
 
-    [[nodiscard]] Json whole(Json choices, std::span<const Answer> answers) const;
+    [[nodiscard]] Json whole(Json choices, std::span<const app::GenerationResult> answers) const;
     /// `writer` is the one whose placeholders `choice` has, if it has any.
     [[nodiscard]] std::string chunk(Json choice, const Json& extras, JsonWriter* writer = nullptr) const;
 
     /// The chunk that ends an answer.
-    [[nodiscard]] std::string last_chunk(Json choice, size_t index, const Answer& answer) const;
+    [[nodiscard]] std::string last_chunk(Json choice, size_t index,
+                                         const app::GenerationResult& answer) const;
 
 private:
     [[nodiscard]] Json envelope(Json choices) const;
 
-    const engine::Vocabulary& vocabulary_;
+    const model::Vocabulary& vocabulary_;
     Options options_;
     std::string id_;
     const char* object_;
@@ -53,35 +54,37 @@ OpenAiDialect::Options read_openai_options(const Field& body, const Backend& bac
 
 class OpenAiTextDialect final : public OpenAiDialect {
 public:
-    OpenAiTextDialect(Order order, const engine::Vocabulary& vocabulary, Options options);
+    OpenAiTextDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary, Options options);
 
-    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& writer) const override;
-    std::string update_events(size_t index, const Answer& so_far, const Json& extras) override;
-    std::string ending_events(size_t index, const Answer& answer) override;
+    [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
+                             JsonWriter& writer) const override;
+    std::string update_events(size_t index, const app::GenerationResult& so_far, const Json& extras) override;
+    std::string ending_events(size_t index, const app::GenerationResult& answer) override;
     std::string heartbeat_event() override;
 
 private:
     /// The part of an answer that is `pieces`, which start `offset` characters into it.
-    [[nodiscard]] Json choice(size_t index, std::span<const scheduler::Piece> pieces, size_t offset,
+    [[nodiscard]] Json choice(size_t index, std::span<const scheduler::OutputToken> pieces, size_t offset,
                               JsonWriter& writer) const;
 };
 
 class OpenAiChatDialect final : public OpenAiDialect {
 public:
-    OpenAiChatDialect(const Order& order, chat::ReplyForm form, const engine::Vocabulary& vocabulary,
-                      Options options);
+    OpenAiChatDialect(const app::GenerationRequest& order, chat::ReplyForm form,
+                      const model::Vocabulary& vocabulary, Options options);
 
-    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& writer) const override;
+    [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
+                             JsonWriter& writer) const override;
     std::string opening_events() override;
-    std::string update_events(size_t index, const Answer& so_far, const Json& extras) override;
-    std::string ending_events(size_t index, const Answer& answer) override;
+    std::string update_events(size_t index, const app::GenerationResult& so_far, const Json& extras) override;
+    std::string ending_events(size_t index, const app::GenerationResult& answer) override;
     std::string heartbeat_event() override;
 
 private:
-    static const char* reason_for(const Answer& answer, const chat::Reply& reply);
+    static const char* reason_for(const app::GenerationResult& answer, const chat::ParsedReply& reply);
 
     chat::ReplyForm form_;
-    std::vector<chat::Reply> replies_;  ///< Of a stream.
+    std::vector<chat::ParsedReply> replies_;  ///< Of a stream.
 };
 
-}  // namespace reprise::api
+}  // namespace reprise::server

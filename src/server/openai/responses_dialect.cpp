@@ -1,19 +1,20 @@
 #include "server/openai/responses_dialect.h"
 
+#include <fmt/format.h>
+
 #include <ctime>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/os/machine.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
-#include "base/os/machine.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-using chat::Reply;
-using Step = Reply::Change::Step;
+using chat::ParsedReply;
+using Step = ParsedReply::Change::Step;
 
 /// Each event that holds the response is a copy of what that repeats.
 constexpr size_t kMaxRepeatedBytes = 8 * kMiB;
@@ -50,7 +51,7 @@ Json new_response(const Json& body, const std::string& model_name) {
         repeated += least_size(body[name]);
         if (repeated > kMaxRepeatedBytes) {
             Field(body)[name].refuse(
-                std::format("is too large: a response repeats it, and no more than {} MiB in all",
+                fmt::format("is too large: a response repeats it, and no more than {} MiB in all",
                             kMaxRepeatedBytes / kMiB));
         }
         response[name] = body[name];
@@ -58,15 +59,15 @@ Json new_response(const Json& body, const std::string& model_name) {
     return response;
 }
 
-Json part_json(Reply::Kind kind, const std::string& text) {
-    if (kind == Reply::Kind::reasoning) return {{"type", "reasoning_text"}, {"text", text}};
+Json part_json(ParsedReply::Kind kind, const std::string& text) {
+    if (kind == ParsedReply::Kind::reasoning) return {{"type", "reasoning_text"}, {"text", text}};
     return {
         {"type", "output_text"}, {"text", text}, {"annotations", Json::array()}, {"logprobs", Json::array()}};
 }
 
 class ResponsesDialect final : public Dialect {
 public:
-    ResponsesDialect(ChatOrder order, ResponsesTools tools, const Json& body, const Backend& backend)
+    ResponsesDialect(ChatGeneration order, ResponsesTools tools, const Json& body, const Backend& backend)
         : Dialect(std::move(order.order)),
           vocabulary_(backend.model.vocabulary()),
           form_(std::move(order.form)),
@@ -76,8 +77,9 @@ public:
         add_relaxed_keywords(response_, this->order());
     }
 
-    [[nodiscard]] Json reply(std::span<const Answer> answers, JsonWriter& /*writer*/) const override {
-        Json response = finished(answers.front(), Reply::of(form_, answers.front().text));
+    [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
+                             JsonWriter& /*writer*/) const override {
+        Json response = finished(answers.front(), ParsedReply::of(form_, answers.front().text));
         response["timings"] = timings(answers.front());
         return response;
     }
@@ -87,14 +89,15 @@ public:
         return created + heartbeat_event();
     }
 
-    std::string update_events(size_t /*index*/, const Answer& so_far, const Json& extras) override {
+    std::string update_events(size_t /*index*/, const app::GenerationResult& so_far,
+                              const Json& extras) override {
         if (!so_far.pieces.empty()) return events_for(reply_.read(so_far.newest_text()), extras);
         return extras.empty() ? "" : next_event("response.in_progress", {{"response", response_}}, extras);
     }
 
     // Codex takes `response.incomplete` for an error, and the SDK's helper waits for `response.completed`. So
     // an answer that is cut short ends with that too, and says so in its status.
-    std::string ending_events(size_t /*index*/, const Answer& answer) override {
+    std::string ending_events(size_t /*index*/, const app::GenerationResult& answer) override {
         const std::string rest = events_for(reply_.finish(), Json::object());
         return rest + next_event("response.completed",
                                  {{"response", finished(answer, reply_)}, {"timings", timings(answer)}});
@@ -103,7 +106,7 @@ public:
     std::string failure_events(const std::exception& failure) override {
         Json response = response_;
         response["status"] = "failed";
-        response["error"] = Json::parse(error_response(failure, Wording::responses).json).at("error");
+        response["error"] = Json::parse(error_response(failure, ErrorStyle::responses).json).at("error");
         return next_event("response.failed", {{"response", std::move(response)}});
     }
 
@@ -120,27 +123,27 @@ private:
         return typed_event(type, members);
     }
 
-    [[nodiscard]] Json timings(const Answer& answer) const {
+    [[nodiscard]] Json timings(const app::GenerationResult& answer) const {
         return timings_json(answer.summary, order().prompt(0), vocabulary_);
     }
 
-    [[nodiscard]] ResponsesTool tool_of(const Reply::Block& call) const {
+    [[nodiscard]] ResponsesTool tool_of(const ParsedReply::Block& call) const {
         const auto found = tools_.find(call.name);
         return found == tools_.end() ? ResponsesTool{.name = call.name} : found->second;
     }
 
-    [[nodiscard]] std::string item_id(Reply::Kind kind, size_t index) const {
-        const char* of_text = kind == Reply::Kind::text ? "msg" : "rs";
-        return std::format("{}_{}{}", kind == Reply::Kind::call ? "fc" : of_text, item_id_stem_, index);
+    [[nodiscard]] std::string item_id(ParsedReply::Kind kind, size_t index) const {
+        const char* of_text = kind == ParsedReply::Kind::text ? "msg" : "rs";
+        return fmt::format("{}_{}{}", kind == ParsedReply::Kind::call ? "fc" : of_text, item_id_stem_, index);
     }
 
     /// A block as an item: whole, or as it opens.
-    [[nodiscard]] Json item_json(const Reply& reply, size_t index, bool is_whole) const {
-        const Reply::Block& block = reply.blocks()[index];
+    [[nodiscard]] Json item_json(const ParsedReply& reply, size_t index, bool is_whole) const {
+        const ParsedReply::Block& block = reply.blocks()[index];
         const std::string text = is_whole ? block.text : "";
         Json item = {{"id", item_id(block.kind, index)}, {"status", is_whole ? "completed" : "in_progress"}};
-        if (block.kind != Reply::Kind::call) {
-            item.update(block.kind == Reply::Kind::text
+        if (block.kind != ParsedReply::Kind::call) {
+            item.update(block.kind == ParsedReply::Kind::text
                             ? Json{{"type", "message"}, {"role", "assistant"}}
                             : Json{{"type", "reasoning"}, {"summary", Json::array()}});
             item["content"] = is_whole ? Json::array({part_json(block.kind, text)}) : Json::array();
@@ -161,14 +164,14 @@ private:
         return item;
     }
 
-    [[nodiscard]] Json finished(const Answer& answer, const Reply& reply) const {
+    [[nodiscard]] Json finished(const app::GenerationResult& answer, const ParsedReply& reply) const {
         Json response = response_;
         for (size_t index = 0; index < reply.blocks().size(); ++index)
             response["output"].push_back(item_json(reply, index, /*is_whole=*/true));
         response["status"] = answer.is_cut_short() ? "incomplete" : "completed";
         if (answer.is_cut_short()) response["incomplete_details"] = {{"reason", "max_output_tokens"}};
         const size_t generated = answer.summary.generated_tokens;
-        const size_t reasoning = vocabulary_.tokenize(reply.text_of(Reply::Kind::reasoning), {}).size();
+        const size_t reasoning = vocabulary_.tokenize(reply.text_of(ParsedReply::Kind::reasoning), {}).size();
         response["usage"] = {
             {"input_tokens", answer.prompt_tokens()},
             {"input_tokens_details", {{"cached_tokens", answer.summary.cached_tokens}}},
@@ -179,28 +182,29 @@ private:
         return response;
     }
 
-    std::string events_for(std::span<const Reply::Change> changes, const Json& extras) {
+    std::string events_for(std::span<const ParsedReply::Change> changes, const Json& extras) {
         std::string events;
-        for (const Reply::Change& change : changes) {
+        for (const ParsedReply::Change& change : changes) {
             const auto add_item_event = [&](const char* type, bool is_whole) {
                 events += next_event(type, {{"output_index", change.block},
                                             {"item", item_json(reply_, change.block, is_whole)}});
             };
             if (change.step == Step::opened) add_item_event("response.output_item.added", /*is_whole=*/false);
-            events += reply_.blocks()[change.block].kind == Reply::Kind::call ? call_events(change, extras)
-                                                                              : text_events(change, extras);
+            events += reply_.blocks()[change.block].kind == ParsedReply::Kind::call
+                          ? call_events(change, extras)
+                          : text_events(change, extras);
             if (change.step == Step::closed) add_item_event("response.output_item.done", /*is_whole=*/true);
         }
         return events;
     }
 
-    std::string text_events(const Reply::Change& change, const Json& extras) {
-        const Reply::Block& block = reply_.blocks()[change.block];
+    std::string text_events(const ParsedReply::Change& change, const Json& extras) {
+        const ParsedReply::Block& block = reply_.blocks()[change.block];
         Json place = {{"item_id", item_id(block.kind, change.block)},
                       {"output_index", change.block},
                       {"content_index", 0}};
         const std::string stem =
-            block.kind == Reply::Kind::text ? "response.output_text" : "response.reasoning_text";
+            block.kind == ParsedReply::Kind::text ? "response.output_text" : "response.reasoning_text";
         if (change.step == Step::opened)
             return next_event("response.content_part.added", place, {{"part", part_json(block.kind, "")}});
         if (change.step == Step::grew) {
@@ -213,8 +217,8 @@ private:
                next_event("response.content_part.done", place, {{"part", part_json(block.kind, block.text)}});
     }
 
-    std::string call_events(const Reply::Change& change, const Json& extras) {
-        const Reply::Block& block = reply_.blocks()[change.block];
+    std::string call_events(const ParsedReply::Change& change, const Json& extras) {
+        const ParsedReply::Block& block = reply_.blocks()[change.block];
         const ResponsesTool tool = tool_of(block);
         if (change.step == Step::opened || tool.is_custom) return {};
         Json place = {{"item_id", item_id(block.kind, change.block)}, {"output_index", change.block}};
@@ -225,20 +229,20 @@ private:
         return next_event("response.function_call_arguments.delta", place, extras);
     }
 
-    const engine::Vocabulary& vocabulary_;
+    const model::Vocabulary& vocabulary_;
     chat::ReplyForm form_;
     ResponsesTools tools_;
     Json response_;
     std::string item_id_stem_ = new_id("");
-    Reply reply_;  ///< Of a stream.
+    ParsedReply reply_;  ///< Of a stream.
     size_t events_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Dialect> make_responses_dialect(ChatOrder order, ResponsesTools tools, const Json& body,
+std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration order, ResponsesTools tools, const Json& body,
                                                 const Backend& backend) {
     return std::make_unique<ResponsesDialect>(std::move(order), std::move(tools), body, backend);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -5,11 +5,11 @@
 #include "server/dialect.h"
 #include "server/openai/responses_request.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// OpenAI's Responses, for an order of one answer. A response repeats some of its request's `body`.
 /// `backend` must outlive it.
-std::unique_ptr<Dialect> make_responses_dialect(ChatOrder order, ResponsesTools tools, const Json& body,
+std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration order, ResponsesTools tools, const Json& body,
                                                 const Backend& backend);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// Clients end some namespaces with a separator of their own.
@@ -38,7 +38,7 @@ void read_content(const Field& content, chat::Message& message, ChatRequest& req
     for (const Field& part : content.elements()) message.parts.push_back(read_responses_part(part, request));
 }
 
-calls::Call read_call(const Field& item, bool is_custom) {
+tools::ToolCall read_call(const Field& item, bool is_custom) {
     return {
         .id = item["call_id"].string(),
         .name = flat_name(item["namespace"].string_or(""), item["name"].string()),
@@ -126,4 +126,4 @@ ResponsesTools read_responses_input(const Field& body, ChatRequest& request) {
     return tools;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -5,7 +5,7 @@
 
 #include "server/fields/chat_request.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// A tool as the Responses API knows it. The model sees plain functions alone.
 struct ResponsesTool {
@@ -19,4 +19,4 @@ using ResponsesTools = std::map<std::string, ResponsesTool>;
 
 ResponsesTools read_responses_input(const Field& body, ChatRequest& request);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

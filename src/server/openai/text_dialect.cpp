@@ -5,7 +5,7 @@
 #include "server/openai/dialect.h"
 #include "server/reply_parts.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 size_t characters_in(std::string_view text) {
@@ -18,12 +18,12 @@ Json text_choice(size_t index, std::string_view text) {
 }
 
 /// Of tokens with the same text, the likeliest counts.
-Json logprobs_by_text(const scheduler::Piece& piece, const engine::Vocabulary& vocabulary) {
+Json logprobs_by_text(const scheduler::OutputToken& piece, const model::Vocabulary& vocabulary) {
     Json::object_t object;
     Json::object_t::Container& members = object;  // The object itself would search them for each new key.
     members.reserve(piece.top.size());
     std::unordered_set<std::string> seen;
-    for (const scheduler::Candidate& candidate : piece.top) {
+    for (const scheduler::TokenLogprob& candidate : piece.top) {
         std::string text = shown_text(candidate, vocabulary);
         if (seen.insert(text).second) members.emplace_back(std::move(text), shown_logprob(candidate));
     }
@@ -31,8 +31,8 @@ Json logprobs_by_text(const scheduler::Piece& piece, const engine::Vocabulary& v
 }
 
 /// For text completions, OpenAI's clients read parallel arrays where `llama-server`'s read `content`.
-void add_logprob_arrays(Json& logprobs, std::span<const scheduler::Piece> pieces, size_t offset,
-                        const engine::Vocabulary& vocabulary, JsonWriter& writer) {
+void add_logprob_arrays(Json& logprobs, std::span<const scheduler::OutputToken> pieces, size_t offset,
+                        const model::Vocabulary& vocabulary, JsonWriter& writer) {
     if (pieces.empty() || pieces.front().chosen.chance) return;
     logprobs["tokens"] = writer.array(pieces.size(), [pieces, &vocabulary](size_t index) {
         return Json(shown_text(pieces[index].chosen, vocabulary));
@@ -43,7 +43,7 @@ void add_logprob_arrays(Json& logprobs, std::span<const scheduler::Piece> pieces
         return logprobs_by_text(pieces[index], vocabulary);
     });
     Json& offsets = logprobs["text_offset"];
-    for (const scheduler::Piece& piece : pieces) {
+    for (const scheduler::OutputToken& piece : pieces) {
         offsets.push_back(offset);
         offset += characters_in(piece.text);
     }
@@ -51,10 +51,11 @@ void add_logprob_arrays(Json& logprobs, std::span<const scheduler::Piece> pieces
 
 }  // namespace
 
-OpenAiTextDialect::OpenAiTextDialect(Order order, const engine::Vocabulary& vocabulary, Options options)
+OpenAiTextDialect::OpenAiTextDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary,
+                                     Options options)
     : OpenAiDialect(std::move(order), vocabulary, std::move(options), "cmpl-", "text_completion") {}
 
-Json OpenAiTextDialect::reply(std::span<const Answer> answers, JsonWriter& writer) const {
+Json OpenAiTextDialect::reply(std::span<const app::GenerationResult> answers, JsonWriter& writer) const {
     const auto finished = [this, answers, &writer](size_t index) {
         Json made = choice(index, answers[index].pieces, 0, writer);
         made["finish_reason"] = finish_reason(answers[index]);
@@ -63,7 +64,8 @@ Json OpenAiTextDialect::reply(std::span<const Answer> answers, JsonWriter& write
     return whole(writer.array(answers.size(), finished), answers);
 }
 
-std::string OpenAiTextDialect::update_events(size_t index, const Answer& so_far, const Json& extras) {
+std::string OpenAiTextDialect::update_events(size_t index, const app::GenerationResult& so_far,
+                                             const Json& extras) {
     const std::string_view text = so_far.newest_text();
     const bool has_logprobs = order().wants_logprobs() && !so_far.pieces.empty();
     if (text.empty() && extras.empty() && !has_logprobs) return {};
@@ -72,7 +74,7 @@ std::string OpenAiTextDialect::update_events(size_t index, const Answer& so_far,
     return chunk(choice(index, so_far.newest(), offset, writer), extras, &writer);
 }
 
-std::string OpenAiTextDialect::ending_events(size_t index, const Answer& answer) {
+std::string OpenAiTextDialect::ending_events(size_t index, const app::GenerationResult& answer) {
     Json last = text_choice(index, "");
     last["finish_reason"] = finish_reason(answer);
     return last_chunk(std::move(last), index, answer);
@@ -82,10 +84,10 @@ std::string OpenAiTextDialect::heartbeat_event() {
     return chunk(text_choice(0, ""), Json::object());
 }
 
-Json OpenAiTextDialect::choice(size_t index, std::span<const scheduler::Piece> pieces, size_t offset,
+Json OpenAiTextDialect::choice(size_t index, std::span<const scheduler::OutputToken> pieces, size_t offset,
                                JsonWriter& writer) const {
     std::string text;
-    for (const scheduler::Piece& piece : pieces) text += piece.text;
+    for (const scheduler::OutputToken& piece : pieces) text += piece.text;
     Json made = text_choice(index, text);
     if (order().wants_logprobs() && !(order().stream && pieces.empty())) {
         made["logprobs"]["content"] = logprobs_json(pieces, vocabulary(), writer);
@@ -94,4 +96,4 @@ Json OpenAiTextDialect::choice(size_t index, std::span<const scheduler::Piece> p
     return made;
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// A file of the source tree that the program holds.
 struct EmbeddedFile {
@@ -15,4 +15,4 @@ struct EmbeddedFile {
 /// Written by cmake/Embed.cmake.
 std::span<const EmbeddedFile> embedded_files();
 
-}  // namespace reprise::api
+}  // namespace reprise::server

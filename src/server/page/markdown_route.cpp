@@ -1,9 +1,9 @@
 #include <cmark-gfm-extension_api.h>
 #include <cmark-gfm.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <format>
 #include <memory>
 #include <mutex>
 #include <nlohmann/json.hpp>
@@ -11,21 +11,21 @@
 #include <tuple>
 #include <vector>
 
+#include "base/error.h"
 #include "server/http/json.h"
 #include "server/routes.h"
-#include "base/error.h"
 
 // Its own header includes one that is not installed.
 extern "C" void cmark_gfm_core_extensions_ensure_registered();
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
-// The library takes more than linear time on some texts, and fills every short row of a table with cells.
-constexpr size_t kMostBytes = size_t{64} << 10U;
-constexpr size_t kMostCells = 100'000;
+// llama.cpp takes more than linear time on some texts, and fills every short row of a table with cells.
+constexpr size_t kMaxBytes = size_t{64} << 10U;
+constexpr size_t kMaxCells = 100'000;
 
-/// The library is safe by default: it drops links that would run a script.
+/// llama.cpp is safe by default: it drops links that would run a script.
 constexpr int kOptions = CMARK_OPT_HARDBREAKS | CMARK_OPT_STRIKETHROUGH_DOUBLE_TILDE;
 
 using Node = std::unique_ptr<cmark_node, decltype(&cmark_node_free)>;
@@ -36,7 +36,7 @@ bool has_room_for_tables(std::string_view text) {
         columns = std::max<size_t>(columns, std::ranges::count(line, '|'));
     const size_t rows =
         std::ranges::count_if(text, [](char letter) { return letter == '\n' || letter == '\r'; });
-    return columns * rows <= kMostCells;
+    return columns * rows <= kMaxCells;
 }
 
 /// What stands for a node that would be markup, or would have a browser fetch something. Null for others.
@@ -77,7 +77,7 @@ void disarm(cmark_node* document) {
 }
 
 std::string to_html(std::string_view text) {
-    // While it parses, the library keeps the extensions' special characters in a table of the process.
+    // While it parses, llama.cpp keeps the extensions' special characters in a table of the process.
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     cmark_gfm_core_extensions_ensure_registered();
@@ -99,12 +99,13 @@ std::string to_html(std::string_view text) {
 
 HttpResponse post_markdown(const Backend& backend, const HttpRequest& request) {
     if (!backend.serves_page)
-        throw Error(Fault::not_found, "this route is the web page's: start the server without --no-webui");
+        throw Error(ErrorKind::not_found,
+                    "this route is the web page's: start the server without --no-webui");
     const Json body = parse_body(request.body);
     const Field text = Field(body)["text"];
-    if (text.string().size() > kMostBytes)
-        text.refuse(std::format("is longer than {} KiB: show it as plain text", kMostBytes >> 10U));
+    if (text.string().size() > kMaxBytes)
+        text.refuse(fmt::format("is longer than {} KiB: show it as plain text", kMaxBytes >> 10U));
     return {.json = to_text({{"html", to_html(text.string())}})};
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,13 +1,14 @@
 #include "server/page/page.h"
 
-#include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
-#include "server/page/embedded.h"
+#include <algorithm>
+
 #include "server/http/errors.h"
+#include "server/page/embedded.h"
 #include "server/routes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 /// Nothing comes from elsewhere, nothing inline runs, and only web/markdown.js may turn a string into
@@ -27,12 +28,12 @@ const char* media_type_of(std::string_view path) {
 HttpResponse serve_file(std::string_view path, const HttpRequest& request) {
     const std::span<const EmbeddedFile> files = embedded_files();
     const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
-    if (file == files.end()) return error_response(404, std::format("the page has no file {}", path));
+    if (file == files.end()) return error_response(404, fmt::format("the page has no file {}", path));
     const bool is_known = request.header("if-none-match").contains(file->hash);
     return {.status = is_known ? 304 : 200,
             .json = is_known ? "" : std::string(file->content.begin(), file->content.end()),
             .content_type = media_type_of(path),
-            .headers = {{"ETag", std::format("\"{}\"", file->hash)},
+            .headers = {{"ETag", fmt::format("\"{}\"", file->hash)},
                         {"Cache-Control", "no-cache"},
                         {"Content-Security-Policy", kContentSecurityPolicy},
                         {"Referrer-Policy", "same-origin"},
@@ -45,7 +46,7 @@ HttpResponse serve_file(std::string_view path, const HttpRequest& request) {
 HttpResponse get_page(const HttpRequest& request, std::string_view prefix) {
     const std::string_view path = request.id;
     // Without the slash, the page's relative links would lead out of the prefix.
-    if (path.empty()) return {.status = 307, .headers = {{"Location", std::format("{}/", prefix)}}};
+    if (path.empty()) return {.status = 307, .headers = {{"Location", fmt::format("{}/", prefix)}}};
     return serve_file(path.starts_with("/web/") ? path.substr(1) : "web/index.html", request);
 }
 
@@ -53,4 +54,4 @@ HttpResponse get_openapi(const Backend& /*backend*/, const HttpRequest& request)
     return serve_file("docs/openapi.json", request);
 }
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -4,7 +4,7 @@
 
 #include "server/http/http.h"
 
-namespace reprise::api {
+namespace reprise::server {
 
 /// A regular expression for the paths of the web page and its files. Its group is the request's `id`.
 inline constexpr const char* kPagePaths = "(|/|/index\\.html|/web/[^/]+)";
@@ -13,4 +13,4 @@ inline constexpr const char* kPagePaths = "(|/|/index\\.html|/web/[^/]+)";
 /// wait for the other.
 HttpResponse get_page(const HttpRequest& request, std::string_view prefix);
 
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -17,7 +17,7 @@ protected:
     TempDir folder;
     std::filesystem::path path = folder.path() / "model";
     std::vector<Key> remembered;
-    DigestMemo memo{.remember = [this](const File::Stamp&, const Key& key) { remembered.push_back(key); }};
+    DigestCache memo{.remember = [this](const File::Stamp&, const Key& key) { remembered.push_back(key); }};
 };
 
 TEST_F(PinnedFileTest, ADigestIsRememberedOnlyIfNobodyIsWritingTheFile) {

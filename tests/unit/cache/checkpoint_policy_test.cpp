@@ -62,22 +62,23 @@ TEST(CheckpointStep, WidensUntilPagesOutweighCheckpoints) {
 TEST(CheckpointPlan, MarksWhereLaterRequestsWillPart) {
     const std::vector<size_t> starts{100, 700, 1190};
     const std::vector<size_t> documents{602};
-    Outlook outlook{
+    PromptInfo prompt_info{
         .length = 1200, .resume = 100, .message_starts = starts, .document_ends = documents, .step = 512};
-    EXPECT_EQ(plan_checkpoints(outlook, 32), (std::vector<Mark>{{512, Rank::interval},
-                                                                {600, Rank::document},
-                                                                {700, Rank::boundary},
-                                                                {1024, Rank::interval},
-                                                                {1190, Rank::newest},
-                                                                {1199, Rank::newest}}));
-    outlook.pin = 512;
-    EXPECT_EQ(plan_checkpoints(outlook, 3),
-              (std::vector<Mark>{{512, Rank::pin}, {600, Rank::document}, {1199, Rank::newest}}));
-    EXPECT_TRUE(plan_checkpoints(outlook, 0).empty());
+    EXPECT_EQ(plan_checkpoints(prompt_info, 32), (std::vector<CheckpointSite>{{512, Priority::interval},
+                                                                              {600, Priority::document},
+                                                                              {700, Priority::boundary},
+                                                                              {1024, Priority::interval},
+                                                                              {1190, Priority::newest},
+                                                                              {1199, Priority::newest}}));
+    prompt_info.pin = 512;
+    EXPECT_EQ(plan_checkpoints(prompt_info, 3),
+              (std::vector<CheckpointSite>{
+                  {512, Priority::pin}, {600, Priority::document}, {1199, Priority::newest}}));
+    EXPECT_TRUE(plan_checkpoints(prompt_info, 0).empty());
 }
 
 TEST(CheckpointPlan, ThinsIntervalsEvenly) {
-    const std::vector<Mark> plan = plan_checkpoints({.length = 100000, .step = 512}, 32);
+    const std::vector<CheckpointSite> plan = plan_checkpoints({.length = 100000, .step = 512}, 32);
     ASSERT_EQ(plan.size(), 32);
     for (size_t i = 1; i < plan.size(); ++i)
         EXPECT_LT(plan[i].position - plan[i - 1].position, 3 * 100000 / 32);

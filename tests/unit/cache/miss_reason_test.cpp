@@ -5,7 +5,7 @@
 namespace reprise::cache {
 namespace {
 
-TEST(Reason, NamesTheGreatestCauseOfWork) {
+TEST(MissReason, NamesTheGreatestCauseOfWork) {
     const auto of = [](size_t cached, size_t held, size_t matched, bool forks) {
         return name(explain({1000, cached, held, matched, forks}));
     };

@@ -27,10 +27,10 @@ Message said(Role role, std::string text) {
 }
 
 Rendering render(std::string source, const Conversation& conversation) {
-    return render_chat(Template({.source = std::move(source)}), conversation);
+    return render_chat(ChatTemplate({.source = std::move(source)}), conversation);
 }
 
-Texts texts_in(const Rendering& rendering, const std::vector<engine::TextRange>& ranges) {
+Texts texts_in(const Rendering& rendering, const std::vector<model::TextRange>& ranges) {
     Texts texts;
     texts.reserve(ranges.size());
     for (const auto [begin, end] : ranges) texts.push_back(rendering.text.substr(begin, end - begin));
@@ -40,13 +40,13 @@ Texts texts_in(const Rendering& rendering, const std::vector<engine::TextRange>&
 TEST(RenderChat, EqualsTheLibrarysRenderingInEveryBuiltInFormat) {
     const Conversation chat{.messages = {said(Role::system, " one \n"), said(Role::user, "\ttwo"),
                                          said(Role::assistant, "three\n\n"), said(Role::user, " four")}};
-    std::vector<engine::ChatTemplate::Turn> turns;
+    std::vector<model::BuiltinTemplate::Turn> turns;
     turns.reserve(chat.messages.size());
     for (const Message& message : chat.messages)
         turns.push_back({.role = std::string(name(message.role)), .content = message.parts[0].text});
 
-    for (const std::string& builtin : engine::ChatTemplate::builtin_names()) {
-        const std::string expected = engine::ChatTemplate(builtin).render(turns);
+    for (const std::string& builtin : model::BuiltinTemplate::builtin_names()) {
+        const std::string expected = model::BuiltinTemplate(builtin).render(turns);
         if (expected.contains("one")) {
             EXPECT_EQ(render(builtin, chat).text, expected) << builtin;
         } else {
@@ -131,7 +131,7 @@ TEST(RenderChat, AddsASystemMessageForADocumentAndLetsTheFormatTrimIt) {
 }
 
 TEST(RenderChat, TakesTheTemplateForToolsWhenThereAreSome) {
-    const Template both({.source = "plain", .tool_source = "for tools"});
+    const ChatTemplate both({.source = "plain", .tool_source = "for tools"});
     EXPECT_EQ(render_chat(both, {.messages = {said(Role::user, "a")}}).text, "plain");
     EXPECT_EQ(render_chat(both, {.messages = {said(Role::user, "a")}, .tools = {{.name = "b"}}}).text,
               "for tools");
@@ -139,12 +139,12 @@ TEST(RenderChat, TakesTheTemplateForToolsWhenThereAreSome) {
 
 TEST(RenderChat, NamesTheFlagThatReplacesAnUnusableTemplate) {
     EXPECT_THAT([] { render("{% if %}", {.messages = {said(Role::user, "a")}}); },
-                is_refused("--chat-template", Fault::unsupported));
+                is_refused("--chat-template", ErrorKind::unsupported));
 }
 
 TEST(RenderCompletion, PutsTheDocumentsDirectlyBeforeThePrompt) {
     const Rendering rendering =
-        render_completion("prompt", std::vector<Document>{{"a", "one"}, {"b", "two"}});
+        render_completion("prompt", std::vector<PromptDocument>{{"a", "one"}, {"b", "two"}});
     EXPECT_EQ(rendering.text, "one\n\ntwoprompt");
     EXPECT_THAT(texts_in(rendering, rendering.literals), ElementsAre("one\n\ntwo"));
     EXPECT_THAT(rendering.documents, ElementsAre(DocumentEnd{"a", 3}, DocumentEnd{"b", 8, 5}));

@@ -1,6 +1,7 @@
 #include "cli/flags/api_keys.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <fstream>
 #include <optional>
 #include <string>
@@ -11,21 +12,21 @@
 namespace reprise::cli {
 namespace {
 
-api::Keyring keys_in_file(const std::string& bytes) {
+server::ApiKeys keys_in_file(const std::string& bytes) {
     const TempDir folder;
     std::ofstream(folder.path() / "keys") << bytes;
-    api::Keyring keys;
+    server::ApiKeys keys;
     add_key_file(keys, folder.path() / "keys");
     return keys;
 }
 
-api::Keyring keys_in_list(std::string_view list) {
-    api::Keyring keys;
+server::ApiKeys keys_in_list(std::string_view list) {
+    server::ApiKeys keys;
     add_key_list(keys, list);
     return keys;
 }
 
-std::optional<std::string> tenant_for(const api::Keyring& keys, const std::string& key) {
+std::optional<std::string> tenant_for(const server::ApiKeys& keys, const std::string& key) {
     return keys.tenant_of({.headers = {{"x-api-key", key}}});
 }
 
@@ -34,7 +35,7 @@ TEST(KeyFile, IsReadHoweverItWasSaved) {
     std::string utf16 = "\xFF\xFE";
     for (const char letter : text) utf16 += {letter, '\0'};
     for (const std::string& bytes : {text, "\uFEFF" + text, utf16}) {
-        const api::Keyring keys = keys_in_file(bytes);
+        const server::ApiKeys keys = keys_in_file(bytes);
         EXPECT_TRUE(tenant_for(keys, "sk-7f3a9c"));
         EXPECT_EQ(tenant_for(keys, "sk-41d0be"), "team");
         EXPECT_FALSE(tenant_for(keys, "\uFEFF#"));
@@ -52,7 +53,7 @@ TEST(KeyFile, TakesOneWordOfAnyUsualKindForAKey) {
 TEST(KeyFile, TakesAKeyAndThenAName) {
     for (const std::string key : {"sk-a", "9f8e7d6c5b4a", "my-secret-key", "QwErTyUiOpAsDfGhJkLzXcVb"}) {
         for (const std::string name : {"default", "team-2024", "k8s", "alice@example.com", "équipe"})
-            EXPECT_EQ(tenant_for(keys_in_file(std::format("{}  {} # New", key, name)), key), name);
+            EXPECT_EQ(tenant_for(keys_in_file(fmt::format("{}  {} # New", key, name)), key), name);
     }
 }
 
@@ -107,7 +108,7 @@ TEST(KeyFile, RefusesANameOnTheLineAboveItsKey) {
 }
 
 TEST(KeyList, LeavesOutTheWhiteSpaceAroundEachKey) {
-    const api::Keyring keys = keys_in_list("sk-a, open sesame\r\n");
+    const server::ApiKeys keys = keys_in_list("sk-a, open sesame\r\n");
     EXPECT_TRUE(tenant_for(keys, "sk-a"));
     EXPECT_TRUE(tenant_for(keys, "open sesame"));
     EXPECT_FALSE(tenant_for(keys, "open"));

@@ -1,6 +1,7 @@
 #include "cli/flags/foreign_flags.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <ranges>
 
 #include "cli/flags/command_line.h"
@@ -12,7 +13,7 @@ namespace {
 
 TEST(ForeignFlags, AreNoneOfOurs) {
     for (const ForeignFlags& flags : foreign_flags()) {
-        const std::string names = std::format("{} {}", flags.switches, flags.valued);
+        const std::string names = fmt::format("{} {}", flags.switches, flags.valued);
         for (const auto name : std::views::split(names, ' '))
             EXPECT_EQ(flag_named(std::string_view(name)), nullptr) << std::string_view(name);
     }

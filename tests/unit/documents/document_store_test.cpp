@@ -4,8 +4,8 @@
 #include <future>
 #include <iterator>
 
-#include "refusal.h"
 #include "base/sqlite.h"
+#include "refusal.h"
 #include "temp_dir.h"
 
 namespace reprise::documents {
@@ -26,14 +26,14 @@ private:
 
 TEST_F(LibraryTest, KeepsATextByteForByteAcrossOpenings) {
     const std::string_view text = "\uFEFFa\r\n\0b"sv;
-    Library(store()).put("default", "notes", text);
-    const Document found = Library(store()).get("default", "notes");
+    DocumentStore(store()).put("default", "notes", text);
+    const Document found = DocumentStore(store()).get("default", "notes");
     EXPECT_EQ(found.text, text);
     EXPECT_EQ(found.entry.bytes, text.size());
 }
 
 TEST_F(LibraryTest, SaysWhetherATextWasReplaced) {
-    Library library(store());
+    DocumentStore library(store());
     EXPECT_EQ(library.put("default", "notes", "one").change, Change::added);
     EXPECT_EQ(library.put("default", "notes", "one").change, Change::none);
     EXPECT_EQ(library.put("default", "notes", "two").change, Change::replaced);
@@ -41,13 +41,14 @@ TEST_F(LibraryTest, SaysWhetherATextWasReplaced) {
 }
 
 TEST_F(LibraryTest, KeepsTenantsApart) {
-    Library library(store());
+    DocumentStore library(store());
     library.put("a", "shared", "of a");
     library.put("a", "own", "of a");
     library.put("b", "shared", "of b");
-    EXPECT_THAT(library.list("a"), ElementsAre(Field(&Entry::id, "own"), Field(&Entry::id, "shared")));
-    EXPECT_THAT([&] { library.get("b", "own"); }, is_refused("\"own\"", Fault::not_found));
-    EXPECT_THAT([&] { library.remove("b", "own"); }, is_refused("\"own\"", Fault::not_found));
+    EXPECT_THAT(library.list("a"),
+                ElementsAre(Field(&DocumentInfo::id, "own"), Field(&DocumentInfo::id, "shared")));
+    EXPECT_THAT([&] { library.get("b", "own"); }, is_refused("\"own\"", ErrorKind::not_found));
+    EXPECT_THAT([&] { library.remove("b", "own"); }, is_refused("\"own\"", ErrorKind::not_found));
 
     library.remove("b", "shared");
     EXPECT_TRUE(library.list("b").empty());
@@ -55,30 +56,31 @@ TEST_F(LibraryTest, KeepsTenantsApart) {
 }
 
 TEST_F(LibraryTest, MakesNoFileUntilThereIsADocumentAndThenSeesAnothersFile) {
-    Library early(store());
+    DocumentStore early(store());
     EXPECT_TRUE(early.list("default").empty());
     EXPECT_FALSE(exists(store()));
-    Library(store()).put("default", "notes", "text");
+    DocumentStore(store()).put("default", "notes", "text");
     EXPECT_EQ(early.get("default", "notes").text, "text");
 }
 
 TEST_F(LibraryTest, RefusesANewerSchemaAndLeavesItAlone) {
-    Library(store()).put("default", "notes", "text");
+    DocumentStore(store()).put("default", "notes", "text");
     sqlite::Database(file()).script("PRAGMA user_version = 99");
-    EXPECT_THAT([&] { const Library library(store()); }, is_refused("newer Reprise", Fault::unsupported));
+    EXPECT_THAT([&] { const DocumentStore library(store()); },
+                is_refused("newer Reprise", ErrorKind::unsupported));
     EXPECT_EQ(sqlite::Database(file()).integer("PRAGMA user_version"), 99);
 }
 
 TEST_F(LibraryTest, RefusesADamagedFileAndLeavesItAlone) {
     create_directories(store());
     std::ofstream(file()) << std::string(1000, 'x');
-    EXPECT_THAT([&] { const Library library(store()); }, is_refused("backup", Fault::unavailable));
+    EXPECT_THAT([&] { const DocumentStore library(store()); }, is_refused("backup", ErrorKind::unavailable));
     EXPECT_EQ(file_size(file()), 1000);
 }
 
 TEST_F(LibraryTest, DamageAnywhereIsReportedOrHarmlessAndNeverWrittenOver) {
     const std::string text = std::string(20'000, 't');
-    Library(store()).put("default", "notes", text);
+    DocumentStore(store()).put("default", "notes", text);
     const auto content = [&] {
         std::ifstream in(file(), std::ios::binary);
         return std::string(std::istreambuf_iterator<char>(in), {});
@@ -90,7 +92,7 @@ TEST_F(LibraryTest, DamageAnywhereIsReportedOrHarmlessAndNeverWrittenOver) {
         damaged.replace(at, 16, std::min<size_t>(16, sound.size() - at), '\xFF');
         std::ofstream(file(), std::ios::binary) << damaged;
         try {
-            EXPECT_EQ(Library(store()).get("default", "notes").text, text) << at;
+            EXPECT_EQ(DocumentStore(store()).get("default", "notes").text, text) << at;
         } catch (const Error& error) {
             EXPECT_THAT(error.what(), testing::HasSubstr("backup")) << at;
             ++reports;
@@ -101,12 +103,12 @@ TEST_F(LibraryTest, DamageAnywhereIsReportedOrHarmlessAndNeverWrittenOver) {
 }
 
 TEST_F(LibraryTest, AListenerHearsOfItsOwnChangesAtOnceAndOfAnothersSoon) {
-    Library library(store());
-    std::vector<Retirement> heard;
+    DocumentStore library(store());
+    std::vector<Invalidation> heard;
     std::promise<void> of_another;
-    const std::shared_ptr<void> watch = library.watch([&](const Retirement& retirement) {
-        heard.push_back(retirement);
-        if (retirement.name == name_of("default", "theirs")) of_another.set_value();
+    const std::shared_ptr<void> watch = library.watch([&](const Invalidation& invalidation) {
+        heard.push_back(invalidation);
+        if (invalidation.name == name_of("default", "theirs")) of_another.set_value();
     });
     const int64_t first = library.put("default", "notes", "one").entry.version;
     library.put("default", "notes", "one", {.use = "completion"});
@@ -116,7 +118,7 @@ TEST_F(LibraryTest, AListenerHearsOfItsOwnChangesAtOnceAndOfAnothersSoon) {
     EXPECT_TRUE(heard[0].covers({.name = name_of("default", "notes"), .version = first}));
     EXPECT_EQ(heard[0].successor, Tokens{7});
 
-    Library other(store());
+    DocumentStore other(store());
     other.put("default", "theirs", "text");
     other.remove("default", "theirs");
     EXPECT_EQ(of_another.get_future().wait_for(std::chrono::seconds(30)), std::future_status::ready);

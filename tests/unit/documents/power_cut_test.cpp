@@ -111,9 +111,9 @@ private:
 Texts texts_in(const Files& files) {
     const TempDir store;
     for (const auto& [name, content] : files) std::ofstream(store.path() / name, std::ios::binary) << content;
-    Library library(store.path());
+    DocumentStore library(store.path());
     Texts texts;
-    for (const Entry& entry : library.list("default"))
+    for (const DocumentInfo& entry : library.list("default"))
         texts[entry.id] = library.get("default", entry.id).text;
     return texts;
 }
@@ -127,8 +127,8 @@ TEST(PowerCut, LeavesEveryAcknowledgedChangeAndAllOrNoneOfTheNext) {
     std::vector<Step> steps;
     {
         const TempDir store;
-        Witness witness(store.path());
-        Library library(store.path());
+        Witness recorder(store.path());
+        DocumentStore library(store.path());
         Texts texts;
         const auto change = [&](const std::string& id, const std::string& text) {
             const Texts before = texts;
@@ -139,13 +139,13 @@ TEST(PowerCut, LeavesEveryAcknowledgedChangeAndAllOrNoneOfTheNext) {
                 library.put("default", id, text);
                 texts[id] = text;
             }
-            steps.push_back({witness.take(), before, texts});
+            steps.push_back({recorder.take(), before, texts});
         };
         change("a", std::string(10'000, 'a'));
         change("b", "short");
         change("a", std::string(6'000, 'c'));
         change("b", "");
-        steps.push_back({witness.take(), texts, texts});
+        steps.push_back({recorder.take(), texts, texts});
     }
     for (const auto& [outcomes, before, after] : steps) {
         std::set<Texts> seen;

@@ -19,13 +19,13 @@ struct Server {
 
     /// What its thread does every second.
     void tend() {
-        Shelf shelf(store.path(), MemoryBucket(remote).address());
-        Replica(MemoryBucket::link(remote), shelf).tend({});
+        DocumentDb db(store.path(), MemoryBucket(remote).address());
+        Replica(MemoryBucket::link(remote), db).tend({});
     }
 
     remote::MemoryRemote& remote;
     TempDir store;
-    Library library;
+    DocumentStore library;
 };
 
 class Replicas : public testing::Test {
@@ -41,12 +41,12 @@ TEST_F(Replicas, AChangeOnOneServerShowsOnTheOthersAndToNoOtherTenant) {
     EXPECT_EQ(b.text(), "one");
     EXPECT_EQ(c.library.list("default").at(0).details.filename, "notes.txt");
     EXPECT_TRUE(c.library.list("other").empty());
-    EXPECT_THAT([&] { c.library.get("other", "notes"); }, is_refused("no document", Fault::not_found));
+    EXPECT_THAT([&] { c.library.get("other", "notes"); }, is_refused("no document", ErrorKind::not_found));
 
     EXPECT_EQ(b.library.put("default", "notes", "two").change, Change::replaced);
     EXPECT_EQ(a.text(), "two");
     c.library.remove("default", "notes");
-    EXPECT_THAT([&] { a.text(); }, is_refused("no document", Fault::not_found));
+    EXPECT_THAT([&] { a.text(); }, is_refused("no document", ErrorKind::not_found));
     EXPECT_TRUE(b.library.list("default").empty());
     a.library.put("default", "notes", "three");
     EXPECT_EQ(c.text(), "three");
@@ -59,14 +59,14 @@ TEST_F(Replicas, ADeletedDocumentNeverComesBack) {
     const auto earlier = remote.objects;
     a.library.remove("default", "notes");
     remote.objects.insert(earlier.begin(), earlier.end());  // As when a write arrives late.
-    EXPECT_THAT([&] { c.text(); }, is_refused("no document", Fault::not_found));
+    EXPECT_THAT([&] { c.text(); }, is_refused("no document", ErrorKind::not_found));
 
     // The remote loses everything, and the server that missed the deletion refills it first.
     remote.objects.clear();
     for (Server* server : {&b, &a, &b}) server->tend();
     Server fresh(remote);
     for (Server* server : {&a, &b, &c, &fresh}) {
-        EXPECT_THAT([&] { server->text(); }, is_refused("no document", Fault::not_found));
+        EXPECT_THAT([&] { server->text(); }, is_refused("no document", ErrorKind::not_found));
         EXPECT_EQ(server->text("kept"), "stays");
     }
 }
@@ -74,7 +74,7 @@ TEST_F(Replicas, ADeletedDocumentNeverComesBack) {
 TEST_F(Replicas, AnOutageFailsOnlyChangesAndDocumentsThatMustBeFetched) {
     a.library.put("default", "notes", "one");
     remote.is_down = true;
-    const auto is_unavailable = is_refused("remote cache", Fault::unavailable);
+    const auto is_unavailable = is_refused("remote cache", ErrorKind::unavailable);
     EXPECT_THAT([&] { b.text(); }, is_unavailable);
     EXPECT_THAT([&] { a.library.put("default", "notes", "two"); }, is_unavailable);
     EXPECT_THAT([&] { a.library.remove("default", "notes"); }, is_unavailable);
@@ -89,29 +89,29 @@ TEST_F(Replicas, ADamagedTextIsNeverServedNorAnOlderOneInItsPlace) {
     EXPECT_EQ(b.text(), "one");
     a.library.put("default", "notes", "two");
     for (auto& [name, bytes] : remote.objects) bytes.at(bytes.size() / 2) ^= std::byte{1};
-    EXPECT_THAT([&] { b.text(); }, is_refused("cannot be fetched", Fault::unavailable));
+    EXPECT_THAT([&] { b.text(); }, is_refused("cannot be fetched", ErrorKind::unavailable));
     a.library.put("default", "notes", "two");
     EXPECT_EQ(b.text(), "two");
 }
 
 TEST_F(Replicas, WhatAStoreHadBeforeItHadARemoteIsSharedOnRequest) {
-    Library(a.store.path()).put("default", "notes", "one");
+    DocumentStore(a.store.path()).put("default", "notes", "one");
     a.tend();
-    EXPECT_THAT([&] { b.text(); }, is_refused("no document", Fault::not_found));
+    EXPECT_THAT([&] { b.text(); }, is_refused("no document", ErrorKind::not_found));
     EXPECT_EQ(a.library.share("default", "notes").is_shared, true);
     EXPECT_EQ(b.text(), "one");
 }
 
 TEST_F(Replicas, AChangeMadeWithoutTheRemoteFollowsOnUnlessTheRemoteHasOneToo) {
     for (const char* id : {"edited", "clashing", "deleted", "revived"}) a.library.put("default", id, "one");
-    Library offline(a.store.path());
+    DocumentStore offline(a.store.path());
     b.library.put("default", "clashing", "of b");
     b.library.put("default", "revived", "of b");
     for (const char* id : {"edited", "clashing"}) offline.put("default", id, "of a");
     for (const char* id : {"deleted", "revived"}) offline.remove("default", id);
     a.tend();
     EXPECT_EQ(b.text("edited"), "of a");
-    EXPECT_THAT([&] { b.text("deleted"); }, is_refused("no document", Fault::not_found));
+    EXPECT_THAT([&] { b.text("deleted"); }, is_refused("no document", ErrorKind::not_found));
     EXPECT_EQ(a.text("clashing"), "of a");
     EXPECT_EQ(b.text("clashing"), "of b");
     EXPECT_EQ(a.text("revived"), "of b");
@@ -121,27 +121,27 @@ TEST_F(Replicas, AChangeMadeWithoutTheRemoteFollowsOnUnlessTheRemoteHasOneToo) {
 TEST_F(Replicas, WhatSchemaTwoHadSharedFollowsChangesMadeWithoutTheRemote) {
     const TempDir store;
     {
-        Library earlier(store.path(), MemoryBucket::link(remote));
+        DocumentStore earlier(store.path(), MemoryBucket::link(remote));
         for (const char* id : {"kept", "edited", "deleted"}) earlier.put("default", id, "one");
     }
     sqlite::Database(store.path() / "documents.db")
         .script(
             "DROP TABLE sources; DROP TABLE shared; DROP INDEX documents_by_hash;"
             "ALTER TABLE retirements DROP COLUMN hash; PRAGMA user_version = 2");
-    Library offline(store.path());
+    DocumentStore offline(store.path());
     offline.put("default", "edited", "two");
     offline.remove("default", "deleted");
 
-    Shelf shelf(store.path(), MemoryBucket(remote).address());
-    Replica(MemoryBucket::link(remote), shelf).tend({});
-    EXPECT_FALSE(shelf.stamp("default", "kept").is_private());
+    DocumentDb db(store.path(), MemoryBucket(remote).address());
+    Replica(MemoryBucket::link(remote), db).tend({});
+    EXPECT_FALSE(db.stamp("default", "kept").is_private());
     EXPECT_EQ(b.text("edited"), "two");
-    EXPECT_THAT([&] { b.text("deleted"); }, is_refused("no document", Fault::not_found));
+    EXPECT_THAT([&] { b.text("deleted"); }, is_refused("no document", ErrorKind::not_found));
 }
 
 TEST_F(Replicas, APrivateDocumentOutlivesTheDeletionOfItsNamesake) {
     b.library.put("default", "notes", "of b");
-    Library(a.store.path()).put("default", "notes", "of a");
+    DocumentStore(a.store.path()).put("default", "notes", "of a");
     b.library.remove("default", "notes");
     a.tend();
     EXPECT_EQ(a.text(), "of a");
@@ -151,23 +151,25 @@ TEST_F(Replicas, APrivateDocumentOutlivesTheDeletionOfItsNamesake) {
 TEST_F(Replicas, AnotherRemoteGetsNothingUnlessItIsTheSameUnderANewAddress) {
     a.library.put("default", "notes", "one", {.source = "file:///notes"});
     remote::MemoryRemote other;
-    Shelf shelf(a.store.path(), MemoryBucket(other).address());
-    Replica(MemoryBucket::link(other), shelf).tend({});
+    DocumentDb db(a.store.path(), MemoryBucket(other).address());
+    Replica(MemoryBucket::link(other), db).tend({});
     EXPECT_TRUE(Server(other).library.list("default").empty());
 
     other.objects = remote.objects;
-    Library moved(a.store.path(), MemoryBucket::link(other));
+    DocumentStore moved(a.store.path(), MemoryBucket::link(other));
     EXPECT_EQ(moved.list("default").at(0).is_shared, true);
     EXPECT_EQ(Server(other).library.list("default").at(0).details.source, "file:///notes");
 }
 
-TEST(Parcel, KeepsItsFormat) {
+TEST(SerializedDocument, KeepsItsFormat) {
     const std::string body = "Reprise document 1\n1:t\n3:a:b\n1:7\n1:5\n1:6\n4:chat\n0:\n0:\n3:x\ny\n";
     const std::string whole = body + hash_of(body);
-    const Parcel parcel = unpack(std::as_bytes(std::span(whole))).value_or(Parcel());
-    EXPECT_EQ(parcel.document.entry.id, "a:b");
-    EXPECT_EQ(parcel.document.text, "x\ny");
-    EXPECT_TRUE(std::ranges::equal(pack(parcel.tenant, parcel.document), std::as_bytes(std::span(whole))));
+    const SerializedDocument serialized =
+        unpack(std::as_bytes(std::span(whole))).value_or(SerializedDocument());
+    EXPECT_EQ(serialized.document.entry.id, "a:b");
+    EXPECT_EQ(serialized.document.text, "x\ny");
+    EXPECT_TRUE(
+        std::ranges::equal(pack(serialized.tenant, serialized.document), std::as_bytes(std::span(whole))));
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ float largest_difference(const Logits& a, const Logits& b) {
 /// A prompt in a slot.
 class Sequence {
 public:
-    Sequence(Engine& engine, size_t slot, Tokens tokens, const pages::Prefix& prefix = {})
+    Sequence(Engine& engine, size_t slot, Tokens tokens, const kv::Prefix& prefix = {})
         : engine_(engine), slot_(slot), tokens_(std::move(tokens)), table_(engine.open(slot, prefix)) {}
     Sequence(const Sequence&) = delete;
     Sequence& operator=(const Sequence&) = delete;
@@ -42,7 +42,7 @@ public:
 
     [[nodiscard]] size_t left() const { return tokens_.size() - table_.length(); }
 
-    Run next(size_t count) {
+    DecodeInput next(size_t count) {
         return {slot_, &table_, TokenSpan(tokens_).subspan(table_.length(), std::min(count, left())), true};
     }
 
@@ -55,8 +55,8 @@ public:
         return logits;
     }
 
-    pages::Prefix save() {
-        engine_.settle(slot_, table_);
+    kv::Prefix save() {
+        engine_.sync_to_host(slot_, table_);
         return {.length = table_.length(),
                 .pages = {std::from_range, table_.full()},
                 .checkpoint = engine_.memory().shape().needs_checkpoints() ? engine_.checkpoint(slot_, table_)
@@ -67,7 +67,7 @@ private:
     Engine& engine_;
     size_t slot_;
     Tokens tokens_;
-    pages::Table table_;
+    kv::PageTable table_;
 };
 
 class OnModel : public testing::TestWithParam<const char*> {
@@ -80,7 +80,7 @@ protected:
                                    .whole_sequence_records = whole});
     }
 
-    Model model{model_file(GetParam())};
+    model::Model model{model_file(GetParam())};
     Tokens prompt = random_prompt(300, 1);
     Tokens other = random_prompt(300, 2);
 };
@@ -122,13 +122,13 @@ INSTANTIATE_TEST_SUITE_P(, ExactEngine,
                                          "granite-hybrid", "mamba2"));
 
 Logits logits_of(const std::string& name, Kernels kernels) {
-    const Model model(model_file(name));
+    const model::Model model(model_file(name));
     return Sequence(*make_engine(model, {.kernels = kernels, .context = 1024}), 0, random_prompt(300, 1))
         .read();
 }
 
 // Caches travel between machines and versions, so the bits may change only with the revision. These models
-// leave no arithmetic to the library.
+// leave no arithmetic to llama.cpp.
 TEST(Numerics, LogitsHaveTheHashOfTheirRevision) {
     const std::pair<int, std::string> golden{
         3, "800054f0961520d8d8adddcc8fb0cf396cf4363de534cf0f3631681e3d95c4c3"};
@@ -138,7 +138,7 @@ TEST(Numerics, LogitsHaveTheHashOfTheirRevision) {
         if (!kernels::current_target().has_fma) continue;
         Hasher hasher;
         for (const char* name : {"llama", "mistral", "qwen2", "qwen3", "phi2", "phi3", "gemma2", "lfm2"}) {
-            const Model model(model_file(name));
+            const model::Model model(model_file(name));
             const auto engine =
                 make_engine(model, {.kernels = Kernels::exact, .context = 1024, .threads = 2});
             Sequence sequence(*engine, 0, random_prompt(300, 1));
@@ -161,20 +161,20 @@ TEST(Weights, ATypeWithNoTunedKernelActsAsItsValuesDo) {
     EXPECT_GT(largest_difference(general, logits_of("llama", Kernels::exact)), 0.2);
 }
 
-TEST(Rope, YarnAgreesWithTheLibrary) {
+TEST(Rope, YarnAgreesWithLlamaCpp) {
     const Logits yarn = logits_of("llama-yarn", Kernels::exact);
-    EXPECT_LT(largest_difference(yarn, logits_of("llama-yarn", Kernels::library)), 0.05);
+    EXPECT_LT(largest_difference(yarn, logits_of("llama-yarn", Kernels::llama)), 0.05);
     EXPECT_GT(largest_difference(yarn, logits_of("llama", Kernels::exact)), 0.2);
 }
 
-/// What holds for every engine. The library's rounding depends on where cells lie in its pool.
+/// What holds for every engine. llama.cpp's rounding depends on where cells lie in its pool.
 class Contract : public OnModel {
 protected:
     template <class Check>
     void on_every_engine(const Check& check) {
         for (const auto& [kernels, whole] :
-             {std::pair(Kernels::exact, false), std::pair(Kernels::library, false),
-              std::pair(Kernels::library, true)}) {
+             {std::pair(Kernels::exact, false), std::pair(Kernels::llama, false),
+              std::pair(Kernels::llama, true)}) {
             const auto engine = start(kernels, 1, whole);
             SCOPED_TRACE(engine->traits().name + (whole ? ", whole" : ""));
             EXPECT_EQ(engine->traits().whole_sequence_checkpoints, whole);
@@ -192,7 +192,7 @@ TEST_P(Contract, RestoresIntoAFragmentedPool) {
             return std::pair{source.save(), source.read()};
         };
         const auto [saved, expected] = state_of(prompt);
-        const pages::Prefix foreign = state_of(other).first;
+        const kv::Prefix foreign = state_of(other).first;
 
         // Two sequences take cells in turn until the pool is nearly full, and one leaves.
         Sequence stays(engine, 1, random_prompt(500, 3));
@@ -209,8 +209,8 @@ TEST_P(Contract, AFailedRestoreLeavesItsSlotEmptyAndTheOthersAlone) {
         const Logits expected = Sequence(engine, 0, prompt).read();
         Sequence neighbour(engine, 1, prompt);
         neighbour.read(200);
-        pages::Prefix cut = neighbour.save();
-        auto checkpoint = std::make_shared<pages::Checkpoint>(*cut.checkpoint);
+        kv::Prefix cut = neighbour.save();
+        auto checkpoint = std::make_shared<kv::Checkpoint>(*cut.checkpoint);
         checkpoint->opaque.resize(checkpoint->opaque.size() - 100);
         cut.checkpoint = checkpoint;
 
@@ -225,7 +225,7 @@ TEST_P(Contract, ACheckpointStopsGrowingPastTheWindow) {
         Sequence sequence(engine, 0, random_prompt(1000, 1));
         const auto size_after = [&](size_t tokens) {
             sequence.read(tokens);
-            const pages::CheckpointRef checkpoint = sequence.save().checkpoint;
+            const kv::CheckpointRef checkpoint = sequence.save().checkpoint;
             return checkpoint ? checkpoint->window.size() * engine.memory().shape().window.page_bytes() +
                                     checkpoint->opaque.size()
                               : 0;

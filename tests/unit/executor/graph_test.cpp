@@ -1,4 +1,4 @@
-// The executor on graphs without pages, against the library's own kernels.
+// The executor on graphs without pages, against llama.cpp's own kernels.
 
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
@@ -71,7 +71,7 @@ Numbers compute(const Recipe& recipe, Executor* executor) {
     return builder.compute(recipe(builder), executor);
 }
 
-/// `left` are the operations that the library may round as it likes.
+/// `left` are the operations that llama.cpp may round as it likes.
 Numbers on_executor(const Recipe& recipe, const std::set<std::string>& left = {}) {
     Executor executor(2);
     Numbers numbers;
@@ -109,7 +109,7 @@ struct Attention {
         return builder.halves(builder.given(GGML_TYPE_F32, {tokens, tokens}, biases));
     }
 
-    /// The library's fused kernel sums in F16, so the reference is the same attention written out.
+    /// llama.cpp's fused kernel sums in F16, so the reference is the same attention written out.
     ggml_tensor* build(Builder& builder, bool is_fused) const {
         ggml_context* context = builder.context();
         const auto heads = [&](int64_t count) {

@@ -60,7 +60,7 @@ TEST(GgufChoice, TakesTheProjectorNearestToTheModelInFolderAndThenInPrecision) {
 }
 
 TEST(GgufChoice, TakesTheOnlyModelIfThereCanBeNoOther) {
-    Source source{.name = "a/b", .files = {"m-Q8_0.gguf"}};
+    ModelSource source{.name = "a/b", .files = {"m-Q8_0.gguf"}};
     EXPECT_THAT(choose_gguf(source, ""), ElementsAre("m-Q8_0.gguf"));
     EXPECT_THAT([&] { choose_gguf(source, "Q4_K_M"); }, fails_with("one of Q8_0"));
     source.may_have_more = true;

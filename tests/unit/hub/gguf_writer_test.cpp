@@ -23,7 +23,7 @@ protected:
     }
 
     /// Writes `tensors`, and reads the last one back through the library.
-    std::vector<float> round_trip(const std::vector<PlannedTensor>& tensors, const Options& options = {}) {
+    std::vector<float> round_trip(const std::vector<PlannedTensor>& tensors, const HubOptions& options = {}) {
         const auto path = folder_.path() / std::to_string(++files_);
         SharedFile file(path);
         write_gguf({.tensors = tensors}, file, options);
@@ -61,10 +61,10 @@ TEST_F(GgufWriterTest, InterleavesTheHalvesOfEachHeadInABias) {
 TEST_F(GgufWriterTest, KeepsHeadsWholeAcrossSlices) {
     constexpr size_t kRows = 6000;
     constexpr size_t kColumns = 1000;
-    std::vector<Progress> reports;
+    std::vector<HubProgress> reports;
     const std::vector<float> values = round_trip(
         {{.name = "q", .values = store(ramp(kRows * kColumns), {kRows, kColumns}), .rotary_rows = 6}},
-        {.on_progress = [&](const Progress& progress) { reports.push_back(progress); }});
+        {.on_progress = [&](const HubProgress& progress) { reports.push_back(progress); }});
     ASSERT_EQ(values.size(), kRows * kColumns);
     const std::vector<size_t> order{0, 3, 1, 4, 2, 5};
     for (size_t row = 0; row < kRows; ++row) {

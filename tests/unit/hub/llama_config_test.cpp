@@ -1,6 +1,6 @@
 #include "hub/convert/llama_config.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "hub/support.h"
 
@@ -9,8 +9,8 @@ namespace {
 
 /// A config with these fields added. A later field replaces an earlier one of its name.
 LlamaConfig parse(std::string_view fields) {
-    return LlamaConfig::parse(Json::parse(
-        std::format(R"({{"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 256, "vocab_size": 100,
+    return LlamaConfig::parse(JsonField::parse(
+        fmt::format(R"({{"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 256, "vocab_size": 100,
                          "intermediate_size": 512, "num_attention_heads": 4, {}}})",
                     fields),
         "config.json"));

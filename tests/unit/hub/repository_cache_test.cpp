@@ -1,7 +1,8 @@
 #include "hub/download/repository_cache.h"
 
+#include <fmt/format.h>
+
 #include <atomic>
-#include <format>
 #include <thread>
 
 #include "hub/download/checksum.h"
@@ -19,10 +20,10 @@ namespace fs = std::filesystem;
 constexpr auto kGitId = "ce013625030ba8dba906f756967f9e9ca394464a";
 constexpr auto kSha256 = "5891b5b522d5df086d0ff0b110fbd9d21bb4fc7163af34d08286a2e846f6be03";
 
-Listing listing_of(const std::string& name, char commit = 'a') {
-    Listing listing{.commit = std::string(40, commit)};
-    listing.add_page(Json::parse(
-        std::format(R"([{{"type": "file", "path": {}, "size": 6, "oid": "{}"}}])", quote(name), kGitId),
+RepositoryListing listing_of(const std::string& name, char commit = 'a') {
+    RepositoryListing listing{.commit = std::string(40, commit)};
+    listing.add_page(JsonField::parse(
+        fmt::format(R"([{{"type": "file", "path": {}, "size": 6, "oid": "{}"}}])", quote(name), kGitId),
         "page"));
     return listing;
 }
@@ -31,7 +32,7 @@ void write_hello(const fs::path& blob) {
     write_file(blob, "hello\n");
 }
 
-TEST(Listing, DropsNamesThatCouldLeaveTheSnapshot) {
+TEST(RepositoryListing, DropsNamesThatCouldLeaveTheSnapshot) {
     for (const char* name :
          {"../m.gguf", "/m.gguf", "a/../../m.gguf", "a//m", "./m", "a\\m", "m\n", "a/", ""}) {
         EXPECT_TRUE(listing_of(name).files.empty()) << name;
@@ -39,16 +40,16 @@ TEST(Listing, DropsNamesThatCouldLeaveTheSnapshot) {
     EXPECT_EQ(listing_of("a b/m..gguf").files.size(), 1);
 }
 
-TEST(Listing, FindsTheNextPageAmongOtherLinks) {
+TEST(RepositoryListing, FindsTheNextPageAmongOtherLinks) {
     EXPECT_EQ(next_link(R"(<first>; rel="prev", <second?a=b>; rel="next", <third>; rel="last")"),
               "second?a=b");
     EXPECT_EQ(next_link(R"(<first>; rel="prev")"), "");
 }
 
-TEST(Checksum, TellsAFileFromAnotherOfItsLength) {
+TEST(FileVerifier, TellsAFileFromAnotherOfItsLength) {
     for (const char* sha256 : {"", kSha256}) {
         for (const std::string_view content : {"hello\n", "jello\n"}) {
-            Checksum checksum({.bytes = 6, .git_id = kGitId, .sha256 = sha256});
+            FileVerifier checksum({.bytes = 6, .git_id = kGitId, .sha256 = sha256});
             checksum.add(std::as_bytes(std::span(content)));
             EXPECT_EQ(checksum.matches(), content == "hello\n");
         }
@@ -59,7 +60,7 @@ class RepositoryCacheTest : public testing::Test {
 protected:
     TempDir root;
     RepositoryCache cache{root.path(), "owner/repo"};
-    Listing listing = listing_of("sub/m.gguf");
+    RepositoryListing listing = listing_of("sub/m.gguf");
     fs::path file = cache.snapshot(listing.commit) / "sub/m.gguf";
 };
 
@@ -79,7 +80,7 @@ TEST_F(RepositoryCacheTest, LinksASnapshotsFileToItsBlob) {
 
 TEST_F(RepositoryCacheTest, ALaterCommitReusesAnUnchangedBlob) {
     cache.add(listing, "sub/m.gguf", write_hello);
-    const Listing later = listing_of("renamed.gguf", 'b');
+    const RepositoryListing later = listing_of("renamed.gguf", 'b');
     EXPECT_TRUE(cache.link(later, "renamed.gguf"));
     EXPECT_EQ(read_text(cache.snapshot(later.commit) / "renamed.gguf"), "hello\n");
 }

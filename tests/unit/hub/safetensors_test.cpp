@@ -1,6 +1,7 @@
 #include "hub/convert/safetensors.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <random>
 
 #include "hub/support.h"
@@ -26,7 +27,7 @@ protected:
     }
 
     StoredTensors read_one(std::string_view type, std::string_view shape, std::string_view offsets) {
-        const std::string header = std::format(
+        const std::string header = fmt::format(
             R"({{"t": {{"dtype": "{}", "shape": {}, "data_offsets": {}}}}})", type, shape, offsets);
         return read(safetensors(header, kData));
     }

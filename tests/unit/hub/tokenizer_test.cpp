@@ -1,6 +1,6 @@
 #include "hub/convert/tokenizer.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "hub/support.h"
 
@@ -12,14 +12,14 @@ using Texts = std::vector<std::string>;
 
 constexpr std::string_view kByteLevel = R"({"type": "ByteLevel", "add_prefix_space": false})";
 
-Json object(std::string_view fields) {
-    return Json::parse(std::format("{{{}}}", fields), "file");
+JsonField object(std::string_view fields) {
+    return JsonField::parse(fmt::format("{{{}}}", fields), "file");
 }
 
 /// A byte-level tokenizer of five tokens. `fields` replace those of their name.
 TokenizerFiles byte_level(std::string_view fields = R"("version": "1.0")") {
     return {.config = object(R"("eos_token_id": 3)"),
-            .tokenizer = object(std::format(R"("pre_tokenizer": {},
+            .tokenizer = object(fmt::format(R"("pre_tokenizer": {},
                 "model": {{"type": "BPE", "vocab": {{"a": 0, "b": 1, "ab": 2}}, "merges": ["a b"]}},
                 "added_tokens": [{{"id": 3, "content": "<end>", "special": true}}, {{"id": 4, "content": "<t>"}}],
                 {})",
@@ -28,9 +28,9 @@ TokenizerFiles byte_level(std::string_view fields = R"("version": "1.0")") {
 
 TokenizerFiles sentencepiece(std::string_view fields, int bytes = 256) {
     std::string vocab = R"("<unk>": 0, "a": 1, "aaa": 2, "aa": 3)";
-    for (int byte = 0; byte < bytes; ++byte) vocab += std::format(R"(, "<0x{:02X}>": {})", byte, 4 + byte);
+    for (int byte = 0; byte < bytes; ++byte) vocab += fmt::format(R"(, "<0x{:02X}>": {})", byte, 4 + byte);
     return {.config = object(R"("eos_token_id": 0)"),
-            .tokenizer = object(std::format(R"({}, "model": {{"type": "BPE", "byte_fallback": true,
+            .tokenizer = object(fmt::format(R"({}, "model": {{"type": "BPE", "byte_fallback": true,
                 "unk_token": "<unk>", "vocab": {{{}}}, "merges": [["a", "a"], ["aa", "a"], ["a", "aa"]]}})",
                                             fields, vocab))};
 }
@@ -51,7 +51,7 @@ TEST(Tokenizer, HasOneTokenForEachEmbedding) {
 
 TEST(Tokenizer, KnowsAPreTokenizerByWhatItDoes) {
     const auto with_digits = [](bool individual) {
-        return byte_level(std::format(R"("pre_tokenizer": {{"type": "Sequence", "pretokenizers":
+        return byte_level(fmt::format(R"("pre_tokenizer": {{"type": "Sequence", "pretokenizers":
                                          [{{"type": "Digits", "individual_digits": {}}}, {}]}})",
                                       individual, kByteLevel));
     };
@@ -119,7 +119,7 @@ TEST(Tokenizer, ScoresSentencePieceTokensByTheirFirstMerge) {
 
 TEST(Tokenizer, TakesMetaspaceOnlyIfItDoesNotSplit) {
     const auto metaspace = [](bool split) {
-        return sentencepiece(std::format(
+        return sentencepiece(fmt::format(
             R"("pre_tokenizer": {{"type": "Metaspace", "replacement": "▁", "split": {}}})", split));
     };
     EXPECT_TRUE(value<bool>(metaspace(false), "ggml.add_space_prefix", 260));

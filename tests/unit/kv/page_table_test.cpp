@@ -4,11 +4,11 @@
 
 #include "marked_state.h"
 
-namespace reprise::pages {
+namespace reprise::kv {
 namespace {
 
-TEST(Layout, PacksAndUnpacksJustTheCellsAskedFor) {
-    Layout layout;
+TEST(PageLayout, PacksAndUnpacksJustTheCellsAskedFor) {
+    PageLayout layout;
     EXPECT_EQ(layout.add({.lines = 3, .cell_bytes = 2}), 0);
     EXPECT_EQ(layout.add({.lines = 1, .cell_bytes = 5}), 6 * kPageTokens);
     Bytes page(layout.page_bytes());
@@ -25,11 +25,11 @@ TEST(Layout, PacksAndUnpacksJustTheCellsAskedFor) {
     }
 }
 
-TEST(Table, SharesWholePagesAndCopiesAPartOne) {
-    Memory memory(dense_shape());
+TEST(PageTable, SharesWholePagesAndCopiesAPartOne) {
+    KvPool memory(dense_shape());
     const Tokens tokens = random_tokens(200, 1);
     const Snapshot source = marked_snapshot(memory, tokens);
-    Table table(memory, {.length = 150, .pages = source.pages});
+    PageTable table(memory, {.length = 150, .pages = source.pages});
     EXPECT_EQ(table.full()[1], source.pages[1]);
     EXPECT_EQ(memory.full().pages_held(), 5);
 
@@ -40,10 +40,10 @@ TEST(Table, SharesWholePagesAndCopiesAPartOne) {
     EXPECT_FALSE(is_state_of(memory, {.length = 151, .pages = pages}, tokens));
 }
 
-TEST(Table, HoldsOnlyTheWindowHoweverLongItGets) {
-    Memory memory(hybrid_shape());
+TEST(PageTable, HoldsOnlyTheWindowHoweverLongItGets) {
+    KvPool memory(hybrid_shape());
     {
-        Table table(memory, {});
+        PageTable table(memory, {});
         for (size_t i = 0; i < 5000; ++i) {
             append_mark(memory.shape(), table, i);
             ASSERT_LE(memory.window().pages_held(), 3);
@@ -52,8 +52,8 @@ TEST(Table, HoldsOnlyTheWindowHoweverLongItGets) {
     EXPECT_EQ(memory.bytes_held(), 0);
 }
 
-TEST(Table, ResumesFromACheckpointAtAnyPosition) {
-    Memory memory(hybrid_shape());
+TEST(PageTable, ResumesFromACheckpointAtAnyPosition) {
+    KvPool memory(hybrid_shape());
     const Tokens tokens = random_tokens(300, 2);
     for (size_t position = 1; position <= tokens.size(); ++position) {
         const Snapshot source = marked_snapshot(memory, tokens, {position});
@@ -62,11 +62,11 @@ TEST(Table, ResumesFromACheckpointAtAnyPosition) {
     }
 }
 
-TEST(Shape, CheckpointsAreEmptyWhenDenseAndStopGrowingPastTheWindow) {
+TEST(KvSpec, CheckpointsAreEmptyWhenDenseAndStopGrowingPastTheWindow) {
     EXPECT_EQ(dense_shape().checkpoint_bytes(1000), 0);
     EXPECT_LT(hybrid_shape().checkpoint_bytes(50), hybrid_shape().checkpoint_bytes(100));
     EXPECT_EQ(hybrid_shape().checkpoint_bytes(100), hybrid_shape().checkpoint_bytes(100000));
 }
 
 }  // namespace
-}  // namespace reprise::pages
+}  // namespace reprise::kv

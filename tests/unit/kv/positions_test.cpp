@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace reprise::pages {
+namespace reprise::kv {
 namespace {
 
 TEST(Positions, TextAfterAGridGoesOnFromItsLongerSide) {
@@ -26,4 +26,4 @@ TEST(Positions, EachLeadsBackToItsIndex) {
 }
 
 }  // namespace
-}  // namespace reprise::pages
+}  // namespace reprise::kv

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <string>
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
 /// `text` with a ! at each cut inside a marker, and a ^ at each other one.
@@ -42,4 +42,4 @@ TEST(Markers, DoNotIncludeUserDefinedTokensThatAreOrdinaryText) {
 }
 
 }  // namespace
-}  // namespace reprise::engine
+}  // namespace reprise::model

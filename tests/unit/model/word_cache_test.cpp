@@ -9,18 +9,18 @@
 
 #include "model/model.h"
 
-namespace reprise::engine {
+namespace reprise::model {
 namespace {
 
-TEST(WordMemo, KnowsTheTokensThatJoinWords) {
+TEST(WordCache, KnowsTheTokensThatJoinWords) {
     for (const char* spelling : {"ofĠthe", ">▁</", "<a b>"})
-        EXPECT_TRUE(WordMemo::joins_words(spelling)) << spelling;
+        EXPECT_TRUE(WordCache::joins_words(spelling)) << spelling;
     for (const char* spelling : {"Ġthe", "ĊĠĠ", "▁▁", "    ", ""})
-        EXPECT_FALSE(WordMemo::joins_words(spelling)) << spelling;
+        EXPECT_FALSE(WordCache::joins_words(spelling)) << spelling;
 }
 
 // SentencePiece adds a space, so there the memo must give up.
-TEST(WordMemo, GivesTheLibrarysTokensForAnyText) {
+TEST(WordCache, GivesTheLibrarysTokensForAnyText) {
     constexpr std::array kParts{" ban", " ten", " ", "  ",  "\n", "\n\n", " \"",        "'s",
                                 "12",   ",",    "é", " 日", "x",  "    ", "<|im_end|>", "<tool_call>"};
     const std::filesystem::path folder =
@@ -29,7 +29,7 @@ TEST(WordMemo, GivesTheLibrarysTokensForAnyText) {
         const Model model(folder / name);
         std::mt19937 random(1);
         std::array<std::string, 40> texts;
-        WordMemo memo(model.vocabulary());
+        WordCache memo(model.vocabulary());
         for (std::string& text : texts) {
             for (size_t count = random() % 200; count > 0; --count)
                 text += kParts.at(random() % kParts.size());
@@ -41,4 +41,4 @@ TEST(WordMemo, GivesTheLibrarysTokensForAnyText) {
 }
 
 }  // namespace
-}  // namespace reprise::engine
+}  // namespace reprise::model

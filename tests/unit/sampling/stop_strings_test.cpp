@@ -2,11 +2,11 @@
 
 #include <gtest/gtest.h>
 
-namespace reprise::scheduler {
+namespace reprise::sampling {
 namespace {
 
-TEST(TextStream, HoldsBackWhatMayBecomeAStopString) {
-    TextStream stream({"END", ""});
+TEST(StopStringFilter, HoldsBackWhatMayBecomeAStopString) {
+    StopStringFilter stream({"END", ""});
     EXPECT_EQ(stream.add("an E"), "an ");
     EXPECT_EQ(stream.add("N"), "");
     EXPECT_EQ(stream.add("E"), "EN");
@@ -15,18 +15,18 @@ TEST(TextStream, HoldsBackWhatMayBecomeAStopString) {
     EXPECT_EQ(stream.stop(), "END");
 }
 
-TEST(TextStream, StopsAtTheEarliestOfSeveral) {
-    TextStream stream({"c", "bcd"});
+TEST(StopStringFilter, StopsAtTheEarliestOfSeveral) {
+    StopStringFilter stream({"c", "bcd"});
     EXPECT_EQ(stream.add("abcd"), "a");
     EXPECT_EQ(stream.stop(), "bcd");
 }
 
-TEST(TextStream, SendsWholeCharactersAndRepairsTheRest) {
-    TextStream stream({});
+TEST(StopStringFilter, SendsWholeCharactersAndRepairsTheRest) {
+    StopStringFilter stream({});
     EXPECT_EQ(stream.add("a\xE2\x82"), "a");
     EXPECT_EQ(stream.add("\xAC\xFF\xF0"), "\u20ac\uFFFD");
     EXPECT_EQ(stream.finish(), "\uFFFD");
 }
 
 }  // namespace
-}  // namespace reprise::scheduler
+}  // namespace reprise::sampling

@@ -13,7 +13,7 @@ namespace reprise::scheduler {
 namespace {
 
 using engine::Embedding;
-using engine::Passage;
+using engine::EmbeddingInput;
 using testing::ElementsAre;
 
 constexpr Token kNotFinite = -1;
@@ -25,14 +25,14 @@ class FakeEmbedder final : public engine::Embedder {
 public:
     [[nodiscard]] const Traits& traits() const override { return traits_; }
 
-    std::vector<Embedding> embed(std::span<const Passage* const> batch,
+    std::vector<Embedding> embed(std::span<const EmbeddingInput* const> batch,
                                  const std::function<bool()>& is_wanted) override {
         permits.acquire();
         Tokens& firsts = batches.emplace_back();
         std::vector<Embedding> embeddings;
-        for (const Passage* passage : batch) {
+        for (const EmbeddingInput* passage : batch) {
             const Token first = firsts.emplace_back(passage->tokens.front());
-            if (first == kThrows) throw Error(Fault::internal, "it broke");
+            if (first == kThrows) throw Error(ErrorKind::internal, "it broke");
             while (first == kEndless && is_wanted()) std::this_thread::yield();
             if (!is_wanted()) return {};
             embeddings.push_back({first == kNotFinite ? NAN : static_cast<float>(first)});
@@ -54,12 +54,12 @@ protected:
         std::vector<Tokens> texts, const std::function<bool()>& is_wanted = [] { return true; },
         const char* tenant = "default") {
         const auto known = [&] {
-            const Usage usage = queue.added_to({});
+            const SchedulerStats usage = queue.added_to({});
             return usage.active + usage.waiting;
         };
         const size_t before = known();
         auto result = std::async(std::launch::async, [this, is_wanted, tenant, texts = std::move(texts)] {
-            std::vector<Passage> passages;
+            std::vector<EmbeddingInput> passages;
             for (const Tokens& tokens : texts) passages.push_back({.tokens = tokens});
             return queue.embed(passages, is_wanted, tenant);
         });
@@ -97,8 +97,8 @@ TEST_F(EmbeddingQueueTest, AFailureEndsOnlyTheRequestsThatItTouches) {
     auto unsound = ask({{kNotFinite}});
     auto sound = ask({{2}});
     embedder->permits.release(100);
-    EXPECT_THAT([&] { broken.get(); }, is_refused("it broke", Fault::internal));
-    EXPECT_THAT([&] { unsound.get(); }, is_refused("not finite", Fault::internal));
+    EXPECT_THAT([&] { broken.get(); }, is_refused("it broke", ErrorKind::internal));
+    EXPECT_THAT([&] { unsound.get(); }, is_refused("not finite", ErrorKind::internal));
     EXPECT_THAT(sound.get(), ElementsAre(Embedding{2}));
     EXPECT_EQ(embedder->batches, (std::vector<Tokens>{{kThrows}, {kNotFinite, 2}}));
 }
@@ -108,7 +108,7 @@ TEST_F(EmbeddingQueueTest, ALongPassageEndsWhenItsClientLeaves) {
     auto endless = ask({Tokens(50, kEndless)}, [&] { return is_there.load(); });
     embedder->permits.release();
     is_there = false;
-    EXPECT_THAT([&] { endless.get(); }, is_refused("has left", Fault::unavailable));
+    EXPECT_THAT([&] { endless.get(); }, is_refused("has left", ErrorKind::unavailable));
 }
 
 TEST_F(EmbeddingQueueTest, AClientThatLeavesTakesNothingFromOthersInItsBatch) {
@@ -125,7 +125,7 @@ TEST_F(EmbeddingQueueTest, AClientThatLeavesTakesNothingFromOthersInItsBatch) {
     is_there = false;
     while (!was_missed) std::this_thread::yield();
     embedder->permits.release();
-    EXPECT_THAT([&] { leaving.get(); }, is_refused("has left", Fault::unavailable));
+    EXPECT_THAT([&] { leaving.get(); }, is_refused("has left", ErrorKind::unavailable));
     EXPECT_THAT(staying.get(), ElementsAre(Embedding{3}));
     EXPECT_THAT(earlier.get(), ElementsAre(Embedding{1}));
     EXPECT_EQ(embedder->batches, (std::vector<Tokens>{{1}, {2, 3}}));
@@ -136,11 +136,11 @@ TEST_F(EmbeddingQueueTest, StoppingEndsEveryRequest) {
     auto waiting = ask({{1}});
     embedder->permits.release();
     queue.stop();
-    EXPECT_THAT([&] { running.get(); }, is_refused("shutting down", Fault::unavailable));
-    EXPECT_THAT([&] { waiting.get(); }, is_refused("shutting down", Fault::unavailable));
-    const std::vector<Passage> late{{.tokens = {1}}};
+    EXPECT_THAT([&] { running.get(); }, is_refused("shutting down", ErrorKind::unavailable));
+    EXPECT_THAT([&] { waiting.get(); }, is_refused("shutting down", ErrorKind::unavailable));
+    const std::vector<EmbeddingInput> late{{.tokens = {1}}};
     EXPECT_THAT([&] { queue.embed(late, [] { return true; }); },
-                is_refused("shutting down", Fault::unavailable));
+                is_refused("shutting down", ErrorKind::unavailable));
 }
 
 }  // namespace

@@ -9,9 +9,9 @@
 namespace reprise::scheduler {
 namespace {
 
-using cache::Reason;
+using cache::MissReason;
 
-class EveryShape : public testing::TestWithParam<pages::Shape> {
+class EveryShape : public testing::TestWithParam<kv::KvSpec> {
 protected:
     TempDir home;
     Tokens text = random_tokens(340, 1);
@@ -20,7 +20,7 @@ protected:
 TEST_P(EveryShape, ComputesOnlyWhatIsNew) {
     Server server(GetParam());
     const Answer first = server.ask(text);
-    EXPECT_EQ(first.summary.reason, Reason::never_seen);
+    EXPECT_EQ(first.summary.reason, MissReason::never_seen);
     EXPECT_EQ(server.ask(text).summary.computed_tokens, 1);
     EXPECT_EQ(server.ask(text + first.tokens + Tokens{7}).summary.computed_tokens, 2);
     EXPECT_EQ(server.engine.computed, 340 + 1 + 2 + 3 * 4);
@@ -31,9 +31,9 @@ TEST_P(EveryShape, KeepsItsWorkAcrossARestartWithAndWithoutRam) {
         const Tokens prompt = random_tokens(200, ram == 0 ? 2 : 3);
         const Tokens answer = Server(GetParam(), {.ram_bytes = ram}, &home).ask(prompt).tokens;
         Server server(GetParam(), {.ram_bytes = ram}, &home);
-        const Summary again = server.ask(prompt).summary;
+        const RequestSummary again = server.ask(prompt).summary;
         EXPECT_EQ(again.computed_tokens, 1);
-        EXPECT_EQ(again.source, Source::disk);
+        EXPECT_EQ(again.source, CacheTier::disk);
         EXPECT_EQ(server.ask(prompt + answer).summary.computed_tokens, 1);
     }
 }
@@ -43,7 +43,7 @@ TEST_P(EveryShape, ARequestWithoutTheCacheNeitherReadsNorWritesIt) {
     Request plain = request_for(text);
     plain.use_cache = false;
     server.run(plain);
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::never_seen);
+    EXPECT_EQ(server.ask(text).summary.reason, MissReason::never_seen);
     EXPECT_EQ(server.run(plain).summary.cached_tokens, 0);
     EXPECT_EQ(server.ask(text).summary.cached_tokens, 339);
 }
@@ -60,18 +60,18 @@ TEST_P(EveryShape, TenantsShareNothing) {
 TEST_P(EveryShape, SaysWhenStateWasEvicted) {
     Server server(GetParam(), {.ram_bytes = 20000});
     server.ask(text);
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::hit);
+    EXPECT_EQ(server.ask(text).summary.reason, MissReason::hit);
     for (unsigned seed = 2; seed < 10; ++seed) server.ask(random_tokens(340, seed));
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::evicted);
+    EXPECT_EQ(server.ask(text).summary.reason, MissReason::evicted);
 }
 
 TEST_P(EveryShape, AFailedRestoreCostsOnlyReuse) {
     Server server(GetParam());
     server.ask(text);
     server.engine.fails_to_restore = true;
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::damaged);
+    EXPECT_EQ(server.ask(text).summary.reason, MissReason::damaged);
     server.engine.fails_to_restore = false;
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::hit);
+    EXPECT_EQ(server.ask(text).summary.reason, MissReason::hit);
 }
 
 TEST_P(EveryShape, NeverStoresStateThatIsNotFinite) {
@@ -87,7 +87,7 @@ TEST_P(EveryShape, ACancelledPromptKeepsWhatWasRead) {
     std::counting_semaphore<> may_decode(2);
     server.engine.before_decode = [&] { may_decode.acquire(); };
     {
-        Job job = server.scheduler.submit(request_for(text));
+        RequestHandle job = server.scheduler.submit(request_for(text));
         for (int events = 0; events < 3; ++events) ASSERT_TRUE(job.next(std::chrono::seconds(60)));
     }
     may_decode.release(1000);
@@ -114,18 +114,18 @@ TEST_P(EveryShape, AShiftedContextGoesOnAsItsRemainingTokensWould) {
 TEST_P(EveryShape, ACrowdGetsRightAnswersWithinTheContextAndTheBudget) {
     constexpr uint64_t kRam = 30000;
     Server server(GetParam(),
-                  {.ram_bytes = kRam, .checkpoints = {.min_step = 64, .most_on_path = 4, .min_gain = 16}},
+                  {.ram_bytes = kRam, .checkpoints = {.min_step = 64, .max_on_path = 4, .min_gain = 16}},
                   &home);
     std::mt19937 random(1);
     std::vector<Tokens> prompts{text};
     size_t reused = 0;
     for (int wave = 0; wave < 10; ++wave) {
-        std::vector<std::pair<Tokens, Job>> jobs;
+        std::vector<std::pair<Tokens, RequestHandle>> jobs;
         for (int i = 0; i < 8; ++i) {
             const Tokens earlier = prompts[random() % prompts.size()];
             prompts.push_back(head(earlier, random() % earlier.size()) +
                               random_tokens(1 + random() % 700, random()));
-            Job job = server.scheduler.submit(request_for(prompts.back()));
+            RequestHandle job = server.scheduler.submit(request_for(prompts.back()));
             if (random() % 5 != 0) jobs.emplace_back(prompts.back(), std::move(job));
         }
         for (auto& [prompt, job] : jobs) {
@@ -135,15 +135,15 @@ TEST_P(EveryShape, ACrowdGetsRightAnswersWithinTheContextAndTheBudget) {
         }
     }
     server.scheduler.stop();
-    server.archive->flush();
+    server.disk_cache->flush();
     EXPECT_GT(reused, 1000);
-    EXPECT_GT(server.engine.most_runs, 1);
+    EXPECT_GT(server.engine.max_runs, 1);
     EXPECT_LE(server.engine.memory().bytes_held(), kRam);
 }
 
 INSTANTIATE_TEST_SUITE_P(, EveryShape, every_shape());
 
-TEST(Scheduler, PinsAForkOnceEvenAcrossARestart) {
+TEST(EngineLoop, PinsAForkOnceEvenAcrossARestart) {
     const TempDir home;
     const Tokens shared = random_tokens(340, 1);
     const auto prompt = [&](unsigned tail) { return shared + random_tokens(15, tail); };
@@ -151,56 +151,56 @@ TEST(Scheduler, PinsAForkOnceEvenAcrossARestart) {
         return Server(hybrid_shape(), {.ram_bytes = kMiB}, &home).ask(prompt(tail)).summary;
     };
     EXPECT_EQ(alone(2).pin_at, std::nullopt);
-    const Summary b = alone(3);
-    EXPECT_EQ(b.reason, Reason::no_checkpoint);
+    const RequestSummary b = alone(3);
+    EXPECT_EQ(b.reason, MissReason::no_checkpoint);
     EXPECT_EQ(b.pin_at, 340);
-    const Summary c = alone(4);
+    const RequestSummary c = alone(4);
     EXPECT_EQ(c.cached_tokens, 340);
     EXPECT_TRUE(c.resumed_from_pin);
     EXPECT_EQ(c.pin_at, std::nullopt);
     EXPECT_EQ(alone(3).computed_tokens, 1);
 }
 
-TEST(Scheduler, ACheckpointThatCannotBeTakenCostsOnlyReuse) {
+TEST(EngineLoop, ACheckpointThatCannotBeTakenCostsOnlyReuse) {
     Server server(hybrid_shape());
     const Tokens text = random_tokens(600, 1);
     server.engine.fails_to_checkpoint = true;
     server.ask(text);
     server.engine.fails_to_checkpoint = false;
-    EXPECT_EQ(server.ask(text).summary.reason, Reason::no_checkpoint);
+    EXPECT_EQ(server.ask(text).summary.reason, MissReason::no_checkpoint);
     EXPECT_EQ(server.ask(text).summary.cached_tokens, 599);
 }
 
-TEST(Scheduler, AnAnswerEndsWhereTheContextDoes) {
+TEST(EngineLoop, AnAnswerEndsWhereTheContextDoes) {
     Server server(dense_shape());
     const Answer answer = server.run({.prompt = Tokens(2045, 1)});
     EXPECT_EQ(answer.tokens.size(), 3);
-    EXPECT_EQ(answer.summary.stop, Stop::context_full);
+    EXPECT_EQ(answer.summary.stop, FinishReason::context_full);
     EXPECT_THROW(server.run({.prompt = Tokens(2048, 1)}), ContextOverflow);
     EXPECT_THROW(server.run({.prompt = {1000}}), Error);
     EXPECT_THROW(server.run({}), Error);
 }
 
-TEST(Scheduler, AFullQueueRefusesUntilItHasRoom) {
-    Server server(dense_shape(), {.most_waiting = 2});
+TEST(EngineLoop, AFullQueueRefusesUntilItHasRoom) {
+    Server server(dense_shape(), {.max_waiting = 2});
     std::counting_semaphore<> may_decode(0);
     server.engine.before_decode = [&] { may_decode.acquire(); };
     const Request request{.prompt = {1}, .max_tokens = 1, .slot = 0};
-    std::vector<Job> jobs;
+    std::vector<RequestHandle> jobs;
     jobs.push_back(server.scheduler.submit(request));
     while (server.scheduler.usage().active == 0) std::this_thread::yield();
     for (int i = 0; i < 2; ++i) jobs.push_back(server.scheduler.submit(request));
     EXPECT_THROW(server.scheduler.submit(request), Error);
     may_decode.release(10);
-    for (Job& job : jobs) EXPECT_EQ(await(job).error, "");
+    for (RequestHandle& job : jobs) EXPECT_EQ(await(job).error, "");
     EXPECT_EQ(server.run(request).error, "");
 }
 
-TEST(Scheduler, StoppingEndsRunningAndWaitingJobs) {
+TEST(EngineLoop, StoppingEndsRunningAndWaitingJobs) {
     Server server(dense_shape());
     server.engine.before_decode = [] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); };
-    Job running = server.scheduler.submit({.prompt = {1}, .slot = 0});
-    Job waiting = server.scheduler.submit({.prompt = {2}, .slot = 0});
+    RequestHandle running = server.scheduler.submit({.prompt = {1}, .slot = 0});
+    RequestHandle waiting = server.scheduler.submit({.prompt = {2}, .slot = 0});
     ASSERT_TRUE(running.next(std::chrono::seconds(60)));
     server.scheduler.stop();
     EXPECT_NE(await(running).error, "");

@@ -10,8 +10,8 @@
 
 #include "base/error.h"
 #include "engine/engine.h"
-#include "model/vision/image.h"
 #include "marked_state.h"
+#include "model/vision/image.h"
 
 namespace reprise::scheduler {
 
@@ -21,7 +21,7 @@ class FakeEngine final : public engine::Engine {
 public:
     static constexpr Token kPoison = 0;  ///< Makes state that is not finite.
 
-    explicit FakeEngine(const pages::Shape& shape) : memory_(shape) {
+    explicit FakeEngine(const kv::KvSpec& shape) : memory_(shape) {
         for (const char* name : {"first", "second"})
             traits_.adapters.push_back({.path = name, .scale = 0, .digest = Hasher().text(name).finish()});
         traits_.rewinds_by_token = shape.opaque_bytes == 0;
@@ -35,19 +35,19 @@ public:
     size_t choices = 999;   ///< The tokens that it answers with. With few, its answers repeat.
     size_t errs_every = 0;  ///< If not zero, it answers with another token about this often, as a draft does.
     std::atomic<size_t> computed = 0;
-    std::atomic<size_t> most_runs = 0;
+    std::atomic<size_t> max_runs = 0;
     std::atomic<size_t> adapter_changes = 0;
     std::function<void()> before_decode = [] {};
 
-    [[nodiscard]] const engine::Traits& traits() const override { return traits_; }
-    [[nodiscard]] pages::Memory& memory() override { return memory_; }
+    [[nodiscard]] const engine::EngineTraits& traits() const override { return traits_; }
+    [[nodiscard]] kv::KvPool& memory() override { return memory_; }
 
-    pages::Table open(size_t slot, const pages::Prefix& prefix) override {
-        if (fails_to_restore && prefix.length > 0) throw Error(Fault::internal, "the restore failed");
+    kv::PageTable open(size_t slot, const kv::Prefix& prefix) override {
+        if (fails_to_restore && prefix.length > 0) throw Error(ErrorKind::internal, "the restore failed");
         EXPECT_LT(slot, traits_.slots);
         EXPECT_FALSE(open_.contains(slot));
         Sequence& sequence = open_[slot] = {.length = prefix.length};
-        for (const pages::Page& page : std::span(prefix.pages).first(prefix.length / pages::kPageTokens)) {
+        for (const kv::Page& page : std::span(prefix.pages).first(prefix.length / kv::kPageTokens)) {
             if (page) sequence.whole_pages.push_back(page.get());
         }
         if (prefix.checkpoint && !prefix.checkpoint->opaque.empty())
@@ -64,13 +64,13 @@ public:
         if (std::exchange(adapters_mark_, mark) != mark) ++adapter_changes;
     }
 
-    std::vector<engine::Outcome> decode(std::span<const engine::Run> runs) override {
+    std::vector<engine::DecodeOutput> decode(std::span<const engine::DecodeInput> runs) override {
         before_decode();
-        if (fails_to_decode) throw Error(Fault::internal, "the decode failed");
-        most_runs = std::max(most_runs.load(), runs.size());
-        std::vector<engine::Outcome> outcomes;
+        if (fails_to_decode) throw Error(ErrorKind::internal, "the decode failed");
+        max_runs = std::max(max_runs.load(), runs.size());
+        std::vector<engine::DecodeOutput> outputs;
         size_t tokens = 0;
-        for (const engine::Run& run : runs) {
+        for (const engine::DecodeInput& run : runs) {
             Sequence& sequence = open_.at(run.slot);
             check_rows(run);
             // Rows that see each other depend on where their run ends.
@@ -83,37 +83,36 @@ public:
             }
             computed += run.tokens.size();
             tokens += run.image.is_joint ? 0 : run.tokens.size();
-            outcomes.push_back(
+            outputs.push_back(
                 {.is_sound = !std::ranges::contains(run.tokens, kPoison), .logits = sequence.logits});
         }
         EXPECT_LE(tokens, traits_.batch);
         EXPECT_LE(tokens_held(), traits_.context);
-        return outcomes;
+        return outputs;
     }
 
-    pages::Bytes mark(size_t slot) override {
+    kv::Bytes snapshot(size_t slot) override {
         return opaque_state(memory_.shape(), open_.at(slot).recurrent);
     }
 
-    void rewind(size_t slot, const pages::Table& table, std::span<const std::byte> mark) override {
+    void rewind(size_t slot, const kv::PageTable& table, std::span<const std::byte> mark) override {
         Sequence& sequence = open_.at(slot);
         EXPECT_LT(table.length(), sequence.length);
         EXPECT_EQ(mark.size(), memory_.shape().opaque_bytes);
         sequence.length = table.length();
-        sequence.whole_pages.resize(
-            std::min(sequence.whole_pages.size(), table.length() / pages::kPageTokens));
+        sequence.whole_pages.resize(std::min(sequence.whole_pages.size(), table.length() / kv::kPageTokens));
         if (!mark.empty()) std::memcpy(&sequence.recurrent, mark.data(), sizeof(uint64_t));
     }
 
-    void settle(size_t /*slot*/, const pages::Table& /*table*/) override {}
+    void sync_to_host(size_t /*slot*/, const kv::PageTable& /*table*/) override {}
 
-    pages::CheckpointRef checkpoint(size_t slot, const pages::Table& table) override {
+    kv::CheckpointRef checkpoint(size_t slot, const kv::PageTable& table) override {
         if (fails_to_checkpoint) throw std::bad_alloc();
         return table.checkpoint(opaque_state(memory_.shape(), open_.at(slot).recurrent));
     }
 
-    [[nodiscard]] std::unique_ptr<engine::Sampler> make_sampler(
-        const engine::Sampling& /*sampling*/) const override {
+    [[nodiscard]] std::unique_ptr<sampling::Sampler> make_sampler(
+        const sampling::SamplingParams& /*sampling*/) const override {
         return std::make_unique<Greedy>();
     }
     [[nodiscard]] std::string piece(Token token) const override { return std::to_string(token) + " "; }
@@ -125,14 +124,14 @@ public:
         size_t rest = 0;
         for (const auto& [slot, sequence] : open_) {
             whole.insert_range(sequence.whole_pages);
-            rest += sequence.length - sequence.whole_pages.size() * pages::kPageTokens;
+            rest += sequence.length - sequence.whole_pages.size() * kv::kPageTokens;
         }
-        return rest + whole.size() * pages::kPageTokens;
+        return rest + whole.size() * kv::kPageTokens;
     }
 
     [[nodiscard]] size_t open_sequences() const { return open_.size(); }
 
-    engine::Traits& change_traits() { return traits_; }
+    engine::EngineTraits& change_traits() { return traits_; }
 
 private:
     struct Sequence {
@@ -142,26 +141,26 @@ private:
         std::vector<const std::byte*> whole_pages;
     };
 
-    struct Greedy final : engine::Sampler {
+    struct Greedy final : sampling::Sampler {
         Token sample(std::span<const float> logits) override {
             return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
         }
     };
 
     /// A fake image's row is one number: its id.
-    static void check_rows(const engine::Run& run) {
+    static void check_rows(const engine::DecodeInput& run) {
         std::vector<float> expected;
         for (const Token token : run.tokens) {
-            EXPECT_EQ(engine::is_image_row(token), static_cast<bool>(run.image));
+            EXPECT_EQ(model::is_image_row(token), static_cast<bool>(run.image));
             if (run.image) expected.push_back(static_cast<float>(token));
         }
         EXPECT_TRUE(std::ranges::equal(run.image.values, expected));
     }
 
-    void step(Sequence& sequence, pages::Table& table, Token token) {
-        const pages::Shape& shape = memory_.shape();
+    void step(Sequence& sequence, kv::PageTable& table, Token token) {
+        const kv::KvSpec& shape = memory_.shape();
         uint64_t seen = shape.opaque_bytes > 0 ? sequence.recurrent : 0;
-        const auto look = [&](const pages::Layout& layout, std::span<const pages::Page> pages, size_t first) {
+        const auto look = [&](const kv::PageLayout& layout, std::span<const kv::Page> pages, size_t first) {
             for (size_t i = first; i < table.length() && layout.page_bytes() > 0; ++i) {
                 uint64_t cell = 0;
                 std::memcpy(&cell, cell_of(pages, i, 0), sizeof cell);
@@ -174,7 +173,7 @@ private:
         append_mark(shape, table, sequence.recurrent);
         sequence.length = table.length();
         for (size_t page = sequence.whole_pages.size();
-             shape.full.page_bytes() > 0 && page < table.length() / pages::kPageTokens; ++page) {
+             shape.full.page_bytes() > 0 && page < table.length() / kv::kPageTokens; ++page) {
             sequence.whole_pages.push_back(table.full()[page].get());
         }
     }
@@ -187,9 +186,9 @@ private:
             1 + static_cast<float>(sequence.recurrent >> 44U) / 1e6F;
     }
 
-    engine::Traits traits_{
+    engine::EngineTraits traits_{
         .name = "fake", .vocabulary = 1000, .context = 2048, .slots = 3, .batch = 50, .exact = true};
-    pages::Memory memory_;
+    kv::KvPool memory_;
     std::map<size_t, Sequence> open_;
     uint64_t adapters_mark_ = 0;
 };

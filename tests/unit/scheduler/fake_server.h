@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "base/os/machine.h"
-#include "scheduler/fake_engine.h"
-#include "scheduler/engine_loop.h"
 #include "cache/disk/disk_cache.h"
+#include "scheduler/engine_loop.h"
+#include "scheduler/fake_engine.h"
 #include "temp_dir.h"
 
 namespace reprise::scheduler {
@@ -13,22 +13,22 @@ namespace reprise::scheduler {
 struct Answer {
     Tokens tokens;
     std::vector<float> logprobs;
-    Summary summary;
+    RequestSummary summary;
     std::string error;
 };
 
 /// Adds an event to `answer`, and says whether it was the last.
 inline bool take(const Event& event, Answer& answer) {
-    if (const auto* piece = std::get_if<Piece>(&event)) {
+    if (const auto* piece = std::get_if<OutputToken>(&event)) {
         answer.tokens.push_back(piece->chosen.token);
         answer.logprobs.push_back(piece->chosen.logprob);
     }
-    if (const auto* summary = std::get_if<Summary>(&event)) answer.summary = *summary;
+    if (const auto* summary = std::get_if<RequestSummary>(&event)) answer.summary = *summary;
     if (const auto* error = std::get_if<Error>(&event)) answer.error = error->what();
-    return std::holds_alternative<Summary>(event) || std::holds_alternative<Error>(event);
+    return std::holds_alternative<RequestSummary>(event) || std::holds_alternative<Error>(event);
 }
 
-inline Answer await(Job& job) {
+inline Answer await(RequestHandle& job) {
     Answer answer;
     while (const std::optional<Event> event = job.next(std::chrono::seconds(60))) {
         if (take(*event, answer)) return answer;
@@ -42,17 +42,17 @@ inline Request request_for(const Tokens& prompt) {
 }
 
 struct Server {
-    explicit Server(const pages::Shape& shape, const Options& options = {.ram_bytes = 100 * kMiB},
+    explicit Server(const kv::KvSpec& shape, const SchedulerOptions& options = {.ram_bytes = 100 * kMiB},
                     const TempDir* home = nullptr)
         : engine(shape),
-          archive(home == nullptr
-                      ? nullptr
-                      : std::make_unique<store::Archive>(home->path(), store::DiskLimits{.bytes = 2 * kMiB},
-                                                         Key(), engine.memory())),
-          scheduler(engine, archive.get(), options) {}
+          disk_cache(home == nullptr
+                         ? nullptr
+                         : std::make_unique<disk::DiskCache>(
+                               home->path(), disk::DiskLimits{.bytes = 2 * kMiB}, Key(), engine.memory())),
+          scheduler(engine, disk_cache.get(), options) {}
 
     Answer run(Request request) {
-        Job job = scheduler.submit(std::move(request));
+        RequestHandle job = scheduler.submit(std::move(request));
         return await(job);
     }
 
@@ -72,15 +72,15 @@ struct Server {
     }
 
     FakeEngine engine;
-    std::unique_ptr<store::Archive> archive;
-    Scheduler scheduler;
+    std::unique_ptr<disk::DiskCache> disk_cache;
+    EngineLoop scheduler;
 };
 
 /// Dense, hybrid with a window, recurrent, and with a window alone.
 inline auto every_shape() {
     return testing::Values(
-        dense_shape(), hybrid_shape(), pages::Shape{.opaque_bytes = 64},
-        pages::Shape{.full = marked_layout(1), .window = marked_layout(1), .window_tokens = 64});
+        dense_shape(), hybrid_shape(), kv::KvSpec{.opaque_bytes = 64},
+        kv::KvSpec{.full = marked_layout(1), .window = marked_layout(1), .window_tokens = 64});
 }
 
 }  // namespace reprise::scheduler

@@ -8,10 +8,10 @@ namespace reprise::scheduler {
 namespace {
 
 using namespace std::chrono_literals;
-using engine::ImageRef;
+using model::ImageRef;
 
 /// A file is a number. Its image has two tiles of 70 rows, each after a token; they are joint if it is odd.
-class FakeProjector final : public engine::Projector {
+class FakeProjector final : public model::Projector {
 public:
     static constexpr size_t kRows = 70;
 
@@ -19,17 +19,17 @@ public:
 
     [[nodiscard]] ImageRef measure(std::string file) const override {
         const int number = std::stoi(file);
-        engine::Image image{.file = file, .key = Hasher().text(file).finish()};
+        model::Image image{.file = file, .key = Hasher().text(file).finish()};
         for (int tile = 0; tile < 2; ++tile) {
             image.tokens.push_back(7);
             image.tiles.push_back({.begin = image.tokens.size(), .size = kRows, .is_joint = number % 2 == 1});
             for (int row = 0; row < int{kRows}; ++row)
                 image.tokens.push_back(-1000 * number - 100 * tile - row);
         }
-        return std::make_shared<engine::Image>(image);
+        return std::make_shared<model::Image>(image);
     }
 
-    std::vector<float> encode(const engine::Image& image, size_t tile, std::stop_token /*stop*/) override {
+    std::vector<float> encode(const model::Image& image, size_t tile, std::stop_token /*stop*/) override {
         before_encode();
         return {image.ids(tile).begin(), image.ids(tile).end()};
     }
@@ -52,7 +52,7 @@ Request showing(const ImageRef& image, const Tokens& after = text(20, 200)) {
     return request;
 }
 
-class Images : public testing::TestWithParam<pages::Shape> {
+class Images : public testing::TestWithParam<kv::KvSpec> {
 public:
     static void expect_right(const Answer& answer, const Request& request) {
         FakeProjector own;
@@ -61,7 +61,7 @@ public:
         EXPECT_EQ(answer.logprobs, cold.logprobs);
     }
 
-    Summary ask(const Request& request) {
+    RequestSummary ask(const Request& request) {
         const Answer answer = server.run(request);
         expect_right(answer, request);
         return answer.summary;
@@ -99,7 +99,7 @@ TEST_P(Images, ARequestCancelledInsideATileIsResumedBeforeIt) {
         is_cancelled.get_future().wait();
     };
     {
-        const Job job = server.scheduler.submit(request);
+        const RequestHandle job = server.scheduler.submit(request);
         is_inside.get_future().wait();
     }
     is_cancelled.set_value();
@@ -109,9 +109,9 @@ TEST_P(Images, ARequestCancelledInsideATileIsResumedBeforeIt) {
 
 TEST_P(Images, TilesThatShareTheirFirstIdByChanceShareNoState) {
     const ImageRef first = projector.measure("1");
-    engine::Image twin = *projector.measure("3");
+    model::Image twin = *projector.measure("3");
     twin.tokens[1] = first->tokens[1];
-    const Request request = showing(std::make_shared<engine::Image>(twin));
+    const Request request = showing(std::make_shared<model::Image>(twin));
     ask(showing(first));
     EXPECT_LE(ask(request).cached_tokens, 31);
     EXPECT_LE(ask(request).cached_tokens, 31);
@@ -124,8 +124,8 @@ TEST_P(Images, OthersAreAnsweredWhileAnImageIsEncodedOnceForAllWhoWait) {
     const Request request = showing(projector.measure("1"));
     Request moved = request;
     moved.prompt[0] = 9;
-    Job first = server.scheduler.submit(request);
-    Job second = server.scheduler.submit(moved);
+    RequestHandle first = server.scheduler.submit(request);
+    RequestHandle second = server.scheduler.submit(moved);
 
     server.ask(text(40, 500));
     EXPECT_EQ(encodes(), 0);
@@ -149,7 +149,7 @@ TEST_P(Images, EncodedRowsServeNeitherAnotherTenantNorARequestWithoutTheCache) {
 TEST_P(Images, AnImageThatCannotBeEncodedFailsItsRequestAndIsTriedAgain) {
     std::atomic<bool> fails = true;
     projector.before_encode = [&] {
-        if (fails) throw Error(Fault::internal, "the encoder failed");
+        if (fails) throw Error(ErrorKind::internal, "the encoder failed");
     };
     const Request request = showing(projector.measure("1"));
     EXPECT_EQ(server.run(request).error, "the encoder failed");
@@ -169,9 +169,9 @@ INSTANTIATE_TEST_SUITE_P(Shapes, Images, every_shape());
 
 TEST(ImageEncoder, KeepsTheMostRecentRowsThatFitItsBudget) {
     FakeProjector projector;
-    Channel ended;
+    EventChannel ended;
     ImageEncoder encoder(projector, 2 * FakeProjector::kRows * sizeof(float),
-                         [&] { ended.send(Progress{}); });
+                         [&] { ended.send(PrefillProgress{}); });
     const auto encodes_after = [&](const char* file) {
         const auto ticket = encoder.order({.image = projector.measure(file)}, "tenant");
         while (!ticket->has_rows() && ended.receive(60s)) continue;

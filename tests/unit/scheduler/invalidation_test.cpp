@@ -1,13 +1,13 @@
-// What a retirement leaves, which must be the same in every tier.
+// What an invalidation leaves, which must be the same in every tier.
 
 #include <gtest/gtest.h>
 
+#include "cache/disk/maintenance.h"
 #include "cache/ram/prefix_tree.h"
-#include "disk.h"
-#include "memory_bucket.h"
 #include "cache/remote/removal.h"
 #include "cache/remote/tier.h"
-#include "cache/disk/maintenance.h"
+#include "disk.h"
+#include "memory_bucket.h"
 
 namespace reprise {
 namespace {
@@ -19,7 +19,7 @@ protected:
     static constexpr size_t kHead = 5;
 
     void add(const Tokens& tokens, std::vector<DocumentSpan> documents = {}) {
-        pages::Snapshot snapshot = marked_snapshot(store_.memory, tokens);
+        kv::Snapshot snapshot = marked_snapshot(store_.memory, tokens);
         snapshot.documents = std::move(documents);
         GetParam() == Where::ram ? tree_.insert(snapshot) : store_.save(snapshot);
     }
@@ -28,12 +28,12 @@ protected:
         add(opening + body + after, {span_of(id, kHead, kHead + body.size())});
     }
 
-    void retire(const Retirement& retirement) {
-        tree_.forget(retirement);
-        store::forget(store_.folder, retirement);
+    void retire(const Invalidation& invalidation) {
+        tree_.forget(invalidation);
+        disk::forget(store_.folder, invalidation);
         remote::MemoryBucket bucket(remote_);
-        remote::purge(bucket, retirement, {});
-        EXPECT_TRUE(store::verify(store_.folder).is_clean());
+        remote::purge(bucket, invalidation, {});
+        EXPECT_TRUE(disk::verify(store_.folder).is_clean());
     }
 
     /// The tokens after the opening that are still there, having checked their state.
@@ -41,7 +41,7 @@ protected:
         const Tokens tokens = opening + body;
         size_t length = 0;
         if (GetParam() == Where::ram) {
-            const pages::Prefix prefix = tree_.find({"default"}, tokens, tokens.size()).prefix;
+            const kv::Prefix prefix = tree_.find({"default"}, tokens, tokens.size()).prefix;
             EXPECT_TRUE(is_state_of(store_.memory, prefix, tokens));
             length = prefix.length;
         } else {
@@ -59,14 +59,14 @@ protected:
 private:
     TempDir home_;
     remote::MemoryRemote remote_;
-    store::Disk store_{home_,
-                       dense_shape(),
-                       {.bytes = GetParam() == Where::disk ? 100 * kMiB : 0},
-                       "model",
-                       [this](pages::Memory& memory) -> std::unique_ptr<store::LowerTier> {
-                           if (GetParam() != Where::remote) return nullptr;
-                           return remote::make_tier(remote::MemoryBucket::link(remote_), memory);
-                       }};
+    disk::Disk store_{home_,
+                      dense_shape(),
+                      {.bytes = GetParam() == Where::disk ? 100 * kMiB : 0},
+                      "model",
+                      [this](kv::KvPool& memory) -> std::unique_ptr<disk::LowerTier> {
+                          if (GetParam() != Where::remote) return nullptr;
+                          return remote::make_tier(remote::MemoryBucket::link(remote_), memory);
+                      }};
     cache::PrefixTree tree_{dense_shape(), {}};
 };
 
@@ -79,7 +79,7 @@ TEST_P(Retiring, RemovesTheTextItsQuestionsAndItsQuotations) {
     add(opening + text + random_tokens(100, 4));
     add(opening + quotation);
     ASSERT_EQ(left_of(text + question), 500);
-    retire(retirement_of("manual"));
+    retire(invalidation_of("manual"));
     EXPECT_EQ(left_of(text + question), 0);
     EXPECT_EQ(left_of(quotation), 0);
     EXPECT_EQ(remote_objects(), 0);
@@ -91,7 +91,7 @@ TEST_P(Retiring, LeavesPromptsThatOnlyHappenToStartAlike) {
     add(opening + earlier);
     add_document("manual", text);
     add(opening + later);
-    retire(retirement_of("manual"));
+    retire(invalidation_of("manual"));
     EXPECT_EQ(left_of(earlier), earlier.size());
     EXPECT_EQ(left_of(later), later.size());
     EXPECT_EQ(left_of(text), 13);
@@ -99,7 +99,7 @@ TEST_P(Retiring, LeavesPromptsThatOnlyHappenToStartAlike) {
 
 TEST_P(Retiring, RemovesEvenTheShortestText) {
     add_document("note", head(text, 2), question);
-    retire(retirement_of("note"));
+    retire(invalidation_of("note"));
     EXPECT_EQ(left_of(head(text, 2) + question), 0);
 }
 
@@ -108,22 +108,22 @@ TEST_P(Retiring, LeavesWhatAnotherDocumentHasUntilThatGoesToo) {
     add_document("manual", text, question);
     add_document("twin", text);
     add_document("sister", sister);
-    retire(retirement_of("manual"));
+    retire(invalidation_of("manual"));
     EXPECT_EQ(left_of(text + question), 500);
-    retire(retirement_of("twin"));
+    retire(invalidation_of("twin"));
     EXPECT_EQ(left_of(text), 150);
     EXPECT_EQ(left_of(sister), sister.size());
-    retire(retirement_of("sister"));
+    retire(invalidation_of("sister"));
     EXPECT_EQ(left_of(sister), 0);
 }
 
 TEST_P(Retiring, ATwinInheritsAllOfTheStateUntilItGoesToo) {
     add_document("manual", text, question);
-    Retirement retirement = retirement_of("manual");
-    retirement.twin = span_of("twin", 0, 0);
-    retire(retirement);
+    Invalidation invalidation = invalidation_of("manual");
+    invalidation.twin = span_of("twin", 0, 0);
+    retire(invalidation);
     EXPECT_EQ(left_of(text + question), 500);
-    retire(retirement_of("twin"));
+    retire(invalidation_of("twin"));
     EXPECT_EQ(left_of(text), 0);
 }
 
@@ -136,9 +136,9 @@ TEST_P(Retiring, ATextThatWasNotStoredGoesWithItsDocumentAndProtectsNothing) {
     const Tokens edited = head(text, 150) + random_tokens(100, 4);
     add_unstored(edited, "edited");
     add_unstored(question, "other");
-    Retirement retirement = retirement_of("manual");
-    retirement.text = add_unstored(text, "text");
-    retire(retirement);
+    Invalidation invalidation = invalidation_of("manual");
+    invalidation.text = add_unstored(text, "text");
+    retire(invalidation);
     EXPECT_EQ(left_of(text), 0);
     EXPECT_EQ(left_of(edited), 0);
     EXPECT_EQ(left_of(question), question.size());
@@ -149,7 +149,7 @@ TEST_P(Retiring, ADocumentThatWasReadAfterItDoesNotProtectIt) {
     add(opening + text + second,
         {span_of("manual", kHead, kHead + 300), span_of("second", kHead + 300, kHead + 400)});
     add_document("second", second);
-    retire(retirement_of("manual"));
+    retire(invalidation_of("manual"));
     EXPECT_EQ(left_of(text + second), 0);
     EXPECT_EQ(left_of(second), 100);
 }
@@ -158,13 +158,13 @@ TEST_P(Retiring, AReplacementKeepsTheCommonStartForTheNewVersion) {
     Tokens edited = text;
     edited[200] = 0;
     add_document("manual", text, question);
-    retire(retirement_of("manual", edited));
+    retire(invalidation_of("manual", edited));
     // A remote holds whole pages.
     const size_t common = GetParam() == Where::remote ? 192 - kHead : 200;
     EXPECT_EQ(left_of(text), common);
-    retire(retirement_of("manual"));  // As when another process repeats it.
+    retire(invalidation_of("manual"));  // As when another process repeats it.
     EXPECT_EQ(left_of(edited), common);
-    retire(retirement_of("manual", {}, 3));
+    retire(invalidation_of("manual", {}, 3));
     EXPECT_EQ(left_of(edited), 0);
 }
 

@@ -15,29 +15,30 @@ class Simulation {
 public:
     struct Client {
         Request request;
-        std::shared_ptr<Channel> channel = std::make_shared<Channel>();
+        std::shared_ptr<EventChannel> channel = std::make_shared<EventChannel>();
         Answer answer;
         bool has_ended = false;
         Time last_piece;
         Time::duration longest_gap{};
     };
 
-    Simulation(const pages::Shape& shape, const Options& options, unsigned seed = 0,
-               const std::optional<pages::Shape>& draft_shape = {})
+    Simulation(const kv::KvSpec& shape, const SchedulerOptions& options, unsigned seed = 0,
+               const std::optional<kv::KvSpec>& draft_shape = {})
         : engine(shape),
           draft(draft_shape ? std::make_unique<FakeEngine>(*draft_shape) : nullptr),
           random(seed),
           options_(options),
-          dispatcher_(
-              engine, nullptr, options,
-              {.now = [this] { return Time() + engine.computed.load() * 10ms; },
-               .post = [this](auto letter) { letters_.push_back(std::move(letter)); },
-               .publish = [this](const Usage& now, const std::vector<Slot>& /*slots*/) { usage = now; }},
-              {.engine = draft.get()}) {}
+          dispatcher_(engine, nullptr, options,
+                      {.now = [this] { return Time() + engine.computed.load() * 10ms; },
+                       .post = [this](auto letter) { letters_.push_back(std::move(letter)); },
+                       .publish = [this](const SchedulerStats& now,
+                                         const std::vector<Slot>& /*slots*/) { usage = now; }},
+                      {.engine = draft.get()}) {}
 
     Client& submit(const Request& request) {
         Client& client = clients.emplace_back(request);
-        dispatcher_.enqueue(std::make_shared<Task>(dispatcher_.workplace(), request, client.channel));
+        dispatcher_.enqueue(
+            std::make_shared<RequestState>(dispatcher_.model_context(), request, client.channel));
         return client;
     }
 
@@ -64,15 +65,15 @@ public:
     std::unique_ptr<FakeEngine> draft;  ///< Null if there is none.
     std::mt19937 random;
     std::deque<Client> clients;
-    Usage usage;
+    SchedulerStats usage;
 
 private:
     void collect(Client& client) {
         while (const std::optional<Event> event = client.channel->receive(0ms)) {
             ASSERT_FALSE(client.has_ended);
             client.has_ended = take(*event, client.answer);
-            if (!std::holds_alternative<Piece>(*event)) continue;
-            const Time now = dispatcher_.workplace().now();
+            if (!std::holds_alternative<OutputToken>(*event)) continue;
+            const Time now = dispatcher_.model_context().now();
             if (client.answer.tokens.size() > 1)
                 client.longest_gap = std::max(client.longest_gap, now - client.last_piece);
             client.last_piece = now;
@@ -87,19 +88,19 @@ private:
             return model.memory().shape().full.page_bytes() + model.memory().shape().window.page_bytes();
         };
         const size_t page = page_of(engine) + (draft ? page_of(*draft) : 0);
-        const size_t per_request = (engine.traits().context / pages::kPageTokens + 1) * page;
+        const size_t per_request = (engine.traits().context / kv::kPageTokens + 1) * page;
         ASSERT_LE(usage.page_bytes, options_.ram_bytes + (usage.active + letters_.size()) * per_request);
         if (usage.active + letters_.size() > 0) return;
         ASSERT_LE(usage.page_bytes, usage.ram_bytes);
         ASSERT_LE(usage.ram_bytes, options_.ram_bytes);
     }
 
-    Options options_;
-    Dispatcher dispatcher_;
+    SchedulerOptions options_;
+    Scheduler dispatcher_;
     std::vector<std::move_only_function<void()>> letters_;
 };
 
-Answer alone(const pages::Shape& shape, Request request) {
+Answer alone(const kv::KvSpec& shape, Request request) {
     Simulation solo(shape, {});
     request.slot.reset();
     solo.submit(request);
@@ -149,7 +150,7 @@ void expect_as_alone(const Simulation::Client& client, FakeEngine& engine) {
     ASSERT_EQ(client.answer.logprobs, expected);
 }
 
-using Dispatching = testing::TestWithParam<pages::Shape>;
+using Dispatching = testing::TestWithParam<kv::KvSpec>;
 
 TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
     uint64_t preemptions = 0;
@@ -158,12 +159,12 @@ TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
         // The later seeds guess: by look-up, by a draft of the same shape, and by one of another.
         const bool guesses = seed >= 8;
         const size_t choices = guesses ? 3 : 999;
-        std::optional<pages::Shape> draft;
+        std::optional<kv::KvSpec> draft;
         if (seed >= 10) draft = seed < 14 ? GetParam() : hybrid_shape();
-        Simulation simulation(GetParam(),
-                              {.ram_bytes = seed % 4 * 9000,
-                               .checkpoints = {.min_step = 64, .most_on_path = 4, .min_gain = 16}},
-                              seed, draft);
+        Simulation simulation(
+            GetParam(),
+            {.ram_bytes = seed % 4 * 9000, .checkpoints = {.min_step = 64, .max_on_path = 4, .min_gain = 16}},
+            seed, draft);
         simulation.engine.change_traits().context = 512;
         simulation.engine.choices = choices;
         if (simulation.draft) {
@@ -174,7 +175,7 @@ TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
         simulation.run_to_end();
         preemptions += simulation.usage.preemptions;
         EXPECT_EQ(simulation.usage.accepted_tokens > 0, guesses);
-        EXPECT_EQ(simulation.usage.accepted_tokens < simulation.usage.guessed_tokens, guesses);
+        EXPECT_EQ(simulation.usage.accepted_tokens < simulation.usage.draft_tokens, guesses);
 
         for (const Simulation::Client& client : simulation.clients)
             expect_as_alone(client, simulation.engine);
@@ -226,7 +227,7 @@ TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
     const Answer& warm = simulation.submit(request).answer;
     simulation.run_to_end();
     EXPECT_EQ(simulation.draft->computed, read_cold - 299);
-    EXPECT_EQ(warm.summary.guessed_tokens, cold.summary.guessed_tokens);
+    EXPECT_EQ(warm.summary.draft_tokens, cold.summary.draft_tokens);
     EXPECT_EQ(warm.summary.accepted_tokens, cold.summary.accepted_tokens);
 
     // The model's state is cached, and the draft's is not.
@@ -240,7 +241,7 @@ TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
     const Answer& level = simulation.submit(request).answer;
     simulation.run_to_end();
     EXPECT_EQ(lagging.summary.computed_tokens, 1);
-    EXPECT_EQ(lagging.summary.guessed_tokens, level.summary.guessed_tokens);
+    EXPECT_EQ(lagging.summary.draft_tokens, level.summary.draft_tokens);
     EXPECT_EQ(lagging.summary.accepted_tokens, level.summary.accepted_tokens);
 }
 
@@ -254,8 +255,8 @@ TEST_P(Dispatching, ALookUpThatKeepsBeingWrongStopsGuessing) {
     const Answer& answer = simulation.submit(request).answer;
     simulation.run_to_end();
     EXPECT_EQ(answer.tokens.size(), 200);
-    EXPECT_GT(answer.summary.guessed_tokens, 0);
-    EXPECT_LT(answer.summary.guessed_tokens, 20);
+    EXPECT_GT(answer.summary.draft_tokens, 0);
+    EXPECT_LT(answer.summary.draft_tokens, 20);
 }
 
 TEST_P(Dispatching, AnAnswerThatEndsAfterAWrongGuessIsCachedToItsEnd) {
@@ -292,7 +293,7 @@ TEST_P(Dispatching, ADraftThatFailsCostsOnlyItsGuesses) {
     simulation.draft->fails_to_decode = true;
     simulation.run_to_end();
     EXPECT_EQ(answer.logprobs, alone(GetParam(), request).logprobs);
-    EXPECT_LT(answer.summary.guessed_tokens, 20);
+    EXPECT_LT(answer.summary.draft_tokens, 20);
 
     simulation.draft->fails_to_decode = false;
     const Answer& next = simulation.submit(request).answer;
@@ -302,7 +303,7 @@ TEST_P(Dispatching, ADraftThatFailsCostsOnlyItsGuesses) {
 
 INSTANTIATE_TEST_SUITE_P(, Dispatching, every_shape());
 
-TEST(Dispatcher, ASharedPrefixIsHeldOnceAndLeavesRoomForMore) {
+TEST(Scheduler, ASharedPrefixIsHeldOnceAndLeavesRoomForMore) {
     Simulation simulation(dense_shape(), {.ram_bytes = 1});
     for (Token tail = 1; tail <= 3; ++tail)
         simulation.submit({.prompt = random_tokens(1280, 1) + Tokens{tail}, .max_tokens = 50});
@@ -312,7 +313,7 @@ TEST(Dispatcher, ASharedPrefixIsHeldOnceAndLeavesRoomForMore) {
     EXPECT_EQ(simulation.usage.preemptions, 0);
 }
 
-TEST(Dispatcher, ALongPromptStallsAStreamOnlyWithoutContinuousBatching) {
+TEST(Scheduler, ALongPromptStallsAStreamOnlyWithoutContinuousBatching) {
     for (const bool is_continuous : {true, false}) {
         Simulation simulation(dense_shape(), {.continuous_batching = is_continuous});
         simulation.engine.change_traits().batch = 1000;
@@ -328,7 +329,7 @@ TEST(Dispatcher, ALongPromptStallsAStreamOnlyWithoutContinuousBatching) {
     }
 }
 
-TEST(Dispatcher, SetsOfAdaptersTakeTurnsAndNoneStarves) {
+TEST(Scheduler, SetsOfAdaptersTakeTurnsAndNoneStarves) {
     for (const bool is_continuous : {true, false}) {
         Simulation simulation(dense_shape(), {.continuous_batching = is_continuous});
         for (const float scale : {0.0F, 0.5F, 1.0F})
@@ -337,14 +338,14 @@ TEST(Dispatcher, SetsOfAdaptersTakeTurnsAndNoneStarves) {
         EXPECT_LE(simulation.engine.adapter_changes, 3 * 200 / 20);
         for (const Simulation::Client& client : simulation.clients) {
             EXPECT_EQ(client.answer.tokens.size(), 200);
-            EXPECT_EQ(client.longest_gap > Turns::kLength, is_continuous);
-            EXPECT_LE(client.longest_gap, 2 * Turns::kLength + 30ms);
+            EXPECT_EQ(client.longest_gap > AdapterRotation::kLength, is_continuous);
+            EXPECT_LE(client.longest_gap, 2 * AdapterRotation::kLength + 30ms);
         }
         EXPECT_NE(simulation.clients[0].answer.tokens, simulation.clients[1].answer.tokens);
     }
 }
 
-TEST(Dispatcher, ARequestTakesTheLowestIdleSlotOrWaitsForItsOwn) {
+TEST(Scheduler, ARequestTakesTheLowestIdleSlotOrWaitsForItsOwn) {
     Simulation simulation(dense_shape(), {});
     const auto& first = simulation.submit({.prompt = {1}, .max_tokens = 20});
     const auto& choosy = simulation.submit({.prompt = {2}, .max_tokens = 1, .slot = 0});

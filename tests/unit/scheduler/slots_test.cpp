@@ -8,15 +8,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Options options_for(std::string weights = "weights", uint64_t ram = kMiB) {
+SchedulerOptions options_for(std::string weights = "weights", uint64_t ram = kMiB) {
     return {.ram_bytes = ram,
             .weights = [weights = std::move(weights)] { return Hasher().text(weights).finish(); }};
 }
 
-class Slots : public testing::TestWithParam<pages::Shape> {
+class Slots : public testing::TestWithParam<kv::KvSpec> {
 protected:
     /// Answers `text` and saves the slot. Returns the answer.
-    Tokens save(const Options& options = options_for()) {
+    Tokens save(const SchedulerOptions& options = options_for()) {
         Server server(GetParam(), options);
         const Answer answer = server.ask(text);
         const SlotTransfer saved = server.scheduler.save_slot("default", 0, file);

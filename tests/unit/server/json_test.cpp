@@ -7,7 +7,7 @@
 
 #include "refusal.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 TEST(Field, NamesItsPathAndSaysWhatWasWanted) {
@@ -69,4 +69,4 @@ TEST(ToText, TellsNeighbouringFloatsApart) {
 }
 
 }  // namespace
-}  // namespace reprise::api
+}  // namespace reprise::server

@@ -1,9 +1,9 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
-#include <format>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
@@ -11,7 +11,7 @@
 #include "server/page/embedded.h"
 #include "server/routes.h"
 
-namespace reprise::api {
+namespace reprise::server {
 namespace {
 
 constexpr std::array kMethods{"get", "post", "put", "delete"};
@@ -46,7 +46,7 @@ std::set<std::string> described_operations() {
         for (const std::string method : kMethods) {
             if (!item.contains(method)) continue;
             for (const std::string& spelling : spellings)
-                operations.insert(std::format("{} {}", method, spelling));
+                operations.insert(fmt::format("{} {}", method, spelling));
         }
     }
     return operations;
@@ -55,7 +55,7 @@ std::set<std::string> described_operations() {
 TEST(OpenApi, DescribesEveryRouteAndNoOther) {
     std::set<std::string> served;
     for (const Route& route : routes())
-        spell(std::format("{} ", kMethods.at(std::to_underlying(route.method))), route.path, served);
+        spell(fmt::format("{} ", kMethods.at(std::to_underlying(route.method))), route.path, served);
     std::vector<std::string> disagreements;
     std::ranges::set_symmetric_difference(served, described_operations(), std::back_inserter(disagreements));
     EXPECT_THAT(disagreements, testing::IsEmpty()) << "routes.cpp and docs/openapi.json must list the same";
@@ -64,4 +64,4 @@ TEST(OpenApi, DescribesEveryRouteAndNoOther) {
 }
 
 }  // namespace
-}  // namespace reprise::api
+}  // namespace reprise::server

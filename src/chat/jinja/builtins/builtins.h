@@ -20,7 +20,7 @@ Function find_method(const Value& self, std::string_view name);
 Function find_mutator(const Value& self, std::string_view name);
 
 /// Undefined if there is none.
-Value find_global(const Value& name, const Options& options);
+Value find_global(const Value& name, const RenderOptions& options);
 
 /// Python's `dict(...)`.
 Dict make_dict(const Arguments& arguments);

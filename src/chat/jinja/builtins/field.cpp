@@ -15,13 +15,13 @@ namespace reprise::jinja {
 namespace {
 
 constexpr int64_t kMaxPrecision = 2000;
-constexpr size_t kMostWholeDigits = 320;
+constexpr size_t kMaxWholeDigits = 320;
 
 bool is_one_of(char letter, std::string_view choices) {
     return choices.contains(letter);
 }
 
-Text align(const Text& text, const Field& field, char fallback) {
+Text align(const Text& text, const FormatField& field, char fallback) {
     const int64_t margin = field.width - static_cast<int64_t>(count_characters(text.bytes()));
     if (margin <= 0) return text;
     const char how = field.align == 0 ? fallback : field.align;
@@ -36,7 +36,7 @@ int base_of(char type) {
     return is_one_of(type, "xX") ? 16 : 10;
 }
 
-std::string integer_digits(int64_t integer, const Field& field) {
+std::string integer_digits(int64_t integer, const FormatField& field) {
     const auto bits = static_cast<uint64_t>(integer);
     std::string digits(64, '\0');
     char* const first = digits.data();
@@ -57,7 +57,7 @@ std::string untyped_digits(double magnitude, int64_t precision) {
     return std::string(strip(digits.substr(0, exponent), Side::right, ".0")) + digits.substr(exponent);
 }
 
-std::string float_digits(double magnitude, const Field& field) {
+std::string float_digits(double magnitude, const FormatField& field) {
     if (field.type == 0)
         return field.precision ? untyped_digits(magnitude, *field.precision) : float_repr(magnitude);
     const int64_t precision = field.precision.value_or(6);
@@ -65,7 +65,7 @@ std::string float_digits(double magnitude, const Field& field) {
     return format_float(magnitude, field.type, precision);
 }
 
-std::string grouped(std::string digits, const Field& field) {
+std::string grouped(std::string digits, const FormatField& field) {
     const bool is_decimal = base_of(field.type) == 10;
     const size_t group = is_decimal ? 3 : 4;
     size_t end = std::min(digits.size(), is_decimal ? digits.find_first_not_of("0123456789") : digits.size());
@@ -73,7 +73,7 @@ std::string grouped(std::string digits, const Field& field) {
     return digits;
 }
 
-Text format_number(const Value& value, Field field) {
+Text format_number(const Value& value, FormatField field) {
     if (field.precision > kMaxPrecision) fail("the precision of a number is too large");
     const bool is_whole = value.is_integral() && (field.type == 0 || is_one_of(field.type, "bdnoxX"));
     if (!is_whole && field.type != 0 && !is_one_of(field.type, "eEfFgGn%")) {
@@ -100,7 +100,7 @@ Text format_number(const Value& value, Field field) {
 
 }  // namespace
 
-Text format_field(const Value& value, const Field& field) {
+Text format_field(const Value& value, const FormatField& field) {
     if (field.type == 'c' && value.is_integral()) {
         return align(Text(encode(static_cast<char32_t>(value.integer()))), field, '>');
     }
@@ -116,7 +116,7 @@ std::string format_float(double magnitude, char type, int64_t precision) {
     auto format = std::chars_format::general;
     if (is_one_of(type, "fF")) format = std::chars_format::fixed;
     if (is_one_of(type, "eE")) format = std::chars_format::scientific;
-    std::string digits(kMostWholeDigits + precision, '\0');
+    std::string digits(kMaxWholeDigits + precision, '\0');
     budget::scan(digits.size());
     char* const first = digits.data();
     digits.resize(

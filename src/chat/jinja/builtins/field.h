@@ -10,7 +10,7 @@
 namespace reprise::jinja {
 
 /// How to lay out one value: the parts of Python's format specification, with 0 for a letter that is absent.
-struct Field {
+struct FormatField {
     Text fill{" "};
     char align = 0;
     char sign = 0;
@@ -21,7 +21,7 @@ struct Field {
     char type = 0;
 };
 
-Text format_field(const Value& value, const Field& field);
+Text format_field(const Value& value, const FormatField& field);
 
 /// A number that is not negative, as by printf's `%.{precision}{type}`, whatever the locale.
 std::string format_float(double magnitude, char type, int64_t precision);

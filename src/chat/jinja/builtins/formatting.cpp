@@ -7,8 +7,8 @@
 #include "chat/jinja/access.h"
 #include "chat/jinja/arithmetic.h"
 #include "chat/jinja/budget.h"
-#include "chat/jinja/failure.h"
 #include "chat/jinja/builtins/field.h"
+#include "chat/jinja/failure.h"
 #include "chat/jinja/objects.h"
 #include "chat/jinja/printing.h"
 #include "chat/jinja/strings.h"
@@ -81,12 +81,12 @@ private:
         return std::clamp<int64_t>(Parameter{"*", &next_value()}.integer(), -INT32_MAX, INT32_MAX);
     }
 
-    Field take_layout() {
+    FormatField take_layout() {
         std::string flags;
         while (const char flag = take_one_of(rest_, "-+ #0")) flags += flag;
         budget::spend(flags.size());
         const int64_t width = take_size();
-        Field field{.align = '>', .is_alternate = flags.contains('#'), .width = std::abs(width)};
+        FormatField field{.align = '>', .is_alternate = flags.contains('#'), .width = std::abs(width)};
         if (take_one_of(rest_, ".") != 0) field.precision = std::max<int64_t>(take_size(), 0);
         take_one_of(rest_, "hlL");
         field.type = take_one_of(rest_, "diuoxXeEfFgGcsra");
@@ -104,7 +104,7 @@ private:
 
     Text next_field() {
         const Value* named = take_key();
-        Field field = take_layout();
+        FormatField field = take_layout();
         Value value = named ? *named : next_value();
         if (std::string_view("sra").contains(field.type)) {
             value = convert(value, std::exchange(field.type, 's'));
@@ -123,10 +123,10 @@ private:
     size_t used_ = 0;
 };
 
-Field parse_specification(const Text& specification, bool is_number) {
+FormatField parse_specification(const Text& specification, bool is_number) {
     constexpr std::string_view kAligns = "<>=^";
     std::string_view rest = specification.bytes();
-    Field field;
+    FormatField field;
     const size_t fill_size = character_at(rest, 0).size;
     const bool has_fill = fill_size < rest.size() && kAligns.contains(rest[fill_size]);
     if (has_fill) {

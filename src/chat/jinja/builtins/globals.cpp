@@ -6,8 +6,8 @@
 
 #include "chat/jinja/budget.h"
 #include "chat/jinja/builtins/builtins.h"
-#include "chat/jinja/failure.h"
 #include "chat/jinja/builtins/natives.h"
+#include "chat/jinja/failure.h"
 #include "chat/jinja/printing.h"
 #include "chat/jinja/template.h"
 
@@ -106,7 +106,7 @@ Text format_time(const Text& format, std::time_t now) {
 
 }  // namespace
 
-Value find_global(const Value& name, const Options& options) {
+Value find_global(const Value& name, const RenderOptions& options) {
     const std::string_view which = name.text().bytes();
     if (which == "range") return make_function(range);
     if (which == "dict") return make_function(make_dict);

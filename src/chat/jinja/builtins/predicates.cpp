@@ -4,8 +4,8 @@
 
 #include "chat/jinja/arithmetic.h"
 #include "chat/jinja/builtins/builtins.h"
-#include "chat/jinja/comparison.h"
 #include "chat/jinja/builtins/natives.h"
+#include "chat/jinja/comparison.h"
 #include "chat/jinja/objects.h"
 #include "chat/jinja/printing.h"
 

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "chat/jinja/syntax/cursor.h"
 #include "chat/jinja/syntax/ast.h"
+#include "chat/jinja/syntax/cursor.h"
 
 namespace reprise::jinja {
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <utility>
 
+#include "chat/jinja/failure.h"
 #include "chat/jinja/syntax/cursor.h"
 #include "chat/jinja/syntax/expression_parser.h"
-#include "chat/jinja/failure.h"
 #include "chat/jinja/syntax/lexer.h"
 
 namespace reprise::jinja {

@@ -1,13 +1,14 @@
 #include "cache/disk/disk_cache.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "disk.h"
-#include "refusal.h"
 #include "cache/disk/index_schema.h"
 #include "cache/disk/maintenance.h"
+#include "disk.h"
+#include "refusal.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 class ArchiveTest : public testing::Test {
@@ -42,9 +43,9 @@ TEST_F(ArchiveTest, WritesEachTokenOnceThroughExtensionsAndForks) {
 TEST_F(ArchiveTest, ReadsOnlyWhatTheCallerLacks) {
     Disk disk(home, dense_shape());
     disk.save(text);
-    const pages::Snapshot held = marked_snapshot(disk.memory, head(text, 150));
+    const kv::Snapshot held = marked_snapshot(disk.memory, head(text, 150));
     const auto prefix =
-        disk.search({{"default"}, text, 299, {150, held.pages}, 150}).prefix.value_or(pages::Prefix());
+        disk.search({{"default"}, text, 299, {150, held.pages}, 150}).prefix.value_or(kv::Prefix());
     ASSERT_EQ(prefix.length, 299);
     EXPECT_EQ(prefix.pages[1], held.pages[1]);
 }
@@ -52,7 +53,7 @@ TEST_F(ArchiveTest, ReadsOnlyWhatTheCallerLacks) {
 TEST_F(ArchiveTest, ASearchSeesWhatIsStillQueued) {
     Disk disk(home, dense_shape(512));
     for (unsigned seed = 0; seed < 10; ++seed)
-        disk.archive.save(marked_snapshot(disk.memory, random_tokens(300, seed)), 0);
+        disk.disk_cache.save(marked_snapshot(disk.memory, random_tokens(300, seed)), 0);
     EXPECT_EQ(disk.resume(random_tokens(300, 9)), 300);
 }
 
@@ -67,10 +68,10 @@ TEST_F(ArchiveTest, ResumesAtCheckpointsOfWindowsAndRecurrentState) {
 
 TEST_F(ArchiveTest, LimitsCheckpointsOnAPathAndPins) {
     Disk disk(home, hybrid_shape(), {.bytes = 100 * kMiB, .checkpoints_on_path = 2, .pins = 1});
-    disk.save(text, {50}, Rank::pin);
+    disk.save(text, {50}, Priority::pin);
     disk.save(text, {100, 200});
     EXPECT_EQ(disk.resume(head(text, 150)), 50);
-    disk.save(random_tokens(50, 2), {40}, Rank::pin);
+    disk.save(random_tokens(50, 2), {40}, Priority::pin);
     EXPECT_EQ(disk.resume(head(text, 150)), 0);
     EXPECT_EQ(disk.resume(text), 200);
 }
@@ -91,7 +92,7 @@ TEST_F(ArchiveTest, AnyDamagedRecordCostsOnlyReuseAndHeals) {
         for (const auto& harm : harms) {
             harm(record);
             const bool is_there = fs::exists(record);
-            const Found found = disk.search(text);
+            const TierResult found = disk.search(text);
             EXPECT_FALSE(found.prefix);
             EXPECT_EQ(found.met_damage, is_there);
             disk.save(text, {300});
@@ -142,14 +143,14 @@ TEST_F(ArchiveTest, TheIndexMayBeEmptiedOrCutWhileItIsInUse) {
 TEST_F(ArchiveTest, DropsAnOlderFormatAndLeavesANewerAlone) {
     const auto set_version = [&](int64_t version) {
         sqlite::Database(home.path() / "cache/index.db")
-            .script(std::format("PRAGMA user_version = {}; PRAGMA application_id = {}", version,
+            .script(fmt::format("PRAGMA user_version = {}; PRAGMA application_id = {}", version,
                                 index_schema::kMagic + version)
                         .c_str());
     };
     Disk(home, dense_shape()).save(text);
     set_version(index_schema::kVersion + 1);
     EXPECT_EQ(Disk(home, dense_shape()).resume(text), 0);
-    EXPECT_THAT([&] { usage(home.path() / "cache"); }, is_refused("newer Reprise", Fault::unsupported));
+    EXPECT_THAT([&] { usage(home.path() / "cache"); }, is_refused("newer Reprise", ErrorKind::unsupported));
     set_version(index_schema::kVersion);
     EXPECT_EQ(Disk(home, dense_shape()).resume(text), 300);
     set_version(index_schema::kVersion - 1);
@@ -164,7 +165,7 @@ TEST_F(ArchiveTest, SweepsUpAfterTheSystemHasBeenDown) {
     std::ofstream(stray) << "a record whose row was never synced";
     sqlite::Database(home.path() / "cache/index.db").script("UPDATE totals SET boot = 'earlier'");
     Disk disk(home, dense_shape());
-    disk.archive.flush();
+    disk.disk_cache.flush();
     EXPECT_FALSE(fs::exists(stray));
     EXPECT_EQ(disk.resume(text), 300);
 }
@@ -175,7 +176,7 @@ TEST_F(ArchiveTest, ASearchDoesNotWaitForAStalledWriter) {
     sqlite::Database other(disk.folder / "index.db");
     {
         const sqlite::Transaction stall(other);
-        disk.archive.save(marked_snapshot(disk.memory, random_tokens(300, 2)), 0);
+        disk.disk_cache.save(marked_snapshot(disk.memory, random_tokens(300, 2)), 0);
         EXPECT_EQ(disk.resume(text), 300);
     }
     EXPECT_EQ(disk.resume(random_tokens(300, 2)), 300);
@@ -183,10 +184,10 @@ TEST_F(ArchiveTest, ASearchDoesNotWaitForAStalledWriter) {
 
 TEST_F(ArchiveTest, ASaveThatGoesOnFromTheLastMendsWhatWasLostBetween) {
     Disk disk(home, dense_shape());
-    const pages::Snapshot whole = marked_snapshot(disk.memory, text);
+    const kv::Snapshot whole = marked_snapshot(disk.memory, text);
     disk.save(head(text, 128));
     clear(disk.folder, std::nullopt);
-    disk.archive.save(whole, 128);
+    disk.disk_cache.save(whole, 128);
     EXPECT_EQ(disk.resume(text), 300);
 }
 
@@ -200,7 +201,7 @@ TEST_F(ArchiveTest, AFolderThatCannotBeMadeCostsOnlyReuse) {
 TEST_F(ArchiveTest, KeepsItsBudgetAndEvictsDocumentsLast) {
     const DiskLimits limits{.bytes = 2 * kMiB};
     Disk disk(home, dense_shape(128), limits);
-    pages::Snapshot document = marked_snapshot(disk.memory, text);
+    kv::Snapshot document = marked_snapshot(disk.memory, text);
     document.documents = {span_of("manual", 0, 300)};
     disk.save(document);
     for (unsigned seed = 2; seed < 30; ++seed) {
@@ -209,11 +210,11 @@ TEST_F(ArchiveTest, KeepsItsBudgetAndEvictsDocumentsLast) {
     }
     EXPECT_EQ(disk.resume(text), 300);
     EXPECT_EQ(disk.resume(random_tokens(300, 29)), 300);
-    const Found evicted = disk.search(random_tokens(300, 22));
+    const TierResult evicted = disk.search(random_tokens(300, 22));
     EXPECT_EQ(evicted.held, 0);
     EXPECT_EQ(evicted.matched, 300);
 
-    forget(disk.folder, retirement_of("manual"));
+    forget(disk.folder, invalidation_of("manual"));
     EXPECT_EQ(disk.resume(text), 0);
     EXPECT_EQ(disk.search(random_tokens(300, 22)).matched, 0);
 }
@@ -255,7 +256,7 @@ TEST_F(ArchiveTest, SeveralWritersShareOneBudget) {
 
 TEST_F(ArchiveTest, AFileIsKnownByItsContent) {
     const fs::path file = home.path() / "model";
-    const auto digest = [&] { return PinnedFile(file, digest_memo(home.path() / "cache")).digest(); };
+    const auto digest = [&] { return PinnedFile(file, digest_cache(home.path() / "cache")).digest(); };
     std::ofstream(file) << "abc";
     EXPECT_EQ(to_hex(digest()), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
     const Key before = digest();
@@ -267,4 +268,4 @@ TEST_F(ArchiveTest, AFileIsKnownByItsContent) {
 }
 
 }  // namespace
-}  // namespace reprise::store
+}  // namespace reprise::disk

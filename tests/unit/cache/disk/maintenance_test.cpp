@@ -7,7 +7,7 @@
 
 #include "disk.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 TEST(Upkeep, VerifyFindsEachKindOfFaultAndRemovesIt) {
@@ -23,7 +23,7 @@ TEST(Upkeep, VerifyFindsEachKindOfFaultAndRemovesIt) {
     fs::resize_file(files[1], 0);
     fs::remove(files[2]);
     std::ofstream(disk.folder / "records/stray") << "x";
-    const Findings found = verify(disk.folder);
+    const VerifyReport found = verify(disk.folder);
     EXPECT_EQ(std::tuple(found.sound.records, found.damaged, found.missing, found.strays),
               std::tuple(6, 2, 1, 1));
     EXPECT_TRUE(verify(disk.folder).is_clean());
@@ -42,12 +42,12 @@ TEST(Upkeep, CountsAndClearsByTenant) {
 
     Disk disk(home, dense_shape());
     const Tokens text = random_tokens(300, 1);
-    pages::Snapshot theirs = marked_snapshot(disk.memory, head(text, 100));
+    kv::Snapshot theirs = marked_snapshot(disk.memory, head(text, 100));
     theirs.scope = {.tenant = "other", .salt = "salt"};
     disk.save(text);
     disk.save(theirs);
-    const Usage before = usage(disk.folder);
-    EXPECT_EQ(before.all.bytes, disk.archive.bytes());
+    const DiskUsage before = usage(disk.folder);
+    EXPECT_EQ(before.all.bytes, disk.disk_cache.bytes());
     EXPECT_EQ(before.tenants.at("other").records, 5);
 
     EXPECT_EQ(clear(disk.folder, "other").bytes, before.tenants.at("other").bytes);
@@ -60,8 +60,8 @@ TEST(Upkeep, CountsAndClearsByTenant) {
 TEST(Upkeep, ASaveOfARetiredVersionIsRefused) {
     const TempDir home;
     Disk disk(home, dense_shape());
-    pages::Snapshot late = marked_snapshot(disk.memory, random_tokens(100, 1));
-    forget(disk.folder, retirement_of("manual"));
+    kv::Snapshot late = marked_snapshot(disk.memory, random_tokens(100, 1));
+    forget(disk.folder, invalidation_of("manual"));
     late.documents = {span_of("manual", 0, 100)};
     disk.save(late);
     EXPECT_EQ(disk.resume(late.tokens), 0);
@@ -71,7 +71,7 @@ TEST(Upkeep, ASaveOfARetiredVersionIsRefused) {
 }
 
 TEST(WriteQueue, KeepsAliveOnlySoMuchWhileTheTierStalls) {
-    pages::Memory memory(dense_shape(2048));
+    kv::KvPool memory(dense_shape(2048));
     std::latch stall(1);
     std::atomic<size_t> saves = 0;
     WriteQueue queue(memory.shape(), [&](const WeakSnapshot& /*snapshot*/) { ++saves; }, [] {});
@@ -86,4 +86,4 @@ TEST(WriteQueue, KeepsAliveOnlySoMuchWhileTheTierStalls) {
 }
 
 }  // namespace
-}  // namespace reprise::store
+}  // namespace reprise::disk

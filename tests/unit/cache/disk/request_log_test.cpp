@@ -1,36 +1,36 @@
 #include "cache/disk/request_log.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <format>
 #include <fstream>
 #include <sstream>
 
 #include "temp_dir.h"
 
-namespace reprise::store {
+namespace reprise::disk {
 namespace {
 
 namespace fs = std::filesystem;
 using Clock = std::chrono::system_clock;
 
-Lookup miss(const std::string& sent) {
+RequestRecord miss(const std::string& sent) {
     return {.arrival = Clock::now(),
             .model = "model",
             .read_tokens = 100,
             .reason = "diverged",
             .prompt_ms = 200,
-            .difference = Difference{.before = "at ", .sent = sent, .known = "noon"}};
+            .difference = PromptDiff{.before = "at ", .sent = sent, .known = "noon"}};
 }
 
-Lookup hit() {
+RequestRecord hit() {
     return {
         .arrival = Clock::now(), .model = "model", .reused_tokens = 50, .reason = "hit", .restore_ms = 10};
 }
 
-std::string sent_in(const Lookup& lookup) {
-    return lookup.difference.value_or(Difference()).sent;
+std::string sent_in(const RequestRecord& lookup) {
+    return lookup.difference.value_or(PromptDiff()).sent;
 }
 
 class HistoryTest : public testing::Test {
@@ -46,8 +46,8 @@ private:
 };
 
 TEST_F(HistoryTest, OutlivesItsProcessAndIsItsOwnersAlone) {
-    History(folder()).note("a", miss("dawn"));
-    History later(folder());
+    RequestLog(folder()).note("a", miss("dawn"));
+    RequestLog later(folder());
     ASSERT_EQ(later.lookups("a").size(), 1);
     EXPECT_EQ(sent_in(later.lookups("a")[0]), "dawn");
     EXPECT_TRUE(later.lookups("b").empty());
@@ -56,92 +56,93 @@ TEST_F(HistoryTest, OutlivesItsProcessAndIsItsOwnersAlone) {
 }
 
 TEST_F(HistoryTest, EstimatesTheWaitSavedFromTheModelsPace) {
-    History history(folder());
-    for (const Lookup& lookup : {hit(), miss("dawn"), hit()}) history.note("a", lookup);
-    EXPECT_EQ(history.pace("a", "model"), 2);
-    EXPECT_EQ(history.pace("a", "another"), std::nullopt);
-    EXPECT_EQ(history.lookups("a").front().saved_ms, 50 * 2 - 10);
-    EXPECT_EQ(history.lookups("a").back().saved_ms, 0);
+    RequestLog request_log(folder());
+    for (const RequestRecord& lookup : {hit(), miss("dawn"), hit()}) request_log.note("a", lookup);
+    EXPECT_EQ(request_log.pace("a", "model"), 2);
+    EXPECT_EQ(request_log.pace("a", "another"), std::nullopt);
+    EXPECT_EQ(request_log.lookups("a").front().saved_ms, 50 * 2 - 10);
+    EXPECT_EQ(request_log.lookups("a").back().saved_ms, 0);
 }
 
 TEST_F(HistoryTest, StaysWithinItsBytesWithTheLargestEntries) {
-    History history(folder());
-    const std::string text(Difference::kMostBytes, 'x');
-    history.note("quiet", miss("dawn"));
+    RequestLog request_log(folder());
+    const std::string text(PromptDiff::kMaxBytes, 'x');
+    request_log.note("quiet", miss("dawn"));
     for (int i = 0; i < 2000; ++i) {
         constexpr int64_t kMany = 1'000'000'000;
-        history.note(std::format("tenant {}", i % 7), {.arrival = Clock::now() + std::chrono::minutes(i),
-                                                       .model = std::string(1000, 'm'),
-                                                       .route = "/v1/chat/completions",
-                                                       .reused_tokens = kMany,
-                                                       .read_tokens = kMany,
-                                                       .reason = "no_checkpoint",
-                                                       .prompt_ms = kMany,
-                                                       .difference = Difference{text, text, text}});
-        if (i % 100 == 0) history.lookups("quiet");
+        request_log.note(fmt::format("tenant {}", i % 7), {.arrival = Clock::now() + std::chrono::minutes(i),
+                                                           .model = std::string(1000, 'm'),
+                                                           .route = "/v1/chat/completions",
+                                                           .reused_tokens = kMany,
+                                                           .read_tokens = kMany,
+                                                           .reason = "no_checkpoint",
+                                                           .prompt_ms = kMany,
+                                                           .difference = PromptDiff{text, text, text}});
+        if (i % 100 == 0) request_log.lookups("quiet");
     }
-    EXPECT_EQ(history.lookups("quiet").size(), 1);
-    EXPECT_GE(history.lookups("tenant 0").size(), 28);
-    EXPECT_LE(history.minutes("tenant 0").size(), 206);
-    EXPECT_LE(fs::file_size(file()), History::kMostBytes);
+    EXPECT_EQ(request_log.lookups("quiet").size(), 1);
+    EXPECT_GE(request_log.lookups("tenant 0").size(), 28);
+    EXPECT_LE(request_log.minutes("tenant 0").size(), 206);
+    EXPECT_LE(fs::file_size(file()), RequestLog::kMaxBytes);
 }
 
 TEST_F(HistoryTest, KeepsAMissThroughManyHits) {
-    History history(folder());
-    history.note("a", miss("dawn"));
-    for (int i = 0; i < 300; ++i) history.note("a", hit());
-    const std::vector<Lookup> kept = history.lookups("a");
+    RequestLog request_log(folder());
+    request_log.note("a", miss("dawn"));
+    for (int i = 0; i < 300; ++i) request_log.note("a", hit());
+    const std::vector<RequestRecord> kept = request_log.lookups("a");
     EXPECT_EQ(kept.size(), 200);
     EXPECT_EQ(sent_in(kept.back()), "dawn");
 }
 
 TEST_F(HistoryTest, ErasesOneTenantsTextsFromTheFileAndFromOpenRequests) {
-    History history(folder());
+    RequestLog request_log(folder());
     for (int i = 0; i < 150; ++i) {
-        history.note("a", miss("SECRET"));
-        history.note("b", miss("OTHER"));
+        request_log.note("a", miss("SECRET"));
+        request_log.note("b", miss("OTHER"));
     }
-    const Lookup open = miss("SECRET");
-    history.forget_texts("a");
-    history.note("a", open);
-    history.note("a", miss("LATER"));
-    EXPECT_EQ(std::ranges::count_if(history.lookups("a"), [](const Lookup& one) { return !!one.difference; }),
+    const RequestRecord open = miss("SECRET");
+    request_log.forget_texts("a");
+    request_log.note("a", open);
+    request_log.note("a", miss("LATER"));
+    EXPECT_EQ(std::ranges::count_if(request_log.lookups("a"),
+                                    [](const RequestRecord& one) { return !!one.difference; }),
               1);
     EXPECT_FALSE(content().contains("SECRET"));
     EXPECT_TRUE(content().contains("OTHER") && content().contains("LATER"));
 
-    history.clear("b");
+    request_log.clear("b");
     EXPECT_FALSE(content().contains("OTHER"));
-    EXPECT_TRUE(history.minutes("b").empty());
-    EXPECT_FALSE(history.lookups("a").empty());
+    EXPECT_TRUE(request_log.minutes("b").empty());
+    EXPECT_FALSE(request_log.lookups("a").empty());
 }
 
 TEST_F(HistoryTest, StartsAgainAfterDamageOrRemoval) {
-    History history(folder());
-    history.note("a", miss("dawn"));
-    history.lookups("a");
+    RequestLog request_log(folder());
+    request_log.note("a", miss("dawn"));
+    request_log.lookups("a");
     std::ofstream(file()) << std::string(5000, 'x');
-    history.note("a", miss("dusk"));
-    EXPECT_EQ(history.lookups("a").size(), 1);
+    request_log.note("a", miss("dusk"));
+    EXPECT_EQ(request_log.lookups("a").size(), 1);
     fs::remove_all(folder());
-    EXPECT_TRUE(history.lookups("a").empty());
-    history.note("a", miss("night"));
-    history.lookups("a");
+    EXPECT_TRUE(request_log.lookups("a").empty());
+    request_log.note("a", miss("night"));
+    request_log.lookups("a");
     EXPECT_TRUE(content().contains("night"));
 }
 
 TEST_F(HistoryTest, UsesMemoryIfItMayNotOrCannotWrite) {
-    History forbidden(folder(), /*persists=*/false);
+    RequestLog forbidden(folder(), /*persists=*/false);
     forbidden.note("a", miss("dawn"));
     EXPECT_EQ(forbidden.lookups("a").size(), 1);
-    EXPECT_TRUE(History(folder()).lookups("a").empty());
+    EXPECT_TRUE(RequestLog(folder()).lookups("a").empty());
     EXPECT_FALSE(fs::exists(folder()));
 
     std::ofstream(folder()) << "a file is in the way";
-    History unable(folder());
+    RequestLog unable(folder());
     unable.note("a", miss("dawn"));
     EXPECT_EQ(unable.lookups("a").size(), 1);
 }
 
 }  // namespace
-}  // namespace reprise::store
+}  // namespace reprise::disk

@@ -8,21 +8,22 @@ namespace reprise::cache {
 namespace {
 
 struct Fixture {
-    explicit Fixture(const pages::Shape& shape, PrefixTree::Limits limits = {})
+    explicit Fixture(const kv::KvSpec& shape, PrefixTree::Limits limits = {})
         : memory(shape), tree(shape, limits) {}
 
-    void add(const Tokens& tokens, const std::vector<size_t>& checkpoints = {}, Rank rank = Rank::newest) {
-        tree.insert(marked_snapshot(memory, tokens, checkpoints, rank));
+    void add(const Tokens& tokens, const std::vector<size_t>& checkpoints = {},
+             Priority priority = Priority::newest) {
+        tree.insert(marked_snapshot(memory, tokens, checkpoints, priority));
     }
 
     /// Where `prompt` resumes, having checked the state there.
     size_t resume(const Tokens& prompt) {
-        const Match match = tree.find({"default"}, prompt, prompt.size());
+        const TreeMatch match = tree.find({"default"}, prompt, prompt.size());
         EXPECT_TRUE(is_state_of(memory, match.prefix, prompt));
         return match.prefix.length;
     }
 
-    pages::Memory memory;
+    kv::KvPool memory;
     PrefixTree tree;
 };
 
@@ -52,7 +53,7 @@ TEST(PrefixTree, EvictsTheStalestFromItsEndAndDocumentsLast) {
     const Tokens document = random_tokens(128, 1);
     const Tokens used = random_tokens(128, 2);
     const Tokens stale = random_tokens(128, 3);
-    pages::Snapshot stored = marked_snapshot(cache.memory, document);
+    kv::Snapshot stored = marked_snapshot(cache.memory, document);
     stored.documents = {span_of("manual", 0, 128)};
     cache.tree.insert(stored);
     cache.add(used);
@@ -67,19 +68,19 @@ TEST(PrefixTree, EvictsTheStalestFromItsEndAndDocumentsLast) {
     EXPECT_EQ(cache.resume(document), 128);
 
     cache.add(used);
-    cache.tree.forget(retirement_of("manual"));
+    cache.tree.forget(invalidation_of("manual"));
     EXPECT_EQ(cache.resume(document), 0);
     EXPECT_EQ(cache.resume(used), 128);
 }
 
 TEST(PrefixTree, ForgetsATenantsDocumentUnderEverySetOfAdapters) {
-    pages::Memory memory(dense_shape());
+    kv::KvPool memory(dense_shape());
     PrefixTree tree(memory.shape(), {});
     const Tokens text = random_tokens(64, 1);
-    const Scope stranger{.tenant = "other"};
-    const Scope adapted{.tenant = "default", .adapters = {{.scale = 1}}};
-    for (const Scope& scope : {stranger, adapted}) {
-        pages::Snapshot document = marked_snapshot(memory, text);
+    const CacheScope stranger{.tenant = "other"};
+    const CacheScope adapted{.tenant = "default", .adapters = {{.scale = 1}}};
+    for (const CacheScope& scope : {stranger, adapted}) {
+        kv::Snapshot document = marked_snapshot(memory, text);
         document.scope = scope;
         document.documents = {span_of("manual", 0, 64)};
         tree.insert(document);
@@ -87,14 +88,14 @@ TEST(PrefixTree, ForgetsATenantsDocumentUnderEverySetOfAdapters) {
     EXPECT_EQ(tree.resumable(adapted, text), 64);
     EXPECT_EQ(tree.resumable({"default"}, text), 0);
 
-    tree.forget(retirement_of("manual"));
+    tree.forget(invalidation_of("manual"));
     EXPECT_EQ(tree.resumable(adapted, text), 0);
     EXPECT_EQ(tree.resumable(stranger, text), 64);
 }
 
 TEST(PrefixTree, DoesNotCountPagesInUse) {
     Fixture cache(dense_shape(100));
-    const pages::Snapshot running = marked_snapshot(cache.memory, random_tokens(640, 1));
+    const kv::Snapshot running = marked_snapshot(cache.memory, random_tokens(640, 1));
     cache.tree.insert(running);
     const size_t page = cache.memory.shape().full.page_bytes();
     cache.tree.trim(page, running.pages);
@@ -117,12 +118,12 @@ TEST(PrefixTree, ResumesAtTheLastCheckpointOnItsOwnPath) {
 TEST(PrefixTree, LimitsCheckpointsOnAPathAndPinsOverall) {
     Fixture cache(hybrid_shape(), {.checkpoints_on_path = 2, .pins = 1});
     const Tokens text = random_tokens(400, 1);
-    cache.add(text, {100}, Rank::pin);
-    cache.add(text, {200}, Rank::interval);
+    cache.add(text, {100}, Priority::pin);
+    cache.add(text, {200}, Priority::interval);
     EXPECT_EQ(cache.resume(text), 200);
-    cache.add(text, {300}, Rank::newest);
+    cache.add(text, {300}, Priority::newest);
     EXPECT_EQ(cache.resume(head(text, 250)), 100);
-    cache.add(random_tokens(50, 2), {40}, Rank::pin);
+    cache.add(random_tokens(50, 2), {40}, Priority::pin);
     EXPECT_EQ(cache.resume(head(text, 250)), 0);
     EXPECT_EQ(cache.resume(text), 300);
 }
@@ -130,10 +131,10 @@ TEST(PrefixTree, LimitsCheckpointsOnAPathAndPinsOverall) {
 TEST(PrefixTree, HandsOutOnlyTheNewestCheckpointsAndEachOnce) {
     Fixture cache(hybrid_shape());
     const Tokens text = random_tokens(400, 1);
-    cache.add(text, {50}, Rank::interval);
+    cache.add(text, {50}, Priority::interval);
     cache.add(head(text, 200), {200});
     cache.tree.insert(marked_snapshot(cache.memory, text, {399, 400}), 399);
-    const std::vector<pages::Snapshot> unsaved = cache.tree.take_unsaved();
+    const std::vector<kv::Snapshot> unsaved = cache.tree.take_unsaved();
     ASSERT_EQ(unsaved.size(), 2);
     EXPECT_EQ(unsaved[0].tokens, head(text, 399));
     EXPECT_TRUE(
@@ -145,7 +146,7 @@ TEST(PrefixTree, HandsOutOnlyTheNewestCheckpointsAndEachOnce) {
 }
 
 TEST(PrefixTree, StaysRightAndWithinBudgetUnderRandomUse) {
-    for (const pages::Shape& shape : {dense_shape(), hybrid_shape(), pages::Shape{.opaque_bytes = 64}}) {
+    for (const kv::KvSpec& shape : {dense_shape(), hybrid_shape(), kv::KvSpec{.opaque_bytes = 64}}) {
         Fixture cache(shape, {.checkpoints_on_path = 3});
         std::mt19937 random(1);
         std::vector<Tokens> prompts{Tokens{}};
@@ -155,7 +156,7 @@ TEST(PrefixTree, StaysRightAndWithinBudgetUnderRandomUse) {
             const Tokens prompt =
                 head(earlier, random() % (earlier.size() + 1)) + random_tokens(1 + random() % 150, round);
             cache.resume(prompt);
-            cache.add(prompt, {1 + random() % prompt.size()}, Rank::interval);
+            cache.add(prompt, {1 + random() % prompt.size()}, Priority::interval);
             cache.add(prompt, {prompt.size()});
             ASSERT_EQ(cache.resume(prompt), prompt.size());
             const uint64_t budget = random() % 100000;

@@ -2,22 +2,22 @@
 
 #include <gtest/gtest.h>
 
+#include "cache/remote/fetch.h"
 #include "disk.h"
 #include "memory_bucket.h"
 #include "refusal.h"
-#include "cache/remote/fetch.h"
 
 namespace reprise::remote {
 namespace {
 
-using store::Disk;
-using store::Found;
+using disk::Disk;
+using disk::TierResult;
 
 class RemoteTier : public testing::Test {
 protected:
     /// A server with no disk.
-    Disk server(const pages::Shape& shape = dense_shape()) {
-        return {home, shape, {}, "model", [&](pages::Memory& memory) {
+    Disk server(const kv::KvSpec& shape = dense_shape()) {
+        return {home, shape, {}, "model", [&](kv::KvPool& memory) {
                     return make_tier(MemoryBucket::link(remote), memory);
                 }};
     }
@@ -44,9 +44,9 @@ TEST_F(RemoteTier, ResumesAtCheckpointsNearTheMatchOrAtALandmark) {
     for (const size_t position : {1, 64, 99, 2500, 3000})
         EXPECT_EQ(other.resume(head(longer, position) + Tokens{0}), position);
     EXPECT_EQ(other.resume(head(longer, 2999)), 2500);
-    const Found far =
+    const TierResult far =
         other.search({.scope = {"default"}, .tokens = head(longer, 2000), .limit = 2000, .landmarks = {99}});
-    EXPECT_EQ(far.prefix.value_or(pages::Prefix()).length, 99);
+    EXPECT_EQ(far.prefix.value_or(kv::Prefix()).length, 99);
 }
 
 TEST_F(RemoteTier, ALookUpTakesAFewRoundTripsHoweverLongThePrompt) {
@@ -63,15 +63,15 @@ TEST_F(RemoteTier, ALookUpTakesAFewRoundTripsHoweverLongThePrompt) {
 
 TEST_F(RemoteTier, UploadsOnlyWhatItLacksAndFillsItAgainWhenEmptied) {
     Disk first = server();
-    const pages::Snapshot snapshot = marked_snapshot(first.memory, text);
+    const kv::Snapshot snapshot = marked_snapshot(first.memory, text);
     first.save(snapshot);
     EXPECT_EQ(remote.uploads, 5);
     server().save(head(text, 290));
     EXPECT_EQ(remote.uploads, 5);
 
     remote.objects.clear();
-    first.archive.save(snapshot, 299);
-    first.archive.flush();
+    first.disk_cache.save(snapshot, 299);
+    first.disk_cache.flush();
     EXPECT_EQ(server().resume(text), 300);
 }
 
@@ -86,7 +86,7 @@ TEST_F(RemoteTier, AnyDamagedOrLostObjectCostsOnlyReuseAndHeals) {
         flipped[flipped.size() / 2] ^= std::byte{1};
         for (const auto& harm : {flipped, stranger, std::vector<std::byte>()}) {
             remote.objects[name] = harm;
-            const Found found = disk.search(text);
+            const TierResult found = disk.search(text);
             EXPECT_FALSE(found.prefix);
             EXPECT_TRUE(found.met_damage);
             disk.save(text, {300});
@@ -100,16 +100,16 @@ TEST_F(RemoteTier, AnyDamagedOrLostObjectCostsOnlyReuseAndHeals) {
 }
 
 TEST_F(RemoteTier, IsPassedOverOnlyWhereComputingWasMeasuredToBeQuicker) {
-    pages::Memory memory(dense_shape(1024));
-    const std::shared_ptr<Link> link = MemoryBucket::link(remote);
+    kv::KvPool memory(dense_shape(1024));
+    const std::shared_ptr<RemoteStore> link = MemoryBucket::link(remote);
     const auto tier = make_tier(link, memory);
     tier->save({}, marked_snapshot(memory, text), 0);
     tier->flush(Clock::now() + std::chrono::minutes(1));
 
     const auto is_fetched = [&](double seconds_per_token) {
-        Speeds speeds;
+        Bandwidths speeds;
         speeds.bytes.note(1e6, Clock::now() - std::chrono::seconds(1));  // So the 2.6 MB take 2.6 s.
-        const store::Search search{.tokens = text, .limit = 300, .seconds_per_token = seconds_per_token};
+        const disk::PrefixQuery search{.tokens = text, .limit = 300, .seconds_per_token = seconds_per_token};
         return fetch_prefix(*link, speeds, {}, search, memory, {}).prefix.has_value();
     };
     EXPECT_FALSE(is_fetched(0.001));
@@ -122,8 +122,8 @@ TEST_F(RemoteTier, ErasingASequenceLeavesWhatAnotherShares) {
     const Tokens sibling = head(text, 100) + random_tokens(100, 2);
     disk.save(text);
     disk.save(sibling);
-    disk.archive.erase({"default"}, text, 0);
-    disk.archive.flush();
+    disk.disk_cache.erase({"default"}, text, 0);
+    disk.disk_cache.flush();
     EXPECT_EQ(disk.resume(text), 100);
     EXPECT_EQ(disk.resume(sibling), 200);
 }

@@ -14,11 +14,12 @@
 namespace reprise::jinja {
 namespace {
 
-std::string render(const std::string& source, const Value& variables = Dict(), const Options& options = {}) {
+std::string render(const std::string& source, const Value& variables = Dict(),
+                   const RenderOptions& options = {}) {
     return Template(source).render(variables, options).bytes();
 }
 
-auto rendering(const std::string& source, const Options& options = {}) {
+auto rendering(const std::string& source, const RenderOptions& options = {}) {
     return [=] { render(source, Dict{{"list", List{1}}, {"dict", Dict()}}, options); };
 }
 
@@ -49,7 +50,7 @@ TEST(Text, MergesNeighboursWithOneTag) {
     text.append("e", 1);
     text.append(text, 1, 4);
     EXPECT_EQ(text.bytes(), "abcdebcd");
-    EXPECT_THAT(text.marks(), testing::ElementsAre(Mark{0, 3, 1}, Mark{4, 7, 1}));
+    EXPECT_THAT(text.marks(), testing::ElementsAre(TaggedRange{0, 3, 1}, TaggedRange{4, 7, 1}));
 }
 
 TEST(Json, KeepsOrderKindsAndDigits) {
@@ -218,7 +219,7 @@ TEST(MutatedTemplates, RenderOrAreRefused) {
         try {
             const Text text = Template(source).render(variables, {.max_steps = 10'000});
             size_t done = 0;
-            for (const Mark& mark : text.marks()) {
+            for (const TaggedRange& mark : text.marks()) {
                 ASSERT_TRUE(done <= mark.begin && mark.begin < mark.end && mark.end <= text.size()) << source;
                 done = mark.end;
             }

@@ -5,7 +5,7 @@
 
 #include "chat/json_schema/text.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 std::string_view take(std::string_view& text, size_t size) {
@@ -103,10 +103,10 @@ bool Matcher::matches(std::string_view text) const {
     return std::ranges::contains(read(text, most), Stack());
 }
 
-size_t Matcher::most_ways(std::string_view text) const {
+size_t Matcher::max_ways(std::string_view text) const {
     size_t most = 0;
     read(text, most);
     return most;
 }
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

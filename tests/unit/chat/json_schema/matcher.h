@@ -9,9 +9,9 @@
 #include "chat/json_schema/char_set.h"
 #include "chat/json_schema/count.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 
-/// Follows the GBNF that a Builder prints, as the library would: with a stack for each way.
+/// Follows the GBNF that a Builder prints, as llama.cpp would: with a stack for each way.
 class Matcher {
 public:
     explicit Matcher(std::string_view grammar);
@@ -19,7 +19,7 @@ public:
     [[nodiscard]] bool matches(std::string_view text) const;
 
     /// The most stacks that it held at once while reading `text`.
-    [[nodiscard]] size_t most_ways(std::string_view text) const;
+    [[nodiscard]] size_t max_ways(std::string_view text) const;
 
 private:
     struct Item {
@@ -38,4 +38,4 @@ private:
     std::map<std::string, std::vector<Stack>> rules_;
 };
 
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

@@ -1,17 +1,17 @@
 #include "chat/json_schema/schema.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include <format>
 #include <random>
 #include <string>
 #include <vector>
 
-#include "refusal.h"
 #include "chat/json_schema/matcher.h"
 #include "chat/json_schema/text.h"
+#include "refusal.h"
 
-namespace reprise::schema {
+namespace reprise::json_schema {
 namespace {
 
 using testing::ElementsAre;
@@ -33,7 +33,7 @@ void expect_schema(const std::string& schema, const Texts& allowed, const Texts&
 void expect_strings(const std::string& keyword, const std::string& value, Texts allowed, Texts refused) {
     for (std::string& text : allowed) text = quote(text);
     for (std::string& text : refused) text = quote(text);
-    expect_schema(std::format(R"({{"{}": {}}})", keyword, quote(value)), allowed, refused);
+    expect_schema(fmt::format(R"({{"{}": {}}})", keyword, quote(value)), allowed, refused);
 }
 
 void expect_refusal(const std::string& schema, const std::string& words) {
@@ -106,7 +106,7 @@ TEST(Schema, AllowsJustTheIntegersOfARange) {
         const int min = ends[low];
         const int max = ends[std::min(low + low % 4, ends.size() - 1)];
         const Matcher matcher(
-            to_grammar(std::format(R"({{"type":"integer","minimum":{},"maximum":{}}})", min, max)));
+            to_grammar(fmt::format(R"({{"type":"integer","minimum":{},"maximum":{}}})", min, max)));
         for (int n = min - 120; n <= max + 120; ++n)
             ASSERT_EQ(matcher.matches(std::to_string(n)), min <= n && n <= max)
                 << min << " " << max << " " << n;
@@ -172,7 +172,7 @@ TEST(Schema, SaysWhereNothingSatisfiesIt) {
 TEST(Schema, RefusesMistakesUnlessToldToIgnoreThem) {
     expect_refusal(R"({"a": )", "is not valid JSON at byte 7");
     for (const char* mistake : {R"({"type": "text"})", R"({"$ref": "#/absent"})", "5"}) {
-        const std::string schema = std::format(R"({{"items": {}}})", mistake);
+        const std::string schema = fmt::format(R"({{"items": {}}})", mistake);
         expect_refusal(schema, "is not valid at #/items");
         Builder builder;
         expect_grammar(builder.finish(builder.rule_for(Schema(schema, Strictness::lenient))), {"[1]"}, {"1"});
@@ -189,7 +189,7 @@ TEST(Schema, FollowsEachReferenceOnce) {
     for (const std::string keyword : {"anyOf", "allOf", "prefixItems"}) {
         std::string schema = R"({"$ref": "#/0", "60": {"const": 1})";
         for (int n = 0; n < 60; ++n)
-            schema += std::format(R"(,"{0}": {{"{1}": [{{"$ref": "#/{2}"}}, {{"$ref": "#/{2}"}}]}})", n,
+            schema += fmt::format(R"(,"{0}": {{"{1}": [{{"$ref": "#/{2}"}}, {{"$ref": "#/{2}"}}]}})", n,
                                   keyword, n + 1);
         EXPECT_LT(to_grammar(schema + "}").size(), 10'000) << keyword;
     }
@@ -201,13 +201,13 @@ TEST(Schema, LeavesFewWaysToFollow) {
         {"properties": {"of": {"$ref": "#"}, "op": {"const": "-"}}, "required": ["of", "op"]}]})"));
     const std::string deep = times(12, R"({"of":)") + "1" + times(12, R"(,"op":"-"})");
     EXPECT_TRUE(sums.matches(deep));
-    EXPECT_LE(sums.most_ways(deep), 6);
+    EXPECT_LE(sums.max_ways(deep), 6);
 
     std::string schema = R"({"properties": {"": {})";
-    for (int n = 0; n < 2000; ++n) schema += std::format(R"(, "p{}": {{"const": 1}})", n);
+    for (int n = 0; n < 2000; ++n) schema += fmt::format(R"(, "p{}": {{"const": 1}})", n);
     const Matcher wide(to_grammar(schema + "}}"));
     EXPECT_TRUE(wide.matches(R"({"p7":1,"p1999":1})"));
-    EXPECT_LE(wide.most_ways(R"({"p7":1,"p1999":1})"), 12);
+    EXPECT_LE(wide.max_ways(R"({"p7":1,"p1999":1})"), 12);
 }
 
 TEST(MutatedSchemas, GiveAGrammarOrAreRefused) {
@@ -227,7 +227,7 @@ TEST(MutatedSchemas, GiveAGrammarOrAreRefused) {
         try {
             ASSERT_FALSE(Matcher(to_grammar(schema)).matches(R"({"a": 7,})")) << schema;
         } catch (const Error& error) {
-            ASSERT_EQ(error.fault(), Fault::invalid) << schema;
+            ASSERT_EQ(error.kind(), ErrorKind::invalid) << schema;
             ++refused;
         }
     }
@@ -275,7 +275,7 @@ TEST(Builder, HoldsAHundredLongTools) {
     for (int tool = 0; tool < 100; ++tool) {
         std::string schema = R"({"properties": {"when": {"format": "date-time"})";
         for (int n = 0; n < 10; ++n) {
-            schema += std::format(
+            schema += fmt::format(
                 R"(, "count_{0}_{1}": {{"type": "integer", "minimum": 1, "maximum": {0}{1}1}})"
                 R"(, "mode_{0}_{1}": {{"enum": ["quick {0}", "thorough {1}"], "description": "{2}"}})"
                 R"(, "paths_{0}_{1}": {{"items": {{"pattern": "^/[a-z]+$", "maxLength": 4096}}, "maxItems": 50}})",
@@ -288,4 +288,4 @@ TEST(Builder, HoldsAHundredLongTools) {
 }
 
 }  // namespace
-}  // namespace reprise::schema
+}  // namespace reprise::json_schema

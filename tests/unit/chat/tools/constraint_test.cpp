@@ -1,15 +1,14 @@
 #include "chat/tools/constraint.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
-
-#include <format>
 
 #include "chat/tools/text.h"
 #include "matcher.h"
 #include "refusal.h"
 #include "support.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 constexpr std::string_view kHeader = "<|im_start|>assistant\n";
@@ -23,14 +22,14 @@ Matcher matcher(std::string_view family_name, const Expectation& expectation) {
     return Matcher(constrain(format_of(family_name), expectation));
 }
 
-Expectation expecting(Choice choice, std::string_view after_header = "") {
+Expectation expecting(ToolChoice choice, std::string_view after_header = "") {
     return {.tools = sample_tools(), .choice = choice, .opening = std::string(kHeader).append(after_header)};
 }
 
 std::string xml_call(const std::vector<std::pair<std::string, std::string>>& arguments) {
     std::string text = "<tool_call>\n<function=f>\n";
     for (const auto& [key, value] : arguments)
-        text += std::format("<parameter={}>\n{}\n</parameter>\n", key, value);
+        text += fmt::format("<parameter={}>\n{}\n</parameter>\n", key, value);
     return text + "</function>\n</tool_call>";
 }
 
@@ -38,44 +37,45 @@ Matcher for_schema(std::string_view family_name, std::string schema) {
     return matcher(family_name, {.tools = {{.name = "f", .parameters = std::move(schema)}}});
 }
 
-TEST(Constraint, IsEmptyWhereAnythingMayBeWritten) {
+TEST(ToolGrammar, IsEmptyWhereAnythingMayBeWritten) {
     EXPECT_EQ(constrain(format_of("hermes"), {}).grammar, "");
-    EXPECT_EQ(constrain(format_of("hermes"), expecting(Choice::none)).grammar, "");
+    EXPECT_EQ(constrain(format_of("hermes"), expecting(ToolChoice::none)).grammar, "");
 }
 
-TEST(Constraint, HoldsOnlyOnceTheModelBeginsACall) {
-    const Matcher automatic = matcher("hermes", expecting(Choice::automatic));
+TEST(ToolGrammar, HoldsOnlyOnceTheModelBeginsACall) {
+    const Matcher automatic = matcher("hermes", expecting(ToolChoice::automatic));
     EXPECT_FALSE(automatic.is_triggered_by("Any <text> at all"));
     EXPECT_TRUE(automatic.is_triggered_by("Before a token that goes past the mark: <tool_call"));
-    EXPECT_TRUE(automatic.allows(std::format("Text\n{}", kCall)));
-    EXPECT_FALSE(automatic.allows(std::format("Text\n{}", kBadCall)));
+    EXPECT_TRUE(automatic.allows(fmt::format("Text\n{}", kCall)));
+    EXPECT_FALSE(automatic.allows(fmt::format("Text\n{}", kBadCall)));
 }
 
-TEST(Constraint, LetsACallsMarkPassInReasoning) {
+TEST(ToolGrammar, LetsACallsMarkPassInReasoning) {
     for (const bool is_open : {false, true}) {
-        const Matcher automatic = matcher("hermes", expecting(Choice::automatic, is_open ? "<think>\n" : ""));
-        const std::string reasoning = std::format("{}Use <tool_call> tags", is_open ? "" : "<think>");
+        const Matcher automatic =
+            matcher("hermes", expecting(ToolChoice::automatic, is_open ? "<think>\n" : ""));
+        const std::string reasoning = fmt::format("{}Use <tool_call> tags", is_open ? "" : "<think>");
         EXPECT_TRUE(automatic.allows(reasoning));
         EXPECT_TRUE(automatic.allows(reasoning + "</think>No <tool"));
-        EXPECT_TRUE(automatic.allows(std::format("{}</think>Yes\n{}", reasoning, kCall)));
-        EXPECT_FALSE(automatic.allows(std::format("{}</think>Yes\n{}", reasoning, kBadCall)));
+        EXPECT_TRUE(automatic.allows(fmt::format("{}</think>Yes\n{}", reasoning, kCall)));
+        EXPECT_FALSE(automatic.allows(fmt::format("{}</think>Yes\n{}", reasoning, kBadCall)));
     }
 }
 
-TEST(Constraint, IsTriggeredByBareJsonOnlyIfItNamesATool) {
+TEST(ToolGrammar, IsTriggeredByBareJsonOnlyIfItNamesATool) {
     const Matcher automatic = matcher("llama", {.tools = sample_tools()});
     EXPECT_FALSE(automatic.is_triggered_by(R"({"name": "writer")"));
     EXPECT_TRUE(automatic.is_triggered_by(R"({"name": "write")"));
 }
 
-TEST(Constraint, IsNotTriggeredByTheEndOfAnAnswerThatAlsoStartsCalls) {
+TEST(ToolGrammar, IsNotTriggeredByTheEndOfAnAnswerThatAlsoStartsCalls) {
     const std::string source = replaced(family("hermes").source, "<tool_call>", "<|im_end|>call");
     const Matcher automatic(constrain(Chat({.source = source}).format(), {.tools = sample_tools()}));
     EXPECT_FALSE(automatic.is_triggered_by("Hi<|im_end|>"));
     EXPECT_TRUE(automatic.is_triggered_by("Hi<|im_end|>call\n{\"name\": \""));
 }
 
-TEST(Constraint, AllowsHarmonyAsModelsWriteIt) {
+TEST(ToolGrammar, AllowsHarmonyAsModelsWriteIt) {
     const Matcher automatic = matcher("harmony", {.tools = sample_tools()});
     const std::string head = "<|channel|>commentary to=functions.write <|constrain|>json<|message|>";
     EXPECT_TRUE(automatic.allows(head + R"({"path":"a"})"));
@@ -83,38 +83,39 @@ TEST(Constraint, AllowsHarmonyAsModelsWriteIt) {
     EXPECT_FALSE(automatic.is_triggered_by("<|channel|>analysis<|message|>Use to=functions.write then"));
 }
 
-TEST(Constraint, AllowsNothingBeforeARequiredCall) {
-    const Matcher required = matcher("hermes", expecting(Choice::required));
+TEST(ToolGrammar, AllowsNothingBeforeARequiredCall) {
+    const Matcher required = matcher("hermes", expecting(ToolChoice::required));
     EXPECT_TRUE(required.allows(kCall));
     for (const std::string_view front : {"Hi\n", "\n", "<think>a</think>"})
-        EXPECT_FALSE(required.allows(std::format("{}{}", front, kCall))) << front;
+        EXPECT_FALSE(required.allows(fmt::format("{}{}", front, kCall))) << front;
     EXPECT_FALSE(required.allows(""));
-    EXPECT_TRUE(matcher("hermes", {.tools = sample_tools(), .choice = Choice::required}).allows(kCall));
-    EXPECT_TRUE(matcher("hermes", expecting(Choice::required, "Sure")).allows(std::format("\n{}", kCall)));
+    EXPECT_TRUE(matcher("hermes", {.tools = sample_tools(), .choice = ToolChoice::required}).allows(kCall));
+    EXPECT_TRUE(
+        matcher("hermes", expecting(ToolChoice::required, "Sure")).allows(fmt::format("\n{}", kCall)));
 }
 
-TEST(Constraint, AllowsReasoningThatIsOpenOrInvitedBeforeARequiredCall) {
-    const Matcher open = matcher("hermes", expecting(Choice::required, "<think>\n"));
-    EXPECT_TRUE(open.allows(std::format("a\n</think>\n\n{}", kCall)));
-    EXPECT_FALSE(open.allows(std::format("a\n</think>\n\nHi{}", kCall)));
+TEST(ToolGrammar, AllowsReasoningThatIsOpenOrInvitedBeforeARequiredCall) {
+    const Matcher open = matcher("hermes", expecting(ToolChoice::required, "<think>\n"));
+    EXPECT_TRUE(open.allows(fmt::format("a\n</think>\n\n{}", kCall)));
+    EXPECT_FALSE(open.allows(fmt::format("a\n</think>\n\nHi{}", kCall)));
     EXPECT_FALSE(open.allows("a"));
 
-    Expectation expectation = expecting(Choice::required);
+    Expectation expectation = expecting(ToolChoice::required);
     expectation.invites_reasoning = true;
     const Matcher invited = matcher("hermes", expectation);
-    EXPECT_TRUE(invited.allows(std::format("<think>\na\n</think>\n\n{}", kCall)));
+    EXPECT_TRUE(invited.allows(fmt::format("<think>\na\n</think>\n\n{}", kCall)));
     EXPECT_TRUE(invited.allows(kCall));
 }
 
-TEST(Constraint, AllowsSeveralCallsOnlyIfParallel) {
-    Expectation expectation = expecting(Choice::required);
-    EXPECT_TRUE(matcher("hermes", expectation).allows(std::format("{0}\n{0}", kCall)));
+TEST(ToolGrammar, AllowsSeveralCallsOnlyIfParallel) {
+    Expectation expectation = expecting(ToolChoice::required);
+    EXPECT_TRUE(matcher("hermes", expectation).allows(fmt::format("{0}\n{0}", kCall)));
     expectation.parallel = false;
-    EXPECT_FALSE(matcher("hermes", expectation).allows(std::format("{0}\n{0}", kCall)));
+    EXPECT_FALSE(matcher("hermes", expectation).allows(fmt::format("{0}\n{0}", kCall)));
 }
 
-TEST(Constraint, HoldsTheAnswerToItsSchemaAfterAnyReasoning) {
-    Expectation expectation = expecting(Choice::none, "<think>\n");
+TEST(ToolGrammar, HoldsTheAnswerToItsSchemaAfterAnyReasoning) {
+    Expectation expectation = expecting(ToolChoice::none, "<think>\n");
     expectation.answer_schema = kAnswerSchema;
     EXPECT_TRUE(matcher("hermes", expectation).allows("a</think>\n\n{\"n\": 1}"));
     EXPECT_FALSE(matcher("hermes", expectation).allows("a</think>\n\n{\"n\": 1.5}"));
@@ -124,18 +125,18 @@ TEST(Constraint, HoldsTheAnswerToItsSchemaAfterAnyReasoning) {
     EXPECT_FALSE(matcher("harmony", expectation).allows(R"({"n": 1})"));
 }
 
-TEST(Constraint, AllowsAnAnswerOrCallsWhereBothAreAskedFor) {
-    Expectation expectation = expecting(Choice::automatic);
+TEST(ToolGrammar, AllowsAnAnswerOrCallsWhereBothAreAskedFor) {
+    Expectation expectation = expecting(ToolChoice::automatic);
     expectation.answer_schema = kAnswerSchema;
     const Matcher both = matcher("hermes", expectation);
     EXPECT_TRUE(both.allows(R"({"n": 1})"));
     EXPECT_TRUE(both.allows(kCall));
     EXPECT_FALSE(both.allows("Hi"));
-    expectation.choice = Choice::required;
+    expectation.choice = ToolChoice::required;
     EXPECT_FALSE(matcher("hermes", expectation).allows(R"({"n": 1})"));
 }
 
-TEST(Constraint, HoldsRawValuesToTheirSchemas) {
+TEST(ToolGrammar, HoldsRawValuesToTheirSchemas) {
     const Matcher xml = for_schema("qwen_xml", R"({"properties": {
         "unit": {"enum": ["C", "F"]}, "code": {"type": "string", "pattern": "^\\d\"$"},
         "short": {"type": "string", "maxLength": 2}, "long": {"type": "string", "maxLength": 99999999},
@@ -153,7 +154,7 @@ TEST(Constraint, HoldsRawValuesToTheirSchemas) {
     expect_only("flag", "true", "false");
 }
 
-TEST(Constraint, AllowsOptionalArgumentsAnywhereButOnce) {
+TEST(ToolGrammar, AllowsOptionalArgumentsAnywhereButOnce) {
     const Matcher xml =
         for_schema("qwen_xml", R"({"properties": {"a": {}, "b": {}, "c": {}}, "required": ["b"]})");
     EXPECT_TRUE(xml.allows(xml_call({{"c", "1"}, {"b", "1"}, {"a", "1"}})));
@@ -162,12 +163,12 @@ TEST(Constraint, AllowsOptionalArgumentsAnywhereButOnce) {
     EXPECT_FALSE(xml.allows(xml_call({{"b", "1"}, {"d", "1"}})));
 }
 
-TEST(Constraint, AllowsAnyArgumentsWhereTheSchemaNamesNone) {
+TEST(ToolGrammar, AllowsAnyArgumentsWhereTheSchemaNamesNone) {
     EXPECT_TRUE(for_schema("qwen_xml", "").allows(xml_call({{"any", "thing"}})));
     EXPECT_FALSE(for_schema("qwen_xml", R"({"properties": {}})").allows(xml_call({{"any", "thing"}})));
 }
 
-TEST(Constraint, HoldsGemmasNestedValuesToTheirSchemas) {
+TEST(ToolGrammar, HoldsGemmasNestedValuesToTheirSchemas) {
     const Matcher gemma = for_schema("gemma", R"({"properties": {"o": {"type": "object", "properties": {
         "z": {"type": "integer"}, "a": {"type": "array", "items": {"enum": ["x\"y"]}}}}}})");
     EXPECT_TRUE(gemma.allows(R"(<|tool_call>call:f{o:{a:[<|"|>x"y<|"|>],z:1}}<tool_call|>)"));
@@ -175,7 +176,7 @@ TEST(Constraint, HoldsGemmasNestedValuesToTheirSchemas) {
     EXPECT_FALSE(gemma.allows(R"(<|tool_call>call:f{o:{"z":1}}<tool_call|>)"));
 }
 
-TEST(Constraint, NamesTheSchemaThatNothingSatisfies) {
+TEST(ToolGrammar, NamesTheSchemaThatNothingSatisfies) {
     const std::string schema = R"({"properties": {"n": {"enum": []}}, "required": ["n"], "type": "object"})";
     for (const std::string_view name : {"hermes", "qwen_xml", "gemma"}) {
         EXPECT_THAT([&] { constrain(format_of(name), {.tools = {{.name = "odd", .parameters = schema}}}); },
@@ -185,20 +186,20 @@ TEST(Constraint, NamesTheSchemaThatNothingSatisfies) {
                 is_refused("`response_format`"));
 }
 
-TEST(Constraint, TakesAHundredToolsInEveryFormat) {
+TEST(ToolGrammar, TakesAHundredToolsInEveryFormat) {
     Expectation expectation;
     for (int index = 0; index < 100; ++index) {
         expectation.tools.push_back(
-            {.name = std::format("tool{}", index), .parameters = sample_tools().front().parameters});
+            {.name = fmt::format("tool{}", index), .parameters = sample_tools().front().parameters});
     }
     for (const Family& each : own_families()) {
         const Chat chat(each);
         const Matcher many(constrain(chat.format(), expectation));
-        const Call call{chat.format().new_id("tool99", 0), "tool99", R"({"path": "a"})"};
+        const ToolCall call{chat.format().new_id("tool99", 0), "tool99", R"({"path": "a"})"};
         const std::string text = chat.generate({.calls = {call}}).text;
         EXPECT_TRUE(many.is_triggered_by(text) && many.allows(text)) << each.name;
     }
 }
 
 }  // namespace
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -6,7 +6,7 @@
 #include <iterator>
 #include <stdexcept>
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 /// A template that prints `turn` for the assistant's message `m`, between `header` and `end`.
@@ -182,4 +182,4 @@ const std::vector<Family>& shared_families() {
     return families;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

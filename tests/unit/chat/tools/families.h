@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 struct Family {
     std::string name;
@@ -21,4 +21,4 @@ const Family& family(std::string_view name);
 /// The published templates in `../shared`, if that is there.
 const std::vector<Family>& shared_families();
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -5,7 +5,7 @@
 #include "chat/tools/text.h"
 #include "support.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 using testing::Contains;
@@ -103,7 +103,7 @@ TEST(Format, GivesInstructionsWhoseExampleItReads) {
         EXPECT_THAT(text,
                     HasSubstr(R"({"name": "write", "description": "Writes a file", "parameters": {"type")"));
         EXPECT_THAT(parse(format, {.tools = sample_tools()}, text).calls,
-                    ElementsAre(Call{.name = "TOOL_NAME", .arguments = R"({"ARGUMENT": "VALUE"})"}));
+                    ElementsAre(ToolCall{.name = "TOOL_NAME", .arguments = R"({"ARGUMENT": "VALUE"})"}));
     }
 }
 
@@ -118,17 +118,17 @@ TEST(Format, ReadsTheCallsThatGranite3DoesNotPrint) {
     EXPECT_THAT(
         parse(format, {.tools = sample_tools()}, R"(<|tool_call|>[{"name": "write", "arguments": {}}])")
             .calls,
-        ElementsAre(Call{.name = "write", .arguments = "{}"}));
+        ElementsAre(ToolCall{.name = "write", .arguments = "{}"}));
 }
 
 TEST(Format, WritesTheCallsThatLfm2DoesNotPrint) {
     const Format format = of("List of tools: " + family("plain").source);
     EXPECT_FALSE(format.is_generic() || format.replay().prints_calls);
-    const std::vector<Call> calls = {{.name = "f", .arguments = R"({"a":"true\":","b":[1.0,{"c":null}]})"},
-                                     {.name = "g"}};
+    const std::vector<ToolCall> calls = {
+        {.name = "f", .arguments = R"({"a":"true\":","b":[1.0,{"c":null}]})"}, {.name = "g"}};
     EXPECT_EQ(format.calls_text(calls, false),
               R"(<|tool_call_start|>[f(a="true\":", b=[1.0, {"c": None}]), g()]<|tool_call_end|>)");
 }
 
 }  // namespace
-}  // namespace reprise::calls
+}  // namespace reprise::tools

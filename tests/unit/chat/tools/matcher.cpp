@@ -9,7 +9,7 @@
 
 #include "sampling/gbnf.h"
 
-// The library exports these for its own tests. Its public sampler would need a model's vocabulary.
+// llama.cpp exports these for its own tests. Its public sampler would need a model's vocabulary.
 struct llama_grammar_element;
 struct llama_vocab;
 using Stacks = std::vector<std::vector<const llama_grammar_element*>>;
@@ -19,7 +19,7 @@ void llama_grammar_free_impl(llama_grammar*);
 void llama_grammar_accept(llama_grammar*, uint32_t);
 Stacks& llama_grammar_get_stacks(llama_grammar*);
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 constexpr size_t kMaxWander = 2000;
@@ -44,8 +44,8 @@ bool may_end(const Stacks& stacks) {
 
 }  // namespace
 
-Matcher::Matcher(Constraint constraint) : constraint_(std::move(constraint)) {
-    engine::check_gbnf(constraint_.grammar, [](std::string_view) { return false; });
+Matcher::Matcher(ToolGrammar constraint) : constraint_(std::move(constraint)) {
+    sampling::check_gbnf(constraint_.grammar, [](std::string_view) { return false; });
     llama_grammar* const grammar =
         llama_grammar_init_impl(nullptr, constraint_.grammar.c_str(), "root", false, nullptr, 0, nullptr, 0);
     if (grammar == nullptr) throw std::runtime_error("the library refuses " + constraint_.grammar);
@@ -93,4 +93,4 @@ size_t Matcher::start_in(std::string_view text) const {
     return start;
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

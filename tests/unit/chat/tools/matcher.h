@@ -9,13 +9,13 @@
 
 struct llama_grammar;
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// Matches a constraint with the engine that samples by it, a character at a time.
 class Matcher {
 public:
     /// Throws unless the server would take the grammar.
-    explicit Matcher(Constraint constraint);
+    explicit Matcher(ToolGrammar constraint);
 
     /// Whether a model may write `text`, and then stop.
     [[nodiscard]] bool allows(std::string_view text) const;
@@ -30,8 +30,8 @@ public:
 private:
     [[nodiscard]] size_t start_in(std::string_view text) const;
 
-    Constraint constraint_;
+    ToolGrammar constraint_;
     std::shared_ptr<llama_grammar> grammar_;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

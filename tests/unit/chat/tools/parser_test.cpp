@@ -4,11 +4,11 @@
 
 #include <random>
 
-#include "chat/tools/text.h"
 #include "base/utf8.h"
+#include "chat/tools/text.h"
 #include "support.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 using Kind = Delta::Kind;
@@ -132,7 +132,8 @@ TEST(Parser, ReadsNoCallsUnlessTheRequestAllowsThem) {
     const std::string text = "<think>a</think>" + hermes_call("{}");
     const Message wanted{.reasoning = "a", .content = hermes_call("{}")};
     EXPECT_EQ(parse(format_of("hermes"), {}, text), wanted);
-    EXPECT_EQ(parse(format_of("hermes"), {.tools = sample_tools(), .choice = Choice::none}, text), wanted);
+    EXPECT_EQ(parse(format_of("hermes"), {.tools = sample_tools(), .choice = ToolChoice::none}, text),
+              wanted);
 }
 
 TEST(Parser, StartsWhereThePromptEnds) {
@@ -168,7 +169,7 @@ TEST(Parser, GivesOnlyIdsThatCanBeReplayed) {
         read("mistral_marks",
              "[TOOL_CALLS]write[CALL_ID]abcdefgh1[ARGS]{}[TOOL_CALLS]write[CALL_ID]abcdefgh1[ARGS]{}"
              "[TOOL_CALLS]write[CALL_ID]short[ARGS]{}[TOOL_CALLS]write[ARGS]{}");
-    const auto has_id = [](const char* id) { return testing::Field(&Call::id, id); };
+    const auto has_id = [](const char* id) { return testing::Field(&ToolCall::id, id); };
     EXPECT_THAT(message.calls, ElementsAre(has_id("abcdefgh1"), has_id(""), has_id(""), has_id("")));
     EXPECT_EQ(read("mistral_list", R"([TOOL_CALLS][{"name": "write", "arguments": {}}])"), calling("{}"));
 }
@@ -203,8 +204,8 @@ TEST(Parser, ReadsGarbageAlikeHoweverItIsCut) {
     size_t whole_calls = 0;
     for (const Family& each : own_families()) {
         const Chat chat(each);
-        const Call call{chat.format().new_id("write", 0), "write",
-                        R"({"path": "é\n", "rows": [{"a": 1.5}]})"};
+        const ToolCall call{chat.format().new_id("write", 0), "write",
+                            R"({"path": "é\n", "rows": [{"a": 1.5}]})"};
         const std::string turns =
             chat.generate({.calls = {call}}).text + chat.generate({.reasoning = "Hm", .content = "Hi"}).text;
         for (int round = 0; round < 100; ++round) {
@@ -232,4 +233,4 @@ TEST(Parser, LosesNoByteOfTextThatHasNoMarks) {
 }
 
 }  // namespace
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -1,9 +1,9 @@
 // Each template prints a turn, which the parser must read back and the grammar must allow.
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <format>
 #include <ranges>
 
 #include "chat/tools/constraint.h"
@@ -11,7 +11,7 @@
 #include "matcher.h"
 #include "support.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 /// The same for arguments that differ only in white space between tokens, and in how characters are escaped.
@@ -23,24 +23,24 @@ std::string normalized(const std::string& json) {
 class RoundTrip : public testing::TestWithParam<Family> {
 protected:
     /// Keys are in the order of the alphabet, as some templates sort them.
-    [[nodiscard]] Call call(size_t index, const std::string& name, const std::string& arguments) const {
+    [[nodiscard]] ToolCall call(size_t index, const std::string& name, const std::string& arguments) const {
         return {.id = chat.format().new_id(name, index), .name = name, .arguments = arguments};
     }
 
-    [[nodiscard]] Call simple_call() const { return call(0, "write", R"({"path": "a.txt"})"); }
+    [[nodiscard]] ToolCall simple_call() const { return call(0, "write", R"({"path": "a.txt"})"); }
 
     /// A turn as the next prompt has it. Where the prompt opens reasoning, the opening goes on to its end.
     [[nodiscard]] Generation replay(const Message& message) const {
         Generation turn = chat.generate(message, /*has_results=*/true);
         if (!chat.opening(/*thinks=*/false).contains("<think>") || !turn.text.contains("</think>"))
             return turn;
-        return {std::format("{}{}</think>", turn.opening, before(turn.text, "</think>")),
+        return {fmt::format("{}{}</think>", turn.opening, before(turn.text, "</think>")),
                 std::string(after(turn.text, "</think>"))};
     }
 
     void check(Message message) const {
         const Generation generated = chat.generate(message);
-        SCOPED_TRACE(std::format("{:?} then {:?}", generated.opening, generated.text));
+        SCOPED_TRACE(fmt::format("{:?} then {:?}", generated.opening, generated.text));
         const Expectation expectation{.tools = sample_tools(), .opening = generated.opening};
         const Message parsed = parse(chat.format(), expectation, generated.text);
         EXPECT_EQ(parse(chat.format(), expectation, generated.text, generated.text.size()), parsed);
@@ -142,7 +142,7 @@ TEST_P(RoundTrip, AnyRequiredCallIsReplayedAsItWasWritten) {
         "path": {"const": "ü.txt"}}})"};
     const std::string opening = replay({.calls = {simple_call()}}).opening;
     const Expectation expectation{
-        .tools = {tool}, .choice = Choice::required, .parallel = false, .opening = opening};
+        .tools = {tool}, .choice = ToolChoice::required, .parallel = false, .opening = opening};
     const Matcher matcher(constrain(chat.format(), expectation));
 
     std::string alphabet = "\néü｜▁";
@@ -176,4 +176,4 @@ INSTANTIATE_TEST_SUITE_P(Own, RoundTrip, testing::ValuesIn(own_families()), test
 INSTANTIATE_TEST_SUITE_P(Shared, RoundTrip, testing::ValuesIn(shared_families()), test_name);
 
 }  // namespace
-}  // namespace reprise::calls
+}  // namespace reprise::tools

@@ -1,16 +1,16 @@
 #include "support.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
-#include <format>
 #include <ostream>
 
-#include "chat/tools/text.h"
 #include "base/utf8.h"
+#include "chat/tools/text.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 namespace {
 
 using jinja::Dict;
@@ -68,9 +68,9 @@ void Message::add(const std::vector<Delta>& deltas) {
 }
 
 std::ostream& operator<<(std::ostream& out, const Message& message) {
-    out << std::format("reasoning {:?}, content {:?}", message.reasoning, message.content);
-    for (const Call& call : message.calls)
-        out << std::format(", {} {}({})", call.id, call.name, call.arguments);
+    out << fmt::format("reasoning {:?}, content {:?}", message.reasoning, message.content);
+    for (const ToolCall& call : message.calls)
+        out << fmt::format(", {} {}({})", call.id, call.name, call.arguments);
     return out << (message.is_in_call ? ", cut short" : "");
 }
 
@@ -106,8 +106,8 @@ Chat::Chat(const Family& family) : template_(family.source), format_(Format::of(
 Generation Chat::generate(const Message& message, bool has_results) const {
     List answers;
     answers.push_back(assistant(message));
-    for (const Call& call :
-         has_results&& format_.replay().prints_calls ? message.calls : std::vector<Call>()) {
+    for (const ToolCall& call :
+         has_results&& format_.replay().prints_calls ? message.calls : std::vector<ToolCall>()) {
         answers.emplace_back(
             Dict{{"role", "tool"}, {"tool_call_id", call.id}, {"name", call.name}, {"content", "Ok"}});
     }
@@ -146,7 +146,7 @@ Value Chat::assistant(const Message& message) const {
     }
 
     List calls;
-    for (const Call& call : message.calls) {
+    for (const ToolCall& call : message.calls) {
         const Value arguments =
             replay.arguments_as_text ? Value(call.arguments) : Value::from_json(call.arguments);
         calls.emplace_back(Dict{{"id", call.id},
@@ -175,4 +175,4 @@ std::string Chat::render(List answers, bool thinks) const {
     return std::string(after(template_.render(variables).bytes(), kQuestion));
 }
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools

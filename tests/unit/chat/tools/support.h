@@ -6,18 +6,18 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/jinja/template.h"
 #include "chat/tools/format.h"
 #include "chat/tools/parser.h"
 #include "families.h"
-#include "chat/jinja/template.h"
 
-namespace reprise::calls {
+namespace reprise::tools {
 
 /// An assistant's message.
 struct Message {
     std::string reasoning;
     std::string content;
-    std::vector<Call> calls;
+    std::vector<ToolCall> calls;
     bool is_in_call = false;
 
     bool operator==(const Message&) const = default;
@@ -62,4 +62,4 @@ private:
     Format format_;
 };
 
-}  // namespace reprise::calls
+}  // namespace reprise::tools
