@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "server/reply_parts.h"
-#include "server/witness.h"
+#include "app/request_recorder.h"
 
 namespace reprise::server {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/dialect.h"
 #include "server/http/http.h"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "app/answer.h"
+#include "app/generation.h"
 #include "app/generation_request.h"
 #include "server/http/json.h"
 #include "server/http/json_writer.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "app/answer.h"
+#include "app/generation.h"
 #include "app/generation_request.h"
 #include "chat/reply.h"
 #include "model/vocabulary/vocabulary.h"

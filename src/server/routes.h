@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/http/http.h"
 
 namespace reprise::server {

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "cache/disk/folder.h"
 #include "cache/disk/purge.h"
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 
 namespace reprise::disk {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/os/machine.h"
 #include "cache/disk/claim.h"
 #include "cache/disk/payload.h"
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 
 namespace reprise::disk {
 namespace {

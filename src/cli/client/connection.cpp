@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "cli/served_model.h"
+#include "app/managed_model.h"
 #include "cli/signals.h"
 
 namespace reprise::cli {

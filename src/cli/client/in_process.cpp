@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "cli/client/transport.h"
-#include "server/residence.h"
+#include "app/model_manager.h"
 
 namespace reprise::cli {
 

@@ -5,10 +5,10 @@
 #include "base/log.h"
 #include "base/os/file.h"
 #include "cli/commands/commands.h"
-#include "cli/served_model.h"
+#include "app/managed_model.h"
 #include "cli/signals.h"
 #include "server/http/server.h"
-#include "server/residence.h"
+#include "app/model_manager.h"
 
 namespace reprise::cli {
 namespace {

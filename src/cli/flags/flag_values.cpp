@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "base/error.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 
 namespace reprise::cli {
 namespace {

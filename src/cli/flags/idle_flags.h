@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/flags/options.h"
-#include "cli/runtime.h"
+#include "app/runtime.h"
 
 namespace reprise::cli {
 

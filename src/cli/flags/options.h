@@ -10,13 +10,13 @@
 #include <vector>
 
 #include "base/log.h"
-#include "cli/model_choice.h"
-#include "cli/runtime.h"
+#include "app/model_choice.h"
+#include "app/runtime.h"
 #include "model/load_options.h"
 #include "model/placement.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/http/server.h"
-#include "server/residence.h"
+#include "app/model_manager.h"
 
 namespace reprise::cli {
 

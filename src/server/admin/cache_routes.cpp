@@ -5,7 +5,7 @@
 #include "base/utf8.h"
 #include "cache/disk/maintenance.h"
 #include "server/admin/findings_json.h"
-#include "server/admin/history_json.h"
+#include "server/admin/cache_json.h"
 #include "server/routes.h"
 
 namespace reprise::server {

@@ -9,9 +9,9 @@
 
 #include "base/utf8.h"
 #include "documents/extract/text.h"
-#include "server/document_prefixes.h"
-#include "server/document_store.h"
-#include "server/documents/document_entry.h"
+#include "app/document_prefixes.h"
+#include "app/document_service.h"
+#include "server/documents/document_json.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
 #include "server/routes.h"

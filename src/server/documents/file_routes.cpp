@@ -9,7 +9,7 @@
 
 #include "base/utf8.h"
 #include "documents/extract/text.h"
-#include "server/document_store.h"
+#include "app/document_service.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
 #include "server/routes.h"

@@ -8,7 +8,7 @@
 #include "chat/conversation.h"
 #include "chat/render.h"
 #include "chat/reply.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/fields/image_reader.h"
 #include "server/fields/stored_texts.h"
 #include "server/http/json.h"

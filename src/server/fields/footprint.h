@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "app/generation_request.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 
 /// Each answer of a request has its own copy of the settings, and keeps its tokens and their logprobs until
 /// the reply is sent. So what must be limited is their product. docs/limits.md gives the weights.

@@ -6,7 +6,7 @@
 #include "app/generation_request.h"
 #include "chat/prompt.h"
 #include "scheduler/request.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/http/json.h"
 
 /// The fields that all routes that generate have in common.

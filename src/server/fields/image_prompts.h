@@ -3,7 +3,7 @@
 #include <span>
 
 #include "chat/prompt.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/http/json.h"
 
 namespace reprise::server {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "model/vision/image.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/http/json.h"
 
 namespace reprise::server {

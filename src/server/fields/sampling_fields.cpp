@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "chat/json_schema/schema.h"
 #include "sampling/gbnf.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/fields/limits.h"
 
 namespace reprise::server {

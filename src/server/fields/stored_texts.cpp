@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "documents/extract/text.h"
-#include "server/document_prefixes.h"
+#include "app/document_prefixes.h"
 
 namespace reprise::server {
 

@@ -21,7 +21,7 @@
 #include "documents/extract/text.h"
 #include "server/http/errors.h"
 #include "server/page/page.h"
-#include "server/residence.h"
+#include "app/model_manager.h"
 #include "server/routes.h"
 
 namespace reprise::server {

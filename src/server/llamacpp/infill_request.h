@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/generation_request.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/http/json.h"
 
 namespace reprise::server {

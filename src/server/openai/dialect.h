@@ -7,7 +7,7 @@
 
 #include "chat/reply.h"
 #include "model/vocabulary/vocabulary.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/dialect.h"
 #include "server/http/json.h"
 

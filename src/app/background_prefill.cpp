@@ -1,4 +1,4 @@
-#include "server/idle_reader.h"
+#include "app/background_prefill.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,9 +8,9 @@
 #include <tuple>
 #include <utility>
 
-#include "app/answer.h"
+#include "app/generation.h"
 #include "base/log.h"
-#include "server/document_prefixes.h"
+#include "app/document_prefixes.h"
 
 namespace reprise::server {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/document_prefixes.h"
+#include "app/document_prefixes.h"
 
 #include <fmt/format.h>
 

@@ -10,9 +10,9 @@
 #include <stop_token>
 #include <thread>
 
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/http/http.h"
-#include "server/idle_reader.h"
+#include "app/background_prefill.h"
 #include "server/routes.h"
 
 namespace reprise::server {

@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "cache/disk/maintenance.h"
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 #include "cli/client/client.h"
 #include "documents/document_store.h"
 #include "server/admin/findings_json.h"
-#include "server/admin/history_json.h"
-#include "server/documents/document_entry.h"
+#include "server/admin/cache_json.h"
+#include "server/documents/document_json.h"
 #include "server/http/json.h"
 
 namespace reprise::cli {

@@ -1,4 +1,4 @@
-#include "cli/loaded_model.h"
+#include "app/loaded_model.h"
 
 #include "base/error.h"
 #include "base/log.h"

@@ -1,4 +1,4 @@
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 
 #include <condition_variable>
 #include <functional>
@@ -8,7 +8,7 @@
 
 #include "base/log.h"
 #include "base/os/file.h"
-#include "cache/disk/request_log_db.h"
+#include "app/request_log_db.h"
 
 namespace reprise::disk {
 namespace {

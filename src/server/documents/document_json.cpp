@@ -1,4 +1,4 @@
-#include "server/documents/document_entry.h"
+#include "server/documents/document_json.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

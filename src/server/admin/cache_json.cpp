@@ -1,4 +1,4 @@
-#include "server/admin/history_json.h"
+#include "server/admin/cache_json.h"
 
 #include <nlohmann/json.hpp>
 

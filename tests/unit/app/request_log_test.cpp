@@ -1,4 +1,4 @@
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 #include "server/http/json.h"
 
 namespace reprise::server {

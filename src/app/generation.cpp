@@ -1,4 +1,4 @@
-#include "app/answer.h"
+#include "app/generation.h"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,11 @@
-#include "server/witness.h"
+#include "app/request_recorder.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "base/utf8.h"
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 #include "cache/ram/outline.h"
 
 namespace reprise::server {

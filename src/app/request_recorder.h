@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "app/answer.h"
+#include "app/generation.h"
 #include "app/generation_request.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 
 namespace reprise::server {
 

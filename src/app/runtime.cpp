@@ -1,4 +1,4 @@
-#include "cli/runtime.h"
+#include "app/runtime.h"
 
 #include <algorithm>
 #include <array>

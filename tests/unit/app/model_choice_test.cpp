@@ -1,4 +1,4 @@
-#include "cli/model_choice.h"
+#include "app/model_choice.h"
 
 #include <gmock/gmock.h>
 

@@ -8,7 +8,7 @@
 #include "base/os/pinned_file.h"
 #include "chat/template.h"
 #include "cli/flags/options.h"
-#include "cli/runtime.h"
+#include "app/runtime.h"
 #include "model/model.h"
 
 namespace reprise::cli {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "scheduler/request.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 
 namespace reprise::server {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "documents/document_store.h"
-#include "server/document_prefixes.h"
+#include "app/document_prefixes.h"
 #include "server/http/http.h"
 #include "server/http/json.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "scheduler/request.h"
-#include "server/backend.h"
+#include "server/request_context.h"
 #include "server/http/http.h"
 
 /// The changes that /v1/documents and /v1/files have in common. They honour `If-Match` and `If-None-Match`.

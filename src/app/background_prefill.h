@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <thread>
 
-#include "server/backend.h"
+#include "server/request_context.h"
 
 namespace reprise::server {
 

@@ -1,10 +1,10 @@
-#include "server/document_store.h"
+#include "app/document_service.h"
 
-#include "app/answer.h"
+#include "app/generation.h"
 #include "base/log.h"
-#include "server/document_prefixes.h"
-#include "server/documents/document_entry.h"
-#include "server/witness.h"
+#include "app/document_prefixes.h"
+#include "server/documents/document_json.h"
+#include "app/request_recorder.h"
 
 namespace reprise::server {
 namespace {

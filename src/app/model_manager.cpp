@@ -1,4 +1,4 @@
-#include "server/residence.h"
+#include "app/model_manager.h"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>

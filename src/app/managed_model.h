@@ -5,11 +5,11 @@
 #include <optional>
 #include <string>
 
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 #include "cli/flags/options.h"
-#include "cli/loaded_model.h"
-#include "server/document_prefixes.h"
-#include "server/residence.h"
+#include "app/loaded_model.h"
+#include "app/document_prefixes.h"
+#include "app/model_manager.h"
 
 namespace reprise::cli {
 

@@ -1,4 +1,4 @@
-#include "cli/served_model.h"
+#include "app/managed_model.h"
 
 #include <malloc.h>
 

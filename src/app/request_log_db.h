@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/sqlite.h"
-#include "cache/disk/request_log.h"
+#include "app/request_log.h"
 
 namespace reprise::disk {
 

@@ -1,4 +1,4 @@
-#include "cache/disk/request_log_db.h"
+#include "app/request_log_db.h"
 
 #include <algorithm>
 #include <bit>
