@@ -3,32 +3,35 @@
 #include <condition_variable>
 #include <mutex>
 #include <stop_token>
+#include <string>
 #include <thread>
 
-#include "server/request_context.h"
+#include "app/loaded_model.h"
+#include "documents/document_store.h"
 
-namespace reprise::server {
+namespace reprise::app {
 
-/// Reads stored documents whose state is missing while no client is being served: after the start, and again
-/// whenever their prefixes change, the disk loses state, or another process changes the documents. It gives
-/// way to any request, and goes on from there later.
+/// A thread that prefills the stored documents that are not cached, while the model has no other work. It
+/// makes a pass after start-up, and another whenever the prefixes change, the disk cache loses state, or
+/// another process changes the documents. Any request cancels its prefill, which later resumes from the
+/// cache.
 class BackgroundPrefill {
 public:
-    /// `backend` must outlive this.
-    explicit BackgroundPrefill(const Backend& backend);
+    /// Both must outlive this.
+    BackgroundPrefill(const LoadedModel& model, documents::DocumentStore& documents);
 
 private:
     void loop(const std::stop_token& stop);
-    void read_missing(const std::stop_token& stop, const std::string& tenant);
-    void read(const std::stop_token& stop, const std::string& tenant, const std::string& id);
-
-    /// False if it was stopped first.
+    void prefill_missing(const std::stop_token& stop, const std::string& tenant);
+    void prefill(const std::stop_token& stop, const std::string& tenant, const std::string& id);
+    /// Returns false if the thread was asked to stop first.
     bool wait_until_idle(const std::stop_token& stop);
 
-    const Backend& backend_;
+    const LoadedModel& model_;
+    documents::DocumentStore& documents_;
     std::mutex mutex_;
-    std::condition_variable_any never_;  ///< Only to sleep on until a stop.
+    std::condition_variable_any timer_;  ///< Never notified: it is a sleep that a stop request ends.
     std::jthread thread_;
 };
 
-}  // namespace reprise::server
+}  // namespace reprise::app

@@ -8,55 +8,79 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/request.h"
-#include "server/request_context.h"
+#include "chat/render.h"
+#include "chat/template.h"
+#include "documents/document_store.h"
+#include "model/model.h"
+#include "scheduler/service.h"
 
-namespace reprise::server {
+namespace reprise::app {
 
-/// How much of a document the cache has.
+/// How much of a document the prefix cache holds.
 struct CacheStatus {
     size_t tokens = 0;
     size_t cached_tokens = 0;
-    bool is_in_ram = false;  ///< All but its last tokens, which a question may change. So too for the disk.
+    // A tier counts as holding a document if it lacks only the last tokens, which a question may change.
+    bool is_in_ram = false;
     bool is_on_disk = false;
 
     [[nodiscard]] bool is_cached() const { return is_in_ram || is_on_disk; }
 };
 
-/// Tells a request which version of a stored document it has, so that it keeps no state of a text that has
-/// gone meanwhile.
-void stamp_version(scheduler::Request::Document& document, const documents::DocumentInfo& entry);
+/// Records in a request which version of a stored document it quotes, so that the request caches nothing if
+/// that version is deleted or replaced meanwhile.
+void stamp_version(scheduler::Request::Document& document, const documents::DocumentInfo& info);
 
-/// The starts that all prompts about a stored document share. Any thread may call.
+/// Works out, for one model, the prefix that all prompts about a document share: the template's opening and
+/// the document's text. `use` is "chat" or "completion". Any thread may call.
 class DocumentPrefixes {
 public:
-    /// A request that only reads the document. It lacks the version. Throws if not even an empty question
-    /// about it would fit.
-    static scheduler::Request reading(const Backend& backend, const std::string& tenant,
-                                      const chat::PromptDocument& document, const std::string& use);
+    using Variables = std::map<std::string, std::string>;
 
-    /// The same for a stored document, with its version.
-    static scheduler::Request reading(const Backend& backend, const std::string& tenant,
-                                      const documents::Document& document, const std::string& use);
+    /// All arguments must outlive this.
+    DocumentPrefixes(const model::Model& model, const chat::ChatTemplate& chat_template,
+                     const Variables& variables, scheduler::EngineClient& scheduler)
+        : model_(model), chat_template_(chat_template), variables_(variables), scheduler_(scheduler) {}
 
-    /// Changes whenever the prefixes do, as when the template prints the date.
-    static std::string edition(const Backend& backend);
+    /// A request that prefills the prefix and generates nothing. The caller must stamp its version. Throws
+    /// ContextOverflow if not even an empty question about the document would fit.
+    [[nodiscard]] scheduler::Request prefill_request(const std::string& tenant,
+                                                     const chat::PromptDocument& document,
+                                                     const std::string& use) const;
+    /// The same for a stored document, with its version stamped.
+    [[nodiscard]] scheduler::Request prefill_request(const std::string& tenant,
+                                                     const documents::Document& document,
+                                                     const std::string& use) const;
 
-    /// One for each entry. Tokens are remembered, so that a list does not tokenize every document each time.
-    std::vector<CacheStatus> cache_statuses(const Backend& backend, const std::string& tenant,
-                                            std::span<const documents::DocumentInfo> entries);
+    /// The text that the chat template prints before a document. All prefixes change when it does, as at
+    /// midnight if the template prints the date.
+    [[nodiscard]] std::string preamble() const;
 
-    /// Saves `cache_statuses` from tokenizing a document that `reading` just has, in that edition.
-    std::shared_ptr<const Tokens> remember(const documents::DocumentInfo& entry, const std::string& edition,
-                                           TokenSpan prefix);
+    /// One status for each of `infos`. A text is fetched from `store` and tokenized only the first time.
+    [[nodiscard]] std::vector<CacheStatus> cache_statuses(
+        documents::DocumentStore& store, const std::string& tenant,
+        std::span<const documents::DocumentInfo> infos) const;
+
+    /// Saves cache_statuses() from tokenizing a prefix that prefill_request() has just made under `preamble`.
+    void remember(const documents::DocumentInfo& info, const std::string& preamble, TokenSpan prefix) const;
 
 private:
-    std::shared_ptr<const Tokens> tokens_of(const Backend& backend, const std::string& tenant,
-                                            const documents::DocumentInfo& entry, const std::string& edition);
+    using SharedTokens = std::shared_ptr<const Tokens>;
 
-    std::mutex mutex_;
-    std::map<std::string, std::shared_ptr<const Tokens>> known_;
-    size_t known_tokens_ = 0;
+    [[nodiscard]] chat::Rendering render(const chat::PromptDocument& document, const std::string& use) const;
+    [[nodiscard]] SharedTokens tokens_of(documents::DocumentStore& store, const std::string& tenant,
+                                         const documents::DocumentInfo& info,
+                                         const std::string& preamble) const;
+    void insert(const std::string& key, const SharedTokens& prefix) const;
+
+    const model::Model& model_;
+    const chat::ChatTemplate& chat_template_;
+    const Variables& variables_;
+    scheduler::EngineClient& scheduler_;
+
+    mutable std::mutex mutex_;
+    mutable std::map<std::string, SharedTokens> known_;
+    mutable size_t known_tokens_ = 0;
 };
 
-}  // namespace reprise::server
+}  // namespace reprise::app

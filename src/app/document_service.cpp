@@ -1,38 +1,111 @@
 #include "app/document_service.h"
 
-#include "app/generation.h"
-#include "base/log.h"
-#include "app/document_prefixes.h"
-#include "server/documents/document_json.h"
-#include "app/request_recorder.h"
+#include <utility>
 
-namespace reprise::server {
+#include "base/log.h"
+
+namespace reprise::app {
 namespace {
 
-constexpr const char* kDocumentsRoute = "/v1/documents";  // In the history, an id would outlast its document.
+/// The request log gets no id with it, since the id would then outlast its document.
+constexpr const char* kDocumentsRoute = "/v1/documents";
 
-/// Prefills what the cache lacks of a document.
-scheduler::RequestSummary prefill(const Backend& backend, const RequestRecorder& recorder,
-                                  const scheduler::Request& reading, const documents::DocumentInfo& entry,
-                                  const app::GenerationObserver& observer) {
-    const CacheStatus cache_status =
-        backend.prefixes.cache_statuses(backend, reading.tenant, {&entry, 1}).front();
-    if (!cache_status.is_cached()) return recorder.run(reading, observer).summary;
-    return {.cached_tokens = cache_status.tokens,
-            .source = cache_status.is_in_ram ? scheduler::CacheTier::ram : scheduler::CacheTier::disk,
-            .reason = cache::MissReason::hit,
-            .matched_tokens = cache_status.tokens};
+}  // namespace
+
+DocumentService::DocumentService(const std::filesystem::path& store,
+                                 std::shared_ptr<remote::RemoteStore> remote, RequestLog& request_log)
+    : request_log_(request_log),
+      // The log quotes prompts, and so may quote a text that is now deleted.
+      store_(store, std::move(remote), [&request_log](const Invalidation& invalidation) {
+          request_log.forget_texts(invalidation.tenant);
+      }) {}
+
+PrefillResult DocumentService::put(const LoadedModel* model, const std::string& tenant,
+                                   const DocumentUpload& upload, const GenerationObserver& observer) {
+    if (model == nullptr)
+        return {.info =
+                    store_.put(tenant, upload.id, upload.text, upload.details, upload.precondition).entry};
+
+    const RequestRecorder recorder(*model, request_log_, tenant, kDocumentsRoute);
+    const std::string preamble = model->prefixes.preamble();
+    scheduler::Request request = model->prefixes.prefill_request(
+        tenant, chat::PromptDocument{.id = upload.id, .text = upload.text}, upload.details.use);
+    scheduler::Request::Document& span = request.documents.front();
+    const TokenSpan text_tokens = TokenSpan(request.prompt).subspan(span.begin);
+
+    claim_before_change(*model, tenant, upload.id, upload.text);
+    PrefillResult result{
+        .info = store_.put(tenant, upload.id, upload.text, upload.details, upload.precondition, text_tokens)
+                    .entry,
+        .prefix = request.prompt};
+    stamp_version(span, result.info);
+    model->prefixes.remember(result.info, preamble, request.prompt);
+    model->scheduler.claim_document(request);
+    if (!upload.prefills || request.prompt.empty()) return result;
+    try {
+        result.summary = run_prefill(*model, recorder, request, result.info, observer);
+    } catch (const Error& failure) {
+        log::info("a document is stored, and its prefill is left to the first question: {}", failure.what());
+    }
+    return result;
 }
 
-/// Prompts may have had the text written out, with no word of the document. Claiming their state just before
-/// the text ends makes it go too. Does nothing if the text is `kept`.
-void claim_before_change(const Backend& backend, const std::string& tenant, const std::string& id,
-                         std::string_view kept) {
+PrefillResult DocumentService::prefill(const LoadedModel& model, const std::string& tenant,
+                                       const std::string& id, const GenerationObserver& observer) {
+    const RequestRecorder recorder(model, request_log_, tenant, kDocumentsRoute);
+    const std::string preamble = model.prefixes.preamble();
+    const documents::Document document = store_.get(tenant, id);
+    const scheduler::Request request =
+        model.prefixes.prefill_request(tenant, document, document.entry.details.use);
+    model.prefixes.remember(document.entry, preamble, request.prompt);
+    model.scheduler.claim_document(request);
+
+    PrefillResult result{.info = document.entry, .prefix = request.prompt};
+    if (!request.prompt.empty())
+        result.summary = run_prefill(model, recorder, request, result.info, observer);
+    return result;
+}
+
+void DocumentService::remove(const LoadedModel* model, const std::string& tenant, const std::string& id,
+                             const documents::Precondition& precondition) {
+    if (model != nullptr) claim_before_change(*model, tenant, id, /*new_text=*/"");
+    store_.remove(tenant, id, precondition);
+}
+
+std::vector<DocumentStatus> DocumentService::list(const LoadedModel* model, const std::string& tenant) {
+    std::vector<documents::DocumentInfo> infos = store_.list(tenant);
+    std::vector<CacheStatus> cached;
+    if (model != nullptr) cached = model->prefixes.cache_statuses(store_, tenant, infos);
+
+    std::vector<DocumentStatus> statuses(infos.size());
+    for (size_t index = 0; index < infos.size(); ++index) {
+        statuses[index].info = std::move(infos[index]);
+        if (model != nullptr) statuses[index].cache = cached[index];
+    }
+    return statuses;
+}
+
+DocumentStatus DocumentService::status_of(const LoadedModel* model, const std::string& tenant,
+                                          documents::DocumentInfo info) {
+    DocumentStatus status{.info = std::move(info)};
+    try {
+        if (model != nullptr)
+            status.cache = model->prefixes.cache_statuses(store_, tenant, {&status.info, 1}).front();
+    } catch (const Error& failure) {
+        log::debug("a document was not looked up in the cache: {}", failure.what());
+    }
+    return status;
+}
+
+/// Prompts may have quoted the old text without naming the document. Claiming their state for the document
+/// just before the change makes the invalidation remove it too. Does nothing if the text stays the same.
+void DocumentService::claim_before_change(const LoadedModel& model, const std::string& tenant,
+                                          const std::string& id, std::string_view new_text) {
     for (const char* use : {"chat", "completion"}) {
         try {
-            const documents::Document document = backend.documents.get(tenant, id);
-            if (document.text == kept) return;
-            backend.scheduler.claim_document(DocumentPrefixes::reading(backend, tenant, document, use));
+            const documents::Document document = store_.get(tenant, id);
+            if (document.text == new_text) return;
+            model.scheduler.claim_document(model.prefixes.prefill_request(tenant, document, use));
         } catch (const Error& failure) {
             // There is no such text, or no prompt of this form could have held it.
             log::debug("no state was claimed: {}", failure.what());
@@ -41,54 +114,18 @@ void claim_before_change(const Backend& backend, const std::string& tenant, cons
     }
 }
 
-}  // namespace
-
-Uploaded store_document(const Backend& backend, const HttpRequest& request, const Upload& upload,
-                        const OnProgress& on_progress) {
-    const RequestRecorder recorder(backend, request.tenant, kDocumentsRoute);
-    const std::string edition = DocumentPrefixes::edition(backend);
-    scheduler::Request reading = DocumentPrefixes::reading(
-        backend, request.tenant, chat::PromptDocument{.id = upload.id, .text = upload.text},
-        upload.details.use);
-    scheduler::Request::Document& span = reading.documents.front();
-    claim_before_change(backend, request.tenant, upload.id, upload.text);
-    Uploaded done{.entry = backend.documents
-                               .put(request.tenant, upload.id, upload.text, upload.details,
-                                    condition_of(request), TokenSpan(reading.prompt).subspan(span.begin))
-                               .entry,
-                  .prefix = reading.prompt};
-    stamp_version(span, done.entry);
-    backend.prefixes.remember(done.entry, edition, reading.prompt);
-    backend.scheduler.claim_document(reading);
-    if (!upload.read_in || reading.prompt.empty()) return done;
-    try {
-        done.reading = prefill(backend, recorder, reading, done.entry,
-                               {.still_wanted = request.connected, .on_progress = on_progress});
-    } catch (const Error& failure) {
-        log::info("a document is stored, and its prefill is left to the first question: {}", failure.what());
-    }
-    return done;
+/// A document that is cached already is reported as a hit without being restored.
+scheduler::RequestSummary DocumentService::run_prefill(const LoadedModel& model,
+                                                       const RequestRecorder& recorder,
+                                                       const scheduler::Request& request,
+                                                       const documents::DocumentInfo& info,
+                                                       const GenerationObserver& observer) {
+    const CacheStatus status = model.prefixes.cache_statuses(store_, request.tenant, {&info, 1}).front();
+    if (!status.is_cached()) return recorder.run(request, observer).summary;
+    return {.cached_tokens = status.tokens,
+            .source = status.is_in_ram ? scheduler::CacheTier::ram : scheduler::CacheTier::disk,
+            .reason = cache::MissReason::hit,
+            .matched_tokens = status.tokens};
 }
 
-Uploaded prefill_document(const Backend& backend, const HttpRequest& request, const OnProgress& on_progress) {
-    const RequestRecorder recorder(backend, request.tenant, kDocumentsRoute);
-    const std::string edition = DocumentPrefixes::edition(backend);
-    const documents::Document document = backend.documents.get(request.tenant, request.id);
-    const scheduler::Request reading =
-        DocumentPrefixes::reading(backend, request.tenant, document, document.entry.details.use);
-    backend.prefixes.remember(document.entry, edition, reading.prompt);
-    backend.scheduler.claim_document(reading);
-    Uploaded done{.entry = document.entry, .prefix = reading.prompt};
-    if (!reading.prompt.empty()) {
-        done.reading = prefill(backend, recorder, reading, done.entry,
-                               {.still_wanted = request.connected, .on_progress = on_progress});
-    }
-    return done;
-}
-
-void remove_document(const Backend& backend, const HttpRequest& request) {
-    claim_before_change(backend, request.tenant, request.id, /*kept=*/"");
-    backend.documents.remove(request.tenant, request.id, condition_of(request));
-}
-
-}  // namespace reprise::server
+}  // namespace reprise::app

@@ -1,41 +1,82 @@
 #pragma once
 
-#include <functional>
+#include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
-#include "scheduler/request.h"
-#include "server/request_context.h"
-#include "server/http/http.h"
+#include "app/generation.h"
+#include "app/loaded_model.h"
+#include "app/request_log.h"
+#include "app/request_recorder.h"
+#include "documents/document_store.h"
 
-/// The changes that /v1/documents and /v1/files have in common. They honour `If-Match` and `If-None-Match`.
-namespace reprise::server {
+namespace reprise::app {
 
-using OnProgress = std::function<void(const scheduler::PrefillProgress&)>;
-
-struct Upload {
+struct DocumentUpload {
     std::string id;
     std::string text;
     documents::DocumentMetadata details;
-    bool read_in = true;
-    bool streams = false;  ///< Whether the client wants to watch.
+    bool prefills = true;  ///< Whether to prefill the text once it is stored, if there is a model.
+    documents::Precondition precondition;
 };
 
-struct Uploaded {
-    documents::DocumentInfo entry;
+struct DocumentStatus {
+    documents::DocumentInfo info;
+    std::optional<CacheStatus> cache;  ///< Absent without a model.
+};
+
+struct PrefillResult {
+    documents::DocumentInfo info;
     Tokens prefix;
-    std::optional<scheduler::RequestSummary> reading;  ///< If it was read in.
+    std::optional<scheduler::RequestSummary> summary;  ///< Absent if no prefill was completed.
 };
 
-/// Stores the text, and then prefills it. It throws only if the text is not stored, so that a client may
-/// always send it again. If the prefill fails or is cut short, the first question finishes it.
-Uploaded store_document(const Backend& backend, const HttpRequest& request, const Upload& upload,
-                        const OnProgress& on_progress = {});
+/// The users' documents together with their cached state. The server and the commands both work through it.
+///
+/// Where `model` is a pointer it may be null: texts are then stored and removed, but neither prefilled nor
+/// looked up in the cache. Any thread may call, and every failure is an Error.
+class DocumentService {
+public:
+    /// Opens the store as DocumentStore does. `request_log` must outlive this.
+    DocumentService(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> remote,
+                    RequestLog& request_log);
 
-/// Prefills the document that the request's path names, as it is now.
-Uploaded prefill_document(const Backend& backend, const HttpRequest& request, const OnProgress& on_progress);
+    /// For the calls that do not involve the cache, such as fetching a text.
+    [[nodiscard]] documents::DocumentStore& store() { return store_; }
 
-/// Removes the document that the request's path names.
-void remove_document(const Backend& backend, const HttpRequest& request);
+    /// Stores the text, and then prefills it. It throws only if the text was not stored, so a client may
+    /// always retry. If the prefill fails or is cancelled, the first question finishes it.
+    PrefillResult put(const LoadedModel* model, const std::string& tenant, const DocumentUpload& upload,
+                      const GenerationObserver& observer);
 
-}  // namespace reprise::server
+    /// Prefills what the cache lacks of a stored document.
+    PrefillResult prefill(const LoadedModel& model, const std::string& tenant, const std::string& id,
+                          const GenerationObserver& observer);
+
+    /// Deletes a document and its cached state.
+    void remove(const LoadedModel* model, const std::string& tenant, const std::string& id,
+                const documents::Precondition& precondition);
+
+    /// In order of id.
+    std::vector<DocumentStatus> list(const LoadedModel* model, const std::string& tenant);
+
+    /// Does not throw, so that a change is acknowledged even if the model has stopped since.
+    DocumentStatus status_of(const LoadedModel* model, const std::string& tenant,
+                             documents::DocumentInfo info);
+
+private:
+    void claim_before_change(const LoadedModel& model, const std::string& tenant, const std::string& id,
+                             std::string_view new_text);
+    scheduler::RequestSummary run_prefill(const LoadedModel& model, const RequestRecorder& recorder,
+                                          const scheduler::Request& request,
+                                          const documents::DocumentInfo& info,
+                                          const GenerationObserver& observer);
+
+    RequestLog& request_log_;
+    documents::DocumentStore store_;
+};
+
+}  // namespace reprise::app

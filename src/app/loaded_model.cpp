@@ -3,17 +3,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/machine.h"
-#include "cli/flags/idle_flags.h"
-#include "cli/flags/image_flags.h"
-#include "cli/flags/speculation_flags.h"
-#include "cli/terminal/progress_bar.h"
 #include "hub/hub.h"
 #include "model/vocabulary/draft_vocabulary.h"
 
-namespace reprise::cli {
+namespace reprise::app {
 namespace {
 
-ModelChoice choose(const Options& options) {
+ModelChoice choose(const ModelOptions& options) {
     if (options.model) return *options.model;
     if (const std::optional<ModelChoice> last = last_model(options.runtime.store)) return *last;
     throw Error(ErrorKind::invalid,
@@ -27,20 +23,17 @@ std::string name_of(const ModelChoice& choice) {
     return path.has_filename() ? path.filename() : path.parent_path().filename();
 }
 
-hub::HubOptions hub_options(bool offline, ProgressBar& bar) {
-    return {.offline = offline, .on_progress = [&bar](const hub::HubProgress& progress) {
-                bar.update(progress.activity, progress.done, progress.total);
-            }};
+hub::HubOptions hub_options(const ModelOptions& options) {
+    return {.offline = options.offline,
+            .on_progress = options.watch_download ? options.watch_download() : nullptr};
 }
 
-std::filesystem::path fetch_once(const ModelChoice& choice, bool offline,
-                                 std::optional<std::filesystem::path>& found) {
-    if (found) return *found;
-    ProgressBar bar(ProgressBar::Unit::bytes);
-    const hub::HubOptions how = hub_options(offline, bar);
-    return found.emplace(choice.kind == ModelChoice::Kind::repository
-                             ? hub::resolve_repository(choice.name, how)
-                             : hub::resolve_path(choice.name, how));
+std::filesystem::path resolve_once(const ModelChoice& choice, const ModelOptions& options,
+                                   std::optional<std::filesystem::path>& resolved) {
+    if (resolved) return *resolved;
+    return resolved.emplace(choice.kind == ModelChoice::Kind::repository
+                                ? hub::resolve_repository(choice.name, hub_options(options))
+                                : hub::resolve_path(choice.name, hub_options(options)));
 }
 
 chat::ChatTemplate::Options template_for(const model::Model& model, chat::ChatTemplate::Options options) {
@@ -57,32 +50,29 @@ chat::ChatTemplate::Options template_for(const model::Model& model, chat::ChatTe
     return options;
 }
 
-std::unique_ptr<model::Model> load_draft(const Options& options, const model::Model& model,
+std::unique_ptr<model::Model> load_draft(const ModelOptions& options, const model::Model& model,
                                          ModelFiles& files) {
-    if (!options.draft.model || !uses_draft_model(options)) return nullptr;
+    if (!options.draft.model) return nullptr;
     model::Placement placement = options.draft.placement;
     placement.allows_gpu = options.placement.allows_gpu;
     if (!placement.devices) placement.devices = options.placement.devices;
-    auto draft =
-        std::make_unique<model::Model>(fetch_once(*options.draft.model, options.offline, files.draft),
-                                       placement, model::LoadOptions(), files.pinned);
+    auto draft = std::make_unique<model::Model>(resolve_once(*options.draft.model, options, files.draft),
+                                                placement, model::LoadOptions(), files.pinned);
     model::require_same_vocabulary(model, *draft);
     return draft;
 }
 
 /// A projector that the user named must work. One that a repository happens to have need not.
 std::unique_ptr<model::Projector> find_projector(const ModelChoice& choice, const model::Model& model,
-                                                 const Options& options, ModelFiles& files) {
-    if (options.command != Command::serve || !options.uses_projector) return nullptr;
+                                                 const ModelOptions& options, ModelFiles& files) {
+    if (!options.uses_projector) return nullptr;
     if (const std::filesystem::path& named = options.runtime.projector.file; !named.empty())
         return load_projector(model, named, options.runtime);
     if (choice.kind != ModelChoice::Kind::repository) return nullptr;
     try {
         if (!files.projector) {
-            ProgressBar bar(ProgressBar::Unit::bytes);
             files.projector =
-                hub::resolve_projector(choice.name, model.path(), hub_options(options.offline, bar))
-                    .value_or("");
+                hub::resolve_projector(choice.name, model.path(), hub_options(options)).value_or("");
         }
         return files.projector->empty() ? nullptr : load_projector(model, *files.projector, options.runtime);
     } catch (const FileChanged&) {
@@ -95,22 +85,19 @@ std::unique_ptr<model::Projector> find_projector(const ModelChoice& choice, cons
 
 }  // namespace
 
-LoadedModel::LoadedModel(const Options& options, ModelFiles& files)
+LoadedModel::LoadedModel(const ModelOptions& options, ModelFiles& files)
     : choice(choose(options)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
-      model(fetch_once(choice, options.offline, files.model), options.placement, options.loading,
-            files.pinned),
+      defaults(options.defaults),
+      images(options.images),
+      model(resolve_once(choice, options, files.model), options.placement, options.loading, files.pinned),
       draft(load_draft(options, model, files)),
       chat_template(template_for(model, options.chat)),
       projector(find_projector(choice, model, options, files)),
       runtime(model, draft.get(), projector.get(), options.runtime) {
-    // Slot files and waking need these later, when it may be too late to take them.
-    if (!options.slot_folder.empty() || options.residence.sleeps_after) files.pinned->take_digests();
-    report_idle_flags(options, model, runtime);
-    report_idle_speculation(options);
-    report_idle_image_flags(options, projector.get());
+    if (options.hashes_files) files.pinned->take_digests();
     // An encoder would be of no use to the next `ask`.
     if (runtime.generates()) remember_model(options.runtime.store, choice);
 }
 
-}  // namespace reprise::cli
+}  // namespace reprise::app

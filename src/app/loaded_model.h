@@ -1,41 +1,48 @@
 #pragma once
 
+#include <ctime>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "app/document_prefixes.h"
+#include "app/model_options.h"
+#include "app/runtime.h"
 #include "base/os/pinned_file.h"
 #include "chat/template.h"
-#include "cli/flags/options.h"
-#include "app/runtime.h"
 #include "model/model.h"
 
-namespace reprise::cli {
+namespace reprise::app {
 
-/// What the options' names led to when the model was first loaded. Loading it again gives the same model,
-/// whatever has become of those names.
+/// The files that a model's names resolved to when it was first loaded. They stay open, so a reload gives the
+/// same model even if the names now lead elsewhere.
 struct ModelFiles {
     std::shared_ptr<PinnedFiles> pinned;
-
-    // Absent until they are looked for.
+    // Each is absent until it has been resolved.
     std::optional<std::filesystem::path> model;
     std::optional<std::filesystem::path> draft;
-    std::optional<std::filesystem::path> projector;  ///< A repository's. Empty if it has none.
+    std::optional<std::filesystem::path> projector;  ///< The repository's own. Empty if it has none.
 };
 
-/// The model that the options name, or else the last one used, ready to answer.
+/// A model in memory, with everything that requests need of it. Any thread may use its members.
 struct LoadedModel {
-    /// Downloads it if need be, and remembers it once it runs. Throws Error.
-    LoadedModel(const Options& options, ModelFiles& files);
+    /// Downloads the model if necessary, and records it as the store's last one. Throws Error.
+    LoadedModel(const ModelOptions& options, ModelFiles& files);
 
     ModelChoice choice;
     std::string name;  ///< What replies call it.
+    RequestDefaults defaults;
+    ImageOptions images;
     model::Model model;
     std::unique_ptr<model::Model> draft;  ///< Null if there is none.
     chat::ChatTemplate chat_template;
     std::unique_ptr<model::Projector> projector;  ///< Null if the model takes no images.
     Runtime runtime;
+    scheduler::EngineClient& scheduler = runtime.scheduler();
+    scheduler::EmbeddingQueue* embeddings = runtime.embeddings();  ///< Null unless embeddings are on.
+    DocumentPrefixes prefixes{model, chat_template, defaults.template_variables, scheduler};
+    std::time_t loaded_at = std::time(nullptr);
 };
 
-}  // namespace reprise::cli
+}  // namespace reprise::app

@@ -6,130 +6,121 @@
 #include <thread>
 #include <utility>
 
+#include "app/request_log.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "cache/disk/folder.h"
 #include "scheduler/adapter_scales.h"
+#include "scheduler/embedding_queue.h"
 
-namespace reprise::cli {
+namespace reprise::app {
 namespace {
 
-/// A cancelled request ends only with its batch, which reads the weights.
-void wait_until_idle(const scheduler::EngineClient& scheduler) {
-    for (scheduler::SchedulerStats usage = scheduler.usage(); usage.active + usage.waiting > 0;
-         usage = scheduler.usage())
+/// A cancelled request ends only with its batch, which is still reading the weights.
+void wait_for_last_batch(const scheduler::EngineClient& scheduler) {
+    for (scheduler::SchedulerStats stats = scheduler.usage(); stats.active + stats.waiting > 0;
+         stats = scheduler.usage())
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
-}
-
-bool uses_cache_folder(const RuntimeOptions& options) {
-    return options.cache_disk_mib != 0 && options.scheduler.checkpoints.max_pins > 0;
 }
 
 }  // namespace
 
-ServedModel::Parts::Parts(const Options& options, ModelFiles& files, documents::DocumentStore& documents,
-                          disk::RequestLog& request_log)
-    : loaded(options, files),
-      backend{.model = loaded.model,
-              .chat_template = loaded.chat_template,
-              .scheduler = loaded.runtime.scheduler(),
-              .embeddings = loaded.runtime.embeddings(),
-              .documents = documents,
-              .prefixes = prefixes,
-              .request_log = request_log,
-              .cache_folder = options.runtime.store / "cache",
-              .model_name = loaded.name,
-              .defaults = options.defaults,
-              .slot_folder = options.slot_folder,
-              .serves_metrics = options.metrics,
-              .lists_slots = options.lists_slots,
-              .serves_page = options.listening.serves_page,
-              .aliases = options.aliases,
-              .tags = options.tags,
-              .projector = loaded.projector.get(),
-              .images = options.images},
-      watch(documents.watch([this](const Invalidation& invalidation) {
-          backend.scheduler.forget_document(invalidation);
-          backend.request_log.forget_texts(invalidation.tenant);
-      })) {}
-
-ServedModel::ServedModel(Options options, documents::DocumentStore& documents)
+ManagedModel::ManagedModel(ModelOptions options, documents::DocumentStore& documents, RequestLog& request_log)
     : options_(std::move(options)),
       documents_(documents),
-      request_log_(options_.runtime.store / "cache", /*persists=*/uses_cache_folder(options_.runtime)),
-      files_{.pinned = std::make_shared<PinnedFiles>(
-                 uses_cache_folder(options_.runtime) ? disk::digest_cache(options_.runtime.store / "cache")
-                                                     : DigestCache())} {}
+      request_log_(request_log),
+      files_{.pinned = std::make_shared<PinnedFiles>(options_.runtime.uses_cache_folder()
+                                                         ? disk::digest_cache(options_.runtime.cache_folder())
+                                                         : DigestCache())} {}
 
-const server::Backend& ServedModel::load() {
+const LoadedModel& ManagedModel::load() {
     if (was_loaded_) log::info("waking the model");
-    if (parts_) {
-        if (has_released_weights_) parts_->loaded.model.restore_weights();
+    if (loaded_) {
+        if (has_released_weights_) loaded_->model.restore_weights();
         has_released_weights_ = false;
-        return parts_->backend;
+        return *loaded_;
     }
-    const Parts& parts = load_parts();
-    for (const auto& [tenant, scales] : scales_) parts.backend.scheduler.adapters().set(tenant, scales);
-    if (!std::exchange(was_loaded_, true) && options_.command == Command::serve) introduce(parts);
-    return parts.backend;
+    load_unchanged_files();
+    const LoadedModel& loaded = loaded_.value();
+    subscription_ = documents_.watch([this, &loaded](const Invalidation& invalidation) {
+        loaded.scheduler.forget_document(invalidation);
+        request_log_.forget_texts(invalidation.tenant);
+    });
+    for (const auto& [tenant, scales] : lora_scales_) loaded.scheduler.adapters().set(tenant, scales);
+
+    was_loaded_ = true;
+    options_.model = loaded.choice;  // Another process may change which model was used last.
+    const RuntimeOptions& runtime = options_.runtime;
+    is_only_in_ram_ = loaded.runtime.generates() && runtime.cache_disk_mib == 0 && runtime.cache_ram_mib != 0;
+    keeps_engine_ = is_only_in_ram_ && loaded.scheduler.properties().engine == "exact";
+    return loaded;
 }
 
-/// Loading stores no state, so if a file changes meanwhile it can simply be done again.
-const ServedModel::Parts& ServedModel::load_parts() {
-    constexpr int kMaxTries = 3;
-    for (int tries = 1;; ++tries) {
+/// Loading stores no state, so if a file changes meanwhile it can simply start again.
+void ManagedModel::load_unchanged_files() {
+    constexpr int kMaxAttempts = 3;
+    for (int attempt = 1;; ++attempt) {
         try {
-            const Parts* parts = nullptr;
-            files_.pinned->read([&] { parts = &parts_.emplace(options_, files_, documents_, request_log_); });
-            return *parts;
+            files_.pinned->read([&] { loaded_.emplace(options_, files_); });
+            return;
         } catch (const FileChanged& change) {
-            parts_.reset();
-            if (tries == kMaxTries) throw;
+            loaded_.reset();
+            if (attempt == kMaxAttempts) throw;
             log::debug("loading the model again: {}", change.what());
-            // Until the model has answered anything, whatever its files hold will do.
+            // Before the first load has succeeded, no result depends on the old bytes.
             if (!was_loaded_) files_.pinned->repin();
         }
     }
 }
 
-void ServedModel::unload() {
-    if (!parts_) return;
+void ManagedModel::unload() {
+    if (!loaded_) return;
     try {
         files_.pinned->verify();
     } catch (const Error& error) {
         log::warning("the model stays in memory, as it could not be loaded again: {}", error.what());
         return;
     }
-    scheduler::EngineClient& scheduler = parts_->backend.scheduler;
-    if (sleeps_lightly_) {
-        wait_until_idle(scheduler);
-        parts_->loaded.model.release_weights();
+    if (keeps_engine_) {
+        wait_for_last_batch(loaded_->scheduler);
+        loaded_->model.release_weights();
         has_released_weights_ = true;
     } else {
-        scales_ = scheduler.adapters().chosen();
-        parts_.reset();
+        lora_scales_ = loaded_->scheduler.adapters().chosen();
+        subscription_.reset();
+        loaded_.reset();
     }
     malloc_trim(0);
 }
 
-void ServedModel::introduce(const Parts& parts) {
-    const LoadedModel& loaded = parts.loaded;
-    options_.model = loaded.choice;  // Another process may change which was used last.
-    options_.given.clear();          // Their warnings have been given.
-    try {
-        loaded.chat_template.require_usable();
-    } catch (const Error& unknown) {
-        log::warning("chat requests will be refused, because {}", unknown.what());
-    }
-    const scheduler::EngineProperties properties = parts.backend.scheduler.properties();
-    const RuntimeOptions& runtime = options_.runtime;
-    const bool is_only_in_ram =
-        loaded.runtime.generates() && runtime.cache_disk_mib == 0 && runtime.cache_ram_mib != 0;
-    sleeps_lightly_ = is_only_in_ram && properties.engine == "exact";
-    if (options_.residence.sleeps_after && is_only_in_ram && !sleeps_lightly_)
-        log::warning("the library engine's cache will be lost in each sleep, as --cache-disk is 0");
-    log::info("serving {} with a context of {} tokens; the store is {}", loaded.name, properties.context,
-              runtime.store.string());
+ModelStatus ManagedModel::status_of(const LoadedModel& loaded) const {
+    const model::Model& model = loaded.model;
+    const model::Vocabulary& vocabulary = model.vocabulary();
+    const auto spelling = [&](std::optional<Token> token) {
+        return token ? vocabulary.piece(*token, /*special=*/true) : "";
+    };
+    const scheduler::SchedulerStats stats = loaded.scheduler.usage();
+    return {.name = loaded.name,
+            .aliases = options_.aliases,
+            .tags = options_.tags,
+            .loaded_at = loaded.loaded_at,
+            .path = model.path(),
+            .architecture = model.architecture(),
+            .trained_context = model.trained_context(),
+            .embedding_size = model.embedding_size(),
+            .parameter_count = model.parameter_count(),
+            .weight_bytes = model.weight_bytes(),
+            .takes_images = loaded.projector != nullptr,
+            .media_marker = loaded.images.marker,
+            .chat_template = loaded.chat_template.source(),
+            .vocabulary_type = vocabulary.type(),
+            .vocabulary_size = vocabulary.size(),
+            .bos_token = spelling(vocabulary.bos()),
+            .eos_token = spelling(vocabulary.eos()),
+            .end_tokens = {std::from_range, vocabulary.end_tokens()},
+            .defaults = loaded.defaults,
+            .engine = loaded.scheduler.properties(),
+            .stats = loaded.embeddings == nullptr ? stats : loaded.embeddings->added_to(stats)};
 }
 
-}  // namespace reprise::cli
+}  // namespace reprise::app

@@ -1,52 +1,87 @@
 #pragma once
 
+#include <cstdint>
+#include <ctime>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
-#include "app/request_log.h"
-#include "cli/flags/options.h"
 #include "app/loaded_model.h"
-#include "app/document_prefixes.h"
-#include "app/model_manager.h"
+#include "app/model_options.h"
+#include "documents/document_store.h"
 
-namespace reprise::cli {
+namespace reprise::app {
 
-/// The model of `serve`. It sleeps by leaving its state on the disk and going altogether, which frees a GPU
-/// too. Where state lives only in RAM, the exact engine stays and gives only its weights back.
-/// Either way it wakes from the files that it holds open, and only if they have the same bytes.
-class ServedModel final : public server::Loader {
-public:
-    /// `documents` must outlive this.
-    ServedModel(Options options, documents::DocumentStore& documents);
+class RequestLog;
 
-    const server::Backend& load() override;
-    void unload() override;
+/// A copy of what can be reported about a model, which stays valid after the model is unloaded.
+struct ModelStatus {
+    std::string name;
+    std::set<std::string> aliases;  ///< If there are any, `name` is one.
+    std::set<std::string> tags;
+    bool is_sleeping = false;
+    std::time_t loaded_at = 0;  ///< When the counters in `stats` were zero.
 
-private:
-    struct Parts {
-        Parts(const Options& options, ModelFiles& files, documents::DocumentStore& documents,
-              disk::RequestLog& request_log);
+    std::filesystem::path path;
+    std::string architecture;
+    size_t trained_context = 0;
+    size_t embedding_size = 0;
+    uint64_t parameter_count = 0;
+    uint64_t weight_bytes = 0;
+    bool takes_images = false;
+    std::string media_marker;
+    std::string chat_template;
 
-        LoadedModel loaded;
-        server::DocumentPrefixes prefixes;
-        server::Backend backend;
-        std::shared_ptr<void> watch;  ///< On the documents, for those that are deleted or replaced.
-    };
+    int32_t vocabulary_type = 0;
+    size_t vocabulary_size = 0;
+    std::string bos_token;
+    std::string eos_token;
+    Tokens end_tokens;
 
-    const Parts& load_parts();
-    void introduce(const Parts& parts);
-
-    Options options_;
-    documents::DocumentStore& documents_;
-    disk::RequestLog request_log_;
-    ModelFiles files_;
-    std::optional<Parts> parts_;
-    bool was_loaded_ = false;
-    bool sleeps_lightly_ = false;
-    bool has_released_weights_ = false;
-    std::map<std::string, scheduler::LoraScales> scales_;  ///< Each tenant's, as they were before the sleep.
+    RequestDefaults defaults;
+    scheduler::EngineProperties engine;
+    scheduler::SchedulerStats stats;  ///< Embeddings included.
 };
 
-}  // namespace reprise::cli
+/// One model through its loads and unloads. It always reloads from the files that it first opened, and only
+/// if they still have the same bytes. One thread at a time may call load() and unload().
+///
+/// Unloading normally writes the cached state to the disk and destroys the model, which frees a GPU too. With
+/// no disk cache that would lose the state, so the exact engine then stays and releases only its weights.
+class ManagedModel {
+public:
+    /// `documents` and `request_log` must outlive this. Nothing is loaded yet.
+    ManagedModel(ModelOptions options, documents::DocumentStore& documents, RequestLog& request_log);
+
+    /// The result is valid until unload(). If this throws, it may be called again.
+    const LoadedModel& load();
+
+    /// Frees the model's memory. No request may be using it.
+    void unload();
+
+    /// Whether unload() drops the cached state. Only after a load.
+    [[nodiscard]] bool unloading_loses_cache() const { return is_only_in_ram_ && !keeps_engine_; }
+
+    /// Describes `loaded`, which load() returned. Any thread may call.
+    [[nodiscard]] ModelStatus status_of(const LoadedModel& loaded) const;
+
+private:
+    void load_unchanged_files();
+
+    ModelOptions options_;
+    documents::DocumentStore& documents_;
+    RequestLog& request_log_;
+    ModelFiles files_;
+    std::optional<LoadedModel> loaded_;
+    std::shared_ptr<void> subscription_;  ///< To deletions and replacements of documents.
+    bool was_loaded_ = false;
+    bool is_only_in_ram_ = false;
+    bool keeps_engine_ = false;
+    bool has_released_weights_ = false;
+    std::map<std::string, scheduler::LoraScales> lora_scales_;  ///< By tenant, as they were at the unload.
+};
+
+}  // namespace reprise::app

@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/os/file.h"
 
-namespace reprise::cli {
+namespace reprise::app {
 namespace {
 
 namespace fs = std::filesystem;
@@ -76,4 +76,4 @@ std::string suggest_models(uint64_t memory) {
     return lines;
 }
 
-}  // namespace reprise::cli
+}  // namespace reprise::app

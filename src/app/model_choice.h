@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace reprise::cli {
+namespace reprise::app {
 
 /// A model as the user named it.
 struct ModelChoice {
@@ -25,4 +25,4 @@ void remember_model(const std::filesystem::path& store, ModelChoice model);
 /// Lines that suggest three models, and point out the largest that suits a machine with `memory` bytes.
 std::string suggest_models(uint64_t memory);
 
-}  // namespace reprise::cli
+}  // namespace reprise::app

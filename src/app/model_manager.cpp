@@ -1,6 +1,5 @@
 #include "app/model_manager.h"
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include <utility>
@@ -8,127 +7,83 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "scheduler/embedding_queue.h"
-#include "server/http/errors.h"
 
-namespace reprise::server {
-namespace {
+namespace reprise::app {
 
-bool needs_model(const Route& route) {
-    return route.kind == Route::Kind::work || route.kind == Route::Kind::glance;
-}
-
-/// Those who find an overflow know the context, but not whether the model could use a larger one.
-HttpResponse handle_with_advice(const Route& route, const Backend& backend, const HttpRequest& request) try {
-    return route.handler(backend, request);
-} catch (const ContextOverflow& overflow) {
-    throw ContextOverflow(overflow.prompt_tokens(), overflow.context_tokens(),
-                          /*context_can_grow=*/overflow.context_tokens() < backend.model.trained_context());
-}
-
-std::map<const Route*, HttpResponse> last_words_of(Backend backend) {
-    backend.is_sleeping = true;
-    std::map<const Route*, HttpResponse> replies;
-    for (const Route& route : routes()) {
-        if (needs_model(route)) continue;
-        try {
-            replies[&route] = route.handler(backend, {});
-        } catch (const std::exception& failure) {
-            replies[&route] = error_response(failure);
-        }
-    }
-    return replies;
-}
-
-}  // namespace
-
-/// The model does not go to sleep while there is one.
-class ModelManager::Visit {
-public:
-    /// Only a visit that `is_use` puts the next sleep off.
-    Visit(ModelManager& residence, bool is_use) : residence_(residence), is_use_(is_use) {
-        const std::scoped_lock lock(residence_.mutex_);
-        ++residence_.visits_;
-    }
-    Visit(const Visit&) = delete;
-    Visit& operator=(const Visit&) = delete;
-    ~Visit() {
-        const std::scoped_lock lock(residence_.mutex_);
-        --residence_.visits_;
-        if (is_use_) residence_.last_use_ = Clock::now();
-        residence_.visit_ended_.notify_all();
-    }
-
-private:
-    ModelManager& residence_;
-    bool is_use_;
-};
-
-ModelManager::ModelManager(Loader& loader, const Options& options) : loader_(loader), options_(options) {
+ModelManager::ModelManager(ModelOptions model, ModelManagerOptions options,
+                           documents::DocumentStore& documents, RequestLog& request_log)
+    : options_(std::move(options)), documents_(documents), model_(std::move(model), documents, request_log) {
     wake();
-    if (options.sleeps_after) {
-        watcher_ = std::jthread(
-            [this, limit = *options.sleeps_after](const std::stop_token& stop) { watch(stop, limit); });
-    }
+    if (!options_.sleeps_after) return;
+    if (model_.unloading_loses_cache())
+        log::warning("the library engine's cache will be lost in each sleep, as --cache-disk is 0");
+    idle_watcher_ = std::jthread([this, limit = *options_.sleeps_after](const std::stop_token& stop) {
+        watch_idle_time(stop, limit);
+    });
 }
 
-HttpResponse ModelManager::answer(const Route& route, const HttpRequest& request) {
-    auto visit = std::make_shared<Visit>(*this, route.kind == Route::Kind::work);
+ModelLease ModelManager::acquire(std::string_view /*name*/, Purpose purpose) {
+    // The lease is counted first, so that the model cannot fall asleep again between wake() and the return.
     std::unique_lock lock(mutex_);
-    if (backend_ == nullptr && !needs_model(route)) {
-        const HttpResponse& last = last_words_.at(&route);
-        return {.status = last.status,
-                .json = last.json,
-                .content_type = last.content_type,
-                .headers = last.headers};
-    }
-    if (backend_ == nullptr) {
-        lock.unlock();
-        try {
-            wake();
-        } catch (const std::exception& failure) {
-            log::warning("the model cannot wake: {}", failure.what());
-            throw Error(ErrorKind::unavailable, fmt::format("the model cannot wake: {}", failure.what()));
-        }
-        lock.lock();
-    }
-    const Backend& backend = *backend_;
+    ++leases_;
+    const LoadedModel* loaded = loaded_;
     lock.unlock();
-    HttpResponse response = handle_with_advice(route, backend, request);
-    response.kept = std::move(visit);
-    return response;
+    const std::shared_ptr<void> counted(nullptr, [this, purpose](void*) { release(purpose); });
+    if (loaded != nullptr) return {counted, loaded};
+    try {
+        wake();
+    } catch (const std::exception& failure) {
+        log::warning("the model cannot wake: {}", failure.what());
+        throw Error(ErrorKind::unavailable, fmt::format("the model cannot wake: {}", failure.what()));
+    }
+    const std::scoped_lock awake(mutex_);
+    return {counted, loaded_};
+}
+
+ModelStatus ModelManager::status() const {
+    const std::scoped_lock lock(mutex_);
+    return loaded_ == nullptr ? sleeping_status_ : model_.status_of(*loaded_);
 }
 
 void ModelManager::stop() {
     {
-        const std::scoped_lock changing(change_mutex_);
+        const std::scoped_lock loading(load_mutex_);
         is_stopped_ = true;
-        watcher_.request_stop();
-        if (backend_ == nullptr) return;
-        if (backend_->embeddings != nullptr) backend_->embeddings->stop();
-        backend_->scheduler.stop();
+        idle_watcher_.request_stop();
+        if (loaded_ == nullptr) return;
+        if (loaded_->embeddings != nullptr) loaded_->embeddings->stop();
+        loaded_->scheduler.stop();
     }
-    // A stream whose body has not begun when the HTTP server stops would be cut off without its error.
+    // This gives the holders time to pass the error on to their clients.
     std::unique_lock lock(mutex_);
-    visit_ended_.wait_for(lock, std::chrono::milliseconds(500), [&] { return visits_ == 0; });
+    released_.wait_for(lock, std::chrono::milliseconds(500), [&] { return leases_ == 0; });
 }
 
 void ModelManager::wake() {
-    const std::scoped_lock changing(change_mutex_);
-    if (backend_ != nullptr) return;
+    const std::scoped_lock loading(load_mutex_);
+    if (loaded_ != nullptr) return;
     if (is_stopped_) throw Error(ErrorKind::unavailable, "the server is shutting down");
-    const Backend& backend = loader_.load();
-    if (options_.reads_when_idle) idle_reader_.emplace(backend);
+    const std::shared_ptr<void> guard = options_.guard_load ? options_.guard_load() : nullptr;
+    const LoadedModel& loaded = model_.load();
+    if (options_.prefills_when_idle) background_prefill_.emplace(loaded, documents_);
     const std::scoped_lock lock(mutex_);
-    backend_ = &backend;
+    loaded_ = &loaded;
     last_use_ = Clock::now();
 }
 
-void ModelManager::watch(const std::stop_token& stop, std::chrono::seconds limit) {
+void ModelManager::release(Purpose purpose) {
+    const std::scoped_lock lock(mutex_);
+    --leases_;
+    if (purpose == Purpose::work) last_use_ = Clock::now();
+    released_.notify_all();
+}
+
+void ModelManager::watch_idle_time(const std::stop_token& stop, std::chrono::seconds limit) {
     std::unique_lock lock(mutex_);
-    const auto is_alone = [&] { return backend_ != nullptr && visits_ == 0; };
-    while (visit_ended_.wait(lock, stop, is_alone) && !stop.stop_requested()) {
+    const auto is_unused = [&] { return loaded_ != nullptr && leases_ == 0; };
+    while (released_.wait(lock, stop, is_unused) && !stop.stop_requested()) {
         const Clock::time_point due = last_use_ + limit;
-        visit_ended_.wait_until(lock, stop, due, [] { return false; });
+        released_.wait_until(lock, stop, due, [] { return false; });
         lock.unlock();
         sleep_if_idle(limit);
         lock.lock();
@@ -136,16 +91,17 @@ void ModelManager::watch(const std::stop_token& stop, std::chrono::seconds limit
 }
 
 void ModelManager::sleep_if_idle(std::chrono::seconds limit) {
-    const std::scoped_lock changing(change_mutex_);
+    const std::scoped_lock loading(load_mutex_);
     {
         const std::scoped_lock lock(mutex_);
-        if (is_stopped_ || visits_ > 0 || Clock::now() < last_use_ + limit) return;
-        last_words_ = last_words_of(*backend_);
-        backend_ = nullptr;
+        if (is_stopped_ || leases_ > 0 || Clock::now() < last_use_ + limit) return;
+        sleeping_status_ = model_.status_of(*loaded_);
+        sleeping_status_.is_sleeping = true;
+        loaded_ = nullptr;
     }
-    idle_reader_.reset();
-    loader_.unload();
-    log::info("asleep after {} without a request; the next one wakes the model", limit);
+    background_prefill_.reset();
+    model_.unload();
+    log::info("asleep after {}s without a request; the next one wakes the model", limit.count());
 }
 
-}  // namespace reprise::server
+}  // namespace reprise::app

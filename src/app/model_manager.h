@@ -3,75 +3,79 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
-#include <map>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <stop_token>
+#include <string_view>
 #include <thread>
 
-#include "server/request_context.h"
-#include "server/http/http.h"
 #include "app/background_prefill.h"
-#include "server/routes.h"
+#include "app/loaded_model.h"
+#include "app/managed_model.h"
 
-namespace reprise::server {
+namespace reprise::app {
 
-/// Owns a Backend, and what it refers to. One thread at a time calls it.
-class Loader {
-public:
-    virtual ~Loader() = default;
+/// Keeps a model loaded while any copy of it exists. It must not outlive its ModelManager.
+using ModelLease = std::shared_ptr<const LoadedModel>;
 
-    /// The result lasts until unload(). If this throws, it may be called again.
-    virtual const Backend& load() = 0;
-
-    /// Frees the model's memory, and keeps its cached state. No request is open.
-    virtual void unload() = 0;
+struct ModelManagerOptions {
+    std::optional<std::chrono::seconds> sleeps_after;  ///< The idle time before an unload. If absent, never.
+    bool prefills_when_idle = true;                    ///< See BackgroundPrefill. It never wakes the model.
+    /// If set, it is called before each load, and its result is destroyed when that load has ended.
+    std::function<std::shared_ptr<void>()> guard_load;
 };
 
-/// Keeps the model loaded while requests come, lets it sleep when they do not, and wakes it for the next.
+/// Hands out leases on the model. It unloads the model after a time without requests, and loads it again for
+/// the next lease. Any thread may call.
 class ModelManager {
 public:
-    struct Options {
-        std::optional<std::chrono::seconds> sleeps_after;  ///< If absent, never.
-        bool reads_when_idle = true;  ///< See BackgroundPrefill. That never wakes the model.
+    /// Loads the model, and throws Error if that fails. `documents` and `request_log` must outlive this.
+    ModelManager(ModelOptions model, ModelManagerOptions options, documents::DocumentStore& documents,
+                 RequestLog& request_log);
+
+    enum class Purpose : uint8_t {
+        work,
+        monitoring,  ///< It wakes the model, but does not restart the idle time.
     };
 
-    /// Loads the model, and throws what that throws. `loader` must outlive this.
-    ModelManager(Loader& loader, const Options& options);
+    /// Leases the model that a request names, loading it if it sleeps. There is one model so far, and as in
+    /// `llama-server` it answers to any name. Throws an `unavailable` Error if it cannot be loaded.
+    ModelLease acquire(std::string_view name, Purpose purpose = Purpose::work);
 
-    /// Runs the route's handler, and throws what that throws. Any thread may call, and the response must
-    /// not outlive this.
-    HttpResponse answer(const Route& route, const HttpRequest& request);
+    /// Neither wakes the model nor waits for it.
+    [[nodiscard]] ModelStatus status() const;
 
-    /// Ends the open requests with an error, gives them half a second to send it, and refuses later ones.
+    /// Ends the running requests with an error, writes their state out, and refuses later ones. Then it waits
+    /// up to half a second for the leases to be released.
     void stop();
 
 private:
     using Clock = std::chrono::steady_clock;
-    class Visit;
 
     void wake();
-    void watch(const std::stop_token& stop, std::chrono::seconds limit);
+    void release(Purpose purpose);
+    void watch_idle_time(const std::stop_token& stop, std::chrono::seconds limit);
     void sleep_if_idle(std::chrono::seconds limit);
 
-    Loader& loader_;
-    Options options_;
+    ModelManagerOptions options_;
+    documents::DocumentStore& documents_;
 
-    std::mutex change_mutex_;  ///< Held while the model is loaded or unloaded, and taken before `mutex_`.
-    std::optional<BackgroundPrefill> idle_reader_;
+    std::mutex load_mutex_;  ///< Held during a load or an unload, and taken before `mutex_`.
+    ManagedModel model_;
+    std::optional<BackgroundPrefill> background_prefill_;
     bool is_stopped_ = false;
 
-    std::mutex mutex_;
-    std::condition_variable_any visit_ended_;
-    const Backend* backend_ = nullptr;  ///< Null during sleep. It changes only under both mutexes.
-    size_t visits_ = 0;
+    mutable std::mutex mutex_;
+    std::condition_variable_any released_;
+    const LoadedModel* loaded_ = nullptr;  ///< Null during sleep. It changes only under both mutexes.
+    size_t leases_ = 0;
     Clock::time_point last_use_;
+    ModelStatus sleeping_status_;
 
-    /// What the routes that need no model said as it went to sleep.
-    std::map<const Route*, HttpResponse> last_words_;
-
-    std::jthread watcher_;
+    std::jthread idle_watcher_;
 };
 
-}  // namespace reprise::server
+}  // namespace reprise::app

@@ -6,11 +6,11 @@
 #include <mutex>
 #include <thread>
 
+#include "app/request_log_db.h"
 #include "base/log.h"
 #include "base/os/file.h"
-#include "app/request_log_db.h"
 
-namespace reprise::disk {
+namespace reprise::app {
 namespace {
 
 namespace fs = std::filesystem;
@@ -159,4 +159,4 @@ void RequestLog::clear(const std::optional<std::string>& tenant) {
     keeper_->erase([&](RequestLogDb& tables) { tables.clear(tenant); });
 }
 
-}  // namespace reprise::disk
+}  // namespace reprise::app

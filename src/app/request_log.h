@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
-namespace reprise::disk {
+#include "cache/disk/maintenance.h"
+
+namespace reprise::app {
 
 /// The text around the first place where a prompt leaves a known one.
 struct PromptDiff {
@@ -52,7 +54,7 @@ struct MinuteTotals {
 /// that cannot be written.
 class RequestLog {
 public:
-    static constexpr uint64_t kMaxBytes = uint64_t{256} << 10U;
+    static constexpr uint64_t kMaxBytes = disk::kRequestLogBytes;
 
     /// Unless it `persists`, requests are noted in memory. Only noting ever makes the file.
     explicit RequestLog(const std::filesystem::path& folder, bool persists = true);
@@ -85,4 +87,4 @@ private:
     std::unique_ptr<Keeper> keeper_;
 };
 
-}  // namespace reprise::disk
+}  // namespace reprise::app

@@ -6,7 +6,7 @@
 
 #include "base/key.h"
 
-namespace reprise::disk {
+namespace reprise::app {
 namespace {
 
 using std::chrono::duration_cast;
@@ -174,4 +174,4 @@ void RequestLogDb::clear(const std::optional<std::string>& tenant) {
     database_.script("VACUUM");
 }
 
-}  // namespace reprise::disk
+}  // namespace reprise::app

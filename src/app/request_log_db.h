@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "base/sqlite.h"
 #include "app/request_log.h"
+#include "base/sqlite.h"
 
-namespace reprise::disk {
+namespace reprise::app {
 
 /// The database behind a RequestLog, whose calls these are. One thread at a time may call, and every call may
 /// throw sqlite::DatabaseError.
@@ -34,4 +34,4 @@ private:
     sqlite::Database database_;
 };
 
-}  // namespace reprise::disk
+}  // namespace reprise::app

@@ -5,13 +5,12 @@
 #include <utility>
 
 #include "base/utf8.h"
-#include "app/request_log.h"
 #include "cache/ram/outline.h"
 
-namespace reprise::server {
+namespace reprise::app {
 namespace {
 
-constexpr size_t kMaxQuotedBytes = disk::PromptDiff::kMaxBytes;
+constexpr size_t kMaxQuotedBytes = PromptDiff::kMaxBytes;
 
 std::string_view without_unfinished_tail(std::string_view text) {
     return text.substr(0, text.size() - utf8::unfinished_tail(text));
@@ -29,9 +28,9 @@ std::string tail_of(std::string_view text) {
     return std::string(text);
 }
 
-/// Tokens may part before their texts do, or within a character, so the texts are compared afresh.
-disk::PromptDiff difference_of(TokenSpan prompt, const scheduler::RequestSummary& summary,
-                               const model::Vocabulary& vocabulary) {
+/// The tokens may differ before their texts do, or in the middle of a character, so this compares the texts.
+PromptDiff difference_of(TokenSpan prompt, const scheduler::RequestSummary& summary,
+                         const model::Vocabulary& vocabulary) {
     const TokenSpan shared = prompt.first(std::min(prompt.size(), summary.matched_tokens));
     const TokenSpan rest = prompt.subspan(shared.size());
     const std::string lead =
@@ -50,44 +49,45 @@ disk::PromptDiff difference_of(TokenSpan prompt, const scheduler::RequestSummary
 
 }  // namespace
 
-RequestRecorder::RequestRecorder(const Backend& backend, std::string tenant, std::string route)
-    : backend_(backend), tenant_(std::move(tenant)), route_(std::move(route)) {}
+RequestRecorder::RequestRecorder(const LoadedModel& model, RequestLog& request_log, std::string tenant,
+                                 std::string route)
+    : model_(model), request_log_(request_log), tenant_(std::move(tenant)), route_(std::move(route)) {}
 
-std::vector<app::GenerationResult> RequestRecorder::await(const app::GenerationRequest& order,
-                                                          std::vector<scheduler::RequestHandle> jobs,
-                                                          const app::GenerationObserver& observer) const {
+std::vector<GenerationResult> RequestRecorder::await(const GenerationRequest& order,
+                                                     std::vector<scheduler::RequestHandle> jobs,
+                                                     const GenerationObserver& observer) const {
     std::map<size_t, scheduler::RequestSummary> unfinished;
-    app::GenerationObserver noting = observer;
-    noting.on_update = [&](size_t index, const app::GenerationResult& so_far) {
+    GenerationObserver recording = observer;
+    recording.on_update = [&](size_t index, const GenerationResult& so_far) {
         if (so_far.pieces.empty()) unfinished[index] = so_far.summary;
         if (observer.on_update) observer.on_update(index, so_far);
     };
-    noting.on_end = [&](size_t index, const app::GenerationResult& answer) {
+    recording.on_end = [&](size_t index, const GenerationResult& answer) {
         unfinished.erase(index);
-        note(order.prompts[index / order.copies], answer.summary, /*is_finished=*/true);
+        record(order.prompts[index / order.copies], answer.summary, /*is_finished=*/true);
         if (observer.on_end) observer.on_end(index, answer);
     };
     try {
-        return app::await_results(std::move(jobs), noting);
+        return await_results(std::move(jobs), recording);
     } catch (...) {
         for (const auto& [index, summary] : unfinished)
-            note(order.prompts[index / order.copies], summary, /*is_finished=*/false);
+            record(order.prompts[index / order.copies], summary, /*is_finished=*/false);
         throw;
     }
 }
 
-app::GenerationResult RequestRecorder::run(const scheduler::Request& request,
-                                           const app::GenerationObserver& observer) const {
+GenerationResult RequestRecorder::run(const scheduler::Request& request,
+                                      const GenerationObserver& observer) const {
     std::vector<scheduler::RequestHandle> jobs;
-    jobs.push_back(backend_.scheduler.submit(request));
+    jobs.push_back(model_.scheduler.submit(request));
     return std::move(await({.prompts = {request}}, std::move(jobs), observer).front());
 }
 
-void RequestRecorder::note(const scheduler::Request& request, const scheduler::RequestSummary& summary,
-                           bool is_finished) const {
-    disk::RequestRecord lookup{
+void RequestRecorder::record(const scheduler::Request& request, const scheduler::RequestSummary& summary,
+                             bool is_finished) const {
+    RequestRecord lookup{
         .arrival = arrival_,
-        .model = backend_.model_name,
+        .model = model_.name,
         .route = route_,
         .is_finished = is_finished,
         .prompt_tokens = std::ssize(request.prompt),
@@ -98,10 +98,11 @@ void RequestRecorder::note(const scheduler::Request& request, const scheduler::R
         .reason = std::string(cache::name(summary.reason)),
         .restore_ms = summary.restore_ms,
         .prompt_ms = summary.prompt_ms};
-    // Salts keep apart the people who share a key, and any of them can read its history.
+    // A salt separates people who share a key. All of them can read its log, so it must not quote their
+    // prompts.
     if (summary.forks && summary.reason != cache::MissReason::hit && request.salt.empty())
-        lookup.difference = difference_of(request.prompt, summary, backend_.model.vocabulary());
-    backend_.request_log.note(tenant_, std::move(lookup));
+        lookup.difference = difference_of(request.prompt, summary, model_.model.vocabulary());
+    request_log_.note(tenant_, std::move(lookup));
 }
 
-}  // namespace reprise::server
+}  // namespace reprise::app

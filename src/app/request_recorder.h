@@ -6,33 +6,37 @@
 
 #include "app/generation.h"
 #include "app/generation_request.h"
-#include "server/request_context.h"
+#include "app/loaded_model.h"
+#include "app/request_log.h"
 
-namespace reprise::server {
+namespace reprise::app {
 
-/// Waits for the answers to one client's request, and notes in the history what the cache did for each.
+/// Waits for the results of one client's request, and records in the request log what the cache did for each.
 class RequestRecorder {
 public:
-    /// Make it as the request arrives. `backend` must outlive it.
-    RequestRecorder(const Backend& backend, std::string tenant, std::string route);
+    /// Construct it when the request arrives, which is the time that it records. `model` and `request_log`
+    /// must outlive it.
+    RequestRecorder(const LoadedModel& model, RequestLog& request_log, std::string tenant, std::string route);
 
-    /// As await_results(), for the jobs of `order`. One that starts and does not end is noted too.
-    [[nodiscard]] std::vector<app::GenerationResult> await(const app::GenerationRequest& order,
-                                                           std::vector<scheduler::RequestHandle> jobs,
-                                                           const app::GenerationObserver& observer) const;
+    /// Like await_results(), for the handles of `generation`. A request that starts and then fails or is
+    /// cancelled is recorded too.
+    [[nodiscard]] std::vector<GenerationResult> await(const GenerationRequest& generation,
+                                                      std::vector<scheduler::RequestHandle> handles,
+                                                      const GenerationObserver& observer) const;
 
-    /// Submits one request, and waits for it likewise.
-    [[nodiscard]] app::GenerationResult run(const scheduler::Request& request,
-                                            const app::GenerationObserver& observer) const;
+    /// Submits one request, and waits for it in the same way.
+    [[nodiscard]] GenerationResult run(const scheduler::Request& request,
+                                       const GenerationObserver& observer) const;
 
 private:
-    void note(const scheduler::Request& request, const scheduler::RequestSummary& summary,
-              bool is_finished) const;
+    void record(const scheduler::Request& request, const scheduler::RequestSummary& summary,
+                bool is_finished) const;
 
-    const Backend& backend_;
+    const LoadedModel& model_;
+    RequestLog& request_log_;
     std::string tenant_;
     std::string route_;
     std::chrono::system_clock::time_point arrival_ = std::chrono::system_clock::now();
 };
 
-}  // namespace reprise::server
+}  // namespace reprise::app

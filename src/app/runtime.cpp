@@ -14,7 +14,7 @@
 #include "scheduler/engine_loop.h"
 #include "scheduler/no_generation.h"
 
-namespace reprise::cli {
+namespace reprise::app {
 namespace {
 
 namespace fs = std::filesystem;
@@ -48,7 +48,7 @@ Key weights_key(std::span<PinnedFile* const> files) {
 std::unique_ptr<disk::DiskCache> open_disk_cache(const model::Model& model, engine::Engine& engine,
                                                  const RuntimeOptions& options) {
     if (options.scheduler.checkpoints.max_pins == 0) return nullptr;
-    const fs::path folder = options.store / "cache";
+    const fs::path folder = options.cache_folder();
     const disk::DiskLimits limits{.bytes = disk_budget(options, folder),
                                   .checkpoints_on_path = options.scheduler.checkpoints.max_on_path,
                                   .pins = options.scheduler.checkpoints.max_pins};
@@ -145,4 +145,4 @@ bool Runtime::needs_checkpoints() const {
     return generates() && parts_->engine->memory().shape().needs_checkpoints();
 }
 
-}  // namespace reprise::cli
+}  // namespace reprise::app

@@ -21,7 +21,7 @@ namespace reprise::scheduler {
 class EmbeddingQueue;
 }
 
-namespace reprise::cli {
+namespace reprise::app {
 
 struct RuntimeOptions {
     engine::EngineOptions engine;
@@ -42,6 +42,12 @@ struct RuntimeOptions {
     std::optional<int64_t> cache_disk_mib;
 
     std::shared_ptr<remote::RemoteStore> remote;  ///< --cache-remote. Null if there is none.
+
+    [[nodiscard]] std::filesystem::path cache_folder() const { return store / "cache"; }
+    /// False if the flags rule the disk cache out. Nothing is then written to its folder.
+    [[nodiscard]] bool uses_cache_folder() const {
+        return cache_disk_mib != 0 && scheduler.checkpoints.max_pins > 0;
+    }
 };
 
 /// Loads the projector in `file`. Throws Error if it cannot serve `model`.
@@ -78,4 +84,4 @@ private:
     std::unique_ptr<scheduler::EngineClient> stand_in_;
 };
 
-}  // namespace reprise::cli
+}  // namespace reprise::app

@@ -67,10 +67,10 @@ void require_valid_id(std::string_view id) {
 
 class DocumentStore::Parts {
 public:
-    Parts(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> link)
+    Parts(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> link, Listener on_purged)
         : db(store, link ? link->address() : ""),
           replica(link ? std::make_unique<Replica>(std::move(link), db) : nullptr),
-          invalidation_worker(db, replica.get(), store / "cache") {}
+          invalidation_worker(db, replica.get(), store / "cache", std::move(on_purged)) {}
 
     /// Runs a change, which is told what the remote has. `text` is the new one, and absent for a deletion.
     void change(std::string_view tenant, std::string_view id, std::optional<std::string_view> text,
@@ -125,8 +125,9 @@ private:
     }
 };
 
-DocumentStore::DocumentStore(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> remote)
-    : parts_(std::make_unique<Parts>(store, std::move(remote))) {}
+DocumentStore::DocumentStore(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> remote,
+                             Listener on_purged)
+    : parts_(std::make_unique<Parts>(store, std::move(remote), std::move(on_purged))) {}
 
 DocumentStore::~DocumentStore() = default;
 

@@ -31,8 +31,10 @@ class DocumentStore {
 public:
     /// Throws if `documents.db` is damaged or of a newer schema, and leaves it as it is. If there is none it
     /// is made by the first put(), so that a store that cannot be written still serves everything else.
+    /// `on_purged` is called when this object has removed a deleted or replaced text's state from the disk.
     explicit DocumentStore(const std::filesystem::path& store,
-                           std::shared_ptr<remote::RemoteStore> remote = nullptr);
+                           std::shared_ptr<remote::RemoteStore> remote = nullptr,
+                           std::function<void(const Invalidation&)> on_purged = {});
     DocumentStore(const DocumentStore&) = delete;
     DocumentStore& operator=(const DocumentStore&) = delete;
     ~DocumentStore();

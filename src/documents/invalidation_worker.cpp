@@ -32,8 +32,13 @@ constexpr int kMaxDoublings = 6;
 
 }  // namespace
 
-InvalidationWorker::InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache)
-    : db_(db), replica_(replica), cache_(std::move(cache)), serial_(db.last_serial()) {}
+InvalidationWorker::InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache,
+                                       Listener on_purged)
+    : db_(db),
+      replica_(replica),
+      cache_(std::move(cache)),
+      on_purged_(std::move(on_purged)),
+      serial_(db.last_serial()) {}
 
 void InvalidationWorker::listen(Listener listener) {
     const std::scoped_lock lock(mutex_);
@@ -97,7 +102,7 @@ void InvalidationWorker::carry_out_news(const Subject* own) {
 }
 
 bool InvalidationWorker::purge_disk(const Invalidation& invalidation) const try {
-    disk::forget(cache_, invalidation);
+    if (disk::forget(cache_, invalidation) && on_purged_) on_purged_(invalidation);
     return true;
 } catch (const std::exception& failure) {
     log::warning("a deleted text's state is still in the disk cache: {}", failure.what());

@@ -20,7 +20,7 @@ public:
     using Listener = std::function<void(const Invalidation&)>;
 
     /// `db`, and `replica` unless it is null, must outlive this.
-    InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache);
+    InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache, Listener on_purged);
 
     /// From the first listener on, a thread looks every second for what others have changed, and tends the
     /// replica. An empty one ends the listening.
@@ -63,6 +63,7 @@ private:
     DocumentDb& db_;
     Replica* replica_;
     std::filesystem::path cache_;
+    Listener on_purged_;
 
     std::mutex mutex_;
     Listener listener_;

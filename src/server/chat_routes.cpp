@@ -15,13 +15,18 @@ namespace {
 
 constexpr size_t kDefaultTopLogprobs = 20;
 
-/// A request's body and the conversation in it, which refer to each other and so stay where they are made.
-struct Reading {
-    Reading(const Backend& backend, const HttpRequest& http)
-        : json(parse_body(http.body)), body(json), request(body, backend, http.tenant) {}
+/// A request's body, the model that it names and its conversation. They refer to each other, so this must not
+/// be moved.
+struct ParsedChat {
+    ParsedChat(RequestContext& context, const HttpRequest& http)
+        : json(parse_body(http.body)),
+          body(json),
+          loaded(context.model_for(body)),
+          request(body, loaded, context.documents.store(), http.tenant) {}
 
     Json json;
     Field body;
+    const app::LoadedModel& loaded;
     ChatRequest request;
 };
 
@@ -47,55 +52,55 @@ HttpResponse count_of(const ChatRequest& request) {
 
 }  // namespace
 
-HttpResponse post_chat_completion(const Backend& backend, const HttpRequest& http) {
-    auto [json, body, request] = Reading(backend, http);
+HttpResponse post_chat_completion(RequestContext& context, const HttpRequest& http) {
+    auto [json, body, loaded, request] = ParsedChat(context, http);
     read_openai_chat(body, request);
-    scheduler::Request settings = read_settings(body, backend);
+    scheduler::Request settings = read_settings(body, loaded);
     read_logprobs(body, settings);
     auto [order, form] = request.order(std::move(settings));
-    return generate(backend, http,
-                    std::make_unique<OpenAiChatDialect>(order, std::move(form), backend.model.vocabulary(),
-                                                        read_openai_options(body, backend)));
+    return generate(context, http,
+                    std::make_unique<OpenAiChatDialect>(order, std::move(form), loaded.model.vocabulary(),
+                                                        read_openai_options(body, loaded)));
 }
 
-HttpResponse post_chat_input_tokens(const Backend& backend, const HttpRequest& http) {
-    auto [json, body, request] = Reading(backend, http);
+HttpResponse post_chat_input_tokens(RequestContext& context, const HttpRequest& http) {
+    auto [json, body, loaded, request] = ParsedChat(context, http);
     read_openai_chat(body, request);
     return count_of(request);
 }
 
-HttpResponse post_apply_template(const Backend& backend, const HttpRequest& http) {
-    auto [json, body, request] = Reading(backend, http);
+HttpResponse post_apply_template(RequestContext& context, const HttpRequest& http) {
+    auto [json, body, loaded, request] = ParsedChat(context, http);
     read_openai_chat(body, request);
     return string_response("prompt", request.render().text);
 }
 
-HttpResponse post_response(const Backend& backend, const HttpRequest& http) {
-    auto [json, body, request] = Reading(backend, http);
+HttpResponse post_response(RequestContext& context, const HttpRequest& http) {
+    auto [json, body, loaded, request] = ParsedChat(context, http);
     ResponsesTools tools = read_responses_input(body, request);
     if (body["background"].boolean_or(false))
         body["background"].refuse("is not supported: ask for a `stream`");
-    ChatGeneration order = order_one(request, read_settings(body, backend));
-    return generate(backend, http, make_responses_dialect(std::move(order), std::move(tools), json, backend));
+    ChatGeneration order = order_one(request, read_settings(body, loaded));
+    return generate(context, http, make_responses_dialect(std::move(order), std::move(tools), json, loaded));
 }
 
-HttpResponse post_response_input_tokens(const Backend& backend, const HttpRequest& http) {
-    auto [json, body, request] = Reading(backend, http);
+HttpResponse post_response_input_tokens(RequestContext& context, const HttpRequest& http) {
+    auto [json, body, loaded, request] = ParsedChat(context, http);
     read_responses_input(body, request);
     return count_of(request);
 }
 
-HttpResponse post_message(const Backend& backend, const HttpRequest& http) {
-    auto [json, body, request] = Reading(backend, http);
+HttpResponse post_message(RequestContext& context, const HttpRequest& http) {
+    auto [json, body, loaded, request] = ParsedChat(context, http);
     read_anthropic_messages(body, request);
-    scheduler::Request settings = read_settings(body, backend);
+    scheduler::Request settings = read_settings(body, loaded);
     read_reasoning_budget(body["thinking"]["budget_tokens"], settings.sampling.reasoning);
     settings.stop.append_range(read_phrases(body["stop_sequences"]));
-    return generate(backend, http, make_anthropic_dialect(order_one(request, std::move(settings)), backend));
+    return generate(context, http, make_anthropic_dialect(order_one(request, std::move(settings)), loaded));
 }
 
-HttpResponse post_message_count_tokens(const Backend& backend, const HttpRequest& http) {
-    auto [json, body, request] = Reading(backend, http);
+HttpResponse post_message_count_tokens(RequestContext& context, const HttpRequest& http) {
+    auto [json, body, loaded, request] = ParsedChat(context, http);
     read_anthropic_messages(body, request);
     return {.json = to_text({{"input_tokens", request.count_tokens()}})};
 }

@@ -5,8 +5,8 @@
 #include <utility>
 #include <variant>
 
-#include "server/reply_parts.h"
 #include "app/request_recorder.h"
+#include "server/reply_parts.h"
 
 namespace reprise::server {
 namespace {
@@ -33,7 +33,7 @@ Json extras_for(const app::GenerationRequest& order, size_t index, const app::Ge
 }
 
 void stream_answers(std::vector<scheduler::RequestHandle> jobs, Dialect& dialect,
-                    const RequestRecorder& recorder, const ResponseSink& sink,
+                    const app::RequestRecorder& recorder, const ResponseSink& sink,
                     std::chrono::seconds heartbeat) {
     Clock::time_point last_event = Clock::now();
     const auto write = [&](const std::string& events) {
@@ -60,13 +60,13 @@ void stream_answers(std::vector<scheduler::RequestHandle> jobs, Dialect& dialect
     }
 }
 
-std::vector<scheduler::RequestHandle> submit(const app::GenerationRequest& order, const Backend& backend,
-                                             const std::string& tenant) {
+std::vector<scheduler::RequestHandle> submit(const app::GenerationRequest& order,
+                                             const app::LoadedModel& loaded, const std::string& tenant) {
     std::vector<scheduler::RequestHandle> jobs;
     for (size_t index = 0; index < order.size(); ++index) {
         scheduler::Request request = order.request(index);
         request.tenant = tenant;
-        jobs.push_back(backend.scheduler.submit(std::move(request)));
+        jobs.push_back(loaded.scheduler.submit(std::move(request)));
     }
     return jobs;
 }
@@ -78,7 +78,7 @@ std::string early_reason(scheduler::RequestHandle& job) {
 }
 
 HttpResponse start_stream(std::vector<scheduler::RequestHandle> jobs, std::unique_ptr<Dialect> dialect,
-                          const RequestRecorder& recorder, std::chrono::seconds heartbeat) {
+                          const app::RequestRecorder& recorder, std::chrono::seconds heartbeat) {
     HttpResponse response{.headers = {{kReasonHeader, early_reason(jobs.front())}}};
     response.events = [jobs = std::move(jobs), dialect = std::move(dialect), recorder,
                        heartbeat](const ResponseSink& sink) mutable {
@@ -89,12 +89,13 @@ HttpResponse start_stream(std::vector<scheduler::RequestHandle> jobs, std::uniqu
 
 }  // namespace
 
-HttpResponse generate(const Backend& backend, const HttpRequest& http, std::unique_ptr<Dialect> dialect) {
+HttpResponse generate(RequestContext& context, const HttpRequest& http, std::unique_ptr<Dialect> dialect) {
     const app::GenerationRequest& order = dialect->order();
-    const RequestRecorder recorder(backend, http.tenant, http.path);
+    const app::LoadedModel& loaded = *context.lease();
+    const app::RequestRecorder recorder(loaded, context.cache.request_log(), http.tenant, http.path);
     std::vector<scheduler::RequestHandle> jobs;
     try {
-        jobs = submit(order, backend, http.tenant);
+        jobs = submit(order, loaded, http.tenant);
     } catch (const ContextOverflow& overflow) {
         if (!order.stream || !dialect->streams_overflow()) throw;
         std::string events = dialect->opening_events();
@@ -102,7 +103,7 @@ HttpResponse generate(const Backend& backend, const HttpRequest& http, std::uniq
         return {.events = [events](const ResponseSink& sink) { sink.write(events); }};
     }
     if (order.stream)
-        return start_stream(std::move(jobs), std::move(dialect), recorder, backend.defaults.heartbeat);
+        return start_stream(std::move(jobs), std::move(dialect), recorder, loaded.defaults.heartbeat);
     std::vector<app::GenerationResult> answers =
         recorder.await(order, std::move(jobs), {.still_wanted = http.connected});
     const std::string reason(cache::name(answers.front().summary.reason));

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "app/context_limit.h"
 #include "base/base64.h"
 #include "base/error.h"
 #include "engine/embedding/pair_format.h"
@@ -29,21 +30,21 @@ constexpr size_t kMaxPassages = 16'384;
 /// Of all the embeddings of a request, which are held until the last is there.
 constexpr size_t kMaxNumbers = 16'777'216;
 
-scheduler::EmbeddingQueue& queue_to_embed(const Backend& backend) {
-    if (backend.embeddings == nullptr)
+scheduler::EmbeddingQueue& queue_to_embed(const app::LoadedModel& loaded) {
+    if (loaded.embeddings == nullptr)
         throw Error(ErrorKind::unsupported, "this server gives no embeddings: start it with --embeddings");
-    if (backend.embeddings->traits().pooling == Pooling::rank) {
+    if (loaded.embeddings->traits().pooling == Pooling::rank) {
         throw Error(
             ErrorKind::unsupported,
             "this server gives scores and no embeddings: use /v1/rerank, or start it with --embeddings "
             "and another --pooling");
     }
-    return *backend.embeddings;
+    return *loaded.embeddings;
 }
 
-scheduler::EmbeddingQueue& queue_to_rank(const Backend& backend) {
-    if (backend.embeddings != nullptr && backend.embeddings->traits().pooling == Pooling::rank)
-        return *backend.embeddings;
+scheduler::EmbeddingQueue& queue_to_rank(const app::LoadedModel& loaded) {
+    if (loaded.embeddings != nullptr && loaded.embeddings->traits().pooling == Pooling::rank)
+        return *loaded.embeddings;
     throw Error(
         ErrorKind::unsupported,
         "this server does not rerank: start it with --reranking and a model that has a classifier, such "
@@ -51,48 +52,49 @@ scheduler::EmbeddingQueue& queue_to_rank(const Backend& backend) {
 }
 
 /// `counted` says what else the passage holds besides its `field`.
-void require_fit(size_t tokens, const Field& field, std::string_view counted, const Backend& backend) {
+void require_fit(size_t tokens, const Field& field, std::string_view counted,
+                 const app::LoadedModel& loaded) {
     if (tokens == 0) field.refuse("is empty: give at least one token");
-    const size_t longest = backend.embeddings->traits().longest;
+    const size_t longest = loaded.embeddings->traits().longest;
     if (tokens <= longest) return;
     field.refuse(fmt::format(
         "is too large: it has {} tokens{}, and the limit is {}; split it into shorter texts{}", tokens,
-        counted, longest, longest < backend.model.trained_context() ? ", or raise -c" : ""));
+        counted, longest, longest < loaded.model.trained_context() ? ", or raise -c" : ""));
 }
 
 /// Refuses a text that is far too long without tokenizing all of it.
-void require_rough_fit(const Field& field, const Backend& backend) {
+void require_rough_fit(const Field& field, const app::LoadedModel& loaded) {
     const std::optional<size_t> tokens =
-        estimate_excess(backend.model.vocabulary(), texts_of(field), backend.embeddings->traits().longest);
-    if (tokens) require_fit(*tokens, field, " or so", backend);
+        app::estimate_excess(loaded.model.vocabulary(), texts_of(field), loaded.embeddings->traits().longest);
+    if (tokens) require_fit(*tokens, field, " or so", loaded);
 }
 
 /// A text, token ids, or a prompt with images as /completion takes it.
-EmbeddingInput read_passage(const Field& input, const Backend& backend) {
-    const model::Vocabulary& vocabulary = backend.model.vocabulary();
+EmbeddingInput read_passage(const Field& input, const app::LoadedModel& loaded) {
+    const model::Vocabulary& vocabulary = loaded.model.vocabulary();
     if (!input.is_object() || input["multimodal_data"].is_blank())
         return {.tokens = read_tokens(input.is_object() ? input["prompt_string"] : input, vocabulary,
                                       {.add = true})};
-    if (backend.projector != nullptr && !backend.embeddings->traits().takes_images)
+    if (loaded.projector != nullptr && !loaded.embeddings->traits().takes_images)
         input["multimodal_data"].refuse("cannot be embedded with non-causal attention: send text alone");
-    chat::Prompt prompt = read_prompt_with_images(input, input["image_data"], {}, backend);
+    chat::Prompt prompt = read_prompt_with_images(input, input["image_data"], {}, loaded);
     // A prompt is opened by the model's BOS, but not closed by its EOS.
     prompt.tokens.append_range(vocabulary.tokenize("", {.add = true}) |
                                std::views::drop(vocabulary.tokenize_prompt("", {}).size()));
     return {.tokens = std::move(prompt.tokens), .images = std::move(prompt.images)};
 }
 
-void choose_adapters(const Backend& backend, const std::string& tenant, const Field& body,
+void choose_adapters(const app::LoadedModel& loaded, const std::string& tenant, const Field& body,
                      std::span<EmbeddingInput> passages) {
-    const AdapterSet adapters = backend.scheduler.adapters().resolve(tenant, read_scales(body["lora"]));
+    const AdapterSet adapters = loaded.scheduler.adapters().resolve(tenant, read_scales(body["lora"]));
     for (EmbeddingInput& passage : passages) passage.adapters = adapters;
 }
 
 /// What the replies in OpenAI's and Jina's shapes begin with.
-Json list_head(const Backend& backend, const Field& body, std::span<const EmbeddingInput> passages) {
+Json list_head(const app::LoadedModel& loaded, const Field& body, std::span<const EmbeddingInput> passages) {
     size_t tokens = 0;
     for (const EmbeddingInput& passage : passages) tokens += passage.tokens.size();
-    return {{"model", body["model"] ? read_phrase(body["model"]) : backend.model_name},
+    return {{"model", body["model"] ? read_phrase(body["model"]) : loaded.name},
             {"object", "list"},
             {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}};
 }
@@ -120,15 +122,15 @@ Json native_item(size_t index, const Embedding& embedding, size_t width, JsonWri
     return {{"index", index}, {"embedding", writer.array(embedding.size() / width, row)}};
 }
 
-std::vector<EmbeddingInput> read_passages(const Field& input, const Backend& backend) {
-    const engine::Embedder::Traits& traits = backend.embeddings->traits();
+std::vector<EmbeddingInput> read_passages(const Field& input, const app::LoadedModel& loaded) {
+    const engine::Embedder::Traits& traits = loaded.embeddings->traits();
     std::vector<EmbeddingInput> passages;
     size_t tokens = 0;
     for (const Field& text : list_prompts(input, kMaxPassages)) {
-        require_rough_fit(text, backend);
-        Tokens& own = passages.emplace_back(read_passage(text, backend)).tokens;
+        require_rough_fit(text, loaded);
+        Tokens& own = passages.emplace_back(read_passage(text, loaded)).tokens;
         own.shrink_to_fit();
-        require_fit(own.size(), text, "", backend);
+        require_fit(own.size(), text, "", loaded);
         limit_tokens(input, tokens += own.size());
         if ((traits.pooling == Pooling::none ? tokens : passages.size()) * traits.width > kMaxNumbers) {
             input.refuse(fmt::format("needs more than {} vectors of {} numbers: send less at once",
@@ -138,28 +140,29 @@ std::vector<EmbeddingInput> read_passages(const Field& input, const Backend& bac
     return passages;
 }
 
-HttpResponse embed(const Backend& backend, const HttpRequest& request, bool is_openai) {
-    scheduler::EmbeddingQueue& queue = queue_to_embed(backend);
+HttpResponse embed(RequestContext& context, const HttpRequest& request, bool is_openai) {
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    const app::LoadedModel& loaded = context.model_for(body);
+    scheduler::EmbeddingQueue& queue = queue_to_embed(loaded);
     const bool is_pooled = queue.traits().pooling != Pooling::none;
     if (is_openai && !is_pooled) {
         throw Error(ErrorKind::invalid,
                     "this route gives one vector for a text, and the pooling is none: start the server with "
                     "--pooling mean, cls or last, or use /embeddings");
     }
-    const Json json = parse_body(request.body);
-    const Field body(json);
     const bool has_content = !body["input"] && body["content"];
     const Field input = body[has_content ? "content" : "input"];
     if (!input) input.refuse("is missing: give a text, an array of token ids, or a list of those");
     const bool is_base64 = wants_base64(body["encoding_format"]);
     const Field norm_field = body["embd_normalize"];
     const int32_t norm = norm_field ? static_cast<int32_t>(norm_field.integer(engine::kNoNorm, INT32_MAX))
-                                    : backend.defaults.embedding_norm;
+                                    : loaded.defaults.embedding_norm;
 
-    std::vector<EmbeddingInput> passages = read_passages(input, backend);
-    choose_adapters(backend, request.tenant, body, passages);
+    std::vector<EmbeddingInput> passages = read_passages(input, loaded);
+    choose_adapters(loaded, request.tenant, body, passages);
 
-    Json head = list_head(backend, body, passages);
+    Json head = list_head(loaded, body, passages);
     std::vector<Embedding> embeddings = queue.embed(passages, request.connected, request.tenant);
     if (is_pooled) {
         for (Embedding& embedding : embeddings) engine::normalize(embedding, norm);
@@ -190,18 +193,19 @@ std::vector<size_t> best_of(std::span<const Embedding> scores, size_t count) {
 
 }  // namespace
 
-HttpResponse post_embeddings(const Backend& backend, const HttpRequest& request) {
-    return embed(backend, request, /*is_openai=*/false);
+HttpResponse post_embeddings(RequestContext& context, const HttpRequest& request) {
+    return embed(context, request, /*is_openai=*/false);
 }
 
-HttpResponse post_openai_embeddings(const Backend& backend, const HttpRequest& request) {
-    return embed(backend, request, /*is_openai=*/true);
+HttpResponse post_openai_embeddings(RequestContext& context, const HttpRequest& request) {
+    return embed(context, request, /*is_openai=*/true);
 }
 
-HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
-    scheduler::EmbeddingQueue& queue = queue_to_rank(backend);
+HttpResponse post_rerank(RequestContext& context, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
+    const app::LoadedModel& loaded = context.model_for(body);
+    scheduler::EmbeddingQueue& queue = queue_to_rank(loaded);
     const bool is_tei = static_cast<bool>(body["texts"]);
     const Field query = body["query"];
     const Field list = body[is_tei && !body["documents"] ? "texts" : "documents"];
@@ -218,14 +222,14 @@ HttpResponse post_rerank(const Backend& backend, const HttpRequest& request) {
     size_t tokens = 0;
     for (const Field& document : documents) {
         for (const Field& text : {query, document}) {
-            if (text.is_string()) require_rough_fit(text, backend);
+            if (text.is_string()) require_rough_fit(text, loaded);
         }
-        passages.push_back(engine::format_pair(backend.model, query.string(), document.string()));
-        require_fit(passages.back().tokens.size(), document, " together with the query", backend);
+        passages.push_back(engine::format_pair(loaded.model, query.string(), document.string()));
+        require_fit(passages.back().tokens.size(), document, " together with the query", loaded);
         limit_tokens(list, tokens += passages.back().tokens.size());
     }
-    choose_adapters(backend, request.tenant, body, passages);
-    Json reply = list_head(backend, body, passages);
+    choose_adapters(loaded, request.tenant, body, passages);
+    Json reply = list_head(loaded, body, passages);
     Json& results = reply["results"] = Json::array();
     const std::vector<Embedding> scores = queue.embed(passages, request.connected, request.tenant);
     for (const size_t index : best_of(scores, count)) {

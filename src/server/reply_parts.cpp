@@ -125,10 +125,9 @@ void add_relaxed_keywords(Json& reply, const app::GenerationRequest& order) {
     }
 }
 
-Json settings_json(const scheduler::Request& request, bool stream, const model::Vocabulary& vocabulary,
-                   JsonWriter& writer) {
+Json settings_json(const scheduler::Request& request, bool stream, TokenSpan end_tokens, JsonWriter& writer) {
     const int64_t limit = request.max_tokens ? static_cast<int64_t>(*request.max_tokens) : -1;
-    Json settings = sampling_json(request.sampling, vocabulary, writer);
+    Json settings = sampling_json(request.sampling, end_tokens, writer);
     settings.update({{"stop", request.stop},
                      {"max_tokens", limit},
                      {"n_predict", limit},

@@ -49,8 +49,7 @@ void add_relaxed_keywords(Json& reply, const app::GenerationRequest& order);
 
 /// The settings of a request, under the names of the fields that set them. `request` must stay until they are
 /// written.
-Json settings_json(const scheduler::Request& request, bool stream, const model::Vocabulary& vocabulary,
-                   JsonWriter& writer);
+Json settings_json(const scheduler::Request& request, bool stream, TokenSpan end_tokens, JsonWriter& writer);
 
 /// The bytes of a text, as an array of numbers.
 Json bytes_json(std::string_view text);

@@ -1,82 +1,58 @@
 #pragma once
 
-#include <chrono>
-#include <cstddef>
-#include <cstdint>
-#include <ctime>
-#include <filesystem>
-#include <map>
-#include <optional>
-#include <set>
-#include <string>
-#include <vector>
+#include <string_view>
 
-#include "chat/template.h"
-#include "documents/document_store.h"
-#include "model/model.h"
-#include "model/vision/projector.h"
-#include "sampling/params.h"
-#include "scheduler/service.h"
-#include "server/fields/image_options.h"
-
-namespace reprise::scheduler {
-class EmbeddingQueue;
-}
-
-namespace reprise::disk {
-class RequestLog;
-}
+#include "app/cache_service.h"
+#include "app/document_service.h"
+#include "app/model_manager.h"
+#include "app/slot_files.h"
+#include "server/http/http.h"
+#include "server/http/json.h"
 
 namespace reprise::server {
 
-class DocumentPrefixes;
-
-/// The seed that stands for a random one, as in `llama-server`.
-inline constexpr uint32_t kRandomSeed = 0xFFFFFFFF;
-
-/// What a request gets where it does not say.
-struct Defaults {
-    sampling::SamplingParams sampling;
-    scheduler::SpeculativeOptions speculation;
-    std::optional<size_t> max_tokens;
-    std::vector<std::string> stop;
-    bool uses_cache = true;
-    bool shifts_context = false;
-    std::optional<size_t> kept_tokens = 0;  ///< By a shift. If absent, the whole prompt.
-    int32_t embedding_norm = 2;             ///< As engine::normalize takes it.
-
-    size_t infill_tokens = 2048;  ///< The most that /infill reads around its gap.
-    bool infills_suffix_first = false;
-
-    std::map<std::string, std::string> template_variables;  ///< Each value is JSON text.
-    bool extracts_reasoning = true;
-    bool prefills = true;                ///< Whether a last message that is the assistant's is continued.
-    bool shows_prompts = false;          ///< In replies, for debugging.
-    std::chrono::seconds heartbeat{10};  ///< The longest silence in a stream. Zero is no limit.
+/// The optional routes.
+struct Features {
+    bool metrics = false;
+    bool slots = true;  ///< GET /slots.
+    bool page = true;
 };
 
 /// What the routes answer from. Each part may be used by many threads at once.
-struct Backend {
-    const model::Model& model;
-    const chat::ChatTemplate& chat_template;
-    scheduler::EngineClient& scheduler;
-    scheduler::EmbeddingQueue* embeddings = nullptr;  ///< Null unless the server was started for them.
-    documents::DocumentStore& documents;
-    DocumentPrefixes& prefixes;
-    disk::RequestLog& request_log;
-    std::filesystem::path cache_folder;
-    std::string model_name;
-    Defaults defaults;
-    std::filesystem::path slot_folder;  ///< Empty if slots may not be saved, restored or erased.
-    bool serves_metrics = false;
-    bool lists_slots = true;
-    bool serves_page = false;
-    std::set<std::string> aliases;  ///< If there are any, `model_name` is one.
-    std::set<std::string> tags;
-    bool is_sleeping = false;
-    std::time_t started = std::time(nullptr);     ///< When the counters of /metrics were zero.
-    const model::Projector* projector = nullptr;  ///< Null if the model takes no images.
-    ImageOptions images;
+struct Services {
+    app::ModelManager& models;
+    app::DocumentService& documents;
+    app::CacheService& cache;
+    const app::SlotFiles* slot_files = nullptr;  ///< Null if slots may not be saved, restored or erased.
+    Features features;
 };
+
+/// One request's access to the services. A handler first parses its request, and then asks for the model that
+/// it names. That model stays loaded until the response has been sent.
+class RequestContext : public Services {
+public:
+    using Purpose = app::ModelManager::Purpose;
+
+    explicit RequestContext(const Services& services) : Services(services) {}
+
+    /// The model that the body's `model` names.
+    const app::LoadedModel& model_for(const Field& body);
+    /// The model that the query parameter `model` names, for a request that has no such body.
+    const app::LoadedModel& model_for(const HttpRequest& request, Purpose purpose = Purpose::work);
+
+    /// Null until a model has been asked for.
+    [[nodiscard]] const app::ModelLease& lease() const { return lease_; }
+
+private:
+    const app::LoadedModel& acquire(std::string_view name, Purpose purpose);
+
+    app::ModelLease lease_;
+};
+
+/// Answers a request on the caller's thread, or throws.
+using Handler = HttpResponse(RequestContext& context, const HttpRequest& request);
+
+/// Runs `handler` in a new context, and gives the response that context's lease.
+HttpResponse handle(Handler& handler, const Services& services, const HttpRequest& request);
 
 }  // namespace reprise::server

@@ -6,11 +6,10 @@ namespace reprise::server {
 
 std::span<const Route> routes() {
     using enum Method;
-    using enum Route::Kind;
     static constexpr auto kRoutes = std::to_array<Route>({
-        {get, "(?:/v1)?/health", get_health, /*takes_form=*/false, public_status},
-        {get, "(?:/v1)?/props", get_props, /*takes_form=*/false, status},
-        {get, "(?:/v1)?/models", get_models, /*takes_form=*/false, public_status},
+        {get, "(?:/v1)?/health", get_health, /*takes_form=*/false, /*needs_key=*/false},
+        {get, "(?:/v1)?/props", get_props},
+        {get, "(?:/v1)?/models", get_models, /*takes_form=*/false, /*needs_key=*/false},
         {post, "/completions?", post_completion},
         {post, "/v1/completions", post_text_completion},
         {post, "/infill", post_infill},
@@ -28,12 +27,12 @@ std::span<const Route> routes() {
         {post, "(?:/v1)?/rerank(?:ing)?", post_rerank},
         {get, "/lora-adapters", get_lora_adapters},
         {post, "/lora-adapters", post_lora_adapters},
-        {get, "/metrics", get_metrics, /*takes_form=*/false, status},
-        {get, "/cache", get_cache, /*takes_form=*/false, glance},
+        {get, "/metrics", get_metrics},
+        {get, "/cache", get_cache},
         {remove, "/cache", delete_cache},
         {post, "/cache/verify", post_cache_verify},
-        {get, "/openapi\\.json", get_openapi, /*takes_form=*/false, public_status},
-        {post, "/markdown", post_markdown, /*takes_form=*/false, glance},
+        {get, "/openapi\\.json", get_openapi, /*takes_form=*/false, /*needs_key=*/false},
+        {post, "/markdown", post_markdown},
         {get, "/slots", get_slots},
         {post, "/slots/([^/]+)", post_slot},
         {get, "/v1/documents/?", get_documents},

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "cache/disk/folder.h"
 #include "cache/disk/purge.h"
-#include "app/request_log.h"
 
 namespace reprise::disk {
 namespace {
@@ -125,12 +124,12 @@ void require_writable(const fs::path& folder) {
     if (cache.may_hold_state()) cache.use_to_remove([](Index& index) { index.begin().commit(); });
 }
 
-void forget(const fs::path& folder, const Invalidation& invalidation) {
+bool forget(const fs::path& folder, const Invalidation& invalidation) {
     bool is_news = true;
     CacheFolder cache(folder);
     if (cache.may_hold_state())
         cache.use_to_remove([&](Index& index) { is_news = purge(cache, index, invalidation); });
-    if (is_news) RequestLog(folder).forget_texts(invalidation.tenant);
+    return is_news;
 }
 
 }  // namespace reprise::disk

@@ -13,6 +13,9 @@
 // that is not there.
 namespace reprise::disk {
 
+/// The part of the budget that is set aside for the request log, which lies in the same folder.
+inline constexpr uint64_t kRequestLogBytes = uint64_t{256} << 10U;
+
 struct DiskUsage {
     DiskShare all;
     std::map<std::string, DiskShare> tenants;
@@ -45,7 +48,8 @@ bool make_room_for(const std::filesystem::path& file, const std::filesystem::pat
 /// Throws Error if forget() would fail now, as when the index stays locked or is read-only.
 void require_writable(const std::filesystem::path& folder);
 
-/// Removes what the folder has of a deleted or replaced document. Throws Error if it cannot.
-void forget(const std::filesystem::path& folder, const Invalidation& invalidation);
+/// Removes what the folder has of a deleted or replaced document. Returns false if that was done
+/// before. Throws Error if it cannot.
+bool forget(const std::filesystem::path& folder, const Invalidation& invalidation);
 
 }  // namespace reprise::disk

@@ -6,8 +6,8 @@
 
 #include "base/os/machine.h"
 #include "cache/disk/claim.h"
+#include "cache/disk/maintenance.h"
 #include "cache/disk/payload.h"
-#include "app/request_log.h"
 
 namespace reprise::disk {
 namespace {
@@ -198,8 +198,8 @@ Writer::Writer(const CacheFolder& folder, Index& index, const DiskLimits& limits
       index_(index),
       limits_(limits),
       remembered_(std::clamp<uint64_t>(limits.bytes / (512 * kEvictedRowBytes), 64, 16384)),
-      record_room_(limits.bytes - std::min(limits.bytes, kIndexBytes + RequestLog::kMaxBytes +
-                                                             remembered_ * kEvictedRowBytes)) {}
+      record_room_(limits.bytes -
+                   std::min(limits.bytes, kIndexBytes + kRequestLogBytes + remembered_ * kEvictedRowBytes)) {}
 
 void Writer::save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, Paths& paths) {
     Saving(*this, snapshot, shape, paths.take(snapshot)).run(paths);

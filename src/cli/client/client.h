@@ -1,41 +1,75 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
-#include "cli/client/transport.h"
+#include "base/error.h"
+#include "cli/flags/options.h"
 #include "server/http/json.h"
 
 namespace reprise::cli {
 
 using server::Json;
 
-/// Calls the API, wherever that is served. Each failure is an Error, with the fault that its status stands
-/// for; a failed condition is an server::HttpError. One thread at a time may call.
-class Client {
+/// Someone else has changed a document since the caller looked at it, so the caller's change was not made.
+class DocumentChanged : public Error {
 public:
-    using OnEvent = std::function<void(const Json&)>;
-
-    /// A call fails soon after `still_wanted` has turned false.
-    Client(std::unique_ptr<Transport> transport, std::function<bool()> still_wanted);
-
-    /// Returns the reply, which is null for a 304. If that is a stream, `on_event` is shown each event, and
-    /// the last is returned. What `on_event` throws ends the call, and is thrown from here.
-    Json call(const Call& call, const OnEvent& on_event = {});
-
-private:
-    std::unique_ptr<Transport> transport_;
-    std::function<bool()> still_wanted_;
+    explicit DocumentChanged(const std::string& message) : Error(ErrorKind::invalid, message) {}
 };
 
-/// Where documents are: this and an id name one.
-inline constexpr const char* kDocuments = "/v1/documents/";
+struct DocumentChange {
+    std::string id;
+    std::string text;
+    std::string use;
+    std::string source;
+    std::optional<std::string> old_hash;  ///< Of the text that it replaces. If absent, the id must be free.
+};
 
-inline constexpr const char* kCache = "/cache";
-inline constexpr const char* kCacheCheck = "/cache/verify";
+/// What the commands do, on a server or on the local store. Results are the objects of the HTTP API, because
+/// --json prints them as they are. Every failure is an Error, and a call fails soon after a stop signal. One
+/// thread at a time may call.
+class Client {
+public:
+    using OnProgress = std::function<void(size_t done, size_t total)>;
+    using OnEvent = std::function<void(const Json&)>;
 
-/// Every tenant's. Only a store answers for this, and no server.
-inline constexpr const char* kWholeCache = "/cache/all";
+    virtual ~Client() = default;
+
+    virtual Json list_documents() = 0;
+    virtual Json get_document(const std::string& id) = 0;
+    /// Throws as get_document() would, but does not transfer a text that has this hash.
+    virtual void check_document(const std::string& id, const std::string& hash) = 0;
+    /// Stores a text without prefilling it. May throw DocumentChanged.
+    virtual Json put_document(const DocumentChange& change) = 0;
+    /// Needs a model.
+    virtual Json prefill_document(const std::string& id, const OnProgress& on_progress) = 0;
+    virtual Json share_document(const std::string& id) = 0;
+    /// Throws DocumentChanged if `hash` is given and the text has another.
+    virtual Json delete_document(const std::string& id, const std::optional<std::string>& hash) = 0;
+
+    virtual Json describe_cache() = 0;
+    /// Only the local store can be cleared for `all_tenants`.
+    virtual Json clear_cache(bool all_tenants) = 0;
+    virtual Json verify_cache() = 0;
+
+    // The rest need a model. If a request asks for a stream, `on_event` is called for each event, and the
+    // last is returned. An exception from `on_event` ends the call, and is thrown from it.
+
+    /// `request` is an OpenAI chat completion, which is also the form in which chats are saved.
+    virtual Json chat(const Json& request, const OnEvent& on_event) = 0;
+    /// Sends a request that some program has saved, to the route that it was meant for.
+    virtual Json replay(const std::string& route, const Json& request, const OnEvent& on_event) = 0;
+    /// Whether a larger -c would give the model more room. Not known of a server.
+    virtual std::optional<bool> can_grow_context() = 0;
+};
+
+/// A client of the server at `url`, which is as `serve` logs it. `key` may be empty.
+std::unique_ptr<Client> make_remote_client(const std::string& url, const std::string& key);
+
+/// A client of the local store, as `tenant`. Without a model, what only a model knows of a document is null.
+std::unique_ptr<Client> make_local_client(const Options& options, std::string tenant, bool loads_model);
 
 }  // namespace reprise::cli

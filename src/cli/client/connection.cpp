@@ -4,33 +4,12 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "app/managed_model.h"
 #include "cli/signals.h"
 
 namespace reprise::cli {
 namespace {
 
-/// A server for one user, less its socket.
-class OwnModel final : public Transport {
-public:
-    explicit OwnModel(const Options& options)
-        : tenant_(tenant_of(options.client)),
-          documents_(options.runtime.store, options.runtime.remote),
-          model_(options, documents_),
-          residence_(model_, {.reads_when_idle = false}) {}
-
-    Reply exchange(const Call& call, const server::ResponseSink& events) override {
-        return cli::exchange_with(residence_, tenant_, call, events);
-    }
-
-private:
-    std::string tenant_;
-    documents::DocumentStore documents_;
-    ServedModel model_;
-    server::ModelManager residence_;
-};
-
-std::unique_ptr<Transport> to_server(const Options& options) {
+std::unique_ptr<Client> connect_to_server(const Options& options) {
     if (!options.client.tenant.empty())
         throw Error(ErrorKind::invalid,
                     "--tenant is for the local store: on a server, --api-key decides the tenant");
@@ -39,13 +18,7 @@ std::unique_ptr<Transport> to_server(const Options& options) {
         if (options.given.contains(flag))
             log::warning("{} has no effect, as the server at --url has its own", flag);
     }
-    return cli::to_server(options.client.url, options.client.key);
-}
-
-std::unique_ptr<Transport> transport_for(const Options& options, ModelUse use) {
-    if (!options.client.url.empty()) return to_server(options);
-    if (has_model(options, use)) return std::make_unique<OwnModel>(options);
-    return cli::to_store(options.runtime.store, tenant_of(options.client), options.runtime.remote);
+    return make_remote_client(options.client.url, options.client.key);
 }
 
 }  // namespace
@@ -53,11 +26,14 @@ std::unique_ptr<Transport> transport_for(const Options& options, ModelUse use) {
 bool has_model(const Options& options, ModelUse use) {
     if (!options.client.url.empty() || use == ModelUse::always) return true;
     if (use == ModelUse::never) return false;
-    return options.model || (use == ModelUse::if_known && last_model(options.runtime.store));
+    return options.model || (use == ModelUse::if_known && app::last_model(options.runtime.store));
 }
 
-Client connect(const Options& options, ModelUse use) {
-    Client made(transport_for(options, use), [] { return stop_signal() == 0; });
+std::unique_ptr<Client> connect(const Options& options, ModelUse use) {
+    std::unique_ptr<Client> made =
+        options.client.url.empty()
+            ? make_local_client(options, tenant_of(options.client), has_model(options, use))
+            : connect_to_server(options);
     catch_stop_signals();
     return made;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "cli/client/client.h"
@@ -21,7 +22,7 @@ bool has_model(const Options& options, ModelUse use);
 
 /// Gives a client of the server at --url, or else of the local store. That may load a model, and download it
 /// first. From then on, a stop signal ends the client's calls and not the process.
-Client connect(const Options& options, ModelUse use);
+std::unique_ptr<Client> connect(const Options& options, ModelUse use);
 
 /// As the store knows the user.
 std::string tenant_of(const ClientOptions& options);

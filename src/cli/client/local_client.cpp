@@ -1,110 +1,170 @@
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
-#include "cache/disk/maintenance.h"
-#include "app/request_log.h"
+#include "app/cache_service.h"
+#include "app/document_service.h"
+#include "app/model_manager.h"
 #include "cli/client/client.h"
-#include "documents/document_store.h"
-#include "server/admin/findings_json.h"
+#include "cli/client/reply_reader.h"
+#include "cli/model_setup.h"
+#include "cli/signals.h"
 #include "server/admin/cache_json.h"
 #include "server/documents/document_json.h"
-#include "server/http/json.h"
+#include "server/http/server.h"
+#include "server/routes.h"
 
 namespace reprise::cli {
 namespace {
 
-class WithoutModel final : public Transport {
+/// Passes only if the document has this hash, or does not exist if there is none.
+documents::Precondition unchanged_since(std::optional<std::string> hash) {
+    return [hash = std::move(hash)](const documents::DocumentInfo* info) {
+        if (hash != (info == nullptr ? std::nullopt : std::optional(info->hash)))
+            throw DocumentChanged("the document has been changed meanwhile");
+    };
+}
+
+/// Calls the application layer in this process.
+class LocalClient final : public Client {
 public:
-    WithoutModel(std::filesystem::path store, std::string tenant, std::shared_ptr<remote::RemoteStore> remote)
-        : store_(std::move(store)), tenant_(std::move(tenant)), remote_(std::move(remote)) {}
-
-    Reply exchange(const Call& call, const server::ResponseSink& /*events*/) override {
-        const Json reply = call.path == kDocuments ? answer_for_documents(call) : answer_for_cache(call);
-        return {.status = reply.is_null() ? 304 : 200, .body = server::to_text(reply)};
+    LocalClient(const Options& options, std::string tenant, bool loads_model)
+        : tenant_(std::move(tenant)),
+          runtime_(options.runtime),
+          cache_(runtime_.cache_folder(), /*persists_log=*/!loads_model || runtime_.uses_cache_folder()) {
+        if (!loads_model) return;
+        models_ = std::make_unique<app::ModelManager>(model_options(options),
+                                                      app::ModelManagerOptions{.prefills_when_idle = false},
+                                                      service().store(), cache_.request_log());
+        model_ = models_->acquire(/*name=*/"");
+        report_unused_flags(options, *model_);
     }
 
-private:
-    Json answer_for_documents(const Call& call) {
-        const server::HttpRequest request{.id = call.id, .query = call.query, .headers = call.headers};
-        if (call.method == server::Method::put) return put(request, server::parse_body(call.body));
-        if (call.method == server::Method::remove) return remove(request);
-        if (call.method == server::Method::post)
-            return server::entry_json(library().share(tenant_, call.id), std::nullopt);
-        return call.id.empty() ? list() : get(request);
+    Json list_documents() override { return server::documents_json(service().list(model_.get(), tenant_)); }
+
+    Json get_document(const std::string& id) override {
+        auto [info, text] = service().store().get(tenant_, id);
+        Json json = describe(std::move(info));
+        json["text"] = std::move(text);
+        return json;
     }
 
-    Json answer_for_cache(const Call& call) {
-        if (call.path == kCacheCheck) return server::findings_json(disk::verify(cache_));
-        if (call.method == server::Method::get) return describe_cache();
-        const std::optional<std::string> whose =
-            call.path == kWholeCache ? std::nullopt : std::optional(tenant_);
-        disk::clear(cache_, whose);
-        request_log_.clear(whose);
-        return {{"object", "cache"}, {"cleared", true}};
+    void check_document(const std::string& id, const std::string& /*hash*/) override {
+        service().store().get(tenant_, id);
     }
 
-    /// RAM and the budgets belong to a running process. Whoever can read the store may know of all its
-    /// tenants.
-    Json describe_cache() {
-        disk::DiskUsage usage = disk::usage(cache_);
+    Json put_document(const DocumentChange& change) override {
+        const app::DocumentUpload upload{.id = change.id,
+                                         .text = change.text,
+                                         .details = {.use = change.use, .source = change.source},
+                                         .prefills = false,
+                                         .precondition = unchanged_since(change.old_hash)};
+        return describe(service().put(model_.get(), tenant_, upload, {}).info);
+    }
+
+    Json prefill_document(const std::string& id, const OnProgress& on_progress) override {
+        const app::GenerationObserver observer{.still_wanted = [] { return stop_signal() == 0; },
+                                               .on_progress =
+                                                   [&](const scheduler::PrefillProgress& progress) {
+                                                       on_progress(progress.done, progress.total);
+                                                   }};
+        app::DocumentService& documents = service();
+        return server::prefilled_json(documents, model_.get(), tenant_,
+                                      documents.prefill(*model_, tenant_, id, observer));
+    }
+
+    Json share_document(const std::string& id) override {
+        return describe(service().store().share(tenant_, id));
+    }
+
+    Json delete_document(const std::string& id, const std::optional<std::string>& hash) override {
+        service().remove(model_.get(), tenant_, id, hash ? unchanged_since(hash) : nullptr);
+        return server::deleted_json(id);
+    }
+
+    /// RAM and the budgets belong to a running process, so they are missing here. Whoever can read the store
+    /// may see all of its tenants.
+    Json describe_cache() override {
+        disk::DiskUsage usage = cache_.disk_usage();
         Json tenants = Json::array();
         for (const auto& [name, share] : usage.tenants)
             tenants.push_back({{"name", name}, {"bytes", share.bytes}, {"records", share.records}});
-        Json reply = {{"object", "cache"},
-                      {"ram", nullptr},
-                      {"disk", {{"bytes", usage.tenants[tenant_].bytes}}},
-                      {"tenants", std::move(tenants)}};
-        reply.update(server::request_log_json(request_log_, tenant_));
-        return reply;
+        Json json = {{"object", "cache"},
+                     {"ram", nullptr},
+                     {"disk", {{"bytes", usage.tenants[tenant_].bytes}}},
+                     {"tenants", std::move(tenants)}};
+        json.update(server::request_log_json(cache_.request_log(), tenant_));
+        return json;
     }
 
-    Json list() {
-        Json entries = Json::array();
-        for (const documents::DocumentInfo& entry : library().list(tenant_))
-            entries.push_back(server::entry_json(entry, std::nullopt));
-        return {{"object", "list"}, {"data", std::move(entries)}};
+    Json clear_cache(bool all_tenants) override {
+        cache_.clear_folder(all_tenants ? std::nullopt : std::optional(tenant_));
+        return server::cleared_json();
     }
 
-    Json get(const server::HttpRequest& request) {
-        auto [entry, text] = library().get(tenant_, request.id);
-        if (server::names_version(request.header("if-none-match"), &entry)) return nullptr;
-        Json reply = server::entry_json(entry, std::nullopt);
-        reply["text"] = std::move(text);
-        return reply;
+    Json verify_cache() override { return server::verify_json(cache_.verify()); }
+
+    Json chat(const Json& request, const OnEvent& on_event) override {
+        return generate(server::post_chat_completion, "/v1/chat/completions", request, on_event);
     }
 
-    Json put(const server::HttpRequest& request, const Json& body) {
-        const auto [entry, change] =
-            library().put(tenant_, request.id, body.at("text").get_ref<const std::string&>(),
-                          {.use = body.at("for"), .source = std::string(request.parameter("source"))},
-                          server::condition_of(request));
-        if (change == documents::Change::replaced) request_log_.forget_texts(tenant_);
-        return server::entry_json(entry, std::nullopt);
+    Json replay(const std::string& route, const Json& request, const OnEvent& on_event) override {
+        const server::Route* found = server::find_route(server::Method::post, route);
+        if (found == nullptr) throw Error(ErrorKind::not_found, fmt::format("there is no route {}", route));
+        return generate(*found->handler, route, request, on_event);
     }
 
-    Json remove(const server::HttpRequest& request) {
-        library().remove(tenant_, request.id, server::condition_of(request));
-        request_log_.forget_texts(tenant_);
-        return {{"id", request.id}, {"object", "document"}, {"deleted", true}};
+    std::optional<bool> can_grow_context() override {
+        return model_->scheduler.properties().context < model_->model.trained_context();
     }
 
-    /// Opened when first needed, so that damage to it does not stand in the way of the cache's commands.
-    documents::DocumentStore& library() { return library_ ? *library_ : library_.emplace(store_, remote_); }
+private:
+    /// The documents are opened on first use, so that damage to them does not stop the cache's commands.
+    /// Every call on them comes through here, which is what ends a long command after a stop signal.
+    app::DocumentService& service() {
+        require_not_stopped();
+        return documents_ ? *documents_
+                          : documents_.emplace(runtime_.store, runtime_.remote, cache_.request_log());
+    }
 
-    std::filesystem::path store_;
+    /// Does not check for a stop signal, since a change that was made must be reported.
+    Json describe(documents::DocumentInfo info) {
+        return server::document_json(documents_.value().status_of(model_.get(), tenant_, std::move(info)));
+    }
+
+    /// Prompts are JSON in one of the server's dialects, so the dialect's handler translates them.
+    Json generate(server::Handler& handler, const std::string& route, const Json& request,
+                  const OnEvent& on_event) {
+        const server::Services services{.models = *models_, .documents = service(), .cache = cache_};
+        const std::string body = server::to_text(request);
+        const auto exchange = [&](const server::ResponseSink& sink) {
+            server::HttpResponse response =
+                server::handle(handler, services,
+                               {.tenant = tenant_, .path = route, .body = body, .connected = sink.connected});
+            if (response.events) response.events(sink);
+            if (response.large_json) {
+                response.large_json({.write = [&](std::string_view part) { response.json += part; },
+                                     .connected = sink.connected});
+            }
+            return Reply{.status = response.status, .body = std::move(response.json)};
+        };
+        return read_reply(exchange, on_event);
+    }
+
     std::string tenant_;
-    std::shared_ptr<remote::RemoteStore> remote_;
-    std::filesystem::path cache_ = store_ / "cache";
-    disk::RequestLog request_log_{cache_};
-    std::optional<documents::DocumentStore> library_;
+    app::RuntimeOptions runtime_;
+    app::CacheService cache_;
+    std::optional<app::DocumentService> documents_;
+    std::unique_ptr<app::ModelManager> models_;  ///< Null without a model, as is the next.
+    app::ModelLease model_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> to_store(const std::filesystem::path& store, std::string tenant,
-                                    std::shared_ptr<remote::RemoteStore> remote) {
-    return std::make_unique<WithoutModel>(store, std::move(tenant), std::move(remote));
+std::unique_ptr<Client> make_local_client(const Options& options, std::string tenant, bool loads_model) {
+    return std::make_unique<LocalClient>(options, std::move(tenant), loads_model);
 }
 
 }  // namespace reprise::cli

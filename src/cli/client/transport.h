@@ -1,19 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <string>
 
 #include "server/http/http.h"
 #include "server/routes.h"
-
-namespace reprise::server {
-class ModelManager;
-}
-
-namespace reprise::remote {
-class RemoteStore;
-}
 
 namespace reprise::cli {
 
@@ -44,15 +35,6 @@ public:
 
 /// Over HTTP. `url` is as `serve` logs it, and `key` may be empty.
 std::unique_ptr<Transport> to_server(const std::string& url, const std::string& key);
-
-/// To a store alone, which answers for its documents and its cache as far as that needs no model: what only a
-/// model knows is null, and a document is stored without being read. `remote` may be null.
-std::unique_ptr<Transport> to_store(const std::filesystem::path& store, std::string tenant,
-                                    std::shared_ptr<remote::RemoteStore> remote);
-
-/// What a Transport to a model in this process does: it runs the server's own route, with no socket between.
-Reply exchange_with(server::ModelManager& residence, const std::string& tenant, const Call& call,
-                    const server::ResponseSink& events);
 
 /// With %XX for each byte but letters, digits, `-` and `_`. That is safe in a URL, and as a file's name.
 std::string percent_encoded(std::string_view text);

@@ -43,9 +43,9 @@ int run_ask(const Options& options) {
                     {"last_turn", true}};
     request["messages"].push_back(std::move(question));
 
-    Client client = connect(options, ModelUse::always);
+    const std::unique_ptr<Client> client = connect(options, ModelUse::always);
     Json answer;
-    print_answer(client, options, std::move(request), reading_of(ids, inputs), answer);
+    print_answer(*client, options, std::move(request), reading_of(ids, inputs), answer);
     return EXIT_SUCCESS;
 }
 

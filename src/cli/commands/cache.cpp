@@ -17,7 +17,7 @@ namespace reprise::cli {
 namespace {
 
 Json cache_state(const Options& options) {
-    return connect(options, ModelUse::never).call({.path = cli::kCache});
+    return connect(options, ModelUse::never)->describe_cache();
 }
 
 std::string tier_text(const Json& tier) {
@@ -138,20 +138,14 @@ int explain_misses(const Options& options) {
 
 int clear_cache(const Options& options) {
     const ClientOptions& asked = options.client;
-    if (asked.all_tenants && !asked.url.empty())
-        throw Error(ErrorKind::invalid,
-                    "--all-tenants is for the local store: a server clears only a key's own state");
-    const Json reply = connect(options, ModelUse::never)
-                           .call({.method = server::Method::remove,
-                                  .path = asked.all_tenants ? cli::kWholeCache : cli::kCache});
+    const Json reply = connect(options, ModelUse::never)->clear_cache(asked.all_tenants);
     print_line(asked.json ? server::to_text(reply)
                           : "The cache is cleared. Documents are kept, and will be read again.");
     return EXIT_SUCCESS;
 }
 
 int verify_cache(const Options& options) {
-    const Json found = connect(options, ModelUse::never)
-                           .call({.method = server::Method::post, .path = cli::kCacheCheck, .body = "{}"});
+    const Json found = connect(options, ModelUse::never)->verify_cache();
     const int status = found.at("clean") == true ? EXIT_SUCCESS : EXIT_FAILURE;
     if (options.client.json) {
         print_line(server::to_text(found));

@@ -237,15 +237,15 @@ int run_chat(const Options& options) {
         throw Error(ErrorKind::invalid,
                     "chat reads its messages from the standard input: name a file, or use `ask`");
     Conversation conversation(options);
-    Client client = connect(options, ModelUse::always);
-    conversation.read_documents(client);
+    const std::unique_ptr<Client> client = connect(options, ModelUse::always);
+    conversation.read_documents(*client);
 
     Keyboard keyboard;
     if (keyboard.is_attended()) {
         remark("/help lists the commands, and Ctrl-D leaves.");
         conversation.recall(keyboard);
     }
-    converse(conversation, client, keyboard);
+    converse(conversation, *client, keyboard);
     conversation.say_how_to_resume();
     return stop_signal() == 0 ? EXIT_SUCCESS : status_after_signal();
 }

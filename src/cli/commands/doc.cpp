@@ -49,12 +49,6 @@ void print_table(const Json& entries) {
     }
 }
 
-/// An empty one would name the whole list.
-Call call_for(server::Method method, const std::string& id) {
-    documents::require_valid_id(id);
-    return {.method = method, .path = cli::kDocuments, .id = id};
-}
-
 }  // namespace
 
 int add_documents(const Options& options) {
@@ -82,7 +76,7 @@ int add_documents(const Options& options) {
 }
 
 int list_documents(const Options& options) {
-    const Json reply = connect(options, ModelUse::if_named).call({.path = cli::kDocuments});
+    const Json reply = connect(options, ModelUse::if_named)->list_documents();
     if (options.client.json) {
         print_line(server::to_text(reply));
     } else if (reply.at("data").empty()) {
@@ -94,26 +88,28 @@ int list_documents(const Options& options) {
 }
 
 int show_document(const Options& options) {
-    const Call call = call_for(server::Method::get, options.arguments.front());
+    const std::string& id = options.arguments.front();
+    documents::require_valid_id(id);  // In a URL, an empty id would name the whole list.
     const Json reply =
-        connect(options, options.client.json ? ModelUse::if_named : ModelUse::never).call(call);
+        connect(options, options.client.json ? ModelUse::if_named : ModelUse::never)->get_document(id);
     print(options.client.json ? server::to_text(reply) + '\n' : reply.at("text").get<std::string>());
     return EXIT_SUCCESS;
 }
 
 int remove_documents(const Options& options) {
-    Client client = connect(options, ModelUse::never);
+    const std::unique_ptr<Client> client = connect(options, ModelUse::never);
     return for_each_named(options.arguments, [&](const std::string& id) {
-        const Json reply = client.call(call_for(server::Method::remove, id));
+        documents::require_valid_id(id);
+        const Json reply = client->delete_document(id, /*hash=*/std::nullopt);
         print_line(options.client.json ? server::to_text(reply) : "deleted   " + id);
     });
 }
 
 int share_documents(const Options& options) {
-    Client client = connect(options, ModelUse::never);
+    const std::unique_ptr<Client> client = connect(options, ModelUse::never);
     std::vector<std::string> ids = options.arguments;
     if (ids.empty()) {
-        const Json listing = client.call({.path = cli::kDocuments});
+        const Json listing = client->list_documents();
         for (const Json& entry : listing.at("data")) {
             if (entry.at("shared").is_null())
                 throw Error(ErrorKind::invalid,
@@ -123,10 +119,8 @@ int share_documents(const Options& options) {
         if (ids.empty()) remark("There is no document that the remote lacks.");
     }
     return for_each_named(ids, [&](const std::string& id) {
-        Call call = call_for(server::Method::post, id);
-        call.body = "{}";
-        call.query = {{"action", "share"}};
-        const Json reply = client.call(call);
+        documents::require_valid_id(id);
+        const Json reply = client->share_document(id);
         print_line(options.client.json ? server::to_text(reply) : "shared    " + id);
     });
 }

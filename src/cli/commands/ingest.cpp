@@ -12,7 +12,6 @@
 #include "cli/signals.h"
 #include "cli/terminal/terminal.h"
 #include "documents/document.h"
-#include "server/http/errors.h"
 
 namespace reprise::cli {
 namespace {
@@ -26,10 +25,8 @@ ModelUse model_use_of(const ClientOptions& options) {
     return options.reads ? ModelUse::if_known : ModelUse::if_named;
 }
 
-/// The header under which a change is made only if the id still holds `entry`, or nothing if that is null.
-server::HttpRequest::Texts only_if_still(const Json& entry) {
-    if (entry.is_null()) return {{"if-none-match", "*"}};
-    return {{"if-match", fmt::format("{:?}", entry.at("hash").get<std::string>())}};
+std::optional<std::string> hash_in(const Json& entry) {
+    return entry.is_null() ? std::nullopt : std::optional(entry.at("hash").get<std::string>());
 }
 
 Error changed_meanwhile(const std::string& id) {
@@ -57,7 +54,7 @@ Ingest::Ingest(const Options& options)
 
 const std::map<std::string, Json>& Ingest::list() {
     if (listed_) return *listed_;
-    Json reply = client().call({.path = cli::kDocuments});
+    Json reply = client().list_documents();
     std::map<std::string, Json>& listed = listed_.emplace();
     for (const Json& entry : reply.at("data")) listed[entry.at("id")] = entry;
     return listed;
@@ -76,7 +73,7 @@ void Ingest::store(std::span<const SourceFile> sources) {
         Json earlier = find(source.id);
         try {
             store(source, text, std::move(earlier));
-        } catch (const server::HttpError&) {
+        } catch (const DocumentChanged&) {
             report_failure(source.file, changed_meanwhile(source.id));
         } catch (const Error& failure) {
             if (failure.kind() != ErrorKind::invalid) throw;
@@ -116,13 +113,8 @@ void Ingest::store(const SourceFile& source, const std::string& text, Json entry
 
 void Ingest::remove(const std::string& id) {
     try {
-        if (!options_.client.is_dry_run) {
-            client().call({.method = server::Method::remove,
-                           .path = cli::kDocuments,
-                           .id = id,
-                           .headers = only_if_still(list().at(id))});
-        }
-    } catch (const server::HttpError&) {
+        if (!options_.client.is_dry_run) client().delete_document(id, hash_in(list().at(id)));
+    } catch (const DocumentChanged&) {
         report_failure(id, changed_meanwhile(id));
         return;
     } catch (const Error& failure) {
@@ -143,20 +135,11 @@ void Ingest::read() {
     for (const size_t index : unread_) {
         Json& entry = entries_[index];
         const uint64_t share = tokens_to_read(entry);
-        const auto show_progress = [&](const Json& event) {
-            const auto progress = event.find("prompt_progress");
-            if (progress == event.end()) return;
-            const uint64_t left =
-                progress->at("total").get<uint64_t>() - progress->at("processed").get<uint64_t>();
-            bar.update(activity, done + share - std::min(left, share), total);
+        const auto show_progress = [&](size_t processed, size_t length) {
+            bar.update(activity, done + share - std::min<uint64_t>(length - processed, share), total);
         };
         try {
-            entry.update(client().call({.method = server::Method::post,
-                                        .path = cli::kDocuments,
-                                        .id = entry.at("id"),
-                                        .body = R"({"stream": true})",
-                                        .query = {{"action", "prefill"}}},
-                                       show_progress));
+            entry.update(client().prefill_document(entry.at("id"), show_progress));
         } catch (const Error& failure) {
             if (failure.kind() == ErrorKind::not_found) continue;  // Someone has deleted it since.
             if (failure.kind() != ErrorKind::invalid) throw;
@@ -203,7 +186,7 @@ Json Ingest::find(const std::string& id) {
     if (listed_) return listed_->contains(id) ? listed_->at(id) : Json();
     Client& connected = client();  // A model that does not exist is not to pass for a document that does not.
     try {
-        Json entry = connected.call({.path = cli::kDocuments, .id = id});
+        Json entry = connected.get_document(id);
         entry.erase("text");
         return entry;
     } catch (const Error& failure) {
@@ -217,8 +200,7 @@ Json Ingest::find(const std::string& id) {
 /// Whether the stored text is still the one that its entry's hash stands for.
 bool Ingest::is_sound(const Json& entry) {
     try {
-        const std::string tag = fmt::format("{:?}", entry.at("hash").get<std::string>());
-        client().call({.path = cli::kDocuments, .id = entry.at("id"), .headers = {{"if-none-match", tag}}});
+        client().check_document(entry.at("id"), entry.at("hash"));
         return true;
     } catch (const Error& failure) {
         if (failure.kind() == ErrorKind::not_found)
@@ -230,12 +212,11 @@ bool Ingest::is_sound(const Json& entry) {
 
 Json Ingest::put(const SourceFile& source, const std::string& text, const std::string& use,
                  const Json& earlier) {
-    return client().call({.method = server::Method::put,
-                          .path = cli::kDocuments,
-                          .id = source.id,
-                          .body = server::to_text({{"text", text}, {"for", use}, {"cache_prompt", false}}),
-                          .query = {{"source", source.url.empty() ? documents::kUpload : source.url}},
-                          .headers = only_if_still(earlier)});
+    return client().put_document({.id = source.id,
+                                  .text = text,
+                                  .use = use,
+                                  .source = source.url.empty() ? documents::kUpload : source.url,
+                                  .old_hash = hash_in(earlier)});
 }
 
 void Ingest::tell(const std::string& change, const std::string& id) {
@@ -247,7 +228,8 @@ void Ingest::tell(const std::string& change, const std::string& id) {
 }
 
 Client& Ingest::client() {
-    return client_ ? *client_ : client_.emplace(connect(options_, model_use_));
+    if (!client_) client_ = connect(options_, model_use_);
+    return *client_;
 }
 
 }  // namespace reprise::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <span>
@@ -56,7 +57,7 @@ private:
 
     const Options& options_;
     ModelUse model_use_;
-    std::optional<Client> client_;
+    std::unique_ptr<Client> client_;
     std::optional<std::map<std::string, Json>> listed_;
     FileUrls urls_;
     std::vector<size_t> unread_;  ///< Indices into `entries_`.

@@ -2,13 +2,12 @@
 #include <cstdlib>
 #include <thread>
 
+#include "app/model_manager.h"
 #include "base/log.h"
-#include "base/os/file.h"
 #include "cli/commands/commands.h"
-#include "app/managed_model.h"
+#include "cli/model_setup.h"
 #include "cli/signals.h"
 #include "server/http/server.h"
-#include "app/model_manager.h"
 
 namespace reprise::cli {
 namespace {
@@ -17,25 +16,24 @@ namespace {
 constexpr std::chrono::seconds kShutdownGrace{1};
 
 /// Loading a model can take minutes, at start-up or after a sleep, and cannot be interrupted. There is no
-/// state to write meanwhile, so a stop signal ends the process on the spot.
-class AbandonableLoader final : public server::Loader {
-public:
-    AbandonableLoader(server::Loader& loader, server::Server& server) : loader_(loader), server_(server) {}
+/// state to write meanwhile, so while the result lives, a stop signal ends the process at once.
+std::shared_ptr<void> exit_on_stop_signal(server::Server& server) {
+    return std::make_shared<std::jthread>(watch_for_stop_signal([&server] {
+        server.stop_listening();
+        std::_Exit(EXIT_SUCCESS);
+    }));
+}
 
-    const server::Backend& load() override {
-        const std::jthread watcher = watch_for_stop_signal([this] {
-            server_.stop_listening();
-            std::_Exit(EXIT_SUCCESS);
-        });
-        return loader_.load();
+void announce(const app::LoadedModel& loaded, const Options& options) {
+    report_unused_flags(options, loaded);
+    try {
+        loaded.chat_template.require_usable();
+    } catch (const Error& unusable) {
+        log::warning("chat requests will be refused, because {}", unusable.what());
     }
-
-    void unload() override { loader_.unload(); }
-
-private:
-    server::Loader& loader_;
-    server::Server& server_;
-};
+    log::info("serving {} with a context of {} tokens; the store is {}", loaded.name,
+              loaded.scheduler.properties().context, options.runtime.store.string());
+}
 
 /// Ends the process after `delay`, unless it has ended by then. A client can hold a thread for as long as it
 /// likes, by trickling bytes or with work that cannot be interrupted. That thread has acknowledged nothing,
@@ -53,17 +51,28 @@ int run_serve(const Options& options) {
     catch_stop_signals();
     // What can fail at once comes before the model, which may take minutes to download.
     server::Server server(options.listening);
-    documents::DocumentStore documents(options.runtime.store, options.runtime.remote);
-    if (!options.slot_folder.empty()) make_private_directory(options.slot_folder);
-    ServedModel model(options, documents);
-    AbandonableLoader loader(model, server);
-    server::ModelManager residence(loader, options.residence);
+    app::CacheService cache(options.runtime.cache_folder(), options.runtime.uses_cache_folder());
+    app::DocumentService documents(options.runtime.store, options.runtime.remote, cache.request_log());
+    std::optional<app::SlotFiles> slot_files;
+    if (!options.slot_folder.empty()) slot_files.emplace(options.slot_folder);
 
-    server.open(residence);
+    app::ModelManagerOptions manager = options.manager;
+    manager.guard_load = [&server] { return exit_on_stop_signal(server); };
+    app::ModelManager models(model_options(options), std::move(manager), documents.store(),
+                             cache.request_log());
+    announce(*models.acquire(/*name=*/""), options);
+
+    server::Services services{.models = models,
+                              .documents = documents,
+                              .cache = cache,
+                              .slot_files = slot_files ? &*slot_files : nullptr,
+                              .features = options.features};
+    services.features.page = options.listening.serves_page;
+    server.open(services);
     log::info("listening on {}", server.url());
 
     wait_for_stop_signal();
-    residence.stop();  // Writes the state out before it waits for any client.
+    models.stop();  // Writes the state out before it waits for any client.
     exit_after(kShutdownGrace);
     server.close();
     return EXIT_SUCCESS;

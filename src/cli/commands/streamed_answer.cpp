@@ -79,8 +79,7 @@ Json receive_answer(Client& client, const Json& request, const std::string& acti
             content.write(text);
         }
     };
-    Json reply = client.call(
-        {.method = server::Method::post, .path = kChatRoute, .body = server::to_text(request)}, on_event);
+    Json reply = client.chat(request, on_event);
     if (!reply.contains("timings"))
         throw Error(ErrorKind::unavailable, "the answer broke off: check the server's log");
     reply["object"] = "chat.completion";
@@ -92,10 +91,10 @@ const char* remark_on_length(Client& client, const Json& reply, const Options& o
     const bool is_cut = reply["choices"][0]["finish_reason"] == "length" &&
                         options.defaults.max_tokens != reply["timings"].at("predicted_n").get<size_t>();
     if (!is_cut) return "";
-    if (!options.client.url.empty()) return " The server's -c or -n cut the answer short.";
-    const Json model = client.call({.method = server::Method::get, .path = "/v1/models"})["data"][0]["meta"];
-    return model.at("n_ctx") < model.at("n_ctx_train") ? " The answer filled the context: raise -c."
-                                                       : " The answer filled the model's whole context.";
+    const std::optional<bool> can_grow = client.can_grow_context();
+    if (!can_grow) return " The server's -c or -n cut the answer short.";
+    return *can_grow ? " The answer filled the context: raise -c."
+                     : " The answer filled the model's whole context.";
 }
 
 /// Part of an answer is of some use to a reader, but of none to a program that expects a schema's JSON.
@@ -161,8 +160,7 @@ Json read_ahead(Client& client, const std::string& route, Json request, const st
     const Clock::time_point start = Clock::now();
     ProgressBar bar(ProgressBar::Unit::tokens);
     const Json reply =
-        client.call({.method = server::Method::post, .path = route, .body = server::to_text(request)},
-                    [&](const Json& event) { show_progress(bar, activity, event); });
+        client.replay(route, request, [&](const Json& event) { show_progress(bar, activity, event); });
     if (reply.contains(Json::json_pointer("/usage/cache_read_input_tokens")))
         return timings_from(reply["usage"], Clock::now() - start);
     if (!reply.contains("timings"))

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "app/document_service.h"
 #include "cli/commands/commands.h"
 #include "cli/exit_status.h"
 #include "cli/terminal/terminal.h"
-#include "documents/document_store.h"
 #include "server/http/json.h"
 
 namespace reprise::cli {
@@ -36,10 +36,11 @@ int move_documents(const Options& options) {
     const std::string& to = options.arguments[1];
     if (to.empty() || to == from)
         throw Error(ErrorKind::invalid, "name another tenant to move the documents to");
-    documents::DocumentStore library(options.runtime.store, options.runtime.remote);
+    app::RequestLog request_log(options.runtime.cache_folder());
+    app::DocumentService documents(options.runtime.store, options.runtime.remote, request_log);
     std::vector<std::string> ids(options.arguments.begin() + 2, options.arguments.end());
     if (ids.empty()) {
-        for (const documents::DocumentInfo& entry : library.list(from)) ids.push_back(entry.id);
+        for (const documents::DocumentInfo& entry : documents.store().list(from)) ids.push_back(entry.id);
     }
     if (ids.empty()) {
         throw Error(
@@ -47,7 +48,7 @@ int move_documents(const Options& options) {
             fmt::format("the tenant {:?} has no documents: `reprise tenant ls` lists those that do", from));
     }
     return for_each_named(ids, [&](const std::string& id) {
-        library.move(from, to, id);
+        documents.store().move(from, to, id);
         print_line(options.client.json ? server::to_text({{"id", id}, {"from", from}, {"to", to}})
                                        : "moved     " + id);
     });

@@ -79,9 +79,9 @@ std::vector<Reading> readings_of(const Options& options) {
 
 int run_warm(const Options& options) {
     const std::vector<Reading> readings = readings_of(options);
-    Client client = connect(options, ModelUse::always);
+    const std::unique_ptr<Client> client = connect(options, ModelUse::always);
     for (const auto& [route, request, activity] : readings) {
-        const Json timings = read_ahead(client, route, request, activity);
+        const Json timings = read_ahead(*client, route, request, activity);
         print_line(options.client.json ? server::to_text({{"route", route}, {"timings", timings}})
                                        : reuse_report(timings));
     }

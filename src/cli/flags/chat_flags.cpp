@@ -129,7 +129,7 @@ constexpr auto kChatFlags = std::to_array<Flag>({
      },
      Command::serve},
     {"--no-idle-reads", "", "Do not read documents whose state is missing while the server is idle",
-     [](Options& to, Value value) { to.residence.reads_when_idle = !parse_switch(value); }, Command::serve},
+     [](Options& to, Value value) { to.manager.prefills_when_idle = !parse_switch(value); }, Command::serve},
 });
 
 }  // namespace

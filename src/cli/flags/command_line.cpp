@@ -85,7 +85,7 @@ void conclude(Options& options) {
     options.loading.uses_llama_kernels = options.runtime.engine.kernels == engine::Kernels::llama;
     options.defaults.infill_tokens = options.runtime.batch_limit;
     if (options.hub_file.empty()) return;
-    if (!options.model || options.model->kind != ModelChoice::Kind::repository)
+    if (!options.model || options.model->kind != app::ModelChoice::Kind::repository)
         throw Error(ErrorKind::invalid, "--hf-file needs the repository that it is in: give --hf-repo");
     std::string& name = options.model->name;
     name = fmt::format("{}:{}", name.substr(0, name.find(':')), options.hub_file);

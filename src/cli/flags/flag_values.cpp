@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "base/error.h"
-#include "server/request_context.h"
+#include "server/fields/sampling_fields.h"
 
 namespace reprise::cli {
 namespace {

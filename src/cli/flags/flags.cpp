@@ -28,9 +28,9 @@ using Value = std::string_view;
 
 constexpr auto kModelFlags = std::to_array<Flag>({
     {"-m, --model", "PATH", "A GGUF file, or a folder of safetensors (default: the last model used)",
-     [](Options& to, Value value) { to.model = {ModelChoice::Kind::path, parse_text(value)}; }},
+     [](Options& to, Value value) { to.model = {app::ModelChoice::Kind::path, parse_text(value)}; }},
     {"-hf, -hfr, --hf-repo", "REPO", "A Hugging Face repository, as OWNER/REPO[:QUANT]",
-     [](Options& to, Value value) { to.model = {ModelChoice::Kind::repository, parse_text(value)}; }},
+     [](Options& to, Value value) { to.model = {app::ModelChoice::Kind::repository, parse_text(value)}; }},
     {"-hff, --hf-file", "PATH", "A file of that repository, in place of QUANT",
      [](Options& to, Value value) { to.hub_file = parse_text(value); }},
     {"-hft, --hf-token", "TOKEN", "For a private or gated repository (default: HF_TOKEN, or the saved one)",

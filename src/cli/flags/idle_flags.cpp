@@ -20,7 +20,7 @@ void report_capped_context(const Options& options, size_t context) {
 
 }  // namespace
 
-void report_idle_flags(const Options& options, const model::Model& model, const Runtime& runtime) {
+void report_idle_flags(const Options& options, const model::Model& model, const app::Runtime& runtime) {
     auto unreported = options.given;
     const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
         for (const char* flag : flags) {

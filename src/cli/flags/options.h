@@ -9,14 +9,11 @@
 #include <utility>
 #include <vector>
 
-#include "base/log.h"
-#include "app/model_choice.h"
-#include "app/runtime.h"
-#include "model/load_options.h"
-#include "model/placement.h"
-#include "server/request_context.h"
-#include "server/http/server.h"
 #include "app/model_manager.h"
+#include "app/model_options.h"
+#include "base/log.h"
+#include "server/http/server.h"
+#include "server/request_context.h"
 
 namespace reprise::cli {
 
@@ -79,49 +76,30 @@ struct ClientOptions {
     bool all_tenants = false;
 };
 
-struct DraftOptions {
-    std::optional<ModelChoice> model;
-    model::Placement placement;                ///< As far as it differs from the model's.
-    std::set<std::string, std::less<>> types;  ///< That --spec-type names.
-};
-
 /// What the command line and the environment ask for.
-struct Options {
+struct Options : app::ModelOptions {
     Command command = Command::ask;
-    std::vector<std::string> arguments;   ///< The words after the command that are no flags.
-    std::optional<log::Level> log_level;  ///< If absent, the command's own.
+    std::vector<std::string> arguments;   ///< The words after the command that are not flags.
+    std::optional<log::Level> log_level;  ///< If absent, the command's default.
     log::Style log_style;
     std::filesystem::path log_file;
     bool flash = false;
+    bool lists_devices = false;
 
     /// The long names of the flags that were given, on the command line or by their variables.
     std::set<std::string, std::less<>> given;
     std::vector<std::string> warnings;  ///< About flags that were accepted and ignored.
 
-    std::optional<ModelChoice> model;
     std::string hub_file;
     std::string hub_token;
-    bool offline = false;
-    chat::ChatTemplate::Options chat;  ///< Less what the model gives. An empty source is its own.
-    model::Placement placement{.allows_gpu = true};
-    model::LoadOptions loading;
-    DraftOptions draft;
-    RuntimeOptions runtime;
-    server::Defaults defaults;
-    std::string schema;  ///< The JSON Schema that the default grammar was made from, if it was.
+    std::set<std::string, std::less<>> speculation_types;  ///< The names that --spec-type lists.
+    std::string schema;  ///< The JSON Schema that the default grammar was made from, if any.
 
-    // serve
+    // Only for `serve`.
     server::ListenOptions listening;
-    server::ModelManager::Options residence;
-    std::string alias;  ///< The first of `aliases`.
-    std::set<std::string> aliases;
-    std::set<std::string> tags;
+    server::Features features;
+    app::ModelManagerOptions manager;
     std::filesystem::path slot_folder;
-    bool metrics = false;
-    bool lists_slots = true;
-    bool lists_devices = false;
-    bool uses_projector = true;
-    server::ImageOptions images;
 
     ClientOptions client;
 };

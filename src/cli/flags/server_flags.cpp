@@ -61,7 +61,7 @@ void add_origins(Options& to, Value list) {
 void set_sleep(Options& to, Value value) {
     const int32_t seconds = parse_integer(value, -1);
     if (seconds == 0) throw Error(ErrorKind::invalid, "must be at least 1, or -1 for never");
-    to.residence.sleeps_after = seconds > 0 ? std::optional(std::chrono::seconds(seconds)) : std::nullopt;
+    to.manager.sleeps_after = seconds > 0 ? std::optional(std::chrono::seconds(seconds)) : std::nullopt;
 }
 
 constexpr Command kServe = Command::serve;
@@ -116,12 +116,12 @@ constexpr auto kServerFlags = std::to_array<Flag>({
     {"--no-ui, --no-webui", "", "Do not",
      [](Options& to, Value value) { to.listening.serves_page = !parse_switch(value); }, kServe},
     {"--metrics", "", "Serve /metrics for Prometheus",
-     [](Options& to, Value value) { to.metrics = parse_switch(value); }, kServe,
+     [](Options& to, Value value) { to.features.metrics = parse_switch(value); }, kServe,
      "LLAMA_ARG_ENDPOINT_METRICS"},
     {"--slots", "", "Serve GET /slots (the default)",
-     [](Options& to, Value value) { to.lists_slots = parse_switch(value); }, kServe,
+     [](Options& to, Value value) { to.features.slots = parse_switch(value); }, kServe,
      "LLAMA_ARG_ENDPOINT_SLOTS"},
-    {"--no-slots", "", "Do not", [](Options& to, Value value) { to.lists_slots = !parse_switch(value); },
+    {"--no-slots", "", "Do not", [](Options& to, Value value) { to.features.slots = !parse_switch(value); },
      kServe, "LLAMA_ARG_NO_ENDPOINT_SLOTS"},
     {"--slot-save-path", "DIR", "The folder in which slots are saved (default: none, and they cannot be)",
      [](Options& to, Value value) { to.slot_folder = parse_text(value); }, kServe},

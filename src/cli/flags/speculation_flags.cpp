@@ -31,7 +31,7 @@ void add_types(Options& to, Value value) {
             !to.defaults.speculation.turn_on(name))
             throw Error(ErrorKind::invalid,
                         fmt::format("must be {}, not {:?}", scheduler::kSpeculationNames, name));
-        to.draft.types.insert(name);
+        to.speculation_types.insert(name);
     }
 }
 
@@ -58,9 +58,11 @@ constexpr auto kSpeculationFlags = std::to_array<Flag>({
      }},
     {"-md, --model-draft, --spec-draft-model", "PATH",
      "A smaller model of the same vocabulary, to guess with",
-     [](Options& to, Value value) { to.draft.model = {ModelChoice::Kind::path, parse_text(value)}; }},
+     [](Options& to, Value value) { to.draft.model = {app::ModelChoice::Kind::path, parse_text(value)}; }},
     {"-hfd, -hfrd, --hf-repo-draft, --spec-draft-hf", "REPO", "The same, from Hugging Face",
-     [](Options& to, Value value) { to.draft.model = {ModelChoice::Kind::repository, parse_text(value)}; },
+     [](Options& to, Value value) {
+         to.draft.model = {app::ModelChoice::Kind::repository, parse_text(value)};
+     },
      kEveryCommand, "LLAMA_ARG_SPEC_DRAFT_HF_REPO"},
     {"--draft, --draft-n, --draft-max, --spec-draft-n-max", "N",
      "The most tokens that it guesses (default: 3)",
@@ -139,7 +141,7 @@ std::span<const Flag> speculation_flags() {
 }
 
 bool uses_draft_model(const Options& options) {
-    const auto is_named = [&](Value name) { return options.draft.types.contains(name); };
+    const auto is_named = [&](Value name) { return options.speculation_types.contains(name); };
     // With a kind that is out of reach, -md names a head for it, which is no model.
     return options.draft.model && (is_named(DraftModelOptions::kName) ||
                                    !(is_named("none") || std::ranges::any_of(kOutOfReach, is_named)));
@@ -147,13 +149,13 @@ bool uses_draft_model(const Options& options) {
 
 void report_idle_speculation(const Options& options) {
     for (const Value name : kOutOfReach) {
-        if (!options.draft.types.contains(name)) continue;
+        if (!options.speculation_types.contains(name)) continue;
         log::warning(
             "--spec-type {} has no effect, as libllama's installed headers do not give the hidden states "
             "that it needs: use a draft model or ngram-simple",
             name);
     }
-    if (options.draft.types.contains(DraftModelOptions::kName) && !options.draft.model)
+    if (options.speculation_types.contains(DraftModelOptions::kName) && !options.draft.model)
         log::warning("--spec-type {} has no effect, as no draft model is given with -md",
                      DraftModelOptions::kName);
     for (const Flag& flag : kSpeculationFlags) {

@@ -5,19 +5,19 @@
 namespace reprise::server {
 namespace {
 
-Json sums_json(const disk::MinuteTotals& sums) {
+Json sums_json(const app::MinuteTotals& sums) {
     return {{"requests", sums.requests},
             {"reused_tokens", sums.reused_tokens},
             {"read_tokens", sums.read_tokens},
             {"saved_ms", sums.saved_ms}};
 }
 
-Json difference_json(const std::optional<disk::PromptDiff>& difference) {
+Json difference_json(const std::optional<app::PromptDiff>& difference) {
     if (!difference) return nullptr;
     return {{"before", difference->before}, {"sent", difference->sent}, {"known", difference->known}};
 }
 
-Json lookup_json(const disk::RequestRecord& lookup) {
+Json lookup_json(const app::RequestRecord& lookup) {
     return {{"time", std::chrono::system_clock::to_time_t(lookup.arrival)},
             {"model", lookup.model},
             {"route", lookup.route},
@@ -35,10 +35,10 @@ Json lookup_json(const disk::RequestRecord& lookup) {
 
 }  // namespace
 
-Json request_log_json(disk::RequestLog& request_log, const std::string& tenant) {
-    disk::MinuteTotals totals;
+Json request_log_json(app::RequestLog& request_log, const std::string& tenant) {
+    app::MinuteTotals totals;
     Json timeline = Json::array();
-    for (const disk::MinuteTotals& minute : request_log.minutes(tenant)) {
+    for (const app::MinuteTotals& minute : request_log.minutes(tenant)) {
         totals.requests += minute.requests;
         totals.reused_tokens += minute.reused_tokens;
         totals.read_tokens += minute.read_tokens;
@@ -47,10 +47,21 @@ Json request_log_json(disk::RequestLog& request_log, const std::string& tenant) 
         timeline.back().update(sums_json(minute));
     }
     Json requests = Json::array();
-    for (const disk::RequestRecord& lookup : request_log.lookups(tenant))
+    for (const app::RequestRecord& lookup : request_log.lookups(tenant))
         requests.push_back(lookup_json(lookup));
     return {
         {"totals", sums_json(totals)}, {"timeline", std::move(timeline)}, {"requests", std::move(requests)}};
+}
+
+Json verify_json(const disk::VerifyReport& findings) {
+    return {{"object", "cache.findings"},        {"clean", findings.is_clean()},
+            {"records", findings.sound.records}, {"bytes", findings.sound.bytes},
+            {"damaged", findings.damaged},       {"missing", findings.missing},
+            {"strays", findings.strays},         {"index_damaged", findings.is_index_damaged}};
+}
+
+Json cleared_json() {
+    return {{"object", "cache"}, {"cleared", true}};
 }
 
 }  // namespace reprise::server

@@ -3,8 +3,6 @@
 
 #include "base/log.h"
 #include "base/utf8.h"
-#include "cache/disk/maintenance.h"
-#include "server/admin/findings_json.h"
 #include "server/admin/cache_json.h"
 #include "server/routes.h"
 
@@ -17,8 +15,8 @@ Json tier_json(uint64_t bytes, uint64_t budget) {
 }
 
 /// A failing disk must not hide the rest of the report.
-uint64_t bytes_on_disk(const Backend& backend, const std::string& tenant) try {
-    return disk::usage(backend.cache_folder).tenants[tenant].bytes;
+uint64_t bytes_on_disk(const app::CacheService& cache, const std::string& tenant) try {
+    return cache.disk_usage().tenants[tenant].bytes;
 } catch (const Error& failure) {
     log::debug("the disk cache cannot be measured: {}", failure.what());
     return 0;
@@ -39,36 +37,35 @@ Json branch_json(const cache::Branch& branch, const model::Vocabulary& vocabular
 
 }  // namespace
 
-HttpResponse get_cache(const Backend& backend, const HttpRequest& request) {
-    const scheduler::EngineProperties properties = backend.scheduler.properties();
-    const cache::Outline outline = backend.scheduler.outline(request.tenant);
-    const std::optional<double> pace = backend.request_log.pace(request.tenant, backend.model_name);
+HttpResponse get_cache(RequestContext& context, const HttpRequest& request) {
+    const app::LoadedModel& loaded = context.model_for(request, RequestContext::Purpose::monitoring);
+    const scheduler::EngineProperties properties = loaded.scheduler.properties();
+    const cache::Outline outline = loaded.scheduler.outline(request.tenant);
+    const std::optional<double> pace = context.cache.request_log().pace(request.tenant, loaded.name);
     Json tree = Json::array();
     for (const cache::Branch& branch : outline.branches)
-        tree.push_back(branch_json(branch, backend.model.vocabulary()));
+        tree.push_back(branch_json(branch, loaded.model.vocabulary()));
     Json reply = {{"object", "cache"},
                   {"ram", tier_json(outline.bytes, properties.ram_budget)},
-                  {"disk", tier_json(bytes_on_disk(backend, request.tenant), properties.disk_budget)},
+                  {"disk", tier_json(bytes_on_disk(context.cache, request.tenant), properties.disk_budget)},
                   {"tree", std::move(tree)},
                   {"read_ms_per_token", pace ? Json(*pace) : Json()}};
-    reply.update(request_log_json(backend.request_log, request.tenant));
+    reply.update(request_log_json(context.cache.request_log(), request.tenant));
     return {.json = to_text(reply), .headers = {{"Cache-Control", "no-store"}}};
 }
 
-HttpResponse delete_cache(const Backend& backend, const HttpRequest& request) {
-    backend.scheduler.clear_ram(request.tenant);
-    backend.request_log.clear(request.tenant);
-    disk::clear(backend.cache_folder, request.tenant);
-    return {.json = to_text({{"object", "cache"}, {"cleared", true}})};
+HttpResponse delete_cache(RequestContext& context, const HttpRequest& request) {
+    context.cache.clear(context.model_for(request), request.tenant);
+    return {.json = to_text(cleared_json())};
 }
 
-HttpResponse post_cache_verify(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_cache_verify(RequestContext& context, const HttpRequest& request) {
     if (request.tenant != HttpRequest().tenant)
         throw Error(
             ErrorKind::unsupported,
             "this reads every tenant's records, so it is for the tenant `default`: run `reprise cache "
             "verify` on the server's store");
-    return {.json = to_text(findings_json(disk::verify(backend.cache_folder)))};
+    return {.json = to_text(verify_json(context.cache.verify()))};
 }
 
 }  // namespace reprise::server

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "scheduler/embedding_queue.h"
 #include "server/routes.h"
 
 namespace reprise::server {
@@ -62,9 +61,10 @@ void add_llama_server_names(const scheduler::SchedulerStats& usage, Report& repo
     report.counter("llamacpp:tokens_predicted_total", "Generated tokens.", usage.generated_tokens);
     report.counter("llamacpp:tokens_predicted_seconds_total", "Time that requests spent generating.",
                    usage.generate_seconds);
-    report.counter("llamacpp:spec_decode_num_drafts_total", "Guesses that were checked.", usage.guesses);
-    report.counter("llamacpp:spec_decode_num_draft_tokens_total", "Their tokens.", usage.draft_tokens);
-    report.counter("llamacpp:spec_decode_num_accepted_tokens_total", "Those that were right.",
+    report.counter("llamacpp:spec_decode_num_drafts_total", "Drafts that were verified.", usage.guesses);
+    report.counter("llamacpp:spec_decode_num_draft_tokens_total", "Draft tokens that were proposed.",
+                   usage.draft_tokens);
+    report.counter("llamacpp:spec_decode_num_accepted_tokens_total", "Draft tokens that were accepted.",
                    usage.accepted_tokens);
     report.counter("llamacpp:n_decode_total", "Batches that were run.", usage.batches);
     report.counter("llamacpp:n_tokens_max", "The longest sequence so far.", usage.longest_sequence);
@@ -101,10 +101,10 @@ void add_own_names(const scheduler::SchedulerStats& usage, size_t context, Repor
                    usage.preemptions);
     report.counter("reprise_image_encodes_total", "Runs of the image encoder: one for each tile.",
                    usage.image_encodes);
-    report.counter("reprise_image_encode_seconds_total", "Time that they took.", usage.image_seconds);
+    report.counter("reprise_image_encode_seconds_total", "Time spent encoding images.", usage.image_seconds);
     report.gauge("reprise_kv_bytes", "KV pages in memory, in use or idle.", usage.page_bytes);
     report.gauge("reprise_kv_tokens", "Tokens that active requests hold.", usage.context_used);
-    report.gauge("reprise_kv_tokens_limit", "The most that they may hold.", context);
+    report.gauge("reprise_kv_tokens_limit", "The most tokens that active requests may hold.", context);
     report.gauge("reprise_queue_length", "Requests in the queue.", usage.waiting);
     report.histogram("reprise_first_token_seconds", "From a request's arrival to its first token.",
                      scheduler::SchedulerStats::kFirstTokenBounds, usage.first_token_counts,
@@ -113,17 +113,16 @@ void add_own_names(const scheduler::SchedulerStats& usage, size_t context, Repor
 
 }  // namespace
 
-HttpResponse get_metrics(const Backend& backend, const HttpRequest& /*request*/) {
-    if (!backend.serves_metrics)
+HttpResponse get_metrics(RequestContext& context, const HttpRequest& /*request*/) {
+    if (!context.features.metrics)
         throw Error(ErrorKind::unsupported, "this server gives no metrics: start it with --metrics");
-    scheduler::SchedulerStats usage = backend.scheduler.usage();
-    if (backend.embeddings != nullptr) usage = backend.embeddings->added_to(usage);
+    const app::ModelStatus model = context.models.status();
     Report report;
-    add_llama_server_names(usage, report);
-    add_own_names(usage, backend.scheduler.properties().total_context, report);
+    add_llama_server_names(model.stats, report);
+    add_own_names(model.stats, model.engine.total_context, report);
     return {.json = report.text(),
             .content_type = "text/plain; version=0.0.4",
-            .headers = {{"Process-Start-Time-Unix", std::to_string(backend.started)}}};
+            .headers = {{"Process-Start-Time-Unix", std::to_string(model.loaded_at)}}};
 }
 
 }  // namespace reprise::server

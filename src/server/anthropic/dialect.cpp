@@ -34,8 +34,8 @@ Json stop_json(const app::GenerationResult& answer, const ParsedReply& reply) {
 
 class AnthropicDialect final : public Dialect {
 public:
-    AnthropicDialect(ChatGeneration order, const Backend& backend)
-        : Dialect(std::move(order.order)), backend_(backend), form_(std::move(order.form)), reply_(form_) {}
+    AnthropicDialect(ChatGeneration order, const app::LoadedModel& loaded)
+        : Dialect(std::move(order.order)), loaded_(loaded), form_(std::move(order.form)), reply_(form_) {}
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
                              JsonWriter& /*writer*/) const override {
@@ -78,7 +78,7 @@ private:
                         {"type", "message"},
                         {"role", "assistant"},
                         {"content", Json::array()},
-                        {"model", backend_.model_name},
+                        {"model", loaded_.name},
                         {"stop_reason", nullptr},
                         {"stop_sequence", nullptr},
                         {"usage", std::move(usage)}};
@@ -97,7 +97,7 @@ private:
     [[nodiscard]] Json final_usage(const app::GenerationResult& answer) const {
         Json made = usage(answer);
         made["prefix_cache"] =
-            timings_json(answer.summary, order().prompt(0), backend_.model.vocabulary()).at("cache");
+            timings_json(answer.summary, order().prompt(0), loaded_.model.vocabulary()).at("cache");
         return made;
     }
 
@@ -122,7 +122,7 @@ private:
         return events;
     }
 
-    const Backend& backend_;
+    const app::LoadedModel& loaded_;
     chat::ReplyForm form_;
     std::string id_ = new_id("msg_");
     ParsedReply reply_;  ///< Of a stream.
@@ -131,8 +131,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration order, const Backend& backend) {
-    return std::make_unique<AnthropicDialect>(std::move(order), backend);
+std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration order, const app::LoadedModel& loaded) {
+    return std::make_unique<AnthropicDialect>(std::move(order), loaded);
 }
 
 }  // namespace reprise::server

@@ -7,7 +7,7 @@
 
 namespace reprise::server {
 
-/// Anthropic's Messages, for an order of one answer. `backend` must outlive it.
-std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration order, const Backend& backend);
+/// Anthropic's Messages, for an order of one answer. `loaded` must outlive it.
+std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration order, const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

@@ -4,23 +4,25 @@
 #include <nlohmann/json.hpp>
 
 #include "server/http/errors.h"
+#include "server/reply_parts.h"
 
 namespace reprise::server {
 
-Json entry_json(const documents::DocumentInfo& entry, const std::optional<CacheStatus>& cache_status) {
-    Json json = {{"id", entry.id},
+Json document_json(const app::DocumentStatus& document) {
+    const auto& [info, cache_status] = document;
+    Json json = {{"id", info.id},
                  {"object", "document"},
-                 {"bytes", entry.bytes},
+                 {"bytes", info.bytes},
                  {"tokens", nullptr},
-                 {"hash", entry.hash},
-                 {"for", entry.details.use},
-                 {"source", entry.details.source.empty() ? Json() : Json(entry.details.source)},
-                 {"shared", entry.is_shared ? Json(*entry.is_shared) : Json()},
+                 {"hash", info.hash},
+                 {"for", info.details.use},
+                 {"source", info.details.source.empty() ? Json() : Json(info.details.source)},
+                 {"shared", info.is_shared ? Json(*info.is_shared) : Json()},
                  {"cached", nullptr},
                  {"cached_tokens", nullptr},
                  {"cached_in", nullptr},
-                 {"created_at", entry.created_at},
-                 {"updated_at", entry.updated_at}};
+                 {"created_at", info.created_at},
+                 {"updated_at", info.updated_at}};
     if (!cache_status) return json;
     Json tiers = Json::array();
     if (cache_status->is_in_ram) tiers.push_back("ram");
@@ -32,21 +34,39 @@ Json entry_json(const documents::DocumentInfo& entry, const std::optional<CacheS
     return json;
 }
 
-std::string etag_of(const documents::DocumentInfo& entry) {
-    return fmt::format("\"{}\"", entry.hash);
+Json documents_json(std::span<const app::DocumentStatus> documents) {
+    Json list = Json::array();
+    for (const app::DocumentStatus& document : documents) list.push_back(document_json(document));
+    return {{"object", "list"}, {"data", std::move(list)}};
+}
+
+Json deleted_json(const std::string& id) {
+    return {{"id", id}, {"object", "document"}, {"deleted", true}};
+}
+
+Json prefilled_json(app::DocumentService& documents, const app::LoadedModel* model, const std::string& tenant,
+                    const app::PrefillResult& result) {
+    Json json = document_json(documents.status_of(model, tenant, result.info));
+    if (model != nullptr && result.summary)
+        json["timings"] = timings_json(*result.summary, result.prefix, model->model.vocabulary());
+    return json;
+}
+
+std::string etag_of(const documents::DocumentInfo& info) {
+    return fmt::format("\"{}\"", info.hash);
 }
 
 // No other tag can hold a whole hash, and people also paste one without its quotes.
-bool names_version(std::string_view tags, const documents::DocumentInfo* entry) {
-    return entry != nullptr && (tags == "*" || tags.contains(entry->hash));
+bool names_version(std::string_view tags, const documents::DocumentInfo* info) {
+    return info != nullptr && (tags == "*" || tags.contains(info->hash));
 }
 
-documents::Precondition condition_of(const HttpRequest& request) {
-    return [&request](const documents::DocumentInfo* entry) {
-        const std::string_view wanted = request.header("if-match");
-        if (!wanted.empty() && !names_version(wanted, entry))
+documents::Precondition precondition_of(const HttpRequest& request) {
+    return [wanted = std::string(request.header("if-match")),
+            unwanted = std::string(request.header("if-none-match"))](const documents::DocumentInfo* info) {
+        if (!wanted.empty() && !names_version(wanted, info))
             throw HttpError(412, "the document is not the version that If-Match names: GET it for its ETag");
-        if (names_version(request.header("if-none-match"), entry))
+        if (names_version(unwanted, info))
             throw HttpError(412, "the document exists in a version that If-None-Match rules out");
     };
 }

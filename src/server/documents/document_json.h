@@ -1,26 +1,32 @@
 #pragma once
 
-#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
-#include "documents/document_store.h"
-#include "app/document_prefixes.h"
+#include "app/document_service.h"
 #include "server/http/http.h"
 #include "server/http/json.h"
 
-/// How a document's entry shows in HTTP. None of this needs a model.
+// How documents show in HTTP. The commands print the same objects, under --json.
 namespace reprise::server {
 
-/// A document as the routes list it. Without a `cache_status`, which takes a model, its members are null.
-Json entry_json(const documents::DocumentInfo& entry, const std::optional<CacheStatus>& cache_status);
+/// Without a cache status, which takes a model, the members that depend on one are null.
+Json document_json(const app::DocumentStatus& document);
+Json documents_json(std::span<const app::DocumentStatus> documents);
+Json deleted_json(const std::string& id);
 
-std::string etag_of(const documents::DocumentInfo& entry);
+/// A document as it is after `result`, with the `timings` of its prefill if there was one. `model` may be
+/// null.
+Json prefilled_json(app::DocumentService& documents, const app::LoadedModel* model, const std::string& tenant,
+                    const app::PrefillResult& result);
 
-/// Whether a header's list of entity tags names this version. `entry` is null if there is none.
-bool names_version(std::string_view tags, const documents::DocumentInfo* entry);
+std::string etag_of(const documents::DocumentInfo& info);
 
-/// Refuses with a 412 what `If-Match` or `If-None-Match` rules out. `request` must outlive the result.
-documents::Precondition condition_of(const HttpRequest& request);
+/// Whether a header's list of entity tags names this version. `info` is null if there is no document.
+bool names_version(std::string_view tags, const documents::DocumentInfo* info);
+
+/// A precondition that refuses with a 412 whatever the request's `If-Match` or `If-None-Match` rules out.
+documents::Precondition precondition_of(const HttpRequest& request);
 
 }  // namespace reprise::server

@@ -7,13 +7,11 @@
 #include <optional>
 #include <ranges>
 
+#include "app/document_service.h"
 #include "base/utf8.h"
 #include "documents/extract/text.h"
-#include "app/document_prefixes.h"
-#include "app/document_service.h"
 #include "server/documents/document_json.h"
 #include "server/http/errors.h"
-#include "server/reply_parts.h"
 #include "server/routes.h"
 
 namespace reprise::server {
@@ -54,16 +52,20 @@ const FormField& file_in(const HttpRequest& request) {
     return *std::ranges::find_if(fields, is_file);
 }
 
+struct Upload : app::DocumentUpload {
+    bool streams = false;  ///< Whether the client wants events of progress.
+};
+
 Upload read_upload(const HttpRequest& request) {
     documents::require_valid_id(request.id);
-    Upload upload{.id = request.id};
+    Upload upload{{.id = request.id, .precondition = precondition_of(request)}};
     std::string& use = upload.details.use;
     if (request.query.contains("for")) use = request.parameter("for");
     if (request.query.contains("cache_prompt")) {
         const std::string_view value = request.parameter("cache_prompt");
         if (value != "true" && value != "false")
             throw Error(ErrorKind::invalid, "`cache_prompt` must be true or false");
-        upload.read_in = value == "true";
+        upload.prefills = value == "true";
     }
     upload.details.source = request.parameter("source");
     if (!utf8::is_valid(upload.details.source)) throw Error(ErrorKind::invalid, "`source` must be UTF-8");
@@ -73,7 +75,7 @@ Upload read_upload(const HttpRequest& request) {
         upload.text = body["text"].string();
         if (upload.text.empty()) body["text"].refuse("is empty: give the document's text");
         if (body["for"]) use = body["for"].string();
-        upload.read_in = body["cache_prompt"].boolean_or(upload.read_in);
+        upload.prefills = body["cache_prompt"].boolean_or(upload.prefills);
         upload.streams = body["stream"].boolean_or(false);
     } else if (request.content_type == "multipart/form-data") {
         const FormField& file = file_in(request);
@@ -88,38 +90,27 @@ Upload read_upload(const HttpRequest& request) {
     return upload;
 }
 
-/// A change must be acknowledged even if the scheduler has stopped since.
-Json current_entry_json(const documents::DocumentInfo& entry, const Backend& backend,
-                        const std::string& tenant) try {
-    return entry_json(entry, backend.prefixes.cache_statuses(backend, tenant, {&entry, 1}).front());
-} catch (const Error&) {
-    return entry_json(entry, std::nullopt);
-}
+using Prefill = std::function<app::PrefillResult(const app::GenerationObserver&)>;
 
-HttpResponse entry_response(const Backend& backend, const std::string& tenant, const Uploaded& done) {
-    Json reply = current_entry_json(done.entry, backend, tenant);
-    if (done.reading) reply["timings"] = timings_json(*done.reading, done.prefix, backend.model.vocabulary());
-    return {.json = to_text(reply), .headers = {{"ETag", etag_of(done.entry)}}};
-}
-
-using Prefill = std::function<Uploaded(const HttpRequest&, const OnProgress&)>;
-
-/// Answers with the entry that `work` gives. A stream has events of progress before it.
-HttpResponse answer_with_entry(const Backend& backend, const HttpRequest& request, bool streams,
-                               Prefill work) {
-    if (!streams) return entry_response(backend, request.tenant, work(request, {}));
-    HttpRequest head{.tenant = request.tenant, .id = request.id, .headers = request.headers};
-    return {.events = [&backend, head = std::move(head),
-                       work = std::move(work)](const ResponseSink& sink) mutable {
+/// Runs `prefill`, and answers with the document. A stream has events of progress before that.
+HttpResponse respond_after(Prefill prefill, bool streams, RequestContext& context,
+                           const HttpRequest& request) {
+    auto respond = [&documents = context.documents, loaded = context.lease().get(), tenant = request.tenant,
+                    prefill = std::move(prefill)](const app::GenerationObserver& observer) {
+        const app::PrefillResult result = prefill(observer);
+        return HttpResponse{.json = to_text(prefilled_json(documents, loaded, tenant, result)),
+                            .headers = {{"ETag", etag_of(result.info)}}};
+    };
+    if (!streams) return respond({.still_wanted = request.connected});
+    return {.events = [respond = std::move(respond)](const ResponseSink& sink) {
         const auto send = [&](const std::string& data) { sink.write(fmt::format("data: {}\n\n", data)); };
         const auto on_progress = [&](const scheduler::PrefillProgress& progress) {
             send(to_text(
                 {{"prompt_progress",
                   {{"total", progress.total}, {"cache", progress.cached}, {"processed", progress.done}}}}));
         };
-        head.connected = sink.connected;
         try {
-            send(entry_response(backend, head.tenant, work(head, on_progress)).json);
+            send(respond({.still_wanted = sink.connected, .on_progress = on_progress}).json);
         } catch (const std::exception& failure) {
             send(error_response(failure).json);
         }
@@ -128,50 +119,50 @@ HttpResponse answer_with_entry(const Backend& backend, const HttpRequest& reques
 
 }  // namespace
 
-HttpResponse put_document(const Backend& backend, const HttpRequest& request) {
+HttpResponse put_document(RequestContext& context, const HttpRequest& request) {
     Upload upload = read_upload(request);
     const bool streams = upload.streams;
-    return answer_with_entry(
-        backend, request, streams,
-        [&backend, upload = std::move(upload)](const HttpRequest& head, const OnProgress& on_progress) {
-            return store_document(backend, head, upload, on_progress);
-        });
+    const app::LoadedModel& loaded = context.model_for(request);
+    return respond_after(std::bind_front(&app::DocumentService::put, &context.documents, &loaded,
+                                         request.tenant, std::move(upload)),
+                         streams, context, request);
 }
 
-HttpResponse post_document(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_document(RequestContext& context, const HttpRequest& request) {
     const std::string_view action = request.parameter("action");
-    if (action == "share")
-        return entry_response(backend, request.tenant,
-                              {.entry = backend.documents.share(request.tenant, request.id)});
-    if (action != "prefill")
+    if (action != "prefill" && action != "share")
         throw Error(ErrorKind::invalid, "`action` must be prefill or share; PUT stores a document");
+    const app::LoadedModel& loaded = context.model_for(request);
+    if (action == "share") {
+        const documents::DocumentInfo info = context.documents.store().share(request.tenant, request.id);
+        return {.json = to_text(document_json(context.documents.status_of(&loaded, request.tenant, info))),
+                .headers = {{"ETag", etag_of(info)}}};
+    }
     const Json body = request.body.empty() ? Json::object() : parse_body(request.body);
-    return answer_with_entry(backend, request, Field(body)["stream"].boolean_or(false),
-                             std::bind_front(prefill_document, std::cref(backend)));
+    return respond_after(std::bind_front(&app::DocumentService::prefill, &context.documents,
+                                         std::cref(loaded), request.tenant, request.id),
+                         Field(body)["stream"].boolean_or(false), context, request);
 }
 
-HttpResponse get_document(const Backend& backend, const HttpRequest& request) {
-    auto [entry, text] = backend.documents.get(request.tenant, request.id);
-    if (names_version(request.header("if-none-match"), &entry))
-        return {.status = 304, .headers = {{"ETag", etag_of(entry)}}};
-    Json reply = current_entry_json(entry, backend, request.tenant);
+HttpResponse get_document(RequestContext& context, const HttpRequest& request) {
+    auto [info, text] = context.documents.store().get(request.tenant, request.id);
+    if (names_version(request.header("if-none-match"), &info))
+        return {.status = 304, .headers = {{"ETag", etag_of(info)}}};
+    Json reply =
+        document_json(context.documents.status_of(&context.model_for(request), request.tenant, info));
     reply["text"] = std::move(text);
-    return {.json = to_text(reply), .headers = {{"ETag", etag_of(entry)}}};
+    return {.json = to_text(reply), .headers = {{"ETag", etag_of(info)}}};
 }
 
-HttpResponse get_documents(const Backend& backend, const HttpRequest& request) {
-    const std::vector<documents::DocumentInfo> entries = backend.documents.list(request.tenant);
-    const std::vector<CacheStatus> cache_statuses =
-        backend.prefixes.cache_statuses(backend, request.tenant, entries);
-    Json list = Json::array();
-    for (const auto& [entry, cache_status] : std::views::zip(entries, cache_statuses))
-        list.push_back(entry_json(entry, cache_status));
-    return {.json = to_text({{"object", "list"}, {"data", std::move(list)}})};
+HttpResponse get_documents(RequestContext& context, const HttpRequest& request) {
+    return {.json =
+                to_text(documents_json(context.documents.list(&context.model_for(request), request.tenant)))};
 }
 
-HttpResponse delete_document(const Backend& backend, const HttpRequest& request) {
-    remove_document(backend, request);
-    return {.json = to_text({{"id", request.id}, {"object", "document"}, {"deleted", true}})};
+HttpResponse delete_document(RequestContext& context, const HttpRequest& request) {
+    context.documents.remove(&context.model_for(request), request.tenant, request.id,
+                             precondition_of(request));
+    return {.json = to_text(deleted_json(request.id))};
 }
 
 }  // namespace reprise::server

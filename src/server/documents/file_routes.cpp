@@ -7,9 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "app/document_service.h"
 #include "base/utf8.h"
 #include "documents/extract/text.h"
-#include "app/document_service.h"
+#include "server/documents/document_json.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
 #include "server/routes.h"
@@ -64,23 +65,26 @@ std::span<const DocumentInfo>::iterator find_cursor(std::span<const DocumentInfo
 
 }  // namespace
 
-HttpResponse post_file(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_file(RequestContext& context, const HttpRequest& request) {
     const auto file = request.form.find("file");
     if (file == request.form.end())
         throw Error(ErrorKind::invalid, "`file` is missing: send it in a multipart form");
     const auto purpose = request.form.find("purpose");
     const std::string name = utf8::repair(file->second.filename);
-    const Upload upload{
+    const app::DocumentUpload upload{
         .id = new_id(is_anthropic(request) ? "file_" : "file-"),
         .text = documents::decode_text(file->second.content, name.empty() ? "the file" : name,
                                        {.filename = name}),
         .details = {.filename = name,
-                    .purpose = purpose == request.form.end() ? "" : utf8::repair(purpose->second.content)}};
-    return {.json = to_text(file_json(store_document(backend, request, upload).entry, request))};
+                    .purpose = purpose == request.form.end() ? "" : utf8::repair(purpose->second.content)},
+        .precondition = precondition_of(request)};
+    const app::PrefillResult result = context.documents.put(&context.model_for(request), request.tenant,
+                                                            upload, {.still_wanted = request.connected});
+    return {.json = to_text(file_json(result.info, request))};
 }
 
-HttpResponse get_files(const Backend& backend, const HttpRequest& request) {
-    std::vector<DocumentInfo> entries = backend.documents.list(request.tenant);
+HttpResponse get_files(RequestContext& context, const HttpRequest& request) {
+    std::vector<DocumentInfo> entries = context.documents.store().list(request.tenant);
     if (const std::string_view purpose = request.parameter("purpose"); !purpose.empty())
         std::erase_if(entries, [&](const DocumentInfo& entry) { return purpose_of(entry) != purpose; });
     std::ranges::stable_sort(entries, {}, &DocumentInfo::created_at);
@@ -107,17 +111,19 @@ HttpResponse get_files(const Backend& backend, const HttpRequest& request) {
                              {"next_page", has_more && before.empty() ? Json(page.back().id) : Json()}})};
 }
 
-HttpResponse get_file(const Backend& backend, const HttpRequest& request) {
-    return {.json = to_text(file_json(backend.documents.get(request.tenant, request.id).entry, request))};
+HttpResponse get_file(RequestContext& context, const HttpRequest& request) {
+    return {.json =
+                to_text(file_json(context.documents.store().get(request.tenant, request.id).entry, request))};
 }
 
-HttpResponse get_file_content(const Backend& backend, const HttpRequest& request) {
-    return {.json = backend.documents.get(request.tenant, request.id).text,
+HttpResponse get_file_content(RequestContext& context, const HttpRequest& request) {
+    return {.json = context.documents.store().get(request.tenant, request.id).text,
             .content_type = "text/plain; charset=utf-8"};
 }
 
-HttpResponse delete_file(const Backend& backend, const HttpRequest& request) {
-    remove_document(backend, request);
+HttpResponse delete_file(RequestContext& context, const HttpRequest& request) {
+    context.documents.remove(&context.model_for(request), request.tenant, request.id,
+                             precondition_of(request));
     return {.json = to_text(is_anthropic(request)
                                 ? Json{{"id", request.id}, {"type", "file_deleted"}}
                                 : Json{{"id", request.id}, {"object", "file"}, {"deleted", true}})};

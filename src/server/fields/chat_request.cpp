@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "app/context_limit.h"
 #include "base/base64.h"
 #include "chat/prompt.h"
 #include "chat/tools/constraint.h"
@@ -54,12 +55,13 @@ std::vector<RelaxedKeyword> relax_all(const tools::Expectation& expectation, con
 
 }  // namespace
 
-ChatRequest::ChatRequest(const Field& body, const Backend& backend, const std::string& tenant)
+ChatRequest::ChatRequest(const Field& body, const app::LoadedModel& loaded, documents::DocumentStore& store,
+                         const std::string& tenant)
     : body_(body),
-      backend_(backend),
-      texts_(backend.documents, tenant),
-      conversation_{.documents = texts_.fetch_all(body), .variables = backend.defaults.template_variables},
-      expectation_{.extracts_reasoning = backend.defaults.extracts_reasoning} {
+      loaded_(loaded),
+      texts_(store, tenant),
+      conversation_{.documents = texts_.fetch_all(body), .variables = loaded.defaults.template_variables},
+      expectation_{.extracts_reasoning = loaded.defaults.extracts_reasoning} {
     if (const Field variables = body["chat_template_kwargs"]) {
         std::ignore = variables[kThinking].boolean_or(false);  // The string "false" would be true.
         for (const auto& [name, value] : variables.members()) conversation_.variables[name] = value.json();
@@ -102,7 +104,7 @@ chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, co
 }
 
 chat::Part ChatRequest::image(const Field& source) {
-    return {.text = backend_.images.marker, .image = images_.read(source)};
+    return {.text = loaded_.images.marker, .image = images_.read(source)};
 }
 
 void ChatRequest::refuse_content(const Field& type, std::string_view expected) {
@@ -173,7 +175,7 @@ void ChatRequest::end(const Field& field) {
     const Field opens = body_["add_generation_prompt"];
     const Field continues = body_["continue_final_message"];
     const bool can_continue = messages.back().role == chat::Role::assistant && messages.back().calls.empty();
-    const bool is_prefill = continues.boolean_or(can_continue && backend_.defaults.prefills && !opens);
+    const bool is_prefill = continues.boolean_or(can_continue && loaded_.defaults.prefills && !opens);
     if (!is_prefill) {
         conversation_.ending = opens.boolean_or(true) ? chat::Ending::new_turn : chat::Ending::none;
         return;
@@ -208,29 +210,29 @@ void ChatRequest::limit_size(const Field& field) const {
     }
     for (const auto& [name, json] : conversation_.variables) texts.push_back(json);
     limit_template_values(conversation_, field);
-    if (bytes_of(texts) <= kMaxPromptBytes) return;
+    if (app::bytes_of(texts) <= kMaxPromptBytes) return;
     // An agent shortens its history only if it is told of an overflow.
-    require_room(backend_.model.vocabulary(), texts, backend_.scheduler.properties().context);
-    limit_text(field, bytes_of(texts));
+    app::require_room(loaded_.model.vocabulary(), texts, loaded_.scheduler.properties().context);
+    limit_text(field, app::bytes_of(texts));
 }
 
 chat::Rendering ChatRequest::render() const {
     limit_size(body_[body_["messages"] ? "messages" : "input"]);
-    return chat::render_chat(backend_.chat_template, conversation_);
+    return chat::render_chat(loaded_.chat_template, conversation_);
 }
 
 size_t ChatRequest::count_tokens() const {
-    return chat::tokenize(backend_.model.vocabulary(), render()).tokens.size();
+    return chat::tokenize(loaded_.model.vocabulary(), render()).tokens.size();
 }
 
 ChatGeneration ChatRequest::order(scheduler::Request settings) const {
     const chat::Rendering rendering = render();
-    require_room(backend_.model.vocabulary(), {{rendering.text}}, backend_.scheduler.properties().context);
-    set_prompt(settings, chat::tokenize(backend_.model.vocabulary(), rendering));
+    app::require_room(loaded_.model.vocabulary(), {{rendering.text}}, loaded_.scheduler.properties().context);
+    set_prompt(settings, chat::tokenize(loaded_.model.vocabulary(), rendering));
     texts_.stamp(settings);
     if (body_["last_turn"].boolean_or(false)) settings.message_starts.clear();
 
-    chat::ReplyForm form{.format = backend_.chat_template.choose(!conversation_.tools.empty()).format(),
+    chat::ReplyForm form{.format = loaded_.chat_template.choose(!conversation_.tools.empty()).format(),
                          .expectation = expectation_};
     for (const chat::Message& message : conversation_.messages) form.earlier_calls += message.calls.size();
     tools::Expectation& expected = form.expectation;
@@ -245,11 +247,11 @@ ChatGeneration ChatRequest::order(scheduler::Request settings) const {
     expected.invites_reasoning = thinking != conversation_.variables.end() && thinking->second == "true";
 
     constrain(settings, form);
-    return {.order = read_order(body_, {std::move(settings)}, backend_), .form = std::move(form)};
+    return {.order = read_order(body_, {std::move(settings)}, loaded_), .form = std::move(form)};
 }
 
 void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyForm& form) const {
-    preserve_markers(request, form.format, backend_.model.vocabulary());
+    preserve_markers(request, form.format, loaded_.model.vocabulary());
     mark_reasoning(request, form.format, form.expectation.opening);
     if (const Field own = body_["grammar"]; !own.is_blank()) {  // That holds, and calls are still read.
         request.sampling.grammar.relaxed = relax_all(form.expectation, own);

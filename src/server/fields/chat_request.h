@@ -5,10 +5,10 @@
 #include <string>
 
 #include "app/generation_request.h"
+#include "app/loaded_model.h"
 #include "chat/conversation.h"
 #include "chat/render.h"
 #include "chat/reply.h"
-#include "server/request_context.h"
 #include "server/fields/image_reader.h"
 #include "server/fields/stored_texts.h"
 #include "server/http/json.h"
@@ -25,8 +25,9 @@ struct ChatGeneration {
 class ChatRequest {
 public:
     /// Reads the fields that all APIs share: `document`, `chat_template_kwargs` and `reasoning_format`.
-    /// All three arguments must outlive this.
-    ChatRequest(const Field& body, const Backend& backend, const std::string& tenant);
+    /// All arguments must outlive this.
+    ChatRequest(const Field& body, const app::LoadedModel& loaded, documents::DocumentStore& store,
+                const std::string& tenant);
 
     chat::Message& add_message(chat::Role role);
 
@@ -78,12 +79,12 @@ private:
     void constrain(scheduler::Request& request, const chat::ReplyForm& form) const;
 
     const Field& body_;
-    const Backend& backend_;
+    const app::LoadedModel& loaded_;
     StoredTexts texts_;
     chat::Conversation conversation_;
     tools::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
     size_t inline_bytes_ = 0;         ///< A few bytes can unpack to a long text, so all files have one limit.
-    ImageReader images_{backend_};
+    ImageReader images_{loaded_};
 };
 
 /// Reads the common roles. OpenAI's `developer` is the system.

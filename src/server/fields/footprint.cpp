@@ -87,9 +87,9 @@ size_t breaker_bytes(const sampling::SamplingParams& sampling, const model::Voca
 
 /// The bytes that each answer has left for its tokens.
 size_t room_beside(const scheduler::Request& settings, size_t prompt_tokens, size_t answers,
-                   const Backend& backend) {
+                   const app::LoadedModel& loaded) {
     const sampling::SamplingParams& sampling = settings.sampling;
-    const auto window_bytes = [context = backend.scheduler.properties().context](int32_t tokens) {
+    const auto window_bytes = [context = loaded.scheduler.properties().context](int32_t tokens) {
         return 2 * sizeof(Token) * (tokens < 0 ? context : std::min<size_t>(tokens, context));
     };
     const auto shares = std::to_array<Share>({
@@ -99,7 +99,7 @@ size_t room_beside(const scheduler::Request& settings, size_t prompt_tokens, siz
         {"`preserved_tokens`", 2 * phrase_bytes(settings.preserved_tokens | std::views::values)},
         {"grammar or schema", grammar_bytes(sampling.grammar)},
         {"`grammar_triggers`", trigger_bytes(sampling.grammar)},
-        {"`dry_sequence_breakers`", breaker_bytes(sampling, backend.model.vocabulary())},
+        {"`dry_sequence_breakers`", breaker_bytes(sampling, loaded.model.vocabulary())},
         {"`dry_penalty_last_n`",
          sampling.dry_multiplier == 0 ? 0 : window_bytes(sampling.dry_penalty_last_n)},
         {"`repeat_last_n`", window_bytes(sampling.repeat_last_n)},
@@ -116,13 +116,13 @@ size_t room_beside(const scheduler::Request& settings, size_t prompt_tokens, siz
 
 }  // namespace
 
-void limit_settings(const scheduler::Request& settings, size_t answers, const Backend& backend) {
-    room_beside(settings, 0, answers, backend);
+void limit_settings(const scheduler::Request& settings, size_t answers, const app::LoadedModel& loaded) {
+    room_beside(settings, 0, answers, loaded);
 }
 
-void limit_answers(app::GenerationRequest& order, const Backend& backend) {
+void limit_answers(app::GenerationRequest& order, const app::LoadedModel& loaded) {
     const scheduler::Request& settings = order.prompts.front();
-    const size_t context = backend.scheduler.properties().context;
+    const size_t context = loaded.scheduler.properties().context;
     size_t prompt_tokens = 0;
     size_t shortest = context;
     for (const scheduler::Request& request : order.prompts) {
@@ -130,9 +130,9 @@ void limit_answers(app::GenerationRequest& order, const Backend& backend) {
         shortest = std::min(shortest, request.prompt.size());
     }
     if (shortest == context) return;  // That is refused as an overflow, in the way that each API has for it.
-    const size_t room = room_beside(settings, prompt_tokens / order.prompts.size(), order.size(), backend);
+    const size_t room = room_beside(settings, prompt_tokens / order.prompts.size(), order.size(), loaded);
 
-    const size_t top = std::min(settings.top_logprobs.value_or(0), backend.model.vocabulary().size());
+    const size_t top = std::min(settings.top_logprobs.value_or(0), loaded.model.vocabulary().size());
     const size_t fitting = room / (kBytesPerPiece + top * sizeof(scheduler::TokenLogprob));
     const size_t possible = settings.shift_after ? SIZE_MAX : context - shortest;
     if (std::min(settings.max_tokens.value_or(possible), possible) <= fitting) return;

@@ -3,17 +3,17 @@
 #include <cstddef>
 
 #include "app/generation_request.h"
-#include "server/request_context.h"
+#include "app/loaded_model.h"
 
 /// Each answer of a request has its own copy of the settings, and keeps its tokens and their logprobs until
 /// the reply is sent. So what must be limited is their product. docs/limits.md gives the weights.
 namespace reprise::server {
 
 /// Refuses `answers` that would take too much memory with these settings, before any token is generated.
-void limit_settings(const scheduler::Request& settings, size_t answers, const Backend& backend);
+void limit_settings(const scheduler::Request& settings, size_t answers, const app::LoadedModel& loaded);
 
 /// Refuses an order whose answers would take too much memory. Answers that have no token limit get the
 /// highest that fits, unless that is low or the context ends them first.
-void limit_answers(app::GenerationRequest& order, const Backend& backend);
+void limit_answers(app::GenerationRequest& order, const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "app/context_limit.h"
 #include "chat/tools/reasoning.h"
 #include "server/fields/adapter_fields.h"
 #include "server/fields/footprint.h"
@@ -22,26 +23,26 @@ namespace {
 constexpr int64_t kMaxInt32 = std::numeric_limits<int32_t>::max();
 constexpr size_t kLongestSalt = 256;
 
-std::optional<size_t> read_slot(const Field& field, const Backend& backend) {
+std::optional<size_t> read_slot(const Field& field, const app::LoadedModel& loaded) {
     const int64_t slot =
-        field ? field.integer(-1, static_cast<int64_t>(backend.scheduler.properties().slots) - 1) : -1;
+        field ? field.integer(-1, static_cast<int64_t>(loaded.scheduler.properties().slots) - 1) : -1;
     return slot < 0 ? std::nullopt : std::optional<size_t>(slot);
 }
 
-std::optional<size_t> read_shift(const Field& field, const Backend& backend) {
-    std::optional<size_t> kept = backend.defaults.kept_tokens;
+std::optional<size_t> read_shift(const Field& field, const app::LoadedModel& loaded) {
+    std::optional<size_t> kept = loaded.defaults.kept_tokens;
     if (field)
         kept = field.integer(-1, kMaxInt32) < 0 ? std::nullopt : std::optional<size_t>(field.integer());
-    if (!backend.defaults.shifts_context) return std::nullopt;
+    if (!loaded.defaults.shifts_context) return std::nullopt;
     // The BOS that the model adds to every prompt stays as well.
-    return kept ? *kept + backend.model.vocabulary().tokenize_prompt("", {}).size() : scheduler::kWholePrompt;
+    return kept ? *kept + loaded.model.vocabulary().tokenize_prompt("", {}).size() : scheduler::kWholePrompt;
 }
 
 }  // namespace
 
-scheduler::Request read_settings(const Field& body, const Backend& backend) {
-    const Defaults& defaults = backend.defaults;
-    const model::Vocabulary& vocabulary = backend.model.vocabulary();
+scheduler::Request read_settings(const Field& body, const app::LoadedModel& loaded) {
+    const app::RequestDefaults& defaults = loaded.defaults;
+    const model::Vocabulary& vocabulary = loaded.model.vocabulary();
     scheduler::Request request{.max_tokens = defaults.max_tokens,
                                .sampling = read_sampling(body, defaults.sampling, vocabulary),
                                .stop = body["stop"].is_blank() ? defaults.stop : read_phrases(body["stop"]),
@@ -69,13 +70,13 @@ scheduler::Request read_settings(const Field& body, const Backend& backend) {
         request.salt = field.string();
     }
     request.lora = read_scales(body["lora"]);
-    request.slot = read_slot(body["id_slot"], backend);
-    request.shift_after = read_shift(body["n_keep"], backend);
+    request.slot = read_slot(body["id_slot"], loaded);
+    request.shift_after = read_shift(body["n_keep"], loaded);
     return request;
 }
 
 app::GenerationRequest read_order(const Field& body, std::vector<scheduler::Request> prompts,
-                                  const Backend& backend) {
+                                  const app::LoadedModel& loaded) {
     const Field copies = body["n_cmpl"] ? body["n_cmpl"] : body["n"];
     const auto most = static_cast<int64_t>(kMaxAnswers / prompts.size());
     app::GenerationRequest order{.prompts = std::move(prompts),
@@ -83,35 +84,35 @@ app::GenerationRequest read_order(const Field& body, std::vector<scheduler::Requ
                                  .stream = body["stream"].boolean_or(false),
                                  .streams_progress = body["return_progress"].boolean_or(false),
                                  .streams_timings = body["timings_per_token"].boolean_or(false)};
-    limit_answers(order, backend);
+    limit_answers(order, loaded);
     return order;
 }
 
-app::GenerationRequest read_completion_order(const Field& body, const Backend& backend,
-                                             const std::string& tenant) {
-    scheduler::Request settings = read_settings(body, backend);
+app::GenerationRequest read_completion_order(const Field& body, const app::LoadedModel& loaded,
+                                             documents::DocumentStore& store, const std::string& tenant) {
+    scheduler::Request settings = read_settings(body, loaded);
     if (const Field field = body["logprobs"]; field && !field.is_false() && !settings.top_logprobs)
         settings.top_logprobs = field.integer(0, kMaxInt32);
 
-    StoredTexts stored(backend.documents, tenant);
+    StoredTexts stored(store, tenant);
     const std::vector<chat::PromptDocument> documents = stored.fetch_all(body);
     const std::vector<Field> fields = list_prompts(body["prompt"], kMaxAnswers);
-    if (fields.size() > 1) limit_settings(settings, fields.size(), backend);  // Before they are copied.
+    if (fields.size() > 1) limit_settings(settings, fields.size(), loaded);  // Before they are copied.
     size_t tokens = 0;
     std::vector<scheduler::Request> prompts;
-    const size_t context = backend.scheduler.properties().context;
+    const size_t context = loaded.scheduler.properties().context;
     for (const Field& field : fields) {
         std::vector<std::string_view> texts = texts_of(field);
         for (const chat::PromptDocument& document : documents) texts.push_back(document.text);
-        require_room(backend.model.vocabulary(), texts, context);
+        app::require_room(loaded.model.vocabulary(), texts, context);
         scheduler::Request& request = prompts.emplace_back(settings);
-        set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, backend));
+        set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, loaded));
         stored.stamp(request);
         // Do not tokenize an oversized document again for each prompt.
         if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
         limit_tokens(body["prompt"], tokens += request.prompt.size());
     }
-    return read_order(body, std::move(prompts), backend);
+    return read_order(body, std::move(prompts), loaded);
 }
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt) {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "app/generation_request.h"
+#include "app/loaded_model.h"
 #include "chat/prompt.h"
 #include "scheduler/request.h"
-#include "server/request_context.h"
 #include "server/http/json.h"
 
 /// The fields that all routes that generate have in common.
@@ -16,15 +16,15 @@ namespace reprise::server {
 inline constexpr size_t kMaxAnswers = 128;
 
 /// Reads the fields that say how to generate. The result lacks a prompt.
-scheduler::Request read_settings(const Field& body, const Backend& backend);
+scheduler::Request read_settings(const Field& body, const app::LoadedModel& loaded);
 
 /// Reads how many answers each of `prompts` gets, and how they are sent. Refuses more than memory allows.
 app::GenerationRequest read_order(const Field& body, std::vector<scheduler::Request> prompts,
-                                  const Backend& backend);
+                                  const app::LoadedModel& loaded);
 
 /// Reads the order of a route that continues the texts in `prompt`.
-app::GenerationRequest read_completion_order(const Field& body, const Backend& backend,
-                                             const std::string& tenant);
+app::GenerationRequest read_completion_order(const Field& body, const app::LoadedModel& loaded,
+                                             documents::DocumentStore& store, const std::string& tenant);
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt);
 

@@ -70,20 +70,20 @@ std::vector<Mention> from_image_data(const Field& text, const Field& image_data,
 
 chat::Prompt read_prompt_with_images(const Field& prompt, const Field& image_data,
                                      std::span<const chat::PromptDocument> documents,
-                                     const Backend& backend) {
-    const model::Vocabulary& vocabulary = backend.model.vocabulary();
+                                     const app::LoadedModel& loaded) {
+    const model::Vocabulary& vocabulary = loaded.model.vocabulary();
     const Field text = prompt.is_object() ? prompt["prompt_string"] : prompt;
     const bool has_own = prompt.is_object() && !prompt["multimodal_data"].is_blank();
     if (!has_own && image_data.is_blank()) return read_prompt(text, documents, vocabulary);
     if (has_own && !image_data.is_blank()) image_data.refuse("cannot go with `multimodal_data`: give one");
 
-    const std::string& marker = backend.images.marker;
+    const std::string& marker = loaded.images.marker;
     const std::vector<Mention> mentions = has_own
                                               ? by_marker(text, prompt["multimodal_data"].elements(), marker)
                                               : from_image_data(text, image_data, marker);
     chat::Rendering rendering = chat::render_completion(text.string(), documents);
     const size_t start = rendering.text.size() - text.string().size();
-    ImageReader reader(backend);
+    ImageReader reader(loaded);
     for (const auto& [begin, end, source] : mentions)
         rendering.images.push_back({.range = {start + begin, start + end}, .image = reader.read(source)});
     return chat::tokenize(vocabulary, rendering);

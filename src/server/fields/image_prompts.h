@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "app/loaded_model.h"
 #include "chat/prompt.h"
-#include "server/request_context.h"
 #include "server/http/json.h"
 
 namespace reprise::server {
@@ -14,6 +14,7 @@ namespace reprise::server {
 ///     "prompt": {"prompt_string": "What is <__media__>?", "multimodal_data": [BASE64]}
 ///     "prompt": "What is [img-7]?", "image_data": [{"id": 7, "data": BASE64}]
 chat::Prompt read_prompt_with_images(const Field& prompt, const Field& image_data,
-                                     std::span<const chat::PromptDocument> documents, const Backend& backend);
+                                     std::span<const chat::PromptDocument> documents,
+                                     const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

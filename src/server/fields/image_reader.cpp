@@ -34,7 +34,7 @@ std::string decode(const Field& source) {
     return std::move(*file);
 }
 
-std::string fetch(const Field& source, const ImageOptions& options) {
+std::string fetch(const Field& source, const app::ImageOptions& options) {
     if (!options.fetches_urls) {
         source.refuse(
             "is a URL, and this server fetches none: send the image as base64, or start the server "
@@ -66,7 +66,7 @@ std::string read_local(const Field& source, const fs::path& folder) {
 }  // namespace
 
 model::ImageRef ImageReader::read(const Field& source) {
-    if (backend_.projector == nullptr) {
+    if (loaded_.projector == nullptr) {
         source.refuse(
             "is an image, and image input is not supported without a projector: start the server "
             "with --mmproj FILE");
@@ -79,21 +79,21 @@ model::ImageRef ImageReader::read(const Field& source) {
 
     model::ImageRef image;
     try {
-        image = backend_.projector->measure(std::move(file));
+        image = loaded_.projector->measure(std::move(file));
     } catch (const Error& error) {
         if (error.kind() != ErrorKind::invalid) throw;
         source.refuse(fmt::format("cannot be used, as {}", error.what()));
     }
     tokens_ += image->tokens.size();
-    const size_t context = backend_.scheduler.properties().context;
+    const size_t context = loaded_.scheduler.properties().context;
     if (tokens_ > context) throw ContextOverflow(tokens_, context);
     return image;
 }
 
 std::string ImageReader::file_of(const Field& source) const {
     const std::string& text = source.string();
-    if (text.starts_with("http://") || text.starts_with("https://")) return fetch(source, backend_.images);
-    return text.starts_with("file://") ? read_local(source, backend_.images.folder) : decode(source);
+    if (text.starts_with("http://") || text.starts_with("https://")) return fetch(source, loaded_.images);
+    return text.starts_with("file://") ? read_local(source, loaded_.images.folder) : decode(source);
 }
 
 }  // namespace reprise::server

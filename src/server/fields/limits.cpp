@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/utf8.h"
 
 namespace reprise::server {
 
@@ -27,12 +26,6 @@ std::vector<std::string> read_phrases(const Field& field, size_t most) {
     return field.strings();
 }
 
-size_t bytes_of(std::span<const std::string_view> texts) {
-    size_t bytes = 0;
-    for (const std::string_view text : texts) bytes += text.size();
-    return bytes;
-}
-
 void limit_text(const Field& field, size_t bytes) {
     if (bytes > kMaxPromptBytes)
         field.refuse(fmt::format("holds more than {} MiB of text: send it in parts", kMaxPromptBytes / kMiB));
@@ -42,36 +35,6 @@ void limit_tokens(const Field& field, size_t tokens) {
     constexpr size_t kMaxTokens = 4'194'304;
     if (tokens > kMaxTokens)
         field.refuse(fmt::format("comes to more than {} tokens in all: send fewer at once", kMaxTokens));
-}
-
-std::optional<size_t> estimate_excess(const model::Vocabulary& vocabulary,
-                                      std::span<const std::string_view> texts, size_t room) {
-    constexpr size_t kAlwaysCountedBytes = 256 * 1024UZ;
-    constexpr size_t kMaxBytesPerToken = 6;  // In all but the most repetitive texts.
-    constexpr size_t kSampleBytes = 32 * 1024UZ;
-    const size_t bytes = bytes_of(texts);
-    if (bytes <= std::max(kAlwaysCountedBytes, kMaxBytesPerToken * room)) return std::nullopt;
-
-    size_t sampled = 0;
-    size_t tokens = 0;
-    for (std::string_view text : texts) {
-        while (!text.empty()) {
-            std::string_view sample = text.substr(0, kSampleBytes);
-            if (sample.size() < text.size()) sample.remove_suffix(utf8::unfinished_tail(sample));
-            text.remove_prefix(sample.size());
-            sampled += sample.size();
-            tokens += std::max(vocabulary.tokenize_prompt(sample, {}).size(), 1UZ) - 1;  // Less any BOS.
-            // The margin is for the words that the samples cut in two.
-            if (tokens > room + room / 8) return tokens * bytes / sampled;
-        }
-    }
-    return std::nullopt;
-}
-
-void require_room(const model::Vocabulary& vocabulary, std::span<const std::string_view> texts,
-                  size_t context) {
-    if (const std::optional<size_t> tokens = estimate_excess(vocabulary, texts, context))
-        throw ContextOverflow(*tokens, context);
 }
 
 }  // namespace reprise::server

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "base/os/machine.h"
-#include "model/vocabulary/vocabulary.h"
 #include "server/http/json.h"
 
 /// Refusals that come before the work which a request would cause. docs/limits.md lists them.
@@ -28,21 +27,10 @@ const std::string& read_phrase(const Field& field);
 /// One such string or an array of up to `most`, as a list. An absent value is an empty list.
 std::vector<std::string> read_phrases(const Field& field, size_t most = 1024);
 
-size_t bytes_of(std::span<const std::string_view> texts);
-
 /// Refuses `field` if the `bytes` of text in it are more than kMaxPromptBytes.
 void limit_text(const Field& field, size_t bytes);
 
 /// Refuses `field` if the `tokens` of all the prompts in it are too many for one request.
 void limit_tokens(const Field& field, size_t tokens);
-
-/// About how many tokens `texts` have, if that is far more than `room`. It tokenizes little more than fills
-/// the room, and nothing of texts that are short enough to count exactly.
-std::optional<size_t> estimate_excess(const model::Vocabulary& vocabulary,
-                                      std::span<const std::string_view> texts, size_t room);
-
-/// Throws ContextOverflow if there is such an excess.
-void require_room(const model::Vocabulary& vocabulary, std::span<const std::string_view> texts,
-                  size_t context);
 
 }  // namespace reprise::server

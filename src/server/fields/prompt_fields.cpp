@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "app/context_limit.h"
 #include "server/fields/limits.h"
 #include "server/fields/sampling_fields.h"
 
@@ -68,7 +69,7 @@ chat::Prompt read_prompt(const Field& field, std::span<const chat::PromptDocumen
 
 Tokens read_tokens(const Field& field, const model::Vocabulary& vocabulary,
                    model::Vocabulary::Special special) {
-    limit_text(field, bytes_of(texts_of(field)));
+    limit_text(field, app::bytes_of(texts_of(field)));
     if (field.is_string()) return vocabulary.tokenize(field.string(), special);
     return tokenize_parts(parts_of(field), vocabulary, special);
 }

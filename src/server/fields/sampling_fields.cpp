@@ -11,7 +11,6 @@
 #include "base/error.h"
 #include "chat/json_schema/schema.h"
 #include "sampling/gbnf.h"
-#include "server/request_context.h"
 #include "server/fields/limits.h"
 
 namespace reprise::server {
@@ -177,8 +176,7 @@ Token read_token(const Field& field, const model::Vocabulary& vocabulary) {
     return static_cast<Token>(field.integer(0, static_cast<int64_t>(vocabulary.size()) - 1));
 }
 
-Json sampling_json(const sampling::SamplingParams& sampling, const model::Vocabulary& vocabulary,
-                   JsonWriter& writer) {
+Json sampling_json(const sampling::SamplingParams& sampling, TokenSpan end_tokens, JsonWriter& writer) {
     Json fields = {{"seed", sampling.seed.value_or(kRandomSeed)}};
     for (const auto& spec : sampling::kFloatParams) fields[spec.name] = sampling.*spec.member;
     for (const auto& spec : sampling::kIntegerParams) fields[spec.name] = sampling.*spec.member;
@@ -187,7 +185,7 @@ Json sampling_json(const sampling::SamplingParams& sampling, const model::Vocabu
     for (const sampling::SamplerType stage : sampling.stages)
         fields["samplers"].push_back(sampling::name(stage));
     // `llama-server` shows `ignore_eos` as bans of these.
-    const TokenSpan ends = sampling.ignore_eos ? vocabulary.end_tokens() : TokenSpan();
+    const TokenSpan ends = sampling.ignore_eos ? end_tokens : TokenSpan();
     const std::span biases = sampling.biases;
     fields["logit_bias"] = writer.array(biases.size() + ends.size(), [biases, ends](size_t index) -> Json {
         if (index >= biases.size()) return {{"bias", nullptr}, {"token", ends[index - biases.size()]}};

@@ -11,6 +11,9 @@
 /// The fields of a request that say how tokens are chosen.
 namespace reprise::server {
 
+/// The seed that stands for a random one, as in `llama-server`.
+inline constexpr uint32_t kRandomSeed = 0xFFFFFFFF;
+
 /// `sampling`, with what `body` overrides.
 sampling::SamplingParams read_sampling(const Field& body, sampling::SamplingParams sampling,
                                        const model::Vocabulary& vocabulary);
@@ -26,7 +29,6 @@ Token read_token(const Field& field, const model::Vocabulary& vocabulary);
 
 /// An object of the fields that set `sampling`, but for the triggers. `sampling` must stay until it is
 /// written.
-Json sampling_json(const sampling::SamplingParams& sampling, const model::Vocabulary& vocabulary,
-                   JsonWriter& writer);
+Json sampling_json(const sampling::SamplingParams& sampling, TokenSpan end_tokens, JsonWriter& writer);
 
 }  // namespace reprise::server

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "documents/extract/text.h"
 #include "app/document_prefixes.h"
+#include "documents/extract/text.h"
 
 namespace reprise::server {
 
@@ -31,7 +31,7 @@ void StoredTexts::stamp(scheduler::Request& request) const {
     for (scheduler::Request::Document& document : request.documents) {
         document.fetched_at = unix_nanoseconds();
         if (const auto found = entries_.find(document.id); found != entries_.end())
-            stamp_version(document, found->second);
+            app::stamp_version(document, found->second);
     }
 }
 

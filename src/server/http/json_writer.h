@@ -41,7 +41,7 @@ private:
 };
 
 /// A response with the JSON that `make` gives. A large one is made again, and sent in chunks, after the route
-/// has returned. So `make` must own what it reads, unless that is the Backend's.
+/// has returned. So `make` must own what it reads, unless that is the model's.
 HttpResponse json_response(std::move_only_function<Json(JsonWriter&) const> make);
 
 /// The same for an object of one member, a string that may be long.

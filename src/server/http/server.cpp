@@ -13,6 +13,7 @@
 #include <future>
 #include <list>
 #include <mutex>
+#include <regex>
 #include <thread>
 
 #include "base/ascii.h"
@@ -21,7 +22,6 @@
 #include "documents/extract/text.h"
 #include "server/http/errors.h"
 #include "server/page/page.h"
-#include "app/model_manager.h"
 #include "server/routes.h"
 
 namespace reprise::server {
@@ -174,7 +174,7 @@ public:
 
     [[nodiscard]] const std::string& url() const { return url_; }
 
-    void open(ModelManager& residence) { residence_ = &residence; }
+    void open(const Services& services) { services_ = &services; }
 
     void stop_listening() {
         std::call_once(stopped_, [this] {
@@ -259,7 +259,7 @@ private:
     bool admit(const Route& route, HttpRequest& request, httplib::Response& response) const {
         request.path.erase(0, listening_.prefix.size());
         request.tenant = listening_.tenant;
-        if (listening_.keys.is_empty() || route.kind == Route::Kind::public_status) return true;
+        if (listening_.keys.is_empty() || !route.needs_key) return true;
         if (std::optional<std::string> tenant = listening_.keys.tenant_of(request)) {
             request.tenant = std::move(*tenant);
             return true;
@@ -318,13 +318,13 @@ private:
     }
 
     [[nodiscard]] HttpResponse answer(const Route& route, const HttpRequest& request) const {
-        ModelManager* residence = residence_;
+        const Services* services = services_;
         try {
-            if (residence == nullptr) throw Error(ErrorKind::unavailable, "Loading model");
+            if (services == nullptr) throw Error(ErrorKind::unavailable, "Loading model");
             if (request.content_type == "multipart/form-data" && !route.takes_form)
                 throw Error(ErrorKind::invalid,
                             "the body is a multipart form: send the JSON or the file itself");
-            return residence->answer(route, request);
+            return handle(*route.handler, *services, request);
         } catch (const std::exception& failure) {
             return error_response(failure, error_style_for(request));
         }
@@ -369,10 +369,17 @@ private:
     std::unique_ptr<httplib::Server> http_;
     std::string url_;
     bool is_on_loopback_ = false;
-    std::atomic<ModelManager*> residence_ = nullptr;
+    std::atomic<const Services*> services_ = nullptr;
     std::once_flag stopped_;
     std::jthread accepting_;
 };
+
+const Route* find_route(Method method, const std::string& path) {
+    for (const Route& route : routes()) {
+        if (route.method == method && std::regex_match(path, std::regex(route.path))) return &route;
+    }
+    return nullptr;
+}
 
 Server::Server(const ListenOptions& listening) : listener_(std::make_unique<Listener>(listening)) {}
 
@@ -384,8 +391,8 @@ const std::string& Server::url() const {
     return listener_->url();
 }
 
-void Server::open(ModelManager& residence) {
-    listener_->open(residence);
+void Server::open(const Services& services) {
+    listener_->open(services);
 }
 
 void Server::stop_listening() {

@@ -8,10 +8,9 @@
 
 #include "server/http/keyring.h"
 #include "server/http/origins.h"
+#include "server/routes.h"
 
 namespace reprise::server {
-
-class ModelManager;
 
 struct ListenOptions {
     std::string host = "127.0.0.1";  ///< Or the path of a Unix socket, which ends in ".sock".
@@ -32,6 +31,9 @@ struct ListenOptions {
     [[nodiscard]] bool is_beyond_loopback() const { return !is_unix_socket() && !is_loopback(host); }
 };
 
+/// The route that a server without a prefix would give a request to, or null.
+const Route* find_route(Method method, const std::string& path);
+
 /// Serves the routes over HTTP, with a thread for each connection.
 class Server {
 public:
@@ -44,14 +46,14 @@ public:
 
     [[nodiscard]] const std::string& url() const;
 
-    /// Starts to answer from `residence`, which must live until close().
-    void open(ModelManager& residence);
+    /// Starts to answer from `services`, which must live until close().
+    void open(const Services& services);
 
     /// Gives the address up, and returns at once. Any thread may call.
     void stop_listening();
 
     /// Stops listening, and waits until every connection has ended, which a client can put off. Stop the
-    /// residence first, so that the open requests end.
+    /// model manager first, so that the open requests end.
     void close();
 
 private:

@@ -6,9 +6,10 @@
 
 namespace reprise::server {
 
-HttpResponse get_lora_adapters(const Backend& backend, const HttpRequest& request) {
+HttpResponse get_lora_adapters(RequestContext& context, const HttpRequest& request) {
     Json list = Json::array();
-    for (const model::Adapter& adapter : backend.scheduler.adapters().list(request.tenant)) {
+    for (const model::Adapter& adapter :
+         context.model_for(request).scheduler.adapters().list(request.tenant)) {
         list.push_back({{"id", list.size()},
                         {"path", adapter.path.string()},
                         {"scale", adapter.scale},
@@ -18,9 +19,9 @@ HttpResponse get_lora_adapters(const Backend& backend, const HttpRequest& reques
     return {.json = to_text(list)};
 }
 
-HttpResponse post_lora_adapters(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_lora_adapters(RequestContext& context, const HttpRequest& request) {
     const Json body = {{"lora", parse_list_body(request.body)}};
-    backend.scheduler.adapters().set(request.tenant, read_scales(Field(body)["lora"]));
+    context.model_for(request).scheduler.adapters().set(request.tenant, read_scales(Field(body)["lora"]));
     return {.json = to_text({{"success", true}})};
 }
 

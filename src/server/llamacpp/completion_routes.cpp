@@ -51,9 +51,9 @@ Json select(Json reply, std::span<const std::string> paths) {
 /// The replies of /completion.
 class NativeDialect : public Dialect {
 public:
-    NativeDialect(app::GenerationRequest order, const Backend& backend, const Field& body)
+    NativeDialect(app::GenerationRequest order, const app::LoadedModel& loaded, const Field& body)
         : Dialect(std::move(order)),
-          backend_(backend),
+          loaded_(loaded),
           return_tokens_(body["return_tokens"].boolean_or(false)),
           paths_(read_phrases(body["response_fields"])) {}
 
@@ -100,7 +100,8 @@ private:
     [[nodiscard]] Json ending(size_t index, const app::GenerationResult& answer, JsonWriter& writer) const {
         const scheduler::Request& request = order().prompts[index / order().copies];
         const scheduler::RequestSummary& summary = answer.summary;
-        Json settings = settings_json(request, order().stream, backend_.model.vocabulary(), writer);
+        Json settings =
+            settings_json(request, order().stream, loaded_.model.vocabulary().end_tokens(), writer);
         if (const std::optional<uint32_t> seed = order().seed(index)) settings["seed"] = *seed;
         Json reply = {
             {"index", index},
@@ -108,66 +109,72 @@ private:
             {"tokens", Json::array()},
             {"id_slot", summary.slot},
             {"stop", true},
-            {"model", backend_.model_name},
+            {"model", loaded_.name},
             {"tokens_predicted", summary.generated_tokens},
             {"tokens_evaluated", answer.prompt_tokens()},
             {"generation_settings", std::move(settings)},
-            {"prompt", backend_.model.vocabulary().detokenize(request.prompt)},
+            {"prompt", loaded_.model.vocabulary().detokenize(request.prompt)},
             {"has_new_line", answer.text.contains('\n')},
             {"truncated", summary.stop == scheduler::FinishReason::context_full || summary.was_shifted},
             {"stop_type", stop_type(summary.stop)},
             {"stopping_word", summary.stop_string},
             // The last token is never read back in.
             {"tokens_cached", answer.prompt_tokens() + std::max(summary.generated_tokens, 1UZ) - 1},
-            {"timings", timings_json(summary, request.prompt, backend_.model.vocabulary())}};
+            {"timings", timings_json(summary, request.prompt, loaded_.model.vocabulary())}};
         add_relaxed_keywords(reply, order());
         return reply;
     }
 
     void add_logprobs(Json& reply, std::span<const scheduler::OutputToken> pieces, JsonWriter& writer) const {
         if (order().wants_logprobs() && !pieces.empty()) {
-            reply["completion_probabilities"] = logprobs_json(pieces, backend_.model.vocabulary(), writer);
+            reply["completion_probabilities"] = logprobs_json(pieces, loaded_.model.vocabulary(), writer);
         }
     }
 
-    const Backend& backend_;
+    const app::LoadedModel& loaded_;
     bool return_tokens_;
     std::vector<std::string> paths_;
 };
 
 }  // namespace
 
-HttpResponse post_completion(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_completion(RequestContext& context, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
-    app::GenerationRequest order = read_completion_order(body, backend, request.tenant);
-    return generate(backend, request, std::make_unique<NativeDialect>(std::move(order), backend, body));
+    const app::LoadedModel& loaded = context.model_for(body);
+    app::GenerationRequest order =
+        read_completion_order(body, loaded, context.documents.store(), request.tenant);
+    return generate(context, request, std::make_unique<NativeDialect>(std::move(order), loaded, body));
 }
 
-HttpResponse post_text_completion(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_text_completion(RequestContext& context, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
+    const app::LoadedModel& loaded = context.model_for(body);
     if (body["echo"].boolean_or(false)) body["echo"].refuse("is not supported: leave it out");
     if (!body["suffix"].is_blank()) body["suffix"].refuse("is not supported: leave it out");
-    app::GenerationRequest order = read_completion_order(body, backend, request.tenant);
+    app::GenerationRequest order =
+        read_completion_order(body, loaded, context.documents.store(), request.tenant);
     if (const Field best_of = body["best_of"]; best_of && std::cmp_greater(best_of.integer(1), order.copies))
         best_of.refuse("is not supported: ask for `n` answers, and choose among them");
-    return generate(backend, request,
-                    std::make_unique<OpenAiTextDialect>(std::move(order), backend.model.vocabulary(),
-                                                        read_openai_options(body, backend)));
+    return generate(context, request,
+                    std::make_unique<OpenAiTextDialect>(std::move(order), loaded.model.vocabulary(),
+                                                        read_openai_options(body, loaded)));
 }
 
-HttpResponse post_infill(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_infill(RequestContext& context, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
-    return generate(backend, request,
-                    std::make_unique<NativeDialect>(read_infill_order(body, backend), backend, body));
+    const app::LoadedModel& loaded = context.model_for(body);
+    return generate(context, request,
+                    std::make_unique<NativeDialect>(read_infill_order(body, loaded), loaded, body));
 }
 
-HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_tokenize(RequestContext& context, const HttpRequest& request) {
     const Json json = parse_body(request.body);
     const Field body(json);
-    const model::Vocabulary& vocabulary = backend.model.vocabulary();
+    const app::LoadedModel& loaded = context.model_for(body);
+    const model::Vocabulary& vocabulary = loaded.model.vocabulary();
     const model::Vocabulary::Special special{.add = body["add_special"].boolean_or(false),
                                              .parse = body["parse_special"].boolean_or(true)};
     const bool with_pieces = body["with_pieces"].boolean_or(false);
@@ -179,10 +186,11 @@ HttpResponse post_tokenize(const Backend& backend, const HttpRequest& request) {
     });
 }
 
-HttpResponse post_detokenize(const Backend& backend, const HttpRequest& request) {
+HttpResponse post_detokenize(RequestContext& context, const HttpRequest& request) {
     const Json json = parse_body(request.body);
-    const model::Vocabulary& vocabulary = backend.model.vocabulary();
-    const Field ids = Field(json)["tokens"];
+    const Field body(json);
+    const model::Vocabulary& vocabulary = context.model_for(body).model.vocabulary();
+    const Field ids = body["tokens"];
     std::string text;
     for (const Field& id : ids.elements_if_any()) {
         text += vocabulary.piece(read_token(id, vocabulary), /*special=*/true);

@@ -26,9 +26,9 @@ model::FimInput read_gap(const Field& body, const model::Vocabulary& vocabulary)
     return gap;
 }
 
-model::InfillLayout layout_for(const Backend& backend) {
-    const Defaults& defaults = backend.defaults;
-    const size_t context = backend.scheduler.properties().context;
+model::InfillLayout layout_for(const app::LoadedModel& loaded) {
+    const app::RequestDefaults& defaults = loaded.defaults;
+    const size_t context = loaded.scheduler.properties().context;
     const size_t near = defaults.infill_tokens < context ? defaults.infill_tokens : context / 2;
     // Not the request's own limit: editors read snippets ahead with a limit of zero, and the same prompt.
     constexpr size_t kUsualAnswer = 128;
@@ -40,11 +40,11 @@ model::InfillLayout layout_for(const Backend& backend) {
 
 }  // namespace
 
-app::GenerationRequest read_infill_order(const Field& body, const Backend& backend) {
-    const model::Vocabulary& vocabulary = backend.model.vocabulary();
-    scheduler::Request request = read_settings(body, backend);
-    request.prompt = model::infill_prompt(vocabulary, read_gap(body, vocabulary), layout_for(backend));
-    return read_order(body, {std::move(request)}, backend);
+app::GenerationRequest read_infill_order(const Field& body, const app::LoadedModel& loaded) {
+    const model::Vocabulary& vocabulary = loaded.model.vocabulary();
+    scheduler::Request request = read_settings(body, loaded);
+    request.prompt = model::infill_prompt(vocabulary, read_gap(body, vocabulary), layout_for(loaded));
+    return read_order(body, {std::move(request)}, loaded);
 }
 
 }  // namespace reprise::server

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "app/generation_request.h"
-#include "server/request_context.h"
+#include "app/loaded_model.h"
 #include "server/http/json.h"
 
 namespace reprise::server {
 
 /// Reads the body of /infill.
-app::GenerationRequest read_infill_order(const Field& body, const Backend& backend);
+app::GenerationRequest read_infill_order(const Field& body, const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

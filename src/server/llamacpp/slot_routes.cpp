@@ -5,32 +5,17 @@
 
 #include "base/error.h"
 #include "base/hex.h"
-#include "base/os/file.h"
 #include "server/http/json.h"
 #include "server/routes.h"
 
 namespace reprise::server {
 namespace {
 
-/// A plain name, so that it stays in the folder. Names that start with a dot are those of unfinished saves.
 std::string read_filename(const Field& body) {
-    constexpr size_t kLongest = 255;
     const Field field = body["filename"];
-    const std::string& name = field.string();
-    const auto is_special = [](unsigned char letter) {
-        return letter < ' ' || letter == '/' || letter == '\\';
-    };
-    if (name.empty() || name.size() > kLongest || name.starts_with('.') ||
-        std::ranges::any_of(name, is_special)) {
+    if (!app::SlotFiles::is_valid_name(field.string()))
         field.refuse("must be the name of a file, without slashes or a leading dot, of at most 255 bytes");
-    }
-    return name;
-}
-
-/// A tenant's files lie in a folder of their own, which no file's name can reach.
-std::filesystem::path folder_of(const std::string& tenant, const Backend& backend) {
-    if (tenant == HttpRequest().tenant) return backend.slot_folder;
-    return backend.slot_folder / (".tenant-" + to_hex(tag_of(tenant)));
+    return field.string();
 }
 
 size_t read_slot(const std::string& id) {
@@ -43,33 +28,34 @@ size_t read_slot(const std::string& id) {
 
 /// All the clients of a tenant can list its slots, so prompts show only where the owner has asked for that,
 /// and never those that a client wanted kept from the others.
-bool shows_prompt(const scheduler::Slot& slot, const Backend& backend) {
+bool shows_prompt(const scheduler::Slot& slot, const Services& services) {
     const char* debug = secure_getenv("LLAMA_SERVER_SLOTS_DEBUG");
     const bool is_debugged = debug != nullptr && parse_number<int>(debug, 10).value_or(0) != 0;
-    return (is_debugged || !backend.slot_folder.empty()) && slot.scope.salt.empty() && !slot.is_uncached;
+    return (is_debugged || services.slot_files != nullptr) && slot.scope.salt.empty() && !slot.is_uncached;
 }
 
 }  // namespace
 
-HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
-    if (!backend.lists_slots)
+HttpResponse get_slots(RequestContext& context, const HttpRequest& request) {
+    if (!context.features.slots)
         throw Error(ErrorKind::unsupported, "this server does not list its slots: start it with --slots");
+    const app::LoadedModel& loaded = context.model_for(request);
     const bool speculates =
-        backend.scheduler.properties().has_draft ||
-        std::ranges::any_of(backend.defaults.speculation.lookups, &scheduler::NgramOptions::is_on);
+        loaded.scheduler.properties().has_draft ||
+        std::ranges::any_of(loaded.defaults.speculation.lookups, &scheduler::NgramOptions::is_on);
     Json list = Json::array();
-    for (const scheduler::Slot& slot : backend.scheduler.slots()) {
+    for (const scheduler::Slot& slot : loaded.scheduler.slots()) {
         const bool is_shown = slot.tokens && slot.scope.tenant == request.tenant;
         const TokenSpan tokens = is_shown ? TokenSpan(*slot.tokens) : TokenSpan();
         const TokenSpan prompt = tokens.first(is_shown ? slot.prompt_length : 0);
         list.push_back({{"id", list.size()},
-                        {"n_ctx", backend.scheduler.properties().context},
+                        {"n_ctx", loaded.scheduler.properties().context},
                         {"speculative", speculates},
                         {"is_processing", slot.is_busy},
                         {"n_prompt_tokens", prompt.size()},
                         {"n_past", tokens.size()},
-                        {"prompt", is_shown && shows_prompt(slot, backend)
-                                       ? Json(backend.model.vocabulary().detokenize(prompt))
+                        {"prompt", is_shown && shows_prompt(slot, context)
+                                       ? Json(loaded.model.vocabulary().detokenize(prompt))
                                        : Json()}});
     }
     const bool has_idle =
@@ -79,29 +65,28 @@ HttpResponse get_slots(const Backend& backend, const HttpRequest& request) {
     return {.json = to_text(list)};
 }
 
-HttpResponse post_slot(const Backend& backend, const HttpRequest& request) {
-    if (backend.slot_folder.empty()) {
+HttpResponse post_slot(RequestContext& context, const HttpRequest& request) {
+    if (context.slot_files == nullptr) {
         throw Error(ErrorKind::unsupported,
                     "this server does not save, restore or erase slots: start it with --slot-save-path DIR");
     }
     const size_t slot = read_slot(request.id);
+    const app::LoadedModel& loaded = context.model_for(request);
     const auto found = request.query.find("action");
     const std::string action = found == request.query.end() ? "" : found->second;
     if (action == "erase")
         return {.json = to_text(
-                    {{"id_slot", slot}, {"n_erased", backend.scheduler.erase_slot(request.tenant, slot)}})};
+                    {{"id_slot", slot}, {"n_erased", loaded.scheduler.erase_slot(request.tenant, slot)}})};
     if (action != "save" && action != "restore")
         throw Error(ErrorKind::invalid, "`action` must be save, restore or erase");
 
     const Json body = parse_body(request.body);
     const std::string name = read_filename(Field(body));
     const bool saves = action == "save";
-    const std::filesystem::path folder = folder_of(request.tenant, backend);
-    if (saves) make_private_directory(folder);
     const auto start = std::chrono::steady_clock::now();
     const scheduler::SlotTransfer moved =
-        saves ? backend.scheduler.save_slot(request.tenant, slot, folder / name)
-              : backend.scheduler.restore_slot(request.tenant, slot, folder / name);
+        saves ? context.slot_files->save(loaded, request.tenant, slot, name)
+              : context.slot_files->restore(loaded, request.tenant, slot, name);
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     return {.json = to_text({{"id_slot", slot},
                              {"filename", name},

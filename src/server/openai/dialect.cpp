@@ -29,10 +29,10 @@ void add_usage(Json& reply, const app::GenerationRequest& order,
 
 }  // namespace
 
-OpenAiDialect::Options read_openai_options(const Field& body, const Backend& backend) {
-    return {.model_name = backend.model_name,
+OpenAiDialect::Options read_openai_options(const Field& body, const app::LoadedModel& loaded) {
+    return {.model_name = loaded.name,
             .include_usage = body["stream_options"]["include_usage"].boolean_or(false),
-            .shows_prompt = body["verbose"].boolean_or(backend.defaults.shows_prompts)};
+            .shows_prompt = body["verbose"].boolean_or(loaded.defaults.shows_prompts)};
 }
 
 OpenAiDialect::OpenAiDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary,

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "app/loaded_model.h"
 #include "chat/reply.h"
 #include "model/vocabulary/vocabulary.h"
-#include "server/request_context.h"
 #include "server/dialect.h"
 #include "server/http/json.h"
 
@@ -50,7 +50,7 @@ private:
     std::time_t created_;
 };
 
-OpenAiDialect::Options read_openai_options(const Field& body, const Backend& backend);
+OpenAiDialect::Options read_openai_options(const Field& body, const app::LoadedModel& loaded);
 
 class OpenAiTextDialect final : public OpenAiDialect {
 public:

@@ -67,12 +67,13 @@ Json part_json(ParsedReply::Kind kind, const std::string& text) {
 
 class ResponsesDialect final : public Dialect {
 public:
-    ResponsesDialect(ChatGeneration order, ResponsesTools tools, const Json& body, const Backend& backend)
+    ResponsesDialect(ChatGeneration order, ResponsesTools tools, const Json& body,
+                     const app::LoadedModel& loaded)
         : Dialect(std::move(order.order)),
-          vocabulary_(backend.model.vocabulary()),
+          vocabulary_(loaded.model.vocabulary()),
           form_(std::move(order.form)),
           tools_(std::move(tools)),
-          response_(new_response(body, backend.model_name)),
+          response_(new_response(body, loaded.name)),
           reply_(form_) {
         add_relaxed_keywords(response_, this->order());
     }
@@ -241,8 +242,8 @@ private:
 }  // namespace
 
 std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration order, ResponsesTools tools, const Json& body,
-                                                const Backend& backend) {
-    return std::make_unique<ResponsesDialect>(std::move(order), std::move(tools), body, backend);
+                                                const app::LoadedModel& loaded) {
+    return std::make_unique<ResponsesDialect>(std::move(order), std::move(tools), body, loaded);
 }
 
 }  // namespace reprise::server

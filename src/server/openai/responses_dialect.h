@@ -8,8 +8,8 @@
 namespace reprise::server {
 
 /// OpenAI's Responses, for an order of one answer. A response repeats some of its request's `body`.
-/// `backend` must outlive it.
+/// `loaded` must outlive it.
 std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration order, ResponsesTools tools, const Json& body,
-                                                const Backend& backend);
+                                                const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

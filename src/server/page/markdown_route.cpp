@@ -97,8 +97,8 @@ std::string to_html(std::string_view text) {
 
 }  // namespace
 
-HttpResponse post_markdown(const Backend& backend, const HttpRequest& request) {
-    if (!backend.serves_page)
+HttpResponse post_markdown(RequestContext& context, const HttpRequest& request) {
+    if (!context.features.page)
         throw Error(ErrorKind::not_found,
                     "this route is the web page's: start the server without --no-webui");
     const Json body = parse_body(request.body);

@@ -50,7 +50,7 @@ HttpResponse get_page(const HttpRequest& request, std::string_view prefix) {
     return serve_file(path.starts_with("/web/") ? path.substr(1) : "web/index.html", request);
 }
 
-HttpResponse get_openapi(const Backend& /*backend*/, const HttpRequest& request) {
+HttpResponse get_openapi(RequestContext& /*context*/, const HttpRequest& request) {
     return serve_file("docs/openapi.json", request);
 }
 

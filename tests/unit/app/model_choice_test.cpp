@@ -7,7 +7,7 @@
 #include "base/os/machine.h"
 #include "temp_dir.h"
 
-namespace reprise::cli {
+namespace reprise::app {
 namespace {
 
 using testing::ContainsRegex;
@@ -38,4 +38,4 @@ TEST(SuggestModels, PointsOutTheLargestThatFits) {
 }
 
 }  // namespace
-}  // namespace reprise::cli
+}  // namespace reprise::app

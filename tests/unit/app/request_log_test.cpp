@@ -9,7 +9,7 @@
 
 #include "temp_dir.h"
 
-namespace reprise::disk {
+namespace reprise::app {
 namespace {
 
 namespace fs = std::filesystem;
@@ -145,4 +145,4 @@ TEST_F(HistoryTest, UsesMemoryIfItMayNotOrCannotWrite) {
 }
 
 }  // namespace
-}  // namespace reprise::disk
+}  // namespace reprise::app

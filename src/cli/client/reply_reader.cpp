@@ -1,4 +1,4 @@
-#include "cli/client/client.h"
+#include "cli/client/reply_reader.h"
 
 #include <fmt/format.h>
 
@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "base/error.h"
-#include "server/http/errors.h"
+#include "cli/signals.h"
 
 namespace reprise::cli {
 namespace {
 
-ErrorKind fault_of(int status) {
+ErrorKind error_kind_of(int status) {
     if (status == 404) return ErrorKind::not_found;
     if (status == 501) return ErrorKind::unsupported;
     if (status == 500) return ErrorKind::internal;
@@ -31,8 +31,8 @@ Json checked(std::string_view text, int status) {
                     fmt::format("the reply, with status {}, is not one of Reprise's: check --url", status));
     }
     if (const Json& code = reply["error"]["code"]; code.is_number_integer()) status = code;
-    if (status == 412) throw server::HttpError(status, reply[message]);
-    throw Error(fault_of(status), reply[message]);
+    if (status == 412) throw DocumentChanged(reply[message]);
+    throw Error(error_kind_of(status), reply[message]);
 }
 
 /// Puts server-sent events together again. Nothing may be thrown through a transport, so a failure waits
@@ -76,17 +76,18 @@ private:
 
 }  // namespace
 
-Client::Client(std::unique_ptr<Transport> transport, std::function<bool()> still_wanted)
-    : transport_(std::move(transport)), still_wanted_(std::move(still_wanted)) {}
+void require_not_stopped() {
+    if (stop_signal() != 0) throw Error(ErrorKind::unavailable, "the request was cancelled");
+}
 
-Json Client::call(const Call& call, const OnEvent& on_event) {
-    if (!still_wanted_()) throw Error(ErrorKind::unavailable, "the request was cancelled");
+Json read_reply(const std::function<Reply(const server::ResponseSink&)>& exchange,
+                const Client::OnEvent& on_event) {
+    require_not_stopped();
     EventReader events(on_event);
     Reply reply;
     try {
-        reply = transport_->exchange(call,
-                                     {.write = [&](std::string_view bytes) { events.read(bytes); },
-                                      .connected = [&] { return !events.has_failed() && still_wanted_(); }});
+        reply = exchange({.write = [&](std::string_view bytes) { events.read(bytes); },
+                          .connected = [&] { return !events.has_failed() && stop_signal() == 0; }});
     } catch (const Error&) {
         events.throw_failure();  // It is why the exchange was given up.
         throw;

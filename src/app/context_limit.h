@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/error.h"
+#include "model/model.h"
+
+// Refuses texts that are far too long for the context, without paying to tokenize all of them.
+namespace reprise::app {
+
+size_t bytes_of(std::span<const std::string_view> texts);
+
+/// Estimates the tokens of `texts` if they are far more than `room`, and else returns nothing. It tokenizes
+/// little more than `room` tokens, and skips texts that are short enough for the caller to count exactly.
+std::optional<size_t> estimate_excess(const model::Vocabulary& vocabulary,
+                                      std::span<const std::string_view> texts, size_t room);
+
+/// Throws ContextOverflow if estimate_excess() finds an excess.
+void require_room(const model::Vocabulary& vocabulary, std::span<const std::string_view> texts,
+                  size_t context);
+
+/// The same overflow, with a message that advises a larger -c if `model` was trained on a longer context.
+ContextOverflow with_advice(const ContextOverflow& overflow, const model::Model& model);
+
+}  // namespace reprise::app

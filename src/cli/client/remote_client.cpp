@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "cli/client/client.h"
+#include "cli/client/reply_reader.h"
+#include "cli/client/transport.h"
+
+namespace reprise::cli {
+namespace {
+
+using server::Method;
+
+class RemoteClient final : public Client {
+public:
+    RemoteClient(const std::string& url, const std::string& key) : transport_(to_server(url, key)) {}
+
+    Json list_documents() override { return send({.path = kDocuments}); }
+
+    Json get_document(const std::string& id) override { return send({.path = kDocuments, .id = id}); }
+
+    void check_document(const std::string& id, const std::string& hash) override {
+        send({.path = kDocuments, .id = id, .headers = {{"if-none-match", etag(hash)}}});
+    }
+
+    Json put_document(const DocumentChange& change) override {
+        Call call{
+            .method = Method::put,
+            .path = kDocuments,
+            .id = change.id,
+            .body = server::to_text({{"text", change.text}, {"for", change.use}, {"cache_prompt", false}}),
+            .query = {{"source", change.source}}};
+        if (change.old_hash) {
+            call.headers.emplace("if-match", etag(*change.old_hash));
+        } else {
+            call.headers.emplace("if-none-match", "*");
+        }
+        return send(call);
+    }
+
+    Json prefill_document(const std::string& id, const OnProgress& on_progress) override {
+        const auto on_event = [&](const Json& event) {
+            if (const auto progress = event.find("prompt_progress"); progress != event.end())
+                on_progress(progress->at("processed"), progress->at("total"));
+        };
+        return send({.method = Method::post,
+                     .path = kDocuments,
+                     .id = id,
+                     .body = R"({"stream": true})",
+                     .query = {{"action", "prefill"}}},
+                    on_event);
+    }
+
+    Json share_document(const std::string& id) override {
+        return send({.method = Method::post,
+                     .path = kDocuments,
+                     .id = id,
+                     .body = "{}",
+                     .query = {{"action", "share"}}});
+    }
+
+    Json delete_document(const std::string& id, const std::optional<std::string>& hash) override {
+        Call call{.method = Method::remove, .path = kDocuments, .id = id};
+        if (hash) call.headers.emplace("if-match", etag(*hash));
+        return send(call);
+    }
+
+    Json describe_cache() override { return send({.path = "/cache"}); }
+
+    Json clear_cache(bool all_tenants) override {
+        if (all_tenants) {
+            throw Error(ErrorKind::invalid,
+                        "--all-tenants is for the local store: a server clears only a key's own state");
+        }
+        return send({.method = Method::remove, .path = "/cache"});
+    }
+
+    Json verify_cache() override {
+        return send({.method = Method::post, .path = "/cache/verify", .body = "{}"});
+    }
+
+    Json chat(const Json& request, const OnEvent& on_event) override {
+        return replay("/v1/chat/completions", request, on_event);
+    }
+
+    Json replay(const std::string& route, const Json& request, const OnEvent& on_event) override {
+        return send({.method = Method::post, .path = route, .body = server::to_text(request)}, on_event);
+    }
+
+    std::optional<bool> can_grow_context() override { return std::nullopt; }
+
+private:
+    static constexpr const char* kDocuments = "/v1/documents/";
+
+    static std::string etag(const std::string& hash) { return fmt::format("{:?}", hash); }
+
+    Json send(const Call& call, const OnEvent& on_event = {}) {
+        return read_reply([&](const server::ResponseSink& sink) { return transport_->exchange(call, sink); },
+                          on_event);
+    }
+
+    std::unique_ptr<Transport> transport_;
+};
+
+}  // namespace
+
+std::unique_ptr<Client> make_remote_client(const std::string& url, const std::string& key) {
+    return std::make_unique<RemoteClient>(url, key);
+}
+
+}  // namespace reprise::cli

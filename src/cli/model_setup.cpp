@@ -1,0 +1,32 @@
+#include "cli/model_setup.h"
+
+#include <memory>
+
+#include "cli/flags/idle_flags.h"
+#include "cli/flags/image_flags.h"
+#include "cli/flags/speculation_flags.h"
+#include "cli/terminal/progress_bar.h"
+
+namespace reprise::cli {
+
+app::ModelOptions model_options(const Options& options) {
+    app::ModelOptions made = static_cast<const app::ModelOptions&>(options);
+    if (!uses_draft_model(options)) made.draft.model.reset();
+    if (options.command != Command::serve) made.uses_projector = false;
+    made.hashes_files = !options.slot_folder.empty() || options.manager.sleeps_after;
+    made.watch_download = [] {
+        return [bar = std::make_shared<ProgressBar>(ProgressBar::Unit::bytes)](
+                   const hub::HubProgress& progress) {
+            bar->update(progress.activity, progress.done, progress.total);
+        };
+    };
+    return made;
+}
+
+void report_unused_flags(const Options& options, const app::LoadedModel& loaded) {
+    report_idle_flags(options, loaded.model, loaded.runtime);
+    report_idle_speculation(options);
+    report_idle_image_flags(options, loaded.projector.get());
+}
+
+}  // namespace reprise::cli
