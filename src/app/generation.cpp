@@ -14,7 +14,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
-/// Builds one job's answer from its events.
+/// Builds one request's result from its events.
 class Receiver {
 public:
     Receiver(size_t index, GenerationResult& answer, const GenerationObserver& observer)
@@ -25,7 +25,7 @@ public:
 
     void operator()(const scheduler::PrefillProgress& progress) {
         if (observer_.on_progress) observer_.on_progress(progress);
-        if (!answer_.pieces.empty()) return;
+        if (!answer_.tokens.empty()) return;
         answer_.summary.slot = progress.slot;
         answer_.summary.reason = progress.reason;
         answer_.summary.cached_tokens = progress.cached;
@@ -35,10 +35,10 @@ public:
     }
 
     void operator()(scheduler::OutputToken piece) {
-        if (observer_.on_piece) observer_.on_piece(piece);
+        if (observer_.on_token) observer_.on_token(piece);
         answer_.text += piece.text;
-        answer_.pieces.push_back(std::move(piece));
-        answer_.summary.generated_tokens = answer_.pieces.size();
+        answer_.tokens.push_back(std::move(piece));
+        answer_.summary.generated_tokens = answer_.tokens.size();
         answer_.summary.generate_ms = elapsed_ms() - answer_.summary.prompt_ms;
         if (observer_.on_update) observer_.on_update(index_, answer_);
     }
@@ -74,19 +74,20 @@ private:
 
 }  // namespace
 
-std::vector<GenerationResult> await_results(std::vector<scheduler::RequestHandle> jobs,
+std::vector<GenerationResult> await_results(std::vector<scheduler::RequestHandle> handles,
                                             const GenerationObserver& observer) {
-    std::vector<GenerationResult> answers(jobs.size());
+    std::vector<GenerationResult> answers(handles.size());
     std::list<Receiver> open;
-    for (size_t index = 0; index < jobs.size(); ++index) open.emplace_back(index, answers[index], observer);
+    for (size_t index = 0; index < handles.size(); ++index)
+        open.emplace_back(index, answers[index], observer);
 
-    // A thread can wait for only one job, so with several it must soon look at the others.
-    const milliseconds timeout(jobs.size() == 1 ? 50 : 5);
+    // A thread can block on only one handle, so with several it uses a short timeout and polls the others.
+    const milliseconds timeout(handles.size() == 1 ? 50 : 5);
     for (milliseconds wait(0); !open.empty(); open.remove_if(std::mem_fn(&Receiver::has_ended))) {
         if (!observer.still_wanted()) throw Error(ErrorKind::unavailable, "the request was cancelled");
         bool heard = false;
         for (Receiver& receiver : open) {
-            if (auto event = jobs[receiver.index()].next(std::exchange(wait, milliseconds(0)))) {
+            if (auto event = handles[receiver.index()].next(std::exchange(wait, milliseconds(0)))) {
                 std::visit(receiver, std::move(*event));
                 heard = true;
             }
@@ -96,10 +97,10 @@ std::vector<GenerationResult> await_results(std::vector<scheduler::RequestHandle
     return answers;
 }
 
-GenerationResult await_result(scheduler::RequestHandle job, const GenerationObserver& observer) {
-    std::vector<scheduler::RequestHandle> jobs;
-    jobs.push_back(std::move(job));
-    return std::move(await_results(std::move(jobs), observer).front());
+GenerationResult await_result(scheduler::RequestHandle handle, const GenerationObserver& observer) {
+    std::vector<scheduler::RequestHandle> handles;
+    handles.push_back(std::move(handle));
+    return std::move(await_results(std::move(handles), observer).front());
 }
 
 }  // namespace reprise::app

@@ -12,22 +12,22 @@
 
 namespace reprise::app {
 
-/// All that a job has sent.
+/// Everything that the scheduler has sent for one request.
 struct GenerationResult {
-    std::vector<scheduler::OutputToken> pieces;
+    std::vector<scheduler::OutputToken> tokens;
     std::string text;
 
-    /// Until the job ends, this has only counts and times, as they looked from the receiving end.
+    /// Until the request ends, this has only the counts and times that the receiver has observed.
     scheduler::RequestSummary summary;
 
     [[nodiscard]] size_t prompt_tokens() const { return summary.cached_tokens + summary.computed_tokens; }
 
-    /// The last piece, if there is one.
+    /// The last token, if there is one.
     [[nodiscard]] std::span<const scheduler::OutputToken> newest() const {
-        return std::span(pieces).last(pieces.empty() ? 0 : 1);
+        return std::span(tokens).last(tokens.empty() ? 0 : 1);
     }
     [[nodiscard]] std::string_view newest_text() const {
-        return pieces.empty() ? std::string_view() : pieces.back().text;
+        return tokens.empty() ? std::string_view() : tokens.back().text;
     }
 
     /// Whether a limit ended it, and not the model or a stop string.
@@ -38,22 +38,23 @@ struct GenerationResult {
 };
 
 struct GenerationObserver {
-    /// Asked before each event, and many times a second between them. Required.
+    /// Polled before each event, and many times a second between events. Returning false cancels. Required.
     std::function<bool()> still_wanted;
 
     std::function<void(const scheduler::PrefillProgress&)> on_progress;
-    std::function<void(const scheduler::OutputToken&)> on_piece;
+    std::function<void(const scheduler::OutputToken&)> on_token;
 
-    /// Called with a job's index and its answer so far: after progress or a piece, and when it is whole.
+    /// Called with a request's index and its result so far: after each progress report or token, and when it
+    /// has ended.
     std::function<void(size_t, const GenerationResult&)> on_update;
     std::function<void(size_t, const GenerationResult&)> on_end;
 };
 
-/// Waits for all jobs to end. If one fails, this throws its Error and the others are cancelled. So are jobs
-/// that are no longer wanted, and that too is an Error.
-std::vector<GenerationResult> await_results(std::vector<scheduler::RequestHandle> jobs,
+/// Waits for all requests to end. If one fails, this throws its Error and cancels the others. It also throws
+/// if the observer no longer wants them.
+std::vector<GenerationResult> await_results(std::vector<scheduler::RequestHandle> handles,
                                             const GenerationObserver& observer);
 
-GenerationResult await_result(scheduler::RequestHandle job, const GenerationObserver& observer);
+GenerationResult await_result(scheduler::RequestHandle handle, const GenerationObserver& observer);
 
 }  // namespace reprise::app

@@ -9,10 +9,11 @@
 
 namespace reprise::app {
 
-/// All that one HTTP request asks to have generated. Its answers are numbered prompt by prompt.
+/// Everything that one client's request asks to have generated: several answers to each of several prompts.
+/// The answers are numbered prompt by prompt.
 struct GenerationRequest {
-    std::vector<scheduler::Request> prompts;  ///< Not empty. They differ only in what they read.
-    size_t copies = 1;                        ///< Answers to each.
+    std::vector<scheduler::Request> prompts;  ///< Not empty. They all have the same settings.
+    size_t copies = 1;                        ///< The number of answers to each prompt.
 
     bool stream = false;
     bool streams_progress = false;
@@ -26,7 +27,7 @@ struct GenerationRequest {
         return prompts.front().sampling.grammar.relaxed;
     }
 
-    /// Each copy has the next seed, or all would be alike.
+    /// Each copy gets the next seed, since with one seed all would be the same.
     [[nodiscard]] std::optional<uint32_t> seed(size_t index) const {
         const std::optional<uint32_t> first = prompts[index / copies].sampling.seed;
         return first ? std::optional(*first + static_cast<uint32_t>(index % copies)) : std::nullopt;
@@ -36,7 +37,7 @@ struct GenerationRequest {
     [[nodiscard]] scheduler::Request request(size_t index) const {
         scheduler::Request made = prompts[index / copies];
         made.sampling.seed = seed(index);
-        if (index > 0) made.slot.reset();  // Or the answers would run one after another.
+        if (index > 0) made.slot.reset();  // On one slot they would run in turn.
         return made;
     }
 };

@@ -19,7 +19,7 @@ struct ModelChoice {
 /// The model that last ran on this store, if that can be told.
 std::optional<ModelChoice> last_model(const std::filesystem::path& store);
 
-/// Makes `model` the last one. A store that cannot be written only forgets.
+/// Records `model` as the last one. A failure to write the store is ignored.
 void remember_model(const std::filesystem::path& store, ModelChoice model);
 
 /// Lines that suggest three models, and point out the largest that suits a machine with `memory` bytes.

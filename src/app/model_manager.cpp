@@ -16,7 +16,7 @@ ModelManager::ModelManager(ModelOptions model, ModelManagerOptions options,
     wake();
     if (!options_.sleeps_after) return;
     if (model_.unloading_loses_cache())
-        log::warning("the library engine's cache will be lost in each sleep, as --cache-disk is 0");
+        log::warning("the llama.cpp engine's cache will be lost in each sleep, as --cache-disk is 0");
     idle_watcher_ = std::jthread([this, limit = *options_.sleeps_after](const std::stop_token& stop) {
         watch_idle_time(stop, limit);
     });

@@ -16,34 +16,35 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Requests that come within this time are written together.
-constexpr std::chrono::milliseconds kGatheringTime{500};
+constexpr std::chrono::milliseconds kWriteDelay{500};
 
-/// While the disk stalls, requests beyond these go unnoted.
+/// While the disk stalls, records beyond this many are dropped.
 constexpr size_t kMaxQueued = 4096;
 
 using Work = std::function<void(RequestLogDb&)>;
 
 }  // namespace
 
-class RequestLog::Keeper {
+class RequestLog::Impl {
 public:
-    Keeper(const fs::path& folder, bool persists)
+    Impl(const fs::path& folder, bool persists)
         : path_(folder / "history.db"),
           persists_(persists),
           writer_([this](const std::stop_token& stop) { write_loop(stop); }) {}
 
-    void queue(std::string tenant, RequestRecord lookup) {
+    void queue(std::string tenant, RequestRecord record) {
         const std::scoped_lock lock(queue_mutex_);
         if (queued_.size() >= kMaxQueued) return;
         if (const auto erased = erased_at_.find(tenant);
-            erased != erased_at_.end() && lookup.arrival <= erased->second)
-            lookup.difference.reset();
-        queued_.emplace_back(std::move(tenant), std::move(lookup));
+            erased != erased_at_.end() && record.arrival <= erased->second)
+            record.difference.reset();
+        queued_.emplace_back(std::move(tenant), std::move(record));
         if (queued_.size() == 1) arrived_.notify_one();
     }
 
-    /// Requests that are under way may quote what is being erased.
-    void distrust_open_requests(const std::string& tenant) {
+    /// Requests that are still running may quote the text that is being erased, so their diffs are dropped
+    /// too.
+    void drop_diffs_of_running_requests(const std::string& tenant) {
         const std::scoped_lock lock(queue_mutex_);
         erased_at_[tenant] = std::chrono::system_clock::now();
     }
@@ -65,7 +66,7 @@ private:
     void write_loop(const std::stop_token& stop) {
         std::unique_lock lock(queue_mutex_);
         while (arrived_.wait(lock, stop, [&] { return !queued_.empty(); })) {
-            arrived_.wait_for(lock, stop, kGatheringTime, [] { return false; });
+            arrived_.wait_for(lock, stop, kWriteDelay, [] { return false; });
             lock.unlock();
             {
                 const std::scoped_lock writing(tables_mutex_);
@@ -77,10 +78,10 @@ private:
 
     void flush() {
         std::unique_lock lock(queue_mutex_);
-        const auto lookups = std::exchange(queued_, {});
+        const auto records = std::exchange(queued_, {});
         lock.unlock();
-        if (lookups.empty()) return;
-        const auto add = [&](RequestLogDb& tables) { tables.add(lookups); };
+        if (records.empty()) return;
+        const auto add = [&](RequestLogDb& tables) { tables.add(records); };
         is_file_failing_ = persists_ && !on_file(add, /*creates=*/true);
         try {
             if (!persists_ || is_file_failing_) add(memory_);
@@ -124,39 +125,39 @@ private:
 };
 
 RequestLog::RequestLog(const fs::path& folder, bool persists)
-    : keeper_(std::make_unique<Keeper>(folder, persists)) {}
+    : impl_(std::make_unique<Impl>(folder, persists)) {}
 
 RequestLog::~RequestLog() = default;
 
-void RequestLog::note(std::string tenant, RequestRecord lookup) {
-    keeper_->queue(std::move(tenant), std::move(lookup));
+void RequestLog::add(std::string tenant, RequestRecord record) {
+    impl_->queue(std::move(tenant), std::move(record));
 }
 
-std::vector<RequestRecord> RequestLog::lookups(const std::string& tenant) {
+std::vector<RequestRecord> RequestLog::records(const std::string& tenant) {
     std::vector<RequestRecord> found;
-    keeper_->read([&](RequestLogDb& tables) { found = tables.lookups(tenant); });
+    impl_->read([&](RequestLogDb& tables) { found = tables.records(tenant); });
     return found;
 }
 
 std::vector<MinuteTotals> RequestLog::minutes(const std::string& tenant) {
     std::vector<MinuteTotals> found;
-    keeper_->read([&](RequestLogDb& tables) { found = tables.minutes(tenant); });
+    impl_->read([&](RequestLogDb& tables) { found = tables.minutes(tenant); });
     return found;
 }
 
-std::optional<double> RequestLog::pace(const std::string& tenant, const std::string& model) {
+std::optional<double> RequestLog::prefill_ms_per_token(const std::string& tenant, const std::string& model) {
     std::optional<double> found;
-    keeper_->read([&](RequestLogDb& tables) { found = tables.pace(tenant, model); });
+    impl_->read([&](RequestLogDb& tables) { found = tables.prefill_ms_per_token(tenant, model); });
     return found;
 }
 
 void RequestLog::forget_texts(const std::string& tenant) {
-    keeper_->distrust_open_requests(tenant);
-    keeper_->erase([&](RequestLogDb& tables) { tables.forget_texts(tenant); });
+    impl_->drop_diffs_of_running_requests(tenant);
+    impl_->erase([&](RequestLogDb& tables) { tables.forget_texts(tenant); });
 }
 
 void RequestLog::clear(const std::optional<std::string>& tenant) {
-    keeper_->erase([&](RequestLogDb& tables) { tables.clear(tenant); });
+    impl_->erase([&](RequestLogDb& tables) { tables.clear(tenant); });
 }
 
 }  // namespace reprise::app

@@ -12,7 +12,7 @@
 
 namespace reprise::app {
 
-/// The text around the first place where a prompt leaves a known one.
+/// The text around the first place where a prompt differs from the nearest known one.
 struct PromptDiff {
     static constexpr size_t kMaxBytes = 120;  ///< Of each part.
 
@@ -35,7 +35,7 @@ struct RequestRecord {
     std::string reason;
     double restore_ms = 0;
     double prompt_ms = 0;  ///< Restoring included.
-    double saved_ms = 0;   ///< The history's own estimate.
+    double saved_ms = 0;   ///< Estimated by the log.
     std::optional<PromptDiff> difference;
 };
 
@@ -56,7 +56,7 @@ class RequestLog {
 public:
     static constexpr uint64_t kMaxBytes = disk::kRequestLogBytes;
 
-    /// Unless it `persists`, requests are noted in memory. Only noting ever makes the file.
+    /// Unless it `persists`, records are kept in memory. Only adding a record ever creates the file.
     explicit RequestLog(const std::filesystem::path& folder, bool persists = true);
     RequestLog(const RequestLog&) = delete;
     RequestLog& operator=(const RequestLog&) = delete;
@@ -64,27 +64,27 @@ public:
     /// Writes what is still queued.
     ~RequestLog();
 
-    /// Only queues it, and so never waits for the disk. The calls below see it.
-    void note(std::string tenant, RequestRecord lookup);
+    /// Only queues the record, and so never waits for the disk. The calls below see it at once.
+    void add(std::string tenant, RequestRecord record);
 
     /// Newest first.
-    std::vector<RequestRecord> lookups(const std::string& tenant);
+    std::vector<RequestRecord> records(const std::string& tenant);
 
     /// Oldest first.
     std::vector<MinuteTotals> minutes(const std::string& tenant);
 
-    /// The milliseconds that `model` has lately taken to read a token, if it has read enough to tell.
-    std::optional<double> pace(const std::string& tenant, const std::string& model);
+    /// The recent prefill time of `model` in milliseconds per token, if it has prefilled enough to tell.
+    std::optional<double> prefill_ms_per_token(const std::string& tenant, const std::string& model);
 
-    /// Erases the tenant's differences, also those of this process's requests that are yet to be noted.
+    /// Erases the tenant's prompt diffs, including those of this process's requests that are still running.
     void forget_texts(const std::string& tenant);
 
     /// Erases all that is known of a tenant, or of every one.
     void clear(const std::optional<std::string>& tenant);
 
 private:
-    class Keeper;
-    std::unique_ptr<Keeper> keeper_;
+    class Impl;
+    std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace reprise::app

@@ -16,8 +16,8 @@ constexpr int64_t kMaxLookups = 200;
 constexpr int64_t kMaxMinutes = 1440;
 constexpr size_t kMaxNameBytes = 96;
 
-/// A shorter read says more of a batch's overhead than of the model's pace.
-constexpr int64_t kTellingRead = 32;
+/// The time of a shorter prefill is mostly a batch's overhead, and says little about the model's speed.
+constexpr int64_t kMinTimedPrefill = 32;
 
 // With no journal on disk, the file is all the room that is taken, and erased text is in no other.
 // Times are in microseconds, and a tenant is a hash of its name.
@@ -65,35 +65,37 @@ RequestLogDb::RequestLogDb(const std::filesystem::path& path) : database_(path) 
     database_.script(kSchema);
 }
 
-void RequestLogDb::add(std::span<const std::pair<std::string, RequestRecord>> lookups) {
+void RequestLogDb::add(std::span<const std::pair<std::string, RequestRecord>> records) {
     sqlite::Transaction transaction(database_);
-    for (const auto& [tenant, lookup] : lookups) {
-        insert(tenant, lookup);
+    for (const auto& [tenant, record] : records) {
+        insert(tenant, record);
         trim();
     }
     transaction.commit();
 }
 
-void RequestLogDb::insert(const std::string& tenant, const RequestRecord& lookup) {
-    const double spared = static_cast<double>(lookup.reused_tokens) * pace(tenant, lookup.model).value_or(0);
-    const int64_t saved = to_microseconds(std::max(spared - lookup.restore_ms, 0.0));
-    const auto arrival = lookup.arrival.time_since_epoch();
-    const PromptDiff texts = lookup.difference.value_or(PromptDiff());
+void RequestLogDb::insert(const std::string& tenant, const RequestRecord& record) {
+    const double spared =
+        static_cast<double>(record.reused_tokens) * prefill_ms_per_token(tenant, record.model).value_or(0);
+    const int64_t saved = to_microseconds(std::max(spared - record.restore_ms, 0.0));
+    const auto arrival = record.arrival.time_since_epoch();
+    const PromptDiff texts = record.difference.value_or(PromptDiff());
     database_.run("INSERT INTO lookups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                  id_of(tenant), duration_cast<microseconds>(arrival).count(), shortened(lookup.model),
-                  shortened(lookup.route), int64_t{lookup.is_finished ? 1 : 0}, lookup.prompt_tokens,
-                  lookup.reused_tokens, lookup.read_tokens, lookup.matched_tokens, lookup.source,
-                  lookup.reason, to_microseconds(lookup.restore_ms), to_microseconds(lookup.prompt_ms), saved,
+                  id_of(tenant), duration_cast<microseconds>(arrival).count(), shortened(record.model),
+                  shortened(record.route), int64_t{record.is_finished ? 1 : 0}, record.prompt_tokens,
+                  record.reused_tokens, record.read_tokens, record.matched_tokens, record.source,
+                  record.reason, to_microseconds(record.restore_ms), to_microseconds(record.prompt_ms), saved,
                   texts.before, texts.sent, texts.known);
     database_.run(R"(
         INSERT INTO minutes VALUES (?, ?, 1, ?, ?, ?) ON CONFLICT DO UPDATE SET
             requests = requests + 1, reused = reused + excluded.reused, read = read + excluded.read,
             saved_time = saved_time + excluded.saved_time)",
                   id_of(tenant), 60 * duration_cast<std::chrono::minutes>(arrival).count(),
-                  lookup.reused_tokens, lookup.read_tokens, saved);
+                  record.reused_tokens, record.read_tokens, saved);
 }
 
-// So a busy tenant cannot push out a quiet one, nor a run of hits the misses that want explaining.
+// Drops records so that a busy tenant cannot push out a quiet one, and a run of hits cannot push out the
+// misses.
 void RequestLogDb::trim() {
     if (database_.integer("SELECT count(*) FROM lookups") > kMaxLookups) {
         database_.run(R"(
@@ -107,7 +109,7 @@ void RequestLogDb::trim() {
     }
 }
 
-std::vector<RequestRecord> RequestLogDb::lookups(const std::string& tenant) {
+std::vector<RequestRecord> RequestLogDb::records(const std::string& tenant) {
     sqlite::Query row = database_.query(R"(
         SELECT arrival, model, route, finished, tokens, reused, read, matched, source, reason,
                restore_time, prompt_time, saved_time, lead, sent, known
@@ -150,18 +152,19 @@ std::vector<MinuteTotals> RequestLogDb::minutes(const std::string& tenant) {
     return found;
 }
 
-std::optional<double> RequestLogDb::pace(const std::string& tenant, const std::string& model) {
+std::optional<double> RequestLogDb::prefill_ms_per_token(const std::string& tenant,
+                                                         const std::string& model) {
     sqlite::Query sums = database_.query(
         "SELECT sum(prompt_time - restore_time), sum(read) FROM lookups WHERE tenant = ? AND model = ? AND "
         "read >= ?",
-        id_of(tenant), shortened(model), kTellingRead);
+        id_of(tenant), shortened(model), kMinTimedPrefill);
     if (!sums.next() || sums.integer(1) <= 0) return std::nullopt;
     return to_milliseconds(sums.integer(0)) / static_cast<double>(sums.integer(1));
 }
 
 void RequestLogDb::forget_texts(const std::string& tenant) {
     database_.run("UPDATE lookups SET lead = '', sent = '', known = '' WHERE tenant = ?", id_of(tenant));
-    database_.script("VACUUM");  // Moving rows between pages leaves copies in the gaps.
+    database_.script("VACUUM");  // Moving rows between pages leaves copies of their text in free space.
 }
 
 void RequestLogDb::clear(const std::optional<std::string>& tenant) {

@@ -18,17 +18,17 @@ class RequestLogDb {
 public:
     explicit RequestLogDb(const std::filesystem::path& path);
 
-    /// Adds lookups, each with its tenant, and drops the oldest of whoever has the most.
-    void add(std::span<const std::pair<std::string, RequestRecord>> lookups);
+    /// Adds records, each with its tenant, and drops the oldest of the tenant that has the most.
+    void add(std::span<const std::pair<std::string, RequestRecord>> records);
 
-    std::vector<RequestRecord> lookups(const std::string& tenant);
+    std::vector<RequestRecord> records(const std::string& tenant);
     std::vector<MinuteTotals> minutes(const std::string& tenant);
-    std::optional<double> pace(const std::string& tenant, const std::string& model);
+    std::optional<double> prefill_ms_per_token(const std::string& tenant, const std::string& model);
     void forget_texts(const std::string& tenant);
     void clear(const std::optional<std::string>& tenant);
 
 private:
-    void insert(const std::string& tenant, const RequestRecord& lookup);
+    void insert(const std::string& tenant, const RequestRecord& record);
     void trim();
 
     sqlite::Database database_;

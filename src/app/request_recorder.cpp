@@ -53,39 +53,39 @@ RequestRecorder::RequestRecorder(const LoadedModel& model, RequestLog& request_l
                                  std::string route)
     : model_(model), request_log_(request_log), tenant_(std::move(tenant)), route_(std::move(route)) {}
 
-std::vector<GenerationResult> RequestRecorder::await(const GenerationRequest& order,
-                                                     std::vector<scheduler::RequestHandle> jobs,
+std::vector<GenerationResult> RequestRecorder::await(const GenerationRequest& generation,
+                                                     std::vector<scheduler::RequestHandle> handles,
                                                      const GenerationObserver& observer) const {
     std::map<size_t, scheduler::RequestSummary> unfinished;
     GenerationObserver recording = observer;
     recording.on_update = [&](size_t index, const GenerationResult& so_far) {
-        if (so_far.pieces.empty()) unfinished[index] = so_far.summary;
+        if (so_far.tokens.empty()) unfinished[index] = so_far.summary;
         if (observer.on_update) observer.on_update(index, so_far);
     };
     recording.on_end = [&](size_t index, const GenerationResult& answer) {
         unfinished.erase(index);
-        record(order.prompts[index / order.copies], answer.summary, /*is_finished=*/true);
+        record(generation.prompts[index / generation.copies], answer.summary, /*is_finished=*/true);
         if (observer.on_end) observer.on_end(index, answer);
     };
     try {
-        return await_results(std::move(jobs), recording);
+        return await_results(std::move(handles), recording);
     } catch (...) {
         for (const auto& [index, summary] : unfinished)
-            record(order.prompts[index / order.copies], summary, /*is_finished=*/false);
+            record(generation.prompts[index / generation.copies], summary, /*is_finished=*/false);
         throw;
     }
 }
 
 GenerationResult RequestRecorder::run(const scheduler::Request& request,
                                       const GenerationObserver& observer) const {
-    std::vector<scheduler::RequestHandle> jobs;
-    jobs.push_back(model_.scheduler.submit(request));
-    return std::move(await({.prompts = {request}}, std::move(jobs), observer).front());
+    std::vector<scheduler::RequestHandle> handles;
+    handles.push_back(model_.scheduler.submit(request));
+    return std::move(await({.prompts = {request}}, std::move(handles), observer).front());
 }
 
 void RequestRecorder::record(const scheduler::Request& request, const scheduler::RequestSummary& summary,
                              bool is_finished) const {
-    RequestRecord lookup{
+    RequestRecord record{
         .arrival = arrival_,
         .model = model_.name,
         .route = route_,
@@ -101,8 +101,8 @@ void RequestRecorder::record(const scheduler::Request& request, const scheduler:
     // A salt separates people who share a key. All of them can read its log, so it must not quote their
     // prompts.
     if (summary.forks && summary.reason != cache::MissReason::hit && request.salt.empty())
-        lookup.difference = difference_of(request.prompt, summary, model_.model.vocabulary());
-    request_log_.note(tenant_, std::move(lookup));
+        record.difference = difference_of(request.prompt, summary, model_.model.vocabulary());
+    request_log_.add(tenant_, std::move(record));
 }
 
 }  // namespace reprise::app

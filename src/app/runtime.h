@@ -25,11 +25,11 @@ namespace reprise::app {
 
 struct RuntimeOptions {
     engine::EngineOptions engine;
-    engine::EngineOptions draft;            ///< Its threads and KV types. The rest follows the model's.
-    size_t batch_limit = 2048;              ///< -b, which caps -ub, the engine's batch.
-    scheduler::SchedulerOptions scheduler;  ///< But for its budget and weights, which are filled in here.
+    engine::EngineOptions draft;  ///< Only its threads and KV types. The rest follows the target model's.
+    size_t batch_limit = 2048;    ///< -b, which caps -ub, the engine's batch.
+    scheduler::SchedulerOptions scheduler;  ///< Its budget and weights are filled in by Runtime.
 
-    bool embeds = false;  ///< Whether there is to be an embedder. An encoder needs one.
+    bool embeds = false;  ///< Whether to make an embedder. An encoder model needs one.
     engine::EmbeddingOptions embedding;
 
     model::ProjectorOptions projector;
@@ -37,7 +37,8 @@ struct RuntimeOptions {
     /// --store. Cached state goes in its `cache` folder.
     std::filesystem::path store;
 
-    /// --cache-ram and --cache-disk. Zero is off, less is unlimited, and absent suits the machine.
+    /// --cache-ram and --cache-disk. Zero is off, a negative number is unlimited, and absent is a default
+    /// that suits the machine.
     std::optional<int64_t> cache_ram_mib;
     std::optional<int64_t> cache_disk_mib;
 

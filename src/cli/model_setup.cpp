@@ -2,9 +2,7 @@
 
 #include <memory>
 
-#include "cli/flags/idle_flags.h"
-#include "cli/flags/image_flags.h"
-#include "cli/flags/speculation_flags.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/terminal/progress_bar.h"
 
 namespace reprise::cli {
@@ -23,10 +21,10 @@ app::ModelOptions model_options(const Options& options) {
     return made;
 }
 
-void report_unused_flags(const Options& options, const app::LoadedModel& loaded) {
-    report_idle_flags(options, loaded.model, loaded.runtime);
-    report_idle_speculation(options);
-    report_idle_image_flags(options, loaded.projector.get());
+void warn_of_unused_flags(const Options& options, const app::LoadedModel& loaded) {
+    warn_of_unused_model_flags(options, loaded.model, loaded.runtime);
+    warn_of_unused_speculation_flags(options);
+    warn_of_unused_image_flags(options, loaded.projector.get());
 }
 
 }  // namespace reprise::cli

@@ -10,6 +10,6 @@ namespace reprise::cli {
 app::ModelOptions model_options(const Options& options);
 
 /// Warns of each flag that was given but has no effect on this model.
-void report_unused_flags(const Options& options, const app::LoadedModel& loaded);
+void warn_of_unused_flags(const Options& options, const app::LoadedModel& loaded);
 
 }  // namespace reprise::cli

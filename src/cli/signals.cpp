@@ -14,11 +14,12 @@
 namespace reprise::cli {
 namespace {
 
-constexpr int kNudge = SIGURG;  // Which nothing else sends, and which is harmless if something does.
+constexpr int kWakeUpSignal =
+    SIGURG;  // Nothing else sends this signal, and it is harmless if something does.
 constexpr std::chrono::milliseconds kNudgeInterval{10};
 constexpr std::chrono::milliseconds kStopPollInterval{50};
 
-/// Of the kinds that a signal handler may touch.
+/// Only has members that a signal handler may touch.
 struct StopRequest {
     std::atomic<int> signal = 0;
     sem_t arrived{};
@@ -48,7 +49,7 @@ void nudge_while_stopping(const std::stop_token& done, pthread_t reader) {
         if (stop_signal() == 0) {
             sem_wait(&stop_request().arrived);
         } else {
-            pthread_kill(reader, kNudge);
+            pthread_kill(reader, kWakeUpSignal);
             std::this_thread::sleep_for(kNudgeInterval);
         }
     }
@@ -94,7 +95,7 @@ std::jthread watch_for_stop_signal(std::function<void()> action) {
 }
 
 InterruptibleReads::InterruptibleReads() {
-    set_handler(kNudge, [](int) {}, 0);
+    set_handler(kWakeUpSignal, [](int) {}, 0);
     interrupter_ = std::jthread(nudge_while_stopping, pthread_self());
 }
 

@@ -12,7 +12,7 @@ void ignore_write_signals();
 /// can save its state first. A SIGHUP that is ignored, as under `nohup`, stays ignored.
 void catch_stop_signals();
 
-/// For a command that a SIGINT only makes drop what it is doing. No other signal is forgotten.
+/// Clears a pending SIGINT, for a command that it only interrupts. Other stop signals stay pending.
 void forget_interrupt();
 
 /// The number of the signal that asked, or zero if none has.

@@ -40,9 +40,9 @@ void read_logprobs(const Field& body, scheduler::Request& settings) {
     }
 }
 
-ChatGeneration order_one(const ChatRequest& request, scheduler::Request settings) {
-    ChatGeneration made = request.order(std::move(settings));
-    made.order.copies = 1;
+ChatGeneration single_generation(const ChatRequest& request, scheduler::Request settings) {
+    ChatGeneration made = request.generation(std::move(settings));
+    made.generation.copies = 1;
     return made;
 }
 
@@ -57,10 +57,11 @@ HttpResponse post_chat_completion(RequestContext& context, const HttpRequest& ht
     read_openai_chat(body, request);
     scheduler::Request settings = read_settings(body, loaded);
     read_logprobs(body, settings);
-    auto [order, form] = request.order(std::move(settings));
-    return generate(context, http,
-                    std::make_unique<OpenAiChatDialect>(order, std::move(form), loaded.model.vocabulary(),
-                                                        read_openai_options(body, loaded)));
+    auto [generation, form] = request.generation(std::move(settings));
+    return generate(
+        context, http,
+        std::make_unique<OpenAiChatDialect>(generation, std::move(form), loaded.model.vocabulary(),
+                                            read_openai_options(body, loaded)));
 }
 
 HttpResponse post_chat_input_tokens(RequestContext& context, const HttpRequest& http) {
@@ -80,8 +81,9 @@ HttpResponse post_response(RequestContext& context, const HttpRequest& http) {
     ResponsesTools tools = read_responses_input(body, request);
     if (body["background"].boolean_or(false))
         body["background"].refuse("is not supported: ask for a `stream`");
-    ChatGeneration order = order_one(request, read_settings(body, loaded));
-    return generate(context, http, make_responses_dialect(std::move(order), std::move(tools), json, loaded));
+    ChatGeneration generation = single_generation(request, read_settings(body, loaded));
+    return generate(context, http,
+                    make_responses_dialect(std::move(generation), std::move(tools), json, loaded));
 }
 
 HttpResponse post_response_input_tokens(RequestContext& context, const HttpRequest& http) {
@@ -96,7 +98,8 @@ HttpResponse post_message(RequestContext& context, const HttpRequest& http) {
     scheduler::Request settings = read_settings(body, loaded);
     read_reasoning_budget(body["thinking"]["budget_tokens"], settings.sampling.reasoning);
     settings.stop.append_range(read_phrases(body["stop_sequences"]));
-    return generate(context, http, make_anthropic_dialect(order_one(request, std::move(settings)), loaded));
+    return generate(context, http,
+                    make_anthropic_dialect(single_generation(request, std::move(settings)), loaded));
 }
 
 HttpResponse post_message_count_tokens(RequestContext& context, const HttpRequest& http) {

@@ -17,22 +17,22 @@ using Clock = std::chrono::steady_clock;
 constexpr const char* kReasonHeader = "X-Reprise-Cache-Reason";
 
 /// How long a stream's headers wait for the cache to be searched. Clients time out on late ones.
-constexpr std::chrono::milliseconds kHeaderPatience{500};
+constexpr std::chrono::milliseconds kHeaderTimeout{500};
 
-Json extras_for(const app::GenerationRequest& order, size_t index, const app::GenerationResult& so_far) {
+Json extras_for(const app::GenerationRequest& generation, size_t index, const app::GenerationResult& so_far) {
     Json extras = Json::object();
-    if (so_far.pieces.empty()) {
-        if (!order.streams_progress) return extras;
-        extras["prompt_progress"] = {{"total", order.prompt(index).size()},
+    if (so_far.tokens.empty()) {
+        if (!generation.streams_progress) return extras;
+        extras["prompt_progress"] = {{"total", generation.prompt(index).size()},
                                      {"cache", so_far.summary.cached_tokens},
                                      {"processed", so_far.prompt_tokens()},
                                      {"time_ms", static_cast<int64_t>(so_far.summary.prompt_ms)}};
     }
-    if (order.streams_timings) extras["timings"] = speeds_json(so_far.summary);
+    if (generation.streams_timings) extras["timings"] = speeds_json(so_far.summary);
     return extras;
 }
 
-void stream_answers(std::vector<scheduler::RequestHandle> jobs, Dialect& dialect,
+void stream_answers(std::vector<scheduler::RequestHandle> handles, Dialect& dialect,
                     const app::RequestRecorder& recorder, const ResponseSink& sink,
                     std::chrono::seconds heartbeat) {
     Clock::time_point last_event = Clock::now();
@@ -45,7 +45,7 @@ void stream_answers(std::vector<scheduler::RequestHandle> jobs, Dialect& dialect
         return sink.connected();
     };
     const auto on_update = [&](size_t index, const app::GenerationResult& so_far) {
-        write(dialect.update_events(index, so_far, extras_for(dialect.order(), index, so_far)));
+        write(dialect.update_events(index, so_far, extras_for(dialect.generation(), index, so_far)));
     };
     const auto on_end = [&](size_t index, const app::GenerationResult& answer) {
         write(dialect.ending_events(index, answer));
@@ -53,36 +53,36 @@ void stream_answers(std::vector<scheduler::RequestHandle> jobs, Dialect& dialect
     try {
         write(dialect.opening_events());
         write(dialect.closing_events(
-            recorder.await(dialect.order(), std::move(jobs),
+            recorder.await(dialect.generation(), std::move(handles),
                            {.still_wanted = still_wanted, .on_update = on_update, .on_end = on_end})));
     } catch (const std::exception& failure) {
         write(dialect.failure_events(failure));
     }
 }
 
-std::vector<scheduler::RequestHandle> submit(const app::GenerationRequest& order,
+std::vector<scheduler::RequestHandle> submit(const app::GenerationRequest& generation,
                                              const app::LoadedModel& loaded, const std::string& tenant) {
-    std::vector<scheduler::RequestHandle> jobs;
-    for (size_t index = 0; index < order.size(); ++index) {
-        scheduler::Request request = order.request(index);
+    std::vector<scheduler::RequestHandle> handles;
+    for (size_t index = 0; index < generation.size(); ++index) {
+        scheduler::Request request = generation.request(index);
         request.tenant = tenant;
-        jobs.push_back(loaded.scheduler.submit(std::move(request)));
+        handles.push_back(loaded.scheduler.submit(std::move(request)));
     }
-    return jobs;
+    return handles;
 }
 
-std::string early_reason(scheduler::RequestHandle& job) {
-    const std::optional<scheduler::Event> first = job.peek(kHeaderPatience);
+std::string early_reason(scheduler::RequestHandle& handle) {
+    const std::optional<scheduler::Event> first = handle.peek(kHeaderTimeout);
     const auto* progress = first ? std::get_if<scheduler::PrefillProgress>(&*first) : nullptr;
     return std::string(progress == nullptr ? "pending" : cache::name(progress->reason));
 }
 
-HttpResponse start_stream(std::vector<scheduler::RequestHandle> jobs, std::unique_ptr<Dialect> dialect,
+HttpResponse start_stream(std::vector<scheduler::RequestHandle> handles, std::unique_ptr<Dialect> dialect,
                           const app::RequestRecorder& recorder, std::chrono::seconds heartbeat) {
-    HttpResponse response{.headers = {{kReasonHeader, early_reason(jobs.front())}}};
-    response.events = [jobs = std::move(jobs), dialect = std::move(dialect), recorder,
+    HttpResponse response{.headers = {{kReasonHeader, early_reason(handles.front())}}};
+    response.events = [handles = std::move(handles), dialect = std::move(dialect), recorder,
                        heartbeat](const ResponseSink& sink) mutable {
-        stream_answers(std::move(jobs), *dialect, recorder, sink, heartbeat);
+        stream_answers(std::move(handles), *dialect, recorder, sink, heartbeat);
     };
     return response;
 }
@@ -90,22 +90,22 @@ HttpResponse start_stream(std::vector<scheduler::RequestHandle> jobs, std::uniqu
 }  // namespace
 
 HttpResponse generate(RequestContext& context, const HttpRequest& http, std::unique_ptr<Dialect> dialect) {
-    const app::GenerationRequest& order = dialect->order();
+    const app::GenerationRequest& generation = dialect->generation();
     const app::LoadedModel& loaded = *context.lease();
     const app::RequestRecorder recorder(loaded, context.cache.request_log(), http.tenant, http.path);
-    std::vector<scheduler::RequestHandle> jobs;
+    std::vector<scheduler::RequestHandle> handles;
     try {
-        jobs = submit(order, loaded, http.tenant);
+        handles = submit(generation, loaded, http.tenant);
     } catch (const ContextOverflow& overflow) {
-        if (!order.stream || !dialect->streams_overflow()) throw;
+        if (!generation.stream || !dialect->streams_overflow()) throw;
         std::string events = dialect->opening_events();
         events += dialect->failure_events(overflow);
         return {.events = [events](const ResponseSink& sink) { sink.write(events); }};
     }
-    if (order.stream)
-        return start_stream(std::move(jobs), std::move(dialect), recorder, loaded.defaults.heartbeat);
+    if (generation.stream)
+        return start_stream(std::move(handles), std::move(dialect), recorder, loaded.defaults.heartbeat);
     std::vector<app::GenerationResult> answers =
-        recorder.await(order, std::move(jobs), {.still_wanted = http.connected});
+        recorder.await(generation, std::move(handles), {.still_wanted = http.connected});
     const std::string reason(cache::name(answers.front().summary.reason));
     HttpResponse response =
         json_response([dialect = std::move(dialect), answers = std::move(answers)](JsonWriter& writer) {

@@ -14,24 +14,24 @@
 
 namespace reprise::server {
 
-/// How one API words the answers to an order: as a JSON reply, or as the text of server-sent events.
+/// How one API formats the results of a generation: as a JSON reply, or as the text of server-sent events.
 class Dialect {
 public:
-    explicit Dialect(app::GenerationRequest order) : order_(std::move(order)) {}
+    explicit Dialect(app::GenerationRequest generation) : generation_(std::move(generation)) {}
     virtual ~Dialect() = default;
 
-    [[nodiscard]] const app::GenerationRequest& order() const { return order_; }
+    [[nodiscard]] const app::GenerationRequest& generation() const { return generation_; }
 
-    /// For `writer` to write, while this and the answers last.
+    /// The whole reply. `writer` must write it while this object and the results still exist.
     [[nodiscard]] virtual Json reply(std::span<const app::GenerationResult> answers,
                                      JsonWriter& writer) const = 0;
 
-    /// A stream is the opening; each answer's updates and ending, mixed with the others'; and the closing or
-    /// a failure. Any of them may be no event at all.
+    /// A stream has the opening events, then each answer's updates and ending, interleaved with those of the
+    /// other answers, and last the closing or a failure. Any of these may be empty.
     virtual std::string opening_events() { return {}; }
 
-    /// For the newest piece of an answer so far or, before the first, for progress on its prompt. The members
-    /// of `extras` go into the event.
+    /// The events for an answer's newest token or, before the first token, for the progress of its prefill.
+    /// The members of `extras` are added to the event.
     virtual std::string update_events(size_t index, const app::GenerationResult& so_far,
                                       const Json& extras) = 0;
 
@@ -39,8 +39,8 @@ public:
     virtual std::string closing_events(std::span<const app::GenerationResult> /*answers*/) { return {}; }
     virtual std::string failure_events(const std::exception& failure);
 
-    /// An event that changes nothing, for a stream that has been silent. Some clients take no comment for
-    /// one.
+    /// An event that changes nothing, to keep a silent stream open. Some clients do not count an SSE comment
+    /// as activity.
     virtual std::string heartbeat_event() = 0;
 
     /// Whether its clients recognise an overflow only as a failure within the stream.
@@ -50,11 +50,11 @@ protected:
     /// An event of one line of data.
     static std::string event(std::string_view data);
 
-    /// The same, named by the `type` that is also its data's first member.
+    /// The same with an event name, `type`, which is also the first member of its data.
     static std::string typed_event(std::string_view type, const Json& members);
 
 private:
-    app::GenerationRequest order_;
+    app::GenerationRequest generation_;
 };
 
 }  // namespace reprise::server

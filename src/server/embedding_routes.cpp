@@ -11,7 +11,7 @@
 #include "engine/embedding/pooling.h"
 #include "scheduler/adapter_scales.h"
 #include "scheduler/embedding_queue.h"
-#include "server/fields/adapter_fields.h"
+#include "server/fields/generation.h"
 #include "server/fields/image_prompts.h"
 #include "server/fields/limits.h"
 #include "server/fields/prompt_fields.h"
@@ -27,7 +27,8 @@ using engine::EmbeddingInput;
 using engine::Pooling;
 
 constexpr size_t kMaxPassages = 16'384;
-/// Of all the embeddings of a request, which are held until the last is there.
+/// The limit on all the numbers in a request's embeddings, which are held in memory until the last is
+/// computed.
 constexpr size_t kMaxNumbers = 16'777'216;
 
 scheduler::EmbeddingQueue& queue_to_embed(const app::LoadedModel& loaded) {
@@ -51,7 +52,7 @@ scheduler::EmbeddingQueue& queue_to_rank(const app::LoadedModel& loaded) {
         "as -hf cross-encoder/ms-marco-MiniLM-L6-v2");
 }
 
-/// `counted` says what else the passage holds besides its `field`.
+/// Refuses an input of too many tokens. `counted` says what the count includes besides `field`.
 void require_fit(size_t tokens, const Field& field, std::string_view counted,
                  const app::LoadedModel& loaded) {
     if (tokens == 0) field.refuse("is empty: give at least one token");
@@ -70,7 +71,7 @@ void require_rough_fit(const Field& field, const app::LoadedModel& loaded) {
 }
 
 /// A text, token ids, or a prompt with images as /completion takes it.
-EmbeddingInput read_passage(const Field& input, const app::LoadedModel& loaded) {
+EmbeddingInput read_embedding_input(const Field& input, const app::LoadedModel& loaded) {
     const model::Vocabulary& vocabulary = loaded.model.vocabulary();
     if (!input.is_object() || input["multimodal_data"].is_blank())
         return {.tokens = read_tokens(input.is_object() ? input["prompt_string"] : input, vocabulary,
@@ -122,13 +123,13 @@ Json native_item(size_t index, const Embedding& embedding, size_t width, JsonWri
     return {{"index", index}, {"embedding", writer.array(embedding.size() / width, row)}};
 }
 
-std::vector<EmbeddingInput> read_passages(const Field& input, const app::LoadedModel& loaded) {
+std::vector<EmbeddingInput> read_embedding_inputs(const Field& input, const app::LoadedModel& loaded) {
     const engine::Embedder::Traits& traits = loaded.embeddings->traits();
     std::vector<EmbeddingInput> passages;
     size_t tokens = 0;
     for (const Field& text : list_prompts(input, kMaxPassages)) {
         require_rough_fit(text, loaded);
-        Tokens& own = passages.emplace_back(read_passage(text, loaded)).tokens;
+        Tokens& own = passages.emplace_back(read_embedding_input(text, loaded)).tokens;
         own.shrink_to_fit();
         require_fit(own.size(), text, "", loaded);
         limit_tokens(input, tokens += own.size());
@@ -159,7 +160,7 @@ HttpResponse embed(RequestContext& context, const HttpRequest& request, bool is_
     const int32_t norm = norm_field ? static_cast<int32_t>(norm_field.integer(engine::kNoNorm, INT32_MAX))
                                     : loaded.defaults.embedding_norm;
 
-    std::vector<EmbeddingInput> passages = read_passages(input, loaded);
+    std::vector<EmbeddingInput> passages = read_embedding_inputs(input, loaded);
     choose_adapters(loaded, request.tenant, body, passages);
 
     Json head = list_head(loaded, body, passages);
@@ -185,10 +186,10 @@ HttpResponse embed(RequestContext& context, const HttpRequest& request, bool is_
 
 /// The indexes of the best `count`, best first. A passage's first score is its relevance.
 std::vector<size_t> best_of(std::span<const Embedding> scores, size_t count) {
-    std::vector<size_t> order(std::from_range, std::views::iota(size_t{0}, scores.size()));
-    std::ranges::stable_sort(order, std::greater(), [&](size_t index) { return scores[index].front(); });
-    order.resize(std::min(count, order.size()));
-    return order;
+    std::vector<size_t> generation(std::from_range, std::views::iota(size_t{0}, scores.size()));
+    std::ranges::stable_sort(generation, std::greater(), [&](size_t index) { return scores[index].front(); });
+    generation.resize(std::min(count, generation.size()));
+    return generation;
 }
 
 }  // namespace

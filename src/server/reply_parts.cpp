@@ -8,14 +8,13 @@
 #include <random>
 
 #include "base/utf8.h"
-#include "server/fields/adapter_fields.h"
+#include "server/fields/generation.h"
 #include "server/fields/sampling_fields.h"
-#include "server/fields/speculation_fields.h"
 
 namespace reprise::server {
 namespace {
 
-/// JSON has no infinity, and clients compute with these.
+/// Never infinite: JSON has no infinity, and clients compute with these figures.
 double ratio(double amount, double per) {
     return per > 0 ? amount / per : 0;
 }
@@ -30,7 +29,7 @@ Json candidate_json(const scheduler::TokenLogprob& candidate, const model::Vocab
 /// A few words of `prompt`, from the character in which the token at `position` starts.
 std::string words_at(TokenSpan prompt, size_t position, const model::Vocabulary& vocabulary) {
     constexpr size_t kTokens = 12;
-    constexpr size_t kLongestCharacter = 4;  // In bytes, and so in tokens.
+    constexpr size_t kLongestCharacter = 4;  // In bytes, which also bounds its tokens.
     const TokenSpan before = prompt.first(position).last(std::min(position, kLongestCharacter));
     const TokenSpan after = prompt.subspan(position).first(std::min(prompt.size() - position, kTokens));
     std::string text = vocabulary.detokenize(before);
@@ -73,7 +72,7 @@ Json object_or_empty(std::string_view arguments) try { return parse_body(argumen
 
 Json speeds_json(const scheduler::RequestSummary& summary) {
     const auto computed = static_cast<double>(summary.computed_tokens);
-    // The first token comes with the prompt, and takes none of the time to generate.
+    // The first token comes from the prefill, and takes none of the decode time.
     const double steps = std::max(0.0, static_cast<double>(summary.generated_tokens) - 1);
     Json speeds = {{"cache_n", summary.cached_tokens},
                    {"prompt_n", summary.computed_tokens},
@@ -96,10 +95,10 @@ Json timings_json(const scheduler::RequestSummary& summary, TokenSpan prompt,
     return timings;
 }
 
-Json logprobs_json(std::span<const scheduler::OutputToken> pieces, const model::Vocabulary& vocabulary,
+Json logprobs_json(std::span<const scheduler::OutputToken> tokens, const model::Vocabulary& vocabulary,
                    JsonWriter& writer) {
-    return writer.array(pieces.size(), [pieces, &vocabulary, &writer](size_t index) {
-        const scheduler::OutputToken& piece = pieces[index];
+    return writer.array(tokens.size(), [tokens, &vocabulary, &writer](size_t index) {
+        const scheduler::OutputToken& piece = tokens[index];
         Json step = candidate_json(piece.chosen, vocabulary);
         step[piece.chosen.chance ? "top_probs" : "top_logprobs"] = writer.array(
             piece.top.size(),
@@ -118,8 +117,8 @@ float shown_logprob(const scheduler::TokenLogprob& candidate) {
     return std::max(candidate.logprob, std::numeric_limits<float>::lowest());
 }
 
-void add_relaxed_keywords(Json& reply, const app::GenerationRequest& order) {
-    for (const auto& [keyword, at, tool] : order.relaxed()) {
+void add_relaxed_keywords(Json& reply, const app::GenerationRequest& generation) {
+    for (const auto& [keyword, at, tool] : generation.relaxed()) {
         Json& entry = reply["relaxed_keywords"].emplace_back(Json{{"keyword", keyword}, {"at", at}});
         if (!tool.empty()) entry["tool"] = tool;
     }

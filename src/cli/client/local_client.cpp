@@ -39,7 +39,7 @@ public:
                                                       app::ModelManagerOptions{.prefills_when_idle = false},
                                                       service().store(), cache_.request_log());
         model_ = models_->acquire(/*name=*/"");
-        report_unused_flags(options, *model_);
+        warn_of_unused_flags(options, *model_);
     }
 
     Json list_documents() override { return server::documents_json(service().list(model_.get(), tenant_)); }

@@ -19,7 +19,8 @@ ErrorKind error_kind_of(int status) {
     return status > 500 ? ErrorKind::unavailable : ErrorKind::invalid;
 }
 
-/// Throws what a reply or an event says of a failure. An event has a status only in its error's `code`.
+/// Parses a reply or an event, and throws the error that it holds, if any. An event's status is its error's
+/// `code`.
 Json checked(std::string_view text, int status) {
     Json reply = Json::parse(text, nullptr, /*allow_exceptions=*/false);
     if (reply.is_object() && status == 200 && reply.value("error", Json()).is_null()) return reply;
@@ -35,8 +36,8 @@ Json checked(std::string_view text, int status) {
     throw Error(error_kind_of(status), reply[message]);
 }
 
-/// Puts server-sent events together again. Nothing may be thrown through a transport, so a failure waits
-/// here.
+/// Reassembles server-sent events. Exceptions must not pass through libcurl, so a failure is stored until the
+/// exchange ends.
 class EventReader {
 public:
     explicit EventReader(const Client::OnEvent& on_event) : on_event_(on_event) {}
@@ -89,7 +90,7 @@ Json read_reply(const std::function<Reply(const server::ResponseSink&)>& exchang
         reply = exchange({.write = [&](std::string_view bytes) { events.read(bytes); },
                           .connected = [&] { return !events.has_failed() && stop_signal() == 0; }});
     } catch (const Error&) {
-        events.throw_failure();  // It is why the exchange was given up.
+        events.throw_failure();  // That failure is what ended the exchange.
         throw;
     }
     events.throw_failure();

@@ -15,7 +15,8 @@ namespace {
 /// Without this, a small model may take "What is this about?" for a question about nothing.
 constexpr const char* kLeadIn = "Based on the text above: ";
 
-/// Where the question was forgotten, the last file would be asked in its place, and never read.
+/// If the user forgets the question, the last file's name would be taken for it, and that file would never be
+/// read.
 void require_question(const std::string& last_argument) {
     std::error_code absent;
     if (last_argument != kStandardInput && !std::filesystem::exists(last_argument, absent)) return;
@@ -45,7 +46,7 @@ int run_ask(const Options& options) {
 
     const std::unique_ptr<Client> client = connect(options, ModelUse::always);
     Json answer;
-    print_answer(*client, options, std::move(request), reading_of(ids, inputs), answer);
+    print_answer(*client, options, std::move(request), activity_for(ids, inputs), answer);
     return EXIT_SUCCESS;
 }
 

@@ -28,7 +28,7 @@ std::string tier_text(const Json& tier) {
 }
 
 void print_row(std::string_view label, std::string_view value) {
-    print(fmt::format("{:<10}", label), Tone::bold);
+    print(fmt::format("{:<10}", label), TextStyle::bold);
     print_line(value);
 }
 
@@ -73,18 +73,18 @@ std::string visible(const Json& text) {
 void print_difference(const Json& difference, size_t position) {
     print_line(fmt::format("  The first difference is at token {}:", position));
     print("    after  ");
-    print_line("..." + visible(difference.at("before")), Tone::faint);
+    print_line("..." + visible(difference.at("before")), TextStyle::faint);
     print("    known  ");
-    print_line(visible(difference.at("known")) + "...", Tone::gone);
+    print_line(visible(difference.at("known")) + "...", TextStyle::gone);
     print("    sent   ");
-    print_line(visible(difference.at("sent")) + "...", Tone::fresh);
+    print_line(visible(difference.at("sent")) + "...", TextStyle::fresh);
 }
 
 void print_miss(const Json& miss) {
     const std::string reason = miss.at("reason");
     print_line(fmt::format("{}  {}  {}  {}", time_text(miss.at("time")), reason,
                            miss.at("route").get<std::string>(), miss.at("model").get<std::string>()),
-               Tone::bold);
+               TextStyle::bold);
     print_line(fmt::format("  Reused {} of {} tokens and read {} in {:.2f} s{}.",
                            miss.at("reused_tokens").dump(), miss.at("prompt_tokens").dump(),
                            miss.at("read_tokens").dump(), miss.at("prompt_ms").get<double>() / 1000,
@@ -156,10 +156,10 @@ int verify_cache(const Options& options) {
     for (const auto& [member, noun] :
          {std::pair("damaged", "damaged record"), {"missing", "missing record"}, {"strays", "stray file"}}) {
         if (found.at(member) != 0)
-            print_line(fmt::format("Dropped {}.", counted(found[member], noun)), Tone::gone);
+            print_line(fmt::format("Dropped {}.", counted(found[member], noun)), TextStyle::gone);
     }
     if (found.at("index_damaged") == true)
-        print_line("The index was damaged, so the cache starts again empty.", Tone::gone);
+        print_line("The index was damaged, so the cache starts again empty.", TextStyle::gone);
     return status;
 }
 

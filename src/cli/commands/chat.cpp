@@ -28,13 +28,13 @@ Ctrl-C stops an answer. A line that ends in \ goes on, as do all between two lin
 constexpr std::string_view kFence = R"(""")";
 
 /// Where the user's messages come from: a terminal, or lines on a pipe.
-class Keyboard {
+class MessageReader {
 public:
-    Keyboard() {
+    MessageReader() {
         if (LineEditor::is_usable()) editor_.emplace();
     }
 
-    [[nodiscard]] bool is_attended() const { return editor_.has_value(); }
+    [[nodiscard]] bool is_interactive() const { return editor_.has_value(); }
 
     /// Nothing at the end of input, or after a stop signal.
     std::optional<std::string> read_message() {
@@ -80,14 +80,14 @@ public:
     /// Takes up a saved one if the options name it, and adds the documents that are new to it.
     explicit Conversation(const Options& options)
         : options_(options),
-          sessions_(options.runtime.store, tenant_of(options.client)),
+          saved_chats_(options.runtime.store, tenant_of(options.client)),
           name_(options.client.session) {
-        if (name_.empty()) name_ = options.client.resumes ? sessions_.latest() : SavedChats::new_name();
-        request_ = sessions_.load(name_);
+        if (name_.empty()) name_ = options.client.resumes ? saved_chats_.latest() : SavedChats::new_name();
+        request_ = saved_chats_.load(name_);
         is_saved_ = !request_.is_null();
         if (!is_saved_) request_ = {{"document", Json::array()}, {"messages", Json::array()}};
         const std::vector<Input> inputs = read_files(options.arguments);
-        activity_ = reading_of(options.client.documents, inputs);
+        activity_ = activity_for(options.client.documents, inputs);
         add_documents(document_field(options.client.documents, inputs));
         for (const Json& system : opening_messages(options.client)) {
             if (!messages().empty() && messages().front()["role"] == "system") messages().erase(0);
@@ -95,16 +95,17 @@ public:
         }
     }
 
-    /// So that a wrong id shows at once, and the first answer is as quick as the others.
-    void read_documents(Client& client) const {
+    /// Prefills the documents now, so that a wrong id shows at once and the first answer is as quick as the
+    /// others.
+    void prefill_documents(Client& client) const {
         if (request_["document"].empty()) return;
-        remark(reuse_report(read_ahead(client, kChatRoute, chat_about(request_["document"]), activity_)));
+        remark(reuse_report(prefill(client, kChatRoute, chat_about(request_["document"]), activity_)));
     }
 
     /// Shows where the conversation stood, and lets the up arrow find its questions.
-    void recall(Keyboard& keyboard) {
+    void recall(MessageReader& reader) {
         for (const Json& message : messages()) {
-            if (message["role"] == "user") keyboard.remember(message["content"]);
+            if (message["role"] == "user") reader.remember(message["content"]);
         }
         if (!has_turn()) return;
         remark("> " + messages()[messages().size() - 2]["content"].get<std::string>());
@@ -132,7 +133,7 @@ public:
 private:
     Json& messages() { return request_["messages"]; }
 
-    /// One that the conversation had already keeps its place, and takes the name that it has now.
+    /// A document that the conversation already has keeps its place, and takes its new name.
     void add_documents(const Json& given) {
         Json& documents = request_["document"];
         for (const Json& document : given) {
@@ -177,14 +178,14 @@ private:
     }
 
     void save() try {
-        sessions_.save(name_, request_);
+        saved_chats_.save(name_, request_);
         is_saved_ = true;
     } catch (const Error& failure) {
         log::warning("the conversation is not saved: {}", failure.what());
     }
 
     const Options& options_;
-    SavedChats sessions_;
+    SavedChats saved_chats_;
     std::string name_;
     std::string activity_;  ///< For the progress bar, while the documents are read.
     Json request_;
@@ -210,23 +211,23 @@ void act_on(const std::string& line, Conversation& conversation, Client& client)
     }
 }
 
-/// A person sees an error or presses Ctrl-C, and goes on. A script is not to go on as if nothing had
-/// happened.
-void converse(Conversation& conversation, Client& client, Keyboard& keyboard) {
+/// At a terminal, the chat goes on after an error or Ctrl-C. With piped input it ends, so that a script does
+/// not miss the failure.
+void converse(Conversation& conversation, Client& client, MessageReader& reader) {
     while (stop_signal() == 0) {
-        const std::optional<std::string> line = keyboard.read_message();
-        if (!line && keyboard.is_attended()) print("\n", Tone::plain, Stream::err);
+        const std::optional<std::string> line = reader.read_message();
+        if (!line && reader.is_interactive()) print("\n", TextStyle::plain, Stream::err);
         if ((!line && stop_signal() == 0) || line == "/exit" || line == "/quit") return;
-        if (keyboard.is_attended()) forget_interrupt();
+        if (reader.is_interactive()) forget_interrupt();
         if (!line) continue;
-        keyboard.remember(*line);
+        reader.remember(*line);
         try {
             act_on(*line, conversation, client);
         } catch (const Error& failure) {
-            if (!keyboard.is_attended()) throw;
+            if (!reader.is_interactive()) throw;
             if (stop_signal() == 0) log::error("{}", failure.what());
         }
-        if (keyboard.is_attended()) forget_interrupt();
+        if (reader.is_interactive()) forget_interrupt();
     }
 }
 
@@ -238,14 +239,14 @@ int run_chat(const Options& options) {
                     "chat reads its messages from the standard input: name a file, or use `ask`");
     Conversation conversation(options);
     const std::unique_ptr<Client> client = connect(options, ModelUse::always);
-    conversation.read_documents(*client);
+    conversation.prefill_documents(*client);
 
-    Keyboard keyboard;
-    if (keyboard.is_attended()) {
+    MessageReader reader;
+    if (reader.is_interactive()) {
         remark("/help lists the commands, and Ctrl-D leaves.");
-        conversation.recall(keyboard);
+        conversation.recall(reader);
     }
-    converse(conversation, *client, keyboard);
+    converse(conversation, *client, reader);
     conversation.say_how_to_resume();
     return stop_signal() == 0 ? EXIT_SUCCESS : status_after_signal();
 }

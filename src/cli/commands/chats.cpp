@@ -24,7 +24,7 @@ int list_chats(const Options& options) {
     } else if (chats.empty()) {
         remark("There are no saved conversations. `reprise chat` starts one.");
     } else {
-        print_line(fmt::format("{:>9}  {:<16}  {}", "SIZE", "UPDATED", "NAME"), Tone::bold);
+        print_line(fmt::format("{:>9}  {:<16}  {}", "SIZE", "UPDATED", "NAME"), TextStyle::bold);
         for (const auto& [name, bytes, updated_at] : chats)
             print_line(fmt::format("{:>9}  {:<16}  {}", size_text(bytes), time_text(updated_at), name));
     }

@@ -28,7 +28,7 @@ reprise serve -hf HuggingFaceTB/SmolLM2-135M-Instruct --port 8081 --api-key-file
 reprise warm --for chat system-prompt.txt
 reprise warm -d report.pdf -m other-model.gguf)"},
     {Command::doc_add, add_documents, "doc add", "FILE...", 1, kAny,
-     "Store files as documents, and read them",
+     "Store files as documents, and prefill them",
      R"(reprise doc add report.pdf notes.md
 man bash | reprise doc add --id bash -)"},
     {Command::doc_sync, sync_documents, "doc sync", "FOLDER", 1, 1,

@@ -19,7 +19,7 @@ Run list_chats, remove_chats, list_tenants, move_documents;
 Run show_cache, explain_misses, clear_cache, verify_cache;
 Run print_completion, print_reference;
 
-/// All that there is to know of a command but its flags.
+/// Everything about a command except its flags.
 struct CommandInfo {
     Command command;
     Run* run;
@@ -28,7 +28,7 @@ struct CommandInfo {
     size_t fewest_arguments = 0;
     size_t max_arguments = 0;
     std::string_view purpose;
-    std::string_view examples;  ///< Lines.
+    std::string_view examples;  ///< One on each line.
 };
 
 std::span<const CommandInfo> commands();

@@ -41,7 +41,7 @@ void print_table(const Json& entries) {
         const std::string state = knows_tokens ? fmt::format("{:>8}  {:<8}  ", tokens, cached) : "";
         return fmt::format("{:>9}  {}{:<16}  {}", size, state, updated, id);
     };
-    print_line(row("SIZE", "TOKENS", "CACHED", "UPDATED", "ID"), Tone::bold);
+    print_line(row("SIZE", "TOKENS", "CACHED", "UPDATED", "ID"), TextStyle::bold);
     for (const Json& entry : entries) {
         print_line(row(size_text(entry.at("bytes")), entry.at("tokens").dump(),
                        knows_tokens ? cached_text(entry) : "", time_text(entry.at("updated_at")),
@@ -71,7 +71,7 @@ int add_documents(const Options& options) {
         }
     }
     ingest.store(sources);
-    ingest.read();
+    ingest.prefill();
     return ingest.finish();
 }
 

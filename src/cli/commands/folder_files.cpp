@@ -105,7 +105,7 @@ void SyncedFolder::add_files(const fs::path& folder, const std::string& inner, c
             sources_.push_back({.file = entry->path(), .id = shortened(prefix_ + path), .url = url_ + path});
         }
     }
-    if (fault) faults_.push_back(fmt::format("cannot list {}: {}", folder.string(), fault.message()));
+    if (fault) errors_.push_back(fmt::format("cannot list {}: {}", folder.string(), fault.message()));
 }
 
 bool SyncedFolder::has_file_for(const std::string& id) const {

@@ -9,21 +9,22 @@
 
 namespace reprise::cli {
 
-/// A file, and the document that it is to be.
+/// A file, and the id of the document that it becomes.
 struct SourceFile {
     std::string file;
     std::string id;
     std::string url;  ///< What the document remembers of it: file://HOST/PATH. Empty for a pipe.
 };
 
-/// A valid id for any file's name. Most are their own; the rest get %XX for bytes that an id may not hold,
-/// and a hash in place of the middle of one that is too long.
+/// A valid id for any file name. Most names are used unchanged. Otherwise bytes that an id may not hold
+/// become %XX, and a hash replaces the middle of a name that is too long.
 std::string id_for(const std::string& name);
 
 /// Names the files of this machine, and recognises them in a document's source.
 class FileUrls {
 public:
-    /// A store that only this machine uses needs no host's name, which in a container changes with each run.
+    /// The URLs for a store that only this machine uses have no host name, since that changes with each run
+    /// in a container.
     explicit FileUrls(bool names_host);
 
     /// The same for every way to spell the file's folder.
@@ -48,8 +49,8 @@ public:
     /// In order of id.
     [[nodiscard]] std::span<const SourceFile> sources() const { return sources_; }
 
-    /// Why each folder that could not be listed could not.
-    [[nodiscard]] std::span<const std::string> faults() const { return faults_; }
+    /// An error message for each folder that could not be listed.
+    [[nodiscard]] std::span<const std::string> errors() const { return errors_; }
 
     /// Whether the file of an id under the prefix is there, even if it is one that the listing leaves out.
     [[nodiscard]] bool has_file_for(const std::string& id) const;
@@ -64,9 +65,9 @@ private:
     std::filesystem::path folder_;
     std::string prefix_;
     FileUrls urls_;
-    std::string url_;  ///< With its slash.
+    std::string url_;  ///< Ends with a slash.
     std::vector<SourceFile> sources_;
-    std::vector<std::string> faults_;
+    std::vector<std::string> errors_;
 };
 
 }  // namespace reprise::cli

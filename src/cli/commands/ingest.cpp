@@ -16,7 +16,7 @@
 namespace reprise::cli {
 namespace {
 
-uint64_t tokens_to_read(const Json& entry) {
+uint64_t tokens_to_prefill(const Json& entry) {
     return entry.at("tokens").get<uint64_t>() - entry.at("cached_tokens").get<uint64_t>();
 }
 
@@ -93,7 +93,7 @@ void Ingest::store(const SourceFile& source, const std::string& text, Json entry
     const std::string owner = exists ? server::Field(entry)["source"].string_or("") : "";
     const bool is_own =
         source.url.empty() ? owner == documents::kUpload : urls_.path_in(owner) == urls_.path_in(source.url);
-    // A document whose source is not known goes to the first file that comes for it.
+    // A document whose source is not known is taken over by the first file that has its id.
     const bool takes_over = !is_own && (owner.empty() || asked.forces || !asked.id.empty());
     if (!is_own && !takes_over && !has_text) throw taken(source, owner, options_.command);
 
@@ -106,7 +106,7 @@ void Ingest::store(const SourceFile& source, const std::string& text, Json entry
         entry = put({.id = source.id, .url = is_own || takes_over ? source.url : owner}, text, use, entry);
     }
     entry["change"] = change;
-    if (asked.reads && !asked.is_dry_run && entry.at("cached") == false) unread_.push_back(entries_.size());
+    if (asked.reads && !asked.is_dry_run && entry.at("cached") == false) uncached_.push_back(entries_.size());
     entries_.push_back(std::move(entry));
     tell(change, source.id);
 }
@@ -124,17 +124,17 @@ void Ingest::remove(const std::string& id) {
     tell("deleted", id);
 }
 
-void Ingest::read() {
+void Ingest::prefill() {
     uint64_t total = 0;
-    for (const size_t index : unread_) total += tokens_to_read(entries_[index]);
-    const std::string activity = unread_.size() == 1
-                                     ? "Reading " + entries_[unread_.front()].at("id").get<std::string>()
-                                     : "Reading " + counted(unread_.size(), "document");
+    for (const size_t index : uncached_) total += tokens_to_prefill(entries_[index]);
+    const std::string activity = uncached_.size() == 1
+                                     ? "Reading " + entries_[uncached_.front()].at("id").get<std::string>()
+                                     : "Reading " + counted(uncached_.size(), "document");
     ProgressBar bar(ProgressBar::Unit::tokens);
     uint64_t done = 0;
-    for (const size_t index : unread_) {
+    for (const size_t index : uncached_) {
         Json& entry = entries_[index];
-        const uint64_t share = tokens_to_read(entry);
+        const uint64_t share = tokens_to_prefill(entry);
         const auto show_progress = [&](size_t processed, size_t length) {
             bar.update(activity, done + share - std::min<uint64_t>(length - processed, share), total);
         };
@@ -184,7 +184,8 @@ int Ingest::finish() {
 
 Json Ingest::find(const std::string& id) {
     if (listed_) return listed_->contains(id) ? listed_->at(id) : Json();
-    Client& connected = client();  // A model that does not exist is not to pass for a document that does not.
+    Client& connected =
+        client();  // Outside the try: a missing model must not be taken for a missing document.
     try {
         Json entry = connected.get_document(id);
         entry.erase("text");
@@ -204,7 +205,7 @@ bool Ingest::is_sound(const Json& entry) {
         return true;
     } catch (const Error& failure) {
         if (failure.kind() == ErrorKind::not_found)
-            return true;  // Someone has just deleted it, which is to hold.
+            return true;  // Someone has just deleted it, and storing it again would undo that.
         if (failure.kind() != ErrorKind::unavailable) throw;
         return false;
     }

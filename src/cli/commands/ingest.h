@@ -15,21 +15,22 @@
 
 namespace reprise::cli {
 
-/// Brings files into the documents, and tells what came of each.
+/// Stores files as documents, and reports what happened to each.
 ///
-/// Texts are first stored, which is quick, and then read, which may take hours. So an interrupted run has
-/// lost no text, the time left is known from the tokens, and the next run sees from the cache what is still
-/// to do. A file that cannot be used is reported and passed over. Any other failure is thrown.
+/// All texts are first stored, which is quick, and then prefilled, which may take hours. So an interrupted
+/// run loses no text, the remaining time is known from the token counts, and the next run learns from the
+/// cache what is left to do. A file that cannot be used is reported and skipped. Any other failure is thrown.
 ///
-/// Others may change the documents meanwhile. Each change here names the version that it is meant for, and
-/// reading writes nothing, so theirs are never undone.
+/// Others may change the documents meanwhile. Each change here names the version that it replaces, and a
+/// prefill changes no document, so their changes are never undone.
 class Ingest {
 public:
     explicit Ingest(const Options& options);
 
     [[nodiscard]] const FileUrls& urls() const { return urls_; }
 
-    /// All the entries by id, as they were at the first call. Asking also saves a call for each file.
+    /// All the documents by id, as they were at the first call. After this, store() needs no look-up for each
+    /// file.
     const std::map<std::string, Json>& list();
 
     void store(std::span<const SourceFile> sources);
@@ -37,8 +38,8 @@ public:
     /// `id` must be one that list() gave.
     void remove(const std::string& id);
 
-    /// Reads what store() found not to be cached.
-    void read();
+    /// Prefills the documents that store() found not to be cached.
+    void prefill();
 
     void report_failure(const std::string& file, const Error& failure);
 
@@ -52,7 +53,7 @@ private:
     Json put(const SourceFile& source, const std::string& text, const std::string& use, const Json& earlier);
     void tell(const std::string& change, const std::string& id);
 
-    /// Made when first needed, so that a slip in a file's name is told before a model is loaded.
+    /// Connects on first use, so that a mistyped file name is reported before a model is loaded.
     Client& client();
 
     const Options& options_;
@@ -60,13 +61,13 @@ private:
     std::unique_ptr<Client> client_;
     std::optional<std::map<std::string, Json>> listed_;
     FileUrls urls_;
-    std::vector<size_t> unread_;  ///< Indices into `entries_`.
+    std::vector<size_t> uncached_;  ///< Indices into `entries_`.
     ProgressBar stored_{ProgressBar::Unit::files};
 
     Json entries_ = Json::array();
     Json deleted_ = Json::array();
     Json failures_ = Json::array();
-    std::map<std::string, size_t> counts_;  ///< By change.
+    std::map<std::string, size_t> counts_;  ///< The number of documents for each kind of change.
     size_t read_tokens_ = 0;
     double read_ms_ = 0;
     int status_ = 0;

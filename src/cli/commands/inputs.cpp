@@ -22,7 +22,8 @@ namespace {
 
 constexpr const char* kPipedText = "the piped text";
 
-/// How long a pipe that was not asked for may stay silent, unless a program has it as its output.
+/// How long to wait for text on a pipe that the command line does not name, unless another program writes to
+/// it.
 constexpr std::chrono::milliseconds kSilentPipeTimeout{1000};
 
 /// /dev/stdin would not do: it cannot be opened if it is a socket, or another user's pipe.
@@ -48,7 +49,7 @@ bool has_piped_input() {
            (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode) || S_ISREG(input.st_mode));
 }
 
-/// False if it stays silent. The end of the input counts as input.
+/// Returns false if nothing arrives in time. The end of the input counts as arriving.
 bool wait_for_standard_input() {
     pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
     return poll(&input, 1, static_cast<int>(kSilentPipeTimeout.count())) != 0;
@@ -141,7 +142,7 @@ server::Json document_field(std::span<const std::string> ids, std::span<const In
     return field;
 }
 
-std::string reading_of(std::span<const std::string> ids, std::span<const Input> inputs) {
+std::string activity_for(std::span<const std::string> ids, std::span<const Input> inputs) {
     const size_t count = ids.size() + inputs.size();
     if (count == 0) return "Reading";
     if (count > 1) return fmt::format("Reading {} texts", count);

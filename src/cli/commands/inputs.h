@@ -35,6 +35,6 @@ std::vector<Input> read_files_and_pipe(std::span<const std::string> files, bool 
 server::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs);
 
 /// What a progress bar says while those are read.
-std::string reading_of(std::span<const std::string> ids, std::span<const Input> inputs);
+std::string activity_for(std::span<const std::string> ids, std::span<const Input> inputs);
 
 }  // namespace reprise::cli

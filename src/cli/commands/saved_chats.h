@@ -27,7 +27,7 @@ public:
     /// The name of the one that was saved last. Throws if there is none.
     [[nodiscard]] std::string latest() const;
 
-    /// A name that tells the time.
+    /// A name made from the present time.
     [[nodiscard]] static std::string new_name();
 
     /// Null if there is none of this name.

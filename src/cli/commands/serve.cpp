@@ -25,7 +25,7 @@ std::shared_ptr<void> exit_on_stop_signal(server::Server& server) {
 }
 
 void announce(const app::LoadedModel& loaded, const Options& options) {
-    report_unused_flags(options, loaded);
+    warn_of_unused_flags(options, loaded);
     try {
         loaded.chat_template.require_usable();
     } catch (const Error& unusable) {
@@ -49,7 +49,7 @@ void exit_after(std::chrono::seconds delay) {
 
 int run_serve(const Options& options) {
     catch_stop_signals();
-    // What can fail at once comes before the model, which may take minutes to download.
+    // Do the steps that can fail at once before loading the model, which may take minutes to download.
     server::Server server(options.listening);
     app::CacheService cache(options.runtime.cache_folder(), options.runtime.uses_cache_folder());
     app::DocumentService documents(options.runtime.store, options.runtime.remote, cache.request_log());

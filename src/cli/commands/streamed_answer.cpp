@@ -21,13 +21,13 @@ using Clock = std::chrono::steady_clock;
 /// Streams text, and ends its last line however the answer ends.
 class Output {
 public:
-    Output(Stream stream, Tone tone) : stream_(stream), tone_(tone) {}
+    Output(Stream stream, TextStyle style) : stream_(stream), style_(style) {}
     Output(const Output&) = delete;
     Output& operator=(const Output&) = delete;
     ~Output() { end_line(); }
 
     void write(std::string_view text) {
-        print(text, tone_, stream_);
+        print(text, style_, stream_);
         line_open_ = !text.ends_with('\n');
     }
 
@@ -40,7 +40,7 @@ public:
 
 private:
     Stream stream_;
-    Tone tone_;
+    TextStyle style_;
     bool line_open_ = false;
 };
 
@@ -62,8 +62,8 @@ std::string take(const Json& delta, const char* part, Json& message) {
 Json receive_answer(Client& client, const Json& request, const std::string& activity, bool prints,
                     Json& message) {
     ProgressBar bar(ProgressBar::Unit::tokens);
-    Output content(Stream::out, Tone::plain);
-    Output reasoning(Stream::err, Tone::faint);
+    Output content(Stream::out, TextStyle::plain);
+    Output reasoning(Stream::err, TextStyle::faint);
     Json finish_reason;
     const auto on_event = [&](const Json& event) {
         show_progress(bar, activity, event);
@@ -102,7 +102,8 @@ void require_whole_json(const Json& reply, const Options& options) {
     const Json& choice = reply["choices"][0];
     const Json value =
         Json::parse(choice["message"]["content"].get<std::string>(), nullptr, /*allow_exceptions=*/false);
-    // Reasoning that is left in the content is no JSON, and a number that is cut short still is.
+    // Content that still has the reasoning in it does not parse as JSON, while a number that is cut short
+    // does.
     const bool is_whole = choice["finish_reason"] == "length"
                               ? !value.is_discarded() && !value.is_number()
                               : !value.is_discarded() || !options.defaults.extracts_reasoning;
@@ -138,7 +139,7 @@ Json user_message(const std::string& text) {
 
 void print_answer(Client& client, const Options& options, Json request, const std::string& activity,
                   Json& message) {
-    // A local model has the flags for its defaults.
+    // A local model already has the flags as its defaults.
     if (!options.client.url.empty()) request.update(request_fields(options));
     request.update(
         {{"stream", true}, {"return_progress", true}, {"stream_options", {{"include_usage", true}}}});
@@ -149,7 +150,7 @@ void print_answer(Client& client, const Options& options, Json request, const st
     if (!options.schema.empty()) require_whole_json(reply, options);
 }
 
-Json read_ahead(Client& client, const std::string& route, Json request, const std::string& activity) {
+Json prefill(Client& client, const std::string& route, Json request, const std::string& activity) {
     // The streams of the other two APIs tell nothing of progress.
     const bool streams = !route.contains("/messages") && !route.contains("/responses");
     request.update({{"n_predict", 0},

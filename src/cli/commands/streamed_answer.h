@@ -21,10 +21,10 @@ Json user_message(const std::string& text);
 void print_answer(Client& client, const Options& options, Json request, const std::string& activity,
                   Json& message);
 
-/// Sends a request that is only to be read, and shows its progress. Returns the reply's `timings`.
-Json read_ahead(Client& client, const std::string& route, Json request, const std::string& activity);
+/// Sends a request that only prefills its prompt, and shows the progress. Returns the reply's `timings`.
+Json prefill(Client& client, const std::string& route, Json request, const std::string& activity);
 
-/// A chat that holds nothing but a `document` field, and so starts as every chat about it does.
+/// A chat request with only a `document` field, whose prompt is a prefix of every chat about those documents.
 Json chat_about(Json documents);
 
 /// As in "Reused 5 of 9 tokens from disk and read 4 in 0.10 s."

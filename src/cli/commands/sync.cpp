@@ -84,16 +84,16 @@ int sync_documents(const Options& options) {
     const std::map<std::string, Json>& entries = ingest.list();
     // What could not be seen may well be there still.
     const char* outcome = options.client.deletes ? "; so nothing is deleted" : "";
-    for (const std::string& fault : folder.faults())
+    for (const std::string& fault : folder.errors())
         ingest.report_failure(path, {ErrorKind::unavailable, fault + outcome});
     std::vector<std::string> gone;
-    if (options.client.deletes && folder.faults().empty())
+    if (options.client.deletes && folder.errors().empty())
         gone = plan_deletions(folder, prefix, entries, options);
 
     // Storing comes first, so that a renamed file's state passes to its new id.
     ingest.store(folder.sources());
     for (const std::string& id : gone) ingest.remove(id);
-    ingest.read();
+    ingest.prefill();
     return ingest.finish();
 }
 

@@ -24,7 +24,7 @@ int list_tenants(const Options& options) {
     } else if (tenants.empty()) {
         remark("No tenant has a document.");
     } else {
-        print_line(fmt::format("{:>9}  {:>9}  {}", "DOCUMENTS", "SIZE", "TENANT"), Tone::bold);
+        print_line(fmt::format("{:>9}  {:>9}  {}", "DOCUMENTS", "SIZE", "TENANT"), TextStyle::bold);
         for (const auto& [name, count, bytes] : tenants)
             print_line(fmt::format("{:>9}  {:>9}  {}", count, size_text(bytes), name));
     }

@@ -11,7 +11,7 @@
 namespace reprise::cli {
 namespace {
 
-struct Reading {
+struct WarmUp {
     std::string route;
     Json request;
     std::string activity;
@@ -44,7 +44,7 @@ Json object_in(const std::string& text) try { return server::parse_body(text); }
     return nullptr;
 }
 
-Reading of_text(const std::string& text, const ClientOptions& options, std::string activity) {
+WarmUp of_text(const std::string& text, const ClientOptions& options, std::string activity) {
     Json json = object_in(text);
     if (json.is_object()) {
         std::string route = options.route.empty() ? route_for(json) : options.route;
@@ -58,30 +58,30 @@ Reading of_text(const std::string& text, const ClientOptions& options, std::stri
 }
 
 /// Several are read as a request that names them all would have them.
-Reading of_documents(const ClientOptions& options) {
-    const std::string activity = reading_of(options.documents, {});
+WarmUp of_documents(const ClientOptions& options) {
+    const std::string activity = activity_for(options.documents, {});
     if (options.use != "completion") return {kChatRoute, chat_about(options.documents), activity};
     return {"/completion", {{"document", options.documents}, {"prompt", ""}}, activity};
 }
 
-std::vector<Reading> readings_of(const Options& options) {
+std::vector<WarmUp> warm_ups_of(const Options& options) {
     const ClientOptions& asked = options.client;
-    std::vector<Reading> readings;
-    if (!asked.documents.empty()) readings.push_back(of_documents(asked));
-    if (!asked.prompt.empty()) readings.push_back(of_text(asked.prompt, asked, "Reading the prompt"));
-    for (const Input& input : read_files_and_pipe(options.arguments, /*needs_text=*/readings.empty()))
-        readings.push_back(of_text(input.text, asked, reading_of({}, {&input, 1})));
-    if (readings.empty()) throw Error(ErrorKind::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
-    return readings;
+    std::vector<WarmUp> warm_ups;
+    if (!asked.documents.empty()) warm_ups.push_back(of_documents(asked));
+    if (!asked.prompt.empty()) warm_ups.push_back(of_text(asked.prompt, asked, "Reading the prompt"));
+    for (const Input& input : read_files_and_pipe(options.arguments, /*needs_text=*/warm_ups.empty()))
+        warm_ups.push_back(of_text(input.text, asked, activity_for({}, {&input, 1})));
+    if (warm_ups.empty()) throw Error(ErrorKind::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
+    return warm_ups;
 }
 
 }  // namespace
 
 int run_warm(const Options& options) {
-    const std::vector<Reading> readings = readings_of(options);
+    const std::vector<WarmUp> warm_ups = warm_ups_of(options);
     const std::unique_ptr<Client> client = connect(options, ModelUse::always);
-    for (const auto& [route, request, activity] : readings) {
-        const Json timings = read_ahead(*client, route, request, activity);
+    for (const auto& [route, request, activity] : warm_ups) {
+        const Json timings = prefill(*client, route, request, activity);
         print_line(options.client.json ? server::to_text({{"route", route}, {"timings", timings}})
                                        : reuse_report(timings));
     }

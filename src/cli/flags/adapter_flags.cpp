@@ -1,10 +1,9 @@
-#include "cli/flags/adapter_flags.h"
-
 #include <fmt/format.h>
 
 #include <array>
 
 #include "base/error.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 
 namespace reprise::cli {

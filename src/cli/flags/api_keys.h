@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "server/http/keyring.h"
+#include "server/http/api_keys.h"
 
 // A key that is misread can open a server to a guessable word, so whatever could be meant another way is
 // refused. Each Error reads on from a flag's name, and never repeats a key.

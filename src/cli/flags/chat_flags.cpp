@@ -1,5 +1,3 @@
-#include "cli/flags/chat_flags.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "base/error.h"
 #include "chat/jinja/template.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 #include "documents/extract/text.h"
 #include "model/llama/builtin_template.h"
@@ -128,7 +127,7 @@ constexpr auto kChatFlags = std::to_array<Flag>({
          to.defaults.heartbeat = std::chrono::seconds(std::max(parse_integer(value, -1), 0));
      },
      Command::serve},
-    {"--no-idle-reads", "", "Do not read documents whose state is missing while the server is idle",
+    {"--no-idle-reads", "", "Do not prefill uncached documents while the server is idle",
      [](Options& to, Value value) { to.manager.prefills_when_idle = !parse_switch(value); }, Command::serve},
 });
 

@@ -1,7 +1,6 @@
-#include "cli/flags/client_flags.h"
-
 #include <array>
 
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
@@ -35,7 +34,7 @@ constexpr auto kCommandFlags = std::to_array<Flag>({
     {"--route", "URL_PATH", "The route that a saved request is for (default: told from its fields)",
      [](Options& to, Value value) { to.client.route = parse_text(value); }, warm, kNoVariable},
     {"--for", "USE",
-     "Read it for chat or for completion (default: chat for a document, completion for a prompt)", set_use,
+     "Prefill it for chat or for completion (default: chat for a document, completion for a prompt)", set_use,
      warm | doc_add | doc_sync, kNoVariable},
     {"--id", "ID", "The document's id (default: the file's name)",
      [](Options& to, Value value) { to.client.id = parse_text(value); }, doc_add, kNoVariable},
@@ -49,7 +48,7 @@ constexpr auto kCommandFlags = std::to_array<Flag>({
     {"--dry-run", "", "Say what would change, and change nothing",
      [](Options& to, Value value) { to.client.is_dry_run = parse_switch(value); }, doc_add | doc_sync,
      kNoVariable},
-    {"--no-read", "", "Only store the text, which needs no model. The first question reads it",
+    {"--no-read", "", "Only store the text, which needs no model. The first question prefills it",
      [](Options& to, Value value) { to.client.reads = !parse_switch(value); }, doc_add | doc_sync,
      kNoVariable},
     {"--last", "N", "How many misses to explain (default: 5)",

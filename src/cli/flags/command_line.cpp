@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/flags.h"
-#include "cli/flags/foreign_flags.h"
 #include "cli/flags/help.h"
+#include "cli/flags/unsupported_flags.h"
 #include "cli/terminal/terminal.h"
 #include "server/reply_parts.h"
 
@@ -24,7 +24,7 @@ std::filesystem::path default_store() {
     return home.empty() ? home : home / ".local/share/reprise";
 }
 
-/// However its path is spelled, and whether or not it exists yet.
+/// Compares the paths however they are spelled, and whether or not they exist yet.
 bool is_default_store(const std::filesystem::path& store) {
     const auto resolved = [](const std::filesystem::path& path) {
         std::error_code ignored;
@@ -65,7 +65,7 @@ void apply_settings(const Settings& settings, Options& options) {
     }
 }
 
-/// The profile goes beneath all other settings, wherever --flash stands among them.
+/// The --flash profile is applied before all other settings, wherever the flag stands among them.
 Options with_flash_profile(const Settings& settings, Options options) {
     options.runtime.engine.context = 1024;
     options.runtime.scheduler.checkpoints.pinning = true;
@@ -167,7 +167,7 @@ void answer_without_command(std::span<const std::string> words) {
     const std::string family = !words.empty() && is_family(words.front()) ? words.front() : "";
     words = words.subspan(family.empty() ? 0 : 1);
     const std::string next = words.empty() ? "" : words.front();
-    if (!std::ranges::contains(kInquiries, next)) {
+    if (!std::ranges::contains(kInfoFlags, next)) {
         const std::string slip =
             next.empty() || next.starts_with('-') ? "" : fmt::format("{:?} is no command: ", next);
         throw Error(ErrorKind::invalid, fmt::format("{}name a command first, one of {} (see --help)", slip,
@@ -179,7 +179,7 @@ void answer_without_command(std::span<const std::string> words) {
 }  // namespace
 
 std::optional<Options> parse_command_line(std::span<const std::string> arguments) {
-    auto [words, warnings] = translate_foreign_flags(arguments);
+    auto [words, warnings] = translate_unsupported_flags(arguments);
     if (!words.empty() && words.front() == "help") {
         words.erase(words.begin());
         words.emplace_back("--help");

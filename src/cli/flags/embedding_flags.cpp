@@ -1,9 +1,8 @@
-#include "cli/flags/embedding_flags.h"
-
 #include <algorithm>
 #include <array>
 #include <string>
 
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 #include "engine/embedding/pooling.h"
 

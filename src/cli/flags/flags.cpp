@@ -10,16 +10,8 @@
 
 #include "base/error.h"
 #include "cache/remote/link.h"
-#include "cli/flags/adapter_flags.h"
-#include "cli/flags/chat_flags.h"
-#include "cli/flags/client_flags.h"
-#include "cli/flags/embedding_flags.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
-#include "cli/flags/image_flags.h"
-#include "cli/flags/model_flags.h"
-#include "cli/flags/sampling_flags.h"
-#include "cli/flags/server_flags.h"
-#include "cli/flags/speculation_flags.h"
 
 namespace reprise::cli {
 namespace {
@@ -40,13 +32,14 @@ constexpr auto kModelFlags = std::to_array<Flag>({
 });
 
 constexpr auto kComputeFlags = std::to_array<Flag>({
-    {"-c, --ctx-size", "N", "Tokens of a prompt and its answer together (default: 0, the model's own)",
+    {"-c, --ctx-size", "N",
+     "The context length: a prompt and its answer together (default: 0, the model's own)",
      [](Options& to, Value value) { to.runtime.engine.context = parse_count(value, 0); }},
     {"-t, --threads", "N", "Threads that compute (default: -1, one for each core)",
      [](Options& to, Value value) {
          to.runtime.engine.threads = parse_count_or_auto(value, 1024).value_or(0);
      }},
-    {"-tb, --threads-batch", "N", "The library engine's threads for prompts (default: as -t)",
+    {"-tb, --threads-batch", "N", "The llama.cpp engine's threads for prefill (default: as -t)",
      [](Options& to, Value value) {
          to.runtime.engine.batch_threads = parse_count_or_auto(value, 1024).value_or(0);
      }},
@@ -66,7 +59,7 @@ constexpr auto kComputeFlags = std::to_array<Flag>({
 });
 
 constexpr auto kEngineFlags = std::to_array<Flag>({
-    {"--kernels", "NAME", "exact, or library (default: exact, unless the model is on a GPU or needs library)",
+    {"--kernels", "NAME", "exact, or library for llama.cpp's own (default: exact where it can run the model)",
      [](Options& to, Value value) {
          to.runtime.engine.kernels = parse_kernels(value);
          to.placement.allows_gpu = to.runtime.engine.kernels != engine::Kernels::exact;
@@ -75,13 +68,14 @@ constexpr auto kEngineFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.placement.gpu_layers = parse_gpu_layers(value); }},
     {"-dev, --device", "LIST", "The GPUs to use, with commas between them, or none",
      [](Options& to, Value value) { to.placement.devices = parse_list(value); }},
-    {"-ctk, --cache-type-k", "TYPE", "How keys are kept: f16, q8_0, q4_0, or a library type (default: f16)",
+    {"-ctk, --cache-type-k", "TYPE",
+     "KV cache type for keys: f16, q8_0, q4_0, or another of llama.cpp's (default: f16)",
      [](Options& to, Value value) { to.runtime.engine.key_type = parse_kv_type(value); }},
-    {"-ctv, --cache-type-v", "TYPE", "How values are kept (default: f16)",
+    {"-ctv, --cache-type-v", "TYPE", "KV cache type for values (default: f16)",
      [](Options& to, Value value) { to.runtime.engine.value_type = parse_kv_type(value); }},
-    {"-fa, --flash-attn", "MODE", "The library engine's flash attention: on, off or auto (default: auto)",
+    {"-fa, --flash-attn", "MODE", "The llama.cpp engine's flash attention: on, off or auto (default: auto)",
      [](Options& to, Value value) { to.runtime.engine.flash_attention = parse_switch_or_auto(value); }},
-    {"--swa-full", "", "Give the library engine's window layers room for the whole context",
+    {"--swa-full", "", "Give the llama.cpp engine's sliding-window layers room for the whole context",
      [](Options& to, Value value) { to.runtime.engine.full_window_cache = parse_switch(value); }},
 });
 
@@ -121,10 +115,10 @@ constexpr auto kStoreFlags = std::to_array<Flag>({
 });
 
 constexpr auto kSchedulingFlags = std::to_array<Flag>({
-    {"-cb, --cont-batching", "", "Read prompts while answers are generated (the default)",
+    {"-cb, --cont-batching", "", "Continuous batching: prefill while other requests decode (the default)",
      [](Options& to, Value value) { to.runtime.scheduler.continuous_batching = parse_switch(value); },
      Command::serve},
-    {"-nocb, --no-cont-batching", "", "Read a prompt only while no answer is generated",
+    {"-nocb, --no-cont-batching", "", "Prefill only while no request decodes",
      [](Options& to, Value value) { to.runtime.scheduler.continuous_batching = !parse_switch(value); },
      Command::serve},
     {"-kvu, --kv-unified", "", "All requests share one context. They always do",
@@ -153,7 +147,8 @@ constexpr auto kOutputFlags = std::to_array<Flag>({
      [](Options& to, Value value) {
          if (parse_switch(value)) set_verbosity(to, 4);
      }},
-    {"-lv, --verbosity, --log-verbosity", "N", "Log errors (1), warnings too (2), news (3) or details (4)",
+    {"-lv, --verbosity, --log-verbosity", "N",
+     "Log errors (1), warnings too (2), information (3) or details (4)",
      [](Options& to, Value value) { set_verbosity(to, parse_integer(value, -1)); }, kEveryCommand,
      "LLAMA_LOG_VERBOSITY"},
     {"--log-disable", "", "Log only errors",
@@ -275,7 +270,7 @@ std::vector<std::string> with_long_names(std::span<const std::string> arguments,
     std::vector<std::string> renamed(std::from_range, arguments);
     for (size_t i = 0; i < renamed.size() && renamed[i] != "--"; ++i) {
         const std::string name = renamed[i].substr(0, renamed[i].find('='));
-        if (!is_flag(name) || std::ranges::contains(kInquiries, name)) continue;
+        if (!is_flag(name) || std::ranges::contains(kInfoFlags, name)) continue;
         const Flag& flag = find_flag(name, command);
         const bool value_follows = !flag.value.empty() && name == renamed[i];
         renamed[i].replace(0, name.size(), flag.long_name());

@@ -17,8 +17,8 @@ inline constexpr std::string_view kNoVariable = "none";
 /// For `Flag::only`: all the commands that can load a model.
 inline constexpr std::optional<Command> kEveryCommand;
 
-/// All that there is to know of a flag. The parser, the environment, the help, the manual's reference and the
-/// shells' completions are driven by these.
+/// Everything about a flag. The parser, the environment variables, the help, the manual's reference and the
+/// shell completions are all generated from these.
 struct Flag {
     std::string_view names;  ///< Separated by ", ". The last is a long one, and is the flag's own.
 
@@ -31,7 +31,7 @@ struct Flag {
     void (*set)(Options& options, std::string_view value);
 
     std::optional<Command> only;   ///< One command or several. If absent, all that can load a model.
-    std::string_view renamed_env;  ///< Where its variable is not named after it, or kNoVariable.
+    std::string_view renamed_env;  ///< Set if its variable is not named after it, or to kNoVariable.
 
     [[nodiscard]] bool is_for(Command command) const;
 
@@ -42,7 +42,7 @@ struct Flag {
     /// The variable that sets it: LLAMA_ARG_CTX_SIZE for --ctx-size. Empty if none does.
     [[nodiscard]] std::string env() const;
 
-    /// That, and then one for each of its long names.
+    /// That variable, and then one for each of the flag's other long names.
     [[nodiscard]] std::vector<std::string> variables() const;
 };
 
@@ -54,7 +54,7 @@ struct FlagGroup {
 std::span<const FlagGroup> flag_groups();
 
 /// The flags that print something and exit, which are in no table.
-inline constexpr std::array<std::string_view, 4> kInquiries{"-h", "--help", "--help-all", "--version"};
+inline constexpr std::array<std::string_view, 4> kInfoFlags{"-h", "--help", "--help-all", "--version"};
 
 /// Null if no flag has this name, or none that `command` takes.
 const Flag* flag_named(std::string_view name, std::optional<Command> command = std::nullopt);

@@ -1,5 +1,3 @@
-#include "cli/flags/image_flags.h"
-
 #include <fmt/format.h>
 
 #include <array>
@@ -7,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
@@ -66,7 +65,7 @@ std::span<const Flag> image_flags() {
     return kImageFlags;
 }
 
-void report_idle_image_flags(const Options& options, const model::Projector* projector) {
+void warn_of_unused_image_flags(const Options& options, const model::Projector* projector) {
     if (options.command != Command::serve) return;
     const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
         for (const char* flag : flags) {

@@ -1,5 +1,3 @@
-#include "cli/flags/model_flags.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,6 +10,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
@@ -76,9 +75,9 @@ constexpr auto kLoadingFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.loading.locks = parse_switch(value); }},
     {"--mmap", "", "Map the model's file into memory (the default)",
      [](Options& to, Value value) { to.loading.maps = parse_switch(value); }},
-    {"--no-mmap", "", "Have the library engine read it instead",
+    {"--no-mmap", "", "Have the llama.cpp engine read it instead",
      [](Options& to, Value value) { to.loading.maps = !parse_switch(value); }},
-    {"-dio, --direct-io", "", "Have the library engine read it past the page cache",
+    {"-dio, --direct-io", "", "Have the llama.cpp engine read it past the page cache",
      [](Options& to, Value value) { to.loading.reads_directly = parse_switch(value); }, std::nullopt,
      "LLAMA_ARG_DIO"},
     {"-ndio, --no-direct-io", "", "Use the page cache (the default)",
@@ -86,7 +85,7 @@ constexpr auto kLoadingFlags = std::to_array<Flag>({
      "LLAMA_ARG_NO_DIO"},
     {"-lm, --load-mode", "MODE", "Those three at once: auto, none, mmap, mlock, mmap+mlock or dio",
      set_load_mode},
-    {"--repack", "", "Let the library engine repack weights for its CPU kernels",
+    {"--repack", "", "Let the llama.cpp engine repack weights for its CPU kernels",
      [](Options& to, Value value) { to.loading.repacks = parse_switch(value); }},
     {"-nr, --no-repack", "", "Have it use them as the file has them (the default)",
      [](Options& to, Value value) { to.loading.repacks = !parse_switch(value); }},

@@ -1,5 +1,3 @@
-#include "cli/flags/sampling_flags.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "chat/json_schema/schema.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 #include "sampling/gbnf.h"
 
@@ -60,7 +59,7 @@ void set_stages_by_letter(Options& to, Value value) {
         stages.push_back(known_stage(sampling::stage_lettered(letter), {&letter, 1}));
 }
 
-/// The first takes the place of the defaults.
+/// The first breaker that is given replaces the default ones.
 void add_breaker(Options& to, Value value) {
     std::vector<std::string>& breakers = to.defaults.sampling.dry_sequence_breakers;
     if (value == "none" || !to.given.contains("--dry-sequence-breaker")) breakers.clear();
@@ -146,7 +145,7 @@ constexpr auto kSamplingFlags = std::to_array<Flag>({
      set<&SamplingParams::dry_multiplier>},
     {"--dry-base", "X", "Its growth with each repeated token (default: 1.75)",
      set<&SamplingParams::dry_base>},
-    {"--dry-allowed-length", "N", "The longest repeat that goes free (default: 2)",
+    {"--dry-allowed-length", "N", "The longest repeat that is not penalised (default: 2)",
      set<&SamplingParams::dry_allowed_length>},
     {"--dry-penalty-last-n", "N", "Tokens that DRY looks back on; -1 is all (default: -1)",
      set<&SamplingParams::dry_penalty_last_n>},

@@ -1,5 +1,3 @@
-#include "cli/flags/server_flags.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "cli/flags/api_keys.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 
 namespace reprise::cli {

@@ -1,5 +1,3 @@
-#include "cli/flags/speculation_flags.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 
 namespace reprise::cli {
@@ -17,8 +16,8 @@ using scheduler::DraftModelOptions;
 using scheduler::NgramOptions;
 using scheduler::SpeculativeOptions;
 
-/// These guess from the model's hidden states, which llama.cpp's public interface does not hand over.
-constexpr auto kOutOfReach =
+/// These kinds draft from the model's hidden states, which llama.cpp's public API does not expose.
+constexpr auto kUnsupportedKinds =
     std::to_array<Value>({"draft-mtp", "draft-eagle3", "draft-dflash", "draft-dspark"});
 
 size_t parse_length(Value value, int32_t least) {
@@ -27,7 +26,7 @@ size_t parse_length(Value value, int32_t least) {
 
 void add_types(Options& to, Value value) {
     for (const std::string& name : parse_list(value)) {
-        if (name != "none" && !std::ranges::contains(kOutOfReach, name) &&
+        if (name != "none" && !std::ranges::contains(kUnsupportedKinds, name) &&
             !to.defaults.speculation.turn_on(name))
             throw Error(ErrorKind::invalid,
                         fmt::format("must be {}, not {:?}", scheduler::kSpeculationNames, name));
@@ -35,7 +34,7 @@ void add_types(Options& to, Value value) {
     }
 }
 
-/// The look-ups, by their place in SpeculativeOptions.
+/// The n-gram proposers, by their index in SpeculativeOptions.
 enum class Kind : uint8_t { simple, map_k, map_k4v, mod };
 
 template <Kind Which, auto Member>
@@ -51,29 +50,28 @@ void set_every_lookup(Options& to, Value value) {
 
 constexpr auto kSpeculationFlags = std::to_array<Flag>({
     {"--spec-type", "LIST",
-     "How to guess tokens: ngram-simple and others, draft-simple, or none (default: by -md)", add_types},
-    {"--spec-default", "", "Guess by ngram-mod",
+     "Speculative decoding: ngram-simple and others, draft-simple, or none (default: by -md)", add_types},
+    {"--spec-default", "", "Speculate with ngram-mod",
      [](Options& to, Value value) {
          if (parse_switch(value)) add_types(to, "ngram-mod");
      }},
     {"-md, --model-draft, --spec-draft-model", "PATH",
-     "A smaller model of the same vocabulary, to guess with",
+     "The draft model: a smaller one with the same vocabulary",
      [](Options& to, Value value) { to.draft.model = {app::ModelChoice::Kind::path, parse_text(value)}; }},
     {"-hfd, -hfrd, --hf-repo-draft, --spec-draft-hf", "REPO", "The same, from Hugging Face",
      [](Options& to, Value value) {
          to.draft.model = {app::ModelChoice::Kind::repository, parse_text(value)};
      },
      kEveryCommand, "LLAMA_ARG_SPEC_DRAFT_HF_REPO"},
-    {"--draft, --draft-n, --draft-max, --spec-draft-n-max", "N",
-     "The most tokens that it guesses (default: 3)",
+    {"--draft, --draft-n, --draft-max, --spec-draft-n-max", "N", "The most draft tokens (default: 3)",
      [](Options& to, Value value) { to.defaults.speculation.draft.most = parse_length(value, 0); }},
-    {"--draft-min, --draft-n-min, --spec-draft-n-min", "N", "Drop its guesses of fewer tokens (default: 0)",
+    {"--draft-min, --draft-n-min, --spec-draft-n-min", "N", "Drop drafts of fewer tokens (default: 0)",
      [](Options& to, Value value) { to.defaults.speculation.draft.least = parse_length(value, 0); }},
-    {"--draft-p-min, --spec-draft-p-min", "P", "End a guess where it is less sure than this (default: 0)",
+    {"--draft-p-min, --spec-draft-p-min", "P", "End a draft at a token of lower probability (default: 0)",
      [](Options& to, Value value) {
          to.defaults.speculation.draft.min_probability = parse_number(value, 0, 1);
      }},
-    {"--draft-p-split, --spec-draft-p-split", "P", "No effect: a guess never branches",
+    {"--draft-p-split, --spec-draft-p-split", "P", "No effect: a draft never branches",
      [](Options& /*to*/, Value value) { parse_number(value, 0, 1); }},
     {"-cd, --ctx-size-draft, --spec-draft-ctx-size", "N", "No effect: the draft has the model's context",
      [](Options& /*to*/, Value value) { parse_count(value, 0); }},
@@ -81,10 +79,11 @@ constexpr auto kSpeculationFlags = std::to_array<Flag>({
      [](Options& to, Value value) {
          to.runtime.draft.threads = parse_count_or_auto(value, 1024).value_or(0);
      }},
-    {"-ctkd, --cache-type-k-draft, --spec-draft-type-k", "TYPE", "How its keys are kept (default: f16)",
+    {"-ctkd, --cache-type-k-draft, --spec-draft-type-k", "TYPE", "Its KV cache type for keys (default: f16)",
      [](Options& to, Value value) { to.runtime.draft.key_type = parse_kv_type(value); }, kEveryCommand,
      "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K"},
-    {"-ctvd, --cache-type-v-draft, --spec-draft-type-v", "TYPE", "How its values are kept (default: f16)",
+    {"-ctvd, --cache-type-v-draft, --spec-draft-type-v", "TYPE",
+     "Its KV cache type for values (default: f16)",
      [](Options& to, Value value) { to.runtime.draft.value_type = parse_kv_type(value); }, kEveryCommand,
      "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V"},
     {"-ngld, --gpu-layers-draft, --n-gpu-layers-draft, --spec-draft-ngl", "N",
@@ -94,10 +93,11 @@ constexpr auto kSpeculationFlags = std::to_array<Flag>({
     {"-devd, --device-draft, --spec-draft-device", "LIST", "Its GPUs, or none (default: as -dev)",
      [](Options& to, Value value) { to.draft.placement.devices = parse_list(value); }},
 
-    {"--spec-ngram-size-n", "N", "The last tokens that any look-up must find again",
+    {"--spec-ngram-size-n", "N", "The length of the n-gram to match, for every ngram kind",
      set_every_lookup<&NgramOptions::match>},
-    {"--spec-ngram-size-m", "N", "The most tokens that it guesses", set_every_lookup<&NgramOptions::most>},
-    {"--spec-ngram-min-hits", "N", "How often it must find them", set_every_lookup<&NgramOptions::hits>},
+    {"--spec-ngram-size-m", "N", "The most draft tokens", set_every_lookup<&NgramOptions::most>},
+    {"--spec-ngram-min-hits", "N", "How often the n-gram must have occurred",
+     set_every_lookup<&NgramOptions::hits>},
     {"--spec-ngram-simple-size-n", "N", "For ngram-simple alone (default: 12)",
      set_lookup<Kind::simple, &NgramOptions::match>},
     {"--spec-ngram-simple-size-m", "N", "(default: 48)", set_lookup<Kind::simple, &NgramOptions::most>},
@@ -110,17 +110,17 @@ constexpr auto kSpeculationFlags = std::to_array<Flag>({
      set_lookup<Kind::map_k4v, &NgramOptions::match>},
     {"--spec-ngram-map-k4v-size-m", "N", "(default: 48)", set_lookup<Kind::map_k4v, &NgramOptions::most>},
     {"--spec-ngram-map-k4v-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k4v, &NgramOptions::hits>},
-    {"--spec-ngram-mod-n-match", "N", "The last tokens that ngram-mod must find (default: 24)",
+    {"--spec-ngram-mod-n-match", "N", "The length of the n-gram that ngram-mod matches (default: 24)",
      set_lookup<Kind::mod, &NgramOptions::match>},
-    {"--spec-ngram-mod-n-min", "N", "The fewest that it guesses (default: 1)",
+    {"--spec-ngram-mod-n-min", "N", "The fewest draft tokens of ngram-mod (default: 1)",
      set_lookup<Kind::mod, &NgramOptions::least>},
-    {"--spec-ngram-mod-n-max", "N", "The most that it guesses (default: 64)",
+    {"--spec-ngram-mod-n-max", "N", "The most draft tokens of ngram-mod (default: 64)",
      set_lookup<Kind::mod, &NgramOptions::most>},
 });
 
 /// Why a flag of the table has no effect. Empty if it has one.
-std::string why_idle(Value flag, const Options& options) {
-    if (flag == "--spec-draft-p-split") return "a guess never branches";
+std::string why_unused(Value flag, const Options& options) {
+    if (flag == "--spec-draft-p-split") return "a draft never branches";
     if (flag == "--spec-draft-ctx-size") return "the draft has the model's context";
     if (flag.starts_with("--spec-draft-") && !uses_draft_model(options))
         return options.draft.model ? "--spec-type does not name draft-simple"
@@ -131,7 +131,7 @@ std::string why_idle(Value flag, const Options& options) {
         if (flag.starts_with(fmt::format("--spec-{}-", lookup.name)))
             return lookup.is_on ? "" : fmt::format("--spec-type does not name {}", lookup.name);
     }
-    return std::ranges::any_of(lookups, &NgramOptions::is_on) ? "" : "--spec-type names no look-up";
+    return std::ranges::any_of(lookups, &NgramOptions::is_on) ? "" : "--spec-type names no ngram kind";
 }
 
 }  // namespace
@@ -142,13 +142,13 @@ std::span<const Flag> speculation_flags() {
 
 bool uses_draft_model(const Options& options) {
     const auto is_named = [&](Value name) { return options.speculation_types.contains(name); };
-    // With a kind that is out of reach, -md names a head for it, which is no model.
+    // With an unsupported kind, -md names a draft head for it, which cannot be loaded as a model.
     return options.draft.model && (is_named(DraftModelOptions::kName) ||
-                                   !(is_named("none") || std::ranges::any_of(kOutOfReach, is_named)));
+                                   !(is_named("none") || std::ranges::any_of(kUnsupportedKinds, is_named)));
 }
 
-void report_idle_speculation(const Options& options) {
-    for (const Value name : kOutOfReach) {
+void warn_of_unused_speculation_flags(const Options& options) {
+    for (const Value name : kUnsupportedKinds) {
         if (!options.speculation_types.contains(name)) continue;
         log::warning(
             "--spec-type {} has no effect, as libllama's installed headers do not give the hidden states "
@@ -160,7 +160,7 @@ void report_idle_speculation(const Options& options) {
                      DraftModelOptions::kName);
     for (const Flag& flag : kSpeculationFlags) {
         if (!options.given.contains(flag.long_name())) continue;
-        const std::string reason = why_idle(flag.long_name(), options);
+        const std::string reason = why_unused(flag.long_name(), options);
         if (!reason.empty()) log::warning("{} has no effect, as {}", flag.long_name(), reason);
     }
 }

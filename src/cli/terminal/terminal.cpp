@@ -15,10 +15,10 @@
 namespace reprise::cli {
 namespace {
 
-std::string in_tone(const std::string& text, Tone tone) {
+std::string in_tone(const std::string& text, TextStyle style) {
     constexpr std::array kCodes{0, 1, 2, 31, 32};
-    if (tone == Tone::plain || !wants_colors()) return text;
-    return fmt::format("\x1B[{}m{}\x1B[0m", kCodes.at(std::to_underlying(tone)), text);
+    if (style == TextStyle::plain || !wants_colors()) return text;
+    return fmt::format("\x1B[{}m{}\x1B[0m", kCodes.at(std::to_underlying(style)), text);
 }
 
 }  // namespace
@@ -27,11 +27,11 @@ bool wants_colors() {
     return environment("NO_COLOR").empty() && environment("TERM") != "dumb";
 }
 
-void print(std::string_view text, Tone tone, Stream stream) {
+void print(std::string_view text, TextStyle style, Stream stream) {
     std::FILE* file = stream == Stream::out ? stdout : stderr;
     const bool is_terminal = isatty(fileno(file)) != 0;
     const std::string shown = is_terminal || stream == Stream::err
-                                  ? in_tone(strip_controls(text), is_terminal ? tone : Tone::plain)
+                                  ? in_tone(strip_controls(text), is_terminal ? style : TextStyle::plain)
                                   : std::string(text);
     const bool written =
         std::fwrite(shown.data(), 1, shown.size(), file) == shown.size() && std::fflush(file) == 0;
@@ -39,14 +39,14 @@ void print(std::string_view text, Tone tone, Stream stream) {
         throw Error(ErrorKind::unavailable, fmt::format("cannot write the answer: {}", errno_text()));
 }
 
-void print_line(std::string_view text, Tone tone) {
-    print(text, tone);
+void print_line(std::string_view text, TextStyle style) {
+    print(text, style);
     print("\n");
 }
 
 void remark(std::string_view text) {
-    print(text, Tone::faint, Stream::err);
-    print("\n", Tone::plain, Stream::err);
+    print(text, TextStyle::faint, Stream::err);
+    print("\n", TextStyle::plain, Stream::err);
 }
 
 std::string size_text(uint64_t bytes) {

@@ -12,14 +12,14 @@ namespace reprise::cli {
 bool wants_colors();
 
 enum class Stream : uint8_t { out, err };
-enum class Tone : uint8_t { plain, bold, faint, gone, fresh };
+enum class TextStyle : uint8_t { plain, bold, faint, gone, fresh };
 
-/// A result reaches a pipe as it is. A terminal gets text in `tone`. Neither it nor stderr gets the control
+/// A result reaches a pipe as it is. A terminal gets text in `style`. Neither it nor stderr gets the control
 /// characters that a name, a document, a model or a server might use on it. Throws an Error if stdout cannot
 /// be written.
-void print(std::string_view text, Tone tone = Tone::plain, Stream stream = Stream::out);
+void print(std::string_view text, TextStyle style = TextStyle::plain, Stream stream = Stream::out);
 
-void print_line(std::string_view text, Tone tone = Tone::plain);
+void print_line(std::string_view text, TextStyle style = TextStyle::plain);
 
 /// A line on stderr.
 void remark(std::string_view text);

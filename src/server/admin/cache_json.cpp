@@ -17,7 +17,7 @@ Json difference_json(const std::optional<app::PromptDiff>& difference) {
     return {{"before", difference->before}, {"sent", difference->sent}, {"known", difference->known}};
 }
 
-Json lookup_json(const app::RequestRecord& lookup) {
+Json record_json(const app::RequestRecord& lookup) {
     return {{"time", std::chrono::system_clock::to_time_t(lookup.arrival)},
             {"model", lookup.model},
             {"route", lookup.route},
@@ -47,8 +47,8 @@ Json request_log_json(app::RequestLog& request_log, const std::string& tenant) {
         timeline.back().update(sums_json(minute));
     }
     Json requests = Json::array();
-    for (const app::RequestRecord& lookup : request_log.lookups(tenant))
-        requests.push_back(lookup_json(lookup));
+    for (const app::RequestRecord& lookup : request_log.records(tenant))
+        requests.push_back(record_json(lookup));
     return {
         {"totals", sums_json(totals)}, {"timeline", std::move(timeline)}, {"requests", std::move(requests)}};
 }

@@ -41,7 +41,8 @@ HttpResponse get_cache(RequestContext& context, const HttpRequest& request) {
     const app::LoadedModel& loaded = context.model_for(request, RequestContext::Purpose::monitoring);
     const scheduler::EngineProperties properties = loaded.scheduler.properties();
     const cache::Outline outline = loaded.scheduler.outline(request.tenant);
-    const std::optional<double> pace = context.cache.request_log().pace(request.tenant, loaded.name);
+    const std::optional<double> prefill_ms_per_token =
+        context.cache.request_log().prefill_ms_per_token(request.tenant, loaded.name);
     Json tree = Json::array();
     for (const cache::Branch& branch : outline.branches)
         tree.push_back(branch_json(branch, loaded.model.vocabulary()));
@@ -49,7 +50,7 @@ HttpResponse get_cache(RequestContext& context, const HttpRequest& request) {
                   {"ram", tier_json(outline.bytes, properties.ram_budget)},
                   {"disk", tier_json(bytes_on_disk(context.cache, request.tenant), properties.disk_budget)},
                   {"tree", std::move(tree)},
-                  {"read_ms_per_token", pace ? Json(*pace) : Json()}};
+                  {"read_ms_per_token", prefill_ms_per_token ? Json(*prefill_ms_per_token) : Json()}};
     reply.update(request_log_json(context.cache.request_log(), request.tenant));
     return {.json = to_text(reply), .headers = {{"Cache-Control", "no-store"}}};
 }

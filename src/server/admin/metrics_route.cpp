@@ -70,7 +70,7 @@ void add_llama_server_names(const scheduler::SchedulerStats& usage, Report& repo
     report.counter("llamacpp:n_tokens_max", "The longest sequence so far.", usage.longest_sequence);
     report.gauge("llamacpp:prompt_tokens_seconds", "Mean prompt tokens a second.",
                  ratio(usage.computed_tokens, usage.prompt_seconds));
-    // An answer's first token comes with its prompt, and takes none of this time.
+    // A request's first token comes from its prefill, so it takes none of the decode time.
     const uint64_t answers = std::ranges::fold_left(usage.first_token_counts, uint64_t{0}, std::plus());
     report.gauge("llamacpp:predicted_tokens_seconds", "Mean generated tokens a second.",
                  ratio(usage.generated_tokens - answers, usage.generate_seconds));

@@ -34,8 +34,11 @@ Json stop_json(const app::GenerationResult& answer, const ParsedReply& reply) {
 
 class AnthropicDialect final : public Dialect {
 public:
-    AnthropicDialect(ChatGeneration order, const app::LoadedModel& loaded)
-        : Dialect(std::move(order.order)), loaded_(loaded), form_(std::move(order.form)), reply_(form_) {}
+    AnthropicDialect(ChatGeneration generation, const app::LoadedModel& loaded)
+        : Dialect(std::move(generation.generation)),
+          loaded_(loaded),
+          form_(std::move(generation.form)),
+          reply_(form_) {}
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
                              JsonWriter& /*writer*/) const override {
@@ -82,13 +85,14 @@ private:
                         {"stop_reason", nullptr},
                         {"stop_sequence", nullptr},
                         {"usage", std::move(usage)}};
-        add_relaxed_keywords(message, order());
+        add_relaxed_keywords(message, generation());
         return message;
     }
 
-    /// Clients add the three inputs up. Caching costs nothing extra here, so none counts as its creation.
+    /// Clients add up the three input counts. Caching costs nothing extra here, so no token counts as cache
+    /// creation.
     [[nodiscard]] Json usage(const app::GenerationResult& answer) const {
-        return {{"input_tokens", order().prompt(0).size() - answer.summary.cached_tokens},
+        return {{"input_tokens", generation().prompt(0).size() - answer.summary.cached_tokens},
                 {"cache_creation_input_tokens", 0},
                 {"cache_read_input_tokens", answer.summary.cached_tokens},
                 {"output_tokens", answer.summary.generated_tokens}};
@@ -97,7 +101,7 @@ private:
     [[nodiscard]] Json final_usage(const app::GenerationResult& answer) const {
         Json made = usage(answer);
         made["prefix_cache"] =
-            timings_json(answer.summary, order().prompt(0), loaded_.model.vocabulary()).at("cache");
+            timings_json(answer.summary, generation().prompt(0), loaded_.model.vocabulary()).at("cache");
         return made;
     }
 
@@ -125,14 +129,14 @@ private:
     const app::LoadedModel& loaded_;
     chat::ReplyForm form_;
     std::string id_ = new_id("msg_");
-    ParsedReply reply_;  ///< Of a stream.
+    ParsedReply reply_;  ///< Only used for a stream.
     bool has_started_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration order, const app::LoadedModel& loaded) {
-    return std::make_unique<AnthropicDialect>(std::move(order), loaded);
+std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration generation, const app::LoadedModel& loaded) {
+    return std::make_unique<AnthropicDialect>(std::move(generation), loaded);
 }
 
 }  // namespace reprise::server

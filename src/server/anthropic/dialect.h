@@ -7,7 +7,7 @@
 
 namespace reprise::server {
 
-/// Anthropic's Messages, for an order of one answer. `loaded` must outlive it.
-std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration order, const app::LoadedModel& loaded);
+/// Anthropic's Messages API, for a request with one answer. `loaded` must outlive the result.
+std::unique_ptr<Dialect> make_anthropic_dialect(ChatGeneration generation, const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

@@ -77,7 +77,8 @@ void read_assistant_block(const Field& block, chat::Message& message, ChatReques
         message.calls.push_back({.id = block["id"].string(),
                                  .name = block["name"].string(),
                                  .arguments = block["input"] ? block["input"].json() : ""});
-    } else if (type != "redacted_thinking") {  // That has no text for any model but the one that wrote it.
+    } else if (type != "redacted_thinking") {  // Redacted thinking is encrypted, and is of use only to the
+                                               // model that wrote it.
         read_part(block, message.parts, request);
     }
 }
@@ -145,7 +146,7 @@ void read_anthropic_messages(const Field& body, ChatRequest& request) {
     read_anthropic_tools(body, request);
 
     const Field output = body["output_config"];
-    // This API has no `strict` for a format, as it promises that of each.
+    // This API has no `strict` field for a format, because its formats are always strict.
     request.read_answer_format(output["format"] ? output["format"] : body["output_format"],
                                /*is_strict=*/true);
     request.read_effort(output["effort"]);

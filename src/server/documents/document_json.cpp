@@ -56,7 +56,8 @@ std::string etag_of(const documents::DocumentInfo& info) {
     return fmt::format("\"{}\"", info.hash);
 }
 
-// No other tag can hold a whole hash, and people also paste one without its quotes.
+// A substring test is enough, since no other tag can contain a whole hash. It also accepts a tag without
+// quotes.
 bool names_version(std::string_view tags, const documents::DocumentInfo* info) {
     return info != nullptr && (tags == "*" || tags.contains(info->hash));
 }

@@ -23,8 +23,8 @@ bool has_only_our_members(const Json& body) {
            std::ssize(body);
 }
 
-/// The body as the JSON form, or nothing if it is a file. A JSON file may have a member `text` too, and
-/// `curl` names no useful type, so the members must tell.
+/// Parses the body as `{"text": ...}`, or returns nothing if the body is itself the file. A JSON file may
+/// have a member `text` too, and `curl` sends no useful content type, so the set of members decides.
 std::optional<Json> json_form_of(const HttpRequest& request) {
     if (request.content_type == "application/json") {
         Json body = parse_body(request.body);

@@ -20,7 +20,8 @@ constexpr size_t kMaxTools = 1024;
 constexpr size_t kMaxMessages = 32'768;
 constexpr const char* kThinking = "enable_thinking";
 
-/// A template gets tools, arguments and variables as values, each of which takes hundreds of bytes.
+/// Refuses a conversation with too many tools, arguments or variables. Each becomes a template value of
+/// hundreds of bytes.
 void limit_template_values(const chat::Conversation& conversation, const Field& field) {
     constexpr ptrdiff_t kMaxValues = 400'000;
     ptrdiff_t values = 0;
@@ -40,7 +41,7 @@ void limit_template_values(const chat::Conversation& conversation, const Field& 
     }
 }
 
-/// A client's `grammar` takes the place of all the schemas.
+/// Lists every schema as not enforced, for a request whose own `grammar` replaces them all.
 std::vector<RelaxedKeyword> relax_all(const tools::Expectation& expectation, const Field& grammar) {
     std::vector<RelaxedKeyword> relaxed;
     const auto relax = [&](bool is_strict, const std::string& tool) {
@@ -63,7 +64,8 @@ ChatRequest::ChatRequest(const Field& body, const app::LoadedModel& loaded, docu
       conversation_{.documents = texts_.fetch_all(body), .variables = loaded.defaults.template_variables},
       expectation_{.extracts_reasoning = loaded.defaults.extracts_reasoning} {
     if (const Field variables = body["chat_template_kwargs"]) {
-        std::ignore = variables[kThinking].boolean_or(false);  // The string "false" would be true.
+        std::ignore = variables[kThinking].boolean_or(
+            false);  // Require a boolean, since a template would treat the string "false" as true.
         for (const auto& [name, value] : variables.members()) conversation_.variables[name] = value.json();
     }
     if (const Field format = body["reasoning_format"])
@@ -120,7 +122,7 @@ void ChatRequest::add_tool(std::string name, const Field& name_field, const Fiel
     if (tools.size() == kMaxTools) name_field.refuse(fmt::format("is one more than {} tools", kMaxTools));
     if (std::ranges::contains(tools, name, &tools::Tool::name))
         name_field.refuse("is the name of an earlier tool: give each its own");
-    std::ignore = schema["type"];  // It must be an object.
+    std::ignore = schema["type"];  // This throws unless it is an object.
     tools.push_back({.name = std::move(name),
                      .description = description ? description.string() : "",
                      .parameters = schema ? schema.json() : "",
@@ -211,7 +213,7 @@ void ChatRequest::limit_size(const Field& field) const {
     for (const auto& [name, json] : conversation_.variables) texts.push_back(json);
     limit_template_values(conversation_, field);
     if (app::bytes_of(texts) <= kMaxPromptBytes) return;
-    // An agent shortens its history only if it is told of an overflow.
+    // Report an overflow in preference to the size limit, since only that makes an agent shorten its history.
     app::require_room(loaded_.model.vocabulary(), texts, loaded_.scheduler.properties().context);
     limit_text(field, app::bytes_of(texts));
 }
@@ -225,7 +227,7 @@ size_t ChatRequest::count_tokens() const {
     return chat::tokenize(loaded_.model.vocabulary(), render()).tokens.size();
 }
 
-ChatGeneration ChatRequest::order(scheduler::Request settings) const {
+ChatGeneration ChatRequest::generation(scheduler::Request settings) const {
     const chat::Rendering rendering = render();
     app::require_room(loaded_.model.vocabulary(), {{rendering.text}}, loaded_.scheduler.properties().context);
     set_prompt(settings, chat::tokenize(loaded_.model.vocabulary(), rendering));
@@ -247,13 +249,14 @@ ChatGeneration ChatRequest::order(scheduler::Request settings) const {
     expected.invites_reasoning = thinking != conversation_.variables.end() && thinking->second == "true";
 
     constrain(settings, form);
-    return {.order = read_order(body_, {std::move(settings)}, loaded_), .form = std::move(form)};
+    return {.generation = read_generation(body_, {std::move(settings)}, loaded_), .form = std::move(form)};
 }
 
 void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyForm& form) const {
     preserve_markers(request, form.format, loaded_.model.vocabulary());
     mark_reasoning(request, form.format, form.expectation.opening);
-    if (const Field own = body_["grammar"]; !own.is_blank()) {  // That holds, and calls are still read.
+    if (const Field own = body_["grammar"];
+        !own.is_blank()) {  // The client's own grammar takes precedence, and tool calls are still parsed.
         request.sampling.grammar.relaxed = relax_all(form.expectation, own);
         return;
     }

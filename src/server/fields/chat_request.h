@@ -16,12 +16,12 @@
 namespace reprise::server {
 
 struct ChatGeneration {
-    app::GenerationRequest order;
+    app::GenerationRequest generation;
     chat::ReplyForm form;
 };
 
-/// A conversation and what is asked of its answer, as any of the chat APIs gives them. Each API's reader
-/// fills one in. What cannot be used is refused by the name of its field, and never dropped in silence.
+/// A chat request in a form that is common to all the chat APIs. Each API's reader fills one in. A field that
+/// cannot be used is refused by name, and never silently dropped.
 class ChatRequest {
 public:
     /// Reads the fields that all APIs share: `document`, `chat_template_kwargs` and `reasoning_format`.
@@ -55,22 +55,22 @@ public:
     void force_tool(const std::string& name, const Field& field);
     void allow_several_calls(bool allowed) { expectation_.parallel &= allowed; }
 
-    /// Reads OpenAI's `response_format`, or the like object of another API. `is_strict` holds unless it has
-    /// a `strict`.
+    /// Reads OpenAI's `response_format`, or another API's equivalent. `is_strict` is the default for its
+    /// `strict`.
     void read_answer_format(const Field& format, bool is_strict = false);
 
     /// For the template: whether the model is to reason, and how much. An absent field changes nothing.
     void set_thinking(bool thinks);
     void read_effort(const Field& effort);
 
-    /// Call it once the messages are in. `field` is where they came from.
+    /// Call this after the last message is added. `field` is the one that held the messages.
     void end(const Field& field);
 
     [[nodiscard]] chat::Rendering render() const;
     [[nodiscard]] size_t count_tokens() const;
 
-    /// `settings` lacks a prompt, and the grammar for the calls and the answer.
-    [[nodiscard]] ChatGeneration order(scheduler::Request settings) const;
+    /// Completes `settings` with the prompt, and with the grammar for tool calls and the answer's format.
+    [[nodiscard]] ChatGeneration generation(scheduler::Request settings) const;
 
 private:
     /// Refuses a conversation with more text than is ever rendered.
@@ -82,8 +82,10 @@ private:
     const app::LoadedModel& loaded_;
     StoredTexts texts_;
     chat::Conversation conversation_;
-    tools::Expectation expectation_;  ///< But for its opening, and its tools unless one is forced.
-    size_t inline_bytes_ = 0;         ///< A few bytes can unpack to a long text, so all files have one limit.
+    tools::Expectation
+        expectation_;  ///< Its opening is filled in later, and so are its tools unless one is forced.
+    size_t inline_bytes_ =
+        0;  ///< A small file can unpack to a long text, so all inline files share one limit.
     ImageReader images_{loaded_};
 };
 

@@ -15,15 +15,15 @@
 namespace reprise::server {
 namespace {
 
-/// What is left of 256 MiB beside the largest body and its JSON.
+/// A request may use 256 MiB. This is what remains after the largest body and its parsed JSON.
 constexpr size_t kMaxFootprint = 112 * kMiB;
-/// A lower limit than this, which nobody asked for, would cut ordinary answers short.
-constexpr size_t kLeastImpliedTokens = 4096;
+/// We never impose a token limit below this on our own, since it would cut ordinary answers short.
+constexpr size_t kMinImpliedTokens = 4096;
 
 constexpr size_t kBytesPerPromptToken = 16;
 constexpr size_t kBytesPerPiece = 96;
 constexpr size_t kBytesPerBias = 32;
-constexpr size_t kBytesPerEntry = 128;  ///< Of a table that a sampler builds.
+constexpr size_t kBytesPerEntry = 128;  ///< In a table that a sampler builds.
 
 /// The memory that one answer takes for a field.
 struct Share {
@@ -85,7 +85,7 @@ size_t breaker_bytes(const sampling::SamplingParams& sampling, const model::Voca
                             kMaxFootprint / kMiB, remedy));
 }
 
-/// The bytes that each answer has left for its tokens.
+/// The bytes that remain for each answer's tokens once its settings are counted.
 size_t room_beside(const scheduler::Request& settings, size_t prompt_tokens, size_t answers,
                    const app::LoadedModel& loaded) {
     const sampling::SamplingParams& sampling = settings.sampling;
@@ -120,27 +120,29 @@ void limit_settings(const scheduler::Request& settings, size_t answers, const ap
     room_beside(settings, 0, answers, loaded);
 }
 
-void limit_answers(app::GenerationRequest& order, const app::LoadedModel& loaded) {
-    const scheduler::Request& settings = order.prompts.front();
+void limit_answers(app::GenerationRequest& generation, const app::LoadedModel& loaded) {
+    const scheduler::Request& settings = generation.prompts.front();
     const size_t context = loaded.scheduler.properties().context;
     size_t prompt_tokens = 0;
     size_t shortest = context;
-    for (const scheduler::Request& request : order.prompts) {
+    for (const scheduler::Request& request : generation.prompts) {
         prompt_tokens += request.prompt.size();
         shortest = std::min(shortest, request.prompt.size());
     }
-    if (shortest == context) return;  // That is refused as an overflow, in the way that each API has for it.
-    const size_t room = room_beside(settings, prompt_tokens / order.prompts.size(), order.size(), loaded);
+    if (shortest == context)
+        return;  // Such a prompt is refused later as a context overflow, in each API's own form.
+    const size_t room =
+        room_beside(settings, prompt_tokens / generation.prompts.size(), generation.size(), loaded);
 
     const size_t top = std::min(settings.top_logprobs.value_or(0), loaded.model.vocabulary().size());
     const size_t fitting = room / (kBytesPerPiece + top * sizeof(scheduler::TokenLogprob));
     const size_t possible = settings.shift_after ? SIZE_MAX : context - shortest;
     if (std::min(settings.max_tokens.value_or(possible), possible) <= fitting) return;
-    if (settings.max_tokens || fitting < kLeastImpliedTokens) {
-        refuse_footprint(order.size(), top == 0 ? "length" : "length and `top_logprobs` or `n_probs`",
+    if (settings.max_tokens || fitting < kMinImpliedTokens) {
+        refuse_footprint(generation.size(), top == 0 ? "length" : "length and `top_logprobs` or `n_probs`",
                          fmt::format("ask for fewer, or set `max_tokens` to at most {}", fitting));
     }
-    for (scheduler::Request& request : order.prompts) request.max_tokens = fitting;
+    for (scheduler::Request& request : generation.prompts) request.max_tokens = fitting;
 }
 
 }  // namespace reprise::server

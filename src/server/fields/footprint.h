@@ -12,8 +12,8 @@ namespace reprise::server {
 /// Refuses `answers` that would take too much memory with these settings, before any token is generated.
 void limit_settings(const scheduler::Request& settings, size_t answers, const app::LoadedModel& loaded);
 
-/// Refuses an order whose answers would take too much memory. Answers that have no token limit get the
-/// highest that fits, unless that is low or the context ends them first.
-void limit_answers(app::GenerationRequest& order, const app::LoadedModel& loaded);
+/// Refuses a generation whose answers would take too much memory. Answers without a token limit get the
+/// highest that fits, unless that would be low or the context ends them first.
+void limit_answers(app::GenerationRequest& generation, const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

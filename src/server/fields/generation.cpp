@@ -4,17 +4,18 @@
 
 #include <algorithm>
 #include <limits>
+#include <nlohmann/json.hpp>
+#include <ranges>
 #include <utility>
 
 #include "app/context_limit.h"
 #include "chat/tools/reasoning.h"
-#include "server/fields/adapter_fields.h"
+#include "model/adapters/adapters.h"
 #include "server/fields/footprint.h"
 #include "server/fields/image_prompts.h"
 #include "server/fields/limits.h"
 #include "server/fields/prompt_fields.h"
 #include "server/fields/sampling_fields.h"
-#include "server/fields/speculation_fields.h"
 #include "server/fields/stored_texts.h"
 
 namespace reprise::server {
@@ -47,7 +48,7 @@ scheduler::Request read_settings(const Field& body, const app::LoadedModel& load
                                .sampling = read_sampling(body, defaults.sampling, vocabulary),
                                .stop = body["stop"].is_blank() ? defaults.stop : read_phrases(body["stop"]),
                                .use_cache = body["cache_prompt"].boolean_or(defaults.uses_cache)};
-    // Of these the last one given counts, and -1 leaves the limit to the server.
+    // A later name in this list overrides an earlier one, and -1 leaves the limit to the server.
     for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"}) {
         if (const Field field = body[name]) {
             const int64_t limit = field.integer(-1);
@@ -75,21 +76,21 @@ scheduler::Request read_settings(const Field& body, const app::LoadedModel& load
     return request;
 }
 
-app::GenerationRequest read_order(const Field& body, std::vector<scheduler::Request> prompts,
-                                  const app::LoadedModel& loaded) {
+app::GenerationRequest read_generation(const Field& body, std::vector<scheduler::Request> prompts,
+                                       const app::LoadedModel& loaded) {
     const Field copies = body["n_cmpl"] ? body["n_cmpl"] : body["n"];
     const auto most = static_cast<int64_t>(kMaxAnswers / prompts.size());
-    app::GenerationRequest order{.prompts = std::move(prompts),
-                                 .copies = copies ? static_cast<size_t>(copies.integer(1, most)) : 1,
-                                 .stream = body["stream"].boolean_or(false),
-                                 .streams_progress = body["return_progress"].boolean_or(false),
-                                 .streams_timings = body["timings_per_token"].boolean_or(false)};
-    limit_answers(order, loaded);
-    return order;
+    app::GenerationRequest generation{.prompts = std::move(prompts),
+                                      .copies = copies ? static_cast<size_t>(copies.integer(1, most)) : 1,
+                                      .stream = body["stream"].boolean_or(false),
+                                      .streams_progress = body["return_progress"].boolean_or(false),
+                                      .streams_timings = body["timings_per_token"].boolean_or(false)};
+    limit_answers(generation, loaded);
+    return generation;
 }
 
-app::GenerationRequest read_completion_order(const Field& body, const app::LoadedModel& loaded,
-                                             documents::DocumentStore& store, const std::string& tenant) {
+app::GenerationRequest read_completion(const Field& body, const app::LoadedModel& loaded,
+                                       documents::DocumentStore& store, const std::string& tenant) {
     scheduler::Request settings = read_settings(body, loaded);
     if (const Field field = body["logprobs"]; field && !field.is_false() && !settings.top_logprobs)
         settings.top_logprobs = field.integer(0, kMaxInt32);
@@ -97,7 +98,8 @@ app::GenerationRequest read_completion_order(const Field& body, const app::Loade
     StoredTexts stored(store, tenant);
     const std::vector<chat::PromptDocument> documents = stored.fetch_all(body);
     const std::vector<Field> fields = list_prompts(body["prompt"], kMaxAnswers);
-    if (fields.size() > 1) limit_settings(settings, fields.size(), loaded);  // Before they are copied.
+    if (fields.size() > 1)
+        limit_settings(settings, fields.size(), loaded);  // Before the settings are copied.
     size_t tokens = 0;
     std::vector<scheduler::Request> prompts;
     const size_t context = loaded.scheduler.properties().context;
@@ -112,7 +114,7 @@ app::GenerationRequest read_completion_order(const Field& body, const app::Loade
         if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
         limit_tokens(body["prompt"], tokens += request.prompt.size());
     }
-    return read_order(body, std::move(prompts), loaded);
+    return read_generation(body, std::move(prompts), loaded);
 }
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
@@ -141,6 +143,63 @@ void mark_reasoning(scheduler::Request& request, const tools::Format& format, st
     budget.open = std::move(open);
     budget.close = std::move(close);
     budget.is_open = state == State::open;
+}
+
+namespace {
+
+using scheduler::SpeculativeOptions;
+
+void read_length(const Field& field, int64_t least, size_t& length) {
+    if (field)
+        length = static_cast<size_t>(std::min<int64_t>(field.integer(least), SpeculativeOptions::kLongest));
+}
+
+void read_types(const Field& field, SpeculativeOptions& speculation) {
+    speculation.turn_off();
+    for (const auto part : std::views::split(field.string(), ',')) {
+        const std::string_view name(part);
+        if (name != "none" && !speculation.turn_on(name))
+            field.refuse(fmt::format("must be {}", scheduler::kSpeculationNames));
+    }
+}
+
+}  // namespace
+
+SpeculativeOptions read_speculation(const Field& body, SpeculativeOptions speculation) {
+    if (const Field field = body["speculative.type"]) read_types(field, speculation);
+    read_length(body["speculative.n_max"], 0, speculation.draft.most);
+    read_length(body["speculative.n_min"], 0, speculation.draft.least);
+    if (const Field field = body["speculative.p_min"]) speculation.draft.min_probability = field.number(0, 1);
+    for (scheduler::NgramOptions& lookup : speculation.lookups) {
+        read_length(body["speculative.n_max"], 0, lookup.most);
+        read_length(body["speculative.ngram_size_n"], 1, lookup.match);
+        read_length(body["speculative.ngram_size_m"], 1, lookup.most);
+        read_length(body["speculative.ngram_min_hits"], 1, lookup.hits);
+    }
+    return speculation;
+}
+
+Json speculation_json(const SpeculativeOptions& speculation) {
+    return {{"speculative.n_max", speculation.draft.most},
+            {"speculative.n_min", speculation.draft.least},
+            {"speculative.p_min", speculation.draft.min_probability}};
+}
+
+scheduler::LoraScales read_scales(const Field& list) {
+    scheduler::LoraScales scales;
+    if (!list) return scales;
+    for (const Field& entry : list.elements()) {
+        const Field scale = entry["scale"];
+        scales[static_cast<size_t>(entry["id"].integer(0))] =
+            scale ? scale.number(-model::kLargestScale, model::kLargestScale) : 0;
+    }
+    return scales;
+}
+
+Json scales_json(const scheduler::LoraScales& scales) {
+    Json list = Json::array();
+    for (const auto& [id, scale] : scales) list.push_back({{"id", id}, {"scale", scale}});
+    return list;
 }
 
 }  // namespace reprise::server

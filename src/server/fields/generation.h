@@ -7,6 +7,7 @@
 #include "app/loaded_model.h"
 #include "chat/prompt.h"
 #include "scheduler/request.h"
+#include "scheduler/speculative/options.h"
 #include "server/http/json.h"
 
 /// The fields that all routes that generate have in common.
@@ -19,20 +20,33 @@ inline constexpr size_t kMaxAnswers = 128;
 scheduler::Request read_settings(const Field& body, const app::LoadedModel& loaded);
 
 /// Reads how many answers each of `prompts` gets, and how they are sent. Refuses more than memory allows.
-app::GenerationRequest read_order(const Field& body, std::vector<scheduler::Request> prompts,
-                                  const app::LoadedModel& loaded);
+app::GenerationRequest read_generation(const Field& body, std::vector<scheduler::Request> prompts,
+                                       const app::LoadedModel& loaded);
 
-/// Reads the order of a route that continues the texts in `prompt`.
-app::GenerationRequest read_completion_order(const Field& body, const app::LoadedModel& loaded,
-                                             documents::DocumentStore& store, const std::string& tenant);
+/// Reads the request of a route that continues the texts in `prompt`.
+app::GenerationRequest read_completion(const Field& body, const app::LoadedModel& loaded,
+                                       documents::DocumentStore& store, const std::string& tenant);
 
 void set_prompt(scheduler::Request& request, chat::Prompt prompt);
 
-/// Makes the markers of a model's reasoning and calls show in the answer's text, so that it can be parsed.
+/// Keeps the special tokens that mark reasoning and tool calls in the answer's text, so that it can be
+/// parsed.
 void preserve_markers(scheduler::Request& request, const tools::Format& format,
                       const model::Vocabulary& vocabulary);
 
 /// Tells the request's reasoning budget how the model marks its reasoning. `opening` is the Rendering's.
 void mark_reasoning(scheduler::Request& request, const tools::Format& format, std::string_view opening);
+
+/// Applies the fields whose names start with "speculative." to the server's defaults.
+scheduler::SpeculativeOptions read_speculation(const Field& body, scheduler::SpeculativeOptions speculation);
+
+/// The present values of the main ones of those fields.
+Json speculation_json(const scheduler::SpeculativeOptions& speculation);
+
+/// Reads a list such as [{"id": 0, "scale": 0.5}], which may be absent. The scheduler checks that the ids
+/// exist.
+scheduler::LoraScales read_scales(const Field& list);
+
+Json scales_json(const scheduler::LoraScales& scales);
 
 }  // namespace reprise::server

@@ -13,23 +13,24 @@
 namespace reprise::server {
 namespace {
 
-/// An image, and the bytes of a text that stand for it.
-struct Mention {
+/// An image, and the range of its placeholder in the text.
+struct Placeholder {
     size_t begin;
     size_t end;
     Field source;
 };
 
-std::vector<Mention> mentions_of(std::string_view tag, std::string_view text, const Field& source) {
-    std::vector<Mention> mentions;
+std::vector<Placeholder> mentions_of(std::string_view tag, std::string_view text, const Field& source) {
+    std::vector<Placeholder> mentions;
     for (size_t at = text.find(tag); at != std::string_view::npos; at = text.find(tag, at + tag.size()))
         mentions.push_back({at, at + tag.size(), source});
     return mentions;
 }
 
 /// Each marker stands for the next image.
-std::vector<Mention> by_marker(const Field& text, std::span<const Field> sources, const std::string& marker) {
-    std::vector<Mention> mentions = mentions_of(marker, text.string(), text);
+std::vector<Placeholder> by_marker(const Field& text, std::span<const Field> sources,
+                                   const std::string& marker) {
+    std::vector<Placeholder> mentions = mentions_of(marker, text.string(), text);
     if (mentions.size() != sources.size()) {
         text.refuse(fmt::format("must have the marker {} once for each image, but has {} for {}", marker,
                                 mentions.size(), sources.size()));
@@ -39,23 +40,24 @@ std::vector<Mention> by_marker(const Field& text, std::span<const Field> sources
 }
 
 /// An image that the text does not name goes before it.
-std::vector<Mention> by_id(const Field& text, std::span<const Field> entries) {
-    std::vector<Mention> mentions;
+std::vector<Placeholder> by_id(const Field& text, std::span<const Field> entries) {
+    std::vector<Placeholder> mentions;
     std::map<int64_t, size_t> uses;
     for (size_t i = 0; i < entries.size(); ++i) {
         const int64_t id = entries[i]["id"] ? entries[i]["id"].integer() : static_cast<int64_t>(i);
         if (++uses[id] > 1) entries[i]["id"].refuse("is that of another image: give each its own");
-        const std::vector<Mention> named =
+        const std::vector<Placeholder> named =
             mentions_of(fmt::format("[img-{}]", id), text.string(), entries[i]["data"]);
         mentions.append_range(named);
         if (named.empty()) mentions.push_back({0, 0, entries[i]["data"]});
     }
-    std::ranges::stable_sort(mentions, {}, &Mention::end);
+    std::ranges::stable_sort(mentions, {}, &Placeholder::end);
     return mentions;
 }
 
-std::vector<Mention> from_image_data(const Field& text, const Field& image_data, const std::string& marker) {
-    constexpr size_t kMaxEntries = 256;  // The text is searched once for each.
+std::vector<Placeholder> from_image_data(const Field& text, const Field& image_data,
+                                         const std::string& marker) {
+    constexpr size_t kMaxEntries = 256;  // Each costs a search of the text.
     const std::vector<Field> entries = image_data.elements();
     if (entries.size() > kMaxEntries)
         image_data.refuse(fmt::format("lists more than {} images", kMaxEntries));
@@ -78,9 +80,9 @@ chat::Prompt read_prompt_with_images(const Field& prompt, const Field& image_dat
     if (has_own && !image_data.is_blank()) image_data.refuse("cannot go with `multimodal_data`: give one");
 
     const std::string& marker = loaded.images.marker;
-    const std::vector<Mention> mentions = has_own
-                                              ? by_marker(text, prompt["multimodal_data"].elements(), marker)
-                                              : from_image_data(text, image_data, marker);
+    const std::vector<Placeholder> mentions =
+        has_own ? by_marker(text, prompt["multimodal_data"].elements(), marker)
+                : from_image_data(text, image_data, marker);
     chat::Rendering rendering = chat::render_completion(text.string(), documents);
     const size_t start = rendering.text.size() - text.string().size();
     ImageReader reader(loaded);

@@ -50,7 +50,7 @@ std::string fetch(const Field& source, const app::ImageOptions& options) {
 std::string read_local(const Field& source, const fs::path& folder) {
     if (folder.empty()) source.refuse("names a file: start the server with --media-path to allow that");
     const fs::path given = source.string().substr(std::string_view("file://").size());
-    const fs::path name = given.relative_path();  // The folder is the root.
+    const fs::path name = given.relative_path();  // Even an absolute path is taken relative to the folder.
     std::error_code error;
     if (std::ranges::contains(name, "..") || name.native().contains('\0') ||
         (given.is_absolute() && !fs::exists(folder / name, error)))

@@ -10,7 +10,7 @@
 #include "base/os/machine.h"
 #include "server/http/json.h"
 
-/// Refusals that come before the work which a request would cause. docs/limits.md lists them.
+/// Limits that are checked before a request causes any work. docs/limits.md lists them.
 namespace reprise::server {
 
 /// The most text that is rendered or tokenized for one prompt, even if it need not fit the context.

@@ -12,7 +12,7 @@
 /// Fields that give a raw text: a string, or an array of strings and token ids.
 namespace reprise::server {
 
-/// The prompts in a field, which is one or a list. An array without a token id in it is a list.
+/// The prompts in a field that holds either one prompt or a list. An array without any token id is a list.
 std::vector<Field> list_prompts(const Field& field, size_t most);
 
 /// The strings in one prompt of any form.
@@ -22,7 +22,7 @@ std::vector<std::string_view> texts_of(const Field& prompt);
 chat::Prompt read_prompt(const Field& field, std::span<const chat::PromptDocument> documents,
                          const model::Vocabulary& vocabulary);
 
-/// The tokens of a text, as llama.cpp gives them. Only its first part gets what `special` adds.
+/// Tokenizes a text. Only its first part gets the tokens that `special` adds.
 Tokens read_tokens(const Field& field, const model::Vocabulary& vocabulary,
                    model::Vocabulary::Special special);
 

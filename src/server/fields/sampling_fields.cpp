@@ -19,7 +19,7 @@ namespace {
 /// Each breaker costs a pass over the vocabulary, and each trigger one over the answer for every token.
 constexpr size_t kMaxListLength = 64;
 
-/// Each answer has a copy. This has room to ban most of the largest vocabulary.
+/// Each answer has its own copy of the biases. This is enough to ban most of the largest vocabulary.
 constexpr size_t kMaxBiases = 262'144;
 
 /// Front ends list the samplers of every server that they know, so unknown ones are left out.
@@ -67,7 +67,8 @@ std::vector<sampling::LogitBias> read_biases(const Field& field, const model::Vo
         return biases;
     }
     for (const Field& entry : field.elements()) {
-        // The second form is the one that replies give back. There, a null bias only shows `ignore_eos`.
+        // Replies list biases as objects, and clients send them back. In that form a null bias only stands
+        // for `ignore_eos`.
         if (entry.is_object() && !entry["bias"] &&
             std::ranges::contains(vocabulary.end_tokens(), read_token(entry["token"], vocabulary)))
             continue;
@@ -113,9 +114,10 @@ sampling::Grammar read_schema(const Field& schema) {
 void read_grammar(const Field& body, const model::Vocabulary& vocabulary, sampling::Grammar& grammar) {
     const Field schema = body["json_schema"];
     if (!body["grammar"].is_blank()) {
-        // As in llama-server, a chat may not have both, and in a completion the grammar counts.
+        // As in llama-server, a chat may not have both a schema and a grammar. In a completion the grammar
+        // wins.
         if (!schema.is_blank() && body["messages"]) schema.refuse("cannot go with `grammar`: give only one");
-        // Before it is copied for each answer.
+        // Check the size before the grammar is copied for each answer.
         if (body["grammar"].string().size() > sampling::kMaxGrammarBytes)
             body["grammar"].refuse("is longer than 1 MiB: shorten it");
         grammar = {.text = body["grammar"].string()};

@@ -27,8 +27,8 @@ std::map<Token, std::string> read_preserved_tokens(const Field& body, const mode
 /// Reads an id that is in the vocabulary.
 Token read_token(const Field& field, const model::Vocabulary& vocabulary);
 
-/// An object of the fields that set `sampling`, but for the triggers. `sampling` must stay until it is
-/// written.
+/// The request fields that would set `sampling`, except for the grammar's triggers. The arguments must stay
+/// valid until `writer` has written the result.
 Json sampling_json(const sampling::SamplingParams& sampling, TokenSpan end_tokens, JsonWriter& writer);
 
 }  // namespace reprise::server

@@ -8,7 +8,7 @@
 namespace reprise::server {
 
 chat::PromptDocument StoredTexts::fetch(const std::string& id, const Field& field) {
-    auto [entry, text] = library_.get(tenant_, id);
+    auto [entry, text] = store_.get(tenant_, id);
     bytes_ += text.size();
     if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
     entries_.try_emplace(id, entry);

@@ -16,20 +16,21 @@ namespace reprise::server {
 class StoredTexts {
 public:
     /// Both must outlive this.
-    StoredTexts(documents::DocumentStore& library, const std::string& tenant)
-        : library_(library), tenant_(tenant) {}
+    StoredTexts(documents::DocumentStore& store, const std::string& tenant)
+        : store_(store), tenant_(tenant) {}
 
     /// The document `id`, which `field` names. Its name is that of its upload, or else its id.
     chat::PromptDocument fetch(const std::string& id, const Field& field);
 
-    /// Those that the field `document` names.
+    /// Fetches those that the field `document` names.
     std::vector<chat::PromptDocument> fetch_all(const Field& body);
 
-    /// Calls stamp_version() on each of the request's stored documents, and dates the others.
+    /// Calls stamp_version() on each of the request's stored documents, and gives the others the present
+    /// time.
     void stamp(scheduler::Request& request) const;
 
 private:
-    documents::DocumentStore& library_;
+    documents::DocumentStore& store_;
     const std::string& tenant_;
     std::map<std::string, documents::DocumentInfo> entries_;
     size_t bytes_ = 0;

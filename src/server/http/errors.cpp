@@ -84,7 +84,8 @@ HttpResponse respond(int status, Json error, ErrorStyle style) {
 }  // namespace
 
 ErrorStyle error_style_for(const HttpRequest& request) {
-    if (request.path.contains("/documents/")) return ErrorStyle::openai;  // An id may look like any route.
+    if (request.path.contains("/documents/"))
+        return ErrorStyle::openai;  // A document's id may look like any route.
     if (request.path.contains("/messages") || !request.header("anthropic-version").empty())
         return ErrorStyle::anthropic;
     return request.path.contains("/responses") ? ErrorStyle::responses : ErrorStyle::openai;

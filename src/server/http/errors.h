@@ -19,15 +19,15 @@ private:
     int status_;
 };
 
-/// Whose clients are to recognise an error.
+/// The API whose error format a client expects.
 enum class ErrorStyle : uint8_t { openai, responses, anthropic };
 
 ErrorStyle error_style_for(const HttpRequest& request);
 
-/// `{"error": {"code", "message", "type"}}`, which is what all have in common.
+/// `{"error": {"code", "message", "type"}}`, which all the styles have in common.
 HttpResponse error_response(int status, std::string_view message, ErrorStyle style = ErrorStyle::openai);
 
-/// The same, with the status that an Error's fault calls for. A failure of ours is also logged.
+/// The same, with the status for an Error's kind. An internal error is also logged.
 HttpResponse error_response(const std::exception& failure, ErrorStyle style = ErrorStyle::openai);
 
 }  // namespace reprise::server

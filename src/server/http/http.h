@@ -19,7 +19,7 @@ struct HttpRequest {
 
     std::string tenant = "default";
     std::string path;
-    std::string id;  ///< The part of the path that the route leaves open, decoded.
+    std::string id;  ///< The variable part of the route's path, decoded.
     Texts query;
     Texts headers;             ///< With names in lower case.
     std::string content_type;  ///< In lower case, without parameters.
@@ -47,7 +47,8 @@ struct ResponseSink {
 struct HttpResponse {
     int status = 200;
     std::string json;
-    const char* content_type = "application/json; charset=utf-8";  ///< For a body that is no JSON after all.
+    const char* content_type =
+        "application/json; charset=utf-8";  ///< `json` may hold a body of another type.
     std::map<std::string, std::string> headers;
 
     std::shared_ptr<const void> kept;  ///< Whatever must outlive `events`.

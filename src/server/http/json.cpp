@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "server/fields/limits.h"
-#include "server/http/json_reader.h"
 
 namespace reprise::server {
 namespace {

@@ -83,4 +83,8 @@ private:
     std::string name_;
 };
 
+/// Parses a request's body in time and memory that are linear in its size. Throws an `invalid` Error that
+/// says where it is not JSON, or which limit it passes.
+Json read_json(std::string_view body);
+
 }  // namespace reprise::server

@@ -1,4 +1,4 @@
-#include "server/http/json_reader.h"
+#include "server/http/json.h"
 
 #include <fmt/format.h>
 
@@ -18,22 +18,23 @@
 namespace reprise::server {
 namespace {
 
-/// Copying a value recurses.
+/// The depth is limited because copying a value recurses.
 constexpr size_t kMaxDepth = 256;
 
-/// A value takes tens of times its spelling. This has room for a prompt of a million token ids.
+/// A parsed value takes tens of times the memory of its text. This allows a prompt of a million token ids.
 constexpr size_t kMaxValues = 1'100'000;
 
 /// A body is held several times over as it is read, so a large one leaves room for fewer values.
 constexpr size_t kLargeBodyBytes = 16 * kMiB;
 constexpr size_t kMaxValuesOfLargeBody = 200'000;
 
-/// llama.cpp's lexer keeps all that it has read since the last string or number began, and quotes it in an
-/// error, at up to 30 times the size. So it never sees more than this at once.
+/// nlohmann's lexer buffers all that it has read since the last string or number began, and quotes it in an
+/// error at up to 30 times the size. So we never give it more than this at once.
 constexpr size_t kMaxLexedBytes = 2 * kMiB;
 constexpr size_t kStringPartBytes = 64 * 1024UZ;
 
-/// Where the escape or byte at `at` of a string ends. The escapes of a surrogate pair count as one.
+/// The end of the byte or escape sequence that starts at `at` in a string. A surrogate pair counts as one
+/// escape.
 size_t after_unit(std::string_view text, size_t at) {
     if (text[at] != '\\') return at + 1;
     const std::string_view escape = text.substr(at, 4);
@@ -43,7 +44,7 @@ size_t after_unit(std::string_view text, size_t at) {
     return std::min(at + (is_pair ? 12 : 6), text.size());
 }
 
-/// The content of a string, from what stands between its quotes.
+/// Decodes the text between a string's quotes, a part at a time.
 std::string parse_in_parts(std::string_view spelling) {
     std::string content;
     content.reserve(spelling.size());
@@ -57,15 +58,15 @@ std::string parse_in_parts(std::string_view spelling) {
     return content;
 }
 
-/// A body in which the strings that are too long for the lexer are empty.
-struct Abridged {
+/// A copy of a body in which the strings that are too long for the lexer have been emptied.
+struct ShortenedBody {
     std::vector<std::string_view> parts;
-    std::map<size_t, std::string> long_strings;  ///< By how many strings and keys come before each.
+    std::map<size_t, std::string> long_strings;  ///< The key is the number of strings and keys before each.
 };
 
-Abridged abridge(std::string_view body) {
+ShortenedBody abridge(std::string_view body) {
     if (body.size() <= kMaxLexedBytes) return {.parts = {body}};
-    Abridged abridged;
+    ShortenedBody abridged;
     size_t part_begin = 0;
     size_t lexed_from = 0;
     for (size_t at = 0, strings = 0; at < body.size(); ++at) {
@@ -92,8 +93,8 @@ Abridged abridge(std::string_view body) {
     return abridged;
 }
 
-/// llama.cpp's own builder searches an ordered object for each new key, and copies its members as it grows.
-/// This one makes each container once, when all its members are known.
+/// nlohmann's own builder searches an ordered object for each new key, and copies its members as it grows.
+/// This one builds each container once, when all its members are known.
 class Builder final : public Json::json_sax_t {
 public:
     Builder(size_t max_values, std::map<size_t, std::string> long_strings)
@@ -154,7 +155,8 @@ public:
     }
 
 private:
-    /// The next string or key. That is the parser's buffer, unless most of that is room to spare.
+    /// Takes the next string or key from the parser's buffer: by moving it, or by copying if most of its
+    /// capacity is unused.
     std::string kept(std::string& buffer) {
         if (const auto long_one = long_strings_.find(strings_++); long_one != long_strings_.end())
             return std::move(long_one->second);

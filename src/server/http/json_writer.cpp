@@ -24,7 +24,7 @@ bool is_plain(const Json& value) {
 
 }  // namespace
 
-// No request or reply has a binary value, so one serves as the placeholder. Its subtype says which.
+// No request or reply has a binary value, so one serves as the placeholder. Its subtype is the array's index.
 Json JsonWriter::array(size_t size, std::function<Json(size_t)> element) {
     arrays_.push_back({.size = size, .element = std::move(element)});
     return Json::binary({}, arrays_.size() - 1);

@@ -10,8 +10,9 @@
 
 namespace reprise::server {
 
-/// Writes JSON that is too large to be a tree, which takes tens of times its text. A long array stands in the
-/// tree as a placeholder, and each of its elements exists only while it is written.
+/// Writes JSON that is too large to build as a tree, which takes tens of times the memory of its text. A
+/// placeholder in the tree stands for a long array, whose elements are made one at a time while they are
+/// written.
 class JsonWriter {
 public:
     /// A placeholder, for this writer alone. `element` may make placeholders too. It, and what it refers to,

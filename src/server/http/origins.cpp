@@ -43,7 +43,7 @@ bool resolves_to_loopback(const std::string& host, int flags) {
     return true;
 }
 
-/// Never asks DNS: what that answers is the page's to choose.
+/// Never asks DNS, because a hostile page controls what DNS answers for its name.
 bool names_this_machine(std::string_view host) {
     if (host.ends_with('.')) host.remove_suffix(1);
     return host == "localhost" || host.ends_with(".localhost") ||

@@ -14,13 +14,13 @@ namespace reprise::server {
 struct OriginPolicy {
     using Names = std::set<std::string, std::less<>>;
 
-    /// Beside the server's own, in lower case: `https://app.example`, `localhost` for any on this machine, or
-    /// `*`.
+    /// The allowed origins besides the server's own, in lower case: `https://app.example`, `localhost` for
+    /// any on this machine, or `*`.
     Names allowed;
     Names
         hosts;  ///< Other names of the server than those of loopback, in lower case and with no port; or `*`.
 
-    // What an allowed page is told.
+    // The CORS headers for an allowed origin.
     std::string methods = "GET, POST, PUT, DELETE, OPTIONS";
     std::string headers = "*";
     bool allows_credentials = true;

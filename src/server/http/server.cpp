@@ -54,7 +54,7 @@ private:
     std::list<std::future<void>> running_;
 };
 
-/// All but the body.
+/// Converts everything but the body.
 HttpRequest translate(const httplib::Request& request) {
     const std::string type = request.get_header_value("Content-Type");
     HttpRequest made{.path = request.path,
@@ -66,7 +66,7 @@ HttpRequest translate(const httplib::Request& request) {
     return made;
 }
 
-/// Whether it arrived in full.
+/// Returns whether the form arrived in full.
 bool read_form(const httplib::ContentReader& read, std::map<std::string, FormField>& form) {
     FormField* field = nullptr;
     return read(
@@ -113,7 +113,8 @@ void state_empty_body(const httplib::Request& request) {
         const_cast<httplib::Request&>(request).set_header("Content-Length", "0");
 }
 
-/// Each connection takes a descriptor, and the usual limit would leave the store none.
+/// Raises the limit on open files. Each connection takes a descriptor, and the usual limit would leave none
+/// for the store.
 void allow_many_files() {
     rlimit files{};
     getrlimit(RLIMIT_NOFILE, &files);
@@ -226,8 +227,8 @@ private:
         http_->set_write_timeout(listening_.timeout);
     }
 
-    /// Why the request of a web page may not be served, if so. With keys, the key decides.
-    [[nodiscard]] const char* objection_to(const HttpRequest& request) const {
+    /// The reason to refuse a request from a web page, or null. If there are API keys, the key alone decides.
+    [[nodiscard]] const char* reason_to_refuse(const HttpRequest& request) const {
         if (!listening_.keys.is_empty()) return nullptr;
         if (is_on_loopback_ && !listening_.origins.admits_host(request))
             return "the `Host` is no name of this machine: use localhost, or list the name in "
@@ -237,14 +238,14 @@ private:
         return nullptr;
     }
 
-    /// Gives any reply its CORS headers, and returns whether the head of the request alone has decided the
-    /// rest.
+    /// Adds the CORS headers to the response. Returns true if the request's headers alone decide the whole
+    /// response.
     bool answer_from_head(const httplib::Request& request, httplib::Response& response) const {
         const HttpRequest head = translate(request);
         for (const auto& [name, value] : listening_.origins.headers_for(head))
             response.set_header(name, value);
-        if (const char* objection = objection_to(head)) {
-            send(error_response(httplib::Forbidden_403, objection, error_style_for(head)), response);
+        if (const char* reason = reason_to_refuse(head)) {
+            send(error_response(httplib::Forbidden_403, reason, error_style_for(head)), response);
         } else if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) {
             response.status = httplib::PayloadTooLarge_413;
         } else if (request.method == "OPTIONS") {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "server/http/keyring.h"
+#include "server/http/api_keys.h"
 #include "server/http/origins.h"
 #include "server/routes.h"
 
@@ -16,14 +16,14 @@ struct ListenOptions {
     std::string host = "127.0.0.1";  ///< Or the path of a Unix socket, which ends in ".sock".
     uint16_t port = 8080;            ///< Zero picks a free one.
     bool shares_port = false;
-    std::string prefix;  ///< Of every route: empty, or a plain path with no slash at its end.
+    std::string prefix;  ///< Goes before every route: empty, or a plain path with no trailing slash.
     ApiKeys keys;        ///< If empty, anyone is served, as `tenant`.
     std::string tenant = HttpRequest().tenant;
     OriginPolicy origins;
     bool serves_page = true;
     std::filesystem::path certificate;  ///< With this and its key, the server speaks TLS.
     std::filesystem::path private_key;
-    std::chrono::seconds timeout{5};  ///< With a client that stalls.
+    std::chrono::seconds timeout{5};  ///< For reading from or writing to a client that stalls.
 
     [[nodiscard]] bool is_unix_socket() const { return host.ends_with(".sock"); }
 
@@ -49,7 +49,7 @@ public:
     /// Starts to answer from `services`, which must live until close().
     void open(const Services& services);
 
-    /// Gives the address up, and returns at once. Any thread may call.
+    /// Closes the listening socket, and returns at once. Any thread may call.
     void stop_listening();
 
     /// Stops listening, and waits until every connection has ended, which a client can put off. Stop the

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "scheduler/adapter_scales.h"
-#include "server/fields/adapter_fields.h"
+#include "server/fields/generation.h"
 #include "server/routes.h"
 
 namespace reprise::server {

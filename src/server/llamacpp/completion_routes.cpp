@@ -22,10 +22,10 @@ const char* stop_type(scheduler::FinishReason stop) {
     return stop == scheduler::FinishReason::stop_string ? "word" : "limit";
 }
 
-Tokens tokens_of(std::span<const scheduler::OutputToken> pieces) {
-    Tokens tokens;
-    for (const scheduler::OutputToken& piece : pieces) tokens.push_back(piece.chosen.token);
-    return tokens;
+Tokens ids_of(std::span<const scheduler::OutputToken> tokens) {
+    Tokens ids;
+    for (const scheduler::OutputToken& token : tokens) ids.push_back(token.chosen.token);
+    return ids;
 }
 
 Json piece_json(Token token, const model::Vocabulary& vocabulary) {
@@ -33,7 +33,8 @@ Json piece_json(Token token, const model::Vocabulary& vocabulary) {
     return {{"id", token}, {"piece", utf8::is_valid(piece) ? Json(piece) : bytes_json(piece)}};
 }
 
-/// The members of `reply` that `paths` such as "timings/prompt_n" lead to, under those paths; or all of it.
+/// Picks the members of `reply` that `paths` name, such as "timings/prompt_n". With no paths, returns all of
+/// it.
 Json select(Json reply, std::span<const std::string> paths) {
     if (paths.empty()) return reply;
     Json selected = Json::object();
@@ -51,8 +52,8 @@ Json select(Json reply, std::span<const std::string> paths) {
 /// The replies of /completion.
 class NativeDialect : public Dialect {
 public:
-    NativeDialect(app::GenerationRequest order, const app::LoadedModel& loaded, const Field& body)
-        : Dialect(std::move(order)),
+    NativeDialect(app::GenerationRequest generation, const app::LoadedModel& loaded, const Field& body)
+        : Dialect(std::move(generation)),
           loaded_(loaded),
           return_tokens_(body["return_tokens"].boolean_or(false)),
           paths_(read_phrases(body["response_fields"])) {}
@@ -63,8 +64,8 @@ public:
             const app::GenerationResult& answer = answers[index];
             Json reply = ending(index, answer, writer);
             reply["content"] = answer.text;
-            if (return_tokens_) reply["tokens"] = tokens_of(answer.pieces);
-            add_logprobs(reply, answer.pieces, writer);
+            if (return_tokens_) reply["tokens"] = ids_of(answer.tokens);
+            add_logprobs(reply, answer.tokens, writer);
             return select(std::move(reply), paths_);
         };
         return answers.size() == 1 ? whole(0) : writer.array(answers.size(), whole);
@@ -72,15 +73,15 @@ public:
 
     std::string update_events(size_t index, const app::GenerationResult& so_far,
                               const Json& extras) override {
-        if (so_far.pieces.empty() && extras.empty()) return {};
+        if (so_far.tokens.empty() && extras.empty()) return {};
         const std::span newest = so_far.newest();
         Json chunk = {{"index", index},
                       {"content", so_far.newest_text()},
-                      {"tokens", tokens_of(newest)},
+                      {"tokens", ids_of(newest)},
                       {"stop", false},
                       {"id_slot", so_far.summary.slot},
-                      {"tokens_predicted", so_far.pieces.size()},
-                      {"tokens_evaluated", order().prompt(index).size()}};
+                      {"tokens_predicted", so_far.tokens.size()},
+                      {"tokens_evaluated", generation().prompt(index).size()}};
         JsonWriter writer;
         add_logprobs(chunk, newest, writer);
         chunk.update(extras);
@@ -98,11 +99,11 @@ public:
 
 private:
     [[nodiscard]] Json ending(size_t index, const app::GenerationResult& answer, JsonWriter& writer) const {
-        const scheduler::Request& request = order().prompts[index / order().copies];
+        const scheduler::Request& request = generation().prompts[index / generation().copies];
         const scheduler::RequestSummary& summary = answer.summary;
         Json settings =
-            settings_json(request, order().stream, loaded_.model.vocabulary().end_tokens(), writer);
-        if (const std::optional<uint32_t> seed = order().seed(index)) settings["seed"] = *seed;
+            settings_json(request, generation().stream, loaded_.model.vocabulary().end_tokens(), writer);
+        if (const std::optional<uint32_t> seed = generation().seed(index)) settings["seed"] = *seed;
         Json reply = {
             {"index", index},
             {"content", ""},
@@ -118,16 +119,16 @@ private:
             {"truncated", summary.stop == scheduler::FinishReason::context_full || summary.was_shifted},
             {"stop_type", stop_type(summary.stop)},
             {"stopping_word", summary.stop_string},
-            // The last token is never read back in.
+            // The last generated token is never decoded, so it is not cached.
             {"tokens_cached", answer.prompt_tokens() + std::max(summary.generated_tokens, 1UZ) - 1},
             {"timings", timings_json(summary, request.prompt, loaded_.model.vocabulary())}};
-        add_relaxed_keywords(reply, order());
+        add_relaxed_keywords(reply, generation());
         return reply;
     }
 
-    void add_logprobs(Json& reply, std::span<const scheduler::OutputToken> pieces, JsonWriter& writer) const {
-        if (order().wants_logprobs() && !pieces.empty()) {
-            reply["completion_probabilities"] = logprobs_json(pieces, loaded_.model.vocabulary(), writer);
+    void add_logprobs(Json& reply, std::span<const scheduler::OutputToken> tokens, JsonWriter& writer) const {
+        if (generation().wants_logprobs() && !tokens.empty()) {
+            reply["completion_probabilities"] = logprobs_json(tokens, loaded_.model.vocabulary(), writer);
         }
     }
 
@@ -142,9 +143,9 @@ HttpResponse post_completion(RequestContext& context, const HttpRequest& request
     const Json json = parse_body(request.body);
     const Field body(json);
     const app::LoadedModel& loaded = context.model_for(body);
-    app::GenerationRequest order =
-        read_completion_order(body, loaded, context.documents.store(), request.tenant);
-    return generate(context, request, std::make_unique<NativeDialect>(std::move(order), loaded, body));
+    app::GenerationRequest generation =
+        read_completion(body, loaded, context.documents.store(), request.tenant);
+    return generate(context, request, std::make_unique<NativeDialect>(std::move(generation), loaded, body));
 }
 
 HttpResponse post_text_completion(RequestContext& context, const HttpRequest& request) {
@@ -153,12 +154,13 @@ HttpResponse post_text_completion(RequestContext& context, const HttpRequest& re
     const app::LoadedModel& loaded = context.model_for(body);
     if (body["echo"].boolean_or(false)) body["echo"].refuse("is not supported: leave it out");
     if (!body["suffix"].is_blank()) body["suffix"].refuse("is not supported: leave it out");
-    app::GenerationRequest order =
-        read_completion_order(body, loaded, context.documents.store(), request.tenant);
-    if (const Field best_of = body["best_of"]; best_of && std::cmp_greater(best_of.integer(1), order.copies))
+    app::GenerationRequest generation =
+        read_completion(body, loaded, context.documents.store(), request.tenant);
+    if (const Field best_of = body["best_of"];
+        best_of && std::cmp_greater(best_of.integer(1), generation.copies))
         best_of.refuse("is not supported: ask for `n` answers, and choose among them");
     return generate(context, request,
-                    std::make_unique<OpenAiTextDialect>(std::move(order), loaded.model.vocabulary(),
+                    std::make_unique<OpenAiTextDialect>(std::move(generation), loaded.model.vocabulary(),
                                                         read_openai_options(body, loaded)));
 }
 
@@ -167,7 +169,7 @@ HttpResponse post_infill(RequestContext& context, const HttpRequest& request) {
     const Field body(json);
     const app::LoadedModel& loaded = context.model_for(body);
     return generate(context, request,
-                    std::make_unique<NativeDialect>(read_infill_order(body, loaded), loaded, body));
+                    std::make_unique<NativeDialect>(read_infill(body, loaded), loaded, body));
 }
 
 HttpResponse post_tokenize(RequestContext& context, const HttpRequest& request) {

@@ -30,7 +30,8 @@ model::InfillLayout layout_for(const app::LoadedModel& loaded) {
     const app::RequestDefaults& defaults = loaded.defaults;
     const size_t context = loaded.scheduler.properties().context;
     const size_t near = defaults.infill_tokens < context ? defaults.infill_tokens : context / 2;
-    // Not the request's own limit: editors read snippets ahead with a limit of zero, and the same prompt.
+    // The room left for the answer does not follow the request's limit. Editors warm the cache with a limit
+    // of zero, and must get the same prompt then.
     constexpr size_t kUsualAnswer = 128;
     return {.context = context,
             .near = near,
@@ -40,11 +41,11 @@ model::InfillLayout layout_for(const app::LoadedModel& loaded) {
 
 }  // namespace
 
-app::GenerationRequest read_infill_order(const Field& body, const app::LoadedModel& loaded) {
+app::GenerationRequest read_infill(const Field& body, const app::LoadedModel& loaded) {
     const model::Vocabulary& vocabulary = loaded.model.vocabulary();
     scheduler::Request request = read_settings(body, loaded);
     request.prompt = model::infill_prompt(vocabulary, read_gap(body, vocabulary), layout_for(loaded));
-    return read_order(body, {std::move(request)}, loaded);
+    return read_generation(body, {std::move(request)}, loaded);
 }
 
 }  // namespace reprise::server

@@ -7,6 +7,6 @@
 namespace reprise::server {
 
 /// Reads the body of /infill.
-app::GenerationRequest read_infill_order(const Field& body, const app::LoadedModel& loaded);
+app::GenerationRequest read_infill(const Field& body, const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

@@ -31,7 +31,7 @@ Json choice_json(size_t index, Json delta) {
     return {{"finish_reason", nullptr}, {"index", index}, {"delta", std::move(delta)}};
 }
 
-/// A choice for each change that shows.
+/// One choice for each change that the client should see.
 std::vector<Json> choices_for(size_t index, const ParsedReply& reply,
                               std::span<const ParsedReply::Change> changes) {
     std::vector<Json> choices;
@@ -53,10 +53,10 @@ std::vector<Json> choices_for(size_t index, const ParsedReply& reply,
 
 }  // namespace
 
-OpenAiChatDialect::OpenAiChatDialect(const app::GenerationRequest& order, chat::ReplyForm form,
+OpenAiChatDialect::OpenAiChatDialect(const app::GenerationRequest& generation, chat::ReplyForm form,
                                      const model::Vocabulary& vocabulary, Options options)
-    : OpenAiDialect(order, vocabulary, std::move(options), "chatcmpl-",
-                    order.stream ? "chat.completion.chunk" : "chat.completion"),
+    : OpenAiDialect(generation, vocabulary, std::move(options), "chatcmpl-",
+                    generation.stream ? "chat.completion.chunk" : "chat.completion"),
       form_(std::move(form)) {}
 
 const char* OpenAiChatDialect::reason_for(const app::GenerationResult& answer, const ParsedReply& reply) {
@@ -69,8 +69,8 @@ Json OpenAiChatDialect::reply(std::span<const app::GenerationResult> answers, Js
         const ParsedReply reply = ParsedReply::of(form_, answer.text);
         Json made = {
             {"finish_reason", reason_for(answer, reply)}, {"index", index}, {"message", message_json(reply)}};
-        if (order().wants_logprobs())
-            made["logprobs"]["content"] = logprobs_json(answer.pieces, vocabulary(), writer);
+        if (generation().wants_logprobs())
+            made["logprobs"]["content"] = logprobs_json(answer.tokens, vocabulary(), writer);
         return made;
     };
     return whole(writer.array(answers.size(), choice), answers);
@@ -78,7 +78,7 @@ Json OpenAiChatDialect::reply(std::span<const app::GenerationResult> answers, Js
 
 std::string OpenAiChatDialect::opening_events() {
     std::string events;
-    for (size_t index = 0; index < order().size(); ++index) {
+    for (size_t index = 0; index < generation().size(); ++index) {
         replies_.emplace_back(form_);
         events += chunk(choice_json(index, {{"role", "assistant"}, {"content", nullptr}}), Json::object());
     }
@@ -89,7 +89,7 @@ std::string OpenAiChatDialect::update_events(size_t index, const app::Generation
                                              const Json& extras) {
     ParsedReply& reply = replies_[index];
     std::vector<Json> choices = choices_for(index, reply, reply.read(so_far.newest_text()));
-    const bool has_logprobs = order().wants_logprobs() && !so_far.pieces.empty();
+    const bool has_logprobs = generation().wants_logprobs() && !so_far.tokens.empty();
     if (choices.empty() && (has_logprobs || !extras.empty()))
         choices.push_back(choice_json(index, Json::object()));
     JsonWriter writer;

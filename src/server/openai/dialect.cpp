@@ -8,17 +8,17 @@ namespace reprise::server {
 namespace {
 
 /// A prompt counts once, however many answers it has. The timings are the first answer's.
-void add_usage(Json& reply, const app::GenerationRequest& order,
+void add_usage(Json& reply, const app::GenerationRequest& generation,
                std::span<const app::GenerationResult> answers, const model::Vocabulary& vocabulary) {
     size_t generated = 0;
     size_t prompt = 0;
     size_t cached = 0;
     for (const app::GenerationResult& answer : answers) generated += answer.summary.generated_tokens;
-    for (size_t index = 0; index < answers.size(); index += order.copies) {
+    for (size_t index = 0; index < answers.size(); index += generation.copies) {
         prompt += answers[index].prompt_tokens();
         cached += answers[index].summary.cached_tokens;
     }
-    const Json timings = timings_json(answers.front().summary, order.prompt(0), vocabulary);
+    const Json timings = timings_json(answers.front().summary, generation.prompt(0), vocabulary);
     reply["usage"] = {{"completion_tokens", generated},
                       {"prompt_tokens", prompt},
                       {"total_tokens", prompt + generated},
@@ -35,9 +35,9 @@ OpenAiDialect::Options read_openai_options(const Field& body, const app::LoadedM
             .shows_prompt = body["verbose"].boolean_or(loaded.defaults.shows_prompts)};
 }
 
-OpenAiDialect::OpenAiDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary,
+OpenAiDialect::OpenAiDialect(app::GenerationRequest generation, const model::Vocabulary& vocabulary,
                              Options options, std::string_view id_prefix, const char* object)
-    : Dialect(std::move(order)),
+    : Dialect(std::move(generation)),
       vocabulary_(vocabulary),
       options_(std::move(options)),
       id_(new_id(id_prefix)),
@@ -50,9 +50,9 @@ const char* OpenAiDialect::finish_reason(const app::GenerationResult& answer) {
 
 Json OpenAiDialect::whole(Json choices, std::span<const app::GenerationResult> answers) const {
     Json reply = envelope(std::move(choices));
-    add_usage(reply, order(), answers, vocabulary_);
-    if (options_.shows_prompt) reply["__verbose"]["prompt"] = vocabulary_.detokenize(order().prompt(0));
-    add_relaxed_keywords(reply, order());
+    add_usage(reply, generation(), answers, vocabulary_);
+    if (options_.shows_prompt) reply["__verbose"]["prompt"] = vocabulary_.detokenize(generation().prompt(0));
+    add_relaxed_keywords(reply, generation());
     return reply;
 }
 
@@ -65,8 +65,8 @@ std::string OpenAiDialect::chunk(Json choice, const Json& extras, JsonWriter* wr
 std::string OpenAiDialect::last_chunk(Json choice, size_t index, const app::GenerationResult& answer) const {
     Json extras = Json::object();
     if (!options_.include_usage)
-        extras["timings"] = timings_json(answer.summary, order().prompt(index), vocabulary_);
-    add_relaxed_keywords(extras, order());
+        extras["timings"] = timings_json(answer.summary, generation().prompt(index), vocabulary_);
+    add_relaxed_keywords(extras, generation());
     return chunk(std::move(choice), extras);
 }
 

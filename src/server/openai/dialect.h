@@ -18,22 +18,22 @@ class OpenAiDialect : public Dialect {
 public:
     struct Options {
         std::string model_name;
-        bool include_usage = false;  ///< In a stream. A whole reply always has it.
+        bool include_usage = false;  ///< For a stream. A reply that is not streamed always has it.
         bool shows_prompt = false;   ///< In `__verbose`, as `llama-server` does.
     };
 
     std::string closing_events(std::span<const app::GenerationResult> answers) override;
 
 protected:
-    /// `vocabulary` must outlive this. `object` is what the reply, or each chunk, calls itself.
-    OpenAiDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary, Options options,
+    /// `vocabulary` must outlive this. `object` is the value of that member in the reply, or in each chunk.
+    OpenAiDialect(app::GenerationRequest generation, const model::Vocabulary& vocabulary, Options options,
                   std::string_view id_prefix, const char* object);
 
     static const char* finish_reason(const app::GenerationResult& answer);
     [[nodiscard]] const model::Vocabulary& vocabulary() const { return vocabulary_; }
 
     [[nodiscard]] Json whole(Json choices, std::span<const app::GenerationResult> answers) const;
-    /// `writer` is the one whose placeholders `choice` has, if it has any.
+    /// If `choice` has placeholders, `writer` must be the one that made them.
     [[nodiscard]] std::string chunk(Json choice, const Json& extras, JsonWriter* writer = nullptr) const;
 
     /// The chunk that ends an answer.
@@ -54,7 +54,8 @@ OpenAiDialect::Options read_openai_options(const Field& body, const app::LoadedM
 
 class OpenAiTextDialect final : public OpenAiDialect {
 public:
-    OpenAiTextDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary, Options options);
+    OpenAiTextDialect(app::GenerationRequest generation, const model::Vocabulary& vocabulary,
+                      Options options);
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
                              JsonWriter& writer) const override;
@@ -63,14 +64,14 @@ public:
     std::string heartbeat_event() override;
 
 private:
-    /// The part of an answer that is `pieces`, which start `offset` characters into it.
-    [[nodiscard]] Json choice(size_t index, std::span<const scheduler::OutputToken> pieces, size_t offset,
+    /// The part of an answer that is `tokens`, which start `offset` characters into it.
+    [[nodiscard]] Json choice(size_t index, std::span<const scheduler::OutputToken> tokens, size_t offset,
                               JsonWriter& writer) const;
 };
 
 class OpenAiChatDialect final : public OpenAiDialect {
 public:
-    OpenAiChatDialect(const app::GenerationRequest& order, chat::ReplyForm form,
+    OpenAiChatDialect(const app::GenerationRequest& generation, chat::ReplyForm form,
                       const model::Vocabulary& vocabulary, Options options);
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
@@ -84,7 +85,7 @@ private:
     static const char* reason_for(const app::GenerationResult& answer, const chat::ParsedReply& reply);
 
     chat::ReplyForm form_;
-    std::vector<chat::ParsedReply> replies_;  ///< Of a stream.
+    std::vector<chat::ParsedReply> replies_;  ///< Only used for a stream.
 };
 
 }  // namespace reprise::server

@@ -16,7 +16,7 @@ namespace {
 using chat::ParsedReply;
 using Step = ParsedReply::Change::Step;
 
-/// Each event that holds the response is a copy of what that repeats.
+/// A response repeats parts of its request, and several events each hold a copy of the response.
 constexpr size_t kMaxRepeatedBytes = 8 * kMiB;
 
 /// The bytes that a value takes in memory, or a little less.
@@ -67,15 +67,15 @@ Json part_json(ParsedReply::Kind kind, const std::string& text) {
 
 class ResponsesDialect final : public Dialect {
 public:
-    ResponsesDialect(ChatGeneration order, ResponsesTools tools, const Json& body,
+    ResponsesDialect(ChatGeneration generation, ResponsesTools tools, const Json& body,
                      const app::LoadedModel& loaded)
-        : Dialect(std::move(order.order)),
+        : Dialect(std::move(generation.generation)),
           vocabulary_(loaded.model.vocabulary()),
-          form_(std::move(order.form)),
+          form_(std::move(generation.form)),
           tools_(std::move(tools)),
           response_(new_response(body, loaded.name)),
           reply_(form_) {
-        add_relaxed_keywords(response_, this->order());
+        add_relaxed_keywords(response_, this->generation());
     }
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
@@ -92,7 +92,7 @@ public:
 
     std::string update_events(size_t /*index*/, const app::GenerationResult& so_far,
                               const Json& extras) override {
-        if (!so_far.pieces.empty()) return events_for(reply_.read(so_far.newest_text()), extras);
+        if (!so_far.tokens.empty()) return events_for(reply_.read(so_far.newest_text()), extras);
         return extras.empty() ? "" : next_event("response.in_progress", {{"response", response_}}, extras);
     }
 
@@ -125,7 +125,7 @@ private:
     }
 
     [[nodiscard]] Json timings(const app::GenerationResult& answer) const {
-        return timings_json(answer.summary, order().prompt(0), vocabulary_);
+        return timings_json(answer.summary, generation().prompt(0), vocabulary_);
     }
 
     [[nodiscard]] ResponsesTool tool_of(const ParsedReply::Block& call) const {
@@ -138,7 +138,7 @@ private:
         return fmt::format("{}_{}{}", kind == ParsedReply::Kind::call ? "fc" : of_text, item_id_stem_, index);
     }
 
-    /// A block as an item: whole, or as it opens.
+    /// A block of the reply as an output item, either complete or as it first appears.
     [[nodiscard]] Json item_json(const ParsedReply& reply, size_t index, bool is_whole) const {
         const ParsedReply::Block& block = reply.blocks()[index];
         const std::string text = is_whole ? block.text : "";
@@ -235,15 +235,15 @@ private:
     ResponsesTools tools_;
     Json response_;
     std::string item_id_stem_ = new_id("");
-    ParsedReply reply_;  ///< Of a stream.
+    ParsedReply reply_;  ///< Only used for a stream.
     size_t events_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration order, ResponsesTools tools, const Json& body,
-                                                const app::LoadedModel& loaded) {
-    return std::make_unique<ResponsesDialect>(std::move(order), std::move(tools), body, loaded);
+std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration generation, ResponsesTools tools,
+                                                const Json& body, const app::LoadedModel& loaded) {
+    return std::make_unique<ResponsesDialect>(std::move(generation), std::move(tools), body, loaded);
 }
 
 }  // namespace reprise::server

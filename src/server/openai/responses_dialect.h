@@ -7,9 +7,9 @@
 
 namespace reprise::server {
 
-/// OpenAI's Responses, for an order of one answer. A response repeats some of its request's `body`.
-/// `loaded` must outlive it.
-std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration order, ResponsesTools tools, const Json& body,
-                                                const app::LoadedModel& loaded);
+/// OpenAI's Responses API, for a request with one answer. A response repeats some members of the request's
+/// `body`. `loaded` must outlive the result.
+std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration generation, ResponsesTools tools,
+                                                const Json& body, const app::LoadedModel& loaded);
 
 }  // namespace reprise::server

@@ -17,10 +17,11 @@ Json text_choice(size_t index, std::string_view text) {
     return {{"finish_reason", nullptr}, {"index", index}, {"text", text}, {"logprobs", nullptr}};
 }
 
-/// Of tokens with the same text, the likeliest counts.
+/// If several tokens have the same text, the likeliest is shown.
 Json logprobs_by_text(const scheduler::OutputToken& piece, const model::Vocabulary& vocabulary) {
     Json::object_t object;
-    Json::object_t::Container& members = object;  // The object itself would search them for each new key.
+    Json::object_t::Container& members =
+        object;  // Inserting through the object would search for each new key.
     members.reserve(piece.top.size());
     std::unordered_set<std::string> seen;
     for (const scheduler::TokenLogprob& candidate : piece.top) {
@@ -31,19 +32,19 @@ Json logprobs_by_text(const scheduler::OutputToken& piece, const model::Vocabula
 }
 
 /// For text completions, OpenAI's clients read parallel arrays where `llama-server`'s read `content`.
-void add_logprob_arrays(Json& logprobs, std::span<const scheduler::OutputToken> pieces, size_t offset,
+void add_logprob_arrays(Json& logprobs, std::span<const scheduler::OutputToken> tokens, size_t offset,
                         const model::Vocabulary& vocabulary, JsonWriter& writer) {
-    if (pieces.empty() || pieces.front().chosen.chance) return;
-    logprobs["tokens"] = writer.array(pieces.size(), [pieces, &vocabulary](size_t index) {
-        return Json(shown_text(pieces[index].chosen, vocabulary));
+    if (tokens.empty() || tokens.front().chosen.chance) return;
+    logprobs["tokens"] = writer.array(tokens.size(), [tokens, &vocabulary](size_t index) {
+        return Json(shown_text(tokens[index].chosen, vocabulary));
     });
     logprobs["token_logprobs"] = writer.array(
-        pieces.size(), [pieces](size_t index) { return Json(shown_logprob(pieces[index].chosen)); });
-    logprobs["top_logprobs"] = writer.array(pieces.size(), [pieces, &vocabulary](size_t index) {
-        return logprobs_by_text(pieces[index], vocabulary);
+        tokens.size(), [tokens](size_t index) { return Json(shown_logprob(tokens[index].chosen)); });
+    logprobs["top_logprobs"] = writer.array(tokens.size(), [tokens, &vocabulary](size_t index) {
+        return logprobs_by_text(tokens[index], vocabulary);
     });
     Json& offsets = logprobs["text_offset"];
-    for (const scheduler::OutputToken& piece : pieces) {
+    for (const scheduler::OutputToken& piece : tokens) {
         offsets.push_back(offset);
         offset += characters_in(piece.text);
     }
@@ -51,13 +52,13 @@ void add_logprob_arrays(Json& logprobs, std::span<const scheduler::OutputToken> 
 
 }  // namespace
 
-OpenAiTextDialect::OpenAiTextDialect(app::GenerationRequest order, const model::Vocabulary& vocabulary,
+OpenAiTextDialect::OpenAiTextDialect(app::GenerationRequest generation, const model::Vocabulary& vocabulary,
                                      Options options)
-    : OpenAiDialect(std::move(order), vocabulary, std::move(options), "cmpl-", "text_completion") {}
+    : OpenAiDialect(std::move(generation), vocabulary, std::move(options), "cmpl-", "text_completion") {}
 
 Json OpenAiTextDialect::reply(std::span<const app::GenerationResult> answers, JsonWriter& writer) const {
     const auto finished = [this, answers, &writer](size_t index) {
-        Json made = choice(index, answers[index].pieces, 0, writer);
+        Json made = choice(index, answers[index].tokens, 0, writer);
         made["finish_reason"] = finish_reason(answers[index]);
         return made;
     };
@@ -67,7 +68,7 @@ Json OpenAiTextDialect::reply(std::span<const app::GenerationResult> answers, Js
 std::string OpenAiTextDialect::update_events(size_t index, const app::GenerationResult& so_far,
                                              const Json& extras) {
     const std::string_view text = so_far.newest_text();
-    const bool has_logprobs = order().wants_logprobs() && !so_far.pieces.empty();
+    const bool has_logprobs = generation().wants_logprobs() && !so_far.tokens.empty();
     if (text.empty() && extras.empty() && !has_logprobs) return {};
     const size_t offset = has_logprobs ? characters_in(so_far.text) - characters_in(text) : 0;
     JsonWriter writer;
@@ -84,14 +85,14 @@ std::string OpenAiTextDialect::heartbeat_event() {
     return chunk(text_choice(0, ""), Json::object());
 }
 
-Json OpenAiTextDialect::choice(size_t index, std::span<const scheduler::OutputToken> pieces, size_t offset,
+Json OpenAiTextDialect::choice(size_t index, std::span<const scheduler::OutputToken> tokens, size_t offset,
                                JsonWriter& writer) const {
     std::string text;
-    for (const scheduler::OutputToken& piece : pieces) text += piece.text;
+    for (const scheduler::OutputToken& piece : tokens) text += piece.text;
     Json made = text_choice(index, text);
-    if (order().wants_logprobs() && !(order().stream && pieces.empty())) {
-        made["logprobs"]["content"] = logprobs_json(pieces, vocabulary(), writer);
-        add_logprob_arrays(made["logprobs"], pieces, offset, vocabulary(), writer);
+    if (generation().wants_logprobs() && !(generation().stream && tokens.empty())) {
+        made["logprobs"]["content"] = logprobs_json(tokens, vocabulary(), writer);
+        add_logprob_arrays(made["logprobs"], tokens, offset, vocabulary(), writer);
     }
     return made;
 }

@@ -21,11 +21,11 @@ extern "C" void cmark_gfm_core_extensions_ensure_registered();
 namespace reprise::server {
 namespace {
 
-// llama.cpp takes more than linear time on some texts, and fills every short row of a table with cells.
+// cmark takes more than linear time on some texts, and fills every short row of a table with cells.
 constexpr size_t kMaxBytes = size_t{64} << 10U;
 constexpr size_t kMaxCells = 100'000;
 
-/// llama.cpp is safe by default: it drops links that would run a script.
+/// cmark is safe by default: it drops links that would run a script.
 constexpr int kOptions = CMARK_OPT_HARDBREAKS | CMARK_OPT_STRIKETHROUGH_DOUBLE_TILDE;
 
 using Node = std::unique_ptr<cmark_node, decltype(&cmark_node_free)>;
@@ -39,7 +39,8 @@ bool has_room_for_tables(std::string_view text) {
     return columns * rows <= kMaxCells;
 }
 
-/// What stands for a node that would be markup, or would have a browser fetch something. Null for others.
+/// A plain replacement for a node that would be raw HTML, or would make a browser fetch something. Null for
+/// other nodes.
 Node harmless_form_of(cmark_node* node) {
     const cmark_node_type type = cmark_node_get_type(node);
     if (type == CMARK_NODE_HTML_BLOCK || type == CMARK_NODE_HTML_INLINE) {
@@ -77,7 +78,7 @@ void disarm(cmark_node* document) {
 }
 
 std::string to_html(std::string_view text) {
-    // While it parses, llama.cpp keeps the extensions' special characters in a table of the process.
+    // While it parses, cmark keeps the extensions' special characters in a global table.
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     cmark_gfm_core_extensions_ensure_registered();

@@ -9,8 +9,8 @@ namespace reprise::server {
 /// A regular expression for the paths of the web page and its files. Its group is the request's `id`.
 inline constexpr const char* kPagePaths = "(|/|/index\\.html|/web/[^/]+)";
 
-/// Answers for one of those. It needs neither a key nor a model, so that the page can ask for the one and
-/// wait for the other.
+/// Serves one of those paths. It needs neither a key nor a model, so that the page can ask for a key and can
+/// wait for the model to load.
 HttpResponse get_page(const HttpRequest& request, std::string_view prefix);
 
 }  // namespace reprise::server

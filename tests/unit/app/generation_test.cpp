@@ -24,7 +24,7 @@ TEST(AwaitAnswer, JoinsThePiecesAndPassesEachEventOn) {
     observer.on_progress = [&](const scheduler::PrefillProgress& progress) {
         seen += std::to_string(progress.done);
     };
-    observer.on_piece = [&](const scheduler::OutputToken& piece) { seen += piece.text; };
+    observer.on_token = [&](const scheduler::OutputToken& piece) { seen += piece.text; };
     const GenerationResult answer = await_result(RequestHandle(channel), observer);
     EXPECT_EQ(seen, "5ab");
     EXPECT_EQ(answer.text, "ab");

@@ -46,51 +46,51 @@ private:
 };
 
 TEST_F(HistoryTest, OutlivesItsProcessAndIsItsOwnersAlone) {
-    RequestLog(folder()).note("a", miss("dawn"));
+    RequestLog(folder()).add("a", miss("dawn"));
     RequestLog later(folder());
-    ASSERT_EQ(later.lookups("a").size(), 1);
-    EXPECT_EQ(sent_in(later.lookups("a")[0]), "dawn");
-    EXPECT_TRUE(later.lookups("b").empty());
+    ASSERT_EQ(later.records("a").size(), 1);
+    EXPECT_EQ(sent_in(later.records("a")[0]), "dawn");
+    EXPECT_TRUE(later.records("b").empty());
     EXPECT_TRUE(later.minutes("b").empty());
     EXPECT_EQ(fs::status(file()).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 }
 
 TEST_F(HistoryTest, EstimatesTheWaitSavedFromTheModelsPace) {
     RequestLog request_log(folder());
-    for (const RequestRecord& lookup : {hit(), miss("dawn"), hit()}) request_log.note("a", lookup);
-    EXPECT_EQ(request_log.pace("a", "model"), 2);
-    EXPECT_EQ(request_log.pace("a", "another"), std::nullopt);
-    EXPECT_EQ(request_log.lookups("a").front().saved_ms, 50 * 2 - 10);
-    EXPECT_EQ(request_log.lookups("a").back().saved_ms, 0);
+    for (const RequestRecord& lookup : {hit(), miss("dawn"), hit()}) request_log.add("a", lookup);
+    EXPECT_EQ(request_log.prefill_ms_per_token("a", "model"), 2);
+    EXPECT_EQ(request_log.prefill_ms_per_token("a", "another"), std::nullopt);
+    EXPECT_EQ(request_log.records("a").front().saved_ms, 50 * 2 - 10);
+    EXPECT_EQ(request_log.records("a").back().saved_ms, 0);
 }
 
 TEST_F(HistoryTest, StaysWithinItsBytesWithTheLargestEntries) {
     RequestLog request_log(folder());
     const std::string text(PromptDiff::kMaxBytes, 'x');
-    request_log.note("quiet", miss("dawn"));
+    request_log.add("quiet", miss("dawn"));
     for (int i = 0; i < 2000; ++i) {
         constexpr int64_t kMany = 1'000'000'000;
-        request_log.note(fmt::format("tenant {}", i % 7), {.arrival = Clock::now() + std::chrono::minutes(i),
-                                                           .model = std::string(1000, 'm'),
-                                                           .route = "/v1/chat/completions",
-                                                           .reused_tokens = kMany,
-                                                           .read_tokens = kMany,
-                                                           .reason = "no_checkpoint",
-                                                           .prompt_ms = kMany,
-                                                           .difference = PromptDiff{text, text, text}});
-        if (i % 100 == 0) request_log.lookups("quiet");
+        request_log.add(fmt::format("tenant {}", i % 7), {.arrival = Clock::now() + std::chrono::minutes(i),
+                                                          .model = std::string(1000, 'm'),
+                                                          .route = "/v1/chat/completions",
+                                                          .reused_tokens = kMany,
+                                                          .read_tokens = kMany,
+                                                          .reason = "no_checkpoint",
+                                                          .prompt_ms = kMany,
+                                                          .difference = PromptDiff{text, text, text}});
+        if (i % 100 == 0) request_log.records("quiet");
     }
-    EXPECT_EQ(request_log.lookups("quiet").size(), 1);
-    EXPECT_GE(request_log.lookups("tenant 0").size(), 28);
+    EXPECT_EQ(request_log.records("quiet").size(), 1);
+    EXPECT_GE(request_log.records("tenant 0").size(), 28);
     EXPECT_LE(request_log.minutes("tenant 0").size(), 206);
     EXPECT_LE(fs::file_size(file()), RequestLog::kMaxBytes);
 }
 
 TEST_F(HistoryTest, KeepsAMissThroughManyHits) {
     RequestLog request_log(folder());
-    request_log.note("a", miss("dawn"));
-    for (int i = 0; i < 300; ++i) request_log.note("a", hit());
-    const std::vector<RequestRecord> kept = request_log.lookups("a");
+    request_log.add("a", miss("dawn"));
+    for (int i = 0; i < 300; ++i) request_log.add("a", hit());
+    const std::vector<RequestRecord> kept = request_log.records("a");
     EXPECT_EQ(kept.size(), 200);
     EXPECT_EQ(sent_in(kept.back()), "dawn");
 }
@@ -98,14 +98,14 @@ TEST_F(HistoryTest, KeepsAMissThroughManyHits) {
 TEST_F(HistoryTest, ErasesOneTenantsTextsFromTheFileAndFromOpenRequests) {
     RequestLog request_log(folder());
     for (int i = 0; i < 150; ++i) {
-        request_log.note("a", miss("SECRET"));
-        request_log.note("b", miss("OTHER"));
+        request_log.add("a", miss("SECRET"));
+        request_log.add("b", miss("OTHER"));
     }
     const RequestRecord open = miss("SECRET");
     request_log.forget_texts("a");
-    request_log.note("a", open);
-    request_log.note("a", miss("LATER"));
-    EXPECT_EQ(std::ranges::count_if(request_log.lookups("a"),
+    request_log.add("a", open);
+    request_log.add("a", miss("LATER"));
+    EXPECT_EQ(std::ranges::count_if(request_log.records("a"),
                                     [](const RequestRecord& one) { return !!one.difference; }),
               1);
     EXPECT_FALSE(content().contains("SECRET"));
@@ -114,34 +114,34 @@ TEST_F(HistoryTest, ErasesOneTenantsTextsFromTheFileAndFromOpenRequests) {
     request_log.clear("b");
     EXPECT_FALSE(content().contains("OTHER"));
     EXPECT_TRUE(request_log.minutes("b").empty());
-    EXPECT_FALSE(request_log.lookups("a").empty());
+    EXPECT_FALSE(request_log.records("a").empty());
 }
 
 TEST_F(HistoryTest, StartsAgainAfterDamageOrRemoval) {
     RequestLog request_log(folder());
-    request_log.note("a", miss("dawn"));
-    request_log.lookups("a");
+    request_log.add("a", miss("dawn"));
+    request_log.records("a");
     std::ofstream(file()) << std::string(5000, 'x');
-    request_log.note("a", miss("dusk"));
-    EXPECT_EQ(request_log.lookups("a").size(), 1);
+    request_log.add("a", miss("dusk"));
+    EXPECT_EQ(request_log.records("a").size(), 1);
     fs::remove_all(folder());
-    EXPECT_TRUE(request_log.lookups("a").empty());
-    request_log.note("a", miss("night"));
-    request_log.lookups("a");
+    EXPECT_TRUE(request_log.records("a").empty());
+    request_log.add("a", miss("night"));
+    request_log.records("a");
     EXPECT_TRUE(content().contains("night"));
 }
 
 TEST_F(HistoryTest, UsesMemoryIfItMayNotOrCannotWrite) {
     RequestLog forbidden(folder(), /*persists=*/false);
-    forbidden.note("a", miss("dawn"));
-    EXPECT_EQ(forbidden.lookups("a").size(), 1);
-    EXPECT_TRUE(RequestLog(folder()).lookups("a").empty());
+    forbidden.add("a", miss("dawn"));
+    EXPECT_EQ(forbidden.records("a").size(), 1);
+    EXPECT_TRUE(RequestLog(folder()).records("a").empty());
     EXPECT_FALSE(fs::exists(folder()));
 
     std::ofstream(folder()) << "a file is in the way";
     RequestLog unable(folder());
-    unable.note("a", miss("dawn"));
-    EXPECT_EQ(unable.lookups("a").size(), 1);
+    unable.add("a", miss("dawn"));
+    EXPECT_EQ(unable.records("a").size(), 1);
 }
 
 }  // namespace

@@ -1,11 +1,10 @@
-#include "cli/flags/idle_flags.h"
-
 #include <fmt/format.h>
 
 #include <initializer_list>
 #include <string_view>
 
 #include "base/log.h"
+#include "cli/flags/flag_groups.h"
 
 namespace reprise::cli {
 namespace {
@@ -20,7 +19,8 @@ void report_capped_context(const Options& options, size_t context) {
 
 }  // namespace
 
-void report_idle_flags(const Options& options, const model::Model& model, const app::Runtime& runtime) {
+void warn_of_unused_model_flags(const Options& options, const model::Model& model,
+                                const app::Runtime& runtime) {
     auto unreported = options.given;
     const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
         for (const char* flag : flags) {

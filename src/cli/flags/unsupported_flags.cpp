@@ -1,4 +1,4 @@
-#include "cli/flags/foreign_flags.h"
+#include "cli/flags/unsupported_flags.h"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@
 namespace reprise::cli {
 namespace {
 
-using Treatment = ForeignFlags::Treatment;
+using Treatment = UnsupportedFlags::Treatment;
 
 std::vector<std::string> words_of(std::string_view text) {
     return text | std::views::split(' ') | std::ranges::to<std::vector<std::string>>();
@@ -22,9 +22,9 @@ bool lists(std::string_view names, std::string_view name) {
 }
 
 /// Null if `name` is none of theirs, or is also one of ours.
-const ForeignFlags* find_foreign(const std::string& name) {
+const UnsupportedFlags* find_unsupported(const std::string& name) {
     if (!name.starts_with('-') || flag_named(name) != nullptr) return nullptr;
-    for (const ForeignFlags& flags : foreign_flags()) {
+    for (const UnsupportedFlags& flags : unsupported_flags()) {
         if (lists(flags.switches, name) || lists(flags.valued, name)) return &flags;
     }
     return nullptr;
@@ -36,7 +36,7 @@ size_t values_of(const std::string& name) {
     return flag == nullptr || flag->value.starts_with('[') ? 0 : words_of(flag->value).size();
 }
 
-void treat(const ForeignFlags& flags, const std::string& given_as, Translation& made) {
+void treat(const UnsupportedFlags& flags, const std::string& given_as, Translation& made) {
     if (flags.treatment == Treatment::refused)
         throw Error(ErrorKind::invalid, fmt::format("{} cannot be used, as {}", given_as, flags.text));
     if (flags.treatment == Treatment::expanded) {
@@ -48,7 +48,7 @@ void treat(const ForeignFlags& flags, const std::string& given_as, Translation& 
 }
 
 void read_variables(Translation& made) {
-    for (const ForeignFlags& flags : foreign_flags()) {
+    for (const UnsupportedFlags& flags : unsupported_flags()) {
         if (flags.treatment == Treatment::expanded) continue;
         for (const std::string& name : words_of(fmt::format("{} {}", flags.switches, flags.valued))) {
             if (!name.starts_with("--") || flag_named(name) != nullptr) continue;
@@ -63,7 +63,7 @@ void read_variables(Translation& made) {
 
 }  // namespace
 
-Translation translate_foreign_flags(std::span<const std::string> arguments) {
+Translation translate_unsupported_flags(std::span<const std::string> arguments) {
     Translation made;
     if (!arguments.empty() && arguments.front() == "serve") read_variables(made);
     while (!arguments.empty() && arguments.front() != "--") {
@@ -72,7 +72,7 @@ Translation translate_foreign_flags(std::span<const std::string> arguments) {
         const bool values_follow = name == argument;
         std::ranges::replace(name, '_', '-');
         size_t length = 1;
-        if (const ForeignFlags* flags = find_foreign(name)) {
+        if (const UnsupportedFlags* flags = find_unsupported(name)) {
             treat(*flags, name, made);
             if (values_follow && lists(flags->valued, name)) ++length;
             if (length > arguments.size()) throw Error(ErrorKind::invalid, name + " needs a value");

@@ -1,4 +1,4 @@
-#include "server/http/keyring.h"
+#include "server/http/api_keys.h"
 
 #include <openssl/crypto.h>
 

@@ -10,7 +10,7 @@
 namespace reprise::cli {
 
 /// Flags that are all treated alike, for one reason.
-struct ForeignFlags {
+struct UnsupportedFlags {
     enum class Treatment : uint8_t {
         ignored,   ///< With a warning.
         refused,   ///< Running without them would mislead.
@@ -23,15 +23,15 @@ struct ForeignFlags {
     std::string_view text;      ///< The reason, which reads on from "as", or else the expansion.
 };
 
-std::span<const ForeignFlags> foreign_flags();
+std::span<const UnsupportedFlags> unsupported_flags();
 
 struct Translation {
     std::vector<std::string> arguments;  ///< With our flags alone.
     std::vector<std::string> warnings;   ///< One for each flag or variable that was ignored.
 };
 
-/// Takes the foreign flags out of a command line and, for `serve`, looks for their variables. Throws an Error
-/// for one that is refused.
-Translation translate_foreign_flags(std::span<const std::string> arguments);
+/// Takes the unsupported flags out of a command line and, for `serve`, looks for their variables. Throws an
+/// Error for one that is refused.
+Translation translate_unsupported_flags(std::span<const std::string> arguments);
 
 }  // namespace reprise::cli

@@ -1,13 +1,13 @@
 #include <array>
 
-#include "cli/flags/foreign_flags.h"
+#include "cli/flags/unsupported_flags.h"
 
 namespace reprise::cli {
 namespace {
 
-using enum ForeignFlags::Treatment;
+using enum UnsupportedFlags::Treatment;
 
-constexpr auto kForeignFlags = std::to_array<ForeignFlags>({
+constexpr auto kForeignFlags = std::to_array<UnsupportedFlags>({
     // The cache.
     {ignored, "", "--cache-reuse", "only prefixes are reused: state that is moved gives other answers"},
     {ignored, "--cache-idle-slots --no-cache-idle-slots", "-sps --slot-prompt-similarity",
@@ -51,7 +51,7 @@ constexpr auto kForeignFlags = std::to_array<ForeignFlags>({
      "--spec-draft-n-cpu-moe --spec-draft-ncmoe",
      "a draft's tensors stay with their layers"},
     {ignored, "", "-lcs --lookup-cache-static -lcd --lookup-cache-dynamic",
-     "look-up searches only the request's own text"},
+     "n-gram drafting searches only the request's own text"},
     {ignored, "", "--mtmd-batch-max-tokens", "images are encoded a tile at a time"},
 
     // The server.
@@ -102,7 +102,7 @@ constexpr auto kForeignFlags = std::to_array<ForeignFlags>({
 
 }  // namespace
 
-std::span<const ForeignFlags> foreign_flags() {
+std::span<const UnsupportedFlags> unsupported_flags() {
     return kForeignFlags;
 }
 

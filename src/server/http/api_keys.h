@@ -13,14 +13,14 @@ namespace reprise::server {
 /// The API keys that a server accepts, and the tenant of each. It holds only their hashes.
 class ApiKeys {
 public:
-    /// Keys of one `name` share a tenant. Without a name, a key has its own, which is known by its hash.
-    /// Throws an Error that reads on from "line N" if the key has another name already.
+    /// Keys with the same `name` share a tenant. A key without a name gets a tenant of its own, named after
+    /// its hash. Throws an Error, whose message follows "line N", if the key already has another name.
     void add(std::string_view key, std::string_view name = {});
 
     [[nodiscard]] bool is_empty() const { return entries_.empty(); }
 
-    /// The tenant of the key in `Authorization` or else `x-api-key`, if it is one of these. The time that
-    /// this takes says nothing of them.
+    /// The tenant of the key in `Authorization` or else `x-api-key`, if that key is accepted. It takes
+    /// constant time.
     [[nodiscard]] std::optional<std::string> tenant_of(const HttpRequest& request) const;
 
 private:
