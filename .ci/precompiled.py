@@ -6,15 +6,15 @@ from collections.abc import Collection
 from pathlib import Path
 
 STANDARD = (
-    "algorithm array chrono filesystem format functional map memory mutex optional ranges set span string "
-    "thread unordered_map variant vector"
+    "algorithm array chrono filesystem fmt/format.h functional map memory mutex optional ranges set span "
+    "string thread unordered_map variant vector"
 )
 # Each is precompiled only for the sources that include it.
 HEAVY = ("nlohmann/json.hpp", "gtest/gtest.h", "gmock/gmock.h")
 
 # Using a template once puts its instances in the precompiled header too.
 USES = {
-    "format": 'inline auto precompiled_format(int n) { return std::format("{}", n); }',
+    "fmt/format.h": 'inline auto precompiled_format(int n) { return fmt::format("{}", n); }',
     "nlohmann/json.hpp": 'inline auto precompiled() { return nlohmann::ordered_json::parse("").dump(); }',
 }
 

@@ -1,10 +1,16 @@
-"""Runs clang-tidy on every core, and skips each source that has passed before with the same inputs.
+"""Runs clang-tidy on every core, and skips the sources that have passed before with the same inputs.
+
+Sources that the build compiles as one unit are checked as one too, since most of the time goes to the
+templates that they share. They are joined into one file, and not included, because some checks and the
+analyser look only at the main file.
 
 The inputs are the source, all that it includes, its flags, the .clang-tidy files above it and the tool's
 version. The clone's own path is left out of them, so a fresh clone starts warm.
 """
 
 import argparse
+import bisect
+import contextlib
 import functools
 import hashlib
 import json
@@ -15,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +42,7 @@ class Unit:
     source: Path
     directory: str
     arguments: list[str]
+    unity: Path  # The unit that the build compiles it in, which may be the source itself.
     inputs: set[Path] = field(default_factory=set)
 
 
@@ -58,6 +66,13 @@ def toolchain_flags(compiler: str) -> list[str]:
     return flags
 
 
+def members_of(file: Path) -> list[Path]:
+    """The sources that one of CMake's unity files includes, or else the file itself."""
+    if file.parent.name != "Unity":
+        return [file]
+    return [(file.parent / name).resolve() for name in re.findall(r'#include "(.*)"', file.read_text())]
+
+
 def read_units(build: Path, tools: Path) -> list[Unit]:
     resources = max((tools.parent / "lib" / "clang").iterdir())
     units = {}
@@ -65,9 +80,10 @@ def read_units(build: Path, tools: Path) -> list[Unit]:
         # Clang cannot read GCC's precompiled headers, and gets its own.
         compiler, *flags = shlex.split(GCC_PRECOMPILED.sub("", entry["command"]))
         arguments = ["clang++", f"-resource-dir={resources}", *toolchain_flags(compiler), *flags]
-        source = Path(entry["file"]).resolve()
-        if is_ours(source):
-            units[source] = Unit(source, entry["directory"], arguments)
+        unity = Path(entry["file"]).resolve()
+        for source in filter(is_ours, members_of(unity)):
+            own = [*arguments[: arguments.index("-o")], "-o", os.devnull, "-c", str(source)]
+            units[source] = Unit(source, entry["directory"], own, unity)
     return list(units.values())
 
 
@@ -108,23 +124,62 @@ def file_digest(path: Path) -> str:
     return digest(bytes(path) + b"\0" + path.read_bytes())
 
 
-def passes(unit: Unit, database: Path, tools: Path, version: str, headers: precompiled.Headers) -> bool:
+def mark_of(unit: Unit, version: str) -> Path:
     key = [version, *unit.arguments, *sorted(map(file_digest, unit.inputs))]
-    mark = CACHE / digest("\0".join(key).encode())
-    if not mark.exists():
-        print(f"clang-tidy {unit.source.relative_to(ROOT)}\n", end="", flush=True)  # One write a line.
-        command = [str(tools / "clang-tidy"), "--quiet", f"-p={database.parent}", str(unit.source)]
-        command += [
-            *(f"--extra-arg={argument}" for argument in ANALYZER),
-            "--extra-arg=-include-pch",
-            f"--extra-arg={headers.file_for(unit.arguments, unit.inputs)}",
-        ]
-        result = subprocess.run(command, check=False, text=True, capture_output=True)
-        if result.returncode != 0:
-            print(result.stdout + result.stderr, end="", flush=True)
-            return False
-    mark.touch()
-    return True
+    return CACHE / digest("\0".join(key).encode())
+
+
+class Joined:
+    """Several sources as one file, in a folder that has the same .clang-tidy files as theirs."""
+
+    def __init__(self, sources: list[Path], scratch: Path) -> None:
+        self._sources = sources
+        self._starts: list[int] = []
+        lines: list[str] = []
+        for source in sources:
+            self._starts.append(len(lines))
+            # An include that an earlier source has would be reported as a duplicate.
+            earlier = {line for line in lines if line.startswith("#include")}
+            lines += ["" if line in earlier else line for line in source.read_text().splitlines()]
+
+        first = sources[0].relative_to(ROOT)
+        self.path = scratch / first
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.write_text("\n".join([*lines, ""]))
+        for folder in first.parents:
+            if (config := ROOT / folder / ".clang-tidy").exists():
+                with contextlib.suppress(FileExistsError):
+                    (scratch / folder / config.name).symlink_to(config)
+
+    def with_original_places(self, report: str) -> str:
+        def original(place: re.Match[str]) -> str:
+            index = bisect.bisect_left(self._starts, int(place[1])) - 1
+            return f"{self._sources[index]}:{int(place[1]) - self._starts[index]}"
+
+        return re.sub(rf"{re.escape(str(self.path))}:(\d+)", original, report)
+
+
+def passes(units: list[Unit], scratch: Path, tools: Path, headers: precompiled.Headers) -> bool:
+    sources = [unit.source for unit in units]
+    print(f"clang-tidy {Path(os.path.commonpath(sources)).relative_to(ROOT)}\n", end="", flush=True)
+    joined = Joined(sources, scratch) if len(sources) > 1 else None
+    arguments = units[0].arguments
+    header = headers.file_for(arguments, set().union(*(unit.inputs for unit in units)))
+    command = [str(tools / "clang-tidy"), "--quiet", str(joined.path if joined else sources[0]), "--"]
+    command += [*arguments[1 : arguments.index("-o")], *ANALYZER, "-include-pch", str(header)]
+    result = subprocess.run(command, cwd=units[0].directory, check=False, text=True, capture_output=True)
+    if result.returncode != 0:
+        report = result.stdout + result.stderr
+        print(joined.with_original_places(report) if joined else report, end="", flush=True)
+    return result.returncode == 0
+
+
+def batches_of(units: list[Unit]) -> list[list[Unit]]:
+    """The largest come first, so that no core is left with one at the end."""
+    batches = defaultdict(list)
+    for unit in units:
+        batches[unit.unity].append(unit)
+    return sorted(batches.values(), key=lambda batch: -sum(unit.source.stat().st_size for unit in batch))
 
 
 def forget_old_marks() -> None:
@@ -157,10 +212,17 @@ def main() -> int:
                 chosen.append(unit)
                 unchecked -= unit.inputs
         headers = precompiled.Headers(max(args.tools.glob("clang-[0-9]*")), Path(scratch))
+
+        def check(batch: list[Unit]) -> bool:
+            marks = [mark_of(unit, version) for unit in batch]
+            if not all(map(Path.exists, marks)) and not passes(batch, Path(scratch), args.tools, headers):
+                return False
+            for mark in marks:
+                mark.touch()
+            return True
+
         with ThreadPoolExecutor(CORES) as pool:
-            results = list(
-                pool.map(lambda unit: passes(unit, database, args.tools, version, headers), chosen)
-            )
+            results = list(pool.map(check, batches_of(chosen)))
 
     for file in sorted(unchecked):
         print(f"{file.relative_to(ROOT)}: error: no target builds or includes this file")

@@ -25,7 +25,7 @@ environment() {
     if cmp -s <(echo "$prefix" && cat "$file") "$prefix/.made-from"; then return; fi
     echo "Installing the packages of $2 into build/env/$1 ..." >&2
     rm -rf "$prefix"
-    if [[ $1 == run ]]; then rm -rf "$root"/build/{release,lint,asan,tsan}; fi
+    if [[ $1 == run ]]; then rm -rf "$root"/build/{release,dev,lint,asan,tsan}; fi
     conda_tool env create --quiet --prefix "$prefix" --file "$file"
     { echo "$prefix" && cat "$file"; } >"$prefix/.made-from"
 }
@@ -47,4 +47,11 @@ configure() {
 build() {
     tool cmake --build --preset release --parallel "$(nproc)" --target "$@" |
         sed -u -e '/^ninja: no work to do/d' -e '/Re-checking globbed directories/d' >&2
+}
+
+# integration_tests PYTEST_ARG...: these tests often wait for a server, so one more runs than there are cores.
+integration_tests() {
+    local workers=$(($(nproc) + 1))
+    (cd "$root" && "$envs/test/bin/python" -m pytest -c tests/pytest.ini --rootdir . \
+        --numprocesses $((workers < 8 ? workers : 8)) --dist worksteal "$@")
 }

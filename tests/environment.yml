@@ -8,6 +8,7 @@ dependencies:
   - gmock>=1.15,<2
   - python>=3.12,<3.14
   - pytest>=8,<10
+  - pytest-xdist>=3.5,<4
   - numpy>=2,<3
   - gguf>=0.17,<1
   - requests>=2.32,<3

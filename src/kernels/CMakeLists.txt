@@ -8,3 +8,12 @@ target_compile_definitions(reprise_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unus
 
 # Highway includes each source again for every instruction set.
 set_target_properties(reprise_kernels PROPERTIES UNITY_BUILD OFF)
+
+# The kernels start no threads and take no locks, so ThreadSanitizer's build leaves them as they are. Without a
+# precompiled header their command is then the same as in the release build, and ccache has the result.
+set_target_properties(reprise_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+if(REPRISE_SANITIZER STREQUAL thread)
+  get_target_property(options reprise_kernels COMPILE_OPTIONS)
+  list(REMOVE_ITEM options ${sanitizer_flags})
+  set_target_properties(reprise_kernels PROPERTIES COMPILE_OPTIONS "${options}")
+endif()

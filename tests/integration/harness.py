@@ -30,6 +30,7 @@ class Home:
         self.path = path
         self.store = path / ".local/share/reprise"
         self.env = {"HOME": str(path), "PATH": os.defpath}
+        self.env |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
 
     def cache_files(self) -> list[Path]:
         return [path for path in (self.store / "cache").rglob("*") if path.is_file()]

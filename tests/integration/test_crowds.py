@@ -39,6 +39,7 @@ def metrics(server) -> dict[str, float]:
 @pytest.mark.parametrize(
     "sampling", [{}, {"temperature": 1, "seed": 7, "repeat_penalty": 1.3}], ids=["greedy", "seeded"]
 )
+@pytest.mark.threads
 def test_an_answer_is_the_same_however_it_was_cached_and_beside_whomever(serve, serve_cold, memory, sampling):
     prompts = [
         random.Random(seed).choices(range(10, 400), k=260 + seed)
@@ -61,6 +62,7 @@ def test_an_answer_is_the_same_however_it_was_cached_and_beside_whomever(serve, 
         server = serve("-t", 1, model=memory)
 
 
+@pytest.mark.threads
 def test_chats_under_eviction_and_cancellation_never_mix(serve, serve_cold, memory):
     server = serve("-np", 4, "-c", 1024, "--cache-ram", 1, "--cache-disk", 2, "--metrics", model=memory)
 
@@ -105,6 +107,7 @@ def test_a_disconnect_keeps_what_was_read(serve, serve_cold, memory):
 
 
 @pytest.mark.parametrize("first_leaves", [False, True])
+@pytest.mark.threads
 def test_a_prefix_in_flight_is_computed_once(serve, serve_cold, memory, first_leaves):
     server = serve("--metrics", model=memory)
     prompts = [words(3000) + words(50, seed=seed) for seed in range(1, 9)]
@@ -157,6 +160,7 @@ def test_many_long_prompts_are_all_answered_within_the_ram_budget(serve, serve_c
     assert server.peak_memory() <= cold.peak_memory() + ((8 + 24) << 20)
 
 
+@pytest.mark.threads
 def test_a_full_queue_is_refused_while_health_answers(serve):
     server = serve("-np", 1, "--max-queue", 2, "--metrics", model=long_context("llama"))
     with contextlib.ExitStack() as open_streams:
@@ -178,6 +182,7 @@ def test_a_full_queue_is_refused_while_health_answers(serve):
     assert bits(server.complete("ban"))
 
 
+@pytest.mark.threads
 def test_sigterm_ends_open_requests_with_an_error_and_keeps_their_state(serve, serve_cold, memory):
     model, prompt = long_context(memory), words(500)
     server = serve("-np", 1, model=model)
@@ -241,6 +246,7 @@ def test_metrics_count_the_time_of_a_request_that_still_runs(serve):
     assert figures["llamacpp:tokens_predicted_seconds_total"] > 0
 
 
+@pytest.mark.threads
 def test_a_bad_field_disturbs_no_other_request(serve, serve_cold):
     server = serve()
     with stream(server, PROBE | {"prompt": words(500), "n_predict": 500}) as response:

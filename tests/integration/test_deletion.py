@@ -74,6 +74,7 @@ def test_replacing_removes_what_differs(serve, serve_cold, tier):
     assert cached(server.chat(written_out(start + old))) < 90 + HEAD
 
 
+@pytest.mark.threads
 def test_deleting_reaches_other_models_and_running_servers(serve):
     stopped, running = serve(model="gemma4"), serve(model="qwen35")
     stopped.put("doc", TEXT)
@@ -89,6 +90,7 @@ def test_deleting_reaches_other_models_and_running_servers(serve):
     assert cached(serve(model="gemma4").chat(written_out())) < HEAD
 
 
+@pytest.mark.threads
 def test_an_answer_that_is_under_way_goes_on_and_stores_nothing(serve):
     server = serve(model=replace(KINDS["llama"], context=65536))
     server.put("doc", TEXT)

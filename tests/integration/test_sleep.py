@@ -35,6 +35,7 @@ def test_sleep_frees_the_weights_and_keeps_the_cache(serve, model_file, flags, t
         assert bits(again) == bits(first)
 
 
+@pytest.mark.threads
 def test_a_crowd_wakes_a_model_with_checkpoints_where_it_left_off(serve, serve_cold):
     server = serve(*SLEEPY, model="qwen35")
     tokens = server.tokenize(PROMPT)
@@ -46,6 +47,7 @@ def test_a_crowd_wakes_a_model_with_checkpoints_where_it_left_off(serve, serve_c
     assert all(cached(reply) >= 149 and bits(reply) == bits(right) for reply in replies)
 
 
+@pytest.mark.threads
 def test_status_routes_neither_keep_the_model_awake_nor_wake_it(serve):
     server = serve(*SLEEPY, "--metrics")
     wait_until(lambda: server.get("/props")["is_sleeping"], "the model sleeps")

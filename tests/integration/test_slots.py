@@ -158,6 +158,7 @@ def test_a_save_that_is_killed_leaves_a_whole_file(serve_slots, folder):
     assert do(serve_slots(model=tiny_models.WIDE), "restore")["n_restored"] in (old, new)
 
 
+@pytest.mark.threads
 def test_erasing_removes_from_every_tier_all_but_what_is_shared(serve_slots, memory):
     server = serve_slots(store="kept", model=memory)
     server.put("manual", words(300), "completion")
