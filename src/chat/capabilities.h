@@ -2,8 +2,8 @@
 
 #include <functional>
 
+#include "chat/template_input.h"
 #include "chat/tools/format.h"
-#include "chat/turn.h"
 
 namespace reprise::chat {
 

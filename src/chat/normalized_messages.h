@@ -8,8 +8,8 @@
 
 #include "chat/capabilities.h"
 #include "chat/conversation.h"
+#include "chat/template_input.h"
 #include "chat/tools/format.h"
-#include "chat/turn.h"
 
 namespace reprise::chat {
 

@@ -7,8 +7,8 @@
 
 #include "chat/capabilities.h"
 #include "chat/jinja/template.h"
+#include "chat/template_input.h"
 #include "chat/tools/format.h"
-#include "chat/turn.h"
 
 namespace reprise::chat {
 

@@ -4,8 +4,8 @@
 
 #include "chat/capabilities.h"
 #include "chat/jinja/value.h"
+#include "chat/template_input.h"
 #include "chat/tools/format.h"
-#include "chat/turn.h"
 
 namespace reprise::chat {
 

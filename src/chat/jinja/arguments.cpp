@@ -4,7 +4,7 @@
 #include <string>
 
 #include "chat/jinja/comparison.h"
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/objects.h"
 
 namespace reprise::jinja {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 
 namespace reprise::jinja::budget {
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "chat/jinja/options.h"
+#include "chat/jinja/template.h"
 
 /// Holds a render to its limits. Whatever loops, recurses or allocates as far as a template tells it to
 /// reports here, and is stopped by an Error. The account belongs to the thread, so that Text and Value can

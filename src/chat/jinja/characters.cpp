@@ -10,7 +10,7 @@
 
 #include "base/utf8.h"
 #include "chat/jinja/budget.h"
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 
 namespace reprise::jinja {
 namespace {

@@ -1,6 +1,5 @@
-#include "chat/jinja/interpreter.h"
-
 #include <algorithm>
+
 #include <memory>
 #include <string>
 #include <utility>
@@ -11,11 +10,15 @@
 #include "chat/jinja/budget.h"
 #include "chat/jinja/builtins/builtins.h"
 #include "chat/jinja/builtins/natives.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/evaluator.h"
-#include "chat/jinja/failure.h"
 #include "chat/jinja/printing.h"
 #include "chat/jinja/scopes.h"
+#include "chat/jinja/syntax/ast.h"
+#include "chat/jinja/syntax/parser.h"
 #include "chat/jinja/template.h"
+#include "chat/jinja/text.h"
+#include "chat/jinja/value.h"
 
 namespace reprise::jinja {
 namespace {
@@ -246,8 +249,7 @@ private:
     uint32_t& line_;
 };
 
-}  // namespace
-
+/// Runs one render. Throws Raised, or an Error that gives the line.
 Text interpret(const Program& program, const Dict& variables, const RenderOptions& options) {
     const Heap heap;
     uint32_t line = 1;
@@ -261,6 +263,15 @@ Text interpret(const Program& program, const Dict& variables, const RenderOption
     } catch (const Error& error) {
         fail_at(line, utf8::repair(error.what()));
     }
+}
+
+}  // namespace
+
+Template::Template(std::string_view source) : program_(parse(source)) {}
+
+Text Template::render(const Value& variables, const RenderOptions& options) const {
+    if (!variables.is(Value::Kind::dict)) fail("the variables of a template must be a dict");
+    return interpret(*program_, variables.dict(), options);
 }
 
 }  // namespace reprise::jinja

@@ -3,7 +3,7 @@
 #include <array>
 #include <cassert>
 
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 
 namespace reprise::jinja {
 namespace {

@@ -10,8 +10,9 @@
 #include "chat/jinja/characters.h"
 #include "chat/jinja/text.h"
 
-// The algorithms of Python's str, on Text. Offsets are in bytes, widths in characters, and a negative `limit`
-// is none.
+// The algorithms of Python's str, on Text. Offsets are in bytes, widths are in characters, and a negative
+// `limit` means no limit.
+
 namespace reprise::jinja {
 
 inline constexpr size_t kAbsent = std::string_view::npos;
@@ -61,5 +62,13 @@ void append_escaped(Text& out, const Text& text, auto is_special, auto escape) {
     }
     out.append(text, copied, text.size());
 }
+
+// Parsing numbers as Python's `int` and `float` do, which allow surrounding white space, a sign, and
+// underscores between digits.
+
+/// With a `base` of 0, a prefix such as `0x` gives it. Absent also if 64 bits are too few.
+std::optional<int64_t> parse_integer(std::string_view text, int64_t base);
+
+std::optional<double> parse_float(std::string_view text);
 
 }  // namespace reprise::jinja

@@ -1,23 +1,34 @@
 #pragma once
 
+#include <cstddef>
+#include <ctime>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "base/error.h"
-#include "chat/jinja/options.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/text.h"
 #include "chat/jinja/value.h"
 
 namespace reprise::jinja {
 
-struct Program;
+/// A render that would pass one of the limits throws an Error instead. No real conversation comes near them.
+struct RenderOptions {
+    /// Bounds time. A step is a statement, an operation, an item visited, or some bytes searched.
+    size_t max_steps = 100'000'000;
+    /// Bounds the stack: statements, expressions, calls and values inside one another, all counted together.
+    size_t max_depth = 1000;
+    /// Bounds the output, and any other single string.
+    size_t max_output_bytes = size_t{128} << 20;
+    /// Bounds memory: all strings and containers made, whether or not they were freed since.
+    size_t max_allocated_bytes = size_t{1} << 30;
 
-/// A template's own refusal, by `raise_exception`. The message is the template's, with nothing added.
-class Raised : public Error {
-public:
-    explicit Raised(const std::string& message) : Error(ErrorKind::invalid, message) {}
+    /// What `strftime_now` shows, in local time. Absent means the present.
+    std::optional<std::time_t> now;
 };
+
+struct Program;
 
 /// A Jinja template, which renders as Python's jinja2 does when transformers sets it up for a chat.
 /// Copies share the parsed form. Every Error is `ErrorKind::invalid` and, but for Raised, names the line.

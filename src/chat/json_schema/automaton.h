@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -9,11 +11,35 @@
 #include <utility>
 #include <vector>
 
-#include "chat/json_schema/budget.h"
-#include "chat/json_schema/char_set.h"
-#include "chat/json_schema/count.h"
+#include "chat/json_schema/ranges.h"
 
 namespace reprise::json_schema {
+
+/// Bounds work that a schema can make exponential. It counts steps, so the outcome is the same on any
+/// machine.
+class Budget {
+public:
+    explicit Budget(size_t steps) : left_(steps) {}
+
+    /// Returns whether anything is left.
+    bool spend(size_t steps) {
+        left_ -= std::min(steps, left_);
+        return left_ > 0;
+    }
+
+    /// Calls `work` with a budget of at most `steps`, and pays for what it used.
+    template <class Work>
+    auto lend(size_t steps, Work work) {
+        Budget part(std::min(steps, left_));
+        left_ -= part.left_;
+        auto result = work(part);
+        left_ += part.left_;
+        return result;
+    }
+
+private:
+    size_t left_;
+};
 
 /// A deterministic finite automaton over characters. Patterns, formats, lengths and ranges all become one,
 /// because automata can be intersected, and because the grammar of one is never ambiguous.

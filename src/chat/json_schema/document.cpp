@@ -12,7 +12,7 @@
 #include "chat/json_schema/formats.h"
 #include "chat/json_schema/keywords.h"
 #include "chat/json_schema/references.h"
-#include "chat/json_schema/text.h"
+#include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "chat/json_schema/numbers.h"
-#include "chat/json_schema/text.h"
+#include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "chat/json_schema/automaton.h"
 #include "chat/json_schema/grammar.h"
-#include "chat/json_schema/notation.h"
+#include "chat/json_schema/schema.h"
 #include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {

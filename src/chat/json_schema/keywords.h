@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "chat/json_schema/types.h"
+#include "chat/json_schema/schema.h"
 #include "chat/json_schema/value.h"
 
 /// What can be said of one member of a schema without reading the schemas below it.

@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "chat/json_schema/count.h"
 #include "chat/json_schema/numbers.h"
-#include "chat/json_schema/types.h"
+#include "chat/json_schema/ranges.h"
+#include "chat/json_schema/schema.h"
 #include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "chat/json_schema/automaton.h"
-#include "chat/json_schema/budget.h"
 
 namespace reprise::json_schema {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "chat/json_schema/converter.h"
-#include "chat/json_schema/text.h"
+#include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {
 namespace {

@@ -3,7 +3,6 @@
 #include <string_view>
 
 #include "chat/json_schema/automaton.h"
-#include "chat/json_schema/budget.h"
 
 namespace reprise::json_schema {
 

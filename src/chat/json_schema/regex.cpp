@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "chat/json_schema/text.h"
+#include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "chat/json_schema/text.h"
+#include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/relaxed_keyword.h"
-#include "chat/json_schema/budget.h"
+#include "chat/json_schema/automaton.h"
 #include "chat/json_schema/node.h"
 #include "chat/json_schema/pattern.h"
 

@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "chat/json_schema/converter.h"
 #include "chat/json_schema/document.h"
-#include "chat/json_schema/text.h"
+#include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {
 namespace {

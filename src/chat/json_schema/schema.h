@@ -1,20 +1,78 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/relaxed_keyword.h"
-#include "chat/json_schema/notation.h"
-#include "chat/json_schema/types.h"
 
 /// JSON Schema to GBNF. docs/schemas.md says what is enforced, what is relaxed, and the limits.
 ///
 /// Every failure is an `invalid` Error whose message reads on from the name of a field or flag, as in
 /// "is satisfied by nothing: at #/properties/tags, minItems is above maxItems".
 namespace reprise::json_schema {
+
+/// Of a JSON value. As in JSON Schema, `number` takes in `integer`.
+enum class Type : uint8_t { null, boolean, integer, number, string, array, object };
+
+/// A set of types. One that has `number` has `integer` too.
+class Types {
+public:
+    constexpr Types() = default;
+    constexpr Types(std::initializer_list<Type> types) {
+        for (const Type type : types) bits_ |= bit(type) | (type == Type::number ? bit(Type::integer) : 0);
+    }
+
+    static constexpr Types all() {
+        return {Type::null, Type::boolean, Type::number, Type::string, Type::array, Type::object};
+    }
+
+    [[nodiscard]] constexpr bool has(Type type) const { return (bits_ & bit(type)) != 0; }
+    [[nodiscard]] constexpr bool empty() const { return bits_ == 0; }
+
+    constexpr Types& operator|=(Types other) {
+        bits_ |= other.bits_;
+        return *this;
+    }
+    constexpr Types& operator&=(Types other) {
+        bits_ &= other.bits_;
+        return *this;
+    }
+    [[nodiscard]] constexpr Types operator&(Types other) const { return other &= *this; }
+
+    constexpr auto operator<=>(const Types&) const = default;
+
+private:
+    static constexpr unsigned bit(Type type) { return 1U << static_cast<unsigned>(type); }
+
+    unsigned bits_ = 0;
+};
+
+/// How values are spelled. The default is JSON; tool calls come in many of its relatives.
+struct Notation {
+    std::string open_quote = "\"";
+    std::string close_quote = "\"";
+
+    /// With escapes, the quote is `"` or `'`. Without, a string ends at the first `close_quote`, whether or
+    /// not the white space at the start of that is there, and only a small `maxLength` is enforced.
+    bool has_escapes = true;
+
+    bool has_bare_keys = false;
+    bool sorts_keys = false;
+
+    /// With the white space around them. If `comma` is empty, any usual white space is allowed.
+    std::string comma;
+    std::string colon;
+
+    bool has_python_booleans = false;
+    bool has_python_null = false;
+
+    auto operator<=>(const Notation&) const = default;
+};
 
 /// A whole grammar, whose `root` matches JSON that satisfies the schema. `{}` stands for any object.
 /// The keywords that it does not enforce go to `relaxed`, unless that is null.

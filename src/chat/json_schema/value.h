@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "chat/json_schema/types.h"
+#include "chat/json_schema/schema.h"
 
 namespace reprise::json_schema {
 
@@ -31,5 +31,14 @@ struct Value {
     /// The same for just those values that JSON Schema calls equal.
     [[nodiscard]] std::string fingerprint() const;
 };
+
+/// The characters of UTF-8 text, with U+FFFD for what is ill-formed.
+std::u32string decode(std::string_view text);
+
+/// As a JSON string, with only the escapes that it needs.
+std::string quote(std::string_view text);
+
+/// The end of `text`, cut to fit in a message.
+std::string shorten(std::string_view text);
 
 }  // namespace reprise::json_schema

@@ -8,7 +8,6 @@
 #include "chat/json_schema/schema.h"
 #include "chat/tools/raw_value.h"
 #include "chat/tools/text.h"
-#include "chat/tools/trimmer.h"
 
 namespace reprise::tools {
 namespace {

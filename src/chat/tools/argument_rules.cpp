@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "chat/tools/gbnf.h"
-#include "chat/tools/members.h"
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "chat/tools/ids.h"
-#include "chat/tools/known.h"
+#include "chat/tools/known_formats.h"
 #include "chat/tools/learn.h"
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"

@@ -1,4 +1,4 @@
-#include "chat/tools/learn_arguments.h"
+#include "chat/tools/learn.h"
 
 #include <algorithm>
 #include <array>

@@ -2,9 +2,8 @@
 #include <ranges>
 
 #include "chat/tools/ids.h"
-#include "chat/tools/known.h"
+#include "chat/tools/known_formats.h"
 #include "chat/tools/learn.h"
-#include "chat/tools/learn_arguments.h"
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
 #include "chat/tools/turn_reader.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "chat/tools/known.h"
+#include "chat/tools/known_formats.h"
 #include "chat/tools/learn.h"
 #include "chat/tools/text.h"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "chat/json_schema/types.h"
+#include "chat/json_schema/schema.h"
 #include "chat/tools/literal_reader.h"
 
 namespace reprise::tools {

@@ -9,9 +9,9 @@
 
 #include "chat/tools/argument_reader.h"
 #include "chat/tools/delimiters.h"
-#include "chat/tools/opening.h"
 #include "chat/tools/parser.h"
-#include "chat/tools/trimmer.h"
+#include "chat/tools/reasoning.h"
+#include "chat/tools/text.h"
 
 namespace reprise::tools {
 

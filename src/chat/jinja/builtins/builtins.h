@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "chat/jinja/arguments.h"
-#include "chat/jinja/options.h"
+#include "chat/jinja/template.h"
 #include "chat/jinja/value.h"
 
 // The filters, tests, methods and functions that templates know by name. A Function is null if there is none.

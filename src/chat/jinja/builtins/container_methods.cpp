@@ -7,7 +7,7 @@
 #include "chat/jinja/budget.h"
 #include "chat/jinja/builtins/builtins.h"
 #include "chat/jinja/comparison.h"
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/objects.h"
 
 namespace reprise::jinja {

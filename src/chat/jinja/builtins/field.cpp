@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "chat/jinja/budget.h"
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/objects.h"
 #include "chat/jinja/printing.h"
 #include "chat/jinja/strings.h"

@@ -8,7 +8,7 @@
 #include "chat/jinja/arithmetic.h"
 #include "chat/jinja/budget.h"
 #include "chat/jinja/builtins/field.h"
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/objects.h"
 #include "chat/jinja/printing.h"
 #include "chat/jinja/strings.h"

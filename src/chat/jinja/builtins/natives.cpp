@@ -5,7 +5,7 @@
 
 #include "chat/jinja/access.h"
 #include "chat/jinja/comparison.h"
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/printing.h"
 
 namespace reprise::jinja {

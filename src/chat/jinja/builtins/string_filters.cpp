@@ -7,7 +7,7 @@
 #include "chat/jinja/budget.h"
 #include "chat/jinja/builtins/builtins.h"
 #include "chat/jinja/builtins/formatting.h"
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/objects.h"
 #include "chat/jinja/printing.h"
 #include "chat/jinja/strings.h"

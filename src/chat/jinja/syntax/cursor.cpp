@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 
 namespace reprise::jinja {
 namespace {

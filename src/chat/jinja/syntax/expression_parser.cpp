@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "chat/jinja/builtins/builtins.h"
-#include "chat/jinja/failure.h"
-#include "chat/jinja/numerals.h"
+#include "chat/jinja/errors.h"
+#include "chat/jinja/strings.h"
 
 namespace reprise::jinja {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "chat/jinja/characters.h"
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/strings.h"
 
 namespace reprise::jinja {

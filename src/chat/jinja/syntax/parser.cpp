@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "chat/jinja/failure.h"
+#include "chat/jinja/errors.h"
 #include "chat/jinja/syntax/cursor.h"
 #include "chat/jinja/syntax/expression_parser.h"
 #include "chat/jinja/syntax/lexer.h"

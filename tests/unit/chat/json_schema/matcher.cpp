@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "chat/json_schema/text.h"
+#include "chat/json_schema/value.h"
 
 namespace reprise::json_schema {
 namespace {

@@ -6,8 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "chat/json_schema/char_set.h"
-#include "chat/json_schema/count.h"
+#include "chat/json_schema/ranges.h"
 
 namespace reprise::json_schema {
 

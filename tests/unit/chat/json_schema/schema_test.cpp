@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "chat/json_schema/matcher.h"
-#include "chat/json_schema/text.h"
+#include "chat/json_schema/value.h"
 #include "refusal.h"
 
 namespace reprise::json_schema {

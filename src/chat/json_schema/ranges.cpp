@@ -1,4 +1,4 @@
-#include "chat/json_schema/char_set.h"
+#include "chat/json_schema/ranges.h"
 
 #include <algorithm>
 #include <utility>

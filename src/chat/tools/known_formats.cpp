@@ -1,4 +1,4 @@
-#include "chat/tools/known.h"
+#include "chat/tools/known_formats.h"
 
 #include <utility>
 

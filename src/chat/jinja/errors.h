@@ -7,6 +7,12 @@
 
 namespace reprise::jinja {
 
+/// A template's own refusal, by `raise_exception`. The message is the template's, with nothing added.
+class Raised : public Error {
+public:
+    explicit Raised(const std::string& message) : Error(ErrorKind::invalid, message) {}
+};
+
 /// For code that does not know where in the template it is. The interpreter adds the line.
 [[noreturn]] inline void fail(const std::string& message) {
     throw Error(ErrorKind::invalid, message);
