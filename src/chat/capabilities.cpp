@@ -20,86 +20,87 @@ tools::Tool look_up() {
                               "properties": {"word": {"type": "string", "description": "The word."}}})"};
 }
 
-/// Conversations are spelled with a letter for each turn: system, user, assistant, a call, a Call with
-/// content, and a tool's result. A turn's tag is its number from 1.
+/// Renders test conversations. `roles` has one character for each turn: `s` system, `u` user, `a` assistant,
+/// `c` a tool call, `C` a tool call with content, and `t` a tool result. A turn's tag is its position,
+/// counted from 1.
 class Prober {
 public:
-    Prober(const Printer& print, const tools::Format& format, const TemplateCapabilities& capabilities)
-        : print_(print), format_(format), capabilities_(capabilities) {}
+    Prober(const Renderer& render, const tools::Format& format, const TemplateCapabilities& capabilities)
+        : render_(render), format_(format), capabilities_(capabilities) {}
 
-    /// Empty if the template refuses.
-    [[nodiscard]] jinja::Text print(std::string_view letters, std::span<const tools::Tool> tools) const try {
+    /// Returns an empty text if the template rejects the conversation.
+    [[nodiscard]] jinja::Text render(std::string_view roles, std::span<const tools::Tool> tools) const try {
         std::vector<TemplateMessage> turns;
-        for (const char letter : letters) turns.push_back(turn(letter, turns));
-        return print_({.turns = turns, .tools = tools.first(format_.is_generic() ? 0 : tools.size())},
-                      capabilities_);
+        for (const char role : roles) turns.push_back(turn(role, turns));
+        return render_({.turns = turns, .tools = tools.first(format_.is_generic() ? 0 : tools.size())},
+                       capabilities_);
     } catch (const Error&) {
         return {};
     }
 
-    /// Where each turn first appears.
-    [[nodiscard]] std::vector<size_t> positions(std::string_view letters) const {
+    /// The offset at which each turn first appears in the output, or kAbsent.
+    [[nodiscard]] std::vector<size_t> positions(std::string_view roles) const {
         const tools::Tool tool = look_up();
-        const jinja::Text text = print(letters, {&tool, letters.contains('t') ? 1UZ : 0UZ});
-        std::vector<size_t> found(letters.size(), kAbsent);
-        for (const jinja::TaggedRange& mark : text.marks() | std::views::reverse)
-            found.at(mark.tag - 1) = mark.begin;
+        const jinja::Text text = render(roles, {&tool, roles.contains('t') ? 1UZ : 0UZ});
+        std::vector<size_t> found(roles.size(), kAbsent);
+        for (const jinja::TaggedRange& range : text.tagged_ranges() | std::views::reverse)
+            found.at(range.tag - 1) = range.begin;
         return found;
     }
 
     /// Whether each system message gets the list of tools again.
     [[nodiscard]] bool repeats_tools() const {
         const tools::Tool tool = look_up();
-        const auto mentions = [&](std::string_view letters) {
-            const jinja::Text text = print(letters, {&tool, 1});
+        const auto mentions = [&](std::string_view roles) {
+            const jinja::Text text = render(roles, {&tool, 1});
             return std::ranges::distance(std::views::split(text.bytes(), tool.description));
         };
         return mentions("ssu") > mentions("su");
     }
 
-    /// Whether every turn is printed, in its order.
-    [[nodiscard]] bool takes(std::string_view letters) const {
-        const std::vector<size_t> found = positions(letters);
+    /// Whether every turn is rendered, in order.
+    [[nodiscard]] bool takes(std::string_view roles) const {
+        const std::vector<size_t> found = positions(roles);
         return std::ranges::is_sorted(found) && found.back() != kAbsent;
     }
 
 private:
-    [[nodiscard]] TemplateMessage turn(char letter, std::span<const TemplateMessage> earlier) const {
+    [[nodiscard]] TemplateMessage turn(char role, std::span<const TemplateMessage> earlier) const {
         const auto tag = static_cast<uint32_t>(earlier.size() + 1);
         const jinja::Text words(fmt::format("Text {}.", tag), tag);
         const auto call_id = [&](uint32_t of) { return format_.replayed_id(fmt::format("call{:05}", of)); };
-        if (letter == 's' || letter == 'u')
-            return {.role = letter == 's' ? Role::system : Role::user, .content = words};
-        if (letter == 't')
+        if (role == 's' || role == 'u')
+            return {.role = role == 's' ? Role::system : Role::user, .content = words};
+        if (role == 't')
             return {
                 .role = Role::tool, .content = words, .call_id = call_id(tag - 1), .tool_name = "look_up"};
-        if (letter == 'a' || format_.is_generic() || !format_.replay().prints_calls)
+        if (role == 'a' || format_.is_generic() || !format_.replay().prints_calls)
             return {.role = Role::assistant, .content = words};
         return {.role = Role::assistant,
-                .content = jinja::Text(letter == 'C' ? "Wait." : ""),
+                .content = jinja::Text(role == 'C' ? "Wait." : ""),
                 .calls = {{.id = call_id(tag), .name = "look_up", .arguments = R"({"word": "once"})"}},
                 .tag = tag};
     }
 
-    const Printer& print_;
+    const Renderer& render_;
     const tools::Format& format_;
     const TemplateCapabilities& capabilities_;
 };
 
 }  // namespace
 
-TemplateCapabilities learn_capabilities(const Printer& print, const tools::Format& format) {
+TemplateCapabilities detect_capabilities(const Renderer& render, const tools::Format& format) {
     TemplateCapabilities capabilities;
-    const Prober probe(print, format, capabilities);
-    const auto adopt_if_it_helps = [&](bool& want, std::string_view letters) {
-        if (probe.takes(letters)) return;
+    const Prober probe(render, format, capabilities);
+    const auto adopt_if_it_helps = [&](bool& want, std::string_view roles) {
+        if (probe.takes(roles)) return;
         want = true;
-        want = probe.takes(letters);
+        want = probe.takes(roles);
     };
     adopt_if_it_helps(capabilities.wants_tool_list, "uau");
     adopt_if_it_helps(capabilities.wants_functions, "uau");
     adopt_if_it_helps(capabilities.wants_blocks, "uau");
-    // It is no chat template as we know them, so it gets what the client sent.
+    // It cannot render even a plain conversation, so pass it the client's messages unchanged.
     if (!probe.takes("uau")) return capabilities;
 
     const std::vector<size_t> with_system = probe.positions("suau");
@@ -115,7 +116,7 @@ TemplateCapabilities learn_capabilities(const Printer& print, const tools::Forma
     capabilities.takes_no_user = probe.takes("s");
 
     const tools::Tool terse{.name = "look_up", .parameters = R"({"properties": {"word": {}}})"};
-    capabilities.wants_full_schemas = probe.print("u", {&terse, 1}).empty();
+    capabilities.wants_full_schemas = probe.render("u", {&terse, 1}).empty();
 
     capabilities.takes_results = probe.positions("uct")[2] != kAbsent;
     if (!capabilities.takes_results) return capabilities;

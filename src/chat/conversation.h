@@ -11,7 +11,7 @@
 #include "chat/tools/call.h"
 #include "model/vision/image.h"
 
-/// The one form of a conversation. Every API is read into it.
+/// The API-independent form of a conversation. Requests of every chat API are parsed into it.
 namespace reprise::chat {
 
 inline constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
@@ -25,13 +25,13 @@ constexpr std::string_view name(Role role) {
     return role == Role::assistant ? "assistant" : "tool";
 }
 
-/// A text that will be asked about again.
+/// A document in a prompt, whose prefix is worth caching because more questions about it will follow.
 struct PromptDocument {
     std::string id;  ///< Empty if it is not stored.
     std::string text;
     std::string name;  ///< What the user calls it. It may be empty.
 
-    /// What the cache knows a text without an id by.
+    /// The hash by which the cache identifies a document that has no id.
     [[nodiscard]] std::optional<Key> digest() const {
         return id.empty() ? std::optional(digest_of_text(text)) : std::nullopt;
     }
@@ -39,9 +39,11 @@ struct PromptDocument {
 
 struct Part {
     std::string text;
-    std::string document_id;     ///< Of the stored document whose text this is.
-    bool is_breakpoint = false;  ///< The client expects later requests to share all up to its end.
-    model::ImageRef image;       ///< If set, the template gets `text` and the model gets this in its place.
+    std::string document_id;  ///< Set if this text is a stored document.
+    /// A `cache_control` breakpoint: later requests should share the prompt up to the end of this part.
+    bool is_breakpoint = false;
+    /// If set, `text` is only a placeholder for the template, and the model gets this image.
+    model::ImageRef image;
 
     /// Present if this is a document, or the last part of one. It may be empty.
     std::optional<std::string> document_name;
@@ -49,20 +51,21 @@ struct Part {
 
 struct Message {
     Role role = Role::user;
-    std::vector<Part> parts;  ///< Texts that meet are joined by line feeds.
+    std::vector<Part> parts;  ///< Adjacent texts are joined by a newline.
 
-    // An assistant's.
+    // Only in an assistant's message.
     std::string reasoning;
     std::vector<tools::ToolCall> calls;
 
-    // A tool's. Either may be empty.
+    // Only in a tool result. Either may be empty.
     std::string call_id;
     std::string tool_name;
 };
 
 enum class Ending : uint8_t {
     new_turn,  ///< The template's generation prompt.
-    prefill,   ///< The last message, an assistant's without calls, is left open for the model to go on with.
+    /// Assistant prefill: the model continues the last message, which is an assistant's without calls.
+    prefill,
     none,
 };
 

@@ -65,7 +65,7 @@ void write_calls_out(TemplateMessage& turn, const tools::Format& format) {
         join(turn.content, "\n", Text(tools::generic_call_text(call), turn.tag));
 }
 
-/// The content keeps its own marks, by which its images are found.
+/// Renders a tool result as plain text. The content keeps its own tags, by which its images are found.
 Text result_written_out(const TemplateMessage& result) {
     const Text frame(tools::generic_result_text(result.tool_name, ""), result.tag);
     const size_t last_line = frame.bytes().rfind('\n');
@@ -75,7 +75,7 @@ Text result_written_out(const TemplateMessage& result) {
     return text;
 }
 
-/// Whether the template needs `next` to be part of `last`.
+/// Whether `next` must be merged into `last` for the template to accept them.
 bool must_merge(const TemplateMessage& last, const TemplateMessage& next,
                 const TemplateCapabilities& capabilities, bool is_leading) {
     if (last.role == Role::tool) return next.role == Role::user && !capabilities.takes_user_after_result;
@@ -105,7 +105,7 @@ void merge_roles(std::vector<TemplateMessage>& turns, const TemplateCapabilities
 
 /// Puts `text` at the start of the leading system turn, or of the first user turn. Adds that turn if it is
 /// missing.
-void open_with(std::vector<TemplateMessage>& turns, Role role, const Text& text) {
+void prepend_to_first(std::vector<TemplateMessage>& turns, Role role, const Text& text) {
     auto place = turns.begin();
     while (role == Role::user && place != turns.end() && place->role == Role::system) ++place;
     if (place == turns.end() || place->role != role) place = turns.insert(place, {.role = role});
@@ -124,7 +124,7 @@ void place_calls(std::vector<TemplateMessage>& turns, const TemplateCapabilities
         if (format.is_generic() || !format.replay().prints_calls) {
             write_calls_out(turn, format);
         } else if (format.replay().reasoning == tools::ReasoningField::thinking && !turn.reasoning.empty()) {
-            // Such templates have one place for both, and refuse to choose.
+            // These templates have one field for both, and raise an error if both are set.
             join(turn.reasoning, kBlankLine, std::exchange(turn.content, {}));
         } else if (!capabilities.takes_content_with_calls) {
             turn.content = {};
@@ -151,7 +151,7 @@ void fit_roles(std::vector<TemplateMessage>& turns, const TemplateCapabilities& 
     if (is_dropped && !last_user.empty()) {
         prepend(last_user.front(), system);
     } else {
-        open_with(turns, Role::user, system);
+        prepend_to_first(turns, Role::user, system);
     }
 }
 
@@ -171,7 +171,7 @@ std::string_view without_attribution(std::string_view text) {
     return text.substr(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
 }
 
-/// One that is attached to several messages counts once.
+/// A document that is attached to several messages counts once.
 bool has_several_documents(const Conversation& conversation) {
     std::vector<std::pair<std::string_view, std::string_view>> documents;
     documents.reserve(conversation.documents.size());
@@ -185,30 +185,30 @@ bool has_several_documents(const Conversation& conversation) {
     return std::ranges::adjacent_find(documents, std::ranges::not_equal_to()) != documents.end();
 }
 
-class Arranger {
+class Normalizer {
 public:
-    Arranger(const Conversation& conversation, const TemplateCapabilities& capabilities,
-             const tools::Format& format)
+    Normalizer(const Conversation& conversation, const TemplateCapabilities& capabilities,
+               const tools::Format& format)
         : conversation_(conversation), capabilities_(capabilities), format_(format) {}
 
     NormalizedMessages run() && {
         for (const PromptDocument& document : conversation_.documents) add_document(document);
         for (size_t index = 0; index < conversation_.messages.size(); ++index) add_message(index);
-        std::vector<TemplateMessage>& turns = made_.turns;
+        std::vector<TemplateMessage>& turns = result_.turns;
         if (turns.empty()) turns.push_back({.role = Role::system});
         add_tools();
         place_calls(turns, capabilities_, format_, !conversation_.tools.empty());
-        // A document that moved from turn to turn would be read again each time.
+        // If a document moved with the system text, it would be prefilled again on every turn.
         if (!documents_.empty())
-            open_with(turns, capabilities_.moves_system ? Role::user : Role::system, documents_);
+            prepend_to_first(turns, capabilities_.moves_system ? Role::user : Role::system, documents_);
         fit_roles(turns, capabilities_);
-        return std::move(made_);
+        return std::move(result_);
     }
 
 private:
-    uint32_t tag_for(TagSource origin) {
-        made_.origins.push_back(std::move(origin));
-        return static_cast<uint32_t>(made_.origins.size() - 1);
+    uint32_t tag_for(TagSource source) {
+        result_.sources.push_back(std::move(source));
+        return static_cast<uint32_t>(result_.sources.size() - 1);
     }
 
     void add_document(const PromptDocument& document) {
@@ -217,7 +217,7 @@ private:
         if (names_documents_) add_name(documents_, document.name, /*message=*/0);
     }
 
-    /// The name follows the text, so that the first document is the same prefix as it is alone.
+    /// The name comes after the text, so that the first document has the same prefix as when it is alone.
     void add_name(Text& text, std::string_view name, size_t message) {
         ++named_;
         const std::string label = name.empty() ? fmt::format("document {}", named_) : escape_controls(name);
@@ -243,34 +243,35 @@ private:
             turn.call_id = format_.replayed_id(message.call_id);
             turn.tool_name = message.tool_name.empty() ? called_[message.call_id] : message.tool_name;
         }
-        made_.turns.push_back(std::move(turn));
+        result_.turns.push_back(std::move(turn));
     }
 
     Text content_of(size_t index) {
         const Message& message = conversation_.messages[index];
         Text content;
-        // `llama-server` joins the parts of a prefill otherwise than those of other messages.
+        // `llama-server` joins the parts of an assistant prefill with a different separator.
         const bool is_prefill =
             conversation_.ending == Ending::prefill && index + 1 == conversation_.messages.size();
         const std::string_view separator = is_prefill ? kBlankLine : "\n";
         bool follows_image = false;
         for (const Part& part : message.parts) {
-            // One that joins later stays in place, or all that was said before it would be read again.
+            // A document that is added later stays in its message. Moving it to the front would invalidate
+            // the cached conversation.
             if (!part.document_id.empty() && !has_answer_) {
                 add_document(
                     {.id = part.document_id, .text = part.text, .name = part.document_name.value_or("")});
                 continue;
             }
-            TagSource origin{.message = index,
+            TagSource source{.message = index,
                              .is_literal = message.role != Role::assistant,
                              .is_breakpoint = part.is_breakpoint,
                              .image = part.image};
             if (!part.document_id.empty() || part.document_name || (part.is_breakpoint && is_leading_))
-                origin.document_id = part.document_id;
-            if (part.document_name && part.document_id.empty()) origin.digest = digest_of_text(part.text);
+                source.document_id = part.document_id;
+            if (part.document_name && part.document_id.empty()) source.digest = digest_of_text(part.text);
             const std::string_view text = is_leading_ ? without_attribution(part.text) : part.text;
             join(content, part.image || follows_image ? "" : separator,
-                 Text(std::string(text), tag_for(std::move(origin))));
+                 Text(std::string(text), tag_for(std::move(source))));
             const bool is_named = names_documents_ && part.document_name;
             if (is_named) add_name(content, *part.document_name, index);
             follows_image = part.image && !is_named;
@@ -280,34 +281,34 @@ private:
 
     void add_tools() {
         const std::vector<tools::Tool>& tools = conversation_.tools;
-        made_.tools_tag = tag_for({.message = conversation_.messages.size()});
+        result_.tools_tag = tag_for({.message = conversation_.messages.size()});
         if (tools.empty()) return;
         if (!format_.is_generic() && format_.replay().lists_tools) {
-            made_.tools = tools;
+            result_.tools = tools;
             return;
         }
-        std::vector<TemplateMessage>& turns = made_.turns;
+        std::vector<TemplateMessage>& turns = result_.turns;
         if (turns.front().role != Role::system) turns.insert(turns.begin(), {.role = Role::system});
-        join(turns.front().content, kBlankLine, Text(format_.instructions(tools), made_.tools_tag));
+        join(turns.front().content, kBlankLine, Text(format_.instructions(tools), result_.tools_tag));
     }
 
     const Conversation& conversation_;
     const TemplateCapabilities& capabilities_;
     const tools::Format& format_;
-    NormalizedMessages made_;
+    NormalizedMessages result_;
     Text documents_;
     bool names_documents_ = has_several_documents(conversation_);
     size_t named_ = 0;
-    std::map<std::string, std::string> called_;  ///< The tools of the calls so far, by id.
+    std::map<std::string, std::string> called_;  ///< The tool name of each call so far, by call id.
     bool is_leading_ = true;                     ///< There have been only system messages so far.
     bool has_answer_ = false;
 };
 
 }  // namespace
 
-NormalizedMessages arrange(const Conversation& conversation, const TemplateCapabilities& capabilities,
-                           const tools::Format& format) {
-    return Arranger(conversation, capabilities, format).run();
+NormalizedMessages normalize_messages(const Conversation& conversation,
+                                      const TemplateCapabilities& capabilities, const tools::Format& format) {
+    return Normalizer(conversation, capabilities, format).run();
 }
 
 }  // namespace reprise::chat

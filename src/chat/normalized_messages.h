@@ -13,31 +13,33 @@
 
 namespace reprise::chat {
 
-/// What a tag stands for.
+/// The part of the request that a tagged range of the rendered text came from.
 struct TagSource {
-    size_t message = 0;      ///< Its index in the conversation. The tools count as one after the last.
-    bool is_literal = true;  ///< A marker spelled there stays text. Only the assistant may write markers.
+    size_t message = 0;  ///< The message's index. The tools count as one message after the last.
+    /// Special tokens written in it stay plain text. This is false only for the assistant's own text.
+    bool is_literal = true;
     bool is_breakpoint = false;
 
-    /// Present for a text that other conversations will start with, and empty unless that is a stored one.
+    /// Present if the text is a prefix that other conversations will share. It is empty unless the text is a
+    /// stored document.
     std::optional<std::string> document_id;
     std::optional<Key> digest;  ///< See PromptDocument::digest.
 
-    model::ImageRef image;  ///< Set if the text only stands for it.
+    model::ImageRef image;  ///< Set if the text is only a placeholder for this image.
 };
 
-/// A conversation in a shape that its template takes.
+/// A conversation, rewritten into a form that its chat template accepts.
 struct NormalizedMessages {
     std::vector<TemplateMessage> turns;
     std::vector<tools::Tool> tools;  ///< Empty if the system message lists them.
     uint32_t tools_tag = 0;
-    std::vector<TagSource> origins{1};  ///< By tag.
+    std::vector<TagSource> sources{1};  ///< Indexed by tag.
 };
 
-/// Changes only what the template would refuse, drop or move, and names each of several documents. All else
-/// that it does serves the cache: the documents go first, and a client's line that differs from request to
-/// request is left out.
-NormalizedMessages arrange(const Conversation& conversation, const TemplateCapabilities& capabilities,
-                           const tools::Format& format);
+/// Rewrites only what the template would reject, drop or move, and adds a name after each of several
+/// documents. Its other changes help the prefix cache: documents are put first, and a client's attribution
+/// line, which differs in every request, is removed.
+NormalizedMessages normalize_messages(const Conversation& conversation,
+                                      const TemplateCapabilities& capabilities, const tools::Format& format);
 
 }  // namespace reprise::chat

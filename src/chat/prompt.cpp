@@ -10,34 +10,38 @@ namespace {
 
 using tokenizer::Encoding;
 
-/// The bytes that are not white space. Tokenizers add and strip that, so only these line up with the text.
-size_t ink_of(std::string_view text) {
+/// Counts the bytes that are not white space. Tokenizers add and strip white space, so only these bytes can
+/// align tokens with the text.
+size_t visible_bytes(std::string_view text) {
     return static_cast<size_t>(
         std::ranges::count_if(text, [](char byte) { return !kWhiteSpace.contains(byte); }));
 }
 
-/// Walks a text and its tokens side by side, and never back.
+/// Converts byte offsets to token positions, by walking a text and its tokens together. It only moves
+/// forward.
 class Alignment {
 public:
     Alignment(const model::Vocabulary& vocabulary, std::string_view text, const Encoding& encoding)
         : vocabulary_(vocabulary), text_(text), tokens_(encoding.tokens), offsets_(encoding.offsets) {
         if (!tokens_.empty() && tokens_[0] == vocabulary.bos() && !text.starts_with(piece(0))) count_ = 1;
-        if (count_ < offsets_.size()) token_ink_ = ink_of(text.substr(0, offsets_[count_]));
+        if (count_ < offsets_.size()) visible_in_tokens_ = visible_bytes(text.substr(0, offsets_[count_]));
     }
 
-    /// The fewest tokens that hold the text up to byte `end`.
+    /// The smallest number of tokens that covers the text up to byte `end`.
     size_t tokens_to(size_t end) {
         end = std::max(end, bytes_);
-        text_ink_ += ink_of(text_.substr(bytes_, end - bytes_));
+        visible_in_text_ += visible_bytes(text_.substr(bytes_, end - bytes_));
         bytes_ = end;
-        while (token_ink_ < text_ink_ && count_ < tokens_.size()) token_ink_ += ink_of_token(count_++);
+        while (visible_in_tokens_ < visible_in_text_ && count_ < tokens_.size())
+            visible_in_tokens_ += visible_bytes_of_token(count_++);
         return count_;
     }
 
-    /// The tokens before the first that holds text from byte `begin` on.
+    /// The position of the first token that has visible text at or after byte `begin`.
     size_t tokens_before_next(size_t begin) {
         tokens_to(begin);
-        while (count_ < tokens_.size() && ink_of(piece(count_)) == 0) token_ink_ += ink_of_token(count_++);
+        while (count_ < tokens_.size() && visible_bytes(piece(count_)) == 0)
+            visible_in_tokens_ += visible_bytes_of_token(count_++);
         return count_;
     }
 
@@ -48,10 +52,10 @@ private:
 
     /// A tokenizer that gives offsets may have normalized or dropped text, so its pieces need not spell the
     /// text.
-    [[nodiscard]] size_t ink_of_token(size_t index) const {
-        if (offsets_.empty()) return ink_of(piece(index));
+    [[nodiscard]] size_t visible_bytes_of_token(size_t index) const {
+        if (offsets_.empty()) return visible_bytes(piece(index));
         const size_t end = index + 1 < offsets_.size() ? offsets_[index + 1] : text_.size();
-        return ink_of(text_.substr(offsets_[index], end - offsets_[index]));
+        return visible_bytes(text_.substr(offsets_[index], end - offsets_[index]));
     }
 
     const model::Vocabulary& vocabulary_;
@@ -60,12 +64,12 @@ private:
     std::span<const uint32_t> offsets_;
     size_t bytes_ = 0;  ///< Walked so far.
     size_t count_ = 0;  ///< Tokens walked so far.
-    size_t text_ink_ = 0;
-    size_t token_ink_ = 0;
+    size_t visible_in_text_ = 0;
+    size_t visible_in_tokens_ = 0;
 };
 
-/// No token merges across a control token, so a message starts after the last one in the gap before it.
-/// Without one, it starts where the gap does, which is as far from its text as can be.
+/// No token merges across a control token, so a message starts after the last control token in the gap before
+/// it. If there is none, it starts at the beginning of the gap, as far from its own text as possible.
 std::vector<size_t> message_starts(const model::Vocabulary& vocabulary, const Rendering& rendering,
                                    const Encoding& encoding) {
     const TokenSpan tokens = encoding.tokens;
@@ -114,7 +118,7 @@ Prompt align(const model::Vocabulary& vocabulary, const Rendering& rendering, En
     return prompt;
 }
 
-/// Appends the tokens of some of the text, as if it were all. Only its very start gets a BOS.
+/// Tokenizes one range of the text on its own, and appends the result. Only the first range gets a BOS token.
 void encode_range(const model::Vocabulary& vocabulary, const Rendering& rendering, model::TextRange range,
                   bool is_first, Encoding& whole) {
     std::vector<model::TextRange> literals;
@@ -130,10 +134,10 @@ void encode_range(const model::Vocabulary& vocabulary, const Rendering& renderin
         whole.offsets.push_back(static_cast<uint32_t>(range.begin + offset));
 }
 
-/// Puts each image after as many of the prompt's tokens as `places` says.
+/// Inserts each image's tokens at its position in `places`, and shifts the later positions.
 void insert_images(Prompt& prompt, std::span<const PlacedImage> images, std::span<const size_t> places) {
     const Tokens text = std::exchange(prompt.tokens, {});
-    std::vector<size_t> added{0};  // By the images before each.
+    std::vector<size_t> added{0};  // Tokens added by the images before each image.
     size_t done = 0;
     for (const auto& [placed, place] : std::views::zip(images, places)) {
         prompt.tokens.append_range(TokenSpan(text).first(place).subspan(std::exchange(done, place)));
@@ -157,7 +161,8 @@ Prompt tokenize(const model::Vocabulary& vocabulary, const Rendering& rendering)
     if (rendering.images.empty())
         return align(vocabulary, rendering, vocabulary.encode_prompt(rendering.text, rendering.literals));
 
-    // The texts between images are tokenized apart, and lined up with a copy in which the images are blank.
+    // The texts between images are tokenized separately, and aligned with a copy of the prompt in which the
+    // image placeholders are spaces.
     Rendering blanked = rendering;
     Encoding encoding;
     std::vector<size_t> places;

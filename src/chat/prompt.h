@@ -12,18 +12,19 @@ namespace reprise::chat {
 
 struct Prompt {
     Tokens tokens;
-    std::vector<model::ImageRef> images;  ///< Those whose tokens are among them.
+    std::vector<model::ImageRef> images;  ///< The images whose placeholder tokens are in `tokens`.
 
-    /// How many tokens reach to each one's start and end. White space there is left out, since its tokens
-    /// depend on what follows.
+    /// The token positions at which each document starts and ends. White space at its edges is left out,
+    /// since its tokens depend on what follows.
     std::vector<DocumentEnd> documents;
 
-    /// Where later prompts are likely to part from this one, rising: at the start of each message after the
-    /// first, at the client's breakpoints, and last at the answer. An empty message has no start.
+    /// The positions at which later prompts are likely to diverge from this one, in ascending order: the
+    /// start of each message after the first, the client's cache breakpoints, and last the start of the
+    /// answer. An empty message adds none.
     std::vector<size_t> message_starts;
 };
 
-/// Takes time in proportion to the text.
+/// Tokenizes a rendered prompt, and converts its byte offsets to token positions, in linear time.
 Prompt tokenize(const model::Vocabulary& vocabulary, const Rendering& rendering);
 
 }  // namespace reprise::chat

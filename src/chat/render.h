@@ -15,45 +15,48 @@ namespace reprise::chat {
 
 class ChatTemplate;
 
-/// Where a text that other prompts will start with ends: a byte of a Rendering, or a token of a Prompt.
+/// The extent of a text that other prompts will share as a prefix. It is in bytes in a Rendering, and in
+/// tokens in a Prompt.
 struct DocumentEnd {
     std::string id;  ///< Empty unless it is a stored document.
     size_t end = 0;
     size_t begin = 0;
-    std::optional<Key> digest;  ///< Of a document that is not stored.
+    std::optional<Key> digest;  ///< Set for a document that is not stored.
 
     bool operator==(const DocumentEnd&) const = default;
 };
 
-/// An image, and the bytes of a Rendering that stand for it.
+/// An image, and the bytes of its placeholder in a Rendering.
 struct PlacedImage {
     model::TextRange range;
     model::ImageRef image;
 };
 
-/// A prompt as text, which remembers where its parts came from. Each list is in order.
+/// A rendered prompt, with the places of its parts. Each list is in order of position.
 struct Rendering {
     std::string text;
 
-    /// All that came from the client, but for what the assistant said. A marker spelled there stays text.
+    /// The text that came from the client, except the assistant's. Special tokens written there stay plain
+    /// text.
     std::vector<model::TextRange> literals;
 
-    /// The documents, and the client's breakpoints in the system prompt. One that is not printed is missing.
+    /// The documents, and the client's cache breakpoints in the system prompt. Any that the template did not
+    /// render are missing.
     std::vector<DocumentEnd> documents;
 
-    /// The client's other breakpoints.
+    /// The client's other cache breakpoints.
     std::vector<size_t> breakpoints;
 
     std::vector<PlacedImage> images;
 
-    /// What the template put between the texts of two messages, and last, between them and the answer.
+    /// The template's own text between each two messages, and last, between the messages and the answer.
     std::vector<model::TextRange> gaps;
 
     /// Where the generation prompt starts, if the template has one.
     std::optional<size_t> answer_start;
 
-    /// What the prompt holds of the assistant's turn. If it is unclear where that starts, all of the last
-    /// gap.
+    /// The start of the assistant's turn that is already in the prompt. If it is unclear where the turn
+    /// starts, this is the whole last gap.
     [[nodiscard]] std::string_view opening() const {
         return std::string_view(text).substr(
             answer_start.value_or(gaps.empty() ? text.size() : gaps.back().begin));
@@ -63,7 +66,7 @@ struct Rendering {
 /// Throws an Error if the template cannot be used, or refuses the conversation.
 Rendering render_chat(const ChatTemplate& chat_template, const Conversation& conversation);
 
-/// The documents, with blank lines between them, and directly after them the prompt.
+/// Renders the documents, separated by blank lines, followed directly by the prompt.
 Rendering render_completion(std::string_view prompt, std::span<const PromptDocument> documents);
 
 }  // namespace reprise::chat

@@ -11,11 +11,12 @@
 
 namespace reprise::chat {
 
-/// What it takes to read the answers to a conversation.
+/// Everything that is needed to parse the answers to a conversation.
 struct ReplyForm {
     tools::Format format = tools::Format::generic();
     tools::Expectation expectation;
-    size_t earlier_calls = 0;  ///< In the conversation. Some templates number their calls.
+    /// The number of calls in the conversation. Some templates number their calls.
+    size_t earlier_calls = 0;
 };
 
 /// An assistant's turn as a list of blocks, which grows as the text is generated.
@@ -25,9 +26,9 @@ public:
 
     struct Block {
         Kind kind = Kind::text;
-        std::string text;  ///< Of a call: its arguments, as JSON.
-        std::string name;  ///< Of a call.
-        std::string id;    ///< Of a call, and never empty.
+        std::string text;  ///< For a call, its arguments as JSON.
+        std::string name;  ///< Only for a call.
+        std::string id;    ///< Only for a call, and then never empty.
     };
 
     /// A block opens, grows any number of times, and closes before the next opens.
@@ -36,17 +37,17 @@ public:
 
         Step step = Step::grew;
         size_t block = 0;
-        std::string text;  ///< What it grew by.
+        std::string text;  ///< The appended text.
     };
 
     explicit ParsedReply(const ReplyForm& form);
 
-    /// The reply that is all of `text`.
+    /// Parses a complete reply.
     static ParsedReply of(const ReplyForm& form, std::string_view text);
 
     std::vector<Change> read(std::string_view text);
 
-    /// Call it once, last.
+    /// Call it once, after the last read().
     std::vector<Change> finish();
 
     [[nodiscard]] const std::vector<Block>& blocks() const { return blocks_; }
@@ -54,12 +55,12 @@ public:
     /// The texts of all blocks of a kind, joined.
     [[nodiscard]] std::string text_of(Kind kind) const;
 
-    /// The calls before a block.
+    /// The number of calls before a block.
     [[nodiscard]] size_t calls_before(size_t block) const;
 
     [[nodiscard]] bool has_calls() const { return calls_before(blocks_.size()) > 0; }
 
-    /// Whether the last call's arguments are only the start of an object.
+    /// Whether the last call's arguments are still an incomplete JSON object.
     [[nodiscard]] bool is_in_call() const { return parser_.is_in_call(); }
 
 private:

@@ -12,25 +12,26 @@
 
 namespace reprise::chat {
 
-/// A chat template, and what has been learnt of it. Any thread may use it.
+/// A chat template, with its detected capabilities and tool-call format. It is thread-safe.
 class ChatTemplate {
 public:
     struct Options {
         /// Jinja, or the name of one of llama.cpp's built-in formats.
         std::string source;
 
-        /// Jinja to use in its place for a conversation with tools, as some models have. May be empty.
+        /// A separate Jinja template for conversations with tools, which some models have. May be empty.
         std::string tool_source;
 
-        /// If not, `source` only serves to recognise a built-in format.
+        /// If false, `source` is used only to recognise a built-in format.
         bool runs_jinja = true;
 
         std::string bos_token;
         std::string eos_token;
-        std::optional<std::time_t> now;  ///< What a template that prints the date is told, if not the truth.
+        /// A fixed time for templates that render the date, in place of the current time.
+        std::optional<std::time_t> now;
     };
 
-    /// A source that cannot be used is no reason to refuse other work, so this does not throw.
+    /// Does not throw for an unusable source, because the routes that need no template should still work.
     explicit ChatTemplate(Options options);
 
     [[nodiscard]] const std::string& source() const { return options_.source; }
@@ -46,15 +47,15 @@ public:
     [[nodiscard]] const tools::Format& format() const { return format_; }
     [[nodiscard]] const TemplateCapabilities& capabilities() const { return capabilities_; }
 
-    /// Throws an `invalid` Error if the template refuses the script, and as require_usable() does.
-    [[nodiscard]] jinja::Text print(const TemplateInput& script) const;
+    /// Throws an `invalid` Error if the template rejects the input, and also throws as require_usable() does.
+    [[nodiscard]] jinja::Text render(const TemplateInput& input) const;
 
 private:
-    [[nodiscard]] jinja::Text print(const TemplateInput& script,
-                                    const TemplateCapabilities& capabilities) const;
+    [[nodiscard]] jinja::Text render(const TemplateInput& input,
+                                     const TemplateCapabilities& capabilities) const;
 
     Options options_;
-    std::string fault_;                       ///< Why it cannot be used.
+    std::string error_;                       ///< Why the template is unusable, or empty.
     std::optional<jinja::Template> program_;  ///< Absent for a built-in format.
     tools::Format format_ = tools::Format::generic();
     TemplateCapabilities capabilities_;

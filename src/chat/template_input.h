@@ -11,7 +11,8 @@
 
 namespace reprise::chat {
 
-/// A message as a template gets it. Its texts are marked, so that they can be found in the prompt.
+/// A message as it is passed to a template. Its texts are tagged, so that they can be found in the rendered
+/// prompt.
 struct TemplateMessage {
     Role role = Role::user;
     jinja::Text content;
@@ -19,10 +20,10 @@ struct TemplateMessage {
     std::vector<tools::ToolCall> calls;
     std::string call_id;
     std::string tool_name;
-    uint32_t tag = 0;  ///< For the calls, the id and the name.
+    uint32_t tag = 0;  ///< The tag for the calls, the id and the name.
 };
 
-/// All that a template is given.
+/// Everything that is passed to a template.
 struct TemplateInput {
     std::span<const TemplateMessage> turns;
     std::span<const tools::Tool> tools;

@@ -14,7 +14,7 @@ using jinja::Text;
 using jinja::Value;
 using tools::ReasoningField;
 
-/// Clients also send back calls that were cut short, and a template needs a dict all the same.
+/// Clients also send back calls that were cut short, and the template still needs a dict for their arguments.
 Value arguments_of(const tools::ToolCall& call, uint32_t tag) {
     if (call.arguments.find_first_not_of(kWhiteSpace) == std::string::npos) return Dict();
     const auto wrapped = [&] { return Dict{{"arguments", Text(call.arguments, tag)}}; };
@@ -71,7 +71,7 @@ Dict with_defaults(const Value& value, const Dict& defaults) {
     return made;
 }
 
-Dict in_full(const Value& schema) {
+Dict with_schema_defaults(const Value& schema) {
     Dict made = with_defaults(schema, {{"type", "object"}, {"properties", Dict()}, {"required", List()}});
     Dict properties;
     for (const auto& [key, property] : with_defaults(*made.find("properties"), {}))
@@ -84,11 +84,12 @@ Dict tool_of(const tools::Tool& tool, uint32_t tag, const TemplateCapabilities& 
     const std::string_view schema = tool.parameters.empty() ? R"({"type": "object", "properties": {}})"
                                                             : std::string_view(tool.parameters);
     const Value parameters = Value::from_json(schema, tag);
-    return {{"type", "function"},
-            {"function",
-             Dict{{"name", Text(tool.name, tag)},
-                  {"description", Text(tool.description, tag)},
-                  {"parameters", capabilities.wants_full_schemas ? in_full(parameters) : parameters}}}};
+    return {
+        {"type", "function"},
+        {"function", Dict{{"name", Text(tool.name, tag)},
+                          {"description", Text(tool.description, tag)},
+                          {"parameters", capabilities.wants_full_schemas ? with_schema_defaults(parameters)
+                                                                         : parameters}}}};
 }
 
 }  // namespace
@@ -103,24 +104,24 @@ void add_date(Dict& variables, std::time_t now) {
                   std::string(text.data(), std::strftime(text.data(), text.size(), "%b %d %Y", &day)));
 }
 
-void add_variables(Dict& variables, const TemplateInput& script, const TemplateCapabilities& capabilities,
+void add_variables(Dict& variables, const TemplateInput& input, const TemplateCapabilities& capabilities,
                    const tools::Replay& replay) {
     variables.set("documents", nullptr);
     if (capabilities.wants_thinking) variables.set("enable_thinking", true);
-    for (const auto& [key, json] : script.variables) variables.set(key, Value::from_json(json));
+    for (const auto& [key, json] : input.variables) variables.set(key, Value::from_json(json));
 
     List messages;
-    for (const TemplateMessage& turn : script.turns)
+    for (const TemplateMessage& turn : input.turns)
         messages.emplace_back(message_of(turn, capabilities, replay));
     List tools;
-    for (const tools::Tool& tool : script.tools)
-        tools.emplace_back(tool_of(tool, script.tools_tag, capabilities));
-    if (capabilities.wants_functions && !script.variables.contains("functions"))
+    for (const tools::Tool& tool : input.tools)
+        tools.emplace_back(tool_of(tool, input.tools_tag, capabilities));
+    if (capabilities.wants_functions && !input.variables.contains("functions"))
         variables.set("functions", jinja::to_json(tools, {}));
     variables.set("messages", std::move(messages));
     variables.set("tools",
                   tools.empty() && !capabilities.wants_tool_list ? Value(nullptr) : Value(std::move(tools)));
-    variables.set("add_generation_prompt", script.opens_answer);
+    variables.set("add_generation_prompt", input.opens_answer);
 }
 
 }  // namespace reprise::chat

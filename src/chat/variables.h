@@ -9,11 +9,11 @@
 
 namespace reprise::chat {
 
-/// The day of `now` under the names that some templates read it by, as `llama-server` gives it.
+/// Adds the date of `now` as `date_string` and `datetime`, as `llama-server` does.
 void add_date(jinja::Dict& variables, std::time_t now);
 
-/// Adds what transformers gives a template to `variables`, and the script's own.
-void add_variables(jinja::Dict& variables, const TemplateInput& script,
+/// Adds the variables that transformers passes to a chat template, and those of the input.
+void add_variables(jinja::Dict& variables, const TemplateInput& input,
                    const TemplateCapabilities& capabilities, const tools::Replay& replay);
 
 }  // namespace reprise::chat

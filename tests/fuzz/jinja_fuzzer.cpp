@@ -13,7 +13,7 @@ void reprise::fuzz::run(std::string_view input) try {
         .max_steps = 20'000, .max_output_bytes = 1UZ << 16U, .max_allocated_bytes = 1UZ << 22U, .now = 0};
     const jinja::Text text = jinja::Template(input).render(variables, kLimits);
     size_t done = 0;
-    for (const jinja::TaggedRange& mark : text.marks()) {
+    for (const jinja::TaggedRange& mark : text.tagged_ranges()) {
         assert(done <= mark.begin && mark.begin < mark.end && mark.end <= text.size());
         done = mark.end;
     }

@@ -26,7 +26,8 @@ List render_all(const Dict& job) {
         try {
             const Text text = parsed.render(Value::from_json(run.text().bytes(), 1), {.now = kNow});
             List marks;
-            for (const TaggedRange& mark : text.marks()) marks.emplace_back(List{mark.begin, mark.end});
+            for (const TaggedRange& mark : text.tagged_ranges())
+                marks.emplace_back(List{mark.begin, mark.end});
             return {{"text", text}, {"marks", marks}};
         } catch (const Raised& raised) {
             return {{"raised", raised.what()}};

@@ -6,7 +6,7 @@
 
 #include "chat/jinja/value.h"
 
-// Reaching into values. All but `length_of` and `items_of` fail on an undefined one.
+// Attribute, item and slice access. All but `length_of` and `items_of` fail on an undefined value.
 namespace reprise::jinja {
 
 /// `object.name`: a method or attribute, or else an item, or else undefined.
@@ -15,7 +15,7 @@ Value get_attribute(const Value& object, const Value& name);
 /// `object[key]`: an item, or else a method or attribute, or else undefined.
 Value get_item(const Value& object, const Value& key);
 
-/// A method or attribute alone.
+/// A method or attribute, with no fallback to an item.
 Value get_member(const Value& object, const Value& name);
 
 struct SliceBounds {

@@ -10,8 +10,9 @@
 
 namespace reprise::jinja {
 
-/// A parameter of a built-in function, and what was passed for it. The getters fail if that has the wrong
-/// type; or, unless they have a fallback, if nothing was passed. To those that have one, none is nothing.
+/// A parameter of a built-in function, and the argument passed for it. The getters fail if the argument has
+/// the wrong type. Those without a fallback also fail if it is missing, and those with one treat none as
+/// missing.
 struct Parameter {
     std::string_view name;
     const Value* given = nullptr;
@@ -27,7 +28,7 @@ struct Parameter {
     [[nodiscard]] std::optional<std::string_view> bytes_if_set() const;
 };
 
-/// What a call passes.
+/// The arguments of a call.
 class Arguments {
 public:
     List positional;

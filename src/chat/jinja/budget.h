@@ -5,9 +5,9 @@
 
 #include "chat/jinja/template.h"
 
-/// Holds a render to its limits. Whatever loops, recurses or allocates as far as a template tells it to
-/// reports here, and is stopped by an Error. The account belongs to the thread, so that Text and Value can
-/// report too. Outside a render there are no limits.
+/// Enforces a render's limits. Any code that loops, recurses or allocates under a template's control reports
+/// here, and is stopped by an Error. The account is thread-local, so that Text and Value can report too.
+/// Outside a render there are no limits.
 namespace reprise::jinja::budget {
 
 /// What is left to spend.
@@ -20,7 +20,7 @@ struct Account {
 
 inline constinit thread_local Account account;
 
-/// Sets this thread's limits for as long as it lives.
+/// Sets this thread's limits while it exists.
 class Limits {
 public:
     explicit Limits(const RenderOptions& options);
@@ -52,7 +52,7 @@ inline void check_text_size(size_t bytes) {
     if (bytes > account.text_size) exceed("makes too long a text");
 }
 
-/// One step, and one level of recursion for as long as it lives.
+/// Charges one step, and holds one level of recursion depth while it exists.
 class Level {
 public:
     Level() {

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-// The code points of UTF-8, and what Python says of them. A byte that is not UTF-8 counts as one character,
-// which decodes as U+FFFD.
+// UTF-8 decoding, and Python's character classes. An invalid byte counts as one character, which decodes as
+// U+FFFD.
 namespace reprise::jinja {
 
 struct Character {
@@ -27,10 +27,10 @@ Character character_before(std::string_view bytes, size_t offset);
 
 size_t count_characters(std::string_view bytes);
 
-/// Where the character of this index starts; the size, if there are fewer.
+/// The offset of the character with this index, or the size if there are fewer characters.
 size_t offset_of_character(std::string_view bytes, size_t index);
 
-/// U+FFFD stands for what is not a Unicode scalar value.
+/// Encodes U+FFFD for a code that is not a Unicode scalar value.
 std::string encode(char32_t code);
 
 bool is_space(char32_t code);

@@ -6,7 +6,7 @@
 
 #include "chat/jinja/value.h"
 
-// Truth, equality and order, as Python has them. Marks play no part.
+// Truthiness, equality and ordering, as in Python. Tags are ignored.
 namespace reprise::jinja {
 
 enum class Relation : uint8_t { equal, unequal, less, less_equal, greater, greater_equal, in, not_in };
@@ -15,7 +15,7 @@ bool is_true(const Value& value);
 
 bool equal(const Value& left, const Value& right);
 
-/// The same for values that are equal.
+/// Equal values have equal hashes.
 size_t hash(const Value& value);
 
 /// Fails for types that have no order between them.

@@ -7,7 +7,8 @@
 
 namespace reprise::jinja {
 
-/// A template's own refusal, by `raise_exception`. The message is the template's, with nothing added.
+/// The error that a template raises with `raise_exception`. The message is the template's, with nothing
+/// added.
 class Raised : public Error {
 public:
     explicit Raised(const std::string& message) : Error(ErrorKind::invalid, message) {}

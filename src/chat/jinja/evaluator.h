@@ -11,10 +11,11 @@
 
 namespace reprise::jinja {
 
-/// Gives the values of expressions.
+/// Evaluates expressions.
 class Evaluator {
 public:
-    /// It keeps `line` at what it is working on, for errors. Both must outlive it.
+    /// Keeps `line` set to the template line being evaluated, for error messages. Both arguments must outlive
+    /// it.
     Evaluator(const Scopes& scopes, uint32_t& line) : scopes_(scopes), line_(line) {}
 
     Value evaluate(Node node);

@@ -10,7 +10,8 @@ namespace {
 
 constinit thread_local Heap* current_heap = nullptr;
 
-// A loop can nest containers a million deep, so those met while one is destroyed wait in a queue.
+// A loop can nest containers a million deep, so inner containers are queued rather than destroyed
+// recursively.
 template <class Contents>
 void destroy(Contents& contents) {
     static constinit thread_local std::vector<Contents>* waiting = nullptr;

@@ -12,7 +12,8 @@
 #include "chat/jinja/budget.h"
 #include "chat/jinja/value.h"
 
-// What a Value points to, and the distinctions of Python's that callers of the library need not know.
+// The heap objects behind a Value, and the Python type distinctions that code outside this folder need not
+// know.
 namespace reprise::jinja {
 
 class Arguments;
@@ -35,7 +36,7 @@ struct StringObject final : Object {
     Text text;
     /// The result of `safe` or `escape`, which escapes for HTML any plain string that is added to it.
     bool is_markup;
-    /// In characters.
+    /// The length in characters, or kUncounted.
     std::atomic<size_t> length = kUncounted;
 };
 
@@ -53,7 +54,7 @@ struct Container : Object {
     Container();
     virtual void clear() = 0;
 
-    /// Made by this render, which may therefore change it.
+    /// Whether this render created it, and so may change it.
     bool is_local;
     bool is_changed = false;
 };
@@ -75,8 +76,8 @@ struct DictObject final : Container {
     Dict entries;
 };
 
-/// An object whose behaviour is code: a function, a macro, a namespace, `loop`. One that holds values of the
-/// template's choosing keeps them in a list or dict, so that cycles and long chains are freed.
+/// An object whose behaviour is code: a function, a macro, a namespace, `loop`. If it holds values that the
+/// template chooses, it keeps them in a list or dict, so that cycles and long chains are freed.
 class Native : public Object {
 public:
     [[nodiscard]] virtual std::string_view type_name() const = 0;
@@ -87,8 +88,8 @@ public:
     virtual void print(Text& out);
 };
 
-/// Lives for one render, on its thread. Only a container that was changed can be part of a cycle, so emptying
-/// those at the end frees everything.
+/// Breaks reference cycles. It exists for one render, on that render's thread. Only a container that was
+/// changed can be part of a cycle, so emptying those at the end frees everything.
 class Heap {
 public:
     Heap();
@@ -96,7 +97,7 @@ public:
     Heap(const Heap&) = delete;
     Heap& operator=(const Heap&) = delete;
 
-    /// The contents, to be changed. Fails for a container that was given to the render.
+    /// Returns the contents for modification. Fails for a container that was passed in to the render.
     static List& change_list(const Value& list);
     static Dict& change_dict(const Value& dict);
 

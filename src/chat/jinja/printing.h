@@ -20,7 +20,7 @@ void print_repr(Text& out, const Value& value);
 /// Escapes for HTML what is not markup already.
 Value to_markup(const Value& value);
 
-/// The shortest digits that read back as `number`, laid out as by Python.
+/// The shortest digits that round-trip to `number`, formatted as Python's repr does.
 std::string float_repr(double number);
 
 /// `code` in `digits` hexadecimal digits, after `prefix`.

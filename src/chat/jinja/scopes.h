@@ -20,7 +20,7 @@ public:
     };
     using Handle = std::shared_ptr<Scope>;
 
-    /// Makes a new scope inside `parent` the current one, for as long as it lives.
+    /// While it exists, a new scope inside `parent` is the current one.
     class Inner {
     public:
         Inner(Scopes& scopes, Handle parent);

@@ -200,7 +200,7 @@ Text change_case(const Text& text, Case target) {
         if (end > done) result.append(map_case(bytes.substr(done, end - done), target), tag);
         done = end;
     };
-    for (const TaggedRange& mark : text.marks()) {
+    for (const TaggedRange& mark : text.tagged_ranges()) {
         map_up_to(mark.begin, 0);
         map_up_to(mark.end, mark.tag);
     }

@@ -13,7 +13,7 @@
 
 namespace reprise::jinja {
 
-/// A render that would pass one of the limits throws an Error instead. No real conversation comes near them.
+/// A render that would exceed one of the limits throws an Error. No real conversation comes near them.
 struct RenderOptions {
     /// Bounds time. A step is a statement, an operation, an item visited, or some bytes searched.
     size_t max_steps = 100'000'000;
@@ -24,7 +24,7 @@ struct RenderOptions {
     /// Bounds memory: all strings and containers made, whether or not they were freed since.
     size_t max_allocated_bytes = size_t{1} << 30;
 
-    /// What `strftime_now` shows, in local time. Absent means the present.
+    /// The time that `strftime_now` shows, as local time. If absent, it is the current time.
     std::optional<std::time_t> now;
 };
 

@@ -11,11 +11,11 @@ namespace reprise::jinja {
 Text::Text(std::string bytes, uint32_t tag) : bytes_(std::move(bytes)) {
     budget::check_text_size(size());
     budget::allocate(size());
-    add_mark({0, size(), tag});
+    add_range({0, size(), tag});
 }
 
 uint32_t Text::tag_at(size_t offset) const {
-    const std::span<const TaggedRange> rest = marks_from(offset);
+    const std::span<const TaggedRange> rest = ranges_from(offset);
     return !rest.empty() && rest.front().begin <= offset ? rest.front().tag : 0;
 }
 
@@ -33,10 +33,10 @@ void Text::append(const Text& other, size_t begin, size_t end) {
     }
     const size_t start = size();
     append(std::string_view(other.bytes_).substr(begin, end - begin));
-    for (const TaggedRange& mark : other.marks_from(begin)) {
-        if (mark.begin >= end) break;
-        add_mark(
-            {start + std::max(mark.begin, begin) - begin, start + std::min(mark.end, end) - begin, mark.tag});
+    for (const TaggedRange& range : other.ranges_from(begin)) {
+        if (range.begin >= end) break;
+        add_range({start + std::max(range.begin, begin) - begin, start + std::min(range.end, end) - begin,
+                   range.tag});
     }
 }
 
@@ -44,20 +44,20 @@ void Text::append(std::string_view bytes, uint32_t tag) {
     budget::check_text_size(size() + bytes.size());
     budget::allocate(bytes.size());
     bytes_ += bytes;
-    add_mark({size() - bytes.size(), size(), tag});
+    add_range({size() - bytes.size(), size(), tag});
 }
 
-std::span<const TaggedRange> Text::marks_from(size_t offset) const {
-    return {std::ranges::upper_bound(marks_, offset, {}, &TaggedRange::end), marks_.end()};
+std::span<const TaggedRange> Text::ranges_from(size_t offset) const {
+    return {std::ranges::upper_bound(ranges_, offset, {}, &TaggedRange::end), ranges_.end()};
 }
 
-void Text::add_mark(TaggedRange mark) {
-    if (mark.tag == 0 || mark.begin == mark.end) return;
-    if (!marks_.empty() && marks_.back().end == mark.begin && marks_.back().tag == mark.tag) {
-        marks_.back().end = mark.end;
+void Text::add_range(TaggedRange range) {
+    if (range.tag == 0 || range.begin == range.end) return;
+    if (!ranges_.empty() && ranges_.back().end == range.begin && ranges_.back().tag == range.tag) {
+        ranges_.back().end = range.end;
     } else {
         budget::allocate(sizeof(TaggedRange));
-        marks_.push_back(mark);
+        ranges_.push_back(range);
     }
 }
 

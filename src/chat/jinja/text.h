@@ -18,28 +18,29 @@ struct TaggedRange {
     bool operator==(const TaggedRange&) const = default;
 };
 
-/// UTF-8 that remembers where its parts came from. What a tag means is up to the caller; 0 is no mark.
+/// UTF-8 text that tracks where its parts came from, as in taint tracking. The caller decides what a tag
+/// means, and 0 means untagged.
 ///
-/// Marks follow their bytes through all that a template can do to a string. A character that is escaped or
-/// changes case keeps its tag. What the template spells itself has none, and neither have numbers, padding,
-/// and the punctuation of `tojson`. What cannot be followed exactly is marked whole.
+/// Tags follow their bytes through every string operation of a template. A character that is escaped or
+/// changes case keeps its tag. The template's own text is untagged, as are numbers, padding, and the
+/// punctuation of `tojson`. If an operation cannot be tracked exactly, its whole result is tagged.
 class Text {
 public:
     Text() = default;
-    /// Marks all of `bytes` with `tag`.
+    /// Tags all of `bytes` with `tag`.
     explicit Text(std::string bytes, uint32_t tag = 0);
 
     [[nodiscard]] const std::string& bytes() const { return bytes_; }
-    /// In order, disjoint and never empty. Neighbours that touch have different tags.
-    [[nodiscard]] const std::vector<TaggedRange>& marks() const { return marks_; }
+    /// The ranges are sorted, disjoint and non-empty. Adjacent ranges have different tags.
+    [[nodiscard]] const std::vector<TaggedRange>& tagged_ranges() const { return ranges_; }
     [[nodiscard]] size_t size() const { return bytes_.size(); }
     [[nodiscard]] bool empty() const { return bytes_.empty(); }
 
     /// The tag of one byte.
     [[nodiscard]] uint32_t tag_at(size_t offset) const;
-    /// The tag of the first mark, or 0.
-    [[nodiscard]] uint32_t first_tag() const { return marks_.empty() ? 0 : marks_.front().tag; }
-    /// The bytes from `begin` up to `end`, with their marks.
+    /// The tag of the first tagged range, or 0.
+    [[nodiscard]] uint32_t first_tag() const { return ranges_.empty() ? 0 : ranges_.front().tag; }
+    /// The bytes from `begin` up to `end`, with their tags.
     [[nodiscard]] Text slice(size_t begin, size_t end) const;
 
     void append(const Text& other) { append(other, 0, other.size()); }
@@ -49,11 +50,11 @@ public:
     bool operator==(const Text&) const = default;
 
 private:
-    [[nodiscard]] std::span<const TaggedRange> marks_from(size_t offset) const;
-    void add_mark(TaggedRange mark);
+    [[nodiscard]] std::span<const TaggedRange> ranges_from(size_t offset) const;
+    void add_range(TaggedRange range);
 
     std::string bytes_;
-    std::vector<TaggedRange> marks_;
+    std::vector<TaggedRange> ranges_;
 };
 
 }  // namespace reprise::jinja

@@ -16,7 +16,7 @@ struct JsonStyle {
     Text key_separator{": "};
 };
 
-/// Fails for what Python cannot write either, such as an undefined value.
+/// Fails for values that Python cannot serialize either, such as an undefined value.
 Text to_json(const Value& value, const JsonStyle& style);
 
 }  // namespace reprise::jinja

@@ -21,8 +21,8 @@ class Value;
 
 using List = std::vector<Value>;
 
-/// What a template computes with. Copies share their contents, so they are cheap. Nothing changes a value
-/// that was made outside a render, so any number of threads may read it and render with it.
+/// A value in a template. Copies share their contents, so they are cheap. A value that was created outside a
+/// render is never changed, so any number of threads may read it and render with it.
 ///
 ///     const Value message = Dict{{"role", "user"}, {"content", Text(words, tag)}};
 ///     const Value variables = Dict{{"messages", List{message}}, {"tools", nullptr}};
@@ -49,8 +49,8 @@ public:
     Value(Dict dict);
     // NOLINTEND(google-explicit-constructor,misc-explicit-constructor)
 
-    /// Keeps the order of keys, and integers apart from floats. Every string and key is marked with `tag`.
-    /// Throws an Error if this is not JSON, or nests more than 256 deep.
+    /// Keeps the order of keys, and distinguishes integers from floats. Every string and key is tagged with
+    /// `tag`. Throws an Error if this is not JSON, or nests more than 256 deep.
     static Value from_json(std::string_view json, uint32_t tag = 0);
 
     [[nodiscard]] Kind kind() const { return kind_; }
@@ -67,7 +67,7 @@ public:
     [[nodiscard]] const List& list() const;
     [[nodiscard]] const Dict& dict() const;
 
-    // The rest is for the library itself: see objects.h.
+    // The rest is for use inside this folder: see objects.h.
     Value(Kind kind, std::shared_ptr<Object> object, double number = 0);
     [[nodiscard]] const std::shared_ptr<Object>& object() const { return object_; }
 
@@ -77,7 +77,7 @@ private:
     std::shared_ptr<Object> object_;
 };
 
-/// A map that keeps the order in which its keys were first set. Marks play no part in matching keys.
+/// A map that keeps insertion order, like Python's dict. Tags are ignored when keys are compared.
 class Dict {
 public:
     using Entry = std::pair<Value, Value>;

@@ -31,11 +31,11 @@ Sequence Converter::array(const Shape& shape) {
 /// From the first item to the closing bracket.
 Symbol Converter::items_in_order(const Shape& shape, size_t tuple) {
     Count count = shape.limits.items;
-    Sequence items;  // The first has no comma, so it stands apart even where there is no tuple.
+    Sequence items;  // The first item has no comma, so it is handled separately even without a tuple.
     while (items.size() < std::min(std::max(tuple, 1UZ), count.max))
         items += value(resolver_.element(shape, items.size()));
 
-    // Whoever writes a tuple expects all of it and no more, unless the schema says otherwise.
+    // The author of a tuple expects all of its items and no more, unless the schema says otherwise.
     if (tuple > 0 && std::ranges::none_of(shape.nodes, &Node::states_min_items)) {
         while (count.min < items.size() && grammar_.can_match(items[count.min])) ++count.min;
     }

@@ -66,7 +66,7 @@ std::optional<Automaton> Automaton::of_words(std::span<const std::u32string> wor
 
 std::optional<Automaton> Automaton::until(std::u32string_view terminator, bool inclusive, Budget& budget) {
     const std::set<char32_t> letters(terminator.begin(), terminator.end());
-    // A state is the longest start of the terminator with which the text ends.
+    // Each state is the longest prefix of the terminator that the text ends with.
     return explore(0UZ, budget, [&](size_t matched, auto go) {
         if (matched == terminator.size()) return inclusive;
         char32_t next = 0;

@@ -27,7 +27,7 @@ public:
         return left_ > 0;
     }
 
-    /// Calls `work` with a budget of at most `steps`, and pays for what it used.
+    /// Calls `work` with a budget of at most `steps`, and deducts what it used.
     template <class Work>
     auto lend(size_t steps, Work work) {
         Budget part(std::min(steps, left_));
@@ -41,10 +41,10 @@ private:
     size_t left_;
 };
 
-/// A deterministic finite automaton over characters. Patterns, formats, lengths and ranges all become one,
-/// because automata can be intersected, and because the grammar of one is never ambiguous.
+/// A deterministic finite automaton over code points. Patterns, formats, lengths and ranges are all compiled
+/// to one, because automata can be intersected, and because a grammar made from one is never ambiguous.
 ///
-/// A function that returns an optional gives nothing if it needs too many states, or runs out of budget.
+/// A function that returns an optional returns nothing if it needs too many states, or runs out of budget.
 class Automaton {
 public:
     static constexpr size_t kMaxStates = 2500;
@@ -56,7 +56,7 @@ public:
         auto operator<=>(const Edge&) const = default;
     };
     struct State {
-        std::vector<Edge> edges;  ///< In order. Each leads, in the end, to a state that accepts.
+        std::vector<Edge> edges;  ///< Sorted by range. An accepting state is reachable through each.
         bool accepts = false;
 
         /// `on` must follow the ranges of the edges so far.
@@ -64,8 +64,8 @@ public:
         auto operator<=>(const State&) const = default;
     };
 
-    /// Makes a state of each key that can be reached from `start`. `visit(key, go)` calls `go(range, key)`
-    /// for each of the key's edges, in order, and returns whether it accepts.
+    /// Builds an automaton with one state for each key that is reachable from `start`. `visit(key, go)` calls
+    /// `go(range, key)` for each of the key's edges, in order, and returns whether the key's state accepts.
     template <class Key, class Visit>
     static std::optional<Automaton> explore(Key start, Budget& budget, Visit visit,
                                             size_t max_states = kMaxStates);
@@ -74,21 +74,22 @@ public:
     static std::optional<Automaton> of_length(Count length, Budget& budget);
     static std::optional<Automaton> of_words(std::span<const std::u32string> words, Budget& budget);
 
-    /// Texts that end at their first `terminator`, if `inclusive`; otherwise those that have none.
+    /// If `inclusive`, accepts the texts that end at their first `terminator`. Otherwise, accepts those that
+    /// do not contain it.
     static std::optional<Automaton> until(std::u32string_view terminator, bool inclusive, Budget& budget);
 
     [[nodiscard]] std::optional<Automaton> intersect(const Automaton& other, Budget& budget,
                                                      size_t max_states = kMaxStates) const;
-    /// The same texts in the fewest states, or as it is if the budget runs out.
+    /// An equivalent automaton with the fewest states, or this one if the budget runs out.
     [[nodiscard]] Automaton minimized(Budget& budget) const;
     [[nodiscard]] Automaton complement() const;
 
-    /// Where a character leads from a state, if a text can still be accepted after it.
+    /// The state after a character, or nothing if no text can be accepted from there.
     [[nodiscard]] std::optional<size_t> next(size_t state, char32_t character) const;
     [[nodiscard]] bool accepts(std::u32string_view text) const;
     [[nodiscard]] bool empty() const { return !states_[0].accepts && states_[0].edges.empty(); }
 
-    /// The first is the start.
+    /// The first is the start state.
     [[nodiscard]] std::span<const State> states() const { return states_; }
 
 private:

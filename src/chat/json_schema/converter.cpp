@@ -5,7 +5,7 @@
 namespace reprise::json_schema {
 namespace {
 
-/// References can lead deeper than any stack. Values below this are converted later.
+/// References can nest deeply enough to overflow the stack, so values below this depth are converted later.
 constexpr size_t kMaxInlineDepth = 32;
 
 }  // namespace
@@ -41,7 +41,7 @@ Symbol Converter::any_shape(const Key& key) {
     return grammar_.choice(std::move(forms));
 }
 
-/// Adds at least one, if only to say why there is none.
+/// Always adds at least one alternative. If nothing can match, that one carries the reason.
 void Converter::add_forms(const Shape& shape, Types types, Alternatives& forms) {
     const size_t before = forms.size();
     const auto add = [&](Sequence form) {

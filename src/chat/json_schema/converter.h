@@ -15,19 +15,20 @@
 
 namespace reprise::json_schema {
 
-/// Whether to write properties that it does not name. JSON Schema allows them by default, but whoever lists
-/// some expects just those.
+/// Whether to generate properties that the shape does not list. JSON Schema allows them by default, but an
+/// author who lists properties expects only those.
 bool invites_others(const Shape& shape);
 
-/// Turns schemas into rules. A rule that cannot match says why, through `RuleSet::why_not`. A keyword that a
-/// rule does not enforce goes to `Resolver::relax`; one that it enforces more narrowly than need be does not.
+/// Converts schemas to grammar rules. A rule that cannot match gives its reason through `RuleSet::why_not`. A
+/// keyword that a rule does not enforce is reported to `Resolver::relax`, but one that it enforces more
+/// narrowly than necessary is not.
 class Converter {
 public:
-    /// All three, and the schemas' documents, must outlive this.
+    /// The three arguments, and the schemas' documents, must outlive this.
     Converter(RuleSet& grammar, JsonSyntax& syntax, Resolver& resolver)
         : grammar_(grammar), syntax_(syntax), resolver_(resolver), scalars_(grammar, syntax, resolver) {}
 
-    /// The values of `types` that satisfy all of `schemas`.
+    /// The rule for the values of `types` that satisfy all of `schemas`.
     Symbol convert(const Nodes& schemas, Types types);
 
 private:

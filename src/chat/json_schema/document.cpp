@@ -36,7 +36,8 @@ std::span<const Value> only_required(const Value& schema) {
     return elements_of(asks_more ? nullptr : schema.find("required"));
 }
 
-/// Reads the schemas that the root leads to. They wait in a queue, as references can chain without limit.
+/// Parses the schemas that are reachable from the root. It uses a queue and not recursion, because references
+/// can chain without limit.
 class Reader {
 public:
     Reader(const Value& root, Strictness strictness, std::deque<Node>& nodes)
@@ -216,8 +217,8 @@ private:
         }
     }
 
-    /// A branch that only requires properties is excluded from the others here. Whether the rest exclude each
-    /// other shows once they are resolved.
+    /// A branch that only requires properties is made exclusive of the others here. Whether the remaining
+    /// branches exclude each other is checked after they are resolved.
     Nodes read_exclusive(const Value& list) {
         Nodes branches = read_list(list);
         node_->constrains = true;
@@ -247,7 +248,7 @@ private:
         }
     }
 
-    /// The ways to fail a `required`, which all that is no object passes.
+    /// The ways to violate a `required`. Any value that is not an object satisfies it.
     Nodes lacking_any(std::span<const Value> names) {
         Nodes ways;
         for (const Value& name : names) {
@@ -291,7 +292,7 @@ private:
         return child(*value, keyword);
     }
 
-    /// A keyword's value. One of another type than it should have is ignored.
+    /// A keyword's value. A value of the wrong type is ignored.
     const Value* find(std::string_view keyword, Type type, Types about) {
         const Value* const value = schema_->find(keyword);
         if (value == nullptr || !Types{type}.has(value->type)) return nullptr;
@@ -329,7 +330,8 @@ private:
         return node;
     }
 
-    /// Refuses a mistake if the schema is at least as strict as `refused_from`, and else relaxes its keyword.
+    /// Throws for a mistake if the schema is at least as strict as `refused_from`. Otherwise it relaxes the
+    /// keyword.
     void report(std::string_view keyword, std::string_view mistake,
                 Strictness refused_from = Strictness::normal) {
         if (strictness_ >= refused_from)

@@ -9,7 +9,8 @@
 
 namespace reprise::json_schema {
 
-/// A schema's JSON, and the graph of nodes that it means. All that differs between drafts ends here.
+/// A schema's JSON, parsed into a graph of nodes. All differences between JSON Schema drafts are handled
+/// here.
 class SchemaDocument {
 public:
     SchemaDocument(std::string_view json, Strictness strictness);

@@ -50,8 +50,8 @@ std::map<std::string_view, std::string> make_patterns() {
     const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
     const std::string label = "[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*";
     const std::string host = fmt::format(R"({0}(\.{0})*)", label);
-    // Six labels of 41 characters stay within the 253 of a name, and need far fewer states than counting
-    // those.
+    // Six labels of 41 characters stay within a host name's limit of 253, and need far fewer states than
+    // counting to 253.
     const std::string hostname =
         fmt::format(R"((?!.*--){0}(\.{0}){{0,5}})", "[a-zA-Z0-9]([a-zA-Z0-9-]{0,39}[a-zA-Z0-9])?");
     const std::string email = fmt::format(R"([\w%+'-]+(\.[\w%+'-]+)*@{}\.{})", label, host);

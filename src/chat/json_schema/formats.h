@@ -4,10 +4,11 @@
 
 namespace reprise::json_schema {
 
-/// A regular expression for the usual strings of a `format`, all of them valid. Empty if it is not known.
+/// A regular expression for the common forms of a `format`. It matches only valid strings. Empty if the
+/// format is unknown.
 std::string_view pattern_of_format(std::string_view format);
 
-/// Whether a `format` says how a string is used or shown, and allows any.
+/// Whether a `format` only says how a string is used or shown, and so allows any string.
 bool is_any_text(std::string_view format);
 
 }  // namespace reprise::json_schema

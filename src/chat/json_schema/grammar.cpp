@@ -14,7 +14,8 @@ namespace {
 
 constexpr size_t kMaxSize = 4UZ << 20U;
 
-/// The matcher writes each repetition out, and refuses 2,000 in one place. More are counted in blocks.
+/// llama.cpp's grammar matcher expands each repetition, and refuses a count of 2,000. Larger counts are split
+/// into blocks.
 constexpr size_t kBlock = 1000;
 constexpr size_t kMaxCount = 100'000;
 constexpr size_t kMaxRepeatsInAll = 100'000;
@@ -75,7 +76,7 @@ Symbol RuleSet::choice(Alternatives alternatives) {
     return alternatives.empty() ? add({}) : add({factor(alternatives, 0)});
 }
 
-/// Matches the sequences less their first `from` symbols, in which they agree.
+/// Matches the sequences without their first `from` symbols, which they all share.
 Sequence RuleSet::factor(std::span<const Sequence> sorted, size_t from) {
     const std::u32string_view first = std::u32string_view(sorted.front()).substr(from);
     if (sorted.size() == 1) return Sequence(first);
@@ -121,7 +122,8 @@ Symbol RuleSet::repeat(Symbol item, Count count) {
     count = count.after(blocks * kBlock);
     if (!count.is_bounded()) return add({{plain_repeat(block, {blocks, blocks}), plain_repeat(item, count)}});
 
-    // Either a whole block comes, or less than one and then the end: two ways at any moment.
+    // Either a whole block follows, or a partial block and then the end, so the matcher has at most two paths
+    // at a time.
     const size_t spare = count.max - count.min;
     Symbol more = plain_repeat(item, {.max = spare % kBlock});
     for (size_t i = 0; i < spare / kBlock; ++i)

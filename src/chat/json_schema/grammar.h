@@ -12,7 +12,8 @@
 
 namespace reprise::json_schema {
 
-/// A character, or above the last of them a rule. So a string is a sequence, and `U"[" + item` makes one.
+/// A grammar symbol: a code point or, above kLastChar, a rule. A UTF-32 string is therefore a sequence of
+/// symbols, and `U"[" + item` builds one.
 using Symbol = char32_t;
 using Sequence = std::u32string;
 using Alternatives = std::vector<Sequence>;
@@ -20,8 +21,8 @@ using Alternatives = std::vector<Sequence>;
 /// The characters as one GBNF item.
 std::string spell_literal(std::u32string_view characters);
 
-/// A context-free grammar in the making. Equal rules are one rule. It knows which rules can match anything
-/// at all, and prints only those, so that an answer never meets a dead end.
+/// A context-free grammar under construction. Equal rules are shared. It tracks which rules can match
+/// anything at all, and prints only those, so that generation never reaches a dead end.
 ///
 /// Throws an Error once it is far too large to print.
 class RuleSet {
@@ -34,24 +35,28 @@ public:
 
     Symbol add(Alternatives alternatives);
 
-    /// Like `add`, but with common beginnings factored out: the matcher follows each alternative separately.
+    /// Like `add`, but with common prefixes factored out, because llama.cpp's grammar matcher follows each
+    /// alternative separately.
     Symbol choice(Alternatives alternatives);
 
     Symbol one_of(const CharSet& characters);
 
     /// `item` must not match the empty text. A count too large to write out is relaxed.
     Symbol repeat(Symbol item, Count count);
-    /// The count that `repeat` would enforce now. One that `is_strict` gets a lower maximum rather than none.
+    /// The count that `repeat` would enforce now. If `is_strict`, a maximum that is too large is lowered
+    /// rather than dropped.
     [[nodiscard]] Count countable(Count count, bool is_strict) const;
 
     /// A rule that matches nothing. `reason` says why.
     Symbol nothing(std::string reason);
 
-    /// A rule to be defined later. `reason` says why it matches nothing, should it need itself to match.
+    /// Declares a rule that is defined later. `reason` says why it matches nothing, if it turns out to
+    /// recurse without end.
     Symbol declare(std::string reason);
     void define(Symbol rule, Symbol meaning);
 
-    /// The slot's rule, which `make` gives the first time. Asking again from within `make` is recursion.
+    /// Returns the slot's rule, calling `make` the first time. A call from within `make` makes the rule
+    /// recursive.
     template <class Make>
     Symbol once(Slot& slot, std::string_view reason, Make make) {
         if (!slot.rule && slot.is_entered) slot.rule = declare(std::string(reason));
@@ -66,16 +71,17 @@ public:
         return symbol <= kLastChar || rule(symbol).can_match;
     }
 
-    /// False only if it never will. `can_match` is false for a recursive rule until that is complete.
+    /// False only if the symbol can never match. In contrast, `can_match` is false for a recursive rule until
+    /// that is complete.
     [[nodiscard]] bool may_match(Symbol symbol) const {
         return can_match(symbol) || !rule(symbol).is_nothing;
     }
     [[nodiscard]] std::string why_not(Symbol symbol) const;
 
-    /// About the bytes that all rules would take in print.
+    /// The approximate size in bytes of all rules when printed.
     [[nodiscard]] size_t size() const { return size_; }
 
-    /// A name for the symbol. `print` will give its rule, and all that it needs.
+    /// Returns a name for the symbol, and has `print` include its rule and every rule that it uses.
     std::string keep(Symbol symbol);
     [[nodiscard]] std::string print() const;
 
@@ -83,11 +89,12 @@ private:
     struct Rule {
         Alternatives alternatives;
         std::string terminal;        ///< A class of characters, in place of alternatives.
-        std::optional<Count> count;  ///< Of a repeat, whose only alternative is its item.
+        std::optional<Count> count;  ///< Set for a repetition, whose only alternative is its item.
         std::string reason;
         bool can_match = false;
         bool is_nothing = false;
-        std::vector<size_t> blockers;  ///< For each alternative, its symbols that cannot match yet.
+        /// For each alternative, how many of its symbols cannot match yet.
+        std::vector<size_t> blockers;
         std::vector<std::pair<Symbol, size_t>> blocked;  ///< The rules and alternatives that wait for this.
     };
 
@@ -110,7 +117,7 @@ private:
     std::map<std::pair<Symbol, Count>, Symbol> by_repeat_;
     std::vector<Symbol> kept_;
     size_t size_ = 0;
-    size_t repeats_ = 0;  ///< The copies that the matcher will make.
+    size_t repeats_ = 0;  ///< The number of copies that the matcher makes to expand repetitions.
 };
 
 }  // namespace reprise::json_schema

@@ -27,7 +27,7 @@ Symbol any_space(RuleSet& grammar) {
         {U"", U" ", {'\n', grammar.repeat(grammar.one_of(CharSet::of(U" \t")), {.max = kMaxIndent})}});
 }
 
-/// Texts that cannot be taken for the punctuation around a key.
+/// The unquoted keys that cannot be confused with the punctuation around them.
 std::optional<Automaton> bare_keys(Budget& budget) {
     return Automaton::explore(false, budget, [](bool has_begun, auto go) {
         for (const CharRange on : {CharRange{'-', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}, {0xA1, 0xD7FF}})
@@ -113,7 +113,7 @@ Symbol JsonSyntax::any_number(bool whole) {
     const Sequence integer{
         maybe(U"-"), grammar_.add({U"0", {grammar_.one_of({{'1', '9'}}), digits({.max = kMaxDigits - 1})}})};
     if (whole) return grammar_.add({integer});
-    // A positive exponent of three digits could make infinity of it.
+    // A positive exponent of three digits could overflow to infinity.
     const Symbol power = grammar_.add({{'-', digits({1, 3})}, {maybe(U"+"), digits({1, 2})}});
     return grammar_.add({integer + maybe({'.', digits({1, kMaxDigits})}) +
                          maybe({grammar_.one_of(CharSet::of(U"eE")), power})});
@@ -198,7 +198,8 @@ Symbol JsonSyntax::in_string(const CharSet& characters) {
     return in_string_[characters] = grammar_.add(std::move(spellings));
 }
 
-/// What follows the backslash. A narrow class gets no needless escapes: each is one more way to follow.
+/// What follows the backslash. A narrow class gets no optional escapes, because each is another path for the
+/// matcher.
 Symbol JsonSyntax::escape(const CharSet& characters) {
     const bool is_wide = (~characters & without_surrogates({{0x80, kLastChar}})).empty();
     constexpr std::u32string_view kEscaped = U"\"\\\b\f\n\r\t/";

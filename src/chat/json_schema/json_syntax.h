@@ -35,17 +35,18 @@ public:
 
     /// What follows the opening quote of a string, with the closing one.
     Symbol rest_of_any_string();
-    /// The same, or nothing if the notation cannot hold a string to that.
+    /// The same for a constrained string, or nothing if the notation cannot enforce the constraint.
     std::optional<Symbol> rest_of_string(Count length);
     std::optional<Symbol> rest_of_string(const Automaton& content);
-    /// The same for any length, at a price: without escapes, the closing quote's first mark cannot occur.
+    /// The same for any length. The price is that, without escapes, the string cannot contain the first
+    /// character of the closing quote.
     Symbol rest_of_counted_string(Count length);
-    /// The same of a key.
+    /// What follows the opening quote of a key.
     [[nodiscard]] Sequence rest_of_key(std::string_view name) const;
     Symbol rest_of_any_key();
     Symbol rest_of_keys(const Automaton& names);
 
-    /// The automaton's texts as they are, with no escapes.
+    /// Matches the automaton's texts literally, with no escapes.
     Symbol verbatim(const Automaton& texts);
 
 private:

@@ -78,7 +78,7 @@ bool asks_something(const Value* schema) {
     return schema != nullptr && schema->type != Type::null && !allows_anything(*schema);
 }
 
-/// One that comes with a pattern, as zod's do, is taken to be the name of that pattern.
+/// A format that comes with a pattern, as zod's do, is taken to be just a name for that pattern.
 bool is_unknown_format(const Value& format, const Value& schema) {
     return pattern_of_format(format.text).empty() && !is_any_text(format.text) &&
            schema.find("pattern") == nullptr;

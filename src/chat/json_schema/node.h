@@ -25,7 +25,7 @@ struct Limits {
     Count members;
     std::set<std::string_view> patterns;
     std::set<std::string_view> formats;  ///< As patterns.
-    /// Where a limit cannot be enforced as it is, a narrower one is then better than none.
+    /// If true, a limit that cannot be enforced exactly is narrowed rather than relaxed.
     bool is_strict = false;
 
     void narrow(const Limits& other) {
@@ -53,25 +53,25 @@ struct Union {
 /// A keyword that no grammar enforces, or whose value is malformed.
 struct Unenforced {
     std::string_view keyword;
-    Types about;  ///< Values of other types cannot break it.
+    Types about;  ///< Values of other types cannot violate it.
 };
 
-/// One schema within a SchemaDocument, which owns all that it refers to. A null pointer is a keyword left
-/// out.
+/// One schema within a SchemaDocument, which owns everything that it refers to. A null pointer means that the
+/// keyword is absent.
 struct Node {
     std::string where;  ///< For messages: `#/properties/name`.
 
     std::vector<Union> unions;
     size_t unions_before_properties = 0;  ///< This gives the order of properties.
-    const Node* or_else = nullptr;        ///< What `nullable` allows besides.
+    const Node* or_else = nullptr;        ///< The extra branch that `nullable` allows.
 
-    bool constrains = false;  ///< Whether any of what follows is set.
+    bool constrains = false;  ///< Whether any of the members below is set.
     Limits limits;
     std::vector<Unenforced> unenforced;
     Nodes exclusive;  ///< The branches of `oneOf`, of which a value must satisfy no more than one.
 
     std::optional<std::vector<const Value*>> constants;
-    std::set<std::string> fingerprints;  ///< Of the constants.
+    std::set<std::string> fingerprints;  ///< The constants' Value::fingerprint().
 
     Nodes first_items;
     const Node* other_items = nullptr;
@@ -79,7 +79,7 @@ struct Node {
     bool unique_items = false;
 
     bool lists_properties = false;
-    std::vector<std::string_view> names;  ///< Of `properties`, in order.
+    std::vector<std::string_view> names;  ///< The names in `properties`, in order.
     std::map<std::string_view, const Node*> properties;
     std::vector<std::pair<std::string_view, const Node*>> pattern_properties;
     const Node* other_properties = nullptr;

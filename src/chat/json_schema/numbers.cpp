@@ -13,7 +13,8 @@ namespace {
 
 using Bound = NumberRange::Bound;
 
-/// Before the point. A longer multiple might be one no more, once it is read as a double.
+/// The most digits before the decimal point. A longer number might no longer be a multiple once it is parsed
+/// as a double.
 constexpr size_t kMaxExactDigits = 12;
 
 constexpr CharRange kPoint{'.', '.'};
@@ -44,8 +45,8 @@ struct Decimal {
     }
 };
 
-/// The least number that a lower bound allows. A reader rounds a numeral to a double, so one that is merely
-/// above an exclusive bound might still be read as the bound.
+/// The smallest number that a lower bound allows. JSON parsers round to a double, so a number just above an
+/// exclusive bound might still be parsed as the bound.
 long double least_within(const Bound& bound, bool whole) {
     if (!bound.is_exclusive) return whole ? std::ceil(bound.value) : bound.value;
     if (const long double next = std::floor(bound.value) + 1; whole && next > bound.value) return next;

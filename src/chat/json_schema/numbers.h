@@ -31,8 +31,8 @@ struct NumberRange {
     auto operator<=>(const NumberRange&) const = default;
 };
 
-/// The numerals, with no sign or exponent, of the range's numbers on one side of zero.
-/// Nothing if they need too many states.
+/// An automaton for the decimal spellings, without sign or exponent, of the range's numbers on one side of
+/// zero. Returns nothing if it needs too many states.
 std::optional<Automaton> numerals(const NumberRange& range, bool negative, bool whole, Budget& budget);
 
 }  // namespace reprise::json_schema

@@ -10,7 +10,7 @@
 namespace reprise::json_schema {
 namespace {
 
-/// At a key, the matcher follows one way for each optional property that could come next.
+/// At a key, the grammar matcher follows one path for each optional property that could come next.
 constexpr size_t kMaxRun = 100;
 
 /// Counting properties takes a rule for each property and each count.
@@ -71,7 +71,7 @@ Sequence Converter::object(const Shape& shape) {
     return members_in_order(shorten_runs(std::move(members)), other, count, impossible);
 }
 
-/// As much of `minProperties` and `maxProperties` as needs enforcing, and can be.
+/// The part of `minProperties` and `maxProperties` that needs enforcing and can be enforced.
 Count Converter::countable_members(const Shape& shape, const std::vector<Member>& members, Symbol other) {
     const auto required = static_cast<size_t>(std::ranges::count_if(members, &Member::is_required));
     const bool has_others = grammar_.may_match(other);
@@ -90,7 +90,8 @@ Count Converter::countable_members(const Shape& shape, const std::vector<Member>
     return count;
 }
 
-/// Makes one member of each long run of optional ones. It takes them in any order, so that one trie serves.
+/// Replaces each long run of optional members by one member that accepts them in any order, so that they
+/// share one trie.
 std::vector<Converter::Member> Converter::shorten_runs(std::vector<Member> members) {
     std::vector<Member> shorter;
     const auto both_optional = [](const Member& a, const Member& b) {
@@ -109,8 +110,8 @@ std::vector<Converter::Member> Converter::shorten_runs(std::vector<Member> membe
     return shorter;
 }
 
-/// Works backwards, keeping what may follow for each number of members written so far. Required members make
-/// one flat sequence, so that the branches of a union can share their beginnings.
+/// Works backwards, keeping what may follow for each number of members written so far. Required members form
+/// one flat sequence, so that the branches of a union can share their prefixes.
 Sequence Converter::members_in_order(const std::vector<Member>& members, Symbol other, Count count,
                                      Symbol impossible) {
     const Sequence next_key = syntax_.comma() + syntax_.open_key();
@@ -132,7 +133,8 @@ Sequence Converter::members_in_order(const std::vector<Member>& members, Symbol 
                 from_key[then] = {grammar_.add({from_key[then]})};
             Sequence rest = next_key + from_key[then];
             if (may_end && then >= count.min) rest = {grammar_.add({rest, close})};
-            // The way that skips comes first, so that an optional member is never blamed.
+            // The alternative that skips the member comes first, so that an error never blames an optional
+            // member.
             from_key[written] =
                 is_required ? text + rest : Sequence{grammar_.add({from_key[written], text + rest})};
         }

@@ -10,7 +10,7 @@
 namespace reprise::json_schema {
 namespace {
 
-/// What tells branches apart lies near their top, and they may recurse.
+/// Branches may be recursive, and what distinguishes them is usually near the top.
 constexpr size_t kMaxProofDepth = 3;
 
 bool counts_meet(Count a, const Count& b) {

@@ -6,11 +6,11 @@
 
 namespace reprise::json_schema {
 
-/// Proves that what is written for one branch of a `oneOf` satisfies no other. Where it finds no proof, it
-/// takes them to overlap. The documents must outlive it.
+/// Proves that a value generated for one branch of a `oneOf` satisfies no other branch. If it finds no proof,
+/// it assumes that they overlap. The documents must outlive it.
 class Overlap {
 public:
-    /// Whether a value that is written for `shape` may satisfy more than one of `branches`.
+    /// Whether a value generated for `shape` may satisfy more than one of `branches`.
     bool may_satisfy_several(const Shape& shape, const Nodes& branches);
 
 private:
@@ -21,7 +21,7 @@ private:
     bool arrays_may_satisfy(const Shape& written, const Shape& rival, size_t depth);
     bool objects_may_satisfy(const Shape& written, const Shape& rival, size_t depth);
 
-    Resolver resolver_;  ///< Its own, so that a proof takes nothing of the grammar's budget.
+    Resolver resolver_;  ///< Separate, so that proofs do not use up the grammar's budget.
 };
 
 }  // namespace reprise::json_schema

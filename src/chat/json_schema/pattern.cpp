@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kStepsPerAttempt = 400'000;
 
-/// How an expression is read. The later ways need fewer states.
+/// How an expression is interpreted. Turning these off gives approximations that need fewer states.
 struct Reading {
     bool starts_anywhere = true;  ///< Otherwise the match must start where the text does.
     bool ends_anywhere = true;
@@ -22,13 +22,13 @@ struct Reading {
     size_t max_repeats = Count::kUnbounded;  ///< A count above this is not kept.
 };
 
-/// Thompson's automaton, and the subset construction on it. A look-ahead is an automaton of its own, for all
-/// the text after it, which each thread that passes it runs from there on.
+/// Builds a Thompson NFA, and applies the subset construction to it. Each look-ahead is a separate automaton
+/// for all the text after it, which every NFA thread that passes the look-ahead runs from there on.
 class Compiler {
 public:
     Compiler(Reading reading, Budget& budget) : reading_(reading), budget_(budget) {}
 
-    /// `^` matches at the start of the texts only if that `is_begin`.
+    /// `^` matches at the start of the text only if `is_begin`.
     std::optional<Automaton> compile(const Term& root, bool is_begin = true) && {
         const Term anything{.kind = Term::Kind::repeat,
                             .children = {{.kind = Term::Kind::character, .characters = CharSet::all()}}};
@@ -59,7 +59,7 @@ private:
         auto operator<=>(const Thread&) const = default;
     };
     using Threads = std::vector<Thread>;
-    using Key = std::pair<Threads, bool>;  ///< And whether it is the start of the text.
+    using Key = std::pair<Threads, bool>;  ///< With a flag for the start of the text.
 
     size_t add(Node node) {
         nodes_.push_back(std::move(node));
@@ -119,8 +119,8 @@ private:
         return look_aheads_[check.first].states()[check.second];
     }
 
-    /// The threads that wait for a character or for the end, or accept, and that `pending` leads to at no
-    /// cost.
+    /// The epsilon closure of `pending`: the threads that wait for a character or for the end, or that
+    /// accept.
     Threads close(Threads pending, bool at_begin, bool at_end) {
         using enum Term::Kind;
         ++round_;
@@ -165,7 +165,7 @@ private:
         return has_found ? close({{.node = found_}}, false, false) : waiting;
     }
 
-    /// The characters at which what some thread does changes, in order.
+    /// The code points at which any thread's transition changes, in order.
     std::vector<char32_t> cuts_for(const Threads& readers) {
         std::vector<char32_t> cuts;
         for (const Thread& thread : readers) {

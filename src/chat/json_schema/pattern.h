@@ -9,12 +9,12 @@ namespace reprise::json_schema {
 /// The texts in which a regular expression finds a match.
 struct Pattern {
     Automaton texts = Automaton::anything();
-    bool is_exact = false;  ///< Otherwise `texts` is only as near as could be had.
-    bool is_sound =
-        false;  ///< Whether the expression finds a match in each of `texts`, if not only in those.
+    bool is_exact = false;  ///< If false, `texts` is only an approximation.
+    /// Whether the expression matches every text in `texts`, even if it also matches others.
+    bool is_sound = false;
 };
 
-/// Never fails: an expression that is malformed, or too large in any form, gives all texts.
+/// Never fails. An expression that is malformed, or too large even when simplified, matches all texts.
 Pattern compile_pattern(std::string_view source, Budget& budget);
 
 }  // namespace reprise::json_schema

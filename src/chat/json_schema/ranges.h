@@ -29,7 +29,7 @@ public:
     static CharSet all() { return {{0, kLastChar}}; }
     static CharSet of(std::u32string_view characters);
 
-    /// In order, and with gaps between them.
+    /// Sorted, and neither overlapping nor adjacent.
     [[nodiscard]] std::span<const CharRange> ranges() const { return ranges_; }
     [[nodiscard]] bool empty() const { return ranges_.empty(); }
     [[nodiscard]] bool has(char32_t character) const;
@@ -43,7 +43,7 @@ private:
     std::vector<CharRange> ranges_;
 };
 
-/// How many there may be of something.
+/// An inclusive range of counts, such as that of `minItems` and `maxItems`.
 struct Count {
     static constexpr size_t kUnbounded = std::numeric_limits<size_t>::max();
 

@@ -90,7 +90,7 @@ References::Target References::resolve(std::string_view reference, const Value& 
     }
     if (const Value* value = follow(base, fragment))
         return {.value = value, .resource = base, .is_ambiguous = is_ambiguous};
-    // Generators that give each part an `$id` often still mean the whole by `#`.
+    // Schema generators that give each part an `$id` often still use `#` for the root.
     return {.value = follow(&root_, fragment), .resource = &root_};
 }
 

@@ -23,10 +23,10 @@ public:
     /// `root` must outlive this.
     explicit References(const Value& root);
 
-    /// `resource` is what `#` means where the reference stands.
+    /// `resource` is the schema that `#` refers to at the place of the reference.
     [[nodiscard]] Target resolve(std::string_view reference, const Value& resource) const;
 
-    /// Whether `#` means this schema, within it.
+    /// Whether `#` refers to this schema when it is used inside it.
     static bool is_resource(const Value& schema);
 
 private:

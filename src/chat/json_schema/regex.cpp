@@ -42,8 +42,8 @@ CharSet decimal_digits() {
     return CharSet(std::move(ranges));
 }
 
-/// `\d`, `\w` or `\s`, by its letter. Validators in Python, .NET and Rust give them their Unicode meanings.
-/// That of `\w` is overstated here, which only makes `\W` narrower.
+/// The class `\d`, `\w` or `\s`. Validators in Python, .NET and Rust give them their Unicode meanings. The
+/// Unicode `\w` is over-approximated here, which only makes `\W` narrower.
 CharSet named_class(char32_t letter, bool is_unicode) {
     if (letter == 'd') return is_unicode ? decimal_digits() : CharSet{{'0', '9'}};
     if (letter == 'w') {
@@ -135,8 +135,8 @@ private:
         return one_of(parse_characters());
     }
 
-    /// Keeps those that match in both dialects, so that the answer is valid whoever checks it. Where a match
-    /// is forbidden, that takes those that match in either.
+    /// Keeps the characters that match in both dialects, so that the answer is valid for any validator.
+    /// Inside a negative look-ahead, it keeps those that match in either.
     CharSet parse_characters() {
         const std::u32string_view start = rest_;
         CharSet agreed = is_negated_ ? CharSet() : CharSet::all();
@@ -178,7 +178,7 @@ private:
         term.children.push_back(parse_choice(nesting + 1));
         if (!take(U")")) throw Malformed();
         is_negated_ = was_negated;
-        if (!is_exact_) return {};  // To forbid more than it means could leave nothing.
+        if (!is_exact_) return {};  // Forbidding an over-approximation could leave nothing to match.
         is_exact_ = was_exact;
         looks_ahead_ = true;
         return term;
@@ -269,7 +269,7 @@ private:
         return is_there;
     }
 
-    /// Takes `closing` too, and returns what was before it.
+    /// Consumes the text through `closing`, and returns what came before it.
     std::u32string take_until(char32_t closing) {
         std::u32string taken;
         for (char32_t letter = next(); letter != closing; letter = next()) taken += letter;
@@ -288,7 +288,8 @@ private:
     bool looks_ahead_ = false;
     bool is_negated_ = false;  ///< Within an odd number of negative look-aheads.
     bool is_unicode_ = false;
-    CharSet undecided_;  ///< What only Unicode's tables could place in or out of the class being read.
+    /// Characters whose membership in the current class only Unicode's tables could decide.
+    CharSet undecided_;
 };
 
 }  // namespace

@@ -18,16 +18,17 @@ struct Term {
     Kind kind = Kind::sequence;
     std::vector<Term> children;
     CharSet characters;
-    Count count;  ///< Of a repeat.
+    Count count;  ///< Only for a repeat.
 };
 
 struct Regex {
     Term root;
-    bool is_exact = true;  ///< Otherwise it had look-behinds or the like, and the tree matches more.
+    bool is_exact = true;  ///< If false, it had look-behinds or the like, and the tree matches more.
     bool looks_ahead = false;
 };
 
-/// Reads ECMAScript's syntax, and what other dialects commonly add. Nothing if it is malformed or huge.
+/// Parses ECMAScript syntax, and common additions of other dialects. Returns nothing if it is malformed or
+/// too large.
 std::optional<Regex> parse_regex(std::string_view source);
 
 }  // namespace reprise::json_schema

@@ -13,11 +13,11 @@ namespace {
 
 constexpr size_t kMaxReferenceDepth = 256;
 
-/// Unions that must all hold multiply. One that would pass this many shapes is ignored.
+/// Unions that must all hold multiply the number of shapes. A union that would exceed this many is ignored.
 constexpr size_t kMaxProduct = 256;
 constexpr size_t kMaxRelaxations = 64;
 
-/// Keeps the first of each.
+/// Removes duplicates, keeping the first of each.
 template <class T>
 void remove_repeats(std::vector<T>& list) {
     if (list.size() < 2) return;
@@ -54,7 +54,8 @@ std::vector<Nodes> Resolver::expand(const Nodes& schemas) {
     return ways;
 }
 
-/// A node that leads back to itself, with no value in between, finds its own entry still empty.
+/// A node that refers back to itself with no object or array in between finds its own entry still empty,
+/// which ends the recursion.
 const std::vector<Nodes>& Resolver::expand(const Node& node, size_t depth) {
     if (depth > kMaxReferenceDepth) {
         throw Error(ErrorKind::invalid,

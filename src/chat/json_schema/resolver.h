@@ -15,12 +15,13 @@
 
 namespace reprise::json_schema {
 
-/// One way to satisfy a schema, with no references or unions left: the own keywords of all its nodes hold.
+/// One alternative of a schema, with all references and unions expanded. A value must satisfy the keywords of
+/// all its nodes.
 struct Shape {
     Nodes nodes;
     Limits limits;
 
-    /// The types to write. A schema with `properties` and no `type` is meant for objects, and so on.
+    /// The types to generate. A schema with `properties` and no `type` is meant for objects, and so on.
     [[nodiscard]] Types types() const;
 
     /// The first node that lists constants, or null.
@@ -29,8 +30,8 @@ struct Shape {
     [[nodiscard]] std::string_view where() const;
 };
 
-/// Works out what schemas mean together. Wherever it takes or gives `Nodes`, all of them must hold.
-/// The documents must outlive it. Throws an Error once they have taken too much work.
+/// Combines schemas. In every `Nodes` that it takes or returns, all of the nodes must hold. The documents
+/// must outlive it. It throws an Error once they have taken too much work.
 class Resolver {
 public:
     /// The nodes of each shape that a value may have.
@@ -55,20 +56,21 @@ public:
     bool admits(const Shape& shape, const Value& value);
     bool admits_name(const Shape& shape, std::string_view name);
 
-    /// Notes a keyword that an answer could break.
+    /// Records a keyword that an answer could violate.
     void relax(std::string_view keyword, std::string_view where);
-    /// Notes those of a shape that are never enforced, and that a value of one of `types` could break.
+    /// Records the shape's keywords that are never enforced, and that a value of one of `types` could
+    /// violate.
     void relax_unenforced(const Shape& shape, Types types);
-    /// Notes those of `minX` and `maxX` that `enforced` lacks of `wanted`. `noun` is the X.
+    /// Records `minX` or `maxX` if `enforced` is looser than `wanted` on that side. `noun` is the X.
     void relax_count(std::string_view noun, Count wanted, Count enforced, std::string_view where);
-    /// The first notes since the last call, each once.
+    /// Returns the keywords recorded since the last call, without duplicates and up to a limit.
     std::vector<RelaxedKeyword> take_relaxed() { return std::exchange(relaxed_, {}); }
 
     const Pattern& pattern(std::string_view source);
 
     void spend(size_t steps);
 
-    /// For automata. When this is spent, what needs one is relaxed.
+    /// The budget for automata. Once it is spent, keywords that need an automaton are relaxed.
     Budget& spare() { return spare_; }
 
 private:

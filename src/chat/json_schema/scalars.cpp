@@ -8,9 +8,10 @@
 namespace reprise::json_schema {
 namespace {
 
-/// Automata can be relaxed and structure cannot, so they leave part of the largest grammar to it.
+/// Automata can be relaxed but structural rules cannot, so automata may use only this much of the grammar's
+/// size limit.
 constexpr size_t kRoom = 768UZ << 10U;
-/// A strict string with a pattern is held to a lower `maxLength` if its own needs more states than this.
+/// A strict string with a pattern gets a lower `maxLength` if the original needs more states than this.
 constexpr size_t kMaxStrictStates = 6000;
 /// Below this, too little would be left of what the schema allows.
 constexpr size_t kShortestStrictLength = 64;
@@ -45,7 +46,7 @@ Automaton Scalars::strings(const Shape& shape) {
 Scalars::Rule Scalars::string_rule(const Limits& limits) {
     Keywords relaxed;
     const Automaton content = content_of(limits, relaxed);
-    // Length alone needs no automaton, and so is kept even where all else had to go.
+    // A length alone needs no automaton, so it is enforced even if everything else was relaxed.
     if (content.complement().empty()) return length_rule(limits, std::move(relaxed));
 
     const Automaton texts = with_length(content, limits, relaxed);
@@ -74,7 +75,7 @@ Scalars::Rule Scalars::length_rule(const Limits& limits, Keywords relaxed) {
     return {syntax_.rest_of_any_string(), std::move(relaxed)};
 }
 
-/// The texts that have the patterns and formats.
+/// The texts that match the patterns and formats.
 Automaton Scalars::content_of(const Limits& limits, Keywords& relaxed) {
     Automaton content = Automaton::anything();
     const auto narrow = [&](std::string_view keyword, std::string_view source, bool may_empty) {

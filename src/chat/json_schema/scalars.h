@@ -14,7 +14,7 @@ namespace reprise::json_schema {
 /// Makes the rules for strings and numbers, and relaxes those that would be too large.
 class Scalars {
 public:
-    /// All three must outlive this.
+    /// The three arguments must outlive this.
     Scalars(RuleSet& grammar, JsonSyntax& syntax, Resolver& resolver)
         : grammar_(grammar), syntax_(syntax), resolver_(resolver) {}
 
@@ -24,7 +24,7 @@ public:
     /// The contents of the strings that the shape allows.
     Automaton strings(const Shape& shape);
 
-    /// Whether the grammar has room for rules that could be done without, or for those of the automaton.
+    /// Whether the grammar has room for more optional rules, or for the rules of this automaton.
     [[nodiscard]] bool has_room() const;
     [[nodiscard]] bool fits(const Automaton& automaton) const;
 

@@ -60,7 +60,7 @@ struct Listing {
 }  // namespace
 
 struct Builder::Parts {
-    /// Makes the rules of one notation.
+    /// Builds the rules for one notation.
     struct Speller {
         Speller(RuleSet& rules, Resolver& references, const Notation& notation)
             : syntax(rules, notation), converter(rules, syntax, references) {}

@@ -12,11 +12,11 @@
 
 /// JSON Schema to GBNF. docs/schemas.md says what is enforced, what is relaxed, and the limits.
 ///
-/// Every failure is an `invalid` Error whose message reads on from the name of a field or flag, as in
+/// Every failure is an `invalid` Error whose message is worded to follow the name of a field or flag, as in
 /// "is satisfied by nothing: at #/properties/tags, minItems is above maxItems".
 namespace reprise::json_schema {
 
-/// Of a JSON value. As in JSON Schema, `number` takes in `integer`.
+/// The type of a JSON value. As in JSON Schema, `number` includes `integer`.
 enum class Type : uint8_t { null, boolean, integer, number, string, array, object };
 
 /// A set of types. One that has `number` has `integer` too.
@@ -52,7 +52,7 @@ private:
     unsigned bits_ = 0;
 };
 
-/// How values are spelled. The default is JSON; tool calls come in many of its relatives.
+/// How values are spelled. The default is JSON, but tool calls use many variants of it.
 struct Notation {
     std::string open_quote = "\"";
     std::string close_quote = "\"";
@@ -64,7 +64,7 @@ struct Notation {
     bool has_bare_keys = false;
     bool sorts_keys = false;
 
-    /// With the white space around them. If `comma` is empty, any usual white space is allowed.
+    /// These include the white space around them. If `comma` is empty, any usual white space is allowed.
     std::string comma;
     std::string colon;
 
@@ -81,16 +81,17 @@ std::string to_grammar(std::string_view schema_json, std::vector<RelaxedKeyword>
 /// A GBNF item that matches just `text`, which is UTF-8.
 std::string literal(std::string_view text);
 
-/// What is refused of a schema. Whatever else cannot be enforced is relaxed, and Builder::relaxed names it.
+/// Which faults in a schema are errors. Anything else that cannot be enforced is relaxed, and
+/// Builder::relaxed lists it.
 enum class Strictness : uint8_t {
-    lenient,  ///< Nothing. For tools, whose schemas the user seldom wrote and cannot mend.
-    normal,   ///< An unknown `type`, a local `$ref` to nothing, and a schema that is none.
-    strict,   ///< Every mistake, and every keyword that an answer could break.
+    lenient,  ///< None. This is for tools, whose schemas the user seldom wrote and cannot fix.
+    normal,   ///< An unknown `type`, a dangling local `$ref`, and a value that is not a schema.
+    strict,   ///< Every mistake, and every keyword that an answer could violate.
 };
 
 class SchemaDocument;
 
-/// A parsed schema. It never changes, copies are cheap, and threads may share it.
+/// A parsed schema. It is immutable and thread-safe, and copies are cheap.
 class Schema {
 public:
     explicit Schema(std::string_view json, Strictness strictness = Strictness::normal);
@@ -108,13 +109,13 @@ struct Property {
     std::string name;
     bool required = false;
     Types types;
-    std::vector<std::string> choices;  ///< The strings that it may be, unescaped, if the schema lists them.
+    std::vector<std::string> choices;  ///< The allowed strings, unescaped, if the schema lists them.
 };
 
-/// Makes one grammar of many schemas and of rules of the caller's own. They share what they have in common.
+/// Builds one grammar from many schemas and from the caller's own rules. Equal rules are shared.
 ///
 /// Functions that return a string return the name of a rule. A rule for JSON has no white space around it.
-/// For one thread at a time.
+/// The builder is not thread-safe.
 class Builder {
 public:
     Builder();
@@ -133,14 +134,14 @@ public:
     std::string rule_for(const Schema& schema, std::string_view property, Types types = Types::all(),
                          const Notation& notation = {});
 
-    /// The properties that an object schema names, in its order, less those that nothing satisfies. Those of
-    /// a union are those of all its branches, and are required if every branch requires them.
+    /// The properties that an object schema lists, in order, except unsatisfiable ones. A union has the
+    /// properties of all its branches, and a property is required if every branch requires it.
     std::vector<Property> properties(const Schema& schema);
 
-    /// Whether an object of the schema is meant to have other properties than those.
+    /// Whether an object of the schema is meant to have properties besides the listed ones.
     bool invites_others(const Schema& schema);
-    /// For a caller that writes an object of its own from the rules of properties(), and with any other
-    /// properties if it `has_others`. Relaxes the keywords that only the rule of a whole object enforces.
+    /// For a caller that builds its own object rule from properties(), with additional properties if
+    /// `has_others`. Records as relaxed the keywords that only the rule for a whole object can enforce.
     void relax_whole_object(const Schema& schema, bool has_others);
 
     /// The keywords that the rules for `schema` do not enforce. Call it once they are made, and before those

@@ -36,10 +36,10 @@ std::vector<json_schema::Property> properties_of(const Tool* tool) try {
     return json_schema::Builder().properties(
         json_schema::Schema(tool->parameters, json_schema::Strictness::lenient));
 } catch (const Error&) {
-    return {};  // Then values are typed by their looks.
+    return {};  // The type of each value is then inferred from its text.
 }
 
-/// The mark that follows the last of some tagged arguments.
+/// The marker that follows the last tagged argument.
 std::string end_of_arguments(const CallSyntax& syntax) {
     return std::string(first_lexeme(syntax.tails.front() + syntax.close));
 }
@@ -71,7 +71,7 @@ private:
     };
 
     ReadState read_key(std::string& json) {
-        const Enclosure* awkward = syntax_.awkward_string ? &*syntax_.awkward_string : nullptr;
+        const Enclosure* awkward = syntax_.multiline_string ? &*syntax_.multiline_string : nullptr;
         for (const Enclosure* form : {awkward, &syntax_.string, &syntax_.non_string}) {
             if (form == nullptr) continue;
             const PatternMatch found = match(form->open, held_);
@@ -134,7 +134,7 @@ private:
 
     bool has_begun_ = false;
     bool has_members_ = false;
-    std::string held_;  ///< Between values.
+    std::string held_;  ///< The bytes buffered between values.
     std::optional<Value> value_;
 };
 

@@ -10,24 +10,24 @@
 
 namespace reprise::tools {
 
-/// Turns one call's arguments into a JSON object, a byte at a time.
+/// Converts one tool call's arguments to a JSON object, one byte at a time.
 class ArgumentReader {
 public:
-    /// `syntax` must outlive the reader. `tool` is null if the request lists none of the name.
+    /// `syntax` must outlive the reader. `tool` is null if the request has no tool with the call's name.
     static std::unique_ptr<ArgumentReader> make(const CallSyntax& syntax, const Tool* tool);
 
-    /// The patterns, one of which arguments start with.
+    /// The patterns that the arguments can start with.
     static std::vector<std::string> beginnings(const CallSyntax& syntax);
 
     virtual ~ArgumentReader() = default;
 
-    /// Appends to `json`. Stop once it is not `more`.
+    /// Appends to `json`. Stop calling it once the result is not `more`.
     virtual ReadState push(char byte, std::string& json) = 0;
 
-    /// The text has ended before the arguments. Appends what there is of them.
+    /// Call this if the text ends before the arguments do. It appends whatever is still buffered.
     virtual void flush(std::string& /*json*/) {}
 
-    /// Once it is done or has failed: the last bytes pushed, which belong to what follows.
+    /// After `done` or `failed`, the last bytes pushed that belong to whatever follows the arguments.
     [[nodiscard]] virtual std::string unread() const = 0;
 };
 

@@ -29,7 +29,8 @@ public:
     std::string run() {
         if (syntax_.style == Style::json) return builder_.rule_for(schema_, {Type::object}, notation());
 
-        // This throws if nothing satisfies the schema. Its rules, which are for JSON, are of no other use.
+        // This throws if nothing satisfies the schema. The rules that it builds are for JSON, and are
+        // discarded.
         json_schema::Builder probe;
         probe.rule_for(schema_, {Type::object});
         std::vector<json_schema::Property> properties = probe.properties(schema_);
@@ -39,7 +40,8 @@ public:
         Members members{.separator = is_tagged ? "" : syntax_.comma, .none = syntax_.no_arguments};
         for (const json_schema::Property& property : properties)
             members.named.push_back({member(literal(property.name), &property), property.required});
-        // Other arguments are held to no schema, so a strict tool gets them only if it has nothing else.
+        // Unlisted arguments are not constrained by any schema, so a strict tool allows them only if it lists
+        // no properties.
         if (probe.invites_others(schema_) && (!schema_.is_strict() || properties.empty()))
             members.other = member("[a-zA-Z0-9_.-]+", nullptr);
         builder_.relax_whole_object(schema_, /*has_others=*/!members.other.empty());
@@ -54,7 +56,7 @@ private:
     /// How the template writes values that are not raw strings.
     [[nodiscard]] Notation notation() const {
         Notation notation{.sorts_keys = syntax_.sorts_keys};
-        // One that indents is left to the model.
+        // If the template indents its JSON, the white space is left to the model.
         if (spelling_ == Spelling::exact && !syntax_.comma.contains('\n')) {
             notation.comma = syntax_.comma;
             notation.colon = syntax_.assignment.contains(':') ? syntax_.assignment : ": ";
@@ -66,7 +68,7 @@ private:
         return notation;
     }
 
-    /// A key and its value. Without a property, the value may be any.
+    /// The rule for a key and its value. Without a property, any value is allowed.
     std::string member(const std::string& key, const json_schema::Property* property) {
         const Types types = property ? property->types : Types::all();
         const Types scalars = types & Types{Type::null, Type::boolean, Type::number};

@@ -9,12 +9,12 @@ namespace reprise::tools {
 
 /// Which spellings a grammar allows.
 enum class Spelling : uint8_t {
-    exact,  ///< The template's alone, so that a replayed call is the generated one.
-    any,    ///< Also those that models prefer to it.
+    exact,  ///< Only the template's own, so that the next prompt repeats the generated call exactly.
+    any,    ///< Also the variants that models tend to write.
 };
 
-/// Adds the rules for a tool's arguments, and returns GBNF that matches them. Throws an Error, whose message
-/// reads on from the schema's name, if there are none that satisfy it.
+/// Adds the rules for a tool's arguments, and returns GBNF that matches them. Throws an Error if no arguments
+/// can satisfy the schema. Its message is worded to follow the schema's name.
 std::string add_argument_rules(json_schema::Builder& builder, const ArgumentSyntax& syntax,
                                const json_schema::Schema& schema, Spelling spelling);
 

@@ -11,7 +11,8 @@ struct Tool {
     std::string name;
     std::string description;
     std::string parameters;  ///< The text of a JSON schema. Empty allows any object.
-    bool is_strict = false;  ///< Whether a keyword that cannot be enforced is refused, and not relaxed.
+    /// If true, a keyword that cannot be enforced is refused rather than relaxed.
+    bool is_strict = false;
 };
 
 struct ToolCall {
@@ -24,7 +25,7 @@ struct ToolCall {
 
 enum class ToolChoice : uint8_t { automatic, required, none };
 
-/// What a request asks of the assistant's turn.
+/// A request's options for the assistant's turn: its tools, its answer schema and its reasoning.
 struct Expectation {
     std::vector<Tool> tools;
     ToolChoice choice = ToolChoice::automatic;  ///< To force one tool, list it alone and require a call.
@@ -33,14 +34,14 @@ struct Expectation {
     std::optional<std::string> answer_schema;  ///< The text of a JSON schema for the content.
     bool is_answer_strict = false;
 
-    bool extracts_reasoning = true;  ///< If not, reasoning stays in the content, with its marks.
+    bool extracts_reasoning = true;  ///< If false, reasoning stays in the content, with its markers.
 
-    /// Whether the model may begin to reason before a required call, or an answer that has a schema. That
-    /// may take long. Reasoning that `opening` has left open goes on either way.
+    /// Whether the model may open a reasoning block, which can be long, before a required call or an answer
+    /// with a schema. A block that `opening` has left open continues either way.
     bool invites_reasoning = false;
 
-    /// The end of the prompt, from where the turn starts: the template's generation prompt and any prefill.
-    /// It says whether reasoning is open or closed, and is never emitted.
+    /// The part of the assistant's turn that is already in the prompt: the template's generation prompt and
+    /// any assistant prefill. It shows whether reasoning is open or closed, and is never emitted.
     std::string opening;
 
     [[nodiscard]] bool allows_calls() const { return !tools.empty() && choice != ToolChoice::none; }

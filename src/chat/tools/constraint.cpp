@@ -22,12 +22,12 @@
 namespace reprise::tools {
 namespace {
 
-/// The words that show that a call has begun. Each is the start of one.
+/// The trigger words of a lazy grammar. Each is the start of a tool call.
 struct CallTriggers {
     std::vector<std::string> words;
 
-    /// Whether there is one word, which is markup, and not one for each tool.
-    [[nodiscard]] bool is_one_mark() const { return words.size() == 1 && !names_tools; }
+    /// Whether a single marker triggers all calls, rather than one word for each tool.
+    [[nodiscard]] bool is_one_marker() const { return words.size() == 1 && !names_tools; }
     bool names_tools = false;
 };
 
@@ -37,21 +37,22 @@ bool starts_other_part(std::string_view word, const TurnSyntax& turn) {
            std::ranges::any_of(turn.content_opens, starts_with_it);
 }
 
-/// The shortest start of `open` that can only be a call's, or nothing if it takes a tool's name to tell.
-std::string_view mark_of(std::string_view open, const TurnSyntax& turn) {
+/// The shortest prefix of `open` that can only start a call, or nothing if only a tool's name can show that.
+std::string_view marker_of(std::string_view open, const TurnSyntax& turn) {
     if (const std::string_view tag = first_lexeme(open); is_tag(tag) && !starts_other_part(tag, turn))
         return tag;
     const bool is_markup = open.contains('<') || open.contains("```");
     return is_markup && !starts_other_part(open, turn) ? open : "";
 }
 
-/// Where a mark is not one token, its last sign may share a token with what follows, as in `>{"`. The grammar
-/// must hold by then, or it would start with text that it cannot match.
-std::string_view without_last_sign(std::string_view mark) {
-    return mark.substr(0, mark.find_last_not_of(R"(>]"=.)") + 1);
+/// If a marker is not a single token, its last character may share a token with what follows, as in `>{"`.
+/// The grammar must already apply by then, or it would start with text that it cannot match.
+std::string_view without_last_sign(std::string_view marker) {
+    return marker.substr(0, marker.find_last_not_of(R"(>]"=.)") + 1);
 }
 
-/// What ends the name in a head, so that a name is not taken for the start of a longer word.
+/// The text that follows the name in a call's head. Including it keeps a name from matching the start of a
+/// longer word.
 std::string after_name(std::string_view head, const ArgumentSyntax& arguments) {
     const std::string rest =
         std::string(head.substr(1, head.find_first_of(kSlots, 1) - 1)) +
@@ -63,9 +64,9 @@ CallTriggers triggers_of(const Syntax& syntax, std::span<const Tool> tools) {
     std::set<std::string> words;
     bool names_tools = false;
     for (const std::string& open : syntax.calls.opens) {
-        const std::string_view mark = mark_of(open, syntax.turn);
-        if (!mark.empty() || !syntax.calls.heads.front().starts_with(kName)) {
-            words.emplace(without_last_sign(mark.empty() ? open : mark));
+        const std::string_view marker = marker_of(open, syntax.turn);
+        if (!marker.empty() || !syntax.calls.heads.front().starts_with(kName)) {
+            words.emplace(without_last_sign(marker.empty() ? open : marker));
             continue;
         }
         names_tools = true;
@@ -81,7 +82,7 @@ using json_schema::literal;
 using json_schema::Strictness;
 using Place = Opening::Place;
 
-/// Between the parts of a turn, where we cannot tell what the template would write.
+/// The white space between parts of a turn, where the template's own choice is unknown.
 constexpr std::string_view kSomeSpace = R"([ \n]{0,4})";
 
 constexpr size_t kMaxRelaxedInAll = 1024;
@@ -115,7 +116,7 @@ private:
 
         CallTriggers triggers = triggers_of(syntax_, expectation_.tools);
         std::string root = calls();
-        if (triggers.is_one_mark()) root = outside_reasoning(root, triggers.words);
+        if (triggers.is_one_marker()) root = outside_reasoning(root, triggers.words);
         return {.grammar = finish(root), .lazy = true, .trigger_words = std::move(triggers.words)};
     }
 
@@ -132,7 +133,7 @@ private:
                      [&] { return builder_.finish(root); });
     }
 
-    /// The spellings of a pattern that are allowed.
+    /// GBNF for the allowed spellings of a pattern.
     [[nodiscard]] std::string one_of(std::span<const std::string> patterns,
                                      const std::map<char, std::string>& slots) const {
         std::vector<std::string> sequences;
@@ -141,7 +142,8 @@ private:
         return either(sequences);
     }
 
-    /// The name stands apart where it can: the matcher follows each alternative separately.
+    /// The name is factored out where possible, because llama.cpp's grammar matcher follows each alternative
+    /// separately.
     [[nodiscard]] std::string head(const std::map<char, std::string>& slots) const {
         std::vector<std::string> heads = syntax_.calls.heads;
         const char first = heads.front().front();
@@ -149,7 +151,7 @@ private:
         return slots.at(first) + " " + one_of(heads, slots);
     }
 
-    /// From the opening mark of the first call to the end of the turn.
+    /// GBNF from the opening marker of the first call to the end of the turn.
     std::string calls() {
         const CallSyntax& syntax = syntax_.calls;
         std::map<char, std::string> slots{{kIndex, "[0-9]{1,4}"}};
@@ -177,15 +179,16 @@ private:
                                  literal(trim_back(syntax.close)), maybe(trailing_space(syntax.close))));
     }
 
-    /// A call's mark means nothing in reasoning, so there the grammar must already hold, to let it pass. It
-    /// cannot turn lazy again, and so goes on through the content.
+    /// A call's marker inside reasoning must not start a call. So the grammar has to apply from the start of
+    /// the reasoning, where it lets the marker pass. It cannot become lazy again, so it also covers the
+    /// content.
     std::string outside_reasoning(const std::string& calls, std::vector<std::string>& words) {
         if (!turn_.has_reasoning() || (opening_.place != Place::start && opening_.place != Place::reasoning))
             return calls;
-        const std::string mark = words.front();
+        const std::string marker = words.front();
         const std::string_view open = trim(turn_.reasoning.open);
         const std::string_view close = trim(turn_.reasoning.close);
-        const std::string rest = fmt::format("{} {}?", builder_.text_without(mark), calls);
+        const std::string rest = fmt::format("{} {}?", builder_.text_without(marker), calls);
         if (opening_.place == Place::reasoning) {
             words = {std::string(close)};
             return literal(close) + " " + rest;
@@ -195,7 +198,8 @@ private:
                            builder_.text_through(close), rest);
     }
 
-    /// Where a call starts with its name, no word can trigger a grammar. It is content that has a mark there.
+    /// If a call starts directly with its name, no word can trigger a lazy grammar. In such formats it is the
+    /// content that has a marker.
     std::string unmarked_calls() {
         if (opening_.place == Place::content || turn_.content_opens.empty()) return ".*";
         return fmt::format("{} | {} .*", calls(), one_of(turn_.content_opens, {}));
@@ -226,7 +230,7 @@ private:
         return fmt::format("{} | {} {}", either(at_once), literal(open), reasoned);
     }
 
-    /// What the template writes between the end of the prompt and calls that follow at once.
+    /// What the template writes between the end of the prompt and calls that follow directly.
     [[nodiscard]] std::string lead_in() const {
         if (expectation_.opening.empty()) return {};  // The turn goes on without a header.
         const CallSyntax& calls = syntax_.calls;
@@ -242,7 +246,8 @@ private:
         return std::string(without_front(text, opening_.space));
     }
 
-    /// The white space that the template owes before text, unless the prompt has ended with its own.
+    /// The white space that the template would write before the text, unless the prompt already ends in white
+    /// space.
     [[nodiscard]] std::string indent() const { return opening_.space.empty() ? opening_.indent : ""; }
 
     [[nodiscard]] std::string_view content_open() const {

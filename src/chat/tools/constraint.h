@@ -12,14 +12,14 @@ namespace reprise::tools {
 struct ToolGrammar {
     std::string grammar;  ///< In GBNF. Empty if the model may write anything.
 
-    /// A lazy grammar holds only from the first of its trigger words on, and matches that too.
+    /// A lazy grammar applies only once a trigger word appears, and must match that word too.
     bool lazy = false;
     std::vector<std::string> trigger_words;
     std::vector<RelaxedKeyword> relaxed;
 };
 
-/// Holds calls to their tools' schemas, and the content to the answer's. It is lazy unless a call is required
-/// or the answer has a schema.
+/// Builds the grammar that constrains calls to their tools' schemas, and the content to the answer schema. It
+/// is lazy unless a call is required or the answer has a schema.
 ///
 /// Throws an `invalid` Error for a schema that nothing satisfies, or a strict one that cannot be enforced. It
 /// names the tool or `response_format`.

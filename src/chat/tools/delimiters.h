@@ -11,13 +11,13 @@ namespace reprise::tools {
 
 /// A pattern that moves the parser from one part of a turn to another.
 struct Delimiter {
-    enum class Leads : uint8_t { between, reasoning, content, call };
+    enum class Target : uint8_t { between, reasoning, content, call };
 
-    Leads to = Leads::between;
+    Target to = Target::between;
     std::string pattern;
 };
 
-/// What to look for in each part of a turn. The first that fits counts.
+/// The delimiters to look for in each part of a turn. The first that matches is used.
 struct Delimiters {
     Delimiters(const Syntax& syntax, const Expectation& expectation);
 
@@ -26,7 +26,7 @@ struct Delimiters {
     std::vector<Delimiter> in_content;
     std::vector<Delimiter> after_arguments;
 
-    std::vector<std::string> names;  ///< Of the tools, the longest first.
+    std::vector<std::string> names;  ///< The tools' names, longest first.
 };
 
 }  // namespace reprise::tools

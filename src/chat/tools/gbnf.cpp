@@ -13,14 +13,16 @@
 namespace reprise::tools {
 namespace {
 
-/// To allow an optional member anywhere but only once doubles the rules. Any more may be repeated.
+/// Each optional member that may appear anywhere, but only once, doubles the number of rules. Members beyond
+/// this count are allowed to repeat.
 constexpr size_t kMaxCounted = 3;
 
 std::string spelled_separator(const Members& members) {
     return members.separator.empty() ? "" : json_schema::literal(members.separator);
 }
 
-/// Makes a rule for what may follow, for each number of required members and each set of counted ones.
+/// Builds a rule for what may follow, for each number of required members written and each set of optional
+/// ones used.
 class LooseOrder {
 public:
     LooseOrder(json_schema::Builder& builder, const Members& members)

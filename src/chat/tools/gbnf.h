@@ -11,33 +11,34 @@
 /// Building blocks of the GBNF grammars for tool calls.
 namespace reprise::tools {
 
-/// One of several sequences, as an item.
+/// A group that matches any one of the sequences.
 std::string either(std::span<const std::string> sequences);
 
-/// The text or nothing.
+/// Matches the text, or nothing.
 std::string maybe(std::string_view text);
 
-/// A pattern's text as it stands, with the given GBNF in its slots.
+/// Matches a pattern's text exactly, with the given GBNF in its slots.
 std::string spelled(std::string_view pattern, const std::map<char, std::string>& slots);
 
-/// The arguments that a call may have, where they are not a JSON object.
+/// The arguments that a call may have, in a format that does not use a JSON object.
 struct Members {
     struct Named {
-        std::string rule;  ///< For a key and its value.
+        std::string rule;  ///< Matches the key and its value.
         bool is_required = false;
     };
 
     std::vector<Named> named;
-    std::string other;      ///< A rule for any other member, if there may be such.
-    std::string separator;  ///< Text, as is the next.
-    std::string none;       ///< What may stand where there are no members.
+    std::string other;      ///< The rule for any other member, or empty if there may be none.
+    std::string separator;  ///< The text between two members.
+    std::string none;       ///< The text that may appear if there are no members.
 };
 
 /// GBNF for the named members in their order.
 std::string in_order(json_schema::Builder& builder, const Members& members);
 
-/// GBNF for the required members in their order, with the rest anywhere among them. Models choose their own
-/// order, and could not go back to an optional member that a grammar had passed.
+/// GBNF for the required members in their order, with the optional ones anywhere among them. Models choose
+/// their own order, and a fixed order would stop them from going back to an optional member that they had
+/// skipped.
 std::string in_loose_order(json_schema::Builder& builder, const Members& members);
 
 }  // namespace reprise::tools

@@ -39,7 +39,8 @@ CallSyntax granite3_calls() {
             .close = "}]"};
 }
 
-/// The template names the recipient before the channel, and the model mostly after it.
+/// In gpt-oss's Harmony format, the template puts the recipient before the channel, but the model mostly puts
+/// it after.
 void add_harmony_variants(Syntax& syntax) {
     syntax.turn.content_opens.emplace_back("<|channel|>commentary<|message|>");
     syntax.turn.content_opens.emplace_back("<|channel|>final <|constrain|>json<|message|>");
@@ -68,7 +69,7 @@ void add_variants_without_id(CallSyntax& calls) {
     if (const std::string_view rest = after(head, {&kId, 1}); head.starts_with(kName) && is_tag(rest))
         calls.heads.push_back(kName + std::string(rest));
 
-    // One after the arguments comes too late to be of use.
+    // An id that follows the arguments comes too late to be streamed with the call.
     const std::string& tail = calls.tails.front();
     if (tail.contains(kId) && !tail.contains(kName)) calls.tails.insert(calls.tails.begin(), "");
 }

@@ -12,19 +12,19 @@
 /// words.
 namespace reprise::tools {
 
-/// Learns all but the calls. `source` is the template's text.
+/// Infers all of the syntax except that of calls. `source` is the template's text.
 Syntax learn_turn(const Probe& probe, std::string_view source);
 
-/// `syntax` with the calls that the template prints, if they are of a kind that we can describe and read
-/// back.
+/// Returns `syntax` with the call syntax added, if the template renders calls that it can describe and the
+/// parser can parse back.
 std::optional<Syntax> learn_calls(const Probe& probe, const Syntax& syntax);
 
 namespace sample {
-/// Shows what stands around a string, around a number, and after the last value.
+/// Sample arguments that reveal the text around a string, around a number, and after the last value.
 inline constexpr std::string_view kPlainArguments =
     R"({"qzkeya": "qzvaluea", "qzkeyb": 73190, "qzkeyc": "qzvaluec"})";
 
-/// Shows how other values are spelled, and whether keys keep their order.
+/// Sample arguments that reveal how other values are spelled, and whether keys keep their order.
 inline constexpr std::string_view kRichArguments =
     R"({"qzkeyd": true, "qzkeya": "qzvaluea<&", "qzkeyb": [{"qzkeye": "qzvaluee"}, 1.5], "qzkeyc": null})";
 }  // namespace sample
@@ -35,10 +35,10 @@ struct FoundArguments {
     size_t end = 0;
 };
 
-/// Finds the first plain arguments in what a template printed.
+/// Finds the first occurrence of kPlainArguments in a template's output.
 std::optional<FoundArguments> find_arguments(std::string_view text);
 
-/// Adds what a template's print of the rich arguments shows.
+/// Completes `syntax` from a template's output for kRichArguments.
 void learn_spellings(std::string_view text, ArgumentSyntax& syntax);
 
 }  // namespace reprise::tools

@@ -93,7 +93,8 @@ std::optional<FoundArguments> find_tagged(const Gaps& gaps, size_t size) {
 
 std::optional<FoundArguments> find_arguments(std::string_view text) {
     const std::optional<Gaps> gaps = gaps_of(text);
-    // A template that wants text prints a dict in Python's way, which is not what its model writes.
+    // A template that expects the arguments as text renders a dict as Python's repr, which is not what its
+    // model writes.
     if (!gaps || gaps->front.ends_with("{'")) return std::nullopt;
     return find_bracketed(*gaps, text.size()).or_else([&] { return find_tagged(*gaps, text.size()); });
 }
@@ -109,7 +110,7 @@ void learn_spellings(std::string_view text, ArgumentSyntax& syntax) {
     const std::string_view open = before(after(text, "qzkeya"), "qzvaluea");
     if (syntax.string.open.ends_with(open)) return;
     const std::string_view close = before(after(text, "qzvaluea<&"), syntax.string.close);
-    syntax.awkward_string =
+    syntax.multiline_string =
         Enclosure{(std::string(before(syntax.string.open, {&kKey, 1})) + kKey).append(open),
                   std::string(close) + syntax.string.close};
 }

@@ -13,26 +13,26 @@ namespace {
 
 constexpr std::string_view kLongId = "call_qz_of_more_than_nine";
 
-/// The text of two calls, or of one, less their arguments.
+/// The rendered text of two calls, or of one, without their arguments.
 struct Outline {
     std::string front;
     std::optional<std::string> middle;
     std::string back;
 };
 
-/// Where the heads of two calls differ by a digit, the template counts them.
+/// If the heads of two calls differ by a digit, the template numbers its calls, and the digit becomes a slot.
 void mark_index(std::string& first, std::string& second) {
     const auto [one, two] = std::ranges::mismatch(std::views::reverse(first), std::views::reverse(second));
     if (one != first.rend() && two != second.rend() && is_digit(*one) && is_digit(*two)) *one = *two = kIndex;
 }
 
-/// The start of `back` that belongs to each call, because it has a slot.
+/// The prefix of `back` that belongs to each call, because it contains a slot.
 std::string_view tail_of(std::string_view back) {
     const size_t end = back.find_last_of(kSlots) + 1;
     return back.substr(0, end > 0 && back.substr(end).starts_with('"') ? end + 1 : end);
 }
 
-/// Learns the calls for one way of giving them to the template.
+/// Infers the call syntax for one way of passing calls to the template.
 class CallLearner {
 public:
     CallLearner(const Probe& probe, Syntax syntax) : probe_(probe), syntax_(std::move(syntax)) {}
@@ -90,7 +90,7 @@ private:
         return outline;
     }
 
-    /// Less the token that ends generation, and all after it.
+    /// Removes the token that ends generation, and everything after it.
     [[nodiscard]] std::string before_end_of_turn(std::string_view text) const {
         const std::string_view end = trim(syntax_.turn.end);
         if (!end.empty()) text = before(text, end);
@@ -129,7 +129,8 @@ private:
         calls.arguments.no_arguments = without_back(space, leading_space(calls.close));
     }
 
-    /// The text before the calls of a turn that has been answered, which is how the next prompt will have it.
+    /// The text before the calls in a turn that is followed by results, which is how the next prompt will
+    /// render it.
     [[nodiscard]] std::optional<std::string> before_calls(std::string_view content) const {
         SampleTurn turn{.content = std::string(content), .calls = {call(0)}, .has_results = true};
         std::string text = render_pattern(turn);
@@ -171,7 +172,7 @@ private:
             syntax_.ids = IdForm::nine_letters;
     }
 
-    /// Whether the parser finds the rich arguments in the template's print of them.
+    /// Whether the parser recovers kRichArguments from the template's rendering of them.
     [[nodiscard]] bool reads_back(std::string_view text) const {
         const ToolCall wanted = call(0, sample::kRichArguments);
         const Expectation expectation{.tools = {{.name = wanted.name}}};
@@ -199,15 +200,15 @@ private:
 }  // namespace
 
 std::optional<Syntax> learn_calls(const Probe& probe, const Syntax& syntax) {
-    Syntax trial = syntax;
+    Syntax candidate = syntax;
     // Some templates print the name only as a part of the id.
     for (const IdForm ids : {IdForm::any, IdForm::name_and_index}) {
         for (const bool arguments_as_text : {false, true}) {
             for (const bool content_as_null : {false, true}) {
-                trial.ids = ids;
-                trial.replay.arguments_as_text = arguments_as_text;
-                trial.replay.content_as_null = content_as_null;
-                if (std::optional<Syntax> learnt = CallLearner(probe, trial).run()) return learnt;
+                candidate.ids = ids;
+                candidate.replay.arguments_as_text = arguments_as_text;
+                candidate.replay.content_as_null = content_as_null;
+                if (std::optional<Syntax> learnt = CallLearner(probe, candidate).run()) return learnt;
             }
         }
     }

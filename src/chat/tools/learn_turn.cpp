@@ -23,7 +23,7 @@ std::string learn_header(const Probe& probe) {
         if (is_tag(lexeme)) header.clear();
         header += lexeme;
     }
-    // Some prompts go on to words that a turn in the history lacks.
+    // Some generation prompts continue with words that an earlier turn in the history lacks.
     std::string_view known = trim(header);
     if (!probe.render({.content = std::string(sample::kContent)}, {}, known))
         known = trim(before(known, "\n"));
@@ -36,8 +36,8 @@ std::string_view through_first_tag(std::string_view text) {
     return found.empty() ? "" : text.substr(0, text.size() - trim_front(after(text, found.front())).size());
 }
 
-/// What stands before the reasoning, and between it and what follows. Some templates print it only with
-/// calls.
+/// The text before the reasoning, and between it and what follows. Some templates render reasoning only in a
+/// turn with calls.
 std::optional<Enclosure> around_reasoning(const Probe& probe, const Replay& replay, std::string_view header) {
     const std::string reasoning(sample::kReasoning);
     const std::string with_content =
@@ -60,7 +60,7 @@ void learn_reasoning(const Probe& probe, std::string_view source, Syntax& syntax
     for (const ReasoningField field : {reasoning_content, reasoning, thinking, block}) {
         const std::optional<Enclosure> found =
             around_reasoning(probe, {.reasoning = field}, syntax.turn.header);
-        // One that does not know blocks prints their list, quotes and all.
+        // A template that does not support content blocks renders the list itself, with its keys and quotes.
         if (!found || is_blank(found->open) || is_blank(found->close) || found->open.contains("type"))
             continue;
         syntax.turn.reasoning = *found;

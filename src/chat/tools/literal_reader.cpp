@@ -49,7 +49,7 @@ size_t hex_digits(char letter) {
     return index == std::string_view::npos ? 0 : 2UZ << index;
 }
 
-/// `escape` is whole, and starts with its backslash.
+/// `escape` is a complete escape sequence, including its backslash.
 std::string escape_in_json(std::string_view escape) {
     if (escape == "\\'") return "'";
     if (escape[1] != 'x' && escape[1] != 'U') return std::string(escape);

@@ -8,22 +8,24 @@
 
 namespace reprise::tools {
 
-/// Where a reader stands after a byte.
+/// A reader's status after a byte.
 enum class ReadState : uint8_t { more, done, failed };
 
-/// Turns one value into JSON, a byte at a time. JSON comes out as it went in. It also reads what models write
-/// in its place: Python's literals and keyword arguments, bare keys, a last comma, and raw line feeds.
+/// Converts one value to JSON, one byte at a time. JSON passes through unchanged. It also accepts what models
+/// write instead of JSON: Python literals and keyword arguments, unquoted keys, trailing commas, and raw
+/// newlines.
 ///
-/// What it has written is always the start of a JSON value.
+/// Its output so far is always a prefix of a valid JSON value.
 class LiteralReader {
 public:
-    /// Between two of `raw_quote`, if there is one, stands a string without escapes.
+    /// If `raw_quote` is not empty, it delimits strings that have no escapes.
     explicit LiteralReader(std::string_view raw_quote = {});
 
-    /// Appends to `json`. A number or a word is done only with the byte after it. Stop once it is not `more`.
+    /// Appends to `json`. A number or a word is complete only at the byte after it. Stop calling it once the
+    /// result is not `more`.
     ReadState push(char byte, std::string& json);
 
-    /// After a failure, the last bytes, of which nothing was written.
+    /// After a failure, the last bytes pushed, which produced no output.
     [[nodiscard]] const std::string& unread() const { return held_; }
 
 private:
@@ -57,12 +59,12 @@ private:
     Terminator raw_end_;
 
     State state_ = State::before_value;
-    std::string closers_;     ///< Of the brackets that are open.
-    bool may_close_ = false;  ///< Whether one may close here.
-    bool is_key_ = false;     ///< Whether the string is one.
+    std::string closers_;     ///< The closing bracket of each open one.
+    bool may_close_ = false;  ///< Whether a closing bracket may come next.
+    bool is_key_ = false;     ///< Whether the current string is a key.
     char quote_ = '"';
     std::string held_;     ///< The token so far.
-    std::string pending_;  ///< A comma and white space, which wait for an item to follow.
+    std::string pending_;  ///< A comma and white space, held back until an item follows.
 };
 
 }  // namespace reprise::tools

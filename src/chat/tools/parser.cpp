@@ -17,7 +17,7 @@ struct Parser::Parts {
     Expectation expectation;
     Delimiters delimiters;
     TurnReader reader;
-    std::string unread;  ///< Between feeds, the start of a character.
+    std::string unread;  ///< An incomplete UTF-8 character from the last feed.
 };
 
 Parser::Parser(const Format& format, const Expectation& expectation)
@@ -37,7 +37,7 @@ std::vector<Delta> Parser::feed(std::string_view text) {
 }
 
 std::vector<Delta> Parser::finish() {
-    // Half a character may be half a mark, so it is repaired only if it turns out to be text.
+    // An incomplete character may be part of a marker, so it is repaired only if it turns out to be text.
     for (const char byte : parts_->unread) parts_->reader.push(byte);
     parts_->reader.finish();
     std::vector<Delta> deltas = parts_->reader.take();

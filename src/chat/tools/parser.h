@@ -16,23 +16,24 @@ struct Delta {
         reasoning,
         content,
         call,       ///< Starts a call. The text is its whole name.
-        arguments,  ///< More of the last call's JSON object.
+        arguments,  ///< The next piece of the last call's JSON object.
     };
 
     Kind kind = Kind::content;
     std::string text;  ///< Valid UTF-8, and never empty.
-    std::string id;    ///< Of a call, if the model wrote one of the right form that is new in this turn.
+    /// A call's id, if the model wrote one that has the right form and is new in this turn.
+    std::string id;
 
     bool operator==(const Delta&) const = default;
 };
 
-/// Sorts one turn's text into reasoning, content and calls, as it is generated and in linear time.
+/// A streaming parser that splits one assistant turn into reasoning, content and tool calls, in linear time.
 ///
-/// Deltas are never taken back, and join to the same result however the text is cut. Arguments are JSON in
-/// every format, with the order of keys and the spelling of numbers kept. White space that the template would
-/// put back is dropped, so that replaying the turn gives the generated text again.
+/// Deltas are never retracted, and add up to the same result however the text is chunked. Arguments are JSON
+/// in every format, with the order of keys and the spelling of numbers kept. White space that the template
+/// would add back is dropped, so that rendering the turn in the next prompt reproduces the generated text.
 ///
-/// Nothing throws: what does not parse is content. For one thread at a time.
+/// It never throws: text that does not parse is content. It is not thread-safe.
 class Parser {
 public:
     /// Keeps no reference to either argument.
@@ -41,14 +42,15 @@ public:
     Parser(Parser&&) noexcept;
     Parser& operator=(Parser&&) noexcept;
 
-    /// `text` may end inside a character. The token that ends generation is no part of it.
+    /// `text` may end inside a UTF-8 character. It must not include the token that ends generation.
     std::vector<Delta> feed(std::string_view text);
 
-    /// Gives what was held back in case it began a mark. Call it once, last.
+    /// Emits the text that was held back because it might have begun a marker. Call it once, after the last
+    /// feed().
     std::vector<Delta> finish();
 
-    /// Whether the last call's arguments are unfinished. After finish(), the call was cut short or broke off,
-    /// and its arguments are only the start of an object.
+    /// Whether the last call's arguments are incomplete. After finish(), this means that the call was cut
+    /// short or malformed, and that its arguments are only a prefix of a JSON object.
     [[nodiscard]] bool is_in_call() const;
 
 private:

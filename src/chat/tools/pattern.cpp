@@ -104,11 +104,11 @@ PatternMatch match(std::string_view pattern, std::string_view text, std::span<co
 
 bool Terminator::push(char byte, std::string& passed) {
     held_ += byte;
-    while (!mark_.starts_with(held_)) {
+    while (!marker_.starts_with(held_)) {
         passed += held_.front();
         held_.erase(0, 1);
     }
-    if (held_ != mark_) return false;
+    if (held_ != marker_) return false;
     held_.clear();
     return true;
 }

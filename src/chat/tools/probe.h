@@ -10,7 +10,7 @@
 
 namespace reprise::tools {
 
-/// Words that no template has, and that none would escape or reorder.
+/// Sentinel words that no template contains, and that none would escape or reorder.
 namespace sample {
 inline constexpr std::string_view kContent = "qzcontent";
 inline constexpr std::string_view kReasoning = "qzreasoning";
@@ -34,10 +34,11 @@ public:
 
     [[nodiscard]] bool lists_tools() const { return lists_tools_; }
 
-    /// What follows a user's words in a prompt that invites reasoning.
+    /// The text after the user's message in a prompt that has reasoning enabled.
     [[nodiscard]] std::string generation_prompt() const;
 
-    /// What follows `header` when the turn answers a user. Absent if the template refuses.
+    /// Renders `turn` as the answer to a user, and returns the text after `header`. Absent if the template
+    /// rejects it.
     [[nodiscard]] std::optional<std::string> render(const SampleTurn& turn, const Replay& replay,
                                                     std::string_view header) const;
 

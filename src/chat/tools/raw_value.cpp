@@ -60,7 +60,8 @@ void RawValue::become_string(std::string& json) {
     state_ = State::string;
 }
 
-/// Whether to prefer the literal that starts so to a string. Where no string may stand, any is better.
+/// Whether a value that starts with this byte should be parsed as a literal rather than as a string. If the
+/// schema allows no string, any literal is preferred.
 bool RawValue::allows(char first) const {
     if (!types_.has(Type::string)) return true;
     if (first == '[') return types_.has(Type::array);

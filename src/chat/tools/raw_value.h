@@ -8,17 +8,18 @@
 
 namespace reprise::tools {
 
-/// Turns a value that has no quotes into JSON, a byte at a time. It is of another type than a string if it
-/// reads as one that `types` allows. It is held back only while that is in doubt.
+/// Converts an unquoted value to JSON, one byte at a time. The value is a string unless it parses as another
+/// type that `types` allows. Output is held back only while the type is undecided.
 class RawValue {
 public:
     explicit RawValue(json_schema::Types types) : types_(types) {}
 
-    /// Both append to `json`. False means that an array or an object, of which some is written, is not valid.
+    /// Both append to `json`. They return false if an array or object, part of which is already written,
+    /// turns out to be invalid.
     bool push(char byte, std::string& json);
     bool end(std::string& json);
 
-    /// Gives up waiting, for a value that is cut short.
+    /// Writes whatever is held back, for a value that is cut short.
     void flush(std::string& json);
 
 private:
@@ -33,7 +34,7 @@ private:
     State state_ = State::blank;
     LiteralReader reader_;
     ReadState progress_ = ReadState::more;
-    std::string text_;  ///< While in doubt, as is the next.
+    std::string text_;  ///< This and `literal_` are buffered while the type is undecided.
     std::string literal_;
 };
 

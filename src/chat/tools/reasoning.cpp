@@ -9,15 +9,16 @@ using Place = Opening::Place;
 
 std::string_view after_header(std::string_view text, std::string_view header) {
     if (text.contains(header)) return after(text, header);
-    // Some headers begin with the end of the turn before. Less than a few bytes would match by chance.
+    // Some headers begin with the end of the previous turn, so try their suffixes. A shorter suffix would
+    // match by chance.
     for (; header.size() > 2; header.remove_prefix(1)) {
         if (text.starts_with(header)) return text.substr(header.size());
     }
     return text;
 }
 
-/// `written` follows a mark, after which the template puts `indent`.
-Opening after_mark(Place place, std::string_view written, std::string_view indent) {
+/// `written` is the text that follows a marker, after which the template writes `indent`.
+Opening after_marker(Place place, std::string_view written, std::string_view indent) {
     Opening opening{.place = place, .space = std::string(trailing_space(written))};
     if (indent.starts_with(written)) opening.indent = indent.substr(written.size());
     return opening;
@@ -37,14 +38,14 @@ Opening read_opening(const TurnSyntax& syntax, std::string_view text) {
         const std::string_view close = trim(syntax.reasoning.close);
         const bool is_opened = trim_front(text).starts_with(open);
         if (is_opened && !text.contains(close))
-            return after_mark(Place::reasoning, after(text, open), trailing_space(syntax.reasoning.open));
+            return after_marker(Place::reasoning, after(text, open), trailing_space(syntax.reasoning.open));
         if (is_opened || trim_front(text).starts_with(close)) {
             text = after(text, close);
             place = Place::after_reasoning;
             indent = trailing_space(syntax.reasoning.close);
         }
     }
-    return after_mark(is_blank(text) ? place : Place::content, text, indent);
+    return after_marker(is_blank(text) ? place : Place::content, text, indent);
 }
 
 Reasoning reasoning_after(const Format& format, std::string_view opening) {

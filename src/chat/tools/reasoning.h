@@ -9,7 +9,7 @@
 
 namespace reprise::tools {
 
-/// Where in its turn the prompt leaves the model.
+/// The point in the assistant's turn at which the prompt ends and generation starts.
 struct Opening {
     enum class Place : uint8_t { start, reasoning, after_reasoning, content };
 
@@ -20,17 +20,17 @@ struct Opening {
 
 Opening read_opening(const TurnSyntax& syntax, std::string_view text);
 
-/// Where a prompt leaves the model's reasoning.
+/// The state of the reasoning block at the end of a prompt, for the reasoning budget.
 struct Reasoning {
     enum class State : uint8_t {
-        impossible,  ///< The format has none, or the content has begun.
+        impossible,  ///< The format has no reasoning, or the content has begun.
         ahead,       ///< The model may open it.
         open,
         closed,
     };
 
     State state = State::impossible;
-    std::string open;  ///< The marks around it, with the white space that the template writes.
+    std::string open;  ///< The markers around the block, with the white space that the template writes.
     std::string close;
 };
 

@@ -7,10 +7,11 @@
 
 #include "chat/tools/format.h"
 
-/// A format as data. One parser reads by it and one grammar is written from it; neither knows any model.
+/// A tool-call format as plain data. The parser and the grammar builder both work from it, and neither has
+/// code for a particular model.
 ///
-/// Each string is a pattern (see pattern.h) with the white space that the template writes. Of several
-/// spellings the first is the one to prefer, and the others are those that models also use.
+/// Each string is a pattern (see pattern.h) with the white space that the template writes. In a list of
+/// spellings, the first is preferred, and the others are variants that models also write.
 namespace reprise::tools {
 
 struct Enclosure {
@@ -20,15 +21,15 @@ struct Enclosure {
     bool operator==(const Enclosure&) const = default;
 };
 
-/// All of a turn but its calls.
+/// The syntax of a turn, apart from its calls.
 struct TurnSyntax {
     std::string header;   ///< How the generation prompt ends, before any reasoning.
     Enclosure reasoning;  ///< Empty if the model has none.
 
     std::string content_indent;              ///< White space before content that starts the turn.
-    std::vector<std::string> content_opens;  ///< Where content has a mark of its own.
-    std::string content_close;               ///< Then another part of the turn may follow this.
-    std::string end;                         ///< All that follows the content of an answer.
+    std::vector<std::string> content_opens;  ///< For formats in which content has its own marker.
+    std::string content_close;               ///< After this, another part of the turn may follow.
+    std::string end;                         ///< Everything after the content of an answer.
 
     [[nodiscard]] bool has_reasoning() const { return !reasoning.close.empty(); }
 };
@@ -36,25 +37,26 @@ struct TurnSyntax {
 struct ArgumentSyntax {
     enum class Style : uint8_t {
         json,     ///< `{"key": "text"}`
-        literal,  ///< The like of it with bare keys: `{key:<|"|>text<|"|>}` or `(key="text")`.
+        literal,  ///< Similar, with unquoted keys: `{key:<|"|>text<|"|>}` or `(key="text")`.
         tagged,   ///< `<parameter=key>text</parameter>`, where nothing is escaped.
     };
     Style style = Style::json;
 
-    // Unless tagged.
+    // For the styles `json` and `literal`.
     Enclosure brackets = {"{", "}"};
-    std::string quote = "\"";  ///< One of several bytes knows no escapes.
+    std::string quote = "\"";  ///< A quote of several bytes means that strings have no escapes.
     std::string assignment = ": ";
     std::string comma = ", ";
     bool sorts_keys = false;
 
-    // If tagged. Each enclosure opens with the key. Where they are the same, only the schema tells the type.
+    // For the style `tagged`. Each enclosure's opening contains the key. If the enclosures are equal, only
+    // the schema gives a value's type.
     Enclosure string;
     Enclosure non_string;
-    std::optional<Enclosure> awkward_string;  ///< For one with line feeds or markup.
-    std::string no_arguments;                 ///< White space that stands in their place.
+    std::optional<Enclosure> multiline_string;  ///< For a string that has newlines or markup.
+    std::string no_arguments;  ///< The white space that is written if there are no arguments.
 
-    // How the template spells values, unless in JSON.
+    // How the template spells values, in the styles other than `json`.
     bool python_booleans = false;
     bool python_null = false;
     bool python_containers = false;
@@ -75,7 +77,7 @@ struct CallSyntax {
 
 enum class IdForm : uint8_t {
     any,
-    nine_letters,    ///< Or digits.
+    nine_letters,    ///< Nine letters or digits.
     name_and_index,  ///< `functions.NAME:0`
 };
 

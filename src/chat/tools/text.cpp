@@ -9,7 +9,7 @@
 namespace reprise::tools {
 namespace {
 
-/// Of the tag that `text` starts with, or 0.
+/// The length of the tag that `text` starts with, or 0.
 size_t tag_size(std::string_view text) {
     const bool is_angled = text.starts_with('<');
     if (!is_angled && !text.starts_with('[')) return 0;
@@ -56,12 +56,12 @@ bool is_blank(std::string_view text) {
     return trim_front(text).empty();
 }
 
-std::string_view before(std::string_view text, std::string_view mark) {
-    return text.substr(0, text.find(mark));
+std::string_view before(std::string_view text, std::string_view marker) {
+    return text.substr(0, text.find(marker));
 }
 
-std::string_view after(std::string_view text, std::string_view mark) {
-    return text.substr(std::min(before(text, mark).size() + mark.size(), text.size()));
+std::string_view after(std::string_view text, std::string_view marker) {
+    return text.substr(std::min(before(text, marker).size() + marker.size(), text.size()));
 }
 
 std::string_view without_front(std::string_view text, std::string_view part) {

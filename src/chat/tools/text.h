@@ -27,17 +27,17 @@ std::string_view leading_space(std::string_view text);
 std::string_view trailing_space(std::string_view text);
 bool is_blank(std::string_view text);
 
-/// The text on one side of the first `mark`. Without one, all is before it.
-std::string_view before(std::string_view text, std::string_view mark);
-std::string_view after(std::string_view text, std::string_view mark);
+/// The text before, or after, the first `marker`. If there is none, all of the text is before it.
+std::string_view before(std::string_view text, std::string_view marker);
+std::string_view after(std::string_view text, std::string_view marker);
 
-/// `text` less as much of `part` as it starts, or ends, with.
+/// Removes from the start, or end, of `text` as much of `part` as matches there.
 std::string_view without_front(std::string_view text, std::string_view part);
 std::string_view without_back(std::string_view text, std::string_view part);
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);
 
-/// Cuts a text into tags, words and single bytes.
+/// Splits a text into tags, words and single bytes.
 std::vector<std::string_view> lexemes(std::string_view text);
 
 /// Whether a lexeme is like `<tool_call>` or `[ARGS]`, which a model may have as one token.
@@ -47,16 +47,17 @@ std::vector<std::string_view> tags(std::string_view text);
 /// The first lexeme that is not white space, if any.
 std::string_view first_lexeme(std::string_view text);
 
-/// Appends a byte as it stands inside a JSON string.
+/// Appends a byte, escaped for use inside a JSON string.
 void append_escaped(std::string& json, char byte);
 std::string json_string(std::string_view text);
 
-/// Takes from a text, as it comes, the white space that a template puts around it.
+/// Strips the white space that a template puts around a text, as the text streams in.
 class Trimmer {
 public:
     Trimmer() = default;
 
-    /// Drops as much of `indent` as the text starts with. `trailing` has the bytes that its end may lose.
+    /// Drops as much of `indent` as the text starts with. `trailing` lists the bytes that may be stripped
+    /// from its end.
     Trimmer(std::string_view indent, std::string_view trailing) : indent_(indent), trailing_(trailing) {}
 
     /// Returns the bytes that are now known to be kept.
@@ -70,7 +71,7 @@ public:
         return trailing_.contains(byte) ? std::string() : std::exchange(held_, {});
     }
 
-    /// Returns the rest, less as much of `padding` as it ends with.
+    /// Returns the bytes that were held back, without as much of `padding` as they end with.
     std::string end(std::string_view padding) {
         return std::string(without_back(std::exchange(held_, {}), padding));
     }

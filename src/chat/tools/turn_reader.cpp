@@ -9,7 +9,7 @@
 namespace reprise::tools {
 
 using Kind = Delta::Kind;
-using Leads = Delimiter::Leads;
+using Target = Delimiter::Target;
 
 TurnReader::TurnReader(const Syntax& syntax, const Expectation& expectation, const Delimiters& delimiters,
                        const Opening& opening)
@@ -25,9 +25,9 @@ void TurnReader::push(char byte) {
 
 void TurnReader::finish() {
     advance(/*is_last=*/true);
-    if (draft_) {
-        draft_->finish();
-        if (draft_->has_text_ || draft_->is_in_call()) give_up_draft();
+    if (tentative_calls_) {
+        tentative_calls_->finish();
+        if (tentative_calls_->has_text_ || tentative_calls_->is_in_call()) drop_tentative_calls();
     }
     if (state_ == State::reasoning) end_reasoning("");
     if (state_ == State::content) emit(Kind::content, trimmer_.end(leading_space(syntax_.turn.end)));
@@ -36,7 +36,7 @@ void TurnReader::finish() {
         arguments_->flush(json);
         emit(Kind::arguments, json);
     }
-    if (draft_) std::ranges::move(draft_->take(), std::back_inserter(deltas_));
+    if (tentative_calls_) std::ranges::move(tentative_calls_->take(), std::back_inserter(deltas_));
 }
 
 std::vector<Delta> TurnReader::take() {
@@ -54,7 +54,7 @@ void TurnReader::advance(bool is_last) {
 }
 
 bool TurnReader::follow_delimiter(bool is_last) {
-    // In text, white space is the trimmer's business.
+    // Within reasoning or content, the trimmer handles white space.
     const bool is_in_text = state_ == State::reasoning || state_ == State::content;
     if (is_in_text && is_space(held_.front())) {
         go_on_without_delimiter();
@@ -71,7 +71,7 @@ bool TurnReader::follow_delimiter(bool is_last) {
         if (!is_last) return false;
         is_cut = true;
     }
-    // What is cut short after a call is only more of the calls' marks.
+    // Text that is cut short after a call can only be the start of another call marker.
     if (is_last && has_calls_ && !is_in_text && (is_cut || is_blank(held_))) {
         held_.clear();
     } else {
@@ -81,29 +81,29 @@ bool TurnReader::follow_delimiter(bool is_last) {
 }
 
 void TurnReader::follow(const Delimiter& delimiter, const PatternMatch& found) {
-    if (state_ == State::reasoning && delimiter.to == Leads::call) {
-        if (!draft_) start_draft();
+    if (state_ == State::reasoning && delimiter.to == Target::call) {
+        if (!tentative_calls_) start_tentative_calls();
         go_on_without_delimiter();
         return;
     }
-    const std::string_view mark = std::string_view(held_).substr(0, found.size);
+    const std::string_view marker = std::string_view(held_).substr(0, found.size);
     if (state_ == State::content)
-        emit(Kind::content, trimmer_.end(delimiter.to == Leads::call ? syntax_.calls.gap : ""));
+        emit(Kind::content, trimmer_.end(delimiter.to == Target::call ? syntax_.calls.gap : ""));
 
     switch (delimiter.to) {
-        case Leads::between:
+        case Target::between:
             indent_ = trailing_space(delimiter.pattern);
-            if (state_ == State::reasoning) end_reasoning(mark);
+            if (state_ == State::reasoning) end_reasoning(marker);
             state_ = State::between;
             break;
-        case Leads::reasoning:
-            if (!expectation_.extracts_reasoning) emit(Kind::content, mark);
+        case Target::reasoning:
+            if (!expectation_.extracts_reasoning) emit(Kind::content, marker);
             start_reasoning(trailing_space(delimiter.pattern));
             break;
-        case Leads::content:
+        case Target::content:
             start_content(trailing_space(delimiter.pattern));
             break;
-        case Leads::call:
+        case Target::call:
             start_call(found);
             break;
     }
@@ -143,20 +143,20 @@ void TurnReader::start_reasoning(std::string_view indent) {
 }
 
 void TurnReader::read_reasoning(char byte) {
-    if (!draft_) {
+    if (!tentative_calls_) {
         emit(Kind::reasoning, trimmer_.push(byte));
         return;
     }
     withheld_ += byte;
-    draft_->push(byte);
-    if (draft_->has_text_) give_up_draft();
+    tentative_calls_->push(byte);
+    if (tentative_calls_->has_text_) drop_tentative_calls();
 }
 
-void TurnReader::end_reasoning(std::string_view mark) {
-    if (!mark.empty()) give_up_draft();
+void TurnReader::end_reasoning(std::string_view marker) {
+    if (!marker.empty()) drop_tentative_calls();
     emit(Kind::reasoning, trimmer_.end(leading_space(syntax_.turn.reasoning.close)));
     if (expectation_.extracts_reasoning) return;
-    emit(Kind::content, mark);
+    emit(Kind::content, marker);
     indent_.clear();
 }
 
@@ -189,13 +189,13 @@ void TurnReader::read_arguments() {
     if (is_in_call_) start_content("");
 }
 
-void TurnReader::start_draft() {
-    draft_ = std::make_unique<TurnReader>(syntax_, expectation_, delimiters_,
-                                          Opening{.place = Opening::Place::content});
+void TurnReader::start_tentative_calls() {
+    tentative_calls_ = std::make_unique<TurnReader>(syntax_, expectation_, delimiters_,
+                                                    Opening{.place = Opening::Place::content});
 }
 
-void TurnReader::give_up_draft() {
-    draft_.reset();
+void TurnReader::drop_tentative_calls() {
+    tentative_calls_.reset();
     for (const char byte : std::exchange(withheld_, {})) read_reasoning(byte);
 }
 

@@ -15,17 +15,18 @@
 
 namespace reprise::tools {
 
-/// The parser's state machine. It sees one byte at a time, so it cannot depend on how the text was cut.
+/// The parser's state machine. It sees one byte at a time, so its output cannot depend on how the text was
+/// chunked.
 class TurnReader {
 public:
-    /// The first three must outlive the reader.
+    /// The first three arguments must outlive the reader.
     TurnReader(const Syntax& syntax, const Expectation& expectation, const Delimiters& delimiters,
                const Opening& opening);
 
     void push(char byte);
     void finish();
 
-    /// What has come out since the last time. Take it between characters.
+    /// Returns the deltas since the last call. Call it only at a UTF-8 character boundary.
     std::vector<Delta> take();
 
     [[nodiscard]] bool is_in_call() const { return is_in_call_; }
@@ -34,7 +35,7 @@ private:
     enum class State : uint8_t { between, reasoning, content, arguments, after_arguments };
 
     void advance(bool is_last);
-    /// False if it must wait for more.
+    /// Returns false if it needs more text to decide.
     bool follow_delimiter(bool is_last);
     void follow(const Delimiter& delimiter, const PatternMatch& found);
     void go_on_without_delimiter();
@@ -42,13 +43,13 @@ private:
 
     void start_reasoning(std::string_view indent);
     void read_reasoning(char byte);
-    void end_reasoning(std::string_view mark);
+    void end_reasoning(std::string_view marker);
     void start_content(std::string_view indent);
     void start_call(const PatternMatch& found);
     void read_arguments();
 
-    void start_draft();
-    void give_up_draft();
+    void start_tentative_calls();
+    void drop_tentative_calls();
 
     [[nodiscard]] std::string id_of(const PatternMatch& found);
     void emit(Delta::Kind kind, std::string_view text);
@@ -58,18 +59,18 @@ private:
     const Delimiters& delimiters_;
 
     State state_ = State::between;
-    std::string held_;    ///< What may be the start of a cue.
-    std::string indent_;  ///< Of content that follows without a mark.
+    std::string held_;    ///< Bytes that may be the start of a delimiter.
+    std::string indent_;  ///< The indent of content that follows without a marker.
     Trimmer trimmer_;
     std::unique_ptr<ArgumentReader> arguments_;
     bool has_calls_ = false;
-    bool has_text_ = false;  ///< Any content or reasoning.
+    bool has_text_ = false;  ///< Whether there has been any content or reasoning.
     bool is_in_call_ = false;
     std::set<std::string> ids_;
 
-    /// Reads calls that stand in reasoning. They count only if the turn ends with them: the model has then
-    /// forgotten to close its reasoning. Until that is known, their text is withheld.
-    std::unique_ptr<TurnReader> draft_;
+    /// Parses calls that appear inside reasoning. They count only if the turn ends with them, which means
+    /// that the model forgot to close its reasoning. Until that is known, their text is withheld.
+    std::unique_ptr<TurnReader> tentative_calls_;
     std::string withheld_;
 
     std::vector<Delta> deltas_;

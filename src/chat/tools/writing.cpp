@@ -1,4 +1,4 @@
-// What we write ourselves, where a template does not.
+// Writes tool lists, calls and results as text, for templates that do not render them.
 
 #include <fmt/format.h>
 
@@ -24,7 +24,8 @@ std::string_view first_token(std::string_view json) {
     return json.substr(0, end + 1);
 }
 
-/// A token in JSON as `syntax` spells it. `is_outer` says that it belongs to the arguments' own object.
+/// Respells a JSON token in `syntax`. `is_outer` says that it belongs to the outermost object of the
+/// arguments.
 std::string_view respelled(std::string_view token, bool is_outer, const ArgumentSyntax& syntax) {
     if (is_blank(token)) return "";
     if (token == ",") return syntax.comma;
@@ -37,7 +38,7 @@ std::string_view respelled(std::string_view token, bool is_outer, const Argument
     return token;
 }
 
-/// Works on the text, which keeps the spelling of numbers.
+/// Converts the JSON text without parsing it, so that numbers keep their spelling.
 std::string arguments_text(std::string_view json, const ArgumentSyntax& syntax) {
     if (is_blank(json)) json = "{}";
     if (syntax.style != Style::literal) return std::string(json);

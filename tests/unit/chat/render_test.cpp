@@ -37,7 +37,7 @@ Texts texts_in(const Rendering& rendering, const std::vector<model::TextRange>& 
     return texts;
 }
 
-TEST(RenderChat, EqualsTheLibrarysRenderingInEveryBuiltInFormat) {
+TEST(RenderChat, EqualsLlamaCppsRenderingInEveryBuiltInFormat) {
     const Conversation chat{.messages = {said(Role::system, " one \n"), said(Role::user, "\ttwo"),
                                          said(Role::assistant, "three\n\n"), said(Role::user, " four")}};
     std::vector<model::BuiltinTemplate::Turn> turns;
@@ -55,7 +55,7 @@ TEST(RenderChat, EqualsTheLibrarysRenderingInEveryBuiltInFormat) {
     }
 }
 
-TEST(RenderChat, MarksWhatAllButTheAssistantWroteWhateverItHolds) {
+TEST(RenderChat, TreatsAllButTheAssistantsTextAsLiteral) {
     const std::string odd = "a\0\x1A"s + "1\x1A.";
     for (const char* source : {"chatml", kLenient}) {
         const Rendering rendering =

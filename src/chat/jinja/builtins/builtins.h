@@ -7,7 +7,7 @@
 #include "chat/jinja/template.h"
 #include "chat/jinja/value.h"
 
-// The filters, tests, methods and functions that templates know by name. A Function is null if there is none.
+// The built-in filters, tests, methods and global functions. Each look-up returns null for an unknown name.
 namespace reprise::jinja {
 
 Function find_filter(std::string_view name);
@@ -25,7 +25,7 @@ Value find_global(const Value& name, const RenderOptions& options);
 /// Python's `dict(...)`.
 Dict make_dict(const Arguments& arguments);
 
-// The tables that the above search, each in the file of its name.
+// The tables that these look-ups search. Each is defined in the file of the same name.
 std::span<const Builtin> sequence_filters();
 std::span<const Builtin> string_filters();
 std::span<const Builtin> string_methods();

@@ -9,7 +9,7 @@
 
 namespace reprise::jinja {
 
-/// How to lay out one value: the parts of Python's format specification, with 0 for a letter that is absent.
+/// The parts of Python's format specification for one value. A character that is absent is 0.
 struct FormatField {
     Text fill{" "};
     char align = 0;
@@ -23,7 +23,7 @@ struct FormatField {
 
 Text format_field(const Value& value, const FormatField& field);
 
-/// A number that is not negative, as by printf's `%.{precision}{type}`, whatever the locale.
+/// Formats a non-negative number as printf's `%.{precision}{type}` does, regardless of the locale.
 std::string format_float(double magnitude, char type, int64_t precision);
 
 /// Removes the first character if it is one of `choices`, and returns it; or else 0.

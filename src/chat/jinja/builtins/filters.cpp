@@ -1,4 +1,4 @@
-// Filters of numbers and of any one value, and the search for any filter.
+// Filters of numbers and of single values, and the look-up of all filters.
 
 #include <algorithm>
 #include <array>
@@ -18,7 +18,7 @@
 namespace reprise::jinja {
 namespace {
 
-// A double has no digit that matters further from the point.
+// A double has no significant digit further than this from the decimal point.
 constexpr int64_t kFarthestDigit = 330;
 
 Value default_filter(const Value& self, const Arguments& arguments) {

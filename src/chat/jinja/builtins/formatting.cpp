@@ -51,7 +51,7 @@ public:
                 out.append(next_field());
             }
         }
-        // Python lets anything with items go unused, since it may be a mapping.
+        // Python allows an unused argument if it has items, since it may be a mapping.
         const bool has_items =
             values_.is(Kind::dict) || has_flavor(values_, Flavor::list) || values_.is(Kind::undefined);
         if (used_ < count() && !has_items) fail("a format has fewer fields than values");
@@ -198,7 +198,7 @@ private:
         return value;
     }
 
-    // It may hold fields of its own.
+    // A format specification may contain nested fields.
     Text take_specification() {
         Text specification;
         if (take_one_of(rest_, ":") == 0) return specification;

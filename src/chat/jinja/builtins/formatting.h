@@ -3,7 +3,7 @@
 #include "chat/jinja/arguments.h"
 #include "chat/jinja/value.h"
 
-// Python's two ways to fill in a string. If that is markup, what goes into it is escaped.
+// Python's two kinds of string formatting. If the format string is markup, the inserted values are escaped.
 namespace reprise::jinja {
 
 /// `format % values`.

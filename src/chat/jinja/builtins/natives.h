@@ -18,7 +18,8 @@ Value bind_method(const Value& self, Function method);
 /// Fails if `callee` cannot be called.
 Value call(const Value& callee, const Arguments& arguments);
 
-/// The one thing whose attributes a template can set, and so the way out of a loop's scope.
+/// Jinja's `namespace()`. It is the only object whose attributes a template can set, so templates use it to
+/// carry values out of a loop.
 class Namespace final : public Native {
 public:
     explicit Namespace(Dict attributes) : attributes_(std::move(attributes)) {}
@@ -36,7 +37,7 @@ private:
 /// The variable `loop`, which also drives its `for`.
 class Loop final : public Native {
 public:
-    /// Says whether an item is visited. It can see what the body has done, so it is asked as late as can be.
+    /// The loop's `if` filter. It can see what the body has done, so it is evaluated as late as possible.
     using Filter = std::function<bool(const Value& item)>;
     /// Renders the loop one level down, over other items.
     using Recursion = std::function<Value(const Value& items)>;

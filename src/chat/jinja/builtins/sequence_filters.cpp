@@ -17,7 +17,8 @@
 namespace reprise::jinja {
 namespace {
 
-/// Takes from an item what an `attribute` such as "function.name" or "0" names; or else the item itself.
+/// Gets the part of an item that an `attribute` such as "function.name" or "0" names, or the item itself if
+/// there is no attribute.
 class Getter {
 public:
     explicit Getter(const Parameter& attribute, bool ignores_case = false, const Parameter& fallback = {})

@@ -31,7 +31,7 @@ List parts_of(const Value& self, std::span<const std::string_view> parts) {
     return values;
 }
 
-// What markup takes in, it escapes.
+// A string that is inserted into markup is escaped.
 Value inserted(const Value& self, const Value& string) {
     if (!string.is(Kind::string)) fail_type("a string is needed, not", string);
     return is_markup(self) ? to_markup(string) : string;
@@ -236,7 +236,7 @@ Value is_all(const Value& self, const Arguments& arguments) {
     return all;
 }
 
-// There is a character with case, and each has the one that `fits(code, follows_a_cased_one)`.
+// Whether the string has a cased character, and each of those satisfies `fits(code, follows_a_cased_one)`.
 template <bool (*fits)(char32_t, bool)>
 Value is_in_case(const Value& self, const Arguments& arguments) {
     arguments.expect_none();

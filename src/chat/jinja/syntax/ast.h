@@ -100,7 +100,8 @@ struct Signed {
     Node operand;
 };
 
-/// Operands of one precedence, from left to right. A list, so that a long one takes no depth.
+/// Operands of equal precedence, from left to right. They form a flat list, so that a long chain needs no
+/// recursion.
 template <class Link>
 struct Chain {
     Node first;
@@ -213,7 +214,7 @@ struct Statement {
 };
 
 struct Program {
-    /// Owns every Node, so that freeing a deep one takes no stack.
+    /// Owns every Node, so that freeing a deep expression needs no recursion.
     std::deque<Expression> expressions;
     List names;
     Body body;

@@ -11,7 +11,7 @@
 
 namespace reprise::jinja {
 
-/// A parser's place among the lexemes. A `word` is a name or a sign. Failures give the line.
+/// A parser's position in the lexemes. A `word` is a name or a sign. Errors give the line.
 class Cursor {
 public:
     explicit Cursor(std::vector<Lexeme> lexemes) : lexemes_(std::move(lexemes)) {}
@@ -30,7 +30,7 @@ public:
 
     [[noreturn]] void fail_expecting(const std::string& wanted) const;
 
-    /// One level of a parser's recursion, for as long as it lives.
+    /// Counts one level of a parser's recursion while it exists.
     class Level {
     public:
         explicit Level(Cursor& cursor);

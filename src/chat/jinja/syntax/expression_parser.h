@@ -19,7 +19,7 @@ public:
     ExpressionParser(Cursor& in, Program& program);
 
     Node expression();
-    /// One that stops at `if`, which its statement has a use for.
+    /// An expression that stops at `if`, for statements that use that keyword themselves.
     Node unconditional();
     /// An expression, or a tuple of them without brackets.
     Node tuple(Node (ExpressionParser::*item)() = &ExpressionParser::expression);
@@ -58,7 +58,7 @@ private:
     Node test(Node subject);
     std::string dotted_name();
     std::vector<syntax::Argument> arguments();
-    /// Calls `read` for each item before `closer`, and takes that.
+    /// Calls `read` for each item before `closer`, and then consumes `closer`.
     void separated(std::string_view closer, auto read);
 
     Cursor& in_;

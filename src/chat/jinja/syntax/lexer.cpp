@@ -262,7 +262,7 @@ private:
     std::string_view source_;
     std::string_view rest_;
     std::vector<Lexeme> lexemes_;
-    /// The closing brackets that are due. A tag cannot end inside brackets.
+    /// The closing brackets that are still expected. A tag cannot end inside brackets.
     std::string brackets_;
     /// The line of the offset `counted_`.
     uint32_t line_ = 1;

@@ -23,8 +23,8 @@ struct Lexeme {
     std::string text;
 };
 
-/// Applies `trim_blocks` and `lstrip_blocks`, and leaves no trace of comments and `raw`. The last lexeme is
-/// `end`. Throws an Error with the line.
+/// Applies `trim_blocks` and `lstrip_blocks`, and removes comments and `raw` tags. The last lexeme is `end`.
+/// Throws an Error that gives the line.
 std::vector<Lexeme> scan(std::string_view source);
 
 }  // namespace reprise::jinja

@@ -29,12 +29,12 @@ std::string times(size_t count, const std::string& piece) {
     return whole;
 }
 
-// Renders with `a` and `b` tagged 1 and 2, and shows each mark as «tag:bytes».
+// Renders with `a` and `b` tagged 1 and 2, and shows each tagged range as «tag:bytes».
 std::string marked(const std::string& source, const std::string& a, const std::string& b = "") {
     const Text text = Template(source).render(Dict{{"a", Text(a, 1)}, {"b", Text(b, 2)}});
     std::string shown;
     size_t done = 0;
-    for (const auto& [begin, end, tag] : text.marks()) {
+    for (const auto& [begin, end, tag] : text.tagged_ranges()) {
         shown += text.slice(done, begin).bytes() + "«" + std::to_string(tag) + ":" +
                  text.slice(begin, end).bytes() + "»";
         done = end;
@@ -50,7 +50,7 @@ TEST(Text, MergesNeighboursWithOneTag) {
     text.append("e", 1);
     text.append(text, 1, 4);
     EXPECT_EQ(text.bytes(), "abcdebcd");
-    EXPECT_THAT(text.marks(), testing::ElementsAre(TaggedRange{0, 3, 1}, TaggedRange{4, 7, 1}));
+    EXPECT_THAT(text.tagged_ranges(), testing::ElementsAre(TaggedRange{0, 3, 1}, TaggedRange{4, 7, 1}));
 }
 
 TEST(Json, KeepsOrderKindsAndDigits) {
@@ -73,7 +73,7 @@ TEST(Dict, FindsKeysAmongManyAfterAnErasure) {
     EXPECT_EQ(dict.find(99.0)->integer(), -99);
 }
 
-TEST(Marks, FollowJoiningAndCutting) {
+TEST(Tags, FollowJoiningAndCutting) {
     EXPECT_EQ(marked("{{ '<' + a ~ b + '>' }}", "x", "y"), "<«1:x»«2:y»>");
     EXPECT_EQ(marked("{{ (a + '-' + b)[1:-1] }} {{ (a + b)[::-2] }}", "éx", "yé"), "«1:x»-«2:y» «2:é»«1:x»");
     EXPECT_EQ(marked("{{ a|trim }}.{{ a.split()|join('+') }}", " x y "), "«1:x y».«1:x»+«1:y»");
@@ -81,20 +81,20 @@ TEST(Marks, FollowJoiningAndCutting) {
     EXPECT_EQ(marked("{% for c in a %}{{ c }}{% endfor %} {{ a * 2 }}", "xy"), "«1:xy» «1:xyxy»");
 }
 
-TEST(Marks, FollowRewriting) {
+TEST(Tags, FollowRewriting) {
     EXPECT_EQ(marked("{{ ('ß' + a + 'z')|upper }} {{ a.title() }}", "ßx"), "SS«1:SSX»Z «1:Ssx»");
     EXPECT_EQ(marked("{{ a|indent(1) }} {{ b|e }}", "x\ny", "<"), "«1:x\n» «1:y» «2:&lt;»");
     EXPECT_EQ(marked("{{ '%2s' % a }}{{ '({})'.format(a) }}{{ b % 1 }}", "x", "y%d"), " «1:x»(«1:x»)«2:y»1");
     EXPECT_EQ(marked("{{ strftime_now(a) }}", "x%%"), "«1:x%»");
 }
 
-TEST(Marks, FollowMacrosAndBlocks) {
+TEST(Tags, FollowMacrosAndBlocks) {
     EXPECT_EQ(
         marked("{% macro m(v) %}({{ v }}){% endmacro %}{% set s %}{{ m(a) }}{% endset %}{{ s[1:] }}", "x"),
         "«1:x»)");
 }
 
-TEST(Marks, CoverEscapesButNotPunctuation) {
+TEST(Tags, CoverEscapesButNotPunctuation) {
     EXPECT_EQ(marked("{{ {a: [b, 1]}|tojson }}", "\"", "y\n"), R"({"«1:\"»": ["«2:y\n»", 1]})");
     EXPECT_EQ(marked("{{ {a: b}|string }}", "x", "\t"), R"({'«1:x»': '«2:\t»'})");
     EXPECT_EQ(marked("{{ a|from_json|tojson }}", R"({"k":"\u003c"})"), R"({"«1:k»": "«1:<»"})");
@@ -219,7 +219,7 @@ TEST(MutatedTemplates, RenderOrAreRefused) {
         try {
             const Text text = Template(source).render(variables, {.max_steps = 10'000});
             size_t done = 0;
-            for (const TaggedRange& mark : text.marks()) {
+            for (const TaggedRange& mark : text.tagged_ranges()) {
                 ASSERT_TRUE(done <= mark.begin && mark.begin < mark.end && mark.end <= text.size()) << source;
                 done = mark.end;
             }

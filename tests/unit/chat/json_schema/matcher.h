@@ -10,7 +10,7 @@
 
 namespace reprise::json_schema {
 
-/// Follows the GBNF that a Builder prints, as llama.cpp would: with a stack for each way.
+/// Follows the GBNF that a Builder prints, as llama.cpp would: with one stack for each alternative.
 class Matcher {
 public:
     explicit Matcher(std::string_view grammar);

@@ -195,7 +195,7 @@ TEST(Schema, FollowsEachReferenceOnce) {
     }
 }
 
-TEST(Schema, LeavesFewWaysToFollow) {
+TEST(Schema, KeepsTheMatchersStacksFew) {
     const Matcher sums(to_grammar(R"({"anyOf": [{"const": 1},
         {"properties": {"of": {"$ref": "#"}, "op": {"const": "+"}}, "required": ["of", "op"]},
         {"properties": {"of": {"$ref": "#"}, "op": {"const": "-"}}, "required": ["of", "op"]}]})"));

@@ -42,7 +42,7 @@ TEST(ToolGrammar, IsEmptyWhereAnythingMayBeWritten) {
     EXPECT_EQ(constrain(format_of("hermes"), expecting(ToolChoice::none)).grammar, "");
 }
 
-TEST(ToolGrammar, HoldsOnlyOnceTheModelBeginsACall) {
+TEST(ToolGrammar, AppliesOnlyOnceTheModelBeginsACall) {
     const Matcher automatic = matcher("hermes", expecting(ToolChoice::automatic));
     EXPECT_FALSE(automatic.is_triggered_by("Any <text> at all"));
     EXPECT_TRUE(automatic.is_triggered_by("Before a token that goes past the mark: <tool_call"));
@@ -50,7 +50,7 @@ TEST(ToolGrammar, HoldsOnlyOnceTheModelBeginsACall) {
     EXPECT_FALSE(automatic.allows(fmt::format("Text\n{}", kBadCall)));
 }
 
-TEST(ToolGrammar, LetsACallsMarkPassInReasoning) {
+TEST(ToolGrammar, LetsACallsMarkerPassInReasoning) {
     for (const bool is_open : {false, true}) {
         const Matcher automatic =
             matcher("hermes", expecting(ToolChoice::automatic, is_open ? "<think>\n" : ""));
@@ -114,7 +114,7 @@ TEST(ToolGrammar, AllowsSeveralCallsOnlyIfParallel) {
     EXPECT_FALSE(matcher("hermes", expectation).allows(fmt::format("{0}\n{0}", kCall)));
 }
 
-TEST(ToolGrammar, HoldsTheAnswerToItsSchemaAfterAnyReasoning) {
+TEST(ToolGrammar, ConstrainsTheAnswerToItsSchemaAfterAnyReasoning) {
     Expectation expectation = expecting(ToolChoice::none, "<think>\n");
     expectation.answer_schema = kAnswerSchema;
     EXPECT_TRUE(matcher("hermes", expectation).allows("a</think>\n\n{\"n\": 1}"));
@@ -136,7 +136,7 @@ TEST(ToolGrammar, AllowsAnAnswerOrCallsWhereBothAreAskedFor) {
     EXPECT_FALSE(matcher("hermes", expectation).allows(R"({"n": 1})"));
 }
 
-TEST(ToolGrammar, HoldsRawValuesToTheirSchemas) {
+TEST(ToolGrammar, ConstrainsRawValuesToTheirSchemas) {
     const Matcher xml = for_schema("qwen_xml", R"({"properties": {
         "unit": {"enum": ["C", "F"]}, "code": {"type": "string", "pattern": "^\\d\"$"},
         "short": {"type": "string", "maxLength": 2}, "long": {"type": "string", "maxLength": 99999999},
@@ -168,7 +168,7 @@ TEST(ToolGrammar, AllowsAnyArgumentsWhereTheSchemaNamesNone) {
     EXPECT_FALSE(for_schema("qwen_xml", R"({"properties": {}})").allows(xml_call({{"any", "thing"}})));
 }
 
-TEST(ToolGrammar, HoldsGemmasNestedValuesToTheirSchemas) {
+TEST(ToolGrammar, ConstrainsGemmasNestedValuesToTheirSchemas) {
     const Matcher gemma = for_schema("gemma", R"({"properties": {"o": {"type": "object", "properties": {
         "z": {"type": "integer"}, "a": {"type": "array", "items": {"enum": ["x\"y"]}}}}}})");
     EXPECT_TRUE(gemma.allows(R"(<|tool_call>call:f{o:{a:[<|"|>x"y<|"|>],z:1}}<tool_call|>)"));

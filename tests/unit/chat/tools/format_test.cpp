@@ -43,7 +43,7 @@ TEST(Format, IsGenericForATemplateThatFailsOrGarblesCalls) {
     EXPECT_TRUE(of(replaced(family("glm").source, "v | tojson", "v | string | upper")).is_generic());
 }
 
-TEST(Format, LearnsMarksThatNoModelHas) {
+TEST(Format, LearnsMarkersThatNoModelHas) {
     const Format format =
         of(replaced(replaced(family("qwen_xml").source, "parameter", "slot"), "think>", "x:reason>"));
     const Message message =
@@ -53,7 +53,7 @@ TEST(Format, LearnsMarksThatNoModelHas) {
               (Message{.reasoning = "Hm", .calls = {{.name = "write", .arguments = R"({"path":"a"})"}}}));
 }
 
-TEST(Format, ListsTheMarksButNotTheEndOfTheTurn) {
+TEST(Format, ListsTheMarkersButNotTheEndOfTheTurn) {
     EXPECT_THAT(format_of("hermes").markers(),
                 ElementsAre("</think>", "</tool_call>", "<think>", "<tool_call>"));
     EXPECT_THAT(format_of("gemma").markers(),

@@ -51,7 +51,7 @@ TEST(Parser, SendsTheNameOnceAndArgumentsAsTheyGrow) {
     EXPECT_THAT(parser.finish(), IsEmpty());
 }
 
-TEST(Parser, HoldsNothingBackWhereNoMarkCanFollow) {
+TEST(Parser, HoldsNothingBackWhereNoMarkerCanFollow) {
     Parser parser(format_of("plain"), {});
     EXPECT_THAT(parser.feed("\n <tool_call>\n"), ElementsAre(Delta{Kind::content, "\n <tool_call>\n"}));
 }
@@ -81,12 +81,12 @@ TEST(Parser, TypesRawValuesByTheSchema) {
     EXPECT_EQ(typed("unlisted", "007"), R"("007")");
 }
 
-TEST(Parser, MendsWhatIsNearlyJson) {
+TEST(Parser, RepairsWhatIsNearlyJson) {
     EXPECT_EQ(read("hermes", hermes_call("{\"a\": \"x\ny\\d \\u12\", b: [1,], 'c': '\\x41\\'\\U0001F642',}")),
               calling(R"({"a": "x\ny\\d \\u12", "b": [1], "c": "\u0041'\ud83d\ude42"})"));
 }
 
-TEST(Parser, TakesMarksWithOtherWhiteSpace) {
+TEST(Parser, AcceptsMarkersWithOtherWhiteSpace) {
     EXPECT_EQ(read("hermes", R"(<tool_call>{"name":"write","arguments":{}}</tool_call>)"), calling("{}"));
     EXPECT_EQ(
         read("hermes", "\n\n<tool_call> {\n  \"name\" : \"write\",\n  \"arguments\": {}\n} </tool_call>\n"),
@@ -199,7 +199,7 @@ std::string garbage(const std::vector<std::string_view>& parts, std::mt19937& ra
     return text;
 }
 
-TEST(Parser, ReadsGarbageAlikeHoweverItIsCut) {
+TEST(Parser, ReadsGarbageAlikeHoweverItIsChunked) {
     std::mt19937 random(6);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
     size_t whole_calls = 0;
     for (const Family& each : own_families()) {
@@ -222,7 +222,7 @@ TEST(Parser, ReadsGarbageAlikeHoweverItIsCut) {
     EXPECT_GT(whole_calls, 100);
 }
 
-TEST(Parser, LosesNoByteOfTextThatHasNoMarks) {
+TEST(Parser, LosesNoByteOfTextThatHasNoMarkers) {
     std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
     constexpr std::string_view kBytes = "<>|[]{}\"/ \n\ntol_ca\xEF\xBD\x9C";
     for (const Family& each : own_families()) {

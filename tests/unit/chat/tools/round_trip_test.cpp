@@ -52,7 +52,7 @@ protected:
 
         const Matcher matcher(constrain(chat.format(), expectation));
         EXPECT_TRUE(matcher.allows(generated.text));
-        // Functionary's calls have no mark that could start a grammar after content.
+        // Functionary's calls have no marker that could start a grammar after content.
         if (message.calls.empty() || generated.text.starts_with("all\n")) return;
         // A key that the schema lacks shows that the grammar did hold.
         std::string unknown = generated.text;
