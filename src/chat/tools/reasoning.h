@@ -34,7 +34,7 @@ struct Reasoning {
     std::string close;
 };
 
-/// `opening` is as in Expectation.
+/// `opening` is as in TurnOptions.
 Reasoning reasoning_after(const Format& format, std::string_view opening);
 
 }  // namespace reprise::tools
