@@ -15,12 +15,12 @@
 namespace reprise::jinja {
 namespace {
 
-std::string escape(char32_t code) {
+std::string escape_for_json(char32_t code) {
     const size_t known = std::u32string_view(U"\"\\\b\f\n\r\t").find(code);
     if (known != std::string::npos) return {'\\', "\"\\bfnrt"[known]};
     if (code < 0x10000) return hex_escape("\\u", code, 4);
     code -= 0x10000;
-    return escape(0xD800 + (code >> 10U)) + escape(0xDC00 + (code & 0x3FFU));
+    return escape_for_json(0xD800 + (code >> 10U)) + escape_for_json(0xDC00 + (code & 0x3FFU));
 }
 
 class Writer {
@@ -64,7 +64,7 @@ private:
             return code < ' ' || code == '"' || code == '\\' || code > last_plain;
         };
         out_.append("\"");
-        append_escaped(out_, text, is_special, escape);
+        append_escaped(out_, text, is_special, escape_for_json);
         out_.append("\"");
     }
 
