@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "cache/disk/slot_file.h"
+#include "app/slot_file_format.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/service.h"
 

@@ -9,7 +9,7 @@
 #include "scheduler/adapter_scales.h"
 #include "scheduler/options.h"
 #include "scheduler/status.h"
-#include "scheduler/tiered_cache.h"
+#include "cache/tiered_cache.h"
 #include "scheduler/vision/image_encoder.h"
 
 namespace reprise::scheduler {

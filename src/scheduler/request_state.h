@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "scheduler/generation.h"
+#include "scheduler/output_processor.h"
 #include "scheduler/request_handle.h"
 #include "scheduler/sequence.h"
 #include "scheduler/speculative/proposer.h"

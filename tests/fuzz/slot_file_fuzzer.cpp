@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "cache/disk/checksum.h"
-#include "cache/disk/slot_file.h"
+#include "app/slot_file_format.h"
 #include "fuzzer.h"
 
 namespace reprise {

@@ -1,4 +1,4 @@
-#include "scheduler/tiered_cache.h"
+#include "cache/tiered_cache.h"
 
 #include <algorithm>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "scheduler/generation.h"
+#include "scheduler/output_processor.h"
 
 #include <algorithm>
 #include <cmath>

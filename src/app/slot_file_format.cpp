@@ -1,4 +1,4 @@
-#include "cache/disk/slot_file.h"
+#include "app/slot_file_format.h"
 
 #include <fmt/format.h>
 
