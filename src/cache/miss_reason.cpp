@@ -12,23 +12,24 @@ std::string_view name(MissReason reason) {
     return kNames.at(std::to_underlying(reason));
 }
 
-MissReason explain(const LookupResult& findings) {
+MissReason explain(const LookupResult& lookup) {
     // Unrelated prompts still share a start token, or the head of a template.
     constexpr size_t kChanceMatch = 8;
-    if (findings.met_damage) return MissReason::damaged;
-    if (findings.matched == 0 ||
-        (findings.matched < kChanceMatch && 2 * findings.matched < findings.length)) {
+    if (lookup.met_damage) return MissReason::damaged;
+    if (lookup.matched == 0 || (lookup.matched < kChanceMatch && 2 * lookup.matched < lookup.length)) {
         return MissReason::never_seen;
     }
     // The last token is computed in any case.
-    const size_t matched = std::min(findings.matched, findings.length - 1);
-    const size_t held = std::min(findings.held, matched);
-    const auto counts = [&](size_t loss) { return loss >= std::clamp<size_t>(findings.cached, 1, 128); };
-    if (counts(matched - findings.cached)) {
-        return matched - held > held - findings.cached ? MissReason::evicted : MissReason::no_checkpoint;
+    const size_t matched = std::min(lookup.matched, lookup.length - 1);
+    const size_t held = std::min(lookup.held, matched);
+    const auto is_significant = [&](size_t loss) {
+        return loss >= std::clamp<size_t>(lookup.cached, 1, 128);
+    };
+    if (is_significant(matched - lookup.cached)) {
+        return matched - held > held - lookup.cached ? MissReason::evicted : MissReason::no_checkpoint;
     }
-    return findings.forks && counts(findings.length - findings.matched) ? MissReason::diverged
-                                                                        : MissReason::hit;
+    return lookup.forks && is_significant(lookup.length - lookup.matched) ? MissReason::diverged
+                                                                          : MissReason::hit;
 }
 
 }  // namespace reprise::cache

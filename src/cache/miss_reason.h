@@ -32,6 +32,6 @@ struct LookupResult {
 };
 
 /// The greatest cause of work. A loss counts if it is 128 tokens or more, or no less than what was reused.
-MissReason explain(const LookupResult& findings);
+MissReason explain(const LookupResult& lookup);
 
 }  // namespace reprise::cache

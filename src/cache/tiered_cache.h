@@ -8,35 +8,35 @@
 #include <string>
 #include <vector>
 
+#include "cache/cache_tier.h"
 #include "cache/miss_reason.h"
 #include "cache/ram/prefix_tree.h"
-#include "scheduler/request.h"
 
 namespace reprise::disk {
 class DiskCache;
 }
 
-namespace reprise::scheduler {
+namespace reprise::cache {
 
 /// Where a prompt can start, and what else the search learnt.
 struct PrefixMatch {
     kv::Prefix prefix;
     kv::Priority priority = kv::Priority::interval;  ///< Of its checkpoint.
     CacheTier source = CacheTier::none;
-    cache::LookupResult findings;
+    LookupResult lookup;
 
     /// The nearest known prompt, up to where it differs and for a few tokens more.
     Tokens nearest;
 
     /// Takes note of a known prompt that shares `matched` tokens with `prompt`, and then goes `onward`.
-    void note(TokenSpan prompt, size_t matched, TokenSpan onward);
+    void update_nearest(TokenSpan prompt, size_t matched, TokenSpan onward);
 };
 
 /// RAM and the tiers below it as one cache. Only the scheduler's thread may call.
 class TieredCache {
 public:
     /// `disk_cache` may be null, and else must outlive this.
-    TieredCache(const kv::KvSpec& shape, uint64_t ram_bytes, cache::PrefixTree::Limits limits,
+    TieredCache(const kv::KvSpec& shape, uint64_t ram_bytes, PrefixTree::Limits limits,
                 disk::DiskCache* disk_cache);
     TieredCache(const TieredCache&) = delete;
     TieredCache& operator=(const TieredCache&) = delete;
@@ -49,21 +49,21 @@ public:
     [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_disk_cache(); }
     [[nodiscard]] bool has_disk_cache() const { return disk_cache_ != nullptr; }
     [[nodiscard]] bool is_shared() const;
-    [[nodiscard]] bool needs_trimming() const { return held_.bytes() > ram_bytes_; }
+    [[nodiscard]] bool needs_trimming() const { return ram_.bytes() > ram_bytes_; }
 
     /// Finds the longest prefix of the request's prompt, of at most `limit` tokens. Calls `done` at once, or
     /// later on another thread.
-    void search(const CacheScope& scope, const Request& request, size_t limit,
-                std::function<void(PrefixMatch)> done);
+    void lookup(const CacheScope& scope, const Tokens& prompt, size_t limit,
+                std::span<const size_t> document_ends, std::function<void(PrefixMatch)> done);
 
     /// Notes how long the model takes over a token of a prompt, which a remote has to beat.
-    void note_pace(double seconds_per_token) { seconds_per_token_ = seconds_per_token; }
+    void set_prefill_speed(double seconds_per_token) { seconds_per_token_ = seconds_per_token; }
 
     /// Puts a snapshot in RAM. See PrefixTree::insert.
-    void keep(const kv::Snapshot& snapshot, size_t superseded, bool is_saved);
+    void insert(const kv::Snapshot& snapshot, size_t superseded, bool is_saved);
 
     /// Queues a snapshot for the disk. Its tokens before `fresh` were queued or found there before.
-    void save(const kv::Snapshot& snapshot, size_t fresh);
+    void save(const kv::Snapshot& snapshot, size_t first_unsaved);
 
     /// Brings RAM within its budget, which the pages `in_use` by running sequences do not count against.
     void trim(std::span<const kv::Page> in_use);
@@ -74,7 +74,7 @@ public:
     /// Removes a sequence from every tier. See PrefixTree::erase.
     void erase(const CacheScope& scope, const Tokens& tokens, size_t kept);
 
-    [[nodiscard]] cache::PrefixTree& ram() { return held_; }
+    [[nodiscard]] PrefixTree& ram() { return ram_; }
 
     /// A remote cannot be searched, so it is told of `scopes`, and of those that the other tiers turn up.
     void claim(std::vector<CacheScope> scopes, const DocumentClaim& claim);
@@ -92,8 +92,9 @@ private:
     disk::DiskCache* disk_cache_;
     bool is_closed_ = false;
     double seconds_per_token_ = 0;
-    cache::PrefixTree held_;
-    cache::PrefixTree seen_;  ///< Tokens alone, which outlast their state, to find forks and explain misses.
+    PrefixTree ram_;
+    PrefixTree
+        known_prompts_;  ///< Tokens alone, which outlast their state, to find forks and explain misses.
 };
 
-}  // namespace reprise::scheduler
+}  // namespace reprise::cache

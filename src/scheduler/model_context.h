@@ -5,11 +5,11 @@
 #include <memory>
 #include <vector>
 
+#include "cache/tiered_cache.h"
 #include "engine/engine.h"
 #include "scheduler/adapter_scales.h"
 #include "scheduler/options.h"
 #include "scheduler/status.h"
-#include "cache/tiered_cache.h"
 #include "scheduler/vision/image_encoder.h"
 
 namespace reprise::scheduler {
@@ -34,7 +34,7 @@ struct ModelContext {
                  const SchedulerOptions& options, Clock clock, PostCallback poster);
 
     engine::Engine& engine;
-    TieredCache tiers;
+    cache::TieredCache tiers;
     AdapterScales adapters;
     CheckpointOptions checkpoints;
     Clock now;

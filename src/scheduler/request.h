@@ -1,19 +1,19 @@
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
+#include "base/document_span.h"
 #include "base/error.h"
 #include "base/key.h"
 #include "base/token.h"
+#include "cache/cache_tier.h"
 #include "cache/miss_reason.h"
 #include "model/vision/image.h"
 #include "sampling/params.h"
@@ -100,6 +100,15 @@ struct Request {
     std::vector<Document> documents;
 };
 
+/// The spans of the request's documents that begin within its first `count` tokens.
+std::vector<DocumentSpan> document_spans(const Request& request, size_t count);
+
+/// The inverse of document_spans(), for one span.
+Request::Document document_of(const DocumentSpan& span);
+
+/// The prompt position at which each of the request's documents ends.
+std::vector<size_t> document_ends(const Request& request);
+
 /// Sent when the cache has been searched, and after each batch of the prompt.
 struct PrefillProgress {
     size_t total = 0;
@@ -135,13 +144,7 @@ enum class FinishReason : uint8_t {
     dead_end,  ///< The grammar and the bans left no way on, so the text is not what was asked for.
 };
 
-/// The slowest tier that reused state came from.
-enum class CacheTier : uint8_t { none, ram, disk, remote };
-
-constexpr std::string_view name(CacheTier source) {
-    constexpr std::array kNames{"none", "ram", "disk", "remote"};
-    return kNames.at(static_cast<size_t>(source));
-}
+using cache::CacheTier;
 
 struct RequestSummary {
     FinishReason stop = FinishReason::token_limit;

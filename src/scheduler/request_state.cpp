@@ -89,8 +89,8 @@ void RequestState::search(std::function<void(Callback)> done) {
     stage_ = uses_cache_ ? Stage::searching : Stage::found;
     if (!uses_cache_) return;
     in_ram_at_search_ = resumable_in_ram();
-    model_context_.tiers.search(scope_, request_, resume_limit(),
-                                [done = std::move(done), search = ++searches_](PrefixMatch found) {
+    model_context_.tiers.lookup(scope_, request_.prompt, resume_limit(), document_ends(request_),
+                                [done = std::move(done), search = ++searches_](cache::PrefixMatch found) {
                                     done([search, found = std::move(found)](RequestState& task) mutable {
                                         if (task.stage_ != Stage::searching || task.searches_ != search)
                                             return;
@@ -99,12 +99,12 @@ void RequestState::search(std::function<void(Callback)> done) {
                                 });
 }
 
-void RequestState::accept(PrefixMatch found) {
+void RequestState::accept(cache::PrefixMatch found) {
     // Eviction can leave the start of a tile.
-    found.findings.cached = found.prefix.length = spans_.round_down(found.prefix.length);
+    found.lookup.cached = found.prefix.length = spans_.round_down(found.prefix.length);
     if (found.prefix.length == 0) found.source = CacheTier::none;
     // Two tiles whose first ids are equal by chance must not share that id's cell in the cache.
-    if (found.findings.forks && spans_.cuts(found.findings.matched)) uses_cache_ = false;
+    if (found.lookup.forks && spans_.cuts(found.lookup.matched)) uses_cache_ = false;
     found_ = std::move(found);
     stage_ = Stage::found;
 }
@@ -135,17 +135,17 @@ void RequestState::start_from(RequestState& leader, size_t count) {
     leader.proposer_.keep_all();  // For our draft to find.
     found_.priority = kv::Priority::reused;
     found_.source = CacheTier::ram;
-    found_.findings.cached = count;
-    found_.findings.held = std::max(found_.findings.held, count);
+    found_.lookup.cached = count;
+    found_.lookup.held = std::max(found_.lookup.held, count);
     const Tokens& known = leader.request_.prompt;
     const size_t matched = common_prefix(request_.prompt, known);
-    found_.note(request_.prompt, matched,
-                matched < request_.prompt.size() ? TokenSpan(known).subspan(matched) : TokenSpan());
+    found_.update_nearest(request_.prompt, matched,
+                          matched < request_.prompt.size() ? TokenSpan(known).subspan(matched) : TokenSpan());
     open();
 }
 
 void RequestState::open() {
-    PrefixMatch prefix_match = std::exchange(found_, {});
+    cache::PrefixMatch prefix_match = std::exchange(found_, {});
     const Sequence::Setup setup{.scope = scope_,
                                 .slot = slot(),
                                 .prompt_length = prompt_length_,
@@ -158,14 +158,14 @@ void RequestState::open() {
     if (sequence_->length() == request_.prompt.size()) finish(FinishReason::token_limit);
 }
 
-void RequestState::report(const PrefixMatch& prefix_match) {
+void RequestState::report(const cache::PrefixMatch& prefix_match) {
     const size_t cached = sequence_->length();
     summary_.cached_tokens = furthest_ = cached;
     summary_.computed_tokens = prompt_length_ - cached;
     summary_.source = prefix_match.source;
-    summary_.reason = uses_cache_ ? cache::explain(prefix_match.findings) : cache::MissReason::cache_off;
-    summary_.matched_tokens = prefix_match.findings.matched;
-    summary_.forks = prefix_match.findings.forks;
+    summary_.reason = uses_cache_ ? cache::explain(prefix_match.lookup) : cache::MissReason::cache_off;
+    summary_.matched_tokens = prefix_match.lookup.matched;
+    summary_.forks = prefix_match.lookup.forks;
     summary_.onward.assign_range(prefix_match.nearest | std::views::drop(summary_.matched_tokens));
     summary_.resumed_from_pin = prefix_match.priority == kv::Priority::pin;
     summary_.restore_ms = cached > 0 ? 1000 * model_context_.seconds_since(counted_until_) : 0;

@@ -108,9 +108,9 @@ public:
 
 private:
     [[nodiscard]] size_t resume_limit() const;
-    void accept(PrefixMatch found);
+    void accept(cache::PrefixMatch found);
     void open();
-    void report(const PrefixMatch& prefix_match);
+    void report(const cache::PrefixMatch& prefix_match);
     [[nodiscard]] size_t resumable_in_ram() const;
     void send_progress(size_t done);
     void take_in(std::span<const float> logits);
@@ -136,7 +136,7 @@ private:
 
     Stage stage_ = Stage::waiting;
     size_t searches_ = 0;
-    PrefixMatch found_;
+    cache::PrefixMatch found_;
     std::unique_ptr<Sequence> sequence_;
     std::optional<SpeculativeBranch> branch_;  ///< While a guess is in the batch.
     bool is_replaying_ = false;  ///< The right part of a guess, which recurrent state could not keep.

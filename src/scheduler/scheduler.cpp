@@ -325,7 +325,7 @@ std::vector<engine::DecodeOutput> Scheduler::decode(const Batch& batch) {
         std::vector<engine::DecodeOutput> outputs = model_context_.engine.decode(batch.runs);
         if (batch.tokens >= std::min(model_context_.engine.traits().batch, kSizeableBatch / 2)) {
             seconds_per_token_ = model_context_.seconds_since(start) / static_cast<double>(batch.tokens);
-            model_context_.tiers.note_pace(seconds_per_token_);
+            model_context_.tiers.set_prefill_speed(seconds_per_token_);
         }
         return outputs;
     } catch (const std::exception& error) {

@@ -23,38 +23,8 @@ void try_to_cache(const Work& work) {
 
 }  // namespace
 
-std::vector<DocumentSpan> document_spans(const Request& request, size_t count) {
-    std::vector<DocumentSpan> spans;
-    for (const Request::Document& document : request.documents) {
-        const bool is_stored = !document.id.empty();
-        if ((!is_stored && !document.digest) || document.begin >= std::min(document.end, count)) continue;
-        const Key digest = document.digest.value_or(Key());
-        spans.push_back(
-            {.id = document.id,
-             .name = is_stored ? name_of(request.tenant, document.id) : name_of_text(request.tenant, digest),
-             .version = is_stored ? document.version : document.fetched_at,
-             .begin = document.begin,
-             .end = document.end,
-             .is_stored = is_stored,
-             .is_private = document.is_private,
-             .digest = digest,
-             .fetched_at = document.fetched_at});
-    }
-    return spans;
-}
-
-Request::Document document_of(const DocumentSpan& span) {
-    return {.id = span.id,
-            .end = span.end,
-            .begin = span.begin,
-            .version = span.version,
-            .digest = span.digest,
-            .fetched_at = span.fetched_at,
-            .is_private = span.is_private};
-}
-
 Sequence::Sequence(ModelContext& model_context, const Request& request, Setup setup,
-                   PrefixMatch& prefix_match)
+                   cache::PrefixMatch& prefix_match)
     : model_context_(model_context),
       request_(request),
       setup_(std::move(setup)),
@@ -71,22 +41,21 @@ Sequence::~Sequence() {
     model_context_.engine.close(setup_.slot);
 }
 
-kv::PageTable Sequence::open(PrefixMatch& prefix_match) {
+kv::PageTable Sequence::open(cache::PrefixMatch& prefix_match) {
     try {
         prefix_match.prefix.positions = images_.spans().positions();
         return model_context_.engine.open(setup_.slot, prefix_match.prefix);
     } catch (const Error& error) {
         log::warning("a prompt is read again, as {}", error.what());
-        prefix_match = {.findings = {.length = request_.prompt.size(), .met_damage = true}};
+        prefix_match = {.lookup = {.length = request_.prompt.size(), .met_damage = true}};
         return model_context_.engine.open(setup_.slot, {.positions = images_.spans().positions()});
     }
 }
 
-void Sequence::plan(const PrefixMatch& prefix_match) {
+void Sequence::plan(const cache::PrefixMatch& prefix_match) {
     const CheckpointOptions& options = model_context_.checkpoints;
     const size_t resume = prefix_match.prefix.length;
-    const auto document_ends =
-        std::ranges::to<std::vector>(request_.documents | std::views::transform(&Request::Document::end));
+    const std::vector<size_t> ends = document_ends(request_);
     const size_t step = model_context_.checkpoint_step();
     std::vector<cache::PromptInfo::Span> images;
     for (const ImageSpan& span : images_.spans().all())
@@ -99,7 +68,7 @@ void Sequence::plan(const PrefixMatch& prefix_match) {
                     : std::nullopt,
          .message_starts =
              std::span(request_.message_starts).first(step > 0 ? request_.message_starts.size() : 0),
-         .document_ends = document_ends,
+         .document_ends = ends,
          .step = step,
          .images = images},
         options.max_on_path));
@@ -111,14 +80,14 @@ void Sequence::plan(const PrefixMatch& prefix_match) {
     // What it resumed from joins RAM, and if the disk should have it, that counts as a use there.
     kv::Snapshot start = snapshot(resume);
     start.pages.assign_range(std::span(prefix_match.prefix.pages).first(start.pages.size()));
-    const bool is_document = std::ranges::contains(document_ends, resume, cache::document_checkpoint);
+    const bool is_document = std::ranges::contains(ends, resume, cache::document_checkpoint);
     start.checkpoints = {
         {prefix_match.prefix.checkpoint, is_document ? Priority::document : prefix_match.priority}};
     if (setup_.is_captured) captured_[resume] = start.checkpoints[0];
     const bool is_saved =
         prefix_match.source == CacheTier::disk || start.checkpoints[0].priority >= Priority::pin;
     if (is_saved) model_context_.tiers.save(start, std::exchange(saved_, resume));
-    model_context_.tiers.keep(start, 0, is_saved);
+    model_context_.tiers.insert(start, 0, is_saved);
 }
 
 /// Such a request is no conversation: its document's checkpoint is the one that questions resume from.
@@ -166,7 +135,7 @@ void Sequence::keep_all() {
     try_to_cache([&] {
         if (setup_.uses_cache) {
             save_pages(length());
-            model_context_.tiers.keep(snapshot(length()), 0, false);
+            model_context_.tiers.insert(snapshot(length()), 0, false);
         }
         if (model_context_.needs_checkpoints() && model_context_.checkpoints.max_on_path > 0 &&
             !images_.spans().cuts(length()) && (!prepares_document() || length() != setup_.prompt_length)) {
@@ -218,7 +187,7 @@ void Sequence::keep(const kv::PrioritizedCheckpoint& prioritized) {
     // A turn's checkpoints replace those of the turn before as the conversation's newest.
     const size_t turn =
         request_.message_starts.empty() ? setup_.prompt_length - 1 : request_.message_starts.back();
-    model_context_.tiers.keep(
+    model_context_.tiers.insert(
         state, prioritized.priority == Priority::newest && !setup_.is_captured ? std::min(turn, position) : 0,
         is_urgent);
     if (prioritized.priority != Priority::pin) return;

@@ -14,12 +14,6 @@
 
 namespace reprise::scheduler {
 
-/// Where the documents of a request lie, of those that begin within its first `count` tokens.
-std::vector<DocumentSpan> document_spans(const Request& request, size_t count);
-
-/// The reverse, for one of them.
-Request::Document document_of(const DocumentSpan& span);
-
 /// A request's tokens in a slot of the engine, and the caching of their state as it grows.
 /// A failure to cache costs only reuse.
 class Sequence {
@@ -34,7 +28,8 @@ public:
 
     /// Opens the slot at `prefix_match`, or if that fails at the start, and then changes `prefix_match` to
     /// say so. `request` must outlive this; tokens may be added to its prompt.
-    Sequence(ModelContext& model_context, const Request& request, Setup setup, PrefixMatch& prefix_match);
+    Sequence(ModelContext& model_context, const Request& request, Setup setup,
+             cache::PrefixMatch& prefix_match);
     Sequence(const Sequence&) = delete;
     Sequence& operator=(const Sequence&) = delete;
     ~Sequence();
@@ -72,8 +67,8 @@ public:
     kv::Snapshot capture();
 
 private:
-    kv::PageTable open(PrefixMatch& prefix_match);
-    void plan(const PrefixMatch& prefix_match);
+    kv::PageTable open(cache::PrefixMatch& prefix_match);
+    void plan(const cache::PrefixMatch& prefix_match);
     [[nodiscard]] bool prepares_document() const;
     [[nodiscard]] kv::Snapshot snapshot(size_t count) const;
     void save_pages(size_t count);

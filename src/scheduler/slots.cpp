@@ -71,7 +71,7 @@ SlotTransfer EngineLoop::restore_slot(const std::string& tenant, size_t slot,
         ModelContext& model_context = dispatcher_.model_context();
         if (state.tokens.empty() || !model_context.has_cache()) return;
         model_context.tiers.save(state, 0);
-        model_context.tiers.keep(state, 0, true);
+        model_context.tiers.insert(state, 0, true);
     });
     // The state may be larger than RAM's budget and the write queue's, so it is held until the disk has it.
     if (disk_cache_ != nullptr) disk_cache_->flush();

@@ -48,16 +48,16 @@ void DraftSequence::start() {
         return;
     }
     is_searching_ = true;
-    model_context_.tiers.search(setup_.scope, request_, request_.prompt.size() - 1,
-                                [post = model_context_.post, weak = weak_from_this()](PrefixMatch found) {
-                                    post([weak, found = std::move(found)]() mutable {
-                                        if (const std::shared_ptr<DraftSequence> draft = weak.lock())
-                                            draft->open(std::move(found));
-                                    });
-                                });
+    model_context_.tiers.lookup(
+        setup_.scope, request_.prompt, request_.prompt.size() - 1, document_ends(request_),
+        [post = model_context_.post, weak = weak_from_this()](cache::PrefixMatch found) {
+            post([weak, found = std::move(found)]() mutable {
+                if (const std::shared_ptr<DraftSequence> draft = weak.lock()) draft->open(std::move(found));
+            });
+        });
 }
 
-void DraftSequence::open(PrefixMatch found) {
+void DraftSequence::open(cache::PrefixMatch found) {
     is_searching_ = false;
     guarded([&] {
         sequence_.emplace(model_context_, request_, setup_, found);

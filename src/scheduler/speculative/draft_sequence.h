@@ -43,7 +43,7 @@ public:
     static bool run_batch(std::span<DraftSequence* const> drafts, Work work, size_t room);
 
 private:
-    void open(PrefixMatch found);
+    void open(cache::PrefixMatch found);
     [[nodiscard]] bool knows(TokenSpan tokens) const;
     [[nodiscard]] std::optional<engine::DecodeInput> next_run(size_t room);
     void advance(const engine::DecodeOutput& output);
