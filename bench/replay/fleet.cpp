@@ -32,7 +32,7 @@ public:
         return tree_.find({}, prompt.tokens, prompt.tokens.size()).held / kPageTokens;
     }
 
-    void keep(const kv::Snapshot& prompt) {
+    void insert(const kv::Snapshot& prompt) {
         tree_.insert(prompt);
         tree_.trim(capacity_ * block_bytes());
     }
@@ -58,7 +58,7 @@ public:
     explicit Balancer(const Fleet& fleet) : is_sticky_(fleet.is_sticky), loads_(fleet.servers) {}
 
     size_t choose(const Request& request) {
-        if (!is_sticky_) return turn_++ % loads_.size();
+        if (!is_sticky_) return next_server_++ % loads_.size();
         for (; !ends_.empty() && ends_.begin()->first <= request.arrival_s; ends_.erase(ends_.begin()))
             --loads_[ends_.begin()->second];
         // The traces name no conversations. The first block is often a system prompt, so the second stands
@@ -80,33 +80,33 @@ private:
     bool is_sticky_;
     std::vector<int> loads_;
     std::multimap<double, size_t> ends_;  ///< Of the requests under way, and their servers.
-    size_t turn_ = 0;
+    size_t next_server_ = 0;
 };
 
 }  // namespace
 
-Outcome simulate(std::span<const Request> trace, const Fleet& fleet) {
+Totals simulate(std::span<const Request> trace, const Fleet& fleet) {
     std::deque<Tier> servers;
     while (servers.size() < fleet.servers) servers.emplace_back(fleet.local_blocks);
     Tier shared(fleet.shared_blocks);
     Balancer balancer(fleet);
-    Outcome outcome;
+    Totals totals;
     for (const Request& request : trace) {
         const kv::Snapshot prompt = snapshot_of(request.blocks);
         Tier& server = servers[balancer.choose(request)];
-        const size_t near = server.find(prompt);
-        const size_t far = shared.find(prompt);
-        outcome.asked += request.blocks.size();
-        outcome.found += std::max(near, far);
-        outcome.fetched += std::max(near, far) - near;
-        server.keep(prompt);
+        const size_t local_hit = server.find(prompt);
+        const size_t shared_hit = shared.find(prompt);
+        totals.requested += request.blocks.size();
+        totals.found += std::max(local_hit, shared_hit);
+        totals.fetched += std::max(local_hit, shared_hit) - local_hit;
+        server.insert(prompt);
         if (fleet.shared_blocks == 0) continue;
-        outcome.uploaded += request.blocks.size() - far;
-        shared.keep(prompt);
+        totals.uploaded += request.blocks.size() - shared_hit;
+        shared.insert(prompt);
     }
-    for (const Tier& server : servers) outcome.held_locally += server.blocks();
-    outcome.held_shared = shared.blocks();
-    return outcome;
+    for (const Tier& server : servers) totals.held_locally += server.blocks();
+    totals.held_shared = shared.blocks();
+    return totals;
 }
 
 }  // namespace reprise::replay

@@ -29,17 +29,19 @@ struct Fleet {
 };
 
 /// All in blocks.
-struct Outcome {
-    size_t asked = 0;
+struct Totals {
+    size_t requested = 0;
     size_t found = 0;
     size_t fetched = 0;
     size_t uploaded = 0;
     size_t held_locally = 0;  ///< At the end, as is the next.
     size_t held_shared = 0;
 
-    [[nodiscard]] double hit_rate() const { return static_cast<double>(found) / static_cast<double>(asked); }
+    [[nodiscard]] double hit_rate() const {
+        return static_cast<double>(found) / static_cast<double>(requested);
+    }
 };
 
-Outcome simulate(std::span<const Request> trace, const Fleet& fleet);
+Totals simulate(std::span<const Request> trace, const Fleet& fleet);
 
 }  // namespace reprise::replay

@@ -54,7 +54,7 @@ void print_projection(std::span<const Request> trace) {
         const auto run = [&](bool is_sticky, size_t shared_blocks) {
             return simulate(trace, {servers, is_sticky, kLocalBlocks, shared_blocks});
         };
-        const Outcome shared = run(true, kSharedBlocks);
+        const Totals shared = run(true, kSharedBlocks);
         std::println("| {} | {:.3f} | {:.3f} | {:.3f} | {:.0f} | {:.0f} | {:.2f} | {:.2f} | {:.2f} |",
                      servers, run(false, 0).hit_rate(), run(true, 0).hit_rate(), shared.hit_rate(),
                      gib(shared.held_locally), gib(shared.held_shared), gib(shared.uploaded) / seconds,

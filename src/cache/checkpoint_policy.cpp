@@ -17,8 +17,8 @@ std::optional<size_t> pin_point(TokenSpan prompt, TokenSpan known, size_t resume
 size_t checkpoint_step(const kv::KvSpec& shape, size_t min_step) {
     if (!shape.needs_checkpoints()) return 1;
     const size_t bytes = shape.checkpoint_bytes(shape.window_tokens);
-    const size_t paid_for = shape.full.token_bytes() == 0 ? 0 : divide_up(bytes, shape.full.token_bytes());
-    return std::max({min_step, paid_for, 2 * shape.window_tokens, size_t{1}});
+    const size_t break_even = shape.full.token_bytes() == 0 ? 0 : divide_up(bytes, shape.full.token_bytes());
+    return std::max({min_step, break_even, 2 * shape.window_tokens, size_t{1}});
 }
 
 size_t least_useful(std::span<const CheckpointSite> path) {
@@ -28,37 +28,37 @@ size_t least_useful(std::span<const CheckpointSite> path) {
 }
 
 std::vector<CheckpointSite> plan_checkpoints(const PromptInfo& prompt_info, size_t limit) {
-    std::map<size_t, Priority> ranks;
-    const auto want = [&](size_t position, Priority priority) {
+    std::map<size_t, Priority> priorities;
+    const auto add = [&](size_t position, Priority priority) {
         const auto span = std::ranges::upper_bound(prompt_info.images, position, {}, &PromptInfo::Span::end);
         if (span != prompt_info.images.end() && span->begin < position)
             position = span->end < prompt_info.length ? span->end : span->begin;
         if (position > prompt_info.resume && position < prompt_info.length)
-            ranks[position] = std::max(ranks[position], priority);
+            priorities[position] = std::max(priorities[position], priority);
     };
     // Thinning takes quadratic time, so it starts from no more intervals than it could tell apart.
     const size_t step =
         prompt_info.step *
         std::max<size_t>(1, prompt_info.step == 0 ? 0 : prompt_info.length / prompt_info.step / 1024);
     for (size_t position = step; step > 0 && position < prompt_info.length; position += step)
-        want(position, Priority::interval);
-    for (const size_t start : prompt_info.message_starts) want(start, Priority::boundary);
+        add(position, Priority::interval);
+    for (const size_t start : prompt_info.message_starts) add(start, Priority::boundary);
     // Other questions about an image part after it. The last one's checkpoint is worth the disk.
     for (const PromptInfo::Span& span : prompt_info.images) {
         if (span.ends_image)
-            want(span.end, &span == &prompt_info.images.back() ? Priority::reused : Priority::boundary);
+            add(span.end, &span == &prompt_info.images.back() ? Priority::reused : Priority::boundary);
     }
     // Templates that drop reasoning make the next turn part at the generation prompt. A request that
     // pins is no such turn, and so no request puts more than three checkpoints on disk.
     if (!prompt_info.message_starts.empty() && !prompt_info.pin)
-        want(prompt_info.message_starts.back(), Priority::newest);
-    want(prompt_info.length - 1, Priority::newest);
-    if (prompt_info.pin) want(*prompt_info.pin, Priority::pin);
-    for (const size_t end : prompt_info.document_ends) want(document_checkpoint(end), Priority::document);
+        add(prompt_info.message_starts.back(), Priority::newest);
+    add(prompt_info.length - 1, Priority::newest);
+    if (prompt_info.pin) add(*prompt_info.pin, Priority::pin);
+    for (const size_t end : prompt_info.document_ends) add(document_checkpoint(end), Priority::document);
 
     std::vector<CheckpointSite> plan;
-    plan.reserve(ranks.size());
-    for (const auto& [position, priority] : ranks)
+    plan.reserve(priorities.size());
+    for (const auto& [position, priority] : priorities)
         plan.push_back({.position = position, .priority = priority});
     while (plan.size() > limit) plan.erase(plan.begin() + static_cast<ptrdiff_t>(least_useful(plan)));
     return plan;

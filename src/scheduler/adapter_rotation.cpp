@@ -13,7 +13,7 @@ const AdapterSet& AdapterRotation::next(std::span<const AdapterSet> ready,
     for (const AdapterSet& set : ready) {
         if (!std::ranges::contains(queue_, set)) queue_.push_back(set);
     }
-    if (now - start_ >= kLength) {
+    if (now - start_ >= kTimeSlice) {
         std::ranges::rotate(queue_, queue_.begin() + 1);
         start_ = now;
     }

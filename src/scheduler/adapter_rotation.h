@@ -12,7 +12,7 @@ namespace reprise::scheduler {
 class AdapterRotation {
 public:
     /// A change of sets costs about a token, so a turn lasts many. It ends with the batch that passes this.
-    static constexpr std::chrono::milliseconds kLength{250};
+    static constexpr std::chrono::milliseconds kTimeSlice{250};
 
     /// The set of the next batch, out of those that have work: at least one, in any order, with repeats.
     const AdapterSet& next(std::span<const AdapterSet> ready, std::chrono::steady_clock::time_point now);

@@ -24,7 +24,7 @@ AdapterScales::AdapterScales(std::span<const model::Adapter> adapters, bool are_
 std::vector<model::Adapter> AdapterScales::list(const std::string& tenant) const {
     std::vector<model::Adapter> adapters = adapters_;
     const std::scoped_lock lock(mutex_);
-    if (const auto found = chosen_.find(tenant); found != chosen_.end()) {
+    if (const auto found = tenant_scales_.find(tenant); found != tenant_scales_.end()) {
         for (size_t id = 0; id < adapters.size(); ++id) adapters[id].scale = scale_in(found->second, id);
     }
     return adapters;
@@ -33,12 +33,12 @@ std::vector<model::Adapter> AdapterScales::list(const std::string& tenant) const
 void AdapterScales::set(const std::string& tenant, const LoraScales& scales) {
     check_ids(scales);
     const std::scoped_lock lock(mutex_);
-    chosen_[tenant] = scales;
+    tenant_scales_[tenant] = scales;
 }
 
 std::map<std::string, LoraScales> AdapterScales::chosen() const {
     const std::scoped_lock lock(mutex_);
-    return chosen_;
+    return tenant_scales_;
 }
 
 AdapterSet AdapterScales::resolve(const std::string& tenant, const LoraScales& scales) const {

@@ -41,7 +41,7 @@ private:
 
     std::vector<model::Adapter> adapters_;  ///< With the scales that every tenant starts from.
     mutable std::mutex mutex_;
-    std::map<std::string, LoraScales> chosen_;
+    std::map<std::string, LoraScales> tenant_scales_;
 };
 
 }  // namespace reprise::scheduler

@@ -71,16 +71,16 @@ std::vector<engine::Embedding> EmbeddingQueue::embed(std::span<const engine::Emb
     return std::move(request.embeddings);
 }
 
-SchedulerStats EmbeddingQueue::added_to(SchedulerStats usage) const {
+SchedulerStats EmbeddingQueue::added_to(SchedulerStats stats) const {
     const std::scoped_lock lock(mutex_);
-    usage.computed_tokens += usage_.computed_tokens;
-    usage.prompt_seconds += usage_.prompt_seconds;
-    usage.batches += usage_.batches;
-    usage.batch_runs += usage_.batch_runs;
-    usage.longest_sequence = std::max(usage.longest_sequence, usage_.longest_sequence);
-    usage.active += usage_.active;
-    usage.waiting += static_cast<size_t>(std::ranges::count(waiting_, 0, &Request::running));
-    return usage;
+    stats.computed_tokens += stats_.computed_tokens;
+    stats.prompt_seconds += stats_.prompt_seconds;
+    stats.batches += stats_.batches;
+    stats.batch_runs += stats_.batch_runs;
+    stats.longest_sequence = std::max(stats.longest_sequence, stats_.longest_sequence);
+    stats.active += stats_.active;
+    stats.waiting += static_cast<size_t>(std::ranges::count(waiting_, 0, &Request::running));
+    return stats;
 }
 
 void EmbeddingQueue::stop() {
@@ -106,8 +106,8 @@ EmbeddingQueue::Batch EmbeddingQueue::take_batch() {
         batch.passages.push_back(&next);
         batch.owners.push_back(&request);
         batch.tokens += next.tokens.size();
-        usage_.longest_sequence = std::max(usage_.longest_sequence, next.tokens.size());
-        if (request.running++ == 0) ++usage_.active;
+        stats_.longest_sequence = std::max(stats_.longest_sequence, next.tokens.size());
+        if (request.running++ == 0) ++stats_.active;
         waiting_.pop_front();
         if (++request.taken < request.passages.size()) waiting_.push_back(&request);
         std::ranges::stable_partition(waiting_,
@@ -130,19 +130,19 @@ void EmbeddingQueue::work() {
         try {
             embeddings = embedder_->embed(batch.passages, [&] {
                 const std::scoped_lock held(mutex_);
-                const auto is_waited_for = [](const Request* owner) { return !owner->failure; };
-                return !is_stopped_ && std::ranges::any_of(batch.owners, is_waited_for);
+                const auto is_awaited = [](const Request* owner) { return !owner->failure; };
+                return !is_stopped_ && std::ranges::any_of(batch.owners, is_awaited);
             });
         } catch (...) {
             failure = std::current_exception();
         }
         lock.lock();
 
-        usage_.prompt_seconds +=
+        stats_.prompt_seconds +=
             std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-        usage_.computed_tokens += embeddings.empty() ? 0 : batch.tokens;
-        usage_.batch_runs += std::exchange(usage_.active, 0);
-        ++usage_.batches;
+        stats_.computed_tokens += embeddings.empty() ? 0 : batch.tokens;
+        stats_.batch_runs += std::exchange(stats_.active, 0);
+        ++stats_.batches;
         for (size_t i = 0; i < batch.owners.size(); ++i) {
             Request& request = *batch.owners[i];
             if (embeddings.empty()) {

@@ -35,7 +35,7 @@ public:
                                          std::string_view tenant = "default");
 
     /// Adds what was computed here to `usage`.
-    [[nodiscard]] SchedulerStats added_to(SchedulerStats usage) const;
+    [[nodiscard]] SchedulerStats added_to(SchedulerStats stats) const;
 
     /// Ends every request with an Error.
     void stop();
@@ -52,7 +52,7 @@ private:
     mutable std::mutex mutex_;
     std::condition_variable has_work_;
     std::list<Request*> waiting_;  ///< Those with passages that no batch has taken, the next in turn first.
-    SchedulerStats usage_;
+    SchedulerStats stats_;
     bool is_stopped_ = false;
     std::jthread thread_;
 };

@@ -41,26 +41,26 @@ EngineLoop::EngineLoop(engine::Engine& engine, disk::DiskCache* disk_cache, cons
                          ? nullptr
                          : std::make_unique<ImageEncoder>(*options.projector, image_bytes(options),
                                                           [inbox = inbox_] { inbox->post([] {}); })),
-      dispatcher_(engine, disk_cache, less_image_bytes(options),
-                  {.now = [] { return std::chrono::steady_clock::now(); },
-                   .post = [inbox = inbox_](
-                               std::move_only_function<void()> letter) { inbox->post(std::move(letter)); },
-                   .publish =
-                       [this](const SchedulerStats& usage, const std::vector<Slot>& slots) {
-                           const std::scoped_lock lock(status_mutex_);
-                           usage_ = usage;
-                           slots_ = slots;
-                       },
-                   .image_encoder = image_encoder_.get()},
-                  draft),
+      scheduler_(engine, disk_cache, less_image_bytes(options),
+                 {.now = [] { return std::chrono::steady_clock::now(); },
+                  .post = [inbox = inbox_](
+                              std::move_only_function<void()> callback) { inbox->post(std::move(callback)); },
+                  .publish =
+                      [this](const SchedulerStats& usage, const std::vector<Slot>& slots) {
+                          const std::scoped_lock lock(status_mutex_);
+                          stats_ = usage;
+                          slots_ = slots;
+                      },
+                  .image_encoder = image_encoder_.get()},
+                 draft),
       properties_{.engine = engine.traits().name,
                   .context = engine.traits().sequence_context(),
                   .total_context = engine.traits().context,
                   .slots = engine.traits().slots,
                   .exact = engine.traits().exact,
                   .has_draft = draft.engine != nullptr,
-                  .checkpoint_step = dispatcher_.model_context().checkpoint_step(),
-                  .ram_budget = dispatcher_.model_context().has_cache() ? options.ram_bytes : 0,
+                  .checkpoint_step = scheduler_.model_context().checkpoint_step(),
+                  .ram_budget = scheduler_.model_context().has_cache() ? options.ram_bytes : 0,
                   .disk_budget = disk_cache == nullptr ? 0 : disk_cache->budget()},
       thread_([this] { loop(); }) {}
 
@@ -70,11 +70,11 @@ EngineLoop::~EngineLoop() {
 
 SchedulerStats EngineLoop::usage() const {
     const std::scoped_lock lock(status_mutex_);
-    SchedulerStats usage = usage_;
+    SchedulerStats usage = stats_;
     usage.waiting += submitted_.size();
     usage.disk_bytes = disk_cache_ == nullptr ? 0 : disk_cache_->bytes();
     if (image_encoder_) {
-        const ImageEncoder::Figures images = image_encoder_->figures();
+        const ImageEncoder::Stats images = image_encoder_->stats();
         usage.image_encodes = images.tiles;
         usage.image_seconds = images.seconds;
         usage.ram_bytes += images.bytes;
@@ -116,11 +116,11 @@ RequestHandle EngineLoop::submit(Request request) {
 RequestHandle EngineLoop::enqueue(Request request, std::optional<RequestState::InternalRequest> internal) {
     const std::string tenant = request.tenant;
     auto channel = std::make_shared<EventChannel>();
-    auto task = std::make_shared<RequestState>(dispatcher_.model_context(), std::move(request), channel,
+    auto task = std::make_shared<RequestState>(scheduler_.model_context(), std::move(request), channel,
                                                std::move(internal));
     {
         const std::scoped_lock lock(status_mutex_);
-        if (usage_.waiting_by_tenant[tenant] + submitted_.count(tenant) >= options_.max_waiting) {
+        if (stats_.waiting_by_tenant[tenant] + submitted_.count(tenant) >= options_.max_waiting) {
             throw Error(ErrorKind::unavailable,
                         fmt::format("the queue is full ({} requests): send the request again in a moment",
                                     options_.max_waiting));
@@ -128,20 +128,20 @@ RequestHandle EngineLoop::enqueue(Request request, std::optional<RequestState::I
         submitted_.insert(tenant);
     }
     const bool is_posted = inbox_->post([this, tenant, task = std::move(task)]() mutable {
-        dispatcher_.enqueue(std::move(task));
+        scheduler_.enqueue(std::move(task));
         const std::scoped_lock lock(status_mutex_);
         submitted_.erase(submitted_.find(tenant));
-        ++usage_.waiting;
-        ++usage_.waiting_by_tenant[tenant];
+        ++stats_.waiting;
+        ++stats_.waiting_by_tenant[tenant];
     });
     if (!is_posted) throw shutting_down();
     return RequestHandle(channel);
 }
 
 bool EngineLoop::between_batches(const std::function<void()>& action) {
-    std::packaged_task<void()> letter(action);
-    std::future<void> done = letter.get_future();
-    if (!inbox_->post(std::move(letter))) return false;
+    std::packaged_task<void()> callback(action);
+    std::future<void> done = callback.get_future();
+    if (!inbox_->post(std::move(callback))) return false;
     done.get();
     return true;
 }
@@ -154,44 +154,44 @@ void EngineLoop::flush_disk_caches() {
 
 std::vector<CachedLength> EngineLoop::locate(const std::string& tenant, std::span<const TokenSpan> prompts) {
     const CacheScope scope{.tenant = tenant, .adapters = adapters().resolve(tenant, {})};
-    std::vector<CachedLength> holdings(prompts.size());
-    const bool has_looked = between_batches([&] {
-        const cache::PrefixTree& ram = dispatcher_.model_context().tiers.ram();
-        for (size_t i = 0; i < prompts.size(); ++i) holdings[i].ram = ram.resumable(scope, prompts[i]);
+    std::vector<CachedLength> lengths(prompts.size());
+    const bool has_run = between_batches([&] {
+        const cache::PrefixTree& ram = scheduler_.model_context().tiers.ram();
+        for (size_t i = 0; i < prompts.size(); ++i) lengths[i].ram = ram.resumable(scope, prompts[i]);
     });
-    if (!has_looked) throw shutting_down();
-    if (disk_cache_ == nullptr) return holdings;
+    if (!has_run) throw shutting_down();
+    if (disk_cache_ == nullptr) return lengths;
     disk_cache_->flush();
-    for (size_t i = 0; i < prompts.size(); ++i) holdings[i].disk = disk_cache_->resumable(scope, prompts[i]);
-    return holdings;
+    for (size_t i = 0; i < prompts.size(); ++i) lengths[i].disk = disk_cache_->resumable(scope, prompts[i]);
+    return lengths;
 }
 
 cache::Outline EngineLoop::outline(const std::string& tenant) {
-    cache::Outline made;
-    const bool has_looked = between_batches([&] {
-        ModelContext& model_context = dispatcher_.model_context();
-        made = model_context.tiers.ram().outline(tenant);
-        if (model_context.draft) made.bytes += model_context.draft->tiers.ram().outline(tenant).bytes;
+    cache::Outline outline;
+    const bool has_run = between_batches([&] {
+        ModelContext& model_context = scheduler_.model_context();
+        outline = model_context.tiers.ram().outline(tenant);
+        if (model_context.draft) outline.bytes += model_context.draft->tiers.ram().outline(tenant).bytes;
     });
-    if (!has_looked) throw shutting_down();
-    return made;
+    if (!has_run) throw shutting_down();
+    return outline;
 }
 
-void EngineLoop::claim_document(const Request& reading) {
-    const CacheScope scope{.tenant = reading.tenant, .adapters = adapters().resolve(reading.tenant, {})};
-    for (DocumentSpan& span : document_spans(reading, reading.prompt.size())) {
-        DocumentClaim claim{.tenant = reading.tenant, .tokens = reading.prompt, .span = std::move(span)};
-        inbox_->post([this, scope, claim = std::move(claim)] { dispatcher_.claim_document(scope, claim); });
+void EngineLoop::claim_document(const Request& prefill) {
+    const CacheScope scope{.tenant = prefill.tenant, .adapters = adapters().resolve(prefill.tenant, {})};
+    for (DocumentSpan& span : document_spans(prefill, prefill.prompt.size())) {
+        DocumentClaim claim{.tenant = prefill.tenant, .tokens = prefill.prompt, .span = std::move(span)};
+        inbox_->post([this, scope, claim = std::move(claim)] { scheduler_.claim_document(scope, claim); });
     }
 }
 
 void EngineLoop::forget_document(const Invalidation& invalidation) {
-    between_batches([&] { dispatcher_.forget(invalidation); });
+    between_batches([&] { scheduler_.forget(invalidation); });
     flush_disk_caches();
 }
 
 void EngineLoop::clear_ram(const std::string& tenant) {
-    between_batches([&] { dispatcher_.clear(tenant); });
+    between_batches([&] { scheduler_.clear(tenant); });
     flush_disk_caches();
 }
 
@@ -210,18 +210,18 @@ void EngineLoop::stop() {
     });
 }
 
-bool EngineLoop::Inbox::post(std::move_only_function<void()> letter) {
+bool EngineLoop::Inbox::post(std::move_only_function<void()> callback) {
     const std::scoped_lock lock(mutex);
     if (is_closed) return false;
-    letters.push_back(std::move(letter));
+    letters.push_back(std::move(callback));
     arrived.notify_one();
     return true;
 }
 
 void EngineLoop::loop() {
-    for (bool is_busy = false; read_inbox(!is_busy);) is_busy = dispatcher_.step();
-    dispatcher_.interrupt_all(shutting_down());
-    for (ModelContext* model_context : dispatcher_.model_context().with_draft()) model_context->tiers.close();
+    for (bool is_busy = false; read_inbox(!is_busy);) is_busy = scheduler_.step();
+    scheduler_.interrupt_all(shutting_down());
+    for (ModelContext* model_context : scheduler_.model_context().with_draft()) model_context->tiers.close();
 }
 
 /// False once the inbox is closed.
@@ -230,7 +230,7 @@ bool EngineLoop::read_inbox(bool waits) {
     const auto has_news = [&] { return !inbox_->letters.empty() || inbox_->is_closed; };
     if (waits && !inbox_->arrived.wait_for(lock, kIdleTime, has_news)) {
         lock.unlock();
-        for (ModelContext* model_context : dispatcher_.model_context().with_draft())
+        for (ModelContext* model_context : scheduler_.model_context().with_draft())
             model_context->tiers.save_checkpoints();
         lock.lock();
         inbox_->arrived.wait(lock, has_news);
@@ -238,7 +238,7 @@ bool EngineLoop::read_inbox(bool waits) {
     auto letters = std::exchange(inbox_->letters, {});
     const bool is_open = !inbox_->is_closed;
     lock.unlock();
-    for (auto& letter : letters) letter();
+    for (auto& callback : letters) callback();
     return is_open;
 }
 

@@ -28,7 +28,7 @@ public:
     [[nodiscard]] EngineProperties properties() const override { return properties_; }
     [[nodiscard]] SchedulerStats usage() const override;
     [[nodiscard]] std::vector<Slot> slots() const override;
-    [[nodiscard]] AdapterScales& adapters() override { return dispatcher_.model_context().adapters; }
+    [[nodiscard]] AdapterScales& adapters() override { return scheduler_.model_context().adapters; }
     RequestHandle submit(Request request) override;
     SlotTransfer save_slot(const std::string& tenant, size_t slot,
                            const std::filesystem::path& path) override;
@@ -37,7 +37,7 @@ public:
     size_t erase_slot(const std::string& tenant, size_t slot) override;
     std::vector<CachedLength> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
     cache::Outline outline(const std::string& tenant) override;
-    void claim_document(const Request& reading) override;
+    void claim_document(const Request& prefill) override;
     void forget_document(const Invalidation& invalidation) override;
     void clear_ram(const std::string& tenant) override;
     int64_t disk_epoch() override;
@@ -47,7 +47,7 @@ private:
     /// Work that other threads leave for the scheduler's. It outlives the scheduler in their hands.
     struct Inbox {
         /// False, and drops `letter`, once the inbox is closed.
-        bool post(std::move_only_function<void()> letter);
+        bool post(std::move_only_function<void()> callback);
 
         std::mutex mutex;
         std::condition_variable arrived;
@@ -80,12 +80,12 @@ private:
     std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
 
     mutable std::mutex status_mutex_;
-    SchedulerStats usage_;
+    SchedulerStats stats_;
     std::vector<Slot> slots_;
     std::multiset<std::string> submitted_;  ///< The tenants of requests that are not yet in `usage_`.
 
     std::unique_ptr<ImageEncoder> image_encoder_;  ///< Null without a projector.
-    Scheduler dispatcher_;
+    Scheduler scheduler_;
     EngineProperties properties_;
     std::once_flag has_origin_;
     disk::StateOrigin origin_;

@@ -14,15 +14,15 @@ double cached_bytes_per_token(engine::Engine& engine, const CheckpointOptions& o
 /// The draft's part of the RAM budget, such that both tiers hold about the same tokens.
 uint64_t draft_ram_bytes(engine::Engine& engine, const DraftModel& draft, const SchedulerOptions& options) {
     if (draft.engine == nullptr) return 0;
-    const double own = cached_bytes_per_token(*draft.engine, options.checkpoints);
-    const double share = own / (own + cached_bytes_per_token(engine, options.checkpoints));
+    const double draft_bytes = cached_bytes_per_token(*draft.engine, options.checkpoints);
+    const double share = draft_bytes / (draft_bytes + cached_bytes_per_token(engine, options.checkpoints));
     return static_cast<uint64_t>(share * static_cast<double>(options.ram_bytes));
 }
 
 }  // namespace
 
 ModelContext::ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, const DraftModel& draft_model,
-                           const SchedulerOptions& options, Clock clock, PostCallback poster)
+                           const SchedulerOptions& options, Clock clock, PostCallback post_callback)
     : engine(model),
       tiers(model.memory().shape(), options.ram_bytes - draft_ram_bytes(model, draft_model, options),
             {.checkpoints_on_path = options.checkpoints.max_on_path, .pins = options.checkpoints.max_pins},
@@ -30,12 +30,12 @@ ModelContext::ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, c
       adapters(model.traits().adapters, options.applies_adapters),
       checkpoints(options.checkpoints),
       now(std::move(clock)),
-      post(std::move(poster)) {
+      post(std::move(post_callback)) {
     if (draft_model.engine == nullptr) return;
-    SchedulerOptions own = options;
-    own.ram_bytes = draft_ram_bytes(model, draft_model, options);
-    draft = std::make_unique<ModelContext>(*draft_model.engine, draft_model.disk_cache, DraftModel(), own,
-                                           now, post);
+    SchedulerOptions draft_options = options;
+    draft_options.ram_bytes = draft_ram_bytes(model, draft_model, options);
+    draft = std::make_unique<ModelContext>(*draft_model.engine, draft_model.disk_cache, DraftModel(),
+                                           draft_options, now, post);
 }
 
 }  // namespace reprise::scheduler

@@ -31,7 +31,7 @@ struct DraftModel {
 struct ModelContext {
     /// The engines and archives must outlive this. The draft's tiers get a part of the RAM budget.
     ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, const DraftModel& draft_model,
-                 const SchedulerOptions& options, Clock clock, PostCallback poster);
+                 const SchedulerOptions& options, Clock clock, PostCallback post_callback);
 
     engine::Engine& engine;
     cache::TieredCache tiers;
@@ -40,7 +40,7 @@ struct ModelContext {
     Clock now;
     ImageEncoder* image_encoder = nullptr;
     PostCallback post;
-    SchedulerStats usage;
+    SchedulerStats stats;
     std::unique_ptr<ModelContext> draft;  ///< The draft model's own, if there is one.
 
     /// This, and the draft's.

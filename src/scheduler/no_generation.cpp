@@ -10,9 +10,9 @@
 namespace reprise::scheduler {
 namespace {
 
-class NoGeneration final : public EngineClient {
+class EncoderOnlyClient final : public EngineClient {
 public:
-    NoGeneration(engine::Embedder::Traits traits, const SchedulerOptions& options)
+    EncoderOnlyClient(engine::Embedder::Traits traits, const SchedulerOptions& options)
         : traits_(std::move(traits)), adapters_(traits_.adapters, options.applies_adapters) {}
 
     [[nodiscard]] EngineProperties properties() const override {
@@ -27,19 +27,19 @@ public:
 
     [[nodiscard]] AdapterScales& adapters() override { return adapters_; }
 
-    RequestHandle submit(Request /*request*/) override { refuse(); }
+    RequestHandle submit(Request /*request*/) override { throw_unsupported(); }
 
     SlotTransfer save_slot(const std::string& /*tenant*/, size_t /*slot*/,
                            const std::filesystem::path& /*path*/) override {
-        refuse();
+        throw_unsupported();
     }
 
     SlotTransfer restore_slot(const std::string& /*tenant*/, size_t /*slot*/,
                               const std::filesystem::path& /*path*/) override {
-        refuse();
+        throw_unsupported();
     }
 
-    size_t erase_slot(const std::string& /*tenant*/, size_t /*slot*/) override { refuse(); }
+    size_t erase_slot(const std::string& /*tenant*/, size_t /*slot*/) override { throw_unsupported(); }
 
     std::vector<CachedLength> locate(const std::string& /*tenant*/,
                                      std::span<const TokenSpan> prompts) override {
@@ -54,7 +54,7 @@ public:
     void stop() override {}
 
 private:
-    [[noreturn]] void refuse() const {
+    [[noreturn]] void throw_unsupported() const {
         throw Error(
             ErrorKind::unsupported,
             fmt::format("this model is an encoder, which generates no text and keeps no state: use {}, or "
@@ -70,7 +70,7 @@ private:
 
 std::unique_ptr<EngineClient> make_no_generation(const engine::Embedder::Traits& traits,
                                                  const SchedulerOptions& options) {
-    return std::make_unique<NoGeneration>(traits, options);
+    return std::make_unique<EncoderOnlyClient>(traits, options);
 }
 
 }  // namespace reprise::scheduler

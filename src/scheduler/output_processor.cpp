@@ -8,7 +8,7 @@
 namespace reprise::scheduler {
 namespace {
 
-void add_logprobs(std::span<const float> logits, size_t top_count, OutputToken& piece) {
+void add_logprobs(std::span<const float> logits, size_t top_count, OutputToken& output) {
     const double top = std::ranges::max(logits);
     double total = 0;
     for (const float logit : logits) total += std::exp(logit - top);
@@ -18,23 +18,23 @@ void add_logprobs(std::span<const float> logits, size_t top_count, OutputToken& 
                             .logprob = static_cast<float>(std::max<double>(
                                 logits[token] - shift, std::numeric_limits<float>::lowest()))};
     };
-    piece.chosen = candidate(piece.chosen.token);
+    output.chosen = candidate(output.chosen.token);
     Tokens likeliest(std::min(top_count, logits.size()));
     std::ranges::partial_sort_copy(
         std::views::iota(Token{0}, static_cast<Token>(logits.size())), likeliest,
         [&](Token a, Token b) { return logits[a] != logits[b] ? logits[a] > logits[b] : a < b; });
-    piece.top.reserve(likeliest.size());
-    for (const Token token : likeliest) piece.top.push_back(candidate(token));
+    output.top.reserve(likeliest.size());
+    for (const Token token : likeliest) output.top.push_back(candidate(token));
 }
 
-void add_chances(std::vector<sampling::TokenProb> token_probs, size_t top_count, OutputToken& piece) {
+void add_sampling_probs(std::vector<sampling::TokenProb> token_probs, size_t top_count, OutputToken& output) {
     const std::span top = std::span(token_probs).first(std::min(top_count, token_probs.size()));
     std::ranges::partial_sort(token_probs, token_probs.begin() + std::ssize(top), std::greater(),
                               &sampling::TokenProb::probability);
-    piece.top.reserve(top.size());
-    for (const auto [token, probability] : top) piece.top.push_back({.token = token, .chance = probability});
-    const auto chosen = std::ranges::find(token_probs, piece.chosen.token, &sampling::TokenProb::token);
-    piece.chosen.chance = chosen == token_probs.end() ? 0 : chosen->probability;
+    output.top.reserve(top.size());
+    for (const auto [token, probability] : top) output.top.push_back({.token = token, .chance = probability});
+    const auto chosen = std::ranges::find(token_probs, output.chosen.token, &sampling::TokenProb::token);
+    output.chosen.chance = chosen == token_probs.end() ? 0 : chosen->probability;
 }
 
 }  // namespace
@@ -56,9 +56,10 @@ OutputProcessor::OutputProcessor(const Request& request, const engine::Engine& e
 OutputToken OutputProcessor::next(std::span<const float> logits, bool fills_context) {
     if (count_ == 0) start_ = Clock::now();
     const Token token = sampler_->sample(logits);
-    OutputToken piece{.chosen = {.token = token}};
-    if (top_logprobs_ && post_sampling_probs_) add_chances(sampler_->token_probs(), *top_logprobs_, piece);
-    if (top_logprobs_ && !post_sampling_probs_) add_logprobs(logits, *top_logprobs_, piece);
+    OutputToken output{.chosen = {.token = token}};
+    if (top_logprobs_ && post_sampling_probs_)
+        add_sampling_probs(sampler_->token_probs(), *top_logprobs_, output);
+    if (top_logprobs_ && !post_sampling_probs_) add_logprobs(logits, *top_logprobs_, output);
 
     if (fills_context) stop_ = FinishReason::context_full;
     if (++count_ == limit_) stop_ = FinishReason::token_limit;
@@ -67,10 +68,10 @@ OutputToken OutputProcessor::next(std::span<const float> logits, bool fills_cont
     } else if (engine_.ends_generation(token)) {
         stop_ = FinishReason::end_token;
     } else {
-        piece.text = add_text(token);
+        output.text = add_text(token);
     }
-    if (stop_) piece.text += text_.finish();
-    return piece;
+    if (stop_) output.text += text_.finish();
+    return output;
 }
 
 std::string OutputProcessor::add_text(Token token) {

@@ -26,8 +26,8 @@ RequestState::RequestState(ModelContext& model_context, Request request,
              .salt = request_.salt},
       channel_(std::move(channel)),
       internal_(std::move(internal)),
-      spans_(request_.prompt, request_.images),
-      generation_(request_, model_context.engine),
+      image_spans_(request_.prompt, request_.images),
+      output_(request_, model_context.engine),
       proposer_(model_context, request_),
       prompt_length_(internal_ ? internal_->prompt_length : request_.prompt.size()),
       uses_cache_(request_.use_cache && model_context.has_cache()),
@@ -35,12 +35,12 @@ RequestState::RequestState(ModelContext& model_context, Request request,
     if (request_.shift_after == kWholePrompt) request_.shift_after = prompt_length_;
 }
 
-bool RequestState::is_generating() const {
+bool RequestState::is_decoding() const {
     return is_running() && has_read_ && (is_replaying_ || sequence_->length() + 1 == request_.prompt.size());
 }
 
-Slot RequestState::record() const {
-    const size_t count = stage_ == Stage::ended ? spans_.round_down(computed_) : prompt_length_;
+Slot RequestState::slot_contents() const {
+    const size_t count = stage_ == Stage::ended ? image_spans_.round_down(closed_length_) : prompt_length_;
     return {
         .scope = scope_,
         .tokens = std::make_shared<const Tokens>(std::from_range, TokenSpan(request_.prompt).first(count)),
@@ -67,32 +67,33 @@ void RequestState::forget(const Invalidation& invalidation) {
 
 /// The last token is computed for its logits. An errand needs none, but it does need the checkpoint before
 /// the prompt's end.
-size_t RequestState::resume_limit() const {
-    if (!internal_) return spans_.round_down(request_.prompt.size() - 1);
-    return model_context_.needs_checkpoints() ? spans_.round_down(prompt_length_ - 1)
+size_t RequestState::max_cached_length() const {
+    if (!internal_) return image_spans_.round_down(request_.prompt.size() - 1);
+    return model_context_.needs_checkpoints() ? image_spans_.round_down(prompt_length_ - 1)
                                               : request_.prompt.size();
 }
 
-size_t RequestState::common_with(const RequestState& other) const {
+size_t RequestState::shareable_prefix(const RequestState& other) const {
     if (!uses_cache_ || !other.uses_cache_ || scope_ != other.scope_) return 0;
-    return std::min(spans_.round_down(common_prefix(request_.prompt, other.request_.prompt)), resume_limit());
+    return std::min(image_spans_.round_down(common_prefix(request_.prompt, other.request_.prompt)),
+                    max_cached_length());
 }
 
 void RequestState::admit(size_t slot) {
     summary_.slot = slot;
     stage_ = Stage::needs_search;
-    if (!has_started_) counted_until_ = model_context_.now();
+    if (!has_started_) timed_until_ = model_context_.now();
 }
 
-void RequestState::search(std::function<void(Callback)> done) {
+void RequestState::look_up(std::function<void(Callback)> done) {
     is_following_ = false;
     stage_ = uses_cache_ ? Stage::searching : Stage::found;
     if (!uses_cache_) return;
     in_ram_at_search_ = resumable_in_ram();
-    model_context_.tiers.lookup(scope_, request_.prompt, resume_limit(), document_ends(request_),
-                                [done = std::move(done), search = ++searches_](cache::PrefixMatch found) {
-                                    done([search, found = std::move(found)](RequestState& task) mutable {
-                                        if (task.stage_ != Stage::searching || task.searches_ != search)
+    model_context_.tiers.lookup(scope_, request_.prompt, max_cached_length(), document_ends(request_),
+                                [done = std::move(done), look_up = ++searches_](cache::PrefixMatch found) {
+                                    done([look_up, found = std::move(found)](RequestState& task) mutable {
+                                        if (task.stage_ != Stage::searching || task.searches_ != look_up)
                                             return;
                                         task.accept(std::move(found));
                                     });
@@ -101,22 +102,23 @@ void RequestState::search(std::function<void(Callback)> done) {
 
 void RequestState::accept(cache::PrefixMatch found) {
     // Eviction can leave the start of a tile.
-    found.lookup.cached = found.prefix.length = spans_.round_down(found.prefix.length);
+    found.lookup.cached = found.prefix.length = image_spans_.round_down(found.prefix.length);
     if (found.prefix.length == 0) found.source = CacheTier::none;
     // Two tiles whose first ids are equal by chance must not share that id's cell in the cache.
-    if (found.lookup.forks && spans_.cuts(found.lookup.matched)) uses_cache_ = false;
+    if (found.lookup.forks && image_spans_.cuts(found.lookup.matched)) uses_cache_ = false;
     found_ = std::move(found);
     stage_ = Stage::found;
 }
 
 size_t RequestState::resumable_in_ram() const {
     if (!uses_cache_) return 0;
-    return model_context_.tiers.ram().resumable(scope_, TokenSpan(request_.prompt).first(resume_limit()));
+    return model_context_.tiers.ram().resumable(scope_,
+                                                TokenSpan(request_.prompt).first(max_cached_length()));
 }
 
 void RequestState::start() {
-    if (!is_following_ && resumable_in_ram() <= std::max(in_ram_at_search_, found_length())) {
-        open();
+    if (!is_following_ && resumable_in_ram() <= std::max(in_ram_at_search_, matched_length())) {
+        open_sequence();
         return;
     }
     // Its leader, or a task that ended during the search, has left its work in the cache.
@@ -129,10 +131,10 @@ void RequestState::start_from(RequestState& leader, size_t count) {
         found_.prefix = leader.sequence().share(count);
     } catch (const std::exception& error) {
         log::warning("a running request's state could not be shared: {}", error.what());
-        open();
+        open_sequence();
         return;
     }
-    leader.proposer_.keep_all();  // For our draft to find.
+    leader.proposer_.cache_state();  // For our draft to find.
     found_.priority = kv::Priority::reused;
     found_.source = CacheTier::ram;
     found_.lookup.cached = count;
@@ -141,10 +143,10 @@ void RequestState::start_from(RequestState& leader, size_t count) {
     const size_t matched = common_prefix(request_.prompt, known);
     found_.update_nearest(request_.prompt, matched,
                           matched < request_.prompt.size() ? TokenSpan(known).subspan(matched) : TokenSpan());
-    open();
+    open_sequence();
 }
 
-void RequestState::open() {
+void RequestState::open_sequence() {
     cache::PrefixMatch prefix_match = std::exchange(found_, {});
     const Sequence::Setup setup{.scope = scope_,
                                 .slot = slot(),
@@ -154,13 +156,13 @@ void RequestState::open() {
     sequence_ = std::make_unique<Sequence>(model_context_, request_, setup, prefix_match);
     if (!internal_) proposer_.open(setup);
     stage_ = Stage::running;
-    if (!std::exchange(has_started_, true) && !internal_) report(prefix_match);
+    if (!std::exchange(has_started_, true) && !internal_) report_cache_use(prefix_match);
     if (sequence_->length() == request_.prompt.size()) finish(FinishReason::token_limit);
 }
 
-void RequestState::report(const cache::PrefixMatch& prefix_match) {
+void RequestState::report_cache_use(const cache::PrefixMatch& prefix_match) {
     const size_t cached = sequence_->length();
-    summary_.cached_tokens = furthest_ = cached;
+    summary_.cached_tokens = reported_length_ = cached;
     summary_.computed_tokens = prompt_length_ - cached;
     summary_.source = prefix_match.source;
     summary_.reason = uses_cache_ ? cache::explain(prefix_match.lookup) : cache::MissReason::cache_off;
@@ -168,14 +170,14 @@ void RequestState::report(const cache::PrefixMatch& prefix_match) {
     summary_.forks = prefix_match.lookup.forks;
     summary_.onward.assign_range(prefix_match.nearest | std::views::drop(summary_.matched_tokens));
     summary_.resumed_from_pin = prefix_match.priority == kv::Priority::pin;
-    summary_.restore_ms = cached > 0 ? 1000 * model_context_.seconds_since(counted_until_) : 0;
-    model_context_.usage.reused_tokens.at(std::to_underlying(summary_.source)) += cached;
-    ++model_context_.usage.requests.at(std::to_underlying(summary_.reason));
+    summary_.restore_ms = cached > 0 ? 1000 * model_context_.seconds_since(timed_until_) : 0;
+    model_context_.stats.reused_tokens.at(std::to_underlying(summary_.source)) += cached;
+    ++model_context_.stats.requests.at(std::to_underlying(summary_.reason));
 
-    const bool says_where = summary_.reason != cache::MissReason::hit && summary_.matched_tokens > 0;
+    const bool shows_match = summary_.reason != cache::MissReason::hit && summary_.matched_tokens > 0;
     log::info("[prefix] cached={} of {} reason={}{} source={}{}", cached, prompt_length_,
               cache::name(summary_.reason),
-              says_where ? fmt::format(" matched={}", summary_.matched_tokens) : "", name(summary_.source),
+              shows_match ? fmt::format(" matched={}", summary_.matched_tokens) : "", name(summary_.source),
               summary_.resumed_from_pin ? " pinned" : "");
     send_progress(cached);
 }
@@ -188,13 +190,14 @@ void RequestState::send_progress(size_t done) {
                                    .reason = summary_.reason});
 }
 
-engine::DecodeInput RequestState::next_run(size_t room) {
+engine::DecodeInput RequestState::next_input(size_t budget) {
     // An answer's last token is never computed.
-    const bool has_answered = is_replaying_ && generation_.stop();
-    engine::DecodeInput run = sequence_->next_run(room, request_.prompt.size() - (has_answered ? 1 : 0));
-    run.wants_logits =
-        sequence_->length() + run.tokens.size() == request_.prompt.size() && !generation_.stop();
-    return run;
+    const bool has_finished = is_replaying_ && output_.stop();
+    engine::DecodeInput input =
+        sequence_->next_input(budget, request_.prompt.size() - (has_finished ? 1 : 0));
+    input.wants_logits =
+        sequence_->length() + input.tokens.size() == request_.prompt.size() && !output_.stop();
+    return input;
 }
 
 void RequestState::advance(const engine::DecodeOutput& output) {
@@ -202,15 +205,15 @@ void RequestState::advance(const engine::DecodeOutput& output) {
         fail(Error(ErrorKind::internal, engine::kNotFinite));
         return;
     }
-    const bool was_reading = !has_read_;
+    const bool was_prefill = !has_read_;
     if (std::optional<SpeculativeBranch> branch = std::exchange(branch_, std::nullopt)) {
         verify(std::move(*branch), output.logits);
     } else {
-        take_in(output.logits);
+        process_logits(output.logits);
     }
-    count_time(was_reading);
-    sequence_->after_run();
-    if (const std::optional<FinishReason> stop = generation_.stop(); stop && has_read_) {
+    record_time(was_prefill);
+    sequence_->after_forward();
+    if (const std::optional<FinishReason> stop = output_.stop(); stop && has_read_) {
         if (!is_replaying_) finish(*stop);
     } else if (request_.shift_after &&
                request_.prompt.size() == model_context_.engine.traits().sequence_context()) {
@@ -219,94 +222,95 @@ void RequestState::advance(const engine::DecodeOutput& output) {
 }
 
 /// Takes note of a run without a guess, and generates a token if that was the last.
-void RequestState::take_in(std::span<const float> logits) {
+void RequestState::process_logits(std::span<const float> logits) {
     const size_t length = sequence_->length();
     if (length + 1 >= request_.prompt.size()) is_replaying_ = false;
-    if (!has_read_ && !internal_ && length > furthest_) {
-        model_context_.usage.computed_tokens += length - std::exchange(furthest_, length);
+    if (!has_read_ && !internal_ && length > reported_length_) {
+        model_context_.stats.computed_tokens += length - std::exchange(reported_length_, length);
         send_progress(length);
     }
     if (length == request_.prompt.size()) {
-        if (!generation_.stop()) generate(logits);
+        if (!output_.stop()) generate(logits);
         has_read_ = true;
     }
 }
 
 /// Time is counted with the tokens that took it, so that rates are right while a request runs.
-void RequestState::count_time(bool as_reading) {
+void RequestState::record_time(bool is_prefill) {
     const Time now = model_context_.now();
-    const double seconds = std::chrono::duration<double>(now - std::exchange(counted_until_, now)).count();
-    (as_reading ? summary_.prompt_ms : summary_.generate_ms) += 1000 * seconds;
-    SchedulerStats& usage = model_context_.usage;
-    if (!internal_) (as_reading ? usage.prompt_seconds : usage.generate_seconds) += seconds;
+    const double seconds = std::chrono::duration<double>(now - std::exchange(timed_until_, now)).count();
+    (is_prefill ? summary_.prompt_ms : summary_.generate_ms) += 1000 * seconds;
+    SchedulerStats& stats = model_context_.stats;
+    if (!internal_) (is_prefill ? stats.prompt_seconds : stats.generate_seconds) += seconds;
 }
 
 bool RequestState::waits_for_draft() const {
     const size_t length = sequence_->length();
-    return draft() != nullptr && draft()->is_short_of(length - std::min(length, has_read_ ? kDraftLag : 0));
+    return draft() != nullptr && draft()->is_behind(length - std::min(length, has_read_ ? kDraftLag : 0));
 }
 
-void RequestState::begin_guess(size_t limit) {
+void RequestState::begin_proposal(size_t limit) {
     const size_t room = model_context_.engine.traits().sequence_context() - request_.prompt.size();
-    proposer_.begin(
-        is_replaying_ || generation_.stop() ? 0 : std::min({limit, tokens_to_generate() - 1, room - 1}));
+    proposer_.begin(is_replaying_ || output_.stop() ? 0
+                                                    : std::min({limit, tokens_to_generate() - 1, room - 1}));
 }
 
-std::optional<engine::DecodeInput> RequestState::guessing_run() {
+std::optional<engine::DecodeInput> RequestState::verification_input() {
     Tokens tokens = proposer_.take();
     if (tokens.empty()) return std::nullopt;
     tokens.insert(tokens.begin(), request_.prompt.back());
     SpeculativeBranch& branch =
-        branch_.emplace(sequence_->begin_branch(tokens.size(), SpeculativeBranch::Runs::one));
-    return branch.run(std::move(tokens));
+        branch_.emplace(sequence_->begin_branch(tokens.size(), SpeculativeBranch::Passes::one));
+    return branch.input_for(std::move(tokens));
 }
 
 /// Samples from each token's logits for as long as the guess has the tokens that come out. So the sampler
 /// sees just what it would without a guess.
 void RequestState::verify(SpeculativeBranch branch, std::span<const float> logits) {
     const size_t vocabulary = model_context_.engine.traits().vocabulary;
-    const TokenSpan guess = branch.tokens().subspan(1);
-    size_t right = 0;
-    for (;; ++right) {
-        generate(logits.subspan(right * vocabulary, vocabulary));
-        if (generation_.stop() || right == guess.size() || guess[right] != request_.prompt.back()) break;
+    const TokenSpan draft_tokens = branch.tokens().subspan(1);
+    size_t accepted = 0;
+    for (;; ++accepted) {
+        generate(logits.subspan(accepted * vocabulary, vocabulary));
+        if (output_.stop() || accepted == draft_tokens.size() ||
+            draft_tokens[accepted] != request_.prompt.back())
+            break;
     }
-    proposer_.learn(guess.size(), right);
-    summary_.draft_tokens += guess.size();
-    summary_.accepted_tokens += right;
-    ++model_context_.usage.guesses;
-    model_context_.usage.draft_tokens += guess.size();
-    model_context_.usage.accepted_tokens += right;
-    is_replaying_ = !branch.keep(1 + right);
+    proposer_.record_acceptance(draft_tokens.size(), accepted);
+    summary_.draft_tokens += draft_tokens.size();
+    summary_.accepted_tokens += accepted;
+    ++model_context_.stats.guesses;
+    model_context_.stats.draft_tokens += draft_tokens.size();
+    model_context_.stats.accepted_tokens += accepted;
+    is_replaying_ = !branch.accept(1 + accepted);
 }
 
 void RequestState::generate(std::span<const float> logits) {
     const size_t context = model_context_.engine.traits().sequence_context();
-    OutputToken piece =
-        generation_.next(logits, request_.prompt.size() + 1 == context && !request_.shift_after);
-    request_.prompt.push_back(piece.chosen.token);
-    channel_->send(std::move(piece));
+    OutputToken token = output_.next(logits, request_.prompt.size() + 1 == context && !request_.shift_after);
+    request_.prompt.push_back(token.chosen.token);
+    channel_->send(std::move(token));
 
-    SchedulerStats& usage = model_context_.usage;
-    ++usage.generated_tokens;
+    SchedulerStats& stats = model_context_.stats;
+    ++stats.generated_tokens;
     if (has_read_) return;
     const double wait = model_context_.seconds_since(arrival_);
-    usage.first_token_seconds += wait;
-    ++usage.first_token_counts.at(std::ranges::lower_bound(SchedulerStats::kFirstTokenBounds, wait) -
+    stats.first_token_seconds += wait;
+    ++stats.first_token_counts.at(std::ranges::lower_bound(SchedulerStats::kFirstTokenBounds, wait) -
                                   SchedulerStats::kFirstTokenBounds.begin());
 }
 
 /// What remains is a new prompt, so that nothing of the dropped tokens lingers in any kind of state.
 void RequestState::shift_context(size_t kept) {
-    sequence_->keep_all();
+    sequence_->cache_state();
     close();
     Tokens& tokens = request_.prompt;
-    kept = spans_.round_down(std::min(kept, tokens.size() - std::min<size_t>(tokens.size(), 4)));
-    const size_t end = spans_.round_up(kept + (tokens.size() - kept) / 2);
+    kept = image_spans_.round_down(std::min(kept, tokens.size() - std::min<size_t>(tokens.size(), 4)));
+    const size_t end = image_spans_.round_up(kept + (tokens.size() - kept) / 2);
     tokens.erase(tokens.begin() + static_cast<ptrdiff_t>(kept), tokens.begin() + static_cast<ptrdiff_t>(end));
-    spans_ = {tokens, request_.images};
+    image_spans_ = {tokens, request_.images};
     prompt_length_ = tokens.size();
-    computed_ = kept;
+    closed_length_ = kept;
     // A checkpoint where the kept tokens end serves the next shift.
     request_.message_starts = {kept};
     // What is left of a document must still go with it.
@@ -322,23 +326,23 @@ void RequestState::shift_context(size_t kept) {
 
 void RequestState::finish(FinishReason stop) {
     summary_.stop = stop;
-    summary_.stop_string = generation_.stop_string();
-    summary_.generated_tokens = generation_.count();
-    sequence_->keep_all();
+    summary_.stop_string = output_.stop_string();
+    summary_.generated_tokens = output_.count();
+    sequence_->cache_state();
     if (internal_) internal_->deliver(sequence_->capture());
     close();
     end(summary_);
 }
 
 void RequestState::preempt() {
-    if (sequence_) sequence_->keep_all();
+    if (sequence_) sequence_->cache_state();
     close();
     was_preempted_ = true;
     stage_ = Stage::waiting;
 }
 
 void RequestState::interrupt(const Error& error) {
-    if (sequence_) sequence_->keep_all();
+    if (sequence_) sequence_->cache_state();
     end(error);
 }
 
@@ -353,8 +357,8 @@ void RequestState::close() {
     branch_.reset();
     is_replaying_ = false;
     if (!sequence_) return;
-    computed_ = sequence_->length();
-    model_context_.usage.longest_sequence = std::max(model_context_.usage.longest_sequence, computed_);
+    closed_length_ = sequence_->length();
+    model_context_.stats.longest_sequence = std::max(model_context_.stats.longest_sequence, closed_length_);
     if (!summary_.pin_at) summary_.pin_at = sequence_->pin_at();
     sequence_.reset();
 }

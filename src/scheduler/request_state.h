@@ -37,19 +37,19 @@ public:
     [[nodiscard]] bool was_preempted() const { return was_preempted_; }
 
     /// Whether it is running and has only its last generated tokens to compute.
-    [[nodiscard]] bool is_generating() const;
+    [[nodiscard]] bool is_decoding() const;
 
     /// Its prompt has the generated tokens too.
-    [[nodiscard]] const Request& request() const { return request_; }
+    [[nodiscard]] const Request& params() const { return request_; }
     [[nodiscard]] const CacheScope& scope() const { return scope_; }
     [[nodiscard]] size_t slot() const { return summary_.slot; }
-    [[nodiscard]] size_t tokens_to_generate() const { return generation_.limit() - generation_.count(); }
+    [[nodiscard]] size_t tokens_to_generate() const { return output_.limit() - output_.count(); }
 
     /// What its slot should show: the prompt, or once it has ended, the tokens that were computed.
-    [[nodiscard]] Slot record() const;
+    [[nodiscard]] Slot slot_contents() const;
 
     /// How many leading tokens it could take from `other`, were that far enough.
-    [[nodiscard]] size_t common_with(const RequestState& other) const;
+    [[nodiscard]] size_t shareable_prefix(const RequestState& other) const;
 
     /// If its prompt quotes the claim's document, it goes on as if it had named that.
     void claim(const DocumentClaim& claim);
@@ -61,10 +61,10 @@ public:
 
     /// `done` may be called on any thread, with a letter that must be run on the scheduler's.
     using Callback = std::move_only_function<void(RequestState&)>;
-    void search(std::function<void(Callback)> done);
+    void look_up(std::function<void(Callback)> done);
 
     /// Where the search would let it start. Only at the stage `found`.
-    [[nodiscard]] size_t found_length() const { return found_.prefix.length; }
+    [[nodiscard]] size_t matched_length() const { return found_.prefix.length; }
 
     /// Notes that it lets another task compute their common tokens.
     void follow() { is_following_ = true; }
@@ -78,7 +78,7 @@ public:
     // Only while it is running.
     [[nodiscard]] Sequence& sequence() { return *sequence_; }
     [[nodiscard]] const Sequence& sequence() const { return *sequence_; }
-    [[nodiscard]] engine::DecodeInput next_run(size_t room);
+    [[nodiscard]] engine::DecodeInput next_input(size_t budget);
     void advance(const engine::DecodeOutput& output);
 
     /// Null if it has none.
@@ -89,10 +89,10 @@ public:
     [[nodiscard]] bool waits_for_draft() const;
 
     /// Begins to guess at most `limit` tokens after the one that is due. Only while it is generating.
-    void begin_guess(size_t limit);
+    void begin_proposal(size_t limit);
 
     /// That token and the guess, in place of next_run(); nothing if there is no guess.
-    [[nodiscard]] std::optional<engine::DecodeInput> guessing_run();
+    [[nodiscard]] std::optional<engine::DecodeInput> verification_input();
 
     /// Caches the work done, gives up its slot and waits again.
     void preempt();
@@ -107,14 +107,14 @@ public:
     void send_last_event();
 
 private:
-    [[nodiscard]] size_t resume_limit() const;
+    [[nodiscard]] size_t max_cached_length() const;
     void accept(cache::PrefixMatch found);
-    void open();
-    void report(const cache::PrefixMatch& prefix_match);
+    void open_sequence();
+    void report_cache_use(const cache::PrefixMatch& prefix_match);
     [[nodiscard]] size_t resumable_in_ram() const;
     void send_progress(size_t done);
-    void take_in(std::span<const float> logits);
-    void count_time(bool as_reading);
+    void process_logits(std::span<const float> logits);
+    void record_time(bool is_prefill);
     void verify(SpeculativeBranch branch, std::span<const float> logits);
     void generate(std::span<const float> logits);
     void shift_context(size_t kept);
@@ -127,8 +127,8 @@ private:
     CacheScope scope_;
     std::shared_ptr<EventChannel> channel_;
     std::optional<InternalRequest> internal_;
-    ImageSpans spans_;
-    OutputProcessor generation_;
+    ImageSpans image_spans_;
+    OutputProcessor output_;
     Proposer proposer_;
     size_t prompt_length_;
     bool uses_cache_;
@@ -139,9 +139,9 @@ private:
     cache::PrefixMatch found_;
     std::unique_ptr<Sequence> sequence_;
     std::optional<SpeculativeBranch> branch_;  ///< While a guess is in the batch.
-    bool is_replaying_ = false;  ///< The right part of a guess, which recurrent state could not keep.
-    size_t computed_ = 0;        ///< The length of the last sequence when it closed.
-    size_t furthest_ = 0;        ///< Of the prompt, as told to the caller.
+    bool is_replaying_ = false;   ///< The right part of a guess, which recurrent state could not keep.
+    size_t closed_length_ = 0;    ///< The length of the last sequence when it closed.
+    size_t reported_length_ = 0;  ///< Of the prompt, as told to the caller.
     bool is_following_ = false;
     size_t in_ram_at_search_ = 0;
     bool was_preempted_ = false;
@@ -151,7 +151,7 @@ private:
     RequestSummary summary_;
     std::optional<Event> last_;
     Time arrival_;
-    Time counted_until_;  ///< At first, when it left the queue.
+    Time timed_until_;  ///< At first, when it left the queue.
 };
 
 }  // namespace reprise::scheduler

@@ -14,26 +14,26 @@ using kv::kPageTokens;
 using Stage = RequestState::Stage;
 
 /// Fewer tokens than this in a batch waste too much on reading the weights.
-constexpr size_t kSizeableBatch = 32;
+constexpr size_t kMinEfficientBatch = 32;
 
 /// A request waits for another to compute their common tokens only if that saves it this many.
-constexpr size_t kWorthFollowing = 16;
+constexpr size_t kMinSharedGain = 16;
 
 /// A request is admitted with room for this much of its answer, so that it is not preempted at once.
-constexpr size_t kHeadroom = 64;
+constexpr size_t kDecodeHeadroom = 64;
 
 /// A draft model is taken to read this many tokens in the time that the model reads one.
 constexpr size_t kDraftSpeedUp = 4;
 
-constexpr size_t kRetirementsKept = 64;
+constexpr size_t kInvalidationsKept = 64;
 
 /// Runs a step of one task, so that its failure is that task's alone.
 template <class Step>
-void guarded(RequestState& task, const Step& step) {
+void guarded(RequestState& request, const Step& step) {
     try {
         step();
     } catch (const std::exception& error) {
-        task.fail(Error(ErrorKind::internal, error.what()));
+        request.fail(Error(ErrorKind::internal, error.what()));
     }
 }
 
@@ -45,28 +45,30 @@ size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
 }
 
 /// A task that has or will have the first `fork` tokens of another.
-struct Lead {
+struct SharedPrefix {
     RequestState* leader = nullptr;
-    size_t fork = 0;
+    size_t length = 0;
 };
 
 /// The longest that is worth more to `task` than what it found in the cache.
-Lead find_lead(const RequestState& task, std::span<const std::shared_ptr<RequestState>> active,
-               bool needs_checkpoints) {
-    Lead best;
+SharedPrefix find_shared_prefix(const RequestState& request,
+                                std::span<const std::shared_ptr<RequestState>> active,
+                                bool needs_checkpoints) {
+    SharedPrefix best;
     bool is_older = true;
     for (const auto& other : active) {
-        is_older = is_older && other.get() != &task;
+        is_older = is_older && other.get() != &request;
         // Only older tasks are waited for before they run, so no two wait for each other.
         if (other->stage() == Stage::ended || (!other->is_running() && !is_older)) continue;
-        const size_t common = task.common_with(*other);
+        const size_t common = request.shareable_prefix(*other);
         const size_t reached = other->is_running() ? other->sequence().length() : 0;
         if (reached > common && needs_checkpoints) continue;
         // Whole pages that are there already are taken even for no gain, so that they are held once.
         const bool is_worthwhile =
-            common >= task.found_length() + kWorthFollowing ||
-            (reached >= common && common >= std::max(task.found_length(), kPageTokens) && !needs_checkpoints);
-        if (is_worthwhile && common > best.fork) best = {.leader = other.get(), .fork = common};
+            common >= request.matched_length() + kMinSharedGain ||
+            (reached >= common && common >= std::max(request.matched_length(), kPageTokens) &&
+             !needs_checkpoints);
+        if (is_worthwhile && common > best.length) best = {.leader = other.get(), .length = common};
     }
     return best;
 }
@@ -83,25 +85,25 @@ Scheduler::Scheduler(engine::Engine& engine, disk::DiskCache* disk_cache, const 
     publish();
 }
 
-void Scheduler::enqueue(std::shared_ptr<RequestState> task) {
-    if (!task->request().documents.empty()) {
+void Scheduler::enqueue(std::shared_ptr<RequestState> request) {
+    if (!request->params().documents.empty()) {
         for (const Invalidation& invalidation : invalidations_) {
-            if (invalidation.tenant == task->request().tenant) task->forget(invalidation);
+            if (invalidation.tenant == request->params().tenant) request->forget(invalidation);
         }
     }
-    waiting_.push_back(std::move(task));
+    waiting_.push_back(std::move(request));
 }
 
 void Scheduler::claim_document(const CacheScope& scope, const DocumentClaim& claim) {
     const auto overtakes = [&](const Invalidation& invalidation) {
         return invalidation.overtakes(claim.span);
     };
-    if (std::ranges::none_of(invalidations_, overtakes)) apply(claim, {scope});
+    if (std::ranges::none_of(invalidations_, overtakes)) apply_claim(claim, {scope});
 }
 
-void Scheduler::apply(const DocumentClaim& claim, const std::vector<CacheScope>& scopes) {
-    for (const auto& task : waiting_) task->claim(claim);
-    for (const auto& task : active_) task->claim(claim);
+void Scheduler::apply_claim(const DocumentClaim& claim, const std::vector<CacheScope>& scopes) {
+    for (const auto& request : waiting_) request->claim(claim);
+    for (const auto& request : active_) request->claim(claim);
     for (Slot& slot : slots_) {
         if (!slot.tokens || slot.scope.tenant != claim.tenant) continue;
         if (const auto span = claim.part_of(*slot.tokens, slot.documents)) slot.documents.push_back(*span);
@@ -112,12 +114,13 @@ void Scheduler::apply(const DocumentClaim& claim, const std::vector<CacheScope>&
 void Scheduler::forget(const Invalidation& invalidation) {
     // Whoever deleted the document may have had no model, and so has claimed nothing.
     if (!invalidation.twin) {
-        for (const DocumentClaim& claim : model_context_.tiers.claims_from(invalidation)) apply(claim, {});
+        for (const DocumentClaim& claim : model_context_.tiers.claims_from(invalidation))
+            apply_claim(claim, {});
     }
-    if (invalidations_.size() == kRetirementsKept) invalidations_.pop_front();
+    if (invalidations_.size() == kInvalidationsKept) invalidations_.pop_front();
     invalidations_.emplace_back(invalidation).successor = Tokens();
-    for (const auto& task : waiting_) task->forget(invalidation);
-    for (const auto& task : active_) task->forget(invalidation);
+    for (const auto& request : waiting_) request->forget(invalidation);
+    for (const auto& request : active_) request->forget(invalidation);
     for (Slot& slot : slots_) {
         if (std::ranges::any_of(slot.documents, [&](const auto& span) { return invalidation.covers(span); }))
             slot = {.is_busy = slot.is_busy};
@@ -137,13 +140,13 @@ void Scheduler::when_idle(size_t slot, std::move_only_function<void(std::vector<
 
 bool Scheduler::step() {
     admit();
-    make_room();
-    for (const auto& task : active_) guarded(*task, [&] { start(task); });
-    make_room();
+    preempt_to_fit();
+    for (const auto& request : active_) guarded(*request, [&] { start(request); });
+    preempt_to_fit();
     publish();
     const size_t active = active_.size();
     const bool has_run = run_batch();
-    retire();
+    finish_step();
     return has_run || active_.size() != active ||
            std::ranges::contains(active_, Stage::needs_search, &RequestState::stage);
 }
@@ -154,19 +157,20 @@ void Scheduler::admit() {
         entry.second(slots_);
         return true;
     });
-    std::erase_if(waiting_, [](const auto& task) { return task->is_cancelled(); });
+    std::erase_if(waiting_, [](const auto& request) { return request->is_cancelled(); });
     while (active_.size() < slots_.size()) {
         const auto next = next_to_admit();
         if (next == waiting_.end()) return;
-        RequestState& task = **next;
+        RequestState& request = **next;
         const auto lowest_idle =
             static_cast<size_t>(std::ranges::find(slots_, false, &Slot::is_busy) - slots_.begin());
-        const size_t slot = task.request().slot.value_or(lowest_idle);
-        const size_t needed = context_used() + claim(task) + std::min(kHeadroom, task.tokens_to_generate());
+        const size_t slot = request.params().slot.value_or(lowest_idle);
+        const size_t needed = context_used() + context_needed(request) +
+                              std::min(kDecodeHeadroom, request.tokens_to_generate());
         if (!active_.empty() && needed > model_context_.engine.traits().context) return;
-        last_admissions_[task.request().tenant] = ++admissions_;
-        task.admit(slot);
-        if (task.shows_in_slot()) slots_[slot] = task.record();
+        last_admissions_[request.params().tenant] = ++admissions_;
+        request.admit(slot);
+        if (request.shows_in_slot()) slots_[slot] = request.slot_contents();
         slots_[slot].is_busy = true;
         active_.push_back(std::move(*next));
         waiting_.erase(next);
@@ -176,48 +180,48 @@ void Scheduler::admit() {
 /// One that was preempted has had its turn already. One that asks for a busy slot waits for that alone.
 std::deque<std::shared_ptr<RequestState>>::iterator Scheduler::next_to_admit() {
     std::map<std::string_view, size_t> slots_held;
-    for (const auto& task : active_) ++slots_held[task->request().tenant];
-    const auto place_in_line = [&](const std::shared_ptr<RequestState>& task) {
-        const std::string& tenant = task->request().tenant;
-        return task->was_preempted() ? std::tuple(false, 0UZ, uint64_t{0})
-                                     : std::tuple(true, slots_held[tenant], last_admissions_[tenant]);
+    for (const auto& request : active_) ++slots_held[request->params().tenant];
+    const auto priority = [&](const std::shared_ptr<RequestState>& request) {
+        const std::string& tenant = request->params().tenant;
+        return request->was_preempted() ? std::tuple(false, 0UZ, uint64_t{0})
+                                        : std::tuple(true, slots_held[tenant], last_admissions_[tenant]);
     };
-    auto ready = waiting_ | std::views::filter([&](const std::shared_ptr<RequestState>& task) {
-                     const std::optional<size_t> slot = task->request().slot;
+    auto ready = waiting_ | std::views::filter([&](const std::shared_ptr<RequestState>& request) {
+                     const std::optional<size_t> slot = request->params().slot;
                      return !slot || !slots_[*slot].is_busy;
                  });
-    return std::ranges::min_element(ready, {}, place_in_line).base();
+    return std::ranges::min_element(ready, {}, priority).base();
 }
 
 /// A task's tokens, less those that it shares with an older one. Until it runs, that is a forecast.
-size_t Scheduler::claim(const RequestState& task) const {
+size_t Scheduler::context_needed(const RequestState& request) const {
     size_t shared = 0;
     for (const auto& older : active_) {
-        if (older.get() == &task || !model_context_.engine.traits().shares_pages) break;
+        if (older.get() == &request || !model_context_.engine.traits().shares_pages) break;
         if (older->stage() == Stage::ended) continue;
-        if (task.is_running()) {
+        if (request.is_running()) {
             if (older->is_running())
-                shared = std::max(shared, tokens_in_same_pages(task.sequence(), older->sequence()));
-        } else if (!task.was_preempted()) {
-            shared = std::max(shared, task.common_with(*older) / kPageTokens * kPageTokens);
+                shared = std::max(shared, tokens_in_same_pages(request.sequence(), older->sequence()));
+        } else if (!request.was_preempted()) {
+            shared = std::max(shared, request.shareable_prefix(*older) / kPageTokens * kPageTokens);
         }
     }
-    return task.stage() == Stage::ended ? 0 : task.request().prompt.size() - shared;
+    return request.stage() == Stage::ended ? 0 : request.params().prompt.size() - shared;
 }
 
 size_t Scheduler::context_used() const {
     size_t used = 0;
-    for (const auto& task : active_) used += claim(*task);
+    for (const auto& request : active_) used += context_needed(*request);
     return used;
 }
 
-void Scheduler::make_room() {
+void Scheduler::preempt_to_fit() {
     while (context_used() > model_context_.engine.traits().context) {
-        const auto youngest = std::ranges::find_last_if(active_, [](const auto& task) {
-                                  return task->stage() != Stage::ended;
+        const auto youngest = std::ranges::find_last_if(active_, [](const auto& request) {
+                                  return request->stage() != Stage::ended;
                               }).begin();
         (*youngest)->preempt();
-        ++model_context_.usage.preemptions;
+        ++model_context_.stats.preemptions;
         slots_[(*youngest)->slot()].is_busy = false;
         waiting_.push_front(std::move(*youngest));
         active_.erase(youngest);
@@ -226,88 +230,92 @@ void Scheduler::make_room() {
 
 /// Takes a task a stage towards running. It starts from whichever is longest: what the cache has, or what
 /// another task has or will have.
-void Scheduler::start(const std::shared_ptr<RequestState>& task) {
-    if (task->stage() == Stage::needs_search) {
-        task->search([post = hooks_.post, weak = std::weak_ptr(task)](RequestState::Callback letter) {
-            post([weak, letter = std::move(letter)]() mutable {
-                if (const std::shared_ptr<RequestState> addressee = weak.lock()) letter(*addressee);
+void Scheduler::start(const std::shared_ptr<RequestState>& request) {
+    if (request->stage() == Stage::needs_search) {
+        request->look_up(
+            [post = hooks_.post, weak = std::weak_ptr(request)](RequestState::Callback callback) {
+                post([weak, callback = std::move(callback)]() mutable {
+                    if (const std::shared_ptr<RequestState> alive = weak.lock()) callback(*alive);
+                });
             });
-        });
     }
-    if (task->is_running()) task->sequence().images().check();
-    if (task->stage() != Stage::found) return;
+    if (request->is_running()) request->sequence().images().check();
+    if (request->stage() != Stage::found) return;
 
-    const auto [leader, fork] = find_lead(*task, active_, model_context_.needs_checkpoints());
+    const auto [leader, length] = find_shared_prefix(*request, active_, model_context_.needs_checkpoints());
     if (leader == nullptr) {
-        task->start();
-    } else if (leader->is_running() && leader->sequence().length() >= fork) {
-        task->start_from(*leader, fork);
+        request->start();
+    } else if (leader->is_running() && leader->sequence().length() >= length) {
+        request->start_from(*leader, length);
     } else {
-        task->follow();
-        if (leader->is_running() && model_context_.needs_checkpoints()) leader->sequence().pause_at(fork);
+        request->follow();
+        if (leader->is_running() && model_context_.needs_checkpoints()) leader->sequence().break_at(length);
     }
 }
 
 /// A batch cannot be interrupted, so it is sized by time: for cancelling, and for the streams beside it.
-size_t Scheduler::reading_room(bool others_generate) const {
-    if (others_generate && !options_.continuous_batching) return 0;
-    if (seconds_per_token_ == 0) return 2 * kSizeableBatch;
-    return std::max(kSizeableBatch, static_cast<size_t>((others_generate ? 0.25 : 1.0) / seconds_per_token_));
+size_t Scheduler::prefill_budget(bool others_decode) const {
+    if (others_decode && !options_.continuous_batching) return 0;
+    if (seconds_per_token_ == 0) return 2 * kMinEfficientBatch;
+    return std::max(kMinEfficientBatch,
+                    static_cast<size_t>((others_decode ? 0.25 : 1.0) / seconds_per_token_));
 }
 
 /// The tasks that may join the next batch: those under the adapters whose turn it is.
-std::vector<RequestState*> Scheduler::take_turn(bool reads_prompts) {
+std::vector<RequestState*> Scheduler::select_ready(bool includes_prefill) {
     std::vector<RequestState*> ready;
     std::vector<AdapterSet> sets;
-    for (const auto& task : active_) {
-        if (!task->is_running() || task->is_cancelled() || !(reads_prompts || task->is_generating()))
+    for (const auto& request : active_) {
+        if (!request->is_running() || request->is_cancelled() ||
+            !(includes_prefill || request->is_decoding()))
             continue;
-        if (task->sequence().images().is_starved()) continue;
-        if (task->waits_for_draft()) continue;
-        ready.push_back(task.get());
-        sets.push_back(task->scope().adapters);
+        if (request->sequence().images().awaits_encoder()) continue;
+        if (request->waits_for_draft()) continue;
+        ready.push_back(request.get());
+        sets.push_back(request->scope().adapters);
     }
     if (ready.empty()) return ready;
-    const AdapterSet& set = turns_.next(sets, hooks_.now());
-    std::erase_if(ready, [&](const RequestState* task) { return task->scope().adapters != set; });
+    const AdapterSet& set = adapter_rotation_.next(sets, hooks_.now());
+    std::erase_if(ready, [&](const RequestState* request) { return request->scope().adapters != set; });
     return ready;
 }
 
 /// Answers and their guesses first, and then at most `room` tokens of prompts.
-Scheduler::Batch Scheduler::plan_batch(size_t room) {
-    const std::vector<RequestState*> ready = take_turn(room > 0);
+Scheduler::Batch Scheduler::schedule_batch(size_t budget) {
+    const std::vector<RequestState*> ready = select_ready(budget > 0);
     Batch batch;
-    const auto fill = [&](bool generating, size_t limit) {
-        for (RequestState* task : ready) {
-            if (batch.tokens >= limit || task->is_generating() != generating) continue;
-            batch.tasks.push_back(task);
-            batch.tokens += batch.runs.emplace_back(task->next_run(limit - batch.tokens)).tokens.size();
-            if (!generating && !batch.runs.back().wants_logits)
+    const auto fill = [&](bool decoding, size_t limit) {
+        for (RequestState* request : ready) {
+            if (batch.tokens >= limit || request->is_decoding() != decoding) continue;
+            batch.requests.push_back(request);
+            batch.tokens +=
+                batch.inputs.emplace_back(request->next_input(limit - batch.tokens)).tokens.size();
+            if (!decoding && !batch.inputs.back().wants_logits)
                 return;  // The oldest prompt is finished first.
         }
     };
     const size_t limit = model_context_.engine.traits().batch;
     fill(true, limit);
-    add_guesses(batch, std::ranges::all_of(ready, &RequestState::is_generating) ? limit : limit / 2);
-    fill(false, std::min(limit, batch.tokens + room));
+    add_draft_tokens(batch, std::ranges::all_of(ready, &RequestState::is_decoding) ? limit : limit / 2);
+    fill(false, std::min(limit, batch.tokens + budget));
     return batch;
 }
 
 /// Guesses share what is left of `limit` tokens, and of the context once each answer has its next token. So
 /// none ever costs a request its room.
-void Scheduler::add_guesses(Batch& batch, size_t limit) {
-    if (batch.tasks.empty()) return;
+void Scheduler::add_draft_tokens(Batch& batch, size_t limit) {
+    if (batch.requests.empty()) return;
     const auto left = [](size_t whole, size_t used) { return whole - std::min(whole, used); };
     const size_t spare = std::min(left(limit, batch.tokens), left(model_context_.engine.traits().context,
-                                                                  context_used() + batch.tasks.size()));
-    for (RequestState* task : batch.tasks) task->begin_guess(spare / batch.tasks.size());
-    for (const std::vector<DraftSequence*> all = drafts();
-         DraftSequence::run_batch(all, DraftSequence::Work::guessing, SIZE_MAX);) {
+                                                                  context_used() + batch.requests.size()));
+    for (RequestState* request : batch.requests) request->begin_proposal(spare / batch.requests.size());
+    for (const std::vector<DraftSequence*> all = draft_sequences();
+         DraftSequence::run_batch(all, DraftSequence::Work::propose, SIZE_MAX);) {
     }
-    for (size_t i = 0; i < batch.tasks.size(); ++i) {
+    for (size_t i = 0; i < batch.requests.size(); ++i) {
         try {
-            batch.runs[i] = batch.tasks[i]->guessing_run().value_or(batch.runs[i]);
-            batch.tokens += batch.runs[i].earlier_logits;
+            batch.inputs[i] = batch.requests[i]->verification_input().value_or(batch.inputs[i]);
+            batch.tokens += batch.inputs[i].earlier_logits;
         } catch (const std::exception& error) {
             log::warning("a guess was not tried: {}", error.what());
         }
@@ -315,22 +323,22 @@ void Scheduler::add_guesses(Batch& batch, size_t limit) {
 }
 
 /// No outcomes if the batch is empty, or has failed and ended all running tasks.
-std::vector<engine::DecodeOutput> Scheduler::decode(const Batch& batch) {
-    if (batch.runs.empty()) return {};
-    ++model_context_.usage.batches;
-    model_context_.usage.batch_runs += batch.runs.size();
+std::vector<engine::DecodeOutput> Scheduler::forward(const Batch& batch) {
+    if (batch.inputs.empty()) return {};
+    ++model_context_.stats.batches;
+    model_context_.stats.batch_runs += batch.inputs.size();
     try {
         const Time start = hooks_.now();
-        model_context_.engine.use_adapters(batch.tasks.front()->scope().adapters);
-        std::vector<engine::DecodeOutput> outputs = model_context_.engine.decode(batch.runs);
-        if (batch.tokens >= std::min(model_context_.engine.traits().batch, kSizeableBatch / 2)) {
+        model_context_.engine.use_adapters(batch.requests.front()->scope().adapters);
+        std::vector<engine::DecodeOutput> outputs = model_context_.engine.decode(batch.inputs);
+        if (batch.tokens >= std::min(model_context_.engine.traits().batch, kMinEfficientBatch / 2)) {
             seconds_per_token_ = model_context_.seconds_since(start) / static_cast<double>(batch.tokens);
             model_context_.tiers.set_prefill_speed(seconds_per_token_);
         }
         return outputs;
     } catch (const std::exception& error) {
-        for (const auto& task : active_) {
-            if (task->is_running()) task->fail(Error(ErrorKind::internal, error.what()));
+        for (const auto& request : active_) {
+            if (request->is_running()) request->fail(Error(ErrorKind::internal, error.what()));
         }
         return {};
     }
@@ -338,28 +346,28 @@ std::vector<engine::DecodeOutput> Scheduler::decode(const Batch& batch) {
 
 /// False if neither model had work.
 bool Scheduler::run_batch() {
-    const size_t room = reading_room(std::ranges::any_of(active_, &RequestState::is_generating));
-    const Batch batch = plan_batch(room);
-    const std::vector<engine::DecodeOutput> outputs = decode(batch);
+    const size_t budget = prefill_budget(std::ranges::any_of(active_, &RequestState::is_decoding));
+    const Batch batch = schedule_batch(budget);
+    const std::vector<engine::DecodeOutput> outputs = forward(batch);
     // Before the tasks go on, since one that only reads a document ends there.
-    const bool have_drafts_run = let_drafts_catch_up(kDraftSpeedUp * std::max(room, kSizeableBatch));
+    const bool has_draft_work = prefill_drafts(kDraftSpeedUp * std::max(budget, kMinEfficientBatch));
     for (size_t i = 0; i < outputs.size(); ++i)
-        guarded(*batch.tasks[i], [&] { batch.tasks[i]->advance(outputs[i]); });
-    return !batch.runs.empty() || have_drafts_run;
+        guarded(*batch.requests[i], [&] { batch.requests[i]->advance(outputs[i]); });
+    return !batch.inputs.empty() || has_draft_work;
 }
 
-bool Scheduler::let_drafts_catch_up(size_t room) {
-    for (const auto& task : active_) {
-        if (task->draft() != nullptr && task->waits_for_draft())
-            task->draft()->read_to(task->sequence().length());
+bool Scheduler::prefill_drafts(size_t budget) {
+    for (const auto& request : active_) {
+        if (request->draft() != nullptr && request->waits_for_draft())
+            request->draft()->prefill_to(request->sequence().length());
     }
-    return DraftSequence::run_batch(drafts(), DraftSequence::Work::reading, room);
+    return DraftSequence::run_batch(draft_sequences(), DraftSequence::Work::prefill, budget);
 }
 
-std::vector<DraftSequence*> Scheduler::drafts() const {
+std::vector<DraftSequence*> Scheduler::draft_sequences() const {
     std::vector<DraftSequence*> all;
-    for (const auto& task : active_) {
-        if (task->draft() != nullptr) all.push_back(task->draft());
+    for (const auto& request : active_) {
+        if (request->draft() != nullptr) all.push_back(request->draft());
     }
     return all;
 }
@@ -368,30 +376,30 @@ void Scheduler::trim_ram() {
     for (ModelContext* model_context : model_context_.with_draft()) {
         if (!model_context->tiers.needs_trimming()) continue;
         std::vector<kv::Page> in_use;
-        const auto spare = [&](const Sequence& sequence) {
+        const auto add_pages = [&](const Sequence& sequence) {
             in_use.append_range(sequence.table().full());
             in_use.append_range(sequence.table().window());
         };
-        for (const auto& task : active_) {
-            if (task->is_running()) spare(task->sequence());
-            if (task->draft() != nullptr && task->draft()->sequence() != nullptr)
-                spare(*task->draft()->sequence());
+        for (const auto& request : active_) {
+            if (request->is_running()) add_pages(request->sequence());
+            if (request->draft() != nullptr && request->draft()->sequence() != nullptr)
+                add_pages(*request->draft()->sequence());
         }
         model_context->tiers.trim(in_use);
     }
 }
 
-void Scheduler::retire() {
+void Scheduler::finish_step() {
     std::vector<std::shared_ptr<RequestState>> ended;
-    for (const auto& task : active_) {
-        if (task->stage() != Stage::ended && task->is_cancelled())
-            task->interrupt(Error(ErrorKind::unavailable, "cancelled"));
-        if (task->stage() != Stage::ended) continue;
-        if (task->shows_in_slot()) slots_[task->slot()] = task->record();
-        slots_[task->slot()].is_busy = false;
-        ended.push_back(task);
+    for (const auto& request : active_) {
+        if (request->stage() != Stage::ended && request->is_cancelled())
+            request->interrupt(Error(ErrorKind::unavailable, "cancelled"));
+        if (request->stage() != Stage::ended) continue;
+        if (request->shows_in_slot()) slots_[request->slot()] = request->slot_contents();
+        slots_[request->slot()].is_busy = false;
+        ended.push_back(request);
     }
-    std::erase_if(active_, [](const auto& task) { return task->stage() == Stage::ended; });
+    std::erase_if(active_, [](const auto& request) { return request->stage() == Stage::ended; });
 
     // A conversation's next turn may go to another server, and this one may be gone by then.
     for (ModelContext* model_context : model_context_.with_draft()) {
@@ -404,34 +412,34 @@ void Scheduler::retire() {
         log::info("[cache] pages={} window_pages={} bytes={}{}", memory.full().pages_held(),
                   memory.window().pages_held(), memory.bytes_held(), model_context_.tiers.ram().describe());
     }
-    for (const auto& task : ended) task->send_last_event();
+    for (const auto& request : ended) request->send_last_event();
 }
 
 void Scheduler::publish() {
-    SchedulerStats& usage = model_context_.usage;
-    usage.waiting = waiting_.size();
-    usage.waiting_by_tenant.clear();
-    for (const auto& task : waiting_) ++usage.waiting_by_tenant[task->request().tenant];
-    usage.active = active_.size();
-    usage.context_used = context_used();
-    usage.page_bytes = usage.ram_bytes = 0;
+    SchedulerStats& stats = model_context_.stats;
+    stats.waiting = waiting_.size();
+    stats.waiting_by_tenant.clear();
+    for (const auto& request : waiting_) ++stats.waiting_by_tenant[request->params().tenant];
+    stats.active = active_.size();
+    stats.context_used = context_used();
+    stats.page_bytes = stats.ram_bytes = 0;
     for (ModelContext* model_context : model_context_.with_draft()) {
-        usage.page_bytes += model_context->engine.memory().bytes_held();
-        usage.ram_bytes += model_context->tiers.ram().bytes();
+        stats.page_bytes += model_context->engine.memory().bytes_held();
+        stats.ram_bytes += model_context->tiers.ram().bytes();
     }
-    hooks_.publish(usage, slots_);
+    hooks_.publish(stats, slots_);
 }
 
 void Scheduler::interrupt_all(const Error& error) {
     slot_actions_.clear();
-    for (const auto& task : std::exchange(waiting_, {})) {
-        task->interrupt(error);
-        task->send_last_event();
+    for (const auto& request : std::exchange(waiting_, {})) {
+        request->interrupt(error);
+        request->send_last_event();
     }
-    for (const auto& task : active_) {
-        if (task->stage() != Stage::ended) task->interrupt(error);
+    for (const auto& request : active_) {
+        if (request->stage() != Stage::ended) request->interrupt(error);
     }
-    retire();
+    finish_step();
 }
 
 }  // namespace reprise::scheduler

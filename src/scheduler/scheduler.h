@@ -36,7 +36,7 @@ public:
 
     [[nodiscard]] ModelContext& model_context() { return model_context_; }
 
-    void enqueue(std::shared_ptr<RequestState> task);
+    void enqueue(std::shared_ptr<RequestState> request);
 
     /// Calls `action(slots)` once `slot` is idle, before another request takes it.
     void when_idle(size_t slot, std::move_only_function<void(std::vector<Slot>&)> action);
@@ -55,29 +55,29 @@ public:
 private:
     /// Tasks, and the run of each.
     struct Batch {
-        std::vector<RequestState*> tasks;
-        std::vector<engine::DecodeInput> runs;
+        std::vector<RequestState*> requests;
+        std::vector<engine::DecodeInput> inputs;
         size_t tokens = 0;
     };
 
-    void apply(const DocumentClaim& claim, const std::vector<CacheScope>& scopes);
+    void apply_claim(const DocumentClaim& claim, const std::vector<CacheScope>& scopes);
     void admit();
     [[nodiscard]] std::deque<std::shared_ptr<RequestState>>::iterator next_to_admit();
-    void start(const std::shared_ptr<RequestState>& task);
-    void make_room();
-    [[nodiscard]] std::vector<RequestState*> take_turn(bool reads_prompts);
-    [[nodiscard]] Batch plan_batch(size_t room);
-    void add_guesses(Batch& batch, size_t limit);
-    [[nodiscard]] std::vector<engine::DecodeOutput> decode(const Batch& batch);
+    void start(const std::shared_ptr<RequestState>& request);
+    void preempt_to_fit();
+    [[nodiscard]] std::vector<RequestState*> select_ready(bool includes_prefill);
+    [[nodiscard]] Batch schedule_batch(size_t budget);
+    void add_draft_tokens(Batch& batch, size_t limit);
+    [[nodiscard]] std::vector<engine::DecodeOutput> forward(const Batch& batch);
     bool run_batch();
-    bool let_drafts_catch_up(size_t room);
-    [[nodiscard]] std::vector<DraftSequence*> drafts() const;
+    bool prefill_drafts(size_t budget);
+    [[nodiscard]] std::vector<DraftSequence*> draft_sequences() const;
     void trim_ram();
-    void retire();
+    void finish_step();
     void publish();
-    [[nodiscard]] size_t claim(const RequestState& task) const;
+    [[nodiscard]] size_t context_needed(const RequestState& request) const;
     [[nodiscard]] size_t context_used() const;
-    [[nodiscard]] size_t reading_room(bool others_generate) const;
+    [[nodiscard]] size_t prefill_budget(bool others_decode) const;
 
     SchedulerOptions options_;
     Hooks hooks_;
@@ -89,7 +89,7 @@ private:
     std::deque<Invalidation> invalidations_;  ///< The latest, for requests that were on their way here.
     std::map<std::string, uint64_t> last_admissions_;  ///< The number of each tenant's latest.
     uint64_t admissions_ = 0;
-    AdapterRotation turns_;
+    AdapterRotation adapter_rotation_;
     double seconds_per_token_ = 0;  ///< Of the last sizeable batch.
 };
 

@@ -31,10 +31,10 @@ Sequence::Sequence(ModelContext& model_context, const Request& request, Setup se
       images_(model_context.image_encoder, {request.prompt, request.images},
               setup_.uses_cache ? std::optional(request.tenant + '\0' + request.salt) : std::nullopt),
       table_(open(prefix_match)),
-      saved_(prefix_match.source == CacheTier::remote ? 0 : length()) {
+      saved_length_(prefix_match.source == CacheTier::remote ? 0 : length()) {
     images_.move_to(length());
     if ((setup_.uses_cache || setup_.is_captured) && model_context.needs_checkpoints())
-        try_to_cache([&] { plan(prefix_match); });
+        try_to_cache([&] { plan_checkpoints(prefix_match); });
 }
 
 Sequence::~Sequence() {
@@ -52,7 +52,7 @@ kv::PageTable Sequence::open(cache::PrefixMatch& prefix_match) {
     }
 }
 
-void Sequence::plan(const cache::PrefixMatch& prefix_match) {
+void Sequence::plan_checkpoints(const cache::PrefixMatch& prefix_match) {
     const CheckpointOptions& options = model_context_.checkpoints;
     const size_t resume = prefix_match.prefix.length;
     const std::vector<size_t> ends = document_ends(request_);
@@ -72,9 +72,9 @@ void Sequence::plan(const cache::PrefixMatch& prefix_match) {
          .step = step,
          .images = images},
         options.max_on_path));
-    if (prepares_document())
+    if (only_prefills_document())
         std::erase_if(planned_,
-                      [](const cache::CheckpointSite& mark) { return mark.priority == Priority::newest; });
+                      [](const cache::CheckpointSite& site) { return site.priority == Priority::newest; });
     if (resume == 0) return;
 
     // What it resumed from joins RAM, and if the disk should have it, that counts as a use there.
@@ -86,28 +86,29 @@ void Sequence::plan(const cache::PrefixMatch& prefix_match) {
     if (setup_.is_captured) captured_[resume] = start.checkpoints[0];
     const bool is_saved =
         prefix_match.source == CacheTier::disk || start.checkpoints[0].priority >= Priority::pin;
-    if (is_saved) model_context_.tiers.save(start, std::exchange(saved_, resume));
+    if (is_saved) model_context_.tiers.save(start, std::exchange(saved_length_, resume));
     model_context_.tiers.insert(start, 0, is_saved);
 }
 
 /// Such a request is no conversation: its document's checkpoint is the one that questions resume from.
-bool Sequence::prepares_document() const {
+bool Sequence::only_prefills_document() const {
     return request_.max_tokens == 0 && !request_.documents.empty() &&
            request_.documents.back().end >= setup_.prompt_length;
 }
 
-engine::DecodeInput Sequence::next_run(size_t room, size_t limit) {
-    const bool passes_marks = model_context_.engine.traits().keeps_all_in_pages;
-    size_t end = planned_.empty() || passes_marks ? limit : std::min(limit, planned_.front().position);
-    if (const auto pause = pauses_.upper_bound(length()); pause != pauses_.end()) end = std::min(end, *pause);
-    end = std::min(end, images_.run_limit());
-    if (images_.is_joint()) room = end - length();
+engine::DecodeInput Sequence::next_input(size_t budget, size_t limit) {
+    const bool passes_checkpoints = model_context_.engine.traits().keeps_all_in_pages;
+    size_t end = planned_.empty() || passes_checkpoints ? limit : std::min(limit, planned_.front().position);
+    if (const auto next_break = breaks_.upper_bound(length()); next_break != breaks_.end())
+        end = std::min(end, *next_break);
+    end = std::min(end, images_.input_limit());
+    if (images_.is_joint()) budget = end - length();
     // Even shares: a short last batch would read all the weights for a few tokens.
-    const size_t count = divide_up(end - length(), divide_up(end - length(), room));
-    for (; passes_marks && !planned_.empty() && planned_.front().position <= length() + count;
+    const size_t count = divide_up(end - length(), divide_up(end - length(), budget));
+    for (; passes_checkpoints && !planned_.empty() && planned_.front().position <= length() + count;
          planned_.pop_front()) {
         table_.reserve(count);
-        ahead_.push_back(
+        pending_.push_back(
             {table_.checkpoint_ahead(planned_.front().position - length()), planned_.front().priority});
     }
     return {.slot = setup_.slot,
@@ -116,21 +117,22 @@ engine::DecodeInput Sequence::next_run(size_t room, size_t limit) {
             .image = images_.rows(count)};
 }
 
-void Sequence::after_run() {
+void Sequence::after_forward() {
     images_.move_to(length());
     // Pages go to disk as they fill, which keeps the write queue short and loses little to a crash.
     const size_t whole = length() / kPageTokens * kPageTokens;
-    if (setup_.uses_cache && model_context_.tiers.has_disk_cache() && whole > saved_)
+    if (setup_.uses_cache && model_context_.tiers.has_disk_cache() && whole > saved_length_)
         try_to_cache([&] { save_pages(whole); });
-    for (const kv::PrioritizedCheckpoint& passed : std::exchange(ahead_, {}))
-        try_to_cache([&] { keep(passed); });
+    for (const kv::PrioritizedCheckpoint& passed : std::exchange(pending_, {}))
+        try_to_cache([&] { cache_checkpoint(passed); });
     if (planned_.empty() || planned_.front().position != length()) return;
-    try_to_cache(
-        [&] { keep({model_context_.engine.checkpoint(setup_.slot, table_), planned_.front().priority}); });
+    try_to_cache([&] {
+        cache_checkpoint({model_context_.engine.checkpoint(setup_.slot, table_), planned_.front().priority});
+    });
     planned_.pop_front();
 }
 
-void Sequence::keep_all() {
+void Sequence::cache_state() {
     if (length() == 0 || (!setup_.uses_cache && !setup_.is_captured)) return;
     try_to_cache([&] {
         if (setup_.uses_cache) {
@@ -138,8 +140,9 @@ void Sequence::keep_all() {
             model_context_.tiers.insert(snapshot(length()), 0, false);
         }
         if (model_context_.needs_checkpoints() && model_context_.checkpoints.max_on_path > 0 &&
-            !images_.spans().cuts(length()) && (!prepares_document() || length() != setup_.prompt_length)) {
-            keep({model_context_.engine.checkpoint(setup_.slot, table_), Priority::newest});
+            !images_.spans().cuts(length()) &&
+            (!only_prefills_document() || length() != setup_.prompt_length)) {
+            cache_checkpoint({model_context_.engine.checkpoint(setup_.slot, table_), Priority::newest});
         }
     });
 }
@@ -171,11 +174,11 @@ kv::Snapshot Sequence::snapshot(size_t count) const {
 
 void Sequence::save_pages(size_t count) {
     model_context_.engine.sync_to_host(setup_.slot, table_);
-    model_context_.tiers.save(snapshot(count), saved_);
-    saved_ = count;
+    model_context_.tiers.save(snapshot(count), saved_length_);
+    saved_length_ = count;
 }
 
-void Sequence::keep(const kv::PrioritizedCheckpoint& prioritized) {
+void Sequence::cache_checkpoint(const kv::PrioritizedCheckpoint& prioritized) {
     const size_t position = prioritized.checkpoint->position;
     if (setup_.is_captured) captured_[position] = prioritized;
     if (!setup_.uses_cache) return;
@@ -183,7 +186,8 @@ void Sequence::keep(const kv::PrioritizedCheckpoint& prioritized) {
     kv::Snapshot state = snapshot(position);
     state.checkpoints = {prioritized};
     const bool is_urgent = prioritized.priority >= Priority::pin;
-    if (is_urgent) model_context_.tiers.save(state, std::exchange(saved_, std::max(saved_, position)));
+    if (is_urgent)
+        model_context_.tiers.save(state, std::exchange(saved_length_, std::max(saved_length_, position)));
     // A turn's checkpoints replace those of the turn before as the conversation's newest.
     const size_t turn =
         request_.message_starts.empty() ? setup_.prompt_length - 1 : request_.message_starts.back();

@@ -41,23 +41,23 @@ public:
 
     /// The next tokens: at most `room`, and none past `limit`, a pause, or a checkpoint that needs the run to
     /// end. A joint tile comes whole, whatever the room. Not while its images are starved.
-    [[nodiscard]] engine::DecodeInput next_run(size_t room, size_t limit);
+    [[nodiscard]] engine::DecodeInput next_input(size_t budget, size_t limit);
 
     /// Only past the last checkpoint that is planned, as one is after the prompt.
-    [[nodiscard]] SpeculativeBranch begin_branch(size_t tokens, SpeculativeBranch::Runs runs) {
+    [[nodiscard]] SpeculativeBranch begin_branch(size_t tokens, SpeculativeBranch::Passes runs) {
         return {model_context_.engine, setup_.slot, table_, tokens, runs};
     }
 
     /// Caches what that run has made due.
-    void after_run();
+    void after_forward();
 
     /// Caches all that it has, since it is about to go.
-    void keep_all();
+    void cache_state();
 
     void stop_caching() { setup_.uses_cache = false; }
 
     /// Ends a run at `position`, so that it can be shared there.
-    void pause_at(size_t position) { pauses_.insert(position); }
+    void break_at(size_t position) { breaks_.insert(position); }
 
     /// Its first `count` tokens, for another sequence to start from. Only all of them, if the model needs
     /// checkpoints.
@@ -68,21 +68,21 @@ public:
 
 private:
     kv::PageTable open(cache::PrefixMatch& prefix_match);
-    void plan(const cache::PrefixMatch& prefix_match);
-    [[nodiscard]] bool prepares_document() const;
+    void plan_checkpoints(const cache::PrefixMatch& prefix_match);
+    [[nodiscard]] bool only_prefills_document() const;
     [[nodiscard]] kv::Snapshot snapshot(size_t count) const;
     void save_pages(size_t count);
-    void keep(const kv::PrioritizedCheckpoint& prioritized);
+    void cache_checkpoint(const kv::PrioritizedCheckpoint& prioritized);
 
     ModelContext& model_context_;
     const Request& request_;
     Setup setup_;
     ImageFeed images_;
     kv::PageTable table_;
-    size_t saved_;  ///< Tokens that the tiers below RAM were given or had.
+    size_t saved_length_;  ///< Tokens that the tiers below RAM were given or had.
     std::deque<cache::CheckpointSite> planned_;
-    std::vector<kv::PrioritizedCheckpoint> ahead_;  ///< Those that the present run passes without ending.
-    std::set<size_t> pauses_;
+    std::vector<kv::PrioritizedCheckpoint> pending_;  ///< Those that the present run passes without ending.
+    std::set<size_t> breaks_;
     std::optional<size_t> pin_at_;
     std::map<size_t, kv::PrioritizedCheckpoint> captured_;  ///< By position.
 };

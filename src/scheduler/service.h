@@ -78,7 +78,7 @@ public:
     /// Marks as a stored document's whatever state quotes it, in every tier, slot and running request, so
     /// that it is evicted last and goes with the document. `reading` is a request that reads only that
     /// document. Nothing is computed or loaded. It does not wait, but later calls see it done.
-    virtual void claim_document(const Request& reading) = 0;
+    virtual void claim_document(const Request& prefill) = 0;
 
     /// Carries out an invalidation in RAM and in the slots. Requests that name the old text go on, but store
     /// nothing more. Waits for the running batch. The tiers below are not one model's: see store/upkeep.h.

@@ -68,7 +68,7 @@ SlotTransfer EngineLoop::restore_slot(const std::string& tenant, size_t slot,
 
     with_idle_slot(slot, [&](std::vector<Slot>& slots) {
         slots[slot] = restored;
-        ModelContext& model_context = dispatcher_.model_context();
+        ModelContext& model_context = scheduler_.model_context();
         if (state.tokens.empty() || !model_context.has_cache()) return;
         model_context.tiers.save(state, 0);
         model_context.tiers.insert(state, 0, true);
@@ -88,7 +88,7 @@ size_t EngineLoop::erase_slot(const std::string& tenant, size_t slot) {
         for (const Slot& other : slots) {
             if (other.scope == scope) kept = std::max(kept, common_prefix(tokens, tokens_of(other, tenant)));
         }
-        ModelContext& model_context = dispatcher_.model_context();
+        ModelContext& model_context = scheduler_.model_context();
         model_context.tiers.erase(scope, tokens, kept);
         if (model_context.draft)
             model_context.draft->tiers.erase({.tenant = tenant, .salt = scope.salt}, tokens, kept);
@@ -106,7 +106,7 @@ void EngineLoop::with_idle_slot(size_t slot, const std::function<void(std::vecto
     });
     std::future<void> done = work.get_future();
     inbox_->post(
-        [this, slot, work = std::move(work)]() mutable { dispatcher_.when_idle(slot, std::move(work)); });
+        [this, slot, work = std::move(work)]() mutable { scheduler_.when_idle(slot, std::move(work)); });
     try {
         done.get();
     } catch (const std::future_error&) {

@@ -70,13 +70,13 @@ struct PrefixTree::Node {
 
     /// A few tokens from token `from` on, by way of each first child.
     [[nodiscard]] Tokens sample(size_t from) const {
-        Tokens made(std::from_range, TokenSpan(tokens).subspan(from - begin));
-        for (const Node* node = this; made.size() < kSampleTokens && !node->children.empty();) {
+        Tokens result(std::from_range, TokenSpan(tokens).subspan(from - begin));
+        for (const Node* node = this; result.size() < kSampleTokens && !node->children.empty();) {
             node = node->children.begin()->second.get();
-            made.append_range(node->tokens);
+            result.append_range(node->tokens);
         }
-        made.resize(std::min(made.size(), kSampleTokens));
-        return made;
+        result.resize(std::min(result.size(), kSampleTokens));
+        return result;
     }
 
     /// Describes the branch that starts here, and returns its last node.
@@ -98,9 +98,9 @@ struct PrefixTree::Node {
 
     /// The nodes from here up that have checkpoints, first to last, for as long as `goes_on(node)`.
     template <class Predicate>
-    std::vector<Node*> checkpoints_above(const Predicate& goes_on) {
+    std::vector<Node*> checkpoints_above(const Predicate& predicate) {
         std::vector<Node*> found;
-        for (Node* node = this; !node->is_root() && goes_on(*node); node = node->parent) {
+        for (Node* node = this; !node->is_root() && predicate(*node); node = node->parent) {
             if (node->checkpoint) found.push_back(node);
         }
         std::ranges::reverse(found);
@@ -108,34 +108,34 @@ struct PrefixTree::Node {
     }
 
     static Node& least_useful_of(std::span<Node* const> path) {
-        std::vector<CheckpointSite> marks;
-        marks.reserve(path.size());
-        for (const Node* node : path) marks.push_back({.position = node->end(), .priority = node->priority});
-        return *path[least_useful(marks)];
+        std::vector<CheckpointSite> sites;
+        sites.reserve(path.size());
+        for (const Node* node : path) sites.push_back({.position = node->end(), .priority = node->priority});
+        return *path[least_useful(sites)];
     }
 
     [[nodiscard]] Tokens tokens_from_root() const {
-        Tokens made(end());
+        Tokens result(end());
         for (const Node* node = this; !node->is_root(); node = node->parent)
-            std::ranges::copy(node->tokens, &made[node->begin]);
-        return made;
+            std::ranges::copy(node->tokens, &result[node->begin]);
+        return result;
     }
 
     /// The state up to here, with this node's checkpoint, which then counts as saved.
-    kv::Snapshot hand_out() {
+    kv::Snapshot take_snapshot() {
         is_saved = true;
-        kv::Snapshot made{.tokens = tokens_from_root(),
-                          .pages = std::vector<kv::Page>(divide_up(end(), kv::kPageTokens)),
-                          .checkpoints = {{checkpoint, priority}}};
+        kv::Snapshot result{.tokens = tokens_from_root(),
+                            .pages = std::vector<kv::Page>(divide_up(end(), kv::kPageTokens)),
+                            .checkpoints = {{checkpoint, priority}}};
         const Node* node = this;
         for (; !node->is_root(); node = node->parent) {
-            if (kv::Page& slot = made.pages[node->begin / kv::kPageTokens]; !slot) slot = node->page;
+            if (kv::Page& slot = result.pages[node->begin / kv::kPageTokens]; !slot) slot = node->page;
             for (const DocumentSpan& span : node->documents) {
-                if (span.begin == node->begin) made.documents.push_back(span);
+                if (span.begin == node->begin) result.documents.push_back(span);
             }
         }
-        made.scope = node->scope;
-        return made;
+        result.scope = node->scope;
+        return result;
     }
 };
 

@@ -42,21 +42,21 @@ std::string PrefixTree::describe() const {
 }
 
 Outline PrefixTree::outline(const std::string& tenant) const {
-    Outline made{.bytes = bytes_of(tenant)};
+    Outline result{.bytes = bytes_of(tenant)};
     std::deque<std::pair<const Node*, std::optional<size_t>>> forks;
     for (const auto& [scope, root] : roots_) {
         if (scope.tenant == tenant && scope.salt.empty()) forks.emplace_back(root.get(), std::nullopt);
     }
     for (; !forks.empty(); forks.pop_front()) {
         const auto [fork, parent] = forks.front();
-        const size_t room = Outline::kMaxBranches - made.branches.size();
-        if (parent) made.branches[*parent].is_truncated = fork->children.size() > room;
+        const size_t room = Outline::kMaxBranches - result.branches.size();
+        if (parent) result.branches[*parent].is_truncated = fork->children.size() > room;
         for (const auto& [token, child] : fork->children | std::views::take(room)) {
-            const Node& last = child->trace(made.branches.emplace_back(Branch{.parent = parent}));
-            forks.emplace_back(&last, made.branches.size() - 1);
+            const Node& last = child->trace(result.branches.emplace_back(Branch{.parent = parent}));
+            forks.emplace_back(&last, result.branches.size() - 1);
         }
     }
-    return made;
+    return result;
 }
 
 uint64_t PrefixTree::bytes_of(const std::string& tenant) const {

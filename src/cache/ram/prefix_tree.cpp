@@ -202,18 +202,18 @@ void PrefixTree::forget(const Invalidation& invalidation) {
         pass_to_twin(invalidation);
         return;
     }
-    const auto is_retired = [&](const DocumentSpan& span) { return invalidation.covers(span); };
-    const auto retired_nodes = [&] {
+    const auto is_invalidated = [&](const DocumentSpan& span) { return invalidation.covers(span); };
+    const auto invalidated_nodes = [&] {
         std::vector<Node*> nodes = nodes_of(invalidation.tenant);
-        std::erase_if(nodes,
-                      [&](const Node* node) { return std::ranges::none_of(node->documents, is_retired); });
+        std::erase_if(
+            nodes, [&](const Node* node) { return std::ranges::none_of(node->documents, is_invalidated); });
         return nodes;
     };
-    for (Node* node : retired_nodes()) inherit(*node, invalidation);
-    for (Node* node : retired_nodes() | std::views::reverse) {
-        const DocumentSpan span = *std::ranges::find_if(node->documents, is_retired);
+    for (Node* node : invalidated_nodes()) inherit(*node, invalidation);
+    for (Node* node : invalidated_nodes() | std::views::reverse) {
+        const DocumentSpan span = *std::ranges::find_if(node->documents, is_invalidated);
         unlist(*node);
-        std::erase_if(node->documents, is_retired);
+        std::erase_if(node->documents, is_invalidated);
         list(*node);
         // One that begins later was read on top of this document.
         const auto needs_it = [&](const DocumentSpan& other) {
@@ -246,18 +246,18 @@ std::vector<Snapshot> PrefixTree::trim(uint64_t budget, std::span<const Page> in
     std::vector<Snapshot> unsaved;
     if (bytes_ <= budget) return unsaved;
     // For the while, pages in use weigh nothing, and a reference of our own keeps their entries.
-    std::vector<std::pair<Page, size_t>> excused;
+    std::vector<std::pair<Page, size_t>> exempt;
     for (const Page& page : in_use) {
         const auto found = pages_.find(page.get());
         if (found == pages_.end()) continue;
         ++found->second.references;
-        bytes_ -= excused.emplace_back(page, std::exchange(found->second.bytes, 0)).second;
+        bytes_ -= exempt.emplace_back(page, std::exchange(found->second.bytes, 0)).second;
     }
     while (bytes_ > budget) evict_from(*std::get<Node*>(*leaves_.begin()), unsaved);
-    for (const auto& [page, bytes] : excused) {
+    for (const auto& [page, bytes] : exempt) {
         pages_.at(page.get()).bytes += bytes;
         bytes_ += bytes;
-        drop(page);
+        release_page(page);
     }
     return unsaved;
 }
@@ -271,7 +271,7 @@ void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
             return;
         }
     }
-    if (leaf.needs_saving()) unsaved.push_back(leaf.hand_out());
+    if (leaf.needs_saving()) unsaved.push_back(leaf.take_snapshot());
     remove_leaf(leaf);
 }
 
@@ -340,18 +340,18 @@ std::vector<Snapshot> PrefixTree::take_unsaved() {
     std::ranges::sort(nodes, {}, &Node::checkpoint_used);  // So that the disk learns which is the newest.
     std::vector<Snapshot> unsaved;
     unsaved.reserve(nodes.size());
-    for (Node* node : nodes) unsaved.push_back(node->hand_out());
+    for (Node* node : nodes) unsaved.push_back(node->take_snapshot());
     return unsaved;
 }
 
 void PrefixTree::set_page(Node& node, const Page& page) {
-    hold(page, shape_.full.page_bytes());
-    drop(std::exchange(node.page, page));
+    retain_page(page, shape_.full.page_bytes());
+    release_page(std::exchange(node.page, page));
 }
 
 void PrefixTree::set_checkpoint(Node& node, kv::CheckpointRef checkpoint) {
     if (node.checkpoint) {
-        for (const Page& page : node.checkpoint->window) drop(page);
+        for (const Page& page : node.checkpoint->window) release_page(page);
         bytes_ -= node.checkpoint->opaque.size();
         with_checkpoints_.erase(&node);
     }
@@ -359,17 +359,17 @@ void PrefixTree::set_checkpoint(Node& node, kv::CheckpointRef checkpoint) {
     node.priority = Priority::interval;
     node.is_saved = false;
     if (node.checkpoint) {
-        for (const Page& page : node.checkpoint->window) hold(page, shape_.window.page_bytes());
+        for (const Page& page : node.checkpoint->window) retain_page(page, shape_.window.page_bytes());
         bytes_ += node.checkpoint->opaque.size();
         with_checkpoints_.insert(&node);
     }
 }
 
-void PrefixTree::hold(const Page& page, size_t bytes) {
+void PrefixTree::retain_page(const Page& page, size_t bytes) {
     if (page && pages_.try_emplace(page.get(), 0, bytes).first->second.references++ == 0) bytes_ += bytes;
 }
 
-void PrefixTree::drop(const Page& page) {
+void PrefixTree::release_page(const Page& page) {
     if (!page) return;
     const auto found = pages_.find(page.get());
     if (--found->second.references > 0) return;

@@ -108,8 +108,8 @@ private:
     void set_checkpoint(Node& node, kv::CheckpointRef checkpoint);
     void enforce_limits(Node& leaf);
     void evict_from(Node& leaf, std::vector<kv::Snapshot>& unsaved);
-    void hold(const kv::Page& page, size_t bytes);
-    void drop(const kv::Page& page);
+    void retain_page(const kv::Page& page, size_t bytes);
+    void release_page(const kv::Page& page);
     void list(Node& node);
     void unlist(Node& node);
     void touch(Node& node);

@@ -5,7 +5,7 @@
 namespace reprise::scheduler {
 namespace {
 
-const kv::PageTable& with_room(kv::PageTable& table, size_t tokens) {
+const kv::PageTable& reserved(kv::PageTable& table, size_t tokens) {
     table.reserve(tokens);
     return table;
 }
@@ -13,15 +13,15 @@ const kv::PageTable& with_room(kv::PageTable& table, size_t tokens) {
 }  // namespace
 
 SpeculativeBranch::SpeculativeBranch(engine::Engine& engine, size_t slot, kv::PageTable& table, size_t tokens,
-                                     Runs runs)
+                                     Passes passes)
     : engine_(&engine),
       slot_(slot),
       table_(&table),
-      copy_(with_room(table, tokens)),
-      can_keep_part_(runs == Runs::one && engine.traits().rewinds_by_token),
-      mark_(can_keep_part_ ? kv::Bytes() : engine.snapshot(slot)) {}
+      copy_(reserved(table, tokens)),
+      can_accept_part_(passes == Passes::one && engine.traits().rewinds_by_token),
+      snapshot_(can_accept_part_ ? kv::Bytes() : engine.snapshot(slot)) {}
 
-engine::DecodeInput SpeculativeBranch::run(Tokens tokens) {
+engine::DecodeInput SpeculativeBranch::input_for(Tokens tokens) {
     tokens_ = std::move(tokens);
     return {.slot = slot_,
             .table = &copy_,
@@ -30,12 +30,12 @@ engine::DecodeInput SpeculativeBranch::run(Tokens tokens) {
             .earlier_logits = tokens_.size() - 1};
 }
 
-bool SpeculativeBranch::keep(size_t count) {
+bool SpeculativeBranch::accept(size_t count) {
     const bool is_whole = table_->length() + count == copy_.length();
-    const size_t kept = is_whole || can_keep_part_ ? count : 0;
-    table_->advance(kept);
-    if (!is_whole) engine_->rewind(slot_, *table_, mark_);
-    return kept == count;
+    const size_t accepted = is_whole || can_accept_part_ ? count : 0;
+    table_->advance(accepted);
+    if (!is_whole) engine_->rewind(slot_, *table_, snapshot_);
+    return accepted == count;
 }
 
 }  // namespace reprise::scheduler

@@ -42,27 +42,27 @@ void DraftSequence::stop_caching() {
 }
 
 void DraftSequence::start() {
-    if (!knows(request_.prompt)) return;
+    if (!is_in_vocabulary(request_.prompt)) return;
     if (!setup_.uses_cache) {
         open({});
         return;
     }
-    is_searching_ = true;
+    is_looking_up_ = true;
     model_context_.tiers.lookup(
         setup_.scope, request_.prompt, request_.prompt.size() - 1, document_ends(request_),
-        [post = model_context_.post, weak = weak_from_this()](cache::PrefixMatch found) {
-            post([weak, found = std::move(found)]() mutable {
-                if (const std::shared_ptr<DraftSequence> draft = weak.lock()) draft->open(std::move(found));
+        [post = model_context_.post, weak = weak_from_this()](cache::PrefixMatch match) {
+            post([weak, match = std::move(match)]() mutable {
+                if (const std::shared_ptr<DraftSequence> draft = weak.lock()) draft->open(std::move(match));
             });
         });
 }
 
-void DraftSequence::open(cache::PrefixMatch found) {
-    is_searching_ = false;
+void DraftSequence::open(cache::PrefixMatch match) {
+    is_looking_up_ = false;
     guarded([&] {
-        sequence_.emplace(model_context_, request_, setup_, found);
+        sequence_.emplace(model_context_, request_, setup_, match);
         log::info("[draft] cached={} of {} source={}", sequence_->length(), request_.prompt.size(),
-                  name(found.source));
+                  name(match.source));
     });
 }
 
@@ -72,75 +72,77 @@ void DraftSequence::close() {
 }
 
 /// The model's vocabulary may have a few tokens more.
-bool DraftSequence::knows(TokenSpan tokens) const {
+bool DraftSequence::is_in_vocabulary(TokenSpan tokens) const {
     return std::ranges::all_of(tokens, [&](Token token) {
         return token >= 0 && std::cmp_less(token, model_context_.engine.traits().vocabulary);
     });
 }
 
-bool DraftSequence::is_short_of(size_t length) const {
-    return is_searching_ || (sequence_ && sequence_->length() < length);
+bool DraftSequence::is_behind(size_t length) const {
+    return is_looking_up_ || (sequence_ && sequence_->length() < length);
 }
 
-void DraftSequence::guess(size_t count) {
-    goal_ = request_.prompt.size();
-    wanted_ = count;
+void DraftSequence::propose(size_t count) {
+    target_length_ = request_.prompt.size();
+    draft_length_ = count;
 }
 
-Tokens DraftSequence::take_guess() {
-    wanted_ = 0;
-    return std::exchange(guess_, {});
+Tokens DraftSequence::take_draft_tokens() {
+    draft_length_ = 0;
+    return std::exchange(draft_tokens_, {});
 }
 
-std::optional<engine::DecodeInput> DraftSequence::next_run(size_t room) {
-    if (branch_) return branch_->run({guess_.back()});
-    if (!sequence_ || sequence_->length() >= goal_) return std::nullopt;
-    engine::DecodeInput run = sequence_->next_run(room, goal_);
-    if (!knows(run.tokens)) throw Error(ErrorKind::unsupported, "it lacks a token of the answer");
-    run.wants_logits = wanted_ > 0 && sequence_->length() + run.tokens.size() == goal_;
-    return run;
+std::optional<engine::DecodeInput> DraftSequence::next_input(size_t budget) {
+    if (branch_) return branch_->input_for({draft_tokens_.back()});
+    if (!sequence_ || sequence_->length() >= target_length_) return std::nullopt;
+    engine::DecodeInput input = sequence_->next_input(budget, target_length_);
+    if (!is_in_vocabulary(input.tokens))
+        throw Error(ErrorKind::unsupported, "it lacks a token of the answer");
+    input.wants_logits = draft_length_ > 0 && sequence_->length() + input.tokens.size() == target_length_;
+    return input;
 }
 
 void DraftSequence::advance(const engine::DecodeOutput& output) {
     if (!output.is_sound) throw Error(ErrorKind::internal, engine::kNotFinite);
     if (!sequence_) return;
-    if (!branch_) sequence_->after_run();
-    if (wanted_ == 0 || sequence_->length() < goal_) return;
+    if (!branch_) sequence_->after_forward();
+    if (draft_length_ == 0 || sequence_->length() < target_length_) return;
 
-    const float least = request_.speculation.draft.min_probability;
-    const bool is_sure = least == 0 || confidence(output.logits) >= least;
-    if (is_sure)
-        guess_.push_back(static_cast<Token>(std::ranges::max_element(output.logits) - output.logits.begin()));
-    if (is_sure && guess_.size() < wanted_) {
-        if (!branch_) branch_ = sequence_->begin_branch(wanted_ - 1, SpeculativeBranch::Runs::many);
+    const float threshold = request_.speculation.draft.min_probability;
+    const bool is_confident = threshold == 0 || confidence(output.logits) >= threshold;
+    if (is_confident)
+        draft_tokens_.push_back(
+            static_cast<Token>(std::ranges::max_element(output.logits) - output.logits.begin()));
+    if (is_confident && draft_tokens_.size() < draft_length_) {
+        if (!branch_) branch_ = sequence_->begin_branch(draft_length_ - 1, SpeculativeBranch::Passes::many);
         return;
     }
     // What the model accepts is read again with its next token, in a run that is due anyway.
-    if (branch_) branch_->keep(0);
+    if (branch_) branch_->accept(0);
     branch_.reset();
-    wanted_ = 0;
+    draft_length_ = 0;
 }
 
-bool DraftSequence::run_batch(std::span<DraftSequence* const> drafts, Work work, size_t room) {
+bool DraftSequence::run_batch(std::span<DraftSequence* const> drafts, Work work, size_t budget) {
     if (drafts.empty()) return false;
     engine::Engine& engine = drafts.front()->model_context_.engine;
-    room = std::min(room, engine.traits().batch);
+    budget = std::min(budget, engine.traits().batch);
     std::vector<DraftSequence*> members;
-    std::vector<engine::DecodeInput> runs;
+    std::vector<engine::DecodeInput> inputs;
     for (DraftSequence* draft : drafts) {
-        if (room == 0 || (draft->wanted_ > 0) != (work == Work::guessing)) continue;
+        if (budget == 0 || (draft->draft_length_ > 0) != (work == Work::propose)) continue;
         draft->guarded([&] {
-            const std::optional<engine::DecodeInput> run = draft->next_run(room);
-            if (!run) return;
-            room -= runs.emplace_back(*run).tokens.size();
+            const std::optional<engine::DecodeInput> input = draft->next_input(budget);
+            if (!input) return;
+            budget -= inputs.emplace_back(*input).tokens.size();
             members.push_back(draft);
         });
     }
-    if (runs.empty()) return false;
+    if (inputs.empty()) return false;
 
     std::vector<engine::DecodeOutput> outputs;
     try {
-        outputs = engine.decode(runs);
+        outputs = engine.decode(inputs);
     } catch (const std::exception& error) {
         log::warning("the running requests go on without the draft model, which failed: {}", error.what());
         for (DraftSequence* draft : drafts) draft->close();

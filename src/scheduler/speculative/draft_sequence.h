@@ -24,28 +24,28 @@ public:
     void stop_caching();
 
     /// Whether it is still searching, or has fewer than `length` tokens.
-    [[nodiscard]] bool is_short_of(size_t length) const;
+    [[nodiscard]] bool is_behind(size_t length) const;
 
     /// Null unless it is open.
     [[nodiscard]] Sequence* sequence() { return sequence_ ? &*sequence_ : nullptr; }
 
     // These two set it work for run_batch().
-    void read_to(size_t length) { goal_ = length; }
-    void guess(size_t count);
+    void prefill_to(size_t length) { target_length_ = length; }
+    void propose(size_t count);
 
     /// What it has guessed, once run_batch() has no more to do.
-    Tokens take_guess();
+    Tokens take_draft_tokens();
 
-    enum class Work : uint8_t { reading, guessing };
+    enum class Work : uint8_t { prefill, propose };
 
     /// Computes at most `room` tokens of that work of `drafts`, which are all that their workplace has. False
     /// if there is none.
-    static bool run_batch(std::span<DraftSequence* const> drafts, Work work, size_t room);
+    static bool run_batch(std::span<DraftSequence* const> drafts, Work work, size_t budget);
 
 private:
-    void open(cache::PrefixMatch found);
-    [[nodiscard]] bool knows(TokenSpan tokens) const;
-    [[nodiscard]] std::optional<engine::DecodeInput> next_run(size_t room);
+    void open(cache::PrefixMatch match);
+    [[nodiscard]] bool is_in_vocabulary(TokenSpan tokens) const;
+    [[nodiscard]] std::optional<engine::DecodeInput> next_input(size_t budget);
     void advance(const engine::DecodeOutput& output);
     void close();
 
@@ -56,11 +56,11 @@ private:
     ModelContext& model_context_;
     const Request& request_;
     Sequence::Setup setup_;
-    bool is_searching_ = false;
+    bool is_looking_up_ = false;
     std::optional<Sequence> sequence_;
-    size_t goal_ = 0;
-    size_t wanted_ = 0;  ///< Tokens of the guess that is under way.
-    Tokens guess_;
+    size_t target_length_ = 0;
+    size_t draft_length_ = 0;  ///< Tokens of the guess that is under way.
+    Tokens draft_tokens_;
     std::optional<SpeculativeBranch> branch_;
 };
 

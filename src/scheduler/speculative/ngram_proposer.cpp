@@ -6,31 +6,61 @@ namespace reprise::scheduler {
 namespace {
 
 /// A longer match than this is no better a sign, and measuring all of it would take quadratic time.
-constexpr size_t kConvincing = 64;
+constexpr size_t kMaxMatchLength = 64;
+
+constexpr size_t kMaxRequiredStreak = 8;
 
 }  // namespace
 
 // One pass over the text costs far less than attention over it, so there is no index to keep.
-Tokens look_up(TokenSpan text, const NgramOptions& lookup, size_t count) {
-    const size_t enough = std::max(lookup.match, kConvincing);
+Tokens find_continuation(TokenSpan text, const NgramOptions& options, size_t count) {
+    const size_t enough = std::max(options.match, kMaxMatchLength);
     size_t best_end = 0;
     size_t best_length = 0;
-    size_t hits = 0;
-    for (size_t end = text.size(); end-- > lookup.match && (best_length < enough || hits < lookup.hits);) {
+    size_t occurrences = 0;
+    for (size_t end = text.size();
+         end-- > options.match && (best_length < enough || occurrences < options.hits);) {
         size_t length = 0;
         while (length < std::min(end, enough) && text[end - 1 - length] == text[text.size() - 1 - length])
             ++length;
-        if (length < lookup.match) continue;
-        ++hits;
+        if (length < options.match) continue;
+        ++occurrences;
         if (length <= best_length) continue;
         best_end = end;
         best_length = length;
     }
-    if (hits < lookup.hits) return {};
+    if (occurrences < options.hits) return {};
     const TokenSpan period = text.subspan(best_end);
-    Tokens guess(count);
-    for (size_t i = 0; i < count; ++i) guess[i] = period[i % period.size()];
-    return guess;
+    Tokens draft(count);
+    for (size_t i = 0; i < count; ++i) draft[i] = period[i % period.size()];
+    return draft;
+}
+
+Tokens NgramProposer::propose(TokenSpan text, std::span<const NgramOptions> variants, size_t limit) {
+    score_prediction(text);
+    for (const NgramOptions& options : variants) {
+        if (!options.is_on) continue;
+        const size_t count = std::min({std::max(draft_length_, options.least), options.most, limit});
+        Tokens draft = find_continuation(text, options, count);
+        if (draft.empty()) continue;
+        if (streak_ >= required_streak_) return draft;
+        prediction_ = Prediction{.position = text.size(), .token = draft.front()};
+        break;
+    }
+    return {};
+}
+
+void NgramProposer::score_prediction(TokenSpan text) {
+    if (!prediction_ || prediction_->position >= text.size()) return;
+    streak_ = text[prediction_->position] == prediction_->token ? streak_ + 1 : 0;
+    prediction_.reset();
+}
+
+void NgramProposer::record_acceptance(size_t proposed, size_t accepted) {
+    draft_length_ = accepted == proposed ? std::max(draft_length_, 2 * proposed) : (proposed + accepted) / 2;
+    if (accepted == 0) required_streak_ = std::min(required_streak_ + 1, kMaxRequiredStreak);
+    if (accepted > 2) required_streak_ = 0;
+    if (accepted < proposed) streak_ = 0;
 }
 
 }  // namespace reprise::scheduler

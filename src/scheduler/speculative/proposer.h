@@ -2,9 +2,9 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
 
 #include "scheduler/speculative/draft_sequence.h"
+#include "scheduler/speculative/ngram_proposer.h"
 
 namespace reprise::scheduler {
 
@@ -20,40 +20,29 @@ public:
     void open(const Sequence::Setup& setup);
 
     /// Caches what the draft has read.
-    void keep_all();
+    void cache_state();
 
     void close();
 
     /// Null if there is none.
     [[nodiscard]] DraftSequence* draft() const { return draft_.get(); }
 
-    /// Begins a guess of at most `limit` tokens. The draft may then have work to do before take().
+    /// Starts a proposal of at most `limit` tokens. If that falls to the draft model, the caller must run
+    /// DraftSequence::run_batch() until it has no more work, and then call take().
     void begin(size_t limit);
 
-    /// The guess, which may be empty. All its tokens are the model's, and none ends an answer.
+    /// Returns the draft tokens, if any. All are in the target model's vocabulary, and none ends generation.
     Tokens take();
 
-    /// Learns that `right` of the `guessed` tokens were.
-    void learn(size_t guessed, size_t right);
+    /// Reports that the target model accepted `accepted` of the `proposed` tokens.
+    void record_acceptance(size_t proposed, size_t accepted);
 
 private:
-    /// Whether look-up has been right often enough, unsent, to be worth a batch again.
-    bool is_trusted();
-
     ModelContext& model_context_;
     const Request& request_;
+    NgramProposer ngram_;
+    Tokens ngram_draft_;  ///< Empty unless the current proposal is the n-gram proposer's.
     std::shared_ptr<DraftSequence> draft_;
-    Tokens looked_up_;
-    size_t reach_ = 8;  ///< How far the next look-up guesses.
-
-    // Wrong guesses raise the doubt, and as many look-ups in a row must then come true before one is sent.
-    size_t doubt_ = 0;
-    size_t come_true_ = 0;
-    struct Forecast {
-        size_t index;
-        Token token;
-    };
-    std::optional<Forecast> unsent_;
 };
 
 }  // namespace reprise::scheduler

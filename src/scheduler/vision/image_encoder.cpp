@@ -18,16 +18,16 @@ ImageEncoder::ImageEncoder(model::Projector& projector, uint64_t budget, std::fu
       on_end_(std::move(on_end)),
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
-std::shared_ptr<const ImageEncoder::Ticket> ImageEncoder::order(const ImageSpan& span,
-                                                                const std::optional<std::string>& tenant) {
+std::shared_ptr<const ImageEncoder::Ticket> ImageEncoder::submit(const ImageSpan& span,
+                                                                 const std::optional<std::string>& tenant) {
     const auto is_same = [&](const std::shared_ptr<Ticket>& known) {
         return tenant && known->image_key_ == span.image->key && known->tile_ == span.tile &&
                known->tenant_ == tenant;
     };
     const std::scoped_lock lock(mutex_);
-    if (const auto kept = std::ranges::find_if(kept_, is_same); kept != kept_.end()) {
-        kept_.splice(kept_.end(), kept_, kept);
-        return *kept;
+    if (const auto cached = std::ranges::find_if(cache_, is_same); cached != cache_.end()) {
+        cache_.splice(cache_.end(), cache_, cached);
+        return *cached;
     }
     if (const auto queued = std::ranges::find_if(queue_, is_same); queued != queue_.end()) return *queued;
 
@@ -36,13 +36,13 @@ std::shared_ptr<const ImageEncoder::Ticket> ImageEncoder::order(const ImageSpan&
     ticket->tile_ = span.tile;
     ticket->tenant_ = tenant;
     ticket->image_ = span.image;
-    ordered_.notify_one();
+    has_work_.notify_one();
     return ticket;
 }
 
-ImageEncoder::Figures ImageEncoder::figures() const {
+ImageEncoder::Stats ImageEncoder::stats() const {
     const std::scoped_lock lock(mutex_);
-    return figures_;
+    return stats_;
 }
 
 void ImageEncoder::work(const std::stop_token& stop) {
@@ -60,7 +60,7 @@ void ImageEncoder::work(const std::stop_token& stop) {
             log::info("[image] encoded tile={} of {} tokens={} ms={:.0f}", ticket->tile_ + 1,
                       image->tiles.size(), image->tiles[ticket->tile_].size, 1000 * seconds);
         }
-        retire(ticket, seconds);
+        complete(ticket, seconds);
         on_end_();
     }
 }
@@ -68,7 +68,7 @@ void ImageEncoder::work(const std::stop_token& stop) {
 /// Null once a stop is requested.
 std::shared_ptr<ImageEncoder::Ticket> ImageEncoder::next(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    ordered_.wait(lock, stop, [&] {
+    has_work_.wait(lock, stop, [&] {
         // Only order() makes a second owner, so a count of one cannot rise while the lock is held.
         std::erase_if(queue_, [](const std::shared_ptr<Ticket>& ticket) { return ticket.use_count() == 1; });
         return !queue_.empty();
@@ -76,16 +76,16 @@ std::shared_ptr<ImageEncoder::Ticket> ImageEncoder::next(const std::stop_token& 
     return stop.stop_requested() ? nullptr : queue_.front();
 }
 
-void ImageEncoder::retire(const std::shared_ptr<Ticket>& ticket, double seconds) {
+void ImageEncoder::complete(const std::shared_ptr<Ticket>& ticket, double seconds) {
     const std::scoped_lock lock(mutex_);
     queue_.pop_front();
-    figures_.tiles += ticket->failure_ ? 0 : 1;
-    figures_.seconds += seconds;
+    stats_.tiles += ticket->failure_ ? 0 : 1;
+    stats_.seconds += seconds;
     if (ticket->tenant_ && !ticket->failure_ && ticket->rows().size_bytes() <= budget_) {
-        kept_.push_back(ticket);
-        figures_.bytes += ticket->rows().size_bytes();
+        cache_.push_back(ticket);
+        stats_.bytes += ticket->rows().size_bytes();
     }
-    for (; figures_.bytes > budget_; kept_.pop_front()) figures_.bytes -= kept_.front()->rows().size_bytes();
+    for (; stats_.bytes > budget_; cache_.pop_front()) stats_.bytes -= cache_.front()->rows().size_bytes();
     ticket->has_ended_ = true;
 }
 

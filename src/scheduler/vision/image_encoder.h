@@ -51,29 +51,29 @@ public:
     ImageEncoder(model::Projector& projector, uint64_t budget, std::function<void()> on_end);
 
     /// Tickets are shared within a `tenant`. One without is neither shared nor kept.
-    std::shared_ptr<const Ticket> order(const ImageSpan& span, const std::optional<std::string>& tenant);
+    std::shared_ptr<const Ticket> submit(const ImageSpan& span, const std::optional<std::string>& tenant);
 
-    struct Figures {
+    struct Stats {
         uint64_t tiles = 0;  ///< Encoded since the start.
         double seconds = 0;
         uint64_t bytes = 0;  ///< Kept now.
     };
-    [[nodiscard]] Figures figures() const;
+    [[nodiscard]] Stats stats() const;
 
 private:
     void work(const std::stop_token& stop);
     std::shared_ptr<Ticket> next(const std::stop_token& stop);
-    void retire(const std::shared_ptr<Ticket>& ticket, double seconds);
+    void complete(const std::shared_ptr<Ticket>& ticket, double seconds);
 
     model::Projector& projector_;
     uint64_t budget_;
     std::function<void()> on_end_;
 
     mutable std::mutex mutex_;
-    std::condition_variable_any ordered_;
+    std::condition_variable_any has_work_;
     std::list<std::shared_ptr<Ticket>> queue_;  ///< The first may be under way.
-    std::list<std::shared_ptr<Ticket>> kept_;   ///< Least recently used first.
-    Figures figures_;
+    std::list<std::shared_ptr<Ticket>> cache_;  ///< Least recently used first.
+    Stats stats_;
     std::jthread thread_;
 };
 

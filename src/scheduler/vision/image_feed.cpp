@@ -18,15 +18,15 @@ ImageFeed::ImageFeed(ImageEncoder* encoder, ImageSpans spans, std::optional<std:
 }
 
 void ImageFeed::move_to(size_t length) {
-    const std::span<const ImageSpan> coming = spans_.from(length);
+    const std::span<const ImageSpan> upcoming = spans_.from(length);
     // No run passes more than one span.
-    if (!tickets_.empty() && coming.size() < spans_.from(length_).size()) tickets_.pop_front();
+    if (!tickets_.empty() && upcoming.size() < spans_.from(length_).size()) tickets_.pop_front();
     length_ = length;
-    while (tickets_.size() < std::min(kTilesAhead, coming.size()))
-        tickets_.push_back(encoder_->order(coming[tickets_.size()], tenant_));
+    while (tickets_.size() < std::min(kTilesAhead, upcoming.size()))
+        tickets_.push_back(encoder_->submit(upcoming[tickets_.size()], tenant_));
 }
 
-bool ImageFeed::is_starved() const {
+bool ImageFeed::awaits_encoder() const {
     return current() != nullptr && !tickets_.front()->has_rows();
 }
 
@@ -34,7 +34,7 @@ void ImageFeed::check() const {
     if (!tickets_.empty()) tickets_.front()->check();
 }
 
-size_t ImageFeed::run_limit() const {
+size_t ImageFeed::input_limit() const {
     if (current() != nullptr) return current()->end;
     return tickets_.empty() ? SIZE_MAX : spans_.from(length_).front().begin;
 }

@@ -24,13 +24,13 @@ public:
     void move_to(size_t length);
 
     /// Whether the next token is a row that has not been encoded.
-    [[nodiscard]] bool is_starved() const;
+    [[nodiscard]] bool awaits_encoder() const;
 
     /// Throws if the next tile could not be encoded.
     void check() const;
 
     /// How far the next run may go: it is all text, or all of one tile.
-    [[nodiscard]] size_t run_limit() const;
+    [[nodiscard]] size_t input_limit() const;
 
     /// Whether it must go that far.
     [[nodiscard]] bool is_joint() const { return current() != nullptr && current()->shape().is_joint; }

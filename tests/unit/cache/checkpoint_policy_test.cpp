@@ -59,7 +59,7 @@ TEST(CheckpointStep, WidensUntilPagesOutweighCheckpoints) {
     EXPECT_EQ(checkpoint_step({.opaque_bytes = 8000}, 512), 512);
 }
 
-TEST(CheckpointPlan, MarksWhereLaterRequestsWillPart) {
+TEST(CheckpointPlan, CoversWhereLaterRequestsWillDiverge) {
     const std::vector<size_t> starts{100, 700, 1190};
     const std::vector<size_t> documents{602};
     PromptInfo prompt_info{

@@ -82,13 +82,13 @@ TEST_P(EveryShape, NeverStoresStateThatIsNotFinite) {
     server.ask(text);
 }
 
-TEST_P(EveryShape, ACancelledPromptKeepsWhatWasRead) {
+TEST_P(EveryShape, ACancelledPrefillStaysCached) {
     Server server(GetParam());
     std::counting_semaphore<> may_decode(2);
     server.engine.before_decode = [&] { may_decode.acquire(); };
     {
-        RequestHandle job = server.scheduler.submit(request_for(text));
-        for (int events = 0; events < 3; ++events) ASSERT_TRUE(job.next(std::chrono::seconds(60)));
+        RequestHandle handle = server.scheduler.submit(request_for(text));
+        for (int events = 0; events < 3; ++events) ASSERT_TRUE(handle.next(std::chrono::seconds(60)));
     }
     may_decode.release(1000);
     // A request as large as the context starts only once the cancelled one has gone.
@@ -120,16 +120,16 @@ TEST_P(EveryShape, ACrowdGetsRightAnswersWithinTheContextAndTheBudget) {
     std::vector<Tokens> prompts{text};
     size_t reused = 0;
     for (int wave = 0; wave < 10; ++wave) {
-        std::vector<std::pair<Tokens, RequestHandle>> jobs;
+        std::vector<std::pair<Tokens, RequestHandle>> handles;
         for (int i = 0; i < 8; ++i) {
             const Tokens earlier = prompts[random() % prompts.size()];
             prompts.push_back(head(earlier, random() % earlier.size()) +
                               random_tokens(1 + random() % 700, random()));
-            RequestHandle job = server.scheduler.submit(request_for(prompts.back()));
-            if (random() % 5 != 0) jobs.emplace_back(prompts.back(), std::move(job));
+            RequestHandle handle = server.scheduler.submit(request_for(prompts.back()));
+            if (random() % 5 != 0) handles.emplace_back(prompts.back(), std::move(handle));
         }
-        for (auto& [prompt, job] : jobs) {
-            const Answer answer = await(job);
+        for (auto& [prompt, handle] : handles) {
+            const Answer answer = await(handle);
             server.expect_right(answer, prompt);
             reused += answer.summary.cached_tokens;
         }
@@ -186,17 +186,17 @@ TEST(EngineLoop, AFullQueueRefusesUntilItHasRoom) {
     std::counting_semaphore<> may_decode(0);
     server.engine.before_decode = [&] { may_decode.acquire(); };
     const Request request{.prompt = {1}, .max_tokens = 1, .slot = 0};
-    std::vector<RequestHandle> jobs;
-    jobs.push_back(server.scheduler.submit(request));
+    std::vector<RequestHandle> handles;
+    handles.push_back(server.scheduler.submit(request));
     while (server.scheduler.usage().active == 0) std::this_thread::yield();
-    for (int i = 0; i < 2; ++i) jobs.push_back(server.scheduler.submit(request));
+    for (int i = 0; i < 2; ++i) handles.push_back(server.scheduler.submit(request));
     EXPECT_THROW(server.scheduler.submit(request), Error);
     may_decode.release(10);
-    for (RequestHandle& job : jobs) EXPECT_EQ(await(job).error, "");
+    for (RequestHandle& handle : handles) EXPECT_EQ(await(handle).error, "");
     EXPECT_EQ(server.run(request).error, "");
 }
 
-TEST(EngineLoop, StoppingEndsRunningAndWaitingJobs) {
+TEST(EngineLoop, StoppingEndsRunningAndWaitingRequests) {
     Server server(dense_shape());
     server.engine.before_decode = [] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); };
     RequestHandle running = server.scheduler.submit({.prompt = {1}, .slot = 0});

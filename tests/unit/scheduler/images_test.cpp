@@ -99,7 +99,7 @@ TEST_P(Images, ARequestCancelledInsideATileIsResumedBeforeIt) {
         is_cancelled.get_future().wait();
     };
     {
-        const RequestHandle job = server.scheduler.submit(request);
+        const RequestHandle handle = server.scheduler.submit(request);
         is_inside.get_future().wait();
     }
     is_cancelled.set_value();
@@ -173,9 +173,9 @@ TEST(ImageEncoder, KeepsTheMostRecentRowsThatFitItsBudget) {
     ImageEncoder encoder(projector, 2 * FakeProjector::kRows * sizeof(float),
                          [&] { ended.send(PrefillProgress{}); });
     const auto encodes_after = [&](const char* file) {
-        const auto ticket = encoder.order({.image = projector.measure(file)}, "tenant");
+        const auto ticket = encoder.submit({.image = projector.measure(file)}, "tenant");
         while (!ticket->has_rows() && ended.receive(60s)) continue;
-        return encoder.figures().tiles;
+        return encoder.stats().tiles;
     };
     EXPECT_EQ(encodes_after("1"), 1);
     EXPECT_EQ(encodes_after("2"), 2);
@@ -183,7 +183,7 @@ TEST(ImageEncoder, KeepsTheMostRecentRowsThatFitItsBudget) {
     EXPECT_EQ(encodes_after("3"), 3);
     EXPECT_EQ(encodes_after("1"), 3);
     EXPECT_EQ(encodes_after("2"), 4);
-    EXPECT_EQ(encoder.figures().bytes, 2 * FakeProjector::kRows * sizeof(float));
+    EXPECT_EQ(encoder.stats().bytes, 2 * FakeProjector::kRows * sizeof(float));
 }
 
 }  // namespace

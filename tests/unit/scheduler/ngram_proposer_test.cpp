@@ -5,27 +5,53 @@
 namespace reprise::scheduler {
 namespace {
 
-TEST(LookUp, GuessesWhatFollowedTheSameTokensBefore) {
+TEST(FindContinuation, ReturnsWhatFollowedTheSameTokensBefore) {
     const Tokens text{1, 2, 3, 4, 5, 6, 9, 1, 2};
-    EXPECT_EQ(look_up(text, {.match = 2}, 3), (Tokens{3, 4, 5}));
-    EXPECT_EQ(look_up(text, {.match = 3}, 3), Tokens());
-    EXPECT_EQ(look_up(Tokens{1}, {.match = 1}, 3), Tokens());
-    EXPECT_EQ(look_up({}, {.match = 1}, 3), Tokens());
+    EXPECT_EQ(find_continuation(text, {.match = 2}, 3), (Tokens{3, 4, 5}));
+    EXPECT_EQ(find_continuation(text, {.match = 3}, 3), Tokens());
+    EXPECT_EQ(find_continuation(Tokens{1}, {.match = 1}, 3), Tokens());
+    EXPECT_EQ(find_continuation({}, {.match = 1}, 3), Tokens());
 }
 
-TEST(LookUp, PrefersTheLongestMatchAndThenTheLatest) {
-    EXPECT_EQ(look_up(Tokens{7, 1, 2, 3, 8, 1, 2, 4, 7, 1, 2}, {.match = 2}, 1), Tokens{3});
-    EXPECT_EQ(look_up(Tokens{7, 1, 2, 3, 8, 1, 2, 4, 9, 1, 2}, {.match = 2}, 1), Tokens{4});
+TEST(FindContinuation, PrefersTheLongestMatchAndThenTheLatest) {
+    EXPECT_EQ(find_continuation(Tokens{7, 1, 2, 3, 8, 1, 2, 4, 7, 1, 2}, {.match = 2}, 1), Tokens{3});
+    EXPECT_EQ(find_continuation(Tokens{7, 1, 2, 3, 8, 1, 2, 4, 9, 1, 2}, {.match = 2}, 1), Tokens{4});
 }
 
-TEST(LookUp, WantsEnoughHits) {
+TEST(FindContinuation, WantsEnoughHits) {
     const Tokens text{1, 2, 3, 1, 2, 3, 4, 1, 2};
-    EXPECT_EQ(look_up(text, {.match = 2, .hits = 2}, 1), Tokens{3});
-    EXPECT_EQ(look_up(text, {.match = 2, .hits = 3}, 1), Tokens());
+    EXPECT_EQ(find_continuation(text, {.match = 2, .hits = 2}, 1), Tokens{3});
+    EXPECT_EQ(find_continuation(text, {.match = 2, .hits = 3}, 1), Tokens());
 }
 
-TEST(LookUp, TakesAMatchNearTheEndToRepeat) {
-    EXPECT_EQ(look_up(Tokens{1, 2, 1, 2}, {.match = 2}, 5), (Tokens{1, 2, 1, 2, 1}));
+TEST(FindContinuation, TakesAMatchNearTheEndToRepeat) {
+    EXPECT_EQ(find_continuation(Tokens{1, 2, 1, 2}, {.match = 2}, 5), (Tokens{1, 2, 1, 2, 1}));
+}
+
+constexpr std::array kBigrams{NgramOptions{.is_on = true, .match = 2}};
+
+TEST(NgramProposer, UsesOnlyEnabledVariants) {
+    const Tokens text{1, 2, 3, 1, 2};
+    EXPECT_EQ(NgramProposer().propose(text, std::array{NgramOptions{.match = 2}}, 1), Tokens());
+    EXPECT_EQ(NgramProposer().propose(text, kBigrams, 1), Tokens{3});
+}
+
+TEST(NgramProposer, DraftsGrowWhileAcceptedAndShrinkWhenRejected) {
+    const Tokens text{1, 2, 3, 1, 2};
+    NgramProposer proposer;
+    EXPECT_EQ(proposer.propose(text, kBigrams, 100).size(), 8);
+    proposer.record_acceptance(8, 8);
+    EXPECT_EQ(proposer.propose(text, kBigrams, 100).size(), 16);
+    proposer.record_acceptance(16, 4);
+    EXPECT_EQ(proposer.propose(text, kBigrams, 100).size(), 10);
+}
+
+TEST(NgramProposer, BacksOffAfterARejectionUntilAPredictionIsCorrect) {
+    NgramProposer proposer;
+    proposer.record_acceptance(8, 0);
+    EXPECT_EQ(proposer.propose(Tokens{1, 2, 3, 1, 2}, kBigrams, 1), Tokens());           // Predicts 3.
+    EXPECT_EQ(proposer.propose(Tokens{1, 2, 3, 1, 2, 4, 1, 2}, kBigrams, 1), Tokens());  // Predicts 4.
+    EXPECT_EQ(proposer.propose(Tokens{1, 2, 3, 1, 2, 4, 1, 2, 4}, kBigrams, 1), Tokens{1});
 }
 
 }  // namespace

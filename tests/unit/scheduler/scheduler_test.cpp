@@ -18,7 +18,7 @@ public:
         std::shared_ptr<EventChannel> channel = std::make_shared<EventChannel>();
         Answer answer;
         bool has_ended = false;
-        Time last_piece;
+        Time last_token;
         Time::duration longest_gap{};
     };
 
@@ -28,31 +28,31 @@ public:
           draft(draft_shape ? std::make_unique<FakeEngine>(*draft_shape) : nullptr),
           random(seed),
           options_(options),
-          dispatcher_(engine, nullptr, options,
-                      {.now = [this] { return Time() + engine.computed.load() * 10ms; },
-                       .post = [this](auto letter) { letters_.push_back(std::move(letter)); },
-                       .publish = [this](const SchedulerStats& now,
-                                         const std::vector<Slot>& /*slots*/) { usage = now; }},
-                      {.engine = draft.get()}) {}
+          scheduler_(engine, nullptr, options,
+                     {.now = [this] { return Time() + engine.computed.load() * 10ms; },
+                      .post = [this](auto callback) { callbacks_.push_back(std::move(callback)); },
+                      .publish = [this](const SchedulerStats& now,
+                                        const std::vector<Slot>& /*slots*/) { usage = now; }},
+                     {.engine = draft.get()}) {}
 
     Client& submit(const Request& request) {
         Client& client = clients.emplace_back(request);
-        dispatcher_.enqueue(
-            std::make_shared<RequestState>(dispatcher_.model_context(), request, client.channel));
+        scheduler_.enqueue(
+            std::make_shared<RequestState>(scheduler_.model_context(), request, client.channel));
         return client;
     }
 
     /// Letters come late and out of order, as a disk's answers would.
     bool step() {
-        std::ranges::shuffle(letters_, random);
-        while (!letters_.empty() && random() % 3 != 0) {
-            letters_.back()();
-            letters_.pop_back();
+        std::ranges::shuffle(callbacks_, random);
+        while (!callbacks_.empty() && random() % 3 != 0) {
+            callbacks_.back()();
+            callbacks_.pop_back();
         }
-        const bool is_busy = dispatcher_.step();
+        const bool is_busy = scheduler_.step();
         for (Client& client : clients) collect(client);
         check_invariants();
-        return is_busy || !letters_.empty();
+        return is_busy || !callbacks_.empty();
     }
 
     /// The dispatcher must never rest while it has work.
@@ -73,10 +73,10 @@ private:
             ASSERT_FALSE(client.has_ended);
             client.has_ended = take(*event, client.answer);
             if (!std::holds_alternative<OutputToken>(*event)) continue;
-            const Time now = dispatcher_.model_context().now();
+            const Time now = scheduler_.model_context().now();
             if (client.answer.tokens.size() > 1)
-                client.longest_gap = std::max(client.longest_gap, now - client.last_piece);
-            client.last_piece = now;
+                client.longest_gap = std::max(client.longest_gap, now - client.last_token);
+            client.last_token = now;
         }
     }
 
@@ -89,15 +89,15 @@ private:
         };
         const size_t page = page_of(engine) + (draft ? page_of(*draft) : 0);
         const size_t per_request = (engine.traits().context / kv::kPageTokens + 1) * page;
-        ASSERT_LE(usage.page_bytes, options_.ram_bytes + (usage.active + letters_.size()) * per_request);
-        if (usage.active + letters_.size() > 0) return;
+        ASSERT_LE(usage.page_bytes, options_.ram_bytes + (usage.active + callbacks_.size()) * per_request);
+        if (usage.active + callbacks_.size() > 0) return;
         ASSERT_LE(usage.page_bytes, usage.ram_bytes);
         ASSERT_LE(usage.ram_bytes, options_.ram_bytes);
     }
 
     SchedulerOptions options_;
-    Scheduler dispatcher_;
-    std::vector<std::move_only_function<void()>> letters_;
+    Scheduler scheduler_;
+    std::vector<std::move_only_function<void()>> callbacks_;
 };
 
 Answer alone(const kv::KvSpec& shape, Request request) {
@@ -109,7 +109,7 @@ Answer alone(const kv::KvSpec& shape, Request request) {
 }
 
 /// Requests that share prefixes, come at random times, and sometimes leave.
-void send_crowd(Simulation& simulation, unsigned seed, bool guesses) {
+void send_crowd(Simulation& simulation, unsigned seed, bool speculates) {
     std::mt19937& random = simulation.random;
     std::vector<Tokens> prompts{random_tokens(300, seed)};
     for (int i = 0; i < 30; ++i) {
@@ -124,7 +124,8 @@ void send_crowd(Simulation& simulation, unsigned seed, bool guesses) {
         if (random() % 3 == 0) request.shift_after = random() % 100;
         if (seed % 2 == 1 && random() % 2 == 0)
             request.lora[random() % 2] = 0.5F * static_cast<float>(random() % 3);
-        request.speculation.lookups[0] = {.is_on = guesses && random() % 2 == 0, .match = 1 + random() % 5};
+        request.speculation.lookups[0] = {.is_on = speculates && random() % 2 == 0,
+                                          .match = 1 + random() % 5};
         request.speculation.draft = {.least = random() % 3, .most = random() % 12};
         simulation.submit(request);
         for (size_t steps = random() % 60; steps > 0; --steps) simulation.step();
@@ -150,15 +151,15 @@ void expect_as_alone(const Simulation::Client& client, FakeEngine& engine) {
     ASSERT_EQ(client.answer.logprobs, expected);
 }
 
-using Dispatching = testing::TestWithParam<kv::KvSpec>;
+using Scheduling = testing::TestWithParam<kv::KvSpec>;
 
-TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
+TEST_P(Scheduling, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
     uint64_t preemptions = 0;
     for (unsigned seed = 0; seed < 16; ++seed) {
         SCOPED_TRACE(seed);
         // The later seeds guess: by look-up, by a draft of the same shape, and by one of another.
-        const bool guesses = seed >= 8;
-        const size_t choices = guesses ? 3 : 999;
+        const bool speculates = seed >= 8;
+        const size_t choices = speculates ? 3 : 999;
         std::optional<kv::KvSpec> draft;
         if (seed >= 10) draft = seed < 14 ? GetParam() : hybrid_shape();
         Simulation simulation(
@@ -171,11 +172,11 @@ TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
             simulation.draft->choices = choices;
             simulation.draft->errs_every = 5;
         }
-        send_crowd(simulation, seed, guesses);
+        send_crowd(simulation, seed, speculates);
         simulation.run_to_end();
         preemptions += simulation.usage.preemptions;
-        EXPECT_EQ(simulation.usage.accepted_tokens > 0, guesses);
-        EXPECT_EQ(simulation.usage.accepted_tokens < simulation.usage.draft_tokens, guesses);
+        EXPECT_EQ(simulation.usage.accepted_tokens > 0, speculates);
+        EXPECT_EQ(simulation.usage.accepted_tokens < simulation.usage.draft_tokens, speculates);
 
         for (const Simulation::Client& client : simulation.clients)
             expect_as_alone(client, simulation.engine);
@@ -183,7 +184,7 @@ TEST_P(Dispatching, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
     EXPECT_GT(preemptions, 10);
 }
 
-TEST_P(Dispatching, RequestsInFlightComputeTheirCommonPrefixOnce) {
+TEST_P(Scheduling, RequestsInFlightComputeTheirCommonPrefixOnce) {
     for (const bool first_leaves : {false, true}) {
         Simulation simulation(GetParam(), {.ram_bytes = kMiB});
         simulation.engine.change_traits().context = 4096;
@@ -201,7 +202,7 @@ TEST_P(Dispatching, RequestsInFlightComputeTheirCommonPrefixOnce) {
     }
 }
 
-TEST_P(Dispatching, ARequestFindsWhatAnotherLeftDuringItsSearch) {
+TEST_P(Scheduling, ARequestFindsWhatAnotherCachedDuringItsLookup) {
     Simulation simulation(GetParam(), {.ram_bytes = kMiB});
     simulation.engine.change_traits().context = 4096;
     const Request request = request_for(random_tokens(1000, 1));
@@ -214,7 +215,7 @@ TEST_P(Dispatching, ARequestFindsWhatAnotherLeftDuringItsSearch) {
     EXPECT_EQ(answer.logprobs, alone(GetParam(), request).logprobs);
 }
 
-TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
+TEST_P(Scheduling, DraftTokensSaveBatchesAndDoNotDependOnTheCache) {
     Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
     simulation.draft->errs_every = 10;
     Request request{.prompt = random_tokens(300, 1), .max_tokens = 200, .top_logprobs = 0};
@@ -223,10 +224,10 @@ TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
     EXPECT_EQ(cold.logprobs, alone(GetParam(), request).logprobs);
     EXPECT_LT(simulation.usage.batches, 100);
 
-    const size_t read_cold = simulation.draft->computed.exchange(0);
+    const size_t computed_cold = simulation.draft->computed.exchange(0);
     const Answer& warm = simulation.submit(request).answer;
     simulation.run_to_end();
-    EXPECT_EQ(simulation.draft->computed, read_cold - 299);
+    EXPECT_EQ(simulation.draft->computed, computed_cold - 299);
     EXPECT_EQ(warm.summary.draft_tokens, cold.summary.draft_tokens);
     EXPECT_EQ(warm.summary.accepted_tokens, cold.summary.accepted_tokens);
 
@@ -245,7 +246,7 @@ TEST_P(Dispatching, GuessesSaveBatchesAndDoNotDependOnTheCache) {
     EXPECT_EQ(lagging.summary.accepted_tokens, level.summary.accepted_tokens);
 }
 
-TEST_P(Dispatching, ALookUpThatKeepsBeingWrongStopsGuessing) {
+TEST_P(Scheduling, NgramDraftsStopWhenTheyKeepBeingRejected) {
     // Every token has occurred, so a match of one is always found. The fake model goes on at random.
     Simulation simulation(GetParam(), {.ram_bytes = kMiB});
     simulation.engine.change_traits().context = 4096;
@@ -259,7 +260,7 @@ TEST_P(Dispatching, ALookUpThatKeepsBeingWrongStopsGuessing) {
     EXPECT_LT(answer.summary.draft_tokens, 20);
 }
 
-TEST_P(Dispatching, AnAnswerThatEndsAfterAWrongGuessIsCachedToItsEnd) {
+TEST_P(Scheduling, AnAnswerThatEndsAfterARejectedDraftIsCachedToItsEnd) {
     Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
     simulation.draft->errs_every = 3;
     for (unsigned count = 1; count <= 20; ++count) {
@@ -275,7 +276,7 @@ TEST_P(Dispatching, AnAnswerThatEndsAfterAWrongGuessIsCachedToItsEnd) {
     }
 }
 
-TEST_P(Dispatching, DraftsInFlightComputeTheirCommonPrefixOnce) {
+TEST_P(Scheduling, DraftsInFlightComputeTheirCommonPrefixOnce) {
     Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
     simulation.engine.change_traits().context = simulation.draft->change_traits().context = 4096;
     for (Token tail = 1; tail <= 3; ++tail)
@@ -285,7 +286,7 @@ TEST_P(Dispatching, DraftsInFlightComputeTheirCommonPrefixOnce) {
     EXPECT_LT(simulation.draft->computed, 1300);
 }
 
-TEST_P(Dispatching, ADraftThatFailsCostsOnlyItsGuesses) {
+TEST_P(Scheduling, AFailedDraftModelCostsOnlySpeculation) {
     Simulation simulation(GetParam(), {.ram_bytes = kMiB}, 0, GetParam());
     const Request request{.prompt = random_tokens(100, 1), .max_tokens = 100, .top_logprobs = 0};
     const Answer& answer = simulation.submit(request).answer;
@@ -301,7 +302,7 @@ TEST_P(Dispatching, ADraftThatFailsCostsOnlyItsGuesses) {
     EXPECT_GT(next.summary.accepted_tokens, 70);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Dispatching, every_shape());
+INSTANTIATE_TEST_SUITE_P(, Scheduling, every_shape());
 
 TEST(Scheduler, ASharedPrefixIsHeldOnceAndLeavesRoomForMore) {
     Simulation simulation(dense_shape(), {.ram_bytes = 1});
@@ -338,8 +339,8 @@ TEST(Scheduler, SetsOfAdaptersTakeTurnsAndNoneStarves) {
         EXPECT_LE(simulation.engine.adapter_changes, 3 * 200 / 20);
         for (const Simulation::Client& client : simulation.clients) {
             EXPECT_EQ(client.answer.tokens.size(), 200);
-            EXPECT_EQ(client.longest_gap > AdapterRotation::kLength, is_continuous);
-            EXPECT_LE(client.longest_gap, 2 * AdapterRotation::kLength + 30ms);
+            EXPECT_EQ(client.longest_gap > AdapterRotation::kTimeSlice, is_continuous);
+            EXPECT_LE(client.longest_gap, 2 * AdapterRotation::kTimeSlice + 30ms);
         }
         EXPECT_NE(simulation.clients[0].answer.tokens, simulation.clients[1].answer.tokens);
     }

@@ -47,7 +47,7 @@ TEST(PrefixTree, HoldsAGrowingSequenceOnce) {
     EXPECT_EQ(cache.memory.full().pages_held(), 4);
 }
 
-TEST(PrefixTree, EvictsTheStalestFromItsEndAndDocumentsLast) {
+TEST(PrefixTree, EvictsLeastRecentlyUsedLeavesFirstAndDocumentsLast) {
     Fixture cache(dense_shape(100));
     const size_t page = cache.memory.shape().full.page_bytes() + 1000;
     const Tokens document = random_tokens(128, 1);
@@ -128,7 +128,7 @@ TEST(PrefixTree, LimitsCheckpointsOnAPathAndPinsOverall) {
     EXPECT_EQ(cache.resume(text), 300);
 }
 
-TEST(PrefixTree, HandsOutOnlyTheNewestCheckpointsAndEachOnce) {
+TEST(PrefixTree, OffersOnlyTheNewestCheckpointsForSavingAndEachOnce) {
     Fixture cache(hybrid_shape());
     const Tokens text = random_tokens(400, 1);
     cache.add(text, {50}, Priority::interval);
