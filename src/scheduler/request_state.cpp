@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <ranges>
 #include <utility>
@@ -14,6 +15,28 @@ namespace {
 
 /// While it guesses, a draft may be this far behind. It reads those tokens on the way to its next guess.
 constexpr size_t kDraftLag = 32;
+
+/// The table in RequestState::Stage.
+[[maybe_unused]] bool is_valid_transition(RequestState::Stage from, RequestState::Stage to) {
+    using enum RequestState::Stage;
+    switch (to) {
+        case waiting:
+            return from != waiting && from != ended;
+        case needs_lookup:
+            return from == waiting || from == matched || from == following || from == running;
+        case looking_up:
+            return from == needs_lookup;
+        case matched:
+            return from == needs_lookup || from == looking_up;
+        case following:
+            return from == matched;
+        case running:
+            return from == matched || from == following;
+        case ended:
+            return from != ended;
+    }
+    return false;
+}
 
 }  // namespace
 
@@ -30,17 +53,34 @@ RequestState::RequestState(ModelContext& model_context, Request request,
       output_(request_, model_context.engine),
       proposer_(model_context, request_),
       prompt_length_(internal_ ? internal_->prompt_length : request_.prompt.size()),
-      uses_cache_(request_.use_cache && model_context.has_cache()),
+      cache_use_(request_.use_cache && model_context.has_cache() ? CacheUse::on : CacheUse::off),
       arrival_(model_context.now()) {
     if (request_.shift_after == kWholePrompt) request_.shift_after = prompt_length_;
 }
 
+void RequestState::enter(State next) {
+    assert(is_valid_transition(stage(), static_cast<Stage>(next.index())));
+    if (is_running()) {
+        proposer_.close();
+        closed_length_ = sequence().length();
+        size_t& longest = model_context_.stats.longest_sequence;
+        longest = std::max(longest, closed_length_);
+        if (!summary_.pin_at) summary_.pin_at = sequence().pin_at();
+    }
+    state_ = std::move(next);
+}
+
 bool RequestState::is_decoding() const {
-    return is_running() && has_read_ && (is_replaying_ || sequence_->length() + 1 == request_.prompt.size());
+    return is_running() && phase_ == Phase::decode &&
+           (is_replaying() || sequence().length() + 1 == request_.prompt.size());
+}
+
+bool RequestState::is_replaying() const {
+    return std::holds_alternative<Replay>(std::get<Running>(state_).speculation);
 }
 
 Slot RequestState::slot_contents() const {
-    const size_t count = stage_ == Stage::ended ? image_spans_.round_down(closed_length_) : prompt_length_;
+    const size_t count = stage() == Stage::ended ? image_spans_.round_down(closed_length_) : prompt_length_;
     return {
         .scope = scope_,
         .tokens = std::make_shared<const Tokens>(std::from_range, TokenSpan(request_.prompt).first(count)),
@@ -59,9 +99,8 @@ void RequestState::claim(const DocumentClaim& claim) {
 void RequestState::forget(const Invalidation& invalidation) {
     const auto is_covered = [&](const DocumentSpan& span) { return invalidation.overtakes(span); };
     if (std::ranges::none_of(document_spans(request_, request_.prompt.size()), is_covered)) return;
-    is_retired_ = true;
-    uses_cache_ = false;
-    if (sequence_) sequence_->stop_caching();
+    cache_use_ = CacheUse::invalidated;
+    if (is_running()) sequence().stop_caching();
     if (draft() != nullptr) draft()->stop_caching();
 }
 
@@ -74,102 +113,121 @@ size_t RequestState::max_cached_length() const {
 }
 
 size_t RequestState::shareable_prefix(const RequestState& other) const {
-    if (!uses_cache_ || !other.uses_cache_ || scope_ != other.scope_) return 0;
+    if (!uses_cache() || !other.uses_cache() || scope_ != other.scope_) return 0;
     return std::min(image_spans_.round_down(common_prefix(request_.prompt, other.request_.prompt)),
                     max_cached_length());
 }
 
 void RequestState::admit(size_t slot) {
+    assert(stage() == Stage::waiting);
     summary_.slot = slot;
-    stage_ = Stage::needs_search;
-    if (!has_started_) timed_until_ = model_context_.now();
+    enter(NeedsLookup{});
+    if (phase_ == Phase::not_started) timed_until_ = model_context_.now();
 }
 
 void RequestState::look_up(std::function<void(Callback)> done) {
-    is_following_ = false;
-    stage_ = uses_cache_ ? Stage::searching : Stage::found;
-    if (!uses_cache_) return;
-    in_ram_at_search_ = resumable_in_ram();
+    if (!uses_cache()) {
+        enter(Matched{.match = {}, .ram_length = 0});
+        return;
+    }
+    enter(LookingUp{.ram_length = resumable_in_ram()});
+    auto on_match = [done = std::move(done), id = ++lookup_id_](cache::PrefixMatch match) {
+        done([id, match = std::move(match)](RequestState& self) mutable {
+            if (self.stage() == Stage::looking_up && self.lookup_id_ == id)
+                self.finish_lookup(std::move(match));
+        });
+    };
     model_context_.tiers.lookup(scope_, request_.prompt, max_cached_length(), document_ends(request_),
-                                [done = std::move(done), look_up = ++searches_](cache::PrefixMatch found) {
-                                    done([look_up, found = std::move(found)](RequestState& task) mutable {
-                                        if (task.stage_ != Stage::searching || task.searches_ != look_up)
-                                            return;
-                                        task.accept(std::move(found));
-                                    });
-                                });
+                                std::move(on_match));
 }
 
-void RequestState::accept(cache::PrefixMatch found) {
-    // Eviction can leave the start of a tile.
-    found.lookup.cached = found.prefix.length = image_spans_.round_down(found.prefix.length);
-    if (found.prefix.length == 0) found.source = CacheTier::none;
-    // Two tiles whose first ids are equal by chance must not share that id's cell in the cache.
-    if (found.lookup.forks && image_spans_.cuts(found.lookup.matched)) uses_cache_ = false;
-    found_ = std::move(found);
-    stage_ = Stage::found;
+void RequestState::finish_lookup(cache::PrefixMatch match) {
+    // Eviction can leave the first part of an image tile, which is of no use.
+    match.lookup.cached = match.prefix.length = image_spans_.round_down(match.prefix.length);
+    if (match.prefix.length == 0) match.source = CacheTier::none;
+    // Two tiles whose first token ids collide must not share those tokens' KV cells.
+    if (uses_cache() && match.lookup.forks && image_spans_.cuts(match.lookup.matched))
+        cache_use_ = CacheUse::off;
+    enter(Matched{.match = std::move(match), .ram_length = std::get<LookingUp>(state_).ram_length});
 }
 
 size_t RequestState::resumable_in_ram() const {
-    if (!uses_cache_) return 0;
+    if (!uses_cache()) return 0;
     return model_context_.tiers.ram().resumable(scope_,
                                                 TokenSpan(request_.prompt).first(max_cached_length()));
 }
 
+size_t RequestState::matched_length() const {
+    const auto* matched = std::get_if<Matched>(&state_);
+    return (matched != nullptr ? matched->match : std::get<Following>(state_).match).prefix.length;
+}
+
+cache::PrefixMatch RequestState::take_match() {
+    auto* matched = std::get_if<Matched>(&state_);
+    return std::move(matched != nullptr ? matched->match : std::get<Following>(state_).match);
+}
+
+void RequestState::follow() {
+    if (stage() != Stage::following) enter(Following{take_match()});
+}
+
 void RequestState::start() {
-    if (!is_following_ && resumable_in_ram() <= std::max(in_ram_at_search_, matched_length())) {
-        open_sequence();
-        return;
+    assert(stage() == Stage::matched || stage() == Stage::following);
+    const auto* matched = std::get_if<Matched>(&state_);
+    if (matched != nullptr && resumable_in_ram() <= std::max(matched->ram_length, matched_length())) {
+        open_sequence(take_match());
+    } else {
+        // Its leader, or a request that ended during the lookup, has left its work in the cache.
+        enter(NeedsLookup{});
     }
-    // Its leader, or a task that ended during the search, has left its work in the cache.
-    found_ = {};
-    stage_ = Stage::needs_search;
 }
 
 void RequestState::start_from(RequestState& leader, size_t count) {
+    cache::PrefixMatch match = take_match();
     try {
-        found_.prefix = leader.sequence().share(count);
+        match.prefix = leader.sequence().share(count);
     } catch (const std::exception& error) {
         log::warning("a running request's state could not be shared: {}", error.what());
-        open_sequence();
+        open_sequence(std::move(match));
         return;
     }
-    leader.proposer_.cache_state();  // For our draft to find.
-    found_.priority = kv::Priority::reused;
-    found_.source = CacheTier::ram;
-    found_.lookup.cached = count;
-    found_.lookup.held = std::max(found_.lookup.held, count);
+    leader.proposer_.cache_state();  // So that this request's draft model finds the prefix too.
+    match.priority = kv::Priority::reused;
+    match.source = CacheTier::ram;
+    match.lookup.cached = count;
+    match.lookup.held = std::max(match.lookup.held, count);
     const Tokens& known = leader.request_.prompt;
-    const size_t matched = common_prefix(request_.prompt, known);
-    found_.update_nearest(request_.prompt, matched,
-                          matched < request_.prompt.size() ? TokenSpan(known).subspan(matched) : TokenSpan());
-    open_sequence();
+    const size_t common = common_prefix(request_.prompt, known);
+    match.update_nearest(request_.prompt, common,
+                         common < request_.prompt.size() ? TokenSpan(known).subspan(common) : TokenSpan());
+    open_sequence(std::move(match));
 }
 
-void RequestState::open_sequence() {
-    cache::PrefixMatch prefix_match = std::exchange(found_, {});
+void RequestState::open_sequence(cache::PrefixMatch match) {
     const Sequence::Setup setup{.scope = scope_,
                                 .slot = slot(),
                                 .prompt_length = prompt_length_,
-                                .uses_cache = uses_cache_,
+                                .uses_cache = uses_cache(),
                                 .is_captured = is_internal()};
-    sequence_ = std::make_unique<Sequence>(model_context_, request_, setup, prefix_match);
+    enter(Running{.sequence = std::make_unique<Sequence>(model_context_, request_, setup, match)});
     if (!internal_) proposer_.open(setup);
-    stage_ = Stage::running;
-    if (!std::exchange(has_started_, true) && !internal_) report_cache_use(prefix_match);
-    if (sequence_->length() == request_.prompt.size()) finish(FinishReason::token_limit);
+    if (phase_ == Phase::not_started) {
+        phase_ = Phase::prefill;
+        if (!internal_) report_cache_use(match);
+    }
+    if (sequence().length() == request_.prompt.size()) finish(FinishReason::token_limit);
 }
 
-void RequestState::report_cache_use(const cache::PrefixMatch& prefix_match) {
-    const size_t cached = sequence_->length();
+void RequestState::report_cache_use(const cache::PrefixMatch& match) {
+    const size_t cached = sequence().length();
     summary_.cached_tokens = reported_length_ = cached;
     summary_.computed_tokens = prompt_length_ - cached;
-    summary_.source = prefix_match.source;
-    summary_.reason = uses_cache_ ? cache::explain(prefix_match.lookup) : cache::MissReason::cache_off;
-    summary_.matched_tokens = prefix_match.lookup.matched;
-    summary_.forks = prefix_match.lookup.forks;
-    summary_.onward.assign_range(prefix_match.nearest | std::views::drop(summary_.matched_tokens));
-    summary_.resumed_from_pin = prefix_match.priority == kv::Priority::pin;
+    summary_.source = match.source;
+    summary_.reason = uses_cache() ? cache::explain(match.lookup) : cache::MissReason::cache_off;
+    summary_.matched_tokens = match.lookup.matched;
+    summary_.forks = match.lookup.forks;
+    summary_.onward.assign_range(match.nearest | std::views::drop(summary_.matched_tokens));
+    summary_.resumed_from_pin = match.priority == kv::Priority::pin;
     summary_.restore_ms = cached > 0 ? 1000 * model_context_.seconds_since(timed_until_) : 0;
     model_context_.stats.reused_tokens.at(std::to_underlying(summary_.source)) += cached;
     ++model_context_.stats.requests.at(std::to_underlying(summary_.reason));
@@ -192,11 +250,11 @@ void RequestState::send_progress(size_t done) {
 
 engine::DecodeInput RequestState::next_input(size_t budget) {
     // An answer's last token is never computed.
-    const bool has_finished = is_replaying_ && output_.stop();
+    const bool has_finished = is_replaying() && output_.stop();
     engine::DecodeInput input =
-        sequence_->next_input(budget, request_.prompt.size() - (has_finished ? 1 : 0));
+        sequence().next_input(budget, request_.prompt.size() - (has_finished ? 1 : 0));
     input.wants_logits =
-        sequence_->length() + input.tokens.size() == request_.prompt.size() && !output_.stop();
+        sequence().length() + input.tokens.size() == request_.prompt.size() && !output_.stop();
     return input;
 }
 
@@ -205,16 +263,17 @@ void RequestState::advance(const engine::DecodeOutput& output) {
         fail(Error(ErrorKind::internal, engine::kNotFinite));
         return;
     }
-    const bool was_prefill = !has_read_;
-    if (std::optional<SpeculativeBranch> branch = std::exchange(branch_, std::nullopt)) {
-        verify(std::move(*branch), output.logits);
+    const bool was_prefill = phase_ == Phase::prefill;
+    auto& speculation = std::get<Running>(state_).speculation;
+    if (std::holds_alternative<SpeculativeBranch>(speculation)) {
+        verify(std::get<SpeculativeBranch>(std::exchange(speculation, std::monostate())), output.logits);
     } else {
         process_logits(output.logits);
     }
     record_time(was_prefill);
-    sequence_->after_forward();
-    if (const std::optional<FinishReason> stop = output_.stop(); stop && has_read_) {
-        if (!is_replaying_) finish(*stop);
+    sequence().after_forward();
+    if (const std::optional<FinishReason> stop = output_.stop(); stop && phase_ == Phase::decode) {
+        if (!is_replaying()) finish(*stop);
     } else if (request_.shift_after &&
                request_.prompt.size() == model_context_.engine.traits().sequence_context()) {
         shift_context(*request_.shift_after);
@@ -223,15 +282,15 @@ void RequestState::advance(const engine::DecodeOutput& output) {
 
 /// Takes note of a run without a guess, and generates a token if that was the last.
 void RequestState::process_logits(std::span<const float> logits) {
-    const size_t length = sequence_->length();
-    if (length + 1 >= request_.prompt.size()) is_replaying_ = false;
-    if (!has_read_ && !internal_ && length > reported_length_) {
+    const size_t length = sequence().length();
+    if (length + 1 >= request_.prompt.size()) std::get<Running>(state_).speculation = std::monostate();
+    if (phase_ == Phase::prefill && !internal_ && length > reported_length_) {
         model_context_.stats.computed_tokens += length - std::exchange(reported_length_, length);
         send_progress(length);
     }
     if (length == request_.prompt.size()) {
         if (!output_.stop()) generate(logits);
-        has_read_ = true;
+        phase_ = Phase::decode;
     }
 }
 
@@ -245,22 +304,23 @@ void RequestState::record_time(bool is_prefill) {
 }
 
 bool RequestState::waits_for_draft() const {
-    const size_t length = sequence_->length();
-    return draft() != nullptr && draft()->is_behind(length - std::min(length, has_read_ ? kDraftLag : 0));
+    const size_t length = sequence().length();
+    return draft() != nullptr &&
+           draft()->is_behind(length - std::min(length, phase_ == Phase::decode ? kDraftLag : 0));
 }
 
 void RequestState::begin_proposal(size_t limit) {
     const size_t room = model_context_.engine.traits().sequence_context() - request_.prompt.size();
-    proposer_.begin(is_replaying_ || output_.stop() ? 0
-                                                    : std::min({limit, tokens_to_generate() - 1, room - 1}));
+    proposer_.begin(is_replaying() || output_.stop() ? 0
+                                                     : std::min({limit, tokens_to_generate() - 1, room - 1}));
 }
 
 std::optional<engine::DecodeInput> RequestState::verification_input() {
     Tokens tokens = proposer_.take();
     if (tokens.empty()) return std::nullopt;
     tokens.insert(tokens.begin(), request_.prompt.back());
-    SpeculativeBranch& branch =
-        branch_.emplace(sequence_->begin_branch(tokens.size(), SpeculativeBranch::Passes::one));
+    auto& branch = std::get<Running>(state_).speculation.emplace<SpeculativeBranch>(
+        sequence().begin_branch(tokens.size(), SpeculativeBranch::Passes::one));
     return branch.input_for(std::move(tokens));
 }
 
@@ -282,7 +342,7 @@ void RequestState::verify(SpeculativeBranch branch, std::span<const float> logit
     ++model_context_.stats.guesses;
     model_context_.stats.draft_tokens += draft_tokens.size();
     model_context_.stats.accepted_tokens += accepted;
-    is_replaying_ = !branch.accept(1 + accepted);
+    if (!branch.accept(1 + accepted)) std::get<Running>(state_).speculation = Replay{};
 }
 
 void RequestState::generate(std::span<const float> logits) {
@@ -293,7 +353,7 @@ void RequestState::generate(std::span<const float> logits) {
 
     SchedulerStats& stats = model_context_.stats;
     ++stats.generated_tokens;
-    if (has_read_) return;
+    if (phase_ == Phase::decode) return;
     const double wait = model_context_.seconds_since(arrival_);
     stats.first_token_seconds += wait;
     ++stats.first_token_counts.at(std::ranges::lower_bound(SchedulerStats::kFirstTokenBounds, wait) -
@@ -302,8 +362,8 @@ void RequestState::generate(std::span<const float> logits) {
 
 /// What remains is a new prompt, so that nothing of the dropped tokens lingers in any kind of state.
 void RequestState::shift_context(size_t kept) {
-    sequence_->cache_state();
-    close();
+    sequence().cache_state();
+    enter(NeedsLookup{});
     Tokens& tokens = request_.prompt;
     kept = image_spans_.round_down(std::min(kept, tokens.size() - std::min<size_t>(tokens.size(), 4)));
     const size_t end = image_spans_.round_up(kept + (tokens.size() - kept) / 2);
@@ -321,56 +381,36 @@ void RequestState::shift_context(size_t kept) {
     }
     std::erase_if(request_.documents, [](const auto& document) { return document.begin == document.end; });
     summary_.was_shifted = true;
-    stage_ = Stage::needs_search;
 }
 
 void RequestState::finish(FinishReason stop) {
     summary_.stop = stop;
     summary_.stop_string = output_.stop_string();
     summary_.generated_tokens = output_.count();
-    sequence_->cache_state();
-    if (internal_) internal_->deliver(sequence_->capture());
-    close();
-    end(summary_);
+    sequence().cache_state();
+    if (internal_) internal_->deliver(sequence().capture());
+    enter(Ended{});
 }
 
 void RequestState::preempt() {
-    if (sequence_) sequence_->cache_state();
-    close();
-    was_preempted_ = true;
-    stage_ = Stage::waiting;
+    if (is_running()) sequence().cache_state();
+    ++preemptions_;
+    enter(Waiting{});
 }
 
 void RequestState::interrupt(const Error& error) {
-    if (sequence_) sequence_->cache_state();
-    end(error);
+    if (is_running()) sequence().cache_state();
+    enter(Ended{error});
 }
 
 void RequestState::fail(const Error& error) {
     log::error("a request failed: {}", error.what());
-    end(error);
-}
-
-void RequestState::close() {
-    found_ = {};
-    proposer_.close();
-    branch_.reset();
-    is_replaying_ = false;
-    if (!sequence_) return;
-    closed_length_ = sequence_->length();
-    model_context_.stats.longest_sequence = std::max(model_context_.stats.longest_sequence, closed_length_);
-    if (!summary_.pin_at) summary_.pin_at = sequence_->pin_at();
-    sequence_.reset();
-}
-
-void RequestState::end(Event last) {
-    close();
-    stage_ = Stage::ended;
-    last_ = std::move(last);
+    enter(Ended{error});
 }
 
 void RequestState::send_last_event() {
-    if (last_) channel_->send(std::move(*last_));
+    const std::optional<Error>& error = std::get<Ended>(state_).error;
+    channel_->send(error ? Event(*error) : Event(std::move(summary_)));
 }
 
 }  // namespace reprise::scheduler

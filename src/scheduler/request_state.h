@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <variant>
 
 #include "scheduler/output_processor.h"
 #include "scheduler/request_handle.h"
@@ -12,89 +14,115 @@
 
 namespace reprise::scheduler {
 
-/// One request, from its arrival to its last event. Once it is queued, only the scheduler's thread may call.
-///
-/// It waits, is admitted to a slot, searches the cache, and runs. It may be sent back to wait at any point,
-/// and then goes on from the cache with the tokens that it has generated.
+/// The state of one request, from its arrival to its last event. Once it is queued, only the scheduler thread
+/// may call.
 class RequestState {
 public:
-    /// Work of our own: reading a slot's tokens to have their state. It leaves no trace in slots or figures.
+    /// Marks a request that the server makes itself, to prefill a slot's tokens and capture their state. It
+    /// shows neither in the slots nor in the statistics.
     struct InternalRequest {
         size_t prompt_length = 0;
         std::function<void(kv::Snapshot)> deliver;  ///< Called before the RequestSummary is sent.
     };
 
-    /// Throws Error if the request's sampling or adapters are invalid.
+    /// The transitions, which are asserted:
+    ///
+    ///     waiting       -> needs_lookup   admit()
+    ///     needs_lookup  -> looking_up     look_up()
+    ///     needs_lookup  -> matched        look_up(), if the request does not use the cache
+    ///     looking_up    -> matched        the lookup's callback
+    ///     matched       -> following      follow()
+    ///     matched       -> running        start() or start_from()
+    ///     matched       -> needs_lookup   start(), if RAM has gained a longer prefix since the lookup
+    ///     following     -> running        start_from()
+    ///     following     -> needs_lookup   start(): the leader is gone, and has left its work in the cache
+    ///     running       -> needs_lookup   a context shift
+    ///     any admitted  -> waiting        preempt()
+    ///     any other     -> ended          the last token, interrupt() or fail()
+    enum class Stage : uint8_t { waiting, needs_lookup, looking_up, matched, following, running, ended };
+
+    /// Throws Error if the request's sampling parameters or adapters are invalid.
     RequestState(ModelContext& model_context, Request request, std::shared_ptr<EventChannel> channel,
                  std::optional<InternalRequest> internal = {});
 
-    enum class Stage : uint8_t { waiting, needs_search, searching, found, running, ended };
-    [[nodiscard]] Stage stage() const { return stage_; }
-    [[nodiscard]] bool is_running() const { return stage_ == Stage::running; }
+    [[nodiscard]] Stage stage() const { return static_cast<Stage>(state_.index()); }
+    [[nodiscard]] bool is_running() const { return stage() == Stage::running; }
     [[nodiscard]] bool is_cancelled() const { return channel_->cancelled(); }
-    [[nodiscard]] bool shows_in_slot() const { return !internal_ && !request_.is_background && !is_retired_; }
     [[nodiscard]] bool is_internal() const { return internal_.has_value(); }
-    [[nodiscard]] bool was_preempted() const { return was_preempted_; }
+    [[nodiscard]] bool was_preempted() const { return preemptions_ > 0; }
+    [[nodiscard]] bool shows_in_slot() const {
+        return !internal_ && !request_.is_background && cache_use_ != CacheUse::invalidated;
+    }
 
-    /// Whether it is running and has only its last generated tokens to compute.
+    /// Whether it is running, and has only its latest generated tokens left to compute.
     [[nodiscard]] bool is_decoding() const;
 
-    /// Its prompt has the generated tokens too.
+    /// The request as submitted, except that generated tokens are appended to its prompt.
     [[nodiscard]] const Request& params() const { return request_; }
     [[nodiscard]] const CacheScope& scope() const { return scope_; }
     [[nodiscard]] size_t slot() const { return summary_.slot; }
     [[nodiscard]] size_t tokens_to_generate() const { return output_.limit() - output_.count(); }
 
-    /// What its slot should show: the prompt, or once it has ended, the tokens that were computed.
+    /// What its slot should show: the prompt or, once the request has ended, all tokens that were computed.
     [[nodiscard]] Slot slot_contents() const;
 
-    /// How many leading tokens it could take from `other`, were that far enough.
+    /// How many leading tokens it could take from `other`, once that has computed them.
     [[nodiscard]] size_t shareable_prefix(const RequestState& other) const;
 
-    /// If its prompt quotes the claim's document, it goes on as if it had named that.
+    /// If the prompt quotes the claim's document, tracks that document as if the request had named it.
     void claim(const DocumentClaim& claim);
 
-    /// If it names the retired text, it still gets its answer, but leaves nothing in the cache or its slot.
+    /// If the request uses the invalidated document, it is still answered, but leaves nothing in the cache or
+    /// in its slot.
     void forget(const Invalidation& invalidation);
 
     void admit(size_t slot);
 
-    /// `done` may be called on any thread, with a letter that must be run on the scheduler's.
+    /// Starts the prefix cache lookup. `done` may be called on any thread, and must run its callback on the
+    /// scheduler thread.
     using Callback = std::move_only_function<void(RequestState&)>;
     void look_up(std::function<void(Callback)> done);
 
-    /// Where the search would let it start. Only at the stage `found`.
-    [[nodiscard]] size_t matched_length() const { return found_.prefix.length; }
+    // These four need the stage `matched` or `following`.
 
-    /// Notes that it lets another task compute their common tokens.
-    void follow() { is_following_ = true; }
+    /// The length of the cached prefix that the lookup found.
+    [[nodiscard]] size_t matched_length() const;
 
-    /// Starts from what it found. If it has been following, it searches again first.
+    /// Waits for another request, its leader, to prefill their common prefix.
+    void follow();
+
+    /// Starts from the cached prefix, unless the lookup is out of date and must be repeated.
     void start();
 
-    /// Starts from the first `count` tokens of a running task.
+    /// Starts from the first `count` tokens of a running request.
     void start_from(RequestState& leader, size_t count);
 
-    // Only while it is running.
-    [[nodiscard]] Sequence& sequence() { return *sequence_; }
-    [[nodiscard]] const Sequence& sequence() const { return *sequence_; }
+    // These five need the stage `running`.
+
+    [[nodiscard]] Sequence& sequence() { return *std::get<Running>(state_).sequence; }
+    [[nodiscard]] const Sequence& sequence() const { return *std::get<Running>(state_).sequence; }
+
+    /// Its part of the next batch: at most `budget` tokens.
     [[nodiscard]] engine::DecodeInput next_input(size_t budget);
+
+    /// Processes the batch's output: samples or verifies tokens, caches state, and may end the request.
     void advance(const engine::DecodeOutput& output);
 
-    /// Null if it has none.
-    [[nodiscard]] DraftSequence* draft() const { return proposer_.draft(); }
-
-    /// Whether it must let its draft catch up first. How far that had come would otherwise change the
-    /// guesses.
+    /// Whether the draft model must catch up first. Otherwise draft tokens would depend on how much of the
+    /// prompt the draft model's cache had.
     [[nodiscard]] bool waits_for_draft() const;
 
-    /// Begins to guess at most `limit` tokens after the one that is due. Only while it is generating.
+    /// Null if the request has no sequence in a draft model.
+    [[nodiscard]] DraftSequence* draft() const { return proposer_.draft(); }
+
+    /// Starts proposing at most `limit` draft tokens. Only while is_decoding().
     void begin_proposal(size_t limit);
 
-    /// That token and the guess, in place of next_run(); nothing if there is no guess.
+    /// The last sampled token and the draft tokens, to replace next_input(). Empty if nothing was proposed.
     [[nodiscard]] std::optional<engine::DecodeInput> verification_input();
 
-    /// Caches the work done, gives up its slot and waits again.
+    /// Caches the work done, gives up the slot and waits again. It later resumes from the cache, with the
+    /// tokens that it has generated.
     void preempt();
 
     /// Ends with `error`, but caches the work done.
@@ -103,15 +131,56 @@ public:
     /// Ends with `error`, and caches nothing more.
     void fail(const Error& error);
 
-    /// Tells the caller how it ended.
+    /// Sends the caller the summary or the error. Only at the stage `ended`.
     void send_last_event();
 
 private:
+    // One type for each Stage, with the data that exists only then.
+    struct Waiting {};
+    struct NeedsLookup {};
+    struct LookingUp {
+        size_t ram_length;  ///< The prefix that RAM had when the lookup began.
+    };
+    struct Matched {
+        cache::PrefixMatch match;
+        size_t ram_length;  ///< As in LookingUp.
+    };
+    struct Following {
+        cache::PrefixMatch match;
+    };
+    /// Recurrent state could not be rolled back to the last accepted draft token, so the accepted tokens are
+    /// being computed again.
+    struct Replay {};
+    struct Running {
+        std::unique_ptr<Sequence> sequence;
+
+        /// A branch while draft tokens are in the batch.
+        std::variant<std::monostate, SpeculativeBranch, Replay> speculation;
+    };
+    struct Ended {
+        std::optional<Error> error;
+    };
+    using State = std::variant<Waiting, NeedsLookup, LookingUp, Matched, Following, Running, Ended>;
+    static_assert(std::variant_size_v<State> == static_cast<size_t>(Stage::ended) + 1);
+
+    /// How far the caller has seen the request get. It only advances: recomputing tokens after a preemption
+    /// or a context shift does not take it back.
+    enum class Phase : uint8_t { not_started, prefill, decode };
+
+    /// Only advances. `invalidated` is `off`, and also keeps the request out of its slot.
+    enum class CacheUse : uint8_t { on, off, invalidated };
+
+    /// The only function that changes the stage. Leaving `running` closes the sequence.
+    void enter(State next);
+
+    [[nodiscard]] bool uses_cache() const { return cache_use_ == CacheUse::on; }
+    [[nodiscard]] bool is_replaying() const;
     [[nodiscard]] size_t max_cached_length() const;
-    void accept(cache::PrefixMatch found);
-    void open_sequence();
-    void report_cache_use(const cache::PrefixMatch& prefix_match);
     [[nodiscard]] size_t resumable_in_ram() const;
+    void finish_lookup(cache::PrefixMatch match);
+    [[nodiscard]] cache::PrefixMatch take_match();
+    void open_sequence(cache::PrefixMatch match);
+    void report_cache_use(const cache::PrefixMatch& match);
     void send_progress(size_t done);
     void process_logits(std::span<const float> logits);
     void record_time(bool is_prefill);
@@ -119,8 +188,6 @@ private:
     void generate(std::span<const float> logits);
     void shift_context(size_t kept);
     void finish(FinishReason stop);
-    void close();
-    void end(Event last);
 
     ModelContext& model_context_;
     Request request_;
@@ -131,27 +198,18 @@ private:
     OutputProcessor output_;
     Proposer proposer_;
     size_t prompt_length_;
-    bool uses_cache_;
-    bool is_retired_ = false;
 
-    Stage stage_ = Stage::waiting;
-    size_t searches_ = 0;
-    cache::PrefixMatch found_;
-    std::unique_ptr<Sequence> sequence_;
-    std::optional<SpeculativeBranch> branch_;  ///< While a guess is in the batch.
-    bool is_replaying_ = false;   ///< The right part of a guess, which recurrent state could not keep.
-    size_t closed_length_ = 0;    ///< The length of the last sequence when it closed.
-    size_t reported_length_ = 0;  ///< Of the prompt, as told to the caller.
-    bool is_following_ = false;
-    size_t in_ram_at_search_ = 0;
-    bool was_preempted_ = false;
-    bool has_started_ = false;
-    bool has_read_ = false;  ///< Its prompt, once.
+    CacheUse cache_use_;
+    Phase phase_ = Phase::not_started;
+    State state_;
+    size_t lookup_id_ = 0;  ///< Identifies the latest lookup, so that an earlier one's result is dropped.
+    size_t preemptions_ = 0;
+    size_t closed_length_ = 0;    ///< The length of the last sequence when it was closed.
+    size_t reported_length_ = 0;  ///< The prefill progress last sent to the caller.
 
     RequestSummary summary_;
-    std::optional<Event> last_;
     Time arrival_;
-    Time timed_until_;  ///< At first, when it left the queue.
+    Time timed_until_;  ///< The end of the time that the summary has counted. It starts at admission.
 };
 
 }  // namespace reprise::scheduler

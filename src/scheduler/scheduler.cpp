@@ -148,7 +148,7 @@ bool Scheduler::step() {
     const bool has_run = run_batch();
     finish_step();
     return has_run || active_.size() != active ||
-           std::ranges::contains(active_, Stage::needs_search, &RequestState::stage);
+           std::ranges::contains(active_, Stage::needs_lookup, &RequestState::stage);
 }
 
 void Scheduler::admit() {
@@ -231,7 +231,7 @@ void Scheduler::preempt_to_fit() {
 /// Takes a task a stage towards running. It starts from whichever is longest: what the cache has, or what
 /// another task has or will have.
 void Scheduler::start(const std::shared_ptr<RequestState>& request) {
-    if (request->stage() == Stage::needs_search) {
+    if (request->stage() == Stage::needs_lookup) {
         request->look_up(
             [post = hooks_.post, weak = std::weak_ptr(request)](RequestState::Callback callback) {
                 post([weak, callback = std::move(callback)]() mutable {
@@ -240,7 +240,7 @@ void Scheduler::start(const std::shared_ptr<RequestState>& request) {
             });
     }
     if (request->is_running()) request->sequence().images().check();
-    if (request->stage() != Stage::found) return;
+    if (request->stage() != Stage::matched && request->stage() != Stage::following) return;
 
     const auto [leader, length] = find_shared_prefix(*request, active_, model_context_.needs_checkpoints());
     if (leader == nullptr) {
