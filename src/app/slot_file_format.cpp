@@ -12,13 +12,14 @@
 #include "base/os/machine.h"
 #include "cache/disk/checksum.h"
 
-namespace reprise::disk {
+namespace reprise::app {
 namespace {
 
 namespace fs = std::filesystem;
+using disk::Checksum;
 using kv::kPageTokens;
 
-constexpr std::array kMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
+constexpr std::array kSlotFileMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
 
 // Each form adds to the head of the one before. A slot has the first that can hold it, which earlier
 // versions can then read.
@@ -35,9 +36,9 @@ uint64_t version_for(const SlotFile& slot) {
 }
 
 /// Numbers take 8 bytes, and a list starts with its length. A seal is the checksum of all before it.
-class Output {
+class SlotFileWriter {
 public:
-    explicit Output(const fs::path& path) : file_(File::create(path)) {}
+    explicit SlotFileWriter(const fs::path& path) : file_(File::create(path)) {}
 
     template <class Range>
     void bytes(const Range& range) {
@@ -72,9 +73,9 @@ private:
     Checksum checksum_;
 };
 
-class Input {
+class SlotFileReader {
 public:
-    explicit Input(const fs::path& path)
+    explicit SlotFileReader(const fs::path& path)
         : name_(path.filename()), file_(File::open(path)), left_(file_.stamp().bytes) {}
 
     [[noreturn]] void refuse(std::string_view why) const {
@@ -131,11 +132,11 @@ private:
     Checksum checksum_;
 };
 
-uint64_t write(const fs::path& path, const StateOrigin& origin, const SlotFile& slot,
-               const kv::KvSpec& shape) {
+uint64_t write_contents(const fs::path& path, const StateOrigin& origin, const SlotFile& slot,
+                        const kv::KvSpec& shape) {
     const kv::Snapshot& snapshot = slot.snapshot;
-    Output out(path);
-    out.bytes(kMagic);
+    SlotFileWriter out(path);
+    out.bytes(kSlotFileMagic);
     const uint64_t version = version_for(slot);
     out.number(version);
     out.bytes(origin.weights);
@@ -174,7 +175,7 @@ uint64_t write(const fs::path& path, const StateOrigin& origin, const SlotFile& 
     return out.finish();
 }
 
-void read_state(Input& in, kv::KvPool& memory, kv::Snapshot& snapshot) {
+void read_state(SlotFileReader& in, kv::KvPool& memory, kv::Snapshot& snapshot) {
     snapshot.pages = in.cells(memory.full(), 0, snapshot.tokens.size());
     size_t last = 0;
     for (uint64_t count = in.number(); count > 0; --count) {
@@ -199,7 +200,7 @@ uint64_t write_slot_file(const fs::path& path, const StateOrigin& origin, const 
     const Key name = Hasher().text(path.filename().string()).finish();
     const fs::path temporary = path.parent_path() / fmt::format(".{}.part", to_hex(std::span(name).first(8)));
     try {
-        const uint64_t bytes = write(temporary, origin, slot, shape);
+        const uint64_t bytes = write_contents(temporary, origin, slot, shape);
         fs::rename(temporary, path);
         sync_directory(path.parent_path());
         return bytes;
@@ -215,9 +216,10 @@ SlotFile read_slot_file(const fs::path& path, const StateOrigin& origin, size_t 
     std::error_code ignored;
     if (!fs::is_regular_file(path, ignored))
         throw Error(ErrorKind::invalid, fmt::format("there is no slot file {}", path.filename().string()));
-    Input in(path);
+    SlotFileReader in(path);
     SlotFile slot{.bytes = in.left()};
-    if (in.bytes<std::array<char, 8>>() != kMagic) in.refuse("is damaged, or was not saved by Reprise");
+    if (in.bytes<std::array<char, 8>>() != kSlotFileMagic)
+        in.refuse("is damaged, or was not saved by Reprise");
     const uint64_t version = in.number();
     if (version < kTextVersion || version > kPrivacyVersion)
         in.refuse("is damaged, or was saved by a newer Reprise");
@@ -259,4 +261,4 @@ SlotFile read_slot_file(const fs::path& path, const StateOrigin& origin, size_t 
     return slot;
 }
 
-}  // namespace reprise::disk
+}  // namespace reprise::app

@@ -12,7 +12,7 @@
 // A slot file is one sequence, and stands alone. It is the user's data: its tokens and images come first,
 // under a checksum of their own and in a form that later versions must go on reading. Its state may be
 // recomputed.
-namespace reprise::disk {
+namespace reprise::app {
 
 /// What shaped a sequence's state. See engine::EngineTraits.
 struct StateOrigin {
@@ -40,4 +40,4 @@ uint64_t write_slot_file(const std::filesystem::path& path, const StateOrigin& o
 SlotFile read_slot_file(const std::filesystem::path& path, const StateOrigin& origin, size_t context,
                         kv::KvPool& memory);
 
-}  // namespace reprise::disk
+}  // namespace reprise::app

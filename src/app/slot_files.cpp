@@ -22,17 +22,17 @@ bool SlotFiles::is_valid_name(std::string_view name) {
            std::ranges::none_of(name, is_special);
 }
 
-scheduler::SlotTransfer SlotFiles::save(const LoadedModel& model, const std::string& tenant, size_t slot,
+SlotTransfer SlotFiles::save(const LoadedModel& model, const std::string& tenant, size_t slot,
                                         const std::string& name) const {
     assert(is_valid_name(name));
     make_private_directory(folder_of(tenant));
-    return model.scheduler.save_slot(tenant, slot, folder_of(tenant) / name);
+    return save_slot_file(model.scheduler, tenant, slot, folder_of(tenant) / name);
 }
 
-scheduler::SlotTransfer SlotFiles::restore(const LoadedModel& model, const std::string& tenant, size_t slot,
+SlotTransfer SlotFiles::restore(const LoadedModel& model, const std::string& tenant, size_t slot,
                                            const std::string& name) const {
     assert(is_valid_name(name));
-    return model.scheduler.restore_slot(tenant, slot, folder_of(tenant) / name);
+    return restore_slot_file(model.scheduler, tenant, slot, folder_of(tenant) / name);
 }
 
 /// The other tenants' folders start with a dot, so that no valid name can reach them.

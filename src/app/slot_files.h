@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "app/loaded_model.h"
+#include "app/slot_transfer.h"
 
 namespace reprise::app {
 
@@ -20,9 +21,9 @@ public:
     static bool is_valid_name(std::string_view name);
 
     // `name` must be valid. See save_slot_file() and restore_slot_file().
-    [[nodiscard]] scheduler::SlotTransfer save(const LoadedModel& model, const std::string& tenant,
+    [[nodiscard]] SlotTransfer save(const LoadedModel& model, const std::string& tenant,
                                                size_t slot, const std::string& name) const;
-    [[nodiscard]] scheduler::SlotTransfer restore(const LoadedModel& model, const std::string& tenant,
+    [[nodiscard]] SlotTransfer restore(const LoadedModel& model, const std::string& tenant,
                                                   size_t slot, const std::string& name) const;
 
 private:

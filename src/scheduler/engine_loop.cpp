@@ -20,7 +20,7 @@ uint64_t image_bytes(const SchedulerOptions& options) {
     return options.projector == nullptr ? 0 : options.ram_bytes / 16;
 }
 
-SchedulerOptions less_image_bytes(SchedulerOptions options) {
+SchedulerOptions without_image_bytes(SchedulerOptions options) {
     options.ram_bytes -= image_bytes(options);
     return options;
 }
@@ -29,6 +29,12 @@ SchedulerOptions less_image_bytes(SchedulerOptions options) {
 
 Error shutting_down() {
     return {ErrorKind::unavailable, "the server is shutting down: send the request again"};
+}
+
+void check_slot(const EngineProperties& properties, size_t slot) {
+    if (slot < properties.slots) return;
+    throw Error(ErrorKind::invalid,
+                fmt::format("there is no slot {}: id_slot goes from 0 to {}", slot, properties.slots - 1));
 }
 
 EngineLoop::EngineLoop(engine::Engine& engine, disk::DiskCache* disk_cache, const SchedulerOptions& options,
@@ -40,15 +46,15 @@ EngineLoop::EngineLoop(engine::Engine& engine, disk::DiskCache* disk_cache, cons
       image_encoder_(options.projector == nullptr
                          ? nullptr
                          : std::make_unique<ImageEncoder>(*options.projector, image_bytes(options),
-                                                          [inbox = inbox_] { inbox->post([] {}); })),
-      scheduler_(engine, disk_cache, less_image_bytes(options),
+                                                          [tasks = tasks_] { tasks->post([] {}); })),
+      scheduler_(engine, disk_cache, without_image_bytes(options),
                  {.now = [] { return std::chrono::steady_clock::now(); },
-                  .post = [inbox = inbox_](
-                              std::move_only_function<void()> callback) { inbox->post(std::move(callback)); },
+                  .post = [tasks = tasks_](
+                              std::move_only_function<void()> callback) { tasks->post(std::move(callback)); },
                   .publish =
-                      [this](const SchedulerStats& usage, const std::vector<Slot>& slots) {
+                      [this](const SchedulerStats& stats, const std::vector<Slot>& slots) {
                           const std::scoped_lock lock(status_mutex_);
-                          stats_ = usage;
+                          stats_ = stats;
                           slots_ = slots;
                       },
                   .image_encoder = image_encoder_.get()},
@@ -70,16 +76,16 @@ EngineLoop::~EngineLoop() {
 
 SchedulerStats EngineLoop::usage() const {
     const std::scoped_lock lock(status_mutex_);
-    SchedulerStats usage = stats_;
-    usage.waiting += submitted_.size();
-    usage.disk_bytes = disk_cache_ == nullptr ? 0 : disk_cache_->bytes();
+    SchedulerStats stats = stats_;
+    stats.waiting += submitted_.size();
+    stats.disk_bytes = disk_cache_ == nullptr ? 0 : disk_cache_->bytes();
     if (image_encoder_) {
         const ImageEncoder::Stats images = image_encoder_->stats();
-        usage.image_encodes = images.tiles;
-        usage.image_seconds = images.seconds;
-        usage.ram_bytes += images.bytes;
+        stats.image_encodes = images.tiles;
+        stats.image_seconds = images.seconds;
+        stats.ram_bytes += images.bytes;
     }
-    return usage;
+    return stats;
 }
 
 std::vector<Slot> EngineLoop::slots() const {
@@ -99,25 +105,19 @@ void EngineLoop::check_tokens(TokenSpan tokens, std::span<const model::ImageRef>
     }
 }
 
-void EngineLoop::check_slot(size_t slot) const {
-    if (slot < properties_.slots) return;
-    throw Error(ErrorKind::invalid,
-                fmt::format("there is no slot {}: id_slot goes from 0 to {}", slot, properties_.slots - 1));
-}
-
 RequestHandle EngineLoop::submit(Request request) {
     if (request.prompt.empty())
         throw Error(ErrorKind::invalid, "the prompt is empty: send at least one token");
     check_tokens(request.prompt, request.images);
-    if (request.slot) check_slot(*request.slot);
+    if (request.slot) check_slot(properties_, *request.slot);
     return enqueue(std::move(request), std::nullopt);
 }
 
 RequestHandle EngineLoop::enqueue(Request request, std::optional<RequestState::InternalRequest> internal) {
     const std::string tenant = request.tenant;
     auto channel = std::make_shared<EventChannel>();
-    auto task = std::make_shared<RequestState>(scheduler_.model_context(), std::move(request), channel,
-                                               std::move(internal));
+    auto state = std::make_shared<RequestState>(scheduler_.model_context(), std::move(request), channel,
+                                                std::move(internal));
     {
         const std::scoped_lock lock(status_mutex_);
         if (stats_.waiting_by_tenant[tenant] + submitted_.count(tenant) >= options_.max_waiting) {
@@ -127,8 +127,8 @@ RequestHandle EngineLoop::enqueue(Request request, std::optional<RequestState::I
         }
         submitted_.insert(tenant);
     }
-    const bool is_posted = inbox_->post([this, tenant, task = std::move(task)]() mutable {
-        scheduler_.enqueue(std::move(task));
+    const bool is_posted = tasks_->post([this, tenant, state = std::move(state)]() mutable {
+        scheduler_.enqueue(std::move(state));
         const std::scoped_lock lock(status_mutex_);
         submitted_.erase(submitted_.find(tenant));
         ++stats_.waiting;
@@ -141,7 +141,7 @@ RequestHandle EngineLoop::enqueue(Request request, std::optional<RequestState::I
 bool EngineLoop::between_batches(const std::function<void()>& action) {
     std::packaged_task<void()> callback(action);
     std::future<void> done = callback.get_future();
-    if (!inbox_->post(std::move(callback))) return false;
+    if (!tasks_->post(std::move(callback))) return false;
     done.get();
     return true;
 }
@@ -181,7 +181,7 @@ void EngineLoop::claim_document(const Request& prefill) {
     const CacheScope scope{.tenant = prefill.tenant, .adapters = adapters().resolve(prefill.tenant, {})};
     for (DocumentSpan& span : document_spans(prefill, prefill.prompt.size())) {
         DocumentClaim claim{.tenant = prefill.tenant, .tokens = prefill.prompt, .span = std::move(span)};
-        inbox_->post([this, scope, claim = std::move(claim)] { scheduler_.claim_document(scope, claim); });
+        tasks_->post([this, scope, claim = std::move(claim)] { scheduler_.claim_document(scope, claim); });
     }
 }
 
@@ -201,45 +201,25 @@ int64_t EngineLoop::disk_epoch() {
 
 void EngineLoop::stop() {
     std::call_once(stopped_, [&] {
-        {
-            const std::scoped_lock lock(inbox_->mutex);
-            inbox_->is_closed = true;
-        }
-        inbox_->arrived.notify_one();
+        tasks_->close();
         thread_.join();
     });
 }
 
-bool EngineLoop::Inbox::post(std::move_only_function<void()> callback) {
-    const std::scoped_lock lock(mutex);
-    if (is_closed) return false;
-    letters.push_back(std::move(callback));
-    arrived.notify_one();
-    return true;
-}
-
 void EngineLoop::loop() {
-    for (bool is_busy = false; read_inbox(!is_busy);) is_busy = scheduler_.step();
+    wait_for_work();
+    while (tasks_->run_pending()) {
+        if (!scheduler_.step()) wait_for_work();
+    }
     scheduler_.interrupt_all(shutting_down());
     for (ModelContext* model_context : scheduler_.model_context().with_draft()) model_context->tiers.close();
 }
 
-/// False once the inbox is closed.
-bool EngineLoop::read_inbox(bool waits) {
-    std::unique_lock lock(inbox_->mutex);
-    const auto has_news = [&] { return !inbox_->letters.empty() || inbox_->is_closed; };
-    if (waits && !inbox_->arrived.wait_for(lock, kIdleTime, has_news)) {
-        lock.unlock();
-        for (ModelContext* model_context : scheduler_.model_context().with_draft())
-            model_context->tiers.save_checkpoints();
-        lock.lock();
-        inbox_->arrived.wait(lock, has_news);
-    }
-    auto letters = std::exchange(inbox_->letters, {});
-    const bool is_open = !inbox_->is_closed;
-    lock.unlock();
-    for (auto& callback : letters) callback();
-    return is_open;
+void EngineLoop::wait_for_work() {
+    if (tasks_->wait_for(kIdleTime)) return;
+    for (ModelContext* model_context : scheduler_.model_context().with_draft())
+        model_context->tiers.save_checkpoints();
+    tasks_->wait();
 }
 
 }  // namespace reprise::scheduler

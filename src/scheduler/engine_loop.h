@@ -1,7 +1,5 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -9,9 +7,9 @@
 #include <thread>
 #include <vector>
 
-#include "app/slot_file_format.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/service.h"
+#include "scheduler/task_queue.h"
 
 namespace reprise::scheduler {
 
@@ -30,10 +28,9 @@ public:
     [[nodiscard]] std::vector<Slot> slots() const override;
     [[nodiscard]] AdapterScales& adapters() override { return scheduler_.model_context().adapters; }
     RequestHandle submit(Request request) override;
-    SlotTransfer save_slot(const std::string& tenant, size_t slot,
-                           const std::filesystem::path& path) override;
-    SlotTransfer restore_slot(const std::string& tenant, size_t slot,
-                              const std::filesystem::path& path) override;
+    SlotStateSpec slot_state_spec() override;
+    SlotState export_slot(const std::string& tenant, size_t slot) override;
+    void import_slot(size_t slot, SlotState state) override;
     size_t erase_slot(const std::string& tenant, size_t slot) override;
     std::vector<CachedLength> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
     cache::Outline outline(const std::string& tenant) override;
@@ -44,21 +41,9 @@ public:
     void stop() override;
 
 private:
-    /// Work that other threads leave for the scheduler's. It outlives the scheduler in their hands.
-    struct Inbox {
-        /// False, and drops `letter`, once the inbox is closed.
-        bool post(std::move_only_function<void()> callback);
-
-        std::mutex mutex;
-        std::condition_variable arrived;
-        std::deque<std::move_only_function<void()>> letters;
-        bool is_closed = false;
-    };
-
     void loop();
-    bool read_inbox(bool waits);
+    void wait_for_work();
     void check_tokens(TokenSpan tokens, std::span<const model::ImageRef> images) const;
-    void check_slot(size_t slot) const;
     RequestHandle enqueue(Request request, std::optional<RequestState::InternalRequest> internal);
 
     /// Runs `action` on the scheduler's thread between two batches. False if that has stopped.
@@ -67,17 +52,17 @@ private:
 
     /// Runs `action` on the scheduler's thread once `slot` is idle, and returns when it has been published.
     void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);
-    kv::Snapshot state_of(const Slot& slot);
-    [[nodiscard]] std::vector<model::ImageRef> images_of(disk::SlotFile& file) const;
-    void check_adapters(const std::string& tenant, const disk::SlotFile& file,
-                        const std::filesystem::path& path);
-    const disk::StateOrigin& origin();
+
+    /// Prefills the slot's tokens, from the cache where possible, and returns their state.
+    kv::Snapshot capture_state(const Slot& slot);
 
     engine::Engine& engine_;
     disk::DiskCache* disk_cache_;
     disk::DiskCache* draft_disk_cache_;
     SchedulerOptions options_;
-    std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+
+    /// Shared with the threads that post to it, which may outlive this.
+    std::shared_ptr<TaskQueue> tasks_ = std::make_shared<TaskQueue>();
 
     mutable std::mutex status_mutex_;
     SchedulerStats stats_;
@@ -87,8 +72,8 @@ private:
     std::unique_ptr<ImageEncoder> image_encoder_;  ///< Null without a projector.
     Scheduler scheduler_;
     EngineProperties properties_;
-    std::once_flag has_origin_;
-    disk::StateOrigin origin_;
+    std::once_flag has_weights_key_;
+    Key weights_key_{};
     std::once_flag stopped_;
     std::thread thread_;
 };

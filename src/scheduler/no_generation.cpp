@@ -29,16 +29,9 @@ public:
 
     RequestHandle submit(Request /*request*/) override { throw_unsupported(); }
 
-    SlotTransfer save_slot(const std::string& /*tenant*/, size_t /*slot*/,
-                           const std::filesystem::path& /*path*/) override {
-        throw_unsupported();
-    }
-
-    SlotTransfer restore_slot(const std::string& /*tenant*/, size_t /*slot*/,
-                              const std::filesystem::path& /*path*/) override {
-        throw_unsupported();
-    }
-
+    SlotStateSpec slot_state_spec() override { throw_unsupported(); }
+    SlotState export_slot(const std::string& /*tenant*/, size_t /*slot*/) override { throw_unsupported(); }
+    void import_slot(size_t /*slot*/, SlotState /*state*/) override { throw_unsupported(); }
     size_t erase_slot(const std::string& /*tenant*/, size_t /*slot*/) override { throw_unsupported(); }
 
     std::vector<CachedLength> locate(const std::string& /*tenant*/,

@@ -94,11 +94,13 @@ void Scheduler::enqueue(std::shared_ptr<RequestState> request) {
     waiting_.push_back(std::move(request));
 }
 
+bool Scheduler::is_invalidated(const DocumentSpan& span) const {
+    return std::ranges::any_of(
+        invalidations_, [&](const Invalidation& invalidation) { return invalidation.overtakes(span); });
+}
+
 void Scheduler::claim_document(const CacheScope& scope, const DocumentClaim& claim) {
-    const auto overtakes = [&](const Invalidation& invalidation) {
-        return invalidation.overtakes(claim.span);
-    };
-    if (std::ranges::none_of(invalidations_, overtakes)) apply_claim(claim, {scope});
+    if (!is_invalidated(claim.span)) apply_claim(claim, {scope});
 }
 
 void Scheduler::apply_claim(const DocumentClaim& claim, const std::vector<CacheScope>& scopes) {

@@ -46,6 +46,9 @@ public:
     void forget(const Invalidation& invalidation);
     void clear(const std::string& tenant);
 
+    /// Whether a recent invalidation removed the span's text after that was fetched.
+    [[nodiscard]] bool is_invalidated(const DocumentSpan& span) const;
+
     /// Runs at most one batch. False if there is nothing more to do until a letter or a request comes.
     bool step();
 

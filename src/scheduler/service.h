@@ -2,15 +2,19 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "cache/ram/outline.h"
+#include "kv/snapshot.h"
 #include "scheduler/request.h"
 #include "scheduler/request_handle.h"
 #include "scheduler/status.h"
+
+namespace reprise::model {
+class Projector;
+}
 
 namespace reprise::scheduler {
 
@@ -32,6 +36,27 @@ struct EngineProperties {
     uint64_t disk_budget = 0;
 };
 
+/// Throws an `invalid` Error unless the engine has a slot of this number.
+void check_slot(const EngineProperties& properties, size_t slot);
+
+/// A slot's tokens and their KV state, detached from the scheduler. It has no tokens if the slot is empty.
+struct SlotState {
+    kv::Snapshot snapshot;
+    size_t prompt_length = 0;             ///< The tokens after these were generated.
+    std::vector<model::ImageRef> images;  ///< The images that the tokens refer to.
+    bool is_uncached = false;             ///< As in Slot.
+    bool has_kv = true;                   ///< If false, the snapshot has no pages and no checkpoints.
+};
+
+/// What it takes to store a SlotState, and to build one that this engine can import.
+struct SlotStateSpec {
+    Key weights{};
+    std::string settings;                   ///< As in engine::EngineTraits.
+    std::string build;                      ///< As in engine::EngineTraits.
+    kv::KvPool* pool = nullptr;             ///< Imported pages must come from here. Never null.
+    model::Projector* projector = nullptr;  ///< Null if the model takes no images.
+};
+
 /// What the layers above ask of the scheduler. Any thread may call.
 class EngineClient {
 public:
@@ -50,18 +75,19 @@ public:
     /// or stopped.
     virtual RequestHandle submit(Request request) = 0;
 
+    /// The first call may have to hash the weights.
+    virtual SlotStateSpec slot_state_spec() = 0;
+
     // These three wait until the slot is idle. A slot that another tenant used counts as empty.
 
-    /// Writes the slot's tokens and their state, recomputing what the cache has lost. An earlier file at
-    /// `path` survives any failure, and an empty slot may not replace it.
-    virtual SlotTransfer save_slot(const std::string& tenant, size_t slot,
-                                   const std::filesystem::path& path) = 0;
+    /// Returns the slot's tokens and their state, and recomputes any state that the cache has lost.
+    virtual SlotState export_slot(const std::string& tenant, size_t slot) = 0;
 
-    /// Puts a file's tokens in the slot and their state in the cache; state from another build or engine is
-    /// recomputed. Throws an `invalid` Error, and changes nothing, if the file is missing, damaged, or of
-    /// other weights, settings or adapters.
-    virtual SlotTransfer restore_slot(const std::string& tenant, size_t slot,
-                                      const std::filesystem::path& path) = 0;
+    /// Puts the tokens in the slot and their state in the cache, for the tenant in the snapshot's scope.
+    /// State that is missing is computed. If one of its documents was invalidated after that span's
+    /// `fetched_at`, the slot is emptied and nothing is cached. Throws as submit() does for invalid tokens,
+    /// and changes nothing.
+    virtual void import_slot(size_t slot, SlotState state) = 0;
 
     /// Empties the slot, and removes from every tier the state that no other slot, document or cached
     /// sequence needs. Returns how many tokens the slot had.

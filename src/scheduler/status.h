@@ -28,11 +28,6 @@ struct Slot {
     bool is_uncached = false;  ///< Whether its request was to leave nothing in the cache.
 };
 
-struct SlotTransfer {
-    size_t tokens = 0;
-    uint64_t bytes = 0;
-};
-
 /// How many of a prompt's leading tokens each tier could resume from.
 struct CachedLength {
     size_t ram = 0;

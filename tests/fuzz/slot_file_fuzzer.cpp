@@ -2,9 +2,9 @@
 #include <cassert>
 #include <memory>
 
+#include "app/slot_file_format.h"
 #include "base/error.h"
 #include "cache/disk/checksum.h"
-#include "app/slot_file_format.h"
 #include "fuzzer.h"
 
 namespace reprise {
@@ -30,30 +30,30 @@ kv::KvSpec small_shape() {
     return shape;
 }
 
-std::string sound_file(const disk::StateOrigin& origin, kv::KvPool& memory) {
-    disk::SlotFile slot{.prompt_length = 60, .images = {"image"}, .has_own_adapters = true};
+std::string sound_file(const app::StateOrigin& origin, kv::KvPool& memory) {
+    app::SlotFile slot{.prompt_length = 60, .images = {"image"}, .has_own_adapters = true};
     slot.snapshot.tokens = Tokens(66, 1);
     slot.snapshot.pages = {memory.full().allocate(), memory.full().allocate()};
     slot.snapshot.checkpoints.push_back({std::make_shared<kv::Checkpoint>(
         20, std::vector{memory.window().allocate()}, kv::Bytes(memory.shape().opaque_bytes))});
-    disk::write_slot_file(fuzz::scratch_file(), origin, slot, memory.shape());
+    app::write_slot_file(fuzz::scratch_file(), origin, slot, memory.shape());
     return fuzz::bytes_of(fuzz::scratch_file());
 }
 
 }  // namespace
 
 void fuzz::run(std::string_view input) {
-    static const disk::StateOrigin origin{.settings = "settings", .build = "build"};
+    static const app::StateOrigin origin{.settings = "settings", .build = "build"};
     static kv::KvPool memory(small_shape());
     static const std::string sound = sound_file(origin, memory);
 
     const std::string file = edited(sound, input);
     try {
-        const disk::SlotFile slot = disk::read_slot_file(file_of(file), origin, kContext, memory);
+        const app::SlotFile slot = app::read_slot_file(file_of(file), origin, kContext, memory);
         const kv::Snapshot& state = slot.snapshot;
         assert(slot.prompt_length <= state.tokens.size() && state.tokens.size() < kContext);
         assert(!slot.has_state || state.pages.size() * kv::kPageTokens >= state.tokens.size());
-        for (const auto& [checkpoint, rank] : state.checkpoints)
+        for (const auto& [checkpoint, priority] : state.checkpoints)
             assert(checkpoint->position <= state.tokens.size());
     } catch (const Error&) {
         assert(file != sound);

@@ -84,7 +84,7 @@ HttpResponse post_slot(RequestContext& context, const HttpRequest& request) {
     const std::string name = read_filename(Field(body));
     const bool saves = action == "save";
     const auto start = std::chrono::steady_clock::now();
-    const scheduler::SlotTransfer moved =
+    const app::SlotTransfer moved =
         saves ? context.slot_files->save(loaded, request.tenant, slot, name)
               : context.slot_files->restore(loaded, request.tenant, slot, name);
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;

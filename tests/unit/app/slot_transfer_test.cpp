@@ -1,25 +1,31 @@
+#include "app/slot_transfer.h"
+
 #include <fstream>
 
 #include "refusal.h"
 #include "scheduler/fake_server.h"
 
-namespace reprise::scheduler {
+namespace reprise::app {
 namespace {
 
 namespace fs = std::filesystem;
+using scheduler::Request;
+using scheduler::request_for;
+using scheduler::SchedulerOptions;
+using scheduler::Server;
 
 SchedulerOptions options_for(std::string weights = "weights", uint64_t ram = kMiB) {
     return {.ram_bytes = ram,
             .weights = [weights = std::move(weights)] { return Hasher().text(weights).finish(); }};
 }
 
-class Slots : public testing::TestWithParam<kv::KvSpec> {
+class SlotFileTransfer : public testing::TestWithParam<kv::KvSpec> {
 protected:
     /// Answers `text` and saves the slot. Returns the answer.
     Tokens save(const SchedulerOptions& options = options_for()) {
         Server server(GetParam(), options);
-        const Answer answer = server.ask(text);
-        const SlotTransfer saved = server.scheduler.save_slot("default", 0, file);
+        const scheduler::Answer answer = server.ask(text);
+        const SlotTransfer saved = save_slot_file(server.scheduler, "default", 0, file);
         EXPECT_EQ(saved.tokens, text.size() + 4);
         EXPECT_EQ(saved.bytes, fs::file_size(file));
         return answer.tokens;
@@ -31,12 +37,12 @@ protected:
     Tokens text = random_tokens(200, 1);
 };
 
-TEST_P(Slots, AFileRestoresIntoAnEmptyCacheEvenIfItWasSavedWithoutOne) {
+TEST_P(SlotFileTransfer, AFileRestoresIntoAnEmptyCacheEvenIfItWasSavedWithoutOne) {
     for (const uint64_t ram : {kMiB, uint64_t{0}}) {
         const Tokens answer = save(options_for("weights", ram));
         Server server(GetParam(), options_for());
         EXPECT_EQ(server.scheduler.slots()[1].tokens, nullptr);
-        EXPECT_EQ(server.scheduler.restore_slot("default", 1, file).tokens, 204);
+        EXPECT_EQ(restore_slot_file(server.scheduler, "default", 1, file).tokens, 204);
         EXPECT_EQ(server.engine.computed, 0);
         EXPECT_EQ(*server.scheduler.slots()[1].tokens, text + head(answer, 4));
         EXPECT_EQ(server.ask(text + answer).summary.computed_tokens, 1);
@@ -44,34 +50,34 @@ TEST_P(Slots, AFileRestoresIntoAnEmptyCacheEvenIfItWasSavedWithoutOne) {
     }
 }
 
-TEST_P(Slots, AFileOfAnotherBuildRestoresByRecomputing) {
+TEST_P(SlotFileTransfer, AFileOfAnotherBuildRestoresByRecomputing) {
     save();
     Server server(GetParam(), options_for());
     server.engine.change_traits().build = "another";
-    server.scheduler.restore_slot("default", 0, file);
+    restore_slot_file(server.scheduler, "default", 0, file);
     EXPECT_EQ(server.engine.computed, 204);
     EXPECT_EQ(server.ask(text).summary.computed_tokens, 1);
 }
 
-TEST_P(Slots, AFileOfOtherWeightsOrSettingsIsRefused) {
+TEST_P(SlotFileTransfer, AFileOfOtherWeightsOrSettingsIsRefused) {
     save();
-    EXPECT_THAT([&] { Server(GetParam(), options_for("other")).scheduler.restore_slot("default", 0, file); },
-                is_refused("other weights"));
+    Server other(GetParam(), options_for("other"));
+    EXPECT_THAT([&] { restore_slot_file(other.scheduler, "default", 0, file); }, is_refused("other weights"));
     Server server(GetParam(), options_for());
     server.engine.change_traits().settings = "-ctk q8_0";
-    EXPECT_THAT([&] { server.scheduler.restore_slot("default", 0, file); }, is_refused("-ctk q8_0"));
-    EXPECT_THAT([&] { server.scheduler.restore_slot("default", 0, folder.path() / "none"); },
+    EXPECT_THAT([&] { restore_slot_file(server.scheduler, "default", 0, file); }, is_refused("-ctk q8_0"));
+    EXPECT_THAT([&] { restore_slot_file(server.scheduler, "default", 0, folder.path() / "none"); },
                 is_refused("no slot file"));
 }
 
-TEST_P(Slots, AnyFlipOrCutIsRefused) {
+TEST_P(SlotFileTransfer, AnyFlipOrCutIsRefused) {
     save();
     std::string sound(fs::file_size(file), '\0');
     std::ifstream(file).read(sound.data(), static_cast<std::streamsize>(sound.size()));
     Server server(GetParam(), options_for());
     const auto restore = [&](const std::string& bytes) {
         std::ofstream(file) << bytes;
-        server.scheduler.restore_slot("default", 0, file);
+        restore_slot_file(server.scheduler, "default", 0, file);
     };
     for (size_t at = 0; at < sound.size(); at += at < 100 || at + 700 > sound.size() ? 1 : 37) {
         std::string flipped = sound;
@@ -84,16 +90,16 @@ TEST_P(Slots, AnyFlipOrCutIsRefused) {
     EXPECT_EQ(server.ask(text).summary.computed_tokens, 1);
 }
 
-TEST_P(Slots, AnEmptySlotOrAnotherTenantsSavesNothing) {
+TEST_P(SlotFileTransfer, AnEmptySlotOrAnotherTenantsSavesNothing) {
     Server server(GetParam(), options_for());
     server.ask(text);
-    EXPECT_EQ(server.scheduler.save_slot("other", 0, file).tokens, 0);
+    EXPECT_EQ(save_slot_file(server.scheduler, "other", 0, file).tokens, 0);
     EXPECT_EQ(server.scheduler.erase_slot("other", 0), 0);
-    EXPECT_EQ(server.scheduler.restore_slot("default", 1, file).tokens, 0);
+    EXPECT_EQ(restore_slot_file(server.scheduler, "default", 1, file).tokens, 0);
     EXPECT_EQ(server.ask(text).summary.computed_tokens, 1);
 }
 
-TEST_P(Slots, ErasingRemovesFromEveryTierAllButWhatIsShared) {
+TEST_P(SlotFileTransfer, ErasingRemovesFromEveryTierAllButWhatIsShared) {
     const Tokens sibling = head(text, 100) + random_tokens(100, 2);
     {
         Server server(GetParam(), options_for(), &home);
@@ -109,17 +115,17 @@ TEST_P(Slots, ErasingRemovesFromEveryTierAllButWhatIsShared) {
     EXPECT_EQ(server.ask(sibling).summary.computed_tokens, 1);
 }
 
-TEST_P(Slots, AFileAndAnEraseKeepToTheSlotsAdapters) {
+TEST_P(SlotFileTransfer, AFileAndAnEraseKeepToTheSlotsAdapters) {
     Request adapted = request_for(text);
     adapted.lora = {{1, 0.5F}};
     adapted.slot = 1;
-    Answer answer;
+    scheduler::Answer answer;
     {
         Server server(GetParam(), options_for(), &home);
         server.ask(text);
         answer = server.run(adapted);
         EXPECT_EQ(answer.summary.cached_tokens, 0);
-        server.scheduler.save_slot("default", 1, file);
+        save_slot_file(server.scheduler, "default", 1, file);
         server.scheduler.erase_slot("default", 1);
         EXPECT_EQ(server.run(adapted).summary.matched_tokens, 0);
         server.scheduler.erase_slot("default", 1);
@@ -131,24 +137,44 @@ TEST_P(Slots, AFileAndAnEraseKeepToTheSlotsAdapters) {
     for (const char* build : {"", "another"}) {
         Server fresh(GetParam(), options_for());
         fresh.engine.change_traits().build = build;
-        fresh.scheduler.restore_slot("default", 0, file);
-        const Answer again = fresh.run(adapted);
+        restore_slot_file(fresh.scheduler, "default", 0, file);
+        const scheduler::Answer again = fresh.run(adapted);
         EXPECT_EQ(again.summary.computed_tokens, 1);
         EXPECT_EQ(again.logprobs, answer.logprobs);
         EXPECT_EQ(fresh.ask(text).summary.cached_tokens, 0);
     }
 }
 
-TEST_P(Slots, AFileMadeUnderTheServersScalesNeedsTheSame) {
+TEST_P(SlotFileTransfer, AFileMadeUnderTheServersScalesNeedsTheSame) {
     save();
     Server server(GetParam(), options_for());
     server.scheduler.adapters().set("default", {{0, 1.0F}});
-    EXPECT_THAT([&] { server.scheduler.restore_slot("default", 0, file); }, is_refused("LoRA"));
+    EXPECT_THAT([&] { restore_slot_file(server.scheduler, "default", 0, file); }, is_refused("LoRA"));
     server.scheduler.adapters().set("default", {});
-    EXPECT_EQ(server.scheduler.restore_slot("default", 0, file).tokens, 204);
+    EXPECT_EQ(restore_slot_file(server.scheduler, "default", 0, file).tokens, 204);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Slots, every_shape());
+TEST_P(SlotFileTransfer, AnImportDoesNotOvertakeTheDeletionOfItsDocument) {
+    const Key digest = digest_of_text("text");
+    Request request = request_for(text);
+    request.documents = {{.end = 150, .digest = digest, .fetched_at = 10}};
+    for (const bool is_deleted : {false, true}) {
+        Server server(GetParam(), options_for());
+        server.run(request);
+        const scheduler::SlotState state = server.scheduler.export_slot("default", 0);
+        server.scheduler.clear_ram("default");
+        server.scheduler.forget_document(
+            {.tenant = "default",
+             .version = 20,
+             .text = name_of_text("default", is_deleted ? digest : digest_of_text("another")),
+             .heard_at = 20});
+        server.scheduler.import_slot(1, state);
+        EXPECT_EQ(server.scheduler.slots()[1].tokens == nullptr, is_deleted);
+        EXPECT_EQ(server.ask(text).summary.cached_tokens, is_deleted ? 0 : 199);
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(, SlotFileTransfer, scheduler::every_shape());
 
 }  // namespace
-}  // namespace reprise::scheduler
+}  // namespace reprise::app
