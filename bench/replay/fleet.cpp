@@ -61,8 +61,8 @@ public:
         if (!is_sticky_) return next_server_++ % loads_.size();
         for (; !ends_.empty() && ends_.begin()->first <= request.arrival_s; ends_.erase(ends_.begin()))
             --loads_[ends_.begin()->second];
-        // The traces name no conversations. The first block is often a system prompt, so the second stands
-        // in.
+        // The traces have no conversation ids. The first block is often a system prompt, so the second is the
+        // key.
         const auto key =
             static_cast<uint64_t>(request.blocks[std::min<size_t>(1, request.blocks.size() - 1)]);
         const double bound = std::ceil(kLoadBound * static_cast<double>(ends_.size() + 1) /
@@ -79,7 +79,7 @@ public:
 private:
     bool is_sticky_;
     std::vector<int> loads_;
-    std::multimap<double, size_t> ends_;  ///< Of the requests under way, and their servers.
+    std::multimap<double, size_t> ends_;  ///< The end times of running requests, and their servers.
     size_t next_server_ = 0;
 };
 

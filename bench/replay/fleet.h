@@ -7,7 +7,7 @@
 
 #include "base/token.h"
 
-// A simulation of servers that have the real prefix tree and no model. One page stands for a block of a
+// Simulates a fleet of servers with the real prefix tree and no model. One page stands for one block of a
 // trace.
 namespace reprise::replay {
 
@@ -23,7 +23,7 @@ struct Request {
 
 struct Fleet {
     size_t servers = 1;
-    bool is_sticky = false;            ///< Hashing with bounded load, in place of taking turns.
+    bool is_sticky = false;            ///< Bounded-load hashing instead of round-robin.
     size_t local_blocks = kUnlimited;  ///< Of each server.
     size_t shared_blocks = 0;
 };
@@ -34,7 +34,7 @@ struct Totals {
     size_t found = 0;
     size_t fetched = 0;
     size_t uploaded = 0;
-    size_t held_locally = 0;  ///< At the end, as is the next.
+    size_t held_locally = 0;  ///< This and the next are measured at the end.
     size_t held_shared = 0;
 
     [[nodiscard]] double hit_rate() const {

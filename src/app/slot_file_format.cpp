@@ -21,8 +21,8 @@ using kv::kPageTokens;
 
 constexpr std::array kSlotFileMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
 
-// Each form adds to the head of the one before. A slot has the first that can hold it, which earlier
-// versions can then read.
+// Each version adds fields to the header of the one before. A slot is written in the lowest version that can
+// hold it, so that older releases can read it.
 constexpr uint64_t kTextVersion = 1;
 constexpr uint64_t kImageVersion = 2;
 constexpr uint64_t kAdapterVersion = 3;
@@ -194,7 +194,7 @@ void read_state(SlotFileReader& in, kv::KvPool& memory, kv::Snapshot& snapshot) 
 
 uint64_t write_slot_file(const fs::path& path, const StateOrigin& origin, const SlotFile& slot,
                          const kv::KvSpec& shape) {
-    // The temporary name is a fixed one, so that a save that was killed leaves nothing behind for long.
+    // The temporary name is fixed, so that the next save replaces what a killed one left behind.
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     const Key name = Hasher().text(path.filename().string()).finish();

@@ -16,7 +16,8 @@ StateOrigin origin_of(const scheduler::SlotStateSpec& spec) {
     return {.weights = spec.weights, .settings = spec.settings, .build = spec.build};
 }
 
-/// A slot file knows its documents by their texts alone, as their ids may have other texts by now.
+/// A slot file identifies documents only by the digests of their texts, since an id may have another text by
+/// now.
 std::vector<DocumentSpan> as_unstored(const kv::Snapshot& state, const std::string& tenant) {
     scheduler::Request request{.tenant = tenant};
     for (const DocumentSpan& span : state.documents)
@@ -24,11 +25,12 @@ std::vector<DocumentSpan> as_unstored(const kv::Snapshot& state, const std::stri
     return scheduler::document_spans(request, state.tokens.size());
 }
 
-/// An image's ids depend on the projector, so those of another are not among the file's tokens.
+/// An image's token ids depend on the projector, so with a different projector they are not found in the
+/// file's tokens.
 std::vector<model::ImageRef> restore_images(SlotFile& file, model::Projector* projector) {
     std::vector<model::ImageRef> images;
     if (file.images.empty()) return images;
-    // Clients of `llama-server` know this refusal by its first words.
+    // Clients of `llama-server` recognise this error by its first words.
     if (projector == nullptr)
         throw Error(ErrorKind::invalid, "Cannot restore media tokens without an mmproj: start with --mmproj");
     for (std::string& image : file.images) images.push_back(projector->measure(std::move(image)));
@@ -39,8 +41,8 @@ std::vector<model::ImageRef> restore_images(SlotFile& file, model::Projector* pr
                 "--image-max-tokens that it was saved with");
 }
 
-/// State under other scales than the tenant's would serve no request but one that names them. That is what
-/// the user wants only if the slot's own request did.
+/// State computed with other scales than the tenant's serves only requests that give those scales. That is
+/// intended only if the slot's own request gave them too.
 void check_adapters(const scheduler::AdapterScales& adapters, const std::string& tenant, const SlotFile& file,
                     const std::filesystem::path& path) {
     const auto refuse = [&](std::string_view why) {

@@ -36,20 +36,20 @@ std::vector<CheckpointSite> plan_checkpoints(const PromptInfo& prompt_info, size
         if (position > prompt_info.resume && position < prompt_info.length)
             priorities[position] = std::max(priorities[position], priority);
     };
-    // Thinning takes quadratic time, so it starts from no more intervals than it could tell apart.
+    // Thinning the plan takes quadratic time, so a very long prompt starts with a wider interval.
     const size_t step =
         prompt_info.step *
         std::max<size_t>(1, prompt_info.step == 0 ? 0 : prompt_info.length / prompt_info.step / 1024);
     for (size_t position = step; step > 0 && position < prompt_info.length; position += step)
         add(position, Priority::interval);
     for (const size_t start : prompt_info.message_starts) add(start, Priority::boundary);
-    // Other questions about an image part after it. The last one's checkpoint is worth the disk.
+    // Other questions about an image diverge after it. The last image's checkpoint is worth saving to disk.
     for (const PromptInfo::Span& span : prompt_info.images) {
         if (span.ends_image)
             add(span.end, &span == &prompt_info.images.back() ? Priority::reused : Priority::boundary);
     }
-    // Templates that drop reasoning make the next turn part at the generation prompt. A request that
-    // pins is no such turn, and so no request puts more than three checkpoints on disk.
+    // Templates that drop reasoning make the next turn diverge at the generation prompt. A request that pins
+    // is not such a turn, so no request puts more than three checkpoints on disk.
     if (!prompt_info.message_starts.empty() && !prompt_info.pin)
         add(prompt_info.message_starts.back(), Priority::newest);
     add(prompt_info.length - 1, Priority::newest);

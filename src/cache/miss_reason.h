@@ -6,11 +6,11 @@
 
 namespace reprise::cache {
 
-/// Why a request reused what it did.
+/// Why a request reused no more of the cache than it did.
 enum class MissReason : uint8_t {
-    hit,            ///< Little was computed but what is new at the prompt's end.
+    hit,            ///< Little was prefilled besides the new tokens at the prompt's end.
     never_seen,     ///< No known prompt starts like it.
-    diverged,       ///< It leaves the nearest known prompt, with much still to come.
+    diverged,       ///< It diverges from the nearest known prompt well before its own end.
     no_checkpoint,  ///< More of it is cached, but the model cannot resume there.
     evicted,        ///< More of it was cached once.
     damaged,        ///< Stored state failed its checks.
@@ -21,17 +21,19 @@ inline constexpr size_t kMissReasons = static_cast<size_t>(MissReason::cache_off
 
 std::string_view name(MissReason reason);
 
-/// What a look-up came to. Lengths count leading tokens of the prompt, and cached <= held <= matched.
+/// The outcome of a prefix cache lookup. Lengths count leading tokens of the prompt, and cached <= held <=
+/// matched.
 struct LookupResult {
     size_t length = 0;
     size_t cached = 0;
-    size_t held = 0;     ///< Whose pages some tier has.
+    size_t held = 0;     ///< Tokens whose pages are in some tier.
     size_t matched = 0;  ///< In common with the nearest known prompt.
-    bool forks = false;  ///< Whether that prompt goes on differently from there.
+    bool forks = false;  ///< Whether that prompt continues from there with a different token.
     bool met_damage = false;
 };
 
-/// The greatest cause of work. A loss counts if it is 128 tokens or more, or no less than what was reused.
+/// The main cause of prefill work. A loss is significant if it is at least 128 tokens, or at least as long as
+/// the reused prefix.
 MissReason explain(const LookupResult& lookup);
 
 }  // namespace reprise::cache

@@ -13,7 +13,7 @@ namespace {
 /// Enough for the last 400,000 tokens or so.
 constexpr uint64_t kKnownPromptBytes = 4 * kMiB;
 
-/// For the remote, within the five seconds that a stop may take.
+/// The time allowed for remote uploads, out of the five seconds that a shutdown may take.
 constexpr std::chrono::seconds kCloseTimeout{3};
 
 void resume_from(kv::Prefix prefix, kv::Priority priority, CacheTier source, PrefixMatch& match) {
@@ -40,7 +40,7 @@ TieredCache::TieredCache(const kv::KvSpec& shape, uint64_t ram_bytes, PrefixTree
 void TieredCache::close() {
     if (disk_cache_ == nullptr || std::exchange(is_closed_, true)) return;
     const auto deadline = disk::DiskCache::Clock::now() + kCloseTimeout;
-    // One at a time, so that the queue drops none; and before the tree lets go of what the queue points to.
+    // Flush each, so that the write queue drops none, and finish before the tree frees the queued pages.
     for (const kv::Snapshot& snapshot : ram_.take_unsaved()) {
         disk_cache_->save(snapshot, snapshot.tokens.size());
         disk_cache_->flush(deadline);

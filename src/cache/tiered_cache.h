@@ -18,7 +18,7 @@ class DiskCache;
 
 namespace reprise::cache {
 
-/// Where a prompt can start, and what else the search learnt.
+/// The result of a prefix cache lookup: the state that a prompt can resume from, and what limited it.
 struct PrefixMatch {
     kv::Prefix prefix;
     kv::Priority priority = kv::Priority::interval;  ///< Of its checkpoint.
@@ -28,14 +28,15 @@ struct PrefixMatch {
     /// The nearest known prompt, up to where it differs and for a few tokens more.
     Tokens nearest;
 
-    /// Takes note of a known prompt that shares `matched` tokens with `prompt`, and then goes `onward`.
+    /// Records a known prompt that shares `matched` tokens with `prompt` and continues with `onward`, if it
+    /// is nearer than any so far.
     void update_nearest(TokenSpan prompt, size_t matched, TokenSpan onward);
 };
 
-/// RAM and the tiers below it as one cache. Only the scheduler's thread may call.
+/// The prefix cache: RAM, and the disk and remote tiers below it. Only one thread may call.
 class TieredCache {
 public:
-    /// `disk_cache` may be null, and else must outlive this.
+    /// `disk_cache` may be null. Otherwise it must outlive this.
     TieredCache(const kv::KvSpec& shape, uint64_t ram_bytes, PrefixTree::Limits limits,
                 disk::DiskCache* disk_cache);
     TieredCache(const TieredCache&) = delete;
@@ -43,7 +44,7 @@ public:
 
     ~TieredCache() { close(); }
 
-    /// Writes out what should be on disk. Only the first call does anything.
+    /// Writes the deferred checkpoints and flushes the disk. Only the first call does anything.
     void close();
 
     [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_disk_cache(); }
@@ -51,24 +52,24 @@ public:
     [[nodiscard]] bool is_shared() const;
     [[nodiscard]] bool needs_trimming() const { return ram_.bytes() > ram_bytes_; }
 
-    /// Finds the longest prefix of the request's prompt, of at most `limit` tokens. Calls `done` at once, or
-    /// later on another thread.
+    /// Finds the longest cached prefix of `prompt`, of at most `limit` tokens. Lower tiers also look for
+    /// checkpoints at `document_ends`. Calls `done` at once, or later on another thread.
     void lookup(const CacheScope& scope, const Tokens& prompt, size_t limit,
                 std::span<const size_t> document_ends, std::function<void(PrefixMatch)> done);
 
-    /// Notes how long the model takes over a token of a prompt, which a remote has to beat.
+    /// A remote prefix is fetched only if that is faster than prefilling it at this speed.
     void set_prefill_speed(double seconds_per_token) { seconds_per_token_ = seconds_per_token; }
 
     /// Puts a snapshot in RAM. See PrefixTree::insert.
     void insert(const kv::Snapshot& snapshot, size_t superseded, bool is_saved);
 
-    /// Queues a snapshot for the disk. Its tokens before `fresh` were queued or found there before.
+    /// Queues a snapshot for the disk. Its tokens before `first_unsaved` are already there, or queued.
     void save(const kv::Snapshot& snapshot, size_t first_unsaved);
 
-    /// Brings RAM within its budget, which the pages `in_use` by running sequences do not count against.
+    /// Evicts until RAM is within its budget. The pages `in_use` by running sequences do not count.
     void trim(std::span<const kv::Page> in_use);
 
-    /// Queues the checkpoints that were put off until the server is idle.
+    /// Queues for the disk the checkpoints that were deferred until the server is idle.
     void save_checkpoints();
 
     /// Removes a sequence from every tier. See PrefixTree::erase.
@@ -76,7 +77,8 @@ public:
 
     [[nodiscard]] PrefixTree& ram() { return ram_; }
 
-    /// A remote cannot be searched, so it is told of `scopes`, and of those that the other tiers turn up.
+    /// See PrefixTree::claim. The remote tier cannot be enumerated, so it is sent `scopes`, and the scopes
+    /// that the other tiers find.
     void claim(std::vector<CacheScope> scopes, const DocumentClaim& claim);
 
     /// See PrefixTree::claims_from.
@@ -94,7 +96,7 @@ private:
     double seconds_per_token_ = 0;
     PrefixTree ram_;
     PrefixTree
-        known_prompts_;  ///< Tokens alone, which outlast their state, to find forks and explain misses.
+        known_prompts_;  ///< Tokens without state, which outlast eviction, to find forks and explain misses.
 };
 
 }  // namespace reprise::cache

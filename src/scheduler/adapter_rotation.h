@@ -8,17 +8,19 @@
 
 namespace reprise::scheduler {
 
-/// A batch is computed under one set of adapters, so the sets take turns, in the order they came.
+/// Round-robin between sets of LoRA adapters, in order of arrival, because a batch can use only one set.
 class AdapterRotation {
 public:
-    /// A change of sets costs about a token, so a turn lasts many. It ends with the batch that passes this.
+    /// Switching sets costs about one token's time, so a slice lasts many. It ends with the batch that
+    /// exceeds it.
     static constexpr std::chrono::milliseconds kTimeSlice{250};
 
-    /// The set of the next batch, out of those that have work: at least one, in any order, with repeats.
+    /// Chooses the next batch's set. `ready` has the sets with work: at least one, in any order, with
+    /// repeats.
     const AdapterSet& next(std::span<const AdapterSet> ready, std::chrono::steady_clock::time_point now);
 
 private:
-    std::deque<AdapterSet> queue_;  ///< It is the first one's turn.
+    std::deque<AdapterSet> queue_;  ///< The first has the current time slice.
     std::chrono::steady_clock::time_point start_;
 };
 

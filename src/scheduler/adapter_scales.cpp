@@ -56,7 +56,7 @@ AdapterSet AdapterScales::resolve(const std::string& tenant, const LoraScales& s
 
 std::optional<LoraScales> AdapterScales::scales_of(const AdapterSet& set) const {
     LoraScales scales;
-    if (!adapters_.empty()) scales[0] = 0;  // Or an empty set would stand for the present scales.
+    if (!adapters_.empty()) scales[0] = 0;  // An empty map would mean the tenant's current scales.
     for (const auto& [digest, scale] : set) {
         const auto found = std::ranges::find(adapters_, digest, &model::Adapter::digest);
         if (found == adapters_.end()) return std::nullopt;

@@ -13,27 +13,27 @@
 
 namespace reprise::scheduler {
 
-/// The loaded LoRA adapters, and the scales that each tenant's requests get unless they give their own. An
-/// adapter's id is its place in the list. Any thread may call.
+/// The loaded LoRA adapters, and each tenant's default scales for requests that give none. An adapter's id is
+/// its index in the list. Any thread may call.
 class AdapterScales {
 public:
-    /// If not `are_applied`, all start at zero.
+    /// Unless `are_applied`, every scale starts at zero.
     AdapterScales(std::span<const model::Adapter> adapters, bool are_applied);
 
-    /// With the tenant's present scales.
+    /// The adapters, with the tenant's current scales.
     [[nodiscard]] std::vector<model::Adapter> list(const std::string& tenant) const;
 
     /// Adapters that `scales` leaves out go to zero. Throws an `invalid` Error for an unknown id.
     void set(const std::string& tenant, const LoraScales& scales);
 
-    /// What set() was last given, by tenant.
+    /// The scales last passed to set(), by tenant.
     [[nodiscard]] std::map<std::string, LoraScales> chosen() const;
 
-    /// What a request with these scales is computed with. Throws an `invalid` Error for an unknown id.
+    /// The adapter set for a request with these scales. Throws an `invalid` Error for an unknown id.
     [[nodiscard]] AdapterSet resolve(const std::string& tenant, const LoraScales& scales) const;
 
-    /// Scales that resolve to `set` whatever the present ones are; none if it has an adapter that is not
-    /// loaded.
+    /// The inverse of resolve(), independent of any tenant's current scales. Empty if `set` has an adapter
+    /// that is not loaded.
     [[nodiscard]] std::optional<LoraScales> scales_of(const AdapterSet& set) const;
 
 private:

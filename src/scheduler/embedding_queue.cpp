@@ -27,7 +27,7 @@ bool is_finite(const engine::Embedding& embedding) {
 
 }  // namespace
 
-/// Lives on its caller's stack, under the queue's mutex.
+/// Lives on its caller's stack, and is guarded by the queue's mutex.
 struct EmbeddingQueue::Request {
     std::string_view tenant;
     std::span<const engine::EmbeddingInput> passages;
@@ -42,7 +42,7 @@ struct EmbeddingQueue::Request {
 
 struct EmbeddingQueue::Batch {
     std::vector<const engine::EmbeddingInput*> passages;
-    std::vector<Request*> owners;  ///< Of each.
+    std::vector<Request*> owners;  ///< The request of each passage.
     size_t tokens = 0;
 };
 

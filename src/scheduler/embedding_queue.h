@@ -15,9 +15,8 @@
 
 namespace reprise::scheduler {
 
-/// Runs an embedder on a thread of its own, for any number of callers. The passages of requests that wait
-/// together share batches and take turns, so that a large request holds no small one up. So do tenants,
-/// however many requests each has.
+/// Runs an embedder on its own thread, for any number of callers. Batches are filled round-robin across
+/// tenants, and across each tenant's requests, so that a large request does not block small ones.
 class EmbeddingQueue {
 public:
     explicit EmbeddingQueue(std::unique_ptr<engine::Embedder> embedder);
@@ -27,14 +26,14 @@ public:
 
     [[nodiscard]] const engine::Embedder::Traits& traits() const { return embedder_->traits(); }
 
-    /// Waits for the embeddings of `passages`, each of which has from one to traits().longest tokens.
-    /// Throws an `unavailable` Error once the queue is stopped or `is_wanted` says no, and an `internal` one
-    /// if the model fails.
+    /// Blocks until `passages` are embedded. Each must have from one to traits().longest tokens. Throws an
+    /// `unavailable` Error once the queue is stopped or `is_wanted` returns false, and an `internal` one if
+    /// the model fails.
     std::vector<engine::Embedding> embed(std::span<const engine::EmbeddingInput> passages,
                                          const std::function<bool()>& is_wanted,
                                          std::string_view tenant = "default");
 
-    /// Adds what was computed here to `usage`.
+    /// Returns `stats` with this queue's counts added.
     [[nodiscard]] SchedulerStats added_to(SchedulerStats stats) const;
 
     /// Ends every request with an Error.
@@ -51,7 +50,7 @@ private:
     std::unique_ptr<engine::Embedder> embedder_;
     mutable std::mutex mutex_;
     std::condition_variable has_work_;
-    std::list<Request*> waiting_;  ///< Those with passages that no batch has taken, the next in turn first.
+    std::list<Request*> waiting_;  ///< Requests with passages left to batch, the next one first.
     SchedulerStats stats_;
     bool is_stopped_ = false;
     std::jthread thread_;

@@ -12,10 +12,10 @@
 namespace reprise::scheduler {
 namespace {
 
-/// After this long without a request, the checkpoints that were put off go to disk.
+/// After this long without work, deferred checkpoints are written to disk.
 constexpr std::chrono::seconds kIdleTime{5};
 
-/// The share of RAM's budget that holds encoded images. Their rows are far smaller than their state.
+/// The share of the RAM budget for image embeddings, which are far smaller than their KV state.
 uint64_t image_bytes(const SchedulerOptions& options) {
     return options.projector == nullptr ? 0 : options.ram_bytes / 16;
 }

@@ -13,7 +13,7 @@
 
 namespace reprise::scheduler {
 
-/// Drives a Scheduler on a thread of its own. Slot files are read and written on their callers' threads.
+/// Runs a Scheduler on a dedicated thread, the scheduler thread. Other threads reach it through a task queue.
 class EngineLoop final : public EngineClient {
 public:
     /// `engine`, and `disk_cache` unless it is null, must outlive this, as must the parts of `draft`.
@@ -46,11 +46,12 @@ private:
     void check_tokens(TokenSpan tokens, std::span<const model::ImageRef> images) const;
     RequestHandle enqueue(Request request, std::optional<RequestState::InternalRequest> internal);
 
-    /// Runs `action` on the scheduler's thread between two batches. False if that has stopped.
+    /// Runs `action` on the scheduler thread between two batches, and waits for it. Returns false if the loop
+    /// has stopped.
     bool between_batches(const std::function<void()>& action);
     void flush_disk_caches();
 
-    /// Runs `action` on the scheduler's thread once `slot` is idle, and returns when it has been published.
+    /// Runs `action` on the scheduler thread once `slot` is idle. Returns when slots() shows its changes.
     void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);
 
     /// Prefills the slot's tokens, from the cache where possible, and returns their state.
@@ -67,7 +68,7 @@ private:
     mutable std::mutex status_mutex_;
     SchedulerStats stats_;
     std::vector<Slot> slots_;
-    std::multiset<std::string> submitted_;  ///< The tenants of requests that are not yet in `usage_`.
+    std::multiset<std::string> submitted_;  ///< The tenants of requests that `stats_` does not count yet.
 
     std::unique_ptr<ImageEncoder> image_encoder_;  ///< Null without a projector.
     Scheduler scheduler_;
@@ -78,7 +79,7 @@ private:
     std::thread thread_;
 };
 
-/// What requests get that a stop cuts off.
+/// The error for requests that are cut off by a shutdown.
 Error shutting_down();
 
 }  // namespace reprise::scheduler

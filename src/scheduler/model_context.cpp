@@ -3,7 +3,7 @@
 namespace reprise::scheduler {
 namespace {
 
-/// About what a token takes in the cache, with its share of the checkpoints.
+/// The approximate cache size of a token, including its share of the checkpoints.
 double cached_bytes_per_token(engine::Engine& engine, const CheckpointOptions& options) {
     const kv::KvSpec& shape = engine.memory().shape();
     return static_cast<double>(shape.full.token_bytes()) +
@@ -11,7 +11,7 @@ double cached_bytes_per_token(engine::Engine& engine, const CheckpointOptions& o
                static_cast<double>(cache::checkpoint_step(shape, options.min_step));
 }
 
-/// The draft's part of the RAM budget, such that both tiers hold about the same tokens.
+/// The draft model's share of the RAM budget, chosen so that both models cache about as many tokens.
 uint64_t draft_ram_bytes(engine::Engine& engine, const DraftModel& draft, const SchedulerOptions& options) {
     if (draft.engine == nullptr) return 0;
     const double draft_bytes = cached_bytes_per_token(*draft.engine, options.checkpoints);

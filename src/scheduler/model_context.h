@@ -17,19 +17,19 @@ namespace reprise::scheduler {
 using Time = std::chrono::steady_clock::time_point;
 using Clock = std::function<Time()>;
 
-/// Has the scheduler's thread run a letter. Any thread may call it, also after the scheduler is gone.
+/// Runs a callback on the scheduler thread. Any thread may call it, even after the scheduler is destroyed.
 using PostCallback = std::function<void(std::move_only_function<void()>)>;
 
-/// A smaller model that guesses, with as many slots and as much context as the model. Either part may be
-/// null.
+/// The smaller model of speculative decoding. It has as many slots and as much context as the target model.
+/// Either pointer may be null.
 struct DraftModel {
     engine::Engine* engine = nullptr;
     disk::DiskCache* disk_cache = nullptr;
 };
 
-/// What all tasks share.
+/// One model's engine, cache and statistics, which all of its requests share.
 struct ModelContext {
-    /// The engines and archives must outlive this. The draft's tiers get a part of the RAM budget.
+    /// The engines and disk caches must outlive this. The draft model gets a share of the RAM budget.
     ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, const DraftModel& draft_model,
                  const SchedulerOptions& options, Clock clock, PostCallback post_callback);
 
@@ -41,9 +41,9 @@ struct ModelContext {
     ImageEncoder* image_encoder = nullptr;
     PostCallback post;
     SchedulerStats stats;
-    std::unique_ptr<ModelContext> draft;  ///< The draft model's own, if there is one.
+    std::unique_ptr<ModelContext> draft;  ///< Null without a draft model.
 
-    /// This, and the draft's.
+    /// This context, and the draft model's if there is one.
     [[nodiscard]] std::vector<ModelContext*> with_draft() {
         return draft ? std::vector{this, draft.get()} : std::vector{this};
     }

@@ -13,12 +13,12 @@ class Projector;
 
 namespace reprise::scheduler {
 
-/// Where models with windows or recurrent state are checkpointed.
+/// Checkpoint placement, for models with sliding-window attention or recurrent state.
 struct CheckpointOptions {
     size_t min_step = 512;
     size_t max_on_path = 32;
     bool pinning = true;
-    size_t min_gain = 128;  ///< The tokens that a pin must save.
+    size_t min_gain = 128;  ///< The fewest prefill tokens that a pin must save.
 
     /// The most pins that are kept. Zero turns the whole cache off.
     size_t max_pins = std::numeric_limits<size_t>::max();
@@ -28,15 +28,15 @@ struct SchedulerOptions {
     uint64_t ram_bytes = 0;  ///< For state that no running request uses.
     CheckpointOptions checkpoints;
 
-    size_t max_waiting = 256;         ///< Of each tenant. Requests beyond these are refused.
-    bool continuous_batching = true;  ///< If not, no prompt is read while an answer is generated.
-    bool applies_adapters = true;     ///< If not, the LoRA adapters start at scale zero.
-    bool logs_cache = false;          ///< Describes the pages and the prefix tree after each request.
+    size_t max_waiting = 256;         ///< Per tenant. Further requests are refused.
+    bool continuous_batching = true;  ///< If false, no prefill runs while any request decodes.
+    bool applies_adapters = true;     ///< If false, the LoRA adapters start at scale zero.
+    bool logs_cache = false;          ///< Logs the pages and the prefix tree after each request.
 
-    /// Gives the key of the model's weights, for slot files. It is called when one is first needed.
+    /// Returns the key of the model's weights, for SlotStateSpec. Called once, on first use.
     std::function<Key()> weights;
 
-    /// Null if the model takes no images, and else must outlive the scheduler.
+    /// Null if the model takes no images. Otherwise it must outlive the scheduler.
     model::Projector* projector = nullptr;
 };
 

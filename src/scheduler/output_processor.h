@@ -13,7 +13,7 @@
 
 namespace reprise::scheduler {
 
-/// Turns one request's logits into pieces of its answer, and decides when that ends.
+/// Samples one request's tokens from logits, detokenizes them, and checks the stop conditions.
 class OutputProcessor {
 public:
     /// Any thread may construct one. Throws an Error for a bad grammar or bias.
@@ -22,7 +22,7 @@ public:
     /// The most tokens that it will generate, if the context has room for them.
     [[nodiscard]] size_t limit() const { return limit_; }
 
-    /// Chooses the next token, which is the last if it `fills_context`. Only while stop() is empty.
+    /// Samples the next token, which is the last if it `fills_context`. Only while stop() is empty.
     OutputToken next(std::span<const float> logits, bool fills_context);
 
     [[nodiscard]] size_t count() const { return count_; }
@@ -32,7 +32,7 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
-    /// Returns the text that becomes certain with `token`, and stops if the text calls for it.
+    /// Returns the text that can be streamed after `token`, and checks the stop conditions on text.
     std::string add_text(Token token);
 
     const engine::Engine& engine_;

@@ -30,21 +30,21 @@ using LoraScales = std::map<size_t, float>;
 struct Request {
     Tokens prompt;
 
-    /// Those whose tokens are in the prompt.
+    /// The images whose tokens are in the prompt.
     std::vector<model::ImageRef> images;
 
     /// Tenants never see each other's cached state.
     std::string tenant = "default";
 
-    /// Nor do requests with different salts.
+    /// Requests with different salts do not share cached state either.
     std::string salt;
 
-    /// The most tokens to generate; zero only reads the prompt. The context is the limit if absent.
+    /// The most tokens to generate; zero means prefill only. If absent, the context is the limit.
     std::optional<size_t> max_tokens;
 
     sampling::SamplingParams sampling;
 
-    /// If empty, the server's present scales.
+    /// If empty, the tenant's current scales apply.
     LoraScales lora;
 
     SpeculativeOptions speculation;
@@ -55,16 +55,16 @@ struct Request {
     /// If present, each token comes with its probability and this many of the likeliest.
     std::optional<size_t> top_logprobs;
 
-    /// Whether those are the chances that the samplers left, in place of the model's logprobs.
+    /// Whether to report probabilities after the sampler chain, instead of the model's logprobs.
     bool post_sampling_probs = false;
 
-    /// Generation ends at the first new line that has fewer spaces and tabs than this before it.
+    /// Generation ends at the first line that is indented by fewer spaces and tabs than this.
     size_t min_indent = 0;
 
     /// Generation ends with the first line that ends this long after its first token.
     std::optional<std::chrono::milliseconds> time_limit;
 
-    /// Control tokens that appear in the answer, and their texts. Others add nothing to it.
+    /// Control tokens to show in the output, with their texts. Other control tokens produce no text.
     std::map<Token, std::string> preserved_tokens;
 
     /// If false, the cache is neither read nor written.
@@ -73,19 +73,19 @@ struct Request {
     /// The slot to wait for. If absent, the lowest idle one.
     std::optional<size_t> slot;
 
-    /// Whether no client asked for it, so that its slot goes on showing what one last did.
+    /// Whether the server made the request itself. Its slot then keeps showing the last client's tokens.
     bool is_background = false;
 
-    /// If present, a full context does not end the answer: half of the tokens after this many are dropped,
-    /// and the rest is read again.
+    /// If present, enables context shift: when the context is full, half of the tokens after this many are
+    /// dropped, and the rest is prefilled again.
     std::optional<size_t> shift_after;
 
-    /// Where the messages of a conversation start, rising; the last is the answer's. Later turns tend to
-    /// part there, so models that need checkpoints get them.
+    /// The ascending positions at which chat messages start; the last is the generation prompt's. Later turns
+    /// tend to diverge there, so models that need checkpoints get one at each.
     std::vector<size_t> message_starts;
 
-    /// Texts that will be asked about again, and how far into the prompt each reaches. The state of a stored
-    /// document, which has an id, is evicted last.
+    /// A text in the prompt that will be asked about again. The state of a stored document, which has an id,
+    /// is evicted last.
     struct Document {
         std::string id;
         size_t end = 0;
@@ -109,7 +109,7 @@ Request::Document document_of(const DocumentSpan& span);
 /// The prompt position at which each of the request's documents ends.
 std::vector<size_t> document_ends(const Request& request);
 
-/// Sent when the cache has been searched, and after each batch of the prompt.
+/// Sent after the prefix cache lookup, and after each prefill batch.
 struct PrefillProgress {
     size_t total = 0;
     size_t cached = 0;
@@ -120,17 +120,17 @@ struct PrefillProgress {
 
 struct TokenLogprob {
     Token token = 0;
-    float logprob = 0;            ///< Of the model's own distribution, before any sampler.
-    std::optional<float> chance;  ///< Of being drawn. It stands in for the logprob if the request asked.
+    float logprob = 0;            ///< From the model's distribution, before any sampler.
+    std::optional<float> chance;  ///< After the samplers. Replaces the logprob if requested.
 };
 
-/// One generated token, the one that ends generation included.
+/// One generated token. The token that ends generation is sent too.
 struct OutputToken {
     TokenLogprob chosen;            ///< The logprob is set only if the request asked.
     std::vector<TokenLogprob> top;  ///< Likeliest first.
 
-    /// Valid UTF-8 that has become certain. It lags the tokens while a character or a stop string is
-    /// unfinished; the pieces of a job join to its whole text.
+    /// Valid UTF-8 that is safe to stream. It lags behind the tokens while a character or a possible stop
+    /// string is incomplete. Concatenated, a request's texts are its whole output.
     std::string text;
 };
 
@@ -141,7 +141,7 @@ enum class FinishReason : uint8_t {
     context_full,
     indentation,
     time_limit,
-    dead_end,  ///< The grammar and the bans left no way on, so the text is not what was asked for.
+    dead_end,  ///< The grammar and the banned tokens allowed no token, so the text is incomplete.
 };
 
 using cache::CacheTier;
@@ -155,20 +155,21 @@ struct RequestSummary {
     size_t computed_tokens = 0;  ///< The rest of the prompt.
     size_t generated_tokens = 0;
     size_t draft_tokens = 0;
-    size_t accepted_tokens = 0;  ///< Of those that were guessed.
+    size_t accepted_tokens = 0;  ///< Of the draft tokens.
     CacheTier source = CacheTier::none;
     cache::MissReason reason = cache::MissReason::cache_off;
     size_t matched_tokens = 0;  ///< In common with the nearest known prompt.
-    bool forks = false;         ///< Whether both go on from there, differently.
-    Tokens onward;              ///< If so, a few tokens of how the known one does.
+    bool forks = false;         ///< Whether both prompts continue from there, with different tokens.
+    Tokens onward;              ///< If so, the next few tokens of the known prompt.
     bool resumed_from_pin = false;
-    std::optional<size_t> pin_at;  ///< Where it made a pin.
+    std::optional<size_t> pin_at;  ///< The position of the pin that it created.
     double restore_ms = 0;
-    double prompt_ms = 0;    ///< From leaving the queue to the prompt's end, restoring included.
+    double prompt_ms = 0;    ///< From admission to the end of prefill, including `restore_ms`.
     double generate_ms = 0;  ///< From there to the last token.
 };
 
-/// A job sends PrefillProgress, then Pieces, and ends with a RequestSummary or, at any point, an Error.
+/// A request sends PrefillProgress events, then OutputTokens, and ends with a RequestSummary or, at any
+/// point, an Error.
 using Event = std::variant<PrefillProgress, OutputToken, RequestSummary, Error>;
 
 }  // namespace reprise::scheduler

@@ -44,7 +44,7 @@ public:
     /// The next event, or nothing if none came in time.
     std::optional<Event> next(std::chrono::milliseconds timeout) { return channel_->receive(timeout); }
 
-    /// The same, but it stays the next.
+    /// Like next(), but leaves the event in the queue.
     std::optional<Event> peek(std::chrono::milliseconds timeout) { return channel_->peek(timeout); }
 
 private:

@@ -13,7 +13,7 @@
 namespace reprise::scheduler {
 namespace {
 
-/// While it guesses, a draft may be this far behind. It reads those tokens on the way to its next guess.
+/// During decode the draft model may lag by this many tokens. It computes them as part of its next proposal.
 constexpr size_t kDraftLag = 32;
 
 /// The table in RequestState::Stage.
@@ -104,8 +104,8 @@ void RequestState::forget(const Invalidation& invalidation) {
     if (draft() != nullptr) draft()->stop_caching();
 }
 
-/// The last token is computed for its logits. An errand needs none, but it does need the checkpoint before
-/// the prompt's end.
+/// The last token is always computed, for its logits. An internal request needs no logits, but it does need
+/// the checkpoint before the prompt's end.
 size_t RequestState::max_cached_length() const {
     if (!internal_) return image_spans_.round_down(request_.prompt.size() - 1);
     return model_context_.needs_checkpoints() ? image_spans_.round_down(prompt_length_ - 1)
@@ -249,7 +249,7 @@ void RequestState::send_progress(size_t done) {
 }
 
 engine::DecodeInput RequestState::next_input(size_t budget) {
-    // An answer's last token is never computed.
+    // The last generated token is never computed.
     const bool has_finished = is_replaying() && output_.stop();
     engine::DecodeInput input =
         sequence().next_input(budget, request_.prompt.size() - (has_finished ? 1 : 0));
@@ -280,7 +280,7 @@ void RequestState::advance(const engine::DecodeOutput& output) {
     }
 }
 
-/// Takes note of a run without a guess, and generates a token if that was the last.
+/// Handles a batch without draft tokens: reports prefill progress, and samples once all tokens are computed.
 void RequestState::process_logits(std::span<const float> logits) {
     const size_t length = sequence().length();
     if (length + 1 >= request_.prompt.size()) std::get<Running>(state_).speculation = std::monostate();
@@ -294,7 +294,7 @@ void RequestState::process_logits(std::span<const float> logits) {
     }
 }
 
-/// Time is counted with the tokens that took it, so that rates are right while a request runs.
+/// Time is recorded together with its tokens, so that the rates are right while a request still runs.
 void RequestState::record_time(bool is_prefill) {
     const Time now = model_context_.now();
     const double seconds = std::chrono::duration<double>(now - std::exchange(timed_until_, now)).count();
@@ -324,8 +324,8 @@ std::optional<engine::DecodeInput> RequestState::verification_input() {
     return branch.input_for(std::move(tokens));
 }
 
-/// Samples from each token's logits for as long as the guess has the tokens that come out. So the sampler
-/// sees just what it would without a guess.
+/// Samples at each position for as long as the sampled token equals the draft token. The sampler therefore
+/// sees exactly the calls that it would see without speculation.
 void RequestState::verify(SpeculativeBranch branch, std::span<const float> logits) {
     const size_t vocabulary = model_context_.engine.traits().vocabulary;
     const TokenSpan draft_tokens = branch.tokens().subspan(1);
@@ -360,7 +360,8 @@ void RequestState::generate(std::span<const float> logits) {
                                   SchedulerStats::kFirstTokenBounds.begin());
 }
 
-/// What remains is a new prompt, so that nothing of the dropped tokens lingers in any kind of state.
+/// The remaining tokens are prefilled as a new prompt, so that no kind of state keeps a trace of the dropped
+/// ones.
 void RequestState::shift_context(size_t kept) {
     sequence().cache_state();
     enter(NeedsLookup{});
@@ -373,7 +374,7 @@ void RequestState::shift_context(size_t kept) {
     closed_length_ = kept;
     // A checkpoint where the kept tokens end serves the next shift.
     request_.message_starts = {kept};
-    // What is left of a document must still go with it.
+    // The remaining part of a document must still be removed when that is deleted.
     const auto shifted = [&](size_t position) { return position - std::clamp(position, kept, end) + kept; };
     for (Request::Document& document : request_.documents) {
         document.begin = shifted(document.begin);

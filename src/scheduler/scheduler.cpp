@@ -13,21 +13,21 @@ namespace {
 using kv::kPageTokens;
 using Stage = RequestState::Stage;
 
-/// Fewer tokens than this in a batch waste too much on reading the weights.
+/// Smaller batches spend too much of their time loading the weights.
 constexpr size_t kMinEfficientBatch = 32;
 
-/// A request waits for another to compute their common tokens only if that saves it this many.
+/// A request waits for another to prefill their common prefix only if that saves this many tokens.
 constexpr size_t kMinSharedGain = 16;
 
-/// A request is admitted with room for this much of its answer, so that it is not preempted at once.
+/// A request is admitted with room for this many generated tokens, so that it is not preempted at once.
 constexpr size_t kDecodeHeadroom = 64;
 
-/// A draft model is taken to read this many tokens in the time that the model reads one.
+/// The assumed ratio of the draft model's prefill speed to the target model's.
 constexpr size_t kDraftSpeedUp = 4;
 
 constexpr size_t kInvalidationsKept = 64;
 
-/// Runs a step of one task, so that its failure is that task's alone.
+/// Runs a step of one request, so that an exception fails only that request.
 template <class Step>
 void guarded(RequestState& request, const Step& step) {
     try {
@@ -44,13 +44,13 @@ size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
            static_cast<size_t>(std::ranges::mismatch(pages, b.table().full()).in1 - pages.begin());
 }
 
-/// A task that has or will have the first `fork` tokens of another.
+/// A request that has computed, or will compute, the first `length` tokens of another.
 struct SharedPrefix {
     RequestState* leader = nullptr;
     size_t length = 0;
 };
 
-/// The longest that is worth more to `task` than what it found in the cache.
+/// The longest shared prefix that serves `request` better than its match in the cache.
 SharedPrefix find_shared_prefix(const RequestState& request,
                                 std::span<const std::shared_ptr<RequestState>> active,
                                 bool needs_checkpoints) {
@@ -58,12 +58,12 @@ SharedPrefix find_shared_prefix(const RequestState& request,
     bool is_older = true;
     for (const auto& other : active) {
         is_older = is_older && other.get() != &request;
-        // Only older tasks are waited for before they run, so no two wait for each other.
+        // Of requests that are not running, only older ones are followed, so no two wait for each other.
         if (other->stage() == Stage::ended || (!other->is_running() && !is_older)) continue;
         const size_t common = request.shareable_prefix(*other);
         const size_t reached = other->is_running() ? other->sequence().length() : 0;
         if (reached > common && needs_checkpoints) continue;
-        // Whole pages that are there already are taken even for no gain, so that they are held once.
+        // Full pages that are already computed are shared even if that saves no prefill, to save memory.
         const bool is_worthwhile =
             common >= request.matched_length() + kMinSharedGain ||
             (reached >= common && common >= std::max(request.matched_length(), kPageTokens) &&
@@ -114,7 +114,7 @@ void Scheduler::apply_claim(const DocumentClaim& claim, const std::vector<CacheS
 }
 
 void Scheduler::forget(const Invalidation& invalidation) {
-    // Whoever deleted the document may have had no model, and so has claimed nothing.
+    // The process that deleted the document may have had no model, and so made no claims.
     if (!invalidation.twin) {
         for (const DocumentClaim& claim : model_context_.tiers.claims_from(invalidation))
             apply_claim(claim, {});
@@ -179,7 +179,7 @@ void Scheduler::admit() {
     }
 }
 
-/// One that was preempted has had its turn already. One that asks for a busy slot waits for that alone.
+/// Preempted requests go first. A request that wants a busy slot waits without blocking the others.
 std::deque<std::shared_ptr<RequestState>>::iterator Scheduler::next_to_admit() {
     std::map<std::string_view, size_t> slots_held;
     for (const auto& request : active_) ++slots_held[request->params().tenant];
@@ -195,7 +195,8 @@ std::deque<std::shared_ptr<RequestState>>::iterator Scheduler::next_to_admit() {
     return std::ranges::min_element(ready, {}, priority).base();
 }
 
-/// A task's tokens, less those that it shares with an older one. Until it runs, that is a forecast.
+/// A request's tokens, less those that it shares with an older one. Until it runs, the sharing is an
+/// estimate.
 size_t Scheduler::context_needed(const RequestState& request) const {
     size_t shared = 0;
     for (const auto& older : active_) {
@@ -230,8 +231,8 @@ void Scheduler::preempt_to_fit() {
     }
 }
 
-/// Takes a task a stage towards running. It starts from whichever is longest: what the cache has, or what
-/// another task has or will have.
+/// Moves a request one stage towards running. It starts from the longer of two prefixes: the cached one, and
+/// one that another request has computed or will compute.
 void Scheduler::start(const std::shared_ptr<RequestState>& request) {
     if (request->stage() == Stage::needs_lookup) {
         request->look_up(
@@ -255,7 +256,8 @@ void Scheduler::start(const std::shared_ptr<RequestState>& request) {
     }
 }
 
-/// A batch cannot be interrupted, so it is sized by time: for cancelling, and for the streams beside it.
+/// The prefill tokens allowed in the next batch. A batch cannot be interrupted, so it is sized by time, which
+/// bounds the latency of cancellation and of the streams that decode beside it.
 size_t Scheduler::prefill_budget(bool others_decode) const {
     if (others_decode && !options_.continuous_batching) return 0;
     if (seconds_per_token_ == 0) return 2 * kMinEfficientBatch;
@@ -263,7 +265,7 @@ size_t Scheduler::prefill_budget(bool others_decode) const {
                     static_cast<size_t>((others_decode ? 0.25 : 1.0) / seconds_per_token_));
 }
 
-/// The tasks that may join the next batch: those under the adapters whose turn it is.
+/// The requests that may join the next batch: those that are ready, and whose adapter set has the time slice.
 std::vector<RequestState*> Scheduler::select_ready(bool includes_prefill) {
     std::vector<RequestState*> ready;
     std::vector<AdapterSet> sets;
@@ -282,7 +284,7 @@ std::vector<RequestState*> Scheduler::select_ready(bool includes_prefill) {
     return ready;
 }
 
-/// Answers and their guesses first, and then at most `room` tokens of prompts.
+/// Schedules decode tokens first, then draft tokens, and then at most `budget` prefill tokens.
 Scheduler::Batch Scheduler::schedule_batch(size_t budget) {
     const std::vector<RequestState*> ready = select_ready(budget > 0);
     Batch batch;
@@ -293,7 +295,7 @@ Scheduler::Batch Scheduler::schedule_batch(size_t budget) {
             batch.tokens +=
                 batch.inputs.emplace_back(request->next_input(limit - batch.tokens)).tokens.size();
             if (!decoding && !batch.inputs.back().wants_logits)
-                return;  // The oldest prompt is finished first.
+                return;  // The oldest prefill is finished first.
         }
     };
     const size_t limit = model_context_.engine.traits().batch;
@@ -303,8 +305,8 @@ Scheduler::Batch Scheduler::schedule_batch(size_t budget) {
     return batch;
 }
 
-/// Guesses share what is left of `limit` tokens, and of the context once each answer has its next token. So
-/// none ever costs a request its room.
+/// Draft tokens share what is left of `limit`, and of the context after each request's next token. So
+/// speculation never causes a preemption.
 void Scheduler::add_draft_tokens(Batch& batch, size_t limit) {
     if (batch.requests.empty()) return;
     const auto left = [](size_t whole, size_t used) { return whole - std::min(whole, used); };
@@ -324,7 +326,7 @@ void Scheduler::add_draft_tokens(Batch& batch, size_t limit) {
     }
 }
 
-/// No outcomes if the batch is empty, or has failed and ended all running tasks.
+/// Returns no outputs if the batch is empty, or if it failed, which ends all running requests.
 std::vector<engine::DecodeOutput> Scheduler::forward(const Batch& batch) {
     if (batch.inputs.empty()) return {};
     ++model_context_.stats.batches;
@@ -346,12 +348,12 @@ std::vector<engine::DecodeOutput> Scheduler::forward(const Batch& batch) {
     }
 }
 
-/// False if neither model had work.
+/// Returns false if neither the target model nor the draft model had work.
 bool Scheduler::run_batch() {
     const size_t budget = prefill_budget(std::ranges::any_of(active_, &RequestState::is_decoding));
     const Batch batch = schedule_batch(budget);
     const std::vector<engine::DecodeOutput> outputs = forward(batch);
-    // Before the tasks go on, since one that only reads a document ends there.
+    // This comes before advance(), which ends a request that only prefills a document.
     const bool has_draft_work = prefill_drafts(kDraftSpeedUp * std::max(budget, kMinEfficientBatch));
     for (size_t i = 0; i < outputs.size(); ++i)
         guarded(*batch.requests[i], [&] { batch.requests[i]->advance(outputs[i]); });
@@ -403,7 +405,7 @@ void Scheduler::finish_step() {
     }
     std::erase_if(active_, [](const auto& request) { return request->stage() == Stage::ended; });
 
-    // A conversation's next turn may go to another server, and this one may be gone by then.
+    // With a shared tier, the next turn may go to another server, and this one may be gone by then.
     for (ModelContext* model_context : model_context_.with_draft()) {
         if (!ended.empty() && model_context->tiers.is_shared()) model_context->tiers.save_checkpoints();
     }

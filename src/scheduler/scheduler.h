@@ -11,22 +11,24 @@
 
 namespace reprise::scheduler {
 
-/// Decides what runs, a batch at a time. It has no thread or clock of its own, and one thread must drive it.
+/// Continuous batching: decides what runs, one batch at a time. It has no thread or clock of its own, and a
+/// single thread must drive it.
 ///
-/// Requests are admitted while there are slots and their tokens fit the context: each tenant's in the order
-/// they came, and first those of the tenant that has the fewest slots, or has waited longest for one.
-/// Answers then grow; when they no longer fit, the youngest request is sent back to the head of the queue,
-/// and later resumes from the cache. The oldest always goes on, so none fails and none starves.
+/// Waiting requests are admitted while there are free slots and their tokens fit the context. Each tenant's
+/// requests are first come, first served; among tenants, the one with the fewest slots goes first, and then
+/// the one admitted longest ago. When decoding outgrows the context, the youngest request is preempted: it
+/// returns to the head of the queue and later resumes from the cache. The oldest is never preempted, so no
+/// request fails or starves.
 class Scheduler {
 public:
     struct Hooks {
         Clock now;
         PostCallback post;
 
-        /// Shows the outside the state, after each step and before any caller hears that its request ended.
+        /// Reports the state after each step, before any caller learns that its request has ended.
         std::function<void(const SchedulerStats&, const std::vector<Slot>&)> publish;
 
-        /// Null if no request has images. It must post a letter whenever it has encoded one.
+        /// Null if no request has images. It must post a callback after each tile, to wake the scheduler.
         ImageEncoder* image_encoder = nullptr;
     };
 
@@ -49,14 +51,14 @@ public:
     /// Whether a recent invalidation removed the span's text after that was fetched.
     [[nodiscard]] bool is_invalidated(const DocumentSpan& span) const;
 
-    /// Runs at most one batch. False if there is nothing more to do until a letter or a request comes.
+    /// Runs at most one batch. Returns false if there is nothing to do until a callback or a request arrives.
     bool step();
 
-    /// Ends all requests, and keeps their work.
+    /// Ends all requests with `error`, and caches their work.
     void interrupt_all(const Error& error);
 
 private:
-    /// Tasks, and the run of each.
+    /// The requests of one forward pass, and the input of each.
     struct Batch {
         std::vector<RequestState*> requests;
         std::vector<engine::DecodeInput> inputs;
@@ -88,12 +90,12 @@ private:
     std::vector<Slot> slots_;
     std::vector<std::pair<size_t, std::move_only_function<void(std::vector<Slot>&)>>> slot_actions_;
     std::deque<std::shared_ptr<RequestState>> waiting_;
-    std::vector<std::shared_ptr<RequestState>> active_;  ///< In the order of admission.
-    std::deque<Invalidation> invalidations_;  ///< The latest, for requests that were on their way here.
-    std::map<std::string, uint64_t> last_admissions_;  ///< The number of each tenant's latest.
+    std::vector<std::shared_ptr<RequestState>> active_;  ///< Admitted requests, oldest first.
+    std::deque<Invalidation> invalidations_;  ///< The most recent, for requests still in the task queue.
+    std::map<std::string, uint64_t> last_admissions_;  ///< The serial number of each tenant's latest.
     uint64_t admissions_ = 0;
     AdapterRotation adapter_rotation_;
-    double seconds_per_token_ = 0;  ///< Of the last sizeable batch.
+    double seconds_per_token_ = 0;  ///< Of the last batch large enough to measure.
 };
 
 }  // namespace reprise::scheduler

@@ -77,7 +77,7 @@ void Sequence::plan_checkpoints(const cache::PrefixMatch& prefix_match) {
                       [](const cache::CheckpointSite& site) { return site.priority == Priority::newest; });
     if (resume == 0) return;
 
-    // What it resumed from joins RAM, and if the disk should have it, that counts as a use there.
+    // The matched prefix goes into RAM. If it belongs on disk too, saving it again counts as a use there.
     kv::Snapshot start = snapshot(resume);
     start.pages.assign_range(std::span(prefix_match.prefix.pages).first(start.pages.size()));
     const bool is_document = std::ranges::contains(ends, resume, cache::document_checkpoint);
@@ -90,7 +90,8 @@ void Sequence::plan_checkpoints(const cache::PrefixMatch& prefix_match) {
     model_context_.tiers.insert(start, 0, is_saved);
 }
 
-/// Such a request is no conversation: its document's checkpoint is the one that questions resume from.
+/// Such a request is not a conversation: later questions resume from the document's checkpoint, not from its
+/// end.
 bool Sequence::only_prefills_document() const {
     return request_.max_tokens == 0 && !request_.documents.empty() &&
            request_.documents.back().end >= setup_.prompt_length;
@@ -103,7 +104,7 @@ engine::DecodeInput Sequence::next_input(size_t budget, size_t limit) {
         end = std::min(end, *next_break);
     end = std::min(end, images_.input_limit());
     if (images_.is_joint()) budget = end - length();
-    // Even shares: a short last batch would read all the weights for a few tokens.
+    // Chunks are of equal size: a short last batch would load all the weights for a few tokens.
     const size_t count = divide_up(end - length(), divide_up(end - length(), budget));
     for (; passes_checkpoints && !planned_.empty() && planned_.front().position <= length() + count;
          planned_.pop_front()) {

@@ -14,8 +14,8 @@
 
 namespace reprise::scheduler {
 
-/// A request's tokens in a slot of the engine, and the caching of their state as it grows.
-/// A failure to cache costs only reuse.
+/// A request's tokens and page table in one slot of the engine. It caches their state as it grows. A failure
+/// to cache never fails the request.
 class Sequence {
 public:
     struct Setup {
@@ -26,8 +26,8 @@ public:
         bool is_captured = false;  ///< Whether capture() will be called.
     };
 
-    /// Opens the slot at `prefix_match`, or if that fails at the start, and then changes `prefix_match` to
-    /// say so. `request` must outlive this; tokens may be added to its prompt.
+    /// Opens the slot with the matched prefix. If that fails, it opens the slot empty, and updates
+    /// `prefix_match` to say so. `request` must outlive this; tokens may be appended to its prompt.
     Sequence(ModelContext& model_context, const Request& request, Setup setup,
              cache::PrefixMatch& prefix_match);
     Sequence(const Sequence&) = delete;
@@ -39,31 +39,32 @@ public:
     [[nodiscard]] const ImageFeed& images() const { return images_; }
     [[nodiscard]] std::optional<size_t> pin_at() const { return pin_at_; }
 
-    /// The next tokens: at most `room`, and none past `limit`, a pause, or a checkpoint that needs the run to
-    /// end. A joint tile comes whole, whatever the room. Not while its images are starved.
+    /// The next chunk to compute: at most `budget` tokens, and none past `limit`, a break, or a checkpoint
+    /// that can only be taken between batches. A joint image tile is never split, whatever the budget. Must
+    /// not be called while images().awaits_encoder().
     [[nodiscard]] engine::DecodeInput next_input(size_t budget, size_t limit);
 
-    /// Only past the last checkpoint that is planned, as one is after the prompt.
+    /// Only after the last planned checkpoint, which always holds once prefill is done.
     [[nodiscard]] SpeculativeBranch begin_branch(size_t tokens, SpeculativeBranch::Passes runs) {
         return {model_context_.engine, setup_.slot, table_, tokens, runs};
     }
 
-    /// Caches what that run has made due.
+    /// Caches the pages and checkpoints that the last batch completed.
     void after_forward();
 
-    /// Caches all that it has, since it is about to go.
+    /// Caches all of its state. Call it before closing the sequence.
     void cache_state();
 
     void stop_caching() { setup_.uses_cache = false; }
 
-    /// Ends a run at `position`, so that it can be shared there.
+    /// Makes a chunk end at `position`, so that the state there can be shared.
     void break_at(size_t position) { breaks_.insert(position); }
 
-    /// Its first `count` tokens, for another sequence to start from. Only all of them, if the model needs
-    /// checkpoints.
+    /// The state of its first `count` tokens, for another sequence to start from. If the model needs
+    /// checkpoints, `count` must be length().
     kv::Prefix share(size_t count);
 
-    /// Its whole state, with every checkpoint that RAM has along it. Call keep_all() first.
+    /// Its whole state, with every checkpoint that RAM has on its path. Call cache_state() first.
     kv::Snapshot capture();
 
 private:
@@ -79,9 +80,9 @@ private:
     Setup setup_;
     ImageFeed images_;
     kv::PageTable table_;
-    size_t saved_length_;  ///< Tokens that the tiers below RAM were given or had.
+    size_t saved_length_;  ///< Leading tokens that the tiers below RAM have, or were sent.
     std::deque<cache::CheckpointSite> planned_;
-    std::vector<kv::PrioritizedCheckpoint> pending_;  ///< Those that the present run passes without ending.
+    std::vector<kv::PrioritizedCheckpoint> pending_;  ///< Checkpoints inside the current chunk.
     std::set<size_t> breaks_;
     std::optional<size_t> pin_at_;
     std::map<size_t, kv::PrioritizedCheckpoint> captured_;  ///< By position.

@@ -25,14 +25,14 @@ struct EngineProperties {
     size_t context = 0;        ///< Tokens of one request.
     size_t total_context = 0;  ///< Tokens of all running requests together.
     size_t slots = 0;          ///< Requests that may run at once.
-    bool exact = false;        ///< Whether logits are the same bits however they are batched or cached.
+    bool exact = false;        ///< Whether logits are bit-identical under any batching and caching.
 
     bool has_draft = false;
 
     /// The tokens between interval checkpoints; zero if there are none, and 1 if none are needed.
     size_t checkpoint_step = 1;
 
-    uint64_t ram_budget = 0;  ///< In bytes, as is the next. Zero if the tier is off.
+    uint64_t ram_budget = 0;  ///< Both budgets are in bytes, and zero if the tier is off.
     uint64_t disk_budget = 0;
 };
 
@@ -57,14 +57,14 @@ struct SlotStateSpec {
     model::Projector* projector = nullptr;  ///< Null if the model takes no images.
 };
 
-/// What the layers above ask of the scheduler. Any thread may call.
+/// The interface through which the upper layers use a model's scheduler. Any thread may call.
 class EngineClient {
 public:
     virtual ~EngineClient() = default;
 
     [[nodiscard]] virtual EngineProperties properties() const = 0;
 
-    /// As of the last batch. Neither waits for the one that is running.
+    /// Both are as of the last batch, and do not wait for the running one.
     [[nodiscard]] virtual SchedulerStats usage() const = 0;
     [[nodiscard]] virtual std::vector<Slot> slots() const = 0;
 
@@ -93,30 +93,32 @@ public:
     /// sequence needs. Returns how many tokens the slot had.
     virtual size_t erase_slot(const std::string& tenant, size_t slot) = 0;
 
-    /// What the cache has of each prompt, under the tenant's adapters. It loads nothing, and counts as no
-    /// use. Waits for the running batch.
+    /// The cached length of each prompt, under the tenant's adapters. It loads nothing, and does not affect
+    /// eviction order. Waits for the running batch.
     virtual std::vector<CachedLength> locate(const std::string& tenant,
                                              std::span<const TokenSpan> prompts) = 0;
 
-    /// What the tenant has in RAM. It counts as no use. Waits for the running batch.
+    /// Describes the tenant's prefix tree in RAM, without affecting eviction order. Waits for the running
+    /// batch.
     virtual cache::Outline outline(const std::string& tenant) = 0;
 
-    /// Marks as a stored document's whatever state quotes it, in every tier, slot and running request, so
-    /// that it is evicted last and goes with the document. `reading` is a request that reads only that
-    /// document. Nothing is computed or loaded. It does not wait, but later calls see it done.
+    /// Tags all state that quotes a stored document, in every tier, slot and running request, so that it is
+    /// evicted last and is removed with the document. `prefill` is a request that prefills only that
+    /// document. Nothing is computed or loaded. It returns at once, but later calls see its effect.
     virtual void claim_document(const Request& prefill) = 0;
 
-    /// Carries out an invalidation in RAM and in the slots. Requests that name the old text go on, but store
-    /// nothing more. Waits for the running batch. The tiers below are not one model's: see store/upkeep.h.
+    /// Applies an invalidation to RAM and the slots. Requests that use the old text continue, but cache
+    /// nothing more. Waits for the running batch. The lower tiers are shared between models: see
+    /// cache/disk/maintenance.h.
     virtual void forget_document(const Invalidation& invalidation) = 0;
 
     /// Empties the tenant's RAM tier, and waits for its queued writes, so that the disk can then be cleared.
     virtual void clear_ram(const std::string& tenant) = 0;
 
-    /// Changes whenever the disk has lost state other than to its budget. It waits for the disk.
+    /// A number that changes whenever the disk loses state other than by eviction. Waits for the disk.
     virtual int64_t disk_epoch() = 0;
 
-    /// Ends every open job with an Error, keeps its state, and returns when all state is written out.
+    /// Ends every open request with an Error, caches its state, and returns when all state is written out.
     virtual void stop() = 0;
 };
 

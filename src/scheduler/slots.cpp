@@ -1,4 +1,4 @@
-// The EngineLoop's saving, restoring and erasing of slots.
+// The part of EngineLoop that exports, imports and erases slots.
 
 #include <algorithm>
 #include <future>
@@ -116,7 +116,7 @@ kv::Snapshot EngineLoop::capture_state(const Slot& slot) {
         std::move(request), RequestState::InternalRequest{
                                 .prompt_length = slot.prompt_length,
                                 .deliver = [&](kv::Snapshot captured) { state = std::move(captured); }});
-    // An errand sends only its last event.
+    // An internal request sends only its last event.
     std::optional<Event> last;
     while (!last) last = handle.next(std::chrono::hours(1));
     if (const auto* error = std::get_if<Error>(&*last)) throw Error(*error);

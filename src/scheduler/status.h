@@ -20,12 +20,12 @@ struct Slot {
     bool is_busy = false;
     CacheScope scope;  ///< Of the request that used it last.
 
-    /// What it last read or restored, and then generated. Null until it is used, and after an erase.
+    /// The tokens last prefilled or imported, and then generated. Null before first use and after an erase.
     std::shared_ptr<const Tokens> tokens;
     size_t prompt_length = 0;
-    std::vector<model::ImageRef> images;  ///< Of those tokens, as is the next.
+    std::vector<model::ImageRef> images;  ///< The images, and below the documents, in those tokens.
     std::vector<DocumentSpan> documents;
-    bool is_uncached = false;  ///< Whether its request was to leave nothing in the cache.
+    bool is_uncached = false;  ///< Whether its request had `use_cache` off.
 };
 
 /// How many of a prompt's leading tokens each tier could resume from.
@@ -34,26 +34,26 @@ struct CachedLength {
     size_t disk = 0;
 };
 
-/// Counts since the start, and then present levels.
+/// Counters since the start, followed by gauges.
 struct SchedulerStats {
-    uint64_t computed_tokens = 0;  ///< Of prompts.
+    uint64_t computed_tokens = 0;  ///< Prefill tokens.
     double prompt_seconds = 0;
     uint64_t generated_tokens = 0;
     double generate_seconds = 0;
-    uint64_t guesses = 0;
+    uint64_t guesses = 0;  ///< Proposals that were verified.
     uint64_t draft_tokens = 0;
     uint64_t accepted_tokens = 0;
     uint64_t batches = 0;
-    uint64_t batch_runs = 0;  ///< The requests in each batch, added up.
+    uint64_t batch_runs = 0;  ///< The sum of the batches' request counts.
     size_t longest_sequence = 0;
     uint64_t preemptions = 0;
     uint64_t image_encodes = 0;  ///< One for each tile.
     double image_seconds = 0;
     std::array<uint64_t, 4> reused_tokens{};               ///< By CacheTier.
-    std::array<uint64_t, cache::kMissReasons> requests{};  ///< By Reason.
+    std::array<uint64_t, cache::kMissReasons> requests{};  ///< By MissReason.
 
-    /// From a request's arrival. A count is of the waits up to its bound and over the one before; the last
-    /// is of longer ones.
+    /// A histogram of the time to first token, in seconds from a request's arrival. Buckets are not
+    /// cumulative, and the last one has no upper bound.
     static constexpr std::array kFirstTokenBounds{0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0};
     std::array<uint64_t, kFirstTokenBounds.size() + 1> first_token_counts{};
     double first_token_seconds = 0;

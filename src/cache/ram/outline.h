@@ -11,26 +11,26 @@
 
 namespace reprise::cache {
 
-/// The most tokens that are given to show how a sequence starts, or goes on.
+/// The most tokens in a sample, which shows how a sequence starts or continues.
 inline constexpr size_t kSampleTokens = 24;
 
-/// Tokens that lead to a fork, to the end of a document, or to the end of a sequence.
+/// A run of tokens in the prefix tree, up to a fork, the end of a document or the end of a sequence.
 struct Branch {
-    std::optional<size_t> parent;  ///< Its index, which is less than this one's.
+    std::optional<size_t> parent;  ///< The parent's index, which is lower than this branch's.
     size_t begin = 0;
     size_t end = 0;
     Tokens sample;                    ///< Its first tokens.
-    std::set<std::string> documents;  ///< That end where it does.
+    std::set<std::string> documents;  ///< The ids of documents that end with it.
     size_t checkpoints = 0;           ///< Pins included.
     size_t pins = 0;
-    bool is_truncated = false;  ///< Whether children of it are left out.
+    bool is_truncated = false;  ///< Whether some of its children are omitted.
 };
 
-/// What one tenant has in RAM.
+/// A summary of one tenant's prefix tree in RAM.
 struct Outline {
     static constexpr size_t kMaxBranches = 256;
 
-    std::vector<Branch> branches;  ///< Those nearest the root.
+    std::vector<Branch> branches;  ///< Breadth first, from the root.
     uint64_t bytes = 0;
 };
 

@@ -13,9 +13,9 @@
 
 namespace reprise::cache {
 
-/// Some tokens of one page. Checkpoints lie where nodes end, and so do both ends of a document.
+/// A run of tokens within one page. Checkpoints and both ends of a document lie on node boundaries.
 struct PrefixTree::Node {
-    /// About what a node takes, with its tokens and its entries in the maps.
+    /// A node's approximate size, including its tokens and its map entries.
     static constexpr size_t kBytes = 640;
 
     Node* parent = nullptr;
@@ -23,15 +23,15 @@ struct PrefixTree::Node {
     Tokens tokens;
     kv::Page page;  ///< Valid from the page's first token to end().
     std::map<Token, std::unique_ptr<Node>> children;
-    std::vector<DocumentSpan> documents;  ///< Of which its tokens are a part.
-    uint64_t used = 0;  ///< Set on the deepest node that a use reached; a parent inherits it on eviction.
+    std::vector<DocumentSpan> documents;  ///< The documents that contain its tokens.
+    uint64_t used = 0;  ///< LRU time. Set on the deepest node of a use, and passed up on eviction.
 
     kv::CheckpointRef checkpoint;
     Priority priority = Priority::interval;
     uint64_t checkpoint_used = 0;
     bool is_saved = false;
 
-    CacheScope scope;  ///< Of a root.
+    CacheScope scope;  ///< Set only on a root.
 
     [[nodiscard]] size_t end() const { return begin + tokens.size(); }
     [[nodiscard]] bool is_root() const { return parent == nullptr; }
@@ -53,7 +53,7 @@ struct PrefixTree::Node {
         return std::ranges::any_of(documents, &DocumentSpan::is_stored);
     }
 
-    /// Whether it has the last tokens that the tree has of a document.
+    /// Whether it holds the document's last cached tokens.
     [[nodiscard]] bool ends(const DocumentSpan& span) const {
         return std::ranges::none_of(children | std::views::values,
                                     [&](const auto& next) { return next->is_part_of(span); });
@@ -68,7 +68,7 @@ struct PrefixTree::Node {
         return nodes;
     }
 
-    /// A few tokens from token `from` on, by way of each first child.
+    /// A few tokens from position `from` on, following each node's first child.
     [[nodiscard]] Tokens sample(size_t from) const {
         Tokens result(std::from_range, TokenSpan(tokens).subspan(from - begin));
         for (const Node* node = this; result.size() < kSampleTokens && !node->children.empty();) {
@@ -96,7 +96,8 @@ struct PrefixTree::Node {
         }
     }
 
-    /// The nodes from here up that have checkpoints, first to last, for as long as `goes_on(node)`.
+    /// This node and its ancestors that have checkpoints, in token order. The walk up stops where `predicate`
+    /// fails.
     template <class Predicate>
     std::vector<Node*> checkpoints_above(const Predicate& predicate) {
         std::vector<Node*> found;
@@ -121,7 +122,7 @@ struct PrefixTree::Node {
         return result;
     }
 
-    /// The state up to here, with this node's checkpoint, which then counts as saved.
+    /// Returns the state up to here with this node's checkpoint, and marks that as saved.
     kv::Snapshot take_snapshot() {
         is_saved = true;
         kv::Snapshot result{.tokens = tokens_from_root(),

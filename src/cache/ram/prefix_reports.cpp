@@ -1,4 +1,4 @@
-// What a PrefixTree tells about itself.
+// The part of PrefixTree that describes its contents, for logs and the cache routes.
 
 #include <fmt/format.h>
 

@@ -86,7 +86,7 @@ PrefixTree::Node& PrefixTree::extend(const Snapshot& snapshot) {
                 .first->second.get();
         list(*node);
         bytes_ += Node::kBytes;
-        // The new page also holds the tokens before, so a shorter copy of them can go.
+        // The new page also holds the earlier tokens, so it replaces their shorter copy.
         for (Node* same = node; !same->is_root() && same->begin / kPageTokens == at / kPageTokens;
              same = same->parent) {
             set_page(*same, snapshot.pages[at / kPageTokens]);
@@ -215,7 +215,7 @@ void PrefixTree::forget(const Invalidation& invalidation) {
         unlist(*node);
         std::erase_if(node->documents, is_invalidated);
         list(*node);
-        // One that begins later was read on top of this document.
+        // A document that begins later was prefilled on top of this one, and so does not protect it.
         const auto needs_it = [&](const DocumentSpan& other) {
             return other.is_stored && other.begin <= span.begin;
         };
@@ -245,7 +245,7 @@ void PrefixTree::clear(const std::string& tenant) {
 std::vector<Snapshot> PrefixTree::trim(uint64_t budget, std::span<const Page> in_use) {
     std::vector<Snapshot> unsaved;
     if (bytes_ <= budget) return unsaved;
-    // For the while, pages in use weigh nothing, and a reference of our own keeps their entries.
+    // During eviction, pages in use count as zero bytes, and an extra reference keeps their entries.
     std::vector<std::pair<Page, size_t>> exempt;
     for (const Page& page : in_use) {
         const auto found = pages_.find(page.get());
@@ -263,7 +263,7 @@ std::vector<Snapshot> PrefixTree::trim(uint64_t budget, std::span<const Page> in
 }
 
 void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
-    // A conversation's old checkpoints go before its end does, or the end would have none left.
+    // Evict a conversation's old checkpoints before its last tokens, which hold the most useful one.
     if (!with_checkpoints_.empty()) {
         const auto own = leaf.checkpoints_above([](const Node& node) { return node.children.size() <= 1; });
         if (own.size() > 1 && Node::least_useful_of(own).priority < Priority::reused) {
@@ -337,7 +337,7 @@ size_t PrefixTree::erase(const CacheScope& scope, TokenSpan tokens, size_t kept)
 std::vector<Snapshot> PrefixTree::take_unsaved() {
     std::vector<Node*> nodes;
     std::ranges::copy_if(with_checkpoints_, std::back_inserter(nodes), &Node::needs_saving);
-    std::ranges::sort(nodes, {}, &Node::checkpoint_used);  // So that the disk learns which is the newest.
+    std::ranges::sort(nodes, {}, &Node::checkpoint_used);  // So that the disk's LRU order matches.
     std::vector<Snapshot> unsaved;
     unsaved.reserve(nodes.size());
     for (Node* node : nodes) unsaved.push_back(node->take_snapshot());
@@ -377,7 +377,7 @@ void PrefixTree::release_page(const Page& page) {
     pages_.erase(found);
 }
 
-// A node is unlisted while anything that orders it changes.
+// A node must be taken out of `leaves_` while any part of its sort key changes.
 void PrefixTree::list(Node& node) {
     if (!node.is_root() && node.children.empty()) leaves_.emplace(node.is_protected(), node.used, &node);
 }

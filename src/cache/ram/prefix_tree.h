@@ -24,10 +24,10 @@ struct TreeMatch {
     Priority priority = Priority::interval;  ///< Of the prefix's checkpoint, before this use.
 
     size_t held = 0;  ///< Leading tokens in common with the nearest sequence.
-    Tokens onward;    ///< A sample of how that sequence goes on, if it does and so does the prompt.
+    Tokens onward;    ///< The next few tokens of that sequence, if both it and the prompt continue.
 };
 
-/// The RAM tier: every scope's sequences as a radix tree over tokens, which holds their pages by reference.
+/// The RAM tier: a radix tree over tokens for each cache scope. Nodes hold reference-counted KV pages.
 ///
 /// Evicting only drops references, so it can never take memory from under a running sequence.
 /// One thread at a time may call.
@@ -43,14 +43,15 @@ public:
     PrefixTree& operator=(const PrefixTree&) = delete;
     ~PrefixTree();
 
-    /// The match resumes at `limit` tokens or fewer. What it reaches counts as used.
+    /// Finds the longest prefix of at most `limit` tokens, and marks the matched path as recently used.
     TreeMatch find(const CacheScope& scope, TokenSpan prompt, size_t limit);
 
-    /// The longest prefix of `prompt` that can be resumed from. This counts as no use.
+    /// The length of the longest prefix of `prompt` that can be resumed from. It does not affect eviction
+    /// order.
     [[nodiscard]] size_t resumable(const CacheScope& scope, TokenSpan prompt) const;
 
-    /// Adds what is new in `snapshot`. Checkpoints before token `superseded` on its path are no longer a
-    /// conversation's newest. `is_saved` says that its checkpoints are on disk, or on their way.
+    /// Adds what is new in `snapshot`. Checkpoints on its path before position `superseded` lose the priority
+    /// `newest`. `is_saved` says that its checkpoints are on disk, or queued for it.
     void insert(const kv::Snapshot& snapshot, size_t superseded = 0, bool is_saved = false);
 
     /// The checkpoints along `tokens`, in order.
@@ -60,13 +61,14 @@ public:
     /// `kept`. Returns how many stay.
     size_t erase(const CacheScope& scope, TokenSpan tokens, size_t kept);
 
-    /// Marks what quotes the claim's document. Returns the scopes in which any of that was not marked yet.
+    /// Tags the nodes that quote the claim's document. Returns the scopes in which anything was newly tagged.
     std::vector<CacheScope> claim(const DocumentClaim& claim);
 
-    /// The claims that follow from the retired document's marks, so that one scope leads to the others.
+    /// Derives claims from the nodes tagged with the invalidated document, so that its quotations in other
+    /// scopes can be found too.
     [[nodiscard]] std::vector<DocumentClaim> claims_from(const Invalidation& invalidation) const;
 
-    // These two reach all of a tenant's scopes.
+    // These two apply to all of a tenant's scopes.
     void forget(const Invalidation& invalidation);
     void clear(const std::string& tenant);
 
@@ -74,13 +76,13 @@ public:
     /// from the leaves, and documents last. Returns the evicted checkpoints that should go to disk.
     std::vector<kv::Snapshot> trim(uint64_t budget, std::span<const kv::Page> in_use = {});
 
-    /// The checkpoints that should go to disk, and have not been handed out before.
+    /// Returns the checkpoints that should go to disk, each only once.
     std::vector<kv::Snapshot> take_unsaved();
 
     /// A line for each branch, with its tokens' range and its checkpoints. It shows no token.
     [[nodiscard]] std::string describe() const;
 
-    /// Of the tenant's sequences, under every set of adapters.
+    /// Summarises the tenant's unsalted sequences, under every set of adapters.
     [[nodiscard]] Outline outline(const std::string& tenant) const;
 
     /// Pages, checkpoints and nodes.

@@ -7,27 +7,29 @@
 
 namespace reprise::scheduler {
 
-/// Tokens that are computed before it is known whether they belong to a sequence.
+/// Computes draft tokens before it is known whether they will be accepted into a sequence.
 ///
-/// They go to a copy of its table, which shares its pages. The table itself grows only by what is kept, and
-/// nobody is told of cells beyond a table's length, so the rest is never seen or stored, and is written over.
-/// Until keep() is called, nothing else may be done with the sequence but to close it.
+/// They are written through a copy of the sequence's page table, which shares its pages. The table itself
+/// grows only by the accepted tokens. Cells beyond a table's length are never read or stored, so rejected
+/// tokens are simply overwritten. Until accept() is called, the sequence may only be closed.
 class SpeculativeBranch {
 public:
     enum class Passes : uint8_t { one, many };
 
-    /// With room for `tokens`. The engine and the table must outlive this.
+    /// Reserves room for `tokens`, to be computed in one forward pass or in many. The engine and the table
+    /// must outlive this.
     SpeculativeBranch(engine::Engine& engine, size_t slot, kv::PageTable& table, size_t tokens,
                       Passes passes);
 
-    /// A run that wants the logits of all its tokens. It is valid until the next, or until this moves.
+    /// An input that asks for the logits of all its tokens. It is valid until the next call, or until this
+    /// object moves.
     [[nodiscard]] engine::DecodeInput input_for(Tokens tokens);
 
-    /// Of the last run.
+    /// The tokens of the last input.
     [[nodiscard]] TokenSpan tokens() const { return tokens_; }
 
-    /// Ends the trial, and adds its first `count` tokens to the sequence. If the model's state cannot be
-    /// taken back to just there, it adds none and returns false.
+    /// Ends the branch, and appends its first `count` tokens to the sequence. If the model's state cannot be
+    /// rolled back to exactly there, it appends none and returns false.
     bool accept(size_t count);
 
 private:

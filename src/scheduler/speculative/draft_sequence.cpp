@@ -11,7 +11,7 @@
 namespace reprise::scheduler {
 namespace {
 
-/// The likeliest token's share among the ten likeliest, which is what `llama-server` holds p_min against.
+/// The top token's probability within the top ten, which is what `llama-server` compares with p_min.
 float confidence(std::span<const float> logits) {
     std::array<float, 10> likeliest{};
     const std::span top(likeliest.begin(),
@@ -71,7 +71,7 @@ void DraftSequence::close() {
     sequence_.reset();
 }
 
-/// The model's vocabulary may have a few tokens more.
+/// The target model's vocabulary may have a few more tokens than the draft model's.
 bool DraftSequence::is_in_vocabulary(TokenSpan tokens) const {
     return std::ranges::all_of(tokens, [&](Token token) {
         return token >= 0 && std::cmp_less(token, model_context_.engine.traits().vocabulary);
@@ -117,7 +117,8 @@ void DraftSequence::advance(const engine::DecodeOutput& output) {
         if (!branch_) branch_ = sequence_->begin_branch(draft_length_ - 1, SpeculativeBranch::Passes::many);
         return;
     }
-    // What the model accepts is read again with its next token, in a run that is due anyway.
+    // Roll back: the accepted tokens are computed again with the next sampled one, in a batch that is needed
+    // anyway.
     if (branch_) branch_->accept(0);
     branch_.reset();
     draft_length_ = 0;

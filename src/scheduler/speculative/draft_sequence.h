@@ -9,37 +9,38 @@
 
 namespace reprise::scheduler {
 
-/// A request's tokens in the draft model, which follows the model through the prompt and then guesses.
+/// A request's sequence in the draft model, which prefills alongside the target model and then proposes draft
+/// tokens.
 ///
-/// It is a sequence like any other, in the draft's own workplace: with pages, checkpoints and tiers of its
-/// own. A draft that fails only stops guessing.
+/// It is an ordinary Sequence in the draft model's ModelContext, with its own pages, checkpoints and cache
+/// tiers. If the draft model fails, the request continues without it.
 class DraftSequence : public std::enable_shared_from_this<DraftSequence> {
 public:
     /// `request` must outlive this; tokens may be added to its prompt.
     DraftSequence(ModelContext& model_context, const Request& request, Sequence::Setup setup);
 
-    /// Searches the cache, and opens the sequence when the answer comes.
+    /// Starts the prefix cache lookup, and opens the sequence when that returns.
     void start();
 
     void stop_caching();
 
-    /// Whether it is still searching, or has fewer than `length` tokens.
+    /// Whether its lookup is still pending, or it has fewer than `length` tokens.
     [[nodiscard]] bool is_behind(size_t length) const;
 
     /// Null unless it is open.
     [[nodiscard]] Sequence* sequence() { return sequence_ ? &*sequence_ : nullptr; }
 
-    // These two set it work for run_batch().
+    // These two queue work for run_batch().
     void prefill_to(size_t length) { target_length_ = length; }
     void propose(size_t count);
 
-    /// What it has guessed, once run_batch() has no more to do.
+    /// The proposed tokens. Call it once run_batch() has no more work.
     Tokens take_draft_tokens();
 
     enum class Work : uint8_t { prefill, propose };
 
-    /// Computes at most `room` tokens of that work of `drafts`, which are all that their workplace has. False
-    /// if there is none.
+    /// Runs one batch of at most `budget` tokens of the given kind of work. `drafts` must be all the
+    /// sequences of their model. Returns false if there was no such work.
     static bool run_batch(std::span<DraftSequence* const> drafts, Work work, size_t budget);
 
 private:
@@ -59,7 +60,7 @@ private:
     bool is_looking_up_ = false;
     std::optional<Sequence> sequence_;
     size_t target_length_ = 0;
-    size_t draft_length_ = 0;  ///< Tokens of the guess that is under way.
+    size_t draft_length_ = 0;  ///< The tokens wanted in the current proposal; zero if there is none.
     Tokens draft_tokens_;
     std::optional<SpeculativeBranch> branch_;
 };

@@ -5,7 +5,7 @@
 namespace reprise::scheduler {
 namespace {
 
-/// A longer match than this is no better a sign, and measuring all of it would take quadratic time.
+/// A longer match predicts no better, and measuring all of it would take quadratic time.
 constexpr size_t kMaxMatchLength = 64;
 
 constexpr size_t kMaxRequiredStreak = 8;

@@ -4,36 +4,37 @@
 #include <cstddef>
 #include <string_view>
 
-// How the next tokens of an answer are guessed, so that one batch can check many.
+// Speculative decoding: draft tokens are proposed cheaply, and the target model verifies many in one batch.
 namespace reprise::scheduler {
 
-/// Guesses that the text goes on as it did where its last tokens occurred before.
+/// Prompt lookup: proposes the tokens that followed an earlier occurrence of the last n-gram.
 struct NgramOptions {
     std::string_view name;  ///< As --spec-type spells it.
     bool is_on = false;
-    size_t match = 12;  ///< The last tokens that must have occurred.
-    size_t hits = 1;    ///< How often.
+    size_t match = 12;  ///< The length of the n-gram.
+    size_t hits = 1;    ///< The earlier occurrences that it needs.
 
-    /// Between these, guesses grow longer while they are right, and shorter while they are wrong.
+    /// Between these bounds, drafts grow while they are accepted and shrink while they are rejected.
     size_t least = 1;
     size_t most = 48;
 };
 
-/// Has the draft model guess, if there is one and no look-up finds anything.
+/// The draft model, if there is one, proposes whenever prompt lookup does not.
 struct DraftModelOptions {
     static constexpr std::string_view kName = "draft-simple";
 
     bool is_on = true;
-    size_t least = 0;  ///< Shorter guesses are dropped.
+    size_t least = 0;  ///< Shorter drafts are dropped.
     size_t most = 3;
-    float min_probability = 0;  ///< A guess ends before a token that the draft is less sure of.
+    float min_probability = 0;  ///< A draft ends before the first token that is less likely than this.
 };
 
 struct SpeculativeOptions {
-    /// The most for any length here.
+    /// The upper bound of every length in these options.
     static constexpr int kLongest = 1024;
 
-    /// `llama-server`'s kinds, which here differ only in their numbers. The first that finds a match guesses.
+    /// `llama-server`'s n-gram variants, which here differ only in their parameters. The first that finds a
+    /// match proposes.
     std::array<NgramOptions, 5> lookups{{{.name = "ngram-simple"},
                                          {.name = "ngram-map-k"},
                                          {.name = "ngram-map-k4v"},
@@ -41,7 +42,7 @@ struct SpeculativeOptions {
                                          {.name = "ngram-cache", .match = 4, .most = 8}}};
     DraftModelOptions draft;
 
-    /// Turns on the kind of this name. False if there is none.
+    /// Enables the variant with this name. Returns false if there is none.
     constexpr bool turn_on(std::string_view name) {
         bool* is_on = name == DraftModelOptions::kName ? &draft.is_on : nullptr;
         for (NgramOptions& lookup : lookups) {

@@ -8,7 +8,7 @@ namespace reprise::scheduler {
 void Proposer::open(const Sequence::Setup& setup) {
     const DraftModelOptions& options = request_.speculation.draft;
     if (!model_context_.draft || !options.is_on || options.most == 0) return;
-    // Adapters are the model's alone, so all sets share the draft's state.
+    // Adapters apply only to the target model, so all adapter sets share the draft model's state.
     draft_ = std::make_shared<DraftSequence>(
         *model_context_.draft, request_,
         Sequence::Setup{.scope = {.tenant = setup.scope.tenant, .salt = setup.scope.salt},

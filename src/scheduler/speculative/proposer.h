@@ -8,8 +8,8 @@
 
 namespace reprise::scheduler {
 
-/// Guesses how one request's answer goes on. Its guesses depend on the tokens alone, and never on what
-/// the cache had.
+/// Proposes draft tokens for one request: from the n-gram proposer if that has any, and otherwise from the
+/// draft model. Proposals depend only on the tokens, never on what was cached.
 class Proposer {
 public:
     /// `request` must outlive this; tokens may be added to its prompt.
@@ -19,12 +19,12 @@ public:
     /// Starts the draft model on the prompt, if there is one and the request wants it.
     void open(const Sequence::Setup& setup);
 
-    /// Caches what the draft has read.
+    /// Caches the draft model's state.
     void cache_state();
 
     void close();
 
-    /// Null if there is none.
+    /// Null if the draft model is not in use.
     [[nodiscard]] DraftSequence* draft() const { return draft_.get(); }
 
     /// Starts a proposal of at most `limit` tokens. If that falls to the draft model, the caller must run

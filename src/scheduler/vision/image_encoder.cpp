@@ -69,7 +69,7 @@ void ImageEncoder::work(const std::stop_token& stop) {
 std::shared_ptr<ImageEncoder::Ticket> ImageEncoder::next(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     has_work_.wait(lock, stop, [&] {
-        // Only order() makes a second owner, so a count of one cannot rise while the lock is held.
+        // Only submit() creates a second owner, so a count of one cannot rise while the lock is held.
         std::erase_if(queue_, [](const std::shared_ptr<Ticket>& ticket) { return ticket.use_count() == 1; });
         return !queue_.empty();
     });

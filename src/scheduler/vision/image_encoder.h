@@ -19,19 +19,21 @@
 
 namespace reprise::scheduler {
 
-/// Encodes tiles on a thread of its own, in the order asked, so that answers go on meanwhile.
+/// Runs the vision encoder on its own thread, one tile at a time in order of submission, so that decoding
+/// continues meanwhile.
 ///
-/// An image whose state is cached never comes here. Recent rows are kept for those whose state cannot be
-/// used, such as the same image after another text. Any thread may call.
+/// An image whose KV state is cached is never submitted. Recent embeddings (rows) are cached for images whose
+/// KV state cannot be reused, such as the same image after a different text. Any thread may call.
 class ImageEncoder {
 public:
-    /// A tile's rows, now or to come. If all let go of it before its turn, it is not encoded.
+    /// A future for one tile's embeddings. A tile is skipped if every holder drops its ticket before it is
+    /// encoded.
     class Ticket {
     public:
         [[nodiscard]] bool has_rows() const { return has_ended_ && !failure_; }
         [[nodiscard]] std::span<const float> rows() const { return rows_; }
 
-        /// Throws what went wrong, if it has ended without rows.
+        /// Rethrows the encoder's exception, if it failed.
         void check() const;
 
     private:
@@ -40,23 +42,23 @@ public:
         Key image_key_{};
         size_t tile_ = 0;
         std::optional<std::string> tenant_;
-        model::ImageRef image_;  ///< Until it has ended.
+        model::ImageRef image_;  ///< Released once it is encoded.
         std::vector<float> rows_;
         std::exception_ptr failure_;
         std::atomic<bool> has_ended_ = false;
     };
 
-    /// Keeps at most `budget` bytes of rows, and calls `on_end` on its thread whenever a ticket has ended.
+    /// Caches at most `budget` bytes of embeddings, and calls `on_end` on the encoder thread after each tile.
     /// `projector` must outlive this.
     ImageEncoder(model::Projector& projector, uint64_t budget, std::function<void()> on_end);
 
-    /// Tickets are shared within a `tenant`. One without is neither shared nor kept.
+    /// Tickets are shared within a `tenant`. Without a tenant, the result is neither shared nor cached.
     std::shared_ptr<const Ticket> submit(const ImageSpan& span, const std::optional<std::string>& tenant);
 
     struct Stats {
         uint64_t tiles = 0;  ///< Encoded since the start.
         double seconds = 0;
-        uint64_t bytes = 0;  ///< Kept now.
+        uint64_t bytes = 0;  ///< Currently cached.
     };
     [[nodiscard]] Stats stats() const;
 
@@ -71,7 +73,7 @@ private:
 
     mutable std::mutex mutex_;
     std::condition_variable_any has_work_;
-    std::list<std::shared_ptr<Ticket>> queue_;  ///< The first may be under way.
+    std::list<std::shared_ptr<Ticket>> queue_;  ///< The first may be in progress.
     std::list<std::shared_ptr<Ticket>> cache_;  ///< Least recently used first.
     Stats stats_;
     std::jthread thread_;

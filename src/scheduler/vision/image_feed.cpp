@@ -19,7 +19,7 @@ ImageFeed::ImageFeed(ImageEncoder* encoder, ImageSpans spans, std::optional<std:
 
 void ImageFeed::move_to(size_t length) {
     const std::span<const ImageSpan> upcoming = spans_.from(length);
-    // No run passes more than one span.
+    // No chunk covers more than one span.
     if (!tickets_.empty() && upcoming.size() < spans_.from(length_).size()) tickets_.pop_front();
     length_ = length;
     while (tickets_.size() < std::min(kTilesAhead, upcoming.size()))

@@ -11,31 +11,31 @@
 
 namespace reprise::scheduler {
 
-/// Supplies one sequence with the rows of its images. It has the next two tiles encoded and no more, so a
-/// prompt of many images takes little memory and does not hold up the images of others.
+/// Supplies one sequence with its image embeddings. It submits only the next two tiles, so a prompt with many
+/// images takes little memory and does not delay other requests' images.
 class ImageFeed {
 public:
-    /// `encoder` may be null if there are no spans. See ImageEncoder::order for `tenant`.
+    /// `encoder` may be null if there are no spans. See ImageEncoder::submit for `tenant`.
     ImageFeed(ImageEncoder* encoder, ImageSpans spans, std::optional<std::string> tenant);
 
     [[nodiscard]] const ImageSpans& spans() const { return spans_; }
 
-    /// Tells it how many tokens the sequence has: once it is open, and after each run.
+    /// Sets the sequence's length. Call it when the sequence opens, and after each batch.
     void move_to(size_t length);
 
-    /// Whether the next token is a row that has not been encoded.
+    /// Whether the next token belongs to a tile that is not encoded yet.
     [[nodiscard]] bool awaits_encoder() const;
 
     /// Throws if the next tile could not be encoded.
     void check() const;
 
-    /// How far the next run may go: it is all text, or all of one tile.
+    /// The furthest position for the next chunk, which is either all text or all from one tile.
     [[nodiscard]] size_t input_limit() const;
 
-    /// Whether it must go that far.
+    /// Whether the chunk must reach that limit, because the tile's tokens attend to each other.
     [[nodiscard]] bool is_joint() const { return current() != nullptr && current()->shape().is_joint; }
 
-    /// The rows for the next `count` tokens. None if those are text.
+    /// The embeddings of the next `count` tokens. Empty if those are text.
     [[nodiscard]] engine::ImageRows rows(size_t count) const;
 
 private:

@@ -9,7 +9,7 @@
 
 namespace reprise::scheduler {
 
-/// The rows of one tile, in a prompt.
+/// The token range of one image tile in a prompt.
 struct ImageSpan {
     model::ImageRef image;
     size_t tile = 0;
@@ -27,7 +27,7 @@ public:
 
     [[nodiscard]] std::span<const ImageSpan> all() const { return spans_; }
 
-    /// Those that have a token at `index` or after it.
+    /// The spans that end after `index`.
     [[nodiscard]] std::span<const ImageSpan> from(size_t index) const;
 
     /// The nearest lengths, at most and at least `length`, that cut no span.

@@ -154,7 +154,7 @@ TEST_P(Images, AnImageThatCannotBeEncodedFailsItsRequestAndIsTriedAgain) {
     const Request request = showing(projector.measure("1"));
     EXPECT_EQ(server.run(request).error, "the encoder failed");
     fails = false;
-    // A tile that was ordered ahead may be failing still, so the first try need not succeed.
+    // A tile that was submitted ahead may still be failing, so the first try need not succeed.
     server.run(request);
     ask(request);
 }

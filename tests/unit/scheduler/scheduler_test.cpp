@@ -1,4 +1,4 @@
-// The real dispatcher, tasks and tree on a fake engine and clock, with no thread: a seed decides everything.
+// The real scheduler and prefix tree on a fake engine and clock, with no thread: a seed decides everything.
 
 #include "scheduler/scheduler.h"
 
@@ -42,7 +42,7 @@ public:
         return client;
     }
 
-    /// Letters come late and out of order, as a disk's answers would.
+    /// Callbacks run late and out of order, as a disk's results would.
     bool step() {
         std::ranges::shuffle(callbacks_, random);
         while (!callbacks_.empty() && random() % 3 != 0) {
@@ -55,7 +55,7 @@ public:
         return is_busy || !callbacks_.empty();
     }
 
-    /// The dispatcher must never rest while it has work.
+    /// The scheduler must never go idle while it has work.
     void run_to_end() {
         for (int steps = 0; step(); ++steps) ASSERT_LT(steps, 100000);
         ASSERT_EQ(usage.active + usage.waiting, 0);
@@ -133,7 +133,7 @@ void send_crowd(Simulation& simulation, unsigned seed, bool speculates) {
     }
 }
 
-/// Compares with a run that has no neighbours, no cache and no guesses.
+/// Compares with a run that has no other requests, no cache and no speculation.
 void expect_as_alone(const Simulation::Client& client, FakeEngine& engine) {
     Simulation solo(engine.memory().shape(), {});
     solo.engine.change_traits().context = engine.traits().context;
@@ -157,7 +157,7 @@ TEST_P(Scheduling, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
     uint64_t preemptions = 0;
     for (unsigned seed = 0; seed < 16; ++seed) {
         SCOPED_TRACE(seed);
-        // The later seeds guess: by look-up, by a draft of the same shape, and by one of another.
+        // The later seeds speculate: with n-grams, a draft model of the same shape, and one of another.
         const bool speculates = seed >= 8;
         const size_t choices = speculates ? 3 : 999;
         std::optional<kv::KvSpec> draft;
@@ -324,7 +324,7 @@ TEST(Scheduler, ALongPromptStallsAStreamOnlyWithoutContinuousBatching) {
         const Simulation::Client& late =
             simulation.submit({.prompt = random_tokens(1500, 2), .max_tokens = 1});
         while (!stream.has_ended) simulation.step();
-        EXPECT_LE(stream.longest_gap, 330ms);  // The smallest piece of a prompt, at 10 ms a token.
+        EXPECT_LE(stream.longest_gap, 330ms);  // The smallest prefill chunk, at 10 ms a token.
         EXPECT_EQ(late.has_ended, is_continuous);
         simulation.run_to_end();
     }
