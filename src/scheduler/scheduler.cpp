@@ -321,7 +321,7 @@ void Scheduler::add_draft_tokens(Batch& batch, size_t limit) {
             batch.inputs[i] = batch.requests[i]->verification_input().value_or(batch.inputs[i]);
             batch.tokens += batch.inputs[i].earlier_logits;
         } catch (const std::exception& error) {
-            log::warning("a guess was not tried: {}", error.what());
+            log::warning("draft tokens were not verified: {}", error.what());
         }
     }
 }

@@ -46,7 +46,7 @@ kv::PageTable Sequence::open(cache::PrefixMatch& prefix_match) {
         prefix_match.prefix.positions = images_.spans().positions();
         return model_context_.engine.open(setup_.slot, prefix_match.prefix);
     } catch (const Error& error) {
-        log::warning("a prompt is read again, as {}", error.what());
+        log::warning("a prompt is prefilled again, as {}", error.what());
         prefix_match = {.lookup = {.length = request_.prompt.size(), .met_damage = true}};
         return model_context_.engine.open(setup_.slot, {.positions = images_.spans().positions()});
     }
