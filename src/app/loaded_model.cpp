@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/os/machine.h"
 #include "hub/hub.h"
-#include "model/vocabulary/draft_vocabulary.h"
 
 namespace reprise::app {
 namespace {

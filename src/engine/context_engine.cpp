@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <limits>
 
-#include "model/vision/image_positions.h"
+#include "model/llama/image_positions.h"
 #include "sampling/sampler_chain.h"
 
 namespace reprise::engine {

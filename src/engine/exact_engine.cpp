@@ -16,7 +16,7 @@
 #include "executor/executor.h"
 #include "executor/graph_probe.h"
 #include "kernels/target.h"
-#include "model/long_rope.h"
+#include "model/rope.h"
 
 namespace reprise::engine {
 namespace {

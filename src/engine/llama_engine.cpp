@@ -9,7 +9,7 @@
 #include "engine/context_engine.h"
 #include "engine/engines.h"
 #include "model/llama/state_codec.h"
-#include "model/long_rope.h"
+#include "model/rope.h"
 
 namespace reprise::engine {
 namespace {

@@ -10,6 +10,7 @@
 #include <array>
 #include <ranges>
 #include <regex>
+#include <string_view>
 #include <utility>
 
 #include "base/error.h"
@@ -21,7 +22,7 @@
 #include "base/thread_pool.h"
 #include "executor/weight_cache.h"
 #include "model/llama/backend.h"
-#include "model/llama/model_parameters.h"
+#include "model/llama/loader.h"
 #include "model/vocabulary/model_tokenizer.h"
 
 namespace reprise::model {
@@ -226,6 +227,29 @@ void Model::watch_files() const {
 
 void Model::read_mapped(const std::function<void()>& batch) const {
     mapping_->read(batch);
+}
+
+void require_same_vocabulary(const Model& model, const Model& draft) {
+    constexpr size_t kMaxPadding = 128;
+    constexpr Token kFirstCompared = 5;  // Fine-tunes rename the control tokens before it.
+    const auto refuse = [&](std::string_view difference) {
+        throw Error(
+            ErrorKind::invalid,
+            fmt::format("the draft model {} has another vocabulary than the model ({}): choose a smaller "
+                        "model of the same family, or --spec-type ngram-simple, which needs none",
+                        draft.path().string(), difference));
+    };
+    const Vocabulary& ours = model.vocabulary();
+    const Vocabulary& theirs = draft.vocabulary();
+    const size_t common = std::min(ours.size(), theirs.size());
+    if (ours.type() != theirs.type()) refuse("its tokenizer is of another kind");
+    if (std::max(ours.size(), theirs.size()) - common > kMaxPadding)
+        refuse(fmt::format("{} tokens, not {}", theirs.size(), ours.size()));
+    for (Token token = kFirstCompared; std::cmp_less(token, common); ++token) {
+        const std::string_view wanted = llama_vocab_get_text(ours.handle(), token);
+        const std::string_view found = llama_vocab_get_text(theirs.handle(), token);
+        if (found != wanted) refuse(fmt::format("its token {} is {:?}, not {:?}", token, found, wanted));
+    }
 }
 
 }  // namespace reprise::model

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 struct llama_context_params;  // NOLINT(readability-identifier-naming): llama.cpp names it.
 
 namespace reprise::model {
+
+class Model;
 
 /// Changes to how the model encodes positions. What is absent is the model's own.
 struct RopeOptions {
@@ -30,5 +34,12 @@ struct RopeOptions {
     /// The flags that ask for this, each after a space. Empty if nothing is changed.
     [[nodiscard]] std::string identity() const;
 };
+
+/// The frequency factors that a LongRoPE model uses with a context of this size: the long ones if it
+/// exceeds the original training context, else the short ones. Empty for other models.
+std::vector<float> long_rope_factors(const Model& model, size_t context);
+
+/// What tells the two sets apart in a cache key.
+std::string long_rope_identity(const std::vector<float>& factors);
 
 }  // namespace reprise::model

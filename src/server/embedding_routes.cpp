@@ -1,14 +1,14 @@
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <ranges>
 
 #include "app/context_limit.h"
 #include "base/base64.h"
 #include "base/error.h"
-#include "engine/embedding/pair_format.h"
 #include "engine/embedding/pooling.h"
+#include "engine/embedding/rerank_input.h"
 #include "scheduler/adapter_scales.h"
 #include "scheduler/embedding_queue.h"
 #include "server/fields/generation.h"

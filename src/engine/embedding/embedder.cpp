@@ -20,7 +20,7 @@
 #include "kernels/target.h"
 #include "model/adapters/control_vector.h"
 #include "model/adapters/loras.h"
-#include "model/long_rope.h"
+#include "model/rope.h"
 #include "model/vision/projector.h"
 
 namespace reprise::engine {

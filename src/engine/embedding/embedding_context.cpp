@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/os/mapped_memory.h"
 #include "model/llama/backend.h"
-#include "model/vision/image_positions.h"
+#include "model/llama/image_positions.h"
 
 namespace reprise::engine {
 

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "engine/embedding/embedder.h"
-#include "engine/embedding/pair_inputs.h"
+#include "engine/embedding/rerank_input.h"
 #include "kv/positions.h"
 #include "model/model.h"
 

@@ -1,4 +1,4 @@
-#include "model/llama/model_parameters.h"
+#include "model/llama/loader.h"
 
 #include <fmt/format.h>
 

@@ -2,13 +2,19 @@
 
 #include <cstddef>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "base/token.h"
+#include "engine/embedding/embedder.h"
 #include "model/model.h"
 #include "model/stored_matrix.h"
 
 namespace reprise::engine {
+
+/// A query and a document as a reranker reads them: in the model's template named "rerank" if it has one,
+/// and else between its separators. Control tokens that either spells stay text.
+EmbeddingInput format_pair(const model::Model& model, std::string_view query, std::string_view document);
 
 /// The input of a BERT that scores pairs. It was trained with one vector added to the query's tokens and
 /// another to the document's, and llama.cpp adds the first to all. So we look the tokens up ourselves,
