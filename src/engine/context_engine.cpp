@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
 #include <limits>
 
+#include "model/llama/architectures.h"
+#include "model/llama/backend.h"
 #include "model/llama/image_positions.h"
 #include "sampling/sampler_chain.h"
 
@@ -21,18 +22,15 @@ ContextEngine::ContextEngine(const model::Model& model, const EngineOptions& opt
     : model_(model),
       loras_(model, options.adapters.loras),
       control_vector_(model, options.adapters),
-      is_recurrent_(llama_model_is_recurrent(model.handle()) || llama_model_is_hybrid(model.handle())),
+      is_recurrent_(model::has_recurrent_layers(model)),
       traits_{.name = name,
               .adapters = loras_.adapters(),
               .vocabulary = model.vocabulary().size(),
               .context = options.context,
               .slots = options.slots},
       logits_(options.slots) {
-    // llama.cpp rotates quantised KV unless this variable says otherwise.
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): only main() sets any.
-    const char* no_rotation = std::getenv("LLAMA_ATTN_ROT_DISABLE");
     traits_.build = fmt::format("{} revision={} ggml={}-{} no-rotation={}", name, kStateRevision,
-                                ggml_version(), ggml_commit(), no_rotation != nullptr ? no_rotation : "");
+                                ggml_version(), ggml_commit(), model::kv_rotation_override());
     traits_.build += model.layout_identity();
     if (model.is_on_device())
         traits_.build += fmt::format(" offload={},{}", options.offloads_kv, options.offloads_operations);

@@ -16,14 +16,13 @@
 #include "executor/executor.h"
 #include "executor/graph_probe.h"
 #include "kernels/target.h"
+#include "model/llama/architectures.h"
+#include "model/llama/assumptions.h"
+#include "model/llama/graph_conventions.h"
 #include "model/rope.h"
 
 namespace reprise::engine {
 namespace {
-
-/// llama.cpp's cache comes in multiples of this many cells. One is enough: it holds a batch and each
-/// sequence's last position, and a larger batch would only push activations out of the CPU's caches.
-constexpr size_t kLibraryCells = 256;
 
 class ExactEngine final : public ContextEngine {
 public:
@@ -43,8 +42,9 @@ public:
             map.shape.opaque_bytes = context_.save(0, LlamaContext::Part::windows_and_recurrent).size();
         context_.remove(0);
         make_memory(map.shape);
-        executor_ = std::make_unique<executor::Executor>(options.threads, std::move(map),
-                                                         std::move(rope_factors), model.packed_weights());
+        executor_ =
+            std::make_unique<executor::Executor>(options.threads, model::graph_conventions(), std::move(map),
+                                                 std::move(rope_factors), model.packed_weights());
         warm_up();
     }
 
@@ -96,15 +96,17 @@ private:
     /// llama.cpp's cells that stay in use between batches. Two are for the survey.
     static size_t kept_cells(const EngineOptions& options) { return std::max<size_t>(options.slots, 2); }
 
+    /// The smallest cache that llama.cpp allows is enough: it holds one batch and each sequence's last
+    /// position. A larger batch would only push activations out of the CPU's caches.
     static size_t text_batch(const EngineOptions& options) {
-        const size_t cells = round_up(kept_cells(options) + kLibraryCells / 2, kLibraryCells);
+        const size_t cells = round_up(kept_cells(options) + model::kCellPadding / 2, model::kCellPadding);
         return std::min(options.batch, (cells - kept_cells(options)) / 12 * 12);
     }
 
     llama_context_params parameters(EngineOptions options) {
         options.batch = text_batch(options);
         const size_t cells =
-            round_up(kept_cells(options) + std::max(options.batch, options.joint_rows), kLibraryCells);
+            round_up(kept_cells(options) + std::max(options.batch, options.joint_rows), model::kCellPadding);
         llama_context_params made = LlamaContext::parameters(options);
         made.n_ctx = static_cast<uint32_t>(cells);
         made.n_seq_max = static_cast<uint32_t>(options.slots);
@@ -160,9 +162,9 @@ private:
     /// Whether llama.cpp puts `next` in the same micro-batch as `run`. The executor is told the rows of
     /// only one. Recurrent layers take runs of one length, and if there are no others, of adjacent sequences.
     [[nodiscard]] bool stay_together(const DecodeInput& run, const DecodeInput& next) const {
-        if (run.image || next.image) return false;
-        if (is_recurrent() && run.tokens.size() != next.tokens.size()) return false;
-        return !llama_model_is_recurrent(model().handle()) || next.slot == run.slot + 1;
+        return !run.image && !next.image &&
+               model::share_micro_batch(model(), {.sequence = run.slot, .tokens = run.tokens.size()},
+                                        {.sequence = next.slot, .tokens = next.tokens.size()});
     }
 
     void decode_together(std::span<const DecodeInput> runs, std::span<const size_t> members,
@@ -199,7 +201,7 @@ private:
         if (is_recurrent()) context_.load(slot, LlamaContext::Part::windows_and_recurrent, state);
     }
 
-    executor::GraphProbe probe_;
+    executor::GraphProbe probe_{model::graph_conventions()};
     std::unique_ptr<executor::Executor> executor_;  ///< Null during the survey.
     LlamaContext context_;
 };

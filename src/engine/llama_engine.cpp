@@ -8,6 +8,8 @@
 #include "base/os/mapped_memory.h"
 #include "engine/context_engine.h"
 #include "engine/engines.h"
+#include "model/llama/architectures.h"
+#include "model/llama/assumptions.h"
 #include "model/llama/state_codec.h"
 #include "model/rope.h"
 
@@ -38,7 +40,8 @@ public:
         const kv::Bytes sample = context_.save(0, Part::all);
         context_.remove(0);
         if (!options.whole_sequence_records)
-            format_ = model::StateCodec::learn(context_.save(empty_, Part::all), sample, hints());
+            format_ =
+                model::StateCodec::learn(context_.save(empty_, Part::all), sample, model::state_hints(model));
         if (!format_) log::info("this model's state is cached whole, which reuses less and takes more room");
         make_memory(format_ ? format_->shape(static_cast<size_t>(llama_model_n_swa(model.handle())))
                             : kv::KvSpec{.opaque_bytes = sample.size()});
@@ -48,8 +51,8 @@ public:
         own_traits().build += fmt::format(
             " on={} state={},{},{}", model.placement(), sample.size(), format_.has_value(),
             std::ranges::any_of(memory().shape().full.strips(), [](auto strip) { return strip.lines > 1; }));
-        own_traits().settings +=
-            model::long_rope_identity(model::long_rope_factors(model, round_up(options.context, 256)));
+        own_traits().settings += model::long_rope_identity(
+            model::long_rope_factors(model, round_up(options.context, model::kCellPadding)));
     }
 
     kv::PageTable open(size_t slot, const kv::Prefix& prefix) override {
@@ -134,15 +137,6 @@ private:
                 *options.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
         }
         return made;
-    }
-
-    [[nodiscard]] model::StateCodec::Hints hints() const {
-        const llama_rope_type rope = llama_model_rope_type(model().handle());
-        return {
-            .has_recurrent_state = is_recurrent(),
-            .has_values =
-                model().metadata(model().architecture() + ".attention.key_length_mla").value_or("0") == "0",
-            .has_image_positions = rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE};
     }
 
     /// The state of some of a sequence's tokens, without its recurrent state. A grid comes whole.

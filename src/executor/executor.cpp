@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <string_view>
 #include <utility>
 
 #include "base/error.h"
@@ -20,12 +19,6 @@ constexpr std::array kInvariant{
     GGML_OP_DUP,  GGML_OP_CONCAT,   GGML_OP_REPEAT,  GGML_OP_GET_ROWS, GGML_OP_SET_ROWS, GGML_OP_PAD,
     GGML_OP_FILL, GGML_OP_SET,
 };
-
-bool makes_logits(const Tensor& node) {
-    if (node.op != GGML_OP_MUL_MAT) return false;
-    const std::string_view weights = ggml_get_name(node.src[0]);
-    return weights == "output.weight" || weights == "token_embd.weight";
-}
 
 Step plan_step(const Tensor& node, Workspace& workspace) {
     for (const auto planner : {plan_row_wise, plan_pooling, plan_product, plan_rope, plan_attention,
@@ -56,9 +49,10 @@ std::vector<std::byte*> addresses(std::span<const kv::Page> pages) {
 
 }  // namespace
 
-Executor::Executor(size_t threads, KvMap map, std::vector<float> rope_factors,
+Executor::Executor(size_t threads, GraphConventions conventions, KvMap map, std::vector<float> rope_factors,
                    std::shared_ptr<WeightCache> weights)
     : workspace_(std::make_unique<Workspace>(threads)) {
+    workspace_->conventions = std::move(conventions);
     workspace_->kv = std::move(map);
     workspace_->weights = weights ? std::move(weights) : std::make_shared<WeightCache>();
     workspace_->rope_factors = std::move(rope_factors);
@@ -136,7 +130,8 @@ void Executor::plan(Tensor& node) {
     for (const Tensor* source : std::span(node.src).subspan(has_matrix ? 1 : 0)) {
         if (source != nullptr) workspace_->weights->detach(*source);
     }
-    Step step = skips_logits_ && makes_logits(node) ? Step([] {}) : plan_step(node, *workspace_);
+    Step step = skips_logits_ && workspace_->conventions.computes_logits(node) ? Step([] {})
+                                                                               : plan_step(node, *workspace_);
     if (!step) {
         if (has_matrix) workspace_->weights->detach(*node.src[0]);
         if (!std::ranges::contains(kInvariant, node.op)) inexact_.insert(ggml_op_desc(&node));

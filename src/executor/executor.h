@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "executor/graph_conventions.h"
 #include "executor/kv_map.h"
 #include "kv/page_table.h"
 
@@ -34,8 +35,8 @@ class Executor {
 public:
     /// `rope_factors`, unless empty, replace those that a LongRoPE model's graph names. `weights`, if any,
     /// are shared with the model's other executors.
-    explicit Executor(size_t threads, KvMap map = {}, std::vector<float> rope_factors = {},
-                      std::shared_ptr<WeightCache> weights = nullptr);
+    explicit Executor(size_t threads, GraphConventions conventions = {}, KvMap map = {},
+                      std::vector<float> rope_factors = {}, std::shared_ptr<WeightCache> weights = nullptr);
     Executor(const Executor&) = delete;
     Executor& operator=(const Executor&) = delete;
     ~Executor();

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "base/error.h"
@@ -28,12 +27,6 @@ std::optional<KvType> kv_type(ggml_type type) {
     }
 }
 
-/// The mask that llama.cpp filled in, which attention takes through a cast. Null if it was computed.
-const Tensor* given_mask(const Tensor* mask) {
-    if (mask != nullptr && mask->op == GGML_OP_CPY) mask = mask->src[0];
-    return mask != nullptr && mask->op == GGML_OP_NONE && has_float_rows(*mask) ? mask : nullptr;
-}
-
 }  // namespace
 
 void GraphProbe::visit(Tensor& node) {
@@ -44,24 +37,25 @@ void GraphProbe::visit(Tensor& node) {
 
     if (node.op == GGML_OP_FLASH_ATTN_EXT) {
         visit_attention(node);
-    } else if (node.op == GGML_OP_SET_ROWS && is_kv_cache(node) && has_float_rows(*node.src[0]) &&
-               node.src[0]->ne[0] == storage_of(node).ne[0]) {
+    } else if (node.op == GGML_OP_SET_ROWS && conventions_.is_kv_cache(node) &&
+               has_float_rows(*node.src[0]) && node.src[0]->ne[0] == storage_of(node).ne[0]) {
         written_.insert(&storage_of(node));
-    } else if (std::ranges::any_of(
-                   node.src, [](const Tensor* input) { return input != nullptr && is_kv_cache(*input); })) {
+    } else if (std::ranges::any_of(node.src, [&](const Tensor* input) {
+                   return input != nullptr && conventions_.is_kv_cache(*input);
+               })) {
         obstacle_ = fmt::format("it uses its KV cache in a {} operation", ggml_op_desc(&node));
     }
 }
 
 void GraphProbe::visit_attention(const Tensor& node) {
-    const Tensor* mask = given_mask(node.src[3]);
+    const Tensor* mask = node.src[3];
+    const std::optional<size_t> visible =
+        mask != nullptr ? conventions_.count_visible_tokens(*mask) : std::nullopt;
     if (&storage_of(*node.src[1]) == &storage_of(*node.src[2])) {
         obstacle_ = "its attention keeps keys and values in one latent form";
-    } else if (mask == nullptr || !has_float_rows(*node.src[0])) {
+    } else if (!visible || !has_float_rows(*node.src[0])) {
         obstacle_ = "its attention has a mask or queries of an unusual form";
     } else {
-        const auto seen =
-            std::ranges::count_if(row(*mask, {}), [](float bias) { return std::isfinite(bias); });
         for (const auto side : {BlockForm::Side::key, BlockForm::Side::value}) {
             const Tensor& view = *node.src[side == BlockForm::Side::key ? 1 : 2];
             const Tensor& cache = storage_of(view);
@@ -74,7 +68,7 @@ void GraphProbe::visit_attention(const Tensor& node) {
                 layers_.push_back({.cache = &cache,
                                    .form = {.side = side, .type = *type, .size = extent(view, 0)},
                                    .heads = extent(view, 2),
-                                   .seen = static_cast<size_t>(seen)});
+                                   .seen = *visible});
             }
         }
     }

@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "executor/graph_conventions.h"
 #include "executor/kv_map.h"
 
 namespace reprise::executor {
@@ -16,6 +18,8 @@ namespace reprise::executor {
 /// library's cache. A full layer then sees three tokens, a sliding one two, and a chunked one only itself.
 class GraphProbe {
 public:
+    explicit GraphProbe(GraphConventions conventions) : conventions_(std::move(conventions)) {}
+
     /// Takes each node of a graph, before any runs.
     void visit(ggml_tensor& node);
 
@@ -36,6 +40,7 @@ private:
 
     void visit_attention(const ggml_tensor& node);
 
+    GraphConventions conventions_;
     std::vector<ggml_tensor*> skipped_;
     std::vector<Layer> layers_;  ///< Keys and values in turn.
     std::set<const ggml_tensor*> written_;

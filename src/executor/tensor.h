@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 // Reading ggml's tensors. A row runs along dimension 0.
 namespace reprise::executor {
@@ -84,11 +83,6 @@ inline Tensor reshaped(Tensor tensor, const Tensor& shape) {
 /// The tensor whose memory this one is a view of, or itself.
 inline const Tensor& storage_of(const Tensor& tensor) {
     return *(tensor.view_src != nullptr ? tensor.view_src : &tensor);
-}
-
-inline bool is_kv_cache(const Tensor& tensor) {
-    const std::string_view name = ggml_get_name(&storage_of(tensor));
-    return name.starts_with("cache_k") || name.starts_with("cache_v");
 }
 
 /// Whether llama.cpp would compute anything for this node.

@@ -96,7 +96,7 @@ void WeightCache::detach(const Tensor& tensor) {
 
 bool WeightCache::is_in_file(const Tensor& tensor) const {
     return mapping_ != nullptr && is_weight(tensor) && !detached_.contains(&tensor) &&
-           std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
+           ggml_backend_buffer_name(tensor.buffer) == mapped_buffer_;
 }
 
 void WeightCache::release() {

@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <mutex>
 #include <span>
+#include <string>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "base/os/mapped_memory.h"
@@ -43,7 +45,8 @@ public:
 
     /// `mapping` must outlive this. If it `locks`, the file's pages are locked in RAM, and the packed weights
     /// take their place there.
-    WeightCache(MappingGuard& mapping, bool locks) : mapping_(&mapping), locks_(locks) {}
+    WeightCache(MappingGuard& mapping, std::string mapped_buffer, bool locks)
+        : mapping_(&mapping), mapped_buffer_(std::move(mapped_buffer)), locks_(locks) {}
 
     /// Packs `tensor` on first use. Null if it is not a whole weight tensor of a tuned type.
     const PackedWeights* pack(const ggml_tensor& tensor, ThreadPool& threads);
@@ -66,6 +69,7 @@ private:
     [[nodiscard]] bool is_in_file(const ggml_tensor& tensor) const;
 
     MappingGuard* mapping_ = nullptr;
+    std::string mapped_buffer_;
     bool locks_ = false;
     mutable std::mutex mutex_;
     std::unordered_map<const ggml_tensor*, PackedWeights> packed_;

@@ -10,6 +10,7 @@
 
 #include "base/os/mapped_memory.h"
 #include "base/thread_pool.h"
+#include "executor/graph_conventions.h"
 #include "executor/kv_map.h"
 #include "executor/tensor.h"
 #include "executor/weight_cache.h"
@@ -67,6 +68,7 @@ struct Workspace {
     explicit Workspace(size_t thread_count) : threads(thread_count) {}
 
     ThreadPool threads;
+    GraphConventions conventions;
     KvMap kv;
     std::shared_ptr<WeightCache> weights;
 

@@ -8,13 +8,12 @@
 #include <variant>
 #include <vector>
 
+#include "model/llama/assumptions.h"
+
 namespace reprise::model {
 
 /// Values that take the place of a GGUF file's, by their keys.
 using Overrides = std::map<std::string, std::variant<int64_t, double, bool, std::string>>;
-
-/// The most bytes of an override's key or text that llama.cpp takes.
-inline constexpr size_t kLongestOverride = 127;
 
 /// How the weights are spread over GPUs. It changes only rounding, and nothing on the CPU.
 struct TensorSplit {

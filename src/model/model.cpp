@@ -1,14 +1,12 @@
 #include "model/model.h"
 
 #include <fmt/format.h>
-#include <ggml-cpp.h>
 #include <llama.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 #include <regex>
 #include <string_view>
 #include <utility>
@@ -21,6 +19,7 @@
 #include "base/os/pinned_file.h"
 #include "base/thread_pool.h"
 #include "executor/weight_cache.h"
+#include "model/llama/assumptions.h"
 #include "model/llama/backend.h"
 #include "model/llama/loader.h"
 #include "model/vocabulary/model_tokenizer.h"
@@ -76,56 +75,6 @@ std::vector<ggml_backend_dev_t> devices_for(std::span<PinnedFile* const> files, 
     return choose_devices(placement, bytes);
 }
 
-/// " of the architecture X", if the file can still say.
-std::string architecture_phrase(const fs::path& path) {
-    const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
-    const int64_t key = file ? gguf_find_key(file.get(), "general.architecture") : -1;
-    if (key < 0 || gguf_get_kv_type(file.get(), key) != GGUF_TYPE_STRING) return {};
-    return fmt::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
-}
-
-/// llama.cpp maps the files, and reports progress before it reads any tensor from them.
-llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params parameters,
-                          MappingGuard& mapping) {
-    std::vector<const char*> names;
-    names.reserve(files.size());
-    for (const PinnedFile* file : files) names.push_back(file->alias().c_str());
-    MappingGuard* pending = &mapping;
-    parameters.progress_callback_user_data = static_cast<void*>(&pending);
-    parameters.progress_callback = [](float /*progress*/, void* data) {
-        if (MappingGuard* guard = std::exchange(*static_cast<MappingGuard**>(data), nullptr))
-            guard->find_mappings();
-        return true;
-    };
-    return llama_model_load_from_splits(names.data(), names.size(), parameters);
-}
-
-llama_model* load(std::span<PinnedFile* const> files, const ModelParameters& parameters,
-                  MappingGuard& mapping) {
-    take_llama_error();
-    if (llama_model* model = load_guarded(files, parameters.get(), mapping)) return model;
-
-    std::string reason = take_llama_error();
-    // From the last, as the alias of an earlier part may be the start of a later one's.
-    for (const PinnedFile* file : files | std::views::reverse) reason = file->unalias(std::move(reason));
-    if (reason.contains("invalid data")) {
-        throw Error(ErrorKind::invalid, fmt::format("the model {} is damaged: download it again ({})",
-                                                    files.front()->path().string(), reason));
-    }
-    if (parameters.get().kv_overrides->key[0] != '\0') {
-        throw Error(ErrorKind::invalid, fmt::format("cannot load the model {} ({}): check --override-kv",
-                                                    files.front()->path().string(), reason));
-    }
-    const bool is_cut = reason.contains("file bounds") || reason.contains("failed to read") ||
-                        reason.contains("remaining file size");
-    throw Error(is_cut ? ErrorKind::invalid : ErrorKind::unsupported,
-                fmt::format("cannot load the model {}{}: {} ({})", files.front()->path().string(),
-                            is_cut ? "" : architecture_phrase(files.front()->alias()),
-                            is_cut ? "the file is cut short or damaged; download it again"
-                                   : "it is damaged, or of a kind that this version does not know",
-                            reason));
-}
-
 /// llama.cpp goes on without the lock, and says so only in its own log.
 void warn_unless_lockable(uint64_t bytes) {
     rlimit limit{};
@@ -144,10 +93,11 @@ Model::Model(const fs::path& path, const Placement& placement, LoadOptions loadi
       mapping_(std::make_shared<MappingGuard>(files_)),
       devices_(devices_for(files_, placement)),
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
-      model_(load(files_, ModelParameters(loading_, devices_, gpu_layers_), *mapping_), llama_model_free),
+      model_(load_llama_model(files_, loading_, devices_, gpu_layers_, *mapping_), llama_model_free),
       vocabulary_(llama_model_get_vocab(model_.get()),
                   find_tokenizer(model_.get(), *files_.front(), *pinned_, loading_.overrides)),
-      packed_weights_(std::make_shared<executor::WeightCache>(*mapping_, loading_.locks)) {
+      packed_weights_(std::make_shared<executor::WeightCache>(*mapping_, std::string(kMappedBufferName),
+                                                              loading_.locks)) {
     mapping_->find_mappings();  // llama.cpp has unmapped what it no longer needs.
     if (loading_.locks) warn_unless_lockable(weight_bytes());
 }
@@ -191,9 +141,7 @@ uint64_t Model::weight_bytes() const {
 }
 
 size_t Model::cpu_layers() const {
-    // llama.cpp counts the output as one more layer, and moves it first.
-    const int32_t layers = llama_model_n_layer(handle());
-    return gpu_layers_ < 0 ? 0 : static_cast<size_t>(std::clamp(layers + 1 - gpu_layers_, 0, layers));
+    return count_cpu_layers(handle(), gpu_layers_);
 }
 
 std::string Model::placement() const {

@@ -11,12 +11,12 @@
 #include <vector>
 
 #include "base/error.h"
+#include "model/llama/assumptions.h"
 
 namespace reprise::sampling {
 namespace {
 
 constexpr size_t kMaxExpandedBytes = 64UZ << 20U;
-constexpr size_t kMaxRepeats = 1999;  // llama.cpp's limit.
 constexpr size_t kMaxNesting = 100;
 constexpr size_t kMaxDepth = 1000;
 constexpr size_t kMaxWays = 10'000;
@@ -164,10 +164,10 @@ private:
         const auto [min, max] = parse_bounds(newlines);
         if (max && *max < min) refuse(text_, start, "the most repetitions are fewer than the least");
         const size_t times = std::max(max.value_or(min), 1UZ);
-        if (item.rules * times > kMaxRepeats) {
-            refuse(
-                text_, start,
-                fmt::format("at most {} repetitions are possible, those inside them included", kMaxRepeats));
+        if (item.rules * times > model::kMaxGrammarRepeats) {
+            refuse(text_, start,
+                   fmt::format("at most {} repetitions are possible, those inside them included",
+                               model::kMaxGrammarRepeats));
         }
         const size_t copies = max.value_or(min + 1);
         expand(item.elements * copies, copies - min);

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "model/llama/assumptions.h"
+
 namespace reprise::sampling {
 namespace {
 
@@ -82,9 +84,8 @@ llama_sampler* make_stage(SamplerType stage, const SamplingParams& sampling,
     std::unreachable();
 }
 
-/// llama.cpp marks the name of a sampler that does nothing.
 bool has_effect(const llama_sampler_ptr& sampler) {
-    return !std::string_view(llama_sampler_name(sampler.get())).starts_with('?');
+    return !std::string_view(llama_sampler_name(sampler.get())).starts_with(model::kNoOpSamplerPrefix);
 }
 
 }  // namespace

@@ -20,6 +20,9 @@
 #include "kernels/target.h"
 #include "model/adapters/control_vector.h"
 #include "model/adapters/loras.h"
+#include "model/llama/architectures.h"
+#include "model/llama/assumptions.h"
+#include "model/llama/graph_conventions.h"
 #include "model/rope.h"
 #include "model/vision/projector.h"
 
@@ -32,40 +35,23 @@ constexpr size_t kMaxPassages = 64;
 
 /// llama.cpp's contexts come in multiples of this many tokens. On our kernels a larger batch would be no
 /// faster, and llama.cpp keeps room for the logits of every token in it.
-constexpr size_t kSmallestContext = 256;
-
-bool is_causal(const model::Model& model) {
-    return model.metadata(model.architecture() + ".attention.causal") != "false";
-}
-
-bool has_classifier(const model::Model& model) {
-    return model::StoredMatrix::find(model, "cls.output.weight") ||
-           model::StoredMatrix::find(model, "cls.weight");
-}
+constexpr size_t kSmallestContext = model::kCellPadding;
 
 Pooling choose_pooling(const model::Model& model, std::optional<Pooling> asked) {
     const int64_t recorded = std::stoll(model.metadata(model.architecture() + ".pooling_type").value_or("0"));
     const bool is_known = recorded >= 0 && std::cmp_less_equal(recorded, std::to_underlying(Pooling::rank));
     const Pooling own = is_known ? static_cast<Pooling>(recorded) : Pooling::none;
-    if (asked.value_or(own) != Pooling::rank || has_classifier(model)) return asked.value_or(own);
+    if (asked.value_or(own) != Pooling::rank || model::has_classifier(model)) return asked.value_or(own);
     log::warning("this model has no classifier, so it cannot rerank: it serves only embeddings");
     return own == Pooling::rank ? Pooling::none : own;
 }
 
 /// A table of positions has no rows past the trained context, whatever the RoPE flags say.
 size_t longest_input(const model::Model& model, const EngineOptions& options) {
-    const bool has_table =
-        model.architecture() == "bert" || llama_model_rope_type(model.handle()) == LLAMA_ROPE_TYPE_NONE;
+    const bool has_table = model::has_position_table(model);
     if (options.context == 0) return model.trained_context();
     return options.rope.is_scaled() && !has_table ? options.context
                                                   : std::min(options.context, model.trained_context());
-}
-
-/// llama.cpp splits a batch of a recurrent model by sequence, and T5 sums over all of its rows.
-bool takes_one_at_a_time(const model::Model& model) {
-    const llama_model* handle = model.handle();
-    return llama_model_is_recurrent(handle) || llama_model_is_hybrid(handle) ||
-           llama_model_has_encoder(handle);
 }
 
 class ModelEmbedder final : public Embedder {
@@ -76,19 +62,19 @@ public:
           loras_(model, options.adapters.loras),
           control_vector_(model, options.adapters),
           projector_(embedding.projector),
-          is_causal_(embedding.is_causal.value_or(is_causal(model))) {
+          is_causal_(embedding.is_causal.value_or(model::has_causal_attention(model))) {
         const bool is_ours = options.kernels == Kernels::exact;
         traits_ = {.engine = is_ours ? "exact" : "library",
                    .pooling = choose_pooling(model, embedding.pooling),
                    .longest = longest_input(model, options),
                    .batch_tokens = is_ours ? std::min(options.batch, kSmallestContext) : options.batch,
-                   .batch_passages = takes_one_at_a_time(model) ? 1 : kMaxPassages,
+                   .batch_passages = model::can_batch_embeddings(model) ? kMaxPassages : 1,
                    .adapters = loras_.adapters()};
         traits_.width = ranks() ? llama_model_n_cls_out(model.handle())
                                 : static_cast<size_t>(llama_model_n_embd_out(model.handle()));
         if (ranks()) pairs_ = PairInputs::of(model);
         if (is_ours) {
-            executor_.emplace(options.threads, executor::KvMap(),
+            executor_.emplace(options.threads, model::graph_conventions(), executor::KvMap(),
                               model::long_rope_factors(model, traits_.longest), model.packed_weights());
             executor_->skip_logits();
         } else {
@@ -270,10 +256,7 @@ std::unique_ptr<Embedder> make_embedder(const model::Model& model, EngineOptions
 }
 
 bool generates_text(const model::Model& model) {
-    // The files of these two need not say that they are encoders.
-    if (model.architecture() == "gemma-embedding" || model.architecture() == "llama-embed") return false;
-    return is_causal(model) && !llama_model_has_encoder(model.handle()) &&
-           !llama_model_is_diffusion(model.handle());
+    return model::is_autoregressive(model);
 }
 
 }  // namespace reprise::engine

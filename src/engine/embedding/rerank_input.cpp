@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernels/rows.h"
+#include "model/llama/architectures.h"
 #include "model/model.h"
 
 namespace reprise::engine {
@@ -68,7 +69,7 @@ EmbeddingInput format_pair(const model::Model& model, std::string_view query, st
 
 std::optional<PairInputs> PairInputs::of(const model::Model& model) {
     // RoBERTa's tokenizers mark no parts, even where the model has a vector for a second.
-    if (model.architecture() != "bert" || !model.vocabulary().marks_pairs()) return std::nullopt;
+    if (!model::ignores_token_types(model) || !model.vocabulary().marks_pairs()) return std::nullopt;
     const std::optional<model::StoredMatrix> parts = model::StoredMatrix::find(model, "token_types.weight");
     const std::optional<model::StoredMatrix> tokens = model::StoredMatrix::find(model, "token_embd.weight");
     if (!tokens || !parts || parts->rows() < 2) return std::nullopt;

@@ -236,7 +236,7 @@ private:
 Step plan_attention(const Tensor& node, Workspace& workspace) {
     if (workspace.kv.places.empty()) return {};
     if (node.op == GGML_OP_FLASH_ATTN_EXT) return Attention(node, workspace);
-    if (node.op != GGML_OP_SET_ROWS || !is_kv_cache(node)) return {};
+    if (node.op != GGML_OP_SET_ROWS || !workspace.conventions.is_kv_cache(node)) return {};
     return [&, &place = workspace.kv.places.at(&storage_of(node))] {
         write_cache(*node.src[0], place, workspace);
     };

@@ -96,7 +96,7 @@ void compute_turns(const Tensor& positions, size_t tokens, RopeTable& turns, Thr
 
 std::span<const float> factors_of(const Tensor& node, const Workspace& workspace) {
     if (node.src[2] == nullptr) return {};
-    const bool is_long_rope = std::string_view(ggml_get_name(node.src[2])).contains("rope_factors");
+    const bool is_long_rope = workspace.conventions.is_long_rope_factors(*node.src[2]);
     return is_long_rope && !workspace.rope_factors.empty() ? std::span<const float>(workspace.rope_factors)
                                                            : row(*node.src[2], {});
 }

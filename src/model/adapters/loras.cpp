@@ -16,12 +16,13 @@ namespace {
 
 /// What the user should make of llama.cpp's `reason`.
 std::string diagnosis(const Model& model, std::string_view reason) {
-    if (reason.contains("arch mismatch") || reason.contains("wrong base model")) {
+    const LoadFailure failure = classify_load_error(reason);
+    if (failure == LoadFailure::wrong_base_model) {
         return fmt::format(
             "was made for another model than this {} one: load the model that it was trained on",
             model.architecture());
     }
-    if (reason.contains("expect general.type") || reason.contains("expect adapter.type"))
+    if (failure == LoadFailure::not_an_adapter)
         return "is no adapter: give a model with -m, and a control vector with --control-vector";
     return "is damaged or not in GGUF: convert it with llama.cpp's convert_lora_to_gguf.py";
 }

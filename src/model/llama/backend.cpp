@@ -65,4 +65,34 @@ std::string take_llama_error() {
     return std::exchange(first_error(), {});
 }
 
+LoadFailure classify_load_error(std::string_view message) {
+    using enum LoadFailure;
+    constexpr auto kPhrases = std::to_array<std::pair<std::string_view, LoadFailure>>({
+        {"arch mismatch", wrong_base_model},
+        {"wrong base model", wrong_base_model},
+        {"expect general.type", not_an_adapter},
+        {"expect adapter.type", not_an_adapter},
+        {"invalid data", invalid_tensor_data},
+        {"file bounds", truncated},
+        {"failed to read", truncated},
+        {"remaining file size", truncated},
+    });
+    for (const auto& [phrase, failure] : kPhrases) {
+        if (message.contains(phrase)) return failure;
+    }
+    return other;
+}
+
+std::string_view mtmd_error_summary(std::string_view message) {
+    constexpr std::string_view kPrefix = "error: ";
+    if (message.starts_with(kPrefix)) message.remove_prefix(kPrefix.size());
+    return message.substr(0, message.find('\n'));
+}
+
+std::string kv_rotation_override() {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): only main() sets environment variables.
+    const char* value = std::getenv("LLAMA_ATTN_ROT_DISABLE");
+    return value != nullptr ? value : "";
+}
+
 }  // namespace reprise::model

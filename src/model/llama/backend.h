@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace reprise::model {
 
@@ -13,5 +15,16 @@ void init_llama();
 /// The first error that llama.cpp logged on this thread since the last call. llama.cpp returns
 /// only null or a number; this is where it says why.
 std::string take_llama_error();
+
+/// What a message from take_llama_error() says about a file that did not load.
+enum class LoadFailure : uint8_t { invalid_tensor_data, truncated, wrong_base_model, not_an_adapter, other };
+
+LoadFailure classify_load_error(std::string_view message);
+
+/// The first line of a message from mtmd, without the "error: " that some start with.
+std::string_view mtmd_error_summary(std::string_view message);
+
+/// The value of the environment variable that stops llama.cpp from rotating quantised KV. Empty if unset.
+std::string kv_rotation_override();
 
 }  // namespace reprise::model

@@ -1,13 +1,17 @@
 #include "model/llama/loader.h"
 
 #include <fmt/format.h>
+#include <ggml-cpp.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <ranges>
 #include <span>
 #include <utility>
 
 #include "base/error.h"
+#include "model/llama/backend.h"
 
 namespace reprise::model {
 namespace {
@@ -43,7 +47,25 @@ ggml_backend_buffer_type_t buffer_named(const std::string& name, std::span<const
                 fmt::format("there is no buffer {:?} in use; --override-tensor takes: {}", name, known));
 }
 
-}  // namespace
+/// llama.cpp's parameters for loading a model, and the lists that they point to.
+class ModelParameters {
+public:
+    /// `loading` must outlive this. Throws an Error for a buffer or a main GPU that does not exist.
+    ModelParameters(const LoadOptions& loading, std::vector<ggml_backend_dev_t> devices, int32_t gpu_layers);
+    ModelParameters(const ModelParameters&) = delete;
+    ModelParameters& operator=(const ModelParameters&) = delete;
+
+    [[nodiscard]] const llama_model_params& get() const { return parameters_; }
+
+private:
+    void spread(const TensorSplit& spread);
+
+    std::vector<ggml_backend_dev_t> devices_;
+    std::vector<llama_model_kv_override> overrides_;
+    std::vector<llama_model_tensor_buft_override> exceptions_;
+    std::vector<float> shares_;
+    llama_model_params parameters_ = llama_model_default_params();
+};
 
 ModelParameters::ModelParameters(const LoadOptions& loading, std::vector<ggml_backend_dev_t> devices,
                                  int32_t gpu_layers)
@@ -87,6 +109,66 @@ void ModelParameters::spread(const TensorSplit& spread) {
         exceptions_.push_back({.pattern = pattern.c_str(), .buft = buffer_named(buffer, devices_)});
     exceptions_.emplace_back();
     parameters_.tensor_buft_overrides = exceptions_.data();
+}
+
+/// " of the architecture X", if the file can still say.
+std::string architecture_phrase(const std::filesystem::path& path) {
+    const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+    const int64_t key = file ? gguf_find_key(file.get(), "general.architecture") : -1;
+    if (key < 0 || gguf_get_kv_type(file.get(), key) != GGUF_TYPE_STRING) return {};
+    return fmt::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
+}
+
+/// llama.cpp maps the files, and reports progress before it reads any tensor from them.
+llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params parameters,
+                          MappingGuard& mapping) {
+    std::vector<const char*> names;
+    names.reserve(files.size());
+    for (const PinnedFile* file : files) names.push_back(file->alias().c_str());
+    MappingGuard* pending = &mapping;
+    parameters.progress_callback_user_data = static_cast<void*>(&pending);
+    parameters.progress_callback = [](float /*progress*/, void* data) {
+        if (MappingGuard* guard = std::exchange(*static_cast<MappingGuard**>(data), nullptr))
+            guard->find_mappings();
+        return true;
+    };
+    return llama_model_load_from_splits(names.data(), names.size(), parameters);
+}
+
+}  // namespace
+
+llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOptions& options,
+                              std::vector<ggml_backend_dev_t> devices, int32_t gpu_layers,
+                              MappingGuard& mapping) {
+    const ModelParameters parameters(options, std::move(devices), gpu_layers);
+    take_llama_error();
+    if (llama_model* model = load_guarded(files, parameters.get(), mapping)) return model;
+
+    std::string reason = take_llama_error();
+    // From the last, as the alias of an earlier part may be the start of a later one's.
+    for (const PinnedFile* file : files | std::views::reverse) reason = file->unalias(std::move(reason));
+    const LoadFailure failure = classify_load_error(reason);
+    if (failure == LoadFailure::invalid_tensor_data) {
+        throw Error(ErrorKind::invalid, fmt::format("the model {} is damaged: download it again ({})",
+                                                    files.front()->path().string(), reason));
+    }
+    if (parameters.get().kv_overrides->key[0] != '\0') {
+        throw Error(ErrorKind::invalid, fmt::format("cannot load the model {} ({}): check --override-kv",
+                                                    files.front()->path().string(), reason));
+    }
+    const bool is_truncated = failure == LoadFailure::truncated;
+    throw Error(is_truncated ? ErrorKind::invalid : ErrorKind::unsupported,
+                fmt::format("cannot load the model {}{}: {} ({})", files.front()->path().string(),
+                            is_truncated ? "" : architecture_phrase(files.front()->alias()),
+                            is_truncated ? "the file is cut short or damaged; download it again"
+                                         : "it is damaged, or of a kind that this version does not know",
+                            reason));
+}
+
+size_t count_cpu_layers(const llama_model* model, int32_t gpu_layers) {
+    // llama.cpp counts the output as one more layer, and offloads it first.
+    const int32_t layers = llama_model_n_layer(model);
+    return gpu_layers < 0 ? 0 : static_cast<size_t>(std::clamp(layers + 1 - gpu_layers, 0, layers));
 }
 
 }  // namespace reprise::model

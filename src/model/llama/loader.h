@@ -2,31 +2,25 @@
 
 #include <llama.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "base/os/mapping_guard.h"
+#include "base/os/pinned_file.h"
 #include "model/load_options.h"
 
 namespace reprise::model {
 
-/// llama.cpp's parameters for loading a model, and the lists that they point to.
-class ModelParameters {
-public:
-    /// `loading` must outlive this. Throws an Error for a buffer or a main GPU that does not exist.
-    ModelParameters(const LoadOptions& loading, std::vector<ggml_backend_dev_t> devices, int32_t gpu_layers);
-    ModelParameters(const ModelParameters&) = delete;
-    ModelParameters& operator=(const ModelParameters&) = delete;
+/// Loads a model from its GGUF shards, and registers their memory mappings with `mapping` before any tensor
+/// is read. No `devices` means the CPU, and negative `gpu_layers` means all. The caller owns the result.
+/// Throws an Error that says what is wrong with the files or the options.
+llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOptions& options,
+                              std::vector<ggml_backend_dev_t> devices, int32_t gpu_layers,
+                              MappingGuard& mapping);
 
-    [[nodiscard]] const llama_model_params& get() const { return parameters_; }
-
-private:
-    void spread(const TensorSplit& spread);
-
-    std::vector<ggml_backend_dev_t> devices_;
-    std::vector<llama_model_kv_override> overrides_;
-    std::vector<llama_model_tensor_buft_override> exceptions_;
-    std::vector<float> shares_;
-    llama_model_params parameters_ = llama_model_default_params();
-};
+/// How many layers stay on the CPU when the model is loaded with `gpu_layers`.
+size_t count_cpu_layers(const llama_model* model, int32_t gpu_layers);
 
 }  // namespace reprise::model

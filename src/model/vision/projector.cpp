@@ -16,6 +16,7 @@
 #include "base/os/machine.h"
 #include "base/os/pinned_file.h"
 #include "executor/executor.h"
+#include "model/llama/assumptions.h"
 #include "model/llama/backend.h"
 #include "model/model.h"
 #include "model/vision/image_file.h"
@@ -94,12 +95,11 @@ public:
         take_llama_error();
         context_.reset(mtmd_init_from_file(file.alias().c_str(), model.handle(), set_up(model, options)));
         if (!context_) {
-            std::string why = file.unalias(take_llama_error());
-            if (why.starts_with("error: ")) why.erase(0, why.find(' ') + 1);
+            const std::string reason = file.unalias(take_llama_error());
             throw Error(ErrorKind::invalid,
                         fmt::format("cannot load the projector {}: {}; give --mmproj the one that was made "
                                     "for this model, or use --no-mmproj",
-                                    options.file.string(), why.substr(0, why.find('\n'))));
+                                    options.file.string(), mtmd_error_summary(reason)));
         }
         if (!mtmd_support_vision(context_.get())) {
             throw Error(ErrorKind::unsupported,
@@ -191,7 +191,7 @@ private:
         const std::vector<unsigned char> black(size_t{kSide} * kSide * 3);
         const mtmd::bitmap_ptr bitmap(mtmd_bitmap_init(kSide, kSide, black.data()));
         const size_t sample = mtmd_input_chunk_get_n_tokens(Chunks(context_.get(), bitmap.get()).tile(0));
-        return std::max({size_t{512}, sample, 2 * options.min_tokens, options.max_tokens});
+        return std::max({kMaxJointTileRows, sample, 2 * options.min_tokens, options.max_tokens});
     }
 
     [[nodiscard]] Chunks prepare(std::string_view file) const {

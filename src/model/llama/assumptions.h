@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+// Everything that Reprise assumes about llama.cpp (build 9222) beyond what its public headers promise. To
+// upgrade llama.cpp, compare each entry with its source, and then run all tests.
+//
+// An entry names the code that relies on it, and then what notices if it no longer holds. A file without a
+// folder is in this one; engine_test and executor_test are unit tests, and test_*.py are integration tests.
+//
+// Compute graphs
+//  - The names of the KV cache, output weights and LongRoPE factors; an attention mask is an F32 input that
+//    is cast to F16. graph_conventions.cpp. GraphProbe rejects the model, and engine_test fails.
+//  - The eval callback sees every node before any runs, as long as it returns false. A reused graph keeps our
+//    edits to its nodes. executor/executor.cpp. executor_test, engine_test.
+//  - The inputs and op_params of ggml's ops, above all ROPE, SSM_SCAN and GATED_DELTA_NET. executor/ops/.
+//    An unknown form is left to llama.cpp, which clears EngineTraits::exact; engine_test compares logits.
+//  - Mean pooling is a matmul of a CONT node and a graph input. executor/ops/pooling.cpp. test_embeddings.py.
+//  - Which sequences share a micro-batch. architectures.cpp. The executor fails a batch that was split.
+//  - M-RoPE positions in a batch are four planes. image_positions.h. test_images.py.
+//
+// Saved state and the KV cache
+//  - The layout of a saved sequence, and that the partial state is the tail of the full state.
+//    state_codec.cpp. StateCodec::learn checks samples at start-up, and state is otherwise cached whole;
+//    engine_test.
+//  - Contexts are padded to kCellPadding. The engines, and their choice of LongRoPE factors. engine_test.
+//  - Setting LLAMA_ATTN_ROT_DISABLE changes quantised KV. backend.cpp, for the cache key. Not checked.
+//  - A context without a KV cache zeroes logits for every token of its largest batch.
+//    engine/embedding/embedding_context.cpp releases that memory. Not checked.
+//
+// Loading
+//  - The first progress callback comes after the files are mapped and before a tensor is read, and mapped
+//    weights are in a buffer named kMappedBufferName. loader.cpp. test_changing_files.py.
+//  - The output layer counts as one more layer, and is offloaded first. loader.cpp. Not checked.
+//  - The wording of error messages. backend.cpp. test_adapters.py and other tests of bad files.
+//  - The GGML_VK_* and GGML_DISABLE_VULKAN variables, and the name of the BLAS back end. backend.cpp. Not
+//    checked.
+//  - Architectures that need special treatment, and the names of their tensors. architectures.cpp.
+//    test_embeddings.py.
+//
+// Tokenizing and sampling
+//  - No BPE token spans two words unless its spelling shows it. model/vocabulary/word_cache.cpp. model_test.
+//  - A sampler without effect has a name that starts with kNoOpSamplerPrefix. sampling/stages.cpp. If not, it
+//    runs needlessly.
+//  - GBNF's syntax, kMaxGrammarRepeats, and the memory that a grammar takes. sampling/gbnf.cpp. A grammar
+//    that only llama.cpp rejects is still an Error.
+//
+// Inputs on which llama.cpp aborts the process, so that callers must rule them out
+//  - Malformed saved state: the cache and slot files verify a checksum first.
+//  - A batch larger than n_batch: EngineTraits::batch.
+//  - A bidirectional image tile larger than a micro-batch: kMaxJointTileRows, EngineOptions::joint_rows.
+//  - An end token in mid-grammar, or any token after a grammar has failed: sampling/grammar_sampler.cpp.
+namespace reprise::model {
+
+/// llama.cpp rounds the size of a context up to a multiple of this many KV cells.
+inline constexpr size_t kCellPadding = 256;
+
+/// The longest key or string value of a metadata override, in bytes.
+inline constexpr size_t kLongestOverride = 127;
+
+/// The largest repetition count that llama.cpp's grammar parser accepts.
+inline constexpr size_t kMaxGrammarRepeats = 1999;
+
+/// An upper bound on the default size of an image tile with bidirectional attention. mtmd has no call for it.
+inline constexpr size_t kMaxJointTileRows = 512;
+
+/// The name of the ggml buffer that holds weights mapped from a file.
+inline constexpr std::string_view kMappedBufferName = "CPU_Mapped";
+
+/// Starts the name of a sampler whose parameters make it do nothing.
+inline constexpr char kNoOpSamplerPrefix = '?';
+
+}  // namespace reprise::model
