@@ -11,6 +11,7 @@
 #include "base/os/file.h"
 #include "base/os/machine.h"
 #include "cache/disk/checksum.h"
+#include "model/adapters/adapters.h"
 
 namespace reprise::app {
 namespace {
@@ -132,8 +133,12 @@ private:
     Checksum checksum_;
 };
 
+std::string build_of(const StateOrigin& origin, const SlotFile& slot) {
+    return origin.build + std::string(model::adapter_merge_identity(slot.snapshot.scope.adapters.size()));
+}
+
 uint64_t write_contents(const fs::path& path, const StateOrigin& origin, const SlotFile& slot,
-                        const kv::KvSpec& shape) {
+               const kv::KvSpec& shape) {
     const kv::Snapshot& snapshot = slot.snapshot;
     SlotFileWriter out(path);
     out.bytes(kSlotFileMagic);
@@ -141,7 +146,7 @@ uint64_t write_contents(const fs::path& path, const StateOrigin& origin, const S
     out.number(version);
     out.bytes(origin.weights);
     out.list(origin.settings);
-    out.list(origin.build);
+    out.list(build_of(origin, slot));
     out.list(snapshot.tokens);
     out.number(slot.prompt_length);
     if (version >= kImageVersion) out.number(slot.images.size());
@@ -254,7 +259,7 @@ SlotFile read_slot_file(const fs::path& path, const StateOrigin& origin, size_t 
                               origin.settings));
     }
     if (slot.snapshot.tokens.size() >= context) throw ContextOverflow(slot.snapshot.tokens.size(), context);
-    slot.has_state = saved.build == origin.build;
+    slot.has_state = saved.build == build_of(origin, slot);
     slot.has_state ? read_state(in, memory, slot.snapshot) : in.skip_to_last_seal();
     in.seal();
     in.require(in.left() == 0);

@@ -32,7 +32,7 @@ protected:
 
     [[nodiscard]] const model::Model& model() const { return model_; }
 
-    [[nodiscard]] const model::Loras& loras() const { return loras_; }
+    [[nodiscard]] model::Loras& loras() { return loras_; }
     [[nodiscard]] const model::ControlVector& control_vector() const { return control_vector_; }
 
     /// In some layers at least.

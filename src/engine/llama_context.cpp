@@ -44,7 +44,8 @@ llama_context_params LlamaContext::parameters(const EngineOptions& options) {
 }
 
 LlamaContext::LlamaContext(const model::Model& model, const llama_context_params& parameters)
-    : vocabulary_(model.vocabulary().size()) {
+    : adapter_mutex_(model.adapter_mutex()), vocabulary_(model.vocabulary().size()) {
+    const std::shared_lock lock(adapter_mutex_);
     model::take_llama_error();
     context_.reset(llama_init_from_model(model.handle(), parameters));
     if (!context_) {
@@ -89,6 +90,7 @@ void LlamaContext::decode_together(std::span<const Input> inputs) {
     if (image) positions = inputs.front().image_positions;
     if (image.is_joint) llama_set_causal_attn(context_.get(), false);
     model::take_llama_error();
+    const std::shared_lock lock(adapter_mutex_);
     const int32_t status = llama_decode(context_.get(), {.n_tokens = static_cast<int32_t>(tokens.size()),
                                                          .token = image ? nullptr : tokens.data(),
                                                          .embd = const_cast<float*>(image.values.data()),

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <shared_mutex>
 #include <span>
 #include <vector>
 
@@ -58,6 +59,7 @@ private:
 
     [[nodiscard]] llama_memory_t memory() const { return llama_get_memory(context_.get()); }
 
+    std::shared_mutex& adapter_mutex_;
     llama_context_ptr context_;
     size_t vocabulary_;
 };

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <shared_mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -85,6 +86,10 @@ public:
         return packed_weights_;
     }
 
+    /// llama.cpp keeps an unguarded list of the model's LoRA adapters, which its contexts read. Lock this
+    /// shared to create a context or to decode, and exclusively to load or free an adapter while any may run.
+    [[nodiscard]] std::shared_mutex& adapter_mutex() const { return *adapter_mutex_; }
+
 private:
     LoadOptions loading_;
     std::shared_ptr<PinnedFiles> pinned_;
@@ -95,6 +100,7 @@ private:
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
     Vocabulary vocabulary_;
     std::shared_ptr<executor::WeightCache> packed_weights_;
+    std::unique_ptr<std::shared_mutex> adapter_mutex_ = std::make_unique<std::shared_mutex>();
 };
 
 /// Throws an `invalid` Error unless `draft` means the same by each token as `model` does. One of them may

@@ -79,6 +79,62 @@ def test_many_adapters_add_up_to_the_same_bits_at_every_start(serve_cold, lora):
     assert answers[0] == answers[1] == answers[2]
 
 
+@ENGINES
+def test_sixteen_adapters_give_the_same_bits_at_every_start(serve_cold, lora, kernels):
+    files = [str(lora(seed)) for seed in range(16)]
+    answers = [
+        bits(
+            serve_cold(
+                "--kernels", kernels, "-t", 1, "--lora-scaled", ",".join(f"{file}:0.2" for file in order)
+            ).complete(TEXT)
+        )
+        for order in (files, files[::-1], files[5:] + files[:5])
+    ]
+    assert answers[0] == answers[1] == answers[2]
+
+
+@ENGINES
+@pytest.mark.parametrize("kind", ["llama", "qwen3-moe"])
+def test_a_merged_set_answers_as_its_members_do(serve_cold, model_file, lora, tmp_path, kernels, kind):
+    """A third adapter at a tiny scale changes nothing, except that the set is merged."""
+    kind = replace(KINDS[kind], weights=Weights.F32)
+    narrow = write_lora(tmp_path / "narrow.gguf", model_file(kind), seed=4, rank=4, alpha=2)
+    files = f"{lora(1, kind)},{narrow},{lora(2, kind)}"
+    server = serve_cold("--kernels", kernels, "-t", 1, "--lora", files, model=kind)
+
+    separate = server.complete(TEXT, lora=scales(0.5, -1, 0))
+    assert largest_difference(server.complete(TEXT, lora=scales(0.5, -1, 1e-9)), separate) < 0.05
+    assert largest_difference(server.complete(TEXT, lora=scales(0.5, -1, 1)), separate) > 0.2
+
+
+def test_a_merged_set_has_the_same_bits_after_eviction_and_after_its_files_change(serve_cold, lora):
+    files = [lora(seed) for seed in range(3)]
+    server = serve_cold("--lora", ",".join(map(str, files)))
+    choices = [scales(1, 0.5, step / 10) for step in range(1, 7)]
+    first = [bits(server.complete(TEXT, lora=choice)) for choice in choices]
+    assert len({repr(answer) for answer in first}) == len(choices)
+
+    files[0].write_bytes(files[1].read_bytes())
+    assert [bits(server.complete(TEXT, lora=choice)) for choice in choices] == first
+
+
+def test_the_state_of_a_merged_set_is_found_on_disk_and_in_a_slot_file(serve, lora, tmp_path):
+    flags = ("--lora", ",".join(str(lora(seed)) for seed in range(3)), "--slot-save-path", tmp_path / "slots")
+    server = serve(*flags)
+    answer = bits(server.complete(TEXT))
+    server.post("/slots/0?action=save", filename="saved")
+    server.stop()
+
+    reply = serve(*flags).complete(TEXT)
+    assert (source(reply), computed(reply), bits(reply)) == ("disk", 1, answer)
+
+    other = serve("--store", tmp_path / "other", *flags)
+    other.post("/slots/0?action=restore", filename="saved")
+    reply = other.complete(TEXT)
+    assert (computed(reply), bits(reply)) == (1, answer)
+    assert cached(other.complete(TEXT, lora=scales(1, 1, 0.5))) == 0
+
+
 def test_the_servers_scales_are_listed_and_set(serve, model_file, lora, tmp_path):
     named = write_lora(tmp_path / "named.gguf", model_file(), 2, task_name="legal")
     server = serve("--lora", lora(1), "--lora-scaled", f"{named}:0.5")

@@ -44,14 +44,16 @@ def updates(model: Path, seed: int, rank: int = 8) -> dict[str, tuple[np.ndarray
     return made
 
 
-def write_lora(path: Path, model: Path, seed: int = 1, **metadata) -> Path:
+def write_lora(path: Path, model: Path, seed: int = 1, rank: int = 8, alpha: float = 0, **metadata) -> Path:
     architecture = gguf.GGUFReader(model).fields["general.architecture"].contents()
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_type("adapter")
     writer.add_string("adapter.type", "lora")
+    if alpha:
+        writer.add_float32("adapter.lora.alpha", alpha)
     for key, value in metadata.items():
         writer.add_string(f"adapter.lora.{key}", value)
-    for name, (b, a) in updates(model, seed).items():
+    for name, (b, a) in updates(model, seed, rank).items():
         if name == EMBEDDINGS:
             a, b = b, a.T.copy()
         writer.add_tensor(f"{name}.lora_a", a)

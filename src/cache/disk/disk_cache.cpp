@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cache/disk/claim.h"
+#include "model/adapters/adapters.h"
 
 namespace reprise::disk {
 namespace {
@@ -66,6 +67,8 @@ Key DiskCache::root_of(const CacheScope& scope) const {
     hasher.value(model_).text(scope.tenant).text(scope.salt);
     for (const auto& [digest, scale] : scope.adapters)
         hasher.value(digest).value(std::bit_cast<uint32_t>(scale));
+    if (const auto merged = model::adapter_merge_identity(scope.adapters.size()); !merged.empty())
+        hasher.text(merged);
     return hasher.finish();
 }
 

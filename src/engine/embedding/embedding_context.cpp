@@ -12,8 +12,10 @@
 namespace reprise::engine {
 
 EmbeddingContext::EmbeddingContext(const model::Model& model, const llama_context_params& parameters)
-    : encodes_(llama_model_has_encoder(model.handle())),
+    : adapter_mutex_(model.adapter_mutex()),
+      encodes_(llama_model_has_encoder(model.handle())),
       vocabulary_(model.is_on_device() ? 0 : model.vocabulary().size()) {
+    const std::shared_lock lock(adapter_mutex_);
     model::take_llama_error();
     context_.reset(llama_init_from_model(model.handle(), parameters));
     if (!context_) {
@@ -58,6 +60,7 @@ void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* p
                             .logits = wanted.data()};
     model::take_llama_error();
     if (front.is_joint) llama_set_causal_attn(context_.get(), false);
+    const std::shared_lock lock(adapter_mutex_);
     const int32_t status =
         encodes_ || !has_memory() ? llama_encode(context_.get(), batch) : llama_decode(context_.get(), batch);
     if (front.is_joint) llama_set_causal_attn(context_.get(), true);

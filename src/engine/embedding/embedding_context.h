@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <shared_mutex>
 #include <span>
 
 #include "engine/embedding/embedder.h"
@@ -50,6 +51,7 @@ public:
     [[nodiscard]] size_t capacity() const { return llama_n_ctx(context_.get()); }
 
 private:
+    std::shared_mutex& adapter_mutex_;
     llama_context_ptr context_;
     bool encodes_;
     size_t vocabulary_;  ///< Zero on a GPU, whose driver owns the memory of the logits.

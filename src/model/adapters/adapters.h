@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/key.h"
@@ -12,6 +13,14 @@ namespace reprise::model {
 
 /// No use is known for scales beyond this, and they make state that is not finite.
 inline constexpr float kLargestScale = 1000;
+
+/// A larger set of LoRA adapters is merged into one adapter before it is applied: see llama/lora_merge.h.
+inline constexpr size_t kMaxUnmergedAdapters = 2;
+
+/// Goes into the identity of state that was computed with `count` adapters, as merging changes the rounding.
+constexpr std::string_view adapter_merge_identity(size_t count) {
+    return count > kMaxUnmergedAdapters ? " merged-adapters" : "";
+}
 
 struct ScaledFile {
     std::filesystem::path path;

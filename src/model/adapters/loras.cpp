@@ -4,8 +4,7 @@
 #include <ggml-cpp.h>
 
 #include <algorithm>
-#include <ranges>
-#include <unordered_set>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/os/pinned_file.h"
@@ -66,46 +65,57 @@ std::string metadata(const llama_adapter_lora* adapter, const char* key) {
 
 }  // namespace
 
-Loras::Loras(const Model& model, std::span<const ScaledFile> files) {
+Loras::Loras(const Model& model, std::span<const ScaledFile> files) : model_(model) {
     for (const auto& [path, scale] : files) {
         PinnedFile& lora = model.pin(path);
         const Key digest = lora.digest();
         require_whole(lora);
-        if (!handles_.contains(digest)) handles_.emplace(digest, load_in_own_bucket(model, lora));
-        const llama_adapter_lora* handle = handles_.at(digest).get();
+        if (!loaded_.contains(digest)) loaded_.emplace(digest, Loaded{.handle = load(model, lora)});
+        const llama_adapter_lora* handle = loaded_.at(digest).handle.get();
         adapters_.push_back({.path = path,
                              .scale = scale,
                              .digest = digest,
                              .task_name = metadata(handle, "adapter.lora.task_name"),
                              .prompt_prefix = metadata(handle, "adapter.lora.prompt_prefix")});
     }
+    if (loaded_.size() <= kMaxUnmergedAdapters) return;
+
+    // Read now, because a file may have changed by the time that a request needs a merge.
+    for (const Adapter& adapter : adapters_)
+        loaded_.at(adapter.digest).weights = read_lora_weights(model.pin(adapter.path));
 }
 
-/// llama.cpp adds adapters up in the order of a hash table of their addresses. Where two share a bucket,
-/// that order, and so the rounding, would change from one start to the next. So an adapter is loaded again
-/// until it has a bucket to itself, for as long as a new table has any left.
-llama_adapter_lora_ptr Loras::load_in_own_bucket(const Model& model, const PinnedFile& lora) const {
-    constexpr size_t kMaxTries = 100;
-    std::vector<llama_adapter_lora_ptr> unlucky;  // Held, or the next try would get the same address.
-    llama_adapter_lora_ptr adapter = load(model, lora);
-    std::unordered_set<llama_adapter_lora*> table;
-    table.insert(adapter.get());  // It now has the buckets that llama.cpp's starts with.
-    const auto bucket = [&](const llama_adapter_lora_ptr& held) { return table.bucket(held.get()); };
-    while (handles_.size() < table.bucket_count() && unlucky.size() < kMaxTries &&
-           std::ranges::contains(handles_ | std::views::values, bucket(adapter), bucket)) {
-        unlucky.push_back(std::exchange(adapter, load(model, lora)));
-    }
-    return adapter;
-}
-
-void Loras::apply(const AdapterSet& set, llama_context* context) const {
+void Loras::apply(const AdapterSet& set, llama_context* context) {
     std::vector<llama_adapter_lora*> handles;
     std::vector<float> scales;
-    for (const auto& [digest, scale] : set) {
-        handles.push_back(handles_.at(digest).get());
-        scales.push_back(scale);
+    if (set.size() > kMaxUnmergedAdapters) {
+        handles.push_back(merged_handle(set));
+        scales.push_back(1);
+    } else {
+        for (const auto& [digest, scale] : set) {
+            handles.push_back(loaded_.at(digest).handle.get());
+            scales.push_back(scale);
+        }
     }
     llama_set_adapters_lora(context, handles.data(), handles.size(), scales.data());
+}
+
+llama_adapter_lora* Loras::merged_handle(const AdapterSet& set) {
+    // At least two, so that the adapter that the context still uses is never the one evicted.
+    constexpr size_t kMaxMergedSets = 4;
+
+    if (const auto found = std::ranges::find(merged_, set, &Merged::set); found != merged_.end()) {
+        merged_.splice(merged_.begin(), merged_, found);
+        return found->handle.get();
+    }
+
+    std::vector<ScaledLora> members;
+    members.reserve(set.size());
+    for (const auto& [digest, scale] : set) members.emplace_back(&loaded_.at(digest).weights, scale);
+
+    const std::scoped_lock lock(model_.adapter_mutex());
+    if (merged_.size() == kMaxMergedSets) merged_.pop_back();
+    return merged_.emplace_front(set, merge_loras(model_, members)).handle.get();
 }
 
 }  // namespace reprise::model

@@ -39,6 +39,14 @@
 //  - Architectures that need special treatment, and the names of their tensors. architectures.cpp.
 //    test_embeddings.py.
 //
+// LoRA adapters
+//  - Active adapters are added up in the iteration order of a hash map keyed by their addresses. With up to
+//    two entries that order depends only on the order of insertion; larger sets are merged into one adapter.
+//    model/adapters/loras.cpp. test_adapters.py.
+//  - The shapes of the A and B tensors, and how alpha scales them. lora_merge.cpp. test_adapters.py.
+//  - Loading or freeing an adapter changes the model, and creating a context or decoding reads that.
+//    Model::adapter_mutex(). Not checked.
+//
 // Tokenizing and sampling
 //  - No BPE token spans two words unless its spelling shows it. model/vocabulary/word_cache.cpp. model_test.
 //  - A sampler without effect has a name that starts with kNoOpSamplerPrefix. sampling/stages.cpp. If not, it
