@@ -167,6 +167,31 @@ TEST(Rope, YarnAgreesWithLlamaCpp) {
     EXPECT_GT(largest_difference(yarn, logits_of("llama", Kernels::exact)), 0.2);
 }
 
+// Cache keys and slot files hold these strings, so their spelling must never change.
+TEST(Identity, SettingsKeepTheSpellingOfNumbersAndStrings) {
+    const model::Model model(model_file("llama"), {},
+                             {.overrides = {{"custom.count", int64_t{7}},
+                                            {"custom.flag", true},
+                                            {"custom.large", 1e6},
+                                            {"custom.small", 1e-4},
+                                            {"custom.text", std::string("a \"b\"\x01")},
+                                            {"tokenizer.ggml.add_bos_token", false}}});
+    const auto engine = make_engine(
+        model, {.context = 256, .threads = 1, .rope = {.frequency_base = 1e6F, .frequency_scale = 0.25F}});
+
+    EXPECT_EQ(engine->traits().settings,
+              "-ctk f16 -ctv f16 --rope-freq-base 1e+06 --rope-freq-scale 0.25"
+              R"( --override-kv "custom.count=int:7" --override-kv "custom.flag=bool:true")"
+              R"( --override-kv "custom.large=float:1e+06" --override-kv "custom.small=float:1e-04")"
+              R"( --override-kv "custom.text=str:a \"b\"\u{1}")");
+}
+
+TEST(Identity, ATensorSplitKeepsTheSpellingOfNumbersAndStrings) {
+    const model::TensorSplit split{.shares = {1e6F, 0.5F}, .exceptions = {{R"(blk\.1)", "CPU"}}};
+
+    EXPECT_EQ(split.identity(), R"(split=1 shares=[1e+06, 0.5] main=0 host=true "blk\\.1"=CPU)");
+}
+
 /// What holds for every engine. llama.cpp's rounding depends on where cells lie in its pool.
 class Contract : public OnModel {
 protected:
