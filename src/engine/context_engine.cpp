@@ -12,8 +12,8 @@
 namespace reprise::engine {
 namespace {
 
-/// Raise it to disown the state that earlier versions stored, on disk, in a remote and in slot files, where
-/// it may be wrong. Before 2, a model file that changed could leave state under another model's key.
+/// Raise it when earlier versions may have stored wrong state, so that none of theirs is reused from disk, a
+/// remote cache or slot files.
 constexpr int kStateRevision = 2;
 
 }  // namespace
@@ -55,25 +55,25 @@ bool ContextEngine::ends_generation(Token token) const {
     return model_.vocabulary().ends_generation(token);
 }
 
-LlamaContext::Input ContextEngine::prepare(const DecodeInput& run) {
-    run.table->reserve(run.tokens.size());
-    return {.sequence = run.slot,
-            .position = run.table->positions().at(run.table->length()).time,
-            .tokens = run.tokens,
-            .logits = run.wants_logits ? &logits_[run.slot] : nullptr,
-            .outputs = 1 + run.earlier_logits,
-            .image = run.image,
-            .image_positions = model::image_positions(run.table->positions(), run.table->length(),
-                                                      run.image ? run.tokens.size() : 0)};
+LlamaContext::Input ContextEngine::prepare_decode(const DecodeInput& input) {
+    input.table->reserve(input.tokens.size());
+    return {.sequence = input.slot,
+            .position = input.table->positions().at(input.table->length()).time,
+            .tokens = input.tokens,
+            .logits = input.wants_logits ? &logits_[input.slot] : nullptr,
+            .outputs = 1 + input.earlier_logits,
+            .image = input.image,
+            .image_positions = model::image_positions(input.table->positions(), input.table->length(),
+                                                      input.image ? input.tokens.size() : 0)};
 }
 
-DecodeOutput ContextEngine::conclude(const DecodeInput& run) {
-    run.table->advance(run.tokens.size());
-    if (!run.wants_logits) return {};
-    uint32_t unsound = 0;  // Minus infinity is sound: it bans a token.
-    for (const float logit : logits_[run.slot])
-        unsound += logit < std::numeric_limits<float>::infinity() ? 0 : 1;
-    return {.is_sound = unsound == 0, .logits = logits_[run.slot]};
+DecodeOutput ContextEngine::finish_decode(const DecodeInput& input) {
+    input.table->advance(input.tokens.size());
+    if (!input.wants_logits) return {};
+    uint32_t non_finite = 0;  // Minus infinity is allowed: it bans a token.
+    for (const float logit : logits_[input.slot])
+        non_finite += logit < std::numeric_limits<float>::infinity() ? 0 : 1;
+    return {.is_sound = non_finite == 0, .logits = logits_[input.slot]};
 }
 
 }  // namespace reprise::engine

@@ -11,7 +11,7 @@
 
 namespace reprise::engine {
 
-/// What both engines do alike.
+/// The base of both engines: adapters, traits, samplers, the KV pool and logits buffers.
 class ContextEngine : public Engine {
 public:
     [[nodiscard]] const EngineTraits& traits() const final { return traits_; }
@@ -24,23 +24,23 @@ public:
 protected:
     ContextEngine(const model::Model& model, const EngineOptions& options, const std::string& name);
 
-    /// Reserves the run's pages.
-    LlamaContext::Input prepare(const DecodeInput& run);
+    /// Reserves pages for the input's tokens, and translates it for llama.cpp.
+    LlamaContext::Input prepare_decode(const DecodeInput& input);
 
-    /// Advances the run's table, and checks its logits.
-    DecodeOutput conclude(const DecodeInput& run);
+    /// Advances the input's page table, and checks that its logits are finite.
+    DecodeOutput finish_decode(const DecodeInput& input);
 
     [[nodiscard]] const model::Model& model() const { return model_; }
 
     [[nodiscard]] model::Loras& loras() { return loras_; }
     [[nodiscard]] const model::ControlVector& control_vector() const { return control_vector_; }
 
-    /// In some layers at least.
+    /// True for hybrid models too.
     [[nodiscard]] bool is_recurrent() const { return is_recurrent_; }
 
-    // For constructors, which learn these by running the model.
-    [[nodiscard]] EngineTraits& own_traits() { return traits_; }
-    void make_memory(const kv::KvSpec& shape) { memory_ = std::make_unique<kv::KvPool>(shape); }
+    // For the constructors of subclasses, which find these out by running the model.
+    [[nodiscard]] EngineTraits& mutable_traits() { return traits_; }
+    void make_pool(const kv::KvSpec& spec) { memory_ = std::make_unique<kv::KvPool>(spec); }
 
 private:
     const model::Model& model_;

@@ -19,29 +19,30 @@ namespace reprise::engine {
 struct EngineTraits {
     std::string name;  ///< As --kernels spells it.
 
-    /// With the weights and the adapters in use, these two are all that shapes the state, and they go into
+    /// Besides the weights and the active adapters, these two are all that affects the KV state. Both go into
     /// every cache key.
-    std::string settings;  ///< What the user chose, and would get other answers without.
-    std::string build;     ///< What changes only rounding and layout: the engine, device and versions.
+    std::string settings;  ///< The user's options that change the model's answers.
+    std::string build;     ///< What changes only rounding and layout: engine, device and versions.
 
-    std::vector<model::Adapter> adapters;  ///< Loaded. None is in use until use_adapters() says so.
+    std::vector<model::Adapter> adapters;  ///< All that are loaded. use_adapters() activates them.
 
     size_t vocabulary = 0;
-    size_t context = 0;  ///< Tokens of all open sequences together.
-    size_t slots = 0;    ///< Sequences open at once.
-    size_t batch = 0;    ///< Tokens of one decode.
-    bool exact = false;  ///< Whether logits are the same bits however tokens are batched.
+    size_t context = 0;  ///< The most tokens of all open sequences together.
+    size_t slots = 0;    ///< The most sequences that can be open at once.
+    size_t batch = 0;    ///< The most tokens in one decode().
+    bool exact = false;  ///< Whether logits are batch-invariant, bit for bit.
 
-    /// The tokens of a sequence that the model can make sense of: its trained context, unless RoPE is scaled.
+    /// The longest sequence that the model supports: its trained context, unless RoPE is scaled.
     size_t model_context = std::numeric_limits<size_t>::max();
 
-    /// Whether sequences that share pages hold those tokens once, and not each a copy.
+    /// Whether sequences with a common prefix share its KV, rather than each holding a copy.
     bool shares_pages = false;
 
-    /// Whether decoding writes all state to pages, so that a checkpoint needs no batch to end at it.
+    /// Whether decode() writes all state to pages, so that a checkpoint can be taken in the middle of a
+    /// batch.
     bool keeps_all_in_pages = false;
 
-    /// Whether a sequence can be taken back to any token of its last run without a mark.
+    /// Whether rewind() can go back to any token of the last decode without a snapshot.
     bool rewinds_by_token = false;
 
     /// Whether a checkpoint is the whole state, and so grows with the prompt.
@@ -51,11 +52,12 @@ struct EngineTraits {
     [[nodiscard]] size_t sequence_context() const { return std::min(context, model_context); }
 };
 
-/// What the model reads in place of tokens, for all or part of one tile of an image.
+/// Image embeddings that take the place of tokens, for all or part of one tile.
 struct ImageRows {
     std::span<const float> values;
 
-    /// Whether they see each other. They are then the whole tile, even if that is more than a batch.
+    /// Whether they attend to each other without a causal mask. They are then a whole tile, even if that
+    /// exceeds the batch size.
     bool is_joint = false;
 
     explicit operator bool() const { return !values.empty(); }
@@ -66,24 +68,24 @@ struct DecodeInput {
     size_t slot = 0;
     kv::PageTable* table = nullptr;
     TokenSpan tokens;
-    bool wants_logits = false;  ///< Of the last token.
-    size_t earlier_logits = 0;  ///< The tokens before it that want theirs too.
-    ImageRows image;            ///< One for each token, or none.
+    bool wants_logits = false;  ///< For the last token.
+    size_t earlier_logits = 0;  ///< How many tokens before it also need logits.
+    ImageRows image;            ///< One row for each token, or empty.
 };
 
 inline constexpr const char* kNotFinite =
     "the model computed numbers that are not finite: its file may be damaged, so download it again";
 
 struct DecodeOutput {
-    bool is_sound =
-        true;  ///< If not, the run gave numbers that are not finite: close its slot and store nothing.
-    std::span<const float> logits;  ///< Token by token. Valid until the next decode.
+    /// False if the model computed non-finite numbers. The caller must then close the slot and cache nothing.
+    bool is_sound = true;
+    std::span<const float> logits;  ///< One row for each token. Valid until the next decode.
 };
 
 /// Runs a model. One thread at a time may call it.
 ///
-/// A sequence is a slot of the engine together with a Table that the caller owns. The engine fills the
-/// table's pages, at once or when asked to settle.
+/// A sequence is a slot of the engine together with a PageTable that the caller owns. The engine writes KV to
+/// the table's pages, either in decode() or later in sync_to_host().
 class Engine {
 public:
     virtual ~Engine() = default;
@@ -99,21 +101,23 @@ public:
     /// Sets the adapters of the decodes that follow. All decodes of one sequence need the same ones.
     virtual void use_adapters(const AdapterSet& set) = 0;
 
-    /// Computes at most traits().batch tokens, one run for each slot, and advances the tables.
-    /// If this throws, the state of every open sequence is lost.
-    virtual std::vector<DecodeOutput> decode(std::span<const DecodeInput> runs) = 0;
+    /// Runs one batch of at most traits().batch tokens, with at most one input for each slot, and advances
+    /// the page tables. If this throws, the state of every open sequence is lost.
+    virtual std::vector<DecodeOutput> decode(std::span<const DecodeInput> inputs) = 0;
 
-    /// What rewind() needs to bring a sequence back to where it is now, however far it goes on.
+    /// Saves what rewind() needs to return a sequence to its current length.
     [[nodiscard]] virtual kv::Bytes snapshot(size_t slot) = 0;
 
-    /// Forgets the tokens that were decoded into a copy of `table`, beyond its length, and never settled.
-    /// `mark` was taken at that length, or is empty: see EngineTraits::rewinds_by_token.
-    virtual void rewind(size_t slot, const kv::PageTable& table, std::span<const std::byte> mark) = 0;
+    /// Drops the tokens beyond the length of `table`. They must have been decoded into a copy of it, and
+    /// never synced. `saved` is a snapshot taken at that length, or empty: see
+    /// EngineTraits::rewinds_by_token.
+    virtual void rewind(size_t slot, const kv::PageTable& table, std::span<const std::byte> saved) = 0;
 
-    /// Makes the table's pages hold all of its tokens. Call it before others read them.
+    /// Copies any KV that only the engine has into the table's pages. Call it before anything else reads
+    /// them.
     virtual void sync_to_host(size_t slot, const kv::PageTable& table) = 0;
 
-    /// Settles, and takes a checkpoint at the table's length. Only for shapes that need them.
+    /// Syncs, and takes a checkpoint at the table's length. Only if KvSpec::needs_checkpoints().
     virtual kv::CheckpointRef checkpoint(size_t slot, const kv::PageTable& table) = 0;
 
     /// Any thread may call this. Throws an Error for a bad grammar or bias.

@@ -23,7 +23,7 @@ void require_causal(const model::Model& model) {
                     model.architecture()));
 }
 
-void report_idle_options(const model::Model& model, const EngineOptions& options, Kernels kernels) {
+void warn_about_unused_options(const model::Model& model, const EngineOptions& options, Kernels kernels) {
     const auto report = [](std::string_view flag, std::string_view reason) {
         log::warning("{} has no effect, as {}", flag, reason);
     };
@@ -52,7 +52,7 @@ std::unique_ptr<Engine> start_exact(const model::Model& model, const EngineOptio
     log::info("engine: exact, {}, on {} threads with {}",
               options.kernels ? "as --kernels asks" : "as the model is on the CPU", options.threads,
               kernels::current_target().name);
-    report_idle_options(model, options, Kernels::exact);
+    warn_about_unused_options(model, options, Kernels::exact);
     return engine;
 }
 
@@ -64,7 +64,7 @@ std::unique_ptr<Engine> start_llama_engine(const model::Model& model, const Engi
         log::warning("{} layers run on the library's CPU kernels, which are slow in this build",
                      model.cpu_layers());
     }
-    report_idle_options(model, options, Kernels::llama);
+    warn_about_unused_options(model, options, Kernels::llama);
     return engine;
 }
 

@@ -14,10 +14,11 @@ std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions opt
 
 // These take options whose defaults make_engine has filled in.
 
-/// llama.cpp describes the model and we run it. Throws an `unsupported` Error if we cannot.
+/// The exact engine: llama.cpp builds the graph, and our kernels compute it on a paged KV cache.
+/// Throws an `unsupported` Error for a model that it cannot run.
 std::unique_ptr<Engine> make_exact_engine(const model::Model& model, const EngineOptions& options);
 
-/// llama.cpp runs the model, and its state is copied to and from pages.
+/// The llama.cpp engine: llama.cpp computes, and its state is copied to and from pages.
 std::unique_ptr<Engine> make_llama_engine(const model::Model& model, const EngineOptions& options);
 
 }  // namespace reprise::engine

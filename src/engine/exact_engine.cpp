@@ -32,16 +32,17 @@ public:
         executor::KvMap map = probe();
         std::vector<float> rope_factors = model::long_rope_factors(model, options.context);
         const kernels::Target target = kernels::current_target();
-        own_traits().build += fmt::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma);
-        own_traits().settings += model::long_rope_identity(rope_factors);
-        own_traits().shares_pages = true;
-        own_traits().keeps_all_in_pages = !is_recurrent();
-        own_traits().batch = text_batch(options);
+        mutable_traits().build +=
+            fmt::format(" numerics={} fma={}", kernels::kNumericsRevision, target.has_fma);
+        mutable_traits().settings += model::long_rope_identity(rope_factors);
+        mutable_traits().shares_pages = true;
+        mutable_traits().keeps_all_in_pages = !is_recurrent();
+        mutable_traits().batch = text_batch(options);
 
         if (is_recurrent())
-            map.shape.opaque_bytes = context_.save(0, LlamaContext::Part::windows_and_recurrent).size();
+            map.spec.opaque_bytes = context_.save(0, LlamaContext::Part::windows_and_recurrent).size();
         context_.remove(0);
-        make_memory(map.shape);
+        make_pool(map.spec);
         executor_ =
             std::make_unique<executor::Executor>(options.threads, model::graph_conventions(), std::move(map),
                                                  std::move(rope_factors), model.packed_weights());
@@ -59,15 +60,15 @@ public:
 
     void use_adapters(const AdapterSet& set) override { loras().apply(set, context_.handle()); }
 
-    std::vector<DecodeOutput> decode(std::span<const DecodeInput> runs) override {
-        std::vector<size_t> order(std::from_range, std::views::iota(size_t{0}, runs.size()));
+    std::vector<DecodeOutput> decode(std::span<const DecodeInput> inputs) override {
+        std::vector<size_t> order(std::from_range, std::views::iota(size_t{0}, inputs.size()));
         std::ranges::sort(order, {},
-                          [&](size_t i) { return std::pair(runs[i].tokens.size(), runs[i].slot); });
-        const auto together = [&](size_t a, size_t b) { return stay_together(runs[a], runs[b]); };
-        std::vector<DecodeOutput> outputs(runs.size());
+                          [&](size_t i) { return std::pair(inputs[i].tokens.size(), inputs[i].slot); });
+        const auto together = [&](size_t a, size_t b) { return share_micro_batch(inputs[a], inputs[b]); };
+        std::vector<DecodeOutput> outputs(inputs.size());
         try {
             for (const auto members : order | std::views::chunk_by(together))
-                decode_together(runs, members, outputs);
+                decode_together(inputs, members, outputs);
             if (is_recurrent() && !std::ranges::all_of(outputs, &DecodeOutput::is_sound))
                 throw Error(ErrorKind::internal, kNotFinite);
         } catch (...) {
@@ -81,9 +82,9 @@ public:
         return is_recurrent() ? context_.save(slot, LlamaContext::Part::windows_and_recurrent) : kv::Bytes();
     }
 
-    void rewind(size_t slot, const kv::PageTable& /*table*/, std::span<const std::byte> mark) override {
+    void rewind(size_t slot, const kv::PageTable& /*table*/, std::span<const std::byte> saved) override {
         context_.remove(slot);
-        if (is_recurrent()) context_.load(slot, LlamaContext::Part::windows_and_recurrent, mark);
+        if (is_recurrent()) context_.load(slot, LlamaContext::Part::windows_and_recurrent, saved);
     }
 
     void sync_to_host(size_t /*slot*/, const kv::PageTable& /*table*/) override {}
@@ -93,7 +94,7 @@ public:
     }
 
 private:
-    /// llama.cpp's cells that stay in use between batches. Two are for the survey.
+    /// The cells of llama.cpp's cache that stay in use between batches. probe() needs two.
     static size_t kept_cells(const EngineOptions& options) { return std::max<size_t>(options.slots, 2); }
 
     /// The smallest cache that llama.cpp allows is enough: it holds one batch and each sequence's last
@@ -107,22 +108,22 @@ private:
         options.batch = text_batch(options);
         const size_t cells =
             round_up(kept_cells(options) + std::max(options.batch, options.joint_rows), model::kCellPadding);
-        llama_context_params made = LlamaContext::parameters(options);
-        made.n_ctx = static_cast<uint32_t>(cells);
-        made.n_seq_max = static_cast<uint32_t>(options.slots);
-        made.n_threads = made.n_threads_batch = 1;
-        made.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-        made.swa_full = true;
-        made.cb_eval_user_data = this;
-        made.cb_eval = [](ggml_tensor* node, bool /*asking*/, void* self) {
+        llama_context_params params = LlamaContext::parameters(options);
+        params.n_ctx = static_cast<uint32_t>(cells);
+        params.n_seq_max = static_cast<uint32_t>(options.slots);
+        params.n_threads = params.n_threads_batch = 1;
+        params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+        params.swa_full = true;
+        params.cb_eval_user_data = this;
+        params.cb_eval = [](ggml_tensor* node, bool /*asking*/, void* self) {
             auto& engine = *static_cast<ExactEngine*>(self);
             engine.executor_ ? engine.executor_->visit(*node) : engine.probe_.visit(*node);
-            return false;  // Or llama.cpp would run this node before it shows the next.
+            return false;  // True would make llama.cpp compute this node before it shows the next.
         };
-        return made;
+        return params;
     }
 
-    /// Leaves sequence 0 with one token, as a running sequence has.
+    /// Makes the dry runs that GraphProbe needs. Leaves sequence 0 with one token, as a running sequence has.
     executor::KvMap probe() {
         const auto window = static_cast<size_t>(llama_model_n_swa(model().handle()));
         const Tokens zeros(context_.batch_limit());
@@ -141,7 +142,7 @@ private:
         return probe_.finish(window);
     }
 
-    /// Packs the weights, and shows the executor the operations of both a prompt and a single token.
+    /// Packs the weights, and finds out whether every op of prefill and decode is batch-invariant.
     void warm_up() {
         const auto start = std::chrono::steady_clock::now();
         kv::PageTable table = open(0, {});
@@ -151,44 +152,45 @@ private:
         close(0);
         log::debug("packed the weights in {}",
                    std::chrono::round<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start));
-        own_traits().exact = executor_->inexact_operations().empty();
+        mutable_traits().exact = executor_->inexact_operations().empty();
         if (!traits().exact) {
             log::warning(
-                "the library computes this model's {}, so answers from the cache may differ in rounding",
+                "llama.cpp computes this model's {}, so answers from the cache may differ in rounding",
                 executor_->inexact_operations());
         }
     }
 
-    /// Whether llama.cpp puts `next` in the same micro-batch as `run`. The executor is told the rows of
-    /// only one. Recurrent layers take runs of one length, and if there are no others, of adjacent sequences.
-    [[nodiscard]] bool stay_together(const DecodeInput& run, const DecodeInput& next) const {
-        return !run.image && !next.image &&
-               model::share_micro_batch(model(), {.sequence = run.slot, .tokens = run.tokens.size()},
+    /// Whether llama.cpp keeps both in one micro-batch, which is all that the executor can take at a time.
+    [[nodiscard]] bool share_micro_batch(const DecodeInput& input, const DecodeInput& next) const {
+        return !input.image && !next.image &&
+               model::share_micro_batch(model(), {.sequence = input.slot, .tokens = input.tokens.size()},
                                         {.sequence = next.slot, .tokens = next.tokens.size()});
     }
 
-    void decode_together(std::span<const DecodeInput> runs, std::span<const size_t> members,
+    void decode_together(std::span<const DecodeInput> inputs, std::span<const size_t> members,
                          std::span<DecodeOutput> outputs) {
-        std::vector<LlamaContext::Input> inputs;
+        std::vector<LlamaContext::Input> llama_inputs;
         std::vector<executor::Executor::Rows> rows;
         for (const size_t i : members) {
-            inputs.push_back(prepare(runs[i]));
-            // The mask is the executor's. Changing llama.cpp's would make it allocate its graphs anew.
-            const bool is_joint = std::exchange(inputs.back().image.is_joint, false);
-            rows.push_back({.table = runs[i].table, .count = runs[i].tokens.size(), .is_joint = is_joint});
+            llama_inputs.push_back(prepare_decode(inputs[i]));
+            // The executor applies the mask itself. Changing llama.cpp's would make it reallocate its graphs.
+            const bool is_joint = std::exchange(llama_inputs.back().image.is_joint, false);
+            rows.push_back(
+                {.table = inputs[i].table, .count = inputs[i].tokens.size(), .is_joint = is_joint});
         }
         executor_->begin_batch(rows);
-        context_.decode(inputs);
-        const std::vector<size_t> unsound = executor_->end_batch();
+        context_.decode(llama_inputs);
+        const std::vector<size_t> non_finite = executor_->end_batch();
         for (const size_t i : members) {
-            outputs[i] = conclude(runs[i]);
-            free_cells(runs[i].slot, *runs[i].table);
+            outputs[i] = finish_decode(inputs[i]);
+            free_cells(inputs[i].slot, *inputs[i].table);
         }
-        for (const size_t member : unsound) outputs[members[member]].is_sound = false;
+        for (const size_t member : non_finite) outputs[members[member]].is_sound = false;
     }
 
-    /// The last position stays, as recurrent state goes with it. But all rows of a grid have that position,
-    /// and are too many to stay.
+    /// Frees a sequence's cells in llama.cpp's cache. The last position stays, because the recurrent state is
+    /// tied to it. All rows of an M-RoPE image share that position and are too many to keep, so then only the
+    /// recurrent state is kept.
     void free_cells(size_t slot, const kv::PageTable& table) {
         const size_t last = table.length() - 1;
         if (!table.positions().is_in_grid(last)) {
@@ -202,7 +204,7 @@ private:
     }
 
     executor::GraphProbe probe_{model::graph_conventions()};
-    std::unique_ptr<executor::Executor> executor_;  ///< Null during the survey.
+    std::unique_ptr<executor::Executor> executor_;  ///< Null during probe().
     LlamaContext context_;
 };
 

@@ -69,7 +69,7 @@ void LlamaContext::decode(std::span<const Input> inputs) {
     }
 }
 
-/// A batch of llama.cpp's has tokens or rows, never both.
+/// A llama_batch has either tokens or embeddings, never both.
 void LlamaContext::decode_together(std::span<const Input> inputs) {
     Tokens tokens;
     std::vector<llama_pos> positions;

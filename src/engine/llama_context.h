@@ -15,7 +15,7 @@
 
 namespace reprise::engine {
 
-/// A context of llama.cpp. Its sequences are numbered like our slots.
+/// Owns a llama_context for generation. Its sequence ids are our slot numbers.
 class LlamaContext {
 public:
     /// The parameters that both engines use.
@@ -27,15 +27,15 @@ public:
         size_t sequence;
         size_t position;
         TokenSpan tokens;
-        std::vector<float>* logits = nullptr;  ///< Where those of the last tokens go, if they are wanted.
-        size_t outputs = 1;                    ///< How many tokens those are.
+        std::vector<float>* logits = nullptr;  ///< Receives the last tokens' logits, unless null.
+        size_t outputs = 1;                    ///< How many tokens get logits.
         ImageRows image;
 
-        /// Of an image's rows: the times of all, then their rows, their columns, and a fourth that is zero.
+        /// The M-RoPE positions of an image's rows, from model::image_positions().
         std::vector<llama_pos> image_positions;
     };
 
-    /// Runs the texts together, and then each image on its own.
+    /// Decodes the text inputs as one batch, and then each image as its own.
     void decode(std::span<const Input> inputs);
 
     /// Removes positions from `begin` to before `end`; by default, the whole sequence.

@@ -12,7 +12,7 @@
 
 namespace reprise::engine {
 
-/// How keys or values are kept.
+/// The data type of the KV cache.
 enum class KvType : uint8_t { f16, q8_0, q4_0, f32, bf16, q4_1, iq4_nl, q5_0, q5_1 };
 
 inline constexpr auto kKvTypeNames =
@@ -22,7 +22,7 @@ constexpr std::string_view name(KvType type) {
     return kKvTypeNames.at(std::to_underlying(type));
 }
 
-/// Whether our attention kernels read it. llama.cpp's read all.
+/// Whether our attention kernels support it. llama.cpp's support all.
 constexpr bool has_exact_kernels(KvType type) {
     return type <= KvType::q4_0;
 }
@@ -30,10 +30,10 @@ constexpr bool has_exact_kernels(KvType type) {
 enum class Kernels : uint8_t { exact, llama };
 
 struct EngineOptions {
-    /// If absent: llama.cpp's for a model on a GPU or one that ours cannot run, and else ours.
+    /// If absent: exact, unless the model is on a GPU or the exact engine cannot run it.
     std::optional<Kernels> kernels;
 
-    size_t context = 0;  ///< Zero is the model's own.
+    size_t context = 0;  ///< Zero is the model's trained context.
     size_t threads = 0;  ///< Zero is one for each usable core.
     size_t batch = 512;
     size_t slots = 4;
@@ -44,12 +44,12 @@ struct EngineOptions {
     model::RopeOptions rope;
 
     // These matter only to the llama.cpp engine.
-    size_t batch_threads = 0;  ///< For prompts. Zero is as many as `threads`.
+    size_t batch_threads = 0;  ///< For prefill. Zero is as many as `threads`.
     bool offloads_kv = true;
     bool offloads_operations = true;
     std::optional<bool> flash_attention;  ///< If absent, on where the device has it.
     bool full_window_cache = false;       ///< Window layers get as many cells as the others.
-    bool whole_sequence_records = false;  ///< As for a kind of memory whose state we cannot cut.
+    bool whole_sequence_records = false;  ///< Caches whole states, as when StateCodec cannot parse them.
 };
 
 }  // namespace reprise::engine

@@ -11,7 +11,7 @@
 namespace reprise::executor {
 namespace {
 
-/// llama.cpp's operations that treat each element or row alike, whatever the batch.
+/// The ops that are batch-invariant in llama.cpp too, as they compute each element or row on its own.
 constexpr std::array kInvariant{
     GGML_OP_ADD,  GGML_OP_ADD1,     GGML_OP_SUB,     GGML_OP_MUL,      GGML_OP_DIV,      GGML_OP_SQR,
     GGML_OP_SQRT, GGML_OP_LOG,      GGML_OP_CLAMP,   GGML_OP_UNARY,    GGML_OP_GLU,      GGML_OP_SUM_ROWS,
@@ -21,15 +21,15 @@ constexpr std::array kInvariant{
 };
 
 Step plan_step(const Tensor& node, Workspace& workspace) {
-    for (const auto planner : {plan_row_wise, plan_pooling, plan_product, plan_rope, plan_attention,
+    for (const auto planner : {plan_row_wise, plan_pooling, plan_matmul, plan_rope, plan_attention,
                                plan_dense_attention, plan_copy, plan_recurrence}) {
         if (Step step = planner(node, workspace)) return step;
     }
     return {};
 }
 
-/// Makes `node` call `function`. The layout of a custom operation's parameters is not public, so they
-/// are copied from one that llama.cpp made.
+/// Turns `node` into a custom op that calls `function`. The layout of a custom op's parameters is private, so
+/// they are copied from a node that ggml has made.
 void make_custom(Tensor& node, ggml_custom_op_t function, void* argument) {
     alignas(GGML_MEM_ALIGN) std::array<std::byte, 2 * sizeof(Tensor)> memory{};
     const std::unique_ptr<ggml_context, decltype(&ggml_free)> context(
@@ -62,7 +62,7 @@ Executor::~Executor() = default;
 
 bool Executor::callback(Tensor* node, bool /*asking*/, void* executor) noexcept {
     static_cast<Executor*>(executor)->visit(*node);
-    return false;  // Or llama.cpp would run this node before it shows the next.
+    return false;  // True would make llama.cpp compute this node before it shows the next.
 }
 
 void Executor::run(const std::function<void()>& compute, std::stop_token stop) {
@@ -84,14 +84,14 @@ void Executor::begin_batch(std::span<const Rows> batch) {
                                         .window_pages = addresses(rows.table->window())});
         first_row += rows.count;
     }
-    workspace_->unsound_segments.clear();
+    workspace_->non_finite_segments.clear();
     first_node_ = nullptr;
     begin_graph();
 }
 
 void Executor::begin_graph() {
-    for (RopeTable& turns : workspace_->turns) turns.positions = nullptr;
-    workspace_->sights.clear();
+    for (RopeTable& table : workspace_->rope_tables) table.positions = nullptr;
+    workspace_->mask_ranges.clear();
     workspace_->operand_source = nullptr;
     failure_ = plan_failure_;
     phase_ = Phase::awaiting_graph;
@@ -103,13 +103,13 @@ void Executor::visit(Tensor& node) noexcept {
             begin_graph();
         } else {
             failure_ = std::make_exception_ptr(
-                Error(ErrorKind::internal, "the library split a batch, so its rows are unknown"));
+                Error(ErrorKind::internal, "llama.cpp split a batch, so its rows are unknown"));
         }
     }
     if (first_node_ == nullptr) first_node_ = &node;
     if (phase_ == Phase::reusing || !does_work(node)) return;
-    // A graph that is used again still has our changes, and its plan holds. A new one can lie at the same
-    // addresses, so only the first operation that is ours tells them apart.
+    // A reused graph still has our edits, and its plan is still valid. A new graph can have the same
+    // addresses, so only a custom op of ours at its start tells the two apart.
     if (phase_ == Phase::awaiting_graph && node.op == GGML_OP_CUSTOM) {
         phase_ = Phase::reusing;
         return;
@@ -117,14 +117,14 @@ void Executor::visit(Tensor& node) noexcept {
     try {
         plan(node);
     } catch (...) {
-        if (phase_ == Phase::awaiting_graph) phase_ = Phase::between_runs;
+        if (phase_ == Phase::awaiting_graph) phase_ = Phase::between_fused_ops;
         failure_ = plan_failure_ = std::current_exception();
         set_skipped(node, true);
     }
 }
 
 void Executor::plan(Tensor& node) {
-    // Our products and look-ups may read their matrix packed, and detach it themselves if they do not.
+    // Our matmuls and row look-ups may read their matrix packed, and detach it themselves if they do not.
     const bool has_matrix =
         node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID || node.op == GGML_OP_GET_ROWS;
     for (const Tensor* source : std::span(node.src).subspan(has_matrix ? 1 : 0)) {
@@ -135,25 +135,25 @@ void Executor::plan(Tensor& node) {
     if (!step) {
         if (has_matrix) workspace_->weights->detach(*node.src[0]);
         if (!std::ranges::contains(kInvariant, node.op)) inexact_.insert(ggml_op_desc(&node));
-        if (phase_ == Phase::in_run) phase_ = Phase::between_runs;
+        if (phase_ == Phase::in_fused_op) phase_ = Phase::between_fused_ops;
         return;
     }
     if (phase_ == Phase::awaiting_graph) {
-        runs_.clear();
+        fused_ops_.clear();
         failure_ = plan_failure_ = nullptr;
     }
-    if (phase_ == Phase::in_run) {
+    if (phase_ == Phase::in_fused_op) {
         set_skipped(node, true);
     } else {
-        make_custom(node, execute, &runs_.emplace_back(this));
-        phase_ = Phase::in_run;
+        make_custom(node, execute, &fused_ops_.emplace_back(this));
+        phase_ = Phase::in_fused_op;
     }
-    runs_.back().steps.push_back(std::move(step));
+    fused_ops_.back().steps.push_back(std::move(step));
 }
 
-void Executor::execute(Tensor* /*node*/, int thread, int /*threads*/, void* run) noexcept {
+void Executor::execute(Tensor* /*node*/, int thread, int /*threads*/, void* fused_op) noexcept {
     if (thread != 0) return;  // llama.cpp calls this on each of its own threads.
-    const Run& self = *static_cast<const Run*>(run);
+    const FusedOp& self = *static_cast<const FusedOp*>(fused_op);
     if (self.executor->failure_) return;
     try {
         for (const Step& step : self.steps) {
@@ -168,7 +168,7 @@ void Executor::execute(Tensor* /*node*/, int thread, int /*threads*/, void* run)
 
 std::vector<size_t> Executor::end_batch() {
     if (failure_) std::rethrow_exception(failure_);
-    return workspace_->unsound_segments;
+    return workspace_->non_finite_segments;
 }
 
 }  // namespace reprise::executor

@@ -20,77 +20,78 @@ namespace reprise::executor {
 class WeightCache;
 struct Workspace;
 
-/// Runs llama.cpp's graphs on our kernels, with our pages as their KV cache.
+/// Runs llama.cpp's compute graphs on our batch-invariant kernels, with our pages as the KV cache.
 ///
-/// llama.cpp shows every node to visit() before it runs any. Each run of nodes that we know becomes one
-/// custom operation, which works through them on our threads; llama.cpp computes the others.
+/// llama.cpp passes every node to visit() before it computes any. Consecutive nodes that we support are fused
+/// into one custom op, which computes them on our thread pool. llama.cpp computes the rest.
 ///
-/// Without pages it serves any graph on the CPU, such as an encoder's. Turn flash attention on, give the
-/// library one thread, as its others would only spin, and:
+/// Without pages it can run any CPU graph, such as an encoder's. Turn flash attention on, give llama.cpp one
+/// thread (any others would only spin), and:
 ///
 ///     parameters.cb_eval = Executor::callback;
 ///     parameters.cb_eval_user_data = &executor;
 ///     executor.run([&] { status = llama_encode(context, batch); });
 class Executor {
 public:
-    /// `rope_factors`, unless empty, replace those that a LongRoPE model's graph names. `weights`, if any,
-    /// are shared with the model's other executors.
+    /// `rope_factors`, unless empty, replace the LongRoPE factors in the graph. `weights`, if not null, is
+    /// shared with the model's other executors.
     explicit Executor(size_t threads, GraphConventions conventions = {}, KvMap map = {},
                       std::vector<float> rope_factors = {}, std::shared_ptr<WeightCache> weights = nullptr);
     Executor(const Executor&) = delete;
     Executor& operator=(const Executor&) = delete;
     ~Executor();
 
-    /// llama.cpp's `cb_eval`, for user data that is an Executor.
+    /// The `cb_eval` callback. Its user data must be an Executor.
     static bool callback(ggml_tensor* node, bool asking, void* executor) noexcept;
 
-    /// For an executor without pages. Calls `compute`, in which llama.cpp runs any number of graphs, and
-    /// throws what went wrong with them. llama.cpp must run none outside of it.
-    /// Once a stop is requested it leaves out the remaining operations, and throws.
+    /// For an executor without pages. Calls `compute`, in which llama.cpp may run any number of graphs, and
+    /// rethrows any failure in them. llama.cpp must run no graph outside of this call.
+    /// Once `stop` is requested, it skips the remaining ops and throws.
     void run(const std::function<void()>& compute, std::stop_token stop = {});
 
-    /// Leaves a language model's logits undefined from now on, which saves its largest product.
+    /// From now on, skips the output matmul, which is a language model's largest, and leaves the logits
+    /// undefined.
     void skip_logits() { skips_logits_ = true; }
 
-    /// Rows of a batch that continue a sequence, whose pages are reserved.
+    /// The tokens that one sequence adds in a batch. Their pages must be reserved.
     struct Rows {
         const kv::PageTable* table;
         size_t count;
-        bool is_joint = false;  ///< Whether they see each other, and not only what is before them.
+        bool is_joint = false;  ///< Whether they attend to each other without a causal mask.
     };
 
-    /// Announces the next graph's rows, in order. llama.cpp must take them as one micro-batch.
+    /// Describes the rows of the next graph, in order. llama.cpp must keep them in one micro-batch.
     void begin_batch(std::span<const Rows> batch);
 
     void visit(ggml_tensor& node) noexcept;
 
-    /// Returns the places in the batch of the sequences whose KV was not finite, and throws what went
-    /// wrong while llama.cpp had control.
+    /// Rethrows any failure in the graph. Returns the batch indexes of the sequences that wrote non-finite
+    /// KV.
     std::vector<size_t> end_batch();
 
-    /// Operations seen so far that were left to llama.cpp and may round differently from batch to batch.
+    /// The ops seen so far that were left to llama.cpp and are not batch-invariant.
     [[nodiscard]] const std::set<std::string>& inexact_operations() const { return inexact_; }
 
 private:
-    struct Run {
+    struct FusedOp {
         Executor* executor;
         std::vector<std::function<void()>> steps;
     };
 
     void begin_graph();
     void plan(ggml_tensor& node);
-    static void execute(ggml_tensor* node, int thread, int threads, void* run) noexcept;
+    static void execute(ggml_tensor* node, int thread, int threads, void* fused_op) noexcept;
 
     std::unique_ptr<Workspace> workspace_;
-    std::deque<Run> runs_;  ///< Of llama.cpp's current graph.
+    std::deque<FusedOp> fused_ops_;  ///< Of the current graph.
     enum class Phase : uint8_t {
         awaiting_graph,
         reusing,
-        between_runs,
-        in_run
+        between_fused_ops,
+        in_fused_op
     } phase_ = Phase::awaiting_graph;
-    const ggml_tensor* first_node_ =
-        nullptr;                       ///< Of the running batch. A second micro-batch starts there too.
+    /// The running batch's first node. Seeing it again means that a second micro-batch has begun.
+    const ggml_tensor* first_node_ = nullptr;
     std::exception_ptr plan_failure_;  ///< Lasts as long as the graph.
     std::exception_ptr failure_;       ///< Of the running batch.
     std::set<std::string> inexact_;

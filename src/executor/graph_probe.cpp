@@ -43,7 +43,7 @@ void GraphProbe::visit(Tensor& node) {
     } else if (std::ranges::any_of(node.src, [&](const Tensor* input) {
                    return input != nullptr && conventions_.is_kv_cache(*input);
                })) {
-        obstacle_ = fmt::format("it uses its KV cache in a {} operation", ggml_op_desc(&node));
+        unsupported_reason_ = fmt::format("it uses its KV cache in a {} operation", ggml_op_desc(&node));
     }
 }
 
@@ -52,23 +52,23 @@ void GraphProbe::visit_attention(const Tensor& node) {
     const std::optional<size_t> visible =
         mask != nullptr ? conventions_.count_visible_tokens(*mask) : std::nullopt;
     if (&storage_of(*node.src[1]) == &storage_of(*node.src[2])) {
-        obstacle_ = "its attention keeps keys and values in one latent form";
+        unsupported_reason_ = "its attention keeps keys and values in one latent form";
     } else if (!visible || !has_float_rows(*node.src[0])) {
-        obstacle_ = "its attention has a mask or queries of an unusual form";
+        unsupported_reason_ = "its attention has a mask or queries of an unusual form";
     } else {
         for (const auto side : {BlockForm::Side::key, BlockForm::Side::value}) {
             const Tensor& view = *node.src[side == BlockForm::Side::key ? 1 : 2];
             const Tensor& cache = storage_of(view);
             const std::optional<KvType> type = kv_type(cache.type);
             if (!written_.contains(&cache) || view.ne[0] * view.ne[2] != cache.ne[0]) {
-                obstacle_ = "its attention reads something other than its KV cache";
+                unsupported_reason_ = "its attention reads something other than its KV cache";
             } else if (!type) {
-                obstacle_ = fmt::format("its KV cache is of type {}", ggml_type_name(cache.type));
+                unsupported_reason_ = fmt::format("its KV cache is of type {}", ggml_type_name(cache.type));
             } else {
                 layers_.push_back({.cache = &cache,
                                    .form = {.side = side, .type = *type, .size = extent(view, 0)},
                                    .heads = extent(view, 2),
-                                   .seen = *visible});
+                                   .visible_tokens = *visible});
             }
         }
     }
@@ -80,23 +80,23 @@ void GraphProbe::end_run() {
 }
 
 KvMap GraphProbe::finish(size_t window_tokens) const {
-    if (!obstacle_.empty()) throw Error(ErrorKind::unsupported, obstacle_);
+    if (!unsupported_reason_.empty()) throw Error(ErrorKind::unsupported, unsupported_reason_);
     KvMap map;
     for (const Layer& layer : layers_) {
-        AttentionKind reach = AttentionKind::all;
-        if (window_tokens > 0 && layer.seen < 3)
-            reach = layer.seen == 2 ? AttentionKind::sliding : AttentionKind::chunked;
-        if (reach != AttentionKind::all) map.shape.window_tokens = window_tokens;
-        kv::PageLayout& layout = reach == AttentionKind::all ? map.shape.full : map.shape.window;
-        const auto [place, is_new] =
-            map.places.try_emplace(layer.cache, reach, layer.form, layer.heads, layout.page_bytes());
-        if (place->second.reach != reach)
+        AttentionKind kind = AttentionKind::all;
+        if (window_tokens > 0 && layer.visible_tokens < 3)
+            kind = layer.visible_tokens == 2 ? AttentionKind::sliding : AttentionKind::chunked;
+        if (kind != AttentionKind::all) map.spec.window_tokens = window_tokens;
+        kv::PageLayout& layout = kind == AttentionKind::all ? map.spec.full : map.spec.window;
+        const auto [location, is_new] =
+            map.locations.try_emplace(layer.cache, kind, layer.form, layer.heads, layout.page_bytes());
+        if (location->second.kind != kind)
             throw Error(ErrorKind::unsupported, "layers that share KV have different windows");
         for (size_t head = 0; head < layer.heads && is_new; ++head) {
             for (const kv::Strip& strip : layer.form.strips()) layout.add(strip);
         }
     }
-    if (map.places.size() != written_.size())
+    if (map.locations.size() != written_.size())
         throw Error(ErrorKind::unsupported, "it keeps KV that its attention does not read");
     for (const Tensor* cache : written_) release_memory({row_data(*cache, {}), ggml_nbytes(cache)});
     return map;

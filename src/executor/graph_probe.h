@@ -11,23 +11,24 @@
 
 namespace reprise::executor {
 
-/// Learns a model's attention from dry runs of its graph, in which no node is computed.
+/// Finds the KV layout and attention kind of each layer, from dry runs of the graph in which no node is
+/// computed.
 ///
-/// llama.cpp does not say which layers have a window, but their masks show it. For a model with a
-/// window of W tokens, the last dry run must be of token W alone, with just tokens 0 and W - 1 left in the
-/// library's cache. A full layer then sees three tokens, a sliding one two, and a chunked one only itself.
+/// llama.cpp does not say which layers have a sliding window, but their masks show it. For a model with a
+/// window of W tokens, the last dry run must decode token W alone, with only tokens 0 and W - 1 left in
+/// llama.cpp's cache. A full layer then sees three tokens, a sliding one two, and a chunked one only itself.
 class GraphProbe {
 public:
     explicit GraphProbe(GraphConventions conventions) : conventions_(std::move(conventions)) {}
 
-    /// Takes each node of a graph, before any runs.
+    /// Call it for each node of a graph, before any is computed.
     void visit(ggml_tensor& node);
 
-    /// Leaves the graph as it was found, since llama.cpp may use it again. Call it after each dry run.
+    /// Undoes the changes to the graph, since llama.cpp may reuse it. Call it after each dry run.
     void end_run();
 
-    /// Lays out pages for the layers of the last run, and gives back the memory of llama.cpp's cache.
-    /// Throws an `unsupported` Error if they cannot run on pages.
+    /// Lays out pages for the layers of the last dry run, and releases the memory of llama.cpp's KV cache.
+    /// Throws an `unsupported` Error if the model cannot use a paged KV cache.
     [[nodiscard]] KvMap finish(size_t window_tokens) const;
 
 private:
@@ -35,16 +36,16 @@ private:
         const ggml_tensor* cache;
         kernels::BlockForm form;
         size_t heads;
-        size_t seen;
+        size_t visible_tokens;
     };
 
     void visit_attention(const ggml_tensor& node);
 
     GraphConventions conventions_;
     std::vector<ggml_tensor*> skipped_;
-    std::vector<Layer> layers_;  ///< Keys and values in turn.
+    std::vector<Layer> layers_;  ///< Keys and values alternate.
     std::set<const ggml_tensor*> written_;
-    std::string obstacle_;
+    std::string unsupported_reason_;
 };
 
 }  // namespace reprise::executor

@@ -11,16 +11,16 @@ struct ggml_tensor;  // NOLINT(readability-identifier-naming)
 
 namespace reprise::executor {
 
-/// Which earlier tokens a layer sees.
+/// Which earlier tokens a layer attends to.
 enum class AttentionKind : uint8_t {
     all,
-    sliding,  ///< The last Shape::window_tokens.
-    chunked,  ///< Those since the last multiple of Shape::window_tokens.
+    sliding,  ///< The last KvSpec::window_tokens.
+    chunked,  ///< Those since the last multiple of KvSpec::window_tokens.
 };
 
-/// Where one of llama.cpp's cache tensors lies in our pages: a block for each head, in a row.
-struct CachePlace {
-    AttentionKind reach = AttentionKind::all;
+/// Where one of llama.cpp's cache tensors is stored in a page: one block for each head, back to back.
+struct CacheLocation {
+    AttentionKind kind = AttentionKind::all;
     kernels::BlockForm form;
     size_t heads = 0;
     size_t offset = 0;
@@ -28,10 +28,10 @@ struct CachePlace {
     [[nodiscard]] size_t head_offset(size_t head) const { return offset + head * form.bytes(); }
 };
 
-/// The pages that stand in for llama.cpp's KV cache.
+/// Maps llama.cpp's KV cache tensors to our pages, which replace them.
 struct KvMap {
-    kv::KvSpec shape;
-    std::unordered_map<const ggml_tensor*, CachePlace> places;
+    kv::KvSpec spec;
+    std::unordered_map<const ggml_tensor*, CacheLocation> locations;
 };
 
 }  // namespace reprise::executor

@@ -7,12 +7,12 @@
 #include <cstdint>
 #include <span>
 
-// Reading ggml's tensors. A row runs along dimension 0.
+// Accessors for ggml tensors. A row runs along dimension 0.
 namespace reprise::executor {
 
 using Tensor = ggml_tensor;
 
-/// A row's place along dimensions 1 to 3.
+/// A row's index in dimensions 1 to 3.
 struct RowIndex {
     size_t i1 = 0;
     size_t i2 = 0;
@@ -69,7 +69,7 @@ inline std::span<uint16_t> half_row(const Tensor& tensor, RowIndex at) {
     return {reinterpret_cast<uint16_t*>(row_data(tensor, at)), extent(tensor, 0)};
 }
 
-/// `tensor`, which is contiguous and of floats, seen in the shape of another.
+/// A view of a contiguous F32 `tensor` with the dimensions of `shape`.
 inline Tensor reshaped(Tensor tensor, const Tensor& shape) {
     size_t stride = sizeof(float);
     for (size_t dimension = 0; dimension < GGML_MAX_DIMS; ++dimension) {
@@ -92,7 +92,7 @@ inline bool does_work(const Tensor& node) {
     return !is_view && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
 }
 
-/// Makes llama.cpp pass over a node, or not. The node keeps its operation and parameters.
+/// Sets whether llama.cpp skips a node. The node keeps its op and parameters.
 inline void set_skipped(Tensor& node, bool skipped) {
     node.flags = skipped ? node.flags & ~GGML_TENSOR_FLAG_COMPUTE : node.flags | GGML_TENSOR_FLAG_COMPUTE;
 }

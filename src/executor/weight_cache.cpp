@@ -19,10 +19,10 @@ using kernels::WeightType;
 
 constexpr size_t kRegionBytes = 4096 * kMiB;
 
-/// The most that is ever in memory twice.
+/// Weights are packed this many bytes at a time, which bounds what is in memory twice.
 constexpr size_t kStrideBytes = 16 * kMiB;
 
-// Only these outlive a graph, and only these never change.
+// Only weights outlive a graph and never change.
 bool is_weight(const Tensor& tensor) {
     return tensor.view_src == nullptr && tensor.buffer != nullptr &&
            ggml_backend_buffer_get_usage(tensor.buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
@@ -32,7 +32,7 @@ size_t panel_count(const Tensor& tensor, const PackedWeights& packed) {
     return packed.panels * extent(tensor, 2) * extent(tensor, 3);
 }
 
-/// Locked pages cannot be given back.
+/// Pages must be unlocked before they can be released.
 void unlock_and_release(std::span<const std::byte> bytes) {
     munlock(bytes.data(), bytes.size());
     release_memory(bytes);
@@ -76,10 +76,10 @@ void WeightCache::fill(const Tensor& tensor, const PackedWeights& packed, Thread
             mapping_->read(pack_stride);
             unlock_and_release({source(first), source(first + count)});
         } else {
-            pack_stride();  // Releasing this memory would zero it, under anything that still reads the
-                            // tensor.
+            // Not released: that would zero it, and something may still read the tensor.
+            pack_stride();
         }
-        // Where the limit on locked memory is too low for this, loading the model has said so.
+        // A failure is ignored: loading the model has already warned if RLIMIT_MEMLOCK is too low.
         if (locks_) mlock(packed.panel(0, first), count * packed.panel_bytes);
     }
 }

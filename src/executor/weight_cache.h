@@ -21,7 +21,7 @@ class MappingGuard;
 
 namespace reprise::executor {
 
-/// A weight tensor in panels: one matrix, or a stack of them (experts).
+/// A weight tensor packed into panels: one matrix, or a stack of expert matrices.
 struct PackedWeights {
     kernels::WeightType type;
     size_t panels;  ///< Of one matrix.
@@ -33,33 +33,34 @@ struct PackedWeights {
     }
 };
 
-/// The model's matrices, packed for the kernels. The file's pages are given back as each is packed, so
-/// that weights are held once. The executors of one model may share it, from any threads.
+/// The model's matrices, repacked for our kernels. The file's pages are released as each is packed, so the
+/// weights are in memory only once. Thread-safe, and shared by all executors of one model.
 ///
-/// Graphs never read the model's file, which may change: each weight is first packed or detached. The calls
-/// that do so throw FileChanged if it has.
+/// Graphs never read the model's file, which may change on disk: each weight is first packed or detached.
+/// pack(), detach() and restore() throw FileChanged if the file has changed.
 class WeightCache {
 public:
     /// For weights that are not mapped from a file.
     WeightCache() = default;
 
-    /// `mapping` must outlive this. If it `locks`, the file's pages are locked in RAM, and the packed weights
-    /// take their place there.
+    /// `mapping` must outlive this. `mapped_buffer` is the name of the ggml buffer that holds mapped weights.
+    /// With `locks` (--mlock), the packed weights are locked in RAM in place of the file's pages.
     WeightCache(MappingGuard& mapping, std::string mapped_buffer, bool locks)
         : mapping_(&mapping), mapped_buffer_(std::move(mapped_buffer)), locks_(locks) {}
 
-    /// Packs `tensor` on first use. Null if it is not a whole weight tensor of a tuned type.
+    /// Packs `tensor` on first use. Returns null for a view, a tensor that is not a weight, or a type without
+    /// a tuned kernel.
     const PackedWeights* pack(const ggml_tensor& tensor, ThreadPool& threads);
 
-    /// For a tensor that is to be read where it lies. If it is a mapped weight, or a view of one, private
-    /// memory takes the place of the file's pages.
+    /// Prepares a tensor that is read in place. If it is a mapped weight, or a view of one, its pages are
+    /// replaced with a private copy.
     void detach(const ggml_tensor& tensor);
 
     /// Null unless `tensor` was packed.
     [[nodiscard]] const PackedWeights* find(const ggml_tensor& tensor) const;
 
-    /// Gives the memory back to the system. No graph may run until restore() has packed all again, at the
-    /// same addresses.
+    /// Returns the packed weights' memory to the system. No graph may run until restore() has repacked them,
+    /// at the same addresses.
     void release();
     void restore(ThreadPool& threads);
 
@@ -78,7 +79,7 @@ private:
     std::span<std::byte> unused_;
 };
 
-/// One row of any type as floats, by llama.cpp's own reference code.
+/// Dequantises one row to floats, with ggml's reference code.
 void decode_row(const ggml_tensor& tensor, const std::byte* row, std::span<float> out);
 
 [[nodiscard]] bool can_decode_rows(const ggml_tensor& tensor);

@@ -18,10 +18,10 @@
 
 namespace reprise::executor {
 
-/// Memory that a step may use until it ends. It grows to the largest need and stays.
+/// Scratch memory that is valid until the step ends. It grows to the largest request and never shrinks.
 class Scratch {
 public:
-    /// What was there before is lost.
+    /// Invalidates the result of the previous call.
     template <class T>
     std::span<T> take(size_t count) {
         if (region_.bytes().size() < count * sizeof(T)) region_ = MappedMemory(2 * count * sizeof(T));
@@ -36,34 +36,34 @@ private:
 struct Segment {
     size_t first_row = 0;
     size_t rows = 0;
-    size_t first_token = 0;  ///< In the sequence.
+    size_t first_token = 0;  ///< Index in the sequence.
     bool is_joint = false;
     std::vector<std::byte*> full_pages;
     std::vector<std::byte*> window_pages;
 
-    /// The last token that its row number `row` sees.
-    [[nodiscard]] size_t last_seen(size_t row) const { return first_token + (is_joint ? rows - 1 : row); }
+    /// The index of the last token that the segment's row `row` attends to.
+    [[nodiscard]] size_t last_visible(size_t row) const { return first_token + (is_joint ? rows - 1 : row); }
 
-    [[nodiscard]] std::span<std::byte* const> pages(AttentionKind reach) const {
-        return reach == AttentionKind::all ? full_pages : window_pages;
+    [[nodiscard]] std::span<std::byte* const> pages(AttentionKind kind) const {
+        return kind == AttentionKind::all ? full_pages : window_pages;
     }
 };
 
-/// The cosines and sines of a batch's positions, which the layers that rotate alike share.
+/// The cosines and sines for a batch's positions, shared by all layers with the same RoPE parameters.
 struct RopeTable {
-    std::vector<float> recipe;  ///< All that they depend on besides the positions.
+    std::vector<float> frequencies;  ///< Everything but the positions that `values` depend on.
     std::vector<float> values;
-    const Tensor* positions = nullptr;  ///< Those of the running graph that `values` are for, if any.
+    const Tensor* positions = nullptr;  ///< The positions tensor that `values` are for, or null.
 };
 
-/// The tokens from the first to the last that a row of a mask does not hide.
+/// The range from the first to the last token that one row of an attention mask leaves visible.
 struct MaskRange {
     size_t begin = 0;
     size_t end = 0;
-    bool has_biases = false;  ///< Whether the mask is other than zero between them.
+    bool has_biases = false;  ///< Whether the mask has any non-zero value in that range.
 };
 
-/// What the steps of a graph share.
+/// State that the steps of a graph share.
 struct Workspace {
     explicit Workspace(size_t thread_count) : threads(thread_count) {}
 
@@ -72,18 +72,18 @@ struct Workspace {
     KvMap kv;
     std::shared_ptr<WeightCache> weights;
 
-    /// Replaces the factors that LongRoPE models choose by llama.cpp's context size. May be empty.
+    /// If not empty, replaces the LongRoPE factors, which llama.cpp would choose by its own context size.
     std::vector<float> rope_factors;
 
     // Of the running batch.
     std::vector<Segment> segments;
-    std::vector<size_t> unsound_segments;  ///< Those that wrote KV which is not finite.
-    std::vector<RopeTable> turns;
-    std::unordered_map<const Tensor*, std::vector<MaskRange>> sights;  ///< By mask, which layers share.
+    std::vector<size_t> non_finite_segments;  ///< Indexes of the segments that wrote non-finite KV.
+    std::vector<RopeTable> rope_tables;
+    std::unordered_map<const Tensor*, std::vector<MaskRange>> mask_ranges;  ///< By mask; layers share masks.
 
     Scratch shared;
 
-    /// The operand of the last product, and the tensor it came from: products in a row often share it.
+    /// The quantised input of the last matmul, and its source. Consecutive matmuls often share their input.
     Scratch operand_memory;
     kernels::Operand operand{};
     const Tensor* operand_source = nullptr;
@@ -92,17 +92,17 @@ struct Workspace {
 /// Computes one node. It may run many times, as long as its graph lives.
 using Step = std::function<void()>;
 
-// Each returns an empty Step for a node that is not of its kind, or of a form that it lacks.
+// Each returns an empty Step if the node is another op, or has a form that it does not support.
 Step plan_attention(const Tensor& node, Workspace& workspace);
 Step plan_copy(const Tensor& node, Workspace& workspace);
 Step plan_dense_attention(const Tensor& node, Workspace& workspace);
 Step plan_pooling(const Tensor& node, Workspace& workspace);
-Step plan_product(const Tensor& node, Workspace& workspace);
+Step plan_matmul(const Tensor& node, Workspace& workspace);
 Step plan_recurrence(const Tensor& node, Workspace& workspace);
 Step plan_rope(const Tensor& node, Workspace& workspace);
 Step plan_row_wise(const Tensor& node, Workspace& workspace);
 
-/// Calls `body(index)` for each row of `tensor`, on several threads if there is enough to share.
+/// Calls `body(index)` for each row of `tensor`, on several threads if the tensor is large enough.
 template <class Body>
 void for_each_row(ThreadPool& threads, const Tensor& tensor, const Body& body) {
     constexpr size_t kTaskElements = 8192;
@@ -121,7 +121,7 @@ void for_each_row(ThreadPool& threads, const Tensor& tensor, const Body& body) {
     });
 }
 
-/// Scratch memory cut into one aligned share for each thread.
+/// Scratch memory with one aligned part for each thread, and a common part.
 class ThreadScratch {
 public:
     ThreadScratch(Workspace& workspace, size_t floats, size_t common_floats = 0)

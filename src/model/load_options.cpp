@@ -23,7 +23,7 @@ std::string identity_of(const Overrides& overrides) {
     constexpr std::array kTypes{"int", "float", "bool", "str"};
     std::string text;
     for (const auto& [key, value] : overrides) {
-        // The tokenizer decides which tokens a text has, and state is kept by its tokens.
+        // These only change which tokens a text gets, and the cache is keyed by tokens.
         if (key.starts_with("tokenizer.")) continue;
         text += std::format(" --override-kv {:?}",
                             std::format("{}={}:{}", key, kTypes.at(value.index()), to_text(value)));

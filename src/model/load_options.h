@@ -12,26 +12,26 @@
 
 namespace reprise::model {
 
-/// Values that take the place of a GGUF file's, by their keys.
+/// --override-kv: values that replace a GGUF file's metadata, by key.
 using Overrides = std::map<std::string, std::variant<int64_t, double, bool, std::string>>;
 
-/// How the weights are spread over GPUs. It changes only rounding, and nothing on the CPU.
+/// How the weights are split across GPUs. It changes only rounding, and has no effect on the CPU.
 struct TensorSplit {
     enum class Split : uint8_t { none, layer, row, tensor };
 
-    /// Tensors whose names match `pattern` go to the buffer of this name, such as CPU or Vulkan0.
+    /// --override-tensor: tensors whose names match `pattern` go to the named buffer, such as CPU or Vulkan0.
     struct Exception {
         std::string pattern;
         std::string buffer;
     };
 
     std::optional<Split> split;
-    std::vector<float> shares;  ///< Of each GPU.
+    std::vector<float> shares;  ///< --tensor-split: each GPU's proportion.
     std::optional<int32_t> main_gpu;
-    std::vector<Exception> exceptions;  ///< The first that matches counts.
+    std::vector<Exception> exceptions;  ///< The first match wins.
     bool uses_host_buffers = true;
 
-    /// Whether the user has a GPU in mind.
+    /// Whether the user set any of these, and so wants a GPU.
     [[nodiscard]] bool is_asked_for() const {
         return split || !shares.empty() || main_gpu || !exceptions.empty();
     }
@@ -43,21 +43,22 @@ struct TensorSplit {
 struct LoadOptions {
     Overrides overrides;
     TensorSplit spread;
-    bool locks = false;  ///< Keeps the weights in RAM.
+    bool locks = false;  ///< --mlock.
     bool checks_tensors = false;
 
-    /// Whether llama.cpp's kernels are to run it even on the CPU. If not, the next three count only on a
-    /// GPU: the executor packs the weights out of the mapping, and any other copy would be a second one.
+    /// Whether llama.cpp's kernels run the model even on the CPU. If not, the next three apply only on a GPU:
+    /// the executor packs the weights straight from the mapping, and any other way of loading would hold them
+    /// twice.
     bool uses_llama_kernels = false;
     bool maps = true;
-    bool reads_directly = false;  ///< Past the page cache.
-    bool repacks = false;         ///< For llama.cpp's CPU kernels.
+    bool reads_directly = false;  ///< Direct I/O, which bypasses the page cache.
+    bool repacks = false;         ///< Repacks the weights for llama.cpp's CPU kernels.
 };
 
-/// A value as GGUF metadata is spelled.
+/// Formats a value as llama.cpp formats GGUF metadata.
 std::string to_text(const Overrides::mapped_type& value);
 
-/// The flags that ask for those overrides that can shape state, each after a space.
+/// The overrides that can affect KV state, as flags for EngineTraits::settings, each after a space.
 std::string identity_of(const Overrides& overrides);
 
 }  // namespace reprise::model

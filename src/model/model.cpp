@@ -29,19 +29,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> parts_of(const fs::path& path) {
+std::vector<fs::path> shards_of(const fs::path& path) {
     const std::string name = path.filename();
     std::smatch split;
     if (!std::regex_match(name, split, std::regex(R"((.*)-\d{5}-of-((?!0{5})\d{5})\.gguf)"))) return {path};
-    std::vector<fs::path> parts;
-    for (int part = 1; part <= std::stoi(split[2]); ++part) {
-        parts.push_back(path.parent_path() /
-                        fmt::format("{}-{:05}-of-{}.gguf", split.str(1), part, split.str(2)));
+    std::vector<fs::path> shards;
+    for (int shard = 1; shard <= std::stoi(split[2]); ++shard) {
+        shards.push_back(path.parent_path() /
+                         fmt::format("{}-{:05}-of-{}.gguf", split.str(1), shard, split.str(2)));
     }
-    return parts;
+    return shards;
 }
 
-PinnedFile& pin_part(PinnedFiles& pinned, const fs::path& path) try {
+PinnedFile& pin_shard(PinnedFiles& pinned, const fs::path& path) try {
     return pinned.pin(path);
 } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found) throw;
@@ -61,10 +61,10 @@ void require_gguf(const File& file) {
     }
 }
 
-std::vector<PinnedFile*> pin_parts(PinnedFiles& pinned, const fs::path& path) {
+std::vector<PinnedFile*> pin_shards(PinnedFiles& pinned, const fs::path& path) {
     std::vector<PinnedFile*> files;
-    for (const fs::path& part : parts_of(path))
-        require_gguf(files.emplace_back(&pin_part(pinned, part))->file());
+    for (const fs::path& shard : shards_of(path))
+        require_gguf(files.emplace_back(&pin_shard(pinned, shard))->file());
     return files;
 }
 
@@ -75,7 +75,7 @@ std::vector<ggml_backend_dev_t> devices_for(std::span<PinnedFile* const> files, 
     return choose_devices(placement, bytes);
 }
 
-/// llama.cpp goes on without the lock, and says so only in its own log.
+/// If mlock fails, llama.cpp carries on and reports it only in its own log.
 void warn_unless_lockable(uint64_t bytes) {
     rlimit limit{};
     if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= bytes) return;
@@ -89,7 +89,7 @@ Model::Model(const fs::path& path, const Placement& placement, LoadOptions loadi
              std::shared_ptr<PinnedFiles> pinned)
     : loading_(std::move(loading)),
       pinned_(pinned ? std::move(pinned) : std::make_shared<PinnedFiles>()),
-      files_(pin_parts(*pinned_, path)),
+      files_(pin_shards(*pinned_, path)),
       mapping_(std::make_shared<MappingGuard>(files_)),
       devices_(devices_for(files_, placement)),
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),

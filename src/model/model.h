@@ -32,17 +32,18 @@ namespace reprise::model {
 /// A GGUF model, mapped into memory. Any thread may use it.
 class Model {
 public:
-    /// Loads a file, or a split model by any of its parts. Throws an Error that says what is wrong with it.
-    /// Its files, and those of its adapters and projector, are opened through `pinned` if that is given.
+    /// Loads a GGUF file, or a sharded model given any of its shards. Throws an Error that says what is
+    /// wrong.
+    /// Its files, and those of its adapters and projector, are opened through `pinned` if that is not null.
     explicit Model(const std::filesystem::path& path, const Placement& placement = {},
                    LoadOptions loading = {}, std::shared_ptr<PinnedFiles> pinned = nullptr);
 
     [[nodiscard]] const LoadOptions& loading() const { return loading_; }
 
-    /// The name that the file, or its first part, had when it was opened.
+    /// The path of the file, or of the first shard, when it was opened.
     [[nodiscard]] const std::filesystem::path& path() const;
 
-    /// The file, or the parts in order.
+    /// The file, or the shards in order.
     [[nodiscard]] std::span<PinnedFile* const> files() const { return files_; }
 
     /// Opens a file that goes with the model, such as an adapter. Only while one thread sets the model up.
@@ -50,7 +51,7 @@ public:
 
     [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
 
-    /// A GGUF metadata value that is no array, as text, or what overrides it.
+    /// A scalar GGUF metadata value as text, after --override-kv.
     [[nodiscard]] std::optional<std::string> metadata(const std::string& key) const;
 
     [[nodiscard]] std::string architecture() const;
@@ -62,26 +63,26 @@ public:
     [[nodiscard]] bool is_on_device() const { return !devices_.empty(); }
     [[nodiscard]] size_t cpu_layers() const;
 
-    /// Where the layers are, in words.
+    /// Describes the devices that hold the layers, such as "the CPU".
     [[nodiscard]] std::string placement() const;
 
-    /// What else of how the weights lie in memory can change llama.cpp's rounding. Mostly empty.
+    /// The tensor split and repacking options, which change llama.cpp's rounding. Usually empty.
     [[nodiscard]] std::string layout_identity() const;
 
-    /// Gives back the memory of the weights that the exact engine has packed. Nothing may run the model
-    /// until they are restored, which throws FileChanged if the files have.
+    /// Frees the weights that the exact engine has packed. Nothing may run the model until restore_weights(),
+    /// which throws FileChanged if the files have changed.
     void release_weights() const;
     void restore_weights() const;
 
-    /// For this layer's use only.
+    /// Only for the layers that may include llama.h.
     [[nodiscard]] llama_model* handle() const { return model_.get(); }
 
-    /// llama.cpp's kernels read weights straight from the mapped files. Whoever uses them calls
-    /// watch_files() once, and runs each batch in read_mapped(). See MappingGuard::read.
+    /// llama.cpp's kernels read weights straight from the mapped files. An engine that uses them must call
+    /// watch_files() once, and run each batch in read_mapped(). See MappingGuard::read.
     void watch_files() const;
     void read_mapped(const std::function<void()>& batch) const;
 
-    /// For all executors that run the model, so that its weights are packed once.
+    /// Shared by all executors of the model, so that its weights are packed only once.
     [[nodiscard]] const std::shared_ptr<executor::WeightCache>& packed_weights() const {
         return packed_weights_;
     }
@@ -103,8 +104,8 @@ private:
     std::unique_ptr<std::shared_mutex> adapter_mutex_ = std::make_unique<std::shared_mutex>();
 };
 
-/// Throws an `invalid` Error unless `draft` means the same by each token as `model` does. One of them may
-/// have a few tokens more, as sizes of one family are padded differently.
+/// Throws an `invalid` Error unless `draft` has the same tokens as `model`. One of them may have a few more,
+/// as the sizes of one model family are padded differently.
 void require_same_vocabulary(const Model& model, const Model& draft);
 
 }  // namespace reprise::model

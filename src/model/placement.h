@@ -10,22 +10,22 @@ struct ggml_backend_device;
 
 namespace reprise::model {
 
-/// Where the user wants the model.
+/// The user's choice of devices.
 struct Placement {
     bool allows_gpu = false;
 
-    /// -dev. If absent, all the GPUs that suit; "none" alone means the CPU.
+    /// -dev. If absent, all suitable GPUs; "none" alone means the CPU.
     std::optional<std::vector<std::string>> devices;
 
     /// -ngl. Less than zero means all.
     std::optional<int32_t> gpu_layers;
 
-    /// Whether the user has said how to spread the model, and so wants a GPU even if it does not hold all.
+    /// Whether the user gave a tensor split, and so wants GPUs even if none holds the whole model.
     bool is_spread = false;
 };
 
-/// The devices for a model of `model_bytes`; none for the CPU. Unless the user asks for a GPU, only a
-/// discrete one that holds the whole model is worth the loss of exactness.
+/// Chooses the devices for a model of `model_bytes`; an empty result means the CPU. Unless the user asks for
+/// a GPU, only a discrete one that holds the whole model is worth the loss of bit-exact results.
 /// Throws Error for a device that does not exist.
 std::vector<ggml_backend_device*> choose_devices(const Placement& placement, uint64_t model_bytes);
 

@@ -56,7 +56,7 @@ std::string RopeOptions::identity() const {
 std::vector<float> long_rope_factors(const Model& model, size_t context) {
     const auto original = model.metadata(model.architecture() + ".rope.scaling.original_context_length");
     const bool is_long = context > (original ? std::stoull(*original) : model.trained_context());
-    // Without that size, the short factors that the graph names are right, and the files need no reading.
+    // In this case the graph's own short factors are right, so the files need not be read.
     if (!original && !is_long) return {};
 
     for (const PinnedFile* part : model.files()) {

@@ -12,7 +12,7 @@ namespace reprise::model {
 
 class Model;
 
-/// Changes to how the model encodes positions. What is absent is the model's own.
+/// The RoPE flags. An absent value is taken from the model's file.
 struct RopeOptions {
     enum class Scaling : uint8_t { none, linear, yarn };
 
@@ -31,7 +31,7 @@ struct RopeOptions {
     /// Whether positions are stretched, so that the model may reach past its trained context.
     [[nodiscard]] bool is_scaled() const;
 
-    /// The flags that ask for this, each after a space. Empty if nothing is changed.
+    /// These options as flags for EngineTraits::settings, each after a space. Empty if none is set.
     [[nodiscard]] std::string identity() const;
 };
 
@@ -39,7 +39,7 @@ struct RopeOptions {
 /// exceeds the original training context, else the short ones. Empty for other models.
 std::vector<float> long_rope_factors(const Model& model, size_t context);
 
-/// What tells the two sets apart in a cache key.
+/// Distinguishes the long from the short factors in EngineTraits::settings.
 std::string long_rope_identity(const std::vector<float>& factors);
 
 }  // namespace reprise::model

@@ -12,7 +12,7 @@
 
 namespace reprise::model {
 
-/// A tensor as it lies in a model's file. llama.cpp gives no access to those that it has loaded.
+/// Reads a tensor from a model's file, as llama.cpp gives no access to those that it has loaded.
 class StoredMatrix {
 public:
     /// Nothing if the model, which must outlive the result, has no such tensor.
@@ -21,10 +21,10 @@ public:
     [[nodiscard]] size_t rows() const { return rows_; }
     [[nodiscard]] size_t columns() const { return columns_; }
 
-    /// All rows, in the file's own form.
+    /// All rows, in the file's data type.
     [[nodiscard]] std::vector<std::byte> read() const;
 
-    /// Gives a row of what read() returned, as floats.
+    /// Dequantises one row of what read() returned.
     void decode(std::span<const std::byte> data, size_t row, std::span<float> out) const;
 
 private:

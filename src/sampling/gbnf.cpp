@@ -33,7 +33,7 @@ constexpr std::string_view kNameLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJK
                                                 std::ranges::count(before, '\n') + 1, column + 1, problem));
 }
 
-/// The grammar's structure. Which characters it matches is llama.cpp's business.
+/// The grammar's structure, without the characters that it matches.
 struct Tree {
     enum class Kind : uint8_t { terminal, reference, sequence, choice, repeat };
     struct Node {
@@ -42,7 +42,7 @@ struct Tree {
         std::vector<size_t> children;
         std::string_view name;  ///< Of a reference.
         bool optional = false;  ///< Of a repeat: whether it may be left out.
-        size_t copies = 1;      ///< Of a repeat: how often llama.cpp writes its child out.
+        size_t copies = 1;      ///< Of a repeat: how many copies of its child llama.cpp makes.
     };
 
     std::vector<Node> nodes;
@@ -70,7 +70,7 @@ public:
     }
 
 private:
-    /// A node, and what it becomes in llama.cpp, which writes each repetition out.
+    /// A node, and its size in llama.cpp, which unrolls every repetition.
     struct Item {
         size_t node = 0;
         size_t elements = 1;
@@ -205,7 +205,7 @@ private:
         return number;
     }
 
-    /// Counts the memory that llama.cpp will take. A rule that it makes is named after the one it is in.
+    /// Counts the memory that llama.cpp will need. It names each generated rule after the enclosing rule.
     void expand(size_t elements, size_t rules) {
         made_rules_ += rules;
         expanded_bytes_ += 24 * elements + (256 + rule_.size()) * rules;
@@ -254,62 +254,62 @@ private:
     Tree tree_;
 };
 
-/// Follows each node to the characters that it can start with, as llama.cpp will at every step. llama.cpp
-/// keeps a stack for each way there, and misses left recursion behind a rule that only comes out empty.
-class OpeningCheck {
+/// Expands each node to the terminals that it can start with, as llama.cpp does at every step. llama.cpp
+/// keeps a stack for each such path, and misses left recursion behind a rule that can be empty.
+class FirstSetCheck {
 public:
-    OpeningCheck(std::string_view text, const Tree& tree)
+    FirstSetCheck(std::string_view text, const Tree& tree)
         : text_(text), tree_(tree), known_(tree.nodes.size()) {}
 
     void run() {
         for (size_t index = 0; index < tree_.nodes.size(); ++index) {
-            opening_of(index, 0);
+            first_set_of(index, 0);
             if (tree_.nodes[index].kind != sequence) continue;
-            size_t ways = 0;  // A match also pauses in mid-sequence.
+            size_t ways = 0;  // Matching can also resume in the middle of a sequence.
             for (const size_t child : tree_.nodes[index].children) {
-                const Opening opening = opening_of(child, 0);
-                ways += opening.ways;
+                const FirstSet first_set = first_set_of(child, 0);
+                ways += first_set.ways;
                 check({.ways = ways}, child);
-                if (!opening.may_be_empty) ways = 0;
+                if (!first_set.may_be_empty) ways = 0;
             }
         }
     }
 
 private:
-    struct Opening {
+    struct FirstSet {
         size_t ways = 0;
         size_t depth = 0;
         bool may_be_empty = false;
     };
     struct Known {
         bool entered = false;
-        std::optional<Opening> opening;
+        std::optional<FirstSet> first_set;
     };
 
-    Opening opening_of(size_t index, size_t depth) {
+    FirstSet first_set_of(size_t index, size_t depth) {
         Known& known = known_[index];
-        if (known.opening) return *known.opening;
+        if (known.first_set) return *known.first_set;
         if (std::exchange(known.entered, true))
             fail(index, "this is left recursion: make the rule match some text before it refers to itself");
         check({.depth = depth}, index);
-        Opening opening = compute(index, depth + 1);
-        ++opening.depth;
-        check(opening, index);
-        known.opening = opening;
-        return opening;
+        FirstSet first_set = compute(index, depth + 1);
+        ++first_set.depth;
+        check(first_set, index);
+        known.first_set = first_set;
+        return first_set;
     }
 
-    Opening compute(size_t index, size_t depth) {
+    FirstSet compute(size_t index, size_t depth) {
         const Tree::Node& node = tree_.nodes[index];
         if (node.kind == terminal) return {.ways = 1};
         if (node.kind == reference) {
             const auto rule = tree_.rules.find(node.name);
             if (rule == tree_.rules.end()) fail(index, fmt::format("no rule is named {:.80}", node.name));
-            return opening_of(rule->second, depth);
+            return first_set_of(rule->second, depth);
         }
-        Opening whole{.may_be_empty = node.kind == sequence || node.optional};
+        FirstSet whole{.may_be_empty = node.kind == sequence || node.optional};
         for (const size_t child : node.children) {
-            const Opening part = opening_of(child, depth);
+            const FirstSet part = first_set_of(child, depth);
             whole.ways += part.ways * (part.may_be_empty ? node.copies : 1);
             whole.depth = std::max(whole.depth, part.depth);
             if (node.kind != sequence && part.may_be_empty) whole.may_be_empty = true;
@@ -322,9 +322,9 @@ private:
         return whole;
     }
 
-    void check(const Opening& opening, size_t index) const {
-        if (opening.depth > kMaxDepth) fail(index, "too many rules start with one another: merge some");
-        if (opening.ways > kMaxWays)
+    void check(const FirstSet& first_set, size_t index) const {
+        if (first_set.depth > kMaxDepth) fail(index, "too many rules start with one another: merge some");
+        if (first_set.ways > kMaxWays)
             fail(index,
                  fmt::format("this can start in more than {} ways: factor out what they share", kMaxWays));
     }
@@ -344,7 +344,7 @@ void check_gbnf(std::string_view text, const std::function<bool(std::string_view
     if (text.size() > kMaxGrammarBytes) throw Error(ErrorKind::invalid, "is longer than 1 MiB: shorten it");
     if (text.contains('\0')) refuse(text, text.find('\0'), R"(write a NUL as \x00)");
     const Tree tree = Parser(text, is_token).parse();
-    OpeningCheck(text, tree).run();
+    FirstSetCheck(text, tree).run();
     if (!tree.rules.contains("root")) refuse(text, text.size(), "no rule is named root");
 }
 

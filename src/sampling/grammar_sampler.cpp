@@ -54,7 +54,7 @@ GrammarSampler::GrammarSampler(const Grammar& grammar, const model::Vocabulary& 
 
 void GrammarSampler::mask(llama_token_data_array& candidates) const {
     if (triggers_) return;
-    // llama.cpp may not know every end token, so it is shown one that it knows in the place of each.
+    // llama.cpp may not know every end token, so each is replaced with one that it does know.
     std::vector<std::pair<Token*, Token>> ends;
     for (llama_token_data& candidate : std::span(candidates.data, candidates.size)) {
         if (vocabulary_.ends_generation(candidate.id))
@@ -68,7 +68,7 @@ void GrammarSampler::mask(llama_token_data_array& candidates) const {
         bytes.resize(bytes.size() - utf8::unfinished_tail(bytes));
         const bool is_control = is_plain_text_ && !vocabulary_.ends_generation(candidate.id) &&
                                 vocabulary_.piece(candidate.id, /*special=*/false).empty();
-        // llama.cpp takes an overlong spelling for the character, which no client would.
+        // llama.cpp accepts overlong UTF-8, which clients would reject.
         if (is_control || !utf8::is_valid(bytes)) candidate.logit = -std::numeric_limits<float>::infinity();
     }
 }
@@ -101,7 +101,7 @@ bool GrammarSampler::accept(Token token) try {
 void GrammarSampler::start_at(const GrammarTriggers::Match& match) {
     triggers_.reset();
     if (match.skipped > 0) {
-        // Only a lazy grammar of llama.cpp's can start inside a token.
+        // llama.cpp can start a grammar in the middle of a token only as a lazy grammar.
         const std::string pattern = fmt::format(R"(^[\s\S]{{{}}}([\s\S]))", match.skipped);
         const char* patterns = pattern.c_str();
         matcher_.reset(llama_sampler_init_grammar_lazy_patterns(vocabulary_.handle(), text_.c_str(), "root",

@@ -11,19 +11,19 @@
 
 namespace reprise::sampling {
 
-/// Holds one answer to a grammar.
+/// Constrains one answer to a grammar.
 class GrammarSampler {
 public:
     /// Throws an Error that says what is wrong with the grammar. `vocabulary` must outlive this.
     GrammarSampler(const Grammar& grammar, const model::Vocabulary& vocabulary);
 
-    /// Gives minus infinity to the candidates that cannot come next.
+    /// Sets the logits of the candidates that cannot come next to minus infinity.
     void mask(llama_token_data_array& candidates) const;
 
     [[nodiscard]] bool allows(Token token) const;
 
-    /// Moves past a token that is allowed. Returns false if the grammar cannot be followed from there, and
-    /// then nothing more may be called: llama.cpp would abort.
+    /// Advances by an allowed token. Returns false if the grammar cannot continue from there. Nothing more
+    /// may then be called, as llama.cpp would abort.
     [[nodiscard]] bool accept(Token token);
 
 private:
@@ -33,8 +33,8 @@ private:
     std::string text_;
     bool is_plain_text_;
     llama_sampler_ptr matcher_;
-    std::optional<GrammarTriggers> triggers_;  ///< While a lazy grammar waits.
-    std::string unfinished_;  ///< The bytes so far of a character that the next token must continue.
+    std::optional<GrammarTriggers> triggers_;  ///< Set until a lazy grammar is triggered.
+    std::string unfinished_;  ///< An incomplete UTF-8 character that the next token must continue.
 };
 
 }  // namespace reprise::sampling

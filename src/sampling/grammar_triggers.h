@@ -11,8 +11,8 @@
 
 namespace reprise::sampling {
 
-/// Watches generated tokens for the place from which a lazy grammar holds. llama.cpp can too, but its
-/// matcher recurses for each character, so that a long answer overflows the stack.
+/// Finds the trigger of a lazy grammar in the generated tokens. llama.cpp can do that too, but its regex
+/// matcher recurses for each character, so a long answer overflows the stack.
 class GrammarTriggers {
 public:
     /// Throws an Error for a pattern that is not valid.
@@ -21,7 +21,7 @@ public:
 
     struct Match {
         Tokens tokens;       ///< From the one in which the match starts to the last.
-        size_t skipped = 0;  ///< Bytes of the first that come before it.
+        size_t skipped = 0;  ///< Bytes of the first token that precede the match.
     };
 
     /// Adds a token, whose bytes are `piece`.

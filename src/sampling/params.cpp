@@ -11,7 +11,7 @@ struct Spelling {
     std::string_view name;
 };
 
-/// A stage's own name comes before its others.
+/// A sampler's canonical name comes before its aliases.
 constexpr auto kSpellings = std::to_array<Spelling>({
     {SamplerType::penalties, 'e', "penalties"},
     {SamplerType::dry, 'd', "dry"},

@@ -29,7 +29,7 @@ enum class SamplerType : uint8_t {
     infill
 };
 
-/// Stages go by `llama-server`'s names and letters.
+/// Samplers have `llama-server`'s names and letters.
 std::string_view name(SamplerType stage);
 std::optional<SamplerType> stage_named(std::string_view name);
 std::optional<SamplerType> stage_lettered(char letter);
@@ -37,26 +37,27 @@ std::optional<SamplerType> stage_lettered(char letter);
 struct Grammar {
     std::string text;  ///< In GBNF. Empty is no grammar.
 
-    /// Bans control tokens. They would match by their spelling, which the answer then lacks.
+    /// Bans control tokens, which would match the grammar by their spelling but add no text to the answer.
     bool is_plain_text = false;
 
-    /// A lazy grammar holds only from the first of its triggers on, and must match that too.
+    /// A lazy grammar applies only from its first trigger on, and must match the trigger too.
     bool lazy = false;
     Tokens trigger_tokens;
     std::vector<std::string> trigger_words;
 
-    /// ECMAScript expressions. The grammar holds from the first group that matched text, or from the match.
+    /// ECMAScript patterns. The grammar applies from the first non-empty group, or else from the start of the
+    /// match.
     std::vector<std::string> trigger_patterns;
 
-    std::vector<RelaxedKeyword> relaxed;  ///< What it does not enforce of the schemas that were asked for.
+    std::vector<RelaxedKeyword> relaxed;  ///< The JSON schema keywords that it does not enforce.
 };
 
 /// Ends an answer's reasoning by force once it has taken enough tokens.
 struct ReasoningBudget {
     std::optional<size_t> tokens;  ///< No limit if absent.
-    std::string message;           ///< Written in the model's place, before the closing mark.
+    std::string message;           ///< Inserted before the closing tag.
 
-    /// The model's marks around reasoning. Without them there is nothing to limit.
+    /// The model's tags around reasoning, such as <think>. Without them the budget has no effect.
     std::string open;
     std::string close;
     bool is_open = false;  ///< Whether the prompt ends inside reasoning.
@@ -94,7 +95,7 @@ struct SamplingParams {
     int32_t dry_penalty_last_n = -1;  ///< -1 is the whole context.
     std::vector<std::string> dry_sequence_breakers = {"\n", ":", "\"", "*"};
 
-    int32_t mirostat = 0;  ///< Version 1 or 2 takes the place of all stages but the plain temperature.
+    int32_t mirostat = 0;  ///< Version 1 or 2 replaces all stages but the plain temperature.
     float mirostat_tau = 5;
     float mirostat_eta = 0.1F;
 
@@ -159,16 +160,17 @@ class Sampler {
 public:
     virtual ~Sampler() = default;
 
-    /// Shows the prompt to the samplers that penalise repeats. Call it once, before sample().
+    /// Feeds the prompt to the repetition penalties. Call it once, before sample().
     virtual void read_prompt(TokenSpan /*prompt*/) {}
 
-    /// Only while it is not stuck.
+    /// Must not be called once is_stuck() is true.
     virtual Token sample(std::span<const float> logits) = 0;
 
-    /// The tokens from which the last was drawn, in no order.
+    /// The candidates from which the last token was drawn, in no order.
     [[nodiscard]] virtual std::vector<TokenProb> token_probs() const { return {}; }
 
-    /// Whether the grammar and the bans leave no way to go on. The last token is then no part of the answer.
+    /// Whether the grammar and the banned tokens allow no next token. The last token sampled must then be
+    /// dropped.
     [[nodiscard]] virtual bool is_stuck() const { return false; }
 };
 

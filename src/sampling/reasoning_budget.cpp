@@ -23,31 +23,31 @@ ReasoningBudgetTracker::ReasoningBudgetTracker(const ReasoningBudget& budget,
       open_(trimmed(budget.open)),
       close_(trimmed(budget.close)),
       ending_(vocabulary.tokenize(budget.message + budget.close, {})),
-      left_(budget.tokens.value_or(SIZE_MAX)),
+      tokens_left_(budget.tokens.value_or(SIZE_MAX)),
       phase_(budget.is_open ? Phase::inside : Phase::before) {}
 
-std::optional<Token> ReasoningBudgetTracker::due() const {
-    if (phase_ != Phase::inside || left_ > 0 || dictated_ == ending_.size()) return std::nullopt;
-    if (dictated_ == 0 && utf8::unfinished_tail(tail_) > 0) return std::nullopt;
-    return ending_[dictated_];
+std::optional<Token> ReasoningBudgetTracker::forced_token() const {
+    if (phase_ != Phase::inside || tokens_left_ > 0 || forced_ == ending_.size()) return std::nullopt;
+    if (forced_ == 0 && utf8::unfinished_tail(tail_) > 0) return std::nullopt;
+    return ending_[forced_];
 }
 
 void ReasoningBudgetTracker::accept(Token token) {
     if (phase_ == Phase::over) return;
-    if (const std::optional<Token> expected = due()) {
-        if (token != *expected || ++dictated_ == ending_.size()) phase_ = Phase::over;
+    if (const std::optional<Token> expected = forced_token()) {
+        if (token != *expected || ++forced_ == ending_.size()) phase_ = Phase::over;
         return;
     }
     tail_ += vocabulary_.piece(token, /*special=*/true);
     if (phase_ == Phase::before) {
-        // A mark later in the answer is only mentioned.
+        // An opening tag counts only at the start of the answer.
         tail_.erase(0, tail_.find_first_not_of(kSpace));
         if (open_.starts_with(tail_) && tail_ != open_) return;
         phase_ = tail_.starts_with(open_) ? Phase::inside : Phase::over;
         return;
     }
     if (tail_.contains(close_)) phase_ = Phase::over;
-    left_ -= std::min(left_, 1UZ);
+    tokens_left_ -= std::min(tokens_left_, 1UZ);
     constexpr size_t kLongestCharacter = 4;
     tail_.erase(0, tail_.size() - std::min(tail_.size(), close_.size() + kLongestCharacter));
 }

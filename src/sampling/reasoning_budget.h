@@ -10,16 +10,17 @@
 
 namespace reprise::sampling {
 
-/// Counts the tokens of one answer's reasoning, and once its budget is spent, dictates those that end it.
+/// Counts one answer's reasoning tokens, and once the budget is spent, forces the tokens that end the
+/// reasoning.
 class ReasoningBudgetTracker {
 public:
     /// `vocabulary` must outlive this.
     ReasoningBudgetTracker(const ReasoningBudget& budget, const model::Vocabulary& vocabulary);
 
-    /// The token that must come next, if the choice is not the model's.
-    [[nodiscard]] std::optional<Token> due() const;
+    /// The token that must come next, or nothing if the model may choose.
+    [[nodiscard]] std::optional<Token> forced_token() const;
 
-    /// Moves past a token. Any other than the one that was due leaves the rest to the model.
+    /// Advances by a token. If it is not the forced one, nothing more is forced.
     void accept(Token token);
 
 private:
@@ -29,10 +30,10 @@ private:
     std::string open_;
     std::string close_;
     Tokens ending_;
-    size_t left_;
+    size_t tokens_left_;
     Phase phase_;
-    size_t dictated_ = 0;
-    std::string tail_;  ///< Enough of the text's end to find a mark in.
+    size_t forced_ = 0;
+    std::string tail_;  ///< Enough of the text's end to find a tag in.
 };
 
 }  // namespace reprise::sampling

@@ -9,9 +9,10 @@
 namespace reprise::sampling {
 namespace {
 
-// Logits are divided by these. Less would overflow them, and this already leaves only the likeliest token.
-constexpr float kLeastTemperature = 1e-6F;
-constexpr float kLeastPenalty = 1e-3F;
+// Logits are divided by these. Smaller values would overflow, and these already leave only the likeliest
+// token.
+constexpr float kMinTemperature = 1e-6F;
+constexpr float kMinPenalty = 1e-3F;
 constexpr float kMaxTemperature = 1e6F;
 
 uint32_t seed_of(const SamplingParams& sampling) {
@@ -25,10 +26,9 @@ int32_t window(int32_t last_n, int32_t context) {
 
 llama_sampler* make_temperature(float temperature, float range, float exponent) {
     if (temperature + std::max(range, 0.0F) <= 0) return llama_sampler_init_temp(0);
-    if (range <= 0)
-        return llama_sampler_init_temp(std::clamp(temperature, kLeastTemperature, kMaxTemperature));
-    const float high = std::clamp(temperature + range, kLeastTemperature, kMaxTemperature);
-    const float low = std::clamp(temperature - range, std::max(high * 1e-5F, kLeastTemperature), high);
+    if (range <= 0) return llama_sampler_init_temp(std::clamp(temperature, kMinTemperature, kMaxTemperature));
+    const float high = std::clamp(temperature + range, kMinTemperature, kMaxTemperature);
+    const float low = std::clamp(temperature - range, std::max(high * 1e-5F, kMinTemperature), high);
     return llama_sampler_init_temp_ext((low + high) / 2, (high - low) / 2, exponent);
 }
 
@@ -42,8 +42,8 @@ llama_sampler* make_dry(const SamplingParams& sampling, const model::Vocabulary&
                                   breakers.data(), breakers.size());
 }
 
-/// llama.cpp's sampler compares every pair of candidates, and in the end keeps only likely ones. It also
-/// needs a token to end with.
+/// llama.cpp's infill sampler is quadratic in the candidates and keeps only likely ones, so top-k runs first.
+/// It also needs an EOS token.
 llama_sampler* make_infill(const model::Vocabulary& vocabulary) {
     constexpr int32_t kMaxCandidates = 256;
     llama_sampler* chain = llama_sampler_chain_init({.no_perf = true});
@@ -58,7 +58,7 @@ llama_sampler* make_stage(SamplerType stage, const SamplingParams& sampling,
     switch (stage) {
         case SamplerType::penalties:
             return llama_sampler_init_penalties(window(sampling.repeat_last_n, context),
-                                                std::max(sampling.repeat_penalty, kLeastPenalty),
+                                                std::max(sampling.repeat_penalty, kMinPenalty),
                                                 sampling.frequency_penalty, sampling.presence_penalty);
         case SamplerType::dry:
             return make_dry(sampling, vocabulary, context);
@@ -92,19 +92,19 @@ bool has_effect(const llama_sampler_ptr& sampler) {
 
 std::vector<llama_sampler_ptr> make_stages(const SamplingParams& sampling,
                                            const model::Vocabulary& vocabulary, size_t context) {
-    std::vector<llama_sampler_ptr> made;
+    std::vector<llama_sampler_ptr> samplers;
     if (sampling.mirostat != 0) {
-        made.emplace_back(make_temperature(sampling.temperature, 0, 1));
-        return made;
+        samplers.emplace_back(make_temperature(sampling.temperature, 0, 1));
+        return samplers;
     }
     std::vector<SamplerType> seen;
     for (const SamplerType stage : sampling.stages) {
         if (std::ranges::contains(seen, stage)) continue;
         seen.push_back(stage);
         llama_sampler_ptr sampler(make_stage(stage, sampling, vocabulary, static_cast<int32_t>(context)));
-        if (has_effect(sampler)) made.push_back(std::move(sampler));
+        if (has_effect(sampler)) samplers.push_back(std::move(sampler));
     }
-    return made;
+    return samplers;
 }
 
 llama_sampler_ptr make_draw(const SamplingParams& sampling, const model::Vocabulary& vocabulary) {

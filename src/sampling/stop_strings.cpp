@@ -42,11 +42,11 @@ std::string StopStringFilter::finish() {
 
 std::optional<size_t> IndentationStop::find_end(std::string_view bytes) {
     for (size_t at = 0; at < bytes.size(); ++at) {
-        if (seen_ < least_) {
+        if (indent_ < min_indent_) {
             if (bytes[at] != ' ' && bytes[at] != '\t') return at;
-            ++seen_;
+            ++indent_;
         } else if (bytes[at] == '\n') {
-            seen_ = 0;
+            indent_ = 0;
         }
     }
     return std::nullopt;

@@ -13,7 +13,7 @@ class StopStringFilter {
 public:
     explicit StopStringFilter(std::vector<std::string> stops);
 
-    /// Returns the text that has become certain. Nothing may be added once stop() is set.
+    /// Returns the text that can no longer be part of a stop string. Nothing may be added once stop() is set.
     std::string add(std::string_view bytes);
 
     /// Returns what was held back.
@@ -28,17 +28,19 @@ private:
     std::optional<std::string> stop_;
 };
 
-/// Finds where a block of code ends: at the first line after the first that is indented too little.
+/// Finds where a block of code ends: at the first line, other than the opening one, that is indented too
+/// little.
 class IndentationStop {
 public:
-    explicit IndentationStop(size_t least) : least_(least), seen_(least) {}
+    explicit IndentationStop(size_t min_indent) : min_indent_(min_indent), indent_(min_indent) {}
 
-    /// Takes the next bytes of the text. Returns where in them that line's indentation ends, if it does.
+    /// Takes the next bytes of the text. If they reach such a line, returns the offset at which its
+    /// indentation ends.
     std::optional<size_t> find_end(std::string_view bytes);
 
 private:
-    size_t least_;
-    size_t seen_;  ///< Spaces and tabs that opened the current line.
+    size_t min_indent_;
+    size_t indent_;  ///< Spaces and tabs that opened the current line.
 };
 
 }  // namespace reprise::sampling

@@ -29,12 +29,12 @@
 namespace reprise::engine {
 namespace {
 
-using Piece = EmbeddingContext::Piece;
+using Chunk = EmbeddingContext::Chunk;
 
-constexpr size_t kMaxPassages = 64;
+constexpr size_t kMaxBatchInputs = 64;
 
-/// llama.cpp's contexts come in multiples of this many tokens. On our kernels a larger batch would be no
-/// faster, and llama.cpp keeps room for the logits of every token in it.
+/// The smallest context that llama.cpp makes. It also caps the batch on our kernels, where a larger one would
+/// be no faster, because llama.cpp reserves logits for every token of a batch.
 constexpr size_t kSmallestContext = model::kCellPadding;
 
 Pooling choose_pooling(const model::Model& model, std::optional<Pooling> asked) {
@@ -46,7 +46,7 @@ Pooling choose_pooling(const model::Model& model, std::optional<Pooling> asked) 
     return own == Pooling::rank ? Pooling::none : own;
 }
 
-/// A table of positions has no rows past the trained context, whatever the RoPE flags say.
+/// A learned position table has no rows past the trained context, whatever the RoPE flags say.
 size_t longest_input(const model::Model& model, const EngineOptions& options) {
     const bool has_table = model::has_position_table(model);
     if (options.context == 0) return model.trained_context();
@@ -63,17 +63,17 @@ public:
           control_vector_(model, options.adapters),
           projector_(embedding.projector),
           is_causal_(embedding.is_causal.value_or(model::has_causal_attention(model))) {
-        const bool is_ours = options.kernels == Kernels::exact;
-        traits_ = {.engine = is_ours ? "exact" : "library",
+        const bool is_exact = options.kernels == Kernels::exact;
+        traits_ = {.engine = is_exact ? "exact" : "library",
                    .pooling = choose_pooling(model, embedding.pooling),
                    .longest = longest_input(model, options),
-                   .batch_tokens = is_ours ? std::min(options.batch, kSmallestContext) : options.batch,
-                   .batch_passages = model::can_batch_embeddings(model) ? kMaxPassages : 1,
+                   .batch_tokens = is_exact ? std::min(options.batch, kSmallestContext) : options.batch,
+                   .batch_passages = model::can_batch_embeddings(model) ? kMaxBatchInputs : 1,
                    .adapters = loras_.adapters()};
-        traits_.width = ranks() ? llama_model_n_cls_out(model.handle())
-                                : static_cast<size_t>(llama_model_n_embd_out(model.handle()));
-        if (ranks()) pairs_ = PairInputs::of(model);
-        if (is_ours) {
+        traits_.width = is_reranker() ? llama_model_n_cls_out(model.handle())
+                                      : static_cast<size_t>(llama_model_n_embd_out(model.handle()));
+        if (is_reranker()) pairs_ = PairInputs::of(model);
+        if (is_exact) {
             executor_.emplace(options.threads, model::graph_conventions(), executor::KvMap(),
                               model::long_rope_factors(model, traits_.longest), model.packed_weights());
             executor_->skip_logits();
@@ -87,53 +87,54 @@ public:
 
     std::vector<Embedding> embed(std::span<const EmbeddingInput* const> batch,
                                  const std::function<bool()>& is_wanted) override {
-        std::vector<Piece> pieces;
+        std::vector<Chunk> chunks;
         size_t tokens = 0;
-        for (const EmbeddingInput* passage : batch) {
-            pieces.push_back({.passage = passage, .first = 0, .count = passage->tokens.size()});
-            tokens += passage->tokens.size();
+        for (const EmbeddingInput* input : batch) {
+            chunks.push_back({.input = input, .first = 0, .count = input->tokens.size()});
+            tokens += input->tokens.size();
         }
-        EmbeddingContext& context = empty_context(tokens);
+        EmbeddingContext& context = cleared_context(tokens);
         loras_.apply(batch.front()->adapters, context.handle());
-        std::vector<Pooler> pools(batch.size(), Pooler(traits_.pooling));
+        std::vector<Pooler> poolers(batch.size(), Pooler(traits_.pooling));
         const bool has_images =
             std::ranges::any_of(batch, [](const EmbeddingInput* one) { return !one->images.empty(); });
-        if (!has_images && (tokens <= traits_.batch_tokens || !reads_in_pieces_)) {
-            read(context, pieces, pools);
+        if (!has_images && (tokens <= traits_.batch_tokens || !prefills_in_chunks_)) {
+            decode_and_pool(context, chunks, poolers);
         } else {
-            for (const auto& [passage, pool] : std::views::zip(batch, pools)) {
+            for (const auto& [input, pooler] : std::views::zip(batch, poolers)) {
                 context.clear(/*wipe=*/false);
-                if (!read_alone(context, *passage, pool, is_wanted)) return {};
+                if (!prefill_in_chunks(context, *input, pooler, is_wanted)) return {};
             }
         }
         std::vector<Embedding> embeddings;
-        for (Pooler& pool : pools) {
-            embeddings.push_back(std::move(pool).finish());
-            is_tainted_ |= !std::ranges::all_of(embeddings.back(), [](float x) { return std::isfinite(x); });
+        for (Pooler& pooler : poolers) {
+            embeddings.push_back(std::move(pooler).finish());
+            needs_wipe_ |= !std::ranges::all_of(embeddings.back(), [](float x) { return std::isfinite(x); });
         }
         return embeddings;
     }
 
 private:
-    [[nodiscard]] bool ranks() const { return traits_.pooling == Pooling::rank; }
+    [[nodiscard]] bool is_reranker() const { return traits_.pooling == Pooling::rank; }
 
-    /// Packs the weights, and shows the executor the model's operations.
+    /// Packs the weights, and finds out whether every op is batch-invariant.
     void warm_up() {
-        reads_in_pieces_ = is_causal_ && generates_text(model_) && empty_context(1).has_memory();
-        traits_.takes_images = projector_ != nullptr && reads_in_pieces_ && !ranks();
+        prefills_in_chunks_ = is_causal_ && generates_text(model_) && cleared_context(1).has_memory();
+        traits_.takes_images = projector_ != nullptr && prefills_in_chunks_ && !is_reranker();
         const EmbeddingInput zeros{.tokens = Tokens(std::min<size_t>(2, traits_.longest))};
         embed(std::array{&zeros}, [] { return true; });
         traits_.exact = executor_ && executor_->inexact_operations().empty();
         if (executor_ && !traits_.exact) {
             log::warning(
-                "the library computes this model's {}, so embeddings may differ in rounding from batch to "
+                "llama.cpp computes this model's {}, so embeddings may differ in rounding from batch to "
                 "batch",
                 executor_->inexact_operations());
         }
     }
 
-    /// The context grows with the longest input so far: one for the model's limit could take gigabytes.
-    EmbeddingContext& empty_context(size_t tokens) {
+    /// Returns a cleared context for `tokens`. It grows with the longest input so far, as one for the model's
+    /// limit could take gigabytes.
+    EmbeddingContext& cleared_context(size_t tokens) {
         if (!context_ || context_->capacity() < tokens) {
             context_.reset();
             context_.emplace(
@@ -141,82 +142,83 @@ private:
                 parameters(std::bit_ceil(std::max({tokens, traits_.batch_tokens, kSmallestContext}))));
             control_vector_.apply(context_->handle());
         }
-        context_->clear(std::exchange(is_tainted_, false));
+        context_->clear(std::exchange(needs_wipe_, false));
         return *context_;
     }
 
     llama_context_params parameters(size_t capacity) {
-        llama_context_params made = LlamaContext::parameters(options_);
-        made.embeddings = true;
-        made.pooling_type = ranks() ? LLAMA_POOLING_TYPE_RANK : LLAMA_POOLING_TYPE_NONE;
-        made.attention_type = is_causal_ ? LLAMA_ATTENTION_TYPE_CAUSAL : LLAMA_ATTENTION_TYPE_NON_CAUSAL;
-        made.n_ctx = static_cast<uint32_t>(capacity);
-        made.n_batch = made.n_ubatch = static_cast<uint32_t>(
-            reads_in_pieces_
+        llama_context_params params = LlamaContext::parameters(options_);
+        params.embeddings = true;
+        params.pooling_type = is_reranker() ? LLAMA_POOLING_TYPE_RANK : LLAMA_POOLING_TYPE_NONE;
+        params.attention_type = is_causal_ ? LLAMA_ATTENTION_TYPE_CAUSAL : LLAMA_ATTENTION_TYPE_NON_CAUSAL;
+        params.n_ctx = static_cast<uint32_t>(capacity);
+        params.n_batch = params.n_ubatch = static_cast<uint32_t>(
+            prefills_in_chunks_
                 ? std::bit_ceil(std::max({traits_.batch_tokens, kSmallestContext, options_.joint_rows}))
                 : capacity);
-        made.n_seq_max = static_cast<uint32_t>(traits_.batch_passages);
-        made.type_k = made.type_v = GGML_TYPE_F16;
-        made.swa_full = true;  // A ring of cells would be summed in another order.
+        params.n_seq_max = static_cast<uint32_t>(traits_.batch_passages);
+        params.type_k = params.type_v = GGML_TYPE_F16;
+        params.swa_full = true;  // In a ring buffer, cells would be summed in another order.
         if (executor_) {
-            made.n_threads = made.n_threads_batch = 1;
-            made.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-            made.cb_eval = executor::Executor::callback;
-            made.cb_eval_user_data = &*executor_;
+            params.n_threads = params.n_threads_batch = 1;
+            params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+            params.cb_eval = executor::Executor::callback;
+            params.cb_eval_user_data = &*executor_;
         } else if (options_.flash_attention) {
-            made.flash_attn_type =
+            params.flash_attn_type =
                 *options_.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
         }
-        return made;
+        return params;
     }
 
-    /// Reads a passage a piece at a time. False if it is no longer wanted.
-    bool read_alone(EmbeddingContext& context, const EmbeddingInput& passage, Pooler& pool,
-                    const std::function<bool()>& is_wanted) {
+    /// Prefills one input in chunks. Returns false if it is no longer wanted.
+    bool prefill_in_chunks(EmbeddingContext& context, const EmbeddingInput& input, Pooler& pooler,
+                           const std::function<bool()>& is_wanted) {
         kv::Positions positions;
         size_t done = 0;
-        const auto read_to = [&](size_t end, std::span<const float> rows, bool is_joint) {
+        const auto prefill_to = [&](size_t end, std::span<const float> rows, bool is_joint) {
             const size_t width = rows.size() / std::max(end - done, 1UZ);
             while (done < end && is_wanted()) {
                 const size_t count = is_joint ? end - done : std::min(traits_.batch_tokens, end - done);
-                const Piece piece{&passage, done, count, &positions, rows.first(count * width), is_joint};
-                read(context, {&piece, 1}, {&pool, 1});
+                const Chunk chunk{&input, done, count, &positions, rows.first(count * width), is_joint};
+                decode_and_pool(context, {&chunk, 1}, {&pooler, 1});
                 rows = rows.subspan(count * width);
                 done += count;
             }
             return done == end;
         };
-        for (const model::ImageRef& image : passage.images) {
+        for (const model::ImageRef& image : input.images) {
             for (const auto& [index, tile] : std::views::enumerate(image->tiles)) {
-                const TokenSpan rest = TokenSpan(passage.tokens).subspan(done);
+                const TokenSpan rest = TokenSpan(input.tokens).subspan(done);
                 const size_t begin =
                     done +
                     static_cast<size_t>(std::ranges::find_if(rest, model::is_image_row) - rest.begin());
-                if (!read_to(begin, {}, /*is_joint=*/false)) return false;
+                if (!prefill_to(begin, {}, /*is_joint=*/false)) return false;
                 if (tile.columns > 0) positions.add_grid(begin, tile.size / tile.columns, tile.columns);
                 const std::vector<float> rows = projector_->encode(*image, static_cast<size_t>(index), {});
-                if (!read_to(begin + tile.size, rows, tile.is_joint)) return false;
+                if (!prefill_to(begin + tile.size, rows, tile.is_joint)) return false;
             }
         }
-        return read_to(passage.tokens.size(), {}, /*is_joint=*/false);
+        return prefill_to(input.tokens.size(), {}, /*is_joint=*/false);
     }
 
-    /// Adds the rows of each piece to the pool of its index.
-    void read(EmbeddingContext& context, std::span<const Piece> pieces, std::span<Pooler> pools) {
-        const auto decode = [&] { context.decode(pieces, pairs_ ? &*pairs_ : nullptr); };
+    /// Decodes `chunks` as one batch, and adds each one's output rows to the pooler of the same index.
+    void decode_and_pool(EmbeddingContext& context, std::span<const Chunk> chunks,
+                         std::span<Pooler> poolers) {
+        const auto decode = [&] { context.decode(chunks, pairs_ ? &*pairs_ : nullptr); };
         try {
             executor_ ? executor_->run(decode) : model_.read_mapped(decode);
         } catch (...) {
-            is_tainted_ = true;
+            needs_wipe_ = true;
             throw;
         }
         size_t row = 0;
-        for (size_t i = 0; i < pieces.size(); ++i) {
-            if (ranks()) {
-                pools[i].add({context.scores(i), traits_.width});
+        for (size_t i = 0; i < chunks.size(); ++i) {
+            if (is_reranker()) {
+                poolers[i].add({context.scores(i), traits_.width});
             } else {
-                for (const size_t end = row + pieces[i].count; row < end; ++row)
-                    pools[i].add({context.state(row), traits_.width});
+                for (const size_t end = row + chunks[i].count; row < end; ++row)
+                    poolers[i].add({context.state(row), traits_.width});
             }
         }
     }
@@ -227,8 +229,8 @@ private:
     model::ControlVector control_vector_;
     model::Projector* projector_;
     bool is_causal_;
-    bool reads_in_pieces_ = false;  ///< If not, a passage of any length is one micro-batch.
-    bool is_tainted_ = false;       ///< The last batch failed, or was not finite.
+    bool prefills_in_chunks_ = false;  ///< If false, an input of any length is one micro-batch.
+    bool needs_wipe_ = false;          ///< The last batch failed, or was not finite.
     Traits traits_;
     std::optional<PairInputs> pairs_;
     std::optional<executor::Executor> executor_;  ///< Absent on the llama.cpp engine.

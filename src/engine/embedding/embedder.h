@@ -21,16 +21,16 @@ class Projector;
 
 namespace reprise::engine {
 
-/// How the states of a text's tokens become its embedding. The numbers are those of GGUF files.
+/// How the hidden states of a text's tokens become its embedding. The values are those of GGUF files.
 enum class Pooling : uint8_t {
-    none,  ///< They are all kept.
+    none,  ///< Every token's state is returned.
     mean,
-    cls,  ///< The first.
+    cls,  ///< The first token's.
     last,
     rank,  ///< The model's classifier turns them into scores.
 };
 
-/// What is absent is as the model's file says.
+/// An absent option is taken from the model's file.
 struct EmbeddingOptions {
     std::optional<Pooling> pooling;
     std::optional<bool> is_causal;
@@ -40,10 +40,10 @@ struct EmbeddingOptions {
 /// One text to embed, or a query and a document to score.
 struct EmbeddingInput {
     Tokens tokens;
-    size_t second_part = 0;  ///< How many of the last tokens are the document's, for models that mark them.
+    size_t second_part = 0;  ///< How many of the last tokens are the document's, and so have token type 1.
     AdapterSet adapters;
-    std::vector<model::ImageRef>
-        images;  ///< Whose rows `tokens` holds, in order. Only if Traits::takes_images.
+    /// The images whose placeholder rows are in `tokens`, in order. Only if Traits::takes_images.
+    std::vector<model::ImageRef> images;
 };
 
 /// One row of numbers, or with no pooling a row for each token.
@@ -54,11 +54,11 @@ class Embedder {
 public:
     struct Traits {
         std::string engine;  ///< As --kernels spells it.
-        bool exact = false;  ///< Whether an embedding is the same bits alone and in any batch.
+        bool exact = false;  ///< Whether embeddings are batch-invariant, bit for bit.
         Pooling pooling = Pooling::none;
         size_t width = 0;         ///< The numbers in a row.
-        size_t longest = 0;       ///< The tokens of one passage.
-        size_t batch_tokens = 0;  ///< Of passages that go together. A longer one goes alone.
+        size_t longest = 0;       ///< The most tokens of one input.
+        size_t batch_tokens = 0;  ///< The most tokens of a batch. A longer input is a batch of its own.
         size_t batch_passages = 0;
         std::vector<model::Adapter> adapters;
         bool takes_images = false;
@@ -68,8 +68,9 @@ public:
 
     [[nodiscard]] virtual const Traits& traits() const = 0;
 
-    /// Computes one batch of passages, none of them empty and all with the same adapters. One that is long or
-    /// has images is read in pieces, and then the result is empty if `is_wanted` says no between them.
+    /// Embeds one batch of inputs, none of them empty and all with the same adapters. An input that is long
+    /// or has images is prefilled in chunks, and the result is empty if `is_wanted` returns false between two
+    /// chunks.
     virtual std::vector<Embedding> embed(std::span<const EmbeddingInput* const> batch,
                                          const std::function<bool()>& is_wanted) = 0;
 };
@@ -79,7 +80,7 @@ public:
 std::unique_ptr<Embedder> make_embedder(const model::Model& model, EngineOptions options,
                                         const EmbeddingOptions& embedding);
 
-/// False for an encoder, which has only embeddings to give.
+/// False for an encoder, which can only embed.
 bool generates_text(const model::Model& model);
 
 }  // namespace reprise::engine

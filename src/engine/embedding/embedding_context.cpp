@@ -26,25 +26,25 @@ EmbeddingContext::EmbeddingContext(const model::Model& model, const llama_contex
     }
 }
 
-void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* pairs) {
+void EmbeddingContext::decode(std::span<const Chunk> chunks, const PairInputs* pairs) {
     Tokens tokens;
     std::vector<float> rows;
     std::vector<llama_pos> positions;
     std::vector<llama_seq_id> sequences;
     std::vector<llama_seq_id*> sequence_lists;
-    sequences.reserve(pieces.size());
-    for (const Piece& piece : pieces) {
-        const EmbeddingInput* passage = piece.passage;
-        for (size_t i = piece.first; i < piece.first + piece.count; ++i) {
-            tokens.push_back(passage->tokens[i]);
-            positions.push_back(static_cast<llama_pos>(piece.positions ? piece.positions->at(i).time : i));
+    sequences.reserve(chunks.size());
+    for (const Chunk& chunk : chunks) {
+        const EmbeddingInput* input = chunk.input;
+        for (size_t i = chunk.first; i < chunk.first + chunk.count; ++i) {
+            tokens.push_back(input->tokens[i]);
+            positions.push_back(static_cast<llama_pos>(chunk.positions ? chunk.positions->at(i).time : i));
             if (pairs != nullptr)
-                pairs->append(tokens.back(), i + passage->second_part >= passage->tokens.size(), rows);
+                pairs->append(tokens.back(), i + input->second_part >= input->tokens.size(), rows);
         }
         sequence_lists.resize(tokens.size(),
                               &sequences.emplace_back(static_cast<llama_seq_id>(sequences.size())));
     }
-    const Piece& front = pieces.front();
+    const Chunk& front = chunks.front();
     if (!front.image_rows.empty()) {
         rows.assign_range(front.image_rows);
         positions = model::image_positions(*front.positions, front.first, front.count);
@@ -69,7 +69,8 @@ void EmbeddingContext::decode(std::span<const Piece> pieces, const PairInputs* p
                                                      model::take_llama_error()));
     }
     llama_synchronize(context_.get());
-    // For each larger batch llama.cpp zeroes room for the logits of all its tokens. An encoder has none.
+    // Whenever a batch is the largest so far, llama.cpp zeroes room for the logits of all its tokens. An
+    // encoder has no logits, so release that memory.
     if (!has_memory() && tokens.size() > largest_batch_) {
         largest_batch_ = tokens.size();
         release_memory(

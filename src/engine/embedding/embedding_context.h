@@ -14,40 +14,41 @@
 
 namespace reprise::engine {
 
-/// A context of llama.cpp that gives the states of tokens, or the scores of sequences.
+/// Owns a llama_context that outputs the hidden states of tokens, or the reranking scores of sequences.
 class EmbeddingContext {
 public:
     EmbeddingContext(const model::Model& model, const llama_context_params& parameters);
 
-    /// Tokens of a passage.
-    struct Piece {
-        const EmbeddingInput* passage;
+    /// A range of one input's tokens.
+    struct Chunk {
+        const EmbeddingInput* input;
         size_t first;
         size_t count;
-        const kv::Positions* positions = nullptr;  ///< If they may differ from the indexes.
+        const kv::Positions* positions = nullptr;  ///< Null if positions equal token indexes.
 
-        // If the tokens are of an image. Such a piece goes alone.
+        // Set if the tokens stand for an image. Such a chunk must be alone in its batch.
         std::span<const float> image_rows;
         bool is_joint = false;
     };
 
-    /// Computes `pieces` as one micro-batch, each as the sequence of its index. `pairs`, if any, gives the
-    /// model its input in place of token ids.
-    void decode(std::span<const Piece> pieces, const PairInputs* pairs);
+    /// Computes `chunks` as one micro-batch, with their indexes as sequence ids. `pairs`, if not null,
+    /// supplies input embeddings in place of token ids.
+    void decode(std::span<const Chunk> chunks, const PairInputs* pairs);
 
-    // These two are of the last decode.
+    // Results of the last decode.
     [[nodiscard]] const float* state(size_t row) const;
     [[nodiscard]] const float* scores(size_t sequence) const;
 
-    /// Removes every sequence. If one was not finite, `wipe` too: a NaN would outlive it.
+    /// Removes every sequence. Pass `wipe` to zero the memory after a non-finite result, as a NaN outlives
+    /// its sequence.
     void clear(bool wipe);
 
-    /// Whether tokens see those of earlier decodes.
+    /// Whether it has a KV cache or recurrent state, so that tokens see those of earlier decodes.
     [[nodiscard]] bool has_memory() const { return llama_get_memory(context_.get()) != nullptr; }
 
     [[nodiscard]] llama_context* handle() const { return context_.get(); }
 
-    /// The tokens of all sequences together.
+    /// The most tokens of all sequences together.
     [[nodiscard]] size_t capacity() const { return llama_n_ctx(context_.get()); }
 
 private:

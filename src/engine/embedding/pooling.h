@@ -9,8 +9,8 @@
 
 namespace reprise::engine {
 
-/// Pools the states of one text as they come. llama.cpp would do it over all rows of a batch, where the
-/// rounding depends on the neighbours, and only for a text that fits one batch.
+/// Pools one text's hidden states as they arrive. llama.cpp's pooling runs over the whole batch, so it is not
+/// batch-invariant, and needs the text to fit in one batch.
 class Pooler {
 public:
     explicit Pooler(Pooling pooling) : pooling_(pooling) {}
@@ -27,9 +27,9 @@ private:
     std::vector<double> sums_;
 };
 
-/// The norms of `llama-server`. Any from 1 up is that p-norm.
+/// The values of `llama-server`'s embd_normalize. Any p from 1 up selects the p-norm.
 inline constexpr int32_t kNoNorm = -1;
-inline constexpr int32_t kInt16Norm = 0;  ///< The largest element gets the size 32760.
+inline constexpr int32_t kInt16Norm = 0;  ///< Scales the largest magnitude to 32760.
 inline constexpr int32_t kEuclideanNorm = 2;
 
 /// Divides `vector` by its norm, unless that is zero.

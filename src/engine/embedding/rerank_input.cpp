@@ -68,20 +68,21 @@ EmbeddingInput format_pair(const model::Model& model, std::string_view query, st
 }
 
 std::optional<PairInputs> PairInputs::of(const model::Model& model) {
-    // RoBERTa's tokenizers mark no parts, even where the model has a vector for a second.
+    // RoBERTa's tokenizers assign no token types, even if the model has an embedding for type 1.
     if (!model::ignores_token_types(model) || !model.vocabulary().marks_pairs()) return std::nullopt;
-    const std::optional<model::StoredMatrix> parts = model::StoredMatrix::find(model, "token_types.weight");
+    const std::optional<model::StoredMatrix> token_types =
+        model::StoredMatrix::find(model, "token_types.weight");
     const std::optional<model::StoredMatrix> tokens = model::StoredMatrix::find(model, "token_embd.weight");
-    if (!tokens || !parts || parts->rows() < 2) return std::nullopt;
-    return PairInputs(*tokens, *parts);
+    if (!tokens || !token_types || token_types->rows() < 2) return std::nullopt;
+    return PairInputs(*tokens, *token_types);
 }
 
-PairInputs::PairInputs(model::StoredMatrix tokens, const model::StoredMatrix& parts)
-    : tokens_(tokens), table_(tokens_.read()), difference_(parts.columns()) {
-    const std::vector<std::byte> data = parts.read();
-    std::vector<float> first(parts.columns());
-    parts.decode(data, 0, first);
-    parts.decode(data, 1, difference_);
+PairInputs::PairInputs(model::StoredMatrix tokens, const model::StoredMatrix& token_types)
+    : tokens_(tokens), table_(tokens_.read()), difference_(token_types.columns()) {
+    const std::vector<std::byte> data = token_types.read();
+    std::vector<float> first(token_types.columns());
+    token_types.decode(data, 0, first);
+    token_types.decode(data, 1, difference_);
     kernels::combine(kernels::Arithmetic::subtract, difference_, first, difference_);
 }
 

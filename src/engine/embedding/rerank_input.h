@@ -12,23 +12,23 @@
 
 namespace reprise::engine {
 
-/// A query and a document as a reranker reads them: in the model's template named "rerank" if it has one,
-/// and else between its separators. Control tokens that either spells stay text.
+/// Builds a reranker's input from a query and a document: with the model's "rerank" template if it has one,
+/// and otherwise with its separator tokens. Control tokens spelled in either text stay plain text.
 EmbeddingInput format_pair(const model::Model& model, std::string_view query, std::string_view document);
 
-/// The input of a BERT that scores pairs. It was trained with one vector added to the query's tokens and
-/// another to the document's, and llama.cpp adds the first to all. So we look the tokens up ourselves,
-/// add the difference, and hand llama.cpp vectors.
+/// Input embeddings for a BERT cross-encoder. It was trained with token type 0 on the query and 1 on the
+/// document, but llama.cpp uses type 0 for all. So we look up the token embeddings ourselves, add the
+/// difference between the types, and pass llama.cpp vectors.
 class PairInputs {
 public:
-    /// Nothing for a model that does not mark the parts of a pair.
+    /// Returns nothing for a model that does not use token types.
     static std::optional<PairInputs> of(const model::Model& model);
 
-    /// Adds a token's vector to `rows`.
+    /// Appends a token's input embedding to `rows`.
     void append(Token token, bool is_in_second_part, std::vector<float>& rows) const;
 
 private:
-    PairInputs(model::StoredMatrix tokens, const model::StoredMatrix& parts);
+    PairInputs(model::StoredMatrix tokens, const model::StoredMatrix& token_types);
 
     model::StoredMatrix tokens_;
     std::vector<std::byte> table_;

@@ -7,7 +7,7 @@
 
 namespace reprise::executor {
 
-/// What each head takes from a score for each token of distance. All zeros if `max_bias` is.
+/// Each head's ALiBi slope: the score penalty for each token of distance. All zeros if `max_bias` is zero.
 inline std::vector<float> alibi_slopes(float max_bias, size_t heads) {
     std::vector<float> slopes(heads);
     const auto power = static_cast<double>(std::bit_floor(heads));

@@ -1,4 +1,4 @@
-// SET_ROWS into llama.cpp's cache and FLASH_ATTN_EXT, both turned to our pages.
+// Paged attention: SET_ROWS into the KV cache and FLASH_ATTN_EXT, both redirected to our pages.
 
 #include "kernels/attention.h"
 
@@ -17,22 +17,23 @@ using kernels::kChunkTokens;
 using kernels::kPageTokens;
 
 /// A task is one head's tokens in one page, so that no two threads write to one cache line.
-void write_cache(const Tensor& rows, const CachePlace& place, Workspace& workspace) {
+void write_cache(const Tensor& rows, const CacheLocation& location, Workspace& workspace) {
     for (size_t index = 0; index < workspace.segments.size(); ++index) {
         const Segment& segment = workspace.segments[index];
         const size_t end = segment.first_token + segment.rows;
         const size_t first_page = segment.first_token / kPageTokens;
-        const size_t tasks = (divide_up(end, kPageTokens) - first_page) * place.heads;
-        std::atomic<bool> is_sound = true;
+        const size_t tasks = (divide_up(end, kPageTokens) - first_page) * location.heads;
+        std::atomic<bool> is_finite = true;
         const auto write = [&](size_t task, size_t /*thread*/) {
-            const size_t page = first_page + task / place.heads;
-            const size_t head = task % place.heads;
-            std::byte* block = segment.pages(place.reach)[page] + place.head_offset(head);
+            const size_t page = first_page + task / location.heads;
+            const size_t head = task % location.heads;
+            std::byte* block = segment.pages(location.kind)[page] + location.head_offset(head);
             for (size_t token = std::max(segment.first_token, page * kPageTokens);
                  token < std::min(end, (page + 1) * kPageTokens); ++token) {
                 const auto values = row(rows, {.i1 = segment.first_row + token - segment.first_token})
-                                        .subspan(head * place.form.size, place.form.size);
-                if (!kernels::write_cell(place.form, values, block, token % kPageTokens)) is_sound = false;
+                                        .subspan(head * location.form.size, location.form.size);
+                if (!kernels::write_cell(location.form, values, block, token % kPageTokens))
+                    is_finite = false;
             }
         };
         if (segment.rows > 1) {
@@ -40,7 +41,7 @@ void write_cache(const Tensor& rows, const CachePlace& place, Workspace& workspa
         } else {
             for (size_t task = 0; task < tasks; ++task) write(task, 0);
         }
-        if (!is_sound) workspace.unsound_segments.push_back(index);
+        if (!is_finite) workspace.non_finite_segments.push_back(index);
     }
 }
 
@@ -51,28 +52,31 @@ public:
         : node_(node),
           queries_(*node.src[0]),
           workspace_(workspace),
-          keys_(workspace.kv.places.at(&storage_of(*node.src[1]))),
-          values_(workspace.kv.places.at(&storage_of(*node.src[2]))),
+          keys_(workspace.kv.locations.at(&storage_of(*node.src[1]))),
+          values_(workspace.kv.locations.at(&storage_of(*node.src[2]))),
           scale_(float_parameter(node, 0) * kernels::kQueryScale),
           soft_cap_(float_parameter(node, 2)),
           group_(extent(queries_, 2) / keys_.heads),
           slopes_(alibi_slopes(float_parameter(node, 1), extent(queries_, 2))) {}
 
     void operator()() {
-        arrange();
-        const size_t most = std::ranges::max(tiles_, {}, &Tile::rows).rows * group_;
+        choose_tiles();
+        const size_t max_queries = std::ranges::max(tiles_, {}, &Tile::rows).rows * group_;
         const size_t partial_size = kernels::partial_size(values_.form);
-        const size_t own = round_up(most * keys_.form.size, 16) + 2 * most * partial_size +
-                           kernels::attention_scratch_size({.key = keys_.form, .value = values_.form}, most);
-        // With few tiles, threads share out their chunks and the results are merged afterwards.
+        const size_t thread_floats =
+            round_up(max_queries * keys_.form.size, 16) + 2 * max_queries * partial_size +
+            kernels::attention_scratch_size({.key = keys_.form, .value = values_.form}, max_queries);
+        // With few tiles, the threads split the KV chunks instead, and the partial results are merged
+        // afterwards.
         const size_t threads = workspace_.threads.size();
-        const size_t apart = chunk_count();
-        const size_t apart_floats = apart * most * partial_size;
-        if (threads > 1 && tiles_.size() < 8 * threads && apart > tiles_.size() &&
-            apart_floats * sizeof(float) < 32 * kMiB) {
-            run_by_chunk(ThreadScratch(workspace_, own, apart_floats), apart, most * partial_size);
+        const size_t chunks = chunk_count();
+        const size_t chunk_floats = chunks * max_queries * partial_size;
+        if (threads > 1 && tiles_.size() < 8 * threads && chunks > tiles_.size() &&
+            chunk_floats * sizeof(float) < 32 * kMiB) {
+            run_by_chunk(ThreadScratch(workspace_, thread_floats, chunk_floats), chunks,
+                         max_queries * partial_size);
         } else {
-            run_by_tile(ThreadScratch(workspace_, own));
+            run_by_tile(ThreadScratch(workspace_, thread_floats));
         }
     }
 
@@ -81,11 +85,11 @@ private:
     struct Tile {
         const Segment* segment;
         size_t head;
-        size_t first;  ///< In the segment.
+        size_t first;  ///< First row, in the segment.
         size_t rows;
         size_t first_chunk;
         size_t chunks;
-        size_t first_task;  ///< The chunks of the tiles before.
+        size_t first_task;  ///< The total number of chunks in the earlier tiles.
     };
 
     /// A tile's queries, ready for the kernel in one thread's scratch memory.
@@ -102,35 +106,35 @@ private:
         }
     };
 
-    [[nodiscard]] size_t first_seen(size_t token) const {
-        const kv::KvSpec& shape = workspace_.kv.shape;
-        if (keys_.reach == AttentionKind::all) return 0;
-        return keys_.reach == AttentionKind::sliding ? shape.window_start(token)
-                                                     : token - token % shape.window_tokens;
+    [[nodiscard]] size_t first_visible(size_t token) const {
+        const kv::KvSpec& spec = workspace_.kv.spec;
+        if (keys_.kind == AttentionKind::all) return 0;
+        return keys_.kind == AttentionKind::sliding ? spec.window_start(token)
+                                                    : token - token % spec.window_tokens;
     }
 
     [[nodiscard]] size_t chunk_count() const { return tiles_.back().first_task + tiles_.back().chunks; }
 
-    /// Large tiles read the KV less often, but there must be work for every thread.
-    void arrange() {
+    /// Chooses the largest tiles that still give every thread work, as large tiles read the KV less often.
+    void choose_tiles() {
         for (const size_t queries : {96, 48, 24, 12}) {
-            cut_tiles(std::max<size_t>(1, queries / group_));
+            split_into_tiles(std::max<size_t>(1, queries / group_));
             if (chunk_count() >= 2 * workspace_.threads.size() ||
                 extent(queries_, 1) == workspace_.segments.size())
                 return;
         }
     }
 
-    void cut_tiles(size_t tile_rows) {
+    void split_into_tiles(size_t tile_rows) {
         tiles_.clear();
         size_t tasks = 0;
         for (const Segment& segment : workspace_.segments) {
             for (size_t head = 0; head < keys_.heads; ++head) {
                 for (size_t first = 0; first < segment.rows; first += tile_rows) {
                     const size_t rows = std::min(tile_rows, segment.rows - first);
-                    const size_t first_chunk = first_seen(segment.first_token + first) / kChunkTokens;
+                    const size_t first_chunk = first_visible(segment.first_token + first) / kChunkTokens;
                     const size_t chunks =
-                        segment.last_seen(first + rows - 1) / kChunkTokens + 1 - first_chunk;
+                        segment.last_visible(first + rows - 1) / kChunkTokens + 1 - first_chunk;
                     tiles_.push_back({&segment, head, first, rows, first_chunk, chunks, tasks});
                     tasks += chunks;
                 }
@@ -149,7 +153,7 @@ private:
                                    .value = values_.form,
                                    .key_offset = keys_.head_offset(tile.head),
                                    .value_offset = values_.head_offset(tile.head),
-                                   .pages = tile.segment->pages(keys_.reach),
+                                   .pages = tile.segment->pages(keys_.kind),
                                    .soft_cap = soft_cap_},
                           .vectors = take(count * keys_.form.size),
                           .partials = take(count * kernels::partial_size(values_.form)),
@@ -157,8 +161,8 @@ private:
                           .scratch = memory};
         for_each_query(tile, [&](size_t query, size_t in_segment, size_t head) {
             const size_t token = tile.segment->first_token + in_segment;
-            queries.push_back({.first = first_seen(token),
-                               .last = tile.segment->last_seen(in_segment),
+            queries.push_back({.first = first_visible(token),
+                               .last = tile.segment->last_visible(in_segment),
                                .slope = slopes_[head]});
             kernels::scale(row(queries_, {tile.segment->first_row + in_segment, head}), scale_, 0,
                            prepared.vectors.subspan(query * keys_.form.size, keys_.form.size));
@@ -221,8 +225,8 @@ private:
     const Tensor& node_;
     const Tensor& queries_;
     Workspace& workspace_;
-    const CachePlace& keys_;
-    const CachePlace& values_;
+    const CacheLocation& keys_;
+    const CacheLocation& values_;
     float scale_;
     float soft_cap_;
     size_t group_;  ///< Query heads for each KV head.
@@ -232,13 +236,13 @@ private:
 
 }  // namespace
 
-// The GraphProbe has made sure that these nodes have the forms expected here.
+// GraphProbe has checked that these nodes have the forms expected here.
 Step plan_attention(const Tensor& node, Workspace& workspace) {
-    if (workspace.kv.places.empty()) return {};
+    if (workspace.kv.locations.empty()) return {};
     if (node.op == GGML_OP_FLASH_ATTN_EXT) return Attention(node, workspace);
     if (node.op != GGML_OP_SET_ROWS || !workspace.conventions.is_kv_cache(node)) return {};
-    return [&, &place = workspace.kv.places.at(&storage_of(node))] {
-        write_cache(*node.src[0], place, workspace);
+    return [&, &location = workspace.kv.locations.at(&storage_of(node))] {
+        write_cache(*node.src[0], location, workspace);
     };
 }
 

@@ -9,9 +9,9 @@
 namespace reprise::executor {
 namespace {
 
-void look_up_rows(const Tensor& node, Workspace& workspace) {
+void get_rows(const Tensor& node, Workspace& workspace) {
     const Tensor& table = *node.src[0];
-    // Embeddings that double as the output matrix were packed. Reading the file would load them twice.
+    // Tied embeddings were packed as the output matrix. Reading them from the file would load them twice.
     const PackedWeights* packed = table.ne[2] * table.ne[3] == 1 ? workspace.weights->find(table) : nullptr;
     if (packed == nullptr) workspace.weights->detach(table);
     for_each_row(workspace.threads, node, [&](RowIndex at) {
@@ -50,7 +50,8 @@ void copy(const Tensor& from, const Tensor& to, ThreadPool& threads) {
         copy_in_pieces(from, to, threads);
         return;
     }
-    constexpr size_t kShortRow = 8;  // Is not worth a call. A convolution's state has thousands of them.
+    // Rows this short are not worth a call to memmove, and a convolution's state has thousands of them.
+    constexpr size_t kShortRow = 8;
     const size_t size = extent(from, 0);
     const bool moves_rows = size > kShortRow && has_dense_rows(from) && has_dense_rows(to);
     for_each_row(threads, from, [&, in_step = from.nb[0], out_step = to.nb[0]](RowIndex at) {
@@ -79,8 +80,8 @@ void concatenate(const Tensor& node, size_t dimension, ThreadPool& threads) {
     copy(*node.src[1], rest, threads);
 }
 
-/// Casts to F16, and writes to rows of F16: what attention without pages reads.
-Step plan_narrowing(const Tensor& node, ThreadPool& threads) {
+/// Casts to F16, and SET_ROWS into F16: the nodes that feed attention without pages.
+Step plan_cast_to_f16(const Tensor& node, ThreadPool& threads) {
     const Tensor& from = *node.src[0];
     if (!has_float_rows(from)) return {};
     if (node.op == GGML_OP_CPY && ggml_are_same_shape(&from, &node)) {
@@ -104,13 +105,13 @@ Step plan_narrowing(const Tensor& node, ThreadPool& threads) {
 
 Step plan_copy(const Tensor& node, Workspace& workspace) {
     if (node.src[0] == nullptr) return {};
-    if (has_half_rows(node)) return plan_narrowing(node, workspace.threads);
+    if (has_half_rows(node)) return plan_cast_to_f16(node, workspace.threads);
     if (!has_float_rows(node)) return {};
     const bool is_from_floats = node.src[0]->type == GGML_TYPE_F32;
     switch (node.op) {
         case GGML_OP_GET_ROWS:
             if (!can_decode_rows(*node.src[0])) return {};
-            return [&] { look_up_rows(node, workspace); };
+            return [&] { get_rows(node, workspace); };
         case GGML_OP_CPY:
         case GGML_OP_CONT:
         case GGML_OP_DUP:

@@ -15,12 +15,12 @@ using kernels::kPageTokens;
 
 constexpr size_t kTileRows = 48;
 
-MaskRange read_sight(std::span<const uint16_t> mask) {
+MaskRange read_mask_range(std::span<const uint16_t> mask) {
     constexpr uint16_t kMinusInfinity = 0xFC00;
-    const auto is_seen = [](uint16_t bias) { return bias != kMinusInfinity; };
-    const auto first = std::ranges::find_if(mask, is_seen);
+    const auto is_visible = [](uint16_t bias) { return bias != kMinusInfinity; };
+    const auto first = std::ranges::find_if(mask, is_visible);
     if (first == mask.end()) return {};
-    const auto last = std::next(std::ranges::find_last_if(mask, is_seen).begin());
+    const auto last = std::next(std::ranges::find_last_if(mask, is_visible).begin());
     return {.begin = static_cast<size_t>(first - mask.begin()),
             .end = static_cast<size_t>(last - mask.begin()),
             .has_biases = std::any_of(first, last, [](uint16_t bias) { return bias != 0; })};
@@ -39,9 +39,9 @@ public:
           slopes_(alibi_slopes(float_parameter(node, 1), extent(queries_, 2))) {}
 
     void operator()() const {
-        const std::span<const MaskRange> sights = read_sights();
-        const std::vector<Tile> tiles = cut_tiles(sights);
-        const kernels::DenseHead form{.tokens = std::ranges::max(sights, {}, &MaskRange::end).end,
+        const std::span<const MaskRange> mask_ranges = read_mask_ranges();
+        const std::vector<Tile> tiles = split_into_tiles(mask_ranges);
+        const kernels::DenseHead form{.tokens = std::ranges::max(mask_ranges, {}, &MaskRange::end).end,
                                       .key_size = extent(keys_, 0),
                                       .value_size = extent(values_, 0),
                                       .soft_cap = float_parameter(node_, 2)};
@@ -64,7 +64,7 @@ public:
             workspace_.threads.run(heads * tiles.size(), [&](size_t task, size_t thread) {
                 const Tile& tile = tiles[task % tiles.size()];
                 const RowIndex at{.i1 = tile.first, .i2 = task / tiles.size(), .i3 = stack};
-                attend(kv_head(at.i2 / (heads / kv_heads)), at, sights.subspan(tile.first, tile.rows),
+                attend(kv_head(at.i2 / (heads / kv_heads)), at, mask_ranges.subspan(tile.first, tile.rows),
                        scratch.of(thread));
             });
         }
@@ -80,45 +80,47 @@ private:
         return {.data = half_row(tensor, at).data(), .stride = tensor.nb[1] / sizeof(uint16_t)};
     }
 
-    /// A tile ends where its text does, so that no work is spent between texts and no NaN passes.
-    static std::vector<Tile> cut_tiles(std::span<const MaskRange> sights) {
+    /// A tile never spans two sequences, so that no work is spent between them and no NaN crosses over.
+    static std::vector<Tile> split_into_tiles(std::span<const MaskRange> mask_ranges) {
         std::vector<Tile> tiles;
-        for (size_t i = 0; i < sights.size(); ++i) {
+        for (size_t i = 0; i < mask_ranges.size(); ++i) {
             const bool joins = i > 0 && tiles.back().rows < kTileRows &&
-                               sights[i].begin < sights[i - 1].end && sights[i - 1].begin < sights[i].end;
+                               mask_ranges[i].begin < mask_ranges[i - 1].end &&
+                               mask_ranges[i - 1].begin < mask_ranges[i].end;
             if (!joins) tiles.push_back({.first = i, .rows = 0});
             ++tiles.back().rows;
         }
         return tiles;
     }
 
-    [[nodiscard]] std::span<const MaskRange> read_sights() const {
-        const auto [known, is_new] = workspace_.sights.try_emplace(
+    [[nodiscard]] std::span<const MaskRange> read_mask_ranges() const {
+        const auto [known, is_new] = workspace_.mask_ranges.try_emplace(
             mask_ != nullptr ? mask_ : &node_, extent(queries_, 1), MaskRange{.end = extent(keys_, 1)});
-        std::vector<MaskRange>& sights = known->second;
+        std::vector<MaskRange>& mask_ranges = known->second;
         if (is_new && mask_ != nullptr) {
-            workspace_.threads.run(sights.size(), [&](size_t i, size_t /*thread*/) {
-                sights[i] = read_sight(half_row(*mask_, {.i1 = i}));
+            workspace_.threads.run(mask_ranges.size(), [&](size_t i, size_t /*thread*/) {
+                mask_ranges[i] = read_mask_range(half_row(*mask_, {.i1 = i}));
             });
         }
-        return sights;
+        return mask_ranges;
     }
 
-    /// Computes a query for each of `sights`, from the one `at` on.
-    void attend(const kernels::DenseHead& head, RowIndex at, std::span<const MaskRange> sights,
+    /// Computes one query for each of `mask_ranges`, starting at `at`.
+    void attend(const kernels::DenseHead& head, RowIndex at, std::span<const MaskRange> mask_ranges,
                 std::span<float> scratch) const {
         const Tensor* sinks = node_.src[4];
         std::array<kernels::DenseQuery, kTileRows> queries;
-        for (size_t i = 0; i < sights.size(); ++i, ++at.i1) {
-            queries.at(i) = {.begin = sights[i].begin,
-                             .end = sights[i].end,
-                             .mask = sights[i].has_biases ? half_row(*mask_, {.i1 = at.i1}).data() : nullptr,
-                             .slope = slopes_[at.i2] > 0 ? slopes_[at.i2] : 1,
-                             .sink = sinks != nullptr ? std::optional(row(*sinks, {})[at.i2]) : std::nullopt,
-                             .vector = row(queries_, at),
-                             .out = row(node_, {at.i2, at.i1, at.i3})};
+        for (size_t i = 0; i < mask_ranges.size(); ++i, ++at.i1) {
+            queries.at(i) = {
+                .begin = mask_ranges[i].begin,
+                .end = mask_ranges[i].end,
+                .mask = mask_ranges[i].has_biases ? half_row(*mask_, {.i1 = at.i1}).data() : nullptr,
+                .slope = slopes_[at.i2] > 0 ? slopes_[at.i2] : 1,
+                .sink = sinks != nullptr ? std::optional(row(*sinks, {})[at.i2]) : std::nullopt,
+                .vector = row(queries_, at),
+                .out = row(node_, {at.i2, at.i1, at.i3})};
         }
-        kernels::attend_densely(head, float_parameter(node_, 0), std::span(queries).first(sights.size()),
+        kernels::attend_densely(head, float_parameter(node_, 0), std::span(queries).first(mask_ranges.size()),
                                 scratch);
     }
 

@@ -1,4 +1,4 @@
-// The mean of each text's rows, which llama.cpp writes as a product over all rows of the batch.
+// Mean pooling, which llama.cpp writes as a matmul over all rows of the batch.
 
 #include <algorithm>
 
@@ -7,8 +7,8 @@
 namespace reprise::executor {
 namespace {
 
-/// `states` is [token, element], and `shares` [token, text], with zeros outside the text. Summing from the
-/// text's first token makes the result independent of where that lies.
+/// `states` is [token, element], and `shares` is [token, text], with zeros outside the text. Summing from the
+/// text's first token makes the result independent of the text's position in the batch.
 void average(const Tensor& node, const Tensor& states, const Tensor& shares, ThreadPool& threads) {
     for_each_row(threads, node, [&](RowIndex text) {
         const std::span<const float> all = row(shares, text);

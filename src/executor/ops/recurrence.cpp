@@ -1,4 +1,4 @@
-// Convolutions, state spaces and delta nets. Their states stay in llama.cpp's tensors.
+// Recurrent layers: SSM convolution, SSM scan and gated delta net. Their state stays in llama.cpp's tensors.
 
 #include <algorithm>
 #include <cmath>
@@ -39,9 +39,9 @@ struct Rows {
     std::span<float> out;
 };
 
-/// A node that holds the outputs of all heads, tokens and sequences, and then the last states.
-/// Calls `advance(at, rows)` token by token, where `at` is (head, token, sequence) in `values`.
-/// A task takes few enough rows to keep them in the first-level cache through all the tokens.
+/// `node` holds the outputs of all heads, tokens and sequences, followed by the final states.
+/// Calls `advance(at, rows)` for each token, where `at` is (head, token, sequence) in `values`.
+/// A task takes few enough state rows to keep them in the L1 cache across all tokens.
 template <class First, class Advance>
 void for_each_head(const Tensor& node, const Tensor& values, size_t row_size, ThreadPool& threads,
                    const First& first_state, const Advance& advance) {
@@ -119,7 +119,7 @@ Step plan_recurrence(const Tensor& node, Workspace& workspace) {
         case GGML_OP_SSM_SCAN:
             return [&] { scan(node, workspace.threads); };
         case GGML_OP_GATED_DELTA_NET:
-            if (node.src[5]->ne[1] != 1) return {};  // It would keep the states of several tokens.
+            if (node.src[5]->ne[1] != 1) return {};  // It would keep a state for each of several tokens.
             return [&] { delta_net(node, workspace.threads); };
         default:
             return {};

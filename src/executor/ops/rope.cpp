@@ -10,10 +10,10 @@
 namespace reprise::executor {
 namespace {
 
-/// A node's parameters, as llama.cpp lays them out.
+/// The layout of a ROPE node's op_params.
 struct Parameters {
     int32_t unused_past;
-    int32_t rotated;  ///< Elements of a head.
+    int32_t rotated;  ///< The rotated elements of a head.
     int32_t mode;
     int32_t unused_context;
     int32_t trained_context;
@@ -23,11 +23,11 @@ struct Parameters {
     float magnitude;
     float yarn_fast;
     float yarn_slow;
-    std::array<int32_t, 4> sections;  ///< Pairs that follow each dimension of the position.
+    std::array<int32_t, 4> sections;  ///< M-RoPE: the pairs for each position dimension.
     int32_t unused;
 };
 
-/// The dimension of the position that turns pair number `pair`.
+/// The position dimension that rotates pair number `pair`.
 int position_dimension(const Parameters& rope, int pair) {
     if ((rope.mode & GGML_ROPE_TYPE_MROPE) == 0) return 0;
     const auto& sections = rope.sections;
@@ -38,60 +38,62 @@ int position_dimension(const Parameters& rope, int pair) {
     return dimension;
 }
 
-/// An image encoder turns a whole head, and its frequencies start afresh in each section.
-bool is_for_images(const Parameters& rope) {
+/// A vision encoder rotates the whole head, and its frequencies restart in each section.
+bool is_vision_rope(const Parameters& rope) {
     return rope.mode == GGML_ROPE_TYPE_VISION;
 }
 
 int pair_count(const Parameters& rope) {
-    return is_for_images(rope) ? rope.rotated : rope.rotated / 2;
+    return is_vision_rope(rope) ? rope.rotated : rope.rotated / 2;
 }
 
-/// How far down the scale of frequencies pair number `pair` is.
-int frequency_step(const Parameters& rope, int pair) {
-    if (!is_for_images(rope)) return pair;
+/// The frequency index of pair number `pair`.
+int frequency_index(const Parameters& rope, int pair) {
+    if (!is_vision_rope(rope)) return pair;
     const auto& sections = rope.sections;
     int place = pair % (sections[0] + sections[1] + sections[2] + sections[3]);
     for (size_t dimension = 0; place >= sections.at(dimension); ++dimension) place -= sections.at(dimension);
     return place;
 }
 
-/// The magnitude, then for each pair its angle at position 1 and the position's dimension.
-/// These and the turns are computed as doubles, so that C libraries agree on them as floats.
-std::vector<float> make_recipe(const Parameters& rope, std::span<const float> factors) {
+/// Returns the magnitude, and then for each pair its angle at position 1 and its position dimension.
+/// These and the RoPE table are computed as doubles, so that all C libraries round them to the same floats.
+std::vector<float> rope_frequencies(const Parameters& rope, std::span<const float> factors) {
     const bool is_yarn = rope.yarn_mix != 0;
     std::array<float, 2> ramp{};
     if (is_yarn)
         ggml_rope_yarn_corr_dims(rope.rotated, rope.trained_context, rope.base, rope.yarn_fast,
                                  rope.yarn_slow, ramp.data());
     const double scale = rope.position_scale;
-    std::vector<float> recipe{static_cast<float>(rope.magnitude * (is_yarn ? 1 - 0.1 * std::log(scale) : 1))};
+    std::vector<float> frequencies{
+        static_cast<float>(rope.magnitude * (is_yarn ? 1 - 0.1 * std::log(scale) : 1))};
     for (int pair = 0; pair < pair_count(rope); ++pair) {
         const double along =
             std::clamp((pair - double{ramp[0]}) / std::max(0.001, double{ramp[1]} - ramp[0]), 0.0, 1.0);
         const double unscaled = rope.yarn_mix * (1 - along);
-        const double angle = std::pow(double{rope.base}, -2.0 * frequency_step(rope, pair) / rope.rotated) /
+        const double angle = std::pow(double{rope.base}, -2.0 * frequency_index(rope, pair) / rope.rotated) /
                              (factors.empty() ? 1 : factors[pair]);
-        recipe.push_back(static_cast<float>(angle * (unscaled + (1 - unscaled) * scale)));
-        recipe.push_back(static_cast<float>(position_dimension(rope, pair)));
+        frequencies.push_back(static_cast<float>(angle * (unscaled + (1 - unscaled) * scale)));
+        frequencies.push_back(static_cast<float>(position_dimension(rope, pair)));
     }
-    return recipe;
+    return frequencies;
 }
 
-void compute_turns(const Tensor& positions, size_t tokens, RopeTable& turns, ThreadPool& threads) {
-    const size_t pairs = turns.recipe.size() / 2;
-    turns.values.resize(tokens * 2 * pairs);
+void fill_rope_table(const Tensor& positions, size_t tokens, RopeTable& table, ThreadPool& threads) {
+    const size_t pairs = table.frequencies.size() / 2;
+    table.values.resize(tokens * 2 * pairs);
     threads.run(tokens, [&](size_t token, size_t /*thread*/) {
         for (size_t pair = 0; pair < pairs; ++pair) {
-            const auto dimension = static_cast<size_t>(turns.recipe[2 + 2 * pair]);
+            const auto dimension = static_cast<size_t>(table.frequencies[2 + 2 * pair]);
             const double angle = static_cast<double>(index_at(positions, dimension * tokens + token, {})) *
-                                 turns.recipe[1 + 2 * pair];
-            turns.values[token * 2 * pairs + pair] = static_cast<float>(std::cos(angle) * turns.recipe[0]);
-            turns.values[token * 2 * pairs + pairs + pair] =
-                static_cast<float>(std::sin(angle) * turns.recipe[0]);
+                                 table.frequencies[1 + 2 * pair];
+            table.values[token * 2 * pairs + pair] =
+                static_cast<float>(std::cos(angle) * table.frequencies[0]);
+            table.values[token * 2 * pairs + pairs + pair] =
+                static_cast<float>(std::sin(angle) * table.frequencies[0]);
         }
     });
-    turns.positions = &positions;
+    table.positions = &positions;
 }
 
 std::span<const float> factors_of(const Tensor& node, const Workspace& workspace) {
@@ -106,20 +108,22 @@ std::span<const float> factors_of(const Tensor& node, const Workspace& workspace
 Step plan_rope(const Tensor& node, Workspace& workspace) {
     if (node.op != GGML_OP_ROPE || !has_float_rows(node, *node.src[0])) return {};
     const auto rope = std::bit_cast<Parameters>(node.op_params);
-    std::vector<float> recipe = make_recipe(rope, factors_of(node, workspace));
-    const auto index = static_cast<size_t>(std::ranges::find(workspace.turns, recipe, &RopeTable::recipe) -
-                                           workspace.turns.begin());
-    if (index == workspace.turns.size()) workspace.turns.push_back({.recipe = std::move(recipe)});
+    std::vector<float> frequencies = rope_frequencies(rope, factors_of(node, workspace));
+    const auto index =
+        static_cast<size_t>(std::ranges::find(workspace.rope_tables, frequencies, &RopeTable::frequencies) -
+                            workspace.rope_tables.begin());
+    if (index == workspace.rope_tables.size())
+        workspace.rope_tables.push_back({.frequencies = std::move(frequencies)});
 
     const auto pairing =
         rope.mode == GGML_ROPE_TYPE_NORMAL ? kernels::Pairing::adjacent : kernels::Pairing::halves;
     return [&node, &workspace, index, pairing, width = 2 * static_cast<size_t>(pair_count(rope))] {
-        RopeTable& turns = workspace.turns[index];
-        if (turns.positions != node.src[1])
-            compute_turns(*node.src[1], extent(node, 2), turns, workspace.threads);
+        RopeTable& table = workspace.rope_tables[index];
+        if (table.positions != node.src[1])
+            fill_rope_table(*node.src[1], extent(node, 2), table, workspace.threads);
         for_each_row(workspace.threads, node, [&](RowIndex at) {
             kernels::rotate(pairing, row(*node.src[0], at),
-                            std::span(turns.values).subspan(at.i2 * width, width), row(node, at));
+                            std::span(table.values).subspan(at.i2 * width, width), row(node, at));
         });
     };
 }

@@ -8,10 +8,10 @@
 
 #include "base/key.h"
 
-// What may be laid over a model's weights: LoRA adapters, which requests choose, and a control vector.
+// LoRA adapters, which each request may choose, and control vectors, which apply to all.
 namespace reprise::model {
 
-/// No use is known for scales beyond this, and they make state that is not finite.
+/// Larger scales have no known use, and produce non-finite state.
 inline constexpr float kLargestScale = 1000;
 
 /// A larger set of LoRA adapters is merged into one adapter before it is applied: see llama/lora_merge.h.
@@ -39,10 +39,10 @@ struct AdapterOptions {
 /// A LoRA adapter that an engine has loaded.
 struct Adapter {
     std::filesystem::path path;
-    float scale = 1;  ///< The one that it was named with.
+    float scale = 1;  ///< As given on the command line.
     Key digest{};     ///< Of the file.
 
-    /// What its maker says it is for, and wants prompts to start with. Most have neither.
+    /// Optional metadata: the task that it is for, and how prompts should start.
     std::string task_name;
     std::string prompt_prefix;
 };

@@ -56,7 +56,7 @@ ControlVector::ControlVector(const Model& model, const AdapterOptions& options)
 
 void ControlVector::add(const Model& model, const ScaledFile& file, size_t first_layer, size_t last_layer) {
     const ggml_context_ptr tensors = read_tensors(model, file);
-    // The first tensor is llama.cpp's own, which holds the data of the others.
+    // Skip the first tensor: it is the blob in which ggml keeps the data of the others.
     for (ggml_tensor* tensor = ggml_get_next_tensor(tensors.get(), ggml_get_first_tensor(tensors.get()));
          tensor != nullptr; tensor = ggml_get_next_tensor(tensors.get(), tensor)) {
         const std::string_view name = ggml_get_name(tensor);

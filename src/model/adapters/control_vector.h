@@ -17,7 +17,7 @@ public:
     /// Throws an Error that says what is wrong with a file, or that it was made for another model.
     ControlVector(const Model& model, const AdapterOptions& options);
 
-    /// Stands for the effect, in EngineTraits::settings. Empty if there is none.
+    /// Identifies the summed vector in EngineTraits::settings. Empty if it has no effect.
     [[nodiscard]] std::string identity() const;
 
     void apply(llama_context* context) const;

@@ -13,7 +13,7 @@
 namespace reprise::model {
 namespace {
 
-/// What the user should make of llama.cpp's `reason`.
+/// Turns llama.cpp's error message into advice for the user.
 std::string diagnosis(const Model& model, std::string_view reason) {
     const LoadFailure failure = classify_load_error(reason);
     if (failure == LoadFailure::wrong_base_model) {
@@ -27,7 +27,7 @@ std::string diagnosis(const Model& model, std::string_view reason) {
 }
 
 /// llama.cpp does not notice when a file ends before its tensors do.
-void require_whole(const PinnedFile& lora) {
+void require_complete(const PinnedFile& lora) {
     const gguf_context_ptr file(
         gguf_init_from_file(lora.alias().c_str(), {.no_alloc = true, .ctx = nullptr}));
     const int64_t last = file ? gguf_get_n_tensors(file.get()) - 1 : -1;
@@ -69,7 +69,7 @@ Loras::Loras(const Model& model, std::span<const ScaledFile> files) : model_(mod
     for (const auto& [path, scale] : files) {
         PinnedFile& lora = model.pin(path);
         const Key digest = lora.digest();
-        require_whole(lora);
+        require_complete(lora);
         if (!loaded_.contains(digest)) loaded_.emplace(digest, Loaded{.handle = load(model, lora)});
         const llama_adapter_lora* handle = loaded_.at(digest).handle.get();
         adapters_.push_back({.path = path,

@@ -14,7 +14,8 @@
 
 namespace reprise::model {
 
-/// LoRA adapters in llama.cpp's memory. They must outlive the contexts that they are applied to.
+/// Owns the loaded LoRA adapters. It must outlive the contexts that they are applied to, and the model must
+/// outlive it.
 class Loras {
 public:
     /// Throws an Error that says what is wrong with a file, or that it was made for another model.

@@ -57,7 +57,7 @@
 // Inputs on which llama.cpp aborts the process, so that callers must rule them out
 //  - Malformed saved state: the cache and slot files verify a checksum first.
 //  - A batch larger than n_batch: EngineTraits::batch.
-//  - A bidirectional image tile larger than a micro-batch: kMaxJointTileRows, EngineOptions::joint_rows.
+//  - A non-causal image tile larger than a micro-batch: kMaxNonCausalRows, EngineOptions::joint_rows.
 //  - An end token in mid-grammar, or any token after a grammar has failed: sampling/grammar_sampler.cpp.
 namespace reprise::model {
 
@@ -70,8 +70,8 @@ inline constexpr size_t kLongestOverride = 127;
 /// The largest repetition count that llama.cpp's grammar parser accepts.
 inline constexpr size_t kMaxGrammarRepeats = 1999;
 
-/// An upper bound on the default size of an image tile with bidirectional attention. mtmd has no call for it.
-inline constexpr size_t kMaxJointTileRows = 512;
+/// An upper bound on the default size of an image tile with non-causal attention. mtmd has no call for it.
+inline constexpr size_t kMaxNonCausalRows = 512;
 
 /// The name of the ggml buffer that holds weights mapped from a file.
 inline constexpr std::string_view kMappedBufferName = "CPU_Mapped";

@@ -56,7 +56,7 @@ void init_llama() {
         llama_log_set(on_message, nullptr);
         mtmd_helper_log_set(on_message, nullptr);
         llama_backend_init();
-        // llama.cpp would hand large matrix products to BLAS, out of the executor's sight.
+        // llama.cpp would send large matmuls to BLAS, bypassing the executor.
         if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);
     });
 }

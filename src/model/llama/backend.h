@@ -6,14 +6,14 @@
 
 namespace reprise::model {
 
-/// Sets the variables by which llama.cpp is configured. Call it before any thread starts.
+/// Sets the environment variables that configure llama.cpp. Call it before any thread starts.
 void set_llama_environment();
 
 /// Prepares libllama for the CPU and sends its messages to the debug log. Later calls do nothing.
 void init_llama();
 
-/// The first error that llama.cpp logged on this thread since the last call. llama.cpp returns
-/// only null or a number; this is where it says why.
+/// Returns and clears the first error that llama.cpp logged on this thread. Its calls return only null or a
+/// status, and give the reason only in the log.
 std::string take_llama_error();
 
 /// What a message from take_llama_error() says about a file that did not load.

@@ -27,7 +27,8 @@ public:
         std::string content;
     };
 
-    /// The turns, and then maybe the opening of the assistant's answer. Throws as require_known() does.
+    /// Renders the turns, followed by the assistant's generation prompt if `opens_answer`. Throws as
+    /// require_known() does.
     [[nodiscard]] std::string render(std::span<const Turn> turns, bool opens_answer = true) const;
 
 private:

@@ -9,8 +9,8 @@
 
 namespace reprise::model {
 
-/// The positions of `count` rows of an image from index `first`, as a batch of llama.cpp's wants them.
-/// A model without M-RoPE reads only the first quarter.
+/// The positions of `count` image rows from index `first`, laid out for llama_batch::pos: all times, then all
+/// rows, all columns, and zeros. A model without M-RoPE reads only the times.
 inline std::vector<llama_pos> image_positions(const kv::Positions& positions, size_t first, size_t count) {
     std::vector<llama_pos> all(4 * count);
     for (size_t i = 0; i < count; ++i) {

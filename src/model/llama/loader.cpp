@@ -16,23 +16,23 @@
 namespace reprise::model {
 namespace {
 
-llama_model_kv_override to_library(const std::string& key, const Overrides::mapped_type& value) {
-    llama_model_kv_override made{};
-    key.copy(made.key, kLongestOverride);
+llama_model_kv_override to_llama_override(const std::string& key, const Overrides::mapped_type& value) {
+    llama_model_kv_override result{};
+    key.copy(result.key, kLongestOverride);
     if (const auto* integer = std::get_if<int64_t>(&value)) {
-        made.tag = LLAMA_KV_OVERRIDE_TYPE_INT;
-        made.val_i64 = *integer;
+        result.tag = LLAMA_KV_OVERRIDE_TYPE_INT;
+        result.val_i64 = *integer;
     } else if (const auto* real = std::get_if<double>(&value)) {
-        made.tag = LLAMA_KV_OVERRIDE_TYPE_FLOAT;
-        made.val_f64 = *real;
+        result.tag = LLAMA_KV_OVERRIDE_TYPE_FLOAT;
+        result.val_f64 = *real;
     } else if (const auto* truth = std::get_if<bool>(&value)) {
-        made.tag = LLAMA_KV_OVERRIDE_TYPE_BOOL;
-        made.val_bool = *truth;
+        result.tag = LLAMA_KV_OVERRIDE_TYPE_BOOL;
+        result.val_bool = *truth;
     } else {
-        made.tag = LLAMA_KV_OVERRIDE_TYPE_STR;
-        made.val_str[std::get<std::string>(value).copy(made.val_str, kLongestOverride)] = '\0';
+        result.tag = LLAMA_KV_OVERRIDE_TYPE_STR;
+        result.val_str[std::get<std::string>(value).copy(result.val_str, kLongestOverride)] = '\0';
     }
-    return made;
+    return result;
 }
 
 ggml_backend_buffer_type_t buffer_named(const std::string& name, std::span<const ggml_backend_dev_t> gpus) {
@@ -76,7 +76,7 @@ ModelParameters::ModelParameters(const LoadOptions& loading, std::vector<ggml_ba
     parameters_.devices = devices_.data();
     parameters_.n_gpu_layers = gpu_layers;
 
-    for (const auto& [key, value] : loading.overrides) overrides_.push_back(to_library(key, value));
+    for (const auto& [key, value] : loading.overrides) overrides_.push_back(to_llama_override(key, value));
     overrides_.emplace_back();
     parameters_.kv_overrides = overrides_.data();
 
@@ -111,7 +111,7 @@ void ModelParameters::spread(const TensorSplit& spread) {
     parameters_.tensor_buft_overrides = exceptions_.data();
 }
 
-/// " of the architecture X", if the file can still say.
+/// " of the architecture X", or nothing if the file is too damaged to tell.
 std::string architecture_phrase(const std::filesystem::path& path) {
     const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
     const int64_t key = file ? gguf_find_key(file.get(), "general.architecture") : -1;
@@ -145,7 +145,7 @@ llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOpti
     if (llama_model* model = load_guarded(files, parameters.get(), mapping)) return model;
 
     std::string reason = take_llama_error();
-    // From the last, as the alias of an earlier part may be the start of a later one's.
+    // Last shard first, as /proc/self/fd/1 is a prefix of /proc/self/fd/10.
     for (const PinnedFile* file : files | std::views::reverse) reason = file->unalias(std::move(reason));
     const LoadFailure failure = classify_load_error(reason);
     if (failure == LoadFailure::invalid_tensor_data) {

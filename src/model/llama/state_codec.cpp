@@ -15,7 +15,7 @@ using kv::kPageTokens;
 constexpr size_t kHeaderBytes = 8;
 
 void require_format(bool holds) {
-    if (!holds) throw Error(ErrorKind::internal, "the library's saved state has an unexpected layout");
+    if (!holds) throw Error(ErrorKind::internal, "llama.cpp's saved state has an unexpected layout");
 }
 
 void append(Bytes& out, size_t number) {
@@ -23,7 +23,7 @@ void append(Bytes& out, size_t number) {
     out.append_range(std::as_bytes(std::span(&word, 1)));
 }
 
-/// Calls `body(offset of the line in a page)` for each line of the strip at `offset`, which it moves on.
+/// Calls `body(offset of the line in a page)` for each line of the strip at `offset`, and advances `offset`.
 template <class Body>
 void for_each_line(const kv::Strip& strip, size_t& offset, const Body& body) {
     for (size_t line = 0; line < strip.lines; ++line, offset += kPageTokens * strip.cell_bytes) body(offset);
@@ -58,22 +58,22 @@ private:
 
 std::optional<StateCodec> StateCodec::learn(std::span<const std::byte> empty,
                                             std::span<const std::byte> one_token, Hints hints) try {
-    StateCodec format;
-    format.hints_ = hints;
-    // An empty cache is one stream of no cells; empty recurrent state starts with its count of no cells.
+    StateCodec codec;
+    codec.hints_ = hints;
+    // An empty cache starts with a stream count of 1, and empty recurrent state with a cell count of 0.
     Reader nothing(empty);
-    format.header_.assign_range(nothing.take(kHeaderBytes));
+    codec.header_.assign_range(nothing.take(kHeaderBytes));
     while (!nothing.rest().empty() && Reader(nothing).number() == 1) {
-        require_format(format.read_indexes(nothing).empty());
-        format.caches_.emplace_back();
+        require_format(codec.read_indexes(nothing).empty());
+        codec.caches_.emplace_back();
     }
-    format.no_recurrent_state_.assign_range(nothing.rest());
-    require_format(format.caches_.size() <= 2 && nothing.rest().empty() != hints.has_recurrent_state);
+    codec.no_recurrent_state_.assign_range(nothing.rest());
+    require_format(codec.caches_.size() <= 2 && nothing.rest().empty() != hints.has_recurrent_state);
 
     Reader sample(one_token);
     sample.take(kHeaderBytes);
-    for (Cache& cache : format.caches_) {
-        require_format(format.read_indexes(sample) == std::vector<size_t>{0});
+    for (Cache& cache : codec.caches_) {
+        require_format(codec.read_indexes(sample) == std::vector<size_t>{0});
         const Reader at_cache = sample;
         const bool is_transposed = sample.number() != 0;
         const size_t layers = sample.number();
@@ -89,9 +89,9 @@ std::optional<StateCodec> StateCodec::learn(std::span<const std::byte> empty,
             sample.take(strip.lines * strip.cell_bytes);
         }
     }
-    format.recurrent_bytes_ = sample.rest().size();
+    codec.recurrent_bytes_ = sample.rest().size();
     require_format(hints.has_recurrent_state ? sample.number() == 1 : sample.rest().empty());
-    return format;
+    return codec;
 } catch (const Error&) {
     return std::nullopt;
 }
@@ -111,7 +111,7 @@ std::vector<size_t> StateCodec::read_indexes(Reader& reader, const kv::Positions
     std::vector<size_t> indexes;
     for (size_t count = reader.number(); count > 0; --count) {
         kv::Position position{.time = reader.number()};
-        require_format(reader.number() == 1);  // Sequences, which are listed last.
+        require_format(reader.number() == 1);  // The number of sequence ids, which come last.
         if (hints_.has_image_positions) {
             position.column = reader.number();
             position.row = reader.number();
@@ -168,7 +168,7 @@ void StateCodec::write_cache(const Cache& cache, std::span<const kv::Page> pages
             append(out, position.column);
             append(out, position.row);
         }
-        append(out, 0);  // llama.cpp puts in the sequence that it restores to.
+        append(out, 0);  // The sequence id, which llama.cpp replaces on restore.
     }
     out.append_range(cache.header);
     size_t offset = 0;

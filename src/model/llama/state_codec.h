@@ -9,36 +9,36 @@
 
 namespace reprise::model {
 
-/// The layout of llama.cpp's saved sequences, which lets their KV be moved to and from pages.
+/// Converts between llama.cpp's saved sequence state (llama_state_seq_get_data) and our pages.
 ///
-/// A state is a header, up to two caches (full layers, then window layers) and the recurrent state. A cache
-/// lists its cells' positions, then each tensor's data for those cells. The layout is not a public one, so
-/// it is learnt from samples and checked against them.
+/// A state is a header, up to two KV caches (full-attention layers, then sliding-window layers) and the
+/// recurrent state. A cache lists its cells' positions, then each tensor's data for those cells. The layout
+/// is private to llama.cpp, so its sizes are inferred from samples and checked against them.
 class StateCodec {
 public:
     struct Hints {
         bool has_recurrent_state = false;
-        bool has_values = true;            ///< Latent attention has keys alone.
-        bool has_image_positions = false;  ///< Cells have two more coordinates.
+        bool has_values = true;            ///< False for latent attention (MLA), which has only keys.
+        bool has_image_positions = false;  ///< M-RoPE: cells also have a row and a column.
     };
 
-    /// From the states of an empty sequence and of one with just token 0. Nothing if they do not fit.
+    /// Infers the layout from the states of an empty sequence and of one with only token 0. Returns nothing
+    /// if they do not have the expected form.
     static std::optional<StateCodec> learn(std::span<const std::byte> empty,
                                            std::span<const std::byte> one_token, Hints hints);
 
     [[nodiscard]] kv::KvSpec shape(size_t window_tokens) const;
 
-    /// Copies the tokens from `begin` to before `end` into the table. Throws if `state` lacks one that it
-    /// needs.
+    /// Copies the KV of tokens [begin, end) from `state` into the table's pages. Throws if `state` lacks any.
     void read_cells(std::span<const std::byte> state, const kv::KvSpec& shape, const kv::PageTable& table,
                     size_t begin, size_t end) const;
 
     [[nodiscard]] std::span<const std::byte> recurrent_part(std::span<const std::byte> state) const;
 
-    /// A whole state that has only the full layers' cells from `begin` to before `end`.
+    /// Encodes a full state that holds only the full-attention layers' cells for tokens [begin, end).
     [[nodiscard]] kv::Bytes write_block(const kv::PageTable& table, size_t begin, size_t end) const;
 
-    /// A partial state: the window layers' cells from `begin` on, and `recurrent`.
+    /// Encodes a partial state: the sliding-window layers' cells from `begin` on, and `recurrent`.
     [[nodiscard]] kv::Bytes write_checkpoint(const kv::PageTable& table, size_t begin,
                                              std::span<const std::byte> recurrent) const;
 

@@ -11,7 +11,7 @@
 
 namespace reprise::tokenizer {
 
-// NOLINTBEGIN(misc-use-internal-linkage): the library finds these in the namespace of their types.
+// NOLINTBEGIN(misc-use-internal-linkage): nlohmann::json finds these in the namespace of their types.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AddedToken, id, content, special, normalized, lstrip, rstrip, single_word)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Normalizer, kind, pattern, content)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metaspace, enabled, prepend, split)
@@ -24,7 +24,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Definition, added_tokens, normalizers, pre_to
 
 namespace {
 
-/// The first line of a file, which vouches for the JSON after it and for its revision.
+/// The first line of the file: a checksum of the JSON after it and of its revision.
 std::string checksum_line(std::string_view json) {
     return to_hex(Hasher().value(kDefinitionRevision).text(json).finish()) + '\n';
 }

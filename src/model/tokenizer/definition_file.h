@@ -10,13 +10,13 @@
 // hash of the GGUF file, so they outlive any change to this one.
 namespace reprise::tokenizer {
 
-/// Raise it when a checkpoint would give another definition, or a definition another file.
+/// Raise it when the same checkpoint would give a different definition, or the file's format changes.
 inline constexpr uint32_t kDefinitionRevision = 1;
 
-/// What the name of that file adds to the GGUF file's.
+/// Appended to the GGUF file's name.
 inline constexpr const char* kDefinitionSuffix = ".tokenizer";
 
-/// The content of such a file.
+/// Returns the content of a definition file.
 std::string serialize(const Definition& definition);
 
 /// The definition of a model that has `size` tokens. Throws an Error if it is damaged or does not fit.

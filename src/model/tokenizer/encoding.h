@@ -21,8 +21,8 @@ struct TextRange {
 struct Encoding {
     Tokens tokens;
 
-    /// For each token, the byte of the text at which it starts. They never fall, but tokens that come from
-    /// one character may share one.
+    /// For each token, the byte offset at which it starts. Offsets never decrease, but the tokens of one
+    /// character may share one.
     std::vector<uint32_t> offsets;
 };
 

@@ -30,7 +30,7 @@ using CodePoints = std::vector<CodePoint>;
 const icu::Normalizer2& nfc_tables() {
     UErrorCode status = U_ZERO_ERROR;
     const icu::Normalizer2* tables = icu::Normalizer2::getNFCInstance(status);
-    assert(tables != nullptr);  // They are compiled into the library.
+    assert(tables != nullptr);  // They are compiled into ICU.
     return *tables;
 }
 

@@ -45,7 +45,7 @@ void drop_marks(EditedText& text) {
     });
 }
 
-// Each character goes by itself, so a final sigma gets no special form.
+// Characters are lowercased one at a time, so a final sigma gets no special form.
 void lowercase(EditedText& text) {
     for_each_character(text.view(), [&](char32_t code, TextRange range) {
         const auto lower = static_cast<char32_t>(u_tolower(static_cast<UChar32>(code)));

@@ -130,9 +130,10 @@ private:
             cache_.emplace(word.text, std::move(subwords));
     }
 
-    /// Encodes a very long word up to its last window, which it returns. Some tokenizers take a whole text
-    /// for one word, and a subword model needs dozens of bytes for each of a word's. A window's end disturbs
-    /// only the subwords near it, so its last quarter is left to the next window.
+    /// Encodes a very long word in windows, except for the last window, which it returns. Some tokenizers
+    /// treat a whole text as one word, and a subword model needs dozens of bytes of memory for each byte.
+    /// Cutting a window changes only the subwords near its end, so its last quarter is left to the next
+    /// window.
     Slice encode_windows(Slice word) {
         constexpr size_t kWindowBytes = 1U << 20U;
         for (size_t size = kWindowBytes; word.text.size() > size;) {
@@ -171,7 +172,8 @@ private:
     }
 
     [[nodiscard]] bool stays_text(const AddedToken& token, const Slice& spelling) const {
-        // A normalizer may have put a ▁ before the token's own text. Who wrote that space does not matter.
+        // A normalizer may have put a ▁ before the token's own text. The origin of that space does not
+        // matter.
         const size_t end = spelling.text.size();
         const size_t begin = end - std::min(end, token.content.size());
         return stays_text_(token, {.begin = spelling.origin(begin), .end = spelling.origin(end - 1) + 1});

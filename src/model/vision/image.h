@@ -10,26 +10,28 @@
 
 namespace reprise::model {
 
-/// The model reads an image as rows of numbers, one in place of each token. In a prompt, a negative id stands
-/// for a row. The ids of a tile spell its hash over and over, so the cache tells images apart as it does
-/// texts.
+/// The model takes an image as rows of embeddings, one in place of each token. In a prompt, a negative id is
+/// the placeholder for a row. A tile's ids repeat the words of its hash, so the prefix cache tells images
+/// apart just as it does texts.
 constexpr bool is_image_row(Token token) {
     return token < 0;
 }
 
-/// An image that has been measured but not encoded. It holds no pixels, which take far more than its file.
+/// An image whose tokens are known, but which is not encoded yet. It holds the file and not the pixels, which
+/// are far larger.
 struct Image {
     /// Rows that are encoded together. Most projectors make one tile of an image.
     struct Tile {
-        size_t begin = 0;  ///< In `tokens`.
+        size_t begin = 0;  ///< Index in `tokens`.
         size_t size = 0;
-        size_t columns = 0;     ///< Of its grid of positions. Zero if its rows are placed like text.
-        bool is_joint = false;  ///< Whether its rows see each other, and so must be read in one batch.
+        size_t columns = 0;  ///< Of its M-RoPE grid. Zero if its rows have positions like text.
+        /// Whether its rows attend to each other without a causal mask, and so must be in one batch.
+        bool is_joint = false;
     };
 
     std::string file;
     Key key{};      ///< Of the file, the projector and its settings.
-    Tokens tokens;  ///< Its rows, and the tokens that the model wants around them.
+    Tokens tokens;  ///< Its placeholder rows, and the model's tokens around them.
     std::vector<Tile> tiles;
 
     [[nodiscard]] TokenSpan ids(size_t tile) const {

@@ -28,12 +28,12 @@ struct Size {
     throw Error(ErrorKind::invalid, problem);
 }
 
-void require_sound(bool holds) {
+void require_intact(bool holds) {
     if (!holds) refuse("the image is damaged or cut short: send the whole file");
 }
 
 std::string_view field(std::string_view file, size_t at, size_t bytes) {
-    require_sound(at + bytes <= file.size());
+    require_intact(at + bytes <= file.size());
     return file.substr(at, bytes);
 }
 
@@ -48,7 +48,7 @@ uint32_t little_endian(std::string_view bytes) {
 }
 
 Size png_size(std::string_view file) {
-    require_sound(field(file, 12, 4) == "IHDR");
+    require_intact(field(file, 12, 4) == "IHDR");
     return {big_endian(field(file, 16, 4)), big_endian(field(file, 20, 4))};
 }
 
@@ -68,7 +68,7 @@ void check_png_data(std::string_view file, Size size) {
             stream.next_out = dropped.data();
             stream.avail_out = static_cast<uInt>(dropped.size());
             const int status = inflate(&stream, Z_NO_FLUSH);
-            require_sound((status == Z_OK || status == Z_STREAM_END) && stream.total_out <= most);
+            require_intact((status == Z_OK || status == Z_STREAM_END) && stream.total_out <= most);
             if (status == Z_STREAM_END) return;
         }
         at += data.size() + 12;  // Its length, type and checksum.
@@ -79,7 +79,7 @@ Size jpeg_size(std::string_view file) {
     for (size_t at = 2;; at += big_endian(field(file, at, 2))) {
         // A marker is one or more bytes of FF and its number. Decoders pass over padding before it.
         at = file.find_first_not_of('\xFF', file.find('\xFF', at));
-        require_sound(at != std::string_view::npos);
+        require_intact(at != std::string_view::npos);
         const auto marker = static_cast<uint8_t>(file[at++]);
         const bool starts_frame = marker >= 0xC0 && marker <= 0xC2;
         if (starts_frame) return {big_endian(field(file, at + 5, 2)), big_endian(field(file, at + 3, 2))};
@@ -103,10 +103,10 @@ Size pnm_size(std::string_view file) {
     const auto number = [&] {
         while ((at = file.find_first_not_of(" \t\n\v\f\r", at)) < file.size() && file[at] == '#')
             at = file.find_first_of("\n\r", at);
-        require_sound(at < file.size());
+        require_intact(at < file.size());
         uint32_t value = 0;
         const auto [end, error] = std::from_chars(&file[at], file.data() + file.size(), value);
-        require_sound(error == std::errc());
+        require_intact(error == std::errc());
         at = static_cast<size_t>(end - file.data());
         return value;
     };
@@ -138,7 +138,7 @@ Size size_of(std::string_view file) {
 
 void check_image_file(std::string_view file) {
     const auto [width, height] = size_of(file);
-    require_sound(width > 0 && height > 0);
+    require_intact(width > 0 && height > 0);
     if (width * height > kMaxImagePixels) {
         refuse(fmt::format("the image has {} by {} pixels, and the most is {} in all: scale it down", width,
                            height, kMaxImagePixels));

@@ -7,11 +7,11 @@ namespace reprise::model {
 
 inline constexpr uint64_t kMaxImagePixels = uint64_t{8192} * 8192;
 
-/// Of the longer side to the shorter. Resizing a thinner image can leave it no pixels, or too many.
+/// The largest aspect ratio. Resizing a thinner image can leave it with no pixels, or too many.
 inline constexpr uint64_t kMaxImageRatio = 200;
 
-/// Throws an `invalid` Error unless `file` starts as a PNG, JPEG, GIF, BMP or PNM image within those limits.
-/// llama.cpp's decoder has no limits of its own, and a few bytes can ask it for gigabytes.
+/// Throws an `invalid` Error unless `file` has the header of a PNG, JPEG, GIF, BMP or PNM image within those
+/// limits. llama.cpp's decoder has no limits, and a few bytes can make it allocate gigabytes.
 void check_image_file(std::string_view file);
 
 }  // namespace reprise::model

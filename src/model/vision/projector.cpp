@@ -24,13 +24,13 @@
 namespace reprise::model {
 namespace {
 
-/// An image as llama.cpp prepares it: text tokens and tiles of pixels, in turn.
+/// An image after mtmd's preprocessing: alternating chunks of text tokens and of pixels.
 class Chunks {
 public:
     Chunks() = default;
 
     Chunks(mtmd_context* context, const mtmd_bitmap* bitmap) : chunks_(mtmd_input_chunks_init()) {
-        // The marker alone: the text around it is ours to tokenize.
+        // Pass only the media marker, as we tokenize the text around it ourselves.
         const mtmd_input_text text{
             .text = mtmd_default_marker(), .add_special = false, .parse_special = true};
         if (mtmd_tokenize(context, chunks_.get(), &text, &bitmap, 1) != 0)
@@ -93,7 +93,8 @@ public:
           row_size_(static_cast<size_t>(llama_model_n_embd_inp(model.handle()))) {
         const PinnedFile& file = model.pin(options.file);
         take_llama_error();
-        context_.reset(mtmd_init_from_file(file.alias().c_str(), model.handle(), set_up(model, options)));
+        context_.reset(
+            mtmd_init_from_file(file.alias().c_str(), model.handle(), context_params(model, options)));
         if (!context_) {
             const std::string reason = file.unalias(take_llama_error());
             throw Error(ErrorKind::invalid,
@@ -106,7 +107,8 @@ public:
                         fmt::format("the projector {} is for audio, which is not supported: use --no-mmproj",
                                     options.file.string()));
         }
-        // Windows are counted in indexes here, and in positions by llama.cpp.
+        // We count sliding windows in token indexes and llama.cpp counts them in positions, which differ
+        // under M-RoPE.
         if (mtmd_decode_use_mrope(context_.get()) && llama_model_n_swa(model.handle()) > 0) {
             throw Error(ErrorKind::unsupported,
                         "images are not supported on a model with both M-RoPE and a window: use --no-mmproj");
@@ -147,32 +149,33 @@ public:
     [[nodiscard]] size_t joint_rows() const override { return joint_rows_; }
 
 private:
-    /// Chooses who runs the encoder: the GPU, our executor, or llama.cpp if --kernels asks for it.
-    mtmd_context_params set_up(const Model& model, const ProjectorOptions& options) {
+    /// Chooses where the encoder runs: on the GPU, on our executor, or on llama.cpp's CPU kernels if
+    /// --kernels asks.
+    mtmd_context_params context_params(const Model& model, const ProjectorOptions& options) {
         const size_t threads = options.threads > 0 ? options.threads : usable_cores();
-        mtmd_context_params made = mtmd_context_params_default();
-        made.use_gpu = model.is_on_device() && options.follows_model_to_gpu;
-        made.warmup = made.use_gpu;  // So that a lack of memory shows at once.
-        made.print_timings = false;
-        made.n_threads = static_cast<int>(threads);
-        made.image_min_tokens = static_cast<int>(options.min_tokens);
-        made.image_max_tokens = static_cast<int>(options.max_tokens);
-        if (made.use_gpu) return made;
+        mtmd_context_params params = mtmd_context_params_default();
+        params.use_gpu = model.is_on_device() && options.follows_model_to_gpu;
+        params.warmup = params.use_gpu;  // So that a lack of memory shows at once.
+        params.print_timings = false;
+        params.n_threads = static_cast<int>(threads);
+        params.image_min_tokens = static_cast<int>(options.min_tokens);
+        params.image_max_tokens = static_cast<int>(options.max_tokens);
+        if (params.use_gpu) return params;
         if (options.uses_llama_kernels) {
-            made.cb_eval_user_data = &stop_;
-            made.cb_eval = [](ggml_tensor* node, bool asking, void* stop) {
-                // After each product, it asks whether to go on.
+            params.cb_eval_user_data = &stop_;
+            params.cb_eval = [](ggml_tensor* node, bool asking, void* stop) {
+                // Check for a stop request after each matmul.
                 return asking ? node->op == GGML_OP_MUL_MAT
                               : !static_cast<std::stop_token*>(stop)->stop_requested();
             };
-            return made;
+            return params;
         }
         executor_ = std::make_unique<executor::Executor>(threads);
-        made.n_threads = 1;
-        made.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-        made.cb_eval = executor::Executor::callback;
-        made.cb_eval_user_data = executor_.get();
-        return made;
+        params.n_threads = 1;
+        params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+        params.cb_eval = executor::Executor::callback;
+        params.cb_eval_user_data = executor_.get();
+        return params;
     }
 
     void run(const mtmd_input_chunk* tile) {
@@ -184,14 +187,14 @@ private:
             throw Error(ErrorKind::internal, fmt::format("the image was not encoded {}", take_llama_error()));
     }
 
-    /// llama.cpp does not tell its limits. Those that it has for joint tiles are below 512, and it may
-    /// round a small, thin image up to twice the least.
+    /// An upper bound on a non-causal tile's rows. mtmd may round a small, thin image up to twice
+    /// `min_tokens`.
     [[nodiscard]] size_t max_rows(const ProjectorOptions& options) const {
         constexpr uint32_t kSide = 64;
         const std::vector<unsigned char> black(size_t{kSide} * kSide * 3);
         const mtmd::bitmap_ptr bitmap(mtmd_bitmap_init(kSide, kSide, black.data()));
         const size_t sample = mtmd_input_chunk_get_n_tokens(Chunks(context_.get(), bitmap.get()).tile(0));
-        return std::max({kMaxJointTileRows, sample, 2 * options.min_tokens, options.max_tokens});
+        return std::max({kMaxNonCausalRows, sample, 2 * options.min_tokens, options.max_tokens});
     }
 
     [[nodiscard]] Chunks prepare(std::string_view file) const {
@@ -221,7 +224,8 @@ private:
     std::unique_ptr<executor::Executor> executor_;  ///< Null if llama.cpp runs the encoder.
     std::stop_token stop_;                          ///< Of the running encode.
     mtmd::context_ptr context_;
-    mutable std::mutex decoding_;  ///< A large image takes half a gigabyte meanwhile, so they take turns.
+    /// Decoding a large image takes half a gigabyte, so only one is decoded at a time.
+    mutable std::mutex decoding_;
 
     std::mutex encoding_;
     Chunks prepared_;  ///< Of the image whose tiles are being encoded.

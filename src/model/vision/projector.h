@@ -13,26 +13,27 @@ namespace reprise::model {
 
 class Model;
 
-/// Turns images into what a model reads.
+/// The vision encoder (--mmproj), which turns images into input embeddings.
 class Projector {
 public:
     virtual ~Projector() = default;
 
-    /// Any thread may call. Throws an `invalid` Error that says what is wrong with the file.
+    /// Finds an image's tokens and tiles without encoding it. Any thread may call. Throws an `invalid` Error
+    /// that says what is wrong with the file.
     [[nodiscard]] virtual ImageRef measure(std::string file) const = 0;
 
-    /// The rows of a tile. This is the slow part. Threads that call take turns.
+    /// Computes the embeddings of one tile, which is slow. Concurrent calls run one at a time.
     /// Throws an Error if they are not finite, or once a stop is requested.
     virtual std::vector<float> encode(const Image& image, size_t tile, std::stop_token stop) = 0;
 
-    /// The most rows that a joint tile can have. Zero if none is joint.
+    /// The most rows of a tile with non-causal attention. Zero if all tiles are causal.
     [[nodiscard]] virtual size_t joint_rows() const = 0;
 };
 
 struct ProjectorOptions {
     std::filesystem::path file;
 
-    /// The tokens of an image, for projectors that follow its size. Zero is the projector's own limit.
+    /// Limits on an image's tokens, for projectors with dynamic resolution. Zero is the projector's default.
     size_t min_tokens = 0;
     size_t max_tokens = 0;
 
@@ -41,7 +42,8 @@ struct ProjectorOptions {
     bool uses_llama_kernels = false;
 };
 
-/// `model` must outlive it. `weights` is the key of its file. Throws Error if it cannot serve `model`.
+/// `model` must outlive the result. `weights` is the hash of the projector's file. Throws Error if it does
+/// not fit `model`.
 std::unique_ptr<Projector> load_projector(const Model& model, const ProjectorOptions& options,
                                           const Key& weights);
 

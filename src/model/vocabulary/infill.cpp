@@ -9,7 +9,7 @@
 namespace reprise::model {
 namespace {
 
-size_t less_or_zero(size_t value, size_t taken) {
+size_t saturating_subtract(size_t value, size_t taken) {
     return value - std::min(value, taken);
 }
 
@@ -43,7 +43,7 @@ Tokens project_tokens(const Vocabulary& vocabulary, const std::vector<FimInput::
 
 }  // namespace
 
-Tokens infill_prompt(const Vocabulary& vocabulary, const FimInput& gap, const InfillLayout& layout) {
+Tokens infill_prompt(const Vocabulary& vocabulary, const FimInput& input, const InfillLayout& layout) {
     const llama_vocab* vocab = vocabulary.handle();
     Tokens prefix{llama_vocab_fim_pre(vocab)};
     Tokens suffix{llama_vocab_fim_suf(vocab)};
@@ -55,16 +55,19 @@ Tokens infill_prompt(const Vocabulary& vocabulary, const FimInput& gap, const In
                     "server with a code model such as Qwen2.5-Coder, or use /completion");
     }
     const size_t quarter = layout.near / 4;
-    prefix.append_range(last(gap.before, 3 * quarter));
-    prefix.append_range(gap.line);
+    prefix.append_range(last(input.before, 3 * quarter));
+    prefix.append_range(input.line);
     suffix.append_range(
-        TokenSpan(gap.after).first(std::min(gap.after.size(), less_or_zero(quarter, gap.line.size() + 2))));
+        TokenSpan(input.after)
+            .first(std::min(input.after.size(), saturating_subtract(quarter, input.line.size() + 2))));
 
-    // The room does not depend on the text at the cursor, so the snippets stay cached as that moves.
+    // The snippets' budget does not depend on the text at the cursor, so they stay cached as the cursor
+    // moves.
     constexpr size_t kMarkers = 4;
     const size_t near = std::max(layout.near, prefix.size() + suffix.size()) + kMarkers;
-    const Tokens project = project_tokens(vocabulary, gap.snippets);
-    Tokens prompt(std::from_range, last(project, less_or_zero(layout.context, near + layout.reserved)));
+    const Tokens project = project_tokens(vocabulary, input.snippets);
+    Tokens prompt(std::from_range,
+                  last(project, saturating_subtract(layout.context, near + layout.reserved)));
     if (llama_vocab_get_add_bos(vocab)) prompt.push_back(llama_vocab_bos(vocab));
     prompt.append_range(layout.is_suffix_first ? suffix : prefix);
     prompt.append_range(layout.is_suffix_first ? prefix : suffix);

@@ -9,7 +9,7 @@
 
 namespace reprise::model {
 
-/// A gap in a file, for a model that was trained to fill in the middle.
+/// The context of a fill-in-the-middle (FIM) request.
 struct FimInput {
     /// Text from elsewhere in the project.
     struct Snippet {
@@ -25,13 +25,13 @@ struct FimInput {
 
 struct InfillLayout {
     size_t context = 0;
-    size_t near = 0;      ///< Tokens around the gap: three quarters before it, and one after.
-    size_t reserved = 0;  ///< Of the context, for the answer.
+    size_t near = 0;      ///< Token budget around the gap: 3/4 before it, and 1/4 after.
+    size_t reserved = 0;  ///< Tokens of the context that are kept for the answer.
     bool is_suffix_first = false;
 };
 
-/// The prompt that asks for the gap's text. Snippets get the room that is left, and lose their start.
-/// Throws an `unsupported` Error if the model has no tokens for it.
-Tokens infill_prompt(const Vocabulary& vocabulary, const FimInput& gap, const InfillLayout& layout);
+/// Builds the FIM prompt. Snippets get the room that is left, and are truncated from the start.
+/// Throws an `unsupported` Error if the model has no FIM tokens.
+Tokens infill_prompt(const Vocabulary& vocabulary, const FimInput& input, const InfillLayout& layout);
 
 }  // namespace reprise::model

@@ -30,9 +30,9 @@ public:
         bool inside_marker = false;
     };
 
-    /// In order: a cut inside each marker that touches one of `literals`, which keeps it from becoming its
-    /// token, and one before other markers. Those change no token, but llama.cpp's time grows with the
-    /// square of the markers in one text.
+    /// Returns the cuts in order. A marker that overlaps one of `literals` gets a cut inside it, so that it
+    /// stays plain text. Other markers get a cut before them, which changes no token but saves time:
+    /// llama.cpp's tokenizer is quadratic in the number of markers.
     [[nodiscard]] std::vector<Cut> cuts(std::string_view text, std::span<const TextRange> literals) const;
 
 private:

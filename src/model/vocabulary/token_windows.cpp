@@ -11,7 +11,8 @@ namespace reprise::model {
 namespace {
 
 constexpr size_t kOverlapBytes = 8192;
-/// The tokens of a run of one character depend on where it starts. Some start within this many is in step.
+/// The tokens of a run of one character depend on where the window starts. Shifting the start by at most this
+/// many bytes aligns it with the previous window.
 constexpr size_t kMaxShift = 1024;
 
 [[noreturn]] void refuse_run(size_t at) {
@@ -33,7 +34,7 @@ Tokens tokenize_in_windows(std::string_view text, const std::function<Tokens(std
     };
     size_t end = window_end(0);
     Tokens tokens = tokenize(text.substr(0, end));
-    tokens.reserve(text.size());  // Only what is used takes memory, and growing would take it twice.
+    tokens.reserve(text.size());  // Untouched capacity takes no memory, while growing would hold two copies.
 
     // The overlap is tokenized alone as well. Its first quarter may differ from the window before, which
     // knows what precedes it, and its last quarter from the window after.

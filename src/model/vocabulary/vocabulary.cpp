@@ -187,11 +187,11 @@ Tokens Vocabulary::llama_prompt_tokens(std::string_view text, std::span<const Te
     cuts.push_back({.at = text.size()});
 
     Tokens tokens;
-    WordCache memo(*this);
+    WordCache word_cache(*this);
     for (Markers::Cut from; const Markers::Cut& to : cuts) {
         const std::string_view part = text.substr(from.at, to.at - from.at);
         if (keeps_words_apart_ && text.size() <= WordCache::kMaxTextBytes) {
-            memo.tokenize(part, tokens);
+            word_cache.tokenize(part, tokens);
         } else {
             tokens.append_range(from.inside_marker ? tokenize_continuation(part) : tokenize(part, {}));
         }
@@ -200,8 +200,8 @@ Tokens Vocabulary::llama_prompt_tokens(std::string_view text, std::span<const Te
     return tokens;
 }
 
-// SentencePiece puts a space before a text. Let it go before a character that merges with nothing, and
-// drop both.
+// SentencePiece adds a space before a text. Prepend a character that merges with nothing to take that space,
+// and then drop its tokens.
 Tokens Vocabulary::tokenize_continuation(std::string_view text) const {
     if (type() != LLAMA_VOCAB_TYPE_SPM && type() != LLAMA_VOCAB_TYPE_UGM) return tokenize(text, {});
     const std::string noncharacter = "\U0010FFFF";

@@ -31,10 +31,10 @@ public:
     [[nodiscard]] const llama_vocab* handle() const { return vocab_; }
     [[nodiscard]] size_t size() const;
 
-    /// llama.cpp's number for the kind of tokenizer.
+    /// The llama_vocab_type.
     [[nodiscard]] int32_t type() const;
 
-    /// The bytes of a valid token. An image's row has none, and nor has a control token unless `special`.
+    /// The bytes of a valid token. Empty for an image row, and for a control token unless `special`.
     [[nodiscard]] std::string piece(Token token, bool special) const;
 
     /// The pieces of valid tokens, control tokens included. It need not be valid UTF-8.
@@ -43,7 +43,8 @@ public:
     [[nodiscard]] bool is_control(Token token) const;
     [[nodiscard]] bool ends_generation(Token token) const;
 
-    /// Those that llama.cpp knows come first. It knows only three from a model's configuration.
+    /// All end-of-generation tokens. Those that llama.cpp knows, of which a model's configuration gives only
+    /// three, come first.
     [[nodiscard]] TokenSpan end_tokens() const { return end_tokens_; }
 
     [[nodiscard]] std::optional<Token> bos() const;
@@ -54,17 +55,18 @@ public:
 
     struct Special {
         bool add = false;   ///< Add the tokens that the model wants around a text.
-        bool parse = true;  ///< Read control tokens where the text spells them.
+        bool parse = true;  ///< Parse control tokens that the text spells.
     };
 
     /// The tokens of valid UTF-8.
     [[nodiscard]] Tokens tokenize(std::string_view text, Special special) const;
 
-    /// The tokens of a whole prompt, opened by one BOS if the model wants it. A marker that touches one of
-    /// `literals`, which are in order, stays text. All else gets the tokens that tokenize() gives it.
+    /// Tokenizes a whole prompt, with exactly one BOS if the model wants one. A marker that overlaps one of
+    /// `literals`, which are sorted, stays plain text. Everything else gets the same tokens as from
+    /// tokenize().
     [[nodiscard]] Tokens tokenize_prompt(std::string_view text, std::span<const TextRange> literals) const;
 
-    /// The same with offsets, of which there are none if llama.cpp tokenizes.
+    /// The same with byte offsets, which are empty if llama.cpp tokenizes.
     [[nodiscard]] tokenizer::Encoding encode_prompt(std::string_view text,
                                                     std::span<const TextRange> literals) const;
 

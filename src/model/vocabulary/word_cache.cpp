@@ -34,8 +34,8 @@ struct Unknown {
     Tokens* tokens;
 };
 
-/// Shares out the tokens of the words, joined. False if one does not end where its word does.
-bool share_out(const Vocabulary& vocabulary, TokenSpan tokens, std::span<const Unknown> words) {
+/// Assigns the tokens of the concatenated words to each word. Returns false if a token crosses a boundary.
+bool assign_to_words(const Vocabulary& vocabulary, TokenSpan tokens, std::span<const Unknown> words) {
     for (const auto& [word, own] : words) {
         size_t bytes = 0;
         for (; bytes < word.size() && !tokens.empty(); tokens = tokens.subspan(1))
@@ -60,13 +60,13 @@ bool WordCache::joins_words(std::string_view spelling) {
 
 void WordCache::tokenize(std::string_view text, Tokens& tokens) {
     const std::vector<std::string_view> words = words_of(text);
-    if (is_useless_ || words.size() < 3) {
+    if (is_disabled_ || words.size() < 3) {
         const auto [entry, is_new] = known_whole_.try_emplace(text);
         if (is_new) entry->second = vocabulary_.tokenize(text, {});
         tokens.append_range(entry->second);
         return;
     }
-    // The first and last words have other neighbours than the rest, so they are never remembered.
+    // The first and last words have different neighbours from the rest, so they are never cached.
     Tokens first;
     Tokens last;
     std::vector<const Tokens*> in_order{&first};
@@ -81,8 +81,8 @@ void WordCache::tokenize(std::string_view text, Tokens& tokens) {
 
     std::string joined;
     for (const Unknown& entry : unknown) joined += entry.word;
-    is_useless_ = !share_out(vocabulary_, vocabulary_.tokenize(joined, {}), unknown);
-    if (is_useless_) {
+    is_disabled_ = !assign_to_words(vocabulary_, vocabulary_.tokenize(joined, {}), unknown);
+    if (is_disabled_) {
         tokenize(text, tokens);
         return;
     }

@@ -11,19 +11,18 @@ namespace reprise::model {
 
 class Vocabulary;
 
-/// Tokenizes the parts of one prompt, and shows llama.cpp each word only once: it takes microseconds for
-/// every word, and most words of a long text are repeats.
+/// Tokenizes the parts of one prompt, and passes each distinct word to llama.cpp only once: llama.cpp takes
+/// microseconds for every word, and most words of a long text are repeats.
 ///
-/// A word starts at a space that follows a visible ASCII character and comes before an ASCII letter or a
-/// quote. llama.cpp sees the same kind of joint between the words that are left, so they get the same
-/// tokens.
+/// A word starts at a space that follows a visible ASCII character and precedes an ASCII letter or a quote.
+/// Leaving out known words keeps the same kind of boundary between the others, so their tokens do not change.
 class WordCache {
 public:
     /// The words of a longer text would take too much memory.
     static constexpr size_t kMaxTextBytes = 4UZ << 20U;
 
-    /// Whether a token with this spelling could reach from one word into the next. No memo suits a vocabulary
-    /// that has one.
+    /// Whether a token with this spelling could span two words. A vocabulary that has one cannot use this
+    /// cache.
     static bool joins_words(std::string_view spelling);
 
     explicit WordCache(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {}
@@ -35,8 +34,8 @@ private:
     const Vocabulary& vocabulary_;
     std::unordered_map<std::string_view, Tokens> known_;
     std::unordered_map<std::string_view, Tokens> known_whole_;  ///< Short parts, such as a turn's ending.
-    bool is_useless_ =
-        false;  ///< The tokenizer adds or drops bytes, so its tokens cannot be told apart by word.
+    /// Set if the tokenizer adds or drops bytes, so that tokens cannot be assigned to words.
+    bool is_disabled_ = false;
 };
 
 }  // namespace reprise::model

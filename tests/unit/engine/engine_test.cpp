@@ -46,8 +46,8 @@ public:
         return {slot_, &table_, TokenSpan(tokens_).subspan(table_.length(), std::min(count, left())), true};
     }
 
-    /// Reads `count` more tokens, or all, and returns the last logits.
-    Logits read(size_t count = SIZE_MAX, size_t step = 100) {
+    /// Prefills `count` more tokens, or all, and returns the last logits.
+    Logits prefill(size_t count = SIZE_MAX, size_t step = 100) {
         Logits logits;
         for (count = std::min(count, left()); count > 0; count -= std::min(count, step)) {
             logits.assign_range(engine_.decode({{next(std::min(count, step))}})[0].logits);
@@ -88,10 +88,10 @@ protected:
 using ExactEngine = OnModel;
 
 TEST_P(ExactEngine, GivesTheSameBitsInAnyBatchBesideAnyNeighbour) {
-    const Logits whole = Sequence(*start(Kernels::exact), 0, prompt).read();
+    const Logits whole = Sequence(*start(Kernels::exact), 0, prompt).prefill();
     const auto engine = start(Kernels::exact, 3);
     ASSERT_TRUE(engine->traits().exact);
-    EXPECT_EQ(Sequence(*engine, 3, prompt).read(SIZE_MAX, 1), whole);
+    EXPECT_EQ(Sequence(*engine, 3, prompt).prefill(SIZE_MAX, 1), whole);
 
     Sequence ours(*engine, 1, prompt);
     Sequence neighbour(*engine, 2, random_prompt(700, 2));
@@ -106,11 +106,11 @@ TEST_P(ExactEngine, GivesTheSameBitsInAnyBatchBesideAnyNeighbour) {
 }
 
 TEST_P(ExactEngine, GivesTheSameBitsOnEveryTargetWithFma) {
-    const Logits best = Sequence(*start(Kernels::exact), 0, prompt).read();
+    const Logits best = Sequence(*start(Kernels::exact), 0, prompt).prefill();
     for (const std::string& name : kernels::available_targets()) {
         kernels::select_target(name);
         if (kernels::current_target().has_fma) {
-            EXPECT_EQ(Sequence(*start(Kernels::exact), 0, prompt).read(), best) << name;
+            EXPECT_EQ(Sequence(*start(Kernels::exact), 0, prompt).prefill(), best) << name;
         }
     }
     kernels::select_target(kernels::available_targets().front());
@@ -124,7 +124,7 @@ INSTANTIATE_TEST_SUITE_P(, ExactEngine,
 Logits logits_of(const std::string& name, Kernels kernels) {
     const model::Model model(model_file(name));
     return Sequence(*make_engine(model, {.kernels = kernels, .context = 1024}), 0, random_prompt(300, 1))
-        .read();
+        .prefill();
 }
 
 // Caches travel between machines and versions, so the bits may change only with the revision. These models
@@ -143,7 +143,7 @@ TEST(Numerics, LogitsHaveTheHashOfTheirRevision) {
                 make_engine(model, {.kernels = Kernels::exact, .context = 1024, .threads = 2});
             Sequence sequence(*engine, 0, random_prompt(300, 1));
             for (const size_t count : {299, 1}) {
-                const Logits logits = sequence.read(count);
+                const Logits logits = sequence.prefill(count);
                 hasher.bytes(std::as_bytes(std::span(logits)));
             }
         }
@@ -213,8 +213,8 @@ TEST_P(Contract, RestoresIntoAFragmentedPool) {
     on_every_engine([&](Engine& engine, float tolerance) {
         const auto state_of = [&](const Tokens& tokens) {
             Sequence source(engine, 0, tokens);
-            source.read(270);
-            return std::pair{source.save(), source.read()};
+            source.prefill(270);
+            return std::pair{source.save(), source.prefill()};
         };
         const auto [saved, expected] = state_of(prompt);
         const kv::Prefix foreign = state_of(other).first;
@@ -223,25 +223,25 @@ TEST_P(Contract, RestoresIntoAFragmentedPool) {
         Sequence stays(engine, 1, random_prompt(500, 3));
         for (Sequence leaves(engine, 2, random_prompt(500, 4)); stays.left() > 0;)
             engine.decode({{stays.next(10), leaves.next(10)}});
-        EXPECT_LE(largest_difference(Sequence(engine, 3, prompt, saved).read(), expected), tolerance);
-        EXPECT_GT(largest_difference(Sequence(engine, 3, prompt, foreign).read(), expected), 0.2);
+        EXPECT_LE(largest_difference(Sequence(engine, 3, prompt, saved).prefill(), expected), tolerance);
+        EXPECT_GT(largest_difference(Sequence(engine, 3, prompt, foreign).prefill(), expected), 0.2);
     });
 }
 
 TEST_P(Contract, AFailedRestoreLeavesItsSlotEmptyAndTheOthersAlone) {
     on_every_engine([&](Engine& engine, float tolerance) {
         if (engine.memory().shape().opaque_bytes == 0) return;  // Pages have no form that could be refused.
-        const Logits expected = Sequence(engine, 0, prompt).read();
+        const Logits expected = Sequence(engine, 0, prompt).prefill();
         Sequence neighbour(engine, 1, prompt);
-        neighbour.read(200);
+        neighbour.prefill(200);
         kv::Prefix cut = neighbour.save();
         auto checkpoint = std::make_shared<kv::Checkpoint>(*cut.checkpoint);
         checkpoint->opaque.resize(checkpoint->opaque.size() - 100);
         cut.checkpoint = checkpoint;
 
         EXPECT_THROW(engine.open(0, cut), Error);
-        EXPECT_LE(largest_difference(neighbour.read(), expected), tolerance);
-        EXPECT_LE(largest_difference(Sequence(engine, 0, prompt).read(), expected), tolerance);
+        EXPECT_LE(largest_difference(neighbour.prefill(), expected), tolerance);
+        EXPECT_LE(largest_difference(Sequence(engine, 0, prompt).prefill(), expected), tolerance);
     });
 }
 
@@ -249,7 +249,7 @@ TEST_P(Contract, ACheckpointStopsGrowingPastTheWindow) {
     on_every_engine([&](Engine& engine, float /*tolerance*/) {
         Sequence sequence(engine, 0, random_prompt(1000, 1));
         const auto size_after = [&](size_t tokens) {
-            sequence.read(tokens);
+            sequence.prefill(tokens);
             const kv::CheckpointRef checkpoint = sequence.save().checkpoint;
             return checkpoint ? checkpoint->window.size() * engine.memory().shape().window.page_bytes() +
                                     checkpoint->opaque.size()

@@ -80,7 +80,7 @@ Numbers on_executor(const Recipe& recipe, const std::set<std::string>& left = {}
     return numbers;
 }
 
-void expect_as_library(const Recipe& recipe, double tolerance, const std::set<std::string>& left = {}) {
+void expect_as_llama_cpp(const Recipe& recipe, double tolerance, const std::set<std::string>& left = {}) {
     const Numbers expected = compute(recipe, nullptr);
     kernels::expect_on_every_target(Exact(expected.begin(), expected.end()), tolerance,
                                     [&] { return on_executor(recipe, left); });
@@ -109,7 +109,7 @@ struct Attention {
         return builder.halves(builder.given(GGML_TYPE_F32, {tokens, tokens}, biases));
     }
 
-    /// llama.cpp's fused kernel sums in F16, so the reference is the same attention written out.
+    /// llama.cpp's fused kernel sums in F16, so the reference is the same attention as separate ops.
     ggml_tensor* build(Builder& builder, bool is_fused) const {
         ggml_context* context = builder.context();
         const auto heads = [&](int64_t count) {
@@ -136,7 +136,7 @@ struct Attention {
         return ggml_cont(context, ggml_permute(context, ggml_mul_mat(context, values, scores), 0, 2, 1, 3));
     }
 
-    void expect_as_written_out() const {
+    void expect_as_unfused() const {
         const Numbers expected = compute([&](Builder& builder) { return build(builder, false); }, nullptr);
         kernels::expect_on_every_target(Exact(expected.begin(), expected.end()), 2e-5, [&] {
             return on_executor([&](Builder& builder) { return build(builder, true); });
@@ -149,18 +149,18 @@ float hidden_unless(bool is_seen, float bias = 0) {
 }
 
 TEST_F(Graph, AttentionFollowsAnyMaskOrNone) {
-    Attention{}.expect_as_written_out();
-    Attention{.size = 20, .stacks = 2, .soft_cap = 1.5F, .has_sinks = true}.expect_as_written_out();
-    Attention{.bias = [](int q, int k) { return hidden_unless(k <= q); }}.expect_as_written_out();
-    Attention{.bias = [](int q, int k) { return hidden_unless(q / 37 == k / 37); }}.expect_as_written_out();
-    Attention{.bias = [](int q, int k) { return hidden_unless(q % 3 == k % 3); }}.expect_as_written_out();
+    Attention{}.expect_as_unfused();
+    Attention{.size = 20, .stacks = 2, .soft_cap = 1.5F, .has_sinks = true}.expect_as_unfused();
+    Attention{.bias = [](int q, int k) { return hidden_unless(k <= q); }}.expect_as_unfused();
+    Attention{.bias = [](int q, int k) { return hidden_unless(q / 37 == k / 37); }}.expect_as_unfused();
+    Attention{.bias = [](int q, int k) { return hidden_unless(q % 3 == k % 3); }}.expect_as_unfused();
     const auto near = [](int q, int k) {
         return hidden_unless(std::abs(q - k) < 30, static_cast<float>(-std::abs(q - k)));
     };
-    Attention{.bias = near, .alibi = 8}.expect_as_written_out();
+    Attention{.bias = near, .alibi = 8}.expect_as_unfused();
 }
 
-TEST_F(Graph, AttentionAndMeanOfATextIgnoreItsPlaceAndItsNeighbours) {
+TEST_F(Graph, AttentionAndMeanPoolingAreBatchInvariant) {
     constexpr int kSize = 24;
     constexpr int kLength = 70;
     const auto after = [](int before) {
@@ -187,8 +187,8 @@ TEST_F(Graph, AttentionAndMeanOfATextIgnoreItsPlaceAndItsNeighbours) {
     for (const int before : {1, 13, 64, 101}) EXPECT_TRUE(kernels::same_bits(after(before), alone)) << before;
 }
 
-TEST_F(Graph, MayBeginWithAnOperationOfTheLibrary) {
-    expect_as_library(
+TEST_F(Graph, MayBeginWithAnOpThatLlamaCppComputes) {
+    expect_as_llama_cpp(
         [](Builder& builder) {
             ggml_context* context = builder.context();
             ggml_tensor* kernel = builder.given(GGML_TYPE_F16, {4, 4, 3, 5}, [] {
@@ -204,8 +204,8 @@ TEST_F(Graph, MayBeginWithAnOperationOfTheLibrary) {
         1e-4, {"IM2COL"});
 }
 
-TEST_F(Graph, TurnsHeadsByThePlacesOfPatches) {
-    expect_as_library(
+TEST_F(Graph, AppliesVisionRopeByPatchPosition) {
+    expect_as_llama_cpp(
         [](Builder& builder) {
             ggml_context* context = builder.context();
             std::vector<int32_t> places(20);

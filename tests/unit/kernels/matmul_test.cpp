@@ -14,7 +14,7 @@ struct Type {
     ggml_type theirs;
 };
 
-/// A panel, with its weights as the library decodes them.
+/// A panel, with its weights as ggml decodes them.
 struct Matrix {
     Matrix(Type type, size_t column_count, const Numbers& values)
         : columns(column_count), weights(kPanelRows * columns), panel(panel_bytes(type.ours, columns)) {
@@ -163,7 +163,7 @@ TEST_P(Matmul, GivesBackTheRowsThatWerePacked) {
     });
 }
 
-TEST_P(Matmul, IsChosenByTheLibrarysNameForItsType) {
+TEST_P(Matmul, IsChosenByTheGgmlNameOfItsType) {
     EXPECT_EQ(weight_type_named(ggml_type_name(GetParam().theirs)), GetParam().ours);
     EXPECT_EQ(weight_type_named(ggml_type_name(GGML_TYPE_IQ2_XS)), std::nullopt);
 }

@@ -20,7 +20,7 @@ TEST(WordCache, KnowsTheTokensThatJoinWords) {
 }
 
 // SentencePiece adds a space, so there the memo must give up.
-TEST(WordCache, GivesTheLibrarysTokensForAnyText) {
+TEST(WordCache, GivesTheTokensOfLlamaCppForAnyText) {
     constexpr std::array kParts{" ban", " ten", " ", "  ",  "\n", "\n\n", " \"",        "'s",
                                 "12",   ",",    "é", " 日", "x",  "    ", "<|im_end|>", "<tool_call>"};
     const std::filesystem::path folder =
