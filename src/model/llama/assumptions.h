@@ -10,12 +10,14 @@
 // folder is in this one; engine_test and executor_test are unit tests, and test_*.py are integration tests.
 //
 // Compute graphs
-//  - The names of the KV cache, output weights and LongRoPE factors; an attention mask is an F32 input that
-//    is cast to F16. graph_conventions.cpp. GraphProbe rejects the model, and engine_test fails.
+//  - The names of the KV cache tensors, and that an attention mask is an F32 input cast to F16.
+//    graph_conventions.cpp. GraphProbe rejects the model, and engine_test fails.
+//  - The names of the LongRoPE factors and of the output weights. graph_conventions.cpp. test_same_bits.py
+//    for the first; the second affects only the speed of embeddings, and is not checked.
 //  - The eval callback sees every node before any runs, as long as it returns false. A reused graph keeps our
 //    edits to its nodes. executor/executor.cpp. executor_test, engine_test.
 //  - The inputs and op_params of ggml's ops, above all ROPE, SSM_SCAN and GATED_DELTA_NET. executor/ops/.
-//    An unknown form is left to llama.cpp, which clears EngineTraits::exact; engine_test compares logits.
+//    engine_test checks that models stay exact, and compares their logits.
 //  - Mean pooling is a matmul of a CONT node and a graph input. executor/ops/pooling.cpp. test_embeddings.py.
 //  - Which sequences share a micro-batch. architectures.cpp. The executor fails a batch that was split.
 //  - M-RoPE positions in a batch are four planes. image_positions.h. test_images.py.
