@@ -1,6 +1,6 @@
 // Usage: perplexity MODEL THREADS TOKENS CHUNKS < TEXT
-// Prints the exact engine's perplexity on a text. As `llama-perplexity` does, it reads each chunk of TOKENS
-// tokens alone, and scores the second half.
+// Prints the exact engine's perplexity on a text. As `llama-perplexity` does, it prefills each chunk of
+// TOKENS tokens alone, and scores the second half.
 
 #include <algorithm>
 #include <cmath>
@@ -24,7 +24,7 @@ double surprise(std::span<const float> logits, Token token) {
     return std::log(total) + top - logits[token];
 }
 
-/// The mean surprise at the tokens after the middle one.
+/// The mean negative log-likelihood of the tokens after the middle one.
 double read_chunk(engine::Engine& engine, TokenSpan tokens) {
     const size_t vocabulary = engine.traits().vocabulary;
     const size_t middle = tokens.size() / 2;

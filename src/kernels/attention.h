@@ -7,8 +7,8 @@
 
 #include "kernels/kv_block.h"
 
-// Attention is summed in chunks that lie on a fixed grid of token indexes, and the chunks are merged in
-// order. So a query's result depends neither on the queries beside it nor on who computed which chunk.
+// Paged attention is summed in chunks that lie on a fixed grid of token indexes, and the chunks are merged in
+// order. So a query's result depends neither on the rest of the batch nor on which thread took which chunk.
 namespace reprise::kernels {
 
 inline constexpr size_t kChunkTokens = 4 * kPageTokens;

@@ -7,9 +7,8 @@
 
 #include "kernels/attention.h"
 
-// Attention over keys and values that are all at hand, as an encoder's are. A query's sums start at the
-// first token that it sees, so its result depends neither on where its text lies in a batch nor on the
-// queries beside it.
+// Attention over contiguous keys and values, such as an encoder's. A query's sums start at the first token
+// that it sees, so its result depends neither on its text's position in the batch nor on other queries.
 namespace reprise::kernels {
 
 /// One head's keys and values, arranged for the products. It is a view of memory that the caller owns.

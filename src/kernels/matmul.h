@@ -8,8 +8,8 @@
 
 namespace reprise::kernels {
 
-/// The rows of some tokens, in the form that weights of one type are multiplied with: floats, or bytes
-/// with a scale for every 32. It is a view of memory that the caller owns.
+/// The activations of some tokens, in the form that one weight type is multiplied with: floats, or bytes with
+/// a scale for every 32. It is a view of memory that the caller owns.
 struct Operand {
     WeightType type;
     size_t columns;
@@ -39,7 +39,7 @@ struct Panels {
 /// numbers for each. It is fastest with many, and when the next call takes the ones after each.
 void multiply_panels(Panels panels, const Operand& operand, size_t token, std::span<float> out);
 
-/// Gives back the weights of one row of a panel; `out` has one number for each column.
+/// Dequantises one row of a panel; `out` has one number for each column.
 void read_panel_row(WeightType type, const std::byte* panel, size_t row, std::span<float> out);
 
 /// For matrices that are not packed: `out[i]` is the dot product of `vector` and row i of `rows`.

@@ -53,7 +53,7 @@ enum class Pairing : uint8_t {
     halves,    ///< i and n + i
 };
 
-/// Turns n pairs by the angles whose n cosines and n sines make up `turns`, and copies what follows.
+/// Rotates n pairs by the angles whose n cosines and n sines make up `turns`, and copies the rest.
 void rotate(Pairing pairing, std::span<const float> x, std::span<const float> turns, std::span<float> out);
 
 }  // namespace reprise::kernels

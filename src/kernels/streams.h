@@ -4,8 +4,8 @@
 
 namespace reprise::kernels {
 
-/// Kernels that are bound by memory read this many places in turn. A core's own prefetcher runs only so far
-/// ahead of each, and so delivers about a third more from four than from one.
+/// Memory-bound kernels read this many streams in turn. A core's hardware prefetcher runs only a fixed
+/// distance ahead of each, so four streams deliver about a third more bandwidth than one.
 inline constexpr size_t kStreams = 4;
 
 }  // namespace reprise::kernels

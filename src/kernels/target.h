@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-/// SIMD kernels whose results depend on neither batch, tile, thread nor vector width: a lane is one
-/// output element or one of 16 fixed partial sums, sums run in a fixed order, integer dot products never
+/// Batch-invariant SIMD kernels: results do not depend on the batch, tile, thread or vector width. A lane is
+/// one output element or one of 16 fixed partial sums, sums run in a fixed order, integer dot products never
 /// saturate, and `exp` is our own.
 namespace reprise::kernels {
 

@@ -13,12 +13,14 @@ namespace reprise::kv {
 
 using Bytes = std::vector<std::byte>;
 
-/// What a model remembers of a sequence.
+/// The layout of the state that a model keeps for a sequence.
 struct KvSpec {
-    PageLayout full;           ///< Layers that see every earlier token.
-    PageLayout window;         ///< Layers that see only the last `window_tokens`, the token's own included.
+    PageLayout full;  ///< Full-attention layers.
+    /// Sliding-window layers, which see the last `window_tokens`, including the current one.
+    PageLayout window;
     size_t window_tokens = 0;  ///< Zero if there are no such layers.
-    size_t opaque_bytes = 0;   ///< State that is not kept by token, which only the engine can read.
+    /// State that is not per token, such as recurrent state. Only the engine can parse it.
+    size_t opaque_bytes = 0;
 
     /// Whether pages alone are not enough to resume at a token.
     [[nodiscard]] bool needs_checkpoints() const { return window_tokens > 0 || opaque_bytes > 0; }
@@ -33,25 +35,25 @@ struct KvSpec {
     }
 };
 
-/// What cannot be rolled back, as it was after `position` tokens. With the full layers' pages up to
-/// there, it is the sequence's whole state.
+/// The state that cannot be truncated to an earlier token (sliding-window KV and recurrent state), as it was
+/// after `position` tokens. With the full-attention pages up to there, it is the sequence's whole state.
 struct Checkpoint {
     size_t position = 0;
-    std::vector<Page> window;  ///< Those that hold the tokens from KvSpec::window_start(position) on.
+    std::vector<Page> window;  ///< The pages for the tokens from KvSpec::window_start(position) on.
     Bytes opaque;
 };
 
 using CheckpointRef = std::shared_ptr<const Checkpoint>;
 
-/// The state after some tokens, from which a sequence can start.
+/// The state of a cached prefix, from which a sequence can start.
 struct Prefix {
     size_t length = 0;
-    std::vector<Page> pages;   ///< Of the full layers: at least one for every kPageTokens begun.
-    CheckpointRef checkpoint;  ///< At `length`, if the shape needs one and `length` is not zero.
-    Positions positions;       ///< Of its tokens and of those to come. The cache leaves this to its caller.
+    std::vector<Page> pages;   ///< Of the full-attention layers: at least ceil(length / kPageTokens).
+    CheckpointRef checkpoint;  ///< At `length`, if the KvSpec needs one and `length` is not zero.
+    Positions positions;  ///< Of these tokens and later ones. The cache does not set this; its caller does.
 };
 
-/// All the KV memory of one model. It must outlive everything made from it.
+/// The page pools of one model. It must outlive all pages and page tables made from it.
 class KvPool {
 public:
     explicit KvPool(const KvSpec& shape) : shape_(shape), full_(shape.full), window_(shape.window) {}

@@ -11,7 +11,7 @@ namespace reprise::kv {
 using kernels::kPageTokens;
 using kernels::Strip;
 
-/// Tokens by their place in a page.
+/// A range of token slots within one page.
 struct Cells {
     size_t begin = 0;
     size_t end = 0;
@@ -19,11 +19,11 @@ struct Cells {
     [[nodiscard]] size_t size() const { return end - begin; }
 };
 
-/// The cells of page number `page` that hold tokens from `begin` to before `end`, which must meet it.
+/// The cells of page number `page` that hold tokens in [begin, end). The range must overlap the page.
 Cells cells_of(size_t page, size_t begin, size_t end);
 
-/// Which bytes of a page belong to which token. That is all it takes to cut, store and copy state, so
-/// nothing above the engine knows what the bytes mean.
+/// Says which bytes of a page belong to which token. That is enough to split, store and copy KV, so no layer
+/// above the engine needs to know what the bytes mean.
 class PageLayout {
 public:
     /// Appends a strip, and returns its offset in the page.

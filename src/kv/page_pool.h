@@ -12,13 +12,12 @@ namespace reprise::kv {
 
 /// The KV of kPageTokens tokens for one group of layers, shared by reference.
 ///
-/// Cells are written by the sequence that took the page from its pool, and never change once its table counts
-/// them. So others may read the cells that they were told of, on any thread, while that sequence fills the
-/// rest.
+/// Only the sequence that allocated a page writes to it, and a cell never changes once PageTable::advance()
+/// has counted it. So any thread may read the counted cells while that sequence fills the rest.
 using Page = std::shared_ptr<std::byte>;
 
-/// Hands out the pages of one layout, taking memory only as they are used. Any thread may call.
-/// It must outlive its pages.
+/// Allocates the pages of one layout, and takes memory only as they are used. Any thread may call. It must
+/// outlive its pages.
 class PagePool {
 public:
     explicit PagePool(PageLayout layout) : layout_(std::move(layout)) {}
@@ -34,8 +33,7 @@ public:
     /// A new page with the first `tokens` cells of `page`.
     Page copy(const Page& page, size_t tokens);
 
-    /// Has the system supply the memory of the next `bytes` of pages now, and not when they are first
-    /// written.
+    /// Pre-faults `bytes` of free pages, so that the first writes to them are fast.
     void prepare(size_t bytes);
 
     [[nodiscard]] size_t pages_held() const;

@@ -8,10 +8,10 @@
 
 namespace reprise::kv {
 
-/// The pages of one running sequence, by page number. Window pages behind the window are null.
+/// Maps one running sequence's tokens to pages. Sliding-window pages that have left the window are null.
 class PageTable {
 public:
-    /// Shares the whole pages of `prefix`, and copies a last one that it covers only in part.
+    /// Shares the full pages of `prefix`, and copies a partly filled last one.
     PageTable(KvPool& memory, const Prefix& prefix);
 
     [[nodiscard]] size_t length() const { return length_; }
@@ -19,10 +19,10 @@ public:
     [[nodiscard]] std::span<const Page> window() const { return window_; }
     [[nodiscard]] const Positions& positions() const { return positions_; }
 
-    /// Takes the pages that `count` more tokens will be written to.
+    /// Allocates pages for `count` more tokens.
     void reserve(size_t count);
 
-    /// Counts `count` reserved tokens as written, and lets go of the pages that left the window.
+    /// Counts `count` reserved tokens as written, and releases the pages that have left the sliding window.
     void advance(size_t count);
 
     /// A checkpoint at length(), which shares the window's pages.

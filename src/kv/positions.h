@@ -14,10 +14,10 @@ struct Position {
     bool operator==(const Position&) const = default;
 };
 
-/// Tells a token's position from its index in a sequence, and back. Pages know only indexes.
+/// Converts between a token's index in a sequence and its RoPE position. Pages are addressed by index.
 ///
-/// The two are equal until an image is laid out as a grid. Its tokens share one time, and the text after it
-/// goes on from the grid's longer side.
+/// The two are equal until an image is laid out as an M-RoPE grid. Its tokens share one time, and the text
+/// after it continues at that time plus the grid's longer side.
 class Positions {
 public:
     /// Lays out `rows` times `columns` tokens from index `begin`, which is not before the last grid's end.

@@ -11,13 +11,13 @@
 
 namespace reprise::kv {
 
-/// Why a checkpoint is kept. When there are too many, the lowest go first. The numbers are stored.
+/// Why a checkpoint is kept. The lowest priorities are evicted first. The values are stored on disk.
 enum class Priority : uint8_t {
     interval = 0,
-    boundary = 1,  ///< A message's start, or what was newest before the conversation went on.
+    boundary = 1,  ///< A message's start, or a `newest` one after the conversation has continued.
     reused = 2,  ///< One of the above that a later request resumed from, or the end of a prompt's last image.
     newest = 3,  ///< Around the end of a conversation's last request.
-    pin = 4,     ///< Where a request left a known prompt.
+    pin = 4,     ///< Where a request diverged from a cached prompt.
     document = 5,
 };
 
@@ -26,13 +26,13 @@ struct PrioritizedCheckpoint {
     Priority priority = Priority::interval;
 };
 
-/// The state of a run of tokens from the start of a sequence, as it is handed to a tier of the cache.
+/// The state of a prefix, as it is passed to a tier of the cache.
 struct Snapshot {
     CacheScope scope;
     Tokens tokens;
-    std::vector<Page> pages;  ///< Of the full layers, one for every kPageTokens begun.
+    std::vector<Page> pages;  ///< Of the full-attention layers: ceil(tokens / kPageTokens).
     std::vector<PrioritizedCheckpoint> checkpoints;
-    std::vector<DocumentSpan> documents;  ///< Those that begin among its tokens.
+    std::vector<DocumentSpan> documents;  ///< The documents that begin within these tokens.
 };
 
 }  // namespace reprise::kv
