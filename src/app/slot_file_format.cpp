@@ -12,13 +12,14 @@
 #include "base/os/machine.h"
 #include "cache/disk/checksum.h"
 #include "model/adapters/adapters.h"
+#include "kv/packed_state.h"
 
 namespace reprise::app {
 namespace {
 
 namespace fs = std::filesystem;
 using disk::Checksum;
-using kv::kPageTokens;
+
 
 constexpr std::array kSlotFileMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
 
@@ -55,13 +56,8 @@ public:
     void seal() { bytes(checksum_.value()); }
 
     void cells(const kv::PageLayout& layout, std::span<const kv::Page> pages, size_t begin, size_t end) {
-        kv::Bytes packed;
-        for (size_t i = 0; i < pages.size(); ++i) {
-            const kv::Cells cells = kv::cells_of(begin / kPageTokens + i, begin, end);
-            packed.resize(cells.size() * layout.token_bytes());
-            layout.pack(pages[i].get(), cells, packed);
-            bytes(packed);
-        }
+        const kv::PackedState packed(layout, pages, begin, end);
+        for (const std::span<const std::byte> part : packed.parts()) bytes(part);
     }
 
     uint64_t finish() {
@@ -110,15 +106,10 @@ public:
     }
 
     std::vector<kv::Page> cells(kv::PagePool& pool, size_t begin, size_t end) {
-        std::vector<kv::Page> pages;
-        kv::Bytes packed;
-        for (size_t page = begin / kPageTokens; begin < end && page * kPageTokens < end; ++page) {
-            const kv::Cells cells = kv::cells_of(page, begin, end);
-            packed.resize(cells.size() * pool.layout().token_bytes());
-            packed = bytes(std::move(packed));
-            pool.layout().unpack(packed, cells, pages.emplace_back(pool.allocate()).get());
-        }
-        return pages;
+        require((end - begin) * pool.layout().token_bytes() <= left_);
+        kv::PageUnpacker unpacker(pool, begin, end);
+        for (const std::span<std::byte> buffer : unpacker.buffers()) bytes(buffer);
+        return std::move(unpacker).finish();
     }
 
     void skip_to_last_seal() {

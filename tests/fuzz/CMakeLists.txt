@@ -37,7 +37,7 @@ sources(jinja chat/jinja/*.cpp chat/jinja/*/*.cpp)
 sources(schema chat/json_schema/*.cpp sampling/gbnf.cpp)
 sources(calls chat/tools/*.cpp)
 sources(record cache/disk/record.cpp cache/disk/checksum*.cpp)
-sources(slot_file app/slot_file_format.cpp kv/page_layout.cpp kv/page_pool.cpp)
+sources(slot_file app/slot_file_format.cpp kv/packed_state.cpp kv/page_layout.cpp kv/page_pool.cpp)
 sources(safetensors hub/convert/safetensors.cpp hub/json.cpp hub/download/shared_file.cpp base/log.cpp base/printable.cpp)
 target_compile_definitions(safetensors PRIVATE SPDLOG_FMT_EXTERNAL)
 

@@ -1,13 +1,13 @@
 #include "cache/disk/reader.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <ranges>
 #include <thread>
 
 #include "base/os/machine.h"
 #include "cache/disk/walk.h"
+#include "kv/packed_state.h"
 
 namespace reprise::disk {
 namespace {
@@ -141,27 +141,11 @@ private:
             accept(row, error ? ReadStatus::missing : ReadStatus::damaged);
             return nullptr;
         }
-        auto checkpoint = std::make_shared<kv::Checkpoint>(
-            kv::Checkpoint{.position = end, .opaque = kv::Bytes(row.payload_bytes - window_bytes)});
-        std::vector<std::span<std::byte>> parts;
-        std::array<kv::Bytes, 2> ends;  // The first and last pages are stored in part.
-        const auto end_of = [&](size_t page) -> kv::Bytes& {
-            return ends[page == begin / kPageTokens ? 0 : 1];
-        };
-        for (size_t page = begin / kPageTokens; begin < end && page * kPageTokens < end; ++page) {
-            const size_t bytes = kv::cells_of(page, begin, end).size() * shape.window.token_bytes();
-            std::byte* data = checkpoint->window.emplace_back(memory_.window().allocate()).get();
-            if (bytes < shape.window.page_bytes()) data = (end_of(page) = kv::Bytes(bytes)).data();
-            parts.emplace_back(data, bytes);
-        }
-        parts.emplace_back(checkpoint->opaque);
-        if (!accept(row, read_record(folder_.file_of(row.header), row.header, parts))) return nullptr;
-        for (size_t i = 0; i < checkpoint->window.size(); ++i) {
-            std::byte* page = checkpoint->window[i].get();
-            if (parts[i].data() != page)
-                shape.window.unpack(parts[i], kv::cells_of(begin / kPageTokens + i, begin, end), page);
-        }
-        found_.priority = row.priority;
+        kv::CheckpointRef checkpoint = kv::unpack_checkpoint(
+            memory_, end, row.payload_bytes, [&](std::span<const std::span<std::byte>> parts) {
+                return accept(row, read_record(folder_.file_of(row.header), row.header, parts));
+            });
+        if (checkpoint) found_.priority = row.priority;
         return checkpoint;
     }
 

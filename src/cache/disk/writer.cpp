@@ -7,7 +7,7 @@
 #include "base/os/machine.h"
 #include "cache/disk/claim.h"
 #include "cache/disk/maintenance.h"
-#include "cache/disk/payload.h"
+#include "kv/packed_state.h"
 
 namespace reprise::disk {
 namespace {
@@ -57,7 +57,7 @@ public:
 private:
     struct Unwritten {
         IndexRow row;
-        Payload payload;
+        kv::PackedState payload;
     };
 
     [[nodiscard]] size_t covered() const { return path_.empty() ? 0 : path_.back().end; }
@@ -130,7 +130,7 @@ private:
                      .header = {.parent = chain_.at(begin),
                                 .begin = begin,
                                 .tokens = {std::from_range, chain_.tokens().subspan(begin, cells.size())}}};
-        if (!add(row, Payload(shape_.full, page, cells))) return false;
+        if (!add(row, kv::PackedState(shape_.full, page, cells))) return false;
         extend_path({.row = std::move(row), .end = begin + cells.size()});
         return true;
     }
@@ -153,7 +153,7 @@ private:
         } else {
             if (stored) writer_.folder_.erase(index_, *stored);
             const kv::CheckpointRef checkpoint = wanted.state.lock();
-            if (!checkpoint || !add(row, Payload(shape_, checkpoint))) return;
+            if (!checkpoint || !add(row, kv::PackedState(shape_, checkpoint))) return;
         }
         for (const DocumentSpan& span : snapshot_.documents) mark_checkpoint(index_, row, span);
         if (!unwritten_.empty()) limit_checkpoints();
@@ -170,7 +170,7 @@ private:
     }
 
     /// Only a document's state may push out another document's.
-    bool add(IndexRow& row, Payload payload) {
+    bool add(IndexRow& row, kv::PackedState payload) {
         row.payload_bytes = payload.bytes();
         const bool is_document = std::ranges::any_of(snapshot_.documents, [&](const DocumentSpan& span) {
             return span.is_stored && row.header.begin < span.end;

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/os/machine.h"
-#include "cache/disk/payload.h"
 #include "cache/remote/names.h"
+#include "kv/packed_state.h"
 
 namespace reprise::remote {
 namespace {
@@ -204,7 +204,7 @@ private:
         if (header.kind != item.kind || header.begin != item.begin || header.parent != chain_.at(item.begin))
             return false;
         if (item.kind == RecordKind::checkpoint) {
-            item.checkpoint = disk::unpack_checkpoint(memory_, item.begin, payload);
+            item.checkpoint = kv::unpack_checkpoint(memory_, item.begin, payload);
             return item.checkpoint != nullptr;
         }
         const size_t count = header.tokens.size();

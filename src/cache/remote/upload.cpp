@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/os/machine.h"
-#include "cache/disk/payload.h"
 #include "cache/remote/names.h"
 #include "cache/remote/removal.h"
+#include "kv/packed_state.h"
 
 namespace reprise::remote {
 namespace {
@@ -66,7 +66,7 @@ private:
         add({.parent = chain_.at(begin),
              .begin = begin,
              .tokens = {std::from_range, chain_.tokens().subspan(begin, cells.size())}},
-            disk::Payload(shape_.full, page, cells));
+            kv::PackedState(shape_.full, page, cells));
         return true;
     }
 
@@ -75,11 +75,11 @@ private:
             add({.kind = RecordKind::checkpoint,
                  .parent = chain_.at(wanted.position),
                  .begin = wanted.position},
-                disk::Payload(shape_, checkpoint));
+                kv::PackedState(shape_, checkpoint));
         }
     }
 
-    void add(const disk::RecordHeader& header, const disk::Payload& payload) {
+    void add(const disk::RecordHeader& header, const kv::PackedState& payload) {
         batch_.push_back(
             {name_of(chain_, header.kind, header.end()), disk::encode_record(header, payload.parts())});
         bytes_ += payload.bytes();
