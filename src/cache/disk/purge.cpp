@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/disk/claim.h"
+#include "cache/inheritance.h"
 
 namespace reprise::disk {
 namespace {
@@ -23,8 +24,9 @@ public:
         if (invalidation_.twin && !index_.is_retired(*invalidation_.twin)) {
             for (const DocumentMark& mark : marks) {
                 index_.unmark(mark);
-                index_.mark(
-                    {.record = mark.record, .span = invalidation_.heir_of(mark.span), .reach = mark.reach});
+                index_.mark({.record = mark.record,
+                             .span = cache::heir_of(invalidation_, mark.span),
+                             .reach = mark.reach});
             }
             return;
         }
@@ -43,16 +45,16 @@ private:
         const std::optional<IndexRow> row = index_.find(mark.record);
         if (!row) return;
         const RecordHeader& header = row->header;
-        const DocumentSpan heir = invalidation_.heir_of(mark.span);
-        const size_t from = std::max(header.begin, heir.begin);
+        const size_t from = std::max(header.begin, mark.span.begin);
         if (from >= mark.reach || mark.reach > header.end()) return;
-        const auto leads_here = [&](const DocumentMark& above) {
-            return above.span.is_same_as(heir) && above.reach >= from;
+        const auto reaches_from = [&](const DocumentSpan& heir) {
+            return std::ranges::any_of(index_.marks_on(row->above), [&](const DocumentMark& above) {
+                return above.span.is_same_as(heir) && above.reach >= from;
+            });
         };
-        if (from > heir.begin && std::ranges::none_of(index_.marks_on(row->above), leads_here)) return;
-        const size_t count = invalidation_.inherited(
-            from - heir.begin, TokenSpan(header.tokens).subspan(from - header.begin, mark.reach - from));
-        if (count > 0) index_.mark({.record = row->id, .span = heir, .reach = from + count});
+        const TokenSpan tokens = TokenSpan(header.tokens).subspan(from - header.begin, mark.reach - from);
+        if (const auto part = cache::inherited_part(invalidation_, mark.span, from, tokens, reaches_from))
+            index_.mark({.record = row->id, .span = part->heir, .reach = part->end});
     }
 
     /// The document's later records have been dealt with.
@@ -73,17 +75,14 @@ private:
     size_t needed_end(const IndexRow& row, const std::vector<IndexRow>& below, const DocumentMark& mark) {
         size_t end = mark.span.begin;
         const auto fork_at = [&](size_t fork) {
-            if (fork <= mark.span.chance_end()) end = std::max(end, fork);
+            if (cache::is_chance_match(mark.span, fork)) end = std::max(end, fork);
         };
         if (mark.reach < row.header.end()) fork_at(mark.reach);
         for (const IndexRow& next : below) {
             if (next.header.kind == RecordKind::cells) fork_at(next.header.begin);
         }
         for (const DocumentMark& other : index_.marks_on(row.id)) {
-            // One that begins later was read on top of this document.
-            if (other.span.is_stored && !invalidation_.covers(other.span) &&
-                other.span.begin <= mark.span.begin)
-                end = std::max(end, other.reach);
+            if (cache::is_kept_for(invalidation_, mark.span, other.span)) end = std::max(end, other.reach);
         }
         return end;
     }

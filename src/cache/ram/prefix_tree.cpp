@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "cache/inheritance.h"
 #include "cache/ram/prefix_node.h"
 
 namespace reprise::cache {
@@ -191,7 +192,7 @@ std::vector<PrefixTree::Node*> PrefixTree::nodes_of(const std::string& tenant) c
 void PrefixTree::pass_to_twin(const Invalidation& invalidation) {
     for (Node* node : nodes_of(invalidation.tenant)) {
         for (const DocumentSpan& span : std::exchange(node->documents, {})) {
-            DocumentSpan kept = invalidation.covers(span) ? invalidation.heir_of(span) : span;
+            DocumentSpan kept = invalidation.covers(span) ? heir_of(invalidation, span) : span;
             if (!node->is_part_of(kept)) node->documents.push_back(std::move(kept));
         }
     }
@@ -215,11 +216,10 @@ void PrefixTree::forget(const Invalidation& invalidation) {
         unlist(*node);
         std::erase_if(node->documents, is_invalidated);
         list(*node);
-        // A document that begins later was prefilled on top of this one, and so does not protect it.
         const auto needs_it = [&](const DocumentSpan& other) {
-            return other.is_stored && other.begin <= span.begin;
+            return is_kept_for(invalidation, span, other);
         };
-        const bool leads_elsewhere = node->end() <= span.chance_end() && !node->children.empty();
+        const bool leads_elsewhere = is_chance_match(span, node->end()) && !node->children.empty();
         if (leads_elsewhere || std::ranges::any_of(node->documents, needs_it)) continue;
         for (Node* gone : node->subtree() | std::views::reverse) remove_leaf(*gone);
     }
@@ -228,12 +228,12 @@ void PrefixTree::forget(const Invalidation& invalidation) {
 /// Marks for the new version what it has in common with the old, given that the nodes above are done.
 void PrefixTree::inherit(Node& node, const Invalidation& invalidation) {
     for (const DocumentSpan& span : std::vector(node.documents)) {
-        const DocumentSpan heir = invalidation.heir_of(span);
-        if (!invalidation.covers(span) || node.is_part_of(heir)) continue;
-        if (node.begin > span.begin && !node.parent->is_part_of(heir)) continue;
-        const size_t count = invalidation.inherited(node.begin - span.begin, node.tokens);
-        if (count == 0) continue;
-        mark(split(node, node.begin + count), heir);
+        if (!invalidation.covers(span)) continue;
+        const std::optional<InheritedPart> part =
+            inherited_part(invalidation, span, node.begin, node.tokens,
+                           [&](const DocumentSpan& heir) { return node.parent->is_part_of(heir); });
+        if (!part || node.is_part_of(part->heir)) continue;
+        mark(split(node, part->end), part->heir);
         return;
     }
 }

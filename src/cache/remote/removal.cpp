@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/hex.h"
+#include "cache/inheritance.h"
 #include "cache/remote/names.h"
 
 namespace reprise::remote {
@@ -154,17 +155,19 @@ void purge_trace(Bucket& bucket, const Address& address, const Invalidation& inv
     if (!address.is_stored) traces = traces_beside(bucket, {.anchor = address.anchor}, timeout);
     const PrefixHashes chain = own.chain();
 
-    // All in tokens from the start of the trace.
-    const size_t begin = own.span.begin - own.header.begin;
-    const size_t chance = own.span.chance_end() - own.header.begin;
-    const size_t inherited = begin + invalidation.inherited(0, chain.tokens().subspan(begin));
-    size_t kept = std::max(chance, inherited);
+    // `kept` and `inherited` count tokens from the start of the trace.
+    size_t kept = own.span.chance_end() - own.header.begin;
     for (const Trace& other : traces | std::views::values) {
-        if (!invalidation.covers(other.span) && other.header.parent == own.header.parent)
+        if (other.header.parent == own.header.parent &&
+            cache::is_kept_for(invalidation, own.span, other.span))
             kept = std::max(kept, common_prefix(other.header.tokens, own.header.tokens));
     }
-    if (inherited > chance) {
-        Trace heir{.header = own.header, .span = invalidation.heir_of(own.span)};
+    const std::optional<cache::InheritedPart> part = cache::inherited_part(
+        invalidation, own.span, own.span.begin, chain.tokens().subspan(own.span.begin - own.header.begin));
+    if (part && !cache::is_chance_match(own.span, part->end)) {
+        const size_t inherited = part->end - own.header.begin;
+        kept = std::max(kept, inherited);
+        Trace heir{.header = own.header, .span = part->heir};
         heir.header.tokens.resize(inherited);
         put_trace(bucket,
                   {invalidation.name, invalidation.version, address.anchor, short_hex(chain.at(inherited))},
