@@ -1,2 +1,2 @@
-reprise_layer(LIBRARIES OpenSSL::Crypto imported::sqlite spdlog::spdlog Threads::Threads)
+reprise_layer(LIBRARIES CURL::libcurl OpenSSL::Crypto imported::sqlite spdlog::spdlog Threads::Threads)
 target_link_libraries(reprise_base PUBLIC fmt::fmt)

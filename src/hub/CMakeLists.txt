@@ -1,1 +1,1 @@
-reprise_layer(USES model LIBRARIES CURL::libcurl OpenSSL::Crypto imported::ggml nlohmann_json::nlohmann_json)
+reprise_layer(USES model LIBRARIES OpenSSL::Crypto imported::ggml nlohmann_json::nlohmann_json)

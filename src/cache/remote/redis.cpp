@@ -9,6 +9,8 @@
 #include <ranges>
 #include <utility>
 
+#include "base/env_var.h"
+#include "base/http_client.h"
 #include "base/os/machine.h"
 #include "cache/remote/connection_pool.h"
 #include "cache/remote/redis_connection.h"
@@ -236,35 +238,23 @@ private:
     ConnectionPool<RedisConnection> idle_;
 };
 
-RedisAddress parse_address(const std::string& url) {
-    const auto refuse = [] {
+RedisAddress parse_address(const std::string& text) {
+    const std::optional<Url> url = Url::parse(text, Url::Scheme::any);
+    if (!url || url->path.find_first_not_of("0123456789", 1) != std::string::npos || !url->query.empty() ||
+        !url->fragment.empty()) {
         throw Error(ErrorKind::invalid,
                     "must have the form redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], with any special "
                     "character in the password written as %XX");
-    };
-    const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-    if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK)
-        refuse();
-    const auto part = [&](CURLUPart which) {
-        std::unique_ptr<char, void (*)(void*)> text(nullptr, curl_free);
-        const bool is_secret = which == CURLUPART_USER || which == CURLUPART_PASSWORD;
-        curl_url_get(parsed.get(), which, std::out_ptr(text), is_secret ? CURLU_URLDECODE : 0U);
-        return std::string(text ? text.get() : "");
-    };
-    RedisAddress address{.host = part(CURLUPART_HOST),
-                         .port = part(CURLUPART_PORT),
-                         .uses_tls = url.starts_with("rediss:"),
-                         .ca_file = variable({"SSL_CERT_FILE"}),
-                         .user = part(CURLUPART_USER),
-                         .password = part(CURLUPART_PASSWORD),
-                         .database = part(CURLUPART_PATH).erase(0, 1)};
-    if (address.port.empty()) address.port = "6379";
+    }
+    RedisAddress address{.host = url->host,
+                         .port = url->port.empty() ? "6379" : url->port,
+                         .uses_tls = text.starts_with("rediss:"),
+                         .ca_file = env_var({"SSL_CERT_FILE"}).value_or(""),
+                         .user = url->user,
+                         .password = url->password,
+                         .database = url->path.empty() ? "" : url->path.substr(1)};
     // As for valkey-cli, a lone word before the host is the password.
     if (address.password.empty()) address.password = std::exchange(address.user, {});
-    if (address.database.find_first_not_of("0123456789") != std::string::npos ||
-        !part(CURLUPART_QUERY).empty() || !part(CURLUPART_FRAGMENT).empty()) {
-        refuse();
-    }
     return address;
 }
 

@@ -1,5 +1,6 @@
 #include "cache/remote/redis_connection.h"
 
+#include <curl/curl.h>
 #include <fmt/format.h>
 #include <poll.h>
 
@@ -40,7 +41,9 @@ void Pipeline::add(std::initializer_list<std::string_view> words) {
 }
 
 RedisConnection::RedisConnection(const RedisAddress& address, const Timeout& timeout)
-    : socket_(make_easy(address.ca_file)),
+    : socket_({.certificates = {.file = address.ca_file},
+               .uses_proxy = false,
+               .connect_timeout = timeout.silence}),
       reader_(make_reader(), redisReaderFree),
       usual_functions_(reader_->fn),
       functions_(*reader_->fn),
@@ -53,13 +56,10 @@ RedisConnection::RedisConnection(const RedisAddress& address, const Timeout& tim
     // The scheme only chooses TLS: nothing of HTTP is sent.
     const std::string url =
         fmt::format("{}://{}:{}", address.uses_tls ? "https" : "http", address.host, address.port);
-    curl_easy_setopt(socket_.get(), CURLOPT_URL, url.c_str());
-    curl_easy_setopt(socket_.get(), CURLOPT_CONNECT_ONLY, 1L);
-    curl_easy_setopt(socket_.get(), CURLOPT_SSL_ENABLE_ALPN, 0L);
-    curl_easy_setopt(socket_.get(), CURLOPT_PROXY, "");
-    curl_easy_setopt(socket_.get(), CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(timeout.silence.count()));
-    if (const CURLcode code = curl_easy_perform(socket_.get()); code != CURLE_OK)
-        fail(curl_easy_strerror(code));
+    curl_easy_setopt(socket_.handle(), CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(socket_.handle(), CURLOPT_SSL_ENABLE_ALPN, 0L);
+    if (const std::optional<HttpClient::Failure> failure = socket_.perform({.url = url}))
+        fail(failure->summary);
 
     Pipeline greeting;
     if (!address.user.empty()) {
@@ -93,14 +93,14 @@ void RedisConnection::exchange(const Pipeline& pipeline, const Handlers& handler
         if (answered_ < pipeline.size()) timeout.check(last_progress);
         if (has_moved) continue;
         pollfd awaited{.events = static_cast<short>(due.empty() ? POLLIN : POLLIN | POLLOUT)};
-        curl_easy_getinfo(socket_.get(), CURLINFO_ACTIVESOCKET, &awaited.fd);
+        curl_easy_getinfo(socket_.handle(), CURLINFO_ACTIVESOCKET, &awaited.fd);
         ::poll(&awaited, 1, kPollMs);
     }
 }
 
 size_t RedisConnection::send(std::string_view bytes) {
     size_t count = 0;
-    const CURLcode code = curl_easy_send(socket_.get(), bytes.data(), bytes.size(), &count);
+    const CURLcode code = curl_easy_send(socket_.handle(), bytes.data(), bytes.size(), &count);
     if (code != CURLE_OK && code != CURLE_AGAIN) fail_closed();
     return count;
 }
@@ -108,7 +108,7 @@ size_t RedisConnection::send(std::string_view bytes) {
 /// False if nothing has come.
 bool RedisConnection::receive() {
     size_t count = 0;
-    const CURLcode code = curl_easy_recv(socket_.get(), buffer_.data(), buffer_.size(), &count);
+    const CURLcode code = curl_easy_recv(socket_.handle(), buffer_.data(), buffer_.size(), &count);
     if (code == CURLE_AGAIN) return false;
     if (code != CURLE_OK || count == 0) fail_closed();
     if (redisReaderFeed(reader_.get(), buffer_.data(), count) != REDIS_OK) throw std::bad_alloc();

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/http_client.h"
 #include "cache/remote/bucket.h"
-#include "cache/remote/curl.h"
 
 namespace reprise::remote {
 
@@ -76,7 +76,7 @@ private:
     void deliver();
     [[noreturn]] void fail_closed();
 
-    Easy socket_;
+    HttpClient socket_;
     std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
     redisReplyObjectFunctions* usual_functions_;
     redisReplyObjectFunctions functions_;

@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 #include <utility>
 
+#include "base/env_var.h"
+#include "base/http_client.h"
 #include "cache/remote/connection_pool.h"
 #include "cache/remote/s3_session.h"
 
@@ -15,15 +16,9 @@ namespace {
 
 constexpr size_t kKeysPerList = 1000;  // The most that S3 gives.
 
-/// As signatures want it: all but letters, digits and `kept` become %XX.
-std::string escape(std::string_view text, std::string_view kept = "-._~") {
-    std::string escaped;
-    for (const char letter : text) {
-        const auto byte = static_cast<unsigned char>(letter);
-        escaped += std::isalnum(byte) != 0 || kept.contains(letter) ? std::string(1, letter)
-                                                                    : fmt::format("%{:02X}", byte);
-    }
-    return escaped;
+/// Percent-encodes as AWS Signature Version 4 requires.
+std::string escape(std::string_view text) {
+    return url_encode(text, "-._~");
 }
 
 class S3 final : public Bucket {
@@ -91,7 +86,7 @@ public:
 
 private:
     [[nodiscard]] std::string url_of(std::string_view name) const {
-        return fmt::format("{}/{}{}", base_, escape(prefix_, "-._~/"), escape(name, "-._~/"));
+        return fmt::format("{}/{}{}", base_, url_encode(prefix_, "-._~/"), url_encode(name, "-._~/"));
     }
 
     [[nodiscard]] std::string start_of(const BucketListing& listing) const {
@@ -144,12 +139,11 @@ private:
 };
 
 S3Access read_access() {
-    S3Access access{.region = variable({"AWS_REGION", "AWS_DEFAULT_REGION"}),
-                    .key_id = variable({"AWS_ACCESS_KEY_ID"}),
-                    .secret = variable({"AWS_SECRET_ACCESS_KEY"}),
-                    .token = variable({"AWS_SESSION_TOKEN"}),
-                    .ca_file = variable({"AWS_CA_BUNDLE", "SSL_CERT_FILE"})};
-    if (access.region.empty()) access.region = "us-east-1";
+    S3Access access{.region = env_var({"AWS_REGION", "AWS_DEFAULT_REGION"}).value_or("us-east-1"),
+                    .key_id = env_var({"AWS_ACCESS_KEY_ID"}).value_or(""),
+                    .secret = env_var({"AWS_SECRET_ACCESS_KEY"}).value_or(""),
+                    .token = env_var({"AWS_SESSION_TOKEN"}).value_or(""),
+                    .ca_file = env_var({"AWS_CA_BUNDLE", "SSL_CERT_FILE"}).value_or("")};
     if (access.key_id.empty() != access.secret.empty())
         throw Error(ErrorKind::invalid, "needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
     if ((access.region + access.key_id + access.token).find_first_of(" \r\n") != std::string::npos)
@@ -158,7 +152,7 @@ S3Access read_access() {
 }
 
 std::string base_url(const std::string& bucket, const std::string& region) {
-    std::string endpoint = variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
+    std::string endpoint = env_var({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}).value_or("");
     if (endpoint.empty()) {
         const std::string host =
             fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");

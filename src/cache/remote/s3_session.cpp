@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <optional>
 #include <random>
+#include <utility>
 
+#include "base/http_client.h"
 #include "base/os/machine.h"
 
 namespace reprise::remote {
@@ -15,26 +17,9 @@ namespace {
 constexpr int kAttempts = 3;
 constexpr int kFirstPauseMs = 50;
 constexpr int kCurlPollMs = 20;
-constexpr long kCurlBufferBytes = 256L * 1024;
+constexpr size_t kCurlBufferBytes = 256 * 1024UZ;
 constexpr uint64_t kLargestObject = 5120 * kMiB;  // That one request may put.
 constexpr uint64_t kKeptBytes = 2 * kMiB;         // Of a lane's memory, between two runs.
-
-size_t receive(const char* data, size_t /*one*/, size_t size, void* reply) noexcept try {
-    auto& text = *static_cast<std::string*>(reply);
-    if (text.size() + size > kLargestObject) return CURL_WRITEFUNC_ERROR;
-    text.append(data, size);
-    return size;
-} catch (const std::bad_alloc&) {
-    return CURL_WRITEFUNC_ERROR;
-}
-
-curl_off_t bytes_moved(CURL* easy) {
-    curl_off_t sent = 0;
-    curl_off_t received = 0;
-    curl_easy_getinfo(easy, CURLINFO_SIZE_UPLOAD_T, &sent);
-    curl_easy_getinfo(easy, CURLINFO_SIZE_DOWNLOAD_T, &received);
-    return sent + received;
-}
 
 /// Random, so that the servers that failed together do not come back together.
 std::chrono::milliseconds pause_after(int failures) {
@@ -49,7 +34,7 @@ std::string error_code(std::string_view reply) {
     return codes.empty() ? "" : codes.front().substr(0, 64);
 }
 
-const char* advice_for(long status, std::string_view code) {
+const char* advice_for(int status, std::string_view code) {
     if (code == "NoSuchBucket") return ": create the bucket";
     if (status == 301 || status == 307 || code == "AuthorizationHeaderMalformed") return ": check AWS_REGION";
     return status == 401 || status == 403 ? ": check the AWS_ variables, and the key's rights" : "";
@@ -81,31 +66,26 @@ std::vector<std::string> xml_texts(std::string_view document, std::string_view n
 }
 
 struct S3Session::Lane {
-    Easy easy{nullptr, curl_easy_cleanup};  ///< While a request is under way.
+    std::unique_ptr<HttpClient> client;  ///< While a request is under way.
     std::optional<size_t> call;
     int failures = 0;
     Clock::time_point not_before;
-    curl_off_t moved = 0;
+    uint64_t moved = 0;
     std::string reply;
 };
 
 S3Session::S3Session(const S3Access& access)
-    : access_(access),
-      headers_(nullptr, curl_slist_free_all),
-      multi_(curl_multi_init(), curl_multi_cleanup),
-      lanes_(kAtOnce) {
+    : access_(access), multi_(curl_multi_init(), curl_multi_cleanup), lanes_(kAtOnce) {
     if (!multi_) throw std::bad_alloc();
     curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, static_cast<long>(kAtOnce));
     // Every object has a checksum of its own, so the signature need not cost a second pass over it.
-    std::vector<std::string> lines{"x-amz-content-sha256: UNSIGNED-PAYLOAD",
-                                   "Content-Type: application/octet-stream"};
-    if (!access.token.empty()) lines.push_back("x-amz-security-token: " + access.token);
-    for (const std::string& line : lines) headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
+    headers_ = {"x-amz-content-sha256: UNSIGNED-PAYLOAD", "Content-Type: application/octet-stream"};
+    if (!access.token.empty()) headers_.push_back("x-amz-security-token: " + access.token);
 }
 
 S3Session::~S3Session() {
     for (const Lane& lane : lanes_) {
-        if (lane.easy) curl_multi_remove_handle(multi_.get(), lane.easy.get());
+        if (lane.client) curl_multi_remove_handle(multi_.get(), lane.client->handle());
     }
 }
 
@@ -116,16 +96,17 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
         timeout.check(last_progress);
         for (Lane& lane : lanes_) {
             if (!lane.call && started < calls.size()) lane.call = started++;
-            if (lane.call && !lane.easy && Clock::now() >= lane.not_before) start(lane, calls[*lane.call]);
+            if (lane.call && !lane.client && Clock::now() >= lane.not_before) start(lane, calls[*lane.call]);
         }
         int count = 0;
         curl_multi_poll(multi_.get(), nullptr, 0, kCurlPollMs, nullptr);
         curl_multi_perform(multi_.get(), &count);
         while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
             const CURLcode code = message->data.result;
-            Lane& lane = *std::ranges::find(lanes_, message->easy_handle,
-                                            [](const Lane& each) { return each.easy.get(); });
-            curl_multi_remove_handle(multi_.get(), lane.easy.get());
+            Lane& lane = *std::ranges::find(lanes_, message->easy_handle, [](const Lane& each) {
+                return each.client ? each.client->handle() : nullptr;
+            });
+            curl_multi_remove_handle(multi_.get(), lane.client->handle());
             if (!settle(lane, code, calls[lane.call.value_or(0)], on_reply)) continue;
             ++done;
             last_progress = Clock::now();
@@ -141,7 +122,7 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
 bool S3Session::has_moved() {
     bool any = false;
     for (Lane& lane : lanes_) {
-        const curl_off_t moved = lane.easy ? bytes_moved(lane.easy.get()) : 0;
+        const uint64_t moved = lane.client ? lane.client->bytes_transferred() : 0;
         any |= moved > std::exchange(lane.moved, moved);
     }
     return any;
@@ -149,24 +130,18 @@ bool S3Session::has_moved() {
 
 void S3Session::start(Lane& lane, const S3Call& call) {
     lane.reply.clear();
-    lane.easy = make_easy(access_.ca_file);
-    CURL* easy = lane.easy.get();
-    const std::string_view method = call.method;
-    curl_easy_setopt(easy, CURLOPT_URL, call.url.c_str());
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "reprise");
-    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call.method);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers_.get());
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, &lane.reply);
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, kCurlBufferBytes);
-    if (method == "HEAD") curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
-    if (method == "PUT") {
-        const void* body = call.body.empty() ? static_cast<const void*>("") : call.body.data();
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body);
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
-        curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, kCurlBufferBytes);
-    }
+    lane.client = std::make_unique<HttpClient>(
+        HttpClient::Options{.certificates = {.file = access_.ca_file}, .buffer_bytes = kCurlBufferBytes});
+    const auto append = [&reply = lane.reply](std::string_view bytes) {
+        if (reply.size() + bytes.size() > kLargestObject) return false;
+        reply += bytes;
+        return true;
+    };
+    HttpClient::Request request{
+        .method = call.method, .url = call.url, .headers = headers_, .on_body = append};
+    if (std::string_view(call.method) == "PUT") request.body = call.body;
+    lane.client->prepare(std::move(request));
+    CURL* easy = lane.client->handle();
     if (!access_.key_id.empty()) {
         curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", access_.region).c_str());
         curl_easy_setopt(easy, CURLOPT_USERNAME, access_.key_id.c_str());
@@ -177,23 +152,23 @@ void S3Session::start(Lane& lane, const S3Call& call) {
 
 /// Deals with a request that has ended. False if it is to be tried again.
 bool S3Session::settle(Lane& lane, CURLcode code, const S3Call& call, const OnReply& on_reply) {
-    long status = 0;
-    curl_easy_getinfo(lane.easy.get(), CURLINFO_RESPONSE_CODE, &status);
-    lane.easy.reset();
+    const std::optional<HttpClient::Failure> failure = lane.client->finish(code);
+    const int status = lane.client->status();
+    lane.client.reset();
     const bool is_found = status / 100 == 2;
     const std::string error = is_found ? "" : error_code(lane.reply);
-    if (code == CURLE_OK && (is_found || (status == 404 && error != "NoSuchBucket"))) {
+    if (!failure && (is_found || (status == 404 && error != "NoSuchBucket"))) {
         lane.failures = 0;
         on_reply(std::exchange(lane.call, std::nullopt).value_or(0), is_found, lane.reply);
         return true;
     }
     const bool may_pass =
-        code != CURLE_OK || status == 408 || status == 429 || status >= 500 || error == "RequestTimeout";
+        failure || status == 408 || status == 429 || status >= 500 || error == "RequestTimeout";
     if (may_pass && ++lane.failures < kAttempts) {
         lane.not_before = Clock::now() + pause_after(lane.failures);
         return false;
     }
-    if (code != CURLE_OK) throw RemoteError(RemoteError::Kind::outage, curl_easy_strerror(code));
+    if (failure) throw RemoteError(RemoteError::Kind::outage, failure->summary);
     // A bucket that takes no writes may still be read.
     const bool is_write = std::string_view(call.method) == "PUT" || std::string_view(call.method) == "DELETE";
     throw RemoteError(is_write ? RemoteError::Kind::refusal : RemoteError::Kind::outage,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <curl/curl.h>
+
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -9,7 +11,6 @@
 #include <vector>
 
 #include "cache/remote/bucket.h"
-#include "cache/remote/curl.h"
 
 namespace reprise::remote {
 
@@ -52,7 +53,7 @@ private:
     static bool settle(Lane& lane, CURLcode code, const S3Call& call, const OnReply& on_reply);
 
     const S3Access& access_;
-    std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_;
+    std::vector<std::string> headers_;
     std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_;
     std::vector<Lane> lanes_;
 };

@@ -1,11 +1,8 @@
 #include "hub/download/http.h"
 
-#include <curl/curl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <exception>
 #include <thread>
 #include <utility>
 
@@ -24,34 +21,18 @@ constexpr auto kFirstPause = 250ms;
 constexpr auto kLongestPause = 30s;
 constexpr size_t kLargestPage = 64 * kMiB;
 
-long info(CURL* curl, CURLINFO what) {
-    long value = 0;
-    curl_easy_getinfo(curl, what, &value);
-    return value;
+HttpClient::Options client_options(const HubSettings& settings) {
+    return {.certificates = settings.certificates,
+            .is_https_only = settings.endpoint.starts_with("https:"),
+            .max_redirects = 10,
+            .connect_timeout = settings.stall_limit,
+            .idle_timeout = settings.stall_limit,
+            .buffer_bytes = 512 * 1024UZ};
 }
 
-/// Hands on the body of one reply.
-struct Receiver {
-    CURL* curl;
-    const HubClient::Sink* sink;
-    uint64_t unwanted;  ///< The bytes to drop if the server ignores our range and sends the whole file.
-    std::exception_ptr error;
-
-    static size_t receive(const char* data, size_t /*one*/, size_t size, void* self) noexcept {
-        Receiver& receiver = *static_cast<Receiver*>(self);
-        const long status = info(receiver.curl, CURLINFO_RESPONSE_CODE);
-        if (status != 200 && status != 206) return CURL_WRITEFUNC_ERROR;
-        const size_t dropped = status == 200 ? std::min<uint64_t>(receiver.unwanted, size) : 0;
-        receiver.unwanted -= dropped;
-        try {
-            (*receiver.sink)(std::string_view(data, size).substr(dropped));
-            return size;
-        } catch (...) {
-            receiver.error = std::current_exception();  // It must not unwind through libcurl.
-            return CURL_WRITEFUNC_ERROR;
-        }
-    }
-};
+bool is_success(int status) {
+    return status == 200 || status == 206;
+}
 
 }  // namespace
 
@@ -62,26 +43,10 @@ struct HubClient::Failure {
 };
 
 HubClient::HubClient(HubSettings settings)
-    : settings_(std::move(settings)), curl_(curl_easy_init(), curl_easy_cleanup) {
-    if (!curl_) throw Error(ErrorKind::internal, "libcurl failed to start");
+    : settings_(std::move(settings)), client_(client_options(settings_)) {
     if (std::ranges::any_of(settings_.token, is_control)) {
         throw Error(ErrorKind::invalid, "the Hugging Face token holds a control character: check HF_TOKEN");
     }
-    CURL* curl = curl_.get();
-    const long stall_limit = settings_.stall_limit.count();
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "reprise");
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, stall_limit);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall_limit);
-    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L * 1024);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Receiver::receive);
-    if (settings_.endpoint.starts_with("https:")) curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "https");
-    if (!settings_.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, settings_.ca_file.c_str());
-    if (!settings_.ca_folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, settings_.ca_folder.c_str());
 }
 
 HubClient::Page HubClient::get(const std::string& url, std::string_view subject) {
@@ -99,10 +64,7 @@ HubClient::Page HubClient::get(const std::string& url, std::string_view subject)
         pause_or_throw(*failure, ++failures, subject);
         page.body.clear();
     }
-    curl_header* link = nullptr;
-    if (curl_easy_header(curl_.get(), "Link", 0, CURLH_HEADER, -1, &link) == CURLHE_OK) {
-        page.next = next_link(link->value);
-    }
+    page.next = next_link(client_.header("Link"));
     return page;
 }
 
@@ -122,46 +84,33 @@ void HubClient::download(const std::string& url, std::string_view subject, uint6
 
 std::optional<HubClient::Failure> HubClient::attempt(const std::string& url, uint64_t offset,
                                                      const Sink& sink) {
-    CURL* curl = curl_.get();
-    // libcurl drops this header when a redirect changes the scheme, host or port.
-    std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, curl_slist_free_all);
-    if (!settings_.token.empty() && url.starts_with(settings_.endpoint + "/")) {
-        headers.reset(curl_slist_append(nullptr, ("Authorization: Bearer " + settings_.token).c_str()));
-    }
-    Receiver receiver{.curl = curl, .sink = &sink, .unwanted = offset};
-    std::array<char, CURL_ERROR_SIZE> detail{};
-    const std::string range = fmt::format("{}-", offset);
-    curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
-    curl_easy_setopt(curl, CURLOPT_RANGE, offset > 0 ? range.c_str() : nullptr);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &receiver);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
-    const CURLcode code = curl_easy_perform(curl);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
-    if (receiver.error) std::rethrow_exception(receiver.error);
+    uint64_t unwanted =
+        offset;  // The bytes to drop if the server ignores our range and sends the whole file.
+    const auto on_body = [&](std::string_view bytes) {
+        const int status = client_.status();
+        if (!is_success(status)) return false;
+        const size_t dropped = status == 200 ? std::min<uint64_t>(unwanted, bytes.size()) : 0;
+        unwanted -= dropped;
+        sink(bytes.substr(dropped));
+        return true;
+    };
+    HttpClient::Request request{.url = url, .range_start = offset, .on_body = on_body};
+    // The client drops this header when a redirect changes the scheme, host or port.
+    if (!settings_.token.empty() && url.starts_with(settings_.endpoint + "/"))
+        request.headers.push_back("Authorization: Bearer " + settings_.token);
 
-    const std::string reason = detail.front() != '\0' ? trim(detail.data()) : curl_easy_strerror(code);
-    switch (code) {
-        case CURLE_OK:
-        case CURLE_WRITE_ERROR: {
-            const long status = info(curl, CURLINFO_RESPONSE_CODE);
-            if (code == CURLE_OK && (status == 200 || status == 206)) return std::nullopt;
-            return refusal(status);
-        }
-        case CURLE_PEER_FAILED_VERIFICATION:
-        case CURLE_SSL_CACERT_BADFILE:
-            return Failure{.reason = reason + "; set SSL_CERT_FILE to the certificates that you trust"};
-        case CURLE_UNSUPPORTED_PROTOCOL:
-        case CURLE_URL_MALFORMAT:
-        case CURLE_TOO_MANY_REDIRECTS:
-            return Failure{.reason = reason + "; check HF_ENDPOINT"};
-        default:
-            return Failure{.reason = reason + "; check the network and any proxy, and run again to resume",
-                           .may_pass = true};
-    }
+    const std::optional<HttpClient::Failure> failure = client_.perform(std::move(request));
+    if (!failure && is_success(client_.status())) return std::nullopt;
+    using Cause = HttpClient::Failure::Cause;
+    if (!failure || failure->cause == Cause::aborted) return refusal(client_.status());
+    if (failure->cause == Cause::untrusted_server || failure->cause == Cause::bad_ca_file)
+        return Failure{.reason = failure->detail + "; set SSL_CERT_FILE to the certificates that you trust"};
+    if (failure->cause == Cause::bad_url) return Failure{.reason = failure->detail + "; check HF_ENDPOINT"};
+    return Failure{.reason = failure->detail + "; check the network and any proxy, and run again to resume",
+                   .may_pass = true};
 }
 
-HubClient::Failure HubClient::refusal(long status) const {
+HubClient::Failure HubClient::refusal(int status) const {
     const std::string answer = fmt::format("the hub answered {}", status);
     // The hub does not tell a stranger whether a repository is missing or private.
     if (status == 401 || status == 403) {
@@ -184,9 +133,7 @@ void HubClient::pause_or_throw(const Failure& failure, int failures, std::string
         throw Error(failure.fault, fmt::format("cannot download {}: {}", subject, failure.reason));
     }
     log::debug("retrying {}: {}", subject, failure.reason);
-    curl_off_t asked = 0;
-    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &asked);
-    const std::chrono::milliseconds retry_after = std::min(std::chrono::seconds(asked), kLongestPause);
+    const std::chrono::milliseconds retry_after = std::min(client_.retry_after(), kLongestPause);
     std::this_thread::sleep_for(std::max(kFirstPause * (1 << (failures - 1)), retry_after));
 }
 

@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/http_client.h"
 #include "hub/download/settings.h"
 
 namespace reprise::hub {
@@ -32,11 +32,11 @@ public:
 private:
     struct Failure;
     std::optional<Failure> attempt(const std::string& url, uint64_t offset, const Sink& sink);
-    [[nodiscard]] Failure refusal(long status) const;
+    [[nodiscard]] Failure refusal(int status) const;
     void pause_or_throw(const Failure& failure, int failures, std::string_view subject) const;
 
     HubSettings settings_;
-    std::unique_ptr<void, void (*)(void*)> curl_;
+    HttpClient client_;
 };
 
 /// The URL that a Link header calls "next", or an empty string.

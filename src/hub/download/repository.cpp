@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/http_client.h"
 #include "base/os/file.h"
 #include "base/os/machine.h"
 #include "hub/download/checksum.h"
 #include "hub/download/shared_file.h"
-#include "hub/text.h"
 
 namespace reprise::hub {
 namespace {
@@ -18,15 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxPages = 1000;
-
-std::string escape_path(std::string_view path) {
-    std::string escaped;
-    for (const char c : path) {
-        escaped +=
-            is_plain(c) || c == '/' ? std::string(1, c) : fmt::format("%{:02X}", static_cast<uint8_t>(c));
-    }
-    return escaped;
-}
 
 void add_file(FileVerifier& checksum, const fs::path& path) {
     File file = File::open(path);
@@ -84,7 +75,7 @@ void Repository::download(const RepositoryListing& listing, const std::string& n
                           const HubOptions& options) {
     const RepositoryListing::Entry& entry = listing.files.at(name);
     const std::string url =
-        fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, listing.commit, escape_path(name));
+        fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, listing.commit, url_encode(name, "-_./"));
     const std::string subject = fmt::format("{} of {}", name, repository_);
     const std::string activity = "Downloading " + name;
     const fs::path incomplete = to.string() + ".incomplete";

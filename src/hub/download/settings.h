@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string>
 
+#include "base/http_client.h"
+
 namespace reprise::hub {
 
 /// What the environment says about the hub. The variables mean what they do to huggingface_hub.
@@ -15,7 +17,7 @@ struct HubSettings {
     std::chrono::seconds stall_limit{30};
     std::filesystem::path cache;    ///< The Hugging Face cache, shared with other programs.
     std::filesystem::path imports;  ///< Ours alone.
-    std::string ca_file, ca_folder;
+    CaCertificates certificates;
 
     static HubSettings from_environment();
 };
