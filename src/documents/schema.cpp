@@ -2,30 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 namespace reprise::documents {
 namespace {
 
-// Each step leads from the schema of its index to the next, and a new file takes them all. Never change one:
-// add another. The text comes last in its row, so that a listing does not walk through its pages.
+/// The schema of the first release.
+constexpr uint32_t kOldestSchema = 2;
+
+// The first step creates the oldest schema, and each further one migrates to the next. A new file takes them
+// all. Never change a step: add another. The text comes last in its row, so that a listing does not walk
+// through its pages.
 constexpr std::array kSteps{
     R"(
-    CREATE TABLE documents (
-        tenant     TEXT    NOT NULL,
-        id         TEXT    NOT NULL,
-        created_at INTEGER NOT NULL,
-        updated_at INTEGER NOT NULL,
-        hash       TEXT    NOT NULL,
-        use        TEXT    NOT NULL,
-        filename   TEXT    NOT NULL,
-        purpose    TEXT    NOT NULL,
-        text       TEXT    NOT NULL,
-        PRIMARY KEY (tenant, id)
-    ) STRICT;
-    )",
-    R"(
-    ALTER TABLE documents RENAME TO unversioned;
     CREATE TABLE documents (
         tenant     TEXT    NOT NULL,
         id         TEXT    NOT NULL,
@@ -39,10 +29,6 @@ constexpr std::array kSteps{
         text       TEXT    NOT NULL,
         PRIMARY KEY (tenant, id)
     ) STRICT;
-    INSERT INTO documents
-        SELECT tenant, id, updated_at * 1000000000, created_at, updated_at, hash, use, filename, purpose, text
-        FROM unversioned;
-    DROP TABLE unversioned;
 
     CREATE TABLE retirements (
         serial  INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -72,6 +58,8 @@ constexpr std::array kSteps{
     )",
 };
 
+constexpr uint32_t kCurrentSchema = kOldestSchema + kSteps.size() - 1;
+
 }  // namespace
 
 bool is_viewable(sqlite::Database& database) {
@@ -89,17 +77,27 @@ void view_as_present(sqlite::Database& database) {
 
 void prepare_schema(sqlite::Database& database, const std::filesystem::path& path) {
     const auto version = [&] { return static_cast<uint32_t>(database.integer("PRAGMA user_version")); };
-    if (version() < kSteps.size()) {
+    if (version() > 0 && version() < kOldestSchema) {
+        throw Error(
+            ErrorKind::unsupported,
+            fmt::format("{} was written before the first release of Reprise (schema {}; this one reads {} "
+                        "to {}): open it once with Reprise 0.1.0, or choose another --store",
+                        path.string(), version(), kOldestSchema, kCurrentSchema));
+    }
+    if (version() < kCurrentSchema) {
         sqlite::Transaction transaction(database);
-        for (size_t step = version(); step < kSteps.size(); ++step)  // Another process may have come first.
-            database.script(fmt::format("{} PRAGMA user_version = {};", kSteps.at(step), step + 1).c_str());
+        // The version is read again under the lock, since another process may have migrated the file.
+        for (uint32_t next = std::max(version() + 1, kOldestSchema); next <= kCurrentSchema; ++next) {
+            database.script(
+                fmt::format("{} PRAGMA user_version = {};", kSteps.at(next - kOldestSchema), next).c_str());
+        }
         transaction.commit();
     }
-    if (version() > kSteps.size()) {
+    if (version() > kCurrentSchema) {
         throw Error(ErrorKind::unsupported,
                     fmt::format("{} was written by a newer Reprise (schema {}; this one reads "
                                 "{}): upgrade, or choose another --store",
-                                path.string(), version(), kSteps.size()));
+                                path.string(), version(), kCurrentSchema));
     }
 }
 

@@ -4,17 +4,18 @@
 
 #include "base/sqlite.h"
 
+// The tables of `documents.db`, and its migrations.
 namespace reprise::documents {
 
-/// Brings the `documents.db` at `path` to the present schema, in one transaction. Throws Error if it has a
-/// newer.
+/// Creates the tables of the database at `path`, or migrates them to the current schema, in one transaction.
+/// Throws an `unsupported` Error, and changes nothing, if its schema is newer or predates the first release.
 void prepare_schema(sqlite::Database& database, const std::filesystem::path& path);
 
-/// Whether the file has the earlier schema that view_as_present() can show.
+/// Whether the file has schema 2, which view_as_present() supports.
 bool is_viewable(sqlite::Database& database);
 
-/// Lets this connection read such a file as if it had been migrated, and write nothing. So a store that is
-/// only read stays as it is, and may lie on a disk that is full or read-only.
+/// Makes this connection read-only, and lets it query a file of schema 2 as if it had been migrated. So a
+/// store that is only read stays unchanged, and may be on a disk that is full or read-only.
 void view_as_present(sqlite::Database& database);
 
 }  // namespace reprise::documents

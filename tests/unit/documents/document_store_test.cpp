@@ -71,6 +71,14 @@ TEST_F(LibraryTest, RefusesANewerSchemaAndLeavesItAlone) {
     EXPECT_EQ(sqlite::Database(file()).integer("PRAGMA user_version"), 99);
 }
 
+TEST_F(LibraryTest, RefusesTheSchemaFromBeforeTheFirstReleaseAndLeavesItAlone) {
+    create_directories(store());
+    sqlite::Database(file()).script("CREATE TABLE documents (tenant, id, text); PRAGMA user_version = 1");
+    EXPECT_THAT([&] { const DocumentStore library(store()); },
+                is_refused("schema 1", ErrorKind::unsupported));
+    EXPECT_EQ(sqlite::Database(file()).integer("PRAGMA user_version"), 1);
+}
+
 TEST_F(LibraryTest, RefusesADamagedFileAndLeavesItAlone) {
     create_directories(store());
     std::ofstream(file()) << std::string(1000, 'x');
