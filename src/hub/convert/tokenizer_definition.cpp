@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <string>
@@ -110,7 +111,11 @@ void add_pre_tokenizer(Definition& definition, const JsonField& step) {
 /// A score as `tokenizers` reads it: its digits as a whole number, divided by a power of ten. That can be off
 /// in the last bit, which decides between two ways to split a word such as "0000" into the same tokens.
 double read_score(const JsonField& score) {
-    const std::string printed = fmt::format("{}", std::abs(score.number()));
+    // The result is stored, so it relies on the spelling that the standard fixes, and not on fmt's.
+    std::array<char, 32> buffer{};
+    char* const first = buffer.data();
+    const std::string printed(first,
+                              std::to_chars(first, first + buffer.size(), std::abs(score.number())).ptr);
     const size_t exponent_at = std::min(printed.find('e'), printed.size());
     std::string digits = printed.substr(0, exponent_at);
     int exponent = exponent_at < printed.size() ? std::stoi(printed.substr(exponent_at + 1)) : 0;
