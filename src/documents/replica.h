@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/remote/link.h"
+#include "cache/remote/remote_store.h"
 #include "documents/document_db.h"
 
 namespace reprise::documents {

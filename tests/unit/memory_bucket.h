@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "cache/remote/link.h"
+#include "cache/remote/remote_store.h"
 
 namespace reprise::remote {
 

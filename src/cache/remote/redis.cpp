@@ -1,4 +1,4 @@
-#include "cache/remote/redis.h"
+#include "cache/remote/backends.h"
 
 #include <fmt/format.h>
 
@@ -12,7 +12,6 @@
 #include "base/env_var.h"
 #include "base/http_client.h"
 #include "base/os/machine.h"
-#include "cache/remote/connection_pool.h"
 #include "cache/remote/redis_connection.h"
 
 namespace reprise::remote {

@@ -1,4 +1,4 @@
-#include "cache/remote/s3.h"
+#include "cache/remote/backends.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,6 @@
 
 #include "base/env_var.h"
 #include "base/http_client.h"
-#include "cache/remote/connection_pool.h"
 #include "cache/remote/s3_session.h"
 
 namespace reprise::remote {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "cache/disk/lower_tier.h"
-#include "cache/remote/link.h"
+#include "cache/remote/remote_store.h"
 #include "kv/kv_pool.h"
 
 namespace reprise::remote {

@@ -9,7 +9,7 @@
 #include <ranges>
 
 #include "base/error.h"
-#include "cache/remote/link.h"
+#include "cache/remote/remote_store.h"
 #include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 

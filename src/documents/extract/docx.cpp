@@ -1,4 +1,4 @@
-#include "documents/extract/docx.h"
+#include "documents/extract/formats.h"
 
 #include <fmt/format.h>
 #include <libxml/xmlreader.h>

@@ -1,4 +1,4 @@
-#include "documents/extract/html.h"
+#include "documents/extract/formats.h"
 
 #include <fmt/format.h>
 #include <libxml/HTMLparser.h>

@@ -1,4 +1,4 @@
-#include "documents/extract/pdf.h"
+#include "documents/extract/formats.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

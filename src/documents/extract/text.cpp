@@ -14,9 +14,7 @@
 #include "base/error.h"
 #include "base/os/file.h"
 #include "base/utf8.h"
-#include "documents/extract/docx.h"
-#include "documents/extract/html.h"
-#include "documents/extract/pdf.h"
+#include "documents/extract/formats.h"
 
 namespace reprise::documents {
 namespace {

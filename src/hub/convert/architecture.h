@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
 
 #include "hub/convert/plan.h"
 #include "hub/convert/quantization.h"
 #include "hub/convert/tokenizer.h"
+#include "hub/json.h"
 
 namespace reprise::hub {
 
@@ -30,5 +32,20 @@ std::unique_ptr<Architecture> read_llama(const JsonField& config);
 
 /// From config.json, and the config of a sentence-transformers Pooling module, which may be null.
 std::unique_ptr<Architecture> read_bert(const JsonField& config, const JsonField& pooling);
+
+// Readers of the fields that every architecture's config.json has. Each throws an Error that names the
+// field.
+
+inline constexpr uint32_t kMaxLayers = 512;  // The library's limit.
+
+/// A whole number from 1 to `limit`.
+uint32_t size(const JsonField& field, uint32_t limit = 1U << 24U);
+uint32_t size_or(const JsonField& field, uint32_t absent);
+
+double positive(const JsonField& field);
+float positive_or(const JsonField& field, float absent);
+
+/// Refuses weights that are quantized already.
+void require_plain_weights(const JsonField& config);
 
 }  // namespace reprise::hub

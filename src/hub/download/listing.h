@@ -1,12 +1,17 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "hub/json.h"
+
+struct evp_md_ctx_st;
 
 namespace reprise::hub {
 
@@ -39,5 +44,20 @@ struct RepositoryListing {
 };
 
 bool is_commit(std::string_view text);
+
+/// Checks a file against its entry in a listing: by SHA-256 if it has one, or else as git does.
+class FileVerifier {
+public:
+    explicit FileVerifier(const RepositoryListing::Entry& entry);
+
+    void add(std::span<const std::byte> data);
+
+    /// Whether what was added is the file. Call it once.
+    [[nodiscard]] bool matches();
+
+private:
+    std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+    std::string expected_;
+};
 
 }  // namespace reprise::hub

@@ -9,7 +9,7 @@
 #include "base/http_client.h"
 #include "base/os/file.h"
 #include "base/os/machine.h"
-#include "hub/download/checksum.h"
+#include "hub/download/listing.h"
 #include "hub/download/shared_file.h"
 
 namespace reprise::hub {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "hub/download/http.h"
+#include "hub/download/hub_client.h"
 #include "hub/download/listing.h"
 #include "hub/download/settings.h"
 #include "hub/hub.h"

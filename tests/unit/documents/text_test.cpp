@@ -1,6 +1,6 @@
 #include "documents/extract/text.h"
 
-#include "documents/extract/pdf.h"
+#include "documents/extract/formats.h"
 #include "refusal.h"
 
 namespace reprise::documents {

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <thread>
 
-#include "hub/download/checksum.h"
-#include "hub/download/http.h"
+#include "hub/download/hub_client.h"
+#include "hub/download/listing.h"
 #include "hub/download/shared_file.h"
 #include "hub/support.h"
 #include "temp_dir.h"

@@ -1,4 +1,4 @@
-#include "hub/download/http.h"
+#include "hub/download/hub_client.h"
 
 #include <fmt/format.h>
 

@@ -1,12 +1,11 @@
-#include "cache/remote/link.h"
+#include "cache/remote/remote_store.h"
 
 #include <fmt/format.h>
 
 #include <utility>
 
 #include "base/log.h"
-#include "cache/remote/redis.h"
-#include "cache/remote/s3.h"
+#include "cache/remote/backends.h"
 
 namespace reprise::remote {
 namespace {

@@ -1,4 +1,4 @@
-#include "hub/convert/config_fields.h"
+#include "hub/convert/architecture.h"
 
 #include <fmt/format.h>
 

@@ -2,10 +2,23 @@
 
 #include <memory>
 #include <mutex>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "cache/remote/bucket.h"
+
 namespace reprise::remote {
+
+/// A bucket in the Valkey or Redis server at `redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`.
+///
+/// An object is a string, and a folder a sorted set of its entries. Only cached ones expire, so a `volatile-`
+/// policy never evicts the others. Throws an `invalid` Error, which does not show the URL, if that is wrong.
+std::unique_ptr<Bucket> open_redis(const std::string& url);
+
+/// The objects under `s3://BUCKET[/PREFIX]`, at the endpoint and with the keys that the AWS_ variables give.
+/// Throws an `invalid` Error if the URL or the variables are wrong.
+std::unique_ptr<Bucket> open_s3(const std::string& url);
 
 /// Connections between two uses. Any thread may call.
 template <class Connection>

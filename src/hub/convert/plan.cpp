@@ -1,4 +1,4 @@
-#include "hub/convert/planner.h"
+#include "hub/convert/plan.h"
 
 #include <fmt/format.h>
 

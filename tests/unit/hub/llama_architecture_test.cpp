@@ -1,4 +1,4 @@
-#include "hub/convert/llama_config.h"
+#include "hub/convert/llama_architecture.h"
 
 #include <fmt/format.h>
 

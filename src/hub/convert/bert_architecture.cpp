@@ -6,9 +6,8 @@
 #include <utility>
 
 #include "hub/convert/architecture.h"
-#include "hub/convert/config_fields.h"
 #include "hub/convert/encoder_tokenizer.h"
-#include "hub/convert/planner.h"
+#include "hub/convert/plan.h"
 #include "hub/convert/tokenizer_definition.h"
 
 namespace reprise::hub {
