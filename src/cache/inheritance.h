@@ -13,7 +13,7 @@
 // 1. If another document has the same text (a twin), it inherits all of the state: heir_of().
 // 2. Otherwise the new version inherits the prefix that it shares with the old one: inherited_part().
 // 3. The rest is removed, unless another document needs it: is_kept_for().
-// 4. Sequences that share only the document's first few tokens keep those: is_chance_match().
+// 4. Sequences that share only the document's first few tokens keep those: is_coincidental_match().
 namespace reprise::cache {
 
 /// The span that replaces the invalidated `span`: the twin's if there is one, or else the new version's.
@@ -39,7 +39,7 @@ bool is_kept_for(const Invalidation& invalidation, const DocumentSpan& span, con
 
 /// Whether a sequence that diverges from `span` at position `fork` only happens to start like the document,
 /// and does not quote it.
-inline bool is_chance_match(const DocumentSpan& span, size_t fork) {
+inline bool is_coincidental_match(const DocumentSpan& span, size_t fork) {
     return fork <= span.chance_end();
 }
 

@@ -7,22 +7,22 @@
 
 namespace reprise::documents {
 
-/// The source of a text that came from no file that could be named.
+/// The source of a document that did not come from a file with a URL.
 inline constexpr const char* kUpload = "upload";
 
-/// What its user said of a document, beside the text.
+/// What the user supplied with a document, besides its text.
 struct DocumentMetadata {
-    std::string use = "chat";  ///< Which prompts to prepare it for: "chat" or "completion".
-    std::string filename;      ///< Of an uploaded file, as is the next.
+    std::string use = "chat";  ///< The kind of prompt to prefill it for: "chat" or "completion".
+    std::string filename;      ///< This and `purpose` come with an uploaded file.
     std::string purpose;
 
-    /// The URL of its file, or kUpload. Empty if it was stored before sources were kept.
+    /// The URL of its file, or kUpload. Empty if it was stored under schema 2, which has no sources.
     std::string source;
 
     bool operator==(const DocumentMetadata&) const = default;
 };
 
-/// What is known of a document without reading its text.
+/// Everything about a document but its text.
 struct DocumentInfo {
     std::string id;
     int64_t bytes = 0;
@@ -31,10 +31,11 @@ struct DocumentInfo {
     std::string hash;        ///< The text's SHA-256, in hexadecimal.
     DocumentMetadata details;
 
-    /// Rises with every change under this id, deletions included. Among servers, the highest wins.
+    /// Increases with every change to this id, deletions included. Between servers, the highest wins.
     int64_t version = 0;
 
-    /// Whether the remote has it, if there is one. If not, neither its text nor its state leaves this store.
+    /// Whether the remote has the document; absent if there is no remote. If false, neither its text nor its
+    /// KV state leaves this store.
     std::optional<bool> is_shared;
 
     int64_t fetched_at = 0;  ///< See DocumentSpan.
@@ -45,7 +46,7 @@ struct Document {
     std::string text;
 };
 
-/// How much a tenant has.
+/// The number and size of a tenant's documents.
 struct TenantTotals {
     std::string name;
     int64_t documents = 0;
@@ -54,7 +55,7 @@ struct TenantTotals {
 
 enum class Change : uint8_t { none, added, replaced };
 
-/// Is shown what an id holds, or null, just before that is changed. It throws to prevent the change.
+/// Is called just before a change, with the id's current document or null. It throws to prevent the change.
 using Precondition = std::function<void(const DocumentInfo*)>;
 
 }  // namespace reprise::documents

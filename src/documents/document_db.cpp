@@ -21,29 +21,30 @@ namespace {
 namespace fs = std::filesystem;
 using sqlite::Database;
 
-// With a rollback journal, the one file is all that a backup needs. EXTRA also syncs the journal's removal,
-// which is the commit.
+// With a rollback journal, a backup needs only the one file. EXTRA also syncs the journal's removal, which is
+// what commits a transaction.
 constexpr const char* kSettings =
     "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA cell_size_check = ON;"
     "PRAGMA temp_store = MEMORY;";
 
-/// A larger file would take too long to check at each start. Its damage is found where it is met.
-constexpr uint64_t kCheckedBytes = 64 * kMiB;
+/// A larger file would take too long to check at each start. Damage in it is found by the query that reads
+/// it.
+constexpr uint64_t kMaxCheckedBytes = 64 * kMiB;
 
-/// In place of a remote's address. Schema 2 did not record whether a store had one.
+/// Stands for an unknown remote's address: schema 2 did not record whether a store had one.
 constexpr std::string_view kAnyRemote = "?";
 
-constexpr const char* kEntry =
+constexpr const char* kInfoColumns =
     "id, octet_length(text), created_at, updated_at, hash, use, filename, purpose, source, version";
 constexpr const char* kDocuments = "documents LEFT JOIN sources USING (tenant, id)";
 
-int64_t retired_version(Database& database, const DocumentName& name) {
+int64_t invalidated_version(Database& database, const DocumentName& name) {
     return database.integer("SELECT version FROM retirements WHERE name = ?", sqlite::blob_of(name));
 }
 
 }  // namespace
 
-void SpaceReserve::cover(uint64_t bytes) {
+void SpaceReserve::grow_for(uint64_t bytes) {
     constexpr uint64_t kOtherPagesBytes = uint64_t{128} * 1024;
     constexpr uint64_t kOverheadShare = 64;  // Each page has a link, and each of the journal's a header.
     wanted_ = std::max(wanted_, kOtherPagesBytes + bytes + bytes / kOverheadShare);
@@ -76,7 +77,7 @@ void DocumentDb::use(bool creates, const std::function<void(Database&)>& work, P
     for (uint64_t room = kMiB;; room *= 2) {
         try {
             if (database_ && is_view_ && (creates || !is_viewable(*database_))) database_.reset();
-            // An empty file is what a first change leaves on a full disk.
+            // A first change that fails on a full disk leaves an empty file, which counts as none.
             std::error_code absent;
             if (!database_ && (creates || (fs::file_size(path_, absent) > 0 && !absent))) connect(creates);
             if (database_) work(*database_);
@@ -115,14 +116,14 @@ void DocumentDb::connect(bool writes) {
     auto database = std::make_unique<Database>(path_);
     database->script(kSettings);
     const uint64_t bytes = fs::file_size(path_);
-    if (bytes <= kCheckedBytes) database->check_integrity();
+    if (bytes <= kMaxCheckedBytes) database->check_integrity();
     if (bytes == 0) {
-        // A power cut must not take the folders that lead to the file.
+        // The file's parent folders must survive a power loss too.
         for (fs::path folder = fs::absolute(path_); folder.has_relative_path();)
             sync_directory(folder = folder.parent_path());
     }
     is_view_ = !writes && is_viewable(*database);
-    is_view_ ? view_as_present(*database) : prepare_schema(*database, path_);
+    is_view_ ? view_as_current_schema(*database) : prepare_schema(*database, path_);
     database_ = std::move(database);
 }
 
@@ -131,7 +132,7 @@ int64_t DocumentDb::shared_version(const DocumentName& name) {
                               sqlite::blob_of(name), remote_);
 }
 
-DocumentInfo DocumentDb::entry_in(const sqlite::Query& row, std::string_view tenant) {
+DocumentInfo DocumentDb::read_info(const sqlite::Query& row, std::string_view tenant) {
     DocumentInfo entry{.id = std::string(row.text(0)),
                        .bytes = row.integer(1),
                        .created_at = row.integer(2),
@@ -150,9 +151,9 @@ std::optional<Document> DocumentDb::find(std::string_view tenant, std::string_vi
     std::optional<Document> found;
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query row = database.query(
-            fmt::format("SELECT {}, text FROM {} WHERE tenant = ? AND id = ?", kEntry, kDocuments), tenant,
-            id);
-        if (row.next()) found = Document{.entry = entry_in(row, tenant), .text = std::string(row.text(10))};
+            fmt::format("SELECT {}, text FROM {} WHERE tenant = ? AND id = ?", kInfoColumns, kDocuments),
+            tenant, id);
+        if (row.next()) found = Document{.entry = read_info(row, tenant), .text = std::string(row.text(10))};
     });
     return found;
 }
@@ -161,8 +162,8 @@ std::vector<DocumentInfo> DocumentDb::list(std::string_view tenant) {
     std::vector<DocumentInfo> entries;
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query rows = database.query(
-            fmt::format("SELECT {} FROM {} WHERE tenant = ? ORDER BY id", kEntry, kDocuments), tenant);
-        while (rows.next()) entries.push_back(entry_in(rows, tenant));
+            fmt::format("SELECT {} FROM {} WHERE tenant = ? ORDER BY id", kInfoColumns, kDocuments), tenant);
+        while (rows.next()) entries.push_back(read_info(rows, tenant));
     });
     return entries;
 }
@@ -180,20 +181,20 @@ std::vector<TenantTotals> DocumentDb::tenants() {
     return found;
 }
 
-DocumentVersion DocumentDb::stamp(std::string_view tenant, std::string_view id) {
+DocumentVersion DocumentDb::latest_version(std::string_view tenant, std::string_view id) {
     DocumentVersion made{.name = name_of(tenant, id), .is_deleted = true};
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query row =
             database.query("SELECT version FROM documents WHERE tenant = ? AND id = ?", tenant, id);
         made = row.next()
                    ? DocumentVersion{made.name, row.integer(0), false, std::string(tenant), std::string(id)}
-                   : DocumentVersion{made.name, retired_version(database, made.name), true};
+                   : DocumentVersion{made.name, invalidated_version(database, made.name), true};
         made.shared_version = shared_version(made.name);
     });
     return made;
 }
 
-std::map<DocumentName, DocumentVersion> DocumentDb::stamps() {
+std::map<DocumentName, DocumentVersion> DocumentDb::latest_versions() {
     std::map<DocumentName, DocumentVersion> all;
     use(/*creates=*/false, [&](Database& database) {
         // One statement sees one state of the file. A replaced document is in both tables.
@@ -237,22 +238,23 @@ void DocumentDb::transact(const std::function<void()>& work, Purpose purpose) {
         }
         is_in_transaction_ = false;
         transaction.commit();
-        reserve_.cover(std::exchange(largest_stored_, 0));
+        reserve_.grow_for(std::exchange(largest_stored_, 0));
     };
     use(/*creates=*/true, in_transaction, purpose);
 }
 
-/// Call it while the old text is still there.
-void DocumentDb::retire(const DocumentName& name, std::string_view tenant, std::string_view id,
-                        int64_t version) {
+/// Must be called before the old text is removed, since it copies that text's hash.
+void DocumentDb::record_invalidation(const DocumentName& name, std::string_view tenant, std::string_view id,
+                                     int64_t version) {
     database_->run(
         "REPLACE INTO retirements (name, tenant, version, hash) "
         "VALUES (?1, ?2, ?4, coalesce((SELECT hash FROM documents WHERE tenant = ?2 AND id = ?3), ''))",
         sqlite::blob_of(name), tenant, id, version);
 }
 
-/// A document from schema 2 may be in a remote, which will know it by the version that it had then.
-void DocumentDb::keep_earlier_version(const DocumentVersion& known) {
+/// A document from schema 2 may be in a remote, under the version that it had then. This records that version
+/// before a change overwrites it.
+void DocumentDb::remember_schema2_version(const DocumentVersion& known) {
     if (!known.is_private()) return;
     database_->run(
         "INSERT OR IGNORE INTO shared SELECT ?, ?, ? "
@@ -260,7 +262,7 @@ void DocumentDb::keep_earlier_version(const DocumentVersion& known) {
         sqlite::blob_of(known.name), kAnyRemote, known.version, known.tenant, known.id);
 }
 
-bool DocumentDb::has_had(const DocumentName& name, int64_t version) {
+bool DocumentDb::was_shared_as(const DocumentName& name, int64_t version) {
     int64_t rows = 0;
     use(/*creates=*/false, [&](Database& database) {
         rows = database.integer("SELECT count(*) FROM shared WHERE name = ? AND version = ?",
@@ -272,22 +274,22 @@ bool DocumentDb::has_had(const DocumentName& name, int64_t version) {
 void DocumentDb::store(std::string_view tenant, const Document& document) {
     const DocumentInfo& entry = document.entry;
     transact([&] {
-        const DocumentVersion known = stamp(tenant, entry.id);
-        if (entry.is_shared == true) note_shared(known.name, entry.version);
+        const DocumentVersion known = latest_version(tenant, entry.id);
+        if (entry.is_shared == true) mark_shared(known.name, entry.version);
         if (known.version >= entry.version) {
             if (entry.is_shared != true || !known.is_deleted || known.shared_version > 0) return;
-            // What was deleted here was another document, and must not hide the remote's.
+            // The local deletion was of a different, private document, and must not hide the remote's.
             database_->run("DELETE FROM retirements WHERE name = ?", sqlite::blob_of(known.name));
         }
-        keep_earlier_version(known);
-        // A new document does not go to a remote just because a deleted one of its id was there.
+        remember_schema2_version(known);
+        // A new document is not shared just because a deleted one with its id was.
         if (known.is_deleted) {
             database_->run("DELETE FROM shared WHERE name = ? AND version = ?", sqlite::blob_of(known.name),
                            known.version);
         }
         if (database_->integer("SELECT hash != ? FROM documents WHERE tenant = ? AND id = ?", entry.hash,
                                tenant, entry.id) != 0) {
-            retire(known.name, tenant, entry.id, entry.version);
+            record_invalidation(known.name, tenant, entry.id, entry.version);
         }
         database_->run("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tenant, entry.id,
                        entry.version, entry.created_at, entry.updated_at, entry.hash, entry.details.use,
@@ -301,11 +303,12 @@ void DocumentDb::tombstone(std::span<const DocumentVersion> deletions) {
     if (deletions.empty()) return;
     const auto tombstone_all = [&] {
         for (const auto& [name, version, is_deleted, tenant, id, shared] : deletions) {
-            if (shared == version) note_shared(name, version);
-            if (version <= (id.empty() ? retired_version(*database_, name) : stamp(tenant, id).version))
+            if (shared == version) mark_shared(name, version);
+            if (version <=
+                (id.empty() ? invalidated_version(*database_, name) : latest_version(tenant, id).version))
                 continue;
-            if (!id.empty()) keep_earlier_version(stamp(tenant, id));
-            retire(name, tenant, id, version);
+            if (!id.empty()) remember_schema2_version(latest_version(tenant, id));
+            record_invalidation(name, tenant, id, version);
             database_->run("DELETE FROM documents WHERE tenant = ? AND id = ?", tenant, id);
             database_->run("DELETE FROM sources WHERE tenant = ? AND id = ?", tenant, id);
         }
@@ -313,7 +316,7 @@ void DocumentDb::tombstone(std::span<const DocumentVersion> deletions) {
     transact(tombstone_all, Purpose::deletion);
 }
 
-void DocumentDb::note_shared(const DocumentName& name, int64_t version) {
+void DocumentDb::mark_shared(const DocumentName& name, int64_t version) {
     transact([&] {
         database_->run(
             "INSERT INTO shared VALUES (?, ?, ?) "
@@ -322,10 +325,10 @@ void DocumentDb::note_shared(const DocumentName& name, int64_t version) {
     });
 }
 
-void DocumentDb::unshare(const DocumentVersion& stamp) {
+void DocumentDb::unshare(const DocumentVersion& doc) {
     transact([&] {
         database_->run("DELETE FROM shared WHERE name = ? AND remote = ? AND version = ?",
-                       sqlite::blob_of(stamp.name), remote_, stamp.shared_version);
+                       sqlite::blob_of(doc.name), remote_, doc.shared_version);
     });
 }
 
@@ -349,14 +352,14 @@ std::vector<Invalidation> DocumentDb::invalidations_after(int64_t& serial) {
                              .name = rows.plain<DocumentName>(2),
                              .version = rows.integer(3),
                              .heard_at = unix_nanoseconds()});
-            find_heir(found.back(), rows.text(4));
+            find_twin(found.back(), rows.text(4));
         }
     });
     return found;
 }
 
-/// Sets the invalidation's twin, or else its text.
-void DocumentDb::find_heir(Invalidation& invalidation, std::string_view hash) {
+/// Sets `twin` if another document has the text with this hash, and otherwise `text`.
+void DocumentDb::find_twin(Invalidation& invalidation, std::string_view hash) {
     const std::optional<Key> digest = from_hex<Key>(hash);
     if (!digest) return;
     sqlite::Query row = database_->query("SELECT id, version FROM documents WHERE tenant = ? AND hash = ?",

@@ -19,16 +19,17 @@
 
 namespace reprise::documents {
 
-/// A file that only holds disk space. Deleting a document takes a journal as large as its text, and this
-/// makes room for that on a disk that is full. No call fails: without the space, there is just less reserve.
+/// A file that only reserves disk space. Deleting a document needs a journal as large as its text, and
+/// releasing the reserve makes room for that on a full disk. No call fails: without free space, the reserve
+/// is just smaller.
 class SpaceReserve {
 public:
     explicit SpaceReserve(std::filesystem::path path) : path_(std::move(path)) {}
 
-    /// Grows until it would do for a text of `bytes`.
-    void cover(uint64_t bytes);
+    /// Grows until it is large enough for deleting a text of `bytes`.
+    void grow_for(uint64_t bytes);
 
-    /// Gives the space up until the next cover(). False if it held none.
+    /// Frees the space until the next grow_for(). False if none was reserved.
     bool release();
 
 private:
@@ -46,88 +47,92 @@ struct DocumentVersion {
     std::string tenant;  ///< Empty if this store never had the document. So is the id, once it is deleted.
     std::string id;
 
-    /// The last version that this store and the remote both had. Zero if there was none, so that whatever the
-    /// remote has under this name is another document.
+    /// The last version that this store and the remote both had. Zero if there was none: then whatever the
+    /// remote has under this name is a different document.
     int64_t shared_version = 0;
 
     [[nodiscard]] bool is_private() const { return !is_deleted && shared_version == 0; }
 };
 
-/// A store's `documents.db`. A change is on the disk when its call returns. Any thread may call, and other
-/// processes may share the file. Every failure is an Error. On a full disk, the cache gives way to a change.
+/// A store's `documents.db`. A change is durable when its call returns. Any thread may call, and other
+/// processes may share the file. Every failure is an Error. On a full disk, cached state is evicted to make
+/// room for a change.
 class DocumentDb {
 public:
-    /// A file of an earlier schema is migrated by the first change. Throws if the file is damaged or of a
-    /// newer one, and leaves it as it is. If there is none it is made by the first change. `remote` is the
-    /// address of the remote in use, or empty.
+    /// The first change creates the file, or migrates it from an earlier schema. Throws, and leaves the file
+    /// as it is, if it is damaged or its schema is not supported. `remote` is the address of the remote in
+    /// use, or empty.
     explicit DocumentDb(const std::filesystem::path& store, std::string remote = "");
 
     /// Does not check the text against its hash.
     std::optional<Document> find(std::string_view tenant, std::string_view id);
 
-    /// In order of id.
+    /// Sorted by id.
     std::vector<DocumentInfo> list(std::string_view tenant);
 
-    /// Those who have a document.
+    /// The tenants that have a document.
     std::vector<TenantTotals> tenants();
 
-    /// Of version zero if nothing is known of the id.
-    DocumentVersion stamp(std::string_view tenant, std::string_view id);
-    std::map<DocumentName, DocumentVersion> stamps();
+    /// Its version is zero if the id is unknown.
+    DocumentVersion latest_version(std::string_view tenant, std::string_view id);
+    std::map<DocumentName, DocumentVersion> latest_versions();
 
     /// Whether the document is shared with a remote other than the one in use.
     bool is_shared_elsewhere(const DocumentName& name);
 
-    /// Only a deletion may take the room that is kept for one.
+    /// Only a deletion may use the SpaceReserve.
     enum class Purpose : uint8_t { change, deletion };
 
-    /// Calls `work`, and keeps all or none of its changes. Nobody else changes the file meanwhile. On a full
-    /// disk `work` is called again.
+    /// Runs `work` in a transaction, with the write lock held. If the disk is full, it frees space and calls
+    /// `work` again.
     void transact(const std::function<void()>& work, Purpose purpose = Purpose::change);
 
-    // These two change no document where a version as high is known. They note that the remote has this one
-    // if the entry's `is_shared`, or the stamp's `shared_version`, says so.
+    // These two leave a document alone if an equal or higher version is known. They also record that the
+    // remote has this version, if `is_shared` or `shared_version` says so.
     void store(std::string_view tenant, const Document& document);
     void tombstone(std::span<const DocumentVersion> deletions);
 
-    /// Whether this version is one that the store has had, and that it may have given to a remote.
-    bool has_had(const DocumentName& name, int64_t version);
+    /// Whether this store has had this version, and may have uploaded it to some remote.
+    bool was_shared_as(const DocumentName& name, int64_t version);
 
-    /// Notes that the remote has this very version.
-    void note_shared(const DocumentName& name, int64_t version);
+    /// Records that the remote has exactly this version.
+    void mark_shared(const DocumentName& name, int64_t version);
 
-    /// Makes what is known under the name this store's own. Does nothing if `stamp` is out of date.
-    void unshare(const DocumentVersion& stamp);
+    /// Makes the document private to this store. Does nothing if `doc` is out of date.
+    void unshare(const DocumentVersion& doc);
 
-    /// Each deletion or replacement of a text that was here has the next serial number.
+    /// Each deletion or replacement of a text gets the next serial number. This is the highest so far.
     int64_t last_serial();
 
-    /// The latest for each document, of those after `serial`, which is moved past them. Twins are as of now.
+    /// Each document's latest invalidation after `serial`, which is advanced past them. Twins are looked up
+    /// now, and not as they were at the time of the change.
     std::vector<Invalidation> invalidations_after(int64_t& serial);
 
     /// Changes whenever another process has changed the file.
     int64_t revision();
 
 private:
-    /// Calls `work` with the database, if there is one or it `creates` one.
+    /// Calls `work` with the open database. If there is no file, it creates one if `creates`, and else does
+    /// nothing.
     void use(bool creates, const std::function<void(sqlite::Database&)>& work,
              Purpose purpose = Purpose::change);
     void connect(bool writes);
-    void keep_earlier_version(const DocumentVersion& known);
+    void remember_schema2_version(const DocumentVersion& known);
     void make_room(uint64_t bytes, Purpose purpose);
     [[noreturn]] void fail_damaged() const;
     [[nodiscard]] int64_t shared_version(const DocumentName& name);
-    [[nodiscard]] DocumentInfo entry_in(const sqlite::Query& row, std::string_view tenant);
-    void retire(const DocumentName& name, std::string_view tenant, std::string_view id, int64_t version);
-    void find_heir(Invalidation& invalidation, std::string_view hash);
+    [[nodiscard]] DocumentInfo read_info(const sqlite::Query& row, std::string_view tenant);
+    void record_invalidation(const DocumentName& name, std::string_view tenant, std::string_view id,
+                             int64_t version);
+    void find_twin(Invalidation& invalidation, std::string_view hash);
 
     std::filesystem::path path_;
     std::string remote_;
     SpaceReserve reserve_;
     std::recursive_mutex mutex_;
     std::unique_ptr<sqlite::Database> database_;
-    uint64_t largest_stored_ = 0;  ///< Of the texts of the open transaction.
-    bool is_view_ = false;         ///< See view_as_present().
+    uint64_t largest_stored_ = 0;  ///< The longest text of the open transaction.
+    bool is_view_ = false;         ///< See view_as_current_schema().
     bool is_in_transaction_ = false;
     bool is_damaged_ = false;
 };

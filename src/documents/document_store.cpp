@@ -16,7 +16,8 @@ namespace {
 
 constexpr int64_t kNanoseconds = 1'000'000'000;
 
-/// The time in nanoseconds, so that servers that do not hear of each other's change still agree on the later.
+/// A version is a timestamp in nanoseconds, so that servers that change a document independently still agree
+/// on which change is later.
 int64_t version_after(int64_t known) {
     return std::max(known + 1, unix_nanoseconds());
 }
@@ -27,8 +28,8 @@ int64_t version_after(int64_t known) {
         fmt::format("there is no document \"{}\": `reprise doc ls` and GET /v1/documents list them", id));
 }
 
-/// For a change that follows from what `seen` was. That must outlive the result.
-Precondition still_is(const DocumentInfo& seen) {
+/// Fails a change if the document is no longer the version `seen`, which must outlive the result.
+Precondition require_unchanged(const DocumentInfo& seen) {
     return [&seen](const DocumentInfo* entry) {
         if (entry == nullptr || entry->version != seen.version)
             throw Error(ErrorKind::unavailable,
@@ -36,9 +37,9 @@ Precondition still_is(const DocumentInfo& seen) {
     };
 }
 
-/// Gives `document` the version, times and source with which it follows `earlier`. `known` is the highest
-/// version that its id has had.
-Change follow(Document& document, const std::optional<Document>& earlier, int64_t known) {
+/// Sets the version, times and source of `document`, which succeeds `earlier`. `known` is the highest version
+/// that its id has had.
+Change assign_version(Document& document, const std::optional<Document>& earlier, int64_t known) {
     DocumentInfo& entry = document.entry;
     const bool is_same = earlier && earlier->text == document.text && earlier->entry.hash == entry.hash;
     const bool has_times = entry.created_at != 0;
@@ -72,15 +73,16 @@ public:
           replica(link ? std::make_unique<Replica>(std::move(link), db) : nullptr),
           invalidation_worker(db, replica.get(), store / "cache", std::move(on_purged)) {}
 
-    /// Runs a change, which is told what the remote has. `text` is the new one, and absent for a deletion.
+    /// Runs `work`, which gets the document's status in the remote, and then purges what it invalidated.
+    /// `text` is the new text, or absent for a deletion.
     void change(std::string_view tenant, std::string_view id, std::optional<std::string_view> text,
                 TokenSpan successor, const std::function<void(const Replica::Status&)>& work) {
         const Replica::Status status =
-            replica ? replica->refresh(tenant, id, /*must=*/true) : Replica::Status();
+            replica ? replica->refresh(tenant, id, /*is_required=*/true) : Replica::Status();
         if (const auto present = db.find(tenant, id); present && present->text != text)
             invalidation_worker.require_ready();
-        invalidation_worker.after({.name = name_of(tenant, id), .successor = successor}, [&] {
-            // The file is not kept locked while the remote is awaited: there, versions settle a race.
+        invalidation_worker.apply_change({.name = name_of(tenant, id), .successor = successor}, [&] {
+            // With a remote, the file is not locked during network calls: versions resolve a race instead.
             replica ? work(status)
                     : db.transact([&] { work(status); },
                                   text ? DocumentDb::Purpose::change : DocumentDb::Purpose::deletion);
@@ -97,12 +99,12 @@ public:
             const std::optional<Document> earlier = db.find(tenant, id);
             if (condition) condition(earlier ? &earlier->entry : nullptr);
             Document document = wanted;
-            if (replica) document.entry.is_shared = shares(tenant, wanted.entry, earlier, remote);
-            const int64_t known =
-                std::max(db.stamp(tenant, id).version, document.entry.is_shared == true ? remote.version : 0);
-            stored.change = follow(document, earlier, known);
+            if (replica) document.entry.is_shared = should_share(tenant, wanted.entry, earlier, remote);
+            const int64_t known = std::max(db.latest_version(tenant, id).version,
+                                           document.entry.is_shared == true ? remote.version : 0);
+            stored.change = assign_version(document, earlier, known);
             if (document.entry.is_shared == true)
-                replica->publish(tenant, document);  // That mends a damaged copy.
+                replica->publish(tenant, document);  // Even if unchanged, to repair a damaged copy.
             db.store(tenant, document);
             stored.entry = std::move(document.entry);
         });
@@ -114,13 +116,14 @@ public:
     InvalidationWorker invalidation_worker;
 
 private:
-    /// Whether a change goes to the remote. It must not take the place of a text that its author never saw.
-    [[nodiscard]] bool shares(std::string_view tenant, const DocumentInfo& wanted,
-                              const std::optional<Document>& earlier, const Replica::Status& remote) const {
+    /// Whether a change is uploaded. It must not overwrite a remote text that its author never saw.
+    [[nodiscard]] bool should_share(std::string_view tenant, const DocumentInfo& wanted,
+                                    const std::optional<Document>& earlier,
+                                    const Replica::Status& remote) const {
         if (!earlier) return wanted.is_shared != false;
         if (earlier->entry.is_shared == true) return true;
         if (wanted.is_shared == false) return false;
-        return !remote.has_namesake ||
+        return !remote.has_conflict ||
                replica->has_text(name_of(tenant, wanted.id), remote.version, earlier->text);
     }
 };
@@ -152,7 +155,7 @@ DocumentInfo DocumentStore::share(std::string_view tenant, std::string_view id) 
         throw Error(ErrorKind::invalid, "there is no remote to share a document with: give --cache-remote");
     Document document = get(tenant, id);
     document.entry.is_shared = true;
-    DocumentInfo entry = parts_->put(tenant, document, still_is(document.entry), {}).entry;
+    DocumentInfo entry = parts_->put(tenant, document, require_unchanged(document.entry), {}).entry;
     if (entry.is_shared == true) return entry;
     throw Error(
         ErrorKind::invalid,
@@ -176,15 +179,15 @@ void DocumentStore::move(std::string_view from, std::string_view to, std::string
                                 id, to));
     };
     parts_->put(to, document, is_free, {});
-    remove(from, id, still_is(document.entry));
+    remove(from, id, require_unchanged(document.entry));
 }
 
 Document DocumentStore::get(std::string_view tenant, std::string_view id) {
     const int64_t fetched_at = unix_nanoseconds();
     DocumentDb& db = parts_->db;
     if (Replica* replica = parts_->replica.get()) {
-        const int64_t known = db.stamp(tenant, id).version;
-        const Replica::Status remote = replica->refresh(tenant, id, /*must=*/known == 0);
+        const int64_t known = db.latest_version(tenant, id).version;
+        const Replica::Status remote = replica->refresh(tenant, id, /*is_required=*/known == 0);
         if (remote.is_unreadable) {
             throw Error(
                 ErrorKind::unavailable,
@@ -209,10 +212,11 @@ Document DocumentStore::get(std::string_view tenant, std::string_view id) {
 
 void DocumentStore::remove(std::string_view tenant, std::string_view id, const Precondition& condition) {
     DocumentDb& db = parts_->db;
-    if (const DocumentVersion known = db.stamp(tenant, id); known.is_deleted) {
+    if (const DocumentVersion known = db.latest_version(tenant, id); known.is_deleted) {
         if (known.version > 0)
-            parts_->invalidation_worker.repeat(known.name);  // The last try may have been cut short.
-        if (!parts_->replica) fail_unknown(id);              // And no file is made.
+            parts_->invalidation_worker.repeat_purge(
+                known.name);                     // The last purge may have been interrupted.
+        if (!parts_->replica) fail_unknown(id);  // Before a database file would be created.
     }
     parts_->change(tenant, id, std::nullopt, {}, [&](const Replica::Status& remote) {
         const std::optional<Document> present = db.find(tenant, id);
@@ -220,7 +224,7 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
         if (condition) condition(present ? &present->entry : nullptr);
         DocumentVersion deletion{
             .name = name_of(tenant, id),
-            .version = version_after(std::max(db.stamp(tenant, id).version, remote.version)),
+            .version = version_after(std::max(db.latest_version(tenant, id).version, remote.version)),
             .is_deleted = true,
             .tenant = std::string(tenant),
             .id = std::string(id)};

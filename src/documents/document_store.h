@@ -20,13 +20,13 @@ namespace reprise::documents {
 /// Throws an Error unless `id` is 1 to 255 bytes of UTF-8 with no control character.
 void require_valid_id(std::string_view id);
 
-/// The users' texts by tenant and id: in a store, and in a remote if there is one. When a change returns, it
-/// is on the disk and in the remote, and the state of the text that it ends has left both. A private
-/// document, which was stored without the remote, stays out of it: see Replica.
+/// The users' documents by tenant and id, in the local store and in the remote if there is one. When a change
+/// returns, it is on the disk and in the remote, and the KV state of the text that it replaced or deleted has
+/// been removed from both. A private document, which was stored without the remote, stays out of the remote:
+/// see Replica.
 ///
-/// Any thread may call, and other processes may share the store. Every failure is an Error. With a remote, it
-/// is an `unavailable` one for a change that cannot reach it, or a document that must be fetched and cannot
-/// be.
+/// Any thread may call, and other processes may share the store. Every failure is an Error. It is an
+/// `unavailable` one if the remote cannot be reached for a change, or for a document that must be downloaded.
 class DocumentStore {
 public:
     /// Throws if `documents.db` is damaged or of a newer schema, and leaves it as it is. If there is none it
@@ -44,10 +44,11 @@ public:
         Change change = Change::none;  ///< Of the text.
     };
 
-    /// Writes nothing to the disk if the id has this text and these details already. `tokens` are the text's
-    /// under some model, if the caller has them: the old text's state stays as far as it starts alike.
+    /// Writes nothing to the disk if the id already has this text and these details. `tokens` are the new
+    /// text's for some model, if the caller has them: cached state is then kept for the prefix that the old
+    /// and new texts share.
     ///
-    /// Without a source in `details`, an unchanged text keeps its own, and a new one is an upload. A private
+    /// If `details` has no source, an unchanged text keeps its source, and a new one gets kUpload. A private
     /// document becomes shared, unless the remote has another text under its id.
     Stored put(std::string_view tenant, std::string_view id, std::string_view text,
                const DocumentMetadata& details = {}, const Precondition& condition = {},
@@ -58,29 +59,30 @@ public:
 
     void remove(std::string_view tenant, std::string_view id, const Precondition& condition = {});
 
-    /// Gives the remote a private document. Throws an `invalid` Error if there is no remote, or if that has
+    /// Uploads a private document. Throws an `invalid` Error if there is no remote, or if the remote has
     /// another text under the id.
     DocumentInfo share(std::string_view tenant, std::string_view id);
 
-    /// Hands a document to another tenant, as shared or as private as it is. Throws an `invalid` Error, and
-    /// changes nothing, if that tenant has another text under the id. A kill may leave it with both.
+    /// Moves a document to another tenant; it stays shared or private. Throws an `invalid` Error, and changes
+    /// nothing, if that tenant has another text under the id. A crash may leave both tenants with the
+    /// document.
     void move(std::string_view from, std::string_view to, std::string_view id);
 
-    /// In order of id.
+    /// Sorted by id.
     std::vector<DocumentInfo> list(std::string_view tenant);
 
     /// As list(), but it leaves out the documents that only the remote has.
     std::vector<DocumentInfo> list_local(std::string_view tenant);
 
-    /// Those who have a document in the store.
+    /// The tenants that have a document in the local store.
     std::vector<TenantTotals> tenants();
 
     /// Changes whenever another process has changed the store's documents.
     int64_t revision();
 
-    /// Until the result is destroyed, `listener` hears of each deleted or replaced text before its state
-    /// leaves the disk: at once if this object changed it, and within about a second if another process or
-    /// server did. There is one listener at a time.
+    /// Until the result is destroyed, calls `listener` for each deleted or replaced text, before its state is
+    /// removed from the disk: at once if this object made the change, and within about a second if another
+    /// process or server did. There is one listener at a time.
     using Listener = std::function<void(const Invalidation&)>;
     [[nodiscard]] std::shared_ptr<void> watch(Listener listener);
 

@@ -12,15 +12,17 @@
 namespace reprise::documents {
 namespace {
 
-constexpr std::chrono::seconds kTick{1};
+constexpr std::chrono::seconds kPollInterval{1};
 
-/// By then every server has heard of an invalidation, and its last uploads have landed.
-constexpr std::chrono::seconds kSecondPass{5};
+/// A purge is repeated after this delay. By then every server has seen the invalidation, and their last
+/// uploads have arrived.
+constexpr std::chrono::seconds kSecondPassDelay{5};
 
-/// A process may have been killed between a change and the purge, so a server begins by repeating this many.
-constexpr int64_t kRepeated = 64;
+/// A process may have been killed between a change and its purge, so a server starts by replaying this many
+/// of the latest invalidations.
+constexpr int64_t kReplayedInvalidations = 64;
 
-constexpr size_t kMaxChores = 4096;
+constexpr size_t kMaxRetries = 4096;
 constexpr int kMaxDoublings = 6;
 
 [[noreturn]] void fail_unfinished() {
@@ -44,9 +46,9 @@ void InvalidationWorker::listen(Listener listener) {
     const std::scoped_lock lock(mutex_);
     listener_ = std::move(listener);
     if (!listener_ || thread_.joinable()) return;
-    int64_t earlier = serial_ - kRepeated;
+    int64_t earlier = serial_ - kReplayedInvalidations;
     for (Invalidation& invalidation : db_.invalidations_after(earlier))
-        chores_.push_back({std::move(invalidation)});
+        retries_.push_back({std::move(invalidation)});
     thread_ = std::jthread([this](const std::stop_token& stop) { loop(stop); });
 }
 
@@ -60,9 +62,9 @@ void InvalidationWorker::require_ready() const try {
                     failure.what(), cache_.string()));
 }
 
-void InvalidationWorker::repeat(const DocumentName& name) {
+void InvalidationWorker::repeat_purge(const DocumentName& name) {
     const std::scoped_lock lock(mutex_);
-    int64_t earlier = db_.last_serial() - kRepeated;
+    int64_t earlier = db_.last_serial() - kReplayedInvalidations;
     for (const Invalidation& invalidation : db_.invalidations_after(earlier)) {
         if (invalidation.name != name) continue;
         if (!purge_disk(invalidation) || (replica_ != nullptr && !replica_->purge(invalidation)))
@@ -70,33 +72,34 @@ void InvalidationWorker::repeat(const DocumentName& name) {
     }
 }
 
-void InvalidationWorker::after(const Subject& subject, const std::function<void()>& change) {
+void InvalidationWorker::apply_change(const ChangedDocument& document, const std::function<void()>& change) {
     const std::scoped_lock lock(mutex_);
-    carry_out_news(nullptr);
+    process_new(nullptr);
     change();
-    carry_out_news(&subject);
+    process_new(&document);
 }
 
 void InvalidationWorker::catch_up() {
     const std::scoped_lock lock(mutex_);
-    carry_out_news(nullptr);
+    process_new(nullptr);
 }
 
-void InvalidationWorker::carry_out_news(const Subject* own) {
+void InvalidationWorker::process_new(const ChangedDocument* own) {
     serial_ = std::min(serial_, db_.last_serial());  // A backup may have been restored.
     bool is_own_done = true;
     for (Invalidation& invalidation : db_.invalidations_after(serial_)) {
         const bool is_own = own != nullptr && own->name == invalidation.name;
         if (is_own) invalidation.successor.assign_range(own->successor);
         if (listener_) listener_(invalidation);
-        const bool is_off_the_disk = purge_disk(invalidation);
-        if (is_own) is_own_done = (replica_ == nullptr || replica_->purge(invalidation)) && is_off_the_disk;
-        if (is_off_the_disk && replica_ == nullptr) continue;
-        if (chores_.size() == kMaxChores) chores_.pop_front();
-        // By its turn the twin may be gone, and then nothing would remove what had passed to it.
+        const bool is_disk_purged = purge_disk(invalidation);
+        if (is_own) is_own_done = (replica_ == nullptr || replica_->purge(invalidation)) && is_disk_purged;
+        if (is_disk_purged && replica_ == nullptr) continue;
+        if (retries_.size() == kMaxRetries) retries_.pop_front();
+        // By the time of the retry the twin may be deleted, and then nothing would remove the state that it
+        // inherits.
         invalidation.twin.reset();
         invalidation.successor = Tokens();
-        chores_.push_back({.invalidation = std::move(invalidation), .due = Clock::now() + kSecondPass});
+        retries_.push_back({.invalidation = std::move(invalidation), .due = Clock::now() + kSecondPassDelay});
     }
     if (!is_own_done) fail_unfinished();
 }
@@ -109,21 +112,21 @@ bool InvalidationWorker::purge_disk(const Invalidation& invalidation) const try 
     return false;
 }
 
-void InvalidationWorker::do_chores(const std::stop_token& stop) {
+void InvalidationWorker::run_retries(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    for (size_t count = chores_.size(); count > 0 && !chores_.empty() && !stop.stop_requested(); --count) {
-        Chore chore = std::move(chores_.front());
-        chores_.pop_front();
-        if (chore.due <= Clock::now()) {
+    for (size_t count = retries_.size(); count > 0 && !retries_.empty() && !stop.stop_requested(); --count) {
+        Retry retry = std::move(retries_.front());
+        retries_.pop_front();
+        if (retry.due <= Clock::now()) {
             lock.unlock();
-            const bool is_off_the_disk = purge_disk(chore.invalidation);
+            const bool is_disk_purged = purge_disk(retry.invalidation);
             const bool is_done =
-                (replica_ == nullptr || replica_->purge(chore.invalidation, stop)) && is_off_the_disk;
+                (replica_ == nullptr || replica_->purge(retry.invalidation, stop)) && is_disk_purged;
             lock.lock();
             if (is_done) continue;
-            chore.due = Clock::now() + kTick * (1 << std::min(chore.tries++, kMaxDoublings));
+            retry.due = Clock::now() + kPollInterval * (1 << std::min(retry.tries++, kMaxDoublings));
         }
-        chores_.push_back(std::move(chore));
+        retries_.push_back(std::move(retry));
     }
 }
 
@@ -131,14 +134,14 @@ void InvalidationWorker::loop(const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock sleeping(mutex);
     std::condition_variable_any never;
-    for (; !stop.stop_requested(); never.wait_for(sleeping, stop, kTick, [] { return false; })) {
+    for (; !stop.stop_requested(); never.wait_for(sleeping, stop, kPollInterval, [] { return false; })) {
         try {
             catch_up();
             if (replica_ != nullptr) {
-                replica_->tend(stop);
+                replica_->sync(stop);
                 catch_up();
             }
-            do_chores(stop);
+            run_retries(stop);
         } catch (const std::exception& failure) {
             log::debug("deleted documents were not seen to: {}", failure.what());
         }

@@ -13,8 +13,8 @@
 
 namespace reprise::documents {
 
-/// Sees each invalidation on a DocumentDb through, whoever made it: it tells the listener, and then clears
-/// the disk and the remote. Any thread may call.
+/// Applies every invalidation in a DocumentDb, whichever process recorded it: it calls the listener, and then
+/// purges the text's KV state from the disk and the remote. Any thread may call.
 class InvalidationWorker {
 public:
     using Listener = std::function<void(const Invalidation&)>;
@@ -22,42 +22,42 @@ public:
     /// `db`, and `replica` unless it is null, must outlive this.
     InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache, Listener on_purged);
 
-    /// From the first listener on, a thread looks every second for what others have changed, and tends the
-    /// replica. An empty one ends the listening.
+    /// The first listener starts a background thread. Every second it looks for other processes' changes,
+    /// syncs the replica and retries purges. An empty listener removes the current one.
     void listen(Listener listener);
 
-    /// The document that a change is about, and the tokens of its new text if they are known.
-    struct Subject {
+    /// The document that a change affects, and the tokens of its new text if they are known.
+    struct ChangedDocument {
         DocumentName name;
         TokenSpan successor;
     };
 
-    /// Throws an `unavailable` Error if no state could be removed from the disk now. Ask before a change that
-    /// ends a text, so that such a change is refused whole.
+    /// Throws an `unavailable` Error if the disk cache cannot be purged now. Call it before replacing or
+    /// deleting a text, so that such a change fails before it has any effect.
     void require_ready() const;
 
-    /// Calls `change`, and then deals with all that is new. Changes run one at a time. Throws an
-    /// `unavailable` Error if the change was made and the old text's state is still somewhere.
-    void after(const Subject& subject, const std::function<void()>& change);
+    /// Calls `change`, and then applies all new invalidations. Changes run one at a time. Throws an
+    /// `unavailable` Error if the change was made but the old text's state could not be purged everywhere.
+    void apply_change(const ChangedDocument& document, const std::function<void()>& change);
 
-    /// Carries out the last invalidation of `name` once more, and throws as after() does.
-    void repeat(const DocumentName& name);
+    /// Applies the last invalidation of `name` again, and throws as apply_change() does.
+    void repeat_purge(const DocumentName& name);
 
-    /// Deals with what a refresh has brought.
+    /// Applies the invalidations that others have recorded, such as Replica::refresh().
     void catch_up();
 
 private:
     using Clock = std::chrono::steady_clock;
 
-    struct Chore {
+    struct Retry {
         Invalidation invalidation;
         Clock::time_point due;
         int tries = 0;
     };
 
-    void carry_out_news(const Subject* own);
+    void process_new(const ChangedDocument* own);
     [[nodiscard]] bool purge_disk(const Invalidation& invalidation) const;
-    void do_chores(const std::stop_token& stop);
+    void run_retries(const std::stop_token& stop);
     void loop(const std::stop_token& stop);
 
     DocumentDb& db_;
@@ -67,8 +67,8 @@ private:
 
     std::mutex mutex_;
     Listener listener_;
-    int64_t serial_;            ///< Of the last invalidation that was dealt with.
-    std::deque<Chore> chores_;  ///< Those to be carried out once more.
+    int64_t serial_;             ///< Of the last invalidation that was applied.
+    std::deque<Retry> retries_;  ///< Failed purges, and second passes over the remote.
     std::jthread thread_;
 };
 

@@ -66,7 +66,7 @@ bool is_viewable(sqlite::Database& database) {
     return database.integer("PRAGMA user_version") == 2;
 }
 
-void view_as_present(sqlite::Database& database) {
+void view_as_current_schema(sqlite::Database& database) {
     database.script(R"(
         CREATE TEMP TABLE sources (tenant, id, source);
         CREATE TEMP TABLE shared (name, remote, version);

@@ -11,9 +11,10 @@
 namespace reprise::documents {
 namespace {
 
-// A parcel is this line, then each field as "LENGTH:BYTES\n", and last the SHA-256 of all that in
-// hexadecimal. The last field, the source, is left out if it is empty, and a reader passes over any after it.
-constexpr std::string_view kHead = "Reprise document 1\n";
+// The format is this line, then each field as "LENGTH:BYTES\n", and then the SHA-256 of all that in
+// hexadecimal. The last field, the source, is omitted if it is empty, and a reader ignores any fields after
+// it.
+constexpr std::string_view kMagicLine = "Reprise document 1\n";
 constexpr size_t kFields = 10;
 constexpr size_t kHashDigits = 64;
 
@@ -21,7 +22,7 @@ constexpr size_t kHashDigits = 64;
 
 std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
     const DocumentInfo& entry = document.entry;
-    std::string text(kHead);
+    std::string text(kMagicLine);
     const auto add = [&](std::string_view field) { text += fmt::format("{}:{}\n", field.size(), field); };
     add(tenant);
     add(entry.id);
@@ -38,11 +39,11 @@ std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
 
 std::optional<SerializedDocument> unpack(std::span<const std::byte> bytes) {
     std::string_view rest(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    if (rest.size() < kHead.size() + kHashDigits || !rest.starts_with(kHead) ||
+    if (rest.size() < kMagicLine.size() + kHashDigits || !rest.starts_with(kMagicLine) ||
         !rest.ends_with(hash_of(rest.substr(0, rest.size() - kHashDigits)))) {
         return std::nullopt;
     }
-    rest.remove_prefix(kHead.size());
+    rest.remove_prefix(kMagicLine.size());
     std::array<std::string, kFields> fields;
     for (std::string& field : fields) {
         if (&field == &fields.back() && rest.size() == kHashDigits) break;

@@ -9,7 +9,7 @@
 
 #include "documents/document.h"
 
-// A document as a remote holds it. This is the user's data: later versions must go on reading it.
+// The format of a document in a remote. This is the user's data: later versions must still read it.
 namespace reprise::documents {
 
 struct SerializedDocument {

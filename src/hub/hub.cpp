@@ -39,7 +39,7 @@ ModelSource folder_source(const fs::path& path) {
     return {.name = folder, .folder = folder, .files = files_under(folder)};
 }
 
-/// What the cache has of a repository, or nothing if the hub must be asked.
+/// Resolves the model from the cache alone. Nothing if the hub must be asked.
 std::optional<fs::path> resolve_cached(const RepositoryCache& cache, std::string_view quant,
                                        const HubSettings& settings, const HubOptions& options) {
     const std::optional<std::string> commit = cache.main_commit();
@@ -102,7 +102,7 @@ fs::path resolve_repository(std::string_view spec, const HubOptions& options) tr
 }
 
 fs::path resolve_path(const fs::path& path, const HubOptions& options) try {
-    std::error_code ignored;  // Whoever opens the path says what is wrong with it.
+    std::error_code ignored;  // The model loader reports what is wrong with the path.
     const auto [folder, quant] =
         fs::exists(path, ignored) ? std::pair(path.string(), std::string()) : split_quant(path.native());
     if (!fs::is_directory(folder, ignored)) return path;

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string_view>
 
-/// Turns the name of a model into a GGUF file on this machine. Every failure throws an Error.
-/// Any number of processes may resolve the same model at once: one does the work and the others wait.
+/// Resolves a model's name to a local GGUF file. Every failure throws an Error. Any number of processes may
+/// resolve the same model at once: one does the work and the others wait.
 namespace reprise::hub {
 
 struct HubProgress {
@@ -17,7 +17,7 @@ struct HubProgress {
 
 struct HubOptions {
     bool offline = false;
-    /// Called on the caller's thread. It may throw, to give up; a download is resumed next time.
+    /// Called on the caller's thread. It may throw to cancel; a download then resumes next time.
     std::function<void(const HubProgress&)> on_progress;
 };
 
@@ -28,8 +28,8 @@ std::filesystem::path resolve_repository(std::string_view spec, const HubOptions
 /// Does the same for FOLDER[:QUANT], and writes nothing to the folder. Returns any other path as it is.
 std::filesystem::path resolve_path(const std::filesystem::path& path, const HubOptions& options);
 
-/// The projector that a repository has for `model`, which resolve_repository() gave for `spec`. Makes no
-/// request unless there is one to download.
+/// The multimodal projector (mmproj) in the repository of `model`, which resolve_repository() returned for
+/// `spec`. Makes no request unless there is one to download.
 std::optional<std::filesystem::path> resolve_projector(std::string_view spec,
                                                        const std::filesystem::path& model,
                                                        const HubOptions& options);

@@ -56,28 +56,28 @@ bool JsonField::is_array() const {
 }
 
 JsonField JsonField::operator[](std::string_view key) const {
-    if (!is_null() && !value_->is_object()) reject("an object");
+    if (!is_null() && !value_->is_object()) fail_invalid("an object");
     const auto found = value_->find(key);
     return field(key, found == value_->end() ? null() : &*found);
 }
 
 std::string JsonField::text() const {
-    if (!is_text()) reject("a string");
+    if (!is_text()) fail_invalid("a string");
     return value_->get<std::string>();
 }
 
 uint64_t JsonField::count() const {
-    if (!value_->is_number_unsigned()) reject("a whole number");
+    if (!value_->is_number_unsigned()) fail_invalid("a whole number");
     return value_->get<uint64_t>();
 }
 
 double JsonField::number() const {
-    if (!value_->is_number()) reject("a number");
+    if (!value_->is_number()) fail_invalid("a number");
     return value_->get<double>();
 }
 
 bool JsonField::flag() const {
-    if (!value_->is_boolean()) reject("true or false");
+    if (!value_->is_boolean()) fail_invalid("true or false");
     return value_->get<bool>();
 }
 
@@ -86,7 +86,7 @@ std::string JsonField::text_or(std::string_view absent) const {
 }
 
 std::vector<JsonField> JsonField::items() const {
-    if (!is_null() && !is_array()) reject("an array");
+    if (!is_null() && !is_array()) fail_invalid("an array");
     std::vector<JsonField> items;
     items.reserve(value_->size());
     for (const nlohmann::json& item : *value_) {
@@ -96,7 +96,7 @@ std::vector<JsonField> JsonField::items() const {
 }
 
 std::vector<std::pair<std::string, JsonField>> JsonField::fields() const {
-    if (!is_null() && !value_->is_object()) reject("an object");
+    if (!is_null() && !value_->is_object()) fail_invalid("an object");
     std::vector<std::pair<std::string, JsonField>> fields;
     fields.reserve(value_->size());
     for (const auto& [key, value] : value_->items()) fields.emplace_back(key, field(key, &value));
@@ -113,18 +113,18 @@ std::string JsonField::describe(std::string_view shown) const {
     constexpr size_t kLongest = 300;
     std::string value(shown);
     if (value.empty() && is_null()) value = "missing";
-    // Printing a nested value recurses, and its depth is the sender's choice.
+    // Printing a nested value recurses, and untrusted JSON may be nested arbitrarily deep.
     if (value.empty())
         value = value_->is_structured() ? fmt::format("an {}", value_->type_name()) : value_->dump();
     if (value.size() > kLongest) value = value.substr(0, kLongest) + "...";
     return fmt::format("{}: {} is {}", document_->origin, path_.empty() ? "the content" : path_, value);
 }
 
-void JsonField::reject(std::string_view expected) const {
+void JsonField::fail_invalid(std::string_view expected) const {
     throw Error(ErrorKind::invalid, fmt::format("{}, but should be {}", describe({}), expected));
 }
 
-void JsonField::refuse(std::string_view supported, std::string_view shown) const {
+void JsonField::fail_unsupported(std::string_view supported, std::string_view shown) const {
     throw Error(ErrorKind::unsupported,
                 fmt::format("{}, and the import supports only {}: use a GGUF of this model", describe(shown),
                             supported));

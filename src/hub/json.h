@@ -11,8 +11,8 @@
 
 namespace reprise::hub {
 
-/// A value in someone else's JSON. It knows where it came from, so that a failure names file and field.
-/// A missing field reads as null. Reading a value as what it is not throws an Error.
+/// A value in untrusted JSON. It knows its file and path, so that an error names both. A missing field reads
+/// as null. Reading a value as the wrong type throws an Error.
 class JsonField {
 public:
     /// `origin` names the text in messages.
@@ -45,11 +45,11 @@ public:
     [[nodiscard]] std::vector<std::pair<std::string, JsonField>> fields() const;
 
     /// Throws `invalid`: "ORIGIN: FIELD is VALUE, but should be `expected`".
-    [[noreturn]] void reject(std::string_view expected) const;
+    [[noreturn]] void fail_invalid(std::string_view expected) const;
 
-    /// Throws `unsupported`, for a value that is right but that the import cannot honour.
-    /// `shown` stands for the value, if given.
-    [[noreturn]] void refuse(std::string_view supported, std::string_view shown = {}) const;
+    /// Throws `unsupported`, for a valid value that the import does not implement. If given, `shown` replaces
+    /// the value in the message.
+    [[noreturn]] void fail_unsupported(std::string_view supported, std::string_view shown = {}) const;
 
 private:
     struct Document;

@@ -7,17 +7,17 @@
 
 namespace reprise::hub {
 
-/// A folder or a repository that holds a model. A repository's files arrive as they are asked for.
+/// A folder or a repository that holds a model. A repository's files are downloaded on demand.
 struct ModelSource {
     std::string name;              ///< OWNER/REPO, or the folder's path.
     std::filesystem::path folder;  ///< Where its files are once fetched.
     std::set<std::string> files;   ///< Relative to `folder`.
-    bool may_have_more = false;    ///< `files` is only what was downloaded of a repository.
+    bool may_have_more = false;    ///< `files` lists only the downloaded part of a repository.
 
-    /// Puts one of `files` into `folder`, and says whether it could. Empty if they are all there.
+    /// Makes one of `files` available in `folder`, and returns whether it could. Empty if they are all there.
     std::function<bool(const std::string&)> obtain;
 
-    /// The path of `file`, ready to be read. Throws `not_found` if it cannot be had.
+    /// The path of `file`, downloaded if necessary. Throws `not_found` if it is not available.
     std::filesystem::path fetch(const std::string& file) const;  // NOLINT(modernize-use-nodiscard)
 };
 

@@ -31,7 +31,7 @@ inline bool is_control(char c) {
     return static_cast<unsigned char>(c) < ' ' || c == '\x7F';
 }
 
-/// Adds `item` to a list whose items are parted by `separator`.
+/// Appends `item` to `list`, after `separator` unless the list is empty.
 inline void append(std::string& list, std::string_view separator, std::string_view item) {
     if (!list.empty()) list += separator;
     list += item;

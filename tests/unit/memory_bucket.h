@@ -10,7 +10,7 @@
 
 namespace reprise::remote {
 
-/// What several servers' buckets share.
+/// The objects that the MemoryBuckets of several servers share.
 struct MemoryRemote {
     std::mutex mutex;
     std::map<std::string, std::vector<std::byte>> objects;
@@ -19,7 +19,7 @@ struct MemoryRemote {
     std::atomic<size_t> uploads = 0;
 };
 
-/// A remote that can ask about as few names at once as S3.
+/// A bucket in memory, with a batch size as small as that of S3.
 class MemoryBucket final : public Bucket {
 public:
     explicit MemoryBucket(MemoryRemote& remote) : remote_(remote) {}
@@ -31,25 +31,25 @@ public:
     [[nodiscard]] std::string address() const override {
         return fmt::format("{}", static_cast<const void*>(&remote_));
     }
-    [[nodiscard]] size_t width() const override { return 16; }
+    [[nodiscard]] size_t max_batch_size() const override { return 16; }
 
-    void put(std::span<const BucketObject> uploads, Retention /*life*/,
-             const Timeout& /*patience*/) override {
+    void put(std::span<const BucketObject> uploads, Retention /*retention*/,
+             const Timeout& /*timeout*/) override {
         const auto lock = visit();
         for (const auto& [name, bytes] : uploads) remote_.objects[name] = bytes;
         remote_.uploads += uploads.size();
     }
 
     void get(std::span<const std::string> names, uint64_t /*expected_bytes*/, const Sink& sink,
-             const Timeout& /*patience*/) override {
+             const Timeout& /*timeout*/) override {
         const auto lock = visit();
         for (size_t i = 0; i < names.size(); ++i) {
             if (remote_.objects.contains(names[i])) sink(i, remote_.objects.at(names[i]));
         }
     }
 
-    std::vector<bool> has(std::span<const std::string> names, Retention /*life*/,
-                          const Timeout& /*patience*/) override {
+    std::vector<bool> has(std::span<const std::string> names, Retention /*retention*/,
+                          const Timeout& /*timeout*/) override {
         const auto lock = visit();
         std::vector<bool> present;
         for (const std::string& name : names) present.push_back(remote_.objects.contains(name));
@@ -57,14 +57,15 @@ public:
     }
 
     std::vector<std::vector<std::string>> list(std::span<const BucketListing> listings,
-                                               const Timeout& /*patience*/) override {
+                                               const Timeout& /*timeout*/) override {
         const auto lock = visit();
         std::vector<std::vector<std::string>> all;
         for (const BucketListing& listing : listings) {
             std::vector<std::string>& found = all.emplace_back();
             const std::string start = listing.folder + "/" + listing.prefix;
             for (auto at = remote_.objects.lower_bound(start);
-                 at != remote_.objects.end() && at->first.starts_with(start) && found.size() < listing.most;
+                 at != remote_.objects.end() && at->first.starts_with(start) &&
+                 found.size() < listing.max_entries;
                  ++at) {
                 found.push_back(at->first.substr(listing.folder.size() + 1));
             }
@@ -72,12 +73,12 @@ public:
         return all;
     }
 
-    void remove(std::span<const std::string> names, const Timeout& /*patience*/) override {
+    void remove(std::span<const std::string> names, const Timeout& /*timeout*/) override {
         const auto lock = visit();
         for (const std::string& name : names) remote_.objects.erase(name);
     }
 
-    std::string advice(const Timeout& /*patience*/) override {
+    std::string check_config(const Timeout& /*timeout*/) override {
         const auto lock = visit();
         return {};
     }

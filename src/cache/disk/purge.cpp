@@ -75,7 +75,7 @@ private:
     size_t needed_end(const IndexRow& row, const std::vector<IndexRow>& below, const DocumentMark& mark) {
         size_t end = mark.span.begin;
         const auto fork_at = [&](size_t fork) {
-            if (cache::is_chance_match(mark.span, fork)) end = std::max(end, fork);
+            if (cache::is_coincidental_match(mark.span, fork)) end = std::max(end, fork);
         };
         if (mark.reach < row.header.end()) fork_at(mark.reach);
         for (const IndexRow& next : below) {

@@ -219,7 +219,7 @@ void PrefixTree::forget(const Invalidation& invalidation) {
         const auto needs_it = [&](const DocumentSpan& other) {
             return is_kept_for(invalidation, span, other);
         };
-        const bool leads_elsewhere = is_chance_match(span, node->end()) && !node->children.empty();
+        const bool leads_elsewhere = is_coincidental_match(span, node->end()) && !node->children.empty();
         if (leads_elsewhere || std::ranges::any_of(node->documents, needs_it)) continue;
         for (Node* gone : node->subtree() | std::views::reverse) remove_leaf(*gone);
     }

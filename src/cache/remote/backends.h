@@ -10,22 +10,23 @@
 
 namespace reprise::remote {
 
-/// A bucket in the Valkey or Redis server at `redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`.
+/// A bucket in the Valkey or Redis server at `redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`. Throws an
+/// `invalid` Error, which does not show the URL, if the URL is malformed.
 ///
-/// An object is a string, and a folder a sorted set of its entries. Only cached ones expire, so a `volatile-`
-/// policy never evicts the others. Throws an `invalid` Error, which does not show the URL, if that is wrong.
+/// An object is a string, and a folder is a sorted set of its entries. Only cached objects have a time to
+/// live, so a `volatile-` eviction policy never evicts permanent ones.
 std::unique_ptr<Bucket> open_redis(const std::string& url);
 
 /// The objects under `s3://BUCKET[/PREFIX]`, at the endpoint and with the keys that the AWS_ variables give.
 /// Throws an `invalid` Error if the URL or the variables are wrong.
 std::unique_ptr<Bucket> open_s3(const std::string& url);
 
-/// Connections between two uses. Any thread may call.
+/// Idle connections, kept for reuse. Any thread may call.
 template <class Connection>
 class ConnectionPool {
 public:
     /// Null if there is none.
-    std::unique_ptr<Connection> take() {
+    std::unique_ptr<Connection> acquire() {
         const std::scoped_lock lock(mutex_);
         if (idle_.empty()) return nullptr;
         std::unique_ptr<Connection> taken = std::move(idle_.back());
@@ -33,7 +34,7 @@ public:
         return taken;
     }
 
-    void give_back(std::unique_ptr<Connection> connection) {
+    void release(std::unique_ptr<Connection> connection) {
         constexpr size_t kMaxIdle = 8;
         const std::scoped_lock lock(mutex_);
         if (idle_.size() < kMaxIdle) idle_.push_back(std::move(connection));

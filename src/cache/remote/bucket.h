@@ -20,9 +20,9 @@ using Clock = std::chrono::steady_clock;
 class RemoteError : public Error {
 public:
     enum class Kind : uint8_t {
-        outage,   ///< The remote is down or silent, or lets nobody in.
-        refusal,  ///< It works, but would not do this. It may be full.
-        overdue,  ///< The caller could wait no longer.
+        outage,             ///< The remote is down, does not answer, or refuses to log us in.
+        rejected,           ///< It is up, but refused this operation. It may be full.
+        deadline_exceeded,  ///< The caller's deadline passed, or it asked to stop.
     };
 
     RemoteError(Kind kind, const std::string& message)
@@ -35,24 +35,24 @@ private:
 
 /// How long a call may take.
 struct Timeout {
-    std::chrono::milliseconds silence;  ///< Without a byte moving.
+    std::chrono::milliseconds idle;  ///< The longest time without a byte sent or received.
     Clock::time_point deadline = Clock::time_point::max();
     std::stop_token stop;
 
-    /// Throws if it has run out, given when a byte last moved.
+    /// Throws RemoteError if a limit is reached. `last_progress` is when a byte was last transferred.
     void check(Clock::time_point last_progress) const {
         const Clock::time_point now = Clock::now();
-        if (now - last_progress > silence) throw RemoteError(RemoteError::Kind::outage, "it does not answer");
+        if (now - last_progress > idle) throw RemoteError(RemoteError::Kind::outage, "it does not answer");
         if (now > deadline || stop.stop_requested())
-            throw RemoteError(RemoteError::Kind::overdue, "it is too slow");
+            throw RemoteError(RemoteError::Kind::deadline_exceeded, "it is too slow");
     }
 };
 
-// The silence that a waiting request bears, that upkeep does, and that a write does: a service may take
-// seconds to find room for one while it answers all else.
-inline constexpr std::chrono::milliseconds kBriefSilence{700};
-inline constexpr std::chrono::milliseconds kLongSilence{2500};
-inline constexpr std::chrono::milliseconds kWriteSilence{20'000};
+// Idle timeouts for reads that block a request, for maintenance, and for writes. A service may take seconds
+// to find space for a write, while it answers everything else at once.
+inline constexpr std::chrono::milliseconds kReadTimeout{700};
+inline constexpr std::chrono::milliseconds kMaintenanceTimeout{2500};
+inline constexpr std::chrono::milliseconds kWriteTimeout{20'000};
 
 enum class Retention : uint8_t {
     cached,  ///< The remote may expire or evict it.
@@ -66,23 +66,23 @@ struct BucketObject {
 
 struct BucketListing {
     std::string folder;
-    std::string prefix;  ///< Of the entries that are wanted.
-    size_t most = std::numeric_limits<size_t>::max();
+    std::string prefix;  ///< Only entries that start with this are listed.
+    size_t max_entries = std::numeric_limits<size_t>::max();
 };
 
-/// Objects named FOLDER/ENTRY, in Valkey or S3. A call works on all of its items at once, and is safe to
-/// repeat. Any thread may call, and every call may throw RemoteError.
+/// An object store in Valkey or S3, with names of the form FOLDER/ENTRY. Each call handles its items as one
+/// batch, and is idempotent. Any thread may call, and every call may throw RemoteError.
 class Bucket {
 public:
     virtual ~Bucket() = default;
 
-    /// Tells this bucket from others. It holds no credential.
+    /// Identifies the bucket. It holds no credential.
     [[nodiscard]] virtual std::string address() const = 0;
 
     /// How many names has() can ask about in one round trip.
-    [[nodiscard]] virtual size_t width() const = 0;
+    [[nodiscard]] virtual size_t max_batch_size() const = 0;
 
-    /// Each object appears whole or not at all.
+    /// Each object is written atomically.
     virtual void put(std::span<const BucketObject> uploads, Retention retention, const Timeout& timeout) = 0;
 
     /// Calls `sink` for each object that exists, roughly in order and perhaps on several threads.
@@ -90,18 +90,18 @@ public:
     virtual void get(std::span<const std::string> names, uint64_t expected_bytes, const Sink& sink,
                      const Timeout& timeout) = 0;
 
-    /// Counts as a use, where the remote keeps track of that.
+    /// Whether each object exists. This also renews its time to live, where the remote has one.
     virtual std::vector<bool> has(std::span<const std::string> names, Retention retention,
                                   const Timeout& timeout) = 0;
 
-    /// The entries of each, in order. A cached object may be gone, and still be listed.
+    /// The sorted entries of each listing. A cached object that was evicted may still be listed.
     virtual std::vector<std::vector<std::string>> list(std::span<const BucketListing> listings,
                                                        const Timeout& timeout) = 0;
 
     virtual void remove(std::span<const std::string> names, const Timeout& timeout) = 0;
 
-    /// What is wrong with how the remote is set up, or an empty string.
-    virtual std::string advice(const Timeout& timeout) = 0;
+    /// Contacts the remote, and returns a warning about its configuration, or an empty string.
+    virtual std::string check_config(const Timeout& timeout) = 0;
 
     std::vector<std::string> entries(const BucketListing& listing, const Timeout& timeout) {
         return list({&listing, 1}, timeout).front();

@@ -14,20 +14,20 @@
 
 namespace reprise::remote {
 
-/// What some work has lately cost. Old figures are forgotten, so that a remote that was once too slow to be
-/// used is tried again. Any thread may call.
+/// A moving average of the time that some work takes. Measurements expire, so that a remote that was once too
+/// slow to use is tried again. Any thread may call.
 class BandwidthEstimator {
 public:
-    /// Notes that `amount` of work began at `start`, and has just ended.
-    void note(double amount, Clock::time_point start) {
+    /// Records that `amount` of work began at `start`, and has just ended.
+    void record(double amount, Clock::time_point start) {
         const std::scoped_lock lock(mutex_);
         const double weight = is_fresh() ? 0.5 : 0;
-        noted_ = Clock::now();
+        recorded_at_ = Clock::now();
         amount_ = weight * amount_ + amount;
-        seconds_ = weight * seconds_ + std::chrono::duration<double>(noted_ - start).count();
+        seconds_ = weight * seconds_ + std::chrono::duration<double>(recorded_at_ - start).count();
     }
 
-    /// Zero if that is not known.
+    /// Zero if there is no recent measurement.
     [[nodiscard]] double seconds_for(double amount) const {
         const std::scoped_lock lock(mutex_);
         return is_fresh() ? seconds_ * amount / std::max(amount_, 1.0) : 0;
@@ -35,11 +35,11 @@ public:
 
 private:
     [[nodiscard]] bool is_fresh() const {
-        return seconds_ > 0 && Clock::now() - noted_ < std::chrono::seconds(30);
+        return seconds_ > 0 && Clock::now() - recorded_at_ < std::chrono::seconds(30);
     }
 
     mutable std::mutex mutex_;
-    Clock::time_point noted_;
+    Clock::time_point recorded_at_;
     double amount_ = 0;
     double seconds_ = 0;
 };
@@ -54,9 +54,10 @@ struct Fetched : disk::TierResult {
     std::vector<std::string> unreadable;
 };
 
-/// Looks `search` up under the key `root`, and fetches what it finds into `memory`, unless `speeds` show that
-/// computing it is quicker. Whatever fails or takes longer than computing would only shortens the result.
-Fetched fetch_prefix(RemoteStore& link, Bandwidths& speeds, const Key& root, const disk::PrefixQuery& search,
-                     kv::KvPool& memory, const std::stop_token& stop);
+/// Looks `query` up under the key `root`, and downloads the longest match into `memory`, unless `bandwidths`
+/// predict that prefill is faster. A failure, or a download that takes longer than prefill would, only
+/// shortens the result.
+Fetched fetch_prefix(RemoteStore& store, Bandwidths& bandwidths, const Key& root,
+                     const disk::PrefixQuery& query, kv::KvPool& memory, const std::stop_token& stop);
 
 }  // namespace reprise::remote

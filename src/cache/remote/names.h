@@ -10,49 +10,52 @@
 #include "cache/remote/bucket.h"
 #include "kv/page_layout.h"
 
-// Where state lies in a bucket. There is no index: all the records that go on from one page boundary share a
-// folder, named after the chain's key there, and each holds its page from the start. So a prompt spells the
-// names of its whole pages, and one listing shows the partial pages and checkpoints after them.
+// The names of KV records in a bucket, which has no index. All records that start at the same page boundary
+// share a folder, named after the prefix hash at that boundary, and each record holds its page from the
+// start. So the names of a prompt's whole pages can be computed from its tokens, and one listing shows the
+// partial pages and checkpoints that follow them.
 namespace reprise::remote {
 
 using disk::PrefixHashes;
 using disk::RecordKind;
 using kv::kPageTokens;
 
-/// Half of a key, which is enough to name things by: what is fetched is checked against the whole.
+/// The first half of a key, in hexadecimal. That is enough for a name, since a fetched record is checked
+/// against the whole key.
 std::string short_hex(const Key& key);
 
-std::string folder_of(const PrefixHashes& chain, size_t page);
+std::string folder_of(const PrefixHashes& hashes, size_t page);
 
-/// The name of the cells, or of the checkpoint, that end after `end` tokens.
-std::string name_of(const PrefixHashes& chain, RecordKind kind, size_t end);
+/// The name of the page or the checkpoint that ends after `end` tokens.
+std::string name_of(const PrefixHashes& hashes, RecordKind kind, size_t end);
 
-/// What a name says of its record. Names sort by their tokens' count, so that a listing that is cut short has
-/// those that the most prompts share.
+/// A record's name, parsed. Names sort by token count, so a truncated listing has the shortest records, which
+/// the most prompts share.
 struct ObjectName {
     static std::optional<ObjectName> parse(std::string_view folder, std::string_view entry);
 
-    /// How many of its tokens the chain seems to have too, from the start of `page`. It may count one too
-    /// many, about once in 4,000 times.
-    [[nodiscard]] size_t agreement(const PrefixHashes& chain, size_t page) const;
+    /// How many of the record's leading tokens match those of `hashes`, from the start of `page`. The
+    /// per-token hashes are short, so about once in 4,000 times it counts one too many.
+    [[nodiscard]] size_t matching_tokens(const PrefixHashes& hashes, size_t page) const;
 
-    /// The folder of what follows it, if it is a whole page.
+    /// The folder of the next page's records, if this record is a whole page.
     [[nodiscard]] std::optional<std::string> next_folder() const;
 
     std::string name;
     RecordKind kind = RecordKind::cells;
-    size_t count = 0;   ///< Of its page's tokens.
-    std::string trail;  ///< A few bits of the key after each of them.
+    size_t count = 0;          ///< How many tokens of its page it covers.
+    std::string token_hashes;  ///< Twelve bits of the prefix hash after each token.
     std::string end_key;
 };
 
-/// The entries of each folder, at most `most` of each.
+/// The parsed entries of each folder, at most `max_entries` of each.
 std::vector<std::vector<ObjectName>> list_entries(Bucket& bucket, std::span<const std::string> folders,
-                                                  size_t most, const Timeout& timeout);
+                                                  size_t max_entries, const Timeout& timeout);
 
-/// The first of the whole pages from `first` to before `last` that the bucket lacks, or `last`. It takes a
-/// round trip for each factor of the bucket's width, and so may pass over a hole.
-size_t first_missing(Bucket& bucket, const PrefixHashes& chain, size_t first, size_t last,
-                     const Timeout& timeout);
+/// The first whole page in [first, last) that the bucket lacks, or `last`. This is an n-ary search with
+/// Bucket::max_batch_size() probes for each round trip, so it may overlook a missing page that lies before
+/// present ones.
+size_t first_missing_page(Bucket& bucket, const PrefixHashes& hashes, size_t first, size_t last,
+                          const Timeout& timeout);
 
 }  // namespace reprise::remote

@@ -19,12 +19,13 @@ namespace {
 
 using Handlers = RedisConnection::Handlers;
 
-constexpr std::string_view kLifeSeconds = "604800";  // A week from the last use.
-constexpr uint64_t kLargestValue = 512 * kMiB;       // The server's default proto-max-bulk-len.
+constexpr std::string_view kTtlSeconds = "604800";  // A week from the last use.
+constexpr uint64_t kMaxValueBytes = 512 * kMiB;     // The server's default proto-max-bulk-len.
 
-// A fetch has several connections. The server buffers all that is asked of it, so each asks for only so much.
-constexpr size_t kMaxLanes = 4;
-constexpr uint64_t kLaneBytes = 4 * kMiB;
+// A download uses several connections. The server buffers every reply that is asked for, so each connection
+// limits the bytes that it has in flight.
+constexpr size_t kMaxConnections = 4;
+constexpr uint64_t kBytesInFlight = 4 * kMiB;
 
 std::string key_of(std::string_view name) {
     return fmt::format("reprise:{}", name);
@@ -46,7 +47,8 @@ std::span<redisReply* const> elements_of(const redisReply& reply) {
     return {reply.element, reply.elements};
 }
 
-/// Whether something else has overwritten one of our keys. That counts as absent, and the next put mends it.
+/// Whether another program has overwritten one of our keys. The key then counts as absent, and the next put()
+/// repairs it.
 bool is_wrong_type(const redisReply& reply) {
     return reply.type == REDIS_REPLY_ERROR && text_of(reply).starts_with("WRONGTYPE");
 }
@@ -59,10 +61,10 @@ void check(const redisReply& reply) {
     if (code == "MOVED" || code == "ASK" || code == "CROSSSLOT" || code == "CLUSTERDOWN")
         throw RemoteError(RemoteError::Kind::outage,
                           "it is a cluster, which Reprise cannot use: name a single primary");
-    // READONLY means that the name has passed to a new primary.
+    // READONLY means that a failover has made this server a replica.
     const bool is_outage = code == "NOAUTH" || code == "LOADING" || code == "BUSY" || code == "MASTERDOWN" ||
                            code == "DENIED" || code == "READONLY";
-    throw RemoteError(is_outage ? RemoteError::Kind::outage : RemoteError::Kind::refusal,
+    throw RemoteError(is_outage ? RemoteError::Kind::outage : RemoteError::Kind::rejected,
                       fmt::format("it answers {:?}", text.substr(0, 100)));
 }
 
@@ -75,22 +77,22 @@ public:
                            address_.database.empty() ? "0" : address_.database);
     }
 
-    [[nodiscard]] size_t width() const override { return 4096; }
+    [[nodiscard]] size_t max_batch_size() const override { return 4096; }
 
     void put(std::span<const BucketObject> uploads, Retention retention, const Timeout& timeout) override {
         Pipeline pipeline;
         std::vector<std::string> folders;
         for (const auto& [name, bytes] : uploads) {
-            if (bytes.size() > kLargestValue)
-                throw RemoteError(RemoteError::Kind::refusal,
+            if (bytes.size() > kMaxValueBytes)
+                throw RemoteError(RemoteError::Kind::rejected,
                                   "a record is larger than the 512 MiB that it takes");
             const std::string_view value(reinterpret_cast<const char*>(bytes.data()), bytes.size());
             const std::string& folder = folders.emplace_back(folder_key_of(name));
             pipeline.add({"MULTI"});
-            retention == Retention::cached ? pipeline.add({"SET", key_of(name), value, "EX", kLifeSeconds})
+            retention == Retention::cached ? pipeline.add({"SET", key_of(name), value, "EX", kTtlSeconds})
                                            : pipeline.add({"SET", key_of(name), value});
             pipeline.add({"ZADD", folder, "0", entry_of(name)});
-            if (retention == Retention::cached) pipeline.add({"EXPIRE", folder, kLifeSeconds});
+            if (retention == Retention::cached) pipeline.add({"EXPIRE", folder, kTtlSeconds});
             pipeline.add({"EXEC"});
         }
         Pipeline repairs;
@@ -108,38 +110,41 @@ public:
     void get(std::span<const std::string> names, uint64_t expected_bytes, const Sink& sink,
              const Timeout& timeout) override {
         if (names.empty()) return;
-        const size_t lanes =
-            std::clamp<size_t>(expected_bytes / kLaneBytes, 1, std::min(kMaxLanes, names.size()));
-        const size_t window = std::max<size_t>(2, kLaneBytes / (1 + expected_bytes / names.size()));
-        const auto fetch = [&](size_t lane) {
+        const size_t connections =
+            std::clamp<size_t>(expected_bytes / kBytesInFlight, 1, std::min(kMaxConnections, names.size()));
+        const size_t window = std::max<size_t>(2, kBytesInFlight / (1 + expected_bytes / names.size()));
+        const auto fetch = [&](size_t connection) {
             Pipeline pipeline;
-            for (size_t i = lane; i < names.size(); i += lanes) pipeline.add({"GET", key_of(names[i])});
-            exchange(
-                pipeline,
-                {.on_reply = [](size_t /*command*/, const redisReply& reply) { check(reply); },
-                 .on_string = [&](size_t command,
-                                  std::span<const std::byte> bytes) { sink(lane + command * lanes, bytes); },
-                 .window = window},
-                timeout);
+            for (size_t i = connection; i < names.size(); i += connections)
+                pipeline.add({"GET", key_of(names[i])});
+            exchange(pipeline,
+                     {.on_reply = [](size_t /*command*/, const redisReply& reply) { check(reply); },
+                      .on_string =
+                          [&](size_t command, std::span<const std::byte> bytes) {
+                              sink(connection + command * connections, bytes);
+                          },
+                      .window = window},
+                     timeout);
         };
         std::vector<std::future<void>> others;
-        for (size_t lane = 1; lane < lanes; ++lane)
-            others.push_back(std::async(std::launch::async, fetch, lane));
+        for (size_t connection = 1; connection < connections; ++connection)
+            others.push_back(std::async(std::launch::async, fetch, connection));
         fetch(0);
         for (std::future<void>& other : others) other.get();
     }
 
     std::vector<bool> has(std::span<const std::string> names, Retention retention,
                           const Timeout& timeout) override {
-        // An object that its folder has lost cannot be found, and so must be put again.
+        // An object that is missing from its folder's set cannot be listed, so it counts as absent and is
+        // uploaded again.
         Pipeline pipeline;
         for (const std::string& name : names) {
-            retention == Retention::cached ? pipeline.add({"EXPIRE", key_of(name), kLifeSeconds})
+            retention == Retention::cached ? pipeline.add({"EXPIRE", key_of(name), kTtlSeconds})
                                            : pipeline.add({"EXISTS", key_of(name)});
             pipeline.add({"ZSCORE", folder_key_of(name), entry_of(name)});
         }
         for (const std::string& name : names) {
-            if (retention == Retention::cached) pipeline.add({"EXPIRE", folder_key_of(name), kLifeSeconds});
+            if (retention == Retention::cached) pipeline.add({"EXPIRE", folder_key_of(name), kTtlSeconds});
         }
         std::vector<bool> present(names.size(), true);
         run(pipeline, timeout, [&](size_t command, const redisReply& reply) {
@@ -152,10 +157,10 @@ public:
     std::vector<std::vector<std::string>> list(std::span<const BucketListing> listings,
                                                const Timeout& timeout) override {
         Pipeline pipeline;
-        for (const auto& [folder, prefix, most] : listings) {
-            // No entry has a letter as late as the tilde, and a negative count is no limit.
+        for (const auto& [folder, prefix, max_entries] : listings) {
+            // Every character of an entry sorts before the tilde, and a negative count means no limit.
             pipeline.add({"ZRANGE", key_of(folder), "[" + prefix, "(" + prefix + "~", "BYLEX", "LIMIT", "0",
-                          std::to_string(static_cast<int64_t>(most))});
+                          std::to_string(static_cast<int64_t>(max_entries))});
         }
         std::vector<std::vector<std::string>> entries(listings.size());
         run(pipeline, timeout, [&](size_t command, const redisReply& reply) {
@@ -173,7 +178,7 @@ public:
         run(pipeline, timeout);
     }
 
-    std::string advice(const Timeout& timeout) override {
+    std::string check_config(const Timeout& timeout) override {
         Pipeline pipeline;
         pipeline.add({"PING"});
         pipeline.add({"INFO", "memory"});  // Hosted services may forbid it.
@@ -187,8 +192,8 @@ public:
     }
 
 private:
-    /// The server evicts objects behind their folders' backs. Checking two entries for each one that is added
-    /// keeps a busy folder within twice its true size.
+    /// When the server evicts an object, its entry stays in the folder's set. Checking two random entries for
+    /// each one that is added keeps a busy folder within twice its true size.
     void prune(std::span<const std::string> folders, const Timeout& timeout) {
         Pipeline sampling;
         for (const std::string& folder : folders) sampling.add({"ZRANDMEMBER", folder, "2"});
@@ -220,12 +225,12 @@ private:
 
     void exchange(const Pipeline& pipeline, const Handlers& handlers, const Timeout& timeout) {
         while (pipeline.size() > 0) {
-            std::unique_ptr<RedisConnection> connection = idle_.take();
+            std::unique_ptr<RedisConnection> connection = idle_.acquire();
             const bool is_reused = connection != nullptr;
             if (!is_reused) connection = std::make_unique<RedisConnection>(address_, timeout);
             try {
                 connection->exchange(pipeline, handlers, timeout);
-                idle_.give_back(std::move(connection));
+                idle_.release(std::move(connection));
                 return;
             } catch (const RemoteError&) {
                 if (!is_reused || !connection->was_stale()) throw;

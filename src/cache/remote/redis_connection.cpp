@@ -41,11 +41,10 @@ void Pipeline::add(std::initializer_list<std::string_view> words) {
 }
 
 RedisConnection::RedisConnection(const RedisAddress& address, const Timeout& timeout)
-    : socket_({.certificates = {.file = address.ca_file},
-               .uses_proxy = false,
-               .connect_timeout = timeout.silence}),
+    : socket_(
+          {.certificates = {.file = address.ca_file}, .uses_proxy = false, .connect_timeout = timeout.idle}),
       reader_(make_reader(), redisReaderFree),
-      usual_functions_(reader_->fn),
+      default_functions_(reader_->fn),
       functions_(*reader_->fn),
       buffer_(kBufferBytes) {
     functions_.createString = make_string;
@@ -61,21 +60,21 @@ RedisConnection::RedisConnection(const RedisAddress& address, const Timeout& tim
     if (const std::optional<HttpClient::Failure> failure = socket_.perform({.url = url}))
         fail(failure->summary);
 
-    Pipeline greeting;
+    Pipeline handshake;
     if (!address.user.empty()) {
-        greeting.add({"AUTH", address.user, address.password});
+        handshake.add({"AUTH", address.user, address.password});
     } else if (!address.password.empty()) {
-        greeting.add({"AUTH", address.password});
+        handshake.add({"AUTH", address.password});
     }
-    const size_t logins = greeting.size();
-    if (!address.database.empty()) greeting.add({"SELECT", address.database});
+    const size_t logins = handshake.size();
+    if (!address.database.empty()) handshake.add({"SELECT", address.database});
     const auto check = [&](size_t command, const redisReply& reply) {
-        // The server's own words may quote the command, and so the password.
+        // The server's error message may quote the command, and so the password.
         if (reply.type == REDIS_REPLY_ERROR)
             fail(command < logins ? "it refuses the user or the password"
                                   : "it refuses the database's number");
     };
-    exchange(greeting, {.on_reply = check}, timeout);
+    exchange(handshake, {.on_reply = check}, timeout);
 }
 
 void RedisConnection::exchange(const Pipeline& pipeline, const Handlers& handlers, const Timeout& timeout) {
@@ -88,10 +87,10 @@ void RedisConnection::exchange(const Pipeline& pipeline, const Handlers& handler
             pipeline.bytes(answered_ + std::min(handlers.window, pipeline.size() - answered_)).substr(sent);
         const size_t count = due.empty() ? 0 : send(due);
         sent += count;
-        const bool has_moved = receive() || count > 0;
-        if (has_moved) last_progress = Clock::now();
+        const bool made_progress = receive() || count > 0;
+        if (made_progress) last_progress = Clock::now();
         if (answered_ < pipeline.size()) timeout.check(last_progress);
-        if (has_moved) continue;
+        if (made_progress) continue;
         pollfd awaited{.events = static_cast<short>(due.empty() ? POLLIN : POLLIN | POLLOUT)};
         curl_easy_getinfo(socket_.handle(), CURLINFO_ACTIVESOCKET, &awaited.fd);
         ::poll(&awaited, 1, kPollMs);
@@ -105,7 +104,7 @@ size_t RedisConnection::send(std::string_view bytes) {
     return count;
 }
 
-/// False if nothing has come.
+/// Reads what has arrived, and delivers whole replies. False if nothing had.
 bool RedisConnection::receive() {
     size_t count = 0;
     const CURLcode code = curl_easy_recv(socket_.handle(), buffer_.data(), buffer_.size(), &count);
@@ -138,7 +137,7 @@ void* RedisConnection::make_string(const redisReadTask* task, char* text, size_t
         }
         size = 0;
     }
-    return self.usual_functions_->createString(task, text, size);
+    return self.default_functions_->createString(task, text, size);
 }
 
 void RedisConnection::fail_closed() {

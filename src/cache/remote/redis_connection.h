@@ -44,18 +44,19 @@ private:
     std::vector<size_t> ends_;
 };
 
-/// hiredis speaks the protocol. The socket is libcurl's, for its TLS, which unlike that of hiredis checks the
-/// host's name, and for look-ups of names that can time out. After a RemoteError the connection is of no use.
+/// One connection to Valkey or Redis. hiredis encodes and parses the protocol. libcurl provides the socket,
+/// because its TLS verifies the host name, unlike that of hiredis, and its DNS lookups can time out. Discard
+/// the connection after a RemoteError.
 class RedisConnection {
 public:
     struct Handlers {
-        /// Gets every reply, errors too, with the number of its command.
+        /// Gets every reply, errors too, with the index of its command.
         std::function<void(size_t, const redisReply&)> on_reply;
 
-        /// If set, gets the replies that are strings in place of `on_reply`, and saves copying them.
+        /// If set, gets string replies in place of `on_reply`, without a copy.
         Bucket::Sink on_string;
 
-        size_t window = SIZE_MAX;  ///< The most commands that may await their replies.
+        size_t window = SIZE_MAX;  ///< The most commands in flight.
     };
 
     /// Connects, logs in and selects the database.
@@ -66,7 +67,8 @@ public:
 
     void exchange(const Pipeline& pipeline, const Handlers& handlers, const Timeout& timeout);
 
-    /// Whether the last exchange found it closed before any reply, as after the server's restart or timeout.
+    /// Whether the last exchange found the connection closed before any reply, as after a server restart or
+    /// an idle timeout.
     [[nodiscard]] bool was_stale() const { return is_closed_ && answered_ == 0; }
 
 private:
@@ -78,7 +80,7 @@ private:
 
     HttpClient socket_;
     std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
-    redisReplyObjectFunctions* usual_functions_;
+    redisReplyObjectFunctions* default_functions_;
     redisReplyObjectFunctions functions_;
     std::vector<char> buffer_;
     const Handlers* handlers_ = nullptr;

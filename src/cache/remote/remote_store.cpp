@@ -20,11 +20,11 @@ std::unique_ptr<Bucket> open_bucket(const std::string& url) {
     throw Error(ErrorKind::invalid, "must start with redis://, rediss:// or s3://");
 }
 
-void RemoteStore::greet() {
-    std::call_once(greeted_, [&] {
+void RemoteStore::check_once() {
+    std::call_once(checked_, [&] {
         attempt([](Bucket& bucket) {
-            const std::string advice = bucket.advice({.silence = kBriefSilence});
-            if (!advice.empty()) log::warning("the remote cache is badly set up, as {}", advice);
+            const std::string warning = bucket.check_config({.idle = kReadTimeout});
+            if (!warning.empty()) log::warning("the remote cache is badly set up, as {}", warning);
         });
     });
 }
@@ -33,7 +33,7 @@ void RemoteStore::use(const std::function<void(Bucket&)>& work) {
     try {
         work(*bucket_);
     } catch (const RemoteError& failure) {
-        note(failure);
+        record_failure(failure);
         throw Error(ErrorKind::unavailable,
                     fmt::format("the remote cache cannot be used ({}): try again later", failure.what()));
     }
@@ -47,7 +47,7 @@ bool RemoteStore::attempt(const std::function<void(Bucket&)>& work) noexcept {
             work(*bucket_);
             return true;
         } catch (const RemoteError& failure) {
-            note(failure);
+            record_failure(failure);
         }
     } catch (const std::exception& failure) {
         log::debug("remote cache: {}", failure.what());
@@ -55,15 +55,15 @@ bool RemoteStore::attempt(const std::function<void(Bucket&)>& work) noexcept {
     return false;
 }
 
-void RemoteStore::note(const RemoteError& failure) {
+void RemoteStore::record_failure(const RemoteError& failure) {
     const std::scoped_lock lock(mutex_);
     if (failure.kind() == RemoteError::Kind::outage && is_up_.exchange(false)) {
         log::warning("the remote cache is out of use until it answers again ({})", failure.what());
         if (!prober_.joinable()) prober_ = std::jthread([this](const std::stop_token& stop) { probe(stop); });
         went_down_.notify_all();
-    } else if (failure.kind() == RemoteError::Kind::refusal && last_refusal_ != failure.what()) {
-        last_refusal_ = failure.what();
-        log::warning("the remote cache refuses work ({})", last_refusal_);
+    } else if (failure.kind() == RemoteError::Kind::rejected && last_rejection_ != failure.what()) {
+        last_rejection_ = failure.what();
+        log::warning("the remote cache refuses work ({})", last_rejection_);
     }
 }
 
@@ -73,7 +73,7 @@ void RemoteStore::probe(const std::stop_token& stop) {
         went_down_.wait_for(lock, stop, kProbeInterval, [] { return false; });
         lock.unlock();
         try {
-            use([&](Bucket& bucket) { bucket.advice({.silence = kBriefSilence, .stop = stop}); });
+            use([&](Bucket& bucket) { bucket.check_config({.idle = kReadTimeout, .stop = stop}); });
         } catch (const std::exception& failure) {
             log::debug("{}", failure.what());
         }

@@ -12,12 +12,12 @@
 
 namespace reprise::remote {
 
-/// Opens a redis://, rediss:// or s3:// URL, without contacting it. Throws an `invalid` Error that reads on
-/// from a flag's name, and does not show the URL.
+/// Opens a redis://, rediss:// or s3:// URL, without contacting it. Throws an `invalid` Error whose message
+/// is meant to follow a flag's name, and does not show the URL.
 std::unique_ptr<Bucket> open_bucket(const std::string& url);
 
-/// A process's way to its remote. After an outage, work that can do without the remote does so at once, until
-/// a probe in the background finds it back. Any thread may call.
+/// The process's access to its bucket, with a circuit breaker: after an outage, optional work is skipped at
+/// once, until a background thread finds that the remote is up again. Any thread may call.
 class RemoteStore {
 public:
     explicit RemoteStore(std::unique_ptr<Bucket> bucket) : bucket_(std::move(bucket)) {}
@@ -25,26 +25,28 @@ public:
     [[nodiscard]] std::string address() const { return bucket_->address(); }
     [[nodiscard]] bool is_up() const { return is_up_; }
 
-    /// Warns if the remote cannot be reached or is badly set up. It takes under a second, and only once.
-    void greet();
+    /// Logs a warning if the remote is unreachable or misconfigured. Only the first call does anything, and
+    /// it takes under a second.
+    void check_once();
 
-    /// Calls `work` even in an outage. If that fails, it throws an `unavailable` Error.
+    /// For required work: calls `work` even during an outage. Throws an `unavailable` Error if the remote
+    /// fails.
     void use(const std::function<void(Bucket&)>& work);
 
-    /// Calls `work` unless there is an outage. False if it did not, or if that failed.
+    /// For optional work: calls `work` unless there is an outage. Returns whether it ran and succeeded.
     bool attempt(const std::function<void(Bucket&)>& work) noexcept;
 
 private:
-    void note(const RemoteError& failure);
+    void record_failure(const RemoteError& failure);
     void probe(const std::stop_token& stop);
 
     std::unique_ptr<Bucket> bucket_;
-    std::once_flag greeted_;
+    std::once_flag checked_;
     std::atomic<bool> is_up_ = true;
 
     std::mutex mutex_;
     std::condition_variable_any went_down_;
-    std::string last_refusal_;
+    std::string last_rejection_;
     std::jthread prober_;  ///< Started by the first outage.
 };
 

@@ -19,26 +19,26 @@
 namespace reprise::remote {
 namespace {
 
-constexpr size_t kAll = SIZE_MAX;
+constexpr size_t kNoLimit = SIZE_MAX;
 
-/// A document's tokens under one model and scope, from the start of its first page.
+/// A document's tokens for one model and scope, from the start of its first page.
 ///
-/// It lies at v1/traces/ANCHOR/NAME-VERSION-END, where ANCHOR is the chain's key just past the tokens that
-/// texts share by chance: so the documents that share state are in one folder. A pointer to it lies at
-/// v1/pointers/NAME/VERSION-ANCHOR-END. For a text that is not stored, both lie under v1/state, and expire
-/// with its state: nobody may ever delete that text.
+/// It is stored at v1/traces/ANCHOR/NAME-VERSION-END. ANCHOR is the prefix hash one token past
+/// DocumentSpan::chance_end(), so documents that share state are in the same folder. An empty object at
+/// v1/pointers/NAME/VERSION-ANCHOR-END finds the trace from the document's name. For a text that is not a
+/// stored document, both are under v1/state and expire with its state, since that text may never be deleted.
 struct Trace {
     disk::RecordHeader header;
     DocumentSpan span;
 
-    [[nodiscard]] PrefixHashes chain() const { return {header.parent, header.tokens}; }
+    [[nodiscard]] PrefixHashes hashes() const { return {header.parent, header.tokens}; }
 };
 
 const char* top_folder(bool is_stored) {
     return is_stored ? "v1" : "v1/state";
 }
 
-struct Address {
+struct TraceAddress {
     DocumentName name;
     int64_t version = 0;
     std::string anchor;
@@ -59,7 +59,7 @@ struct Address {
     }
 };
 
-/// The three parts of an entry.
+/// Splits the entry of a trace or a pointer at its dashes.
 std::array<std::string, 3> parts_of(std::string_view entry) {
     std::array<std::string, 3> parts;
     for (const auto& [part, text] : std::views::zip(parts, std::views::split(entry, '-')))
@@ -67,7 +67,7 @@ std::array<std::string, 3> parts_of(std::string_view entry) {
     return parts;
 }
 
-void put_trace(Bucket& bucket, const Address& address, const Trace& trace, const Timeout& timeout) {
+void put_trace(Bucket& bucket, const TraceAddress& address, const Trace& trace, const Timeout& timeout) {
     const Retention retention = address.is_stored ? Retention::permanent : Retention::cached;
     const std::string name = address.trace();
     if (!std::ranges::contains(bucket.has(std::array{name, address.pointer()}, retention, timeout), false))
@@ -79,8 +79,9 @@ void put_trace(Bucket& bucket, const Address& address, const Trace& trace, const
     bucket.put({&object, 1}, retention, timeout);
 }
 
-/// The sound traces in the folder of `address`, by name.
-std::map<std::string, Trace> traces_beside(Bucket& bucket, const Address& address, const Timeout& timeout) {
+/// The undamaged traces in the folder of `address`, by name.
+std::map<std::string, Trace> read_traces(Bucket& bucket, const TraceAddress& address,
+                                         const Timeout& timeout) {
     const std::vector<std::string> entries = bucket.entries({.folder = address.folder()}, timeout);
     std::vector<std::string> names;
     names.reserve(entries.size());
@@ -105,8 +106,8 @@ std::map<std::string, Trace> traces_beside(Bucket& bucket, const Address& addres
     return traces;
 }
 
-/// Removes every record that has the chain's token `cut`, and all that follows those.
-void remove_from(Bucket& bucket, const PrefixHashes& chain, size_t cut, const Timeout& timeout) {
+/// Removes every record that contains the sequence's token at index `cut`, and all of their descendants.
+void remove_from(Bucket& bucket, const PrefixHashes& hashes, size_t cut, const Timeout& timeout) {
     const size_t first = cut / kPageTokens;
     std::vector<std::string> names;
     std::set<std::string> seen;
@@ -114,35 +115,35 @@ void remove_from(Bucket& bucket, const PrefixHashes& chain, size_t cut, const Ti
     const auto follow = [&](const std::optional<std::string>& folder) {
         if (folder && seen.insert(*folder).second) open.push_back(*folder);
     };
-    // The chain's own pages are named outright, since eviction may have left gaps in the listings.
-    for (size_t page = first + 1; page * kPageTokens <= chain.tokens().size(); ++page) {
-        names.push_back(name_of(chain, RecordKind::cells, page * kPageTokens));
-        follow(folder_of(chain, page));
+    // The sequence's own pages are named directly, since eviction may have left gaps in the listings.
+    for (size_t page = first + 1; page * kPageTokens <= hashes.tokens().size(); ++page) {
+        names.push_back(name_of(hashes, RecordKind::cells, page * kPageTokens));
+        follow(folder_of(hashes, page));
     }
-    const std::string fork = folder_of(chain, first);
-    const std::vector<ObjectName> at_fork = list_entries(bucket, {&fork, 1}, kAll, timeout).front();
+    const std::string fork = folder_of(hashes, first);
+    const std::vector<ObjectName> at_fork = list_entries(bucket, {&fork, 1}, kNoLimit, timeout).front();
     for (const ObjectName& entry : at_fork) {
-        if (first * kPageTokens + entry.agreement(chain, first) <= cut) continue;
+        if (first * kPageTokens + entry.matching_tokens(hashes, first) <= cut) continue;
         names.push_back(entry.name);
         follow(entry.next_folder());
     }
     while (!open.empty()) {
         for (const ObjectName& entry :
-             list_entries(bucket, std::exchange(open, {}), kAll, timeout) | std::views::join) {
+             list_entries(bucket, std::exchange(open, {}), kNoLimit, timeout) | std::views::join) {
             names.push_back(entry.name);
             follow(entry.next_folder());
         }
     }
-    // The deepest first, so that what an interruption leaves can still be reached.
+    // Deepest first, so that after an interruption the rest can still be reached from the root.
     std::ranges::reverse(names);
     std::set<std::string> listed;
     std::erase_if(names, [&](const std::string& name) { return !listed.insert(name).second; });
     bucket.remove(names, timeout);
 }
 
-void purge_trace(Bucket& bucket, const Address& address, const Invalidation& invalidation,
+void purge_trace(Bucket& bucket, const TraceAddress& address, const Invalidation& invalidation,
                  const Timeout& timeout) {
-    std::map<std::string, Trace> traces = traces_beside(bucket, address, timeout);
+    std::map<std::string, Trace> traces = read_traces(bucket, address, timeout);
     const auto found = traces.find(address.trace());
     if (found == traces.end()) return;
     const Trace own = found->second;
@@ -151,9 +152,9 @@ void purge_trace(Bucket& bucket, const Address& address, const Invalidation& inv
                   own, timeout);
         return;
     }
-    // Only stored documents keep state.
-    if (!address.is_stored) traces = traces_beside(bucket, {.anchor = address.anchor}, timeout);
-    const PrefixHashes chain = own.chain();
+    // Only the traces of stored documents can protect state.
+    if (!address.is_stored) traces = read_traces(bucket, {.anchor = address.anchor}, timeout);
+    const PrefixHashes hashes = own.hashes();
 
     // `kept` and `inherited` count tokens from the start of the trace.
     size_t kept = own.span.chance_end() - own.header.begin;
@@ -163,21 +164,22 @@ void purge_trace(Bucket& bucket, const Address& address, const Invalidation& inv
             kept = std::max(kept, common_prefix(other.header.tokens, own.header.tokens));
     }
     const std::optional<cache::InheritedPart> part = cache::inherited_part(
-        invalidation, own.span, own.span.begin, chain.tokens().subspan(own.span.begin - own.header.begin));
-    if (part && !cache::is_chance_match(own.span, part->end)) {
+        invalidation, own.span, own.span.begin, hashes.tokens().subspan(own.span.begin - own.header.begin));
+    if (part && !cache::is_coincidental_match(own.span, part->end)) {
         const size_t inherited = part->end - own.header.begin;
         kept = std::max(kept, inherited);
         Trace heir{.header = own.header, .span = part->heir};
         heir.header.tokens.resize(inherited);
         put_trace(bucket,
-                  {invalidation.name, invalidation.version, address.anchor, short_hex(chain.at(inherited))},
+                  {invalidation.name, invalidation.version, address.anchor, short_hex(hashes.at(inherited))},
                   heir, timeout);
     }
-    if (kept < chain.tokens().size()) remove_from(bucket, chain, kept, timeout);
+    if (kept < hashes.tokens().size()) remove_from(bucket, hashes, kept, timeout);
 }
 
-/// Of the document that `address` names.
-void purge_traces(Bucket& bucket, Address address, const Invalidation& invalidation, const Timeout& timeout) {
+/// Purges and removes every invalidated trace of the document that `address` names.
+void purge_traces(Bucket& bucket, TraceAddress address, const Invalidation& invalidation,
+                  const Timeout& timeout) {
     for (const std::string& entry : bucket.entries({.folder = address.pointer_folder()}, timeout)) {
         const auto [version, anchor, end] = parts_of(entry);
         address = {address.name, parse_number<int64_t>(version, 16).value_or(0), anchor, end,
@@ -190,14 +192,14 @@ void purge_traces(Bucket& bucket, Address address, const Invalidation& invalidat
 
 }  // namespace
 
-void remove_sequence(Bucket& bucket, const PrefixHashes& chain, size_t kept, const Timeout& timeout) {
-    const size_t length = chain.tokens().size();
+void remove_sequence(Bucket& bucket, const PrefixHashes& hashes, size_t kept, const Timeout& timeout) {
+    const size_t length = hashes.tokens().size();
     if (kept >= length) return;
-    // The folder after a last whole page shows whether anything goes on from there.
+    // If the last page is whole, the folder after it shows whether another sequence continues from there.
     std::vector<std::string> folders;
     for (size_t page = kept / kPageTokens; page <= length / kPageTokens; ++page)
-        folders.push_back(folder_of(chain, page));
-    const std::vector<std::vector<ObjectName>> listings = list_entries(bucket, folders, kAll, timeout);
+        folders.push_back(folder_of(hashes, page));
+    const std::vector<std::vector<ObjectName>> listings = list_entries(bucket, folders, kNoLimit, timeout);
 
     std::vector<std::string> names;
     bool is_needed = false;
@@ -205,51 +207,51 @@ void remove_sequence(Bucket& bucket, const PrefixHashes& chain, size_t kept, con
         const size_t page = kept / kPageTokens + i;
         size_t shared = kept;
         for (const ObjectName& entry : listings[i]) {
-            const size_t common = entry.agreement(chain, page);
+            const size_t common = entry.matching_tokens(hashes, page);
             if (common == entry.count) continue;
             is_needed = true;
             shared = std::max(shared, page * kPageTokens + common);
         }
         for (const ObjectName& entry : listings[i]) {
-            if (entry.agreement(chain, page) == entry.count && page * kPageTokens + entry.count > shared)
+            if (entry.matching_tokens(hashes, page) == entry.count &&
+                page * kPageTokens + entry.count > shared)
                 names.push_back(entry.name);
         }
     }
     bucket.remove(names, timeout);
 }
 
-void leave_trace(Bucket& bucket, const PrefixHashes& chain, const DocumentSpan& span,
+void write_trace(Bucket& bucket, const PrefixHashes& hashes, const DocumentSpan& span,
                  const Timeout& timeout) {
     const size_t first = span.begin / kPageTokens * kPageTokens;
-    const size_t end = std::min(span.end, chain.tokens().size());
+    const size_t end = std::min(span.end, hashes.tokens().size());
     if (end <= span.chance_end()) return;
-    put_trace(
-        bucket,
-        {.name = span.name,
-         .version = span.is_stored ? span.version : 0,  // Or each request would leave a trace of its own.
-         .anchor = short_hex(chain.at(span.chance_end() + 1)),
-         .end = short_hex(chain.at(end)),
-         .is_stored = span.is_stored},
-        {.header = {.parent = chain.at(first),
-                    .begin = first,
-                    .tokens = {std::from_range, chain.tokens().subspan(first, end - first)}},
-         .span = span},
-        timeout);
+    put_trace(bucket,
+              {.name = span.name,
+               .version = span.is_stored ? span.version : 0,  // Or each request would write a new trace.
+               .anchor = short_hex(hashes.at(span.chance_end() + 1)),
+               .end = short_hex(hashes.at(end)),
+               .is_stored = span.is_stored},
+              {.header = {.parent = hashes.at(first),
+                          .begin = first,
+                          .tokens = {std::from_range, hashes.tokens().subspan(first, end - first)}},
+               .span = span},
+              timeout);
 }
 
-void trace_claim(Bucket& bucket, const Key& root, const DocumentClaim& claim, const Timeout& timeout) {
+void write_claim_trace(Bucket& bucket, const Key& root, const DocumentClaim& claim, const Timeout& timeout) {
     const size_t end = claim.span.is_private ? claim.span.chance_end() + 1 : claim.tokens.size();
-    const PrefixHashes chain(root, TokenSpan(claim.tokens).first(end));
+    const PrefixHashes hashes(root, TokenSpan(claim.tokens).first(end));
     if (claim.span.is_private) {
         const size_t page = (end - 1) / kPageTokens;
-        const std::string folder = folder_of(chain, page);
+        const std::string folder = folder_of(hashes, page);
         const auto has_start = [&](const ObjectName& entry) {
-            return page * kPageTokens + entry.agreement(chain, page) >= end;
+            return page * kPageTokens + entry.matching_tokens(hashes, page) >= end;
         };
-        if (std::ranges::none_of(list_entries(bucket, {&folder, 1}, kAll, timeout).front(), has_start))
+        if (std::ranges::none_of(list_entries(bucket, {&folder, 1}, kNoLimit, timeout).front(), has_start))
             return;
     }
-    leave_trace(bucket, chain, claim.span, timeout);
+    write_trace(bucket, hashes, claim.span, timeout);
 }
 
 void purge(Bucket& bucket, const Invalidation& invalidation, const Timeout& timeout) {

@@ -6,24 +6,27 @@
 #include "cache/disk/record.h"
 #include "cache/remote/bucket.h"
 
-// Taking state out of a bucket.
+// Removes KV state from a bucket.
+//
+// A bucket has no index, so each cached document gets a *trace*: an object with the document's tokens and the
+// prefix hash before them. From a trace, a server with any model, or none, can compute the names of the
+// document's records.
 namespace reprise::remote {
 
-/// Removes the records of the chain's tokens, from their end back to where another sequence needs them, or to
-/// `kept`.
-void remove_sequence(Bucket& bucket, const disk::PrefixHashes& chain, size_t kept, const Timeout& timeout);
+/// Removes a sequence's records from its end backwards, down to `kept` tokens or to where another sequence
+/// needs them.
+void remove_sequence(Bucket& bucket, const disk::PrefixHashes& hashes, size_t kept, const Timeout& timeout);
 
-/// Notes in the bucket that the chain has this document, as far as it reaches. Such a trace lets a server
-/// with any model, or none, find the document's state.
-void leave_trace(Bucket& bucket, const disk::PrefixHashes& chain, const DocumentSpan& span,
+/// Writes the trace of the document at `span`, as far as the sequence contains it.
+void write_trace(Bucket& bucket, const disk::PrefixHashes& hashes, const DocumentSpan& span,
                  const Timeout& timeout);
 
-/// Leaves the trace of a claim. That of a private document must give nothing away, so it is left only if the
-/// bucket has the document's first tokens already, and holds no more than those.
-void trace_claim(Bucket& bucket, const Key& root, const DocumentClaim& claim, const Timeout& timeout);
+/// Writes the trace for a claim. A private document's trace must reveal nothing, so it is written only if the
+/// bucket already has the document's first tokens, and it holds only those.
+void write_claim_trace(Bucket& bucket, const Key& root, const DocumentClaim& claim, const Timeout& timeout);
 
-/// Carries out an invalidation under every model. Whole pages that end within the document's first 16 tokens
-/// stay.
+/// Removes an invalidated document's state, for every model. Whole pages that end within the document's first
+/// 16 tokens stay.
 void purge(Bucket& bucket, const Invalidation& invalidation, const Timeout& timeout);
 
 }  // namespace reprise::remote

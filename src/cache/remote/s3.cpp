@@ -13,7 +13,7 @@
 namespace reprise::remote {
 namespace {
 
-constexpr size_t kKeysPerList = 1000;  // The most that S3 gives.
+constexpr size_t kKeysPerList = 1000;  // S3's limit.
 
 /// Percent-encodes as AWS Signature Version 4 requires.
 std::string escape(std::string_view text) {
@@ -28,14 +28,15 @@ public:
 
     [[nodiscard]] std::string address() const override { return fmt::format("{} {}", base_, prefix_); }
 
-    [[nodiscard]] size_t width() const override { return S3Session::kAtOnce; }
+    [[nodiscard]] size_t max_batch_size() const override { return S3Session::kMaxParallel; }
 
-    void put(std::span<const BucketObject> uploads, Retention /*life*/, const Timeout& timeout) override {
+    void put(std::span<const BucketObject> uploads, Retention /*retention*/,
+             const Timeout& timeout) override {
         std::vector<S3Call> calls;
         for (const auto& [name, bytes] : uploads) calls.push_back({"PUT", url_of(name), bytes});
         run(calls, timeout, [](size_t /*call*/, bool is_found, std::string_view /*body*/) {
             if (!is_found)
-                throw RemoteError(RemoteError::Kind::refusal, "it answers 404: check the endpoint");
+                throw RemoteError(RemoteError::Kind::rejected, "it answers 404: check the endpoint");
         });
     }
 
@@ -46,7 +47,7 @@ public:
         });
     }
 
-    std::vector<bool> has(std::span<const std::string> names, Retention /*life*/,
+    std::vector<bool> has(std::span<const std::string> names, Retention /*retention*/,
                           const Timeout& timeout) override {
         std::vector<bool> present(names.size());
         run(calls_for("HEAD", names), timeout,
@@ -66,7 +67,7 @@ public:
             const std::vector<size_t> asked = std::exchange(open, {});
             run(calls, timeout, [&](size_t call, bool /*is_found*/, std::string_view body) {
                 const size_t i = asked[call];
-                if (read_page(body, listings[i], entries[i]) && entries[i].size() < listings[i].most)
+                if (read_page(body, listings[i], entries[i]) && entries[i].size() < listings[i].max_entries)
                     open.push_back(i);
             });
         }
@@ -78,8 +79,8 @@ public:
             [](size_t /*call*/, bool /*is_found*/, std::string_view /*body*/) {});
     }
 
-    std::string advice(const Timeout& timeout) override {
-        entries({.folder = "none", .most = 1}, timeout);
+    std::string check_config(const Timeout& timeout) override {
+        entries({.folder = "none", .max_entries = 1}, timeout);
         return {};
     }
 
@@ -92,19 +93,19 @@ private:
         return fmt::format("{}{}/", prefix_, listing.folder);
     }
 
-    /// Of the page that follows the entries `so_far`.
+    /// The URL that lists the next page, after the entries `so_far`.
     [[nodiscard]] std::string url_of(const BucketListing& listing,
                                      const std::vector<std::string>& so_far) const {
         return fmt::format("{}/?list-type=2&max-keys={}&prefix={}{}", base_,
-                           std::min(kKeysPerList, listing.most - so_far.size()),
+                           std::min(kKeysPerList, listing.max_entries - so_far.size()),
                            escape(start_of(listing) + listing.prefix),
                            so_far.empty() ? "" : "&start-after=" + escape(start_of(listing) + so_far.back()));
     }
 
-    /// Returns whether another page follows.
+    /// Appends one page of a listing to `entries`. Returns whether another page follows.
     bool read_page(std::string_view body, const BucketListing& listing,
                    std::vector<std::string>& entries) const {
-        // A reply that cannot be read must not pass for an empty folder.
+        // An unparsable reply must not be mistaken for an empty folder.
         const std::vector<std::string> truncated = xml_texts(body, "IsTruncated");
         if (truncated.empty())
             throw RemoteError(RemoteError::Kind::outage, "it does not list as S3 does: check the endpoint");
@@ -125,10 +126,10 @@ private:
     }
 
     void run(std::span<const S3Call> calls, const Timeout& timeout, const S3Session::OnReply& on_reply) {
-        std::unique_ptr<S3Session> session = idle_.take();
+        std::unique_ptr<S3Session> session = idle_.acquire();
         if (!session) session = std::make_unique<S3Session>(access_);
         session->run(calls, on_reply, timeout);
-        idle_.give_back(std::move(session));
+        idle_.release(std::move(session));
     }
 
     std::string base_;
@@ -155,7 +156,7 @@ std::string base_url(const std::string& bucket, const std::string& region) {
     if (endpoint.empty()) {
         const std::string host =
             fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
-        // The certificate does not cover a name with dots before the host.
+        // The wildcard certificate does not cover a bucket name with dots, so such a bucket goes in the path.
         if (!bucket.contains('.')) return fmt::format("https://{}.{}", bucket, host);
         endpoint = "https://" + host;
     }

@@ -15,20 +15,20 @@ namespace reprise::remote {
 namespace {
 
 constexpr int kAttempts = 3;
-constexpr int kFirstPauseMs = 50;
+constexpr int kFirstBackoffMs = 50;
 constexpr int kCurlPollMs = 20;
 constexpr size_t kCurlBufferBytes = 256 * 1024UZ;
-constexpr uint64_t kLargestObject = 5120 * kMiB;  // That one request may put.
-constexpr uint64_t kKeptBytes = 2 * kMiB;         // Of a lane's memory, between two runs.
+constexpr uint64_t kMaxObjectBytes = 5120 * kMiB;  // S3's limit for one PUT.
+constexpr uint64_t kKeptBytes = 2 * kMiB;          // Larger reply buffers are freed after a run.
 
-/// Random, so that the servers that failed together do not come back together.
-std::chrono::milliseconds pause_after(int failures) {
+/// With jitter, so that servers that failed together do not retry together.
+std::chrono::milliseconds backoff_after(int failures) {
     thread_local std::minstd_rand random(std::random_device{}());
     return std::chrono::milliseconds(
-        std::uniform_int_distribution(0, kFirstPauseMs << (failures - 1))(random));
+        std::uniform_int_distribution(0, kFirstBackoffMs << (failures - 1))(random));
 }
 
-/// Only the code is shown: the rest of an error repeats the request, with the key's id and the token.
+/// Only the code may be shown: the rest of an error repeats the request, with the key's id and the token.
 std::string error_code(std::string_view reply) {
     const std::vector<std::string> codes = xml_texts(reply, "Code");
     return codes.empty() ? "" : codes.front().substr(0, 64);
@@ -65,27 +65,27 @@ std::vector<std::string> xml_texts(std::string_view document, std::string_view n
     return texts;
 }
 
-struct S3Session::Lane {
-    std::unique_ptr<HttpClient> client;  ///< While a request is under way.
+struct S3Session::Transfer {
+    std::unique_ptr<HttpClient> client;  ///< Null unless a request is in flight.
     std::optional<size_t> call;
     int failures = 0;
     Clock::time_point not_before;
-    uint64_t moved = 0;
+    uint64_t bytes_transferred = 0;
     std::string reply;
 };
 
 S3Session::S3Session(const S3Access& access)
-    : access_(access), multi_(curl_multi_init(), curl_multi_cleanup), lanes_(kAtOnce) {
+    : access_(access), multi_(curl_multi_init(), curl_multi_cleanup), transfers_(kMaxParallel) {
     if (!multi_) throw std::bad_alloc();
-    curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, static_cast<long>(kAtOnce));
-    // Every object has a checksum of its own, so the signature need not cost a second pass over it.
+    curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, static_cast<long>(kMaxParallel));
+    // Every object has its own checksum, so the signature can skip a second pass over the payload.
     headers_ = {"x-amz-content-sha256: UNSIGNED-PAYLOAD", "Content-Type: application/octet-stream"};
     if (!access.token.empty()) headers_.push_back("x-amz-security-token: " + access.token);
 }
 
 S3Session::~S3Session() {
-    for (const Lane& lane : lanes_) {
-        if (lane.client) curl_multi_remove_handle(multi_.get(), lane.client->handle());
+    for (const Transfer& transfer : transfers_) {
+        if (transfer.client) curl_multi_remove_handle(multi_.get(), transfer.client->handle());
     }
 }
 
@@ -94,54 +94,55 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
     Clock::time_point last_progress = Clock::now();
     for (size_t done = 0; done < calls.size();) {
         timeout.check(last_progress);
-        for (Lane& lane : lanes_) {
-            if (!lane.call && started < calls.size()) lane.call = started++;
-            if (lane.call && !lane.client && Clock::now() >= lane.not_before) start(lane, calls[*lane.call]);
+        for (Transfer& transfer : transfers_) {
+            if (!transfer.call && started < calls.size()) transfer.call = started++;
+            if (transfer.call && !transfer.client && Clock::now() >= transfer.not_before)
+                start(transfer, calls[*transfer.call]);
         }
         int count = 0;
         curl_multi_poll(multi_.get(), nullptr, 0, kCurlPollMs, nullptr);
         curl_multi_perform(multi_.get(), &count);
         while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
             const CURLcode code = message->data.result;
-            Lane& lane = *std::ranges::find(lanes_, message->easy_handle, [](const Lane& each) {
-                return each.client ? each.client->handle() : nullptr;
-            });
-            curl_multi_remove_handle(multi_.get(), lane.client->handle());
-            if (!settle(lane, code, calls[lane.call.value_or(0)], on_reply)) continue;
+            Transfer& transfer = *std::ranges::find(
+                transfers_, message->easy_handle,
+                [](const Transfer& each) { return each.client ? each.client->handle() : nullptr; });
+            curl_multi_remove_handle(multi_.get(), transfer.client->handle());
+            if (!complete(transfer, code, calls[transfer.call.value_or(0)], on_reply)) continue;
             ++done;
             last_progress = Clock::now();
         }
-        if (has_moved()) last_progress = Clock::now();
+        if (made_progress()) last_progress = Clock::now();
     }
-    for (Lane& lane : lanes_) {
-        if (lane.reply.capacity() > kKeptBytes) std::string().swap(lane.reply);
+    for (Transfer& transfer : transfers_) {
+        if (transfer.reply.capacity() > kKeptBytes) std::string().swap(transfer.reply);
     }
 }
 
-/// Whether any bytes have come or gone since the last call.
-bool S3Session::has_moved() {
+/// Whether any bytes were transferred since the last call.
+bool S3Session::made_progress() {
     bool any = false;
-    for (Lane& lane : lanes_) {
-        const uint64_t moved = lane.client ? lane.client->bytes_transferred() : 0;
-        any |= moved > std::exchange(lane.moved, moved);
+    for (Transfer& transfer : transfers_) {
+        const uint64_t bytes_transferred = transfer.client ? transfer.client->bytes_transferred() : 0;
+        any |= bytes_transferred > std::exchange(transfer.bytes_transferred, bytes_transferred);
     }
     return any;
 }
 
-void S3Session::start(Lane& lane, const S3Call& call) {
-    lane.reply.clear();
-    lane.client = std::make_unique<HttpClient>(
+void S3Session::start(Transfer& transfer, const S3Call& call) {
+    transfer.reply.clear();
+    transfer.client = std::make_unique<HttpClient>(
         HttpClient::Options{.certificates = {.file = access_.ca_file}, .buffer_bytes = kCurlBufferBytes});
-    const auto append = [&reply = lane.reply](std::string_view bytes) {
-        if (reply.size() + bytes.size() > kLargestObject) return false;
+    const auto append = [&reply = transfer.reply](std::string_view bytes) {
+        if (reply.size() + bytes.size() > kMaxObjectBytes) return false;
         reply += bytes;
         return true;
     };
     HttpClient::Request request{
         .method = call.method, .url = call.url, .headers = headers_, .on_body = append};
     if (std::string_view(call.method) == "PUT") request.body = call.body;
-    lane.client->prepare(std::move(request));
-    CURL* easy = lane.client->handle();
+    transfer.client->prepare(std::move(request));
+    CURL* easy = transfer.client->handle();
     if (!access_.key_id.empty()) {
         curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", access_.region).c_str());
         curl_easy_setopt(easy, CURLOPT_USERNAME, access_.key_id.c_str());
@@ -150,28 +151,28 @@ void S3Session::start(Lane& lane, const S3Call& call) {
     curl_multi_add_handle(multi_.get(), easy);
 }
 
-/// Deals with a request that has ended. False if it is to be tried again.
-bool S3Session::settle(Lane& lane, CURLcode code, const S3Call& call, const OnReply& on_reply) {
-    const std::optional<HttpClient::Failure> failure = lane.client->finish(code);
-    const int status = lane.client->status();
-    lane.client.reset();
+/// Handles a request that has ended. False if it will be retried.
+bool S3Session::complete(Transfer& transfer, CURLcode code, const S3Call& call, const OnReply& on_reply) {
+    const std::optional<HttpClient::Failure> failure = transfer.client->finish(code);
+    const int status = transfer.client->status();
+    transfer.client.reset();
     const bool is_found = status / 100 == 2;
-    const std::string error = is_found ? "" : error_code(lane.reply);
+    const std::string error = is_found ? "" : error_code(transfer.reply);
     if (!failure && (is_found || (status == 404 && error != "NoSuchBucket"))) {
-        lane.failures = 0;
-        on_reply(std::exchange(lane.call, std::nullopt).value_or(0), is_found, lane.reply);
+        transfer.failures = 0;
+        on_reply(std::exchange(transfer.call, std::nullopt).value_or(0), is_found, transfer.reply);
         return true;
     }
-    const bool may_pass =
+    const bool is_transient =
         failure || status == 408 || status == 429 || status >= 500 || error == "RequestTimeout";
-    if (may_pass && ++lane.failures < kAttempts) {
-        lane.not_before = Clock::now() + pause_after(lane.failures);
+    if (is_transient && ++transfer.failures < kAttempts) {
+        transfer.not_before = Clock::now() + backoff_after(transfer.failures);
         return false;
     }
     if (failure) throw RemoteError(RemoteError::Kind::outage, failure->summary);
-    // A bucket that takes no writes may still be read.
+    // A bucket that rejects writes may still be readable, so that is no outage.
     const bool is_write = std::string_view(call.method) == "PUT" || std::string_view(call.method) == "DELETE";
-    throw RemoteError(is_write ? RemoteError::Kind::refusal : RemoteError::Kind::outage,
+    throw RemoteError(is_write ? RemoteError::Kind::rejected : RemoteError::Kind::outage,
                       fmt::format("it answers {} {:?}{}", status, error, advice_for(status, error)));
 }
 

@@ -28,11 +28,11 @@ struct S3Call {
     std::span<const std::byte> body;
 };
 
-/// Signed requests, several at a time, on connections that it keeps. One thread at a time may call, and after
-/// a RemoteError it is of no use.
+/// Runs signed S3 requests in parallel, on connections that it keeps open. One thread at a time may call.
+/// Discard the session after a RemoteError.
 class S3Session {
 public:
-    static constexpr size_t kAtOnce = 16;
+    static constexpr size_t kMaxParallel = 16;
 
     /// `access` must outlive this.
     explicit S3Session(const S3Access& access);
@@ -40,22 +40,23 @@ public:
     S3Session& operator=(const S3Session&) = delete;
     ~S3Session();
 
-    /// Calls `on_reply` for each success, and for each object that is not found. As S3 asks, what fails by a
-    /// lost connection, a timeout, throttling or a server's error is tried three times, with growing pauses.
+    /// Calls `on_reply` for each success, and for each object that is not found. As S3 recommends, a request
+    /// that fails by a lost connection, a timeout, throttling or a server error is tried up to three times,
+    /// with exponential backoff.
     using OnReply = std::function<void(size_t call, bool is_found, std::string_view body)>;
     void run(std::span<const S3Call> calls, const OnReply& on_reply, const Timeout& timeout);
 
 private:
-    struct Lane;
+    struct Transfer;
 
-    bool has_moved();
-    void start(Lane& lane, const S3Call& call);
-    static bool settle(Lane& lane, CURLcode code, const S3Call& call, const OnReply& on_reply);
+    bool made_progress();
+    void start(Transfer& transfer, const S3Call& call);
+    static bool complete(Transfer& transfer, CURLcode code, const S3Call& call, const OnReply& on_reply);
 
     const S3Access& access_;
     std::vector<std::string> headers_;
     std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_;
-    std::vector<Lane> lanes_;
+    std::vector<Transfer> transfers_;
 };
 
 /// The texts of the elements of this name in an XML document, in order. None if it is not well formed.

@@ -8,8 +8,9 @@
 
 namespace reprise::remote {
 
-/// One model's state in a remote that other servers share. Writes go behind, in a bounded queue, and are
-/// dropped during an outage. Destroying it gives up whatever is still queued.
-std::unique_ptr<disk::LowerTier> make_tier(std::shared_ptr<RemoteStore> link, kv::KvPool& memory);
+/// The cache tier for one model's KV state in a remote that other servers share. Uploads run in the
+/// background from a bounded queue, and are dropped during an outage. Destroying the tier drops whatever is
+/// still queued.
+std::unique_ptr<disk::LowerTier> make_tier(std::shared_ptr<RemoteStore> store, kv::KvPool& memory);
 
 }  // namespace reprise::remote

@@ -12,27 +12,27 @@
 namespace reprise::remote {
 namespace {
 
-// The most that is copied and sent at once.
+// Limits of one batch, which is copied and then sent.
 constexpr size_t kBatchRecords = 64;
 constexpr uint64_t kBatchBytes = 8 * kMiB;
 
 constexpr size_t kMaxListedEntries = 256;
 
-class Uploading {
+class Uploader {
 public:
-    Uploading(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape,
-              const PrefixHashes& chain, const Timeout& timeout)
-        : bucket_(bucket), snapshot_(snapshot), shape_(shape), chain_(chain), timeout_(timeout) {}
+    Uploader(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape,
+             const PrefixHashes& hashes, const Timeout& timeout)
+        : bucket_(bucket), snapshot_(snapshot), shape_(shape), hashes_(hashes), timeout_(timeout) {}
 
-    /// From the whole page `first` on. False if some cells were gone, so that nothing after them was sent.
+    /// Uploads from page `first` on. False if a page had been freed, so that nothing after it was sent.
     bool run(size_t first) {
         const size_t length = snapshot_.tokens.size();
         std::vector<std::string> names;
         for (size_t end = (first + 1) * kPageTokens; end <= length; end += kPageTokens)
-            names.push_back(name_of(chain_, RecordKind::cells, end));
+            names.push_back(name_of(hashes_, RecordKind::cells, end));
         const size_t pages = names.size();
         for (const auto& checkpoint : snapshot_.checkpoints)
-            names.push_back(name_of(chain_, RecordKind::checkpoint, checkpoint.position));
+            names.push_back(name_of(hashes_, RecordKind::checkpoint, checkpoint.position));
         const std::vector<bool> present = bucket_.has(names, Retention::cached, timeout_);
 
         bool is_whole = true;
@@ -46,14 +46,14 @@ public:
     }
 
 private:
-    /// Whether some record has all of the last page's tokens, and perhaps more.
+    /// Whether the bucket has a record that starts with all tokens of the last, partial page.
     bool has_tail() {
         const size_t page = snapshot_.tokens.size() / kPageTokens;
-        const std::string folder = folder_of(chain_, page);
+        const std::string folder = folder_of(hashes_, page);
         return std::ranges::any_of(list_entries(bucket_, {&folder, 1}, kMaxListedEntries, timeout_).front(),
                                    [&](const ObjectName& entry) {
                                        return entry.kind == RecordKind::cells &&
-                                              entry.agreement(chain_, page) ==
+                                              entry.matching_tokens(hashes_, page) ==
                                                   snapshot_.tokens.size() % kPageTokens;
                                    });
     }
@@ -63,9 +63,9 @@ private:
         if (!page && shape_.full.page_bytes() > 0) return false;
         const size_t begin = number * kPageTokens;
         const kv::Cells cells = kv::cells_of(number, begin, snapshot_.tokens.size());
-        add({.parent = chain_.at(begin),
+        add({.parent = hashes_.at(begin),
              .begin = begin,
-             .tokens = {std::from_range, chain_.tokens().subspan(begin, cells.size())}},
+             .tokens = {std::from_range, hashes_.tokens().subspan(begin, cells.size())}},
             kv::PackedState(shape_.full, page, cells));
         return true;
     }
@@ -73,7 +73,7 @@ private:
     void add_checkpoint(const disk::WeakSnapshot::Checkpoint& wanted) {
         if (const kv::CheckpointRef checkpoint = wanted.state.lock()) {
             add({.kind = RecordKind::checkpoint,
-                 .parent = chain_.at(wanted.position),
+                 .parent = hashes_.at(wanted.position),
                  .begin = wanted.position},
                 kv::PackedState(shape_, checkpoint));
         }
@@ -81,7 +81,7 @@ private:
 
     void add(const disk::RecordHeader& header, const kv::PackedState& payload) {
         batch_.push_back(
-            {name_of(chain_, header.kind, header.end()), disk::encode_record(header, payload.parts())});
+            {name_of(hashes_, header.kind, header.end()), disk::encode_record(header, payload.parts())});
         bytes_ += payload.bytes();
         if (batch_.size() == kBatchRecords || bytes_ >= kBatchBytes) send();
     }
@@ -94,7 +94,7 @@ private:
     Bucket& bucket_;
     const disk::WeakSnapshot& snapshot_;
     const kv::KvSpec& shape_;
-    const PrefixHashes& chain_;
+    const PrefixHashes& hashes_;
     const Timeout& timeout_;
     std::vector<BucketObject> batch_;
     uint64_t bytes_ = 0;
@@ -102,23 +102,24 @@ private:
 
 }  // namespace
 
-void upload(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape, UploadMarks& marks,
-            const Timeout& timeout) {
-    UploadMarks::Place place = marks.take(snapshot);
-    const bool goes_on = place.progress.has_value();
-    PrefixHashes chain(std::move(place.keys), snapshot.tokens);
+void upload(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape,
+            UploadCursors& cursors, const Timeout& timeout) {
+    UploadCursors::Place place = cursors.take(snapshot);
+    const bool continues_upload = place.progress.has_value();
+    PrefixHashes hashes(std::move(place.keys), snapshot.tokens);
 
-    // A document's traces come before its state, so that no state is left that a deletion cannot find.
+    // Traces are written before the state, so that a deletion can find all state that exists.
     for (const DocumentSpan& span : snapshot.documents) {
         const auto passes = [&](size_t end) { return snapshot.fresh < end && end <= snapshot.tokens.size(); };
-        if (!goes_on || passes(span.chance_end() + 1) || passes(span.end))
-            leave_trace(bucket, chain, span, timeout);
+        if (!continues_upload || passes(span.chance_end() + 1) || passes(span.end))
+            write_trace(bucket, hashes, span, timeout);
     }
-    // The pages that the request did not compute may have been evicted here, or never have come.
+    // Pages that the request reused may have been evicted from the bucket, or never uploaded.
     const size_t fresh_page = snapshot.fresh / kPageTokens;
-    const size_t first = goes_on ? fresh_page : first_missing(bucket, chain, 0, fresh_page, timeout);
-    if (Uploading(bucket, snapshot, shape, chain, timeout).run(first))
-        marks.put(snapshot, std::move(chain), {});
+    const size_t first =
+        continues_upload ? fresh_page : first_missing_page(bucket, hashes, 0, fresh_page, timeout);
+    if (Uploader(bucket, snapshot, shape, hashes, timeout).run(first))
+        cursors.put(snapshot, std::move(hashes), {});
 }
 
 }  // namespace reprise::remote

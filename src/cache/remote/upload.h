@@ -7,10 +7,11 @@
 
 namespace reprise::remote {
 
-using UploadMarks = disk::SaveCursors<std::monostate>;
+using UploadCursors = disk::SaveCursors<std::monostate>;
 
-/// Puts in the bucket what it lacks of `snapshot`, as far as that state is still alive.
-void upload(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape, UploadMarks& marks,
-            const Timeout& timeout);
+/// Uploads the parts of `snapshot` that the bucket lacks, as far as they are still in memory. `cursors` lets
+/// the next save of the same sequence continue where this one ended.
+void upload(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec& shape,
+            UploadCursors& cursors, const Timeout& timeout);
 
 }  // namespace reprise::remote

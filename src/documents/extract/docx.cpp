@@ -18,15 +18,15 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// The library takes memory for each entry before it shows any.
+/// libzip allocates memory for every entry when it opens an archive.
 constexpr size_t kMaxEntries = 65'536;
 
-/// A file and its unpacked XML share kMaxFileBytes, but one that is full of pictures still has this for its
-/// text.
-constexpr size_t kLeastRoom = 16 * kMiB;
+/// A file and its unpacked XML share kMaxFileBytes, but a file that is full of pictures may still unpack this
+/// much.
+constexpr size_t kMinUnpackedBytes = 16 * kMiB;
 
 /// Tab stops, what was deleted or moved away, and the second copy of a text box.
-constexpr std::array kUnseenWordElements{"tabs"sv, "del"sv, "moveFrom"sv, "pPrChange"sv, "Fallback"sv};
+constexpr std::array kSkippedWordElements{"tabs"sv, "del"sv, "moveFrom"sv, "pPrChange"sv, "Fallback"sv};
 
 [[noreturn]] void refuse_docx(const std::string& problem) {
     throw Error(ErrorKind::invalid, problem);
@@ -41,7 +41,8 @@ class Package {
 public:
     /// `bytes` must outlive this.
     explicit Package(std::string_view bytes)
-        : limit_(std::max(kMaxFileBytes - std::min(bytes.size(), kMaxFileBytes), kLeastRoom)), room_(limit_) {
+        : limit_(std::max(kMaxFileBytes - std::min(bytes.size(), kMaxFileBytes), kMinUnpackedBytes)),
+          remaining_(limit_) {
         size_t entries = 0;
         for (size_t at = 0; (at = bytes.find("PK\1\2", at)) != std::string_view::npos; ++at) ++entries;
         if (entries > kMaxEntries)
@@ -55,17 +56,17 @@ public:
 
     /// Nothing if there is no such part.
     std::optional<std::string> unpack(const char* name) {
-        zip_stat_t facts;
-        if (zip_stat(archive_.get(), name, ZIP_FL_NOCASE, &facts) != 0) return std::nullopt;
-        if (facts.size > room_)
+        zip_stat_t info;
+        if (zip_stat(archive_.get(), name, ZIP_FL_NOCASE, &info) != 0) return std::nullopt;
+        if (info.size > remaining_)
             refuse_docx(
                 fmt::format("unpacks to more than {} MiB: give a part of it", divide_up(limit_, kMiB)));
-        room_ -= facts.size;
+        remaining_ -= info.size;
         const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
-            zip_fopen_index(archive_.get(), facts.index, 0), zip_fclose);
+            zip_fopen_index(archive_.get(), info.index, 0), zip_fclose);
         require_docx(file != nullptr);
-        // Reading on to the end checks the CRC, and that the size was no lie.
-        std::string part(facts.size, '\0');
+        // Reading past the end verifies the CRC and the declared size.
+        std::string part(info.size, '\0');
         char beyond = 0;
         require_docx(zip_fread(file.get(), part.data(), part.size()) == std::ssize(part) &&
                      zip_fread(file.get(), &beyond, 1) == 0);
@@ -75,10 +76,10 @@ public:
 private:
     std::unique_ptr<zip_t, void (*)(zip_t*)> archive_{nullptr, zip_discard};
     size_t limit_;
-    size_t room_;
+    size_t remaining_;
 };
 
-class Transcript {
+class TextCollector {
 public:
     std::string take() && { return std::move(text_); }
 
@@ -106,7 +107,7 @@ private:
                      XML_READER_TYPE_DOCUMENT_TYPE);  // Word writes none, and it could define entities.
         const std::string_view name = view(xmlTextReaderConstLocalName(reader));
         if (type == XML_READER_TYPE_ELEMENT) {
-            if (std::ranges::contains(kUnseenWordElements, name)) return false;
+            if (std::ranges::contains(kSkippedWordElements, name)) return false;
             open(name);
             if (xmlTextReaderIsEmptyElement(reader) == 1) close(name);
         } else if (type == XML_READER_TYPE_END_ELEMENT) {
@@ -123,20 +124,20 @@ private:
         if (name == "br" || name == "cr") text_ += '\n';
         if (name == "noBreakHyphen") text_ += '-';
         if (name == "numPr") text_ += "- ";
-        if (name == "tc") ++cells_;
+        if (name == "tc") ++open_cells_;
     }
 
     void close(std::string_view name) {
         is_in_text_ = false;
-        if (name == "p") text_ += cells_ > 0 ? ' ' : '\n';
+        if (name == "p") text_ += open_cells_ > 0 ? ' ' : '\n';
         if (name != "tc" && name != "tr") return;
         if (text_.ends_with(name == "tc" ? ' ' : '\t')) text_.pop_back();
         text_ += name == "tc" ? '\t' : '\n';
-        if (name == "tc") --cells_;
+        if (name == "tc") --open_cells_;
     }
 
     std::string text_;
-    size_t cells_ = 0;  ///< That are open.
+    size_t open_cells_ = 0;
     bool is_in_text_ = false;
 };
 
@@ -154,10 +155,10 @@ std::string text_of_docx(std::string_view bytes) {
 
     std::string text;
     for (const std::optional<std::string>& part : parts) {
-        Transcript transcript;
-        if (part) transcript.read(*part);
-        // The lines that part the notes from the page are notes too, without text.
-        const std::string own = std::move(transcript).take();
+        TextCollector collector;
+        if (part) collector.read(*part);
+        // Word stores the separator lines above the notes as notes too, without text.
+        const std::string own = std::move(collector).take();
         const size_t end = own.find_last_not_of(" \t\n") + 1;
         if (end == 0) continue;
         if (!text.empty()) text += "\n\n";

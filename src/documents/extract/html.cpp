@@ -19,7 +19,7 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kSpace = " \t\n\f\r";
 
-constexpr std::array kUnseenElements{"script"sv,   "style"sv,    "title"sv,
+constexpr std::array kHiddenElements{"script"sv,   "style"sv,    "title"sv,
                                      "template"sv, "noscript"sv, "iframe"sv};
 constexpr std::array kParagraphs{"p"sv,  "h1"sv,  "h2"sv,    "h3"sv,         "h4"sv,     "h5"sv,
                                  "h6"sv, "pre"sv, "table"sv, "blockquote"sv, "figure"sv, "hr"sv};
@@ -33,15 +33,15 @@ bool is_list(std::string_view tag) {
 }
 
 /// Lays out a stream of tags and text. The tags need not pair up, so nothing here recurses.
-class Layout {
+class TextLayout {
 public:
     std::string take() && { return std::move(text_); }
 
     void open(std::string_view tag) {
-        if (std::ranges::contains(kUnseenElements, tag)) ++unseen_;
-        if (unseen_ > 0) return;
-        part(tag);
-        if (tag == "br") feeds_ = std::min(feeds_ + 1, 2UZ);
+        if (std::ranges::contains(kHiddenElements, tag)) ++hidden_depth_;
+        if (hidden_depth_ > 0) return;
+        break_block(tag);
+        if (tag == "br") newlines_ = std::min(newlines_ + 1, 2UZ);
         if (tag == "pre") ++preformatted_;
         if (tag == "ol") lists_.push_back(1);
         if (tag == "ul") lists_.push_back(0);
@@ -52,68 +52,69 @@ public:
     }
 
     void close(std::string_view tag) {
-        if (unseen_ > 0) {
-            if (std::ranges::contains(kUnseenElements, tag)) --unseen_;
+        if (hidden_depth_ > 0) {
+            if (std::ranges::contains(kHiddenElements, tag)) --hidden_depth_;
             return;
         }
         if (tag == "tr" || tag == "table") end_row();
         if (is_list(tag) && !lists_.empty()) lists_.pop_back();
-        part(tag);
+        break_block(tag);
         if (tag == "pre" && preformatted_ > 0) --preformatted_;
         if (tag == "li") bullet_.clear();
     }
 
     void write(std::string_view text) {
-        for (const char byte : unseen_ > 0 ? "" : text) {
+        for (const char byte : hidden_depth_ > 0 ? "" : text) {
             if (preformatted_ > 0 && byte == '\n') {
-                if (feeds_ == 0) text_ += byte;
+                if (newlines_ == 0) text_ += byte;
             } else if (preformatted_ == 0 && kSpace.contains(byte)) {
-                owes_space_ = true;
+                has_pending_space_ = true;
             } else {
-                pay_space();
+                flush_space();
                 text_ += byte;
             }
         }
     }
 
 private:
-    /// Blocks in a cell are parted by spaces, or the row would fall apart.
-    void part(std::string_view tag) {
+    /// Starts a new line or paragraph for a block element. In a table cell it adds only a space, to keep the
+    /// row on one line.
+    void break_block(std::string_view tag) {
         const bool is_paragraph = std::ranges::contains(kParagraphs, tag) || (is_list(tag) && lists_.empty());
         if (!is_paragraph && !std::ranges::contains(kLines, tag)) return;
-        owes_space_ = true;
-        if (tabs_ == 0) feeds_ = std::max(feeds_, is_paragraph ? 2UZ : 1UZ);
+        has_pending_space_ = true;
+        if (tabs_ == 0) newlines_ = std::max(newlines_, is_paragraph ? 2UZ : 1UZ);
     }
 
     void end_row() {
         is_in_row_ = false;
         tabs_ = 0;
-        feeds_ = std::max(feeds_, 1UZ);
+        newlines_ = std::max(newlines_, 1UZ);
     }
 
-    /// White space is written only once text follows it.
-    void pay_space() {
-        if (feeds_ > 0 && !text_.empty()) {
+    /// Writes the pending white space and bullet. Called only once text follows them.
+    void flush_space() {
+        if (newlines_ > 0 && !text_.empty()) {
             if (text_.ends_with('\n')) text_.pop_back();
-            text_.append(feeds_, '\n');
+            text_.append(newlines_, '\n');
         }
-        if (owes_space_ && feeds_ + tabs_ == 0 && !text_.empty()) text_ += ' ';
+        if (has_pending_space_ && newlines_ + tabs_ == 0 && !text_.empty()) text_ += ' ';
         text_.append(tabs_, '\t').append(bullet_);
         bullet_.clear();
-        feeds_ = tabs_ = 0;
-        owes_space_ = false;
+        newlines_ = tabs_ = 0;
+        has_pending_space_ = false;
     }
 
     std::string text_;
-    size_t unseen_ = 0;
+    size_t hidden_depth_ = 0;
     size_t preformatted_ = 0;
-    std::vector<size_t> lists_;  ///< The number of each one's next item, or 0 if it has bullets.
+    std::vector<size_t> lists_;  ///< For each open list, its next number, or 0 for bullets.
     bool is_in_row_ = false;
 
-    // What the next text is owed.
-    size_t feeds_ = 0;
+    // Pending, to be written before the next text.
+    size_t newlines_ = 0;
     size_t tabs_ = 0;
-    bool owes_space_ = false;
+    bool has_pending_space_ = false;
     std::string bullet_;
 };
 
@@ -151,19 +152,20 @@ std::string declared_encoding(std::string_view page) {
 std::string text_of_html(std::string_view page) {
     htmlSAXHandler events{};
     events.startElement = [](void* layout, const xmlChar* tag, const xmlChar** /*attributes*/) {
-        static_cast<Layout*>(layout)->open(chars(tag));
+        static_cast<TextLayout*>(layout)->open(chars(tag));
     };
     events.endElement = [](void* layout, const xmlChar* tag) {
-        static_cast<Layout*>(layout)->close(chars(tag));
+        static_cast<TextLayout*>(layout)->close(chars(tag));
     };
     events.characters = [](void* layout, const xmlChar* text, int size) {
-        static_cast<Layout*>(layout)->write({chars(text), static_cast<size_t>(size)});
+        static_cast<TextLayout*>(layout)->write({chars(text), static_cast<size_t>(size)});
     };
-    Layout layout;
+    TextLayout layout;
     const std::unique_ptr<htmlParserCtxt, void (*)(htmlParserCtxt*)> parser(
         htmlNewSAXParserCtxt(&events, &layout), htmlFreeParserCtxt);
     if (!parser) throw std::bad_alloc();
-    // Only the tokenizer: the library's tree stops at a depth that pages with unclosed tags do reach.
+    // Only the tokenizer is used: libxml2's tree builder has a depth limit that pages with unclosed tags do
+    // reach.
     htmlCtxtReadMemory(parser.get(), page.data(), static_cast<int>(page.size()), nullptr, "UTF-8",
                        HTML_PARSE_HTML5 | HTML_PARSE_HUGE | HTML_PARSE_IGNORE_ENC | HTML_PARSE_NOERROR |
                            HTML_PARSE_NOWARNING);

@@ -21,7 +21,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// What a file's first bytes say of it.
+/// Magic bytes at the start of a file, and what they mean.
 struct Signature {
     std::string_view start;
     const char* meaning;
@@ -43,12 +43,12 @@ constexpr auto kOtherFormats = std::to_array<Signature>({
 
 constexpr std::array kPageExtensions{".html"sv, ".htm"sv, ".xhtml"sv};
 
-/// These may open as a page does, and are meant as they are written.
+/// Such files may start like an HTML page, but their markup is the content.
 constexpr std::array kSourceExtensions{".md"sv,    ".markdown"sv, ".php"sv,  ".vue"sv, ".svelte"sv,
                                        ".jinja"sv, ".j2"sv,       ".erb"sv,  ".ejs"sv, ".hbs"sv,
                                        ".jsp"sv,   ".cshtml"sv,   ".twig"sv, ".tmpl"sv};
 
-/// `problem` reads on from the file's name.
+/// decode_text() puts the file's name before `problem`.
 [[noreturn]] void refuse(const std::string& problem) {
     throw Error(ErrorKind::invalid, problem);
 }
@@ -96,11 +96,11 @@ std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding)
 /// Almost any bytes are valid Windows-1252, so rule out what would be misread as it.
 std::string from_windows_1252(std::string_view bytes) {
     const std::string repaired = utf8::repair(bytes);
-    ptrdiff_t faults = 0;
-    for (size_t at = 0; (at = repaired.find("\uFFFD", at)) != std::string::npos; ++at) ++faults;
+    ptrdiff_t invalid = 0;
+    for (size_t at = 0; (at = repaired.find("\uFFFD", at)) != std::string::npos; ++at) ++invalid;
     const auto starts =
         std::ranges::count_if(repaired, [](char byte) { return static_cast<uint8_t>(byte) >= 0xC0; });
-    if (starts - faults >= faults) {
+    if (starts - invalid >= invalid) {
         const auto line = 1 + std::count(bytes.begin(), std::ranges::mismatch(bytes, repaired).in1, '\n');
         refuse(fmt::format("is UTF-8 with a broken character in line {}: repair that line", line));
     }
@@ -123,10 +123,10 @@ std::string in_utf8(std::string_view bytes, const std::string& declared) {
     if (const char* encoding = unmarked_utf16(bytes)) {
         if (std::optional<std::string> text = to_utf8(bytes, encoding)) return *std::move(text);
     }
-    // A binary file is better refused as that than for its encoding.
+    // The caller then reports a binary file as binary, and not as badly encoded.
     if (utf8::is_valid(bytes) || is_binary(bytes)) return std::string(bytes);
-    // As browsers do, take Latin-1 for Windows-1252. A page that claims a UTF which it is not was saved
-    // again.
+    // As browsers do, treat Latin-1 as Windows-1252. A page that declares a UTF but is not valid in it was
+    // saved again in another encoding, so its declaration is ignored.
     if (!declared.empty() && !declared.starts_with("utf")) {
         std::optional<std::string> text =
             to_utf8(bytes, declared == "iso-8859-1" ? "CP1252" : declared.c_str());
@@ -162,7 +162,7 @@ std::string extract(std::string_view bytes, const FileHints& hints) {
     return text;
 }
 
-void end_lines_with_feeds(std::string& text) {
+void normalize_line_endings(std::string& text) {
     size_t size = 0;
     for (char previous = '\0'; const char byte : text) {
         if (byte != '\n' || previous != '\r') text[size++] = byte == '\r' ? '\n' : byte;
@@ -184,7 +184,7 @@ std::string decode_text(std::string_view bytes, std::string_view name, const Fil
     std::string text = extract(bytes, hints);
     if (text.find_first_not_of(" \t\n\r") == std::string::npos)
         refuse("is empty: give a file with text in it");
-    end_lines_with_feeds(text);
+    normalize_line_endings(text);
     return text;
 } catch (const Error& failure) {
     throw Error(failure.kind(), fmt::format("{} {}", name, failure.what()));

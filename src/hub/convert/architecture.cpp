@@ -7,7 +7,7 @@
 namespace reprise::hub {
 
 uint32_t size(const JsonField& field, uint32_t limit) {
-    if (field.count() == 0 || field.count() > limit) field.reject(fmt::format("from 1 to {}", limit));
+    if (field.count() == 0 || field.count() > limit) field.fail_invalid(fmt::format("from 1 to {}", limit));
     return static_cast<uint32_t>(field.count());
 }
 
@@ -16,7 +16,8 @@ uint32_t size_or(const JsonField& field, uint32_t absent) {
 }
 
 double positive(const JsonField& field) {
-    if (!std::isnormal(static_cast<float>(field.number())) || field.number() < 0) field.reject("above zero");
+    if (!std::isnormal(static_cast<float>(field.number())) || field.number() < 0)
+        field.fail_invalid("above zero");
     return field.number();
 }
 
@@ -26,7 +27,7 @@ float positive_or(const JsonField& field, float absent) {
 
 void require_plain_weights(const JsonField& config) {
     for (const char* key : {"quantization_config", "quantization"}) {
-        if (!config[key].is_null()) config[key].refuse("weights that are not quantized", "set");
+        if (!config[key].is_null()) config[key].fail_unsupported("weights that are not quantized", "set");
     }
 }
 

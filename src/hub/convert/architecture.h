@@ -11,21 +11,22 @@
 
 namespace reprise::hub {
 
-/// A kind of model that can be imported, with the settings of one checkpoint.
+/// A model architecture that can be imported, with the hyperparameters of one checkpoint.
 class Architecture {
 public:
     virtual ~Architecture() = default;
 
-    /// Refuses a tokenizer that could not be followed exactly.
+    /// Throws for a tokenizer that cannot be reproduced exactly.
     [[nodiscard]] virtual ImportedTokenizer tokenizer(const TokenizerFiles& files) const = 0;
 
-    /// The rest, in GGUF's terms. Throws unless `stored` holds exactly the tensors that the settings imply,
-    /// in their shapes. `origin` names the checkpoint in messages.
+    /// The GGUF file's tensors and metadata, without the tokenizer's keys. Throws unless `stored` holds
+    /// exactly the tensors that the config implies, with the right shapes. `origin` names the checkpoint in
+    /// messages.
     [[nodiscard]] virtual GgufPlan plan(StoredTensors stored, const Quantization& quantization,
                                         std::string_view origin) const = 0;
 };
 
-// Each refuses a setting that would make the model compute something else.
+// Each of these throws for a setting that the imported model would not reproduce.
 
 /// From config.json.
 std::unique_ptr<Architecture> read_llama(const JsonField& config);
@@ -36,7 +37,7 @@ std::unique_ptr<Architecture> read_bert(const JsonField& config, const JsonField
 // Readers of the fields that every architecture's config.json has. Each throws an Error that names the
 // field.
 
-inline constexpr uint32_t kMaxLayers = 512;  // The library's limit.
+inline constexpr uint32_t kMaxLayers = 512;  // llama.cpp's limit.
 
 /// A whole number from 1 to `limit`.
 uint32_t size(const JsonField& field, uint32_t limit = 1U << 24U);

@@ -34,32 +34,32 @@ std::optional<uint32_t> parse_pooling(const JsonField& pooling) {
         if (!is_name && !(key.starts_with("pooling_mode_") && value.flag())) continue;
         const auto* mode = is_name ? std::ranges::find(kModes, value.text(), &Mode::name)
                                    : std::ranges::find(kModes, key, &Mode::flag);
-        if (mode == kModes.end() || number) value.refuse("one of mean, cls and lasttoken pooling");
+        if (mode == kModes.end() || number) value.fail_unsupported("one of mean, cls and lasttoken pooling");
         number = mode->number;
     }
     return number;
 }
 
-/// Whether it ends in a classifier of whole texts.
-bool check_kind(const JsonField& config) {
+/// Throws for an unsupported setting. Returns whether the model has a sequence classification head.
+bool check_config(const JsonField& config) {
     constexpr std::array<std::string_view, 4> kKnown{"BertModel", "BertForMaskedLM", "BertForPreTraining",
                                                      kClassifier};
     bool classifies = false;
     for (const JsonField& architecture : config["architectures"].items()) {
         if (!std::ranges::contains(kKnown, architecture.text()))
-            architecture.refuse(
+            architecture.fail_unsupported(
                 "BertModel, alone or with a head for pre-training or sequence classification");
         classifies |= architecture.text() == kClassifier;
     }
-    // The library computes GELU by tanh, which is within 0.0005 of the other.
+    // llama.cpp uses the tanh approximation of GELU, which is within 0.0005 of the exact function.
     constexpr std::array<std::string_view, 3> kGelu{"gelu", "gelu_new", "gelu_pytorch_tanh"};
     if (!std::ranges::contains(kGelu, config["hidden_act"].text_or("gelu")))
-        config["hidden_act"].refuse("gelu");
+        config["hidden_act"].fail_unsupported("gelu");
     if (config["position_embedding_type"].text_or("absolute") != "absolute")
-        config["position_embedding_type"].refuse("absolute");
-    if (config["is_decoder"].flag_or(false)) config["is_decoder"].refuse("false");
+        config["position_embedding_type"].fail_unsupported("absolute");
+    if (config["is_decoder"].flag_or(false)) config["is_decoder"].fail_unsupported("false");
     if (!config["auto_map"]["AutoModel"].is_null())
-        config["auto_map"]["AutoModel"].refuse("models that bring no code of their own");
+        config["auto_map"]["AutoModel"].fail_unsupported("models that bring no code of their own");
     require_plain_weights(config);
     return classifies;
 }
@@ -72,7 +72,7 @@ std::vector<std::string> parse_labels(const JsonField& config) {
     return labels;
 }
 
-/// The tensors under the names that a bare BertModel gives them today, less the heads for pre-training.
+/// Renames the tensors to those of a current, bare BertModel, and drops the pre-training heads.
 StoredTensors renamed(StoredTensors stored) {
     StoredTensors tensors;
     while (!stored.empty()) {
@@ -90,23 +90,23 @@ StoredTensors renamed(StoredTensors stored) {
 class Bert final : public Architecture {
 public:
     Bert(const JsonField& config, const JsonField& pooling)
-        : labels_(check_kind(config) ? parse_labels(config) : std::vector<std::string>()),
+        : labels_(check_config(config) ? parse_labels(config) : std::vector<std::string>()),
           pooling_(labels_.empty() ? parse_pooling(pooling) : kRankPooling),
           layers_(size(config["num_hidden_layers"], kMaxLayers)),
           width_(size(config["hidden_size"])),
-          hidden_(size(config["intermediate_size"])),
+          feed_forward_(size(config["intermediate_size"])),
           heads_(size(config["num_attention_heads"])),
           vocabulary_(size(config["vocab_size"])),
           context_(size_or(config["max_position_embeddings"], 512)),
-          parts_(size_or(config["type_vocab_size"], 2)),
+          token_types_(size_or(config["type_vocab_size"], 2)),
           norm_epsilon_(positive_or(config["layer_norm_eps"], 1e-12F)) {
-        if (width_ % heads_ != 0) config["num_attention_heads"].reject("a divisor of hidden_size");
+        if (width_ % heads_ != 0) config["num_attention_heads"].fail_invalid("a divisor of hidden_size");
     }
 
     [[nodiscard]] ImportedTokenizer tokenizer(const TokenizerFiles& files) const override {
         ImportedTokenizer imported{.metadata = describe_encoder_tokenizer(files.tokenizer, vocabulary_),
                                    .definition = define_tokenizer(files.tokenizer, vocabulary_)};
-        imported.metadata["tokenizer.ggml.token_type_count"] = parts_;
+        imported.metadata["tokenizer.ggml.token_type_count"] = token_types_;
         if (!labels_.empty()) imported.definition.marks_pairs = marks_pairs(files.tokenizer);
         return imported;
     }
@@ -119,17 +119,18 @@ public:
             std::erase_if(stored, [](const auto& tensor) { return tensor.first.starts_with("pooler."); });
 
         Planner planner(std::move(stored), quantization, origin);
-        const MatrixRole unrounded{.kind = Kind::unrounded};
+        const MatrixRole unquantized{.kind = Kind::unquantized};
         planner.linear("embeddings.word_embeddings", "token_embd",
                        {vocabulary_, width_, false, {.kind = Kind::output}});
         planner.linear("embeddings.position_embeddings", "position_embd",
-                       {context_, width_, false, unrounded});
-        planner.linear("embeddings.token_type_embeddings", "token_types", {parts_, width_, false, unrounded});
+                       {context_, width_, false, unquantized});
+        planner.linear("embeddings.token_type_embeddings", "token_types",
+                       {token_types_, width_, false, unquantized});
         planner.norm("embeddings.LayerNorm", "token_embd_norm", width_, /*has_bias=*/true);
         for (uint32_t layer = 0; layer < layers_; ++layer) plan_layer(planner, layer);
         if (!labels_.empty()) {
-            planner.linear("pooler.dense", "cls", {width_, width_, true, unrounded});
-            planner.linear("classifier", "cls.output", {labels_.size(), width_, true, unrounded});
+            planner.linear("pooler.dense", "cls", {width_, width_, true, unquantized});
+            planner.linear("classifier", "cls.output", {labels_.size(), width_, true, unquantized});
         }
         return {.metadata = describe(), .tensors = std::move(planner).finish("BERT")};
     }
@@ -145,9 +146,9 @@ private:
                        {width_, width_, true, role(Kind::attention_value)});
         planner.linear(from + "attention.output.dense", to + "attn_output", {width_, width_, true});
         planner.norm(from + "attention.output.LayerNorm", to + "attn_output_norm", width_, /*has_bias=*/true);
-        planner.linear(from + "intermediate.dense", to + "ffn_up", {hidden_, width_, true});
+        planner.linear(from + "intermediate.dense", to + "ffn_up", {feed_forward_, width_, true});
         planner.linear(from + "output.dense", to + "ffn_down",
-                       {width_, hidden_, true, role(Kind::feed_forward_down)});
+                       {width_, feed_forward_, true, role(Kind::feed_forward_down)});
         planner.norm(from + "output.LayerNorm", to + "layer_output_norm", width_, /*has_bias=*/true);
     }
 
@@ -156,7 +157,7 @@ private:
                           {"bert.block_count", layers_},
                           {"bert.context_length", context_},
                           {"bert.embedding_length", width_},
-                          {"bert.feed_forward_length", hidden_},
+                          {"bert.feed_forward_length", feed_forward_},
                           {"bert.attention.head_count", heads_},
                           {"bert.attention.layer_norm_epsilon", norm_epsilon_},
                           {"bert.attention.causal", false}};
@@ -167,7 +168,7 @@ private:
 
     std::vector<std::string> labels_;  ///< Of its classifier, if it has one.
     std::optional<uint32_t> pooling_;
-    uint32_t layers_, width_, hidden_, heads_, vocabulary_, context_, parts_;
+    uint32_t layers_, width_, feed_forward_, heads_, vocabulary_, context_, token_types_;
     float norm_epsilon_;
 };
 

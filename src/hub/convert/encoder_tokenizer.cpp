@@ -22,30 +22,31 @@ constexpr int32_t kUserDefined = 4;
 constexpr int32_t kUnused = 5;
 
 /// A token for each row of the model's embeddings.
-class Table {
+class EncoderTokenTable {
 public:
-    explicit Table(uint32_t size) : texts_(size), types_(size, kUnused) {}
+    explicit EncoderTokenTable(uint32_t size) : texts_(size), types_(size, kUnused) {}
 
     void set(uint64_t id, std::string text, const JsonField& where) {
-        if (id >= texts_.size()) where.reject(fmt::format("below the model's vocab_size, {}", texts_.size()));
+        if (id >= texts_.size())
+            where.fail_invalid(fmt::format("below the model's vocab_size, {}", texts_.size()));
         texts_[id] = std::move(text);
         types_[id] = kNormal;
     }
 
-    /// Adds the added tokens of `tokenizer`, and gives the keys of them all.
+    /// Adds the `added_tokens` of `tokenizer`, and returns the GGUF keys for the whole vocabulary.
     Metadata finish(const JsonField& tokenizer) && {
         for (const JsonField& token : tokenizer["added_tokens"].items()) {
             set(token["id"].count(), token["content"].text(), token["id"]);
             types_[token["id"].count()] = token["special"].flag_or(false) ? kControl : kUserDefined;
         }
-        // The library aborts on two tokens with one text, and takes texts as C strings.
+        // llama.cpp aborts on two tokens with the same text, and reads texts as C strings.
         std::unordered_set<std::string_view> seen;
         for (size_t id = 0; id < texts_.size(); ++id) {
             std::string& text = texts_[id];
             if (types_[id] == kUnused) text = fmt::format("[PAD{}]", id);
             if (text.empty() || text.contains('\0') || !seen.insert(text).second)
-                tokenizer["model"]["vocab"].refuse("tokens that differ, are not empty and hold no NUL",
-                                                   "with " + quote(text));
+                tokenizer["model"]["vocab"].fail_unsupported(
+                    "tokens that differ, are not empty and hold no NUL", "with " + quote(text));
         }
         return {{"tokenizer.ggml.tokens", std::move(texts_)},
                 {"tokenizer.ggml.token_type", std::move(types_)}};
@@ -57,25 +58,26 @@ private:
 };
 
 uint32_t token_id(const JsonField& field, uint32_t size) {
-    if (field.count() >= size) field.reject("the id of a token");
+    if (field.count() >= size) field.fail_invalid("the id of a token");
     return static_cast<uint32_t>(field.count());
 }
 
 /// The tokens that go before and after every text, and between the two of a pair.
-Metadata describe_frame(const JsonField& processor, uint32_t size) {
+Metadata describe_affixes(const JsonField& processor, uint32_t size) {
     const auto special = [&](const JsonField& piece) {
         const JsonField ids = processor["special_tokens"][piece["SpecialToken"]["id"].text()]["ids"];
-        if (ids.items().size() != 1) ids.reject("one id");
+        if (ids.items().size() != 1) ids.fail_invalid("one id");
         return token_id(ids.items().front(), size);
     };
     const std::vector<JsonField> single = processor["single"].items();
-    if (processor["type"].text_or("") != "TemplateProcessing") processor["type"].refuse("TemplateProcessing");
+    if (processor["type"].text_or("") != "TemplateProcessing")
+        processor["type"].fail_unsupported("TemplateProcessing");
     if (single.size() != 3 || single[1]["Sequence"].is_null())
-        processor["single"].refuse("one token on each side of the text");
+        processor["single"].fail_unsupported("one token on each side of the text");
     constexpr size_t kPairWithOneSeparator = 5;
     return {{"tokenizer.ggml.bos_token_id", special(single.front())},
             {"tokenizer.ggml.eos_token_id", special(single.back())},
-            {"tokenizer.ggml.seperator_token_id", special(single.back())},  // So it is spelled.
+            {"tokenizer.ggml.seperator_token_id", special(single.back())},  // GGUF misspells it.
             {"tokenizer.ggml.add_bos_token", true},
             {"tokenizer.ggml.add_eos_token", true},
             {"tokenizer.ggml.add_sep_token", processor["pair"].items().size() > kPairWithOneSeparator}};
@@ -83,9 +85,10 @@ Metadata describe_frame(const JsonField& processor, uint32_t size) {
 
 Metadata describe_bert_steps(const JsonField& tokenizer) {
     const JsonField normalizer = tokenizer["normalizer"];
-    if (normalizer["type"].text_or("") != "BertNormalizer") normalizer["type"].refuse("BertNormalizer");
+    if (normalizer["type"].text_or("") != "BertNormalizer")
+        normalizer["type"].fail_unsupported("BertNormalizer");
     const JsonField splitter = tokenizer["pre_tokenizer"]["type"];
-    if (splitter.text_or("") != "BertPreTokenizer") splitter.refuse("BertPreTokenizer");
+    if (splitter.text_or("") != "BertPreTokenizer") splitter.fail_unsupported("BertPreTokenizer");
     const tokenizer::BertOptions options = bert_options(normalizer);
     if (options.lowercase && options.strip_accents) return {};
     return {{"tokenizer.ggml.normalizer.lowercase", options.lowercase},
@@ -96,15 +99,15 @@ Metadata describe_word_piece(const JsonField& tokenizer, uint32_t size) {
     Metadata metadata = describe_bert_steps(tokenizer);
     const JsonField model = tokenizer["model"];
     const std::string prefix = model["continuing_subword_prefix"].text_or("##");
-    Table table(size);
-    // The library marks the pieces that start a word, and not those that continue one.
+    EncoderTokenTable table(size);
+    // llama.cpp marks the pieces that start a word, and not those that continue one.
     for (const auto& [text, id] : model["vocab"].fields()) {
         const bool continues = text.starts_with(prefix) && text != prefix;
         table.set(id.count(), continues ? text.substr(prefix.size()) : "▁" + text, id);
     }
     metadata.merge(std::move(table).finish(tokenizer));
     const uint32_t unknown = token_id(model["vocab"][model["unk_token"].text()], size);
-    // The library's defaults for the last two are the ids that BERT's own vocabulary has.
+    // llama.cpp's defaults for the last two are the ids in BERT's own vocabulary.
     const auto id_of = [&](const char* text) {
         return model["vocab"][text].is_null() ? unknown : token_id(model["vocab"][text], size);
     };
@@ -115,8 +118,8 @@ Metadata describe_word_piece(const JsonField& tokenizer, uint32_t size) {
     return metadata;
 }
 
-/// How SentencePiece prepares a text: with a table of replacements, and a mark for each run of spaces.
-Metadata describe_preparation(const JsonField& tokenizer) {
+/// The GGUF keys for SentencePiece's normalization: its table of replacements, and its handling of spaces.
+Metadata describe_sentencepiece_steps(const JsonField& tokenizer) {
     Metadata metadata;
     std::vector<JsonField> steps = steps_of(tokenizer["normalizer"], "normalizers");
     steps.append_range(steps_of(tokenizer["pre_tokenizer"], "pretokenizers"));
@@ -127,7 +130,7 @@ Metadata describe_preparation(const JsonField& tokenizer) {
         if (type == "Precompiled") {
             const std::optional<std::string> table = base64::decode(step["precompiled_charsmap"].text());
             if (!table || table->size() <= sizeof(uint32_t))
-                step["precompiled_charsmap"].reject("a table in base64");
+                step["precompiled_charsmap"].fail_invalid("a table in base64");
             metadata["tokenizer.ggml.precompiled_charsmap"] =
                 std::vector<uint8_t>(table->begin(), table->end());
         } else if (type == "Metaspace") {
@@ -137,10 +140,11 @@ Metadata describe_preparation(const JsonField& tokenizer) {
                    (type == "Replace" && step["pattern"]["Regex"].text_or("") == " {2,}")) {
             merges_spaces = true;
         } else if (type != "Strip") {
-            step["type"].refuse("the steps of a converted SentencePiece model");
+            step["type"].fail_unsupported("the steps of a converted SentencePiece model");
         }
     }
-    if (!marks_spaces) tokenizer["pre_tokenizer"].refuse("a Metaspace that puts ▁ before every word");
+    if (!marks_spaces)
+        tokenizer["pre_tokenizer"].fail_unsupported("a Metaspace that puts ▁ before every word");
     metadata["tokenizer.ggml.add_space_prefix"] = true;
     metadata["tokenizer.ggml.remove_extra_whitespaces"] = merges_spaces;
     return metadata;
@@ -148,13 +152,13 @@ Metadata describe_preparation(const JsonField& tokenizer) {
 
 Metadata describe_unigram(const JsonField& tokenizer, uint32_t size) {
     const JsonField model = tokenizer["model"];
-    if (model["byte_fallback"].flag_or(false)) model["byte_fallback"].refuse("false");
-    Metadata metadata = describe_preparation(tokenizer);
-    Table table(size);
+    if (model["byte_fallback"].flag_or(false)) model["byte_fallback"].fail_unsupported("false");
+    Metadata metadata = describe_sentencepiece_steps(tokenizer);
+    EncoderTokenTable table(size);
     std::vector<float> scores;
     for (const JsonField& entry : model["vocab"].items()) {
         const std::vector<JsonField> parts = entry.items();
-        if (parts.size() != 2) entry.reject("a token and its score");
+        if (parts.size() != 2) entry.fail_invalid("a token and its score");
         table.set(scores.size(), parts[0].text(), entry);
         scores.push_back(static_cast<float>(parts[1].number()));
     }
@@ -171,10 +175,11 @@ Metadata describe_unigram(const JsonField& tokenizer, uint32_t size) {
 Metadata describe_encoder_tokenizer(const JsonField& tokenizer, uint32_t size) {
     const JsonField model = tokenizer["model"];
     const std::string type = model_type(model);
-    if (type != "WordPiece" && type != "Unigram") model["type"].refuse("WordPiece and Unigram in a BERT");
+    if (type != "WordPiece" && type != "Unigram")
+        model["type"].fail_unsupported("WordPiece and Unigram in a BERT");
     Metadata metadata =
         type == "WordPiece" ? describe_word_piece(tokenizer, size) : describe_unigram(tokenizer, size);
-    metadata.merge(describe_frame(tokenizer["post_processor"], size));
+    metadata.merge(describe_affixes(tokenizer["post_processor"], size));
     return metadata;
 }
 
@@ -201,7 +206,7 @@ bool marks_pairs(const JsonField& tokenizer) {
     }
     if (form == "CLS $A SEP $B:1 SEP:1") return true;
     if (form == "CLS $A SEP $B SEP" || (!is_word_piece && form == "CLS $A SEP SEP $B SEP")) return false;
-    processor["pair"].refuse("the pairs of BERT, and with Unigram those of RoBERTa", form);
+    processor["pair"].fail_unsupported("the pairs of BERT, and with Unigram those of RoBERTa", form);
 }
 
 }  // namespace reprise::hub

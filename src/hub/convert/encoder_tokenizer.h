@@ -11,8 +11,8 @@ namespace reprise::hub {
 /// Refuses one that GGUF cannot describe.
 Metadata describe_encoder_tokenizer(const JsonField& tokenizer, uint32_t size);
 
-/// Whether the second text of a pair has token type 1. Refuses a template for pairs that reranking would not
-/// follow.
+/// Whether the second text of a pair has token type 1. Throws for a pair template that reranking does not
+/// support.
 bool marks_pairs(const JsonField& tokenizer);
 
 }  // namespace reprise::hub

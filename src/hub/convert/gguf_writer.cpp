@@ -130,7 +130,7 @@ void write_gguf(const GgufPlan& plan, SharedFile& out, const HubOptions& options
     }
     out.append(header_of(plan));
 
-    // Slices are converted side by side and written in order.
+    // Slices are converted in parallel and written in order.
     std::deque<std::future<Bytes>> slices;
     const auto write_oldest = [&] {
         const Bytes bytes = slices.front().get();

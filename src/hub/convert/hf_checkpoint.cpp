@@ -28,7 +28,8 @@ JsonField read_json(const ModelSource& source, const std::string& file) {
     return JsonField::read(source.fetch(file), fmt::format("{}/{}", source.name, file));
 }
 
-/// The file that says how a sentence-transformers model pools, or "". Refuses a module that would be lost.
+/// The pooling config of a sentence-transformers model, or "". Throws for a module that the import would
+/// drop.
 std::string pooling_file(const ModelSource& source) {
     std::string file;
     for (const JsonField& module : read_json(source, kModules).items()) {
@@ -36,7 +37,7 @@ std::string pooling_file(const ModelSource& source) {
         if (type.ends_with(".Pooling")) {
             file = module["path"].text() + "/config.json";
         } else if (!type.ends_with(".Transformer") && !type.ends_with(".Normalize")) {
-            module["type"].refuse("the modules Transformer, Pooling and Normalize");
+            module["type"].fail_unsupported("the modules Transformer, Pooling and Normalize");
         }
     }
     return file;

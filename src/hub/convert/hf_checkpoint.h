@@ -17,7 +17,7 @@ public:
     /// Fetches all its files. Weights are downloaded only if the rest can be imported.
     explicit HfCheckpoint(ModelSource source);
 
-    /// Every file that bears on the import.
+    /// Every file that affects the result of the import.
     [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
 
     [[nodiscard]] ImportedTokenizer tokenizer() const;

@@ -19,8 +19,8 @@ namespace fs = std::filesystem;
 /// files that were saved with the old one then no longer restore.
 constexpr uint32_t kImportRevision = 1;
 
-// Not by content, which would mean reading the weights at every start; nor by inode, which a copy of the
-// cache or a remount may change.
+// Hashes paths, sizes and modification times. Hashing the content would mean reading the weights at every
+// start, and an inode may change when the cache is copied or remounted.
 std::string fingerprint(const HfCheckpoint& checkpoint) {
     Hasher hasher;
     hasher.value(kImportRevision);
@@ -31,7 +31,7 @@ std::string fingerprint(const HfCheckpoint& checkpoint) {
     return to_hex(hasher.finish());
 }
 
-/// A file that an import makes. A receipt beside it says what it was made from, and that it is whole.
+/// An output file of an import. A receipt next to it records its inputs' fingerprint and its size.
 struct ImportedFile {
     fs::path path;
     std::string made_from;

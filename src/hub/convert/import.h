@@ -8,9 +8,10 @@
 
 namespace reprise::hub {
 
-/// The GGUF file under `imports` that holds the checkpoint in `source` as `quant`. It is made if it is
-/// absent or cut, or if one of the checkpoint's files has changed; it never exists in part. The same
-/// holds for the tokenizer's definition beside it, and either is made without touching the other.
+/// Converts the checkpoint in `source` to a GGUF file of type `quant` under `imports`, and returns its path.
+/// An existing file is reused, unless it is truncated or one of the checkpoint's files has changed. It is
+/// written atomically. The same holds for the tokenizer definition next to it, and each is rewritten without
+/// touching the other.
 std::filesystem::path import_safetensors(const ModelSource& source, std::string_view quant,
                                          const std::filesystem::path& imports, const HubOptions& options);
 

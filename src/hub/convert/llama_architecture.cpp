@@ -15,30 +15,32 @@ namespace {
 
 void require_plain_llama(const JsonField& config) {
     for (const JsonField& architecture : config["architectures"].items()) {
-        if (architecture.text() != "LlamaForCausalLM") architecture.refuse("LlamaForCausalLM and BERT");
+        if (architecture.text() != "LlamaForCausalLM")
+            architecture.fail_unsupported("LlamaForCausalLM and BERT");
     }
-    if (config["model_type"].text_or("") != "llama") config["model_type"].refuse("llama and bert");
-    if (config["hidden_act"].text_or("silu") != "silu") config["hidden_act"].refuse("silu");
-    if (config["rope_interleaved"].flag_or(false)) config["rope_interleaved"].refuse("false");
+    if (config["model_type"].text_or("") != "llama") config["model_type"].fail_unsupported("llama and bert");
+    if (config["hidden_act"].text_or("silu") != "silu") config["hidden_act"].fail_unsupported("silu");
+    if (config["rope_interleaved"].flag_or(false)) config["rope_interleaved"].fail_unsupported("false");
     require_plain_weights(config);
     if (!config["auto_map"]["AutoModelForCausalLM"].is_null()) {
-        config["auto_map"]["AutoModelForCausalLM"].refuse("models that bring no code of their own");
+        config["auto_map"]["AutoModelForCausalLM"].fail_unsupported("models that bring no code of their own");
     }
 }
 
-/// Llama 3 slows by `factor` the frequencies that turn less than `low_freq_factor` times in the original
-/// context, keeps those that turn more than `high_freq_factor` times, and blends between.
+/// Llama 3's RoPE scaling: frequencies that complete fewer than `low_freq_factor` rotations in the original
+/// context are divided by `factor`, those that complete more than `high_freq_factor` are kept, and the rest
+/// are interpolated.
 std::vector<float> llama3_divisors(const JsonField& rope, const LlamaConfig& model) {
     const double factor = positive(rope["factor"]);
     const double low = positive(rope["low_freq_factor"]);
     const double high = positive(rope["high_freq_factor"]);
-    if (high <= low) rope["high_freq_factor"].reject("above low_freq_factor");
+    if (high <= low) rope["high_freq_factor"].fail_invalid("above low_freq_factor");
     const double context = size_or(rope["original_max_position_embeddings"], model.context);
     std::vector<float> divisors;
     for (uint32_t i = 0; i < model.head_size; i += 2) {
         const double frequency = std::pow(double{model.rope_base}, -static_cast<double>(i) / model.head_size);
-        const double turns = context * frequency / (2 * std::numbers::pi);
-        const double kept = std::clamp((turns - low) / (high - low), 0.0, 1.0);
+        const double rotations = context * frequency / (2 * std::numbers::pi);
+        const double kept = std::clamp((rotations - low) / (high - low), 0.0, 1.0);
         divisors.push_back(static_cast<float>(1 / std::lerp(1 / factor, 1.0, kept)));
     }
     return divisors;
@@ -50,20 +52,20 @@ void parse_rope(const JsonField& config, LlamaConfig& model) {
     const JsonField base = rope["rope_theta"].or_else(config["rope_theta"]);
     model.rope_base = positive_or(base.or_else(config["rope_parameters"]["rope_theta"]), 10000);
     const JsonField fraction = rope["partial_rotary_factor"].or_else(config["partial_rotary_factor"]);
-    if (fraction.number_or(1) != 1) fraction.refuse("1");
+    if (fraction.number_or(1) != 1) fraction.fail_unsupported("1");
 
     const JsonField type = rope["rope_type"].or_else(rope["type"]);
     if (type.is_null()) {
         for (const auto& [key, value] : rope.fields()) {
             if (key != "rope_theta" && key != "partial_rotary_factor")
-                value.refuse("scaling with a rope_type");
+                value.fail_unsupported("scaling with a rope_type");
         }
     } else if (type.text() == "llama3") {
         model.rope_divisors = llama3_divisors(rope, model);
     } else if (type.text() == "linear") {
         model.rope_linear_factor = static_cast<float>(positive(rope["factor"]));
     } else if (type.text() != "default") {
-        type.refuse("default, linear and llama3");
+        type.fail_unsupported("default, linear and llama3");
     }
 }
 
@@ -172,10 +174,10 @@ LlamaConfig LlamaConfig::parse(const JsonField& config) {
                       .ties_embeddings = config["tie_word_embeddings"].flag_or(false)};
     model.kv_heads = size_or(config["num_key_value_heads"], model.heads);
     if (model.heads % model.kv_heads != 0) {
-        config["num_key_value_heads"].reject("a divisor of num_attention_heads");
+        config["num_key_value_heads"].fail_invalid("a divisor of num_attention_heads");
     }
     model.head_size = size_or(config["head_dim"], model.embedding / model.heads);
-    if (model.head_size == 0 || model.head_size % 2 != 0) config["head_dim"].reject("an even number");
+    if (model.head_size == 0 || model.head_size % 2 != 0) config["head_dim"].fail_invalid("an even number");
     parse_rope(config, model);
     return model;
 }

@@ -7,8 +7,7 @@
 
 namespace reprise::hub {
 
-/// What config.json says about a model of the Llama architecture. Absent fields mean what they do to
-/// transformers.
+/// The config.json of a Llama model. Absent fields have the defaults of transformers.
 struct LlamaConfig {
     uint32_t layers, embedding, feed_forward, heads, kv_heads, head_size, vocabulary, context;
     float norm_epsilon;
@@ -18,7 +17,7 @@ struct LlamaConfig {
     float rope_linear_factor = 1;
     std::vector<float> rope_divisors;  ///< One for each frequency, or none.
 
-    /// Refuses another architecture, and any setting that would make this one compute something else.
+    /// Throws for another architecture, and for any setting that the imported model would not reproduce.
     static LlamaConfig parse(const JsonField& config);
 };
 

@@ -27,14 +27,15 @@ struct PlannedTensor {
     ggml_type type = GGML_TYPE_F32;
     std::variant<StoredTensor, std::vector<float>> values;
 
-    /// If not zero, each run of this many rows is a head whose two halves are to be interleaved: RoPE pairs
-    /// row i with row i + n/2 in transformers, and neighbours in GGUF. A vector's rows are its elements.
+    /// If not zero, each group of this many rows is an attention head whose two halves must be interleaved:
+    /// RoPE pairs row i with row i + n/2 in transformers, and adjacent rows in GGUF. A vector's rows are its
+    /// elements.
     size_t rotary_rows = 0;
 };
 
 /// A checkpoint's tokenizer in the two forms that an import keeps.
 struct ImportedTokenizer {
-    Metadata metadata;  ///< The `tokenizer.*` keys of the GGUF file, which come as close to it as they can.
+    Metadata metadata;  ///< The GGUF file's `tokenizer.*` keys, which only approximate it.
     tokenizer::Definition definition;
 };
 
@@ -44,7 +45,7 @@ struct GgufPlan {
     std::vector<PlannedTensor> tensors;
 };
 
-/// Moves tensors from a checkpoint to a plan, and throws for one that is missing or of another shape.
+/// Maps a checkpoint's tensors to GGUF tensors, and throws for one that is missing or has the wrong shape.
 /// Names are given without ".weight" or ".bias".
 class Planner {
 public:

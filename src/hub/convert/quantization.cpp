@@ -31,12 +31,12 @@ bool is_sensitive(const MatrixRole& role) {
 }
 
 ggml_type preferred_type(const Quantization& quantization, const MatrixRole& role) {
-    if (role.kind == Kind::unrounded) return GGML_TYPE_F32;
+    if (role.kind == Kind::unquantized) return GGML_TYPE_F32;
     const ggml_type type = quantization.type;
     if (!ggml_is_quantized(type) || type == GGML_TYPE_Q8_0) return type;
     if (role.kind == Kind::output || (quantization.is_mixed && is_sensitive(role))) return GGML_TYPE_Q6_K;
     // In the 70B models the value matrices are so small a part that another bit is nearly free.
-    const bool is_70b = role.layers == 80 && role.shares_heads;
+    const bool is_70b = role.layers == 80 && role.has_grouped_heads;
     return is_70b && role.kind == Kind::attention_value && type == GGML_TYPE_Q4_K ? GGML_TYPE_Q5_K : type;
 }
 

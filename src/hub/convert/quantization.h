@@ -7,30 +7,31 @@
 
 namespace reprise::hub {
 
-/// What a matrix does, as far as that bears on the precision it needs.
+/// A matrix's role in the model, which determines the precision that it needs.
 struct MatrixRole {
     enum class Kind : uint8_t {
         ordinary,
         output,
         attention_value,
         feed_forward_down,
-        unrounded,  ///< So small that it stays F32.
+        unquantized,  ///< So small that it stays F32.
     };
     Kind kind = Kind::ordinary;
     uint32_t layer = 0;
     uint32_t layers = 1;
-    bool shares_heads = false;  ///< Several query heads read each key and value head.
+    bool has_grouped_heads = false;  ///< Grouped-query attention.
 };
 
-/// A named choice of types for a model's matrices. It is the choice of llama.cpp's quantizer, so that an
-/// import is the model that people know by that name.
+/// A quantization scheme, such as Q4_K_M. It assigns types as llama.cpp's quantizer does, so that an import
+/// matches the GGUF files that are published under that name.
 struct Quantization {
     std::string_view name;
     ggml_type type;
     uint32_t file_type;  ///< Its number in `general.file_type`.
     bool is_mixed;       ///< Some layers get more bits.
 
-    /// By name, in either case; Q8_0 for an empty one. Throws, with the choices, for any other.
+    /// Looks a scheme up by name, ignoring case. An empty name means Q8_0. Throws, with the choices, for an
+    /// unknown one.
     static const Quantization& named(std::string_view name);
 
     [[nodiscard]] ggml_type type_for(const MatrixRole& role, uint64_t columns) const;

@@ -22,7 +22,7 @@ static_assert(std::endian::native == std::endian::little, "safetensors and GGUF 
 
 constexpr uint64_t kLargestHeader = 100 * kMiB;
 
-[[noreturn]] void damaged(const fs::path& path, std::string_view reason) {
+[[noreturn]] void fail_damaged(const fs::path& path, std::string_view reason) {
     throw Error(ErrorKind::invalid,
                 fmt::format("{} is cut short or not a safetensors file ({}): download it again",
                             path.string(), reason));
@@ -32,7 +32,7 @@ ggml_type parse_type(const JsonField& dtype) {
     if (dtype.text() == "F32") return GGML_TYPE_F32;
     if (dtype.text() == "F16") return GGML_TYPE_F16;
     if (dtype.text() == "BF16") return GGML_TYPE_BF16;
-    dtype.refuse("F32, F16 and BF16");
+    dtype.fail_unsupported("F32, F16 and BF16");
 }
 
 /// Offsets are still relative to the end of the header.
@@ -41,12 +41,13 @@ StoredTensor parse_tensor(const fs::path& path, const JsonField& entry, ggml_typ
     tensor.bytes = ggml_type_size(tensor.type);
     for (const JsonField& size : entry["shape"].items()) {
         tensor.shape.push_back(size.count());
-        if (__builtin_mul_overflow(tensor.bytes, size.count(), &tensor.bytes)) size.reject("smaller");
+        if (__builtin_mul_overflow(tensor.bytes, size.count(), &tensor.bytes)) size.fail_invalid("smaller");
     }
     const std::vector<JsonField> range = entry["data_offsets"].items();
     if (range.size() != 2 || range[1].count() < range[0].count() ||
         range[1].count() - range[0].count() != tensor.bytes) {
-        entry["data_offsets"].reject(fmt::format("a range of {} bytes, to fit the shape", tensor.bytes));
+        entry["data_offsets"].fail_invalid(
+            fmt::format("a range of {} bytes, to fit the shape", tensor.bytes));
     }
     tensor.offset = range[0].count();
     return tensor;
@@ -60,7 +61,7 @@ std::vector<float> StoredTensor::read(uint64_t first, size_t count) const {
     stream.seekg(static_cast<std::streamoff>(offset + first * value_bytes));
     const auto fill = [&](void* out) {
         if (!stream.read(static_cast<char*>(out), static_cast<std::streamsize>(count * value_bytes))) {
-            damaged(file, "a read failed");
+            fail_damaged(file, "a read failed");
         }
     };
     std::vector<float> values(count);
@@ -80,7 +81,8 @@ StoredTensors read_safetensors(const fs::path& path) {
     uint64_t header_bytes = 0;
     file.read(std::as_writable_bytes(std::span(&header_bytes, 1)));
     const uint64_t data_start = sizeof header_bytes + header_bytes;
-    if (header_bytes > kLargestHeader || data_start > file_bytes) damaged(path, "its header does not fit");
+    if (header_bytes > kLargestHeader || data_start > file_bytes)
+        fail_damaged(path, "its header does not fit");
     std::string header(header_bytes, '\0');
     file.read(std::as_writable_bytes(std::span(header)));
 
@@ -99,11 +101,11 @@ StoredTensors read_safetensors(const fs::path& path) {
     std::ranges::sort(extents);
     uint64_t end = 0;
     for (const auto& [offset, bytes] : extents) {
-        if (offset != end) damaged(path, "its tensors overlap or leave a gap");
+        if (offset != end) fail_damaged(path, "its tensors overlap or leave a gap");
         end += bytes;
     }
     if (end != file_bytes - data_start) {
-        damaged(path, fmt::format("it has {} bytes of tensors, not {}", file_bytes - data_start, end));
+        fail_damaged(path, fmt::format("it has {} bytes of tensors, not {}", file_bytes - data_start, end));
     }
     return tensors;
 }

@@ -25,9 +25,9 @@ struct StoredTensor {
 
 using StoredTensors = std::map<std::string, StoredTensor>;
 
-/// Reads the header of a safetensors file. Throws unless every tensor is of a type that we read, and the
-/// tensors fill the rest of the file exactly, with no gap or overlap. The `position_ids` of old checkpoints,
-/// which only count from zero, are left out.
+/// Reads the header of a safetensors file. Throws unless every tensor has a supported type, and the tensors
+/// fill the rest of the file exactly, with no gap or overlap. The `position_ids` buffers of old checkpoints
+/// hold no weights, and are left out.
 StoredTensors read_safetensors(const std::filesystem::path& path);
 
 }  // namespace reprise::hub

@@ -16,8 +16,8 @@ TokenTable::TokenTable(const JsonField& tokenizer, const JsonField& settings, co
     : is_byte_level_(kind.is_byte_level), texts_(size), types_(size, Type::unused) {
     const JsonField model = tokenizer["model"];
     for (const auto& [text, id] : model["vocab"].fields()) {
-        if (id.count() >= size) id.reject(fmt::format("below the model's vocab_size, {}", size));
-        if (types_[id.count()] != Type::unused) id.reject("an id of its own");
+        if (id.count() >= size) id.fail_invalid(fmt::format("below the model's vocab_size, {}", size));
+        if (types_[id.count()] != Type::unused) id.fail_invalid("an id of its own");
         set(id.count(), text, Type::normal, id);
     }
     for (const JsonField& token : tokenizer["added_tokens"].items()) add_token(token["id"].count(), token);
@@ -39,11 +39,12 @@ std::optional<uint32_t> TokenTable::find(const std::string& text) const {
     return found == ids_.end() ? std::nullopt : std::optional(found->second);
 }
 
-// The library aborts on two tokens with one text, and takes texts as C strings.
+// llama.cpp aborts on two tokens with the same text, and reads texts as C strings.
 void TokenTable::set(uint64_t id, const std::string& text, Type type, const JsonField& where) {
     if (text.empty() || text.contains('\0'))
-        where.refuse("tokens that are not empty and hold no NUL", quote(text));
-    if (find(text).value_or(id) != id) where.refuse("tokens that differ", "a second " + quote(text));
+        where.fail_unsupported("tokens that are not empty and hold no NUL", quote(text));
+    if (find(text).value_or(id) != id)
+        where.fail_unsupported("tokens that differ", "a second " + quote(text));
     ids_.erase(texts_[id]);
     ids_[text] = static_cast<uint32_t>(id);
     texts_[id] = text;
@@ -60,7 +61,7 @@ void TokenTable::mark_fallbacks(const JsonField& model) {
     for (int byte = 0; byte < 256; ++byte) {
         const std::string text = fmt::format("<0x{:02X}>", byte);
         const std::optional<uint32_t> id = find(text);
-        if (!id) model["vocab"].refuse("a token for every byte", "without " + text);
+        if (!id) model["vocab"].fail_unsupported("a token for every byte", "without " + text);
         types_[*id] = Type::byte;
     }
     if (const auto id = find(model["unk_token"].text_or(""))) types_[*id] = Type::unknown;

@@ -17,40 +17,40 @@
 namespace reprise::hub {
 namespace {
 
-/// The tokens that go around every text.
-struct Frame {
+/// The special tokens that are added before and after every text.
+struct Affixes {
     std::optional<uint32_t> before, after;
 };
 
-Frame parse_template(const JsonField& processor, const TokenTable& table) {
-    Frame frame;
-    std::optional<uint32_t>* slot = &frame.before;
+Affixes parse_template(const JsonField& processor, const TokenTable& table) {
+    Affixes affixes;
+    std::optional<uint32_t>* slot = &affixes.before;
     for (const JsonField& piece : processor["single"].items()) {
         if (!piece["Sequence"].is_null()) {
-            slot = &frame.after;
+            slot = &affixes.after;
             continue;
         }
-        if (*slot) processor["single"].refuse("one token on each side of the text", "longer");
+        if (*slot) processor["single"].fail_unsupported("one token on each side of the text", "longer");
         const JsonField name = piece["SpecialToken"]["id"];
         *slot = table.find(name.text());
-        if (!*slot) name.reject("a token of the model");
+        if (!*slot) name.fail_invalid("a token of the model");
         const JsonField ids = processor["special_tokens"][name.text()]["ids"];
         if (!ids.is_null() && (ids.items().size() != 1 || ids.items().front().count() != *slot))
-            ids.refuse("the one id of the token of that name");
+            ids.fail_unsupported("the one id of the token of that name");
     }
-    return frame;
+    return affixes;
 }
 
 /// Nothing if tokenizer.json does not say.
-std::optional<Frame> parse_frame(const JsonField& stage, const TokenTable& table) {
-    std::optional<Frame> frame;
+std::optional<Affixes> parse_affixes(const JsonField& stage, const TokenTable& table) {
+    std::optional<Affixes> affixes;
     for (const JsonField& step : steps_of(stage, "processors")) {
         if (step["type"].text() == "ByteLevel") continue;  // It only moves offsets.
-        if (step["type"].text() != "TemplateProcessing" || frame)
-            step["type"].refuse("one TemplateProcessing");
-        frame = parse_template(step, table);
+        if (step["type"].text() != "TemplateProcessing" || affixes)
+            step["type"].fail_unsupported("one TemplateProcessing");
+        affixes = parse_template(step, table);
     }
-    return frame;
+    return affixes;
 }
 
 /// The ids in a field such as `eos_token_id`, which holds one, several or none. Some write -1 for none.
@@ -91,20 +91,22 @@ Tokens add_special_tokens(Metadata& metadata, const TokenizerFiles& files, const
     };
     std::vector<uint32_t> starts = special_ids("bos", files, table, size);
     std::vector<uint32_t> ends = special_ids("eos", files, table, size);
-    const std::optional<Frame> frame = parse_frame(files.tokenizer["post_processor"], table);
-    if (frame && frame->before) starts = {*frame->before};
-    if (frame && frame->after) {
-        std::erase(ends, *frame->after);
-        ends.insert(ends.begin(), *frame->after);
+    const std::optional<Affixes> affixes = parse_affixes(files.tokenizer["post_processor"], table);
+    if (affixes && affixes->before) starts = {*affixes->before};
+    if (affixes && affixes->after) {
+        std::erase(ends, *affixes->after);
+        ends.insert(ends.begin(), *affixes->after);
     }
     const bool adds_start =
-        frame ? frame->before.has_value() : files.settings["add_bos_token"].flag_or(false);
-    const bool adds_end = frame ? frame->after.has_value() : files.settings["add_eos_token"].flag_or(false);
+        affixes ? affixes->before.has_value() : files.settings["add_bos_token"].flag_or(false);
+    const bool adds_end =
+        affixes ? affixes->after.has_value() : files.settings["add_eos_token"].flag_or(false);
     metadata["tokenizer.ggml.add_bos_token"] = adds_start && !starts.empty();
     metadata["tokenizer.ggml.add_eos_token"] = adds_end;
 
-    // Without these the library would take some ordinary token for them.
-    if (ends.empty()) files.config["eos_token_id"].reject("the id of a token");
+    // Without BOS and EOS ids, llama.cpp would use its defaults, which are ordinary tokens in this
+    // vocabulary.
+    if (ends.empty()) files.config["eos_token_id"].fail_invalid("the id of a token");
     set("bos", starts.empty() ? ends.front() : starts.front());
 
     constexpr std::array kEnds{"eos", "eot", "eom"};

@@ -8,7 +8,7 @@
 
 namespace reprise::hub {
 
-/// The files that say how a model reads and ends text. Only the first two must exist.
+/// The files that define a model's tokenizer, end tokens and chat template. Only the first two must exist.
 struct TokenizerFiles {
     JsonField config;           ///< config.json
     JsonField tokenizer;        ///< tokenizer.json
@@ -18,7 +18,7 @@ struct TokenizerFiles {
     std::string chat_template;  ///< chat_template.jinja
 };
 
-/// The tokenizer of a language model with `size` tokens. Refuses one that could not be followed exactly.
+/// The tokenizer of a language model with `size` tokens. Throws for one that cannot be reproduced exactly.
 ImportedTokenizer import_tokenizer(const TokenizerFiles& files, uint32_t size);
 
 }  // namespace reprise::hub

@@ -31,7 +31,9 @@ Normalizer define_replacement(const JsonField& step) {
     if (pattern["Regex"].text_or("") == " {2,}")
         return {.kind = Normalizer::Kind::replace_spaces, .content = step["content"].text()};
     if (pattern["String"].text_or("").empty())
-        pattern["Regex"].or_else(pattern["String"]).refuse(R"(a plain text, or the expression " {2,}")");
+        pattern["Regex"]
+            .or_else(pattern["String"])
+            .fail_unsupported(R"(a plain text, or the expression " {2,}")");
     return {.kind = Normalizer::Kind::replace,
             .pattern = pattern["String"].text(),
             .content = step["content"].text()};
@@ -52,15 +54,15 @@ void add_normalizer(std::vector<Normalizer>& steps, const JsonField& step) {
         if (step["strip_right"].flag()) steps.push_back({.kind = Normalizer::Kind::strip_right});
     } else if (type == "Precompiled") {
         const JsonField table = step["precompiled_charsmap"];
-        if (!tokenizer::Charsmap::parse(table.text())) table.reject("a table in base64");
+        if (!tokenizer::Charsmap::parse(table.text())) table.fail_invalid("a table in base64");
         steps.push_back({.kind = Normalizer::Kind::precompiled, .content = table.text()});
     } else {
-        step["type"].refuse("BertNormalizer, NFC, Prepend, Replace, Strip and Precompiled");
+        step["type"].fail_unsupported("BertNormalizer, NFC, Prepend, Replace, Strip and Precompiled");
     }
 }
 
 Metaspace define_metaspace(const JsonField& step) {
-    if (step["replacement"].text() != "▁") step["replacement"].refuse("▁");
+    if (step["replacement"].text() != "▁") step["replacement"].fail_unsupported("▁");
     Metaspace metaspace{.enabled = true, .split = step["split"].flag_or(true)};
     const std::string scheme =
         step["add_prefix_space"].flag_or(true) ? step["prepend_scheme"].text_or("always") : "never";
@@ -69,47 +71,49 @@ Metaspace define_metaspace(const JsonField& step) {
     } else if (scheme == "first") {
         metaspace.prepend = Metaspace::Prepend::first;
     } else if (scheme != "never") {
-        step["prepend_scheme"].refuse("always, first and never");
+        step["prepend_scheme"].fail_unsupported("always, first and never");
     }
     return metaspace;
 }
 
 PreTokenizer define_split(const JsonField& step) {
-    if (step["behavior"].text() != "Isolated") step["behavior"].refuse("Isolated");
-    if (step["invert"].flag_or(false)) step["invert"].refuse("false");
+    if (step["behavior"].text() != "Isolated") step["behavior"].fail_unsupported("Isolated");
+    if (step["invert"].flag_or(false)) step["invert"].fail_unsupported("false");
     const std::string pattern = step["pattern"]["Regex"].text_or("");
     if (pattern == tiktoken_pattern(kLlama3Digits)) return PreTokenizer::llama3;
     if (pattern == tiktoken_pattern(kQwen2Digits)) return PreTokenizer::qwen2;
-    step["pattern"]["Regex"].refuse("the expressions of Llama 3 and Qwen2");
+    step["pattern"]["Regex"].fail_unsupported("the expressions of Llama 3 and Qwen2");
 }
 
 void add_pre_tokenizer(Definition& definition, const JsonField& step) {
     if (definition.metaspace.enabled || definition.model.byte_level)
-        step["type"].refuse("pre-tokenizers that end with their Metaspace or ByteLevel");
+        step["type"].fail_unsupported("pre-tokenizers that end with their Metaspace or ByteLevel");
     std::vector<PreTokenizer>& steps = definition.pre_tokenizers;
     const std::string type = step["type"].text();
     if (type == "Metaspace") {
         definition.metaspace = define_metaspace(step);
     } else if (type == "ByteLevel") {
-        if (step["add_prefix_space"].flag_or(true)) step["add_prefix_space"].refuse("false");
+        if (step["add_prefix_space"].flag_or(true)) step["add_prefix_space"].fail_unsupported("false");
         if (step["use_regex"].flag_or(true)) steps.push_back(PreTokenizer::gpt2);
         definition.model.byte_level = true;
     } else if (type == "Split") {
         steps.push_back(define_split(step));
     } else if (type == "Digits") {
-        if (!step["individual_digits"].flag_or(false)) step["individual_digits"].refuse("true");
+        if (!step["individual_digits"].flag_or(false)) step["individual_digits"].fail_unsupported("true");
         steps.push_back(PreTokenizer::digits);
     } else if (type == "WhitespaceSplit") {
         steps.push_back(PreTokenizer::whitespace);
     } else if (type == "BertPreTokenizer") {
         steps.push_back(PreTokenizer::bert);
     } else {
-        step["type"].refuse("Metaspace, ByteLevel, Split, Digits, WhitespaceSplit and BertPreTokenizer");
+        step["type"].fail_unsupported(
+            "Metaspace, ByteLevel, Split, Digits, WhitespaceSplit and BertPreTokenizer");
     }
 }
 
-/// A score as `tokenizers` reads it: its digits as a whole number, divided by a power of ten. That can be off
-/// in the last bit, which decides between two ways to split a word such as "0000" into the same tokens.
+/// Parses a score as `tokenizers` does: its digits as an integer, divided by a power of ten. That can differ
+/// from the correctly rounded value in the last bit, which breaks the tie between two orders of the same
+/// tokens in a word such as "0000".
 double read_score(const JsonField& score) {
     // The result is stored, so it relies on the spelling that the standard fixes, and not on fmt's.
     std::array<char, 32> buffer{};
@@ -132,8 +136,8 @@ TokenIds read_vocabulary(ModelDefinition& model, const JsonField& vocab) {
     TokenIds ids;
     const auto add = [&](const std::string& text, uint64_t id, const JsonField& where) {
         if (id >= model.vocabulary.size())
-            where.reject(fmt::format("below the model's vocab_size, {}", model.vocabulary.size()));
-        if (!model.vocabulary[id].empty()) where.reject("an id of its own");
+            where.fail_invalid(fmt::format("below the model's vocab_size, {}", model.vocabulary.size()));
+        if (!model.vocabulary[id].empty()) where.fail_invalid("an id of its own");
         model.vocabulary[id] = text;
         ids[text] = static_cast<Token>(id);
     };
@@ -143,7 +147,7 @@ TokenIds read_vocabulary(ModelDefinition& model, const JsonField& vocab) {
     }
     for (const JsonField& entry : vocab.items()) {
         const std::vector<JsonField> parts = entry.items();
-        if (parts.size() != 2) entry.reject("a token and its score");
+        if (parts.size() != 2) entry.fail_invalid("a token and its score");
         add(parts[0].text(), model.scores.size(), entry);
         model.scores.push_back(read_score(parts[1]));
     }
@@ -152,7 +156,8 @@ TokenIds read_vocabulary(ModelDefinition& model, const JsonField& vocab) {
 
 Token require_token(const TokenIds& ids, const std::string& text, const JsonField& where) {
     const auto found = ids.find(text);
-    if (found == ids.end()) where.reject("made of tokens of the vocabulary, which lacks " + quote(text));
+    if (found == ids.end())
+        where.fail_invalid("made of tokens of the vocabulary, which lacks " + quote(text));
     return found->second;
 }
 
@@ -167,7 +172,7 @@ void define_bpe(ModelDefinition& model, const JsonField& json, const TokenIds& i
             model.byte_fallback.push_back(found->second);
     }
     if (!model.byte_fallback.empty() && model.byte_fallback.size() < 256)
-        json["byte_fallback"].refuse("a token for every byte", "true, with tokens for some bytes");
+        json["byte_fallback"].fail_unsupported("a token for every byte", "true, with tokens for some bytes");
     if (const auto found = ids.find(json["unk_token"].text_or("")); found != ids.end())
         model.unknown = found->second;
     model.ignore_merges = json["ignore_merges"].flag_or(false);
@@ -181,7 +186,7 @@ TokenIds define_model(ModelDefinition& model, const JsonField& json) {
     } else if (type == "WordPiece") {
         model.kind = ModelDefinition::Kind::word_piece;
     } else if (type != "BPE") {
-        json["type"].refuse("BPE, WordPiece and Unigram");
+        json["type"].fail_unsupported("BPE, WordPiece and Unigram");
     }
     TokenIds ids = read_vocabulary(model, json["vocab"]);
     if (model.kind == ModelDefinition::Kind::bpe) {
@@ -192,7 +197,7 @@ TokenIds define_model(ModelDefinition& model, const JsonField& json) {
         if (const JsonField most = json["max_input_chars_per_word"]; !most.is_null())
             model.max_word_characters = most.count();
     } else {
-        if (json["unk_id"].count() >= model.scores.size()) json["unk_id"].reject("the id of a token");
+        if (json["unk_id"].count() >= model.scores.size()) json["unk_id"].fail_invalid("the id of a token");
         model.unknown = static_cast<Token>(json["unk_id"].count());
     }
     return ids;
@@ -227,7 +232,7 @@ Definition define_tokenizer(const JsonField& tokenizer, uint32_t size) {
         const Token id =
             ids.try_emplace(token["content"].text(), static_cast<Token>(ids.size())).first->second;
         if (std::cmp_not_equal(token["id"].count(), id) && std::cmp_less(id, size))
-            token["id"].refuse(fmt::format("the id that follows from the vocabulary, {}", id));
+            token["id"].fail_unsupported(fmt::format("the id that follows from the vocabulary, {}", id));
         add_added_token(definition, token["id"].count(), token);
     }
     return definition;

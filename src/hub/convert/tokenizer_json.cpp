@@ -23,7 +23,7 @@ std::pair<std::string, std::string> parse_merge(const JsonField& merge) {
     } else {
         for (const JsonField& part : merge.items()) pair.push_back(part.text());
     }
-    if (pair.size() != 2 || pair[0].contains(' ') || pair[1].contains(' ')) merge.reject("two tokens");
+    if (pair.size() != 2 || pair[0].contains(' ') || pair[1].contains(' ')) merge.fail_invalid("two tokens");
     return {std::move(pair[0]), std::move(pair[1])};
 }
 

@@ -22,7 +22,7 @@ std::pair<std::string, std::string> parse_merge(const JsonField& merge);
 
 tokenizer::BertOptions bert_options(const JsonField& normalizer);
 
-/// The regular expression of tiktoken's words, with `digits` as that of a number.
+/// tiktoken's pre-tokenizer regex, with `digits` as the pattern for numbers.
 std::string tiktoken_pattern(std::string_view digits);
 
 inline constexpr std::string_view kLlama3Digits = R"(\p{N}{1,3})";

@@ -11,7 +11,7 @@
 namespace reprise::hub {
 namespace {
 
-/// Words as tiktoken splits them, with `digits` as the pattern of a number.
+/// What describe_steps() gives for tiktoken's pre-tokenizer, with `digits` as the pattern for numbers.
 std::string tiktoken_steps(std::string_view digits) {
     return fmt::format("Split({}) ByteLevel", quote(tiktoken_pattern(digits)));
 }
@@ -56,7 +56,7 @@ std::string describe_steps(const JsonField& stage, std::string_view list_key) {
 TokenizerKind recognise_byte_level(const JsonField& tokenizer, const std::string& normalizer,
                                    const std::string& steps) {
     if (!normalizer.empty() && normalizer != "NFC") {
-        tokenizer["normalizer"].refuse("NFC, or none, in a byte-level tokenizer", normalizer);
+        tokenizer["normalizer"].fail_unsupported("NFC, or none, in a byte-level tokenizer", normalizer);
     }
     struct Known {
         std::string_view name;
@@ -76,21 +76,21 @@ TokenizerKind recognise_byte_level(const JsonField& tokenizer, const std::string
             return {.is_byte_level = true, .pre_tokenizer = kind.name};
         }
     }
-    tokenizer["pre_tokenizer"].refuse("those of GPT-2, SmolLM, Llama 3 and Qwen2",
-                                      steps + (ignores_merges ? " with ignore_merges" : ""));
+    tokenizer["pre_tokenizer"].fail_unsupported("those of GPT-2, SmolLM, Llama 3 and Qwen2",
+                                                steps + (ignores_merges ? " with ignore_merges" : ""));
 }
 
 TokenizerKind recognise_sentencepiece(const JsonField& tokenizer, const std::string& normalizer,
                                       const std::string& pre_tokenizer) {
     if (tokenizer["model"]["ignore_merges"].flag_or(false)) {
-        tokenizer["model"]["ignore_merges"].refuse("false beside byte_fallback");
+        tokenizer["model"]["ignore_merges"].fail_unsupported("false beside byte_fallback");
     }
     std::string steps = normalizer;
     if (!pre_tokenizer.empty()) append(steps, " ", pre_tokenizer);
     const bool adds_space =
         steps == R"(Prepend("▁") Replace(" ", "▁"))" || steps == R"(Metaspace("▁", prepend))";
     if (!adds_space && steps != R"(Replace(" ", "▁"))" && steps != R"(Metaspace("▁"))") {
-        tokenizer[normalizer.empty() ? "pre_tokenizer" : "normalizer"].refuse(
+        tokenizer[normalizer.empty() ? "pre_tokenizer" : "normalizer"].fail_unsupported(
             "Llama 2's handling of spaces beside byte_fallback", steps);
     }
     return {.pre_tokenizer = "default", .adds_space = adds_space};
@@ -100,10 +100,10 @@ TokenizerKind recognise_sentencepiece(const JsonField& tokenizer, const std::str
 
 TokenizerKind recognise_tokenizer(const JsonField& tokenizer) {
     const JsonField model = tokenizer["model"];
-    if (model_type(model) != "BPE") model["type"].refuse("BPE");
-    if (model["dropout"].number_or(0) != 0) model["dropout"].refuse("none");
+    if (model_type(model) != "BPE") model["type"].fail_unsupported("BPE");
+    if (model["dropout"].number_or(0) != 0) model["dropout"].fail_unsupported("none");
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-        if (!model[key].text_or("").empty()) model[key].refuse("none");
+        if (!model[key].text_or("").empty()) model[key].fail_unsupported("none");
     }
     const std::string normalizer = describe_steps(tokenizer["normalizer"], "normalizers");
     const std::string pre_tokenizer = describe_steps(tokenizer["pre_tokenizer"], "pretokenizers");

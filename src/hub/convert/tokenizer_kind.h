@@ -9,12 +9,12 @@ namespace reprise::hub {
 /// One of llama.cpp's tokenizers.
 struct TokenizerKind {
     bool is_byte_level = false;      ///< If not, it works as SentencePiece does.
-    std::string_view pre_tokenizer;  ///< The library's name for the way that text is split before merging.
+    std::string_view pre_tokenizer;  ///< llama.cpp's name for how text is split before merging.
     bool adds_space = false;         ///< A space goes before the text.
 };
 
-/// The kind that splits text as tokenizer.json does, whatever the model is called. Refuses any other, which
-/// the GGUF file could not describe.
+/// Identifies the tokenizer by the steps in tokenizer.json, and not by the model's name. Throws for one that
+/// a GGUF file cannot describe.
 TokenizerKind recognise_tokenizer(const JsonField& tokenizer);
 
 }  // namespace reprise::hub

@@ -18,8 +18,8 @@ constexpr std::string_view kDefaultTag = "Q4_K_M";
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kSplitPattern = "-#####-of-#####";
 
-/// Models by their files' name, less the extension and any part's number, each with its number of parts.
-/// Zero is a model in one plain file.
+/// Each model's number of parts, by its file name without the extension and the part number. Zero for a model
+/// that is not split.
 using Models = std::map<std::string, int>;
 
 std::string_view base_name(std::string_view path) {
@@ -34,7 +34,7 @@ bool is_part(std::string_view stem) {
            std::ranges::equal(stem.substr(stem.size() - kSplitPattern.size()), kSplitPattern, fits);
 }
 
-/// A projector is the eyes of another file's model, and often bears the same tag.
+/// A projector (mmproj) is the vision encoder for another file's model, and often has the same tag.
 bool is_projector(std::string_view file) {
     return file.ends_with(kExtension) && to_upper(base_name(file)).contains("MMPROJ");
 }
@@ -67,7 +67,7 @@ bool has_tag(std::string_view stem, std::string_view tag) {
     return false;
 }
 
-/// A tag for each model: its name less the words that all of them start with.
+/// A tag for each model, for messages: its name without the words that all of them start with.
 std::string list_tags(const Models& models) {
     std::string_view common = base_name(models.begin()->first);
     for (const std::string& stem : std::views::keys(models)) {
@@ -107,7 +107,7 @@ std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view
         throw Error(ErrorKind::not_found, fmt::format("{0} has no {1} model: write {0}:QUANT with one of {2}",
                                                       source.name, wanted, list_tags(models)));
     }
-    // Variants add words to the plain model's name.
+    // The shortest name is the plain model, since variants add words to it.
     const auto& [stem, parts] =
         *std::ranges::min_element(matches, {}, [](const auto& model) { return model.first.size(); });
     if (matches.size() > 1) {

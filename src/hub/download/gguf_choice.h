@@ -10,13 +10,13 @@
 
 namespace reprise::hub {
 
-/// The files of the GGUF model in `source` that `tag` names, in order; none if it has no GGUF model at all.
-/// A tag is a file's path, or a quantization or any longer part of a name, in either case. An empty one means
+/// The files of the GGUF model in `source` that `tag` selects, in order; none if it has no GGUF model at all.
+/// A tag is a file's path, or, ignoring case, a quantization or any longer part of a name. An empty tag means
 /// Q4_K_M, or the only model there is. Throws `not_found`, with the choices, if nothing matches.
 std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view tag);
 
-/// Of the projectors among `files` that lie beside the file `model` or above it, the nearest: in its folder,
-/// and then in its precision.
+/// The best projector for `model` among the `files` in its folder or a parent folder: the nearest folder
+/// wins, and then the closest precision.
 std::optional<std::string> choose_projector(const std::set<std::string>& files, std::string_view model);
 
 }  // namespace reprise::hub

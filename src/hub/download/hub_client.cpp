@@ -16,17 +16,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kAttempts = 5;  // In a row, that is, with no new byte between them.
-constexpr auto kFirstPause = 250ms;
-constexpr auto kLongestPause = 30s;
-constexpr size_t kLargestPage = 64 * kMiB;
+constexpr int kAttempts = 5;  // Consecutive ones: receiving a byte resets the count.
+constexpr auto kFirstBackoff = 250ms;
+constexpr auto kMaxBackoff = 30s;
+constexpr size_t kMaxPageBytes = 64 * kMiB;
 
 HttpClient::Options client_options(const HubSettings& settings) {
     return {.certificates = settings.certificates,
             .is_https_only = settings.endpoint.starts_with("https:"),
             .max_redirects = 10,
-            .connect_timeout = settings.stall_limit,
-            .idle_timeout = settings.stall_limit,
+            .connect_timeout = settings.idle_timeout,
+            .idle_timeout = settings.idle_timeout,
             .buffer_bytes = 512 * 1024UZ};
 }
 
@@ -38,8 +38,8 @@ bool is_success(int status) {
 
 struct HubClient::Failure {
     std::string reason;
-    ErrorKind fault = ErrorKind::unavailable;
-    bool may_pass = false;
+    ErrorKind kind = ErrorKind::unavailable;
+    bool is_transient = false;
 };
 
 HubClient::HubClient(HubSettings settings)
@@ -53,7 +53,7 @@ HubClient::Page HubClient::get(const std::string& url, std::string_view subject)
     Page page;
     const Sink collect = [&](std::string_view bytes) {
         page.body += bytes;
-        if (page.body.size() > kLargestPage) {
+        if (page.body.size() > kMaxPageBytes) {
             throw Error(
                 ErrorKind::unavailable,
                 fmt::format("cannot download {}: the reply is too large; check HF_ENDPOINT", subject));
@@ -61,7 +61,7 @@ HubClient::Page HubClient::get(const std::string& url, std::string_view subject)
     };
     int failures = 0;
     while (const std::optional<Failure> failure = attempt(url, 0, collect)) {
-        pause_or_throw(*failure, ++failures, subject);
+        back_off_or_throw(*failure, ++failures, subject);
         page.body.clear();
     }
     page.next = next_link(client_.header("Link"));
@@ -78,19 +78,18 @@ void HubClient::download(const std::string& url, std::string_view subject, uint6
         failures = 0;
     };
     while (const std::optional<Failure> failure = attempt(url, offset, advance)) {
-        pause_or_throw(*failure, ++failures, subject);
+        back_off_or_throw(*failure, ++failures, subject);
     }
 }
 
 std::optional<HubClient::Failure> HubClient::attempt(const std::string& url, uint64_t offset,
                                                      const Sink& sink) {
-    uint64_t unwanted =
-        offset;  // The bytes to drop if the server ignores our range and sends the whole file.
+    uint64_t to_skip = offset;  // The bytes to drop if the server ignores our range and sends the whole file.
     const auto on_body = [&](std::string_view bytes) {
         const int status = client_.status();
         if (!is_success(status)) return false;
-        const size_t dropped = status == 200 ? std::min<uint64_t>(unwanted, bytes.size()) : 0;
-        unwanted -= dropped;
+        const size_t dropped = status == 200 ? std::min<uint64_t>(to_skip, bytes.size()) : 0;
+        to_skip -= dropped;
         sink(bytes.substr(dropped));
         return true;
     };
@@ -102,39 +101,39 @@ std::optional<HubClient::Failure> HubClient::attempt(const std::string& url, uin
     const std::optional<HttpClient::Failure> failure = client_.perform(std::move(request));
     if (!failure && is_success(client_.status())) return std::nullopt;
     using Cause = HttpClient::Failure::Cause;
-    if (!failure || failure->cause == Cause::aborted) return refusal(client_.status());
+    if (!failure || failure->cause == Cause::aborted) return failure_for_status(client_.status());
     if (failure->cause == Cause::untrusted_server || failure->cause == Cause::bad_ca_file)
         return Failure{.reason = failure->detail + "; set SSL_CERT_FILE to the certificates that you trust"};
     if (failure->cause == Cause::bad_url) return Failure{.reason = failure->detail + "; check HF_ENDPOINT"};
     return Failure{.reason = failure->detail + "; check the network and any proxy, and run again to resume",
-                   .may_pass = true};
+                   .is_transient = true};
 }
 
-HubClient::Failure HubClient::refusal(int status) const {
+HubClient::Failure HubClient::failure_for_status(int status) const {
     const std::string answer = fmt::format("the hub answered {}", status);
-    // The hub does not tell a stranger whether a repository is missing or private.
+    // The hub does not tell an unauthorized client whether a repository is missing or private.
     if (status == 401 || status == 403) {
         return {.reason = fmt::format(
                     "{}; check the name, and if the model is private or gated, accept its "
                     "terms and {}",
                     answer, settings_.token.empty() ? "set HF_TOKEN" : "check that HF_TOKEN may read it"),
-                .fault = ErrorKind::not_found};
+                .kind = ErrorKind::not_found};
     }
     if (status == 404)
-        return {.reason = answer + " (not found); check the name", .fault = ErrorKind::not_found};
+        return {.reason = answer + " (not found); check the name", .kind = ErrorKind::not_found};
     if (status == 408 || status == 429 || status >= 500) {
-        return {.reason = answer + "; try again later", .may_pass = true};
+        return {.reason = answer + "; try again later", .is_transient = true};
     }
     return {.reason = answer + "; check HF_ENDPOINT"};
 }
 
-void HubClient::pause_or_throw(const Failure& failure, int failures, std::string_view subject) const {
-    if (!failure.may_pass || failures >= kAttempts) {
-        throw Error(failure.fault, fmt::format("cannot download {}: {}", subject, failure.reason));
+void HubClient::back_off_or_throw(const Failure& failure, int failures, std::string_view subject) const {
+    if (!failure.is_transient || failures >= kAttempts) {
+        throw Error(failure.kind, fmt::format("cannot download {}: {}", subject, failure.reason));
     }
     log::debug("retrying {}: {}", subject, failure.reason);
-    const std::chrono::milliseconds retry_after = std::min(client_.retry_after(), kLongestPause);
-    std::this_thread::sleep_for(std::max(kFirstPause * (1 << (failures - 1)), retry_after));
+    const std::chrono::milliseconds retry_after = std::min(client_.retry_after(), kMaxBackoff);
+    std::this_thread::sleep_for(std::max(kFirstBackoff * (1 << (failures - 1)), retry_after));
 }
 
 std::string next_link(std::string_view header) {

@@ -11,8 +11,8 @@
 
 namespace reprise::hub {
 
-/// GET requests that follow redirects, give up on a stall and retry what may pass.
-/// The token goes to the endpoint's own scheme, host and port, and nowhere else.
+/// GET requests to the Hugging Face hub, which follow redirects, time out when idle, and retry transient
+/// failures. The token is sent only to the endpoint's own scheme, host and port.
 class HubClient {
 public:
     explicit HubClient(HubSettings settings);
@@ -22,7 +22,7 @@ public:
         std::string next;  ///< The URL of the following page, if there is one.
     };
 
-    /// `subject` says what is being fetched, in messages. A URL is never shown: it may hold a secret.
+    /// `subject` names what is being fetched, for messages. A URL is never shown, since it may hold a secret.
     Page get(const std::string& url, std::string_view subject);
 
     /// Gives `sink` each byte from `offset` on exactly once, however often the connection breaks.
@@ -32,8 +32,8 @@ public:
 private:
     struct Failure;
     std::optional<Failure> attempt(const std::string& url, uint64_t offset, const Sink& sink);
-    [[nodiscard]] Failure refusal(int status) const;
-    void pause_or_throw(const Failure& failure, int failures, std::string_view subject) const;
+    [[nodiscard]] Failure failure_for_status(int status) const;
+    void back_off_or_throw(const Failure& failure, int failures, std::string_view subject) const;
 
     HubSettings settings_;
     HttpClient client_;

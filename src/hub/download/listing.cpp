@@ -78,7 +78,7 @@ std::string RepositoryListing::to_cached() const {
 }
 
 RepositoryListing RepositoryListing::from_cached(std::string commit, const JsonField& cached) {
-    if (cached["format_version"].count() != kCachedFormat) cached["format_version"].reject("1");
+    if (cached["format_version"].count() != kCachedFormat) cached["format_version"].fail_invalid("1");
     RepositoryListing listing{.commit = std::move(commit)};
     for (const auto& [name, entry] : cached["files"].fields()) {
         add(listing, name,

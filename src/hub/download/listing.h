@@ -15,13 +15,13 @@ struct evp_md_ctx_st;
 
 namespace reprise::hub {
 
-/// The files of a repository at one commit. Names and ids become paths, so only safe ones get in.
+/// The files of a repository at one commit. Names and ids become paths, so unsafe ones are rejected.
 struct RepositoryListing {
     struct Entry {
         uint64_t bytes = 0;
         std::string git_id;    ///< The SHA-1 of the git blob.
-        std::string sha256;    ///< Of the content. Only large files, which git does not hold, have one.
-        std::string xet_hash;  ///< Of no use to us, but kept for other readers of the cache.
+        std::string sha256;    ///< Of the content. Only Git LFS files have one.
+        std::string xet_hash;  ///< Unused here, but kept for other readers of the cache.
 
         /// The file's checksum, and its name among the cache's blobs.
         [[nodiscard]] const std::string& id() const { return sha256.empty() ? git_id : sha256; }
@@ -38,21 +38,21 @@ struct RepositoryListing {
     /// Adds one reply of the hub's tree API.
     void add_page(const JsonField& page);
 
-    /// The form that huggingface_hub keeps in trees/COMMIT.json.
+    /// The format that huggingface_hub keeps in trees/COMMIT.json.
     [[nodiscard]] std::string to_cached() const;
     static RepositoryListing from_cached(std::string commit, const JsonField& cached);
 };
 
 bool is_commit(std::string_view text);
 
-/// Checks a file against its entry in a listing: by SHA-256 if it has one, or else as git does.
+/// Verifies a file against its entry in a listing: by its SHA-256 if it has one, or else by its git blob id.
 class FileVerifier {
 public:
     explicit FileVerifier(const RepositoryListing::Entry& entry);
 
     void add(std::span<const std::byte> data);
 
-    /// Whether what was added is the file. Call it once.
+    /// Whether the bytes that were added have the expected hash. Call it once.
     [[nodiscard]] bool matches();
 
 private:

@@ -19,10 +19,10 @@ namespace fs = std::filesystem;
 
 constexpr int kMaxPages = 1000;
 
-void add_file(FileVerifier& checksum, const fs::path& path) {
+void add_file(FileVerifier& verifier, const fs::path& path) {
     File file = File::open(path);
     std::vector<std::byte> buffer(kMiB);
-    while (const size_t count = file.read(buffer)) checksum.add(std::span(buffer).first(count));
+    while (const size_t count = file.read(buffer)) verifier.add(std::span(buffer).first(count));
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ Repository::Repository(const HubSettings& settings, std::string repository)
 RepositoryListing Repository::list() {
     const std::string commit = main_commit();
     try {
-        // Asking by commit keeps the listing and the files together if the branch moves meanwhile.
+        // Listing by commit keeps the listing and the files consistent if the branch moves meanwhile.
         return list_at(commit, commit);
     } catch (const Error& error) {
         if (error.kind() != ErrorKind::not_found) throw;
@@ -53,7 +53,7 @@ RepositoryListing Repository::list() {
 std::string Repository::main_commit() {
     const JsonField commit =
         JsonField::parse(http_.get(api_ + "/revision/main", repository_).body, origin_)["sha"];
-    if (!is_commit(commit.text())) commit.reject("a commit's hash");
+    if (!is_commit(commit.text())) commit.fail_invalid("a commit's hash");
     return commit.text();
 }
 
@@ -88,21 +88,22 @@ void Repository::download(const RepositoryListing& listing, const std::string& n
                                                         subject, reason));
     };
     const auto complete = [&] {
-        FileVerifier checksum(entry);
-        add_file(checksum, incomplete);
+        FileVerifier verifier(entry);
+        add_file(verifier, incomplete);
         uint64_t done = file.size();
         const HubClient::Sink keep = [&](std::string_view bytes) {
             done += bytes.size();
             if (done > entry.bytes) discard("it is longer than the hub says");
             file.append(std::as_bytes(std::span(bytes)));
-            checksum.add(std::as_bytes(std::span(bytes)));
+            verifier.add(std::as_bytes(std::span(bytes)));
             if (options.on_progress) options.on_progress({activity, done, entry.bytes});
         };
         if (done < entry.bytes) http_.download(url, subject, done, keep);
-        return checksum.matches();
+        return verifier.matches();
     };
 
-    // What an earlier run left may be the part that is wrong, so that earns a second try from the start.
+    // If a resumed download fails its checksum, the earlier part may be at fault, so try once more from the
+    // start.
     if (file.size() == 0 || !complete()) {
         file.clear();
         if (!complete()) discard("its checksum is wrong");

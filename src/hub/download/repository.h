@@ -19,8 +19,8 @@ public:
     /// The files of its main branch.
     RepositoryListing list();
 
-    /// Makes `to` a checked copy of the file `name`. Until then the bytes gather in `to`.incomplete,
-    /// where a later call finds them and goes on.
+    /// Downloads the file `name` to `to`, and verifies it. Until then the bytes are in `to`.incomplete, from
+    /// which a later call resumes.
     void download(const RepositoryListing& listing, const std::string& name, const std::filesystem::path& to,
                   const HubOptions& options);
 
@@ -31,7 +31,7 @@ private:
     std::string endpoint_;
     std::string repository_;
     std::string api_;
-    std::string origin_;  ///< What errors call a reply.
+    std::string origin_;  ///< How error messages refer to the hub's reply.
     HubClient http_;
 };
 

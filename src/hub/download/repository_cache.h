@@ -28,10 +28,11 @@ public:
     [[nodiscard]] std::optional<std::string> main_commit() const;
     [[nodiscard]] std::optional<RepositoryListing> listing(const std::string& commit) const;
 
-    /// Says whether the snapshot has the file `name`, after linking it if only its blob was there.
+    /// Returns whether the snapshot has the file `name`, after linking it if only its blob was there.
     [[nodiscard]] bool link(const RepositoryListing& listing, const std::string& name) const;
 
-    /// Puts the file `name` into the snapshot. If its blob is absent, `download` makes it at the path given.
+    /// Adds the file `name` to the snapshot. If its blob is absent, calls `download` with the path to write
+    /// it to.
     void add(const RepositoryListing& listing, const std::string& name,
              const std::function<void(const std::filesystem::path&)>& download) const;
 

@@ -60,7 +60,7 @@ HubSettings HubSettings::from_environment() {
     const std::string limit = env_var({"HF_HUB_DOWNLOAD_TIMEOUT"}).value_or("");
     uint16_t seconds = 0;
     std::from_chars(std::to_address(limit.begin()), std::to_address(limit.end()), seconds);
-    if (seconds > 0) settings.stall_limit = std::chrono::seconds(seconds);
+    if (seconds > 0) settings.idle_timeout = std::chrono::seconds(seconds);
     return settings;
 }
 

@@ -8,15 +8,15 @@
 
 namespace reprise::hub {
 
-/// What the environment says about the hub. The variables mean what they do to huggingface_hub.
-/// Proxies are left to libcurl, which reads their variables itself.
+/// The hub's settings from environment variables, which mean the same as in huggingface_hub. libcurl reads
+/// the proxy variables itself.
 struct HubSettings {
     std::string endpoint;  ///< With no final slash.
     std::string token;     ///< Empty if there is none. Never shown.
     bool offline = false;
-    std::chrono::seconds stall_limit{30};
+    std::chrono::seconds idle_timeout{30};
     std::filesystem::path cache;    ///< The Hugging Face cache, shared with other programs.
-    std::filesystem::path imports;  ///< Ours alone.
+    std::filesystem::path imports;  ///< Where converted GGUF files go. Not shared.
     CaCertificates certificates;
 
     static HubSettings from_environment();

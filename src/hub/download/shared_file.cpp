@@ -31,7 +31,7 @@ SharedFile::~SharedFile() {
 bool SharedFile::open_and_lock() {
     fd_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
     if (fd_ < 0) fail("open");
-    // Where a file system has no locks, go on without: downloads are checked anyway.
+    // If the file system has no locks, continue without one: downloads are verified anyway.
     if (::flock(fd_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         log::warning("waiting for another process to finish with {}", path_.string());
         if (::flock(fd_, LOCK_EX) != 0 && errno == EINTR) return false;
@@ -71,7 +71,7 @@ void SharedFile::fail(const char* action) const {
 }
 
 void write_text(const fs::path& path, std::string_view text) {
-    // Hidden, since other programs take every visible name in refs/ for a branch.
+    // The temporary file is hidden, since other programs treat every visible name in refs/ as a branch.
     SharedFile file(path.parent_path() / ("." + path.filename().string() + ".incomplete"));
     file.clear();
     file.append(std::as_bytes(std::span(text)));

@@ -10,11 +10,11 @@
 
 namespace reprise::hub {
 
-/// A file that one process at a time may add to. Others may read it as far as the umask allows, since
-/// model caches are often shared. Every failure throws an Error that names it.
+/// An append-only file, held under an exclusive lock between processes. Other users may read it as far as the
+/// umask allows, since model caches are often shared. Every failure throws an Error that names the file.
 class SharedFile {
 public:
-    /// Opens or makes `path` and its folders, and waits until no one else has it open in this way.
+    /// Opens or creates `path` and its folders, and waits for the lock.
     explicit SharedFile(std::filesystem::path path);
     SharedFile(const SharedFile&) = delete;
     SharedFile& operator=(const SharedFile&) = delete;
@@ -24,7 +24,7 @@ public:
     void clear();
     void append(std::span<const std::byte> data);
 
-    /// Gives the file its final name once its bytes are on the disk, so that `to` is whole or absent.
+    /// Syncs the file and renames it to `to`, so that `to` is either complete or absent.
     void publish(const std::filesystem::path& to);
 
 private:

@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 using Files = std::map<std::string, std::string>;  ///< By name.
 using Texts = std::map<std::string, std::string>;  ///< By id.
 
-/// Stands between SQLite and the system while it lives, and notes after each write, cut, sync and removal
-/// what a power cut could leave: each file as it was last synced, or as it is.
+/// An SQLite VFS that is the default while it lives. After each write, truncation, sync and removal, it
+/// records what a power loss could leave: each file as it was last synced, or as it is.
 class Witness {
 public:
     explicit Witness(fs::path folder)
@@ -111,10 +111,10 @@ private:
 Texts texts_in(const Files& files) {
     const TempDir store;
     for (const auto& [name, content] : files) std::ofstream(store.path() / name, std::ios::binary) << content;
-    DocumentStore library(store.path());
+    DocumentStore documents(store.path());
     Texts texts;
-    for (const DocumentInfo& entry : library.list("default"))
-        texts[entry.id] = library.get("default", entry.id).text;
+    for (const DocumentInfo& entry : documents.list("default"))
+        texts[entry.id] = documents.get("default", entry.id).text;
     return texts;
 }
 
@@ -128,15 +128,15 @@ TEST(PowerCut, LeavesEveryAcknowledgedChangeAndAllOrNoneOfTheNext) {
     {
         const TempDir store;
         Witness recorder(store.path());
-        DocumentStore library(store.path());
+        DocumentStore documents(store.path());
         Texts texts;
         const auto change = [&](const std::string& id, const std::string& text) {
             const Texts before = texts;
             if (text.empty()) {
-                library.remove("default", id);
+                documents.remove("default", id);
                 texts.erase(id);
             } else {
-                library.put("default", id, text);
+                documents.put("default", id, text);
                 texts[id] = text;
             }
             steps.push_back({recorder.take(), before, texts});

@@ -13,19 +13,19 @@ using remote::MemoryBucket;
 
 struct Server {
     explicit Server(remote::MemoryRemote& shared)
-        : remote(shared), library(store.path(), MemoryBucket::link(shared)) {}
+        : remote(shared), documents(store.path(), MemoryBucket::link(shared)) {}
 
-    std::string text(const std::string& id = "notes") { return library.get("default", id).text; }
+    std::string text(const std::string& id = "notes") { return documents.get("default", id).text; }
 
-    /// What its thread does every second.
-    void tend() {
+    /// What the InvalidationWorker's thread does every second.
+    void sync() {
         DocumentDb db(store.path(), MemoryBucket(remote).address());
-        Replica(MemoryBucket::link(remote), db).tend({});
+        Replica(MemoryBucket::link(remote), db).sync({});
     }
 
     remote::MemoryRemote& remote;
     TempDir store;
-    DocumentStore library;
+    DocumentStore documents;
 };
 
 class Replicas : public testing::Test {
@@ -37,33 +37,33 @@ protected:
 };
 
 TEST_F(Replicas, AChangeOnOneServerShowsOnTheOthersAndToNoOtherTenant) {
-    a.library.put("default", "notes", "one", {.filename = "notes.txt"});
+    a.documents.put("default", "notes", "one", {.filename = "notes.txt"});
     EXPECT_EQ(b.text(), "one");
-    EXPECT_EQ(c.library.list("default").at(0).details.filename, "notes.txt");
-    EXPECT_TRUE(c.library.list("other").empty());
-    EXPECT_THAT([&] { c.library.get("other", "notes"); }, is_refused("no document", ErrorKind::not_found));
+    EXPECT_EQ(c.documents.list("default").at(0).details.filename, "notes.txt");
+    EXPECT_TRUE(c.documents.list("other").empty());
+    EXPECT_THAT([&] { c.documents.get("other", "notes"); }, is_refused("no document", ErrorKind::not_found));
 
-    EXPECT_EQ(b.library.put("default", "notes", "two").change, Change::replaced);
+    EXPECT_EQ(b.documents.put("default", "notes", "two").change, Change::replaced);
     EXPECT_EQ(a.text(), "two");
-    c.library.remove("default", "notes");
+    c.documents.remove("default", "notes");
     EXPECT_THAT([&] { a.text(); }, is_refused("no document", ErrorKind::not_found));
-    EXPECT_TRUE(b.library.list("default").empty());
-    a.library.put("default", "notes", "three");
+    EXPECT_TRUE(b.documents.list("default").empty());
+    a.documents.put("default", "notes", "three");
     EXPECT_EQ(c.text(), "three");
 }
 
 TEST_F(Replicas, ADeletedDocumentNeverComesBack) {
-    a.library.put("default", "notes", "one");
-    a.library.put("default", "kept", "stays");
+    a.documents.put("default", "notes", "one");
+    a.documents.put("default", "kept", "stays");
     EXPECT_EQ(b.text(), "one");
     const auto earlier = remote.objects;
-    a.library.remove("default", "notes");
+    a.documents.remove("default", "notes");
     remote.objects.insert(earlier.begin(), earlier.end());  // As when a write arrives late.
     EXPECT_THAT([&] { c.text(); }, is_refused("no document", ErrorKind::not_found));
 
     // The remote loses everything, and the server that missed the deletion refills it first.
     remote.objects.clear();
-    for (Server* server : {&b, &a, &b}) server->tend();
+    for (Server* server : {&b, &a, &b}) server->sync();
     Server fresh(remote);
     for (Server* server : {&a, &b, &c, &fresh}) {
         EXPECT_THAT([&] { server->text(); }, is_refused("no document", ErrorKind::not_found));
@@ -72,50 +72,50 @@ TEST_F(Replicas, ADeletedDocumentNeverComesBack) {
 }
 
 TEST_F(Replicas, AnOutageFailsOnlyChangesAndDocumentsThatMustBeFetched) {
-    a.library.put("default", "notes", "one");
+    a.documents.put("default", "notes", "one");
     remote.is_down = true;
     const auto is_unavailable = is_refused("remote cache", ErrorKind::unavailable);
     EXPECT_THAT([&] { b.text(); }, is_unavailable);
-    EXPECT_THAT([&] { a.library.put("default", "notes", "two"); }, is_unavailable);
-    EXPECT_THAT([&] { a.library.remove("default", "notes"); }, is_unavailable);
+    EXPECT_THAT([&] { a.documents.put("default", "notes", "two"); }, is_unavailable);
+    EXPECT_THAT([&] { a.documents.remove("default", "notes"); }, is_unavailable);
     EXPECT_EQ(a.text(), "one");
-    EXPECT_EQ(a.library.list("default").size(), 1);
+    EXPECT_EQ(a.documents.list("default").size(), 1);
     remote.is_down = false;
     EXPECT_EQ(b.text(), "one");
 }
 
 TEST_F(Replicas, ADamagedTextIsNeverServedNorAnOlderOneInItsPlace) {
-    a.library.put("default", "notes", "one");
+    a.documents.put("default", "notes", "one");
     EXPECT_EQ(b.text(), "one");
-    a.library.put("default", "notes", "two");
+    a.documents.put("default", "notes", "two");
     for (auto& [name, bytes] : remote.objects) bytes.at(bytes.size() / 2) ^= std::byte{1};
     EXPECT_THAT([&] { b.text(); }, is_refused("cannot be fetched", ErrorKind::unavailable));
-    a.library.put("default", "notes", "two");
+    a.documents.put("default", "notes", "two");
     EXPECT_EQ(b.text(), "two");
 }
 
 TEST_F(Replicas, WhatAStoreHadBeforeItHadARemoteIsSharedOnRequest) {
     DocumentStore(a.store.path()).put("default", "notes", "one");
-    a.tend();
+    a.sync();
     EXPECT_THAT([&] { b.text(); }, is_refused("no document", ErrorKind::not_found));
-    EXPECT_EQ(a.library.share("default", "notes").is_shared, true);
+    EXPECT_EQ(a.documents.share("default", "notes").is_shared, true);
     EXPECT_EQ(b.text(), "one");
 }
 
 TEST_F(Replicas, AChangeMadeWithoutTheRemoteFollowsOnUnlessTheRemoteHasOneToo) {
-    for (const char* id : {"edited", "clashing", "deleted", "revived"}) a.library.put("default", id, "one");
+    for (const char* id : {"edited", "clashing", "deleted", "revived"}) a.documents.put("default", id, "one");
     DocumentStore offline(a.store.path());
-    b.library.put("default", "clashing", "of b");
-    b.library.put("default", "revived", "of b");
+    b.documents.put("default", "clashing", "of b");
+    b.documents.put("default", "revived", "of b");
     for (const char* id : {"edited", "clashing"}) offline.put("default", id, "of a");
     for (const char* id : {"deleted", "revived"}) offline.remove("default", id);
-    a.tend();
+    a.sync();
     EXPECT_EQ(b.text("edited"), "of a");
     EXPECT_THAT([&] { b.text("deleted"); }, is_refused("no document", ErrorKind::not_found));
     EXPECT_EQ(a.text("clashing"), "of a");
     EXPECT_EQ(b.text("clashing"), "of b");
     EXPECT_EQ(a.text("revived"), "of b");
-    EXPECT_THAT([&] { a.library.share("default", "clashing"); }, is_refused("another text"));
+    EXPECT_THAT([&] { a.documents.share("default", "clashing"); }, is_refused("another text"));
 }
 
 TEST_F(Replicas, WhatSchemaTwoHadSharedFollowsChangesMadeWithoutTheRemote) {
@@ -133,32 +133,32 @@ TEST_F(Replicas, WhatSchemaTwoHadSharedFollowsChangesMadeWithoutTheRemote) {
     offline.remove("default", "deleted");
 
     DocumentDb db(store.path(), MemoryBucket(remote).address());
-    Replica(MemoryBucket::link(remote), db).tend({});
-    EXPECT_FALSE(db.stamp("default", "kept").is_private());
+    Replica(MemoryBucket::link(remote), db).sync({});
+    EXPECT_FALSE(db.latest_version("default", "kept").is_private());
     EXPECT_EQ(b.text("edited"), "two");
     EXPECT_THAT([&] { b.text("deleted"); }, is_refused("no document", ErrorKind::not_found));
 }
 
-TEST_F(Replicas, APrivateDocumentOutlivesTheDeletionOfItsNamesake) {
-    b.library.put("default", "notes", "of b");
+TEST_F(Replicas, APrivateDocumentOutlivesTheDeletionOfASharedOneWithItsId) {
+    b.documents.put("default", "notes", "of b");
     DocumentStore(a.store.path()).put("default", "notes", "of a");
-    b.library.remove("default", "notes");
-    a.tend();
+    b.documents.remove("default", "notes");
+    a.sync();
     EXPECT_EQ(a.text(), "of a");
-    EXPECT_TRUE(c.library.list("default").empty());
+    EXPECT_TRUE(c.documents.list("default").empty());
 }
 
 TEST_F(Replicas, AnotherRemoteGetsNothingUnlessItIsTheSameUnderANewAddress) {
-    a.library.put("default", "notes", "one", {.source = "file:///notes"});
+    a.documents.put("default", "notes", "one", {.source = "file:///notes"});
     remote::MemoryRemote other;
     DocumentDb db(a.store.path(), MemoryBucket(other).address());
-    Replica(MemoryBucket::link(other), db).tend({});
-    EXPECT_TRUE(Server(other).library.list("default").empty());
+    Replica(MemoryBucket::link(other), db).sync({});
+    EXPECT_TRUE(Server(other).documents.list("default").empty());
 
     other.objects = remote.objects;
     DocumentStore moved(a.store.path(), MemoryBucket::link(other));
     EXPECT_EQ(moved.list("default").at(0).is_shared, true);
-    EXPECT_EQ(Server(other).library.list("default").at(0).details.source, "file:///notes");
+    EXPECT_EQ(Server(other).documents.list("default").at(0).details.source, "file:///notes");
 }
 
 TEST(SerializedDocument, KeepsItsFormat) {

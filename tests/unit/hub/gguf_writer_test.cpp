@@ -22,7 +22,7 @@ protected:
         return {.file = path, .type = GGML_TYPE_F32, .shape = std::move(shape), .offset = 0};
     }
 
-    /// Writes `tensors`, and reads the last one back through the library.
+    /// Writes `tensors`, and reads the last one back with ggml.
     std::vector<float> round_trip(const std::vector<PlannedTensor>& tensors, const HubOptions& options = {}) {
         const auto path = folder_.path() / std::to_string(++files_);
         SharedFile file(path);

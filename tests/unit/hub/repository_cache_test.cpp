@@ -49,9 +49,9 @@ TEST(RepositoryListing, FindsTheNextPageAmongOtherLinks) {
 TEST(FileVerifier, TellsAFileFromAnotherOfItsLength) {
     for (const char* sha256 : {"", kSha256}) {
         for (const std::string_view content : {"hello\n", "jello\n"}) {
-            FileVerifier checksum({.bytes = 6, .git_id = kGitId, .sha256 = sha256});
-            checksum.add(std::as_bytes(std::span(content)));
-            EXPECT_EQ(checksum.matches(), content == "hello\n");
+            FileVerifier verifier({.bytes = 6, .git_id = kGitId, .sha256 = sha256});
+            verifier.add(std::as_bytes(std::span(content)));
+            EXPECT_EQ(verifier.matches(), content == "hello\n");
         }
     }
 }

@@ -81,11 +81,11 @@ TEST_F(RemoteTier, AnyDamagedOrLostObjectCostsOnlyReuseAndHeals) {
     const auto sound = remote.objects;
     ASSERT_EQ(sound.size(), 6);
     for (const auto& [name, bytes] : sound) {
-        const auto& stranger = (name == sound.begin()->first ? *sound.rbegin() : *sound.begin()).second;
+        const auto& other_object = (name == sound.begin()->first ? *sound.rbegin() : *sound.begin()).second;
         std::vector<std::byte> flipped = bytes;
         flipped[flipped.size() / 2] ^= std::byte{1};
-        for (const auto& harm : {flipped, stranger, std::vector<std::byte>()}) {
-            remote.objects[name] = harm;
+        for (const auto& damaged : {flipped, other_object, std::vector<std::byte>()}) {
+            remote.objects[name] = damaged;
             const TierResult found = disk.search(text);
             EXPECT_FALSE(found.prefix);
             EXPECT_TRUE(found.met_damage);
@@ -99,7 +99,7 @@ TEST_F(RemoteTier, AnyDamagedOrLostObjectCostsOnlyReuseAndHeals) {
     }
 }
 
-TEST_F(RemoteTier, IsPassedOverOnlyWhereComputingWasMeasuredToBeQuicker) {
+TEST_F(RemoteTier, IsSkippedOnlyWherePrefillWasMeasuredToBeFaster) {
     kv::KvPool memory(dense_shape(1024));
     const std::shared_ptr<RemoteStore> link = MemoryBucket::link(remote);
     const auto tier = make_tier(link, memory);
@@ -107,10 +107,10 @@ TEST_F(RemoteTier, IsPassedOverOnlyWhereComputingWasMeasuredToBeQuicker) {
     tier->flush(Clock::now() + std::chrono::minutes(1));
 
     const auto is_fetched = [&](double seconds_per_token) {
-        Bandwidths speeds;
-        speeds.bytes.note(1e6, Clock::now() - std::chrono::seconds(1));  // So the 2.6 MB take 2.6 s.
+        Bandwidths bandwidths;
+        bandwidths.bytes.record(1e6, Clock::now() - std::chrono::seconds(1));  // So the 2.6 MB take 2.6 s.
         const disk::PrefixQuery search{.tokens = text, .limit = 300, .seconds_per_token = seconds_per_token};
-        return fetch_prefix(*link, speeds, {}, search, memory, {}).prefix.has_value();
+        return fetch_prefix(*link, bandwidths, {}, search, memory, {}).prefix.has_value();
     };
     EXPECT_FALSE(is_fetched(0.001));
     EXPECT_TRUE(is_fetched(0.1));
