@@ -98,26 +98,6 @@ struct Invalidation {
     [[nodiscard]] bool overtakes(const DocumentSpan& span) const {
         return covers(span) && span.fetched_at < heard_at;
     }
-
-    /// How many of `tokens` the successor has too, from its token `offset` on.
-    [[nodiscard]] size_t inherited(size_t offset, TokenSpan tokens) const {
-        return common_prefix(TokenSpan(successor).subspan(std::min(offset, successor.size())), tokens);
-    }
-
-    /// What `span` becomes, as far as it is inherited.
-    [[nodiscard]] DocumentSpan heir_of(DocumentSpan span) const {
-        if (twin) {
-            DocumentSpan heir = *twin;
-            heir.begin = span.begin;
-            heir.end = span.end;
-            return heir;
-        }
-        span.name = name;
-        span.is_stored = true;
-        span.version = version;
-        span.end = span.begin + successor.size();
-        return span;
-    }
 };
 
 /// Says that state which starts like `tokens` is a stored document's, whichever request computed it.
