@@ -7,7 +7,7 @@
 #include <ranges>
 
 #include "app/context_limit.h"
-#include "base/hex.h"
+#include "base/strings.h"
 #include "cache/checkpoint_policy.h"
 #include "chat/prompt.h"
 

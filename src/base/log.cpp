@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/log_file.h"
+#include "base/log.h"
 #include "base/printable.h"
 
 namespace reprise::log {

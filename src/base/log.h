@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string_view>
 
@@ -21,6 +22,10 @@ struct Style {
 
 /// Call it before other threads log.
 void set_style(const Style& style);
+
+/// Also appends the log to `file`. Call it before other threads log, and after set_style(). Throws an Error
+/// if the file cannot be written.
+void copy_to(const std::filesystem::path& file);
 
 void write(Level level, fmt::string_view format, fmt::format_args args);
 

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/log_file.h"
 #include "cli/commands/commands.h"
 #include "cli/exit_status.h"
 #include "cli/flags/command_line.h"

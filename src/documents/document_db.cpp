@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/hex.h"
 #include "base/key.h"
 #include "base/os/file.h"
 #include "base/os/machine.h"
+#include "base/strings.h"
 #include "cache/disk/maintenance.h"
 #include "documents/schema.h"
 

@@ -8,9 +8,9 @@
 #include <ranges>
 #include <utility>
 
-#include "base/hex.h"
 #include "base/key.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "cache/remote/removal.h"
 #include "documents/serialized_document.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/hex.h"
+#include "base/strings.h"
 #include "documents/document_db.h"
 
 namespace reprise::documents {

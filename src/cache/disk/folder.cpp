@@ -6,9 +6,9 @@
 #include <atomic>
 #include <vector>
 
-#include "base/hex.h"
 #include "base/log.h"
 #include "base/os/machine.h"
+#include "base/strings.h"
 
 namespace reprise::disk {
 namespace {

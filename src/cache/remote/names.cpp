@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/hex.h"
+#include "base/strings.h"
 
 namespace reprise::remote {
 namespace {

@@ -12,7 +12,7 @@
 #include <set>
 #include <utility>
 
-#include "base/hex.h"
+#include "base/strings.h"
 #include "cache/inheritance.h"
 #include "cache/remote/names.h"
 

@@ -13,9 +13,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/ascii.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/strings.h"
 #include "documents/extract/text.h"
 
 namespace reprise::cli {

@@ -5,8 +5,8 @@
 #include <cctype>
 #include <ranges>
 
-#include "base/ascii.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "cli/flags/api_keys.h"
 #include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/ascii.h"
+#include "base/strings.h"
 
 namespace reprise::documents {
 namespace {

@@ -10,9 +10,9 @@
 #include <memory>
 #include <optional>
 
-#include "base/ascii.h"
 #include "base/error.h"
 #include "base/os/file.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "documents/extract/formats.h"
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "base/ascii.h"
+#include "base/strings.h"
 
 namespace reprise::server {
 namespace {

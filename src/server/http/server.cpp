@@ -16,9 +16,9 @@
 #include <regex>
 #include <thread>
 
-#include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "documents/extract/text.h"
 #include "server/http/errors.h"
 #include "server/page/page.h"

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/hex.h"
+#include "base/strings.h"
 #include "server/http/json.h"
 #include "server/routes.h"
 

@@ -1,15 +1,25 @@
 #pragma once
 
+#include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace reprise {
 
-/// The number that all of `text` spells in `base`.
+/// Lower-cases ASCII letters, for case-insensitive names: headers, hosts, extensions and encodings.
+inline std::string in_lower_case(std::string_view text) {
+    std::string lower(text);
+    std::ranges::transform(lower, lower.begin(), [](unsigned char byte) { return std::tolower(byte); });
+    return lower;
+}
+
+/// Parses all of `text` as an integer in `base`.
 template <class Integer>
 std::optional<Integer> parse_number(std::string_view text, int base) {
     Integer value = 0;
@@ -17,7 +27,7 @@ std::optional<Integer> parse_number(std::string_view text, int base) {
     return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
-/// The array or plain struct whose bytes to_hex() spells as `text`.
+/// The inverse of to_hex(), for an array or a plain struct.
 template <class T>
 std::optional<T> from_hex(std::string_view text) {
     T value{};
