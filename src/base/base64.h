@@ -8,7 +8,7 @@ namespace reprise::base64 {
 
 std::string encode(std::string_view bytes);
 
-/// Nothing if `text` is not base64. White space is skipped, and the padding may be left out.
+/// Returns nothing if `text` is not base64. White space is skipped, and padding is optional.
 std::optional<std::string> decode(std::string_view text);
 
 }  // namespace reprise::base64

@@ -8,7 +8,7 @@
 
 namespace reprise {
 
-/// A LoRA adapter, known by the content of its file, and how strongly it is applied.
+/// A LoRA adapter, identified by the hash of its file, and its scale.
 struct ScaledAdapter {
     Key digest{};
     float scale = 0;
@@ -16,14 +16,15 @@ struct ScaledAdapter {
     auto operator<=>(const ScaledAdapter&) const = default;
 };
 
-/// Sorted, with no adapter twice and none at scale zero, so that sets with one effect are equal.
+/// Sorted, without duplicates or zero scales, so that sets with the same effect compare equal.
 using AdapterSet = std::vector<ScaledAdapter>;
 
-/// Whose state it is, and under which adapters it was computed. No tier finds state of another scope.
+/// The namespace of cached state: its tenant, and the adapters it was computed with. No tier returns state
+/// from another scope.
 struct CacheScope {
     std::string tenant;
     AdapterSet adapters;
-    std::string salt;  ///< Divides a tenant's state further.
+    std::string salt;  ///< The request's `cache_salt`, which subdivides a tenant's cache.
 
     auto operator<=>(const CacheScope&) const = default;
 };

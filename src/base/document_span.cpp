@@ -4,12 +4,13 @@
 #include <span>
 
 #include "base/key.h"
+#include "base/os/env.h"
 
 namespace reprise {
 namespace {
 
 template <class Array>
-Array start_of(const Key& key) {
+Array truncated(const Key& key) {
     Array start{};
     std::copy_n(key.begin(), start.size(), start.begin());
     return start;
@@ -17,28 +18,28 @@ Array start_of(const Key& key) {
 
 }  // namespace
 
-// Stores and remotes hold these hashes, so they must never change.
+// These hashes are stored on disk and in remote caches, so they must never change.
 
 TenantTag tag_of(std::string_view tenant) {
-    return start_of<TenantTag>(Hasher().text("tenant").text(tenant).finish());
+    return truncated<TenantTag>(Hasher().text("tenant").text(tenant).finish());
 }
 
 DocumentName name_of(std::string_view tenant, std::string_view id) {
     return {.tenant = tag_of(tenant),
-            .id = start_of<decltype(DocumentName::id)>(Hasher().text(tenant).text(id).finish())};
+            .id = truncated<decltype(DocumentName::id)>(Hasher().text(tenant).text(id).finish())};
 }
 
 Key digest_of_text(std::string_view text) {
     return Hasher().bytes(std::as_bytes(std::span(text))).finish();
 }
 
-// No id has a control character, so no stored document has such a name.
+// Ids contain no control characters, so this cannot collide with the name of a stored document.
 DocumentName name_of_text(std::string_view tenant, const Key& digest) {
     return name_of(tenant, '\n' + to_hex(digest));
 }
 
 int64_t unix_nanoseconds() {
-    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    const auto now = Env::system().wall_time().time_since_epoch();
     return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
 }
 

@@ -14,14 +14,15 @@
 #include "base/key.h"
 #include "base/token.h"
 
-// What the cache knows of documents: enough to keep their state longest, and to remove it.
+// What the prefix cache knows about documents: enough to evict their state last, and to delete it.
 namespace reprise {
 
-/// Stands for a tenant where its name would be too long, or should not be seen.
+/// A short hash of a tenant's name, for where the name is too long or should not be visible.
 using TenantTag = std::array<std::byte, 8>;
 TenantTag tag_of(std::string_view tenant);
 
-/// Stands for a tenant's document in every version, and outlasts it without giving its id away.
+/// Identifies a tenant's document across its versions. It is a hash, so it can be kept after the document is
+/// deleted without revealing the id.
 struct DocumentName {
     TenantTag tenant{};
     std::array<std::byte, 16> id{};
@@ -34,37 +35,38 @@ std::string to_hex(const DocumentName& name);
 /// The SHA-256 of a document's text.
 Key digest_of_text(std::string_view text);
 
-/// The name of a text that a request brought itself, which has no id.
+/// The name of an inline document: a text that came with a request and has no id.
 DocumentName name_of_text(std::string_view tenant, const Key& digest);
 
-/// The clock of versions.
+/// The wall-clock time, from which document versions are taken.
 int64_t unix_nanoseconds();
 
-/// The tokens of a sequence that are a document's.
+/// The range of tokens that a document occupies in a sequence.
 struct DocumentSpan {
     std::string id;
     DocumentName name;
     int64_t version = 0;
     size_t begin = 0;
-    size_t end = 0;  ///< The sequence may stop short of it.
+    size_t end = 0;  ///< The sequence may be shorter than this.
 
-    /// If false, the request brought the text itself. Its state gets no protection, but is tracked so that it
-    /// goes when a stored document of the same text is deleted. Its version is the time of that request.
+    /// False for an inline document. Its state is evicted like any other, but is tracked so that it is
+    /// removed when a stored document with the same text is deleted. Its version is the time of the request.
     bool is_stored = true;
 
-    bool is_private = false;  ///< Whether its state must stay out of the remote, as its text does.
+    bool is_private = false;  ///< If so, neither its text nor its state goes to the remote cache.
     Key digest{};
-    int64_t fetched_at = 0;  ///< A time before the request got the text.
+    int64_t fetched_at = 0;  ///< A time before the request fetched the text.
 
-    /// A sequence that leaves this one by here shares its start by chance, and one that leaves it later
-    /// quotes the document. A text's last tokens vary with what follows, so they are never chance.
+    /// A sequence that diverges at or before this position shares the document's first tokens by coincidence.
+    /// One that diverges later quotes the document. The last tokens of a text depend on what follows it, so a
+    /// match that reaches them always counts as a quotation.
     [[nodiscard]] size_t chance_end() const {
         constexpr size_t kChanceTokens = 16;
         constexpr size_t kLastTokens = 3;
         return std::clamp(end - std::min(end, kLastTokens), begin, begin + kChanceTokens);
     }
 
-    /// Whether both stand for one text in one place, so that a tier needs to note only one of them.
+    /// Whether both are the same text at the same position, so that a tier needs to track only one.
     [[nodiscard]] bool is_same_as(const DocumentSpan& other) const {
         return name == other.name && begin == other.begin && (version == other.version || !is_stored);
     }
@@ -72,41 +74,42 @@ struct DocumentSpan {
     bool operator==(const DocumentSpan&) const = default;
 };
 
-/// Says that a document was deleted or replaced. The state of its earlier versions must go, with all that
-/// was computed on top of it, except for tokens that another document has too.
+/// Announces that a document was deleted or replaced. The cached state of its earlier versions must be
+/// removed, along with all state computed after it, except for tokens that another document shares.
 struct Invalidation {
     std::string tenant;
     DocumentName name;
-    int64_t version = 0;  ///< The first that is not retired.
+    int64_t version = 0;  ///< The first version that stays valid.
 
-    /// The new text, under some model. State that starts with the same tokens passes to the new version.
+    /// The new version's tokens, from some model's tokenizer. The new version inherits the cached state of
+    /// the prefix that it shares with the old one.
     Tokens successor;
 
-    // One of these two is set, unless the old text is not known.
-    std::optional<DocumentSpan> twin;  ///< A document that still has that text. All the state passes to it.
-    std::optional<DocumentName> text;  ///< The text's own name, if no document has it any more.
+    // Exactly one of these two is set, unless the old text is unknown.
+    std::optional<DocumentSpan> twin;  ///< Another document with that text. It inherits all state.
+    std::optional<DocumentName> text;  ///< The old text's inline name, if no document has it now.
 
-    /// A time after the change. A request that fetches a covered version later on has it from a restored
-    /// backup, and may cache it.
+    /// A time after the change. A request that fetches an invalidated version later than this got it from a
+    /// restored backup, and may cache it.
     int64_t heard_at = std::numeric_limits<int64_t>::max();
 
     [[nodiscard]] bool covers(const DocumentSpan& span) const {
         return (span.name == name || span.name == text) && span.version < version;
     }
 
-    /// Whether the span's request has a text that is gone, and so must cache nothing more.
+    /// Whether this happened after the span's request fetched the text. That request must cache nothing more.
     [[nodiscard]] bool overtakes(const DocumentSpan& span) const {
         return covers(span) && span.fetched_at < heard_at;
     }
 };
 
-/// Says that state which starts like `tokens` is a stored document's, whichever request computed it.
+/// Assigns cached state that starts with `tokens` to a stored document, whichever request computed it.
 struct DocumentClaim {
     std::string tenant;
     Tokens tokens;  ///< Up to the document's end.
     DocumentSpan span;
 
-    /// The part of `sequence` that quotes the document, unless there is none or it is among the `known`.
+    /// The span of `sequence` that quotes the document. Nothing if there is none, or it is already `known`.
     [[nodiscard]] std::optional<DocumentSpan> part_of(TokenSpan sequence,
                                                       std::span<const DocumentSpan> known) const;
 };

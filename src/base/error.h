@@ -7,17 +7,17 @@
 
 namespace reprise {
 
-/// Whose problem a failure is. The API turns this into a status, the command line into an exit code.
+/// The class of a failure. The server maps it to an HTTP status, and the command line to an exit code.
 enum class ErrorKind : uint8_t {
     invalid,      ///< The caller's input is wrong.
     not_found,    ///< What the caller named does not exist.
     unsupported,  ///< The input is valid, but Reprise cannot use it.
     unavailable,  ///< It may work later: the network, the disk, a shutdown.
-    internal,     ///< A failure of ours or of the model.
+    internal,     ///< A fault in Reprise or in the model.
 };
 
-/// A failure that a user can meet. The message says what was wrong and what to do about it.
-/// Broken invariants are asserted instead.
+/// A failure that a user can run into. The message says what was wrong and what to do about it. Broken
+/// invariants are asserted instead.
 class Error : public std::runtime_error {
 public:
     Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
@@ -27,10 +27,11 @@ private:
     ErrorKind kind_;
 };
 
-/// A prompt that leaves no room for an answer. Clients read both counts.
+/// A prompt that leaves no room in the context for output. Both counts are reported to the client.
 class ContextOverflow : public Error {
 public:
-    /// The message advises a larger -c only if `context_can_grow`: the model was trained on more.
+    /// The message suggests a larger -c only if `context_can_grow`, meaning that the model was trained on a
+    /// longer context.
     ContextOverflow(size_t prompt_tokens, size_t context_tokens, bool context_can_grow = false);
     [[nodiscard]] size_t prompt_tokens() const { return prompt_tokens_; }
     [[nodiscard]] size_t context_tokens() const { return context_tokens_; }

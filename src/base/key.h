@@ -17,14 +17,14 @@ using Key = std::array<std::byte, 32>;
 
 std::string to_hex(std::span<const std::byte> bytes);
 
-/// Computes one key after another.
+/// An incremental SHA-256. It can be reused after finish().
 class Hasher {
 public:
     Hasher();
 
     Hasher& bytes(std::span<const std::byte> data);
 
-    /// Adds the length too, so that neighbouring texts cannot run together.
+    /// Also hashes the length, so that ("ab", "c") and ("a", "bc") differ.
     Hasher& text(std::string_view text);
 
     template <class T>
@@ -33,7 +33,7 @@ public:
         return bytes(std::as_bytes(std::span(&value, 1)));
     }
 
-    /// The key of what was added since the last call.
+    /// Returns the digest of what was added since the last call, and resets.
     Key finish();
 
 private:

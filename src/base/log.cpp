@@ -36,8 +36,8 @@ spdlog::logger& logger() {
     return instance;
 }
 
-/// Messages quote names that anyone may have chosen, so controls are spelled out. A line feed stays only
-/// before an indented line, which cannot pass for a message of its own.
+/// Messages quote untrusted names, so control characters are escaped. A line feed is kept only before an
+/// indented line, which cannot be mistaken for a separate message.
 std::string printable_message(std::string_view message) {
     constexpr std::string_view kContinuation = "\n  ";
     return message | std::views::split(kContinuation) |

@@ -16,7 +16,7 @@ enum class Level : uint8_t { debug, info, warning, error };
 void set_level(Level level);
 
 struct Style {
-    std::optional<bool> colors;  ///< If absent, on a terminal.
+    std::optional<bool> colors;  ///< By default, only on a terminal.
     bool timestamps = false;
 };
 

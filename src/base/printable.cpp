@@ -9,7 +9,7 @@
 namespace reprise {
 namespace {
 
-/// The first and the last of a run of characters. UTF-8 sorts as its code points do.
+/// An inclusive range of characters. UTF-8 strings sort in code point order.
 struct ControlRange {
     std::string_view first, last;
 };
@@ -27,7 +27,7 @@ constexpr auto kControlRanges = std::to_array<ControlRange>({
 });
 // NOLINTEND(misc-misleading-bidirectional)
 
-/// The bytes of the control that `text` starts with, or zero.
+/// The length in bytes of the control that `text` starts with, or zero.
 size_t control_length(std::string_view text) {
     for (const auto& [first, last] : kControlRanges) {
         const std::string_view start = text.substr(0, first.size());

@@ -5,11 +5,11 @@
 
 namespace reprise {
 
-/// A keyword of a JSON Schema that a grammar does not enforce, so that an answer may break it.
+/// A JSON Schema keyword that the grammar does not enforce, so the output may violate it.
 struct RelaxedKeyword {
     std::string keyword;  ///< Or "*" for all of them.
     std::string at;       ///< As in `#/properties/tags`.
-    std::string tool;     ///< The name of the tool whose schema it is. Empty for that of the answer.
+    std::string tool;     ///< The tool whose schema has it. Empty for the response format.
 
     auto operator<=>(const RelaxedKeyword&) const = default;
 };

@@ -2,12 +2,26 @@
 
 #include <fmt/format.h>
 #include <sqlite3.h>
-#include <sys/stat.h>
 
 #include <cerrno>
 
 namespace reprise::sqlite {
 namespace {
+
+/// The errno of a failed read of the database file, or zero. SQLite reports these three as corruption, even
+/// though the same read may succeed later.
+int read_error_of(sqlite3* connection) {
+    int error = 0;
+    sqlite3_file_control(connection, "main", SQLITE_FCNTL_LAST_ERRNO, &error);
+    return error == EIO || error == ENXIO || error == ERANGE ? error : 0;
+}
+
+/// Throws for what SQLite calls corruption: as an I/O error if a failed read explains it.
+[[noreturn]] void fail_corrupt(sqlite3* connection, const std::string& file, const std::string& problem) {
+    if (const int error = read_error_of(connection); error != 0)
+        throw DatabaseError(IoError("read", file, error).what(), DatabaseError::Cause::io_error);
+    throw DatabaseError(fmt::format("{}: {}", file, problem), DatabaseError::Cause::damage);
+}
 
 DatabaseError::Cause cause_of(sqlite3* connection) {
     const int system_error = sqlite3_system_errno(connection);
@@ -17,8 +31,7 @@ DatabaseError::Cause cause_of(sqlite3* connection) {
         case SQLITE_IOERR:
         case SQLITE_CANTOPEN:
             return system_error == ENOSPC || system_error == EDQUOT ? DatabaseError::Cause::full
-                                                                    : DatabaseError::Cause::circumstance;
-        case SQLITE_CORRUPT:
+                                                                    : DatabaseError::Cause::io_error;
         case SQLITE_NOTADB:
             return DatabaseError::Cause::damage;
         case SQLITE_ERROR:
@@ -28,11 +41,13 @@ DatabaseError::Cause cause_of(sqlite3* connection) {
         case SQLITE_READONLY:
             return DatabaseError::Cause::read_only;
         default:
-            return DatabaseError::Cause::circumstance;
+            return DatabaseError::Cause::io_error;
     }
 }
 
-[[noreturn]] void fail(sqlite3* connection, std::string_view file) {
+[[noreturn]] void fail(sqlite3* connection, const std::string& file) {
+    if (sqlite3_errcode(connection) == SQLITE_CORRUPT)
+        fail_corrupt(connection, file, sqlite3_errmsg(connection));
     throw DatabaseError(fmt::format("{}: {}", file, sqlite3_errmsg(connection)), cause_of(connection));
 }
 
@@ -68,7 +83,7 @@ void Query::bind(int index, int64_t value) {
     check(sqlite3_db_handle(statement_.get()), sqlite3_bind_int64(statement_.get(), index, value));
 }
 
-// A null pointer would bind NULL, so empty texts and blobs get one that is not.
+// A null pointer would bind NULL, so empty texts and blobs are given a non-null one.
 void Query::bind(int index, std::string_view value) {
     check(sqlite3_db_handle(statement_.get()),
           sqlite3_bind_text64(statement_.get(), index, value.empty() ? "" : value.data(), value.size(),
@@ -81,25 +96,21 @@ void Query::bind(int index, std::span<const std::byte> value) {
           sqlite3_bind_blob64(statement_.get(), index, data, value.size(), SQLITE_TRANSIENT));
 }
 
-Database::Database(const std::filesystem::path& path, std::chrono::milliseconds timeout)
+Database::Database(const std::filesystem::path& path, std::chrono::milliseconds timeout, Env& env)
     : connection_(nullptr, sqlite3_close_v2) {
-    // SQLite would create a file that all can read, and its journals copy that mode. Opening the file
-    // here instead would drop the locks that this process holds on it.
-    if (path != kInMemory) ::mknod(path.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+    const char* vfs = path == kInMemory ? nullptr : env.prepare_database(path);
     if (sqlite3_open_v2(path.c_str(), std::out_ptr(connection_),
-                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-                        nullptr) != SQLITE_OK) {
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, vfs) != SQLITE_OK) {
         fail(connection_.get(), path.string());
     }
     sqlite3_busy_timeout(connection_.get(), static_cast<int>(timeout.count()));
 }
 
 void Database::check_integrity() {
-    Query verdict = query("PRAGMA integrity_check(1)");
-    if (verdict.next() && verdict.text(0) == "ok") return;
-    throw DatabaseError(
-        fmt::format("{}: the database is damaged", sqlite3_db_filename(connection_.get(), "main")),
-        DatabaseError::Cause::damage);
+    Query result = query("PRAGMA integrity_check(1)");
+    if (result.next() && result.text(0) == "ok") return;
+    fail_corrupt(connection_.get(), sqlite3_db_filename(connection_.get(), "main"),
+                 "the database is damaged");
 }
 
 void Database::script(const char* sql) {

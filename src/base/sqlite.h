@@ -13,22 +13,23 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/os/env.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
 
-/// A thin cover over SQLite. A Database and its queries belong to one thread at a time.
+/// A thin wrapper around SQLite. Only one thread at a time may use a Database and its queries.
 namespace reprise::sqlite {
 
 /// What every call here throws. The message names the file.
 class DatabaseError : public Error {
 public:
     enum class Cause : uint8_t {
-        circumstance,  ///< The file is busy, or the disk is failing.
-        full,          ///< The disk is, or the user's quota.
+        io_error,  ///< The file is locked, or a system call failed. Its content may be intact.
+        full,      ///< The disk is full, or the user's quota is used up.
         read_only,
-        misfit,  ///< The tables or their values are not as the statement expects.
-        damage,  ///< The file is corrupt, or no database.
+        misfit,  ///< The schema or its values are not what the statement expects.
+        damage,  ///< The file is corrupt, or is not a database.
     };
 
     DatabaseError(const std::string& message, Cause cause)
@@ -46,7 +47,7 @@ std::span<const std::byte> blob_of(const T& value) {
     return std::as_bytes(std::span(&value, 1));
 }
 
-/// A running statement. Texts and blobs that it returns last until the next row.
+/// A running statement. The texts and blobs that it returns are valid until the next row.
 class Query {
 public:
     /// Moves to the next row, if there is one.
@@ -56,7 +57,7 @@ public:
     [[nodiscard]] std::string_view text(int column) const;
     [[nodiscard]] std::span<const std::byte> blob(int column) const;
 
-    /// A blob as an array or a plain struct. Bytes that it lacks are zero.
+    /// A blob as an array or a plain struct. A short blob is padded with zeros.
     template <class T>
     [[nodiscard]] T plain(int column) const {
         T value{};
@@ -93,8 +94,10 @@ inline constexpr std::chrono::milliseconds kBusyTimeout{5000};
 
 class Database {
 public:
-    /// Opens the file or creates it, for its owner alone. Waits up to `timeout` for others' locks.
-    explicit Database(const std::filesystem::path& path, std::chrono::milliseconds timeout = kBusyTimeout);
+    /// Opens the file, or creates it readable only by its owner. Calls wait up to `timeout` for other
+    /// connections' locks.
+    explicit Database(const std::filesystem::path& path, std::chrono::milliseconds timeout = kBusyTimeout,
+                      Env& env = Env::system());
 
     /// Reads all of the file, and throws if any of it is corrupt.
     void check_integrity();
@@ -106,24 +109,24 @@ public:
     /// only one Query for each `sql` may be alive.
     template <class... Args>
     [[nodiscard]] Query query(std::string_view sql, const Args&... args) {
-        Query started(prepare(sql));
+        Query statement(prepare(sql));
         [[maybe_unused]] int index = 0;  // NOLINT(misc-const-correctness): there may be no args.
-        (started.bind(++index, args), ...);
-        return started;
+        (statement.bind(++index, args), ...);
+        return statement;
     }
 
     /// Runs a statement to its end.
     template <class... Args>
     void run(std::string_view sql, const Args&... args) {
-        for (Query started = query(sql, args...); started.next();) {
+        for (Query statement = query(sql, args...); statement.next();) {
         }
     }
 
     /// The first column of the first row, or zero if there is none.
     template <class... Args>
     int64_t integer(std::string_view sql, const Args&... args) {
-        Query started = query(sql, args...);
-        return started.next() ? started.integer(0) : 0;
+        Query statement = query(sql, args...);
+        return statement.next() ? statement.integer(0) : 0;
     }
 
 private:

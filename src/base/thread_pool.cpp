@@ -6,7 +6,7 @@
 namespace reprise {
 namespace {
 
-/// Longer than the gap between two tokens, so that threads stay awake through an answer.
+/// Longer than the gap between two decode steps, so that threads stay awake during generation.
 constexpr std::chrono::milliseconds kSpinTime{2};
 
 /// Spins until `done()`, or for about `limit`. Returns whether it was done.
@@ -27,41 +27,41 @@ bool spin(const Done& done, std::chrono::steady_clock::duration limit) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : stretches_(std::max<size_t>(threads, 1)) {
+ThreadPool::ThreadPool(size_t threads) : queues_(std::max<size_t>(threads, 1)) {
     for (size_t thread = 1; thread < size(); ++thread)
-        threads_.emplace_back([this, thread] { serve(thread); });
+        threads_.emplace_back([this, thread] { worker_loop(thread); });
 }
 
 ThreadPool::~ThreadPool() {
     stopping_ = true;
-    ++loop_;
-    loop_.notify_all();
+    ++generation_;
+    generation_.notify_all();
 }
 
-void ThreadPool::share(size_t count, const void* body, Call call) {
+void ThreadPool::dispatch(size_t count, const void* body, Call call) {
     body_ = body;
     call_ = call;
     unfinished_.store(count, std::memory_order_relaxed);
     for (size_t thread = 0; thread < size(); ++thread) {
-        stretches_[thread].tasks.store({.begin = static_cast<uint32_t>(count * thread / size()),
-                                        .end = static_cast<uint32_t>(count * (thread + 1) / size())},
-                                       std::memory_order_release);
+        queues_[thread].tasks.store({.begin = static_cast<uint32_t>(count * thread / size()),
+                                     .end = static_cast<uint32_t>(count * (thread + 1) / size())},
+                                    std::memory_order_release);
     }
-    ++loop_;
-    loop_.notify_all();
-    work(0);
+    ++generation_;
+    generation_.notify_all();
+    run_tasks(0);
     spin([&] { return unfinished_.load(std::memory_order_acquire) == 0; },
          std::chrono::steady_clock::duration::max());
 }
 
-void ThreadPool::work(size_t thread) {
+void ThreadPool::run_tasks(size_t thread) {
     size_t done = 0;
     for (size_t step = 0; step < size(); ++step) {
-        std::atomic<Tasks>& stretch = stretches_[(thread + step) % size()].tasks;
-        for (Tasks left = stretch.load(std::memory_order_relaxed); left.begin < left.end;) {
-            Tasks rest = left;
+        std::atomic<TaskRange>& queue = queues_[(thread + step) % size()].tasks;
+        for (TaskRange left = queue.load(std::memory_order_relaxed); left.begin < left.end;) {
+            TaskRange rest = left;
             const uint32_t task = step == 0 ? rest.begin++ : --rest.end;
-            if (!stretch.compare_exchange_weak(left, rest, std::memory_order_acquire)) continue;
+            if (!queue.compare_exchange_weak(left, rest, std::memory_order_acquire)) continue;
             call_(body_, task, thread);
             ++done;
             left = rest;
@@ -70,12 +70,13 @@ void ThreadPool::work(size_t thread) {
     if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
 }
 
-void ThreadPool::serve(size_t thread) {
+void ThreadPool::worker_loop(size_t thread) {
     for (uint32_t seen = 0;;) {
-        if (!spin([&] { return loop_.load(std::memory_order_relaxed) != seen; }, kSpinTime)) loop_.wait(seen);
-        seen = loop_;
+        if (!spin([&] { return generation_.load(std::memory_order_relaxed) != seen; }, kSpinTime))
+            generation_.wait(seen);
+        seen = generation_;
         if (stopping_) return;
-        work(thread);
+        run_tasks(thread);
     }
 }
 

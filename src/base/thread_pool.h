@@ -8,11 +8,11 @@
 
 namespace reprise {
 
-/// Runs loops of short tasks on several threads, a microsecond apart if need be.
+/// A parallel for-loop over short tasks, cheap enough to be called every few microseconds.
 ///
-/// Each thread starts on a stretch of consecutive tasks, which suits prefetching, and then takes from the
-/// ends of the others'. A loop waits for its tasks and not for its threads, so one that the system has put
-/// aside holds nobody up. Idle threads spin briefly, then sleep.
+/// Each thread starts on its own range of consecutive tasks, which suits prefetching, and then steals from
+/// the ends of the other ranges. run() waits for the tasks and not for the threads, so a descheduled thread
+/// delays nothing. Idle threads spin briefly, then sleep.
 class ThreadPool {
 public:
     /// The caller of run() is one of the `threads`.
@@ -21,7 +21,7 @@ public:
     ThreadPool& operator=(const ThreadPool&) = delete;
     ~ThreadPool();
 
-    [[nodiscard]] size_t size() const { return stretches_.size(); }
+    [[nodiscard]] size_t size() const { return queues_.size(); }
 
     /// Calls `body(task, thread)` for each task below `count`, and returns when all have ended.
     /// `body` must not throw. One caller at a time.
@@ -31,7 +31,7 @@ public:
             for (size_t task = 0; task < count; ++task) body(task, size_t{0});
             return;
         }
-        share(count, &body, [](const void* erased, size_t task, size_t thread) {
+        dispatch(count, &body, [](const void* erased, size_t task, size_t thread) {
             (*static_cast<const Body*>(erased))(task, thread);
         });
     }
@@ -39,23 +39,23 @@ public:
 private:
     using Call = void (*)(const void* body, size_t task, size_t thread);
 
-    struct Tasks {
+    struct TaskRange {
         uint32_t begin;
         uint32_t end;
     };
-    struct alignas(128) Stretch {
-        std::atomic<Tasks> tasks;
+    struct alignas(128) Queue {
+        std::atomic<TaskRange> tasks;
     };
 
-    void share(size_t count, const void* body, Call call);
-    void work(size_t thread);
-    void serve(size_t thread);
+    void dispatch(size_t count, const void* body, Call call);
+    void run_tasks(size_t thread);
+    void worker_loop(size_t thread);
 
-    std::vector<Stretch> stretches_;
-    // Read only by a thread that holds a task, so they cannot change under it.
+    std::vector<Queue> queues_;
+    // Read only by a thread that has claimed a task, so they cannot change while it reads them.
     const void* body_ = nullptr;
     Call call_ = nullptr;
-    std::atomic<uint32_t> loop_ = 0;
+    std::atomic<uint32_t> generation_ = 0;
     std::atomic<bool> stopping_ = false;
     alignas(128) std::atomic<size_t> unfinished_ = 0;
     std::vector<std::jthread> threads_;

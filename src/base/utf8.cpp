@@ -7,8 +7,8 @@ namespace reprise::utf8 {
 namespace {
 
 struct Sequence {
-    size_t present;  ///< Bytes that fit a character so far; at least one.
-    size_t needed;   ///< Bytes of the whole character; zero if none starts this way.
+    size_t present;  ///< Leading bytes that are valid so far; at least one.
+    size_t needed;   ///< Bytes of the whole character; zero if the first byte is invalid.
 };
 
 // The narrower ranges of some second bytes rule out overlong forms, surrogates and values past U+10FFFF.

@@ -8,11 +8,11 @@ namespace reprise::utf8 {
 
 bool is_valid(std::string_view text);
 
-/// The number of bytes that end `text` and that more bytes could still make a character.
+/// The length of the incomplete character at the end of `text`, or zero if there is none.
 size_t unfinished_tail(std::string_view text);
 
-/// `text` with U+FFFD for each ill-formed sequence. Cutting a text anywhere but inside its
-/// unfinished tail, and repairing the parts, gives the same result as repairing it whole.
+/// Replaces each ill-formed sequence with U+FFFD. Repairing a text in parts gives the same result as
+/// repairing it whole, as long as no part ends in an incomplete character.
 std::string repair(std::string_view text);
 
 }  // namespace reprise::utf8

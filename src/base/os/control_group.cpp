@@ -30,7 +30,8 @@ void read_folder(const fs::path& folder, ControlGroup& limits) {
 
 }  // namespace
 
-// Each line is NUMBER:CONTROLLERS:PATH. A container may see its own group as the top, and no such path.
+// Each line is NUMBER:CONTROLLERS:PATH. A container may have its own group mounted as the root, in which case
+// PATH does not exist.
 ControlGroup ControlGroup::read(const fs::path& root) {
     ControlGroup limits;
     std::ifstream groups(root / "proc/self/cgroup");

@@ -6,12 +6,12 @@
 
 namespace reprise {
 
-/// What Linux's control groups, of either version, allow this process. Absent limits are none.
+/// This process's limits under Linux cgroups, v1 or v2. An absent value means unlimited.
 struct ControlGroup {
     std::optional<uint64_t> memory_bytes;
     std::optional<double> cores;
 
-    /// The tightest limits of the process's groups and of all above them. Tests pass another `root`.
+    /// The tightest limits among the process's groups and their ancestors. Tests pass another `root`.
     static ControlGroup read(const std::filesystem::path& root = "/");
 };
 

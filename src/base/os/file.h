@@ -3,60 +3,62 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <utility>
 
+#include "base/os/env.h"
+
 namespace reprise {
 
-/// An open file. Every failure throws an Error that names it: `not_found` if it is absent.
+/// An open file. Every failure throws an IoError that names it, of kind `not_found` if it does not exist.
 class File {
 public:
-    static File open(const std::filesystem::path& path);
+    using Stamp = FileStamp;
 
-    /// Makes an empty file for writing that only its owner can read, in place of any that is there.
-    static File create(const std::filesystem::path& path);
+    /// See Env::open.
+    static File open(const std::filesystem::path& path, Env& env = Env::system()) {
+        return File(env.open(path));
+    }
 
-    File(File&& other) noexcept : path_(std::move(other.path_)), fd_(std::exchange(other.fd_, -1)) {}
-    File(const File&) = delete;
-    File& operator=(File&&) = delete;
-    File& operator=(const File&) = delete;
-    ~File();
+    /// See Env::create.
+    static File create(const std::filesystem::path& path, Env& env = Env::system()) {
+        return File(env.create(path));
+    }
 
-    /// Reads on from the last read. Returns less than `out.size()` only at the end of the file.
-    size_t read(std::span<std::byte> out);
+    /// Reads from the current position. Returns less than `out.size()` only at the end of the file.
+    size_t read(std::span<std::byte> out) { return handle_->read(out); }
 
-    /// The same from `offset`, without moving on. Any thread may call.
-    [[nodiscard]] size_t read_at(uint64_t offset, std::span<std::byte> out) const;
+    /// Like read(), but from `offset`, and leaves the position as it is. Any thread may call.
+    [[nodiscard]] size_t read_at(uint64_t offset, std::span<std::byte> out) const {
+        return handle_->read_at(offset, out);
+    }
 
-    void write(std::span<const std::byte> data);
+    void write(std::span<const std::byte> data) { handle_->write(data); }
 
-    /// Returns when what was written is on the disk.
-    void sync();
+    /// Returns when all that was written is durable.
+    void sync() { handle_->sync(); }
 
-    /// Changes whenever the file's content may have.
-    struct Stamp {
-        uint64_t device, inode, bytes;
-        int64_t modified_ns, changed_ns;
+    [[nodiscard]] Stamp stamp() const { return handle_->stamp(); }
+    [[nodiscard]] const std::filesystem::path& path() const { return handle_->path(); }
 
-        bool operator==(const Stamp&) const = default;
-    };
-    [[nodiscard]] Stamp stamp() const;
-
-    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-    [[nodiscard]] int descriptor() const { return fd_; }
+    /// For mmap and the like. It is -1 if the file is simulated.
+    [[nodiscard]] int descriptor() const { return handle_->descriptor(); }
 
 private:
-    File(std::filesystem::path path, int flags);
-    [[noreturn]] void fail(const char* action) const;
+    explicit File(std::unique_ptr<FileHandle> handle) : handle_(std::move(handle)) {}
 
-    std::filesystem::path path_;
-    int fd_;
+    std::unique_ptr<FileHandle> handle_;
 };
 
-/// Makes `path`, for its owner alone, and any missing parents.
-void make_private_directory(const std::filesystem::path& path);
+/// See Env::make_directory.
+inline void make_private_directory(const std::filesystem::path& path) {
+    Env::system().make_directory(path);
+}
 
-/// Returns when the folder's list of names is on the disk, if its file system can say so.
-void sync_directory(const std::filesystem::path& path);
+/// See Env::sync_directory.
+inline void sync_directory(const std::filesystem::path& path) {
+    Env::system().sync_directory(path);
+}
 
 }  // namespace reprise

@@ -6,7 +6,7 @@
 
 namespace reprise {
 
-/// Zeroed memory straight from the system, in huge pages where it has them. It costs nothing until touched.
+/// An anonymous, zero-filled mapping, in huge pages if possible. It uses no RAM until it is touched.
 class MappedMemory {
 public:
     MappedMemory() = default;
@@ -28,8 +28,8 @@ private:
     std::span<std::byte> bytes_;  ///< The aligned part.
 };
 
-/// Gives the system back the pages that lie wholly in `bytes`. Private memory reads as zeros afterwards;
-/// a mapped file is read again.
+/// Returns to the system the pages that lie wholly in `bytes`. Private memory then reads as zeros, and a
+/// mapped file is paged in again.
 void release_memory(std::span<const std::byte> bytes);
 
 constexpr size_t divide_up(size_t value, size_t divisor) {

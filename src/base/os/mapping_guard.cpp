@@ -55,8 +55,8 @@ struct MapsEntry {
     std::pair<std::string, std::string> file;  ///< Its device and inode.
 };
 
-/// On overlayfs and Btrfs the list has other numbers for a file than fstat does, so a mapping of our own
-/// shows which to look for.
+/// On overlayfs and Btrfs, /proc/self/maps shows other device and inode numbers than fstat does. So this maps
+/// the file itself to learn which numbers to look for.
 std::vector<MapsEntry> mappings_of(const File& file) {
     const auto probe = map_anywhere(1, PROT_READ, MAP_SHARED, file.descriptor());
     if (!probe) return {};  // Then nobody else can have mapped it.
@@ -79,7 +79,7 @@ std::vector<MapsEntry> mappings_of(const File& file) {
     return entries;
 }
 
-FileChanged disturbed(const PinnedFile& file) {
+FileChanged changed_in_use(const PinnedFile& file) {
     return FileChanged(fmt::format(
         "{} was being written, or could not be read, while it was in use: try again", file.path().string()));
 }
@@ -100,8 +100,8 @@ MappingGuard::~MappingGuard() {
 
 void MappingGuard::find_mappings() {
     const std::scoped_lock lock(guards().mutex);
-    // The library may have unmapped such a page since, so it cannot be mapped again.
-    if (!zeroed_.empty()) throw disturbed(*zeroed_.front().file);
+    // llama.cpp may have unmapped such a page since, so it cannot be mapped again.
+    if (!zeroed_.empty()) throw changed_in_use(*zeroed_.front().file);
     mappings_.clear();
     for (const PinnedFile* file : files_) {
         for (const MapsEntry& entry : mappings_of(file->file())) {
@@ -126,7 +126,7 @@ void MappingGuard::read(const std::function<void()>& work) {
     }
     const uint64_t before = verify();
     const auto confirm = [&] {
-        if (verify() != before) throw disturbed(*files_.front());
+        if (verify() != before) throw changed_in_use(*files_.front());
     };
     try {
         work();
@@ -193,7 +193,7 @@ bool MappingGuard::fill_with_zeros(uintptr_t address) {
                 0) != MAP_FAILED;
 }
 
-/// As PinnedFile::verify, for the mappings. Once the files are whole again, so are they.
+/// Like PinnedFile::verify, for the mappings. Once the files are intact again, it restores the zeroed pages.
 uint64_t MappingGuard::verify() {
     uint64_t sum = 0;
     for (PinnedFile* file : files_) sum += file->verify();
@@ -202,7 +202,7 @@ uint64_t MappingGuard::verify() {
         const Mapping& page = zeroed_.back();
         if (mmap(std::bit_cast<void*>(page.begin), page.end - page.begin, PROT_READ, MAP_SHARED | MAP_FIXED,
                  page.file->file().descriptor(), static_cast<off_t>(page.offset)) == MAP_FAILED) {
-            throw disturbed(*page.file);
+            throw changed_in_use(*page.file);
         }
     }
     return sum + faults_;

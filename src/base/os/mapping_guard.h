@@ -10,9 +10,9 @@
 
 namespace reprise {
 
-/// Makes it safe to read files that a library has mapped into memory. A mapping shows every write to its
-/// file, and reading a page that was cut off the file raises SIGBUS. Under a guard such a page reads as
-/// zeros, and read() turns both into an error. Any thread may call.
+/// Makes it safe to read files that llama.cpp has memory-mapped. A mapping reflects every write to its file,
+/// and reading a page beyond the end of a truncated file raises SIGBUS. Under a guard such a page reads as
+/// zeros, and read() turns both cases into an error. Any thread may call.
 class MappingGuard {
 public:
     /// The files must outlive this.
@@ -21,18 +21,19 @@ public:
     MappingGuard& operator=(const MappingGuard&) = delete;
     ~MappingGuard();
 
-    /// Guards the files' present mappings, but for those of other guards. Call it whenever the library has
-    /// changed them. Throws FileChanged if a page was missing since the last call.
+    /// Guards the files' current mappings, except those that another guard has. Call it whenever llama.cpp
+    /// has mapped or unmapped them. Throws FileChanged if a page was missing since the last call.
     void find_mappings();
 
     [[nodiscard]] bool has_mappings() const;
 
-    /// Calls `work`, which reads the mappings. Throws FileChanged, before it or in place of whatever it
-    /// threw, unless they had the pinned bytes throughout. What it computed must then be dropped.
+    /// Calls `work`, which reads the mappings. Throws FileChanged unless they held the pinned bytes
+    /// throughout: either before `work`, or in place of whatever it threw. Its results must then be
+    /// discarded.
     void read(const std::function<void()>& work);
 
-    /// Puts private, read-only memory with the same content in place of the pages that `bytes` lie in, so
-    /// that they no longer depend on the file. Other threads may be reading them. Throws as read() does.
+    /// Replaces the pages that contain `bytes` with a private, read-only copy, so that they no longer depend
+    /// on the file. Other threads may be reading them. Throws as read() does.
     void detach(std::span<const std::byte> bytes);
 
 private:
@@ -50,9 +51,9 @@ private:
 
     std::vector<PinnedFile*> files_;
 
-    // One mutex is over these in all guards.
+    // One global mutex protects these in all guards.
     std::vector<Mapping> mappings_;
-    std::vector<Mapping> zeroed_;  ///< Pages that are still to be mapped again.
+    std::vector<Mapping> zeroed_;  ///< Zero-filled pages that have yet to be mapped to their file again.
     uint64_t faults_ = 0;
 };
 

@@ -19,22 +19,23 @@
 namespace reprise {
 namespace {
 
-/// Whether any process has the file open for writing, which is when the system refuses a read lease. False
-/// if it will not say, as for another user's file.
+/// Whether any process has the file open for writing, in which case the kernel refuses a read lease. False if
+/// leases are not allowed, as on another user's file.
 bool has_writer(const File& file) {
-    // A writer that comes while we hold the lease raises a signal, and the usual one would end the process.
+    // A writer that opens the file during the lease raises a signal. The default, SIGIO, would kill us.
     ::fcntl(file.descriptor(), F_SETSIG, SIGURG);
     if (::fcntl(file.descriptor(), F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN;
     ::fcntl(file.descriptor(), F_SETLEASE, F_UNLCK);
     return false;
 }
 
-/// A file's times move in ticks, so a change just after another may leave the stamp as it is. So may the
-/// rest of a long write, and writes through a mapping until the system next flushes it.
-bool is_at_rest(const File& file, const File::Stamp& stamp) {
+/// Whether any further change would alter the stamp. File times have a coarse resolution, so a change right
+/// after another may leave the stamp as it is. So may the rest of a long write, and writes through a mapping
+/// until the kernel flushes it.
+bool is_stable(const File& file, const File::Stamp& stamp) {
     using namespace std::chrono_literals;
     const std::chrono::nanoseconds changed(stamp.changed_ns);
-    const auto age = std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - changed);
+    const auto age = std::chrono::abs(Env::system().wall_time().time_since_epoch() - changed);
     const std::chrono::milliseconds tick = changed % 1s == 0s ? 2s : 20ms;
     return age > 1min || (age > tick && !has_writer(file));
 }
@@ -60,11 +61,11 @@ FileChanged overwritten(const File& file) {
 
 }  // namespace
 
-PinnedFile::PinnedFile(const std::filesystem::path& path, DigestCache memo)
+PinnedFile::PinnedFile(const std::filesystem::path& path, DigestCache digests)
     : file_(File::open(path)),
       alias_(fmt::format("/proc/self/fd/{}", file_.descriptor())),
-      memo_(std::move(memo)),
-      accepted_(wait_for_rest()) {}
+      digests_(std::move(digests)),
+      accepted_(wait_until_stable()) {}
 
 PinnedFile::~PinnedFile() {
     if (watch_ >= 0) ::close(watch_);
@@ -86,7 +87,7 @@ Key PinnedFile::digest() {
 uint64_t PinnedFile::verify() {
     const std::scoped_lock lock(mutex_);
     refresh();
-    return disturbances_;
+    return change_count_;
 }
 
 void PinnedFile::watch_writes() {
@@ -97,34 +98,34 @@ void PinnedFile::watch_writes() {
     watch_ = ::inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (watch_ >= 0 && ::inotify_add_watch(watch_, alias_.c_str(), IN_MODIFY) < 0)
         ::close(std::exchange(watch_, -1));
-    if (file_.stamp() != accepted_.stamp) ++disturbances_;  // The watch has missed it.
+    if (file_.stamp() != accepted_.stamp) ++change_count_;  // The watch has missed it.
 }
 
 void PinnedFile::repin() {
     const std::scoped_lock lock(mutex_);
-    accepted_ = wait_for_rest();
+    accepted_ = wait_until_stable();
     rejected_.reset();
     digest_.reset();
 }
 
 /// Gives a writer a moment to finish: it may be writing the same bytes.
-PinnedFile::Settled PinnedFile::wait_for_rest() const {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2100);
+PinnedFile::Observation PinnedFile::wait_until_stable() const {
+    const auto deadline = Env::system().now() + std::chrono::milliseconds(2100);
     while (true) {
         const File::Stamp stamp = file_.stamp();
-        const bool rests = is_at_rest(file_, stamp);
-        if (rests || std::chrono::steady_clock::now() > deadline) return {stamp, rests};
+        const bool stable = is_stable(file_, stamp);
+        if (stable || Env::system().now() > deadline) return {stamp, stable};
         std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
 }
 
-/// Nothing if the file has another stamp before it is all read.
-std::optional<Key> PinnedFile::digest_at(const Settled& settled) const {
-    if (const std::optional<Key> known = memo_.find(settled.stamp)) return known;
-    if (file_.stamp() != settled.stamp) return std::nullopt;
+/// Returns nothing if the stamp changes before the file is fully hashed.
+std::optional<Key> PinnedFile::digest_at(const Observation& observed) const {
+    if (const std::optional<Key> known = digests_.find(observed.stamp)) return known;
+    if (file_.stamp() != observed.stamp) return std::nullopt;
     const Key key = hash_content(file_);
-    if (file_.stamp() != settled.stamp) return std::nullopt;
-    if (settled.is_at_rest) memo_.remember(settled.stamp, key);
+    if (file_.stamp() != observed.stamp) return std::nullopt;
+    if (observed.is_stable) digests_.remember(observed.stamp, key);
     return key;
 }
 
@@ -134,22 +135,22 @@ void PinnedFile::refresh() {
     const File::Stamp stamp = file_.stamp();
     if (stamp == accepted_.stamp) return;
     for (int tries = 0; digest_ && stamp != rejected_ && tries < kMaxTries; ++tries) {
-        const Settled now = wait_for_rest();
+        const Observation now = wait_until_stable();
         if (now.stamp.bytes != accepted_.stamp.bytes) break;
         const std::optional<Key> found = digest_at(now);
         if (!found) continue;
         if (found != digest_) {
-            if (now.is_at_rest) rejected_ = now.stamp;
+            if (now.is_stable) rejected_ = now.stamp;
             break;
         }
         accepted_ = now;
-        if (may_have_been_written()) ++disturbances_;
+        if (may_have_been_written()) ++change_count_;
         return;
     }
     throw overwritten(file_);
 }
 
-/// Since the last call.
+/// Whether the file may have been written since the last call.
 bool PinnedFile::may_have_been_written() const {
     if (watch_ < 0) return true;
     bool has_events = false;
@@ -159,7 +160,7 @@ bool PinnedFile::may_have_been_written() const {
 }
 
 PinnedFile& PinnedFiles::pin(const std::filesystem::path& path) {
-    return files_.try_emplace(path, path, memo_).first->second;
+    return files_.try_emplace(path, path, digests_).first->second;
 }
 
 PinnedFile* PinnedFiles::pin_beside(const PinnedFile& file, const std::string& suffix) {

@@ -16,13 +16,13 @@
 
 namespace reprise {
 
-/// A pinned file does not have the bytes that it was loaded with, or may not have had them during a read.
+/// A pinned file no longer has the content that it was loaded with, or may have changed during a read.
 class FileChanged : public Error {
 public:
     explicit FileChanged(const std::string& message) : Error(ErrorKind::unavailable, message) {}
 };
 
-/// Remembers digests between runs, so that only the first start with a model reads it all.
+/// Stores file digests between runs, so that a model is hashed only the first time that it is loaded.
 struct DigestCache {
     std::function<std::optional<Key>(const File::Stamp&)> find = [](const File::Stamp&) {
         return std::optional<Key>();
@@ -30,13 +30,13 @@ struct DigestCache {
     std::function<void(const File::Stamp&, const Key&)> remember = [](const File::Stamp&, const Key&) {};
 };
 
-/// A file that results are computed from, such as a model's. It is held open, so it stays the same file
-/// when its name is deleted or given to another. Nothing can stop a program from writing to it, so whoever
-/// reads it calls verify() before and after. Any thread may call.
+/// A file that cached state depends on, such as a model. It is held open, so deleting or replacing its path
+/// does not affect it. Another program can still write to it, so readers call verify() before and after
+/// reading. Any thread may call.
 class PinnedFile {
 public:
     /// Throws as File::open does.
-    explicit PinnedFile(const std::filesystem::path& path, DigestCache memo = {});
+    explicit PinnedFile(const std::filesystem::path& path, DigestCache digests = {});
     PinnedFile(const PinnedFile&) = delete;
     PinnedFile& operator=(const PinnedFile&) = delete;
     ~PinnedFile();
@@ -46,14 +46,14 @@ public:
     /// The name that it was opened by, for messages.
     [[nodiscard]] const std::filesystem::path& path() const { return file_.path(); }
 
-    /// A name that leads to this very file, for libraries that open files themselves.
+    /// A path under /proc/self/fd, for libraries such as llama.cpp that open files by name.
     [[nodiscard]] const std::string& alias() const { return alias_; }
 
-    /// Such a library's `message`, with path() in place of alias().
+    /// Replaces alias() with path() in such a library's error message.
     [[nodiscard]] std::string unalias(std::string message) const;
 
-    /// The SHA-256 of the bytes that it had when it was pinned. The first call takes it, and throws
-    /// FileChanged if that is too late.
+    /// The SHA-256 of the content that it had when it was pinned. The first call computes it, and throws
+    /// FileChanged if the file has changed by then.
     Key digest();
 
     /// Throws FileChanged unless the file has the bytes that it had when it was pinned. Two calls return the
@@ -63,33 +63,33 @@ public:
     /// if digest() was never called, counts as changed.
     uint64_t verify();
 
-    /// Takes the digest and has the system report writes, so that a touch, chmod, rename or deletion no
-    /// longer changes verify()'s number. For readers that cannot simply read again.
+    /// Computes the digest and watches for writes with inotify, so that a touch, chmod, rename or deletion no
+    /// longer changes the result of verify(). For readers that cannot simply retry.
     void watch_writes();
 
-    /// Pins the bytes that it has now. Only while nothing that was read from it is kept.
+    /// Pins the current content. Call it only when nothing that was read from the file is still in use.
     void repin();
 
 private:
-    struct Settled {
+    struct Observation {
         File::Stamp stamp;
-        bool is_at_rest;  ///< If so, any change from now on gives another stamp.
+        bool is_stable;  ///< If so, any later change will alter the stamp.
     };
 
-    [[nodiscard]] Settled wait_for_rest() const;
-    [[nodiscard]] std::optional<Key> digest_at(const Settled& settled) const;
+    [[nodiscard]] Observation wait_until_stable() const;
+    [[nodiscard]] std::optional<Key> digest_at(const Observation& observed) const;
     void refresh();
     [[nodiscard]] bool may_have_been_written() const;
 
     File file_;
     std::string alias_;
-    DigestCache memo_;
+    DigestCache digests_;
 
     std::mutex mutex_;
-    Settled accepted_;                     ///< The last stamp under which it had the right bytes.
-    std::optional<File::Stamp> rejected_;  ///< The last under which it had others.
+    Observation accepted_;                 ///< The last stamp with the pinned content.
+    std::optional<File::Stamp> rejected_;  ///< The last stamp with other content.
     std::optional<Key> digest_;
-    uint64_t disturbances_ = 0;
+    uint64_t change_count_ = 0;
     int watch_ = -1;  ///< An inotify descriptor.
 };
 
@@ -97,16 +97,16 @@ private:
 /// once, so loading it all again gives the same model. One thread at a time may call.
 class PinnedFiles {
 public:
-    explicit PinnedFiles(DigestCache memo = {}) : memo_(std::move(memo)) {}
+    explicit PinnedFiles(DigestCache digests = {}) : digests_(std::move(digests)) {}
 
     /// The result lasts as long as this.
     PinnedFile& pin(const std::filesystem::path& path);
 
-    /// Pins the file that has the real path of `file` and then `suffix`. Null if there is none. The first
-    /// call for `file` decides, so that a later load gets the same answer.
+    /// Pins the file whose path is the real path of `file` plus `suffix`. Null if there is none. The first
+    /// result for `file` is remembered, so that a reload gets the same one.
     PinnedFile* pin_beside(const PinnedFile& file, const std::string& suffix);
 
-    // These do to every file what PinnedFile's do.
+    // These call the matching method of every PinnedFile.
     void take_digests();
     uint64_t verify();
     void repin();
@@ -116,7 +116,7 @@ public:
     void read(const std::function<void()>& load);
 
 private:
-    DigestCache memo_;
+    DigestCache digests_;
     std::map<std::filesystem::path, PinnedFile> files_;
     std::map<const PinnedFile*, PinnedFile*> beside_;
 };
