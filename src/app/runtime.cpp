@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/log.h"
+#include "base/os/env.h"
 #include "base/os/machine.h"
 #include "base/os/pinned_file.h"
 #include "cache/disk/disk_cache.h"
@@ -33,10 +34,14 @@ uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
     if (options.cache_disk_mib) return to_bytes(*options.cache_disk_mib);
     // What the cache holds already counts as free, or its budget would shrink as it fills.
     uint64_t held = 0;
+    uint64_t available = 0;
     disk::CacheFolder(folder).attempt([&](disk::Index& index) { held = index.charged_bytes(); });
-    std::error_code error;
-    const fs::space_info space = fs::space(folder, error);
-    return std::min(20480 * kMiB, ((error ? 0 : space.available) + held) / 4);
+    try {
+        available = Env::system().free_bytes(folder);
+    } catch (const IoError& failure) {
+        log::debug("the disk cache counts no free space: {}", failure.what());
+    }
+    return std::min(20480 * kMiB, (available + held) / 4);
 }
 
 Key weights_key(std::span<PinnedFile* const> files) {

@@ -16,6 +16,6 @@ void reprise::fuzz::run(std::string_view input) {
     const std::string file = edited(sound, input);
     std::array<std::byte, payload.size()> read{};
     const std::array<std::span<std::byte>, 2> parts{std::span(read).first(8), std::span(read).subspan(8)};
-    const bool is_sound = disk::read_record(file_of(file), label, parts) == disk::ReadStatus::sound;
+    const bool is_sound = disk::read_record(file_of(file), label, parts) == disk::ReadStatus::ok;
     assert(is_sound ? file.starts_with(sound) && read == payload : file != sound);
 }

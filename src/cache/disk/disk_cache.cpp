@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <fstream>
 #include <set>
 #include <utility>
 
@@ -18,44 +17,42 @@ using namespace std::chrono_literals;
 constexpr uint64_t kFirstRestoreBytes = uint64_t{48} << 20U;
 
 // How long a search waits for queued writes, and for a locked index.
-constexpr auto kWritesPatience = 2s;
-constexpr auto kLockPatience = 500ms;
+constexpr auto kWriteTimeout = 2s;
+constexpr auto kLockTimeout = 500ms;
 
-constexpr auto kLowerPatience = 750ms;
-
-/// Empty where the system does not say.
-std::string boot_id() {
-    std::string id;
-    std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-    return id;
-}
+constexpr auto kLowerFlushTimeout = 750ms;
+constexpr size_t kMaxReadThreads = 8;
 
 }  // namespace
 
 DiskCache::DiskCache(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
-                     kv::KvPool& memory, std::unique_ptr<LowerTier> lower)
-    : limits_(limits),
+                     kv::KvPool& memory, std::unique_ptr<LowerTier> lower, Env& env, Threading threading)
+    : env_(env),
+      read_threads_(std::min(env.usable_cores(), kMaxReadThreads)),
+      limits_(limits),
       memory_(memory),
-      read_folder_(folder, kLockPatience),
-      write_folder_(folder),
+      read_folder_(folder, env, kLockTimeout),
+      write_folder_(folder, env),
       model_(model),
       lower_(std::move(lower)),
       writes_(
           memory.shape(),
           [this](const WeakSnapshot& snapshot) {
               write([&](Index& index) {
-                  Writer(write_folder_, index, limits_).save(snapshot, memory_.shape(), paths_);
+                  Writer(write_folder_, index, limits_).save(snapshot, memory_.shape(), writer_state_);
               });
           },
           [this] {
               const std::scoped_lock lock(mutex_);
               changed_.notify_all();
-          }) {
+          },
+          threading) {
     if (has_disk()) {
         write([&](Index& index) { Writer(write_folder_, index, limits_).shrink(); });
         read_folder_.attempt([](Index& /*index*/) {});  // Opens it before a request has to wait for that.
         writes_.run([this] { write([&](Index& index) { check_after_boot(index); }); });
-        reader_ = std::jthread([this](const std::stop_token& stop) { read_loop(stop); });
+        if (threading == Threading::background)
+            reader_ = std::jthread([this](const std::stop_token& stop) { read_loop(stop); });
     }
     memory.full().prepare(is_shared() ? kFirstRestoreBytes : std::min<uint64_t>(bytes_, kFirstRestoreBytes));
 }
@@ -73,21 +70,23 @@ Key DiskCache::root_of(const CacheScope& scope) const {
 }
 
 void DiskCache::write(const std::function<void(Index&)>& work) {
-    const Clock::time_point start = Clock::now();
-    const bool has_worked = write_folder_.attempt([&](Index& index) {
+    const Clock::time_point start = env_.now();
+    const bool succeeded = write_folder_.attempt([&](Index& index) {
         work(index);
         bytes_ = index.charged_bytes();
     });
     // Each of those behind would take as long to fail.
-    if (!has_worked && Clock::now() - start > kWritesPatience)
+    if (!succeeded && env_.now() - start > kWriteTimeout)
         writes_.cancel([](const WeakSnapshot& /*snapshot*/) { return true; });
 }
 
 /// Nothing in the folder is synced, so after a power cut its index may be torn or know less than there is.
 void DiskCache::check_after_boot(Index& index) {
-    if (!index.note_boot(boot_id()) || index.is_new()) return;
+    const std::string boot = env_.boot_id();
+    if (index.checked_boot() == boot) return;
     index.check_integrity();
     write_folder_.sweep(index);
+    index.set_checked_boot(boot);  // Last, so that a check that fails is repeated at the next start.
 }
 
 void DiskCache::search(PrefixQuery search, std::function<void(TierResult)> done) {
@@ -100,7 +99,7 @@ void DiskCache::search(PrefixQuery search, std::function<void(TierResult)> done)
     reads_.push_back({.search = std::move(search),
                       .done = std::move(done),
                       .ticket = ticket,
-                      .deadline = Clock::now() + kWritesPatience});
+                      .deadline = env_.now() + kWriteTimeout});
     changed_.notify_all();
 }
 
@@ -130,7 +129,7 @@ void DiskCache::claim(std::span<const CacheScope> scopes, const DocumentClaim& c
 void DiskCache::erase(const CacheScope& scope, Tokens tokens, size_t kept) {
     writes_.run([this, root = root_of(scope), tokens = std::move(tokens), kept] {
         size_t needed = 0;
-        paths_.clear();
+        writer_state_.cursors.clear();
         if (has_disk()) {
             write([&](Index& index) {
                 needed = Writer(write_folder_, index, limits_).remove_sequence(root, tokens, kept);
@@ -142,7 +141,7 @@ void DiskCache::erase(const CacheScope& scope, Tokens tokens, size_t kept) {
 
 void DiskCache::cancel(const Invalidation& invalidation) {
     // The disk's writer finds the invalidation in the index by itself.
-    writes_.run([this] { paths_.clear(); });
+    writes_.run([this] { writer_state_.cursors.clear(); });
     if (lower_) lower_->cancel(invalidation);
 }
 
@@ -170,25 +169,35 @@ int64_t DiskCache::epoch() {
 
 void DiskCache::flush(std::optional<Clock::time_point> deadline) {
     writes_.wait(writes_.ticket_for_all());
-    if (lower_) lower_->flush(deadline.value_or(Clock::now() + kLowerPatience));
+    if (lower_) lower_->flush(deadline.value_or(env_.now() + kLowerFlushTimeout));
+}
+
+/// The caller must hold `mutex_`.
+std::deque<DiskCache::Read>::iterator DiskCache::first_ready_read() {
+    return std::ranges::find_if(reads_, [&, now = env_.now()](const Read& read) {
+        return read.deadline <= now || writes_.is_done(read.ticket);
+    });
+}
+
+bool DiskCache::run_next_search() {
+    std::unique_lock lock(mutex_);
+    const auto ready = first_ready_read();
+    if (ready == reads_.end()) return false;
+    Read next = std::move(*ready);
+    reads_.erase(ready);
+    lock.unlock();
+    read(std::move(next.search), std::move(next.done));
+    return true;
 }
 
 void DiskCache::read_loop(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    const auto next_ready = [&] {
-        return std::ranges::find_if(reads_, [&, now = Clock::now()](const Read& read) {
-            return read.deadline <= now || writes_.is_done(read.ticket);
-        });
-    };
-    const auto has_ready = [&] { return next_ready() != reads_.end(); };
     while (changed_.wait(lock, stop, [&] { return !reads_.empty(); })) {
-        const Clock::time_point deadline = reads_.front().deadline;
-        if (!changed_.wait_until(lock, stop, deadline, has_ready) || stop.stop_requested()) return;
-        const auto ready = next_ready();
-        Read next = std::move(*ready);
-        reads_.erase(ready);
+        changed_.wait_for(lock, stop, reads_.front().deadline - env_.now(),
+                          [&] { return first_ready_read() != reads_.end(); });
+        if (stop.stop_requested()) return;
         lock.unlock();
-        read(std::move(next.search), std::move(next.done));
+        run_next_search();
         lock.lock();
     }
 }
@@ -196,12 +205,14 @@ void DiskCache::read_loop(const std::stop_token& stop) {
 void DiskCache::read(PrefixQuery search, std::function<void(TierResult)> done) {
     DiskResult found;
     read_folder_.attempt([&](Index& index) {
-        found = read_prefix(read_folder_, index, root_of(search.scope), search, memory_);
+        found = read_prefix(read_folder_, index, root_of(search.scope), search, memory_, read_threads_);
     });
-    if (!found.unreadable.empty()) {
-        writes_.run([this, rows = std::move(found.unreadable)] {
-            paths_.clear();
-            write([&](Index& index) { Writer(write_folder_, index, limits_).remove(rows); });
+    if (!found.lost.empty() || !found.unreadable.empty()) {
+        writes_.run([this, lost = std::move(found.lost), unreadable = std::move(found.unreadable)] {
+            writer_state_.cursors.clear();
+            writer_state_.note_unreadable(unreadable);
+            if (!lost.empty())
+                write([&](Index& index) { Writer(write_folder_, index, limits_).remove_lost(lost); });
         });
     }
     search_lower(std::move(search), std::move(static_cast<TierResult&>(found)), std::move(done));

@@ -30,7 +30,8 @@ public:
     /// Keys start from `model`, which must stand for the weights and all else that shapes the state.
     /// Brings the folder within its budget before it returns. With a budget of zero it is not touched.
     DiskCache(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
-              kv::KvPool& memory, std::unique_ptr<LowerTier> lower = nullptr);
+              kv::KvPool& memory, std::unique_ptr<LowerTier> lower = nullptr, Env& env = Env::system(),
+              Threading threading = Threading::background);
     DiskCache(const DiskCache&) = delete;
     DiskCache& operator=(const DiskCache&) = delete;
 
@@ -68,6 +69,14 @@ public:
     /// Waits for the lower tier only until `deadline`, or else for under a second.
     void flush(std::optional<Clock::time_point> deadline = {});
 
+    // With Threading::manual there are no threads, and the caller runs the queued work through these two.
+
+    /// Runs the oldest queued write. Returns false if there is none.
+    bool run_next_write() { return writes_.run_next(); }
+
+    /// Runs the oldest search that is not waiting for a write. Returns false if there is none.
+    bool run_next_search();
+
     /// What the folder took from its budget after this process last wrote to it.
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
     [[nodiscard]] uint64_t budget() const { return limits_.bytes; }
@@ -84,15 +93,18 @@ private:
     [[nodiscard]] Key root_of(const CacheScope& scope) const;
     void write(const std::function<void(Index&)>& work);
     void check_after_boot(Index& index);
+    [[nodiscard]] std::deque<Read>::iterator first_ready_read();
     void read_loop(const std::stop_token& stop);
     void read(PrefixQuery search, std::function<void(TierResult)> done);
     void search_lower(PrefixQuery search, TierResult found, std::function<void(TierResult)> done);
 
+    Env& env_;
+    size_t read_threads_;
     DiskLimits limits_;
     kv::KvPool& memory_;
     CacheFolder read_folder_;
     CacheFolder write_folder_;
-    Writer::Paths paths_;
+    WriterState writer_state_;  ///< Only queued writes touch it.
     Key model_;
     std::atomic<uint64_t> bytes_ = 0;
     std::unique_ptr<LowerTier> lower_;

@@ -1,13 +1,10 @@
 #include "cache/disk/folder.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
+#include <array>
 #include <atomic>
 #include <vector>
 
 #include "base/log.h"
-#include "base/os/machine.h"
 #include "base/strings.h"
 
 namespace reprise::disk {
@@ -19,33 +16,35 @@ constexpr const char* kIndex = "index.db";
 constexpr const char* kRecords = "records";
 constexpr const char* kTemporary = "incoming";
 
-/// Zero if the file is absent. Opening it instead would drop SQLite's locks on it.
-uint64_t inode_of(const fs::path& path) {
-    struct stat status{};
-    return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
-}
-
-void report(const std::exception& error) {
-    static std::atomic_flag reported;
-    if (reported.test_and_set()) {
+void log_failure(const std::exception& error) {
+    static std::atomic_flag has_warned;
+    if (has_warned.test_and_set()) {
         log::debug("disk cache: {}", error.what());
     } else {
-        log::warning("the disk cache is failing, so text may have to be read again: {}", error.what());
+        log::warning("the disk cache is failing, so prompts may have to be computed again: {}", error.what());
     }
 }
 
 }  // namespace
 
+// One failure does not prove damage. SQLite reports a failed read of its journal as corruption, and falls
+// back to read-only if it cannot open the file for writing, whatever the reason.
 void CacheFolder::use(const std::function<void(Index&)>& work) {
-    try {
-        work(open());
-        return;
-    } catch (const Index::Outdated&) {
-        log::info("the cache starts again empty, as an earlier Reprise wrote it");
-    } catch (const sqlite::DatabaseError& failure) {
-        if (!is_ruined(failure)) throw;
-        log::warning("the cache starts again empty, as its index is damaged: {}", failure.what());
-        has_discarded_ = true;
+    for (bool is_retry = false;; is_retry = true) {
+        try {
+            work(open());
+            return;
+        } catch (const Index::Outdated&) {
+            log::info("the cache starts again empty, as an earlier Reprise wrote it");
+            break;
+        } catch (const sqlite::DatabaseError& failure) {
+            index_.reset();  // A connection remembers its last errno, and whether it is read-only.
+            if (!suggests_damage(failure)) throw;
+            if (!is_retry) continue;
+            log::warning("the cache starts again empty, as its index is damaged: {}", failure.what());
+            has_discarded_ = true;
+            break;
+        }
     }
     discard_index();
     work(open());
@@ -56,7 +55,7 @@ bool CacheFolder::attempt(const std::function<void(Index&)>& work) noexcept {
         use(work);
         return true;
     } catch (const std::exception& error) {
-        report(error);
+        log_failure(error);
         return false;
     }
 }
@@ -75,103 +74,144 @@ void CacheFolder::use_to_remove(const std::function<void(Index&)>& work) {
 }
 
 bool CacheFolder::may_hold_state() const {
-    return exists() || inode_of(path_ / kRecords) != 0;
+    return exists() || env_.stat(path_ / kRecords).has_value();
 }
 
 bool CacheFolder::exists() const {
-    return inode_of(path_ / kIndex) != 0;
+    return env_.stat(path_ / kIndex).has_value();
+}
+
+/// Zero if there is no index. It uses stat, because opening and closing the file would drop SQLite's locks.
+uint64_t CacheFolder::index_inode() const {
+    return env_.stat(path_ / kIndex).value_or(FileStamp()).inode;
 }
 
 Index& CacheFolder::open() {
-    const fs::path file = path_ / kIndex;
-    if (index_ && inode_of(file) == index_inode_) {
+    const uint64_t inode = index_inode();
+    if (index_ && inode == opened_inode_) {
         index_->refresh();
         return *index_;
     }
     index_.reset();
-    make_private_directory(path_.parent_path());
-    make_private_directory(path_);
-    index_inode_ = inode_of(file);
-    Index& index = index_.emplace(file, timeout_);
-    index_inode_ = inode_of(file);
-    if (index.is_new() && fs::exists(path_ / kRecords)) sweep(index);
+    env_.make_directory(path_.parent_path());
+    env_.make_directory(path_);
+    opened_inode_ = inode;  // For discard_index(), in case the next line throws.
+    Index& index = index_.emplace(path_ / kIndex, lock_timeout_, env_);
+    opened_inode_ = index_inode();
+    if (index.is_new()) sweep(index);
     return index;
 }
 
-/// Our statements fit our tables, and a file that may be written is read-only just if its header says so.
-/// One that cannot be replaced is left alone.
-bool CacheFolder::is_ruined(const sqlite::DatabaseError& failure) const {
+/// False also if the folder is not writable, as the index then cannot be replaced.
+bool CacheFolder::suggests_damage(const sqlite::DatabaseError& failure) const {
     using enum sqlite::DatabaseError::Cause;
-    return failure.cause() != circumstance && failure.cause() != full && ::access(path_.c_str(), W_OK) == 0;
+    if (failure.cause() == io_error || failure.cause() == full) return false;
+    // If the permissions allow writing, the file was either removed or has a damaged header.
+    if (failure.cause() == read_only && exists() && !env_.can_access(path_ / kIndex, Env::Access::write))
+        return false;
+    return env_.can_access(path_, Env::Access::write) || !env_.stat(path_);
 }
 
-void CacheFolder::discard_index() noexcept {
+void CacheFolder::discard_index() {
     // Another thread or process may have replaced it already.
-    const bool is_current = inode_of(path_ / kIndex) == index_inode_;
+    const bool is_current = index_inode() == opened_inode_;
     index_.reset();
     if (!is_current) return;
-    std::error_code ignored;
-    for (const char* suffix : {"-wal", "-shm", "-journal", ""})
-        fs::remove((path_ / kIndex).concat(suffix), ignored);
+    for (const char* suffix : {"-wal", "-shm", "-journal", ""}) env_.remove((path_ / kIndex).concat(suffix));
 }
 
 fs::path CacheFolder::file_of(const RecordHeader& header) const {
     return path_ / kRecords / to_hex(header.entry());
 }
 
-std::optional<RecordView> CacheFolder::load(const IndexRow& row, std::vector<std::byte>& buffer) const try {
-    File file = File::open(file_of(row.header));
-    if (file.stamp().bytes != record_bytes(row.header, row.payload_bytes)) return std::nullopt;
-    buffer.resize(file.stamp().bytes);
+bool CacheFolder::has_file(const RecordHeader& header) const {
+    return env_.stat(file_of(header)).has_value();
+}
+
+ReadStatus CacheFolder::check_size(const IndexRow& row) const try {
+    const std::optional<FileStamp> stamp = env_.stat(file_of(row.header));
+    if (!stamp) return ReadStatus::missing;
+    return stamp->bytes == record_bytes(row.header, row.payload_bytes) ? ReadStatus::ok : ReadStatus::damaged;
+} catch (const IoError& failure) {
+    return classify_read_failure(failure);
+}
+
+ReadStatus CacheFolder::read(const RecordHeader& header,
+                             std::span<const std::span<std::byte>> payload) const {
+    return read_record(file_of(header), header, payload, env_);
+}
+
+CacheFolder::Loaded CacheFolder::load(const IndexRow& row, std::vector<std::byte>& buffer) const try {
+    File file = File::open(file_of(row.header), env_);
+    const uint64_t bytes = file.stamp().bytes;
+    if (bytes != record_bytes(row.header, row.payload_bytes)) return {.status = ReadStatus::damaged};
+    buffer.resize(bytes);
     std::optional<RecordView> record = parse_record(std::span(buffer).first(file.read(buffer)));
-    return record && record->header == row.header ? record : std::nullopt;
-} catch (const Error&) {
-    return std::nullopt;
+    if (!record || record->header != row.header) return {.status = ReadStatus::damaged};
+    return {.status = ReadStatus::ok, .record = std::move(record)};
+} catch (const std::exception& failure) {
+    return {.status = classify_read_failure(failure)};
 }
 
 void CacheFolder::write(const RecordHeader& header,
                         std::span<const std::span<const std::byte>> payload) const {
     try {
-        make_private_directory(path_ / kRecords);
-        write_record(path_ / kTemporary, header, payload);
-        fs::rename(path_ / kTemporary, file_of(header));
+        env_.make_directory(path_ / kRecords);
+        write_record(path_ / kTemporary, header, payload, env_);
+        env_.rename(path_ / kTemporary, file_of(header));
     } catch (...) {
         erase_unfinished();
         throw;
     }
 }
 
+bool CacheFolder::is_healthy() const {
+    bool has_read_back = false;
+    try {
+        std::array<std::byte, 1> probe{};
+        File::create(path_ / kTemporary, env_).write(probe);
+        has_read_back = File::open(path_ / kTemporary, env_).read(probe) == probe.size();
+    } catch (const IoError& failure) {
+        log::debug("disk cache: {}", failure.what());
+    }
+    erase_unfinished();
+    return has_read_back;
+}
+
 void CacheFolder::erase(Index& index, const IndexRow& row, size_t remembered) const {
-    fs::remove_all(file_of(row.header));
+    erase_file(row.header);
     index.remove(row, remembered);
 }
 
-void CacheFolder::erase_unfinished() const {
-    std::error_code ignored;
-    fs::remove_all(path_ / kTemporary, ignored);
+void CacheFolder::erase_file(const RecordHeader& header) const {
+    env_.remove(file_of(header));
+}
+
+void CacheFolder::erase_unfinished() const try {
+    env_.remove(path_ / kTemporary);
+} catch (const IoError& failure) {
+    log::debug("disk cache: {}", failure.what());
 }
 
 uint64_t CacheFolder::sweep(Index& index) const {
     uint64_t strays = 0;
-    std::error_code absent;
-    for (const fs::directory_entry& file : fs::directory_iterator(path_ / kRecords, absent)) {
-        const std::optional<Key> entry = from_hex<Key>(file.path().filename().native());
+    for (const fs::path& file : env_.list(path_ / kRecords)) {
+        const std::optional<Key> entry = from_hex<Key>(file.filename().native());
         if (entry && index.find(*entry)) continue;
-        std::error_code ignored;
-        fs::remove_all(file.path(), ignored);
+        env_.remove(file);
         ++strays;
     }
     return strays;
 }
 
-DigestCache digest_cache(const fs::path& folder) {
-    const auto find = [folder](const File::Stamp& stamp) {
+DigestCache digest_cache(const fs::path& folder, Env& env) {
+    const auto find = [folder, &env](const File::Stamp& stamp) {
         std::optional<Key> known;
-        CacheFolder(folder).attempt([&](Index& index) { known = index.find_digest(stamp); });
+        CacheFolder(folder, env).attempt([&](Index& index) { known = index.find_digest(stamp); });
         return known;
     };
-    const auto remember = [folder](const File::Stamp& stamp, const Key& digest) {
-        CacheFolder(folder).attempt([&](Index& index) { index.remember_digest(stamp, digest); });
+    const auto remember = [folder, &env](const File::Stamp& stamp, const Key& digest) {
+        CacheFolder(folder, env).attempt([&](Index& index) { index.remember_digest(stamp, digest); });
     };
     return {.find = find, .remember = remember};
 }

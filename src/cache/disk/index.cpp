@@ -55,8 +55,8 @@ uint64_t IndexRow::charge() const {
     return round_up(record_bytes(header, payload_bytes), kBlockBytes) + kRowBytes;
 }
 
-Index::Index(const std::filesystem::path& path, std::chrono::milliseconds timeout)
-    : database_(path, timeout) {
+Index::Index(const std::filesystem::path& path, std::chrono::milliseconds timeout, Env& env)
+    : database_(path, timeout, env) {
     using index_schema::kMagic;
     using index_schema::kVersion;
     const auto version = [&] { return database_.integer("PRAGMA user_version"); };
@@ -329,10 +329,13 @@ void Index::begin_epoch() {
     database_.run("UPDATE totals SET epoch = random()");
 }
 
-bool Index::note_boot(std::string_view boot) {
-    if (database_.integer("SELECT boot = ? FROM totals", boot) != 0) return false;
+std::string Index::checked_boot() {
+    sqlite::Query query = database_.query("SELECT boot FROM totals");
+    return std::string(query.next() ? query.text(0) : "");
+}
+
+void Index::set_checked_boot(std::string_view boot) {
     database_.run("UPDATE totals SET boot = ?", boot);
-    return true;
 }
 
 std::optional<Key> Index::find_digest(const File::Stamp& stamp) {

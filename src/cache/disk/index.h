@@ -60,7 +60,7 @@ public:
     struct Outdated : std::exception {};
 
     /// Throws Error if the file is of a newer format. `timeout` is for others' locks.
-    Index(const std::filesystem::path& path, std::chrono::milliseconds timeout);
+    Index(const std::filesystem::path& path, std::chrono::milliseconds timeout, Env& env);
 
     /// Whether this object created the tables, so that no record on disk is accounted for.
     [[nodiscard]] bool is_new() const { return is_new_; }
@@ -152,8 +152,9 @@ public:
     int64_t epoch();
     void begin_epoch();
 
-    /// Notes the system's boot, and says whether it is another than the last that was noted.
-    bool note_boot(std::string_view boot);
+    /// The id of the last system boot after which the index was checked. Empty in a new index.
+    std::string checked_boot();
+    void set_checked_boot(std::string_view boot);
 
     /// The digest remembered for a file with this stamp.
     std::optional<Key> find_digest(const File::Stamp& stamp);

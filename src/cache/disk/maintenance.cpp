@@ -1,6 +1,6 @@
 #include "cache/disk/maintenance.h"
 
-#include <sys/stat.h>
+#include <fmt/format.h>
 
 #include <vector>
 
@@ -18,64 +18,84 @@ void count(DiskShare& share, const IndexRow& row) {
     ++share.records;
 }
 
-void verify_record(const CacheFolder& folder, Index& index, const IndexRow& row,
-                   std::vector<std::byte>& buffer, VerifyReport& findings) {
-    if (!folder.load(row, buffer)) {
-        // A server may be writing or evicting it, which it does only under this lock.
-        sqlite::Transaction transaction = index.begin();
-        if (!index.has(row)) return;
-        if (!folder.load(row, buffer)) {
-            ++(fs::exists(folder.file_of(row.header)) ? findings.damaged : findings.missing);
-            folder.erase(index, row);
-            index.begin_epoch();
-            transaction.commit();
-            return;
-        }
+/// Removes the record if it is missing or damaged. Returns nothing if a server has evicted it meanwhile.
+std::optional<ReadStatus> verify_record(const CacheFolder& folder, Index& index, const IndexRow& row,
+                                        std::vector<std::byte>& buffer) {
+    if (folder.load(row, buffer).status == ReadStatus::ok) return ReadStatus::ok;
+    // A server may be writing or evicting it, which it does only under this lock.
+    sqlite::Transaction transaction = index.begin();
+    if (!index.has(row)) return std::nullopt;
+    const ReadStatus status = folder.load(row, buffer).status;
+    if (status == ReadStatus::missing || status == ReadStatus::damaged) {
+        folder.erase(index, row);
+        index.begin_epoch();
+        transaction.commit();
     }
-    count(findings.sound, row);
+    return status;
 }
 
-bool is_on_one_disk(const fs::path& a, const fs::path& b) {
-    struct stat first{};
-    struct stat second{};
-    return ::stat(a.c_str(), &first) == 0 && ::stat(b.c_str(), &second) == 0 && first.st_dev == second.st_dev;
+/// Returns the number of records that met an I/O error.
+uint64_t verify_records(const CacheFolder& folder, Index& index, VerifyReport& report) {
+    uint64_t unreadable = 0;
+    std::vector<std::byte> buffer;
+    for (auto rows = index.rows_after(0); !rows.empty(); rows = index.rows_after(rows.back().id)) {
+        for (const IndexRow& row : rows) {
+            const std::optional<ReadStatus> status = verify_record(folder, index, row, buffer);
+            if (status == ReadStatus::ok) count(report.sound, row);
+            if (status == ReadStatus::missing) ++report.missing;
+            if (status == ReadStatus::damaged) ++report.damaged;
+            if (status == ReadStatus::io_error) ++unreadable;
+        }
+    }
+    return unreadable;
+}
+
+bool is_on_one_disk(const fs::path& a, const fs::path& b, Env& env) {
+    const std::optional<FileStamp> first = env.stat(a);
+    const std::optional<FileStamp> second = env.stat(b);
+    return first && second && first->device == second->device;
 }
 
 }  // namespace
 
-DiskUsage usage(const fs::path& folder) {
-    DiskUsage made;
-    CacheFolder cache(folder);
-    if (cache.exists()) cache.use([&](Index& index) { made.tenants = index.shares_by_tenant(); });
-    for (const auto& [tenant, share] : made.tenants) {
-        made.all.bytes += share.bytes;
-        made.all.records += share.records;
+DiskUsage usage(const fs::path& folder, Env& env) {
+    DiskUsage total;
+    CacheFolder cache(folder, env);
+    if (cache.exists()) cache.use([&](Index& index) { total.tenants = index.shares_by_tenant(); });
+    for (const auto& [tenant, share] : total.tenants) {
+        total.all.bytes += share.bytes;
+        total.all.records += share.records;
     }
-    return made;
+    return total;
 }
 
-VerifyReport verify(const fs::path& folder) {
-    VerifyReport findings;
-    if (!fs::exists(folder)) return findings;
-    CacheFolder cache(folder);
-    const bool has_lost_index = !cache.exists() && fs::exists(folder / "records");
+VerifyReport verify(const fs::path& folder, Env& env) {
+    VerifyReport report;
+    if (!env.stat(folder)) return report;
+    CacheFolder cache(folder, env);
+    const bool has_lost_index = !cache.exists() && cache.may_hold_state();
+    uint64_t unreadable = 0;
     cache.use([&](Index& index) {
-        findings = {};
+        report = {};
         index.check_integrity();
-        std::vector<std::byte> buffer;
-        for (auto rows = index.rows_after(0); !rows.empty(); rows = index.rows_after(rows.back().id)) {
-            for (const IndexRow& row : rows) verify_record(cache, index, row, buffer, findings);
-        }
-        findings.strays = cache.sweep(index);
+        unreadable = verify_records(cache, index, report);
+        report.strays = cache.sweep(index);
     });
-    findings.is_index_damaged = has_lost_index || cache.has_discarded();
-    return findings;
+    if (unreadable > 0) {
+        throw Error(
+            ErrorKind::unavailable,
+            fmt::format("{} of the records in {} could not be read, and were kept ({} passed, {} were "
+                        "dropped): check the disk and the files' permissions, and verify again",
+                        unreadable, folder.string(), report.sound.records, report.damaged + report.missing));
+    }
+    report.is_index_damaged = has_lost_index || cache.has_discarded();
+    return report;
 }
 
-DiskShare clear(const fs::path& folder, const std::optional<std::string>& tenant) {
-    DiskShare gone;
-    CacheFolder cache(folder);
-    if (!cache.may_hold_state()) return gone;
+DiskShare clear(const fs::path& folder, const std::optional<std::string>& tenant, Env& env) {
+    DiskShare removed;
+    CacheFolder cache(folder, env);
+    if (!cache.may_hold_state()) return removed;
     const std::optional<TenantTag> tag = tenant.transform(tag_of);
     cache.use_to_remove([&](Index& index) {
         for (int64_t after = 0;;) {
@@ -83,7 +103,7 @@ DiskShare clear(const fs::path& folder, const std::optional<std::string>& tenant
             const std::vector<IndexRow> rows = index.rows_after(after, tag);
             for (const IndexRow& row : rows) {
                 cache.erase(index, row);
-                count(gone, row);
+                count(removed, row);
             }
             if (rows.empty()) {
                 cache.erase_unfinished();
@@ -95,12 +115,12 @@ DiskShare clear(const fs::path& folder, const std::optional<std::string>& tenant
             after = rows.back().id;
         }
     });
-    return gone;
+    return removed;
 }
 
-bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes) try {
-    CacheFolder cache(folder);
-    if (!cache.may_hold_state() || !is_on_one_disk(file.parent_path(), folder)) return false;
+bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes, Env& env) try {
+    CacheFolder cache(folder, env);
+    if (!cache.may_hold_state() || !is_on_one_disk(file.parent_path(), folder, env)) return false;
     uint64_t freed = 0;
     cache.use_to_remove([&](Index& index) {
         sqlite::Transaction transaction = index.begin();
@@ -115,18 +135,18 @@ bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes)
     if (freed > 0) log::info("the disk is full, so cached state gives way to {}", file.string());
     return freed > 0;
 } catch (const std::exception& failure) {
-    log::debug("no room was made: {}", failure.what());
+    log::debug("no room was total: {}", failure.what());
     return false;
 }
 
-void require_writable(const fs::path& folder) {
-    CacheFolder cache(folder);
+void require_writable(const fs::path& folder, Env& env) {
+    CacheFolder cache(folder, env);
     if (cache.may_hold_state()) cache.use_to_remove([](Index& index) { index.begin().commit(); });
 }
 
-bool forget(const fs::path& folder, const Invalidation& invalidation) {
+bool forget(const fs::path& folder, const Invalidation& invalidation, Env& env) {
     bool is_news = true;
-    CacheFolder cache(folder);
+    CacheFolder cache(folder, env);
     if (cache.may_hold_state())
         cache.use_to_remove([&](Index& index) { is_news = purge(cache, index, invalidation); });
     return is_news;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/document_span.h"
+#include "base/os/env.h"
 #include "cache/disk/index.h"
 
 // Care of a cache folder that needs no model. Servers may be using it meanwhile. None of these makes a folder
@@ -22,7 +23,7 @@ struct DiskUsage {
 };
 
 /// What the records take from the budget. Throws Error if the index cannot be read.
-DiskUsage usage(const std::filesystem::path& folder);
+DiskUsage usage(const std::filesystem::path& folder, Env& env = Env::system());
 
 struct VerifyReport {
     DiskShare sound;
@@ -35,21 +36,23 @@ struct VerifyReport {
 };
 
 /// Reads the index and every record, and removes what is not sound. Throws Error if it cannot.
-VerifyReport verify(const std::filesystem::path& folder);
+VerifyReport verify(const std::filesystem::path& folder, Env& env = Env::system());
 
 /// Removes the records of a tenant or of all, under every model. Returns what went. Throws Error if it
 /// cannot.
-DiskShare clear(const std::filesystem::path& folder, const std::optional<std::string>& tenant);
+DiskShare clear(const std::filesystem::path& folder, const std::optional<std::string>& tenant,
+                Env& env = Env::system());
 
 /// Evicts records for the sake of `file`, which has met a full disk, until `bytes` are free or none is left.
 /// Returns whether that has freed any room on the file's disk.
-bool make_room_for(const std::filesystem::path& file, const std::filesystem::path& folder, uint64_t bytes);
+bool make_room_for(const std::filesystem::path& file, const std::filesystem::path& folder, uint64_t bytes,
+                   Env& env = Env::system());
 
 /// Throws Error if forget() would fail now, as when the index stays locked or is read-only.
-void require_writable(const std::filesystem::path& folder);
+void require_writable(const std::filesystem::path& folder, Env& env = Env::system());
 
 /// Removes what the folder has of a deleted or replaced document. Returns false if that was done
 /// before. Throws Error if it cannot.
-bool forget(const std::filesystem::path& folder, const Invalidation& invalidation);
+bool forget(const std::filesystem::path& folder, const Invalidation& invalidation, Env& env = Env::system());
 
 }  // namespace reprise::disk

@@ -90,7 +90,7 @@ private:
     /// Rewrites a record without its tokens from `end` on. False if that fails.
     bool cut(IndexRow row, size_t end) {
         std::vector<std::byte> buffer;
-        const std::optional<RecordView> record = folder_.load(row, buffer);
+        const std::optional<RecordView> record = folder_.load(row, buffer).record;
         const kv::PageLayout layout = index_.layout_of(row.id);
         if (!record || record->payload.size() != row.header.tokens.size() * layout.token_bytes())
             return false;
@@ -103,7 +103,7 @@ private:
         row.header.tokens.resize(end - row.header.begin);
         row.payload_bytes = payload.size();
         try {
-            std::filesystem::remove(folder_.file_of(row.header));  // The budget has no room for both.
+            folder_.erase_file(row.header);  // The budget has no room for both.
             folder_.write(row.header, {{std::span<const std::byte>(payload)}});
         } catch (const std::exception&) {
             return false;

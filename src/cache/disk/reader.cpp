@@ -5,7 +5,7 @@
 #include <ranges>
 #include <thread>
 
-#include "base/os/machine.h"
+#include "base/os/mapped_memory.h"
 #include "cache/disk/walk.h"
 #include "kv/packed_state.h"
 
@@ -17,8 +17,13 @@ using kv::kPageTokens;
 class Reading {
 public:
     Reading(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
-            kv::KvPool& memory)
-        : folder_(folder), index_(index), search_(search), memory_(memory), chain_(root, search.tokens) {}
+            kv::KvPool& memory, size_t threads)
+        : folder_(folder),
+          index_(index),
+          search_(search),
+          memory_(memory),
+          max_threads_(threads),
+          chain_(root, search.tokens) {}
 
     DiskResult run() && {
         locate();
@@ -86,8 +91,7 @@ private:
         // One thread takes all the pieces of a page, in order: a later one overwrites where an earlier one
         // parted.
         std::vector<ReadStatus> verdicts(pieces_.size(), ReadStatus::missing);
-        static const size_t max_threads = std::min<size_t>(usable_cores(), 8);
-        const size_t threads = std::clamp<size_t>(pages.size() - first_page, 1, max_threads);
+        const size_t threads = std::clamp<size_t>(pages.size() - first_page, 1, max_threads_);
         const size_t stretch = divide_up(pages.size() - first_page, threads);
         std::atomic<size_t> next_turn = 0;
         const auto work = [&] {
@@ -118,14 +122,13 @@ private:
     ReadStatus read_cells(const RecordHeader& header, std::byte* page) const noexcept try {
         const kv::PageLayout& layout = memory_.shape().full;
         const kv::Cells cells = kv::cells_of(header.begin / kPageTokens, header.begin, header.end());
-        if (cells.size() == kPageTokens)
-            return read_record(folder_.file_of(header), header, {{{page, layout.page_bytes()}}});
+        if (cells.size() == kPageTokens) return folder_.read(header, {{{page, layout.page_bytes()}}});
         kv::Bytes packed(cells.size() * layout.token_bytes());
-        const ReadStatus verdict = read_record(folder_.file_of(header), header, {{std::span(packed)}});
-        if (verdict == ReadStatus::sound) layout.unpack(packed, cells, page);
+        const ReadStatus verdict = folder_.read(header, {{std::span(packed)}});
+        if (verdict == ReadStatus::ok) layout.unpack(packed, cells, page);
         return verdict;
-    } catch (const std::bad_alloc&) {
-        return ReadStatus::missing;
+    } catch (const std::bad_alloc& failure) {
+        return classify_read_failure(failure);
     }
 
     kv::CheckpointRef read_checkpoint(const IndexRow& row) {
@@ -134,24 +137,20 @@ private:
         const size_t begin = shape.window_start(end);
         const size_t window_bytes = (end - begin) * shape.window.token_bytes();
         // The opaque state's size is the index's word, so the file must bear it out before it is allocated.
-        std::error_code error;
-        const uint64_t file_bytes = std::filesystem::file_size(folder_.file_of(row.header), error);
-        if (error || row.payload_bytes < window_bytes ||
-            file_bytes != record_bytes(row.header, row.payload_bytes)) {
-            accept(row, error ? ReadStatus::missing : ReadStatus::damaged);
+        if (!accept(row, row.payload_bytes < window_bytes ? ReadStatus::damaged : folder_.check_size(row)))
             return nullptr;
         }
         kv::CheckpointRef checkpoint = kv::unpack_checkpoint(
             memory_, end, row.payload_bytes, [&](std::span<const std::span<std::byte>> parts) {
-                return accept(row, read_record(folder_.file_of(row.header), row.header, parts));
+                return accept(row, folder_.read(row.header, parts));
             });
         if (checkpoint) found_.priority = row.priority;
         return checkpoint;
     }
 
     bool accept(const IndexRow& row, ReadStatus verdict) {
-        if (verdict == ReadStatus::sound) return true;
-        found_.unreadable.push_back(row);
+        if (verdict == ReadStatus::ok) return true;
+        (verdict == ReadStatus::io_error ? found_.unreadable : found_.lost).push_back(row);
         found_.met_damage |= verdict == ReadStatus::damaged;
         found_.held =
             std::min(found_.held, row.header.begin - (row.header.kind == RecordKind::checkpoint ? 1 : 0));
@@ -162,6 +161,7 @@ private:
     Index& index_;
     const PrefixQuery& search_;
     kv::KvPool& memory_;
+    size_t max_threads_;
     PrefixHashes chain_;
     std::vector<RecordMatch> pieces_;
     std::vector<IndexRow> checkpoints_;  ///< Those of use, in order.
@@ -171,15 +171,13 @@ private:
 }  // namespace
 
 DiskResult read_prefix(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
-                       kv::KvPool& memory) {
-    return Reading(folder, index, root, search, memory).run();
+                       kv::KvPool& memory, size_t threads) {
+    return Reading(folder, index, root, search, memory, threads).run();
 }
 
 size_t resumable_prefix(const CacheFolder& folder, Index& index, const Key& root, TokenSpan tokens,
                         const kv::KvSpec& shape) {
-    const auto is_gone = [&](const IndexRow& row) {
-        return !std::filesystem::exists(folder.file_of(row.header));
-    };
+    const auto is_gone = [&](const IndexRow& row) { return !folder.has_file(row.header); };
     const PrefixHashes chain(root, tokens);
     std::vector<RecordMatch> pieces = walk(index, chain, 0);
     pieces.erase(std::ranges::find_if(pieces, is_gone, &RecordMatch::row), pieces.end());

@@ -9,14 +9,14 @@
 namespace reprise::disk {
 
 struct DiskResult : TierResult {
-    /// Damaged or gone. They should be removed, so that they are written again.
-    std::vector<IndexRow> unreadable;
+    std::vector<IndexRow> lost;        ///< Missing or damaged. Remove them, so that they are written again.
+    std::vector<IndexRow> unreadable;  ///< Met an I/O error, and may be intact.
 };
 
-/// Looks `search` up under the key `root`, and reads what it finds into `memory`, on several threads.
-/// A record that fails shortens the result; only the index can throw.
+/// Looks `search` up under the key `root`, and reads the matching records into `memory` on up to `threads`
+/// threads. A record that cannot be used shortens the result. Only the index can throw.
 DiskResult read_prefix(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
-                       kv::KvPool& memory);
+                       kv::KvPool& memory, size_t threads);
 
 /// The longest prefix of `tokens` that has the records to be resumed from. It reads none of them.
 size_t resumable_prefix(const CacheFolder& folder, Index& index, const Key& root, TokenSpan tokens,

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 
-#include "base/error.h"
+#include "base/log.h"
 #include "base/os/file.h"
 #include "cache/disk/checksum.h"
 
@@ -27,7 +28,7 @@ static_assert(sizeof(StoredHeader) == 56 && std::has_unique_object_representatio
 static_assert(std::endian::native == std::endian::little);
 
 template <class Parts>
-std::vector<std::byte> front_matter(const RecordHeader& header, const Parts& payload) {
+std::vector<std::byte> encode_header(const RecordHeader& header, const Parts& payload) {
     StoredHeader stored{.kind = header.kind,
                         .group = header.kind == RecordKind::cells ? LayerGroup::full : LayerGroup::window,
                         .begin = static_cast<uint32_t>(header.begin),
@@ -42,11 +43,11 @@ std::vector<std::byte> front_matter(const RecordHeader& header, const Parts& pay
 
 /// Calls `body` for pieces small enough to be still in the CPU's cache when they are passed over again.
 template <class Byte, class Body>
-void in_pieces(std::span<const std::span<Byte>> parts, const Body& body) {
-    constexpr size_t kPieceBytes = size_t{256} * 1024;
+void for_each_chunk(std::span<const std::span<Byte>> parts, const Body& body) {
+    constexpr size_t kChunkBytes = size_t{256} * 1024;
     for (const std::span<Byte> part : parts) {
-        for (size_t at = 0; at < part.size(); at += kPieceBytes)
-            body(part.subspan(at, std::min(kPieceBytes, part.size() - at)));
+        for (size_t at = 0; at < part.size(); at += kChunkBytes)
+            body(part.subspan(at, std::min(kChunkBytes, part.size() - at)));
     }
 }
 
@@ -71,37 +72,51 @@ uint64_t record_bytes(const RecordHeader& header, size_t payload_bytes) {
 }
 
 void write_record(const std::filesystem::path& path, const RecordHeader& header,
-                  std::span<const std::span<const std::byte>> payload) {
-    File file = File::create(path);
+                  std::span<const std::span<const std::byte>> payload, Env& env) {
+    File file = File::create(path, env);
     Checksum checksum;
     const auto write = [&](std::span<const std::byte> bytes) {
         checksum.add(bytes);
         file.write(bytes);
     };
-    write(front_matter(header, payload));
-    in_pieces(payload, write);
+    write(encode_header(header, payload));
+    for_each_chunk(payload, write);
     file.write(checksum.value());
 }
 
+ReadStatus classify_read_failure(const std::exception& failure) {
+    const auto* error = dynamic_cast<const IoError*>(&failure);
+    if (error != nullptr && (error->code() == std::errc::no_such_file_or_directory ||
+                             error->code() == std::errc::not_a_directory))
+        return ReadStatus::missing;
+    static std::atomic_flag has_warned;
+    if (has_warned.test_and_set()) {
+        log::debug("disk cache: {}", failure.what());
+    } else {
+        log::warning("cached state could not be read, so it is computed again: {}", failure.what());
+    }
+    return ReadStatus::io_error;
+}
+
 ReadStatus read_record(const std::filesystem::path& path, const RecordHeader& header,
-                       std::span<const std::span<std::byte>> payload) try {
-    File file = File::open(path);
-    const std::vector<std::byte> expected = front_matter(header, payload);
+                       std::span<const std::span<std::byte>> payload, Env& env) try {
+    File file = File::open(path, env);
+    const std::vector<std::byte> expected = encode_header(header, payload);
     std::vector<std::byte> front(expected.size());
     if (file.read(front) != front.size() || front != expected) return ReadStatus::damaged;
     Checksum checksum;
     checksum.add(front);
-    in_pieces(payload, [&](std::span<std::byte> piece) { checksum.add(piece.first(file.read(piece))); });
+    for_each_chunk(payload, [&](std::span<std::byte> chunk) { checksum.add(chunk.first(file.read(chunk))); });
     Checksum::Value stored{};
-    return file.read(stored) == stored.size() && stored == checksum.value() ? ReadStatus::sound
+    return file.read(stored) == stored.size() && stored == checksum.value() ? ReadStatus::ok
                                                                             : ReadStatus::damaged;
-} catch (const Error& error) {
-    return error.kind() == ErrorKind::not_found ? ReadStatus::missing : ReadStatus::damaged;
+} catch (const std::exception& failure) {
+    return classify_read_failure(failure);
 }
 
 std::vector<std::byte> encode_record(const RecordHeader& header,
                                      std::span<const std::span<const std::byte>> payload) {
-    std::vector<std::byte> bytes = front_matter(header, payload);
+    std::vector<std::byte> bytes = encode_header(header, payload);
     size_t payload_bytes = 0;
     for (const auto& part : payload) payload_bytes += part.size();
     bytes.reserve(record_bytes(header, payload_bytes));
@@ -130,7 +145,7 @@ std::optional<RecordView> parse_record(std::span<const std::byte> bytes) {
                       std::as_writable_bytes(std::span(view.header.tokens)).begin());
     Checksum checksum;
     checksum.add(checked);
-    const std::vector<std::byte> front = front_matter(view.header, std::array{view.payload});
+    const std::vector<std::byte> front = encode_header(view.header, std::array{view.payload});
     if (!std::ranges::equal(front, bytes.first(front.size())) ||
         !std::ranges::equal(checksum.value(), bytes.subspan(checked.size()))) {
         return std::nullopt;

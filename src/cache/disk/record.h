@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/key.h"
+#include "base/os/env.h"
 #include "base/token.h"
 
 namespace reprise::disk {
@@ -54,15 +56,25 @@ struct RecordHeader {
 
 uint64_t record_bytes(const RecordHeader& header, size_t payload_bytes);
 
-/// Throws Error if the file cannot be written whole.
+/// Throws IoError if the file cannot be written completely.
 void write_record(const std::filesystem::path& path, const RecordHeader& header,
-                  std::span<const std::span<const std::byte>> payload);
+                  std::span<const std::span<const std::byte>> payload, Env& env = Env::system());
 
-/// Fills `payload`, if the file is the record `header` describes, of that size and with a right checksum.
-/// Otherwise `payload` may hold anything.
-enum class ReadStatus : uint8_t { sound, missing, damaged };
+/// The outcome of reading a record.
+enum class ReadStatus : uint8_t {
+    ok,
+    missing,   ///< The file does not exist.
+    damaged,   ///< It was read, and has the wrong size, header or checksum.
+    io_error,  ///< It could not be read (EIO, EMFILE, ENOMEM, EACCES, ...), and may well be intact.
+};
+
+/// Classifies an exception from reading a record as `missing` or `io_error`, and logs the latter.
+ReadStatus classify_read_failure(const std::exception& failure);
+
+/// Reads the record that `header` describes straight into `payload`, whose parts add up to its size. Unless
+/// the result is `ok`, the content of `payload` is unspecified.
 ReadStatus read_record(const std::filesystem::path& path, const RecordHeader& header,
-                       std::span<const std::span<std::byte>> payload);
+                       std::span<const std::span<std::byte>> payload, Env& env = Env::system());
 
 /// The bytes that write_record() puts in a file.
 std::vector<std::byte> encode_record(const RecordHeader& header,

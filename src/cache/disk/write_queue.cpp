@@ -35,11 +35,15 @@ bool could_lengthen(const WeakSnapshot& queued, const PrefixQuery& search) {
 }  // namespace
 
 WriteQueue::WriteQueue(kv::KvSpec shape, std::function<void(const WeakSnapshot&)> save,
-                       std::function<void()> on_done)
-    : shape_(std::move(shape)),
-      save_(std::move(save)),
-      on_done_(std::move(on_done)),
-      thread_([this](const std::stop_token& stop) { loop(stop); }) {}
+                       std::function<void()> on_done, Threading threading)
+    : shape_(std::move(shape)), save_(std::move(save)), on_done_(std::move(on_done)), threading_(threading) {
+    if (threading == Threading::background)
+        thread_ = std::jthread([this](const std::stop_token& stop) { loop(stop); });
+}
+
+WriteQueue::~WriteQueue() {
+    while (threading_ == Threading::manual && run_next()) continue;
+}
 
 void WriteQueue::save(const Key& root, const kv::Snapshot& snapshot, size_t fresh) {
     std::unique_lock lock(mutex_);
@@ -105,6 +109,7 @@ bool WriteQueue::is_done(uint64_t ticket) const {
 }
 
 void WriteQueue::wait(uint64_t ticket, std::optional<std::chrono::steady_clock::time_point> deadline) {
+    while (threading_ == Threading::manual && !is_done(ticket)) run_next();
     std::unique_lock lock(mutex_);
     const auto has_come = [&] { return done_ >= ticket; };
     if (deadline) {
@@ -114,23 +119,31 @@ void WriteQueue::wait(uint64_t ticket, std::optional<std::chrono::steady_clock::
     }
 }
 
+bool WriteQueue::run_next() {
+    std::unique_lock lock(mutex_);
+    if (queue_.empty()) return false;
+    Work& work = queue_.front();
+    work.has_begun = true;
+    lock.unlock();
+    if (work.snapshot) save_(*work.snapshot);
+    if (work.job) work.job();
+    lock.lock();
+    bytes_ -= work.bytes;
+    auto kept = std::move(work.kept);
+    queue_.pop_front();
+    ++done_;
+    lock.unlock();
+    kept.clear();
+    changed_.notify_all();
+    on_done_();
+    return true;
+}
+
 void WriteQueue::loop(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (changed_.wait(lock, stop, [&] { return !queue_.empty(); })) {
-        Work& work = queue_.front();
-        work.has_begun = true;
         lock.unlock();
-        if (work.snapshot) save_(*work.snapshot);
-        if (work.job) work.job();
-        lock.lock();
-        bytes_ -= work.bytes;
-        auto kept = std::move(work.kept);
-        queue_.pop_front();
-        ++done_;
-        lock.unlock();
-        kept.clear();
-        changed_.notify_all();
-        on_done_();
+        run_next();
         lock.lock();
     }
 }

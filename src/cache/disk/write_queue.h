@@ -33,6 +33,12 @@ struct WeakSnapshot {
     std::vector<DocumentSpan> documents;
 };
 
+/// Who runs a queue's work.
+enum class Threading : uint8_t {
+    background,  ///< Its own thread.
+    manual,      ///< Its single caller, one item at a time, so that a simulation can be replayed exactly.
+};
+
 /// A tier's writing thread, and the bounded queue before it. Any thread may call.
 class WriteQueue {
 public:
@@ -41,8 +47,13 @@ public:
 
     /// Both are called on the queue's thread, and must not throw: `save` for each snapshot, and `on_done`
     /// after every piece of work.
-    WriteQueue(kv::KvSpec shape, std::function<void(const WeakSnapshot&)> save,
-               std::function<void()> on_done);
+    WriteQueue(kv::KvSpec shape, std::function<void(const WeakSnapshot&)> save, std::function<void()> on_done,
+               Threading threading = Threading::background);
+    WriteQueue(const WriteQueue&) = delete;
+    WriteQueue& operator=(const WriteQueue&) = delete;
+
+    /// Finishes the queued work.
+    ~WriteQueue();
 
     /// Keeps alive the snapshot's checkpoints and its pages from token `fresh` on, as far as there is room.
     /// The rest is written only if something else still holds it. A swamped queue drops it.
@@ -61,6 +72,10 @@ public:
     [[nodiscard]] bool is_done(uint64_t ticket) const;
     void wait(uint64_t ticket, std::optional<std::chrono::steady_clock::time_point> deadline = {});
 
+    /// Runs the oldest item. Returns false if there is none. Only for Threading::manual, where wait() also
+    /// runs items instead of blocking.
+    bool run_next();
+
 private:
     struct Work {
         std::function<void()> job;
@@ -76,6 +91,7 @@ private:
     kv::KvSpec shape_;
     std::function<void(const WeakSnapshot&)> save_;
     std::function<void()> on_done_;
+    Threading threading_;
 
     mutable std::mutex mutex_;
     std::condition_variable_any changed_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/os/machine.h"
+#include "cache/checkpoint_policy.h"
 #include "cache/disk/claim.h"
 #include "cache/disk/maintenance.h"
 #include "kv/packed_state.h"
@@ -34,8 +35,10 @@ size_t record_limit(size_t begin) {
 
 class Writer::Saving {
 public:
-    Saving(Writer& writer, const WeakSnapshot& snapshot, const kv::KvSpec& shape, Paths::Place place)
+    Saving(Writer& writer, const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state,
+           WriterState::Cursors::Place place)
         : writer_(writer),
+          state_(state),
           index_(writer.index_),
           snapshot_(snapshot),
           shape_(shape),
@@ -43,7 +46,7 @@ public:
           chain_(std::move(place.keys), snapshot.tokens),
           path_(std::move(place.progress).value_or(std::vector<RecordMatch>())) {}
 
-    void run(Paths& paths) && {
+    void run() && {
         if (!is_path_intact()) path_.clear();
         for (bool goes_on = true; goes_on && covered() < snapshot_.tokens.size();) {
             if (!round([&] { goes_on = advance(); })) return;
@@ -51,7 +54,8 @@ public:
         for (const WeakSnapshot::Checkpoint& checkpoint : snapshot_.checkpoints) {
             if (checkpoint.position <= covered() && !round([&] { add_checkpoint(checkpoint); })) return;
         }
-        if (covered() == snapshot_.tokens.size()) paths.put(snapshot_, std::move(chain_), std::move(path_));
+        if (covered() == snapshot_.tokens.size())
+            state_.cursors.put(snapshot_, std::move(chain_), std::move(path_));
     }
 
 private:
@@ -109,13 +113,26 @@ private:
     bool pass_record() {
         std::optional<RecordMatch> piece = piece_at(index_, chain_, covered());
         if (!piece) return false;
-        if (piece->end == covered()) {
+        const bool has_state =
+            shape_.full.page_bytes() == 0 || !snapshot_.pages[covered() / kPageTokens].expired();
+        if (piece->end == covered() || (has_state && needs_replacing(piece->row))) {
             writer_.folder_.erase(index_, piece->row);
             return false;
         }
         if (piece->row.above != last_id())
             index_.attach(piece->row.id, last_id());  // It lost its own to damage.
         extend_path(std::move(*piece));
+        return true;
+    }
+
+    /// Whether a record that a search could not read is permanently unusable. Without this check every save
+    /// would mark it as used, and it would never be evicted.
+    bool needs_replacing(const IndexRow& row) {
+        if (state_.unreadable.empty() || state_.unreadable.erase(row.header.entry()) == 0) return false;
+        std::vector<std::byte> buffer;
+        if (writer_.folder_.load(row, buffer).status == ReadStatus::ok || !writer_.folder_.is_healthy())
+            return false;
+        index_.begin_epoch();
         return true;
     }
 
@@ -146,13 +163,13 @@ private:
                      .header = {.kind = RecordKind::checkpoint, .parent = chain_.at(end), .begin = end},
                      .priority = wanted.priority};
         const std::optional<IndexRow> stored = index_.find(row.header.entry());
-        if (stored && stored->header == row.header) {
+        const kv::CheckpointRef checkpoint = wanted.state.lock();
+        if (stored && stored->header == row.header && !(checkpoint && needs_replacing(*stored))) {
             row.id = stored->id;
             index_.touch(row.id, row.priority);
             if (stored->above != row.above) index_.attach(row.id, row.above);
         } else {
             if (stored) writer_.folder_.erase(index_, *stored);
-            const kv::CheckpointRef checkpoint = wanted.state.lock();
             if (!checkpoint || !add(row, kv::PackedState(shape_, checkpoint))) return;
         }
         for (const DocumentSpan& span : snapshot_.documents) mark_checkpoint(index_, row, span);
@@ -164,9 +181,16 @@ private:
             writer_.folder_.erase(index_, pin);
         std::vector<IndexRow> rows;
         for (const RecordMatch& piece : path_) rows.append_range(checkpoints_in(index_, chain_, piece));
-        std::ranges::stable_sort(rows, {}, &IndexRow::priority);
-        for (size_t i = 0; i + writer_.limits_.checkpoints_on_path < rows.size(); ++i)
-            writer_.folder_.erase(index_, rows[i]);
+        std::vector<cache::CheckpointSite> sites;
+        sites.reserve(rows.size());
+        for (const IndexRow& row : rows)
+            sites.push_back({.position = row.header.begin, .priority = row.priority});
+        while (sites.size() > writer_.limits_.checkpoints_on_path) {
+            const auto victim = static_cast<ptrdiff_t>(cache::least_useful(sites));
+            writer_.folder_.erase(index_, rows[victim]);
+            rows.erase(rows.begin() + victim);
+            sites.erase(sites.begin() + victim);
+        }
     }
 
     /// Only a document's state may push out another document's.
@@ -183,6 +207,7 @@ private:
     }
 
     Writer& writer_;
+    WriterState& state_;
     Index& index_;
     const WeakSnapshot& snapshot_;
     const kv::KvSpec& shape_;
@@ -193,6 +218,12 @@ private:
     uint64_t unwritten_bytes_ = 0;
 };
 
+void WriterState::note_unreadable(const std::vector<IndexRow>& rows) {
+    constexpr size_t kMaxKeys = 65536;  // A key that is dropped is noted again by the next search for it.
+    if (unreadable.size() > kMaxKeys) unreadable.clear();
+    for (const IndexRow& row : rows) unreadable.insert(row.header.entry());
+}
+
 Writer::Writer(const CacheFolder& folder, Index& index, const DiskLimits& limits)
     : folder_(folder),
       index_(index),
@@ -201,16 +232,18 @@ Writer::Writer(const CacheFolder& folder, Index& index, const DiskLimits& limits
       record_room_(limits.bytes -
                    std::min(limits.bytes, kIndexBytes + kRequestLogBytes + remembered_ * kEvictedRowBytes)) {}
 
-void Writer::save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, Paths& paths) {
-    Saving(*this, snapshot, shape, paths.take(snapshot)).run(paths);
+void Writer::save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state) {
+    Saving(*this, snapshot, shape, state, state.cursors.take(snapshot)).run();
 }
 
 // A reader may have come between another process's row and its file.
-void Writer::remove(const std::vector<IndexRow>& rows) {
+void Writer::remove_lost(const std::vector<IndexRow>& rows) {
     std::vector<std::byte> buffer;
     sqlite::Transaction transaction = index_.begin();
     for (const IndexRow& row : rows) {
-        if (index_.has(row) && !folder_.load(row, buffer)) folder_.erase(index_, row);
+        if (!index_.has(row)) continue;
+        const ReadStatus status = folder_.load(row, buffer).status;
+        if (status == ReadStatus::missing || status == ReadStatus::damaged) folder_.erase(index_, row);
     }
     index_.begin_epoch();
     transaction.commit();

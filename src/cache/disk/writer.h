@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <set>
 #include <vector>
 
 #include "cache/disk/folder.h"
@@ -17,20 +18,30 @@ struct DiskLimits {
     size_t pins = std::numeric_limits<size_t>::max();  ///< Of one model and scope.
 };
 
-/// Changes the folder, within its limits. It works in short transactions, in which room is made first, so the
-/// budget holds at every moment and other processes get their turn.
+/// What one process's writer remembers from one Writer to the next.
+struct WriterState {
+    using Cursors = SaveCursors<std::vector<RecordMatch>>;
+    Cursors cursors;
+
+    /// The keys of records that a search could not read. The next save that has their state checks them
+    /// again, and replaces those that are permanently unreadable.
+    std::set<Key> unreadable;
+
+    void note_unreadable(const std::vector<IndexRow>& rows);
+};
+
+/// Adds, removes and evicts records. It uses short transactions, each of which makes room before it writes,
+/// so the budget holds at every moment and other processes are not locked out for long.
 class Writer {
 public:
-    using Paths = SaveCursors<std::vector<RecordMatch>>;
-
     Writer(const CacheFolder& folder, Index& index, const DiskLimits& limits);
 
-    /// Writes what the folder lacks of `snapshot`, from the start and as far as there is room, and marks it
-    /// as used. A snapshot with a retired document is not written.
-    void save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, Paths& paths);
+    /// Writes the parts of `snapshot` that are not stored yet, from its start and as far as there is room,
+    /// and marks it as recently used. A snapshot that contains an invalidated document is not written.
+    void save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state);
 
-    /// Removes those of the records that still cannot be read.
-    void remove(const std::vector<IndexRow>& rows);
+    /// Removes those of the records that are still missing or damaged.
+    void remove_lost(const std::vector<IndexRow>& rows);
 
     /// Removes the records of `tokens`, from their end back to the first that anything else depends on.
     /// The first `kept` tokens stay in any case. Returns how many stay.
