@@ -32,8 +32,8 @@ struct Disk {
         disk_cache.flush();
     }
     void save(const Tokens& tokens, const std::vector<size_t>& checkpoints = {},
-              Priority rank = Priority::newest) {
-        save(marked_snapshot(memory, tokens, checkpoints, rank));
+              Priority priority = Priority::newest) {
+        save(marked_snapshot(memory, tokens, checkpoints, priority));
     }
 
     TierResult search(PrefixQuery wanted) {
@@ -48,7 +48,7 @@ struct Disk {
         return search({.scope = {"default"}, .tokens = tokens, .limit = tokens.size()});
     }
 
-    /// Where `tokens` resume, having checked the state there.
+    /// The length of the prefix that is restored for `tokens`, after checking its state.
     size_t resume(const Tokens& tokens) { return search(tokens).prefix.value_or(kv::Prefix()).length; }
 
     [[nodiscard]] std::set<fs::path> records() const {

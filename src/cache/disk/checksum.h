@@ -7,7 +7,7 @@
 
 namespace reprise::disk {
 
-/// XXH3-64, which finds damage at the speed of memory. It is no defence against a forger.
+/// XXH3-64, which detects corruption at memory bandwidth. It is not cryptographic.
 class Checksum {
 public:
     using Value = std::array<std::byte, 8>;
@@ -19,7 +19,7 @@ public:
 
     void add(std::span<const std::byte> bytes);
 
-    /// Of all that was added so far.
+    /// The checksum of everything added so far.
     [[nodiscard]] Value value() const;
 
 private:

@@ -6,7 +6,7 @@
 namespace reprise::disk {
 namespace {
 
-/// The first `end` tokens of the sequence that `row` is part of. None if a record before it is lost.
+/// The first `end` tokens of the sequence that `row` is part of. Empty if an earlier record is lost.
 Tokens tokens_through(Index& index, std::optional<IndexRow> row, size_t end) {
     Tokens tokens(end);
     for (; row && row->header.begin < end && end <= row->header.end(); row = index.find(row->above)) {
@@ -18,9 +18,9 @@ Tokens tokens_through(Index& index, std::optional<IndexRow> row, size_t end) {
 
 }  // namespace
 
-void mark_cells(Index& index, const RecordMatch& piece, const DocumentSpan& span) {
-    if (piece.end > span.begin && piece.row.header.begin < span.end)
-        index.mark({.record = piece.row.id, .span = span, .reach = std::min(piece.end, span.end)});
+void mark_cells(Index& index, const RecordMatch& match, const DocumentSpan& span) {
+    if (match.end > span.begin && match.row.header.begin < span.end)
+        index.mark({.record = match.row.id, .span = span, .reach = std::min(match.end, span.end)});
 }
 
 void mark_checkpoint(Index& index, const IndexRow& row, const DocumentSpan& span) {
@@ -30,7 +30,7 @@ void mark_checkpoint(Index& index, const IndexRow& row, const DocumentSpan& span
 }
 
 std::vector<Key> mark_claim(Index& index, const DocumentClaim& claim) {
-    // Most roots have none of the document, which a chain of its first tokens shows.
+    // Most roots have none of the document, and hashing its first tokens is enough to rule them out.
     const TokenSpan start = TokenSpan(claim.tokens).first(claim.span.chance_end() + 1);
     std::vector<Key> roots = index.roots(tag_of(claim.tenant));
     std::erase_if(roots, [&](const Key& root) {
@@ -38,10 +38,10 @@ std::vector<Key> mark_claim(Index& index, const DocumentClaim& claim) {
         return first.empty() || first.back().end < start.size();
     });
     for (const Key& root : roots) {
-        const PrefixHashes chain(root, claim.tokens);
-        for (const RecordMatch& piece : walk(index, chain, 0)) {
-            mark_cells(index, piece, claim.span);
-            for (const IndexRow& row : checkpoints_in(index, chain, piece))
+        const PrefixHashes hashes(root, claim.tokens);
+        for (const RecordMatch& match : walk(index, hashes, 0)) {
+            mark_cells(index, match, claim.span);
+            for (const IndexRow& row : checkpoints_in(index, hashes, match))
                 mark_checkpoint(index, row, claim.span);
         }
     }

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Faulting memory in takes as long as reading state into it, so some is made ready for the first restore.
+/// Page faults take as long as reading the state, so this much memory is prefaulted for the first restore.
 constexpr uint64_t kFirstRestoreBytes = uint64_t{48} << 20U;
 
 // How long a search waits for queued writes, and for a locked index.
@@ -49,7 +49,7 @@ DiskCache::DiskCache(const std::filesystem::path& folder, const DiskLimits& limi
           threading) {
     if (has_disk()) {
         write([&](Index& index) { Writer(write_folder_, index, limits_).shrink(); });
-        read_folder_.attempt([](Index& /*index*/) {});  // Opens it before a request has to wait for that.
+        read_folder_.attempt([](Index& /*index*/) {});  // Open it now, not during the first request.
         writes_.run([this] { write([&](Index& index) { check_after_boot(index); }); });
         if (threading == Threading::background)
             reader_ = std::jthread([this](const std::stop_token& stop) { read_loop(stop); });
@@ -75,12 +75,12 @@ void DiskCache::write(const std::function<void(Index&)>& work) {
         work(index);
         bytes_ = index.charged_bytes();
     });
-    // Each of those behind would take as long to fail.
+    // Drop the queued writes too: each would be as slow to fail as this one.
     if (!succeeded && env_.now() - start > kWriteTimeout)
         writes_.cancel([](const WeakSnapshot& /*snapshot*/) { return true; });
 }
 
-/// Nothing in the folder is synced, so after a power cut its index may be torn or know less than there is.
+/// Nothing in the folder is synced, so after a power cut the index may be torn, or may not list every file.
 void DiskCache::check_after_boot(Index& index) {
     const std::string boot = env_.boot_id();
     if (index.checked_boot() == boot) return;
@@ -96,10 +96,10 @@ void DiskCache::search(PrefixQuery search, std::function<void(TierResult)> done)
     }
     const uint64_t ticket = writes_.ticket_for(search);
     const std::scoped_lock lock(mutex_);
-    reads_.push_back({.search = std::move(search),
-                      .done = std::move(done),
-                      .ticket = ticket,
-                      .deadline = env_.now() + kWriteTimeout});
+    searches_.push_back({.search = std::move(search),
+                         .done = std::move(done),
+                         .ticket = ticket,
+                         .deadline = env_.now() + kWriteTimeout});
     changed_.notify_all();
 }
 
@@ -140,7 +140,7 @@ void DiskCache::erase(const CacheScope& scope, Tokens tokens, size_t kept) {
 }
 
 void DiskCache::cancel(const Invalidation& invalidation) {
-    // The disk's writer finds the invalidation in the index by itself.
+    // The disk's writer sees the invalidation in the index, so only its cursors need to be dropped.
     writes_.run([this] { writer_state_.cursors.clear(); });
     if (lower_) lower_->cancel(invalidation);
 }
@@ -173,18 +173,18 @@ void DiskCache::flush(std::optional<Clock::time_point> deadline) {
 }
 
 /// The caller must hold `mutex_`.
-std::deque<DiskCache::Read>::iterator DiskCache::first_ready_read() {
-    return std::ranges::find_if(reads_, [&, now = env_.now()](const Read& read) {
-        return read.deadline <= now || writes_.is_done(read.ticket);
+std::deque<DiskCache::PendingSearch>::iterator DiskCache::first_ready_search() {
+    return std::ranges::find_if(searches_, [&, now = env_.now()](const PendingSearch& pending) {
+        return pending.deadline <= now || writes_.is_done(pending.ticket);
     });
 }
 
 bool DiskCache::run_next_search() {
     std::unique_lock lock(mutex_);
-    const auto ready = first_ready_read();
-    if (ready == reads_.end()) return false;
-    Read next = std::move(*ready);
-    reads_.erase(ready);
+    const auto ready = first_ready_search();
+    if (ready == searches_.end()) return false;
+    PendingSearch next = std::move(*ready);
+    searches_.erase(ready);
     lock.unlock();
     read(std::move(next.search), std::move(next.done));
     return true;
@@ -192,9 +192,9 @@ bool DiskCache::run_next_search() {
 
 void DiskCache::read_loop(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    while (changed_.wait(lock, stop, [&] { return !reads_.empty(); })) {
-        changed_.wait_for(lock, stop, reads_.front().deadline - env_.now(),
-                          [&] { return first_ready_read() != reads_.end(); });
+    while (changed_.wait(lock, stop, [&] { return !searches_.empty(); })) {
+        changed_.wait_for(lock, stop, searches_.front().deadline - env_.now(),
+                          [&] { return first_ready_search() != searches_.end(); });
         if (stop.stop_requested()) return;
         lock.unlock();
         run_next_search();
@@ -218,7 +218,7 @@ void DiskCache::read(PrefixQuery search, std::function<void(TierResult)> done) {
     search_lower(std::move(search), std::move(static_cast<TierResult&>(found)), std::move(done));
 }
 
-/// Goes on from what the disk has `found`.
+/// Asks the lower tier to extend what the disk has `found`.
 void DiskCache::search_lower(PrefixQuery search, TierResult found, std::function<void(TierResult)> done) {
     if (!lower_ || (found.prefix && found.prefix->length == search.limit)) {
         search = {};

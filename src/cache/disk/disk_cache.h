@@ -21,14 +21,15 @@
 
 namespace reprise::disk {
 
-/// One model's tiers below RAM: the disk, and perhaps one below that. Its calls only queue work for other
-/// threads, so any thread may make them and none waits. A failing tier costs reuse and nothing else.
+/// One model's prefix cache below RAM: the disk, and optionally a lower tier. Any thread may call. Unless
+/// noted, a call only queues work, for one reader thread and one writer thread. A failing tier costs cache
+/// hits and nothing else.
 class DiskCache {
 public:
     using Clock = std::chrono::steady_clock;
 
-    /// Keys start from `model`, which must stand for the weights and all else that shapes the state.
-    /// Brings the folder within its budget before it returns. With a budget of zero it is not touched.
+    /// All keys derive from `model`, which must identify the weights and everything else that affects the
+    /// state. Evicts down to the budget before it returns. With a budget of zero, the folder is not touched.
     DiskCache(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
               kv::KvPool& memory, std::unique_ptr<LowerTier> lower = nullptr, Env& env = Env::system(),
               Threading threading = Threading::background);
@@ -38,24 +39,25 @@ public:
     /// Finishes the writes that are queued for the disk.
     ~DiskCache();
 
-    /// Whether other machines find what is saved here.
+    /// Whether other machines can find what is saved here.
     [[nodiscard]] bool is_shared() const { return lower_ != nullptr; }
 
-    /// Calls `done` on another thread. Unless the disk stalls, the search sees all that was saved before it.
+    /// Looks up the longest stored prefix, and calls `done` on another thread. Unless the disk stalls, the
+    /// search sees everything that was saved before it.
     void search(PrefixQuery search, std::function<void(TierResult)> done);
 
-    /// Queues what the tiers lack of `snapshot`. See WriteQueue::save.
+    /// Queues the parts of `snapshot` that are not stored yet. See WriteQueue::save.
     void save(const kv::Snapshot& snapshot, size_t fresh);
 
-    /// Queues a claim. The disk applies it to all of the tenant's scopes, and the tier below to `scopes` and
-    /// to those in which the disk has found something.
+    /// Queues a claim. The disk applies it to all of the tenant's scopes. The lower tier applies it to
+    /// `scopes`, and to those in which the disk found a match.
     void claim(std::span<const CacheScope> scopes, const DocumentClaim& claim);
 
     /// Queues the removal of a sequence. See Writer::remove_sequence.
     void erase(const CacheScope& scope, Tokens tokens, size_t kept);
 
-    /// Drops the queued writes that `invalidation` covers. What is written already is not this model's alone
-    /// to remove: see upkeep.h.
+    /// Drops the queued writes that `invalidation` covers. Records that are already written may belong to any
+    /// model, so forget() in maintenance.h removes them.
     void cancel(const Invalidation& invalidation);
 
     // Unlike the calls above, these wait for the writes that were queued before them.
@@ -66,7 +68,7 @@ public:
     /// See Index::epoch.
     int64_t epoch();
 
-    /// Waits for the lower tier only until `deadline`, or else for under a second.
+    /// Waits for the lower tier only until `deadline`, which by default is under a second away.
     void flush(std::optional<Clock::time_point> deadline = {});
 
     // With Threading::manual there are no threads, and the caller runs the queued work through these two.
@@ -77,15 +79,15 @@ public:
     /// Runs the oldest search that is not waiting for a write. Returns false if there is none.
     bool run_next_search();
 
-    /// What the folder took from its budget after this process last wrote to it.
+    /// The bytes charged to the budget, as of this process's last write.
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
     [[nodiscard]] uint64_t budget() const { return limits_.bytes; }
 
 private:
-    struct Read {
+    struct PendingSearch {
         PrefixQuery search;
         std::function<void(TierResult)> done;
-        uint64_t ticket = 0;  ///< For the writes that it waits for, until `deadline`.
+        uint64_t ticket = 0;  ///< It waits for the writes up to this one, until `deadline`.
         Clock::time_point deadline;
     };
 
@@ -93,7 +95,7 @@ private:
     [[nodiscard]] Key root_of(const CacheScope& scope) const;
     void write(const std::function<void(Index&)>& work);
     void check_after_boot(Index& index);
-    [[nodiscard]] std::deque<Read>::iterator first_ready_read();
+    [[nodiscard]] std::deque<PendingSearch>::iterator first_ready_search();
     void read_loop(const std::stop_token& stop);
     void read(PrefixQuery search, std::function<void(TierResult)> done);
     void search_lower(PrefixQuery search, TierResult found, std::function<void(TierResult)> done);
@@ -111,10 +113,10 @@ private:
 
     std::mutex mutex_;
     std::condition_variable_any changed_;
-    std::deque<Read> reads_;
+    std::deque<PendingSearch> searches_;
 
     WriteQueue writes_;
-    std::jthread reader_;  ///< Ends first, as it queues writes.
+    std::jthread reader_;  ///< Joined first, because it queues writes.
 };
 
 }  // namespace reprise::disk

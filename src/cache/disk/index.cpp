@@ -18,26 +18,26 @@ constexpr uint64_t kBlockBytes = 4096;
 constexpr uint64_t kRowBytes = 1024;  // A row, its marks, their index entries and a file's name.
 constexpr int64_t kRetiredKept = 256;
 
-int64_t number(size_t value) {
+int64_t to_sql(size_t value) {
     return static_cast<int64_t>(std::min<size_t>(value, std::numeric_limits<int64_t>::max()));
 }
 
-size_t position(int64_t value) {
+size_t to_position(int64_t value) {
     return static_cast<uint32_t>(value);
 }
 
-int64_t short_form(const Key& key) {
+int64_t first_int64(const Key& key) {
     int64_t value = 0;
     std::memcpy(&value, key.data(), sizeof value);
     return value;
 }
 
 int64_t id_of(std::span<const kv::Strip> strips) {
-    return short_form(Hasher().bytes(std::as_bytes(strips)).finish());
+    return first_int64(Hasher().bytes(std::as_bytes(strips)).finish());
 }
 
-/// A wrong digest would make good slot files look foreign.
-Key seal_of(const File::Stamp& stamp, const Key& digest) {
+/// A checksum for a stored digest. A corrupt digest would make valid slot files look like another model's.
+Key checksum_of(const File::Stamp& stamp, const Key& digest) {
     return Hasher().value(stamp).value(digest).finish();
 }
 
@@ -102,7 +102,7 @@ std::vector<IndexRow> Index::rows(const std::string& condition, const Args&... a
              .above = query.integer(1),
              .header = {.kind = query.integer(2) == 0 ? RecordKind::cells : RecordKind::checkpoint,
                         .parent = query.template plain<Key>(3),
-                        .begin = position(query.integer(4)),
+                        .begin = to_position(query.integer(4)),
                         .tokens = query.template list<Token>(5)},
              .priority = static_cast<kv::Priority>(
                  std::clamp<int64_t>(query.integer(6), 0, std::to_underlying(kv::Priority::document))),
@@ -150,7 +150,7 @@ std::vector<Key> Index::roots(const TenantTag& tenant) {
 }
 
 Tokens Index::any_continuation(int64_t id, size_t begin) {
-    const auto row = first_of(rows("above = ? AND first = ? AND kind = 0 LIMIT 1", id, number(begin)));
+    const auto row = first_of(rows("above = ? AND first = ? AND kind = 0 LIMIT 1", id, to_sql(begin)));
     return row ? row->header.tokens : Tokens();
 }
 
@@ -177,18 +177,18 @@ int64_t Index::insert(const RecordOwner& owner, const IndexRow& row) {
         "INSERT INTO records (entry, root, tenant, layout, above, kind, rank, parent, first, tokens, "
         "payload, "
         "charge, used) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, clock + 1 FROM totals",
-        entry, short_form(owner.root), tenant, layout, row.above, std::to_underlying(row.header.kind),
-        std::to_underlying(row.priority), row.header.parent, number(row.header.begin),
-        std::as_bytes(std::span(row.header.tokens)), number(row.payload_bytes), number(row.charge()));
+        entry, first_int64(owner.root), tenant, layout, row.above, std::to_underlying(row.header.kind),
+        std::to_underlying(row.priority), row.header.parent, to_sql(row.header.begin),
+        std::as_bytes(std::span(row.header.tokens)), to_sql(row.payload_bytes), to_sql(row.charge()));
     return database_.integer("SELECT last_insert_rowid()");
 }
 
 void Index::shorten(const IndexRow& row) {
     database_.run("UPDATE records SET tokens = ?, payload = ?, charge = ? WHERE id = ?",
-                  std::as_bytes(std::span(row.header.tokens)), number(row.payload_bytes),
-                  number(row.charge()), row.id);
-    database_.run("DELETE FROM marks WHERE record = ? AND first >= ?", row.id, number(row.header.end()));
-    database_.run("UPDATE marks SET reach = min(reach, ?) WHERE record = ?", number(row.header.end()),
+                  std::as_bytes(std::span(row.header.tokens)), to_sql(row.payload_bytes),
+                  to_sql(row.charge()), row.id);
+    database_.run("DELETE FROM marks WHERE record = ? AND first >= ?", row.id, to_sql(row.header.end()));
+    database_.run("UPDATE marks SET reach = min(reach, ?) WHERE record = ?", to_sql(row.header.end()),
                   row.id);
 }
 
@@ -199,7 +199,7 @@ void Index::remove(const IndexRow& row, size_t remembered) {
             "SELECT entry, tenant, tokens FROM records WHERE id = ? AND kind = 0",
             row.id);
         database_.run("DELETE FROM evicted WHERE id <= (SELECT max(id) FROM evicted) - ?",
-                      number(remembered));
+                      to_sql(remembered));
     }
     database_.run("DELETE FROM records WHERE id = ?", row.id);
 }
@@ -230,7 +230,7 @@ std::map<std::string, DiskShare> Index::shares_by_tenant() {
     return shares;
 }
 
-std::optional<IndexRow> Index::stalest(int64_t spared, bool documents_too) {
+std::optional<IndexRow> Index::eviction_candidate(int64_t spared, bool documents_too) {
     const std::string leaves = "below = 0 AND id != ? ";
     const std::string oldest = "ORDER BY used LIMIT 1";
     auto row = first_of(
@@ -247,8 +247,8 @@ bool Index::is_needed(int64_t id) {
 }
 
 std::vector<IndexRow> Index::surplus_pins(const Key& root, size_t kept) {
-    return rows("kind = 1 AND root = ? AND rank = ? ORDER BY used DESC LIMIT -1 OFFSET ?", short_form(root),
-                std::to_underlying(kv::Priority::pin), number(kept));
+    return rows("kind = 1 AND root = ? AND rank = ? ORDER BY used DESC LIMIT -1 OFFSET ?", first_int64(root),
+                std::to_underlying(kv::Priority::pin), to_sql(kept));
 }
 
 Tokens Index::find_evicted(const Key& entry) {
@@ -271,27 +271,27 @@ std::vector<DocumentMark> Index::marks(const std::string& condition, const Args&
         found.push_back({.record = query.integer(0),
                          .span = {.name = query.template plain<DocumentName>(1),
                                   .version = query.integer(2),
-                                  .begin = position(query.integer(3)),
-                                  .end = position(query.integer(4)),
+                                  .begin = to_position(query.integer(3)),
+                                  .end = to_position(query.integer(4)),
                                   .is_stored = query.integer(6) != 0},
-                         .reach = position(query.integer(5))});
+                         .reach = to_position(query.integer(5))});
     }
     return found;
 }
 
-// A text that is not stored has a new version with each request, and keeps the first.
+// An inline document gets a new version with each request. Its mark keeps the first.
 void Index::mark(const DocumentMark& mark) {
     database_.run(
         "INSERT INTO marks VALUES (?1, ?2, coalesce((SELECT version FROM marks "
         "WHERE record = ?1 AND name = ?2 AND first = ?4 AND NOT stored), ?3), ?4, ?5, ?6, ?7) "
         "ON CONFLICT DO UPDATE SET reach = excluded.reach WHERE reach < excluded.reach",
-        mark.record, blob_of(mark.span.name), mark.span.version, number(mark.span.begin),
-        number(mark.span.end), number(mark.reach), mark.span.is_stored ? 1 : 0);
+        mark.record, blob_of(mark.span.name), mark.span.version, to_sql(mark.span.begin),
+        to_sql(mark.span.end), to_sql(mark.reach), mark.span.is_stored ? 1 : 0);
 }
 
 void Index::unmark(const DocumentMark& mark) {
     database_.run("DELETE FROM marks WHERE record = ? AND name = ? AND version = ? AND first = ?",
-                  mark.record, blob_of(mark.span.name), mark.span.version, number(mark.span.begin));
+                  mark.record, blob_of(mark.span.name), mark.span.version, to_sql(mark.span.begin));
 }
 
 std::vector<DocumentMark> Index::marks_on(int64_t id) {
@@ -340,13 +340,13 @@ void Index::set_checked_boot(std::string_view boot) {
 
 std::optional<Key> Index::find_digest(const File::Stamp& stamp) {
     sqlite::Query query = database_.query("SELECT digest, seal FROM digests WHERE stamp = ?", blob_of(stamp));
-    if (!query.next() || query.plain<Key>(1) != seal_of(stamp, query.plain<Key>(0))) return std::nullopt;
+    if (!query.next() || query.plain<Key>(1) != checksum_of(stamp, query.plain<Key>(0))) return std::nullopt;
     return query.plain<Key>(0);
 }
 
 void Index::remember_digest(const File::Stamp& stamp, const Key& digest) {
     database_.run("INSERT OR REPLACE INTO digests VALUES (?, ?, ?)", blob_of(stamp), digest,
-                  seal_of(stamp, digest));
+                  checksum_of(stamp, digest));
 }
 
 }  // namespace reprise::disk

@@ -18,30 +18,30 @@
 
 namespace reprise::disk {
 
-/// A record as the index knows it. Only the file can prove it right.
+/// A record's row in the index. It is only a hint: what is restored is checked against the file.
 struct IndexRow {
     int64_t id = 0;
-    int64_t above = 0;  ///< The row that has the token before this one's first; zero if none has.
+    int64_t above = 0;  ///< Its parent in the tree: the row with the preceding token, or zero.
     RecordHeader header;
-    kv::Priority priority = kv::Priority::interval;  ///< Of a checkpoint.
+    kv::Priority priority = kv::Priority::interval;  ///< Only for checkpoints.
     uint64_t payload_bytes = 0;
 
-    /// What it takes from the budget: its file's blocks, and its share of the index.
+    /// The bytes that it counts against the budget: its file's blocks, and its share of the index.
     [[nodiscard]] uint64_t charge() const;
 };
 
-/// Whose records they are, and how their cells lie.
+/// The owner of a record, and the layout of its KV cells.
 struct RecordOwner {
-    Key root{};  ///< Stands for the model and the scope.
+    Key root{};  ///< Identifies the model and the scope.
     std::string tenant;
     kv::PageLayout layout;
 };
 
-/// Says that a record holds part of a document, or the checkpoint at its end.
+/// Notes that a record holds part of a document, or the checkpoint at its end.
 struct DocumentMark {
     int64_t record = 0;
-    DocumentSpan span;  ///< Only its name, version, ends and whether it is stored.
-    size_t reach = 0;   ///< The token before which the record stops being the document's.
+    DocumentSpan span;  ///< Only its name, version, begin, end and is_stored are kept.
+    size_t reach = 0;   ///< The end of the record's tokens that belong to the document.
 };
 
 struct DiskShare {
@@ -49,31 +49,33 @@ struct DiskShare {
     uint64_t records = 0;
 };
 
-/// Which records exist, how they hang together, and when they were used. Processes share it; each thread
-/// needs an object of its own. Changes need a transaction. Every call may throw sqlite::DatabaseError.
+/// The SQLite database of which records exist, how they form a tree, and when each was last used. Processes
+/// share it, and each thread needs its own object. Changes need a transaction. Every call may throw
+/// sqlite::DatabaseError.
 ///
-/// The records of all sequences form a radix tree that is never split: a sequence that parts from a
-/// record in its middle starts a new one there. A record is found by its entry.
+/// The records of all sequences form a radix tree whose nodes are never split: a sequence that diverges in
+/// the middle of a record starts a child record at that token. Records are looked up by
+/// RecordHeader::entry().
 class Index {
 public:
-    /// What the constructor throws for a file of an earlier format, whose records are of no use.
+    /// Thrown by the constructor for an index of an older format, whose records cannot be used.
     struct Outdated : std::exception {};
 
-    /// Throws Error if the file is of a newer format. `timeout` is for others' locks.
+    /// Throws Error if the index has a newer format. `timeout` is for other connections' locks.
     Index(const std::filesystem::path& path, std::chrono::milliseconds timeout, Env& env);
 
-    /// Whether this object created the tables, so that no record on disk is accounted for.
+    /// Whether this object created the tables, in which case no record file has a row.
     [[nodiscard]] bool is_new() const { return is_new_; }
 
     [[nodiscard]] sqlite::Transaction begin() { return sqlite::Transaction(database_); }
 
-    /// Forgets the pages that it has read. They would hide damage from this object that others trip over.
+    /// Drops SQLite's page cache, which would hide from this connection damage that others run into.
     void refresh() { database_.script("PRAGMA shrink_memory"); }
 
     /// Lets this object write on a full disk. A kill in the middle of a commit may then damage the index.
     void keep_journal_in_memory() { database_.script("PRAGMA journal_mode = MEMORY"); }
 
-    /// Reads all of it, and throws if it is damaged or its sums do not add up.
+    /// Reads the whole index, and throws if it is corrupt or its totals are wrong.
     void check_integrity();
 
     // Records
@@ -81,32 +83,33 @@ public:
     std::optional<IndexRow> find(const Key& entry);
     std::optional<IndexRow> find(int64_t id);
 
-    /// Whether the row is still there, as it was.
+    /// Whether the row still exists, with the same header.
     bool has(const IndexRow& row);
 
     std::vector<IndexRow> rows_below(int64_t id);
     std::vector<IndexRow> checkpoints_below(int64_t id);
 
-    /// A few hundred of the rows whose ids follow `after`, in order: the tenant's, or anyone's.
+    /// The next few hundred rows by id after `after`, for paging through all rows or those of one tenant.
     std::vector<IndexRow> rows_after(int64_t after, const std::optional<TenantTag>& tenant = {});
 
-    /// The tenant's rows that have lost the row above them to damage.
+    /// The tenant's rows whose parent was lost to damage.
     std::vector<IndexRow> orphans(const TenantTag& tenant);
 
-    /// The first keys of the tenant's sequences: one for each model, salt and set of adapters.
+    /// The root keys of the tenant's sequences: one for each model, salt and set of adapters.
     std::vector<Key> roots(const TenantTag& tenant);
 
-    /// The tokens of some record that goes on from token `begin` of row `id`.
+    /// The tokens of any one child of row `id` that starts at position `begin`.
     Tokens any_continuation(int64_t id, size_t begin);
 
     kv::PageLayout layout_of(int64_t id);
 
     int64_t insert(const RecordOwner& owner, const IndexRow& row);
 
-    /// Gives a row the fewer tokens and bytes that `row` has.
+    /// Updates a row after its record was truncated to what `row` describes.
     void shorten(const IndexRow& row);
 
-    /// Its use passes to the row above. At most `remembered` evicted rows are kept.
+    /// Deletes a row. Its parent inherits its last use. If `remembered` is not zero, its tokens join a list
+    /// of at most that many evicted records, which is used to explain misses.
     void remove(const IndexRow& row, size_t remembered);
 
     void attach(int64_t id, int64_t above);
@@ -117,17 +120,17 @@ public:
     [[nodiscard]] uint64_t charged_bytes();
     std::map<std::string, DiskShare> shares_by_tenant();
 
-    /// The leaf to evict next, other than `spared`: the least recently used, and a stored document's only if
+    /// The least recently used leaf, other than `spared`. A stored document's leaf is chosen only if
     /// `documents_too` and there is no other.
-    std::optional<IndexRow> stalest(int64_t spared, bool documents_too);
+    std::optional<IndexRow> eviction_candidate(int64_t spared, bool documents_too);
 
-    /// Whether a stored document, or the cells of some sequence, depend on row `id`.
+    /// Whether row `id` belongs to a stored document, or has a child with KV cells.
     bool is_needed(int64_t id);
 
-    /// The pins under a root beyond the `kept` most recently used.
+    /// The pinned checkpoints under a root, except for the `kept` most recently used.
     std::vector<IndexRow> surplus_pins(const Key& root, size_t kept);
 
-    /// The tokens that an evicted record had.
+    /// The tokens of a recently evicted record. Empty if it is not remembered.
     Tokens find_evicted(const Key& entry);
     void forget_evicted(const std::optional<TenantTag>& tenant);
 
@@ -137,18 +140,19 @@ public:
     void unmark(const DocumentMark& mark);
     std::vector<DocumentMark> marks_on(int64_t id);
 
-    /// The marks that `invalidation` covers, those of earlier tokens first.
+    /// The marks that `invalidation` covers, in order of position.
     std::vector<DocumentMark> retired_marks(const Invalidation& invalidation);
 
-    /// Remembers it for as long as a request about the old text may still run. False if it was known.
+    /// Remembers an invalidation, so that requests still running with the old text cannot cache it again.
+    /// Returns false if it was already known.
     bool retire(const Invalidation& invalidation);
 
-    /// Whether the span's text was retired after its request had fetched it.
+    /// Whether the span's text was invalidated after its request had fetched it.
     bool is_retired(const DocumentSpan& span);
 
-    // The rest
+    // Bookkeeping
 
-    /// Changes whenever records are lost other than to the budget.
+    /// Changes whenever records are lost for any reason other than eviction.
     int64_t epoch();
     void begin_epoch();
 

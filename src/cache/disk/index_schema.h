@@ -10,8 +10,8 @@ inline constexpr int64_t kVersion = 3;
 /// The application id is this plus the version, so that a damaged version is not taken for a newer one.
 inline constexpr int64_t kMagic = 0x52505200;
 
-// A write-ahead log would need a mapped file, and a process dies if someone cuts that short. Nothing is
-// synced: what a power cut tears is found by the check after each boot.
+// No WAL, because it maps a file, and truncating that file would kill the process with SIGBUS. Nothing is
+// synced: the check after each boot finds what a power cut has torn.
 inline constexpr const char* kSettings = R"(
     PRAGMA journal_mode = TRUNCATE;
     PRAGMA synchronous = OFF;
@@ -19,9 +19,11 @@ inline constexpr const char* kSettings = R"(
     PRAGMA temp_store = MEMORY;
 )";
 
-// Small pages: some are rewritten with every record, and the file counts against the budget.
+// Small pages, because several are rewritten with every record, and the file counts against the budget.
 inline constexpr const char* kFileSettings = "PRAGMA page_size = 1024; PRAGMA auto_vacuum = FULL";
 
+// In `records`, `above` is the parent row, `below` the number of children, `rank` a kv::Priority and `first`
+// the first token's position. `retired` holds invalidations.
 inline constexpr const char* kTables = R"(
     CREATE TABLE records (
         id INTEGER PRIMARY KEY,

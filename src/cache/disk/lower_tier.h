@@ -8,8 +8,8 @@
 
 namespace reprise::disk {
 
-/// A tier below the disk. Its calls are those of DiskCache, and like them only queue work. Keys start from
-/// `root`, which stands for the model and the scope.
+/// A tier below the disk, such as a remote cache. Its calls match those of DiskCache, and likewise only queue
+/// work. Keys derive from `root`, which identifies the model and the scope.
 class LowerTier {
 public:
     virtual ~LowerTier() = default;

@@ -125,7 +125,8 @@ bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes,
     cache.use_to_remove([&](Index& index) {
         sqlite::Transaction transaction = index.begin();
         for (freed = 0; freed < bytes;) {
-            const std::optional<IndexRow> victim = index.stalest(/*spared=*/0, /*documents_too=*/true);
+            const std::optional<IndexRow> victim =
+                index.eviction_candidate(/*spared=*/0, /*documents_too=*/true);
             if (!victim) break;
             cache.erase(index, *victim);
             freed += victim->charge();
@@ -145,11 +146,11 @@ void require_writable(const fs::path& folder, Env& env) {
 }
 
 bool forget(const fs::path& folder, const Invalidation& invalidation, Env& env) {
-    bool is_news = true;
+    bool is_new = true;
     CacheFolder cache(folder, env);
     if (cache.may_hold_state())
-        cache.use_to_remove([&](Index& index) { is_news = purge(cache, index, invalidation); });
-    return is_news;
+        cache.use_to_remove([&](Index& index) { is_new = purge(cache, index, invalidation); });
+    return is_new;
 }
 
 }  // namespace reprise::disk

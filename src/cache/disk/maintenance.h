@@ -10,8 +10,8 @@
 #include "base/os/env.h"
 #include "cache/disk/index.h"
 
-// Care of a cache folder that needs no model. Servers may be using it meanwhile. None of these makes a folder
-// that is not there.
+// Operations on a cache folder that need no model. Servers may be using the folder meanwhile. None of these
+// creates a folder that does not exist.
 namespace reprise::disk {
 
 /// The part of the budget that is set aside for the request log, which lies in the same folder.
@@ -22,7 +22,7 @@ struct DiskUsage {
     std::map<std::string, DiskShare> tenants;
 };
 
-/// What the records take from the budget. Throws Error if the index cannot be read.
+/// The bytes charged to the budget, in all and by tenant. Throws Error if the index cannot be read.
 DiskUsage usage(const std::filesystem::path& folder, Env& env = Env::system());
 
 struct VerifyReport {
@@ -30,21 +30,22 @@ struct VerifyReport {
     uint64_t damaged = 0;
     uint64_t missing = 0;           ///< Records that the index lists, and that have no file.
     uint64_t strays = 0;            ///< Files that the index does not list.
-    bool is_index_damaged = false;  ///< If so, every record has gone with it.
+    bool is_index_damaged = false;  ///< If so, all records were discarded with it.
 
     [[nodiscard]] bool is_clean() const { return damaged + missing + strays == 0 && !is_index_damaged; }
 };
 
-/// Reads the index and every record, and removes what is not sound. Throws Error if it cannot.
+/// Checks the index and every record, and removes what is damaged, missing or stray. A record that meets an
+/// I/O error is kept, and after checking the rest this throws an Error that counts them.
 VerifyReport verify(const std::filesystem::path& folder, Env& env = Env::system());
 
-/// Removes the records of a tenant or of all, under every model. Returns what went. Throws Error if it
+/// Removes the records of one tenant or of all, under every model, and returns their size. Throws Error if it
 /// cannot.
 DiskShare clear(const std::filesystem::path& folder, const std::optional<std::string>& tenant,
                 Env& env = Env::system());
 
-/// Evicts records for the sake of `file`, which has met a full disk, until `bytes` are free or none is left.
-/// Returns whether that has freed any room on the file's disk.
+/// Evicts records to make room for `file`, whose disk is full, until `bytes` are freed or no record is left.
+/// Returns whether any room was freed on that disk.
 bool make_room_for(const std::filesystem::path& file, const std::filesystem::path& folder, uint64_t bytes,
                    Env& env = Env::system());
 

@@ -35,7 +35,7 @@ public:
         }
         for (const DocumentMark& mark : marks | std::views::reverse) remove(mark);
         if (marks.empty()) return;
-        // What lies beyond a lost record cannot be traced, and may have been computed on the document.
+        // Records below a lost one cannot be traced, and may have been computed from the document.
         for (const IndexRow& orphan : index_.orphans(invalidation_.name.tenant)) erase_with_all_below(orphan);
     }
 
@@ -57,7 +57,7 @@ private:
             index_.mark({.record = row->id, .span = part->heir, .reach = part->end});
     }
 
-    /// The document's later records have been dealt with.
+    /// Removes the marked part of a record. The document's later records must have been handled already.
     void remove(const DocumentMark& mark) {
         index_.unmark(mark);
         const std::optional<IndexRow> row = index_.find(mark.record);
@@ -71,7 +71,7 @@ private:
         if (kept <= row->header.begin || !cut(*row, kept)) folder_.erase(index_, *row);
     }
 
-    /// How far other documents need the record, or sequences that only happen to start alike.
+    /// The end of the part that other documents need, or that other sequences share by coincidence.
     size_t needed_end(const IndexRow& row, const std::vector<IndexRow>& below, const DocumentMark& mark) {
         size_t end = mark.span.begin;
         const auto fork_at = [&](size_t fork) {
@@ -132,7 +132,7 @@ private:
 bool purge(const CacheFolder& folder, Index& index, const Invalidation& invalidation) {
     sqlite::Transaction transaction = index.begin();
     const bool is_news = index.retire(invalidation);
-    if (is_news) index.forget_evicted(invalidation.name.tenant);  // They have no marks to tell them apart.
+    if (is_news) index.forget_evicted(invalidation.name.tenant);  // They have no marks, so all must go.
     folder.erase_unfinished();
     if (!invalidation.twin) {
         for (const DocumentClaim& claim :

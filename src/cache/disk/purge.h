@@ -5,8 +5,8 @@
 
 namespace reprise::disk {
 
-/// Carries out an invalidation in the folder, under every model, in one transaction. A record that other
-/// sequences share in part is cut short. Returns whether the invalidation was news to the index.
+/// Applies an invalidation to the folder, under every model, in one transaction. A record that other
+/// sequences share in part is truncated. Returns false if the index already knew the invalidation.
 bool purge(const CacheFolder& folder, Index& index, const Invalidation& invalidation);
 
 }  // namespace reprise::disk

@@ -14,16 +14,16 @@ namespace {
 
 using kv::kPageTokens;
 
-class Reading {
+class PrefixReader {
 public:
-    Reading(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
-            kv::KvPool& memory, size_t threads)
+    PrefixReader(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
+                 kv::KvPool& memory, size_t threads)
         : folder_(folder),
           index_(index),
           search_(search),
           memory_(memory),
           max_threads_(threads),
-          chain_(root, search.tokens) {}
+          hashes_(root, search.tokens) {}
 
     DiskResult run() && {
         locate();
@@ -47,21 +47,21 @@ public:
     }
 
 private:
-    /// Every page starts with a record, so the walk need not begin at the root.
+    /// Every page boundary starts a record, so the walk can begin at the last one that the caller has.
     void locate() {
-        pieces_ = walk(index_, chain_, search_.start.length / kPageTokens * kPageTokens);
-        if (pieces_.empty()) return;
+        matches_ = walk(index_, hashes_, search_.start.length / kPageTokens * kPageTokens);
+        if (matches_.empty()) return;
         if (memory_.shape().needs_checkpoints()) {
-            for (const RecordMatch& piece : pieces_)
-                checkpoints_.append_range(checkpoints_in(index_, chain_, piece));
+            for (const RecordMatch& match : matches_)
+                checkpoints_.append_range(checkpoints_in(index_, hashes_, match));
             std::erase_if(checkpoints_, [&](const IndexRow& row) {
                 return row.header.begin <= search_.start.length || row.header.begin > search_.limit;
             });
         }
-        const size_t at = pieces_.back().end;
+        const size_t at = matches_.back().end;
         found_.held = found_.matched = at;
         if (at == search_.tokens.size()) return;
-        const IndexRow& last = pieces_.back().row;
+        const IndexRow& last = matches_.back().row;
         found_.onward.assign_range(TokenSpan(last.header.tokens).subspan(at - last.header.begin));
         found_.onward.append_range(index_.any_continuation(last.id, last.header.end()));
     }
@@ -69,8 +69,8 @@ private:
     void follow_evicted() {
         for (size_t at = std::max(found_.held, search_.start.length / kPageTokens * kPageTokens);
              at < search_.tokens.size();) {
-            const Tokens tokens = index_.find_evicted(chain_.at(at + 1));
-            const size_t common = common_prefix(tokens, chain_.tokens().subspan(at));
+            const Tokens tokens = index_.find_evicted(hashes_.at(at + 1));
+            const size_t common = common_prefix(tokens, hashes_.tokens().subspan(at));
             if (common == 0) return;
             found_.matched = at += common;
             found_.onward.assign_range(at < search_.tokens.size() ? TokenSpan(tokens).subspan(common)
@@ -78,32 +78,32 @@ private:
         }
     }
 
-    /// Replaces `pages` from the caller's last whole one on, and returns how many of `length` tokens they
-    /// hold.
+    /// Reads the pages after the caller's last full one into `pages`. Returns how many of the first `length`
+    /// tokens are now valid.
     size_t read_pages(size_t length, std::vector<kv::Page>& pages) {
         const size_t first_page = search_.held / kPageTokens;
-        std::erase_if(pieces_, [&](const RecordMatch& piece) {
-            return piece.row.header.begin < first_page * kPageTokens || piece.row.header.begin >= length;
+        std::erase_if(matches_, [&](const RecordMatch& match) {
+            return match.row.header.begin < first_page * kPageTokens || match.row.header.begin >= length;
         });
         pages.resize(first_page);
         while (pages.size() * kPageTokens < length) pages.push_back(memory_.full().allocate());
 
-        // One thread takes all the pieces of a page, in order: a later one overwrites where an earlier one
-        // parted.
-        std::vector<ReadStatus> verdicts(pieces_.size(), ReadStatus::missing);
+        // One thread reads all records of a page, in order, because a later record overwrites the cells from
+        // where the sequence diverges from an earlier one.
+        std::vector<ReadStatus> statuses(matches_.size(), ReadStatus::missing);
         const size_t threads = std::clamp<size_t>(pages.size() - first_page, 1, max_threads_);
-        const size_t stretch = divide_up(pages.size() - first_page, threads);
-        std::atomic<size_t> next_turn = 0;
+        const size_t pages_per_thread = divide_up(pages.size() - first_page, threads);
+        std::atomic<size_t> next_index = 0;
         const auto work = [&] {
-            for (size_t turn = next_turn++; turn < stretch * threads; turn = next_turn++) {
-                // Far apart, as two threads that fault on one huge page would each clear one. The last
-                // turns may fall past the end, where there are no pieces.
-                const size_t page = first_page + turn % threads * stretch + turn / threads;
+            for (size_t index = next_index++; index < pages_per_thread * threads; index = next_index++) {
+                // Threads work far apart, because two that fault on the same huge page would each zero one.
+                // The last indices may fall past the end, where there are no records.
+                const size_t page = first_page + index % threads * pages_per_thread + index / threads;
                 const auto of_page = std::ranges::equal_range(
-                    pieces_, page, {},
-                    [](const RecordMatch& piece) { return piece.row.header.begin / kPageTokens; });
-                for (const RecordMatch& piece : of_page)
-                    verdicts[&piece - pieces_.data()] = read_cells(piece.row.header, pages[page].get());
+                    matches_, page, {},
+                    [](const RecordMatch& match) { return match.row.header.begin / kPageTokens; });
+                for (const RecordMatch& match : of_page)
+                    statuses[&match - matches_.data()] = read_cells(match.row.header, pages[page].get());
             }
         };
         {
@@ -111,8 +111,9 @@ private:
             while (helpers.size() + 1 < threads) helpers.emplace_back(work);
             work();
         }
-        for (size_t i = 0; i < pieces_.size(); ++i) {
-            if (!accept(pieces_[i].row, verdicts[i])) length = std::min(length, pieces_[i].row.header.begin);
+        for (size_t i = 0; i < matches_.size(); ++i) {
+            if (!accept(matches_[i].row, statuses[i]))
+                length = std::min(length, matches_[i].row.header.begin);
         }
         if (length >= search_.held) return length;
         pages = search_.start.pages;
@@ -124,9 +125,9 @@ private:
         const kv::Cells cells = kv::cells_of(header.begin / kPageTokens, header.begin, header.end());
         if (cells.size() == kPageTokens) return folder_.read(header, {{{page, layout.page_bytes()}}});
         kv::Bytes packed(cells.size() * layout.token_bytes());
-        const ReadStatus verdict = folder_.read(header, {{std::span(packed)}});
-        if (verdict == ReadStatus::ok) layout.unpack(packed, cells, page);
-        return verdict;
+        const ReadStatus status = folder_.read(header, {{std::span(packed)}});
+        if (status == ReadStatus::ok) layout.unpack(packed, cells, page);
+        return status;
     } catch (const std::bad_alloc& failure) {
         return classify_read_failure(failure);
     }
@@ -136,10 +137,10 @@ private:
         const size_t end = row.header.begin;
         const size_t begin = shape.window_start(end);
         const size_t window_bytes = (end - begin) * shape.window.token_bytes();
-        // The opaque state's size is the index's word, so the file must bear it out before it is allocated.
+        // The size comes from the index, which may be corrupt, so check it against the file before
+        // allocating.
         if (!accept(row, row.payload_bytes < window_bytes ? ReadStatus::damaged : folder_.check_size(row)))
             return nullptr;
-        }
         kv::CheckpointRef checkpoint = kv::unpack_checkpoint(
             memory_, end, row.payload_bytes, [&](std::span<const std::span<std::byte>> parts) {
                 return accept(row, folder_.read(row.header, parts));
@@ -148,10 +149,10 @@ private:
         return checkpoint;
     }
 
-    bool accept(const IndexRow& row, ReadStatus verdict) {
-        if (verdict == ReadStatus::ok) return true;
-        (verdict == ReadStatus::io_error ? found_.unreadable : found_.lost).push_back(row);
-        found_.met_damage |= verdict == ReadStatus::damaged;
+    bool accept(const IndexRow& row, ReadStatus status) {
+        if (status == ReadStatus::ok) return true;
+        (status == ReadStatus::io_error ? found_.unreadable : found_.lost).push_back(row);
+        found_.met_damage |= status == ReadStatus::damaged;
         found_.held =
             std::min(found_.held, row.header.begin - (row.header.kind == RecordKind::checkpoint ? 1 : 0));
         return false;
@@ -162,9 +163,9 @@ private:
     const PrefixQuery& search_;
     kv::KvPool& memory_;
     size_t max_threads_;
-    PrefixHashes chain_;
-    std::vector<RecordMatch> pieces_;
-    std::vector<IndexRow> checkpoints_;  ///< Those of use, in order.
+    PrefixHashes hashes_;
+    std::vector<RecordMatch> matches_;
+    std::vector<IndexRow> checkpoints_;  ///< The usable ones, in order.
     DiskResult found_;
 };
 
@@ -172,19 +173,19 @@ private:
 
 DiskResult read_prefix(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
                        kv::KvPool& memory, size_t threads) {
-    return Reading(folder, index, root, search, memory, threads).run();
+    return PrefixReader(folder, index, root, search, memory, threads).run();
 }
 
 size_t resumable_prefix(const CacheFolder& folder, Index& index, const Key& root, TokenSpan tokens,
                         const kv::KvSpec& shape) {
-    const auto is_gone = [&](const IndexRow& row) { return !folder.has_file(row.header); };
-    const PrefixHashes chain(root, tokens);
-    std::vector<RecordMatch> pieces = walk(index, chain, 0);
-    pieces.erase(std::ranges::find_if(pieces, is_gone, &RecordMatch::row), pieces.end());
-    for (const RecordMatch& piece : pieces | std::views::reverse) {
-        if (!shape.needs_checkpoints()) return piece.end;
-        std::vector<IndexRow> checkpoints = checkpoints_in(index, chain, piece);
-        std::erase_if(checkpoints, is_gone);
+    const auto is_missing = [&](const IndexRow& row) { return !folder.has_file(row.header); };
+    const PrefixHashes hashes(root, tokens);
+    std::vector<RecordMatch> matches = walk(index, hashes, 0);
+    matches.erase(std::ranges::find_if(matches, is_missing, &RecordMatch::row), matches.end());
+    for (const RecordMatch& match : matches | std::views::reverse) {
+        if (!shape.needs_checkpoints()) return match.end;
+        std::vector<IndexRow> checkpoints = checkpoints_in(index, hashes, match);
+        std::erase_if(checkpoints, is_missing);
         if (!checkpoints.empty()) return checkpoints.back().header.begin;
     }
     return 0;

@@ -18,7 +18,8 @@ struct DiskResult : TierResult {
 DiskResult read_prefix(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
                        kv::KvPool& memory, size_t threads);
 
-/// The longest prefix of `tokens` that has the records to be resumed from. It reads none of them.
+/// The length of the longest prefix of `tokens` that can be restored. It checks that the files exist, but
+/// reads none.
 size_t resumable_prefix(const CacheFolder& folder, Index& index, const Key& root, TokenSpan tokens,
                         const kv::KvSpec& shape);
 

@@ -41,7 +41,7 @@ std::vector<std::byte> encode_header(const RecordHeader& header, const Parts& pa
     return bytes;
 }
 
-/// Calls `body` for pieces small enough to be still in the CPU's cache when they are passed over again.
+/// Calls `body` on chunks that fit the CPU cache, since each is passed over twice: for I/O and the checksum.
 template <class Byte, class Body>
 void for_each_chunk(std::span<const std::span<Byte>> parts, const Body& body) {
     constexpr size_t kChunkBytes = size_t{256} * 1024;

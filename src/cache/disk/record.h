@@ -15,13 +15,14 @@
 
 namespace reprise::disk {
 
-/// The key of every prefix of some tokens. Each is the hash of the one before and one more token, and the
-/// first stands for the model and the tenant, so a key names all that shaped the state there.
+/// The chained hash of every prefix of a token sequence. Each key is the hash of the previous key and one
+/// more token. The root key identifies the model and the scope, so a key identifies everything that the state
+/// at its position depends on.
 class PrefixHashes {
 public:
     PrefixHashes(const Key& root, TokenSpan tokens) : PrefixHashes(std::vector{root}, tokens) {}
 
-    /// `keys` are those of a chain of fewer tokens, with which `tokens` start.
+    /// Extends `keys`, which must be the hashes of a prefix of `tokens`.
     PrefixHashes(std::vector<Key> keys, TokenSpan tokens);
 
     [[nodiscard]] std::vector<Key> keys() && { return std::move(keys_); }
@@ -34,21 +35,22 @@ private:
     std::vector<Key> keys_;
 };
 
-/// The numbers are stored.
+/// These values are stored on disk.
 enum class RecordKind : uint8_t { cells = 0, checkpoint = 1 };
 enum class LayerGroup : uint8_t { full = 0, window = 1 };
 
-/// What a record says of itself. Cells are the KV of some tokens of one page. A checkpoint has no tokens
-/// of its own, and holds the visible cells of the window layers and then the opaque state.
+/// Identifies a record. A `cells` record holds the KV cells of consecutive tokens within one page. A
+/// checkpoint has no tokens, and holds the visible cells of the sliding-window layers, then the opaque
+/// (recurrent) state.
 struct RecordHeader {
     RecordKind kind = RecordKind::cells;
-    Key parent{};  ///< Of the tokens before `begin`.
+    Key parent{};  ///< The prefix hash of the tokens before `begin`.
     size_t begin = 0;
     Tokens tokens;
 
     [[nodiscard]] size_t end() const { return begin + tokens.size(); }
 
-    /// The key by which it is found. That of cells is the chain's key after their first token.
+    /// The lookup key, which also names the file. For cells, it is the prefix hash after their first token.
     [[nodiscard]] Key entry() const;
 
     bool operator==(const RecordHeader&) const = default;
@@ -85,7 +87,7 @@ struct RecordView {
     std::span<const std::byte> payload;
 };
 
-/// Nothing, unless `bytes` are one whole record of this format with a right checksum.
+/// Returns nothing unless `bytes` are exactly one record of this format, with a valid checksum.
 std::optional<RecordView> parse_record(std::span<const std::byte> bytes);
 
 }  // namespace reprise::disk

@@ -12,50 +12,52 @@
 
 namespace reprise::disk {
 
-/// Where the last few saves ended. A long prompt is saved every few pages, and each of those saves would
-/// otherwise cost as much as all of the prompt before it.
+/// Remembers where the last few saves ended. A long prompt is saved every few pages during prefill, and
+/// without a cursor each save would hash and look up the whole prefix again.
 template <class Progress>
 class SaveCursors {
 public:
     struct Place {
-        std::vector<Key> keys;  ///< To start a PrefixHashes with.
+        std::vector<Key> keys;  ///< The prefix hashes so far.
         std::optional<Progress> progress;
     };
 
-    /// The place of the save that `snapshot` continues, or else the start.
+    /// Removes and returns the end of the save that `snapshot` continues. If there is none, returns the
+    /// start.
     Place take(const WeakSnapshot& snapshot) {
-        const auto found = std::ranges::find_if(marks_, [&](const Bookmark& mark) {
-            return mark.tokens.size() == snapshot.fresh && mark.place.keys.front() == snapshot.root &&
-                   mark.documents == snapshot.documents &&
-                   common_prefix(mark.tokens, snapshot.tokens) == snapshot.fresh;
+        const auto found = std::ranges::find_if(cursors_, [&](const Cursor& cursor) {
+            return cursor.tokens.size() == snapshot.fresh && cursor.place.keys.front() == snapshot.root &&
+                   cursor.documents == snapshot.documents &&
+                   common_prefix(cursor.tokens, snapshot.tokens) == snapshot.fresh;
         });
-        if (found == marks_.end()) return {.keys = {snapshot.root}};
+        if (found == cursors_.end()) return {.keys = {snapshot.root}};
         Place place = std::move(found->place);
-        marks_.erase(found);
+        cursors_.erase(found);
         return place;
     }
 
     /// Call it once all of `snapshot` is saved.
-    void put(const WeakSnapshot& snapshot, PrefixHashes chain, Progress progress) {
+    void put(const WeakSnapshot& snapshot, PrefixHashes hashes, Progress progress) {
         constexpr size_t kKept = 4;
-        // Only a request that is still running stops at a page's end. The next one checks everything again.
+        // A save that ends inside a page is the last of its request. The next request checks everything
+        // again.
         if (snapshot.tokens.size() % kv::kPageTokens != 0) return;
-        if (marks_.size() == kKept) marks_.pop_front();
-        marks_.push_back({.tokens = snapshot.tokens,
-                          .documents = snapshot.documents,
-                          .place = {.keys = std::move(chain).keys(), .progress = std::move(progress)}});
+        if (cursors_.size() == kKept) cursors_.pop_front();
+        cursors_.push_back({.tokens = snapshot.tokens,
+                            .documents = snapshot.documents,
+                            .place = {.keys = std::move(hashes).keys(), .progress = std::move(progress)}});
     }
 
-    void clear() { marks_.clear(); }
+    void clear() { cursors_.clear(); }
 
 private:
-    struct Bookmark {
+    struct Cursor {
         Tokens tokens;
         std::vector<DocumentSpan> documents;
         Place place;
     };
 
-    std::deque<Bookmark> marks_;
+    std::deque<Cursor> cursors_;
 };
 
 }  // namespace reprise::disk

@@ -8,30 +8,30 @@
 
 namespace reprise::disk {
 
-/// A search for a longer prefix than the caller has.
+/// A lookup of a longer prefix than the caller already has.
 struct PrefixQuery {
     CacheScope scope;
     Tokens tokens;
-    size_t limit = 0;  ///< The longest prefix that is of use.
+    size_t limit = 0;  ///< The longest prefix that the caller can use.
     kv::Prefix start;  ///< What the caller has.
-    size_t held = 0;   ///< How far the pages of `start` reach.
+    size_t held = 0;   ///< How many tokens the pages of `start` cover.
 
-    // For a tier that cannot look everywhere, or that may be slower than the model.
+    // Hints for a remote tier, which cannot probe every position, and may be slower than prefill.
     std::vector<size_t> landmarks;  ///< Where checkpoints are likely.
-    double seconds_per_token = 0;   ///< Of computing instead. Zero if it is not known.
+    double seconds_per_token = 0;   ///< The cost of prefill. Zero if unknown.
 };
 
 struct TierResult {
-    /// Longer than the search's start, whose pages it shares where it can.
+    /// If present, longer than the query's `start`, whose pages it shares where it can.
     std::optional<kv::Prefix> prefix;
     kv::Priority priority = kv::Priority::interval;  ///< Of its checkpoint.
-    bool is_remote = false;                          ///< Whether some of it came from below the disk.
+    bool is_remote = false;                          ///< Whether any of it came from the lower tier.
 
     size_t held = 0;     ///< Leading tokens whose pages are stored.
-    size_t matched = 0;  ///< Those, and any after them that were evicted lately.
-    Tokens onward;       ///< How a stored sequence goes on from there, if it and the search's do.
+    size_t matched = 0;  ///< `held`, plus following tokens that were evicted recently.
+    Tokens onward;       ///< How a stored sequence continues after `matched`, if the query does too.
 
-    bool met_damage = false;
+    bool met_damage = false;  ///< A record failed its checks. An I/O error does not count.
 };
 
 }  // namespace reprise::disk

@@ -8,19 +8,21 @@
 
 namespace reprise::disk {
 
-/// The record that has token `at` of a chain, if one starts there, and how far it agrees with the chain.
+/// A record on the path of a token sequence, and the position up to which its tokens match.
 struct RecordMatch {
     IndexRow row;
     size_t end = 0;
 };
 
-/// A row that does not fit its place, which only damage can cause, agrees with nothing: `end` is `at`.
-std::optional<RecordMatch> piece_at(Index& index, const PrefixHashes& chain, size_t at);
+/// The record that starts at token `at` of the sequence, if any. A corrupt row matches nothing: `end` is
+/// `at`.
+std::optional<RecordMatch> match_at(Index& index, const PrefixHashes& hashes, size_t at);
 
-/// The pieces that follow each other from token `first` on, which must be where a record starts.
-std::vector<RecordMatch> walk(Index& index, const PrefixHashes& chain, size_t first);
+/// The consecutive records that match the sequence from token `first` on, which must be the start of a
+/// record.
+std::vector<RecordMatch> walk(Index& index, const PrefixHashes& hashes, size_t first);
 
-/// The checkpoints of the chain that lie within a piece or at its end, in order.
-std::vector<IndexRow> checkpoints_in(Index& index, const PrefixHashes& chain, const RecordMatch& piece);
+/// The sequence's checkpoints that lie within a matched record or at its end, in order.
+std::vector<IndexRow> checkpoints_in(Index& index, const PrefixHashes& hashes, const RecordMatch& match);
 
 }  // namespace reprise::disk

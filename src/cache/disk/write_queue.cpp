@@ -7,10 +7,10 @@
 namespace reprise::disk {
 namespace {
 
-/// A full queue still takes snapshots that keep nothing alive, until there are this many, or their lists of
-/// tokens have taken it to this size.
+/// A full queue still accepts snapshots without keeping their state alive, until it has this many items, or
+/// their token lists have grown it to this size.
 constexpr size_t kMaxWaiting = 256;
-constexpr uint64_t kSwampedBytes = WriteQueue::kBytes + WriteQueue::kBytes / 4;
+constexpr uint64_t kOverloadBytes = WriteQueue::kBytes + WriteQueue::kBytes / 4;
 
 WeakSnapshot weaken(const Key& root, const kv::Snapshot& snapshot, size_t fresh) {
     WeakSnapshot weak{.root = root,
@@ -48,16 +48,16 @@ WriteQueue::~WriteQueue() {
 void WriteQueue::save(const Key& root, const kv::Snapshot& snapshot, size_t fresh) {
     std::unique_lock lock(mutex_);
     const uint64_t queued = bytes_;
-    if (queued >= kBytes && (queue_.size() >= kMaxWaiting || queued >= kSwampedBytes + largest_)) return;
+    if (queued >= kBytes && (queue_.size() >= kMaxWaiting || queued >= kOverloadBytes + largest_)) return;
     lock.unlock();
 
-    Work work{.snapshot = weaken(root, snapshot, fresh),
-              .bytes = sizeof(Work) + std::span(snapshot.tokens).size_bytes() +
+    Item item{.snapshot = weaken(root, snapshot, fresh),
+              .bytes = sizeof(Item) + std::span(snapshot.tokens).size_bytes() +
                        std::span(snapshot.pages).size_bytes()};
     const auto keep = [&](std::shared_ptr<const void> state, uint64_t bytes) {
-        if (queued + work.bytes >= kBytes) return;
-        work.kept.push_back(std::move(state));
-        work.bytes += bytes;
+        if (queued + item.bytes >= kBytes) return;
+        item.kept.push_back(std::move(state));
+        item.bytes += bytes;
     };
     for (size_t page = fresh / kv::kPageTokens;
          fresh < snapshot.tokens.size() && page < snapshot.pages.size(); ++page) {
@@ -65,27 +65,27 @@ void WriteQueue::save(const Key& root, const kv::Snapshot& snapshot, size_t fres
     }
     for (const auto& [checkpoint, priority] : snapshot.checkpoints)
         keep(checkpoint, checkpoint->window.size() * shape_.window.page_bytes() + checkpoint->opaque.size());
-    push(std::move(work));
+    push(std::move(item));
 }
 
-void WriteQueue::run(std::function<void()> job) {
-    push({.job = std::move(job)});
+void WriteQueue::run(std::function<void()> callback) {
+    push({.callback = std::move(callback)});
 }
 
-void WriteQueue::push(Work work) {
+void WriteQueue::push(Item item) {
     const std::scoped_lock lock(mutex_);
-    bytes_ += work.bytes;
-    largest_ = queue_.empty() ? work.bytes : std::max(largest_, work.bytes);
-    queue_.push_back(std::move(work));
+    bytes_ += item.bytes;
+    largest_ = queue_.empty() ? item.bytes : std::max(largest_, item.bytes);
+    queue_.push_back(std::move(item));
     changed_.notify_all();
 }
 
 void WriteQueue::cancel(const std::function<bool(const WeakSnapshot&)>& unwanted) {
     const std::scoped_lock lock(mutex_);
-    for (Work& work : queue_) {
-        if (work.has_begun || !work.snapshot || !unwanted(*work.snapshot)) continue;
-        bytes_ -= work.bytes;
-        work = {};  // It keeps its place, which tickets count.
+    for (Item& item : queue_) {
+        if (item.has_begun || !item.snapshot || !unwanted(*item.snapshot)) continue;
+        bytes_ -= item.bytes;
+        item = {};  // It keeps its position, because tickets count positions.
     }
 }
 
@@ -111,25 +111,25 @@ bool WriteQueue::is_done(uint64_t ticket) const {
 void WriteQueue::wait(uint64_t ticket, std::optional<std::chrono::steady_clock::time_point> deadline) {
     while (threading_ == Threading::manual && !is_done(ticket)) run_next();
     std::unique_lock lock(mutex_);
-    const auto has_come = [&] { return done_ >= ticket; };
+    const auto is_reached = [&] { return done_ >= ticket; };
     if (deadline) {
-        changed_.wait_until(lock, *deadline, has_come);
+        changed_.wait_until(lock, *deadline, is_reached);
     } else {
-        changed_.wait(lock, has_come);
+        changed_.wait(lock, is_reached);
     }
 }
 
 bool WriteQueue::run_next() {
     std::unique_lock lock(mutex_);
     if (queue_.empty()) return false;
-    Work& work = queue_.front();
-    work.has_begun = true;
+    Item& item = queue_.front();
+    item.has_begun = true;
     lock.unlock();
-    if (work.snapshot) save_(*work.snapshot);
-    if (work.job) work.job();
+    if (item.snapshot) save_(*item.snapshot);
+    if (item.callback) item.callback();
     lock.lock();
-    bytes_ -= work.bytes;
-    auto kept = std::move(work.kept);
+    bytes_ -= item.bytes;
+    auto kept = std::move(item.kept);
     queue_.pop_front();
     ++done_;
     lock.unlock();

@@ -16,7 +16,7 @@
 
 namespace reprise::disk {
 
-/// A Snapshot that does not keep its state alive. What is gone when its turn comes is not written.
+/// A Snapshot that does not keep its state alive. State that is freed before its turn is not written.
 struct WeakSnapshot {
     struct Checkpoint {
         size_t position;
@@ -27,7 +27,7 @@ struct WeakSnapshot {
     Key root{};
     CacheScope scope;
     Tokens tokens;
-    size_t fresh = 0;  ///< The tokens before were saved or found earlier, though they may be gone again.
+    size_t fresh = 0;  ///< Tokens before this were saved or found earlier, but may since be evicted.
     std::vector<std::weak_ptr<std::byte>> pages;
     std::vector<Checkpoint> checkpoints;
     std::vector<DocumentSpan> documents;
@@ -39,14 +39,14 @@ enum class Threading : uint8_t {
     manual,      ///< Its single caller, one item at a time, so that a simulation can be replayed exactly.
 };
 
-/// A tier's writing thread, and the bounded queue before it. Any thread may call.
+/// A tier's writer thread and its bounded queue. Any thread may call.
 class WriteQueue {
 public:
-    /// What the queue may keep alive by itself. It may overshoot by one page or checkpoint.
+    /// The most state that the queue keeps alive. It may overshoot by one page or checkpoint.
     static constexpr uint64_t kBytes = uint64_t{64} << 20U;
 
-    /// Both are called on the queue's thread, and must not throw: `save` for each snapshot, and `on_done`
-    /// after every piece of work.
+    /// The callbacks run on the queue's thread, and must not throw: `save` for each snapshot, and `on_done`
+    /// after every item.
     WriteQueue(kv::KvSpec shape, std::function<void(const WeakSnapshot&)> save, std::function<void()> on_done,
                Threading threading = Threading::background);
     WriteQueue(const WriteQueue&) = delete;
@@ -55,17 +55,18 @@ public:
     /// Finishes the queued work.
     ~WriteQueue();
 
-    /// Keeps alive the snapshot's checkpoints and its pages from token `fresh` on, as far as there is room.
-    /// The rest is written only if something else still holds it. A swamped queue drops it.
+    /// Queues a snapshot, and keeps its checkpoints and its pages from token `fresh` on alive, up to kBytes.
+    /// The rest is written only if something else still holds it. An overloaded queue drops the snapshot.
     void save(const Key& root, const kv::Snapshot& snapshot, size_t fresh);
 
     /// Queues other work, which is never dropped and must not throw.
-    void run(std::function<void()> job);
+    void run(std::function<void()> callback);
 
-    /// Drops the snapshots that wait and are `unwanted`.
+    /// Drops the queued snapshots for which `unwanted` is true.
     void cancel(const std::function<bool(const WeakSnapshot&)>& unwanted);
 
-    /// A ticket for the queued snapshots that could lengthen the prefix of `search`.
+    /// A ticket is a position in the queue, for is_done() and wait(). This one covers the queued snapshots
+    /// that could lengthen the result of `search`.
     [[nodiscard]] uint64_t ticket_for(const PrefixQuery& search) const;
     [[nodiscard]] uint64_t ticket_for_all() const;
 
@@ -77,15 +78,15 @@ public:
     bool run_next();
 
 private:
-    struct Work {
-        std::function<void()> job;
+    struct Item {
+        std::function<void()> callback;
         std::optional<WeakSnapshot> snapshot;
         std::vector<std::shared_ptr<const void>> kept;
         uint64_t bytes = 0;
         bool has_begun = false;
     };
 
-    void push(Work work);
+    void push(Item item);
     void loop(const std::stop_token& stop);
 
     kv::KvSpec shape_;
@@ -95,10 +96,10 @@ private:
 
     mutable std::mutex mutex_;
     std::condition_variable_any changed_;
-    std::deque<Work> queue_;
+    std::deque<Item> queue_;
     uint64_t done_ = 0;
     uint64_t bytes_ = 0;
-    uint64_t largest_ = 0;  ///< The bytes of one piece of work, by which the queue may have overshot.
+    uint64_t largest_ = 0;  ///< The largest item, by which the queue may have overshot.
     std::jthread thread_;   ///< Finishes the queue before it ends.
 };
 

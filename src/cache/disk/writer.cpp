@@ -19,12 +19,12 @@ constexpr uint64_t kEvictedRowBytes = 512;
 constexpr uint64_t kIndexBytes = uint64_t{128} * 1024;  // Its small tables and its journal.
 
 // The most that one transaction writes.
-constexpr size_t kRoundRecords = 16;
-constexpr uint64_t kRoundBytes = 16 * kMiB;
+constexpr size_t kBatchRecords = 16;
+constexpr uint64_t kBatchBytes = 16 * kMiB;
 
-/// Where a record that starts at `begin` must end, if its page does not end sooner. Most prompts share a
-/// start token or a template's head, and whoever shares a record's first token keeps all of it on disk. So
-/// the first records are short.
+/// The latest end of a record that starts at `begin`, unless its page ends sooner. Most prompts share a BOS
+/// token or the start of a chat template, and any prompt that shares a record's first token keeps the whole
+/// record from eviction. So the first records are short.
 size_t record_limit(size_t begin) {
     size_t end = 1;
     while (end <= begin) end *= 4;
@@ -33,33 +33,33 @@ size_t record_limit(size_t begin) {
 
 }  // namespace
 
-class Writer::Saving {
+class Writer::SaveOperation {
 public:
-    Saving(Writer& writer, const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state,
-           WriterState::Cursors::Place place)
+    SaveOperation(Writer& writer, const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state,
+                  WriterState::Cursors::Place place)
         : writer_(writer),
           state_(state),
           index_(writer.index_),
           snapshot_(snapshot),
           shape_(shape),
           owner_{.root = snapshot.root, .tenant = snapshot.scope.tenant, .layout = shape.full},
-          chain_(std::move(place.keys), snapshot.tokens),
+          hashes_(std::move(place.keys), snapshot.tokens),
           path_(std::move(place.progress).value_or(std::vector<RecordMatch>())) {}
 
     void run() && {
         if (!is_path_intact()) path_.clear();
-        for (bool goes_on = true; goes_on && covered() < snapshot_.tokens.size();) {
-            if (!round([&] { goes_on = advance(); })) return;
+        for (bool can_continue = true; can_continue && covered() < snapshot_.tokens.size();) {
+            if (!run_batch([&] { can_continue = advance(); })) return;
         }
         for (const WeakSnapshot::Checkpoint& checkpoint : snapshot_.checkpoints) {
-            if (checkpoint.position <= covered() && !round([&] { add_checkpoint(checkpoint); })) return;
+            if (checkpoint.position <= covered() && !run_batch([&] { add_checkpoint(checkpoint); })) return;
         }
         if (covered() == snapshot_.tokens.size())
-            state_.cursors.put(snapshot_, std::move(chain_), std::move(path_));
+            state_.cursors.put(snapshot_, std::move(hashes_), std::move(path_));
     }
 
 private:
-    struct Unwritten {
+    struct PendingFile {
         IndexRow row;
         kv::PackedState payload;
     };
@@ -67,23 +67,24 @@ private:
     [[nodiscard]] size_t covered() const { return path_.empty() ? 0 : path_.back().end; }
     [[nodiscard]] int64_t last_id() const { return path_.empty() ? 0 : path_.back().row.id; }
 
-    /// Another process may have evicted from the path between two transactions, starting with its end.
+    /// Another process may have evicted part of the path between two transactions. Eviction starts at the
+    /// leaf, so checking the last record is enough.
     bool is_path_intact() { return path_.empty() || index_.has(path_.back().row); }
 
-    /// Commits the rows that `plan` adds, and then writes their files. False if the save must end.
-    bool round(const std::function<void()>& plan) {
+    /// Commits the rows that `plan` adds, and then writes their files. Returns false if the save must stop.
+    bool run_batch(const std::function<void()>& plan) {
         sqlite::Transaction transaction = index_.begin();
         const auto is_retired = [&](const DocumentSpan& span) { return index_.is_retired(span); };
         if (!is_path_intact() || std::ranges::any_of(snapshot_.documents, is_retired)) return false;
         plan();
         transaction.commit();
-        if (!unwritten_.empty()) write_files();
+        if (!pending_.empty()) write_files();
         return true;
     }
 
     void write_files() {
-        const std::vector<Unwritten> files = std::exchange(unwritten_, {});
-        unwritten_bytes_ = 0;
+        const std::vector<PendingFile> files = std::exchange(pending_, {});
+        pending_bytes_ = 0;
         sqlite::Transaction transaction = index_.begin();
         for (auto file = files.begin(); file != files.end(); ++file) {
             try {
@@ -99,29 +100,30 @@ private:
         transaction.commit();
     }
 
-    /// Passes over the records that exist, and adds a round's worth that do not. False if it cannot.
+    /// Skips the records that exist, and adds up to one batch of new ones. Returns false if it cannot go
+    /// further.
     bool advance() {
-        bool is_possible = true;
-        while (is_possible && covered() < snapshot_.tokens.size() && unwritten_.size() < kRoundRecords &&
-               unwritten_bytes_ < kRoundBytes) {
-            is_possible = pass_record() || add_cells();
+        bool can_continue = true;
+        while (can_continue && covered() < snapshot_.tokens.size() && pending_.size() < kBatchRecords &&
+               pending_bytes_ < kBatchBytes) {
+            can_continue = reuse_record() || add_cells();
         }
         if (!path_.empty()) index_.touch(last_id());
-        return is_possible;
+        return can_continue;
     }
 
-    bool pass_record() {
-        std::optional<RecordMatch> piece = piece_at(index_, chain_, covered());
-        if (!piece) return false;
+    bool reuse_record() {
+        std::optional<RecordMatch> match = match_at(index_, hashes_, covered());
+        if (!match) return false;
         const bool has_state =
             shape_.full.page_bytes() == 0 || !snapshot_.pages[covered() / kPageTokens].expired();
-        if (piece->end == covered() || (has_state && needs_replacing(piece->row))) {
-            writer_.folder_.erase(index_, piece->row);
+        if (match->end == covered() || (has_state && needs_replacing(match->row))) {
+            writer_.folder_.erase(index_, match->row);
             return false;
         }
-        if (piece->row.above != last_id())
-            index_.attach(piece->row.id, last_id());  // It lost its own to damage.
-        extend_path(std::move(*piece));
+        if (match->row.above != last_id())
+            index_.attach(match->row.id, last_id());  // Its parent was lost to damage.
+        extend_path(std::move(*match));
         return true;
     }
 
@@ -144,23 +146,23 @@ private:
         const kv::Cells cells =
             kv::cells_of(number, begin, std::min(record_limit(begin), snapshot_.tokens.size()));
         IndexRow row{.above = last_id(),
-                     .header = {.parent = chain_.at(begin),
+                     .header = {.parent = hashes_.at(begin),
                                 .begin = begin,
-                                .tokens = {std::from_range, chain_.tokens().subspan(begin, cells.size())}}};
+                                .tokens = {std::from_range, hashes_.tokens().subspan(begin, cells.size())}}};
         if (!add(row, kv::PackedState(shape_.full, page, cells))) return false;
         extend_path({.row = std::move(row), .end = begin + cells.size()});
         return true;
     }
 
-    void extend_path(RecordMatch piece) {
-        for (const DocumentSpan& span : snapshot_.documents) mark_cells(index_, piece, span);
-        path_.push_back(std::move(piece));
+    void extend_path(RecordMatch match) {
+        for (const DocumentSpan& span : snapshot_.documents) mark_cells(index_, match, span);
+        path_.push_back(std::move(match));
     }
 
     void add_checkpoint(const WeakSnapshot::Checkpoint& wanted) {
         const size_t end = wanted.position;
         IndexRow row{.above = std::ranges::lower_bound(path_, end, {}, &RecordMatch::end)->row.id,
-                     .header = {.kind = RecordKind::checkpoint, .parent = chain_.at(end), .begin = end},
+                     .header = {.kind = RecordKind::checkpoint, .parent = hashes_.at(end), .begin = end},
                      .priority = wanted.priority};
         const std::optional<IndexRow> stored = index_.find(row.header.entry());
         const kv::CheckpointRef checkpoint = wanted.state.lock();
@@ -173,14 +175,14 @@ private:
             if (!checkpoint || !add(row, kv::PackedState(shape_, checkpoint))) return;
         }
         for (const DocumentSpan& span : snapshot_.documents) mark_checkpoint(index_, row, span);
-        if (!unwritten_.empty()) limit_checkpoints();
+        if (!pending_.empty()) limit_checkpoints();
     }
 
     void limit_checkpoints() {
         for (const IndexRow& pin : index_.surplus_pins(snapshot_.root, writer_.limits_.pins))
             writer_.folder_.erase(index_, pin);
         std::vector<IndexRow> rows;
-        for (const RecordMatch& piece : path_) rows.append_range(checkpoints_in(index_, chain_, piece));
+        for (const RecordMatch& match : path_) rows.append_range(checkpoints_in(index_, hashes_, match));
         std::vector<cache::CheckpointSite> sites;
         sites.reserve(rows.size());
         for (const IndexRow& row : rows)
@@ -193,7 +195,7 @@ private:
         }
     }
 
-    /// Only a document's state may push out another document's.
+    /// Only a document's state may evict another document's.
     bool add(IndexRow& row, kv::PackedState payload) {
         row.payload_bytes = payload.bytes();
         const bool is_document = std::ranges::any_of(snapshot_.documents, [&](const DocumentSpan& span) {
@@ -201,8 +203,8 @@ private:
         });
         if (!writer_.make_room(row.charge(), last_id(), is_document)) return false;
         row.id = index_.insert(owner_, row);
-        unwritten_bytes_ += payload.bytes();
-        unwritten_.push_back({.row = row, .payload = std::move(payload)});
+        pending_bytes_ += payload.bytes();
+        pending_.push_back({.row = row, .payload = std::move(payload)});
         return true;
     }
 
@@ -212,10 +214,10 @@ private:
     const WeakSnapshot& snapshot_;
     const kv::KvSpec& shape_;
     RecordOwner owner_;
-    PrefixHashes chain_;
+    PrefixHashes hashes_;
     std::vector<RecordMatch> path_;
-    std::vector<Unwritten> unwritten_;
-    uint64_t unwritten_bytes_ = 0;
+    std::vector<PendingFile> pending_;
+    uint64_t pending_bytes_ = 0;
 };
 
 void WriterState::note_unreadable(const std::vector<IndexRow>& rows) {
@@ -233,10 +235,11 @@ Writer::Writer(const CacheFolder& folder, Index& index, const DiskLimits& limits
                    std::min(limits.bytes, kIndexBytes + kRequestLogBytes + remembered_ * kEvictedRowBytes)) {}
 
 void Writer::save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state) {
-    Saving(*this, snapshot, shape, state, state.cursors.take(snapshot)).run();
+    SaveOperation(*this, snapshot, shape, state, state.cursors.take(snapshot)).run();
 }
 
-// A reader may have come between another process's row and its file.
+// Checks each again: a reader may have looked after another process committed a row, but before it wrote the
+// file.
 void Writer::remove_lost(const std::vector<IndexRow>& rows) {
     std::vector<std::byte> buffer;
     sqlite::Transaction transaction = index_.begin();
@@ -250,9 +253,9 @@ void Writer::remove_lost(const std::vector<IndexRow>& rows) {
 }
 
 size_t Writer::remove_sequence(const Key& root, TokenSpan tokens, size_t kept) {
-    const PrefixHashes chain(root, tokens);
+    const PrefixHashes hashes(root, tokens);
     sqlite::Transaction transaction = index_.begin();
-    std::vector<RecordMatch> path = walk(index_, chain, 0);
+    std::vector<RecordMatch> path = walk(index_, hashes, 0);
     for (; !path.empty(); path.pop_back()) {
         const auto& [row, end] = path.back();
         if (row.header.begin < kept || end < row.header.end() || index_.is_needed(row.id)) break;
@@ -274,7 +277,7 @@ void Writer::shrink() {
 bool Writer::make_room(uint64_t charge, int64_t spared, bool documents_too) {
     if (charge > record_room_) return false;
     while (index_.charged_bytes() + charge > record_room_) {
-        const std::optional<IndexRow> victim = index_.stalest(spared, documents_too);
+        const std::optional<IndexRow> victim = index_.eviction_candidate(spared, documents_too);
         if (!victim) return false;
         folder_.erase(index_, *victim, remembered_);
     }

@@ -13,9 +13,9 @@
 namespace reprise::disk {
 
 struct DiskLimits {
-    uint64_t bytes = 0;  ///< Of the whole folder, over all models and processes. Zero is off.
+    uint64_t bytes = 0;  ///< For the whole folder, over all models and processes. Zero disables it.
     size_t checkpoints_on_path = 32;
-    size_t pins = std::numeric_limits<size_t>::max();  ///< Of one model and scope.
+    size_t pins = std::numeric_limits<size_t>::max();  ///< For each model and scope.
 };
 
 /// What one process's writer remembers from one Writer to the next.
@@ -43,24 +43,25 @@ public:
     /// Removes those of the records that are still missing or damaged.
     void remove_lost(const std::vector<IndexRow>& rows);
 
-    /// Removes the records of `tokens`, from their end back to the first that anything else depends on.
-    /// The first `kept` tokens stay in any case. Returns how many stay.
+    /// Removes the records of `tokens`, from the end back to the first one that something else depends on.
+    /// The first `kept` tokens always stay. Returns how many tokens stay.
     size_t remove_sequence(const Key& root, TokenSpan tokens, size_t kept);
 
     /// Evicts until the folder is within its budget.
     void shrink();
 
 private:
-    class Saving;
+    class SaveOperation;
 
-    /// Evicts anything but the path to row `spared`, until `charge` more bytes fit. False if they cannot.
+    /// Evicts anything but the path to row `spared`, until `charge` more bytes fit. Returns false if they
+    /// cannot.
     bool make_room(uint64_t charge, int64_t spared, bool documents_too);
 
     const CacheFolder& folder_;
     Index& index_;
     DiskLimits limits_;
-    size_t remembered_;     ///< Evicted rows that stay, to explain misses.
-    uint64_t record_room_;  ///< The budget, less what the folder holds besides records and their rows.
+    size_t remembered_;     ///< How many evicted records to remember, to explain misses.
+    uint64_t record_room_;  ///< The budget, less the folder's fixed overhead.
 };
 
 }  // namespace reprise::disk

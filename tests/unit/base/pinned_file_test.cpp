@@ -17,28 +17,29 @@ protected:
     TempDir folder;
     std::filesystem::path path = folder.path() / "model";
     std::vector<Key> remembered;
-    DigestCache memo{.remember = [this](const File::Stamp&, const Key& key) { remembered.push_back(key); }};
+    DigestCache digests{
+        .remember = [this](const File::Stamp&, const Key& key) { remembered.push_back(key); }};
 };
 
 TEST_F(PinnedFileTest, ADigestIsRememberedOnlyIfNobodyIsWritingTheFile) {
     {
         const std::ofstream writer(path, std::ios::app);
-        PinnedFile(path, memo).digest();
+        PinnedFile(path, digests).digest();
     }
     EXPECT_TRUE(remembered.empty());
-    const Key digest = PinnedFile(path, memo).digest();
+    const Key digest = PinnedFile(path, digests).digest();
     EXPECT_EQ(remembered, std::vector{digest});
 }
 
-TEST_F(PinnedFileTest, NoDigestIsTakenOfBytesThatCameLater) {
-    PinnedFile file(path, memo);
+TEST_F(PinnedFileTest, NoDigestIsComputedAfterTheFileChanged) {
+    PinnedFile file(path, digests);
     std::ofstream(path) << "abd";
     EXPECT_THROW(file.digest(), FileChanged);
     EXPECT_THROW(file.verify(), FileChanged);
     EXPECT_TRUE(remembered.empty());
 }
 
-TEST_F(PinnedFileTest, BytesThatWereChangedAndPutBackDisturbAReadButAChmodDoesNot) {
+TEST_F(PinnedFileTest, VerifyNoticesARevertedWriteButNotAChmod) {
     PinnedFile file(path);
     file.watch_writes();
     const uint64_t before = file.verify();

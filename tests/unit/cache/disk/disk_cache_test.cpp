@@ -11,13 +11,13 @@
 namespace reprise::disk {
 namespace {
 
-class ArchiveTest : public testing::Test {
+class DiskCacheTest : public testing::Test {
 protected:
     TempDir home;
     Tokens text = random_tokens(300, 1);
 };
 
-TEST_F(ArchiveTest, FindsEveryPrefixAfterARestartButNotForAnotherModelOrTenant) {
+TEST_F(DiskCacheTest, FindsEveryPrefixAfterARestartButNotForAnotherModelOrTenant) {
     Disk(home, dense_shape()).save(text);
     Disk disk(home, dense_shape());
     for (const size_t length : {1, 63, 64, 65, 299, 300})
@@ -27,7 +27,7 @@ TEST_F(ArchiveTest, FindsEveryPrefixAfterARestartButNotForAnotherModelOrTenant) 
     EXPECT_EQ(Disk(home, dense_shape(), {.bytes = 100 * kMiB}, "other").resume(text), 0);
 }
 
-TEST_F(ArchiveTest, WritesEachTokenOnceThroughExtensionsAndForks) {
+TEST_F(DiskCacheTest, WritesEachTokenOnceThroughExtensionsAndForks) {
     Disk disk(home, dense_shape(128));
     std::vector<Tokens> prompts;
     for (size_t length = 10; length <= 300; length += 10) prompts.push_back(head(text, length));
@@ -40,7 +40,7 @@ TEST_F(ArchiveTest, WritesEachTokenOnceThroughExtensionsAndForks) {
     for (const Tokens& prompt : prompts) EXPECT_EQ(disk.resume(prompt), prompt.size());
 }
 
-TEST_F(ArchiveTest, ReadsOnlyWhatTheCallerLacks) {
+TEST_F(DiskCacheTest, ReadsOnlyWhatTheCallerLacks) {
     Disk disk(home, dense_shape());
     disk.save(text);
     const kv::Snapshot held = marked_snapshot(disk.memory, head(text, 150));
@@ -50,14 +50,14 @@ TEST_F(ArchiveTest, ReadsOnlyWhatTheCallerLacks) {
     EXPECT_EQ(prefix.pages[1], held.pages[1]);
 }
 
-TEST_F(ArchiveTest, ASearchSeesWhatIsStillQueued) {
+TEST_F(DiskCacheTest, ASearchSeesWhatIsStillQueued) {
     Disk disk(home, dense_shape(512));
     for (unsigned seed = 0; seed < 10; ++seed)
         disk.disk_cache.save(marked_snapshot(disk.memory, random_tokens(300, seed)), 0);
     EXPECT_EQ(disk.resume(random_tokens(300, 9)), 300);
 }
 
-TEST_F(ArchiveTest, ResumesAtCheckpointsOfWindowsAndRecurrentState) {
+TEST_F(DiskCacheTest, ResumesAtCheckpointsOfWindowsAndRecurrentState) {
     const std::vector<size_t> positions{1, 40, 64, 99, 128, 227, 300};
     Disk(home, hybrid_shape()).save(text, positions);
     Disk disk(home, hybrid_shape());
@@ -66,7 +66,7 @@ TEST_F(ArchiveTest, ResumesAtCheckpointsOfWindowsAndRecurrentState) {
     EXPECT_EQ(disk.resume(head(text, 226)), 128);
 }
 
-TEST_F(ArchiveTest, LimitsCheckpointsOnAPathAndPins) {
+TEST_F(DiskCacheTest, LimitsCheckpointsOnAPathAndPins) {
     Disk disk(home, hybrid_shape(), {.bytes = 100 * kMiB, .checkpoints_on_path = 2, .pins = 1});
     disk.save(text, {50}, Priority::pin);
     disk.save(text, {100, 200});
@@ -76,10 +76,10 @@ TEST_F(ArchiveTest, LimitsCheckpointsOnAPathAndPins) {
     EXPECT_EQ(disk.resume(text), 200);
 }
 
-TEST_F(ArchiveTest, AnyDamagedRecordCostsOnlyReuseAndHeals) {
+TEST_F(DiskCacheTest, AnyDamagedRecordCostsOnlyReuseAndHeals) {
     Disk disk(home, hybrid_shape());
     disk.save(text, {300});
-    const std::vector<std::function<void(const fs::path&)>> harms{
+    const std::vector<std::function<void(const fs::path&)>> damages{
         [](const fs::path& file) { flip(file, 9); },
         [](const fs::path& file) { flip(file, fs::file_size(file) / 2); },
         [](const fs::path& file) { fs::resize_file(file, fs::file_size(file) - 1); },
@@ -89,8 +89,8 @@ TEST_F(ArchiveTest, AnyDamagedRecordCostsOnlyReuseAndHeals) {
     const std::set<fs::path> records = disk.records();
     ASSERT_EQ(records.size(), 9);
     for (const fs::path& record : records) {
-        for (const auto& harm : harms) {
-            harm(record);
+        for (const auto& damage : damages) {
+            damage(record);
             const bool is_there = fs::exists(record);
             const TierResult found = disk.search(text);
             EXPECT_FALSE(found.prefix);
@@ -101,7 +101,7 @@ TEST_F(ArchiveTest, AnyDamagedRecordCostsOnlyReuseAndHeals) {
     }
 }
 
-TEST_F(ArchiveTest, StartsAgainWhenTheIndexIsRuinedOrTheFolderDeleted) {
+TEST_F(DiskCacheTest, StartsAgainWhenTheIndexIsCorruptOrTheFolderDeleted) {
     Disk(home, dense_shape()).save(text);
     std::ofstream(home.path() / "cache/index.db") << std::string(5000, 'x');
     Disk disk(home, dense_shape());
@@ -114,7 +114,7 @@ TEST_F(ArchiveTest, StartsAgainWhenTheIndexIsRuinedOrTheFolderDeleted) {
     }
 }
 
-TEST_F(ArchiveTest, AnyByteOfTheIndexMayBeFlipped) {
+TEST_F(DiskCacheTest, AnyByteOfTheIndexMayBeFlipped) {
     const TempDir original;
     Disk(original, hybrid_shape()).save(text, {300});
     const uint64_t size = fs::file_size(original.path() / "cache/index.db");
@@ -128,7 +128,7 @@ TEST_F(ArchiveTest, AnyByteOfTheIndexMayBeFlipped) {
     }
 }
 
-TEST_F(ArchiveTest, TheIndexMayBeEmptiedOrCutWhileItIsInUse) {
+TEST_F(DiskCacheTest, TheIndexMayBeEmptiedOrCutWhileItIsInUse) {
     Disk disk(home, dense_shape());
     for (const uint64_t size : {0, 1000, 5000}) {
         disk.save(text);
@@ -140,7 +140,7 @@ TEST_F(ArchiveTest, TheIndexMayBeEmptiedOrCutWhileItIsInUse) {
     }
 }
 
-TEST_F(ArchiveTest, DropsAnOlderFormatAndLeavesANewerAlone) {
+TEST_F(DiskCacheTest, DropsAnOlderFormatAndLeavesANewerAlone) {
     const auto set_version = [&](int64_t version) {
         sqlite::Database(home.path() / "cache/index.db")
             .script(fmt::format("PRAGMA user_version = {}; PRAGMA application_id = {}", version,
@@ -159,7 +159,7 @@ TEST_F(ArchiveTest, DropsAnOlderFormatAndLeavesANewerAlone) {
     EXPECT_TRUE(disk.records().empty());
 }
 
-TEST_F(ArchiveTest, SweepsUpAfterTheSystemHasBeenDown) {
+TEST_F(DiskCacheTest, RemovesStrayFilesAfterAReboot) {
     Disk(home, dense_shape()).save(text);
     const fs::path stray = home.path() / "cache/records" / std::string(64, 'a');
     std::ofstream(stray) << "a record whose row was never synced";
@@ -170,7 +170,7 @@ TEST_F(ArchiveTest, SweepsUpAfterTheSystemHasBeenDown) {
     EXPECT_EQ(disk.resume(text), 300);
 }
 
-TEST_F(ArchiveTest, ASearchDoesNotWaitForAStalledWriter) {
+TEST_F(DiskCacheTest, ASearchDoesNotWaitForAStalledWriter) {
     Disk disk(home, dense_shape());
     disk.save(text);
     sqlite::Database other(disk.folder / "index.db");
@@ -182,7 +182,7 @@ TEST_F(ArchiveTest, ASearchDoesNotWaitForAStalledWriter) {
     EXPECT_EQ(disk.resume(random_tokens(300, 2)), 300);
 }
 
-TEST_F(ArchiveTest, ASaveThatGoesOnFromTheLastMendsWhatWasLostBetween) {
+TEST_F(DiskCacheTest, AnIncrementalSaveRewritesWhatWasLostSinceTheLast) {
     Disk disk(home, dense_shape());
     const kv::Snapshot whole = marked_snapshot(disk.memory, text);
     disk.save(head(text, 128));
@@ -191,14 +191,14 @@ TEST_F(ArchiveTest, ASaveThatGoesOnFromTheLastMendsWhatWasLostBetween) {
     EXPECT_EQ(disk.resume(text), 300);
 }
 
-TEST_F(ArchiveTest, AFolderThatCannotBeMadeCostsOnlyReuse) {
+TEST_F(DiskCacheTest, AFolderThatCannotBeMadeCostsOnlyReuse) {
     std::ofstream(home.path() / "cache") << "a file";
     Disk disk(home, dense_shape());
     disk.save(text);
     EXPECT_EQ(disk.resume(text), 0);
 }
 
-TEST_F(ArchiveTest, KeepsItsBudgetAndEvictsDocumentsLast) {
+TEST_F(DiskCacheTest, KeepsItsBudgetAndEvictsDocumentsLast) {
     const DiskLimits limits{.bytes = 2 * kMiB};
     Disk disk(home, dense_shape(128), limits);
     kv::Snapshot document = marked_snapshot(disk.memory, text);
@@ -219,14 +219,14 @@ TEST_F(ArchiveTest, KeepsItsBudgetAndEvictsDocumentsLast) {
     EXPECT_EQ(disk.search(random_tokens(300, 22)).matched, 0);
 }
 
-TEST_F(ArchiveTest, ASharedStartTokenKeepsNoOldPromptOnDisk) {
+TEST_F(DiskCacheTest, ASharedStartTokenKeepsNoOldPromptOnDisk) {
     Disk disk(home, dense_shape(128), {.bytes = kMiB});
     for (unsigned seed = 0; seed < 5; ++seed) disk.save(Tokens{1} + random_tokens(300, seed));
     EXPECT_EQ(disk.resume(Tokens{1} + random_tokens(300, 0)), 1);
     EXPECT_EQ(disk.resume(Tokens{1} + random_tokens(300, 4)), 301);
 }
 
-TEST_F(ArchiveTest, ShrinksToASmallerBudgetAtTheStart) {
+TEST_F(DiskCacheTest, ShrinksToASmallerBudgetAtTheStart) {
     {
         Disk disk(home, dense_shape(128));
         for (unsigned seed = 0; seed < 20; ++seed) disk.save(random_tokens(300, seed));
@@ -236,7 +236,7 @@ TEST_F(ArchiveTest, ShrinksToASmallerBudgetAtTheStart) {
     EXPECT_EQ(disk.resume(random_tokens(300, 19)), 300);
 }
 
-TEST_F(ArchiveTest, SeveralWritersShareOneBudget) {
+TEST_F(DiskCacheTest, SeveralWritersShareOneBudget) {
     const DiskLimits limits{.bytes = kMiB};
     const auto work = [&](unsigned worker) {
         Disk disk(home, dense_shape(32), limits);
@@ -254,7 +254,7 @@ TEST_F(ArchiveTest, SeveralWritersShareOneBudget) {
     EXPECT_GE(disk.resume(text), 7 * 39);
 }
 
-TEST_F(ArchiveTest, AFileIsKnownByItsContent) {
+TEST_F(DiskCacheTest, ACachedDigestIsNotUsedAfterTheFileChanges) {
     const fs::path file = home.path() / "model";
     const auto digest = [&] { return PinnedFile(file, digest_cache(home.path() / "cache")).digest(); };
     std::ofstream(file) << "abc";

@@ -10,7 +10,7 @@
 namespace reprise::disk {
 namespace {
 
-TEST(Upkeep, VerifyFindsEachKindOfFaultAndRemovesIt) {
+TEST(Maintenance, VerifyFindsEachKindOfFaultAndRemovesIt) {
     const TempDir home;
     Disk disk(home, hybrid_shape());
     const Tokens text = random_tokens(300, 1);
@@ -35,7 +35,7 @@ TEST(Upkeep, VerifyFindsEachKindOfFaultAndRemovesIt) {
     EXPECT_TRUE(disk.records().empty());
 }
 
-TEST(Upkeep, CountsAndClearsByTenant) {
+TEST(Maintenance, CountsAndClearsByTenant) {
     const TempDir home;
     EXPECT_EQ(usage(home.path() / "cache").all.records, 0);
     EXPECT_FALSE(fs::exists(home.path() / "cache"));
@@ -57,7 +57,7 @@ TEST(Upkeep, CountsAndClearsByTenant) {
     EXPECT_TRUE(disk.records().empty());
 }
 
-TEST(Upkeep, ASaveOfARetiredVersionIsRefused) {
+TEST(Maintenance, ASaveOfAnInvalidatedVersionIsRefused) {
     const TempDir home;
     Disk disk(home, dense_shape());
     kv::Snapshot late = marked_snapshot(disk.memory, random_tokens(100, 1));
