@@ -39,7 +39,10 @@ DatabaseError::Cause cause_of(sqlite3* connection) {
         case SQLITE_MISMATCH:
             return DatabaseError::Cause::misfit;
         case SQLITE_READONLY:
-            return DatabaseError::Cause::read_only;
+            // An interrupted transaction cannot be rolled back if the file could not be opened for writing.
+            return sqlite3_extended_errcode(connection) == SQLITE_READONLY_ROLLBACK
+                       ? DatabaseError::Cause::io_error
+                       : DatabaseError::Cause::read_only;
         default:
             return DatabaseError::Cause::io_error;
     }
@@ -103,6 +106,7 @@ Database::Database(const std::filesystem::path& path, std::chrono::milliseconds 
                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, vfs) != SQLITE_OK) {
         fail(connection_.get(), path.string());
     }
+    opened_read_only_ = sqlite3_db_readonly(connection_.get(), "main") == 1;
     sqlite3_busy_timeout(connection_.get(), static_cast<int>(timeout.count()));
 }
 

@@ -99,6 +99,9 @@ public:
     explicit Database(const std::filesystem::path& path, std::chrono::milliseconds timeout = kBusyTimeout,
                       Env& env = Env::system());
 
+    /// Whether the file could not be opened for writing, in which case SQLite falls back to reading.
+    [[nodiscard]] bool opened_read_only() const { return opened_read_only_; }
+
     /// Reads all of the file, and throws if any of it is corrupt.
     void check_integrity();
 
@@ -135,6 +138,7 @@ private:
 
     std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
     std::map<std::string, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>, std::less<>> statements_;
+    bool opened_read_only_ = false;
 };
 
 /// Holds the database's write lock, and rolls back unless it was committed.

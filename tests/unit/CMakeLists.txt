@@ -42,6 +42,9 @@ target_sources(engine_test PRIVATE ${models}/llama.gguf)
 # A file system of the test's own cuts the power under the documents.
 target_link_libraries(documents_test PRIVATE imported::sqlite)
 
+# The scheduler's simulation runs the disk cache on a simulated disk. The cache's tests make SQLite's calls fail.
+target_link_libraries(cache_test PRIVATE imported::sqlite)
+
 # The grammars of calls are checked by the engine that samples with them.
 target_link_libraries(chat_test PRIVATE reprise_engine imported::llama)
 

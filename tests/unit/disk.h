@@ -21,11 +21,11 @@ struct Disk {
     using Lower = std::function<std::unique_ptr<LowerTier>(kv::KvPool&)>;
 
     Disk(const TempDir& home, const kv::KvSpec& shape, DiskLimits limits = {.bytes = 100 * kMiB},
-         std::string_view identity = "model", const Lower& lower = {})
+         std::string_view identity = "model", const Lower& lower = {}, Env& env = Env::system())
         : folder(home.path() / "cache"),
           memory(shape),
           disk_cache(folder, limits, Hasher().text(identity).finish(), memory,
-                     lower ? lower(memory) : nullptr) {}
+                     lower ? lower(memory) : nullptr, env) {}
 
     void save(const kv::Snapshot& snapshot) {
         disk_cache.save(snapshot, 0);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <vector>
 
 #include "base/log.h"
@@ -27,8 +28,7 @@ void log_failure(const std::exception& error) {
 
 }  // namespace
 
-// One failure does not prove damage. SQLite reports a failed read of its journal as corruption, and falls
-// back to read-only if it cannot open the file for writing, whatever the reason.
+// One failure does not prove damage, because SQLite reports a failed read of its journal as corruption.
 void CacheFolder::use(const std::function<void(Index&)>& work) {
     for (bool is_retry = false;; is_retry = true) {
         try {
@@ -38,8 +38,9 @@ void CacheFolder::use(const std::function<void(Index&)>& work) {
             log::info("the cache starts again empty, as an earlier Reprise wrote it");
             break;
         } catch (const sqlite::DatabaseError& failure) {
+            const bool is_suspect = suggests_damage(failure);
             index_.reset();  // A connection remembers its last errno, and whether it is read-only.
-            if (!suggests_damage(failure)) throw;
+            if (!is_suspect) throw;
             if (!is_retry) continue;
             log::warning("the cache starts again empty, as its index is damaged: {}", failure.what());
             has_discarded_ = true;
@@ -106,9 +107,8 @@ Index& CacheFolder::open() {
 bool CacheFolder::suggests_damage(const sqlite::DatabaseError& failure) const {
     using enum sqlite::DatabaseError::Cause;
     if (failure.cause() == io_error || failure.cause() == full) return false;
-    // If the permissions allow writing, the file was either removed or has a damaged header.
-    if (failure.cause() == read_only && exists() && !env_.can_access(path_ / kIndex, Env::Access::write))
-        return false;
+    // If it was opened for writing, the file has either been removed or has a damaged header.
+    if (failure.cause() == read_only && index_ && index_->opened_read_only()) return false;
     return env_.can_access(path_, Env::Access::write) || !env_.stat(path_);
 }
 
@@ -179,6 +179,8 @@ bool CacheFolder::is_healthy() const {
 }
 
 void CacheFolder::erase(Index& index, const IndexRow& row, size_t remembered) const {
+    // A read-only connection holds no write lock, and could not remove the row afterwards.
+    if (index.opened_read_only()) throw IoError("write", path_ / kIndex, EACCES);
     erase_file(row.header);
     index.remove(row, remembered);
 }

@@ -67,6 +67,8 @@ public:
     /// Whether this object created the tables, in which case no record file has a row.
     [[nodiscard]] bool is_new() const { return is_new_; }
 
+    [[nodiscard]] bool opened_read_only() const { return database_.opened_read_only(); }
+
     [[nodiscard]] sqlite::Transaction begin() { return sqlite::Transaction(database_); }
 
     /// Drops SQLite's page cache, which would hide from this connection damage that others run into.

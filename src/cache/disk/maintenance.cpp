@@ -142,7 +142,12 @@ bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes,
 
 void require_writable(const fs::path& folder, Env& env) {
     CacheFolder cache(folder, env);
-    if (cache.may_hold_state()) cache.use_to_remove([](Index& index) { index.begin().commit(); });
+    if (!cache.may_hold_state()) return;
+    cache.use_to_remove([](Index& index) {
+        // SQLite lets a read-only connection begin a write transaction.
+        if (index.opened_read_only()) throw Error(ErrorKind::unavailable, "its index is readonly");
+        index.begin().commit();
+    });
 }
 
 bool forget(const fs::path& folder, const Invalidation& invalidation, Env& env) {

@@ -31,6 +31,22 @@ size_t record_limit(size_t begin) {
     return end;
 }
 
+/// The checkpoints of one path, for cache::least_useful. RAM lowers the priority of a turn's `newest`
+/// checkpoints when the conversation goes on. The index does not, so it is done here.
+std::vector<cache::CheckpointSite> sites_of(const std::vector<IndexRow>& rows) {
+    constexpr size_t kNewestPerTurn = 3;  // The generation prompt, the prompt's end and the answer's end.
+    std::vector<cache::CheckpointSite> sites;
+    sites.reserve(rows.size());
+    for (const IndexRow& row : rows)
+        sites.push_back({.position = row.header.begin, .priority = row.priority});
+    size_t newest = 0;
+    for (cache::CheckpointSite& site : sites | std::views::reverse) {
+        if (site.priority == kv::Priority::newest && ++newest > kNewestPerTurn)
+            site.priority = kv::Priority::boundary;
+    }
+    return sites;
+}
+
 }  // namespace
 
 class Writer::SaveOperation {
@@ -183,10 +199,7 @@ private:
             writer_.folder_.erase(index_, pin);
         std::vector<IndexRow> rows;
         for (const RecordMatch& match : path_) rows.append_range(checkpoints_in(index_, hashes_, match));
-        std::vector<cache::CheckpointSite> sites;
-        sites.reserve(rows.size());
-        for (const IndexRow& row : rows)
-            sites.push_back({.position = row.header.begin, .priority = row.priority});
+        std::vector<cache::CheckpointSite> sites = sites_of(rows);
         while (sites.size() > writer_.limits_.checkpoints_on_path) {
             const auto victim = static_cast<ptrdiff_t>(cache::least_useful(sites));
             writer_.folder_.erase(index_, rows[victim]);

@@ -76,6 +76,13 @@ TEST_F(DiskCacheTest, LimitsCheckpointsOnAPathAndPins) {
     EXPECT_EQ(disk.resume(text), 200);
 }
 
+TEST_F(DiskCacheTest, ALongConversationKeepsItsLastCheckpointsAndThinsTheClosestOfTheRest) {
+    Disk disk(home, hybrid_shape(), {.bytes = 100 * kMiB, .checkpoints_on_path = 5});
+    for (const size_t end : {100, 105, 200, 290, 295, 296}) disk.save(head(text, end), {end});
+    for (const size_t kept : {100, 200, 290, 295, 296}) EXPECT_EQ(disk.resume(head(text, kept)), kept);
+    EXPECT_EQ(disk.resume(head(text, 105)), 100);
+}
+
 TEST_F(DiskCacheTest, AnyDamagedRecordCostsOnlyReuseAndHeals) {
     Disk disk(home, hybrid_shape());
     disk.save(text, {300});
