@@ -43,6 +43,8 @@ target_sources(engine_test PRIVATE ${models}/llama.gguf)
 target_link_libraries(documents_test PRIVATE imported::sqlite)
 
 # The scheduler's simulation runs the disk cache on a simulated disk. The cache's tests make SQLite's calls fail.
+target_sources(scheduler_test PRIVATE simulated_disk.cpp simulated_vfs.cpp)
+target_link_libraries(scheduler_test PRIVATE imported::sqlite)
 target_link_libraries(cache_test PRIVATE imported::sqlite)
 
 # The grammars of calls are checked by the engine that samples with them.
