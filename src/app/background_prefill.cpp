@@ -16,8 +16,8 @@ namespace {
 
 constexpr std::chrono::seconds kQuietTime{5};
 
-size_t requests_in(const scheduler::SchedulerStats& usage) {
-    return usage.active + usage.waiting;
+size_t requests_in(const scheduler::SchedulerStats& stats) {
+    return stats.active + stats.waiting;
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ void BackgroundPrefill::prefill_missing(const std::stop_token& stop, const std::
 
 void BackgroundPrefill::prefill(const std::stop_token& stop, const std::string& tenant,
                                 const std::string& id) {
-    for (bool was_cancelled = requests_in(model_.scheduler.usage()) > 0;
+    for (bool was_cancelled = requests_in(model_.scheduler.stats()) > 0;
          !was_cancelled || wait_until_idle(stop);) {
         const documents::Document document = documents_.get(tenant, id);
         scheduler::Request request =
@@ -76,7 +76,7 @@ void BackgroundPrefill::prefill(const std::stop_token& stop, const std::string& 
                   request.prompt.size());
         was_cancelled = false;
         const auto is_wanted = [&] {
-            was_cancelled = stop.stop_requested() || requests_in(model_.scheduler.usage()) > 1;
+            was_cancelled = stop.stop_requested() || requests_in(model_.scheduler.stats()) > 1;
             return !was_cancelled;
         };
         try {
@@ -91,10 +91,10 @@ void BackgroundPrefill::prefill(const std::stop_token& stop, const std::string& 
 bool BackgroundPrefill::wait_until_idle(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (!stop.stop_requested()) {
-        const uint64_t batches = model_.scheduler.usage().batches;
+        const uint64_t batches = model_.scheduler.stats().batches;
         timer_.wait_for(lock, stop, kQuietTime, [] { return false; });
-        const scheduler::SchedulerStats usage = model_.scheduler.usage();
-        if (usage.batches == batches && requests_in(usage) == 0) break;
+        const scheduler::SchedulerStats stats = model_.scheduler.stats();
+        if (stats.batches == batches && requests_in(stats) == 0) break;
     }
     return !stop.stop_requested();
 }

@@ -12,7 +12,7 @@
 #include "chat/template.h"
 #include "documents/document_store.h"
 #include "model/model.h"
-#include "scheduler/service.h"
+#include "scheduler/engine_client.h"
 
 namespace reprise::app {
 

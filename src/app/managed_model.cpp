@@ -18,8 +18,8 @@ namespace {
 
 /// A cancelled request ends only with its batch, which is still reading the weights.
 void wait_for_last_batch(const scheduler::EngineClient& scheduler) {
-    for (scheduler::SchedulerStats stats = scheduler.usage(); stats.active + stats.waiting > 0;
-         stats = scheduler.usage())
+    for (scheduler::SchedulerStats stats = scheduler.stats(); stats.active + stats.waiting > 0;
+         stats = scheduler.stats())
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
@@ -99,7 +99,7 @@ ModelStatus ManagedModel::status_of(const LoadedModel& loaded) const {
     const auto spelling = [&](std::optional<Token> token) {
         return token ? vocabulary.piece(*token, /*special=*/true) : "";
     };
-    const scheduler::SchedulerStats stats = loaded.scheduler.usage();
+    const scheduler::SchedulerStats stats = loaded.scheduler.stats();
     return {.name = loaded.name,
             .aliases = options_.aliases,
             .tags = options_.tags,

@@ -12,8 +12,8 @@
 #include "cache/remote/tier.h"
 #include "engine/engines.h"
 #include "scheduler/embedding_queue.h"
+#include "scheduler/encoder_only_client.h"
 #include "scheduler/engine_loop.h"
-#include "scheduler/no_generation.h"
 
 namespace reprise::app {
 namespace {
@@ -72,7 +72,7 @@ engine::EngineOptions engine_options(const RuntimeOptions& options,
                                      const model::Projector* projector = nullptr) {
     engine::EngineOptions made = options.engine;
     made.batch = std::min(made.batch, options.batch_limit);
-    if (projector != nullptr) made.joint_rows = projector->joint_rows();
+    if (projector != nullptr) made.max_non_causal_rows = projector->max_non_causal_rows();
     return made;
 }
 
@@ -136,7 +136,8 @@ Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Pr
     embedding.projector = projector;
     embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
         engine::make_embedder(model, engine_options(options, projector), embedding));
-    if (!generates()) stand_in_ = scheduler::make_no_generation(embeddings_->traits(), options.scheduler);
+    if (!generates())
+        stand_in_ = scheduler::make_encoder_only_client(embeddings_->traits(), options.scheduler);
 }
 
 Runtime::~Runtime() = default;

@@ -10,8 +10,8 @@
 #include "engine/options.h"
 #include "model/model.h"
 #include "model/vision/projector.h"
+#include "scheduler/engine_client.h"
 #include "scheduler/options.h"
-#include "scheduler/service.h"
 
 namespace reprise::remote {
 class RemoteStore;

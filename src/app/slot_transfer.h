@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string>
 
-#include "scheduler/service.h"
+#include "scheduler/engine_client.h"
 
 // Moves a slot's state between the scheduler and a file. Any thread may call. Both functions wait until the
 // slot is idle, and do their file I/O on the calling thread.

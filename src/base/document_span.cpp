@@ -52,7 +52,7 @@ std::optional<DocumentSpan> DocumentClaim::part_of(TokenSpan sequence,
     DocumentSpan part = span;
     part.end = common_prefix(sequence, tokens);
     const auto is_part = [&](const DocumentSpan& other) { return other.is_same_as(part); };
-    if (part.end <= span.chance_end() || std::ranges::any_of(known, is_part)) return std::nullopt;
+    if (part.end <= span.coincidence_end() || std::ranges::any_of(known, is_part)) return std::nullopt;
     return part;
 }
 

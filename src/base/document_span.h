@@ -60,10 +60,10 @@ struct DocumentSpan {
     /// A sequence that diverges at or before this position shares the document's first tokens by coincidence.
     /// One that diverges later quotes the document. The last tokens of a text depend on what follows it, so a
     /// match that reaches them always counts as a quotation.
-    [[nodiscard]] size_t chance_end() const {
-        constexpr size_t kChanceTokens = 16;
+    [[nodiscard]] size_t coincidence_end() const {
+        constexpr size_t kCoincidenceTokens = 16;
         constexpr size_t kLastTokens = 3;
-        return std::clamp(end - std::min(end, kLastTokens), begin, begin + kChanceTokens);
+        return std::clamp(end - std::min(end, kLastTokens), begin, begin + kCoincidenceTokens);
     }
 
     /// Whether both are the same text at the same position, so that a tier needs to track only one.

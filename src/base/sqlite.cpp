@@ -37,7 +37,7 @@ DatabaseError::Cause cause_of(sqlite3* connection) {
         case SQLITE_ERROR:
         case SQLITE_CONSTRAINT:
         case SQLITE_MISMATCH:
-            return DatabaseError::Cause::misfit;
+            return DatabaseError::Cause::schema_mismatch;
         case SQLITE_READONLY:
             // An interrupted transaction cannot be rolled back if the file could not be opened for writing.
             return sqlite3_extended_errcode(connection) == SQLITE_READONLY_ROLLBACK

@@ -28,8 +28,8 @@ public:
         io_error,  ///< The file is locked, or a system call failed. Its content may be intact.
         full,      ///< The disk is full, or the user's quota is used up.
         read_only,
-        misfit,  ///< The schema or its values are not what the statement expects.
-        damage,  ///< The file is corrupt, or is not a database.
+        schema_mismatch,  ///< The schema or its values are not what the statement expects.
+        damage,           ///< The file is corrupt, or is not a database.
     };
 
     DatabaseError(const std::string& message, Cause cause)

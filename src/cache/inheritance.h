@@ -40,7 +40,7 @@ bool is_kept_for(const Invalidation& invalidation, const DocumentSpan& span, con
 /// Whether a sequence that diverges from `span` at position `fork` only happens to start like the document,
 /// and does not quote it.
 inline bool is_coincidental_match(const DocumentSpan& span, size_t fork) {
-    return fork <= span.chance_end();
+    return fork <= span.coincidence_end();
 }
 
 }  // namespace reprise::cache

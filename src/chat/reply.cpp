@@ -16,10 +16,10 @@ ParsedReply::Kind kind_of(const tools::Delta& delta) {
 
 }  // namespace
 
-ParsedReply::ParsedReply(const ReplyForm& form)
-    : format_(form.format), earlier_calls_(form.earlier_calls), parser_(form.format, form.expectation) {}
+ParsedReply::ParsedReply(const ReplyOptions& form)
+    : format_(form.format), earlier_calls_(form.earlier_calls), parser_(form.format, form.turn_options) {}
 
-ParsedReply ParsedReply::of(const ReplyForm& form, std::string_view text) {
+ParsedReply ParsedReply::of(const ReplyOptions& form, std::string_view text) {
     ParsedReply reply(form);
     reply.read(text);
     reply.finish();

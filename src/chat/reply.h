@@ -12,9 +12,9 @@
 namespace reprise::chat {
 
 /// Everything that is needed to parse the answers to a conversation.
-struct ReplyForm {
+struct ReplyOptions {
     tools::Format format = tools::Format::generic();
-    tools::Expectation expectation;
+    tools::TurnOptions turn_options;
     /// The number of calls in the conversation. Some templates number their calls.
     size_t earlier_calls = 0;
 };
@@ -40,10 +40,10 @@ public:
         std::string text;  ///< The appended text.
     };
 
-    explicit ParsedReply(const ReplyForm& form);
+    explicit ParsedReply(const ReplyOptions& form);
 
     /// Parses a complete reply.
-    static ParsedReply of(const ReplyForm& form, std::string_view text);
+    static ParsedReply of(const ReplyOptions& form, std::string_view text);
 
     std::vector<Change> read(std::string_view text);
 

@@ -84,7 +84,7 @@ void DocumentDb::use(bool creates, const std::function<void(Database&)>& work, P
             return;
         } catch (const sqlite::DatabaseError& failure) {
             using Cause = sqlite::DatabaseError::Cause;
-            if (failure.cause() == Cause::damage || failure.cause() == Cause::misfit) {
+            if (failure.cause() == Cause::damage || failure.cause() == Cause::schema_mismatch) {
                 is_damaged_ = true;
                 fail_damaged();
             }

@@ -66,11 +66,12 @@ void require_valid_id(std::string_view id) {
     }
 }
 
-class DocumentStore::Parts {
+class DocumentStore::Impl {
 public:
-    Parts(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> link, Listener on_purged)
-        : db(store, link ? link->address() : ""),
-          replica(link ? std::make_unique<Replica>(std::move(link), db) : nullptr),
+    Impl(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> remote_store,
+         Listener on_purged)
+        : db(store, remote_store ? remote_store->address() : ""),
+          replica(remote_store ? std::make_unique<Replica>(std::move(remote_store), db) : nullptr),
           invalidation_worker(db, replica.get(), store / "cache", std::move(on_purged)) {}
 
     /// Runs `work`, which gets the document's status in the remote, and then purges what it invalidated.
@@ -130,7 +131,7 @@ private:
 
 DocumentStore::DocumentStore(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> remote,
                              Listener on_purged)
-    : parts_(std::make_unique<Parts>(store, std::move(remote), std::move(on_purged))) {}
+    : impl_(std::make_unique<Impl>(store, std::move(remote), std::move(on_purged))) {}
 
 DocumentStore::~DocumentStore() = default;
 
@@ -144,18 +145,18 @@ DocumentStore::Stored DocumentStore::put(std::string_view tenant, std::string_vi
                                       .details = details,
                                       .fetched_at = unix_nanoseconds()},
                             .text = std::string(text)};
-    Stored stored = parts_->put(tenant, document, condition, tokens);
+    Stored stored = impl_->put(tenant, document, condition, tokens);
     if (stored.entry.is_shared == false)
         log::warning("a document stays in this store alone, as the remote has another text under its id");
     return stored;
 }
 
 DocumentInfo DocumentStore::share(std::string_view tenant, std::string_view id) {
-    if (!parts_->replica)
+    if (!impl_->replica)
         throw Error(ErrorKind::invalid, "there is no remote to share a document with: give --cache-remote");
     Document document = get(tenant, id);
     document.entry.is_shared = true;
-    DocumentInfo entry = parts_->put(tenant, document, require_unchanged(document.entry), {}).entry;
+    DocumentInfo entry = impl_->put(tenant, document, require_unchanged(document.entry), {}).entry;
     if (entry.is_shared == true) return entry;
     throw Error(
         ErrorKind::invalid,
@@ -166,7 +167,7 @@ DocumentInfo DocumentStore::share(std::string_view tenant, std::string_view id) 
 
 void DocumentStore::move(std::string_view from, std::string_view to, std::string_view id) {
     const Document document = get(from, id);
-    if (parts_->db.is_shared_elsewhere(name_of(from, id))) {
+    if (impl_->db.is_shared_elsewhere(name_of(from, id))) {
         throw Error(
             ErrorKind::invalid,
             fmt::format("\"{}\" is in a remote too, and must move there as well: give --cache-remote", id));
@@ -178,14 +179,14 @@ void DocumentStore::move(std::string_view from, std::string_view to, std::string
                                 "id: remove one of the two",
                                 id, to));
     };
-    parts_->put(to, document, is_free, {});
+    impl_->put(to, document, is_free, {});
     remove(from, id, require_unchanged(document.entry));
 }
 
 Document DocumentStore::get(std::string_view tenant, std::string_view id) {
     const int64_t fetched_at = unix_nanoseconds();
-    DocumentDb& db = parts_->db;
-    if (Replica* replica = parts_->replica.get()) {
+    DocumentDb& db = impl_->db;
+    if (Replica* replica = impl_->replica.get()) {
         const int64_t known = db.latest_version(tenant, id).version;
         const Replica::Status remote = replica->refresh(tenant, id, /*is_required=*/known == 0);
         if (remote.is_unreadable) {
@@ -195,7 +196,7 @@ Document DocumentStore::get(std::string_view tenant, std::string_view id) {
                             "put it again",
                             id));
         }
-        if (known > 0 && remote.version > known) parts_->invalidation_worker.catch_up();
+        if (known > 0 && remote.version > known) impl_->invalidation_worker.catch_up();
     }
     std::optional<Document> found = db.find(tenant, id);
     if (!found) fail_unknown(id);
@@ -211,14 +212,13 @@ Document DocumentStore::get(std::string_view tenant, std::string_view id) {
 }
 
 void DocumentStore::remove(std::string_view tenant, std::string_view id, const Precondition& condition) {
-    DocumentDb& db = parts_->db;
+    DocumentDb& db = impl_->db;
     if (const DocumentVersion known = db.latest_version(tenant, id); known.is_deleted) {
         if (known.version > 0)
-            parts_->invalidation_worker.repeat_purge(
-                known.name);                     // The last purge may have been interrupted.
-        if (!parts_->replica) fail_unknown(id);  // Before a database file would be created.
+            impl_->invalidation_worker.repeat_purge(known.name);  // The last purge may have been interrupted.
+        if (!impl_->replica) fail_unknown(id);                    // Before a database file would be created.
     }
-    parts_->change(tenant, id, std::nullopt, {}, [&](const Replica::Status& remote) {
+    impl_->change(tenant, id, std::nullopt, {}, [&](const Replica::Status& remote) {
         const std::optional<Document> present = db.find(tenant, id);
         if (!present && !remote.is_unreadable) fail_unknown(id);
         if (condition) condition(present ? &present->entry : nullptr);
@@ -228,8 +228,8 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
             .is_deleted = true,
             .tenant = std::string(tenant),
             .id = std::string(id)};
-        if (parts_->replica && (!present || present->entry.is_shared == true)) {
-            parts_->replica->publish_deletion(deletion.name, deletion.version);
+        if (impl_->replica && (!present || present->entry.is_shared == true)) {
+            impl_->replica->publish_deletion(deletion.name, deletion.version);
             deletion.shared_version = deletion.version;
         }
         db.tombstone({&deletion, 1});
@@ -237,25 +237,25 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
 }
 
 std::vector<DocumentInfo> DocumentStore::list(std::string_view tenant) {
-    if (parts_->replica) parts_->replica->refresh_all(tenant);
+    if (impl_->replica) impl_->replica->refresh_all(tenant);
     return list_local(tenant);
 }
 
 std::vector<DocumentInfo> DocumentStore::list_local(std::string_view tenant) {
-    return parts_->db.list(tenant);
+    return impl_->db.list(tenant);
 }
 
 std::vector<TenantTotals> DocumentStore::tenants() {
-    return parts_->db.tenants();
+    return impl_->db.tenants();
 }
 
 int64_t DocumentStore::revision() {
-    return parts_->db.revision();
+    return impl_->db.revision();
 }
 
 std::shared_ptr<void> DocumentStore::watch(Listener listener) {
-    parts_->invalidation_worker.listen(std::move(listener));
-    return {&parts_->invalidation_worker,
+    impl_->invalidation_worker.listen(std::move(listener));
+    return {&impl_->invalidation_worker,
             [](InvalidationWorker* invalidation_worker) { invalidation_worker->listen({}); }};
 }
 

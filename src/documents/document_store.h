@@ -87,8 +87,8 @@ public:
     [[nodiscard]] std::shared_ptr<void> watch(Listener listener);
 
 private:
-    class Parts;
-    std::unique_ptr<Parts> parts_;
+    class Impl;
+    std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace reprise::documents

@@ -73,7 +73,7 @@ DecodeOutput ContextEngine::finish_decode(const DecodeInput& input) {
     uint32_t non_finite = 0;  // Minus infinity is allowed: it bans a token.
     for (const float logit : logits_[input.slot])
         non_finite += logit < std::numeric_limits<float>::infinity() ? 0 : 1;
-    return {.is_sound = non_finite == 0, .logits = logits_[input.slot]};
+    return {.is_finite = non_finite == 0, .logits = logits_[input.slot]};
 }
 
 }  // namespace reprise::engine

@@ -58,7 +58,7 @@ struct ImageRows {
 
     /// Whether they attend to each other without a causal mask. They are then a whole tile, even if that
     /// exceeds the batch size.
-    bool is_joint = false;
+    bool is_non_causal = false;
 
     explicit operator bool() const { return !values.empty(); }
 };
@@ -78,7 +78,7 @@ inline constexpr const char* kNotFinite =
 
 struct DecodeOutput {
     /// False if the model computed non-finite numbers. The caller must then close the slot and cache nothing.
-    bool is_sound = true;
+    bool is_finite = true;
     std::span<const float> logits;  ///< One row for each token. Valid until the next decode.
 };
 

@@ -69,7 +69,7 @@ public:
         try {
             for (const auto members : order | std::views::chunk_by(together))
                 decode_together(inputs, members, outputs);
-            if (is_recurrent() && !std::ranges::all_of(outputs, &DecodeOutput::is_sound))
+            if (is_recurrent() && !std::ranges::all_of(outputs, &DecodeOutput::is_finite))
                 throw Error(ErrorKind::internal, kNotFinite);
         } catch (...) {
             context_.wipe();
@@ -106,8 +106,8 @@ private:
 
     llama_context_params parameters(EngineOptions options) {
         options.batch = text_batch(options);
-        const size_t cells =
-            round_up(kept_cells(options) + std::max(options.batch, options.joint_rows), model::kCellPadding);
+        const size_t cells = round_up(
+            kept_cells(options) + std::max(options.batch, options.max_non_causal_rows), model::kCellPadding);
         llama_context_params params = LlamaContext::parameters(options);
         params.n_ctx = static_cast<uint32_t>(cells);
         params.n_seq_max = static_cast<uint32_t>(options.slots);
@@ -174,9 +174,9 @@ private:
         for (const size_t i : members) {
             llama_inputs.push_back(prepare_decode(inputs[i]));
             // The executor applies the mask itself. Changing llama.cpp's would make it reallocate its graphs.
-            const bool is_joint = std::exchange(llama_inputs.back().image.is_joint, false);
+            const bool is_non_causal = std::exchange(llama_inputs.back().image.is_non_causal, false);
             rows.push_back(
-                {.table = inputs[i].table, .count = inputs[i].tokens.size(), .is_joint = is_joint});
+                {.table = inputs[i].table, .count = inputs[i].tokens.size(), .is_non_causal = is_non_causal});
         }
         executor_->begin_batch(rows);
         context_.decode(llama_inputs);
@@ -185,7 +185,7 @@ private:
             outputs[i] = finish_decode(inputs[i]);
             free_cells(inputs[i].slot, *inputs[i].table);
         }
-        for (const size_t member : non_finite) outputs[members[member]].is_sound = false;
+        for (const size_t member : non_finite) outputs[members[member]].is_finite = false;
     }
 
     /// Frees a sequence's cells in llama.cpp's cache. The last position stays, because the recurrent state is

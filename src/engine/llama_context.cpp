@@ -29,7 +29,7 @@ llama_seq_id id(size_t sequence) {
 llama_context_params LlamaContext::parameters(const EngineOptions& options) {
     llama_context_params parameters = llama_context_default_params();
     parameters.n_batch = parameters.n_ubatch =
-        static_cast<uint32_t>(std::max(options.batch, options.joint_rows));
+        static_cast<uint32_t>(std::max(options.batch, options.max_non_causal_rows));
     parameters.type_k = to_ggml(options.key_type);
     parameters.type_v = to_ggml(options.value_type);
     parameters.n_threads = static_cast<int32_t>(options.threads);
@@ -88,7 +88,7 @@ void LlamaContext::decode_together(std::span<const Input> inputs) {
     std::vector<int32_t> list_sizes(tokens.size(), 1);
     const ImageRows& image = inputs.front().image;
     if (image) positions = inputs.front().image_positions;
-    if (image.is_joint) llama_set_causal_attn(context_.get(), false);
+    if (image.is_non_causal) llama_set_causal_attn(context_.get(), false);
     model::take_llama_error();
     const std::shared_lock lock(adapter_mutex_);
     const int32_t status = llama_decode(context_.get(), {.n_tokens = static_cast<int32_t>(tokens.size()),
@@ -98,7 +98,7 @@ void LlamaContext::decode_together(std::span<const Input> inputs) {
                                                          .n_seq_id = list_sizes.data(),
                                                          .seq_id = sequence_lists.data(),
                                                          .logits = wanted.data()});
-    if (image.is_joint) llama_set_causal_attn(context_.get(), true);
+    if (image.is_non_causal) llama_set_causal_attn(context_.get(), true);
     if (status != 0) {
         throw Error(ErrorKind::internal, fmt::format("the model could not be run (status {}) {}", status,
                                                      model::take_llama_error()));

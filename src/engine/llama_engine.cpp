@@ -85,7 +85,7 @@ public:
             std::vector<DecodeOutput> outputs;
             for (DecodeInput input : inputs) {
                 input.wants_logits = true;
-                if (!outputs.emplace_back(finish_decode(input)).is_sound)
+                if (!outputs.emplace_back(finish_decode(input)).is_finite)
                     throw Error(ErrorKind::internal, kNotFinite);
             }
             return outputs;

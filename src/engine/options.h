@@ -37,7 +37,7 @@ struct EngineOptions {
     size_t threads = 0;  ///< Zero is one for each usable core.
     size_t batch = 512;
     size_t slots = 4;
-    size_t joint_rows = 0;  ///< See Projector::joint_rows.
+    size_t max_non_causal_rows = 0;  ///< See Projector::max_non_causal_rows.
     KvType key_type = KvType::f16;
     KvType value_type = KvType::f16;
     model::AdapterOptions adapters;

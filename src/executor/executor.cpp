@@ -79,7 +79,7 @@ void Executor::begin_batch(std::span<const Rows> batch) {
         workspace_->segments.push_back({.first_row = first_row,
                                         .rows = rows.count,
                                         .first_token = rows.table->length(),
-                                        .is_joint = rows.is_joint,
+                                        .is_non_causal = rows.is_non_causal,
                                         .full_pages = addresses(rows.table->full()),
                                         .window_pages = addresses(rows.table->window())});
         first_row += rows.count;

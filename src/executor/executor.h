@@ -57,7 +57,7 @@ public:
     struct Rows {
         const kv::PageTable* table;
         size_t count;
-        bool is_joint = false;  ///< Whether they attend to each other without a causal mask.
+        bool is_non_causal = false;  ///< Whether they attend to each other without a causal mask.
     };
 
     /// Describes the rows of the next graph, in order. llama.cpp must keep them in one micro-batch.

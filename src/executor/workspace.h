@@ -37,12 +37,14 @@ struct Segment {
     size_t first_row = 0;
     size_t rows = 0;
     size_t first_token = 0;  ///< Index in the sequence.
-    bool is_joint = false;
+    bool is_non_causal = false;
     std::vector<std::byte*> full_pages;
     std::vector<std::byte*> window_pages;
 
     /// The index of the last token that the segment's row `row` attends to.
-    [[nodiscard]] size_t last_visible(size_t row) const { return first_token + (is_joint ? rows - 1 : row); }
+    [[nodiscard]] size_t last_visible(size_t row) const {
+        return first_token + (is_non_causal ? rows - 1 : row);
+    }
 
     [[nodiscard]] std::span<std::byte* const> pages(AttentionKind kind) const {
         return kind == AttentionKind::all ? full_pages : window_pages;

@@ -63,7 +63,7 @@ Devices choose_devices(const Placement& placement, uint64_t model_bytes) {
         return placement.devices || discrete.empty() ? gpus : discrete;
     }
     if (!placement.allows_gpu) return {};
-    if (placement.is_spread) return devices_of_type(GGML_BACKEND_DEVICE_TYPE_GPU);
+    if (placement.has_tensor_split) return devices_of_type(GGML_BACKEND_DEVICE_TYPE_GPU);
     for (ggml_backend_dev_t gpu : discrete) {
         size_t free = 0;
         size_t total = 0;

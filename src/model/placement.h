@@ -21,7 +21,7 @@ struct Placement {
     std::optional<int32_t> gpu_layers;
 
     /// Whether the user gave a tensor split, and so wants GPUs even if none holds the whole model.
-    bool is_spread = false;
+    bool has_tensor_split = false;
 };
 
 /// Chooses the devices for a model of `model_bytes`; an empty result means the CPU. Unless the user asks for

@@ -348,7 +348,7 @@ void check_gbnf(std::string_view text, const std::function<bool(std::string_view
     if (!tree.rules.contains("root")) refuse(text, text.size(), "no rule is named root");
 }
 
-size_t loaded_size(std::string_view text) try {
+size_t grammar_memory_bytes(std::string_view text) try {
     constexpr size_t kBytesPerCharacter = 12;
     const std::function<bool(std::string_view)> is_token = [](std::string_view /*spelling*/) { return true; };
     return kBytesPerCharacter * text.size() + Parser(text, is_token).parse().expanded_bytes;

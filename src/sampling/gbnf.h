@@ -16,6 +16,6 @@ inline constexpr size_t kMaxGrammarBytes = size_t{1} << 20U;
 void check_gbnf(std::string_view text, const std::function<bool(std::string_view)>& is_token);
 
 /// Estimates the memory that llama.cpp needs for a grammar. Zero if the grammar does not parse.
-size_t loaded_size(std::string_view text);
+size_t grammar_memory_bytes(std::string_view text);
 
 }  // namespace reprise::sampling

@@ -42,13 +42,13 @@ std::string_view name(SamplerType stage) {
     return std::ranges::find(kSpellings, stage, &Spelling::stage)->name;
 }
 
-std::optional<SamplerType> stage_named(std::string_view name) {
+std::optional<SamplerType> sampler_from_name(std::string_view name) {
     std::string plain(name);
     std::ranges::replace(plain, '-', '_');
     return find_stage(&Spelling::name, std::string_view(plain));
 }
 
-std::optional<SamplerType> stage_lettered(char letter) {
+std::optional<SamplerType> sampler_from_letter(char letter) {
     return find_stage(&Spelling::letter, letter);
 }
 

@@ -31,8 +31,8 @@ enum class SamplerType : uint8_t {
 
 /// Samplers have `llama-server`'s names and letters.
 std::string_view name(SamplerType stage);
-std::optional<SamplerType> stage_named(std::string_view name);
-std::optional<SamplerType> stage_lettered(char letter);
+std::optional<SamplerType> sampler_from_name(std::string_view name);
+std::optional<SamplerType> sampler_from_letter(char letter);
 
 struct Grammar {
     std::string text;  ///< In GBNF. Empty is no grammar.
@@ -161,7 +161,7 @@ public:
     virtual ~Sampler() = default;
 
     /// Feeds the prompt to the repetition penalties. Call it once, before sample().
-    virtual void read_prompt(TokenSpan /*prompt*/) {}
+    virtual void accept_prompt(TokenSpan /*prompt*/) {}
 
     /// Must not be called once is_stuck() is true.
     virtual Token sample(std::span<const float> logits) = 0;

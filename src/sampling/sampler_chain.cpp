@@ -47,7 +47,7 @@ public:
             reasoning_.emplace(sampling.reasoning, vocabulary);
     }
 
-    void read_prompt(TokenSpan prompt) override {
+    void accept_prompt(TokenSpan prompt) override {
         for (const Token token : prompt) {
             if (!model::is_image_row(token)) accept_in_stages(token);
         }

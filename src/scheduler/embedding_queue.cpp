@@ -76,7 +76,7 @@ SchedulerStats EmbeddingQueue::added_to(SchedulerStats stats) const {
     stats.computed_tokens += stats_.computed_tokens;
     stats.prompt_seconds += stats_.prompt_seconds;
     stats.batches += stats_.batches;
-    stats.batch_runs += stats_.batch_runs;
+    stats.batch_requests += stats_.batch_requests;
     stats.longest_sequence = std::max(stats.longest_sequence, stats_.longest_sequence);
     stats.active += stats_.active;
     stats.waiting += static_cast<size_t>(std::ranges::count(waiting_, 0, &Request::running));
@@ -98,7 +98,7 @@ void EmbeddingQueue::fail(Request& request, std::exception_ptr failure) {
 
 EmbeddingQueue::Batch EmbeddingQueue::take_batch() {
     Batch batch;
-    while (!waiting_.empty() && batch.passages.size() < traits().batch_passages) {
+    while (!waiting_.empty() && batch.passages.size() < traits().batch_inputs) {
         Request& request = *waiting_.front();
         const engine::EmbeddingInput& next = request.passages[request.taken];
         if (batch.tokens > 0 && batch.tokens + next.tokens.size() > traits().batch_tokens) break;
@@ -141,7 +141,7 @@ void EmbeddingQueue::work() {
         stats_.prompt_seconds +=
             std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
         stats_.computed_tokens += embeddings.empty() ? 0 : batch.tokens;
-        stats_.batch_runs += std::exchange(stats_.active, 0);
+        stats_.batch_requests += std::exchange(stats_.active, 0);
         ++stats_.batches;
         for (size_t i = 0; i < batch.owners.size(); ++i) {
             Request& request = *batch.owners[i];

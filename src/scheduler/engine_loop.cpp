@@ -74,7 +74,7 @@ EngineLoop::~EngineLoop() {
     stop();
 }
 
-SchedulerStats EngineLoop::usage() const {
+SchedulerStats EngineLoop::stats() const {
     const std::scoped_lock lock(status_mutex_);
     SchedulerStats stats = stats_;
     stats.waiting += submitted_.size();

@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "scheduler/engine_client.h"
 #include "scheduler/scheduler.h"
-#include "scheduler/service.h"
 #include "scheduler/task_queue.h"
 
 namespace reprise::scheduler {
@@ -24,7 +24,7 @@ public:
     ~EngineLoop() override;
 
     [[nodiscard]] EngineProperties properties() const override { return properties_; }
-    [[nodiscard]] SchedulerStats usage() const override;
+    [[nodiscard]] SchedulerStats stats() const override;
     [[nodiscard]] std::vector<Slot> slots() const override;
     [[nodiscard]] AdapterScales& adapters() override { return scheduler_.model_context().adapters; }
     RequestHandle submit(Request request) override;

@@ -32,9 +32,10 @@ void add_sampling_probs(std::vector<sampling::TokenProb> token_probs, size_t top
     std::ranges::partial_sort(token_probs, token_probs.begin() + std::ssize(top), std::greater(),
                               &sampling::TokenProb::probability);
     output.top.reserve(top.size());
-    for (const auto [token, probability] : top) output.top.push_back({.token = token, .chance = probability});
+    for (const auto [token, probability] : top)
+        output.top.push_back({.token = token, .probability = probability});
     const auto chosen = std::ranges::find(token_probs, output.chosen.token, &sampling::TokenProb::token);
-    output.chosen.chance = chosen == token_probs.end() ? 0 : chosen->probability;
+    output.chosen.probability = chosen == token_probs.end() ? 0 : chosen->probability;
 }
 
 }  // namespace
@@ -49,7 +50,7 @@ OutputProcessor::OutputProcessor(const Request& request, const engine::Engine& e
       post_sampling_probs_(request.post_sampling_probs),
       time_limit_(request.time_limit),
       limit_(request.max_tokens.value_or(SIZE_MAX)) {
-    sampler_->read_prompt(request.prompt);
+    sampler_->accept_prompt(request.prompt);
     if (limit_ == 0) stop_ = FinishReason::token_limit;
 }
 

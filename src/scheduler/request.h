@@ -120,8 +120,8 @@ struct PrefillProgress {
 
 struct TokenLogprob {
     Token token = 0;
-    float logprob = 0;            ///< From the model's distribution, before any sampler.
-    std::optional<float> chance;  ///< After the samplers. Replaces the logprob if requested.
+    float logprob = 0;                 ///< From the model's distribution, before any sampler.
+    std::optional<float> probability;  ///< After the samplers. Replaces the logprob if requested.
 };
 
 /// One generated token. The token that ends generation is sent too.

@@ -259,7 +259,7 @@ engine::DecodeInput RequestState::next_input(size_t budget) {
 }
 
 void RequestState::advance(const engine::DecodeOutput& output) {
-    if (!output.is_sound) {
+    if (!output.is_finite) {
         fail(Error(ErrorKind::internal, engine::kNotFinite));
         return;
     }
@@ -339,7 +339,7 @@ void RequestState::verify(SpeculativeBranch branch, std::span<const float> logit
     proposer_.record_acceptance(draft_tokens.size(), accepted);
     summary_.draft_tokens += draft_tokens.size();
     summary_.accepted_tokens += accepted;
-    ++model_context_.stats.guesses;
+    ++model_context_.stats.proposals;
     model_context_.stats.draft_tokens += draft_tokens.size();
     model_context_.stats.accepted_tokens += accepted;
     if (!branch.accept(1 + accepted)) std::get<Running>(state_).speculation = Replay{};

@@ -330,7 +330,7 @@ void Scheduler::add_draft_tokens(Batch& batch, size_t limit) {
 std::vector<engine::DecodeOutput> Scheduler::forward(const Batch& batch) {
     if (batch.inputs.empty()) return {};
     ++model_context_.stats.batches;
-    model_context_.stats.batch_runs += batch.inputs.size();
+    model_context_.stats.batch_requests += batch.inputs.size();
     try {
         const Time start = hooks_.now();
         model_context_.engine.use_adapters(batch.requests.front()->scope().adapters);

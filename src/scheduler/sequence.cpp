@@ -103,7 +103,7 @@ engine::DecodeInput Sequence::next_input(size_t budget, size_t limit) {
     if (const auto next_break = breaks_.upper_bound(length()); next_break != breaks_.end())
         end = std::min(end, *next_break);
     end = std::min(end, images_.input_limit());
-    if (images_.is_joint()) budget = end - length();
+    if (images_.is_non_causal()) budget = end - length();
     // Chunks are of equal size: a short last batch would load all the weights for a few tokens.
     const size_t count = divide_up(end - length(), divide_up(end - length(), budget));
     for (; passes_checkpoints && !planned_.empty() && planned_.front().position <= length() + count;

@@ -40,11 +40,11 @@ struct SchedulerStats {
     double prompt_seconds = 0;
     uint64_t generated_tokens = 0;
     double generate_seconds = 0;
-    uint64_t guesses = 0;  ///< Proposals that were verified.
+    uint64_t proposals = 0;  ///< Proposals that were verified.
     uint64_t draft_tokens = 0;
     uint64_t accepted_tokens = 0;
     uint64_t batches = 0;
-    uint64_t batch_runs = 0;  ///< The sum of the batches' request counts.
+    uint64_t batch_requests = 0;  ///< The sum of the batches' request counts.
     size_t longest_sequence = 0;
     uint64_t preemptions = 0;
     uint64_t image_encodes = 0;  ///< One for each tile.

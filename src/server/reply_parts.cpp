@@ -23,7 +23,8 @@ Json candidate_json(const scheduler::TokenLogprob& candidate, const model::Vocab
     return {{"id", candidate.token},
             {"token", shown_text(candidate, vocabulary)},
             {"bytes", bytes_json(vocabulary.piece(candidate.token, /*special=*/false))},
-            {candidate.chance ? "prob" : "logprob", candidate.chance.value_or(shown_logprob(candidate))}};
+            {candidate.probability ? "prob" : "logprob",
+             candidate.probability.value_or(shown_logprob(candidate))}};
 }
 
 /// A few words of `prompt`, from the character in which the token at `position` starts.
@@ -100,7 +101,7 @@ Json logprobs_json(std::span<const scheduler::OutputToken> tokens, const model::
     return writer.array(tokens.size(), [tokens, &vocabulary, &writer](size_t index) {
         const scheduler::OutputToken& piece = tokens[index];
         Json step = candidate_json(piece.chosen, vocabulary);
-        step[piece.chosen.chance ? "top_probs" : "top_logprobs"] = writer.array(
+        step[piece.chosen.probability ? "top_probs" : "top_logprobs"] = writer.array(
             piece.top.size(),
             [&piece, &vocabulary](size_t rank) { return candidate_json(piece.top[rank], vocabulary); });
         return step;

@@ -72,12 +72,12 @@ void run(std::string_view input) {
     static const std::vector<Dialect> dialects = learn_dialects();
     if (input.size() < 2) return;
     const Dialect& dialect = dialects[static_cast<uint8_t>(input[0]) % dialects.size()];
-    const tools::Expectation expectation{
+    const tools::TurnOptions turn_options{
         .tools = {{.name = "f", .parameters = R"({"properties": {"a": {"type": "string"}, "b": {}}})"}},
         .extracts_reasoning = input[1] % 2 == 0};
     const std::string text = spell(dialect, input.substr(2));
-    const std::vector<Delta> whole = read({dialect.format, expectation}, text, text.size());
-    assert(whole == read({dialect.format, expectation}, text, 1));
+    const std::vector<Delta> whole = read({dialect.format, turn_options}, text, text.size());
+    assert(whole == read({dialect.format, turn_options}, text, 1));
 }
 
 }  // namespace reprise::fuzz

@@ -31,7 +31,7 @@ void mark_checkpoint(Index& index, const IndexRow& row, const DocumentSpan& span
 
 std::vector<Key> mark_claim(Index& index, const DocumentClaim& claim) {
     // Most roots have none of the document, and hashing its first tokens is enough to rule them out.
-    const TokenSpan start = TokenSpan(claim.tokens).first(claim.span.chance_end() + 1);
+    const TokenSpan start = TokenSpan(claim.tokens).first(claim.span.coincidence_end() + 1);
     std::vector<Key> roots = index.roots(tag_of(claim.tenant));
     std::erase_if(roots, [&](const Key& root) {
         const std::vector<RecordMatch> first = walk(index, PrefixHashes(root, start), 0);
@@ -62,7 +62,7 @@ std::vector<DocumentClaim> claims_from(Index& index, const std::string& tenant,
     for (const auto& [mark, row] : cells) {
         if (continued.contains(row.id)) continue;
         Tokens tokens = tokens_through(index, row, mark->reach);
-        if (tokens.size() > mark->span.chance_end() &&
+        if (tokens.size() > mark->span.coincidence_end() &&
             !std::ranges::contains(claims, tokens, &DocumentClaim::tokens))
             claims.push_back({.tenant = tenant, .tokens = std::move(tokens), .span = mark->span});
     }

@@ -117,7 +117,7 @@ void DiskCache::claim(std::span<const CacheScope> scopes, const DocumentClaim& c
         if (has_disk()) {
             write([&](Index& index) {
                 sqlite::Transaction transaction = index.begin();
-                if (!index.is_retired(claim.span)) roots.insert_range(mark_claim(index, claim));
+                if (!index.is_invalidated(claim.span)) roots.insert_range(mark_claim(index, claim));
                 transaction.commit();
             });
         }

@@ -16,7 +16,7 @@ using sqlite::blob_of;
 
 constexpr uint64_t kBlockBytes = 4096;
 constexpr uint64_t kRowBytes = 1024;  // A row, its marks, their index entries and a file's name.
-constexpr int64_t kRetiredKept = 256;
+constexpr int64_t kInvalidationsKept = 256;
 
 int64_t to_sql(size_t value) {
     return static_cast<int64_t>(std::min<size_t>(value, std::numeric_limits<int64_t>::max()));
@@ -124,11 +124,11 @@ bool Index::has(const IndexRow& row) {
     return current && current->header == row.header;
 }
 
-std::vector<IndexRow> Index::rows_below(int64_t id) {
+std::vector<IndexRow> Index::children_of(int64_t id) {
     return rows("above = ?", id);
 }
 
-std::vector<IndexRow> Index::checkpoints_below(int64_t id) {
+std::vector<IndexRow> Index::child_checkpoints_of(int64_t id) {
     return rows("above = ? AND kind = 1 ORDER BY first", id);
 }
 
@@ -298,25 +298,26 @@ std::vector<DocumentMark> Index::marks_on(int64_t id) {
     return marks("record = ?", id);
 }
 
-std::vector<DocumentMark> Index::retired_marks(const Invalidation& invalidation) {
+std::vector<DocumentMark> Index::invalidated_marks(const Invalidation& invalidation) {
     return marks("name IN (?, ?) AND version < ? ORDER BY (SELECT first FROM records WHERE id = record)",
                  blob_of(invalidation.name), blob_of(invalidation.text.value_or(invalidation.name)),
                  invalidation.version);
 }
 
-bool Index::retire(const Invalidation& invalidation) {
+bool Index::add_invalidation(const Invalidation& invalidation) {
     const auto remember = [&](const DocumentName& name) {
-        if (is_retired({.name = name, .version = invalidation.version - 1})) return false;
+        if (is_invalidated({.name = name, .version = invalidation.version - 1})) return false;
         database_.run("REPLACE INTO retired (name, version, heard_at) VALUES (?, ?, ?)", blob_of(name),
                       invalidation.version, invalidation.heard_at);
-        database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?", kRetiredKept);
+        database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?",
+                      kInvalidationsKept);
         return true;
     };
     if (invalidation.text) remember(*invalidation.text);
     return remember(invalidation.name);
 }
 
-bool Index::is_retired(const DocumentSpan& span) {
+bool Index::is_invalidated(const DocumentSpan& span) {
     return database_.integer("SELECT 1 FROM retired WHERE name = ? AND version > ? AND heard_at > ?",
                              blob_of(span.name), span.version, span.fetched_at) != 0;
 }

@@ -88,8 +88,8 @@ public:
     /// Whether the row still exists, with the same header.
     bool has(const IndexRow& row);
 
-    std::vector<IndexRow> rows_below(int64_t id);
-    std::vector<IndexRow> checkpoints_below(int64_t id);
+    std::vector<IndexRow> children_of(int64_t id);
+    std::vector<IndexRow> child_checkpoints_of(int64_t id);
 
     /// The next few hundred rows by id after `after`, for paging through all rows or those of one tenant.
     std::vector<IndexRow> rows_after(int64_t after, const std::optional<TenantTag>& tenant = {});
@@ -143,14 +143,14 @@ public:
     std::vector<DocumentMark> marks_on(int64_t id);
 
     /// The marks that `invalidation` covers, in order of position.
-    std::vector<DocumentMark> retired_marks(const Invalidation& invalidation);
+    std::vector<DocumentMark> invalidated_marks(const Invalidation& invalidation);
 
     /// Remembers an invalidation, so that requests still running with the old text cannot cache it again.
     /// Returns false if it was already known.
-    bool retire(const Invalidation& invalidation);
+    bool add_invalidation(const Invalidation& invalidation);
 
     /// Whether the span's text was invalidated after its request had fetched it.
-    bool is_retired(const DocumentSpan& span);
+    bool is_invalidated(const DocumentSpan& span);
 
     // Bookkeeping
 

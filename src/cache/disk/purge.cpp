@@ -19,9 +19,9 @@ public:
         : folder_(folder), index_(index), invalidation_(invalidation) {}
 
     void run() {
-        const std::vector<DocumentMark> marks = index_.retired_marks(invalidation_);
+        const std::vector<DocumentMark> marks = index_.invalidated_marks(invalidation_);
         // Another process may have deleted the twin meanwhile.
-        if (invalidation_.twin && !index_.is_retired(*invalidation_.twin)) {
+        if (invalidation_.twin && !index_.is_invalidated(*invalidation_.twin)) {
             for (const DocumentMark& mark : marks) {
                 index_.unmark(mark);
                 index_.mark({.record = mark.record,
@@ -36,7 +36,7 @@ public:
         for (const DocumentMark& mark : marks | std::views::reverse) remove(mark);
         if (marks.empty()) return;
         // Records below a lost one cannot be traced, and may have been computed from the document.
-        for (const IndexRow& orphan : index_.orphans(invalidation_.name.tenant)) erase_with_all_below(orphan);
+        for (const IndexRow& orphan : index_.orphans(invalidation_.name.tenant)) erase_subtree(orphan);
     }
 
 private:
@@ -62,11 +62,11 @@ private:
         index_.unmark(mark);
         const std::optional<IndexRow> row = index_.find(mark.record);
         if (!row || row->header.kind == RecordKind::checkpoint) return;
-        const std::vector<IndexRow> below = index_.rows_below(row->id);
+        const std::vector<IndexRow> below = index_.children_of(row->id);
         const size_t kept = needed_end(*row, below, mark);
         if (kept >= mark.reach) return;
         for (const IndexRow& next : below) {
-            if (next.header.begin > kept) erase_with_all_below(next);
+            if (next.header.begin > kept) erase_subtree(next);
         }
         if (kept <= row->header.begin || !cut(*row, kept)) folder_.erase(index_, *row);
     }
@@ -112,11 +112,11 @@ private:
         return true;
     }
 
-    void erase_with_all_below(const IndexRow& top) {
+    void erase_subtree(const IndexRow& top) {
         for (std::vector<IndexRow> open{top}; !open.empty();) {
             const IndexRow row = std::move(open.back());
             open.pop_back();
-            std::vector<IndexRow> below = index_.rows_below(row.id);
+            std::vector<IndexRow> below = index_.children_of(row.id);
             folder_.erase(index_, row);
             open.append_range(below | std::views::as_rvalue);
         }
@@ -131,17 +131,17 @@ private:
 
 bool purge(const CacheFolder& folder, Index& index, const Invalidation& invalidation) {
     sqlite::Transaction transaction = index.begin();
-    const bool is_news = index.retire(invalidation);
-    if (is_news) index.forget_evicted(invalidation.name.tenant);  // They have no marks, so all must go.
+    const bool is_new = index.add_invalidation(invalidation);
+    if (is_new) index.forget_evicted(invalidation.name.tenant);  // They have no marks, so all must go.
     folder.erase_unfinished();
     if (!invalidation.twin) {
         for (const DocumentClaim& claim :
-             claims_from(index, invalidation.tenant, index.retired_marks(invalidation)))
+             claims_from(index, invalidation.tenant, index.invalidated_marks(invalidation)))
             mark_claim(index, claim);
     }
     Purge(folder, index, invalidation).run();
     transaction.commit();
-    return is_news;
+    return is_new;
 }
 
 }  // namespace reprise::disk

@@ -24,7 +24,7 @@ std::vector<RecordMatch> walk(Index& index, const PrefixHashes& hashes, size_t f
 }
 
 std::vector<IndexRow> checkpoints_in(Index& index, const PrefixHashes& hashes, const RecordMatch& match) {
-    std::vector<IndexRow> rows = index.checkpoints_below(match.row.id);
+    std::vector<IndexRow> rows = index.child_checkpoints_of(match.row.id);
     std::erase_if(rows, [&](const IndexRow& row) {
         return row.header.begin > match.end || row.header.parent != hashes.at(row.header.begin);
     });

@@ -90,8 +90,8 @@ private:
     /// Commits the rows that `plan` adds, and then writes their files. Returns false if the save must stop.
     bool run_batch(const std::function<void()>& plan) {
         sqlite::Transaction transaction = index_.begin();
-        const auto is_retired = [&](const DocumentSpan& span) { return index_.is_retired(span); };
-        if (!is_path_intact() || std::ranges::any_of(snapshot_.documents, is_retired)) return false;
+        const auto is_invalidated = [&](const DocumentSpan& span) { return index_.is_invalidated(span); };
+        if (!is_path_intact() || std::ranges::any_of(snapshot_.documents, is_invalidated)) return false;
         plan();
         transaction.commit();
         if (!pending_.empty()) write_files();
@@ -272,7 +272,8 @@ size_t Writer::remove_sequence(const Key& root, TokenSpan tokens, size_t kept) {
     for (; !path.empty(); path.pop_back()) {
         const auto& [row, end] = path.back();
         if (row.header.begin < kept || end < row.header.end() || index_.is_needed(row.id)) break;
-        for (const IndexRow& checkpoint : index_.checkpoints_below(row.id)) folder_.erase(index_, checkpoint);
+        for (const IndexRow& checkpoint : index_.child_checkpoints_of(row.id))
+            folder_.erase(index_, checkpoint);
         folder_.erase(index_, row);
     }
     transaction.commit();

@@ -81,11 +81,11 @@ PrefixTree::Node& PrefixTree::extend(const Snapshot& snapshot) {
             continue;
         }
         const TokenSpan tokens = rest.first(std::min(rest.size(), kPageTokens - at % kPageTokens));
-        unlist(*node);
+        remove_from_lru(*node);
         node =
             node->children.emplace(rest[0], std::make_unique<Node>(node, at, Tokens(std::from_range, tokens)))
                 .first->second.get();
-        list(*node);
+        add_to_lru(*node);
         bytes_ += Node::kBytes;
         // The new page also holds the earlier tokens, so it replaces their shorter copy.
         for (Node* same = node; !same->is_root() && same->begin / kPageTokens == at / kPageTokens;
@@ -136,9 +136,9 @@ void PrefixTree::enforce_limits(Node& leaf) {
 }
 
 void PrefixTree::mark(Node& node, const DocumentSpan& span) {
-    unlist(node);
+    remove_from_lru(node);
     node.documents.push_back(span);
-    list(node);
+    add_to_lru(node);
 }
 
 /// Marks the tokens of `span` on the way to `leaf`.
@@ -161,7 +161,7 @@ std::vector<CacheScope> PrefixTree::claim(const DocumentClaim& claim) {
             node = next;
             held += common_prefix(node->tokens, TokenSpan(claim.tokens).subspan(held));
         }
-        if (held <= claim.span.chance_end() || node->is_part_of(claim.span)) continue;
+        if (held <= claim.span.coincidence_end() || node->is_part_of(claim.span)) continue;
         mark_path(split(*node, held), claim.span);
         marked.push_back(scope);
     }
@@ -172,7 +172,8 @@ std::vector<DocumentClaim> PrefixTree::claims_from(const Invalidation& invalidat
     std::vector<DocumentClaim> claims;
     for (const Node* node : nodes_of(invalidation.tenant)) {
         for (const DocumentSpan& span : node->documents) {
-            if (!invalidation.covers(span) || !node->ends(span) || node->end() <= span.chance_end()) continue;
+            if (!invalidation.covers(span) || !node->ends(span) || node->end() <= span.coincidence_end())
+                continue;
             Tokens tokens = node->tokens_from_root();
             if (!std::ranges::contains(claims, tokens, &DocumentClaim::tokens))
                 claims.push_back({.tenant = invalidation.tenant, .tokens = std::move(tokens), .span = span});
@@ -213,9 +214,9 @@ void PrefixTree::forget(const Invalidation& invalidation) {
     for (Node* node : invalidated_nodes()) inherit(*node, invalidation);
     for (Node* node : invalidated_nodes() | std::views::reverse) {
         const DocumentSpan span = *std::ranges::find_if(node->documents, is_invalidated);
-        unlist(*node);
+        remove_from_lru(*node);
         std::erase_if(node->documents, is_invalidated);
-        list(*node);
+        add_to_lru(*node);
         const auto needs_it = [&](const DocumentSpan& other) {
             return is_kept_for(invalidation, span, other);
         };
@@ -279,12 +280,12 @@ void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
 PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
     set_checkpoint(leaf, nullptr);
     set_page(leaf, nullptr);
-    unlist(leaf);
+    remove_from_lru(leaf);
     bytes_ -= Node::kBytes;
     Node& parent = *leaf.parent;
     parent.used = std::max(parent.used, leaf.used);
     parent.children.erase(parent.children.find(leaf.tokens[0]));
-    list(parent);
+    add_to_lru(parent);
     if (!parent.is_root()) return &parent;
     if (parent.children.empty()) roots_.erase(roots_.find(parent.scope));
     return nullptr;
@@ -378,18 +379,18 @@ void PrefixTree::release_page(const Page& page) {
 }
 
 // A node must be taken out of `leaves_` while any part of its sort key changes.
-void PrefixTree::list(Node& node) {
+void PrefixTree::add_to_lru(Node& node) {
     if (!node.is_root() && node.children.empty()) leaves_.emplace(node.is_protected(), node.used, &node);
 }
 
-void PrefixTree::unlist(Node& node) {
+void PrefixTree::remove_from_lru(Node& node) {
     leaves_.erase({node.is_protected(), node.used, &node});
 }
 
 void PrefixTree::touch(Node& node) {
-    unlist(node);
+    remove_from_lru(node);
     node.used = ++clock_;
-    list(node);
+    add_to_lru(node);
 }
 
 }  // namespace reprise::cache

@@ -112,8 +112,8 @@ private:
     void evict_from(Node& leaf, std::vector<kv::Snapshot>& unsaved);
     void retain_page(const kv::Page& page, size_t bytes);
     void release_page(const kv::Page& page);
-    void list(Node& node);
-    void unlist(Node& node);
+    void add_to_lru(Node& node);
+    void remove_from_lru(Node& node);
     void touch(Node& node);
 
     kv::KvSpec shape_;

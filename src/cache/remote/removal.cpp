@@ -24,7 +24,7 @@ constexpr size_t kNoLimit = SIZE_MAX;
 /// A document's tokens for one model and scope, from the start of its first page.
 ///
 /// It is stored at v1/traces/ANCHOR/NAME-VERSION-END. ANCHOR is the prefix hash one token past
-/// DocumentSpan::chance_end(), so documents that share state are in the same folder. An empty object at
+/// DocumentSpan::coincidence_end(), so documents that share state are in the same folder. An empty object at
 /// v1/pointers/NAME/VERSION-ANCHOR-END finds the trace from the document's name. For a text that is not a
 /// stored document, both are under v1/state and expire with its state, since that text may never be deleted.
 struct Trace {
@@ -157,7 +157,7 @@ void purge_trace(Bucket& bucket, const TraceAddress& address, const Invalidation
     const PrefixHashes hashes = own.hashes();
 
     // `kept` and `inherited` count tokens from the start of the trace.
-    size_t kept = own.span.chance_end() - own.header.begin;
+    size_t kept = own.span.coincidence_end() - own.header.begin;
     for (const Trace& other : traces | std::views::values) {
         if (other.header.parent == own.header.parent &&
             cache::is_kept_for(invalidation, own.span, other.span))
@@ -225,11 +225,11 @@ void write_trace(Bucket& bucket, const PrefixHashes& hashes, const DocumentSpan&
                  const Timeout& timeout) {
     const size_t first = span.begin / kPageTokens * kPageTokens;
     const size_t end = std::min(span.end, hashes.tokens().size());
-    if (end <= span.chance_end()) return;
+    if (end <= span.coincidence_end()) return;
     put_trace(bucket,
               {.name = span.name,
                .version = span.is_stored ? span.version : 0,  // Or each request would write a new trace.
-               .anchor = short_hex(hashes.at(span.chance_end() + 1)),
+               .anchor = short_hex(hashes.at(span.coincidence_end() + 1)),
                .end = short_hex(hashes.at(end)),
                .is_stored = span.is_stored},
               {.header = {.parent = hashes.at(first),
@@ -240,7 +240,7 @@ void write_trace(Bucket& bucket, const PrefixHashes& hashes, const DocumentSpan&
 }
 
 void write_claim_trace(Bucket& bucket, const Key& root, const DocumentClaim& claim, const Timeout& timeout) {
-    const size_t end = claim.span.is_private ? claim.span.chance_end() + 1 : claim.tokens.size();
+    const size_t end = claim.span.is_private ? claim.span.coincidence_end() + 1 : claim.tokens.size();
     const PrefixHashes hashes(root, TokenSpan(claim.tokens).first(end));
     if (claim.span.is_private) {
         const size_t page = (end - 1) / kPageTokens;

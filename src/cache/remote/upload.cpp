@@ -111,7 +111,7 @@ void upload(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec
     // Traces are written before the state, so that a deletion can find all state that exists.
     for (const DocumentSpan& span : snapshot.documents) {
         const auto passes = [&](size_t end) { return snapshot.fresh < end && end <= snapshot.tokens.size(); };
-        if (!continues_upload || passes(span.chance_end() + 1) || passes(span.end))
+        if (!continues_upload || passes(span.coincidence_end() + 1) || passes(span.end))
             write_trace(bucket, hashes, span, timeout);
     }
     // Pages that the request reused may have been evicted from the bucket, or never uploaded.

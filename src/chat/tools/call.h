@@ -26,7 +26,7 @@ struct ToolCall {
 enum class ToolChoice : uint8_t { automatic, required, none };
 
 /// A request's options for the assistant's turn: its tools, its answer schema and its reasoning.
-struct Expectation {
+struct TurnOptions {
     std::vector<Tool> tools;
     ToolChoice choice = ToolChoice::automatic;  ///< To force one tool, list it alone and require a call.
     bool parallel = true;                       ///< Whether the grammar allows several calls.

@@ -94,12 +94,12 @@ std::string about(std::string_view subject, auto make) try { return make(); } ca
 
 class GrammarWriter {
 public:
-    GrammarWriter(const Syntax& syntax, const Expectation& expectation)
+    GrammarWriter(const Syntax& syntax, const TurnOptions& turn_options)
         : syntax_(syntax),
           turn_(syntax.turn),
-          expectation_(expectation),
-          opening_(read_opening(turn_, expectation.opening)),
-          is_required_(expectation.allows_calls() && expectation.choice == ToolChoice::required),
+          turn_options_(turn_options),
+          opening_(read_opening(turn_, turn_options.opening)),
+          is_required_(turn_options.allows_calls() && turn_options.choice == ToolChoice::required),
           spelling_(is_required_ ? Spelling::exact : Spelling::any) {}
 
     ToolGrammar run() && {
@@ -110,11 +110,11 @@ public:
 
 private:
     ToolGrammar write() {
-        if (is_required_ || expectation_.answer_schema) return {.grammar = finish(whole_turn())};
-        if (!expectation_.allows_calls()) return {};
+        if (is_required_ || turn_options_.answer_schema) return {.grammar = finish(whole_turn())};
+        if (!turn_options_.allows_calls()) return {};
         if (syntax_.calls.opens.front().empty()) return {.grammar = finish(unmarked_calls())};
 
-        CallTriggers triggers = triggers_of(syntax_, expectation_.tools);
+        CallTriggers triggers = triggers_of(syntax_, turn_options_.tools);
         std::string root = calls();
         if (triggers.is_one_marker()) root = outside_reasoning(root, triggers.words);
         return {.grammar = finish(root), .lazy = true, .trigger_words = std::move(triggers.words)};
@@ -129,7 +129,7 @@ private:
     }
 
     [[nodiscard]] std::string finish(std::string_view root) const {
-        return about(expectation_.allows_calls() ? "`tools`" : "`response_format`",
+        return about(turn_options_.allows_calls() ? "`tools`" : "`response_format`",
                      [&] { return builder_.finish(root); });
     }
 
@@ -159,7 +159,7 @@ private:
             "id", syntax_.ids == IdForm::nine_letters ? "[a-zA-Z0-9]{9}" : "[a-zA-Z0-9_-]{1,40}");
 
         std::vector<std::string> ways;
-        for (const Tool& tool : expectation_.tools) {
+        for (const Tool& tool : turn_options_.tools) {
             slots[kName] = literal(tool.name);
             const std::string arguments = about(fmt::format("the schema of the tool `{}`", tool.name), [&] {
                 const json_schema::Schema schema(is_blank(tool.parameters) ? "{}" : tool.parameters,
@@ -171,7 +171,7 @@ private:
             ways.push_back(fmt::format("{} {} {}", head(slots), arguments, one_of(syntax.tails, slots)));
         }
         const std::string call = builder_.add_rule("call", either(ways));
-        const std::string more = expectation_.parallel && syntax.separator
+        const std::string more = turn_options_.parallel && syntax.separator
                                      ? fmt::format("({} {})*", spelled(*syntax.separator, slots), call)
                                      : "";
         return builder_.add_rule(
@@ -208,19 +208,19 @@ private:
     std::string whole_turn() {
         std::vector<std::string> at_once;
         std::vector<std::string> after_reasoning;
-        if (expectation_.allows_calls()) {
+        if (turn_options_.allows_calls()) {
             const std::string rule = calls();
             at_once.push_back(literal(lead_in()) + " " + rule);
             after_reasoning.push_back(rule);
         }
-        if (!is_required_ && expectation_.answer_schema) {
-            const std::string rule = answer(*expectation_.answer_schema);
+        if (!is_required_ && turn_options_.answer_schema) {
+            const std::string rule = answer(*turn_options_.answer_schema);
             const std::string space(content_open().empty() ? indent() : leading_space(content_open()));
             at_once.push_back(literal(space) + " " + rule);
             after_reasoning.push_back(rule);
         }
 
-        const bool may_begin = opening_.place == Place::start && expectation_.invites_reasoning;
+        const bool may_begin = opening_.place == Place::start && turn_options_.invites_reasoning;
         if (opening_.place != Place::reasoning && !(may_begin && turn_.has_reasoning()))
             return either(at_once);
         std::string reasoned = fmt::format("{} {} {}", builder_.text_through(trim(turn_.reasoning.close)),
@@ -232,7 +232,7 @@ private:
 
     /// What the template writes between the end of the prompt and calls that follow directly.
     [[nodiscard]] std::string lead_in() const {
-        if (expectation_.opening.empty()) return {};  // The turn goes on without a header.
+        if (turn_options_.opening.empty()) return {};  // The turn goes on without a header.
         const CallSyntax& calls = syntax_.calls;
         std::string_view text = calls.lead_in;
         if (opening_.place == Place::content) {
@@ -258,7 +258,7 @@ private:
     std::string answer(std::string_view schema_text) {
         std::string value = about("`response_format`", [&] {
             const json_schema::Schema schema(
-                schema_text, expectation_.is_answer_strict ? Strictness::strict : Strictness::normal);
+                schema_text, turn_options_.is_answer_strict ? Strictness::strict : Strictness::normal);
             std::string rule =
                 builder_.rule_for(schema, schema.is_blank() ? json_schema::Types{json_schema::Type::object}
                                                             : json_schema::Types::all());
@@ -274,7 +274,7 @@ private:
 
     const Syntax& syntax_;
     const TurnSyntax& turn_;
-    const Expectation& expectation_;
+    const TurnOptions& turn_options_;
     Opening opening_;
     bool is_required_;
     Spelling spelling_;
@@ -284,8 +284,8 @@ private:
 
 }  // namespace
 
-ToolGrammar constrain(const Format& format, const Expectation& expectation) {
-    return GrammarWriter(format.syntax(), expectation).run();
+ToolGrammar constrain(const Format& format, const TurnOptions& turn_options) {
+    return GrammarWriter(format.syntax(), turn_options).run();
 }
 
 }  // namespace reprise::tools

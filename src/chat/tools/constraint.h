@@ -23,6 +23,6 @@ struct ToolGrammar {
 ///
 /// Throws an `invalid` Error for a schema that nothing satisfies, or a strict one that cannot be enforced. It
 /// names the tool or `response_format`.
-ToolGrammar constrain(const Format& format, const Expectation& expectation);
+ToolGrammar constrain(const Format& format, const TurnOptions& turn_options);
 
 }  // namespace reprise::tools

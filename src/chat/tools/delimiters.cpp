@@ -37,13 +37,13 @@ std::vector<Delimiter> delimiters_after_arguments(const CallSyntax& syntax) {
 
 }  // namespace
 
-Delimiters::Delimiters(const Syntax& syntax, const Expectation& expectation) {
+Delimiters::Delimiters(const Syntax& syntax, const TurnOptions& turn_options) {
     const TurnSyntax& turn = syntax.turn;
     if (turn.has_reasoning()) {
         between.push_back({Target::reasoning, turn.reasoning.open});
         in_reasoning.push_back({Target::between, turn.reasoning.close});
     }
-    if (expectation.allows_calls()) {
+    if (turn_options.allows_calls()) {
         for (const std::string& open : syntax.calls.opens) {
             add_calls(between, syntax.calls, open, name_slot_after(open));
             if (open.empty()) continue;
@@ -52,7 +52,7 @@ Delimiters::Delimiters(const Syntax& syntax, const Expectation& expectation) {
         }
         after_arguments = delimiters_after_arguments(syntax.calls);
 
-        for (const Tool& tool : expectation.tools) {
+        for (const Tool& tool : turn_options.tools) {
             if (!tool.name.empty()) names.push_back(tool.name);
         }
         std::ranges::sort(names, std::greater(), [](const std::string& name) { return name.size(); });

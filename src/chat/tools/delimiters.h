@@ -19,7 +19,7 @@ struct Delimiter {
 
 /// The delimiters to look for in each part of a turn. The first that matches is used.
 struct Delimiters {
-    Delimiters(const Syntax& syntax, const Expectation& expectation);
+    Delimiters(const Syntax& syntax, const TurnOptions& turn_options);
 
     std::vector<Delimiter> between;
     std::vector<Delimiter> in_reasoning;

@@ -175,9 +175,9 @@ private:
     /// Whether the parser recovers kRichArguments from the template's rendering of them.
     [[nodiscard]] bool reads_back(std::string_view text) const {
         const ToolCall wanted = call(0, sample::kRichArguments);
-        const Expectation expectation{.tools = {{.name = wanted.name}}};
-        const Delimiters delimiters(syntax_, expectation);
-        TurnReader reader(syntax_, expectation, delimiters, {});
+        const TurnOptions turn_options{.tools = {{.name = wanted.name}}};
+        const Delimiters delimiters(syntax_, turn_options);
+        TurnReader reader(syntax_, turn_options, delimiters, {});
         for (const char byte : text) reader.push(byte);
         reader.finish();
 

@@ -6,22 +6,22 @@
 namespace reprise::tools {
 
 struct Parser::Parts {
-    Parts(Format turn_format, Expectation turn_expectation)
+    Parts(Format turn_format, TurnOptions turn_expectation)
         : format(std::move(turn_format)),
-          expectation(std::move(turn_expectation)),
-          delimiters(format.syntax(), expectation),
-          reader(format.syntax(), expectation, delimiters,
-                 read_opening(format.syntax().turn, expectation.opening)) {}
+          turn_options(std::move(turn_expectation)),
+          delimiters(format.syntax(), turn_options),
+          reader(format.syntax(), turn_options, delimiters,
+                 read_opening(format.syntax().turn, turn_options.opening)) {}
 
     Format format;
-    Expectation expectation;
+    TurnOptions turn_options;
     Delimiters delimiters;
     TurnReader reader;
     std::string unread;  ///< An incomplete UTF-8 character from the last feed.
 };
 
-Parser::Parser(const Format& format, const Expectation& expectation)
-    : parts_(std::make_unique<Parts>(format, expectation)) {}
+Parser::Parser(const Format& format, const TurnOptions& turn_options)
+    : parts_(std::make_unique<Parts>(format, turn_options)) {}
 
 Parser::~Parser() = default;
 Parser::Parser(Parser&&) noexcept = default;

@@ -37,7 +37,7 @@ struct Delta {
 class Parser {
 public:
     /// Keeps no reference to either argument.
-    Parser(const Format& format, const Expectation& expectation);
+    Parser(const Format& format, const TurnOptions& turn_options);
     ~Parser();
     Parser(Parser&&) noexcept;
     Parser& operator=(Parser&&) noexcept;

@@ -11,9 +11,9 @@ namespace reprise::tools {
 using Kind = Delta::Kind;
 using Target = Delimiter::Target;
 
-TurnReader::TurnReader(const Syntax& syntax, const Expectation& expectation, const Delimiters& delimiters,
+TurnReader::TurnReader(const Syntax& syntax, const TurnOptions& turn_options, const Delimiters& delimiters,
                        const Opening& opening)
-    : syntax_(syntax), expectation_(expectation), delimiters_(delimiters), indent_(opening.indent) {
+    : syntax_(syntax), turn_options_(turn_options), delimiters_(delimiters), indent_(opening.indent) {
     if (opening.place == Opening::Place::reasoning) start_reasoning(opening.indent);
     if (opening.place == Opening::Place::content) start_content("");
 }
@@ -97,7 +97,7 @@ void TurnReader::follow(const Delimiter& delimiter, const PatternMatch& found) {
             state_ = State::between;
             break;
         case Target::reasoning:
-            if (!expectation_.extracts_reasoning) emit(Kind::content, marker);
+            if (!turn_options_.extracts_reasoning) emit(Kind::content, marker);
             start_reasoning(trailing_space(delimiter.pattern));
             break;
         case Target::content:
@@ -138,8 +138,8 @@ const std::vector<Delimiter>& TurnReader::current_delimiters() const {
 void TurnReader::start_reasoning(std::string_view indent) {
     state_ = State::reasoning;
     has_text_ = true;
-    trimmer_ = expectation_.extracts_reasoning ? Trimmer(indent, leading_space(syntax_.turn.reasoning.close))
-                                               : Trimmer();
+    trimmer_ = turn_options_.extracts_reasoning ? Trimmer(indent, leading_space(syntax_.turn.reasoning.close))
+                                                : Trimmer();
 }
 
 void TurnReader::read_reasoning(char byte) {
@@ -155,7 +155,7 @@ void TurnReader::read_reasoning(char byte) {
 void TurnReader::end_reasoning(std::string_view marker) {
     if (!marker.empty()) drop_tentative_calls();
     emit(Kind::reasoning, trimmer_.end(leading_space(syntax_.turn.reasoning.close)));
-    if (expectation_.extracts_reasoning) return;
+    if (turn_options_.extracts_reasoning) return;
     emit(Kind::content, marker);
     indent_.clear();
 }
@@ -163,14 +163,14 @@ void TurnReader::end_reasoning(std::string_view marker) {
 void TurnReader::start_content(std::string_view indent) {
     state_ = State::content;
     std::string trailing(leading_space(syntax_.turn.end));
-    if (expectation_.allows_calls()) trailing += syntax_.calls.gap;
+    if (turn_options_.allows_calls()) trailing += syntax_.calls.gap;
     trimmer_ = Trimmer(indent, trailing);
 }
 
 void TurnReader::start_call(const PatternMatch& found) {
     deltas_.push_back({.kind = Kind::call, .text = std::string(found.name), .id = id_of(found)});
-    const auto tool = std::ranges::find(expectation_.tools, found.name, &Tool::name);
-    arguments_ = ArgumentReader::make(syntax_.calls, tool == expectation_.tools.end() ? nullptr : &*tool);
+    const auto tool = std::ranges::find(turn_options_.tools, found.name, &Tool::name);
+    arguments_ = ArgumentReader::make(syntax_.calls, tool == turn_options_.tools.end() ? nullptr : &*tool);
     state_ = State::arguments;
     has_calls_ = true;
     is_in_call_ = true;
@@ -190,7 +190,7 @@ void TurnReader::read_arguments() {
 }
 
 void TurnReader::start_tentative_calls() {
-    tentative_calls_ = std::make_unique<TurnReader>(syntax_, expectation_, delimiters_,
+    tentative_calls_ = std::make_unique<TurnReader>(syntax_, turn_options_, delimiters_,
                                                     Opening{.place = Opening::Place::content});
 }
 
@@ -211,7 +211,7 @@ std::string TurnReader::id_of(const PatternMatch& found) {
 void TurnReader::emit(Kind kind, std::string_view text) {
     if (text.empty()) return;
     if (kind == Kind::content) has_text_ = true;
-    if (kind == Kind::reasoning && !expectation_.extracts_reasoning) kind = Kind::content;
+    if (kind == Kind::reasoning && !turn_options_.extracts_reasoning) kind = Kind::content;
     if (deltas_.empty() || deltas_.back().kind != kind) deltas_.push_back({.kind = kind});
     deltas_.back().text += text;
 }

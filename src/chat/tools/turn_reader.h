@@ -20,7 +20,7 @@ namespace reprise::tools {
 class TurnReader {
 public:
     /// The first three arguments must outlive the reader.
-    TurnReader(const Syntax& syntax, const Expectation& expectation, const Delimiters& delimiters,
+    TurnReader(const Syntax& syntax, const TurnOptions& turn_options, const Delimiters& delimiters,
                const Opening& opening);
 
     void push(char byte);
@@ -55,7 +55,7 @@ private:
     void emit(Delta::Kind kind, std::string_view text);
 
     const Syntax& syntax_;
-    const Expectation& expectation_;
+    const TurnOptions& turn_options_;
     const Delimiters& delimiters_;
 
     State state_ = State::between;

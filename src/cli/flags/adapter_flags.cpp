@@ -26,9 +26,9 @@ void add_scaled_files(Options& to, Value value) {
             throw Error(ErrorKind::invalid,
                         fmt::format("must be FILE:SCALE, as in tone.gguf:0.5, not {:?}", item));
         (to.runtime.engine.adapters.*List)
-            .push_back(
-                {.path = item.substr(0, colon),
-                 .scale = parse_number(item.substr(colon + 1), -model::kLargestScale, model::kLargestScale)});
+            .push_back({.path = item.substr(0, colon),
+                        .scale = parse_number(item.substr(colon + 1), -model::kMaxAdapterScale,
+                                              model::kMaxAdapterScale)});
     }
 }
 

@@ -81,7 +81,7 @@ void conclude(Options& options) {
             throw Error(ErrorKind::invalid, "HOME is not set: name a folder for the cache with --store");
     }
     if (options.command == Command::serve) choose_served_tenant(options);
-    options.placement.is_spread = options.loading.spread.is_asked_for();
+    options.placement.has_tensor_split = options.loading.spread.is_asked_for();
     options.loading.uses_llama_kernels = options.runtime.engine.kernels == engine::Kernels::llama;
     options.defaults.infill_tokens = options.runtime.batch_limit;
     if (options.hub_file.empty()) return;

@@ -40,20 +40,20 @@ std::optional<model::Overrides::mapped_type> as_typed(Value typed) {
     if (typed.starts_with("int:")) return as_number<int64_t>(text);
     if (typed.starts_with("float:")) return as_number<double>(text);
     if (typed == "bool:true" || typed == "bool:false") return text == "true";
-    if (typed.starts_with("str:") && text.size() <= model::kLongestOverride) return std::string(text);
+    if (typed.starts_with("str:") && text.size() <= model::kMaxOverrideBytes) return std::string(text);
     return std::nullopt;
 }
 
 void add_overrides(Options& to, Value list) {
     for (const std::string& entry : parse_list(list)) {
         const size_t equals = entry.find('=');
-        const bool has_key = equals > 0 && equals <= model::kLongestOverride;
+        const bool has_key = equals > 0 && equals <= model::kMaxOverrideBytes;
         const auto value = has_key ? as_typed(Value(entry).substr(equals + 1)) : std::nullopt;
         if (!value) {
             throw Error(ErrorKind::invalid,
                         fmt::format("must be KEY=TYPE:VALUE, with the type int, float, bool or str, and at "
                                     "most {} bytes of key or text, not {:?}",
-                                    model::kLongestOverride, entry));
+                                    model::kMaxOverrideBytes, entry));
         }
         to.loading.overrides[entry.substr(0, equals)] = *value;
     }

@@ -49,14 +49,14 @@ void set_stages_by_name(Options& to, Value value) {
     std::vector<sampling::SamplerType>& stages = to.defaults.sampling.stages;
     stages.clear();
     for (const auto name : std::views::split(value, ';'))
-        stages.push_back(known_stage(sampling::stage_named(Value(name)), Value(name)));
+        stages.push_back(known_stage(sampling::sampler_from_name(Value(name)), Value(name)));
 }
 
 void set_stages_by_letter(Options& to, Value value) {
     std::vector<sampling::SamplerType>& stages = to.defaults.sampling.stages;
     stages.clear();
     for (const char& letter : value)
-        stages.push_back(known_stage(sampling::stage_lettered(letter), {&letter, 1}));
+        stages.push_back(known_stage(sampling::sampler_from_letter(letter), {&letter, 1}));
 }
 
 /// The first breaker that is given replaces the default ones.

@@ -20,8 +20,8 @@ using scheduler::SpeculativeOptions;
 constexpr auto kUnsupportedKinds =
     std::to_array<Value>({"draft-mtp", "draft-eagle3", "draft-dflash", "draft-dspark"});
 
-size_t parse_length(Value value, int32_t least) {
-    return static_cast<size_t>(parse_integer(value, least, SpeculativeOptions::kLongest));
+size_t parse_length(Value value, int32_t min_tokens) {
+    return static_cast<size_t>(parse_integer(value, min_tokens, SpeculativeOptions::kLongest));
 }
 
 void add_types(Options& to, Value value) {
@@ -39,13 +39,14 @@ enum class Kind : uint8_t { simple, map_k, map_k4v, mod };
 
 template <Kind Which, auto Member>
 void set_lookup(Options& to, Value value) {
-    to.defaults.speculation.lookups.at(std::to_underlying(Which)).*Member =
-        std::max<size_t>(parse_length(value, Member == &NgramOptions::least ? 0 : 1), 1);
+    to.defaults.speculation.ngram_variants.at(std::to_underlying(Which)).*Member =
+        std::max<size_t>(parse_length(value, Member == &NgramOptions::min_tokens ? 0 : 1), 1);
 }
 
 template <auto Member>
 void set_every_lookup(Options& to, Value value) {
-    for (NgramOptions& lookup : to.defaults.speculation.lookups) lookup.*Member = parse_length(value, 1);
+    for (NgramOptions& lookup : to.defaults.speculation.ngram_variants)
+        lookup.*Member = parse_length(value, 1);
 }
 
 constexpr auto kSpeculationFlags = std::to_array<Flag>({
@@ -64,9 +65,9 @@ constexpr auto kSpeculationFlags = std::to_array<Flag>({
      },
      kEveryCommand, "LLAMA_ARG_SPEC_DRAFT_HF_REPO"},
     {"--draft, --draft-n, --draft-max, --spec-draft-n-max", "N", "The most draft tokens (default: 3)",
-     [](Options& to, Value value) { to.defaults.speculation.draft.most = parse_length(value, 0); }},
+     [](Options& to, Value value) { to.defaults.speculation.draft.max_tokens = parse_length(value, 0); }},
     {"--draft-min, --draft-n-min, --spec-draft-n-min", "N", "Drop drafts of fewer tokens (default: 0)",
-     [](Options& to, Value value) { to.defaults.speculation.draft.least = parse_length(value, 0); }},
+     [](Options& to, Value value) { to.defaults.speculation.draft.min_tokens = parse_length(value, 0); }},
     {"--draft-p-min, --spec-draft-p-min", "P", "End a draft at a token of lower probability (default: 0)",
      [](Options& to, Value value) {
          to.defaults.speculation.draft.min_probability = parse_number(value, 0, 1);
@@ -94,28 +95,30 @@ constexpr auto kSpeculationFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.draft.placement.devices = parse_list(value); }},
 
     {"--spec-ngram-size-n", "N", "The length of the n-gram to match, for every ngram kind",
-     set_every_lookup<&NgramOptions::match>},
-    {"--spec-ngram-size-m", "N", "The most draft tokens", set_every_lookup<&NgramOptions::most>},
+     set_every_lookup<&NgramOptions::ngram_size>},
+    {"--spec-ngram-size-m", "N", "The most draft tokens", set_every_lookup<&NgramOptions::max_tokens>},
     {"--spec-ngram-min-hits", "N", "How often the n-gram must have occurred",
-     set_every_lookup<&NgramOptions::hits>},
+     set_every_lookup<&NgramOptions::min_hits>},
     {"--spec-ngram-simple-size-n", "N", "For ngram-simple alone (default: 12)",
-     set_lookup<Kind::simple, &NgramOptions::match>},
-    {"--spec-ngram-simple-size-m", "N", "(default: 48)", set_lookup<Kind::simple, &NgramOptions::most>},
-    {"--spec-ngram-simple-min-hits", "N", "(default: 1)", set_lookup<Kind::simple, &NgramOptions::hits>},
+     set_lookup<Kind::simple, &NgramOptions::ngram_size>},
+    {"--spec-ngram-simple-size-m", "N", "(default: 48)", set_lookup<Kind::simple, &NgramOptions::max_tokens>},
+    {"--spec-ngram-simple-min-hits", "N", "(default: 1)", set_lookup<Kind::simple, &NgramOptions::min_hits>},
     {"--spec-ngram-map-k-size-n", "N", "For ngram-map-k alone (default: 12)",
-     set_lookup<Kind::map_k, &NgramOptions::match>},
-    {"--spec-ngram-map-k-size-m", "N", "(default: 48)", set_lookup<Kind::map_k, &NgramOptions::most>},
-    {"--spec-ngram-map-k-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k, &NgramOptions::hits>},
+     set_lookup<Kind::map_k, &NgramOptions::ngram_size>},
+    {"--spec-ngram-map-k-size-m", "N", "(default: 48)", set_lookup<Kind::map_k, &NgramOptions::max_tokens>},
+    {"--spec-ngram-map-k-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k, &NgramOptions::min_hits>},
     {"--spec-ngram-map-k4v-size-n", "N", "For ngram-map-k4v alone (default: 12)",
-     set_lookup<Kind::map_k4v, &NgramOptions::match>},
-    {"--spec-ngram-map-k4v-size-m", "N", "(default: 48)", set_lookup<Kind::map_k4v, &NgramOptions::most>},
-    {"--spec-ngram-map-k4v-min-hits", "N", "(default: 1)", set_lookup<Kind::map_k4v, &NgramOptions::hits>},
+     set_lookup<Kind::map_k4v, &NgramOptions::ngram_size>},
+    {"--spec-ngram-map-k4v-size-m", "N", "(default: 48)",
+     set_lookup<Kind::map_k4v, &NgramOptions::max_tokens>},
+    {"--spec-ngram-map-k4v-min-hits", "N", "(default: 1)",
+     set_lookup<Kind::map_k4v, &NgramOptions::min_hits>},
     {"--spec-ngram-mod-n-match", "N", "The length of the n-gram that ngram-mod matches (default: 24)",
-     set_lookup<Kind::mod, &NgramOptions::match>},
+     set_lookup<Kind::mod, &NgramOptions::ngram_size>},
     {"--spec-ngram-mod-n-min", "N", "The fewest draft tokens of ngram-mod (default: 1)",
-     set_lookup<Kind::mod, &NgramOptions::least>},
+     set_lookup<Kind::mod, &NgramOptions::min_tokens>},
     {"--spec-ngram-mod-n-max", "N", "The most draft tokens of ngram-mod (default: 64)",
-     set_lookup<Kind::mod, &NgramOptions::most>},
+     set_lookup<Kind::mod, &NgramOptions::max_tokens>},
 });
 
 /// Why a flag of the table has no effect. Empty if it has one.
@@ -126,12 +129,12 @@ std::string why_unused(Value flag, const Options& options) {
         return options.draft.model ? "--spec-type does not name draft-simple"
                                    : "no draft model is given with -md";
     if (!flag.starts_with("--spec-ngram-")) return {};
-    const auto& lookups = options.defaults.speculation.lookups;
-    for (const NgramOptions& lookup : lookups) {
+    const auto& ngram_variants = options.defaults.speculation.ngram_variants;
+    for (const NgramOptions& lookup : ngram_variants) {
         if (flag.starts_with(fmt::format("--spec-{}-", lookup.name)))
             return lookup.is_on ? "" : fmt::format("--spec-type does not name {}", lookup.name);
     }
-    return std::ranges::any_of(lookups, &NgramOptions::is_on) ? "" : "--spec-type names no ngram kind";
+    return std::ranges::any_of(ngram_variants, &NgramOptions::is_on) ? "" : "--spec-type names no ngram kind";
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ public:
                    .pooling = choose_pooling(model, embedding.pooling),
                    .longest = longest_input(model, options),
                    .batch_tokens = is_exact ? std::min(options.batch, kSmallestContext) : options.batch,
-                   .batch_passages = model::can_batch_embeddings(model) ? kMaxBatchInputs : 1,
+                   .batch_inputs = model::can_batch_embeddings(model) ? kMaxBatchInputs : 1,
                    .adapters = loras_.adapters()};
         traits_.width = is_reranker() ? llama_model_n_cls_out(model.handle())
                                       : static_cast<size_t>(llama_model_n_embd_out(model.handle()));
@@ -153,10 +153,10 @@ private:
         params.attention_type = is_causal_ ? LLAMA_ATTENTION_TYPE_CAUSAL : LLAMA_ATTENTION_TYPE_NON_CAUSAL;
         params.n_ctx = static_cast<uint32_t>(capacity);
         params.n_batch = params.n_ubatch = static_cast<uint32_t>(
-            prefills_in_chunks_
-                ? std::bit_ceil(std::max({traits_.batch_tokens, kSmallestContext, options_.joint_rows}))
-                : capacity);
-        params.n_seq_max = static_cast<uint32_t>(traits_.batch_passages);
+            prefills_in_chunks_ ? std::bit_ceil(std::max(
+                                      {traits_.batch_tokens, kSmallestContext, options_.max_non_causal_rows}))
+                                : capacity);
+        params.n_seq_max = static_cast<uint32_t>(traits_.batch_inputs);
         params.type_k = params.type_v = GGML_TYPE_F16;
         params.swa_full = true;  // In a ring buffer, cells would be summed in another order.
         if (executor_) {
@@ -176,11 +176,11 @@ private:
                            const std::function<bool()>& is_wanted) {
         kv::Positions positions;
         size_t done = 0;
-        const auto prefill_to = [&](size_t end, std::span<const float> rows, bool is_joint) {
+        const auto prefill_to = [&](size_t end, std::span<const float> rows, bool is_non_causal) {
             const size_t width = rows.size() / std::max(end - done, 1UZ);
             while (done < end && is_wanted()) {
-                const size_t count = is_joint ? end - done : std::min(traits_.batch_tokens, end - done);
-                const Chunk chunk{&input, done, count, &positions, rows.first(count * width), is_joint};
+                const size_t count = is_non_causal ? end - done : std::min(traits_.batch_tokens, end - done);
+                const Chunk chunk{&input, done, count, &positions, rows.first(count * width), is_non_causal};
                 decode_and_pool(context, {&chunk, 1}, {&pooler, 1});
                 rows = rows.subspan(count * width);
                 done += count;
@@ -193,13 +193,13 @@ private:
                 const size_t begin =
                     done +
                     static_cast<size_t>(std::ranges::find_if(rest, model::is_image_row) - rest.begin());
-                if (!prefill_to(begin, {}, /*is_joint=*/false)) return false;
+                if (!prefill_to(begin, {}, /*is_non_causal=*/false)) return false;
                 if (tile.columns > 0) positions.add_grid(begin, tile.size / tile.columns, tile.columns);
                 const std::vector<float> rows = projector_->encode(*image, static_cast<size_t>(index), {});
-                if (!prefill_to(begin + tile.size, rows, tile.is_joint)) return false;
+                if (!prefill_to(begin + tile.size, rows, tile.is_non_causal)) return false;
             }
         }
-        return prefill_to(input.tokens.size(), {}, /*is_joint=*/false);
+        return prefill_to(input.tokens.size(), {}, /*is_non_causal=*/false);
     }
 
     /// Decodes `chunks` as one batch, and adds each one's output rows to the pooler of the same index.

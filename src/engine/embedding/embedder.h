@@ -59,7 +59,7 @@ public:
         size_t width = 0;         ///< The numbers in a row.
         size_t longest = 0;       ///< The most tokens of one input.
         size_t batch_tokens = 0;  ///< The most tokens of a batch. A longer input is a batch of its own.
-        size_t batch_passages = 0;
+        size_t batch_inputs = 0;
         std::vector<model::Adapter> adapters;
         bool takes_images = false;
     };

@@ -59,11 +59,11 @@ void EmbeddingContext::decode(std::span<const Chunk> chunks, const PairInputs* p
                             .seq_id = sequence_lists.data(),
                             .logits = wanted.data()};
     model::take_llama_error();
-    if (front.is_joint) llama_set_causal_attn(context_.get(), false);
+    if (front.is_non_causal) llama_set_causal_attn(context_.get(), false);
     const std::shared_lock lock(adapter_mutex_);
     const int32_t status =
         encodes_ || !has_memory() ? llama_encode(context_.get(), batch) : llama_decode(context_.get(), batch);
-    if (front.is_joint) llama_set_causal_attn(context_.get(), true);
+    if (front.is_non_causal) llama_set_causal_attn(context_.get(), true);
     if (status != 0) {
         throw Error(ErrorKind::internal, fmt::format("the model could not be run (status {}) {}", status,
                                                      model::take_llama_error()));

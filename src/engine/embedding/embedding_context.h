@@ -28,7 +28,7 @@ public:
 
         // Set if the tokens stand for an image. Such a chunk must be alone in its batch.
         std::span<const float> image_rows;
-        bool is_joint = false;
+        bool is_non_causal = false;
     };
 
     /// Computes `chunks` as one micro-batch, with their indexes as sequence ids. `pairs`, if not null,

@@ -12,7 +12,7 @@
 namespace reprise::model {
 
 /// Larger scales have no known use, and produce non-finite state.
-inline constexpr float kLargestScale = 1000;
+inline constexpr float kMaxAdapterScale = 1000;
 
 /// A larger set of LoRA adapters is merged into one adapter before it is applied: see llama/lora_merge.h.
 inline constexpr size_t kMaxUnmergedAdapters = 2;

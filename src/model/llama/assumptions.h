@@ -59,7 +59,8 @@
 // Inputs on which llama.cpp aborts the process, so that callers must rule them out
 //  - Malformed saved state: the cache and slot files verify a checksum first.
 //  - A batch larger than n_batch: EngineTraits::batch.
-//  - A non-causal image tile larger than a micro-batch: kMaxNonCausalRows, EngineOptions::joint_rows.
+//  - A non-causal image tile larger than a micro-batch: kMaxNonCausalRows,
+//  EngineOptions::max_non_causal_rows.
 //  - An end token in mid-grammar, or any token after a grammar has failed: sampling/grammar_sampler.cpp.
 namespace reprise::model {
 
@@ -67,7 +68,7 @@ namespace reprise::model {
 inline constexpr size_t kCellPadding = 256;
 
 /// The longest key or string value of a metadata override, in bytes.
-inline constexpr size_t kLongestOverride = 127;
+inline constexpr size_t kMaxOverrideBytes = 127;
 
 /// The largest repetition count that llama.cpp's grammar parser accepts.
 inline constexpr size_t kMaxGrammarRepeats = 1999;

@@ -18,7 +18,7 @@ namespace {
 
 llama_model_kv_override to_llama_override(const std::string& key, const Overrides::mapped_type& value) {
     llama_model_kv_override result{};
-    key.copy(result.key, kLongestOverride);
+    key.copy(result.key, kMaxOverrideBytes);
     if (const auto* integer = std::get_if<int64_t>(&value)) {
         result.tag = LLAMA_KV_OVERRIDE_TYPE_INT;
         result.val_i64 = *integer;
@@ -30,7 +30,7 @@ llama_model_kv_override to_llama_override(const std::string& key, const Override
         result.val_bool = *truth;
     } else {
         result.tag = LLAMA_KV_OVERRIDE_TYPE_STR;
-        result.val_str[std::get<std::string>(value).copy(result.val_str, kLongestOverride)] = '\0';
+        result.val_str[std::get<std::string>(value).copy(result.val_str, kMaxOverrideBytes)] = '\0';
     }
     return result;
 }

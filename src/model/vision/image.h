@@ -26,7 +26,7 @@ struct Image {
         size_t size = 0;
         size_t columns = 0;  ///< Of its M-RoPE grid. Zero if its rows have positions like text.
         /// Whether its rows attend to each other without a causal mask, and so must be in one batch.
-        bool is_joint = false;
+        bool is_non_causal = false;
     };
 
     std::string file;

@@ -113,7 +113,7 @@ public:
             throw Error(ErrorKind::unsupported,
                         "images are not supported on a model with both M-RoPE and a window: use --no-mmproj");
         }
-        if (mtmd_decode_use_non_causal(context_.get(), nullptr)) joint_rows_ = max_rows(options);
+        if (mtmd_decode_use_non_causal(context_.get(), nullptr)) max_non_causal_rows_ = max_rows(options);
     }
 
     [[nodiscard]] ImageRef measure(std::string file) const override {
@@ -146,7 +146,7 @@ public:
         return {std::from_range, rows};
     }
 
-    [[nodiscard]] size_t joint_rows() const override { return joint_rows_; }
+    [[nodiscard]] size_t max_non_causal_rows() const override { return max_non_causal_rows_; }
 
 private:
     /// Chooses where the encoder runs: on the GPU, on our executor, or on llama.cpp's CPU kernels if
@@ -210,17 +210,17 @@ private:
 
     [[nodiscard]] Image::Tile tile_of(const mtmd_input_chunk* chunk) const {
         const size_t size = mtmd_input_chunk_get_n_tokens(chunk);
-        if (size == 0 || (joint_rows_ > 0 && size > joint_rows_))
+        if (size == 0 || (max_non_causal_rows_ > 0 && size > max_non_causal_rows_))
             throw Error(ErrorKind::invalid,
                         fmt::format("an image of this shape takes {} tokens: resize it", size));
         return {.size = size,
                 .columns = mtmd_decode_use_mrope(context_.get()) ? columns_of(chunk) : 0,
-                .is_joint = joint_rows_ > 0};
+                .is_non_causal = max_non_causal_rows_ > 0};
     }
 
     Key key_;
     size_t row_size_;
-    size_t joint_rows_ = 0;
+    size_t max_non_causal_rows_ = 0;
     std::unique_ptr<executor::Executor> executor_;  ///< Null if llama.cpp runs the encoder.
     std::stop_token stop_;                          ///< Of the running encode.
     mtmd::context_ptr context_;

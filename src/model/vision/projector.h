@@ -27,7 +27,7 @@ public:
     virtual std::vector<float> encode(const Image& image, size_t tile, std::stop_token stop) = 0;
 
     /// The most rows of a tile with non-causal attention. Zero if all tiles are causal.
-    [[nodiscard]] virtual size_t joint_rows() const = 0;
+    [[nodiscard]] virtual size_t max_non_causal_rows() const = 0;
 };
 
 struct ProjectorOptions {

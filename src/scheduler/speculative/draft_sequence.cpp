@@ -103,7 +103,7 @@ std::optional<engine::DecodeInput> DraftSequence::next_input(size_t budget) {
 }
 
 void DraftSequence::advance(const engine::DecodeOutput& output) {
-    if (!output.is_sound) throw Error(ErrorKind::internal, engine::kNotFinite);
+    if (!output.is_finite) throw Error(ErrorKind::internal, engine::kNotFinite);
     if (!sequence_) return;
     if (!branch_) sequence_->after_forward();
     if (draft_length_ == 0 || sequence_->length() < target_length_) return;

@@ -14,22 +14,22 @@ constexpr size_t kMaxRequiredStreak = 8;
 
 // One pass over the text costs far less than attention over it, so there is no index to keep.
 Tokens find_continuation(TokenSpan text, const NgramOptions& options, size_t count) {
-    const size_t enough = std::max(options.match, kMaxMatchLength);
+    const size_t enough = std::max(options.ngram_size, kMaxMatchLength);
     size_t best_end = 0;
     size_t best_length = 0;
     size_t occurrences = 0;
     for (size_t end = text.size();
-         end-- > options.match && (best_length < enough || occurrences < options.hits);) {
+         end-- > options.ngram_size && (best_length < enough || occurrences < options.min_hits);) {
         size_t length = 0;
         while (length < std::min(end, enough) && text[end - 1 - length] == text[text.size() - 1 - length])
             ++length;
-        if (length < options.match) continue;
+        if (length < options.ngram_size) continue;
         ++occurrences;
         if (length <= best_length) continue;
         best_end = end;
         best_length = length;
     }
-    if (occurrences < options.hits) return {};
+    if (occurrences < options.min_hits) return {};
     const TokenSpan period = text.subspan(best_end);
     Tokens draft(count);
     for (size_t i = 0; i < count; ++i) draft[i] = period[i % period.size()];
@@ -40,7 +40,8 @@ Tokens NgramProposer::propose(TokenSpan text, std::span<const NgramOptions> vari
     score_prediction(text);
     for (const NgramOptions& options : variants) {
         if (!options.is_on) continue;
-        const size_t count = std::min({std::max(draft_length_, options.least), options.most, limit});
+        const size_t count =
+            std::min({std::max(draft_length_, options.min_tokens), options.max_tokens, limit});
         Tokens draft = find_continuation(text, options, count);
         if (draft.empty()) continue;
         if (streak_ >= required_streak_) return draft;

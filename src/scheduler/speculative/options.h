@@ -11,12 +11,12 @@ namespace reprise::scheduler {
 struct NgramOptions {
     std::string_view name;  ///< As --spec-type spells it.
     bool is_on = false;
-    size_t match = 12;  ///< The length of the n-gram.
-    size_t hits = 1;    ///< The earlier occurrences that it needs.
+    size_t ngram_size = 12;  ///< The length of the n-gram.
+    size_t min_hits = 1;     ///< The earlier occurrences that it needs.
 
     /// Between these bounds, drafts grow while they are accepted and shrink while they are rejected.
-    size_t least = 1;
-    size_t most = 48;
+    size_t min_tokens = 1;
+    size_t max_tokens = 48;
 };
 
 /// The draft model, if there is one, proposes whenever prompt lookup does not.
@@ -24,8 +24,8 @@ struct DraftModelOptions {
     static constexpr std::string_view kName = "draft-simple";
 
     bool is_on = true;
-    size_t least = 0;  ///< Shorter drafts are dropped.
-    size_t most = 3;
+    size_t min_tokens = 0;  ///< Shorter drafts are dropped.
+    size_t max_tokens = 3;
     float min_probability = 0;  ///< A draft ends before the first token that is less likely than this.
 };
 
@@ -35,17 +35,17 @@ struct SpeculativeOptions {
 
     /// `llama-server`'s n-gram variants, which here differ only in their parameters. The first that finds a
     /// match proposes.
-    std::array<NgramOptions, 5> lookups{{{.name = "ngram-simple"},
-                                         {.name = "ngram-map-k"},
-                                         {.name = "ngram-map-k4v"},
-                                         {.name = "ngram-mod", .match = 24, .most = 64},
-                                         {.name = "ngram-cache", .match = 4, .most = 8}}};
+    std::array<NgramOptions, 5> ngram_variants{{{.name = "ngram-simple"},
+                                                {.name = "ngram-map-k"},
+                                                {.name = "ngram-map-k4v"},
+                                                {.name = "ngram-mod", .ngram_size = 24, .max_tokens = 64},
+                                                {.name = "ngram-cache", .ngram_size = 4, .max_tokens = 8}}};
     DraftModelOptions draft;
 
     /// Enables the variant with this name. Returns false if there is none.
     constexpr bool turn_on(std::string_view name) {
         bool* is_on = name == DraftModelOptions::kName ? &draft.is_on : nullptr;
-        for (NgramOptions& lookup : lookups) {
+        for (NgramOptions& lookup : ngram_variants) {
             if (lookup.name == name) is_on = &lookup.is_on;
         }
         if (is_on != nullptr) *is_on = true;
@@ -54,7 +54,7 @@ struct SpeculativeOptions {
 
     constexpr void turn_off() {
         draft.is_on = false;
-        for (NgramOptions& lookup : lookups) lookup.is_on = false;
+        for (NgramOptions& lookup : ngram_variants) lookup.is_on = false;
     }
 };
 

@@ -7,7 +7,7 @@ namespace reprise::scheduler {
 
 void Proposer::open(const Sequence::Setup& setup) {
     const DraftModelOptions& options = request_.speculation.draft;
-    if (!model_context_.draft || !options.is_on || options.most == 0) return;
+    if (!model_context_.draft || !options.is_on || options.max_tokens == 0) return;
     // Adapters apply only to the target model, so all adapter sets share the draft model's state.
     draft_ = std::make_shared<DraftSequence>(
         *model_context_.draft, request_,
@@ -30,11 +30,11 @@ void Proposer::close() {
 void Proposer::begin(size_t limit) {
     ngram_draft_.clear();
     if (limit == 0) return;
-    ngram_draft_ = ngram_.propose(request_.prompt, request_.speculation.lookups, limit);
+    ngram_draft_ = ngram_.propose(request_.prompt, request_.speculation.ngram_variants, limit);
     if (!ngram_draft_.empty()) return;
     const DraftModelOptions& options = request_.speculation.draft;
-    if (draft_ && limit >= std::min(options.least, options.most))
-        draft_->propose(std::min(options.most, limit));
+    if (draft_ && limit >= std::min(options.min_tokens, options.max_tokens))
+        draft_->propose(std::min(options.max_tokens, limit));
 }
 
 Tokens Proposer::take() {
@@ -42,7 +42,7 @@ Tokens Proposer::take() {
     if (tokens.empty() && draft_) {
         tokens = draft_->take_draft_tokens();
         const DraftModelOptions& options = request_.speculation.draft;
-        if (tokens.size() < std::min(options.least, options.most)) return {};
+        if (tokens.size() < std::min(options.min_tokens, options.max_tokens)) return {};
     }
     const engine::Engine& engine = model_context_.engine;
     tokens.erase(std::ranges::find_if(tokens,

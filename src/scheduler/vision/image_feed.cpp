@@ -45,7 +45,7 @@ engine::ImageRows ImageFeed::rows(size_t count) const {
     const std::span<const float> all = tickets_.front()->rows();
     const size_t width = all.size() / span->shape().size;
     return {.values = all.subspan((length_ - span->begin) * width, count * width),
-            .is_joint = span->shape().is_joint};
+            .is_non_causal = span->shape().is_non_causal};
 }
 
 const ImageSpan* ImageFeed::current() const {

@@ -33,7 +33,9 @@ public:
     [[nodiscard]] size_t input_limit() const;
 
     /// Whether the chunk must reach that limit, because the tile's tokens attend to each other.
-    [[nodiscard]] bool is_joint() const { return current() != nullptr && current()->shape().is_joint; }
+    [[nodiscard]] bool is_non_causal() const {
+        return current() != nullptr && current()->shape().is_non_causal;
+    }
 
     /// The embeddings of the next `count` tokens. Empty if those are text.
     [[nodiscard]] engine::ImageRows rows(size_t count) const;

@@ -51,64 +51,64 @@ double ratio(auto amount, auto per) {
     return per > 0 ? static_cast<double>(amount) / static_cast<double>(per) : 0;
 }
 
-void add_llama_server_names(const scheduler::SchedulerStats& usage, Report& report) {
+void add_llama_server_names(const scheduler::SchedulerStats& stats, Report& report) {
     report.counter("llamacpp:prompt_tokens_total", "Prompt tokens that were computed.",
-                   usage.computed_tokens);
+                   stats.computed_tokens);
     report.counter("llamacpp:prompt_tokens_cached_total", "Prompt tokens that were reused.",
-                   std::ranges::fold_left(usage.reused_tokens, uint64_t{0}, std::plus()));
+                   std::ranges::fold_left(stats.reused_tokens, uint64_t{0}, std::plus()));
     report.counter("llamacpp:prompt_seconds_total", "Time that requests spent on their prompts.",
-                   usage.prompt_seconds);
-    report.counter("llamacpp:tokens_predicted_total", "Generated tokens.", usage.generated_tokens);
+                   stats.prompt_seconds);
+    report.counter("llamacpp:tokens_predicted_total", "Generated tokens.", stats.generated_tokens);
     report.counter("llamacpp:tokens_predicted_seconds_total", "Time that requests spent generating.",
-                   usage.generate_seconds);
-    report.counter("llamacpp:spec_decode_num_drafts_total", "Drafts that were verified.", usage.guesses);
+                   stats.generate_seconds);
+    report.counter("llamacpp:spec_decode_num_drafts_total", "Drafts that were verified.", stats.proposals);
     report.counter("llamacpp:spec_decode_num_draft_tokens_total", "Draft tokens that were proposed.",
-                   usage.draft_tokens);
+                   stats.draft_tokens);
     report.counter("llamacpp:spec_decode_num_accepted_tokens_total", "Draft tokens that were accepted.",
-                   usage.accepted_tokens);
-    report.counter("llamacpp:n_decode_total", "Batches that were run.", usage.batches);
-    report.counter("llamacpp:n_tokens_max", "The longest sequence so far.", usage.longest_sequence);
+                   stats.accepted_tokens);
+    report.counter("llamacpp:n_decode_total", "Batches that were run.", stats.batches);
+    report.counter("llamacpp:n_tokens_max", "The longest sequence so far.", stats.longest_sequence);
     report.gauge("llamacpp:prompt_tokens_seconds", "Mean prompt tokens a second.",
-                 ratio(usage.computed_tokens, usage.prompt_seconds));
+                 ratio(stats.computed_tokens, stats.prompt_seconds));
     // A request's first token comes from its prefill, so it takes none of the decode time.
-    const uint64_t answers = std::ranges::fold_left(usage.first_token_counts, uint64_t{0}, std::plus());
+    const uint64_t answers = std::ranges::fold_left(stats.first_token_counts, uint64_t{0}, std::plus());
     report.gauge("llamacpp:predicted_tokens_seconds", "Mean generated tokens a second.",
-                 ratio(usage.generated_tokens - answers, usage.generate_seconds));
-    report.gauge("llamacpp:requests_processing", "Requests that have a slot.", usage.active);
-    report.gauge("llamacpp:requests_deferred", "Requests in the queue.", usage.waiting);
+                 ratio(stats.generated_tokens - answers, stats.generate_seconds));
+    report.gauge("llamacpp:requests_processing", "Requests that have a slot.", stats.active);
+    report.gauge("llamacpp:requests_deferred", "Requests in the queue.", stats.waiting);
     report.gauge("llamacpp:n_busy_slots_per_decode", "Mean requests in a batch.",
-                 ratio(usage.batch_runs, usage.batches));
+                 ratio(stats.batch_requests, stats.batches));
 }
 
-void add_own_names(const scheduler::SchedulerStats& usage, size_t context, Report& report) {
+void add_own_names(const scheduler::SchedulerStats& stats, size_t context, Report& report) {
     for (const auto source :
          {scheduler::CacheTier::ram, scheduler::CacheTier::disk, scheduler::CacheTier::remote}) {
         report.counter("reprise_reused_tokens_total",
                        "Prompt tokens that were reused, by the slowest tier that had some.",
-                       usage.reused_tokens.at(std::to_underlying(source)),
+                       stats.reused_tokens.at(std::to_underlying(source)),
                        {{"tier", std::string(name(source))}});
         if (source == scheduler::CacheTier::remote) continue;
         report.gauge("reprise_cache_bytes", "What a tier holds.",
-                     source == scheduler::CacheTier::ram ? usage.ram_bytes : usage.disk_bytes,
+                     source == scheduler::CacheTier::ram ? stats.ram_bytes : stats.disk_bytes,
                      {{"tier", std::string(name(source))}});
     }
     for (size_t reason = 0; reason < cache::kMissReasons; ++reason) {
         report.counter("reprise_requests_total", "Requests, by the reason for their hit or miss.",
-                       usage.requests.at(reason),
+                       stats.requests.at(reason),
                        {{"reason", std::string(name(static_cast<cache::MissReason>(reason)))}});
     }
     report.counter("reprise_preemptions_total", "Times that a request was sent back to the queue for room.",
-                   usage.preemptions);
+                   stats.preemptions);
     report.counter("reprise_image_encodes_total", "Runs of the image encoder: one for each tile.",
-                   usage.image_encodes);
-    report.counter("reprise_image_encode_seconds_total", "Time spent encoding images.", usage.image_seconds);
-    report.gauge("reprise_kv_bytes", "KV pages in memory, in use or idle.", usage.page_bytes);
-    report.gauge("reprise_kv_tokens", "Tokens that active requests hold.", usage.context_used);
+                   stats.image_encodes);
+    report.counter("reprise_image_encode_seconds_total", "Time spent encoding images.", stats.image_seconds);
+    report.gauge("reprise_kv_bytes", "KV pages in memory, in use or idle.", stats.page_bytes);
+    report.gauge("reprise_kv_tokens", "Tokens that active requests hold.", stats.context_used);
     report.gauge("reprise_kv_tokens_limit", "The most tokens that active requests may hold.", context);
-    report.gauge("reprise_queue_length", "Requests in the queue.", usage.waiting);
+    report.gauge("reprise_queue_length", "Requests in the queue.", stats.waiting);
     report.histogram("reprise_first_token_seconds", "From a request's arrival to its first token.",
-                     scheduler::SchedulerStats::kFirstTokenBounds, usage.first_token_counts,
-                     usage.first_token_seconds);
+                     scheduler::SchedulerStats::kFirstTokenBounds, stats.first_token_counts,
+                     stats.first_token_seconds);
 }
 
 }  // namespace

@@ -127,7 +127,7 @@ private:
     }
 
     const app::LoadedModel& loaded_;
-    chat::ReplyForm form_;
+    chat::ReplyOptions form_;
     std::string id_ = new_id("msg_");
     ParsedReply reply_;  ///< Only used for a stream.
     bool has_started_ = false;

@@ -42,15 +42,15 @@ void limit_template_values(const chat::Conversation& conversation, const Field& 
 }
 
 /// Lists every schema as not enforced, for a request whose own `grammar` replaces them all.
-std::vector<RelaxedKeyword> relax_all(const tools::Expectation& expectation, const Field& grammar) {
+std::vector<RelaxedKeyword> relax_all(const tools::TurnOptions& turn_options, const Field& grammar) {
     std::vector<RelaxedKeyword> relaxed;
     const auto relax = [&](bool is_strict, const std::string& tool) {
         if (is_strict) grammar.refuse("cannot go with a strict schema: give only one");
         relaxed.push_back({.keyword = "*", .at = "#", .tool = tool});
     };
-    if (expectation.answer_schema) relax(expectation.is_answer_strict, "");
-    if (!expectation.allows_calls()) return relaxed;
-    for (const tools::Tool& tool : expectation.tools) relax(tool.is_strict, tool.name);
+    if (turn_options.answer_schema) relax(turn_options.is_answer_strict, "");
+    if (!turn_options.allows_calls()) return relaxed;
+    for (const tools::Tool& tool : turn_options.tools) relax(tool.is_strict, tool.name);
     return relaxed;
 }
 
@@ -62,14 +62,14 @@ ChatRequest::ChatRequest(const Field& body, const app::LoadedModel& loaded, docu
       loaded_(loaded),
       texts_(store, tenant),
       conversation_{.documents = texts_.fetch_all(body), .variables = loaded.defaults.template_variables},
-      expectation_{.extracts_reasoning = loaded.defaults.extracts_reasoning} {
+      turn_options_{.extracts_reasoning = loaded.defaults.extracts_reasoning} {
     if (const Field variables = body["chat_template_kwargs"]) {
         std::ignore = variables[kThinking].boolean_or(
             false);  // Require a boolean, since a template would treat the string "false" as true.
         for (const auto& [name, value] : variables.members()) conversation_.variables[name] = value.json();
     }
     if (const Field format = body["reasoning_format"])
-        expectation_.extracts_reasoning = format.string() != "none";
+        turn_options_.extracts_reasoning = format.string() != "none";
 }
 
 chat::Message& ChatRequest::add_message(chat::Role role) {
@@ -132,14 +132,14 @@ void ChatRequest::add_tool(std::string name, const Field& name_field, const Fiel
 void ChatRequest::choose_tools(tools::ToolChoice choice, const Field& field) {
     if (choice == tools::ToolChoice::required && conversation_.tools.empty())
         field.refuse("requires a call, but `tools` has no function");
-    expectation_.choice = choice;
+    turn_options_.choice = choice;
 }
 
 void ChatRequest::force_tool(const std::string& name, const Field& field) {
     const auto tool = std::ranges::find(conversation_.tools, name, &tools::Tool::name);
     if (tool == conversation_.tools.end()) field.refuse("names no function in `tools`");
-    expectation_.tools = {*tool};
-    expectation_.choice = tools::ToolChoice::required;
+    turn_options_.tools = {*tool};
+    turn_options_.choice = tools::ToolChoice::required;
 }
 
 void ChatRequest::read_answer_format(const Field& format, bool is_strict) {
@@ -149,10 +149,10 @@ void ChatRequest::read_answer_format(const Field& format, bool is_strict) {
         type.refuse(R"(must be "text", "json_object" or "json_schema")");
     const Field holder = format["json_schema"] ? format["json_schema"] : format;
     const Field schema = holder["schema"];
-    expectation_.is_answer_strict = holder["strict"].boolean_or(format["strict"].boolean_or(is_strict));
-    if (expectation_.is_answer_strict && !schema && type.string() == "json_schema")
+    turn_options_.is_answer_strict = holder["strict"].boolean_or(format["strict"].boolean_or(is_strict));
+    if (turn_options_.is_answer_strict && !schema && type.string() == "json_schema")
         schema.refuse("is missing: a strict format needs one");
-    expectation_.answer_schema = schema ? schema.json() : R"({"type": "object"})";
+    turn_options_.answer_schema = schema ? schema.json() : R"({"type": "object"})";
 }
 
 void ChatRequest::set_thinking(bool thinks) {
@@ -234,10 +234,10 @@ ChatGeneration ChatRequest::generation(scheduler::Request settings) const {
     texts_.stamp(settings);
     if (body_["last_turn"].boolean_or(false)) settings.message_starts.clear();
 
-    chat::ReplyForm form{.format = loaded_.chat_template.choose(!conversation_.tools.empty()).format(),
-                         .expectation = expectation_};
+    chat::ReplyOptions form{.format = loaded_.chat_template.choose(!conversation_.tools.empty()).format(),
+                            .turn_options = turn_options_};
     for (const chat::Message& message : conversation_.messages) form.earlier_calls += message.calls.size();
-    tools::Expectation& expected = form.expectation;
+    tools::TurnOptions& expected = form.turn_options;
     if (expected.tools.empty()) expected.tools = conversation_.tools;
     if (const Field schema = body_["json_schema"]; !schema.is_blank()) {
         if (expected.is_answer_strict) schema.refuse("cannot go with a strict format: give only one");
@@ -252,15 +252,15 @@ ChatGeneration ChatRequest::generation(scheduler::Request settings) const {
     return {.generation = read_generation(body_, {std::move(settings)}, loaded_), .form = std::move(form)};
 }
 
-void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyForm& form) const {
+void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyOptions& form) const {
     preserve_markers(request, form.format, loaded_.model.vocabulary());
-    mark_reasoning(request, form.format, form.expectation.opening);
+    mark_reasoning(request, form.format, form.turn_options.opening);
     if (const Field own = body_["grammar"];
         !own.is_blank()) {  // The client's own grammar takes precedence, and tool calls are still parsed.
-        request.sampling.grammar.relaxed = relax_all(form.expectation, own);
+        request.sampling.grammar.relaxed = relax_all(form.turn_options, own);
         return;
     }
-    tools::ToolGrammar constraint = tools::constrain(form.format, form.expectation);
+    tools::ToolGrammar constraint = tools::constrain(form.format, form.turn_options);
     if (constraint.grammar.empty()) return;
     request.sampling.grammar = {.text = std::move(constraint.grammar),
                                 .lazy = constraint.lazy,

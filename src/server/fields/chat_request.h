@@ -17,7 +17,7 @@ namespace reprise::server {
 
 struct ChatGeneration {
     app::GenerationRequest generation;
-    chat::ReplyForm form;
+    chat::ReplyOptions form;
 };
 
 /// A chat request in a form that is common to all the chat APIs. Each API's reader fills one in. A field that
@@ -53,7 +53,7 @@ public:
     /// Call these three after the tools are added.
     void choose_tools(tools::ToolChoice choice, const Field& field);
     void force_tool(const std::string& name, const Field& field);
-    void allow_several_calls(bool allowed) { expectation_.parallel &= allowed; }
+    void allow_several_calls(bool allowed) { turn_options_.parallel &= allowed; }
 
     /// Reads OpenAI's `response_format`, or another API's equivalent. `is_strict` is the default for its
     /// `strict`.
@@ -76,14 +76,14 @@ private:
     /// Refuses a conversation with more text than is ever rendered.
     void limit_size(const Field& field) const;
 
-    void constrain(scheduler::Request& request, const chat::ReplyForm& form) const;
+    void constrain(scheduler::Request& request, const chat::ReplyOptions& form) const;
 
     const Field& body_;
     const app::LoadedModel& loaded_;
     StoredTexts texts_;
     chat::Conversation conversation_;
-    tools::Expectation
-        expectation_;  ///< Its opening is filled in later, and so are its tools unless one is forced.
+    tools::TurnOptions
+        turn_options_;  ///< Its opening is filled in later, and so are its tools unless one is forced.
     size_t inline_bytes_ =
         0;  ///< A small file can unpack to a long text, so all inline files share one limit.
     ImageReader images_{loaded_};

@@ -60,7 +60,7 @@ size_t trigger_bytes(const sampling::Grammar& grammar) {
 }
 
 size_t grammar_bytes(const sampling::Grammar& grammar) {
-    size_t bytes = sampling::loaded_size(grammar.text);
+    size_t bytes = sampling::grammar_memory_bytes(grammar.text);
     for (const auto& [keyword, at, tool] : grammar.relaxed)
         bytes += phrase_bytes(std::array{keyword, at, tool});
     return bytes;

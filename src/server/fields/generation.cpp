@@ -167,21 +167,21 @@ void read_types(const Field& field, SpeculativeOptions& speculation) {
 
 SpeculativeOptions read_speculation(const Field& body, SpeculativeOptions speculation) {
     if (const Field field = body["speculative.type"]) read_types(field, speculation);
-    read_length(body["speculative.n_max"], 0, speculation.draft.most);
-    read_length(body["speculative.n_min"], 0, speculation.draft.least);
+    read_length(body["speculative.n_max"], 0, speculation.draft.max_tokens);
+    read_length(body["speculative.n_min"], 0, speculation.draft.min_tokens);
     if (const Field field = body["speculative.p_min"]) speculation.draft.min_probability = field.number(0, 1);
-    for (scheduler::NgramOptions& lookup : speculation.lookups) {
-        read_length(body["speculative.n_max"], 0, lookup.most);
-        read_length(body["speculative.ngram_size_n"], 1, lookup.match);
-        read_length(body["speculative.ngram_size_m"], 1, lookup.most);
-        read_length(body["speculative.ngram_min_hits"], 1, lookup.hits);
+    for (scheduler::NgramOptions& lookup : speculation.ngram_variants) {
+        read_length(body["speculative.n_max"], 0, lookup.max_tokens);
+        read_length(body["speculative.ngram_size_n"], 1, lookup.ngram_size);
+        read_length(body["speculative.ngram_size_m"], 1, lookup.max_tokens);
+        read_length(body["speculative.ngram_min_hits"], 1, lookup.min_hits);
     }
     return speculation;
 }
 
 Json speculation_json(const SpeculativeOptions& speculation) {
-    return {{"speculative.n_max", speculation.draft.most},
-            {"speculative.n_min", speculation.draft.least},
+    return {{"speculative.n_max", speculation.draft.max_tokens},
+            {"speculative.n_min", speculation.draft.min_tokens},
             {"speculative.p_min", speculation.draft.min_probability}};
 }
 
@@ -191,7 +191,7 @@ scheduler::LoraScales read_scales(const Field& list) {
     for (const Field& entry : list.elements()) {
         const Field scale = entry["scale"];
         scales[static_cast<size_t>(entry["id"].integer(0))] =
-            scale ? scale.number(-model::kLargestScale, model::kLargestScale) : 0;
+            scale ? scale.number(-model::kMaxAdapterScale, model::kMaxAdapterScale) : 0;
     }
     return scales;
 }

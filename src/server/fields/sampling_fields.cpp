@@ -29,9 +29,9 @@ std::vector<sampling::SamplerType> read_stages(const Field& field) {
         if (stage) stages.push_back(*stage);
     };
     if (field.is_string()) {
-        for (const char letter : read_phrase(field)) add(sampling::stage_lettered(letter));
+        for (const char letter : read_phrase(field)) add(sampling::sampler_from_letter(letter));
     } else {
-        for (const std::string& name : read_phrases(field)) add(sampling::stage_named(name));
+        for (const std::string& name : read_phrases(field)) add(sampling::sampler_from_name(name));
     }
     return stages;
 }

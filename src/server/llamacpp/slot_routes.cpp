@@ -42,7 +42,7 @@ HttpResponse get_slots(RequestContext& context, const HttpRequest& request) {
     const app::LoadedModel& loaded = context.model_for(request);
     const bool speculates =
         loaded.scheduler.properties().has_draft ||
-        std::ranges::any_of(loaded.defaults.speculation.lookups, &scheduler::NgramOptions::is_on);
+        std::ranges::any_of(loaded.defaults.speculation.ngram_variants, &scheduler::NgramOptions::is_on);
     Json list = Json::array();
     for (const scheduler::Slot& slot : loaded.scheduler.slots()) {
         const bool is_shown = slot.tokens && slot.scope.tenant == request.tenant;
@@ -84,9 +84,8 @@ HttpResponse post_slot(RequestContext& context, const HttpRequest& request) {
     const std::string name = read_filename(Field(body));
     const bool saves = action == "save";
     const auto start = std::chrono::steady_clock::now();
-    const app::SlotTransfer moved =
-        saves ? context.slot_files->save(loaded, request.tenant, slot, name)
-              : context.slot_files->restore(loaded, request.tenant, slot, name);
+    const app::SlotTransfer moved = saves ? context.slot_files->save(loaded, request.tenant, slot, name)
+                                          : context.slot_files->restore(loaded, request.tenant, slot, name);
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     return {.json = to_text({{"id_slot", slot},
                              {"filename", name},

@@ -53,7 +53,7 @@ std::vector<Json> choices_for(size_t index, const ParsedReply& reply,
 
 }  // namespace
 
-OpenAiChatDialect::OpenAiChatDialect(const app::GenerationRequest& generation, chat::ReplyForm form,
+OpenAiChatDialect::OpenAiChatDialect(const app::GenerationRequest& generation, chat::ReplyOptions form,
                                      const model::Vocabulary& vocabulary, Options options)
     : OpenAiDialect(generation, vocabulary, std::move(options), "chatcmpl-",
                     generation.stream ? "chat.completion.chunk" : "chat.completion"),

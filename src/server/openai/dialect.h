@@ -71,7 +71,7 @@ private:
 
 class OpenAiChatDialect final : public OpenAiDialect {
 public:
-    OpenAiChatDialect(const app::GenerationRequest& generation, chat::ReplyForm form,
+    OpenAiChatDialect(const app::GenerationRequest& generation, chat::ReplyOptions form,
                       const model::Vocabulary& vocabulary, Options options);
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
@@ -84,7 +84,7 @@ public:
 private:
     static const char* reason_for(const app::GenerationResult& answer, const chat::ParsedReply& reply);
 
-    chat::ReplyForm form_;
+    chat::ReplyOptions form_;
     std::vector<chat::ParsedReply> replies_;  ///< Only used for a stream.
 };
 

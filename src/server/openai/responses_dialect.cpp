@@ -231,7 +231,7 @@ private:
     }
 
     const model::Vocabulary& vocabulary_;
-    chat::ReplyForm form_;
+    chat::ReplyOptions form_;
     ResponsesTools tools_;
     Json response_;
     std::string item_id_stem_ = new_id("");

@@ -34,7 +34,7 @@ Json logprobs_by_text(const scheduler::OutputToken& piece, const model::Vocabula
 /// For text completions, OpenAI's clients read parallel arrays where `llama-server`'s read `content`.
 void add_logprob_arrays(Json& logprobs, std::span<const scheduler::OutputToken> tokens, size_t offset,
                         const model::Vocabulary& vocabulary, JsonWriter& writer) {
-    if (tokens.empty() || tokens.front().chosen.chance) return;
+    if (tokens.empty() || tokens.front().chosen.probability) return;
     logprobs["tokens"] = writer.array(tokens.size(), [tokens, &vocabulary](size_t index) {
         return Json(shown_text(tokens[index].chosen, vocabulary));
     });

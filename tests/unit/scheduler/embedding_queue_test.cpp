@@ -44,7 +44,7 @@ public:
     std::vector<Tokens> batches;
 
 private:
-    Traits traits_{.longest = 100, .batch_tokens = 10, .batch_passages = 3};
+    Traits traits_{.longest = 100, .batch_tokens = 10, .batch_inputs = 3};
 };
 
 class EmbeddingQueueTest : public testing::Test {
@@ -54,8 +54,8 @@ protected:
         std::vector<Tokens> texts, const std::function<bool()>& is_wanted = [] { return true; },
         const char* tenant = "default") {
         const auto known = [&] {
-            const SchedulerStats usage = queue.added_to({});
-            return usage.active + usage.waiting;
+            const SchedulerStats stats = queue.added_to({});
+            return stats.active + stats.waiting;
         };
         const size_t before = known();
         auto result = std::async(std::launch::async, [this, is_wanted, tenant, texts = std::move(texts)] {

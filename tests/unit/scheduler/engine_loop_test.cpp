@@ -188,7 +188,7 @@ TEST(EngineLoop, AFullQueueRefusesUntilItHasRoom) {
     const Request request{.prompt = {1}, .max_tokens = 1, .slot = 0};
     std::vector<RequestHandle> handles;
     handles.push_back(server.scheduler.submit(request));
-    while (server.scheduler.usage().active == 0) std::this_thread::yield();
+    while (server.scheduler.stats().active == 0) std::this_thread::yield();
     for (int i = 0; i < 2; ++i) handles.push_back(server.scheduler.submit(request));
     EXPECT_THROW(server.scheduler.submit(request), Error);
     may_decode.release(10);

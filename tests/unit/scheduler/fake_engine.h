@@ -74,7 +74,7 @@ public:
             Sequence& sequence = open_.at(run.slot);
             check_rows(run);
             // Rows that see each other depend on where their run ends.
-            const Token sight = run.image.is_joint ? static_cast<Token>(run.tokens.size()) : 0;
+            const Token sight = run.image.is_non_causal ? static_cast<Token>(run.tokens.size()) : 0;
             EXPECT_EQ(sequence.length, run.table->length());
             sequence.logits.clear();
             for (size_t i = 0; i < run.tokens.size(); ++i) {
@@ -82,9 +82,9 @@ public:
                 if (run.wants_logits && i + 1 + run.earlier_logits >= run.tokens.size()) add_logits(sequence);
             }
             computed += run.tokens.size();
-            tokens += run.image.is_joint ? 0 : run.tokens.size();
+            tokens += run.image.is_non_causal ? 0 : run.tokens.size();
             outputs.push_back(
-                {.is_sound = !std::ranges::contains(run.tokens, kPoison), .logits = sequence.logits});
+                {.is_finite = !std::ranges::contains(run.tokens, kPoison), .logits = sequence.logits});
         }
         EXPECT_LE(tokens, traits_.batch);
         EXPECT_LE(tokens_held(), traits_.context);

@@ -22,7 +22,8 @@ public:
         model::Image image{.file = file, .key = Hasher().text(file).finish()};
         for (int tile = 0; tile < 2; ++tile) {
             image.tokens.push_back(7);
-            image.tiles.push_back({.begin = image.tokens.size(), .size = kRows, .is_joint = number % 2 == 1});
+            image.tiles.push_back(
+                {.begin = image.tokens.size(), .size = kRows, .is_non_causal = number % 2 == 1});
             for (int row = 0; row < int{kRows}; ++row)
                 image.tokens.push_back(-1000 * number - 100 * tile - row);
         }
@@ -34,7 +35,7 @@ public:
         return {image.ids(tile).begin(), image.ids(tile).end()};
     }
 
-    [[nodiscard]] size_t joint_rows() const override { return kRows; }
+    [[nodiscard]] size_t max_non_causal_rows() const override { return kRows; }
 };
 
 Tokens text(size_t count, Token first) {
@@ -67,7 +68,7 @@ public:
         return answer.summary;
     }
 
-    [[nodiscard]] uint64_t encodes() const { return server.scheduler.usage().image_encodes; }
+    [[nodiscard]] uint64_t encodes() const { return server.scheduler.stats().image_encodes; }
 
     FakeProjector projector;
     Server server{GetParam(), {.ram_bytes = 100 * kMiB, .projector = &projector}};

@@ -14,7 +14,7 @@ namespace {
 
 enum class Where : uint8_t { ram, disk, remote };
 
-class Retiring : public testing::TestWithParam<Where> {
+class Invalidating : public testing::TestWithParam<Where> {
 protected:
     static constexpr size_t kHead = 5;
 
@@ -28,7 +28,7 @@ protected:
         add(opening + body + after, {span_of(id, kHead, kHead + body.size())});
     }
 
-    void retire(const Invalidation& invalidation) {
+    void invalidate(const Invalidation& invalidation) {
         tree_.forget(invalidation);
         disk::forget(store_.folder, invalidation);
         remote::MemoryBucket bucket(remote_);
@@ -70,64 +70,64 @@ private:
     cache::PrefixTree tree_{dense_shape(), {}};
 };
 
-INSTANTIATE_TEST_SUITE_P(InEveryTier, Retiring, testing::Values(Where::ram, Where::disk, Where::remote));
+INSTANTIATE_TEST_SUITE_P(InEveryTier, Invalidating, testing::Values(Where::ram, Where::disk, Where::remote));
 
-TEST_P(Retiring, RemovesTheTextItsQuestionsAndItsQuotations) {
+TEST_P(Invalidating, RemovesTheTextItsQuestionsAndItsQuotations) {
     const Tokens quotation = head(text, 150) + question;
     add_document("manual", text);
     add_document("manual", text, question);
     add(opening + text + random_tokens(100, 4));
     add(opening + quotation);
     ASSERT_EQ(left_of(text + question), 500);
-    retire(invalidation_of("manual"));
+    invalidate(invalidation_of("manual"));
     EXPECT_EQ(left_of(text + question), 0);
     EXPECT_EQ(left_of(quotation), 0);
     EXPECT_EQ(remote_objects(), 0);
 }
 
-TEST_P(Retiring, LeavesPromptsThatOnlyHappenToStartAlike) {
+TEST_P(Invalidating, LeavesPromptsThatOnlyHappenToStartAlike) {
     const Tokens earlier = head(text, 2) + question;
     const Tokens later = head(text, 13) + question;
     add(opening + earlier);
     add_document("manual", text);
     add(opening + later);
-    retire(invalidation_of("manual"));
+    invalidate(invalidation_of("manual"));
     EXPECT_EQ(left_of(earlier), earlier.size());
     EXPECT_EQ(left_of(later), later.size());
     EXPECT_EQ(left_of(text), 13);
 }
 
-TEST_P(Retiring, RemovesEvenTheShortestText) {
+TEST_P(Invalidating, RemovesEvenTheShortestText) {
     add_document("note", head(text, 2), question);
-    retire(invalidation_of("note"));
+    invalidate(invalidation_of("note"));
     EXPECT_EQ(left_of(head(text, 2) + question), 0);
 }
 
-TEST_P(Retiring, LeavesWhatAnotherDocumentHasUntilThatGoesToo) {
+TEST_P(Invalidating, LeavesWhatAnotherDocumentHasUntilThatGoesToo) {
     const Tokens sister = head(text, 150) + random_tokens(100, 4);
     add_document("manual", text, question);
     add_document("twin", text);
     add_document("sister", sister);
-    retire(invalidation_of("manual"));
+    invalidate(invalidation_of("manual"));
     EXPECT_EQ(left_of(text + question), 500);
-    retire(invalidation_of("twin"));
+    invalidate(invalidation_of("twin"));
     EXPECT_EQ(left_of(text), 150);
     EXPECT_EQ(left_of(sister), sister.size());
-    retire(invalidation_of("sister"));
+    invalidate(invalidation_of("sister"));
     EXPECT_EQ(left_of(sister), 0);
 }
 
-TEST_P(Retiring, ATwinInheritsAllOfTheStateUntilItGoesToo) {
+TEST_P(Invalidating, ATwinInheritsAllOfTheStateUntilItGoesToo) {
     add_document("manual", text, question);
     Invalidation invalidation = invalidation_of("manual");
     invalidation.twin = span_of("twin", 0, 0);
-    retire(invalidation);
+    invalidate(invalidation);
     EXPECT_EQ(left_of(text + question), 500);
-    retire(invalidation_of("twin"));
+    invalidate(invalidation_of("twin"));
     EXPECT_EQ(left_of(text), 0);
 }
 
-TEST_P(Retiring, ATextThatWasNotStoredGoesWithItsDocumentAndProtectsNothing) {
+TEST_P(Invalidating, ATextThatWasNotStoredGoesWithItsDocumentAndProtectsNothing) {
     const auto add_unstored = [&](const Tokens& body, std::string_view content) {
         const DocumentName name = name_of_text("default", digest_of_text(content));
         add(opening + body, {{.name = name, .begin = kHead, .end = kHead + body.size(), .is_stored = false}});
@@ -138,33 +138,33 @@ TEST_P(Retiring, ATextThatWasNotStoredGoesWithItsDocumentAndProtectsNothing) {
     add_unstored(question, "other");
     Invalidation invalidation = invalidation_of("manual");
     invalidation.text = add_unstored(text, "text");
-    retire(invalidation);
+    invalidate(invalidation);
     EXPECT_EQ(left_of(text), 0);
     EXPECT_EQ(left_of(edited), 0);
     EXPECT_EQ(left_of(question), question.size());
 }
 
-TEST_P(Retiring, ADocumentThatWasReadAfterItDoesNotProtectIt) {
+TEST_P(Invalidating, ADocumentThatWasReadAfterItDoesNotProtectIt) {
     const Tokens second = random_tokens(100, 4);
     add(opening + text + second,
         {span_of("manual", kHead, kHead + 300), span_of("second", kHead + 300, kHead + 400)});
     add_document("second", second);
-    retire(invalidation_of("manual"));
+    invalidate(invalidation_of("manual"));
     EXPECT_EQ(left_of(text + second), 0);
     EXPECT_EQ(left_of(second), 100);
 }
 
-TEST_P(Retiring, AReplacementKeepsTheCommonStartForTheNewVersion) {
+TEST_P(Invalidating, AReplacementKeepsTheCommonStartForTheNewVersion) {
     Tokens edited = text;
     edited[200] = 0;
     add_document("manual", text, question);
-    retire(invalidation_of("manual", edited));
+    invalidate(invalidation_of("manual", edited));
     // A remote holds whole pages.
     const size_t common = GetParam() == Where::remote ? 192 - kHead : 200;
     EXPECT_EQ(left_of(text), common);
-    retire(invalidation_of("manual"));  // As when another process repeats it.
+    invalidate(invalidation_of("manual"));  // As when another process repeats it.
     EXPECT_EQ(left_of(edited), common);
-    retire(invalidation_of("manual", {}, 3));
+    invalidate(invalidation_of("manual", {}, 3));
     EXPECT_EQ(left_of(edited), 0);
 }
 

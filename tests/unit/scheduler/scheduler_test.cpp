@@ -32,7 +32,7 @@ public:
                      {.now = [this] { return Time() + engine.computed.load() * 10ms; },
                       .post = [this](auto callback) { callbacks_.push_back(std::move(callback)); },
                       .publish = [this](const SchedulerStats& now,
-                                        const std::vector<Slot>& /*slots*/) { usage = now; }},
+                                        const std::vector<Slot>& /*slots*/) { stats = now; }},
                      {.engine = draft.get()}) {}
 
     Client& submit(const Request& request) {
@@ -58,14 +58,14 @@ public:
     /// The scheduler must never go idle while it has work.
     void run_to_end() {
         for (int steps = 0; step(); ++steps) ASSERT_LT(steps, 100000);
-        ASSERT_EQ(usage.active + usage.waiting, 0);
+        ASSERT_EQ(stats.active + stats.waiting, 0);
     }
 
     FakeEngine engine;
     std::unique_ptr<FakeEngine> draft;  ///< Null if there is none.
     std::mt19937 random;
     std::deque<Client> clients;
-    SchedulerStats usage;
+    SchedulerStats stats;
 
 private:
     void collect(Client& client) {
@@ -81,7 +81,7 @@ private:
     }
 
     void check_invariants() {
-        ASSERT_LE(engine.open_sequences(), usage.active);
+        ASSERT_LE(engine.open_sequences(), stats.active);
         ASSERT_LE(engine.tokens_held(), engine.traits().context);
         // Every page is the tree's, within its budget, or one that a request holds or has been promised.
         const auto page_of = [](FakeEngine& model) {
@@ -89,10 +89,10 @@ private:
         };
         const size_t page = page_of(engine) + (draft ? page_of(*draft) : 0);
         const size_t per_request = (engine.traits().context / kv::kPageTokens + 1) * page;
-        ASSERT_LE(usage.page_bytes, options_.ram_bytes + (usage.active + callbacks_.size()) * per_request);
-        if (usage.active + callbacks_.size() > 0) return;
-        ASSERT_LE(usage.page_bytes, usage.ram_bytes);
-        ASSERT_LE(usage.ram_bytes, options_.ram_bytes);
+        ASSERT_LE(stats.page_bytes, options_.ram_bytes + (stats.active + callbacks_.size()) * per_request);
+        if (stats.active + callbacks_.size() > 0) return;
+        ASSERT_LE(stats.page_bytes, stats.ram_bytes);
+        ASSERT_LE(stats.ram_bytes, options_.ram_bytes);
     }
 
     SchedulerOptions options_;
@@ -124,9 +124,9 @@ void send_crowd(Simulation& simulation, unsigned seed, bool speculates) {
         if (random() % 3 == 0) request.shift_after = random() % 100;
         if (seed % 2 == 1 && random() % 2 == 0)
             request.lora[random() % 2] = 0.5F * static_cast<float>(random() % 3);
-        request.speculation.lookups[0] = {.is_on = speculates && random() % 2 == 0,
-                                          .match = 1 + random() % 5};
-        request.speculation.draft = {.least = random() % 3, .most = random() % 12};
+        request.speculation.ngram_variants[0] = {.is_on = speculates && random() % 2 == 0,
+                                                 .ngram_size = 1 + random() % 5};
+        request.speculation.draft = {.min_tokens = random() % 3, .max_tokens = random() % 12};
         simulation.submit(request);
         for (size_t steps = random() % 60; steps > 0; --steps) simulation.step();
         if (random() % 6 == 0) simulation.clients[random() % simulation.clients.size()].channel->cancel();
@@ -174,9 +174,9 @@ TEST_P(Scheduling, EveryRequestOfARandomCrowdGetsTheAnswerItWouldAlone) {
         }
         send_crowd(simulation, seed, speculates);
         simulation.run_to_end();
-        preemptions += simulation.usage.preemptions;
-        EXPECT_EQ(simulation.usage.accepted_tokens > 0, speculates);
-        EXPECT_EQ(simulation.usage.accepted_tokens < simulation.usage.draft_tokens, speculates);
+        preemptions += simulation.stats.preemptions;
+        EXPECT_EQ(simulation.stats.accepted_tokens > 0, speculates);
+        EXPECT_EQ(simulation.stats.accepted_tokens < simulation.stats.draft_tokens, speculates);
 
         for (const Simulation::Client& client : simulation.clients)
             expect_as_alone(client, simulation.engine);
@@ -222,7 +222,7 @@ TEST_P(Scheduling, DraftTokensSaveBatchesAndDoNotDependOnTheCache) {
     const Answer& cold = simulation.submit(request).answer;
     simulation.run_to_end();
     EXPECT_EQ(cold.logprobs, alone(GetParam(), request).logprobs);
-    EXPECT_LT(simulation.usage.batches, 100);
+    EXPECT_LT(simulation.stats.batches, 100);
 
     const size_t computed_cold = simulation.draft->computed.exchange(0);
     const Answer& warm = simulation.submit(request).answer;
@@ -252,7 +252,7 @@ TEST_P(Scheduling, NgramDraftsStopWhenTheyKeepBeingRejected) {
     simulation.engine.change_traits().context = 4096;
     Request request{.prompt = Tokens(simulation.engine.traits().vocabulary - 1), .max_tokens = 200};
     std::ranges::iota(request.prompt, FakeEngine::kPoison + 1);
-    request.speculation.lookups[0] = {.is_on = true, .match = 1};
+    request.speculation.ngram_variants[0] = {.is_on = true, .ngram_size = 1};
     const Answer& answer = simulation.submit(request).answer;
     simulation.run_to_end();
     EXPECT_EQ(answer.tokens.size(), 200);
@@ -265,7 +265,7 @@ TEST_P(Scheduling, AnAnswerThatEndsAfterARejectedDraftIsCachedToItsEnd) {
     simulation.draft->errs_every = 3;
     for (unsigned count = 1; count <= 20; ++count) {
         Request request{.prompt = random_tokens(60, count), .max_tokens = count};
-        request.speculation.draft.most = 8;
+        request.speculation.draft.max_tokens = 8;
         const Answer& answer = simulation.submit(request).answer;
         simulation.run_to_end();
         const Request next = request_for(request.prompt + answer.tokens);
@@ -311,7 +311,7 @@ TEST(Scheduler, ASharedPrefixIsHeldOnceAndLeavesRoomForMore) {
     while (simulation.engine.open_sequences() < 3) ASSERT_TRUE(simulation.step());
     EXPECT_EQ(simulation.engine.memory().full().pages_held(), 20 + 3);
     simulation.run_to_end();
-    EXPECT_EQ(simulation.usage.preemptions, 0);
+    EXPECT_EQ(simulation.stats.preemptions, 0);
 }
 
 TEST(Scheduler, ALongPromptStallsAStreamOnlyWithoutContinuousBatching) {

@@ -18,11 +18,11 @@ constexpr std::string_view kBadCall =
     "<tool_call>\n{\"name\": \"write\", \"arguments\": {\"path\": 1}}\n</tool_call>";
 constexpr std::string_view kAnswerSchema = R"({"properties": {"n": {"type": "integer"}}, "required": ["n"]})";
 
-Matcher matcher(std::string_view family_name, const Expectation& expectation) {
-    return Matcher(constrain(format_of(family_name), expectation));
+Matcher matcher(std::string_view family_name, const TurnOptions& turn_options) {
+    return Matcher(constrain(format_of(family_name), turn_options));
 }
 
-Expectation expecting(ToolChoice choice, std::string_view after_header = "") {
+TurnOptions expecting(ToolChoice choice, std::string_view after_header = "") {
     return {.tools = sample_tools(), .choice = choice, .opening = std::string(kHeader).append(after_header)};
 }
 
@@ -100,40 +100,40 @@ TEST(ToolGrammar, AllowsReasoningThatIsOpenOrInvitedBeforeARequiredCall) {
     EXPECT_FALSE(open.allows(fmt::format("a\n</think>\n\nHi{}", kCall)));
     EXPECT_FALSE(open.allows("a"));
 
-    Expectation expectation = expecting(ToolChoice::required);
-    expectation.invites_reasoning = true;
-    const Matcher invited = matcher("hermes", expectation);
+    TurnOptions turn_options = expecting(ToolChoice::required);
+    turn_options.invites_reasoning = true;
+    const Matcher invited = matcher("hermes", turn_options);
     EXPECT_TRUE(invited.allows(fmt::format("<think>\na\n</think>\n\n{}", kCall)));
     EXPECT_TRUE(invited.allows(kCall));
 }
 
 TEST(ToolGrammar, AllowsSeveralCallsOnlyIfParallel) {
-    Expectation expectation = expecting(ToolChoice::required);
-    EXPECT_TRUE(matcher("hermes", expectation).allows(fmt::format("{0}\n{0}", kCall)));
-    expectation.parallel = false;
-    EXPECT_FALSE(matcher("hermes", expectation).allows(fmt::format("{0}\n{0}", kCall)));
+    TurnOptions turn_options = expecting(ToolChoice::required);
+    EXPECT_TRUE(matcher("hermes", turn_options).allows(fmt::format("{0}\n{0}", kCall)));
+    turn_options.parallel = false;
+    EXPECT_FALSE(matcher("hermes", turn_options).allows(fmt::format("{0}\n{0}", kCall)));
 }
 
 TEST(ToolGrammar, ConstrainsTheAnswerToItsSchemaAfterAnyReasoning) {
-    Expectation expectation = expecting(ToolChoice::none, "<think>\n");
-    expectation.answer_schema = kAnswerSchema;
-    EXPECT_TRUE(matcher("hermes", expectation).allows("a</think>\n\n{\"n\": 1}"));
-    EXPECT_FALSE(matcher("hermes", expectation).allows("a</think>\n\n{\"n\": 1.5}"));
+    TurnOptions turn_options = expecting(ToolChoice::none, "<think>\n");
+    turn_options.answer_schema = kAnswerSchema;
+    EXPECT_TRUE(matcher("hermes", turn_options).allows("a</think>\n\n{\"n\": 1}"));
+    EXPECT_FALSE(matcher("hermes", turn_options).allows("a</think>\n\n{\"n\": 1.5}"));
 
-    expectation.opening = "<|start|>assistant";
-    EXPECT_TRUE(matcher("harmony", expectation).allows(R"(<|channel|>final<|message|>{"n": 1})"));
-    EXPECT_FALSE(matcher("harmony", expectation).allows(R"({"n": 1})"));
+    turn_options.opening = "<|start|>assistant";
+    EXPECT_TRUE(matcher("harmony", turn_options).allows(R"(<|channel|>final<|message|>{"n": 1})"));
+    EXPECT_FALSE(matcher("harmony", turn_options).allows(R"({"n": 1})"));
 }
 
 TEST(ToolGrammar, AllowsAnAnswerOrCallsWhereBothAreAskedFor) {
-    Expectation expectation = expecting(ToolChoice::automatic);
-    expectation.answer_schema = kAnswerSchema;
-    const Matcher both = matcher("hermes", expectation);
+    TurnOptions turn_options = expecting(ToolChoice::automatic);
+    turn_options.answer_schema = kAnswerSchema;
+    const Matcher both = matcher("hermes", turn_options);
     EXPECT_TRUE(both.allows(R"({"n": 1})"));
     EXPECT_TRUE(both.allows(kCall));
     EXPECT_FALSE(both.allows("Hi"));
-    expectation.choice = ToolChoice::required;
-    EXPECT_FALSE(matcher("hermes", expectation).allows(R"({"n": 1})"));
+    turn_options.choice = ToolChoice::required;
+    EXPECT_FALSE(matcher("hermes", turn_options).allows(R"({"n": 1})"));
 }
 
 TEST(ToolGrammar, ConstrainsRawValuesToTheirSchemas) {
@@ -187,14 +187,14 @@ TEST(ToolGrammar, NamesTheSchemaThatNothingSatisfies) {
 }
 
 TEST(ToolGrammar, TakesAHundredToolsInEveryFormat) {
-    Expectation expectation;
+    TurnOptions turn_options;
     for (int index = 0; index < 100; ++index) {
-        expectation.tools.push_back(
+        turn_options.tools.push_back(
             {.name = fmt::format("tool{}", index), .parameters = sample_tools().front().parameters});
     }
     for (const Family& each : own_families()) {
         const Chat chat(each);
-        const Matcher many(constrain(chat.format(), expectation));
+        const Matcher many(constrain(chat.format(), turn_options));
         const ToolCall call{chat.format().new_id("tool99", 0), "tool99", R"({"path": "a"})"};
         const std::string text = chat.generate({.calls = {call}}).text;
         EXPECT_TRUE(many.is_triggered_by(text) && many.allows(text)) << each.name;

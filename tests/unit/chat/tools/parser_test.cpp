@@ -211,9 +211,9 @@ TEST(Parser, ReadsGarbageAlikeHoweverItIsChunked) {
         for (int round = 0; round < 100; ++round) {
             const std::string text = garbage(lexemes(turns), random);
             SCOPED_TRACE(each.name + ": " + text);
-            const Expectation expectation{.tools = sample_tools(), .opening = chat.opening(round % 4 == 0)};
-            const Message message = parse(chat.format(), expectation, text);
-            ASSERT_EQ(parse(chat.format(), expectation, text, 2 + random() % 50), message);
+            const TurnOptions turn_options{.tools = sample_tools(), .opening = chat.opening(round % 4 == 0)};
+            const Message message = parse(chat.format(), turn_options, text);
+            ASSERT_EQ(parse(chat.format(), turn_options, text, 2 + random() % 50), message);
             if (message.calls.empty() || message.is_in_call) continue;
             EXPECT_TRUE(jinja::Value::from_json(message.calls.back().arguments).is(jinja::Value::Kind::dict));
             ++whole_calls;

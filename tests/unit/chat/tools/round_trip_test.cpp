@@ -41,16 +41,16 @@ protected:
     void check(Message message) const {
         const Generation generated = chat.generate(message);
         SCOPED_TRACE(fmt::format("{:?} then {:?}", generated.opening, generated.text));
-        const Expectation expectation{.tools = sample_tools(), .opening = generated.opening};
-        const Message parsed = parse(chat.format(), expectation, generated.text);
-        EXPECT_EQ(parse(chat.format(), expectation, generated.text, generated.text.size()), parsed);
+        const TurnOptions turn_options{.tools = sample_tools(), .opening = generated.opening};
+        const Message parsed = parse(chat.format(), turn_options, generated.text);
+        EXPECT_EQ(parse(chat.format(), turn_options, generated.text, generated.text.size()), parsed);
 
         // Many templates leave out reasoning, or content beside calls.
         if (!generated.text.contains(message.reasoning)) message.reasoning.clear();
         if (!message.calls.empty() && !generated.text.contains(message.content)) message.content.clear();
         check_same(parsed, message, generated.text);
 
-        const Matcher matcher(constrain(chat.format(), expectation));
+        const Matcher matcher(constrain(chat.format(), turn_options));
         EXPECT_TRUE(matcher.allows(generated.text));
         // Functionary's calls have no marker that could start a grammar after content.
         if (message.calls.empty() || generated.text.starts_with("all\n")) return;
@@ -119,11 +119,11 @@ TEST_P(RoundTrip, NestedValues) {
 TEST_P(RoundTrip, ACallCutAtAnyByteIsContentOrTheStartOfThatCall) {
     const Generation generated =
         chat.generate({.calls = {call(0, "write", R"({"path": "é\"", "ratio": 10})")}});
-    const Expectation expectation{.tools = sample_tools(), .opening = generated.opening};
-    const std::string whole = parse(chat.format(), expectation, generated.text).calls.at(0).arguments;
+    const TurnOptions turn_options{.tools = sample_tools(), .opening = generated.opening};
+    const std::string whole = parse(chat.format(), turn_options, generated.text).calls.at(0).arguments;
     size_t unfinished = 0;
     for (size_t size = 0; size < generated.text.size(); ++size) {
-        const Message cut = parse(chat.format(), expectation, generated.text.substr(0, size), 1000);
+        const Message cut = parse(chat.format(), turn_options, generated.text.substr(0, size), 1000);
         if (cut.calls.empty()) continue;
         EXPECT_EQ(cut.content, "") << size;
         EXPECT_THAT(whole, testing::StartsWith(std::string(before(cut.calls[0].arguments, "\uFFFD"))));
@@ -141,16 +141,16 @@ TEST_P(RoundTrip, AnyRequiredCallIsReplayedAsItWasWritten) {
         "mode": {"enum": ["r w", 1.0, [true, {"k": 2}]]},
         "path": {"const": "ü.txt"}}})"};
     const std::string opening = replay({.calls = {simple_call()}}).opening;
-    const Expectation expectation{
+    const TurnOptions turn_options{
         .tools = {tool}, .choice = ToolChoice::required, .parallel = false, .opening = opening};
-    const Matcher matcher(constrain(chat.format(), expectation));
+    const Matcher matcher(constrain(chat.format(), turn_options));
 
     std::string alphabet = "\néü｜▁";
     for (char ascii = ' '; ascii <= '~'; ++ascii) alphabet += ascii;
     std::mt19937 random(GetParam().name.size());
     for (int round = 0; round < 4; ++round) {
         const std::string text = matcher.wander(random, alphabet);
-        Message parsed = parse(chat.format(), expectation, text);
+        Message parsed = parse(chat.format(), turn_options, text);
         ASSERT_EQ(parsed.calls.size(), 1) << text;
         EXPECT_EQ(parsed.content, "");
         const bool has_own_id = !parsed.calls[0].id.empty();

@@ -74,8 +74,8 @@ std::ostream& operator<<(std::ostream& out, const Message& message) {
     return out << (message.is_in_call ? ", cut short" : "");
 }
 
-Message parse(const Format& format, const Expectation& expectation, std::string_view text, size_t step) {
-    Parser parser(format, expectation);
+Message parse(const Format& format, const TurnOptions& turn_options, std::string_view text, size_t step) {
+    Parser parser(format, turn_options);
     Message message;
     for (size_t at = 0; at < text.size(); at += step) message.add(parser.feed(text.substr(at, step)));
     message.add(parser.finish());

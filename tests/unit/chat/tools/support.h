@@ -27,7 +27,7 @@ struct Message {
 std::ostream& operator<<(std::ostream& out, const Message& message);
 
 /// Feeds `text` in pieces of `step` bytes, and checks each delta against the parser's contract.
-Message parse(const Format& format, const Expectation& expectation, std::string_view text, size_t step = 1);
+Message parse(const Format& format, const TurnOptions& turn_options, std::string_view text, size_t step = 1);
 
 Format format_of(std::string_view family_name);
 

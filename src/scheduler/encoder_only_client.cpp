@@ -1,4 +1,4 @@
-#include "scheduler/no_generation.h"
+#include "scheduler/encoder_only_client.h"
 
 #include <fmt/format.h>
 
@@ -22,7 +22,7 @@ public:
                 .exact = traits_.exact};
     }
 
-    [[nodiscard]] SchedulerStats usage() const override { return {}; }
+    [[nodiscard]] SchedulerStats stats() const override { return {}; }
     [[nodiscard]] std::vector<Slot> slots() const override { return {}; }
 
     [[nodiscard]] AdapterScales& adapters() override { return adapters_; }
@@ -61,8 +61,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<EngineClient> make_no_generation(const engine::Embedder::Traits& traits,
-                                                 const SchedulerOptions& options) {
+std::unique_ptr<EngineClient> make_encoder_only_client(const engine::Embedder::Traits& traits,
+                                                       const SchedulerOptions& options) {
     return std::make_unique<EncoderOnlyClient>(traits, options);
 }
 

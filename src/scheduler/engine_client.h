@@ -65,7 +65,7 @@ public:
     [[nodiscard]] virtual EngineProperties properties() const = 0;
 
     /// Both are as of the last batch, and do not wait for the running one.
-    [[nodiscard]] virtual SchedulerStats usage() const = 0;
+    [[nodiscard]] virtual SchedulerStats stats() const = 0;
     [[nodiscard]] virtual std::vector<Slot> slots() const = 0;
 
     [[nodiscard]] virtual AdapterScales& adapters() = 0;
