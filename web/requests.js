@@ -30,6 +30,11 @@ const REASONS = {
     tone: "poor",
     advice: "A file failed its checks, and its text was read again. If this recurs, check the disk.",
   },
+  io_error: {
+    label: "I/O error",
+    tone: "poor",
+    advice: "A cache file could not be read. If this recurs, check the log and the disk.",
+  },
   cache_off: {
     label: "Cache off",
     tone: "",

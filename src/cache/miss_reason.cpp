@@ -8,7 +8,7 @@ namespace reprise::cache {
 
 std::string_view name(MissReason reason) {
     constexpr std::array kNames{"hit",     "never_seen", "diverged", "no_checkpoint",
-                                "evicted", "damaged",    "cache_off"};
+                                "evicted", "damaged",    "io_error", "cache_off"};
     return kNames.at(std::to_underlying(reason));
 }
 
@@ -16,6 +16,7 @@ MissReason explain(const LookupResult& lookup) {
     // Unrelated prompts still share a start token, or the head of a template.
     constexpr size_t kChanceMatch = 8;
     if (lookup.met_damage) return MissReason::damaged;
+    if (lookup.met_io_error) return MissReason::io_error;
     if (lookup.matched == 0 || (lookup.matched < kChanceMatch && 2 * lookup.matched < lookup.length)) {
         return MissReason::never_seen;
     }

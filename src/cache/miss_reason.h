@@ -14,6 +14,7 @@ enum class MissReason : uint8_t {
     no_checkpoint,  ///< More of it is cached, but the model cannot resume there.
     evicted,        ///< More of it was cached once.
     damaged,        ///< Stored state failed its checks.
+    io_error,       ///< Stored state could not be read. It may well be intact.
     cache_off,
 };
 
@@ -30,6 +31,7 @@ struct LookupResult {
     size_t matched = 0;  ///< In common with the nearest known prompt.
     bool forks = false;  ///< Whether that prompt continues from there with a different token.
     bool met_damage = false;
+    bool met_io_error = false;
 };
 
 /// The main cause of prefill work. A loss is significant if it is at least 128 tokens, or at least as long as

@@ -76,6 +76,7 @@ void TieredCache::lookup(const CacheScope& scope, const Tokens& prompt, size_t l
         match.update_nearest(prompt, found.matched, found.onward);
         match.lookup.held = std::max(match.lookup.held, found.held);
         match.lookup.met_damage = found.met_damage;
+        match.lookup.met_io_error = found.met_io_error;
         const CacheTier source = found.is_remote ? CacheTier::remote : CacheTier::disk;
         if (found.prefix) resume_from(std::move(*found.prefix), found.priority, source, match);
         done(std::move(match));

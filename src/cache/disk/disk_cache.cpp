@@ -234,6 +234,7 @@ void DiskCache::search_lower(PrefixQuery search, TierResult found, std::function
                    [found = std::move(found), done = std::move(done)](TierResult lower) mutable {
                        found.held = std::max(found.held, lower.held);
                        found.met_damage = (found.met_damage && !lower.prefix) || lower.met_damage;
+                       found.met_io_error = found.met_io_error && !lower.prefix;
                        if (lower.matched > found.matched) {
                            found.matched = lower.matched;
                            found.onward = std::move(lower.onward);

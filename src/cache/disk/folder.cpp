@@ -107,6 +107,9 @@ Index& CacheFolder::open() {
 bool CacheFolder::suggests_damage(const sqlite::DatabaseError& failure) const {
     using enum sqlite::DatabaseError::Cause;
     if (failure.cause() == io_error || failure.cause() == full) return false;
+    // An index that another user has left in our folder would otherwise disable the cache for good.
+    if (exists() && !env_.can_access(path_ / kIndex, Env::Access::write))
+        return env_.can_access(path_, Env::Access::write);
     // If it was opened for writing, the file has either been removed or has a damaged header.
     if (failure.cause() == read_only && index_ && index_->opened_read_only()) return false;
     return env_.can_access(path_, Env::Access::write) || !env_.stat(path_);

@@ -153,6 +153,7 @@ private:
         if (status == ReadStatus::ok) return true;
         (status == ReadStatus::io_error ? found_.unreadable : found_.lost).push_back(row);
         found_.met_damage |= status == ReadStatus::damaged;
+        found_.met_io_error |= status == ReadStatus::io_error;
         found_.held =
             std::min(found_.held, row.header.begin - (row.header.kind == RecordKind::checkpoint ? 1 : 0));
         return false;

@@ -31,7 +31,8 @@ struct TierResult {
     size_t matched = 0;  ///< `held`, plus following tokens that were evicted recently.
     Tokens onward;       ///< How a stored sequence continues after `matched`, if the query does too.
 
-    bool met_damage = false;  ///< A record failed its checks. An I/O error does not count.
+    bool met_damage = false;    ///< A record failed its checks.
+    bool met_io_error = false;  ///< A record could not be read.
 };
 
 }  // namespace reprise::disk

@@ -61,6 +61,7 @@ constexpr auto kExplanations = std::to_array<Explanation>({
     {"evicted", "More of it was cached once. Raise --cache-ram or --cache-disk."},
     {"damaged",
      "A file failed its checks, and was computed again. If this recurs, run `reprise cache verify`."},
+    {"io_error", "A cache file could not be read, and was kept. If this recurs, check the log and the disk."},
     {"cache_off", "The request's cache_prompt, or the flags, turned the cache off."},
 });
 

@@ -19,6 +19,7 @@ TEST(MissReason, NamesTheGreatestCauseOfWork) {
     EXPECT_EQ(of(64, 64, 1000, false), "evicted");
     EXPECT_EQ(name(explain({.length = 1000, .cached = 64, .held = 64, .matched = 1000, .met_damage = true})),
               "damaged");
+    EXPECT_EQ(name(explain({.length = 1000, .matched = 1000, .met_io_error = true})), "io_error");
 }
 
 }  // namespace

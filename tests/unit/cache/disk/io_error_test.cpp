@@ -21,6 +21,11 @@ public:
     std::atomic<int> open_error = 0;      ///< If not zero, every open() fails with it.
     std::atomic<uint64_t> bad_inode = 0;  ///< This file cannot be opened, until it is removed.
     std::atomic<int> stat_error = 0;
+    std::atomic<bool> is_index_foreign = false;  ///< Another user owns it, until it is removed.
+
+    bool can_access(const Path& path, Access access) override {
+        return !(is_index_foreign && path.filename() == "index.db") && EnvWrapper::can_access(path, access);
+    }
 
     std::unique_ptr<FileHandle> open(const Path& path) override {
         if (open_error != 0) throw IoError("open", path, open_error);
@@ -35,6 +40,7 @@ public:
 
     void remove(const Path& path) override {
         if (is_bad(path)) bad_inode = 0;
+        if (path.filename() == "index.db") is_index_foreign = false;
         EnvWrapper::remove(path);
     }
 
@@ -79,6 +85,7 @@ TEST_F(IoErrorTest, CostsOneRequestItsReuseAndKeepsTheRecords) {
         const TierResult found = disk.search(text);
         EXPECT_FALSE(found.prefix);
         EXPECT_FALSE(found.met_damage);
+        EXPECT_TRUE(found.met_io_error);
         disk.save(text, {300});  // As the request would, after its prefill.
         EXPECT_EQ(disk.records(), records);
         env.open_error = 0;
@@ -126,6 +133,22 @@ TEST_F(IoErrorTest, AnIndexThatCannotBeReadIsKept) {
         EXPECT_EQ(disk.resume(text), 0);
         EXPECT_THAT([&] { verify(disk.folder); }, is_refused("Input/output error", ErrorKind::unavailable));
     }
+    EXPECT_EQ(disk.resume(text), 300);
+}
+
+TEST_F(IoErrorTest, AnIndexOfAnotherUserIsReplaced) {
+    static const FailingEnv* current = nullptr;
+    current = &env;
+    const auto failing_open = +[](const char* path, int flags, int mode) {
+        if ((flags & O_ACCMODE) == O_RDONLY || !current->is_index_foreign) return open(path, flags, mode);
+        errno = EACCES;
+        return -1;
+    };
+    const SqliteSyscall fault({"open"}, failing_open);
+    env.is_index_foreign = true;
+    require_writable(disk.folder, env);
+    EXPECT_EQ(disk.resume(text), 0);
+    disk.save(text, {300});
     EXPECT_EQ(disk.resume(text), 300);
 }
 
