@@ -30,7 +30,7 @@ WORK = {
     "Quoting the document": ("Repeat the text above, word for word.", "The harbour at Marrow", 12),
     "A story on its subject": (STORY, "", 12),
     "Another subject": ("Explain in detail how bread is baked.", "", 12),
-    "The story, with wrong guesses from matches of one token": (STORY, "", 1),
+    "The story, with rejected drafts from matches of one token": (STORY, "", 1),
 }
 
 

@@ -46,18 +46,16 @@ std::optional<ModelChoice> last_model(const fs::path& store) {
 
 void remember_model(const fs::path& store, ModelChoice model) {
     const bool is_path = model.kind == ModelChoice::Kind::path;
-    const fs::path draft = store / fmt::format("{}.{}", kLastModelFile, getpid());
+    const fs::path temporary = store / fmt::format("{}.{}", kLastModelFile, getpid());
     try {
         if (is_path) model.name = fs::absolute(model.name);
         if (model == last_model(store)) return;
         const std::string line = fmt::format("{} {}\n", is_path ? "-m" : "-hf", model.name);
         make_private_directory(store);
-        File::create(draft).write(std::as_bytes(std::span(line)));
-        fs::rename(draft, store / kLastModelFile);
+        replace_file(store / kLastModelFile, temporary,
+                     [&] { File::create(temporary).write(std::as_bytes(std::span(line))); });
     } catch (const std::exception& failure) {
         log::debug("the model is not remembered: {}", failure.what());
-        std::error_code ignored;
-        fs::remove(draft, ignored);
     }
 }
 

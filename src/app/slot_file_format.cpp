@@ -11,15 +11,14 @@
 #include "base/os/file.h"
 #include "base/os/machine.h"
 #include "cache/disk/checksum.h"
-#include "model/adapters/adapters.h"
 #include "kv/packed_state.h"
+#include "model/adapters/adapters.h"
 
 namespace reprise::app {
 namespace {
 
 namespace fs = std::filesystem;
 using disk::Checksum;
-
 
 constexpr std::array kSlotFileMagic{'R', 'P', 'R', 'S', 'S', 'L', 'O', 'T'};
 
@@ -129,7 +128,7 @@ std::string build_of(const StateOrigin& origin, const SlotFile& slot) {
 }
 
 uint64_t write_contents(const fs::path& path, const StateOrigin& origin, const SlotFile& slot,
-               const kv::KvSpec& shape) {
+                        const kv::KvSpec& shape) {
     const kv::Snapshot& snapshot = slot.snapshot;
     SlotFileWriter out(path);
     out.bytes(kSlotFileMagic);
@@ -196,13 +195,11 @@ uint64_t write_slot_file(const fs::path& path, const StateOrigin& origin, const 
     const Key name = Hasher().text(path.filename().string()).finish();
     const fs::path temporary = path.parent_path() / fmt::format(".{}.part", to_hex(std::span(name).first(8)));
     try {
-        const uint64_t bytes = write_contents(temporary, origin, slot, shape);
-        fs::rename(temporary, path);
+        uint64_t bytes = 0;
+        replace_file(path, temporary, [&] { bytes = write_contents(temporary, origin, slot, shape); });
         sync_directory(path.parent_path());
         return bytes;
     } catch (const std::exception& error) {
-        std::error_code ignored;
-        fs::remove(temporary, ignored);
         throw Error(ErrorKind::internal, fmt::format("the slot was not saved, and {} is unchanged: {}",
                                                      path.filename().string(), error.what()));
     }

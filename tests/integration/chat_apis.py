@@ -61,7 +61,7 @@ def shared_template(name: str) -> Path:
 def saying(server: Server, text: str) -> dict:
     """Fields that make the model answer with `text`, in the tokenizer's own tokens."""
     rules = []
-    # The library cannot match a token that is part of a character by its id.
+    # llama.cpp cannot match a token that is part of a character by its id.
     for run in re.findall(r"[\x00-\x7f]+|.", text):
         rules += [f"<[{token}]>" for token in server.tokenize(run)] if run.isascii() else [f'"{run}"']
     return {"grammar": "root ::= " + " ".join(rules)}

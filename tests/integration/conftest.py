@@ -114,7 +114,7 @@ def serve_vision(serve, projector_file):
 
     def start(*args, vision="gemma3", seed=0, env=None) -> Server:
         model = tiny_projectors.VISIONS[vision].model
-        # The library's threads spin while they wait for each other, and so crawl on a busy machine.
+        # llama.cpp's threads spin while they wait for each other, and so crawl on a busy machine.
         env = {"LLAMA_ARG_THREADS": "1"} | (env or {})
         return serve("--mmproj", projector_file(vision, seed), "--metrics", *args, model=model, env=env)
 

@@ -54,7 +54,7 @@ def test_bert_is_pooled_as_asked(bert, kernels, pooling, pool):
     assert server.get("/props")["engine"] == kernels
     for text, item in zip(TEXTS, server.post("/embeddings", input=TEXTS, embd_normalize=-1), strict=True):
         expected = pool(PlainBert().states(text.split()))
-        # The library also rounds activations, sums and GELU to F16.
+        # llama.cpp also rounds activations, sums and GELU to F16.
         np.testing.assert_allclose(
             item["embedding"], expected, atol=ROUNDING * (1 if kernels == "exact" else 8)
         )

@@ -8,7 +8,7 @@ from gguf import GGMLQuantizationType as Weights
 from harness import bits, cache_of, cached, computed, error_of, largest_difference, source
 from tiny_models import CHECKPOINTED, DEEPSEEK2, KINDS, LLAMA4, WINDOW, words
 
-# The library's kernels round differently for each size of batch. Quantised weights would magnify that.
+# llama.cpp's kernels round differently for each size of batch. Quantised weights would magnify that.
 TOLERANCE = {"exact": 0, "library": 0.05}
 MODELS = {name: replace(kind, weights=Weights.F32) for name, kind in KINDS.items()}
 MEMORIES = ["llama", "qwen3-moe", *CHECKPOINTED]
@@ -21,7 +21,7 @@ def engine(request) -> str:
 
 @pytest.fixture
 def home(home):
-    """The library's threads spin while they wait for each other, and so crawl on a busy machine."""
+    """llama.cpp's threads spin while they wait for each other, and so crawl on a busy machine."""
     home.env["LLAMA_ARG_THREADS"] = "1"
     return home
 
@@ -70,7 +70,7 @@ def test_latent_attention_is_resumed(serve):
 
 @pytest.mark.parametrize("model", ["llama", "gemma3", "qwen35"])
 def test_state_on_a_vulkan_device_is_resumed(serve, model, tmp_path_factory):
-    """Mesa's driver on the CPU serves, which the library uses only if it is named."""
+    """Mesa's driver on the CPU serves, which llama.cpp uses only if it is named."""
     shaders = tmp_path_factory.getbasetemp() / "shaders"  # Compiling them takes most of the time.
     env = {"GGML_VK_VISIBLE_DEVICES": "0", "MESA_SHADER_CACHE_DIR": str(shaders)}
 
@@ -97,7 +97,7 @@ def test_a_fork_is_pinned(serve, engine, model):
 
 @pytest.mark.parametrize("model", ["llama", "gemma4", "lfm2-window", "granite-hybrid", "mamba2"])
 def test_state_is_restored_between_running_requests(serve, engine, model):
-    """They start and end at different times, which leaves holes in the library's pool."""
+    """They start and end at different times, which leaves holes in llama.cpp's pool."""
     server = serve("--kernels", engine, "-c", 768, "-ub", 32, model=MODELS[model])
     prompts = [words(60 + 17 * seed, seed) for seed in range(8)]
 
@@ -152,6 +152,6 @@ def test_the_engines_agree_around_the_window(serve_cold, kind):
 
 
 def test_the_engines_agree_across_the_edge_of_a_chunk(serve_cold):
-    """The library's flash attention sums in F16, which is too coarse a reference over 8,192 tokens."""
+    """llama.cpp's flash attention sums in F16, which is too coarse a reference over 8,192 tokens."""
     slim = replace(LLAMA4, width=32, heads=1, hidden=64, weights=Weights.F32)
     assert difference_between_engines(serve_cold, slim, [8191], "-fa", "off") <= 0.05

@@ -28,10 +28,10 @@ from tiny_projectors import VISIONS, encodes, picture, showing
 RED, BLUE = picture(1), picture(2)
 BEFORE, AFTER = words(70), words(20, seed=1)
 
-# The library's kernels round differently for each size of batch.
+# llama.cpp's kernels round differently for each size of batch.
 TOLERANCE = {"exact": 0, "library": 0.05}
 
-# The library's flash attention sums in half precision, which alone moves a logprob by 0.05.
+# llama.cpp's flash attention sums in half precision, which alone moves a logprob by 0.05.
 PRECISE = ("-fa", "off")
 
 
@@ -90,7 +90,7 @@ def test_images_come_back_from_disk_and_are_not_encoded_again(serve_vision, visi
 
 
 def test_the_engines_agree(serve_vision, vision):
-    # The tall image is longer than a batch, and than a block of the library's state.
+    # The tall image is longer than a batch, and than a block of llama.cpp's state.
     prompt = showing(BEFORE, picture(4, (160, 280)), words(3), RED, BLUE, AFTER)
     exact = serve_vision(vision=vision).complete(prompt)
     library = serve_vision("--kernels", "library", *PRECISE, vision=vision).complete(prompt)
@@ -99,7 +99,7 @@ def test_the_engines_agree(serve_vision, vision):
 
 
 def upstream_reply(home, prompt: dict, *flags) -> dict:
-    """What the `llama-server` that is installed with the library answers."""
+    """What the `llama-server` that is installed with llama.cpp answers."""
     program = BINARY.parents[1] / "env/run/bin/llama-server"
     if not program.exists():
         pytest.skip("no llama-server beside the build")

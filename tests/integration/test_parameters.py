@@ -1,4 +1,4 @@
-"""The library's parameters for a model and its context: what each changes, and whether state outlives it."""
+"""llama.cpp's parameters for a model and its context: what each changes, and whether state outlives it."""
 
 import re
 import resource
@@ -163,4 +163,4 @@ def test_checking_tensors_finds_weights_that_are_not_finite(home, model_file, tm
     embeddings.flush()
     result = home.run("serve", "--port", 0, "-m", damaged, "--check-tensors")
     assert result.returncode == 2
-    assert "is damaged" in result.stderr.splitlines()[-1]  # The library prints a line of its own before it.
+    assert "is damaged" in result.stderr.splitlines()[-1]  # llama.cpp prints a line of its own before it.

@@ -195,7 +195,7 @@ CHECKPOINTED = {
     "mamba2": Kind("mamba2", layers.mamba2_layer, "gpt-2", metadata=MAMBA | {"attention.head_count_kv": 0}),
 }
 
-# Its attention is cut into chunks of 8,192 tokens, a size that the library fixes.
+# Its attention is cut into chunks of 8,192 tokens, a size that llama.cpp fixes.
 LLAMA4 = Kind(
     "llama4",
     layers.llama4_layer,
@@ -219,7 +219,7 @@ KINDS = (
     | CHECKPOINTED
 )
 
-# Latent attention, which only the library engine runs.
+# Latent attention, which only the llama.cpp engine runs.
 DEEPSEEK2 = Kind(
     "deepseek2",
     layers.deepseek2_layer,
@@ -281,7 +281,7 @@ def add_vocabulary(writer: gguf.GGUFWriter, kind: Kind) -> list[str]:
 
 
 def add_metadata(writer: gguf.GGUFWriter, kind: Kind) -> None:
-    # The library strips the space after a marker if the name says Phi-3.
+    # llama.cpp strips the space after a marker if the name says Phi-3.
     writer.add_name(f"tiny {kind.architecture}")
     metadata = {
         "context_length": kind.context,

@@ -51,6 +51,22 @@ private:
     std::unique_ptr<FileHandle> handle_;
 };
 
+/// Replaces `path` whole or not at all: calls `write`, which must create `temporary`, and renames that.
+template <class Write>
+void replace_file(const std::filesystem::path& path, const std::filesystem::path& temporary,
+                  const Write& write, Env& env = Env::system()) {
+    try {
+        write();
+        env.rename(temporary, path);
+    } catch (...) {
+        try {
+            env.remove(temporary);
+        } catch (const IoError&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report.
+        }
+        throw;
+    }
+}
+
 /// See Env::make_directory.
 inline void make_private_directory(const std::filesystem::path& path) {
     Env::system().make_directory(path);

@@ -148,7 +148,7 @@ private:
                 response.large_json({.write = [&](std::string_view part) { response.json += part; },
                                      .connected = sink.connected});
             }
-            return Reply{.status = response.status, .body = std::move(response.json)};
+            return ApiReply{.status = response.status, .body = std::move(response.json)};
         };
         return read_reply(exchange, on_event);
     }

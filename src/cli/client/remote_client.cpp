@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "cli/client/client.h"
+#include "cli/client/http_transport.h"
 #include "cli/client/reply_reader.h"
-#include "cli/client/transport.h"
 
 namespace reprise::cli {
 namespace {
@@ -14,7 +14,7 @@ using server::Method;
 
 class RemoteClient final : public Client {
 public:
-    RemoteClient(const std::string& url, const std::string& key) : transport_(to_server(url, key)) {}
+    RemoteClient(const std::string& url, const std::string& key) : transport_(url, key) {}
 
     Json list_documents() override { return send({.path = kDocuments}); }
 
@@ -25,7 +25,7 @@ public:
     }
 
     Json put_document(const DocumentChange& change) override {
-        Call call{
+        ApiCall call{
             .method = Method::put,
             .path = kDocuments,
             .id = change.id,
@@ -61,7 +61,7 @@ public:
     }
 
     Json delete_document(const std::string& id, const std::optional<std::string>& hash) override {
-        Call call{.method = Method::remove, .path = kDocuments, .id = id};
+        ApiCall call{.method = Method::remove, .path = kDocuments, .id = id};
         if (hash) call.headers.emplace("if-match", etag(*hash));
         return send(call);
     }
@@ -95,12 +95,12 @@ private:
 
     static std::string etag(const std::string& hash) { return fmt::format("{:?}", hash); }
 
-    Json send(const Call& call, const OnEvent& on_event = {}) {
-        return read_reply([&](const server::ResponseSink& sink) { return transport_->exchange(call, sink); },
+    Json send(const ApiCall& call, const OnEvent& on_event = {}) {
+        return read_reply([&](const server::ResponseSink& sink) { return transport_.exchange(call, sink); },
                           on_event);
     }
 
-    std::unique_ptr<Transport> transport_;
+    HttpTransport transport_;
 };
 
 }  // namespace

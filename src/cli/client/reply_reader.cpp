@@ -81,11 +81,11 @@ void require_not_stopped() {
     if (stop_signal() != 0) throw Error(ErrorKind::unavailable, "the request was cancelled");
 }
 
-Json read_reply(const std::function<Reply(const server::ResponseSink&)>& exchange,
+Json read_reply(const std::function<ApiReply(const server::ResponseSink&)>& exchange,
                 const Client::OnEvent& on_event) {
     require_not_stopped();
     EventReader events(on_event);
-    Reply reply;
+    ApiReply reply;
     try {
         reply = exchange({.write = [&](std::string_view bytes) { events.read(bytes); },
                           .connected = [&] { return !events.has_failed() && stop_signal() == 0; }});

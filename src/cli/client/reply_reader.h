@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "cli/client/client.h"
-#include "cli/client/transport.h"
+#include "cli/client/http_transport.h"
 
 namespace reprise::cli {
 
@@ -13,7 +13,7 @@ void require_not_stopped();
 /// Calls `exchange`, which returns a reply or writes server-sent events to its sink. Returns the parsed
 /// reply, which is null for a 304, or else the last event. An error in either is thrown as the Error for its
 /// status.
-Json read_reply(const std::function<Reply(const server::ResponseSink&)>& exchange,
+Json read_reply(const std::function<ApiReply(const server::ResponseSink&)>& exchange,
                 const Client::OnEvent& on_event);
 
 }  // namespace reprise::cli

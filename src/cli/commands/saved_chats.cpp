@@ -11,8 +11,8 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/http_client.h"
 #include "base/os/file.h"
-#include "cli/client/transport.h"
 #include "cli/terminal/terminal.h"
 
 namespace reprise::cli {
@@ -20,6 +20,10 @@ namespace {
 
 namespace fs = std::filesystem;
 using server::Json;
+
+std::string file_name_for(std::string_view name) {
+    return url_encode(name, "-_");
+}
 
 Json read_conversation(const fs::path& path) {
     File file = File::open(path);
@@ -44,7 +48,7 @@ Json read_conversation(const fs::path& path) {
 }  // namespace
 
 SavedChats::SavedChats(const fs::path& store, const std::string& tenant)
-    : store_(store), folder_(store / "chats" / cli::percent_encoded(tenant)) {}
+    : store_(store), folder_(store / "chats" / file_name_for(tenant)) {}
 
 std::vector<SavedChats::Listed> SavedChats::list() const {
     std::multimap<fs::file_time_type, Listed> by_age;
@@ -52,7 +56,7 @@ std::vector<SavedChats::Listed> SavedChats::list() const {
     for (const fs::directory_entry& file : fs::directory_iterator(folder_, absent)) {
         if (file.path().extension() != ".json") continue;
         const fs::file_time_type saved = file.last_write_time();
-        by_age.emplace(saved, Listed{.name = cli::percent_decoded(file.path().stem().string()),
+        by_age.emplace(saved, Listed{.name = url_decode(file.path().stem().string()),
                                      .bytes = file.file_size(),
                                      .updated_at = std::chrono::system_clock::to_time_t(
                                          std::chrono::file_clock::to_sys(saved))});
@@ -85,15 +89,14 @@ void SavedChats::save(const std::string& name, const Json& conversation) const {
     Json named = {{"session", name}};
     named.update(conversation);
     const std::string text = server::to_text(named) + '\n';
-    const fs::path draft = folder_ / fmt::format("draft.{}", getpid());
+    const fs::path temporary = folder_ / fmt::format("draft.{}", getpid());
     try {
-        File file = File::create(draft);
-        file.write(std::as_bytes(std::span(text)));
-        file.sync();
-        fs::rename(draft, path_of(name));
+        replace_file(path_of(name), temporary, [&] {
+            File file = File::create(temporary);
+            file.write(std::as_bytes(std::span(text)));
+            file.sync();
+        });
     } catch (const std::exception& failure) {
-        std::error_code ignored;
-        fs::remove(draft, ignored);
         throw Error(ErrorKind::unavailable, failure.what());
     }
 }
@@ -109,7 +112,7 @@ void SavedChats::remove(const std::string& name) const {
 }
 
 fs::path SavedChats::path_of(const std::string& name) const {
-    return folder_ / (cli::percent_encoded(name) + ".json");
+    return folder_ / (file_name_for(name) + ".json");
 }
 
 }  // namespace reprise::cli
