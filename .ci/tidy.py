@@ -70,7 +70,7 @@ def members_of(file: Path) -> list[Path]:
     """The sources that one of CMake's unity files includes, or else the file itself."""
     if file.parent.name != "Unity":
         return [file]
-    return [(file.parent / name).resolve() for name in re.findall(r'#include "(.*)"', file.read_text())]
+    return [(ROOT / name).resolve() for name in re.findall(r'#include "(.*)"', file.read_text())]
 
 
 def read_units(build: Path, tools: Path) -> list[Unit]:
@@ -129,6 +129,12 @@ def mark_of(unit: Unit, version: str) -> Path:
     return CACHE / digest("\0".join(key).encode())
 
 
+def with_absolute_include(line: str, folder: Path) -> str:
+    """An include of a file beside the source must still work once the source's text is elsewhere."""
+    found = re.fullmatch(r'#include "(.*)"', line)
+    return f'#include "{folder / found[1]}"' if found and (folder / found[1]).exists() else line
+
+
 class Joined:
     """Several sources as one file, in a folder that has the same .clang-tidy files as theirs."""
 
@@ -140,7 +146,8 @@ class Joined:
             self._starts.append(len(lines))
             # An include that an earlier source has would be reported as a duplicate.
             earlier = {line for line in lines if line.startswith("#include")}
-            lines += ["" if line in earlier else line for line in source.read_text().splitlines()]
+            own = (with_absolute_include(line, source.parent) for line in source.read_text().splitlines())
+            lines += ["" if line in earlier else line for line in own]
 
         first = sources[0].relative_to(ROOT)
         self.path = scratch / first

@@ -16,11 +16,10 @@ import pins
 import prompts
 import random_models
 import records
+import remote
 import restart
 import speculation
 import speed
-
-import remote
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -36,7 +36,7 @@ void BackgroundPrefill::loop(const std::stop_token& stop) {
             for (const documents::TenantTotals& tenant : documents_.tenants())
                 prefill_missing(stop, tenant.name);
         } catch (const std::exception& failure) {
-            log::debug("documents were not read ahead: {}", failure.what());
+            log::debug("documents were not prefilled: {}", failure.what());
         }
     }
 }
@@ -53,7 +53,7 @@ void BackgroundPrefill::prefill_missing(const std::stop_token& stop, const std::
         try {
             prefill(stop, tenant, entry.id);
         } catch (const Error& failure) {
-            log::debug("a document was not read ahead: {}", failure.what());
+            log::debug("a document was not prefilled: {}", failure.what());
             continue;
         }
         // Stop once the cache is full, when each document only evicts another. Check after 1, 2, 4, ... of
@@ -70,9 +70,9 @@ void BackgroundPrefill::prefill(const std::stop_token& stop, const std::string& 
          !was_cancelled || wait_until_idle(stop);) {
         const documents::Document document = documents_.get(tenant, id);
         scheduler::Request request =
-            model_.prefixes.prefill_request(tenant, document, document.entry.details.use);
+            model_.prefixes.prefill_request(tenant, document, document.info.metadata.use);
         request.is_background = true;
-        log::info("reading a document of {} tokens while idle, as its state is missing",
+        log::info("prefilling a document of {} tokens while idle, as its state is missing",
                   request.prompt.size());
         was_cancelled = false;
         const auto is_wanted = [&] {

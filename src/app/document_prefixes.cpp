@@ -21,7 +21,7 @@ size_t document_end(const chat::Prompt& prompt) {
 }
 
 std::string key_of(const documents::DocumentInfo& info, const std::string& preamble) {
-    return fmt::format("{} {} {}", info.hash, info.details.use, std::hash<std::string>()(preamble));
+    return fmt::format("{} {} {}", info.hash, info.metadata.use, std::hash<std::string>()(preamble));
 }
 
 }  // namespace
@@ -55,8 +55,8 @@ scheduler::Request DocumentPrefixes::prefill_request(const std::string& tenant,
                                                      const documents::Document& document,
                                                      const std::string& use) const {
     scheduler::Request request =
-        prefill_request(tenant, chat::PromptDocument{.id = document.entry.id, .text = document.text}, use);
-    stamp_version(request.documents.front(), document.entry);
+        prefill_request(tenant, chat::PromptDocument{.id = document.info.id, .text = document.text}, use);
+    stamp_version(request.documents.front(), document.info);
     return request;
 }
 
@@ -113,7 +113,7 @@ DocumentPrefixes::SharedTokens DocumentPrefixes::tokens_of(documents::DocumentSt
     try {
         const auto [stored, text] = store.get(tenant, info.id);
         const chat::Prompt prompt =
-            chat::tokenize(model_.vocabulary(), render({.text = text}, stored.details.use));
+            chat::tokenize(model_.vocabulary(), render({.text = text}, stored.metadata.use));
         SharedTokens prefix = std::make_shared<const Tokens>(
             std::from_range, TokenSpan(prompt.tokens).first(document_end(prompt)));
         insert(key_of(stored, preamble), prefix);

@@ -7,7 +7,7 @@
 namespace reprise::app {
 namespace {
 
-/// The request log gets no id with it, since the id would then outlast its document.
+/// The route is logged without the document's id, so that the id does not survive a deletion.
 constexpr const char* kDocumentsRoute = "/v1/documents";
 
 }  // namespace
@@ -24,19 +24,19 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
                                    const DocumentUpload& upload, const GenerationObserver& observer) {
     if (model == nullptr)
         return {.info =
-                    store_.put(tenant, upload.id, upload.text, upload.details, upload.precondition).entry};
+                    store_.put(tenant, upload.id, upload.text, upload.metadata, upload.precondition).info};
 
     const RequestRecorder recorder(*model, request_log_, tenant, kDocumentsRoute);
     const std::string preamble = model->prefixes.preamble();
     scheduler::Request request = model->prefixes.prefill_request(
-        tenant, chat::PromptDocument{.id = upload.id, .text = upload.text}, upload.details.use);
+        tenant, chat::PromptDocument{.id = upload.id, .text = upload.text}, upload.metadata.use);
     scheduler::Request::Document& span = request.documents.front();
     const TokenSpan text_tokens = TokenSpan(request.prompt).subspan(span.begin);
 
     claim_before_change(*model, tenant, upload.id, upload.text);
     PrefillResult result{
-        .info = store_.put(tenant, upload.id, upload.text, upload.details, upload.precondition, text_tokens)
-                    .entry,
+        .info = store_.put(tenant, upload.id, upload.text, upload.metadata, upload.precondition, text_tokens)
+                    .info,
         .prefix = request.prompt};
     stamp_version(span, result.info);
     model->prefixes.remember(result.info, preamble, request.prompt);
@@ -56,11 +56,11 @@ PrefillResult DocumentService::prefill(const LoadedModel& model, const std::stri
     const std::string preamble = model.prefixes.preamble();
     const documents::Document document = store_.get(tenant, id);
     const scheduler::Request request =
-        model.prefixes.prefill_request(tenant, document, document.entry.details.use);
-    model.prefixes.remember(document.entry, preamble, request.prompt);
+        model.prefixes.prefill_request(tenant, document, document.info.metadata.use);
+    model.prefixes.remember(document.info, preamble, request.prompt);
     model.scheduler.claim_document(request);
 
-    PrefillResult result{.info = document.entry, .prefix = request.prompt};
+    PrefillResult result{.info = document.info, .prefix = request.prompt};
     if (!request.prompt.empty())
         result.summary = run_prefill(model, recorder, request, result.info, observer);
     return result;

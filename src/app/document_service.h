@@ -18,7 +18,7 @@ namespace reprise::app {
 struct DocumentUpload {
     std::string id;
     std::string text;
-    documents::DocumentMetadata details;
+    documents::DocumentMetadata metadata;
     bool prefills = true;  ///< Whether to prefill the text once it is stored, if there is a model.
     documents::Precondition precondition;
 };

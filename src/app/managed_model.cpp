@@ -40,8 +40,7 @@ const LoadedModel& ManagedModel::load() {
         has_released_weights_ = false;
         return *loaded_;
     }
-    load_unchanged_files();
-    const LoadedModel& loaded = loaded_.value();
+    const LoadedModel& loaded = load_unchanged_files();
     subscription_ = documents_.watch([this, &loaded](const Invalidation& invalidation) {
         loaded.scheduler.forget_document(invalidation);
         request_log_.forget_texts(invalidation.tenant);
@@ -57,12 +56,13 @@ const LoadedModel& ManagedModel::load() {
 }
 
 /// Loading stores no state, so if a file changes meanwhile it can simply start again.
-void ManagedModel::load_unchanged_files() {
+const LoadedModel& ManagedModel::load_unchanged_files() {
     constexpr int kMaxAttempts = 3;
     for (int attempt = 1;; ++attempt) {
         try {
-            files_.pinned->read([&] { loaded_.emplace(options_, files_); });
-            return;
+            const LoadedModel* loaded = nullptr;
+            files_.pinned->read([&] { loaded = &loaded_.emplace(options_, files_); });
+            return *loaded;
         } catch (const FileChanged& change) {
             loaded_.reset();
             if (attempt == kMaxAttempts) throw;
@@ -91,6 +91,12 @@ void ManagedModel::unload() {
         loaded_.reset();
     }
     malloc_trim(0);
+}
+
+void ManagedModel::stop() {
+    if (!loaded_) return;
+    if (loaded_->embeddings != nullptr) loaded_->embeddings->stop();
+    loaded_->scheduler.stop();
 }
 
 ModelStatus ManagedModel::status_of(const LoadedModel& loaded) const {

@@ -62,6 +62,12 @@ public:
     /// Frees the model's memory. No request may be using it.
     void unload();
 
+    /// Whether the engine and the RAM cache exist, as they may after unload().
+    [[nodiscard]] bool has_engine() const { return loaded_.has_value(); }
+
+    /// Ends the running requests with an error, writes their state out, and refuses later ones.
+    void stop();
+
     /// Whether unload() drops the cached state. Only after a load.
     [[nodiscard]] bool unloading_loses_cache() const { return is_only_in_ram_ && !keeps_engine_; }
 
@@ -69,7 +75,7 @@ public:
     [[nodiscard]] ModelStatus status_of(const LoadedModel& loaded) const;
 
 private:
-    void load_unchanged_files();
+    const LoadedModel& load_unchanged_files();
 
     ModelOptions options_;
     documents::DocumentStore& documents_;

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "scheduler/embedding_queue.h"
 
 namespace reprise::app {
 
@@ -50,9 +49,7 @@ void ModelManager::stop() {
         const std::scoped_lock loading(load_mutex_);
         is_stopped_ = true;
         idle_watcher_.request_stop();
-        if (loaded_ == nullptr) return;
-        if (loaded_->embeddings != nullptr) loaded_->embeddings->stop();
-        loaded_->scheduler.stop();
+        model_.stop();
     }
     // This gives the holders time to pass the error on to their clients.
     std::unique_lock lock(mutex_);
@@ -101,6 +98,11 @@ void ModelManager::sleep_if_idle(std::chrono::seconds limit) {
     }
     background_prefill_.reset();
     model_.unload();
+    if (!model_.has_engine()) {
+        const std::scoped_lock lock(mutex_);
+        sleeping_status_.stats.ram_bytes = 0;
+        sleeping_status_.stats.page_bytes = 0;
+    }
     log::info("asleep after {}s without a request; the next one wakes the model", limit.count());
 }
 

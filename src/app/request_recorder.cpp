@@ -37,7 +37,7 @@ PromptDiff difference_of(TokenSpan prompt, const scheduler::RequestSummary& summ
         vocabulary.detokenize(shared.last(std::min(shared.size(), cache::kSampleTokens)));
     const std::string sent =
         lead + vocabulary.detokenize(rest.first(std::min(rest.size(), cache::kSampleTokens)));
-    const std::string known = lead + vocabulary.detokenize(summary.onward);
+    const std::string known = lead + vocabulary.detokenize(summary.continuation);
     const auto [in_sent, in_known] = std::ranges::mismatch(sent, known);
     const bool only_tokens_differ = in_sent == sent.end() || in_known == known.end();
     const std::string_view before =

@@ -64,8 +64,8 @@ std::unique_ptr<disk::DiskCache> open_disk_cache(const model::Model& model, engi
                         .text(engine.traits().build)
                         .finish();
     return std::make_unique<disk::DiskCache>(
-        folder, limits, key, engine.memory(),
-        options.remote ? remote::make_tier(options.remote, engine.memory()) : nullptr);
+        folder, limits, key, engine.kv_pool(),
+        options.remote ? remote::make_tier(options.remote, engine.kv_pool()) : nullptr);
 }
 
 engine::EngineOptions engine_options(const RuntimeOptions& options,
@@ -137,18 +137,18 @@ Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Pr
     embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
         engine::make_embedder(model, engine_options(options, projector), embedding));
     if (!generates())
-        stand_in_ = scheduler::make_encoder_only_client(embeddings_->traits(), options.scheduler);
+        encoder_only_client_ = scheduler::make_encoder_only_client(embeddings_->traits(), options.scheduler);
 }
 
 Runtime::~Runtime() = default;
 
 scheduler::EngineClient& Runtime::scheduler() const {
     if (parts_ != nullptr) return parts_->scheduler;
-    return *stand_in_;
+    return *encoder_only_client_;
 }
 
 bool Runtime::needs_checkpoints() const {
-    return generates() && parts_->engine->memory().shape().needs_checkpoints();
+    return generates() && parts_->engine->kv_pool().shape().needs_checkpoints();
 }
 
 }  // namespace reprise::app

@@ -82,7 +82,7 @@ private:
     struct Parts;
     std::unique_ptr<Parts> parts_;  ///< Null for an encoder.
     std::unique_ptr<scheduler::EmbeddingQueue> embeddings_;
-    std::unique_ptr<scheduler::EngineClient> stand_in_;
+    std::unique_ptr<scheduler::EngineClient> encoder_only_client_;
 };
 
 }  // namespace reprise::app

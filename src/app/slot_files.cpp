@@ -23,14 +23,14 @@ bool SlotFiles::is_valid_name(std::string_view name) {
 }
 
 SlotTransfer SlotFiles::save(const LoadedModel& model, const std::string& tenant, size_t slot,
-                                        const std::string& name) const {
+                             const std::string& name) const {
     assert(is_valid_name(name));
     make_private_directory(folder_of(tenant));
     return save_slot_file(model.scheduler, tenant, slot, folder_of(tenant) / name);
 }
 
 SlotTransfer SlotFiles::restore(const LoadedModel& model, const std::string& tenant, size_t slot,
-                                           const std::string& name) const {
+                                const std::string& name) const {
     assert(is_valid_name(name));
     return restore_slot_file(model.scheduler, tenant, slot, folder_of(tenant) / name);
 }

@@ -21,10 +21,10 @@ public:
     static bool is_valid_name(std::string_view name);
 
     // `name` must be valid. See save_slot_file() and restore_slot_file().
-    [[nodiscard]] SlotTransfer save(const LoadedModel& model, const std::string& tenant,
-                                               size_t slot, const std::string& name) const;
-    [[nodiscard]] SlotTransfer restore(const LoadedModel& model, const std::string& tenant,
-                                                  size_t slot, const std::string& name) const;
+    [[nodiscard]] SlotTransfer save(const LoadedModel& model, const std::string& tenant, size_t slot,
+                                    const std::string& name) const;
+    [[nodiscard]] SlotTransfer restore(const LoadedModel& model, const std::string& tenant, size_t slot,
+                                       const std::string& name) const;
 
 private:
     [[nodiscard]] std::filesystem::path folder_of(const std::string& tenant) const;

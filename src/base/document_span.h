@@ -89,9 +89,9 @@ struct Invalidation {
     std::optional<DocumentSpan> twin;  ///< Another document with that text. It inherits all state.
     std::optional<DocumentName> text;  ///< The old text's inline name, if no document has it now.
 
-    /// A time after the change. A request that fetches an invalidated version later than this got it from a
-    /// restored backup, and may cache it.
-    int64_t heard_at = std::numeric_limits<int64_t>::max();
+    /// When this process learned of the change. An old version that is fetched after that came from a
+    /// restored backup, and may be cached.
+    int64_t observed_at = std::numeric_limits<int64_t>::max();
 
     [[nodiscard]] bool covers(const DocumentSpan& span) const {
         return (span.name == name || span.name == text) && span.version < version;
@@ -99,7 +99,7 @@ struct Invalidation {
 
     /// Whether this happened after the span's request fetched the text. That request must cache nothing more.
     [[nodiscard]] bool overtakes(const DocumentSpan& span) const {
-        return covers(span) && span.fetched_at < heard_at;
+        return covers(span) && span.fetched_at < observed_at;
     }
 };
 

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-struct curl_slist;
+struct curl_slist;  // NOLINT(readability-identifier-naming): libcurl names it.
 
 namespace reprise {
 

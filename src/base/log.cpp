@@ -11,7 +11,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "base/printable.h"
 
 namespace reprise::log {

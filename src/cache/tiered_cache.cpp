@@ -25,12 +25,12 @@ void resume_from(kv::Prefix prefix, kv::Priority priority, CacheTier source, Pre
 
 }  // namespace
 
-void PrefixMatch::update_nearest(TokenSpan prompt, size_t matched, TokenSpan onward) {
-    if (std::pair(matched, !onward.empty()) <= std::pair(lookup.matched, lookup.forks)) return;
+void PrefixMatch::update_nearest(TokenSpan prompt, size_t matched, TokenSpan continuation) {
+    if (std::pair(matched, !continuation.empty()) <= std::pair(lookup.matched, lookup.forks)) return;
     lookup.matched = matched;
-    lookup.forks = !onward.empty();
+    lookup.forks = !continuation.empty();
     nearest.assign_range(prompt.first(matched));
-    nearest.append_range(onward.first(std::min(onward.size(), kSampleTokens)));
+    nearest.append_range(continuation.first(std::min(continuation.size(), kSampleTokens)));
 }
 
 TieredCache::TieredCache(const kv::KvSpec& shape, uint64_t ram_bytes, PrefixTree::Limits limits,
@@ -57,8 +57,8 @@ void TieredCache::lookup(const CacheScope& scope, const Tokens& prompt, size_t l
     const TreeMatch seen = known_prompts_.find(scope, prompt, limit);
     const TreeMatch held = ram_.find(scope, prompt, limit);
     PrefixMatch match{.lookup = {.length = prompt.size(), .held = held.held}};
-    match.update_nearest(prompt, seen.held, seen.onward);
-    match.update_nearest(prompt, held.held, held.onward);
+    match.update_nearest(prompt, seen.held, seen.continuation);
+    match.update_nearest(prompt, held.held, held.continuation);
     resume_from(held.prefix, held.priority, CacheTier::ram, match);
     if (disk_cache_ == nullptr || held.prefix.length == limit) {
         done(std::move(match));
@@ -70,10 +70,10 @@ void TieredCache::lookup(const CacheScope& scope, const Tokens& prompt, size_t l
                             .start = held.prefix,
                             .held = held.held,
                             .seconds_per_token = seconds_per_token_};
-    for (const size_t end : document_ends) query.landmarks.push_back(document_checkpoint(end));
+    for (const size_t end : document_ends) query.checkpoint_hints.push_back(document_checkpoint(end));
     disk_cache_->search(std::move(query), [prompt, match = std::move(match),
                                            done = std::move(done)](disk::TierResult found) mutable {
-        match.update_nearest(prompt, found.matched, found.onward);
+        match.update_nearest(prompt, found.matched, found.continuation);
         match.lookup.held = std::max(match.lookup.held, found.held);
         match.lookup.met_damage = found.met_damage;
         match.lookup.met_io_error = found.met_io_error;

@@ -28,9 +28,9 @@ struct PrefixMatch {
     /// The nearest known prompt, up to where it differs and for a few tokens more.
     Tokens nearest;
 
-    /// Records a known prompt that shares `matched` tokens with `prompt` and continues with `onward`, if it
-    /// is nearer than any so far.
-    void update_nearest(TokenSpan prompt, size_t matched, TokenSpan onward);
+    /// Records a known prompt that shares `matched` tokens with `prompt` and continues with `continuation`,
+    /// if it is nearer than any so far.
+    void update_nearest(TokenSpan prompt, size_t matched, TokenSpan continuation);
 };
 
 /// The prefix cache: RAM, and the disk and remote tiers below it. Only one thread may call.

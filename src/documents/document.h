@@ -29,7 +29,7 @@ struct DocumentInfo {
     int64_t created_at = 0;  ///< In Unix seconds.
     int64_t updated_at = 0;  ///< When the text last changed.
     std::string hash;        ///< The text's SHA-256, in hexadecimal.
-    DocumentMetadata details;
+    DocumentMetadata metadata;
 
     /// Increases with every change to this id, deletions included. Between servers, the highest wins.
     int64_t version = 0;
@@ -42,7 +42,7 @@ struct DocumentInfo {
 };
 
 struct Document {
-    DocumentInfo entry;
+    DocumentInfo info;
     std::string text;
 };
 

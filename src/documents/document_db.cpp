@@ -138,10 +138,10 @@ DocumentInfo DocumentDb::read_info(const sqlite::Query& row, std::string_view te
                        .created_at = row.integer(2),
                        .updated_at = row.integer(3),
                        .hash = std::string(row.text(4)),
-                       .details = {.use = std::string(row.text(5)),
-                                   .filename = std::string(row.text(6)),
-                                   .purpose = std::string(row.text(7)),
-                                   .source = std::string(row.text(8))},
+                       .metadata = {.use = std::string(row.text(5)),
+                                    .filename = std::string(row.text(6)),
+                                    .purpose = std::string(row.text(7)),
+                                    .source = std::string(row.text(8))},
                        .version = row.integer(9)};
     if (!remote_.empty()) entry.is_shared = shared_version(name_of(tenant, entry.id)) > 0;
     return entry;
@@ -153,7 +153,7 @@ std::optional<Document> DocumentDb::find(std::string_view tenant, std::string_vi
         sqlite::Query row = database.query(
             fmt::format("SELECT {}, text FROM {} WHERE tenant = ? AND id = ?", kInfoColumns, kDocuments),
             tenant, id);
-        if (row.next()) found = Document{.entry = read_info(row, tenant), .text = std::string(row.text(10))};
+        if (row.next()) found = Document{.info = read_info(row, tenant), .text = std::string(row.text(10))};
     });
     return found;
 }
@@ -272,7 +272,7 @@ bool DocumentDb::was_shared_as(const DocumentName& name, int64_t version) {
 }
 
 void DocumentDb::store(std::string_view tenant, const Document& document) {
-    const DocumentInfo& entry = document.entry;
+    const DocumentInfo& entry = document.info;
     transact([&] {
         const DocumentVersion known = latest_version(tenant, entry.id);
         if (entry.is_shared == true) mark_shared(known.name, entry.version);
@@ -292,9 +292,9 @@ void DocumentDb::store(std::string_view tenant, const Document& document) {
             record_invalidation(known.name, tenant, entry.id, entry.version);
         }
         database_->run("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tenant, entry.id,
-                       entry.version, entry.created_at, entry.updated_at, entry.hash, entry.details.use,
-                       entry.details.filename, entry.details.purpose, document.text);
-        database_->run("REPLACE INTO sources VALUES (?, ?, ?)", tenant, entry.id, entry.details.source);
+                       entry.version, entry.created_at, entry.updated_at, entry.hash, entry.metadata.use,
+                       entry.metadata.filename, entry.metadata.purpose, document.text);
+        database_->run("REPLACE INTO sources VALUES (?, ?, ?)", tenant, entry.id, entry.metadata.source);
         largest_stored_ = std::max<uint64_t>(largest_stored_, document.text.size());
     });
 }
@@ -351,7 +351,7 @@ std::vector<Invalidation> DocumentDb::invalidations_after(int64_t& serial) {
             found.push_back({.tenant = std::string(rows.text(1)),
                              .name = rows.plain<DocumentName>(2),
                              .version = rows.integer(3),
-                             .heard_at = unix_nanoseconds()});
+                             .observed_at = unix_nanoseconds()});
             find_twin(found.back(), rows.text(4));
         }
     });
@@ -374,7 +374,7 @@ void DocumentDb::find_twin(Invalidation& invalidation, std::string_view hash) {
                          .version = row.integer(1),
                          .is_private = shared_version(name) == 0,
                          .digest = *digest,
-                         .fetched_at = invalidation.heard_at};
+                         .fetched_at = invalidation.observed_at};
 }
 
 int64_t DocumentDb::revision() {

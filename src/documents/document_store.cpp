@@ -40,17 +40,17 @@ Precondition require_unchanged(const DocumentInfo& seen) {
 /// Sets the version, times and source of `document`, which succeeds `earlier`. `known` is the highest version
 /// that its id has had.
 Change assign_version(Document& document, const std::optional<Document>& earlier, int64_t known) {
-    DocumentInfo& entry = document.entry;
-    const bool is_same = earlier && earlier->text == document.text && earlier->entry.hash == entry.hash;
+    DocumentInfo& entry = document.info;
+    const bool is_same = earlier && earlier->text == document.text && earlier->info.hash == entry.hash;
     const bool has_times = entry.created_at != 0;
-    if (entry.details.source.empty() && !has_times)
-        entry.details.source = is_same ? earlier->entry.details.source : kUpload;
+    if (entry.metadata.source.empty() && !has_times)
+        entry.metadata.source = is_same ? earlier->info.metadata.source : kUpload;
     const bool is_unchanged =
-        is_same && earlier->entry.details == entry.details && earlier->entry.version == known;
+        is_same && earlier->info.metadata == entry.metadata && earlier->info.version == known;
     entry.version = is_unchanged ? known : version_after(known);
     if (is_same || !has_times)
-        entry.updated_at = is_same ? earlier->entry.updated_at : entry.version / kNanoseconds;
-    if (earlier || !has_times) entry.created_at = earlier ? earlier->entry.created_at : entry.updated_at;
+        entry.updated_at = is_same ? earlier->info.updated_at : entry.version / kNanoseconds;
+    if (earlier || !has_times) entry.created_at = earlier ? earlier->info.created_at : entry.updated_at;
     if (is_same) return Change::none;
     return earlier ? Change::replaced : Change::added;
 }
@@ -94,20 +94,20 @@ public:
     /// says so.
     Stored put(std::string_view tenant, const Document& wanted, const Precondition& condition,
                TokenSpan tokens) {
-        const std::string& id = wanted.entry.id;
+        const std::string& id = wanted.info.id;
         Stored stored;
         change(tenant, id, wanted.text, tokens, [&](const Replica::Status& remote) {
             const std::optional<Document> earlier = db.find(tenant, id);
-            if (condition) condition(earlier ? &earlier->entry : nullptr);
+            if (condition) condition(earlier ? &earlier->info : nullptr);
             Document document = wanted;
-            if (replica) document.entry.is_shared = should_share(tenant, wanted.entry, earlier, remote);
+            if (replica) document.info.is_shared = should_share(tenant, wanted.info, earlier, remote);
             const int64_t known = std::max(db.latest_version(tenant, id).version,
-                                           document.entry.is_shared == true ? remote.version : 0);
+                                           document.info.is_shared == true ? remote.version : 0);
             stored.change = assign_version(document, earlier, known);
-            if (document.entry.is_shared == true)
+            if (document.info.is_shared == true)
                 replica->publish(tenant, document);  // Even if unchanged, to repair a damaged copy.
             db.store(tenant, document);
-            stored.entry = std::move(document.entry);
+            stored.info = std::move(document.info);
         });
         return stored;
     }
@@ -122,7 +122,7 @@ private:
                                     const std::optional<Document>& earlier,
                                     const Replica::Status& remote) const {
         if (!earlier) return wanted.is_shared != false;
-        if (earlier->entry.is_shared == true) return true;
+        if (earlier->info.is_shared == true) return true;
         if (wanted.is_shared == false) return false;
         return !remote.has_conflict ||
                replica->has_text(name_of(tenant, wanted.id), remote.version, earlier->text);
@@ -136,17 +136,17 @@ DocumentStore::DocumentStore(const std::filesystem::path& store, std::shared_ptr
 DocumentStore::~DocumentStore() = default;
 
 DocumentStore::Stored DocumentStore::put(std::string_view tenant, std::string_view id, std::string_view text,
-                                         const DocumentMetadata& details, const Precondition& condition,
+                                         const DocumentMetadata& metadata, const Precondition& condition,
                                          TokenSpan tokens) {
     require_valid_id(id);
-    const Document document{.entry = {.id = std::string(id),
-                                      .bytes = std::ssize(text),
-                                      .hash = hash_of(text),
-                                      .details = details,
-                                      .fetched_at = unix_nanoseconds()},
+    const Document document{.info = {.id = std::string(id),
+                                     .bytes = std::ssize(text),
+                                     .hash = hash_of(text),
+                                     .metadata = metadata,
+                                     .fetched_at = unix_nanoseconds()},
                             .text = std::string(text)};
     Stored stored = impl_->put(tenant, document, condition, tokens);
-    if (stored.entry.is_shared == false)
+    if (stored.info.is_shared == false)
         log::warning("a document stays in this store alone, as the remote has another text under its id");
     return stored;
 }
@@ -155,8 +155,8 @@ DocumentInfo DocumentStore::share(std::string_view tenant, std::string_view id) 
     if (!impl_->replica)
         throw Error(ErrorKind::invalid, "there is no remote to share a document with: give --cache-remote");
     Document document = get(tenant, id);
-    document.entry.is_shared = true;
-    DocumentInfo entry = impl_->put(tenant, document, require_unchanged(document.entry), {}).entry;
+    document.info.is_shared = true;
+    DocumentInfo entry = impl_->put(tenant, document, require_unchanged(document.info), {}).info;
     if (entry.is_shared == true) return entry;
     throw Error(
         ErrorKind::invalid,
@@ -173,14 +173,14 @@ void DocumentStore::move(std::string_view from, std::string_view to, std::string
             fmt::format("\"{}\" is in a remote too, and must move there as well: give --cache-remote", id));
     }
     const auto is_free = [&](const DocumentInfo* taken) {
-        if (taken == nullptr || taken->hash == document.entry.hash) return;
+        if (taken == nullptr || taken->hash == document.info.hash) return;
         throw Error(ErrorKind::invalid,
                     fmt::format("\"{}\" is not moved, as the tenant {} has another text under that "
                                 "id: remove one of the two",
                                 id, to));
     };
     impl_->put(to, document, is_free, {});
-    remove(from, id, require_unchanged(document.entry));
+    remove(from, id, require_unchanged(document.info));
 }
 
 Document DocumentStore::get(std::string_view tenant, std::string_view id) {
@@ -200,14 +200,14 @@ Document DocumentStore::get(std::string_view tenant, std::string_view id) {
     }
     std::optional<Document> found = db.find(tenant, id);
     if (!found) fail_unknown(id);
-    if (hash_of(found->text) != found->entry.hash) {
+    if (hash_of(found->text) != found->info.hash) {
         throw Error(
             ErrorKind::unavailable,
             fmt::format("the document \"{}\" is damaged in documents.db: put it again, or restore the "
                         "file from a backup",
                         id));
     }
-    found->entry.fetched_at = fetched_at;
+    found->info.fetched_at = fetched_at;
     return *std::move(found);
 }
 
@@ -221,14 +221,14 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
     impl_->change(tenant, id, std::nullopt, {}, [&](const Replica::Status& remote) {
         const std::optional<Document> present = db.find(tenant, id);
         if (!present && !remote.is_unreadable) fail_unknown(id);
-        if (condition) condition(present ? &present->entry : nullptr);
+        if (condition) condition(present ? &present->info : nullptr);
         DocumentVersion deletion{
             .name = name_of(tenant, id),
             .version = version_after(std::max(db.latest_version(tenant, id).version, remote.version)),
             .is_deleted = true,
             .tenant = std::string(tenant),
             .id = std::string(id)};
-        if (impl_->replica && (!present || present->entry.is_shared == true)) {
+        if (impl_->replica && (!present || present->info.is_shared == true)) {
             impl_->replica->publish_deletion(deletion.name, deletion.version);
             deletion.shared_version = deletion.version;
         }

@@ -40,7 +40,7 @@ public:
     ~DocumentStore();
 
     struct Stored {
-        DocumentInfo entry;
+        DocumentInfo info;
         Change change = Change::none;  ///< Of the text.
     };
 
@@ -48,10 +48,10 @@ public:
     /// text's for some model, if the caller has them: cached state is then kept for the prefix that the old
     /// and new texts share.
     ///
-    /// If `details` has no source, an unchanged text keeps its source, and a new one gets kUpload. A private
+    /// If `metadata` has no source, an unchanged text keeps its source, and a new one gets kUpload. A private
     /// document becomes shared, unless the remote has another text under its id.
     Stored put(std::string_view tenant, std::string_view id, std::string_view text,
-               const DocumentMetadata& details = {}, const Precondition& condition = {},
+               const DocumentMetadata& metadata = {}, const Precondition& condition = {},
                TokenSpan tokens = {});
 
     /// Throws a `not_found` Error if there is none, as remove() does.

@@ -163,9 +163,9 @@ bool Replica::download(Bucket& bucket, std::span<const DocumentVersion> wanted, 
             timeout);
         std::vector<SerializedDocument> valid;
         for (auto [doc, serialized] : std::views::zip(batch, downloaded)) {
-            if (serialized && name_of(serialized->tenant, serialized->document.entry.id) == doc.name &&
-                serialized->document.entry.version == doc.version) {
-                valid.emplace_back(*std::move(serialized)).document.entry.is_shared = true;
+            if (serialized && name_of(serialized->tenant, serialized->document.info.id) == doc.name &&
+                serialized->document.info.version == doc.version) {
+                valid.emplace_back(*std::move(serialized)).document.info.is_shared = true;
             }
         }
         db_.transact([&] {
@@ -239,10 +239,10 @@ bool Replica::push_changes(Bucket& bucket, const Versions& remote, const Timeout
     bool has_uploaded = !deletions.empty();
     for (DocumentVersion& doc : texts) {
         const std::optional<Document> document = db_.find(doc.tenant, doc.id);
-        if (!document || document->entry.is_shared != true || document->entry.hash != hash_of(document->text))
+        if (!document || document->info.is_shared != true || document->info.hash != hash_of(document->text))
             continue;
         has_uploaded = true;
-        doc.version = document->entry.version;
+        doc.version = document->info.version;
         put(bucket, name_in_bucket(doc), pack(doc.tenant, *document), timeout);
         db_.mark_shared(doc.name, doc.version);
     }
@@ -250,7 +250,7 @@ bool Replica::push_changes(Bucket& bucket, const Versions& remote, const Timeout
 }
 
 void Replica::publish(std::string_view tenant, const Document& document) {
-    publish({.name = name_of(tenant, document.entry.id), .version = document.entry.version},
+    publish({.name = name_of(tenant, document.info.id), .version = document.info.version},
             pack(tenant, document));
 }
 

@@ -21,18 +21,18 @@ constexpr size_t kHashDigits = 64;
 }  // namespace
 
 std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
-    const DocumentInfo& entry = document.entry;
+    const DocumentInfo& entry = document.info;
     std::string text(kMagicLine);
     const auto add = [&](std::string_view field) { text += fmt::format("{}:{}\n", field.size(), field); };
     add(tenant);
     add(entry.id);
     for (const int64_t number : {entry.version, entry.created_at, entry.updated_at})
         add(std::to_string(number));
-    add(entry.details.use);
-    add(entry.details.filename);
-    add(entry.details.purpose);
+    add(entry.metadata.use);
+    add(entry.metadata.filename);
+    add(entry.metadata.purpose);
     add(document.text);
-    if (!entry.details.source.empty()) add(entry.details.source);
+    if (!entry.metadata.source.empty()) add(entry.metadata.source);
     text += hash_of(text);
     return {std::from_range, std::as_bytes(std::span(text))};
 }
@@ -62,10 +62,10 @@ std::optional<SerializedDocument> unpack(std::span<const std::byte> bytes) {
                        .created_at = number(created_at),
                        .updated_at = number(updated_at),
                        .hash = hash_of(text),
-                       .details = {.use = use, .filename = filename, .purpose = purpose, .source = source},
+                       .metadata = {.use = use, .filename = filename, .purpose = purpose, .source = source},
                        .version = number(version)};
     return SerializedDocument{.tenant = tenant,
-                              .document = {.entry = std::move(entry), .text = std::move(text)}};
+                              .document = {.info = std::move(entry), .text = std::move(text)}};
 }
 
 }  // namespace reprise::documents

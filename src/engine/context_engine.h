@@ -15,7 +15,7 @@ namespace reprise::engine {
 class ContextEngine : public Engine {
 public:
     [[nodiscard]] const EngineTraits& traits() const final { return traits_; }
-    [[nodiscard]] kv::KvPool& memory() final { return *memory_; }
+    [[nodiscard]] kv::KvPool& kv_pool() final { return *memory_; }
     [[nodiscard]] std::unique_ptr<sampling::Sampler> make_sampler(
         const sampling::SamplingParams& sampling) const final;
     [[nodiscard]] std::string piece(Token token) const final;

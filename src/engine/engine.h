@@ -91,7 +91,7 @@ public:
     virtual ~Engine() = default;
 
     [[nodiscard]] virtual const EngineTraits& traits() const = 0;
-    [[nodiscard]] virtual kv::KvPool& memory() = 0;
+    [[nodiscard]] virtual kv::KvPool& kv_pool() = 0;
 
     /// Starts a sequence from `prefix` in a closed slot. If this throws, the slot is still closed and no
     /// other sequence has changed.

@@ -50,7 +50,7 @@ public:
     }
 
     kv::PageTable open(size_t slot, const kv::Prefix& prefix) override {
-        kv::PageTable table(memory(), prefix);
+        kv::PageTable table(kv_pool(), prefix);
         if (is_recurrent() && prefix.checkpoint)
             context_.load(slot, LlamaContext::Part::windows_and_recurrent, prefix.checkpoint->opaque);
         return table;

@@ -50,13 +50,13 @@ public:
         // The sample's size also tells whether values are transposed, which llama.cpp may decide itself.
         mutable_traits().build += fmt::format(
             " on={} state={},{},{}", model.placement(), sample.size(), codec_.has_value(),
-            std::ranges::any_of(memory().shape().full.strips(), [](auto strip) { return strip.lines > 1; }));
+            std::ranges::any_of(kv_pool().shape().full.strips(), [](auto strip) { return strip.lines > 1; }));
         mutable_traits().settings += model::long_rope_identity(
             model::long_rope_factors(model, round_up(options.context, model::kCellPadding)));
     }
 
     kv::PageTable open(size_t slot, const kv::Prefix& prefix) override {
-        kv::PageTable table(memory(), prefix);
+        kv::PageTable table(kv_pool(), prefix);
         synced_tokens_[slot] = prefix.length;
         if (prefix.length == 0) return table;
         try {
@@ -111,7 +111,7 @@ public:
         const model::StateCodec& codec = *codec_;
         for (size_t& begin = synced_tokens_[slot]; begin < table.length();) {
             const size_t end = std::min(begin + kBlockTokens, table.length());
-            codec.read_cells(save_range(slot, table.positions(), begin, end), memory().shape(), table, begin,
+            codec.read_cells(save_range(slot, table.positions(), begin, end), kv_pool().shape(), table, begin,
                              end);
             begin = end;
         }
@@ -163,7 +163,7 @@ private:
         }
         if (!prefix.checkpoint) return;
         context_.load(slot, Part::windows_and_recurrent,
-                      codec.write_checkpoint(table, memory().shape().window_start(prefix.length),
+                      codec.write_checkpoint(table, kv_pool().shape().window_start(prefix.length),
                                              prefix.checkpoint->opaque));
     }
 

@@ -15,9 +15,9 @@ namespace reprise::kv {
 enum class Priority : uint8_t {
     interval = 0,
     boundary = 1,  ///< A message's start, or a `newest` one after the conversation has continued.
-    reused = 2,  ///< One of the above that a later request resumed from, or the end of a prompt's last image.
-    newest = 3,  ///< Around the end of a conversation's last request.
-    pin = 4,     ///< Where a request diverged from a cached prompt.
+    reused = 2,    ///< An interval or boundary one that a request resumed from, or one after a last image.
+    newest = 3,    ///< Around the end of a conversation's last request.
+    pin = 4,       ///< Where a request diverged from a cached prompt.
     document = 5,
 };
 

@@ -11,8 +11,7 @@ namespace reprise::scheduler {
 /// Round-robin between sets of LoRA adapters, in order of arrival, because a batch can use only one set.
 class AdapterRotation {
 public:
-    /// Switching sets costs about one token's time, so a slice lasts many. It ends with the batch that
-    /// exceeds it.
+    /// Switching adapters costs about one decode step, so each set runs for at least this long.
     static constexpr std::chrono::milliseconds kTimeSlice{250};
 
     /// Chooses the next batch's set. `ready` has the sets with work: at least one, in any order, with

@@ -5,7 +5,7 @@ namespace {
 
 /// The approximate cache size of a token, including its share of the checkpoints.
 double cached_bytes_per_token(engine::Engine& engine, const CheckpointOptions& options) {
-    const kv::KvSpec& shape = engine.memory().shape();
+    const kv::KvSpec& shape = engine.kv_pool().shape();
     return static_cast<double>(shape.full.token_bytes()) +
            static_cast<double>(shape.checkpoint_bytes(shape.window_tokens)) /
                static_cast<double>(cache::checkpoint_step(shape, options.min_step));
@@ -24,7 +24,7 @@ uint64_t draft_ram_bytes(engine::Engine& engine, const DraftModel& draft, const 
 ModelContext::ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, const DraftModel& draft_model,
                            const SchedulerOptions& options, Clock clock, PostCallback post_callback)
     : engine(model),
-      tiers(model.memory().shape(), options.ram_bytes - draft_ram_bytes(model, draft_model, options),
+      tiers(model.kv_pool().shape(), options.ram_bytes - draft_ram_bytes(model, draft_model, options),
             {.checkpoints_on_path = options.checkpoints.max_on_path, .pins = options.checkpoints.max_pins},
             disk_cache),
       adapters(model.traits().adapters, options.applies_adapters),

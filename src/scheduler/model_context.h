@@ -48,14 +48,14 @@ struct ModelContext {
         return draft ? std::vector{this, draft.get()} : std::vector{this};
     }
 
-    [[nodiscard]] bool needs_checkpoints() const { return engine.memory().shape().needs_checkpoints(); }
+    [[nodiscard]] bool needs_checkpoints() const { return engine.kv_pool().shape().needs_checkpoints(); }
     [[nodiscard]] bool has_cache() const { return tiers.is_enabled() && checkpoints.max_pins > 0; }
 
     /// The tokens between interval checkpoints; zero if there are none, and 1 if none are needed.
     [[nodiscard]] size_t checkpoint_step() const {
         return engine.traits().whole_sequence_checkpoints
                    ? 0
-                   : cache::checkpoint_step(engine.memory().shape(), checkpoints.min_step);
+                   : cache::checkpoint_step(engine.kv_pool().shape(), checkpoints.min_step);
     }
 
     [[nodiscard]] double seconds_since(Time start) const {

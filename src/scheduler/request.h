@@ -160,7 +160,7 @@ struct RequestSummary {
     cache::MissReason reason = cache::MissReason::cache_off;
     size_t matched_tokens = 0;  ///< In common with the nearest known prompt.
     bool forks = false;         ///< Whether both prompts continue from there, with different tokens.
-    Tokens onward;              ///< If so, the next few tokens of the known prompt.
+    Tokens continuation;        ///< If so, the next few tokens of the known prompt.
     bool resumed_from_pin = false;
     std::optional<size_t> pin_at;  ///< The position of the pin that it created.
     double restore_ms = 0;

@@ -226,7 +226,7 @@ void RequestState::report_cache_use(const cache::PrefixMatch& match) {
     summary_.reason = uses_cache() ? cache::explain(match.lookup) : cache::MissReason::cache_off;
     summary_.matched_tokens = match.lookup.matched;
     summary_.forks = match.lookup.forks;
-    summary_.onward.assign_range(match.nearest | std::views::drop(summary_.matched_tokens));
+    summary_.continuation.assign_range(match.nearest | std::views::drop(summary_.matched_tokens));
     summary_.resumed_from_pin = match.priority == kv::Priority::pin;
     summary_.restore_ms = cached > 0 ? 1000 * model_context_.seconds_since(timed_until_) : 0;
     model_context_.stats.reused_tokens.at(std::to_underlying(summary_.source)) += cached;

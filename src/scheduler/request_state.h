@@ -167,7 +167,8 @@ private:
     /// or a context shift does not take it back.
     enum class Phase : uint8_t { not_started, prefill, decode };
 
-    /// Only advances. `invalidated` is `off`, and also keeps the request out of its slot.
+    /// Moves only from `on` to `off` to `invalidated`. Both later values stop caching, and `invalidated` also
+    /// leaves the slot empty.
     enum class CacheUse : uint8_t { on, off, invalidated };
 
     /// The only function that changes the stage. Leaving `running` closes the sequence.
@@ -209,7 +210,7 @@ private:
 
     RequestSummary summary_;
     Time arrival_;
-    Time timed_until_;  ///< The end of the time that the summary has counted. It starts at admission.
+    Time timed_until_;  ///< Time before this has been added to the summary already.
 };
 
 }  // namespace reprise::scheduler

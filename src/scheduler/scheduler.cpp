@@ -412,7 +412,7 @@ void Scheduler::finish_step() {
     trim_ram();
     publish();
     if (options_.logs_cache && !ended.empty()) {
-        kv::KvPool& memory = model_context_.engine.memory();
+        kv::KvPool& memory = model_context_.engine.kv_pool();
         log::info("[cache] pages={} window_pages={} bytes={}{}", memory.full().pages_held(),
                   memory.window().pages_held(), memory.bytes_held(), model_context_.tiers.ram().describe());
     }
@@ -428,7 +428,7 @@ void Scheduler::publish() {
     stats.context_used = context_used();
     stats.page_bytes = stats.ram_bytes = 0;
     for (ModelContext* model_context : model_context_.with_draft()) {
-        stats.page_bytes += model_context->engine.memory().bytes_held();
+        stats.page_bytes += model_context->engine.kv_pool().bytes_held();
         stats.ram_bytes += model_context->tiers.ram().bytes();
     }
     hooks_.publish(stats, slots_);

@@ -197,7 +197,7 @@ void Sequence::cache_checkpoint(const kv::PrioritizedCheckpoint& prioritized) {
         is_urgent);
     if (prioritized.priority != Priority::pin) return;
     pin_at_ = position;
-    const kv::KvSpec& shape = model_context_.engine.memory().shape();
+    const kv::KvSpec& shape = model_context_.engine.kv_pool().shape();
     log::info("[pin] position={} bytes={}", position,
               shape.checkpoint_bytes(position) - shape.opaque_bytes + prioritized.checkpoint->opaque.size());
 }

@@ -21,7 +21,7 @@ SlotStateSpec EngineLoop::slot_state_spec() {
     return {.weights = weights_key_,
             .settings = engine_.traits().settings,
             .build = engine_.traits().build,
-            .pool = &engine_.memory(),
+            .pool = &engine_.kv_pool(),
             .projector = options_.projector};
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include "app/context_limit.h"
 #include "app/request_recorder.h"
 #include "server/reply_parts.h"
 
@@ -99,7 +100,7 @@ HttpResponse generate(RequestContext& context, const HttpRequest& http, std::uni
     } catch (const ContextOverflow& overflow) {
         if (!generation.stream || !dialect->streams_overflow()) throw;
         std::string events = dialect->opening_events();
-        events += dialect->failure_events(overflow);
+        events += dialect->failure_events(app::with_advice(overflow, loaded.model));
         return {.events = [events](const ResponseSink& sink) { sink.write(events); }};
     }
     if (generation.stream)

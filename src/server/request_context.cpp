@@ -19,10 +19,10 @@ const app::LoadedModel& RequestContext::acquire(std::string_view name, Purpose p
 }
 
 HttpResponse handle(Handler& handler, const Services& services, const HttpRequest& request) {
-    RequestContext context(services);
+    RequestContext context(services);  // NOLINT(misc-const-correctness): the handler changes it.
     try {
         HttpResponse response = handler(context, request);
-        response.kept = context.lease();
+        response.lease = context.lease();
         return response;
     } catch (const ContextOverflow& overflow) {
         // The code that finds an overflow knows the context's size, but not whether a larger one would work.

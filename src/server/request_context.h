@@ -28,7 +28,7 @@ struct Services {
 };
 
 /// One request's access to the services. A handler first parses its request, and then asks for the model that
-/// it names. That model stays loaded until the response has been sent.
+/// it names. That model stays loaded until the whole response has been produced.
 class RequestContext : public Services {
 public:
     using Purpose = app::ModelManager::Purpose;

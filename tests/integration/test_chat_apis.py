@@ -217,6 +217,7 @@ def test_each_api_words_an_overflow_as_its_clients_expect(serve):
         "response.failed",
         "context_length_exceeded",
     )
+    assert "raise -c" in failed["response"]["error"]["message"]
 
     for speak in (ChatApi, ResponsesApi, MessagesApi):
         turn = speak(server).ask(CHAT, limit=128000)

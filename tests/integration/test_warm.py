@@ -49,4 +49,5 @@ def test_each_mistake_is_one_clear_error(reprise):
     assert "FILE" in only_error(reprise.attempt("warm"), 2)
     assert "messages" in only_error(reprise.attempt("warm", input='{"messages": []}'), 2)
     assert "JSON object" in only_error(reprise.attempt("warm", "--route", "/completion", input="text"), 2)
+    assert "a slash" in only_error(reprise.attempt("warm", "--route", "v1/completions", input="{}"), 2)
     assert "no route" in only_error(reprise.attempt("warm", "--route", "/nowhere", input="{}"), 3)

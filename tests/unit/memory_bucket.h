@@ -85,7 +85,7 @@ public:
 
 private:
     std::unique_lock<std::mutex> visit() {
-        if (remote_.is_down) throw RemoteError(RemoteError::Kind::outage, "it is down");
+        if (remote_.is_down) throw RemoteError(RemoteError::Cause::outage, "it is down");
         ++remote_.round_trips;
         return std::unique_lock(remote_.mutex);
     }

@@ -154,6 +154,7 @@ void PinnedFile::refresh() {
 bool PinnedFile::may_have_been_written() const {
     if (watch_ < 0) return true;
     bool has_events = false;
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): the descriptor is non-blocking.
     for (std::array<std::byte, 1024> events{}; ::read(watch_, events.data(), events.size()) > 0;)
         has_events = true;
     return has_events;

@@ -103,11 +103,11 @@ void DiskCache::search(PrefixQuery search, std::function<void(TierResult)> done)
     changed_.notify_all();
 }
 
-void DiskCache::save(const kv::Snapshot& snapshot, size_t fresh) {
+void DiskCache::save(const kv::Snapshot& snapshot, size_t first_unsaved) {
     const Key root = root_of(snapshot.scope);
-    if (has_disk()) writes_.save(root, snapshot, fresh);
+    if (has_disk()) writes_.save(root, snapshot, first_unsaved);
     if (lower_ && std::ranges::none_of(snapshot.documents, &DocumentSpan::is_private))
-        lower_->save(root, snapshot, fresh);
+        lower_->save(root, snapshot, first_unsaved);
 }
 
 void DiskCache::claim(std::span<const CacheScope> scopes, const DocumentClaim& claim) {
@@ -237,7 +237,7 @@ void DiskCache::search_lower(PrefixQuery search, TierResult found, std::function
                        found.met_io_error = found.met_io_error && !lower.prefix;
                        if (lower.matched > found.matched) {
                            found.matched = lower.matched;
-                           found.onward = std::move(lower.onward);
+                           found.continuation = std::move(lower.continuation);
                        }
                        if (lower.prefix) {
                            found.prefix = std::move(lower.prefix);

@@ -47,7 +47,7 @@ public:
     void search(PrefixQuery search, std::function<void(TierResult)> done);
 
     /// Queues the parts of `snapshot` that are not stored yet. See WriteQueue::save.
-    void save(const kv::Snapshot& snapshot, size_t fresh);
+    void save(const kv::Snapshot& snapshot, size_t first_unsaved);
 
     /// Queues a claim. The disk applies it to all of the tenant's scopes. The lower tier applies it to
     /// `scopes`, and to those in which the disk found a match.

@@ -96,7 +96,13 @@ Index& CacheFolder::open() {
     index_.reset();
     env_.make_directory(path_.parent_path());
     env_.make_directory(path_);
-    opened_inode_ = inode;  // For discard_index(), in case the next line throws.
+    opened_inode_ = inode;  // For discard_index(), in case opening throws.
+    // An index that another user has left in our folder would otherwise disable the cache for good.
+    if (inode != 0 && !env_.can_access(path_ / kIndex, Env::Access::write) &&
+        env_.can_access(path_, Env::Access::write)) {
+        log::warning("the cache starts again empty, as its index is not writable");
+        discard_index();
+    }
     Index& index = index_.emplace(path_ / kIndex, lock_timeout_, env_);
     opened_inode_ = index_inode();
     if (index.is_new()) sweep(index);
@@ -107,9 +113,6 @@ Index& CacheFolder::open() {
 bool CacheFolder::suggests_damage(const sqlite::DatabaseError& failure) const {
     using enum sqlite::DatabaseError::Cause;
     if (failure.cause() == io_error || failure.cause() == full) return false;
-    // An index that another user has left in our folder would otherwise disable the cache for good.
-    if (exists() && !env_.can_access(path_ / kIndex, Env::Access::write))
-        return env_.can_access(path_, Env::Access::write);
     // If it was opened for writing, the file has either been removed or has a damaged header.
     if (failure.cause() == read_only && index_ && index_->opened_read_only()) return false;
     return env_.can_access(path_, Env::Access::write) || !env_.stat(path_);

@@ -308,7 +308,7 @@ bool Index::add_invalidation(const Invalidation& invalidation) {
     const auto remember = [&](const DocumentName& name) {
         if (is_invalidated({.name = name, .version = invalidation.version - 1})) return false;
         database_.run("REPLACE INTO retired (name, version, heard_at) VALUES (?, ?, ?)", blob_of(name),
-                      invalidation.version, invalidation.heard_at);
+                      invalidation.version, invalidation.observed_at);
         database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?",
                       kInvalidationsKept);
         return true;

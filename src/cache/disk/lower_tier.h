@@ -15,7 +15,7 @@ public:
     virtual ~LowerTier() = default;
 
     virtual void search(const Key& root, PrefixQuery search, std::function<void(TierResult)> done) = 0;
-    virtual void save(const Key& root, const kv::Snapshot& snapshot, size_t fresh) = 0;
+    virtual void save(const Key& root, const kv::Snapshot& snapshot, size_t first_unsaved) = 0;
     virtual void claim(const Key& root, const DocumentClaim& claim) = 0;
     virtual void erase(const Key& root, Tokens tokens, size_t kept) = 0;
 

@@ -62,8 +62,8 @@ private:
         found_.held = found_.matched = at;
         if (at == search_.tokens.size()) return;
         const IndexRow& last = matches_.back().row;
-        found_.onward.assign_range(TokenSpan(last.header.tokens).subspan(at - last.header.begin));
-        found_.onward.append_range(index_.any_continuation(last.id, last.header.end()));
+        found_.continuation.assign_range(TokenSpan(last.header.tokens).subspan(at - last.header.begin));
+        found_.continuation.append_range(index_.any_continuation(last.id, last.header.end()));
     }
 
     void follow_evicted() {
@@ -73,8 +73,8 @@ private:
             const size_t common = common_prefix(tokens, hashes_.tokens().subspan(at));
             if (common == 0) return;
             found_.matched = at += common;
-            found_.onward.assign_range(at < search_.tokens.size() ? TokenSpan(tokens).subspan(common)
-                                                                  : TokenSpan());
+            found_.continuation.assign_range(at < search_.tokens.size() ? TokenSpan(tokens).subspan(common)
+                                                                        : TokenSpan());
         }
     }
 

@@ -26,9 +26,9 @@ public:
     /// start.
     Place take(const WeakSnapshot& snapshot) {
         const auto found = std::ranges::find_if(cursors_, [&](const Cursor& cursor) {
-            return cursor.tokens.size() == snapshot.fresh && cursor.place.keys.front() == snapshot.root &&
-                   cursor.documents == snapshot.documents &&
-                   common_prefix(cursor.tokens, snapshot.tokens) == snapshot.fresh;
+            return cursor.tokens.size() == snapshot.first_unsaved &&
+                   cursor.place.keys.front() == snapshot.root && cursor.documents == snapshot.documents &&
+                   common_prefix(cursor.tokens, snapshot.tokens) == snapshot.first_unsaved;
         });
         if (found == cursors_.end()) return {.keys = {snapshot.root}};
         Place place = std::move(found->place);

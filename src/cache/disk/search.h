@@ -17,8 +17,8 @@ struct PrefixQuery {
     size_t held = 0;   ///< How many tokens the pages of `start` cover.
 
     // Hints for a remote tier, which cannot probe every position, and may be slower than prefill.
-    std::vector<size_t> landmarks;  ///< Where checkpoints are likely.
-    double seconds_per_token = 0;   ///< The cost of prefill. Zero if unknown.
+    std::vector<size_t> checkpoint_hints;  ///< Where checkpoints are likely.
+    double seconds_per_token = 0;          ///< The cost of prefill. Zero if unknown.
 };
 
 struct TierResult {
@@ -27,9 +27,9 @@ struct TierResult {
     kv::Priority priority = kv::Priority::interval;  ///< Of its checkpoint.
     bool is_remote = false;                          ///< Whether any of it came from the lower tier.
 
-    size_t held = 0;     ///< Leading tokens whose pages are stored.
-    size_t matched = 0;  ///< `held`, plus following tokens that were evicted recently.
-    Tokens onward;       ///< How a stored sequence continues after `matched`, if the query does too.
+    size_t held = 0;      ///< Leading tokens whose pages are stored.
+    size_t matched = 0;   ///< `held`, plus following tokens that were evicted recently.
+    Tokens continuation;  ///< How a stored sequence continues after `matched`, if the query does too.
 
     bool met_damage = false;    ///< A record failed its checks.
     bool met_io_error = false;  ///< A record could not be read.

@@ -12,11 +12,11 @@ namespace {
 constexpr size_t kMaxWaiting = 256;
 constexpr uint64_t kOverloadBytes = WriteQueue::kBytes + WriteQueue::kBytes / 4;
 
-WeakSnapshot weaken(const Key& root, const kv::Snapshot& snapshot, size_t fresh) {
+WeakSnapshot weaken(const Key& root, const kv::Snapshot& snapshot, size_t first_unsaved) {
     WeakSnapshot weak{.root = root,
                       .scope = snapshot.scope,
                       .tokens = snapshot.tokens,
-                      .fresh = fresh,
+                      .first_unsaved = first_unsaved,
                       .pages = {std::from_range, snapshot.pages},
                       .documents = snapshot.documents};
     for (const auto& [checkpoint, priority] : snapshot.checkpoints)
@@ -45,13 +45,13 @@ WriteQueue::~WriteQueue() {
     while (threading_ == Threading::manual && run_next()) continue;
 }
 
-void WriteQueue::save(const Key& root, const kv::Snapshot& snapshot, size_t fresh) {
+void WriteQueue::save(const Key& root, const kv::Snapshot& snapshot, size_t first_unsaved) {
     std::unique_lock lock(mutex_);
     const uint64_t queued = bytes_;
     if (queued >= kBytes && (queue_.size() >= kMaxWaiting || queued >= kOverloadBytes + largest_)) return;
     lock.unlock();
 
-    Item item{.snapshot = weaken(root, snapshot, fresh),
+    Item item{.snapshot = weaken(root, snapshot, first_unsaved),
               .bytes = sizeof(Item) + std::span(snapshot.tokens).size_bytes() +
                        std::span(snapshot.pages).size_bytes()};
     const auto keep = [&](std::shared_ptr<const void> state, uint64_t bytes) {
@@ -59,8 +59,8 @@ void WriteQueue::save(const Key& root, const kv::Snapshot& snapshot, size_t fres
         item.kept.push_back(std::move(state));
         item.bytes += bytes;
     };
-    for (size_t page = fresh / kv::kPageTokens;
-         fresh < snapshot.tokens.size() && page < snapshot.pages.size(); ++page) {
+    for (size_t page = first_unsaved / kv::kPageTokens;
+         first_unsaved < snapshot.tokens.size() && page < snapshot.pages.size(); ++page) {
         keep(snapshot.pages[page], shape_.full.page_bytes());
     }
     for (const auto& [checkpoint, priority] : snapshot.checkpoints)

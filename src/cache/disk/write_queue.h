@@ -27,7 +27,7 @@ struct WeakSnapshot {
     Key root{};
     CacheScope scope;
     Tokens tokens;
-    size_t fresh = 0;  ///< Tokens before this were saved or found earlier, but may since be evicted.
+    size_t first_unsaved = 0;  ///< Tokens before this were saved or found earlier, but may since be evicted.
     std::vector<std::weak_ptr<std::byte>> pages;
     std::vector<Checkpoint> checkpoints;
     std::vector<DocumentSpan> documents;
@@ -55,9 +55,10 @@ public:
     /// Finishes the queued work.
     ~WriteQueue();
 
-    /// Queues a snapshot, and keeps its checkpoints and its pages from token `fresh` on alive, up to kBytes.
-    /// The rest is written only if something else still holds it. An overloaded queue drops the snapshot.
-    void save(const Key& root, const kv::Snapshot& snapshot, size_t fresh);
+    /// Queues a snapshot, and keeps its checkpoints and its pages from token `first_unsaved` on alive, up to
+    /// kBytes. The rest is written only if something else still holds it. An overloaded queue drops the
+    /// snapshot.
+    void save(const Key& root, const kv::Snapshot& snapshot, size_t first_unsaved);
 
     /// Queues other work, which is never dropped and must not throw.
     void run(std::function<void()> callback);

@@ -35,7 +35,7 @@ TreeMatch PrefixTree::find(const CacheScope& scope, TokenSpan prompt, size_t lim
         match.prefix.pages.push_back(node->page);
         if (node->checkpoint && node->end() <= std::min(match.held, limit)) resume = node;
     }
-    if (match.held < prompt.size()) match.onward = node->sample(match.held);
+    if (match.held < prompt.size()) match.continuation = node->sample(match.held);
     if (!shape_.needs_checkpoints()) match.prefix.length = std::min(match.held, limit);
     if (resume != nullptr) {
         match.prefix.length = resume->end();

@@ -23,8 +23,8 @@ struct TreeMatch {
     kv::Prefix prefix;
     Priority priority = Priority::interval;  ///< Of the prefix's checkpoint, before this use.
 
-    size_t held = 0;  ///< Leading tokens in common with the nearest sequence.
-    Tokens onward;    ///< The next few tokens of that sequence, if both it and the prompt continue.
+    size_t held = 0;      ///< Leading tokens in common with the nearest sequence.
+    Tokens continuation;  ///< The next few tokens of that sequence, if both it and the prompt continue.
 };
 
 /// The RAM tier: a radix tree over tokens for each cache scope. Nodes hold reference-counted KV pages.

@@ -19,18 +19,18 @@ using Clock = std::chrono::steady_clock;
 /// What a Bucket throws. The message holds no credential.
 class RemoteError : public Error {
 public:
-    enum class Kind : uint8_t {
+    enum class Cause : uint8_t {
         outage,             ///< The remote is down, does not answer, or refuses to log us in.
         rejected,           ///< It is up, but refused this operation. It may be full.
         deadline_exceeded,  ///< The caller's deadline passed, or it asked to stop.
     };
 
-    RemoteError(Kind kind, const std::string& message)
-        : Error(ErrorKind::unavailable, message), kind_(kind) {}
-    [[nodiscard]] Kind kind() const { return kind_; }
+    RemoteError(Cause cause, const std::string& message)
+        : Error(ErrorKind::unavailable, message), cause_(cause) {}
+    [[nodiscard]] Cause cause() const { return cause_; }
 
 private:
-    Kind kind_;
+    Cause cause_;
 };
 
 /// How long a call may take.
@@ -42,9 +42,9 @@ struct Timeout {
     /// Throws RemoteError if a limit is reached. `last_progress` is when a byte was last transferred.
     void check(Clock::time_point last_progress) const {
         const Clock::time_point now = Clock::now();
-        if (now - last_progress > idle) throw RemoteError(RemoteError::Kind::outage, "it does not answer");
+        if (now - last_progress > idle) throw RemoteError(RemoteError::Cause::outage, "it does not answer");
         if (now > deadline || stop.stop_requested())
-            throw RemoteError(RemoteError::Kind::deadline_exceeded, "it is too slow");
+            throw RemoteError(RemoteError::Cause::deadline_exceeded, "it is too slow");
     }
 };
 

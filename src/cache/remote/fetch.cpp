@@ -65,7 +65,7 @@ public:
             }
             if (item.kind == RecordKind::cells && item.end > found_.matched && item.end > item.begin) {
                 found_.matched = item.end;
-                found_.onward = std::move(item.onward);
+                found_.continuation = std::move(item.continuation);
             }
         }
         found_.held = prefix.length < target_length_ ? prefix.length : found_.matched;
@@ -86,7 +86,7 @@ private:
         bool is_received = false;
         bool is_damaged = false;
         kv::Page page;
-        Tokens onward;
+        Tokens continuation;
         kv::CheckpointRef checkpoint;
     };
 
@@ -109,7 +109,7 @@ private:
             listed.insert(page);
         }
         for (const size_t landmark :
-             query_.landmarks | std::views::reverse | std::views::take(kMaxLandmarks)) {
+             query_.checkpoint_hints | std::views::reverse | std::views::take(kMaxLandmarks)) {
             if (landmark > query_.start.length && landmark <= whole_pages_ * kPageTokens)
                 listed.insert((landmark - 1) / kPageTokens);
         }
@@ -195,7 +195,7 @@ private:
                         .deadline = start + std::chrono::duration_cast<Clock::duration>(allowed),
                         .stop = stop_});
         } catch (const RemoteError& failure) {
-            if (failure.kind() == RemoteError::Kind::deadline_exceeded) record_bandwidth();
+            if (failure.cause() == RemoteError::Cause::deadline_exceeded) record_bandwidth();
             throw;
         }
         record_bandwidth();
@@ -219,7 +219,7 @@ private:
         shape_.full.unpack(payload, {.end = count}, item.page.get());
         item.end = item.begin + common;
         if (item.end < query_.tokens.size())
-            item.onward.assign_range(TokenSpan(header.tokens).subspan(common));
+            item.continuation.assign_range(TokenSpan(header.tokens).subspan(common));
         return true;
     }
 

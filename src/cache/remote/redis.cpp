@@ -59,12 +59,12 @@ void check(const redisReply& reply) {
     const std::string_view text = text_of(reply);
     const std::string_view code = text.substr(0, text.find(' '));
     if (code == "MOVED" || code == "ASK" || code == "CROSSSLOT" || code == "CLUSTERDOWN")
-        throw RemoteError(RemoteError::Kind::outage,
+        throw RemoteError(RemoteError::Cause::outage,
                           "it is a cluster, which Reprise cannot use: name a single primary");
     // READONLY means that a failover has made this server a replica.
     const bool is_outage = code == "NOAUTH" || code == "LOADING" || code == "BUSY" || code == "MASTERDOWN" ||
                            code == "DENIED" || code == "READONLY";
-    throw RemoteError(is_outage ? RemoteError::Kind::outage : RemoteError::Kind::rejected,
+    throw RemoteError(is_outage ? RemoteError::Cause::outage : RemoteError::Cause::rejected,
                       fmt::format("it answers {:?}", text.substr(0, 100)));
 }
 
@@ -84,7 +84,7 @@ public:
         std::vector<std::string> folders;
         for (const auto& [name, bytes] : uploads) {
             if (bytes.size() > kMaxValueBytes)
-                throw RemoteError(RemoteError::Kind::rejected,
+                throw RemoteError(RemoteError::Cause::rejected,
                                   "a record is larger than the 512 MiB that it takes");
             const std::string_view value(reinterpret_cast<const char*>(bytes.data()), bytes.size());
             const std::string& folder = folders.emplace_back(folder_key_of(name));

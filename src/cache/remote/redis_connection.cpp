@@ -14,7 +14,7 @@ constexpr size_t kBufferBytes = size_t{256} * 1024;
 constexpr int kPollMs = 25;
 
 [[noreturn]] void fail(const std::string& why) {
-    throw RemoteError(RemoteError::Kind::outage, why);
+    throw RemoteError(RemoteError::Cause::outage, why);
 }
 
 redisReader* make_reader() {

@@ -57,11 +57,11 @@ bool RemoteStore::attempt(const std::function<void(Bucket&)>& work) noexcept {
 
 void RemoteStore::record_failure(const RemoteError& failure) {
     const std::scoped_lock lock(mutex_);
-    if (failure.kind() == RemoteError::Kind::outage && is_up_.exchange(false)) {
+    if (failure.cause() == RemoteError::Cause::outage && is_up_.exchange(false)) {
         log::warning("the remote cache is out of use until it answers again ({})", failure.what());
         if (!prober_.joinable()) prober_ = std::jthread([this](const std::stop_token& stop) { probe(stop); });
         went_down_.notify_all();
-    } else if (failure.kind() == RemoteError::Kind::rejected && last_rejection_ != failure.what()) {
+    } else if (failure.cause() == RemoteError::Cause::rejected && last_rejection_ != failure.what()) {
         last_rejection_ = failure.what();
         log::warning("the remote cache refuses work ({})", last_rejection_);
     }

@@ -36,7 +36,7 @@ public:
         for (const auto& [name, bytes] : uploads) calls.push_back({"PUT", url_of(name), bytes});
         run(calls, timeout, [](size_t /*call*/, bool is_found, std::string_view /*body*/) {
             if (!is_found)
-                throw RemoteError(RemoteError::Kind::rejected, "it answers 404: check the endpoint");
+                throw RemoteError(RemoteError::Cause::rejected, "it answers 404: check the endpoint");
         });
     }
 
@@ -108,7 +108,7 @@ private:
         // An unparsable reply must not be mistaken for an empty folder.
         const std::vector<std::string> truncated = xml_texts(body, "IsTruncated");
         if (truncated.empty())
-            throw RemoteError(RemoteError::Kind::outage, "it does not list as S3 does: check the endpoint");
+            throw RemoteError(RemoteError::Cause::outage, "it does not list as S3 does: check the endpoint");
         const std::string start = start_of(listing);
         const size_t before = entries.size();
         for (const std::string& key : xml_texts(body, "Key")) {

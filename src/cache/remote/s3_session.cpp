@@ -169,10 +169,10 @@ bool S3Session::complete(Transfer& transfer, CURLcode code, const S3Call& call, 
         transfer.not_before = Clock::now() + backoff_after(transfer.failures);
         return false;
     }
-    if (failure) throw RemoteError(RemoteError::Kind::outage, failure->summary);
+    if (failure) throw RemoteError(RemoteError::Cause::outage, failure->summary);
     // A bucket that rejects writes may still be readable, so that is no outage.
     const bool is_write = std::string_view(call.method) == "PUT" || std::string_view(call.method) == "DELETE";
-    throw RemoteError(is_write ? RemoteError::Kind::rejected : RemoteError::Kind::outage,
+    throw RemoteError(is_write ? RemoteError::Cause::rejected : RemoteError::Cause::outage,
                       fmt::format("it answers {} {:?}{}", status, error, advice_for(status, error)));
 }
 

@@ -49,8 +49,8 @@ public:
         search_queued_.notify_one();
     }
 
-    void save(const Key& root, const kv::Snapshot& snapshot, size_t fresh) override {
-        if (store_->is_up()) writes_.save(root, snapshot, fresh);
+    void save(const Key& root, const kv::Snapshot& snapshot, size_t first_unsaved) override {
+        if (store_->is_up()) writes_.save(root, snapshot, first_unsaved);
     }
 
     void claim(const Key& root, const DocumentClaim& claim) override {

@@ -110,12 +110,14 @@ void upload(Bucket& bucket, const disk::WeakSnapshot& snapshot, const kv::KvSpec
 
     // Traces are written before the state, so that a deletion can find all state that exists.
     for (const DocumentSpan& span : snapshot.documents) {
-        const auto passes = [&](size_t end) { return snapshot.fresh < end && end <= snapshot.tokens.size(); };
+        const auto passes = [&](size_t end) {
+            return snapshot.first_unsaved < end && end <= snapshot.tokens.size();
+        };
         if (!continues_upload || passes(span.coincidence_end() + 1) || passes(span.end))
             write_trace(bucket, hashes, span, timeout);
     }
     // Pages that the request reused may have been evicted from the bucket, or never uploaded.
-    const size_t fresh_page = snapshot.fresh / kPageTokens;
+    const size_t fresh_page = snapshot.first_unsaved / kPageTokens;
     const size_t first =
         continues_upload ? fresh_page : first_missing_page(bucket, hashes, 0, fresh_page, timeout);
     if (Uploader(bucket, snapshot, shape, hashes, timeout).run(first))

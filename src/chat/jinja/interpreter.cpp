@@ -46,20 +46,20 @@ public:
             budget::spend();
             const Flow flow =
                 std::visit([&](const auto& form) { return this->run(form, out); }, statement.form);
-            if (flow != Flow::onward) return flow;
+            if (flow != Flow::continuation) return flow;
         }
-        return Flow::onward;
+        return Flow::continuation;
     }
 
 private:
     Flow run(const syntax::Print& node, Text& out) {
         print(out, evaluator_.evaluate(node.value));
-        return Flow::onward;
+        return Flow::continuation;
     }
 
     Flow run(const syntax::Do& node, Text& /*out*/) {
         evaluator_.evaluate(node.value);
-        return Flow::onward;
+        return Flow::continuation;
     }
 
     Flow run(const syntax::If& node, Text& out) {
@@ -79,13 +79,13 @@ private:
         Evaluator::Pending value = evaluator_.begin(node.value);
         if (!value.rest.empty() && !node.target.is_tuple) assign(node.target, {});
         assign(node.target, std::move(value).finish());
-        return Flow::onward;
+        return Flow::continuation;
     }
 
     Flow run(const syntax::Capture& node, Text& out) {
         const uint32_t line = line_;
         Text captured;
-        if (const Flow flow = run_in_scope(node.body, captured); flow != Flow::onward) return flow;
+        if (const Flow flow = run_in_scope(node.body, captured); flow != Flow::continuation) return flow;
         line_ = line;
         Value value = std::move(captured);
         for (const syntax::Application& filter : node.filters) value = evaluator_.apply(filter, value);
@@ -94,7 +94,7 @@ private:
         } else {
             print(out, value);
         }
-        return Flow::onward;
+        return Flow::continuation;
     }
 
     Flow run(const syntax::With& node, Text& out) {
@@ -109,7 +109,7 @@ private:
 
     Flow run(const syntax::Macro& node, Text& /*out*/) {
         scopes_.set(node.name, make_macro(node));
-        return Flow::onward;
+        return Flow::continuation;
     }
 
     Flow run(const syntax::CallBlock& node, Text& out) {
@@ -117,11 +117,11 @@ private:
         Arguments arguments = evaluator_.evaluate(node.call.arguments);
         arguments.keywords.set(program_.names[kCaller], make_macro(node.caller));
         print(out, call(callee, arguments));
-        return Flow::onward;
+        return Flow::continuation;
     }
 
     Flow run_in_scope(const Body& body, Text& out) {
-        if (body.empty()) return Flow::onward;
+        if (body.empty()) return Flow::continuation;
         const Scopes::Inner scope(scopes_);
         return run(body, out);
     }
@@ -146,7 +146,7 @@ private:
 
     Flow run_loop(const syntax::For& node, const Value& items, size_t depth, Text& out) {
         const Value loop = make_native<Loop>(items, depth, filter_of(node), recursion_of(node, depth));
-        return visit_items(node, loop, out) ? Flow::onward : run_in_scope(node.otherwise, out);
+        return visit_items(node, loop, out) ? Flow::continuation : run_in_scope(node.otherwise, out);
     }
 
     // Whether the body ran to its end for any item, which is what Jinja's `else` asks.
@@ -162,7 +162,7 @@ private:
             const Flow flow = run(node.body, out);
             line_ = line;
             if (flow == Flow::out_of_loop) break;
-            has_completed = has_completed || flow == Flow::onward;
+            has_completed = has_completed || flow == Flow::continuation;
         }
         items.finish();
         return has_completed;

@@ -160,9 +160,9 @@ std::string quote(std::string_view text) {
 }
 
 std::string shorten(std::string_view text) {
-    constexpr size_t kMaxBytes = 200;
-    if (text.size() <= kMaxBytes) return std::string(text);
-    return "..." + utf8::repair(text.substr(text.size() - kMaxBytes));
+    constexpr size_t kMaxQuotedBytes = 200;
+    if (text.size() <= kMaxQuotedBytes) return std::string(text);
+    return "..." + utf8::repair(text.substr(text.size() - kMaxQuotedBytes));
 }
 
 }  // namespace reprise::json_schema

@@ -10,14 +10,12 @@
 namespace reprise::tools {
 namespace {
 
-using Target = Delimiter::Target;
-
 void add_calls(std::vector<Delimiter>& delimiters, const CallSyntax& syntax, const std::string& open,
                char name_slot) {
     for (std::string head : syntax.heads) {
         std::ranges::replace(head, kName, name_slot);
         for (const std::string& beginning : ArgumentReader::beginnings(syntax))
-            delimiters.push_back({Target::call, (open + head + kLookAhead).append(beginning)});
+            delimiters.push_back({Delimiter::Target::call, (open + head + kLookAhead).append(beginning)});
     }
 }
 
@@ -31,7 +29,8 @@ std::vector<Delimiter> delimiters_after_arguments(const CallSyntax& syntax) {
     for (const std::string& tail : syntax.tails) {
         if (syntax.separator) add_calls(delimiters, syntax, tail + *syntax.separator, kName);
     }
-    for (const std::string& tail : syntax.tails) delimiters.push_back({Target::between, tail + syntax.close});
+    for (const std::string& tail : syntax.tails)
+        delimiters.push_back({Delimiter::Target::between, tail + syntax.close});
     return delimiters;
 }
 
@@ -40,8 +39,8 @@ std::vector<Delimiter> delimiters_after_arguments(const CallSyntax& syntax) {
 Delimiters::Delimiters(const Syntax& syntax, const TurnOptions& turn_options) {
     const TurnSyntax& turn = syntax.turn;
     if (turn.has_reasoning()) {
-        between.push_back({Target::reasoning, turn.reasoning.open});
-        in_reasoning.push_back({Target::between, turn.reasoning.close});
+        between.push_back({Delimiter::Target::reasoning, turn.reasoning.open});
+        in_reasoning.push_back({Delimiter::Target::between, turn.reasoning.close});
     }
     if (turn_options.allows_calls()) {
         for (const std::string& open : syntax.calls.opens) {
@@ -57,7 +56,7 @@ Delimiters::Delimiters(const Syntax& syntax, const TurnOptions& turn_options) {
         }
         std::ranges::sort(names, std::greater(), [](const std::string& name) { return name.size(); });
     }
-    for (const std::string& open : turn.content_opens) between.push_back({Target::content, open});
+    for (const std::string& open : turn.content_opens) between.push_back({Delimiter::Target::content, open});
 
     if (!turn.content_close.empty()) {
         // Text such as `>>>` closes content only if another part follows it.
@@ -65,11 +64,11 @@ Delimiters::Delimiters(const Syntax& syntax, const TurnOptions& turn_options) {
             for (const Delimiter& next : between)
                 in_content.push_back({next.to, turn.content_close + next.pattern});
         } else {
-            in_content.push_back({Target::between, turn.content_close});
+            in_content.push_back({Delimiter::Target::between, turn.content_close});
         }
     }
     // A model that skips reasoning may write the closing marker without the opening one.
-    if (turn.has_reasoning()) between.push_back({Target::between, turn.reasoning.close});
+    if (turn.has_reasoning()) between.push_back({Delimiter::Target::between, turn.reasoning.close});
 }
 
 }  // namespace reprise::tools

@@ -58,7 +58,7 @@ public:
     Json put_document(const DocumentChange& change) override {
         const app::DocumentUpload upload{.id = change.id,
                                          .text = change.text,
-                                         .details = {.use = change.use, .source = change.source},
+                                         .metadata = {.use = change.use, .source = change.source},
                                          .prefills = false,
                                          .precondition = unchanged_since(change.old_hash)};
         return describe(service().put(model_.get(), tenant_, upload, {}).info);
@@ -111,7 +111,8 @@ public:
     }
 
     Json replay(const std::string& route, const Json& request, const OnEvent& on_event) override {
-        const server::Route* found = server::find_route(server::Method::post, route);
+        const server::Route* found =
+            server::find_route(server::Method::post, route.substr(0, route.find('?')));
         if (found == nullptr) throw Error(ErrorKind::not_found, fmt::format("there is no route {}", route));
         return generate(*found->handler, route, request, on_event);
     }
@@ -125,13 +126,15 @@ private:
     /// Every call on them comes through here, which is what ends a long command after a stop signal.
     app::DocumentService& service() {
         require_not_stopped();
-        return documents_ ? *documents_
-                          : documents_.emplace(runtime_.store, runtime_.remote, cache_.request_log());
+        if (!documents_)
+            documents_ =
+                std::make_unique<app::DocumentService>(runtime_.store, runtime_.remote, cache_.request_log());
+        return *documents_;
     }
 
     /// Does not check for a stop signal, since a change that was made must be reported.
     Json describe(documents::DocumentInfo info) {
-        return server::document_json(documents_.value().status_of(model_.get(), tenant_, std::move(info)));
+        return server::document_json(documents_->status_of(model_.get(), tenant_, std::move(info)));
     }
 
     /// Prompts are JSON in one of the server's dialects, so the dialect's handler translates them.
@@ -156,7 +159,7 @@ private:
     std::string tenant_;
     app::RuntimeOptions runtime_;
     app::CacheService cache_;
-    std::optional<app::DocumentService> documents_;
+    std::unique_ptr<app::DocumentService> documents_;
     std::unique_ptr<app::ModelManager> models_;  ///< Null without a model, as is the next.
     app::ModelLease model_;
 };

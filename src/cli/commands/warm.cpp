@@ -78,6 +78,9 @@ std::vector<WarmUp> warm_ups_of(const Options& options) {
 }  // namespace
 
 int run_warm(const Options& options) {
+    // It is appended to --url, where anything else would become part of the host or the port.
+    if (!options.client.route.empty() && !options.client.route.starts_with('/'))
+        throw Error(ErrorKind::invalid, "--route must start with a slash, as in /v1/messages");
     const std::vector<WarmUp> warm_ups = warm_ups_of(options);
     const std::unique_ptr<Client> client = connect(options, ModelUse::always);
     for (const auto& [route, request, activity] : warm_ups) {

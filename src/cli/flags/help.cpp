@@ -53,11 +53,11 @@ std::string cell(std::string_view text) {
 
 std::string takers_of(const Flag& flag) {
     if (!flag.only) return "";
-    std::vector<std::string> names;
-    for (const CommandInfo& info : commands()) {
-        if (flag.is_for(info.command)) names.push_back(fmt::format("`{}`", info.name));
-    }
-    return names.size() > commands().size() / 2 ? "All but `serve`" : joined(names, ", ");
+    std::vector<std::string> takers;
+    std::vector<std::string> others;
+    for (const CommandInfo& info : commands())
+        (flag.is_for(info.command) ? takers : others).push_back(fmt::format("`{}`", info.name));
+    return takers.size() > others.size() ? "All but " + joined(others, ", ") : joined(takers, ", ");
 }
 
 std::string reference_row(const Flag& flag) {

@@ -68,6 +68,7 @@ public:
         // Reading past the end verifies the CRC and the declared size.
         std::string part(info.size, '\0');
         char beyond = 0;
+        // NOLINTNEXTLINE(clang-analyzer-nullability.NullablePassedToNonnull): require_docx() has checked it.
         require_docx(zip_fread(file.get(), part.data(), part.size()) == std::ssize(part) &&
                      zip_fread(file.get(), &beyond, 1) == 0);
         return part;

@@ -59,7 +59,7 @@ struct Upload : app::DocumentUpload {
 Upload read_upload(const HttpRequest& request) {
     documents::require_valid_id(request.id);
     Upload upload{{.id = request.id, .precondition = precondition_of(request)}};
-    std::string& use = upload.details.use;
+    std::string& use = upload.metadata.use;
     if (request.query.contains("for")) use = request.parameter("for");
     if (request.query.contains("cache_prompt")) {
         const std::string_view value = request.parameter("cache_prompt");
@@ -67,8 +67,8 @@ Upload read_upload(const HttpRequest& request) {
             throw Error(ErrorKind::invalid, "`cache_prompt` must be true or false");
         upload.prefills = value == "true";
     }
-    upload.details.source = request.parameter("source");
-    if (!utf8::is_valid(upload.details.source)) throw Error(ErrorKind::invalid, "`source` must be UTF-8");
+    upload.metadata.source = request.parameter("source");
+    if (!utf8::is_valid(upload.metadata.source)) throw Error(ErrorKind::invalid, "`source` must be UTF-8");
     if (const std::optional<Json> json = json_form_of(request)) {
         const Field body(*json);
         if (!body["text"]) body["text"].refuse("is missing: give it, or send a JSON file as text/plain");

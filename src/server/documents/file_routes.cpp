@@ -26,11 +26,11 @@ bool is_anthropic(const HttpRequest& request) {
 }
 
 std::string purpose_of(const DocumentInfo& entry) {
-    return entry.details.purpose.empty() ? "user_data" : entry.details.purpose;
+    return entry.metadata.purpose.empty() ? "user_data" : entry.metadata.purpose;
 }
 
 Json file_json(const DocumentInfo& entry, const HttpRequest& request) {
-    const std::string& name = entry.details.filename.empty() ? entry.id : entry.details.filename;
+    const std::string& name = entry.metadata.filename.empty() ? entry.id : entry.metadata.filename;
     if (is_anthropic(request)) {
         const std::chrono::sys_seconds created{std::chrono::seconds(entry.created_at)};
         return {{"id", entry.id},
@@ -75,8 +75,8 @@ HttpResponse post_file(RequestContext& context, const HttpRequest& request) {
         .id = new_id(is_anthropic(request) ? "file_" : "file-"),
         .text = documents::decode_text(file->second.content, name.empty() ? "the file" : name,
                                        {.filename = name}),
-        .details = {.filename = name,
-                    .purpose = purpose == request.form.end() ? "" : utf8::repair(purpose->second.content)},
+        .metadata = {.filename = name,
+                     .purpose = purpose == request.form.end() ? "" : utf8::repair(purpose->second.content)},
         .precondition = precondition_of(request)};
     const app::PrefillResult result = context.documents.put(&context.model_for(request), request.tenant,
                                                             upload, {.still_wanted = request.connected});
@@ -113,7 +113,7 @@ HttpResponse get_files(RequestContext& context, const HttpRequest& request) {
 
 HttpResponse get_file(RequestContext& context, const HttpRequest& request) {
     return {.json =
-                to_text(file_json(context.documents.store().get(request.tenant, request.id).entry, request))};
+                to_text(file_json(context.documents.store().get(request.tenant, request.id).info, request))};
 }
 
 HttpResponse get_file_content(RequestContext& context, const HttpRequest& request) {

@@ -5,8 +5,8 @@
 #include "app/generation_request.h"
 #include "app/loaded_model.h"
 
-/// Each answer of a request has its own copy of the settings, and keeps its tokens and their logprobs until
-/// the reply is sent. So what must be limited is their product. docs/limits.md gives the weights.
+/// A request's memory grows with answers times tokens times logprobs, since each answer has its own copy of
+/// the settings and keeps its tokens until the reply is sent. docs/limits.md gives the sizes.
 namespace reprise::server {
 
 /// Refuses `answers` that would take too much memory with these settings, before any token is generated.

@@ -14,7 +14,7 @@ chat::PromptDocument StoredTexts::fetch(const std::string& id, const Field& fiel
     entries_.try_emplace(id, entry);
     return {.id = id,
             .text = std::move(text),
-            .name = entry.details.filename.empty() ? id : entry.details.filename};
+            .name = entry.metadata.filename.empty() ? id : entry.metadata.filename};
 }
 
 std::vector<chat::PromptDocument> StoredTexts::fetch_all(const Field& body) {

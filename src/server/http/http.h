@@ -51,7 +51,7 @@ struct HttpResponse {
         "application/json; charset=utf-8";  ///< `json` may hold a body of another type.
     std::map<std::string, std::string> headers;
 
-    std::shared_ptr<const void> kept;  ///< Whatever must outlive `events`.
+    std::shared_ptr<const void> lease;  ///< On the model, for as long as the callbacks below exist.
 
     /// If set, the response is a stream of server-sent events in place of `json`. This writes all of it once
     /// the headers are out, and must not throw. It is dropped uncalled if the client has left.

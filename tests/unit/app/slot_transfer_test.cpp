@@ -167,7 +167,7 @@ TEST_P(SlotFileTransfer, AnImportDoesNotOvertakeTheDeletionOfItsDocument) {
             {.tenant = "default",
              .version = 20,
              .text = name_of_text("default", is_deleted ? digest : digest_of_text("another")),
-             .heard_at = 20});
+             .observed_at = 20});
         server.scheduler.import_slot(1, state);
         EXPECT_EQ(server.scheduler.slots()[1].tokens == nullptr, is_deleted);
         EXPECT_EQ(server.ask(text).summary.cached_tokens, is_deleted ? 0 : 199);

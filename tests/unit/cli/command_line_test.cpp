@@ -10,14 +10,15 @@ namespace {
 
 Options parse(std::vector<std::string> arguments) {
     arguments.insert(arguments.begin() + 1, {"--store", "unused"});
-    return parse_command_line(arguments).value_or(Options{.alias = "printed the help instead"});
+    return parse_command_line(arguments).value_or(Options{{.alias = "printed the help instead"}});
 }
 
 TEST(CommandLine, ReadsShortNamesOfSeveralLetters) {
     const Options options =
         parse({"serve", "-hf", "a/b:F16", "-ub", "7", "-np", "3", "-n", "5", "-b", "9", "-t", "2"});
     EXPECT_EQ(options.command, Command::serve);
-    EXPECT_EQ(options.model, (ModelChoice{.kind = ModelChoice::Kind::repository, .name = "a/b:F16"}));
+    EXPECT_EQ(options.model,
+              (app::ModelChoice{.kind = app::ModelChoice::Kind::repository, .name = "a/b:F16"}));
     EXPECT_EQ(options.runtime.engine.batch, 7);
     EXPECT_EQ(options.runtime.engine.slots, 3);
     EXPECT_EQ(options.defaults.max_tokens, 5);
@@ -31,7 +32,7 @@ TEST(CommandLine, ReadsUnderscoresInNamesButLeavesValuesAlone) {
     EXPECT_EQ(options.runtime.engine.context, 64);
     EXPECT_EQ(options.defaults.sampling.top_k, 3);
     EXPECT_EQ(options.alias, "--top_p");
-    EXPECT_EQ(options.model, (ModelChoice{.name = "a_b=c"}));
+    EXPECT_EQ(options.model, (app::ModelChoice{.name = "a_b=c"}));
 }
 
 TEST(CommandLine, TakesTheLastOfARepeatedFlagAndMinusOneForTheDefault) {

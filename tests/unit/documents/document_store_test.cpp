@@ -29,7 +29,7 @@ TEST_F(DocumentStoreTest, KeepsATextByteForByteAcrossOpenings) {
     DocumentStore(store()).put("default", "notes", text);
     const Document found = DocumentStore(store()).get("default", "notes");
     EXPECT_EQ(found.text, text);
-    EXPECT_EQ(found.entry.bytes, text.size());
+    EXPECT_EQ(found.info.bytes, text.size());
 }
 
 TEST_F(DocumentStoreTest, SaysWhetherATextWasReplaced) {
@@ -119,7 +119,7 @@ TEST_F(DocumentStoreTest, AListenerHearsOfItsOwnChangesAtOnceAndOfAnothersSoon) 
         heard.push_back(invalidation);
         if (invalidation.name == name_of("default", "theirs")) of_another.set_value();
     });
-    const int64_t first = documents.put("default", "notes", "one").entry.version;
+    const int64_t first = documents.put("default", "notes", "one").info.version;
     documents.put("default", "notes", "one", {.use = "completion"});
     EXPECT_TRUE(heard.empty());
     documents.put("default", "notes", "two", {}, {}, Tokens{7});

@@ -39,7 +39,7 @@ protected:
 TEST_F(Replicas, AChangeOnOneServerShowsOnTheOthersAndToNoOtherTenant) {
     a.documents.put("default", "notes", "one", {.filename = "notes.txt"});
     EXPECT_EQ(b.text(), "one");
-    EXPECT_EQ(c.documents.list("default").at(0).details.filename, "notes.txt");
+    EXPECT_EQ(c.documents.list("default").at(0).metadata.filename, "notes.txt");
     EXPECT_TRUE(c.documents.list("other").empty());
     EXPECT_THAT([&] { c.documents.get("other", "notes"); }, is_refused("no document", ErrorKind::not_found));
 
@@ -158,7 +158,7 @@ TEST_F(Replicas, AnotherRemoteGetsNothingUnlessItIsTheSameUnderANewAddress) {
     other.objects = remote.objects;
     DocumentStore moved(a.store.path(), MemoryBucket::link(other));
     EXPECT_EQ(moved.list("default").at(0).is_shared, true);
-    EXPECT_EQ(Server(other).documents.list("default").at(0).details.source, "file:///notes");
+    EXPECT_EQ(Server(other).documents.list("default").at(0).metadata.source, "file:///notes");
 }
 
 TEST(SerializedDocument, KeepsItsFormat) {
@@ -166,7 +166,7 @@ TEST(SerializedDocument, KeepsItsFormat) {
     const std::string whole = body + hash_of(body);
     const SerializedDocument serialized =
         unpack(std::as_bytes(std::span(whole))).value_or(SerializedDocument());
-    EXPECT_EQ(serialized.document.entry.id, "a:b");
+    EXPECT_EQ(serialized.document.info.id, "a:b");
     EXPECT_EQ(serialized.document.text, "x\ny");
     EXPECT_TRUE(
         std::ranges::equal(pack(serialized.tenant, serialized.document), std::as_bytes(std::span(whole))));

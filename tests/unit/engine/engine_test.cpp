@@ -59,8 +59,9 @@ public:
         engine_.sync_to_host(slot_, table_);
         return {.length = table_.length(),
                 .pages = {std::from_range, table_.full()},
-                .checkpoint = engine_.memory().shape().needs_checkpoints() ? engine_.checkpoint(slot_, table_)
-                                                                           : nullptr};
+                .checkpoint = engine_.kv_pool().shape().needs_checkpoints()
+                                  ? engine_.checkpoint(slot_, table_)
+                                  : nullptr};
     }
 
 private:
@@ -204,7 +205,7 @@ protected:
             SCOPED_TRACE(engine->traits().name + (whole ? ", whole" : ""));
             EXPECT_EQ(engine->traits().whole_sequence_checkpoints, whole);
             check(*engine, kernels == Kernels::exact ? 0.0F : 0.05F);
-            EXPECT_EQ(engine->memory().bytes_held(), 0);
+            EXPECT_EQ(engine->kv_pool().bytes_held(), 0);
         }
     }
 };
@@ -230,7 +231,7 @@ TEST_P(Contract, RestoresIntoAFragmentedPool) {
 
 TEST_P(Contract, AFailedRestoreLeavesItsSlotEmptyAndTheOthersAlone) {
     on_every_engine([&](Engine& engine, float tolerance) {
-        if (engine.memory().shape().opaque_bytes == 0) return;  // Pages have no form that could be refused.
+        if (engine.kv_pool().shape().opaque_bytes == 0) return;  // Pages have no form that could be refused.
         const Logits expected = Sequence(engine, 0, prompt).prefill();
         Sequence neighbour(engine, 1, prompt);
         neighbour.prefill(200);
@@ -251,7 +252,7 @@ TEST_P(Contract, ACheckpointStopsGrowingPastTheWindow) {
         const auto size_after = [&](size_t tokens) {
             sequence.prefill(tokens);
             const kv::CheckpointRef checkpoint = sequence.save().checkpoint;
-            return checkpoint ? checkpoint->window.size() * engine.memory().shape().window.page_bytes() +
+            return checkpoint ? checkpoint->window.size() * engine.kv_pool().shape().window.page_bytes() +
                                     checkpoint->opaque.size()
                               : 0;
         };

@@ -138,7 +138,7 @@ TEST_P(EveryShape, ACrowdGetsRightAnswersWithinTheContextAndTheBudget) {
     server.disk_cache->flush();
     EXPECT_GT(reused, 1000);
     EXPECT_GT(server.engine.max_runs, 1);
-    EXPECT_LE(server.engine.memory().bytes_held(), kRam);
+    EXPECT_LE(server.engine.kv_pool().bytes_held(), kRam);
 }
 
 INSTANTIATE_TEST_SUITE_P(, EveryShape, every_shape());

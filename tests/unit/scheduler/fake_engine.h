@@ -40,7 +40,7 @@ public:
     std::function<void()> before_decode = [] {};
 
     [[nodiscard]] const engine::EngineTraits& traits() const override { return traits_; }
-    [[nodiscard]] kv::KvPool& memory() override { return memory_; }
+    [[nodiscard]] kv::KvPool& kv_pool() override { return memory_; }
 
     kv::PageTable open(size_t slot, const kv::Prefix& prefix) override {
         if (fails_to_restore && prefix.length > 0) throw Error(ErrorKind::internal, "the restore failed");

@@ -48,7 +48,7 @@ struct Server {
           disk_cache(home == nullptr
                          ? nullptr
                          : std::make_unique<disk::DiskCache>(
-                               home->path(), disk::DiskLimits{.bytes = 2 * kMiB}, Key(), engine.memory())),
+                               home->path(), disk::DiskLimits{.bytes = 2 * kMiB}, Key(), engine.kv_pool())),
           scheduler(engine, disk_cache.get(), options) {}
 
     Answer run(Request request) {
@@ -64,7 +64,7 @@ struct Server {
     }
 
     void expect_right(const Answer& answer, const Tokens& prompt) {
-        const Answer cold = Server(engine.memory().shape(), {}).run(request_for(prompt));
+        const Answer cold = Server(engine.kv_pool().shape(), {}).run(request_for(prompt));
         EXPECT_EQ(answer.error, "");
         EXPECT_EQ(answer.tokens, cold.tokens);
         EXPECT_EQ(answer.logprobs, cold.logprobs);

@@ -85,7 +85,7 @@ private:
         ASSERT_LE(engine.tokens_held(), engine.traits().context);
         // Every page is the tree's, within its budget, or one that a request holds or has been promised.
         const auto page_of = [](FakeEngine& model) {
-            return model.memory().shape().full.page_bytes() + model.memory().shape().window.page_bytes();
+            return model.kv_pool().shape().full.page_bytes() + model.kv_pool().shape().window.page_bytes();
         };
         const size_t page = page_of(engine) + (draft ? page_of(*draft) : 0);
         const size_t per_request = (engine.traits().context / kv::kPageTokens + 1) * page;
@@ -135,7 +135,7 @@ void send_crowd(Simulation& simulation, unsigned seed, bool speculates) {
 
 /// Compares with a run that has no other requests, no cache and no speculation.
 void expect_as_alone(const Simulation::Client& client, FakeEngine& engine) {
-    Simulation solo(engine.memory().shape(), {});
+    Simulation solo(engine.kv_pool().shape(), {});
     solo.engine.change_traits().context = engine.traits().context;
     solo.engine.choices = engine.choices;
     Request plain = client.request;
@@ -309,7 +309,7 @@ TEST(Scheduler, ASharedPrefixIsHeldOnceAndLeavesRoomForMore) {
     for (Token tail = 1; tail <= 3; ++tail)
         simulation.submit({.prompt = random_tokens(1280, 1) + Tokens{tail}, .max_tokens = 50});
     while (simulation.engine.open_sequences() < 3) ASSERT_TRUE(simulation.step());
-    EXPECT_EQ(simulation.engine.memory().full().pages_held(), 20 + 3);
+    EXPECT_EQ(simulation.engine.kv_pool().full().pages_held(), 20 + 3);
     simulation.run_to_end();
     EXPECT_EQ(simulation.stats.preemptions, 0);
 }

@@ -22,7 +22,7 @@ public:
     SimulatedProcess(const kv::KvSpec& shape, uint64_t ram_bytes, uint64_t disk_bytes, SimulatedDisk& disk)
         : engine_(shape),
           disk_cache_(kSimulatedFolder, {.bytes = disk_bytes, .checkpoints_on_path = 12}, Key(),
-                      engine_.memory(), nullptr, disk, disk::Threading::manual),
+                      engine_.kv_pool(), nullptr, disk, disk::Threading::manual),
           scheduler_(
               engine_, &disk_cache_,
               {.ram_bytes = ram_bytes, .checkpoints = {.min_step = 64, .max_on_path = 12, .min_gain = 16}},

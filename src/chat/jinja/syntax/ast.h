@@ -132,7 +132,7 @@ struct Statement;
 using Body = std::vector<Statement>;
 
 /// How a statement ends.
-enum class Flow : uint8_t { onward, next_item, out_of_loop };
+enum class Flow : uint8_t { continuation, next_item, out_of_loop };
 
 namespace syntax {
 

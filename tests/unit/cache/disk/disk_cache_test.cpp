@@ -22,7 +22,7 @@ TEST_F(DiskCacheTest, FindsEveryPrefixAfterARestartButNotForAnotherModelOrTenant
     Disk disk(home, dense_shape());
     for (const size_t length : {1, 63, 64, 65, 299, 300})
         EXPECT_EQ(disk.resume(head(text, length) + Tokens{0}), length);
-    EXPECT_EQ(disk.search(head(text, 64) + Tokens{0}).onward.at(0), text[64]);
+    EXPECT_EQ(disk.search(head(text, 64) + Tokens{0}).continuation.at(0), text[64]);
     EXPECT_EQ(disk.search({.scope = {"other"}, .tokens = text, .limit = 300}).matched, 0);
     EXPECT_EQ(Disk(home, dense_shape(), {.bytes = 100 * kMiB}, "other").resume(text), 0);
 }

@@ -34,9 +34,9 @@ TEST(PrefixTree, MatchesToTheTokenAndOnlyForItsTenant) {
     for (size_t length = 0; length <= text.size(); ++length)
         ASSERT_EQ(cache.resume(head(text, length) + Tokens{0}), length);
     EXPECT_EQ(cache.tree.find({"default"}, text, 199).prefix.length, 199);
-    EXPECT_EQ(cache.tree.find({"default"}, head(text, 70) + Tokens{0}, 70).onward,
+    EXPECT_EQ(cache.tree.find({"default"}, head(text, 70) + Tokens{0}, 70).continuation,
               Tokens(text.begin() + 70, text.begin() + 70 + kSampleTokens));
-    EXPECT_EQ(cache.tree.find({"default"}, text + Tokens{0}, 200).onward, Tokens());
+    EXPECT_EQ(cache.tree.find({"default"}, text + Tokens{0}, 200).continuation, Tokens());
     EXPECT_EQ(cache.tree.find({"other"}, text, 199).held, 0);
 }
 

@@ -33,7 +33,7 @@ TEST_F(RemoteTier, AnotherServerFindsEveryPrefixToTheTokenButNoOtherTenant) {
     for (const size_t length : {1, 63, 64, 65, 256, 299, 300})
         EXPECT_EQ(other.resume(head(text, length) + Tokens{0}), length);
     EXPECT_TRUE(other.search(text).is_remote);
-    EXPECT_EQ(other.search(head(text, 70) + Tokens{0}).onward.at(0), text[70]);
+    EXPECT_EQ(other.search(head(text, 70) + Tokens{0}).continuation.at(0), text[70]);
     EXPECT_FALSE(other.search({.scope = {"other"}, .tokens = text, .limit = 300}).prefix);
 }
 
@@ -44,8 +44,8 @@ TEST_F(RemoteTier, ResumesAtCheckpointsNearTheMatchOrAtALandmark) {
     for (const size_t position : {1, 64, 99, 2500, 3000})
         EXPECT_EQ(other.resume(head(longer, position) + Tokens{0}), position);
     EXPECT_EQ(other.resume(head(longer, 2999)), 2500);
-    const TierResult far =
-        other.search({.scope = {"default"}, .tokens = head(longer, 2000), .limit = 2000, .landmarks = {99}});
+    const TierResult far = other.search(
+        {.scope = {"default"}, .tokens = head(longer, 2000), .limit = 2000, .checkpoint_hints = {99}});
     EXPECT_EQ(far.prefix.value_or(kv::Prefix()).length, 99);
 }
 
