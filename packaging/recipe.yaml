@@ -39,7 +39,7 @@ requirements:
     - nlohmann_json >=3.12,<4
     - cli11 >=2.5,<3
     - spdlog >=1.15,<2
-    - fmt
+    - fmt >=11,<13
     - xxhash >=0.8.2,<0.9
     - libsqlite >=3.45,<4
     - libcurl >=8.10,<9

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import os
 import select
 import signal
 import socket
@@ -119,21 +118,24 @@ def test_the_host_flag_chooses_the_address(serve):
     assert urlsplit(server.url).hostname == "127.0.0.2"
 
 
-def test_health_says_loading_until_the_model_is_ready(home, tmp_path):
-    os.mkfifo(tmp_path / "slow.gguf")  # Opening this waits for a writer.
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with home.start("serve", "-m", tmp_path / "slow.gguf", "--port", port) as process:
-        try:
-            with (
-                (tmp_path / "slow.gguf").open("wb"),
-                closing(http.client.HTTPConnection("127.0.0.1", port, timeout=TIMEOUT_S)) as connection,
-            ):
-                connection.request("GET", "/health")
-                response = connection.getresponse()
-                assert (response.status, json.load(response)["error"]["message"]) == (503, "Loading model")
-        finally:
-            process.kill()
+def test_health_says_loading_until_the_model_is_ready(home):
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        silent_hub.settimeout(TIMEOUT_S)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{silent_hub.getsockname()[1]}"}
+        with home.start("serve", "-hf", "owner/tiny", "--port", port, env=env) as process:
+            try:
+                with (
+                    silent_hub.accept()[0],
+                    closing(http.client.HTTPConnection("127.0.0.1", port, timeout=TIMEOUT_S)) as connection,
+                ):
+                    connection.request("GET", "/health")
+                    response = connection.getresponse()
+                    error = json.load(response)["error"]
+                    assert (response.status, error["message"]) == (503, "Loading model")
+            finally:
+                process.kill()
 
 
 @pytest.mark.parametrize("stream", [False, True])
