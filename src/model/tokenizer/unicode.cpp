@@ -81,7 +81,8 @@ bool is_space(char32_t code) {
 }
 
 bool is_numeric(char32_t code) {
-    return code < 0x80 ? code >= '0' && code <= '9' : has_category(code, U_GC_N_MASK);
+    if (code < 0x80) return code >= '0' && code <= '9';
+    return has_category(code, U_GC_N_MASK) && is_assigned_by(code, kRegexVersion);
 }
 
 CharacterClass class_of(char32_t code) {
