@@ -1,1 +1,1 @@
-reprise_layer(USES kv LIBRARIES imported::ggml)
+reprise_layer(USES kernels kv LIBRARIES imported::ggml)
