@@ -56,7 +56,13 @@ def send(proxy, messages: list[dict], headers: dict, **fields) -> requests.Respo
 
 
 def chooser(proxy):
-    return lambda headers: send(proxy, [user("ban")], headers).json()["model"]
+    def server_for(headers: dict) -> str:
+        name = send(proxy, [user("ban")], headers).json()["model"]
+        # Until HAProxy has closed this connection, its load bound would send the next request elsewhere.
+        wait_until(lambda: proxy.connections(name) == 0, "the server is idle")
+        return name
+
+    return server_for
 
 
 def test_a_conversation_stays_with_its_server(cluster):
