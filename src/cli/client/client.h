@@ -14,6 +14,8 @@ namespace reprise::cli {
 
 using server::Json;
 
+inline constexpr const char* kChatRoute = "/v1/chat/completions";
+
 /// Someone else has changed a document since the caller looked at it, so the caller's change was not made.
 class DocumentChanged : public Error {
 public:

@@ -107,7 +107,7 @@ public:
     Json verify_cache() override { return server::verify_json(cache_.verify()); }
 
     Json chat(const Json& request, const OnEvent& on_event) override {
-        return generate(server::post_chat_completion, "/v1/chat/completions", request, on_event);
+        return generate(server::post_chat_completion, kChatRoute, request, on_event);
     }
 
     Json replay(const std::string& route, const Json& request, const OnEvent& on_event) override {

@@ -81,7 +81,7 @@ public:
     }
 
     Json chat(const Json& request, const OnEvent& on_event) override {
-        return replay("/v1/chat/completions", request, on_event);
+        return replay(kChatRoute, request, on_event);
     }
 
     Json replay(const std::string& route, const Json& request, const OnEvent& on_event) override {

@@ -50,7 +50,7 @@ void exit_after(std::chrono::seconds delay) {
 int run_serve(const Options& options) {
     catch_stop_signals();
     // Do the steps that can fail at once before loading the model, which may take minutes to download.
-    server::Server server(options.listening);
+    server::Server server(options.listening, options.features);
     app::CacheService cache(options.runtime.cache_folder(), options.runtime.uses_cache_folder());
     app::DocumentService documents(options.runtime.store, options.runtime.remote, cache.request_log());
     std::optional<app::SlotFiles> slot_files;
@@ -62,12 +62,11 @@ int run_serve(const Options& options) {
                              cache.request_log());
     announce(*models.acquire(/*name=*/""), options);
 
-    server::Services services{.models = models,
-                              .documents = documents,
-                              .cache = cache,
-                              .slot_files = slot_files ? &*slot_files : nullptr,
-                              .features = options.features};
-    services.features.page = options.listening.serves_page;
+    const server::Services services{.models = models,
+                                    .documents = documents,
+                                    .cache = cache,
+                                    .slot_files = slot_files ? &*slot_files : nullptr,
+                                    .features = options.features};
     server.open(services);
     log::info("listening on {}", server.url());
 

@@ -30,6 +30,4 @@ Json chat_about(Json documents);
 /// As in "Reused 5 of 9 tokens from disk and read 4 in 0.10 s."
 std::string reuse_report(const Json& timings);
 
-inline constexpr const char* kChatRoute = "/v1/chat/completions";
-
 }  // namespace reprise::cli

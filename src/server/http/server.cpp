@@ -159,12 +159,12 @@ std::string pattern_of(std::string_view path) {
 
 class Server::Listener {
 public:
-    explicit Listener(ListenOptions listening)
+    Listener(ListenOptions listening, const Features& features)
         : listening_(std::move(listening)), http_(make_http(listening_)) {
         allow_many_files();
         configure();
         for (const Route& route : routes()) add(route);
-        if (listening_.serves_page) add_page();
+        if (features.page) add_page();
         listening_.is_unix_socket() ? bind_unix_socket() : bind(listening_.host, listening_.port);
         is_on_loopback_ = !listening_.is_unix_socket() && is_loopback(listening_.host);
         listening_.origins.hosts.insert(in_lower_case(listening_.host));
@@ -382,7 +382,8 @@ const Route* find_route(Method method, const std::string& path) {
     return nullptr;
 }
 
-Server::Server(const ListenOptions& listening) : listener_(std::make_unique<Listener>(listening)) {}
+Server::Server(const ListenOptions& listening, const Features& features)
+    : listener_(std::make_unique<Listener>(listening, features)) {}
 
 Server::~Server() {
     close();

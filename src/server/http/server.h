@@ -20,7 +20,6 @@ struct ListenOptions {
     ApiKeys keys;        ///< If empty, anyone is served, as `tenant`.
     std::string tenant = HttpRequest().tenant;
     OriginPolicy origins;
-    bool serves_page = true;
     std::filesystem::path certificate;  ///< With this and its key, the server speaks TLS.
     std::filesystem::path private_key;
     std::chrono::seconds timeout{5};  ///< For reading from or writing to a client that stalls.
@@ -39,7 +38,7 @@ class Server {
 public:
     /// Listens at once, and answers 503 until open(). Throws an Error if the address cannot be had, or the
     /// certificate cannot be used.
-    explicit Server(const ListenOptions& listening);
+    Server(const ListenOptions& listening, const Features& features);
     Server(const Server&) = delete;
     Server& operator=(const Server&) = delete;
     ~Server();
