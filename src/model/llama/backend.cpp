@@ -68,6 +68,8 @@ std::string take_llama_error() {
 LoadFailure classify_load_error(std::string_view message) {
     using enum LoadFailure;
     constexpr auto kPhrases = std::to_array<std::pair<std::string_view, LoadFailure>>({
+        {"unknown model architecture", unknown_architecture},
+        {"unsupported model architecture", unknown_architecture},
         {"arch mismatch", wrong_base_model},
         {"wrong base model", wrong_base_model},
         {"expect general.type", not_an_adapter},

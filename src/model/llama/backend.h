@@ -17,7 +17,14 @@ void init_llama();
 std::string take_llama_error();
 
 /// What a message from take_llama_error() says about a file that did not load.
-enum class LoadFailure : uint8_t { invalid_tensor_data, truncated, wrong_base_model, not_an_adapter, other };
+enum class LoadFailure : uint8_t {
+    unknown_architecture,
+    invalid_tensor_data,
+    truncated,
+    wrong_base_model,
+    not_an_adapter,
+    other
+};
 
 LoadFailure classify_load_error(std::string_view message);
 

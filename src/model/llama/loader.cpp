@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "model/llama/backend.h"
+#include "model/llama/known_architectures.h"
 
 namespace reprise::model {
 namespace {
@@ -111,12 +112,45 @@ void ModelParameters::spread(const TensorSplit& spread) {
     parameters_.tensor_buft_overrides = exceptions_.data();
 }
 
-/// " of the architecture X", or nothing if the file is too damaged to tell.
-std::string architecture_phrase(const std::filesystem::path& path) {
+/// Empty if the file is too damaged to tell.
+std::string read_architecture(const std::filesystem::path& path) {
     const gguf_context_ptr file(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
     const int64_t key = file ? gguf_find_key(file.get(), "general.architecture") : -1;
     if (key < 0 || gguf_get_kv_type(file.get(), key) != GGUF_TYPE_STRING) return {};
-    return fmt::format(", of the architecture \"{}\"", gguf_get_val_str(file.get(), key));
+    return gguf_get_val_str(file.get(), key);
+}
+
+/// Says what llama.cpp's `reason` for refusing a model means to the user.
+Error load_error(const PinnedFile& file, const std::string& reason, const LoadOptions& options) {
+    const std::string path = file.path().string();
+    const LoadFailure failure = classify_load_error(reason);
+    if (failure == LoadFailure::invalid_tensor_data)
+        return {ErrorKind::invalid,
+                fmt::format("the model {} is damaged: download it again ({})", path, reason)};
+    const std::string architecture = read_architecture(file.alias());
+    if (architecture == "clip") {
+        return {ErrorKind::unsupported,
+                fmt::format("{} is a projector, of the architecture \"clip\": give it to --mmproj, and its "
+                            "model to --model",
+                            path)};
+    }
+    if (!architecture.empty() && !knows_architecture(architecture))
+        return unknown_architecture(path, architecture);
+    if (!options.overrides.empty())
+        return {ErrorKind::invalid,
+                fmt::format("cannot load the model {} ({}): check --override-kv", path, reason)};
+    if (failure == LoadFailure::truncated) {
+        return {
+            ErrorKind::invalid,
+            fmt::format("cannot load the model {}: the file is cut short or damaged; download it again ({})",
+                        path, reason)};
+    }
+    return {
+        ErrorKind::unsupported,
+        fmt::format("cannot load the model {}{}: it is damaged, or needs a newer llama.cpp, which "
+                    "REPRISE_LLAMA_PREFIX can name ({})",
+                    path, architecture.empty() ? "" : fmt::format(", of the architecture {:?}", architecture),
+                    reason)};
 }
 
 /// llama.cpp maps the files, and reports progress before it reads any tensor from them.
@@ -147,22 +181,7 @@ llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOpti
     std::string reason = take_llama_error();
     // Last shard first, as /proc/self/fd/1 is a prefix of /proc/self/fd/10.
     for (const PinnedFile* file : files | std::views::reverse) reason = file->unalias(std::move(reason));
-    const LoadFailure failure = classify_load_error(reason);
-    if (failure == LoadFailure::invalid_tensor_data) {
-        throw Error(ErrorKind::invalid, fmt::format("the model {} is damaged: download it again ({})",
-                                                    files.front()->path().string(), reason));
-    }
-    if (parameters.get().kv_overrides->key[0] != '\0') {
-        throw Error(ErrorKind::invalid, fmt::format("cannot load the model {} ({}): check --override-kv",
-                                                    files.front()->path().string(), reason));
-    }
-    const bool is_truncated = failure == LoadFailure::truncated;
-    throw Error(is_truncated ? ErrorKind::invalid : ErrorKind::unsupported,
-                fmt::format("cannot load the model {}{}: {} ({})", files.front()->path().string(),
-                            is_truncated ? "" : architecture_phrase(files.front()->alias()),
-                            is_truncated ? "the file is cut short or damaged; download it again"
-                                         : "it is damaged, or of a kind that this version does not know",
-                            reason));
+    throw load_error(*files.front(), reason, options);
 }
 
 size_t count_cpu_layers(const llama_model* model, int32_t gpu_layers) {
