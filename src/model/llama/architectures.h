@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "model/llama/state_codec.h"
 
@@ -8,6 +9,9 @@
 namespace reprise::model {
 
 class Model;
+
+/// Whether our tests generate text with this architecture, as `general.architecture` names it.
+bool is_tested_architecture(std::string_view name);
 
 /// Whether the model's file asks for causal attention.
 bool has_causal_attention(const Model& model);
