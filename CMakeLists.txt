@@ -30,6 +30,7 @@ if(REPRISE_SANITIZER)
 endif()
 
 include(cmake/Dependencies.cmake)
+include(cmake/Llama.cmake)
 include(cmake/Precompiled.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Layers.cmake)

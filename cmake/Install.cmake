@@ -12,10 +12,8 @@ set_target_properties(no_blas PROPERTIES OUTPUT_NAME ggml-blas SOVERSION 0
 target_link_libraries(no_blas PRIVATE imported::ggml)
 install(TARGETS no_blas LIBRARY DESTINATION ${private} NAMELINK_SKIP)
 
-cmake_path(GET llama_LIBRARY PARENT_PATH folder)
-file(GLOB libraries ${folder}/libllama.so.* ${folder}/libmtmd.so.* ${folder}/libggml*.so.*)
-list(FILTER libraries EXCLUDE REGEX "/libggml-blas[^/]*$")
-install(FILES ${libraries} DESTINATION ${private})
+list(FILTER llama_files EXCLUDE REGEX "/libggml-blas[^/]*$")
+install(FILES ${llama_files} DESTINATION ${private})
 
 # This makes room for the path. It is set again below, to drop the entry that conda's compiler adds.
 set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN/../${private}:$ORIGIN/../lib")

@@ -35,12 +35,28 @@ tool() {
     (cd "$root" && PATH=$envs/run/bin:$PATH env -u CXXFLAGS -u CPPFLAGS -u LDFLAGS "$@" </dev/null)
 }
 
+# llama_prefix: REPRISE_LLAMA_PREFIX as an absolute path, or nothing for the package.
+llama_prefix() {
+    if [[ -n ${REPRISE_LLAMA_PREFIX:-} ]]; then realpath --canonicalize-missing -- "$REPRISE_LLAMA_PREFIX"; fi
+}
+
+# llama_stamp: changes when another llama.cpp is named, or installed over the named one.
+llama_stamp() {
+    local prefix
+    prefix=$(llama_prefix)
+    if [[ -z $prefix ]]; then return; fi
+    echo "$prefix"
+    stat --format '%n %s %Z' "$prefix"/{include,bin,lib*,lib*/*}/{llama,libllama,libggml}* 2>/dev/null || true
+}
+
 # configure [CMAKE_ARG...]
 configure() {
+    local stamp=$root/build/release/.llama
     environment run environment.yml
-    if [[ $# -gt 0 || ! -f $root/build/release/build.ninja ]]; then
-        tool cmake --preset release --log-level=WARNING "$@" >&2
-    fi
+    if [[ $# -eq 0 && -f $root/build/release/build.ninja ]] && cmp -s <(llama_stamp) "$stamp"; then return; fi
+    rm -f "$stamp"
+    tool cmake --preset release --log-level=WARNING -DREPRISE_LLAMA_PREFIX="$(llama_prefix)" "$@" >&2
+    llama_stamp >"$stamp"
 }
 
 # build TARGET...: is silent when there is nothing to do.
