@@ -29,8 +29,8 @@ ContextEngine::ContextEngine(const model::Model& model, const EngineOptions& opt
               .context = options.context,
               .slots = options.slots},
       logits_(options.slots) {
-    traits_.build = fmt::format("{} revision={} ggml={}-{} no-rotation={}", name, kStateRevision,
-                                ggml_version(), ggml_commit(), model::kv_rotation_override());
+    traits_.build = fmt::format("{} revision={} llama.cpp={} no-rotation={}", name, kStateRevision,
+                                model::llama_build(), model::kv_rotation_override());
     traits_.build += model.layout_identity();
     if (model.is_on_device())
         traits_.build += fmt::format(" offload={},{}", options.offloads_kv, options.offloads_operations);

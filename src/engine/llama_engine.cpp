@@ -43,8 +43,7 @@ public:
             codec_ =
                 model::StateCodec::learn(context_.save(empty_, Part::all), sample, model::state_hints(model));
         if (!codec_) log::info("this model's state is cached whole, which reuses less and takes more room");
-        make_pool(codec_ ? codec_->shape(static_cast<size_t>(llama_model_n_swa(model.handle())))
-                         : kv::KvSpec{.opaque_bytes = sample.size()});
+        make_pool(codec_ ? codec_->shape() : kv::KvSpec{.opaque_bytes = sample.size()});
         mutable_traits().batch = std::min(options.batch, context_.batch_limit());
         mutable_traits().whole_sequence_checkpoints = !codec_;
         // The sample's size also tells whether values are transposed, which llama.cpp may decide itself.
@@ -111,8 +110,7 @@ public:
         const model::StateCodec& codec = *codec_;
         for (size_t& begin = synced_tokens_[slot]; begin < table.length();) {
             const size_t end = std::min(begin + kBlockTokens, table.length());
-            codec.read_cells(save_range(slot, table.positions(), begin, end), kv_pool().shape(), table, begin,
-                             end);
+            codec.read_cells(save_range(slot, table.positions(), begin, end), table, begin, end);
             begin = end;
         }
     }
@@ -163,8 +161,7 @@ private:
         }
         if (!prefix.checkpoint) return;
         context_.load(slot, Part::windows_and_recurrent,
-                      codec.write_checkpoint(table, kv_pool().shape().window_start(prefix.length),
-                                             prefix.checkpoint->opaque));
+                      codec.write_checkpoint(table, prefix.checkpoint->opaque));
     }
 
     size_t scratch_;  ///< Two sequence ids beyond the slots.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "model/llama/api_changes.h"
 #include "model/vision/image.h"
 #include "sampling/grammar_sampler.h"
 #include "sampling/reasoning_budget.h"
@@ -42,6 +43,8 @@ public:
             }
             if (bias.amount != kBanned) bias.amount = std::clamp(bias.amount, -kMaxBias, kMaxBias);
         }
+        for (const Token token : model::suppressed_tokens(vocabulary.handle()))
+            biases_.push_back({.token = token, .amount = kBanned});
         if (!sampling.grammar.text.empty()) grammar_.emplace(sampling.grammar, vocabulary);
         if (sampling.reasoning.tokens && !sampling.reasoning.close.empty())
             reasoning_.emplace(sampling.reasoning, vocabulary);

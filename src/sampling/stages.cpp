@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "model/llama/api_changes.h"
 #include "model/llama/assumptions.h"
 
 namespace reprise::sampling {
@@ -37,9 +38,9 @@ llama_sampler* make_dry(const SamplingParams& sampling, const model::Vocabulary&
     std::vector<const char*> breakers;
     breakers.reserve(sampling.dry_sequence_breakers.size());
     for (const std::string& breaker : sampling.dry_sequence_breakers) breakers.push_back(breaker.c_str());
-    return llama_sampler_init_dry(vocabulary.handle(), context, sampling.dry_multiplier, sampling.dry_base,
-                                  sampling.dry_allowed_length, window(sampling.dry_penalty_last_n, context),
-                                  breakers.data(), breakers.size());
+    return model::init_dry(vocabulary.handle(), sampling.dry_multiplier, sampling.dry_base,
+                           sampling.dry_allowed_length, window(sampling.dry_penalty_last_n, context),
+                           breakers);
 }
 
 /// llama.cpp's infill sampler is quadratic in the candidates and keeps only likely ones, so top-k runs first.
@@ -57,9 +58,9 @@ llama_sampler* make_stage(SamplerType stage, const SamplingParams& sampling,
     const auto keep = static_cast<size_t>(sampling.min_keep);
     switch (stage) {
         case SamplerType::penalties:
-            return llama_sampler_init_penalties(window(sampling.repeat_last_n, context),
-                                                std::max(sampling.repeat_penalty, kMinPenalty),
-                                                sampling.frequency_penalty, sampling.presence_penalty);
+            return model::init_penalties(vocabulary.handle(), window(sampling.repeat_last_n, context),
+                                         std::max(sampling.repeat_penalty, kMinPenalty),
+                                         sampling.frequency_penalty, sampling.presence_penalty);
         case SamplerType::dry:
             return make_dry(sampling, vocabulary, context);
         case SamplerType::top_n_sigma:

@@ -97,7 +97,9 @@ void delta_net(const Tensor& node, ThreadPool& threads) {
     };
     for_each_head(
         node, *value, extent(*value, 0), threads,
-        [&](RowIndex at) { return row(*states, {.i2 = at.i3}).data() + at.i1 * state_size; },
+        [&](RowIndex at) {
+            return floats(*states, (at.i3 * extent(*value, 1) + at.i1) * state_size, state_size).data();
+        },
         [&](RowIndex at, const Rows& rows) {
             kernels::delta_rule({.query = shared(*query, at),
                                  .key = shared(*key, at),
@@ -106,6 +108,13 @@ void delta_net(const Tensor& node, ThreadPool& threads) {
                                  .rate = row(*rate, at)[0]},
                                 rows.state, rows.out);
         });
+}
+
+/// Whether `node` holds only the final states after its outputs, and none of earlier tokens to roll back to.
+/// Builds of llama.cpp ask for those in different ways, but the node's size always tells.
+bool keeps_only_final_states(const Tensor& node, const Tensor& values, int64_t row_size) {
+    return ggml_nelements(&node) ==
+           ggml_nelements(&values) + row_size * values.ne[0] * values.ne[1] * values.ne[3];
 }
 
 }  // namespace
@@ -117,9 +126,10 @@ Step plan_recurrence(const Tensor& node, Workspace& workspace) {
             if (!has_float_rows(*node.src[0], *node.src[1]) || !ggml_is_contiguous(node.src[1])) return {};
             return [&] { convolve(node, workspace.threads); };
         case GGML_OP_SSM_SCAN:
+            if (!keeps_only_final_states(node, *node.src[1], node.src[0]->ne[0])) return {};
             return [&] { scan(node, workspace.threads); };
         case GGML_OP_GATED_DELTA_NET:
-            if (node.src[5]->ne[1] != 1) return {};  // It would keep a state for each of several tokens.
+            if (!keeps_only_final_states(node, *node.src[2], node.src[2]->ne[0])) return {};
             return [&] { delta_net(node, workspace.threads); };
         default:
             return {};

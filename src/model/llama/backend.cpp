@@ -1,5 +1,6 @@
 #include "model/llama/backend.h"
 
+#include <fmt/format.h>
 #include <ggml-backend.h>
 #include <llama.h>
 #include <mtmd-helper.h>
@@ -12,7 +13,9 @@
 #include <string_view>
 #include <utility>
 
+#include "base/error.h"
 #include "base/log.h"
+#include "base/os/loaded_code.h"
 
 namespace reprise::model {
 namespace {
@@ -55,10 +58,40 @@ void init_llama() {
     std::call_once(once, [] {
         llama_log_set(on_message, nullptr);
         mtmd_helper_log_set(on_message, nullptr);
+        // With GGML_BACKEND_DL no back end is linked in, and llama.cpp would look for them in the current
+        // folder.
+        if (ggml_backend_reg_count() == 0)
+            ggml_backend_load_all_from_path(library_path(ggml_version()).parent_path().c_str());
+        if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) == nullptr) {
+            throw Error(
+                ErrorKind::unsupported,
+                "this build of llama.cpp has no back end for this CPU: build it on this machine, or with "
+                "GGML_CPU_ALL_VARIANTS");
+        }
         llama_backend_init();
         // llama.cpp would send large matmuls to BLAS, bypassing the executor.
         if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);
     });
+}
+
+const std::string& llama_build() {
+    static const std::string build = [] {
+        init_llama();
+        // These point into libllama, libggml-base and the CPU's back end.
+        const Key digest = Hasher()
+                               .value(code_digest(llama_flash_attn_type_name(LLAMA_FLASH_ATTN_TYPE_AUTO)))
+                               .value(code_digest(ggml_version()))
+                               .value(code_digest(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU)))
+                               .finish();
+        return fmt::format("{} (ggml {}, {})", to_hex(std::span(digest).first(8)), ggml_version(),
+                           cpu_architecture());
+    }();
+    return build;
+}
+
+bool is_tested_build() {
+    // conda-forge's package of build 9222.
+    return llama_build() == "03f587b149cbe95f (ggml 0.12.0, x86_64)";
 }
 
 std::string take_llama_error() {

@@ -12,6 +12,14 @@ void set_llama_environment();
 /// Prepares libllama for the CPU and sends its messages to the debug log. Later calls do nothing.
 void init_llama();
 
+/// Identifies the llama.cpp that is loaded, and the CPU's architecture. It holds a digest of the libraries'
+/// code: they report no version of llama.cpp that changes with each commit, and one commit rounds differently
+/// under other compiler flags.
+const std::string& llama_build();
+
+/// Whether it is the very build that Reprise's tests run on by default.
+bool is_tested_build();
+
 /// Returns and clears the first error that llama.cpp logged on this thread. Its calls return only null or a
 /// status, and give the reason only in the log.
 std::string take_llama_error();

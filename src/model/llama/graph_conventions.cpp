@@ -9,12 +9,15 @@ namespace reprise::model {
 
 namespace {
 
-/// llama.cpp fills in an F32 input, and flash attention reads it through a cast to F16.
+/// llama.cpp fills in an input that is F16, or in older builds F32 with a cast. A mask that the graph
+/// computes, as for sparse attention, has no values yet.
 std::optional<size_t> count_visible_tokens(const ggml_tensor& mask) {
     const ggml_tensor& input = mask.op == GGML_OP_CPY ? *mask.src[0] : mask;
-    if (input.op != GGML_OP_NONE || !executor::has_float_rows(input)) return std::nullopt;
-    return static_cast<size_t>(
-        std::ranges::count_if(executor::row(input, {}), [](float bias) { return std::isfinite(bias); }));
+    if (input.op != GGML_OP_NONE) return std::nullopt;
+    const auto is_visible = [](float bias) { return std::isfinite(bias); };
+    if (executor::has_float_rows(input)) return std::ranges::count_if(executor::row(input, {}), is_visible);
+    if (!executor::has_half_rows(input)) return std::nullopt;
+    return std::ranges::count_if(executor::half_row(input, {}), is_visible, ggml_fp16_to_fp32);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "model/llama/api_changes.h"
 #include "model/llama/backend.h"
 #include "model/llama/known_architectures.h"
 
@@ -82,10 +83,10 @@ ModelParameters::ModelParameters(const LoadOptions& loading, std::vector<ggml_ba
     parameters_.kv_overrides = overrides_.data();
 
     const bool uses_llama_kernels = is_on_device || loading.uses_llama_kernels;
-    parameters_.use_mmap = loading.maps || !uses_llama_kernels;
-    parameters_.use_direct_io = loading.reads_directly && uses_llama_kernels;
+    set_load_mode(parameters_, {.maps = loading.maps || !uses_llama_kernels,
+                                .reads_directly = loading.reads_directly && uses_llama_kernels,
+                                .locks = loading.locks});
     parameters_.use_extra_bufts = loading.repacks && uses_llama_kernels;
-    parameters_.use_mlock = loading.locks;
     parameters_.check_tensors = loading.checks_tensors;
 }
 

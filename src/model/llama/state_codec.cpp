@@ -69,11 +69,17 @@ std::optional<StateCodec> StateCodec::learn(std::span<const std::byte> empty,
     }
     codec.no_recurrent_state_.assign_range(nothing.rest());
     require_format(codec.caches_.size() <= 2 && nothing.rest().empty() != hints.has_recurrent_state);
+    if (codec.caches_.size() == 2 && hints.window_tokens > 0) {
+        codec.caches_.back().is_window = true;
+        codec.shape_.window_tokens = hints.window_tokens;
+    }
 
     Reader sample(one_token);
     sample.take(kHeaderBytes);
     for (Cache& cache : codec.caches_) {
         require_format(codec.read_indexes(sample) == std::vector<size_t>{0});
+        kv::PageLayout& layout = cache.is_window ? codec.shape_.window : codec.shape_.full;
+        cache.page_offset = layout.page_bytes();
         const Reader at_cache = sample;
         const bool is_transposed = sample.number() != 0;
         const size_t layers = sample.number();
@@ -86,24 +92,22 @@ std::optional<StateCodec> StateCodec::learn(std::span<const std::byte> empty,
             strip.cell_bytes = is_by_element ? sample.number() : sample.number<uint64_t>();
             if (is_by_element) strip.lines = sample.number();
             cache.tensors.push_back({.header = sample.since(at_tensor), .strip = strip});
+            layout.add(strip);
             sample.take(strip.lines * strip.cell_bytes);
         }
     }
-    codec.recurrent_bytes_ = sample.rest().size();
+    codec.shape_.opaque_bytes = sample.rest().size();
     require_format(hints.has_recurrent_state ? sample.number() == 1 : sample.rest().empty());
     return codec;
 } catch (const Error&) {
     return std::nullopt;
 }
 
-kv::KvSpec StateCodec::shape(size_t window_tokens) const {
-    kv::KvSpec shape{.window_tokens = caches_.size() == 2 ? window_tokens : 0,
-                     .opaque_bytes = recurrent_bytes_};
-    for (size_t i = 0; i < caches_.size(); ++i) {
-        for (const Tensor& tensor : caches_[i].tensors)
-            (i == 0 ? shape.full : shape.window).add(tensor.strip);
-    }
-    return shape;
+/// llama.cpp may have dropped the cells of earlier chunks, which no later token sees.
+size_t StateCodec::window_start(size_t length) const {
+    const size_t start = shape_.window_start(length);
+    if (!hints_.has_chunked_window || length == 0) return start;
+    return std::max(start, length - 1 - (length - 1) % hints_.window_tokens);
 }
 
 std::vector<size_t> StateCodec::read_indexes(Reader& reader, const kv::Positions& positions) const {
@@ -122,21 +126,21 @@ std::vector<size_t> StateCodec::read_indexes(Reader& reader, const kv::Positions
     return indexes;
 }
 
-void StateCodec::read_cells(std::span<const std::byte> state, const kv::KvSpec& shape,
-                            const kv::PageTable& table, size_t begin, size_t end) const {
+void StateCodec::read_cells(std::span<const std::byte> state, const kv::PageTable& table, size_t begin,
+                            size_t end) const {
     Reader reader(state);
     reader.take(kHeaderBytes);
-    for (size_t i = 0; i < caches_.size(); ++i) {
-        const std::span<const kv::Page> pages = i == 0 ? table.full() : table.window();
-        const size_t first = i == 0 ? begin : std::clamp(shape.window_start(table.length()), begin, end);
+    for (const Cache& cache : caches_) {
+        const std::span<const kv::Page> pages = cache.is_window ? table.window() : table.full();
+        const size_t first = cache.is_window ? std::clamp(window_start(table.length()), begin, end) : begin;
         const auto is_needed = [&](size_t index) { return index >= first && index < end; };
         const std::vector<size_t> indexes = read_indexes(reader, table.positions());
         require_format(std::cmp_equal(std::ranges::count_if(indexes, is_needed), end - first));
         if (indexes.empty()) continue;
 
-        reader.take(caches_[i].header.size());
-        size_t offset = 0;
-        for (const auto& [header, strip] : caches_[i].tensors) {
+        reader.take(cache.header.size());
+        size_t offset = cache.page_offset;
+        for (const auto& [header, strip] : cache.tensors) {
             require_format(std::ranges::equal(reader.take(header.size()), header));
             for_each_line(strip, offset, [&](size_t line) {
                 for (const size_t index : indexes) {
@@ -151,8 +155,8 @@ void StateCodec::read_cells(std::span<const std::byte> state, const kv::KvSpec& 
 }
 
 std::span<const std::byte> StateCodec::recurrent_part(std::span<const std::byte> state) const {
-    require_format(state.size() >= recurrent_bytes_);
-    return state.last(recurrent_bytes_);
+    require_format(state.size() >= shape_.opaque_bytes);
+    return state.last(shape_.opaque_bytes);
 }
 
 void StateCodec::write_cache(const Cache& cache, std::span<const kv::Page> pages,
@@ -171,7 +175,7 @@ void StateCodec::write_cache(const Cache& cache, std::span<const kv::Page> pages
         append(out, 0);  // The sequence id, which llama.cpp replaces on restore.
     }
     out.append_range(cache.header);
-    size_t offset = 0;
+    size_t offset = cache.page_offset;
     for (const auto& [header, strip] : cache.tensors) {
         out.append_range(header);
         for_each_line(strip, offset, [&](size_t line) {
@@ -186,18 +190,19 @@ void StateCodec::write_cache(const Cache& cache, std::span<const kv::Page> pages
 
 Bytes StateCodec::write_block(const kv::PageTable& table, size_t begin, size_t end) const {
     Bytes out = header_;
-    for (size_t i = 0; i < caches_.size(); ++i)
-        write_cache(caches_[i], table.full(), table.positions(), i == 0 ? begin : end, end, out);
+    for (const Cache& cache : caches_)
+        write_cache(cache, table.full(), table.positions(), cache.is_window ? end : begin, end, out);
     out.append_range(no_recurrent_state_);
     return out;
 }
 
-Bytes StateCodec::write_checkpoint(const kv::PageTable& table, size_t begin,
-                                   std::span<const std::byte> recurrent) const {
-    require_format(recurrent.size() == recurrent_bytes_);
+Bytes StateCodec::write_checkpoint(const kv::PageTable& table, std::span<const std::byte> recurrent) const {
+    require_format(recurrent.size() == shape_.opaque_bytes);
     Bytes out = header_;
-    if (caches_.size() == 2)
-        write_cache(caches_[1], table.window(), table.positions(), begin, table.length(), out);
+    if (shape_.window_tokens > 0) {
+        write_cache(caches_.back(), table.window(), table.positions(), window_start(table.length()),
+                    table.length(), out);
+    }
     out.append_range(recurrent);
     return out;
 }

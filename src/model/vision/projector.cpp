@@ -16,6 +16,7 @@
 #include "base/os/machine.h"
 #include "base/os/pinned_file.h"
 #include "executor/executor.h"
+#include "model/llama/api_changes.h"
 #include "model/llama/assumptions.h"
 #include "model/llama/backend.h"
 #include "model/model.h"
@@ -31,8 +32,7 @@ public:
 
     Chunks(mtmd_context* context, const mtmd_bitmap* bitmap) : chunks_(mtmd_input_chunks_init()) {
         // Pass only the media marker, as we tokenize the text around it ourselves.
-        const mtmd_input_text text{
-            .text = mtmd_default_marker(), .add_special = false, .parse_special = true};
+        const mtmd_input_text text = media_marker_text();
         if (mtmd_tokenize(context, chunks_.get(), &text, &bitmap, 1) != 0)
             throw Error(ErrorKind::invalid, "the projector cannot prepare an image of this shape: resize it");
     }
@@ -199,8 +199,7 @@ private:
 
     [[nodiscard]] Chunks prepare(std::string_view file) const {
         const std::scoped_lock lock(decoding_);
-        const mtmd::bitmap_ptr bitmap(mtmd_helper_bitmap_init_from_buf(
-            context_.get(), reinterpret_cast<const unsigned char*>(file.data()), file.size()));
+        const mtmd::bitmap_ptr bitmap(decode_bitmap(context_.get(), file));
         if (!bitmap) {
             throw Error(ErrorKind::invalid,
                         "the image cannot be decoded: it is damaged, or a rare form of its format");

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <llama.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/token.h"
+
+struct mtmd_bitmap;
+struct mtmd_context;
+struct mtmd_input_text;
+
+// One form of each call that differs between the builds of llama.cpp that Reprise compiles with.
+namespace reprise::model {
+
+/// How a model's files are read.
+struct LoadMode {
+    bool maps = true;
+    bool reads_directly = false;  ///< Outranks `maps`.
+    bool locks = false;
+};
+
+void set_load_mode(llama_model_params& parameters, LoadMode mode);
+
+/// The tokens that a model's file forbids sampling. Builds that do not read the list give none.
+TokenSpan suppressed_tokens(const llama_vocab* vocab);
+
+// These take llama_sampler_init_NAME's parameters. `last_n` must not be negative.
+llama_sampler* init_penalties(const llama_vocab* vocab, int32_t last_n, float repeat, float frequency,
+                              float presence);
+llama_sampler* init_dry(const llama_vocab* vocab, float multiplier, float base, int32_t allowed_length,
+                        int32_t last_n, std::span<const char*> breakers);
+
+/// The input for mtmd_tokenize that is just one media marker.
+mtmd_input_text media_marker_text();
+
+/// Decodes an image file. The caller owns the result, which is null if the file is not a readable image.
+mtmd_bitmap* decode_bitmap(mtmd_context* context, std::string_view file);
+
+}  // namespace reprise::model
