@@ -8,6 +8,7 @@ import chart
 import crowd
 import embeddings
 import footprint
+import ggml_types
 import launch
 import lengths
 import limits
@@ -20,12 +21,14 @@ import remote
 import restart
 import speculation
 import speed
+import weight_types
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 LLAMA = "llama-1b-q4_k_m"
 MODELS = {
     "speed": [SMOL, LLAMA, "experts-q4_k", "gated-delta-q4_k", "window-q4_k"],
+    "types": list(ggml_types.NAMES),
     "kernels": [],
     "crowd": [SMOL],
     "embeddings": [MINILM, f"{MINILM}:F16"],
@@ -67,15 +70,19 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("benchmark", choices=MODELS)
     parser.add_argument(
-        "--model", action="append", help=f"a GGUF file, a repository, or one of {list(random_models.SHAPES)}"
+        "--model",
+        action="append",
+        help=f"a GGUF file, a repository, or one of {list(random_models.SHAPES)}; for `types`, a type",
     )
-    parser.add_argument("--peer", type=Path, help=f"upstream's llama-server, for {['speed', *WITH_PEER]}")
+    parser.add_argument(
+        "--peer", type=Path, help=f"upstream's llama-server, for {['speed', 'types', *WITH_PEER]}"
+    )
     parser.add_argument(
         "--peer-flags", action="append", help="a way to run the peer (default: a few, with -fa on and off)"
     )
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
-    of_speed = parser.add_argument_group("speed")
+    of_speed = parser.add_argument_group("speed and types")
     of_speed.add_argument("--ik", type=Path, help="the llama-server of ik_llama.cpp, as a second peer")
     of_speed.add_argument("--ik-flags", action="append", help=f"a way to run it (default: {IK_FLAGS})")
     of_speed.add_argument(
@@ -83,20 +90,24 @@ def parse_options() -> argparse.Namespace:
     )
     of_speed.add_argument("--chart", type=Path, help="an SVG file to draw the figures in")
     options = parser.parse_args()
-    if options.benchmark in ("speed", *WITH_PEER) and not options.peer:
+    if options.benchmark in ("speed", "types", *WITH_PEER) and not options.peer:
         parser.error(f"`{options.benchmark}` needs --peer")
     return options
 
 
-def compare_speed(models: list[str], options: argparse.Namespace) -> None:
+def peers_of(options: argparse.Namespace) -> list[speed.Peer]:
     peers = [speed.Peer("upstream", options.peer, options.peer_flags or FLASH_OR_NOT)]
     if options.ik:
         peers.insert(0, speed.Peer("ik", options.ik, options.ik_flags or IK_FLAGS))
+    return peers
+
+
+def compare_speed(models: list[str], options: argparse.Namespace) -> None:
     rows: dict[str, dict[str, float]] = {}
     for model in models:
         usual_depth = 4096 if model == SMOL else 0
         depth = usual_depth if options.depth is None else options.depth
-        figures = speed.run(model, peers, options.threads, options.rounds, depth)
+        figures = speed.run(model, peers_of(options), options.threads, options.rounds, depth)
         rows |= {f"{Path(model).name}: {work.lower()}": medians for work, medians in figures.items()}
         if options.chart:
             options.chart.write_text(chart.draw(rows))
@@ -109,6 +120,8 @@ def main() -> None:
         limits.print_kernels(options.threads)
     elif options.benchmark == "speed":
         compare_speed(models, options)
+    elif options.benchmark == "types":
+        weight_types.run(models, peers_of(options), options.threads, options.rounds)
     elif options.benchmark in WITH_PEER:
         run, peer_flags = WITH_PEER[options.benchmark]
         for model in models:

@@ -234,7 +234,11 @@ def add_tensor(writer: gguf.GGUFWriter, random: np.random.Generator, shape: Shap
         writer.add_tensor(f"{name}.weight", random.normal(0, 0.5, (rows, columns)).astype(np.float32))
 
 
-def write(shape: Shape, path: Path) -> None:
+def write(
+    shape: Shape,
+    path: Path,
+    add: Callable[[gguf.GGUFWriter, np.random.Generator, Shape, Tensor], None] = add_tensor,
+) -> None:
     writer = gguf.GGUFWriter(path, shape.architecture)
     for key, value in shape.metadata.items():
         name = f"{shape.architecture}.{key}"
@@ -254,7 +258,7 @@ def write(shape: Shape, path: Path) -> None:
 
     random = np.random.default_rng(0)
     for tensor in shape.tensors():
-        add_tensor(writer, random, shape, tensor)
+        add(writer, random, shape, tensor)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -3,7 +3,7 @@
 import shlex
 import statistics
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -97,20 +97,26 @@ def report(figure: Figure, peers: Sequence[Peer]) -> dict[str, float]:
     return medians
 
 
+@contextmanager
+def running(model: str, peers: Sequence[Peer], threads: int, depth: int) -> Iterator[list[servers.Server]]:
+    """Our server, and then each peer in each of its ways."""
+    common = ("-c", max(depth, PROMPT) + 256, "-t", threads, "-np", 1)
+    with ExitStack() as stack:
+        programs = [stack.enter_context(servers.reprise(model, *common))]
+        for peer in peers:
+            for way in peer.ways:
+                command = (peer.program, "-m", programs[0].model_file(), *common, "--cache-ram", 0)
+                programs.append(stack.enter_context(servers.start(*command, *shlex.split(way))))
+        yield programs
+
+
 def run(
     model: str, peers: Sequence[Peer], threads: int, rounds: int, depth: int
 ) -> dict[str, dict[str, float]]:
     """Returns each program's tokens a second, by work."""
-    common = ("-c", max(depth, PROMPT) + 256, "-t", threads, "-np", 1)
     peaks = limits.peaks(threads)
-    with ExitStack() as running:
-        programs = [running.enter_context(servers.reprise(model, *common))]
-        file = programs[0].model_file()
-        for peer in peers:
-            for way in peer.ways:
-                command = (peer.program, "-m", file, *common, "--cache-ram", 0, *shlex.split(way))
-                programs.append(running.enter_context(servers.start(*command)))
-        limit = limits.Limit(random_models.shape_of(file), peaks)
+    with running(model, peers, threads, depth) as programs:
+        limit = limits.Limit(random_models.shape_of(programs[0].model_file()), peaks)
         columns = [column for peer in peers for column in (peer.name, "Times faster")]
         servers.print_heading(
             f"{model}, tokens/s. Peaks: {limits.describe(peaks)}",

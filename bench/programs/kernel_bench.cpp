@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <format>
+#include <optional>
 #include <print>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@
 #include "base/os/machine.h"
 #include "base/os/mapped_memory.h"
 #include "base/thread_pool.h"
+#include "executor/weight_type.h"
 #include "kernels/attention.h"
 #include "kernels/matmul.h"
 #include "kernels/recurrent.h"
@@ -69,17 +71,19 @@ void time_peaks(Bench& bench) {
     bench.time("peak", "int8", [](auto /*memory*/) { return multiply_bytes(); });
 }
 
-void time_product(Bench& bench, std::string_view name, size_t tokens) {
+void time_product(Bench& bench, ggml_type stored, size_t tokens) {
     constexpr size_t kColumns = 2048;
-    kernels::Operand operand{
-        .type = kernels::weight_type_named(name).value_or({}), .columns = kColumns, .tokens = tokens};
+    if (ggml_type_name(stored) == nullptr) return;
+    const std::optional<kernels::WeightType> type = executor::tuned_weight_type(stored);
+    if (!type) return;
+    kernels::Operand operand{.type = *type, .columns = kColumns, .tokens = tokens};
     std::vector<std::byte> activations(operand.bytes());
     operand.data = activations.data();
     for (size_t token = 0; token < tokens; ++token)
         kernels::fill_operand(operand, token, std::vector(kColumns, 1.0F));
 
     const size_t panel_bytes = kernels::panel_bytes(operand.type, kColumns);
-    const std::string title = std::format("{} x {}", name, tokens);
+    const std::string title = std::format("{} x {}", ggml_type_name(stored), tokens);
     if (tokens == 1) {
         const size_t steps = kPieceBytes / panel_bytes / kernels::kStreams;
         bench.time(title, "bytes", [&](std::span<std::byte> memory) {
@@ -153,8 +157,8 @@ void run(size_t threads, std::string_view filter) {
     Bench bench(threads, filter);
     time_peaks(bench);
     constexpr std::array<size_t, 3> kTokens{1, 16, 120};
-    for (const std::string_view name : kernels::kWeightTypeNames) {
-        for (const size_t tokens : kTokens) time_product(bench, name, tokens);
+    for (int type = 0; type < GGML_TYPE_COUNT; ++type) {
+        for (const size_t tokens : kTokens) time_product(bench, static_cast<ggml_type>(type), tokens);
     }
     for (const size_t tokens : kTokens) time_attention(bench, 64, 3, tokens);
     for (const size_t tokens : kTokens) time_attention(bench, 128, 4, tokens);

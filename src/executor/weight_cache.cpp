@@ -10,6 +10,7 @@
 #include "base/os/machine.h"
 #include "base/os/mapping_guard.h"
 #include "executor/tensor.h"
+#include "executor/weight_type.h"
 
 namespace reprise::executor {
 namespace {
@@ -43,7 +44,7 @@ void unlock_and_release(std::span<const std::byte> bytes) {
 const PackedWeights* WeightCache::pack(const Tensor& tensor, ThreadPool& threads) {
     const std::scoped_lock lock(mutex_);
     if (const auto known = packed_.find(&tensor); known != packed_.end()) return &known->second;
-    const std::optional<WeightType> type = kernels::weight_type_named(ggml_type_name(tensor.type));
+    const std::optional<WeightType> type = tuned_weight_type(tensor.type);
     if (!type || !is_weight(tensor)) return nullptr;
 
     PackedWeights packed{.type = *type,

@@ -1,7 +1,7 @@
 // How to read each quantised type from a panel. Highway includes this once for each target.
 //
 // Every type is seen alike, as blocks of 32 columns in 8 steps of 4. A step gives each lane the 4 unsigned
-// bytes q of its row, and a weight is scale * (q - kOffset) - minimum. panel.cpp says where the bits of
+// bytes q of its row, and a weight is scale * (q - kOffset) - minimum. rearrange.h says where the bits of
 // a block lie, if not as in the file.
 #if defined(REPRISE_KERNELS_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REPRISE_KERNELS_FORMATS_INL_H
@@ -18,6 +18,7 @@ namespace reprise::kernels::HWY_NAMESPACE {
 
 inline constexpr hn::Repartition<uint8_t, FloatTag> kU8;
 inline constexpr hn::Repartition<int8_t, FloatTag> kI8;
+inline constexpr hn::Repartition<uint16_t, FloatTag> kU16;
 inline constexpr hn::Repartition<int16_t, FloatTag> kI16;
 
 inline constexpr size_t kBlockColumns = 32;
@@ -35,9 +36,14 @@ struct Stored {
     static constexpr size_t kScales = 1;  ///< In a block, each for an equal share of the steps.
     static constexpr int kOffset = 0;
     static constexpr bool kHasMinimum = false;
+    static constexpr bool kIsInterleaved = false;  ///< Whether columns come as interleaved_position() says.
+    static constexpr bool kIsUnrolled = true;  ///< Whether a block's number must be a constant, to be fast.
 
     const std::byte* data;
     size_t row;
+
+    /// Does the work that all steps of `block` share. Call it before quants().
+    HWY_INLINE void prepare(size_t /*block*/) {}
 
     [[nodiscard]] HWY_INLINE Floats half(size_t index) const {
         return load(reinterpret_cast<const hwy::float16_t*>(data) + index * kPanelRows + row);
@@ -72,11 +78,22 @@ HWY_INLINE Words word_bits(Words words, size_t from, size_t width, size_t to = 0
     return move_bits(words, from, width, to, 1);
 }
 
-/// Replaces each byte of `nibbles` by its entry in a table, plus `offset`.
-HWY_INLINE Words look_up(const int8_t (&table)[16], int offset, Words nibbles) {
+/// The bits of `mask` from `chosen`, and the others from `rest`.
+HWY_INLINE Words merge_bits(uint32_t mask, Words chosen, Words rest) {
+    return hn::BitwiseIfThenElse(hn::Set(kU32, mask), chosen, rest);
+}
+
+/// Replaces each byte by the entry of a table of 16, plus `offset`, that its low or high nibble selects.
+HWY_INLINE Words look_up_nibbles(const int8_t* table, int offset, Words bytes, size_t nibble) {
     const auto entries =
         hn::Add(hn::BitCast(kU8, hn::LoadDup128(kI8, table)), hn::Set(kU8, static_cast<uint8_t>(offset)));
-    return hn::BitCast(kU32, hn::TableLookupBytes(entries, hn::BitCast(kU8, nibbles)));
+#if HWY_TARGET == HWY_AVX3_DL  // The table repeats across the vector, so the other bits need not be cleared.
+    return Words{
+        _mm512_permutexvar_epi8(hn::ShiftRightSame(bytes, static_cast<int>(4 * nibble)).raw, entries.raw)};
+#else
+    return hn::BitCast(kU32,
+                       hn::TableLookupBytes(entries, hn::BitCast(kU8, byte_bits(bytes, 4 * nibble, 4))));
+#endif
 }
 
 HWY_INLINE Floats to_floats(Words words) {
@@ -85,6 +102,17 @@ HWY_INLINE Floats to_floats(Words words) {
 
 template <WeightType kType>
 struct Format;
+
+/// Calls `body(block)` for each block of a stored one. `body` must be always inlined.
+template <class Source, class Body>
+HWY_INLINE void for_each_block(const Body& body) {
+    if constexpr (Source::kIsUnrolled) {
+        REPRISE_UNROLLED
+        for (size_t block = 0; block < Source::kBlocks; ++block) body(block);
+    } else {
+        for (size_t block = 0; block < Source::kBlocks; ++block) body(block);
+    }
+}
 
 /// A type whose block has one 16-bit scale.
 template <WeightType kType>
@@ -120,6 +148,88 @@ struct Format<WeightType::q5_0> : PlainScale<WeightType::q5_0> {
     }
 };
 
+/// A type whose block has a 16-bit scale, and a 16-bit number that is added to every weight.
+template <WeightType kType>
+struct PlainMinimum : PlainScale<kType> {
+    static constexpr bool kHasMinimum = true;
+
+    [[nodiscard]] HWY_INLINE Floats minimum(size_t /*block*/, size_t /*part*/) const {
+        return hn::Neg(this->half(1));
+    }
+};
+
+template <>
+struct Format<WeightType::q4_1> : PlainMinimum<WeightType::q4_1> {
+    static constexpr int kLargest = 15;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
+        return byte_bits(word(step % 4), step / 4 * 4, 4);
+    }
+};
+
+template <>
+struct Format<WeightType::q5_1> : PlainMinimum<WeightType::q5_1> {
+    static constexpr int kLargest = 31;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
+        return hn::Or(byte_bits(word(1 + step % 4), step / 4 * 4, 4), byte_bits(word(0), step, 1, 4));
+    }
+};
+
+template <>
+struct Format<WeightType::q1_0> : PlainScale<WeightType::q1_0> {
+    static constexpr int kOffset = 1;
+    static constexpr int kLargest = 2;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
+        return byte_bits(word(block), step, 1, 1);
+    }
+};
+
+template <>
+struct Format<WeightType::q2_0> : PlainScale<WeightType::q2_0> {
+    static constexpr int kOffset = 1;
+    static constexpr int kLargest = 3;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
+        return byte_bits(word(block * 2 + step / 4), step % 4 * 2, 2);
+    }
+};
+
+template <>
+struct Format<WeightType::tq2_0> : PlainScale<WeightType::tq2_0> {
+    static constexpr int kOffset = 1;
+    static constexpr int kLargest = 3;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
+        return byte_bits(word(block / 4 * 8 + step), block % 4 * 2, 2);
+    }
+};
+
+/// A byte is a fraction of 256, and holds five weights as its digits in base 3.
+template <>
+struct Format<WeightType::tq1_0> : PlainScale<WeightType::tq1_0> {
+    static constexpr int kOffset = 1;
+    static constexpr int kLargest = 2;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
+        const size_t at = block * kSteps + step;
+        if (at < 40) return digits(word(at % 8), at / 8);
+        return at < 60 ? digits(word(8 + at % 4), (at - 40) / 4) : digits(word(12), at - 60);
+    }
+
+    /// A product drops the earlier digits, and a product by 3 carries the next one out. Machines multiply no
+    /// bytes, so the even and the odd ones each take the top of 16 bits.
+    static HWY_INLINE Words digits(Words bytes, size_t place) {
+        constexpr uint16_t kPowers[] = {1, 3, 9, 27, 81};
+        const auto pairs = hn::BitCast(kU16, bytes);
+        const auto even = hn::Mul(pairs, hn::Set(kU16, static_cast<uint16_t>(kPowers[place] << 8)));
+        const auto odd = hn::Mul(hn::And(pairs, hn::Set(kU16, 0xFF00)), hn::Set(kU16, kPowers[place]));
+        return merge_bits(0x00FF00FFU, hn::BitCast(kU32, hn::MulHigh(even, hn::Set(kU16, 3))),
+                          hn::BitCast(kU32, hn::MulHigh(odd, hn::Set(kU16, 3 << 8))));
+    }
+};
+
 inline constexpr int8_t kNonLinearValues[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                                 1,    13,   25,  38,  53,  69,  89,  113};
 
@@ -129,7 +239,7 @@ struct Format<WeightType::iq4_nl> : PlainScale<WeightType::iq4_nl> {
     static constexpr int kLargest = 255;
 
     [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
-        return look_up(kNonLinearValues, kOffset, byte_bits(word(step % 4), step / 4 * 4, 4));
+        return look_up_nibbles(kNonLinearValues, kOffset, word(step % 4), step / 4);
     }
 };
 
@@ -139,7 +249,7 @@ struct Format<WeightType::iq4_xs> : Stored<WeightType::iq4_xs> {
     static constexpr int kLargest = 255;
 
     [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
-        return look_up(kNonLinearValues, kOffset, byte_bits(word(1 + block * 4 + step % 4), step / 4 * 4, 4));
+        return look_up_nibbles(kNonLinearValues, kOffset, word(1 + block * 4 + step % 4), step / 4);
     }
 
     [[nodiscard]] HWY_INLINE Floats scale(size_t block, size_t /*part*/) const {
@@ -158,13 +268,35 @@ struct Format<WeightType::mxfp4> : Stored<WeightType::mxfp4> {
     static constexpr int kLargest = 24;
 
     [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
-        return look_up(kFloat4Values, kOffset, byte_bits(word(step % 4), step / 4 * 4, 4));
+        return look_up_nibbles(kFloat4Values, kOffset, word(step % 4), step / 4);
     }
 
     /// 2^(byte - 128). The two least would be slow denormals, and count as zero.
     [[nodiscard]] HWY_INLINE Floats scale(size_t /*block*/, size_t /*part*/) const {
         const Words one = hn::Set(kU32, 1);
         return hn::BitCast(kF32, hn::ShiftLeft<23>(hn::Sub(hn::Max(half_bits<uint8_t>(0), one), one)));
+    }
+};
+
+template <>
+struct Format<WeightType::nvfp4> : Stored<WeightType::nvfp4> {
+    static constexpr size_t kScales = 2;
+    static constexpr int kOffset = 12;
+    static constexpr int kLargest = 24;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t block, size_t step) const {
+        return look_up_nibbles(kFloat4Values, kOffset, word(block * 4 + step / 4 * 2 + step % 2),
+                               step / 2 % 2);
+    }
+
+    /// Half of an 8-bit float, whose bits are the top ones of a 16-bit float that is 256 times smaller. Its
+    /// NaN counts as zero.
+    [[nodiscard]] HWY_INLINE Floats scale(size_t block, size_t part) const {
+        const hn::Rebind<uint16_t, FloatTag> halves;
+        const auto* bytes = reinterpret_cast<const uint8_t*>(data) + (block * 2 + part) * kPanelRows + row;
+        auto bits = hn::PromoteTo(halves, hn::LoadU(hn::Rebind<uint8_t, FloatTag>(), bytes));
+        bits = hn::IfThenZeroElse(hn::Eq(bits, hn::Set(halves, 0x7F)), hn::And(bits, hn::Set(halves, 0x7F)));
+        return hn::Mul(hn::PromoteTo(kF32, hn::BitCast(kF16, hn::ShiftLeft<7>(bits))), splat(128));
     }
 };
 
@@ -303,8 +435,8 @@ void unpack(const std::byte* stored, size_t count, UnpackedFrom<Source>* HWY_RES
             Source source;
             source.data = stored;
             source.row = row;
-            REPRISE_UNROLLED
-            for (size_t block = 0; block < Source::kBlocks; ++block) {
+            for_each_block<Source>([&](size_t block) HWY_ATTR __attribute__((always_inline)) {
+                source.prepare(block);
                 UnpackedFrom<Source>& to = out[done + block];
                 REPRISE_UNROLLED
                 for (size_t step = 0; step < kSteps; ++step) {
@@ -318,7 +450,7 @@ void unpack(const std::byte* stored, size_t count, UnpackedFrom<Source>* HWY_RES
                     if constexpr (Source::kHasMinimum)
                         store(source.minimum(block, part), &to.minimums[part][row]);
                 }
-            }
+            });
         }
     }
 }

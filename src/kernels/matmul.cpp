@@ -5,6 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "kernels/codebook.h"
 #include "kernels/operand_layout.h"
 #include "kernels/target.h"
 
@@ -194,7 +195,7 @@ size_t Operand::bytes() const {
 }
 
 void fill_operand(const Operand& operand, size_t token, std::span<const float> row) {
-    assert(token < operand.tokens && row.size() == operand.columns);
+    assert(is_ready(operand.type) && token < operand.tokens && row.size() == operand.columns);
     HWY_DYNAMIC_DISPATCH(fill_operand)(operand, token, row);
 }
 
@@ -210,6 +211,7 @@ void multiply_panels(Panels panels, const Operand& operand, size_t token, std::s
 }
 
 void read_panel_row(WeightType type, const std::byte* panel, size_t row, std::span<float> out) {
+    assert(is_ready(type));
     HWY_DYNAMIC_DISPATCH(read_panel_row)(type, panel, row, out);
 }
 

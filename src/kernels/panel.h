@@ -25,12 +25,27 @@ enum class WeightType : uint8_t {
     iq4_nl,
     iq4_xs,
     mxfp4,
+    q4_1,
+    q5_1,
+    nvfp4,
+    q1_0,
+    q2_0,
+    tq1_0,
+    tq2_0,
+    iq1_s,
+    iq1_m,
+    iq2_xxs,
+    iq2_xs,
+    iq2_s,
+    iq3_xxs,
+    iq3_s,
 };
 
 /// In that order, as ggml spells them.
-inline constexpr auto kWeightTypeNames =
-    std::to_array<std::string_view>({"f32", "f16", "bf16", "q8_0", "q4_0", "q5_0", "q2_K", "q3_K", "q4_K",
-                                     "q5_K", "q6_K", "iq4_nl", "iq4_xs", "mxfp4"});
+inline constexpr auto kWeightTypeNames = std::to_array<std::string_view>(
+    {"f32",   "f16",    "bf16",   "q8_0",    "q4_0",   "q5_0",  "q2_K",    "q3_K", "q4_K", "q5_K",
+     "q6_K",  "iq4_nl", "iq4_xs", "mxfp4",   "q4_1",   "q5_1",  "nvfp4",   "q1_0", "q2_0", "tq1_0",
+     "tq2_0", "iq1_s",  "iq1_m",  "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"});
 
 /// Null for a type with no tuned kernel.
 std::optional<WeightType> weight_type_named(std::string_view name);
@@ -55,7 +70,7 @@ struct BlockLayout {
     size_t halves;
     size_t words;
     bool halves_last = false;  ///< In the file's block.
-    size_t half_bytes = 2;     ///< MXFP4 has a single byte in place of a 16-bit number.
+    size_t half_bytes = 2;     ///< The FP4 types have single bytes in place of 16-bit numbers.
 
     [[nodiscard]] constexpr size_t bytes() const { return halves * half_bytes + words * 4; }
 };
@@ -76,6 +91,20 @@ constexpr BlockLayout block_layout(WeightType type) {
         case WeightType::q4_k: return {.columns = 256, .halves = 2, .words = 35};
         case WeightType::q5_k: return {.columns = 256, .halves = 2, .words = 43};
         case WeightType::q6_k: return {.columns = 256, .halves = 1, .words = 52, .halves_last = true};
+        case WeightType::q4_1: return {.columns = 32, .halves = 2, .words = 4};
+        case WeightType::q5_1: return {.columns = 32, .halves = 2, .words = 5};
+        case WeightType::nvfp4: return {.columns = 64, .halves = 4, .words = 8, .half_bytes = 1};
+        case WeightType::q1_0: return {.columns = 128, .halves = 1, .words = 4};
+        case WeightType::q2_0: return {.columns = 64, .halves = 1, .words = 4};
+        case WeightType::tq1_0: return {.columns = 256, .halves = 1, .words = 13, .halves_last = true};
+        case WeightType::tq2_0: return {.columns = 256, .halves = 1, .words = 16, .halves_last = true};
+        case WeightType::iq1_s: return {.columns = 256, .halves = 1, .words = 12};
+        case WeightType::iq1_m: return {.columns = 256, .halves = 0, .words = 14};
+        case WeightType::iq2_xxs: return {.columns = 256, .halves = 1, .words = 16};
+        case WeightType::iq2_xs: return {.columns = 256, .halves = 1, .words = 18};
+        case WeightType::iq2_s: return {.columns = 256, .halves = 1, .words = 20};
+        case WeightType::iq3_xxs: return {.columns = 256, .halves = 1, .words = 24};
+        case WeightType::iq3_s: return {.columns = 256, .halves = 1, .words = 27};
     }
     return {};
 }

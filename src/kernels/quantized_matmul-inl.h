@@ -13,6 +13,7 @@
 #include <bit>
 #include <limits>
 
+#include "kernels/codebook_formats-inl.h"
 #include "kernels/formats-inl.h"
 #include "kernels/operand_layout.h"
 
@@ -23,6 +24,15 @@ namespace reprise::kernels::HWY_NAMESPACE {
 /// most 1 to a sum. So a pair's products with any two unsigned bytes fit 16 bits, where AVX2 must add them.
 /// Bounding the sums costs a third of a bit of precision, and saves a quarter of the instructions.
 inline constexpr int kLargestActivation = 127;
+
+HWY_INLINE void interleave(std::array<int32_t, kSteps>& quants) {
+    const auto in_order = std::bit_cast<std::array<uint16_t, kBlockColumns / 2>>(quants);
+    std::array<uint16_t, kBlockColumns / 2> pairs;
+    REPRISE_UNROLLED
+    for (size_t pair = 0; pair < pairs.size(); ++pair)
+        pairs[interleaved_position(2 * pair) / 2] = in_order[pair];
+    quants = std::bit_cast<std::array<int32_t, kSteps>>(pairs);
+}
 
 template <class Source>
 HWY_INLINE void quantize_block(const float* values, ActivationBlock& block) {
@@ -48,6 +58,7 @@ HWY_INLINE void quantize_block(const float* values, ActivationBlock& block) {
         Ints& sum = sums[v * Source::kScales / kVectors];
         sum = hn::Add(sum, quants);
     }
+    if constexpr (Source::kIsInterleaved) interleave(block.quants);
     block.scale = hn::AllFalse(kF32, hn::IsNaN(poison)) ? top / kLargestActivation
                                                         : std::numeric_limits<float>::quiet_NaN();
     for (size_t part = 0; part < Source::kScales; ++part) {
@@ -208,8 +219,7 @@ HWY_NOINLINE void multiply_one(Panels panels, const ActivationBlock* activations
     // The first of several blocks also reads the bits that they share.
     const PanelFetches<kBlockBytes> fetches(panels, Source::kBlocks > 1 ? 2048 : 1024);
     for (size_t done = 0; done < blocks; done += Source::kBlocks, panels.first += Source::kBytes) {
-        REPRISE_UNROLLED
-        for (size_t block = 0; block < Source::kBlocks; ++block) {
+        for_each_block<Source>([&](size_t block) HWY_ATTR __attribute__((always_inline)) {
             for (size_t panel = 0; panel < panels.count; ++panel) {
                 Floats sums[1][kVectors];
                 Source weights[kVectors];
@@ -218,6 +228,7 @@ HWY_NOINLINE void multiply_one(Panels panels, const ActivationBlock* activations
                     sums[0][v] = load(out + panel * kPanelRows + v * kLanes);
                     weights[v].data = panels[panel];
                     weights[v].row = v * kLanes;
+                    weights[v].prepare(block);
                 }
                 add_block<ArithmeticOf<Source>>(weights, block, activations + done + block, 0, sums,
                                                 fetches.turn(panels.first + block * kBlockBytes, panel));
@@ -225,7 +236,7 @@ HWY_NOINLINE void multiply_one(Panels panels, const ActivationBlock* activations
                 for (size_t v = 0; v < kVectors; ++v)
                     store(sums[0][v], out + panel * kPanelRows + v * kLanes);
             }
-        }
+        });
     }
 }
 
@@ -281,7 +292,8 @@ void dequantize_row(const std::byte* stored, size_t row, std::span<float> out) {
         unpack<Source>(stored, Source::kBlocks, unpacked);
         for (const UnpackedFrom<Source>& block : unpacked) {
             for (size_t i = 0; i < kBlockColumns; ++i) {
-                const auto byte = static_cast<uint8_t>(block.quants[i / 4][row] >> (i % 4 * 8));
+                const size_t at = Source::kIsInterleaved ? interleaved_position(i) : i;
+                const auto byte = static_cast<uint8_t>(block.quants[at / 4][row] >> (at % 4 * 8));
                 const int quant = byte - Source::kOffset;
                 const size_t part = i * Source::kScales / kBlockColumns;
                 const float weight = block.scales[part][row] * static_cast<float>(quant);

@@ -10,7 +10,7 @@
 namespace reprise::kernels {
 
 /// Part of every cache key. Raise it whenever any result changes by a bit.
-inline constexpr int kNumericsRevision = 3;
+inline constexpr int kNumericsRevision = 4;
 
 /// The instruction set that the kernels run on.
 struct Target {

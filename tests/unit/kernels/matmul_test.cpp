@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/codebook.h"
 #include "kernels/every_target.h"
 
 namespace reprise::kernels {
@@ -14,20 +15,56 @@ struct Type {
     ggml_type theirs;
 };
 
+/// Every type that this build of ggml stores matrices in. Q8_1 and Q8_K hold only activations.
+std::vector<ggml_type> stored_types() {
+    std::vector<ggml_type> types{GGML_TYPE_F32};
+    for (int number = 0; number < GGML_TYPE_COUNT; ++number) {
+        const auto type = static_cast<ggml_type>(number);
+        if (ggml_get_type_traits(type)->to_float != nullptr) types.push_back(type);
+    }
+    return types;
+}
+
+std::vector<Type> tuned_types() {
+    std::vector<Type> types;
+    for (const ggml_type type : stored_types()) {
+        if (const auto ours = weight_type_named(ggml_type_name(type))) types.push_back({*ours, type});
+    }
+    return types;
+}
+
+Numbers dequantize(ggml_type type, std::span<const std::byte> stored) {
+    Numbers values(stored.size() / ggml_type_size(type) * static_cast<size_t>(ggml_blck_size(type)));
+    if (type == GGML_TYPE_F32) {
+        std::memcpy(values.data(), stored.data(), stored.size());
+    } else {
+        ggml_get_type_traits(type)->to_float(stored.data(), values.data(),
+                                             static_cast<int64_t>(values.size()));
+    }
+    return values;
+}
+
+std::vector<std::byte> quantize(Type type, size_t columns, const Numbers& values) {
+    const size_t rows = values.size() / columns;
+    std::vector<std::byte> stored(rows * row_bytes(type.ours, columns));
+    const Numbers importance(columns, 1);
+    ggml_quantize_chunk(type.theirs, values.data(), stored.data(), 0, static_cast<int64_t>(rows),
+                        static_cast<int64_t>(columns),
+                        ggml_quantize_requires_imatrix(type.theirs) ? importance.data() : nullptr);
+    return stored;
+}
+
 /// A panel, with its weights as ggml decodes them.
 struct Matrix {
     Matrix(Type type, size_t column_count, const Numbers& values)
-        : columns(column_count), weights(kPanelRows * columns), panel(panel_bytes(type.ours, columns)) {
-        const size_t rows = values.size() / columns;
-        std::vector<std::byte> stored(rows * row_bytes(type.ours, columns));
-        ggml_quantize_chunk(type.theirs, values.data(), stored.data(), 0, static_cast<int64_t>(rows),
-                            static_cast<int64_t>(columns), nullptr);
-        if (type.theirs == GGML_TYPE_F32) {
-            std::ranges::copy(values, weights.begin());
-        } else {
-            ggml_get_type_traits(type.theirs)
-                ->to_float(stored.data(), weights.data(), static_cast<int64_t>(values.size()));
-        }
+        : Matrix(type, column_count, quantize(type, column_count, values)) {}
+
+    Matrix(Type type, size_t column_count, const std::vector<std::byte>& stored)
+        : columns(column_count),
+          weights(dequantize(type.theirs, stored)),
+          panel(panel_bytes(type.ours, columns)) {
+        weights.resize(kPanelRows * columns);
+        learn_codebook(type.ours, ggml_get_type_traits(type.theirs)->to_float);
         pack_panel(type.ours, columns, stored, panel);
     }
 
@@ -72,7 +109,7 @@ protected:
     static std::vector<size_t> widths() {
         const size_t block = block_layout(GetParam().ours).columns;
         return block == 256 ? std::vector<size_t>{256, 768, 1280}
-                            : std::vector<size_t>{block, 576, 1024 + 3 * block};
+                            : std::vector<size_t>{block, 576 / block * block, 1024 + 3 * block};
     }
 };
 
@@ -116,11 +153,22 @@ TEST_P(Matmul, GivesEachOfSeveralPanelsItsOwnResult) {
     EXPECT_TRUE(same_bits(out, expected));
 }
 
-// Results have a spread of 1, and rounding activations to bytes adds a spread of about 0.007.
+// Results have a spread of about 1, and rounding activations to bytes adds one of about 0.007.
 TEST_P(Matmul, LosesLittleToRoundingActivations) {
     const Matrix matrix(GetParam(), 1024, random_numbers(kPanelRows * 1024, 3, 1.0F / 32));
     const Numbers input = random_numbers(7 * 1024, 4);
-    expect_on_every_target(matrix.times(input), 0.025, [&] { return multiply(matrix, input, 7); });
+    const Exact expected = matrix.times(input);
+    expect_on_every_target(expected, 5 * 0.007, [&] {
+        const Numbers result = multiply(matrix, input, 7);
+        double error = 0;
+        double size = 0;
+        for (size_t i = 0; i < result.size(); ++i) {
+            error += std::pow(result[i] - expected[i], 2);
+            size += std::pow(expected[i], 2);
+        }
+        EXPECT_LT(std::sqrt(error / size), 0.008);
+        return result;
+    });
 }
 
 TEST_P(Matmul, NeverSaturatesOnTheLargestValues) {
@@ -152,32 +200,37 @@ TEST_P(Matmul, PassesANaNOnToItsTokenAlone) {
     }
 }
 
-TEST_P(Matmul, GivesBackTheRowsThatWerePacked) {
-    const Matrix matrix(GetParam(), 512, random_numbers(kPanelRows * 512, 7));
-    expect_on_every_target({std::from_range, matrix.weights}, 1e-6, [&] {
+// Random bits reach every entry of a codebook, and patterns that ggml's quantiser never writes.
+TEST_P(Matmul, GivesBackTheRowsThatWerePackedWhateverTheirBits) {
+    constexpr size_t kColumns = 8192;
+    std::mt19937 random(7);
+    std::vector<std::byte> stored;
+    std::vector<std::byte> block(ggml_type_size(GetParam().theirs));
+    while (stored.size() < panel_bytes(GetParam().ours, kColumns)) {
+        std::ranges::generate(block, [&] { return static_cast<std::byte>(random()); });
+        const auto is_usual = [](float value) {
+            return value == 0 || (std::abs(value) > 1e-30F && std::abs(value) < 1e30F);
+        };
+        if (std::ranges::all_of(dequantize(GetParam().theirs, block), is_usual)) stored.append_range(block);
+    }
+    const Matrix matrix(GetParam(), kColumns, stored);
+    expect_on_every_target({std::from_range, matrix.weights}, 0, [&] {
         Numbers rows(matrix.weights.size());
         for (size_t row = 0; row < kPanelRows; ++row)
             read_panel_row(GetParam().ours, matrix.panel.data(), row,
-                           std::span(rows).subspan(row * 512, 512));
+                           std::span(rows).subspan(row * kColumns, kColumns));
         return rows;
     });
 }
 
-TEST_P(Matmul, IsChosenByTheGgmlNameOfItsType) {
-    EXPECT_EQ(weight_type_named(ggml_type_name(GetParam().theirs)), GetParam().ours);
-    EXPECT_EQ(weight_type_named(ggml_type_name(GGML_TYPE_IQ2_XS)), std::nullopt);
-}
+INSTANTIATE_TEST_SUITE_P(, Matmul, testing::ValuesIn(tuned_types()),
+                         [](const auto& test) { return ggml_type_name(test.param.theirs); });
 
-INSTANTIATE_TEST_SUITE_P(
-    , Matmul,
-    testing::Values(Type{WeightType::f32, GGML_TYPE_F32}, Type{WeightType::f16, GGML_TYPE_F16},
-                    Type{WeightType::bf16, GGML_TYPE_BF16}, Type{WeightType::q8_0, GGML_TYPE_Q8_0},
-                    Type{WeightType::q4_0, GGML_TYPE_Q4_0}, Type{WeightType::q5_0, GGML_TYPE_Q5_0},
-                    Type{WeightType::q4_k, GGML_TYPE_Q4_K}, Type{WeightType::q5_k, GGML_TYPE_Q5_K},
-                    Type{WeightType::q6_k, GGML_TYPE_Q6_K}, Type{WeightType::q2_k, GGML_TYPE_Q2_K},
-                    Type{WeightType::q3_k, GGML_TYPE_Q3_K}, Type{WeightType::iq4_nl, GGML_TYPE_IQ4_NL},
-                    Type{WeightType::iq4_xs, GGML_TYPE_IQ4_XS}, Type{WeightType::mxfp4, GGML_TYPE_MXFP4}),
-    [](const auto& test) { return ggml_type_name(test.param.theirs); });
+TEST(WeightTypes, AllThatGgmlStoresHaveATunedKernel) {
+    for (const ggml_type type : stored_types())
+        EXPECT_NE(weight_type_named(ggml_type_name(type)), std::nullopt) << ggml_type_name(type);
+    EXPECT_EQ(weight_type_named(ggml_type_name(GGML_TYPE_I32)), std::nullopt);
+}
 
 TEST(DotRows, EqualsPlainLoopsAtEveryLength) {
     for (size_t columns = 1; columns < 70; ++columns) {
