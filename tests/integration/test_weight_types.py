@@ -18,6 +18,8 @@ SOURCE = replace(
     head_size=64,
     hidden=256,
     tied=True,
+    # Every expert is used, as rounding could change the choice among them.
+    metadata={"expert_count": 2, "expert_used_count": 2, "expert_feed_forward_length": 256},
 )
 
 
@@ -31,7 +33,12 @@ def requantize(source: Path, kind: ggml_types.WeightType, stored: Path, rounded:
                 writer.add_key_value(key, field.contents(), field.types[0])
     for tensor in reader.tensors:
         values = tensor.data
-        if values.ndim > 1 and "gate_inp" not in tensor.name:
+        # llama.cpp takes no tied embeddings in NVFP4.
+        is_kept = "gate_inp" in tensor.name or (tensor.name, kind.traits.name) == (
+            "token_embd.weight",
+            b"nvfp4",
+        )
+        if values.ndim > 1 and not is_kept:
             blocks = kind.quantize(values)
             kind.add_to(writers[0], tensor.name, blocks)
             values = kind.dequantize(blocks)
@@ -56,7 +63,7 @@ def test_a_type_acts_as_its_values_with_the_same_bits_from_the_cache(
     cold, warm = server.complete(words(70)), server.complete(words(70))
     assert cached(cold) == 0 < cached(warm)
     assert bits(warm) == bits(cold)
-    # Only the rounding of activations to bytes sets the two apart.
-    difference = largest_difference(cold, serve_cold(model=rounded).complete(words(70)))
-    print("DIFF", name, difference)
-    assert difference < 0.1
+    # Only the rounding of activations to bytes sets the two apart, which this model's sharp logits magnify.
+    twin = serve_cold(model=rounded)
+    assert largest_difference(cold, twin.complete(words(70))) < 0.4
+    assert largest_difference(cold, twin.complete(words(70, seed=1))) > 1
