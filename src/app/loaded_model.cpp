@@ -55,8 +55,10 @@ std::unique_ptr<model::Model> load_draft(const ModelOptions& options, const mode
     model::Placement placement = options.draft.placement;
     placement.allows_gpu = options.placement.allows_gpu;
     if (!placement.devices) placement.devices = options.placement.devices;
-    auto draft = std::make_unique<model::Model>(resolve_once(*options.draft.model, options, files.draft),
-                                                placement, model::LoadOptions(), files.pinned);
+    if (options.runtime.drafts_with_mtp) placement = {};  // A head runs only on the CPU.
+    auto draft =
+        std::make_unique<model::Model>(resolve_once(*options.draft.model, options, files.draft), placement,
+                                       model::LoadOptions{.loads_mtp_head = true}, files.pinned);
     model::require_same_vocabulary(model, *draft);
     return draft;
 }
@@ -94,6 +96,7 @@ LoadedModel::LoadedModel(const ModelOptions& options, ModelFiles& files)
       chat_template(template_for(model, options.chat)),
       projector(find_projector(choice, model, options, files)),
       runtime(model, draft.get(), projector.get(), options.runtime) {
+    defaults.speculation.draft.is_mtp = runtime.runs_mtp_head();
     if (options.hashes_files) files.pinned->take_digests();
     // An encoder would be of no use to the next `ask`.
     if (runtime.generates()) remember_model(options.runtime.store, choice);

@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "base/os/env.h"
 #include "base/os/machine.h"
@@ -11,6 +12,8 @@
 #include "cache/disk/disk_cache.h"
 #include "cache/remote/tier.h"
 #include "engine/engines.h"
+#include "engine/mtp_engine.h"
+#include "model/llama/mtp.h"
 #include "scheduler/embedding_queue.h"
 #include "scheduler/encoder_only_client.h"
 #include "scheduler/engine_loop.h"
@@ -50,7 +53,7 @@ Key weights_key(std::span<PinnedFile* const> files) {
     return hasher.finish();
 }
 
-std::unique_ptr<disk::DiskCache> open_disk_cache(const model::Model& model, engine::Engine& engine,
+std::unique_ptr<disk::DiskCache> open_disk_cache(std::span<PinnedFile* const> files, engine::Engine& engine,
                                                  const RuntimeOptions& options) {
     if (options.scheduler.checkpoints.max_pins == 0) return nullptr;
     const fs::path folder = options.cache_folder();
@@ -59,7 +62,7 @@ std::unique_ptr<disk::DiskCache> open_disk_cache(const model::Model& model, engi
                                   .pins = options.scheduler.checkpoints.max_pins};
     if (limits.bytes == 0 && !options.remote) return nullptr;
     const Key key = Hasher()
-                        .value(weights_key(model.files()))
+                        .value(weights_key(files))
                         .text(engine.traits().settings)
                         .text(engine.traits().build)
                         .finish();
@@ -76,8 +79,28 @@ engine::EngineOptions engine_options(const RuntimeOptions& options,
     return made;
 }
 
-std::unique_ptr<engine::Engine> make_draft_engine(const model::Model* draft, const engine::Engine& engine,
+/// Null if there can be no MTP drafts. The model is of use without them, so that is only a warning.
+std::unique_ptr<engine::Engine> make_head_engine(const model::Model& head, const engine::Engine& engine,
+                                                 const RuntimeOptions& options) {
+    engine::EngineOptions made = options.draft;
+    made.rope = options.engine.rope;
+    if (made.threads == 0) made.threads = options.engine.threads;
+    try {
+        std::unique_ptr<engine::Engine> head_engine = engine::make_mtp_engine(head, engine.traits(), made);
+        log::info("MTP head: {}", head.path().string());
+        return head_engine;
+    } catch (const Error& error) {
+        if (error.kind() != ErrorKind::unsupported) throw;
+        log::warning("--spec-type draft-mtp has no effect, as {}", error.what());
+        return nullptr;
+    }
+}
+
+std::unique_ptr<engine::Engine> make_draft_engine(const model::Model& model, const model::Model* draft,
+                                                  const engine::Engine& engine,
                                                   const RuntimeOptions& options) {
+    if (options.drafts_with_mtp || (draft != nullptr && model::is_only_mtp_head(*draft)))
+        return make_head_engine(draft != nullptr ? *draft : model, engine, options);
     if (draft == nullptr) return nullptr;
     log::info("draft model: {}", draft->path().string());
     engine::EngineOptions made = options.draft;
@@ -87,6 +110,15 @@ std::unique_ptr<engine::Engine> make_draft_engine(const model::Model* draft, con
     made.slots = engine.traits().slots;
     if (made.threads == 0) made.threads = options.engine.threads;
     return engine::make_engine(*draft, made);
+}
+
+/// The weights that a draft engine's state is computed from.
+std::vector<PinnedFile*> draft_files(const model::Model& model, const model::Model* draft,
+                                     const engine::Engine& draft_engine) {
+    std::vector<PinnedFile*> files;
+    if (draft_engine.traits().is_mtp_head) files.append_range(model.files());
+    if (draft != nullptr) files.append_range(draft->files());
+    return files;
 }
 
 scheduler::SchedulerOptions scheduler_options(const model::Model& model, model::Projector* projector,
@@ -113,9 +145,11 @@ struct Runtime::Parts {
     Parts(const model::Model& model, const model::Model* draft, model::Projector* projector,
           const RuntimeOptions& options)
         : engine(engine::make_engine(model, engine_options(options, projector))),
-          disk_cache(open_disk_cache(model, *engine, options)),
-          draft_engine(make_draft_engine(draft, *engine, options)),
-          draft_disk_cache(draft == nullptr ? nullptr : open_disk_cache(*draft, *draft_engine, options)),
+          disk_cache(open_disk_cache(model.files(), *engine, options)),
+          draft_engine(make_draft_engine(model, draft, *engine, options)),
+          draft_disk_cache(
+              draft_engine ? open_disk_cache(draft_files(model, draft, *draft_engine), *draft_engine, options)
+                           : nullptr),
           scheduler(*engine, disk_cache.get(), scheduler_options(model, projector, options),
                     {.engine = draft_engine.get(), .disk_cache = draft_disk_cache.get()}) {}
 
@@ -145,6 +179,10 @@ Runtime::~Runtime() = default;
 scheduler::EngineClient& Runtime::scheduler() const {
     if (parts_ != nullptr) return parts_->scheduler;
     return *encoder_only_client_;
+}
+
+bool Runtime::runs_mtp_head() const {
+    return generates() && parts_->draft_engine && parts_->draft_engine->traits().is_mtp_head;
 }
 
 bool Runtime::needs_checkpoints() const {

@@ -26,7 +26,9 @@ namespace reprise::app {
 struct RuntimeOptions {
     engine::EngineOptions engine;
     engine::EngineOptions draft;  ///< Only its threads and KV types. The rest follows the target model's.
-    size_t batch_limit = 2048;    ///< -b, which caps -ub, the engine's batch.
+    bool drafts_with_mtp =
+        false;  ///< With the head in the draft model's file if there is one, or else the model's.
+    size_t batch_limit = 2048;              ///< -b, which caps -ub, the engine's batch.
     scheduler::SchedulerOptions scheduler;  ///< Its budget and weights are filled in by Runtime.
 
     bool embeds = false;  ///< Whether to make an embedder. An encoder model needs one.
@@ -74,6 +76,8 @@ public:
 
     /// False for an encoder, whose scheduler refuses all work.
     [[nodiscard]] bool generates() const { return parts_ != nullptr; }
+
+    [[nodiscard]] bool runs_mtp_head() const;
 
     /// Whether the model resumes only from checkpoints, and not at any token.
     [[nodiscard]] bool needs_checkpoints() const;

@@ -10,6 +10,7 @@ namespace reprise::cli {
 app::ModelOptions model_options(const Options& options) {
     app::ModelOptions made = static_cast<const app::ModelOptions&>(options);
     if (!uses_draft_model(options)) made.draft.model.reset();
+    made.loading.loads_mtp_head = made.runtime.drafts_with_mtp && !made.draft.model;
     if (options.command != Command::serve) made.uses_projector = false;
     made.hashes_files = !options.slot_folder.empty() || options.manager.sleeps_after;
     made.watch_download = [] {

@@ -48,6 +48,12 @@ struct EngineTraits {
     /// Whether a checkpoint is the whole state, and so grows with the prompt.
     bool whole_sequence_checkpoints = false;
 
+    /// The floats of one token's hidden state, which an MTP head reads. Zero if the engine cannot give them.
+    size_t hidden_size = 0;
+
+    /// Whether it runs an MTP head, and so needs DecodeInput::hidden_states.
+    bool is_mtp_head = false;
+
     /// The most tokens of one sequence.
     [[nodiscard]] size_t sequence_context() const { return std::min(context, model_context); }
 };
@@ -68,9 +74,15 @@ struct DecodeInput {
     size_t slot = 0;
     kv::PageTable* table = nullptr;
     TokenSpan tokens;
-    bool wants_logits = false;  ///< For the last token.
-    size_t earlier_logits = 0;  ///< How many tokens before it also need logits.
-    ImageRows image;            ///< One row for each token, or empty.
+    bool wants_logits = false;         ///< For the last token.
+    size_t earlier_logits = 0;         ///< How many tokens before it also need logits.
+    ImageRows image;                   ///< One row for each token, or empty.
+    bool wants_hidden_states = false;  ///< Only if EngineTraits::hidden_size is not zero.
+
+    /// For an MTP head: the target model's hidden state for each token. Such an input gets no logits. An
+    /// input without them is one token that the target model has not computed, and the head's own hidden
+    /// state stands in for the missing one.
+    std::span<const float> hidden_states;
 };
 
 inline constexpr const char* kNotFinite =
@@ -79,7 +91,8 @@ inline constexpr const char* kNotFinite =
 struct DecodeOutput {
     /// False if the model computed non-finite numbers. The caller must then close the slot and cache nothing.
     bool is_finite = true;
-    std::span<const float> logits;  ///< One row for each token. Valid until the next decode.
+    std::span<const float> logits;         ///< One row for each token. Valid until the next decode.
+    std::span<const float> hidden_states;  ///< Likewise, but for all tokens of the input.
 };
 
 /// Runs a model. One thread at a time may call it.

@@ -10,6 +10,7 @@
 #include "base/os/machine.h"
 #include "engine/embedding/embedder.h"
 #include "kernels/target.h"
+#include "model/llama/mtp.h"
 
 namespace reprise::engine {
 namespace {
@@ -72,6 +73,11 @@ std::unique_ptr<Engine> start_llama_engine(const model::Model& model, const Engi
 
 std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions options) {
     require_causal(model);
+    if (model::is_only_mtp_head(model)) {
+        throw Error(ErrorKind::invalid,
+                    fmt::format("{} is only an MTP head: give it to -md, and its model to -m",
+                                model.path().string()));
+    }
     if (options.context == 0) options.context = model.trained_context();
     if (options.threads == 0) options.threads = usable_cores();
     if (options.kernels == Kernels::llama) return start_llama_engine(model, options, "as --kernels asks");

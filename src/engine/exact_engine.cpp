@@ -10,15 +10,13 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/os/mapped_memory.h"
 #include "engine/context_engine.h"
 #include "engine/engines.h"
-#include "executor/executor.h"
-#include "executor/graph_probe.h"
+#include "engine/paged_context.h"
+#include "executor/tensor.h"
 #include "kernels/target.h"
 #include "model/llama/architectures.h"
-#include "model/llama/assumptions.h"
-#include "model/llama/graph_conventions.h"
+#include "model/llama/mtp.h"
 #include "model/rope.h"
 
 namespace reprise::engine {
@@ -27,9 +25,13 @@ namespace {
 class ExactEngine final : public ContextEngine {
 public:
     ExactEngine(const model::Model& model, const EngineOptions& options)
-        : ContextEngine(model, options, "exact"), context_(model, parameters(options)) {
+        : ContextEngine(model, options, "exact"),
+          crops_hidden_states_(model::crops_hidden_states(model)),
+          paged_(model, options, LLAMA_CONTEXT_TYPE_DEFAULT,
+                 [this](const ggml_tensor& node) { observe(node); }),
+          hidden_states_(options.slots) {
         control_vector().apply(context_.handle());
-        executor::KvMap map = probe();
+        executor::KvMap map = paged_.probe();
         std::vector<float> rope_factors = model::long_rope_factors(model, options.context);
         const kernels::Target target = kernels::current_target();
         mutable_traits().build +=
@@ -37,15 +39,14 @@ public:
         mutable_traits().settings += model::long_rope_identity(rope_factors);
         mutable_traits().shares_pages = true;
         mutable_traits().keeps_all_in_pages = !is_recurrent();
-        mutable_traits().batch = text_batch(options);
+        mutable_traits().batch = PagedContext::text_batch(options);
+        mutable_traits().hidden_size = hidden_node_ == nullptr ? 0 : executor::extent(*hidden_node_, 0);
 
         if (is_recurrent())
             map.spec.opaque_bytes = context_.save(0, LlamaContext::Part::windows_and_recurrent).size();
         context_.remove(0);
         make_pool(map.spec);
-        executor_ =
-            std::make_unique<executor::Executor>(options.threads, model::graph_conventions(), std::move(map),
-                                                 std::move(rope_factors), model.packed_weights());
+        paged_.start(std::move(map), std::move(rope_factors));
         warm_up();
     }
 
@@ -94,52 +95,9 @@ public:
     }
 
 private:
-    /// The cells of llama.cpp's cache that stay in use between batches. probe() needs two.
-    static size_t kept_cells(const EngineOptions& options) { return std::max<size_t>(options.slots, 2); }
-
-    /// The smallest cache that llama.cpp allows is enough: it holds one batch and each sequence's last
-    /// position. A larger batch would only push activations out of the CPU's caches.
-    static size_t text_batch(const EngineOptions& options) {
-        const size_t cells = round_up(kept_cells(options) + model::kCellPadding / 2, model::kCellPadding);
-        return std::min(options.batch, (cells - kept_cells(options)) / 12 * 12);
-    }
-
-    llama_context_params parameters(EngineOptions options) {
-        options.batch = text_batch(options);
-        const size_t cells = round_up(
-            kept_cells(options) + std::max(options.batch, options.max_non_causal_rows), model::kCellPadding);
-        llama_context_params params = LlamaContext::parameters(options);
-        params.n_ctx = static_cast<uint32_t>(cells);
-        params.n_seq_max = static_cast<uint32_t>(options.slots);
-        params.n_threads = params.n_threads_batch = 1;
-        params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-        params.swa_full = true;
-        params.cb_eval_user_data = this;
-        params.cb_eval = [](ggml_tensor* node, bool /*asking*/, void* self) {
-            auto& engine = *static_cast<ExactEngine*>(self);
-            engine.executor_ ? engine.executor_->visit(*node) : engine.probe_.visit(*node);
-            return false;  // True would make llama.cpp compute this node before it shows the next.
-        };
-        return params;
-    }
-
-    /// Makes the dry runs that GraphProbe needs. Leaves sequence 0 with one token, as a running sequence has.
-    executor::KvMap probe() {
-        const auto window = static_cast<size_t>(llama_model_n_swa(model().handle()));
-        const Tokens zeros(context_.batch_limit());
-        for (size_t position = 0; position <= window;) {
-            const size_t count = std::clamp<size_t>(window - position, 1, zeros.size());
-            std::vector<float> logits;
-            context_.decode({{{.sequence = 0,
-                               .position = position,
-                               .tokens = TokenSpan(zeros).first(count),
-                               .logits = position == window ? &logits : nullptr}}});
-            probe_.end_run();
-            position += count;
-            if (position > 2) context_.remove(0, 1, static_cast<llama_pos>(position - 1));
-        }
-        context_.remove(0, 0, static_cast<llama_pos>(window));
-        return probe_.finish(window);
+    void observe(const ggml_tensor& node) {
+        if (crops_hidden_states_ ? model::is_final_norm(node) : model::is_hidden_state(node))
+            hidden_node_ = &node;
     }
 
     /// Packs the weights, and finds out whether every op of prefill and decode is batch-invariant.
@@ -152,11 +110,11 @@ private:
         close(0);
         log::debug("packed the weights in {}",
                    std::chrono::round<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start));
-        mutable_traits().exact = executor_->inexact_operations().empty();
+        mutable_traits().exact = paged_.executor().inexact_operations().empty();
         if (!traits().exact) {
             log::warning(
                 "llama.cpp computes this model's {}, so answers from the cache may differ in rounding",
-                executor_->inexact_operations());
+                paged_.executor().inexact_operations());
         }
     }
 
@@ -172,20 +130,47 @@ private:
         std::vector<LlamaContext::Input> llama_inputs;
         std::vector<executor::Executor::Rows> rows;
         for (const size_t i : members) {
-            llama_inputs.push_back(prepare_decode(inputs[i]));
+            llama_inputs.push_back(prepare_decode(with_hidden_rows(inputs[i])));
             // The executor applies the mask itself. Changing llama.cpp's would make it reallocate its graphs.
             const bool is_non_causal = std::exchange(llama_inputs.back().image.is_non_causal, false);
             rows.push_back(
                 {.table = inputs[i].table, .count = inputs[i].tokens.size(), .is_non_causal = is_non_causal});
         }
-        executor_->begin_batch(rows);
-        context_.decode(llama_inputs);
-        const std::vector<size_t> non_finite = executor_->end_batch();
+        const std::vector<size_t> non_finite = paged_.decode(llama_inputs, rows);
+        size_t hidden_row = 0;
         for (const size_t i : members) {
             outputs[i] = finish_decode(inputs[i]);
+            if (inputs[i].wants_hidden_states) add_hidden_states(inputs[i], hidden_row, outputs[i]);
+            hidden_row += hidden_rows(with_hidden_rows(inputs[i]));
             free_cells(inputs[i].slot, *inputs[i].table);
         }
         for (const size_t member : non_finite) outputs[members[member]].is_finite = false;
+    }
+
+    /// A model that crops its hidden states has them only for tokens with logits, so it must compute all.
+    [[nodiscard]] DecodeInput with_hidden_rows(DecodeInput input) const {
+        if (crops_hidden_states_ && input.wants_hidden_states) {
+            input.wants_logits = true;
+            input.earlier_logits = input.tokens.size() - 1;
+        }
+        return input;
+    }
+
+    /// How many rows of the hidden node belong to the input.
+    [[nodiscard]] size_t hidden_rows(const DecodeInput& input) const {
+        if (!crops_hidden_states_) return input.tokens.size();
+        return input.wants_logits ? 1 + input.earlier_logits : 0;
+    }
+
+    /// Copies the input's rows of the hidden node, and drops the logits that with_hidden_rows() added.
+    void add_hidden_states(const DecodeInput& input, size_t first_row, DecodeOutput& output) {
+        std::vector<float>& states = hidden_states_[input.slot];
+        states.clear();
+        for (size_t i = 0; i < input.tokens.size(); ++i)
+            states.append_range(executor::row(*hidden_node_, {.i1 = first_row + i}));
+        output.hidden_states = states;
+        if (input.wants_logits)
+            output.logits = output.logits.last((1 + input.earlier_logits) * traits().vocabulary);
     }
 
     /// Frees a sequence's cells in llama.cpp's cache. The last position stays, because the recurrent state is
@@ -203,9 +188,12 @@ private:
         if (is_recurrent()) context_.load(slot, LlamaContext::Part::windows_and_recurrent, state);
     }
 
-    executor::GraphProbe probe_{model::graph_conventions()};
-    std::unique_ptr<executor::Executor> executor_;  ///< Null during probe().
-    LlamaContext context_;
+    bool crops_hidden_states_;
+    const ggml_tensor* hidden_node_ =
+        nullptr;  ///< Of the last graph. It is an output, so it outlasts the run.
+    PagedContext paged_;
+    LlamaContext& context_ = paged_.llama();
+    std::vector<std::vector<float>> hidden_states_;  ///< By slot.
 };
 
 }  // namespace

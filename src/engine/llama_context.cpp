@@ -69,16 +69,18 @@ void LlamaContext::decode(std::span<const Input> inputs) {
     }
 }
 
-/// A llama_batch has either tokens or embeddings, never both.
+/// A llama_batch has either tokens or an image's rows, never both.
 void LlamaContext::decode_together(std::span<const Input> inputs) {
     Tokens tokens;
     std::vector<llama_pos> positions;
     std::vector<llama_seq_id> sequences;
     std::vector<llama_seq_id*> sequence_lists;
     std::vector<int8_t> wanted;
+    std::vector<float> hidden_states;
     sequences.reserve(inputs.size());
     for (const Input& input : inputs) {
         tokens.append_range(input.tokens);
+        hidden_states.append_range(input.hidden_states);
         for (size_t i = 0; i < input.tokens.size(); ++i)
             positions.push_back(static_cast<llama_pos>(input.position + i));
         sequence_lists.resize(tokens.size(), &sequences.emplace_back(id(input.sequence)));
@@ -87,13 +89,14 @@ void LlamaContext::decode_together(std::span<const Input> inputs) {
     }
     std::vector<int32_t> list_sizes(tokens.size(), 1);
     const ImageRows& image = inputs.front().image;
+    const std::span<const float> rows = image ? image.values : hidden_states;
     if (image) positions = inputs.front().image_positions;
     if (image.is_non_causal) llama_set_causal_attn(context_.get(), false);
     model::take_llama_error();
     const std::shared_lock lock(adapter_mutex_);
     const int32_t status = llama_decode(context_.get(), {.n_tokens = static_cast<int32_t>(tokens.size()),
                                                          .token = image ? nullptr : tokens.data(),
-                                                         .embd = const_cast<float*>(image.values.data()),
+                                                         .embd = const_cast<float*>(rows.data()),
                                                          .pos = positions.data(),
                                                          .n_seq_id = list_sizes.data(),
                                                          .seq_id = sequence_lists.data(),

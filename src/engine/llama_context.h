@@ -33,6 +33,9 @@ public:
 
         /// The M-RoPE positions of an image's rows, from model::image_positions().
         std::vector<llama_pos> image_positions;
+
+        /// In an MTP context, the hidden state of the token before each token.
+        std::span<const float> hidden_states;
     };
 
     /// Decodes the text inputs as one batch, and then each image as its own.

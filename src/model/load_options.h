@@ -45,6 +45,7 @@ struct LoadOptions {
     TensorSplit spread;
     bool locks = false;  ///< --mlock.
     bool checks_tensors = false;
+    bool loads_mtp_head = false;  ///< If false, llama.cpp may leave out the weights of an MTP head.
 
     /// Whether llama.cpp's kernels run the model even on the CPU. If not, the next three apply only on a GPU:
     /// the executor packs the weights straight from the mapping, and any other way of loading would hold them

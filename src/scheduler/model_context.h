@@ -20,8 +20,8 @@ using Clock = std::function<Time()>;
 /// Runs a callback on the scheduler thread. Any thread may call it, even after the scheduler is destroyed.
 using PostCallback = std::function<void(std::move_only_function<void()>)>;
 
-/// The smaller model of speculative decoding. It has as many slots and as much context as the target model.
-/// Either pointer may be null.
+/// The smaller model, or MTP head, of speculative decoding. It has as many slots and as much context as the
+/// target model. Either pointer may be null.
 struct DraftModel {
     engine::Engine* engine = nullptr;
     disk::DiskCache* disk_cache = nullptr;
@@ -46,6 +46,14 @@ struct ModelContext {
     /// This context, and the draft model's if there is one.
     [[nodiscard]] std::vector<ModelContext*> with_draft() {
         return draft ? std::vector{this, draft.get()} : std::vector{this};
+    }
+
+    /// The scope of the draft model's state, for a request in `scope`. Adapters apply only to the target
+    /// model, so all sets of them share that state, unless it is computed from the target model's hidden
+    /// states.
+    [[nodiscard]] CacheScope draft_scope(CacheScope scope) const {
+        if (!draft->engine.traits().is_mtp_head) scope.adapters = {};
+        return scope;
     }
 
     [[nodiscard]] bool needs_checkpoints() const { return engine.kv_pool().shape().needs_checkpoints(); }

@@ -61,8 +61,8 @@ RequestState::RequestState(ModelContext& model_context, Request request,
 void RequestState::enter(State next) {
     assert(is_valid_transition(stage(), static_cast<Stage>(next.index())));
     if (is_running()) {
-        proposer_.close();
         closed_length_ = sequence().length();
+        proposer_.close(closed_length_);
         size_t& longest = model_context_.stats.longest_sequence;
         longest = std::max(longest, closed_length_);
         if (!summary_.pin_at) summary_.pin_at = sequence().pin_at();
@@ -191,7 +191,8 @@ void RequestState::start_from(RequestState& leader, size_t count) {
         open_sequence(std::move(match));
         return;
     }
-    leader.proposer_.cache_state();  // So that this request's draft model finds the prefix too.
+    // So that this request's draft model finds the prefix too.
+    leader.proposer_.cache_state(leader.sequence().length());
     match.priority = kv::Priority::reused;
     match.source = CacheTier::ram;
     match.lookup.cached = count;
@@ -210,7 +211,7 @@ void RequestState::open_sequence(cache::PrefixMatch match) {
                                 .uses_cache = uses_cache(),
                                 .is_captured = is_internal()};
     enter(Running{.sequence = std::make_unique<Sequence>(model_context_, request_, setup, match)});
-    if (!internal_) proposer_.open(setup);
+    proposer_.open(setup);
     if (phase_ == Phase::not_started) {
         phase_ = Phase::prefill;
         if (!internal_) report_cache_use(match);

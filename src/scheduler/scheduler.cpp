@@ -302,6 +302,8 @@ Scheduler::Batch Scheduler::schedule_batch(size_t budget) {
     fill(true, limit);
     add_draft_tokens(batch, std::ranges::all_of(ready, &RequestState::is_decoding) ? limit : limit / 2);
     fill(false, std::min(limit, batch.tokens + budget));
+    for (const auto [request, input] : std::views::zip(batch.requests, batch.inputs))
+        input.wants_hidden_states = request->draft() != nullptr && request->draft()->wants_hidden_states();
     return batch;
 }
 
@@ -353,6 +355,11 @@ bool Scheduler::run_batch() {
     const size_t budget = prefill_budget(std::ranges::any_of(active_, &RequestState::is_decoding));
     const Batch batch = schedule_batch(budget);
     const std::vector<engine::DecodeOutput> outputs = forward(batch);
+    for (const auto [request, input, output] : std::views::zip(batch.requests, batch.inputs, outputs)) {
+        if (input.wants_hidden_states && output.is_finite)
+            request->draft()->add_hidden_states(input.table->length() - input.tokens.size(),
+                                                output.hidden_states);
+    }
     // This comes before advance(), which ends a request that only prefills a document.
     const bool has_draft_work = prefill_drafts(kDraftSpeedUp * std::max(budget, kMinEfficientBatch));
     for (size_t i = 0; i < outputs.size(); ++i)

@@ -21,6 +21,12 @@ void try_to_cache(const Work& work) {
     }
 }
 
+/// An MTP head reads an image only through the target model's hidden states.
+std::span<const model::ImageRef> images_to_encode(const ModelContext& model_context, const Request& request) {
+    if (model_context.engine.traits().is_mtp_head) return {};
+    return request.images;
+}
+
 }  // namespace
 
 Sequence::Sequence(ModelContext& model_context, const Request& request, Setup setup,
@@ -28,7 +34,7 @@ Sequence::Sequence(ModelContext& model_context, const Request& request, Setup se
     : model_context_(model_context),
       request_(request),
       setup_(std::move(setup)),
-      images_(model_context.image_encoder, {request.prompt, request.images},
+      images_(model_context.image_encoder, {request.prompt, images_to_encode(model_context, request)},
               setup_.uses_cache ? std::optional(request.tenant + '\0' + request.salt) : std::nullopt),
       table_(open(prefix_match)),
       saved_length_(prefix_match.source == CacheTier::remote ? 0 : length()) {

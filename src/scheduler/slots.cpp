@@ -79,7 +79,7 @@ size_t EngineLoop::erase_slot(const std::string& tenant, size_t slot) {
         ModelContext& model_context = scheduler_.model_context();
         model_context.tiers.erase(scope, tokens, kept);
         if (model_context.draft)
-            model_context.draft->tiers.erase({.tenant = tenant, .salt = scope.salt}, tokens, kept);
+            model_context.draft->tiers.erase(model_context.draft_scope(scope), tokens, kept);
     });
     flush_disk_caches();
     return tokens.size();

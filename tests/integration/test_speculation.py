@@ -190,8 +190,8 @@ def test_every_look_up_guesses_a_repeat(serve, name):
 
 def test_start_up_says_what_has_no_effect(serve, tmp_path):
     head = tmp_path / "head.gguf"
-    server = serve("--spec-type", "draft-mtp", "-md", head, "--draft-max", 4, "--spec-ngram-mod-n-max", 9)
-    for flag in ("--spec-type draft-mtp", "--spec-draft-n-max", "--spec-ngram-mod-n-max"):
+    server = serve("--spec-type", "draft-eagle3", "-md", head, "--draft-max", 4, "--spec-ngram-mod-n-max", 9)
+    for flag in ("--spec-type draft-eagle3", "--spec-draft-n-max", "--spec-ngram-mod-n-max"):
         assert f"{flag} has no effect" in server.log
     assert "draft_n" not in server.complete(TEXT)["timings"]
     assert "no effect" not in serve(*LOOK_UP).log

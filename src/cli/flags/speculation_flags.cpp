@@ -16,9 +16,9 @@ using scheduler::DraftModelOptions;
 using scheduler::NgramOptions;
 using scheduler::SpeculativeOptions;
 
-/// These kinds draft from the model's hidden states, which llama.cpp's public API does not expose.
-constexpr auto kUnsupportedKinds =
-    std::to_array<Value>({"draft-mtp", "draft-eagle3", "draft-dflash", "draft-dspark"});
+/// These kinds draft from the hidden states of a model's inner layers, which llama.cpp's public API does not
+/// expose.
+constexpr auto kUnsupportedKinds = std::to_array<Value>({"draft-eagle3", "draft-dflash", "draft-dspark"});
 
 size_t parse_length(Value value, int32_t min_tokens) {
     return static_cast<size_t>(parse_integer(value, min_tokens, SpeculativeOptions::kLongest));
@@ -26,10 +26,13 @@ size_t parse_length(Value value, int32_t min_tokens) {
 
 void add_types(Options& to, Value value) {
     for (const std::string& name : parse_list(value)) {
-        if (name != "none" && !std::ranges::contains(kUnsupportedKinds, name) &&
-            !to.defaults.speculation.turn_on(name))
+        if (name == DraftModelOptions::kMtpName) {
+            to.runtime.drafts_with_mtp = true;
+        } else if (name != "none" && !std::ranges::contains(kUnsupportedKinds, name) &&
+                   !to.defaults.speculation.turn_on(name)) {
             throw Error(ErrorKind::invalid,
                         fmt::format("must be {}, not {:?}", scheduler::kSpeculationNames, name));
+        }
         to.speculation_types.insert(name);
     }
 }
@@ -51,13 +54,14 @@ void set_every_lookup(Options& to, Value value) {
 
 constexpr auto kSpeculationFlags = std::to_array<Flag>({
     {"--spec-type", "LIST",
-     "Speculative decoding: ngram-simple and others, draft-simple, or none (default: by -md)", add_types},
+     "Speculative decoding: ngram-simple and others, draft-simple, draft-mtp or none (default: by -md)",
+     add_types},
     {"--spec-default", "", "Speculate with ngram-mod",
      [](Options& to, Value value) {
          if (parse_switch(value)) add_types(to, "ngram-mod");
      }},
     {"-md, --model-draft, --spec-draft-model", "PATH",
-     "The draft model: a smaller one with the same vocabulary",
+     "The draft model: a smaller one with the same vocabulary, or an MTP head",
      [](Options& to, Value value) { to.draft.model = {app::ModelChoice::Kind::path, parse_text(value)}; }},
     {"-hfd, -hfrd, --hf-repo-draft, --spec-draft-hf", "REPO", "The same, from Hugging Face",
      [](Options& to, Value value) {
@@ -125,7 +129,7 @@ constexpr auto kSpeculationFlags = std::to_array<Flag>({
 std::string why_unused(Value flag, const Options& options) {
     if (flag == "--spec-draft-p-split") return "a draft never branches";
     if (flag == "--spec-draft-ctx-size") return "the draft has the model's context";
-    if (flag.starts_with("--spec-draft-") && !uses_draft_model(options))
+    if (flag.starts_with("--spec-draft-") && !uses_draft_model(options) && !options.runtime.drafts_with_mtp)
         return options.draft.model ? "--spec-type does not name draft-simple"
                                    : "no draft model is given with -md";
     if (!flag.starts_with("--spec-ngram-")) return {};
@@ -146,8 +150,9 @@ std::span<const Flag> speculation_flags() {
 bool uses_draft_model(const Options& options) {
     const auto is_named = [&](Value name) { return options.speculation_types.contains(name); };
     // With an unsupported kind, -md names a draft head for it, which cannot be loaded as a model.
-    return options.draft.model && (is_named(DraftModelOptions::kName) ||
-                                   !(is_named("none") || std::ranges::any_of(kUnsupportedKinds, is_named)));
+    return options.draft.model &&
+           (is_named(DraftModelOptions::kName) || is_named(DraftModelOptions::kMtpName) ||
+            !(is_named("none") || std::ranges::any_of(kUnsupportedKinds, is_named)));
 }
 
 void warn_of_unused_speculation_flags(const Options& options) {

@@ -29,6 +29,12 @@ void set_load_mode(llama_model_params& parameters, LoadMode mode) {
     }(parameters);
 }
 
+void set_loads_mtp_head(llama_model_params& parameters, bool loads) {
+    [&](auto& params) {
+        if constexpr (requires { params.load_mtp; }) params.load_mtp = loads;
+    }(parameters);
+}
+
 TokenSpan suppressed_tokens(const llama_vocab* vocab) {
     return [](const auto* handle) -> TokenSpan {
         if constexpr (requires { llama_vocab_get_suppress_tokens(handle, nullptr); }) {

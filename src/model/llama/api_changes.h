@@ -24,6 +24,9 @@ struct LoadMode {
 
 void set_load_mode(llama_model_params& parameters, LoadMode mode);
 
+/// Builds that cannot leave out the weights of an MTP head always load them.
+void set_loads_mtp_head(llama_model_params& parameters, bool loads);
+
 /// The tokens that a model's file forbids sampling. Builds that do not read the list give none.
 TokenSpan suppressed_tokens(const llama_vocab* vocab);
 

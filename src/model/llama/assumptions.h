@@ -22,6 +22,13 @@
 //  - Which sequences share a micro-batch. architectures.cpp. The executor fails a batch that was split.
 //  - M-RoPE positions in a batch are four planes. image_positions.h. test_images.py.
 //
+// MTP heads
+//  - The names of a head's tensors and of the hidden states, that the hidden state is an output of its graph,
+//    and which architectures crop it or may have several heads. mtp.cpp. test_mtp.py, for Qwen3.5.
+//  - A batch of an MTP context has both tokens and hidden states, a head is one layer that writes its KV
+//  before
+//    it attends, and a graph is reused only for as many outputs. engine/mtp_engine.cpp. test_mtp.py.
+//
 // Saved state and the KV cache
 //  - The layout of a saved sequence, and that the partial state is the tail of the full state.
 //    state_codec.cpp. StateCodec::learn checks samples at start-up, and state is otherwise cached whole;

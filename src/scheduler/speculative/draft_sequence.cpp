@@ -24,7 +24,10 @@ float confidence(std::span<const float> logits) {
 }  // namespace
 
 DraftSequence::DraftSequence(ModelContext& model_context, const Request& request, Sequence::Setup setup)
-    : model_context_(model_context), request_(request), setup_(std::move(setup)) {}
+    : model_context_(model_context),
+      request_(request),
+      setup_(std::move(setup)),
+      hidden_states_(model_context.engine.traits().hidden_size) {}
 
 template <class Step>
 void DraftSequence::guarded(const Step& step) {
@@ -39,6 +42,20 @@ void DraftSequence::guarded(const Step& step) {
 void DraftSequence::stop_caching() {
     setup_.uses_cache = false;
     if (sequence_) sequence_->stop_caching();
+}
+
+void DraftSequence::cache_state(size_t length) {
+    if (is_mtp_head() && setup_.uses_cache) {
+        prefill_to(std::min(length, hidden_states_.end()));
+        while (run_batch(std::array{this}, Work::prefill, SIZE_MAX)) {
+        }
+    }
+    if (sequence_) sequence_->cache_state();
+}
+
+void DraftSequence::add_hidden_states(size_t position, std::span<const float> states) {
+    hidden_states_.replace_from(position, states);
+    hidden_states_.drop_before(sequence_->length());  // The head's cache may have had more of the prompt.
 }
 
 void DraftSequence::start() {
@@ -74,7 +91,8 @@ void DraftSequence::close() {
 /// The target model's vocabulary may have a few more tokens than the draft model's.
 bool DraftSequence::is_in_vocabulary(TokenSpan tokens) const {
     return std::ranges::all_of(tokens, [&](Token token) {
-        return token >= 0 && std::cmp_less(token, model_context_.engine.traits().vocabulary);
+        return model::is_image_row(token) ? is_mtp_head()
+                                          : std::cmp_less(token, model_context_.engine.traits().vocabulary);
     });
 }
 
@@ -83,7 +101,8 @@ bool DraftSequence::is_behind(size_t length) const {
 }
 
 void DraftSequence::propose(size_t count) {
-    target_length_ = request_.prompt.size();
+    // The target model has not computed the last token, so an MTP head takes that in its branch.
+    target_length_ = request_.prompt.size() - (is_mtp_head() ? 1 : 0);
     draft_length_ = count;
 }
 
@@ -93,12 +112,23 @@ Tokens DraftSequence::take_draft_tokens() {
 }
 
 std::optional<engine::DecodeInput> DraftSequence::next_input(size_t budget) {
-    if (branch_) return branch_->input_for({draft_tokens_.back()});
-    if (!sequence_ || sequence_->length() >= target_length_) return std::nullopt;
-    engine::DecodeInput input = sequence_->next_input(budget, target_length_);
+    if (!sequence_) return std::nullopt;
+    const size_t length = sequence_->length();
+    if (is_mtp_head() && draft_length_ > 0 && !branch_ && length == target_length_)
+        branch_ = sequence_->begin_branch(draft_length_, SpeculativeBranch::Passes::many);
+    if (!branch_ && length >= target_length_) return std::nullopt;
+
+    engine::DecodeInput input =
+        branch_ ? branch_->input_for({draft_tokens_.empty() ? request_.prompt.back() : draft_tokens_.back()})
+                : sequence_->next_input(budget, target_length_);
     if (!is_in_vocabulary(input.tokens))
         throw Error(ErrorKind::unsupported, "it lacks a token of the answer");
-    input.wants_logits = draft_length_ > 0 && sequence_->length() + input.tokens.size() == target_length_;
+    if (branch_) return input;
+    if (is_mtp_head()) {
+        input.hidden_states = hidden_states_.take(length, input.tokens.size());
+    } else {
+        input.wants_logits = draft_length_ > 0 && length + input.tokens.size() == target_length_;
+    }
     return input;
 }
 
@@ -106,7 +136,7 @@ void DraftSequence::advance(const engine::DecodeOutput& output) {
     if (!output.is_finite) throw Error(ErrorKind::internal, engine::kNotFinite);
     if (!sequence_) return;
     if (!branch_) sequence_->after_forward();
-    if (draft_length_ == 0 || sequence_->length() < target_length_) return;
+    if (output.logits.empty()) return;
 
     const float threshold = request_.speculation.draft.min_probability;
     const bool is_confident = threshold == 0 || confidence(output.logits) >= threshold;

@@ -19,11 +19,13 @@ struct NgramOptions {
     size_t max_tokens = 48;
 };
 
-/// The draft model, if there is one, proposes whenever prompt lookup does not.
+/// The draft model or MTP head, if there is one, proposes whenever prompt lookup does not.
 struct DraftModelOptions {
     static constexpr std::string_view kName = "draft-simple";
+    static constexpr std::string_view kMtpName = "draft-mtp";
 
     bool is_on = true;
+    bool is_mtp = false;    ///< Whether the server drafts with an MTP head. Requests cannot change it.
     size_t min_tokens = 0;  ///< Shorter drafts are dropped.
     size_t max_tokens = 3;
     float min_probability = 0;  ///< A draft ends before the first token that is less likely than this.
@@ -44,7 +46,9 @@ struct SpeculativeOptions {
 
     /// Enables the variant with this name. Returns false if there is none.
     constexpr bool turn_on(std::string_view name) {
-        bool* is_on = name == DraftModelOptions::kName ? &draft.is_on : nullptr;
+        const bool names_draft =
+            name == DraftModelOptions::kName || (draft.is_mtp && name == DraftModelOptions::kMtpName);
+        bool* is_on = names_draft ? &draft.is_on : nullptr;
         for (NgramOptions& lookup : ngram_variants) {
             if (lookup.name == name) is_on = &lookup.is_on;
         }
@@ -59,6 +63,6 @@ struct SpeculativeOptions {
 };
 
 inline constexpr std::string_view kSpeculationNames =
-    "none, draft-simple, ngram-simple, ngram-map-k, ngram-map-k4v, ngram-mod or ngram-cache";
+    "none, draft-simple, draft-mtp, ngram-simple, ngram-map-k, ngram-map-k4v, ngram-mod or ngram-cache";
 
 }  // namespace reprise::scheduler

@@ -6,24 +6,29 @@
 namespace reprise::scheduler {
 
 void Proposer::open(const Sequence::Setup& setup) {
-    const DraftModelOptions& options = request_.speculation.draft;
-    if (!model_context_.draft || !options.is_on || options.max_tokens == 0) return;
-    // Adapters apply only to the target model, so all adapter sets share the draft model's state.
-    draft_ = std::make_shared<DraftSequence>(
-        *model_context_.draft, request_,
-        Sequence::Setup{.scope = {.tenant = setup.scope.tenant, .salt = setup.scope.salt},
-                        .slot = setup.slot,
-                        .prompt_length = setup.prompt_length,
-                        .uses_cache = setup.uses_cache && model_context_.draft->has_cache()});
+    if (!model_context_.draft) return;
+    const bool uses_cache = setup.uses_cache && model_context_.draft->has_cache();
+    // An MTP head cannot catch up with cached tokens later, so it follows every request that caches any.
+    const bool is_needed_later = uses_cache && model_context_.draft->engine.traits().is_mtp_head;
+    if (!is_needed_later && (!wants_drafts() || setup.is_captured)) return;
+    draft_ = std::make_shared<DraftSequence>(*model_context_.draft, request_,
+                                             Sequence::Setup{.scope = model_context_.draft_scope(setup.scope),
+                                                             .slot = setup.slot,
+                                                             .prompt_length = setup.prompt_length,
+                                                             .uses_cache = uses_cache});
     draft_->start();
 }
 
-void Proposer::cache_state() {
-    if (draft_ && draft_->sequence() != nullptr) draft_->sequence()->cache_state();
+bool Proposer::wants_drafts() const {
+    return request_.speculation.draft.is_on && request_.speculation.draft.max_tokens > 0;
 }
 
-void Proposer::close() {
-    cache_state();
+void Proposer::cache_state(size_t length) {
+    if (draft_) draft_->cache_state(length);
+}
+
+void Proposer::close(size_t length) {
+    cache_state(length);
     draft_.reset();
 }
 
@@ -33,7 +38,7 @@ void Proposer::begin(size_t limit) {
     ngram_draft_ = ngram_.propose(request_.prompt, request_.speculation.ngram_variants, limit);
     if (!ngram_draft_.empty()) return;
     const DraftModelOptions& options = request_.speculation.draft;
-    if (draft_ && limit >= std::min(options.min_tokens, options.max_tokens))
+    if (draft_ && wants_drafts() && limit >= std::min(options.min_tokens, options.max_tokens))
         draft_->propose(std::min(options.max_tokens, limit));
 }
 

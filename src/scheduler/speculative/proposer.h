@@ -9,7 +9,8 @@
 namespace reprise::scheduler {
 
 /// Proposes draft tokens for one request: from the n-gram proposer if that has any, and otherwise from the
-/// draft model. Proposals depend only on the tokens, never on what was cached.
+/// draft model or MTP head. Proposals depend only on the tokens, and not on what was cached, unless an MTP
+/// head lacks state that the target model has: see HiddenStates::take().
 class Proposer {
 public:
     /// `request` must outlive this; tokens may be added to its prompt.
@@ -19,10 +20,9 @@ public:
     /// Starts the draft model on the prompt, if there is one and the request wants it.
     void open(const Sequence::Setup& setup);
 
-    /// Caches the draft model's state.
-    void cache_state();
-
-    void close();
+    /// Both cache the draft model's state. `length` is that of the target model's sequence.
+    void cache_state(size_t length);
+    void close(size_t length);
 
     /// Null if the draft model is not in use.
     [[nodiscard]] DraftSequence* draft() const { return draft_.get(); }
@@ -38,6 +38,8 @@ public:
     void record_acceptance(size_t proposed, size_t accepted);
 
 private:
+    [[nodiscard]] bool wants_drafts() const;
+
     ModelContext& model_context_;
     const Request& request_;
     NgramProposer ngram_;

@@ -158,8 +158,10 @@ void read_types(const Field& field, SpeculativeOptions& speculation) {
     speculation.turn_off();
     for (const auto part : std::views::split(field.string(), ',')) {
         const std::string_view name(part);
-        if (name != "none" && !speculation.turn_on(name))
-            field.refuse(fmt::format("must be {}", scheduler::kSpeculationNames));
+        if (name == "none" || speculation.turn_on(name)) continue;
+        field.refuse(name == scheduler::DraftModelOptions::kMtpName
+                         ? "can be draft-mtp only if the server runs an MTP head: see --spec-type"
+                         : fmt::format("must be {}", scheduler::kSpeculationNames));
     }
 }
 
