@@ -106,8 +106,7 @@ def test_the_head_follows_a_request_that_wants_no_drafts(serve_mtp):
 def test_a_crowd_gets_the_answers_and_drafts_that_each_gets_alone(serve_mtp, serve_cold, head_file):
     plain, server = serve_cold(model=head_file()), serve_mtp()
     prompts = [words(300 * (i % 2)) + words(20 + 9 * i, seed=i) for i in range(6)]
-    with ThreadPoolExecutor(len(prompts)) as pool:
-        replies = list(pool.map(lambda prompt: server.complete(prompt, **LONG), prompts))
+    replies = server.complete(prompts, **LONG)  # Sent together, so some fork from a running request.
     assert any(cached(reply) >= 300 for reply in replies)
     for prompt, reply in zip(prompts, replies, strict=True):
         assert bits(reply) == bits(plain.complete(prompt, **LONG))
