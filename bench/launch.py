@@ -1,6 +1,5 @@
 """The time from launching `reprise ask` to its first token, with the file already read."""
 
-import re
 import subprocess
 import tempfile
 import time
@@ -12,9 +11,21 @@ import servers
 CHARACTERS = 1000
 
 
-def ask(model: str, threads: int, folder: Path, question: str) -> tuple[float, float]:
-    """The milliseconds to the first output, and those of them spent on packing the weights."""
-    flags = [*servers.naming(model), "--store", folder / "store", "-t", threads, "-n", 4, "--temp", 0, "-v"]
+def ask(model: str, threads: int, folder: Path, question: str, *more: str) -> tuple[float, bool]:
+    """The milliseconds to the first output, and whether it packed the weights."""
+    flags = [
+        *servers.naming(model),
+        "--store",
+        folder / "store",
+        "-t",
+        threads,
+        "-n",
+        4,
+        "--temp",
+        0,
+        "-v",
+        *more,
+    ]
     command = [str(part) for part in (servers.PROGRAMS / "reprise", "ask", *flags, folder / "text", question)]
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
@@ -26,16 +37,22 @@ def ask(model: str, threads: int, folder: Path, question: str) -> tuple[float, f
         log.seek(0)
         if process.returncode != 0:
             raise SystemExit(log.read())
-        return waited, float(re.findall(r"packed the weights in (\d+)ms", log.read())[0])
+        return waited, "packing the weights" in log.read()
 
 
 def run(model: str, threads: int, rounds: int) -> None:
+    mapped, in_memory = [], []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "text").write_text(prompts.python_manual()[:CHARACTERS])
-        cold, _ = ask(model, threads, folder, "Why?")
-        waits, packing = zip(*(ask(model, threads, folder, f"{n}?") for n in range(rounds)), strict=True)
+        cold, _ = ask(model, threads, folder, "Why?", "--cache-weights", "-1")
+        for n in range(rounds):
+            wait, has_packed = ask(model, threads, folder, f"{2 * n}?", "--cache-weights", "-1")
+            if has_packed:
+                raise SystemExit(f"the weights were packed again: {folder} needs room for the model")
+            mapped.append(wait)
+            in_memory.append(ask(model, threads, folder, f"{2 * n + 1}?", "--cache-weights", "0")[0])
     servers.print_heading(
-        f"{model}, from launch to the first token (ms)", "First time", "Again", "Of that, packing"
+        f"{model}, from launch to the first token (ms)", "First time", "Again", "Again, packing in memory"
     )
-    servers.print_row(f"{cold:.0f}", servers.spread(waits, 0), servers.spread(packing, 0))
+    servers.print_row(f"{cold:.0f}", servers.spread(mapped, 0), servers.spread(in_memory, 0))

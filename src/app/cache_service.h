@@ -7,24 +7,34 @@
 #include "app/loaded_model.h"
 #include "app/request_log.h"
 #include "cache/disk/maintenance.h"
+#include "cache/disk/weight_folder.h"
 
 namespace reprise::app {
 
-/// A store's cache folder as a whole: the disk cache of every model, and the request log. None of it needs a
-/// model, and other processes may be using the folder. Any thread may call.
+/// A store's caches as a whole: the disk cache and packed weights of every model, and the request log. None
+/// of it needs a model, and other processes may be using the folder. Any thread may call.
 class CacheService {
 public:
     /// Unless `persists_log`, this process's requests are recorded in memory alone.
-    CacheService(const std::filesystem::path& folder, bool persists_log)
-        : folder_(folder), request_log_(folder, persists_log) {}
+    CacheService(const RuntimeOptions& options, bool persists_log)
+        : folder_(options.cache_folder()), request_log_(folder_, persists_log), weights_(options.store) {}
 
     [[nodiscard]] RequestLog& request_log() { return request_log_; }
 
     /// Throws Error if the index cannot be read.
     [[nodiscard]] disk::DiskUsage disk_usage() const { return disk::usage(folder_); }
 
-    /// Checks every tenant's records, and removes the damaged ones.
-    [[nodiscard]] disk::VerifyReport verify() const { return disk::verify(folder_); }
+    /// Packed weights belong to no tenant.
+    [[nodiscard]] disk::WeightUsage weight_usage() const { return weights_.usage(); }
+    void clear_weights() { weights_.clear(); }
+
+    /// Checks every tenant's records and all packed weights, and removes the damaged ones.
+    [[nodiscard]] disk::VerifyReport verify() {
+        disk::VerifyReport report = disk::verify(folder_);
+        report.damaged_weights = weights_.verify();
+        report.sound_weights = weights_.usage().files;
+        return report;
+    }
 
     /// Removes the tenant's state from the disk and from the RAM of `model`, and its requests from the log.
     void clear(const LoadedModel& model, const std::string& tenant) {
@@ -41,6 +51,7 @@ public:
 private:
     std::filesystem::path folder_;
     RequestLog request_log_;
+    disk::WeightFolder weights_;
 };
 
 }  // namespace reprise::app

@@ -23,15 +23,18 @@ void wait_for_last_batch(const scheduler::EngineClient& scheduler) {
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
+DigestCache digests_for(const RuntimeOptions& options) {
+    const bool may_write = options.uses_cache_folder() || options.cache_weights_mib.value_or(0) != 0;
+    return may_write ? disk::digest_cache(options.cache_folder()) : DigestCache();
+}
+
 }  // namespace
 
 ManagedModel::ManagedModel(ModelOptions options, documents::DocumentStore& documents, RequestLog& request_log)
     : options_(std::move(options)),
       documents_(documents),
       request_log_(request_log),
-      files_{.pinned = std::make_shared<PinnedFiles>(options_.runtime.uses_cache_folder()
-                                                         ? disk::digest_cache(options_.runtime.cache_folder())
-                                                         : DigestCache())} {}
+      files_{.pinned = std::make_shared<PinnedFiles>(digests_for(options_.runtime))} {}
 
 const LoadedModel& ManagedModel::load() {
     if (was_loaded_) log::info("waking the model");

@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "app/packed_weights.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/env.h"
@@ -23,18 +24,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-uint64_t to_bytes(int64_t mib) {
-    constexpr uint64_t kUnlimited = std::numeric_limits<int64_t>::max();
-    return mib < 0 ? kUnlimited : std::min(static_cast<uint64_t>(mib), kUnlimited / kMiB) * kMiB;
-}
-
 uint64_t ram_budget(const RuntimeOptions& options) {
-    return options.cache_ram_mib ? to_bytes(*options.cache_ram_mib)
+    return options.cache_ram_mib ? budget_bytes(*options.cache_ram_mib)
                                  : std::min(8192 * kMiB, memory_bytes() / 4);
 }
 
 uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
-    if (options.cache_disk_mib) return to_bytes(*options.cache_disk_mib);
+    if (options.cache_disk_mib) return budget_bytes(*options.cache_disk_mib);
     // What the cache holds already counts as free, or its budget would shrink as it fills.
     uint64_t held = 0;
     uint64_t available = 0;
@@ -132,6 +128,11 @@ scheduler::SchedulerOptions scheduler_options(const model::Model& model, model::
 
 }  // namespace
 
+uint64_t budget_bytes(int64_t mib) {
+    constexpr uint64_t kUnlimited = std::numeric_limits<int64_t>::max();
+    return mib < 0 ? kUnlimited : std::min(static_cast<uint64_t>(mib), kUnlimited / kMiB) * kMiB;
+}
+
 std::unique_ptr<model::Projector> load_projector(const model::Model& model, const fs::path& file,
                                                  const RuntimeOptions& options) {
     model::ProjectorOptions made = options.projector;
@@ -163,6 +164,10 @@ struct Runtime::Parts {
 
 Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Projector* projector,
                  const RuntimeOptions& options) {
+    if (model.loading().maps) {
+        keep_packed_weights(model, options);
+        if (draft != nullptr) keep_packed_weights(*draft, options);
+    }
     if (!options.embeds || engine::generates_text(model))
         parts_ = std::make_unique<Parts>(model, draft, projector, options);
     if (!options.embeds) return;

@@ -39,10 +39,11 @@ struct RuntimeOptions {
     /// --store. Cached state goes in its `cache` folder.
     std::filesystem::path store;
 
-    /// --cache-ram and --cache-disk. Zero is off, a negative number is unlimited, and absent is a default
-    /// that suits the machine.
+    /// --cache-ram, --cache-disk and --cache-weights. Zero is off, a negative number is unlimited, and absent
+    /// is a default that suits the machine.
     std::optional<int64_t> cache_ram_mib;
     std::optional<int64_t> cache_disk_mib;
+    std::optional<int64_t> cache_weights_mib;
 
     std::shared_ptr<remote::RemoteStore> remote;  ///< --cache-remote. Null if there is none.
 
@@ -52,6 +53,9 @@ struct RuntimeOptions {
         return cache_disk_mib != 0 && scheduler.checkpoints.max_pins > 0;
     }
 };
+
+/// The bytes of such a budget.
+uint64_t budget_bytes(int64_t mib);
 
 /// Loads the projector in `file`. Throws Error if it cannot serve `model`.
 std::unique_ptr<model::Projector> load_projector(const model::Model& model, const std::filesystem::path& file,

@@ -13,6 +13,7 @@
 #include "base/os/machine.h"
 #include "base/strings.h"
 #include "cache/disk/maintenance.h"
+#include "cache/disk/weight_folder.h"
 #include "documents/schema.h"
 
 namespace reprise::documents {
@@ -96,6 +97,7 @@ void DocumentDb::use(bool creates, const std::function<void(Database&)>& work, P
 
 void DocumentDb::make_room(uint64_t bytes, Purpose purpose) {
     if (purpose == Purpose::deletion && reserve_.release()) return;
+    if (disk::WeightFolder(path_.parent_path()).give_way(bytes)) return;
     if (disk::make_room_for(path_, path_.parent_path() / "cache", bytes)) return;
     throw Error(
         ErrorKind::unavailable,

@@ -108,7 +108,7 @@ private:
         decode({{{.slot = 0, .table = &table, .tokens = zeros, .wants_logits = true}}});
         if (is_recurrent()) decode({{{.slot = 0, .table = &table, .tokens = TokenSpan(zeros).first(1)}}});
         close(0);
-        log::debug("packed the weights in {}",
+        log::debug("loaded the weights and warmed up in {}",
                    std::chrono::round<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start));
         mutable_traits().exact = paged_.executor().inexact_operations().empty();
         if (!traits().exact) {

@@ -73,6 +73,7 @@ void Executor::run(const std::function<void()>& compute, std::stop_token stop) {
 }
 
 void Executor::begin_batch(std::span<const Rows> batch) {
+    weights_version_ = workspace_->weights->verify(workspace_->threads);
     workspace_->segments.clear();
     size_t first_row = 0;
     for (const Rows& rows : batch) {
@@ -167,6 +168,11 @@ void Executor::execute(Tensor* /*node*/, int thread, int /*threads*/, void* fuse
 }
 
 std::vector<size_t> Executor::end_batch() {
+    if (workspace_->weights->verify(workspace_->threads) != weights_version_) {
+        throw Error(
+            ErrorKind::unavailable,
+            "the packed weights were damaged while they were in use, and have been repaired: try again");
+    }
     if (failure_) std::rethrow_exception(failure_);
     return workspace_->non_finite_segments;
 }

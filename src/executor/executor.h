@@ -94,6 +94,7 @@ private:
     const ggml_tensor* first_node_ = nullptr;
     std::exception_ptr plan_failure_;  ///< Lasts as long as the graph.
     std::exception_ptr failure_;       ///< Of the running batch.
+    uint64_t weights_version_ = 0;     ///< At the start of the running batch.
     std::set<std::string> inexact_;
     std::stop_token stop_;
     bool skips_logits_ = false;

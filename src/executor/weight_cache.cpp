@@ -4,19 +4,20 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "base/os/machine.h"
 #include "base/os/mapping_guard.h"
+#include "base/os/paging.h"
+#include "executor/matrix_stack.h"
+#include "executor/packed_file.h"
 #include "executor/tensor.h"
-#include "executor/weight_type.h"
 
 namespace reprise::executor {
 namespace {
-
-using kernels::kPanelRows;
-using kernels::WeightType;
 
 constexpr size_t kRegionBytes = 4096 * kMiB;
 
@@ -29,8 +30,8 @@ bool is_weight(const Tensor& tensor) {
            ggml_backend_buffer_get_usage(tensor.buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
 }
 
-size_t panel_count(const Tensor& tensor, const PackedWeights& packed) {
-    return packed.panels * extent(tensor, 2) * extent(tensor, 3);
+std::span<const std::byte> source_bytes(const Tensor& tensor) {
+    return {static_cast<const std::byte*>(tensor.data), ggml_nbytes(&tensor)};
 }
 
 /// Pages must be unlocked before they can be released.
@@ -41,79 +42,105 @@ void unlock_and_release(std::span<const std::byte> bytes) {
 
 }  // namespace
 
+WeightCache::WeightCache() = default;
+
+WeightCache::WeightCache(MappingGuard& mapping, std::string mapped_buffer, bool locks)
+    : mapping_(&mapping), mapped_buffer_(std::move(mapped_buffer)), locks_(locks) {}
+
+WeightCache::~WeightCache() = default;
+
+void WeightCache::use_file(std::unique_ptr<PackedFile> file) {
+    const std::scoped_lock lock(mutex_);
+    assert(file_ == nullptr);
+    file_ = std::move(file);
+    is_loaded_ = false;
+}
+
+uint64_t WeightCache::verify(ThreadPool& threads) {
+    const std::scoped_lock lock(mutex_);
+    if (is_loaded_ && (file_ == nullptr || file_->check())) return load_count_;
+    is_loaded_ = false;  // So that the next call tries again if this one throws.
+    if (file_ != nullptr) file_->open(threads);
+    for (const auto& [tensor, packed] : packed_) load(*tensor, packed, threads);
+    is_loaded_ = true;
+    return ++load_count_;
+}
+
 const PackedWeights* WeightCache::pack(const Tensor& tensor, ThreadPool& threads) {
     const std::scoped_lock lock(mutex_);
     if (const auto known = packed_.find(&tensor); known != packed_.end()) return &known->second;
-    const std::optional<WeightType> type = tuned_weight_type(tensor.type);
-    if (!type || !is_weight(tensor)) return nullptr;
+    const std::optional<MatrixStack> shape = MatrixStack::of(tensor);
+    if (!shape || !is_weight(tensor)) return nullptr;
 
-    PackedWeights packed{.type = *type,
-                         .panels = divide_up(extent(tensor, 1), kPanelRows),
-                         .panel_bytes = kernels::panel_bytes(*type, extent(tensor, 0))};
-    packed.data = allocate(panel_count(tensor, packed) * packed.panel_bytes);
-    fill(tensor, packed, threads);
+    std::byte* const stored =
+        file_ != nullptr && is_mapped(tensor) ? file_->find(tensor.name, *shape) : nullptr;
+    const PackedWeights packed{.type = shape->type,
+                               .panels = shape->panels(),
+                               .panel_bytes = shape->panel_bytes(),
+                               .data = stored != nullptr ? stored : allocate(shape->packed_bytes()),
+                               .is_paged = stored != nullptr && !file_->fits_in_memory()};
+    load(tensor, packed, threads);
     return &packed_.emplace(&tensor, packed).first->second;
 }
 
+void WeightCache::load(const Tensor& tensor, const PackedWeights& packed, ThreadPool& threads) const {
+    if (file_ == nullptr || !file_->maps(packed.data)) {
+        fill(tensor, packed, threads);
+        return;
+    }
+    if (is_in_model_file(tensor)) unlock_and_release(source_bytes(tensor));
+    const std::span bytes(packed.data, MatrixStack(packed.type, tensor).packed_bytes());
+    if (!packed.is_paged) page_in(bytes);
+    if (locks_) mlock(bytes.data(), bytes.size());
+}
+
 void WeightCache::fill(const Tensor& tensor, const PackedWeights& packed, ThreadPool& threads) const {
-    const size_t columns = extent(tensor, 0);
-    const size_t rows = extent(tensor, 1);
-    const size_t total = panel_count(tensor, packed);
-    const auto source = [&](size_t panel) {
-        const size_t first_row = panel / packed.panels * rows + panel % packed.panels * kPanelRows;
-        return static_cast<const std::byte*>(tensor.data) + first_row * tensor.nb[1];
-    };
-    const size_t stride = divide_up(kStrideBytes, packed.panel_bytes);
-    for (size_t first = 0; first < total; first += stride) {
-        const size_t count = std::min(stride, total - first);
-        const auto pack_stride = [&] {
-            threads.run(count, [&](size_t task, size_t /*thread*/) {
-                const size_t panel = first + task;
-                kernels::pack_panel(packed.type, columns, {source(panel), source(panel + 1)},
-                                    {packed.panel(0, panel), packed.panel_bytes});
-            });
-        };
-        if (is_in_file(tensor)) {
+    const MatrixStack shape(packed.type, tensor);
+    const size_t stride = divide_up(kStrideBytes, shape.panel_bytes());
+    for (size_t first = 0; first < shape.panel_count(); first += stride) {
+        const size_t end = std::min(first + stride, shape.panel_count());
+        const auto rows =
+            source_bytes(tensor).first(shape.source_offset(end)).subspan(shape.source_offset(first));
+        const std::span panels(packed.panel(0, first), packed.panel(0, end));
+        const auto pack_stride = [&] { shape.pack(first, rows.data(), panels, threads); };
+        if (is_in_model_file(tensor)) {
+            page_in(rows);
             mapping_->read(pack_stride);
-            unlock_and_release({source(first), source(first + count)});
+            unlock_and_release(rows);
         } else {
             // Not released: that would zero it, and something may still read the tensor.
             pack_stride();
         }
         // A failure is ignored: loading the model has already warned if RLIMIT_MEMLOCK is too low.
-        if (locks_) mlock(packed.panel(0, first), count * packed.panel_bytes);
+        if (locks_) mlock(panels.data(), panels.size());
     }
 }
 
 void WeightCache::detach(const Tensor& tensor) {
     const Tensor& whole = tensor.view_src != nullptr ? *tensor.view_src : tensor;
     const std::scoped_lock lock(mutex_);
-    if (!is_in_file(whole)) return;
-    const std::span bytes(static_cast<const std::byte*>(whole.data), ggml_nbytes(&whole));
+    if (!is_in_model_file(whole)) return;
+    const std::span<const std::byte> bytes = source_bytes(whole);
     mapping_->detach(bytes);
     if (locks_) mlock(bytes.data(), bytes.size());
     detached_.insert(&whole);
 }
 
-bool WeightCache::is_in_file(const Tensor& tensor) const {
-    return mapping_ != nullptr && is_weight(tensor) && !detached_.contains(&tensor) &&
+/// Whether llama.cpp has mapped it from the model's file, even if it was detached since.
+bool WeightCache::is_mapped(const Tensor& tensor) const {
+    return mapping_ != nullptr && is_weight(tensor) &&
            ggml_backend_buffer_name(tensor.buffer) == mapped_buffer_;
+}
+
+bool WeightCache::is_in_model_file(const Tensor& tensor) const {
+    return is_mapped(tensor) && !detached_.contains(&tensor);
 }
 
 void WeightCache::release() {
     const std::scoped_lock lock(mutex_);
+    is_loaded_ = false;
+    if (file_ != nullptr) file_->close();
     for (const MappedMemory& region : regions_) unlock_and_release(region.bytes());
-}
-
-void WeightCache::restore(ThreadPool& threads) {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [tensor, packed] : packed_) fill(*tensor, packed, threads);
-}
-
-const PackedWeights* WeightCache::find(const Tensor& tensor) const {
-    const std::scoped_lock lock(mutex_);
-    const auto found = packed_.find(&tensor);
-    return found == packed_.end() ? nullptr : &found->second;
 }
 
 std::byte* WeightCache::allocate(size_t bytes) {

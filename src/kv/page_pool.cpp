@@ -4,13 +4,13 @@
 #include <cassert>
 
 #include "base/os/machine.h"
+#include "base/os/paging.h"
 
 namespace reprise::kv {
 namespace {
 
 constexpr size_t kSlabBytes = 256 * kMiB;
 constexpr size_t kWarmBytes = 16 * kMiB;
-constexpr size_t kSystemPage = 4096;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ PagePool::~PagePool() {
 }
 
 size_t PagePool::slot_bytes() const {
-    return round_up(layout_.page_bytes(), kSystemPage);
+    return round_up(layout_.page_bytes(), system_page_bytes());
 }
 
 Page PagePool::allocate() {
@@ -38,7 +38,7 @@ void PagePool::prepare(size_t bytes) {
     const std::scoped_lock lock(mutex_);
     while (layout_.page_bytes() > 0 && (warm_.size() + 1) * slot_bytes() <= bytes) {
         if (cold_.empty()) add_slab();
-        for (size_t at = 0; at < slot_bytes(); at += kSystemPage) cold_.back()[at] = {};
+        for (size_t at = 0; at < slot_bytes(); at += system_page_bytes()) cold_.back()[at] = {};
         warm_.push_back(cold_.back());
         cold_.pop_back();
     }

@@ -21,6 +21,7 @@
 #include "executor/weight_cache.h"
 #include "model/llama/assumptions.h"
 #include "model/llama/backend.h"
+#include "model/llama/lazy_mappings.h"
 #include "model/llama/loader.h"
 #include "model/vocabulary/model_tokenizer.h"
 
@@ -75,6 +76,14 @@ std::vector<ggml_backend_dev_t> devices_for(std::span<PinnedFile* const> files, 
     return choose_devices(placement, bytes);
 }
 
+llama_model* load_model(std::span<PinnedFile* const> files, const LoadOptions& loading,
+                        const std::vector<ggml_backend_dev_t>& devices, int32_t gpu_layers,
+                        MappingGuard& mapping) {
+    std::optional<LazyMappings> lazy;
+    if (devices.empty() && !loading.uses_llama_kernels) lazy.emplace();
+    return load_llama_model(files, loading, devices, gpu_layers, mapping);
+}
+
 /// If mlock fails, llama.cpp carries on and reports it only in its own log.
 void warn_unless_lockable(uint64_t bytes) {
     rlimit limit{};
@@ -93,7 +102,7 @@ Model::Model(const fs::path& path, const Placement& placement, LoadOptions loadi
       mapping_(std::make_shared<MappingGuard>(files_)),
       devices_(devices_for(files_, placement)),
       gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
-      model_(load_llama_model(files_, loading_, devices_, gpu_layers_, *mapping_), llama_model_free),
+      model_(load_model(files_, loading_, devices_, gpu_layers_, *mapping_), llama_model_free),
       vocabulary_(llama_model_get_vocab(model_.get()),
                   find_tokenizer(model_.get(), *files_.front(), *pinned_, loading_.overrides)),
       packed_weights_(std::make_shared<executor::WeightCache>(*mapping_, std::string(kMappedBufferName),
@@ -165,7 +174,7 @@ void Model::release_weights() const {
 
 void Model::restore_weights() const {
     ThreadPool threads(usable_cores());
-    packed_weights_->restore(threads);
+    packed_weights_->verify(threads);
 }
 
 void Model::watch_files() const {

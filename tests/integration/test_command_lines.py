@@ -14,11 +14,11 @@ def idle_flags(server) -> set[str]:
 
 
 def test_flags_that_change_nothing_are_accepted_and_explained(serve):
-    line = "--no-perf --no-warmup --cache_reuse 256 --no-cache-idle-slots --prio=2 -C 0xff --no-mmap -ncmoe 2"
+    line = "--no-perf --no-warmup --cache_reuse 256 --no-cache-idle-slots --prio=2 -C 0xff --repack -ncmoe 2"
     server = serve(*line.split(), "--alias", "--props", env={"LLAMA_ARG_THREADS_HTTP": "4"})
     assert idle_flags(server) == {
         *("--no-perf", "--no-warmup", "--cache-reuse", "--no-cache-idle-slots", "--prio", "-C"),
-        *("--no-mmap", "--n-cpu-moe", "LLAMA_ARG_THREADS_HTTP"),
+        *("--repack", "--n-cpu-moe", "LLAMA_ARG_THREADS_HTTP"),
     }
     assert server.get("/props")["model_alias"] == "--props"
 

@@ -1,10 +1,11 @@
 #include "base/os/mapped_memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdint>
 #include <new>
+
+#include "base/os/paging.h"
 
 namespace reprise {
 namespace {
@@ -33,7 +34,7 @@ MappedMemory::~MappedMemory() {
 }
 
 void release_memory(std::span<const std::byte> bytes) {
-    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    const size_t page = system_page_bytes();
     const size_t gap = gap_to_alignment(bytes.data(), page);
     if (bytes.size() < gap + page) return;
     madvise(const_cast<std::byte*>(&bytes[gap]), (bytes.size() - gap) / page * page, MADV_DONTNEED);

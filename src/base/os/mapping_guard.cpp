@@ -2,11 +2,9 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
-#include <csignal>
 #include <cstring>
 #include <fstream>
 #include <memory>
@@ -19,6 +17,7 @@
 
 #include "base/os/machine.h"
 #include "base/os/mapped_memory.h"
+#include "base/os/paging.h"
 
 namespace reprise {
 namespace {
@@ -31,10 +30,6 @@ struct Guards {
 Guards& guards() {
     static Guards guards;
     return guards;
-}
-
-size_t system_page_bytes() {
-    return static_cast<size_t>(sysconf(_SC_PAGESIZE));
 }
 
 struct Unmap {
@@ -86,9 +81,8 @@ FileChanged changed_in_use(const PinnedFile& file) {
 
 }  // namespace
 
-MappingGuard::MappingGuard(std::vector<PinnedFile*> files) : files_(std::move(files)) {
-    static std::once_flag once;
-    std::call_once(once, catch_bus_errors);
+MappingGuard::MappingGuard(std::vector<PinnedFile*> files)
+    : files_(std::move(files)), trap_([this](uintptr_t address) { return fill_with_zeros(address); }) {
     const std::scoped_lock lock(guards().mutex);
     guards().all.push_back(this);
 }
@@ -156,25 +150,6 @@ void MappingGuard::detach(std::span<const std::byte> bytes) {
     }
 }
 
-/// The handler may lock and allocate, because the faults that it takes are synchronous: they come from a read
-/// of a guarded page, which neither malloc nor a holder of the mutex ever makes.
-void MappingGuard::catch_bus_errors() {
-    static struct sigaction previous{};
-    struct sigaction action{};
-    action.sa_flags = SA_SIGINFO;
-    action.sa_sigaction = [](int number, siginfo_t* info, void* /*context*/) {
-        if (info->si_code == BUS_ADRERR) {
-            const std::scoped_lock lock(guards().mutex);
-            for (MappingGuard* guard : guards().all) {
-                if (guard->fill_with_zeros(std::bit_cast<uintptr_t>(info->si_addr))) return;
-            }
-        }
-        sigaction(number, &previous, nullptr);
-        std::ignore = std::raise(number);
-    };
-    sigaction(SIGBUS, &action, &previous);
-}
-
 const MappingGuard::Mapping* MappingGuard::mapping_at(uintptr_t address) const {
     const auto found = std::ranges::find_if(
         mappings_, [&](const Mapping& mapping) { return mapping.begin <= address && address < mapping.end; });
@@ -183,6 +158,7 @@ const MappingGuard::Mapping* MappingGuard::mapping_at(uintptr_t address) const {
 
 /// False if the page is not this guard's.
 bool MappingGuard::fill_with_zeros(uintptr_t address) {
+    const std::scoped_lock lock(guards().mutex);
     const Mapping* mapping = mapping_at(address);
     if (mapping == nullptr) return false;
     const size_t page = system_page_bytes();

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/os/bus_error_trap.h"
 #include "base/os/pinned_file.h"
 
 namespace reprise {
@@ -44,7 +45,6 @@ private:
         const PinnedFile* file;
     };
 
-    static void catch_bus_errors();
     [[nodiscard]] const Mapping* mapping_at(uintptr_t address) const;
     bool fill_with_zeros(uintptr_t address);
     uint64_t verify();
@@ -55,6 +55,8 @@ private:
     std::vector<Mapping> mappings_;
     std::vector<Mapping> zeroed_;  ///< Zero-filled pages that have yet to be mapped to their file again.
     uint64_t faults_ = 0;
+
+    BusErrorTrap trap_;
 };
 
 }  // namespace reprise

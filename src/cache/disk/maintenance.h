@@ -32,7 +32,13 @@ struct VerifyReport {
     uint64_t strays = 0;            ///< Files that the index does not list.
     bool is_index_damaged = false;  ///< If so, all records were discarded with it.
 
-    [[nodiscard]] bool is_clean() const { return damaged + missing + strays == 0 && !is_index_damaged; }
+    // Files of a WeightFolder, for a caller that checks that too.
+    uint64_t sound_weights = 0;
+    uint64_t damaged_weights = 0;
+
+    [[nodiscard]] bool is_clean() const {
+        return damaged + missing + strays + damaged_weights == 0 && !is_index_damaged;
+    }
 };
 
 /// Checks the index and every record, and removes what is damaged, missing or stray. A record that meets an

@@ -33,7 +33,7 @@ public:
     LocalClient(const Options& options, std::string tenant, bool loads_model)
         : tenant_(std::move(tenant)),
           runtime_(options.runtime),
-          cache_(runtime_.cache_folder(), /*persists_log=*/!loads_model || runtime_.uses_cache_folder()) {
+          cache_(runtime_, /*persists_log=*/!loads_model || runtime_.uses_cache_folder()) {
         if (!loads_model) return;
         models_ = std::make_unique<app::ModelManager>(model_options(options),
                                                       app::ModelManagerOptions{.prefills_when_idle = false},
@@ -94,6 +94,7 @@ public:
         Json json = {{"object", "cache"},
                      {"ram", nullptr},
                      {"disk", {{"bytes", usage.tenants[tenant_].bytes}}},
+                     {"weights", server::weights_json(cache_.weight_usage())},
                      {"tenants", std::move(tenants)}};
         json.update(server::request_log_json(cache_.request_log(), tenant_));
         return json;
@@ -101,6 +102,7 @@ public:
 
     Json clear_cache(bool all_tenants) override {
         cache_.clear_folder(all_tenants ? std::nullopt : std::optional(tenant_));
+        if (all_tenants || tenant_ == server::HttpRequest().tenant) cache_.clear_weights();
         return server::cleared_json();
     }
 

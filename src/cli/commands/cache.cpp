@@ -106,6 +106,10 @@ int show_cache(const Options& options) {
     }
     if (!state.at("ram").is_null()) print_row("RAM", tier_text(state["ram"]));
     print_row("Disk", tier_text(state.at("disk")));
+    if (const Json weights = state.value("weights", Json::object()); weights.value("bytes", 0UZ) > 0) {
+        print_row("Weights", fmt::format("{} in {}", size_text(weights["bytes"]),
+                                         counted(weights.at("files"), "packed file")));
+    }
     print_totals(state);
     for (const Json& tenant : state.value("tenants", Json::array())) {
         if (tenant.at("name") != tenant_of(options.client))
@@ -154,6 +158,11 @@ int verify_cache(const Options& options) {
     }
     print_line(fmt::format("{} of {} passed.", counted(found.at("records"), "record"),
                            size_text(found.at("bytes"))));
+    if (const size_t files = found.value("weights", 0UZ); files > 0)
+        print_line(fmt::format("{} of packed weights passed.", counted(files, "file")));
+    if (const size_t files = found.value("damaged_weights", 0UZ); files > 0)
+        print_line(fmt::format("Dropped {} of packed weights.", counted(files, "damaged file")),
+                   TextStyle::gone);
     for (const auto& [member, noun] :
          {std::pair("damaged", "damaged record"), {"missing", "missing record"}, {"strays", "stray file"}}) {
         if (found.at(member) != 0)

@@ -63,7 +63,7 @@ reprise tenant mv default network handbook.pdf)"},
      R"(reprise cache why
 reprise cache why --last 1 --url localhost:8080)"},
     {Command::cache_clear, clear_cache, "cache clear", "", 0, 0,
-     "Remove cached state, and keep the documents", "reprise cache clear --tenant sales"},
+     "Remove cached state and packed weights; keep documents", "reprise cache clear --tenant sales"},
     {Command::cache_verify, verify_cache, "cache verify", "", 0, 0,
      "Check every record on the disk, and drop the bad", "reprise cache verify"},
     {Command::completion, print_completion, "completion", "bash|zsh|fish", 1, 1,

@@ -51,7 +51,7 @@ int run_serve(const Options& options) {
     catch_stop_signals();
     // Do the steps that can fail at once before loading the model, which may take minutes to download.
     server::Server server(options.listening, options.features);
-    app::CacheService cache(options.runtime.cache_folder(), options.runtime.uses_cache_folder());
+    app::CacheService cache(options.runtime, options.runtime.uses_cache_folder());
     app::DocumentService documents(options.runtime.store, options.runtime.remote, cache.request_log());
     std::optional<app::SlotFiles> slot_files;
     if (!options.slot_folder.empty()) slot_files.emplace(options.slot_folder);

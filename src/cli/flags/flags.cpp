@@ -108,6 +108,9 @@ constexpr auto kStoreFlags = std::to_array<Flag>({
     {"--cache-disk", "MIB",
      "Disk for state; 0 is off, -1 unlimited (default: 1/4 of what is free, up to 20480)",
      [](Options& to, Value value) { to.runtime.cache_disk_mib = parse_integer(value, -1); }},
+    {"--cache-weights", "MIB",
+     "Disk for packed weights; 0 is off, -1 unlimited (default: 1/2 of what is free, up to 131072)",
+     [](Options& to, Value value) { to.runtime.cache_weights_mib = parse_integer(value, -1); }},
     {"--cache-remote", "URL", "Share state and documents with other servers: redis://, rediss:// or s3://",
      [](Options& to, Value value) {
          to.runtime.remote = std::make_shared<remote::RemoteStore>(remote::open_bucket(parse_text(value)));

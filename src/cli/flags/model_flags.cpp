@@ -75,7 +75,7 @@ constexpr auto kLoadingFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.loading.locks = parse_switch(value); }},
     {"--mmap", "", "Map the model's file into memory (the default)",
      [](Options& to, Value value) { to.loading.maps = parse_switch(value); }},
-    {"--no-mmap", "", "Have the llama.cpp engine read it instead",
+    {"--no-mmap", "", "Hold the weights in memory of the process's own instead",
      [](Options& to, Value value) { to.loading.maps = !parse_switch(value); }},
     {"-dio, --direct-io", "", "Have the llama.cpp engine read it past the page cache",
      [](Options& to, Value value) { to.loading.reads_directly = parse_switch(value); }, std::nullopt,

@@ -44,11 +44,12 @@ void warn_of_unused_model_flags(const Options& options, const model::Model& mode
                "the whole model is on the CPU");
     }
     if (!model.is_on_device() && !options.loading.uses_llama_kernels) {
-        constexpr std::string_view kReason =
-            "weights are packed out of the mapped file unless --kernels is library";
-        report({"--no-mmap", "--direct-io", "--repack", "--no-repack"}, kReason);
-        if (!options.loading.maps) report({"--load-mode", "--mmap"}, kReason);
+        report({"--direct-io", "--repack", "--no-repack"},
+               "weights are packed out of the mapped file unless --kernels is library");
+    } else if (!options.draft.model) {
+        report({"--cache-weights"}, "only the exact engine packs weights");
     }
+    if (!options.loading.maps) report({"--cache-weights"}, "memory mapping is off");
     if (runtime.scheduler().properties().engine == "exact")
         report({"--threads-batch"}, "the exact engine has one set of threads");
     if (!options.runtime.embeds)

@@ -11,8 +11,9 @@ namespace {
 
 void get_rows(const Tensor& node, Workspace& workspace) {
     const Tensor& table = *node.src[0];
-    // Tied embeddings were packed as the output matrix. Reading them from the file would load them twice.
-    const PackedWeights* packed = table.ne[2] * table.ne[3] == 1 ? workspace.weights->find(table) : nullptr;
+    // Packed, a table is in the shared file, and tied embeddings are also the output matrix.
+    const PackedWeights* packed =
+        table.ne[2] * table.ne[3] == 1 ? workspace.weights->pack(table, workspace.threads) : nullptr;
     if (packed == nullptr) workspace.weights->detach(table);
     for_each_row(workspace.threads, node, [&](RowIndex at) {
         const size_t index = index_at(*node.src[1], at.i1, {.i1 = at.i2, .i2 = at.i3});

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/os/paging.h"
 #include "executor/workspace.h"
 #include "kernels/rows.h"
 
@@ -97,7 +98,18 @@ private:
         });
     }
 
+    /// Asks the disk for all the chosen experts at once. Page faults would fetch them a little at a time, and
+    /// their neighbours with them.
+    void prefetch_experts() const {
+        workspace_.threads.run(blocks_.size(), [&](size_t block, size_t /*thread*/) {
+            const size_t expert = products_[blocks_[block].first].matrix;
+            if (block == 0 || products_[blocks_[block - 1].first].matrix != expert)
+                prefetch_pages({packed_->panel(expert, 0), packed_->panel(expert + 1, 0)});
+        });
+    }
+
     void multiply_packed() {
+        if (is_by_expert_ && packed_->is_paged) prefetch_experts();
         fill_operand();
         // A single token is memory-bound, so its task reads several panels that lie far apart, and the next
         // task reads the panel after each. The number of tasks is a multiple of the threads, unless there are

@@ -41,6 +41,10 @@
 // Loading
 //  - The first progress callback comes after the files are mapped and before a tensor is read, and mapped
 //    weights are in a buffer named kMappedBufferName. loader.cpp. test_changing_files.py.
+//  - Files are read ahead by the MAP_POPULATE of a call to mmap, on the loading thread. lazy_mappings.cpp.
+//    test_packed_weights.py.
+//  - A mapped weight has the name and the bytes that it has in the file. executor/weight_cache.cpp.
+//    test_packed_weights.py.
 //  - The output layer counts as one more layer, and is offloaded first. loader.cpp. Not checked.
 //  - The wording of error messages. backend.cpp. test_adapters.py and other tests of bad files.
 //  - The GGML_VK_* and GGML_DISABLE_VULKAN variables, and the name of the BLAS back end. backend.cpp. Not

@@ -57,7 +57,12 @@ Json verify_json(const disk::VerifyReport& findings) {
     return {{"object", "cache.findings"},        {"clean", findings.is_clean()},
             {"records", findings.sound.records}, {"bytes", findings.sound.bytes},
             {"damaged", findings.damaged},       {"missing", findings.missing},
-            {"strays", findings.strays},         {"index_damaged", findings.is_index_damaged}};
+            {"strays", findings.strays},         {"index_damaged", findings.is_index_damaged},
+            {"weights", findings.sound_weights}, {"damaged_weights", findings.damaged_weights}};
+}
+
+Json weights_json(const disk::WeightUsage& usage) {
+    return {{"bytes", usage.bytes}, {"files", usage.files}};
 }
 
 Json cleared_json() {

@@ -22,6 +22,13 @@ uint64_t bytes_on_disk(const app::CacheService& cache, const std::string& tenant
     return 0;
 }
 
+disk::WeightUsage weights_on_disk(const app::CacheService& cache) try {
+    return cache.weight_usage();
+} catch (const Error& failure) {
+    log::debug("the packed weights cannot be measured: {}", failure.what());
+    return {};
+}
+
 Json branch_json(const cache::Branch& branch, const model::Vocabulary& vocabulary) {
     std::string text = vocabulary.detokenize(branch.sample);
     text.resize(text.size() - utf8::unfinished_tail(text));
@@ -49,6 +56,7 @@ HttpResponse get_cache(RequestContext& context, const HttpRequest& request) {
     Json reply = {{"object", "cache"},
                   {"ram", tier_json(outline.bytes, properties.ram_budget)},
                   {"disk", tier_json(bytes_on_disk(context.cache, request.tenant), properties.disk_budget)},
+                  {"weights", weights_json(weights_on_disk(context.cache))},
                   {"tree", std::move(tree)},
                   {"read_ms_per_token", prefill_ms_per_token ? Json(*prefill_ms_per_token) : Json()}};
     reply.update(request_log_json(context.cache.request_log(), request.tenant));

@@ -1,0 +1,38 @@
+#include "app/packed_weights.h"
+
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/os/file_control.h"
+#include "cache/disk/weight_folder.h"
+#include "executor/packed_file.h"
+#include "executor/weight_cache.h"
+#include "model/stored_tensors.h"
+
+namespace reprise::app {
+namespace {
+
+bool wants_packed_file(const model::Model& model, const RuntimeOptions& options) {
+    if (model.is_on_device() || options.engine.kernels == engine::Kernels::llama) return false;
+    if (options.cache_weights_mib) return *options.cache_weights_mib != 0;
+    // There the file would hold its RAM even when no process is using it.
+    if (is_ram_disk(disk::WeightFolder(options.store).path())) return false;
+    // Whoever turns the disk cache off expects no large files, but would still like the model to run.
+    return options.uses_cache_folder() || !executor::weights_fit_in_memory(model.weight_bytes());
+}
+
+}  // namespace
+
+void keep_packed_weights(const model::Model& model, const RuntimeOptions& options) {
+    if (!wants_packed_file(model, options)) return;
+    std::vector<executor::StoredTensor> tensors = model::packable_tensors(model.files());
+    if (tensors.empty()) return;
+    auto folder = std::make_unique<disk::WeightFolder>(options.store,
+                                                       options.cache_weights_mib.transform(budget_bytes));
+    model.packed_weights()->use_file(
+        std::make_unique<executor::PackedFile>(std::move(tensors), std::move(folder)));
+}
+
+}  // namespace reprise::app

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "app/runtime.h"
+#include "model/model.h"
+
+namespace reprise::app {
+
+/// Has the exact engine map the packed weights of `model` from a file in the store, unless the options rule
+/// that out. Call it before the model gets an engine.
+void keep_packed_weights(const model::Model& model, const RuntimeOptions& options);
+
+}  // namespace reprise::app

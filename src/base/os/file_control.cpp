@@ -1,0 +1,49 @@
+#include "base/os/file_control.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <cerrno>
+
+#include "base/os/machine.h"
+
+namespace reprise {
+
+bool try_lock(const File& file, LockKind kind) {
+    return ::flock(file.descriptor(), (kind == LockKind::shared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0 ||
+           errno != EWOULDBLOCK;
+}
+
+void touch(const File& file) {
+    ::futimens(file.descriptor(), nullptr);
+}
+
+void preallocate(const File& file, uint64_t bytes) {
+    if (::fallocate(file.descriptor(), 0, 0, static_cast<off_t>(bytes)) != 0 && errno != EOPNOTSUPP)
+        throw IoError("write", file.path(), errno);
+}
+
+void write_behind(const File& file, uint64_t end) {
+    constexpr uint64_t kMaxInFlight = 16 * kMiB;
+    ::sync_file_range(file.descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (end <= kMaxInFlight) return;
+    // Waiting consumes the report of a failed write, which a later fsync would not repeat.
+    if (::sync_file_range(file.descriptor(), 0, static_cast<off_t>(end - kMaxInFlight),
+                          SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+        errno != ENOSYS) {
+        throw IoError("write", file.path(), errno);
+    }
+}
+
+bool is_ram_disk(const std::filesystem::path& folder) {
+    std::error_code ignored;
+    struct statfs status{};
+    std::filesystem::path path = std::filesystem::absolute(folder, ignored);
+    while (::statfs(path.c_str(), &status) != 0 && path.has_relative_path()) path = path.parent_path();
+    return status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC;
+}
+
+}  // namespace reprise
