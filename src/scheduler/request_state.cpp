@@ -272,7 +272,9 @@ void RequestState::advance(const engine::DecodeOutput& output) {
         process_logits(output.logits);
     }
     record_time(was_prefill);
-    sequence().after_forward();
+    // Another request may resume from a checkpoint while this one still runs, and needs the MTP head's state.
+    if (sequence().after_forward() && draft() != nullptr && draft()->wants_hidden_states())
+        proposer_.cache_state(sequence().length());
     if (const std::optional<FinishReason> stop = output_.stop(); stop && phase_ == Phase::decode) {
         if (!is_replaying()) finish(*stop);
     } else if (request_.shift_after &&

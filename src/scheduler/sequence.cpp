@@ -124,19 +124,21 @@ engine::DecodeInput Sequence::next_input(size_t budget, size_t limit) {
             .image = images_.rows(count)};
 }
 
-void Sequence::after_forward() {
+bool Sequence::after_forward() {
     images_.move_to(length());
     // Pages go to disk as they fill, which keeps the write queue short and loses little to a crash.
     const size_t whole = length() / kPageTokens * kPageTokens;
     if (setup_.uses_cache && model_context_.tiers.has_disk_cache() && whole > saved_length_)
         try_to_cache([&] { save_pages(whole); });
+    const bool has_passed_any = !pending_.empty();
     for (const kv::PrioritizedCheckpoint& passed : std::exchange(pending_, {}))
         try_to_cache([&] { cache_checkpoint(passed); });
-    if (planned_.empty() || planned_.front().position != length()) return;
+    if (planned_.empty() || planned_.front().position != length()) return has_passed_any;
     try_to_cache([&] {
         cache_checkpoint({model_context_.engine.checkpoint(setup_.slot, table_), planned_.front().priority});
     });
     planned_.pop_front();
+    return true;
 }
 
 void Sequence::cache_state() {

@@ -49,8 +49,9 @@ public:
         return {model_context_.engine, setup_.slot, table_, tokens, runs};
     }
 
-    /// Caches the pages and checkpoints that the last batch completed.
-    void after_forward();
+    /// Caches the pages and checkpoints that the last batch completed. Returns whether there was a
+    /// checkpoint.
+    bool after_forward();
 
     /// Caches all of its state. Call it before closing the sequence.
     void cache_state();

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 import tiny_heads
-from harness import bits, cached, computed, error_of, only_error, source, system, user
+from harness import bits, cached, computed, error_of, only_error, source, system, user, wait_until
 from tiny_adapters import write_lora
 from tiny_models import words
 from tiny_projectors import picture, showing
@@ -111,6 +111,16 @@ def test_a_crowd_gets_the_answers_and_drafts_that_each_gets_alone(serve_mtp, ser
     for prompt, reply in zip(prompts, replies, strict=True):
         assert bits(reply) == bits(plain.complete(prompt, **LONG))
         assert_is_as_without_the_cache(server, reply, prompt)
+
+
+def test_the_checkpoint_of_a_running_request_comes_with_the_heads_state(serve_mtp):
+    server = serve_mtp(*TIERS["ram"])
+    with server.open_request("/completion", prompt=TEXT, n_predict=3900, ignore_eos=True):
+        wait_until(lambda: server.get("/slots")[0]["is_processing"], "the first request has a slot")
+        server.complete(" ban", n_predict=20)  # Its prefill waits for the first one's.
+        reply = server.complete(TEXT, **LONG)
+    assert computed(reply) == 1
+    assert_is_as_without_the_cache(server, reply, TEXT)
 
 
 def test_preemption_context_shifts_and_n_grams_change_no_bit(serve, serve_cold, head_file):
