@@ -66,7 +66,7 @@ class Limit:
             work["bytes"] += (1 - (1 - share) ** tokens) * rows * columns / block_columns * block_bytes
             arithmetic = "f32" if kind in (Type.F32, Type.F16, Type.BF16) else "int8"
             work[arithmetic] += 2 * share * rows * columns * (1 if name == head else tokens)
-            if name.endswith(("attn_k", "attn_v")):
+            if name.endswith(("attn_k", "attn_v", "attn_kv_a_mqa")):
                 work["bytes"] += 2 * rows * self.seen(depth)
             if name.endswith("attn_output"):
                 work["f32"] += 4 * columns * sum(self.seen(depth + i + 1) for i in range(tokens))

@@ -126,6 +126,28 @@ def qwen35() -> Iterator[Tensor]:
             yield from norms(block, 128, "ssm_norm")
 
 
+def deepseek_v2_lite() -> Iterator[Tensor]:
+    """Q4_K_M stores rows that are no multiple of 256 columns as Q5_0 or Q8_0."""
+    yield "token_embd", 32000, 2048, Type.Q6_K
+    yield from norms("", 2048, "output_norm")
+    yield from feed_forward("blk.0.", 2048, 10944, Type.Q4_K, Type.Q8_0)
+    for block in ("blk.0.", "blk.1.", "blk.2."):
+        yield f"{block}attn_q", 16 * 192, 2048, Type.Q4_K
+        yield f"{block}attn_kv_a_mqa", 576, 2048, Type.Q4_K
+        yield from norms(block, 512, "attn_kv_a_norm")
+        yield f"{block}attn_k_b", 16 * 512, 128, Type.Q5_0
+        yield f"{block}attn_v_b", 16 * 128, 512, Type.Q4_K
+        yield f"{block}attn_output", 2048, 16 * 128, Type.Q4_K
+    for block in ("blk.1.", "blk.2."):
+        yield from norms(block, 2048, "attn_norm", "ffn_norm")
+        yield f"{block}ffn_gate_inp", 64, 2048, Type.F32
+        for name in ("gate", "up"):
+            yield f"{block}ffn_{name}_exps", 64 * 1408, 2048, Type.Q4_K
+            yield f"{block}ffn_{name}_shexp", 2816, 2048, Type.Q4_K
+        yield f"{block}ffn_down_exps", 64 * 2048, 1408, Type.Q5_0
+        yield f"{block}ffn_down_shexp", 2048, 2816, Type.Q4_K
+
+
 def gemma_4b() -> Iterator[Tensor]:
     yield "token_embd", 32000, 2560, Type.Q6_K
     yield from gemma_layers(6, 2560, 2048, 1024, 10240, (Type.Q4_K, Type.Q6_K))
@@ -183,6 +205,19 @@ DELTA_NET: dict[str, int | float | list[int]] = {
     "ssm.time_step_rank": 16,
     "ssm.group_count": 16,
 }
+LATENT = {
+    "attention.q_lora_rank": 0,
+    "attention.kv_lora_rank": 512,
+    "attention.value_length": 512,
+    "attention.key_length_mla": 192,
+    "attention.value_length_mla": 128,
+    "rope.dimension_count": 64,
+    "leading_dense_block_count": 1,
+    "expert_count": 64,
+    "expert_used_count": 6,
+    "expert_shared_count": 2,
+    "expert_feed_forward_length": 1408,
+}
 
 SHAPES = {
     "llama-1b-q4_k_m": Shape("llama", 128256, sizes(16, 2048, 8192, 32, 8, 64), llama_1b),
@@ -192,12 +227,13 @@ SHAPES = {
     "lfm2-350m-q8_0": Shape(
         "lfm2", 65536, sizes(16, 1024, 4608, 16, LFM2_KV_HEADS, 64) | {"shortconv.l_cache": 3}, lfm2_350m
     ),
-    # A few layers of Qwen3 30B-A3B, Qwen3.5 2B and Gemma 3 4B, with the vocabulary cut down as well.
+    # A few layers of Qwen3 30B-A3B, Qwen3.5 2B, Gemma 3 4B and DeepSeek-V2-Lite, with a smaller vocabulary.
     "experts-q4_k": Shape("qwen3moe", 32000, sizes(4, 2048, 6144, 32, 4, 128) | EXPERTS, qwen3_moe),
     "gated-delta-q4_k": Shape("qwen35", 32000, sizes(8, 2048, 6144, 8, 2, 256) | DELTA_NET, qwen35),
     "window-q4_k": Shape(
         "gemma3", 32000, sizes(6, 2560, 10240, 8, 4, 256) | {"attention.sliding_window": 1024}, gemma_4b
     ),
+    "latent": Shape("deepseek2", 32000, sizes(3, 2048, 10944, 16, 1, 576) | LATENT, deepseek_v2_lite),
     # A token costs these next to nothing, which leaves the server's own work to be seen.
     "attention-sliver": Shape("llama", 32000, sizes(1, 32, 32, 1, 1, 32), attention_sliver),
     "mamba-sliver": Shape("mamba2", 32000, sizes(1, 32, 32, 1, 0, 32) | MAMBA, mamba_sliver),
@@ -206,6 +242,7 @@ SHAPES = {
 # By type: where a block keeps its 16-bit scales, and values for them that give weights a spread near 1.
 SCALES = {
     Type.Q8_0: {0: 1 / 74},
+    Type.Q5_0: {0: 1 / 9.2},
     Type.Q4_K: {0: 1 / 260, 2: 7.5 / 260},
     Type.Q6_K: {208: 1 / 1370},
 }
@@ -227,6 +264,8 @@ def add_tensor(writer: gguf.GGUFWriter, random: np.random.Generator, shape: Shap
         blocks = random_blocks(random, rows, columns, kind)
         if name.endswith("_exps"):
             blocks = blocks.reshape(shape.setting("expert_count"), -1, blocks.shape[1])
+        elif name.endswith(("attn_k_b", "attn_v_b")):
+            blocks = blocks.reshape(shape.setting("attention.head_count"), -1, blocks.shape[1])
         writer.add_tensor(f"{name}.weight", blocks, raw_dtype=kind)
     elif rows == 1:
         writer.add_tensor(f"{name}.weight", np.ones(columns, np.float32))

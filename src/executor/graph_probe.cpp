@@ -27,6 +27,13 @@ std::optional<KvType> kv_type(ggml_type type) {
     }
 }
 
+/// Of two views of one cache tensor.
+bool is_start_of_keys(const Tensor& values, const Tensor& keys) {
+    const BlockForm form{.side = BlockForm::Side::value, .size = extent(values, 0)};
+    return values.view_offs == keys.view_offs && std::ranges::equal(values.nb, keys.nb) &&
+           values.ne[2] == keys.ne[2] && form.padded_size() <= extent(keys, 0);
+}
+
 }  // namespace
 
 void GraphProbe::visit(Tensor& node) {
@@ -51,26 +58,32 @@ void GraphProbe::visit_attention(const Tensor& node) {
     const Tensor* mask = node.src[3];
     const std::optional<size_t> visible =
         mask != nullptr ? conventions_.count_visible_tokens(*mask) : std::nullopt;
-    if (&storage_of(*node.src[1]) == &storage_of(*node.src[2])) {
-        unsupported_reason_ = "its attention keeps keys and values in one latent form";
-    } else if (!visible || !has_float_rows(*node.src[0])) {
+    if (!visible || !has_float_rows(*node.src[0])) {
         unsupported_reason_ = "its attention has a mask or queries of an unusual form";
+        return;
+    }
+    const Tensor& keys = *node.src[1];
+    const Tensor& values = *node.src[2];
+    add_layer(keys, BlockForm::Side::key, *visible);
+    if (&storage_of(keys) != &storage_of(values)) {
+        add_layer(values, BlockForm::Side::value, *visible);
+    } else if (!is_start_of_keys(values, keys)) {
+        unsupported_reason_ = "its latent attention takes values from elsewhere than the start of the keys";
+    }
+}
+
+void GraphProbe::add_layer(const Tensor& view, BlockForm::Side side, size_t visible_tokens) {
+    const Tensor& cache = storage_of(view);
+    const std::optional<KvType> type = kv_type(cache.type);
+    if (!written_.contains(&cache) || view.ne[0] * view.ne[2] != cache.ne[0]) {
+        unsupported_reason_ = "its attention reads something other than its KV cache";
+    } else if (!type) {
+        unsupported_reason_ = fmt::format("its KV cache is of type {}", ggml_type_name(cache.type));
     } else {
-        for (const auto side : {BlockForm::Side::key, BlockForm::Side::value}) {
-            const Tensor& view = *node.src[side == BlockForm::Side::key ? 1 : 2];
-            const Tensor& cache = storage_of(view);
-            const std::optional<KvType> type = kv_type(cache.type);
-            if (!written_.contains(&cache) || view.ne[0] * view.ne[2] != cache.ne[0]) {
-                unsupported_reason_ = "its attention reads something other than its KV cache";
-            } else if (!type) {
-                unsupported_reason_ = fmt::format("its KV cache is of type {}", ggml_type_name(cache.type));
-            } else {
-                layers_.push_back({.cache = &cache,
-                                   .form = {.side = side, .type = *type, .size = extent(view, 0)},
-                                   .heads = extent(view, 2),
-                                   .visible_tokens = *visible});
-            }
-        }
+        layers_.push_back({.cache = &cache,
+                           .form = {.side = side, .type = *type, .size = extent(view, 0)},
+                           .heads = extent(view, 2),
+                           .visible_tokens = visible_tokens});
     }
 }
 

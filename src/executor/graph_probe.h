@@ -40,10 +40,11 @@ private:
     };
 
     void visit_attention(const ggml_tensor& node);
+    void add_layer(const ggml_tensor& view, kernels::BlockForm::Side side, size_t visible_tokens);
 
     GraphConventions conventions_;
     std::vector<ggml_tensor*> skipped_;
-    std::vector<Layer> layers_;  ///< Keys and values alternate.
+    std::vector<Layer> layers_;  ///< A layer's keys, and then its values unless it is latent.
     std::set<const ggml_tensor*> written_;
     std::string unsupported_reason_;
 };

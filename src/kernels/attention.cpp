@@ -1,6 +1,7 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
+#include <bit>
 #include <cassert>
 #include <limits>
 
@@ -16,6 +17,10 @@ namespace {
 
 // A little over a chunk, so that the queries' scores do not all compete for the same cache sets.
 constexpr size_t kScoreStride = kChunkTokens + 16;
+
+// A latent is several times too wide for the L1 cache, so it is expanded this many elements at a time.
+constexpr size_t kSlice = 64;
+constexpr size_t kSliceFloats = kSlice * kPageTokens;
 
 // Where these follow the values in a partial result.
 constexpr size_t kTop = 0;
@@ -100,6 +105,75 @@ void multiply_block(Gemm<float> job, const BlockForm& form, const std::byte* blo
     gemm(job, next);
 }
 
+/// Transposes a square of vectors. Each round interleaves its halves, which moves one bit of the row's index
+/// into the lane's.
+HWY_INLINE void transpose(Floats (&square)[kLanes]) {
+    REPRISE_UNROLLED
+    for (int round = 0; round < std::countr_zero(kLanes); ++round) {
+        Floats mixed[kLanes];
+        REPRISE_UNROLLED
+        for (size_t i = 0; i < kLanes / 2; ++i) {
+            mixed[2 * i] = hn::InterleaveWholeLower(kF32, square[i], square[i + kLanes / 2]);
+            mixed[2 * i + 1] = hn::InterleaveWholeUpper(kF32, square[i], square[i + kLanes / 2]);
+        }
+        REPRISE_UNROLLED
+        for (size_t i = 0; i < kLanes; ++i) square[i] = mixed[i];
+    }
+}
+
+/// Turns `elements` lines of keys into a line of kSlice for each token.
+template <class T>
+void transpose_slice(const T* keys, size_t elements, float* out) {
+    for (size_t element = 0; element < elements; element += kLanes) {
+        for (size_t token = 0; token < kPageTokens; token += kLanes) {
+            Floats square[kLanes];
+            REPRISE_UNROLLED
+            for (size_t i = 0; i < kLanes; ++i) square[i] = load(keys + (element + i) * kPageTokens + token);
+            transpose(square);
+            REPRISE_UNROLLED
+            for (size_t i = 0; i < kLanes; ++i) store(square[i], out + (token + i) * kSlice + element);
+        }
+    }
+}
+
+/// Runs `job`, the product of the queries and a block's keys.
+void multiply_keys(const Gemm<float>& job, const Head& head, const std::byte* block, float* scratch,
+                   Prefetcher& next) {
+    if (!head.is_latent) return multiply_block(job, head.key, block, 0, scratch, next);
+    for (size_t first = 0; first < job.depth; first += kSlice) {
+        Gemm<float> slice = job;
+        slice.a += first;
+        slice.b = scratch;
+        slice.depth = std::min(kSlice, job.depth - first);
+        slice.accumulate = first > 0;
+        expand_keys(head.key, block, first, {scratch, slice.depth * kPageTokens});
+        gemm(slice, next);
+    }
+}
+
+/// Runs `job`, the product of the weights and a block's values from `first_token` on.
+void multiply_values(const Gemm<float>& job, const Head& head, const std::byte* block, size_t first_token,
+                     float* scratch, Prefetcher& next) {
+    if (!head.is_latent) return multiply_block(job, head.value, block, first_token, scratch, next);
+    for (size_t first = 0; first < job.columns; first += kSlice) {
+        Gemm<float> slice = job;
+        slice.b = scratch + first_token * kSlice;
+        slice.b_stride = kSlice;
+        slice.c += first;
+        slice.columns = std::min(kSlice, job.columns - first);
+        if (head.key.type == KvType::f16) {
+            transpose_slice(reinterpret_cast<const hwy::float16_t*>(block) + first * kPageTokens,
+                            slice.columns, scratch);
+        } else {
+            const std::span keys(scratch + kSliceFloats,
+                                 std::min(kSlice, head.key.size - first) * kPageTokens);
+            expand_keys(head.key, block, first, keys);
+            transpose_slice(keys.data(), slice.columns, scratch);
+        }
+        gemm(slice, next);
+    }
+}
+
 /// Fetches a chunk's blocks of one form, over as many products of `steps` steps each.
 Prefetcher fetch_chunk(const Head& head, size_t chunk, size_t offset, const BlockForm& form, size_t steps) {
     static_assert(kChunkTokens == kStreams * kPageTokens);
@@ -139,16 +213,16 @@ void attend_chunk(const Head& head, size_t chunk, std::span<const Query> queries
     Prefetcher next =
         fetch_chunk(head, chunk, head.value_offset, head.value, gemm_steps(rows, head.key.size, kPageTokens));
     for (size_t at = computed.begin; at < computed.end; at += kPageTokens) {
-        multiply_block({.a = vectors.data(),
-                        .a_stride = head.key.size,
-                        .b_stride = kPageTokens,
-                        .c = scores + at,
-                        .c_stride = kScoreStride,
-                        .rows = rows,
-                        .depth = head.key.size,
-                        .columns = kPageTokens,
-                        .accumulate = false},
-                       head.key, block_at(at, head.key_offset), 0, expanded, next);
+        multiply_keys({.a = vectors.data(),
+                       .a_stride = head.key.size,
+                       .b_stride = kPageTokens,
+                       .c = scores + at,
+                       .c_stride = kScoreStride,
+                       .rows = rows,
+                       .depth = head.key.size,
+                       .columns = kPageTokens,
+                       .accumulate = false},
+                      head, block_at(at, head.key_offset), expanded, next);
     }
     for (size_t row = 0; row < rows; ++row) {
         const Query& query = queries[row];
@@ -163,16 +237,16 @@ void attend_chunk(const Head& head, size_t chunk, std::span<const Query> queries
     // Cells that no query sees may hold anything, and even a weight of zero would pass a NaN on.
     for (size_t at = computed.begin; at < computed.end; at += kPageTokens) {
         const size_t begin = std::max(at, any.begin);
-        multiply_block({.a = scores + begin,
-                        .a_stride = kScoreStride,
-                        .b_stride = width,
-                        .c = partials.data(),
-                        .c_stride = stride,
-                        .rows = rows,
-                        .depth = std::min(at + kPageTokens, any.end) - begin,
-                        .columns = width,
-                        .accumulate = at != computed.begin},
-                       head.value, block_at(at, head.value_offset), begin - at, expanded, next);
+        multiply_values({.a = scores + begin,
+                         .a_stride = kScoreStride,
+                         .b_stride = width,
+                         .c = partials.data(),
+                         .c_stride = stride,
+                         .rows = rows,
+                         .depth = std::min(at + kPageTokens, any.end) - begin,
+                         .columns = width,
+                         .accumulate = at != computed.begin},
+                        head, block_at(at, head.value_offset), begin - at, expanded, next);
     }
 }
 
@@ -219,8 +293,10 @@ HWY_EXPORT(merge_partials);
 HWY_EXPORT(finish_attention);
 
 size_t attention_scratch_size(const Head& head, size_t queries) {
-    return queries * HWY_NAMESPACE::kScoreStride +
-           kPageTokens * std::max(head.key.padded_size(), head.value.padded_size());
+    const size_t expanded = head.is_latent
+                                ? 2 * HWY_NAMESPACE::kSliceFloats
+                                : kPageTokens * std::max(head.key.padded_size(), head.value.padded_size());
+    return queries * HWY_NAMESPACE::kScoreStride + expanded;
 }
 
 void attend_chunk(const Head& head, size_t chunk, std::span<const Query> queries,

@@ -21,6 +21,9 @@ struct Head {
     size_t value_offset = 0;
     std::span<std::byte* const> pages;  ///< By page number. Those that no query sees may be null.
     float soft_cap = 0;                 ///< If not zero, scores become cap * tanh(score / cap).
+    /// Latent attention stores no values: they are the first value.size elements of the keys. Both offsets
+    /// are then the same, and value.padded_size() is at most key.size.
+    bool is_latent = false;
 };
 
 struct Query {
@@ -37,6 +40,8 @@ inline constexpr float kQueryScale = std::numbers::log2e_v<float>;  // The softm
 inline size_t partial_size(const BlockForm& value) {
     return value.padded_size() + 16;
 }
+
+void expand_keys(const BlockForm& form, const std::byte* block, size_t first, std::span<float> out);
 
 /// The floats of scratch memory that attend_chunk needs.
 size_t attention_scratch_size(const Head& head, size_t queries);

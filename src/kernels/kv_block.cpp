@@ -4,6 +4,7 @@
 #include <cassert>
 #include <cmath>
 #include <cstring>
+#include "kernels/attention.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/kv_block.cpp"
@@ -85,28 +86,32 @@ HWY_INLINE Floats read_quants(const std::byte* group, size_t element, size_t str
 }
 
 template <KvType kType>
-void expand_quants(const BlockForm& form, const std::byte* block, float* out) {
-    constexpr size_t kGroupBytes = kType == KvType::q8_0 ? kGroup : kGroup / 2;
+constexpr size_t kGroupBytes = kType == KvType::q8_0 ? kGroup : kGroup / 2;
+
+template <KvType kType>
+void expand_value_quants(const BlockForm& form, const std::byte* block, std::span<float> out) {
     const auto* scales = reinterpret_cast<const Half*>(block + form.strips()[0].bytes());
-    const size_t groups = form.size / kGroup;
-    if (form.side == Side::value) {
-        for (size_t group = 0; group < groups * kPageTokens; ++group) {
-            const Floats scale = hn::PromoteTo(kF32, hn::Set(kF16, scales[group]));
-            REPRISE_UNROLLED
-            for (size_t element = 0; element < kGroup; element += kLanes) {
-                store(hn::Mul(read_quants<kType>(block + group * kGroupBytes, element, 1), scale),
-                      out + group * kGroup + element);
-            }
+    for (size_t group = 0; group < out.size() / kGroup; ++group) {
+        const Floats scale = hn::PromoteTo(kF32, hn::Set(kF16, scales[group]));
+        REPRISE_UNROLLED
+        for (size_t element = 0; element < kGroup; element += kLanes) {
+            store(hn::Mul(read_quants<kType>(block + group * kGroupBytes<kType>, element, 1), scale),
+                  &out[group * kGroup + element]);
         }
-        return;
     }
-    for (size_t group = 0; group < groups; ++group) {
+}
+
+template <KvType kType>
+void expand_key_quants(const BlockForm& form, const std::byte* block, size_t first, std::span<float> out) {
+    const auto* scales = reinterpret_cast<const Half*>(block + form.strips()[0].bytes());
+    for (size_t done = 0; done < out.size() / kPageTokens; done += kGroup) {
+        const size_t group = (first + done) / kGroup;
         for (size_t slot = 0; slot < kPageTokens; slot += kLanes) {
             const Floats scale = load(scales + group * kPageTokens + slot);
-            const std::byte* bytes = block + group * kGroupBytes * kPageTokens + slot;
+            const std::byte* bytes = block + group * kGroupBytes<kType> * kPageTokens + slot;
             for (size_t element = 0; element < kGroup; ++element) {
                 store(hn::Mul(read_quants<kType>(bytes, element, kPageTokens), scale),
-                      out + (group * kGroup + element) * kPageTokens + slot);
+                      &out[(done + element) * kPageTokens + slot]);
             }
         }
     }
@@ -123,11 +128,21 @@ bool write_cell(const BlockForm& form, std::span<const float> head, std::byte* b
     return true;
 }
 
+void expand_keys(const BlockForm& form, const std::byte* block, size_t first, std::span<float> out) {
+    switch (form.type) {
+        case KvType::f16:
+            return widen(reinterpret_cast<const Half*>(block) + first * kPageTokens, out.size(), out.data());
+        case KvType::q8_0: return expand_key_quants<KvType::q8_0>(form, block, first, out);
+        case KvType::q4_0: return expand_key_quants<KvType::q4_0>(form, block, first, out);
+    }
+}
+
 void expand_block(const BlockForm& form, const std::byte* block, std::span<float> out) {
+    if (form.side == Side::key) return HWY_NAMESPACE::expand_keys(form, block, 0, out);
     switch (form.type) {
         case KvType::f16: return widen(reinterpret_cast<const Half*>(block), out.size(), out.data());
-        case KvType::q8_0: return expand_quants<KvType::q8_0>(form, block, out.data());
-        case KvType::q4_0: return expand_quants<KvType::q4_0>(form, block, out.data());
+        case KvType::q8_0: return expand_value_quants<KvType::q8_0>(form, block, out);
+        case KvType::q4_0: return expand_value_quants<KvType::q4_0>(form, block, out);
     }
 }
 
@@ -139,6 +154,7 @@ namespace reprise::kernels {
 
 HWY_EXPORT(write_cell);
 HWY_EXPORT(expand_block);
+HWY_EXPORT(expand_keys);
 
 std::array<Strip, 2> BlockForm::strips() const {
     const auto strip = [&](size_t items, size_t item_bytes) {
@@ -157,6 +173,11 @@ bool write_cell(const BlockForm& form, std::span<const float> head, std::byte* b
 void expand_block(const BlockForm& form, const std::byte* block, std::span<float> out) {
     assert(out.size() == kPageTokens * form.padded_size());
     HWY_DYNAMIC_DISPATCH(expand_block)(form, block, out);
+}
+
+void expand_keys(const BlockForm& form, const std::byte* block, size_t first, std::span<float> out) {
+    assert(form.side == BlockForm::Side::key && first * kPageTokens + out.size() <= form.size * kPageTokens);
+    HWY_DYNAMIC_DISPATCH(expand_keys)(form, block, first, out);
 }
 
 }  // namespace reprise::kernels

@@ -54,6 +54,8 @@ public:
           workspace_(workspace),
           keys_(workspace.kv.locations.at(&storage_of(*node.src[1]))),
           values_(workspace.kv.locations.at(&storage_of(*node.src[2]))),
+          value_form_{
+              .side = kernels::BlockForm::Side::value, .type = values_.form.type, .size = extent(node, 0)},
           scale_(float_parameter(node, 0) * kernels::kQueryScale),
           soft_cap_(float_parameter(node, 2)),
           group_(extent(queries_, 2) / keys_.heads),
@@ -61,11 +63,11 @@ public:
 
     void operator()() {
         choose_tiles();
-        const size_t max_queries = std::ranges::max(tiles_, {}, &Tile::rows).rows * group_;
-        const size_t partial_size = kernels::partial_size(values_.form);
-        const size_t thread_floats =
-            round_up(max_queries * keys_.form.size, 16) + 2 * max_queries * partial_size +
-            kernels::attention_scratch_size({.key = keys_.form, .value = values_.form}, max_queries);
+        const size_t max_queries = std::ranges::max(tiles_, {}, &Tile::queries).queries;
+        const size_t partial_size = kernels::partial_size(value_form_);
+        const size_t thread_floats = round_up(max_queries * keys_.form.size, 16) +
+                                     2 * max_queries * partial_size +
+                                     kernels::attention_scratch_size(kv_head(tiles_.front()), max_queries);
         // With few tiles, the threads split the KV chunks instead, and the partial results are merged
         // afterwards.
         const size_t threads = workspace_.threads.size();
@@ -81,12 +83,12 @@ public:
     }
 
 private:
-    /// The queries of some consecutive rows that share a KV head.
+    /// Consecutive queries of one KV head, which has `group_` of them in each row of a segment.
     struct Tile {
         const Segment* segment;
         size_t head;
-        size_t first;  ///< First row, in the segment.
-        size_t rows;
+        size_t first_query;
+        size_t queries;
         size_t first_chunk;
         size_t chunks;
         size_t first_task;  ///< The total number of chunks in the earlier tiles.
@@ -118,46 +120,52 @@ private:
     /// Chooses the largest tiles that still give every thread work, as large tiles read the KV less often.
     void choose_tiles() {
         for (const size_t queries : {96, 48, 24, 12}) {
-            split_into_tiles(std::max<size_t>(1, queries / group_));
-            if (chunk_count() >= 2 * workspace_.threads.size() ||
-                extent(queries_, 1) == workspace_.segments.size())
-                return;
+            // Whole rows, or else equal parts of one: a latent serves up to 128 heads.
+            split_into_tiles(group_ <= queries ? queries / group_ * group_
+                                               : divide_up(group_, divide_up(group_, queries)));
+            if (chunk_count() >= 2 * workspace_.threads.size()) return;
         }
     }
 
-    void split_into_tiles(size_t tile_rows) {
+    void split_into_tiles(size_t tile_queries) {
         tiles_.clear();
         size_t tasks = 0;
         for (const Segment& segment : workspace_.segments) {
             for (size_t head = 0; head < keys_.heads; ++head) {
-                for (size_t first = 0; first < segment.rows; first += tile_rows) {
-                    const size_t rows = std::min(tile_rows, segment.rows - first);
-                    const size_t first_chunk = first_visible(segment.first_token + first) / kChunkTokens;
+                for (size_t first = 0; first < segment.rows * group_; first += tile_queries) {
+                    const size_t count = std::min(tile_queries, segment.rows * group_ - first);
+                    const size_t first_chunk =
+                        first_visible(segment.first_token + first / group_) / kChunkTokens;
                     const size_t chunks =
-                        segment.last_visible(first + rows - 1) / kChunkTokens + 1 - first_chunk;
-                    tiles_.push_back({&segment, head, first, rows, first_chunk, chunks, tasks});
+                        segment.last_visible((first + count - 1) / group_) / kChunkTokens + 1 - first_chunk;
+                    tiles_.push_back({&segment, head, first, count, first_chunk, chunks, tasks});
                     tasks += chunks;
                 }
             }
         }
     }
 
+    [[nodiscard]] kernels::Head kv_head(const Tile& tile) const {
+        return {.key = keys_.form,
+                .value = value_form_,
+                .key_offset = keys_.head_offset(tile.head),
+                .value_offset = values_.head_offset(tile.head),
+                .pages = tile.segment->pages(keys_.kind),
+                .soft_cap = soft_cap_,
+                .is_latent = &values_ == &keys_};
+    }
+
     [[nodiscard]] Prepared prepare(const Tile& tile, std::span<float> memory) const {
         thread_local std::vector<kernels::Query> queries;
         queries.clear();
-        const size_t count = tile.rows * group_;
+        const size_t count = tile.queries;
         const auto take = [&](size_t floats) {
             return std::exchange(memory, memory.subspan(round_up(floats, 16))).first(floats);
         };
-        Prepared prepared{.head = {.key = keys_.form,
-                                   .value = values_.form,
-                                   .key_offset = keys_.head_offset(tile.head),
-                                   .value_offset = values_.head_offset(tile.head),
-                                   .pages = tile.segment->pages(keys_.kind),
-                                   .soft_cap = soft_cap_},
+        Prepared prepared{.head = kv_head(tile),
                           .vectors = take(count * keys_.form.size),
-                          .partials = take(count * kernels::partial_size(values_.form)),
-                          .totals = take(count * kernels::partial_size(values_.form)),
+                          .partials = take(count * kernels::partial_size(value_form_)),
+                          .totals = take(count * kernels::partial_size(value_form_)),
                           .scratch = memory};
         for_each_query(tile, [&](size_t query, size_t in_segment, size_t head) {
             const size_t token = tile.segment->first_token + in_segment;
@@ -174,17 +182,15 @@ private:
     /// Calls `body(query of the tile, row of the segment, query head)`.
     template <class Body>
     void for_each_query(const Tile& tile, const Body& body) const {
-        for (size_t i = 0; i < tile.rows; ++i) {
-            for (size_t member = 0; member < group_; ++member)
-                body(i * group_ + member, tile.first + i, tile.head * group_ + member);
-        }
+        for (size_t i = 0, query = tile.first_query; i < tile.queries; ++i, ++query)
+            body(i, query / group_, tile.head * group_ + query % group_);
     }
 
     void finish(const Tile& tile, std::span<const float> totals) const {
-        const size_t size = kernels::partial_size(values_.form);
+        const size_t size = kernels::partial_size(value_form_);
         const Tensor* sinks = node_.src[4];
         for_each_query(tile, [&](size_t query, size_t in_segment, size_t head) {
-            kernels::finish_attention(values_.form, totals.subspan(query * size, size),
+            kernels::finish_attention(value_form_, totals.subspan(query * size, size),
                                       sinks != nullptr ? std::optional(row(*sinks, {})[head]) : std::nullopt,
                                       row(node_, {head, tile.segment->first_row + in_segment}));
         });
@@ -197,7 +203,7 @@ private:
             prepared.attend(tile.first_chunk, prepared.totals);
             for (size_t i = 1; i < tile.chunks; ++i) {
                 prepared.attend(tile.first_chunk + i, prepared.partials);
-                kernels::merge_partials(values_.form, prepared.partials, prepared.totals);
+                kernels::merge_partials(value_form_, prepared.partials, prepared.totals);
             }
             finish(tile, prepared.totals);
         });
@@ -206,7 +212,7 @@ private:
     void run_by_chunk(const ThreadScratch& scratch, size_t tasks, size_t task_floats) const {
         const auto result = [&](const Tile& tile, size_t task) {
             return scratch.common().subspan(task * task_floats,
-                                            tile.rows * group_ * kernels::partial_size(values_.form));
+                                            tile.queries * kernels::partial_size(value_form_));
         };
         workspace_.threads.run(tasks, [&](size_t task, size_t thread) {
             const Tile& tile = *std::prev(std::ranges::upper_bound(tiles_, task, {}, &Tile::first_task));
@@ -217,7 +223,7 @@ private:
             const Tile& tile = tiles_[task];
             const std::span<float> totals = result(tile, tile.first_task);
             for (size_t i = 1; i < tile.chunks; ++i)
-                kernels::merge_partials(values_.form, result(tile, tile.first_task + i), totals);
+                kernels::merge_partials(value_form_, result(tile, tile.first_task + i), totals);
             finish(tile, totals);
         });
     }
@@ -226,7 +232,8 @@ private:
     const Tensor& queries_;
     Workspace& workspace_;
     const CacheLocation& keys_;
-    const CacheLocation& values_;
+    const CacheLocation& values_;  ///< The same as `keys_` in latent attention.
+    kernels::BlockForm value_form_;
     float scale_;
     float soft_cap_;
     size_t group_;  ///< Query heads for each KV head.

@@ -13,6 +13,7 @@ struct Case {
     KvType type = KvType::f16;
     size_t key_size = 64;
     size_t value_size = 64;
+    bool is_latent = false;
     size_t window = 1000;
     float soft_cap = 0;
     float slope = 0;
@@ -56,8 +57,9 @@ protected:
         const Case& test = GetParam();
         Head head{.key = {Side::key, test.type, test.key_size},
                   .value = {Side::value, test.type, test.value_size},
-                  .soft_cap = test.soft_cap};
-        head.value_offset = head.key.bytes();
+                  .soft_cap = test.soft_cap,
+                  .is_latent = test.is_latent};
+        head.value_offset = test.is_latent ? 0 : head.key.bytes();
         const size_t stride = partial_size(head.value);
         Numbers out(kQueries * test.value_size);
         for (size_t first = 0; first < kQueries; first += step) {
@@ -70,6 +72,7 @@ protected:
                 std::byte* page = pages[token / kPageTokens] = memory[token / kPageTokens].data();
                 write_cell(head.key, std::span(keys).subspan(token * test.key_size, test.key_size), page,
                            token % kPageTokens);
+                if (test.is_latent) continue;
                 write_cell(head.value, std::span(values).subspan(token * test.value_size, test.value_size),
                            page + head.value_offset, token % kPageTokens);
             }
@@ -96,9 +99,17 @@ protected:
         return out;
     }
 
+    [[nodiscard]] Numbers starts_of_keys() const {
+        Numbers starts;
+        for (size_t at = 0; at < keys.size(); at += GetParam().key_size)
+            starts.append_range(std::span(keys).subspan(at, GetParam().value_size));
+        return starts;
+    }
+
     Numbers queries = random_numbers(kQueries * GetParam().key_size, 1, 0.2F);
     Numbers keys = random_numbers(kCachedTokens * GetParam().key_size, 2);
-    Numbers values = random_numbers(kCachedTokens * GetParam().value_size, 3);
+    Numbers values =
+        GetParam().is_latent ? starts_of_keys() : random_numbers(kCachedTokens * GetParam().value_size, 3);
 };
 
 TEST_P(Attention, EqualsPlainLoopsInEveryBatch) {
@@ -111,10 +122,20 @@ TEST_P(Attention, EqualsPlainLoopsInEveryBatch) {
 
 INSTANTIATE_TEST_SUITE_P(
     , Attention,
-    testing::Values(Case{}, Case{.key_size = 100, .value_size = 40}, Case{.key_size = 80, .value_size = 80},
-                    Case{.window = 3}, Case{.window = 250}, Case{.soft_cap = 2}, Case{.slope = 0.05F},
-                    Case{.sink = 6}, Case{.type = KvType::q8_0, .window = 250, .tolerance = 0.03},
-                    Case{.type = KvType::q4_0, .key_size = 96, .value_size = 32, .tolerance = 0.4}));
+    testing::Values(
+        Case{}, Case{.key_size = 100, .value_size = 40}, Case{.key_size = 80, .value_size = 80},
+        Case{.window = 3}, Case{.window = 250}, Case{.soft_cap = 2}, Case{.slope = 0.05F}, Case{.sink = 6},
+        Case{.type = KvType::q8_0, .window = 250, .tolerance = 0.03},
+        Case{.type = KvType::q4_0, .key_size = 96, .value_size = 32, .tolerance = 0.4},
+        Case{.key_size = 576, .value_size = 512, .is_latent = true, .window = 60, .tolerance = 0.01},
+        Case{.key_size = 100, .value_size = 72, .is_latent = true},
+        Case{.type = KvType::q8_0,
+             .key_size = 160,
+             .value_size = 128,
+             .is_latent = true,
+             .window = 250,
+             .tolerance = 0.06},
+        Case{.type = KvType::q4_0, .key_size = 96, .value_size = 80, .is_latent = true, .tolerance = 0.4}));
 
 TEST(KvBlock, RoundsToHalfAStep) {
     for (const Side side : {Side::key, Side::value}) {
