@@ -11,18 +11,18 @@
 namespace reprise::executor {
 namespace {
 
-/// The ops that are batch-invariant in llama.cpp too, as they compute each element or row on its own.
+/// The ops that give the same bits in any batch, and in every build of llama.cpp: they move or compare
+/// numbers, or round once. Sums and transcendental functions depend on the build's instruction set.
 constexpr std::array kInvariant{
-    GGML_OP_ADD,  GGML_OP_ADD1,     GGML_OP_SUB,     GGML_OP_MUL,      GGML_OP_DIV,      GGML_OP_SQR,
-    GGML_OP_SQRT, GGML_OP_LOG,      GGML_OP_CLAMP,   GGML_OP_UNARY,    GGML_OP_GLU,      GGML_OP_SUM_ROWS,
-    GGML_OP_MEAN, GGML_OP_SOFT_MAX, GGML_OP_ARGSORT, GGML_OP_TOP_K,    GGML_OP_CPY,      GGML_OP_CONT,
-    GGML_OP_DUP,  GGML_OP_CONCAT,   GGML_OP_REPEAT,  GGML_OP_GET_ROWS, GGML_OP_SET_ROWS, GGML_OP_PAD,
-    GGML_OP_FILL, GGML_OP_SET,
+    GGML_OP_ADD,      GGML_OP_ADD1,     GGML_OP_SUB,   GGML_OP_MUL,     GGML_OP_DIV,
+    GGML_OP_SQR,      GGML_OP_SQRT,     GGML_OP_CLAMP, GGML_OP_ARGSORT, GGML_OP_TOP_K,
+    GGML_OP_CPY,      GGML_OP_CONT,     GGML_OP_DUP,   GGML_OP_CONCAT,  GGML_OP_REPEAT,
+    GGML_OP_GET_ROWS, GGML_OP_SET_ROWS, GGML_OP_PAD,   GGML_OP_FILL,    GGML_OP_SET,
 };
 
 Step plan_step(const Tensor& node, Workspace& workspace) {
     for (const auto planner : {plan_row_wise, plan_pooling, plan_matmul, plan_rope, plan_attention,
-                               plan_dense_attention, plan_copy, plan_recurrence}) {
+                               plan_dense_attention, plan_copy, plan_recurrence, plan_rwkv}) {
         if (Step step = planner(node, workspace)) return step;
     }
     return {};

@@ -69,7 +69,8 @@ public:
     /// KV.
     std::vector<size_t> end_batch();
 
-    /// The ops seen so far that were left to llama.cpp and are not batch-invariant.
+    /// The ops seen so far that were left to llama.cpp and whose rounding may depend on the batch or the
+    /// build.
     [[nodiscard]] const std::set<std::string>& inexact_operations() const { return inexact_; }
 
 private:

@@ -103,6 +103,7 @@ Step plan_matmul(const Tensor& node, Workspace& workspace);
 Step plan_recurrence(const Tensor& node, Workspace& workspace);
 Step plan_rope(const Tensor& node, Workspace& workspace);
 Step plan_row_wise(const Tensor& node, Workspace& workspace);
+Step plan_rwkv(const Tensor& node, Workspace& workspace);
 
 /// Calls `body(index)` for each row of `tensor`, on several threads if the tensor is large enough.
 template <class Body>

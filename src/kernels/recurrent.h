@@ -34,4 +34,35 @@ struct DeltaInput {
 /// row *= exp(decay); row += key * (value - row . key) * rate; out = row . query / sqrt(size)
 void delta_rule(const DeltaInput& input, std::span<float> state, std::span<float> out);
 
+/// One head of linear attention with a decay. `state` has a row for each element of `key`, as long as
+/// `value`.
+struct LinearInput {
+    std::span<const float> query;
+    std::span<const float> key;
+    std::span<const float> value;
+    std::span<const float> decay;  ///< A factor for each row.
+};
+
+/// RWKV 6: out = sum of query[i] * (row i + bonus[i] * key[i] * value); row i = row i * decay[i] + key[i] *
+/// value
+void wkv6(const LinearInput& input, std::span<const float> bonus, std::span<float> state,
+          std::span<float> out);
+
+/// row i = row i * decay[i] + key[i] * value; out = scale * sum of query[i] * row i
+void gated_linear_attention(const LinearInput& input, float scale, std::span<float> state,
+                            std::span<float> out);
+
+/// One head of RWKV 7. `state` has a row for each element of `value`, and the rest are as long as a row.
+struct Wkv7Input {
+    std::span<const float> query;
+    std::span<const float> key;
+    std::span<const float> value;
+    std::span<const float> decay;  ///< Factors.
+    std::span<const float> a;
+    std::span<const float> b;
+};
+
+/// row = row * decay + key * value + b * (row . a); out = row . query
+void wkv7(const Wkv7Input& input, std::span<float> state, std::span<float> out);
+
 }  // namespace reprise::kernels

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cassert>
 #include <cmath>
+#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/rows.cpp"
@@ -26,7 +27,7 @@ HWY_INLINE void map(std::span<float> out, const F& f, Inputs... inputs) {
 }
 
 template <bool kSquares>
-float sum(std::span<const float> x) {
+float add_up(std::span<const float> x) {
     FixedSum total;
     for_each_part(x.size(), [&](size_t part, size_t at, size_t count) {
         const Floats values = load(x.data() + at, count);
@@ -56,6 +57,18 @@ HWY_INLINE Floats gelu_erf(Floats x) {
     const Floats density = hn::Mul(exp(hn::Mul(hn::Mul(x, x), splat(-0.5F))), splat(0.39894228F));
     const Floats tail = hn::Mul(density, hn::Mul(series, t));
     return hn::NegMulAdd(hn::Abs(x), tail, hn::Max(hn::Zero(kF32), x));
+}
+
+// max(x, 0) + log(1 + y) with y = exp(-|x|). That logarithm is 2 atanh(s) with s = y / (2 + y), at most 1/3,
+// so eight terms of the series are within 3e-9.
+HWY_INLINE Floats softplus(Floats x) {
+    const Floats y = exp(hn::Neg(hn::Abs(x)));
+    const Floats s = hn::Div(y, hn::Add(y, splat(2)));
+    Floats series = hn::Zero(kF32);
+    REPRISE_UNROLLED
+    for (int power = 15; power > 0; power -= 2)
+        series = hn::MulAdd(series, hn::Mul(s, s), splat(2 / static_cast<float>(power)));
+    return hn::MulAdd(series, s, hn::Max(hn::Zero(kF32), x));
 }
 
 }  // namespace
@@ -89,10 +102,10 @@ void narrow(std::span<const float> x, std::span<uint16_t> out) {
 void normalize(Norm norm, std::span<const float> x, float epsilon, std::span<float> out) {
     const auto count = static_cast<float>(x.size());
     if (norm == Norm::layer) {
-        HWY_NAMESPACE::scale(x, 1, -sum<false>(x) / count, out);
+        HWY_NAMESPACE::scale(x, 1, -add_up<false>(x) / count, out);
         x = out;
     }
-    const float squares = sum<true>(x);
+    const float squares = add_up<true>(x);
     const float length =
         norm == Norm::l2 ? std::max(std::sqrt(squares), epsilon) : std::sqrt(squares / count + epsilon);
     map(out, [factor = splat(1 / length)](Floats v) { return hn::Mul(v, factor); }, x);
@@ -113,6 +126,7 @@ void activate(Activation f, std::span<const float> x, std::span<const float> fac
         case Activation::sigmoid: return apply([](Floats v) { return sigmoid(v); });
         case Activation::tanh: return apply([](Floats v) { return tanh(v); });
         case Activation::exp: return apply([](Floats v) { return exp(v); });
+        case Activation::softplus: return apply([](Floats v) { return softplus(v); });
     }
 }
 
@@ -124,6 +138,32 @@ void clamped_swiglu(std::span<const float> x, std::span<const float> factor, flo
         return hn::Mul(times_sigmoid(gate, hn::Mul(gate, splat(steepness))), hn::Add(times, splat(1)));
     };
     map(out, unit, x, factor);
+}
+
+void xielu(const Xielu& parameters, std::span<const float> x, std::span<float> out) {
+    const auto unit = [&](Floats v) {
+        const Floats above = hn::Mul(hn::Mul(v, v), splat(parameters.alpha_p));
+        const Floats grown = hn::Sub(exp(hn::Min(v, splat(parameters.epsilon))), splat(1));
+        const Floats below = hn::Mul(hn::Sub(grown, v), splat(parameters.alpha_n));
+        return hn::MulAdd(v, splat(parameters.beta), hn::IfThenElse(hn::Gt(v, hn::Zero(kF32)), above, below));
+    };
+    map(out, unit, x);
+}
+
+float sum(std::span<const float> x) {
+    return add_up<false>(x);
+}
+
+void softmax(std::span<const float> x, std::optional<float> sink, std::span<float> out) {
+    const Floats hidden = splat(-std::numeric_limits<float>::infinity());
+    Floats top = sink ? splat(*sink) : hidden;
+    for (size_t at = 0; at < x.size(); at += kLanes)
+        top = hn::Max(top, hn::LoadNOr(hidden, kF32, &x[at], x.size() - at));
+    top = hn::MaxOfLanes(kF32, top);
+    const auto weight = [&](Floats v) { return hn::IfThenZeroElse(hn::Eq(v, hidden), exp(hn::Sub(v, top))); };
+    map(out, weight, x);
+    const float total = add_up<false>(out) + (sink ? hn::GetLane(weight(splat(*sink))) : 0);
+    map(out, [&](Floats v) { return hn::Div(v, splat(total)); }, out);
 }
 
 void hadamard(std::span<const float> x, std::span<float> out) {
@@ -185,6 +225,9 @@ HWY_EXPORT(narrow);
 HWY_EXPORT(normalize);
 HWY_EXPORT(activate);
 HWY_EXPORT(clamped_swiglu);
+HWY_EXPORT(xielu);
+HWY_EXPORT(sum);
+HWY_EXPORT(softmax);
 HWY_EXPORT(hadamard);
 HWY_EXPORT(rotate);
 
@@ -217,6 +260,20 @@ void clamped_swiglu(std::span<const float> x, std::span<const float> factor, flo
                     std::span<float> out) {
     assert(x.size() == out.size() && factor.size() == out.size());
     HWY_DYNAMIC_DISPATCH(clamped_swiglu)(x, factor, steepness, limit, out);
+}
+
+void xielu(const Xielu& parameters, std::span<const float> x, std::span<float> out) {
+    assert(x.size() == out.size());
+    HWY_DYNAMIC_DISPATCH(xielu)(parameters, x, out);
+}
+
+float sum(std::span<const float> x) {
+    return HWY_DYNAMIC_DISPATCH(sum)(x);
+}
+
+void softmax(std::span<const float> x, std::optional<float> sink, std::span<float> out) {
+    assert(x.size() == out.size());
+    HWY_DYNAMIC_DISPATCH(softmax)(x, sink, out);
 }
 
 void hadamard(std::span<const float> x, std::span<float> out) {

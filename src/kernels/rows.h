@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 // Kernels on one row of floats. Spans have the length of `out`, which may be one of the inputs.
@@ -35,6 +36,7 @@ enum class Activation : uint8_t {
     sigmoid,
     tanh,
     exp,
+    softplus,  ///< log(1 + exp(x))
 };
 
 /// out = f(x) * factor, or f(x) if `factor` is empty.
@@ -43,6 +45,22 @@ void activate(Activation f, std::span<const float> x, std::span<const float> fac
 /// gpt-oss's gate: out = g * sigmoid(steepness * g) * (clamp(factor, -limit, limit) + 1), g = min(x, limit).
 void clamped_swiglu(std::span<const float> x, std::span<const float> factor, float steepness, float limit,
                     std::span<float> out);
+
+/// Apertus's activation: beta * x, plus alpha_p * x^2 if x > 0, or else alpha_n * (exp(min(x, epsilon)) - 1 -
+/// x).
+struct Xielu {
+    float alpha_n;
+    float alpha_p;
+    float beta;
+    float epsilon;
+};
+
+void xielu(const Xielu& parameters, std::span<const float> x, std::span<float> out);
+
+float sum(std::span<const float> x);
+
+/// A `sink` is one more score, which takes its share and has no output. Minus infinity gives exactly zero.
+void softmax(std::span<const float> x, std::optional<float> sink, std::span<float> out);
 
 /// The orthonormal Walsh-Hadamard transform. The length is a power of two, and at least 16.
 void hadamard(std::span<const float> x, std::span<float> out);

@@ -1,7 +1,10 @@
 // Nodes whose every row depends only on the same row of their inputs.
 
+#include <array>
 #include <optional>
+#include <vector>
 
+#include "executor/ops/alibi.h"
 #include "executor/workspace.h"
 #include "kernels/rows.h"
 
@@ -67,16 +70,63 @@ std::optional<Activation> activation_of(ggml_unary_op op) {
             return Activation::tanh;
         case GGML_UNARY_OP_EXP:
             return Activation::exp;
+        case GGML_UNARY_OP_SOFTPLUS:
+            return Activation::softplus;
         default:
             return std::nullopt;
     }
 }
 
 Step plan_unary(const Tensor& node, Workspace& workspace) {
-    const std::optional<Activation> f = activation_of(ggml_get_unary_op(&node));
+    const ggml_unary_op op = ggml_get_unary_op(&node);
+    if (op == GGML_UNARY_OP_NEG) {
+        return each_row(node, workspace, [](RowIndex /*at*/, auto in, auto out) {
+            kernels::combine(Arithmetic::multiply, in, std::array{-1.0F}, out);
+        });
+    }
+    if (op == GGML_UNARY_OP_XIELU) {
+        const kernels::Xielu parameters{.alpha_n = float_parameter(node, 1),
+                                        .alpha_p = float_parameter(node, 2),
+                                        .beta = float_parameter(node, 3),
+                                        .epsilon = float_parameter(node, 4)};
+        return each_row(node, workspace, [parameters](RowIndex /*at*/, auto in, auto out) {
+            kernels::xielu(parameters, in, out);
+        });
+    }
+    const std::optional<Activation> f = activation_of(op);
     if (!f) return {};
     return each_row(node, workspace,
                     [f = *f](RowIndex /*at*/, auto in, auto out) { kernels::activate(f, in, {}, out); });
+}
+
+Step plan_row_sum(const Tensor& node, float divisor, Workspace& workspace) {
+    return [&node, &workspace, divisor] {
+        const Tensor& input = *node.src[0];
+        for_each_row(workspace.threads, input,
+                     [&](RowIndex at) { row(node, at)[0] = kernels::sum(row(input, at)) / divisor; });
+    };
+}
+
+/// A router's weights, or attention that is not fused. Then dimension 2 is the head, and there may be a mask,
+/// which ALiBi's slopes multiply, and sinks.
+Step plan_softmax(const Tensor& node, Workspace& workspace) {
+    return each_row(
+        node, workspace,
+        [mask = node.src[1], sinks = node.src[2], factor = float_parameter(node, 0),
+         slopes = alibi_slopes(float_parameter(node, 1), extent(node, 2))](RowIndex at, auto in, auto out) {
+            kernels::scale(in, factor, 0, out);
+            if (mask != nullptr) {
+                thread_local std::vector<float> biases;
+                biases.resize(out.size());
+                decode_row(*mask,
+                           row_data(*mask, {at.i1, at.i2 % extent(*mask, 2), at.i3 % extent(*mask, 3)}),
+                           biases);
+                if (slopes[at.i2] > 0) kernels::scale(biases, slopes[at.i2], 0, biases);
+                kernels::combine(Arithmetic::add, out, biases, out);
+            }
+            kernels::softmax(out, sinks != nullptr ? std::optional(row(*sinks, {})[at.i2]) : std::nullopt,
+                             out);
+        });
 }
 
 /// Calls `unit(gate, factor, out)`. Without a second input, gate and factor are the halves of the first.
@@ -133,6 +183,16 @@ Step plan_row_wise(const Tensor& node, Workspace& workspace) {
             return plan_arithmetic(Arithmetic::multiply, node, workspace);
         case GGML_OP_DIV:
             return plan_arithmetic(Arithmetic::divide, node, workspace);
+        case GGML_OP_SQR:
+            return each_row(node, workspace, [](RowIndex /*at*/, auto in, auto out) {
+                kernels::combine(Arithmetic::multiply, in, in, out);
+            });
+        case GGML_OP_SUM_ROWS:
+            return plan_row_sum(node, 1, workspace);
+        case GGML_OP_MEAN:
+            return plan_row_sum(node, static_cast<float>(node.src[0]->ne[0]), workspace);
+        case GGML_OP_SOFT_MAX:
+            return plan_softmax(node, workspace);
         case GGML_OP_ADD_ID:
             return plan_expert_bias(node, workspace);
         case GGML_OP_RMS_NORM:

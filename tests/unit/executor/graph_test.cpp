@@ -187,6 +187,58 @@ TEST_F(Graph, AttentionAndMeanPoolingAreBatchInvariant) {
     for (const int before : {1, 13, 64, 101}) EXPECT_TRUE(kernels::same_bits(after(before), alone)) << before;
 }
 
+TEST_F(Graph, SoftmaxTakesMasksSlopesAndSinks) {
+    const Attention form{
+        .tokens = 37, .bias = [](int q, int k) { return hidden_unless(k <= q, static_cast<float>(k - q)); }};
+    expect_as_llama_cpp(
+        [](Builder& builder) { return ggml_soft_max(builder.context(), builder.random({70, 3})); }, 1e-6);
+    expect_as_llama_cpp(
+        [&](Builder& builder) {
+            ggml_tensor* scores = builder.random({37, 37, 6, 2});
+            ggml_tensor* node = ggml_soft_max_ext(builder.context(), scores, form.mask(builder), 0.7F, 8);
+            ggml_soft_max_add_sinks(node, builder.random({6}));
+            return node;
+        },
+        1e-6);
+}
+
+TEST_F(Graph, SumsAndActivationsAreOurOwn) {
+    const auto xielu = [](ggml_context* context, ggml_tensor* x) {
+        return ggml_xielu(context, x, 0.8F, 0.6F, 0.5F, -1e-6F);
+    };
+    for (const auto op : {ggml_sum_rows, ggml_mean, ggml_sqr, ggml_neg, ggml_softplus, +xielu})
+        expect_as_llama_cpp(
+            [op](Builder& builder) { return op(builder.context(), builder.random({37, 3, 2})); }, 1e-5);
+}
+
+TEST_F(Graph, AnActivationThatIsLeftToLlamaCppIsNotExact) {
+    expect_as_llama_cpp([](Builder& builder) { return ggml_elu(builder.context(), builder.random({37})); }, 0,
+                        {"ELU"});
+}
+
+TEST_F(Graph, RwkvAdvancesEachSequenceFromItsOwnState) {
+    static constexpr int64_t kSize = 64;
+    static constexpr int64_t kHeads = 3;
+    for (const ggml_op op : {GGML_OP_RWKV_WKV6, GGML_OP_GATED_LINEAR_ATTN, GGML_OP_RWKV_WKV7}) {
+        SCOPED_TRACE(ggml_op_name(op));
+        expect_as_llama_cpp(
+            [op](Builder& builder) {
+                ggml_context* context = builder.context();
+                const auto input = [&] {
+                    return ggml_scale(context, builder.random({kSize, kHeads, 10}), 0.25F);
+                };
+                ggml_tensor* states = builder.random({kSize * kSize * kHeads, 2});
+                if (op == GGML_OP_RWKV_WKV6)
+                    return ggml_rwkv_wkv6(context, input(), input(), input(), builder.random({kSize, kHeads}),
+                                          input(), states);
+                if (op == GGML_OP_GATED_LINEAR_ATTN)
+                    return ggml_gated_linear_attn(context, input(), input(), input(), input(), states, 0.3F);
+                return ggml_rwkv_wkv7(context, input(), input(), input(), input(), input(), input(), states);
+            },
+            2e-5);
+    }
+}
+
 TEST_F(Graph, MayBeginWithAnOpThatLlamaCppComputes) {
     expect_as_llama_cpp(
         [](Builder& builder) {

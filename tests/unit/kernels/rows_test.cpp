@@ -81,6 +81,7 @@ TEST(Rows, Activations) {
     expect(Activation::relu, [](double x) { return std::max(x, 0.0); });
     expect(Activation::sigmoid, sigmoid);
     expect(Activation::tanh, [](double x) { return std::tanh(x); });
+    expect(Activation::softplus, [](double x) { return std::log1p(std::exp(x)); });
     expect_rows(
         4e-6, [](auto x, auto y, auto out) { clamped_swiglu(x, y, 1.7F, 1.5F, out); },
         [](auto& x, auto& y, size_t i) {
@@ -100,6 +101,15 @@ TEST(Rows, ExtremeInputsStayFinite) {
     expect_on_every_target({0, 0, 0, 200}, 1e-6, of(Activation::silu));
     expect_on_every_target({0, 0, 0, 200}, 1e-6, of(Activation::gelu));
     expect_on_every_target({-1, -1, 0, 1}, 0, of(Activation::tanh));
+    expect_on_every_target({0, 0, std::numbers::ln2, 200}, 1e-6, of(Activation::softplus));
+}
+
+TEST(Rows, SoftmaxGivesNothingToHiddenScores) {
+    expect_on_every_target({0.5, 0, 0.5}, 0, [] {
+        Numbers out{-1000, -INFINITY, -1000};
+        softmax(out, std::nullopt, out);
+        return out;
+    });
 }
 
 TEST(Rows, NarrowingRoundsToTheNearestHalf) {
