@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "model/llama/api_changes.h"
 #include "model/llama/backend.h"
+#include "model/llama/corrections.h"
 #include "model/llama/known_architectures.h"
 
 namespace reprise::model {
@@ -176,11 +177,19 @@ llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params
 llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOptions& options,
                               std::vector<ggml_backend_dev_t> devices, int32_t gpu_layers,
                               MappingGuard& mapping) {
-    const ModelParameters parameters(options, std::move(devices), gpu_layers);
+    const ModelParameters parameters(options, devices, gpu_layers);
     take_llama_error();
     if (llama_model* model = load_guarded(files, parameters.get(), mapping)) return model;
 
     std::string reason = take_llama_error();
+    // Only now, as reading the metadata once more would delay every launch. The user's overrides win.
+    LoadOptions corrected = options;
+    corrected.overrides.merge(load_corrections(files.front()->alias()));
+    if (corrected.overrides.size() > options.overrides.size()) {
+        const ModelParameters second(corrected, std::move(devices), gpu_layers);
+        if (llama_model* model = load_guarded(files, second.get(), mapping)) return model;
+        reason = take_llama_error();
+    }
     // Last shard first, as /proc/self/fd/1 is a prefix of /proc/self/fd/10.
     for (const PinnedFile* file : files | std::views::reverse) reason = file->unalias(std::move(reason));
     throw load_error(*files.front(), reason, options);
