@@ -2,6 +2,7 @@
 
 import base64
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import requests
 import tiny_encoders
 from harness import TIMEOUT_S, bits, error_of, only_error, user, wait_until
 from tiny_encoders import CONFIG, MODULES, POSITIONS, TOKENIZER, TOKENS, PlainBert, write_bert
-from tiny_models import DEEPSEEK2, words
+from tiny_models import KINDS, Weights, words
 
 # Some share a batch, at places that are no multiple of a vector's width, and the last fits none.
 TEXTS = [words(count, seed) for seed, count in enumerate([1, 7, 70, 29, 130, 3, 290])]
@@ -95,9 +96,10 @@ def test_decoders_do_too_and_agree_with_the_library(serve, model):
     )
 
 
-def test_a_decoder_that_generates_on_the_library_engine_embeds_too(serve):
+def test_latent_attention_embeds_too(serve):
+    model = replace(KINDS["deepseek2"], weights=Weights.F16)
     ours, theirs = (
-        embed(serve("--embeddings", "--pooling", "last", *args, model=DEEPSEEK2), TEXTS)
+        embed(serve("--embeddings", "--pooling", "last", *args, model=model), TEXTS)
         for args in ((), ("--kernels", "library"))
     )
     assert np.linalg.norm(np.subtract(ours, theirs), axis=1).max() < 0.05

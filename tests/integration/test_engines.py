@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 from gguf import GGMLQuantizationType as Weights
 from harness import bits, cache_of, cached, computed, error_of, largest_difference, source
-from tiny_models import CHECKPOINTED, DEEPSEEK2, KINDS, LLAMA4, WINDOW, words
+from tiny_models import CHECKPOINTED, KINDS, LLAMA4, WINDOW, words
 
 # llama.cpp's kernels round differently for each size of batch. Quantised weights would magnify that.
 TOLERANCE = {"exact": 0, "library": 0.05}
 MODELS = {name: replace(kind, weights=Weights.F32) for name, kind in KINDS.items()}
-MEMORIES = ["llama", "qwen3-moe", *CHECKPOINTED]
+MEMORIES = ["llama", "qwen3-moe", "deepseek2", *CHECKPOINTED]
 
 
 @pytest.fixture(params=TOLERANCE)
@@ -62,10 +62,6 @@ def test_state_is_resumed_from_ram_and_disk(serve, engine, model):
 @pytest.mark.parametrize("model", ["gemma4", "lfm2-window", "qwen35"])
 def test_the_librarys_other_layouts_are_resumed(serve, model, flags):
     check_resuming(lambda: serve("--kernels", "library", *flags, model=MODELS[model]), TOLERANCE["library"])
-
-
-def test_latent_attention_is_resumed(serve):
-    check_resuming(lambda: serve(model=replace(DEEPSEEK2, weights=Weights.F32)), TOLERANCE["library"])
 
 
 @pytest.mark.parametrize("model", ["llama", "gemma3", "qwen35"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from harness import only_error
-from tiny_models import DEEPSEEK2, KINDS
+from tiny_models import KINDS
 
 NO_DEVICES = {"GGML_VK_VISIBLE_DEVICES": " ", "CUDA_VISIBLE_DEVICES": ""}
 VULKAN = {"GGML_VK_VISIBLE_DEVICES": "0"}
@@ -34,10 +34,10 @@ def test_the_library_engine_on_the_cpu_is_said_to_be_slow(serve):
     assert "warning: 2 layers run on the library's CPU kernels, which are slow" in server.log
 
 
-def test_a_model_that_the_exact_engine_cannot_run_takes_the_library(serve, home, model_file):
-    assert re.match(r"library, as .*deepseek2.*latent", engine_line(serve(model=DEEPSEEK2, env=NO_DEVICES)))
-    result = home.run("serve", "--port", 0, "-m", model_file(DEEPSEEK2), "--kernels", "exact")
-    assert re.search(r"deepseek2.*use --kernels library", only_error(result, 4))
+def test_a_cache_that_the_exact_engine_cannot_run_takes_the_library(serve, home, model_file):
+    assert re.match(r"library, as .*llama.*type f32", engine_line(serve("-ctk", "f32", env=NO_DEVICES)))
+    result = home.run("serve", "--port", 0, "-m", model_file(), "-ctk", "f32", "--kernels", "exact")
+    assert re.search(r"f32.*use --kernels library", only_error(result, 4))
 
 
 def test_an_unknown_architecture_is_refused_by_name(home, model_file):

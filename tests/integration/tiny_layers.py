@@ -1,5 +1,6 @@
 """The tensors of tiny random models: a builder, and a function for each architecture's layer."""
 
+import math
 from typing import TYPE_CHECKING
 
 import gguf
@@ -44,7 +45,9 @@ class Builder:
     def matrix(self, name: str, *shape: int, gain=1.0, bias: bool = False) -> None:
         """`shape` ends in rows and columns."""
         values = (self.random.normal(0, shape[-1] ** -0.5, shape) * gain).astype(np.float32)
-        weights = self.kind.weights
+        # As the converter does, for rows that are no whole number of blocks.
+        fits = shape[-1] % gguf.GGML_QUANT_SIZES[self.kind.weights][0] == 0
+        weights = self.kind.weights if fits else gguf.GGMLQuantizationType.F16
         self.writer.add_tensor(f"{name}.weight", gguf.quantize(values, weights), raw_dtype=weights)
         if bias:
             self.vector(f"{name}.bias", shape[:-1])
@@ -125,7 +128,7 @@ def bloom_layer(build: Builder, block: str) -> None:
     build.norm(f"{block}.ffn_norm", bias=True)
 
 
-def bloom_norms(build: Builder) -> None:
+def outer_layer_norms(build: Builder) -> None:
     build.norm("token_embd_norm", bias=True)
     build.vector("output_norm.bias", build.kind.width)
 
@@ -252,15 +255,159 @@ def granite_hybrid_layer(build: Builder, block: str) -> None:
     build.gated_feed_forward(block)
 
 
-def deepseek2_layer(build: Builder, block: str) -> None:
+def mamba_layer(build: Builder, block: str) -> None:
+    width, inner = build.kind.width, build.setting("ssm.inner_size")
+    rank, state = build.setting("ssm.time_step_rank"), build.setting("ssm.state_size")
+    build.norm(f"{block}.attn_norm")
+    build.matrix(f"{block}.ssm_in", 2 * inner, width)
+    build.vector(f"{block}.ssm_conv1d.weight", (inner, build.setting("ssm.conv_kernel")), spread=0.5)
+    build.vector(f"{block}.ssm_conv1d.bias", inner)
+    build.matrix(f"{block}.ssm_x", rank + 2 * state, inner)
+    build.matrix(f"{block}.ssm_dt", inner, rank, bias=True)
+    build.vector(f"{block}.ssm_a", (inner, state), mean=-DECAY, spread=DECAY / 10)
+    build.vector(f"{block}.ssm_d", inner, mean=1.0)
+    build.matrix(f"{block}.ssm_out", width, inner, gain=0.05)
+
+
+def latent_attention(build: Builder, block: str) -> None:
     kind = build.kind
     latent, rotated = build.setting("attention.kv_lora_rank"), build.setting("rope.dimension_count")
-    key, value = build.setting("attention.key_length_mla"), build.setting("attention.value_length_mla")
+    is_split = bool(kind.metadata.get("attention.key_length_mla"))
+    key = build.setting("attention.key_length_mla" if is_split else "attention.key_length")
+    value = build.setting("attention.value_length_mla" if is_split else "attention.value_length")
     build.norm(f"{block}.attn_norm")
-    build.matrix(f"{block}.attn_q", kind.heads * key, kind.width)
+    if rank := kind.metadata.get("attention.q_lora_rank"):
+        build.matrix(f"{block}.attn_q_a", rank, kind.width)
+        build.norm(f"{block}.attn_q_a_norm", rank)
+        build.matrix(f"{block}.attn_q_b", kind.heads * key, rank, gain=1.5)
+    else:
+        build.matrix(f"{block}.attn_q", kind.heads * key, kind.width, gain=1.5)
     build.matrix(f"{block}.attn_kv_a_mqa", latent + rotated, kind.width)
     build.norm(f"{block}.attn_kv_a_norm", latent)
-    build.matrix(f"{block}.attn_k_b", kind.heads, latent, key - rotated)
-    build.matrix(f"{block}.attn_v_b", kind.heads, value, latent)
+    if is_split:
+        build.matrix(f"{block}.attn_k_b", kind.heads, latent, key - rotated, gain=0.6)
+        build.matrix(f"{block}.attn_v_b", kind.heads, value, latent)
+    else:
+        build.matrix(f"{block}.attn_kv_b", kind.heads * (key - rotated + value), latent)
     build.matrix(f"{block}.attn_output", kind.width, kind.heads * value)
+
+
+def deepseek_feed_forward(build: Builder, block: str) -> None:
+    if index_of(block) < build.setting("leading_dense_block_count"):
+        build.gated_feed_forward(block)
+    else:
+        build.experts(block, shared=True)
+        build.vector(f"{block}.exp_probs_b.bias", build.setting("expert_count"))
+
+
+def deepseek2_layer(build: Builder, block: str) -> None:
+    latent_attention(build, block)
+    deepseek_feed_forward(build, block)
+
+
+def kimi_delta_attention(build: Builder, block: str) -> None:
+    width, heads, head = build.kind.width, build.kind.heads, build.setting("kda.head_dim")
+    taps = build.setting("ssm.conv_kernel")
+    build.norm(f"{block}.attn_norm")
+    for name in "qkv":
+        build.matrix(f"{block}.attn_{name}", heads * head, width)
+        build.vector(f"{block}.ssm_conv1d_{name}.weight", (1, heads * head, 1, taps), spread=0.5)
+    for name in "fg":
+        build.matrix(f"{block}.ssm_{name}_a", head, width)
+        build.matrix(f"{block}.ssm_{name}_b", heads * head, head)
+    build.matrix(f"{block}.ssm_beta", heads, width)
+    build.vector(f"{block}.ssm_a", (1, 1, heads, 1), mean=-DECAY, spread=DECAY / 10)
+    build.vector(f"{block}.ssm_dt.bias", heads * head)
+    build.norm(f"{block}.ssm_norm", head)
+    build.matrix(f"{block}.attn_output", width, heads * head)
+
+
+def kimi_linear_layer(build: Builder, block: str) -> None:
+    if build.of_layer("attention.head_count_kv", block):
+        latent_attention(build, block)
+    else:
+        kimi_delta_attention(build, block)
+    deepseek_feed_forward(build, block)
+
+
+def token_shift(build: Builder, name: str, count: int = 0) -> None:
+    """The shares of the previous token in one input, or in `count` of them."""
+    shape = (count, 1, 1, build.kind.width) if count else build.kind.width
+    build.vector(f"{name}.weight", shape, mean=0.5, spread=0.2)
+
+
+def rwkv6_time_mix(build: Builder, block: str, kv: int, bias: bool = False) -> None:
+    width, mix = build.kind.width, f"{block}.time_mix"
+    rank, decay_rank = build.setting("time_mix_extra_dim"), build.setting("time_decay_extra_dim")
+    token_shift(build, f"{mix}_lerp_x")
+    token_shift(build, f"{mix}_lerp_fused", 5)
+    build.vector(f"{mix}_w1.weight", (5 * rank, width))
+    build.vector(f"{mix}_w2.weight", (5, width, rank), spread=0.05)
+    build.vector(f"{mix}_decay.weight", width, mean=math.log(DECAY), spread=2.0)
+    build.vector(f"{mix}_decay_w1.weight", (decay_rank, width))
+    build.vector(f"{mix}_decay_w2.weight", (width, decay_rank))
+    for name, rows in {"key": kv, "value": kv, "receptance": width}.items():
+        build.matrix(f"{mix}_{name}", rows, width, bias=bias)
+    build.matrix(f"{mix}_gate", width, width)
+    build.matrix(f"{mix}_output", width, width)
+
+
+def rwkv_channel_mix(build: Builder, block: str) -> None:
+    kind = build.kind
+    for name in ("attn_norm", "attn_norm_2", "time_mix_ln"):
+        build.norm(f"{block}.{name}", bias=True)
+    token_shift(build, f"{block}.channel_mix_lerp_k")
+    build.matrix(f"{block}.channel_mix_key", kind.hidden, kind.width)
+    build.matrix(f"{block}.channel_mix_value", kind.width, kind.hidden)
+
+
+def rwkv6_layer(build: Builder, block: str) -> None:
+    width, head = build.kind.width, build.setting("wkv.head_size")
+    rwkv6_time_mix(build, block, width)
+    build.vector(f"{block}.time_mix_first.weight", (width // head, head), spread=1.0)
+    rwkv_channel_mix(build, block)
+    token_shift(build, f"{block}.channel_mix_lerp_r")
+    build.matrix(f"{block}.channel_mix_receptance", width, width)
+
+
+def rwkv6_qwen2_layer(build: Builder, block: str) -> None:
+    build.norm(f"{block}.attn_norm")
+    kv = build.setting("attention.head_count_kv") * build.setting("wkv.head_size")
+    rwkv6_time_mix(build, block, kv, bias=True)
+    build.gated_feed_forward(block)
+
+
+def rwkv7_time_mix(build: Builder, block: str) -> None:
+    width, mix = build.kind.width, f"{block}.time_mix"
+    # The first layer mixes no values in, and the converter gives it a copy of the tensors for `a`.
+    values = "value_residual_mix" if index_of(block) else "iclr"
+    ranks = {"a": "iclr", "v": values, "g": "gate"}
+    for name, key in ranks.items():
+        if rank := build.setting(f"attention.{key}_lora_rank"):
+            build.matrix(f"{mix}_{name}1", rank, width)
+            build.matrix(f"{mix}_{name}2", width, rank)
+    build.vector(f"{mix}_w1.weight", (build.setting("attention.decay_lora_rank"), width))
+    build.vector(f"{mix}_w2.weight", (width, build.setting("attention.decay_lora_rank")))
+    for name, mean in {
+        "w0": math.log(DECAY),
+        "a0": -3.0,
+        "v0": 0.0,
+        "k_k": 1.0,
+        "k_a": 0.5,
+        "r_k": 0.0,
+    }.items():
+        build.vector(f"{mix}_{name}.weight", width, mean=mean)
+    token_shift(build, f"{mix}_lerp_fused", 6 if build.setting("attention.gate_lora_rank") else 5)
+    for name in ("key", "value", "receptance", "output"):
+        build.matrix(f"{mix}_{name}", width, width, gain=0.3)
+
+
+def rwkv7_layer(build: Builder, block: str) -> None:
+    rwkv7_time_mix(build, block)
+    rwkv_channel_mix(build, block)
+
+
+def arwkv7_layer(build: Builder, block: str) -> None:
+    build.norm(f"{block}.attn_norm")
+    rwkv7_time_mix(build, block)
     build.gated_feed_forward(block)

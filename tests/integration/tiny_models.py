@@ -1,6 +1,7 @@
 """Tiny GGUF models with random weights, and texts for them to read.
 
-A new kind of model is one function in tiny_layers.py, and one row of a table here.
+A new kind of model is one function in tiny_layers.py, and one row of a table here. Give it the
+metadata, tensors and types that llama.cpp's converter writes, even where other values would load.
 """
 
 import random
@@ -15,7 +16,7 @@ from gguf import GGMLQuantizationType as Weights
 from gguf import TokenType
 from tiny_layers import Builder
 
-# After a space, each of these is one token in both vocabularies.
+# After a space, each of these is one token in every vocabulary.
 WORDS = [c + v + e for c in "bdklmprt" for v in "aeiou" for e in ("n", "sh", "ve")]
 
 
@@ -53,6 +54,7 @@ class Kind:
     architecture: str
     layer: Callable[[Builder, str], None]
     pre_tokenizer: str | None = None  # Byte-level BPE with this pre-tokenizer, or else SentencePiece.
+    has_world_vocabulary: bool = False  # RWKV's, in place of either.
     chat: Chat = CHATML
     add_bos: bool = True
     weights: Weights = Weights.F16
@@ -66,7 +68,7 @@ class Kind:
     tied: bool = False
     extra: Callable[[Builder], None] | None = None  # Adds the tensors that belong to no layer.
     output_norm: str = "output_norm"
-    metadata: dict = field(default_factory=dict)  # Keys under the architecture's name.
+    metadata: dict = field(default_factory=dict)  # Keys under the architecture's name. None leaves one out.
 
     @property
     def kv_bytes_per_token(self) -> int:
@@ -114,7 +116,7 @@ DENSE = {
         "bloom",
         layers.bloom_layer,
         "bloom",
-        extra=layers.bloom_norms,
+        extra=layers.outer_layer_norms,
         metadata={"attention.layer_norm_epsilon": 1e-5},
     ),
 }
@@ -129,6 +131,36 @@ MAMBA = {
     "ssm.time_step_rank": 4,
     "ssm.group_count": 2,
 }
+UNLIMITED = 1 << 20  # The context length that the converter gives a recurrent model.
+NO_ATTENTION = {"attention.head_count": 0} | dict.fromkeys(
+    ["attention.head_count_kv", "attention.key_length", "attention.value_length", "rope.dimension_count"]
+)
+MAMBA2 = Kind(
+    "mamba2", layers.mamba2_layer, "gpt-2", hidden=0, context=UNLIMITED, metadata=NO_ATTENTION | MAMBA
+)
+RWKV = NO_ATTENTION | {
+    "wkv.head_size": 64,
+    "attention.layer_norm_epsilon": 1e-5,
+    "attention.layer_norm_rms_epsilon": None,
+}
+DISTILLED_RWKV = NO_ATTENTION | {"wkv.head_size": 64, "token_shift_count": 1}  # In the layers of a Qwen2.
+RWKV6_RANKS = {"time_mix_extra_dim": 32, "time_decay_extra_dim": 64}
+RWKV7_RANKS = {
+    "attention.decay_lora_rank": 64,
+    "attention.iclr_lora_rank": 64,
+    "attention.value_residual_mix_lora_rank": 32,
+    "attention.gate_lora_rank": 96,
+}
+RWKV7 = Kind(
+    "rwkv7",
+    layers.rwkv7_layer,
+    has_world_vocabulary=True,
+    chat=Chat("rwkv-world", ()),
+    add_bos=False,
+    context=UNLIMITED,
+    extra=layers.outer_layer_norms,
+    metadata=RWKV | RWKV7_RANKS,
+)
 LFM2 = Kind(
     "lfm2",
     layers.lfm2_layer,
@@ -192,7 +224,8 @@ CHECKPOINTED = {
         "dbrx",
         metadata=MAMBA | {"attention.head_count_kv": [0, 2], "residual_scale": 0.8, "logit_scale": 1.2},
     ),
-    "mamba2": Kind("mamba2", layers.mamba2_layer, "gpt-2", metadata=MAMBA | {"attention.head_count_kv": 0}),
+    "mamba2": MAMBA2,
+    "rwkv7": RWKV7,
 }
 
 # Its attention is cut into chunks of 8,192 tokens, a size that llama.cpp fixes.
@@ -208,36 +241,104 @@ LLAMA4 = Kind(
     metadata=EXPERTS | {"interleave_moe_layer_step": 1},
 )
 
+LATENT = EXPERTS | {
+    "attention.kv_lora_rank": 96,
+    "attention.key_length": 128,
+    "attention.value_length": 96,
+    "attention.key_length_mla": 64,
+    "attention.value_length_mla": 32,
+    "rope.dimension_count": 32,
+    "leading_dense_block_count": 1,
+    "expert_shared_count": 1,
+    "expert_gating_func": 2,
+    "expert_weights_scale": 1.8,
+}
+DEEPSEEK2 = Kind(
+    "deepseek2",
+    layers.deepseek2_layer,
+    "deepseek-llm",
+    weights=Weights.Q8_0,
+    heads=20,  # As in GLM-4.7-Flash.
+    kv_heads=1,
+    hidden=64,
+    metadata=LATENT
+    | {
+        "attention.q_lora_rank": 64,
+        "expert_weights_norm": True,
+        "expert_group_count": 2,
+        "expert_group_used_count": 1,
+        "rope.scaling.type": "yarn",
+        "rope.scaling.factor": 4.0,
+        "rope.scaling.original_context_length": 1024,
+        "rope.scaling.yarn_log_multiplier": 0.1,
+    },
+)
+
 # Every kind that the exact engine runs with a context of a few thousand tokens.
 KINDS = (
     DENSE
     | {
         "qwen3-moe": Kind(
             "qwen3moe", layers.qwen3_moe_layer, "qwen2", add_bos=False, hidden=64, metadata=EXPERTS
-        )
+        ),
+        "deepseek2": DEEPSEEK2,
     }
     | CHECKPOINTED
 )
 
-# Latent attention, which only the llama.cpp engine runs.
-DEEPSEEK2 = Kind(
-    "deepseek2",
-    layers.deepseek2_layer,
-    "deepseek-llm",
-    kv_heads=1,
-    head_size=96,
-    metadata=EXPERTS
-    | {
-        "leading_dense_block_count": 2,
-        "expert_shared_count": 1,
-        "attention.q_lora_rank": 0,
-        "attention.kv_lora_rank": 64,
-        "attention.value_length": 64,
-        "attention.key_length_mla": 64,
-        "attention.value_length_mla": 32,
-        "rope.dimension_count": 32,
-    },
-)
+# More kinds, which only test_architectures.py runs.
+VARIANTS = {
+    # Files from before April 2025 cache each head's keys and values, and not the latent.
+    "deepseek2-unsplit": replace(
+        DEEPSEEK2,
+        heads=4,
+        kv_heads=4,
+        weights=Weights.F16,
+        metadata=DEEPSEEK2.metadata
+        | dict.fromkeys(["attention.key_length_mla", "attention.value_length_mla"])
+        | {"attention.key_length": 64, "attention.value_length": 32, "attention.q_lora_rank": 0},
+    ),
+    "kimi-linear": Kind(
+        "kimi-linear",
+        layers.kimi_linear_layer,
+        "kimi-k2",
+        hidden=64,
+        metadata=LATENT
+        | {
+            "attention.head_count_kv": [0, 1],
+            "attention.value_length": 72,  # The converter leaves the config's `head_dim` here.
+            "ssm.conv_kernel": 4,
+            "kda.head_dim": 32,
+        },
+    ),
+    "falcon-mamba": replace(
+        MAMBA2,
+        architecture="mamba",
+        layer=layers.mamba_layer,
+        metadata=MAMBA2.metadata | {"ssm.group_count": None, "ssm.time_step_rank": 8, "ssm.dt_b_c_rms": True},
+    ),
+    "mamba2-tied": replace(MAMBA2, tied=True, metadata=MAMBA2.metadata | {"ssm.group_count": 1}),
+    "rwkv6": replace(
+        RWKV7,
+        architecture="rwkv6",
+        layer=layers.rwkv6_layer,
+        metadata=RWKV | RWKV6_RANKS | {"rescale_every_n_layers": 2},
+    ),
+    "rwkv6qwen2": Kind(  # Gated linear attention.
+        "rwkv6qwen2",
+        layers.rwkv6_qwen2_layer,
+        "qwen2",
+        context=UNLIMITED,
+        metadata=DISTILLED_RWKV | RWKV6_RANKS | {"attention.head_count_kv": 1},
+    ),
+    "arwkv7": Kind(
+        "arwkv7",
+        layers.arwkv7_layer,
+        "qwen2",
+        context=UNLIMITED,
+        metadata=DISTILLED_RWKV | RWKV7_RANKS | {"attention.gate_lora_rank": 0},
+    ),
+}
 
 # 16 KiB of state a token, as much as a small real model has: for tests that count bytes.
 WIDE = Kind("llama", layers.llama_layer, "llama-bpe", layers=8, heads=8, kv_heads=8, head_size=64)
@@ -248,6 +349,23 @@ def prefixes(space: str) -> list[str]:
     return sorted(
         {space + word[:n] for word in WORDS for n in range(1, len(word) + 1)}, key=lambda p: (len(p), p)
     )
+
+
+def add_world_vocabulary(writer: gguf.GGUFWriter, kind: Kind) -> list[str]:
+    """Bytes in Python's escapes, of which the longest match is taken. A blank line ends a turn."""
+    pieces = [*(bytes([byte]) for byte in range(256)), b"\n\n", *map(str.encode, prefixes(" "))]
+    tokens = ["<s>", *(repr(piece)[2:-1] for piece in pieces)]
+    padding = [f"[PAD{number}]" for number in range(len(tokens), 512)]
+    writer.add_tokenizer_model("rwkv")
+    writer.add_token_list(tokens + padding)
+    writer.add_token_types(
+        [TokenType.CONTROL] + [TokenType.NORMAL] * len(pieces) + [TokenType.UNUSED] * len(padding)
+    )
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(0)
+    writer.add_eot_token_id(tokens.index(r"\n\n"))
+    writer.add_chat_template(kind.chat.template)
+    return tokens + padding
 
 
 def add_vocabulary(writer: gguf.GGUFWriter, kind: Kind) -> list[str]:
@@ -297,23 +415,25 @@ def add_metadata(writer: gguf.GGUFWriter, kind: Kind) -> None:
     }
     for key, value in (metadata | kind.metadata).items():
         add = {
+            bool: writer.add_bool,
             int: writer.add_uint32,
             float: writer.add_float32,
             str: writer.add_string,
             list: writer.add_array,
         }
-        add[type(value)](f"{kind.architecture}.{key}", value)
+        if value is not None:
+            add[type(value)](f"{kind.architecture}.{key}", value)
 
 
 def write(path: Path, kind: Kind, seed: int = 0, tensors_per_file: int = 0) -> Path:
     """Writes a model, split if `tensors_per_file` is given, and returns its first file."""
     writer = gguf.GGUFWriter(path, kind.architecture, split_max_tensors=tensors_per_file)
     add_metadata(writer, kind)
-    tokens = add_vocabulary(writer, kind)
+    tokens = (add_world_vocabulary if kind.has_world_vocabulary else add_vocabulary)(writer, kind)
     build = Builder(writer, kind, seed, len(tokens))
 
     # Words get the largest logits, so that a greedy answer can be sent back and gives the same tokens.
-    favour_words = np.array([[3.0 if token[0] in "▁Ġ" and token[1:] in WORDS else 0.5] for token in tokens])
+    favour_words = np.array([[3.0 if token[0] in "▁Ġ " and token[1:] in WORDS else 0.5] for token in tokens])
     build.matrix("token_embd", len(tokens), kind.width, gain=favour_words if kind.tied else 4.0)
     for layer in range(kind.layers):
         kind.layer(build, f"blk.{layer}")

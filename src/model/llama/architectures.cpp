@@ -13,15 +13,15 @@ namespace reprise::model {
 bool is_tested_architecture(std::string_view name) {
     // test_architectures.py keeps this in step with the models that it runs.
     static constexpr auto kTested = std::to_array<std::string_view>(
-        {"apertus",     "bailingmoe2", "bloom",          "cohere2", "deepseek2",  "ernie4_5-moe",
-         "exaone4",     "falcon-h1",   "gemma2",         "gemma3",  "gemma3n",    "gemma4",
-         "glm-dsa",     "glm4",        "glm4moe",        "gpt-oss", "granite",    "granitehybrid",
-         "hunyuan-moe", "jamba",       "kimi-linear",    "lfm2",    "lfm2moe",    "llama",
-         "llama4",      "mamba",       "mamba2",         "mimo2",   "minimax-m2", "mistral3",
-         "mistral4",    "nemotron_h",  "nemotron_h_moe", "olmo2",   "phi2",       "phi3",
-         "qwen2",       "qwen2vl",     "qwen3",          "qwen35",  "qwen35moe",  "qwen3moe",
-         "qwen3next",   "qwen3vl",     "qwen3vlmoe",     "rwkv6",   "rwkv7",      "seed_oss",
-         "smollm3",     "step35"});
+        {"apertus",       "arwkv7",      "bailingmoe2", "bloom",          "cohere2", "deepseek2",
+         "ernie4_5-moe",  "exaone4",     "falcon-h1",   "gemma2",         "gemma3",  "gemma3n",
+         "gemma4",        "glm-dsa",     "glm4",        "glm4moe",        "gpt-oss", "granite",
+         "granitehybrid", "hunyuan-moe", "jamba",       "kimi-linear",    "lfm2",    "lfm2moe",
+         "llama",         "llama4",      "mamba",       "mamba2",         "mimo2",   "minimax-m2",
+         "mistral3",      "mistral4",    "nemotron_h",  "nemotron_h_moe", "olmo2",   "phi2",
+         "phi3",          "qwen2",       "qwen2vl",     "qwen3",          "qwen35",  "qwen35moe",
+         "qwen3moe",      "qwen3next",   "qwen3vl",     "qwen3vlmoe",     "rwkv6",   "rwkv6qwen2",
+         "rwkv7",         "seed_oss",    "smollm3",     "step35"});
     return std::ranges::contains(kTested, name);
 }
 

@@ -16,8 +16,10 @@
 //    for the first; the second affects only the speed of embeddings, and is not checked.
 //  - The eval callback sees every node before any runs, as long as it returns false. A reused graph keeps our
 //    edits to its nodes. executor/executor.cpp. executor_test, engine_test.
-//  - The inputs and op_params of ggml's ops, above all ROPE, SSM_SCAN and GATED_DELTA_NET. executor/ops/.
+//  - The inputs and op_params of ggml's ops, above all ROPE and the recurrences. executor/ops/.
 //    engine_test checks that models stay exact, and compares their logits.
+//  - Latent attention's values are a view of the start of its keys. executor/graph_probe.cpp rejects any
+//    other view. engine_test.
 //  - Mean pooling is a matmul of a CONT node and a graph input. executor/ops/pooling.cpp. test_embeddings.py.
 //  - Which sequences share a micro-batch. architectures.cpp. The executor fails a batch that was split.
 //  - M-RoPE positions in a batch are four planes. image_positions.h. test_images.py.
@@ -45,6 +47,8 @@
 //    test_packed_weights.py.
 //  - A mapped weight has the name and the bytes that it has in the file. executor/weight_cache.cpp.
 //    test_packed_weights.py.
+//  - Mamba 2's graph does not read the count of attention heads, which an override corrects for the loader of
+//    build 9222. corrections.cpp. test_architectures.py.
 //  - The output layer counts as one more layer, and is offloaded first. loader.cpp. Not checked.
 //  - The wording of error messages. backend.cpp. test_adapters.py and other tests of bad files.
 //  - The GGML_VK_* and GGML_DISABLE_VULKAN variables, and the name of the BLAS back end. backend.cpp. Not

@@ -120,7 +120,19 @@ TEST_P(ExactEngine, GivesTheSameBitsOnEveryTargetWithFma) {
 INSTANTIATE_TEST_SUITE_P(, ExactEngine,
                          testing::Values("llama", "llama-q4_1", "mistral", "qwen3", "phi2", "bloom",
                                          "qwen3-moe", "gpt-oss", "gemma2", "gemma4", "lfm2-window", "qwen35",
-                                         "granite-hybrid", "mamba2"));
+                                         "granite-hybrid", "mamba2", "deepseek2", "rwkv7"));
+
+TEST(LatentAttention, APageHoldsEachLatentOnce) {
+    const model::Model model(model_file("deepseek2"));
+    constexpr size_t kGroups =
+        size_t{2} * 64 * (96 + 32) / 32;  // Layers, tokens and elements, in groups of 32.
+    for (const auto& [type, group_bytes] :
+         {std::pair(KvType::f16, 64), {KvType::q8_0, 34}, {KvType::q4_0, 18}}) {
+        const auto engine = make_engine(
+            model, {.kernels = Kernels::exact, .context = 256, .key_type = type, .value_type = type});
+        EXPECT_EQ(engine->kv_pool().shape().full.page_bytes(), kGroups * group_bytes);
+    }
+}
 
 Logits logits_of(const std::string& name, Kernels kernels) {
     const model::Model model(model_file(name));

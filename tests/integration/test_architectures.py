@@ -1,0 +1,142 @@
+"""Every architecture runs on the exact engine, with the same bits however its state came to be."""
+
+import ctypes
+import random
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import gguf
+import pytest
+import tested_models
+from harness import BINARY, bits, cached, largest_difference, source, user
+from tested_models import GENERATED
+from tiny_models import VARIANTS, words
+
+ROOT = Path(__file__).parents[2]
+GENERATOR = ROOT.parent / "shared/tools/architectures.py"
+
+
+def library_folder() -> str:
+    """Of the llama.cpp that the program was built against."""
+    return re.search(r"=> (\S+)/libllama\.so", subprocess.check_output(["ldd", BINARY], text=True))[1]
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory) -> Path:
+    """The generator asks the program's own llama.cpp which tensors each architecture has."""
+    if not GENERATOR.exists():
+        pytest.skip(f"{GENERATOR} is absent")
+    env = {"LLAMA_LIB": library_folder()}
+    folder = tmp_path_factory.mktemp("architectures")
+    subprocess.run([sys.executable, GENERATOR, folder], env=env, check=True, timeout=300)
+    return folder
+
+
+def tokens(count: int, seed: int) -> list[int]:
+    return random.Random(seed).choices(range(260, 500), k=count)
+
+
+PREFIX = tokens(70, seed=0)  # Longer than a page, a batch and the generated models' windows.
+PROMPTS = [PREFIX + tokens(3 + 5 * seed, seed) for seed in range(1, 6)]
+
+
+def check_same_bits(serve, model) -> None:
+    flags = ("-t", 2, "-ub", 48, "--prefix-min-gain", 1)
+    server = serve(*flags, model=model)
+    assert server.get("/props")["exact"], server.log
+    cold = [server.complete(prompt, cache_prompt=False) for prompt in PROMPTS]
+    assert bits(server.complete(PREFIX[::-1] + PROMPTS[0][len(PREFIX) :], cache_prompt=False)) != bits(
+        cold[0]
+    )
+
+    def check(reply: dict, index: int, tier: str, reused: int) -> None:
+        assert (source(reply), cached(reply)) == (tier, reused)
+        assert bits(reply) == bits(cold[index])
+
+    # A model that resumes only from checkpoints pins the fork when it sees the second branch.
+    assert [bits(server.complete(prompt)) for prompt in PROMPTS[:2]] == [bits(reply) for reply in cold[:2]]
+    check(server.complete(PROMPTS[0]), 0, "ram", len(PROMPTS[0]) - 1)
+    check(server.complete(PROMPTS[2]), 2, "ram", len(PREFIX))
+    server.stop()
+
+    server = serve(*flags, model=model)
+    check(server.complete(PROMPTS[3]), 3, "disk", len(PREFIX))
+    with ThreadPoolExecutor(len(PROMPTS)) as pool:
+        crowd = pool.map(lambda i: server.complete(PROMPTS[i], cache_prompt=i % 2 == 0), range(len(PROMPTS)))
+        assert [bits(reply) for reply in crowd] == [bits(reply) for reply in cold]
+
+
+def check_agreement(serve_cold, model) -> None:
+    # llama.cpp's threads spin while they wait for each other, and so crawl on a busy machine.
+    exact, library = (
+        serve_cold("--kernels", engine, "-t", 1, model=model).complete(PROMPTS[0])
+        for engine in ("exact", "library")
+    )
+    difference = largest_difference(exact, library)
+    print(f"The largest difference of a logprob is {difference:.4f}.")
+    assert difference <= 0.05
+
+
+# These magnify rounding so much that llama.cpp differs from itself by 0.4 with `-fa off`, so it is no
+# reference for them as generated. They leave the scaling of attention's scores to a norm's weights, which are
+# near 1 here, and Gemma 3n adds 22 layers at full strength. The engines are compared on a copy in which these
+# norms are smaller.
+CHAOTIC = {"gemma3n": r"attn_q_norm|post_\w*norm", "gemma4moe": r"attn_q_norm"}
+
+
+def damped(model: Path, norms: str, copy: Path) -> Path:
+    for tensor in gguf.GGUFReader(shutil.copy(model, copy), "r+").tensors:
+        if re.search(norms, tensor.name):
+            tensor.data[:] *= tensor.data.size**-0.5
+    return copy
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_model_as_converted_is_exact_and_agrees_with_the_library(serve, serve_cold, name):
+    check_same_bits(serve, VARIANTS[name])
+    check_agreement(serve_cold, VARIANTS[name])
+
+
+@pytest.mark.parametrize("name", GENERATED)
+def test_a_generated_model_is_exact_and_agrees_with_the_library(serve, serve_cold, generated, tmp_path, name):
+    if name == "glmdsa" and hasattr(
+        ctypes.CDLL(f"{library_folder()}/libggml-base.so"), "ggml_lightning_indexer"
+    ):
+        pytest.skip("this llama.cpp makes the model's attention sparse, which the exact engine does not run")
+    model = generated / f"{name}.gguf"
+    check_same_bits(serve, model)
+    if name in CHAOTIC:
+        model = damped(model, CHAOTIC[name], tmp_path / "damped.gguf")
+    check_agreement(serve_cold, model)
+
+
+def test_a_model_with_the_world_vocabulary_chats(serve):
+    server = serve(model="rwkv7")
+    first = server.chat([user(words(30) + " é\\")])
+    assert server.post("/detokenize", tokens=server.tokenize("é\\\t漢"))["content"] == "é\\\t漢"
+    again = server.chat([user(words(30) + " é\\")])
+    assert cached(again) > 30
+    assert bits(again) == bits(first)
+
+
+def test_the_list_of_generated_models_is_current(generated):
+    def architecture(path: Path) -> str:
+        return gguf.GGUFReader(path).fields["general.architecture"].contents()
+
+    assert {path.stem: architecture(path) for path in generated.glob("*.gguf")} == GENERATED
+
+
+def test_the_program_calls_tested_what_these_tests_run():
+    code = (ROOT / "src/model/llama/architectures.cpp").read_text()
+    names = re.search(r"kTested = [^;]*", code)[0]
+    assert re.findall(r'"([^"]+)"', names) == tested_models.architectures()
+
+
+def test_the_manuals_lists_are_current():
+    manual = (ROOT / "docs/models.md").read_text()
+    lists = re.split(r"^<!-- scripts/update-docs .*\n\n", manual, flags=re.MULTILINE)[1]
+    assert lists == tested_models.manual(), "run scripts/update-docs"
