@@ -20,6 +20,7 @@ dependencies:
   - libcurl>=8.10,<9
   - openssl>=3.2,<4
   - zlib>=1.3,<2
+  - libjpeg-turbo>=3,<4
   - libiconv>=1.17,<2
   - icu>=75,<80
   - prometheus-cpp>=1.3,<2

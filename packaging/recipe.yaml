@@ -49,6 +49,7 @@ requirements:
     - icu >=75,<80
     - prometheus-cpp >=1.3,<2
     - libxml2-devel >=2.14,<3
+    - libjpeg-turbo >=3,<4
     - libzip >=1.11,<2
     - libedit >=3.1,<4
     - cmark-gfm 0.29.*

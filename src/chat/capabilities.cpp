@@ -20,9 +20,9 @@ tools::Tool look_up() {
                               "properties": {"word": {"type": "string", "description": "The word."}}})"};
 }
 
-/// Renders test conversations. `roles` has one character for each turn: `s` system, `u` user, `a` assistant,
-/// `c` a tool call, `C` a tool call with content, and `t` a tool result. A turn's tag is its position,
-/// counted from 1.
+/// Renders test conversations. `roles` has one character for each turn: `s` system, `u` user, `i` a user's
+/// image and text, `a` assistant, `c` a tool call, `C` a tool call with content, and `t` a tool result. A
+/// turn's tag is its position, counted from 1.
 class Prober {
 public:
     Prober(const Renderer& render, const tools::Format& format, const TemplateCapabilities& capabilities)
@@ -58,6 +58,15 @@ public:
         return mentions("ssu") > mentions("su");
     }
 
+    [[nodiscard]] bool omits_space_before_image() const {
+        const jinja::Text plain = render("u", {});
+        const jinja::Text with_image = render("i", {});
+        if (plain.tagged_ranges().empty() || with_image.tagged_ranges().empty()) return false;
+        const std::string opening = plain.bytes().substr(0, plain.tagged_ranges().front().begin);
+        return opening.ends_with(' ') && !with_image.bytes().starts_with(opening) &&
+               with_image.bytes().starts_with(opening.substr(0, opening.size() - 1));
+    }
+
     /// Whether every turn is rendered, in order.
     [[nodiscard]] bool takes(std::string_view roles) const {
         const std::vector<size_t> found = positions(roles);
@@ -71,6 +80,7 @@ private:
         const auto call_id = [&](uint32_t of) { return format_.replayed_id(fmt::format("call{:05}", of)); };
         if (role == 's' || role == 'u')
             return {.role = role == 's' ? Role::system : Role::user, .content = words};
+        if (role == 'i') return {.role = Role::user, .content = words, .has_image_block = true};
         if (role == 't')
             return {
                 .role = Role::tool, .content = words, .call_id = call_id(tag - 1), .tool_name = "look_up"};
@@ -114,6 +124,7 @@ TemplateCapabilities detect_capabilities(const Renderer& render, const tools::Fo
     capabilities.takes_several_assistants = probe.takes("uaau");
     capabilities.takes_assistant_first = probe.takes("au");
     capabilities.takes_no_user = probe.takes("s");
+    capabilities.omits_space_before_image = probe.omits_space_before_image();
 
     const tools::Tool terse{.name = "look_up", .parameters = R"({"properties": {"word": {}}})"};
     capabilities.wants_full_schemas = probe.render("u", {&terse, 1}).empty();

@@ -26,6 +26,9 @@ struct TemplateCapabilities {
 
     bool moves_system = false;  ///< It renders the system text in the last user message.
 
+    /// It writes a space before a message's text, but none before an image that opens the message.
+    bool omits_space_before_image = false;
+
     bool wants_blocks = false;        ///< Content must be a list of `{"type": "text", "text": ...}`.
     bool wants_full_schemas = false;  ///< Every parameter of a tool must have a type and a description.
     bool wants_tool_list = false;     ///< `tools` must be an empty list, not none.

@@ -12,6 +12,25 @@ namespace {
 using jinja::TaggedRange;
 using jinja::Text;
 
+/// Runs the template. It sees only a placeholder in the text where an image is, so what it would do
+/// differently for an image is done here.
+Text render_turns(const ChatTemplate& chat_template, const TemplateInput& input,
+                  std::span<const TagSource> sources) {
+    Text text = chat_template.render(input);
+    if (!chat_template.capabilities().omits_space_before_image) return text;
+    Text closed_up;
+    size_t done = 0;
+    for (const TaggedRange& range : text.tagged_ranges()) {
+        if (!sources[range.tag].image || range.begin == 0) continue;
+        const size_t before = range.begin - 1;
+        if (text.bytes()[before] != ' ' || text.tag_at(before) != 0) continue;
+        closed_up.append(text, done, before);
+        done = range.begin;
+    }
+    closed_up.append(text, done, text.size());
+    return closed_up;
+}
+
 /// Renders the conversation with its last turn left open, for assistant prefill. `input` ends with that turn,
 /// whose texts come from `last_message`.
 Text render_with_prefill(const ChatTemplate& chat_template, TemplateInput input,
@@ -19,14 +38,14 @@ Text render_with_prefill(const ChatTemplate& chat_template, TemplateInput input,
     const TemplateMessage& last = input.turns.back();
     const std::string& words = (last.content.empty() ? last.reasoning : last.content).bytes();
     input.opens_answer = false;
-    Text text = chat_template.render(input);
+    Text text = render_turns(chat_template, input, sources);
     const auto found =
         std::ranges::find_last(text.tagged_ranges(), last_message,
                                [&](const TaggedRange& range) { return sources[range.tag].message; });
     if (found.empty()) {
         input.turns = input.turns.first(input.turns.size() - 1);
         input.opens_answer = true;
-        text = chat_template.render(input);
+        text = render_turns(chat_template, input, sources);
         text.append(last.content);
         return text;
     }
@@ -93,15 +112,17 @@ Rendering render_chat(const ChatTemplate& chat_template, const Conversation& con
                         .opens_answer = conversation.ending == Ending::new_turn};
     const bool has_prefill = conversation.ending == Ending::prefill;
     const size_t last_message = conversation.messages.size() - 1;
-    Rendering rendering = has_prefill
-                              ? trace(render_with_prefill(chosen, input, normalized.sources, last_message),
-                                      normalized.sources, last_message)
-                              : trace(chosen.render(input), normalized.sources, std::nullopt);
+    Rendering rendering =
+        has_prefill
+            ? trace(render_with_prefill(chosen, input, normalized.sources, last_message), normalized.sources,
+                    last_message)
+            : trace(render_turns(chosen, input, normalized.sources), normalized.sources, std::nullopt);
     if (conversation.ending == Ending::none || (has_prefill && input.turns.size() == 1)) return rendering;
 
     if (has_prefill) input.turns = input.turns.first(input.turns.size() - 1);
     input.opens_answer = false;
-    const size_t start = divergence_point(rendering.text, chosen.render(input).bytes());
+    const size_t start =
+        divergence_point(rendering.text, render_turns(chosen, input, normalized.sources).bytes());
     if (start >= rendering.gaps.back().begin && start < rendering.text.size()) rendering.answer_start = start;
     return rendering;
 }

@@ -21,6 +21,9 @@ struct TemplateMessage {
     std::string call_id;
     std::string tool_name;
     uint32_t tag = 0;  ///< The tag for the calls, the id and the name.
+    /// For probing: the content is a list of an image block and a text. In a real prompt an image is a
+    /// placeholder in the text.
+    bool has_image_block = false;
 };
 
 /// Everything that is passed to a template.

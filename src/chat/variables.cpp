@@ -42,6 +42,7 @@ List calls_of(const TemplateMessage& turn, const tools::Replay& replay) {
 Value content_of(const TemplateMessage& turn, const TemplateCapabilities& capabilities,
                  const tools::Replay& replay) {
     const Value block = Dict{{"type", "text"}, {"text", turn.content}};
+    if (turn.has_image_block) return List{Dict{{"type", "image"}}, block};
     if (replay.reasoning == ReasoningField::block && !turn.reasoning.empty())
         return List{Dict{{"type", "thinking"}, {"thinking", turn.reasoning}}, block};
     if (replay.content_as_null && !turn.calls.empty() && turn.content.empty()) return nullptr;

@@ -1,5 +1,6 @@
 """The ways in which requests give images, and what they are told when one cannot be used."""
 
+import io
 import struct
 import threading
 import zlib
@@ -8,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from harness import bits, computed, error_of, largest_difference, only_error
 from mock_hub import REPOSITORY, MockHub
+from PIL import ExifTags, Image, ImageOps
 from tiny_models import words
 from tiny_projectors import VISIONS, data_url, encoded, encodes, picture, showing
 
@@ -88,6 +90,31 @@ def test_tiny_and_thin_images_are_read(serve_vision, vision):
     server = serve_vision(vision=vision)
     for size in [(1, 1), (1, 200), (200, 1), (3, 2), (1000, 5)]:
         assert bits(server.complete(showing(picture(1, size), words(2))))
+
+
+@pytest.mark.parametrize("vision", ["qwen3vl", "idefics3"])
+def test_a_photo_is_decoded_and_turned_as_by_pillow(serve_vision, vision):
+    server = serve_vision(vision=vision)
+
+    def seen(file: bytes) -> list:
+        return bits(server.complete(showing(file, words(2))))
+
+    def saved(image: Image.Image, form: str, **options) -> bytes:
+        image.save(file := io.BytesIO(), form, **options)
+        return file.getvalue()
+
+    blocks = Image.open(io.BytesIO(picture(1, (100, 60))))
+    answers = []
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif.endian = "<>"[orientation % 2]
+        exif[ExifTags.Base.Make], exif[ExifTags.Base.Orientation] = "A camera", orientation
+        photo = saved(blocks, "JPEG", exif=exif)
+        answers.append(seen(photo))
+        assert answers[-1] == seen(saved(ImageOps.exif_transpose(Image.open(io.BytesIO(photo))), "PNG"))
+    assert all(answers.count(answer) == 1 for answer in answers)
+    assert seen(photo.replace(b"II*\0\x08\0\0\0", b"II*\0\xff\xff\xff\xff")) == answers[0]
+    assert seen(saved(blocks.convert("CMYK"), "JPEG")) != answers[0]
 
 
 def test_what_is_no_usable_image_is_refused_with_the_reason(serve_vision):

@@ -64,6 +64,11 @@
 //  - Loading or freeing an adapter changes the model, and creating a context or decoding reads that.
 //    Model::adapter_mutex(). Not checked.
 //
+// Images
+//  - The keys and tensor names of an idefics3 projector, and that mtmd slices an image whose sides are whole
+//    tiles without resizing it. hub/convert/idefics3_architecture.cpp, model/vision/idefics3_tiling.cpp.
+//    tests/reference/test_vision.py.
+//
 // Tokenizing and sampling
 //  - No BPE token spans two words unless its spelling shows it. model/vocabulary/word_cache.cpp. model_test.
 //  - A sampler without effect has a name that starts with kNoOpSamplerPrefix. sampling/stages.cpp. If not, it

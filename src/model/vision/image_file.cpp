@@ -75,15 +75,41 @@ void check_png_data(std::string_view file, Size size) {
     }
 }
 
-Size jpeg_size(std::string_view file) {
+/// The content of a JPEG's first segment for which `is_wanted` holds, and all that follows it.
+std::string_view find_jpeg_segment(std::string_view file, const auto& is_wanted) {
     for (size_t at = 2;; at += big_endian(field(file, at, 2))) {
         // A marker is one or more bytes of FF and its number. Decoders pass over padding before it.
         at = file.find_first_not_of('\xFF', file.find('\xFF', at));
-        require_intact(at != std::string_view::npos);
+        require_intact(at != std::string_view::npos && at + 3 <= file.size());
         const auto marker = static_cast<uint8_t>(file[at++]);
-        const bool starts_frame = marker >= 0xC0 && marker <= 0xC2;
-        if (starts_frame) return {big_endian(field(file, at + 5, 2)), big_endian(field(file, at + 3, 2))};
+        if (is_wanted(marker, file.substr(at + 2))) return file.substr(at + 2);
     }
+}
+
+bool starts_frame(uint8_t marker, std::string_view /*content*/) {
+    return marker >= 0xC0 && marker <= 0xC2;
+}
+
+Size jpeg_size(std::string_view file) {
+    const std::string_view frame = find_jpeg_segment(file, starts_frame);
+    return {big_endian(field(frame, 3, 2)), big_endian(field(frame, 1, 2))};
+}
+
+/// EXIF data is a TIFF file. Its first directory has entries of 12 bytes: a tag, a type, a count and a value.
+int tiff_orientation(std::string_view tiff) {
+    constexpr uint32_t kOrientationTag = 0x112;
+    const auto number = [&](size_t at, size_t bytes) {
+        return tiff.starts_with("II") ? little_endian(field(tiff, at, bytes))
+                                      : big_endian(field(tiff, at, bytes));
+    };
+    const size_t directory = number(4, 4);
+    for (size_t entry = 0; entry < number(directory, 2); ++entry) {
+        const size_t at = directory + 2 + 12 * entry;
+        if (number(at, 2) != kOrientationTag) continue;
+        const uint32_t value = number(at + 8, 2);
+        return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+    }
+    return 1;
 }
 
 Size gif_size(std::string_view file) {
@@ -124,13 +150,15 @@ bool is_audio(std::string_view file) {
 }
 
 Size size_of(std::string_view file) {
-    if (file.starts_with(kPngStart)) return png_size(file);
-    if (file.starts_with("\xFF\xD8")) return jpeg_size(file);
-    if (file.starts_with("GIF8")) return gif_size(file);
-    if (file.starts_with("BM")) return bmp_size(file);
-    if (file.starts_with("P5") || file.starts_with("P6")) return pnm_size(file);
+    const std::string_view type = image_media_type(file);
+    if (type == "image/png") return png_size(file);
+    if (type == "image/jpeg") return jpeg_size(file);
+    if (type == "image/gif") return gif_size(file);
+    if (type == "image/bmp") return bmp_size(file);
+    if (type == "image/x-portable-anymap") return pnm_size(file);
+    if (type == "image/webp") refuse("a WebP image cannot be read: convert it to PNG or JPEG");
+    if (type == "image/heif") refuse("a HEIC or AVIF image cannot be read: convert it to PNG or JPEG");
     if (is_audio(file)) refuse("audio is not supported: send text and images");
-    if (is_riff(file, "WEBP")) refuse("a WebP image cannot be read: convert it to PNG or JPEG");
     refuse("the data is not an image: send a PNG, JPEG, GIF, BMP or PNM file");
 }
 
@@ -150,6 +178,28 @@ void check_image_file(std::string_view file) {
                         width, height, kMaxImageRatio));
     }
     if (file.starts_with(kPngStart)) check_png_data(file, {width, height});
+}
+
+std::string_view image_media_type(std::string_view file) {
+    if (file.starts_with(kPngStart)) return "image/png";
+    if (file.starts_with("\xFF\xD8")) return "image/jpeg";
+    if (file.starts_with("GIF8")) return "image/gif";
+    if (file.starts_with("BM")) return "image/bmp";
+    if (file.starts_with("P5") || file.starts_with("P6")) return "image/x-portable-anymap";
+    if (is_riff(file, "WEBP")) return "image/webp";
+    const std::string_view brand = file.size() >= 12 ? file.substr(4, 8) : "";
+    return brand == "ftypheic" || brand == "ftypmif1" || brand == "ftypavif" ? "image/heif" : "";
+}
+
+int exif_orientation(std::string_view file) try {
+    static constexpr std::string_view kExifStart("Exif\0\0", 6);
+    if (image_media_type(file) != "image/jpeg") return 1;
+    const std::string_view segment = find_jpeg_segment(file, [](uint8_t marker, std::string_view content) {
+        return starts_frame(marker, content) || (marker == 0xE1 && content.starts_with(kExifStart));
+    });
+    return segment.starts_with(kExifStart) ? tiff_orientation(segment.substr(kExifStart.size())) : 1;
+} catch (const Error&) {
+    return 1;  // Damaged metadata does not keep a viewer from showing the image either.
 }
 
 }  // namespace reprise::model

@@ -14,4 +14,12 @@ inline constexpr uint64_t kMaxImageRatio = 200;
 /// limits. llama.cpp's decoder has no limits, and a few bytes can make it allocate gigabytes.
 void check_image_file(std::string_view file);
 
+/// The media type that the first bytes of `file` claim, also of image formats that cannot be read. Empty if
+/// they are no image's.
+std::string_view image_media_type(std::string_view file);
+
+/// The EXIF orientation of a JPEG file, from 1 to 8. It is 1, which means upright, if the file has none that
+/// can be read.
+int exif_orientation(std::string_view file);
+
 }  // namespace reprise::model

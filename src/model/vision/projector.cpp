@@ -9,6 +9,7 @@
 #include <bit>
 #include <cmath>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
@@ -20,7 +21,10 @@
 #include "model/llama/assumptions.h"
 #include "model/llama/backend.h"
 #include "model/model.h"
+#include "model/vision/idefics3_tiling.h"
 #include "model/vision/image_file.h"
+#include "model/vision/jpeg.h"
+#include "model/vision/pixels.h"
 
 namespace reprise::model {
 namespace {
@@ -66,13 +70,15 @@ void append_rows(Image& image, Image::Tile tile) {
     image.tiles.push_back(tile);
 }
 
+Error missing_token() {
+    return {ErrorKind::unsupported,
+            "the model lacks a token that the projector needs: give --mmproj the model's own"};
+}
+
 void append_text(Image& image, const mtmd_input_chunk* chunk) {
     size_t count = 0;
     const Token* first = mtmd_input_chunk_get_tokens_text(chunk, &count);
-    if (std::ranges::contains(TokenSpan(first, count), LLAMA_TOKEN_NULL)) {
-        throw Error(ErrorKind::unsupported,
-                    "the model lacks a token that the projector needs: give --mmproj the model's own");
-    }
+    if (std::ranges::contains(TokenSpan(first, count), LLAMA_TOKEN_NULL)) throw missing_token();
     image.tokens.append_range(TokenSpan(first, count));
 }
 
@@ -90,8 +96,10 @@ class MtmdProjector final : public Projector {
 public:
     MtmdProjector(const Model& model, const ProjectorOptions& options, const Key& weights)
         : key_(Hasher().value(weights).value(options.min_tokens).value(options.max_tokens).finish()),
+          vocabulary_(model.vocabulary()),
           row_size_(static_cast<size_t>(llama_model_n_embd_inp(model.handle()))) {
         const PinnedFile& file = model.pin(options.file);
+        tiling_ = Idefics3Tiling::read(file.alias(), options.max_tokens);
         take_llama_error();
         context_.reset(
             mtmd_init_from_file(file.alias().c_str(), model.handle(), context_params(model, options)));
@@ -120,7 +128,13 @@ public:
         check_image_file(file);
         auto image = std::make_shared<Image>(Image{.file = std::move(file)});
         image->key = Hasher().value(key_).text(image->file).finish();
-        const Chunks chunks = prepare(image->file);
+        const std::scoped_lock lock(decoding_);
+        const Pixels pixels = decode(image->file);
+        if (tiling_) {
+            append_tiles(*image, *tiling_, pixels.size);
+            return image;
+        }
+        const Chunks chunks = preprocess(pixels);
         for (const mtmd_input_chunk* chunk : chunks.all())
             Chunks::is_text(chunk) ? append_text(*image, chunk) : append_rows(*image, tile_of(chunk));
         return image;
@@ -128,16 +142,14 @@ public:
 
     std::vector<float> encode(const Image& image, size_t tile, std::stop_token stop) override {
         const std::scoped_lock lock(encoding_);
-        if (prepared_key_ != image.key) {
-            prepared_ = prepare(image.file);
-            prepared_key_ = image.key;
-        }
+        if (prepared_.key != image.key) prepared_ = prepare(image);
         stop_ = std::move(stop);
-        run(prepared_.tile(tile));
-        if (tile + 1 == image.tiles.size()) {
-            prepared_ = {};
-            prepared_key_ = {};
+        if (tiling_) {
+            run(preprocess(tiling_->strip_with(prepared_.tiles.at(tile))).tile(0));
+        } else {
+            run(prepared_.chunks.tile(tile));
         }
+        if (tile + 1 == image.tiles.size()) prepared_ = {};
         const std::span rows(mtmd_get_output_embd(context_.get()), image.tiles[tile].size * row_size_);
         if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); })) {
             throw Error(ErrorKind::internal,
@@ -149,6 +161,13 @@ public:
     [[nodiscard]] size_t max_non_causal_rows() const override { return max_non_causal_rows_; }
 
 private:
+    /// An image that is ready to be encoded: in our own tiles, or else in mtmd's chunks.
+    struct Prepared {
+        Key key{};
+        std::vector<Pixels> tiles;
+        Chunks chunks;
+    };
+
     /// Chooses where the encoder runs: on the GPU, on our executor, or on llama.cpp's CPU kernels if
     /// --kernels asks.
     mtmd_context_params context_params(const Model& model, const ProjectorOptions& options) {
@@ -158,8 +177,10 @@ private:
         params.warmup = params.use_gpu;  // So that a lack of memory shows at once.
         params.print_timings = false;
         params.n_threads = static_cast<int>(threads);
-        params.image_min_tokens = static_cast<int>(options.min_tokens);
-        params.image_max_tokens = static_cast<int>(options.max_tokens);
+        if (!tiling_) {
+            params.image_min_tokens = static_cast<int>(options.min_tokens);
+            params.image_max_tokens = static_cast<int>(options.max_tokens);
+        }
         if (params.use_gpu) return params;
         if (options.uses_llama_kernels) {
             params.cb_eval_user_data = &stop_;
@@ -190,21 +211,46 @@ private:
     /// An upper bound on a non-causal tile's rows. mtmd may round a small, thin image up to twice
     /// `min_tokens`.
     [[nodiscard]] size_t max_rows(const ProjectorOptions& options) const {
-        constexpr uint32_t kSide = 64;
-        const std::vector<unsigned char> black(size_t{kSide} * kSide * 3);
-        const mtmd::bitmap_ptr bitmap(mtmd_bitmap_init(kSide, kSide, black.data()));
-        const size_t sample = mtmd_input_chunk_get_n_tokens(Chunks(context_.get(), bitmap.get()).tile(0));
+        const size_t sample = mtmd_input_chunk_get_n_tokens(preprocess({.size = {64, 64}}).tile(0));
         return std::max({kMaxNonCausalRows, sample, 2 * options.min_tokens, options.max_tokens});
     }
 
-    [[nodiscard]] Chunks prepare(std::string_view file) const {
+    [[nodiscard]] Prepared prepare(const Image& image) const {
         const std::scoped_lock lock(decoding_);
+        if (tiling_) return {.key = image.key, .tiles = tiling_->tiles(decode(image.file))};
+        return {.key = image.key, .chunks = preprocess(decode(image.file))};
+    }
+
+    [[nodiscard]] Pixels decode(std::string_view file) const {
+        std::optional<Pixels> jpeg = decode_jpeg(file);
+        return upright(jpeg ? std::move(*jpeg) : decode_with_mtmd(file), exif_orientation(file));
+    }
+
+    [[nodiscard]] Pixels decode_with_mtmd(std::string_view file) const {
         const mtmd::bitmap_ptr bitmap(decode_bitmap(context_.get(), file));
         if (!bitmap) {
             throw Error(ErrorKind::invalid,
                         "the image cannot be decoded: it is damaged, or a rare form of its format");
         }
+        const std::span rgb(mtmd_bitmap_get_data(bitmap.get()), mtmd_bitmap_get_n_bytes(bitmap.get()));
+        return {.size = {mtmd_bitmap_get_nx(bitmap.get()), mtmd_bitmap_get_ny(bitmap.get())},
+                .rgb = {rgb.begin(), rgb.end()}};
+    }
+
+    [[nodiscard]] Chunks preprocess(const Pixels& pixels) const {
+        const mtmd::bitmap_ptr bitmap(mtmd_bitmap_init(static_cast<uint32_t>(pixels.size.width),
+                                                       static_cast<uint32_t>(pixels.size.height),
+                                                       pixels.rgb.data()));
         return {context_.get(), bitmap.get()};
+    }
+
+    void append_tiles(Image& image, const Idefics3Tiling& tiling, PixelSize size) const {
+        if (vocabulary_.tokenize(Idefics3Tiling::kBorder, {}).size() != 1) throw missing_token();
+        const std::vector<std::string> captions = tiling.captions(size);
+        for (const std::string& caption : captions) {
+            if (&caption != &captions.front()) append_rows(image, {.size = tiling.rows_per_tile()});
+            image.tokens.append_range(vocabulary_.tokenize(caption, {}));
+        }
     }
 
     [[nodiscard]] Image::Tile tile_of(const mtmd_input_chunk* chunk) const {
@@ -218,6 +264,8 @@ private:
     }
 
     Key key_;
+    const Vocabulary& vocabulary_;
+    std::optional<Idefics3Tiling> tiling_;  ///< Absent if mtmd resizes and tiles the images.
     size_t row_size_;
     size_t max_non_causal_rows_ = 0;
     std::unique_ptr<executor::Executor> executor_;  ///< Null if llama.cpp runs the encoder.
@@ -227,8 +275,7 @@ private:
     mutable std::mutex decoding_;
 
     std::mutex encoding_;
-    Chunks prepared_;  ///< Of the image whose tiles are being encoded.
-    Key prepared_key_{};
+    Prepared prepared_;  ///< The image whose tiles are being encoded.
 };
 
 }  // namespace
