@@ -63,17 +63,18 @@ std::unique_ptr<model::Model> load_draft(const ModelOptions& options, const mode
     return draft;
 }
 
-/// A projector that the user named must work. One that a repository happens to have need not.
+/// A projector that the user named must work. One that comes with the model need not.
 std::unique_ptr<model::Projector> find_projector(const ModelChoice& choice, const model::Model& model,
                                                  const ModelOptions& options, ModelFiles& files) {
     if (!options.uses_projector) return nullptr;
     if (const std::filesystem::path& named = options.runtime.projector.file; !named.empty())
         return load_projector(model, named, options.runtime);
-    if (choice.kind != ModelChoice::Kind::repository) return nullptr;
     try {
         if (!files.projector) {
-            files.projector =
-                hub::resolve_projector(choice.name, model.path(), hub_options(options)).value_or("");
+            files.projector = (choice.kind == ModelChoice::Kind::repository
+                                   ? hub::resolve_projector(choice.name, model.path(), hub_options(options))
+                                   : hub::imported_projector(model.path()))
+                                  .value_or("");
         }
         return files.projector->empty() ? nullptr : load_projector(model, *files.projector, options.runtime);
     } catch (const FileChanged&) {

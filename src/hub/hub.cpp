@@ -9,10 +9,12 @@
 #include "base/error.h"
 #include "hub/convert/import.h"
 #include "hub/download/gguf_choice.h"
+#include "hub/download/gguf_head.h"
 #include "hub/download/repository.h"
 #include "hub/download/repository_cache.h"
 #include "hub/download/settings.h"
 #include "hub/source.h"
+#include "model/llama/known_architectures.h"
 
 namespace reprise::hub {
 namespace {
@@ -61,12 +63,21 @@ std::optional<fs::path> resolve_cached(const RepositoryCache& cache, std::string
     }
 }
 
+void require_known_architecture(std::string_view repository, std::string_view head) {
+    const std::optional<std::string> name = architecture_in(head);
+    if (name && !model::knows_architecture(*name)) throw model::unknown_architecture(repository, *name);
+}
+
 fs::path resolve_remote(const RepositoryCache& cache, std::string_view quant, const HubSettings& settings,
                         const HubOptions& options) {
     Repository remote(settings, cache.repository());
     const RepositoryListing listing = remote.list();
     const auto download = [&](const std::string& name) {
-        cache.add(listing, name, [&](const fs::path& to) { remote.download(listing, name, to, options); });
+        cache.add(listing, name, [&](const fs::path& to) {
+            if (name.ends_with(".gguf"))
+                require_known_architecture(cache.repository(), remote.head(listing, name, kGgufHeadBytes));
+            remote.download(listing, name, to, options);
+        });
         return true;
     };
     const ModelSource source{.name = cache.repository(),
@@ -111,8 +122,15 @@ fs::path resolve_path(const fs::path& path, const HubOptions& options) try {
     fail(error);
 }
 
+std::optional<fs::path> imported_projector(const fs::path& model) {
+    std::error_code absent;
+    const fs::path projector = model.string() + kProjectorSuffix;
+    return fs::exists(projector, absent) ? std::optional(projector) : std::nullopt;
+}
+
 std::optional<fs::path> resolve_projector(std::string_view spec, const fs::path& model,
                                           const HubOptions& options) try {
+    if (std::optional<fs::path> imported = imported_projector(model)) return imported;
     const HubSettings settings = HubSettings::from_environment();
     const RepositoryCache cache(settings.cache, split_quant(spec).first);
     const std::optional<std::string> commit = cache.main_commit();

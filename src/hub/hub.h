@@ -22,14 +22,18 @@ struct HubOptions {
 };
 
 /// Finds OWNER/REPO[:QUANT] in the Hugging Face cache, or downloads it there, and imports it if it has only
-/// safetensors. Makes no request if the cache has it. Of a split model, returns the first part.
+/// safetensors. Makes no request if the cache has it, and downloads no weights of an architecture that
+/// llama.cpp does not know. Of a split model, returns the first part.
 std::filesystem::path resolve_repository(std::string_view spec, const HubOptions& options);
 
 /// Does the same for FOLDER[:QUANT], and writes nothing to the folder. Returns any other path as it is.
 std::filesystem::path resolve_path(const std::filesystem::path& path, const HubOptions& options);
 
-/// The multimodal projector (mmproj) in the repository of `model`, which resolve_repository() returned for
-/// `spec`. Makes no request unless there is one to download.
+/// The multimodal projector (mmproj) that was imported together with `model`, if any.
+std::optional<std::filesystem::path> imported_projector(const std::filesystem::path& model);
+
+/// That, or else the projector in the repository of `model`, which resolve_repository() returned for `spec`.
+/// Makes no request unless there is one to download.
 std::optional<std::filesystem::path> resolve_projector(std::string_view spec,
                                                        const std::filesystem::path& model,
                                                        const HubOptions& options);

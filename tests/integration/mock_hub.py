@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import math
 import ssl
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +21,7 @@ class Request:
     file: str | None
     offset: int
     authorization: str | None
+    end: int | None = None  # Of a request for only the head of a file.
 
 
 class MockHub(ThreadingHTTPServer):
@@ -36,6 +39,8 @@ class MockHub(ThreadingHTTPServer):
         self.pushed: dict[str, bytes] = {}  # These files come just before the next listing.
         # Each answers one download, in order, in place of the right reply.
         self.faults: list[Callable[[Handler, bytes], None]] = []
+        self.head_faults: list[Callable[[Handler, bytes], None]] = []  # The same for a file's head.
+        self.limited_until = 0.0  # Until this time.monotonic(), the rate limit is used up.
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -50,11 +55,15 @@ class MockHub(ThreadingHTTPServer):
 
     @property
     def downloads(self) -> list[str]:
-        return [request.file for request in self.requests if request.file]
+        return [request.file for request in self.requests if request.file and not request.end]
+
+    @property
+    def heads(self) -> list[str]:
+        return [request.file for request in self.requests if request.end]
 
     @property
     def offsets(self) -> list[int]:
-        return [request.offset for request in self.requests if request.file]
+        return [request.offset for request in self.requests if request.file and not request.end]
 
     def tree(self) -> list[dict]:
         entries = [{"type": "directory", "path": "folder", "oid": "0" * 40, "size": 0}]
@@ -77,10 +86,16 @@ class Handler(BaseHTTPRequestHandler):
         api = f"/api/models/{REPOSITORY}"
         folder = f"/{REPOSITORY}/resolve/{hub.commit}/"
         file = unquote(url.path.removeprefix(folder)) if url.path.startswith(folder) else None
-        self.offset = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").removesuffix("-"))
-        hub.requests.append(Request(self.path, file, self.offset, self.headers["Authorization"]))
+        first, last = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").split("-")
+        self.offset, self.end = int(first), int(last) + 1 if last else None
+        hub.requests.append(Request(self.path, file, self.offset, self.headers["Authorization"], self.end))
 
-        if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+        if (wait := hub.limited_until - time.monotonic()) > 0:
+            policy = '"fixed window";"api";q=500;w=300'
+            self.reply(
+                429, headers={"RateLimit": f'"api";r=0;t={math.ceil(wait)}', "RateLimit-Policy": policy}
+            )
+        elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.reply(401)
         elif url.path == f"{api}/revision/main":
             self.reply(200, json.dumps({"sha": hub.commit}).encode())
@@ -95,11 +110,14 @@ class Handler(BaseHTTPRequestHandler):
         elif hub.storage_url:
             self.reply(302, headers={"Location": hub.storage_url + url.path})
         else:
-            (hub.faults.pop(0) if hub.faults else Handler.send_file)(self, hub.files[file])
+            faults = hub.head_faults if self.end else hub.faults
+            (faults.pop(0) if faults else Handler.send_file)(self, hub.files[file])
 
     def send_file(self, data: bytes, limit: int | None = None) -> None:
-        headers = {"Content-Range": f"bytes {self.offset}-{len(data) - 1}/{len(data)}"} if self.offset else {}
-        self.reply(206 if self.offset else 200, data[self.offset :], headers, limit)
+        part = data[self.offset : self.end]
+        headers = {"Content-Range": f"bytes {self.offset}-{self.offset + len(part) - 1}/{len(data)}"}
+        is_partial = self.offset or self.end
+        self.reply(206 if is_partial else 200, part, headers if is_partial else {}, limit)
 
     def reply(self, status: int, body=b"Some text.", headers: dict | None = None, limit: int | None = None):
         self.send_response(status)

@@ -1,10 +1,12 @@
 """Downloading with -hf, from a hub on loopback."""
 
 import hashlib
+import re
 import shutil
 import ssl
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,8 +14,9 @@ import mock_hub
 import pytest
 import tiny_checkpoints
 import tiny_models
-from harness import bits, only_error, wait_until
+from harness import assistant, bits, only_error, user, wait_until
 from mock_hub import REPOSITORY, MockHub, cut_after, flip_a_bit, status
+from tiny_projectors import data_url, picture
 
 DEFAULT = "tiny-Q4_K_M.gguf"
 TOKEN = "hf_not_a_real_token"
@@ -81,6 +84,60 @@ def test_takes_q4_k_m_unless_told(hub, load, serve):
     assert hub.downloads == [DEFAULT, "tiny-Q8_0.gguf"]
 
 
+@pytest.mark.parametrize(
+    ("model", "others"),
+    [
+        ("m-MXFP4.gguf", ["eagle3-m-Q8_0.gguf"]),
+        ("m-Q8_0.gguf", ["m-BF16.gguf"]),
+        ("m-Q5_0.gguf", ["m-Q6_K.gguf", "imatrix.gguf", "mtp-m-Q4_K_M.gguf", "dflash-m-Q8_0.gguf"]),
+    ],
+)
+def test_falls_back_from_q4_k_m_to_a_file_that_is_a_model(hub, load, serve, model, others):
+    hub.files = {model: hub.files[DEFAULT]} | dict.fromkeys(others, b"not the one")
+    assert load() == bits(serve(model="llama").complete("a b c")) == load("", "--offline")
+    assert hub.downloads == [model]
+
+
+def test_the_gpt_oss_preset_finds_its_model_beside_a_draft_head(hub, serve, monkeypatch):
+    monkeypatch.setattr(mock_hub, "REPOSITORY", "ggml-org/gpt-oss-20b-GGUF")
+    hub.files = {"gpt-oss-20b-MXFP4.gguf": hub.files[DEFAULT], "eagle3-gpt-oss-20b-Q8_0.gguf": b"a head"}
+    assert bits(serve("--gpt-oss-20b-default", "--port", 0, model=None).complete("a b c"))
+    assert hub.downloads == ["gpt-oss-20b-MXFP4.gguf"]
+
+
+@pytest.mark.parametrize(
+    "faults", [[], [status(503), mock_hub.ignore_the_range]], ids=["ranges", "no ranges"]
+)
+def test_names_an_unknown_architecture_before_downloading_weights(
+    hub, load, refusal, cached_repository, faults
+):
+    hub.files[DEFAULT] = hub.files[DEFAULT].replace(b"llama", b"novel")
+    hub.head_faults = list(faults)
+    message = refusal(UNSUPPORTED)
+    assert "novel" in message
+    assert "REPRISE_LLAMA_PREFIX" in message
+    assert (set(hub.heads), hub.downloads) == ({DEFAULT}, [])
+    assert not list(cached_repository.glob("blobs/*"))
+    load(":Q8_0")
+    assert hub.downloads == ["tiny-Q8_0.gguf"]
+
+
+def test_waits_once_for_as_long_as_the_rate_limit_says(hub, load):
+    def use_up_the_limit(handler, data):
+        hub.limited_until = time.monotonic() + 3
+        handler.send_file(data)
+
+    hub.head_faults = [use_up_the_limit]
+    load()
+    assert hub.downloads in ([DEFAULT] * 2, [DEFAULT])  # Backing off alone would ask five times.
+
+
+def test_says_when_a_distant_rate_limit_ends(hub, refusal):
+    hub.limited_until = time.monotonic() + 3600
+    assert re.search(r"429.*try again in 3\d{3} s, or set HF_TOKEN", refusal(UNAVAILABLE))
+    assert len(hub.requests) == 1
+
+
 def test_a_mirror_that_lists_only_branches_serves_unless_the_branch_moves(hub, load, refusal, serve):
     hub.lists_commits = False
     hub.pushed = {"README.md": b"A newer model."}
@@ -113,7 +170,8 @@ def test_downloads_every_part_of_a_split_model(hub, load, serve, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("variable", "inside"), [("HF_HUB_CACHE", ""), ("HF_HOME", "hub"), ("XDG_CACHE_HOME", "huggingface/hub")]
+    ("variable", "inside"),
+    [("LLAMA_CACHE", ""), ("HF_HUB_CACHE", ""), ("HF_HOME", "hub"), ("XDG_CACHE_HOME", "huggingface/hub")],
 )
 def test_fills_the_standard_cache(hub, load, tmp_path, cached_repository, variable, inside):
     load(**{variable: str(tmp_path / "elsewhere")})
@@ -123,6 +181,11 @@ def test_fills_the_standard_cache(hub, load, tmp_path, cached_repository, variab
     assert (folder / "snapshots" / hub.commit / DEFAULT).resolve() == blob
     assert list(blob.parent.iterdir()) == [blob]
     assert not cached_repository.exists()
+
+
+def test_llama_cache_comes_before_the_other_variables(hub, load, tmp_path):
+    load(LLAMA_CACHE=str(tmp_path / "first"), HF_HUB_CACHE=str(tmp_path / "second"))
+    assert ((tmp_path / "first").exists(), (tmp_path / "second").exists()) == (True, False)
 
 
 def test_a_cached_model_needs_no_request(hub, load):
@@ -236,7 +299,7 @@ def test_the_token_goes_to_no_other_server(hub, start_hub, load):
     hub.storage_url = hub.pages_url = other.url
     load(HF_TOKEN=TOKEN)
     assert other.downloads == [DEFAULT]
-    assert [request.authorization for request in other.requests] == [None, None]
+    assert [request.authorization for request in other.requests] == [None] * 3
 
 
 def test_an_unknown_repository_is_named_and_not_retried(hub, refusal):
@@ -281,6 +344,30 @@ def test_imports_a_repository_of_safetensors_and_downloads_it_once(hub, load):
     hub.requests.clear()
     assert load(":Q8_0") == default != load(":F16")
     assert hub.requests == []
+
+
+def test_imports_a_vision_model_with_its_projector_and_template(hub, serve, home):
+    hub.files = tiny_checkpoints.vision_files()
+
+    def reply_to(file: bytes, *flags) -> dict:
+        server = serve("-hf", REPOSITORY, *flags, model=None)
+        content = [{"type": "image_url", "image_url": {"url": data_url(file)}}, {"type": "text", "text": "a"}]
+        prompt = server.post("/apply-template", messages=[user(content), assistant("b"), user("c")])["prompt"]
+        assert prompt == "user:<__media__>a<|im_end|>assistant: b<|im_end|>user: c<|im_end|>assistant:"
+        return server.chat([user(content)], cache_prompt=False)
+
+    first = reply_to(picture(1))
+    assert bits(first) != bits(reply_to(picture(2)))
+    assert sorted(hub.downloads) == sorted(hub.files)
+    (projector,) = home.path.glob(".cache/reprise/imports/*/*.mmproj")
+    projector.unlink()
+    assert bits(reply_to(picture(1), "--offline")) == bits(first)
+
+
+def test_refuses_a_vision_model_that_resizes_otherwise_before_downloading_weights(hub, refusal):
+    hub.files = tiny_checkpoints.vision_files({"resample": 3})
+    assert "resample is 3" in refusal(UNSUPPORTED)
+    assert "model.safetensors" not in hub.downloads
 
 
 @pytest.mark.parametrize(

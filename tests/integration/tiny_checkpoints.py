@@ -1,4 +1,4 @@
-"""A tiny Llama with random weights, in the files that transformers saves."""
+"""A tiny Llama and a tiny SmolVLM with random weights, in the files that transformers saves."""
 
 import json
 import struct
@@ -83,6 +83,62 @@ def files(weights: dict | None = None, *, shards=1, config=None, tokenizer=None)
         file: safetensors({name: weights[name] for name in weights if homes[name] == file})
         for file in sorted(set(homes.values()))
     }
+
+
+TILE, PATCH, VISION_WIDTH, ROWS_PER_TILE = 32, 4, 64, 16
+VISION_MARKERS = ["<fake_token_around_image>", "<global-img>", "<image>"]
+# Like SmolVLM's, it takes only lists of blocks, and writes no space before an image.
+VISION_TEMPLATE = (
+    "{% for m in messages %}{{ m.role }}{{ ':' if m.content[0].type == 'image' else ': ' }}"
+    "{% for block in m.content %}{{ '<image>' if block.type == 'image' else block.text }}{% endfor %}"
+    "<|im_end|>{% endfor %}{{ 'assistant:' if add_generation_prompt }}"
+)
+
+
+def vision_tensors(vocabulary: int) -> dict[str, np.ndarray]:
+    width, layer = VISION_WIDTH, "encoder.layers.0"
+    biased = {
+        "embeddings.patch_embedding": (width, 3, PATCH, PATCH),
+        f"{layer}.mlp.fc1": (2 * width, width),
+        f"{layer}.mlp.fc2": (width, 2 * width),
+        **{f"{layer}.self_attn.{part}_proj": (width, width) for part in ("q", "k", "v", "out")},
+        **dict.fromkeys([f"{layer}.layer_norm1", f"{layer}.layer_norm2", "post_layernorm"], (width,)),
+    }
+    shapes = {
+        **{f"model.vision_model.{name}.weight": shape for name, shape in biased.items()},
+        **{f"model.vision_model.{name}.bias": shape[:1] for name, shape in biased.items()},
+        "model.vision_model.embeddings.position_embedding.weight": ((TILE // PATCH) ** 2, width),
+        "model.connector.modality_projection.proj.weight": (WIDTH, 4 * width),
+        "model.text_model.embed_tokens.weight": (vocabulary, WIDTH),
+        "lm_head.weight": (vocabulary, WIDTH),
+    }
+    random = np.random.default_rng(1)
+    return {name.replace("model.", "model.text_model."): values for name, values in tensors().items()} | {
+        name: random.normal("norm" in name, 0.1, shape).astype(np.float16) for name, shape in shapes.items()
+    }
+
+
+def vision_files(preprocessor: dict | None = None) -> dict[str, bytes]:
+    """The files of a SmolVLM that cuts a picture into at most 2 by 2 tiles."""
+    markers = [*CHATML.markers, *VISION_MARKERS]
+    added = [{"id": id, "content": marker, "special": True} for id, marker in enumerate(markers, len(TOKENS))]
+    vocabulary = len(TOKENS) + len(markers)
+    sizes = {"hidden_size": VISION_WIDTH, "intermediate_size": 2 * VISION_WIDTH, "num_hidden_layers": 1}
+    texts = {
+        "config.json": {
+            "model_type": "idefics3",
+            "text_config": CONFIG | {"vocab_size": vocabulary, "tie_word_embeddings": False},
+            "vision_config": sizes | {"num_attention_heads": 2, "image_size": TILE, "patch_size": PATCH},
+        },
+        "preprocessor_config.json": {
+            "size": {"longest_edge": 2 * TILE},
+            "max_image_size": {"longest_edge": TILE},
+            **(preprocessor or {}),
+        },
+        "chat_template.json": {"chat_template": VISION_TEMPLATE},
+    }
+    usual = files(vision_tensors(vocabulary), tokenizer={"added_tokens": added})
+    return usual | {name: json.dumps(value).encode() for name, value in texts.items()}
 
 
 def write(folder: Path, contents: dict[str, bytes]) -> Path:

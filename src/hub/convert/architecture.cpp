@@ -11,8 +11,8 @@ uint32_t size(const JsonField& field, uint32_t limit) {
     return static_cast<uint32_t>(field.count());
 }
 
-uint32_t size_or(const JsonField& field, uint32_t absent) {
-    return field.is_null() ? absent : size(field);
+uint32_t size_or(const JsonField& field, uint32_t absent, uint32_t limit) {
+    return field.is_null() ? absent : size(field, limit);
 }
 
 double positive(const JsonField& field) {

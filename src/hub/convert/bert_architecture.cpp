@@ -111,8 +111,8 @@ public:
         return imported;
     }
 
-    [[nodiscard]] GgufPlan plan(StoredTensors stored, const Quantization& quantization,
-                                std::string_view origin) const override {
+    [[nodiscard]] ImportPlan plan(StoredTensors stored, const Quantization& quantization,
+                                  std::string_view origin) const override {
         stored = renamed(std::move(stored));
         // Only a classifier reads the pooler.
         if (labels_.empty())
@@ -132,7 +132,7 @@ public:
             planner.linear("pooler.dense", "cls", {width_, width_, true, unquantized});
             planner.linear("classifier", "cls.output", {labels_.size(), width_, true, unquantized});
         }
-        return {.metadata = describe(), .tensors = std::move(planner).finish("BERT")};
+        return {.model = {.metadata = describe(), .tensors = std::move(planner).finish("BERT")}};
     }
 
 private:

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <functional>
 #include <future>
 #include <limits>
 #include <memory>
@@ -22,17 +23,20 @@ using Bytes = std::vector<std::byte>;
 constexpr size_t kValuesPerSlice = size_t{1} << 20U;
 constexpr float kLargestF16 = 65504;
 
-/// A tensor's size. A vector is a matrix of one column, so that its elements can be moved as rows are.
+/// Outermost first.
+std::vector<uint64_t> shape_of(const PlannedTensor& tensor) {
+    if (const auto* stored = std::get_if<StoredTensor>(&tensor.values)) return stored->shape;
+    return {std::get<std::vector<float>>(tensor.values).size()};
+}
+
+/// A tensor's size as a matrix. A vector has one column, so that its elements can be moved as rows are.
 struct Extent {
     size_t rows, columns;
-    bool is_matrix;
 };
 
 Extent extent_of(const PlannedTensor& tensor) {
-    const auto* stored = std::get_if<StoredTensor>(&tensor.values);
-    if (stored == nullptr) return {std::get<std::vector<float>>(tensor.values).size(), 1, false};
-    const bool is_matrix = stored->shape.size() == 2;
-    return {stored->shape.front(), is_matrix ? stored->shape.back() : 1, is_matrix};
+    const std::vector<uint64_t> shape = shape_of(tensor);
+    return {shape.front(), std::ranges::fold_left(shape | std::views::drop(1), 1UZ, std::multiplies())};
 }
 
 size_t row_bytes(const PlannedTensor& tensor) {
@@ -74,12 +78,9 @@ Bytes header_of(const GgufPlan& plan) {
     const std::unique_ptr<ggml_context, void (*)(ggml_context*)> shapes(
         ggml_init({.mem_size = plan.tensors.size() * ggml_tensor_overhead(), .no_alloc = true}), ggml_free);
     for (const PlannedTensor& planned : plan.tensors) {
-        const Extent extent = extent_of(planned);
-        const auto rows = static_cast<int64_t>(extent.rows);
+        const std::vector<int64_t> sizes(std::from_range, shape_of(planned) | std::views::reverse);
         ggml_tensor* tensor =
-            extent.is_matrix
-                ? ggml_new_tensor_2d(shapes.get(), planned.type, static_cast<int64_t>(extent.columns), rows)
-                : ggml_new_tensor_1d(shapes.get(), planned.type, rows);
+            ggml_new_tensor(shapes.get(), planned.type, static_cast<int>(sizes.size()), sizes.data());
         gguf_add_tensor(gguf.get(), ggml_set_name(tensor, planned.name.c_str()));
     }
     Bytes header(gguf_get_meta_size(gguf.get()));

@@ -18,6 +18,9 @@ constexpr auto kTokenizerSettings = "tokenizer_config.json";
 constexpr auto kSpecialTokens = "special_tokens_map.json";
 constexpr auto kGeneration = "generation_config.json";
 constexpr auto kChatTemplate = "chat_template.jinja";
+constexpr auto kProcessorTemplate = "chat_template.json";
+constexpr auto kPreprocessor = "preprocessor_config.json";
+constexpr auto kProcessor = "processor_config.json";
 constexpr auto kModules = "modules.json";
 constexpr auto kWeights = "model.safetensors";
 constexpr auto kIndex = "model.safetensors.index.json";
@@ -57,6 +60,8 @@ ImportedTokenizer read_tokenizer(const ModelSource& source, const Architecture& 
                          .generation = read_json(source, kGeneration)};
     if (source.files.contains(kChatTemplate)) {
         files.chat_template = read_text(source.fetch(kChatTemplate)).value_or("");
+    } else if (architecture.has_projector()) {
+        files.chat_template = read_json(source, kProcessorTemplate)["chat_template"].text_or("");
     }
     return architecture.tokenizer(files);
 }
@@ -98,7 +103,9 @@ HfCheckpoint::HfCheckpoint(ModelSource source) : source_(std::move(source)) {
 
 std::unique_ptr<Architecture> HfCheckpoint::read_architecture() {
     const JsonField config = read_json(source_, kConfig);
-    if (config["model_type"].text_or("") != "bert") return read_llama(config);
+    const std::string type = config["model_type"].text_or("");
+    if (type == "idefics3" || type == "smolvlm") return read_idefics3(config, read_preprocessor());
+    if (type != "bert") return read_llama(config);
     // Where another program fetched only what transformers needs, an import would lack the pooling.
     const bool may_pool = !std::ranges::contains(config["architectures"].items(),
                                                  "BertForSequenceClassification", &JsonField::text);
@@ -108,11 +115,22 @@ std::unique_ptr<Architecture> HfCheckpoint::read_architecture() {
     return read_bert(config, read_json(source_, pooling));
 }
 
+JsonField HfCheckpoint::read_preprocessor() {
+    for (const char* file : {kProcessor, kProcessorTemplate}) {
+        if (source_.files.contains(file)) files_.push_back(source_.fetch(file));
+    }
+    // Since version 5, transformers saves it inside the processor's config.
+    if (JsonField nested = read_json(source_, kProcessor)["image_processor"]; !nested.is_null())
+        return nested;
+    files_.push_back(source_.fetch(kPreprocessor));
+    return read_json(source_, kPreprocessor);
+}
+
 ImportedTokenizer HfCheckpoint::tokenizer() const {
     return read_tokenizer(source_, *architecture_);
 }
 
-GgufPlan HfCheckpoint::plan(const Quantization& quantization) const {
+ImportPlan HfCheckpoint::plan(const Quantization& quantization) const {
     StoredTensors tensors;
     for (const std::filesystem::path& file : weights_) {
         StoredTensors more = read_safetensors(file);

@@ -22,11 +22,14 @@ public:
 
     [[nodiscard]] ImportedTokenizer tokenizer() const;
 
-    /// All of the GGUF file but the tokenizer's keys.
-    [[nodiscard]] GgufPlan plan(const Quantization& quantization) const;
+    [[nodiscard]] bool has_projector() const { return architecture_->has_projector(); }
+
+    /// All of the GGUF files but the tokenizer's keys.
+    [[nodiscard]] ImportPlan plan(const Quantization& quantization) const;
 
 private:
     std::unique_ptr<Architecture> read_architecture();
+    JsonField read_preprocessor();
 
     ModelSource source_;
     std::unique_ptr<Architecture> architecture_;

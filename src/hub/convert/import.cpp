@@ -71,8 +71,11 @@ void write_model(const GgufPlan& plan, const fs::path& model, const HubOptions& 
 
 fs::path import_safetensors(const ModelSource& source, std::string_view quant, const fs::path& imports,
                             const HubOptions& options) {
-    const Quantization& quantization = Quantization::named(quant);
+    const Quantization& named = Quantization::named(quant);  // A wrong name fails before any download.
     const HfCheckpoint checkpoint(source);
+    // Given an image, SmolVLM's top logprobs move by more than 1 as Q8_0.
+    const Quantization& quantization =
+        quant.empty() && checkpoint.has_projector() ? Quantization::named("F16") : named;
     const std::string name = fs::path(source.name).filename();
     const std::string origin = to_hex(Hasher().text(source.name).finish()).substr(0, 12);
     const fs::path model =
@@ -81,9 +84,12 @@ fs::path import_safetensors(const ModelSource& source, std::string_view quant, c
     const ImportedFile definition{
         .path = model.string() + tokenizer::kDefinitionSuffix,
         .made_from = fmt::format("{}-{}", gguf.made_from, tokenizer::kDefinitionRevision)};
-    if (gguf.is_current() && definition.is_current()) return model;
+    const ImportedFile projector{.path = model.string() + kProjectorSuffix, .made_from = gguf.made_from};
+    if (gguf.is_current() && definition.is_current() &&
+        (!checkpoint.has_projector() || projector.is_current()))
+        return model;
 
-    GgufPlan plan = checkpoint.plan(quantization);
+    auto [plan, projector_plan] = checkpoint.plan(quantization);
     ImportedTokenizer imported = checkpoint.tokenizer();
     plan.metadata.merge(imported.metadata);
     plan.metadata["general.name"] = name;
@@ -92,12 +98,18 @@ fs::path import_safetensors(const ModelSource& source, std::string_view quant, c
 
     // Another process may make them while we wait for the lock.
     const SharedFile lock(model.string() + ".lock");
-    gguf.make_unless_current([&] {
-        write_model(plan, model, options);
+    const auto write = [&](const GgufPlan& planned, const fs::path& to) {
+        write_model(planned, to, options);
         if (fingerprint(checkpoint) == gguf.made_from) return;
         throw Error(ErrorKind::unavailable,
                     fmt::format("the files of {} changed while they were imported: try again", source.name));
-    });
+    };
+    if (projector_plan) {
+        projector.make_unless_current([&] { write(*projector_plan, projector.path); });
+    } else {
+        fs::remove(projector.path);  // The source may have held a vision model before.
+    }
+    gguf.make_unless_current([&] { write(plan, model); });
     definition.make_unless_current(
         [&] { write_text(definition.path, tokenizer::serialize(imported.definition)); });
     return model;

@@ -14,11 +14,6 @@ namespace reprise::hub {
 namespace {
 
 void require_plain_llama(const JsonField& config) {
-    for (const JsonField& architecture : config["architectures"].items()) {
-        if (architecture.text() != "LlamaForCausalLM")
-            architecture.fail_unsupported("LlamaForCausalLM and BERT");
-    }
-    if (config["model_type"].text_or("") != "llama") config["model_type"].fail_unsupported("llama and bert");
     if (config["hidden_act"].text_or("silu") != "silu") config["hidden_act"].fail_unsupported("silu");
     if (config["rope_interleaved"].flag_or(false)) config["rope_interleaved"].fail_unsupported("false");
     require_plain_weights(config);
@@ -118,6 +113,58 @@ void plan_layer(Planner& planner, const LlamaConfig& config, uint32_t layer) {
                    {width, config.feed_forward, bias, role(Kind::feed_forward_down)});
 }
 
+class Llama final : public Architecture {
+public:
+    explicit Llama(const JsonField& config) : config_(LlamaConfig::parse(config)) {}
+
+    [[nodiscard]] ImportedTokenizer tokenizer(const TokenizerFiles& files) const override {
+        return import_tokenizer(files, config_.vocabulary);
+    }
+
+    [[nodiscard]] ImportPlan plan(StoredTensors stored, const Quantization& quantization,
+                                  std::string_view origin) const override {
+        return {.model = plan_llama(config_, std::move(stored), quantization, origin)};
+    }
+
+private:
+    LlamaConfig config_;
+};
+
+}  // namespace
+
+LlamaConfig LlamaConfig::parse(const JsonField& config) {
+    for (const JsonField& architecture : config["architectures"].items()) {
+        if (architecture.text() != "LlamaForCausalLM")
+            architecture.fail_unsupported("LlamaForCausalLM, SmolVLM and BERT");
+    }
+    if (config["model_type"].text_or("") != "llama")
+        config["model_type"].fail_unsupported("llama, idefics3, smolvlm and bert");
+    return parse_text_config(config);
+}
+
+LlamaConfig LlamaConfig::parse_text_config(const JsonField& config) {
+    if (config["model_type"].text_or("llama") != "llama") config["model_type"].fail_unsupported("llama");
+    require_plain_llama(config);
+    LlamaConfig model{.layers = size_or(config["num_hidden_layers"], 32, kMaxLayers),
+                      .embedding = size_or(config["hidden_size"], 4096),
+                      .feed_forward = size_or(config["intermediate_size"], 11008),
+                      .heads = size_or(config["num_attention_heads"], 32),
+                      .vocabulary = size(config["vocab_size"]),
+                      .context = size_or(config["max_position_embeddings"], 2048),
+                      .norm_epsilon = positive_or(config["rms_norm_eps"], 1e-6F),
+                      .has_attention_bias = config["attention_bias"].flag_or(false),
+                      .has_feed_forward_bias = config["mlp_bias"].flag_or(false),
+                      .ties_embeddings = config["tie_word_embeddings"].flag_or(false)};
+    model.kv_heads = size_or(config["num_key_value_heads"], model.heads);
+    if (model.heads % model.kv_heads != 0) {
+        config["num_key_value_heads"].fail_invalid("a divisor of num_attention_heads");
+    }
+    model.head_size = size_or(config["head_dim"], model.embedding / model.heads);
+    if (model.head_size == 0 || model.head_size % 2 != 0) config["head_dim"].fail_invalid("an even number");
+    parse_rope(config, model);
+    return model;
+}
+
 GgufPlan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quantization& quantization,
                     std::string_view origin) {
     // Old checkpoints saved these, though they follow from the config.
@@ -139,47 +186,6 @@ GgufPlan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quant
         plan.tensors.push_back({.name = "rope_freqs.weight", .values = config.rope_divisors});
     }
     return plan;
-}
-
-class Llama final : public Architecture {
-public:
-    explicit Llama(const JsonField& config) : config_(LlamaConfig::parse(config)) {}
-
-    [[nodiscard]] ImportedTokenizer tokenizer(const TokenizerFiles& files) const override {
-        return import_tokenizer(files, config_.vocabulary);
-    }
-
-    [[nodiscard]] GgufPlan plan(StoredTensors stored, const Quantization& quantization,
-                                std::string_view origin) const override {
-        return plan_llama(config_, std::move(stored), quantization, origin);
-    }
-
-private:
-    LlamaConfig config_;
-};
-
-}  // namespace
-
-LlamaConfig LlamaConfig::parse(const JsonField& config) {
-    require_plain_llama(config);
-    LlamaConfig model{.layers = size(config["num_hidden_layers"], kMaxLayers),
-                      .embedding = size(config["hidden_size"]),
-                      .feed_forward = size(config["intermediate_size"]),
-                      .heads = size(config["num_attention_heads"]),
-                      .vocabulary = size(config["vocab_size"]),
-                      .context = size_or(config["max_position_embeddings"], 2048),
-                      .norm_epsilon = positive_or(config["rms_norm_eps"], 1e-6F),
-                      .has_attention_bias = config["attention_bias"].flag_or(false),
-                      .has_feed_forward_bias = config["mlp_bias"].flag_or(false),
-                      .ties_embeddings = config["tie_word_embeddings"].flag_or(false)};
-    model.kv_heads = size_or(config["num_key_value_heads"], model.heads);
-    if (model.heads % model.kv_heads != 0) {
-        config["num_key_value_heads"].fail_invalid("a divisor of num_attention_heads");
-    }
-    model.head_size = size_or(config["head_dim"], model.embedding / model.heads);
-    if (model.head_size == 0 || model.head_size % 2 != 0) config["head_dim"].fail_invalid("an even number");
-    parse_rope(config, model);
-    return model;
 }
 
 std::unique_ptr<Architecture> read_llama(const JsonField& config) {

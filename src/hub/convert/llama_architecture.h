@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
+#include "hub/convert/plan.h"
 #include "hub/json.h"
 
 namespace reprise::hub {
@@ -19,6 +21,13 @@ struct LlamaConfig {
 
     /// Throws for another architecture, and for any setting that the imported model would not reproduce.
     static LlamaConfig parse(const JsonField& config);
+
+    /// The same for the language model inside a vision model, whose `architectures` mean nothing.
+    static LlamaConfig parse_text_config(const JsonField& config);
 };
+
+/// See Architecture::plan.
+GgufPlan plan_llama(const LlamaConfig& config, StoredTensors stored, const Quantization& quantization,
+                    std::string_view origin);
 
 }  // namespace reprise::hub

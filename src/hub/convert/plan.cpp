@@ -38,6 +38,12 @@ void Planner::linear(const std::string& from, const std::string& to, const Linea
                         .rotary_rows = linear.rotary_rows});
 }
 
+void Planner::convolution(const std::string& from, const std::string& to,
+                          const std::vector<uint64_t>& shape) {
+    planned_.push_back({.name = to + ".weight", .values = take(from + ".weight", shape)});
+    planned_.push_back({.name = to + ".bias", .values = take(from + ".bias", {shape.front()})});
+}
+
 std::vector<PlannedTensor> Planner::finish(std::string_view architecture) && {
     if (!stored_.empty()) {
         throw Error(ErrorKind::unsupported,

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -45,6 +46,12 @@ struct GgufPlan {
     std::vector<PlannedTensor> tensors;
 };
 
+/// The GGUF files of one checkpoint.
+struct ImportPlan {
+    GgufPlan model;
+    std::optional<GgufPlan> projector;
+};
+
 /// Maps a checkpoint's tensors to GGUF tensors, and throws for one that is missing or has the wrong shape.
 /// Names are given without ".weight" or ".bias".
 class Planner {
@@ -63,6 +70,9 @@ public:
 
     void norm(const std::string& from, const std::string& to, uint64_t size, bool has_bias = false);
     void linear(const std::string& from, const std::string& to, const Linear& linear);
+
+    /// A convolution with a bias, which stays F32. `shape` starts with its output channels.
+    void convolution(const std::string& from, const std::string& to, const std::vector<uint64_t>& shape);
 
     /// Throws for a tensor that is left over: a part of the model that the GGUF file would silently lack.
     std::vector<PlannedTensor> finish(std::string_view architecture) &&;

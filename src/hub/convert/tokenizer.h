@@ -15,7 +15,7 @@ struct TokenizerFiles {
     JsonField settings;         ///< tokenizer_config.json
     JsonField special_tokens;   ///< special_tokens_map.json
     JsonField generation;       ///< generation_config.json
-    std::string chat_template;  ///< chat_template.jinja
+    std::string chat_template;  ///< chat_template.jinja, or a vision model's chat_template.json
 };
 
 /// The tokenizer of a language model with `size` tokens. Throws for one that cannot be reproduced exactly.

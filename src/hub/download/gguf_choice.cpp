@@ -15,8 +15,14 @@ namespace reprise::hub {
 namespace {
 
 constexpr std::string_view kDefaultTag = "Q4_K_M";
+constexpr std::string_view kFallbackTag = "Q8_0";
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kSplitPattern = "-#####-of-#####";
+
+/// What marks the name of an importance matrix or a draft head. Case matters: "MTP" in capitals is how
+/// publishers name a whole model that has its head inside.
+constexpr auto kCompanionMarks =
+    std::to_array<std::string_view>({"imatrix", "mtp-", "eagle3-", "dflash-", "dspark-"});
 
 /// Each model's number of parts, by its file name without the extension and the part number. Zero for a model
 /// that is not split.
@@ -39,7 +45,7 @@ bool is_projector(std::string_view file) {
     return file.ends_with(kExtension) && to_upper(base_name(file)).contains("MMPROJ");
 }
 
-Models models_in(const ModelSource& source) {
+Models ggufs_in(const ModelSource& source) {
     Models models;
     for (const std::string& file : source.files) {
         if (!file.ends_with(kExtension) || is_projector(file)) continue;
@@ -54,6 +60,28 @@ Models models_in(const ModelSource& source) {
     return models;
 }
 
+bool has_companion_mark(std::string_view stem) {
+    return std::ranges::any_of(kCompanionMarks,
+                               [&](std::string_view mark) { return base_name(stem).contains(mark); });
+}
+
+/// Whether a name reads like "m-imatrix-Q4_K_M", where the mark may only say how the model was made.
+bool may_describe_model(std::string_view stem) {
+    const std::string name = to_upper(base_name(stem));
+    const auto is_quantization = [](char q, char bits) { return q == 'Q' && bits >= '1' && bits <= '8'; };
+    return std::ranges::adjacent_find(name, is_quantization) != name.end() &&
+           std::ranges::none_of(kCompanionMarks,
+                                [&](std::string_view mark) { return base_name(stem).starts_with(mark); });
+}
+
+Models without_companions(Models ggufs) {
+    const bool has_plain_model = !std::ranges::all_of(std::views::keys(ggufs), has_companion_mark);
+    std::erase_if(ggufs, [&](const auto& gguf) {
+        return has_companion_mark(gguf.first) && (has_plain_model || !may_describe_model(gguf.first));
+    });
+    return ggufs;
+}
+
 // An underscore may come before a tag but not after it: Q4_K is not Q4_K_M, as F16 is not BF16.
 bool has_tag(std::string_view stem, std::string_view tag) {
     const std::string name = to_upper(fmt::format("/{}{}/", stem, kExtension));
@@ -65,6 +93,11 @@ bool has_tag(std::string_view stem, std::string_view tag) {
         }
     }
     return false;
+}
+
+Models with_tag(Models models, std::string_view tag) {
+    std::erase_if(models, [&](const auto& model) { return !has_tag(model.first, tag); });
+    return models;
 }
 
 /// A tag for each model, for messages: its name without the words that all of them start with.
@@ -92,17 +125,21 @@ std::vector<std::string> files_of(const std::string& stem, int parts) {
 }  // namespace
 
 std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view tag) {
-    const Models models = models_in(source);
-    if (models.empty()) return {};
-    for (const auto& [stem, parts] : models) {
+    const Models ggufs = ggufs_in(source);
+    for (const auto& [stem, parts] : ggufs) {
         if (std::vector<std::string> files = files_of(stem, parts); std::ranges::contains(files, tag))
             return files;
     }
-    const std::string_view wanted = tag.empty() ? kDefaultTag : tag;
-    Models matches = models;
-    const bool is_only_choice = tag.empty() && models.size() == 1 && !source.may_have_more;
-    if (!is_only_choice)
-        std::erase_if(matches, [&](const auto& model) { return !has_tag(model.first, wanted); });
+    const Models models = without_companions(ggufs);
+    if (models.empty()) return {};
+    std::string_view wanted = tag.empty() ? kDefaultTag : tag;
+    Models matches = with_tag(models, wanted);
+    // Of a repository that is only partly here, the rest may have the default.
+    if (matches.empty() && tag.empty() && !source.may_have_more) {
+        wanted = kFallbackTag;
+        matches = with_tag(models, wanted);
+        if (matches.empty()) matches = {*models.begin()};
+    }
     if (matches.empty()) {
         throw Error(ErrorKind::not_found, fmt::format("{0} has no {1} model: write {0}:QUANT with one of {2}",
                                                       source.name, wanted, list_tags(models)));

@@ -12,7 +12,8 @@ namespace reprise::hub {
 
 /// The files of the GGUF model in `source` that `tag` selects, in order; none if it has no GGUF model at all.
 /// A tag is a file's path, or, ignoring case, a quantization or any longer part of a name. An empty tag means
-/// Q4_K_M, or the only model there is. Throws `not_found`, with the choices, if nothing matches.
+/// what it does to llama.cpp: Q4_K_M, or else Q8_0, or else the first model by name. Projectors, importance
+/// matrices and draft heads are not models. Throws `not_found`, with the choices, if nothing matches.
 std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view tag);
 
 /// The best projector for `model` among the `files` in its folder or a parent folder: the nearest folder

@@ -71,11 +71,20 @@ RepositoryListing Repository::list_at(std::string_view revision, const std::stri
     return listing;
 }
 
+std::string Repository::url_of(const RepositoryListing& listing, const std::string& name) const {
+    return fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, listing.commit,
+                       url_encode(name, "-_./"));
+}
+
+std::string Repository::head(const RepositoryListing& listing, const std::string& name, size_t size) {
+    if (listing.files.at(name).bytes == 0) return "";  // No range of it can be satisfied.
+    return http_.get_head(url_of(listing, name), fmt::format("{} of {}", name, repository_), size);
+}
+
 void Repository::download(const RepositoryListing& listing, const std::string& name, const fs::path& to,
                           const HubOptions& options) {
     const RepositoryListing::Entry& entry = listing.files.at(name);
-    const std::string url =
-        fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, listing.commit, url_encode(name, "-_./"));
+    const std::string url = url_of(listing, name);
     const std::string subject = fmt::format("{} of {}", name, repository_);
     const std::string activity = "Downloading " + name;
     const fs::path incomplete = to.string() + ".incomplete";

@@ -19,12 +19,16 @@ public:
     /// The files of its main branch.
     RepositoryListing list();
 
+    /// The first `size` bytes of the file `name`, unverified.
+    std::string head(const RepositoryListing& listing, const std::string& name, size_t size);
+
     /// Downloads the file `name` to `to`, and verifies it. Until then the bytes are in `to`.incomplete, from
     /// which a later call resumes.
     void download(const RepositoryListing& listing, const std::string& name, const std::filesystem::path& to,
                   const HubOptions& options);
 
 private:
+    [[nodiscard]] std::string url_of(const RepositoryListing& listing, const std::string& name) const;
     std::string main_commit();
     RepositoryListing list_at(std::string_view revision, const std::string& commit);
 

@@ -52,7 +52,8 @@ HubSettings HubSettings::from_environment() {
         .endpoint = env_var({"HF_ENDPOINT"}).value_or("https://huggingface.co"),
         .token = hub::token(hf_home),
         .offline = offline == "1" || offline == "ON" || offline == "YES" || offline == "TRUE",
-        .cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}).value_or(hf_home / "hub"),
+        .cache =
+            path_variable({"LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}).value_or(hf_home / "hub"),
         .imports = caches / "reprise" / "imports",
         .certificates = CaCertificates::from_environment()};
     while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();

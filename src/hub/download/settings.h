@@ -8,8 +8,8 @@
 
 namespace reprise::hub {
 
-/// The hub's settings from environment variables, which mean the same as in huggingface_hub. libcurl reads
-/// the proxy variables itself.
+/// The hub's settings from environment variables, which mean the same as in huggingface_hub, and LLAMA_CACHE
+/// the same as in llama.cpp. libcurl reads the proxy variables itself.
 struct HubSettings {
     std::string endpoint;  ///< With no final slash.
     std::string token;     ///< Empty if there is none. Never shown.

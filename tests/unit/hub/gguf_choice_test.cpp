@@ -59,12 +59,32 @@ TEST(GgufChoice, TakesTheProjectorNearestToTheModelInFolderAndThenInPrecision) {
     EXPECT_EQ(choose_projector({"m.gguf", "other/mmproj.gguf"}, "m.gguf"), std::nullopt);
 }
 
-TEST(GgufChoice, TakesTheOnlyModelIfThereCanBeNoOther) {
-    ModelSource source{.name = "a/b", .files = {"m-Q8_0.gguf"}};
-    EXPECT_THAT(choose_gguf(source, ""), ElementsAre("m-Q8_0.gguf"));
-    EXPECT_THAT([&] { choose_gguf(source, "Q4_K_M"); }, fails_with("one of Q8_0"));
-    source.may_have_more = true;
+TEST(GgufChoice, FallsBackToQ80AndThenToTheFirstModel) {
+    EXPECT_THAT(choose({"m-BF16.gguf", "m-Q8_0.gguf"}), ElementsAre("m-Q8_0.gguf"));
+    EXPECT_THAT(choose({"m-Q6_K.gguf", "m-Q5_K_M.gguf"}), ElementsAre("m-Q5_K_M.gguf"));
+    EXPECT_THAT([&] { choose({"m-Q8_0.gguf"}, "Q4_K_M"); }, fails_with("one of Q8_0"));
+}
+
+TEST(GgufChoice, DoesNotFallBackWhereTheDefaultMayYetBeDownloaded) {
+    const ModelSource source{.name = "a/b", .files = {"m-Q8_0.gguf"}, .may_have_more = true};
     EXPECT_THAT([&] { choose_gguf(source, ""); }, fails_with("no Q4_K_M"));
+}
+
+TEST(GgufChoice, TakesADraftHeadOrAnImportanceMatrixOnlyByItsPath) {
+    for (const char* other :
+         {"eagle3-m-Q8_0.gguf", "mtp-m-Q4_K_M.gguf", "dflash-m-Q8_0.gguf", "dspark-m-Q8_0.gguf",
+          "MTP/mtp-m-Q8_0.gguf", "imatrix.gguf", "m.imatrix.gguf"}) {
+        EXPECT_THAT(choose({other, "n-MXFP4.gguf"}), ElementsAre("n-MXFP4.gguf"));
+        EXPECT_THAT([&] { choose({other, "n-MXFP4.gguf"}, "Q8_0"); }, fails_with("one of MXFP4"));
+        EXPECT_THAT(choose({other, "model.safetensors"}), IsEmpty());
+        EXPECT_THAT(choose({other, "n-MXFP4.gguf"}, other), ElementsAre(other));
+    }
+    EXPECT_THAT(choose({"m-eagle3-Q8_0.gguf", "n-MXFP4.gguf"}), ElementsAre("n-MXFP4.gguf"));
+}
+
+TEST(GgufChoice, TakesAModelWhoseNameOnlyMentionsThose) {
+    EXPECT_THAT(choose({"m-MTP-Q4_K_M.gguf", "m-F16.gguf"}), ElementsAre("m-MTP-Q4_K_M.gguf"));
+    EXPECT_THAT(choose({"m-imatrix.gguf", "m-imatrix-IQ4_XS.gguf"}), ElementsAre("m-imatrix-IQ4_XS.gguf"));
 }
 
 }  // namespace
