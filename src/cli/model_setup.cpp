@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "cli/client/reply_reader.h"
 #include "cli/flags/flag_groups.h"
 #include "cli/terminal/progress_bar.h"
 
@@ -11,11 +12,11 @@ app::ModelOptions model_options(const Options& options) {
     app::ModelOptions made = static_cast<const app::ModelOptions&>(options);
     if (!uses_draft_model(options)) made.draft.model.reset();
     made.loading.loads_mtp_head = made.runtime.drafts_with_mtp && !made.draft.model;
-    if (options.command != Command::serve) made.uses_projector = false;
     made.hashes_files = !options.slot_folder.empty() || options.manager.sleeps_after;
-    made.watch_download = [] {
-        return [bar = std::make_shared<ProgressBar>(ProgressBar::Unit::bytes)](
+    made.watch_download = [is_command = options.command != Command::serve] {
+        return [is_command, bar = std::make_shared<ProgressBar>(ProgressBar::Unit::bytes)](
                    const hub::HubProgress& progress) {
+            if (is_command) require_not_stopped();  // A chat catches Ctrl-C before it fetches a projector.
             bar->update(progress.activity, progress.done, progress.total);
         };
     };

@@ -64,6 +64,9 @@ public:
     virtual Json chat(const Json& request, const OnEvent& on_event) = 0;
     /// Sends a request that some program has saved, to the route that it was meant for.
     virtual Json replay(const std::string& route, const Json& request, const OnEvent& on_event) = 0;
+    /// Throws an Error, which says what to do, unless the model takes pictures. A local model is loaded again
+    /// if it was loaded without its projector.
+    virtual void require_vision() = 0;
     /// Whether a larger -c would give the model more room. Not known of a server.
     virtual std::optional<bool> can_grow_context() = 0;
 };
@@ -72,6 +75,8 @@ public:
 std::unique_ptr<Client> make_remote_client(const std::string& url, const std::string& key);
 
 /// A client of the local store, as `tenant`. Without a model, what only a model knows of a document is null.
-std::unique_ptr<Client> make_local_client(const Options& options, std::string tenant, bool loads_model);
+/// A projector may be a large download, so it is left out until a picture needs it.
+std::unique_ptr<Client> make_local_client(const Options& options, std::string tenant, bool loads_model,
+                                          bool loads_projector);
 
 }  // namespace reprise::cli

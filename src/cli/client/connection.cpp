@@ -13,9 +13,9 @@ std::unique_ptr<Client> connect_to_server(const Options& options) {
     if (!options.client.tenant.empty())
         throw Error(ErrorKind::invalid,
                     "--tenant is for the local store: on a server, --api-key decides the tenant");
-    for (const char* flag :
-         {"--model", "--hf-repo", "--ctx-size", "--threads", "--cache-ram", "--cache-disk", "--cache-weights",
-          "--chat-template", "--chat-template-file", "--lora", "--n-gpu-layers"}) {
+    for (const char* flag : {"--model", "--hf-repo", "--ctx-size", "--threads", "--cache-ram", "--cache-disk",
+                             "--cache-weights", "--chat-template", "--chat-template-file", "--lora",
+                             "--n-gpu-layers", "--mmproj", "--image-min-tokens", "--image-max-tokens"}) {
         if (options.given.contains(flag))
             log::warning("{} has no effect, as the server at --url has its own", flag);
     }
@@ -25,7 +25,7 @@ std::unique_ptr<Client> connect_to_server(const Options& options) {
 }  // namespace
 
 bool has_model(const Options& options, ModelUse use) {
-    if (!options.client.url.empty() || use == ModelUse::always) return true;
+    if (!options.client.url.empty() || use == ModelUse::always || use == ModelUse::vision) return true;
     if (use == ModelUse::never) return false;
     return options.model || (use == ModelUse::if_known && app::last_model(options.runtime.store));
 }
@@ -33,9 +33,11 @@ bool has_model(const Options& options, ModelUse use) {
 std::unique_ptr<Client> connect(const Options& options, ModelUse use) {
     std::unique_ptr<Client> made =
         options.client.url.empty()
-            ? make_local_client(options, tenant_of(options.client), has_model(options, use))
+            ? make_local_client(options, tenant_of(options.client), has_model(options, use),
+                                /*loads_projector=*/use == ModelUse::vision)
             : connect_to_server(options);
     catch_stop_signals();
+    if (use == ModelUse::vision) made->require_vision();
     return made;
 }
 

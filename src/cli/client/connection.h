@@ -15,6 +15,7 @@ enum class ModelUse : uint8_t {
     if_named,  ///< Only if a flag names one.
     if_known,  ///< Also the last one used, if there is one.
     always,
+    vision,  ///< Always, and with its projector. A model or a server without one is an Error.
 };
 
 /// Whether the client will have a model. A server always has one.

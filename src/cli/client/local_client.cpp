@@ -30,15 +30,13 @@ documents::Precondition unchanged_since(std::optional<std::string> hash) {
 /// Calls the application layer in this process.
 class LocalClient final : public Client {
 public:
-    LocalClient(const Options& options, std::string tenant, bool loads_model)
-        : tenant_(std::move(tenant)),
+    LocalClient(const Options& options, std::string tenant, bool loads_model, bool loads_projector)
+        : model_options_(model_options(options)),
+          tenant_(std::move(tenant)),
           runtime_(options.runtime),
           cache_(runtime_, /*persists_log=*/!loads_model || runtime_.uses_cache_folder()) {
         if (!loads_model) return;
-        models_ = std::make_unique<app::ModelManager>(model_options(options),
-                                                      app::ModelManagerOptions{.prefills_when_idle = false},
-                                                      service().store(), cache_.request_log());
-        model_ = models_->acquire(/*name=*/"");
+        load(loads_projector);
         warn_of_unused_flags(options, *model_);
     }
 
@@ -109,6 +107,8 @@ public:
     Json verify_cache() override { return server::verify_json(cache_.verify()); }
 
     Json chat(const Json& request, const OnEvent& on_event) override {
+        if (!model_)
+            load(/*with_projector=*/false);  // A conversation goes on after a projector failed to load.
         return generate(server::post_chat_completion, kChatRoute, request, on_event);
     }
 
@@ -119,15 +119,46 @@ public:
         return generate(*found->handler, route, request, on_event);
     }
 
+    void require_vision() override {
+        if (!has_sought_projector_) load(/*with_projector=*/true);
+        require_not_stopped();
+        if (model_->projector) return;
+        throw Error(
+            ErrorKind::unsupported,
+            model_options_.uses_projector
+                ? fmt::format("{} takes no pictures, as it has no projector: give --mmproj FILE, or a vision "
+                              "model such as -hf HuggingFaceTB/SmolVLM-256M-Instruct",
+                              model_->name)
+                : "--no-mmproj turns pictures off: leave it out");
+    }
+
     std::optional<bool> can_grow_context() override {
         return model_->scheduler.properties().context < model_->model.trained_context();
     }
 
 private:
+    /// Unloads any model first, so that two are never in memory.
+    void load(bool with_projector) {
+        model_ = {};
+        models_.reset();
+        app::ModelOptions options = model_options_;
+        options.uses_projector &= with_projector;
+        models_ = std::make_unique<app::ModelManager>(std::move(options),
+                                                      app::ModelManagerOptions{.prefills_when_idle = false},
+                                                      open_documents().store(), cache_.request_log());
+        model_ = models_->acquire(/*name=*/"");
+        model_options_.model = model_->choice;  // Another process may change which model was the last.
+        has_sought_projector_ = with_projector && stop_signal() == 0;
+    }
+
     /// The documents are opened on first use, so that damage to them does not stop the cache's commands.
     /// Every call on them comes through here, which is what ends a long command after a stop signal.
     app::DocumentService& service() {
         require_not_stopped();
+        return open_documents();
+    }
+
+    app::DocumentService& open_documents() {
         if (!documents_)
             documents_ =
                 std::make_unique<app::DocumentService>(runtime_.store, runtime_.remote, cache_.request_log());
@@ -158,6 +189,8 @@ private:
         return read_reply(exchange, on_event);
     }
 
+    app::ModelOptions model_options_;
+    bool has_sought_projector_ = false;
     std::string tenant_;
     app::RuntimeOptions runtime_;
     app::CacheService cache_;
@@ -168,8 +201,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Client> make_local_client(const Options& options, std::string tenant, bool loads_model) {
-    return std::make_unique<LocalClient>(options, std::move(tenant), loads_model);
+std::unique_ptr<Client> make_local_client(const Options& options, std::string tenant, bool loads_model,
+                                          bool loads_projector) {
+    return std::make_unique<LocalClient>(options, std::move(tenant), loads_model, loads_projector);
 }
 
 }  // namespace reprise::cli

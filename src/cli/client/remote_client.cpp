@@ -88,6 +88,13 @@ public:
         return send({.method = Method::post, .path = route, .body = server::to_text(request)}, on_event);
     }
 
+    void require_vision() override {
+        if (send({.path = "/props"}).value(Json::json_pointer("/modalities/vision"), false)) return;
+        throw Error(ErrorKind::unsupported,
+                    "the server's model takes no pictures, as it has no projector: start the server with a "
+                    "vision model, and with --mmproj FILE if its projector does not come with it");
+    }
+
     std::optional<bool> can_grow_context() override { return std::nullopt; }
 
 private:

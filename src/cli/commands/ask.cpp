@@ -34,19 +34,22 @@ int run_ask(const Options& options) {
     const std::vector<std::string>& ids = options.client.documents;
     require_question(options.arguments.back());
     Json question = user_message(options.arguments.back());
-    question["content"] = kLeadIn + options.arguments.back();
-    const std::vector<Input> inputs = read_files_and_pipe(
-        std::span(options.arguments).first(options.arguments.size() - 1), /*needs_text=*/ids.empty());
-    if (ids.empty() && inputs.empty())
+    const auto [texts, pictures] =
+        read_files_and_pipe(std::span(options.arguments).first(options.arguments.size() - 1),
+                            options.client.images, /*needs_input=*/ids.empty());
+    if (ids.empty() && texts.empty() && pictures.empty())
         throw Error(ErrorKind::invalid, "give a FILE, -d ID or text on a pipe, and then the QUESTION");
-    Json request = {{"document", document_field(ids, inputs)},
+    if (pictures.empty()) question["content"] = kLeadIn + options.arguments.back();
+    attach(question, pictures);
+    Json request = {{"document", document_field(ids, texts)},
                     {"messages", opening_messages(options.client)},
                     {"last_turn", true}};
     request["messages"].push_back(std::move(question));
 
-    const std::unique_ptr<Client> client = connect(options, ModelUse::always);
+    const std::unique_ptr<Client> client =
+        connect(options, pictures.empty() ? ModelUse::always : ModelUse::vision);
     Json answer;
-    print_answer(*client, options, std::move(request), activity_for(ids, inputs), answer);
+    print_answer(*client, options, std::move(request), activity_for(ids, texts), answer);
     return EXIT_SUCCESS;
 }
 

@@ -2,14 +2,19 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <functional>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <utility>
 
+#include "base/env_var.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inputs.h"
+#include "cli/commands/pictures.h"
 #include "cli/commands/saved_chats.h"
 #include "cli/commands/streamed_answer.h"
 #include "cli/exit_status.h"
@@ -20,10 +25,14 @@
 namespace reprise::cli {
 namespace {
 
-constexpr const char* kHelp = R"(/retry  Answer the last question again
-/undo   Forget the last question and its answer
-/exit   Leave, as Ctrl-D does
+constexpr const char* kHelp = R"(/image FILE  Show a picture with the next question
+/retry       Answer the last question again
+/undo        Forget the pictures that wait for a question, or else the last question and its answer
+/exit        Leave, as Ctrl-D does
 Ctrl-C stops an answer. A line that ends in \ goes on, as do all between two lines of """.)";
+
+constexpr const char* kInputIsForMessages =
+    "chat reads its messages from the standard input: name a file, or use `ask`";
 
 constexpr std::string_view kFence = R"(""")";
 
@@ -86,14 +95,17 @@ public:
         request_ = saved_chats_.load(name_);
         is_saved_ = !request_.is_null();
         if (!is_saved_) request_ = {{"document", Json::array()}, {"messages", Json::array()}};
-        const std::vector<Input> inputs = read_files(options.arguments);
-        activity_ = activity_for(options.client.documents, inputs);
-        add_documents(document_field(options.client.documents, inputs));
+        Inputs inputs = read_files(options.arguments, options.client.images);
+        pictures_ = std::move(inputs.pictures);
+        activity_ = activity_for(options.client.documents, inputs.texts);
+        add_documents(document_field(options.client.documents, inputs.texts));
         for (const Json& system : opening_messages(options.client)) {
             if (!messages().empty() && messages().front()["role"] == "system") messages().erase(0);
             messages().insert(messages().begin(), system);
         }
     }
+
+    [[nodiscard]] bool needs_vision() const { return !pictures_.empty() || has_pictures(request_); }
 
     /// Prefills the documents now, so that a wrong id shows at once and the first answer is as quick as the
     /// others.
@@ -105,23 +117,35 @@ public:
     /// Shows where the conversation stood, and lets the up arrow find its questions.
     void recall(MessageReader& reader) {
         for (const Json& message : messages()) {
-            if (message["role"] == "user") reader.remember(message["content"]);
+            if (message["role"] == "user") reader.remember(words_of(message));
         }
         if (!has_turn()) return;
-        remark("> " + messages()[messages().size() - 2]["content"].get<std::string>());
-        remark(messages().back()["content"].get<std::string>());
+        remark("> " + words_of(messages()[messages().size() - 2]));
+        remark(words_of(messages().back()));
     }
 
-    void ask(Client& client, const std::string& question) {
-        answer(client, messages(), user_message(question));
+    void show(Client& client, const std::string& file) {
+        if (is_standard_input(file)) throw Error(ErrorKind::invalid, kInputIsForMessages);
+        Picture picture = read_picture(file);
+        client.require_vision();
+        pictures_.push_back(std::move(picture));
+        remark("The picture goes with your next question.");
+    }
+
+    /// The waiting pictures stay if no answer comes, for another try.
+    void ask(Client& client, const std::string& text) {
+        Json question = user_message(text);
+        attach(question, pictures_);
+        answer(client, messages(), std::move(question), [&] { pictures_.clear(); });
     }
 
     void retry(Client& client) {
         Json earlier = without_last_turn();
-        answer(client, std::move(earlier), messages()[messages().size() - 2]);
+        answer(client, std::move(earlier), messages()[messages().size() - 2], [] {});
     }
 
     void undo() {
+        if (!std::exchange(pictures_, {}).empty()) return;
         messages() = without_last_turn();
         save();
     }
@@ -159,12 +183,13 @@ private:
     }
 
     /// An answer that is cut short is kept as far as it came. If none came, the conversation stays as it was.
-    void answer(Client& client, Json turns, Json question) {
+    void answer(Client& client, Json turns, Json question, const std::function<void()>& on_kept) {
         turns.push_back(std::move(question));
         Json reply;
         const auto keep = [&] {
             turns.push_back(reply);
             messages() = turns;
+            on_kept();
             save();
         };
         try {
@@ -189,6 +214,7 @@ private:
     std::string name_;
     std::string activity_;  ///< For the progress bar, while the documents are read.
     Json request_;
+    std::vector<Picture> pictures_;  ///< For the next question.
     bool is_saved_ = false;
 };
 
@@ -197,8 +223,27 @@ bool is_command(std::string_view line) {
     return line.starts_with('/') && line.find_first_of(" /\n", 1) == std::string_view::npos;
 }
 
+/// The file that `typed` names. A terminal quotes or escapes a path that is dragged into it, as for a shell.
+std::string typed_path(std::string_view typed) {
+    const size_t first = typed.find_first_not_of(' ');
+    if (first == std::string_view::npos) throw Error(ErrorKind::invalid, "name the picture: /image FILE");
+    std::string path(typed.substr(first, typed.find_last_not_of(' ') + 1 - first));
+    if (std::error_code absent; std::filesystem::exists(path, absent)) return path;
+    if (path.size() > 2 && path.front() == path.back() && (path.front() == '\'' || path.front() == '"')) {
+        path = path.substr(1, path.size() - 2);
+    } else {
+        for (size_t at = path.find('\\'); at != std::string::npos; at = path.find('\\', at + 1))
+            path.erase(at, 1);
+    }
+    if (path.starts_with("~/")) path.replace(0, 1, env_var({"HOME"}).value_or("~"));
+    return path;
+}
+
 void act_on(const std::string& line, Conversation& conversation, Client& client) {
-    if (line == "/retry") {
+    constexpr std::string_view kImage = "/image ";
+    if ((line + ' ').starts_with(kImage)) {
+        conversation.show(client, typed_path((line + ' ').substr(kImage.size())));
+    } else if (line == "/retry") {
         conversation.retry(client);
     } else if (line == "/undo") {
         conversation.undo();
@@ -234,11 +279,12 @@ void converse(Conversation& conversation, Client& client, MessageReader& reader)
 }  // namespace
 
 int run_chat(const Options& options) {
-    if (std::ranges::any_of(options.arguments, is_standard_input))
-        throw Error(ErrorKind::invalid,
-                    "chat reads its messages from the standard input: name a file, or use `ask`");
+    if (std::ranges::any_of(options.arguments, is_standard_input) ||
+        std::ranges::any_of(options.client.images, is_standard_input))
+        throw Error(ErrorKind::invalid, kInputIsForMessages);
     Conversation conversation(options);
-    const std::unique_ptr<Client> client = connect(options, ModelUse::always);
+    const std::unique_ptr<Client> client =
+        connect(options, conversation.needs_vision() ? ModelUse::vision : ModelUse::always);
     conversation.prefill_documents(*client);
 
     MessageReader reader;

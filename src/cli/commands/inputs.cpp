@@ -101,6 +101,28 @@ std::string name_among(const std::filesystem::path& file, std::span<const std::s
     return std::ranges::any_of(files, is_namesake) ? file : file.filename();
 }
 
+std::string bytes_of(const std::string& file) {
+    return file == kStandardInput ? read_standard_input() : documents::read_bytes(file);
+}
+
+std::string decoded(const std::string& file, std::string_view bytes) {
+    return file == kStandardInput ? documents::decode_text(bytes, kPipedText)
+                                  : documents::decode_text(bytes, file, {.filename = file});
+}
+
+/// What errors call the picture in `file`.
+std::string picture_name(const std::string& file) {
+    return file == kStandardInput ? "the piped picture" : file;
+}
+
+void add_input(Inputs& inputs, const std::string& file, std::string name, std::string_view bytes) {
+    if (is_picture(bytes)) {
+        inputs.pictures.emplace_back(picture_name(file), bytes);
+    } else {
+        inputs.texts.push_back({.name = std::move(name), .text = decoded(file, bytes)});
+    }
+}
+
 }  // namespace
 
 bool is_standard_input(const std::string& file) {
@@ -111,26 +133,31 @@ bool is_standard_input(const std::string& file) {
 }
 
 std::string read_input(const std::string& file) {
-    return file == kStandardInput ? documents::decode_text(read_standard_input(), kPipedText)
-                                  : documents::read_text(file);
+    return decoded(file, bytes_of(file));
 }
 
-std::vector<Input> read_files(std::span<const std::string> files) {
-    std::vector<Input> inputs;
-    for (const std::string& file : files)
-        inputs.push_back({.name = name_among(file, files), .text = read_input(file)});
+Picture read_picture(const std::string& file) {
+    return {picture_name(file), bytes_of(file)};
+}
+
+Inputs read_files(std::span<const std::string> files, std::span<const std::string> pictures) {
+    Inputs inputs;
+    for (const std::string& file : pictures) inputs.pictures.push_back(read_picture(file));
+    for (const std::string& file : files) add_input(inputs, file, name_among(file, files), bytes_of(file));
     return inputs;
 }
 
-std::vector<Input> read_files_and_pipe(std::span<const std::string> files, bool needs_text) {
-    std::vector<Input> inputs = read_files(files);
-    if (std::ranges::any_of(files, is_standard_input)) return inputs;
-    if (needs_text && files.empty()) {
-        if (has_piped_input()) inputs.push_back({.name = kPipedText, .text = read_input(kStandardInput)});
+Inputs read_files_and_pipe(std::span<const std::string> files, std::span<const std::string> pictures,
+                           bool needs_input) {
+    Inputs inputs = read_files(files, pictures);
+    if (std::ranges::any_of(files, is_standard_input) || std::ranges::any_of(pictures, is_standard_input))
+        return inputs;
+    if (needs_input && files.empty() && pictures.empty()) {
+        if (has_piped_input()) add_input(inputs, kStandardInput, kPipedText, read_standard_input());
     } else if (is_standard_input_offered()) {
         const std::string bytes = read_standard_input();
         if (bytes.find_first_not_of(" \t\r\n") != std::string::npos)
-            inputs.push_back({.name = kPipedText, .text = documents::decode_text(bytes, kPipedText)});
+            add_input(inputs, kStandardInput, kPipedText, bytes);
     }
     return inputs;
 }

@@ -4,9 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "cli/commands/pictures.h"
 #include "server/http/json.h"
 
-/// The texts that a command line names.
+/// The texts and pictures that a command line names.
 namespace reprise::cli {
 
 /// As a file's name, this stands for the standard input.
@@ -18,18 +19,27 @@ struct Input {
     std::string text;
 };
 
+struct Inputs {
+    std::vector<Input> texts;
+    std::vector<Picture> pictures;
+};
+
 /// Whether `file` is `-`, or another name of the standard input.
 bool is_standard_input(const std::string& file);
 
 /// The decoded text of a file. Throws an Error that names it.
 std::string read_input(const std::string& file);
 
-std::vector<Input> read_files(std::span<const std::string> files);
+/// Throws an Error that names the file.
+Picture read_picture(const std::string& file);
 
-/// The files, and then the text on the standard input if they do not name it. If the command `needs_text` and
-/// has no file, that text is waited for and must not be empty. Otherwise an empty or idle input is passed
-/// over.
-std::vector<Input> read_files_and_pipe(std::span<const std::string> files, bool needs_text);
+/// Reads `pictures`, and then `files`, each of which is a text or a picture by its content.
+Inputs read_files(std::span<const std::string> files, std::span<const std::string> pictures);
+
+/// The same, and then the standard input if they do not name it. If the command `needs_input` and has no
+/// file, that is waited for and must not be empty. Otherwise an empty or idle input is passed over.
+Inputs read_files_and_pipe(std::span<const std::string> files, std::span<const std::string> pictures,
+                           bool needs_input);
 
 /// A request's `document`: the ids, and then the texts, which are not stored.
 server::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs);

@@ -36,7 +36,9 @@ Json read_conversation(const fs::path& path) {
         std::ignore = fields["document"].elements();
         for (const server::Field& message : fields["messages"].elements()) {
             std::ignore = message["role"].string();
-            std::ignore = message["content"].string();
+            if (message["content"].is_string()) continue;
+            for (const server::Field& part : message["content"].elements())
+                std::ignore = part["text"].string_or("");
         }
         return conversation;
     } catch (const Error& flaw) {

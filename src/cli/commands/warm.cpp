@@ -69,7 +69,11 @@ std::vector<WarmUp> warm_ups_of(const Options& options) {
     std::vector<WarmUp> warm_ups;
     if (!asked.documents.empty()) warm_ups.push_back(of_documents(asked));
     if (!asked.prompt.empty()) warm_ups.push_back(of_text(asked.prompt, asked, "Reading the prompt"));
-    for (const Input& input : read_files_and_pipe(options.arguments, /*needs_text=*/warm_ups.empty()))
+    const Inputs inputs = read_files_and_pipe(options.arguments, {}, /*needs_input=*/warm_ups.empty());
+    if (!inputs.pictures.empty())
+        throw Error(ErrorKind::invalid,
+                    "a picture is no prompt: give a saved request that has it, or use `ask`");
+    for (const Input& input : inputs.texts)
         warm_ups.push_back(of_text(input.text, asked, activity_for({}, {&input, 1})));
     if (warm_ups.empty()) throw Error(ErrorKind::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
     return warm_ups;
@@ -82,7 +86,9 @@ int run_warm(const Options& options) {
     if (!options.client.route.empty() && !options.client.route.starts_with('/'))
         throw Error(ErrorKind::invalid, "--route must start with a slash, as in /v1/messages");
     const std::vector<WarmUp> warm_ups = warm_ups_of(options);
-    const std::unique_ptr<Client> client = connect(options, ModelUse::always);
+    const bool needs_vision = std::ranges::any_of(warm_ups, has_pictures, &WarmUp::request);
+    const std::unique_ptr<Client> client =
+        connect(options, needs_vision ? ModelUse::vision : ModelUse::always);
     for (const auto& [route, request, activity] : warm_ups) {
         const Json timings = prefill(*client, route, request, activity);
         print_line(options.client.json ? server::to_text({{"route", route}, {"timings", timings}})

@@ -22,29 +22,32 @@ std::filesystem::path parse_folder(Value value) {
     throw Error(ErrorKind::invalid, fmt::format("must be a folder, not {:?}", value));
 }
 
+constexpr Command kSeeing = Command::serve | Command::ask | Command::chat | Command::warm;
+
 constexpr auto kImageFlags = std::to_array<Flag>({
-    {"-mm, --mmproj", "FILE", "The model's projector, for images (default: with -hf, the repository's)",
-     [](Options& to, Value value) { to.runtime.projector.file = parse_text(value); }, Command::serve},
-    {"--mmproj-auto", "", "With -hf, use the repository's projector (the default)",
-     [](Options& to, Value value) { to.uses_projector = parse_switch(value); }, Command::serve},
+    {"-mm, --mmproj", "FILE",
+     "The model's projector, for images (default: the repository's, or the imported one)",
+     [](Options& to, Value value) { to.runtime.projector.file = parse_text(value); }, kSeeing},
+    {"--mmproj-auto", "", "Use the projector that comes with the model (the default)",
+     [](Options& to, Value value) { to.uses_projector = parse_switch(value); }, kSeeing},
     {"--no-mmproj-auto, --no-mmproj", "", "Use no projector",
-     [](Options& to, Value value) { to.uses_projector = !parse_switch(value); }, Command::serve},
+     [](Options& to, Value value) { to.uses_projector = !parse_switch(value); }, kSeeing},
     {"--mmproj-offload", "", "Run the projector on the GPU if the model is there (the default)",
      [](Options& to, Value value) { to.runtime.projector.follows_model_to_gpu = parse_switch(value); },
-     Command::serve},
+     kSeeing},
     {"--no-mmproj-offload", "", "Run it on the CPU",
      [](Options& to, Value value) { to.runtime.projector.follows_model_to_gpu = !parse_switch(value); },
-     Command::serve},
+     kSeeing},
     {"--image-min-tokens", "N", "The fewest tokens of an image, where they vary (default: the projector's)",
      [](Options& to, Value value) {
          to.runtime.projector.min_tokens = parse_count_or_auto(value, kMaxImageTokens).value_or(0);
      },
-     Command::serve},
+     kSeeing},
     {"--image-max-tokens", "N", "The most tokens of an image, where they vary (default: the projector's)",
      [](Options& to, Value value) {
          to.runtime.projector.max_tokens = parse_count_or_auto(value, kMaxImageTokens).value_or(0);
      },
-     Command::serve},
+     kSeeing},
     {"--image-urls", "", "Fetch the http and https URLs that requests give for images",
      [](Options& to, Value value) { to.images.fetches_urls = parse_switch(value); }, Command::serve},
     {"--image-url-timeout", "SECONDS", "The longest that such a fetch may take (default: 10)",

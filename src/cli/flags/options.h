@@ -57,6 +57,7 @@ struct ClientOptions {
     bool json = false;
 
     std::vector<std::string> documents;  ///< The ids that -d names.
+    std::vector<std::string> images;     ///< The files that --image names.
     std::string id;
     std::optional<std::string> prefix;  ///< Of the ids of a folder's files.
     std::string use;                    ///< "chat", "completion", or empty for the command's default.

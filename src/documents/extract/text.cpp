@@ -190,7 +190,7 @@ std::string decode_text(std::string_view bytes, std::string_view name, const Fil
     throw Error(failure.kind(), fmt::format("{} {}", name, failure.what()));
 }
 
-std::string read_text(const std::filesystem::path& path) {
+std::string read_bytes(const std::filesystem::path& path) {
     File file = File::open(path);
     std::string bytes;
     std::string block(64 * 1024UZ, '\0');
@@ -198,7 +198,11 @@ std::string read_text(const std::filesystem::path& path) {
         bytes.append(block, 0, count);
         if (bytes.size() > kMaxFileBytes) break;
     }
-    return decode_text(bytes, path.native(), {.filename = path.native()});
+    return bytes;
+}
+
+std::string read_text(const std::filesystem::path& path) {
+    return decode_text(read_bytes(path), path.native(), {.filename = path.native()});
 }
 
 }  // namespace reprise::documents

@@ -31,7 +31,10 @@ std::string decode_text(std::string_view bytes, std::string_view name, const Fil
 /// Whether a file is a PDF or an archive, whose size says little about its text's.
 bool is_container(std::string_view bytes);
 
-/// Reads a file or a pipe to its end, and decodes it.
+/// Reads a file or a pipe to its end, or until it has passed kMaxFileBytes.
+std::string read_bytes(const std::filesystem::path& path);
+
+/// The same, decoded.
 std::string read_text(const std::filesystem::path& path);
 
 }  // namespace reprise::documents
