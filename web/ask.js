@@ -1,12 +1,15 @@
 // The conversation, and the box in which it goes on.
 
 import { find } from "./dom.js";
+import { chooseFiles } from "./files.js";
 import { count } from "./format.js";
 import { library } from "./library.js";
+import { isPicture, PictureTray } from "./pictures.js";
 import { recall, remember } from "./session.js";
 import { answer, estimateSaving, newTurn } from "./turn.js";
 import { TurnView } from "./turn-view.js";
 
+/** @import { Picture } from "./pictures.js" */
 /** @import { Turn } from "./turn.js" */
 
 const thread = find("thread", HTMLElement);
@@ -15,6 +18,9 @@ const question = find("question", HTMLTextAreaElement);
 const send = find("send", HTMLButtonElement);
 const stop = find("stop", HTMLButtonElement);
 const newChat = find("new-chat", HTMLButtonElement);
+const attach = find("attach", HTMLButtonElement);
+
+export const tray = new PictureTray(draw);
 
 let turns = recall("turns", /** @type {Turn[]} */ ([]));
 
@@ -33,17 +39,26 @@ function draw() {
   thread.hidden = newChat.hidden = turns.length === 0;
   stop.hidden = !running;
   send.hidden = !!running;
-  send.disabled = question.value.trim() === "" || library.isPickPending;
+  send.disabled = question.value.trim() === "" || library.isPickPending || tray.isPending;
 }
 
 function save() {
-  remember("turns", turns);
+  if (remember("turns", turns)) return;
+  // A photo or two can fill the storage, and the words matter more.
+  const namesOnly = turns.map((turn) => ({
+    ...turn,
+    pictures: turn.pictures?.map(({ name }) => ({ name, url: "" })),
+  }));
+  remember("turns", namesOnly);
 }
 
-/** @param {string} text */
-async function ask(text) {
+/**
+ * @param {string} text
+ * @param {Picture[]} [pictures]
+ */
+async function ask(text, pictures) {
   const { picked } = library;
-  const turn = newTurn(text, picked, turns.at(-1));
+  const turn = { ...newTurn(text, picked, turns.at(-1)), pictures };
   const view = new TurnView(turn, regenerate);
   const earlier = turns;
   turns = [...earlier, turn];
@@ -67,7 +82,7 @@ function regenerate() {
   if (library.isPickPending) return;
   const last = turns.pop();
   thread.lastElementChild?.remove();
-  if (last) ask(last.question);
+  if (last) ask(last.question, last.pictures);
   stop.focus();
 }
 
@@ -75,11 +90,24 @@ export function clearChat() {
   running?.abort();
   turns = [];
   thread.replaceChildren();
+  tray.take();
   save();
   draw();
 }
 
-export function startChat() {
+/** @param {Props} props */
+export function startChat(props) {
+  tray.isUsable = props.modalities.vision;
+  attach.hidden = !tray.isUsable;
+  attach.onclick = () => chooseFiles({ multiple: true, accept: "image/*" }, (files) => tray.add(files));
+  question.onpaste = (event) => {
+    const types = event.clipboardData?.types ?? [];
+    const pictures = [...(event.clipboardData?.files ?? [])].filter(isPicture);
+    // An office program offers a picture of the text that was copied, beside the text itself.
+    if (pictures.length === 0 || (types.includes("text/plain") && types.includes("text/html"))) return;
+    event.preventDefault();
+    tray.add(pictures);
+  };
   for (const turn of turns) {
     if (turn.state === "open") turn.state = "stopped";
     thread.append(new TurnView(turn, regenerate).element);
@@ -87,10 +115,10 @@ export function startChat() {
   composer.onsubmit = (event) => {
     event.preventDefault();
     const text = question.value.trim();
-    if (running || !text || library.isPickPending) return;
+    if (running || !text || library.isPickPending || tray.isPending) return;
     question.value = "";
     question.focus();
-    ask(text);
+    ask(text, tray.take());
   };
   question.oninput = draw;
   question.onkeydown = (event) => {

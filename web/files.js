@@ -3,11 +3,11 @@
 import { find, make } from "./dom.js";
 
 /**
- * @param {{multiple: boolean}} options
+ * @param {{multiple: boolean, accept?: string}} options
  * @param {(files: File[]) => void} take  Not called if none is chosen.
  */
-export function chooseFiles({ multiple }, take) {
-  const input = make("input", { type: "file", multiple });
+export function chooseFiles({ multiple, accept = "" }, take) {
+  const input = make("input", { type: "file", multiple, accept });
   input.onchange = () => input.files?.length && take([...input.files]);
   input.click();
 }

@@ -1,6 +1,6 @@
 // Starts the views, and shows the one that the address names.
 
-import { clearChat, startChat } from "./ask.js";
+import { clearChat, startChat, tray } from "./ask.js";
 import { refreshCache, startCache } from "./cache.js";
 import { connect } from "./connection.js";
 import { startDocuments } from "./documents.js";
@@ -8,6 +8,7 @@ import { find } from "./dom.js";
 import { acceptDrops } from "./files.js";
 import { library } from "./library.js";
 import { startPicker } from "./picker.js";
+import { isPicture } from "./pictures.js";
 import { addFiles } from "./uploads.js";
 
 const links = [...document.querySelectorAll("a")];
@@ -34,13 +35,20 @@ const props = await connect(() => {
 });
 find("model", HTMLElement).textContent = props.model_alias;
 startPicker(props);
-startChat();
+startChat(props);
 startDocuments();
 startCache();
 acceptDrops((files) => {
+  const pictures = files.filter(isPicture);
+  const documents = files.filter((file) => !isPicture(file));
+  if (pictures.length > 0) {
+    location.hash = "ask";
+    tray.add(pictures);
+  }
+  if (documents.length === 0) return;
   if (showView() === "cache") location.hash = "documents";
   find("shelf", HTMLDetailsElement).open = true;
-  addFiles(files);
+  addFiles(documents);
 });
 addEventListener("hashchange", enterView);
 enterView();

@@ -18,13 +18,15 @@ export function recall(name, fallback) {
 }
 
 /**
+ * Returns false if the value lasts only until the next reload.
  * @param {string} name
  * @param {unknown} value
  */
 export function remember(name, value) {
   try {
     sessionStorage.setItem(scope + name, JSON.stringify(value));
+    return true;
   } catch {
-    // It lasts until the next reload instead.
+    return false;
   }
 }

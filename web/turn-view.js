@@ -3,6 +3,7 @@
 import { bar, make, quietButton, redraw } from "./dom.js";
 import { count, duration, number, reading, tier } from "./format.js";
 import { Markdown } from "./markdown.js";
+import { thumbnail } from "./pictures.js";
 
 /** @import { Turn } from "./turn.js" */
 
@@ -54,6 +55,7 @@ export class TurnView {
       { className: "turn" },
       !!turn.startsOver &&
         make("p", { className: "note" }, "The documents have changed, so the conversation starts over here."),
+      make("div", { className: "pictures" }, ...(turn.pictures ?? []).map(thumbnail)),
       make("p", { className: "question" }, turn.question),
       this.#reasoning,
       this.#markdown.element,

@@ -3,9 +3,12 @@
 import { call, generate } from "./api.js";
 import { complaint } from "./format.js";
 
+/** @import { Picture } from "./pictures.js" */
+
 /**
  * @typedef {object} Turn
  * @property {string} question
+ * @property {Picture[]} [pictures]  One that a reload has lost has an empty `url`.
  * @property {string} subject  Stands for the documents that it was asked about, in their versions.
  * @property {boolean} startsOver  Whether the turns before it were about other documents.
  * @property {string} text
@@ -29,11 +32,25 @@ export function newTurn(question, documents, previous) {
   return { question, subject, startsOver, text: "", reasoning: "", state: "open" };
 }
 
+/**
+ * Pictures come first, so that another question about them shares their state.
+ * @param {Turn} turn
+ */
+function questionOf({ question, pictures = [] }) {
+  const parts = pictures
+    .filter(({ url }) => url)
+    .map(({ url }) => ({ type: "image_url", image_url: { url } }));
+  return {
+    role: "user",
+    content: parts.length > 0 ? [...parts, { type: "text", text: question }] : question,
+  };
+}
+
 /** @param {Turn} turn */
-function messagesOf({ question, text, reasoning }) {
+function messagesOf(turn) {
   return [
-    { role: "user", content: question },
-    { role: "assistant", content: text, reasoning_content: reasoning || undefined },
+    questionOf(turn),
+    { role: "assistant", content: turn.text, reasoning_content: turn.reasoning || undefined },
   ];
 }
 
@@ -49,7 +66,7 @@ export async function answer(turn, { earlier, documents, signal, changed }) {
     .slice(Math.max(start, 0))
     .filter(({ text }) => text)
     .flatMap(messagesOf);
-  const fields = { messages: [...past, { role: "user", content: turn.question }], document: documents };
+  const fields = { messages: [...past, questionOf(turn)], document: documents };
   try {
     let isCut = false;
     for await (const chunk of generate("v1/chat/completions", fields, signal)) {

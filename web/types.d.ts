@@ -3,6 +3,7 @@
 interface Props {
   model_alias: string;
   is_sleeping: boolean;
+  modalities: { vision: boolean };
   default_generation_settings: { n_ctx: number };
 }
 

@@ -10,6 +10,7 @@ import pytest
 from chat_apis import TOOL_CHAT, saying
 from harness import TIMEOUT_S
 from tiny_models import KINDS, words
+from tiny_projectors import data_url, encodes, picture
 
 playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
 expect = playwright.expect
@@ -49,7 +50,10 @@ def visit(browser):
         page = browser.new_page(**options)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith((server.url, "data:")) or faults.append(request.url),
+        )
         page.goto(server.url + view)
         return page
 
@@ -284,3 +288,72 @@ def test_each_view_fits_a_phone_in_the_dark(serve, visit):
         for part in ("html", "main", "#scroller"):
             assert page.locator(part).evaluate("part => part.scrollWidth <= part.clientWidth"), (view, part)
     expect(page.locator("body")).to_have_css("background-color", "rgb(21, 23, 23)")
+
+
+def transfer_of(page, name: str, file: bytes, media_type: str = "image/png"):
+    return page.evaluate_handle(
+        """([name, bytes, type]) => { const data = new DataTransfer();
+               data.items.add(new File([new Uint8Array(bytes)], name, {type})); return data }""",
+        [name, list(file), media_type],
+    )
+
+
+def paste(page, transfer) -> None:
+    page.get_by_role("textbox", name="Question").evaluate(
+        "(box, clipboardData) => box.dispatchEvent(new ClipboardEvent('paste', {clipboardData}))", transfer
+    )
+
+
+def test_pictures_are_attached_pasted_and_dropped_and_stay_with_their_question(serve_vision, visit):
+    server = serve_vision(*answering("Blocks."), vision="llava")
+    page = visit(server)
+    waiting = page.get_by_role("list", name="Pictures for the question").get_by_role("img")
+    files = [{"name": f"{seed}.png", "mimeType": "image/png", "buffer": picture(seed)} for seed in (0, 1)]
+    choose(page, "Attach picture", *files)
+    button(page, "Remove picture 1, 0.png").click()
+    paste(page, transfer_of(page, "2.png", picture(2)))
+    expect(waiting).to_have_count(2)
+    webp = transfer_of(page, "3.webp", picture(3, form="WEBP"), "image/webp")
+    page.dispatch_event("main", "drop", {"dataTransfer": webp})
+    expect(waiting).to_have_count(3)
+    paste(page, transfer_of(page, "bad.png", b"no picture"))
+    expect(page.get_by_text("bad.png cannot be read as a picture")).to_be_visible()
+
+    with page.expect_request("**/chat/completions") as first:
+        expect(ask(page, "What?")).to_contain_text("Blocks.")
+    (question,) = first.value.post_data_json["messages"]
+    assert [part["image_url"]["url"] for part in question["content"][:2]] == [
+        data_url(picture(n)) for n in (1, 2)
+    ]
+    assert question["content"][3] == {"type": "text", "text": "What?"}
+    assert (encodes(server), server.get("/v1/documents")["data"]) == (3, [])
+    expect(waiting).to_have_count(0)
+
+    expect(button(page, "Regenerate")).to_be_visible()
+    page.reload()
+    expect(page.get_by_role("article").get_by_alt_text("1.png")).to_have_js_property("naturalWidth", 96)
+    with page.expect_request("**/chat/completions") as second:
+        expect(ask(page, "Sure?")).to_contain_text("Blocks.")
+    assert second.value.post_data_json["messages"][::2] == [question, {"role": "user", "content": "Sure?"}]
+    assert encodes(server) == 3
+
+
+def test_the_words_outlast_a_reload_though_a_picture_is_too_large_to(serve_vision, visit):
+    page = visit(serve_vision(*answering("Blocks."), vision="llava"))
+    choose(
+        page,
+        "Attach picture",
+        {"name": "a.bmp", "mimeType": "image/bmp", "buffer": picture(1, (1500, 1000), "BMP")},
+    )
+    expect(page.get_by_alt_text("a.bmp")).to_be_visible()
+    expect(ask(page, "What?")).to_contain_text("Blocks.")
+    page.reload()
+    expect(page.get_by_role("article")).to_contain_text(re.compile("a.bmp was not kept.*Blocks"))
+
+
+def test_a_picture_for_a_model_without_a_projector_is_explained(server, visit):
+    page = visit(server)
+    expect(page.get_by_text("Add a document")).to_be_visible()
+    expect(button(page, "Attach picture")).to_be_hidden()
+    page.dispatch_event("main", "drop", {"dataTransfer": transfer_of(page, "a.png", picture())})
+    expect(page.get_by_text("This model takes no pictures")).to_be_visible()

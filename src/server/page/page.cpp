@@ -14,7 +14,7 @@ namespace {
 /// Nothing comes from elsewhere, nothing inline runs, and only web/markdown.js may turn a string into
 /// elements.
 constexpr const char* kContentSecurityPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types markdown";
 
