@@ -41,8 +41,6 @@ inline size_t partial_size(const BlockForm& value) {
     return value.padded_size() + 16;
 }
 
-void expand_keys(const BlockForm& form, const std::byte* block, size_t first, std::span<float> out);
-
 /// The floats of scratch memory that attend_chunk needs.
 size_t attention_scratch_size(const Head& head, size_t queries);
 

@@ -46,4 +46,8 @@ bool write_cell(const BlockForm& form, std::span<const float> head, std::byte* b
 /// Expands a block to kPageTokens * padded_size() floats, in the block's own order.
 void expand_block(const BlockForm& form, const std::byte* block, std::span<float> out);
 
+/// Expands a slice of a block of keys: kPageTokens floats for each element from `first` on, as many as `out`
+/// holds. If the keys are quantised, the slice starts and ends at multiples of 32 elements.
+void expand_keys(const BlockForm& form, const std::byte* block, size_t first, std::span<float> out);
+
 }  // namespace reprise::kernels

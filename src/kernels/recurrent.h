@@ -43,8 +43,8 @@ struct LinearInput {
     std::span<const float> decay;  ///< A factor for each row.
 };
 
-/// RWKV 6: out = sum of query[i] * (row i + bonus[i] * key[i] * value); row i = row i * decay[i] + key[i] *
-/// value
+/// RWKV 6: out = sum of query[i] * (row i + bonus[i] * key[i] * value), and then
+/// row i = row i * decay[i] + key[i] * value
 void wkv6(const LinearInput& input, std::span<const float> bonus, std::span<float> state,
           std::span<float> out);
 

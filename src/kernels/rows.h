@@ -46,8 +46,8 @@ void activate(Activation f, std::span<const float> x, std::span<const float> fac
 void clamped_swiglu(std::span<const float> x, std::span<const float> factor, float steepness, float limit,
                     std::span<float> out);
 
-/// Apertus's activation: beta * x, plus alpha_p * x^2 if x > 0, or else alpha_n * (exp(min(x, epsilon)) - 1 -
-/// x).
+/// Apertus's activation: beta * x, plus alpha_p * x^2 if x > 0,
+/// or else alpha_n * (exp(min(x, epsilon)) - 1 - x).
 struct Xielu {
     float alpha_n;
     float alpha_p;
