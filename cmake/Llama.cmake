@@ -54,7 +54,7 @@ endfunction()
 
 find_path(llama_package_lib libllama.so PATH_SUFFIXES lib REQUIRED)
 if(REPRISE_LLAMA_PREFIX)
-  set(llama_folder ${PROJECT_BINARY_DIR}/llama)
+  set(llama_folder ${CMAKE_BINARY_DIR}/llama)
   reprise_gather_llama(${llama_folder})
   # The prefix's own folder comes last, for what its libraries need beside them, such as a GPU's runtime. They were
   # linked by another compiler, maybe to a newer C library than ours knows.

@@ -43,6 +43,10 @@ uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
     return std::min(20480 * kMiB, (available + held) / 4);
 }
 
+fs::path checks_folder(const RuntimeOptions& options) {
+    return options.store / "checks";
+}
+
 Key weights_key(std::span<PinnedFile* const> files) {
     Hasher hasher;
     for (PinnedFile* file : files) hasher.value(file->digest());
@@ -105,7 +109,7 @@ std::unique_ptr<engine::Engine> make_draft_engine(const model::Model& model, con
     made.batch = engine_options(options).batch;
     made.slots = engine.traits().slots;
     if (made.threads == 0) made.threads = options.engine.threads;
-    return engine::make_engine(*draft, made);
+    return engine::make_engine(*draft, made, checks_folder(options));
 }
 
 /// The weights that a draft engine's state is computed from.
@@ -145,7 +149,7 @@ std::unique_ptr<model::Projector> load_projector(const model::Model& model, cons
 struct Runtime::Parts {
     Parts(const model::Model& model, const model::Model* draft, model::Projector* projector,
           const RuntimeOptions& options)
-        : engine(engine::make_engine(model, engine_options(options, projector))),
+        : engine(engine::make_engine(model, engine_options(options, projector), checks_folder(options))),
           disk_cache(open_disk_cache(model.files(), *engine, options)),
           draft_engine(make_draft_engine(model, draft, *engine, options)),
           draft_disk_cache(

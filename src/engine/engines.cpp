@@ -8,8 +8,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/machine.h"
+#include "engine/check_records.h"
 #include "engine/embedding/embedder.h"
 #include "kernels/target.h"
+#include "model/llama/architectures.h"
+#include "model/llama/backend.h"
 #include "model/llama/mtp.h"
 
 namespace reprise::engine {
@@ -44,11 +47,55 @@ void warn_about_unused_options(const model::Model& model, const EngineOptions& o
     }
 }
 
-std::unique_ptr<Engine> start_exact(const model::Model& model, const EngineOptions& options) {
+bool needs_self_check(const model::Model& model) {
+    return !model::is_tested_build() || !model::is_tested_architecture(model.architecture());
+}
+
+void require_sound_exact_engine(const model::Model& model, const EngineOptions& options,
+                                const std::filesystem::path& checks) {
+    const std::string subject = fmt::format(
+        "exact {} {} {} {}{}{}", options.slots, kernels::current_target().name, name(options.key_type),
+        name(options.value_type), options.rope.identity(), model::identity_of(model.loading().overrides));
+    const CheckResult result =
+        check_once(checks, model, subject, [&] { return check_exact_engine(model, options); });
+    if (result.allows_use()) return;
+    log::warning("the exact engine did not pass the self-check on this model: {}", result.details);
+    throw Error(ErrorKind::unsupported, "it did not pass the self-check");
+}
+
+/// Falls back on caching state whole, for which nothing is assumed about its layout.
+std::unique_ptr<Engine> make_sound_llama_engine(const model::Model& model, EngineOptions options,
+                                                const std::filesystem::path& checks) {
+    const auto check = [&](Engine& engine) {
+        const std::string subject = fmt::format("{} {}", engine.traits().build, engine.traits().settings);
+        return check_once(checks, model, subject, [&] { return check_cached_state(model, engine); });
+    };
+    std::unique_ptr<Engine> engine = make_llama_engine(model, options);
+    if (!engine->traits().whole_sequence_checkpoints) {
+        const CheckResult paged = check(*engine);
+        if (paged.allows_use()) return engine;
+        log::warning("caching this model's state in pages did not pass the self-check: {}", paged.details);
+        engine.reset();  // A GPU may not have room for two.
+        options.whole_sequence_records = true;
+        engine = make_llama_engine(model, options);
+    }
+    const CheckResult whole = check(*engine);
+    if (whole.status != CheckResult::Status::failed) return engine;
+    throw Error(
+        ErrorKind::unsupported,
+        fmt::format("this build of llama.cpp does not restore the state of this {} model ({}): name another "
+                    "build with REPRISE_LLAMA_PREFIX",
+                    model.architecture(), whole.details));
+}
+
+std::unique_ptr<Engine> start_exact(const model::Model& model, const EngineOptions& options,
+                                    const std::filesystem::path& checks) {
     for (const KvType type : {options.key_type, options.value_type}) {
         if (!has_exact_kernels(type) && !llama_model_is_recurrent(model.handle()))
             throw Error(ErrorKind::unsupported, fmt::format("its KV cache is to be of type {}", name(type)));
     }
+    if (model::needs_separate_streams(model)) throw Error(ErrorKind::unsupported, "its attention is sparse");
+    if (needs_self_check(model)) require_sound_exact_engine(model, options, checks);
     std::unique_ptr<Engine> engine = make_exact_engine(model, options);
     log::info("engine: exact, {}, on {} threads with {}",
               options.kernels ? "as --kernels asks" : "as the model is on the CPU", options.threads,
@@ -58,10 +105,11 @@ std::unique_ptr<Engine> start_exact(const model::Model& model, const EngineOptio
 }
 
 std::unique_ptr<Engine> start_llama_engine(const model::Model& model, const EngineOptions& options,
-                                           const std::string& reason) {
-    std::unique_ptr<Engine> engine = make_llama_engine(model, options);
+                                           const std::filesystem::path& checks, const std::string& reason) {
+    std::unique_ptr<Engine> engine = needs_self_check(model) ? make_sound_llama_engine(model, options, checks)
+                                                             : make_llama_engine(model, options);
     log::info("engine: library, {}, on {}", reason, model.placement());
-    if (model.cpu_layers() > 0) {
+    if (model.cpu_layers() > 0 && model::is_tested_build()) {  // The package has no vector instructions.
         log::warning("{} layers run on the library's CPU kernels, which are slow in this build",
                      model.cpu_layers());
     }
@@ -71,7 +119,8 @@ std::unique_ptr<Engine> start_llama_engine(const model::Model& model, const Engi
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions options) {
+std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions options,
+                                    const std::filesystem::path& checks) {
     require_causal(model);
     if (model::is_only_mtp_head(model)) {
         throw Error(ErrorKind::invalid,
@@ -80,16 +129,17 @@ std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions opt
     }
     if (options.context == 0) options.context = model.trained_context();
     if (options.threads == 0) options.threads = usable_cores();
-    if (options.kernels == Kernels::llama) return start_llama_engine(model, options, "as --kernels asks");
-    if (model.is_on_device()) return start_llama_engine(model, options, "as the model is on a GPU");
+    if (options.kernels == Kernels::llama)
+        return start_llama_engine(model, options, checks, "as --kernels asks");
+    if (model.is_on_device()) return start_llama_engine(model, options, checks, "as the model is on a GPU");
     try {
-        return start_exact(model, options);
+        return start_exact(model, options, checks);
     } catch (const Error& error) {
         if (error.kind() != ErrorKind::unsupported) throw;
         const std::string reason =
             fmt::format("the exact engine cannot run this {} model: {}", model.architecture(), error.what());
         if (options.kernels) throw Error(ErrorKind::unsupported, reason + "; use --kernels library");
-        return start_llama_engine(model, options, "as " + reason);
+        return start_llama_engine(model, options, checks, "as " + reason);
     }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 
 #include "engine/engine.h"
@@ -10,7 +11,11 @@ namespace reprise::engine {
 
 /// Chooses an engine for `model`, which must outlive it, and logs which and why.
 /// Throws Error if the model cannot run with these options.
-std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions options);
+///
+/// On an untested architecture or build of llama.cpp, an engine must first pass a self-check (self_check.h).
+/// The results are remembered in the folder `checks`, unless that is empty.
+std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions options,
+                                    const std::filesystem::path& checks = {});
 
 // These take options whose defaults make_engine has filled in.
 

@@ -39,7 +39,7 @@ public:
         });
         const kv::Bytes sample = context_.save(0, Part::all);
         context_.remove(0);
-        if (!options.whole_sequence_records)
+        if (!options.whole_sequence_records && !model::needs_separate_streams(model))
             codec_ =
                 model::StateCodec::learn(context_.save(empty_, Part::all), sample, model::state_hints(model));
         if (!codec_) log::info("this model's state is cached whole, which reuses less and takes more room");
@@ -130,6 +130,12 @@ private:
         llama_context_params params = LlamaContext::parameters(options);
         params.n_ctx = static_cast<uint32_t>(options.context);
         params.n_seq_max = static_cast<uint32_t>(empty_ + 1);
+        if (model::needs_separate_streams(
+                model())) {  // State is then cached whole, with no scratch sequence.
+            params.kv_unified = false;
+            params.n_seq_max = static_cast<uint32_t>(options.slots);
+            params.n_ctx *= params.n_seq_max;
+        }
         params.swa_full = options.full_window_cache;
         if (options.flash_attention) {
             params.flash_attn_type =

@@ -22,6 +22,13 @@ TIMEOUT_S = 60
 PROBE = {"temperature": 0, "n_predict": 4, "n_probs": 8, "ignore_eos": True, "return_tokens": True}
 
 
+def libllama() -> Path:
+    """The llama.cpp that the program loads: the package's, or that of REPRISE_LLAMA_PREFIX."""
+    return Path(
+        re.search(r"=> (\S+/libllama\.so\S*)", subprocess.check_output(["ldd", BINARY], text=True))[1]
+    )
+
+
 class Home:
     """A user who has never run Reprise. Nothing of the real user's settings reaches the program."""
 

@@ -1,6 +1,5 @@
 """Every architecture runs on the exact engine, with the same bits however its state came to be."""
 
-import ctypes
 import random
 import re
 import shutil
@@ -12,7 +11,7 @@ from pathlib import Path
 import gguf
 import pytest
 import tested_models
-from harness import BINARY, bits, cached, largest_difference, source, user
+from harness import bits, cached, largest_difference, libllama, source, user
 from tested_models import GENERATED
 from tiny_models import VARIANTS, words
 
@@ -20,17 +19,12 @@ ROOT = Path(__file__).parents[2]
 GENERATOR = ROOT.parent / "shared/tools/architectures.py"
 
 
-def library_folder() -> str:
-    """Of the llama.cpp that the program was built against."""
-    return re.search(r"=> (\S+)/libllama\.so", subprocess.check_output(["ldd", BINARY], text=True))[1]
-
-
 @pytest.fixture(scope="session")
 def generated(tmp_path_factory) -> Path:
     """The generator asks the program's own llama.cpp which tensors each architecture has."""
     if not GENERATOR.exists():
         pytest.skip(f"{GENERATOR} is absent")
-    env = {"LLAMA_LIB": library_folder()}
+    env = {"LLAMA_LIB": libllama().parent, "LD_LIBRARY_PATH": libllama().parent}
     folder = tmp_path_factory.mktemp("architectures")
     subprocess.run([sys.executable, GENERATOR, folder], env=env, check=True, timeout=300)
     return folder
@@ -103,9 +97,7 @@ def test_a_model_as_converted_is_exact_and_agrees_with_the_library(serve, serve_
 
 @pytest.mark.parametrize("name", GENERATED)
 def test_a_generated_model_is_exact_and_agrees_with_the_library(serve, serve_cold, generated, tmp_path, name):
-    if name == "glmdsa" and hasattr(
-        ctypes.CDLL(f"{library_folder()}/libggml-base.so"), "ggml_lightning_indexer"
-    ):
+    if name == "glmdsa" and b"ggml_lightning_indexer" in libllama().read_bytes():
         pytest.skip("this llama.cpp makes the model's attention sparse, which the exact engine does not run")
     model = generated / f"{name}.gguf"
     check_same_bits(serve, model)

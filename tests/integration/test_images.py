@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import requests
 from harness import (
-    BINARY,
     PROBE,
     TIMEOUT_S,
     bits,
@@ -18,6 +17,7 @@ from harness import (
     computed,
     error_of,
     largest_difference,
+    libllama,
     prompt_length,
     source,
     wait_until,
@@ -100,13 +100,15 @@ def test_the_engines_agree(serve_vision, vision):
 
 def upstream_reply(home, prompt: dict, *flags) -> dict:
     """What the `llama-server` that is installed with llama.cpp answers."""
-    program = BINARY.parents[1] / "env/run/bin/llama-server"
+    libraries = libllama().resolve().parent
+    program = libraries.parent / "bin/llama-server"
     if not program.exists():
-        pytest.skip("no llama-server beside the build")
+        pytest.skip("no llama-server was installed with this llama.cpp")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [program, "--port", port, "-t", 1, "-np", 1, "-ngl", 0, "--no-mmproj-offload", *flags]
     env = home.env | {"LLAMA_MEDIA_MARKER": "<__media__>", "GGML_DISABLE_VULKAN": "1"}
+    env["LD_LIBRARY_PATH"] = str(libraries)
     with subprocess.Popen(list(map(str, command)), env=env) as process, requests.Session() as http:
         http.trust_env = False
 

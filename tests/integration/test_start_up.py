@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from harness import only_error
+from harness import libllama, only_error
 from tiny_models import KINDS
 
 NO_DEVICES = {"GGML_VK_VISIBLE_DEVICES": " ", "CUDA_VISIBLE_DEVICES": ""}
@@ -28,10 +28,11 @@ def test_the_exact_engine_runs_on_the_cpu(serve, flags):
     assert "warning" not in server.log
 
 
-def test_the_library_engine_on_the_cpu_is_said_to_be_slow(serve):
+def test_the_packages_cpu_kernels_are_said_to_be_slow(serve):
     server = serve(env=NO_DEVICES | {"LLAMA_ARG_KERNELS": "library"})
     assert engine_line(server) == "library, as --kernels asks, on the CPU"
-    assert "warning: 2 layers run on the library's CPU kernels, which are slow" in server.log
+    warning = "warning: 2 layers run on the library's CPU kernels, which are slow"
+    assert (warning in server.log) == libllama().match("env/run/lib/*")
 
 
 def test_a_cache_that_the_exact_engine_cannot_run_takes_the_library(serve, home, model_file):

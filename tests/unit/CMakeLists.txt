@@ -55,6 +55,16 @@ add_executable(render_templates EXCLUDE_FROM_ALL ../programs/render_templates.cp
 target_link_libraries(render_templates PRIVATE reprise_chat)
 add_dependencies(unit_tests render_templates replay)
 
+# test_self_check.py preloads these, which it looks for beside `reprise`.
+foreach(change rope custom_ops sharing restoring)
+  add_library(changed_${change} MODULE EXCLUDE_FROM_ALL ../programs/changed_llama.cpp)
+  string(TOUPPER CHANGE_${change} definition)
+  target_compile_definitions(changed_${change} PRIVATE ${definition})
+  target_link_libraries(changed_${change} PRIVATE imported::ggml)
+  set_target_properties(changed_${change} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} UNITY_BUILD OFF)
+  add_dependencies(unit_tests changed_${change})
+endforeach()
+
 # scripts/fuzz builds these its own way. Here they are only linted, and kept compiling.
 file(GLOB fuzzers CONFIGURE_DEPENDS ../fuzz/*_fuzzer.cpp)
 add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})

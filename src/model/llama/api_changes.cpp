@@ -35,6 +35,15 @@ void set_loads_mtp_head(llama_model_params& parameters, bool loads) {
     }(parameters);
 }
 
+int32_t count_all_layers(const llama_model* model) {
+    return [](const auto* handle) {
+        int32_t layers = llama_model_n_layer(handle);
+        if constexpr (requires { llama_model_n_layer_nextn(handle); })
+            layers += llama_model_n_layer_nextn(handle);
+        return layers;
+    }(model);
+}
+
 TokenSpan suppressed_tokens(const llama_vocab* vocab) {
     return [](const auto* handle) -> TokenSpan {
         if constexpr (requires { llama_vocab_get_suppress_tokens(handle, nullptr); }) {

@@ -27,6 +27,9 @@ void set_load_mode(llama_model_params& parameters, LoadMode mode);
 /// Builds that cannot leave out the weights of an MTP head always load them.
 void set_loads_mtp_head(llama_model_params& parameters, bool loads);
 
+/// The layers that --n-gpu-layers counts, which include those of an MTP head.
+int32_t count_all_layers(const llama_model* model);
+
 /// The tokens that a model's file forbids sampling. Builds that do not read the list give none.
 TokenSpan suppressed_tokens(const llama_vocab* vocab);
 

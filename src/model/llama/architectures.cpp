@@ -40,6 +40,14 @@ bool has_recurrent_layers(const Model& model) {
     return llama_model_is_recurrent(model.handle()) || llama_model_is_hybrid(model.handle());
 }
 
+bool has_sparse_attention(const Model& model) {
+    return model.metadata(model.architecture() + ".attention.indexer.top_k").has_value();
+}
+
+bool needs_separate_streams(const Model& model) {
+    return model.architecture() == "minimax-m3";
+}
+
 bool has_position_table(const Model& model) {
     return model.architecture() == "bert" || llama_model_rope_type(model.handle()) == LLAMA_ROPE_TYPE_NONE;
 }

@@ -22,6 +22,13 @@ bool is_autoregressive(const Model& model);
 /// Whether any layer is recurrent, as in Mamba and in hybrid models.
 bool has_recurrent_layers(const Model& model);
 
+/// Whether its file describes an indexer, which picks the tokens that attention reads.
+bool has_sparse_attention(const Model& model);
+
+/// Whether each sequence needs a KV cache of its own. In a shared one, llama.cpp would run the model's sparse
+/// attention as dense.
+bool needs_separate_streams(const Model& model);
+
 /// Whether positions come from a learned table, which has no rows past the trained context.
 bool has_position_table(const Model& model);
 

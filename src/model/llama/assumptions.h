@@ -3,14 +3,16 @@
 #include <cstddef>
 #include <string_view>
 
-// Everything that Reprise assumes about llama.cpp (build 9222) beyond what its public headers promise. To
-// upgrade llama.cpp, compare each entry with its source, and then run all tests.
+// Everything that Reprise assumes about llama.cpp (from build 9222 to commit 34af94cd9) beyond what its
+// public headers promise. To upgrade llama.cpp, compare each entry with its source, and then run all tests.
+// Calls whose declarations differ are in api_changes.h. On other builds, engine/self_check.h guards the
+// entries about graphs and saved state.
 //
 // An entry names the code that relies on it, and then what notices if it no longer holds. A file without a
 // folder is in this one; engine_test and executor_test are unit tests, and test_*.py are integration tests.
 //
 // Compute graphs
-//  - The names of the KV cache tensors, and that an attention mask is an F32 input cast to F16.
+//  - The names of the KV cache tensors, and that an attention mask is an input, or a cast of one.
 //    graph_conventions.cpp. GraphProbe rejects the model, and engine_test fails.
 //  - The names of the LongRoPE factors and of the output weights. graph_conventions.cpp. test_same_bits.py
 //    for the first; the second affects only the speed of embeddings, and is not checked.
@@ -35,6 +37,10 @@
 //  - The layout of a saved sequence, and that the partial state is the tail of the full state.
 //    state_codec.cpp. StateCodec::learn checks samples at start-up, and state is otherwise cached whole;
 //    engine_test.
+//  - A second KV cache is a window's if the model has a window, and otherwise an indexer's. Only Llama 4's
+//    window is chunked. state_codec.cpp, architectures.cpp. test_llama_builds.py.
+//  - MiniMax M3's attention is sparse only with a stream for each sequence. architectures.cpp.
+//    test_llama_builds.py.
 //  - Contexts are padded to kCellPadding. The engines, and their choice of LongRoPE factors. engine_test.
 //  - Setting LLAMA_ATTN_ROT_DISABLE changes quantised KV. backend.cpp, for the cache key. Not checked.
 //  - A context without a KV cache zeroes logits for every token of its largest batch.
@@ -50,6 +56,7 @@
 //  - Mamba 2's graph does not read the count of attention heads, which an override corrects for the loader of
 //    build 9222. corrections.cpp. test_architectures.py.
 //  - The output layer counts as one more layer, and is offloaded first. loader.cpp. Not checked.
+//  - The architecture is checked before any other metadata. known_architectures.cpp. model_test.
 //  - The wording of error messages. backend.cpp. test_adapters.py and other tests of bad files.
 //  - The GGML_VK_* and GGML_DISABLE_VULKAN variables, and the name of the BLAS back end. backend.cpp. Not
 //    checked.

@@ -94,6 +94,11 @@ bool is_tested_build() {
     return llama_build() == "03f587b149cbe95f (ggml 0.12.0, x86_64)";
 }
 
+void prepare_for_abort() {
+    setenv("GGML_NO_BACKTRACE", "1",
+           /*replace=*/1);  // NOLINT(concurrency-mt-unsafe): no other thread runs yet.
+}
+
 std::string take_llama_error() {
     return std::exchange(first_error(), {});
 }

@@ -20,6 +20,10 @@ const std::string& llama_build();
 /// Whether it is the very build that Reprise's tests run on by default.
 bool is_tested_build();
 
+/// For a child process whose crash is expected: an abort in llama.cpp then attaches no debugger to print a
+/// backtrace.
+void prepare_for_abort();
+
 /// Returns and clears the first error that llama.cpp logged on this thread. Its calls return only null or a
 /// status, and give the reason only in the log.
 std::string take_llama_error();

@@ -197,7 +197,7 @@ llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOpti
 
 size_t count_cpu_layers(const llama_model* model, int32_t gpu_layers) {
     // llama.cpp counts the output as one more layer, and offloads it first.
-    const int32_t layers = llama_model_n_layer(model);
+    const int32_t layers = count_all_layers(model);
     return gpu_layers < 0 ? 0 : static_cast<size_t>(std::clamp(layers + 1 - gpu_layers, 0, layers));
 }
 

@@ -1,0 +1,45 @@
+// Preloaded by test_self_check.py, to stand for a llama.cpp that has changed in a way that Reprise does not
+// know. It is built once for each change.
+
+#include <ggml.h>
+#include <llama.h>
+
+#include <cstring>
+
+extern "C" {
+
+#ifdef CHANGE_ROPE
+// An op has a new meaning: the CPU back end's RoPE no longer rotates.
+void ggml_compute_forward_rope(const void* /*thread*/, ggml_tensor* node) {
+    const ggml_tensor& input = *node->src[0];
+    for (int64_t token = 0; token < node->ne[2]; ++token) {
+        for (int64_t head = 0; head < node->ne[1]; ++head) {
+            std::memmove(static_cast<char*>(node->data) + token * node->nb[2] + head * node->nb[1],
+                         static_cast<char*>(input.data) + token * input.nb[2] + head * input.nb[1],
+                         node->nb[1]);
+        }
+    }
+}
+#endif
+
+#ifdef CHANGE_CUSTOM_OPS
+// A call that only the exact engine makes now aborts.
+ggml_tensor* ggml_custom_4d(ggml_context*, ggml_type, int64_t, int64_t, int64_t, int64_t, ggml_tensor**, int,
+                            ggml_custom_op_t, int, void*) {
+    GGML_ABORT("custom ops are gone");
+}
+#endif
+
+#ifdef CHANGE_SHARING
+// Sequences no longer share cells, which is how state is cut into pages.
+void llama_memory_seq_cp(llama_memory_t, llama_seq_id, llama_seq_id, llama_pos, llama_pos) {}
+#endif
+
+#ifdef CHANGE_RESTORING
+// A restore reports success, and does nothing.
+size_t llama_state_seq_set_data_ext(llama_context*, const uint8_t*, size_t size, llama_seq_id,
+                                    llama_state_seq_flags) {
+    return size;
+}
+#endif
+}
