@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "app/slot_file_format.h"
+#include "app/slot_images.h"
 #include "model/vision/projector.h"
 #include "scheduler/adapter_scales.h"
 #include "scheduler/vision/image_spans.h"
@@ -34,6 +35,7 @@ std::vector<model::ImageRef> restore_images(SlotFile& file, model::Projector* pr
     if (projector == nullptr)
         throw Error(ErrorKind::invalid, "Cannot restore media tokens without an mmproj: start with --mmproj");
     for (std::string& image : file.images) images.push_back(projector->measure(std::move(image)));
+    if (!file.has_state) retile_images(file, images);
     if (scheduler::ImageSpans(file.snapshot.tokens, images).images().size() == file.images.size())
         return images;
     throw Error(ErrorKind::invalid,
@@ -87,8 +89,8 @@ SlotTransfer restore_slot_file(scheduler::EngineClient& client, const std::strin
     SlotFile file = read_slot_file(path, origin_of(spec), properties.context, *spec.pool);
     check_adapters(client.adapters(), tenant, file, path);
     file.snapshot.scope.tenant = tenant;
-    file.snapshot.documents = as_unstored(file.snapshot, tenant);
     std::vector<model::ImageRef> images = restore_images(file, spec.projector);
+    file.snapshot.documents = as_unstored(file.snapshot, tenant);
     const SlotTransfer transfer{.tokens = file.snapshot.tokens.size(), .bytes = file.bytes};
     client.import_slot(slot, {.snapshot = std::move(file.snapshot),
                               .prompt_length = file.prompt_length,

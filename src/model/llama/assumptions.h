@@ -30,8 +30,7 @@
 //  - The names of a head's tensors and of the hidden states, that the hidden state is an output of its graph,
 //    and which architectures crop it or may have several heads. mtp.cpp. test_mtp.py, for Qwen3.5.
 //  - A batch of an MTP context has both tokens and hidden states, a head is one layer that writes its KV
-//  before
-//    it attends, and a graph is reused only for as many outputs. engine/mtp_engine.cpp. test_mtp.py.
+//    before it attends, and a graph is reused only for as many outputs. engine/mtp_engine.cpp. test_mtp.py.
 //
 // Saved state and the KV cache
 //  - The layout of a saved sequence, and that the partial state is the tail of the full state.
