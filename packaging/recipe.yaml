@@ -12,7 +12,7 @@ source:
 
 build:
   number: 0
-  skip: not (linux and x86_64)
+  skip: not (linux and (x86_64 or aarch64))
   dynamic_linking:
     rpaths: [lib/reprise, lib]
   script:
@@ -28,7 +28,7 @@ build:
 requirements:
   build:
     - gxx >=15,<17
-    - sysroot_linux-64 2.34.*
+    - sysroot_${{ target_platform }} 2.34.*
     - cmake >=3.28,<5
     - ninja >=1.11,<2
   # As in ../environment.yml.

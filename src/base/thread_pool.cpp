@@ -18,6 +18,8 @@ bool spin(const Done& done, std::chrono::steady_clock::duration limit) {
             if (done()) return true;
 #ifdef __x86_64__
             __builtin_ia32_pause();
+#elifdef __aarch64__
+            asm volatile("yield");
 #endif
         }
         std::this_thread::yield();  // The thread that we wait for may need this core.

@@ -19,6 +19,8 @@ namespace reprise::kernels::HWY_NAMESPACE {
 /// byte.
 template <size_t kHighBits>
 struct Indexes {
+    HWY_INLINE Indexes() {}  // GCC would compile an implicit one for the baseline target, which fails on Arm.
+
     Words low;
     Words planes[std::max<size_t>(kHighBits, 1)];
     size_t bit;
@@ -116,6 +118,8 @@ struct Format<kType> : Stored<kType> {
     static constexpr int kLargest = 2 * kCodebook.largest;
     static constexpr bool kIsInterleaved = true;
     static constexpr bool kIsUnrolled = false;
+
+    HWY_INLINE Format() {}  // GCC would compile an implicit one for the baseline target, which fails on Arm.
 
     HWY_INLINE void prepare(size_t block) {
         Words codes[4];

@@ -94,6 +94,8 @@ using ArithmeticOf =
 template <class Sums>
 class ByteDot {
 public:
+    HWY_INLINE ByteDot() {}  // GCC would compile an implicit one for the baseline target, which fails on Arm.
+
     HWY_INLINE void start(int32_t bias) { total_ = Sums::kHasOffset ? hn::Set(kI32, bias) : hn::Zero(kI32); }
 
     /// `step` counts the calls since start().

@@ -1,9 +1,12 @@
 #include "kernels/target.h"
 
-#ifdef __x86_64__
 #include <fmt/format.h>
+
+#ifdef __x86_64__
 #include <sys/syscall.h>
 #include <unistd.h>
+#elifdef __aarch64__
+#include <sys/auxv.h>
 #endif
 
 #include <algorithm>
@@ -28,6 +31,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace reprise::kernels {
 namespace {
+
+#ifdef __aarch64__
+/// conda-forge builds Highway without its detection of Arm's features, so it would never use dot products.
+[[maybe_unused]] const bool has_dot_products = [] {
+    constexpr uint64_t kFeatures = HWCAP_AES | HWCAP_ASIMDHP | HWCAP_ASIMDDP;
+    constexpr uint64_t kMoreFeatures = 3U << 13U;  // HWCAP2_I8MM and HWCAP2_BF16, which older headers lack.
+    const bool has = (getauxval(AT_HWCAP) & kFeatures) == kFeatures &&
+                     (getauxval(AT_HWCAP2) & kMoreFeatures) == kMoreFeatures;
+    if (has) hwy::SetSupportedTargetsForTest(HWY_NEON_BF16 | HWY_NEON_WITHOUT_AES);
+    return has;
+}();
+#endif
 
 // Read once, since selecting a target hides the others from Highway.
 const std::vector<int64_t>& machine_targets() {

@@ -32,6 +32,7 @@ public:
         return tensor;
     }
 
+    /// The numbers depend on the order of calls, and that of a function's arguments differs between machines.
     ggml_tensor* random(const std::vector<int64_t>& shape) {
         const auto count = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
         return given(GGML_TYPE_F32, shape, kernels::random_numbers(count, fills_.size()));
@@ -224,16 +225,16 @@ TEST_F(Graph, RwkvAdvancesEachSequenceFromItsOwnState) {
         expect_as_llama_cpp(
             [op](Builder& builder) {
                 ggml_context* context = builder.context();
-                const auto input = [&] {
-                    return ggml_scale(context, builder.random({kSize, kHeads, 10}), 0.25F);
-                };
+                std::vector<ggml_tensor*> in(op == GGML_OP_RWKV_WKV7 ? 6 : 4);
+                for (ggml_tensor*& input : in)
+                    input = ggml_scale(context, builder.random({kSize, kHeads, 10}), 0.25F);
                 ggml_tensor* states = builder.random({kSize * kSize * kHeads, 2});
                 if (op == GGML_OP_RWKV_WKV6)
-                    return ggml_rwkv_wkv6(context, input(), input(), input(), builder.random({kSize, kHeads}),
-                                          input(), states);
+                    return ggml_rwkv_wkv6(context, in[0], in[1], in[2], builder.random({kSize, kHeads}),
+                                          in[3], states);
                 if (op == GGML_OP_GATED_LINEAR_ATTN)
-                    return ggml_gated_linear_attn(context, input(), input(), input(), input(), states, 0.3F);
-                return ggml_rwkv_wkv7(context, input(), input(), input(), input(), input(), input(), states);
+                    return ggml_gated_linear_attn(context, in[0], in[1], in[2], in[3], states, 0.3F);
+                return ggml_rwkv_wkv7(context, in[0], in[1], in[2], in[3], in[4], in[5], states);
             },
             2e-5);
     }
@@ -263,9 +264,9 @@ TEST_F(Graph, AppliesVisionRopeByPatchPosition) {
             std::vector<int32_t> places(20);
             std::ranges::iota(places, 0);
             std::array sections{4, 4, 4, 4};
-            ggml_tensor* heads = ggml_rope_multi(
-                context, builder.random({16, 2, 5}), builder.given(GGML_TYPE_I32, {20}, places), nullptr, 8,
-                sections.data(), GGML_ROPE_TYPE_VISION, 32768, 10000, 1, 0, 1, 32, 1);
+            ggml_tensor* heads = builder.random({16, 2, 5});
+            heads = ggml_rope_multi(context, heads, builder.given(GGML_TYPE_I32, {20}, places), nullptr, 8,
+                                    sections.data(), GGML_ROPE_TYPE_VISION, 32768, 10000, 1, 0, 1, 32, 1);
             // Some encoders rotate twice in the same way, by rows and then by columns.
             for (const auto& order : {std::vector{0, 0, 1, 1, 2}, std::vector{0, 1, 0, 1, 0}})
                 heads = ggml_rope(context, heads, builder.given(GGML_TYPE_I32, {5}, order), 16, 0);

@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "kernels/other_machines.h"
 #include "kernels/target.h"
 
 namespace reprise::kernels {
@@ -42,6 +43,7 @@ void expect_on_every_target(const Exact& expected, double tolerance, const Compu
         if (first.empty()) first = result;
         ASSERT_TRUE(same_bits(result, first));
     }
+    if (!first.empty()) record_result(first);
 }
 
 }  // namespace reprise::kernels

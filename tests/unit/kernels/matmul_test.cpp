@@ -77,7 +77,7 @@ std::vector<std::byte> quantize(Type type, size_t columns, const Numbers& values
     std::vector<std::byte> stored(rows * row_bytes(type.ours, columns));
     ggml_quantize_chunk(type.theirs, values.data(), stored.data(), 0, static_cast<int64_t>(rows),
                         static_cast<int64_t>(columns), nullptr);
-    return stored;
+    return shared_input(Hasher().value(type.ours).bytes(std::as_bytes(std::span(values))).finish(), stored);
 }
 
 /// A panel, with its weights as ggml decodes them.
