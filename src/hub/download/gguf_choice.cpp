@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::string_view kDefaultTag = "Q4_K_M";
 constexpr std::string_view kFallbackTag = "Q8_0";
+constexpr std::string_view kNoTag = "latest";  // As llama.cpp and Ollama spell it.
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kSplitPattern = "-#####-of-#####";
 
@@ -61,7 +62,8 @@ Models ggufs_in(const ModelSource& source) {
 }
 
 bool has_companion_mark(std::string_view stem) {
-    return std::ranges::any_of(kCompanionMarks,
+    return to_upper(stem).starts_with("MTP/") ||
+           std::ranges::any_of(kCompanionMarks,
                                [&](std::string_view mark) { return base_name(stem).contains(mark); });
 }
 
@@ -78,6 +80,13 @@ Models without_companions(Models ggufs) {
     const bool has_plain_model = !std::ranges::all_of(std::views::keys(ggufs), has_companion_mark);
     std::erase_if(ggufs, [&](const auto& gguf) {
         return has_companion_mark(gguf.first) && (has_plain_model || !may_describe_model(gguf.first));
+    });
+    return ggufs;
+}
+
+Models made_with_imatrix(Models ggufs) {
+    std::erase_if(ggufs, [](const auto& gguf) {
+        return !gguf.first.contains("imatrix") || !may_describe_model(gguf.first);
     });
     return ggufs;
 }
@@ -113,6 +122,15 @@ std::string list_tags(const Models& models) {
     return tags;
 }
 
+/// By name the largest often comes first, as BF16 does, so the user learns what else there is.
+Models first_of(const ModelSource& source, const Models& models) {
+    if (models.size() > 1) {
+        log::warning("{0} has neither {1} nor {2}, so {3} is used; {0}:QUANT takes one of {4}", source.name,
+                     kDefaultTag, kFallbackTag, models.begin()->first, list_tags(models));
+    }
+    return {*models.begin()};
+}
+
 std::vector<std::string> files_of(const std::string& stem, int parts) {
     if (parts == 0) return {fmt::format("{}{}", stem, kExtension)};
     std::vector<std::string> files;
@@ -132,13 +150,15 @@ std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view
     }
     const Models models = without_companions(ggufs);
     if (models.empty()) return {};
+    if (tag == kNoTag) tag = {};
     std::string_view wanted = tag.empty() ? kDefaultTag : tag;
     Models matches = with_tag(models, wanted);
+    if (matches.empty() && !tag.empty()) matches = with_tag(made_with_imatrix(ggufs), tag);
     // Of a repository that is only partly here, the rest may have the default.
     if (matches.empty() && tag.empty() && !source.may_have_more) {
         wanted = kFallbackTag;
         matches = with_tag(models, wanted);
-        if (matches.empty()) matches = {*models.begin()};
+        if (matches.empty()) matches = first_of(source, models);
     }
     if (matches.empty()) {
         throw Error(ErrorKind::not_found, fmt::format("{0} has no {1} model: write {0}:QUANT with one of {2}",

@@ -15,6 +15,7 @@ std::vector<std::string> choose(std::set<std::string> files, std::string_view ta
 TEST(GgufChoice, TakesQ4KMUnlessTold) {
     const std::set<std::string> files{"m-Q2_K.gguf", "m-Q4_K_M.gguf", "m-Q8_0.gguf", "README.md"};
     EXPECT_THAT(choose(files), ElementsAre("m-Q4_K_M.gguf"));
+    EXPECT_THAT(choose(files, "latest"), ElementsAre("m-Q4_K_M.gguf"));
     EXPECT_THAT(choose(files, "Q8_0"), ElementsAre("m-Q8_0.gguf"));
 }
 
@@ -80,11 +81,14 @@ TEST(GgufChoice, TakesADraftHeadOrAnImportanceMatrixOnlyByItsPath) {
         EXPECT_THAT(choose({other, "n-MXFP4.gguf"}, other), ElementsAre(other));
     }
     EXPECT_THAT(choose({"m-eagle3-Q8_0.gguf", "n-MXFP4.gguf"}), ElementsAre("n-MXFP4.gguf"));
+    EXPECT_THAT(choose({"MTP/m-Q8_0-MTP.gguf", "m-Q5_K_M.gguf"}), ElementsAre("m-Q5_K_M.gguf"));
 }
 
 TEST(GgufChoice, TakesAModelWhoseNameOnlyMentionsThose) {
     EXPECT_THAT(choose({"m-MTP-Q4_K_M.gguf", "m-F16.gguf"}), ElementsAre("m-MTP-Q4_K_M.gguf"));
     EXPECT_THAT(choose({"m-imatrix.gguf", "m-imatrix-IQ4_XS.gguf"}), ElementsAre("m-imatrix-IQ4_XS.gguf"));
+    EXPECT_THAT(choose({"m-Q4_K_M-imatrix.gguf", "m-f16.gguf"}, "Q4_K_M"),
+                ElementsAre("m-Q4_K_M-imatrix.gguf"));
 }
 
 }  // namespace
