@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - llama.cpp=9222=cpu*  # The executor reads this build's graphs; no other is tested.
+  - llama.cpp=9222=cpu*  # Any other build gets a self-check for each model.
   - gxx>=15,<17
   - cmake>=3.28,<5
   - ninja>=1.11,<2
@@ -21,6 +21,7 @@ dependencies:
   - openssl>=3.2,<4
   - zlib>=1.3,<2
   - libjpeg-turbo>=3,<4
+  - libpng>=1.6.50,<1.7
   - libiconv>=1.17,<2
   - icu>=75,<80
   - prometheus-cpp>=1.3,<2

@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.28)
 # The layers that may include a library, by the start of its headers' names.
 set(owners_llama model sampling engine)
 set(owners_mtmd model)
+set(owners_png model)
 set(owners_turbojpeg model)
 set(owners_ggml executor model hub engine)
 set(owners_gguf model hub)

@@ -50,6 +50,7 @@ requirements:
     - prometheus-cpp >=1.3,<2
     - libxml2-devel >=2.14,<3
     - libjpeg-turbo >=3,<4
+    - libpng >=1.6.50,<1.7
     - libzip >=1.11,<2
     - libedit >=3.1,<4
     - cmark-gfm 0.29.*

@@ -1,2 +1,2 @@
-reprise_layer(USES executor LIBRARIES imported::icu imported::llama imported::mtmd imported::turbojpeg
-                                      imported::zlib nlohmann_json::nlohmann_json)
+reprise_layer(USES executor LIBRARIES imported::icu imported::llama imported::mtmd imported::png
+                                      imported::turbojpeg imported::zlib nlohmann_json::nlohmann_json)

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from harness import bits, computed, error_of, largest_difference, only_error
 from mock_hub import REPOSITORY, MockHub
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageColor, ImageOps
 from tiny_models import words
 from tiny_projectors import VISIONS, data_url, encoded, encodes, picture, showing
 
@@ -36,6 +36,11 @@ def png_claiming(width: int, height: int, data: bytes = bytes(4)) -> bytes:
         struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
         for kind, body in chunks.items()
     )
+
+
+def saved(image: Image.Image, form: str, **options) -> bytes:
+    image.save(file := io.BytesIO(), form, **options)
+    return file.getvalue()
 
 
 def test_a_server_says_whether_it_sees(serve_vision):
@@ -99,10 +104,6 @@ def test_a_photo_is_decoded_and_turned_as_by_pillow(serve_vision, vision):
     def seen(file: bytes) -> list:
         return bits(server.complete(showing(file, words(2))))
 
-    def saved(image: Image.Image, form: str, **options) -> bytes:
-        image.save(file := io.BytesIO(), form, **options)
-        return file.getvalue()
-
     blocks = Image.open(io.BytesIO(picture(1, (100, 60))))
     answers = []
     for orientation in range(1, 9):
@@ -115,6 +116,22 @@ def test_a_photo_is_decoded_and_turned_as_by_pillow(serve_vision, vision):
     assert all(answers.count(answer) == 1 for answer in answers)
     assert seen(photo.replace(b"II*\0\x08\0\0\0", b"II*\0\xff\xff\xff\xff")) == answers[0]
     assert seen(saved(blocks.convert("CMYK"), "JPEG")) != answers[0]
+    turned = seen(saved(blocks.transpose(Image.Transpose.ROTATE_90), "PNG"))
+    assert seen(saved(blocks, "PNG", exif=exif)) == turned != seen(saved(blocks, "PNG"))
+
+
+@pytest.mark.parametrize(("ink", "paper"), [("black", "white"), ("yellow", "white"), ("white", "black")])
+def test_a_drawing_on_a_transparent_background_stays_visible(serve_vision, ink, paper):
+    server = serve_vision(vision="llava")
+
+    def seen(mode: str, background, **options) -> list:
+        drawing = Image.new("RGBA" if mode == "RGBA" else "RGB", (60, 60), background)
+        drawing.paste(ink, (10, 10, 30, 50))
+        return bits(server.complete(showing(saved(drawing.convert(mode), "PNG", **options), words(2))))
+
+    on_paper = seen("RGB", paper)
+    assert seen("RGBA", (*ImageColor.getrgb(ink), 0)) == on_paper != seen("RGB", ink)
+    assert seen("RGB", (1, 2, 3), transparency=(1, 2, 3)) == on_paper
 
 
 def test_what_is_no_usable_image_is_refused_with_the_reason(serve_vision):
@@ -127,6 +144,7 @@ def test_what_is_no_usable_image_is_refused_with_the_reason(serve_vision):
         (RED[:20], "cut short"),
         (RED[:60], "damaged"),
         (jpeg[:100], "cut short"),
+        (jpeg[:-50], "cut short"),
         (png_claiming(0, 5), "damaged"),
         (png_claiming(1, 1, bytes(1 << 24)), "damaged"),
         (png_claiming(30000, 30000), "30000 by 30000 pixels"),

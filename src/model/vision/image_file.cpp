@@ -52,7 +52,7 @@ Size png_size(std::string_view file) {
     return {big_endian(field(file, 16, 4)), big_endian(field(file, 20, 4))};
 }
 
-/// llama.cpp inflates all of a PNG's data into memory, however few pixels the header claims.
+/// A decoder inflates all of a PNG's data, however few pixels the header claims.
 void check_png_data(std::string_view file, Size size) {
     // A pixel has at most 8 bytes, and a line has one more in each pass of an interlaced image.
     const uint64_t most = 8 * (size.width + 1) * size.height;
@@ -73,6 +73,15 @@ void check_png_data(std::string_view file, Size size) {
         }
         at += data.size() + 12;  // Its length, type and checksum.
     }
+}
+
+/// Empty if no such chunk comes before the file's last.
+std::string_view find_png_chunk(std::string_view file, std::string_view type) {
+    for (size_t at = kPngStart.size(); field(file, at + 4, 4) != "IEND";
+         at += size_t{big_endian(field(file, at, 4))} + 12) {
+        if (field(file, at + 4, 4) == type) return field(file, at + 8, big_endian(field(file, at, 4)));
+    }
+    return {};
 }
 
 /// The content of a JPEG's first segment for which `is_wanted` holds, and all that follows it.
@@ -193,6 +202,10 @@ std::string_view image_media_type(std::string_view file) {
 
 int exif_orientation(std::string_view file) try {
     static constexpr std::string_view kExifStart("Exif\0\0", 6);
+    if (file.starts_with(kPngStart)) {
+        const std::string_view exif = find_png_chunk(file, "eXIf");
+        return exif.empty() ? 1 : tiff_orientation(exif);
+    }
     if (image_media_type(file) != "image/jpeg") return 1;
     const std::string_view segment = find_jpeg_segment(file, [](uint8_t marker, std::string_view content) {
         return starts_frame(marker, content) || (marker == 0xE1 && content.starts_with(kExifStart));

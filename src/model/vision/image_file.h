@@ -18,8 +18,8 @@ void check_image_file(std::string_view file);
 /// they are no image's.
 std::string_view image_media_type(std::string_view file);
 
-/// The EXIF orientation of a JPEG file, from 1 to 8. It is 1, which means upright, if the file has none that
-/// can be read.
+/// The EXIF orientation of a JPEG or PNG, from 1 to 8. It is 1, which means upright, if the file has none
+/// that can be read.
 int exif_orientation(std::string_view file);
 
 }  // namespace reprise::model

@@ -6,6 +6,7 @@
 #include <new>
 #include <utility>
 
+#include "base/error.h"
 #include "model/vision/image_file.h"
 
 namespace reprise::model {
@@ -23,9 +24,12 @@ std::optional<Pixels> decode_jpeg(std::string_view file) {
     const int64_t height = tj3Get(decoder.get(), TJPARAM_JPEGHEIGHT);
     if (width <= 0 || height <= 0 || std::cmp_greater(width * height, kMaxImagePixels)) return std::nullopt;
     Pixels pixels{.size = {static_cast<size_t>(width), static_cast<size_t>(height)}};
-    if (tj3Decompress8(decoder.get(), bytes, file.size(), pixels.rgb.data(), /*pitch=*/0, TJPF_RGB) != 0)
-        return std::nullopt;
-    return pixels;
+    if (tj3Decompress8(decoder.get(), bytes, file.size(), pixels.rgb.data(), /*pitch=*/0, TJPF_RGB) == 0)
+        return pixels;
+    // The library has no code for this. llama.cpp's decoder would make the missing part up.
+    if (std::string_view(tj3GetErrorStr(decoder.get())).starts_with("Premature end"))
+        throw Error(ErrorKind::invalid, "the image is cut short: send the whole file");
+    return std::nullopt;
 }
 
 }  // namespace reprise::model

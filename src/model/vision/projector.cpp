@@ -25,6 +25,7 @@
 #include "model/vision/image_file.h"
 #include "model/vision/jpeg.h"
 #include "model/vision/pixels.h"
+#include "model/vision/png_decoder.h"
 
 namespace reprise::model {
 namespace {
@@ -222,8 +223,9 @@ private:
     }
 
     [[nodiscard]] Pixels decode(std::string_view file) const {
-        std::optional<Pixels> jpeg = decode_jpeg(file);
-        return upright(jpeg ? std::move(*jpeg) : decode_with_mtmd(file), exif_orientation(file));
+        std::optional<Pixels> pixels =
+            image_media_type(file) == "image/png" ? decode_png(file) : decode_jpeg(file);
+        return upright(pixels ? std::move(*pixels) : decode_with_mtmd(file), exif_orientation(file));
     }
 
     [[nodiscard]] Pixels decode_with_mtmd(std::string_view file) const {
