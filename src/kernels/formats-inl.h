@@ -128,24 +128,33 @@ struct Format<WeightType::q8_0> : PlainScale<WeightType::q8_0> {
     [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const { return word(step); }
 };
 
-template <>
-struct Format<WeightType::q4_0> : PlainScale<WeightType::q4_0> {
-    static constexpr int kOffset = 8;
+template <class Scales>
+struct FourBits : Scales {
     static constexpr int kLargest = 15;
 
     [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
-        return byte_bits(word(step % 4), step / 4 * 4, 4);
+        return byte_bits(this->word(step % 4), step / 4 * 4, 4);
+    }
+};
+
+template <class Scales>
+struct FiveBits : Scales {
+    static constexpr int kLargest = 31;
+
+    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
+        return hn::Or(byte_bits(this->word(1 + step % 4), step / 4 * 4, 4),
+                      byte_bits(this->word(0), step, 1, 4));
     }
 };
 
 template <>
-struct Format<WeightType::q5_0> : PlainScale<WeightType::q5_0> {
-    static constexpr int kOffset = 16;
-    static constexpr int kLargest = 31;
+struct Format<WeightType::q4_0> : FourBits<PlainScale<WeightType::q4_0>> {
+    static constexpr int kOffset = 8;
+};
 
-    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
-        return hn::Or(byte_bits(word(1 + step % 4), step / 4 * 4, 4), byte_bits(word(0), step, 1, 4));
-    }
+template <>
+struct Format<WeightType::q5_0> : FiveBits<PlainScale<WeightType::q5_0>> {
+    static constexpr int kOffset = 16;
 };
 
 /// A type whose block has a 16-bit scale, and a 16-bit number that is added to every weight.
@@ -159,22 +168,10 @@ struct PlainMinimum : PlainScale<kType> {
 };
 
 template <>
-struct Format<WeightType::q4_1> : PlainMinimum<WeightType::q4_1> {
-    static constexpr int kLargest = 15;
-
-    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
-        return byte_bits(word(step % 4), step / 4 * 4, 4);
-    }
-};
+struct Format<WeightType::q4_1> : FourBits<PlainMinimum<WeightType::q4_1>> {};
 
 template <>
-struct Format<WeightType::q5_1> : PlainMinimum<WeightType::q5_1> {
-    static constexpr int kLargest = 31;
-
-    [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
-        return hn::Or(byte_bits(word(1 + step % 4), step / 4 * 4, 4), byte_bits(word(0), step, 1, 4));
-    }
-};
+struct Format<WeightType::q5_1> : FiveBits<PlainMinimum<WeightType::q5_1>> {};
 
 template <>
 struct Format<WeightType::q1_0> : PlainScale<WeightType::q1_0> {
