@@ -77,9 +77,20 @@ def check_agreement(serve_cold, model) -> None:
 
 # These magnify rounding so much that llama.cpp differs from itself by 0.4 with `-fa off`, so it is no
 # reference for them as generated. They leave the scaling of attention's scores to a norm's weights, which are
-# near 1 here, and Gemma 3n adds 22 layers at full strength. The engines are compared on a copy in which these
-# norms are smaller.
+# near 1 here, and Gemma 3n adds 22 layers at full strength. As generated, we must be about as near to llama.cpp
+# as it is to itself. The usual limit holds for a copy in which these norms are smaller.
 CHAOTIC = {"gemma3n": r"attn_q_norm|post_\w*norm", "gemma4moe": r"attn_q_norm"}
+
+
+def check_within_the_librarys_own_spread(serve_cold, model) -> None:
+    exact, library, unfused = (
+        [server.complete(prompt, n_predict=1) for prompt in PROMPTS]
+        for flags in (("exact",), ("library", "-fa", "on"), ("library", "-fa", "off"))
+        for server in [serve_cold("--kernels", *flags, "-t", 1, model=model)]
+    )
+    ours, own = (max(map(largest_difference, library, other)) for other in (exact, unfused))
+    print(f"We differ from llama.cpp by {ours:.2f}, and it differs from itself by {own:.2f}.")
+    assert ours <= 2 * own
 
 
 def damped(model: Path, norms: str, copy: Path) -> Path:
@@ -102,6 +113,7 @@ def test_a_generated_model_is_exact_and_agrees_with_the_library(serve, serve_col
     model = generated / f"{name}.gguf"
     check_same_bits(serve, model)
     if name in CHAOTIC:
+        check_within_the_librarys_own_spread(serve_cold, model)
         model = damped(model, CHAOTIC[name], tmp_path / "damped.gguf")
     check_agreement(serve_cold, model)
 
