@@ -75,10 +75,10 @@ def check_agreement(serve_cold, model) -> None:
     assert difference <= 0.05
 
 
-# These magnify rounding so much that llama.cpp differs from itself by 0.4 with `-fa off`, so it is no
-# reference for them as generated. They leave the scaling of attention's scores to a norm's weights, which are
-# near 1 here, and Gemma 3n adds 22 layers at full strength. As generated, we must be about as near to llama.cpp
-# as it is to itself. The usual limit holds for a copy in which these norms are smaller.
+# These magnify rounding so much that llama.cpp differs from itself by 0.9 with `-fa off`. They leave the
+# scaling of attention's scores to a norm's weights, which are near 1 here, and Gemma 3n adds 22 layers at
+# full strength. As generated, we must be about as near to llama.cpp as it is to itself. The usual limit
+# holds for a copy in which these norms are smaller.
 CHAOTIC = {"gemma3n": r"attn_q_norm|post_\w*norm", "gemma4moe": r"attn_q_norm"}
 
 

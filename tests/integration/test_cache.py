@@ -66,7 +66,7 @@ def test_text_that_was_cut_from_a_prompt_has_no_influence(serve, serve_cold, kin
 
 
 def test_a_long_chat_writes_its_state_about_once(serve):
-    server = serve(model=WIDE)
+    server = serve("--cache-weights", 0, model=WIDE)  # Or the packed weights would count as state.
     chat = [system(words(200))]
     for turn in range(20):
         chat.append(user(words(15, seed=turn)))

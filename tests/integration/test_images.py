@@ -129,7 +129,12 @@ def upstream_reply(home, prompt: dict, *flags) -> dict:
 
 def test_llama_server_agrees(serve_vision, home, model_file, projector_file, vision):
     # Our engines share the code for positions and markers, so they cannot vouch for each other there.
-    prompt = showing(BEFORE, picture(4, (80, 120)), words(3), RED, words(2))
+    first, second = picture(4, (80, 120)), RED
+    if vision == "idefics3":
+        # We resize as transformers does, which tests/reference checks, and llama.cpp pads and filters
+        # otherwise. They see the same in a square of one colour.
+        first, second = picture(4, (1, 1)), picture(1, (1, 1))
+    prompt = showing(BEFORE, first, words(3), second, words(2))
     files = ("-m", model_file(VISIONS[vision].model), "--mmproj", projector_file(vision))
     theirs, ours = (
         upstream_reply(home, prompt, *files, *PRECISE),
