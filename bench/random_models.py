@@ -128,7 +128,8 @@ def qwen35() -> Iterator[Tensor]:
 
 def deepseek_v2_lite() -> Iterator[Tensor]:
     """Q4_K_M stores rows that are no multiple of 256 columns as Q5_0 or Q8_0."""
-    yield "token_embd", 32000, 2048, Type.Q6_K
+    yield "token_embd", 32000, 2048, Type.Q4_K
+    yield "output", 32000, 2048, Type.Q6_K
     yield from norms("", 2048, "output_norm")
     yield from feed_forward("blk.0.", 2048, 10944, Type.Q4_K, Type.Q8_0)
     for block in ("blk.0.", "blk.1.", "blk.2."):
@@ -216,6 +217,7 @@ LATENT = {
     "expert_count": 64,
     "expert_used_count": 6,
     "expert_shared_count": 2,
+    "expert_weights_scale": 1.0,
     "expert_feed_forward_length": 1408,
 }
 

@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,11 +17,15 @@ from gguf import GGMLQuantizationType as Type
 
 LAYERS = 4
 POOL_ROWS = 512
+PROMPT = 256
+ANSWER = 32
+NOT_IN_IK = ("NVFP4", "TQ1_0", "TQ2_0")
 
 
 def tensors() -> Iterator[random_models.Tensor]:
     """A quarter of Llama 3.2 1B. F16 stands for the type that is measured."""
     yield "token_embd", 32000, 2048, Type.F16
+    yield "output", 32000, 2048, Type.F16  # llama.cpp takes no tied embeddings in NVFP4.
     yield from random_models.norms("", 2048, "output_norm")
     for block in (f"blk.{layer}." for layer in range(LAYERS)):
         yield from random_models.attention(block, 2048, 2048, 512, Type.F16, Type.F16)
@@ -56,15 +61,15 @@ def compare(file: Path, peers: Sequence[speed.Peer], threads: int, rounds: int) 
     with speed.running(str(file), peers, threads, depth=0) as programs:
         for program in programs:
             speed.request(16, 2, program)
-        timings = servers.in_turns(programs, rounds, partial(speed.request, speed.PROMPT, 2))
+        timings = servers.in_turns(programs, rounds, partial(speed.request, PROMPT, 2))
         prefill = [[timing.prefill_per_s for timing in own] for own in timings]
-        timings = servers.in_turns(programs, rounds, partial(speed.request, 1, speed.ANSWER))
+        timings = servers.in_turns(programs, rounds, partial(speed.request, 1, ANSWER))
         decode = [[timing.decode_per_s for timing in own] for own in timings]
     for ours, *others in (prefill, decode):
         cells.append(f"{statistics.median(ours):,.0f}")
         for peer in peers:
             ways, others = others[: len(peer.ways)], others[len(peer.ways) :]
-            cells.append(servers.spread(servers.beside_best(ours, ways)[1]))
+            cells.append(servers.spread(servers.beside_best(ours, ways)[1]) if ways else "")
     return cells
 
 
@@ -75,4 +80,7 @@ def run(names: Sequence[str], peers: Sequence[speed.Peer], threads: int, rounds:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "model.gguf"
             write(ggml_types.named(name), file)
-            servers.print_row(name, *compare(file, peers, threads, rounds))
+            able = [
+                replace(peer, ways=()) if peer.name == "ik" and name in NOT_IN_IK else peer for peer in peers
+            ]
+            servers.print_row(name, *compare(file, able, threads, rounds))

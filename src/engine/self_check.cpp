@@ -34,16 +34,16 @@ constexpr double kMaxDeviation = 0.2;
 /// llama.cpp's kernels may have been built without vector instructions.
 Tokens check_prompt(const model::Model& model) {
     constexpr std::string_view kText =
-        "The ferry left the harbour at seven, and Mara counted the lights on the shore until the fog hid "
-        "them. Her "
-        "brother had written twice that winter: first about the roof, and then about selling the house.";
+        "The ferry left the harbour at seven, and the captain counted the lights on the shore until the fog "
+        "hid them. Her brother had written twice that winter: first about the roof, and then about the "
+        "house.";
     constexpr uint64_t kWork = 30'000'000'000;  // Parameters times tokens.
     const size_t count = std::clamp<uint64_t>(kWork / model.parameter_count(), 8, 40);
     Tokens tokens;
     try {
         tokens = model.vocabulary().tokenize_prompt(kText, {});
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): a model that cannot spell it gets arbitrary tokens.
+    } catch (const Error&) {
+        tokens.clear();  // A model that cannot spell it gets arbitrary tokens.
     }
     while (tokens.size() < count)
         tokens.push_back(static_cast<Token>(tokens.size() * 37 % model.vocabulary().size()));

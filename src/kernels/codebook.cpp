@@ -56,7 +56,7 @@ void learn(Dequantize dequantize) {
     std::ranges::sort(levels);
     assert(levels.size() <= kCodes && levels.back() == kLayout.largest);
 
-    auto& codebook = codebook_of<kType>;
+    auto& codebook = codebook_of<kType>();
     for (size_t i = 0; i < numbers.size(); ++i) {
         const size_t column = i % kLayout.group;
         const auto code = static_cast<uint32_t>(std::ranges::find(levels, numbers[i]) - levels.begin());

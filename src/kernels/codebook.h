@@ -92,8 +92,10 @@ constexpr size_t sign_bit(size_t column) {
 /// The sign bits of the first column of each eight, which Signs::parity uses for other data.
 inline constexpr uint32_t kSpareSignBits = 0x00050005U;
 
-template <size_t kEntries>
+template <WeightType kType>
 struct alignas(64) Codebook {
+    static constexpr size_t kEntries = codebook_layout(kType).entries();
+
     /// The codes of a group's weights.
     std::array<uint16_t, kEntries> entries;
     /// The low and the high byte of each entry, for machines that permute bytes.
@@ -106,7 +108,10 @@ struct alignas(64) Codebook {
 
 /// Only learn_codebook() writes it.
 template <WeightType kType>
-inline Codebook<codebook_layout(kType).entries()> codebook_of{};
+Codebook<kType>& codebook_of() {
+    static constinit Codebook<kType> codebook{};
+    return codebook;
+}
 
 /// Dequantises `count` weights as they are stored in a file.
 using Dequantize = void (*)(const void* stored, float* weights, int64_t count);

@@ -51,8 +51,9 @@ HWY_INLINE __m512i permute_bytes(const uint8_t* table, __m512i low, const __mmas
     }
 }
 
-template <size_t kEntries, size_t kHighBits>
-HWY_INLINE Entries look_up(const Codebook<kEntries>& codebook, const Indexes<kHighBits>& indexes) {
+template <WeightType kType, size_t kHighBits>
+HWY_INLINE Entries look_up(const Codebook<kType>& codebook, const Indexes<kHighBits>& indexes) {
+    constexpr size_t kEntries = Codebook<kType>::kEntries;
     __mmask64 bits[kHighBits + 1] = {_mm512_movepi8_mask(indexes.low.raw)};
     const __m512i bit = hn::Set(kU32, 0x01010101U << indexes.bit).raw;
     REPRISE_UNROLLED
@@ -81,9 +82,10 @@ HWY_INLINE Halves permute_halves(const uint16_t* table, Halves indexes) {
 #endif
 
 /// Replaces the two 16-bit indexes of each lane by their entries.
-template <size_t kEntries>
-HWY_INLINE Words look_up(const Codebook<kEntries>& codebook, Words indexes) {
+template <WeightType kType>
+HWY_INLINE Words look_up(const Codebook<kType>& codebook, Words indexes) {
 #if HWY_TARGET == HWY_AVX3  // A larger table takes so many permutes that gathers are faster.
+    constexpr size_t kEntries = Codebook<kType>::kEntries;
     if constexpr (kEntries <= 1024)
         return hn::BitCast(kU32,
                            permute_halves<kEntries>(codebook.entries.data(), hn::BitCast(kU16, indexes)));
@@ -95,8 +97,8 @@ HWY_INLINE Words look_up(const Codebook<kEntries>& codebook, Words indexes) {
                        hn::OddEven(gather(hn::ShiftRight<16>(indexes)), gather(word_bits(indexes, 0, 16))));
 }
 
-template <size_t kEntries, size_t kHighBits>
-HWY_INLINE Entries look_up(const Codebook<kEntries>& codebook, const Indexes<kHighBits>& indexes) {
+template <WeightType kType, size_t kHighBits>
+HWY_INLINE Entries look_up(const Codebook<kType>& codebook, const Indexes<kHighBits>& indexes) {
     Words high = hn::Zero(kU32);
     REPRISE_UNROLLED
     for (size_t i = 0; i != kHighBits; ++i) {
@@ -123,14 +125,14 @@ struct Format<kType> : Stored<kType> {
 
     HWY_INLINE void prepare(size_t block) {
         Words codes[4];
-        const Entries first = look_up(codebook_of<kType>, indexes(block, 0));
+        const Entries first = look_up(codebook_of<kType>(), indexes(block, 0));
         if constexpr (kCodebook.group == 8) {
             codes[0] = first.even;
             codes[1] = hn::ShiftRight<2>(first.even);
             codes[2] = first.odd;
             codes[3] = hn::ShiftRight<2>(first.odd);
         } else {
-            const Entries second = look_up(codebook_of<kType>, indexes(block, 1));
+            const Entries second = look_up(codebook_of<kType>(), indexes(block, 1));
             codes[0] = first.even;
             codes[1] = first.odd;
             codes[2] = second.even;
@@ -143,7 +145,7 @@ struct Format<kType> : Stored<kType> {
     }
 
     [[nodiscard]] HWY_INLINE Words quants(size_t /*block*/, size_t step) const {
-        return look_up_nibbles(codebook_of<kType>.values.data(), kOffset, nibbles[step / 2], step % 2);
+        return look_up_nibbles(codebook_of<kType>().values.data(), kOffset, nibbles[step / 2], step % 2);
     }
 
     [[nodiscard]] HWY_INLINE Floats scale(size_t block, size_t part) const {

@@ -84,8 +84,9 @@ HWY_INLINE Floats read_quants(const std::byte* group, size_t element, size_t str
     }
 }
 
-template <KvType kType>
-constexpr size_t kGroupBytes = kType == KvType::q8_0 ? kGroup : kGroup / 2;
+constexpr size_t group_bytes(KvType type) {
+    return type == KvType::q8_0 ? kGroup : kGroup / 2;
+}
 
 template <KvType kType>
 void expand_value_quants(const BlockForm& form, const std::byte* block, std::span<float> out) {
@@ -94,7 +95,7 @@ void expand_value_quants(const BlockForm& form, const std::byte* block, std::spa
         const Floats scale = hn::PromoteTo(kF32, hn::Set(kF16, scales[group]));
         REPRISE_UNROLLED
         for (size_t element = 0; element < kGroup; element += kLanes) {
-            store(hn::Mul(read_quants<kType>(block + group * kGroupBytes<kType>, element, 1), scale),
+            store(hn::Mul(read_quants<kType>(block + group * group_bytes(kType), element, 1), scale),
                   &out[group * kGroup + element]);
         }
     }
@@ -107,7 +108,7 @@ void expand_key_quants(const BlockForm& form, const std::byte* block, size_t fir
         const size_t group = (first + done) / kGroup;
         for (size_t slot = 0; slot < kPageTokens; slot += kLanes) {
             const Floats scale = load(scales + group * kPageTokens + slot);
-            const std::byte* bytes = block + group * kGroupBytes<kType> * kPageTokens + slot;
+            const std::byte* bytes = block + group * group_bytes(kType) * kPageTokens + slot;
             for (size_t element = 0; element < kGroup; ++element) {
                 store(hn::Mul(read_quants<kType>(bytes, element, kPageTokens), scale),
                       &out[(done + element) * kPageTokens + slot]);

@@ -114,8 +114,8 @@ void delta_rule(const DeltaInput& input, std::span<float> state, std::span<float
 
 void wkv6(const LinearInput& input, std::span<const float> bonus, std::span<float> state,
           std::span<float> out) {
-    advance_linear(input, 1, state, out, [&](size_t row, Floats old, Floats added, Floats /*updated*/) {
-        return hn::MulAdd(added, splat(bonus[row]), old);
+    advance_linear(input, 1, state, out, [&](size_t row, Floats old, Floats product, Floats /*updated*/) {
+        return hn::MulAdd(product, splat(bonus[row]), old);
     });
 }
 

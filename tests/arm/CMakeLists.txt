@@ -52,7 +52,12 @@ endfunction()
 foreach(layer kernels kv executor)
   add_subdirectory(${root}/src/${layer} ${layer})
 endforeach()
-target_compile_options(reprise_executor PRIVATE -include${PROJECT_SOURCE_DIR}/older_ggml.h)
+# What the executor uses of llama.cpp's ggml, and the header of Debian's newer one lacks.
+file(CONFIGURE OUTPUT older_ggml.h CONTENT [[
+#define GGML_OP_ADD1 GGML_OP_ADD
+extern "C" void ggml_rope_yarn_corr_dims(int dimensions, int context, float base, float fast, float slow, float* range);
+]])
+target_compile_options(reprise_executor PRIVATE -include${PROJECT_BINARY_DIR}/older_ggml.h)
 
 foreach(layer kernels executor)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/tests/unit/${layer}/*.cpp)

@@ -37,8 +37,8 @@ void llama_memory_seq_cp(llama_memory_t, llama_seq_id, llama_seq_id, llama_pos, 
 
 #ifdef CHANGE_RESTORING
 // A restore reports success, and does nothing.
-size_t llama_state_seq_set_data_ext(llama_context*, const uint8_t*, size_t size, llama_seq_id,
-                                    llama_state_seq_flags) {
+size_t llama_state_seq_set_data_ext(llama_context* /*context*/, const uint8_t* /*state*/, size_t size,
+                                    llama_seq_id /*sequence*/, llama_state_seq_flags /*flags*/) {
     return size;
 }
 #endif

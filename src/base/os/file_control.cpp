@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "base/os/machine.h"
 
@@ -43,7 +44,7 @@ bool is_ram_disk(const std::filesystem::path& folder) {
     struct statfs status{};
     std::filesystem::path path = std::filesystem::absolute(folder, ignored);
     while (::statfs(path.c_str(), &status) != 0 && path.has_relative_path()) path = path.parent_path();
-    return status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC;
+    return std::cmp_equal(status.f_type, TMPFS_MAGIC) || std::cmp_equal(status.f_type, RAMFS_MAGIC);
 }
 
 }  // namespace reprise

@@ -37,10 +37,9 @@ void set_loads_mtp_head(llama_model_params& parameters, bool loads) {
 
 int32_t count_all_layers(const llama_model* model) {
     return [](const auto* handle) {
-        int32_t layers = llama_model_n_layer(handle);
         if constexpr (requires { llama_model_n_layer_nextn(handle); })
-            layers += llama_model_n_layer_nextn(handle);
-        return layers;
+            return llama_model_n_layer(handle) + llama_model_n_layer_nextn(handle);
+        return llama_model_n_layer(handle);
     }(model);
 }
 
@@ -72,8 +71,8 @@ llama_sampler* init_dry(const llama_vocab* vocab, float multiplier, float base, 
         if constexpr (requires { llama_sampler_init_dry(vocab, rest...); }) {
             return llama_sampler_init_dry(vocab, rest...);
         } else {
-            return llama_sampler_init_dry(vocab, /*n_ctx_train=*/last_n,
-                                          rest...);  // It only limits `last_n`.
+            const int32_t n_ctx_train = last_n;  // It only limits `last_n`.
+            return llama_sampler_init_dry(vocab, n_ctx_train, rest...);
         }
     }(multiplier, base, allowed_length, last_n, breakers.data(), breakers.size());
 }

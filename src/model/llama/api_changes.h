@@ -10,7 +10,7 @@
 
 struct mtmd_bitmap;
 struct mtmd_context;
-struct mtmd_input_text;
+struct mtmd_input_text;  // NOLINT(readability-identifier-naming)
 
 // One form of each call that differs between the builds of llama.cpp that Reprise compiles with.
 namespace reprise::model {

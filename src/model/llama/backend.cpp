@@ -95,8 +95,8 @@ bool is_tested_build() {
 }
 
 void prepare_for_abort() {
-    setenv("GGML_NO_BACKTRACE", "1",
-           /*replace=*/1);  // NOLINT(concurrency-mt-unsafe): no other thread runs yet.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread runs yet.
+    setenv("GGML_NO_BACKTRACE", "1", /*replace=*/1);
 }
 
 std::string take_llama_error() {

@@ -54,6 +54,7 @@ void DraftSequence::cache_state(size_t length) {
 }
 
 void DraftSequence::add_hidden_states(size_t position, std::span<const float> states) {
+    if (!sequence_) return;
     hidden_states_.replace_from(position, states);
     hidden_states_.drop_before(sequence_->length());  // The head's cache may have had more of the prompt.
 }

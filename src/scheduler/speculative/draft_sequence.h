@@ -34,7 +34,7 @@ public:
 
     [[nodiscard]] bool wants_hidden_states() const { return is_mtp_head() && sequence_; }
 
-    /// Takes the target model's hidden states for the tokens from `position` on. Only if it wants them.
+    /// Takes the target model's hidden states for the tokens from `position` on, if it wants them.
     void add_hidden_states(size_t position, std::span<const float> states);
 
     /// Whether its lookup is still pending, or it has fewer than `length` tokens.
