@@ -133,7 +133,10 @@ def deepseek_v2_lite() -> Iterator[Tensor]:
     yield from norms("", 2048, "output_norm")
     yield from feed_forward("blk.0.", 2048, 10944, Type.Q4_K, Type.Q8_0)
     for block in ("blk.0.", "blk.1.", "blk.2."):
-        yield f"{block}attn_q", 16 * 192, 2048, Type.Q4_K
+        # Queries pass through a lower rank, as in the larger models. Otherwise ik does not load it.
+        yield f"{block}attn_q_a", 768, 2048, Type.Q4_K
+        yield from norms(block, 768, "attn_q_a_norm")
+        yield f"{block}attn_q_b", 16 * 192, 768, Type.Q4_K
         yield f"{block}attn_kv_a_mqa", 576, 2048, Type.Q4_K
         yield from norms(block, 512, "attn_kv_a_norm")
         yield f"{block}attn_k_b", 16 * 512, 128, Type.Q5_0
@@ -207,7 +210,7 @@ DELTA_NET: dict[str, int | float | list[int]] = {
     "ssm.group_count": 16,
 }
 LATENT = {
-    "attention.q_lora_rank": 0,
+    "attention.q_lora_rank": 768,
     "attention.kv_lora_rank": 512,
     "attention.value_length": 512,
     "attention.key_length_mla": 192,
