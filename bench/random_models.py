@@ -209,7 +209,7 @@ DELTA_NET: dict[str, int | float | list[int]] = {
     "ssm.time_step_rank": 16,
     "ssm.group_count": 16,
 }
-LATENT = {
+LATENT: dict[str, int | float | list[int]] = {
     "attention.q_lora_rank": 768,
     "attention.kv_lora_rank": 512,
     "attention.value_length": 512,
