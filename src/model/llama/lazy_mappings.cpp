@@ -19,7 +19,9 @@ LazyMappings::~LazyMappings() {
 
 }  // namespace reprise::model
 
-#ifndef _FILE_OFFSET_BITS  // With it, the two names below would be one symbol.
+// With _FILE_OFFSET_BITS, the two names below would be one symbol. A sanitizer replaces mmap itself, and
+// calls it before any instrumented code can run.
+#if !defined(_FILE_OFFSET_BITS) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 /// The dynamic linker binds llama.cpp's calls to this definition. The C library's is also named mmap64.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" void* mmap(void* address, size_t bytes, int protection, int flags, int file,
