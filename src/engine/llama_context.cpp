@@ -43,8 +43,10 @@ llama_context_params LlamaContext::parameters(const EngineOptions& options) {
     return parameters;
 }
 
-LlamaContext::LlamaContext(const model::Model& model, const llama_context_params& parameters)
+LlamaContext::LlamaContext(const model::Model& model, llama_context_params parameters)
     : adapter_mutex_(model.adapter_mutex()), vocabulary_(model.vocabulary().size()) {
+    // Newer builds abort unless a batch has room for an output of each sequence. The micro-batch stays.
+    parameters.n_batch = std::max(parameters.n_batch, parameters.n_seq_max);
     const std::shared_lock lock(adapter_mutex_);
     model::take_llama_error();
     context_.reset(llama_init_from_model(model.handle(), parameters));

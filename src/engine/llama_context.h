@@ -21,7 +21,7 @@ public:
     /// The parameters that both engines use.
     static llama_context_params parameters(const EngineOptions& options);
 
-    LlamaContext(const model::Model& model, const llama_context_params& parameters);
+    LlamaContext(const model::Model& model, llama_context_params parameters);
 
     struct Input {
         size_t sequence;

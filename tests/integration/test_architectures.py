@@ -27,6 +27,10 @@ def generated(tmp_path_factory) -> Path:
     env = {"LLAMA_LIB": libllama().parent, "LD_LIBRARY_PATH": libllama().parent}
     folder = tmp_path_factory.mktemp("architectures")
     subprocess.run([sys.executable, GENERATOR, folder], env=env, check=True, timeout=300)
+    # A newer llama.cpp cannot list the tensors of a few. Those come from the package, and must run too.
+    if missing := [name for name in GENERATED if not (folder / f"{name}.gguf").exists()]:
+        env = {"LLAMA_LIB": str(ROOT / "build/env/run/lib")}
+        subprocess.run([sys.executable, GENERATOR, folder, *missing], env=env, check=True, timeout=300)
     return folder
 
 

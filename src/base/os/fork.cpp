@@ -43,8 +43,35 @@ private:
     int descriptor_ = memfd_create("text", MFD_CLOEXEC);
 };
 
+/// Room for a child's result. Unlike a file, it works under a limit on the size of files.
+class SharedResult {
+public:
+    SharedResult() = default;
+    SharedResult(const SharedResult&) = delete;
+    SharedResult& operator=(const SharedResult&) = delete;
+    ~SharedResult() {
+        if (exists()) munmap(memory_, sizeof(Content));
+    }
+
+    [[nodiscard]] bool exists() const { return memory_ != MAP_FAILED; }
+    void write(const std::string& text) const {
+        content().size = text.copy(content().bytes.data(), content().bytes.size());
+    }
+    [[nodiscard]] std::string read() const { return {content().bytes.data(), content().size}; }
+
+private:
+    struct Content {
+        size_t size;
+        std::array<char, 65536> bytes;
+    };
+
+    [[nodiscard]] Content& content() const { return *static_cast<Content*>(memory_); }
+
+    void* memory_ = mmap(nullptr, sizeof(Content), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+};
+
 [[noreturn]] void run_as_child(std::chrono::seconds timeout, const std::function<std::string()>& function,
-                               const SharedText& result, const SharedText& errors) noexcept {
+                               const SharedResult& result, const SharedText& errors) noexcept {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     const rlimit no_core_file{};
     setrlimit(RLIMIT_CORE, &no_core_file);
@@ -56,8 +83,9 @@ private:
     // OpenMP ties its threads to the one that started them, and would wait here for those of the parent.
     std::string text;
     std::thread([&] { text = function(); }).join();
+    result.write(text);
     // _exit, because the destructors and the buffered output are the parent's.
-    _exit(write(result.descriptor(), text.data(), text.size()) == std::ssize(text) ? 0 : 1);
+    _exit(0);
 }
 
 ForkResult describe_end(int status, const std::string& errors) {
@@ -75,9 +103,9 @@ ForkResult describe_end(int status, const std::string& errors) {
 }  // namespace
 
 ForkResult run_in_fork(std::chrono::seconds timeout, const std::function<std::string()>& function) {
-    const SharedText result;
+    const SharedResult result;
     const SharedText errors;
-    const pid_t child = result.descriptor() >= 0 && errors.descriptor() >= 0 ? fork() : -1;
+    const pid_t child = result.exists() && errors.descriptor() >= 0 ? fork() : -1;
     if (child < 0)
         return {.status = ForkResult::Status::stopped, .text = "it could not start: " + errno_text()};
     if (child == 0) run_as_child(timeout, function, result, errors);

@@ -20,7 +20,8 @@ struct ForkResult {
 
 /// Calls `function` in a copy of this process, and waits for it. Nothing that it does to memory affects this
 /// process, and it logs nothing. The copy has none of the other threads, so `function` must not need them, or
-/// a lock that they may hold. It must return some text. If no process can be made, the result is `stopped`.
+/// a lock that they may hold. It must return some text, of at most 64 KiB. If no process can be made, the
+/// result is `stopped`.
 ForkResult run_in_fork(std::chrono::seconds timeout, const std::function<std::string()>& function);
 
 }  // namespace reprise
