@@ -111,10 +111,14 @@ def test_a_model_as_converted_is_exact_and_agrees_with_the_library(serve, serve_
 
 
 @pytest.mark.parametrize("name", GENERATED)
-def test_a_generated_model_is_exact_and_agrees_with_the_library(serve, serve_cold, generated, tmp_path, name):
+def test_a_generated_model_is_exact_and_agrees_with_the_library(
+    serve, serve_cold, home, generated, tmp_path, name
+):
     if name == "glmdsa" and b"ggml_lightning_indexer" in libllama().read_bytes():
         pytest.skip("this llama.cpp makes the model's attention sparse, which the exact engine does not run")
     model = generated / f"{name}.gguf"
+    if name.startswith("nemotronh"):  # The generator omits a key that newer builds of llama.cpp require.
+        home.env["LLAMA_ARG_OVERRIDE_KV"] = f"{GENERATED[name]}.attention.layer_norm_epsilon=float:1e-5"
     check_same_bits(serve, model)
     if name in CHAOTIC:
         check_within_the_librarys_own_spread(serve_cold, model)
