@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <memory>
 #include <thread>
 #include <tuple>
 
@@ -43,35 +44,22 @@ private:
     int descriptor_ = memfd_create("text", MFD_CLOEXEC);
 };
 
-/// Room for a child's result. Unlike a file, it works under a limit on the size of files.
-class SharedResult {
-public:
-    SharedResult() = default;
-    SharedResult(const SharedResult&) = delete;
-    SharedResult& operator=(const SharedResult&) = delete;
-    ~SharedResult() {
-        if (exists()) munmap(memory_, sizeof(Content));
-    }
-
-    [[nodiscard]] bool exists() const { return memory_ != MAP_FAILED; }
-    void write(const std::string& text) const {
-        content().size = text.copy(content().bytes.data(), content().bytes.size());
-    }
-    [[nodiscard]] std::string read() const { return {content().bytes.data(), content().size}; }
-
-private:
-    struct Content {
-        size_t size;
-        std::array<char, 65536> bytes;
-    };
-
-    [[nodiscard]] Content& content() const { return *static_cast<Content*>(memory_); }
-
-    void* memory_ = mmap(nullptr, sizeof(Content), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+/// A child's result, in memory that it shares. Unlike a file, that works under a limit on the size of files.
+struct SharedResult {
+    size_t size;
+    std::array<char, 65536> bytes;
 };
 
+/// Null if there is no memory.
+std::shared_ptr<SharedResult> map_shared_result() {
+    void* memory =
+        mmap(nullptr, sizeof(SharedResult), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return nullptr;
+    return {static_cast<SharedResult*>(memory), [](SharedResult* result) { munmap(result, sizeof *result); }};
+}
+
 [[noreturn]] void run_as_child(std::chrono::seconds timeout, const std::function<std::string()>& function,
-                               const SharedResult& result, const SharedText& errors) noexcept {
+                               SharedResult& result, const SharedText& errors) noexcept {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     const rlimit no_core_file{};
     setrlimit(RLIMIT_CORE, &no_core_file);
@@ -83,7 +71,7 @@ private:
     // OpenMP ties its threads to the one that started them, and would wait here for those of the parent.
     std::string text;
     std::thread([&] { text = function(); }).join();
-    result.write(text);
+    result.size = text.copy(result.bytes.data(), result.bytes.size());
     // _exit, because the destructors and the buffered output are the parent's.
     _exit(0);
 }
@@ -103,17 +91,17 @@ ForkResult describe_end(int status, const std::string& errors) {
 }  // namespace
 
 ForkResult run_in_fork(std::chrono::seconds timeout, const std::function<std::string()>& function) {
-    const SharedResult result;
+    const std::shared_ptr<SharedResult> result = map_shared_result();
     const SharedText errors;
-    const pid_t child = result.exists() && errors.descriptor() >= 0 ? fork() : -1;
+    const pid_t child = result && errors.descriptor() >= 0 ? fork() : -1;
     if (child < 0)
         return {.status = ForkResult::Status::stopped, .text = "it could not start: " + errno_text()};
-    if (child == 0) run_as_child(timeout, function, result, errors);
+    if (child == 0) run_as_child(timeout, function, *result, errors);
 
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
     // If SIGCHLD is ignored there is no status, so it is the text that shows a return.
-    std::string text = result.read();
+    std::string text(result->bytes.data(), result->size);
     if (status != 0 || text.empty()) return describe_end(status, errors.read());
     return {.status = ForkResult::Status::returned, .text = std::move(text)};
 }
