@@ -93,11 +93,14 @@ def test_a_wrong_or_crashing_exact_engine_gives_way_to_llama_cpp(serve, serve_co
     check_resumes(again)
 
 
-def test_asking_for_an_exact_engine_that_fails_is_an_error(home, model_file):
-    flags = ("--port", 0, "--kernels", "exact", "-m", model_file(UNTESTED))
-    result = home.run("serve", *flags, env=changed("rope"))
+def refusal_at_start(home, model, kernels: str, change: str) -> str:
+    result = home.run("serve", "--port", 0, "--kernels", kernels, "-m", model, env=changed(change))
     assert result.returncode == 4
-    assert "self-check" in result.stderr.splitlines()[-1]
+    return result.stderr.splitlines()[-1]
+
+
+def test_asking_for_an_exact_engine_that_fails_is_an_error(home, model_file):
+    assert "self-check" in refusal_at_start(home, model_file(UNTESTED), "exact", "rope")
 
 
 def test_state_that_cannot_be_cut_into_pages_is_cached_whole(serve, serve_cold):
@@ -109,7 +112,4 @@ def test_state_that_cannot_be_cut_into_pages_is_cached_whole(serve, serve_cold):
 
 
 def test_state_that_cannot_be_restored_at_all_is_an_error(home, model_file):
-    flags = ("--port", 0, "--kernels", "library", "-m", model_file(UNTESTED))
-    result = home.run("serve", *flags, env=changed("restoring"))
-    assert result.returncode == 4
-    assert "deviate from cold ones" in result.stderr.splitlines()[-1]
+    assert "deviate from cold ones" in refusal_at_start(home, model_file(UNTESTED), "library", "restoring")
