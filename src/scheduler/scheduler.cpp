@@ -6,21 +6,15 @@
 #include <utility>
 
 #include "base/log.h"
+#include "scheduler/shared_prefix.h"
 
 namespace reprise::scheduler {
 namespace {
 
-using kv::kPageTokens;
 using Stage = RequestState::Stage;
 
 /// Smaller batches spend too much of their time loading the weights.
 constexpr size_t kMinEfficientBatch = 32;
-
-/// A request waits for another to prefill their common prefix only if that saves this many tokens.
-constexpr size_t kMinSharedGain = 16;
-
-/// A request is admitted with room for this many generated tokens, so that it is not preempted at once.
-constexpr size_t kDecodeHeadroom = 64;
 
 /// The assumed ratio of the draft model's prefill speed to the target model's.
 constexpr size_t kDraftSpeedUp = 4;
@@ -35,42 +29,6 @@ void guarded(RequestState& request, const Step& step) {
     } catch (const std::exception& error) {
         request.fail(Error(ErrorKind::internal, error.what()));
     }
-}
-
-size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
-    const auto pages = a.table().full().first(std::min(a.length(), b.length()) / kPageTokens);
-    if (pages.empty() || !pages.front()) return 0;
-    return kPageTokens *
-           static_cast<size_t>(std::ranges::mismatch(pages, b.table().full()).in1 - pages.begin());
-}
-
-/// A request that has computed, or will compute, the first `length` tokens of another.
-struct SharedPrefix {
-    RequestState* leader = nullptr;
-    size_t length = 0;
-};
-
-/// The longest shared prefix that serves `request` better than its match in the cache.
-SharedPrefix find_shared_prefix(const RequestState& request,
-                                std::span<const std::shared_ptr<RequestState>> active,
-                                bool needs_checkpoints) {
-    SharedPrefix best;
-    bool is_older = true;
-    for (const auto& other : active) {
-        is_older = is_older && other.get() != &request;
-        // Of requests that are not running, only older ones are followed, so no two wait for each other.
-        if (other->stage() == Stage::ended || (!other->is_running() && !is_older)) continue;
-        const size_t common = request.shareable_prefix(*other);
-        const size_t reached = other->is_running() ? other->sequence().length() : 0;
-        if (reached > common && needs_checkpoints) continue;
-        // Full pages that are already computed are shared even if that saves no prefill, to save memory.
-        const bool is_worthwhile =
-            common >= request.matched_length() + kMinSharedGain ||
-            (reached >= common && common >= std::max(request.matched_length(), kPageTokens) &&
-             !needs_checkpoints);
-        if (is_worthwhile && common > best.length) best = {.leader = other.get(), .length = common};
-    }
-    return best;
 }
 
 }  // namespace
@@ -167,9 +125,7 @@ void Scheduler::admit() {
         const auto lowest_idle =
             static_cast<size_t>(std::ranges::find(slots_, false, &Slot::is_busy) - slots_.begin());
         const size_t slot = request.params().slot.value_or(lowest_idle);
-        const size_t needed = context_used() + context_needed(request) +
-                              std::min(kDecodeHeadroom, request.tokens_to_generate());
-        if (!active_.empty() && needed > model_context_.engine.traits().context) return;
+        if (!capacity_.has_room_for(request, active_)) return;
         last_admissions_[request.params().tenant] = ++admissions_;
         request.admit(slot);
         if (request.shows_in_slot()) slots_[slot] = request.slot_contents();
@@ -195,31 +151,8 @@ std::deque<std::shared_ptr<RequestState>>::iterator Scheduler::next_to_admit() {
     return std::ranges::min_element(ready, {}, priority).base();
 }
 
-/// A request's tokens, less those that it shares with an older one. Until it runs, the sharing is an
-/// estimate.
-size_t Scheduler::context_needed(const RequestState& request) const {
-    size_t shared = 0;
-    for (const auto& older : active_) {
-        if (older.get() == &request || !model_context_.engine.traits().shares_pages) break;
-        if (older->stage() == Stage::ended) continue;
-        if (request.is_running()) {
-            if (older->is_running())
-                shared = std::max(shared, tokens_in_same_pages(request.sequence(), older->sequence()));
-        } else if (!request.was_preempted()) {
-            shared = std::max(shared, request.shareable_prefix(*older) / kPageTokens * kPageTokens);
-        }
-    }
-    return request.stage() == Stage::ended ? 0 : request.params().prompt.size() - shared;
-}
-
-size_t Scheduler::context_used() const {
-    size_t used = 0;
-    for (const auto& request : active_) used += context_needed(*request);
-    return used;
-}
-
 void Scheduler::preempt_to_fit() {
-    while (context_used() > model_context_.engine.traits().context) {
+    while (!capacity_.holds(active_)) {
         const auto youngest = std::ranges::find_last_if(active_, [](const auto& request) {
                                   return request->stage() != Stage::ended;
                               }).begin();
@@ -312,8 +245,8 @@ Scheduler::Batch Scheduler::schedule_batch(size_t budget) {
 void Scheduler::add_draft_tokens(Batch& batch, size_t limit) {
     if (batch.requests.empty()) return;
     const auto left = [](size_t whole, size_t used) { return whole - std::min(whole, used); };
-    const size_t spare = std::min(left(limit, batch.tokens), left(model_context_.engine.traits().context,
-                                                                  context_used() + batch.requests.size()));
+    const size_t spare =
+        std::min(left(limit, batch.tokens), left(capacity_.spare_tokens(active_), batch.requests.size()));
     for (RequestState* request : batch.requests) request->begin_proposal(spare / batch.requests.size());
     for (const std::vector<DraftSequence*> all = draft_sequences();
          DraftSequence::run_batch(all, DraftSequence::Work::propose, SIZE_MAX);) {
@@ -432,7 +365,7 @@ void Scheduler::publish() {
     stats.waiting_by_tenant.clear();
     for (const auto& request : waiting_) ++stats.waiting_by_tenant[request->params().tenant];
     stats.active = active_.size();
-    stats.context_used = context_used();
+    stats.context_used = capacity_.tokens_used(active_);
     stats.page_bytes = stats.ram_bytes = 0;
     for (ModelContext* model_context : model_context_.with_draft()) {
         stats.page_bytes += model_context->engine.kv_pool().bytes_held();

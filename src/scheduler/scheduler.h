@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "scheduler/adapter_rotation.h"
+#include "scheduler/capacity.h"
 #include "scheduler/request_state.h"
 
 namespace reprise::scheduler {
@@ -80,13 +81,12 @@ private:
     void trim_ram();
     void finish_step();
     void publish();
-    [[nodiscard]] size_t context_needed(const RequestState& request) const;
-    [[nodiscard]] size_t context_used() const;
     [[nodiscard]] size_t prefill_budget(bool others_decode) const;
 
     SchedulerOptions options_;
     Hooks hooks_;
     ModelContext model_context_;
+    Capacity capacity_{model_context_};
     std::vector<Slot> slots_;
     std::vector<std::pair<size_t, std::move_only_function<void(std::vector<Slot>&)>>> slot_actions_;
     std::deque<std::shared_ptr<RequestState>> waiting_;

@@ -1,0 +1,58 @@
+#include "scheduler/capacity.h"
+
+#include <algorithm>
+
+namespace reprise::scheduler {
+namespace {
+
+/// A request is admitted with room for this many generated tokens, so that it is not preempted at once.
+constexpr size_t kDecodeHeadroom = 64;
+
+size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
+    const auto pages = a.table().full().first(std::min(a.length(), b.length()) / kv::kPageTokens);
+    if (pages.empty() || !pages.front()) return 0;
+    return kv::kPageTokens *
+           static_cast<size_t>(std::ranges::mismatch(pages, b.table().full()).in1 - pages.begin());
+}
+
+}  // namespace
+
+bool Capacity::holds(ActiveRequests active) const {
+    return tokens_used(active) <= model_context_.engine.traits().context;
+}
+
+bool Capacity::has_room_for(const RequestState& request, ActiveRequests active) const {
+    const size_t needed =
+        tokens_needed(request, active) + std::min(kDecodeHeadroom, request.tokens_to_generate());
+    return active.empty() || tokens_used(active) + needed <= model_context_.engine.traits().context;
+}
+
+size_t Capacity::spare_tokens(ActiveRequests active) const {
+    const size_t context = model_context_.engine.traits().context;
+    return context - std::min(context, tokens_used(active));
+}
+
+size_t Capacity::tokens_used(ActiveRequests active) const {
+    size_t used = 0;
+    for (const auto& request : active) used += tokens_needed(*request, active);
+    return used;
+}
+
+/// A request's tokens, less those that it shares with an older one. Until it runs, the sharing is an
+/// estimate.
+size_t Capacity::tokens_needed(const RequestState& request, ActiveRequests active) const {
+    size_t shared = 0;
+    for (const auto& older : active) {
+        if (older.get() == &request || !model_context_.engine.traits().shares_pages) break;
+        if (older->stage() == RequestState::Stage::ended) continue;
+        if (request.is_running()) {
+            if (older->is_running())
+                shared = std::max(shared, tokens_in_same_pages(request.sequence(), older->sequence()));
+        } else if (!request.was_preempted()) {
+            shared = std::max(shared, request.shareable_prefix(*older) / kv::kPageTokens * kv::kPageTokens);
+        }
+    }
+    return request.stage() == RequestState::Stage::ended ? 0 : request.params().prompt.size() - shared;
+}
+
+}  // namespace reprise::scheduler
