@@ -7,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "cache/disk/budget.h"
 #include "cache/disk/index_schema.h"
 
 namespace reprise::disk {
@@ -14,8 +15,6 @@ namespace {
 
 using sqlite::blob_of;
 
-constexpr uint64_t kBlockBytes = 4096;
-constexpr uint64_t kRowBytes = 1024;  // A row, its marks, their index entries and a file's name.
 constexpr int64_t kInvalidationsKept = 256;
 
 int64_t to_sql(size_t value) {

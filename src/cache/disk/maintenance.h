@@ -8,14 +8,12 @@
 
 #include "base/document_span.h"
 #include "base/os/env.h"
+#include "cache/disk/budget.h"
 #include "cache/disk/index.h"
 
 // Operations on a cache folder that need no model. Servers may be using the folder meanwhile. None of these
 // creates a folder that does not exist.
 namespace reprise::disk {
-
-/// The part of the budget that is set aside for the request log, which lies in the same folder.
-inline constexpr uint64_t kRequestLogBytes = uint64_t{256} << 10U;
 
 struct DiskUsage {
     DiskShare all;

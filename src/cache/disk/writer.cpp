@@ -6,17 +6,14 @@
 
 #include "base/os/machine.h"
 #include "cache/checkpoint_policy.h"
+#include "cache/disk/budget.h"
 #include "cache/disk/claim.h"
-#include "cache/disk/maintenance.h"
 #include "kv/packed_state.h"
 
 namespace reprise::disk {
 namespace {
 
 using kv::kPageTokens;
-
-constexpr uint64_t kEvictedRowBytes = 512;
-constexpr uint64_t kIndexBytes = uint64_t{128} * 1024;  // Its small tables and its journal.
 
 // The most that one transaction writes.
 constexpr size_t kBatchRecords = 16;
@@ -243,9 +240,8 @@ Writer::Writer(const CacheFolder& folder, Index& index, const DiskLimits& limits
     : folder_(folder),
       index_(index),
       limits_(limits),
-      remembered_(std::clamp<uint64_t>(limits.bytes / (512 * kEvictedRowBytes), 64, 16384)),
-      record_room_(limits.bytes -
-                   std::min(limits.bytes, kIndexBytes + kRequestLogBytes + remembered_ * kEvictedRowBytes)) {}
+      remembered_(remembered_evictions(limits.bytes)),
+      record_room_(record_room(limits.bytes)) {}
 
 void Writer::save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state) {
     SaveOperation(*this, snapshot, shape, state, state.cursors.take(snapshot)).run();
