@@ -35,6 +35,11 @@ const REASONS = {
     tone: "poor",
     advice: "A cache file could not be read. If this recurs, check the log and the disk.",
   },
+  below_grid: {
+    label: "Too short",
+    tone: "",
+    advice: "What it could reuse is less than one chunk of the prefix grid, which --prefix-grid sets.",
+  },
   cache_off: {
     label: "Cache off",
     tone: "",

@@ -33,6 +33,7 @@ std::vector<CheckpointSite> plan_checkpoints(const PromptInfo& prompt_info, size
         const auto span = std::ranges::upper_bound(prompt_info.images, position, {}, &PromptInfo::Span::end);
         if (span != prompt_info.images.end() && span->begin < position)
             position = span->end < prompt_info.length ? span->end : span->begin;
+        position = prompt_info.round_down(position);
         if (position > prompt_info.resume && position < prompt_info.length)
             priorities[position] = std::max(priorities[position], priority);
     };

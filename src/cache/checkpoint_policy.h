@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -53,6 +54,9 @@ struct PromptInfo {
         bool ends_image = true;
     };
     std::span<const Span> images;  ///< In order.
+
+    /// Moves a position down to the prefix grid.
+    std::function<size_t(size_t)> round_down = std::identity();
 };
 
 /// The checkpoints to take during prefill: in order, after `resume`, before the prompt's end, and at most

@@ -15,6 +15,7 @@ enum class MissReason : uint8_t {
     evicted,        ///< More of it was cached once.
     damaged,        ///< Stored state failed its checks.
     io_error,       ///< Stored state could not be read. It may well be intact.
+    below_grid,     ///< It, or what it shares with a known prompt, is less than a chunk of the prefix grid.
     cache_off,
 };
 
@@ -32,6 +33,9 @@ struct LookupResult {
     bool forks = false;  ///< Whether that prompt continues from there with a different token.
     bool met_damage = false;
     bool met_io_error = false;
+
+    size_t on_grid = SIZE_MAX;   ///< The part of `matched` that the prefix grid allows to be reused.
+    bool is_below_grid = false;  ///< Whether it allows none of the prompt, whatever is cached.
 };
 
 /// The main cause of prefill work. A loss is significant if it is at least 128 tokens, or at least as long as

@@ -53,7 +53,7 @@ bool TieredCache::is_shared() const {
 }
 
 void TieredCache::lookup(const CacheScope& scope, const Tokens& prompt, size_t limit,
-                         std::span<const size_t> document_ends, std::function<void(PrefixMatch)> done) {
+                         std::vector<size_t> checkpoint_hints, std::function<void(PrefixMatch)> done) {
     const TreeMatch seen = known_prompts_.find(scope, prompt, limit);
     const TreeMatch held = ram_.find(scope, prompt, limit);
     PrefixMatch match{.lookup = {.length = prompt.size(), .held = held.held}};
@@ -70,7 +70,7 @@ void TieredCache::lookup(const CacheScope& scope, const Tokens& prompt, size_t l
                             .start = held.prefix,
                             .held = held.held,
                             .seconds_per_token = seconds_per_token_};
-    for (const size_t end : document_ends) query.checkpoint_hints.push_back(document_checkpoint(end));
+    query.checkpoint_hints = std::move(checkpoint_hints);
     disk_cache_->search(std::move(query), [prompt, match = std::move(match),
                                            done = std::move(done)](disk::TierResult found) mutable {
         match.update_nearest(prompt, found.matched, found.continuation);

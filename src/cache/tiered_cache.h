@@ -53,9 +53,9 @@ public:
     [[nodiscard]] bool needs_trimming() const { return ram_.bytes() > ram_bytes_; }
 
     /// Finds the longest cached prefix of `prompt`, of at most `limit` tokens. Lower tiers also look for
-    /// checkpoints at `document_ends`. Calls `done` at once, or later on another thread.
+    /// checkpoints at `checkpoint_hints`. Calls `done` at once, or later on another thread.
     void lookup(const CacheScope& scope, const Tokens& prompt, size_t limit,
-                std::span<const size_t> document_ends, std::function<void(PrefixMatch)> done);
+                std::vector<size_t> checkpoint_hints, std::function<void(PrefixMatch)> done);
 
     /// A remote prefix is fetched only if that is faster than prefilling it at this speed.
     void set_prefill_speed(double seconds_per_token) { seconds_per_token_ = seconds_per_token; }

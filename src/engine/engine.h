@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <memory>
 #include <span>
@@ -31,6 +32,15 @@ struct EngineTraits {
     size_t slots = 0;    ///< The most sequences that can be open at once.
     size_t batch = 0;    ///< The most tokens in one decode().
     bool exact = false;  ///< Whether logits are batch-invariant, bit for bit.
+
+    /// If not zero, the engine rounds by the shape of a batch, but gives the same bits for the same call. Its
+    /// state then equals a cold run's if prompts are prefilled in chunks that end at multiples of this, which
+    /// is at most `batch`. See DecodeInput::runs_alone.
+    size_t prefix_grid = 0;
+
+    /// If not zero, `context` is divided into equal streams of at least this size: each open sequence takes
+    /// as much of it as the longest one.
+    size_t min_stream = 0;
 
     /// The longest sequence that the model supports: its trained context, unless RoPE is scaled.
     size_t model_context = std::numeric_limits<size_t>::max();
@@ -83,6 +93,21 @@ struct DecodeInput {
     /// input without them is one token that the target model has not computed, and the head's own hidden
     /// state stands in for the missing one.
     std::span<const float> hidden_states;
+
+    // These two need an EngineTraits::prefix_grid.
+
+    /// Whether it gets a call of its own, so that the other inputs do not change its bits. It then does not
+    /// count towards the batch's size.
+    bool runs_alone = false;
+
+    /// If not zero, the tokens get the full-attention KV that they would have in a chunk this much longer.
+    size_t padding = 0;
+};
+
+/// The state that an engine has copied between pages and its own KV cache.
+struct StateTransfers {
+    uint64_t uploaded_bytes = 0;
+    uint64_t downloaded_bytes = 0;
 };
 
 inline constexpr const char* kNotFinite =
@@ -106,6 +131,9 @@ public:
     [[nodiscard]] virtual const EngineTraits& traits() const = 0;
     [[nodiscard]] virtual kv::KvPool& kv_pool() = 0;
 
+    /// Says how many tokens the sequence that is opened next in `slot` starts with, cached or not.
+    virtual void announce(size_t /*slot*/, size_t /*tokens*/) {}
+
     /// Starts a sequence from `prefix` in a closed slot. If this throws, the slot is still closed and no
     /// other sequence has changed.
     virtual kv::PageTable open(size_t slot, const kv::Prefix& prefix) = 0;
@@ -126,12 +154,14 @@ public:
     /// EngineTraits::rewinds_by_token.
     virtual void rewind(size_t slot, const kv::PageTable& table, std::span<const std::byte> saved) = 0;
 
-    /// Copies any KV that only the engine has into the table's pages. Call it before anything else reads
-    /// them.
+    /// Copies any KV that only the engine has into the table's full-attention pages. Call it before anything
+    /// else reads them.
     virtual void sync_to_host(size_t slot, const kv::PageTable& table) = 0;
 
     /// Syncs, and takes a checkpoint at the table's length. Only if KvSpec::needs_checkpoints().
     virtual kv::CheckpointRef checkpoint(size_t slot, const kv::PageTable& table) = 0;
+
+    [[nodiscard]] virtual StateTransfers transfers() const { return {}; }
 
     /// Any thread may call this. Throws an Error for a bad grammar or bias.
     [[nodiscard]] virtual std::unique_ptr<sampling::Sampler> make_sampler(

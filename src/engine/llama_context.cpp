@@ -125,8 +125,8 @@ void LlamaContext::remove(size_t sequence, llama_pos begin, llama_pos end) {
     llama_memory_seq_rm(memory(), id(sequence), begin, end);
 }
 
-void LlamaContext::share(size_t from, size_t to, llama_pos begin, llama_pos end) {
-    llama_memory_seq_cp(memory(), id(from), id(to), begin, end);
+size_t LlamaContext::first_position(size_t sequence) const {
+    return static_cast<size_t>(llama_memory_seq_pos_min(memory(), id(sequence)));
 }
 
 void LlamaContext::wipe() {

@@ -15,7 +15,7 @@
 
 namespace reprise::engine {
 
-/// Owns a llama_context for generation. Its sequence ids are our slot numbers.
+/// Owns a llama_context for generation.
 class LlamaContext {
 public:
     /// The parameters that both engines use.
@@ -44,8 +44,8 @@ public:
     /// Removes positions from `begin` to before `end`; by default, the whole sequence.
     void remove(size_t sequence, llama_pos begin = -1, llama_pos end = -1);
 
-    /// Lets `to` share those positions of `from`, and gives it the recurrent state of `from`.
-    void share(size_t from, size_t to, llama_pos begin = -1, llama_pos end = -1);
+    /// The first position that a sequence with any tokens still has in all layers.
+    [[nodiscard]] size_t first_position(size_t sequence) const;
 
     /// Removes every sequence, and zeroes the memory: a NaN would outlive its sequence.
     void wipe();

@@ -44,7 +44,8 @@ struct EngineOptions {
     model::RopeOptions rope;
 
     // These matter only to the llama.cpp engine.
-    size_t batch_threads = 0;  ///< For prefill. Zero is as many as `threads`.
+    std::optional<size_t> prefix_grid;  ///< See EngineTraits. If absent, it is chosen for the device.
+    size_t batch_threads = 0;           ///< For prefill. Zero is as many as `threads`.
     bool offloads_kv = true;
     bool offloads_operations = true;
     std::optional<bool> flash_attention;  ///< If absent, on where the device has it.

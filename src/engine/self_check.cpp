@@ -118,12 +118,15 @@ public:
         }
     }
 
+    /// A copy, so that the engine must restore it and cannot take it for state that it still has.
     [[nodiscard]] kv::Prefix save() {
         engine_.sync_to_host(0, table_);
-        const bool needs_checkpoint = engine_.kv_pool().shape().needs_checkpoints();
-        return {.length = table_.length(),
-                .pages = {std::from_range, table_.full()},
-                .checkpoint = needs_checkpoint ? engine_.checkpoint(0, table_) : nullptr};
+        kv::Prefix prefix{.length = table_.length()};
+        for (const kv::Page& page : table_.full())
+            prefix.pages.push_back(engine_.kv_pool().full().copy(page, kv::kPageTokens));
+        if (engine_.kv_pool().shape().needs_checkpoints())
+            prefix.checkpoint = std::make_shared<kv::Checkpoint>(*engine_.checkpoint(0, table_));
+        return prefix;
     }
 
     [[nodiscard]] const LogitRows& logits() const { return logits_; }

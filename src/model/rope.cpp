@@ -53,6 +53,12 @@ std::string RopeOptions::identity() const {
     return text;
 }
 
+size_t min_context_for_rope(const Model& model, size_t context) {
+    const auto original = model.metadata(model.architecture() + ".rope.scaling.original_context_length");
+    const size_t threshold = original ? std::stoull(*original) : model.trained_context();
+    return context > threshold && !long_rope_factors(model, context).empty() ? threshold + 1 : 1;
+}
+
 std::vector<float> long_rope_factors(const Model& model, size_t context) {
     const auto original = model.metadata(model.architecture() + ".rope.scaling.original_context_length");
     const bool is_long = context > (original ? std::stoull(*original) : model.trained_context());

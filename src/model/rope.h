@@ -39,6 +39,9 @@ struct RopeOptions {
 /// exceeds the original training context, else the short ones. Empty for other models.
 std::vector<float> long_rope_factors(const Model& model, size_t context);
 
+/// The smallest context for which llama.cpp chooses the same LongRoPE factors as for `context`.
+size_t min_context_for_rope(const Model& model, size_t context);
+
 /// Distinguishes the long from the short factors in EngineTraits::settings.
 std::string long_rope_identity(const std::vector<float>& factors);
 

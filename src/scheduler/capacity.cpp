@@ -24,7 +24,7 @@ bool Capacity::holds(ActiveRequests active) const {
 bool Capacity::has_room_for(const RequestState& request, ActiveRequests active) const {
     const size_t needed =
         tokens_needed(request, active) + std::min(kDecodeHeadroom, request.tokens_to_generate());
-    return active.empty() || tokens_used(active) + needed <= model_context_.engine.traits().context;
+    return active.empty() || tokens_used(active, needed) <= model_context_.engine.traits().context;
 }
 
 size_t Capacity::spare_tokens(ActiveRequests active) const {
@@ -32,10 +32,18 @@ size_t Capacity::spare_tokens(ActiveRequests active) const {
     return context - std::min(context, tokens_used(active));
 }
 
-size_t Capacity::tokens_used(ActiveRequests active) const {
-    size_t used = 0;
-    for (const auto& request : active) used += tokens_needed(*request, active);
-    return used;
+size_t Capacity::tokens_used(ActiveRequests active, size_t newcomer) const {
+    const engine::EngineTraits& traits = model_context_.engine.traits();
+    size_t used = newcomer;
+    size_t sequences = newcomer > 0 ? 1 : 0;
+    size_t longest = std::max(newcomer, std::min(traits.min_stream, traits.context));
+    for (const auto& request : active) {
+        const size_t needed = tokens_needed(*request, active);
+        used += needed;
+        sequences += needed > 0 ? 1 : 0;
+        longest = std::max(longest, needed);
+    }
+    return traits.min_stream > 0 ? sequences * longest : used;
 }
 
 /// A request's tokens, less those that it shares with an older one. Until it runs, the sharing is an

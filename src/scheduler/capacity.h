@@ -26,7 +26,9 @@ public:
     /// The tokens that can be added to the sequences of `active`, in all.
     [[nodiscard]] size_t spare_tokens(ActiveRequests active) const;
 
-    [[nodiscard]] size_t tokens_used(ActiveRequests active) const;
+    /// The part of the context that they take, beside a further request of `newcomer` tokens. See also
+    /// EngineTraits::min_stream.
+    [[nodiscard]] size_t tokens_used(ActiveRequests active, size_t newcomer = 0) const;
 
 private:
     [[nodiscard]] size_t tokens_needed(const RequestState& request, ActiveRequests active) const;

@@ -26,6 +26,7 @@ struct EngineProperties {
     size_t total_context = 0;  ///< Tokens of all running requests together.
     size_t slots = 0;          ///< Requests that may run at once.
     bool exact = false;        ///< Whether logits are bit-identical under any batching and caching.
+    size_t prefix_grid = 0;    ///< See engine::EngineTraits.
 
     bool has_draft = false;
 
@@ -34,6 +35,12 @@ struct EngineProperties {
 
     uint64_t ram_budget = 0;  ///< Both budgets are in bytes, and zero if the tier is off.
     uint64_t disk_budget = 0;
+
+    /// When a request gets the bits of a cold run: always, when it runs alone, or only by chance.
+    [[nodiscard]] const char* promise() const {
+        if (exact) return "batch_invariant";
+        return prefix_grid > 0 ? "cached_equals_cold" : "none";
+    }
 };
 
 /// Throws an `invalid` Error unless the engine has a slot of this number.

@@ -64,6 +64,7 @@ EngineLoop::EngineLoop(engine::Engine& engine, disk::DiskCache* disk_cache, cons
                   .total_context = engine.traits().context,
                   .slots = engine.traits().slots,
                   .exact = engine.traits().exact,
+                  .prefix_grid = engine.traits().prefix_grid,
                   .has_draft = draft.engine != nullptr,
                   .checkpoint_step = scheduler_.model_context().checkpoint_step(),
                   .ram_budget = scheduler_.model_context().has_cache() ? options.ram_bytes : 0,

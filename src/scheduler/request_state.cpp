@@ -62,6 +62,7 @@ void RequestState::enter(State next) {
     assert(is_valid_transition(stage(), static_cast<Stage>(next.index())));
     if (is_running()) {
         closed_length_ = sequence().length();
+        closed_cacheable_length_ = sequence().cacheable_length();
         proposer_.close(closed_length_);
         size_t& longest = model_context_.stats.longest_sequence;
         longest = std::max(longest, closed_length_);
@@ -81,13 +82,18 @@ bool RequestState::is_replaying() const {
 
 Slot RequestState::slot_contents() const {
     const size_t count = stage() == Stage::ended ? image_spans_.round_down(closed_length_) : prompt_length_;
+    // With recurrent layers, going back to the last checkpoint is worth doing ahead of the next turn too.
+    const size_t on_grid = grid().round_down(count);
+    const bool is_ahead = on_grid > 0 && on_grid < count && model_context_.needs_checkpoints();
     return {
         .scope = scope_,
         .tokens = std::make_shared<const Tokens>(std::from_range, TokenSpan(request_.prompt).first(count)),
         .prompt_length = std::min(count, prompt_length_),
         .images = request_.images,
         .documents = document_spans(request_, count),
-        .is_uncached = !request_.use_cache};
+        .is_uncached = !request_.use_cache,
+        .awaits_prefill = stage() == Stage::ended && uses_cache() && grid().is_on() && output_.count() > 0 &&
+                          (on_grid > closed_cacheable_length_ || is_ahead)};
 }
 
 void RequestState::claim(const DocumentClaim& claim) {
@@ -104,18 +110,19 @@ void RequestState::forget(const Invalidation& invalidation) {
     if (draft() != nullptr) draft()->stop_caching();
 }
 
-/// The last token is always computed, for its logits. An internal request needs no logits, but it does need
-/// the checkpoint before the prompt's end.
+/// The last token is always computed, for its logits. An internal request needs no logits, but a capture does
+/// need the checkpoint before the prompt's end.
 size_t RequestState::max_cached_length() const {
-    if (!internal_) return image_spans_.round_down(request_.prompt.size() - 1);
-    return model_context_.needs_checkpoints() ? image_spans_.round_down(prompt_length_ - 1)
-                                              : request_.prompt.size();
+    if (!internal_) return grid().round_down(request_.prompt.size() - 1);
+    return grid().round_down(is_captured() && model_context_.needs_checkpoints() ? prompt_length_ - 1
+                                                                                 : request_.prompt.size());
 }
 
 size_t RequestState::shareable_prefix(const RequestState& other) const {
     if (!uses_cache() || !other.uses_cache() || scope_ != other.scope_) return 0;
-    return std::min(image_spans_.round_down(common_prefix(request_.prompt, other.request_.prompt)),
-                    max_cached_length());
+    size_t common = common_prefix(request_.prompt, other.request_.prompt);
+    if (other.is_running()) common = std::min(common, other.sequence().cacheable_limit());
+    return std::min(grid().round_down(common), max_cached_length());
 }
 
 void RequestState::admit(size_t slot) {
@@ -137,14 +144,12 @@ void RequestState::look_up(std::function<void(Callback)> done) {
                 self.finish_lookup(std::move(match));
         });
     };
-    model_context_.tiers.lookup(scope_, request_.prompt, max_cached_length(), document_ends(request_),
-                                std::move(on_match));
+    model_context_.tiers.lookup(scope_, request_.prompt, max_cached_length(),
+                                grid().document_checkpoints(request_), std::move(on_match));
 }
 
 void RequestState::finish_lookup(cache::PrefixMatch match) {
-    // Eviction can leave the first part of an image tile, which is of no use.
-    match.lookup.cached = match.prefix.length = image_spans_.round_down(match.prefix.length);
-    if (match.prefix.length == 0) match.source = CacheTier::none;
+    grid().trim(match);
     // Two tiles whose first token ids collide must not share those tokens' KV cells.
     if (uses_cache() && match.lookup.forks && image_spans_.cuts(match.lookup.matched))
         cache_use_ = CacheUse::off;
@@ -153,8 +158,8 @@ void RequestState::finish_lookup(cache::PrefixMatch match) {
 
 size_t RequestState::resumable_in_ram() const {
     if (!uses_cache()) return 0;
-    return model_context_.tiers.ram().resumable(scope_,
-                                                TokenSpan(request_.prompt).first(max_cached_length()));
+    return grid().round_down(
+        model_context_.tiers.ram().resumable(scope_, TokenSpan(request_.prompt).first(max_cached_length())));
 }
 
 size_t RequestState::matched_length() const {
@@ -174,7 +179,9 @@ void RequestState::follow() {
 void RequestState::start() {
     assert(stage() == Stage::matched || stage() == Stage::following);
     const auto* matched = std::get_if<Matched>(&state_);
-    if (matched != nullptr && resumable_in_ram() <= std::max(matched->ram_length, matched_length())) {
+    if (is_idle_prefill() && matched_length() < grid().round_down(prompt_length_ - 1)) {
+        enter(Ended{});  // The cache did not keep the prompt, so it would not keep the answer.
+    } else if (matched != nullptr && resumable_in_ram() <= std::max(matched->ram_length, matched_length())) {
         open_sequence(take_match());
     } else {
         // Its leader, or a request that ended during the lookup, has left its work in the cache.
@@ -209,9 +216,9 @@ void RequestState::open_sequence(cache::PrefixMatch match) {
                                 .slot = slot(),
                                 .prompt_length = prompt_length_,
                                 .uses_cache = uses_cache(),
-                                .is_captured = is_internal()};
+                                .is_captured = is_captured()};
     enter(Running{.sequence = std::make_unique<Sequence>(model_context_, request_, setup, match)});
-    proposer_.open(setup);
+    if (!is_idle_prefill()) proposer_.open(setup);
     if (phase_ == Phase::not_started) {
         phase_ = Phase::prefill;
         if (!internal_) report_cache_use(match);
@@ -224,7 +231,12 @@ void RequestState::report_cache_use(const cache::PrefixMatch& match) {
     summary_.cached_tokens = reported_length_ = cached;
     summary_.computed_tokens = prompt_length_ - cached;
     summary_.source = match.source;
-    summary_.reason = uses_cache() ? cache::explain(match.lookup) : cache::MissReason::cache_off;
+    cache::LookupResult lookup = match.lookup;
+    if (grid().is_on()) {
+        lookup.on_grid = grid().round_down(std::min(lookup.matched, lookup.length - 1));
+        lookup.is_below_grid = max_cached_length() == 0;
+    }
+    summary_.reason = uses_cache() ? cache::explain(lookup) : cache::MissReason::cache_off;
     summary_.matched_tokens = match.lookup.matched;
     summary_.forks = match.lookup.forks;
     summary_.continuation.assign_range(match.nearest | std::views::drop(summary_.matched_tokens));
@@ -392,7 +404,7 @@ void RequestState::finish(FinishReason stop) {
     summary_.stop_string = output_.stop_string();
     summary_.generated_tokens = output_.count();
     sequence().cache_state();
-    if (internal_) internal_->deliver(sequence().capture());
+    if (is_captured()) internal_->deliver(sequence().capture());
     enter(Ended{});
 }
 

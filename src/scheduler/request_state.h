@@ -18,11 +18,14 @@ namespace reprise::scheduler {
 /// may call.
 class RequestState {
 public:
-    /// Marks a request that the server makes itself, to prefill a slot's tokens and capture their state. It
-    /// shows neither in the slots nor in the statistics.
+    /// Marks a request that the server makes itself, to prefill a slot's tokens. It shows neither in the
+    /// slots nor in the statistics.
     struct InternalRequest {
         size_t prompt_length = 0;
-        std::function<void(kv::Snapshot)> deliver;  ///< Called before the RequestSummary is sent.
+
+        /// Takes their state, before the RequestSummary is sent. Without it they are only cached: see
+        /// Slot::awaits_prefill.
+        std::function<void(kv::Snapshot)> deliver;
     };
 
     /// The transitions, which are asserted:
@@ -48,7 +51,7 @@ public:
     [[nodiscard]] Stage stage() const { return static_cast<Stage>(state_.index()); }
     [[nodiscard]] bool is_running() const { return stage() == Stage::running; }
     [[nodiscard]] bool is_cancelled() const { return channel_->cancelled(); }
-    [[nodiscard]] bool is_internal() const { return internal_.has_value(); }
+    [[nodiscard]] bool is_idle_prefill() const { return internal_ && !internal_->deliver; }
     [[nodiscard]] bool was_preempted() const { return preemptions_ > 0; }
     [[nodiscard]] bool shows_in_slot() const {
         return !internal_ && !request_.is_background && cache_use_ != CacheUse::invalidated;
@@ -175,6 +178,10 @@ private:
     void enter(State next);
 
     [[nodiscard]] bool uses_cache() const { return cache_use_ == CacheUse::on; }
+    [[nodiscard]] bool is_captured() const { return internal_ && internal_->deliver; }
+    [[nodiscard]] PrefixGrid grid() const {
+        return {model_context_.engine.traits().prefix_grid, image_spans_};
+    }
     [[nodiscard]] bool is_replaying() const;
     [[nodiscard]] size_t max_cached_length() const;
     [[nodiscard]] size_t resumable_in_ram() const;
@@ -205,7 +212,8 @@ private:
     State state_;
     size_t lookup_id_ = 0;  ///< Identifies the latest lookup, so that an earlier one's result is dropped.
     size_t preemptions_ = 0;
-    size_t closed_length_ = 0;    ///< The length of the last sequence when it was closed.
+    size_t closed_length_ = 0;  ///< The length of the last sequence when it was closed.
+    size_t closed_cacheable_length_ = 0;
     size_t reported_length_ = 0;  ///< The prefill progress last sent to the caller.
 
     RequestSummary summary_;

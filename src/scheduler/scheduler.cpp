@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "scheduler/shared_prefix.h"
+#include "scheduler/slot_prefill.h"
 
 namespace reprise::scheduler {
 namespace {
@@ -90,6 +91,8 @@ void Scheduler::forget(const Invalidation& invalidation) {
 }
 
 void Scheduler::clear(const std::string& tenant) {
+    suspend_idle_prefill();
+    for (Slot& slot : slots_) slot.awaits_prefill = slot.awaits_prefill && slot.scope.tenant != tenant;
     for (ModelContext* model_context : model_context_.with_draft()) model_context->tiers.clear_ram(tenant);
     publish();
 }
@@ -99,7 +102,9 @@ void Scheduler::when_idle(size_t slot, std::move_only_function<void(std::vector<
 }
 
 bool Scheduler::step() {
+    if (!waiting_.empty() || !slot_actions_.empty()) suspend_idle_prefill();
     admit();
+    if (active_.empty() && waiting_.empty()) start_idle_prefill();
     preempt_to_fit();
     for (const auto& request : active_) guarded(*request, [&] { start(request); });
     preempt_to_fit();
@@ -109,6 +114,31 @@ bool Scheduler::step() {
     finish_step();
     return has_run || active_.size() != active ||
            std::ranges::contains(active_, Stage::needs_lookup, &RequestState::stage);
+}
+
+/// Its slot does not count as busy, since it gives way before anything else is admitted.
+void Scheduler::start_idle_prefill() {
+    const auto slot = std::ranges::find_if(slots_, &Slot::awaits_prefill);
+    if (slot == slots_.end()) return;
+    slot->awaits_prefill = false;
+    try {
+        active_.push_back(make_idle_prefill(model_context_, *slot));
+        active_.back()->admit(static_cast<size_t>(slot - slots_.begin()));
+    } catch (const std::exception& error) {
+        log::warning("an answer was not cached: {}", error.what());
+    }
+}
+
+void Scheduler::suspend_idle_prefill() {
+    if (!runs_idle_prefill()) return;
+    Slot& slot = slots_[active_.front()->slot()];
+    slot.awaits_prefill = slot.tokens != nullptr;
+    active_.front()->preempt();
+    active_.clear();
+}
+
+bool Scheduler::runs_idle_prefill() const {
+    return !active_.empty() && active_.front()->is_idle_prefill();
 }
 
 void Scheduler::admit() {
@@ -364,7 +394,11 @@ void Scheduler::publish() {
     stats.waiting = waiting_.size();
     stats.waiting_by_tenant.clear();
     for (const auto& request : waiting_) ++stats.waiting_by_tenant[request->params().tenant];
-    stats.active = active_.size();
+    stats.active = runs_idle_prefill() ? 0 : active_.size();
+    stats.idle_prefills =
+        (runs_idle_prefill() ? 1 : 0) + std::ranges::count_if(slots_, &Slot::awaits_prefill);
+    stats.uploaded_bytes = model_context_.engine.transfers().uploaded_bytes;
+    stats.downloaded_bytes = model_context_.engine.transfers().downloaded_bytes;
     stats.context_used = capacity_.tokens_used(active_);
     stats.page_bytes = stats.ram_bytes = 0;
     for (ModelContext* model_context : model_context_.with_draft()) {

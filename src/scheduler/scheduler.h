@@ -67,6 +67,9 @@ private:
     };
 
     void apply_claim(const DocumentClaim& claim, const std::vector<CacheScope>& scopes);
+    void start_idle_prefill();
+    void suspend_idle_prefill();
+    [[nodiscard]] bool runs_idle_prefill() const;
     void admit();
     [[nodiscard]] std::deque<std::shared_ptr<RequestState>>::iterator next_to_admit();
     void start(const std::shared_ptr<RequestState>& request);

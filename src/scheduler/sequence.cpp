@@ -37,7 +37,9 @@ Sequence::Sequence(ModelContext& model_context, const Request& request, Setup se
       images_(model_context.image_encoder, {request.prompt, images_to_encode(model_context, request)},
               setup_.uses_cache ? std::optional(request.tenant + '\0' + request.salt) : std::nullopt),
       table_(open(prefix_match)),
-      saved_length_(prefix_match.source == CacheTier::remote ? 0 : length()) {
+      saved_length_(prefix_match.source == CacheTier::remote ? 0 : length()),
+      grid_length_(length()),
+      chunks_end_(length()) {
     images_.move_to(length());
     if ((setup_.uses_cache || setup_.is_captured) && model_context.needs_checkpoints())
         try_to_cache([&] { plan_checkpoints(prefix_match); });
@@ -48,6 +50,7 @@ Sequence::~Sequence() {
 }
 
 kv::PageTable Sequence::open(cache::PrefixMatch& prefix_match) {
+    model_context_.engine.announce(setup_.slot, request_.prompt.size());
     try {
         prefix_match.prefix.positions = images_.spans().positions();
         return model_context_.engine.open(setup_.slot, prefix_match.prefix);
@@ -76,7 +79,8 @@ void Sequence::plan_checkpoints(const cache::PrefixMatch& prefix_match) {
              std::span(request_.message_starts).first(step > 0 ? request_.message_starts.size() : 0),
          .document_ends = ends,
          .step = step,
-         .images = images},
+         .images = images,
+         .round_down = [this](size_t position) { return grid().round_down(position); }},
         options.max_on_path));
     if (only_prefills_document())
         std::erase_if(planned_,
@@ -86,7 +90,7 @@ void Sequence::plan_checkpoints(const cache::PrefixMatch& prefix_match) {
     // The matched prefix goes into RAM. If it belongs on disk too, saving it again counts as a use there.
     kv::Snapshot start = snapshot(resume);
     start.pages.assign_range(std::span(prefix_match.prefix.pages).first(start.pages.size()));
-    const bool is_document = std::ranges::contains(ends, resume, cache::document_checkpoint);
+    const bool is_document = std::ranges::contains(grid().document_checkpoints(request_), resume);
     start.checkpoints = {
         {prefix_match.prefix.checkpoint, is_document ? Priority::document : prefix_match.priority}};
     if (setup_.is_captured) captured_[resume] = start.checkpoints[0];
@@ -103,33 +107,59 @@ bool Sequence::only_prefills_document() const {
            request_.documents.back().end >= setup_.prompt_length;
 }
 
-engine::DecodeInput Sequence::next_input(size_t budget, size_t limit) {
-    const bool passes_checkpoints = model_context_.engine.traits().keeps_all_in_pages;
-    size_t end = planned_.empty() || passes_checkpoints ? limit : std::min(limit, planned_.front().position);
+size_t Sequence::cacheable_limit() const {
+    return grid().is_on() && chunks_end_ < length() ? grid_length_ : request_.prompt.size();
+}
+
+size_t Sequence::chunk_size(size_t budget, size_t limit) const {
+    size_t end = std::min(limit, images_.input_limit());
+    if (!planned_.empty() && !model_context_.engine.traits().keeps_all_in_pages)
+        end = std::min(end, planned_.front().position);
     if (const auto next_break = breaks_.upper_bound(length()); next_break != breaks_.end())
         end = std::min(end, *next_break);
-    end = std::min(end, images_.input_limit());
-    if (images_.is_non_causal()) budget = end - length();
+    if (images_.is_non_causal()) return end - length();
+    if (grid().is_on()) return std::min(end, grid().next_line(length())) - length();
     // Chunks are of equal size: a short last batch would load all the weights for a few tokens.
-    const size_t count = divide_up(end - length(), divide_up(end - length(), budget));
+    return divide_up(end - length(), divide_up(end - length(), budget));
+}
+
+void Sequence::align_to_grid(engine::DecodeInput& input) {
+    const size_t end = length() + input.tokens.size();
+    const size_t line = grid().next_line(length());
+    const bool is_whole = chunks_end_ == length() && (end == line || end == images_.input_limit());
+    if (is_whole) chunks_end_ = end;
+    input.runs_alone = is_whole || input.tokens.size() > 1 || length() < setup_.prompt_length;
+
+    // The cache shares these tokens' pages with prompts that have no image here, and whose chunk goes on.
+    const bool meets_image =
+        is_whole && !input.image && end < line && images_.spans().from(end).front().tile == 0;
+    if (meets_image) input.padding = std::min(line, model_context_.engine.traits().context) - end;
+}
+
+engine::DecodeInput Sequence::next_input(size_t budget, size_t limit) {
+    const bool passes_checkpoints = model_context_.engine.traits().keeps_all_in_pages;
+    const size_t count = chunk_size(budget, limit);
     for (; passes_checkpoints && !planned_.empty() && planned_.front().position <= length() + count;
          planned_.pop_front()) {
         table_.reserve(count);
         pending_.push_back(
             {table_.checkpoint_ahead(planned_.front().position - length()), planned_.front().priority});
     }
-    return {.slot = setup_.slot,
-            .table = &table_,
-            .tokens = TokenSpan(request_.prompt).subspan(length(), count),
-            .image = images_.rows(count)};
+    engine::DecodeInput input{.slot = setup_.slot,
+                              .table = &table_,
+                              .tokens = TokenSpan(request_.prompt).subspan(length(), count),
+                              .image = images_.rows(count)};
+    if (grid().is_on()) align_to_grid(input);
+    return input;
 }
 
 bool Sequence::after_forward() {
     images_.move_to(length());
-    // Pages go to disk as they fill, which keeps the write queue short and loses little to a crash.
-    const size_t whole = length() / kPageTokens * kPageTokens;
-    if (setup_.uses_cache && model_context_.tiers.has_disk_cache() && whole > saved_length_)
-        try_to_cache([&] { save_pages(whole); });
+    if (chunks_end_ == length()) grid_length_ = grid().round_down(length());
+    // Pages leave the engine as they fill, which keeps each copy and the write queue short, and loses little
+    // to a crash.
+    const size_t whole = grid().is_on() ? grid_length_ : length() / kPageTokens * kPageTokens;
+    if (setup_.uses_cache && whole > saved_length_) try_to_cache([&] { save_pages(whole); });
     const bool has_passed_any = !pending_.empty();
     for (const kv::PrioritizedCheckpoint& passed : std::exchange(pending_, {}))
         try_to_cache([&] { cache_checkpoint(passed); });
@@ -142,15 +172,16 @@ bool Sequence::after_forward() {
 }
 
 void Sequence::cache_state() {
-    if (length() == 0 || (!setup_.uses_cache && !setup_.is_captured)) return;
+    const size_t count = cacheable_length();
+    if (count == 0 || (!setup_.uses_cache && !setup_.is_captured)) return;
     try_to_cache([&] {
         if (setup_.uses_cache) {
-            save_pages(length());
-            model_context_.tiers.insert(snapshot(length()), 0, false);
+            save_pages(count);
+            model_context_.tiers.insert(snapshot(count), 0, false);
         }
         if (model_context_.needs_checkpoints() && model_context_.checkpoints.max_on_path > 0 &&
-            !images_.spans().cuts(length()) &&
-            (!only_prefills_document() || length() != setup_.prompt_length)) {
+            count == length() && !images_.spans().cuts(count) &&
+            (!only_prefills_document() || count != setup_.prompt_length)) {
             cache_checkpoint({model_context_.engine.checkpoint(setup_.slot, table_), Priority::newest});
         }
     });
@@ -182,8 +213,9 @@ kv::Snapshot Sequence::snapshot(size_t count) const {
 }
 
 void Sequence::save_pages(size_t count) {
-    model_context_.engine.sync_to_host(setup_.slot, table_);
-    model_context_.tiers.save(snapshot(count), saved_length_);
+    // Whatever follows the last whole chunk is never cached, and so is not worth copying.
+    if (!grid().is_on() || count > saved_length_) model_context_.engine.sync_to_host(setup_.slot, table_);
+    if (model_context_.tiers.has_disk_cache()) model_context_.tiers.save(snapshot(count), saved_length_);
     saved_length_ = count;
 }
 
@@ -198,11 +230,11 @@ void Sequence::cache_checkpoint(const kv::PrioritizedCheckpoint& prioritized) {
     if (is_urgent)
         model_context_.tiers.save(state, std::exchange(saved_length_, std::max(saved_length_, position)));
     // A turn's checkpoints replace those of the turn before as the conversation's newest.
-    const size_t turn =
-        request_.message_starts.empty() ? setup_.prompt_length - 1 : request_.message_starts.back();
+    const size_t turn = grid().round_down(request_.message_starts.empty() ? setup_.prompt_length - 1
+                                                                          : request_.message_starts.back());
+    const bool is_turn = !setup_.is_captured && !request_.is_background;
     model_context_.tiers.insert(
-        state, prioritized.priority == Priority::newest && !setup_.is_captured ? std::min(turn, position) : 0,
-        is_urgent);
+        state, prioritized.priority == Priority::newest && is_turn ? std::min(turn, position) : 0, is_urgent);
     if (prioritized.priority != Priority::pin) return;
     pin_at_ = position;
     const kv::KvSpec& shape = model_context_.engine.kv_pool().shape();

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "scheduler/model_context.h"
+#include "scheduler/prefix_grid.h"
 #include "scheduler/request.h"
 #include "scheduler/speculative/branch.h"
 #include "scheduler/vision/image_feed.h"
@@ -39,9 +40,20 @@ public:
     [[nodiscard]] const ImageFeed& images() const { return images_; }
     [[nodiscard]] std::optional<size_t> pin_at() const { return pin_at_; }
 
+    [[nodiscard]] PrefixGrid grid() const {
+        return {model_context_.engine.traits().prefix_grid, images_.spans()};
+    }
+
+    /// The leading tokens whose state may be cached. With a prefix grid, those are the whole chunks before
+    /// the first that was cut short or generated.
+    [[nodiscard]] size_t cacheable_length() const { return grid().is_on() ? grid_length_ : length(); }
+
+    /// The most that cacheable_length() can become.
+    [[nodiscard]] size_t cacheable_limit() const;
+
     /// The next chunk to compute: at most `budget` tokens, and none past `limit`, a break, or a checkpoint
-    /// that can only be taken between batches. A joint image tile is never split, whatever the budget. Must
-    /// not be called while images().awaits_encoder().
+    /// that can only be taken between batches. A joint image tile and a chunk of the prefix grid are never
+    /// split, whatever the budget. Must not be called while images().awaits_encoder().
     [[nodiscard]] engine::DecodeInput next_input(size_t budget, size_t limit);
 
     /// Only after the last planned checkpoint, which always holds once prefill is done.
@@ -53,7 +65,7 @@ public:
     /// checkpoint.
     bool after_forward();
 
-    /// Caches all of its state. Call it before closing the sequence.
+    /// Caches its state up to cacheable_length(). Call it before closing the sequence.
     void cache_state();
 
     void stop_caching() { setup_.uses_cache = false; }
@@ -71,6 +83,8 @@ public:
 private:
     kv::PageTable open(cache::PrefixMatch& prefix_match);
     void plan_checkpoints(const cache::PrefixMatch& prefix_match);
+    [[nodiscard]] size_t chunk_size(size_t budget, size_t limit) const;
+    void align_to_grid(engine::DecodeInput& input);
     [[nodiscard]] bool only_prefills_document() const;
     [[nodiscard]] kv::Snapshot snapshot(size_t count) const;
     void save_pages(size_t count);
@@ -82,6 +96,8 @@ private:
     ImageFeed images_;
     kv::PageTable table_;
     size_t saved_length_;  ///< Leading tokens that the tiers below RAM have, or were sent.
+    size_t grid_length_;   ///< The last length on the prefix grid that whole chunks have led to.
+    size_t chunks_end_;    ///< Where the whole chunks so far end, including one that is being computed.
     std::deque<cache::CheckpointSite> planned_;
     std::vector<kv::PrioritizedCheckpoint> pending_;  ///< Checkpoints inside the current chunk.
     std::set<size_t> breaks_;

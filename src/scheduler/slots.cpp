@@ -6,12 +6,20 @@
 
 #include "cache/disk/disk_cache.h"
 #include "scheduler/engine_loop.h"
+#include "scheduler/slot_prefill.h"
 
 namespace reprise::scheduler {
 namespace {
 
 TokenSpan tokens_of(const Slot& slot, const std::string& tenant) {
     return slot.tokens && slot.scope.tenant == tenant ? TokenSpan(*slot.tokens) : TokenSpan();
+}
+
+void truncate(kv::Snapshot& snapshot, size_t length) {
+    snapshot.tokens.resize(length);
+    snapshot.pages.resize(divide_up(length, kv::kPageTokens));
+    std::erase_if(snapshot.checkpoints, [&](const auto& kept) { return kept.checkpoint->position > length; });
+    std::erase_if(snapshot.documents, [&](const DocumentSpan& span) { return span.begin >= length; });
 }
 
 }  // namespace
@@ -48,6 +56,10 @@ void EngineLoop::import_slot(size_t slot, SlotState state) {
         .documents = snapshot.documents,
         .is_uncached = state.is_uncached};
     if (!state.has_kv && !snapshot.tokens.empty()) snapshot = capture_state(contents);
+    if (properties_.prefix_grid > 0) {
+        const ImageSpans images(snapshot.tokens, contents.images);
+        truncate(snapshot, PrefixGrid(properties_.prefix_grid, images).round_down(snapshot.tokens.size()));
+    }
 
     with_idle_slot(slot, [&](std::vector<Slot>& slots) {
         // A document may have been deleted during the wait. The result must be as if that had come second.
@@ -104,18 +116,11 @@ void EngineLoop::with_idle_slot(size_t slot, const std::function<void(std::vecto
 
 kv::Snapshot EngineLoop::capture_state(const Slot& slot) {
     kv::Snapshot state;
-    Request request{.prompt = *slot.tokens,
-                    .images = slot.images,
-                    .tenant = slot.scope.tenant,
-                    .salt = slot.scope.salt,
-                    .max_tokens = 0,
-                    .lora = adapters().scales_of(slot.scope.adapters).value_or(LoraScales())};
-    request.use_cache = !slot.is_uncached;
-    for (const DocumentSpan& span : slot.documents) request.documents.push_back(document_of(span));
-    RequestHandle handle = enqueue(
-        std::move(request), RequestState::InternalRequest{
-                                .prompt_length = slot.prompt_length,
-                                .deliver = [&](kv::Snapshot captured) { state = std::move(captured); }});
+    RequestHandle handle = enqueue(prefill_request(slot, adapters()),
+                                   RequestState::InternalRequest{.prompt_length = slot.prompt_length,
+                                                                 .deliver = [&](kv::Snapshot captured) {
+                                                                     state = std::move(captured);
+                                                                 }});
     // An internal request sends only its last event.
     std::optional<Event> last;
     while (!last) last = handle.next(std::chrono::hours(1));

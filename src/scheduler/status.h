@@ -26,6 +26,10 @@ struct Slot {
     std::vector<model::ImageRef> images;  ///< The images, and below the documents, in those tokens.
     std::vector<DocumentSpan> documents;
     bool is_uncached = false;  ///< Whether its request had `use_cache` off.
+
+    /// Whether the tokens are to be prefilled when the server is idle. With a prefix grid, that is how an
+    /// answer gets into the cache.
+    bool awaits_prefill = false;
 };
 
 /// How many of a prompt's leading tokens each tier could resume from.
@@ -47,6 +51,8 @@ struct SchedulerStats {
     uint64_t batch_requests = 0;  ///< The sum of the batches' request counts.
     size_t longest_sequence = 0;
     uint64_t preemptions = 0;
+    uint64_t uploaded_bytes = 0;  ///< See engine::StateTransfers.
+    uint64_t downloaded_bytes = 0;
     uint64_t image_encodes = 0;  ///< One for each tile.
     double image_seconds = 0;
     std::array<uint64_t, 4> reused_tokens{};               ///< By CacheTier.
@@ -61,10 +67,11 @@ struct SchedulerStats {
     size_t waiting = 0;
     std::map<std::string, size_t> waiting_by_tenant;
     size_t active = 0;
-    size_t context_used = 0;  ///< Tokens that the active requests hold or are about to, shared ones once.
-    uint64_t page_bytes = 0;  ///< Of all pages in memory.
-    uint64_t ram_bytes = 0;   ///< Of the RAM tier.
-    uint64_t disk_bytes = 0;  ///< Of the disk tier, as of this process's last write.
+    size_t idle_prefills = 0;  ///< Waiting or running. See Slot::awaits_prefill.
+    size_t context_used = 0;   ///< Tokens that the active requests hold or are about to, shared ones once.
+    uint64_t page_bytes = 0;   ///< Of all pages in memory.
+    uint64_t ram_bytes = 0;    ///< Of the RAM tier.
+    uint64_t disk_bytes = 0;   ///< Of the disk tier, as of this process's last write.
 };
 
 }  // namespace reprise::scheduler

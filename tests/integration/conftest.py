@@ -99,6 +99,17 @@ def serve_cold(serve, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def vulkan(tmp_path_factory) -> dict[str, str]:
+    """The environment in which Mesa's driver for the CPU is a GPU. llama.cpp uses it only if it is named."""
+    shaders = tmp_path_factory.getbasetemp().parent / "shaders"  # Compiling them takes most of the time.
+    env = {"GGML_VK_VISIBLE_DEVICES": "0", "MESA_SHADER_CACHE_DIR": str(shaders)}
+    home = Home(tmp_path_factory.mktemp("vulkan") / "home")
+    if "Vulkan0" not in home.run("serve", "--list-devices", env=env).stdout:
+        pytest.skip("no Vulkan device: install mesa-vulkan-drivers")
+    return env
+
+
+@pytest.fixture(scope="session")
 def projector_file(tmp_path_factory):
     """Gives the file of a tiny projector, by its name in VISIONS."""
     return functools.cache(

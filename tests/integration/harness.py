@@ -168,6 +168,12 @@ class Server:
     def rendered(self, messages: list[dict]) -> list[int]:
         return self.tokenize(self.post("/apply-template", messages=messages)["prompt"], add_special=True)
 
+    def metric(self, name: str) -> float:
+        return float(re.search(rf"^{name} (\S+)", self.request("GET", "/metrics").text, re.MULTILINE)[1])
+
+    def wait_for_idle_prefills(self) -> None:
+        wait_until(lambda: self.metric("reprise_idle_prefills") == 0, "the answers are prefilled")
+
     def peak_memory(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024

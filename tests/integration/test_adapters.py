@@ -285,7 +285,7 @@ def test_a_file_that_does_not_fit_is_refused_at_start_up(home, model_file, lora,
 @ENGINES
 def test_control_vectors_are_known_by_what_they_add(serve, tmp_path, kernels):
     def ask(*flags) -> dict:
-        server = serve("--kernels", kernels, "-t", 1, *flags, model=DEEP)
+        server = serve("--kernels", kernels, "--prefix-grid", 0, "-t", 1, *flags, model=DEEP)
         reply = server.complete(TEXT)
         server.stop()
         return reply

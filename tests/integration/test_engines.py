@@ -23,6 +23,7 @@ def engine(request) -> str:
 def home(home):
     """llama.cpp's threads spin while they wait for each other, and so crawl on a busy machine."""
     home.env["LLAMA_ARG_THREADS"] = "1"
+    home.env["LLAMA_ARG_PREFIX_GRID"] = "0"  # Both reuse to the token. test_prefix_grid.py has the default.
     return home
 
 
@@ -65,15 +66,9 @@ def test_the_librarys_other_layouts_are_resumed(serve, model, flags):
 
 
 @pytest.mark.parametrize("model", ["llama", "gemma3", "qwen35"])
-def test_state_on_a_vulkan_device_is_resumed(serve, model, tmp_path_factory):
-    """Mesa's driver on the CPU serves, which llama.cpp uses only if it is named."""
-    shaders = tmp_path_factory.getbasetemp() / "shaders"  # Compiling them takes most of the time.
-    env = {"GGML_VK_VISIBLE_DEVICES": "0", "MESA_SHADER_CACHE_DIR": str(shaders)}
-
+def test_state_on_a_vulkan_device_is_resumed(serve, vulkan, model):
     def start():
-        server = serve("-ngl", "all", env=env, model=MODELS[model])
-        if "no GPU was found" in server.log:
-            pytest.skip("no Vulkan device: install mesa-vulkan-drivers")
+        server = serve("-ngl", "all", env=vulkan, model=MODELS[model])
         assert "engine: library, as the model is on a GPU, on Vulkan0" in server.log
         assert "slow" not in server.log
         return server

@@ -41,7 +41,8 @@ def vision(request) -> str:
 
 
 @pytest.fixture(params=TOLERANCE)
-def engine(request) -> str:
+def engine(request, home) -> str:
+    home.env["LLAMA_ARG_PREFIX_GRID"] = "0"  # Both reuse to the token. test_prefix_grid.py has the default.
     return request.param
 
 

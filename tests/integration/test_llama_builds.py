@@ -76,8 +76,8 @@ def test_the_library_resumes_past_the_edge_of_a_chunk(serve):
     cold = server.complete(prompt, cache_prompt=False)
     server.complete(prompt[:8300], n_predict=0)
     warm = server.complete(prompt)
-    assert cached(warm) == 8300
-    assert largest_difference(warm, cold) <= 0.05
+    assert cached(warm) == 8256
+    assert bits(warm) == bits(cold)
 
 
 INDEXER = {

@@ -40,7 +40,7 @@ def engine_of(server) -> str:
 
 
 def check_resumes(server) -> None:
-    prefix = server.tokenize(words(90))
+    prefix = server.tokenize(words(128))[:128]  # Whole chunks of the prefix grid.
     server.complete(prefix, n_predict=0)
     warm = server.complete([*prefix, 310, 311])
     assert cached(warm) == len(prefix)
@@ -105,7 +105,7 @@ def test_asking_for_an_exact_engine_that_fails_is_an_error(home, model_file):
 
 def test_state_that_cannot_be_cut_into_pages_is_cached_whole(serve, serve_cold):
     assert "cached whole" not in serve_cold("--kernels", "library", model=UNTESTED).log
-    server = serve("--kernels", "library", model=UNTESTED, env=changed("sharing"))
+    server = serve("--kernels", "library", model=UNTESTED, env=changed("uploading"))
     assert "did not pass the self-check" in server.log
     assert "cached whole" in server.log
     check_resumes(server)

@@ -62,7 +62,7 @@ def test_look_up_changes_no_bit_under_a_grammar(serve, serve_cold, kind):
 
 
 def test_the_library_engine_differs_only_in_rounding(serve, serve_cold, draft, memory):
-    flags = ("--kernels", "library", "-c", 1024, "-t", 1)  # Its threads crawl on a busy machine.
+    flags = ("--kernels", "library", "--prefix-grid", 0, "-c", 1024, "-t", 1)  # Its threads crawl when busy.
     cold, server = serve_cold(*flags, model=memory), serve(*flags, *draft(memory), model=memory)
     prompt = server.tokenize(TEXT, add_special=True)
     reply = server.complete(prompt, n_predict=40)

@@ -30,9 +30,9 @@ ggml_tensor* ggml_custom_4d(ggml_context*, ggml_type, int64_t, int64_t, int64_t,
 }
 #endif
 
-#ifdef CHANGE_SHARING
-// Sequences no longer share cells, which is how state is cut into pages.
-void llama_memory_seq_cp(llama_memory_t, llama_seq_id, llama_seq_id, llama_pos, llama_pos) {}
+#ifdef CHANGE_UPLOADING
+// The tensors that seem to hold the KV cache are no longer the ones that attention reads.
+void ggml_backend_tensor_set_2d(ggml_tensor*, const void*, size_t, size_t, size_t, size_t, size_t) {}
 #endif
 
 #ifdef CHANGE_RESTORING

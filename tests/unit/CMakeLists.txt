@@ -56,7 +56,7 @@ target_link_libraries(render_templates PRIVATE reprise_chat)
 add_dependencies(unit_tests render_templates replay)
 
 # test_self_check.py preloads these, which it looks for beside `reprise`.
-foreach(change rope custom_ops sharing restoring)
+foreach(change rope custom_ops uploading restoring)
   add_library(changed_${change} MODULE EXCLUDE_FROM_ALL ../programs/changed_llama.cpp)
   string(TOUPPER CHANGE_${change} definition)
   target_compile_definitions(changed_${change} PRIVATE ${definition})

@@ -62,6 +62,7 @@ constexpr auto kExplanations = std::to_array<Explanation>({
     {"damaged",
      "A file failed its checks, and was computed again. If this recurs, run `reprise cache verify`."},
     {"io_error", "A cache file could not be read, and was kept. If this recurs, check the log and the disk."},
+    {"below_grid", "What it could reuse is less than one chunk of the prefix grid. Lower --prefix-grid."},
     {"cache_off", "The request's cache_prompt, or the flags, turned the cache off."},
 });
 

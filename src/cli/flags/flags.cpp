@@ -75,6 +75,11 @@ constexpr auto kEngineFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.runtime.engine.value_type = parse_kv_type(value); }},
     {"-fa, --flash-attn", "MODE", "The llama.cpp engine's flash attention: on, off or auto (default: auto)",
      [](Options& to, Value value) { to.runtime.engine.flash_attention = parse_switch_or_auto(value); }},
+    {"--prefix-grid", "N",
+     "The llama.cpp engine prefills and reuses in chunks of N tokens, so that cached equals cold; 0 reuses "
+     "to "
+     "the token (default: -ub on a GPU, 64 on the CPU)",
+     [](Options& to, Value value) { to.runtime.engine.prefix_grid = parse_count(value, 0); }},
     {"--swa-full", "", "Give the llama.cpp engine's sliding-window layers room for the whole context",
      [](Options& to, Value value) { to.runtime.engine.full_window_cache = parse_switch(value); }},
 });

@@ -50,8 +50,10 @@ void warn_of_unused_model_flags(const Options& options, const model::Model& mode
         report({"--cache-weights"}, "only the exact engine packs weights");
     }
     if (!options.loading.maps) report({"--cache-weights"}, "memory mapping is off");
-    if (runtime.scheduler().properties().engine == "exact")
+    if (runtime.scheduler().properties().engine == "exact") {
         report({"--threads-batch"}, "the exact engine has one set of threads");
+        report({"--prefix-grid"}, "the exact engine gives the cold answer from any token");
+    }
     if (!options.runtime.embeds)
         report({"--pooling", "--embd-normalize", "--attention"}, "--embeddings is off");
     if (!runtime.generates()) {

@@ -75,7 +75,6 @@ StateCodec::Hints state_hints(const Model& model) {
     const llama_rope_type rope = llama_model_rope_type(model.handle());
     return {
         .window_tokens = static_cast<size_t>(llama_model_n_swa(model.handle())),
-        .has_chunked_window = model.architecture() == "llama4" && llama_model_n_swa(model.handle()) > 0,
         .has_recurrent_state = has_recurrent_layers(model),
         .has_values = model.metadata(model.architecture() + ".attention.key_length_mla").value_or("0") == "0",
         .has_image_positions = rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE};

@@ -36,8 +36,18 @@
 //  - The layout of a saved sequence, and that the partial state is the tail of the full state.
 //    state_codec.cpp. StateCodec::learn checks samples at start-up, and state is otherwise cached whole;
 //    engine_test.
-//  - A second KV cache is a window's if the model has a window, and otherwise an indexer's. Only Llama 4's
-//    window is chunked. state_codec.cpp, architectures.cpp. test_llama_builds.py.
+//  - A second KV cache is a window's if the model has a window, and otherwise an indexer's.
+//    state_codec.cpp. test_llama_builds.py.
+//  - A KV cache tensor is [row, cell, stream]. kv_tensors.cpp. The self-check, and engine_test.
+//  - A stream's tokens, computed or loaded, take its free or masked cells in order, from the last one taken
+//  or
+//    the lowest one freed. So token i is in cell i, or i modulo a window's ring, which has room for a batch
+//    beside the window. kv_tensors.cpp, engine/stream_context.cpp. The engine checks a ring's oldest token
+//    before each copy; test_prefix_grid.py.
+//  - Loading a cache with no cells leaves it as it is. engine/stream_context.cpp. test_prefix_grid.py.
+//  - A token's KV depends on the shape of its chunk, but not on the later tokens in it, nor on the stream or
+//    its size. The prefix grid. test_prefix_grid.py, test_resident_state.py, and `reprise check`.
+//  - LongRoPE factors are chosen by the size of a stream. model/rope.cpp. test_prefix_grid.py.
 //  - MiniMax M3's attention is sparse only with a stream for each sequence. architectures.cpp.
 //    test_llama_builds.py.
 //  - Contexts are padded to kCellPadding. The engines, and their choice of LongRoPE factors. engine_test.

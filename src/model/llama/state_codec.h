@@ -1,75 +1,83 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "kv/page_table.h"
+#include "base/os/mapped_memory.h"
+#include "kv/kv_pool.h"
 
 namespace reprise::model {
 
-/// Converts between llama.cpp's saved sequence state (llama_state_seq_get_data) and our pages.
+/// Reads and writes llama.cpp's saved sequence state (llama_state_seq_get_data).
 ///
 /// A state is a header, up to two KV caches and the recurrent state. The second cache is that of the window
 /// layers, or in a model without a window the keys of its sparse attention's indexer, which share the first
 /// one's pages. A cache lists its cells' positions, then each tensor's data for those cells. The layout is
 /// private to llama.cpp, so its sizes are inferred from samples and checked against them.
+///
+/// Loading a state is the only way to tell llama.cpp which cells a sequence has, but it takes all of their KV
+/// at once. So the states written here have blank cells, which take no memory, and KvTensors fills them in.
 class StateCodec {
 public:
     struct Hints {
         size_t window_tokens = 0;
-        bool has_chunked_window =
-            false;  ///< Window layers see their own chunk of `window_tokens`, and no earlier one.
         bool has_recurrent_state = false;
         bool has_values = true;            ///< False for latent attention (MLA), which has only keys.
         bool has_image_positions = false;  ///< M-RoPE: cells also have a row and a column.
+        size_t streams = 1;                ///< Of the context.
     };
 
-    /// Infers the layout from the states of an empty sequence and of one with only token 0. Returns nothing
-    /// if they do not have the expected form.
+    /// The keys or the values of one layer.
+    struct Tensor {
+        kv::Strip strip;
+        size_t page_offset = 0;
+        bool is_window = false;
+    };
+
+    /// Infers the layout from the states of an empty sequence and of sequence 0 with only token 0. Returns
+    /// nothing if they do not have the expected form.
     static std::optional<StateCodec> learn(std::span<const std::byte> empty,
                                            std::span<const std::byte> one_token, Hints hints);
 
     [[nodiscard]] const kv::KvSpec& shape() const { return shape_; }
-
-    /// Copies the KV of tokens [begin, end) from `state` into the table's pages. Throws if `state` lacks any.
-    void read_cells(std::span<const std::byte> state, const kv::PageTable& table, size_t begin,
-                    size_t end) const;
+    [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
 
     [[nodiscard]] std::span<const std::byte> recurrent_part(std::span<const std::byte> state) const;
 
-    /// Encodes a full state that holds only the full-attention layers' cells for tokens [begin, end).
-    [[nodiscard]] kv::Bytes write_block(const kv::PageTable& table, size_t begin, size_t end) const;
+    /// A full state with only the full-attention layers' cells. llama.cpp places them in this order.
+    [[nodiscard]] MappedMemory write_full(std::span<const kv::Position> cells) const;
 
-    /// Encodes a partial state: the window layers' cells that the next token needs, and `recurrent`.
-    [[nodiscard]] kv::Bytes write_checkpoint(const kv::PageTable& table,
+    /// A partial state with the window layers' cells, and `recurrent`. If there are no cells, loading it
+    /// leaves the window as it is.
+    [[nodiscard]] MappedMemory write_partial(std::span<const kv::Position> cells,
                                              std::span<const std::byte> recurrent) const;
 
-    [[nodiscard]] bool has_full_cache() const { return !caches_.empty(); }
+    /// A full state of one token, whose cell in each of tensors() starts with that tensor's index plus one.
+    using Marker = uint16_t;
+    [[nodiscard]] MappedMemory write_marked() const;
 
 private:
-    struct Tensor {
-        kv::Bytes header;
-        kv::Strip strip;
-    };
     struct Cache {
         kv::Bytes header;
-        std::vector<Tensor> tensors;
+        std::vector<kv::Bytes> tensor_headers;
+        size_t first_tensor = 0;
         bool is_window = false;
-        size_t page_offset = 0;  ///< Where its first tensor starts in a page.
     };
     class Reader;
+    class Writer;
 
-    [[nodiscard]] size_t window_start(size_t length) const;
-    [[nodiscard]] std::vector<size_t> read_indexes(Reader& reader, const kv::Positions& positions = {}) const;
-    void write_cache(const Cache& cache, std::span<const kv::Page> pages, const kv::Positions& positions,
-                     size_t begin, size_t end, kv::Bytes& out) const;
+    void learn_cache(Cache& cache, Reader& sample);
+    void write_cache(const Cache& cache, std::span<const kv::Position> cells, Writer& out,
+                     bool is_marked = false) const;
 
     Hints hints_;
     kv::KvSpec shape_;
     kv::Bytes header_;
     std::vector<Cache> caches_;
+    std::vector<Tensor> tensors_;
     kv::Bytes no_recurrent_state_;
 };
 

@@ -66,8 +66,11 @@ void DraftSequence::start() {
         return;
     }
     is_looking_up_ = true;
+    const ImageSpans images(request_.prompt, {});
+    const PrefixGrid grid(model_context_.engine.traits().prefix_grid, images);
     model_context_.tiers.lookup(
-        setup_.scope, request_.prompt, request_.prompt.size() - 1, document_ends(request_),
+        setup_.scope, request_.prompt, grid.round_down(request_.prompt.size() - 1),
+        grid.document_checkpoints(request_),
         [post = model_context_.post, weak = weak_from_this()](cache::PrefixMatch match) {
             post([weak, match = std::move(match)]() mutable {
                 if (const std::shared_ptr<DraftSequence> draft = weak.lock()) draft->open(std::move(match));
@@ -77,6 +80,8 @@ void DraftSequence::start() {
 
 void DraftSequence::open(cache::PrefixMatch match) {
     is_looking_up_ = false;
+    const ImageSpans images(request_.prompt, {});
+    PrefixGrid(model_context_.engine.traits().prefix_grid, images).trim(match);
     guarded([&] {
         sequence_.emplace(model_context_, request_, setup_, match);
         log::info("[draft] cached={} of {} source={}", sequence_->length(), request_.prompt.size(),
@@ -98,7 +103,13 @@ bool DraftSequence::is_in_vocabulary(TokenSpan tokens) const {
 }
 
 bool DraftSequence::is_behind(size_t length) const {
-    return is_looking_up_ || (sequence_ && sequence_->length() < length);
+    return is_looking_up_ || (sequence_ && sequence_->length() < whole_chunks(length));
+}
+
+/// The target model may cut its chunks elsewhere, and one that is cut short would end the caching.
+size_t DraftSequence::whole_chunks(size_t length) const {
+    const bool is_chunked = sequence_ && sequence_->grid().is_on() && length < setup_.prompt_length;
+    return is_chunked ? sequence_->grid().round_down(length) : length;
 }
 
 void DraftSequence::propose(size_t count) {
@@ -117,11 +128,12 @@ std::optional<engine::DecodeInput> DraftSequence::next_input(size_t budget) {
     const size_t length = sequence_->length();
     if (is_mtp_head() && draft_length_ > 0 && !branch_ && length == target_length_)
         branch_ = sequence_->begin_branch(draft_length_, SpeculativeBranch::Passes::many);
-    if (!branch_ && length >= target_length_) return std::nullopt;
+    const size_t limit = whole_chunks(target_length_);
+    if (!branch_ && length >= limit) return std::nullopt;
 
     engine::DecodeInput input =
         branch_ ? branch_->input_for({draft_tokens_.empty() ? request_.prompt.back() : draft_tokens_.back()})
-                : sequence_->next_input(budget, target_length_);
+                : sequence_->next_input(budget, limit);
     if (!is_in_vocabulary(input.tokens))
         throw Error(ErrorKind::unsupported, "it lacks a token of the answer");
     if (branch_) return input;
@@ -166,7 +178,7 @@ bool DraftSequence::run_batch(std::span<DraftSequence* const> drafts, Work work,
         draft->guarded([&] {
             const std::optional<engine::DecodeInput> input = draft->next_input(budget);
             if (!input) return;
-            budget -= inputs.emplace_back(*input).tokens.size();
+            budget -= std::min(budget, inputs.emplace_back(*input).tokens.size());
             members.push_back(draft);
         });
     }

@@ -60,6 +60,7 @@ public:
 private:
     [[nodiscard]] bool is_mtp_head() const { return model_context_.engine.traits().is_mtp_head; }
     void open(cache::PrefixMatch match);
+    [[nodiscard]] size_t whole_chunks(size_t length) const;
     [[nodiscard]] bool is_in_vocabulary(TokenSpan tokens) const;
     [[nodiscard]] std::optional<engine::DecodeInput> next_input(size_t budget);
     void advance(const engine::DecodeOutput& output);

@@ -99,6 +99,12 @@ void add_own_names(const scheduler::SchedulerStats& stats, size_t context, Repor
     }
     report.counter("reprise_preemptions_total", "Times that a request was sent back to the queue for room.",
                    stats.preemptions);
+    report.counter("reprise_state_uploaded_bytes_total",
+                   "State copied from the cache to the llama.cpp engine.", stats.uploaded_bytes);
+    report.counter("reprise_state_downloaded_bytes_total",
+                   "State copied from the llama.cpp engine to the cache.", stats.downloaded_bytes);
+    report.gauge("reprise_idle_prefills", "Answers that wait to be prefilled for the prefix grid.",
+                 stats.idle_prefills);
     report.counter("reprise_image_encodes_total", "Runs of the image encoder: one for each tile.",
                    stats.image_encodes);
     report.counter("reprise_image_encode_seconds_total", "Time spent encoding images.", stats.image_seconds);

@@ -37,6 +37,8 @@ HttpResponse get_props(RequestContext& context, const HttpRequest& /*request*/) 
                 {"is_sleeping", model.is_sleeping},
                 {"engine", model.engine.engine},
                 {"exact", model.engine.exact},
+                {"prefix_grid", model.engine.prefix_grid},
+                {"promise", model.engine.promise()},
                 {"checkpoint_step", model.engine.checkpoint_step},
             })};
 }

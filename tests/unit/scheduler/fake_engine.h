@@ -32,7 +32,8 @@ public:
     std::atomic<bool> fails_to_restore = false;
     std::atomic<bool> fails_to_checkpoint = false;
     std::atomic<bool> fails_to_decode = false;
-    size_t choices = 999;   ///< The tokens that it answers with. With few, its answers repeat.
+    bool rounds_by_shape = false;  ///< Whether state also depends on the size of the call that computed it.
+    size_t choices = 999;          ///< The tokens that it answers with. With few, its answers repeat.
     size_t errs_every = 0;  ///< If not zero, it answers with another token about this often, as a draft does.
     std::atomic<size_t> computed = 0;
     std::atomic<size_t> max_runs = 0;
@@ -74,7 +75,10 @@ public:
             Sequence& sequence = open_.at(run.slot);
             check_rows(run);
             // Rows that see each other depend on where their run ends.
-            const Token sight = run.image.is_non_causal ? static_cast<Token>(run.tokens.size()) : 0;
+            Token sight = run.image.is_non_causal ? static_cast<Token>(run.tokens.size()) : 0;
+            if (rounds_by_shape)
+                sight =
+                    static_cast<Token>(run.tokens.size() + run.padding + (run.runs_alone ? 1 : runs.size()));
             EXPECT_EQ(sequence.length, run.table->length());
             sequence.logits.clear();
             for (size_t i = 0; i < run.tokens.size(); ++i) {
@@ -82,7 +86,7 @@ public:
                 if (run.wants_logits && i + 1 + run.earlier_logits >= run.tokens.size()) add_logits(sequence);
             }
             computed += run.tokens.size();
-            tokens += run.image.is_non_causal ? 0 : run.tokens.size();
+            tokens += run.image.is_non_causal || run.runs_alone ? 0 : run.tokens.size();
             outputs.push_back(
                 {.is_finite = !std::ranges::contains(run.tokens, kPoison), .logits = sequence.logits});
         }
