@@ -3,18 +3,19 @@
 #include <condition_variable>
 #include <mutex>
 #include <stop_token>
-#include <string>
 #include <thread>
 
 #include "app/loaded_model.h"
+#include "app/prefill_plan.h"
 #include "documents/document_store.h"
 
 namespace reprise::app {
 
 /// A thread that prefills the stored documents that are not cached, while the model has no other work. It
-/// makes a pass after start-up, and another whenever the prefixes change, the disk cache loses state, or
-/// another process changes the documents. Any request cancels its prefill, which later resumes from the
-/// cache.
+/// takes the newest first, over all tenants, and only as many as fit beside those that are cached.
+///
+/// It makes a pass after start-up, and another whenever the prefixes change, the disk cache loses state, or
+/// another process changes the documents. Any request interrupts the pass, which is later planned anew.
 class BackgroundPrefill {
 public:
     /// Both must outlive this.
@@ -22,8 +23,12 @@ public:
 
 private:
     void loop(const std::stop_token& stop);
-    void prefill_missing(const std::stop_token& stop, const std::string& tenant);
-    void prefill(const std::stop_token& stop, const std::string& tenant, const std::string& id);
+    [[nodiscard]] PrefillPlan plan(const std::stop_token& stop) const;
+
+    // These two return false if they were interrupted.
+    bool prefill_missing(const std::stop_token& stop);
+    bool prefill(const std::stop_token& stop, const PlannedDocument& planned);
+
     /// Returns false if the thread was asked to stop first.
     bool wait_until_idle(const std::stop_token& stop);
 

@@ -8,6 +8,7 @@
 #include "app/request_log.h"
 #include "cache/disk/maintenance.h"
 #include "cache/disk/weight_folder.h"
+#include "documents/token_files.h"
 
 namespace reprise::app {
 
@@ -17,7 +18,10 @@ class CacheService {
 public:
     /// Unless `persists_log`, this process's requests are recorded in memory alone.
     CacheService(const RuntimeOptions& options, bool persists_log)
-        : folder_(options.cache_folder()), request_log_(folder_, persists_log), weights_(options.store) {}
+        : folder_(options.cache_folder()),
+          request_log_(folder_, persists_log),
+          weights_(options.store),
+          token_files_(options.store) {}
 
     [[nodiscard]] RequestLog& request_log() { return request_log_; }
 
@@ -46,12 +50,14 @@ public:
     void clear_folder(const std::optional<std::string>& tenant) {
         request_log_.clear(tenant);
         disk::clear(folder_, tenant);
+        token_files_.clear(tenant);
     }
 
 private:
     std::filesystem::path folder_;
     RequestLog request_log_;
     disk::WeightFolder weights_;
+    documents::TokenFiles token_files_;
 };
 
 }  // namespace reprise::app

@@ -1,27 +1,24 @@
 #include "app/document_prefixes.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <functional>
-#include <ranges>
+#include <utility>
 
 #include "app/context_limit.h"
+#include "base/os/loaded_code.h"
 #include "base/strings.h"
-#include "cache/checkpoint_policy.h"
+#include "base/utf8.h"
 #include "chat/prompt.h"
 
 namespace reprise::app {
 namespace {
 
-constexpr size_t kMaxKnownTokens = size_t{4} << 20U;
-
 size_t document_end(const chat::Prompt& prompt) {
     return prompt.documents.empty() ? 0 : prompt.documents.front().end;
 }
 
-std::string key_of(const documents::DocumentInfo& info, const std::string& preamble) {
-    return fmt::format("{} {} {}", info.hash, info.metadata.use, std::hash<std::string>()(preamble));
+/// The nearest position at or before `position` that is not inside a character.
+size_t character_start(std::string_view text, size_t position) {
+    return position >= text.size() ? text.size() : position - utf8::unfinished_tail(text.substr(0, position));
 }
 
 }  // namespace
@@ -36,10 +33,9 @@ void stamp_version(scheduler::Request::Document& document, const documents::Docu
 scheduler::Request DocumentPrefixes::prefill_request(const std::string& tenant,
                                                      const chat::PromptDocument& document,
                                                      const std::string& use) const try {
-    const size_t context = scheduler_.properties().context;
-    require_room(model_.vocabulary(), {{document.text}}, context);
+    require_room(model_.vocabulary(), {{document.text}}, context_);
     chat::Prompt prompt = chat::tokenize(model_.vocabulary(), render(document, use));
-    if (prompt.tokens.size() >= context) throw ContextOverflow(prompt.tokens.size(), context);
+    if (prompt.tokens.size() >= context_) throw ContextOverflow(prompt.tokens.size(), context_);
     const size_t end = document_end(prompt);
     const size_t begin = prompt.documents.empty() ? 0 : prompt.documents.front().begin;
     prompt.tokens.resize(end);
@@ -60,37 +56,39 @@ scheduler::Request DocumentPrefixes::prefill_request(const std::string& tenant,
     return request;
 }
 
-std::string DocumentPrefixes::preamble() const try {
-    const chat::Rendering sample = render({.text = "."}, "chat");
-    return sample.text.substr(0, sample.documents.empty() ? 0 : sample.documents.front().end);
-} catch (const Error&) {
-    return {};  // Without a usable template there are only the prefixes for completion, which never change.
+Tokens DocumentPrefixes::tokenize(std::string_view text, const std::string& use) const {
+    chat::Prompt prompt = chat::tokenize(model_.vocabulary(), render({.text = std::string(text)}, use));
+    prompt.tokens.resize(document_end(prompt));
+    return std::move(prompt.tokens);
 }
 
-std::vector<CacheStatus> DocumentPrefixes::cache_statuses(
-    documents::DocumentStore& store, const std::string& tenant,
-    std::span<const documents::DocumentInfo> infos) const {
-    const std::string current = preamble();
-    std::vector<SharedTokens> prefixes;
-    std::vector<TokenSpan> spans;
-    for (const documents::DocumentInfo& info : infos)
-        spans.emplace_back(*prefixes.emplace_back(tokens_of(store, tenant, info, current)));
-
-    std::vector<CacheStatus> statuses;
-    for (const scheduler::CachedLength& cached : scheduler_.locate(tenant, spans)) {
-        const size_t tokens = spans[statuses.size()].size();
-        const size_t enough = std::max(cache::document_checkpoint(tokens), 1UZ);
-        statuses.push_back({.tokens = tokens,
-                            .cached_tokens = std::max(cached.ram, cached.disk),
-                            .is_in_ram = cached.ram >= enough,
-                            .is_on_disk = cached.disk >= enough});
+// A piece counts for the tokens that it adds to the text just before it. The template's opening and the word
+// that the cut divides are in both counts, and so cancel out.
+size_t DocumentPrefixes::count_tokens(std::string_view text, const std::string& use) const {
+    constexpr size_t kPieceBytes = 128 * 1024UZ;
+    constexpr size_t kOverlapBytes = 1024;
+    const auto count = [&](size_t begin, size_t end) {
+        return tokenize(text.substr(begin, end - begin), use).size();
+    };
+    size_t done = character_start(text, kPieceBytes);
+    size_t tokens = count(0, done);
+    while (done < text.size()) {
+        const size_t overlap = character_start(text, done - kOverlapBytes);
+        const size_t end = character_start(text, done + kPieceBytes);
+        tokens = tokens + count(overlap, end) - count(overlap, done);
+        done = end;
     }
-    return statuses;
+    return tokens;
 }
 
-void DocumentPrefixes::remember(const documents::DocumentInfo& info, const std::string& preamble,
-                                TokenSpan prefix) const {
-    insert(key_of(info, preamble), std::make_shared<const Tokens>(std::from_range, prefix));
+Key DocumentPrefixes::identity(const std::string& use) const {
+    // Our own tokenizers and Jinja interpreter may change with any build.
+    static const Key program = code_digest(documents::kUpload);
+    Hasher hasher;
+    hasher.value(program).value(tokenizer_).text(use);
+    if (use != "chat") return hasher.finish();
+    for (const auto& [name, value] : variables_) hasher.text(name).text(value);
+    return hasher.text(chat_template_.source()).text(preamble()).finish();
 }
 
 /// Renders an empty question about the document.
@@ -101,37 +99,12 @@ chat::Rendering DocumentPrefixes::render(const chat::PromptDocument& document, c
         {.messages = {{.role = chat::Role::user}}, .documents = {document}, .variables = variables_});
 }
 
-DocumentPrefixes::SharedTokens DocumentPrefixes::tokens_of(documents::DocumentStore& store,
-                                                           const std::string& tenant,
-                                                           const documents::DocumentInfo& info,
-                                                           const std::string& preamble) const {
-    {
-        const std::scoped_lock lock(mutex_);
-        if (const auto found = known_.find(key_of(info, preamble)); found != known_.end())
-            return found->second;
-    }
-    try {
-        const auto [stored, text] = store.get(tenant, info.id);
-        const chat::Prompt prompt =
-            chat::tokenize(model_.vocabulary(), render({.text = text}, stored.metadata.use));
-        SharedTokens prefix = std::make_shared<const Tokens>(
-            std::from_range, TokenSpan(prompt.tokens).first(document_end(prompt)));
-        insert(key_of(stored, preamble), prefix);
-        return prefix;
-    } catch (const Error&) {
-        return std::make_shared<const Tokens>();  // It was just deleted, or this model cannot tokenize it.
-    }
-}
-
-void DocumentPrefixes::insert(const std::string& key, const SharedTokens& prefix) const {
-    const std::scoped_lock lock(mutex_);
-    if (known_.contains(key)) return;
-    if (known_tokens_ + prefix->size() > kMaxKnownTokens) {
-        known_.clear();
-        known_tokens_ = 0;
-    }
-    known_tokens_ += prefix->size();
-    known_[key] = prefix;
+/// What the chat template prints up to the end of a sample, whose white space shows whether it trims.
+std::string DocumentPrefixes::preamble() const try {
+    const chat::Rendering sample = render({.text = " .\n"}, "chat");
+    return sample.text.substr(0, sample.documents.empty() ? 0 : sample.documents.front().end);
+} catch (const Error&) {
+    return {};  // The template is unusable, so there are no prefixes for chat.
 }
 
 }  // namespace reprise::app

@@ -2,30 +2,16 @@
 
 #include <cstddef>
 #include <map>
-#include <memory>
-#include <mutex>
-#include <span>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "chat/render.h"
 #include "chat/template.h"
-#include "documents/document_store.h"
+#include "documents/document.h"
 #include "model/model.h"
-#include "scheduler/engine_client.h"
+#include "scheduler/request.h"
 
 namespace reprise::app {
-
-/// How much of a document the prefix cache holds.
-struct CacheStatus {
-    size_t tokens = 0;
-    size_t cached_tokens = 0;
-    // A tier counts as holding a document if it lacks only the last tokens, which a question may change.
-    bool is_in_ram = false;
-    bool is_on_disk = false;
-
-    [[nodiscard]] bool is_cached() const { return is_in_ram || is_on_disk; }
-};
 
 /// Records in a request which version of a stored document it quotes, so that the request caches nothing if
 /// that version is deleted or replaced meanwhile.
@@ -37,10 +23,15 @@ class DocumentPrefixes {
 public:
     using Variables = std::map<std::string, std::string>;
 
-    /// All arguments must outlive this.
-    DocumentPrefixes(const model::Model& model, const chat::ChatTemplate& chat_template,
-                     const Variables& variables, scheduler::EngineClient& scheduler)
-        : model_(model), chat_template_(chat_template), variables_(variables), scheduler_(scheduler) {}
+    /// The references must outlive this. `tokenizer` is from tokenizer_identity(), and `context` is the most
+    /// tokens of one request.
+    DocumentPrefixes(const model::Model& model, const Key& tokenizer, const chat::ChatTemplate& chat_template,
+                     const Variables& variables, size_t context)
+        : model_(model),
+          tokenizer_(tokenizer),
+          chat_template_(chat_template),
+          variables_(variables),
+          context_(context) {}
 
     /// A request that prefills the prefix and generates nothing. The caller must stamp its version. Throws
     /// ContextOverflow if not even an empty question about the document would fit.
@@ -52,35 +43,25 @@ public:
                                                      const documents::Document& document,
                                                      const std::string& use) const;
 
-    /// The text that the chat template prints before a document. All prefixes change when it does, as at
-    /// midnight if the template prints the date.
-    [[nodiscard]] std::string preamble() const;
+    /// The prefix, whether or not it fits the context. This takes many times the text's size in memory.
+    [[nodiscard]] Tokens tokenize(std::string_view text, const std::string& use) const;
 
-    /// One status for each of `infos`. A text is fetched from `store` and tokenized only the first time.
-    [[nodiscard]] std::vector<CacheStatus> cache_statuses(
-        documents::DocumentStore& store, const std::string& tenant,
-        std::span<const documents::DocumentInfo> infos) const;
+    /// The length of the prefix, found piece by piece in constant memory.
+    [[nodiscard]] size_t count_tokens(std::string_view text, const std::string& use) const;
 
-    /// Saves cache_statuses() from tokenizing a prefix that prefill_request() has just made under `preamble`.
-    void remember(const documents::DocumentInfo& info, const std::string& preamble, TokenSpan prefix) const;
+    /// A hash of everything but its text that a prefix depends on. It can change while the model is loaded,
+    /// as at midnight if the template prints the date.
+    [[nodiscard]] Key identity(const std::string& use) const;
 
 private:
-    using SharedTokens = std::shared_ptr<const Tokens>;
-
     [[nodiscard]] chat::Rendering render(const chat::PromptDocument& document, const std::string& use) const;
-    [[nodiscard]] SharedTokens tokens_of(documents::DocumentStore& store, const std::string& tenant,
-                                         const documents::DocumentInfo& info,
-                                         const std::string& preamble) const;
-    void insert(const std::string& key, const SharedTokens& prefix) const;
+    [[nodiscard]] std::string preamble() const;
 
     const model::Model& model_;
+    Key tokenizer_;
     const chat::ChatTemplate& chat_template_;
     const Variables& variables_;
-    scheduler::EngineClient& scheduler_;
-
-    mutable std::mutex mutex_;
-    mutable std::map<std::string, SharedTokens> known_;
-    mutable size_t known_tokens_ = 0;
+    size_t context_;
 };
 
 }  // namespace reprise::app

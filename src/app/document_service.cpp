@@ -1,5 +1,7 @@
 #include "app/document_service.h"
 
+#include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/log.h"
@@ -15,6 +17,7 @@ constexpr const char* kDocumentsRoute = "/v1/documents";
 DocumentService::DocumentService(const std::filesystem::path& store,
                                  std::shared_ptr<remote::RemoteStore> remote, RequestLog& request_log)
     : request_log_(request_log),
+      has_remote_(remote != nullptr),
       // The log quotes prompts, and so may quote a text that is now deleted.
       store_(store, std::move(remote), [&request_log](const Invalidation& invalidation) {
           request_log.forget_texts(invalidation.tenant);
@@ -27,7 +30,7 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
                     store_.put(tenant, upload.id, upload.text, upload.metadata, upload.precondition).info};
 
     const RequestRecorder recorder(*model, request_log_, tenant, kDocumentsRoute);
-    const std::string preamble = model->prefixes.preamble();
+    const DocumentLookup lookup(*model, store_, tenant);
     scheduler::Request request = model->prefixes.prefill_request(
         tenant, chat::PromptDocument{.id = upload.id, .text = upload.text}, upload.metadata.use);
     scheduler::Request::Document& span = request.documents.front();
@@ -39,11 +42,11 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
                     .info,
         .prefix = request.prompt};
     stamp_version(span, result.info);
-    model->prefixes.remember(result.info, preamble, request.prompt);
+    lookup.remember(result.info, request.prompt);
     model->scheduler.claim_document(request);
     if (!upload.prefills || request.prompt.empty()) return result;
     try {
-        result.summary = run_prefill(*model, recorder, request, result.info, observer);
+        result.summary = run_prefill(*model, recorder, request, lookup, observer);
     } catch (const Error& failure) {
         log::info("a document is stored, and its prefill is left to the first question: {}", failure.what());
     }
@@ -53,16 +56,15 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
 PrefillResult DocumentService::prefill(const LoadedModel& model, const std::string& tenant,
                                        const std::string& id, const GenerationObserver& observer) {
     const RequestRecorder recorder(model, request_log_, tenant, kDocumentsRoute);
-    const std::string preamble = model.prefixes.preamble();
+    const DocumentLookup lookup(model, store_, tenant);
     const documents::Document document = store_.get(tenant, id);
     const scheduler::Request request =
         model.prefixes.prefill_request(tenant, document, document.info.metadata.use);
-    model.prefixes.remember(document.info, preamble, request.prompt);
+    lookup.remember(document.info, request.prompt);
     model.scheduler.claim_document(request);
 
     PrefillResult result{.info = document.info, .prefix = request.prompt};
-    if (!request.prompt.empty())
-        result.summary = run_prefill(model, recorder, request, result.info, observer);
+    if (!request.prompt.empty()) result.summary = run_prefill(model, recorder, request, lookup, observer);
     return result;
 }
 
@@ -72,17 +74,43 @@ void DocumentService::remove(const LoadedModel* model, const std::string& tenant
     store_.remove(tenant, id, precondition);
 }
 
-std::vector<DocumentStatus> DocumentService::list(const LoadedModel* model, const std::string& tenant) {
-    std::vector<documents::DocumentInfo> infos = store_.list(tenant);
+DocumentPage DocumentService::list(const LoadedModel* model, const std::string& tenant,
+                                   documents::DocumentRange range) {
+    if (range.limit) ++*range.limit;  // One more tells whether there is another page.
+    std::vector<documents::DocumentInfo> infos = store_.list(tenant, range);
+    DocumentPage page{.has_more = infos.size() == range.limit};
+    if (page.has_more) infos.pop_back();
     std::vector<CacheStatus> cached;
-    if (model != nullptr) cached = model->prefixes.cache_statuses(store_, tenant, infos);
+    if (model != nullptr) cached = DocumentLookup(*model, store_, tenant).statuses(infos);
 
-    std::vector<DocumentStatus> statuses(infos.size());
+    page.documents.resize(infos.size());
     for (size_t index = 0; index < infos.size(); ++index) {
-        statuses[index].info = std::move(infos[index]);
-        if (model != nullptr) statuses[index].cache = cached[index];
+        page.documents[index].info = std::move(infos[index]);
+        if (model != nullptr) page.documents[index].cache = cached[index];
     }
-    return statuses;
+    return page;
+}
+
+PrefillPlan DocumentService::plan(const LoadedModel& model, const std::string& tenant,
+                                  std::span<const std::string> ids, bool may_evict,
+                                  const GenerationObserver& observer) {
+    const std::set<std::string_view> wanted(std::from_range, ids);
+    std::vector<documents::DocumentInfo> infos = store_.list(tenant);
+    if (may_evict) std::erase_if(infos, [&](const auto& info) { return !wanted.contains(info.id); });
+    std::vector<PlannedDocument> surveyed = survey_documents(model, store_, tenant, std::move(infos));
+    for (PlannedDocument& document : surveyed) document.is_wanted = wanted.contains(document.info.id);
+
+    // Without a disk tier, the state is kept by the remote if there is one, and its size is not known.
+    const bool only_fills_remote = has_remote_ && model.scheduler.properties().disk_budget == 0;
+    const bool is_unlimited = only_fills_remote || (may_evict && wanted.size() == 1);
+    PrefillPlan plan = plan_prefill(std::move(surveyed),
+                                    is_unlimited ? budget_bytes(-1) : model.scheduler.document_budget());
+
+    std::optional<double> ms_per_token = request_log_.prefill_ms_per_token(tenant, model.name);
+    const bool is_notable = plan.tokens >= PrefillPlan::kNotableTokens || !plan.left_out.empty();
+    if (!ms_per_token && plan.tokens > 0 && is_notable) ms_per_token = time_prefill(model, plan, observer);
+    if (ms_per_token) plan.seconds = *ms_per_token * static_cast<double>(plan.tokens) / 1000;
+    return plan;
 }
 
 DocumentStatus DocumentService::status_of(const LoadedModel* model, const std::string& tenant,
@@ -90,7 +118,7 @@ DocumentStatus DocumentService::status_of(const LoadedModel* model, const std::s
     DocumentStatus status{.info = std::move(info)};
     try {
         if (model != nullptr)
-            status.cache = model->prefixes.cache_statuses(store_, tenant, {&status.info, 1}).front();
+            status.cache = DocumentLookup(*model, store_, tenant).statuses({&status.info, 1}).front();
     } catch (const Error& failure) {
         log::debug("a document was not looked up in the cache: {}", failure.what());
     }
@@ -118,14 +146,38 @@ void DocumentService::claim_before_change(const LoadedModel& model, const std::s
 scheduler::RequestSummary DocumentService::run_prefill(const LoadedModel& model,
                                                        const RequestRecorder& recorder,
                                                        const scheduler::Request& request,
-                                                       const documents::DocumentInfo& info,
+                                                       const DocumentLookup& lookup,
                                                        const GenerationObserver& observer) {
-    const CacheStatus status = model.prefixes.cache_statuses(store_, request.tenant, {&info, 1}).front();
-    if (!status.is_cached()) return recorder.run(request, observer).summary;
+    const CacheStatus status = lookup.status_of(request.prompt);
+    model.remember_kv_flags();
+    if (!status.is_cached) return recorder.run(request, observer).summary;
+    if (status.needs_no_state()) return {.reason = cache::MissReason::hit};
     return {.cached_tokens = status.tokens,
             .source = status.is_in_ram ? scheduler::CacheTier::ram : scheduler::CacheTier::disk,
             .reason = cache::MissReason::hit,
             .matched_tokens = status.tokens};
+}
+
+/// The milliseconds for each token of the start of the plan's longest document, which is prefilled without
+/// the cache. Nothing if that fails, since a plan is of use without a time.
+std::optional<double> DocumentService::time_prefill(const LoadedModel& model, const PrefillPlan& plan,
+                                                    const GenerationObserver& observer) try {
+    constexpr size_t kSampleTokens = 256;
+    const PlannedDocument& longest =
+        *std::ranges::max_element(plan.chosen, {}, &PlannedDocument::state_bytes);
+    const documents::Document document = store_.get(longest.tenant, longest.info.id);
+    scheduler::Request request =
+        model.prefixes.prefill_request(longest.tenant, document, document.info.metadata.use);
+    request.prompt.resize(std::min(request.prompt.size(), kSampleTokens));
+    request.documents.clear();
+    request.use_cache = false;
+    request.is_background = true;
+    const scheduler::RequestSummary summary =
+        await_result(model.scheduler.submit(std::move(request)), observer).summary;
+    return summary.prompt_ms / static_cast<double>(summary.computed_tokens);
+} catch (const Error& failure) {
+    log::debug("the speed of prefill was not measured: {}", failure.what());
+    return std::nullopt;
 }
 
 }  // namespace reprise::app

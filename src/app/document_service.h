@@ -3,12 +3,15 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "app/document_lookup.h"
 #include "app/generation.h"
 #include "app/loaded_model.h"
+#include "app/prefill_plan.h"
 #include "app/request_log.h"
 #include "app/request_recorder.h"
 #include "documents/document_store.h"
@@ -26,6 +29,11 @@ struct DocumentUpload {
 struct DocumentStatus {
     documents::DocumentInfo info;
     std::optional<CacheStatus> cache;  ///< Absent without a model.
+};
+
+struct DocumentPage {
+    std::vector<DocumentStatus> documents;  ///< In order of id.
+    bool has_more = false;                  ///< Whether the limit left any out.
 };
 
 struct PrefillResult {
@@ -60,8 +68,13 @@ public:
     void remove(const LoadedModel* model, const std::string& tenant, const std::string& id,
                 const documents::Precondition& precondition);
 
-    /// In order of id.
-    std::vector<DocumentStatus> list(const LoadedModel* model, const std::string& tenant);
+    DocumentPage list(const LoadedModel* model, const std::string& tenant, documents::DocumentRange range);
+
+    /// Plans the prefill of `ids`, and ignores those that no document has. With `may_evict`, the plan takes
+    /// no account of the tenant's other documents, and a single one is chosen whatever its size, as in put().
+    /// Before a long prefill on a model of unknown speed, this times a short one.
+    PrefillPlan plan(const LoadedModel& model, const std::string& tenant, std::span<const std::string> ids,
+                     bool may_evict, const GenerationObserver& observer);
 
     /// Does not throw, so that a change is acknowledged even if the model has stopped since.
     DocumentStatus status_of(const LoadedModel* model, const std::string& tenant,
@@ -70,12 +83,15 @@ public:
 private:
     void claim_before_change(const LoadedModel& model, const std::string& tenant, const std::string& id,
                              std::string_view new_text);
-    scheduler::RequestSummary run_prefill(const LoadedModel& model, const RequestRecorder& recorder,
-                                          const scheduler::Request& request,
-                                          const documents::DocumentInfo& info,
-                                          const GenerationObserver& observer);
+    static scheduler::RequestSummary run_prefill(const LoadedModel& model, const RequestRecorder& recorder,
+                                                 const scheduler::Request& request,
+                                                 const DocumentLookup& lookup,
+                                                 const GenerationObserver& observer);
+    std::optional<double> time_prefill(const LoadedModel& model, const PrefillPlan& plan,
+                                       const GenerationObserver& observer);
 
     RequestLog& request_log_;
+    bool has_remote_;
     documents::DocumentStore store_;
 };
 

@@ -1,5 +1,6 @@
 #include "app/loaded_model.h"
 
+#include "app/tokenizer_identity.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/machine.h"
@@ -96,7 +97,13 @@ LoadedModel::LoadedModel(const ModelOptions& options, ModelFiles& files)
       draft(load_draft(options, model, files)),
       chat_template(template_for(model, options.chat)),
       projector(find_projector(choice, model, options, files)),
-      runtime(model, draft.get(), projector.get(), options.runtime) {
+      runtime(model, draft.get(), projector.get(), options.runtime),
+      prefixes(
+          model,
+          tokenizer_identity(model, *files.pinned, /*hashes_weights=*/scheduler.properties().disk_budget > 0),
+          chat_template, defaults.template_variables, scheduler.properties().context),
+      store(options.runtime.store),
+      kv_flags(options.kv_flags) {
     defaults.speculation.draft.is_mtp = runtime.runs_mtp_head();
     if (options.hashes_files) files.pinned->take_digests();
     // An encoder would be of no use to the next `ask`.

@@ -30,6 +30,9 @@ struct LoadedModel {
     /// Downloads the model if necessary, and records it as the store's last one. Throws Error.
     LoadedModel(const ModelOptions& options, ModelFiles& files);
 
+    /// Records `kv_flags` as those with which the store's documents were last prefilled by this model.
+    void remember_kv_flags() const { save_kv_flags(store, choice, kv_flags); }
+
     ModelChoice choice;
     std::string name;  ///< What replies call it.
     RequestDefaults defaults;
@@ -41,7 +44,9 @@ struct LoadedModel {
     Runtime runtime;
     scheduler::EngineClient& scheduler = runtime.scheduler();
     scheduler::EmbeddingQueue* embeddings = runtime.embeddings();  ///< Null unless embeddings are on.
-    DocumentPrefixes prefixes{model, chat_template, defaults.template_variables, scheduler};
+    DocumentPrefixes prefixes;
+    std::filesystem::path store;
+    KvFlags kv_flags;
     std::time_t loaded_at = std::time(nullptr);
 };
 

@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/key.h"
 #include "base/log.h"
 #include "base/os/file.h"
 
@@ -32,6 +33,22 @@ constexpr auto kSuggestions = std::to_array<Suggestion>({
     {.repository = "bartowski/Qwen2.5-14B-Instruct-GGUF", .download = "9.0 GB", .memory_gb = 24},
 });
 
+/// Holds a flag on each line, as kLastModelFile does. Each model has its own, because settings such as RoPE's
+/// would spoil another.
+fs::path kv_flags_file(const fs::path& store, const ModelChoice& model) {
+    std::error_code ignored;
+    const std::string name = model.kind == ModelChoice::Kind::path
+                                 ? fs::weakly_canonical(fs::absolute(model.name, ignored), ignored).string()
+                                 : model.name;
+    return store / "kv-flags" / to_hex(Hasher().text(name).finish());
+}
+
+void write_text(const fs::path& path, std::string_view text) {
+    const fs::path temporary = fmt::format("{}.{}", path.string(), gettid());
+    make_private_directory(path.parent_path());
+    replace_file(path, temporary, [&] { File::create(temporary).write(std::as_bytes(std::span(text))); });
+}
+
 }  // namespace
 
 std::optional<ModelChoice> last_model(const fs::path& store) {
@@ -44,19 +61,30 @@ std::optional<ModelChoice> last_model(const fs::path& store) {
     return std::nullopt;
 }
 
-void remember_model(const fs::path& store, ModelChoice model) {
+void remember_model(const fs::path& store, ModelChoice model) try {
     const bool is_path = model.kind == ModelChoice::Kind::path;
-    const fs::path temporary = store / fmt::format("{}.{}", kLastModelFile, getpid());
-    try {
-        if (is_path) model.name = fs::absolute(model.name);
-        if (model == last_model(store)) return;
-        const std::string line = fmt::format("{} {}\n", is_path ? "-m" : "-hf", model.name);
-        make_private_directory(store);
-        replace_file(store / kLastModelFile, temporary,
-                     [&] { File::create(temporary).write(std::as_bytes(std::span(line))); });
-    } catch (const std::exception& failure) {
-        log::debug("the model is not remembered: {}", failure.what());
-    }
+    if (is_path) model.name = fs::absolute(model.name);
+    if (model == last_model(store)) return;
+    write_text(store / kLastModelFile, fmt::format("{} {}\n", is_path ? "-m" : "-hf", model.name));
+} catch (const std::exception& failure) {
+    log::debug("the model is not remembered: {}", failure.what());
+}
+
+KvFlags load_kv_flags(const fs::path& store, const ModelChoice& model) {
+    std::ifstream file(kv_flags_file(store, model));
+    KvFlags flags;
+    for (std::string name, value; std::getline(file, name, ' ') && std::getline(file, value);)
+        flags.emplace_back(name, value);
+    return flags;
+}
+
+void save_kv_flags(const fs::path& store, const ModelChoice& model, const KvFlags& flags) try {
+    if (flags == load_kv_flags(store, model)) return;
+    std::string lines;
+    for (const auto& [name, value] : flags) lines += fmt::format("{} {}\n", name, value);
+    write_text(kv_flags_file(store, model), lines);
+} catch (const std::exception& failure) {
+    log::debug("the KV settings are not remembered: {}", failure.what());
 }
 
 std::string suggest_models(uint64_t memory) {

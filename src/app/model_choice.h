@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 namespace reprise::app {
 
@@ -21,6 +23,15 @@ std::optional<ModelChoice> last_model(const std::filesystem::path& store);
 
 /// Records `model` as the last one. A failure to write the store is ignored.
 void remember_model(const std::filesystem::path& store, ModelChoice model);
+
+/// The flags that choose how KV state is computed and stored: each one's long name and its value, in order.
+using KvFlags = std::vector<std::pair<std::string, std::string>>;
+
+/// The flags with which `model` last prefilled a document of this store. Empty if that cannot be told.
+KvFlags load_kv_flags(const std::filesystem::path& store, const ModelChoice& model);
+
+/// Records them. A failure to write the store is ignored.
+void save_kv_flags(const std::filesystem::path& store, const ModelChoice& model, const KvFlags& flags);
 
 /// Lines that suggest three models, and point out the largest that suits a machine with `memory` bytes.
 std::string suggest_models(uint64_t memory);

@@ -76,6 +76,7 @@ struct ModelOptions {
     ImageOptions images;
     RuntimeOptions runtime;
     RequestDefaults defaults;
+    KvFlags kv_flags;  ///< Those that `runtime` was made from, to be remembered with the store.
 
     /// Hashes the files while loading, even without a disk cache. Slot files and waking from sleep need the
     /// hashes later, when the files may have changed.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -44,6 +45,13 @@ struct DocumentInfo {
 struct Document {
     DocumentInfo info;
     std::string text;
+};
+
+/// A part of a tenant's documents, in order of id. By default it is all of them.
+struct DocumentRange {
+    std::string prefix;  ///< That each id starts with.
+    std::string after;   ///< Only greater ids. No document need have this one.
+    std::optional<size_t> limit;
 };
 
 /// The number and size of a tenant's documents.

@@ -15,6 +15,7 @@
 #include "cache/disk/maintenance.h"
 #include "cache/disk/weight_folder.h"
 #include "documents/schema.h"
+#include "documents/token_files.h"
 
 namespace reprise::documents {
 namespace {
@@ -99,6 +100,7 @@ void DocumentDb::make_room(uint64_t bytes, Purpose purpose) {
     if (purpose == Purpose::deletion && reserve_.release()) return;
     if (disk::WeightFolder(path_.parent_path()).give_way(bytes)) return;
     if (disk::make_room_for(path_, path_.parent_path() / "cache", bytes)) return;
+    if (TokenFiles(path_.parent_path()).clear(/*tenant=*/std::nullopt)) return;
     throw Error(
         ErrorKind::unavailable,
         fmt::format("{} is unchanged, as its disk is full and the cache has nothing left to give up: free "
@@ -160,11 +162,17 @@ std::optional<Document> DocumentDb::find(std::string_view tenant, std::string_vi
     return found;
 }
 
-std::vector<DocumentInfo> DocumentDb::list(std::string_view tenant) {
+std::vector<DocumentInfo> DocumentDb::list(std::string_view tenant, const DocumentRange& range) {
+    // Texts compare as bytes, and UTF-8 has no 0xFF, so this is past every id that has the prefix.
+    const std::string end = range.prefix + '\xFF';
+    const int64_t limit = range.limit ? static_cast<int64_t>(*range.limit) : -1;
     std::vector<DocumentInfo> entries;
     use(/*creates=*/false, [&](Database& database) {
         sqlite::Query rows = database.query(
-            fmt::format("SELECT {} FROM {} WHERE tenant = ? ORDER BY id", kInfoColumns, kDocuments), tenant);
+            fmt::format("SELECT {} FROM {} WHERE tenant = ?1 AND id >= max(?2, ?3) AND id != ?3 AND id < ?4 "
+                        "ORDER BY id LIMIT ?5",
+                        kInfoColumns, kDocuments),
+            tenant, range.prefix, range.after, end, limit);
         while (rows.next()) entries.push_back(read_info(rows, tenant));
     });
     return entries;

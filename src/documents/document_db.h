@@ -68,7 +68,7 @@ public:
     std::optional<Document> find(std::string_view tenant, std::string_view id);
 
     /// Sorted by id.
-    std::vector<DocumentInfo> list(std::string_view tenant);
+    std::vector<DocumentInfo> list(std::string_view tenant, const DocumentRange& range = {});
 
     /// The tenants that have a document.
     std::vector<TenantTotals> tenants();

@@ -72,7 +72,8 @@ public:
          Listener on_purged)
         : db(store, remote_store ? remote_store->address() : ""),
           replica(remote_store ? std::make_unique<Replica>(std::move(remote_store), db) : nullptr),
-          invalidation_worker(db, replica.get(), store / "cache", std::move(on_purged)) {}
+          token_files(store),
+          invalidation_worker(db, replica.get(), token_files, store / "cache", std::move(on_purged)) {}
 
     /// Runs `work`, which gets the document's status in the remote, and then purges what it invalidated.
     /// `text` is the new text, or absent for a deletion.
@@ -114,6 +115,7 @@ public:
 
     DocumentDb db;
     std::unique_ptr<Replica> replica;
+    TokenFiles token_files;
     InvalidationWorker invalidation_worker;
 
 private:
@@ -236,13 +238,29 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
     });
 }
 
-std::vector<DocumentInfo> DocumentStore::list(std::string_view tenant) {
+std::vector<DocumentInfo> DocumentStore::list(std::string_view tenant, const DocumentRange& range) {
     if (impl_->replica) impl_->replica->refresh_all(tenant);
-    return list_local(tenant);
+    return impl_->db.list(tenant, range);
 }
 
 std::vector<DocumentInfo> DocumentStore::list_local(std::string_view tenant) {
     return impl_->db.list(tenant);
+}
+
+std::optional<cache::PagedPrompt> DocumentStore::find_tokens(std::string_view tenant,
+                                                             const DocumentInfo& info, const Key& identity) {
+    return impl_->token_files.find({name_of(tenant, info.id), info.version, identity});
+}
+
+void DocumentStore::keep_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity,
+                                size_t length, std::span<const cache::PromptPage> pages) try {
+    const DocumentName name = name_of(tenant, info.id);
+    impl_->token_files.save({name, info.version, identity}, length, pages);
+    // A change since the text was fetched may have been purged before the file was there.
+    if (const int64_t latest = impl_->db.latest_version(tenant, info.id).version; latest > info.version)
+        impl_->token_files.forget(name, latest);
+} catch (const Error& failure) {
+    log::debug("a document's tokens were not kept: {}", failure.what());
 }
 
 std::vector<TenantTotals> DocumentStore::tenants() {

@@ -4,11 +4,14 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/document_span.h"
+#include "cache/paged_prompt.h"
 #include "documents/document.h"
 
 namespace reprise::remote {
@@ -69,10 +72,19 @@ public:
     void move(std::string_view from, std::string_view to, std::string_view id);
 
     /// Sorted by id.
-    std::vector<DocumentInfo> list(std::string_view tenant);
+    std::vector<DocumentInfo> list(std::string_view tenant, const DocumentRange& range = {});
 
     /// As list(), but it leaves out the documents that only the remote has.
     std::vector<DocumentInfo> list_local(std::string_view tenant);
+
+    /// The prompt that keep_tokens() was given for this version and `identity`, if it is still there.
+    std::optional<cache::PagedPrompt> find_tokens(std::string_view tenant, const DocumentInfo& info,
+                                                  const Key& identity);
+
+    /// Keeps a document's prompt in the store's TokenFiles, until the document is deleted or replaced. If
+    /// they cannot be written, it is just not kept.
+    void keep_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity, size_t length,
+                     std::span<const cache::PromptPage> pages);
 
     /// The tenants that have a document in the local store.
     std::vector<TenantTotals> tenants();

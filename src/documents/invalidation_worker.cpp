@@ -34,10 +34,11 @@ constexpr int kMaxDoublings = 6;
 
 }  // namespace
 
-InvalidationWorker::InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache,
-                                       Listener on_purged)
+InvalidationWorker::InvalidationWorker(DocumentDb& db, Replica* replica, const TokenFiles& token_files,
+                                       std::filesystem::path cache, Listener on_purged)
     : db_(db),
       replica_(replica),
+      token_files_(token_files),
       cache_(std::move(cache)),
       on_purged_(std::move(on_purged)),
       serial_(db.last_serial()) {}
@@ -106,6 +107,7 @@ void InvalidationWorker::process_new(const ChangedDocument* own) {
 
 bool InvalidationWorker::purge_disk(const Invalidation& invalidation) const try {
     if (disk::forget(cache_, invalidation) && on_purged_) on_purged_(invalidation);
+    token_files_.forget(invalidation.name, invalidation.version);
     return true;
 } catch (const std::exception& failure) {
     log::warning("a deleted text's state is still in the disk cache: {}", failure.what());

@@ -10,17 +10,19 @@
 
 #include "documents/document_db.h"
 #include "documents/replica.h"
+#include "documents/token_files.h"
 
 namespace reprise::documents {
 
 /// Applies every invalidation in a DocumentDb, whichever process recorded it: it calls the listener, and then
-/// purges the text's KV state from the disk and the remote. Any thread may call.
+/// removes the text's tokens, and purges its KV state from the disk and the remote. Any thread may call.
 class InvalidationWorker {
 public:
     using Listener = std::function<void(const Invalidation&)>;
 
-    /// `db`, and `replica` unless it is null, must outlive this.
-    InvalidationWorker(DocumentDb& db, Replica* replica, std::filesystem::path cache, Listener on_purged);
+    /// `db`, `token_files`, and `replica` unless it is null, must outlive this.
+    InvalidationWorker(DocumentDb& db, Replica* replica, const TokenFiles& token_files,
+                       std::filesystem::path cache, Listener on_purged);
 
     /// The first listener starts a background thread. Every second it looks for other processes' changes,
     /// syncs the replica and retries purges. An empty listener removes the current one.
@@ -62,6 +64,7 @@ private:
 
     DocumentDb& db_;
     Replica* replica_;
+    const TokenFiles& token_files_;
     std::filesystem::path cache_;
     Listener on_purged_;
 

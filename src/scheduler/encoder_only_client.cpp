@@ -39,6 +39,14 @@ public:
         return std::vector<CachedLength>(prompts.size());
     }
 
+    std::vector<CachedLength> probe(const std::string& /*tenant*/,
+                                    std::span<const cache::PagedPrompt> prompts) override {
+        return std::vector<CachedLength>(prompts.size());
+    }
+
+    std::optional<Key> root_key(const std::string& /*tenant*/) override { return std::nullopt; }
+    [[nodiscard]] uint64_t document_budget() const override { return 0; }
+    uint64_t document_bytes(size_t /*tokens*/) override { return 0; }
     cache::Outline outline(const std::string& /*tenant*/) override { return {}; }
     void claim_document(const Request& /*reading*/) override {}
     void forget_document(const Invalidation& /*invalidation*/) override {}

@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "cache/paged_prompt.h"
 #include "cache/ram/outline.h"
 #include "kv/snapshot.h"
 #include "scheduler/request.h"
@@ -104,6 +106,21 @@ public:
     /// eviction order. Waits for the running batch.
     virtual std::vector<CachedLength> locate(const std::string& tenant,
                                              std::span<const TokenSpan> prompts) = 0;
+
+    /// The key from which the tenant's prompts are hashed on the disk. Nothing if there is no disk tier.
+    virtual std::optional<Key> root_key(const std::string& tenant) = 0;
+
+    /// As locate(), for prompts whose keys are chained from root_key(). It reads a few pages of each for the
+    /// disk (see disk::probe_prefixes), and for RAM not many more than RAM holds.
+    virtual std::vector<CachedLength> probe(const std::string& tenant,
+                                            std::span<const cache::PagedPrompt> prompts) = 0;
+
+    /// The bytes of documents' state that the cache protects: on the disk, or in RAM if there is no disk
+    /// tier.
+    [[nodiscard]] virtual uint64_t document_budget() const = 0;
+
+    /// About how much of that a document of `tokens` takes.
+    virtual uint64_t document_bytes(size_t tokens) = 0;
 
     /// Describes the tenant's prefix tree in RAM, without affecting eviction order. Waits for the running
     /// batch.

@@ -33,6 +33,11 @@ public:
     void import_slot(size_t slot, SlotState state) override;
     size_t erase_slot(const std::string& tenant, size_t slot) override;
     std::vector<CachedLength> locate(const std::string& tenant, std::span<const TokenSpan> prompts) override;
+    std::optional<Key> root_key(const std::string& tenant) override;
+    std::vector<CachedLength> probe(const std::string& tenant,
+                                    std::span<const cache::PagedPrompt> prompts) override;
+    [[nodiscard]] uint64_t document_budget() const override;
+    uint64_t document_bytes(size_t tokens) override;
     cache::Outline outline(const std::string& tenant) override;
     void claim_document(const Request& prefill) override;
     void forget_document(const Invalidation& invalidation) override;
@@ -50,6 +55,7 @@ private:
     /// has stopped.
     bool between_batches(const std::function<void()>& action);
     void flush_disk_caches();
+    std::vector<size_t> probe_ram(const CacheScope& scope, std::span<const cache::PagedPrompt> prompts);
 
     /// Runs `action` on the scheduler thread once `slot` is idle. Returns when slots() shows its changes.
     void with_idle_slot(size_t slot, const std::function<void(std::vector<Slot>&)>& action);

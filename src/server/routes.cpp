@@ -36,6 +36,7 @@ std::span<const Route> routes() {
         {get, "/slots", get_slots},
         {post, "/slots/([^/]+)", post_slot},
         {get, "/v1/documents/?", get_documents},
+        {post, "/v1/documents/?", post_documents},
         {get, "/v1/documents/(.+)", get_document},
         // Any id matches, so that the route can say why one is wrong.
         {put, R"(/v1/documents/([\s\S]*))", put_document, /*takes_form=*/true},

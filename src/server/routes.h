@@ -52,7 +52,7 @@ Handler post_markdown;
 Handler get_slots, post_slot;
 
 // documents/document_routes.cpp
-Handler get_documents, get_document, put_document, post_document, delete_document;
+Handler get_documents, post_documents, get_document, put_document, post_document, delete_document;
 
 // documents/file_routes.cpp
 Handler post_file, get_files, get_file, get_file_content, delete_file;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cache/disk/claim.h"
+#include "cache/disk/probe.h"
 #include "model/adapters/adapters.h"
 
 namespace reprise::disk {
@@ -156,6 +157,22 @@ size_t DiskCache::resumable(const CacheScope& scope, TokenSpan tokens) {
         writes_.wait(writes_.ticket_for_all());
     }
     return length;
+}
+
+std::vector<size_t> DiskCache::probe(const std::string& tenant, std::span<const cache::PagedPrompt> prompts) {
+    constexpr size_t kPromptsPerTurn = 64;  // So that writes are not held up for long.
+    std::vector<size_t> lengths(prompts.size());
+    for (size_t first = 0; has_disk() && first < prompts.size(); first += kPromptsPerTurn) {
+        const auto some = prompts.subspan(first, std::min(kPromptsPerTurn, prompts.size() - first));
+        writes_.run([&] {
+            write([&](Index& index) {
+                std::ranges::copy(probe_prefixes(write_folder_, index, tag_of(tenant), some, memory_.shape()),
+                                  &lengths[first]);
+            });
+        });
+        writes_.wait(writes_.ticket_for_all());
+    }
+    return lengths;
 }
 
 int64_t DiskCache::epoch() {

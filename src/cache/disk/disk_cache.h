@@ -14,10 +14,12 @@
 #include <span>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "cache/disk/lower_tier.h"
 #include "cache/disk/reader.h"
 #include "cache/disk/writer.h"
+#include "cache/paged_prompt.h"
 
 namespace reprise::disk {
 
@@ -42,6 +44,9 @@ public:
     /// Whether other machines can find what is saved here.
     [[nodiscard]] bool is_shared() const { return lower_ != nullptr; }
 
+    /// The key from which the prefix hashes of a scope are chained.
+    [[nodiscard]] Key root_of(const CacheScope& scope) const;
+
     /// Looks up the longest stored prefix, and calls `done` on another thread. Unless the disk stalls, the
     /// search sees everything that was saved before it.
     void search(PrefixQuery search, std::function<void(TierResult)> done);
@@ -64,6 +69,9 @@ public:
 
     /// See resumable_prefix().
     size_t resumable(const CacheScope& scope, TokenSpan tokens);
+
+    /// See probe_prefixes().
+    std::vector<size_t> probe(const std::string& tenant, std::span<const cache::PagedPrompt> prompts);
 
     /// See Index::epoch.
     int64_t epoch();
@@ -92,7 +100,6 @@ private:
     };
 
     [[nodiscard]] bool has_disk() const { return limits_.bytes > 0; }
-    [[nodiscard]] Key root_of(const CacheScope& scope) const;
     void write(const std::function<void(Index&)>& work);
     void check_after_boot(Index& index);
     [[nodiscard]] std::deque<PendingSearch>::iterator first_ready_search();

@@ -291,7 +291,7 @@ PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
     return nullptr;
 }
 
-size_t PrefixTree::resumable(const CacheScope& scope, TokenSpan prompt) const {
+PrefixTree::Lengths PrefixTree::peek(const CacheScope& scope, TokenSpan prompt) const {
     const auto root = roots_.find(scope);
     size_t held = 0;
     size_t checkpointed = 0;
@@ -301,7 +301,7 @@ size_t PrefixTree::resumable(const CacheScope& scope, TokenSpan prompt) const {
         if (node->checkpoint) checkpointed = held;
         node = held < prompt.size() ? node->child(prompt[held]) : nullptr;
     }
-    return shape_.needs_checkpoints() ? checkpointed : held;
+    return {.held = held, .resumable = shape_.needs_checkpoints() ? checkpointed : held};
 }
 
 /// The deepest node that lies wholly within `tokens`, if there is one.

@@ -48,7 +48,15 @@ public:
 
     /// The length of the longest prefix of `prompt` that can be resumed from. It does not affect eviction
     /// order.
-    [[nodiscard]] size_t resumable(const CacheScope& scope, TokenSpan prompt) const;
+    [[nodiscard]] size_t resumable(const CacheScope& scope, TokenSpan prompt) const {
+        return peek(scope, prompt).resumable;
+    }
+
+    struct Lengths {
+        size_t held = 0;  ///< As in TreeMatch.
+        size_t resumable = 0;
+    };
+    [[nodiscard]] Lengths peek(const CacheScope& scope, TokenSpan prompt) const;
 
     /// Adds what is new in `snapshot`. Checkpoints on its path before position `superseded` lose the priority
     /// `newest`. `is_saved` says that its checkpoints are on disk, or queued for it.

@@ -4,10 +4,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/error.h"
 #include "cli/flags/options.h"
+#include "documents/document.h"
 #include "server/http/json.h"
 
 namespace reprise::cli {
@@ -40,12 +42,14 @@ public:
 
     virtual ~Client() = default;
 
-    virtual Json list_documents() = 0;
+    virtual Json list_documents(const documents::DocumentRange& range) = 0;
     virtual Json get_document(const std::string& id) = 0;
     /// Throws as get_document() would, but does not transfer a text that has this hash.
     virtual void check_document(const std::string& id, const std::string& hash) = 0;
     /// Stores a text without prefilling it. May throw DocumentChanged.
     virtual Json put_document(const DocumentChange& change) = 0;
+    /// Needs a model. See app::DocumentService::plan.
+    virtual Json plan_prefill(std::span<const std::string> ids, bool may_evict) = 0;
     /// Needs a model.
     virtual Json prefill_document(const std::string& id, const OnProgress& on_progress) = 0;
     virtual Json share_document(const std::string& id) = 0;

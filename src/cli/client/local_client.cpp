@@ -40,7 +40,9 @@ public:
         warn_of_unused_flags(options, *model_);
     }
 
-    Json list_documents() override { return server::documents_json(service().list(model_.get(), tenant_)); }
+    Json list_documents(const documents::DocumentRange& range) override {
+        return server::documents_json(service().list(model_.get(), tenant_, range), range);
+    }
 
     Json get_document(const std::string& id) override {
         auto [info, text] = service().store().get(tenant_, id);
@@ -60,6 +62,11 @@ public:
                                          .prefills = false,
                                          .precondition = unchanged_since(change.old_hash)};
         return describe(service().put(model_.get(), tenant_, upload, {}).info);
+    }
+
+    Json plan_prefill(std::span<const std::string> ids, bool may_evict) override {
+        return server::plan_json(service().plan(*model_, tenant_, ids, may_evict,
+                                                {.still_wanted = [] { return stop_signal() == 0; }}));
     }
 
     Json prefill_document(const std::string& id, const OnProgress& on_progress) override {

@@ -16,7 +16,11 @@ class RemoteClient final : public Client {
 public:
     RemoteClient(const std::string& url, const std::string& key) : transport_(url, key) {}
 
-    Json list_documents() override { return send({.path = kDocuments}); }
+    Json list_documents(const documents::DocumentRange& range) override {
+        ApiCall call{.path = kDocuments, .query = {{"prefix", range.prefix}, {"after", range.after}}};
+        if (range.limit) call.query.emplace("limit", std::to_string(*range.limit));
+        return send(call);
+    }
 
     Json get_document(const std::string& id) override { return send({.path = kDocuments, .id = id}); }
 
@@ -37,6 +41,13 @@ public:
             call.headers.emplace("if-none-match", "*");
         }
         return send(call);
+    }
+
+    Json plan_prefill(std::span<const std::string> ids, bool may_evict) override {
+        return send({.method = Method::post,
+                     .path = kDocuments,
+                     .body = server::to_text({{"ids", ids}, {"evict", may_evict}}),
+                     .query = {{"action", "plan"}}});
     }
 
     Json prefill_document(const std::string& id, const OnProgress& on_progress) override {

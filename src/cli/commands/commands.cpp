@@ -39,6 +39,7 @@ reprise doc sync --delete --dry-run ~/notes
 reprise doc sync --delete ~/notes --url localhost:8080)"},
     {Command::doc_ls, list_documents, "doc ls", "", 0, 0, "List the documents",
      R"(reprise doc ls
+reprise doc ls --prefix notes/ --limit 50
 reprise doc ls -m model.gguf    # With their tokens, and what is cached)"},
     {Command::doc_show, show_document, "doc show", "ID", 1, 1, "Print a document's text",
      "reprise doc show report.pdf | less"},

@@ -28,7 +28,9 @@ SourceFile source_of(const std::string& file, const std::string& id, const FileU
 }
 
 std::string cached_text(const Json& entry) {
-    if (entry.at("cached") == true) return joined(entry.at("cached_in").get<std::vector<std::string>>(), "+");
+    if (!entry.at("cached_in").empty())
+        return joined(entry["cached_in"].get<std::vector<std::string>>(), "+");
+    if (entry.at("cached") == true) return "no need";  // It is shorter than the prefix grid.
     const size_t percent =
         100 * entry.at("cached_tokens").get<size_t>() / std::max(entry.at("tokens").get<size_t>(), 1UZ);
     return percent == 0 ? "no" : fmt::format("{}%", percent);
@@ -76,13 +78,18 @@ int add_documents(const Options& options) {
 }
 
 int list_documents(const Options& options) {
-    const Json reply = connect(options, ModelUse::if_named)->list_documents();
+    const documents::DocumentRange& range = options.client.range;
+    const Json reply = connect(options, ModelUse::if_named)->list_documents(range);
     if (options.client.json) {
         print_line(server::to_text(reply));
     } else if (reply.at("data").empty()) {
-        remark("There are no documents. `reprise doc add FILE` stores one.");
+        remark(range.prefix.empty() && range.after.empty()
+                   ? "There are no documents. `reprise doc add FILE` stores one."
+                   : "There are no such documents.");
     } else {
         print_table(reply["data"]);
+        if (reply.value("has_more", false))
+            remark(fmt::format("There are more: add --after {:?}", reply.at("last_id").get<std::string>()));
     }
     return EXIT_SUCCESS;
 }
@@ -109,7 +116,7 @@ int share_documents(const Options& options) {
     const std::unique_ptr<Client> client = connect(options, ModelUse::never);
     std::vector<std::string> ids = options.arguments;
     if (ids.empty()) {
-        const Json listing = client->list_documents();
+        const Json listing = client->list_documents({});
         for (const Json& entry : listing.at("data")) {
             if (entry.at("shared").is_null())
                 throw Error(ErrorKind::invalid,

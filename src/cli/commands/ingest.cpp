@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <ranges>
+#include <set>
 #include <utility>
 
+#include "app/prefill_plan.h"
 #include "base/document_span.h"
 #include "base/log.h"
 #include "cli/commands/inputs.h"
@@ -18,6 +20,25 @@ namespace {
 
 uint64_t tokens_to_prefill(const Json& entry) {
     return entry.at("tokens").get<uint64_t>() - entry.at("cached_tokens").get<uint64_t>();
+}
+
+/// Tells the user what a plan of the HTTP API means.
+void announce(const Json& plan) {
+    if (const Json& read = plan.at("read"); !read.empty()) {
+        const Json& seconds = plan.at("seconds");
+        remark(fmt::format("To read: {} of {}, which need {} of state{}.",
+                           counted(plan.at("tokens"), "token"), counted(read.size(), "document"),
+                           size_text(plan.at("bytes")),
+                           seconds.is_null() ? "" : " and about " + duration_text(seconds)));
+    }
+    if (plan.at("unread").empty()) return;
+    const uint64_t used = plan.at("cached_bytes").get<uint64_t>() + plan.at("bytes").get<uint64_t>();
+    remark(fmt::format(
+        "No room for {}, which would need {} more: the cache keeps {} for documents, and others take {}. A "
+        "document that is stored unread is read by its first question. A larger --cache-disk, or -ctk q8_0 "
+        "-ctv q8_0, makes room.",
+        counted(plan["unread"].size(), "document"), size_text(plan.at("unread_bytes")),
+        size_text(plan.at("budget")), size_text(used)));
 }
 
 ModelUse model_use_of(const ClientOptions& options) {
@@ -54,7 +75,7 @@ Ingest::Ingest(const Options& options)
 
 const std::map<std::string, Json>& Ingest::list() {
     if (listed_) return *listed_;
-    Json reply = client().list_documents();
+    Json reply = client().list_documents({});
     std::map<std::string, Json>& listed = listed_.emplace();
     for (const Json& entry : reply.at("data")) listed[entry.at("id")] = entry;
     return listed;
@@ -124,15 +145,32 @@ void Ingest::remove(const std::string& id) {
     tell("deleted", id);
 }
 
+/// The entries to prefill. Files that are added by name may evict other documents, but a folder's may not:
+/// two folders would then evict each other at every sync.
+std::vector<size_t> Ingest::plan() {
+    if (uncached_.empty()) return {};
+    std::vector<std::string> ids;
+    for (const Json& entry : entries_) ids.push_back(entry.at("id"));
+    const Json reply = client().plan_prefill(ids, /*may_evict=*/options_.command == Command::doc_add);
+    unread_ = reply.at("unread");
+    if (reply.at("tokens") >= app::PrefillPlan::kNotableTokens || !unread_.empty()) announce(reply);
+
+    const std::set<std::string> chosen = reply.at("read");
+    return {std::from_range, uncached_ | std::views::filter([&](size_t index) {
+                                 return chosen.contains(entries_[index].at("id"));
+                             })};
+}
+
 void Ingest::prefill() {
+    const std::vector<size_t> chosen = plan();
     uint64_t total = 0;
-    for (const size_t index : uncached_) total += tokens_to_prefill(entries_[index]);
-    const std::string activity = uncached_.size() == 1
-                                     ? "Reading " + entries_[uncached_.front()].at("id").get<std::string>()
-                                     : "Reading " + counted(uncached_.size(), "document");
+    for (const size_t index : chosen) total += tokens_to_prefill(entries_[index]);
+    const std::string activity = chosen.size() == 1
+                                     ? "Reading " + entries_[chosen.front()].at("id").get<std::string>()
+                                     : "Reading " + counted(chosen.size(), "document");
     ProgressBar bar(ProgressBar::Unit::tokens);
     uint64_t done = 0;
-    for (const size_t index : uncached_) {
+    for (const size_t index : chosen) {
         Json& entry = entries_[index];
         const uint64_t share = tokens_to_prefill(entry);
         const auto show_progress = [&](size_t processed, size_t length) {
@@ -162,8 +200,11 @@ void Ingest::report_failure(const std::string& file, const Error& failure) {
 
 int Ingest::finish() {
     if (options_.client.json) {
-        print_line(server::to_text(
-            {{"object", "list"}, {"data", entries_}, {"deleted", deleted_}, {"failed", failures_}}));
+        print_line(server::to_text({{"object", "list"},
+                                    {"data", entries_},
+                                    {"deleted", deleted_},
+                                    {"failed", failures_},
+                                    {"unread", unread_}}));
     }
     if (entries_.empty() && deleted_.empty() && failures_.size() == 1) return status_;
     counts_["failed"] = failures_.size();
@@ -174,6 +215,7 @@ int Ingest::finish() {
     std::string summary = parts.empty() ? "There are no files." : joined(parts, ", ") + '.';
     if (read_tokens_ > 0)
         summary += fmt::format(" Read {} in {:.2f} s.", counted(read_tokens_, "token"), read_ms_ / 1000);
+    if (!unread_.empty()) summary += fmt::format(" Left {} unread.", counted(unread_.size(), "document"));
     if (options_.client.is_dry_run)
         summary += " This was a dry run, so nothing has changed.";
     else if (options_.client.reads && !entries_.empty() && !has_model(options_, model_use_))

@@ -38,7 +38,8 @@ public:
     /// `id` must be one that list() gave.
     void remove(const std::string& id);
 
-    /// Prefills the documents that store() found not to be cached.
+    /// Prefills the documents that store() found not to be cached, as far as the cache has room for them.
+    /// Unless that is quick, it first says how much state and time they need.
     void prefill();
 
     void report_failure(const std::string& file, const Error& failure);
@@ -48,6 +49,7 @@ public:
 
 private:
     void store(const SourceFile& source, const std::string& text, Json entry);
+    std::vector<size_t> plan();
     Json find(const std::string& id);
     bool is_sound(const Json& entry);
     Json put(const SourceFile& source, const std::string& text, const std::string& use, const Json& earlier);
@@ -67,6 +69,7 @@ private:
     Json entries_ = Json::array();
     Json deleted_ = Json::array();
     Json failures_ = Json::array();
+    Json unread_ = Json::array();           ///< The ids that the cache has no room for.
     std::map<std::string, size_t> counts_;  ///< The number of documents for each kind of change.
     size_t read_tokens_ = 0;
     double read_ms_ = 0;

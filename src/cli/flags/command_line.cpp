@@ -9,6 +9,7 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/flags.h"
 #include "cli/flags/help.h"
+#include "cli/flags/kv_flags.h"
 #include "cli/flags/unsupported_flags.h"
 #include "cli/terminal/terminal.h"
 #include "server/reply_parts.h"
@@ -45,11 +46,11 @@ void choose_served_tenant(Options& options) {
         listening.tenant = "network";
 }
 
-/// A flag with its value, from the command line or the environment.
+/// A flag with its value, from the command line, the environment or the store.
 struct Setting {
     const Flag* flag;
     std::string value;
-    std::string given_as;
+    std::string given_as;  ///< Empty if the store has remembered it.
 };
 using Settings = std::vector<Setting>;
 
@@ -58,7 +59,8 @@ void apply_settings(const Settings& settings, Options& options) {
     for (const auto& [flag, value, given_as] : settings) {
         try {
             flag->set(options, value);
-            options.given.emplace(flag->long_name());
+            if (!given_as.empty()) options.given.emplace(flag->long_name());
+            if (is_kv_flag(*flag)) options.kv_flags.emplace_back(flag->long_name(), value);
         } catch (const Error& mistake) {
             throw Error(ErrorKind::invalid, fmt::format("{} {}", given_as, mistake.what()));
         }
@@ -89,6 +91,19 @@ void conclude(Options& options) {
         throw Error(ErrorKind::invalid, "--hf-file needs the repository that it is in: give --hf-repo");
     std::string& name = options.model->name;
     name = fmt::format("{}:{}", name.substr(0, name.find(':')), options.hub_file);
+}
+
+/// Puts the KV flags that the store remembers beneath those among `settings`.
+void apply_remembered(const Settings& settings, Options& options) {
+    Settings merged;
+    for (const auto& [name, value] : remembered_kv_flags(options))
+        merged.push_back({.flag = flag_named(name, options.command), .value = value});
+    if (merged.empty()) return;
+    merged.append_range(settings |
+                        std::views::filter([](const Setting& given) { return is_kv_flag(*given.flag); }));
+    options.kv_flags.clear();
+    apply_settings(merged, options);
+    conclude(options);
 }
 
 void read_environment(const Flag& flag, Settings& settings) {
@@ -197,6 +212,7 @@ std::optional<Options> parse_command_line(std::span<const std::string> arguments
     apply_settings(settings, options);
     if (options.flash) options = with_flash_profile(settings, unset);
     conclude(options);
+    apply_remembered(settings, options);
     return options;
 }
 

@@ -12,6 +12,7 @@
 #include "app/model_manager.h"
 #include "app/model_options.h"
 #include "base/log.h"
+#include "documents/document.h"
 #include "server/http/server.h"
 #include "server/request_context.h"
 
@@ -61,6 +62,7 @@ struct ClientOptions {
     std::string id;
     std::optional<std::string> prefix;  ///< Of the ids of a folder's files.
     std::string use;                    ///< "chat", "completion", or empty for the command's default.
+    documents::DocumentRange range;     ///< That `doc ls` lists.
     bool reads = true;
     bool deletes = false;
     bool forces = false;

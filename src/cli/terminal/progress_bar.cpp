@@ -6,11 +6,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <iostream>
 #include <utility>
 
 #include "base/printable.h"
+#include "cli/terminal/terminal.h"
 
 namespace reprise::cli {
 namespace {
@@ -23,11 +23,6 @@ constexpr std::string_view kEraseRest = "\x1B[K";
 size_t terminal_columns() {
     winsize size{};
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
-std::string duration_text(double seconds) {
-    return seconds < 90 ? fmt::format("{} s", std::ceil(seconds))
-                        : fmt::format("{} min", std::round(seconds / 60));
 }
 
 }  // namespace

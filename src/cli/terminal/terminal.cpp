@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <utility>
@@ -57,6 +58,11 @@ std::string size_text(uint64_t bytes) {
         size /= 1024;
     }
     return fmt::format("{:.1f} TiB", size);
+}
+
+std::string duration_text(double seconds) {
+    return seconds < 90 ? fmt::format("{} s", std::ceil(seconds))
+                        : fmt::format("{} min", std::round(seconds / 60));
 }
 
 std::string time_text(int64_t unix_seconds) {

@@ -27,6 +27,9 @@ void remark(std::string_view text);
 /// As in "1.5 MiB".
 std::string size_text(uint64_t bytes);
 
+/// As in "40 s" or "12 min".
+std::string duration_text(double seconds);
+
 /// In local time, to the minute.
 std::string time_text(int64_t unix_seconds);
 

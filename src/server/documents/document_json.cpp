@@ -28,16 +28,37 @@ Json document_json(const app::DocumentStatus& document) {
     if (cache_status->is_in_ram) tiers.push_back("ram");
     if (cache_status->is_on_disk) tiers.push_back("disk");
     json.update({{"tokens", cache_status->tokens},
-                 {"cached", cache_status->is_cached()},
+                 {"cached", cache_status->is_cached},
                  {"cached_tokens", cache_status->cached_tokens},
                  {"cached_in", std::move(tiers)}});
     return json;
 }
 
-Json documents_json(std::span<const app::DocumentStatus> documents) {
+Json documents_json(const app::DocumentPage& page, const documents::DocumentRange& range) {
     Json list = Json::array();
-    for (const app::DocumentStatus& document : documents) list.push_back(document_json(document));
-    return {{"object", "list"}, {"data", std::move(list)}};
+    for (const app::DocumentStatus& document : page.documents) list.push_back(document_json(document));
+    Json json = {{"object", "list"}, {"data", std::move(list)}};
+    if (!range.limit && range.after.empty()) return json;
+    json["has_more"] = page.has_more;
+    json["last_id"] = page.documents.empty() ? Json() : Json(page.documents.back().info.id);
+    return json;
+}
+
+Json plan_json(const app::PrefillPlan& plan) {
+    const auto ids_of = [](const std::vector<app::PlannedDocument>& documents) {
+        Json ids = Json::array();
+        for (const app::PlannedDocument& document : documents) ids.push_back(document.info.id);
+        return ids;
+    };
+    return {{"object", "document.plan"},
+            {"read", ids_of(plan.chosen)},
+            {"tokens", plan.tokens},
+            {"bytes", plan.bytes},
+            {"seconds", plan.seconds ? Json(*plan.seconds) : Json()},
+            {"unread", ids_of(plan.left_out)},
+            {"unread_bytes", plan.left_out_bytes},
+            {"cached_bytes", plan.cached_bytes},
+            {"budget", plan.budget == app::budget_bytes(-1) ? Json() : Json(plan.budget)}};
 }
 
 Json deleted_json(const std::string& id) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -13,8 +12,12 @@ namespace reprise::server {
 
 /// Without a cache status, which takes a model, the members that depend on one are null.
 Json document_json(const app::DocumentStatus& document);
-Json documents_json(std::span<const app::DocumentStatus> documents);
 Json deleted_json(const std::string& id);
+
+/// It has `has_more` and `last_id` only if `range` asks for a page.
+Json documents_json(const app::DocumentPage& page, const documents::DocumentRange& range);
+
+Json plan_json(const app::PrefillPlan& plan);
 
 /// A document as it is after `result`, with the `timings` of its prefill if there was one. `model` may be
 /// null.

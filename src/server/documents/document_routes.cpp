@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <ranges>
 
 #include "app/document_service.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "documents/extract/text.h"
 #include "server/documents/document_json.h"
@@ -90,6 +92,16 @@ Upload read_upload(const HttpRequest& request) {
     return upload;
 }
 
+documents::DocumentRange read_range(const HttpRequest& request) {
+    documents::DocumentRange range{.prefix = std::string(request.parameter("prefix")),
+                                   .after = std::string(request.parameter("after"))};
+    if (!request.query.contains("limit")) return range;
+    const int64_t limit = parse_number<int64_t>(request.parameter("limit"), 10).value_or(0);
+    if (limit < 1) throw Error(ErrorKind::invalid, "`limit` must be an integer of at least 1");
+    range.limit = std::min<int64_t>(limit, std::numeric_limits<int32_t>::max());
+    return range;
+}
+
 using Prefill = std::function<app::PrefillResult(const app::GenerationObserver&)>;
 
 /// Runs `prefill`, and answers with the document. A stream has events of progress before that.
@@ -155,8 +167,21 @@ HttpResponse get_document(RequestContext& context, const HttpRequest& request) {
 }
 
 HttpResponse get_documents(RequestContext& context, const HttpRequest& request) {
-    return {.json =
-                to_text(documents_json(context.documents.list(&context.model_for(request), request.tenant)))};
+    const documents::DocumentRange range = read_range(request);
+    const app::DocumentPage page = context.documents.list(&context.model_for(request), request.tenant, range);
+    return {.json = to_text(documents_json(page, range))};
+}
+
+HttpResponse post_documents(RequestContext& context, const HttpRequest& request) {
+    if (request.parameter("action") != "plan")
+        throw Error(ErrorKind::invalid, "`action` must be plan; PUT /v1/documents/ID stores a document");
+    const Json json = parse_body(request.body);
+    const Field body(json);
+    if (!body["ids"]) body["ids"].refuse("is missing: give the ids of the documents to prefill");
+    const app::PrefillPlan plan =
+        context.documents.plan(context.model_for(request), request.tenant, body["ids"].strings(),
+                               body["evict"].boolean_or(false), {.still_wanted = request.connected});
+    return {.json = to_text(plan_json(plan))};
 }
 
 HttpResponse delete_document(RequestContext& context, const HttpRequest& request) {

@@ -6,6 +6,7 @@
 #include "app/generation_request.h"
 #include "app/loaded_model.h"
 #include "chat/prompt.h"
+#include "documents/document_store.h"
 #include "scheduler/request.h"
 #include "scheduler/speculative/options.h"
 #include "server/http/json.h"

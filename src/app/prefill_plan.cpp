@@ -1,0 +1,52 @@
+#include "app/prefill_plan.h"
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+#include <utility>
+
+namespace reprise::app {
+
+std::vector<PlannedDocument> survey_documents(const LoadedModel& model, documents::DocumentStore& store,
+                                              const std::string& tenant,
+                                              std::vector<documents::DocumentInfo> infos,
+                                              const std::stop_token& stop) {
+    const size_t context = model.scheduler.properties().context;
+    const std::vector<CacheStatus> statuses =
+        DocumentLookup(model, store, tenant).statuses(infos, DocumentLookup::Oversized::estimate, stop);
+    std::vector<PlannedDocument> surveyed;
+    for (auto [info, status] : std::views::zip(infos, statuses)) {
+        const bool has_state = status.tokens > 0 && status.tokens < context && !status.needs_no_state();
+        surveyed.push_back({.tenant = tenant,
+                            .info = std::move(info),
+                            .status = status,
+                            .state_bytes = has_state ? model.scheduler.document_bytes(status.tokens) : 0});
+    }
+    return surveyed;
+}
+
+// A partly cached document counts as absent. Most have only the template's opening, which all of them share.
+PrefillPlan plan_prefill(std::vector<PlannedDocument> documents, uint64_t budget) {
+    std::ranges::sort(documents, std::greater(), [](const PlannedDocument& document) {
+        return std::pair(document.info.updated_at, document.info.version);
+    });
+    PrefillPlan plan{.budget = budget};
+    for (const PlannedDocument& document : documents) {
+        if (document.status.is_cached) plan.cached_bytes += document.state_bytes;
+    }
+    const uint64_t room = budget - std::min(budget, plan.cached_bytes);
+    for (PlannedDocument& document : documents) {
+        if (document.status.is_cached || !document.is_wanted) continue;
+        if (plan.bytes + document.state_bytes > room) {
+            plan.left_out_bytes += document.state_bytes;
+            plan.left_out.push_back(std::move(document));
+            continue;
+        }
+        plan.bytes += document.state_bytes;
+        if (document.state_bytes > 0) plan.tokens += document.status.tokens - document.status.cached_tokens;
+        plan.chosen.push_back(std::move(document));
+    }
+    return plan;
+}
+
+}  // namespace reprise::app
