@@ -5,6 +5,7 @@ import { find, make, quietButton, redraw } from "./dom.js";
 import { chooseFiles } from "./files.js";
 import { bytes, count, moment, number, tier } from "./format.js";
 import { library, standingOf } from "./library.js";
+import { startPaging } from "./paging.js";
 import { addFiles, readDocument, replaceDocument } from "./uploads.js";
 
 const add = find("documents-add", HTMLButtonElement);
@@ -58,20 +59,23 @@ function draw() {
   const { entries, error } = library;
   const size = entries?.reduce((sum, entry) => sum + entry.bytes, 0) ?? 0;
   find("documents-summary", HTMLElement).textContent = entries?.length
-    ? `${count(entries.length, "document")}, ${bytes(size)} of text`
+    ? `${library.isPartial ? "Showing " : ""}${count(entries.length, "document")}, ${bytes(size)} of text`
     : "Texts that are read once, and kept";
+  const none = library.prefix
+    ? "No name starts like that."
+    : "No documents yet. Drop files here to add them.";
   redraw(
     find("documents-list", HTMLElement),
     error !== "" && make("p", { className: "error", role: "alert" }, error),
     !entries && !error && make("p", { className: "empty waiting" }, "Loading…"),
-    entries?.length === 0 &&
-      make("p", { className: "empty" }, "No documents yet. Drop files here to add them."),
+    entries?.length === 0 && make("p", { className: "empty" }, none),
     !!entries?.length && tableOf(entries),
   );
 }
 
 export function startDocuments() {
   add.onclick = () => chooseFiles({ multiple: true }, addFiles);
+  startPaging("documents");
   library.addEventListener("change", draw);
   draw();
 }

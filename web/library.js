@@ -9,17 +9,47 @@ export function pathOf(id) {
   return `v1/documents/${encodeURIComponent(id)}`;
 }
 
+const PAGE_SIZE = 100;
+
+/**
+ * @param {Record<string, string>} query
+ * @returns {Promise<{data: Entry[], has_more: boolean}>}
+ */
+function list(query) {
+  return call("GET", `v1/documents?${new URLSearchParams(query)}`);
+}
+
+/**
+ * The entry of one document, without its text. An id sorts first among those that start with it.
+ * @param {string} id
+ */
+async function lookUp(id) {
+  const { data } = await list({ prefix: id, limit: "1" });
+  return data.filter((entry) => entry.id === id);
+}
+
 class Library extends EventTarget {
-  /** @type {Entry[] | null} Null until they have been listed. */
+  /** @type {Entry[] | null} Those that are shown. Null until they have been listed. */
   entries = null;
+  hasMore = false;
+  prefix = "";
   error = "";
 
   /** In the order of picking, so that one more document leaves the prefix of the others as it is. */
   #picked = new Set(recall("picked", /** @type {string[]} */ ([])));
+  /** @type {Entry[]} The picked documents that are not shown. */
+  #pickedElsewhere = [];
+  #limit = PAGE_SIZE;
   #listings = 0;
 
   get picked() {
-    return [...this.#picked].flatMap((id) => this.entries?.find((entry) => entry.id === id) ?? []);
+    const known = [...(this.entries ?? []), ...this.#pickedElsewhere];
+    return [...this.#picked].flatMap((id) => known.find((entry) => entry.id === id) ?? []);
+  }
+
+  /** Whether there may be documents besides `entries`. */
+  get isPartial() {
+    return this.hasMore || this.prefix !== "";
   }
 
   /** After a reload, until the list has come. A question would then go without its documents. */
@@ -42,12 +72,28 @@ class Library extends EventTarget {
     for (const id of this.#picked) this.pick(id, false);
   }
 
+  /** @param {string} prefix */
+  filter(prefix) {
+    this.prefix = prefix;
+    this.#limit = PAGE_SIZE;
+    return this.refresh();
+  }
+
+  showMore() {
+    this.#limit += PAGE_SIZE;
+    return this.refresh();
+  }
+
   async refresh() {
     const listing = ++this.#listings;
     try {
-      const { data } = await call("GET", "v1/documents");
+      const { data, has_more } = await list({ prefix: this.prefix, limit: String(this.#limit) });
+      const unseen = [...this.#picked].filter((id) => !data.some((entry) => entry.id === id));
+      const elsewhere = has_more || this.prefix ? await Promise.all(unseen.map(lookUp)) : [];
       if (listing !== this.#listings) return;
       this.entries = data;
+      this.hasMore = has_more;
+      this.#pickedElsewhere = elsewhere.flat();
       this.error = "";
     } catch (failure) {
       this.error = complaint(failure);

@@ -4,6 +4,7 @@ import { find, make, redraw } from "./dom.js";
 import { chooseFiles } from "./files.js";
 import { count } from "./format.js";
 import { library, standingOf } from "./library.js";
+import { startPaging } from "./paging.js";
 import { addFiles } from "./uploads.js";
 
 const shelf = find("shelf", HTMLDetailsElement);
@@ -27,13 +28,14 @@ function draw(context) {
   const overflow = `These come to ${count(tokens, "token")}, and the context holds ${count(context, "token")}. Pick fewer.`;
   const problem = error || (tokens >= context && overflow);
   find("picked", HTMLElement).textContent = entries?.length
-    ? `${picked.length} of ${entries.length} picked`
+    ? `${picked.length}${library.isPartial ? "" : ` of ${entries.length}`} picked`
     : "";
+  const shown = [...picked.filter((entry) => !entries?.includes(entry)), ...(entries ?? [])];
   redraw(
     find("picker", HTMLElement),
     !!problem && make("li", { className: "note error" }, problem),
     !entries && !error && make("li", { className: "note waiting" }, "Loading…"),
-    ...(entries ?? []).map((entry) => itemOf(entry, picked.includes(entry))),
+    ...shown.map((entry) => itemOf(entry, picked.includes(entry))),
   );
 }
 
@@ -45,6 +47,7 @@ export function startPicker(props) {
   };
   shelf.open = !narrow.matches;
   find("ask-add", HTMLButtonElement).onclick = () => chooseFiles({ multiple: true }, addFiles);
+  startPaging("ask");
   const update = () => draw(props.default_generation_settings.n_ctx);
   library.addEventListener("change", update);
   update();

@@ -219,6 +219,26 @@ def test_documents_are_added_replaced_read_and_deleted(server, visit):
     assert [entry["id"] for entry in server.get("/v1/documents")["data"]] == ["data.json"]
 
 
+def test_a_long_list_is_paged_and_filtered_and_keeps_what_is_picked(server, visit):
+    for number in range(103):
+        server.call(
+            "PUT", f"/v1/documents/doc-{number:03}", {"text": f"Text {number}", "cache_prompt": False}
+        )
+    page = visit(server)
+    expect(page.get_by_role("checkbox")).to_have_count(100)
+    page.get_by_role("searchbox").fill("doc-10")
+    expect(page.get_by_role("checkbox")).to_have_count(3)
+    page.get_by_role("checkbox", name="doc-102").check()
+    page.reload()
+    expect(page.get_by_role("checkbox")).to_have_count(101)
+    expect(page.get_by_role("textbox", name="Question")).to_have_attribute("placeholder", "Ask about doc-102")
+
+    page.get_by_role("link", name="Documents").click()
+    button(page, "Show more").click()
+    expect(page.get_by_role("rowheader")).to_have_count(103)
+    expect(button(page, "Show more")).to_be_hidden()
+
+
 def test_the_cache_explains_a_miss_and_is_cleared(serve, visit):
     server = serve("--cache-ram", 64, "--cache-disk", 0)
     page = visit(server, "/#cache")
