@@ -81,9 +81,9 @@ cache::PagedPrompt DocumentLookup::tokenize(const std::string& id, Oversized ove
 /// of the prefix grid, which are never cached.
 CacheStatus DocumentLookup::judge(size_t tokens, const scheduler::CachedLength& cached) const {
     if (tokens == 0) return {};
-    const size_t grid = 1;  // PREFIX GRID: std::max(properties_.prefix_grid, 1UZ)
+    const size_t grid = std::max(properties_.prefix_grid, 1UZ);
     const size_t needed = std::max(cache::document_checkpoint(tokens), 1UZ) / grid * grid;
-    const size_t longest = std::max(cached.ram, cached.disk);
+    const size_t longest = std::max(cached.ram, cached.disk) / grid * grid;
     return {.tokens = tokens,
             .cached_tokens = longest,
             .is_cached = longest >= needed,

@@ -5,7 +5,19 @@
 #include <ranges>
 #include <utility>
 
+#include "base/os/mapped_memory.h"
+
 namespace reprise::app {
+namespace {
+
+/// The state that a partly cached document holds. Only whole pages count, because most such documents have
+/// just the template's opening, which all of them share.
+uint64_t partial_bytes(const PlannedDocument& document) {
+    const size_t pages = document.status.cached_tokens / kv::kPageTokens;
+    return pages == 0 ? 0 : document.state_bytes / divide_up(document.status.tokens, kv::kPageTokens) * pages;
+}
+
+}  // namespace
 
 std::vector<PlannedDocument> survey_documents(const LoadedModel& model, documents::DocumentStore& store,
                                               const std::string& tenant,
@@ -25,7 +37,6 @@ std::vector<PlannedDocument> survey_documents(const LoadedModel& model, document
     return surveyed;
 }
 
-// A partly cached document counts as absent. Most have only the template's opening, which all of them share.
 PrefillPlan plan_prefill(std::vector<PlannedDocument> documents, uint64_t budget) {
     std::ranges::sort(documents, std::greater(), [](const PlannedDocument& document) {
         return std::pair(document.info.updated_at, document.info.version);
@@ -34,17 +45,20 @@ PrefillPlan plan_prefill(std::vector<PlannedDocument> documents, uint64_t budget
     for (const PlannedDocument& document : documents) {
         if (document.status.is_cached) plan.cached_bytes += document.state_bytes;
     }
-    const uint64_t room = budget - std::min(budget, plan.cached_bytes);
     for (PlannedDocument& document : documents) {
-        if (document.status.is_cached || !document.is_wanted) continue;
-        if (plan.bytes + document.state_bytes > room) {
-            plan.left_out_bytes += document.state_bytes;
-            plan.left_out.push_back(std::move(document));
+        if (document.status.is_cached) continue;
+        const uint64_t room = budget - std::min(budget, plan.cached_bytes + plan.bytes);
+        if (document.is_wanted && document.state_bytes <= room) {
+            plan.bytes += document.state_bytes;
+            if (document.state_bytes > 0)
+                plan.tokens += document.status.tokens - document.status.cached_tokens;
+            plan.chosen.push_back(std::move(document));
             continue;
         }
-        plan.bytes += document.state_bytes;
-        if (document.state_bytes > 0) plan.tokens += document.status.tokens - document.status.cached_tokens;
-        plan.chosen.push_back(std::move(document));
+        plan.cached_bytes += partial_bytes(document);  // No older document may evict that part.
+        if (!document.is_wanted) continue;
+        plan.left_out_bytes += document.state_bytes;
+        plan.left_out.push_back(std::move(document));
     }
     return plan;
 }

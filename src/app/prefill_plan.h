@@ -31,7 +31,7 @@ struct PrefillPlan {
     size_t tokens = 0;              ///< That the chosen ones still need prefilled.
     uint64_t bytes = 0;             ///< Of their state.
     uint64_t left_out_bytes = 0;    ///< Of the others' state.
-    uint64_t cached_bytes = 0;      ///< Of the state of the documents that are cached.
+    uint64_t cached_bytes = 0;      ///< Of the state that documents hold already.
     uint64_t budget = 0;            ///< For all documents.
     std::optional<double> seconds;  ///< To prefill the chosen ones, if the model's speed is known.
 };

@@ -212,6 +212,35 @@ def test_the_idle_reader_keeps_the_newest_documents_of_all_tenants(home, serve, 
     ] == ["alpha/03.txt", "alpha/04.txt", "alpha/05.txt", "omega/00.txt", "omega/01.txt"]
 
 
+def test_a_sync_leaves_a_newer_document_the_part_of_it_that_is_cached(home, serve, tmp_path):
+    server = serve(*SMALL_DISK, "--cache-ram", 0, "--no-idle-reads", model=WIDE)
+    reprise, shelf = Commands(home, "--url", server.url), write_shelf(tmp_path / "old", 3)
+    reprise("doc", "sync", "--no-read", shelf)
+    book = server.put("book", words(1700, seed=9))
+    assert 1000 < book["cached_tokens"] < 1600
+    assert read_ids(reprise.json("doc", "sync", shelf)) == []
+    server.call("DELETE", "/v1/documents/book")
+    assert len(read_ids(reprise.json("doc", "sync", shelf))) == 3
+
+
+@pytest.mark.parametrize("model", ["llama", "qwen35"])
+def test_on_a_prefix_grid_only_whole_chunks_need_reading(home, model_file, tmp_path, model):
+    shelf = write_shelf(tmp_path / "shelf", 0)
+    for length in (20, 150):
+        (shelf / str(length)).write_text(words(length, seed=length))
+    reprise = Commands(home, "-m", model_file(model), "-t", 1)
+    assert read_ids(reprise.json("doc", "sync", shelf, "--kernels", "library", "--prefix-grid", 64)) == [
+        "shelf/150"
+    ]
+    again = reprise.json("doc", "sync", shelf)
+    assert read_ids(again) == []
+    assert [(entry["cached"], entry["cached_tokens"], entry["cached_in"]) for entry in again["data"]] == [
+        (True, 128, ["disk"]),
+        (True, 0, []),
+    ]
+    assert cached(reprise.json("ask", "-n", 1, "-d", "shelf/150", "ban?")) == 128
+
+
 def test_commands_use_the_kv_settings_that_the_documents_were_read_with(home, model_file, serve, serve_cold):
     reprise, flags = Commands(home), ("-ctk", "q8_0", "--rope-scale", 2)
     server = serve(*flags)

@@ -9,8 +9,10 @@
 namespace reprise::cli {
 namespace {
 
-constexpr auto kKvFlagNames = std::to_array<std::string_view>(
-    {"--cache-type-k", "--cache-type-v", "--kernels", "--flash-attn", "--swa-full", "--prefix-grid"});
+// The batch sizes give the llama.cpp engine's default grid.
+constexpr auto kKvFlagNames =
+    std::to_array<std::string_view>({"--cache-type-k", "--cache-type-v", "--kernels", "--flash-attn",
+                                     "--swa-full", "--prefix-grid", "--ubatch-size", "--batch-size"});
 
 /// False for a line of a damaged file.
 bool is_valid_kv_flag(const std::string& name, const std::string& value, Command command) try {
