@@ -1,5 +1,7 @@
 #include "executor/executor.h"
 
+#include <ggml-backend.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -20,9 +22,18 @@ constexpr std::array kInvariant{
     GGML_OP_GET_ROWS, GGML_OP_SET_ROWS, GGML_OP_PAD,   GGML_OP_FILL,    GGML_OP_SET,
 };
 
+/// llama.cpp gives a node, and copies of its sources, memory of the back end that computes it.
+bool is_in_host_memory(const Tensor& node) {
+    const auto is_host = [](const Tensor* tensor) {
+        return tensor == nullptr || ggml_backend_buffer_is_host(storage_of(*tensor).buffer);
+    };
+    return is_host(&node) && std::ranges::all_of(node.src, is_host);
+}
+
 Step plan_step(const Tensor& node, Workspace& workspace) {
-    for (const auto planner : {plan_row_wise, plan_pooling, plan_matmul, plan_rope, plan_attention,
-                               plan_dense_attention, plan_copy, plan_recurrence, plan_rwkv}) {
+    for (const auto planner :
+         {plan_row_wise, plan_pooling, plan_matmul, plan_rope, plan_attention, plan_cell_attention,
+          plan_dense_attention, plan_copy, plan_recurrence, plan_rwkv}) {
         if (Step step = planner(node, workspace)) return step;
     }
     return {};
@@ -72,6 +83,10 @@ void Executor::run(const std::function<void()>& compute, std::stop_token stop) {
     end_batch();
 }
 
+void Executor::act_as_cpu_share() {
+    workspace_->is_cpu_share = true;
+}
+
 void Executor::begin_batch(std::span<const Rows> batch) {
     weights_version_ = workspace_->weights->verify(workspace_->threads);
     workspace_->segments.clear();
@@ -109,6 +124,10 @@ void Executor::visit(Tensor& node) noexcept {
     }
     if (first_node_ == nullptr) first_node_ = &node;
     if (phase_ == Phase::reusing || !does_work(node)) return;
+    if (!is_in_host_memory(node)) {
+        end_fused_op();
+        return;
+    }
     // A reused graph still has our edits, and its plan is still valid. A new graph can have the same
     // addresses, so only a custom op of ours at its start tells the two apart.
     if (phase_ == Phase::awaiting_graph && node.op == GGML_OP_CUSTOM) {
@@ -129,14 +148,14 @@ void Executor::plan(Tensor& node) {
     const bool has_matrix =
         node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID || node.op == GGML_OP_GET_ROWS;
     for (const Tensor* source : std::span(node.src).subspan(has_matrix ? 1 : 0)) {
-        if (source != nullptr) workspace_->weights->detach(*source);
+        if (source != nullptr) workspace_->detach(*source);
     }
     Step step = skips_logits_ && workspace_->conventions.computes_logits(node) ? Step([] {})
                                                                                : plan_step(node, *workspace_);
     if (!step) {
-        if (has_matrix) workspace_->weights->detach(*node.src[0]);
+        if (has_matrix) workspace_->detach(*node.src[0]);
         if (!std::ranges::contains(kInvariant, node.op)) inexact_.insert(ggml_op_desc(&node));
-        if (phase_ == Phase::in_fused_op) phase_ = Phase::between_fused_ops;
+        end_fused_op();
         return;
     }
     if (phase_ == Phase::awaiting_graph) {
@@ -152,9 +171,15 @@ void Executor::plan(Tensor& node) {
     fused_ops_.back().steps.push_back(std::move(step));
 }
 
+void Executor::end_fused_op() {
+    if (phase_ == Phase::in_fused_op) phase_ = Phase::between_fused_ops;
+}
+
 void Executor::execute(Tensor* /*node*/, int thread, int /*threads*/, void* fused_op) noexcept {
     if (thread != 0) return;  // llama.cpp calls this on each of its own threads.
     const FusedOp& self = *static_cast<const FusedOp*>(fused_op);
+    // llama.cpp computes a split before it shows the next one, whose nodes must not join this op.
+    self.executor->end_fused_op();
     if (self.executor->failure_) return;
     try {
         for (const Step& step : self.steps) {

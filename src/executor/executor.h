@@ -22,8 +22,10 @@ struct Workspace;
 
 /// Runs llama.cpp's compute graphs on our batch-invariant kernels, with our pages as the KV cache.
 ///
-/// llama.cpp passes every node to visit() before it computes any. Consecutive nodes that we support are fused
-/// into one custom op, which computes them on our thread pool. llama.cpp computes the rest.
+/// llama.cpp cuts a graph into splits, each for one back end, and passes every node of a split to visit()
+/// before it computes any. Consecutive nodes of a CPU split that we support are fused into one custom op,
+/// which computes them on our thread pool. llama.cpp computes the rest, and a GPU's nodes are left as they
+/// are.
 ///
 /// Without pages it can run any CPU graph, such as an encoder's. Turn flash attention on, give llama.cpp one
 /// thread (any others would only spin), and:
@@ -53,6 +55,11 @@ public:
     /// undefined.
     void skip_logits() { skips_logits_ = true; }
 
+    /// For graphs whose KV cache is llama.cpp's, and which a GPU may share. Call it before any graph runs.
+    /// Attention then reads llama.cpp's cells. Weights that are not packed are read from the model's file, as
+    /// llama.cpp reads them, so the caller must guard each run.
+    void act_as_cpu_share();
+
     /// The tokens that one sequence adds in a batch. Their pages must be reserved.
     struct Rows {
         const kv::PageTable* table;
@@ -81,6 +88,7 @@ private:
 
     void begin_graph();
     void plan(ggml_tensor& node);
+    void end_fused_op();
     static void execute(ggml_tensor* node, int thread, int threads, void* fused_op) noexcept;
 
     std::unique_ptr<Workspace> workspace_;

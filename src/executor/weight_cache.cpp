@@ -15,6 +15,7 @@
 #include "executor/matrix_stack.h"
 #include "executor/packed_file.h"
 #include "executor/tensor.h"
+#include "kernels/rows.h"
 
 namespace reprise::executor {
 namespace {
@@ -152,6 +153,8 @@ std::byte* WeightCache::allocate(size_t bytes) {
 void decode_row(const Tensor& tensor, const std::byte* row, std::span<float> out) {
     if (tensor.type == GGML_TYPE_F32) {
         std::memcpy(out.data(), row, out.size_bytes());
+    } else if (tensor.type == GGML_TYPE_F16) {  // Attention that is not fused reads the whole KV cache here.
+        kernels::widen({reinterpret_cast<const uint16_t*>(row), out.size()}, out);
     } else {
         ggml_get_type_traits(tensor.type)->to_float(row, out.data(), static_cast<int64_t>(out.size()));
     }

@@ -41,8 +41,8 @@ struct PackedWeights {
 /// pages of the model's file are released, so the weights are in memory only once. Thread-safe, and shared by
 /// all executors of one model.
 ///
-/// Graphs never read the model's file, which may change on disk: each weight is first packed or detached.
-/// pack(), detach() and verify() throw FileChanged if they need the file and it has changed.
+/// Graphs need never read the model's file, which may change on disk, if each weight is packed or detached
+/// first. pack(), detach() and verify() throw FileChanged if they need the file and it has changed.
 class WeightCache {
 public:
     /// For weights that are not mapped from a file.
@@ -96,7 +96,7 @@ private:
     std::span<std::byte> unused_;
 };
 
-/// Dequantises one row to floats, with ggml's reference code.
+/// Dequantises one row to floats, as ggml's reference code does.
 void decode_row(const ggml_tensor& tensor, const std::byte* row, std::span<float> out);
 
 [[nodiscard]] bool can_decode_rows(const ggml_tensor& tensor);

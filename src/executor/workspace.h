@@ -69,10 +69,16 @@ struct MaskRange {
 struct Workspace {
     explicit Workspace(size_t thread_count) : threads(thread_count) {}
 
+    /// Prepares a tensor that is read in place. See WeightCache::detach.
+    void detach(const Tensor& tensor) const {
+        if (!is_cpu_share) weights->detach(tensor);
+    }
+
     ThreadPool threads;
     GraphConventions conventions;
     KvMap kv;
     std::shared_ptr<WeightCache> weights;
+    bool is_cpu_share = false;  ///< See Executor::act_as_cpu_share.
 
     /// If not empty, replaces the LongRoPE factors, which llama.cpp would choose by its own context size.
     std::vector<float> rope_factors;
@@ -96,6 +102,7 @@ using Step = std::function<void()>;
 
 // Each returns an empty Step if the node is another op, or has a form that it does not support.
 Step plan_attention(const Tensor& node, Workspace& workspace);
+Step plan_cell_attention(const Tensor& node, Workspace& workspace);
 Step plan_copy(const Tensor& node, Workspace& workspace);
 Step plan_dense_attention(const Tensor& node, Workspace& workspace);
 Step plan_pooling(const Tensor& node, Workspace& workspace);

@@ -1,7 +1,6 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
-#include <bit>
 #include <cassert>
 #include <limits>
 
@@ -10,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/gemm-inl.h"
+#include "kernels/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reprise::kernels::HWY_NAMESPACE {
@@ -105,33 +105,13 @@ void multiply_block(Gemm<float> job, const BlockForm& form, const std::byte* blo
     gemm(job, next);
 }
 
-/// Transposes a square of vectors. Each round interleaves its halves, which moves one bit of the row's index
-/// into the lane's.
-HWY_INLINE void transpose(Floats (&square)[kLanes]) {
-    REPRISE_UNROLLED
-    for (int round = 0; round < std::countr_zero(kLanes); ++round) {
-        Floats mixed[kLanes];
-        REPRISE_UNROLLED
-        for (size_t i = 0; i < kLanes / 2; ++i) {
-            mixed[2 * i] = hn::InterleaveWholeLower(kF32, square[i], square[i + kLanes / 2]);
-            mixed[2 * i + 1] = hn::InterleaveWholeUpper(kF32, square[i], square[i + kLanes / 2]);
-        }
-        REPRISE_UNROLLED
-        for (size_t i = 0; i < kLanes; ++i) square[i] = mixed[i];
-    }
-}
-
 /// Turns `elements` lines of keys into a line of kSlice for each token.
 template <class T>
 void transpose_slice(const T* keys, size_t elements, float* out) {
     for (size_t element = 0; element < elements; element += kLanes) {
         for (size_t token = 0; token < kPageTokens; token += kLanes) {
-            Floats square[kLanes];
-            REPRISE_UNROLLED
-            for (size_t i = 0; i < kLanes; ++i) square[i] = load(keys + (element + i) * kPageTokens + token);
-            transpose(square);
-            REPRISE_UNROLLED
-            for (size_t i = 0; i < kLanes; ++i) store(square[i], out + (token + i) * kSlice + element);
+            transpose_square(keys + element * kPageTokens + token, kPageTokens,
+                             out + token * kSlice + element, kSlice);
         }
     }
 }

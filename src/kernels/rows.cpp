@@ -99,6 +99,19 @@ void narrow(std::span<const float> x, std::span<uint16_t> out) {
     }
 }
 
+void widen(std::span<const uint16_t> halves, std::span<float> out) {
+    const hn::Rebind<uint16_t, FloatTag> bits;
+    for (size_t at = 0; at < out.size(); at += kLanes) {
+        const size_t rest = out.size() - at;
+        const auto loaded =
+            rest >= kLanes ? hn::LoadU(bits, &halves[at]) : hn::LoadN(bits, &halves[at], rest);
+        const Floats values = hn::PromoteTo(kF32, hn::BitCast(kF16, loaded));
+        // Without F16 instructions, infinity widens to a finite number.
+        const Floats infinite = hn::Mul(values, splat(std::numeric_limits<float>::infinity()));
+        store(hn::IfThenElse(hn::Gt(hn::Abs(values), splat(65504)), infinite, values), &out[at], rest);
+    }
+}
+
 void normalize(Norm norm, std::span<const float> x, float epsilon, std::span<float> out) {
     const auto count = static_cast<float>(x.size());
     if (norm == Norm::layer) {
@@ -222,6 +235,7 @@ namespace reprise::kernels {
 HWY_EXPORT(combine);
 HWY_EXPORT(scale);
 HWY_EXPORT(narrow);
+HWY_EXPORT(widen);
 HWY_EXPORT(normalize);
 HWY_EXPORT(activate);
 HWY_EXPORT(clamped_swiglu);
@@ -244,6 +258,11 @@ void scale(std::span<const float> x, float factor, float bias, std::span<float> 
 void narrow(std::span<const float> x, std::span<uint16_t> out) {
     assert(x.size() == out.size());
     HWY_DYNAMIC_DISPATCH(narrow)(x, out);
+}
+
+void widen(std::span<const uint16_t> halves, std::span<float> out) {
+    assert(halves.size() == out.size());
+    HWY_DYNAMIC_DISPATCH(widen)(halves, out);
 }
 
 void normalize(Norm norm, std::span<const float> x, float epsilon, std::span<float> out) {

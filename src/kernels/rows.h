@@ -19,6 +19,8 @@ void scale(std::span<const float> x, float factor, float bias, std::span<float> 
 /// Rounds to F16.
 void narrow(std::span<const float> x, std::span<uint16_t> out);
 
+void widen(std::span<const uint16_t> halves, std::span<float> out);
+
 enum class Norm : uint8_t {
     rms,    ///< x / sqrt(mean(x^2) + epsilon)
     layer,  ///< The same, after taking the mean from x.

@@ -11,10 +11,11 @@ namespace {
 
 void get_rows(const Tensor& node, Workspace& workspace) {
     const Tensor& table = *node.src[0];
-    // Packed, a table is in the shared file, and tied embeddings are also the output matrix.
-    const PackedWeights* packed =
-        table.ne[2] * table.ne[3] == 1 ? workspace.weights->pack(table, workspace.threads) : nullptr;
-    if (packed == nullptr) workspace.weights->detach(table);
+    // Packed, a table is in the shared file, and tied embeddings are also the output matrix. Beside a GPU it
+    // would only be a second copy.
+    const bool packs = table.ne[2] * table.ne[3] == 1 && !workspace.is_cpu_share;
+    const PackedWeights* packed = packs ? workspace.weights->pack(table, workspace.threads) : nullptr;
+    if (packed == nullptr) workspace.detach(table);
     for_each_row(workspace.threads, node, [&](RowIndex at) {
         const size_t index = index_at(*node.src[1], at.i1, {.i1 = at.i2, .i2 = at.i3});
         if (packed != nullptr) {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "executor/ops/alibi.h"
+#include "executor/ops/mask_ranges.h"
 #include "executor/workspace.h"
 
 namespace reprise::executor {
@@ -14,17 +15,6 @@ namespace {
 using kernels::kPageTokens;
 
 constexpr size_t kTileRows = 48;
-
-MaskRange read_mask_range(std::span<const uint16_t> mask) {
-    constexpr uint16_t kMinusInfinity = 0xFC00;
-    const auto is_visible = [](uint16_t bias) { return bias != kMinusInfinity; };
-    const auto first = std::ranges::find_if(mask, is_visible);
-    if (first == mask.end()) return {};
-    const auto last = std::next(std::ranges::find_last_if(mask, is_visible).begin());
-    return {.begin = static_cast<size_t>(first - mask.begin()),
-            .end = static_cast<size_t>(last - mask.begin()),
-            .has_biases = std::any_of(first, last, [](uint16_t bias) { return bias != 0; })};
-}
 
 /// Queries, keys and values are [element, token, head, stack], and the node is [element, head, token, stack].
 class DenseAttention {
@@ -39,7 +29,7 @@ public:
           slopes_(alibi_slopes(float_parameter(node, 1), extent(queries_, 2))) {}
 
     void operator()() const {
-        const std::span<const MaskRange> mask_ranges = read_mask_ranges();
+        const std::span<const MaskRange> mask_ranges = read_mask_ranges(node_, workspace_);
         const std::vector<Tile> tiles = split_into_tiles(mask_ranges);
         const kernels::DenseHead form{.tokens = std::ranges::max(mask_ranges, {}, &MaskRange::end).end,
                                       .key_size = extent(keys_, 0),
@@ -91,18 +81,6 @@ private:
             ++tiles.back().rows;
         }
         return tiles;
-    }
-
-    [[nodiscard]] std::span<const MaskRange> read_mask_ranges() const {
-        const auto [known, is_new] = workspace_.mask_ranges.try_emplace(
-            mask_ != nullptr ? mask_ : &node_, extent(queries_, 1), MaskRange{.end = extent(keys_, 1)});
-        std::vector<MaskRange>& mask_ranges = known->second;
-        if (is_new && mask_ != nullptr) {
-            workspace_.threads.run(mask_ranges.size(), [&](size_t i, size_t /*thread*/) {
-                mask_ranges[i] = read_mask_range(half_row(*mask_, {.i1 = i}));
-            });
-        }
-        return mask_ranges;
     }
 
     /// Computes one query for each of `mask_ranges`, starting at `at`.

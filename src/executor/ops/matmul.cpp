@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/error.h"
 #include "base/os/paging.h"
 #include "executor/workspace.h"
 #include "kernels/rows.h"
@@ -36,7 +37,7 @@ public:
           is_by_expert_(node.op == GGML_OP_MUL_MAT_ID),
           workspace_(workspace),
           packed_(workspace.weights->pack(weights_, workspace.threads)) {
-        if (packed_ == nullptr) workspace.weights->detach(weights_);
+        if (packed_ == nullptr) workspace.detach(weights_);
     }
 
     void operator()() {
@@ -53,7 +54,7 @@ private:
             products_.push_back(
                 {.matrix = matrix_for(at), .in = row(input_, from).data(), .out = row(node_, at).data()});
         }
-        if (is_by_expert_) std::ranges::stable_sort(products_, {}, &RowProduct::matrix);
+        if (is_by_expert_) sort_by_expert();
 
         blocks_.clear();
         for (size_t first = 0; first < products_.size();) {
@@ -64,6 +65,14 @@ private:
                 blocks_.push_back({.first = first, .count = std::min(size, end - first)});
             }
         }
+    }
+
+    void sort_by_expert() {
+        std::ranges::stable_sort(products_, {}, &RowProduct::matrix);
+        // A GPU's router can choose any index from scores that are not finite.
+        if (products_.back().matrix >= extent(weights_, 2))
+            throw Error(ErrorKind::internal,
+                        "the model chose an expert that it lacks: its file may be damaged");
     }
 
     [[nodiscard]] size_t matrix_for(RowIndex at) const {

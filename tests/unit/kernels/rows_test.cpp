@@ -120,6 +120,15 @@ TEST(Rows, NarrowingRoundsToTheNearestHalf) {
     });
 }
 
+TEST(Rows, WideningKeepsInfinity) {
+    expect_on_every_target({0, 1, -65504, -1e9, 7}, 0, [] {
+        Numbers out(5, 7);
+        widen(std::vector<uint16_t>{0, 0x3C00, 0xFBFF, 0xFC00}, std::span(out).first(4));
+        std::ranges::replace(out, -INFINITY, -1e9F);
+        return out;
+    });
+}
+
 TEST(Rows, ExpIsRightToSixDigits) {
     const Numbers x = random_numbers(5000, 3, 2);
     expect_on_every_target(Exact(x.size(), 1), 1e-6, [&] {
