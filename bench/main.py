@@ -19,6 +19,7 @@ import random_models
 import records
 import remote
 import restart
+import share
 import speculation
 import speed
 import weight_types
@@ -40,6 +41,7 @@ MODELS = {
     "records": ["attention-sliver"],
     "remote": [SMOL],
     "restart": [SMOL],
+    "share": ["experts-alone"],
     "speculation": [SMOL],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
 }
@@ -75,7 +77,7 @@ def parse_options() -> argparse.Namespace:
         help=f"a GGUF file, a repository, or one of {list(random_models.SHAPES)}; for `types`, a type",
     )
     parser.add_argument(
-        "--peer", type=Path, help=f"upstream's llama-server, for {['speed', 'types', *WITH_PEER]}"
+        "--peer", type=Path, help=f"upstream's llama-server, for {['speed', 'types', 'share', *WITH_PEER]}"
     )
     parser.add_argument(
         "--peer-flags", action="append", help="a way to run the peer (default: a few, with -fa on and off)"
@@ -122,6 +124,9 @@ def main() -> None:
         compare_speed(models, options)
     elif options.benchmark == "types":
         weight_types.run(models, peers_of(options), options.threads, options.rounds)
+    elif options.benchmark == "share":
+        for model in models:
+            share.run(model, options.peer, options.threads, options.rounds)
     elif options.benchmark in WITH_PEER:
         run, peer_flags = WITH_PEER[options.benchmark]
         for model in models:

@@ -93,6 +93,13 @@ def lfm2_350m() -> Iterator[Tensor]:
             yield f"{block}shortconv.out_proj", 1024, 1024, Type.Q8_0
 
 
+def qwen3_experts(block: str, router: Type) -> Iterator[Tensor]:
+    yield f"{block}ffn_gate_inp", 128, 2048, router
+    yield f"{block}ffn_gate_exps", 128 * 768, 2048, Type.Q4_K
+    yield f"{block}ffn_up_exps", 128 * 768, 2048, Type.Q4_K
+    yield f"{block}ffn_down_exps", 128 * 2048, 768, Type.Q4_K
+
+
 def qwen3_moe() -> Iterator[Tensor]:
     yield "token_embd", 32000, 2048, Type.Q4_K
     yield from norms("", 2048, "output_norm")
@@ -100,10 +107,17 @@ def qwen3_moe() -> Iterator[Tensor]:
         yield from norms(block, 2048, "attn_norm", "ffn_norm")
         yield from attention(block, 2048, 4096, 512, Type.Q4_K, Type.Q6_K)
         yield from norms(block, 128, "attn_q_norm", "attn_k_norm")
-        yield f"{block}ffn_gate_inp", 128, 2048, Type.F32
-        yield f"{block}ffn_gate_exps", 128 * 768, 2048, Type.Q4_K
-        yield f"{block}ffn_up_exps", 128 * 768, 2048, Type.Q4_K
-        yield f"{block}ffn_down_exps", 128 * 2048, 768, Type.Q4_K
+        yield from qwen3_experts(block, router=Type.F32)
+
+
+def experts_alone() -> Iterator[Tensor]:
+    yield "token_embd", 512, 2048, Type.Q4_K
+    yield from norms("", 2048, "output_norm")
+    for block in (f"blk.{layer}." for layer in range(4)):
+        yield from norms(block, 2048, "attn_norm", "ffn_norm")
+        yield from attention(block, 2048, 32, 32, Type.Q5_0, Type.Q5_0)
+        yield from norms(block, 32, "attn_q_norm", "attn_k_norm")
+        yield from qwen3_experts(block, router=Type.Q4_K)
 
 
 def qwen35() -> Iterator[Tensor]:
@@ -239,6 +253,8 @@ SHAPES = {
         "gemma3", 32000, sizes(6, 2560, 10240, 8, 4, 256) | {"attention.sliding_window": 1024}, gemma_4b
     ),
     "latent": Shape("deepseek2", 32000, sizes(3, 2048, 10944, 16, 1, 576) | LATENT, deepseek_v2_lite),
+    # The experts of "experts-q4_k", with a sliver of everything else.
+    "experts-alone": Shape("qwen3moe", 512, sizes(4, 2048, 6144, 1, 1, 32) | EXPERTS, experts_alone),
     # A token costs these next to nothing, which leaves the server's own work to be seen.
     "attention-sliver": Shape("llama", 32000, sizes(1, 32, 32, 1, 1, 32), attention_sliver),
     "mamba-sliver": Shape("mamba2", 32000, sizes(1, 32, 32, 1, 0, 32) | MAMBA, mamba_sliver),

@@ -8,3 +8,8 @@ target_link_libraries(kernel_bench PRIVATE reprise_kernels hwy::hwy imported::gg
 
 add_executable(perplexity EXCLUDE_FROM_ALL perplexity.cpp)
 target_link_libraries(perplexity PRIVATE reprise_engine)
+
+# It is preloaded into the peer too, so it must not bring our ggml along.
+add_library(cpu_timer MODULE EXCLUDE_FROM_ALL cpu_timer.cpp)
+target_link_libraries(cpu_timer PRIVATE $<COMPILE_ONLY:imported::ggml> ${CMAKE_DL_LIBS})
+set_target_properties(cpu_timer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
