@@ -15,7 +15,7 @@ namespace reprise::app {
 namespace {
 
 bool wants_packed_file(const model::Model& model, const RuntimeOptions& options) {
-    if (model.is_on_device() || options.engine.kernels == engine::Kernels::llama) return false;
+    if (options.engine.kernels == engine::Kernels::llama) return false;
     if (options.cache_weights_mib) return *options.cache_weights_mib != 0;
     // There the file would hold its RAM even when no process is using it.
     if (is_ram_disk(disk::WeightFolder(options.store).path())) return false;
@@ -27,7 +27,7 @@ bool wants_packed_file(const model::Model& model, const RuntimeOptions& options)
 
 void keep_packed_weights(const model::Model& model, const RuntimeOptions& options) {
     if (!wants_packed_file(model, options)) return;
-    std::vector<executor::StoredTensor> tensors = model::packable_tensors(model.files());
+    std::vector<executor::StoredTensor> tensors = model::packable_tensors(model);
     if (tensors.empty()) return;
     auto folder = std::make_unique<disk::WeightFolder>(options.store,
                                                        options.cache_weights_mib.transform(budget_bytes));

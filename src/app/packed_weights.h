@@ -5,7 +5,7 @@
 
 namespace reprise::app {
 
-/// Has the exact engine map the packed weights of `model` from a file in the store, unless the options rule
+/// Has our kernels map the packed weights of `model` from a file in the store, unless the options rule
 /// that out. Call it before the model gets an engine.
 void keep_packed_weights(const model::Model& model, const RuntimeOptions& options);
 

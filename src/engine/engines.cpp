@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/os/machine.h"
 #include "engine/check_records.h"
+#include "engine/cpu_share.h"
 #include "engine/embedding/embedder.h"
 #include "kernels/target.h"
 #include "model/llama/architectures.h"
@@ -51,16 +52,33 @@ bool needs_self_check(const model::Model& model) {
     return !model::is_tested_build() || !model::is_tested_architecture(model.architecture());
 }
 
+/// What a check of our kernels depends on, besides the model and the builds.
+std::string kernel_settings(const model::Model& model, const EngineOptions& options) {
+    return fmt::format("{} {} {} {}{}{}", options.slots, kernels::current_target().name,
+                       name(options.key_type), name(options.value_type), options.rope.identity(),
+                       model::identity_of(model.loading().overrides));
+}
+
 void require_sound_exact_engine(const model::Model& model, const EngineOptions& options,
                                 const std::filesystem::path& checks) {
-    const std::string subject = fmt::format(
-        "exact {} {} {} {}{}{}", options.slots, kernels::current_target().name, name(options.key_type),
-        name(options.value_type), options.rope.identity(), model::identity_of(model.loading().overrides));
+    const std::string subject = "exact " + kernel_settings(model, options);
     const CheckResult result =
         check_once(checks, model, subject, [&] { return check_exact_engine(model, options); });
     if (result.allows_use()) return;
     log::warning("the exact engine did not pass the self-check on this model: {}", result.details);
     throw Error(ErrorKind::unsupported, "it did not pass the self-check");
+}
+
+bool is_cpu_share_sound(const model::Model& model, const EngineOptions& options,
+                        const std::filesystem::path& checks) {
+    const std::string subject = fmt::format("share {} {}{} {}", kernel_settings(model, options),
+                                            model.placement(), model.layout_identity(), options.offloads_kv);
+    const CheckResult result =
+        check_once(checks, model, subject, [&] { return check_cpu_share(model, options); });
+    if (!result.allows_use())
+        log::warning("the CPU's share runs on llama.cpp's kernels, as ours did not pass the self-check: {}",
+                     result.details);
+    return result.allows_use();
 }
 
 /// Falls back on caching state whole, for which nothing is assumed about its layout.
@@ -104,14 +122,20 @@ std::unique_ptr<Engine> start_exact(const model::Model& model, const EngineOptio
     return engine;
 }
 
-std::unique_ptr<Engine> start_llama_engine(const model::Model& model, const EngineOptions& options,
+std::unique_ptr<Engine> start_llama_engine(const model::Model& model, EngineOptions options,
                                            const std::filesystem::path& checks, const std::string& reason) {
+    if (CpuShare::is_needed(model, options) && needs_self_check(model) &&
+        !is_cpu_share_sound(model, options, checks))
+        options.kernels = Kernels::llama;
     std::unique_ptr<Engine> engine = needs_self_check(model) ? make_sound_llama_engine(model, options, checks)
                                                              : make_llama_engine(model, options);
     log::info("engine: library, {}, on {}", reason, model.placement());
-    if (model.cpu_layers() > 0 && model::is_tested_build()) {  // The package has no vector instructions.
-        log::warning("{} layers run on the library's CPU kernels, which are slow in this build",
-                     model.cpu_layers());
+    if (CpuShare::is_needed(model, options)) {
+        log::info("{}", describe_cpu_share(model, options));
+    } else if (model.has_cpu_weights() &&
+               model::is_tested_build()) {  // The package has no vector instructions.
+        log::warning("{} run on the library's CPU kernels, which are slow in this build",
+                     model.cpu_layers() > 0 ? fmt::format("{} layers", model.cpu_layers()) : "some tensors");
     }
     warn_about_unused_options(model, options, Kernels::llama);
     return engine;
@@ -139,6 +163,9 @@ std::unique_ptr<Engine> make_engine(const model::Model& model, EngineOptions opt
         const std::string reason =
             fmt::format("the exact engine cannot run this {} model: {}", model.architecture(), error.what());
         if (options.kernels) throw Error(ErrorKind::unsupported, reason + "; use --kernels library");
+        // Our kernels can still compute the graph if only the type of the KV cache is beyond our pages.
+        if (has_exact_kernels(options.key_type) && has_exact_kernels(options.value_type))
+            options.kernels = Kernels::llama;
         return start_llama_engine(model, options, checks, "as " + reason);
     }
 }

@@ -15,7 +15,7 @@
 
 namespace reprise::engine {
 
-llama_context_params stream_parameters(const EngineOptions& options, StreamLayout layout) {
+llama_context_params LlamaEngine::stream_parameters(const EngineOptions& options, StreamLayout layout) const {
     llama_context_params params = LlamaContext::parameters(options);
     params.n_batch = params.n_ubatch =
         std::max(params.n_ubatch, static_cast<uint32_t>(options.prefix_grid.value_or(0)));
@@ -27,19 +27,20 @@ llama_context_params stream_parameters(const EngineOptions& options, StreamLayou
         params.flash_attn_type =
             *options.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     }
+    cpu_share_.adjust(params);
     return params;
 }
 
 LlamaEngine::LlamaEngine(const model::Model& model, const EngineOptions& options)
-    : ContextEngine(model, options, "library") {
+    : ContextEngine(model, options, "library"), cpu_share_(model, options) {
     model.watch_files();
-    mutable_traits().build += fmt::format(" on={}", model.placement());
+    mutable_traits().build += fmt::format(" on={}{}", model.placement(), cpu_share_.identity());
     mutable_traits().settings += model::long_rope_identity(
         model::long_rope_factors(model, round_up(options.context, model::kCellPadding)));
 }
 
 void LlamaEngine::run(LlamaContext& context, std::span<const LlamaContext::Input> inputs) {
-    model().read_mapped([&] { context.decode(inputs); });
+    cpu_share_.run([&] { context.decode(inputs); });
 }
 
 LlamaContext::Input LlamaEngine::prepare(DecodeInput input) {

@@ -5,18 +5,20 @@
 #include <vector>
 
 #include "engine/context_engine.h"
+#include "engine/cpu_share.h"
 #include "engine/streams.h"
 
 namespace reprise::engine {
-
-/// The parameters of the llama.cpp engine's context, when its KV cache has this layout.
-llama_context_params stream_parameters(const EngineOptions& options, StreamLayout layout);
 
 /// The llama.cpp engine: llama.cpp runs the graph, and holds the running sequences' state. Its subclasses
 /// differ in how they cache that state.
 class LlamaEngine : public ContextEngine {
 protected:
     LlamaEngine(const model::Model& model, const EngineOptions& options);
+
+    /// The parameters of a context whose KV cache has this layout.
+    [[nodiscard]] llama_context_params stream_parameters(const EngineOptions& options,
+                                                         StreamLayout layout) const;
 
     /// Runs one batch of `context`.
     void run(LlamaContext& context, std::span<const LlamaContext::Input> inputs);
@@ -26,6 +28,9 @@ protected:
     /// finite.
     LlamaContext::Input prepare(DecodeInput input);
     DecodeOutput finish(DecodeInput input);
+
+private:
+    CpuShare cpu_share_;
 };
 
 /// Caches state in pages, and gives each sequence a stream of its own. Returns null if llama.cpp's state has

@@ -30,7 +30,8 @@ constexpr bool has_exact_kernels(KvType type) {
 enum class Kernels : uint8_t { exact, llama };
 
 struct EngineOptions {
-    /// If absent: exact, unless the model is on a GPU or the exact engine cannot run it.
+    /// If absent: exact, unless the model is on a GPU or the exact engine cannot run it. On the llama.cpp
+    /// engine, only `llama` keeps our kernels from the CPU's share of the graph.
     std::optional<Kernels> kernels;
 
     size_t context = 0;  ///< Zero is the model's trained context.

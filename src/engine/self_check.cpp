@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/os/fork.h"
 #include "base/os/pinned_file.h"
+#include "engine/cpu_share.h"
 #include "engine/engines.h"
 #include "engine/llama_context.h"
 #include "model/llama/architectures.h"
@@ -176,8 +177,8 @@ CheckResult judge_cached(const ColdAndCached& logits, bool is_exact) {
             .details = fmt::format("cached logits deviate from cold ones by {:.2g}", distance)};
 }
 
-/// What llama.cpp computes with none of our code.
-LogitRows reference_logits(const model::Model& model, EngineOptions options, TokenSpan prompt) {
+/// What a plain context of llama.cpp computes: with none of our code, unless a CpuShare is needed.
+LogitRows context_logits(const model::Model& model, EngineOptions options, TokenSpan prompt) {
     // Its threads spin while they wait, which on a busy machine would take a small model longer than the
     // work.
     constexpr uint64_t kParametersPerThread = 100'000'000;
@@ -188,9 +189,11 @@ LogitRows reference_logits(const model::Model& model, EngineOptions options, Tok
     llama_context_params parameters = LlamaContext::parameters(options);
     parameters.n_ctx = static_cast<uint32_t>(options.context);
     parameters.n_seq_max = static_cast<uint32_t>(options.slots);
+    CpuShare cpu_share(model, options);
+    cpu_share.adjust(parameters);
     LlamaContext context(model, parameters);
     std::vector<float> logits;
-    model.read_mapped([&] {
+    cpu_share.run([&] {
         context.decode({{{.sequence = 0,
                           .position = 0,
                           .tokens = prompt,
@@ -200,6 +203,11 @@ LogitRows reference_logits(const model::Model& model, EngineOptions options, Tok
     LogitRows rows;
     append_logit_rows(rows, logits, prompt.size());
     return rows;
+}
+
+LogitRows reference_logits(const model::Model& model, EngineOptions options, TokenSpan prompt) {
+    options.kernels = Kernels::llama;
+    return context_logits(model, options, prompt);
 }
 
 bool is_not_finite(const Error& error) {
@@ -219,17 +227,22 @@ double rounding_noise(const model::Model& model, EngineOptions options, TokenSpa
     return std::isfinite(noise) ? noise : 0;
 }
 
+CheckResult judge_kernels(const model::Model& model, const EngineOptions& options, const LogitRows& found,
+                          const LogitRows& expected) {
+    const double distance = deviation(found, expected);
+    const bool is_rounding = distance <= kMaxDeviation ||
+                             distance <= 2 * rounding_noise(model, options, check_prompt(model), expected);
+    return {.status = is_rounding ? CheckStatus::passed : CheckStatus::failed,
+            .details = fmt::format("its logits deviate from llama.cpp's by {:.2g}", distance)};
+}
+
 CheckResult judge_exact(const model::Model& model, const EngineOptions& options, Engine& engine,
                         const LogitRows& expected) try {
-    const Tokens prompt = check_prompt(model);
-    const ColdAndCached logits = run_cold_and_cached(engine, prompt);
-    const double distance = deviation(logits.cold, expected);
-    const std::string details = fmt::format("its logits deviate from llama.cpp's by {:.2g}", distance);
-    const bool is_rounding =
-        distance <= kMaxDeviation || distance <= 2 * rounding_noise(model, options, prompt, expected);
-    if (!is_rounding) return {.status = CheckStatus::failed, .details = details};
+    const ColdAndCached logits = run_cold_and_cached(engine, check_prompt(model));
+    CheckResult cold = judge_kernels(model, options, logits.cold, expected);
+    if (cold.status == CheckStatus::failed) return cold;
     CheckResult result = judge_cached(logits, engine.traits().exact);
-    result.details = fmt::format("{}, and {}", details, result.details);
+    result.details = fmt::format("{}, and {}", cold.details, result.details);
     return result;
 } catch (const Error& error) {
     if (!is_not_finite(error)) throw;
@@ -242,6 +255,14 @@ CheckResult compare_exact_engine(const model::Model& model, const EngineOptions&
     if (std::ranges::any_of(expected, has_nan))
         return {.status = CheckStatus::skipped, .details = kNotFinite};
     return judge_exact(model, options, *engine, expected);
+}
+
+CheckResult compare_cpu_share(const model::Model& model, const EngineOptions& options) {
+    const Tokens prompt = check_prompt(model);
+    const LogitRows expected = reference_logits(model, options, prompt);
+    if (std::ranges::any_of(expected, has_nan))
+        return {.status = CheckStatus::skipped, .details = kNotFinite};
+    return judge_kernels(model, options, context_logits(model, options, prompt), expected);
 }
 
 /// Other errors than `internal` ones are about the options, and numbers that are not finite about the file.
@@ -273,18 +294,29 @@ CheckResult run_check(const model::Model& model, const std::function<CheckResult
             .details = result.text};
 }
 
-}  // namespace
-
-CheckResult check_exact_engine(const model::Model& model, EngineOptions options) {
+/// Runs a check of our kernels, in the smallest context.
+CheckResult check_kernels(const model::Model& model, EngineOptions options,
+                          CheckResult (*compare)(const model::Model&, const EngineOptions&)) {
     options.context = model::kCellPadding;
     options.max_non_causal_rows = 0;
     options.adapters = {};
     // Packing can take long and has its own messages, which the copy of the process would not log. But the
     // exact engine is likely to refuse sparse attention before it needs a weight.
     if (!model::has_sparse_attention(model)) model.restore_weights();
-    CheckResult result = run_check(model, [&] { return compare_exact_engine(model, options); });
+    CheckResult result = run_check(model, [&] { return compare(model, options); });
     if (!result.allows_use()) model.release_weights();
     return result;
+}
+
+}  // namespace
+
+CheckResult check_exact_engine(const model::Model& model, EngineOptions options) {
+    return check_kernels(model, std::move(options), compare_exact_engine);
+}
+
+CheckResult check_cpu_share(const model::Model& model, EngineOptions options) {
+    options.offloads_operations = false;  // The GPU would take the whole prompt.
+    return check_kernels(model, std::move(options), compare_cpu_share);
 }
 
 CheckResult check_cached_state(const model::Model& model, Engine& engine) {

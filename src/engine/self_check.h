@@ -32,6 +32,9 @@ struct CheckResult {
 /// be running the model.
 CheckResult check_exact_engine(const model::Model& model, EngineOptions options);
 
+/// Compares the logits with a CpuShare and without one. The same holds for its arguments.
+CheckResult check_cpu_share(const model::Model& model, EngineOptions options);
+
 /// Compares logits from a cached prefix with cold ones. `engine` must run `model`, and have no open slot.
 CheckResult check_cached_state(const model::Model& model, Engine& engine);
 

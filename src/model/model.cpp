@@ -21,6 +21,7 @@
 #include "executor/weight_cache.h"
 #include "model/llama/assumptions.h"
 #include "model/llama/backend.h"
+#include "model/llama/cpu_weights.h"
 #include "model/llama/lazy_mappings.h"
 #include "model/llama/loader.h"
 #include "model/vocabulary/model_tokenizer.h"
@@ -153,6 +154,10 @@ size_t Model::cpu_layers() const {
     return count_cpu_layers(handle(), gpu_layers_);
 }
 
+bool Model::has_cpu_weights() const {
+    return !cpu_weights(*this).empty();
+}
+
 std::string Model::placement() const {
     std::string text;
     for (ggml_backend_dev_t device : devices_) {
@@ -164,7 +169,7 @@ std::string Model::placement() const {
 }
 
 std::string Model::layout_identity() const {
-    const bool is_repacked = loading_.repacks && (loading_.uses_llama_kernels || is_on_device());
+    const bool is_repacked = loading_.repacks && loading_.uses_llama_kernels;
     return (is_on_device() ? " " + loading_.spread.identity() : "") + (is_repacked ? " repacked" : "");
 }
 

@@ -60,8 +60,12 @@ public:
     [[nodiscard]] uint64_t parameter_count() const;
     [[nodiscard]] uint64_t weight_bytes() const;
 
+    [[nodiscard]] std::span<ggml_backend_device* const> devices() const { return devices_; }
     [[nodiscard]] bool is_on_device() const { return !devices_.empty(); }
     [[nodiscard]] size_t cpu_layers() const;
+
+    /// Whether the CPU computes with any weights: those of its layers, or single tensors such as experts.
+    [[nodiscard]] bool has_cpu_weights() const;
 
     /// Describes the devices that hold the layers, such as "the CPU".
     [[nodiscard]] std::string placement() const;

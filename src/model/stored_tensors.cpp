@@ -3,10 +3,17 @@
 #include <ggml-cpp.h>
 
 #include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_set>
+
+#include "base/os/pinned_file.h"
+#include "model/llama/cpu_weights.h"
 
 namespace reprise::model {
+namespace {
 
-std::vector<executor::StoredTensor> packable_tensors(std::span<PinnedFile* const> files) {
+std::vector<executor::StoredTensor> stored_matrices(std::span<PinnedFile* const> files) {
     std::vector<executor::StoredTensor> tensors;
     for (PinnedFile* file : files) {
         ggml_context* made = nullptr;
@@ -26,6 +33,19 @@ std::vector<executor::StoredTensor> packable_tensors(std::span<PinnedFile* const
                  .offset = gguf_get_data_offset(header.get()) + gguf_get_tensor_offset(header.get(), index)});
         }
     }
+    return tensors;
+}
+
+}  // namespace
+
+std::vector<executor::StoredTensor> packable_tensors(const Model& model) {
+    if (!model.is_on_device()) return stored_matrices(model.files());
+    std::unordered_set<std::string_view> names;
+    for (const ggml_tensor* weight : cpu_weights(model)) names.insert(ggml_get_name(weight));
+    if (names.empty()) return {};
+    std::vector<executor::StoredTensor> tensors = stored_matrices(model.files());
+    std::erase_if(tensors,
+                  [&](const executor::StoredTensor& tensor) { return !names.contains(tensor.name); });
     return tensors;
 }
 

@@ -55,7 +55,8 @@ def test_an_unknown_device_is_refused_with_those_that_exist(serve, home, model_f
 
     in_part = serve("-dev", "Vulkan0", "-ngl", 2, env=VULKAN)
     assert re.fullmatch(r"library, .* on Vulkan0 .*, with 1 layers? on the CPU", engine_line(in_part))
-    assert "slow" in in_part.log
+    assert "the CPU's share runs on Reprise's kernels" in in_part.log
+    assert "slow" not in in_part.log
     refused = serve("-dev", "Vulkan0", "--kernels", "exact", env=VULKAN)
     assert engine_line(refused).startswith("exact")
     assert idle_flags(refused) == {"--device"}

@@ -43,11 +43,15 @@ void warn_of_unused_model_flags(const Options& options, const model::Model& mode
                 "--n-cpu-moe", "--no-kv-offload", "--no-op-offload", "--no-host"},
                "the whole model is on the CPU");
     }
-    if (!model.is_on_device() && !options.loading.uses_llama_kernels) {
-        report({"--direct-io", "--repack", "--no-repack"},
-               "weights are packed out of the mapped file unless --kernels is library");
-    } else if (!options.draft.model) {
-        report({"--cache-weights"}, "only the exact engine packs weights");
+    if (options.loading.uses_llama_kernels) {
+        report({"--cache-weights"}, "only Reprise's kernels have packed weights");
+    } else {
+        constexpr std::string_view kPacked =
+            "weights are packed out of the mapped file unless --kernels is library";
+        report({"--repack", "--no-repack"}, kPacked);
+        if (model.has_cpu_weights()) report({"--direct-io"}, kPacked);
+        if (!model.has_cpu_weights() && !options.draft.model)
+            report({"--cache-weights"}, "the whole model is on a GPU");
     }
     if (!options.loading.maps) report({"--cache-weights"}, "memory mapping is off");
     if (runtime.scheduler().properties().engine == "exact") {

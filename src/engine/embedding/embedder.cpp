@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/machine.h"
+#include "engine/cpu_share.h"
 #include "engine/embedding/embedding_context.h"
 #include "engine/embedding/pooling.h"
 #include "engine/llama_context.h"
@@ -54,6 +55,10 @@ size_t longest_input(const model::Model& model, const EngineOptions& options) {
                                                   : std::min(options.context, model.trained_context());
 }
 
+bool uses_exact_engine(const model::Model& model, const EngineOptions& options) {
+    return !model.is_on_device() && options.kernels != Kernels::llama;
+}
+
 class ModelEmbedder final : public Embedder {
 public:
     ModelEmbedder(const model::Model& model, const EngineOptions& options, const EmbeddingOptions& embedding)
@@ -63,7 +68,7 @@ public:
           control_vector_(model, options.adapters),
           projector_(embedding.projector),
           is_causal_(embedding.is_causal.value_or(model::has_causal_attention(model))) {
-        const bool is_exact = options.kernels == Kernels::exact;
+        const bool is_exact = uses_exact_engine(model, options);
         traits_ = {.engine = is_exact ? "exact" : "library",
                    .pooling = choose_pooling(model, embedding.pooling),
                    .longest = longest_input(model, options),
@@ -79,6 +84,7 @@ public:
             executor_->skip_logits();
         } else {
             model.watch_files();
+            cpu_share_.emplace(model, options);
         }
         warm_up();
     }
@@ -168,6 +174,7 @@ private:
             params.flash_attn_type =
                 *options_.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
         }
+        if (cpu_share_) cpu_share_->adjust(params);
         return params;
     }
 
@@ -207,7 +214,8 @@ private:
                          std::span<Pooler> poolers) {
         const auto decode = [&] { context.decode(chunks, pairs_ ? &*pairs_ : nullptr); };
         try {
-            executor_ ? executor_->run(decode) : model_.read_mapped(decode);
+            if (executor_) executor_->run(decode);
+            if (cpu_share_) cpu_share_->run(decode);
         } catch (...) {
             needs_wipe_ = true;
             throw;
@@ -234,6 +242,7 @@ private:
     Traits traits_;
     std::optional<PairInputs> pairs_;
     std::optional<executor::Executor> executor_;  ///< Absent on the llama.cpp engine.
+    std::optional<CpuShare> cpu_share_;           ///< Absent on the exact engine.
     std::optional<EmbeddingContext> context_;
 };
 
@@ -242,7 +251,6 @@ private:
 std::unique_ptr<Embedder> make_embedder(const model::Model& model, EngineOptions options,
                                         const EmbeddingOptions& embedding) {
     if (options.threads == 0) options.threads = usable_cores();
-    options.kernels = model.is_on_device() ? Kernels::llama : options.kernels.value_or(Kernels::exact);
     if (embedding.is_causal == true && !generates_text(model))
         log::warning("--attention causal has no effect, as this model is an encoder");
 
@@ -251,9 +259,9 @@ std::unique_ptr<Embedder> make_embedder(const model::Model& model, EngineOptions
     const Embedder::Traits& traits = embedder->traits();
     log::info("embeddings: {} pooling of up to {} tokens; engine: {}, on {}",
               kPoolings.at(std::to_underlying(traits.pooling)), traits.longest, traits.engine,
-              options.kernels == Kernels::llama
-                  ? model.placement()
-                  : fmt::format("{} threads with {}", options.threads, kernels::current_target().name));
+              uses_exact_engine(model, options)
+                  ? fmt::format("{} threads with {}", options.threads, kernels::current_target().name)
+                  : model.placement());
     return embedder;
 }
 

@@ -87,7 +87,7 @@ ModelParameters::ModelParameters(const LoadOptions& loading, std::vector<ggml_ba
     set_load_mode(parameters_, {.maps = loading.maps || !uses_llama_kernels,
                                 .reads_directly = loading.reads_directly && uses_llama_kernels,
                                 .locks = loading.locks});
-    parameters_.use_extra_bufts = loading.repacks && uses_llama_kernels;
+    parameters_.use_extra_bufts = loading.repacks && loading.uses_llama_kernels;
     set_loads_mtp_head(parameters_, loading.loads_mtp_head);
     parameters_.check_tensors = loading.checks_tensors;
 }

@@ -122,6 +122,39 @@ INSTANTIATE_TEST_SUITE_P(, ExactEngine,
                                          "qwen3-moe", "gpt-oss", "gemma2", "gemma4", "lfm2-window", "qwen35",
                                          "granite-hybrid", "mamba2", "deepseek2", "rwkv7"));
 
+/// With no GPU, the CPU's share is the whole graph.
+class CpuShareOfAll : public OnModel {
+protected:
+    /// The logits after a prefill, and then after some tokens that are decoded beside another sequence.
+    Logits run(Engine& engine) const {
+        Sequence ours(engine, 1, prompt);
+        Sequence neighbour(engine, 2, other);
+        Logits logits = ours.prefill(295);
+        neighbour.prefill(70);
+        while (ours.left() > 0)
+            logits.append_range(engine.decode({{ours.next(1), neighbour.next(1)}})[0].logits);
+        return logits;
+    }
+
+    [[nodiscard]] std::unique_ptr<Engine> start_share(size_t threads) const {
+        return make_llama_engine(model, {.context = 1024, .threads = threads, .batch = 128});
+    }
+};
+
+TEST_P(CpuShareOfAll, AgreesWithTheExactEngineAndGivesTheSameBitsOnAnyThreads) {
+    const auto shared = start_share(1);
+    const auto library = start(Kernels::llama);
+    const Logits logits = run(*shared);
+    EXPECT_LT(largest_difference(logits, run(*start(Kernels::exact))), 0.05);
+    EXPECT_EQ(logits, run(*start_share(3)));
+    EXPECT_NE(logits, run(*library));
+    EXPECT_NE(shared->traits().build, library->traits().build);
+}
+
+INSTANTIATE_TEST_SUITE_P(, CpuShareOfAll,
+                         testing::Values("llama", "phi2", "bloom", "qwen3-moe", "gpt-oss", "gemma2", "gemma4",
+                                         "lfm2-window", "qwen35", "mamba2", "deepseek2", "rwkv7"));
+
 TEST(LatentAttention, APageHoldsEachLatentOnce) {
     const model::Model model(model_file("deepseek2"));
     constexpr size_t kGroups =
