@@ -40,7 +40,7 @@ def serve_split(serve_cold, tmp_path_factory):
         ("llama", "-ot ffn_up|output.weight=CPU --no-op-offload"),
         ("llama", "-nkvo -fa off"),
         ("qwen3-moe", "--cpu-moe"),
-        ("qwen35", "-ngl 1 -ctk q8_0 -ctv q8_0"),
+        ("qwen35", "-ngl 1 -ctk q8_0 -ctv q8_0 --no-op-offload"),
     ],
 )
 def test_a_split_model_agrees_with_the_exact_engine(serve_split, serve_cold, model, flags):
@@ -71,10 +71,10 @@ def test_only_the_cpus_weights_are_packed(serve_split, home, model_file):
 def test_adapters_embeddings_and_a_draft_model_are_split_too(serve_split, serve_cold, model_file, tmp_path):
     model = model_file(MODELS["llama"])
     lora = tiny_adapters.write_lora(tmp_path / "lora.gguf", model)
-    flags = ("--lora", lora, "--embeddings", "--pooling", "mean")
+    flags = ("--lora", lora, "--embeddings", "--pooling", "mean", "-ub", 8)
     exact = serve_cold(*flags, model=model)
-    split = serve_split(*flags, "-ngl", 2, "-md", model, "-ngld", 2, model=model)
-    library = serve_split(*flags, "-ngl", 2, "--kernels", "library", model=model)
+    split = serve_split(*flags, "-ngl", 1, "-md", model, "-ngld", 1, model=model)
+    library = serve_split(*flags, "-ngl", 1, "--kernels", "library", model=model)
     assert split.log.count(OURS) == 2
 
     reply = split.complete(SHORT)
@@ -82,13 +82,13 @@ def test_adapters_embeddings_and_a_draft_model_are_split_too(serve_split, serve_
     assert largest_difference(reply, exact.complete(SHORT, lora=[{"id": 0, "scale": 0}])) > 0.05
 
     # The longer text needs a new context.
-    for text in (SHORT, words(600), SHORT):
+    for text in (SHORT, words(262), SHORT):
         ours, expected, theirs = (
             server.post("/v1/embeddings", input=text)["data"][0]["embedding"]
             for server in (split, exact, library)
         )
         assert np.allclose(ours, expected, atol=2e-3)
-        assert text != SHORT or ours != theirs
+        assert ours != theirs
 
 
 def test_a_type_of_cache_that_our_pages_lack_still_gets_our_kernels(serve_cold):

@@ -18,6 +18,9 @@
 //    for the first; the second affects only the speed of embeddings, and is not checked.
 //  - The eval callback sees every node before any runs, as long as it returns false. A reused graph keeps our
 //    edits to its nodes. executor/executor.cpp. executor_test, engine_test.
+//  - It sees a split just before that is computed, and a node whose tensors are all in host memory is the
+//    CPU's, unless a GPU says that it supports such memory. executor/executor.cpp, engine/cpu_share.cpp.
+//    test_cpu_share.py.
 //  - The inputs and op_params of ggml's ops, above all ROPE and the recurrences. executor/ops/.
 //    engine_test checks that models stay exact, and compares their logits.
 //  - Latent attention's values are a view of the start of its keys. executor/graph_probe.cpp rejects any
@@ -62,6 +65,8 @@
 //    test_packed_weights.py.
 //  - A mapped weight has the name and the bytes that it has in the file. executor/weight_cache.cpp.
 //    test_packed_weights.py.
+//  - libllama exports llama_internal_get_tensor_map, and the names of the tables that always stay in RAM.
+//    cpu_weights.cpp. The link fails, or test_cpu_share.py.
 //  - Mamba 2's graph does not read the count of attention heads, which an override corrects for the loader of
 //    build 9222. corrections.cpp. test_architectures.py.
 //  - The output layer counts as one more layer, and is offloaded first. loader.cpp. Not checked.
