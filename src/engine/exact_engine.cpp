@@ -39,7 +39,7 @@ public:
         mutable_traits().settings += model::long_rope_identity(rope_factors);
         mutable_traits().shares_pages = true;
         mutable_traits().keeps_all_in_pages = !is_recurrent();
-        mutable_traits().batch = PagedContext::text_batch(options);
+        mutable_traits().batch = options.batch;
         mutable_traits().hidden_size = hidden_node_ == nullptr ? 0 : executor::extent(*hidden_node_, 0);
 
         if (is_recurrent())

@@ -64,7 +64,7 @@ public:
         // The head's state is computed from the target model's, and so depends on all that shapes that.
         traits.settings += " after " + target.settings;
         traits.build += " after " + target.build;
-        traits.batch = PagedContext::text_batch(options);
+        traits.batch = options.batch;
         traits.shares_pages = traits.keeps_all_in_pages = traits.rewinds_by_token = true;
         traits.hidden_size = target.hidden_size;
         traits.is_mtp_head = true;

@@ -25,15 +25,8 @@ PagedContext::PagedContext(const model::Model& model, const EngineOptions& optio
       probe_(model::graph_conventions()),
       context_(model, parameters(options, type)) {}
 
-// The smallest cache that llama.cpp allows is enough: it holds one batch and each sequence's last position. A
-// larger batch would only push activations out of the CPU's caches.
-size_t PagedContext::text_batch(const EngineOptions& options) {
-    const size_t cells = round_up(kept_cells(options) + model::kCellPadding / 2, model::kCellPadding);
-    return std::min(options.batch, (cells - kept_cells(options)) / 12 * 12);
-}
-
-llama_context_params PagedContext::parameters(EngineOptions options, llama_context_type type) {
-    options.batch = text_batch(options);
+llama_context_params PagedContext::parameters(const EngineOptions& options, llama_context_type type) {
+    // llama.cpp's cache holds only one batch and each sequence's last position.
     const size_t cells = round_up(kept_cells(options) + std::max(options.batch, options.max_non_causal_rows),
                                   model::kCellPadding);
     llama_context_params params = LlamaContext::parameters(options);

@@ -26,9 +26,6 @@ public:
     PagedContext& operator=(const PagedContext&) = delete;
     ~PagedContext() = default;
 
-    /// The most text tokens in one decode().
-    static size_t text_batch(const EngineOptions& options);
-
     /// Makes the dry runs that GraphProbe needs, and throws what that throws. Leaves sequence 0 with one
     /// token, as a running sequence has. An MTP context needs the `hidden_size` of its inputs.
     executor::KvMap probe(size_t hidden_size = 0);
@@ -45,7 +42,7 @@ public:
     [[nodiscard]] const executor::Executor& executor() const { return *executor_; }
 
 private:
-    llama_context_params parameters(EngineOptions options, llama_context_type type);
+    llama_context_params parameters(const EngineOptions& options, llama_context_type type);
 
     const model::Model& model_;
     size_t threads_;

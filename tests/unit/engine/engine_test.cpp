@@ -106,6 +106,14 @@ TEST_P(ExactEngine, GivesTheSameBitsInAnyBatchBesideAnyNeighbour) {
     EXPECT_EQ(mixed, whole);
 }
 
+TEST_P(ExactEngine, TakesABatchOfAnySizeWithTheSameBits) {
+    const Tokens tokens = random_prompt(1000, 1);
+    const auto engine = make_engine(model, {.kernels = Kernels::exact, .context = 1024, .batch = 500});
+    ASSERT_EQ(engine->traits().batch, 500);
+    EXPECT_EQ(Sequence(*engine, 0, tokens).prefill(SIZE_MAX, 500),
+              Sequence(*start(Kernels::exact), 0, tokens).prefill());
+}
+
 TEST_P(ExactEngine, GivesTheSameBitsOnEveryTargetWithFma) {
     const Logits best = Sequence(*start(Kernels::exact), 0, prompt).prefill();
     for (const std::string& name : kernels::available_targets()) {
