@@ -42,9 +42,14 @@ void require_room(const model::Vocabulary& vocabulary, std::span<const std::stri
         throw ContextOverflow(*tokens, context);
 }
 
-ContextOverflow with_advice(const ContextOverflow& overflow, const model::Model& model) {
-    return {overflow.prompt_tokens(), overflow.context_tokens(),
-            /*context_can_grow=*/overflow.context_tokens() < model.trained_context()};
+bool can_grow_context(const model::Model& model, const scheduler::EngineClient& scheduler) {
+    const scheduler::EngineProperties properties = scheduler.properties();
+    return properties.context < model.trained_context() && !properties.is_context_limited_by_memory;
+}
+
+ContextOverflow with_advice(const ContextOverflow& overflow, const model::Model& model,
+                            const scheduler::EngineClient& scheduler) {
+    return {overflow.prompt_tokens(), overflow.context_tokens(), can_grow_context(model, scheduler)};
 }
 
 }  // namespace reprise::app

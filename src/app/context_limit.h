@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "model/model.h"
+#include "scheduler/engine_client.h"
 
 // Refuses texts that are far too long for the context, without paying to tokenize all of them.
 namespace reprise::app {
@@ -22,7 +23,11 @@ std::optional<size_t> estimate_excess(const model::Vocabulary& vocabulary,
 void require_room(const model::Vocabulary& vocabulary, std::span<const std::string_view> texts,
                   size_t context);
 
-/// The same overflow, with a message that advises a larger -c if `model` was trained on a longer context.
-ContextOverflow with_advice(const ContextOverflow& overflow, const model::Model& model);
+/// Whether a larger -c would help: `model` was trained on a longer context, and memory has room for one.
+bool can_grow_context(const model::Model& model, const scheduler::EngineClient& scheduler);
+
+/// The same overflow, with a message that advises a larger -c if that would help.
+ContextOverflow with_advice(const ContextOverflow& overflow, const model::Model& model,
+                            const scheduler::EngineClient& scheduler);
 
 }  // namespace reprise::app

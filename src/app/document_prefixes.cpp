@@ -44,7 +44,7 @@ scheduler::Request DocumentPrefixes::prefill_request(const std::string& tenant,
             .max_tokens = 0,
             .documents = {{.id = document.id, .end = end, .begin = begin}}};
 } catch (const ContextOverflow& overflow) {
-    throw with_advice(overflow, model_);
+    throw with_advice(overflow, model_, scheduler_);
 }
 
 scheduler::Request DocumentPrefixes::prefill_request(const std::string& tenant,

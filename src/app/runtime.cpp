@@ -1,9 +1,12 @@
 #include "app/runtime.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
 
+#include "app/memory_limit.h"
 #include "app/packed_weights.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -24,9 +27,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-uint64_t ram_budget(const RuntimeOptions& options) {
-    return options.cache_ram_mib ? budget_bytes(*options.cache_ram_mib)
-                                 : std::min(8192 * kMiB, memory_bytes() / 4);
+/// The touched part of a connection's stack, and its buffers.
+constexpr uint64_t kConnectionBytes = 64 * 1024UZ;
+
+uint64_t ram_budget(const RuntimeOptions& options, const scheduler::MemoryBudget& memory) {
+    const uint64_t by_default = std::min(8192 * kMiB, std::min(memory_bytes(), memory.limit()) / 4);
+    return std::min(options.cache_ram_mib.transform(budget_bytes).value_or(by_default), memory.available());
 }
 
 uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
@@ -121,13 +127,20 @@ std::vector<PinnedFile*> draft_files(const model::Model& model, const model::Mod
     return files;
 }
 
-scheduler::SchedulerOptions scheduler_options(const model::Model& model, model::Projector* projector,
-                                              const RuntimeOptions& options) {
-    scheduler::SchedulerOptions made = options.scheduler;
-    made.projector = projector;
-    made.ram_bytes = ram_budget(options);
-    made.weights = [&model] { return weights_key(model.files()); };
-    return made;
+uint64_t host_weight_bytes(const model::Model* model) {
+    return model == nullptr || model->is_on_device() ? 0 : model->weight_bytes();
+}
+
+void log_memory(const MemoryLimit& limit, const scheduler::EngineProperties& properties,
+                const RuntimeOptions& options) {
+    if (limit.bytes == scheduler::MemoryBudget::kUnlimited) return;
+    log::info("memory: {} allows {} MiB, of which {} MiB is for state, and at most {} MiB for idle state",
+              limit.origin, limit.bytes / kMiB, properties.state_budget / kMiB, properties.ram_budget / kMiB);
+    if (!properties.is_context_limited_by_memory) return;
+    const std::string message =
+        fmt::format("memory limits a request to {} tokens: for more, allow more or use -ctk q8_0 -ctv q8_0",
+                    properties.context);
+    options.engine.context > properties.context ? log::warning("{}", message) : log::info("{}", message);
 }
 
 }  // namespace
@@ -154,16 +167,13 @@ struct Runtime::Parts {
           draft_engine(make_draft_engine(model, draft, *engine, options)),
           draft_disk_cache(
               draft_engine ? open_disk_cache(draft_files(model, draft, *draft_engine), *draft_engine, options)
-                           : nullptr),
-          scheduler(*engine, disk_cache.get(), scheduler_options(model, projector, options),
-                    {.engine = draft_engine.get(), .disk_cache = draft_disk_cache.get()}) {}
+                           : nullptr) {}
 
     std::unique_ptr<engine::Engine> engine;
     std::unique_ptr<disk::DiskCache> disk_cache;
     std::unique_ptr<engine::Engine> draft_engine;
     std::unique_ptr<disk::DiskCache>
         draft_disk_cache;  ///< In the same folder, and so within the same budget.
-    scheduler::EngineLoop scheduler;
 };
 
 Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Projector* projector,
@@ -174,20 +184,43 @@ Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Pr
     }
     if (!options.embeds || engine::generates_text(model))
         parts_ = std::make_unique<Parts>(model, draft, projector, options);
-    if (!options.embeds) return;
-    engine::EmbeddingOptions embedding = options.embedding;
-    embedding.projector = projector;
-    embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
-        engine::make_embedder(model, engine_options(options, projector), embedding));
-    if (!generates())
-        encoder_only_client_ = scheduler::make_encoder_only_client(embeddings_->traits(), options.scheduler);
+    if (options.embeds) {
+        engine::EmbeddingOptions embedding = options.embedding;
+        embedding.projector = projector;
+        embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
+            engine::make_embedder(model, engine_options(options, projector), embedding));
+    }
+    if (generates()) {
+        start_scheduler(model, draft, projector, options);
+    } else {
+        scheduler_ = scheduler::make_encoder_only_client(embeddings_->traits(), options.scheduler);
+    }
 }
 
 Runtime::~Runtime() = default;
 
-scheduler::EngineClient& Runtime::scheduler() const {
-    if (parts_ != nullptr) return parts_->scheduler;
-    return *encoder_only_client_;
+/// This comes last, so that all else that the model needs is in memory, and can be measured.
+void Runtime::start_scheduler(const model::Model& model, const model::Model* draft,
+                              model::Projector* projector, const RuntimeOptions& options) {
+    release_free_heap();
+    const ProcessMemory process = ProcessMemory::read();
+    const MemoryLimit ram = ram_limit(options.memory_limit_mib);
+    const MemoryLimit limit = tightest_limit(ram, process);
+    const uint64_t room =
+        state_room(ram.bytes, process, host_weight_bytes(&model) + host_weight_bytes(draft));
+
+    scheduler::SchedulerOptions made = options.scheduler;
+    made.memory = std::make_shared<scheduler::MemoryBudget>(limit.bytes);
+    fixed_memory_ = {made.memory, limit.bytes - room};
+    made.ram_bytes = ram_budget(options, *made.memory);
+    made.connection_bytes = kConnectionBytes;
+    made.projector = projector;
+    made.weights = [&model] { return weights_key(model.files()); };
+    scheduler_ = std::make_unique<scheduler::EngineLoop>(
+        *parts_->engine, parts_->disk_cache.get(), made,
+        scheduler::DraftModel{.engine = parts_->draft_engine.get(),
+                              .disk_cache = parts_->draft_disk_cache.get()});
+    log_memory(limit, scheduler_->properties(), options);
 }
 
 bool Runtime::runs_mtp_head() const {

@@ -29,7 +29,7 @@ struct RuntimeOptions {
     bool drafts_with_mtp =
         false;  ///< With the head in the draft model's file if there is one, or else the model's.
     size_t batch_limit = 2048;              ///< -b, which caps -ub, the engine's batch.
-    scheduler::SchedulerOptions scheduler;  ///< Its budget and weights are filled in by Runtime.
+    scheduler::SchedulerOptions scheduler;  ///< Its budgets and weights are filled in by Runtime.
 
     bool embeds = false;  ///< Whether to make an embedder. An encoder model needs one.
     engine::EmbeddingOptions embedding;
@@ -44,6 +44,9 @@ struct RuntimeOptions {
     std::optional<int64_t> cache_ram_mib;
     std::optional<int64_t> cache_disk_mib;
     std::optional<int64_t> cache_weights_mib;
+
+    /// --memory-limit. A negative number is unlimited, and absent is what the machine has.
+    std::optional<int64_t> memory_limit_mib;
 
     std::shared_ptr<remote::RemoteStore> remote;  ///< --cache-remote. Null if there is none.
 
@@ -73,7 +76,7 @@ public:
     Runtime& operator=(const Runtime&) = delete;
     ~Runtime();
 
-    [[nodiscard]] scheduler::EngineClient& scheduler() const;
+    [[nodiscard]] scheduler::EngineClient& scheduler() const { return *scheduler_; }
 
     /// Null unless the options ask for embeddings.
     [[nodiscard]] scheduler::EmbeddingQueue* embeddings() const { return embeddings_.get(); }
@@ -88,9 +91,14 @@ public:
 
 private:
     struct Parts;
+
+    void start_scheduler(const model::Model& model, const model::Model* draft, model::Projector* projector,
+                         const RuntimeOptions& options);
+
     std::unique_ptr<Parts> parts_;  ///< Null for an encoder.
     std::unique_ptr<scheduler::EmbeddingQueue> embeddings_;
-    std::unique_ptr<scheduler::EngineClient> encoder_only_client_;
+    scheduler::MemoryBudget::Charge fixed_memory_;  ///< All that is not for state: the weights, above all.
+    std::unique_ptr<scheduler::EngineClient> scheduler_;
 };
 
 }  // namespace reprise::app

@@ -86,7 +86,12 @@ SlotTransfer restore_slot_file(scheduler::EngineClient& client, const std::strin
     const scheduler::SlotStateSpec spec = client.slot_state_spec();
     const scheduler::EngineProperties properties = client.properties();
     scheduler::check_slot(properties, slot);  // Before reading a file that may be large.
-    SlotFile file = read_slot_file(path, origin_of(spec), properties.context, *spec.pool);
+    SlotFile file = [&] {
+        std::error_code unreadable;
+        const uint64_t bytes = std::filesystem::file_size(path, unreadable);
+        const scheduler::MemoryBudget::Charge room = client.reserve_memory(unreadable ? 0 : bytes);
+        return read_slot_file(path, origin_of(spec), properties.context, *spec.pool);
+    }();
     check_adapters(client.adapters(), tenant, file, path);
     file.snapshot.scope.tenant = tenant;
     std::vector<model::ImageRef> images = restore_images(file, spec.projector);

@@ -96,8 +96,12 @@ void TieredCache::save(const kv::Snapshot& snapshot, size_t first_unsaved) {
     if (disk_cache_ != nullptr) disk_cache_->save(snapshot, first_unsaved);
 }
 
-void TieredCache::trim(std::span<const kv::Page> in_use) {
-    save_all(ram_.trim(ram_bytes_, in_use));
+void TieredCache::locate(const CacheScope& scope, const Tokens& prompt, std::function<void(size_t)> done) {
+    disk_cache_ == nullptr ? done(0) : disk_cache_->locate(scope, prompt, std::move(done));
+}
+
+void TieredCache::trim(uint64_t limit, std::span<const kv::Page> in_use) {
+    save_all(ram_.trim(std::min(ram_bytes_, limit), in_use));
 }
 
 void TieredCache::save_checkpoints() {

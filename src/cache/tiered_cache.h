@@ -50,12 +50,15 @@ public:
     [[nodiscard]] bool is_enabled() const { return ram_bytes_ > 0 || has_disk_cache(); }
     [[nodiscard]] bool has_disk_cache() const { return disk_cache_ != nullptr; }
     [[nodiscard]] bool is_shared() const;
-    [[nodiscard]] bool needs_trimming() const { return ram_.bytes() > ram_bytes_; }
 
     /// Finds the longest cached prefix of `prompt`, of at most `limit` tokens. Lower tiers also look for
     /// checkpoints at `checkpoint_hints`. Calls `done` at once, or later on another thread.
     void lookup(const CacheScope& scope, const Tokens& prompt, size_t limit,
                 std::vector<size_t> checkpoint_hints, std::function<void(PrefixMatch)> done);
+
+    /// Finds how many tokens of `prompt` the disk could resume from, and loads nothing. Calls `done` as
+    /// lookup() does.
+    void locate(const CacheScope& scope, const Tokens& prompt, std::function<void(size_t)> done);
 
     /// A remote prefix is fetched only if that is faster than prefilling it at this speed.
     void set_prefill_speed(double seconds_per_token) { seconds_per_token_ = seconds_per_token; }
@@ -66,8 +69,9 @@ public:
     /// Queues a snapshot for the disk. Its tokens before `first_unsaved` are already there, or queued.
     void save(const kv::Snapshot& snapshot, size_t first_unsaved);
 
-    /// Evicts until RAM is within its budget. The pages `in_use` by running sequences do not count.
-    void trim(std::span<const kv::Page> in_use);
+    /// Evicts until RAM is within its budget and `limit`. The pages `in_use` by running sequences do not
+    /// count.
+    void trim(uint64_t limit, std::span<const kv::Page> in_use);
 
     /// Queues for the disk the checkpoints that were deferred until the server is idle.
     void save_checkpoints();

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/os/process_memory.h"
 #include "cli/commands/commands.h"
 #include "cli/exit_status.h"
 #include "cli/flags/command_line.h"
@@ -51,6 +52,7 @@ int run(std::span<const std::string> arguments) {
 }  // namespace reprise::cli
 
 int main(int argc, char** argv) {
+    reprise::conserve_address_space();
     reprise::model::set_llama_environment();
     namespace cli = reprise::cli;
     cli::ignore_write_signals();

@@ -20,7 +20,8 @@
 namespace reprise::executor {
 namespace {
 
-constexpr size_t kRegionBytes = 4096 * kMiB;
+/// A resource limit counts a whole region, touched or not.
+constexpr size_t kRegionBytes = 128 * kMiB;
 
 /// Weights are packed this many bytes at a time, which bounds what is in memory twice.
 constexpr size_t kStrideBytes = 16 * kMiB;

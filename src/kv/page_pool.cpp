@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <functional>
 
 #include "base/os/machine.h"
 #include "base/os/paging.h"
@@ -9,8 +10,10 @@
 namespace reprise::kv {
 namespace {
 
-constexpr size_t kSlabBytes = 256 * kMiB;
-constexpr size_t kWarmBytes = 16 * kMiB;
+/// A resource limit counts a whole slab, so slabs are small, and an empty one is unmapped. To let them empty,
+/// the cold pages are kept in descending order, and the lowest is used first.
+constexpr size_t kSlabBytes = 32 * kMiB;
+constexpr size_t kWarmBytes = 4 * kMiB;
 
 }  // namespace
 
@@ -46,6 +49,9 @@ void PagePool::prepare(size_t bytes) {
 
 void PagePool::add_slab() {
     const size_t slots = divide_up(kSlabBytes, slot_bytes());
+    // So that release() need not allocate.
+    cold_.reserve((slabs_.size() + 1) * slots);
+    warm_.reserve(divide_up(kWarmBytes, slot_bytes()));
     const std::span<std::byte> slab = slabs_.emplace_back(slots * slot_bytes()).bytes();
     for (size_t slot = slots; slot-- > 0;) cold_.push_back(&slab[slot * slot_bytes()]);
 }
@@ -66,10 +72,19 @@ void PagePool::release(std::byte* page) {
     --held_;
     if (warm_.size() * slot_bytes() < kWarmBytes) {
         warm_.push_back(page);
-    } else {
-        release_memory({page, slot_bytes()});
-        cold_.push_back(page);
+        return;
     }
+    release_memory({page, slot_bytes()});
+    cold_.insert(std::ranges::lower_bound(cold_, page, std::greater()), page);
+    const auto slab = std::ranges::find_if(slabs_, [&](const MappedMemory& memory) {
+        return std::greater_equal()(page, memory.bytes().data()) &&
+               std::less_equal()(page, &memory.bytes().back());
+    });
+    const auto first = std::ranges::lower_bound(cold_, &slab->bytes().back(), std::greater());
+    const auto last = std::ranges::upper_bound(cold_, slab->bytes().data(), std::greater());
+    if (static_cast<size_t>(last - first) * slot_bytes() < slab->bytes().size()) return;
+    cold_.erase(first, last);
+    slabs_.erase(slab);
 }
 
 }  // namespace reprise::kv

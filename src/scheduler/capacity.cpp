@@ -18,13 +18,17 @@ size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
 }  // namespace
 
 bool Capacity::holds(ActiveRequests active) const {
-    return tokens_used(active) <= model_context_.engine.traits().context;
+    const auto is_live = [](const auto& request) { return request->stage() != RequestState::Stage::ended; };
+    return tokens_used(active) <= model_context_.engine.traits().context &&
+           (std::ranges::count_if(active, is_live) <= 1 || bytes_used(active) <= memory_.room());
 }
 
 bool Capacity::has_room_for(const RequestState& request, ActiveRequests active) const {
-    const size_t needed =
-        tokens_needed(request, active) + std::min(kDecodeHeadroom, request.tokens_to_generate());
-    return active.empty() || tokens_used(active, needed) <= model_context_.engine.traits().context;
+    const size_t headroom = std::min(kDecodeHeadroom, request.tokens_to_generate());
+    const bool has_memory = bytes_used(active) + bytes_needed(request, active, headroom) <= memory_.room();
+    if (active.empty()) return has_memory || memory_.abandoned_bytes() == 0;
+    return has_memory && tokens_used(active, tokens_needed(request, active) + headroom) <=
+                             model_context_.engine.traits().context;
 }
 
 size_t Capacity::spare_tokens(ActiveRequests active) const {
@@ -44,6 +48,23 @@ size_t Capacity::tokens_used(ActiveRequests active, size_t newcomer) const {
         longest = std::max(longest, needed);
     }
     return traits.min_stream > 0 ? sequences * longest : used;
+}
+
+uint64_t Capacity::bytes_used(ActiveRequests active) const {
+    uint64_t used = model_context_.memory.batch_bytes();
+    for (const auto& request : active) used += bytes_needed(*request, active, 0);
+    return used;
+}
+
+uint64_t Capacity::bytes_needed(const RequestState& request, ActiveRequests active, size_t added) const {
+    if (request.stage() == RequestState::Stage::ended) return 0;
+    const Tokens& prompt = request.params().prompt;
+    size_t shared = prompt.size() - tokens_needed(request, active);
+    // A lookup may read from the disk a copy of all that it cannot resume from in RAM.
+    if (shared > 0 && request.stage() <= RequestState::Stage::looking_up &&
+        model_context_.needs_checkpoints() && model_context_.tiers.has_disk_cache())
+        shared = std::min(shared, model_context_.tiers.ram().resumable(request.scope(), prompt));
+    return model_context_.memory.sequence_bytes(prompt.size() + added, shared);
 }
 
 /// A request's tokens, less those that it shares with an older one. Until it runs, the sharing is an

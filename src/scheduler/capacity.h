@@ -1,26 +1,24 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
-#include <span>
+#include <cstdint>
 
-#include "scheduler/request_state.h"
+#include "scheduler/state_memory.h"
 
 namespace reprise::scheduler {
 
-/// Admitted requests, in the order of their admission.
-using ActiveRequests = std::span<const std::shared_ptr<RequestState>>;
-
-/// Says which requests can run at once. A request counts with its whole prompt from its admission on, and a
-/// prefix that requests share counts once.
+/// Says which requests can run at once, in the engine's context and in memory. A request counts with its
+/// whole prompt from its admission on, and a prefix that requests share counts once.
 class Capacity {
 public:
-    /// `model_context` must outlive this.
-    explicit Capacity(ModelContext& model_context) : model_context_(model_context) {}
+    /// Both must outlive this.
+    Capacity(ModelContext& model_context, const StateMemory& memory)
+        : model_context_(model_context), memory_(memory) {}
 
     [[nodiscard]] bool holds(ActiveRequests active) const;
 
-    /// Whether `request` fits beside `active`, with room for the start of its answer. Any request fits alone.
+    /// Whether `request` fits beside `active`, with room for the start of its answer. Any request fits alone,
+    /// once no abandoned lookup holds memory.
     [[nodiscard]] bool has_room_for(const RequestState& request, ActiveRequests active) const;
 
     /// The tokens that can be added to the sequences of `active`, in all.
@@ -30,10 +28,16 @@ public:
     /// EngineTraits::min_stream.
     [[nodiscard]] size_t tokens_used(ActiveRequests active, size_t newcomer = 0) const;
 
+    /// The most memory that `active` takes until the end of the next batch.
+    [[nodiscard]] uint64_t bytes_used(ActiveRequests active) const;
+
 private:
     [[nodiscard]] size_t tokens_needed(const RequestState& request, ActiveRequests active) const;
+    [[nodiscard]] uint64_t bytes_needed(const RequestState& request, ActiveRequests active,
+                                        size_t added) const;
 
     ModelContext& model_context_;
+    const StateMemory& memory_;
 };
 
 }  // namespace reprise::scheduler

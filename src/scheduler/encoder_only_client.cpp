@@ -51,6 +51,7 @@ public:
     void claim_document(const Request& /*reading*/) override {}
     void forget_document(const Invalidation& /*invalidation*/) override {}
     void clear_ram(const std::string& /*tenant*/) override {}
+    MemoryBudget::Charge reserve_memory(uint64_t /*bytes*/) override { return {}; }
     int64_t disk_epoch() override { return 0; }
     void stop() override {}
 

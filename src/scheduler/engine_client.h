@@ -10,6 +10,7 @@
 #include "cache/paged_prompt.h"
 #include "cache/ram/outline.h"
 #include "kv/snapshot.h"
+#include "scheduler/memory_budget.h"
 #include "scheduler/request.h"
 #include "scheduler/request_handle.h"
 #include "scheduler/status.h"
@@ -37,6 +38,10 @@ struct EngineProperties {
 
     uint64_t ram_budget = 0;  ///< Both budgets are in bytes, and zero if the tier is off.
     uint64_t disk_budget = 0;
+
+    uint64_t memory_limit = 0;  ///< For the whole process.
+    uint64_t state_budget = 0;  ///< Its part for running and idle state, and for the queue.
+    bool is_context_limited_by_memory = false;
 
     /// When a request gets the bits of a cold run: always, when it runs alone, or only by chance.
     [[nodiscard]] const char* promise() const {
@@ -138,6 +143,10 @@ public:
 
     /// Empties the tenant's RAM tier, and waits for its queued writes, so that the disk can then be cleared.
     virtual void clear_ram(const std::string& tenant) = 0;
+
+    /// Evicts idle state to make room for state that the caller is about to read. Waits for the running
+    /// batch.
+    [[nodiscard]] virtual MemoryBudget::Charge reserve_memory(uint64_t bytes) = 0;
 
     /// A number that changes whenever the disk loses state other than by eviction. Waits for the disk.
     virtual int64_t disk_epoch() = 0;

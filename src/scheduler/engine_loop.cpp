@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 #include <ranges>
@@ -43,6 +44,7 @@ EngineLoop::EngineLoop(engine::Engine& engine, disk::DiskCache* disk_cache, cons
       disk_cache_(disk_cache),
       draft_disk_cache_(draft.disk_cache),
       options_(options),
+      image_memory_(options.memory, image_bytes(options)),
       image_encoder_(options.projector == nullptr
                          ? nullptr
                          : std::make_unique<ImageEncoder>(*options.projector, image_bytes(options),
@@ -57,18 +59,24 @@ EngineLoop::EngineLoop(engine::Engine& engine, disk::DiskCache* disk_cache, cons
                           stats_ = stats;
                           slots_ = slots;
                       },
-                  .image_encoder = image_encoder_.get()},
+                  .image_encoder = image_encoder_.get(),
+                  .await_callback = [this](Time deadline) { return tasks_->wait_until(deadline); }},
                  draft),
       properties_{.engine = engine.traits().name,
-                  .context = engine.traits().sequence_context(),
-                  .total_context = engine.traits().context,
+                  .context = scheduler_.model_context().sequence_context(),
+                  .total_context =
+                      std::min(engine.traits().context, scheduler_.model_context().memory.longest_sequence()),
                   .slots = engine.traits().slots,
                   .exact = engine.traits().exact,
                   .prefix_grid = engine.traits().prefix_grid,
                   .has_draft = draft.engine != nullptr,
                   .checkpoint_step = scheduler_.model_context().checkpoint_step(),
                   .ram_budget = scheduler_.model_context().has_cache() ? options.ram_bytes : 0,
-                  .disk_budget = disk_cache == nullptr ? 0 : disk_cache->budget()},
+                  .disk_budget = disk_cache == nullptr ? 0 : disk_cache->budget(),
+                  .memory_limit = options.memory->limit(),
+                  .state_budget = scheduler_.model_context().memory.state_bytes(),
+                  .is_context_limited_by_memory = scheduler_.model_context().memory.longest_sequence() <=
+                                                  engine.traits().sequence_context()},
       thread_([this] { loop(); }) {}
 
 EngineLoop::~EngineLoop() {
@@ -196,6 +204,12 @@ void EngineLoop::clear_ram(const std::string& tenant) {
     flush_disk_caches();
 }
 
+MemoryBudget::Charge EngineLoop::reserve_memory(uint64_t bytes) {
+    MemoryBudget::Charge charge(options_.memory, std::min(bytes, properties_.state_budget));
+    between_batches([&] { scheduler_.trim_ram(); });
+    return charge;
+}
+
 int64_t EngineLoop::disk_epoch() {
     return disk_cache_ == nullptr ? 0 : disk_cache_->epoch();
 }
@@ -217,7 +231,7 @@ void EngineLoop::loop() {
 }
 
 void EngineLoop::wait_for_work() {
-    if (tasks_->wait_for(kIdleTime)) return;
+    if (tasks_->wait_until(std::chrono::steady_clock::now() + kIdleTime)) return;
     for (ModelContext* model_context : scheduler_.model_context().with_draft())
         model_context->tiers.save_checkpoints();
     tasks_->wait();

@@ -42,6 +42,7 @@ public:
     void claim_document(const Request& prefill) override;
     void forget_document(const Invalidation& invalidation) override;
     void clear_ram(const std::string& tenant) override;
+    MemoryBudget::Charge reserve_memory(uint64_t bytes) override;
     int64_t disk_epoch() override;
     void stop() override;
 
@@ -76,6 +77,7 @@ private:
     std::vector<Slot> slots_;
     std::multiset<std::string> submitted_;  ///< The tenants of requests that `stats_` does not count yet.
 
+    MemoryBudget::Charge image_memory_;
     std::unique_ptr<ImageEncoder> image_encoder_;  ///< Null without a projector.
     Scheduler scheduler_;
     EngineProperties properties_;

@@ -11,12 +11,15 @@ double cached_bytes_per_token(engine::Engine& engine, const CheckpointOptions& o
                static_cast<double>(cache::checkpoint_step(shape, options.min_step));
 }
 
-/// The draft model's share of the RAM budget, chosen so that both models cache about as many tokens.
-uint64_t draft_ram_bytes(engine::Engine& engine, const DraftModel& draft, const SchedulerOptions& options) {
-    if (draft.engine == nullptr) return 0;
-    const double draft_bytes = cached_bytes_per_token(*draft.engine, options.checkpoints);
-    const double share = draft_bytes / (draft_bytes + cached_bytes_per_token(engine, options.checkpoints));
-    return static_cast<uint64_t>(share * static_cast<double>(options.ram_bytes));
+/// The target model's share of the idle state, chosen so that both models cache about as many tokens.
+double target_share(engine::Engine& engine, const DraftModel& draft, const SchedulerOptions& options) {
+    if (draft.engine == nullptr) return 1;
+    const double bytes = cached_bytes_per_token(engine, options.checkpoints);
+    return bytes / (bytes + cached_bytes_per_token(*draft.engine, options.checkpoints));
+}
+
+uint64_t part_of(uint64_t bytes, double share) {
+    return std::min(bytes, static_cast<uint64_t>(share * static_cast<double>(bytes)));
 }
 
 }  // namespace
@@ -24,7 +27,10 @@ uint64_t draft_ram_bytes(engine::Engine& engine, const DraftModel& draft, const 
 ModelContext::ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, const DraftModel& draft_model,
                            const SchedulerOptions& options, Clock clock, PostCallback post_callback)
     : engine(model),
-      tiers(model.kv_pool().shape(), options.ram_bytes - draft_ram_bytes(model, draft_model, options),
+      memory(model, draft_model.engine, options),
+      ram_share(target_share(model, draft_model, options)),
+      ram_bytes(part_of(options.ram_bytes, ram_share)),
+      tiers(model.kv_pool().shape(), ram_bytes,
             {.checkpoints_on_path = options.checkpoints.max_on_path, .pins = options.checkpoints.max_pins},
             disk_cache),
       adapters(model.traits().adapters, options.applies_adapters),
@@ -33,9 +39,10 @@ ModelContext::ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, c
       post(std::move(post_callback)) {
     if (draft_model.engine == nullptr) return;
     SchedulerOptions draft_options = options;
-    draft_options.ram_bytes = draft_ram_bytes(model, draft_model, options);
+    draft_options.ram_bytes = options.ram_bytes - ram_bytes;
     draft = std::make_unique<ModelContext>(*draft_model.engine, draft_model.disk_cache, DraftModel(),
                                            draft_options, now, post);
+    draft->ram_share = 1 - ram_share;
 }
 
 }  // namespace reprise::scheduler

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -8,6 +9,7 @@
 #include "cache/tiered_cache.h"
 #include "engine/engine.h"
 #include "scheduler/adapter_scales.h"
+#include "scheduler/memory_plan.h"
 #include "scheduler/options.h"
 #include "scheduler/status.h"
 #include "scheduler/vision/image_encoder.h"
@@ -34,6 +36,9 @@ struct ModelContext {
                  const SchedulerOptions& options, Clock clock, PostCallback post_callback);
 
     engine::Engine& engine;
+    MemoryPlan memory;
+    double ram_share;    ///< This model's part of the idle state. The draft model has the rest.
+    uint64_t ram_bytes;  ///< The limit of its RAM tier.
     cache::TieredCache tiers;
     AdapterScales adapters;
     CheckpointOptions checkpoints;
@@ -54,6 +59,11 @@ struct ModelContext {
     [[nodiscard]] CacheScope draft_scope(CacheScope scope) const {
         if (!draft->engine.traits().is_mtp_head) scope.adapters = {};
         return scope;
+    }
+
+    /// The most tokens of one request.
+    [[nodiscard]] size_t sequence_context() const {
+        return std::min(engine.traits().sequence_context(), memory.longest_sequence());
     }
 
     [[nodiscard]] bool needs_checkpoints() const { return engine.kv_pool().shape().needs_checkpoints(); }

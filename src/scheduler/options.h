@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 
 #include "base/key.h"
+#include "scheduler/memory_budget.h"
 
 namespace reprise::model {
 class Projector;
@@ -27,6 +29,10 @@ struct CheckpointOptions {
 struct SchedulerOptions {
     uint64_t ram_bytes = 0;  ///< For state that no running request uses.
     CheckpointOptions checkpoints;
+
+    /// For all state, running or idle, and for the requests. Others may have charges on it too. Never null.
+    std::shared_ptr<MemoryBudget> memory = std::make_shared<MemoryBudget>();
+    uint64_t connection_bytes = 0;  ///< What a request takes besides its prompt and its state.
 
     size_t max_waiting = 256;         ///< Per tenant. Further requests are refused.
     bool continuous_batching = true;  ///< If false, no prefill runs while any request decodes.

@@ -289,8 +289,7 @@ void RequestState::advance(const engine::DecodeOutput& output) {
         proposer_.cache_state(sequence().length());
     if (const std::optional<FinishReason> stop = output_.stop(); stop && phase_ == Phase::decode) {
         if (!is_replaying()) finish(*stop);
-    } else if (request_.shift_after &&
-               request_.prompt.size() == model_context_.engine.traits().sequence_context()) {
+    } else if (request_.shift_after && request_.prompt.size() == model_context_.sequence_context()) {
         shift_context(*request_.shift_after);
     }
 }
@@ -325,7 +324,7 @@ bool RequestState::waits_for_draft() const {
 }
 
 void RequestState::begin_proposal(size_t limit) {
-    const size_t room = model_context_.engine.traits().sequence_context() - request_.prompt.size();
+    const size_t room = model_context_.sequence_context() - request_.prompt.size();
     proposer_.begin(is_replaying() || output_.stop() ? 0
                                                      : std::min({limit, tokens_to_generate() - 1, room - 1}));
 }
@@ -361,7 +360,7 @@ void RequestState::verify(SpeculativeBranch branch, std::span<const float> logit
 }
 
 void RequestState::generate(std::span<const float> logits) {
-    const size_t context = model_context_.engine.traits().sequence_context();
+    const size_t context = model_context_.sequence_context();
     OutputToken token = output_.next(logits, request_.prompt.size() + 1 == context && !request_.shift_after);
     request_.prompt.push_back(token.chosen.token);
     channel_->send(std::move(token));
@@ -410,6 +409,10 @@ void RequestState::finish(FinishReason stop) {
 
 void RequestState::preempt() {
     if (is_running()) sequence().cache_state();
+    restart();
+}
+
+void RequestState::restart() {
     ++preemptions_;
     enter(Waiting{});
 }

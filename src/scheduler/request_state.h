@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <variant>
 
 #include "scheduler/output_processor.h"
@@ -40,11 +41,12 @@ public:
     ///     following     -> running        start_from()
     ///     following     -> needs_lookup   start(): the leader is gone, and has left its work in the cache
     ///     running       -> needs_lookup   a context shift
-    ///     any admitted  -> waiting        preempt()
+    ///     any admitted  -> waiting        preempt() or restart()
     ///     any other     -> ended          the last token, interrupt() or fail()
     enum class Stage : uint8_t { waiting, needs_lookup, looking_up, matched, following, running, ended };
 
-    /// Throws Error if the request's sampling parameters or adapters are invalid.
+    /// Throws Error if the request's sampling parameters or adapters are invalid, or if the queue has no
+    /// memory for it.
     RequestState(ModelContext& model_context, Request request, std::shared_ptr<EventChannel> channel,
                  std::optional<InternalRequest> internal = {});
 
@@ -53,6 +55,7 @@ public:
     [[nodiscard]] bool is_cancelled() const { return channel_->cancelled(); }
     [[nodiscard]] bool is_idle_prefill() const { return internal_ && !internal_->deliver; }
     [[nodiscard]] bool was_preempted() const { return preemptions_ > 0; }
+    [[nodiscard]] bool uses_cache() const { return cache_use_ == CacheUse::on; }
     [[nodiscard]] bool shows_in_slot() const {
         return !internal_ && !request_.is_background && cache_use_ != CacheUse::invalidated;
     }
@@ -60,9 +63,15 @@ public:
     /// Whether it is running, and has only its latest generated tokens left to compute.
     [[nodiscard]] bool is_decoding() const;
 
+    /// Whether it was never preempted, or has got further since. Only while it is running.
+    [[nodiscard]] bool has_made_progress() const {
+        return !was_preempted() || sequence().length() > closed_length_;
+    }
+
     /// The request as submitted, except that generated tokens are appended to its prompt.
     [[nodiscard]] const Request& params() const { return request_; }
     [[nodiscard]] const CacheScope& scope() const { return scope_; }
+    [[nodiscard]] Time arrival() const { return arrival_; }
     [[nodiscard]] size_t slot() const { return summary_.slot; }
     [[nodiscard]] size_t tokens_to_generate() const { return output_.limit() - output_.count(); }
 
@@ -128,6 +137,9 @@ public:
     /// tokens that it has generated.
     void preempt();
 
+    /// The same, but caches nothing, as the engine may have lost its state.
+    void restart();
+
     /// Ends with `error`, but caches the work done.
     void interrupt(const Error& error);
 
@@ -177,7 +189,6 @@ private:
     /// The only function that changes the stage. Leaving `running` closes the sequence.
     void enter(State next);
 
-    [[nodiscard]] bool uses_cache() const { return cache_use_ == CacheUse::on; }
     [[nodiscard]] bool is_captured() const { return internal_ && internal_->deliver; }
     [[nodiscard]] PrefixGrid grid() const {
         return {model_context_.engine.traits().prefix_grid, image_spans_};
@@ -199,6 +210,7 @@ private:
 
     ModelContext& model_context_;
     Request request_;
+    MemoryBudget::Charge memory_ = model_context_.memory.charge(request_);
     CacheScope scope_;
     std::shared_ptr<EventChannel> channel_;
     std::optional<InternalRequest> internal_;
@@ -220,5 +232,8 @@ private:
     Time arrival_;
     Time timed_until_;  ///< Time before this has been added to the summary already.
 };
+
+/// Admitted requests, in the order of their admission.
+using ActiveRequests = std::span<const std::shared_ptr<RequestState>>;
 
 }  // namespace reprise::scheduler

@@ -23,9 +23,9 @@ void TaskQueue::wait() {
     changed_.wait(lock, [&] { return !tasks_.empty() || is_closed_; });
 }
 
-bool TaskQueue::wait_for(std::chrono::seconds timeout) {
+bool TaskQueue::wait_until(std::chrono::steady_clock::time_point deadline) {
     std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, timeout, [&] { return !tasks_.empty() || is_closed_; });
+    return changed_.wait_until(lock, deadline, [&] { return !tasks_.empty() || is_closed_; });
 }
 
 bool TaskQueue::run_pending() {

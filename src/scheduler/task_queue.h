@@ -21,7 +21,7 @@ public:
 
     // These two block until there is a task or the queue is closed. The second returns false on a timeout.
     void wait();
-    bool wait_for(std::chrono::seconds timeout);
+    bool wait_until(std::chrono::steady_clock::time_point deadline);
 
     /// Runs the queued tasks on the calling thread. Returns false if they were the last: the queue is closed.
     bool run_pending();

@@ -100,7 +100,7 @@ HttpResponse generate(RequestContext& context, const HttpRequest& http, std::uni
     } catch (const ContextOverflow& overflow) {
         if (!generation.stream || !dialect->streams_overflow()) throw;
         std::string events = dialect->opening_events();
-        events += dialect->failure_events(app::with_advice(overflow, loaded.model));
+        events += dialect->failure_events(app::with_advice(overflow, loaded.model, loaded.scheduler));
         return {.events = [events](const ResponseSink& sink) { sink.write(events); }};
     }
     if (generation.stream)

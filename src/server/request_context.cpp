@@ -27,7 +27,7 @@ HttpResponse handle(Handler& handler, const Services& services, const HttpReques
     } catch (const ContextOverflow& overflow) {
         // The code that finds an overflow knows the context's size, but not whether a larger one would work.
         if (!context.lease()) throw;
-        throw app::with_advice(overflow, context.lease()->model);
+        throw app::with_advice(overflow, context.lease()->model, context.lease()->scheduler);
     }
 }
 

@@ -74,17 +74,20 @@ class Server:
     """A running `reprise serve`, ready for requests."""
 
     def __init__(
-        self, home: Home, *args, env: dict[str, str] | None = None, file_size_limit: int | None = None
+        self, home: Home, *args, env: dict[str, str] | None = None, limits: dict[int, int] | None = None
     ):
-        def limit_file_size():
-            resource.setrlimit(resource.RLIMIT_FSIZE, (file_size_limit, file_size_limit))
+        """`limits` has the values of resource limits, such as RLIMIT_FSIZE."""
+
+        def set_limits():
+            for name, value in limits.items():
+                resource.setrlimit(name, (value, value))
 
         self.home = home
         self.log = ""
         self.url = ""
         self.http = requests.Session()
         self.http.trust_env = False
-        before = None if file_size_limit is None else limit_file_size
+        before = set_limits if limits else None
         self.process = home.start(
             "serve", "--port", 0, *args, env=env, stdout=subprocess.DEVNULL, preexec_fn=before
         )

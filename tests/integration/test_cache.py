@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 from pathlib import Path
 
 import pytest
@@ -96,7 +97,7 @@ def test_failing_writes_cost_no_answer(serve, serve_cold, limit):
     cold = serve_cold(model=WIDE)
     expected = [bits(cold.complete(prompt)) for prompt in prompts]
 
-    limited = serve(model=WIDE, file_size_limit=limit)
+    limited = serve(model=WIDE, limits={resource.RLIMIT_FSIZE: limit})
     assert [bits(limited.complete(prompt)) for prompt in prompts] == expected
     assert computed(limited.complete(prompts[0])) == 1
     limited.stop()

@@ -1,5 +1,6 @@
 """/v1/documents, and the field `document`."""
 
+import resource
 import shutil
 import sqlite3
 from contextlib import closing
@@ -157,7 +158,7 @@ def test_a_document_that_cannot_be_written_is_not_acknowledged(serve):
     first = serve()
     first.put("doc", "ban")
     first.stop()
-    limited = serve(file_size_limit=0)
+    limited = serve(limits={resource.RLIMIT_FSIZE: 0})
     assert "documents.db" in error_of(limited.request("PUT", "/v1/documents/doc", data=TEXT), 503)["message"]
     assert limited.get("/v1/documents/doc")["text"] == "ban"
 

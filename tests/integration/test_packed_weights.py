@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import re
+import resource
 import shutil
 import struct
 import subprocess
@@ -290,7 +291,7 @@ def test_flags_that_rule_the_file_out(serve, home, models, flags):
 
 
 def test_a_write_that_fails_leaves_nothing_behind(serve, serve_cold, home, models):
-    server = serve(*ROOMY, model=models[0], file_size_limit=MIB)
+    server = serve(*ROOMY, model=models[0], limits={resource.RLIMIT_FSIZE: MIB})
     assert IN_MEMORY in server.log
     assert list((home.store / "weights").iterdir()) == []
     assert fresh(server) == fresh(serve_cold(model=models[0]))

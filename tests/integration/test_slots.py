@@ -2,6 +2,7 @@
 
 import random
 import re
+import resource
 from dataclasses import replace
 
 import pytest
@@ -135,7 +136,7 @@ def test_a_file_of_other_weights_or_settings_is_refused(serve_slots, tmp_path):
 
 
 def test_a_save_that_fails_is_reported_and_leaves_the_old_file(serve_slots, folder):
-    server = serve_slots("--cache-disk", 0, file_size_limit=300_000)
+    server = serve_slots("--cache-disk", 0, limits={resource.RLIMIT_FSIZE: 300_000})
     server.complete(words(100))
     do(server, "save")
     before = (folder / "chat.bin").read_bytes()

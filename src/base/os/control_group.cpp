@@ -16,7 +16,7 @@ void tighten(std::optional<T>& limit, T value) {
 
 /// Where there is no limit, version 2 says "max", and version 1 says -1 or a huge number.
 void read_folder(const fs::path& folder, ControlGroup& limits) {
-    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+    for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
         if (uint64_t bytes = 0; std::ifstream(folder / name) >> bytes) tighten(limits.memory_bytes, bytes);
     }
     double quota = 0;

@@ -104,6 +104,18 @@ void DiskCache::search(PrefixQuery search, std::function<void(TierResult)> done)
     changed_.notify_all();
 }
 
+void DiskCache::locate(const CacheScope& scope, Tokens tokens, std::function<void(size_t)> done) {
+    writes_.run([this, root = root_of(scope), tokens = std::move(tokens), done = std::move(done)] {
+        size_t length = 0;
+        if (has_disk()) {
+            write([&](Index& index) {
+                length = resumable_prefix(write_folder_, index, root, tokens, memory_.shape());
+            });
+        }
+        done(length);
+    });
+}
+
 void DiskCache::save(const kv::Snapshot& snapshot, size_t first_unsaved) {
     const Key root = root_of(snapshot.scope);
     if (has_disk()) writes_.save(root, snapshot, first_unsaved);

@@ -51,6 +51,9 @@ public:
     /// search sees everything that was saved before it.
     void search(PrefixQuery search, std::function<void(TierResult)> done);
 
+    /// Queues resumable(), and calls `done` with its result on another thread.
+    void locate(const CacheScope& scope, Tokens tokens, std::function<void(size_t)> done);
+
     /// Queues the parts of `snapshot` that are not stored yet. See WriteQueue::save.
     void save(const kv::Snapshot& snapshot, size_t first_unsaved);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "app/cache_service.h"
+#include "app/context_limit.h"
 #include "app/document_service.h"
 #include "app/model_manager.h"
 #include "cli/client/client.h"
@@ -140,7 +141,7 @@ public:
     }
 
     std::optional<bool> can_grow_context() override {
-        return model_->scheduler.properties().context < model_->model.trained_context();
+        return app::can_grow_context(model_->model, model_->scheduler);
     }
 
 private:

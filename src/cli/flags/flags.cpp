@@ -107,6 +107,9 @@ constexpr auto kCheckpointFlags = std::to_array<Flag>({
 constexpr auto kStoreFlags = std::to_array<Flag>({
     {"--store", "DIR", "The folder of documents and cached state (default: ~/.local/share/reprise)",
      [](Options& to, Value value) { to.runtime.store = parse_text(value); }},
+    {"--memory-limit", "MIB",
+     "RAM for weights and all state; -1 is unlimited (default: 7/8 of RAM, or the control group's limit)",
+     [](Options& to, Value value) { to.runtime.memory_limit_mib = parse_integer(value, -1); }},
     {"-cram, --cache-ram", "MIB",
      "RAM for idle state; 0 is off, -1 unlimited (default: 1/4 of RAM, up to 8192)",
      [](Options& to, Value value) { to.runtime.cache_ram_mib = parse_integer(value, -1); }},

@@ -9,7 +9,9 @@
 namespace reprise::cli {
 namespace {
 
-void report_capped_context(const Options& options, size_t context) {
+void report_capped_context(const Options& options, const scheduler::EngineProperties& properties) {
+    const size_t context = properties.context;
+    if (properties.is_context_limited_by_memory) return;  // Loading has said so.
     if (context >= options.runtime.engine.context || !options.given.contains("--ctx-size")) return;
     log::warning(
         "--ctx-size {} exceeds the context that the model was trained on, so each request is capped at {} "
@@ -37,7 +39,7 @@ void warn_of_unused_model_flags(const Options& options, const model::Model& mode
         report({"--ctx-checkpoints"}, reason);
     };
 
-    report_capped_context(options, runtime.scheduler().properties().context);
+    report_capped_context(options, runtime.scheduler().properties());
     if (!model.is_on_device()) {
         report({"--split-mode", "--tensor-split", "--main-gpu", "--override-tensor", "--cpu-moe",
                 "--n-cpu-moe", "--no-kv-offload", "--no-op-offload", "--no-host"},

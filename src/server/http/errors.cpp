@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <new>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "scheduler/memory_budget.h"
 #include "server/http/json.h"
 
 namespace reprise::server {
@@ -96,6 +98,8 @@ HttpResponse error_response(int status, std::string_view message, ErrorStyle sty
 }
 
 HttpResponse error_response(const std::exception& failure, ErrorStyle style) {
+    if (dynamic_cast<const std::bad_alloc*>(&failure) != nullptr)
+        return error_response(scheduler::out_of_memory(), style);
     const auto* known = dynamic_cast<const Error*>(&failure);
     const ErrorKind fault = known != nullptr ? known->kind() : ErrorKind::internal;
     if (fault == ErrorKind::internal) log::error("a request failed: {}", failure.what());

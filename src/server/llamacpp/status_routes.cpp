@@ -40,6 +40,11 @@ HttpResponse get_props(RequestContext& context, const HttpRequest& /*request*/) 
                 {"prefix_grid", model.engine.prefix_grid},
                 {"promise", model.engine.promise()},
                 {"checkpoint_step", model.engine.checkpoint_step},
+                {"memory",
+                 {{"limit", model.engine.memory_limit},
+                  {"state", model.engine.state_budget},
+                  {"idle_state", model.engine.ram_budget},
+                  {"limits_context", model.engine.is_context_limited_by_memory}}},
             })};
 }
 

@@ -7,60 +7,10 @@
 #include <ranges>
 
 #include "base/log.h"
-#include "scheduler/fake_server.h"
-#include "scheduler/scheduler.h"
-#include "simulated_disk.h"
+#include "scheduler/simulated_process.h"
 
 namespace reprise::scheduler {
 namespace {
-
-constexpr const char* kSimulatedFolder = "/store/cache";
-
-/// One server process, from its start to its exit.
-class SimulatedProcess {
-public:
-    SimulatedProcess(const kv::KvSpec& shape, uint64_t ram_bytes, uint64_t disk_bytes, SimulatedDisk& disk)
-        : engine_(shape),
-          disk_cache_(kSimulatedFolder, {.bytes = disk_bytes, .checkpoints_on_path = 12}, Key(),
-                      engine_.kv_pool(), nullptr, disk, disk::Threading::manual),
-          scheduler_(
-              engine_, &disk_cache_,
-              {.ram_bytes = ram_bytes, .checkpoints = {.min_step = 64, .max_on_path = 12, .min_gain = 16}},
-              {.now = [&disk] { return disk.now(); },
-               .post = [this](auto callback) { callbacks_.push_back(std::move(callback)); },
-               .publish = [](const auto& /*stats*/, const auto& /*slots*/) {}}) {}
-    SimulatedProcess(const SimulatedProcess&) = delete;
-    SimulatedProcess& operator=(const SimulatedProcess&) = delete;
-    ~SimulatedProcess() { scheduler_.interrupt_all(Error(ErrorKind::unavailable, "stopped")); }
-
-    std::shared_ptr<EventChannel> submit(const Request& request) {
-        auto channel = std::make_shared<EventChannel>();
-        scheduler_.enqueue(std::make_shared<RequestState>(scheduler_.model_context(), request, channel));
-        return channel;
-    }
-
-    /// Runs one step of what would be one of the three threads. Returns false if none has work.
-    bool step(std::mt19937& random) {
-        const size_t first = random() % 3;
-        // Twice round, because the scheduler reports no work after it has queued a search.
-        return std::ranges::any_of(std::views::iota(first, first + 6),
-                                   [&](size_t i) { return run_thread(i % 3); });
-    }
-
-private:
-    bool run_thread(size_t thread) {
-        if (thread == 0) return disk_cache_.run_next_write();
-        if (thread == 1) return disk_cache_.run_next_search();
-        const bool had_callbacks = !callbacks_.empty();
-        for (auto& callback : std::exchange(callbacks_, {})) callback();
-        return scheduler_.step() || had_callbacks || !callbacks_.empty();
-    }
-
-    FakeEngine engine_;
-    std::vector<std::move_only_function<void()>> callbacks_;
-    disk::DiskCache disk_cache_;
-    Scheduler scheduler_;
-};
 
 /// The run of one seed. The seed's low four bits choose the kinds of fault, so every combination occurs.
 class DiskSimulation {
@@ -129,7 +79,8 @@ private:
         if (crashes) disk.crash_after(random_() % 3000);
         std::vector<Client> clients;
         {
-            SimulatedProcess process(shape_, ram_bytes_, disk_bytes_, disk);
+            SimulatedProcess process({.shape = shape_, .ram_bytes = ram_bytes_, .disk_bytes = disk_bytes_},
+                                     disk);
             while (clients.size() < 10 && !disk.has_crashed()) {
                 const Request request = next_request();
                 clients.push_back({request, process.submit(request)});
@@ -187,7 +138,7 @@ private:
 
     /// Starts a process, has it answer one request, and stops it.
     RequestSummary ask_new_process(const Tokens& prompt) {
-        SimulatedProcess process(shape_, ram_bytes_, disk_bytes_, disk);
+        SimulatedProcess process({.shape = shape_, .ram_bytes = ram_bytes_, .disk_bytes = disk_bytes_}, disk);
         const Client client{request_for(prompt), process.submit(request_for(prompt))};
         run_steps(process, kMaxSteps);
         check_budget_and_index();
