@@ -64,6 +64,7 @@ std::unique_ptr<disk::DiskCache> open_disk_cache(std::span<PinnedFile* const> fi
     if (options.scheduler.checkpoints.max_pins == 0) return nullptr;
     const fs::path folder = options.cache_folder();
     const disk::DiskLimits limits{.bytes = disk_budget(options, folder),
+                                  .is_default = !options.cache_disk_mib,
                                   .checkpoints_on_path = options.scheduler.checkpoints.max_on_path,
                                   .pins = options.scheduler.checkpoints.max_pins};
     if (limits.bytes == 0 && !options.remote) return nullptr;

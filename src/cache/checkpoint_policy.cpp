@@ -27,6 +27,17 @@ size_t least_useful(std::span<const CheckpointSite> path) {
     });
 }
 
+Priority priority_after(const Turn& turn, CheckpointSite site) {
+    if (site.position == turn.loop_start) return std::max(site.priority, Priority::newest);
+    return site.priority == Priority::newest && site.position < turn.start ? Priority::boundary
+                                                                           : site.priority;
+}
+
+bool is_abandoned_answer(std::span<const Priority> beyond_fork) {
+    return beyond_fork.size() < kNewestPerTurn &&
+           std::ranges::all_of(beyond_fork, [](Priority priority) { return priority == Priority::newest; });
+}
+
 std::vector<CheckpointSite> plan_checkpoints(const PromptInfo& prompt_info, size_t limit) {
     std::map<size_t, Priority> priorities;
     const auto add = [&](size_t position, Priority priority) {
@@ -50,9 +61,10 @@ std::vector<CheckpointSite> plan_checkpoints(const PromptInfo& prompt_info, size
             add(span.end, &span == &prompt_info.images.back() ? Priority::reused : Priority::boundary);
     }
     // Templates that drop reasoning make the next turn diverge at the generation prompt. A request that pins
-    // is not such a turn, so no request puts more than three checkpoints on disk.
+    // is not such a turn, so no request puts more than three checkpoints on disk, besides a tool loop's.
     if (!prompt_info.message_starts.empty() && !prompt_info.pin)
         add(prompt_info.message_starts.back(), Priority::newest);
+    if (prompt_info.loop_start) add(*prompt_info.loop_start, Priority::newest);
     add(prompt_info.length - 1, Priority::newest);
     if (prompt_info.pin) add(*prompt_info.pin, Priority::pin);
     for (const size_t end : prompt_info.document_ends) add(document_checkpoint(end), Priority::document);

@@ -38,12 +38,39 @@ struct CheckpointSite {
 /// one closest to its predecessor, since that distance is all the prefill that its loss can cost.
 size_t least_useful(std::span<const CheckpointSite> path);
 
+/// Where a conversation stands.
+struct Turn {
+    size_t start = 0;  ///< Of the latest generation prompt. Zero supersedes no checkpoint.
+
+    /// Where the answer to the user's last message starts, if tools may draw it out over several turns. Many
+    /// templates print that tool loop anew once the user speaks again, so the next task diverges here.
+    std::optional<size_t> loop_start;
+};
+
+/// The priority of a checkpoint once its conversation has gone on to `turn`. Earlier turns' checkpoints are
+/// no longer `newest`, except for the one at the start of the current tool loop.
+Priority priority_after(const Turn& turn, CheckpointSite site);
+
+/// Whether a turn that resumed from `resumed` and then diverged from a known sequence may have replaced the
+/// answer in it, as a client or a template does that drops reasoning.
+constexpr bool may_rewrite_answer(const Turn& turn, CheckpointSite resumed) {
+    return resumed.priority == Priority::newest && resumed.position < turn.start;
+}
+
+/// A turn leaves `newest` checkpoints at its generation prompt, its prompt's end and its answer's end.
+inline constexpr size_t kNewestPerTurn = 3;
+
+/// Whether the checkpoints beyond such a fork are only those of the replaced answer, which no later turn can
+/// reach. A branch on which a conversation went on has more.
+bool is_abandoned_answer(std::span<const Priority> beyond_fork);
+
 /// What is known of a prompt before prefill.
 struct PromptInfo {
     size_t length = 0;
     size_t resume = 0;
     std::optional<size_t> pin;
     std::span<const size_t> message_starts;  ///< Ascending. The last is the generation prompt's.
+    std::optional<size_t> loop_start;        ///< See Turn.
     std::span<const size_t> document_ends;
     size_t step = 0;  ///< Zero for no interval checkpoints.
 

@@ -15,7 +15,8 @@ uint64_t ram_document_room(uint64_t budget);
 /// The room in a disk tier with this budget.
 uint64_t disk_document_room(uint64_t budget);
 
-/// At least what the state of a document takes of either room, if its prompt has this many tokens.
+/// At least what the state of a document takes of either room, if its prompt has this many tokens. RAM also
+/// holds interval checkpoints, which are not counted.
 uint64_t document_bytes(const kv::KvSpec& shape, size_t tokens);
 
 }  // namespace reprise::cache

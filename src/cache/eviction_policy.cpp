@@ -13,22 +13,23 @@ void OldestLeaves::add(Role role, uint64_t used) {
 std::optional<Role> role_to_evict(const OldestLeaves& leaves, const TierUsage& usage) {
     const bool protects_documents = usage.documents <= document_share(usage.budget);
     const bool protects_conversations =
+        !protects_documents &&
         usage.held - std::min(usage.held, usage.documents) <= conversation_share(usage.budget);
-    const auto is_protected = [&](Role role) {
-        if (role == Role::document) return protects_documents;
-        // Documents over their share can only be reached through their follow-ups.
-        return protects_conversations && (role == Role::conversation || protects_documents);
+    // The cap keeps an unlimited budget from overflowing.
+    const uint64_t budget =
+        std::min(usage.budget, std::numeric_limits<uint64_t>::max() / (2 * kConversationTurnovers));
+    const auto head_start = [&](Role role) -> uint64_t {
+        if (role == Role::document) return protects_documents ? kDocumentTurnovers * budget : 0;
+        // Documents that are over their share can only be reached through their follow-ups.
+        return role == Role::conversation && protects_conversations ? kConversationTurnovers * budget : 0;
     };
-    // A protected leaf counts as used this much later. The cap keeps an unlimited budget from overflowing.
-    constexpr uint64_t kMaxBudget = std::numeric_limits<uint64_t>::max() / (2 * kProtectedTurnovers);
-    const uint64_t head_start = kProtectedTurnovers * std::min(usage.budget, kMaxBudget);
 
     std::optional<Role> victim;
     uint64_t earliest = 0;
     for (const Role role : kRoles) {
         const std::optional<uint64_t> used = leaves.of(role);
         if (!used) continue;
-        const uint64_t time = *used + (is_protected(role) ? head_start : 0);
+        const uint64_t time = *used + head_start(role);
         if (victim && time >= earliest) continue;
         victim = role;
         earliest = time;

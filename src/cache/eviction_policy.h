@@ -9,11 +9,13 @@
 //
 // Eviction is least recently used first, with two exceptions. Stored documents are protected while they take
 // at most half of the tier, so that traffic does not flush them. All other state, called conversations, is
-// protected while it takes at most a quarter, so that reading a shelf does not flush it. Protection ages: it
-// ends for state that has gone unused while the tier was filled kProtectedTurnovers times.
+// protected while it takes at most a quarter, so that reading a shelf does not flush it. Protection ages.
 namespace reprise::cache {
 
-inline constexpr uint64_t kProtectedTurnovers = 8;
+// Protection lets a leaf outlast those that were used later, by up to this many fillings of the tier. A shelf
+// that is read in one go can be very large, so conversations get longer.
+inline constexpr uint64_t kDocumentTurnovers = 8;
+inline constexpr uint64_t kConversationTurnovers = 32;
 
 constexpr uint64_t document_share(uint64_t budget) {
     return budget / 2;

@@ -83,13 +83,18 @@ void TieredCache::lookup(const CacheScope& scope, const Tokens& prompt, size_t l
     });
 }
 
-void TieredCache::insert(const kv::Snapshot& snapshot, size_t superseded, bool is_saved) {
-    ram_.insert(snapshot, superseded, is_saved);
+void TieredCache::insert(const kv::Snapshot& snapshot, Turn turn, bool is_saved) {
+    ram_.insert(snapshot, turn, is_saved);
     known_prompts_.insert({.scope = snapshot.scope,
                            .tokens = snapshot.tokens,
                            .pages = std::vector<kv::Page>(snapshot.pages.size()),
                            .documents = snapshot.documents});
     known_prompts_.trim(kKnownPromptBytes);
+}
+
+void TieredCache::drop_abandoned_answer(const CacheScope& scope, const Tokens& prompt) {
+    ram_.drop_abandoned_answer(scope, prompt);
+    if (disk_cache_ != nullptr) disk_cache_->drop_abandoned_answer(scope, prompt);
 }
 
 void TieredCache::save(const kv::Snapshot& snapshot, size_t first_unsaved) {

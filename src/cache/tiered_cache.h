@@ -64,7 +64,11 @@ public:
     void set_prefill_speed(double seconds_per_token) { seconds_per_token_ = seconds_per_token; }
 
     /// Puts a snapshot in RAM. See PrefixTree::insert.
-    void insert(const kv::Snapshot& snapshot, size_t superseded, bool is_saved);
+    void insert(const kv::Snapshot& snapshot, Turn turn, bool is_saved);
+
+    /// Drops from RAM and the disk the checkpoints of an answer that `prompt` has replaced. Call it only if
+    /// may_rewrite_answer(), and before any of the prompt's new state is cached.
+    void drop_abandoned_answer(const CacheScope& scope, const Tokens& prompt);
 
     /// Queues a snapshot for the disk. Its tokens before `first_unsaved` are already there, or queued.
     void save(const kv::Snapshot& snapshot, size_t first_unsaved);

@@ -114,6 +114,9 @@ Prompt align(const model::Vocabulary& vocabulary, const Rendering& rendering, En
     }
     std::ranges::sort(starts);
     starts.erase(std::ranges::unique(starts).begin(), starts.end());
+    if (rendering.loop_start)
+        prompt.loop_start =
+            Alignment(vocabulary, rendering.text, encoding).tokens_before_next(*rendering.loop_start);
     prompt.tokens = std::move(encoding.tokens);
     return prompt;
 }
@@ -153,6 +156,7 @@ void insert_images(Prompt& prompt, std::span<const PlacedImage> images, std::spa
         move_on(document.end);
     }
     for (size_t& start : prompt.message_starts) move_on(start);
+    if (prompt.loop_start) move_on(*prompt.loop_start);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "base/token.h"
@@ -22,6 +23,8 @@ struct Prompt {
     /// start of each message after the first, the client's cache breakpoints, and last the start of the
     /// answer. An empty message adds none.
     std::vector<size_t> message_starts;
+
+    std::optional<size_t> loop_start;  ///< See Rendering.
 };
 
 /// Tokenizes a rendered prompt, and converts its byte offsets to token positions, in linear time.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "chat/normalized_messages.h"
 #include "chat/template.h"
 
@@ -66,6 +68,14 @@ size_t divergence_point(std::string_view whole, std::string_view history) {
     return whole.substr(0, common).find_last_of(" \n>]") + 1;
 }
 
+/// The number of turns before the first answer to the user's last message. Zero if the user has sent none.
+size_t turns_before_loop(std::span<const TemplateMessage> turns) {
+    const auto from_user = std::ranges::find_last(turns, Role::user, &TemplateMessage::role);
+    if (from_user.empty()) return 0;
+    return static_cast<size_t>(std::ranges::find(from_user, Role::assistant, &TemplateMessage::role) -
+                               turns.begin());
+}
+
 /// Locates each part of the request in `text`, by its tag. The last gap starts after the last tagged range of
 /// a message other than `open_message`.
 Rendering trace(const Text& text, std::span<const TagSource> sources, std::optional<size_t> open_message) {
@@ -124,6 +134,19 @@ Rendering render_chat(const ChatTemplate& chat_template, const Conversation& con
     const size_t start =
         divergence_point(rendering.text, render_turns(chosen, input, normalized.sources).bytes());
     if (start >= rendering.gaps.back().begin && start < rendering.text.size()) rendering.answer_start = start;
+
+    const size_t asked = turns_before_loop(input.turns);
+    if (asked > 0 && asked < input.turns.size()) {
+        input.turns = input.turns.first(asked);
+        try {
+            rendering.loop_start =
+                divergence_point(rendering.text, render_turns(chosen, input, normalized.sources).bytes());
+        } catch (const Error& refusal) {
+            log::debug("the start of the tool loop is unknown: {}", refusal.what());
+        }
+    } else if (!conversation.tools.empty()) {
+        rendering.loop_start = rendering.answer_start;
+    }
     return rendering;
 }
 

@@ -55,6 +55,9 @@ struct Rendering {
     /// Where the generation prompt starts, if the template has one.
     std::optional<size_t> answer_start;
 
+    /// Where the answer to the user's last message starts, if there are tools or it has taken turns already.
+    std::optional<size_t> loop_start;
+
     /// The start of the assistant's turn that is already in the prompt. If it is unclear where the turn
     /// starts, this is the whole last gap.
     [[nodiscard]] std::string_view opening() const {

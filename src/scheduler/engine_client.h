@@ -132,7 +132,7 @@ public:
     virtual cache::Outline outline(const std::string& tenant) = 0;
 
     /// Tags all state that quotes a stored document, in every tier, slot and running request, so that it is
-    /// evicted last and is removed with the document. `prefill` is a request that prefills only that
+    /// protected and is removed with the document. `prefill` is a request that prefills only that
     /// document. Nothing is computed or loaded. It returns at once, but later calls see its effect.
     virtual void claim_document(const Request& prefill) = 0;
 

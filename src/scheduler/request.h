@@ -83,9 +83,10 @@ struct Request {
     /// The ascending positions at which chat messages start; the last is the generation prompt's. Later turns
     /// tend to diverge there, so models that need checkpoints get one at each.
     std::vector<size_t> message_starts;
+    std::optional<size_t> loop_start;  ///< See cache::Turn.
 
     /// A text in the prompt that will be asked about again. The state of a stored document, which has an id,
-    /// is evicted last.
+    /// is protected from eviction.
     struct Document {
         std::string id;
         size_t end = 0;

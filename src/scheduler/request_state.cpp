@@ -388,6 +388,7 @@ void RequestState::shift_context(size_t kept) {
     closed_length_ = kept;
     // A checkpoint where the kept tokens end serves the next shift.
     request_.message_starts = {kept};
+    request_.loop_start.reset();
     // The remaining part of a document must still be removed when that is deleted.
     const auto shifted = [&](size_t position) { return position - std::clamp(position, kept, end) + kept; };
     for (Request::Document& document : request_.documents) {

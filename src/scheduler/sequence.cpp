@@ -77,6 +77,7 @@ void Sequence::plan_checkpoints(const cache::PrefixMatch& prefix_match) {
                     : std::nullopt,
          .message_starts =
              std::span(request_.message_starts).first(step > 0 ? request_.message_starts.size() : 0),
+         .loop_start = step > 0 ? request_.loop_start : std::nullopt,
          .document_ends = ends,
          .step = step,
          .images = images,
@@ -86,6 +87,10 @@ void Sequence::plan_checkpoints(const cache::PrefixMatch& prefix_match) {
         std::erase_if(planned_,
                       [](const cache::CheckpointSite& site) { return site.priority == Priority::newest; });
     if (resume == 0) return;
+    // On a grid, a turn has too few checkpoints to be told from an abandoned answer.
+    if (prefix_match.lookup.forks && !request_.message_starts.empty() && !grid().is_on() &&
+        cache::may_rewrite_answer(turn(), {.position = resume, .priority = prefix_match.priority}))
+        model_context_.tiers.drop_abandoned_answer(setup_.scope, request_.prompt);
 
     // The matched prefix goes into RAM. If it belongs on disk too, saving it again counts as a use there.
     kv::Snapshot start = snapshot(resume);
@@ -97,7 +102,14 @@ void Sequence::plan_checkpoints(const cache::PrefixMatch& prefix_match) {
     const bool is_saved =
         prefix_match.source == CacheTier::disk || start.checkpoints[0].priority >= Priority::pin;
     if (is_saved) model_context_.tiers.save(start, std::exchange(saved_length_, resume));
-    model_context_.tiers.insert(start, 0, is_saved);
+    model_context_.tiers.insert(start, {}, is_saved);
+}
+
+cache::Turn Sequence::turn() const {
+    const auto round_down = [this](size_t position) { return grid().round_down(position); };
+    const std::vector<size_t>& starts = request_.message_starts;
+    return {.start = round_down(starts.empty() ? setup_.prompt_length - 1 : starts.back()),
+            .loop_start = request_.loop_start.transform(round_down)};
 }
 
 /// Such a request is not a conversation: later questions resume from the document's checkpoint, not from its
@@ -177,7 +189,7 @@ void Sequence::cache_state() {
     try_to_cache([&] {
         if (setup_.uses_cache) {
             save_pages(count);
-            model_context_.tiers.insert(snapshot(count), 0, false);
+            model_context_.tiers.insert(snapshot(count), {}, false);
         }
         if (model_context_.needs_checkpoints() && model_context_.checkpoints.max_on_path > 0 &&
             count == length() && !images_.spans().cuts(count) &&
@@ -230,11 +242,11 @@ void Sequence::cache_checkpoint(const kv::PrioritizedCheckpoint& prioritized) {
     if (is_urgent)
         model_context_.tiers.save(state, std::exchange(saved_length_, std::max(saved_length_, position)));
     // A turn's checkpoints replace those of the turn before as the conversation's newest.
-    const size_t turn = grid().round_down(request_.message_starts.empty() ? setup_.prompt_length - 1
-                                                                          : request_.message_starts.back());
-    const bool is_turn = !setup_.is_captured && !request_.is_background;
-    model_context_.tiers.insert(
-        state, prioritized.priority == Priority::newest && is_turn ? std::min(turn, position) : 0, is_urgent);
+    cache::Turn current = turn();
+    const bool supersedes =
+        prioritized.priority == Priority::newest && !setup_.is_captured && !request_.is_background;
+    current.start = supersedes ? std::min(current.start, position) : 0;
+    model_context_.tiers.insert(state, current, is_urgent);
     if (prioritized.priority != Priority::pin) return;
     pin_at_ = position;
     const kv::KvSpec& shape = model_context_.engine.kv_pool().shape();

@@ -85,6 +85,7 @@ private:
     void plan_checkpoints(const cache::PrefixMatch& prefix_match);
     [[nodiscard]] size_t chunk_size(size_t budget, size_t limit) const;
     void align_to_grid(engine::DecodeInput& input);
+    [[nodiscard]] cache::Turn turn() const;
     [[nodiscard]] bool only_prefills_document() const;
     [[nodiscard]] kv::Snapshot snapshot(size_t count) const;
     void save_pages(size_t count);

@@ -72,7 +72,7 @@ void EngineLoop::import_slot(size_t slot, SlotState state) {
         ModelContext& model_context = scheduler_.model_context();
         if (snapshot.tokens.empty() || !model_context.has_cache()) return;
         model_context.tiers.save(snapshot, 0);
-        model_context.tiers.insert(snapshot, 0, true);
+        model_context.tiers.insert(snapshot, {}, true);
     });
     // The state may exceed the budgets of RAM and of the write queue, so it is held until the disk has it.
     if (disk_cache_ != nullptr) disk_cache_->flush();

@@ -94,6 +94,26 @@ def test_reasoning_that_is_dropped_from_history_costs_only_what_follows_it(
     check([*chat, assistant("done"), user("next?")], second)
 
 
+@pytest.mark.parametrize("kind", ["gemma4", "qwen35"])
+@pytest.mark.parametrize("first_seen", [0, 2], ids=["from-the-start", "in-mid-loop"])
+def test_the_next_task_after_a_restart_resumes_where_the_last_loop_began(serve, serve_cold, kind, first_seen):
+    flags = ["--chat-template-file", shared_template("Qwen3.5-4B")]
+    server = serve(*flags, model=with_tools(kind))
+    chat = task = [system(words(200)), user(words(200, seed=1))]
+    for number in range(3):
+        if number >= first_seen:
+            server.chat(chat, tools=TOOLS)
+        chat = [*chat, *tool_round(number)]
+    server.chat(chat, tools=TOOLS)
+    server.stop()
+
+    server = serve(*flags, model=with_tools(kind))
+    chat = [*chat, assistant("done"), user("next?")]
+    reply = server.chat(chat, tools=TOOLS)
+    assert cached(reply) >= len(tokens_of(server, task, tools=TOOLS, add_generation_prompt=False))
+    assert bits(reply) == bits(serve_cold(*flags, model=with_tools(kind)).chat(chat, tools=TOOLS))
+
+
 @pytest.mark.parametrize("place", ["system", "message"])
 def test_a_cache_breakpoint_is_checkpointed_and_changes_no_token(serve, place):
     def ask(api, tail: int, marked: bool):

@@ -1,4 +1,4 @@
-"""Budgets hold at every moment, among models and processes, and documents outlast everything else."""
+"""Budgets hold at every moment, among models and processes, and documents and chats share them."""
 
 import shutil
 import threading
@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pytest
-from harness import bits, cached, error_of, prompt_length, system, user, wait_until
+from harness import answer, assistant, bits, cached, error_of, prompt_length, system, user, wait_until
 from tiny_models import WIDE, words
 
 MIB = 1 << 20
@@ -97,6 +97,43 @@ def test_a_document_outlasts_three_budgets_of_other_prompts(serve, serve_cold, m
         assert bits(reply) == bits(cold.chat([system(text), question]))
     server.call("DELETE", "/v1/documents/doc")
     error_of(server.request("POST", "/completion", json={"prompt": "a", "document": "doc"}), 404)
+
+
+@pytest.mark.parametrize(("ram", "disk"), [(12, 0), (0, 12), (12, 12)])
+def test_documents_of_five_budgets_leave_a_chat_its_next_turn(serve, serve_cold, ram, disk):
+    flags = ("--cache-ram", ram, "--cache-disk", disk, "--no-idle-reads")
+    server, chat = serve(*flags, model=WIDE), [user(words(100))]
+
+    def read_shelf(name: str) -> None:
+        for number in range(15):  # Each has 4 MiB of state.
+            server.put(f"{name}{number}", name + words(250, seed=number))
+
+    read_shelf("before")
+    first = server.chat(chat)
+    read_shelf("meanwhile")
+    if ram == disk:
+        server.stop()
+        server = serve(*flags, model=WIDE)
+    chat += [assistant(answer(first)), user("ten?")]
+    second = server.chat(chat)
+    assert cached(second) >= prompt_length(first)
+    assert bits(second) == bits(serve_cold(model=WIDE).chat(chat))
+
+
+def test_a_chat_under_another_model_takes_room_from_documents(serve):
+    flags = ("--cache-ram", 0, "--cache-disk", 12, "--no-idle-reads")
+    reader = serve(*flags, model=WIDE)
+    for number in range(15):
+        reader.put(f"doc{number}", words(250, seed=number))
+    other = serve(*flags, model=replace(WIDE, context=8192))
+    other.complete(words(300, seed=99))
+    assert cached(other.complete(words(300, seed=99))) >= 300
+    assert cached(reader.chat([user("ban?")], document="doc14")) >= 250
+
+
+def test_the_store_keeps_its_disk_budget_for_commands_that_name_none(serve):
+    serve("--cache-disk", 30_000).stop()
+    assert serve().get("/cache")["disk"]["budget"] == 30_000 * MIB
 
 
 def test_a_document_that_outgrows_the_budgets_is_answered_and_listed_as_not_cached(serve, serve_cold):

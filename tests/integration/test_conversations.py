@@ -124,3 +124,17 @@ def test_a_rewritten_answer_costs_only_itself_after_a_restart(serve, serve_cold,
     warm = serve(model=model).chat(longer)
     assert cached(warm) >= prompt_length(asked) - 1
     assert bits(warm) == bits(serve_cold(model=model).chat(longer))
+
+
+@pytest.mark.parametrize(("ram_mib", "most"), [(64, 3), (0, 3 * 8 - 7)], ids=["ram", "disk-only"])
+def test_rewritten_answers_leave_no_dead_checkpoints(serve, home, ram_mib, most):
+    """Without RAM, each turn's two checkpoints in the prompt are written too, and stay of use."""
+    server = serve("--cache-ram", ram_mib, "--checkpoint-min-step", 4096, model="qwen35")
+    chat = [user(words(100))]
+    for turn in range(8):
+        reply = server.chat(chat)
+        assert cached(reply) >= 100 or turn == 0
+        chat += [assistant("Something else."), user(words(5, seed=turn))]
+    server.stop()
+    # On this model a checkpoint is larger than any page.
+    assert 3 <= sum(path.stat().st_size > 20_000 for path in home.records()) <= most

@@ -18,6 +18,16 @@ bool try_lock(const File& file, LockKind kind) {
            errno != EWOULDBLOCK;
 }
 
+void lock_offset(const File& file, int64_t offset) {
+    struct flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+    ::fcntl(file.descriptor(), F_OFD_SETLK, &lock);
+}
+
+bool is_offset_locked(const File& file, int64_t offset) {
+    struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+    return ::fcntl(file.descriptor(), F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
 void touch(const File& file) {
     ::futimens(file.descriptor(), nullptr);
 }

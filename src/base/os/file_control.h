@@ -14,6 +14,13 @@ enum class LockKind : uint8_t { shared, exclusive };
 /// that conflicts. On a file system without locks it always succeeds.
 bool try_lock(const File& file, LockKind kind);
 
+/// Takes a shared advisory lock on one offset of a file or folder, until `file` is closed. The offset may lie
+/// anywhere below 2^63. On a file system without locks it does nothing.
+void lock_offset(const File& file, int64_t offset);
+
+/// Whether any other open file, in any process, has that lock. True if the file system cannot tell.
+bool is_offset_locked(const File& file, int64_t offset);
+
 /// Sets the time of the last modification to now, if that is allowed.
 void touch(const File& file);
 

@@ -18,20 +18,25 @@ Tokens tokens_through(Index& index, std::optional<IndexRow> row, size_t end) {
 
 }  // namespace
 
+bool belongs_to(const IndexRow& row, const DocumentSpan& span) {
+    const RecordHeader& header = row.header;
+    if (header.kind == RecordKind::cells) return span.begin < header.end() && header.begin < span.end;
+    return row.priority == kv::Priority::document && span.begin < header.begin && header.begin <= span.end;
+}
+
 void mark_cells(Index& index, const RecordMatch& match, const DocumentSpan& span) {
     if (match.end > span.begin && match.row.header.begin < span.end)
         index.mark({.record = match.row.id, .span = span, .reach = std::min(match.end, span.end)});
 }
 
 void mark_checkpoint(Index& index, const IndexRow& row, const DocumentSpan& span) {
-    const size_t end = row.header.begin;
-    if (row.priority == kv::Priority::document && span.begin < end && end <= span.end)
-        index.mark({.record = row.id, .span = span, .reach = end});
+    if (belongs_to(row, span)) index.mark({.record = row.id, .span = span, .reach = row.header.begin});
 }
 
 std::vector<Key> mark_claim(Index& index, const DocumentClaim& claim) {
     // Most roots have none of the document, and hashing its first tokens is enough to rule them out.
-    const TokenSpan start = TokenSpan(claim.tokens).first(claim.span.coincidence_end() + 1);
+    const size_t coincidence_end = claim.span.coincidence_end();
+    const TokenSpan start = TokenSpan(claim.tokens).first(coincidence_end + 1);
     std::vector<Key> roots = index.roots(tag_of(claim.tenant));
     std::erase_if(roots, [&](const Key& root) {
         const std::vector<RecordMatch> first = walk(index, PrefixHashes(root, start), 0);
@@ -43,6 +48,9 @@ std::vector<Key> mark_claim(Index& index, const DocumentClaim& claim) {
             mark_cells(index, match, claim.span);
             for (const IndexRow& row : checkpoints_in(index, hashes, match))
                 mark_checkpoint(index, row, claim.span);
+            if (claim.span.is_stored && match.row.header.begin <= coincidence_end &&
+                coincidence_end < match.end)
+                index.mark_follow_ups(match.row.id, coincidence_end);
         }
     }
     return roots;

@@ -8,6 +8,9 @@
 // Marks records as belonging to a document. Each call needs a transaction.
 namespace reprise::disk {
 
+/// Whether the calls below mark the row, if all of it matches.
+bool belongs_to(const IndexRow& row, const DocumentSpan& span);
+
 /// Marks the matched record, if it overlaps the span.
 void mark_cells(Index& index, const RecordMatch& match, const DocumentSpan& span);
 

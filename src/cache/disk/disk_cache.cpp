@@ -5,7 +5,8 @@
 #include <set>
 #include <utility>
 
-#include "cache/disk/claim.h"
+#include "base/log.h"
+#include "base/os/machine.h"
 #include "cache/disk/probe.h"
 #include "model/adapters/adapters.h"
 
@@ -22,25 +23,33 @@ constexpr auto kWriteTimeout = 2s;
 constexpr auto kLockTimeout = 500ms;
 
 constexpr auto kLowerFlushTimeout = 750ms;
-constexpr size_t kMaxReadThreads = 8;
+
+/// However few cores there are: files that the system has not cached are only read quickly if the disk has
+/// many requests at once.
+constexpr size_t kThreadsPerRestore = 8;
+
+constexpr size_t kMaxRestores = 64;
 
 }  // namespace
 
 DiskCache::DiskCache(const std::filesystem::path& folder, const DiskLimits& limits, const Key& model,
                      kv::KvPool& memory, std::unique_ptr<LowerTier> lower, Env& env, Threading threading)
     : env_(env),
-      read_threads_(std::min(env.usable_cores(), kMaxReadThreads)),
+      threading_(threading),
       limits_(limits),
+      budget_(limits.bytes),
       memory_(memory),
       read_folder_(folder, env, kLockTimeout),
       write_folder_(folder, env),
+      restorer_(read_folder_, memory, threading == Threading::background ? kThreadsPerRestore : 1),
       model_(model),
       lower_(std::move(lower)),
       writes_(
           memory.shape(),
           [this](const WeakSnapshot& snapshot) {
               write([&](Index& index) {
-                  Writer(write_folder_, index, limits_).save(snapshot, memory_.shape(), writer_state_);
+                  Writer(write_folder_, index, limits_)
+                      .save(snapshot, id_of_model(model_), memory_.shape(), writer_state_);
               });
           },
           [this] {
@@ -49,7 +58,15 @@ DiskCache::DiskCache(const std::filesystem::path& folder, const DiskLimits& limi
           },
           threading) {
     if (has_disk()) {
-        write([&](Index& index) { Writer(write_folder_, index, limits_).shrink(); });
+        announcement_ = write_folder_.announce(id_of_model(model));
+        write([&](Index& index) {
+            Writer writer(write_folder_, index, limits_);
+            budget_ = writer.budget();
+            writer.apply_budget();
+        });
+        if (budget_ != limits.bytes)
+            log::info("the disk cache keeps its budget of {} MiB, which --cache-disk last set",
+                      budget_ / kMiB);
         read_folder_.attempt([](Index& /*index*/) {});  // Open it now, not during the first request.
         writes_.run([this] { write([&](Index& index) { check_after_boot(index); }); });
         if (threading == Threading::background)
@@ -129,9 +146,7 @@ void DiskCache::claim(std::span<const CacheScope> scopes, const DocumentClaim& c
     writes_.run([this, claim, roots = std::move(known)]() mutable {
         if (has_disk()) {
             write([&](Index& index) {
-                sqlite::Transaction transaction = index.begin();
-                if (!index.is_invalidated(claim.span)) roots.insert_range(mark_claim(index, claim));
-                transaction.commit();
+                roots.insert_range(Writer(write_folder_, index, limits_).claim(claim));
             });
         }
         if (!lower_) return;
@@ -149,6 +164,14 @@ void DiskCache::erase(const CacheScope& scope, Tokens tokens, size_t kept) {
             });
         }
         if (lower_) lower_->erase(root, tokens, std::max(kept, needed));
+    });
+}
+
+void DiskCache::drop_abandoned_answer(const CacheScope& scope, Tokens prompt) {
+    if (!has_disk()) return;
+    writes_.run([this, root = root_of(scope), prompt = std::move(prompt)] {
+        write(
+            [&](Index& index) { Writer(write_folder_, index, limits_).drop_abandoned_answer(root, prompt); });
     });
 }
 
@@ -215,7 +238,7 @@ bool DiskCache::run_next_search() {
     PendingSearch next = std::move(*ready);
     searches_.erase(ready);
     lock.unlock();
-    read(std::move(next.search), std::move(next.done));
+    look_up(std::move(next));
     return true;
 }
 
@@ -231,11 +254,39 @@ void DiskCache::read_loop(const std::stop_token& stop) {
     }
 }
 
-void DiskCache::read(PrefixQuery search, std::function<void(TierResult)> done) {
-    DiskResult found;
+void DiskCache::look_up(PendingSearch pending) {
+    PrefixLocation location;
     read_folder_.attempt([&](Index& index) {
-        found = read_prefix(read_folder_, index, root_of(search.scope), search, memory_, read_threads_);
+        location = locate_prefix(index, root_of(pending.search.scope), pending.search, memory_.shape());
     });
+    if (location.length == 0) {
+        search_lower(std::move(pending.search), std::move(location.found), std::move(pending.done));
+        return;
+    }
+    const auto is_over = [](const std::future<void>& task) {
+        return task.wait_for(0s) == std::future_status::ready;
+    };
+    restores_.remove_if(is_over);
+    if (restores_.size() == kMaxRestores) restores_.pop_front();  // Waits for it.
+
+    // A deferred task runs on this thread, which is also how it goes on if no thread can be started.
+    const std::launch policy =
+        threading_ == Threading::manual ? std::launch::deferred : std::launch::async | std::launch::deferred;
+    const auto work =
+        std::make_shared<std::pair<PendingSearch, PrefixLocation>>(std::move(pending), std::move(location));
+    std::future<void> task = std::async(policy, [this, work] {
+        auto [search, place] = std::move(*work);  // The future outlasts the restore, and must hold no page.
+        restore(std::move(search), place);
+    });
+    if (task.wait_for(0s) == std::future_status::deferred) {
+        task.get();
+    } else {
+        restores_.push_back(std::move(task));
+    }
+}
+
+void DiskCache::restore(PendingSearch pending, const PrefixLocation& location) {
+    DiskResult found = restorer_.restore(pending.search, location);
     if (!found.lost.empty() || !found.unreadable.empty()) {
         writes_.run([this, lost = std::move(found.lost), unreadable = std::move(found.unreadable)] {
             writer_state_.cursors.clear();
@@ -244,7 +295,8 @@ void DiskCache::read(PrefixQuery search, std::function<void(TierResult)> done) {
                 write([&](Index& index) { Writer(write_folder_, index, limits_).remove_lost(lost); });
         });
     }
-    search_lower(std::move(search), std::move(static_cast<TierResult&>(found)), std::move(done));
+    search_lower(std::move(pending.search), std::move(static_cast<TierResult&>(found)),
+                 std::move(pending.done));
 }
 
 /// Asks the lower tier to extend what the disk has `found`.

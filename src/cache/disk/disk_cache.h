@@ -8,6 +8,8 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
+#include <future>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -17,15 +19,16 @@
 #include <vector>
 
 #include "cache/disk/lower_tier.h"
-#include "cache/disk/reader.h"
+#include "cache/disk/restore.h"
 #include "cache/disk/writer.h"
 #include "cache/paged_prompt.h"
 
 namespace reprise::disk {
 
 /// One model's prefix cache below RAM: the disk, and optionally a lower tier. Any thread may call. Unless
-/// noted, a call only queues work, for one reader thread and one writer thread. A failing tier costs cache
-/// hits and nothing else.
+/// noted, a call only queues work, for one thread that looks prefixes up and one that writes. Each
+/// restore has threads of its own, so a large one delays no other search. A failing tier costs cache hits and
+/// nothing else.
 class DiskCache {
 public:
     using Clock = std::chrono::steady_clock;
@@ -64,6 +67,9 @@ public:
     /// Queues the removal of a sequence. See Writer::remove_sequence.
     void erase(const CacheScope& scope, Tokens tokens, size_t kept);
 
+    /// Queues Writer::drop_abandoned_answer.
+    void drop_abandoned_answer(const CacheScope& scope, Tokens prompt);
+
     /// Drops the queued writes that `invalidation` covers. Records that are already written may belong to any
     /// model, so forget() in maintenance.h removes them.
     void cancel(const Invalidation& invalidation);
@@ -92,7 +98,9 @@ public:
 
     /// The bytes charged to the budget, as of this process's last write.
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
-    [[nodiscard]] uint64_t budget() const { return limits_.bytes; }
+
+    /// The budget that was in force at the start. See DiskLimits::is_default.
+    [[nodiscard]] uint64_t budget() const { return budget_; }
 
 private:
     struct PendingSearch {
@@ -107,17 +115,21 @@ private:
     void check_after_boot(Index& index);
     [[nodiscard]] std::deque<PendingSearch>::iterator first_ready_search();
     void read_loop(const std::stop_token& stop);
-    void read(PrefixQuery search, std::function<void(TierResult)> done);
+    void look_up(PendingSearch pending);
+    void restore(PendingSearch pending, const PrefixLocation& location);
     void search_lower(PrefixQuery search, TierResult found, std::function<void(TierResult)> done);
 
     Env& env_;
-    size_t read_threads_;
+    Threading threading_;
     DiskLimits limits_;
+    uint64_t budget_;
     kv::KvPool& memory_;
     CacheFolder read_folder_;
     CacheFolder write_folder_;
+    Restorer restorer_;
     WriterState writer_state_;  ///< Only queued writes touch it.
     Key model_;
+    std::optional<File> announcement_;  ///< See CacheFolder::announce.
     std::atomic<uint64_t> bytes_ = 0;
     std::unique_ptr<LowerTier> lower_;
 
@@ -126,7 +138,10 @@ private:
     std::deque<PendingSearch> searches_;
 
     WriteQueue writes_;
-    std::jthread reader_;  ///< Joined first, because it queues writes.
+
+    // These end first, because they queue writes.
+    std::list<std::future<void>> restores_;  ///< Only `reader_` touches it.
+    std::jthread reader_;
 };
 
 }  // namespace reprise::disk

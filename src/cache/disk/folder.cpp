@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/log.h"
+#include "base/os/file_control.h"
 #include "base/strings.h"
 
 namespace reprise::disk {
@@ -80,6 +81,23 @@ bool CacheFolder::may_hold_state() const {
 
 bool CacheFolder::exists() const {
     return env_.stat(path_ / kIndex).has_value();
+}
+
+// The locks are on the folder above, which outlasts a deletion of the cache. They end with their process.
+std::optional<File> CacheFolder::announce(ModelId model) const try {
+    env_.make_directory(path_.parent_path());
+    File store = File::open(path_.parent_path(), env_);
+    lock_offset(store, model);
+    return store;
+} catch (const Error& failure) {
+    log::debug("disk cache: {}", failure.what());
+    return std::nullopt;
+}
+
+bool CacheFolder::is_in_use(ModelId model) const try {
+    return is_offset_locked(File::open(path_.parent_path(), env_), model);
+} catch (const IoError&) {
+    return true;
 }
 
 /// Zero if there is no index. It uses stat, because opening and closing the file would drop SQLite's locks.

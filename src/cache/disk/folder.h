@@ -43,6 +43,12 @@ public:
     /// Whether there is an index. Throws IoError if it cannot tell.
     [[nodiscard]] bool exists() const;
 
+    /// Tells all processes that `model` is in use, until the file is closed. Nothing if that fails.
+    [[nodiscard]] std::optional<File> announce(ModelId model) const;
+
+    /// Whether some process has announced `model`. True if it cannot tell.
+    [[nodiscard]] bool is_in_use(ModelId model) const;
+
     /// Whether this object has discarded a damaged index.
     [[nodiscard]] bool has_discarded() const { return has_discarded_; }
 

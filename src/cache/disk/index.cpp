@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 #include <utility>
 
 #include "cache/disk/budget.h"
@@ -13,17 +12,9 @@
 namespace reprise::disk {
 namespace {
 
+using index_schema::to_position;
+using index_schema::to_sql;
 using sqlite::blob_of;
-
-constexpr int64_t kInvalidationsKept = 256;
-
-int64_t to_sql(size_t value) {
-    return static_cast<int64_t>(std::min<size_t>(value, std::numeric_limits<int64_t>::max()));
-}
-
-size_t to_position(int64_t value) {
-    return static_cast<uint32_t>(value);
-}
 
 int64_t first_int64(const Key& key) {
     int64_t value = 0;
@@ -51,7 +42,11 @@ std::optional<IndexRow> first_of(std::vector<IndexRow> rows) {
 }  // namespace
 
 uint64_t IndexRow::charge() const {
-    return round_up(record_bytes(header, payload_bytes), kBlockBytes) + kRowBytes;
+    return round_up(record_bytes(header, payload_bytes), kBlockBytes) + kRowBytes + marks * kMarkBytes;
+}
+
+ModelId id_of_model(const Key& model) {
+    return static_cast<ModelId>(static_cast<uint64_t>(first_int64(model)) >> 2U);
 }
 
 Index::Index(const std::filesystem::path& path, std::chrono::milliseconds timeout, Env& env)
@@ -84,6 +79,7 @@ Index::Index(const std::filesystem::path& path, std::chrono::milliseconds timeou
 void Index::check_integrity() {
     database_.check_integrity();
     if (database_.integer("SELECT charge = -negated AND charge = (SELECT total(charge) FROM records) AND "
+                          "documents = (SELECT total(charge) FROM records WHERE role = 2) AND "
                           "(SELECT total(below) FROM records) = (SELECT count(*) FROM records WHERE above != "
                           "0) FROM totals") == 0)
         fail_damaged("wrong totals");
@@ -93,7 +89,8 @@ template <class... Args>
 std::vector<IndexRow> Index::rows(const std::string& condition, const Args&... args) {
     std::vector<IndexRow> found;
     for (auto query = database_.query(
-             "SELECT id, above, kind, parent, first, tokens, rank, payload FROM records WHERE " + condition,
+             "SELECT id, above, kind, parent, first, tokens, rank, payload, marked FROM records WHERE " +
+                 condition,
              args...);
          query.next();) {
         found.push_back(
@@ -105,7 +102,8 @@ std::vector<IndexRow> Index::rows(const std::string& condition, const Args&... a
                         .tokens = query.template list<Token>(5)},
              .priority = static_cast<kv::Priority>(
                  std::clamp<int64_t>(query.integer(6), 0, std::to_underlying(kv::Priority::document))),
-             .payload_bytes = static_cast<uint64_t>(query.integer(7))});
+             .payload_bytes = static_cast<uint64_t>(query.integer(7)),
+             .marks = to_position(query.integer(8))});
     }
     return found;
 }
@@ -164,7 +162,7 @@ kv::PageLayout Index::layout_of(int64_t id) {
     return layout;
 }
 
-int64_t Index::insert(const RecordOwner& owner, const IndexRow& row) {
+int64_t Index::insert(const RecordOwner& owner, const IndexRow& row, cache::Role role) {
     const Key entry = row.header.entry();
     const TenantTag tenant = tag_of(owner.tenant);
     const int64_t layout = id_of(owner.layout.strips());
@@ -173,19 +171,20 @@ int64_t Index::insert(const RecordOwner& owner, const IndexRow& row) {
                   std::as_bytes(owner.layout.strips()));
     database_.run("INSERT OR IGNORE INTO tenants VALUES (?, ?, 0, 0)", tenant, owner.tenant);
     database_.run(
-        "INSERT INTO records (entry, root, tenant, layout, above, kind, rank, parent, first, tokens, "
-        "payload, "
-        "charge, used) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, clock + 1 FROM totals",
-        entry, first_int64(owner.root), tenant, layout, row.above, std::to_underlying(row.header.kind),
+        "INSERT INTO records (entry, model, root, tenant, layout, above, kind, role, rank, parent, first, "
+        "tokens, payload, charge, used) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, clock + 1 FROM "
+        "totals",
+        entry, owner.model, first_int64(owner.root), tenant, layout, row.above,
+        std::to_underlying(row.header.kind), std::to_underlying(std::min(role, cache::Role::follow_up)),
         std::to_underlying(row.priority), row.header.parent, to_sql(row.header.begin),
         std::as_bytes(std::span(row.header.tokens)), to_sql(row.payload_bytes), to_sql(row.charge()));
     return database_.integer("SELECT last_insert_rowid()");
 }
 
 void Index::shorten(const IndexRow& row) {
-    database_.run("UPDATE records SET tokens = ?, payload = ?, charge = ? WHERE id = ?",
+    database_.run("UPDATE records SET tokens = ?, payload = ?, charge = ? + (marked - ?) * ? WHERE id = ?",
                   std::as_bytes(std::span(row.header.tokens)), to_sql(row.payload_bytes),
-                  to_sql(row.charge()), row.id);
+                  to_sql(row.charge()), to_sql(row.marks), to_sql(kMarkBytes), row.id);
     database_.run("DELETE FROM marks WHERE record = ? AND first >= ?", row.id, to_sql(row.header.end()));
     database_.run("UPDATE marks SET reach = min(reach, ?) WHERE record = ?", to_sql(row.header.end()),
                   row.id);
@@ -208,7 +207,7 @@ void Index::attach(int64_t id, int64_t above) {
 }
 
 void Index::touch(int64_t id, kv::Priority priority) {
-    database_.run("UPDATE totals SET clock = clock + 1");
+    advance_clock(1);
     database_.run("UPDATE records SET used = (SELECT clock FROM totals), rank = max(rank, ?) WHERE id = ?",
                   std::to_underlying(priority), id);
 }
@@ -229,13 +228,45 @@ std::map<std::string, DiskShare> Index::shares_by_tenant() {
     return shares;
 }
 
-std::optional<IndexRow> Index::eviction_candidate(int64_t spared, bool documents_too) {
-    const std::string leaves = "below = 0 AND id != ? ";
-    const std::string oldest = "ORDER BY used LIMIT 1";
-    auto row = first_of(
-        rows(leaves + "AND NOT EXISTS (SELECT 1 FROM marks WHERE record = records.id AND stored) " + oldest,
-             spared));
-    return row || !documents_too ? row : first_of(rows(leaves + oldest, spared));
+uint64_t Index::document_bytes() {
+    return static_cast<uint64_t>(database_.integer("SELECT documents FROM totals"));
+}
+
+// One seek for each, however many leaves there are.
+std::vector<Leaf> Index::oldest_leaves(int64_t spared) {
+    std::vector<Leaf> leaves;
+    for (std::pair<int64_t, int64_t> from{0, 0};;) {
+        sqlite::Query query = database_.query(
+            "SELECT id, model, role, used FROM records WHERE below = 0 AND id != ? AND (model, role) >= (?, "
+            "?) "
+            "ORDER BY model, role, used LIMIT 1",
+            spared, from.first, from.second);
+        if (!query.next()) return leaves;
+        const std::pair found(query.integer(1), query.integer(2));
+        if (found < from || found.second < 0 || found.second >= std::ssize(cache::kRoles))
+            fail_damaged("a wrong leaf");
+        leaves.push_back({.id = query.integer(0),
+                          .model = found.first,
+                          .role = static_cast<cache::Role>(found.second),
+                          .used = static_cast<uint64_t>(query.integer(3))});
+        from = {found.first, found.second + 1};
+    }
+}
+
+uint64_t Index::clock() {
+    return static_cast<uint64_t>(database_.integer("SELECT clock FROM totals"));
+}
+
+void Index::advance_clock(uint64_t bytes) {
+    database_.run("UPDATE totals SET clock = clock + ?", to_sql(bytes));
+}
+
+uint64_t Index::chosen_budget() {
+    return static_cast<uint64_t>(database_.integer("SELECT max(budget, 0) FROM totals"));
+}
+
+void Index::choose_budget(uint64_t bytes) {
+    database_.run("UPDATE totals SET budget = ?", to_sql(bytes));
 }
 
 bool Index::is_needed(int64_t id) {
@@ -258,67 +289,6 @@ Tokens Index::find_evicted(const Key& entry) {
 void Index::forget_evicted(const std::optional<TenantTag>& tenant) {
     tenant ? database_.run("DELETE FROM evicted WHERE tenant = ?", *tenant)
            : database_.run("DELETE FROM evicted");
-}
-
-template <class... Args>
-std::vector<DocumentMark> Index::marks(const std::string& condition, const Args&... args) {
-    std::vector<DocumentMark> found;
-    for (auto query = database_.query(
-             "SELECT record, name, version, first, last, reach, stored FROM marks WHERE " + condition,
-             args...);
-         query.next();) {
-        found.push_back({.record = query.integer(0),
-                         .span = {.name = query.template plain<DocumentName>(1),
-                                  .version = query.integer(2),
-                                  .begin = to_position(query.integer(3)),
-                                  .end = to_position(query.integer(4)),
-                                  .is_stored = query.integer(6) != 0},
-                         .reach = to_position(query.integer(5))});
-    }
-    return found;
-}
-
-// An inline document gets a new version with each request. Its mark keeps the first.
-void Index::mark(const DocumentMark& mark) {
-    database_.run(
-        "INSERT INTO marks VALUES (?1, ?2, coalesce((SELECT version FROM marks "
-        "WHERE record = ?1 AND name = ?2 AND first = ?4 AND NOT stored), ?3), ?4, ?5, ?6, ?7) "
-        "ON CONFLICT DO UPDATE SET reach = excluded.reach WHERE reach < excluded.reach",
-        mark.record, blob_of(mark.span.name), mark.span.version, to_sql(mark.span.begin),
-        to_sql(mark.span.end), to_sql(mark.reach), mark.span.is_stored ? 1 : 0);
-}
-
-void Index::unmark(const DocumentMark& mark) {
-    database_.run("DELETE FROM marks WHERE record = ? AND name = ? AND version = ? AND first = ?",
-                  mark.record, blob_of(mark.span.name), mark.span.version, to_sql(mark.span.begin));
-}
-
-std::vector<DocumentMark> Index::marks_on(int64_t id) {
-    return marks("record = ?", id);
-}
-
-std::vector<DocumentMark> Index::invalidated_marks(const Invalidation& invalidation) {
-    return marks("name IN (?, ?) AND version < ? ORDER BY (SELECT first FROM records WHERE id = record)",
-                 blob_of(invalidation.name), blob_of(invalidation.text.value_or(invalidation.name)),
-                 invalidation.version);
-}
-
-bool Index::add_invalidation(const Invalidation& invalidation) {
-    const auto remember = [&](const DocumentName& name) {
-        if (is_invalidated({.name = name, .version = invalidation.version - 1})) return false;
-        database_.run("REPLACE INTO retired (name, version, heard_at) VALUES (?, ?, ?)", blob_of(name),
-                      invalidation.version, invalidation.observed_at);
-        database_.run("DELETE FROM retired WHERE id <= (SELECT max(id) FROM retired) - ?",
-                      kInvalidationsKept);
-        return true;
-    };
-    if (invalidation.text) remember(*invalidation.text);
-    return remember(invalidation.name);
-}
-
-bool Index::is_invalidated(const DocumentSpan& span) {
-    return database_.integer("SELECT 1 FROM retired WHERE name = ? AND version > ? AND heard_at > ?",
-                             blob_of(span.name), span.version, span.fetched_at) != 0;
 }
 
 int64_t Index::epoch() {

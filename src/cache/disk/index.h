@@ -14,6 +14,7 @@
 #include "base/os/file.h"
 #include "base/sqlite.h"
 #include "cache/disk/record.h"
+#include "cache/eviction_policy.h"
 #include "kv/snapshot.h"
 
 namespace reprise::disk {
@@ -25,13 +26,19 @@ struct IndexRow {
     RecordHeader header;
     kv::Priority priority = kv::Priority::interval;  ///< Only for checkpoints.
     uint64_t payload_bytes = 0;
+    size_t marks = 0;
 
-    /// The bytes that it counts against the budget: its file's blocks, and its share of the index.
+    /// The bytes that it counts against the budget: its file's blocks, its row and its marks.
     [[nodiscard]] uint64_t charge() const;
 };
 
+/// A model's key, shortened to a number that is not negative.
+using ModelId = int64_t;
+ModelId id_of_model(const Key& model);
+
 /// The owner of a record, and the layout of its KV cells.
 struct RecordOwner {
+    ModelId model = 0;
     Key root{};  ///< Identifies the model and the scope.
     std::string tenant;
     kv::PageLayout layout;
@@ -42,6 +49,14 @@ struct DocumentMark {
     int64_t record = 0;
     DocumentSpan span;  ///< Only its name, version, begin, end and is_stored are kept.
     size_t reach = 0;   ///< The end of the record's tokens that belong to the document.
+};
+
+/// A row without children, which can be evicted.
+struct Leaf {
+    int64_t id = 0;
+    ModelId model = 0;
+    cache::Role role = cache::Role::conversation;
+    uint64_t used = 0;
 };
 
 struct DiskShare {
@@ -105,7 +120,8 @@ public:
 
     kv::PageLayout layout_of(int64_t id);
 
-    int64_t insert(const RecordOwner& owner, const IndexRow& row);
+    /// The row's role becomes `document` only by way of a mark.
+    int64_t insert(const RecordOwner& owner, const IndexRow& row, cache::Role role);
 
     /// Updates a row after its record was truncated to what `row` describes.
     void shorten(const IndexRow& row);
@@ -122,9 +138,19 @@ public:
     [[nodiscard]] uint64_t charged_bytes();
     std::map<std::string, DiskShare> shares_by_tenant();
 
-    /// The least recently used leaf, other than `spared`. A stored document's leaf is chosen only if
-    /// `documents_too` and there is no other.
-    std::optional<IndexRow> eviction_candidate(int64_t spared, bool documents_too);
+    /// The part of charged_bytes() that stored documents take.
+    [[nodiscard]] uint64_t document_bytes();
+
+    /// The least recently used leaf of each model and role, leaving out `spared`.
+    std::vector<Leaf> oldest_leaves(int64_t spared);
+
+    /// See cache::OldestLeaves. Adding and touching rows advances it.
+    [[nodiscard]] uint64_t clock();
+    void advance_clock(uint64_t bytes);
+
+    /// The budget that a user last chose for the folder. Zero if there is none.
+    [[nodiscard]] uint64_t chosen_budget();
+    void choose_budget(uint64_t bytes);
 
     /// Whether row `id` belongs to a stored document, or has a child with KV cells.
     bool is_needed(int64_t id);
@@ -141,6 +167,13 @@ public:
     void mark(const DocumentMark& mark);
     void unmark(const DocumentMark& mark);
     std::vector<DocumentMark> marks_on(int64_t id);
+
+    /// Removes the span's marks from row `id`, if it holds no more of the document than first tokens that
+    /// another sequence has too, and no child has the mark. Returns whether there were any.
+    bool unmark_coincidence(int64_t id, const DocumentSpan& span);
+
+    /// Makes follow-ups of the conversations that leave row `id` after `position`.
+    void mark_follow_ups(int64_t id, size_t position);
 
     /// The marks that `invalidation` covers, in order of position.
     std::vector<DocumentMark> invalidated_marks(const Invalidation& invalidation);

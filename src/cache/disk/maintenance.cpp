@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "base/log.h"
+#include "cache/disk/evictor.h"
 #include "cache/disk/folder.h"
 #include "cache/disk/purge.h"
 
@@ -124,19 +126,15 @@ bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes,
     uint64_t freed = 0;
     cache.use_to_remove([&](Index& index) {
         sqlite::Transaction transaction = index.begin();
-        for (freed = 0; freed < bytes;) {
-            const std::optional<IndexRow> victim =
-                index.eviction_candidate(/*spared=*/0, /*documents_too=*/true);
-            if (!victim) break;
-            cache.erase(index, *victim);
-            freed += victim->charge();
-        }
+        const uint64_t held = index.charged_bytes();
+        Evictor(cache, index, held - std::min(held, bytes), /*remembered=*/0).shrink();
+        freed = held - index.charged_bytes();
         transaction.commit();
     });
     if (freed > 0) log::info("the disk is full, so cached state gives way to {}", file.string());
     return freed > 0;
 } catch (const std::exception& failure) {
-    log::debug("no room was total: {}", failure.what());
+    log::debug("no room was made: {}", failure.what());
     return false;
 }
 

@@ -1,49 +1,34 @@
 #include "cache/disk/reader.h"
 
 #include <algorithm>
-#include <atomic>
 #include <ranges>
-#include <thread>
-
-#include "base/os/mapped_memory.h"
-#include "cache/disk/walk.h"
-#include "kv/packed_state.h"
+#include <utility>
 
 namespace reprise::disk {
 namespace {
 
 using kv::kPageTokens;
 
-class PrefixReader {
+class PrefixLocator {
 public:
-    PrefixReader(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
-                 kv::KvPool& memory, size_t threads)
-        : folder_(folder),
-          index_(index),
-          search_(search),
-          memory_(memory),
-          max_threads_(threads),
-          hashes_(root, search.tokens) {}
+    PrefixLocator(Index& index, const Key& root, const PrefixQuery& search, const kv::KvSpec& shape)
+        : index_(index), search_(search), shape_(shape), hashes_(root, search.tokens) {}
 
-    DiskResult run() && {
+    PrefixLocation run() && {
         locate();
         follow_evicted();
-        const bool needs_checkpoint = memory_.shape().needs_checkpoints();
         size_t length = std::min(found_.held, search_.limit);
-        if (needs_checkpoint) length = checkpoints_.empty() ? 0 : checkpoints_.back().header.begin;
-        if (length <= search_.start.length) return std::move(found_);
+        if (shape_.needs_checkpoints()) length = checkpoints_.empty() ? 0 : checkpoints_.back().header.begin;
+        if (length <= search_.start.length) return {.found = std::move(found_)};
 
-        kv::Prefix prefix{.pages = search_.start.pages};
-        prefix.length = length <= search_.held ? length : read_pages(length, prefix.pages);
-        if (needs_checkpoint) {
-            for (const IndexRow& row : checkpoints_ | std::views::reverse) {
-                if (!prefix.checkpoint && row.header.begin <= prefix.length)
-                    prefix.checkpoint = read_checkpoint(row);
-            }
-            prefix.length = prefix.checkpoint ? prefix.checkpoint->position : 0;
-        }
-        if (prefix.length > search_.start.length) found_.prefix = std::move(prefix);
-        return std::move(found_);
+        std::vector<Key> page_keys;
+        for (size_t begin = 0; begin < length; begin += kPageTokens)
+            page_keys.push_back(hashes_.at(std::min(begin + kPageTokens, length)));
+        return {.found = std::move(found_),
+                .length = length,
+                .matches = std::move(matches_),
+                .checkpoints = std::move(checkpoints_),
+                .page_keys = std::move(page_keys)};
     }
 
 private:
@@ -51,7 +36,7 @@ private:
     void locate() {
         matches_ = walk(index_, hashes_, search_.start.length / kPageTokens * kPageTokens);
         if (matches_.empty()) return;
-        if (memory_.shape().needs_checkpoints()) {
+        if (shape_.needs_checkpoints()) {
             for (const RecordMatch& match : matches_)
                 checkpoints_.append_range(checkpoints_in(index_, hashes_, match));
             std::erase_if(checkpoints_, [&](const IndexRow& row) {
@@ -78,103 +63,20 @@ private:
         }
     }
 
-    /// Reads the pages after the caller's last full one into `pages`. Returns how many of the first `length`
-    /// tokens are now valid.
-    size_t read_pages(size_t length, std::vector<kv::Page>& pages) {
-        const size_t first_page = search_.held / kPageTokens;
-        std::erase_if(matches_, [&](const RecordMatch& match) {
-            return match.row.header.begin < first_page * kPageTokens || match.row.header.begin >= length;
-        });
-        pages.resize(first_page);
-        while (pages.size() * kPageTokens < length) pages.push_back(memory_.full().allocate());
-
-        // One thread reads all records of a page, in order, because a later record overwrites the cells from
-        // where the sequence diverges from an earlier one.
-        std::vector<ReadStatus> statuses(matches_.size(), ReadStatus::missing);
-        const size_t threads = std::clamp<size_t>(pages.size() - first_page, 1, max_threads_);
-        const size_t pages_per_thread = divide_up(pages.size() - first_page, threads);
-        std::atomic<size_t> next_index = 0;
-        const auto work = [&] {
-            for (size_t index = next_index++; index < pages_per_thread * threads; index = next_index++) {
-                // Threads work far apart, because two that fault on the same huge page would each zero one.
-                // The last indices may fall past the end, where there are no records.
-                const size_t page = first_page + index % threads * pages_per_thread + index / threads;
-                const auto of_page = std::ranges::equal_range(
-                    matches_, page, {},
-                    [](const RecordMatch& match) { return match.row.header.begin / kPageTokens; });
-                for (const RecordMatch& match : of_page)
-                    statuses[&match - matches_.data()] = read_cells(match.row.header, pages[page].get());
-            }
-        };
-        {
-            std::vector<std::jthread> helpers;
-            while (helpers.size() + 1 < threads) helpers.emplace_back(work);
-            work();
-        }
-        for (size_t i = 0; i < matches_.size(); ++i) {
-            if (!accept(matches_[i].row, statuses[i]))
-                length = std::min(length, matches_[i].row.header.begin);
-        }
-        if (length >= search_.held) return length;
-        pages = search_.start.pages;
-        return search_.held;
-    }
-
-    ReadStatus read_cells(const RecordHeader& header, std::byte* page) const noexcept try {
-        const kv::PageLayout& layout = memory_.shape().full;
-        const kv::Cells cells = kv::cells_of(header.begin / kPageTokens, header.begin, header.end());
-        if (cells.size() == kPageTokens) return folder_.read(header, {{{page, layout.page_bytes()}}});
-        kv::Bytes packed(cells.size() * layout.token_bytes());
-        const ReadStatus status = folder_.read(header, {{std::span(packed)}});
-        if (status == ReadStatus::ok) layout.unpack(packed, cells, page);
-        return status;
-    } catch (const std::bad_alloc& failure) {
-        return classify_read_failure(failure);
-    }
-
-    kv::CheckpointRef read_checkpoint(const IndexRow& row) {
-        const kv::KvSpec& shape = memory_.shape();
-        const size_t end = row.header.begin;
-        const size_t begin = shape.window_start(end);
-        const size_t window_bytes = (end - begin) * shape.window.token_bytes();
-        // The size comes from the index, which may be corrupt, so check it against the file before
-        // allocating.
-        if (!accept(row, row.payload_bytes < window_bytes ? ReadStatus::damaged : folder_.check_size(row)))
-            return nullptr;
-        kv::CheckpointRef checkpoint = kv::unpack_checkpoint(
-            memory_, end, row.payload_bytes, [&](std::span<const std::span<std::byte>> parts) {
-                return accept(row, folder_.read(row.header, parts));
-            });
-        if (checkpoint) found_.priority = row.priority;
-        return checkpoint;
-    }
-
-    bool accept(const IndexRow& row, ReadStatus status) {
-        if (status == ReadStatus::ok) return true;
-        (status == ReadStatus::io_error ? found_.unreadable : found_.lost).push_back(row);
-        found_.met_damage |= status == ReadStatus::damaged;
-        found_.met_io_error |= status == ReadStatus::io_error;
-        found_.held =
-            std::min(found_.held, row.header.begin - (row.header.kind == RecordKind::checkpoint ? 1 : 0));
-        return false;
-    }
-
-    const CacheFolder& folder_;
     Index& index_;
     const PrefixQuery& search_;
-    kv::KvPool& memory_;
-    size_t max_threads_;
+    const kv::KvSpec& shape_;
     PrefixHashes hashes_;
     std::vector<RecordMatch> matches_;
-    std::vector<IndexRow> checkpoints_;  ///< The usable ones, in order.
-    DiskResult found_;
+    std::vector<IndexRow> checkpoints_;
+    TierResult found_;
 };
 
 }  // namespace
 
-DiskResult read_prefix(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
-                       kv::KvPool& memory, size_t threads) {
-    return PrefixReader(folder, index, root, search, memory, threads).run();
+PrefixLocation locate_prefix(Index& index, const Key& root, const PrefixQuery& search,
+                             const kv::KvSpec& shape) {
+    return PrefixLocator(index, root, search, shape).run();
 }
 
 size_t resumable_prefix(const CacheFolder& folder, Index& index, const Key& root, TokenSpan tokens,

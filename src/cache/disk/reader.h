@@ -5,18 +5,23 @@
 
 #include "cache/disk/folder.h"
 #include "cache/disk/search.h"
+#include "cache/disk/walk.h"
 
 namespace reprise::disk {
 
-struct DiskResult : TierResult {
-    std::vector<IndexRow> lost;        ///< Missing or damaged. Remove them, so that they are written again.
-    std::vector<IndexRow> unreadable;  ///< Met an I/O error, and may be intact.
+/// What the index says about a query.
+struct PrefixLocation {
+    TierResult found;   ///< Without a prefix.
+    size_t length = 0;  ///< Of the longest prefix that can be restored. Zero if the caller has it already.
+
+    std::vector<RecordMatch> matches;
+    std::vector<IndexRow> checkpoints;  ///< The usable ones, in order.
+    std::vector<Key> page_keys;         ///< For each page of the prefix, the hash of the tokens to its end.
 };
 
-/// Looks `search` up under the key `root`, and reads the matching records into `memory` on up to `threads`
-/// threads. A record that cannot be used shortens the result. Only the index can throw.
-DiskResult read_prefix(const CacheFolder& folder, Index& index, const Key& root, const PrefixQuery& search,
-                       kv::KvPool& memory, size_t threads);
+/// Looks `search` up under the key `root`. It reads no record.
+PrefixLocation locate_prefix(Index& index, const Key& root, const PrefixQuery& search,
+                             const kv::KvSpec& shape);
 
 /// The length of the longest prefix of `tokens` that can be restored. It checks that the files exist, but
 /// reads none.

@@ -1,5 +1,7 @@
 #include "cache/disk/walk.h"
 
+#include <utility>
+
 namespace reprise::disk {
 
 std::optional<RecordMatch> match_at(Index& index, const PrefixHashes& hashes, size_t at) {
@@ -29,6 +31,27 @@ std::vector<IndexRow> checkpoints_in(Index& index, const PrefixHashes& hashes, c
         return row.header.begin > match.end || row.header.parent != hashes.at(row.header.begin);
     });
     return rows;
+}
+
+std::vector<IndexRow> checkpoints_beyond(Index& index, const RecordMatch& fork, size_t enough) {
+    std::vector<IndexRow> found;
+    std::vector<IndexRow> open = index.children_of(fork.row.id);
+    std::erase_if(open, [&](const IndexRow& row) {
+        return row.header.begin < fork.end || row.header.end() == fork.end;
+    });
+    while (!open.empty() && found.size() < enough) {
+        IndexRow row = std::move(open.back());
+        open.pop_back();
+        if (row.header.kind == RecordKind::checkpoint) {
+            found.push_back(std::move(row));
+            continue;
+        }
+        // Positions only grow, so a damaged index cannot lead in a circle.
+        for (IndexRow& next : index.children_of(row.id)) {
+            if (next.header.begin > row.header.begin) open.push_back(std::move(next));
+        }
+    }
+    return found;
 }
 
 }  // namespace reprise::disk

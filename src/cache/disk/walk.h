@@ -25,4 +25,7 @@ std::vector<RecordMatch> walk(Index& index, const PrefixHashes& hashes, size_t f
 /// The sequence's checkpoints that lie within a matched record or at its end, in order.
 std::vector<IndexRow> checkpoints_in(Index& index, const PrefixHashes& hashes, const RecordMatch& match);
 
+/// The checkpoints of other sequences that continue after the end of `fork`. It stops once it has `enough`.
+std::vector<IndexRow> checkpoints_beyond(Index& index, const RecordMatch& fork, size_t enough);
+
 }  // namespace reprise::disk

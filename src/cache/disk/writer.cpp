@@ -1,6 +1,7 @@
 #include "cache/disk/writer.h"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 #include <utility>
 
@@ -31,31 +32,42 @@ size_t record_limit(size_t begin) {
 /// The checkpoints of one path, for cache::least_useful. RAM lowers the priority of a turn's `newest`
 /// checkpoints when the conversation goes on. The index does not, so it is done here.
 std::vector<cache::CheckpointSite> sites_of(const std::vector<IndexRow>& rows) {
-    constexpr size_t kNewestPerTurn = 3;  // The generation prompt, the prompt's end and the answer's end.
     std::vector<cache::CheckpointSite> sites;
     sites.reserve(rows.size());
     for (const IndexRow& row : rows)
         sites.push_back({.position = row.header.begin, .priority = row.priority});
     size_t newest = 0;
     for (cache::CheckpointSite& site : sites | std::views::reverse) {
-        if (site.priority == kv::Priority::newest && ++newest > kNewestPerTurn)
+        if (site.priority == kv::Priority::newest && ++newest > cache::kNewestPerTurn)
             site.priority = kv::Priority::boundary;
     }
     return sites;
+}
+
+uint64_t budget_in_force(Index& index, const DiskLimits& limits) {
+    const uint64_t chosen = limits.is_default ? index.chosen_budget() : 0;
+    return chosen > 0 ? chosen : limits.bytes;
+}
+
+/// Defaults follow the free space, so another process may have had a larger one.
+uint64_t room_in_force(Index& index, const DiskLimits& limits) {
+    const bool is_default = limits.is_default && index.chosen_budget() == 0;
+    return std::max(record_room(budget_in_force(index, limits)), is_default ? index.charged_bytes() : 0);
 }
 
 }  // namespace
 
 class Writer::SaveOperation {
 public:
-    SaveOperation(Writer& writer, const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state,
-                  WriterState::Cursors::Place place)
+    SaveOperation(Writer& writer, const WeakSnapshot& snapshot, ModelId model, const kv::KvSpec& shape,
+                  WriterState& state, WriterState::Cursors::Place place)
         : writer_(writer),
           state_(state),
           index_(writer.index_),
           snapshot_(snapshot),
           shape_(shape),
-          owner_{.root = snapshot.root, .tenant = snapshot.scope.tenant, .layout = shape.full},
+          owner_{
+              .model = model, .root = snapshot.root, .tenant = snapshot.scope.tenant, .layout = shape.full},
           hashes_(std::move(place.keys), snapshot.tokens),
           path_(std::move(place.progress).value_or(std::vector<RecordMatch>())) {}
 
@@ -89,7 +101,9 @@ private:
         sqlite::Transaction transaction = index_.begin();
         const auto is_invalidated = [&](const DocumentSpan& span) { return index_.is_invalidated(span); };
         if (!is_path_intact() || std::ranges::any_of(snapshot_.documents, is_invalidated)) return false;
+        batch_bytes_ = 0;
         plan();
+        writer_.evictor_.shrink();  // Records that were there already may have gained marks.
         transaction.commit();
         if (!pending_.empty()) write_files();
         return true;
@@ -97,7 +111,6 @@ private:
 
     void write_files() {
         const std::vector<PendingFile> files = std::exchange(pending_, {});
-        pending_bytes_ = 0;
         sqlite::Transaction transaction = index_.begin();
         for (auto file = files.begin(); file != files.end(); ++file) {
             try {
@@ -118,7 +131,7 @@ private:
     bool advance() {
         bool can_continue = true;
         while (can_continue && covered() < snapshot_.tokens.size() && pending_.size() < kBatchRecords &&
-               pending_bytes_ < kBatchBytes) {
+               batch_bytes_ < kBatchBytes) {
             can_continue = reuse_record() || add_cells();
         }
         if (!path_.empty()) index_.touch(last_id());
@@ -130,7 +143,8 @@ private:
         if (!match) return false;
         const bool has_state =
             shape_.full.page_bytes() == 0 || !snapshot_.pages[covered() / kPageTokens].expired();
-        if (match->end == covered() || (has_state && needs_replacing(match->row))) {
+        if (match->end == covered() ||
+            (has_state && (needs_replacing(match->row) || !check_recomputed(*match)))) {
             writer_.folder_.erase(index_, match->row);
             return false;
         }
@@ -144,11 +158,37 @@ private:
     /// would mark it as used, and it would never be evicted.
     bool needs_replacing(const IndexRow& row) {
         if (state_.unreadable.empty() || state_.unreadable.erase(row.header.entry()) == 0) return false;
-        std::vector<std::byte> buffer;
-        if (writer_.folder_.load(row, buffer).status == ReadStatus::ok || !writer_.folder_.is_healthy())
+        if (writer_.folder_.load(row, buffer_).status == ReadStatus::ok || !writer_.folder_.is_healthy())
             return false;
         index_.begin_epoch();
         return true;
+    }
+
+    /// Tokens that were computed although the index lists them were not read, perhaps because damage before
+    /// them or the lack of a checkpoint hid them. Checking them now lets one prefill heal everything. Returns
+    /// false if the record is damaged.
+    bool check_recomputed(const RecordMatch& match) {
+        if (match.end <= snapshot_.first_unsaved) return true;
+        const RecordHeader& header = match.row.header;
+        batch_bytes_ += match.row.payload_bytes;
+        const ReadStatus status = writer_.folder_.load(match.row, buffer_).status;
+        if (status == ReadStatus::damaged) {
+            index_.begin_epoch();
+            return false;
+        }
+        // The row stays, because another process may be about to write the same file.
+        const size_t number = header.begin / kPageTokens;
+        const kv::Page page = snapshot_.pages[number].lock();
+        if (status == ReadStatus::missing && match.end == header.end() &&
+            (page || shape_.full.page_bytes() == 0))
+            pending_.push_back(
+                {match.row, {shape_.full, page, kv::cells_of(number, header.begin, header.end())}});
+        return true;
+    }
+
+    bool is_usable(const IndexRow& checkpoint) {
+        const ReadStatus status = writer_.folder_.check_size(checkpoint);
+        return status != ReadStatus::missing && status != ReadStatus::damaged && !needs_replacing(checkpoint);
     }
 
     bool add_cells() {
@@ -179,7 +219,7 @@ private:
                      .priority = wanted.priority};
         const std::optional<IndexRow> stored = index_.find(row.header.entry());
         const kv::CheckpointRef checkpoint = wanted.state.lock();
-        if (stored && stored->header == row.header && !(checkpoint && needs_replacing(*stored))) {
+        if (stored && stored->header == row.header && (!checkpoint || is_usable(*stored))) {
             row.id = stored->id;
             index_.touch(row.id, row.priority);
             if (stored->above != row.above) index_.attach(row.id, row.above);
@@ -205,15 +245,25 @@ private:
         }
     }
 
-    /// Only a document's state may evict another document's.
+    /// The role that the row will have once it is marked, and the bytes of it with those marks.
+    [[nodiscard]] Evictor::Incoming describe(const IndexRow& row) const {
+        Evictor::Incoming incoming{.model = owner_.model, .charge = row.charge(), .path_end = last_id()};
+        for (const DocumentSpan& span : snapshot_.documents) {
+            const bool is_part = belongs_to(row, span);
+            if (is_part) incoming.charge += kMarkBytes;
+            if (span.is_stored && span.begin < row.header.end())
+                incoming.role =
+                    std::max(incoming.role, is_part ? cache::Role::document : cache::Role::follow_up);
+        }
+        return incoming;
+    }
+
     bool add(IndexRow& row, kv::PackedState payload) {
         row.payload_bytes = payload.bytes();
-        const bool is_document = std::ranges::any_of(snapshot_.documents, [&](const DocumentSpan& span) {
-            return span.is_stored && row.header.begin < span.end;
-        });
-        if (!writer_.make_room(row.charge(), last_id(), is_document)) return false;
-        row.id = index_.insert(owner_, row);
-        pending_bytes_ += payload.bytes();
+        const Evictor::Incoming incoming = describe(row);
+        if (!writer_.evictor_.make_room(incoming)) return false;
+        row.id = index_.insert(owner_, row, incoming.role);
+        batch_bytes_ += payload.bytes();
         pending_.push_back({.row = row, .payload = std::move(payload)});
         return true;
     }
@@ -227,7 +277,8 @@ private:
     PrefixHashes hashes_;
     std::vector<RecordMatch> path_;
     std::vector<PendingFile> pending_;
-    uint64_t pending_bytes_ = 0;
+    std::vector<std::byte> buffer_;
+    uint64_t batch_bytes_ = 0;  ///< Checked or to be written in this batch.
 };
 
 void WriterState::note_unreadable(const std::vector<IndexRow>& rows) {
@@ -240,22 +291,26 @@ Writer::Writer(const CacheFolder& folder, Index& index, const DiskLimits& limits
     : folder_(folder),
       index_(index),
       limits_(limits),
-      remembered_(remembered_evictions(limits.bytes)),
-      record_room_(record_room(limits.bytes)) {}
+      budget_(budget_in_force(index, limits)),
+      evictor_(folder, index, room_in_force(index, limits), remembered_evictions(budget_)) {}
 
-void Writer::save(const WeakSnapshot& snapshot, const kv::KvSpec& shape, WriterState& state) {
-    SaveOperation(*this, snapshot, shape, state, state.cursors.take(snapshot)).run();
+void Writer::save(const WeakSnapshot& snapshot, ModelId model, const kv::KvSpec& shape, WriterState& state) {
+    apply_budget();
+    SaveOperation(*this, snapshot, model, shape, state, state.cursors.take(snapshot)).run();
 }
 
-// Checks each again: a reader may have looked after another process committed a row, but before it wrote the
-// file.
-void Writer::remove_lost(const std::vector<IndexRow>& rows) {
+// Checks again under the lock: a reader may have looked after another process committed a row, but before it
+// wrote the file.
+void Writer::remove_lost(std::vector<IndexRow> rows) {
     std::vector<std::byte> buffer;
+    const auto is_lost = [&](const IndexRow& row) {
+        const ReadStatus status = folder_.load(row, buffer).status;
+        return status == ReadStatus::missing || status == ReadStatus::damaged;
+    };
+    std::erase_if(rows, std::not_fn(is_lost));
     sqlite::Transaction transaction = index_.begin();
     for (const IndexRow& row : rows) {
-        if (!index_.has(row)) continue;
-        const ReadStatus status = folder_.load(row, buffer).status;
-        if (status == ReadStatus::missing || status == ReadStatus::damaged) folder_.erase(index_, row);
+        if (index_.has(row) && is_lost(row)) folder_.erase(index_, row);
     }
     index_.begin_epoch();
     transaction.commit();
@@ -276,22 +331,39 @@ size_t Writer::remove_sequence(const Key& root, TokenSpan tokens, size_t kept) {
     return path.empty() ? 0 : path.back().end;
 }
 
-void Writer::shrink() {
-    if (index_.charged_bytes() <= record_room_) return;
+void Writer::drop_abandoned_answer(const Key& root, TokenSpan prompt) {
+    const PrefixHashes hashes(root, prompt);
     sqlite::Transaction transaction = index_.begin();
-    folder_.erase_unfinished();
-    make_room(0, 0, true);
+    const std::vector<RecordMatch> path = walk(index_, hashes, 0);
+    if (path.empty() || path.back().end == prompt.size()) return;
+    const std::vector<IndexRow> beyond = checkpoints_beyond(index_, path.back(), cache::kNewestPerTurn);
+    if (cache::is_abandoned_answer(
+            std::ranges::to<std::vector>(beyond | std::views::transform(&IndexRow::priority)))) {
+        for (const IndexRow& row : beyond) folder_.erase(index_, row);
+    }
     transaction.commit();
 }
 
-bool Writer::make_room(uint64_t charge, int64_t spared, bool documents_too) {
-    if (charge > record_room_) return false;
-    while (index_.charged_bytes() + charge > record_room_) {
-        const std::optional<IndexRow> victim = index_.eviction_candidate(spared, documents_too);
-        if (!victim) return false;
-        folder_.erase(index_, *victim, remembered_);
+std::vector<Key> Writer::claim(const DocumentClaim& claim) {
+    sqlite::Transaction transaction = index_.begin();
+    if (index_.is_invalidated(claim.span)) return {};
+    std::vector<Key> roots = mark_claim(index_, claim);
+    evictor_.shrink();
+    transaction.commit();
+    return roots;
+}
+
+void Writer::apply_budget() {
+    if (evictor_.is_over_room()) {
+        sqlite::Transaction transaction = index_.begin();
+        folder_.erase_unfinished();
+        evictor_.shrink();
+        transaction.commit();
     }
-    return true;
+    if (limits_.is_default || index_.opened_read_only() || index_.chosen_budget() == budget_) return;
+    sqlite::Transaction transaction = index_.begin();
+    index_.choose_budget(budget_);
+    transaction.commit();
 }
 
 }  // namespace reprise::disk

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "cache/inheritance.h"
 #include "cache/ram/prefix_tree.h"
 
 namespace reprise::cache {
@@ -25,6 +26,7 @@ struct PrefixTree::Node {
     std::map<Token, std::unique_ptr<Node>> children;
     std::vector<DocumentSpan> documents;  ///< The documents that contain its tokens.
     uint64_t used = 0;  ///< LRU time. Set on the deepest node of a use, and passed up on eviction.
+    Role role = Role::conversation;  ///< Follows due_role(), by way of assign_roles().
 
     kv::CheckpointRef checkpoint;
     Priority priority = Priority::interval;
@@ -48,9 +50,15 @@ struct PrefixTree::Node {
         return std::ranges::any_of(documents, [&](const DocumentSpan& own) { return own.is_same_as(span); });
     }
 
-    /// Whether a stored document needs it, so that it is evicted last.
-    [[nodiscard]] bool is_protected() const {
-        return std::ranges::any_of(documents, &DocumentSpan::is_stored);
+    /// The role that its documents and its parent's role give it.
+    [[nodiscard]] Role due_role() const {
+        if (std::ranges::any_of(documents, &DocumentSpan::is_stored)) return Role::document;
+        const auto is_quoted = [&](const DocumentSpan& span) {
+            return span.is_stored && !is_coincidental_match(span, begin);
+        };
+        return parent->role == Role::follow_up || std::ranges::any_of(parent->documents, is_quoted)
+                   ? Role::follow_up
+                   : Role::conversation;
     }
 
     /// Whether it holds the document's last cached tokens.

@@ -61,7 +61,7 @@ Outline PrefixTree::outline(const std::string& tenant) const {
 
 uint64_t PrefixTree::bytes_of(const std::string& tenant) const {
     if (std::ranges::all_of(roots_, [&](const auto& root) { return root.first.tenant == tenant; }))
-        return bytes_;
+        return bytes();
     uint64_t bytes = 0;
     std::unordered_set<const std::byte*> counted;
     const auto count = [&](const Page& page, const kv::PageLayout& layout) {

@@ -41,29 +41,27 @@ TreeMatch PrefixTree::find(const CacheScope& scope, TokenSpan prompt, size_t lim
         match.prefix.length = resume->end();
         match.prefix.checkpoint = resume->checkpoint;
         match.priority = std::exchange(resume->priority, std::max(resume->priority, Priority::reused));
-        resume->checkpoint_used = ++clock_;
+        resume->checkpoint_used = tick();
     }
     touch(*node);
     return match;
 }
 
-void PrefixTree::insert(const Snapshot& snapshot, size_t superseded, bool is_saved) {
+void PrefixTree::insert(const Snapshot& snapshot, Turn turn, bool is_saved) {
     if (snapshot.tokens.empty()) return;
     Node& leaf = extend(snapshot);
     touch(leaf);
     for (const DocumentSpan& span : snapshot.documents) mark_path(leaf, span);
     if (snapshot.checkpoints.empty()) return;
 
-    for (Node* node : leaf.checkpoints_above([](const Node&) { return true; })) {
-        if (node->priority == Priority::newest && node->end() < superseded)
-            node->priority = Priority::boundary;
-    }
+    for (Node* node : leaf.checkpoints_above([](const Node&) { return true; }))
+        node->priority = priority_after(turn, {.position = node->end(), .priority = node->priority});
     for (const auto& [checkpoint, priority] : snapshot.checkpoints) {
         Node& node = ending_at(leaf, checkpoint->position);
         if (!node.checkpoint) set_checkpoint(node, checkpoint);
         node.priority = std::max(node.priority, priority);
         node.is_saved |= is_saved;
-        node.checkpoint_used = ++clock_;
+        node.checkpoint_used = tick();
     }
     enforce_limits(leaf);
 }
@@ -85,8 +83,9 @@ PrefixTree::Node& PrefixTree::extend(const Snapshot& snapshot) {
         node =
             node->children.emplace(rest[0], std::make_unique<Node>(node, at, Tokens(std::from_range, tokens)))
                 .first->second.get();
+        node->role = node->due_role();
         add_to_lru(*node);
-        bytes_ += Node::kBytes;
+        held_.add(Node::kBytes);
         // The new page also holds the earlier tokens, so it replaces their shorter copy.
         for (Node* same = node; !same->is_root() && same->begin / kPageTokens == at / kPageTokens;
              same = same->parent) {
@@ -103,7 +102,9 @@ PrefixTree::Node& PrefixTree::split(Node& node, size_t end) {
     std::unique_ptr<Node>& slot = node.parent->children.at(node.tokens[0]);
     auto lower = std::exchange(
         slot, std::make_unique<Node>(node.parent, node.begin, Tokens(node.tokens.begin(), cut)));
-    bytes_ += Node::kBytes;
+    slot->role = node.role;
+    held_.add(Node::kBytes);
+    if (node.role == Role::document) documents_.add(Node::kBytes);
     set_page(*slot, node.page);
     slot->documents = node.documents;
     node.tokens.erase(node.tokens.begin(), cut);
@@ -135,18 +136,17 @@ void PrefixTree::enforce_limits(Node& leaf) {
     for (Node* stale : std::span(pins).subspan(limits_.pins)) set_checkpoint(*stale, nullptr);
 }
 
-void PrefixTree::mark(Node& node, const DocumentSpan& span) {
-    remove_from_lru(node);
-    node.documents.push_back(span);
-    add_to_lru(node);
-}
-
 /// Marks the tokens of `span` on the way to `leaf`.
 void PrefixTree::mark_path(Node& leaf, const DocumentSpan& span) {
     if (span.begin >= std::min(span.end, leaf.end())) return;
     if (span.begin > 0) ending_at(leaf, span.begin);
     Node* node = &ending_at(leaf, std::min(span.end, leaf.end()));
-    for (; node->end() > span.begin && !node->is_part_of(span); node = node->parent) mark(*node, span);
+    Node* first = nullptr;
+    for (; node->end() > span.begin && !node->is_part_of(span); node = node->parent) {
+        node->documents.push_back(span);
+        first = node;
+    }
+    if (first != nullptr && span.is_stored) assign_roles(*first);
 }
 
 std::vector<CacheScope> PrefixTree::claim(const DocumentClaim& claim) {
@@ -202,8 +202,15 @@ void PrefixTree::pass_to_twin(const Invalidation& invalidation) {
 void PrefixTree::forget(const Invalidation& invalidation) {
     if (invalidation.twin) {
         pass_to_twin(invalidation);
-        return;
+    } else {
+        remove_invalidated(invalidation);
     }
+    for (const auto& [scope, root] : roots_) {
+        if (scope.tenant == invalidation.tenant) assign_roles(*root);
+    }
+}
+
+void PrefixTree::remove_invalidated(const Invalidation& invalidation) {
     const auto is_invalidated = [&](const DocumentSpan& span) { return invalidation.covers(span); };
     const auto invalidated_nodes = [&] {
         std::vector<Node*> nodes = nodes_of(invalidation.tenant);
@@ -214,9 +221,7 @@ void PrefixTree::forget(const Invalidation& invalidation) {
     for (Node* node : invalidated_nodes()) inherit(*node, invalidation);
     for (Node* node : invalidated_nodes() | std::views::reverse) {
         const DocumentSpan span = *std::ranges::find_if(node->documents, is_invalidated);
-        remove_from_lru(*node);
         std::erase_if(node->documents, is_invalidated);
-        add_to_lru(*node);
         const auto needs_it = [&](const DocumentSpan& other) {
             return is_kept_for(invalidation, span, other);
         };
@@ -234,61 +239,13 @@ void PrefixTree::inherit(Node& node, const Invalidation& invalidation) {
             inherited_part(invalidation, span, node.begin, node.tokens,
                            [&](const DocumentSpan& heir) { return node.parent->is_part_of(heir); });
         if (!part || node.is_part_of(part->heir)) continue;
-        mark(split(node, part->end), part->heir);
+        split(node, part->end).documents.push_back(part->heir);
         return;
     }
 }
 
 void PrefixTree::clear(const std::string& tenant) {
     for (Node* node : nodes_of(tenant) | std::views::reverse) remove_leaf(*node);
-}
-
-std::vector<Snapshot> PrefixTree::trim(uint64_t budget, std::span<const Page> in_use) {
-    std::vector<Snapshot> unsaved;
-    if (bytes_ <= budget) return unsaved;
-    // During eviction, pages in use count as zero bytes, and an extra reference keeps their entries.
-    std::vector<std::pair<Page, size_t>> exempt;
-    for (const Page& page : in_use) {
-        const auto found = pages_.find(page.get());
-        if (found == pages_.end()) continue;
-        ++found->second.references;
-        bytes_ -= exempt.emplace_back(page, std::exchange(found->second.bytes, 0)).second;
-    }
-    while (bytes_ > budget) evict_from(*std::get<Node*>(*leaves_.begin()), unsaved);
-    for (const auto& [page, bytes] : exempt) {
-        pages_.at(page.get()).bytes += bytes;
-        bytes_ += bytes;
-        release_page(page);
-    }
-    return unsaved;
-}
-
-void PrefixTree::evict_from(Node& leaf, std::vector<Snapshot>& unsaved) {
-    // Evict a conversation's old checkpoints before its last tokens, which hold the most useful one.
-    if (!with_checkpoints_.empty()) {
-        const auto own = leaf.checkpoints_above([](const Node& node) { return node.children.size() <= 1; });
-        if (own.size() > 1 && Node::least_useful_of(own).priority < Priority::reused) {
-            set_checkpoint(Node::least_useful_of(own), nullptr);
-            return;
-        }
-    }
-    if (leaf.needs_saving()) unsaved.push_back(leaf.take_snapshot());
-    remove_leaf(leaf);
-}
-
-/// Returns its parent, unless that is a root.
-PrefixTree::Node* PrefixTree::remove_leaf(Node& leaf) {
-    set_checkpoint(leaf, nullptr);
-    set_page(leaf, nullptr);
-    remove_from_lru(leaf);
-    bytes_ -= Node::kBytes;
-    Node& parent = *leaf.parent;
-    parent.used = std::max(parent.used, leaf.used);
-    parent.children.erase(parent.children.find(leaf.tokens[0]));
-    add_to_lru(parent);
-    if (!parent.is_root()) return &parent;
-    if (parent.children.empty()) roots_.erase(roots_.find(parent.scope));
-    return nullptr;
 }
 
 PrefixTree::Lengths PrefixTree::peek(const CacheScope& scope, TokenSpan prompt) const {
@@ -327,10 +284,25 @@ std::vector<kv::PrioritizedCheckpoint> PrefixTree::checkpoints_of(const CacheSco
     return found;
 }
 
+void PrefixTree::drop_abandoned_answer(const CacheScope& scope, TokenSpan prompt) {
+    Node* last = last_within(scope, prompt);
+    if (last == nullptr || last->end() == prompt.size()) return;
+    Node* partly_matched = last->child(prompt[last->end()]);
+    Node& fork = partly_matched != nullptr ? *partly_matched : *last;
+    if (partly_matched != nullptr &&
+        common_prefix(fork.tokens, prompt.subspan(fork.begin)) + fork.begin == prompt.size())
+        return;
+    std::vector<Node*> beyond = fork.subtree();
+    std::erase_if(beyond, [&](const Node* node) { return node == last || !node->checkpoint; });
+    if (!is_abandoned_answer(std::ranges::to<std::vector>(beyond | std::views::transform(&Node::priority))))
+        return;
+    for (Node* node : beyond) set_checkpoint(*node, nullptr);
+}
+
 size_t PrefixTree::erase(const CacheScope& scope, TokenSpan tokens, size_t kept) {
     Node* node = last_within(scope, tokens);
     if (node != nullptr && kept > 0 && kept < node->end()) ending_at(*node, kept);
-    while (node != nullptr && node->children.empty() && !node->is_protected() && node->begin >= kept)
+    while (node != nullptr && node->children.empty() && node->role != Role::document && node->begin >= kept)
         node = remove_leaf(*node);
     return node == nullptr ? 0 : node->end();
 }
@@ -343,54 +315,6 @@ std::vector<Snapshot> PrefixTree::take_unsaved() {
     unsaved.reserve(nodes.size());
     for (Node* node : nodes) unsaved.push_back(node->take_snapshot());
     return unsaved;
-}
-
-void PrefixTree::set_page(Node& node, const Page& page) {
-    retain_page(page, shape_.full.page_bytes());
-    release_page(std::exchange(node.page, page));
-}
-
-void PrefixTree::set_checkpoint(Node& node, kv::CheckpointRef checkpoint) {
-    if (node.checkpoint) {
-        for (const Page& page : node.checkpoint->window) release_page(page);
-        bytes_ -= node.checkpoint->opaque.size();
-        with_checkpoints_.erase(&node);
-    }
-    node.checkpoint = std::move(checkpoint);
-    node.priority = Priority::interval;
-    node.is_saved = false;
-    if (node.checkpoint) {
-        for (const Page& page : node.checkpoint->window) retain_page(page, shape_.window.page_bytes());
-        bytes_ += node.checkpoint->opaque.size();
-        with_checkpoints_.insert(&node);
-    }
-}
-
-void PrefixTree::retain_page(const Page& page, size_t bytes) {
-    if (page && pages_.try_emplace(page.get(), 0, bytes).first->second.references++ == 0) bytes_ += bytes;
-}
-
-void PrefixTree::release_page(const Page& page) {
-    if (!page) return;
-    const auto found = pages_.find(page.get());
-    if (--found->second.references > 0) return;
-    bytes_ -= found->second.bytes;
-    pages_.erase(found);
-}
-
-// A node must be taken out of `leaves_` while any part of its sort key changes.
-void PrefixTree::add_to_lru(Node& node) {
-    if (!node.is_root() && node.children.empty()) leaves_.emplace(node.is_protected(), node.used, &node);
-}
-
-void PrefixTree::remove_from_lru(Node& node) {
-    leaves_.erase({node.is_protected(), node.used, &node});
-}
-
-void PrefixTree::touch(Node& node) {
-    remove_from_lru(node);
-    node.used = ++clock_;
-    add_to_lru(node);
 }
 
 }  // namespace reprise::cache

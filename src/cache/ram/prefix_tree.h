@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -8,11 +9,12 @@
 #include <set>
 #include <span>
 #include <string>
-#include <tuple>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "cache/checkpoint_policy.h"
+#include "cache/eviction_policy.h"
+#include "cache/ram/ledger.h"
 #include "cache/ram/outline.h"
 #include "kv/snapshot.h"
 
@@ -58,9 +60,12 @@ public:
     };
     [[nodiscard]] Lengths peek(const CacheScope& scope, TokenSpan prompt) const;
 
-    /// Adds what is new in `snapshot`. Checkpoints on its path before position `superseded` lose the priority
-    /// `newest`. `is_saved` says that its checkpoints are on disk, or queued for it.
-    void insert(const kv::Snapshot& snapshot, size_t superseded = 0, bool is_saved = false);
+    /// Adds what is new in `snapshot`, which belongs to `turn`. `is_saved` says that its checkpoints are on
+    /// disk, or queued for it.
+    void insert(const kv::Snapshot& snapshot, Turn turn = {}, bool is_saved = false);
+
+    /// Drops the checkpoints of the sequence from which `prompt` diverges, if is_abandoned_answer().
+    void drop_abandoned_answer(const CacheScope& scope, TokenSpan prompt);
 
     /// The checkpoints along `tokens`, in order.
     std::vector<kv::PrioritizedCheckpoint> checkpoints_of(const CacheScope& scope, TokenSpan tokens);
@@ -80,8 +85,8 @@ public:
     void forget(const Invalidation& invalidation);
     void clear(const std::string& tenant);
 
-    /// Evicts until at most `budget` bytes are held beyond the pages `in_use`: least recently used first,
-    /// from the leaves, and documents last. Returns the evicted checkpoints that should go to disk.
+    /// Evicts leaves until at most `budget` bytes are held beyond the pages `in_use`, in the order of
+    /// eviction_policy.h. Returns the evicted checkpoints that should go to disk.
     std::vector<kv::Snapshot> trim(uint64_t budget, std::span<const kv::Page> in_use = {});
 
     /// Returns the checkpoints that should go to disk, each only once.
@@ -94,21 +99,17 @@ public:
     [[nodiscard]] Outline outline(const std::string& tenant) const;
 
     /// Pages, checkpoints and nodes.
-    [[nodiscard]] uint64_t bytes() const { return bytes_; }
+    [[nodiscard]] uint64_t bytes() const { return held_.bytes(); }
 
 private:
     struct Node;
-    struct PageUse {
-        size_t references = 0;
-        size_t bytes = 0;
-    };
 
     Node* last_within(const CacheScope& scope, TokenSpan tokens);
     [[nodiscard]] uint64_t bytes_of(const std::string& tenant) const;
     [[nodiscard]] std::vector<Node*> nodes_of(const std::string& tenant) const;
-    void mark(Node& node, const DocumentSpan& span);
     void mark_path(Node& leaf, const DocumentSpan& span);
     void pass_to_twin(const Invalidation& invalidation);
+    void remove_invalidated(const Invalidation& invalidation);
     void inherit(Node& node, const Invalidation& invalidation);
     Node* remove_leaf(Node& leaf);
     Node& extend(const kv::Snapshot& snapshot);
@@ -118,20 +119,21 @@ private:
     void set_checkpoint(Node& node, kv::CheckpointRef checkpoint);
     void enforce_limits(Node& leaf);
     void evict_from(Node& leaf, std::vector<kv::Snapshot>& unsaved);
-    void retain_page(const kv::Page& page, size_t bytes);
-    void release_page(const kv::Page& page);
+    void assign_roles(Node& top);
+    Node& next_victim(uint64_t budget);
     void add_to_lru(Node& node);
     void remove_from_lru(Node& node);
     void touch(Node& node);
+    uint64_t tick() { return held_.turnover() + ++uses_; }
 
     kv::KvSpec shape_;
     Limits limits_;
     std::map<CacheScope, std::unique_ptr<Node>> roots_;
-    std::set<std::tuple<bool, uint64_t, Node*>> leaves_;  ///< In the order of eviction.
+    std::array<std::set<std::pair<uint64_t, Node*>>, kRoles.size()> leaves_;  ///< By role, then by last use.
     std::set<Node*> with_checkpoints_;
-    std::unordered_map<const std::byte*, PageUse> pages_;
-    uint64_t bytes_ = 0;
-    uint64_t clock_ = 0;
+    Ledger held_;
+    Ledger documents_;  ///< The nodes whose role is `document`.
+    uint64_t uses_ = 0;
 };
 
 }  // namespace reprise::cache

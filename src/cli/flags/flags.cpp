@@ -114,7 +114,8 @@ constexpr auto kStoreFlags = std::to_array<Flag>({
      "RAM for idle state; 0 is off, -1 unlimited (default: 1/4 of RAM, up to 8192)",
      [](Options& to, Value value) { to.runtime.cache_ram_mib = parse_integer(value, -1); }},
     {"--cache-disk", "MIB",
-     "Disk for state; 0 is off, -1 unlimited (default: 1/4 of what is free, up to 20480)",
+     "Disk for state; 0 is off, -1 unlimited (default: the last value given, or 1/4 of what is free, up to "
+     "20480)",
      [](Options& to, Value value) { to.runtime.cache_disk_mib = parse_integer(value, -1); }},
     {"--cache-weights", "MIB",
      "Disk for packed weights; 0 is off, -1 unlimited (default: 1/2 of what is free, up to 131072)",

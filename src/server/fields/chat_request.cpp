@@ -232,7 +232,10 @@ ChatGeneration ChatRequest::generation(scheduler::Request settings) const {
     app::require_room(loaded_.model.vocabulary(), {{rendering.text}}, loaded_.scheduler.properties().context);
     set_prompt(settings, chat::tokenize(loaded_.model.vocabulary(), rendering));
     texts_.stamp(settings);
-    if (body_["last_turn"].boolean_or(false)) settings.message_starts.clear();
+    if (body_["last_turn"].boolean_or(false)) {
+        settings.message_starts.clear();
+        settings.loop_start.reset();
+    }
 
     chat::ReplyOptions form{.format = loaded_.chat_template.choose(!conversation_.tools.empty()).format(),
                             .turn_options = turn_options_};

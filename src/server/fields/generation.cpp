@@ -121,6 +121,7 @@ void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
     request.prompt = std::move(prompt.tokens);
     request.images = std::move(prompt.images);
     request.message_starts = std::move(prompt.message_starts);
+    request.loop_start = prompt.loop_start;
     for (auto& [id, end, begin, digest] : prompt.documents)
         request.documents.push_back({.id = std::move(id), .end = end, .begin = begin, .digest = digest});
 }

@@ -83,6 +83,19 @@ TEST_F(DiskCacheTest, ALongConversationKeepsItsLastCheckpointsAndThinsTheClosest
     EXPECT_EQ(disk.resume(head(text, 105)), 100);
 }
 
+TEST_F(DiskCacheTest, DropsAnAbandonedAnswerButNoBranchThatWentOn) {
+    Disk disk(home, hybrid_shape());
+    const Tokens continued = head(text, 100) + random_tokens(100, 2);
+    disk.save(text, {100, 200, 205, 300});
+    disk.save(continued, {150, 190, 200});
+    for (const size_t fork : {202, 101})
+        disk.disk_cache.drop_abandoned_answer({"default"},
+                                              head(fork == 202 ? text : continued, fork) + Tokens{0});
+    disk.disk_cache.flush();
+    EXPECT_EQ(disk.resume(text), 200);
+    EXPECT_EQ(disk.resume(continued), 200);
+}
+
 TEST_F(DiskCacheTest, AnyDamagedRecordCostsOnlyReuseAndHeals) {
     Disk disk(home, hybrid_shape());
     disk.save(text, {300});
@@ -205,7 +218,7 @@ TEST_F(DiskCacheTest, AFolderThatCannotBeMadeCostsOnlyReuse) {
     EXPECT_EQ(disk.resume(text), 0);
 }
 
-TEST_F(DiskCacheTest, KeepsItsBudgetAndEvictsDocumentsLast) {
+TEST_F(DiskCacheTest, KeepsItsBudgetAndProtectsDocuments) {
     const DiskLimits limits{.bytes = 2 * kMiB};
     Disk disk(home, dense_shape(128), limits);
     kv::Snapshot document = marked_snapshot(disk.memory, text);

@@ -47,7 +47,7 @@ TEST(PrefixTree, HoldsAGrowingSequenceOnce) {
     EXPECT_EQ(cache.memory.full().pages_held(), 4);
 }
 
-TEST(PrefixTree, EvictsLeastRecentlyUsedLeavesFirstAndDocumentsLast) {
+TEST(PrefixTree, EvictsLeastRecentlyUsedLeavesFirstAndProtectsDocuments) {
     Fixture cache(dense_shape(100));
     const size_t page = cache.memory.shape().full.page_bytes() + 1000;
     const Tokens document = random_tokens(128, 1);
@@ -63,7 +63,8 @@ TEST(PrefixTree, EvictsLeastRecentlyUsedLeavesFirstAndDocumentsLast) {
     cache.tree.trim(5 * page);
     EXPECT_EQ(cache.resume(stale), 64);
     EXPECT_EQ(cache.resume(used), 128);
-    cache.tree.trim(2 * page);
+    cache.add(stale);
+    cache.tree.trim(4 * page);
     EXPECT_EQ(cache.resume(used), 0);
     EXPECT_EQ(cache.resume(document), 128);
 
@@ -133,7 +134,7 @@ TEST(PrefixTree, OffersOnlyTheNewestCheckpointsForSavingAndEachOnce) {
     const Tokens text = random_tokens(400, 1);
     cache.add(text, {50}, Priority::interval);
     cache.add(head(text, 200), {200});
-    cache.tree.insert(marked_snapshot(cache.memory, text, {399, 400}), 399);
+    cache.tree.insert(marked_snapshot(cache.memory, text, {399, 400}), {.start = 399});
     const std::vector<kv::Snapshot> unsaved = cache.tree.take_unsaved();
     ASSERT_EQ(unsaved.size(), 2);
     EXPECT_EQ(unsaved[0].tokens, head(text, 399));
@@ -143,6 +144,20 @@ TEST(PrefixTree, OffersOnlyTheNewestCheckpointsForSavingAndEachOnce) {
 
     cache.add(text, {400});
     EXPECT_EQ(cache.tree.trim(0).size(), 1);
+}
+
+TEST(PrefixTree, DropsAnAbandonedAnswerButNoBranchThatWentOn) {
+    Fixture cache(hybrid_shape());
+    const Tokens text = random_tokens(300, 1);
+    const Tokens continued = head(text, 100) + random_tokens(100, 2);
+    cache.add(text, {100, 200, 205, 300});
+    cache.add(continued, {150, 190, 200});
+    cache.tree.drop_abandoned_answer({"default"}, head(text, 202));
+    EXPECT_EQ(cache.resume(text), 300);
+    cache.tree.drop_abandoned_answer({"default"}, head(text, 202) + Tokens{0});
+    cache.tree.drop_abandoned_answer({"default"}, head(continued, 101) + Tokens{0});
+    EXPECT_EQ(cache.resume(text), 200);
+    EXPECT_EQ(cache.resume(continued), 200);
 }
 
 TEST(PrefixTree, StaysRightAndWithinBudgetUnderRandomUse) {
