@@ -5,53 +5,15 @@
 #include <deque>
 #include <map>
 
-#include "cache/ram/prefix_tree.h"
+#include "tier.h"
 
 namespace reprise::replay {
 namespace {
-
-using kv::kPageTokens;
 
 // How long a request keeps a server busy, and the bound of deploy/haproxy.cfg.
 constexpr double kSecondsPerInputToken = 0.0001;
 constexpr double kSecondsPerOutputToken = 0.03;
 constexpr double kLoadBound = 1.5;
-
-kv::Snapshot snapshot_of(const Tokens& blocks) {
-    kv::Snapshot snapshot{.pages = std::vector<kv::Page>(blocks.size())};
-    for (const Token block : blocks) snapshot.tokens.insert(snapshot.tokens.end(), kPageTokens, block);
-    return snapshot;
-}
-
-/// A prefix tree whose budget is in blocks.
-class Tier {
-public:
-    explicit Tier(size_t capacity) : capacity_(capacity) {}
-
-    size_t find(const kv::Snapshot& prompt) {
-        return tree_.find({}, prompt.tokens, prompt.tokens.size()).held / kPageTokens;
-    }
-
-    void insert(const kv::Snapshot& prompt) {
-        tree_.insert(prompt);
-        tree_.trim(capacity_ * block_bytes());
-    }
-
-    [[nodiscard]] size_t blocks() const { return tree_.bytes() / block_bytes(); }
-
-private:
-    static uint64_t block_bytes() {
-        static const uint64_t bytes = [] {
-            cache::PrefixTree tree({}, {});
-            tree.insert(snapshot_of({0}));
-            return tree.bytes();
-        }();
-        return bytes;
-    }
-
-    size_t capacity_;
-    cache::PrefixTree tree_{{}, {}};
-};
 
 class Balancer {
 public:

@@ -1,4 +1,5 @@
-// Replays a request trace through the cache's policy, and prints hit rates and a projection for many servers.
+// Replays a request trace through the cache's policy, and prints hit rates: alone, on many servers, or with
+// documents mixed in.
 
 #include <fstream>
 #include <iostream>
@@ -9,6 +10,7 @@
 #include <string_view>
 
 #include "fleet.h"
+#include "shelf.h"
 
 namespace reprise::replay {
 namespace {
@@ -38,7 +40,7 @@ void print_hit_rates(std::span<const Request> trace) {
     std::println("| Capacity in blocks | Share found |\n| --- | --- |");
     for (const size_t capacity : {1000UZ, 10'000UZ, 50'000UZ, kUnlimited}) {
         std::println("| {} | {:.3f} |", capacity == kUnlimited ? "unlimited" : std::to_string(capacity),
-                     simulate(trace, {.local_blocks = capacity}).hit_rate());
+                     simulate(trace, Fleet{.local_blocks = capacity}).hit_rate());
     }
 }
 
@@ -52,7 +54,7 @@ void print_projection(std::span<const Request> trace) {
         "| --- | --- | --- | --- | --- | --- | --- | --- | --- |");
     for (const size_t servers : {1, 3, 10, 30, 100, 300, 1000}) {
         const auto run = [&](bool is_sticky, size_t shared_blocks) {
-            return simulate(trace, {servers, is_sticky, kLocalBlocks, shared_blocks});
+            return simulate(trace, Fleet{servers, is_sticky, kLocalBlocks, shared_blocks});
         };
         const Totals shared = run(true, kSharedBlocks);
         std::println("| {} | {:.3f} | {:.3f} | {:.3f} | {:.0f} | {:.0f} | {:.2f} | {:.2f} | {:.2f} |",
@@ -62,18 +64,38 @@ void print_projection(std::span<const Request> trace) {
     }
 }
 
+void print_shelves(std::span<const Request> trace) {
+    std::println(
+        "\n| Capacity in blocks | Shelf, in capacities | Conversations | Questions | Conversations, plain "
+        "LRU | Questions, plain LRU |\n"
+        "| --- | --- | --- | --- | --- | --- |");
+    for (const size_t capacity : {1000UZ, 10'000UZ}) {
+        for (const size_t tenths : {4UZ, 50UZ}) {
+            const size_t blocks = capacity * tenths / 10;
+            const ShelfTotals stored = simulate(trace, Shelf{.capacity = capacity, .blocks = blocks});
+            const ShelfTotals plain =
+                simulate(trace, Shelf{.capacity = capacity, .blocks = blocks, .is_stored = false});
+            std::println("| {} | {} | {:.3f} | {:.3f} | {:.3f} | {:.3f} |", capacity,
+                         static_cast<double>(tenths) / 10, stored.conversations.hit_rate(),
+                         stored.questions.hit_rate(), plain.conversations.hit_rate(),
+                         plain.questions.hit_rate());
+        }
+    }
+}
+
 }  // namespace
 }  // namespace reprise::replay
 
 int main(int count, char** arguments) try {
-    const bool projects = count == 3 && std::string_view(arguments[2]) == "--fleet";
-    if (count != 2 && !projects) {
-        std::cerr << "Usage: replay TRACE.jsonl [--fleet]\n";
+    const std::string_view mode = count == 3 ? arguments[2] : "";
+    if (count != 2 && mode != "--fleet" && mode != "--documents") {
+        std::cerr << "Usage: replay TRACE.jsonl [--fleet | --documents]\n";
         return 2;
     }
     const auto trace = reprise::replay::read_trace(arguments[1]);
     reprise::replay::print_hit_rates(trace);
-    if (projects) reprise::replay::print_projection(trace);
+    if (mode == "--fleet") reprise::replay::print_projection(trace);
+    if (mode == "--documents") reprise::replay::print_shelves(trace);
     return 0;
 } catch (const std::exception& failure) {
     std::cerr << "error: " << failure.what() << '\n';

@@ -40,3 +40,14 @@ def test_spreading_requests_loses_reuse_and_a_shared_tier_regains_it(tmp_path):
     assert fleets["1"] == ["0.750", "0.750", "0.750"]
     assert fleets["3"] == ["0.250", "0.750", "0.750"]
     assert fleets["10"] == ["0.000", "0.750", "0.750"]
+
+
+def test_a_small_shelf_outlasts_traffic_and_a_large_one_leaves_conversations_their_hits(tmp_path):
+    trace = tmp_path / "trace.jsonl"
+    request = {"timestamp": 0, "input_length": 0, "output_length": 1}
+    turns = [list(range(20 * (number // 2), 20 * (number // 2 + 1))) for number in range(400)]
+    trace.write_text("".join(json.dumps(request | {"hash_ids": blocks}) + "\n" for blocks in turns))
+    small, large = ([float(cell) for cell in row[2:]] for row in replay(trace, "--documents")[8:10])
+    assert small[:2] == [0.5, 1.0]
+    assert small[3] < 0.9
+    assert large[0] == 0.5
