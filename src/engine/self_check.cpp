@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cmath>
 #include <functional>
-#include <limits>
 #include <span>
 #include <utility>
 #include <vector>
@@ -15,6 +14,7 @@
 #include "base/os/fork.h"
 #include "base/os/pinned_file.h"
 #include "engine/cpu_share.h"
+#include "engine/deviation.h"
 #include "engine/engines.h"
 #include "engine/llama_context.h"
 #include "model/llama/architectures.h"
@@ -25,11 +25,6 @@ namespace reprise::engine {
 namespace {
 
 using CheckStatus = CheckResult::Status;
-using LogitRows = std::vector<std::vector<float>>;  ///< A row for each token.
-
-/// The deviation() that always counts as rounding. Quantised models have the most, as the two sides quantise
-/// their activations differently: about 0.04 for SmolLM2, against 0.8 or more if RoPE is left out.
-constexpr double kMaxDeviation = 0.2;
 
 /// Prose, because a trained model magnifies rounding on random tokens. The larger the model, the less of it:
 /// llama.cpp's kernels may have been built without vector instructions.
@@ -50,38 +45,6 @@ Tokens check_prompt(const model::Model& model) {
         tokens.push_back(static_cast<Token>(tokens.size() * 37 % model.vocabulary().size()));
     tokens.resize(std::min(count, model.trained_context()));
     return tokens;
-}
-
-/// The standard deviation of the differences, as a shift of all logits changes no probability.
-double logit_distance(std::span<const float> a, std::span<const float> b) {
-    double sum = 0;
-    double squares = 0;
-    for (size_t i = 0; i < a.size(); ++i) {
-        const double difference = a[i] == b[i] ? 0 : double{a[i]} - b[i];  // Both may be minus infinity.
-        sum += difference;
-        squares += difference * difference;
-    }
-    if (!std::isfinite(squares)) return std::numeric_limits<double>::infinity();
-    const auto count = static_cast<double>(a.size());
-    return std::sqrt(std::max(0.0, squares - sum * sum / count) / count);
-}
-
-double median_of(std::vector<double> values) {
-    std::ranges::sort(values);
-    return values[values.size() / 2];
-}
-
-/// How far `found` is from `expected`, where 1 is as far as one token's logits are from the next one's. That
-/// unit suits any model's scale. Medians ignore the few tokens for which rounding chose another expert.
-double deviation(std::span<const std::vector<float>> found, std::span<const std::vector<float>> expected) {
-    std::vector<double> errors;
-    std::vector<double> steps;
-    for (size_t i = 0; i < expected.size(); ++i) {
-        errors.push_back(logit_distance(found[i], expected[i]));
-        steps.push_back(logit_distance(expected[i], expected[(i + 1) % expected.size()]));
-    }
-    const double error = median_of(std::move(errors));
-    return error == 0 ? 0 : error / median_of(std::move(steps));
 }
 
 void append_logit_rows(LogitRows& rows, std::span<const float> logits, size_t count) {
