@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
+import devices
 import servers
 
 CLIENTS = 8
@@ -49,10 +50,12 @@ WORK: dict[str, tuple[Callable[[servers.Server], float], bool]] = {
 }
 
 
-def run(model: str, peer: Path, peer_flags: Sequence[str], threads: int, rounds: int) -> None:
-    common = ("-c", 32768, "-t", threads, "-np", CLIENTS)
+def run(
+    model: str, peer: Path, peer_flags: Sequence[str], threads: int, rounds: int, placement: devices.Placement
+) -> None:
+    common = ("-c", 32768, "-t", threads, "-np", CLIENTS, *placement.flags)
     with servers.beside_peer(model, peer, peer_flags, common) as programs:
-        servers.print_comparison_heading(f"{model}, {CLIENTS} clients")
+        servers.print_comparison_heading(f"{model}, {CLIENTS} clients, {placement.describe(programs[0])}")
         for name, (measure, more_is_better) in WORK.items():
             servers.print_comparison(
                 name, servers.in_turns(programs, rounds, measure), peer_flags, more_is_better

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import chart
 import crowd
+import devices
 import embeddings
 import footprint
 import ggml_types
@@ -60,11 +61,12 @@ ALONE = {
 # The benchmarks beside upstream, and the ways to run it.
 FLASH_OR_NOT = ["-fa on", "-fa off"]
 WITH_PEER = {
-    "crowd": (crowd.run, FLASH_OR_NOT),
     "embeddings": (embeddings.run, embeddings.PEER_FLAGS),
     "footprint": (footprint.run, ["-fa on"]),
     "perplexity": (perplexity.run, ["-fa off"]),
 }
+ON_DEVICES = ("speed", "crowd")
+NEEDING_PEER = [*ON_DEVICES, "types", *WITH_PEER]
 IK_FLAGS = ["-fa on -rtr", "-fa on"]
 
 
@@ -76,14 +78,20 @@ def parse_options() -> argparse.Namespace:
         action="append",
         help=f"a GGUF file, a repository, or one of {list(random_models.SHAPES)}; for `types`, a type",
     )
-    parser.add_argument(
-        "--peer", type=Path, help=f"upstream's llama-server, for {['speed', 'types', 'share', *WITH_PEER]}"
-    )
+    parser.add_argument("--peer", type=Path, help=f"upstream's llama-server, for {[*NEEDING_PEER, 'share']}")
     parser.add_argument(
         "--peer-flags", action="append", help="a way to run the peer (default: a few, with -fa on and off)"
     )
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
+    of_devices = parser.add_argument_group(" and ".join(ON_DEVICES))
+    of_devices.add_argument(
+        "--device",
+        type=lambda names: names.split(","),
+        default=[],
+        help="the GPUs for every server, as --list-devices names them, with commas between",
+    )
+    of_devices.add_argument("--flags", default="", help='more flags for every server, as in --flags="-cmoe"')
     of_speed = parser.add_argument_group("speed and types")
     of_speed.add_argument("--ik", type=Path, help="the llama-server of ik_llama.cpp, as a second peer")
     of_speed.add_argument("--ik-flags", action="append", help=f"a way to run it (default: {IK_FLAGS})")
@@ -92,8 +100,10 @@ def parse_options() -> argparse.Namespace:
     )
     of_speed.add_argument("--chart", type=Path, help="an SVG file to draw the figures in")
     options = parser.parse_args()
-    if options.benchmark in ("speed", "types", *WITH_PEER) and not options.peer:
+    if options.benchmark in NEEDING_PEER and not options.peer:
         parser.error(f"`{options.benchmark}` needs --peer")
+    if (options.device or options.flags) and options.benchmark not in ON_DEVICES:
+        parser.error(f"--device and --flags are for {' and '.join(ON_DEVICES)}")
     return options
 
 
@@ -105,14 +115,22 @@ def peers_of(options: argparse.Namespace) -> list[speed.Peer]:
 
 
 def compare_speed(models: list[str], options: argparse.Namespace) -> None:
+    placement = devices.choose(options.device, options.flags, options.peer)
     rows: dict[str, dict[str, float]] = {}
     for model in models:
         usual_depth = 4096 if model == SMOL else 0
         depth = usual_depth if options.depth is None else options.depth
-        figures = speed.run(model, peers_of(options), options.threads, options.rounds, depth)
+        figures = speed.run(model, peers_of(options), options.threads, options.rounds, depth, placement)
         rows |= {f"{Path(model).name}: {work.lower()}": medians for work, medians in figures.items()}
         if options.chart:
             options.chart.write_text(chart.draw(rows))
+
+
+def compare_crowds(models: list[str], options: argparse.Namespace) -> None:
+    placement = devices.choose(options.device, options.flags, options.peer)
+    peer_flags = options.peer_flags or FLASH_OR_NOT
+    for model in models:
+        crowd.run(model, options.peer, peer_flags, options.threads, options.rounds, placement)
 
 
 def main() -> None:
@@ -122,6 +140,8 @@ def main() -> None:
         limits.print_kernels(options.threads)
     elif options.benchmark == "speed":
         compare_speed(models, options)
+    elif options.benchmark == "crowd":
+        compare_crowds(models, options)
     elif options.benchmark == "types":
         weight_types.run(models, peers_of(options), options.threads, options.rounds)
     elif options.benchmark == "share":

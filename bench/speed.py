@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import devices
 import limits
 import random_models
 import servers
@@ -32,7 +33,8 @@ class Figure:
 
     work: str
     by_server: Sequence[Sequence[float]]  # Round by round.
-    limit: float
+    batches: Sequence[tuple[int, int]]  # The tokens and the depth of each, for the limit.
+    tokens: int
 
 
 def request(length: int, tokens: int, server: servers.Server) -> servers.Timing:
@@ -44,24 +46,21 @@ def at_depth(document: list[int], server: servers.Server) -> tuple[float, float]
     """The rates of an answer after `document`, which is cached, and of a question about it."""
     answer = server.time(document + servers.new_tokens(1), ANSWER)
     question = server.time(document + servers.new_tokens(QUESTION), REPLY)
-    if question.timings["prompt_n"] > 2 * QUESTION:
+    off_grid = len(document) % (server.call("/props").get("prefix_grid") or 1)
+    if question.timings["prompt_n"] > 2 * QUESTION + off_grid:
         raise RuntimeError(f"the document was read again: {question.timings}")
     return answer.decode_per_s, (QUESTION + REPLY) / question.whole_s
 
 
-def measure(
-    programs: Sequence[servers.Server], limit: limits.Limit, depth: int, rounds: int
-) -> Iterator[Figure]:
+def measure(programs: Sequence[servers.Server], depth: int, rounds: int) -> Iterator[Figure]:
     for program in programs:
-        request(64, 8, program)
+        request(PROMPT, 8, program)  # A GPU compiles its kernels for each shape of batch on first use.
     timings = servers.in_turns(programs, rounds, partial(request, PROMPT, 2))
     yield Figure(
-        f"Prefill {PROMPT}",
-        [[t.prefill_per_s for t in own] for own in timings],
-        PROMPT / limit.seconds(PROMPT, 0),
+        f"Prefill {PROMPT}", [[t.prefill_per_s for t in own] for own in timings], [(PROMPT, 0)], PROMPT
     )
     timings = servers.in_turns(programs, rounds, partial(request, 1, ANSWER))
-    yield Figure("Decode", [[t.decode_per_s for t in own] for own in timings], 1 / limit.seconds(1, 0))
+    yield Figure("Decode", [[t.decode_per_s for t in own] for own in timings], [(1, 0)], 1)
     if not depth:
         return
     documents: dict[servers.Server, list[int]] = {}
@@ -71,18 +70,15 @@ def measure(
         return server.time(documents[server], 2).prefill_per_s
 
     readings = servers.in_turns(programs, min(rounds, LONG_ROUNDS), read)
-    yield Figure(f"Prefill {depth:,}", readings, depth / limit.seconds(depth, 0))
+    yield Figure(f"Prefill {depth:,}", readings, [(depth, 0)], depth)
     rates = servers.in_turns(programs, rounds, lambda server: at_depth(documents[server], server))
-    question_s = limit.seconds(QUESTION, depth) + (REPLY - 1) * limit.seconds(1, depth)
-    bounds = {
-        f"Decode at depth {depth:,}": 1 / limit.seconds(1, depth),
-        f"Question at depth {depth:,}": (QUESTION + REPLY) / question_s,
-    }
-    for index, (work, bound) in enumerate(bounds.items()):
-        yield Figure(work, [[turn[index] for turn in own] for own in rates], bound)
+    answers, questions = ([[turn[index] for turn in own] for own in rates] for index in (0, 1))
+    yield Figure(f"Decode at depth {depth:,}", answers, [(1, depth)], 1)
+    batches = [(QUESTION, depth), *[(1, depth)] * (REPLY - 1)]
+    yield Figure(f"Question at depth {depth:,}", questions, batches, QUESTION + REPLY)
 
 
-def report(figure: Figure, peers: Sequence[Peer]) -> dict[str, float]:
+def report(figure: Figure, peers: Sequence[Peer], limit: limits.Limit | None) -> dict[str, float]:
     """Prints a row, and returns each program's median."""
     ours, *others = figure.by_server
     medians = {"Reprise": statistics.median(ours)}
@@ -92,15 +88,19 @@ def report(figure: Figure, peers: Sequence[Peer]) -> dict[str, float]:
         best, ratios = servers.beside_best(ours, ways)
         medians[peer.name] = statistics.median(ways[best])
         cells += [f"{medians[peer.name]:,.1f} `{peer.ways[best]}`", servers.spread(ratios)]
-    share = f"{medians['Reprise'] / figure.limit:.0%} of {figure.limit:,.0f}"
-    servers.print_row(figure.work, f"{medians['Reprise']:,.1f}", *cells, share)
+    if limit:
+        most = figure.tokens / sum(limit.seconds(*batch) for batch in figure.batches)
+        cells.append(f"{medians['Reprise'] / most:.0%} of {most:,.0f}")
+    servers.print_row(figure.work, f"{medians['Reprise']:,.1f}", *cells)
     return medians
 
 
 @contextmanager
-def running(model: str, peers: Sequence[Peer], threads: int, depth: int) -> Iterator[list[servers.Server]]:
+def running(
+    model: str, peers: Sequence[Peer], threads: int, depth: int, flags: Sequence[str] = ()
+) -> Iterator[list[servers.Server]]:
     """Our server, and then each peer in each of its ways."""
-    common = ("-c", max(depth, PROMPT) + 256, "-t", threads, "-np", 1)
+    common = ("-c", max(depth, PROMPT) + 256, "-t", threads, "-np", 1, *flags)
     with ExitStack() as stack:
         programs = [stack.enter_context(servers.reprise(model, *common))]
         for peer in peers:
@@ -111,18 +111,17 @@ def running(model: str, peers: Sequence[Peer], threads: int, depth: int) -> Iter
 
 
 def run(
-    model: str, peers: Sequence[Peer], threads: int, rounds: int, depth: int
+    model: str, peers: Sequence[Peer], threads: int, rounds: int, depth: int, placement: devices.Placement
 ) -> dict[str, dict[str, float]]:
-    """Returns each program's tokens a second, by work."""
-    peaks = limits.peaks(threads)
-    with running(model, peers, threads, depth) as programs:
-        limit = limits.Limit(random_models.shape_of(programs[0].model_file()), peaks)
+    """Returns each program's tokens a second, by work. The limit is the CPU's, so a GPU has none."""
+    peaks = None if placement.devices else limits.peaks(threads)
+    with running(model, peers, threads, depth, placement.flags) as programs:
+        title = f"{model}, {placement.describe(programs[0])}, tokens/s"
         columns = [column for peer in peers for column in (peer.name, "Times faster")]
-        servers.print_heading(
-            f"{model}, tokens/s. Peaks: {limits.describe(peaks)}",
-            "Work",
-            "Reprise",
-            *columns,
-            "Share of the limit",
-        )
-        return {figure.work: report(figure, peers) for figure in measure(programs, limit, depth, rounds)}
+        limit = None
+        if peaks:
+            limit = limits.Limit(random_models.shape_of(programs[0].model_file()), peaks)
+            title += f". Peaks: {limits.describe(peaks)}"
+            columns.append("Share of the limit")
+        servers.print_heading(title, "Work", "Reprise", *columns)
+        return {figure.work: report(figure, peers, limit) for figure in measure(programs, depth, rounds)}
