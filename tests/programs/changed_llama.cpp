@@ -1,6 +1,7 @@
-// Preloaded by test_self_check.py, to stand for a llama.cpp that has changed in a way that Reprise does not
-// know. It is built once for each change.
+// Preloaded by test_self_check.py and test_check.py, to stand for a llama.cpp that has changed in a way that
+// Reprise does not know. It is built once for each change.
 
+#include <dlfcn.h>
 #include <ggml.h>
 #include <llama.h>
 
@@ -40,6 +41,20 @@ void ggml_backend_tensor_set_2d(ggml_tensor*, const void*, size_t, size_t, size_
 size_t llama_state_seq_set_data_ext(llama_context* /*context*/, const uint8_t* /*state*/, size_t size,
                                     llama_seq_id /*sequence*/, llama_state_seq_flags /*flags*/) {
     return size;
+}
+#endif
+
+#ifdef CHANGE_DETERMINISM
+// The same call no longer gives the same bits, as when a kernel sums with atomics.
+float* llama_get_logits_ith(llama_context* context, int32_t row) {
+    static auto* const kOriginal =
+        reinterpret_cast<decltype(&llama_get_logits_ith)>(dlsym(RTLD_NEXT, __func__));
+    static int calls = 0;
+    float* logits = kOriginal(context, row);
+    const float error = 1e-6F * static_cast<float>(++calls % 97);
+    const int32_t count = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
+    for (int32_t token = 0; token < count; token += 2) logits[token] += error;
+    return logits;
 }
 #endif
 }

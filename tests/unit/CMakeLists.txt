@@ -55,8 +55,8 @@ add_executable(render_templates EXCLUDE_FROM_ALL ../programs/render_templates.cp
 target_link_libraries(render_templates PRIVATE reprise_chat)
 add_dependencies(unit_tests render_templates replay)
 
-# test_self_check.py preloads these, which it looks for beside `reprise`.
-foreach(change rope custom_ops uploading restoring)
+# test_self_check.py and test_check.py preload these, which they look for beside `reprise`.
+foreach(change rope custom_ops uploading restoring determinism)
   add_library(changed_${change} MODULE EXCLUDE_FROM_ALL ../programs/changed_llama.cpp)
   string(TOUPPER CHANGE_${change} definition)
   target_compile_definitions(changed_${change} PRIVATE ${definition})

@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <utility>
@@ -47,6 +48,11 @@ void write_behind(const File& file, uint64_t end) {
         errno != ENOSYS) {
         throw IoError("write", file.path(), errno);
     }
+}
+
+void drop_from_page_cache(const File& file) {
+    ::fdatasync(file.descriptor());
+    ::posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
 bool is_ram_disk(const std::filesystem::path& folder) {

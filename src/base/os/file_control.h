@@ -32,6 +32,9 @@ void preallocate(const File& file, uint64_t bytes);
 /// IoError.
 void write_behind(const File& file, uint64_t end);
 
+/// Writes the file's dirty pages, and drops all from the page cache if its file system allows that.
+void drop_from_page_cache(const File& file);
+
 /// Whether files in `folder` are held in RAM, as on tmpfs. One that does not exist yet is judged by its
 /// parent.
 bool is_ram_disk(const std::filesystem::path& folder);

@@ -28,6 +28,7 @@ ProcessMemory ProcessMemory::read() {
     }
     return {.anonymous = bytes["RssAnon:"] + bytes["RssShmem:"],
             .file_backed = bytes["RssFile:"],
+            .peak = bytes["VmHWM:"],
             .address_space = {.bytes = bytes["VmSize:"], .limit = resource_limit(RLIMIT_AS)},
             .data = {.bytes = bytes["VmData:"], .limit = resource_limit(RLIMIT_DATA)}};
 }

@@ -15,6 +15,7 @@ struct ProcessMemory {
 
     uint64_t anonymous = 0;    ///< In RAM, and with no file to go back to.
     uint64_t file_backed = 0;  ///< In RAM, but the system can drop it and read it again.
+    uint64_t peak = 0;         ///< The most that those two have been together.
     Mapped address_space;      ///< All mappings, under RLIMIT_AS.
     Mapped data;               ///< The private, writable ones, under RLIMIT_DATA.
 

@@ -24,6 +24,10 @@ reprise chat --session contract -d lease.docx --url localhost:8080)"},
     {Command::serve, run_serve, "serve", "", 0, 0, "Serve a model over HTTP, as llama-server does",
      R"(reprise serve -m model.gguf
 reprise serve -hf HuggingFaceTB/SmolLM2-135M-Instruct --port 8081 --api-key-file keys.txt)"},
+    {Command::check, run_check, "check", "", 0, 0,
+     "Test the cache and the speed with a model, under the flags of `serve`",
+     R"(reprise check -m model.gguf
+reprise check -hf HuggingFaceTB/SmolLM2-135M-Instruct -ngl all -c 8192 --json)"},
     {Command::warm, run_warm, "warm", "[FILE...]", 0, kAny, "Read a prompt or a saved request ahead of time",
      R"(reprise warm request.json --url localhost:8080
 reprise warm --for chat system-prompt.txt

@@ -29,7 +29,8 @@ std::string choices_of(std::string_view name) {
 
 /// Sampling flags would only be in the way of a command that answers nothing.
 std::vector<const Flag*> offered_flags(const CommandInfo& info) {
-    return flags_of(info, is_among(info.command, Command::ask | Command::chat) ? Detail::all : Detail::usual);
+    const bool offers_all = is_among(info.command, Command::ask | Command::chat | Command::check);
+    return flags_of(info, offers_all ? Detail::all : Detail::usual);
 }
 
 std::vector<std::string_view> families() {

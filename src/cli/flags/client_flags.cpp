@@ -66,7 +66,7 @@ constexpr auto kCommandFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.client.all_tenants = parse_switch(value); }, cache_clear, kNoVariable},
     {"--json", "", "Print the result as JSON",
      [](Options& to, Value value) { to.client.json = parse_switch(value); },
-     kClients | kChats | tenant_ls | tenant_mv},
+     kClients | kChats | tenant_ls | tenant_mv | Command::check},
 });
 
 constexpr auto kConnectionFlags = std::to_array<Flag>({

@@ -205,6 +205,8 @@ std::string_view Flag::long_name() const {
 }
 
 bool Flag::is_for(Command command) const {
+    // So that one word turns a server's command line into a check of it.
+    if (command == Command::check && is_for(Command::serve)) return true;
     return only ? is_among(command, *only) : !is_among(command, Command::completion | Command::reference);
 }
 

@@ -16,6 +16,10 @@ bool is_usual(const Flag& flag, Command command) {
         return std::ranges::contains(names, flag.long_name());
     };
     using enum Command;
+    if (command == Command::check) {
+        return is_one_of({"--json", "--model", "--hf-repo", "--ctx-size", "--threads", "--parallel",
+                          "--kernels", "--n-gpu-layers", "--device", "--prefix-grid", "--store"});
+    }
     if (command == serve || flag.only || is_one_of({"--store"})) return true;
     if (is_one_of({"--n-predict", "--temp", "--reasoning", "--json-schema"}))
         return is_among(command, ask | Command::chat);

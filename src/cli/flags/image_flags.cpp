@@ -69,7 +69,7 @@ std::span<const Flag> image_flags() {
 }
 
 void warn_of_unused_image_flags(const Options& options, const model::Projector* projector) {
-    if (options.command != Command::serve) return;
+    if (!is_among(options.command, Command::serve | Command::check)) return;
     const auto report = [&](std::initializer_list<const char*> flags, std::string_view reason) {
         for (const char* flag : flags) {
             if (options.given.contains(flag)) log::warning("{} has no effect, as {}", flag, reason);

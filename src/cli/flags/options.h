@@ -40,6 +40,7 @@ enum class Command : uint32_t {
     chats_rm = 1U << 17U,
     tenant_ls = 1U << 18U,
     tenant_mv = 1U << 19U,
+    check = 1U << 20U,
 };
 
 constexpr Command operator|(Command a, Command b) {
@@ -98,7 +99,7 @@ struct Options : app::ModelOptions {
     std::set<std::string, std::less<>> speculation_types;  ///< The names that --spec-type lists.
     std::string schema;  ///< The JSON Schema that the default grammar was made from, if any.
 
-    // Only for `serve`.
+    // Only for `serve`. `check` takes their flags too, and opens no port.
     server::ListenOptions listening;
     server::Features features;
     app::ModelManagerOptions manager;

@@ -65,7 +65,7 @@ void read_variables(Translation& made) {
 
 Translation translate_unsupported_flags(std::span<const std::string> arguments) {
     Translation made;
-    if (!arguments.empty() && arguments.front() == "serve") read_variables(made);
+    if (!arguments.empty() && lists("serve check", arguments.front())) read_variables(made);
     while (!arguments.empty() && arguments.front() != "--") {
         const std::string& argument = arguments.front();
         std::string name = argument.substr(0, argument.find('='));

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kRedrawInterval(100);
 constexpr size_t kBarColumns = 20;
-constexpr std::array kUnitNames{"MB", "tokens", "files"};
+constexpr std::array kUnitNames{"MB", "tokens", "files", "steps"};
 constexpr std::string_view kEraseRest = "\x1B[K";
 
 size_t terminal_columns() {
