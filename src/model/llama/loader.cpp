@@ -83,7 +83,8 @@ ModelParameters::ModelParameters(const LoadOptions& loading, std::vector<ggml_ba
     overrides_.emplace_back();
     parameters_.kv_overrides = overrides_.data();
 
-    const bool uses_llama_kernels = is_on_device || loading.uses_llama_kernels;
+    // Experts that stay on the CPU are packed out of the mapping. Unmapped, they would be in memory twice.
+    const bool uses_llama_kernels = (is_on_device && exceptions_.empty()) || loading.uses_llama_kernels;
     set_load_mode(parameters_, {.maps = loading.maps || !uses_llama_kernels,
                                 .reads_directly = loading.reads_directly && uses_llama_kernels,
                                 .locks = loading.locks});
