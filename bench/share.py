@@ -1,8 +1,7 @@
 """The time of a mixture's experts on the CPU beside a GPU, against their time on the exact engine.
 
-Only the time in llama.cpp's CPU back end counts, so the GPU may be Mesa's driver for the CPU. Without a GPU
-that time is the whole graph's, so the model has next to nothing but experts: the rest is 3% of the weights
-that a token reads.
+Only the time in llama.cpp's CPU back end counts, so the GPU may be Mesa's driver for the CPU. The model has
+next to nothing but experts: the rest is 3% of the weights that a token reads, and counts on every side.
 """
 
 import array
@@ -22,8 +21,9 @@ PROMPT = 512
 ANSWER = 48
 TOKENS = range(300, 512)
 
-# With op offload, the GPU would compute the experts of a prefill.
-SPLIT = ("-ngl", "all", "--cpu-moe", "--no-op-offload")
+# As with --cpu-moe, the graph goes to the GPU and back in each layer. But the GPU gets only norms and sums,
+# as Mesa would take minutes over its matmuls. With op offload it would get the experts of a prefill too.
+SPLIT = ("-ngl", 1, "-ot", "(attn|ffn)_norm=Vulkan0", "--no-op-offload")
 
 
 @dataclass(frozen=True)

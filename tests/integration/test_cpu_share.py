@@ -8,21 +8,26 @@ import pytest
 import tiny_adapters
 from gguf import GGMLQuantizationType as Weights
 from harness import bits, largest_difference, size_of
-from test_packed_weights import ROOMY, packed_files
+from test_packed_weights import ROOMY, is_mapped, packed_files
 from test_self_check import UNTESTED, changed
 from tiny_models import KINDS, words
 
 OURS = "the CPU's share runs on Reprise's kernels"
 MODELS = {name: replace(kind, weights=Weights.F32) for name, kind in KINDS.items()}
 
-# From 32 tokens on, llama.cpp sends the CPU's weights to the GPU.
-SHORT, LONG = words(6), words(70, seed=1)
+# llama.cpp sends the CPU's weights to the GPU for a large batch, by default of 32 tokens. Mesa is very slow
+# on more than 8, so these tests lower that limit to between their two prompts.
+SHORT, LONG = [300, 301, 302], list(range(310, 318))
+OFFLOAD_FROM = {"GGML_OP_OFFLOAD_MIN_BATCH": "6"}
+
+# A split with little for Mesa to do, as its matmuls are very slow.
+LAST_NORM_ON_GPU = ("-ngl", 1, "-ot", r"^output\.weight=CPU", "--no-op-offload")
 
 
 @pytest.fixture
 def serve_split(serve_cold, tmp_path_factory):
     shaders = tmp_path_factory.getbasetemp() / "shaders"  # Compiling them takes most of the time.
-    env = {"GGML_VK_VISIBLE_DEVICES": "0", "MESA_SHADER_CACHE_DIR": str(shaders)}
+    env = {"GGML_VK_VISIBLE_DEVICES": "0", "MESA_SHADER_CACHE_DIR": str(shaders)} | OFFLOAD_FROM
 
     def start(*flags, **options):
         server = serve_cold("-ngl", "all", "-t", 1, *flags, env=env, **options)
@@ -68,13 +73,21 @@ def test_only_the_cpus_weights_are_packed(serve_split, home, model_file):
     assert experts <= packed_bytes("-ncmoe", 1) < experts + 100
 
 
+def test_experts_are_packed_out_of_the_mapping_even_without_mmap(serve_split, model_file):
+    """Otherwise the process's own memory would hold them twice."""
+    model = model_file(MODELS["qwen3-moe"])
+    flag_sets = [("--cpu-moe",), ("--cpu-moe", "--kernels", "library"), ()]
+    mapped = [is_mapped(serve_split("--no-mmap", *flags, model=model), model) for flags in flag_sets]
+    assert mapped == [True, False, False]
+
+
 def test_adapters_embeddings_and_a_draft_model_are_split_too(serve_split, serve_cold, model_file, tmp_path):
     model = model_file(MODELS["llama"])
     lora = tiny_adapters.write_lora(tmp_path / "lora.gguf", model)
-    flags = ("--lora", lora, "--embeddings", "--pooling", "mean", "-ub", 8)
+    flags = ("--lora", lora, "--embeddings", "--pooling", "mean")
     exact = serve_cold(*flags, model=model)
-    split = serve_split(*flags, "-ngl", 1, "-md", model, "-ngld", 1, model=model)
-    library = serve_split(*flags, "-ngl", 1, "--kernels", "library", model=model)
+    split = serve_split(*flags, *LAST_NORM_ON_GPU, "-md", model, "-ngld", 1, model=model)
+    library = serve_split(*flags, *LAST_NORM_ON_GPU, "--kernels", "library", model=model)
     assert split.log.count(OURS) == 2
 
     reply = split.complete(SHORT)
@@ -94,7 +107,7 @@ def test_adapters_embeddings_and_a_draft_model_are_split_too(serve_split, serve_
 def test_a_type_of_cache_that_our_pages_lack_still_gets_our_kernels(serve_cold):
     ours, library = (serve_cold("-t", 1, "-ctk", "bf16", *flags) for flags in ((), ("--kernels", "library")))
     assert OURS in ours.log
-    assert 0 < largest_difference(ours.complete(LONG), library.complete(LONG)) <= 0.05
+    assert 0 < largest_difference(ours.complete(words(70)), library.complete(words(70))) <= 0.05
 
 
 def test_our_kernels_give_way_if_they_fail_the_self_check(serve_cold):
@@ -105,4 +118,4 @@ def test_our_kernels_give_way_if_they_fail_the_self_check(serve_cold):
         for more in ((), ("--kernels", "library"))
     )
     assert "ours did not pass the self-check" in refused.log
-    assert bits(refused.complete(LONG)) == bits(library.complete(LONG))
+    assert bits(refused.complete(words(70))) == bits(library.complete(words(70)))
