@@ -41,6 +41,9 @@ std::optional<WaitingQueue::Admission> WaitingQueue::pop(ActiveRequests active, 
         if (auto admission = overtake(ready, first, active, slots.size())) return admission;
     }
     if (fits) return take(first, {.request = first->request});
+    if (credit_ < -kOvertakingBurst && first->request->was_preempted()) {
+        if (auto admission = take_back(first, active, slots.size())) return admission;
+    }
     for (const EntryRef& entry : ready) ask_disk(entry);
     return std::nullopt;
 }
@@ -88,6 +91,22 @@ std::optional<WaitingQueue::Admission> WaitingQueue::make_room(Entry& entry, Act
     return admission;
 }
 
+/// Displaces the requests that were admitted out of turn until the entry's fits, if it then does.
+std::optional<WaitingQueue::Admission> WaitingQueue::take_back(const EntryRef& entry, ActiveRequests active,
+                                                               size_t slots) {
+    Admission admission{.request = entry->request};
+    std::vector<std::shared_ptr<RequestState>> staying(std::from_range, active);
+    for (const auto& weak : overtakers_) {
+        const std::shared_ptr<RequestState> overtaker = weak.lock();
+        if (!overtaker->is_running() || !cache_keeps_work(*overtaker)) continue;
+        std::erase(staying, overtaker);
+        admission.displaced.push_back(overtaker);
+        if (staying.size() < slots && capacity_.has_room_for(*entry->request, staying))
+            return take(entry, std::move(admission));
+    }
+    return std::nullopt;
+}
+
 WaitingQueue::Admission WaitingQueue::take(const EntryRef& entry, Admission admission) {
     last_admissions_[entry->request->params().tenant] = ++admissions_;
     entries_.remove(entry);
@@ -120,12 +139,16 @@ bool WaitingQueue::is_much_shorter(size_t prefill, size_t other) const {
 size_t WaitingQueue::displaceable_prefill(const RequestState& request) const {
     const size_t tokens = request.params().prompt.size();
     if (request.stage() == RequestState::Stage::following) return tokens - request.matched_length();
-    if (!request.is_running() || !request.has_made_progress()) return 0;
+    if (!request.is_running() || !request.has_made_progress() || !cache_keeps_work(request)) return 0;
+    return tokens - request.sequence().length();
+}
+
+bool WaitingQueue::cache_keeps_work(const RequestState& request) const {
     const size_t length = request.sequence().length();
     const bool has_room = model_context_.tiers.has_disk_cache() ||
                           model_context_.memory.sequence_bytes(length) <= model_context_.ram_bytes;
     const bool can_resume = !model_context_.needs_checkpoints() || model_context_.checkpoints.max_on_path > 0;
-    return length == 0 || (request.uses_cache() && has_room && can_resume) ? tokens - length : 0;
+    return length == 0 || (request.uses_cache() && has_room && can_resume);
 }
 
 void WaitingQueue::ask_disk(const EntryRef& entry) {

@@ -24,7 +24,7 @@ namespace reprise::scheduler {
 ///
 /// A request with a much shorter prefill, such as a cache hit, may overtake that order, and may displace
 /// prompts that are being prefilled if the cache keeps their work. Such requests hold others up for at most
-/// half of the time.
+/// half of the time, and one with a long answer is preempted in turn.
 class WaitingQueue {
 public:
     /// For how long at a stretch requests may be admitted out of turn.
@@ -72,10 +72,13 @@ private:
     [[nodiscard]] std::optional<Admission> overtake(std::vector<EntryRef> ready, const EntryRef& first,
                                                     ActiveRequests active, size_t slots);
     [[nodiscard]] std::optional<Admission> make_room(Entry& entry, ActiveRequests active, size_t slots);
+    [[nodiscard]] std::optional<Admission> take_back(const EntryRef& entry, ActiveRequests active,
+                                                     size_t slots);
     Admission take(const EntryRef& entry, Admission admission);
     [[nodiscard]] size_t expected_prefill(Entry& entry, ActiveRequests active);
     [[nodiscard]] bool is_much_shorter(size_t prefill, size_t other) const;
     [[nodiscard]] size_t displaceable_prefill(const RequestState& request) const;
+    [[nodiscard]] bool cache_keeps_work(const RequestState& request) const;
     void ask_disk(const EntryRef& entry);
 
     ModelContext& model_context_;

@@ -183,6 +183,20 @@ TEST_P(Competition, ShortPromptsGoFirstButTheOldestKeepsItsShare) {
     });
 }
 
+TEST_P(Competition, ALongAnswerGivesItsSlotBackToThePromptThatItDisplaced) {
+    for_seeds(1, [&](unsigned /*seed*/) {
+        setup.slots = 1;
+        setup.token_time = std::chrono::milliseconds(100);
+        start();
+        const Client& cold = submit(cold_prompt(300, 1));
+        run_until([&] { return cold.prefilled > 0; });
+        const Client& talker = submit({.prompt = {1, 2, 3}, .max_tokens = 700, .top_logprobs = 0});
+        run_until([&] { return cold.has_ended; });
+        EXPECT_FALSE(talker.answer.tokens.empty());
+        EXPECT_FALSE(talker.has_ended);
+    });
+}
+
 TEST_P(Competition, TenantsGetEqualSharesHoweverManyPromptsTheySend) {
     for_seeds(4, [&](unsigned /*seed*/) {
         setup.slots = 4;
