@@ -212,6 +212,23 @@ TEST_P(Competition, TenantsGetEqualSharesHoweverManyPromptsTheySend) {
     });
 }
 
+TEST_P(Competition, DocumentsAtFiveTimesTheBudgetsLeaveAChatItsNextTurn) {
+    for_seeds(2, [&](unsigned seed) {
+        setup.ram_bytes = seed * 40000;
+        setup.disk_bytes = 544 * 1024UZ;  // Records get 160 KiB, or 40 of the disk's blocks.
+        start();
+        for (unsigned i = 0; i < 50; ++i) ask(document(std::to_string(i), random_tokens(256, 100 + i)));
+        Tokens chat = random_tokens(150, 1);
+        for (unsigned turn = 0; turn < 3; ++turn) {
+            const Client& client = submit(request_for(chat));
+            run_until([&] { return client.has_ended; });
+            // The last token of the answer was never computed.
+            EXPECT_EQ(client.answer.summary.computed_tokens, turn == 0 ? 150 : 1 + 20);
+            chat = chat + client.answer.tokens + random_tokens(20, 2 + turn);
+        }
+    });
+}
+
 /// The shape with 256 bytes for each token in each of its kinds of page, so that state outweighs prompts.
 kv::KvSpec widened(kv::KvSpec shape) {
     for (kv::PageLayout* layout : {&shape.full, &shape.window}) {
