@@ -33,9 +33,10 @@ void stamp_version(scheduler::Request::Document& document, const documents::Docu
 scheduler::Request DocumentPrefixes::prefill_request(const std::string& tenant,
                                                      const chat::PromptDocument& document,
                                                      const std::string& use) const try {
-    require_room(model_.vocabulary(), {{document.text}}, context_);
+    const size_t context = scheduler_.properties().context;
+    require_room(model_.vocabulary(), {{document.text}}, context);
     chat::Prompt prompt = chat::tokenize(model_.vocabulary(), render(document, use));
-    if (prompt.tokens.size() >= context_) throw ContextOverflow(prompt.tokens.size(), context_);
+    if (prompt.tokens.size() >= context) throw ContextOverflow(prompt.tokens.size(), context);
     const size_t end = document_end(prompt);
     const size_t begin = prompt.documents.empty() ? 0 : prompt.documents.front().begin;
     prompt.tokens.resize(end);

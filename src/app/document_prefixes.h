@@ -9,7 +9,7 @@
 #include "chat/template.h"
 #include "documents/document.h"
 #include "model/model.h"
-#include "scheduler/request.h"
+#include "scheduler/engine_client.h"
 
 namespace reprise::app {
 
@@ -23,15 +23,14 @@ class DocumentPrefixes {
 public:
     using Variables = std::map<std::string, std::string>;
 
-    /// The references must outlive this. `tokenizer` is from tokenizer_identity(), and `context` is the most
-    /// tokens of one request.
+    /// The references must outlive this. `tokenizer` is from tokenizer_identity().
     DocumentPrefixes(const model::Model& model, const Key& tokenizer, const chat::ChatTemplate& chat_template,
-                     const Variables& variables, size_t context)
+                     const Variables& variables, const scheduler::EngineClient& scheduler)
         : model_(model),
           tokenizer_(tokenizer),
           chat_template_(chat_template),
           variables_(variables),
-          context_(context) {}
+          scheduler_(scheduler) {}
 
     /// A request that prefills the prefix and generates nothing. The caller must stamp its version. Throws
     /// ContextOverflow if not even an empty question about the document would fit.
@@ -61,7 +60,7 @@ private:
     Key tokenizer_;
     const chat::ChatTemplate& chat_template_;
     const Variables& variables_;
-    size_t context_;
+    const scheduler::EngineClient& scheduler_;
 };
 
 }  // namespace reprise::app

@@ -101,7 +101,7 @@ LoadedModel::LoadedModel(const ModelOptions& options, ModelFiles& files)
       prefixes(
           model,
           tokenizer_identity(model, *files.pinned, /*hashes_weights=*/scheduler.properties().disk_budget > 0),
-          chat_template, defaults.template_variables, scheduler.properties().context),
+          chat_template, defaults.template_variables, scheduler),
       store(options.runtime.store),
       kv_flags(options.kv_flags) {
     defaults.speculation.draft.is_mtp = runtime.runs_mtp_head();
