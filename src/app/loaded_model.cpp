@@ -1,10 +1,16 @@
 #include "app/loaded_model.h"
 
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "app/devices/planner.h"
 #include "app/tokenizer_identity.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/machine.h"
 #include "hub/hub.h"
+#include "model/llama/backend.h"
 
 namespace reprise::app {
 namespace {
@@ -50,62 +56,107 @@ chat::ChatTemplate::Options template_for(const model::Model& model, chat::ChatTe
     return options;
 }
 
-std::unique_ptr<model::Model> load_draft(const ModelOptions& options, const model::Model& model,
-                                         ModelFiles& files) {
-    if (!options.draft.model) return nullptr;
-    model::Placement placement = options.draft.placement;
-    placement.allows_gpu = options.placement.allows_gpu;
-    if (!placement.devices) placement.devices = options.placement.devices;
-    if (options.runtime.drafts_with_mtp) placement = {};  // A head runs only on the CPU.
+/// Empty if there is none.
+std::filesystem::path find_projector(const ModelChoice& choice, const std::filesystem::path& model,
+                                     const ModelOptions& options, ModelFiles& files) try {
+    if (!options.uses_projector) return {};
+    if (!options.runtime.projector.file.empty()) return options.runtime.projector.file;
+    if (files.projector) return *files.projector;
+    return files.projector.emplace((choice.kind == ModelChoice::Kind::repository
+                                        ? hub::resolve_projector(choice.name, model, hub_options(options))
+                                        : hub::imported_projector(model))
+                                       .value_or(""));
+} catch (const Error& error) {
+    log::warning("images will be refused: {}", error.what());
+    return {};
+}
+
+ModelPaths resolve_paths(const ModelChoice& choice, const ModelOptions& options, ModelFiles& files) {
+    ModelPaths paths{.model = resolve_once(choice, options, files.model)};
+    if (options.draft.model) paths.draft = resolve_once(*options.draft.model, options, files.draft);
+    paths.projector = find_projector(choice, paths.model, options, files);
+    return paths;
+}
+
+std::unique_ptr<model::Model> load_draft(const std::filesystem::path& path, const model::Offload& offload,
+                                         const model::Model& model,
+                                         const std::shared_ptr<PinnedFiles>& pinned) {
+    if (path.empty()) return nullptr;
     auto draft =
-        std::make_unique<model::Model>(resolve_once(*options.draft.model, options, files.draft), placement,
-                                       model::LoadOptions{.loads_mtp_head = true}, files.pinned);
+        std::make_unique<model::Model>(path, offload, model::LoadOptions{.loads_mtp_head = true}, pinned);
     model::require_same_vocabulary(model, *draft);
     return draft;
 }
 
 /// A projector that the user named must work. One that comes with the model need not.
-std::unique_ptr<model::Projector> find_projector(const ModelChoice& choice, const model::Model& model,
-                                                 const ModelOptions& options, ModelFiles& files) {
-    if (!options.uses_projector) return nullptr;
-    if (const std::filesystem::path& named = options.runtime.projector.file; !named.empty())
-        return load_projector(model, named, options.runtime);
-    try {
-        if (!files.projector) {
-            files.projector = (choice.kind == ModelChoice::Kind::repository
-                                   ? hub::resolve_projector(choice.name, model.path(), hub_options(options))
-                                   : hub::imported_projector(model.path()))
-                                  .value_or("");
-        }
-        return files.projector->empty() ? nullptr : load_projector(model, *files.projector, options.runtime);
-    } catch (const FileChanged&) {
-        throw;
-    } catch (const Error& error) {
-        log::warning("images will be refused: {}", error.what());
-        return nullptr;
-    }
+std::unique_ptr<model::Projector> try_projector(const std::filesystem::path& path, const model::Model& model,
+                                                const RuntimeOptions& options) try {
+    return path.empty() ? nullptr : load_projector(model, path, options);
+} catch (const FileChanged&) {
+    throw;
+} catch (const Error& error) {
+    if (!options.projector.file.empty()) throw;
+    log::warning("images will be refused: {}", error.what());
+    return nullptr;
+}
+
+RuntimeOptions as_planned(RuntimeOptions options, const DevicePlan& plan) {
+    options.engine.context = plan.context;
+    options.projector.follows_model_to_gpu = plan.has_projector_on_gpu;
+    return options;
+}
+
+/// A back end may throw an exception of its own, which llama.cpp does not log.
+bool is_out_of_memory(const std::exception& failure) {
+    return model::take_allocation_failure() ||
+           model::classify_load_error(failure.what()) == model::LoadFailure::out_of_memory;
 }
 
 }  // namespace
 
-LoadedModel::LoadedModel(const ModelOptions& options, ModelFiles& files)
-    : choice(choose(options)),
+std::unique_ptr<LoadedModel> LoadedModel::load(const ModelOptions& options, ModelFiles& files) {
+    const ModelChoice chosen = choose(options);
+    const ModelPaths paths = resolve_paths(chosen, options, files);
+    DevicePlanner planner(options, paths, files.pinned);
+    for (;;) {
+        try {
+            model::take_allocation_failure();
+            auto loaded = std::make_unique<LoadedModel>(chosen, options, paths, planner.plan(), files.pinned);
+            planner.commit();
+            return loaded;
+        } catch (const std::exception& failure) {
+            if (!is_out_of_memory(failure)) throw;
+            log::debug("{}", failure.what());
+            if (!planner.shrink()) {
+                throw Error(
+                    ErrorKind::unavailable,
+                    fmt::format("there is not enough memory for the model as the flags place it ({}): "
+                                "lower -c or -ngl, or leave them to --fit",
+                                failure.what()));
+            }
+            log::warning("less memory could be allocated than was reported free: trying a smaller fit");
+        }
+    }
+}
+
+LoadedModel::LoadedModel(ModelChoice chosen, const ModelOptions& options, const ModelPaths& paths,
+                         const DevicePlan& plan, const std::shared_ptr<PinnedFiles>& pinned)
+    : choice(std::move(chosen)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
       defaults(options.defaults),
       images(options.images),
-      model(resolve_once(choice, options, files.model), options.placement, options.loading, files.pinned),
-      draft(load_draft(options, model, files)),
+      model(paths.model, plan.model, options.loading, pinned),
+      draft(load_draft(paths.draft, plan.draft, model, pinned)),
       chat_template(template_for(model, options.chat)),
-      projector(find_projector(choice, model, options, files)),
-      runtime(model, draft.get(), projector.get(), options.runtime),
-      prefixes(
-          model,
-          tokenizer_identity(model, *files.pinned, /*hashes_weights=*/scheduler.properties().disk_budget > 0),
-          chat_template, defaults.template_variables, scheduler),
+      projector(try_projector(paths.projector, model, as_planned(options.runtime, plan))),
+      runtime(model, draft.get(), projector.get(), as_planned(options.runtime, plan)),
+      prefixes(model,
+               tokenizer_identity(model, *pinned, /*hashes_weights=*/scheduler.properties().disk_budget > 0),
+               chat_template, defaults.template_variables, scheduler),
       store(options.runtime.store),
       kv_flags(options.kv_flags) {
     defaults.speculation.draft.is_mtp = runtime.runs_mtp_head();
-    if (options.hashes_files) files.pinned->take_digests();
+    if (options.hashes_files) pinned->take_digests();
     // An encoder would be of no use to the next `ask`.
     if (runtime.generates()) remember_model(options.runtime.store, choice);
 }

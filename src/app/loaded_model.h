@@ -25,10 +25,17 @@ struct ModelFiles {
     std::optional<std::filesystem::path> projector;  ///< The repository's own. Empty if it has none.
 };
 
+struct DevicePlan;
+struct ModelPaths;
+
 /// A model in memory, with everything that requests need of it. Any thread may use its members.
 struct LoadedModel {
-    /// Downloads the model if necessary, and records it as the store's last one. Throws Error.
-    LoadedModel(const ModelOptions& options, ModelFiles& files);
+    /// Downloads the model if necessary, fits it to the devices, and records it as the store's last one.
+    /// Throws Error.
+    static std::unique_ptr<LoadedModel> load(const ModelOptions& options, ModelFiles& files);
+
+    LoadedModel(ModelChoice chosen, const ModelOptions& options, const ModelPaths& paths,
+                const DevicePlan& plan, const std::shared_ptr<PinnedFiles>& pinned);
 
     /// Records `kv_flags` as those with which the store's documents were last prefilled by this model.
     void remember_kv_flags() const { save_kv_flags(store, choice, kv_flags); }

@@ -63,9 +63,8 @@ const LoadedModel& ManagedModel::load_unchanged_files() {
     constexpr int kMaxAttempts = 3;
     for (int attempt = 1;; ++attempt) {
         try {
-            const LoadedModel* loaded = nullptr;
-            files_.pinned->read([&] { loaded = &loaded_.emplace(options_, files_); });
-            return *loaded;
+            files_.pinned->read([&] { loaded_ = LoadedModel::load(options_, files_); });
+            return *loaded_;
         } catch (const FileChanged& change) {
             loaded_.reset();
             if (attempt == kMaxAttempts) throw;

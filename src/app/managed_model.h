@@ -63,7 +63,7 @@ public:
     void unload();
 
     /// Whether the engine and the RAM cache exist, as they may after unload().
-    [[nodiscard]] bool has_engine() const { return loaded_.has_value(); }
+    [[nodiscard]] bool has_engine() const { return loaded_ != nullptr; }
 
     /// Ends the running requests with an error, writes their state out, and refuses later ones.
     void stop();
@@ -81,7 +81,7 @@ private:
     documents::DocumentStore& documents_;
     RequestLog& request_log_;
     ModelFiles files_;
-    std::optional<LoadedModel> loaded_;
+    std::unique_ptr<LoadedModel> loaded_;
     std::shared_ptr<void> subscription_;  ///< To deletions and replacements of documents.
     bool was_loaded_ = false;
     bool is_only_in_ram_ = false;

@@ -57,6 +57,23 @@ struct DraftOptions {
     model::Placement placement;  ///< What is absent follows the target model's.
 };
 
+/// --fit: chooses what the other flags leave open from the memory that is free.
+struct FitOptions {
+    static constexpr uint64_t kDefaultMarginMib = 1024;
+
+    bool is_on = true;
+    std::vector<uint64_t> margins_mib;  ///< --fit-target: what to leave free on each GPU. One stands for all.
+    size_t min_context = 4096;          ///< --fit-ctx.
+
+    // What the user has settled, though the flag's value does not show it.
+    bool keeps_trained_context = false;  ///< -c 0.
+    bool moves_experts = true;
+    bool moves_projector = true;
+
+    /// Whether spare memory should go to the context of further slots.
+    bool serves_many = true;
+};
+
 /// Everything that decides how one model is loaded and served.
 struct ModelOptions {
     std::optional<ModelChoice> model;  ///< If absent, the one that last ran on the store.
@@ -70,6 +87,7 @@ struct ModelOptions {
 
     chat::ChatTemplate::Options chat;  ///< An empty source means the model's own template.
     model::Placement placement{.allows_gpu = true};
+    FitOptions fit;
     model::LoadOptions loading;
     DraftOptions draft;
     bool uses_projector = true;

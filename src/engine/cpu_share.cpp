@@ -38,7 +38,8 @@ size_t share_threads(const EngineOptions& options) {
 }  // namespace
 
 bool CpuShare::is_needed(const model::Model& model, const EngineOptions& options) {
-    if (options.kernels == Kernels::llama || std::ranges::any_of(model.devices(), computes_in_host_memory))
+    if (options.kernels == Kernels::llama ||
+        std::ranges::any_of(model.gpus(), computes_in_host_memory, &model::Gpu::handle))
         return false;
     return !options.offloads_kv || model.has_cpu_weights();
 }

@@ -15,7 +15,7 @@
 
 namespace reprise::engine {
 
-llama_context_params LlamaEngine::stream_parameters(const EngineOptions& options, StreamLayout layout) const {
+llama_context_params layout_parameters(const EngineOptions& options, StreamLayout layout) {
     llama_context_params params = LlamaContext::parameters(options);
     params.n_batch = params.n_ubatch =
         std::max(params.n_ubatch, static_cast<uint32_t>(options.prefix_grid.value_or(0)));
@@ -27,6 +27,11 @@ llama_context_params LlamaEngine::stream_parameters(const EngineOptions& options
         params.flash_attn_type =
             *options.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     }
+    return params;
+}
+
+llama_context_params LlamaEngine::stream_parameters(const EngineOptions& options, StreamLayout layout) const {
+    llama_context_params params = layout_parameters(options, layout);
     cpu_share_.adjust(params);
     return params;
 }

@@ -10,6 +10,9 @@
 
 namespace reprise::engine {
 
+/// The parameters that decide the size of the llama.cpp engine's context, when its KV cache has this layout.
+llama_context_params layout_parameters(const EngineOptions& options, StreamLayout layout);
+
 /// The llama.cpp engine: llama.cpp runs the graph, and holds the running sequences' state. Its subclasses
 /// differ in how they cache that state.
 class LlamaEngine : public ContextEngine {

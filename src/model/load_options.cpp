@@ -7,6 +7,10 @@
 // Slot files store these identities, so they use std::format: fmt spells numbers and escapes differently.
 namespace reprise::model {
 
+TensorSplit::Exception TensorSplit::Exception::cpu_experts(const std::string& layers) {
+    return {.pattern = std::format(R"(^blk\.({})\.ffn_\w+_(ch)?exps)", layers), .buffer = "CPU"};
+}
+
 std::string TensorSplit::identity() const {
     std::string text =
         std::format("split={} shares={} main={} host={}", std::to_underlying(split.value_or(Split::layer)),

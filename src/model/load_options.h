@@ -23,6 +23,9 @@ struct TensorSplit {
     struct Exception {
         std::string pattern;
         std::string buffer;
+
+        /// Keeps experts on the CPU, in the layers whose numbers match the regular expression `layers`.
+        static Exception cpu_experts(const std::string& layers);
     };
 
     std::optional<Split> split;
@@ -46,6 +49,9 @@ struct LoadOptions {
     bool locks = false;  ///< --mlock.
     bool checks_tensors = false;
     bool loads_mtp_head = false;  ///< If false, llama.cpp may leave out the weights of an MTP head.
+
+    /// Reads only the metadata and the tensors' shapes. Such a model cannot be run.
+    bool is_dry = false;
 
     /// Whether llama.cpp's kernels run the model even on the CPU. If not, the next three apply only on a GPU:
     /// the executor packs the weights straight from the mapping, and any other way of loading would hold them

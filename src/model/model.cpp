@@ -70,19 +70,12 @@ std::vector<PinnedFile*> pin_shards(PinnedFiles& pinned, const fs::path& path) {
     return files;
 }
 
-std::vector<ggml_backend_dev_t> devices_for(std::span<PinnedFile* const> files, const Placement& placement) {
-    uint64_t bytes = 0;
-    for (const PinnedFile* file : files) bytes += file->file().stamp().bytes;
-    init_llama();
-    return choose_devices(placement, bytes);
-}
-
 llama_model* load_model(std::span<PinnedFile* const> files, const LoadOptions& loading,
-                        const std::vector<ggml_backend_dev_t>& devices, int32_t gpu_layers,
-                        MappingGuard& mapping) {
+                        const Offload& offload, MappingGuard& mapping) {
+    init_llama();
     std::optional<LazyMappings> lazy;
-    if (devices.empty() && !loading.uses_llama_kernels) lazy.emplace();
-    return load_llama_model(files, loading, devices, gpu_layers, mapping);
+    if (offload.gpus.empty() && !loading.uses_llama_kernels) lazy.emplace();
+    return load_llama_model(files, loading, offload, &mapping);
 }
 
 /// If mlock fails, llama.cpp carries on and reports it only in its own log.
@@ -95,21 +88,19 @@ void warn_unless_lockable(uint64_t bytes) {
 
 }  // namespace
 
-Model::Model(const fs::path& path, const Placement& placement, LoadOptions loading,
-             std::shared_ptr<PinnedFiles> pinned)
+Model::Model(const fs::path& path, Offload offload, LoadOptions loading, std::shared_ptr<PinnedFiles> pinned)
     : loading_(std::move(loading)),
       pinned_(pinned ? std::move(pinned) : std::make_shared<PinnedFiles>()),
       files_(pin_shards(*pinned_, path)),
       mapping_(std::make_shared<MappingGuard>(files_)),
-      devices_(devices_for(files_, placement)),
-      gpu_layers_(devices_.empty() ? 0 : placement.gpu_layers.value_or(-1)),
-      model_(load_model(files_, loading_, devices_, gpu_layers_, *mapping_), llama_model_free),
+      offload_(std::move(offload)),
+      model_(load_model(files_, loading_, offload_, *mapping_), llama_model_free),
       vocabulary_(llama_model_get_vocab(model_.get()),
                   find_tokenizer(model_.get(), *files_.front(), *pinned_, loading_.overrides)),
       packed_weights_(std::make_shared<executor::WeightCache>(*mapping_, std::string(kMappedBufferName),
                                                               loading_.locks)) {
     mapping_->find_mappings();  // llama.cpp has unmapped what it no longer needs.
-    if (loading_.locks) warn_unless_lockable(weight_bytes());
+    if (loading_.locks && !loading_.is_dry) warn_unless_lockable(weight_bytes());
 }
 
 const fs::path& Model::path() const {
@@ -150,8 +141,12 @@ uint64_t Model::weight_bytes() const {
     return llama_model_size(handle());
 }
 
+size_t Model::layers() const {
+    return count_offloadable_layers(handle());
+}
+
 size_t Model::cpu_layers() const {
-    return count_cpu_layers(handle(), gpu_layers_);
+    return layers() - std::clamp(offload_.split.layers, 1UZ, layers());
 }
 
 bool Model::has_cpu_weights() const {
@@ -160,17 +155,17 @@ bool Model::has_cpu_weights() const {
 
 std::string Model::placement() const {
     std::string text;
-    for (ggml_backend_dev_t device : devices_) {
-        text += fmt::format("{}{} ({})", text.empty() ? "" : " and ", ggml_backend_dev_name(device),
-                            ggml_backend_dev_description(device));
-    }
+    for (const Gpu& gpu : offload_.gpus)
+        text += fmt::format("{}{} ({})", text.empty() ? "" : " and ", gpu.name, gpu.description);
     if (text.empty()) return "the CPU";
     return cpu_layers() == 0 ? text : fmt::format("{}, with {} layers on the CPU", text, cpu_layers());
 }
 
 std::string Model::layout_identity() const {
     const bool is_repacked = loading_.repacks && loading_.uses_llama_kernels;
-    return (is_on_device() ? " " + loading_.spread.identity() : "") + (is_repacked ? " repacked" : "");
+    const std::string split =
+        is_on_device() ? fmt::format(" {} {}", loading_.spread.identity(), offload_.identity()) : "";
+    return split + (is_repacked ? " repacked" : "");
 }
 
 void Model::release_weights() const {

@@ -35,8 +35,8 @@ public:
     /// Loads a GGUF file, or a sharded model given any of its shards. Throws an Error that says what is
     /// wrong.
     /// Its files, and those of its adapters and projector, are opened through `pinned` if that is not null.
-    explicit Model(const std::filesystem::path& path, const Placement& placement = {},
-                   LoadOptions loading = {}, std::shared_ptr<PinnedFiles> pinned = nullptr);
+    explicit Model(const std::filesystem::path& path, Offload offload = {}, LoadOptions loading = {},
+                   std::shared_ptr<PinnedFiles> pinned = nullptr);
 
     [[nodiscard]] const LoadOptions& loading() const { return loading_; }
 
@@ -60,8 +60,13 @@ public:
     [[nodiscard]] uint64_t parameter_count() const;
     [[nodiscard]] uint64_t weight_bytes() const;
 
-    [[nodiscard]] std::span<ggml_backend_device* const> devices() const { return devices_; }
-    [[nodiscard]] bool is_on_device() const { return !devices_.empty(); }
+    [[nodiscard]] std::span<const Gpu> gpus() const { return offload_.gpus; }
+    [[nodiscard]] bool is_on_device() const { return !offload_.gpus.empty(); }
+
+    /// The layers that --n-gpu-layers counts, of which the output is the last and the first to be offloaded.
+    [[nodiscard]] size_t layers() const;
+
+    /// The layers that are not on a GPU, without the output.
     [[nodiscard]] size_t cpu_layers() const;
 
     /// Whether the CPU computes with any weights: those of its layers, or single tensors such as experts.
@@ -70,7 +75,7 @@ public:
     /// Describes the devices that hold the layers, such as "the CPU".
     [[nodiscard]] std::string placement() const;
 
-    /// The tensor split and repacking options, which change llama.cpp's rounding. Usually empty.
+    /// The GPUs' back ends, the split and the repacking, which change llama.cpp's rounding. Usually empty.
     [[nodiscard]] std::string layout_identity() const;
 
     /// Frees the weights that the exact engine has packed. Nothing may run the model until restore_weights(),
@@ -100,8 +105,7 @@ private:
     std::shared_ptr<PinnedFiles> pinned_;
     std::vector<PinnedFile*> files_;
     std::shared_ptr<MappingGuard> mapping_;
-    std::vector<ggml_backend_device*> devices_;
-    int32_t gpu_layers_;  ///< Less than zero means all.
+    Offload offload_;
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
     Vocabulary vocabulary_;
     std::shared_ptr<executor::WeightCache> packed_weights_;

@@ -65,6 +65,12 @@ foreach(change rope custom_ops uploading restoring determinism)
   add_dependencies(unit_tests changed_${change})
 endforeach()
 
+# test_fit.py preloads this one.
+add_library(small_gpu MODULE EXCLUDE_FROM_ALL ../programs/small_gpu.cpp)
+target_link_libraries(small_gpu PRIVATE imported::ggml)
+set_target_properties(small_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} UNITY_BUILD OFF)
+add_dependencies(unit_tests small_gpu)
+
 # scripts/fuzz builds these its own way. Here they are only linted, and kept compiling.
 file(GLOB fuzzers CONFIGURE_DEPENDS ../fuzz/*_fuzzer.cpp)
 add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})

@@ -17,7 +17,7 @@ Session::Session(app::ModelOptions options, const ScratchStore& store, const Obs
 
 void Session::load(bool is_first) {
     const std::shared_ptr<void> guard = observer_.guard_load(is_first);
-    files_.pinned->read([&] { loaded_ = std::make_unique<app::LoadedModel>(options_, files_); });
+    files_.pinned->read([&] { loaded_ = app::LoadedModel::load(options_, files_); });
 }
 
 void Session::restart() {

@@ -83,7 +83,10 @@ void conclude(Options& options) {
             throw Error(ErrorKind::invalid, "HOME is not set: name a folder for the cache with --store");
     }
     if (options.command == Command::serve) choose_served_tenant(options);
-    options.placement.has_tensor_split = options.loading.spread.is_asked_for();
+    options.fit.keeps_trained_context = options.given.contains("--ctx-size");
+    options.fit.moves_experts = !options.given.contains("--n-cpu-moe");
+    options.fit.moves_projector = !options.given.contains("--mmproj-offload");
+    options.fit.serves_many = flag_named("--parallel", options.command) != nullptr;
     options.loading.uses_llama_kernels = options.runtime.engine.kernels == engine::Kernels::llama;
     options.defaults.infill_tokens = options.runtime.batch_limit;
     if (options.hub_file.empty()) return;

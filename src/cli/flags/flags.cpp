@@ -33,7 +33,8 @@ constexpr auto kModelFlags = std::to_array<Flag>({
 
 constexpr auto kComputeFlags = std::to_array<Flag>({
     {"-c, --ctx-size", "N",
-     "The context length: a prompt and its answer together (default: 0, the model's own)",
+     "The context length: a prompt and its answer together (default: the model's own, as 0, or what fits a "
+     "GPU)",
      [](Options& to, Value value) { to.runtime.engine.context = parse_count(value, 0); }},
     {"-t, --threads", "N", "Threads that compute (default: -1, one for each core)",
      [](Options& to, Value value) {

@@ -153,8 +153,8 @@ void add_exceptions(Options& to, Value list) {
     }
 }
 
-void keep_experts_on_cpu(Options& to, Value layers) {
-    to.loading.spread.exceptions.push_back({fmt::format(R"(^blk\.({})\.ffn_\w+_(ch)?exps)", layers), "CPU"});
+void keep_experts_on_cpu(Options& to, const std::string& layers) {
+    to.loading.spread.exceptions.push_back(TensorSplit::Exception::cpu_experts(layers));
 }
 
 void keep_first_experts_on_cpu(Options& to, Value value) {
@@ -163,17 +163,34 @@ void keep_first_experts_on_cpu(Options& to, Value value) {
         keep_experts_on_cpu(to, std::to_string(layer));
 }
 
-void set_shares(Options& to, Value value) {
+/// A value for each GPU, with commas or slashes between them.
+std::vector<std::string> parse_gpu_list(Value value) {
     std::string list(value);
     std::ranges::replace(list, '/', ',');
+    return parse_list(list);
+}
+
+void set_shares(Options& to, Value value) {
     to.loading.spread.shares.clear();
-    for (const std::string& share : parse_list(list))
+    for (const std::string& share : parse_gpu_list(value))
         to.loading.spread.shares.push_back(parse_number(share, 0, kLargest));
+}
+
+void set_margins(Options& to, Value value) {
+    to.fit.margins_mib.clear();
+    for (const std::string& margin : parse_gpu_list(value))
+        to.fit.margins_mib.push_back(parse_count(margin, 0));
 }
 
 constexpr auto kGpuFlags = std::to_array<Flag>({
     {"--list-devices", "", "Print the GPUs and exit",
      [](Options& to, Value value) { to.lists_devices = parse_switch(value); }, Command::serve},
+    {"-fit, --fit", "[on|off]", "Fit the context, the layers and the experts to free memory (default: on)",
+     [](Options& to, Value value) { to.fit.is_on = parse_switch(value); }},
+    {"-fitt, --fit-target", "LIST", "The MiB that it leaves free on each GPU, or on all (default: 1024)",
+     set_margins},
+    {"-fitc, --fit-ctx", "N", "The shortest context that it chooses before it moves weights (default: 4096)",
+     [](Options& to, Value value) { to.fit.min_context = parse_count(value, 0); }},
     {"-sm, --split-mode", "MODE", "How GPUs share the model: none, layer, row or tensor (default: layer)",
      [](Options& to, Value value) {
          to.loading.spread.split = parse_enum<TensorSplit::Split>(

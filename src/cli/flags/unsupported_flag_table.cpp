@@ -23,8 +23,6 @@ constexpr auto kForeignFlags = std::to_array<UnsupportedFlags>({
      "threads run where the system puts them: use taskset or numactl"},
     {ignored, "", "--prio --prio-batch", "threads have the priority of the process: use nice"},
     {ignored, "", "--poll --poll-batch", "how long threads spin is fixed"},
-    {ignored, "", "-fit --fit -fitt --fit-target -fitc --fit-ctx",
-     "-c and -ngl are never changed to fit a GPU"},
     {ignored, "--warmup --no-warmup", "", "start-up always runs the model once, to learn its graph"},
     {ignored, "--perf --no-perf", "", "every reply has its timings"},
 

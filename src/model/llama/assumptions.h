@@ -69,7 +69,12 @@
 //    cpu_weights.cpp. The link fails, or test_cpu_share.py.
 //  - Mamba 2's graph does not read the count of attention heads, which an override corrects for the loader of
 //    build 9222. corrections.cpp. test_architectures.py.
-//  - The output layer counts as one more layer, and is offloaded first. loader.cpp. Not checked.
+//  - The output layer counts as one more layer, and is offloaded first. Shares that are counts of
+//    layers give each GPU just so many. loader.cpp, model/fit.cpp. test_fit.py.
+//  - The declaration of llama_get_memory_breakdown, that a dry run allocates only recurrent state, and that a
+//    "no_vocab" tokenizer takes its size from the metadata. dry_run.cpp. test_fit.py.
+//  - A failed allocation is logged on the calling thread. backend.cpp. test_fit.py.
+//  - mtmd runs on the first GPU. app/devices/planner.cpp. Not checked.
 //  - The architecture is checked before any other metadata. known_architectures.cpp. model_test.
 //  - The wording of error messages. backend.cpp. test_adapters.py and other tests of bad files.
 //  - The GGML_VK_* and GGML_DISABLE_VULKAN variables, and the name of the BLAS back end. backend.cpp. Not

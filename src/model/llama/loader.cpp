@@ -1,6 +1,7 @@
 #include "model/llama/loader.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ggml-cpp.h>
 
 #include <algorithm>
@@ -53,31 +54,31 @@ ggml_backend_buffer_type_t buffer_named(const std::string& name, std::span<const
 /// llama.cpp's parameters for loading a model, and the lists that they point to.
 class ModelParameters {
 public:
-    /// `loading` must outlive this. Throws an Error for a buffer or a main GPU that does not exist.
-    ModelParameters(const LoadOptions& loading, std::vector<ggml_backend_dev_t> devices, int32_t gpu_layers);
+    /// `loading` must outlive this. Throws an Error for a buffer that does not exist.
+    ModelParameters(const LoadOptions& loading, const Offload& offload);
     ModelParameters(const ModelParameters&) = delete;
     ModelParameters& operator=(const ModelParameters&) = delete;
 
     [[nodiscard]] const llama_model_params& get() const { return parameters_; }
 
 private:
-    void spread(const TensorSplit& spread);
+    void spread(const TensorSplit& spread, const LayerSplit& split);
 
     std::vector<ggml_backend_dev_t> devices_;
     std::vector<llama_model_kv_override> overrides_;
+    TensorSplit::Exception cpu_experts_;
     std::vector<llama_model_tensor_buft_override> exceptions_;
     std::vector<float> shares_;
     llama_model_params parameters_ = llama_model_default_params();
 };
 
-ModelParameters::ModelParameters(const LoadOptions& loading, std::vector<ggml_backend_dev_t> devices,
-                                 int32_t gpu_layers)
-    : devices_(std::move(devices)) {
+ModelParameters::ModelParameters(const LoadOptions& loading, const Offload& offload)
+    : devices_(std::from_range, offload.gpus | std::views::transform(&Gpu::handle)) {
     const bool is_on_device = !devices_.empty();
-    if (is_on_device) spread(loading.spread);
+    if (is_on_device) spread(loading.spread, offload.split);
     devices_.push_back(nullptr);
     parameters_.devices = devices_.data();
-    parameters_.n_gpu_layers = gpu_layers;
+    parameters_.n_gpu_layers = static_cast<int32_t>(offload.split.layers);
 
     for (const auto& [key, value] : loading.overrides) overrides_.push_back(to_llama_override(key, value));
     overrides_.emplace_back();
@@ -91,27 +92,30 @@ ModelParameters::ModelParameters(const LoadOptions& loading, std::vector<ggml_ba
     parameters_.use_extra_bufts = loading.repacks && loading.uses_llama_kernels;
     set_loads_mtp_head(parameters_, loading.loads_mtp_head);
     parameters_.check_tensors = loading.checks_tensors;
+    parameters_.no_alloc = loading.is_dry;
+    if (loading.is_dry) set_load_mode(parameters_, {.maps = false});
 }
 
-void ModelParameters::spread(const TensorSplit& spread) {
-    if (std::cmp_greater_equal(spread.main_gpu.value_or(0), devices_.size())) {
-        throw Error(
-            ErrorKind::invalid,
-            fmt::format("--main-gpu must be less than {}, the number of GPUs in use", devices_.size()));
-    }
+void ModelParameters::spread(const TensorSplit& spread, const LayerSplit& split) {
     constexpr std::array kSplits{LLAMA_SPLIT_MODE_NONE, LLAMA_SPLIT_MODE_LAYER, LLAMA_SPLIT_MODE_ROW,
                                  LLAMA_SPLIT_MODE_TENSOR};
     if (spread.split) parameters_.split_mode = kSplits.at(std::to_underlying(*spread.split));
-    parameters_.main_gpu = spread.main_gpu.value_or(0);
+    parameters_.main_gpu = devices_.size() > 1 ? spread.main_gpu.value_or(0) : 0;
     parameters_.no_host = !spread.uses_host_buffers;
 
-    shares_ = spread.shares;
+    shares_ = split.shares;
     shares_.resize(llama_max_devices());
     parameters_.tensor_split = shares_.data();
 
-    if (spread.exceptions.empty()) return;  // Even an empty list turns pipelining across GPUs off.
     for (const auto& [pattern, buffer] : spread.exceptions)
         exceptions_.push_back({.pattern = pattern.c_str(), .buft = buffer_named(buffer, devices_)});
+    if (split.cpu_experts > 0) {
+        cpu_experts_ = TensorSplit::Exception::cpu_experts(
+            fmt::to_string(fmt::join(std::views::iota(0UZ, split.cpu_experts), "|")));
+        exceptions_.push_back(
+            {.pattern = cpu_experts_.pattern.c_str(), .buft = ggml_backend_cpu_buffer_type()});
+    }
+    if (exceptions_.empty()) return;  // Even an empty list turns pipelining across GPUs off.
     exceptions_.emplace_back();
     parameters_.tensor_buft_overrides = exceptions_.data();
 }
@@ -131,6 +135,9 @@ Error load_error(const PinnedFile& file, const std::string& reason, const LoadOp
     if (failure == LoadFailure::invalid_tensor_data)
         return {ErrorKind::invalid,
                 fmt::format("the model {} is damaged: download it again ({})", path, reason)};
+    if (failure == LoadFailure::out_of_memory) {
+        return {ErrorKind::unavailable, fmt::format("cannot hold the weights of {}: {}", path, reason)};
+    }
     const std::string architecture = read_architecture(file.alias());
     if (architecture == "clip") {
         return {ErrorKind::unsupported,
@@ -159,11 +166,11 @@ Error load_error(const PinnedFile& file, const std::string& reason, const LoadOp
 
 /// llama.cpp maps the files, and reports progress before it reads any tensor from them.
 llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params parameters,
-                          MappingGuard& mapping) {
+                          MappingGuard* mapping) {
     std::vector<const char*> names;
     names.reserve(files.size());
     for (const PinnedFile* file : files) names.push_back(file->alias().c_str());
-    MappingGuard* pending = &mapping;
+    MappingGuard* pending = mapping;
     parameters.progress_callback_user_data = static_cast<void*>(&pending);
     parameters.progress_callback = [](float /*progress*/, void* data) {
         if (MappingGuard* guard = std::exchange(*static_cast<MappingGuard**>(data), nullptr))
@@ -176,9 +183,8 @@ llama_model* load_guarded(std::span<PinnedFile* const> files, llama_model_params
 }  // namespace
 
 llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOptions& options,
-                              std::vector<ggml_backend_dev_t> devices, int32_t gpu_layers,
-                              MappingGuard& mapping) {
-    const ModelParameters parameters(options, devices, gpu_layers);
+                              const Offload& offload, MappingGuard* mapping) {
+    const ModelParameters parameters(options, offload);
     take_llama_error();
     if (llama_model* model = load_guarded(files, parameters.get(), mapping)) return model;
 
@@ -187,7 +193,7 @@ llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOpti
     LoadOptions corrected = options;
     corrected.overrides.merge(load_corrections(files.front()->alias()));
     if (corrected.overrides.size() > options.overrides.size()) {
-        const ModelParameters second(corrected, std::move(devices), gpu_layers);
+        const ModelParameters second(corrected, offload);
         if (llama_model* model = load_guarded(files, second.get(), mapping)) return model;
         reason = take_llama_error();
     }
@@ -196,10 +202,8 @@ llama_model* load_llama_model(std::span<PinnedFile* const> files, const LoadOpti
     throw load_error(*files.front(), reason, options);
 }
 
-size_t count_cpu_layers(const llama_model* model, int32_t gpu_layers) {
-    // llama.cpp counts the output as one more layer, and offloads it first.
-    const int32_t layers = count_all_layers(model);
-    return gpu_layers < 0 ? 0 : static_cast<size_t>(std::clamp(layers + 1 - gpu_layers, 0, layers));
+size_t count_offloadable_layers(const llama_model* model) {
+    return static_cast<size_t>(count_all_layers(model)) + 1;
 }
 
 }  // namespace reprise::model

@@ -99,6 +99,9 @@ public:
         : key_(Hasher().value(weights).value(options.min_tokens).value(options.max_tokens).finish()),
           vocabulary_(model.vocabulary()),
           row_size_(static_cast<size_t>(llama_model_n_embd_inp(model.handle()))) {
+        // The model's key says where the model runs, and the encoder rounds differently if it is elsewhere.
+        if (model.is_on_device() && !options.follows_model_to_gpu)
+            key_ = Hasher().value(key_).text("on the CPU").finish();
         const PinnedFile& file = model.pin(options.file);
         tiling_ = Idefics3Tiling::read(file.alias(), options.max_tokens);
         take_llama_error();

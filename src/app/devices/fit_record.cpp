@@ -1,0 +1,53 @@
+#include "app/devices/fit_record.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <span>
+#include <sstream>
+#include <string>
+
+#include "base/log.h"
+#include "base/os/file.h"
+
+// A record is a line of numbers: the context, the GPU layers, the layers whose experts are on the CPU, and
+// each GPU's share.
+namespace reprise::app {
+namespace {
+
+bool is_possible(const model::LayerSplit& split, const model::FitProblem& problem) {
+    return split.layers > 0 && split.layers <= problem.layers && split.cpu_experts < problem.layers &&
+           std::ranges::min(split.shares) >= 0 && std::ranges::max(split.shares) > 0;
+}
+
+}  // namespace
+
+std::optional<model::Fit> read_fit_record(const std::filesystem::path& path,
+                                          const model::FitProblem& problem) try {
+    if (problem.gpus.empty()) return std::nullopt;
+    std::string text(1024, '\0');
+    text.resize(File::open(path).read(std::as_writable_bytes(std::span(text))));
+    std::istringstream numbers(text);
+    model::Fit fit;
+    numbers >> fit.context >> fit.split.layers >> fit.split.cpu_experts;
+    fit.split.shares.resize(problem.gpus.size());
+    for (float& share : fit.split.shares) numbers >> share;
+    return !numbers.fail() && is_possible(fit.split, problem) ? std::optional(fit) : std::nullopt;
+} catch (const IoError&) {
+    return std::nullopt;
+}
+
+void write_fit_record(const std::filesystem::path& path, const model::Fit& fit) try {
+    const std::string text = fmt::format("{} {} {} {}\n", fit.context, fit.split.layers,
+                                         fit.split.cpu_experts, fmt::join(fit.split.shares, " "));
+    const std::filesystem::path temporary = fmt::format("{}.{}", path.string(), getpid());
+    make_private_directory(path.parent_path().parent_path());
+    make_private_directory(path.parent_path());
+    replace_file(path, temporary, [&] { File::create(temporary).write(std::as_bytes(std::span(text))); });
+} catch (const Error& error) {
+    log::debug("the model's placement is not remembered: {}", error.what());
+}
+
+}  // namespace reprise::app
