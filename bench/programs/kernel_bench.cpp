@@ -85,13 +85,14 @@ void time_product(Bench& bench, ggml_type stored, size_t tokens) {
     const size_t panel_bytes = kernels::panel_bytes(operand.type, kColumns);
     const std::string title = std::format("{} x {}", ggml_type_name(stored), tokens);
     if (tokens == 1) {
-        const size_t steps = kPieceBytes / panel_bytes / kernels::kStreams;
+        const size_t streams = kernels::matmul_streams();
+        const size_t steps = kPieceBytes / panel_bytes / streams;
         bench.time(title, "bytes", [&](std::span<std::byte> memory) {
-            std::vector<float> out(kernels::kStreams * kPanelRows);
+            std::vector<float> out(streams * kPanelRows);
             for (size_t step = 0; step < steps; ++step)
-                kernels::multiply_panels(
-                    {&memory[step * panel_bytes], steps * panel_bytes, kernels::kStreams}, operand, 0, out);
-            return static_cast<double>(steps * kernels::kStreams * panel_bytes);
+                kernels::multiply_panels({&memory[step * panel_bytes], steps * panel_bytes, streams}, operand,
+                                         0, out);
+            return static_cast<double>(steps * streams * panel_bytes);
         });
         return;
     }

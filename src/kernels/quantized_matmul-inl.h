@@ -145,7 +145,10 @@ public:
         }
     };
 
+    /// `bytes_ahead` is for each of several panels. A single one must have as much in flight as they
+    /// together.
     PanelFetches(const Panels& panels, size_t bytes_ahead) {
+        if (panels.count == 1) bytes_ahead = 4096;
         for (size_t line = 0; line < kLines; ++line) {
             for (size_t panel = 0; panel < panels.count; ++panel)
                 offsets_[line * panels.count + panel] =

@@ -120,14 +120,15 @@ private:
     void multiply_packed() {
         if (is_by_expert_ && packed_->is_paged) prefetch_experts();
         fill_operand();
-        // A single token is memory-bound, so its task reads several panels that lie far apart, and the next
-        // task reads the panel after each. The number of tasks is a multiple of the threads, unless there are
-        // too few panels.
+        // A single token is memory-bound, so its task may read several panels that lie far apart, and the
+        // next task reads the panel after each. The number of tasks is a multiple of the threads, unless
+        // there are too few panels.
         const size_t panels = packed_->panels;
         const size_t threads = divide_up(workspace_.threads.size(), blocks_.size());
-        const size_t tasks = blocks_.size() < products_.size()
-                                 ? panels
-                                 : std::min(panels, round_up(divide_up(panels, kernels::kStreams), threads));
+        const size_t tasks =
+            blocks_.size() < products_.size()
+                ? panels
+                : std::min(panels, round_up(divide_up(panels, kernels::matmul_streams()), threads));
         const ThreadScratch scratch(workspace_, block_limit() * kPanelRows);
         workspace_.threads.run(blocks_.size() * tasks, [&](size_t task, size_t thread) {
             const Block& block = blocks_[task / tasks];
