@@ -2,7 +2,7 @@
 
 from html import escape
 
-COLOURS = ("#0969da", "#d4a72c", "#8c959f")
+COLOURS = ("#0969da", "#8250df", "#d4a72c", "#8c959f")
 LABEL_WIDTH = 300
 BAR_WIDTH = 340
 BAR_HEIGHT = 12

@@ -26,10 +26,11 @@ import speed
 import weight_types
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+HEADLINE = [f"HuggingFaceTB/SmolLM2-1.7B-Instruct:{kind}" for kind in ("Q4_K_M", "Q8_0")]
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 LLAMA = "llama-1b-q4_k_m"
 MODELS = {
-    "speed": [SMOL, LLAMA, "experts-q4_k", "gated-delta-q4_k", "window-q4_k"],
+    "speed": [*HEADLINE, SMOL, LLAMA, "experts-q4_k", "gated-delta-q4_k", "window-q4_k"],
     "types": list(ggml_types.NAMES),
     "kernels": [],
     "crowd": [SMOL],
@@ -41,9 +42,9 @@ MODELS = {
     "prompts": [SMOL],
     "records": ["attention-sliver"],
     "remote": [SMOL],
-    "restart": [SMOL],
+    "restart": HEADLINE[:1],
     "share": ["experts-alone"],
-    "speculation": [SMOL],
+    "speculation": HEADLINE[:1],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
 }
 
@@ -95,8 +96,9 @@ def parse_options() -> argparse.Namespace:
     of_speed = parser.add_argument_group("speed and types")
     of_speed.add_argument("--ik", type=Path, help="the llama-server of ik_llama.cpp, as a second peer")
     of_speed.add_argument("--ik-flags", action="append", help=f"a way to run it (default: {IK_FLAGS})")
+    of_speed.add_argument("--openvino", type=Path, help="a Python that has openvino-genai, as a third peer")
     of_speed.add_argument(
-        "--depth", type=int, help="of the long prompt, or 0 (default: 4096 on SmolLM2, else 0)"
+        "--depth", type=int, help="of the long prompt, or 0 (default: 4096 on SmolLM2-135M, else 0)"
     )
     of_speed.add_argument("--chart", type=Path, help="an SVG file to draw the figures in")
     options = parser.parse_args()
@@ -108,9 +110,12 @@ def parse_options() -> argparse.Namespace:
 
 
 def peers_of(options: argparse.Namespace) -> list[speed.Peer]:
-    peers = [speed.Peer("upstream", options.peer, options.peer_flags or FLASH_OR_NOT)]
+    peers = [speed.Peer("upstream", [options.peer], options.peer_flags or FLASH_OR_NOT)]
     if options.ik:
-        peers.insert(0, speed.Peer("ik", options.ik, options.ik_flags or IK_FLAGS))
+        peers.insert(0, speed.Peer("ik", [options.ik], options.ik_flags or IK_FLAGS))
+    if options.openvino:
+        command = [options.openvino, Path(__file__).with_name("openvino_server.py")]
+        peers.insert(0, speed.Peer("OpenVINO", command, [""]))
     return peers
 
 

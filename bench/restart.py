@@ -10,7 +10,7 @@ from typing import Any
 import random_models
 import servers
 
-DOCUMENT = 4000
+DOCUMENT = 2000
 QUESTION = 16
 
 

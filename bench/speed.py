@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import devices
 import limits
@@ -23,7 +22,7 @@ LONG_ROUNDS = 3  # Each takes a peer about a minute.
 @dataclass(frozen=True)
 class Peer:
     name: str
-    program: Path
+    command: Sequence[object]
     ways: Sequence[str]  # The flags of each way to run it. Every figure takes the best.
 
 
@@ -105,7 +104,7 @@ def running(
         programs = [stack.enter_context(servers.reprise(model, *common))]
         for peer in peers:
             for way in peer.ways:
-                command = (peer.program, "-m", programs[0].model_file(), *common, "--cache-ram", 0)
+                command = (*peer.command, "-m", programs[0].model_file(), *common, "--cache-ram", 0)
                 programs.append(stack.enter_context(servers.start(*command, *shlex.split(way))))
         yield programs
 
