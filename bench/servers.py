@@ -143,6 +143,7 @@ def naming(model: str) -> tuple[str, str]:
 def reprise(model: str, *flags: object, store: str | None = None) -> Iterator[Server]:
     """Our server, with its cache in `store` or an empty one."""
     flags += ("--sse-ping-interval", 0)  # A heartbeat would pass for the first token.
+    flags += ("--spec-type", "none")  # An answer to random tokens repeats itself, which would flatter decode.
     with (
         tempfile.TemporaryDirectory() as empty,
         start(PROGRAMS / "reprise", "serve", *naming(model), "--store", store or empty, *flags) as server,

@@ -1,4 +1,4 @@
-"""Decoding with look-up and without, for answers that quote their document and answers that do not."""
+"""Decoding with the default look-up and without, for answers that quote and answers that do not."""
 
 import json
 import statistics
@@ -7,8 +7,6 @@ from functools import partial
 from typing import Any
 
 import servers
-
-ANSWER = 200
 
 DOCUMENT = """\
 The harbour at Marrow Point was dug between 1871 and 1878, after a winter storm had wrecked much of the \
@@ -25,12 +23,12 @@ ever built in the town."""
 
 STORY = "Write a long story about a girl who lives in this town."
 
-# What is asked, how the answer is made to begin, and the tokens that a look-up must match.
+# What is asked, how the answer is made to begin, and the most tokens that it may have.
 WORK = {
-    "Quoting the document": ("Repeat the text above, word for word.", "The harbour at Marrow", 12),
-    "A story on its subject": (STORY, "", 12),
-    "Another subject": ("Explain in detail how bread is baked.", "", 12),
-    "The story, with rejected drafts from matches of one token": (STORY, "", 1),
+    "Quoting the document": ("Repeat the text above, word for word.", "The harbour at Marrow", 200),
+    "Quoting two sentences": ("Quote the sentences about the breakwaters.", "Its two breakwaters", 48),
+    "A story on its subject": (STORY, "", 200),
+    "Another subject": ("Explain in detail how bread is baked.", "", 200),
 }
 
 
@@ -40,12 +38,12 @@ def run(model: str, threads: int, rounds: int) -> None:
         servers.print_heading(
             f"{model}, tokens/s", "Answer", "With look-up", "Without", "Ratio", "Tokens", "Guessed", "Right"
         )
-        for name, (question, start, match) in WORK.items():
+        for name, (question, start, length) in WORK.items():
             messages = [{"role": "user", "content": f"{DOCUMENT}\n\n{question}"}]
             prompt = server.call("/apply-template", {"messages": messages})["prompt"] + start
-            answer(server, prompt, match, "none")
+            answer(server, prompt, length, "none")
             guessing, plain = servers.in_turns(
-                ["ngram-simple", "none"], rounds, partial(answer, server, prompt, match)
+                ["ngram-auto", "none"], rounds, partial(answer, server, prompt, length)
             )
             if any(reply["text"] != plain[0]["text"] for reply in guessing):
                 raise RuntimeError(f"{name}: look-up changed the answer")
@@ -57,15 +55,14 @@ def run(model: str, threads: int, rounds: int) -> None:
             )
 
 
-def answer(server: servers.Server, prompt: str, match: int, guessing: str) -> dict[str, Any]:
+def answer(server: servers.Server, prompt: str, length: int, guessing: str) -> dict[str, Any]:
     """A greedy answer's timings, with its text and its speed from the first token to the last."""
     body = {
         "prompt": prompt,
-        "n_predict": ANSWER,
+        "n_predict": length,
         "temperature": 0,
         "stream": True,
         "speculative.type": guessing,
-        "speculative.ngram_size_n": match,
     }
     with server.reply("/completion", body) as lines:
         events = [(time.perf_counter(), line) for line in lines if line.startswith(b"data: ")]

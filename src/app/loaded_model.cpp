@@ -156,6 +156,8 @@ LoadedModel::LoadedModel(ModelChoice chosen, const ModelOptions& options, const 
       store(options.runtime.store),
       kv_flags(options.kv_flags) {
     defaults.speculation.draft.is_mtp = runtime.runs_mtp_head();
+    if (options.speculates_by_default && !draft && runtime.scheduler().properties().exact)
+        defaults.speculation.turn_on(scheduler::SpeculativeOptions::kAutoName);
     if (options.hashes_files) pinned->take_digests();
     // An encoder would be of no use to the next `ask`.
     if (runtime.generates()) remember_model(options.runtime.store, choice);

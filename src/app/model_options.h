@@ -94,6 +94,7 @@ struct ModelOptions {
     ImageOptions images;
     RuntimeOptions runtime;
     RequestDefaults defaults;
+    bool speculates_by_default = true;  ///< False if the user chose a kind of speculation, or none.
     KvFlags kv_flags;  ///< Those that `runtime` was made from, to be remembered with the store.
 
     /// Hashes the files while loading, even without a disk cache. Slot files and waking from sleep need the

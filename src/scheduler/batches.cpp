@@ -141,7 +141,8 @@ void Scheduler::add_draft_tokens(Batch& batch, size_t limit) {
     const auto left = [](size_t whole, size_t used) { return whole - std::min(whole, used); };
     const size_t spare =
         std::min(left(limit, batch.tokens), left(capacity_.spare_tokens(active_), batch.requests.size()));
-    for (RequestState* request : batch.requests) request->begin_proposal(spare / batch.requests.size());
+    const size_t count = batch.requests.size();
+    for (RequestState* request : batch.requests) request->begin_proposal(spare / count, count);
     for (const std::vector<DraftSequence*> all = draft_sequences();
          DraftSequence::run_batch(all, DraftSequence::Work::propose, SIZE_MAX);) {
     }
@@ -164,7 +165,8 @@ std::vector<engine::DecodeOutput> Scheduler::forward(const Batch& batch) {
         const Time start = hooks_.now();
         model_context_.engine.use_adapters(batch.requests.front()->scope().adapters);
         std::vector<engine::DecodeOutput> outputs = model_context_.engine.decode(batch.inputs);
-        if (batch.tokens >= std::min(model_context_.engine.traits().batch, kMinEfficientBatch / 2)) {
+        if (batch.first_prefill != nullptr &&
+            batch.tokens >= std::min(model_context_.engine.traits().batch, kMinEfficientBatch / 2)) {
             seconds_per_token_ = model_context_.seconds_since(start) / static_cast<double>(batch.tokens);
             model_context_.tiers.set_prefill_speed(seconds_per_token_);
         }
@@ -182,6 +184,7 @@ std::vector<engine::DecodeOutput> Scheduler::forward(const Batch& batch) {
 /// Returns false if neither the target model nor the draft model had work.
 bool Scheduler::run_batch(size_t budget) {
     lookup_deadline_.reset();
+    const Time start = hooks_.now();
     const Batch batch = schedule_batch(budget);
     const std::vector<engine::DecodeOutput> outputs = forward(batch);
     for (const auto [request, input, output] : std::views::zip(batch.requests, batch.inputs, outputs)) {
@@ -197,6 +200,8 @@ bool Scheduler::run_batch(size_t budget) {
         guarded(request, [&] { request.advance(outputs[i]); });
         if (!request.is_decoding()) trim_ram();  // It may have cached a checkpoint, and so may the next.
     }
+    if (!outputs.empty() && batch.first_prefill == nullptr)
+        model_context_.draft_price.record(outputs.size(), batch.tokens, model_context_.seconds_since(start));
     return !batch.inputs.empty() || has_draft_work;
 }
 

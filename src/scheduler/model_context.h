@@ -11,6 +11,7 @@
 #include "scheduler/adapter_scales.h"
 #include "scheduler/memory_plan.h"
 #include "scheduler/options.h"
+#include "scheduler/speculative/draft_price.h"
 #include "scheduler/status.h"
 #include "scheduler/vision/image_encoder.h"
 
@@ -46,6 +47,7 @@ struct ModelContext {
     ImageEncoder* image_encoder = nullptr;
     PostCallback post;
     SchedulerStats stats;
+    DraftPrice draft_price;
     std::unique_ptr<ModelContext> draft;  ///< Null without a draft model.
 
     /// This context, and the draft model's if there is one.

@@ -323,10 +323,10 @@ bool RequestState::waits_for_draft() const {
            draft()->is_behind(length - std::min(length, phase_ == Phase::decode ? kDraftLag : 0));
 }
 
-void RequestState::begin_proposal(size_t limit) {
+void RequestState::begin_proposal(size_t limit, size_t requests) {
     const size_t room = model_context_.sequence_context() - request_.prompt.size();
-    proposer_.begin(is_replaying() || output_.stop() ? 0
-                                                     : std::min({limit, tokens_to_generate() - 1, room - 1}));
+    const bool can_draft = !is_replaying() && !output_.stop();
+    proposer_.begin(can_draft ? std::min({limit, tokens_to_generate() - 1, room - 1}) : 0, requests);
 }
 
 std::optional<engine::DecodeInput> RequestState::verification_input() {

@@ -127,8 +127,8 @@ public:
     /// Null if the request has no sequence in a draft model.
     [[nodiscard]] DraftSequence* draft() const { return proposer_.draft(); }
 
-    /// Starts proposing at most `limit` draft tokens. Only while is_decoding().
-    void begin_proposal(size_t limit);
+    /// Starts proposing at most `limit` draft tokens, for a step of `requests`. Only while is_decoding().
+    void begin_proposal(size_t limit, size_t requests);
 
     /// The last sampled token and the draft tokens, to replace next_input(). Empty if nothing was proposed.
     [[nodiscard]] std::optional<engine::DecodeInput> verification_input();

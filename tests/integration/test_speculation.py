@@ -50,6 +50,17 @@ def test_a_draft_changes_no_bit_and_leaves_sound_state(serve, serve_cold, draft,
         assert (computed(follow_up), bits(follow_up)) == (1, bits(cold.complete(longer)))
 
 
+def test_look_up_is_the_default_only_where_it_changes_no_bit(serve, serve_cold, memory):
+    fields = LONG | {"grammar": 'root ::= (" kin bon rave lun ban dish")+'}
+    reply = serve(model=memory).complete(TEXT, **fields)
+    plain = serve_cold("--spec-type", "none", model=memory).complete(TEXT, **fields)
+    assert guesses(reply)[1] > 0
+    assert "draft_n" not in plain["timings"]
+    assert bits(reply) == bits(plain)
+    library = serve_cold("--kernels", "library", "-t", 1, model=memory)
+    assert "draft_n" not in library.complete(TEXT, **fields)["timings"]
+
+
 def test_look_up_changes_no_bit_under_a_grammar(serve, serve_cold, kind):
     cold, server = serve_cold(model=kind), serve(*LOOK_UP, model=kind)
     # Or a word would be spelled anew each time.

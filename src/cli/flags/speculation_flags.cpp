@@ -34,6 +34,7 @@ void add_types(Options& to, Value value) {
                         fmt::format("must be {}, not {:?}", scheduler::kSpeculationNames, name));
         }
         to.speculation_types.insert(name);
+        to.speculates_by_default = false;
     }
 }
 
@@ -54,7 +55,8 @@ void set_every_lookup(Options& to, Value value) {
 
 constexpr auto kSpeculationFlags = std::to_array<Flag>({
     {"--spec-type", "LIST",
-     "Speculative decoding: ngram-simple and others, draft-simple, draft-mtp or none (default: by -md)",
+     "Speculative decoding: ngram-simple and others, draft-simple, draft-mtp or none (default: by -md, or "
+     "else ngram-auto on the exact engine)",
      add_types},
     {"--spec-default", "", "Speculate with ngram-mod",
      [](Options& to, Value value) {
@@ -138,7 +140,9 @@ std::string why_unused(Value flag, const Options& options) {
         if (flag.starts_with(fmt::format("--spec-{}-", lookup.name)))
             return lookup.is_on ? "" : fmt::format("--spec-type does not name {}", lookup.name);
     }
-    return std::ranges::any_of(ngram_variants, &NgramOptions::is_on) ? "" : "--spec-type names no ngram kind";
+    const bool may_look_up = std::ranges::any_of(ngram_variants, &NgramOptions::is_on) ||
+                             (options.speculates_by_default && !options.draft.model);
+    return may_look_up ? "" : "--spec-type names no ngram kind";
 }
 
 }  // namespace

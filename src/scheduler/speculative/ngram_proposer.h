@@ -9,21 +9,29 @@
 
 namespace reprise::scheduler {
 
-/// Returns `count` tokens that may follow `text`: those that followed the longest earlier occurrence of its
-/// suffix, or the latest of equally long ones. An occurrence near the end is assumed to repeat. Returns no
-/// tokens if no occurrence satisfies `options`.
-Tokens find_continuation(TokenSpan text, const NgramOptions& options, size_t count);
+/// An earlier occurrence of a text's last `length` tokens, which ends before token `end`.
+struct NgramMatch {
+    size_t end = 0;
+    size_t length = 0;
 
-/// Proposes draft tokens for one request by prompt lookup, and adapts to how many of them are accepted.
+    /// The `count` tokens that follow it in `text`. An occurrence near the end is assumed to repeat.
+    [[nodiscard]] Tokens continuation(TokenSpan text, size_t count) const;
+};
+
+/// The longest earlier occurrence of a suffix of `text` that satisfies `options`, or the latest of equally
+/// long ones.
+std::optional<NgramMatch> find_match(TokenSpan text, const NgramOptions& options);
+
+/// Proposes draft tokens for one request by prompt lookup, as many as are likely to pay.
 ///
-/// On a CPU a rejected token costs a large part of what an accepted one saves. So drafts grow only while they
-/// are accepted, and after a complete rejection the proposer backs off: it goes on predicting the next token,
-/// but proposes nothing until enough predictions in a row were correct.
+/// The longer a quotation has gone on, the longer it tends to last. So a match of n tokens is taken to hold
+/// for k more with the probability (n / (n + k))^decay, and the decay is estimated from the request's matches
+/// so far. Where no draft would pay, the lookup is still compared with the next token, which costs nothing.
 class NgramProposer {
 public:
     /// Returns at most `limit` tokens to follow `text`, from the first enabled variant that finds a match.
-    /// Returns none while backing off.
-    Tokens propose(TokenSpan text, std::span<const NgramOptions> variants, size_t limit);
+    /// Each is more likely than `price` to be accepted: see DraftPrice.
+    Tokens propose(TokenSpan text, std::span<const NgramOptions> variants, size_t limit, double price);
 
     /// Reports that the model accepted `accepted` of the `proposed` tokens of the last draft.
     void record_acceptance(size_t proposed, size_t accepted);
@@ -35,12 +43,12 @@ private:
         Token token;
     };
 
-    void score_prediction(TokenSpan text);
-
-    size_t draft_length_ = 8;
-    size_t required_streak_ = 0;  ///< Correct predictions in a row that end the back-off.
-    size_t streak_ = 0;
+    size_t match_length_ = 0;  ///< Of the last draft or prediction.
     std::optional<Prediction> prediction_;
+
+    // The decay is estimated as the ratio of these two. Old matches fade from both.
+    double ended_matches_ = 0;
+    double growth_ = 0;  ///< The sum of the logarithms of the factors by which the matches grew.
 };
 
 }  // namespace reprise::scheduler

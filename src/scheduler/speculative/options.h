@@ -14,7 +14,7 @@ struct NgramOptions {
     size_t ngram_size = 12;  ///< The length of the n-gram.
     size_t min_hits = 1;     ///< The earlier occurrences that it needs.
 
-    /// Between these bounds, drafts grow while they are accepted and shrink while they are rejected.
+    /// Between these bounds, a draft is as long as is likely to pay.
     size_t min_tokens = 1;
     size_t max_tokens = 48;
 };
@@ -35,14 +35,20 @@ struct SpeculativeOptions {
     /// The upper bound of every length in these options.
     static constexpr int kLongest = 1024;
 
-    /// `llama-server`'s n-gram variants, which here differ only in their parameters. The first that finds a
-    /// match proposes.
-    std::array<NgramOptions, 5> ngram_variants{{{.name = "ngram-simple"},
+    /// The variant that is on unless another kind is chosen, where it cannot change an answer.
+    static constexpr std::string_view kAutoName = "ngram-auto";
+
+    /// `llama-server`'s n-gram variants and ours, which differ only in their parameters. The first that finds
+    /// a match proposes.
+    std::array<NgramOptions, 6> ngram_variants{{{.name = "ngram-simple"},
                                                 {.name = "ngram-map-k"},
                                                 {.name = "ngram-map-k4v"},
                                                 {.name = "ngram-mod", .ngram_size = 24, .max_tokens = 64},
-                                                {.name = "ngram-cache", .ngram_size = 4, .max_tokens = 8}}};
+                                                {.name = "ngram-cache", .ngram_size = 4, .max_tokens = 8},
+                                                {.name = kAutoName, .ngram_size = 4}}};
     DraftModelOptions draft;
+
+    [[nodiscard]] constexpr bool is_automatic() const { return ngram_variants.back().is_on; }
 
     /// Enables the variant with this name. Returns false if there is none.
     constexpr bool turn_on(std::string_view name) {
@@ -63,6 +69,7 @@ struct SpeculativeOptions {
 };
 
 inline constexpr std::string_view kSpeculationNames =
-    "none, draft-simple, draft-mtp, ngram-simple, ngram-map-k, ngram-map-k4v, ngram-mod or ngram-cache";
+    "none, draft-simple, draft-mtp, ngram-simple, ngram-map-k, ngram-map-k4v, ngram-mod, ngram-cache or "
+    "ngram-auto";
 
 }  // namespace reprise::scheduler

@@ -32,10 +32,20 @@ void Proposer::close(size_t length) {
     draft_.reset();
 }
 
-void Proposer::begin(size_t limit) {
+double Proposer::price(size_t requests) const {
+    const engine::EngineTraits& traits = model_context_.engine.traits();
+    // Drafts may depend on the clock only where the logits do not depend on the drafts.
+    if (!traits.exact || !request_.speculation.is_automatic()) return DraftPrice::kUsual;
+    const double price = model_context_.draft_price.of(requests);
+    // Without a rewind by token, what was accepted of a draft that ends early is computed again.
+    return traits.rewinds_by_token ? price : 2 * price;
+}
+
+void Proposer::begin(size_t limit, size_t requests) {
     ngram_draft_.clear();
     if (limit == 0) return;
-    ngram_draft_ = ngram_.propose(request_.prompt, request_.speculation.ngram_variants, limit);
+    ngram_draft_ =
+        ngram_.propose(request_.prompt, request_.speculation.ngram_variants, limit, price(requests));
     if (!ngram_draft_.empty()) return;
     const DraftModelOptions& options = request_.speculation.draft;
     if (draft_ && wants_drafts() && limit >= std::min(options.min_tokens, options.max_tokens))

@@ -9,7 +9,7 @@
 namespace reprise::scheduler {
 
 /// Proposes draft tokens for one request: from the n-gram proposer if that has any, and otherwise from the
-/// draft model or MTP head. Proposals depend only on the tokens, and not on what was cached, unless an MTP
+/// draft model or MTP head. Proposals do not depend on what was cached, unless an MTP
 /// head lacks state that the target model has: see HiddenStates::take().
 class Proposer {
 public:
@@ -27,9 +27,9 @@ public:
     /// Null if the draft model is not in use.
     [[nodiscard]] DraftSequence* draft() const { return draft_.get(); }
 
-    /// Starts a proposal of at most `limit` tokens. If that falls to the draft model, the caller must run
-    /// DraftSequence::run_batch() until it has no more work, and then call take().
-    void begin(size_t limit);
+    /// Starts a proposal of at most `limit` tokens, for a step of `requests`. If that falls to the draft
+    /// model, the caller must run DraftSequence::run_batch() until it has no more work, and then call take().
+    void begin(size_t limit, size_t requests);
 
     /// Returns the draft tokens, if any. All are in the target model's vocabulary, and none ends generation.
     Tokens take();
@@ -39,6 +39,7 @@ public:
 
 private:
     [[nodiscard]] bool wants_drafts() const;
+    [[nodiscard]] double price(size_t requests) const;
 
     ModelContext& model_context_;
     const Request& request_;
