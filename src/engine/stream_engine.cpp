@@ -22,7 +22,7 @@ using Range = StreamContext::Range;
 /// large chunks, and takes long to prefill one again. In a small context, a chunk is a small part of it.
 size_t default_grid(const model::Model& model, const EngineOptions& options) {
     constexpr size_t kCpuGrid = 64;
-    const size_t for_context = std::max(std::bit_floor(options.context / 8), kCpuGrid);
+    const size_t for_context = std::max(std::bit_floor(options.context / 4), kCpuGrid);
     return std::min({options.batch, for_context, model.is_on_device() ? options.batch : kCpuGrid});
 }
 

@@ -111,8 +111,8 @@ def test_other_kv_types_are_cached_on_the_library_engine(serve, kv_type):
     server = serve(*flags)
     assert re.search(rf"engine: library, .*{kv_type}", server.log)
     again = server.complete(PROMPT)
-    assert is_full_hit(again)
-    assert largest_difference(again, first) < 0.05
+    assert cached(again) == 128  # Whole chunks of the prefix grid.
+    assert bits(again) == bits(first)
 
 
 def test_a_slot_file_names_the_setting_that_differs(serve, tmp_path):

@@ -10,8 +10,8 @@
 #include "app/check/embedding_trials.h"
 #include "app/check/session.h"
 #include "base/os/process_memory.h"
-#include "engine/gpu_memory.h"
 #include "model/llama/backend.h"
+#include "model/placement.h"
 
 namespace reprise::check {
 namespace {
@@ -28,9 +28,9 @@ Setup setup_of(const app::LoadedModel& loaded, const app::ModelOptions& options)
             .engine = loaded.scheduler.properties()};
 }
 
-std::vector<GpuUse> gpu_use_since(const std::vector<engine::GpuMemory>& before) {
+std::vector<GpuUse> gpu_use_since(const std::vector<model::Gpu>& before) {
     std::vector<GpuUse> uses;
-    for (const auto& [was, is] : std::views::zip(before, engine::gpu_memory())) {
+    for (const auto& [was, is] : std::views::zip(before, model::list_gpus())) {
         uses.push_back({.name = is.name,
                         .description = is.description,
                         .total_bytes = is.total_bytes,
@@ -45,7 +45,7 @@ std::vector<GpuUse> gpu_use_since(const std::vector<engine::GpuMemory>& before) 
 Report check_model(app::ModelOptions options, const ScratchStore& store, const Observer& observer) {
     const auto start = std::chrono::steady_clock::now();
     const bool has_remote = options.runtime.remote != nullptr;
-    const std::vector<engine::GpuMemory> gpus = engine::gpu_memory();
+    const std::vector<model::Gpu> gpus = model::list_gpus();
 
     Session session(std::move(options), store, observer);
     Report& report = session.report();

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "app/devices/fit_record.h"
+#include "app/memory_limit.h"
 #include "base/key.h"
 #include "base/log.h"
 #include "base/os/machine.h"
@@ -64,6 +65,10 @@ engine::EngineOptions sized_like_target(engine::EngineOptions options, const Run
     options.slots = runtime.engine.slots;
     options.batch = std::min(runtime.engine.batch, runtime.batch_limit);
     return options;
+}
+
+uint64_t host_memory(const ModelOptions& options) {
+    return tightest_limit(ram_limit(options.runtime.memory_limit_mib), ProcessMemory::read()).bytes;
 }
 
 }  // namespace
@@ -165,7 +170,7 @@ void DevicePlanner::place_companions(const std::shared_ptr<PinnedFiles>& pinned)
     }
     // The rest of the host's memory is for the weights that stay there, and for the RAM cache.
     memories_.push_back(nullptr);
-    problem_.other_rooms.push_back(memory_bytes() / 2);
+    problem_.other_rooms.push_back(host_memory(options_) / 2);
 }
 
 /// mtmd takes the first GPU, whatever the model is on. Not every build of it has a dry run, so its compute
@@ -266,16 +271,14 @@ void DevicePlanner::report_unused_gpus() const {
         const Gpu gpu = std::ranges::max(gpus_, {}, &Gpu::free_bytes);
         const std::string line = fmt::format(
             "fit: the model is on the CPU, as too little of it fits {}, which has {} MiB free and is to keep "
-            "{}: "
-            "lower --fit-target, or give -ngl N to put N layers there",
+            "{}: lower --fit-target, or give -ngl N to put N layers there",
             gpu.name, gpu.free_bytes / kMiB, capacity_of(gpu).margin / kMiB);
         placement.is_asked_for() ? log::warning("{}", line) : log::info("{}", line);
     } else if (placement.allows_gpu && !placement.is_asked_for()) {
         for (const Gpu& gpu : model::list_gpus()) {
             log::info(
                 "{0} ({1}) is an integrated GPU, and is not used unless you give -dev {0}: it may prefill "
-                "faster, "
-                "but only the CPU gives the same bits in every batch",
+                "faster, but only the CPU gives the same bits in every batch",
                 gpu.name, gpu.description);
         }
     }

@@ -68,7 +68,8 @@ Tokens NgramProposer::propose(TokenSpan text, std::span<const NgramOptions> vari
 void NgramProposer::record_acceptance(size_t proposed, size_t accepted) {
     constexpr double kKept = 0.9;
     ended_matches_ = kKept * ended_matches_ + (accepted < proposed ? 1 : 0);
-    growth_ = kKept * growth_ + std::log1p(static_cast<double>(accepted) / static_cast<double>(match_length_));
+    growth_ =
+        kKept * growth_ + std::log1p(static_cast<double>(accepted) / static_cast<double>(match_length_));
 }
 
 }  // namespace reprise::scheduler
