@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("commands", "harness", "terminal")
 
+import harness  # noqa: E402
 import tiny_models  # noqa: E402
 import tiny_projectors  # noqa: E402
 from commands import Commands  # noqa: E402
@@ -98,8 +99,15 @@ def serve_cold(serve, tmp_path):
     )
 
 
+@pytest.fixture
+def vulkan(vulkan_env, monkeypatch) -> dict[str, str]:
+    """Mesa compiles each shader when it is first used, and a request may wait minutes for that."""
+    monkeypatch.setattr(harness, "TIMEOUT_S", 600)
+    return vulkan_env
+
+
 @pytest.fixture(scope="session")
-def vulkan(tmp_path_factory) -> dict[str, str]:
+def vulkan_env(tmp_path_factory) -> dict[str, str]:
     """The environment in which Mesa's driver for the CPU is a GPU. llama.cpp uses it only if it is named."""
     shaders = tmp_path_factory.getbasetemp().parent / "shaders"  # Compiling them takes most of the time.
     env = {"GGML_VK_VISIBLE_DEVICES": "0", "MESA_SHADER_CACHE_DIR": str(shaders)}

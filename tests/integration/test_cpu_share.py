@@ -25,17 +25,9 @@ LAST_NORM_ON_GPU = ("-ngl", 1, "-ot", r"^output\.weight=CPU", "--no-op-offload")
 
 
 @pytest.fixture
-def serve_split(serve_cold, tmp_path_factory):
-    shaders = tmp_path_factory.getbasetemp() / "shaders"  # Compiling them takes most of the time.
-    env = {"GGML_VK_VISIBLE_DEVICES": "0", "MESA_SHADER_CACHE_DIR": str(shaders)} | OFFLOAD_FROM
-
-    def start(*flags, **options):
-        server = serve_cold("-ngl", "all", "-t", 1, *flags, env=env, **options)
-        if "no GPU was found" in server.log:
-            pytest.skip("no Vulkan device: install mesa-vulkan-drivers")
-        return server
-
-    return start
+def serve_split(serve_cold, vulkan):
+    env = vulkan | OFFLOAD_FROM
+    return lambda *flags, **options: serve_cold("-ngl", "all", "-t", 1, *flags, env=env, **options)
 
 
 @pytest.mark.parametrize(
