@@ -47,7 +47,10 @@ MemoryPlan::MemoryPlan(engine::Engine& model, engine::Engine* draft, const Sched
                                 state_bytes_ / kMiB, options.memory->limit() / kMiB, kContextStep));
     }
     const size_t longest = std::min(longest_sequence_, model.traits().sequence_context());
-    requests_ = std::make_shared<MemoryBudget>(state_bytes_ - sequence_bytes(longest) - batch_bytes());
+    // Under a tiny limit the reserve makes up the difference, so that every slot can still be used.
+    const uint64_t least = 2 * model.traits().slots * connection_bytes_;
+    requests_ = std::make_shared<MemoryBudget>(
+        std::max(state_bytes_ - sequence_bytes(longest) - batch_bytes(), least));
 }
 
 // The draft model shares pages only through its cache, which may have lost them.

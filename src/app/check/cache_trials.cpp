@@ -156,7 +156,7 @@ private:
     /// fails.
     void until_together(Trial& trial, const std::function<void(Trial&, int attempt)>& round) {
         if (!has_crowd_) {
-            trial.skip(plan_.crowd == 1 ? "-np is 1" : "the context has no room for two requests at once");
+            trial.skip(plan_.crowd == 1 ? "-np is 1" : "no two requests shared a batch: -c or -ub may be too small");
             return;
         }
         const Trial blank = trial;
@@ -169,7 +169,7 @@ private:
             if (was_together || trial.status != Trial::Status::passed) return;
         }
         has_crowd_ = false;
-        trial.skip("the context has no room for two requests at once");
+        trial.skip("no two requests shared a batch: -c or -ub may be too small");
     }
 
     void reuse_together(Trial& trial, CacheTier tier) {
