@@ -22,7 +22,7 @@ from tiny_projectors import VISIONS, picture, showing
 TEXT = words(100)
 EXACT = ("--kernels", "exact")
 # Its rounding depends on the batch, and a larger one would be sized by measured time.
-LIBRARY = ("--kernels", "library", "-t", 1, "-ub", 32)
+LIBRARY = ("--kernels", "library", "-t", 1, "-ub", 32, "--prefix-grid", 0)
 ENGINES = pytest.mark.parametrize("engine", [EXACT, LIBRARY], ids=["exact", "library"])
 SLEEPY = ("--sleep-idle-seconds", 1)
 SLEEPS = pytest.mark.parametrize("sleep", [SLEEPY, (*SLEEPY, "--cache-disk", 0)], ids=["deep", "light"])

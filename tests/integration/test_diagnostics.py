@@ -108,7 +108,8 @@ def test_budgets_are_given_and_nothing_is_written_without_a_disk(serve, home):
     server = serve("--cache-ram", -1, "--cache-disk", 0)
     server.complete(words(100))
     report = server.get("/cache")
-    assert (report["ram"]["budget"], report["disk"]) == (None, {"bytes": 0, "budget": 0})
+    assert report["ram"]["budget"] == server.get("/props")["memory"]["state"]
+    assert report["disk"] == {"bytes": 0, "budget": 0}
     assert len(report["requests"]) == 1
     server.stop()
     assert home.cache_files() == []

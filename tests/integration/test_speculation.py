@@ -62,7 +62,7 @@ def test_look_up_is_the_default_only_where_it_changes_no_bit(serve, serve_cold, 
 
 
 def test_look_up_changes_no_bit_under_a_grammar(serve, serve_cold, kind):
-    cold, server = serve_cold(model=kind), serve(*LOOK_UP, model=kind)
+    cold, server = serve_cold("--spec-type", "none", model=kind), serve(*LOOK_UP, model=kind)
     # Or a word would be spelled anew each time.
     whole_words = [[token, 50] for token in server.tokenize(" kin bon rave lun ban dish love")[-7:]]
     fields = LONG | FEW_WORDS | {"temperature": 2, "seed": 1, "logit_bias": whole_words}
