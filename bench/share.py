@@ -67,8 +67,8 @@ def timed(*command: object) -> Iterator[Timed]:
 def run(model: str, peer: Path | None, threads: int, rounds: int) -> None:
     common = (*servers.naming(model), "-c", 1024, "-np", 1, "-t", threads, "--cache-ram", 0)
     with tempfile.TemporaryDirectory() as store, ExitStack() as running:
-        reprise = (servers.PROGRAMS / "reprise", "serve", *common, "--store", store, "--spec-type", "none")
-        reprise += ("--cache-disk", 0, "--cache-weights", 8192)
+        caches = ("--store", store, "--cache-disk", 0, "--cache-weights", 8192)
+        reprise = (servers.PROGRAMS / "reprise", "serve", *common, *caches, "--spec-type", "none")
         commands = {
             "Split, on our kernels": (*reprise, *SPLIT),
             "The exact engine": (*reprise, "--kernels", "exact"),

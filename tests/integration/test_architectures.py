@@ -70,9 +70,10 @@ def check_same_bits(serve, model) -> None:
 
 def check_agreement(serve_cold, model) -> None:
     # llama.cpp's threads spin while they wait for each other, and so crawl on a busy machine.
+    # A whole chunk of the grid rounds otherwise in its flash attention, which one mixture magnifies.
     exact, library = (
-        serve_cold("--kernels", engine, "-t", 1, model=model).complete(PROMPTS[0])
-        for engine in ("exact", "library")
+        serve_cold("--kernels", *flags, "-t", 1, model=model).complete(PROMPTS[0])
+        for flags in (("exact",), ("library", "--prefix-grid", 0))
     )
     difference = largest_difference(exact, library)
     print(f"The largest difference of a logprob is {difference:.4f}.")

@@ -156,7 +156,8 @@ private:
     /// fails.
     void until_together(Trial& trial, const std::function<void(Trial&, int attempt)>& round) {
         if (!has_crowd_) {
-            trial.skip(plan_.crowd == 1 ? "-np is 1" : "no two requests shared a batch: -c or -ub may be too small");
+            trial.skip(plan_.crowd == 1 ? "-np is 1"
+                                        : "no two requests shared a batch: -c or -ub may be too small");
             return;
         }
         const Trial blank = trial;

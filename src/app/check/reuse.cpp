@@ -45,7 +45,8 @@ std::optional<std::string> ReuseRules::obstacle(size_t tokens, Tier tier) const 
 std::optional<std::string_view> ReuseRules::small_budget(Tier tier) const {
     if (tier != CacheTier::disk && engine_.ram_budget >= state_bytes_) return std::nullopt;
     if (tier != CacheTier::ram && engine_.disk_budget >= state_bytes_) return std::nullopt;
-    return tier != CacheTier::disk && engine_.ram_budget > 0 ? "--cache-ram or --memory-limit" : "--cache-disk";
+    return tier != CacheTier::disk && engine_.ram_budget > 0 ? "--cache-ram or --memory-limit"
+                                                             : "--cache-disk";
 }
 
 void ReuseRules::judge(Trial& trial, const scheduler::RequestSummary& got, size_t tokens, Tier tier) const {

@@ -65,7 +65,8 @@ std::optional<bool> parse_switch_or_auto(std::string_view value) {
 
 std::vector<std::string> parse_list(std::string_view value) {
     auto names = value | std::views::split(',') | std::ranges::to<std::vector<std::string>>();
-    if (names.empty() || std::ranges::contains(names, "")) refuse(value, "a list with commas between its items");
+    if (names.empty() || std::ranges::contains(names, ""))
+        refuse(value, "a list with commas between its items");
     return names;
 }
 
