@@ -33,7 +33,8 @@ kv::Snapshot about_document(const Shelf& shelf, size_t number, const Tokens& que
 
 ShelfTotals simulate(std::span<const Request> trace, const Shelf& shelf) {
     const size_t documents = std::max<size_t>(1, shelf.blocks / kDocumentBlocks);
-    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run asks the same questions.
+    // Every run asks the same questions.
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed, cert-msc32-c, cert-msc51-cpp)
     Tier tier(shelf.capacity);
     ShelfTotals totals;
     const auto ask = [&](const kv::Snapshot& prompt, size_t blocks, Totals& counts) {

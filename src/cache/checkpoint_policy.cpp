@@ -6,6 +6,17 @@
 #include <utility>
 
 namespace reprise::cache {
+namespace {
+
+/// Moves a position out of an image, and down to the prefix grid.
+size_t resumable_near(size_t position, const PromptInfo& prompt_info) {
+    const auto span = std::ranges::upper_bound(prompt_info.images, position, {}, &PromptInfo::Span::end);
+    if (span != prompt_info.images.end() && span->begin < position)
+        position = span->end < prompt_info.length ? span->end : span->begin;
+    return prompt_info.round_down(position);
+}
+
+}  // namespace
 
 std::optional<size_t> pin_point(TokenSpan prompt, TokenSpan known, size_t resume, size_t min_gain) {
     const size_t fork = common_prefix(prompt, known);
@@ -41,10 +52,7 @@ bool is_abandoned_answer(std::span<const Priority> beyond_fork) {
 std::vector<CheckpointSite> plan_checkpoints(const PromptInfo& prompt_info, size_t limit) {
     std::map<size_t, Priority> priorities;
     const auto add = [&](size_t position, Priority priority) {
-        const auto span = std::ranges::upper_bound(prompt_info.images, position, {}, &PromptInfo::Span::end);
-        if (span != prompt_info.images.end() && span->begin < position)
-            position = span->end < prompt_info.length ? span->end : span->begin;
-        position = prompt_info.round_down(position);
+        position = resumable_near(position, prompt_info);
         if (position > prompt_info.resume && position < prompt_info.length)
             priorities[position] = std::max(priorities[position], priority);
     };

@@ -51,11 +51,9 @@ HWY_INLINE void expand_blocks(const std::byte* block, size_t count, float* out) 
         REPRISE_UNROLLED
         for (size_t at = 0; at < kBlock; at += kLanes) {
             const size_t byte = kType == KvType::q8_0 ? at : at % (kBlock / 2);
-            Ints quants = hn::PromoteTo(kI32, hn::LoadU(hn::Rebind<int8_t, FloatTag>(), bytes + byte));
-            if constexpr (kType == KvType::q4_0) {
-                if (at != byte) quants = hn::ShiftRight<4>(quants);
-                quants = hn::Sub(hn::And(quants, hn::Set(kI32, 15)), hn::Set(kI32, 8));
-            }
+            const Ints both = hn::PromoteTo(kI32, hn::LoadU(hn::Rebind<int8_t, FloatTag>(), bytes + byte));
+            const Ints nibbles = hn::And(at == byte ? both : hn::ShiftRight<4>(both), hn::Set(kI32, 15));
+            const Ints quants = kType == KvType::q8_0 ? both : hn::Sub(nibbles, hn::Set(kI32, 8));
             store(hn::Mul(hn::ConvertTo(kF32, quants), scale), out + first + at);
         }
     }

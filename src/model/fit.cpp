@@ -56,13 +56,13 @@ private:
         if (rooms_.empty() || (!has_room() && !problem_.gpu_layers)) return lengthen(shortest({}));
         const size_t layers = problem_.gpu_layers.value_or(problem_.layers);
         if (const std::optional<Fit> alone = on_one_gpu(layers)) return *alone;
-        const Fit whole = place(layers, 0);
+        Fit whole = place(layers, 0);
         if (fits(whole)) return lengthen_evenly(whole);
         // The margin is no reason to take anything from layers that the user asked for.
         if (problem_.gpu_layers && fits(whole, /*margin_share=*/0)) return whole;
 
         const size_t blocks = problem_.moves_experts ? problem_.layers - 1 : 0;
-        const Fit bare = place(layers, blocks);
+        Fit bare = place(layers, blocks);
         if (fits(bare)) {
             const size_t moved = first_true(1, blocks, [&](size_t n) { return fits(place(layers, n)); });
             return lengthen(place(layers, moved));

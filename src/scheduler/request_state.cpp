@@ -404,7 +404,7 @@ void RequestState::finish(FinishReason stop) {
     summary_.stop_string = output_.stop_string();
     summary_.generated_tokens = output_.count();
     sequence().cache_state();
-    if (is_captured()) internal_->deliver(sequence().capture());
+    if (internal_ && internal_->deliver) internal_->deliver(sequence().capture());
     enter(Ended{});
 }
 

@@ -108,8 +108,8 @@ private:
 
     /// Skips `trial` if a request whose first `stored` tokens were read before would not find them.
     bool can_reuse(Trial& trial, const Probe& probe, size_t stored, ReuseRules::Tier tier) {
-        std::optional<std::string> obstacle = rules_.obstacle(rules_.owed(probe.request, stored), tier);
-        if (obstacle) trial.skip(*std::move(obstacle));
+        const std::optional<std::string> obstacle = rules_.obstacle(rules_.owed(probe.request, stored), tier);
+        if (obstacle) trial.skip(*obstacle);
         return !obstacle;
     }
 

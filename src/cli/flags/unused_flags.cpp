@@ -19,6 +19,26 @@ void report_capped_context(const Options& options, const scheduler::EngineProper
         options.runtime.engine.context, context);
 }
 
+template <class Report>
+void report_unused_weight_flags(const Options& options, const model::Model& model, const Report& report) {
+    if (!model.is_on_device()) {
+        report({"--split-mode", "--tensor-split", "--main-gpu", "--override-tensor", "--cpu-moe",
+                "--n-cpu-moe", "--no-kv-offload", "--no-op-offload", "--no-host"},
+               "the whole model is on the CPU");
+    }
+    if (options.loading.uses_llama_kernels) {
+        report({"--cache-weights"}, "only Reprise's kernels have packed weights");
+    } else {
+        constexpr std::string_view kPacked =
+            "weights are packed out of the mapped file unless --kernels is library";
+        report({"--repack", "--no-repack"}, kPacked);
+        if (model.has_cpu_weights()) report({"--direct-io"}, kPacked);
+        if (!model.has_cpu_weights() && !options.draft.model)
+            report({"--cache-weights"}, "the whole model is on a GPU");
+    }
+    if (!options.loading.maps) report({"--cache-weights"}, "memory mapping is off");
+}
+
 }  // namespace
 
 void warn_of_unused_model_flags(const Options& options, const model::Model& model,
@@ -40,22 +60,7 @@ void warn_of_unused_model_flags(const Options& options, const model::Model& mode
     };
 
     report_capped_context(options, runtime.scheduler().properties());
-    if (!model.is_on_device()) {
-        report({"--split-mode", "--tensor-split", "--main-gpu", "--override-tensor", "--cpu-moe",
-                "--n-cpu-moe", "--no-kv-offload", "--no-op-offload", "--no-host"},
-               "the whole model is on the CPU");
-    }
-    if (options.loading.uses_llama_kernels) {
-        report({"--cache-weights"}, "only Reprise's kernels have packed weights");
-    } else {
-        constexpr std::string_view kPacked =
-            "weights are packed out of the mapped file unless --kernels is library";
-        report({"--repack", "--no-repack"}, kPacked);
-        if (model.has_cpu_weights()) report({"--direct-io"}, kPacked);
-        if (!model.has_cpu_weights() && !options.draft.model)
-            report({"--cache-weights"}, "the whole model is on a GPU");
-    }
-    if (!options.loading.maps) report({"--cache-weights"}, "memory mapping is off");
+    report_unused_weight_flags(options, model, report);
     if (runtime.scheduler().properties().engine == "exact") {
         report({"--threads-batch"}, "the exact engine has one set of threads");
         report({"--prefix-grid"}, "the exact engine gives the cold answer from any token");

@@ -17,7 +17,8 @@
 #include "model/model.h"
 
 // libllama exports this call, but declares it in a header that is not installed.
-struct llama_memory_breakdown_data {  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage)
+struct llama_memory_breakdown_data {
     size_t model;
     size_t context;
     size_t compute;

@@ -21,8 +21,8 @@ size_t stream_cells(const ggml_tensor& tensor) {
 }  // namespace
 
 void KvTensors::collect(const ggml_tensor& node, std::set<ggml_tensor*>& found) {
-    static const executor::GraphConventions kConventions = graph_conventions();
-    if (node.view_src != nullptr && kConventions.is_kv_cache(*node.view_src)) found.insert(node.view_src);
+    static const executor::GraphConventions conventions = graph_conventions();
+    if (node.view_src != nullptr && conventions.is_kv_cache(*node.view_src)) found.insert(node.view_src);
 }
 
 std::optional<KvTensors> KvTensors::identify(const StateCodec& codec, const std::set<ggml_tensor*>& found) {

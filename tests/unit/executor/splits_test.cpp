@@ -23,7 +23,7 @@ protected:
 
     Splits() { executor.act_as_cpu_share(); }
 
-    ggml_tensor* input() const { return ggml_new_tensor_1d(context.get(), GGML_TYPE_F32, 1); }
+    [[nodiscard]] ggml_tensor* input() const { return ggml_new_tensor_1d(context.get(), GGML_TYPE_F32, 1); }
     static float& value(ggml_tensor* tensor) { return *static_cast<float*>(tensor->data); }
 
     /// Shows all nodes of a CPU split, and then computes it.

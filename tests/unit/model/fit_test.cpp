@@ -103,7 +103,7 @@ TEST(Fit, GoesPastTheTrainedContextOnlyWithHalfOfWhatIsLeft) {
 TEST(Fit, MovesLayersOnceTheContextIsAtItsLeast) {
     const FakeModel model;
     const FitProblem problem = model.problem({4 * kGiB});
-    Fit fit = model.fit(problem);
+    const Fit fit = model.fit(problem);
     EXPECT_EQ(fit.split.layers, 17);
     EXPECT_THAT(fit.context, AllOf(Ge(4096), Le(8192)));
     EXPECT_TRUE(model.fits(fit, problem));
@@ -227,7 +227,7 @@ TEST(Fit, ShrinksAfterEachFailedAllocationDownToTheCpu) {
 TEST(Fit, FitsAnySetOfGpusWithLittleWasteAndFewLoads) {
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
     for (int trial = 0; trial < 300; ++trial) {
-        FakeModel model =
+        const FakeModel model =
             trial % 2 == 0 ? with_experts() : FakeModel{.blocks = 80, .block_bytes = 500 * kMiB};
         std::vector<uint64_t> free(1 + random() % 4);
         for (uint64_t& bytes : free) bytes = random() % 16384 * kMiB;

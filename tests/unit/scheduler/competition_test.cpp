@@ -202,6 +202,7 @@ TEST_P(Competition, TenantsGetEqualSharesHoweverManyPromptsTheySend) {
         setup.slots = 4;
         start();
         std::vector<const Client*> crowd;
+        crowd.reserve(6);
         for (unsigned i = 0; i < 6; ++i)
             crowd.push_back(&submit(cold_prompt(100 + 50 * (random() % 4), 2 + i, "crowd")));
         const Client& single = submit(cold_prompt(500, 1));

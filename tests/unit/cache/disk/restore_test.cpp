@@ -55,12 +55,14 @@ TEST_F(RestoreTest, AStalledRestoreHoldsUpNoOtherAndIsSharedByThoseOfTheSamePref
     env.gated = records;
 
     std::vector<std::future<TierResult>> questions;
+    questions.reserve(4);
     for (Token question = 0; question < 4; ++question)
         questions.push_back(begin_search(text + Tokens{question}));
     EXPECT_EQ(await(begin_search(other)).length, 100);
     env.gate.count_down();
 
     std::vector<kv::Prefix> prefixes;
+    prefixes.reserve(questions.size() + 1);
     for (std::future<TierResult>& question : questions) prefixes.push_back(await(std::move(question)));
     prefixes.push_back(await(begin_search(text)));
     for (const kv::Prefix& prefix : prefixes) {
