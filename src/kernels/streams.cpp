@@ -5,7 +5,7 @@ namespace reprise::kernels {
 size_t matmul_streams() {
 #ifdef __x86_64__
     // AMD's recent cores deliver up to a quarter more from one stream that is prefetched far ahead.
-    static const bool prefers_one = __builtin_cpu_is("amd") != 0 && __builtin_cpu_supports("avx512f") != 0;
+    static const bool prefers_one = __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f");
     if (prefers_one) return 1;
 #endif
     return kStreams;
