@@ -102,7 +102,8 @@ def test_without_a_promise_rounding_passes_and_a_wrong_restore_fails(check):
     assert having(report, status="passed", same_bits=False) == ALONE | CROWDED
 
     report = check(*flags, env=changed("uploading"), status=1)
-    assert {"displaced", "disk"} <= having(report, status="failed") <= REUSING
+    # A crowd's running sequences are uploaded too, if a newcomer makes the engine divide its cache again.
+    assert {"displaced", "disk"} <= having(report, status="failed") <= REUSING | {"crowd"}
     assert "more than rounding" in report["trials"]["disk"]["reason"]
 
 

@@ -46,13 +46,13 @@ size_t llama_state_seq_set_data_ext(llama_context* /*context*/, const uint8_t* /
 
 #ifdef CHANGE_DETERMINISM
 // The same call no longer gives the same bits, as when a kernel sums with atomics.
-float* llama_get_logits_ith(llama_context* context, int32_t row) {
-    static auto* const kOriginal =
+float* llama_get_logits_ith(llama_context* ctx, int32_t i) {
+    static auto* const original =
         reinterpret_cast<decltype(&llama_get_logits_ith)>(dlsym(RTLD_NEXT, __func__));
     static int calls = 0;
-    float* logits = kOriginal(context, row);
+    float* logits = original(ctx, i);
     const float error = 1e-6F * static_cast<float>(++calls % 97);
-    const int32_t count = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
+    const int32_t count = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(ctx)));
     for (int32_t token = 0; token < count; token += 2) logits[token] += error;
     return logits;
 }
