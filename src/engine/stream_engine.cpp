@@ -18,11 +18,12 @@ namespace {
 
 using Range = StreamContext::Range;
 
-/// On a GPU it is the batch, so that a cold prefill makes `llama-server`'s calls. A CPU gains little from
-/// large chunks, and takes long to prefill one again. In a small context, a chunk is a small part of it.
+/// On a GPU it is the batch, so that a cold prefill makes `llama-server`'s calls. A CPU gains nothing from
+/// chunks over 128, and takes long to prefill one again. In a small context, a chunk is a small part of it.
 size_t default_grid(const model::Model& model, const EngineOptions& options) {
-    constexpr size_t kCpuGrid = 64;
-    const size_t for_context = std::max(std::bit_floor(options.context / 4), kCpuGrid);
+    constexpr size_t kCpuGrid = 128;
+    constexpr size_t kSmallestGrid = 64;
+    const size_t for_context = std::max(std::bit_floor(options.context / 4), kSmallestGrid);
     return std::min({options.batch, for_context, model.is_on_device() ? options.batch : kCpuGrid});
 }
 

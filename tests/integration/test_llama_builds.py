@@ -71,7 +71,9 @@ def test_the_library_resumes_past_the_edge_of_a_chunk(serve):
     """llama.cpp drops the cells of earlier chunks, though they are within a window's length."""
     slim = replace(LLAMA4, width=32, heads=1, hidden=64, weights=Weights.F32)
     # Its flash attention sums in F16, which is too coarse over this many tokens.
-    server = serve("--kernels", "library", "-c", 9216, "-fa", "off", *ONE_THREAD, model=slim)
+    server = serve(
+        "--kernels", "library", "--prefix-grid", 64, "-c", 9216, "-fa", "off", *ONE_THREAD, model=slim
+    )
     prompt = server.tokenize(words(8500))
     cold = server.complete(prompt, cache_prompt=False)
     server.complete(prompt[:8300], n_predict=0)

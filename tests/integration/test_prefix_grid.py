@@ -13,7 +13,7 @@ from tiny_projectors import VISIONS, encodes, picture, showing
 GRID = 128
 
 # With this batch a window's ring has 256 cells, so these prompts go round it more than once.
-LIBRARY = ("--kernels", "library", "-ub", GRID, "-t", 1, "--metrics")
+LIBRARY = ("--kernels", "library", "-ub", GRID, "--prefix-grid", 64, "-t", 1, "--metrics")
 MODELS = ["llama", "qwen3-moe", "deepseek2", "gemma4", "gpt-oss", "lfm2-window", "qwen35", "mamba2"]
 
 
@@ -170,7 +170,7 @@ def test_props_says_which_promise_holds(serve):
         return props["exact"], props["promise"], props["prefix_grid"]
 
     assert promise() == (True, "batch_invariant", 0)
-    assert promise("--kernels", "library") == (False, "cached_equals_cold", 64)
+    assert promise("--kernels", "library") == (False, "cached_equals_cold", 128)
     assert promise("--kernels", "library", "--prefix-grid", 0) == (False, "none", 0)
 
 

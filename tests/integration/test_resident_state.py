@@ -6,7 +6,7 @@ import pytest
 from harness import bits, cached, largest_difference
 from tiny_models import words
 
-LIBRARY = ("--kernels", "library", "-t", 1, "--metrics")
+LIBRARY = ("--kernels", "library", "--prefix-grid", 64, "-t", 1, "--metrics")
 
 
 def uploaded(server) -> float:

@@ -79,7 +79,7 @@ constexpr auto kEngineFlags = std::to_array<Flag>({
     {"--prefix-grid", "N",
      "The llama.cpp engine prefills and reuses in chunks of N tokens, so that cached equals cold; 0 reuses "
      "to "
-     "the token (default: -ub on a GPU, 64 on the CPU)",
+     "the token (default: -ub on a GPU, 128 on the CPU)",
      [](Options& to, Value value) { to.runtime.engine.prefix_grid = parse_count(value, 0); }},
     {"--swa-full", "", "Give the llama.cpp engine's sliding-window layers room for the whole context",
      [](Options& to, Value value) { to.runtime.engine.full_window_cache = parse_switch(value); }},
