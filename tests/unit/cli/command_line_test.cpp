@@ -94,7 +94,7 @@ TEST(CommandLine, NamesTheFlagThatIsWrong) {
     EXPECT_THAT([] { parse({"serve", "-ctk", "q2_k"}); },
                 is_refused("--cache-type-k must be one of f16, q8_0"));
     EXPECT_THAT([] { parse({"serve", "-fa", "-c"}); }, is_refused("--flash-attn"));
-    EXPECT_THAT([] { parse({"serve", "-dev", "a,,b"}); }, is_refused("--device must be names"));
+    EXPECT_THAT([] { parse({"serve", "-dev", "a,,b"}); }, is_refused("--device must be a list"));
     EXPECT_THAT([] { parse({"serve", "-c", "8k"}); }, is_refused("--ctx-size must be an integer"));
     EXPECT_THAT([] { parse({"serve", "--top-p", "nan"}); },
                 is_refused("--top-p must be a number from 0 to 1"));
