@@ -137,8 +137,7 @@ def test_clients_at_once_get_what_each_would_alone(bert):
 
 
 def metric(server, name: str) -> float:
-    lines = server.request("GET", "/metrics").text.splitlines()
-    return next(float(line.split()[1]) for line in lines if line.startswith(f"llamacpp:{name} "))
+    return server.metric(f"llamacpp:{name}")
 
 
 def test_work_is_counted_and_ends_when_its_client_leaves(bert):

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -166,5 +165,4 @@ def showing(*parts: str | bytes) -> dict:
 
 def encodes(server) -> int:
     """How often the server has run its image encoder."""
-    metrics = server.request("GET", "/metrics").text
-    return int(re.search(r"^reprise_image_encodes_total (\d+)", metrics, re.MULTILINE)[1])
+    return int(server.metric("reprise_image_encodes_total"))
