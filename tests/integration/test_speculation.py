@@ -51,14 +51,18 @@ def test_a_draft_changes_no_bit_and_leaves_sound_state(serve, serve_cold, draft,
 
 
 def test_look_up_is_the_default_only_where_it_changes_no_bit(serve, serve_cold, memory):
-    fields = LONG | {"grammar": 'root ::= (" kin bon rave lun ban dish")+'}
-    reply = serve(model=memory).complete(TEXT, **fields)
-    plain = serve_cold("--spec-type", "none", model=memory).complete(TEXT, **fields)
+    server, phrase = serve(model=memory), " kin bon rave lun ban dish"
+    # Later drafts depend on the clock. The answer quotes its prompt at once, so the first is right.
+    prompt = TEXT + 3 * phrase
+    whole_words = [[token, 50] for token in server.tokenize(prompt)[-6:]]
+    fields = LONG | {"grammar": f'root ::= ("{phrase}")+', "logit_bias": whole_words}
+    reply = server.complete(prompt, **fields)
+    plain = serve_cold("--spec-type", "none", model=memory).complete(prompt, **fields)
     assert guesses(reply)[1] > 0
     assert "draft_n" not in plain["timings"]
     assert bits(reply) == bits(plain)
     library = serve_cold("--kernels", "library", "-t", 1, model=memory)
-    assert "draft_n" not in library.complete(TEXT, **fields)["timings"]
+    assert "draft_n" not in library.complete(prompt, **fields)["timings"]
 
 
 def test_look_up_changes_no_bit_under_a_grammar(serve, serve_cold, kind):

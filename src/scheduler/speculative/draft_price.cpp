@@ -15,8 +15,11 @@ void DraftPrice::record(size_t requests, size_t tokens, double seconds) {
         costs.plain_seconds =
             std::lerp(costs.plain_seconds, seconds, costs.plain_seconds > 0 ? kNewestStepWeight : 1);
     } else if (costs.plain_seconds > 0) {
-        costs.extra_tokens += static_cast<double>(tokens - requests);
-        costs.extra_seconds += std::max(0.0, seconds - costs.plain_seconds);
+        // A draft token never costs more than a generated one, so any time beyond that was a stall.
+        const auto drafted = static_cast<double>(tokens - requests);
+        const double most = drafted * costs.plain_seconds / static_cast<double>(requests);
+        costs.extra_tokens += drafted;
+        costs.extra_seconds += std::clamp(seconds - costs.plain_seconds, 0.0, most);
     }
 }
 

@@ -107,11 +107,12 @@ TEST(DraftPrice, FollowsTheMeasuredStepsOfEachSizeOfCrowd) {
     EXPECT_NEAR(price.of(4), 1, 0.03);
 }
 
-TEST(DraftPrice, OneSlowStepIsForgotten) {
+TEST(DraftPrice, AStallDoesNotStopDraftsAndIsForgotten) {
     DraftPrice price;
     price.record(1, 1, 0.010);
     price.record(1, 5, 1);
-    EXPECT_EQ(price.of(1), 1);
+    EXPECT_GT(price.of(1), DraftPrice::kUsual);
+    EXPECT_FALSE(NgramProposer().propose(quoting(8), kBigrams, 100, price.of(1)).empty());
     for (int i = 0; i < 400; ++i) price.record(1, 1, 0.010);
     EXPECT_NEAR(price.of(1), DraftPrice::kUsual, 0.01);
 }
