@@ -96,18 +96,22 @@ def test_reasoning_that_is_dropped_from_history_costs_only_what_follows_it(
 
 @pytest.mark.parametrize("kind", ["gemma4", "qwen35"])
 @pytest.mark.parametrize("first_seen", [0, 2], ids=["from-the-start", "in-mid-loop"])
-def test_the_next_task_after_a_restart_resumes_where_the_last_loop_began(serve, serve_cold, kind, first_seen):
+@pytest.mark.parametrize("pause", ["restart", "sleep"])
+def test_the_next_task_resumes_where_the_last_loop_began(serve, serve_cold, kind, first_seen, pause):
     flags = ["--chat-template-file", shared_template("Qwen3.5-4B")]
-    server = serve(*flags, model=with_tools(kind))
+    server = serve(*flags, "--sleep-idle-seconds", 1 if pause == "sleep" else -1, model=with_tools(kind))
     chat = task = [system(words(200)), user(words(200, seed=1))]
     for number in range(3):
         if number >= first_seen:
             server.chat(chat, tools=TOOLS)
         chat = [*chat, *tool_round(number)]
     server.chat(chat, tools=TOOLS)
-    server.stop()
+    if pause == "sleep":
+        wait_until(lambda: server.get("/props")["is_sleeping"], "the server sleeps")
+    else:
+        server.stop()
+        server = serve(*flags, model=with_tools(kind))
 
-    server = serve(*flags, model=with_tools(kind))
     chat = [*chat, assistant("done"), user("next?")]
     reply = server.chat(chat, tools=TOOLS)
     assert cached(reply) >= len(tokens_of(server, task, tools=TOOLS, add_generation_prompt=False))
