@@ -1,14 +1,14 @@
 #include "engine/check_records.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <optional>
 #include <string>
 
+#include "base/error.h"
 #include "base/key.h"
 #include "base/log.h"
-#include "base/os/file.h"
+#include "base/os/line_file.h"
 #include "base/os/loaded_code.h"
 #include "base/os/pinned_file.h"
 #include "model/llama/backend.h"
@@ -27,24 +27,17 @@ std::string record_name(const model::Model& model, std::string_view subject) {
     return to_hex(hasher.value(program).text(model::llama_build()).text(subject).finish());
 }
 
-std::optional<CheckResult> read_record(const std::filesystem::path& path) try {
-    std::string text(1024, '\0');
-    text.resize(File::open(path).read(std::as_writable_bytes(std::span(text))));
+std::optional<CheckResult> read_record(const std::filesystem::path& path) {
+    const std::string text = read_line_file(path);
     if (!text.starts_with(kPassed) && !text.starts_with(kFailed)) return std::nullopt;
     return CheckResult{
         .status = text.starts_with(kPassed) ? CheckResult::Status::passed : CheckResult::Status::failed,
-        .details = text.substr(kPassed.size(), text.find('\n') - kPassed.size())};
-} catch (const IoError&) {
-    return std::nullopt;
+        .details = text.substr(kPassed.size())};
 }
 
 void write_record(const std::filesystem::path& path, const CheckResult& result) try {
-    const std::string text = fmt::format(
-        "{}{}\n", result.status == CheckResult::Status::passed ? kPassed : kFailed, result.details);
-    const std::filesystem::path temporary = fmt::format("{}.{}", path.string(), getpid());
-    make_private_directory(path.parent_path().parent_path());
-    make_private_directory(path.parent_path());
-    replace_file(path, temporary, [&] { File::create(temporary).write(std::as_bytes(std::span(text))); });
+    const bool has_passed = result.status == CheckResult::Status::passed;
+    write_line_file(path, fmt::format("{}{}", has_passed ? kPassed : kFailed, result.details));
 } catch (const Error& error) {
     log::debug("the self-check will run again: {}", error.what());
 }

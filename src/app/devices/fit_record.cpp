@@ -2,15 +2,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <span>
 #include <sstream>
-#include <string>
 
+#include "base/error.h"
 #include "base/log.h"
-#include "base/os/file.h"
+#include "base/os/line_file.h"
 
 // A record is a line of numbers: the context, the GPU layers, the layers whose experts are on the CPU, and
 // each GPU's share.
@@ -25,27 +23,19 @@ bool is_possible(const model::LayerSplit& split, const model::FitProblem& proble
 }  // namespace
 
 std::optional<model::Fit> read_fit_record(const std::filesystem::path& path,
-                                          const model::FitProblem& problem) try {
+                                          const model::FitProblem& problem) {
     if (problem.gpus.empty()) return std::nullopt;
-    std::string text(1024, '\0');
-    text.resize(File::open(path).read(std::as_writable_bytes(std::span(text))));
-    std::istringstream numbers(text);
+    std::istringstream numbers(read_line_file(path));
     model::Fit fit;
     numbers >> fit.context >> fit.split.layers >> fit.split.cpu_experts;
     fit.split.shares.resize(problem.gpus.size());
     for (float& share : fit.split.shares) numbers >> share;
     return !numbers.fail() && is_possible(fit.split, problem) ? std::optional(fit) : std::nullopt;
-} catch (const IoError&) {
-    return std::nullopt;
 }
 
 void write_fit_record(const std::filesystem::path& path, const model::Fit& fit) try {
-    const std::string text = fmt::format("{} {} {} {}\n", fit.context, fit.split.layers,
-                                         fit.split.cpu_experts, fmt::join(fit.split.shares, " "));
-    const std::filesystem::path temporary = fmt::format("{}.{}", path.string(), getpid());
-    make_private_directory(path.parent_path().parent_path());
-    make_private_directory(path.parent_path());
-    replace_file(path, temporary, [&] { File::create(temporary).write(std::as_bytes(std::span(text))); });
+    write_line_file(path, fmt::format("{} {} {} {}", fit.context, fit.split.layers, fit.split.cpu_experts,
+                                      fmt::join(fit.split.shares, " ")));
 } catch (const Error& error) {
     log::debug("the model's placement is not remembered: {}", error.what());
 }
