@@ -36,7 +36,8 @@ include(cmake/Embed.cmake)
 include(cmake/Layers.cmake)
 
 # Lowest first. A layer may include only itself and those before it.
-reprise_layers(base kernels kv executor model hub sampling engine cache scheduler chat documents app server cli)
+reprise_layers(base kernels kv executor model hub sampling engine cache scheduler chat formats documents app server cli
+               extractor)
 include(cmake/Install.cmake)
 
 add_subdirectory(bench/replay)

@@ -22,7 +22,6 @@ dependencies:
   - zlib>=1.3,<2
   - libjpeg-turbo>=3,<4
   - libpng>=1.6.50,<1.7
-  - libiconv>=1.17,<2
   - icu>=75,<80
   - prometheus-cpp>=1.3,<2
   - libxml2-devel>=2.14,<3
@@ -31,3 +30,6 @@ dependencies:
   - cmark-gfm=0.29.*
   - libhiredis>=1.2,<2
   - poppler>=25
+  - pandoc>=3.8,<4
+  - pugixml>=1.14,<2
+  - uchardet>=0.0.8,<0.1

@@ -1,4 +1,4 @@
-# `cmake --install`: the program, llama.cpp's libraries, and the shells' completions. The prefix must be a conda
+# `cmake --install`: the programs, llama.cpp's libraries, and the shells' completions. The prefix must be a conda
 # environment that has the other libraries, as scripts/install and the recipe see to.
 #
 # llama.cpp's own package would bring a gigabyte of MKL, for a BLAS back end that Reprise unloads unused. So its
@@ -16,11 +16,13 @@ list(FILTER llama_files EXCLUDE REGEX "/libggml-blas[^/]*$")
 install(FILES ${llama_files} DESTINATION ${private})
 
 # This makes room for the path. It is set again below, to drop the entry that conda's compiler adds.
-set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN/../${private}:$ORIGIN/../lib")
-install(TARGETS reprise RUNTIME DESTINATION bin)
+set_target_properties(reprise reprise-extract PROPERTIES INSTALL_RPATH "$ORIGIN/../${private}:$ORIGIN/../lib")
+install(TARGETS reprise reprise-extract RUNTIME DESTINATION bin)
 install(CODE [[
   set(program "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/bin/reprise")
-  file(RPATH_SET FILE "${program}" NEW_RPATH "$<TARGET_PROPERTY:reprise,INSTALL_RPATH>")
+  foreach(file "${program}" "${program}-extract")
+    file(RPATH_SET FILE "${file}" NEW_RPATH "$<TARGET_PROPERTY:reprise,INSTALL_RPATH>")
+  endforeach()
   file(RPATH_REMOVE FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/reprise/libggml-blas.so.0")
 
   foreach(completion "bash;bash-completion/completions/reprise" "zsh;zsh/site-functions/_reprise"

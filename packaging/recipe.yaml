@@ -45,7 +45,6 @@ requirements:
     - libcurl >=8.10,<9
     - openssl >=3.2,<4
     - zlib >=1.3,<2
-    - libiconv >=1.17,<2
     - icu >=75,<80
     - prometheus-cpp >=1.3,<2
     - libxml2-devel >=2.14,<3
@@ -55,6 +54,9 @@ requirements:
     - libedit >=3.1,<4
     - cmark-gfm 0.29.*
     - libhiredis >=1.2,<2
+    - poppler >=25
+    - pugixml >=1.14,<2
+    - uchardet >=0.0.8,<0.1
   # Most of those add themselves.
   run:
     - libstdcxx >=16
@@ -62,7 +64,8 @@ requirements:
     - _openmp_mutex >=4.5
     - libvulkan-loader >=1.4.341,<2
     - cmark-gfm 0.29.*
-    - poppler >=25
+    - pandoc >=3.8,<4
+    - uchardet >=0.0.8,<0.1
   ignore_run_exports:
     from_package:
       - llama.cpp  # Its libraries come along without it: see cmake/Install.cmake.
@@ -76,7 +79,8 @@ tests:
       - test "$(reprise --version)" = "reprise ${{ version }}"
       - echo "A first text." | reprise doc add --store store --id first -
       - test "$(reprise doc show --store store first)" = "A first text."
-      - pdftotext -v
+      - printf '{\\rtf1 A second text.}' | reprise doc add --store store --id second -
+      - test "$(reprise doc show --store store second)" = "A second text."
 
 about:
   summary: A server and command line for GGUF language models that reads each text once

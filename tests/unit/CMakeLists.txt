@@ -25,6 +25,8 @@ foreach(layer IN LISTS layers)
   set_tests_properties(${layer} PROPERTIES TIMEOUT 600)
 endforeach()
 
+add_dependencies(documents_test reprise-extract)
+
 # The executor's tests compare it with the library's own kernels.
 target_link_libraries(executor_test PRIVATE imported::llama)
 

@@ -1,35 +1,51 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 
-#include "base/os/machine.h"
+#include "formats/extraction.h"
+#include "formats/format.h"
 
 namespace reprise::documents {
 
-/// The limit for a file, and for what an archive unpacks to.
-inline constexpr size_t kMaxFileBytes = 64 * kMiB;
+using formats::Extraction;
+using formats::FileHints;
+using formats::is_container;
+using formats::kMaxFileBytes;
+using formats::kMaxTextBytes;
+using formats::NotText;
 
-/// The limit for a text or HTML file, and for the text extracted from any other. Far more than any context
-/// holds.
-inline constexpr size_t kMaxTextBytes = 32 * kMiB;
+/// Raised whenever a file may give another text than before, so that stored originals are read again.
+inline constexpr uint32_t kExtractorRevision = 1;
 
-/// What the client says about a file. The format is detected from the bytes, so these only help to tell an
-/// HTML page from source code.
-struct FileHints {
-    std::string_view filename;
-    std::string_view media_type;
+/// What reading one file may cost.
+struct ExtractionLimits {
+    std::chrono::milliseconds time = std::chrono::seconds(60);  ///< For each step, such as one page's OCR.
+    uint64_t address_space = 2048 * kMiB;                       ///< For each process.
 };
 
-/// The text of a file in a normal form: UTF-8 with no byte-order mark, and a line feed after every line.
-/// Reads UTF-8, UTF-16, UTF-32 and Windows-1252, HTML, .docx and PDF. Throws an Error that starts with `name`
-/// if the file is empty, binary, damaged, too large, or clearly in some other encoding.
+/// The text of a file in any of the formats of docs/formats.md. All but plain text is read by the program
+/// `reprise-extract` in a child process, so a malformed file cannot crash or exhaust ours. With OCR that can
+/// take minutes.
+///
+/// Any thread may call. Throws NotText, or another Error if the file is damaged or too large, or its encoding
+/// is in doubt. The message starts with `name`.
+Extraction extract(std::string_view bytes, std::string_view name, const FileHints& hints = {},
+                   const ExtractionLimits& limits = {});
+
+/// The same, but only the text.
 std::string decode_text(std::string_view bytes, std::string_view name, const FileHints& hints = {});
 
-/// Whether a file is a PDF or an archive, whose size says little about its text's.
-bool is_container(std::string_view bytes);
+/// A warning about Extraction::unread_pages, which are not empty.
+std::string describe_unread(std::span<const size_t> pages);
+
+/// Throws an `invalid` Error unless `name` is an encoding's.
+void check_encoding(std::string_view name);
 
 /// Reads a file or a pipe to its end, or until it has passed kMaxFileBytes.
 std::string read_bytes(const std::filesystem::path& path);

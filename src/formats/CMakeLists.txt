@@ -1,0 +1,1 @@
+reprise_layer(USES base LIBRARIES imported::icu imported::uchardet)
