@@ -8,6 +8,7 @@ import chart
 import crowd
 import devices
 import embeddings
+import files
 import footprint
 import ggml_types
 import launch
@@ -35,6 +36,7 @@ MODELS = {
     "kernels": [],
     "crowd": [SMOL],
     "embeddings": [MINILM, f"{MINILM}:F16"],
+    "files": ["50"],
     "footprint": [SMOL, LLAMA],
     "launch": [SMOL, LLAMA],
     "lengths": ["attention-sliver", "mamba-sliver"],
@@ -49,6 +51,7 @@ MODELS = {
 }
 
 ALONE = {
+    "files": files.run,
     "launch": launch.run,
     "lengths": lengths.run,
     "pins": pins.run,
@@ -77,7 +80,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--model",
         action="append",
-        help=f"a GGUF file, a repository, or one of {list(random_models.SHAPES)}; for `types`, a type",
+        help=f"a GGUF file, a repository, or one of {list(random_models.SHAPES)}; for `types`, a type; "
+        "for `files`, a number of pages",
     )
     parser.add_argument("--peer", type=Path, help=f"upstream's llama-server, for {[*NEEDING_PEER, 'share']}")
     parser.add_argument(

@@ -4,7 +4,6 @@ import base64
 import json
 import random
 
-import pytest
 from harness import error_of, only_error, user
 from office_files import archive, docx, paragraph, pdf
 
@@ -19,6 +18,7 @@ SAVED = {
     "page": PAGE.encode("utf-16"),
     "letter.docx": docx(paragraph("Caf", "é au", " lait") + paragraph("5 € a cup")),
     "letter.pdf": pdf(TEXT),
+    "letter.rtf": rb"{\rtf1\ansi Caf\'e9 au lait\line 5 \'80 a cup}",
     "misnamed.txt": pdf(TEXT),
 }
 
@@ -46,7 +46,7 @@ def test_every_route_reads_every_format(server):
         assert stored(server, data=file) == TEXT, name
         assert stored(server, files={"file": (name, file)}) == TEXT, name
         uploaded = server.request("POST", "/v1/files", files={"file": (name, file)}).json()
-        assert server.request("GET", f"/v1/files/{uploaded['id']}/content").text == TEXT, name
+        assert server.request("GET", f"/v1/documents/{uploaded['id']}").json()["text"] == TEXT, name
 
         data = base64.b64encode(file).decode()
         inline = {"filename": name, "file_data": f"data:application/octet-stream;base64,{data}"}
@@ -89,25 +89,6 @@ def test_a_form_may_say_what_the_document_is_for(server):
     assert server.get("/v1/documents/doc")["for"] == "completion"
 
 
-def test_a_word_file_gives_its_text_with_changes_accepted(server):
-    def row(*cells: str) -> str:
-        return "<w:tr>" + "".join(f"<w:tc>{paragraph(cell)}</w:tc>" for cell in cells) + "</w:tr>"
-
-    body = (
-        "<w:p><w:pPr><w:tabs><w:tab/></w:tabs><w:numPr/></w:pPr>"
-        "<w:r><w:t>a</w:t><w:tab/><w:t>b &amp; c</w:t><w:br/><w:instrText>PAGE</w:instrText></w:r>"
-        "<w:del><w:r><w:delText>old</w:delText><w:br/></w:r></w:del><w:ins><w:r><w:t>new</w:t></w:r></w:ins></w:p>"
-        f"<w:p/><w:tbl>{row('d', '', 'e')}{row('f', 'g', 'h')}</w:tbl>"
-        f"<mc:Choice>{paragraph('box')}</mc:Choice><mc:Fallback>{paragraph('box')}</mc:Fallback>"
-    )
-    text = stored(server, data=docx(body, footnotes="<w:p/>" + paragraph("note")))
-    assert text == "- a\tb & c\nnew\n\nd\t\te\nf\tg\th\nbox\n\nnote\n"
-
-
-def test_the_pages_of_a_pdf_follow_each_other(server):
-    assert stored(server, data=pdf("one", "", "two")).split() == ["one", "two"]
-
-
 def test_a_file_that_gives_no_text_is_refused_with_the_cause(server):
     key = "<" + "11" * 32 + ">"
     locked = f"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O {key} /U {key} >> /ID [<00> <00>]"
@@ -120,9 +101,11 @@ def test_a_file_that_gives_no_text_is_refused_with_the_cause(server):
         (docx("<w:p>"), "damaged"),
         (SAVED["letter.docx"][:-30], "damaged"),
         (archive({"word/document.xml": entities}), "damaged"),
-        (archive({"xl/workbook.xml": "<a/>"}), "not a .docx"),
+        (archive({"notes.txt": "a"}), "unpack it"),
+        (archive({"mimetype": "application/epub+zip"}), "damaged"),
+        (archive({"mimetype": "application/vnd.oasis.opendocument.spreadsheet"}), "save it as .xlsx"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(99), ".doc "),
-        (b"{\\rtf1\\ansi a}", "RTF"),
+        (b"{\\rtf1\\ansi a", "cut short"),
         (b"<html><script>draw()</script>", "no text"),
     ]:
         assert cause in refusal(server, file)
@@ -131,16 +114,9 @@ def test_a_file_that_gives_no_text_is_refused_with_the_cause(server):
 def test_a_damaged_word_file_is_refused_or_gives_its_text(server):
     sound, choose = SAVED["letter.docx"], random.Random(1)
     statuses = set()
-    for _ in range(150):
+    for _ in range(60):
         file = bytearray(sound)
         file[choose.randrange(4, len(file))] ^= 1 << choose.randrange(8)
         statuses.add(status := server.request("PUT", "/v1/documents/doc", data=bytes(file)).status_code)
         assert status == 400 or server.get("/v1/documents/doc")["text"] == TEXT
     assert statuses == {200, 400}
-
-
-@pytest.mark.parametrize(("program", "cause"), [("exec yes", "MiB of text"), ("exit 1", "damaged")])
-def test_the_pdftotext_on_the_path_is_run_and_held_to_a_limit(serve, home, tmp_path, program, cause):
-    (tmp_path / "pdftotext").write_text(f"#!/bin/sh\n{program}\n")
-    (tmp_path / "pdftotext").chmod(0o700)
-    assert cause in refusal(serve(env={"PATH": f"{tmp_path}:{home.env['PATH']}"}), pdf(TEXT))

@@ -13,6 +13,7 @@ import harness
 import pytest
 from commands import Commands
 from harness import TIMEOUT_S, bits, cached, user
+from office_files import PICTURE, at, drawn_pdf, epub
 from tiny_models import words
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -55,6 +56,19 @@ def test_the_installed_program_loads_nothing_of_the_clone_and_gives_the_same_bit
     assert str(ROOT) not in loaded
     assert "libmkl" not in loaded
     assert json.loads(Commands(home)("doc", "ls", "--json", "--url", server.url))["data"][0]["cached"]
+
+
+def test_the_installed_program_has_its_converters_and_their_data(prefix, home, tmp_path, monkeypatch):
+    monkeypatch.setattr(harness, "BINARY", prefix / "bin/reprise")
+    home.env["PATH"] = str(tmp_path)
+    for file, text in [
+        (drawn_pdf(f"BT /J 12 Tf 72 720 Td <{'会議'.encode('utf-16-be').hex()}> Tj ET"), "会議"),
+        (drawn_pdf(PICTURE + at(9, 9, "Stamp")), "Stamp\n\n[Page 1 holds a picture that was not read.]"),
+        (epub("<p>A book</p>"), "A book"),
+    ]:
+        (tmp_path / "file").write_bytes(file)
+        assert home.run("doc", "add", "--id", "d", tmp_path / "file").returncode == 0
+        assert Commands(home)("doc", "show", "d") == text + "\n"
 
 
 def test_no_installed_library_or_link_leads_back_to_the_clone(prefix):

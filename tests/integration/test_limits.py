@@ -59,7 +59,7 @@ EXCESSES = {
     "document": (lambda: ("/v1/documents/doc", json.dumps({"text": text(50_000_000)})), "context"),
     "text file": (lambda: ("/v1/documents/doc", text(60_000_000)), "32 MiB"),
     "wide file": (lambda: ("/v1/documents/doc", text(16_000_000).encode("utf-16")), "context"),
-    "archive": (lambda: ("/v1/documents/doc", archive({"word/document.xml": bytes(65 * MIB)})), "unpacks"),
+    "archive": (lambda: ("/v1/documents/doc", archive({"word/document.xml": bytes(129 * MIB)})), "unpacks"),
     "impossible schema": (
         lambda: completing(json_schema={"type": "array", "minItems": 5, "maxItems": 2}),
         "minItems",

@@ -1,6 +1,8 @@
 #include "documents/extract/text.h"
 
-#include "documents/extract/formats.h"
+#include <optional>
+#include <vector>
+
 #include "refusal.h"
 
 namespace reprise::documents {
@@ -39,60 +41,101 @@ TEST(DecodeText, KeepsBlankLinesTabsAndTheColoursOfALog) {
     EXPECT_EQ(decode_text(text, "notes.txt"), text);
 }
 
-TEST(DecodeText, RefusesAFileWithNoText) {
-    for (const std::string_view saved : {""sv, " \r\n"sv, "\uFEFF"sv, "\xFF\xFE"sv}) {
-        EXPECT_THAT(decoding(saved), is_refused("notes.txt is empty"));
+std::optional<NotText::Reason> why_not_text(std::string_view bytes, std::string_view filename = "") {
+    try {
+        extract(bytes, "it", {.filename = filename});
+    } catch (const NotText& failure) {
+        return failure.reason();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failure is no reason to skip a file.
     }
+    return std::nullopt;
 }
 
-TEST(DecodeText, RefusesBinaryData) {
-    for (const std::string_view saved :
-         {"\x89PNG\r\n\x1A\n\0\0\0\rIHDR"sv, "\0\0\0\0"sv, "\1\0\2\0\3\0"sv, "a\1\2\3"sv}) {
-        EXPECT_THAT(decoding(saved), is_refused("notes.txt is binary"));
-    }
+TEST(Extract, TellsWhatIsNoDocumentFromOneThatFailed) {
+    using enum NotText::Reason;
+    for (const std::string_view saved : {""sv, " \r\n"sv, "\uFEFF"sv, "\xFF\xFE"sv, "<html><script>a</script>"sv})
+        EXPECT_EQ(why_not_text(saved), empty) << saved;
+    for (const std::string_view saved : {"\0\0\0\0"sv, "\1\0\2\0\3\0"sv, "a\1\2\3"sv})
+        EXPECT_EQ(why_not_text(saved), binary);
+    EXPECT_EQ(why_not_text(std::string(kMaxFileBytes + 1, '\1'), "film.mp4"), binary);
+    EXPECT_EQ(why_not_text("\x89PNG\r\n\x1A\n\0\0\0\rIHDR"sv), picture);
+    EXPECT_EQ(why_not_text("GIF89a is a format.\n"), std::nullopt);
+    EXPECT_EQ(why_not_text("%PDF-1.4\n"), std::nullopt);
     EXPECT_THAT(decoding("%PDF-1.4\n1 0 obj\n"), is_refused("notes.txt is a PDF file that is damaged"));
 }
 
-TEST(DecodeText, RefusesWhatItWouldMisread) {
-    EXPECT_THAT(decoding("\u00e9t\u00e9\nno\xEBl\n"), is_refused("broken character in line 2"));
-    EXPECT_THAT(decoding("\xCF\xF0\xE8\xE2\xE5\xF2, \xEC\xE8\xF0"), is_refused("save it as UTF-8"));
-    EXPECT_THAT(decoding("\xFF\xFEn\0o"sv), is_refused("marked as UTF-16LE"));
+TEST(DecodeText, ReadsALogWithNulsOrACutCharacter) {
+    EXPECT_EQ(decode_text("10:00 started\n\0\0\0\0" "10:07 slow\0\0" "10:09 again\n"sv, "a.log"), "10:00 started\n10:07 slow\n10:09 again\n");
+    EXPECT_EQ(decode_text("user Zo\xC3\nuser Zo\xC3", "a.log"), "user Zo\uFFFD\nuser Zo\uFFFD\n");
+    EXPECT_EQ(decode_text("\xFF\xFEn\0o"sv, "a.log"), "n\uFFFD\n");
 }
 
-TEST(DecodeText, LaysOutAPageAsABrowserWould) {
-    const std::string_view page =
-        "<!-- saved --><!doctype HTML><head><style>p > a {}</style><script>if (a<b) write('<p>x')</script>"
-        "<body><h1>A&nbsp;&lt;b&gt;</h1><p>one\r\n  two<p>th<i>ree</i><!-- no --><br>four"
-        "<ol><li>a<li><p>b</ol><ul><li>c</ul><table><tr><th>d<th><th><p>e<tr><td>f</table>"
-        "<pre>\n  g\n\n h\n</pre>end";
-    EXPECT_EQ(
-        decode_text(page, "notes.txt"),
-        "A\u00a0<b>\n\none two\n\nthree\nfour\n\n1. a\n\n2. b\n\n- c\n\nd\t\te\nf\n\n  g\n\n h\n\nend\n");
+constexpr std::string_view kPolish = "Spotkanie odb\xEA" "dzie si\xEA w \x9Crod\xEA w \xA3odzi. Prosz\xEA wzi\xB9\xE6 umow\xEA.";
+
+TEST(DecodeText, DetectsAnOldEncoding) {
+    EXPECT_EQ(decode_text(kPolish, "it"), "Spotkanie odbędzie się w środę w Łodzi. Proszę wziąć umowę.\n");
+    EXPECT_EQ(decode_text("\xCF\xF0\xE8\xE2\xE5\xF2, \xEA\xE0\xEA \xE4\xE5\xEB\xE0 \xF1\xE5\xE3\xEE\xE4\xED\xFF", "it"), "Привет, как дела сегодня\n");
+    EXPECT_EQ(decode_text("\x1B$B2q5D$O2PMKF|$G$9!#\x1B(B", "it"), "会議は火曜日です。\n");
+    EXPECT_EQ(decode_text("It\x92s \xA3" "40.", "it"), "It’s £40.\n");
 }
 
-TEST(DecodeText, ReadsAPageToItsEndHoweverManyTagsAreLeftOpen) {
-    std::string page = "<html>a";
-    for (int i = 0; i < 5000; ++i) page += "<font>";
-    EXPECT_EQ(decode_text(page + "b", "notes.txt"), "ab\n");
+TEST(DecodeText, RefusesWhatItWouldMisreadUntilTheEncodingIsNamed) {
+    const std::string_view dos = "Die Gr\x94\xE1" "e der T\x81r";
+    EXPECT_THAT(decoding(dos), is_refused("--encoding"));
+    EXPECT_EQ(decode_text(dos, "it", {.encoding = "cp850"}), "Die Größe der Tür\n");
+    EXPECT_EQ(decode_text(dos, "it", {.media_type = "text/plain; Charset=\"IBM850\""}), "Die Größe der Tür\n");
+
+    const std::string_view mixed = "\u00e9t\u00e9\nno\xEBl\n";
+    EXPECT_THAT(decoding(mixed), is_refused("broken character in line 2"));
+    EXPECT_EQ(decode_text(mixed, "it", {.encoding = "UTF-8"}), "été\nno\uFFFDl\n");
 }
 
-TEST(DecodeText, TakesAPagesWordForItsEncodingUnlessItIsUtf8) {
+TEST(DecodeText, HoldsTheUsersEncodingAgainstTheFile) {
+    EXPECT_EQ(decode_text("Łódź", "it", {.encoding = "cp850"}), "Łódź\n");
+    EXPECT_THAT([] { decode_text("\xA4 \xA4 a", "it", {.encoding = "EUC-JP"}); }, is_refused("it is not in EUC-JP"));
+    for (const char* name : {"klingon", "../latin1", "latin1,swaplfnl"})
+        EXPECT_THAT([=] { decode_text("a", "it", {.encoding = name}); }, is_refused("is not an encoding"));
+}
+
+TEST(DecodeText, TakesAFilesWordForItsEncodingUnlessItIsUtf8) {
     EXPECT_EQ(decode_text("<html><meta charset='windows-1251'>\xCC\xE8\xF0", "notes.txt"), "Мир\n");
     EXPECT_EQ(decode_text("<html><meta charset='windows-1251'>Мир", "notes.txt"), "Мир\n");
-    EXPECT_EQ(decode_text("<html><meta charset=utf-8>n\xE9", "notes.txt"), "né\n");
-    EXPECT_EQ(decode_text("<html><meta charset=nonsense>n\xE9", "notes.txt"), "né\n");
+    EXPECT_EQ(decode_text("<html><meta charset=Shift_JIS>\x87\x40", "notes.txt"), "①\n");
+    EXPECT_EQ(decode_text("<html><meta charset=utf-8>5 \x80", "notes.txt"), "5 €\n");
+    EXPECT_EQ(decode_text("<?xml encoding='koi8-r'?>\xED", "notes.txt"), "<?xml encoding='koi8-r'?>М\n");
 }
 
 TEST(DecodeText, KeepsMarkdownAndCodeAsTheyAre) {
     for (const std::string_view text :
-         {"# A\n<div>b</div>\n"sv, "<?xml version='1.0'?><a>b</a>\n"sv, "<htmlish>\n"sv})
+         {"# A\n<div>b</div>\n"sv, "<?xml version='1.0'?><a>b</a>\n"sv, "<htmlish>\n"sv, "It starts with %PDF-1.4.\n"sv, "+/v8 is not UTF-7\n"sv, "From: a\nMIME-Version: 1.0\n\nb\n"sv})
         EXPECT_EQ(decode_text(text, "notes.txt"), text);
     const std::string_view source = "<html><?php echo 1 ?></html>\n";
     EXPECT_EQ(decode_text(source, "the file", {.filename = "src/index.php"}), source);
 }
 
-TEST(TextOfPdf, GivesUpAtItsTimeLimit) {
-    EXPECT_THAT([] { text_of_pdf("%PDF-1.4\n", std::chrono::seconds(0)); }, is_refused("takes too long"));
+std::string long_page() {
+    std::string page = "<html>";
+    for (int i = 0; i < 300'000; ++i) page += "<p a b c d e f g h>x";
+    return page;
+}
+
+TEST(Extract, GivesUpAtItsLimitOfTime) {
+    const ExtractionLimits limits{.time = std::chrono::milliseconds(1)};
+    EXPECT_THAT([&] { extract(long_page(), "it", {}, limits); }, is_refused("it takes too long"));
+}
+
+TEST(Extract, GivesUpAtItsLimitOfMemory) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    GTEST_SKIP() << "A sanitizer needs all of the address space.";
+#endif
+    const ExtractionLimits limits{.address_space = 200 * kMiB};
+    EXPECT_EQ(extract("<html>x", "it", {}, limits).text, "x\n");
+    EXPECT_THAT([&] { extract(long_page(), "it", {}, limits); }, is_refused("too much memory"));
+}
+
+TEST(DescribeUnread, JoinsNeighbours) {
+    EXPECT_THAT(describe_unread(std::vector<size_t>{2}), testing::StartsWith("page 2 holds"));
+    EXPECT_THAT(describe_unread(std::vector<size_t>{2, 3, 4, 7}), testing::StartsWith("pages 2 to 4, 7 hold"));
 }
 
 }  // namespace
