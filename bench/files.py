@@ -5,14 +5,17 @@ import os
 import random
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from email.message import EmailMessage
 from pathlib import Path
 
-import office_files as office
 import servers
+
+sys.path.append(str(servers.ROOT / "tests/integration"))
+import office_files as office
 
 CONVERTERS = servers.ROOT / "build/env/run/bin"
 LINES_ON_A_PAGE = 45

@@ -38,6 +38,7 @@ std::string html_text(Node node, const Inherited& inherited) {
 
 /// The value of a property in the element's `style` attribute, in lower case.
 std::string css(Node node, std::string_view property) {
+    if (node.attribute("style").empty()) return {};
     const std::string declarations = ';' + in_lower_case(attribute(node, "style"));
     for (size_t at = declarations.find(property); at != std::string::npos; at = declarations.find(property, at + 1)) {
         const std::string_view rest = trimmed(std::string_view(declarations).substr(at + property.size()));

@@ -126,7 +126,7 @@ private:
         const Group group = groups_.back();
         groups_.pop_back();
         if (group.role == Role::plain || group.role == Role::label || group.role == Role::header || groups_.empty()) {
-            out_ += '}';
+            out_ += group.role == Role::header ? "\\par}" : "}";
             return;
         }
         const std::string content = out_.substr(group.start);

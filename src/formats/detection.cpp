@@ -93,7 +93,7 @@ std::string detect_wide_encoding(std::string_view bytes) {
     // ICU gives 10 to any bytes, and 10 more for each of the first characters that is ASCII in UTF-16.
     constexpr int32_t kMinConfidence = 30;
     for (const auto& [encoding, confidence] : guesses_of_icu(bytes.substr(0, 1024))) {
-        if (confidence >= kMinConfidence && encoding.starts_with("UTF-") && encoding != "UTF-8") return encoding;
+        if (confidence >= kMinConfidence && encoding.starts_with("UTF-16")) return encoding;
     }
     return {};
 }

@@ -7,7 +7,7 @@
 // The encoding of bytes that do not name one.
 namespace reprise::formats {
 
-/// The name of UTF-16 or UTF-32 in a byte order, if ICU takes the bytes for that, or else an empty string.
+/// The name of UTF-16 in a byte order, if ICU takes the bytes for that, or else an empty string.
 std::string detect_wide_encoding(std::string_view bytes);
 
 /// The text in UTF-8, or nothing if its encoding is in doubt.

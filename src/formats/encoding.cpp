@@ -100,11 +100,15 @@ Utf8Census take_census(std::string_view text) {
 }
 
 std::string from_bytes(std::string_view bytes, std::string_view chosen, std::string_view declared) {
-    // ISO-2022 needs only seven bits, so it is valid UTF-8 too.
-    if (utf8::is_valid(bytes)) return (bytes.contains("\x1B$") ? detect_and_decode(bytes) : std::nullopt).value_or(std::string(bytes));
+    if (utf8::is_valid(bytes)) {
+        // ISO-2022 needs only seven bits, so it is valid UTF-8 too.
+        if (!bytes.contains("\x1B$")) return std::string(bytes);
+        const std::string_view named = chosen.empty() ? declared : chosen;
+        return (named.contains("2022") ? to_utf8(bytes, named) : detect_and_decode(bytes)).value_or(std::string(bytes));
+    }
     const Utf8Census census = take_census(bytes);
-    if (census.stray * 10 <= census.whole || ucnv_compareNames(std::string(chosen).c_str(), "utf-8") == 0)
-        return utf8::repair(bytes);
+    const bool is_utf8 = census.stray * 10 <= census.whole && (census.whole > 0 || chosen.empty());
+    if (is_utf8 || ucnv_compareNames(std::string(chosen).c_str(), "utf-8") == 0) return utf8::repair(bytes);
     if (!chosen.empty()) {
         if (std::optional<std::string> text = to_utf8(bytes, chosen)) return *std::move(text);
         refuse(fmt::format("is not in {}: name another encoding with --encoding", chosen));
