@@ -25,7 +25,22 @@ type Pages = list[list[str]]
 
 def make_pages(count: int) -> Pages:
     choose = random.Random(1)
-    words = ["the", "tenant", "pays", "rent", "on", "a", "café", "près", "de", "la", "gare", "within", "30", "days"]
+    words = [
+        "the",
+        "tenant",
+        "pays",
+        "rent",
+        "on",
+        "a",
+        "café",
+        "près",
+        "de",
+        "la",
+        "gare",
+        "within",
+        "30",
+        "days",
+    ]
     return [[" ".join(choose.choices(words, k=14)) for _ in range(LINES_ON_A_PAGE)] for _ in range(count)]
 
 
@@ -82,7 +97,9 @@ def peer_for(file: Path) -> list[str | Path]:
 
 
 def run(pages: str, _threads: int, rounds: int) -> None:
-    servers.print_heading("Seconds and MiB of `doc add --no-read`", "Format", "Pages", "Reprise", "Peer", "Peer's time / ours")
+    servers.print_heading(
+        "Seconds and MiB of `doc add --no-read`", "Format", "Pages", "Reprise", "Peer", "Peer's time / ours"
+    )
     for extension, write in WRITERS.items():
         for count in (int(pages), 10 * int(pages)):
             with tempfile.TemporaryDirectory() as folder:
@@ -91,11 +108,24 @@ def run(pages: str, _threads: int, rounds: int) -> None:
 
                 def measure(command: list[str | Path], folder: str = folder) -> tuple[float, float]:
                     # A new store each time, or the file would be found unchanged.
-                    return cost([*command, tempfile.mkdtemp(dir=folder)] if command[-1] == "--store" else command)
+                    return cost(
+                        [*command, tempfile.mkdtemp(dir=folder)] if command[-1] == "--store" else command
+                    )
 
-                ours: list[str | Path] = [servers.PROGRAMS / "reprise", "doc", "add", "--no-read", file, "--store"]
-                runs = servers.in_turns([command for command in (ours, peer_for(file)) if command], rounds, measure)
-            medians = [[statistics.median(column) for column in zip(*results, strict=True)] for results in runs]
+                ours: list[str | Path] = [
+                    servers.PROGRAMS / "reprise",
+                    "doc",
+                    "add",
+                    "--no-read",
+                    file,
+                    "--store",
+                ]
+                runs = servers.in_turns(
+                    [command for command in (ours, peer_for(file)) if command], rounds, measure
+                )
+            medians = [
+                [statistics.median(column) for column in zip(*results, strict=True)] for results in runs
+            ]
             cells = [f"{seconds:.2f} s, {mebibytes:.0f} MiB" for seconds, mebibytes in medians]
             ratio = [f"{medians[1][0] / medians[0][0]:.2f}"] if len(medians) > 1 else ["", ""]
             servers.print_row(extension, count, *cells, *ratio)

@@ -21,7 +21,9 @@ bool is_alphanumeric(char byte) {
 
 /// Keeps `1` and `1/2` from becoming `11/2`, and `x^2` and `y` from becoming `x^2y`.
 std::string side_by_side(const Terms& terms) {
-    const auto is_built = [](const std::string& term) { return term.find_first_of("/^_") != std::string::npos || term.contains("√"); };
+    const auto is_built = [](const std::string& term) {
+        return term.find_first_of("/^_") != std::string::npos || term.contains("√");
+    };
     std::string text;
     for (bool follows_built = false; const std::string& term : terms) {
         if (term.empty()) continue;
@@ -42,14 +44,16 @@ std::string radical(std::string_view degree, std::string_view body) {
 }
 
 std::string with_scripts(std::string_view base, std::string_view below, std::string_view above) {
-    return grouped(base) + (below.empty() ? "" : '_' + grouped(below)) + (above.empty() ? "" : '^' + grouped(above));
+    return grouped(base) + (below.empty() ? "" : '_' + grouped(below)) +
+           (above.empty() ? "" : '^' + grouped(above));
 }
 
 /// Of the child elements, or of those of one name.
 Terms terms_of(Node node, std::string (*text_of)(Node), std::string_view name = {}) {
     Terms terms;
     for (const Node child : node) {
-        if (child.type() == pugi::node_element && (name.empty() || is(child, name))) terms.push_back(text_of(child));
+        if (child.type() == pugi::node_element && (name.empty() || is(child, name)))
+            terms.push_back(text_of(child));
     }
     return terms;
 }
@@ -57,10 +61,15 @@ Terms terms_of(Node node, std::string (*text_of)(Node), std::string_view name = 
 }  // namespace
 
 std::string grouped(std::string_view text) {
-    const std::string_view unsigned_part = text.substr(text.starts_with('-') ? 1 : text.starts_with("−") ? 3 : 0);  // NOLINT(readability-avoid-nested-conditional-operator)
+    const std::string_view unsigned_part =
+        text.substr(text.starts_with('-')   ? 1
+                    : text.starts_with("−") ? 3
+                                            : 0);  // NOLINT(readability-avoid-nested-conditional-operator)
     const bool is_number = unsigned_part.find_first_not_of("0123456789.,") == std::string_view::npos;
-    const bool is_name = std::ranges::all_of(text, [](unsigned char byte) { return std::isalpha(byte) != 0; });
-    const bool is_sign = std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0U) != 0x80; }) == 1;
+    const bool is_name =
+        std::ranges::all_of(text, [](unsigned char byte) { return std::isalpha(byte) != 0; });
+    const bool is_sign =
+        std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0U) != 0x80; }) == 1;
     const bool is_enclosed = text.starts_with('(') && text.find(')') == text.size() - 1;
     return is_number || is_name || is_sign || is_enclosed ? std::string(text) : fmt::format("({})", text);
 }
@@ -75,12 +84,14 @@ std::string mathml_text(Node node) {
     if (is(node, "msqrt")) return radical("", side_by_side(terms));
     if (is(node, "mroot")) return radical(term(1), term(0));
     if (is_any(node, {"msup", "mover"})) return with_scripts(term(0), "", term(1));
-    if (is_any(node, {"msub", "munder", "msubsup", "munderover"})) return with_scripts(term(0), term(1), term(2));
+    if (is_any(node, {"msub", "munder", "msubsup", "munderover"}))
+        return with_scripts(term(0), term(1), term(2));
     if (is(node, "mfenced")) {
         return fmt::format("{}{}{}", node.attribute("open").as_string("("), fmt::join(terms, ", "),
                            node.attribute("close").as_string(")"));
     }
-    if (is_any(node, {"mtable", "mtr"})) return fmt::to_string(fmt::join(terms, is(node, "mtr") ? ", " : "; "));
+    if (is_any(node, {"mtable", "mtr"}))
+        return fmt::to_string(fmt::join(terms, is(node, "mtr") ? ", " : "; "));
     return side_by_side(terms);
 }
 
@@ -89,10 +100,14 @@ std::string office_math_text(Node node) {
     if (is(node, "t")) return node.child_value();
     const auto part = [&](const char* name) { return office_math_text(node.child(name)); };
     const auto sign = [&](const char* name, const char* usual) -> std::string {
-        return node.child(fmt::format("{}Pr", node.name()).c_str()).child(name).attribute("val").as_string(usual);
+        return node.child(fmt::format("{}Pr", node.name()).c_str())
+            .child(name)
+            .attribute("val")
+            .as_string(usual);
     };
     if (is(node, "f")) {
-        return sign("type", "") == "noBar" ? fmt::format("{}; {}", part("num"), part("den")) : fraction(part("num"), part("den"));
+        return sign("type", "") == "noBar" ? fmt::format("{}; {}", part("num"), part("den"))
+                                           : fraction(part("num"), part("den"));
     }
     if (is(node, "rad")) return radical(part("deg"), part("e"));
     if (is_any(node, {"sSup", "sSub", "sSubSup"})) return with_scripts(part("e"), part("sub"), part("sup"));
@@ -110,7 +125,8 @@ std::string office_math_text(Node node) {
     }
     Terms terms = terms_of(node, office_math_text);
     std::erase(terms, "");
-    if (is_any(node, {"m", "mr", "eqArr", "oMathPara"})) return fmt::to_string(fmt::join(terms, is(node, "mr") ? ", " : "; "));
+    if (is_any(node, {"m", "mr", "eqArr", "oMathPara"}))
+        return fmt::to_string(fmt::join(terms, is(node, "mr") ? ", " : "; "));
     return side_by_side(terms);
 }
 

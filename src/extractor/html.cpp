@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/strings.h"
+#include "extractor/css.h"
 #include "extractor/formula.h"
 #include "extractor/html_tree.h"
 #include "extractor/numbering.h"
@@ -36,30 +37,21 @@ std::string html_text(Node node, const Inherited& inherited) {
     return out.take();
 }
 
-/// The value of a property in the element's `style` attribute, in lower case.
-std::string css(Node node, std::string_view property) {
-    if (node.attribute("style").empty()) return {};
-    const std::string declarations = ';' + in_lower_case(attribute(node, "style"));
-    for (size_t at = declarations.find(property); at != std::string::npos; at = declarations.find(property, at + 1)) {
-        const std::string_view rest = trimmed(std::string_view(declarations).substr(at + property.size()));
-        if (rest.starts_with(':') && trimmed(std::string_view(declarations).substr(0, at)).ends_with(';'))
-            return std::string(trimmed(rest.substr(1, rest.find_first_of(";!") - 1)));
-    }
-    return {};
-}
-
 bool is_hidden(Node node) {
     // A script shows a whole page that is hidden while it loads.
     if (is_any(node, {"html", "body"})) return false;
-    return is_any(node, {"script", "style", "title", "desc", "template", "noscript", "iframe", "datalist", "rp"}) ||
+    return is_any(node,
+                  {"script", "style", "title", "desc", "template", "noscript", "iframe", "datalist", "rp"}) ||
            (!node.attribute("hidden").empty() && attribute(node, "hidden") != "until-found") ||
            css(node, "display") == "none" || attribute(node, "role") == "doc-backlink" ||
            attribute(node, "class") == "katex-html";  // A second copy of a formula.
 }
 
 void inherit(Node node, Inherited& inherited) {
-    if (is(node, "sup") || css(node, "vertical-align") == "super") inherited.style.script = Style::Script::raised;
-    if (is(node, "sub") || css(node, "vertical-align") == "sub") inherited.style.script = Style::Script::lowered;
+    // A cell's `vertical-align` only places its text.
+    const std::string alignment = is_any(node, {"td", "th", "tr"}) ? "" : css(node, "vertical-align");
+    if (is(node, "sup") || alignment == "super") inherited.style.script = Style::Script::raised;
+    if (is(node, "sub") || alignment == "sub") inherited.style.script = Style::Script::lowered;
     if (is_any(node, {"s", "del", "strike"}) || css(node, "text-decoration").contains("line-through"))
         inherited.style.is_struck = true;
     if (std::string font = css(node, "font-family").append(attribute(node, "face")); !font.empty())
@@ -101,7 +93,8 @@ private:
             cells.resize(first + std::clamp(cell.attribute("colspan").as_uint(1), 1U, kMaxColumnSpan));
             cells[first] = std::move(text);
             free_from_.resize(std::max(free_from_.size(), cells.size()));
-            for (size_t i = first; i < cells.size(); ++i) free_from_[i] = row_ + cell.attribute("rowspan").as_uint(1);
+            for (size_t i = first; i < cells.size(); ++i)
+                free_from_[i] = row_ + cell.attribute("rowspan").as_uint(1);
         }
         out_.row(cells);
     }
@@ -114,11 +107,13 @@ private:
 void write_html_list(Node list, Inherited inherited, Writer& out) {
     const std::string indent(2 * inherited.list_depth++, ' ');
     const bool is_reversed = !list.attribute("reversed").empty();
-    const auto items = static_cast<int>(std::ranges::count_if(list.children(), [](Node child) { return is(child, "li"); }));
+    const auto items =
+        static_cast<int>(std::ranges::count_if(list.children(), [](Node child) { return is(child, "li"); }));
     int number = first_number(attribute(list, "start"), is_reversed ? items : 1);
     const std::string style = css(list, "list-style-type");
     std::string_view format = list.attribute("type").as_string("1");
-    if (style.ends_with("-alpha") || style.ends_with("-latin")) format = style.starts_with("upper") ? "A" : "a";
+    if (style.ends_with("-alpha") || style.ends_with("-latin"))
+        format = style.starts_with("upper") ? "A" : "a";
     if (style.ends_with("-roman")) format = style.starts_with("upper") ? "I" : "i";
     for (const Node item : list) {
         if (is(item, "li") && !is_hidden(item)) {
@@ -126,7 +121,10 @@ void write_html_list(Node list, Inherited inherited, Writer& out) {
             const std::string label = format_number(number, format);
             number += is_reversed ? -1 : 1;
             out.end_line();
-            out.mark(indent + (is(list, "ol") ? fmt::format(fmt::runtime(inherited.is_in_notes ? "[^{}]: " : "{}. "), label) : "- "));
+            out.mark(indent +
+                     (is(list, "ol")
+                          ? fmt::format(fmt::runtime(inherited.is_in_notes ? "[^{}]: " : "{}. "), label)
+                          : "- "));
         }
         write_html(item, inherited, out);
         out.unmark();
@@ -135,14 +133,16 @@ void write_html_list(Node list, Inherited inherited, Writer& out) {
 
 std::string value_of_input(Node input) {
     const std::string type = in_lower_case(attribute(input, "type"));
-    if (type == "checkbox" || type == "radio") return std::string(checkbox(!input.attribute("checked").empty()));
+    if (type == "checkbox" || type == "radio")
+        return std::string(checkbox(!input.attribute("checked").empty()));
     return std::string(type == "hidden" || type == "password" ? "" : attribute(input, "value"));
 }
 
 std::string value_of_select(Node select) {
     std::string chosen;
     select.find_node([&](Node option) {
-        if (!option.attribute("selected").empty()) chosen += (chosen.empty() ? "" : ", ") + on_one_line(text_below(option));
+        if (!option.attribute("selected").empty())
+            chosen += (chosen.empty() ? "" : ", ") + on_one_line(text_below(option));
         return false;
     });
     return chosen.empty() ? text_below(descendant(select, "option")) : chosen;
@@ -174,11 +174,13 @@ bool write_replaced(Node node, const Inherited& inherited, Writer& out) {
 
 void break_around(Node node, const Inherited& inherited, Writer& out) {
     const bool is_outer_block = inherited.list_depth == 0 && is_any(node, {"p", "ol", "ul"});
-    if (is_outer_block || is_any(node, {"h1", "h2", "h3", "h4", "h5", "h6", "table", "blockquote", "figure", "hr"})) {
+    if (is_outer_block ||
+        is_any(node, {"h1", "h2", "h3", "h4", "h5", "h6", "table", "blockquote", "figure", "hr"})) {
         out.end_paragraph();
-    } else if (is_any(node, {"p", "ol", "ul", "div", "li", "tr", "dt", "dd", "dl", "section", "article", "header", "footer", "nav", "main",
-                             "aside", "form", "fieldset", "caption", "summary", "details", "address", "center", "legend",
-                             "figcaption", "textarea"})) {
+    } else if (is_any(node, {"p",       "ol",     "ul",      "div",        "li",      "tr",      "dt",
+                             "dd",      "dl",     "section", "article",    "header",  "footer",  "nav",
+                             "main",    "aside",  "form",    "fieldset",   "caption", "summary", "details",
+                             "address", "center", "legend",  "figcaption", "textarea"})) {
         out.end_line();
     } else if (is_any(node, {"td", "th", "button", "label", "text"})) {
         out.words(" ");
@@ -211,7 +213,9 @@ void write_html(Node node, Inherited inherited, Writer& out) {
 }  // namespace
 
 std::string read_html(std::string_view page) {
-    return html_text(parse_html(page), {});
+    const pugi::xml_document tree = parse_html(page);
+    apply_style_sheets(tree);
+    return html_text(tree, {});
 }
 
 }  // namespace reprise::extractor

@@ -35,7 +35,9 @@ public:
     void end(std::string_view name) { close({name}, {"table"}); }
 
     void add_text(const xmlChar* text, int size) {
-        is_complete_ = open_.append_child(pugi::node_pcdata).set_value(chars(text), static_cast<size_t>(size)) && is_complete_;
+        is_complete_ =
+            open_.append_child(pugi::node_pcdata).set_value(chars(text), static_cast<size_t>(size)) &&
+            is_complete_;
     }
 
     /// False if memory ran out.
@@ -46,7 +48,8 @@ private:
     static constexpr size_t kMaxDepth = 512;
 
     /// Closes the innermost open element that has one of `names`, unless one of `barriers` lies between.
-    void close(std::initializer_list<std::string_view> names, std::initializer_list<std::string_view> barriers) {
+    void close(std::initializer_list<std::string_view> names,
+               std::initializer_list<std::string_view> barriers) {
         size_t depth = depth_;
         for (Node node = open_; depth > 0; node = node.parent(), --depth) {
             if (is_any(node, names)) {
@@ -70,18 +73,21 @@ pugi::xml_document parse_html(std::string_view page) {
     events.startElement = [](void* builder, const xmlChar* tag, const xmlChar** attributes) {
         static_cast<TreeBuilder*>(builder)->start(chars(tag), attributes);
     };
-    events.endElement = [](void* builder, const xmlChar* tag) { static_cast<TreeBuilder*>(builder)->end(chars(tag)); };
+    events.endElement = [](void* builder, const xmlChar* tag) {
+        static_cast<TreeBuilder*>(builder)->end(chars(tag));
+    };
     events.characters = [](void* builder, const xmlChar* text, int size) {
         static_cast<TreeBuilder*>(builder)->add_text(text, size);
     };
     events.ignorableWhitespace = events.characters;
     pugi::xml_document tree;
     TreeBuilder builder(tree);
-    const std::unique_ptr<htmlParserCtxt, void (*)(htmlParserCtxt*)> parser(htmlNewSAXParserCtxt(&events, &builder),
-                                                                            htmlFreeParserCtxt);
+    const std::unique_ptr<htmlParserCtxt, void (*)(htmlParserCtxt*)> parser(
+        htmlNewSAXParserCtxt(&events, &builder), htmlFreeParserCtxt);
     if (!parser) throw std::bad_alloc();
     htmlCtxtReadMemory(parser.get(), page.data(), static_cast<int>(page.size()), nullptr, "UTF-8",
-                       HTML_PARSE_HUGE | HTML_PARSE_IGNORE_ENC | HTML_PARSE_NOIMPLIED | HTML_PARSE_NOERROR | HTML_PARSE_NOWARNING);
+                       HTML_PARSE_HUGE | HTML_PARSE_IGNORE_ENC | HTML_PARSE_NOIMPLIED | HTML_PARSE_NOERROR |
+                           HTML_PARSE_NOWARNING);
     if (!builder.is_complete()) throw std::bad_alloc();
     return tree;
 }

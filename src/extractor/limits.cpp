@@ -52,7 +52,8 @@ std::filesystem::path library_prefix() {
 }
 
 std::optional<std::filesystem::path> find_program(std::string_view name) {
-    const std::string folders = fmt::format("{}/bin:{}", library_prefix().native(), env_var({"PATH"}).value_or(""));
+    const std::string folders =
+        fmt::format("{}/bin:{}", library_prefix().native(), env_var({"PATH"}).value_or(""));
     for (const auto folder : std::views::split(folders, ':')) {
         std::filesystem::path program = std::filesystem::path(std::string_view(folder)) / name;
         // A relative folder is wherever the user's files lie.
@@ -63,7 +64,9 @@ std::optional<std::filesystem::path> find_program(std::string_view name) {
 
 ProcessResult run_program(std::string_view name, std::vector<std::string> arguments, std::string_view input) {
     const std::optional<std::filesystem::path> program = find_program(name);
-    if (!program) throw Error(ErrorKind::unsupported, fmt::format("needs {0}, which is not on PATH: install {0}", name));
+    if (!program)
+        throw Error(ErrorKind::unsupported,
+                    fmt::format("needs {0}, which is not on PATH: install {0}", name));
     rlimit address_space{};
     getrlimit(RLIMIT_AS, &address_space);
     try {
@@ -74,7 +77,8 @@ ProcessResult run_program(std::string_view name, std::vector<std::string> argume
                                   .max_output_bytes = formats::kMaxFileBytes,
                                   .max_memory_bytes = address_space.rlim_cur});
     } catch (const IoError& error) {
-        throw Error(ErrorKind::unavailable, fmt::format("cannot be given to {}: {}", name, error.code().message()));
+        throw Error(ErrorKind::unavailable,
+                    fmt::format("cannot be given to {}: {}", name, error.code().message()));
     }
 }
 

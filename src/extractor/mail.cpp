@@ -70,12 +70,14 @@ std::string decode_words(std::string_view value) {
         if (end == std::string_view::npos) return text.append(from_charset(pending, charset)).append(value);
         const std::string_view next_charset = value.substr(start + 2, mark - start - 2);
         const bool is_adjacent = !pending.empty() && trimmed(value.substr(0, start)).empty();
-        if (!is_adjacent || next_charset != charset) text += from_charset(std::exchange(pending, {}), charset);
+        if (!is_adjacent || next_charset != charset)
+            text += from_charset(std::exchange(pending, {}), charset);
         if (!is_adjacent) text += value.substr(0, start);
         charset = next_charset;
         std::string word(value.substr(mark + 3, end - mark - 3));
         std::ranges::replace(word, '_', ' ');
-        pending += value[mark + 1] == 'B' || value[mark + 1] == 'b' ? base64::decode(word).value_or(word) : unescape_bytes(word, '=');
+        pending += value[mark + 1] == 'B' || value[mark + 1] == 'b' ? base64::decode(word).value_or(word)
+                                                                    : unescape_bytes(word, '=');
         value.remove_prefix(end + 2);
     }
 }
@@ -102,17 +104,21 @@ public:
         return found == headers_.end() ? "" : on_one_line(found->second);
     }
 
-    [[nodiscard]] bool has_type(std::string_view start) const { return in_lower_case(header("content-type")).starts_with(start); }
+    [[nodiscard]] bool has_type(std::string_view start) const {
+        return in_lower_case(header("content-type")).starts_with(start);
+    }
 
     [[nodiscard]] std::string filename() const {
         const std::string disposition = header("content-disposition");
         // CHARSET'LANGUAGE'NAME, which may be split.
         std::string extended = header_parameter(disposition, "filename*");
         for (int i = 0; i < 16; ++i) {
-            for (const char* star : {"*", ""}) extended += header_parameter(disposition, fmt::format("filename*{}{}", i, star));
+            for (const char* star : {"*", ""})
+                extended += header_parameter(disposition, fmt::format("filename*{}{}", i, star));
         }
         if (!extended.empty())
-            return from_charset(unescape_bytes(extended.substr(extended.rfind('\'') + 1), '%'), extended.substr(0, extended.find('\'')));
+            return from_charset(unescape_bytes(extended.substr(extended.rfind('\'') + 1), '%'),
+                                extended.substr(0, extended.find('\'')));
         const std::string plain = header_parameter(disposition, "filename");
         return decode_words(plain.empty() ? header_parameter(header("content-type"), "name") : plain);
     }
@@ -146,7 +152,8 @@ private:
     std::string_view body_;
 };
 
-std::string text_of_attachment(const Entity& entity, const std::string& filename, const formats::FileHints& hints) {
+std::string text_of_attachment(const Entity& entity, const std::string& filename,
+                               const formats::FileHints& hints) {
     const std::string name = filename.empty() ? "without a name" : filename;
     try {
         return fmt::format("# Attachment {}\n\n{}", name, read_embedded(entity.content(), hints));
@@ -163,9 +170,11 @@ std::string text_of_entity(const Entity& entity, std::string_view encoding) {
         const std::string filename = entity.filename();
         const std::string type = entity.header("content-type");
         const formats::FileHints hints{.filename = filename, .media_type = type, .encoding = encoding};
-        const bool is_body = type.empty() || entity.has_type("text/plain") || entity.has_type("text/html") || entity.has_type("multipart/");
+        const bool is_body = type.empty() || entity.has_type("text/plain") || entity.has_type("text/html") ||
+                             entity.has_type("multipart/");
         if (is_body && filename.empty()) return read_embedded(entity.content(), hints);
-        return entity.has_type("text/css") && filename.empty() ? "" : text_of_attachment(entity, filename, hints);
+        return entity.has_type("text/css") && filename.empty() ? ""
+                                                               : text_of_attachment(entity, filename, hints);
     }
     if (entity.has_type("multipart/alternative")) {
         // The last is the most faithful, but an invitation puts its calendar there.
@@ -190,7 +199,9 @@ std::string read_mail(std::string_view bytes, std::string_view encoding) {
         std::string value = message.header(in_lower_case(name));
         if (value.empty()) continue;
         if (!utf8::is_valid(value))
-            value = from_charset(value, encoding.empty() ? header_parameter(message.header("content-type"), "charset") : encoding);
+            value = from_charset(value, encoding.empty()
+                                            ? header_parameter(message.header("content-type"), "charset")
+                                            : encoding);
         out.write(fmt::format("{}: {}", name, on_one_line(decode_words(value))));
         out.end_line();
     }

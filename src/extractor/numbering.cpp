@@ -45,8 +45,9 @@ constexpr auto kNumberingSystems = std::to_array<std::pair<std::string_view, con
 std::unique_ptr<icu::NumberFormat> make_formatter(std::string_view format) {
     UErrorCode status = U_ZERO_ERROR;
     if (format == "ordinal" || format == "cardinalText") {
-        return std::make_unique<icu::RuleBasedNumberFormat>(format == "ordinal" ? icu::URBNF_ORDINAL : icu::URBNF_SPELLOUT,
-                                                            icu::Locale::getEnglish(), status);
+        return std::make_unique<icu::RuleBasedNumberFormat>(
+            format == "ordinal" ? icu::URBNF_ORDINAL : icu::URBNF_SPELLOUT, icu::Locale::getEnglish(),
+            status);
     }
     for (const auto& [name, system] : kNumberingSystems) {
         if (name != format) continue;
@@ -65,7 +66,8 @@ std::string format_number(int number, std::string_view format) {
     for (const auto& [name, letters] : kAlphabets) {
         if (name != format || number < 1 || number > 1000) continue;
         const auto index = static_cast<size_t>(number - 1);
-        for (size_t i = 0; i <= index / letters.size(); ++i) text += character(letters[index % letters.size()]);
+        for (size_t i = 0; i <= index / letters.size(); ++i)
+            text += character(letters[index % letters.size()]);
         return text;
     }
     static std::map<std::string, std::unique_ptr<icu::NumberFormat>> formatters;  // They are slow to make.

@@ -8,8 +8,8 @@
 
 namespace reprise::extractor {
 
-/// `number` in a format that Word names (`lowerRoman`), or that HTML and OpenDocument do (`i`). In digits if the
-/// format is unknown.
+/// `number` in a format that Word names (`lowerRoman`), or that HTML and OpenDocument do (`i`). In digits if
+/// the format is unknown.
 std::string format_number(int number, std::string_view format);
 
 /// Where a list with levels has got to.
@@ -33,7 +33,8 @@ private:
     std::array<std::optional<int>, kLevels> numbers_;
 };
 
-/// The first number of a list, which a file may give as anything, within a range that is safe to count on from.
+/// The first number of a list, which a file may give as anything, within a range that is safe to count on
+/// from.
 int first_number(std::string_view written, int usual);
 
 }  // namespace reprise::extractor

@@ -41,23 +41,34 @@ Extraction with_type(std::string media_type, Extraction extraction) {
     return extraction;
 }
 
+std::string read_epub(Package& package, std::string_view bytes) {
+    std::string style_sheets;  // pandoc keeps the classes, but not what they stand for.
+    for (const std::string& name : package.names()) {
+        if (name == "META-INF/rights.xml") refuse("is a book with copy protection: give a copy without it");
+        if (name.ends_with(".css")) style_sheets += package.unpack(name).value_or("");
+    }
+    return read_html(fmt::format("<style>{}</style>{}", style_sheets, html_from_pandoc(bytes, "epub")));
+}
+
 Extraction read_zip(std::string_view bytes) {
     Package package(bytes);
     const std::string type = package.unpack("mimetype").value_or("");
     if (type.starts_with("application/epub+zip")) {
-        if (package.has("META-INF/rights.xml")) refuse("is a book with copy protection: give a copy without it");
-        return without_pages("application/epub+zip", read_with_pandoc(bytes, "epub"));
+        return without_pages("application/epub+zip", read_epub(package, bytes));
     }
     const std::string open_document = "application/vnd.oasis.opendocument.";
-    if (type.starts_with(open_document + "text")) return without_pages(open_document + "text", read_odt(package));
+    if (type.starts_with(open_document + "text"))
+        return without_pages(open_document + "text", read_odt(package));
     if (type.starts_with(open_document))
         refuse("is an OpenDocument file, but not a text: save it as .xlsx, .pptx or PDF");
 
     const Part main = Part::main_of(package);
     const std::string office = "application/vnd.openxmlformats-officedocument.";
-    if (is(main.root(), "document")) return without_pages(office + "wordprocessingml.document", read_docx(main));
+    if (is(main.root(), "document"))
+        return without_pages(office + "wordprocessingml.document", read_docx(main));
     if (is(main.root(), "workbook")) return with_type(office + "spreadsheetml.sheet", read_xlsx(main));
-    if (is(main.root(), "presentation")) return with_type(office + "presentationml.presentation", read_pptx(main));
+    if (is(main.root(), "presentation"))
+        return with_type(office + "presentationml.presentation", read_pptx(main));
     throw NotText(NotText::Reason::binary, "is a ZIP archive, not a document: unpack it, and give its files");
 }
 
@@ -68,7 +79,7 @@ Extraction read_format(Format format, std::string_view content, std::string_view
         case Format::html:
             return without_pages("text/html", read_html(content));
         case Format::notebook:
-            return without_pages("application/x-ipynb+json", read_with_pandoc(content, "ipynb"));
+            return without_pages("application/x-ipynb+json", read_html(html_from_pandoc(content, "ipynb")));
         case Format::mail:
             return without_pages("message/rfc822", read_mail(content, encoding));
         case Format::rtf:
@@ -105,16 +116,19 @@ std::string read_embedded(std::string_view bytes, const formats::FileHints& hint
     }
 }
 
-std::string read_with_pandoc(std::string_view bytes, const std::string& format) {
-    // Its Markdown has no form for most tables, so it writes HTML, which is laid out as any other page is.
-    const auto [status, page] = run_program(
-        "pandoc", {"--sandbox", "--from", format, "--to", "html", "--wrap=none", "--syntax-highlighting=none"}, bytes);
+std::string html_from_pandoc(std::string_view bytes, const std::string& format) {
+    auto [status, page] = run_program(
+        "pandoc",
+        {"--sandbox", "--from", format, "--to", "html", "--wrap=none", "--syntax-highlighting=none"}, bytes);
     if (status == ProcessResult::Status::timed_out) refuse(kTakesTooLong);
     if (status == ProcessResult::Status::output_too_long) formats::limit_text_size(formats::kMaxFileBytes);
     if (status == ProcessResult::Status::failed) {
-        refuse(fmt::format("is an .{} file that is damaged, or needs too much memory to read: save it again, or give a part of it", format));
+        refuse(
+            fmt::format("is an .{} file that is damaged, or needs too much memory to read: save it again, or "
+                        "give a part of it",
+                        format));
     }
-    return read_html(page);
+    return std::move(page);
 }
 
 void add_page(Extraction& extraction, std::string_view text) {

@@ -27,8 +27,8 @@ std::string read_mail(std::string_view bytes, std::string_view encoding);
 
 std::string read_rtf(std::string_view bytes);
 
-/// `format` is pandoc's name for it.
-std::string read_with_pandoc(std::string_view bytes, const std::string& format);
+/// `format` is pandoc's name for it. It writes HTML because its Markdown has no form for most tables.
+std::string html_from_pandoc(std::string_view bytes, const std::string& format);
 
 Extraction read_pdf(std::string_view bytes);
 

@@ -18,19 +18,34 @@
 #include "extractor/writer.h"
 #include "formats/encoding.h"
 
-// pandoc reads RTF, but it knows few code pages, numbers lists anew, and leaves out symbols, checkboxes, headers
-// and text boxes. So those are first spelled out as plain RTF text.
+// pandoc reads RTF, but it knows few code pages, numbers lists anew, and leaves out symbols, checkboxes,
+// headers and text boxes. So those are first spelled out as plain RTF text.
 namespace reprise::extractor {
 namespace {
 
 using namespace std::string_view_literals;
 
 /// The code page of each `\fcharset`.
-constexpr auto kCodePages = std::to_array<std::pair<int, int>>({{0, 1252},   {2, 1252},   {77, 10000}, {128, 932},  {129, 949},  {134, 936},
-    {136, 950},  {161, 1253}, {162, 1254}, {163, 1258}, {177, 1255}, {178, 1256}, {186, 1257}, {204, 1251}, {222, 874},  {238, 1250}});
+constexpr auto kCodePages = std::to_array<std::pair<int, int>>({{0, 1252},
+                                                                {2, 1252},
+                                                                {77, 10000},
+                                                                {128, 932},
+                                                                {129, 949},
+                                                                {134, 936},
+                                                                {136, 950},
+                                                                {161, 1253},
+                                                                {162, 1254},
+                                                                {163, 1258},
+                                                                {177, 1255},
+                                                                {178, 1256},
+                                                                {186, 1257},
+                                                                {204, 1251},
+                                                                {222, 874},
+                                                                {238, 1250}});
 
 /// Groups that hold no text, or a second copy of one.
-constexpr std::array kDroppedGroups{"pict"sv, "objdata"sv, "shprslt"sv, "listtable"sv, "listoverridetable"sv, "themedata"sv, "datastore"sv};
+constexpr std::array kDroppedGroups{
+    "pict"sv, "objdata"sv, "shprslt"sv, "listtable"sv, "listoverridetable"sv, "themedata"sv, "datastore"sv};
 
 /// What makes pandoc number a paragraph. Its label, in `\listtext`, becomes text instead.
 constexpr std::array kDroppedWords{"ls"sv, "ilvl"sv, "ansicpg"sv, "uc"sv, "f"sv, "fcharset"sv};
@@ -40,7 +55,8 @@ std::string as_rtf(std::string_view text) {
     std::string rtf;
     for (int32_t i = 0; i < units.length(); ++i) {
         const bool is_plain = units[i] >= ' ' && units[i] < 0x7F && !u"\\{}"sv.contains(units[i]);
-        rtf += is_plain ? std::string(1, static_cast<char>(units[i])) : fmt::format("\\u{}?", static_cast<int16_t>(units[i]));
+        rtf += is_plain ? std::string(1, static_cast<char>(units[i]))
+                        : fmt::format("\\uc0\\u{} ", static_cast<int16_t>(units[i]));
     }
     return rtf;
 }
@@ -52,7 +68,9 @@ std::string text_of_field(std::string_view instruction, bool is_ticked) {
     if (instruction.starts_with("SYMBOL ")) {  // SYMBOL 109 \f "Symbol"
         const std::string_view rest = instruction.substr("SYMBOL "sv.size());
         const std::string_view font = rest.substr(rest.find('"') + 1);
-        return shown_in(font.substr(0, font.find('"')), character(parse_number<uint16_t>(rest.substr(0, rest.find(' ')), 10).value_or(0xFFFD)));
+        return shown_in(
+            font.substr(0, font.find('"')),
+            character(parse_number<uint16_t>(rest.substr(0, rest.find(' ')), 10).value_or(0xFFFD)));
     }
     if (instruction.starts_with("EQ ") && instruction.contains("),")) {  // Ruby: EQ \o(\s\up 9(READING),BASE)
         const std::string_view base = instruction.substr(instruction.rfind("),") + 2);
@@ -84,7 +102,19 @@ public:
     }
 
 private:
-    enum class Role : uint8_t { plain, dropped, fonts, label, header, footer, aside, comment, field, instruction, formula };
+    enum class Role : uint8_t {
+        plain,
+        dropped,
+        fonts,
+        label,
+        header,
+        footer,
+        aside,
+        comment,
+        field,
+        instruction,
+        formula
+    };
 
     struct Group {
         Role role = Role::plain;
@@ -125,18 +155,21 @@ private:
         flush_text();
         const Group group = groups_.back();
         groups_.pop_back();
-        if (group.role == Role::plain || group.role == Role::label || group.role == Role::header || groups_.empty()) {
-            out_ += group.role == Role::header ? "\\par}" : "}";
+        if (group.role == Role::plain || group.role == Role::label || groups_.empty()) {
+            out_ += '}';
             return;
         }
         const std::string content = out_.substr(group.start);
         out_.resize(group.start - 1);
-        if (group.role == Role::field) out_ += fmt::format("{{{}}}{}", content, as_rtf(text_of_field(instruction_, is_ticked_)));
+        if (group.role == Role::field)
+            out_ += fmt::format("{{{}}}{}", content, as_rtf(text_of_field(instruction_, is_ticked_)));
         if (group.role == Role::instruction) out_ += R"({\*\fldinst })";
         if (group.role == Role::formula) out_ += "[A formula was not read.]";
-        if (group.role == Role::footer) footers_ += fmt::format(R"({{\pard {}\par}})", content);
+        if ((group.role == Role::header || group.role == Role::footer) && margins_.insert(content).second)
+            (group.role == Role::header ? out_ : footers_) += fmt::format(R"({{\pard {}\par}})", content);
         if (group.role == Role::aside) asides_ += fmt::format(R"({{\pard {}\par}})", content);
-        if (group.role == Role::comment) asides_ += fmt::format(R"({{\pard\plain [Comment: {{{}}}]\par}})", content);
+        if (group.role == Role::comment)
+            asides_ += fmt::format(R"({{\pard\plain [Comment: {{{}}}]\par}})", content);
     }
 
     void read_control() {
@@ -185,7 +218,8 @@ private:
         // 25 stands for the default, which Word writes after it.
         if (word == "ffres" && number != 25) is_ticked_ = number == 1;
         if (word == "ffres" || word == "field") has_default_tick_ = word == "field" || number == 25;
-        if (word == "field" || (word == "ffdefres" && has_default_tick_)) is_ticked_ = word != "field" && number == 1;
+        if (word == "field" || (word == "ffdefres" && has_default_tick_))
+            is_ticked_ = word != "field" && number == 1;
         const auto* charset = std::ranges::find(kCodePages, number, &std::pair<int, int>::first);
         if (word == "fcharset" && charset != kCodePages.end()) fonts_[group.font].code_page = charset->second;
     }
@@ -193,12 +227,23 @@ private:
     /// Returns whether the word is spent.
     bool take_role(std::string_view word) {
         static constexpr auto kRoles = std::to_array<std::pair<std::string_view, Role>>({
-            {"fonttbl", Role::fonts}, {"listtext", Role::label}, {"pntext", Role::label},
-            {"header", Role::header}, {"headerr", Role::header}, {"headerf", Role::header},
-            {"footer", Role::footer}, {"footerr", Role::footer}, {"footerf", Role::footer},
-            {"shptxt", Role::aside}, {"annotation", Role::comment}, {"field", Role::field},
-            {"fldinst", Role::instruction}, {"formfield", Role::dropped}, {"mmath", Role::formula},
-            {"panose", Role::dropped}, {"falt", Role::dropped},
+            {"fonttbl", Role::fonts},
+            {"listtext", Role::label},
+            {"pntext", Role::label},
+            {"header", Role::header},
+            {"headerr", Role::header},
+            {"headerf", Role::header},
+            {"footer", Role::footer},
+            {"footerr", Role::footer},
+            {"footerf", Role::footer},
+            {"shptxt", Role::aside},
+            {"annotation", Role::comment},
+            {"field", Role::field},
+            {"fldinst", Role::instruction},
+            {"formfield", Role::dropped},
+            {"mmath", Role::formula},
+            {"panose", Role::dropped},
+            {"falt", Role::dropped},
         });
         const auto* found = std::ranges::find(kRoles, word, &std::pair<std::string_view, Role>::first);
         if (found == kRoles.end() && !std::ranges::contains(kDroppedGroups, word)) return false;
@@ -263,7 +308,9 @@ private:
         const Group& group = groups_.back();
         if (group.within == Role::fonts) fonts_[group.font].name += text.substr(0, text.find(';'));
         if (group.within == Role::instruction) instruction_ += text;
-        const bool is_bullet = group.within == Role::label && (text.starts_with('\xEF') || text == "·" || text == "•");
+        const std::string_view sign = trimmed(text);
+        const bool is_bullet =
+            group.within == Role::label && (sign.starts_with('\xEF') || sign == "·" || sign == "•");
         out_ += is_bullet ? "-" : as_rtf(shown_in(trimmed(fonts_[group.font].name), text));
     }
 
@@ -271,6 +318,7 @@ private:
     std::string out_;
     std::string asides_;  ///< Text boxes and comments, which follow their paragraph.
     std::string footers_;
+    std::set<std::string> margins_;  ///< The headers and footers so far, which each section may repeat.
     std::vector<Group> groups_;
 
     std::map<int, Font> fonts_;
@@ -297,7 +345,7 @@ private:
 }  // namespace
 
 std::string read_rtf(std::string_view bytes) {
-    return read_with_pandoc(RtfRewriter(bytes).rewrite(), "rtf");
+    return read_html(html_from_pandoc(RtfRewriter(bytes).rewrite(), "rtf"));
 }
 
 }  // namespace reprise::extractor

@@ -21,7 +21,8 @@ constexpr std::u16string_view kSymbolHigh =
 static_assert(kSymbolLow.size() == 0x60 && kSymbolHigh.size() == 0x60);
 
 // Of the Wingdings, those that are used as ticks, boxes, arrows and bullets: each code, then its sign.
-constexpr std::u16string_view kWingdings = u"  (☎*✉J☺L☹l●n■o☐p☐q☐r☐u◆v❖x☒\x9F•§▪¨☐Ø➢ß←à→á↑â↓ç←è→é↑ê↓ð⇨û✗ü✓ý☒þ☑";
+constexpr std::u16string_view kWingdings =
+    u"  (☎*✉J☺L☹l●n■o☐p☐q☐r☐u◆v❖x☒\x9F•§▪¨☐Ø➢ß←à→á↑â↓ç←è→é↑ê↓ð⇨û✗ü✓ý☒þ☑";
 constexpr std::u16string_view kWingdings2 = u"  *☐O✗P✓Q☒R☑S☒T☒£☐";
 
 char16_t sign_in(std::string_view font, uint8_t code) {
@@ -40,7 +41,8 @@ std::string resolve_codes(const std::string& font, std::string_view text, bool i
     for (int32_t i = 0; i < units.length(); ++i) {
         const auto code = static_cast<uint8_t>(units[i]);
         const int page = units[i] - code;
-        if (code >= ' ' && (page == 0xF000 || (page == 0 && includes_letters))) units.setCharAt(i, sign_in(font, code));
+        if (code >= ' ' && (page == 0xF000 || (page == 0 && includes_letters)))
+            units.setCharAt(i, sign_in(font, code));
     }
     std::string shown;
     return units.toUTF8String(shown);

@@ -39,8 +39,10 @@ std::string in_script(std::string_view text, Style::Script script, char before) 
 void Writer::write(std::string_view text, Style style) {
     if (text.empty()) return;
     if (style != style_ || newlines_ > 0 || !marker_.empty()) {
-        const bool ends_in_number = style_.script != Style::Script::normal && !run_.empty() && is_digit(run_.back());
-        has_space_ = has_space_ || (ends_in_number && style.script == Style::Script::normal && is_digit(text.front()));
+        const bool ends_in_number =
+            style_.script != Style::Script::normal && !run_.empty() && is_digit(run_.back());
+        has_space_ =
+            has_space_ || (ends_in_number && style.script == Style::Script::normal && is_digit(text.front()));
         close_run();
         style_ = style;
     }
@@ -101,7 +103,8 @@ void Writer::block(std::string_view text) {
 void Writer::row(std::span<const std::string> cells) {
     constexpr size_t kLongestCell = 2000;
     const auto holds_blocks = [&](const std::string& cell) {
-        return cell.contains('\n') && (cells.size() == 1 || cell.contains('\t') || cell.size() > kLongestCell);
+        return cell.contains('\n') &&
+               (cells.size() == 1 || cell.contains('\t') || cell.size() > kLongestCell);
     };
     if (std::ranges::any_of(cells, holds_blocks)) {
         for (const std::string& cell : cells) block(cell);

@@ -37,7 +37,8 @@ std::string telling_lines(std::string_view bytes) {
     constexpr ptrdiff_t kLeadBytes = 200;
     std::string sample;
     for (const auto line : std::views::split(bytes, '\n')) {
-        const auto* first = std::ranges::find_if(line, [](uint8_t byte) { return byte >= 0x80 || byte == '\x1B'; });
+        const auto* first =
+            std::ranges::find_if(line, [](uint8_t byte) { return byte >= 0x80 || byte == '\x1B'; });
         if (first == line.end()) continue;
         const std::string_view part(first - std::min(first - line.begin(), kLeadBytes), line.end());
         sample.append(part.substr(0, kSampleBytes)) += '\n';
@@ -58,7 +59,8 @@ size_t count_matches(std::string_view pattern, const std::string& text) {
 /// Nothing if more than one in twenty of the words that depend on the encoding come out garbled.
 std::optional<std::string> plausible_text(std::string_view bytes, std::string_view encoding) {
     std::optional<std::string> text = to_utf8(bytes, encoding);
-    if (text && 20 * count_matches(kGarbled, *text) > count_matches(R"(\P{ASCII}\S*)", *text)) return std::nullopt;
+    if (text && 20 * count_matches(kGarbled, *text) > count_matches(R"(\P{ASCII}\S*)", *text))
+        return std::nullopt;
     return text;
 }
 

@@ -41,7 +41,9 @@ constexpr auto kSupersets = std::to_array<std::pair<const char*, const char*>>({
 icu::LocalUConverterPointer open_converter(std::string_view encoding) {
     std::string name(encoding);
     // ICU would take other characters as options, or as the path of a file.
-    const auto is_plain = [](unsigned char byte) { return std::isalnum(byte) != 0 || "-_:"sv.contains(static_cast<char>(byte)); };
+    const auto is_plain = [](unsigned char byte) {
+        return std::isalnum(byte) != 0 || "-_:"sv.contains(static_cast<char>(byte));
+    };
     if (name.empty() || name.size() >= UCNV_MAX_CONVERTER_NAME_LENGTH || !std::ranges::all_of(name, is_plain))
         return icu::LocalUConverterPointer();
     for (const auto& [written, meant] : kSupersets) {
@@ -62,7 +64,8 @@ bool is_wide(std::string_view encoding) {
 std::string wide_encoding(std::string_view bytes, std::string_view named) {
     UErrorCode status = U_ZERO_ERROR;
     const std::string head(bytes.substr(0, 4));
-    const char* marked = ucnv_detectUnicodeSignature(head.c_str(), static_cast<int32_t>(head.size()), nullptr, &status);
+    const char* marked =
+        ucnv_detectUnicodeSignature(head.c_str(), static_cast<int32_t>(head.size()), nullptr, &status);
     if (marked != nullptr && is_wide(marked)) return marked;
     if (!bytes.contains('\0')) return {};
     std::string detected = detect_wide_encoding(bytes);
@@ -85,7 +88,8 @@ Utf8Census take_census(std::string_view text) {
     for (size_t end = 0; end < text.size();) {
         const size_t start = end;
         UChar32 character = 0;
-        U8_NEXT(bytes, end, text.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions,bugprone-assignment-in-if-condition)
+        U8_NEXT(bytes, end, text.size(),
+                character);  // NOLINT(bugprone-inc-dec-in-conditions,bugprone-assignment-in-if-condition)
         const bool ends_word = end == text.size() || (bytes[end] < 0x80 && std::isalnum(bytes[end]) == 0);
         const bool is_started = end - start > 1 || kUsualLeads.contains(text[start]) || census.whole > 0;
         if (character >= 0) {
@@ -104,7 +108,8 @@ std::string from_bytes(std::string_view bytes, std::string_view chosen, std::str
         // ISO-2022 needs only seven bits, so it is valid UTF-8 too.
         if (!bytes.contains("\x1B$")) return std::string(bytes);
         const std::string_view named = chosen.empty() ? declared : chosen;
-        return (named.contains("2022") ? to_utf8(bytes, named) : detect_and_decode(bytes)).value_or(std::string(bytes));
+        return (named.contains("2022") ? to_utf8(bytes, named) : detect_and_decode(bytes))
+            .value_or(std::string(bytes));
     }
     const Utf8Census census = take_census(bytes);
     const bool is_utf8 = census.stray * 10 <= census.whole && (census.whole > 0 || chosen.empty());
@@ -116,8 +121,9 @@ std::string from_bytes(std::string_view bytes, std::string_view chosen, std::str
     if (std::optional<std::string> text = is_wide(declared) ? std::nullopt : to_utf8(bytes, declared))
         return *std::move(text);
     if (census.whole >= 2 * census.stray) {
-        refuse(fmt::format("is UTF-8 with a broken character in line {}: repair that line, or pass --encoding utf-8",
-                           1 + std::ranges::count(bytes.substr(0, census.first_stray), '\n')));
+        refuse(fmt::format(
+            "is UTF-8 with a broken character in line {}: repair that line, or pass --encoding utf-8",
+            1 + std::ranges::count(bytes.substr(0, census.first_stray), '\n')));
     }
     if (std::optional<std::string> text = detect_and_decode(bytes)) return *std::move(text);
     if (bytes.contains('\0')) refuse_as(NotText::Reason::binary);

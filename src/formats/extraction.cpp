@@ -20,7 +20,8 @@ std::string take_line(std::string_view& reply) {
 
 /// The reply comes from a process that has parsed a stranger's file, so nothing in it is taken on trust.
 void require_sound_reply(bool holds) {
-    if (!holds) throw Error(ErrorKind::internal, "got no sound reply from reprise-extract: install Reprise again");
+    if (!holds)
+        throw Error(ErrorKind::internal, "got no sound reply from reprise-extract: install Reprise again");
 }
 
 std::vector<size_t> take_numbers(std::string_view& reply) {

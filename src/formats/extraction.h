@@ -11,8 +11,8 @@
 
 // What reading a file gives, and how `reprise-extract` hands that to `reprise`.
 //
-// In this layer and in `extractor`, an error's message is a predicate, such as "is empty". The caller puts the
-// file's name before it.
+// In this layer and in `extractor`, an error's message is a predicate, such as "is empty". The caller puts
+// the file's name before it.
 namespace reprise::formats {
 
 /// The limit for a file.
@@ -41,7 +41,8 @@ class NotText : public Error {
 public:
     enum class Reason : uint8_t { empty, picture, binary };
 
-    NotText(Reason reason, const std::string& message) : Error(ErrorKind::invalid, message), reason_(reason) {}
+    NotText(Reason reason, const std::string& message)
+        : Error(ErrorKind::invalid, message), reason_(reason) {}
     [[nodiscard]] Reason reason() const { return reason_; }
 
 private:

@@ -23,7 +23,8 @@ constexpr std::string_view kOldOfficeStart = "\xD0\xCF\x11\xE0";
 /// How far into a file its declarations are looked for.
 constexpr size_t kHeadBytes = 4096;
 
-constexpr std::array kPictureStarts{"\x89PNG"sv, "\xFF\xD8\xFF"sv, "GIF8"sv, "II*\0"sv, "MM\0*"sv, "BM"sv, "\0\0\1\0"sv};
+constexpr std::array kPictureStarts{"\x89PNG"sv, "\xFF\xD8\xFF"sv, "GIF8"sv,    "II*\0"sv,
+                                    "MM\0*"sv,   "BM"sv,           "\0\0\1\0"sv};
 constexpr std::array kPictureBrands{"WEBP"sv, "heic"sv, "avif"sv};  // At byte 8.
 
 constexpr std::array kPageExtensions{".html"sv, ".htm"sv, ".xhtml"sv};
@@ -54,13 +55,16 @@ std::optional<Format> container_format(std::string_view bytes) {
 }
 
 bool is_picture(std::string_view bytes) {
-    const bool is_marked = std::ranges::any_of(kPictureStarts, [&](auto start) { return bytes.starts_with(start); }) ||
-                           (bytes.size() > 8 && std::ranges::contains(kPictureBrands, bytes.substr(8, 4)));
+    const bool is_marked =
+        std::ranges::any_of(kPictureStarts, [&](auto start) { return bytes.starts_with(start); }) ||
+        (bytes.size() > 8 && std::ranges::contains(kPictureBrands, bytes.substr(8, 4)));
     return is_marked && is_binary(bytes.substr(0, kHeadBytes));
 }
 
 bool opens_as_mail(std::string_view bytes) {
-    const std::string head = '\n' + in_lower_case(bytes.substr(0, std::min({bytes.find("\n\n"), bytes.find("\n\r\n"), 16 * kHeadBytes})));
+    const std::string head =
+        '\n' +
+        in_lower_case(bytes.substr(0, std::min({bytes.find("\n\n"), bytes.find("\n\r\n"), 16 * kHeadBytes})));
     return head.find(':') < head.find(' ') && head.contains("\nfrom:") && head.contains("\nmime-version:");
 }
 
@@ -96,7 +100,8 @@ std::string_view value_in_tag(std::string_view head, std::string_view tag, std::
 std::string declared_encoding(std::string_view bytes, std::string_view media_type) {
     const std::string head = in_lower_case(bytes.substr(0, kHeadBytes));
     // Clients and servers add a charset without looking at the file, so the file's own word comes first.
-    for (const std::string_view name : {value_in_tag(head, "<?xml", "encoding"), value_in_tag(head, "<meta", "charset")}) {
+    for (const std::string_view name :
+         {value_in_tag(head, "<?xml", "encoding"), value_in_tag(head, "<meta", "charset")}) {
         if (is_encoding(name)) return std::string(name);
     }
     return header_parameter(media_type, "charset");
@@ -129,12 +134,14 @@ IdentifiedFile::IdentifiedFile(std::string_view bytes, const FileHints& hints) :
     const std::string type = in_lower_case(hints.media_type);
     // Windows leaves a Thumbs.db in this format beside pictures.
     if (bytes.starts_with(kOldOfficeStart) && extension != ".db")
-        refuse("is an old .doc or other office file, or one with a password: save it as .docx, .xlsx, .pptx or PDF");
+        refuse(
+            "is an old .doc or other office file, or one with a password: save it as .docx, .xlsx, .pptx or "
+            "PDF");
     if (is_picture(bytes)) refuse_as(NotText::Reason::picture);
 
     std::optional<Format> format = container_format(bytes);
-    const bool is_mail = std::ranges::contains(kMailExtensions, extension) || type.starts_with("message/rfc822") ||
-                         (extension.empty() && opens_as_mail(bytes));
+    const bool is_mail = std::ranges::contains(kMailExtensions, extension) ||
+                         type.starts_with("message/rfc822") || (extension.empty() && opens_as_mail(bytes));
     if (!format && is_mail && bytes.contains(':') && !bytes.contains('\0')) format = Format::mail;
     limit_file_size(bytes, format, extension);
     if (format) {

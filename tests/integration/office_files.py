@@ -60,7 +60,9 @@ def xlsx(sheets: dict[str, str], styles: str = "", strings: str = "", hidden: st
     files: dict[str, str | bytes] = {
         "_rels/.rels": links(officeDocument="xl/workbook.xml"),
         "xl/workbook.xml": f"<workbook {SHEET_NAMESPACES}><sheets>{entries}</sheets></workbook>",
-        "xl/_rels/workbook.xml.rels": links(styles="styles.xml", sharedStrings="sharedStrings.xml", **targets),
+        "xl/_rels/workbook.xml.rels": links(
+            styles="styles.xml", sharedStrings="sharedStrings.xml", **targets
+        ),
         "xl/styles.xml": f"<styleSheet {SHEET_NAMESPACES}>{styles}</styleSheet>",
         "xl/sharedStrings.xml": f"<sst {SHEET_NAMESPACES}>{strings}</sst>",
     }
@@ -113,7 +115,9 @@ def epub(*chapters: str) -> bytes:
         "META-INF/container.xml": f"<container><rootfiles>{root}</rootfiles></container>",
         "book.opf": f"<package><metadata/><manifest>{items}</manifest><spine>{spine}</spine></package>",
     }
-    return archive(files | {f"{i}.xhtml": f"<html><body>{chapters[i]}</body></html>" for i in reversed(numbers)})
+    return archive(
+        files | {f"{i}.xhtml": f"<html><body>{chapters[i]}</body></html>" for i in reversed(numbers)}
+    )
 
 
 def pdf(*pages: str, trailer: str = "") -> bytes:

@@ -72,7 +72,12 @@ def test_word_clauses_have_the_numbers_that_word_shows(read):
         numbering = f'<w:numPr><w:ilvl w:val="{level}"/><w:numId w:val="{number}"/></w:numPr>'
         return f"<w:p><w:pPr>{numbering}<w:rPr>{mark}</w:rPr></w:pPr>{run(text)}</w:p>"
 
-    formats = [(7, "decimal", "%1."), (1, "decimal", "%1.%2"), (1, "lowerLetter", "(%3)"), (4, "lowerRoman", "%4)")]
+    formats = [
+        (7, "decimal", "%1."),
+        (1, "decimal", "%1.%2"),
+        (1, "lowerLetter", "(%3)"),
+        (4, "lowerRoman", "%4)"),
+    ]
     levels = "".join(
         f'<w:lvl w:ilvl="{i}"><w:start w:val="{start}"/><w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
         for i, (start, kind, text) in enumerate(formats)
@@ -87,7 +92,14 @@ def test_word_clauses_have_the_numbers_that_word_shows(read):
         '<w:style w:styleId="Article"><w:basedOn w:val="Base"/></w:style>'
     )
     article = f'<w:p><w:pPr><w:pStyle w:val="Article"/></w:pPr>{run("Rent")}</w:p>'
-    body = article + clause("a", 1) + clause("", 1, mark="<w:del/>") + clause("b", 1) + clause("c", 2) + clause("d", 3)
+    body = (
+        article
+        + clause("a", 1)
+        + clause("", 1, mark="<w:del/>")
+        + clause("b", 1)
+        + clause("c", 2)
+        + clause("d", 3)
+    )
     body += clause("e", 0, number=0) + clause("f", 0) + clause("g", 1) + clause("h", 0, 2) + clause("i", 0, 2)
     text = read(docx(body, numbering=numbering, styles=styles))
     assert text == "## 7. Rent\n\n7.1 a\n7.2 b\n(a) c\niv) d\ne\n8. f\n8.1 g\n1. h\n2. i"
@@ -96,7 +108,13 @@ def test_word_clauses_have_the_numbers_that_word_shows(read):
 def test_word_tables_notes_and_margins_keep_their_places(read):
     def row(*cells: str, first: str = "") -> str:
         spans = [first, *[""] * len(cells)]
-        return "<w:tr>" + "".join(f"<w:tc><w:tcPr>{spans[i]}</w:tcPr>{paragraph(cell)}</w:tc>" for i, cell in enumerate(cells)) + "</w:tr>"
+        return (
+            "<w:tr>"
+            + "".join(
+                f"<w:tc><w:tcPr>{spans[i]}</w:tcPr>{paragraph(cell)}</w:tc>" for i, cell in enumerate(cells)
+            )
+            + "</w:tr>"
+        )
 
     box = f"<w:txbxContent>{paragraph('2025')}</w:txbxContent>"
     total = row("Total", "9", first='<w:gridSpan w:val="2"/>')
@@ -112,7 +130,15 @@ def test_word_tables_notes_and_margins_keep_their_places(read):
         "header": paragraph("Top"),
         "footer": paragraph("Bottom"),
     }
-    blocks = ["Top", "Up 15[^1]", "2025", "[Comment by Legal: Sure?]", "a\t\tb\nTotal\t\t9", "[^1]: In euros.", "Bottom"]
+    blocks = [
+        "Top",
+        "Up 15[^1]",
+        "2025",
+        "[Comment by Legal: Sure?]",
+        "a\t\tb\nTotal\t\t9",
+        "[^1]: In euros.",
+        "Bottom",
+    ]
     assert read(docx(body, **parts)).split("\n\n") == blocks
 
 
@@ -136,7 +162,9 @@ def test_a_cell_has_the_value_that_its_format_shows(read):
         (0, "0;-0;&quot;-&quot;??", "-"),
         (0.00012, "0.0E+00", "0.00012"),
     ]
-    formats = "".join(f'<numFmt numFmtId="{164 + i}" formatCode="{cell[1]}"/>' for i, cell in enumerate(cells))
+    formats = "".join(
+        f'<numFmt numFmtId="{164 + i}" formatCode="{cell[1]}"/>' for i, cell in enumerate(cells)
+    )
     styles = "".join(f'<xf numFmtId="{164 + i}"/>' for i in range(len(cells)))
     rows = "".join(f'<row><c s="{i}"><v>{cell[0]}</v></c></row>' for i, cell in enumerate(cells))
     text = read(xlsx({"May": rows}, f"<numFmts>{formats}</numFmts><cellXfs>{styles}</cellXfs>"))
@@ -170,7 +198,7 @@ def test_an_open_document_keeps_its_clauses_and_marks(read):
     note = "<text:note><text:note-citation>1</text:note-citation><text:note-body><text:p>Net.</text:p></text:note-body></text:note>"
     body = (
         "<text:tracked-changes><text:p>deleted</text:p></text:tracked-changes>"
-        f'<text:list text:style-name="L">{item("a", f"<text:list>{item("b")}{item("c")}</text:list>")}</text:list>'
+        f'<text:list text:style-name="L">{item("a", f"<text:list>{item('b')}{item('c')}</text:list>")}</text:list>'
         f'<text:p>10<text:span text:style-name="Up">6</text:span><text:span text:style-name="Off">!</text:span> EUR{note}</text:p>'
         f'<text:list text:style-name="L" text:continue-numbering="true">{item("d")}</text:list>'
     )
@@ -197,6 +225,7 @@ def test_a_page_keeps_its_structure_and_what_its_forms_show(read):
         "<svg><title/></svg><script src='a.js'/><h2>A&nbsp;&lt;b&gt;</h2>": "## A\xa0<b>",
         "<p>one\r\n  two<br>th<i>ree</i> <s>5</s>7 10<sup>-6</sup> CO<sub>2</sub>": "one two\nthree ~~5~~7 10^-6 CO2",
         "<p>shown<span hidden>a</span><span style='color: red; display : none'>b</span>": "shown",
+        "<style>/* a */ .b, span.c{vertical-align: super}</style><p>2<span class='a c'>8</span><i class=c>9</i>": "2^8 9",
         "<ol type=a start=2><li><p>b<ul><li>c</ul><li value=9>d</ol>": "b. b\n  - c\ni. d",
         "<table><tr><td rowspan=2><em>a<td>b<td><img alt=Yes><tr><td colspan=2>c<td>d</table>": "a\tb\t[Yes]\n\tc\t\td",
         "<pre>\n  g\n\n# h\n</pre>": "```\n  g\n\n# h\n```",
@@ -229,8 +258,14 @@ def test_a_mail_gives_its_body_once_and_its_attachments(read):
     mail = EmailMessage()
     mail["From"], mail["Subject"] = "Café <a@example.org>", "Встреча в среду, принесите договор и счёт"
     mail.set_content("plain")
-    mail.add_alternative(f"<p>{'Łódź ' * 30}</p>", subtype="html", charset="iso-8859-2", cte="quoted-printable")
-    for name, file in {"umowę.docx": docx(paragraph("Signed")), "cut.pdf": b"%PDF-1", "a.png": b"\x89PNG\0\1"}.items():
+    mail.add_alternative(
+        f"<p>{'Łódź ' * 30}</p>", subtype="html", charset="iso-8859-2", cte="quoted-printable"
+    )
+    for name, file in {
+        "umowę.docx": docx(paragraph("Signed")),
+        "cut.pdf": b"%PDF-1",
+        "a.png": b"\x89PNG\0\1",
+    }.items():
         mail.add_attachment(file, maintype="application", subtype="octet-stream", filename=name)
     blocks = [
         f"From: {mail['From']}\nSubject: {mail['Subject']}",
@@ -256,9 +291,18 @@ def test_an_amount_in_a_pdf_stays_under_its_heading(read):
         def place(column: int, cell: str) -> int:
             return (72, 150, 300, 430)[column] + (70 if cell.isdigit() else 0)  # Amounts are at the right.
 
-        return "".join(at(place(j, cell), 72 + 14 * i, cell) for j in range(4) for i, row in enumerate(rows) if (cell := row[j]))
+        return "".join(
+            at(place(j, cell), 72 + 14 * i, cell)
+            for j in range(4)
+            for i, row in enumerate(rows)
+            if (cell := row[j])
+        )
 
-    first = [("Date", "Details", "Paid out", "Paid in"), ("1 May", "Rent", "900", ""), ("2 May", "Salary", "", "2400")]
+    first = [
+        ("Date", "Details", "Paid out", "Paid in"),
+        ("1 May", "Rent", "900", ""),
+        ("2 May", "Salary", "", "2400"),
+    ]
     second = [("3 May", "Refund", "", "19"), ("4 May", "Gift", "", "50")]
     expected = ["\n".join("\t".join(row).rstrip() for row in rows) for rows in (first, second)]
     assert read(drawn_pdf(page(*first), page(*second))).split("\n\n") == expected
@@ -266,14 +310,18 @@ def test_an_amount_in_a_pdf_stays_under_its_heading(read):
 
 def test_columns_of_prose_are_no_table(read):
     columns = [[f"this is line {i} of the column at {x}" for i in range(5)] for x in (72, 320)]
-    page = "".join(at(x, 72 + 14 * i, lines[i]) for i in range(5) for x, lines in zip((72, 320), columns, strict=True))
+    page = "".join(
+        at(x, 72 + 14 * i, lines[i]) for i in range(5) for x, lines in zip((72, 320), columns, strict=True)
+    )
     assert read(drawn_pdf(page)) == "\n\n".join("\n".join(lines) for lines in columns)
 
 
 def scan() -> bytes:
     """A page of text, a scan, and a scan with a stamp."""
     image = Image.new("L", (1275, 1650), 255)
-    ImageDraw.Draw(image).text((150, 200), "The rent is 900 euros a month.", font=ImageFont.load_default(32), fill=0)
+    ImageDraw.Draw(image).text(
+        (150, 200), "The rent is 900 euros a month.", font=ImageFont.load_default(32), fill=0
+    )
     pages = at(72, 72, "Attached:"), PICTURE, PICTURE + at(72, 760, "Scanned with an app")
     return drawn_pdf(*pages, picture=(image.width, image.tobytes()))
 
@@ -288,7 +336,10 @@ def test_tesseract_reads_scanned_pages_but_not_other_pictures(home, read):
     home.env["PATH"] = os.environ["PATH"]
     line = "The rent is 900 euros a month."
     assert read(scan()).split("\n\n") == ["Attached:", line, "Scanned with an app", line]
-    assert read(drawn_pdf(at(72, 72, "Logo:"), PICTURE)) == "Logo:\n\n[Page 2 holds a picture that was not read.]"
+    assert (
+        read(drawn_pdf(at(72, 72, "Logo:"), PICTURE))
+        == "Logo:\n\n[Page 2 holds a picture that was not read.]"
+    )
 
 
 @pytest.mark.parametrize("program", ["exec /usr/bin/yes", "exit 1"])
@@ -305,13 +356,17 @@ def test_a_small_file_that_unfolds_without_end_is_refused(add):
         (xlsx({"a": '<row><c t="s"><v>0</v></c></row>' * 40}, strings=long_string), "32 MiB of text"),
         (docx("<w:sdt>" * 10**6 + "</w:sdt>" * 10**6), "damaged"),
     ]:
-        assert cause in only_error(add(file, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0))), 2)
+        assert cause in only_error(
+            add(file, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0))), 2
+        )
 
 
 def test_a_file_reaches_no_other_file(read, tmp_path):
     secret = tmp_path / "secret.txt"
     secret.write_text("secret")
-    assert read(epub(f'<p>a</p><iframe src="{secret}"></iframe><iframe src="file://{secret}"></iframe>')) == "a"
+    assert (
+        read(epub(f'<p>a</p><iframe src="{secret}"></iframe><iframe src="file://{secret}"></iframe>')) == "a"
+    )
     entity = f'<!DOCTYPE document [<!ENTITY e SYSTEM "file://{secret}">]><document><body><p><r><t>&e;</t></r></p></body></document>'
     assert read(archive({"word/document.xml": entity})) == "&e;"
 
@@ -324,6 +379,8 @@ def test_no_sample_file_is_misread(home, add):
             is_right = "refuse" in case["or"]
         else:
             text = home.run("doc", "show", "d").stdout
-            is_right = all(re.search(x, text) for x in case["has"]) and not any(re.search(x, text) for x in case["lacks"])
+            is_right = all(re.search(x, text) for x in case["has"]) and not any(
+                re.search(x, text) for x in case["lacks"]
+            )
         misread += [] if is_right else [case["name"]]
     assert misread == []

@@ -25,26 +25,31 @@ constexpr bool kCanLimitAddressSpace = true;
 /// The extractor keeps to its own limits of time. This one is for when it hangs.
 constexpr std::chrono::minutes kExtractorTimeout(15);
 
-Extraction run_extractor(const formats::IdentifiedFile& file, std::string_view encoding, const ExtractionLimits& limits) try {
-    static const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("reprise-extract");
-    auto [status, reply] = Env::system().run(
-        {.program = program,
-         .arguments = {fmt::to_string(std::to_underlying(file.format())), fmt::to_string(limits.time.count()), std::string(encoding)},
-         .input = file.content(),
-         .timeout = kExtractorTimeout,
-         .max_output_bytes = 2 * kMaxTextBytes,
-         .max_memory_bytes = kCanLimitAddressSpace ? limits.address_space : UINT64_MAX});
+Extraction run_extractor(const formats::IdentifiedFile& file, std::string_view encoding,
+                         const ExtractionLimits& limits) try {
+    static const std::filesystem::path program =
+        std::filesystem::read_symlink("/proc/self/exe").replace_filename("reprise-extract");
+    auto [status, reply] =
+        Env::system().run({.program = program,
+                           .arguments = {fmt::to_string(std::to_underlying(file.format())),
+                                         fmt::to_string(limits.time.count()), std::string(encoding)},
+                           .input = file.content(),
+                           .timeout = kExtractorTimeout,
+                           .max_output_bytes = 2 * kMaxTextBytes,
+                           .max_memory_bytes = kCanLimitAddressSpace ? limits.address_space : UINT64_MAX});
     if (status != ProcessResult::Status::succeeded)
         formats::refuse("is damaged, or needs too much memory to read: save it again, or give a part of it");
     return formats::parse_reply(std::move(reply));
 } catch (const IoError& error) {
     throw Error(ErrorKind::unavailable,
-                fmt::format("cannot be given to reprise-extract, which belongs beside reprise: {}", error.code().message()));
+                fmt::format("cannot be given to reprise-extract, which belongs beside reprise: {}",
+                            error.code().message()));
 }
 
 }  // namespace
 
-Extraction extract(std::string_view bytes, std::string_view name, const FileHints& hints, const ExtractionLimits& limits) {
+Extraction extract(std::string_view bytes, std::string_view name, const FileHints& hints,
+                   const ExtractionLimits& limits) {
     if (!hints.encoding.empty()) check_encoding(hints.encoding);
     try {
         formats::IdentifiedFile file(bytes, hints);
@@ -63,17 +68,21 @@ std::string decode_text(std::string_view bytes, std::string_view name, const Fil
 
 std::string describe_unread(std::span<const size_t> pages) {
     std::vector<std::string> ranges;
-    for (const auto run : std::views::chunk_by(pages, [](size_t page, size_t next) { return next == page + 1; }))
-        ranges.push_back(run.size() == 1 ? fmt::to_string(run.front()) : fmt::format("{} to {}", run.front(), run.back()));
+    for (const auto run :
+         std::views::chunk_by(pages, [](size_t page, size_t next) { return next == page + 1; }))
+        ranges.push_back(run.size() == 1 ? fmt::to_string(run.front())
+                                         : fmt::format("{} to {}", run.front(), run.back()));
     return fmt::format(fmt::runtime(pages.size() == 1 ? "page {} holds a picture that was not read: {}"
                                                       : "pages {} hold pictures that were not read: {}"),
-                       fmt::join(ranges, ", "), "for scans, install tesseract with their language, or run OCR on the file");
+                       fmt::join(ranges, ", "),
+                       "for scans, install tesseract with their language, or run OCR on the file");
 }
 
 void check_encoding(std::string_view name) {
     if (!formats::is_encoding(name)) {
         throw Error(ErrorKind::invalid,
-                    fmt::format("`{}` is not an encoding: give a name such as windows-1250 or Shift_JIS", escape_controls(name.substr(0, 64))));
+                    fmt::format("`{}` is not an encoding: give a name such as windows-1250 or Shift_JIS",
+                                escape_controls(name.substr(0, 64))));
     }
 }
 

@@ -23,11 +23,14 @@ constexpr std::string_view kPlaceholders = "0#?";
 
 /// The format for one kind of number: positive, negative or zero.
 struct Section {
-    /// In lower case, with kLiteral for each text, kGeneral for `General`, kElapsed before `[h]` and kCondition for `[>1]`.
+    /// In lower case, with kLiteral for each text, kGeneral for `General`, kElapsed before `[h]` and
+    /// kCondition for `[>1]`.
     std::string symbols;
     std::vector<std::string> literals;
 
-    [[nodiscard]] bool has_any(std::string_view wanted) const { return symbols.find_first_of(wanted) != std::string::npos; }
+    [[nodiscard]] bool has_any(std::string_view wanted) const {
+        return symbols.find_first_of(wanted) != std::string::npos;
+    }
 
     void add_literal(std::string_view text) {
         symbols += kLiteral;
@@ -98,7 +101,8 @@ std::string format_date(double value, const Section& section, bool counts_from_1
     std::string text;
     if (section.has_any("yd") || !has_time) {
         // Excel counts a 29 February 1900.
-        const chrono::sys_days first = counts_from_1904 ? chrono::year(1904) / 1 / 1 : chrono::year(1899) / 12 / (days < 61 ? 31 : 30);
+        const chrono::sys_days first =
+            counts_from_1904 ? chrono::year(1904) / 1 / 1 : chrono::year(1899) / 12 / (days < 61 ? 31 : 30);
         const chrono::year_month_day date(first + chrono::days(days));
         text = fmt::format("{:04}-{:02}", int{date.year()}, unsigned{date.month()});
         if (section.has_any("d")) text += fmt::format("-{:02}", unsigned{date.day()});
@@ -114,14 +118,17 @@ class Digits {
 public:
     Digits(double value, std::string_view symbols) {
         const auto count = [](std::string_view part) {
-            return static_cast<size_t>(std::ranges::count_if(part, [](char symbol) { return kPlaceholders.contains(symbol); }));
+            return static_cast<size_t>(
+                std::ranges::count_if(part, [](char symbol) { return kPlaceholders.contains(symbol); }));
         };
         const size_t point = std::min(symbols.find('.'), symbols.size());
         places_left_ = count(symbols.substr(0, point));
         const size_t decimals = std::min(count(symbols.substr(point)), 30UZ);
         if (symbols.contains('%')) value *= 100;
         // Each comma after the last digit stands for a thousand.
-        for (size_t at = symbols.find_last_of(kPlaceholders) + 1; at < symbols.size() && symbols[at] == ','; ++at) value /= 1000;
+        for (size_t at = symbols.find_last_of(kPlaceholders) + 1; at < symbols.size() && symbols[at] == ',';
+             ++at)
+            value /= 1000;
         // A half is rounded up, also where the nearest double lies just below it.
         whole_ = fmt::format("{:.{}f}", std::nextafter(std::nextafter(value, INFINITY), INFINITY), decimals);
         if (decimals == 0) return;
@@ -193,7 +200,9 @@ std::string format_cell(double value, std::string_view code, bool counts_from_19
     if (value >= 0) return fill_in(value, sections[value == 0 && sections.size() > 2 ? 2 : 0]);
     // Red alone may stand for the sign.
     const std::string text = fill_in(-value, sections[sections.size() > 1 ? 1 : 0]);
-    return text.empty() || (sections.size() > 1 && text.find_first_of("-(") != std::string::npos) ? text : '-' + text;
+    return text.empty() || (sections.size() > 1 && text.find_first_of("-(") != std::string::npos)
+               ? text
+               : '-' + text;
 }
 
 }  // namespace reprise::extractor

@@ -18,7 +18,8 @@ namespace {
 
 /// Footnotes, endnotes or comments.
 struct WordNotes {
-    WordNotes(const Part& document, const std::string& kind) : part(document.related(fmt::format("/{}s", kind))) {
+    WordNotes(const Part& document, const std::string& kind)
+        : part(document.related(fmt::format("/{}s", kind))) {
         add_to_index(unread, part.root(), kind.c_str(), "id");
     }
 
@@ -39,14 +40,19 @@ std::string text_of_form_field(Node data) {
         return std::string(checkbox(is_on(box.child(box.child("checked").empty() ? "default" : "checked"))));
     const Node list = data.child("ddList");
     Node entry = list.child("listEntry");
-    for (unsigned i = list.child("result").attribute("val").as_uint(); i > 0 && !entry.empty(); --i) entry = entry.next_sibling("listEntry");
+    for (unsigned i = list.child("result").attribute("val").as_uint(); i > 0 && !entry.empty(); --i)
+        entry = entry.next_sibling("listEntry");
     return std::string(attribute(entry, "val"));
 }
 
 class WordReader {
 public:
     explicit WordReader(const Part& document)
-        : document_(document), styles_(document), footnotes_(document, "footnote"), endnotes_(document, "endnote"), comments_(document, "comment") {}
+        : document_(document),
+          styles_(document),
+          footnotes_(document, "footnote"),
+          endnotes_(document, "endnote"),
+          comments_(document, "comment") {}
 
     std::string read() && {
         const Node body = document_.root().child("body");
@@ -89,7 +95,8 @@ private:
             if (!is(node, reference)) return false;
             const Part part = document_.linked(attribute(node, "id"));
             std::string text = text_of(part, part.root());
-            if (text.find_first_not_of("0123456789 \t\n") != std::string::npos && !std::ranges::contains(written, text))
+            if (text.find_first_not_of("0123456789 \t\n") != std::string::npos &&
+                !std::ranges::contains(written, text))
                 out.block(written.emplace_back(std::move(text)));
             return false;
         });
@@ -101,7 +108,9 @@ private:
 
     void write(Node node, const Place& place) {
         // Properties, what was deleted or moved away, and the second copy of a text box.
-        if ((std::string_view(node.name()).ends_with("Pr") && !is(node, "docPr")) || is_any(node, {"del", "moveFrom", "Fallback"})) return;
+        if ((std::string_view(node.name()).ends_with("Pr") && !is(node, "docPr")) ||
+            is_any(node, {"del", "moveFrom", "Fallback"}))
+            return;
         if (is(node, "p")) {
             write_paragraph(node, place);
         } else if (is(node, "r")) {
@@ -116,7 +125,8 @@ private:
             follow_field(node, place.out);
         } else if (is(node, "altChunk")) {
             const std::string name = place.part.target(attribute(node, "id"));
-            place.out.block(read_embedded(place.part.package().unpack(name).value_or(""), {.filename = name}));
+            place.out.block(
+                read_embedded(place.part.package().unpack(name).value_or(""), {.filename = name}));
         } else if (!write_content(node, place) && !set_aside(node, place.part)) {
             write_children(node, place);
         }
@@ -140,9 +150,12 @@ private:
     }
 
     void write_run(Node run, Place place) {
-        const auto property = [&](const char* name) { return styles_.run_property(run, place.paragraph, name); };
+        const auto property = [&](const char* name) {
+            return styles_.run_property(run, place.paragraph, name);
+        };
         if (is_on(property("vanish"))) return;
-        place.style = {.script = script_of(property("vertAlign")), .is_struck = is_on(property("strike")) || is_on(property("dstrike"))};
+        place.style = {.script = script_of(property("vertAlign")),
+                       .is_struck = is_on(property("strike")) || is_on(property("dstrike"))};
         place.font = attribute(property("rFonts"), "ascii");
         write_children(run, place);
     }
@@ -187,7 +200,8 @@ private:
     bool write_content(Node node, const Place& place) {
         Writer& out = place.out;
         if (is(node, "t")) {
-            if (!std::ranges::contains(fields_, true)) out.write(shown_in(place.font, node.text().get()), place.style);
+            if (!std::ranges::contains(fields_, true))
+                out.write(shown_in(place.font, node.text().get()), place.style);
         } else if (is(node, "sym")) {
             const uint16_t code = parse_number<uint16_t>(attribute(node, "char"), 16).value_or(0xFFFD);
             out.write(shown_in(attribute(node, "font"), character(code)), place.style);
@@ -198,7 +212,8 @@ private:
         } else if (is_any(node, {"oMath", "oMathPara"})) {
             out.formula(office_math_text(node));
         } else if (is(node, "ruby")) {
-            out.write(fmt::format("{}({})", text_of(place.part, node.child("rubyBase")), text_of(place.part, node.child("rt"))));
+            out.write(fmt::format("{}({})", text_of(place.part, node.child("rubyBase")),
+                                  text_of(place.part, node.child("rt"))));
         } else if (is(node, "docPr")) {
             out.write(picture_text(attribute(node, "descr")));
         } else if (is_any(node, {"footnoteReference", "endnoteReference"})) {
@@ -217,7 +232,8 @@ private:
                                       ? fmt::format("*{}", attribute(reference, "id"))
                                       : format_number(++notes.count, is_footnote ? "1" : "i");
         out.write(fmt::format("[^{}]", label));
-        std::string note = fmt::format("[^{}]: {}", label, trimmed(text_of(notes.part, notes.take(reference))));
+        std::string note =
+            fmt::format("[^{}]: {}", label, trimmed(text_of(notes.part, notes.take(reference))));
         notes_.push_back(std::move(note));
     }
 
@@ -230,7 +246,8 @@ private:
             text = attribute(node, "string");  // A watermark.
         } else if (is(node, "commentReference")) {
             const Node comment = comments_.take(node);
-            if (!comment.empty()) text = comment_text(attribute(comment, "author"), text_of(comments_.part, comment));
+            if (!comment.empty())
+                text = comment_text(attribute(comment, "author"), text_of(comments_.part, comment));
         } else if (is_any(node, {"chart", "relIds"})) {
             Writer drawing;
             write_drawing(part, node, drawing);

@@ -36,7 +36,8 @@ void write_runs(Node parent, Writer& out) {
             const int baseline = properties.attribute("baseline").as_int();
             Style style{.is_struck = attribute(properties, "strike").ends_with("lStrike")};  // `sng` or `db`.
             if (baseline != 0) style.script = baseline > 0 ? Style::Script::raised : Style::Script::lowered;
-            const std::string text = with_private_codes_resolved(attribute(properties.child("sym"), "typeface"), child.child_value("t"));
+            const std::string text = with_private_codes_resolved(
+                attribute(properties.child("sym"), "typeface"), child.child_value("t"));
             out.write(shown_in(attribute(properties.child("latin"), "typeface"), text), style);
         } else if (!is(child, "Fallback")) {
             write_runs(child, out);
@@ -50,7 +51,8 @@ std::string label_in_scheme(int number, std::string_view scheme) {
     std::string_view format = "1";
     if (scheme.starts_with("alpha")) format = is_upper ? "A" : "a";
     if (scheme.starts_with("roman")) format = is_upper ? "I" : "i";
-    return fmt::format("{}{}{} ", scheme.ends_with("ParenBoth") ? "(" : "", format_number(number, format), scheme.contains("Paren") ? ')' : '.');
+    return fmt::format("{}{}{} ", scheme.ends_with("ParenBoth") ? "(" : "", format_number(number, format),
+                       scheme.contains("Paren") ? ')' : '.');
 }
 
 void write_paragraphs(Node body, bool has_bullets, Writer& out) {
@@ -58,13 +60,16 @@ void write_paragraphs(Node body, bool has_bullets, Writer& out) {
     for (const Node paragraph : body.children("p")) {
         if (descendant(paragraph, "t").empty()) continue;
         const Node properties = paragraph.child("pPr");
-        const size_t level = std::min<size_t>(properties.attribute("lvl").as_uint(), ListCounters::kLevels - 1);
+        const size_t level =
+            std::min<size_t>(properties.attribute("lvl").as_uint(), ListCounters::kLevels - 1);
         const Node numbering = properties.child("buAutoNum");
-        for (size_t below = numbering.empty() ? level : level + 1; below < ListCounters::kLevels; ++below) counters.restart(below);
+        for (size_t below = numbering.empty() ? level : level + 1; below < ListCounters::kLevels; ++below)
+            counters.restart(below);
         if (!numbering.empty()) {
             counters.advance(level, first_number(attribute(numbering, "startAt"), 1));
             out.mark(label_in_scheme(counters.current(level, 1), attribute(numbering, "type")));
-        } else if (!properties.child("buChar").empty() || (has_bullets && properties.child("buNone").empty())) {
+        } else if (!properties.child("buChar").empty() ||
+                   (has_bullets && properties.child("buNone").empty())) {
             out.mark(fmt::format("{:{}}- ", "", 2 * level));
         }
         write_runs(paragraph, out);
@@ -98,14 +103,16 @@ std::map<unsigned, std::string> cached_points(Node reference) {
 
 /// As a table, with a column for each series.
 void write_chart(Node chart, Writer& out) {
-    out.block(fmt::format("[Chart] {}", on_one_line(text_of_paragraphs(descendant(chart.child("title"), "rich")))));
+    out.block(
+        fmt::format("[Chart] {}", on_one_line(text_of_paragraphs(descendant(chart.child("title"), "rich")))));
     for (const Node plot : chart.child("plotArea")) {
         std::vector<std::string> names{""};
         std::map<unsigned, std::vector<std::string>> rows;
         for (const Node series : plot.children("ser")) {
             names.emplace_back(descendant(series.child("tx"), "v").text().get());
             const bool is_scatter = series.child("val").empty();
-            std::map<unsigned, std::string> categories = cached_points(series.child(is_scatter ? "xVal" : "cat"));
+            std::map<unsigned, std::string> categories =
+                cached_points(series.child(is_scatter ? "xVal" : "cat"));
             for (const auto& [index, value] : cached_points(series.child(is_scatter ? "yVal" : "val"))) {
                 // Each series of a scatter chart has its own x.
                 std::vector<std::string>& row = rows[is_scatter ? static_cast<unsigned>(rows.size()) : index];
@@ -136,7 +143,8 @@ void write_drawing(const Part& part, Node node, Writer& out) {
         write_chart(part.linked(attribute(node, "id")).root().child("chart"), out);
     } else if (is(node, "relIds")) {
         const Part diagram = part.linked(attribute(node, "dm"));
-        for (const Node point : diagram.root().child("ptLst")) write_paragraphs(point.child("t"), /*has_bullets=*/true, out);
+        for (const Node point : diagram.root().child("ptLst"))
+            write_paragraphs(point.child("t"), /*has_bullets=*/true, out);
     } else {
         for (const bool wants_title : {true, false}) {
             for (const Node child : node) {

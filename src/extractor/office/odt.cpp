@@ -24,7 +24,9 @@ struct OdtList {
         return style.find_child_by_attribute("level", fmt::to_string(level + 1).c_str());
     }
 
-    [[nodiscard]] int start_at(size_t level) const { return first_number(attribute(format_at(level), "start-value"), 1); }
+    [[nodiscard]] int start_at(size_t level) const {
+        return first_number(attribute(format_at(level), "start-value"), 1);
+    }
 
     /// Counts `item`, and returns what is shown before it.
     std::string next_label(Node item, size_t level) {
@@ -34,20 +36,26 @@ struct OdtList {
         for (size_t below = level + 1; below < ListCounters::kLevels; ++below) counters.restart(below);
 
         const Node format = format_at(level);
-        if (!is_any(format, {"list-level-style-number", "outline-level-style"})) return fmt::format("{:{}}- ", "", 2 * level);
+        if (!is_any(format, {"list-level-style-number", "outline-level-style"}))
+            return fmt::format("{:{}}- ", "", 2 * level);
         std::string label;
-        for (size_t above = level + 1 - std::clamp<size_t>(format.attribute("display-levels").as_uint(), 1, level + 1); above <= level; ++above) {
+        for (size_t above =
+                 level + 1 - std::clamp<size_t>(format.attribute("display-levels").as_uint(), 1, level + 1);
+             above <= level; ++above) {
             if (!label.empty()) label += '.';
-            label += format_number(counters.current(above, start_at(above)), attribute(format_at(above), "num-format"));
+            label += format_number(counters.current(above, start_at(above)),
+                                   attribute(format_at(above), "num-format"));
         }
-        label = fmt::format("{}{}{}", attribute(format, "num-prefix"), label, attribute(format, "num-suffix"));
+        label =
+            fmt::format("{}{}{}", attribute(format, "num-prefix"), label, attribute(format, "num-suffix"));
         return trimmed(label).empty() ? "" : label + ' ';
     }
 };
 
 class OdtReader {
 public:
-    explicit OdtReader(Package& package) : content_(package, "content.xml"), styles_part_(package, "styles.xml") {
+    explicit OdtReader(Package& package)
+        : content_(package, "content.xml"), styles_part_(package, "styles.xml") {
         for (const Node root : {content_.root(), styles_part_.root()}) {
             for (const Node group : root) {
                 add_to_index(styles_, group, "style", "name");
@@ -102,7 +110,9 @@ private:
         std::vector<std::string> written;
         for (const Node page : styles_part_.root().child("master-styles")) {
             for (const Node margin : page) {
-                if (!std::string_view(margin.name()).starts_with(kind) || attribute(margin, "display") == "false") continue;
+                if (!std::string_view(margin.name()).starts_with(kind) ||
+                    attribute(margin, "display") == "false")
+                    continue;
                 std::string text = text_of(margin);
                 if (!std::ranges::contains(written, text)) out.block(written.emplace_back(std::move(text)));
             }
@@ -114,19 +124,23 @@ private:
         constexpr int kMaxAncestors = 32;
         Node style = find_in(styles_, attribute(node, "style-name"));
         for (int i = 0; i < kMaxAncestors && !style.empty(); ++i) {
-            if (const std::string_view value = attribute(style.child("text-properties"), name); !value.empty()) return value;
+            if (const std::string_view value = attribute(style.child("text-properties"), name);
+                !value.empty())
+                return value;
             style = find_in(styles_, attribute(style, "parent-style-name"));
         }
         return {};
     }
 
     void apply_style(Node node, Place& place) const {
-        if (const std::string_view line = property(node, "text-line-through-style"); !line.empty()) place.style.is_struck = line != "none";
+        if (const std::string_view line = property(node, "text-line-through-style"); !line.empty())
+            place.style.is_struck = line != "none";
         if (const std::string_view font = property(node, "font-name"); !font.empty()) {
             place.font = attribute(find_in(fonts_, font), "font-family");
             if (place.font.starts_with('\'')) place.font = place.font.substr(1, place.font.size() - 2);
         }
-        const std::string_view position = property(node, "text-position");  // Such as `super 58%` or `-33% 58%`.
+        const std::string_view position =
+            property(node, "text-position");  // Such as `super 58%` or `-33% 58%`.
         if (position.starts_with("sub") || position.starts_with('-')) {
             place.style.script = Style::Script::lowered;
         } else if (!position.empty()) {
@@ -139,13 +153,15 @@ private:
     }
 
     [[nodiscard]] bool is_hidden(Node node) const {
-        return is_any(node, {"tracked-changes", "forms", "number", "binary-data", "script", "creator", "date-string", "creator-initials"}) ||
+        return is_any(node, {"tracked-changes", "forms", "number", "binary-data", "script", "creator",
+                             "date-string", "creator-initials"}) ||
                std::string_view(node.name()).ends_with("-source") || property(node, "display") == "none" ||
                attribute(node, "display") == "none" || node.attribute("is-hidden").as_bool();
     }
 
     void write(Node node, Place place) {
-        if (node.type() == pugi::node_pcdata) place.out.words(shown_in(place.font, node.value()), place.style);
+        if (node.type() == pugi::node_pcdata)
+            place.out.words(shown_in(place.font, node.value()), place.style);
         if (node.type() != pugi::node_element || is_hidden(node)) return;
         apply_style(node, place);
         if (is_any(node, {"p", "h"})) {
@@ -167,7 +183,8 @@ private:
         const bool is_heading = is(paragraph, "h");
         const int level = std::max(paragraph.attribute("outline-level").as_int(), 1);
         if (is_heading) place.out.mark_heading(level);
-        if (is_heading && place.list == nullptr && !headings_.style.empty() && !paragraph.attribute("is-list-header").as_bool())
+        if (is_heading && place.list == nullptr && !headings_.style.empty() &&
+            !paragraph.attribute("is-list-header").as_bool())
             label_ = headings_.next_label(paragraph, static_cast<size_t>(level - 1));
         place.out.mark(std::exchange(label_, {}));
         write_children(paragraph, place);
@@ -193,7 +210,8 @@ private:
     OdtList& list_for(Node list) {
         const std::string style(attribute(list, "style-name"));
         OdtList* state = list.attribute("continue-numbering").as_bool() ? last_of_style_[style] : nullptr;
-        if (!list.attribute("continue-list").empty()) state = lists_by_id_[list.attribute("continue-list").value()];
+        if (!list.attribute("continue-list").empty())
+            state = lists_by_id_[list.attribute("continue-list").value()];
         if (state == nullptr) state = &lists_.emplace_back();
         state->style = find_in(list_styles_, style);
         last_of_style_[style] = lists_by_id_[list.attribute("id").value()] = state;
@@ -205,7 +223,8 @@ private:
         std::vector<std::string> cells;
         for (const Node cell : row) {
             if (!is_any(cell, {"table-cell", "covered-table-cell"})) continue;
-            cells.insert(cells.end(), std::clamp(cell.attribute("number-columns-repeated").as_uint(), 1U, kMaxRepeats),
+            cells.insert(cells.end(),
+                         std::clamp(cell.attribute("number-columns-repeated").as_uint(), 1U, kMaxRepeats),
                          is(cell, "table-cell") ? text_of(cell) : "");
         }
         out.row(cells);
@@ -226,11 +245,16 @@ private:
             std::string note = fmt::format("{}: {}", mark, trimmed(text_of(node.child("note-body"))));
             notes_.push_back(std::move(note));
         } else if (is(node, "fieldmark") && attribute(node, "type").ends_with("CHECKBOX")) {
-            out.write(checkbox(node.find_child_by_attribute("name", "Checkbox_Checked").attribute("value").as_bool()));
+            out.write(checkbox(
+                node.find_child_by_attribute("name", "Checkbox_Checked").attribute("value").as_bool()));
         } else if (is(node, "control")) {
             const Node control = find_in(controls_, attribute(node, "control"));
-            const bool is_ticked = attribute(control, "current-state") == "checked" || control.attribute("current-selected").as_bool();
-            out.words(fmt::format(" {} {} ", is_any(control, {"checkbox", "radio"}) ? checkbox(is_ticked) : attribute(control, "current-value"),
+            const bool is_ticked = attribute(control, "current-state") == "checked" ||
+                                   control.attribute("current-selected").as_bool();
+            out.words(fmt::format(" {} {} ",
+                                  is_any(control, {"checkbox", "radio"})
+                                      ? checkbox(is_ticked)
+                                      : attribute(control, "current-value"),
                                   attribute(control, "label")));
         } else {
             return false;

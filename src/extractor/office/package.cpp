@@ -27,7 +27,8 @@ bool drop_prefixes(Node node) {
     for (pugi::xml_attribute item = node.first_attribute(); !item.empty(); item = item.next_attribute()) {
         const auto name = local_name(item.name());
         if (!name) continue;
-        node.remove_attribute(name->c_str());  // A slide has `id` beside `r:id`, which is the one that matters.
+        node.remove_attribute(
+            name->c_str());  // A slide has `id` beside `r:id`, which is the one that matters.
         item.set_name(name->c_str());
     }
     return false;
@@ -38,7 +39,8 @@ std::unique_ptr<pugi::xml_document> load_xml(Package& package, const std::string
     auto tree = std::make_unique<pugi::xml_document>();
     const std::optional<std::string> xml = package.unpack(name);
     if (!xml) return tree;
-    const pugi::xml_parse_result result = tree->load_buffer(xml->data(), xml->size(), pugi::parse_default | pugi::parse_ws_pcdata);
+    const pugi::xml_parse_result result =
+        tree->load_buffer(xml->data(), xml->size(), pugi::parse_default | pugi::parse_ws_pcdata);
     if (result.status == pugi::status_out_of_memory) throw std::bad_alloc();
     require_sound(result.status == pugi::status_ok);
     tree->find_node(drop_prefixes);  // It visits every node, and does not recurse.
@@ -48,7 +50,9 @@ std::unique_ptr<pugi::xml_document> load_xml(Package& package, const std::string
 }  // namespace
 
 void require_sound(bool holds) {
-    if (!holds) formats::refuse("is an office file or ZIP archive that is damaged, cut short or encrypted: save it again");
+    if (!holds)
+        formats::refuse(
+            "is an office file or ZIP archive that is damaged, cut short or encrypted: save it again");
 }
 
 bool is_on(Node toggle) {
@@ -64,8 +68,11 @@ Package::Package(std::string_view bytes) : archive_(nullptr, zip_discard) {
     require_sound(archive_ != nullptr);
 }
 
-bool Package::has(const std::string& name) const {
-    return zip_name_locate(archive_.get(), name.c_str(), ZIP_FL_NOCASE) >= 0;
+std::vector<std::string> Package::names() const {
+    std::vector<std::string> names;
+    for (zip_uint64_t i = 0; const char* name = zip_get_name(archive_.get(), i, 0); ++i)
+        names.emplace_back(name);
+    return names;
 }
 
 std::optional<std::string> Package::unpack(const std::string& name) {
@@ -75,9 +82,11 @@ std::optional<std::string> Package::unpack(const std::string& name) {
                          zip_stat(archive_.get(), name.c_str(), ZIP_FL_NOCASE, &info) != 0))
         return std::nullopt;
     if (info.size > kMaxUnpackedBytes - unpacked_bytes_)
-        formats::refuse(fmt::format("unpacks to more than {} MiB: give a part of it", kMaxUnpackedBytes / kMiB));
+        formats::refuse(
+            fmt::format("unpacks to more than {} MiB: give a part of it", kMaxUnpackedBytes / kMiB));
     unpacked_bytes_ += info.size;
-    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive_.get(), info.index, 0), zip_fclose);
+    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
+        zip_fopen_index(archive_.get(), info.index, 0), zip_fclose);
     require_sound(file != nullptr);
     // Reading past the end verifies the CRC and the declared size.
     std::string content(info.size, '\0');

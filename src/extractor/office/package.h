@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "extractor/xml.h"
 
@@ -25,7 +26,7 @@ public:
     /// `bytes` must outlive this.
     explicit Package(std::string_view bytes);
 
-    [[nodiscard]] bool has(const std::string& name) const;
+    [[nodiscard]] std::vector<std::string> names() const;
 
     /// Nothing if there is no such file.
     std::optional<std::string> unpack(const std::string& name);
@@ -35,8 +36,8 @@ private:
     size_t unpacked_bytes_ = 0;
 };
 
-/// An XML file of a package. Programs differ in the prefixes that they give to namespaces, so the names of its
-/// elements and attributes have none.
+/// An XML file of a package. Programs differ in the prefixes that they give to namespaces, so the names of
+/// its elements and attributes have none.
 class Part {
 public:
     /// Its root is empty if there is no such file. `package` must outlive this.

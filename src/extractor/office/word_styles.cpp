@@ -31,7 +31,8 @@ Node WordStyles::from_style(Node choice, const char* properties, const char* pat
     constexpr int kMaxAncestors = 32;  // Styles may be based on each other in a circle.
     for (int i = 0; i < kMaxAncestors && !choice.empty(); ++i) {
         const Node style = find_in(styles_, attribute(choice, "val"));
-        if (const Node found = style.child(properties).first_element_by_path(path); !found.empty()) return found;
+        if (const Node found = style.child(properties).first_element_by_path(path); !found.empty())
+            return found;
         choice = style.child("basedOn");
     }
     return {};
@@ -79,7 +80,8 @@ std::string WordStyles::next_label(Node paragraph) {
         return first_number(value_of(at_level(list, "lvlOverride", level), "startOverride"),
                             first_number(value_of(format_at(level), "start"), 0));
     };
-    const size_t level = std::min<size_t>(paragraph_property(paragraph, "numPr/ilvl").attribute("val").as_uint(), ListCounters::kLevels - 1);
+    const size_t level = std::min<size_t>(
+        paragraph_property(paragraph, "numPr/ilvl").attribute("val").as_uint(), ListCounters::kLevels - 1);
     const Node format = format_at(level);
 
     ListCounters& counters = counters_[definition];
@@ -88,7 +90,8 @@ std::string WordStyles::next_label(Node paragraph) {
     counters.advance(level, start_at(level));
     for (size_t below = level + 1; below < ListCounters::kLevels; ++below) {
         // It names the deepest level, from 1, after which this one starts again.
-        if (level < format_at(below).child("lvlRestart").attribute("val").as_uint(ListCounters::kLevels)) counters.restart(below);
+        if (level < format_at(below).child("lvlRestart").attribute("val").as_uint(ListCounters::kLevels))
+            counters.restart(below);
     }
 
     std::string label(value_of(format, "lvlText"));
@@ -101,7 +104,9 @@ std::string WordStyles::next_label(Node paragraph) {
         const size_t at = label.find(fmt::format("%{}", above + 1));
         if (at == std::string::npos) continue;
         const char* kind = descendant(format_at(above), "numFmt").attribute("val").as_string("decimal");
-        label.replace(at, 2, format_number(counters.current(above, start_at(above)), is_on(format.child("isLgl")) ? "decimal" : kind));
+        label.replace(at, 2,
+                      format_number(counters.current(above, start_at(above)),
+                                    is_on(format.child("isLgl")) ? "decimal" : kind));
     }
     return label.empty() ? label : label + ' ';
 }

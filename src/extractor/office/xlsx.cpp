@@ -18,7 +18,8 @@ namespace {
 /// Excel writes a character that XML cannot hold as `_x000D_`.
 std::string unescape_cell_text(std::string text) {
     constexpr size_t kLength = 7;
-    for (size_t at = 0; (at = text.find("_x", at)) != std::string::npos && at + kLength <= text.size(); ++at) {
+    for (size_t at = 0; (at = text.find("_x", at)) != std::string::npos && at + kLength <= text.size();
+         ++at) {
         const auto code = parse_number<uint16_t>(std::string_view(text).substr(at + 2, 4), 16);
         if (code && text[at + kLength - 1] == '_') text.replace(at, kLength, character(*code));
     }
@@ -33,7 +34,8 @@ void write_in_font(std::string_view text, Node font, Writer& out) {
 
 void write_rich_text(Node text, Node font, Writer& out) {
     write_in_font(unescape_cell_text(text.child_value("t")), font, out);
-    for (const Node run : text.children("r")) write_rich_text(run, run.child("rPr").empty() ? font : run.child("rPr"), out);
+    for (const Node run : text.children("r"))
+        write_rich_text(run, run.child("rPr").empty() ? font : run.child("rPr"), out);
 }
 
 /// From 0, of a reference such as `C2`.
@@ -82,7 +84,8 @@ public:
         for (const Node comment : comments.root().child("commentList").children("comment")) {
             Writer text;
             write_rich_text(comment.child("text"), {}, text);
-            out.block(fmt::format("[Comment on {}: {}]", attribute(comment, "ref"), on_one_line(text.take())));
+            out.block(
+                fmt::format("[Comment on {}: {}]", attribute(comment, "ref"), on_one_line(text.take())));
         }
         const Part drawing = sheet.related("/drawing");
         write_drawing(drawing, drawing.root(), out);
@@ -99,21 +102,26 @@ private:
             write_rich_text(cell.child("is"), font, out);
         } else if (value.empty()) {
             // A program that cannot calculate saves only the formula.
-            if (!cell.child("f").text().empty() && type != "str") out.write(fmt::format("={}", cell.child_value("f")));
+            if (!cell.child("f").text().empty() && type != "str")
+                out.write(fmt::format("={}", cell.child_value("f")));
         } else if (type == "s") {
             require_sound(value.as_uint() < strings_.size());
             write_rich_text(strings_[value.as_uint()], font, out);
         } else if (type == "b") {
             out.write(value.as_bool() ? "TRUE" : "FALSE");
         } else {
-            write_in_font(type.empty() || type == "n" ? format_cell(value.as_double(), code_of(style), counts_from_1904_) : value.get(), font, out);
+            write_in_font(type.empty() || type == "n"
+                              ? format_cell(value.as_double(), code_of(style), counts_from_1904_)
+                              : value.get(),
+                          font, out);
         }
         return out.take();
     }
 
     [[nodiscard]] std::string_view code_of(Node style) const {
         const Node own = find_in(formats_, attribute(style, "numFmtId"));
-        return own.empty() ? built_in_format(style.attribute("numFmtId").as_uint()) : attribute(own, "formatCode");
+        return own.empty() ? built_in_format(style.attribute("numFmtId").as_uint())
+                           : attribute(own, "formatCode");
     }
 
     Part strings_part_;

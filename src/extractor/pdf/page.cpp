@@ -26,7 +26,7 @@ bool is_on_one_line(const Phrase& first, const Phrase& second) {
 bool continues(const Phrase& word, const Phrase& next) {
     const double height = std::max(word.y.size(), next.y.size());
     const double gap = next.x.low - word.x.high;
-    return is_on_one_line(word, next) && gap > -height && gap < (word.has_space_after ? 1.5 : 0.35) * height;
+    return is_on_one_line(word, next) && gap > -height && gap < (word.has_space_after ? 0.9 : 0.35) * height;
 }
 
 Style::Script script_beside(const Phrase& word, const Phrase& largest) {
@@ -50,7 +50,8 @@ std::string as_typed(const std::string& drawn) {
     if (leftward > 0) {
         const icu::LocalUBiDiPointer bidi(ubidi_open());
         ubidi_setReorderingMode(bidi.getAlias(), UBIDI_REORDER_INVERSE_LIKE_DIRECT);
-        ubidi_setPara(bidi.getAlias(), text.getBuffer(), text.length(), leftward > rightward ? 1 : 0, nullptr, &status);
+        ubidi_setPara(bidi.getAlias(), text.getBuffer(), text.length(), leftward > rightward ? 1 : 0, nullptr,
+                      &status);
         std::u16string ordered(static_cast<size_t>(text.length()), u' ');
         ubidi_writeReordered(bidi.getAlias(), ordered.data(), text.length(), UBIDI_DO_MIRRORING, &status);
         text = icu::UnicodeString(ordered.data(), text.length());
@@ -58,8 +59,11 @@ std::string as_typed(const std::string& drawn) {
     for (int32_t i = text.length() - 1; i >= 0; --i) {
         // Fonts map their hyphen to the soft one, and Chinese characters to the radicals that look the same.
         if (text[i] == 0xAD) text.setCharAt(i, u'-');
-        if ((text[i] >= 0xFB00 && text[i] < 0xFE00) || (text[i] >= 0xFE70 && text[i] < 0xFEFF) || (text[i] >= 0x2F00 && text[i] < 0x2FE0))
-            text.replace(i, 1, icu::Normalizer2::getNFKCInstance(status)->normalize(icu::UnicodeString(text[i]), status));
+        if ((text[i] >= 0xFB00 && text[i] < 0xFE00) || (text[i] >= 0xFE70 && text[i] < 0xFEFF) ||
+            (text[i] >= 0x2F00 && text[i] < 0x2FE0))
+            text.replace(
+                i, 1,
+                icu::Normalizer2::getNFKCInstance(status)->normalize(icu::UnicodeString(text[i]), status));
     }
     std::string typed;
     return text.toUTF8String(typed);
@@ -69,10 +73,15 @@ Phrase join_words(std::span<const Phrase> words) {
     const Phrase& largest = *std::ranges::max_element(words, {}, &Phrase::font_size);
     Writer out;
     for (size_t i = 0; i < words.size(); ++i) {
-        if (i > 0 && (words[i - 1].has_space_after || words[i].x.low - words[i - 1].x.high > 0.15 * largest.y.size())) out.words(" ");
+        if (i > 0 &&
+            (words[i - 1].has_space_after || words[i].x.low - words[i - 1].x.high > 0.15 * largest.y.size()))
+            out.words(" ");
         out.write(words[i].text, {.script = script_beside(words[i], largest)});
     }
-    return {.text = as_typed(out.take()), .x = {words.front().x.low, words.back().x.high}, .y = largest.y, .font_size = largest.font_size};
+    return {.text = as_typed(out.take()),
+            .x = {words.front().x.low, words.back().x.high},
+            .y = largest.y,
+            .font_size = largest.font_size};
 }
 
 std::vector<Phrase> phrases_of(std::span<const Phrase> words) {
@@ -94,12 +103,16 @@ double body_font_size(std::span<const Phrase> phrases) {
 }
 
 void write_phrase(const Phrase& phrase, const Phrase* previous, double body_size, Writer& out) {
-    const auto is_heading = [&](const Phrase& line) { return body_size > 0 && line.font_size >= 1.25 * body_size && line.text.size() > 3; };
+    const auto is_heading = [&](const Phrase& line) {
+        return body_size > 0 && line.font_size >= 1.25 * body_size && line.text.size() > 3;
+    };
     const double step = previous == nullptr ? -1 : (phrase.y.low - previous->y.low) / previous->y.size();
     const bool is_next_line = step > 0 && step < 1.7 && is_heading(*previous) == is_heading(phrase);
-    if ((previous != nullptr && is_on_one_line(*previous, phrase)) || (is_next_line && is_heading(phrase))) {
+    if (previous != nullptr && is_on_one_line(*previous, phrase)) {
+        phrase.x.low - previous->x.high > 1.5 * phrase.y.size() ? out.write("\t") : out.words(" ");
+    } else if (is_next_line && is_heading(phrase) && phrase.font_size == previous->font_size) {
         out.words(" ");
-    } else if (is_next_line) {
+    } else if (is_next_line && !is_heading(phrase)) {
         out.end_line();
     } else {
         is_heading(phrase) ? out.mark_heading(1) : out.end_paragraph();

@@ -49,7 +49,8 @@ private:
     std::vector<Extent> last_columns_;
 };
 
-/// The text of a page. `words` are in reading order, but the letters of each are as they are drawn, from the left.
+/// The text of a page. `words` are in reading order, but the letters of each are as they are drawn, from the
+/// left.
 std::string lay_out_page(std::span<const Phrase> words, TableFinder& finder);
 
 }  // namespace reprise::extractor

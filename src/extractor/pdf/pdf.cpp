@@ -32,7 +32,8 @@ void require_sound_pdf(bool holds) {
 std::unique_ptr<poppler::document> open_pdf(std::string_view bytes) {
     // It needs these files for Chinese, Japanese and Korean. conda-forge's build fails to find them itself.
     poppler::set_data_dir(library_prefix() / "share/poppler");
-    std::unique_ptr<poppler::document> document(poppler::document::load_from_raw_data(bytes.data(), static_cast<int>(bytes.size())));
+    std::unique_ptr<poppler::document> document(
+        poppler::document::load_from_raw_data(bytes.data(), static_cast<int>(bytes.size())));
     require_sound_pdf(document != nullptr);
     if (document->is_locked()) refuse("is a PDF file with a password: give a copy without one");
     require_sound_pdf(document->pages() > 0);
@@ -52,7 +53,11 @@ Phrase word_of(const poppler::text_box& box) {
     constexpr double kFarBelow = 100'000;
     for (int turn = 0; turn < box.rotation(); ++turn) x = std::exchange(y, {-x.high, -x.low});
     y = {y.low + box.rotation() * kFarBelow, y.high + box.rotation() * kFarBelow};
-    return {.text = with_private_codes_resolved(box.get_font_name(), text), .x = x, .y = y, .font_size = box.get_font_size(), .has_space_after = box.has_space_after()};
+    return {.text = with_private_codes_resolved(box.get_font_name(), text),
+            .x = x,
+            .y = y,
+            .font_size = box.get_font_size(),
+            .has_space_after = box.has_space_after()};
 }
 
 class PdfReader {
@@ -67,7 +72,9 @@ public:
         }
         if (!has_text_ && !extraction_.unread_pages.empty()) {
             refuse(fmt::format("is a PDF file with no text, as scanned pages are: {}, or run OCR on it first",
-                               find_program("tesseract") ? "name their language for tesseract in REPRISE_OCR_LANGUAGES" : "install tesseract"));
+                               find_program("tesseract")
+                                   ? "name their language for tesseract in REPRISE_OCR_LANGUAGES"
+                                   : "install tesseract"));
         }
         return std::move(extraction_);
     }
@@ -81,20 +88,23 @@ private:
         }
         std::string text = lay_out_page(words, tables_);
         has_text_ = has_text_ || !text.empty();
-        if (text.empty() ? !is_blank(page) : text.size() < kMaxStampBytes && is_mostly_pictures(page, number)) {
+        if (text.empty() ? !is_blank(page)
+                         : text.size() < kMaxStampBytes && is_mostly_pictures(page, number)) {
             const std::vector<poppler::text_box> none;
             const std::string scanned = lay_out_page(recognize(page, text.empty() ? none : boxes), tables_);
             has_text_ = has_text_ || !scanned.empty();
             if (scanned.empty()) extraction_.unread_pages.push_back(number);
             if (!text.empty()) text += "\n\n";
-            text += scanned.empty() ? fmt::format("[Page {} holds a picture that was not read.]", number) : scanned;
+            text += scanned.empty() ? fmt::format("[Page {} holds a picture that was not read.]", number)
+                                    : scanned;
         }
         add_page(extraction_, text);
     }
 
     bool is_mostly_pictures(const poppler::page& page, size_t number) {
         if (!picture_areas_) picture_areas_ = picture_areas(bytes_);
-        return (*picture_areas_)[number] >= kMinScanShare * page.page_rect().width() * page.page_rect().height();
+        return (*picture_areas_)[number] >=
+               kMinScanShare * page.page_rect().width() * page.page_rect().height();
     }
 
     std::string_view bytes_;

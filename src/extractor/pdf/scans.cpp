@@ -53,7 +53,9 @@ struct Bitmap {
     std::string pixels;
 
     void erase(const poppler::rectf& box) {
-        const auto pixel = [&](double points, int size) { return static_cast<int>(std::clamp(points * pixels_per_point, 0.0, static_cast<double>(size))); };
+        const auto pixel = [&](double points, int size) {
+            return static_cast<int>(std::clamp(points * pixels_per_point, 0.0, static_cast<double>(size)));
+        };
         const int left = pixel(box.left() - 1, width);
         for (int y = pixel(box.top() - 1, height); y < pixel(box.bottom() + 1, height); ++y)
             std::fill_n(pixels.begin() + y * width + left, pixel(box.right() + 1, width) - left, kWhite);
@@ -67,10 +69,14 @@ Bitmap render(const poppler::page& page, double dots_per_inch) {
     dots_per_inch *= kLongestSide / std::max({size.width(), size.height(), kLongestSide});
     poppler::page_renderer renderer;
     renderer.set_image_format(poppler::image::format_gray8);
-    renderer.set_render_hints(poppler::page_renderer::antialiasing | poppler::page_renderer::text_antialiasing);
+    renderer.set_render_hints(poppler::page_renderer::antialiasing |
+                              poppler::page_renderer::text_antialiasing);
     const poppler::image image = renderer.render_page(&page, dots_per_inch, dots_per_inch);
-    Bitmap bitmap{.pixels_per_point = dots_per_inch / kPointsPerInch, .width = image.width(), .height = image.height()};
-    for (int y = 0; y < image.height(); ++y) bitmap.pixels.append(image.const_data() + y * image.bytes_per_row(), static_cast<size_t>(image.width()));
+    Bitmap bitmap{
+        .pixels_per_point = dots_per_inch / kPointsPerInch, .width = image.width(), .height = image.height()};
+    for (int y = 0; y < image.height(); ++y)
+        bitmap.pixels.append(image.const_data() + y * image.bytes_per_row(),
+                             static_cast<size_t>(image.width()));
     return bitmap;
 }
 
@@ -81,13 +87,15 @@ std::vector<Phrase> parse_recognized(const std::string& table, double pixels_per
     Extent line;
     for (const Fields& fields : fields_of(table)) {
         const auto extent = [&](Field start, Field size) {
-            return Extent{number_in(fields[start]) / pixels_per_point, (number_in(fields[start]) + number_in(fields[size])) / pixels_per_point};
+            return Extent{number_in(fields[start]) / pixels_per_point,
+                          (number_in(fields[start]) + number_in(fields[size])) / pixels_per_point};
         };
         if (fields.size() == text && fields[level] == "4") {
             line = extent(top, height);
             if (!words.empty()) words.back().has_space_after = false;
         } else if (fields.size() > text && fields[level] == "5") {
-            words.push_back({.text = fields[text], .x = extent(left, width), .y = line, .has_space_after = true});
+            words.push_back(
+                {.text = fields[text], .x = extent(left, width), .y = line, .has_space_after = true});
             total_confidence += number_in(fields[confidence]);
         }
     }
@@ -103,9 +111,11 @@ std::map<size_t, double> picture_areas(std::string_view pdf) {
     for (const Fields& fields : fields_of(run_program("pdfimages", {"-list", "-"}, pdf).output)) {
         // Page, number, type, width, height, ..., pixels per inch across and down, size, ratio.
         if (fields.size() < 15 || (fields[2] != "image" && fields[2] != "stencil")) continue;
-        const double pixels_per_square_inch = std::max(number_in(fields.end()[-4]) * number_in(fields.end()[-3]), 0.01);
-        areas[static_cast<size_t>(number_in(fields[0]))] +=
-            number_in(fields[3]) * number_in(fields[4]) / pixels_per_square_inch * kPointsPerInch * kPointsPerInch;
+        const double pixels_per_square_inch =
+            std::max(number_in(fields.end()[-4]) * number_in(fields.end()[-3]), 0.01);
+        areas[static_cast<size_t>(number_in(fields[0]))] += number_in(fields[3]) * number_in(fields[4]) /
+                                                            pixels_per_square_inch * kPointsPerInch *
+                                                            kPointsPerInch;
     }
     return areas;
 }
@@ -121,10 +131,11 @@ std::vector<Phrase> recognize(const poppler::page& page, const std::vector<poppl
     restart_timer();
     Bitmap bitmap = render(page, kDotsPerInch);
     for (const poppler::text_box& word : known) bitmap.erase(word.bbox());
-    const auto [status, table] = run_program(
-        "tesseract",
-        {"stdin", "stdout", "-l", env_var({"REPRISE_OCR_LANGUAGES"}).value_or("eng"), "--dpi", fmt::to_string(kDotsPerInch), "-c", "tessedit_create_tsv=1"},
-        fmt::format("P5 {} {} 255\n{}", bitmap.width, bitmap.height, bitmap.pixels));
+    const auto [status, table] =
+        run_program("tesseract",
+                    {"stdin", "stdout", "-l", env_var({"REPRISE_OCR_LANGUAGES"}).value_or("eng"), "--dpi",
+                     fmt::to_string(kDotsPerInch), "-c", "tessedit_create_tsv=1"},
+                    fmt::format("P5 {} {} 255\n{}", bitmap.width, bitmap.height, bitmap.pixels));
     return parse_recognized(status == ProcessResult::Status::succeeded ? table : "", bitmap.pixels_per_point);
 }
 

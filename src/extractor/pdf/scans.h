@@ -18,8 +18,8 @@ std::map<size_t, double> picture_areas(std::string_view pdf);
 /// Whether the page shows nothing at all.
 bool is_blank(const poppler::page& page);
 
-/// The words that tesseract reads on the page, apart from those that are `known`. None if it is not installed,
-/// or is unsure of what it read, as with a photograph or a language that it was not told of.
+/// The words that tesseract reads on the page, apart from those that are `known`. None if it is not
+/// installed, or is unsure of what it read, as with a photograph or a language that it was not told of.
 std::vector<Phrase> recognize(const poppler::page& page, const std::vector<poppler::text_box>& known);
 
 }  // namespace reprise::extractor

@@ -22,10 +22,13 @@ std::vector<PhraseRow> rows_of(std::span<const Phrase> phrases) {
     std::vector<PhraseRow> rows;
     for (const Phrase* phrase : sorted) {
         const Phrase* first = rows.empty() ? nullptr : rows.back().front();
-        if (first == nullptr || phrase->y.middle() - first->y.middle() > 0.45 * std::min(first->y.size(), phrase->y.size())) rows.emplace_back();
+        if (first == nullptr ||
+            phrase->y.middle() - first->y.middle() > 0.45 * std::min(first->y.size(), phrase->y.size()))
+            rows.emplace_back();
         rows.back().push_back(phrase);
     }
-    for (PhraseRow& row : rows) std::ranges::stable_sort(row, {}, [](const Phrase* phrase) { return phrase->x.low; });
+    for (PhraseRow& row : rows)
+        std::ranges::stable_sort(row, {}, [](const Phrase* phrase) { return phrase->x.low; });
     return rows;
 }
 
@@ -54,8 +57,10 @@ Band band_from(std::span<const PhraseRow> rows) {
     for (size_t i = 0; i < rows.size(); ++i) {
         const Phrase& first = *rows[i].front();
         const double gap = i == 0 ? 0 : (first.y.low - rows[i - 1].front()->y.high) / first.y.size();
+        const size_t earlier_lanes = lanes.size();
         lanes = with_row(std::move(lanes), rows[i]);
-        if (lanes.size() < 2 || gap > kMaxGapInLines) break;
+        const bool runs_across = rows[i].size() == 1 && lanes.size() < earlier_lanes;
+        if (lanes.size() < 2 || runs_across || gap > kMaxGapInLines) break;
         // A lone phrase below belongs to the band only as the rest of a cell, or if another row follows.
         if (rows[i].size() > 1 || (band.rows.size() == i && gap < 0.5 && first.x.low > lanes.front().high))
             band = {.rows = rows.first(i + 1), .lanes = lanes};
@@ -96,11 +101,14 @@ std::optional<double> gutter_of(const Band& band) {
         const Extent lane = band.lanes[i];
         const LaneCensus census = census_of(band, lane);
         // One half of the page is prose, whatever the other holds.
-        const bool is_half = std::abs(lane.size() / width - 0.47) < 0.05 && census.is_prose && census.full_lines >= kLinesOfAColumn;
+        const bool is_half = std::abs(lane.size() / width - 0.47) < 0.05 && census.is_prose &&
+                             census.full_lines >= kLinesOfAColumn;
         if (is_half && i == 0) return lane.high;
-        if (is_half && i == 1 && band.lanes.size() == 2 && band.lanes.front().size() > 0.35 * width) return band.lanes.front().high;
+        if (is_half && i == 1 && band.lanes.size() == 2 && band.lanes.front().size() > 0.35 * width)
+            return band.lanes.front().high;
         if (census.is_prose) prose.push_back(i);
-        has_cells = has_cells || (!census.is_prose && 4 * census.phrases > band.rows.size() && census.phrases > 2);
+        has_cells =
+            has_cells || (!census.is_prose && 4 * census.phrases > band.rows.size() && census.phrases > 2);
     }
     return prose.size() >= 2 && !has_cells ? std::optional(band.lanes[prose.front()].high) : std::nullopt;
 }
@@ -122,7 +130,8 @@ struct Column {
     [[nodiscard]] bool lacks_heading() const { return !rows.contains(0); }
 };
 
-/// Joins `cell` with the columns that it overlaps, unless some row has a phrase in two of those: then it spans them.
+/// Joins `cell` with the columns that it overlaps, unless some row has a phrase in two of those: then it
+/// spans them.
 void add_cell(std::vector<Column>& columns, Column cell) {
     const auto is_overlapped = [x = cell.x](const Column& column) { return column.x.overlaps(x); };
     size_t uses = 0;
@@ -149,7 +158,8 @@ void join_headings(std::vector<Column>& columns) {
         const bool fits_left = i > 0 && columns[i - 1].lacks_heading();
         const bool fits_right = i + 1 < columns.size() && columns[i + 1].lacks_heading();
         if (!fits_left && !fits_right) continue;
-        const bool goes_right = fits_right && (!fits_left || 2 * columns[i + 1].digits > columns[i + 1].bytes);
+        const bool goes_right =
+            fits_right && (!fits_left || 2 * columns[i + 1].digits > columns[i + 1].bytes);
         columns[goes_right ? i + 1 : i - 1].absorb(columns[i]);
         columns.erase(columns.begin() + static_cast<ptrdiff_t>(i--));
     }
@@ -159,8 +169,12 @@ std::vector<Extent> columns_of(std::span<const PhraseRow> rows) {
     std::vector<Column> cells;
     for (size_t row = 0; row < rows.size(); ++row) {
         for (const Phrase* phrase : rows[row]) {
-            const auto digits = std::ranges::count_if(phrase->text, [](unsigned char byte) { return std::isdigit(byte) != 0; });
-            cells.push_back({.x = phrase->x, .rows = {row}, .digits = static_cast<size_t>(digits), .bytes = phrase->text.size()});
+            const auto digits = std::ranges::count_if(
+                phrase->text, [](unsigned char byte) { return std::isdigit(byte) != 0; });
+            cells.push_back({.x = phrase->x,
+                             .rows = {row},
+                             .digits = static_cast<size_t>(digits),
+                             .bytes = phrase->text.size()});
         }
     }
     // The narrow ones show where the columns are, before a wide one may span several.
@@ -182,14 +196,29 @@ size_t column_at(std::span<const Extent> columns, Extent x) {
 bool fits_under(std::span<const Extent> columns, std::span<const Extent> earlier) {
     std::set<size_t> used;
     return earlier.size() > columns.size() && std::ranges::all_of(columns, [&](Extent column) {
-        const size_t index = column_at(earlier, column);
-        return earlier[index].overlaps(column) && used.insert(index).second;
-    });
+               const size_t index = column_at(earlier, column);
+               return earlier[index].overlaps(column) && used.insert(index).second;
+           });
 }
 
 /// A bullet, or a label such as `7.2.` or `(b)`.
 bool is_list_marker(std::string_view text) {
-    return text.size() <= 8 && (text.ends_with('.') || text.ends_with(')') || std::string_view("•◦▪●■–-∙·").contains(text));
+    const bool is_clause =
+        text.contains('.') && text.find_first_not_of("0123456789.") == std::string_view::npos;
+    return text.size() <= 8 && (is_clause || text.ends_with('.') || text.ends_with(')') ||
+                                std::string_view("•◦▪●■–-∙·").contains(text));
+}
+
+/// Whether the gaps in the rows are only those after the labels of a list, or within one justified line.
+bool is_running_text(std::span<const PhraseRow> rows) {
+    const auto is_item = [](const PhraseRow& row) {
+        return row.size() == 1 || (row.size() == 2 && is_list_marker(row.front()->text));
+    };
+    const auto are_apart = [](const Phrase* left, const Phrase* right) {
+        return right->x.low - left->x.high > 1.5 * left->y.size();
+    };
+    return std::ranges::all_of(rows, is_item) ||
+           (rows.size() == 1 && std::ranges::adjacent_find(rows.front(), are_apart) == rows.front().end());
 }
 
 }  // namespace
@@ -212,7 +241,9 @@ void TableFinder::find_in(std::span<const Row> rows, std::vector<Table>& tables)
         }
         for (const bool is_left : {true, false}) {
             std::vector<Row> side(band.rows.begin(), band.rows.end());
-            for (Row& row : side) std::erase_if(row, [&](const Phrase* phrase) { return (phrase->x.low <= *gutter) != is_left; });
+            for (Row& row : side)
+                std::erase_if(row,
+                              [&](const Phrase* phrase) { return (phrase->x.low <= *gutter) != is_left; });
             std::erase(side, Row());
             find_in(side, tables);
         }
@@ -221,8 +252,7 @@ void TableFinder::find_in(std::span<const Row> rows, std::vector<Table>& tables)
 
 Table TableFinder::make_table(std::span<const Row> rows) {
     std::vector<Extent> columns = columns_of(rows);
-    const bool is_list = std::ranges::all_of(rows, [](const Row& row) { return row.size() == 1 || (row.size() == 2 && is_list_marker(row.front()->text)); });
-    if (is_list) {
+    if (is_running_text(rows)) {
         columns.resize(1);
     } else if (columns.size() > 2 && fits_under(columns, last_columns_)) {
         columns = last_columns_;

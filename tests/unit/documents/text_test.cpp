@@ -53,7 +53,8 @@ std::optional<NotText::Reason> why_not_text(std::string_view bytes, std::string_
 
 TEST(Extract, TellsWhatIsNoDocumentFromOneThatFailed) {
     using enum NotText::Reason;
-    for (const std::string_view saved : {""sv, " \r\n"sv, "\uFEFF"sv, "\xFF\xFE"sv, "<html><script>a</script>"sv})
+    for (const std::string_view saved :
+         {""sv, " \r\n"sv, "\uFEFF"sv, "\xFF\xFE"sv, "<html><script>a</script>"sv})
         EXPECT_EQ(why_not_text(saved), empty) << saved;
     for (const std::string_view saved : {"\0\0\0\0"sv, "\1\0\2\0\3\0"sv, "a\1\2\3"sv})
         EXPECT_EQ(why_not_text(saved), binary);
@@ -65,25 +66,40 @@ TEST(Extract, TellsWhatIsNoDocumentFromOneThatFailed) {
 }
 
 TEST(DecodeText, ReadsALogWithNulsOrACutCharacter) {
-    EXPECT_EQ(decode_text("10:00 started\n\0\0\0\0" "10:07 slow\0\0" "10:09 again\n"sv, "a.log"), "10:00 started\n10:07 slow\n10:09 again\n");
+    EXPECT_EQ(decode_text("10:00 started\n\0\0\0\0"
+                          "10:07 slow\0\0"
+                          "10:09 again\n"sv,
+                          "a.log"),
+              "10:00 started\n10:07 slow\n10:09 again\n");
     EXPECT_EQ(decode_text("user Zo\xC3\nuser Zo\xC3", "a.log"), "user Zo\uFFFD\nuser Zo\uFFFD\n");
     EXPECT_EQ(decode_text("\xFF\xFEn\0o"sv, "a.log"), "n\uFFFD\n");
 }
 
-constexpr std::string_view kPolish = "Spotkanie odb\xEA" "dzie si\xEA w \x9Crod\xEA w \xA3odzi. Prosz\xEA wzi\xB9\xE6 umow\xEA.";
+constexpr std::string_view kPolish =
+    "Spotkanie odb\xEA"
+    "dzie si\xEA w \x9Crod\xEA w \xA3odzi. Prosz\xEA wzi\xB9\xE6 umow\xEA.";
 
 TEST(DecodeText, DetectsAnOldEncoding) {
     EXPECT_EQ(decode_text(kPolish, "it"), "Spotkanie odbędzie się w środę w Łodzi. Proszę wziąć umowę.\n");
-    EXPECT_EQ(decode_text("\xCF\xF0\xE8\xE2\xE5\xF2, \xEA\xE0\xEA \xE4\xE5\xEB\xE0 \xF1\xE5\xE3\xEE\xE4\xED\xFF", "it"), "Привет, как дела сегодня\n");
+    EXPECT_EQ(
+        decode_text("\xCF\xF0\xE8\xE2\xE5\xF2, \xEA\xE0\xEA \xE4\xE5\xEB\xE0 \xF1\xE5\xE3\xEE\xE4\xED\xFF",
+                    "it"),
+        "Привет, как дела сегодня\n");
     EXPECT_EQ(decode_text("\x1B$B2q5D$O2PMKF|$G$9!#\x1B(B", "it"), "会議は火曜日です。\n");
-    EXPECT_EQ(decode_text("It\x92s \xA3" "40.", "it"), "It’s £40.\n");
+    EXPECT_EQ(decode_text("It\x92s \xA3"
+                          "40.",
+                          "it"),
+              "It’s £40.\n");
 }
 
 TEST(DecodeText, RefusesWhatItWouldMisreadUntilTheEncodingIsNamed) {
-    const std::string_view dos = "Die Gr\x94\xE1" "e der T\x81r";
+    const std::string_view dos =
+        "Die Gr\x94\xE1"
+        "e der T\x81r";
     EXPECT_THAT(decoding(dos), is_refused("--encoding"));
     EXPECT_EQ(decode_text(dos, "it", {.encoding = "cp850"}), "Die Größe der Tür\n");
-    EXPECT_EQ(decode_text(dos, "it", {.media_type = "text/plain; Charset=\"IBM850\""}), "Die Größe der Tür\n");
+    EXPECT_EQ(decode_text(dos, "it", {.media_type = "text/plain; Charset=\"IBM850\""}),
+              "Die Größe der Tür\n");
 
     const std::string_view mixed = "\u00e9t\u00e9\nno\xEBl\n";
     EXPECT_THAT(decoding(mixed), is_refused("broken character in line 2"));
@@ -92,7 +108,8 @@ TEST(DecodeText, RefusesWhatItWouldMisreadUntilTheEncodingIsNamed) {
 
 TEST(DecodeText, HoldsTheUsersEncodingAgainstTheFile) {
     EXPECT_EQ(decode_text("Łódź", "it", {.encoding = "cp850"}), "Łódź\n");
-    EXPECT_THAT([] { decode_text("\xA4 \xA4 a", "it", {.encoding = "EUC-JP"}); }, is_refused("it is not in EUC-JP"));
+    EXPECT_THAT([] { decode_text("\xA4 \xA4 a", "it", {.encoding = "EUC-JP"}); },
+                is_refused("it is not in EUC-JP"));
     for (const char* name : {"klingon", "../latin1", "latin1,swaplfnl"})
         EXPECT_THAT([=] { decode_text("a", "it", {.encoding = name}); }, is_refused("is not an encoding"));
 }
@@ -107,7 +124,8 @@ TEST(DecodeText, TakesAFilesWordForItsEncodingUnlessItIsUtf8) {
 
 TEST(DecodeText, KeepsMarkdownAndCodeAsTheyAre) {
     for (const std::string_view text :
-         {"# A\n<div>b</div>\n"sv, "<?xml version='1.0'?><a>b</a>\n"sv, "<htmlish>\n"sv, "It starts with %PDF-1.4.\n"sv, "+/v8 is not UTF-7\n"sv, "From: a\nMIME-Version: 1.0\n\nb\n"sv})
+         {"# A\n<div>b</div>\n"sv, "<?xml version='1.0'?><a>b</a>\n"sv, "<htmlish>\n"sv,
+          "It starts with %PDF-1.4.\n"sv, "+/v8 is not UTF-7\n"sv, "From: a\nMIME-Version: 1.0\n\nb\n"sv})
         EXPECT_EQ(decode_text(text, "notes.txt"), text);
     const std::string_view source = "<html><?php echo 1 ?></html>\n";
     EXPECT_EQ(decode_text(source, "the file", {.filename = "src/index.php"}), source);
@@ -135,7 +153,8 @@ TEST(Extract, GivesUpAtItsLimitOfMemory) {
 
 TEST(DescribeUnread, JoinsNeighbours) {
     EXPECT_THAT(describe_unread(std::vector<size_t>{2}), testing::StartsWith("page 2 holds"));
-    EXPECT_THAT(describe_unread(std::vector<size_t>{2, 3, 4, 7}), testing::StartsWith("pages 2 to 4, 7 hold"));
+    EXPECT_THAT(describe_unread(std::vector<size_t>{2, 3, 4, 7}),
+                testing::StartsWith("pages 2 to 4, 7 hold"));
 }
 
 }  // namespace
