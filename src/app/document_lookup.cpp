@@ -62,7 +62,7 @@ cache::PagedPrompt DocumentLookup::prompt_of(const documents::DocumentInfo& info
 }
 
 cache::PagedPrompt DocumentLookup::tokenize(const std::string& id, Oversized oversized) const {
-    const auto [info, text] = store_.get(tenant_, id);
+    const auto [info, text, original] = store_.get(tenant_, id);
     const std::optional<size_t> excess =
         estimate_excess(model_.model.vocabulary(), {{std::string_view(text)}}, properties_.context);
     if (excess && oversized == Oversized::estimate) return cache::hold_pages(*excess, {});

@@ -25,22 +25,20 @@ DocumentService::DocumentService(const std::filesystem::path& store,
 
 PrefillResult DocumentService::put(const LoadedModel* model, const std::string& tenant,
                                    const DocumentUpload& upload, const GenerationObserver& observer) {
-    if (model == nullptr)
-        return {.info =
-                    store_.put(tenant, upload.id, upload.text, upload.metadata, upload.precondition).info};
+    if (model == nullptr) return {.info = store_.put(tenant, upload.document, upload.precondition).info};
 
+    const std::string& id = upload.document.info.id;
+    const std::string& text = upload.document.text;
     const RequestRecorder recorder(*model, request_log_, tenant, kDocumentsRoute);
     const DocumentLookup lookup(*model, store_, tenant);
     scheduler::Request request = model->prefixes.prefill_request(
-        tenant, chat::PromptDocument{.id = upload.id, .text = upload.text}, upload.metadata.use);
+        tenant, chat::PromptDocument{.id = id, .text = text}, upload.document.info.metadata.use);
     scheduler::Request::Document& span = request.documents.front();
     const TokenSpan text_tokens = TokenSpan(request.prompt).subspan(span.begin);
 
-    claim_before_change(*model, tenant, upload.id, upload.text);
-    PrefillResult result{
-        .info = store_.put(tenant, upload.id, upload.text, upload.metadata, upload.precondition, text_tokens)
-                    .info,
-        .prefix = request.prompt};
+    claim_before_change(*model, tenant, id, text);
+    PrefillResult result{.info = store_.put(tenant, upload.document, upload.precondition, text_tokens).info,
+                         .prefix = request.prompt};
     stamp_version(span, result.info);
     lookup.remember(result.info, request.prompt);
     model->scheduler.claim_document(request);

@@ -19,10 +19,8 @@
 namespace reprise::app {
 
 struct DocumentUpload {
-    std::string id;
-    std::string text;
-    documents::DocumentMetadata metadata;
-    bool prefills = true;  ///< Whether to prefill the text once it is stored, if there is a model.
+    documents::Document document;  ///< See DocumentStore::put.
+    bool prefills = true;          ///< Whether to prefill the text once it is stored, if there is a model.
     documents::Precondition precondition;
 };
 

@@ -1,1 +1,1 @@
-reprise_layer(USES cache formats)
+reprise_layer(USES cache formats LIBRARIES imported::icu)

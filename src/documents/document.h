@@ -1,17 +1,37 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace reprise::documents {
 
 /// The source of a document that did not come from a file with a URL.
 inline constexpr const char* kUpload = "upload";
 
-/// What the user supplied with a document, besides its text.
+/// The file that a document's text was extracted from: its original. All empty if the text came as it is, or
+/// was stored before originals were kept.
+struct FileInfo {
+    std::string hash;  ///< Its SHA-256, in hexadecimal.
+    int64_t bytes = 0;
+
+    // What it takes to read the file again: see FileHints.
+    std::string name;
+    std::string media_type;  ///< As detected, with any parameters that the client declared.
+    std::string encoding;
+
+    int64_t extractor = 0;             ///< The kExtractorRevision that read it.
+    std::vector<size_t> page_starts;   ///< Byte offsets into the text. Empty if the file has no pages.
+    std::vector<size_t> unread_pages;  ///< Scans that gave no text, counted from 1.
+
+    bool operator==(const FileInfo&) const = default;
+};
+
+/// What came with a document, besides its text.
 struct DocumentMetadata {
     std::string use = "chat";  ///< The kind of prompt to prefill it for: "chat" or "completion".
     std::string filename;      ///< This and `purpose` come with an uploaded file.
@@ -19,6 +39,8 @@ struct DocumentMetadata {
 
     /// The URL of its file, or kUpload. Empty if it was stored under schema 2, which has no sources.
     std::string source;
+
+    FileInfo file;
 
     bool operator==(const DocumentMetadata&) const = default;
 };
@@ -40,11 +62,24 @@ struct DocumentInfo {
     std::optional<bool> is_shared;
 
     int64_t fetched_at = 0;  ///< See DocumentSpan.
+
+    /// Whether it has an original that differs from its text.
+    [[nodiscard]] bool has_original() const {
+        return !metadata.file.hash.empty() && metadata.file.hash != hash;
+    }
 };
+
+/// The page, counted from 1, that holds this byte of the text. Nothing if the document has no pages.
+inline std::optional<size_t> page_at(const DocumentInfo& info, size_t byte_offset) {
+    const std::vector<size_t>& starts = info.metadata.file.page_starts;
+    if (starts.empty()) return std::nullopt;
+    return std::max(std::ranges::upper_bound(starts, byte_offset) - starts.begin(), ptrdiff_t{1});
+}
 
 struct Document {
     DocumentInfo info;
     std::string text;
+    std::string original;  ///< Only if `info.has_original()`, and only from the calls that say so.
 };
 
 /// A part of a tenant's documents, in order of id. By default it is all of them.
@@ -52,6 +87,7 @@ struct DocumentRange {
     std::string prefix;  ///< That each id starts with.
     std::string after;   ///< Only greater ids. No document need have this one.
     std::optional<size_t> limit;
+    std::vector<std::string> patterns;  ///< Ids or globs, of which each id matches one. Empty for any id.
 };
 
 /// The number and size of a tenant's documents.

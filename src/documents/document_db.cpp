@@ -1,9 +1,6 @@
 #include "documents/document_db.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -37,32 +34,19 @@ constexpr uint64_t kMaxCheckedBytes = 64 * kMiB;
 constexpr std::string_view kAnyRemote = "?";
 
 constexpr const char* kInfoColumns =
-    "id, octet_length(text), created_at, updated_at, hash, use, filename, purpose, source, version";
-constexpr const char* kDocuments = "documents LEFT JOIN sources USING (tenant, id)";
+    "id, octet_length(text), created_at, updated_at, hash, use, filename, purpose, source, version, "
+    "file_hash, file_bytes, file_name, media_type, encoding, extractor, page_starts, unread_pages";
+constexpr int kInfoColumnCount = 18;
+constexpr const char* kDocuments =
+    "documents LEFT JOIN sources USING (tenant, id) LEFT JOIN files USING (tenant, id)";
+
+static_assert(sizeof(size_t) == 8, "the lists of pages are stored as they lie in memory");
 
 int64_t invalidated_version(Database& database, const DocumentName& name) {
     return database.integer("SELECT version FROM retirements WHERE name = ?", sqlite::blob_of(name));
 }
 
 }  // namespace
-
-void SpaceReserve::grow_for(uint64_t bytes) {
-    constexpr uint64_t kOtherPagesBytes = uint64_t{128} * 1024;
-    constexpr uint64_t kOverheadShare = 64;  // Each page has a link, and each of the journal's a header.
-    wanted_ = std::max(wanted_, kOtherPagesBytes + bytes + bytes / kOverheadShare);
-    const int fd = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (fd < 0) return;
-    ::fallocate(fd, 0, 0, static_cast<off_t>(wanted_));
-    ::close(fd);
-}
-
-bool SpaceReserve::release() {
-    std::error_code absent;
-    const uint64_t held = std::filesystem::file_size(path_, absent);
-    if (absent || held == 0) return false;
-    wanted_ = std::max(wanted_, held);
-    return std::filesystem::remove(path_, absent);
-}
 
 std::string hash_of(std::string_view text) {
     return to_hex(digest_of_text(text));
@@ -129,6 +113,7 @@ void DocumentDb::connect(bool writes) {
     is_view_ = !writes && is_viewable(*database);
     is_view_ ? view_as_current_schema(*database) : prepare_schema(*database, path_);
     database_ = std::move(database);
+    ++generation_;
 }
 
 int64_t DocumentDb::shared_version(const DocumentName& name) {
@@ -147,17 +132,30 @@ DocumentInfo DocumentDb::read_info(const sqlite::Query& row, std::string_view te
                                     .purpose = std::string(row.text(7)),
                                     .source = std::string(row.text(8))},
                        .version = row.integer(9)};
+    entry.metadata.file = {.hash = std::string(row.text(10)),
+                           .bytes = row.integer(11),
+                           .name = std::string(row.text(12)),
+                           .media_type = std::string(row.text(13)),
+                           .encoding = std::string(row.text(14)),
+                           .extractor = row.integer(15),
+                           .page_starts = row.list<size_t>(16),
+                           .unread_pages = row.list<size_t>(17)};
     if (!remote_.empty()) entry.is_shared = shared_version(name_of(tenant, entry.id)) > 0;
     return entry;
 }
 
-std::optional<Document> DocumentDb::find(std::string_view tenant, std::string_view id) {
+std::optional<Document> DocumentDb::find(std::string_view tenant, std::string_view id, Parts parts) {
     std::optional<Document> found;
     use(/*creates=*/false, [&](Database& database) {
-        sqlite::Query row = database.query(
-            fmt::format("SELECT {}, text FROM {} WHERE tenant = ? AND id = ?", kInfoColumns, kDocuments),
-            tenant, id);
-        if (row.next()) found = Document{.info = read_info(row, tenant), .text = std::string(row.text(10))};
+        sqlite::Query row =
+            database.query(fmt::format("SELECT {}, text, {} FROM {} WHERE tenant = ? AND id = ?",
+                                       kInfoColumns, parts == Parts::text ? "''" : "original", kDocuments),
+                           tenant, id);
+        if (!row.next()) return;
+        const std::span<const std::byte> original = row.blob(kInfoColumnCount + 1);
+        found = Document{.info = read_info(row, tenant),
+                         .text = std::string(row.text(kInfoColumnCount)),
+                         .original = {reinterpret_cast<const char*>(original.data()), original.size()}};
     });
     return found;
 }
@@ -248,6 +246,7 @@ void DocumentDb::transact(const std::function<void()>& work, Purpose purpose) {
         }
         is_in_transaction_ = false;
         transaction.commit();
+        ++generation_;
         reserve_.grow_for(std::exchange(largest_stored_, 0));
     };
     use(/*creates=*/true, in_transaction, purpose);
@@ -305,8 +304,20 @@ void DocumentDb::store(std::string_view tenant, const Document& document) {
                        entry.version, entry.created_at, entry.updated_at, entry.hash, entry.metadata.use,
                        entry.metadata.filename, entry.metadata.purpose, document.text);
         database_->run("REPLACE INTO sources VALUES (?, ?, ?)", tenant, entry.id, entry.metadata.source);
-        largest_stored_ = std::max<uint64_t>(largest_stored_, document.text.size());
+        store_file(tenant, document);
+        largest_stored_ =
+            std::max<uint64_t>(largest_stored_, document.text.size() + document.original.size());
     });
+}
+
+void DocumentDb::store_file(std::string_view tenant, const Document& document) {
+    const FileInfo& file = document.info.metadata.file;
+    database_->run("DELETE FROM files WHERE tenant = ? AND id = ?", tenant, document.info.id);
+    if (file.hash.empty()) return;
+    database_->run("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tenant, document.info.id,
+                   file.hash, file.bytes, file.name, file.media_type, file.encoding, file.extractor,
+                   std::as_bytes(std::span(file.page_starts)), std::as_bytes(std::span(file.unread_pages)),
+                   std::as_bytes(std::span(document.original)));
 }
 
 void DocumentDb::tombstone(std::span<const DocumentVersion> deletions) {
@@ -319,8 +330,8 @@ void DocumentDb::tombstone(std::span<const DocumentVersion> deletions) {
                 continue;
             if (!id.empty()) remember_schema2_version(latest_version(tenant, id));
             record_invalidation(name, tenant, id, version);
-            database_->run("DELETE FROM documents WHERE tenant = ? AND id = ?", tenant, id);
-            database_->run("DELETE FROM sources WHERE tenant = ? AND id = ?", tenant, id);
+            for (const char* table : {"documents", "sources", "files"})
+                database_->run(fmt::format("DELETE FROM {} WHERE tenant = ? AND id = ?", table), tenant, id);
         }
     };
     transact(tombstone_all, Purpose::deletion);
@@ -391,6 +402,12 @@ int64_t DocumentDb::revision() {
     int64_t revision = 0;
     use(/*creates=*/false, [&](Database& database) { revision = database.integer("PRAGMA data_version"); });
     return revision;
+}
+
+int64_t DocumentDb::generation() {
+    const std::scoped_lock lock(mutex_);
+    if (const int64_t now = revision(); now != std::exchange(counted_revision_, now)) ++generation_;
+    return generation_;
 }
 
 }  // namespace reprise::documents

@@ -16,26 +16,9 @@
 #include "base/document_span.h"
 #include "base/sqlite.h"
 #include "documents/document.h"
+#include "documents/space_reserve.h"
 
 namespace reprise::documents {
-
-/// A file that only reserves disk space. Deleting a document needs a journal as large as its text, and
-/// releasing the reserve makes room for that on a full disk. No call fails: without free space, the reserve
-/// is just smaller.
-class SpaceReserve {
-public:
-    explicit SpaceReserve(std::filesystem::path path) : path_(std::move(path)) {}
-
-    /// Grows until it is large enough for deleting a text of `bytes`.
-    void grow_for(uint64_t bytes);
-
-    /// Frees the space until the next grow_for(). False if none was reserved.
-    bool release();
-
-private:
-    std::filesystem::path path_;
-    uint64_t wanted_ = 0;
-};
 
 std::string hash_of(std::string_view text);
 
@@ -64,10 +47,12 @@ public:
     /// use, or empty.
     explicit DocumentDb(const std::filesystem::path& store, std::string remote = "");
 
-    /// Does not check the text against its hash.
-    std::optional<Document> find(std::string_view tenant, std::string_view id);
+    enum class Parts : uint8_t { text, text_and_original };
 
-    /// Sorted by id.
+    /// Does not check the text or the original against its hash.
+    std::optional<Document> find(std::string_view tenant, std::string_view id, Parts parts = Parts::text);
+
+    /// Sorted by id. The range's patterns are left to the caller.
     std::vector<DocumentInfo> list(std::string_view tenant, const DocumentRange& range = {});
 
     /// The tenants that have a document.
@@ -111,6 +96,9 @@ public:
     /// Changes whenever another process has changed the file.
     int64_t revision();
 
+    /// Changes whenever any process has, this one included.
+    int64_t generation();
+
 private:
     /// Calls `work` with the open database. If there is no file, it creates one if `creates`, and else does
     /// nothing.
@@ -124,6 +112,7 @@ private:
     [[nodiscard]] DocumentInfo read_info(const sqlite::Query& row, std::string_view tenant);
     void record_invalidation(const DocumentName& name, std::string_view tenant, std::string_view id,
                              int64_t version);
+    void store_file(std::string_view tenant, const Document& document);
     void find_twin(Invalidation& invalidation, std::string_view hash);
 
     std::filesystem::path path_;
@@ -131,8 +120,10 @@ private:
     SpaceReserve reserve_;
     std::recursive_mutex mutex_;
     std::unique_ptr<sqlite::Database> database_;
-    uint64_t largest_stored_ = 0;  ///< The longest text of the open transaction.
-    bool is_view_ = false;         ///< See view_as_current_schema().
+    int64_t generation_ = 0;
+    int64_t counted_revision_ = 0;  ///< The last that `generation_` has counted.
+    uint64_t largest_stored_ = 0;   ///< The largest document of the open transaction.
+    bool is_view_ = false;          ///< See view_as_current_schema().
     bool is_in_transaction_ = false;
     bool is_damaged_ = false;
 };

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/utf8.h"
 #include "documents/invalidation_worker.h"
 
 namespace reprise::documents {
@@ -22,10 +22,12 @@ int64_t version_after(int64_t known) {
     return std::max(known + 1, unix_nanoseconds());
 }
 
-[[noreturn]] void fail_unknown(std::string_view id) {
+[[noreturn]] void fail_damaged_document(std::string_view id) {
     throw Error(
-        ErrorKind::not_found,
-        fmt::format("there is no document \"{}\": `reprise doc ls` and GET /v1/documents list them", id));
+        ErrorKind::unavailable,
+        fmt::format("the document \"{}\" is damaged in documents.db: put it again, or restore the file "
+                    "from a backup",
+                    id));
 }
 
 /// Fails a change if the document is no longer the version `seen`, which must outlive the result.
@@ -37,16 +39,20 @@ Precondition require_unchanged(const DocumentInfo& seen) {
     };
 }
 
-/// Sets the version, times and source of `document`, which succeeds `earlier`. `known` is the highest version
-/// that its id has had.
+/// Sets the version, times, source and file of `document`, which succeeds `earlier`. `known` is the highest
+/// version that its id has had.
 Change assign_version(Document& document, const std::optional<Document>& earlier, int64_t known) {
     DocumentInfo& entry = document.info;
     const bool is_same = earlier && earlier->text == document.text && earlier->info.hash == entry.hash;
     const bool has_times = entry.created_at != 0;
     if (entry.metadata.source.empty() && !has_times)
         entry.metadata.source = is_same ? earlier->info.metadata.source : kUpload;
-    const bool is_unchanged =
-        is_same && earlier->info.metadata == entry.metadata && earlier->info.version == known;
+    if (is_same && entry.metadata.file.hash.empty()) {
+        entry.metadata.file = earlier->info.metadata.file;
+        document.original = earlier->original;
+    }
+    const bool is_unchanged = is_same && earlier->info.metadata == entry.metadata &&
+                              earlier->original == document.original && earlier->info.version == known;
     entry.version = is_unchanged ? known : version_after(known);
     if (is_same || !has_times)
         entry.updated_at = is_same ? earlier->info.updated_at : entry.version / kNanoseconds;
@@ -56,15 +62,6 @@ Change assign_version(Document& document, const std::optional<Document>& earlier
 }
 
 }  // namespace
-
-void require_valid_id(std::string_view id) {
-    const bool has_control =
-        std::ranges::any_of(id, [](char byte) { return static_cast<uint8_t>(byte) < ' ' || byte == '\x7F'; });
-    if (id.empty() || id.size() > 255 || has_control || !utf8::is_valid(id)) {
-        throw Error(ErrorKind::invalid,
-                    "a document's id must be 1 to 255 bytes of UTF-8 with no control character");
-    }
-}
 
 class DocumentStore::Impl {
 public:
@@ -98,7 +95,7 @@ public:
         const std::string& id = wanted.info.id;
         Stored stored;
         change(tenant, id, wanted.text, tokens, [&](const Replica::Status& remote) {
-            const std::optional<Document> earlier = db.find(tenant, id);
+            const std::optional<Document> earlier = db.find(tenant, id, DocumentDb::Parts::text_and_original);
             if (condition) condition(earlier ? &earlier->info : nullptr);
             Document document = wanted;
             if (replica) document.info.is_shared = should_share(tenant, wanted.info, earlier, remote);
@@ -111,6 +108,65 @@ public:
             stored.info = std::move(document.info);
         });
         return stored;
+    }
+
+    Document get(std::string_view tenant, std::string_view id, DocumentDb::Parts parts) {
+        const int64_t fetched_at = unix_nanoseconds();
+        if (replica) {
+            const int64_t known = db.latest_version(tenant, id).version;
+            const Replica::Status remote = replica->refresh(tenant, id, /*is_required=*/known == 0);
+            if (remote.is_unreadable) {
+                throw Error(
+                    ErrorKind::unavailable,
+                    fmt::format("the document \"{}\" cannot be fetched from the remote cache: try again, or "
+                                "put it again",
+                                id));
+            }
+            if (known > 0 && remote.version > known) invalidation_worker.catch_up();
+        }
+        std::optional<Document> found = db.find(tenant, id, parts);
+        if (!found) fail_unknown(id);
+        if (hash_of(found->text) != found->info.hash) fail_damaged_document(id);
+        found->info.fetched_at = fetched_at;
+        return *std::move(found);
+    }
+
+    std::optional<DocumentInfo> find_info(std::string_view tenant, std::string_view id) {
+        std::vector<DocumentInfo> first = db.list(tenant, {.prefix = std::string(id), .limit = 1});
+        return first.empty() || first.front().id != id ? std::nullopt
+                                                       : std::optional(std::move(first.front()));
+    }
+
+    void refresh_if_changed(std::string_view tenant) const {
+        if (replica) replica->refresh_if_changed(tenant);
+    }
+
+    std::vector<DocumentInfo> select(std::string_view tenant, std::span<const std::string> patterns,
+                                     bool globs_must_match) {
+        if (replica && patterns.size() == 1 && !is_glob(patterns[0]) && is_ascii(patterns[0])) {
+            // One document is no reason to download all the others.
+            replica->refresh(tenant, patterns[0],
+                             /*is_required=*/db.latest_version(tenant, patterns[0]).version == 0);
+        } else {
+            refresh_if_changed(tenant);
+        }
+        std::optional<std::vector<DocumentInfo>> all;  // Listed only for a pattern that is no id.
+        std::vector<DocumentInfo> selected;
+        std::set<std::string> ids;
+        const auto add = [&](const DocumentInfo& info) {
+            if (ids.insert(info.id).second) selected.push_back(info);
+        };
+        for (const std::string& pattern : patterns) {
+            if (const std::optional<DocumentInfo> exact = find_info(tenant, pattern)) {
+                add(*exact);
+                continue;
+            }
+            if (!all) all = db.list(tenant);
+            const std::vector<const DocumentInfo*> matches = find_matching(*all, pattern);
+            if (matches.empty() && (globs_must_match || !is_glob(pattern))) fail_unknown(pattern, *all);
+            for (const DocumentInfo* match : matches) add(*match);
+        }
+        return selected;
     }
 
     DocumentDb db;
@@ -140,13 +196,18 @@ DocumentStore::~DocumentStore() = default;
 DocumentStore::Stored DocumentStore::put(std::string_view tenant, std::string_view id, std::string_view text,
                                          const DocumentMetadata& metadata, const Precondition& condition,
                                          TokenSpan tokens) {
-    require_valid_id(id);
-    const Document document{.info = {.id = std::string(id),
-                                     .bytes = std::ssize(text),
-                                     .hash = hash_of(text),
-                                     .metadata = metadata,
-                                     .fetched_at = unix_nanoseconds()},
-                            .text = std::string(text)};
+    return put(tenant, {.info = {.id = std::string(id), .metadata = metadata}, .text = std::string(text)},
+               condition, tokens);
+}
+
+DocumentStore::Stored DocumentStore::put(std::string_view tenant, Document document,
+                                         const Precondition& condition, TokenSpan tokens) {
+    DocumentInfo& info = document.info;
+    require_valid_id(info.id);
+    info.bytes = std::ssize(document.text);
+    info.hash = hash_of(document.text);
+    info.is_shared = std::nullopt;
+    info.fetched_at = unix_nanoseconds();
     Stored stored = impl_->put(tenant, document, condition, tokens);
     if (stored.info.is_shared == false)
         log::warning("a document stays in this store alone, as the remote has another text under its id");
@@ -156,7 +217,7 @@ DocumentStore::Stored DocumentStore::put(std::string_view tenant, std::string_vi
 DocumentInfo DocumentStore::share(std::string_view tenant, std::string_view id) {
     if (!impl_->replica)
         throw Error(ErrorKind::invalid, "there is no remote to share a document with: give --cache-remote");
-    Document document = get(tenant, id);
+    Document document = get_with_original(tenant, id);
     document.info.is_shared = true;
     DocumentInfo entry = impl_->put(tenant, document, require_unchanged(document.info), {}).info;
     if (entry.is_shared == true) return entry;
@@ -168,7 +229,7 @@ DocumentInfo DocumentStore::share(std::string_view tenant, std::string_view id) 
 }
 
 void DocumentStore::move(std::string_view from, std::string_view to, std::string_view id) {
-    const Document document = get(from, id);
+    const Document document = get_with_original(from, id);
     if (impl_->db.is_shared_elsewhere(name_of(from, id))) {
         throw Error(
             ErrorKind::invalid,
@@ -186,31 +247,34 @@ void DocumentStore::move(std::string_view from, std::string_view to, std::string
 }
 
 Document DocumentStore::get(std::string_view tenant, std::string_view id) {
-    const int64_t fetched_at = unix_nanoseconds();
-    DocumentDb& db = impl_->db;
-    if (Replica* replica = impl_->replica.get()) {
-        const int64_t known = db.latest_version(tenant, id).version;
-        const Replica::Status remote = replica->refresh(tenant, id, /*is_required=*/known == 0);
-        if (remote.is_unreadable) {
-            throw Error(
-                ErrorKind::unavailable,
-                fmt::format("the document \"{}\" cannot be fetched from the remote cache: try again, or "
-                            "put it again",
-                            id));
-        }
-        if (known > 0 && remote.version > known) impl_->invalidation_worker.catch_up();
-    }
-    std::optional<Document> found = db.find(tenant, id);
-    if (!found) fail_unknown(id);
-    if (hash_of(found->text) != found->info.hash) {
-        throw Error(
-            ErrorKind::unavailable,
-            fmt::format("the document \"{}\" is damaged in documents.db: put it again, or restore the "
-                        "file from a backup",
-                        id));
-    }
-    found->info.fetched_at = fetched_at;
-    return *std::move(found);
+    return impl_->get(tenant, id, DocumentDb::Parts::text);
+}
+
+Document DocumentStore::get_with_original(std::string_view tenant, std::string_view id) {
+    Document found = impl_->get(tenant, id, DocumentDb::Parts::text_and_original);
+    if (found.info.has_original() && hash_of(found.original) != found.info.metadata.file.hash)
+        fail_damaged_document(id);
+    return found;
+}
+
+Document DocumentStore::lookup(std::string_view tenant, std::string_view name) try {
+    return get(tenant, spelling_of(tenant, name));
+} catch (const Error& failure) {
+    if (failure.kind() != ErrorKind::not_found) throw;
+    fail_unknown(name, list_local(tenant));
+}
+
+std::string DocumentStore::spelling_of(std::string_view tenant, std::string_view name) {
+    if (is_ascii(name) || impl_->find_info(tenant, name)) return std::string(name);
+    impl_->refresh_if_changed(tenant);
+    const std::vector<DocumentInfo> all = list_local(tenant);
+    const DocumentInfo* found = find_named(all, name);
+    return std::string(found != nullptr ? found->id : name);
+}
+
+std::vector<DocumentInfo> DocumentStore::select(std::string_view tenant,
+                                                std::span<const std::string> patterns) {
+    return impl_->select(tenant, patterns, /*globs_must_match=*/true);
 }
 
 void DocumentStore::remove(std::string_view tenant, std::string_view id, const Precondition& condition) {
@@ -218,11 +282,11 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
     if (const DocumentVersion known = db.latest_version(tenant, id); known.is_deleted) {
         if (known.version > 0)
             impl_->invalidation_worker.repeat_purge(known.name);  // The last purge may have been interrupted.
-        if (!impl_->replica) fail_unknown(id);                    // Before a database file would be created.
+        if (!impl_->replica) fail_unknown(id, db.list(tenant));   // Before a database file would be created.
     }
     impl_->change(tenant, id, std::nullopt, {}, [&](const Replica::Status& remote) {
         const std::optional<Document> present = db.find(tenant, id);
-        if (!present && !remote.is_unreadable) fail_unknown(id);
+        if (!present && !remote.is_unreadable) fail_unknown(id, db.list(tenant));
         if (condition) condition(present ? &present->info : nullptr);
         DocumentVersion deletion{
             .name = name_of(tenant, id),
@@ -239,8 +303,17 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
 }
 
 std::vector<DocumentInfo> DocumentStore::list(std::string_view tenant, const DocumentRange& range) {
-    if (impl_->replica) impl_->replica->refresh_all(tenant);
-    return impl_->db.list(tenant, range);
+    if (range.patterns.empty()) {
+        if (impl_->replica) impl_->replica->refresh_all(tenant);
+        return impl_->db.list(tenant, range);
+    }
+    std::vector<DocumentInfo> found = impl_->select(tenant, range.patterns, /*globs_must_match=*/false);
+    std::erase_if(found, [&](const DocumentInfo& info) {
+        return !info.id.starts_with(range.prefix) || info.id <= range.after;
+    });
+    std::ranges::sort(found, {}, &DocumentInfo::id);
+    found.resize(std::min(found.size(), range.limit.value_or(found.size())));
+    return found;
 }
 
 std::vector<DocumentInfo> DocumentStore::list_local(std::string_view tenant) {
@@ -269,6 +342,11 @@ std::vector<TenantTotals> DocumentStore::tenants() {
 
 int64_t DocumentStore::revision() {
     return impl_->db.revision();
+}
+
+int64_t DocumentStore::generation(std::string_view tenant) {
+    impl_->refresh_if_changed(tenant);
+    return impl_->db.generation();
 }
 
 std::shared_ptr<void> DocumentStore::watch(Listener listener) {

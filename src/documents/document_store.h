@@ -13,15 +13,13 @@
 #include "base/document_span.h"
 #include "cache/paged_prompt.h"
 #include "documents/document.h"
+#include "documents/ids.h"
 
 namespace reprise::remote {
 class RemoteStore;
 }
 
 namespace reprise::documents {
-
-/// Throws an Error unless `id` is 1 to 255 bytes of UTF-8 with no control character.
-void require_valid_id(std::string_view id);
 
 /// The users' documents by tenant and id, in the local store and in the remote if there is one. When a change
 /// returns, it is on the disk and in the remote, and the KV state of the text that it replaced or deleted has
@@ -51,14 +49,34 @@ public:
     /// text's for some model, if the caller has them: cached state is then kept for the prefix that the old
     /// and new texts share.
     ///
-    /// If `metadata` has no source, an unchanged text keeps its source, and a new one gets kUpload. A private
-    /// document becomes shared, unless the remote has another text under its id.
+    /// If the metadata has no source or no file, an unchanged text keeps what it had, and a new one gets the
+    /// source kUpload. A private document becomes shared, unless the remote has another text under its id.
+    ///
+    /// Of `document.info`, it takes the id, the metadata, and the times if they are set.
+    Stored put(std::string_view tenant, Document document, const Precondition& condition = {},
+               TokenSpan tokens = {});
+
+    /// The same, for a bare text.
     Stored put(std::string_view tenant, std::string_view id, std::string_view text,
                const DocumentMetadata& metadata = {}, const Precondition& condition = {},
                TokenSpan tokens = {});
 
     /// Throws a `not_found` Error if there is none, as remove() does.
     Document get(std::string_view tenant, std::string_view id);
+    Document get_with_original(std::string_view tenant, std::string_view id);
+
+    // Ids as people type them: a name finds an id that Unicode holds to be the same text, as one in NFC finds
+    // one in NFD. If a name finds nothing, the `not_found` Error suggests the ids that are close to it.
+
+    /// As get(). The result has the id as it is stored.
+    Document lookup(std::string_view tenant, std::string_view name);
+
+    /// The id as it is stored, or `name` if there is no such document.
+    std::string spelling_of(std::string_view tenant, std::string_view name);
+
+    /// The documents that these names and globs find, each once, in the order of the patterns and then of
+    /// id. A pattern that is an id is not read as a glob. Each must find something.
+    std::vector<DocumentInfo> select(std::string_view tenant, std::span<const std::string> patterns);
 
     void remove(std::string_view tenant, std::string_view id, const Precondition& condition = {});
 
@@ -71,7 +89,7 @@ public:
     /// document.
     void move(std::string_view from, std::string_view to, std::string_view id);
 
-    /// Sorted by id.
+    /// Sorted by id. The range's patterns are read as by select(), but a glob need not find anything.
     std::vector<DocumentInfo> list(std::string_view tenant, const DocumentRange& range = {});
 
     /// As list(), but it leaves out the documents that only the remote has.
@@ -91,6 +109,10 @@ public:
 
     /// Changes whenever another process has changed the store's documents.
     int64_t revision();
+
+    /// Changes whenever any process has, this one included. It first fetches the tenant's new documents from
+    /// the remote, and is quick if there are none.
+    int64_t generation(std::string_view tenant);
 
     /// Until the result is destroyed, calls `listener` for each deleted or replaced text, before its state is
     /// removed from the disk: at once if this object made the change, and within about a second if another

@@ -145,11 +145,30 @@ bool Replica::has_text(const DocumentName& name, int64_t version, std::string_vi
 }
 
 void Replica::refresh_all(std::string_view tenant) {
+    store_->attempt([&](Bucket& bucket) { pull_tenant(bucket, tenant); });
+}
+
+void Replica::refresh_if_changed(std::string_view tenant) {
     store_->attempt([&](Bucket& bucket) {
-        const Timeout timeout{.idle = remote::kReadTimeout};
-        pull_changes(bucket, list_versions(bucket, to_hex(tag_of(tenant)), timeout), /*includes_new=*/true,
-                     timeout);
+        Refresh now{.change_marker = read_change_marker(bucket, {.idle = remote::kReadTimeout}),
+                    .time = remote::Clock::now()};
+        std::unique_lock lock(refreshes_mutex_);
+        Refresh& last = refreshes_[std::string(tenant)];
+        if (!now.change_marker.empty() && now.change_marker == last.change_marker &&
+            now.time - last.time < kMaxSyncInterval) {
+            return;
+        }
+        lock.unlock();
+        pull_tenant(bucket, tenant);
+        lock.lock();
+        last = std::move(now);
     });
+}
+
+void Replica::pull_tenant(Bucket& bucket, std::string_view tenant) {
+    const Timeout timeout{.idle = remote::kReadTimeout};
+    pull_changes(bucket, list_versions(bucket, to_hex(tag_of(tenant)), timeout), /*includes_new=*/true,
+                 timeout);
 }
 
 /// Downloads texts and stores them. False if one was missing or damaged.
@@ -238,7 +257,8 @@ bool Replica::push_changes(Bucket& bucket, const Versions& remote, const Timeout
     }
     bool has_uploaded = !deletions.empty();
     for (DocumentVersion& doc : texts) {
-        const std::optional<Document> document = db_.find(doc.tenant, doc.id);
+        const std::optional<Document> document =
+            db_.find(doc.tenant, doc.id, DocumentDb::Parts::text_and_original);
         if (!document || document->info.is_shared != true || document->info.hash != hash_of(document->text))
             continue;
         has_uploaded = true;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -45,6 +46,9 @@ public:
     /// Updates all of a tenant's documents from the remote, if it can be reached.
     void refresh_all(std::string_view tenant);
 
+    /// The same, but it takes one small read if no server has changed a document since its last call.
+    void refresh_if_changed(std::string_view tenant);
+
     // These two throw an `unavailable` Error unless the remote has stored the change.
     void publish(std::string_view tenant, const Document& document);
     void publish_deletion(const DocumentName& name, int64_t version);
@@ -63,6 +67,7 @@ private:
     void reconcile(DocumentVersion& known, const DocumentVersion& newest);
     bool download(remote::Bucket& bucket, std::span<const DocumentVersion> wanted,
                   const remote::Timeout& timeout);
+    void pull_tenant(remote::Bucket& bucket, std::string_view tenant);
     void pull_changes(remote::Bucket& bucket, const Versions& remote, bool includes_new,
                       const remote::Timeout& timeout);
     bool push_changes(remote::Bucket& bucket, const Versions& remote, const remote::Timeout& timeout);
@@ -70,6 +75,13 @@ private:
 
     std::shared_ptr<remote::RemoteStore> store_;
     DocumentDb& db_;
+
+    struct Refresh {
+        std::string change_marker;
+        remote::Clock::time_point time;
+    };
+    std::mutex refreshes_mutex_;
+    std::map<std::string, Refresh> refreshes_;  ///< The last that refresh_if_changed() made, by tenant.
 
     // As of the last full comparison in sync().
     std::string change_marker_;

@@ -56,6 +56,23 @@ constexpr std::array kSteps{
     CREATE INDEX documents_by_hash ON documents (tenant, hash);
     ALTER TABLE retirements ADD COLUMN hash TEXT NOT NULL DEFAULT '';
     )",
+    // The lists of pages are arrays of 64-bit numbers. An original that is the text itself is left empty.
+    R"(
+    CREATE TABLE files (
+        tenant       TEXT    NOT NULL,
+        id           TEXT    NOT NULL,
+        file_hash    TEXT    NOT NULL,
+        file_bytes   INTEGER NOT NULL,
+        file_name    TEXT    NOT NULL,
+        media_type   TEXT    NOT NULL,
+        encoding     TEXT    NOT NULL,
+        extractor    INTEGER NOT NULL,
+        page_starts  BLOB    NOT NULL,
+        unread_pages BLOB    NOT NULL,
+        original     BLOB    NOT NULL,
+        PRIMARY KEY (tenant, id)
+    ) STRICT;
+    )",
 };
 
 constexpr uint32_t kCurrentSchema = kOldestSchema + kSteps.size() - 1;
@@ -70,6 +87,8 @@ void view_as_current_schema(sqlite::Database& database) {
     database.script(R"(
         CREATE TEMP TABLE sources (tenant, id, source);
         CREATE TEMP TABLE shared (name, remote, version);
+        CREATE TEMP TABLE files (tenant, id, file_hash, file_bytes, file_name, media_type, encoding, extractor,
+                                 page_starts, unread_pages, original);
         CREATE TEMP VIEW retirements AS SELECT serial, name, tenant, version, '' AS hash FROM main.retirements;
         PRAGMA query_only = ON;
     )");

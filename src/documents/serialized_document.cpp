@@ -1,9 +1,10 @@
 #include "documents/serialized_document.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "base/strings.h"
 #include "documents/document_db.h"
@@ -12,16 +13,29 @@ namespace reprise::documents {
 namespace {
 
 // The format is this line, then each field as "LENGTH:BYTES\n", and then the SHA-256 of all that in
-// hexadecimal. The last field, the source, is omitted if it is empty, and a reader ignores any fields after
-// it.
+// hexadecimal. Fields are only ever added at the end, and a reader ignores those that it does not know. So
+// the first release, which wrote nine, reads the text of any document.
 constexpr std::string_view kMagicLine = "Reprise document 1\n";
-constexpr size_t kFields = 10;
+constexpr size_t kRequiredFields = 9;
+constexpr size_t kFields = 19;
 constexpr size_t kHashDigits = 64;
+
+int64_t number_in(std::string_view field) {
+    return parse_number<int64_t>(field, 10).value_or(0);
+}
+
+std::vector<size_t> numbers_in(std::string_view field) {
+    std::vector<size_t> numbers;
+    for (const auto digits : std::views::split(field, ' '))
+        numbers.push_back(number_in(std::string_view(digits)));
+    return numbers;
+}
 
 }  // namespace
 
 std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
     const DocumentInfo& entry = document.info;
+    const FileInfo& file = entry.metadata.file;
     std::string text(kMagicLine);
     const auto add = [&](std::string_view field) { text += fmt::format("{}:{}\n", field.size(), field); };
     add(tenant);
@@ -32,7 +46,18 @@ std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
     add(entry.metadata.filename);
     add(entry.metadata.purpose);
     add(document.text);
-    if (!entry.metadata.source.empty()) add(entry.metadata.source);
+    if (!entry.metadata.source.empty() || !file.hash.empty()) add(entry.metadata.source);
+    if (!file.hash.empty()) {
+        add(file.hash);
+        add(std::to_string(file.bytes));
+        add(file.name);
+        add(file.media_type);
+        add(file.encoding);
+        add(std::to_string(file.extractor));
+        add(fmt::to_string(fmt::join(file.page_starts, " ")));
+        add(fmt::to_string(fmt::join(file.unread_pages, " ")));
+        add(document.original);
+    }
     text += hash_of(text);
     return {std::from_range, std::as_bytes(std::span(text))};
 }
@@ -45,27 +70,35 @@ std::optional<SerializedDocument> unpack(std::span<const std::byte> bytes) {
     }
     rest.remove_prefix(kMagicLine.size());
     std::array<std::string, kFields> fields;
-    for (std::string& field : fields) {
-        if (&field == &fields.back() && rest.size() == kHashDigits) break;
+    for (size_t index = 0; index < kFields && (index < kRequiredFields || rest.size() != kHashDigits);
+         ++index) {
         const size_t colon = rest.find(':');
         const std::optional<size_t> size = parse_number<size_t>(rest.substr(0, colon), 10);
         if (!size || colon == std::string_view::npos || *size >= rest.size() - colon - 1) return std::nullopt;
-        field = rest.substr(colon + 1, *size);
+        fields.at(index) = rest.substr(colon + 1, *size);
         rest.remove_prefix(colon + 1 + *size + 1);
     }
-    auto& [tenant, id, version, created_at, updated_at, use, filename, purpose, text, source] = fields;
-    const auto number = [](const std::string& digits) {
-        return parse_number<int64_t>(digits, 10).value_or(0);
-    };
+    auto& [tenant, id, version, created_at, updated_at, use, filename, purpose, text, source, file_hash,
+           file_bytes, file_name, media_type, encoding, extractor, page_starts, unread_pages, original] =
+        fields;
     DocumentInfo entry{.id = id,
                        .bytes = std::ssize(text),
-                       .created_at = number(created_at),
-                       .updated_at = number(updated_at),
+                       .created_at = number_in(created_at),
+                       .updated_at = number_in(updated_at),
                        .hash = hash_of(text),
                        .metadata = {.use = use, .filename = filename, .purpose = purpose, .source = source},
-                       .version = number(version)};
-    return SerializedDocument{.tenant = tenant,
-                              .document = {.info = std::move(entry), .text = std::move(text)}};
+                       .version = number_in(version)};
+    entry.metadata.file = {.hash = file_hash,
+                           .bytes = number_in(file_bytes),
+                           .name = file_name,
+                           .media_type = media_type,
+                           .encoding = encoding,
+                           .extractor = number_in(extractor),
+                           .page_starts = numbers_in(page_starts),
+                           .unread_pages = numbers_in(unread_pages)};
+    return SerializedDocument{
+        .tenant = tenant,
+        .document = {.info = std::move(entry), .text = std::move(text), .original = std::move(original)}};
 }
 
 }  // namespace reprise::documents

@@ -17,6 +17,8 @@ struct SerializedDocument {
     Document document;
 };
 
+/// `document` must have its original, which travels in the same object and so is replaced and deleted with
+/// it.
 std::vector<std::byte> pack(std::string_view tenant, const Document& document);
 
 /// Nothing if `bytes` are damaged, or of a newer format.

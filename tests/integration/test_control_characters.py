@@ -15,7 +15,7 @@ SPELLED = r"a\u{1b}]0;title\u{7}\u{9b}2J\u{202e}\r\nerror: b"
 
 def test_an_error_spells_out_the_controls_in_a_name(home, tmp_path):
     (tmp_path / "folder").mkdir()
-    (tmp_path / "folder" / HOSTILE).write_bytes(b"")
+    (tmp_path / "folder" / HOSTILE).write_bytes(b"%PDF-1.4 cut short")
     assert SPELLED in only_error(home.run("ask", HOSTILE, "ban?", cwd=tmp_path), 3)
     assert SPELLED in only_error(home.run("doc", "sync", "folder", "--log-file", "log", cwd=tmp_path), 2)
     assert SPELLED in (tmp_path / "log").read_text()

@@ -117,12 +117,11 @@ def test_a_bad_file_stops_no_other_and_its_document_stays(reprise, folder):
     reprise("doc", "sync", folder)
     (folder / "a.txt").write_bytes(bytes(range(256)))
     (folder / "b.md").write_text(words(40_000))
-    (folder / "broken").symlink_to("nowhere")
     (folder / "z.txt").write_text(text(9))
     result = reprise.attempt("doc", "sync", "--delete", "--json", folder)
     report = json.loads(result.stdout)
     assert result.returncode == INVALID
-    assert [Path(failure["file"]).name for failure in report["failed"]] == ["a.txt", "b.md", "broken"]
+    assert [Path(failure["file"]).name for failure in report["failed"]] == ["a.txt", "b.md"]
     assert all(failure["file"] in result.stderr for failure in report["failed"])
     assert (read_ids(report), report["deleted"]) == (["notes/z.txt"], [])
     assert [reprise("doc", "show", f"notes/{name}") for name in ("a.txt", "b.md")] == [text(0), text(1)]

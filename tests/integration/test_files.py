@@ -15,15 +15,17 @@ TEXT = words(300) + "\n"
 
 def test_the_openai_sdk_keeps_files_among_the_documents(server):
     files = server.sdk().files
-    made = files.create(file=("é.txt", TEXT.replace("\n", "\r\n").encode("utf-16")), purpose="assistants")
+    original = TEXT.replace("\n", "\r\n").encode("utf-16")
+    made = files.create(file=("é.txt", original), purpose="assistants")
     assert (made.object, made.filename, made.bytes, made.purpose) == (
         "file",
         "é.txt",
-        len(TEXT),
+        len(original),
         "assistants",
     )
     assert files.retrieve(made.id) == made
-    assert files.content(made.id).text == server.get(f"/v1/documents/{made.id}")["text"] == TEXT
+    assert files.content(made.id).content == original
+    assert server.get(f"/v1/documents/{made.id}")["text"] == TEXT
 
     for name in ("a", "b/c"):
         server.put(name, "ban")

@@ -1,5 +1,6 @@
 """What users stored with any release must open in this one. The fixtures are never changed, only added to."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -41,6 +42,25 @@ def test_a_saved_slot_restores(serve, serve_cold, file):
     reply = server.complete(SLOT_PROMPT)
     assert restored["n_restored"] >= prompt_length(reply) == cached(reply) + 1
     assert bits(reply) == bits(serve_cold(model=MODEL).complete(SLOT_PROMPT))
+
+
+def test_a_released_store_stays_whole_when_it_gets_its_first_original(serve, home, tmp_path):
+    shutil.copytree(FIXTURES / "store-2", home.store)
+    server, reprise = serve(model=MODEL), Commands(home)
+    before = reprise("doc", "export")
+    assert server.request("GET", "/v1/files/notes/content").text == TEXTS["notes"]
+    (tmp_path / "windows.txt").write_bytes(b"ban\r\n")
+    reprise("doc", "add", "--no-read", tmp_path / "windows.txt")
+    assert server.request("GET", "/v1/files/windows.txt/content").content == b"ban\r\n"
+    assert reprise("doc", "export").split("\n")[:3] == before.split("\n")[:3]
+    assert [json.loads(line)["text"] for line in before.split("\n")[1:3]] == list(TEXTS.values())
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in FIXTURES.glob("shelf-*")))
+def test_an_export_is_imported_whole(home, file):
+    reprise = Commands(home)
+    reprise("doc", "import", FIXTURES / file)
+    assert reprise("doc", "export") == (FIXTURES / file).read_text()
 
 
 def test_a_saved_chat_is_listed_and_goes_on(serve_cold, home):

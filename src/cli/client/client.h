@@ -25,10 +25,7 @@ public:
 };
 
 struct DocumentChange {
-    std::string id;
-    std::string text;
-    std::string use;
-    std::string source;
+    documents::Document document;         ///< With its hash and its original. See DocumentStore::put.
     std::optional<std::string> old_hash;  ///< Of the text that it replaces. If absent, the id must be free.
 };
 
@@ -44,10 +41,12 @@ public:
 
     virtual Json list_documents(const documents::DocumentRange& range) = 0;
     virtual Json get_document(const std::string& id) = 0;
+    /// With its original.
+    virtual documents::Document export_document(const std::string& id) = 0;
     /// Throws as get_document() would, but does not transfer a text that has this hash.
     virtual void check_document(const std::string& id, const std::string& hash) = 0;
-    /// Stores a text without prefilling it. May throw DocumentChanged.
-    virtual Json put_document(const DocumentChange& change) = 0;
+    /// Stores a document without prefilling it. May throw DocumentChanged.
+    virtual Json put_document(DocumentChange change) = 0;
     /// Needs a model. See app::DocumentService::plan.
     virtual Json plan_prefill(std::span<const std::string> ids, bool may_evict) = 0;
     /// Needs a model.

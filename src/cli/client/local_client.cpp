@@ -46,20 +46,21 @@ public:
     }
 
     Json get_document(const std::string& id) override {
-        auto [info, text] = service().store().get(tenant_, id);
-        Json json = describe(std::move(info));
-        json["text"] = std::move(text);
-        return json;
+        app::DocumentService& documents = service();
+        return server::whole_document_json(documents, model_.get(), tenant_,
+                                           documents.store().lookup(tenant_, id));
+    }
+
+    documents::Document export_document(const std::string& id) override {
+        return service().store().get_with_original(tenant_, spelling_of(id));
     }
 
     void check_document(const std::string& id, const std::string& /*hash*/) override {
         service().store().get(tenant_, id);
     }
 
-    Json put_document(const DocumentChange& change) override {
-        const app::DocumentUpload upload{.id = change.id,
-                                         .text = change.text,
-                                         .metadata = {.use = change.use, .source = change.source},
+    Json put_document(DocumentChange change) override {
+        const app::DocumentUpload upload{.document = std::move(change.document),
                                          .prefills = false,
                                          .precondition = unchanged_since(change.old_hash)};
         return describe(service().put(model_.get(), tenant_, upload, {}).info);
@@ -82,12 +83,13 @@ public:
     }
 
     Json share_document(const std::string& id) override {
-        return describe(service().store().share(tenant_, id));
+        return describe(service().store().share(tenant_, spelling_of(id)));
     }
 
     Json delete_document(const std::string& id, const std::optional<std::string>& hash) override {
-        service().remove(model_.get(), tenant_, id, hash ? unchanged_since(hash) : nullptr);
-        return server::deleted_json(id);
+        const std::string stored_id = spelling_of(id);
+        service().remove(model_.get(), tenant_, stored_id, hash ? unchanged_since(hash) : nullptr);
+        return server::deleted_json(stored_id);
     }
 
     /// RAM and the budgets belong to a running process, so they are missing here. Whoever can read the store
@@ -172,6 +174,8 @@ private:
                 std::make_unique<app::DocumentService>(runtime_.store, runtime_.remote, cache_.request_log());
         return *documents_;
     }
+
+    std::string spelling_of(const std::string& id) { return service().store().spelling_of(tenant_, id); }
 
     /// Does not check for a stop signal, since a change that was made must be reported.
     Json describe(documents::DocumentInfo info) {

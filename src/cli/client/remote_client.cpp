@@ -6,6 +6,7 @@
 #include "cli/client/client.h"
 #include "cli/client/http_transport.h"
 #include "cli/client/reply_reader.h"
+#include "server/documents/document_export.h"
 
 namespace reprise::cli {
 namespace {
@@ -19,22 +20,27 @@ public:
     Json list_documents(const documents::DocumentRange& range) override {
         ApiCall call{.path = kDocuments, .query = {{"prefix", range.prefix}, {"after", range.after}}};
         if (range.limit) call.query.emplace("limit", std::to_string(*range.limit));
+        for (const std::string& pattern : range.patterns) call.query.emplace("match", pattern);
         return send(call);
     }
 
     Json get_document(const std::string& id) override { return send({.path = kDocuments, .id = id}); }
 
+    documents::Document export_document(const std::string& id) override {
+        const Json reply = send({.path = kDocuments, .id = id, .query = {{"action", "export"}}});
+        return server::read_export(server::Field(reply));
+    }
+
     void check_document(const std::string& id, const std::string& hash) override {
         send({.path = kDocuments, .id = id, .headers = {{"if-none-match", etag(hash)}}});
     }
 
-    Json put_document(const DocumentChange& change) override {
-        ApiCall call{
-            .method = Method::put,
-            .path = kDocuments,
-            .id = change.id,
-            .body = server::to_text({{"text", change.text}, {"for", change.use}, {"cache_prompt", false}}),
-            .query = {{"source", change.source}}};
+    Json put_document(DocumentChange change) override {
+        ApiCall call{.method = Method::post,
+                     .path = kDocuments,
+                     .id = change.document.info.id,
+                     .body = server::to_text(server::export_json(change.document)),
+                     .query = {{"action", "import"}}};
         if (change.old_hash) {
             call.headers.emplace("if-match", etag(*change.old_hash));
         } else {

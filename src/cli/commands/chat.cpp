@@ -16,6 +16,7 @@
 #include "cli/commands/inputs.h"
 #include "cli/commands/pictures.h"
 #include "cli/commands/saved_chats.h"
+#include "cli/commands/stored_inputs.h"
 #include "cli/commands/streamed_answer.h"
 #include "cli/exit_status.h"
 #include "cli/signals.h"
@@ -86,7 +87,7 @@ private:
 /// A conversation, which is saved whenever it changes.
 class Conversation {
 public:
-    /// Takes up a saved one if the options name it, and adds the documents that are new to it.
+    /// Takes up a saved one if the options name it, and reads the files that they name.
     explicit Conversation(const Options& options)
         : options_(options),
           saved_chats_(options.runtime.store, tenant_of(options.client)),
@@ -95,10 +96,9 @@ public:
         request_ = saved_chats_.load(name_);
         is_saved_ = !request_.is_null();
         if (!is_saved_) request_ = {{"document", Json::array()}, {"messages", Json::array()}};
-        Inputs inputs = read_files(options.arguments, options.client.images);
+        Inputs inputs = read_files(options.arguments, options.client);
         pictures_ = std::move(inputs.pictures);
-        activity_ = activity_for(options.client.documents, inputs.texts);
-        add_documents(document_field(options.client.documents, inputs.texts));
+        texts_ = std::move(inputs.texts);
         for (const Json& system : opening_messages(options.client)) {
             if (!messages().empty() && messages().front()["role"] == "system") messages().erase(0);
             messages().insert(messages().begin(), system);
@@ -107,11 +107,14 @@ public:
 
     [[nodiscard]] bool needs_vision() const { return !pictures_.empty() || has_pictures(request_); }
 
-    /// Prefills the documents now, so that a wrong id shows at once and the first answer is as quick as the
+    /// Adds the documents that are new to it. Prefills them now, so that the first answer is as quick as the
     /// others.
-    void prefill_documents(Client& client) const {
+    void prefill_documents(Client& client) {
+        const std::vector<std::string> ids = current_documents(client, options_, options_.client.documents);
+        add_documents(document_field(ids, texts_));
         if (request_["document"].empty()) return;
-        remark(reuse_report(prefill(client, kChatRoute, chat_about(request_["document"]), activity_)));
+        remark(reuse_report(
+            prefill(client, kChatRoute, chat_about(request_["document"]), activity_for(ids, texts_))));
     }
 
     /// Shows where the conversation stood, and lets the up arrow find its questions.
@@ -212,7 +215,7 @@ private:
     const Options& options_;
     SavedChats saved_chats_;
     std::string name_;
-    std::string activity_;  ///< For the progress bar, while the documents are read.
+    std::vector<Input> texts_;  ///< Of the command line's files.
     Json request_;
     std::vector<Picture> pictures_;  ///< For the next question.
     bool is_saved_ = false;

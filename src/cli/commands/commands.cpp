@@ -40,19 +40,33 @@ man bash | reprise doc add --id bash -)"},
      "Keep the documents in step with a folder",
      R"(reprise doc sync ~/notes
 reprise doc sync --delete --dry-run ~/notes
-reprise doc sync --delete ~/notes --url localhost:8080)"},
-    {Command::doc_ls, list_documents, "doc ls", "", 0, 0, "List the documents",
+reprise doc sync --include '*.md' --exclude drafts ~/project
+reprise doc sync --delete --watch ~/notes --url localhost:8080)"},
+    {Command::doc_ls, list_documents, "doc ls", "[GLOB...]", 0, kAny, "List the documents",
      R"(reprise doc ls
+reprise doc ls '*.pdf'
 reprise doc ls --prefix notes/ --limit 50
 reprise doc ls -m model.gguf    # With their tokens, and what is cached)"},
     {Command::doc_show, show_document, "doc show", "ID", 1, 1, "Print a document's text",
      "reprise doc show report.pdf | less"},
     {Command::doc_rm, remove_documents, "doc rm", "ID...", 1, kAny,
-     "Remove documents, and their state under every model", "reprise doc rm report.pdf notes.md"},
+     "Remove documents, and their state under every model", R"(reprise doc rm report.pdf notes.md
+reprise doc rm 'drafts/*')"},
     {Command::doc_share, share_documents, "doc share", "[ID...]", 0, kAny,
      "Upload to the remote the documents that were stored without it",
      R"(reprise doc share report.pdf --url localhost:8080
 reprise doc share --cache-remote redis://localhost    # All of them)"},
+    {Command::doc_convert, convert_documents, "doc convert", "[ID...]", 0, kAny,
+     "Read documents again from the originals that are kept with them",
+     R"(reprise doc convert    # All of them, after an upgrade or after installing tesseract
+reprise doc convert --encoding windows-1250 'letters/*')"},
+    {Command::doc_export, export_shelf, "doc export", "[FILE]", 0, 1,
+     "Write the documents, chats and vector stores to one file",
+     R"(reprise doc export shelf.jsonl
+reprise doc export --url localhost:8080 | gzip > shelf.jsonl.gz)"},
+    {Command::doc_import, import_shelf, "doc import", "[FILE]", 0, 1, "Add what `doc export` has written",
+     R"(reprise doc import shelf.jsonl
+zcat shelf.jsonl.gz | reprise doc import --url localhost:8080)"},
     {Command::chats_ls, list_chats, "chats ls", "", 0, 0, "List the saved conversations", "reprise chats ls"},
     {Command::chats_rm, remove_chats, "chats rm", "NAME...", 1, kAny,
      "Remove saved conversations. `cache clear` removes their cached state", "reprise chats rm contract"},

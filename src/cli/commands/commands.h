@@ -15,6 +15,7 @@ using Run = int(const Options& options);
 
 Run run_ask, run_chat, run_serve, run_check, run_warm;
 Run add_documents, sync_documents, list_documents, show_document, remove_documents, share_documents;
+Run convert_documents, export_shelf, import_shelf;
 Run list_chats, remove_chats, list_tenants, move_documents;
 Run show_cache, explain_misses, clear_cache, verify_cache;
 Run print_completion, print_reference;

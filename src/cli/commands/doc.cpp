@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/ingest.h"
 #include "cli/commands/inputs.h"
+#include "cli/commands/stored_inputs.h"
 #include "cli/exit_status.h"
 #include "cli/terminal/terminal.h"
-#include "documents/document_store.h"
+#include "documents/ids.h"
 
 namespace reprise::cli {
 namespace {
@@ -36,6 +38,35 @@ std::string cached_text(const Json& entry) {
     return percent == 0 ? "no" : fmt::format("{}%", percent);
 }
 
+/// An id says little of an upload, and nothing of pages that are missing.
+std::string described_id(const Json& entry) {
+    std::string text = entry.at("id");
+    if (const Json& name = entry.at("filename"); !name.is_null()) text += "  " + name.get<std::string>();
+    if (const size_t unread = entry.at("unread_pages").size(); unread > 0)
+        text += fmt::format("  ({} of {} not read)", unread, counted(entry.at("pages"), "page"));
+    return text;
+}
+
+/// Calls `work` with each id that the arguments name or match, as for_each_named() does.
+int for_each_document(Client& client, std::span<const std::string> patterns,
+                      const std::function<void(const std::string&)>& work) {
+    std::vector<std::string> ids;
+    const int status = for_each_named(patterns, [&](const std::string& pattern) {
+        // A plain id is not looked up: a deletion that was interrupted is finished by the next.
+        if (!documents::is_glob(pattern)) {
+            documents::require_valid_id(pattern);
+            ids.push_back(pattern);
+            return;
+        }
+        for (const Json& entry : select_documents(client, {&pattern, 1})) ids.push_back(entry.at("id"));
+    });
+    std::set<std::string> done;
+    const int later = for_each_named(ids, [&](const std::string& id) {
+        if (done.insert(id).second) work(id);
+    });
+    return status != 0 ? status : later;
+}
+
 void print_table(const Json& entries) {
     const bool knows_tokens = !entries.front().at("tokens").is_null();
     const auto row = [&](std::string_view size, std::string_view tokens, std::string_view cached,
@@ -47,7 +78,7 @@ void print_table(const Json& entries) {
     for (const Json& entry : entries) {
         print_line(row(size_text(entry.at("bytes")), entry.at("tokens").dump(),
                        knows_tokens ? cached_text(entry) : "", time_text(entry.at("updated_at")),
-                       entry.at("id").get<std::string>()));
+                       described_id(entry)));
     }
 }
 
@@ -77,13 +108,26 @@ int add_documents(const Options& options) {
     return ingest.finish();
 }
 
+int convert_documents(const Options& options) {
+    Ingest ingest(options);
+    std::vector<Json> entries = select_documents(ingest.client(), options.arguments);
+    if (options.arguments.empty()) entries.assign_range(ingest.list() | std::views::values);
+    const size_t bare =
+        std::erase_if(entries, [](const Json& entry) { return entry.at("original").is_null(); });
+    if (bare > 0) remark(fmt::format("Leaving {} for which no original is kept.", counted(bare, "document")));
+    for (const Json& entry : entries) ingest.convert(entry);
+    ingest.prefill();
+    return ingest.finish();
+}
+
 int list_documents(const Options& options) {
-    const documents::DocumentRange& range = options.client.range;
+    documents::DocumentRange range = options.client.range;
+    range.patterns = options.arguments;
     const Json reply = connect(options, ModelUse::if_named)->list_documents(range);
     if (options.client.json) {
         print_line(server::to_text(reply));
     } else if (reply.at("data").empty()) {
-        remark(range.prefix.empty() && range.after.empty()
+        remark(range.prefix.empty() && range.after.empty() && range.patterns.empty()
                    ? "There are no documents. `reprise doc add FILE` stores one."
                    : "There are no such documents.");
     } else {
@@ -105,8 +149,7 @@ int show_document(const Options& options) {
 
 int remove_documents(const Options& options) {
     const std::unique_ptr<Client> client = connect(options, ModelUse::never);
-    return for_each_named(options.arguments, [&](const std::string& id) {
-        documents::require_valid_id(id);
+    return for_each_document(*client, options.arguments, [&](const std::string& id) {
         const Json reply = client->delete_document(id, /*hash=*/std::nullopt);
         print_line(options.client.json ? server::to_text(reply) : "deleted   " + id);
     });
@@ -125,8 +168,7 @@ int share_documents(const Options& options) {
         }
         if (ids.empty()) remark("There is no document that the remote lacks.");
     }
-    return for_each_named(ids, [&](const std::string& id) {
-        documents::require_valid_id(id);
+    return for_each_document(*client, ids, [&](const std::string& id) {
         const Json reply = client->share_document(id);
         print_line(options.client.json ? server::to_text(reply) : "shared    " + id);
     });

@@ -3,13 +3,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <climits>
 #include <span>
-#include <utility>
 
-#include "base/error.h"
 #include "base/key.h"
 #include "base/utf8.h"
 
@@ -56,6 +53,12 @@ std::string id_for(const std::string& name) {
     return shortened(escaped(name));
 }
 
+std::string escaped_path(const fs::path& path) {
+    std::string text;
+    for (const fs::path& part : path) text += (text.empty() ? "" : "/") + escaped(part);
+    return text;
+}
+
 FileUrls::FileUrls(bool names_host) : host_(host_name()), names_host_(names_host) {}
 
 // The last part is not resolved: a link in a folder is that folder's file, wherever it leads.
@@ -75,49 +78,6 @@ std::optional<std::string> FileUrls::path_in(std::string_view url) const {
     const std::string_view host = url.substr(0, url.find('/'));
     if (!host.empty() && host != host_) return std::nullopt;
     return std::string(url.substr(host.size()));
-}
-
-SyncedFolder::SyncedFolder(const fs::path& folder, std::string prefix, const fs::path& store, FileUrls urls)
-    : folder_(folder), prefix_(std::move(prefix)), urls_(std::move(urls)), url_(urls_.of(folder / "")) {
-    std::error_code ignored;
-    if (!fs::exists(folder, ignored))
-        throw Error(ErrorKind::not_found, fmt::format("{} does not exist", folder.string()));
-    if (!fs::is_directory(folder, ignored))
-        throw Error(ErrorKind::invalid,
-                    fmt::format("{} is no folder: `reprise doc add` takes files", folder.string()));
-    add_files(folder, "", store);
-    std::ranges::sort(sources_, {}, &SourceFile::id);
-}
-
-void SyncedFolder::add_files(const fs::path& folder, const std::string& inner, const fs::path& store) {
-    std::error_code fault;
-    for (fs::directory_iterator entry(folder, fault), end; !fault && entry != end; entry.increment(fault)) {
-        const std::string name = entry->path().filename();
-        if (name.starts_with('.')) continue;
-        const std::string path = inner + escaped(name);
-        std::error_code ignored;
-        const fs::file_status status = entry->status(ignored);
-        if (fs::is_directory(status)) {
-            if (!entry->is_symlink(ignored) && !fs::equivalent(*entry, store, ignored))
-                add_files(*entry, path + '/', store);
-        } else if (!fs::is_other(status)) {
-            // A broken link is listed too, so that reading it says what is wrong.
-            sources_.push_back({.file = entry->path(), .id = shortened(prefix_ + path), .url = url_ + path});
-        }
-    }
-    if (fault) errors_.push_back(fmt::format("cannot list {}: {}", folder.string(), fault.message()));
-}
-
-bool SyncedFolder::has_file_for(const std::string& id) const {
-    std::error_code absent;
-    return std::ranges::binary_search(sources_, id, {}, &SourceFile::id) ||
-           fs::is_regular_file(folder_ / id.substr(std::min(id.size(), prefix_.size())), absent);
-}
-
-bool SyncedFolder::gave(const std::string& id, std::string_view source) const {
-    const std::string root = urls_.path_in(url_).value_or("");
-    const std::optional<std::string> path = urls_.path_in(source);
-    return path && path->starts_with(root) && id == shortened(prefix_ + path->substr(root.size()));
 }
 
 }  // namespace reprise::cli

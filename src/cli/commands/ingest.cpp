@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "app/prefill_plan.h"
-#include "base/document_span.h"
 #include "base/log.h"
+#include "cli/client/reply_reader.h"
+#include "cli/commands/added_files.h"
 #include "cli/commands/inputs.h"
-#include "cli/exit_status.h"
-#include "cli/signals.h"
 #include "cli/terminal/terminal.h"
-#include "documents/document.h"
+#include "documents/document_db.h"
+#include "documents/original.h"
 
 namespace reprise::cli {
 namespace {
@@ -50,20 +50,39 @@ std::optional<std::string> hash_in(const Json& entry) {
     return entry.is_null() ? std::nullopt : std::optional(entry.at("hash").get<std::string>());
 }
 
-Error changed_meanwhile(const std::string& id) {
+Error changed_meanwhile(const std::string& name) {
     return {ErrorKind::unavailable,
             fmt::format(
-                "someone else has just changed the document \"{}\", and it is left as it is: run this again",
-                id)};
+                "someone else has just changed the document of {}, and it is left as it is: run this again",
+                name)};
 }
 
-Error taken(const SourceFile& source, const std::string& owner, Command command) {
+std::string source_in(const Json& entry) {
+    return entry.is_null() ? "" : server::Field(entry)["source"].string_or("");
+}
+
+std::string use_for(const ClientOptions& options, const Json& entry) {
+    if (!options.use.empty()) return options.use;
+    return entry.is_null() ? "chat" : entry.at("for").get<std::string>();
+}
+
+Error taken(const Json& entry, Command command) {
+    const std::string owner = source_in(entry);
+    const char* flag = command == Command::doc_sync ? "--prefix" : "--id";
     return {
         ErrorKind::invalid,
-        fmt::format(
-            "the id \"{}\" has another text, from {}: choose another with {}, or take it over with --force",
-            source.id, owner == documents::kUpload ? "an upload" : owner,
-            command == Command::doc_sync ? "--prefix" : "--id")};
+        fmt::format("the id \"{}\" has another text, from {}: {}take it over with --force",
+                    entry.at("id").get<std::string>(),
+                    owner.empty() || owner == documents::kUpload ? "an upload" : owner,
+                    command == Command::doc_import ? "" : fmt::format("choose another with {}, or ", flag))};
+}
+
+/// Whether reading `bytes` would give what the document has already. Converting may take minutes.
+bool is_converted_from(const Json& entry, std::string_view bytes, const std::string& encoding) {
+    const server::Field original = server::Field(entry)["original"];
+    return original && original["hash"].string() == documents::hash_of(bytes) &&
+           original["extractor"].integer() >= documents::kExtractorRevision &&
+           original["encoding"].string_or("") == encoding && entry.at("unread_pages").empty();
 }
 
 }  // namespace
@@ -82,54 +101,154 @@ const std::map<std::string, Json>& Ingest::list() {
 }
 
 void Ingest::store(std::span<const SourceFile> sources) {
+    constexpr size_t kMaxLookUps = 16;  // Each that misses searches all ids for near misses.
+    if (sources.size() > kMaxLookUps) list();
+    std::vector<SourceFile> added;
     for (const auto [done, source] : std::views::enumerate(sources)) {
-        if (stop_signal() != 0) throw Error(ErrorKind::unavailable, "stopped");
-        std::string text;
-        try {
-            text = read_input(source.file);
-        } catch (const Error& failure) {
-            report_failure(source.file, failure);
-            continue;
-        }
-        Json earlier = find(source.id);
-        try {
-            store(source, text, std::move(earlier));
-        } catch (const DocumentChanged&) {
-            report_failure(source.file, changed_meanwhile(source.id));
-        } catch (const Error& failure) {
-            if (failure.kind() != ErrorKind::invalid) throw;
-            report_failure(source.file, {failure.kind(), fmt::format("{}: {}", source.file, failure.what())});
-        }
+        if (store_file(source) && !source.url.empty()) added.push_back(source);
         stored_.update("Storing", done + 1, sources.size());
     }
     stored_.clear();
+    if (!options_.client.is_dry_run) remember_added(options_.runtime.store, added);
 }
 
-void Ingest::store(const SourceFile& source, const std::string& text, Json entry) {
-    const ClientOptions& asked = options_.client;
-    const bool exists = !entry.is_null();
-    std::string use = asked.use;
-    if (use.empty()) use = exists ? entry.at("for").get<std::string>() : "chat";
-    const bool has_text = exists && entry.at("hash") == to_hex(digest_of_text(text));
-    const std::string owner = exists ? server::Field(entry)["source"].string_or("") : "";
-    const bool is_own =
-        source.url.empty() ? owner == documents::kUpload : urls_.path_in(owner) == urls_.path_in(source.url);
-    // A document whose source is not known is taken over by the first file that has its id.
-    const bool takes_over = !is_own && (owner.empty() || asked.forces || !asked.id.empty());
-    if (!is_own && !takes_over && !has_text) throw taken(source, owner, options_.command);
-
-    const char* change = exists ? "updated" : "added";
-    const bool is_same = has_text && entry.at("for") == use && is_sound(entry);
-    if (is_same) change = "unchanged";
-    if (asked.is_dry_run) {
-        if (!exists) entry = {{"id", source.id}};
-    } else if (!is_same || takes_over) {
-        entry = put({.id = source.id, .url = is_own || takes_over ? source.url : owner}, text, use, entry);
+/// Runs `work`, which changes one document. A failure of that document alone is reported, and gives false.
+bool Ingest::attempt(const std::string& name, const std::function<void()>& work) {
+    try {
+        work();
+        return true;
+    } catch (const DocumentChanged&) {
+        report_failure(name, changed_meanwhile(name));
+    } catch (const Error& failure) {
+        if (failure.kind() != ErrorKind::invalid) throw;
+        report_failure(name, {failure.kind(), fmt::format("{}: {}", name, failure.what())});
     }
+    return false;
+}
+
+/// Returns whether the document now has the file's text.
+bool Ingest::store_file(const SourceFile& source) {
+    require_not_stopped();
+    std::string bytes;
+    try {
+        bytes = bytes_of(source.file);
+    } catch (const Error& failure) {
+        report_failure(source.file, failure);
+        return false;
+    }
+    const Json entry = find(source.id);
+    if (!source.is_optional || !holds_private_key(bytes)) return store_bytes(source, std::move(bytes), entry);
+    report_skip(source.file, Skip::secret);
+    if (options_.client.deletes && !entry.is_null() && is_own(source, entry)) remove(source.id);
+    return false;
+}
+
+bool Ingest::store_bytes(const SourceFile& source, std::string bytes, const Json& entry) {
+    const ClientOptions& asked = options_.client;
+    const bool owns = is_own(source, entry);
+    const bool takes_over = owns || asked.forces || !asked.id.empty();
+    const std::string url = source.url.empty() ? documents::kUpload : source.url;
+    const std::string use = use_for(asked, entry);
+    const std::string encoding = encoding_for(asked, entry);
+    const bool is_intact = !entry.is_null() && entry.at("for") == use && is_sound(entry);
+    if (is_intact && (owns || !takes_over) && is_converted_from(entry, bytes, encoding)) {
+        record(entry, "unchanged");
+        return true;
+    }
+
+    documents::Document document{
+        .info = {.id = source.id, .metadata = {.use = use, .source = takes_over ? url : source_in(entry)}}};
+    try {
+        convert_input(document, source.file, std::move(bytes), encoding);
+    } catch (const documents::NotText& cause) {
+        skip_file(source, cause, entry);
+        return false;
+    } catch (const Error& failure) {
+        report_failure(source.file, failure);
+        return false;
+    }
+    return attempt(source.file, [&] {
+        const bool has_text = hash_in(entry) == document.info.hash;
+        if (!takes_over && !has_text) throw taken(entry, options_.command);
+        if (!takes_over && is_intact) {
+            record(entry, "unchanged");
+        } else {
+            put(std::move(document), entry, /*is_same=*/has_text && is_intact);
+        }
+    });
+}
+
+/// An emptied file takes its document with it. One that has turned binary is likelier to be damaged, so its
+/// document stays, and that is a failure.
+void Ingest::skip_file(const SourceFile& source, const documents::NotText& cause, const Json& entry) {
+    using enum documents::NotText::Reason;
+    const bool has_document = !entry.is_null() && is_own(source, entry);
+    if (options_.command != Command::doc_sync || (has_document && cause.reason() != empty)) {
+        report_failure(source.file, cause);
+    } else if (cause.reason() == empty) {
+        report_skip(source.file, Skip::empty);
+        if (has_document) remove(source.id);
+    } else {
+        report_skip(source.file, cause.reason() == picture ? Skip::picture : Skip::binary);
+    }
+}
+
+/// An id that is free, or whose document's source is not known, goes to the first file that wants it.
+bool Ingest::is_own(const SourceFile& source, const Json& entry) const {
+    const std::string owner = source_in(entry);
+    if (owner.empty()) return true;
+    return source.url.empty() ? owner == documents::kUpload
+                              : urls_.path_in(owner) == urls_.path_in(source.url);
+}
+
+void Ingest::restore(documents::Document document) {
+    const std::string id = document.info.id;
+    const Json entry = list().contains(id) ? list().at(id) : Json();
+    attempt(id, [&] {
+        const bool has_text = hash_in(entry) == document.info.hash;
+        if (!entry.is_null() && !has_text && !options_.client.forces) throw taken(entry, options_.command);
+        const bool is_same = has_text && is_sound(entry);
+        const bool adds_original =
+            is_same && entry.at("original").is_null() && !document.info.metadata.file.hash.empty();
+        if (is_same && !adds_original && !options_.client.forces) {
+            record(entry, "unchanged");
+        } else {
+            put(std::move(document), entry, is_same);
+        }
+    });
+}
+
+void Ingest::convert(const Json& entry) {
+    const std::string id = entry.at("id");
+    documents::Document document = client().export_document(id);
+    const documents::FileInfo file = document.info.metadata.file;
+    try {
+        documents::read_original(document, documents::take_original(document), id,
+                                 {file.name, file.media_type, encoding_for(options_.client, entry)});
+    } catch (const Error& failure) {
+        report_failure(id, failure);
+        return;
+    }
+    document.info.created_at = document.info.updated_at = 0;  // So the store sets them.
+    const bool is_same = hash_in(entry) == document.info.hash;
+    attempt(id, [&] { put(std::move(document), entry, is_same); });
+}
+
+/// A text that `is_same` is stored for the sake of its source or its original.
+void Ingest::put(documents::Document document, const Json& earlier, bool is_same) {
+    if (!document.info.metadata.file.unread_pages.empty()) stored_.hide();
+    warn_of_unread_pages(document.info.id, document);
+    Json entry = earlier.is_null() ? Json{{"id", document.info.id}} : earlier;
+    if (!options_.client.is_dry_run)
+        entry = client().put_document({.document = std::move(document), .old_hash = hash_in(earlier)});
+    const char* change = earlier.is_null() ? "added" : "updated";
+    record(std::move(entry), is_same ? "unchanged" : change);
+}
+
+void Ingest::record(Json entry, const char* change) {
     entry["change"] = change;
-    if (asked.reads && !asked.is_dry_run && entry.at("cached") == false) uncached_.push_back(entries_.size());
-    entries_.push_back(std::move(entry));
-    tell(change, source.id);
+    tell(change, entry.at("id"));
+    report_.entries.push_back(std::move(entry));
 }
 
 void Ingest::remove(const std::string& id) {
@@ -141,37 +260,41 @@ void Ingest::remove(const std::string& id) {
     } catch (const Error& failure) {
         if (failure.kind() != ErrorKind::not_found) throw;
     }
-    deleted_.push_back(id);
+    report_.deleted.push_back(id);
     tell("deleted", id);
 }
 
 /// The entries to prefill. Files that are added by name may evict other documents, but a folder's may not:
 /// two folders would then evict each other at every sync.
 std::vector<size_t> Ingest::plan() {
-    if (uncached_.empty()) return {};
+    if (!options_.client.reads || options_.client.is_dry_run) return {};
     std::vector<std::string> ids;
-    for (const Json& entry : entries_) ids.push_back(entry.at("id"));
+    std::vector<size_t> uncached;
+    for (const Json& entry : report_.entries) {
+        if (entry.at("cached") == false) uncached.push_back(ids.size());
+        ids.push_back(entry.at("id"));
+    }
+    if (uncached.empty()) return {};
     const Json reply = client().plan_prefill(ids, /*may_evict=*/options_.command == Command::doc_add);
-    unread_ = reply.at("unread");
-    if (reply.at("tokens") >= app::PrefillPlan::kNotableTokens || !unread_.empty()) announce(reply);
+    report_.unread = reply.at("unread");
+    if (reply.at("tokens") >= app::PrefillPlan::kNotableTokens || !report_.unread.empty()) announce(reply);
 
     const std::set<std::string> chosen = reply.at("read");
-    return {std::from_range, uncached_ | std::views::filter([&](size_t index) {
-                                 return chosen.contains(entries_[index].at("id"));
-                             })};
+    std::erase_if(uncached, [&](size_t index) { return !chosen.contains(ids[index]); });
+    return uncached;
 }
 
 void Ingest::prefill() {
     const std::vector<size_t> chosen = plan();
     uint64_t total = 0;
-    for (const size_t index : chosen) total += tokens_to_prefill(entries_[index]);
-    const std::string activity = chosen.size() == 1
-                                     ? "Reading " + entries_[chosen.front()].at("id").get<std::string>()
-                                     : "Reading " + counted(chosen.size(), "document");
+    for (const size_t index : chosen) total += tokens_to_prefill(report_.entries[index]);
+    const std::string activity =
+        chosen.size() == 1 ? "Reading " + report_.entries[chosen.front()].at("id").get<std::string>()
+                           : "Reading " + counted(chosen.size(), "document");
     ProgressBar bar(ProgressBar::Unit::tokens);
     uint64_t done = 0;
     for (const size_t index : chosen) {
-        Json& entry = entries_[index];
+        Json& entry = report_.entries[index];
         const uint64_t share = tokens_to_prefill(entry);
         const auto show_progress = [&](size_t processed, size_t length) {
             bar.update(activity, done + share - std::min<uint64_t>(length - processed, share), total);
@@ -186,42 +309,40 @@ void Ingest::prefill() {
             report_failure(id, {failure.kind(), fmt::format("{}: {}", id, failure.what())});
         }
         done += share;
-        read_tokens_ += entry.value(Json::json_pointer("/timings/prompt_n"), 0UZ);
-        read_ms_ += entry.value(Json::json_pointer("/timings/prompt_ms"), 0.0);
+        report_.read_tokens += entry.value(Json::json_pointer("/timings/prompt_n"), 0UZ);
+        report_.read_ms += entry.value(Json::json_pointer("/timings/prompt_ms"), 0.0);
     }
 }
 
 void Ingest::report_failure(const std::string& file, const Error& failure) {
     stored_.hide();
     log::error("{}", failure.what());
-    failures_.push_back({{"file", file}, {"message", failure.what()}});
-    if (status_ == 0) status_ = exit_status(failure.kind());
+    report_.add_failure(file, failure);
 }
 
-int Ingest::finish() {
-    if (options_.client.json) {
-        print_line(server::to_text({{"object", "list"},
-                                    {"data", entries_},
-                                    {"deleted", deleted_},
-                                    {"failed", failures_},
-                                    {"unread", unread_}}));
-    }
-    if (entries_.empty() && deleted_.empty() && failures_.size() == 1) return status_;
-    counts_["failed"] = failures_.size();
-    std::vector<std::string> parts;
-    for (const char* change : {"added", "updated", "unchanged", "deleted", "failed"}) {
-        if (counts_[change] > 0) parts.push_back(fmt::format("{} {}", counts_[change], change));
-    }
-    std::string summary = parts.empty() ? "There are no files." : joined(parts, ", ") + '.';
-    if (read_tokens_ > 0)
-        summary += fmt::format(" Read {} in {:.2f} s.", counted(read_tokens_, "token"), read_ms_ / 1000);
-    if (!unread_.empty()) summary += fmt::format(" Left {} unread.", counted(unread_.size(), "document"));
+void Ingest::report_skip(const std::string& file, Skip reason) {
+    report_.add_skip(file, reason);
+    if (reason != Skip::secret) return;
+    stored_.hide();
+    remark(fmt::format("Skipping {}, which looks like a secret. `reprise doc add` would store it.", file));
+}
+
+int Ingest::finish(bool may_be_silent) {
+    const IngestReport report = std::exchange(report_, {});
+    listed_.reset();
+    if (report.is_empty() && may_be_silent) return report.status;
+    if (options_.client.json) print_line(server::to_text(report.json()));
+    if (report.changes.empty() && report.skips.empty() && report.failures.size() == 1) return report.status;
+    const bool takes_files = is_among(options_.command, Command::doc_add | Command::doc_sync);
+    std::string summary = report.is_empty()
+                              ? fmt::format("There are no {}.", takes_files ? "files" : "documents")
+                              : report.summary();
     if (options_.client.is_dry_run)
         summary += " This was a dry run, so nothing has changed.";
-    else if (options_.client.reads && !entries_.empty() && !has_model(options_, model_use_))
+    else if (options_.client.reads && !report.entries.empty() && !has_model(options_, model_use_))
         summary += " Nothing was read, as no model is named: give -m or -hf, now or with the first question.";
     remark(summary);
-    return status_;
+    return report.status;
 }
 
 Json Ingest::find(const std::string& id) {
@@ -230,7 +351,9 @@ Json Ingest::find(const std::string& id) {
         client();  // Outside the try: a missing model must not be taken for a missing document.
     try {
         Json entry = connected.get_document(id);
+        if (entry.at("id") != id) return nullptr;  // Another spelling of a name is another file.
         entry.erase("text");
+        entry.erase("page_starts");
         return entry;
     } catch (const Error& failure) {
         if (failure.kind() == ErrorKind::not_found) return nullptr;
@@ -253,18 +376,9 @@ bool Ingest::is_sound(const Json& entry) {
     }
 }
 
-Json Ingest::put(const SourceFile& source, const std::string& text, const std::string& use,
-                 const Json& earlier) {
-    return client().put_document({.id = source.id,
-                                  .text = text,
-                                  .use = use,
-                                  .source = source.url.empty() ? documents::kUpload : source.url,
-                                  .old_hash = hash_in(earlier)});
-}
-
 void Ingest::tell(const std::string& change, const std::string& id) {
-    ++counts_[change];
-    const bool is_noise = change == "unchanged" && options_.command == Command::doc_sync;
+    ++report_.changes[change];
+    const bool is_noise = change == "unchanged" && options_.command != Command::doc_add;
     if (options_.client.json || is_noise) return;
     stored_.hide();
     print_line(fmt::format("{:<9} {}", change, id));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -11,7 +12,9 @@
 #include "base/error.h"
 #include "cli/client/connection.h"
 #include "cli/commands/folder_files.h"
+#include "cli/commands/ingest_report.h"
 #include "cli/terminal/progress_bar.h"
+#include "documents/extract/text.h"
 
 namespace reprise::cli {
 
@@ -29,11 +32,17 @@ public:
 
     [[nodiscard]] const FileUrls& urls() const { return urls_; }
 
-    /// All the documents by id, as they were at the first call. After this, store() needs no look-up for each
-    /// file.
+    /// All the documents by id, as they were at the run's first call. After this, store() needs no look-up
+    /// for each file.
     const std::map<std::string, Json>& list();
 
     void store(std::span<const SourceFile> sources);
+
+    /// Stores a document of an export, unless its id has another text.
+    void restore(documents::Document document);
+
+    /// Stores what the original of a listed document gives now.
+    void convert(const Json& entry);
 
     /// `id` must be one that list() gave.
     void remove(const std::string& id);
@@ -43,37 +52,35 @@ public:
     void prefill();
 
     void report_failure(const std::string& file, const Error& failure);
+    void report_skip(const std::string& file, Skip reason);
 
-    /// Prints the outcome, and returns the exit status: that of the first failure, if there was one.
-    int finish();
-
-private:
-    void store(const SourceFile& source, const std::string& text, Json entry);
-    std::vector<size_t> plan();
-    Json find(const std::string& id);
-    bool is_sound(const Json& entry);
-    Json put(const SourceFile& source, const std::string& text, const std::string& use, const Json& earlier);
-    void tell(const std::string& change, const std::string& id);
+    /// Prints the outcome, unless there is none and it `may_be_silent`. Returns the exit status: that of the
+    /// first failure, if there was one. Another run may follow, with the same client.
+    int finish(bool may_be_silent = false);
 
     /// Connects on first use, so that a mistyped file name is reported before a model is loaded.
     Client& client();
+
+private:
+    bool attempt(const std::string& name, const std::function<void()>& work);
+    bool store_file(const SourceFile& source);
+    bool store_bytes(const SourceFile& source, std::string bytes, const Json& entry);
+    void skip_file(const SourceFile& source, const documents::NotText& cause, const Json& entry);
+    [[nodiscard]] bool is_own(const SourceFile& source, const Json& entry) const;
+    void put(documents::Document document, const Json& earlier, bool is_same);
+    void record(Json entry, const char* change);
+    std::vector<size_t> plan();
+    Json find(const std::string& id);
+    bool is_sound(const Json& entry);
+    void tell(const std::string& change, const std::string& id);
 
     const Options& options_;
     ModelUse model_use_;
     std::unique_ptr<Client> client_;
     std::optional<std::map<std::string, Json>> listed_;
     FileUrls urls_;
-    std::vector<size_t> uncached_;  ///< Indices into `entries_`.
     ProgressBar stored_{ProgressBar::Unit::files};
-
-    Json entries_ = Json::array();
-    Json deleted_ = Json::array();
-    Json failures_ = Json::array();
-    Json unread_ = Json::array();           ///< The ids that the cache has no room for.
-    std::map<std::string, size_t> counts_;  ///< The number of documents for each kind of change.
-    size_t read_tokens_ = 0;
-    double read_ms_ = 0;
-    int status_ = 0;
+    IngestReport report_;
 };
 
 }  // namespace reprise::cli

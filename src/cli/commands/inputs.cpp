@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/terminal/terminal.h"
-#include "documents/extract/text.h"
+#include "documents/original.h"
 
 namespace reprise::cli {
 namespace {
@@ -101,26 +101,21 @@ std::string name_among(const std::filesystem::path& file, std::span<const std::s
     return std::ranges::any_of(files, is_namesake) ? file : file.filename();
 }
 
-std::string bytes_of(const std::string& file) {
-    return file == kStandardInput ? read_standard_input() : documents::read_bytes(file);
-}
-
-std::string decoded(const std::string& file, std::string_view bytes) {
-    return file == kStandardInput ? documents::decode_text(bytes, kPipedText)
-                                  : documents::decode_text(bytes, file, {.filename = file});
-}
-
 /// What errors call the picture in `file`.
 std::string picture_name(const std::string& file) {
     return file == kStandardInput ? "the piped picture" : file;
 }
 
-void add_input(Inputs& inputs, const std::string& file, std::string name, std::string_view bytes) {
+void add_input(Inputs& inputs, const std::string& file, std::string name, std::string bytes,
+               std::string_view encoding) {
     if (is_picture(bytes)) {
         inputs.pictures.emplace_back(picture_name(file), bytes);
-    } else {
-        inputs.texts.push_back({.name = std::move(name), .text = decoded(file, bytes)});
+        return;
     }
+    documents::Document document;
+    convert_input(document, file, std::move(bytes), encoding);
+    warn_of_unread_pages(name, document);
+    inputs.texts.push_back({.name = std::move(name), .text = std::move(document.text)});
 }
 
 }  // namespace
@@ -132,32 +127,53 @@ bool is_standard_input(const std::string& file) {
                                       input.st_dev == named.st_dev && input.st_ino == named.st_ino);
 }
 
-std::string read_input(const std::string& file) {
-    return decoded(file, bytes_of(file));
+std::string bytes_of(const std::string& file) {
+    return file == kStandardInput ? read_standard_input() : documents::read_bytes(file);
+}
+
+void convert_input(documents::Document& document, const std::string& file, std::string bytes,
+                   std::string_view encoding) {
+    const bool is_piped = file == kStandardInput;
+    const std::string_view filename = is_piped ? std::string_view() : file;
+    documents::read_original(document, std::move(bytes), is_piped ? kPipedText : filename,
+                             {.filename = filename, .encoding = encoding});
+}
+
+std::string encoding_for(const ClientOptions& options, const server::Json& entry) {
+    if (!options.encoding.empty() || entry.is_null()) return options.encoding;
+    return server::Field(entry)["original"]["encoding"].string_or("");
+}
+
+void warn_of_unread_pages(std::string_view name, const documents::Document& document) {
+    const std::vector<size_t>& pages = document.info.metadata.file.unread_pages;
+    if (!pages.empty()) log::warning("{}: {}", name, documents::describe_unread(pages));
 }
 
 Picture read_picture(const std::string& file) {
     return {picture_name(file), bytes_of(file)};
 }
 
-Inputs read_files(std::span<const std::string> files, std::span<const std::string> pictures) {
+Inputs read_files(std::span<const std::string> files, const ClientOptions& options) {
     Inputs inputs;
-    for (const std::string& file : pictures) inputs.pictures.push_back(read_picture(file));
-    for (const std::string& file : files) add_input(inputs, file, name_among(file, files), bytes_of(file));
+    for (const std::string& file : options.images) inputs.pictures.push_back(read_picture(file));
+    for (const std::string& file : files)
+        add_input(inputs, file, name_among(file, files), bytes_of(file), options.encoding);
     return inputs;
 }
 
-Inputs read_files_and_pipe(std::span<const std::string> files, std::span<const std::string> pictures,
+Inputs read_files_and_pipe(std::span<const std::string> files, const ClientOptions& options,
                            bool needs_input) {
-    Inputs inputs = read_files(files, pictures);
+    const std::vector<std::string>& pictures = options.images;
+    Inputs inputs = read_files(files, options);
     if (std::ranges::any_of(files, is_standard_input) || std::ranges::any_of(pictures, is_standard_input))
         return inputs;
     if (needs_input && files.empty() && pictures.empty()) {
-        if (has_piped_input()) add_input(inputs, kStandardInput, kPipedText, read_standard_input());
+        if (has_piped_input())
+            add_input(inputs, kStandardInput, kPipedText, read_standard_input(), options.encoding);
     } else if (is_standard_input_offered()) {
-        const std::string bytes = read_standard_input();
+        std::string bytes = read_standard_input();
         if (bytes.find_first_not_of(" \t\r\n") != std::string::npos)
-            add_input(inputs, kStandardInput, kPipedText, bytes);
+            add_input(inputs, kStandardInput, kPipedText, std::move(bytes), options.encoding);
     }
     return inputs;
 }

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "cli/commands/pictures.h"
+#include "cli/flags/options.h"
+#include "documents/document.h"
 #include "server/http/json.h"
 
 /// The texts and pictures that a command line names.
@@ -27,18 +29,28 @@ struct Inputs {
 /// Whether `file` is `-`, or another name of the standard input.
 bool is_standard_input(const std::string& file);
 
-/// The decoded text of a file. Throws an Error that names it.
-std::string read_input(const std::string& file);
+/// The bytes of a file, or of the standard input. Throws an Error that names it.
+std::string bytes_of(const std::string& file);
+
+/// Gives `document` the text of `bytes`, which are those of `file`: see documents::read_original().
+void convert_input(documents::Document& document, const std::string& file, std::string bytes,
+                   std::string_view encoding);
+
+/// That of --encoding, or else the one that the file of a document was last read in. `entry` may be null.
+std::string encoding_for(const ClientOptions& options, const server::Json& entry);
+
+/// Tells the user of any pages of `name` that gave no text.
+void warn_of_unread_pages(std::string_view name, const documents::Document& document);
 
 /// Throws an Error that names the file.
 Picture read_picture(const std::string& file);
 
-/// Reads `pictures`, and then `files`, each of which is a text or a picture by its content.
-Inputs read_files(std::span<const std::string> files, std::span<const std::string> pictures);
+/// Reads the pictures of --image, and then `files`, each of which is a text or a picture by its content.
+Inputs read_files(std::span<const std::string> files, const ClientOptions& options);
 
 /// The same, and then the standard input if they do not name it. If the command `needs_input` and has no
 /// file, that is waited for and must not be empty. Otherwise an empty or idle input is passed over.
-Inputs read_files_and_pipe(std::span<const std::string> files, std::span<const std::string> pictures,
+Inputs read_files_and_pipe(std::span<const std::string> files, const ClientOptions& options,
                            bool needs_input);
 
 /// A request's `document`: the ids, and then the texts, which are not stored.

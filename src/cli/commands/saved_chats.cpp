@@ -31,15 +31,7 @@ Json read_conversation(const fs::path& path) {
     text.resize(file.read(std::as_writable_bytes(std::span(text))));
     try {
         Json conversation = server::parse_body(text);
-        const server::Field fields(conversation);
-        std::ignore = fields["session"].string();
-        std::ignore = fields["document"].elements();
-        for (const server::Field& message : fields["messages"].elements()) {
-            std::ignore = message["role"].string();
-            if (message["content"].is_string()) continue;
-            for (const server::Field& part : message["content"].elements())
-                std::ignore = part["text"].string_or("");
-        }
+        SavedChats::check(server::Field(conversation));
         return conversation;
     } catch (const Error& flaw) {
         throw Error(ErrorKind::invalid,
@@ -100,6 +92,23 @@ void SavedChats::save(const std::string& name, const Json& conversation) const {
         });
     } catch (const std::exception& failure) {
         throw Error(ErrorKind::unavailable, failure.what());
+    }
+}
+
+void SavedChats::restore(const std::string& name, const Json& conversation,
+                         std::chrono::system_clock::time_point saved) const {
+    save(name, conversation);
+    std::filesystem::last_write_time(path_of(name), std::chrono::file_clock::from_sys(saved));
+}
+
+void SavedChats::check(const server::Field& conversation) {
+    std::ignore = conversation["session"].string();
+    std::ignore = conversation["document"].elements();
+    for (const server::Field& message : conversation["messages"].elements()) {
+        std::ignore = message["role"].string();
+        if (message["content"].is_string()) continue;
+        for (const server::Field& part : message["content"].elements())
+            std::ignore = part["text"].string_or("");
     }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -35,6 +36,13 @@ public:
 
     /// Replaces the file whole, or not at all.
     void save(const std::string& name, const server::Json& conversation) const;
+
+    /// The same, for one that was last saved at an earlier time.
+    void restore(const std::string& name, const server::Json& conversation,
+                 std::chrono::system_clock::time_point saved) const;
+
+    /// Throws an `invalid` Error unless load() would accept it.
+    static void check(const server::Field& conversation);
 
     /// Throws a `not_found` Error if there is none of this name.
     void remove(const std::string& name) const;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inputs.h"
+#include "cli/commands/stored_inputs.h"
 #include "cli/commands/streamed_answer.h"
 #include "cli/terminal/terminal.h"
 
@@ -58,24 +59,26 @@ WarmUp of_text(const std::string& text, const ClientOptions& options, std::strin
 }
 
 /// Several are read as a request that names them all would have them.
-WarmUp of_documents(const ClientOptions& options) {
-    const std::string activity = activity_for(options.documents, {});
-    if (options.use != "completion") return {kChatRoute, chat_about(options.documents), activity};
-    return {"/completion", {{"document", options.documents}, {"prompt", ""}}, activity};
+WarmUp of_documents(const std::vector<std::string>& ids, const ClientOptions& options) {
+    const std::string activity = activity_for(ids, {});
+    if (options.use != "completion") return {kChatRoute, chat_about(ids), activity};
+    return {"/completion", {{"document", ids}, {"prompt", ""}}, activity};
 }
 
+/// All but that of the stored documents.
 std::vector<WarmUp> warm_ups_of(const Options& options) {
     const ClientOptions& asked = options.client;
     std::vector<WarmUp> warm_ups;
-    if (!asked.documents.empty()) warm_ups.push_back(of_documents(asked));
     if (!asked.prompt.empty()) warm_ups.push_back(of_text(asked.prompt, asked, "Reading the prompt"));
-    const Inputs inputs = read_files_and_pipe(options.arguments, {}, /*needs_input=*/warm_ups.empty());
+    const Inputs inputs = read_files_and_pipe(options.arguments, asked,
+                                              /*needs_input=*/warm_ups.empty() && asked.documents.empty());
     if (!inputs.pictures.empty())
         throw Error(ErrorKind::invalid,
                     "a picture is no prompt: give a saved request that has it, or use `ask`");
     for (const Input& input : inputs.texts)
         warm_ups.push_back(of_text(input.text, asked, activity_for({}, {&input, 1})));
-    if (warm_ups.empty()) throw Error(ErrorKind::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
+    if (warm_ups.empty() && asked.documents.empty())
+        throw Error(ErrorKind::invalid, "give a FILE, -p TEXT, -d ID or text on a pipe");
     return warm_ups;
 }
 
@@ -85,10 +88,12 @@ int run_warm(const Options& options) {
     // It is appended to --url, where anything else would become part of the host or the port.
     if (!options.client.route.empty() && !options.client.route.starts_with('/'))
         throw Error(ErrorKind::invalid, "--route must start with a slash, as in /v1/messages");
-    const std::vector<WarmUp> warm_ups = warm_ups_of(options);
+    std::vector<WarmUp> warm_ups = warm_ups_of(options);
     const bool needs_vision = std::ranges::any_of(warm_ups, has_pictures, &WarmUp::request);
     const std::unique_ptr<Client> client =
         connect(options, needs_vision ? ModelUse::vision : ModelUse::always);
+    if (const auto ids = current_documents(*client, options, options.client.documents); !ids.empty())
+        warm_ups.insert(warm_ups.begin(), of_documents(ids, options.client));
     for (const auto& [route, request, activity] : warm_ups) {
         const Json timings = prefill(*client, route, request, activity);
         print_line(options.client.json ? server::to_text({{"route", route}, {"timings", timings}})

@@ -2,6 +2,7 @@
 
 #include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
+#include "documents/extract/text.h"
 
 namespace reprise::cli {
 namespace {
@@ -10,7 +11,9 @@ using Value = std::string_view;
 using enum Command;
 
 constexpr Command kClients = ask | Command::chat | warm | doc_add | doc_sync | doc_ls | doc_show | doc_rm |
-                             doc_share | cache_stats | cache_why | cache_clear | cache_verify;
+                             doc_share | doc_export | doc_import | doc_convert | cache_stats | cache_why |
+                             cache_clear | cache_verify;
+constexpr Command kStoring = doc_add | doc_sync | doc_import | doc_convert;
 constexpr Command kChats = chats_ls | chats_rm;
 
 void set_use(Options& to, Value value) {
@@ -18,8 +21,13 @@ void set_use(Options& to, Value value) {
     to.client.use = parse_name(value, uses);
 }
 
+void set_encoding(Options& to, Value value) {
+    documents::check_encoding(value);
+    to.client.encoding = value;
+}
+
 constexpr auto kCommandFlags = std::to_array<Flag>({
-    {"-d, --document", "ID", "A stored document to use; repeatable",
+    {"-d, --document", "ID", "A stored document to use, or a glob; repeatable",
      [](Options& to, Value value) { to.client.documents.push_back(parse_text(value)); },
      ask | Command::chat | warm, kNoVariable},
     {"--image", "FILE", "A picture to show the model; repeatable. A FILE that is a picture needs no flag",
@@ -49,17 +57,27 @@ constexpr auto kCommandFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.client.range.after = value; }, doc_ls, kNoVariable},
     {"--limit", "N", "List at most this many (default: all)",
      [](Options& to, Value value) { to.client.range.limit = parse_count(value, 1); }, doc_ls, kNoVariable},
-    {"--delete", "", "Remove the documents from this folder whose files are gone",
+    {"--encoding", "NAME", "The encoding of text files that are not UTF-8, such as windows-1250",
+     set_encoding, ask | Command::chat | warm | doc_add | doc_sync | doc_convert, kNoVariable},
+    {"--include", "GLOB", "Take only the files and folders that match; repeatable",
+     [](Options& to, Value value) { to.client.includes.push_back(parse_text(value)); }, doc_sync,
+     kNoVariable},
+    {"--exclude", "GLOB", "Leave out the files and folders that match; repeatable",
+     [](Options& to, Value value) { to.client.excludes.push_back(parse_text(value)); }, doc_sync,
+     kNoVariable},
+    {"--no-ignore", "", "Also take what .gitignore lists, and folders of dependencies",
+     [](Options& to, Value value) { to.client.ignores = !parse_switch(value); }, doc_sync, kNoVariable},
+    {"--watch", "", "Keep running, and sync again whenever the folder changes",
+     [](Options& to, Value value) { to.client.watches = parse_switch(value); }, doc_sync, kNoVariable},
+    {"--delete", "", "Remove the documents from this folder whose files are gone or ignored",
      [](Options& to, Value value) { to.client.deletes = parse_switch(value); }, doc_sync, kNoVariable},
     {"--force", "", "Take over an id that has a text from elsewhere, and let --delete empty the folder",
-     [](Options& to, Value value) { to.client.forces = parse_switch(value); }, doc_add | doc_sync,
-     kNoVariable},
+     [](Options& to, Value value) { to.client.forces = parse_switch(value); },
+     doc_add | doc_sync | doc_import, kNoVariable},
     {"--dry-run", "", "Say what would change, and change nothing",
-     [](Options& to, Value value) { to.client.is_dry_run = parse_switch(value); }, doc_add | doc_sync,
-     kNoVariable},
+     [](Options& to, Value value) { to.client.is_dry_run = parse_switch(value); }, kStoring, kNoVariable},
     {"--no-read", "", "Only store the text, which needs no model. The first question prefills it",
-     [](Options& to, Value value) { to.client.reads = !parse_switch(value); }, doc_add | doc_sync,
-     kNoVariable},
+     [](Options& to, Value value) { to.client.reads = !parse_switch(value); }, kStoring, kNoVariable},
     {"--last", "N", "How many misses to explain (default: 5)",
      [](Options& to, Value value) { to.client.misses = parse_count(value, 1); }, cache_why, kNoVariable},
     {"--all-tenants", "", "Clear the state of every tenant of the local store",

@@ -23,7 +23,7 @@ bool is_usual(const Flag& flag, Command command) {
     if (command == serve || flag.only || is_one_of({"--store"})) return true;
     if (is_one_of({"--n-predict", "--temp", "--reasoning", "--json-schema"}))
         return is_among(command, ask | Command::chat);
-    const Command reading = ask | Command::chat | warm | doc_add | doc_sync;
+    const Command reading = ask | Command::chat | warm | doc_add | doc_sync | doc_import | doc_convert;
     if (is_one_of({"--ctx-size", "--threads", "--cache-disk"})) return is_among(command, reading);
     return is_one_of({"--model", "--hf-repo"}) && is_among(command, reading | doc_ls | doc_show);
 }

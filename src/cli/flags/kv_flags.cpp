@@ -34,7 +34,8 @@ bool is_kv_flag(const Flag& flag) {
 
 app::KvFlags remembered_kv_flags(const Options& options) {
     using enum Command;
-    if (!is_among(options.command, ask | Command::chat | warm | doc_add | doc_sync | doc_ls | doc_show) ||
+    if (!is_among(options.command, ask | Command::chat | warm | doc_add | doc_sync | doc_import |
+                                       doc_convert | doc_ls | doc_show) ||
         !options.client.url.empty())
         return {};
     const std::filesystem::path& store = options.runtime.store;

@@ -41,6 +41,9 @@ enum class Command : uint32_t {
     tenant_ls = 1U << 18U,
     tenant_mv = 1U << 19U,
     check = 1U << 20U,
+    doc_export = 1U << 21U,
+    doc_import = 1U << 22U,
+    doc_convert = 1U << 23U,
 };
 
 constexpr Command operator|(Command a, Command b) {
@@ -58,7 +61,7 @@ struct ClientOptions {
     std::string tenant;
     bool json = false;
 
-    std::vector<std::string> documents;  ///< The ids that -d names.
+    std::vector<std::string> documents;  ///< The ids and globs that -d names.
     std::vector<std::string> images;     ///< The files that --image names.
     std::string id;
     std::optional<std::string> prefix;  ///< Of the ids of a folder's files.
@@ -68,6 +71,11 @@ struct ClientOptions {
     bool deletes = false;
     bool forces = false;
     bool is_dry_run = false;
+    std::string encoding;  ///< Of the files that are not Unicode. Empty to detect it.
+    std::vector<std::string> includes;
+    std::vector<std::string> excludes;
+    bool ignores = true;  ///< Whether `doc sync` leaves out what git ignores, and dependencies.
+    bool watches = false;
 
     std::string system;
     std::string session;

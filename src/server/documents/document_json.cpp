@@ -3,20 +3,44 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "documents/extract/text.h"
+#include "server/documents/document_export.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
 
 namespace reprise::server {
+namespace {
+
+Json null_if_empty(const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+}
+
+Json original_json(const documents::FileInfo& file) {
+    if (file.hash.empty()) return nullptr;
+    return {{"name", null_if_empty(file.name)},
+            {"bytes", file.bytes},
+            {"hash", file.hash},
+            {"media_type", file.media_type},
+            {"encoding", null_if_empty(file.encoding)},
+            {"extractor", file.extractor}};
+}
+
+}  // namespace
 
 Json document_json(const app::DocumentStatus& document) {
     const auto& [info, cache_status] = document;
+    const documents::FileInfo& file = info.metadata.file;
     Json json = {{"id", info.id},
                  {"object", "document"},
                  {"bytes", info.bytes},
                  {"tokens", nullptr},
                  {"hash", info.hash},
                  {"for", info.metadata.use},
-                 {"source", info.metadata.source.empty() ? Json() : Json(info.metadata.source)},
+                 {"source", null_if_empty(info.metadata.source)},
+                 {"filename", null_if_empty(info.metadata.filename)},
+                 {"original", original_json(file)},
+                 {"pages", file.page_starts.empty() ? Json() : Json(file.page_starts.size())},
+                 {"unread_pages", file.unread_pages},
                  {"shared", info.is_shared ? Json(*info.is_shared) : Json()},
                  {"cached", nullptr},
                  {"cached_tokens", nullptr},
@@ -31,6 +55,14 @@ Json document_json(const app::DocumentStatus& document) {
                  {"cached", cache_status->is_cached},
                  {"cached_tokens", cache_status->cached_tokens},
                  {"cached_in", std::move(tiers)}});
+    return json;
+}
+
+Json whole_document_json(app::DocumentService& documents, const app::LoadedModel* model,
+                         const std::string& tenant, documents::Document document) {
+    Json json = document_json(documents.status_of(model, tenant, document.info));
+    if (!document.info.metadata.file.page_starts.empty()) json["page_starts"] = page_starts_json(document);
+    json["text"] = std::move(document.text);
     return json;
 }
 
@@ -71,6 +103,19 @@ Json prefilled_json(app::DocumentService& documents, const app::LoadedModel* mod
     if (model != nullptr && result.summary)
         json["timings"] = timings_json(*result.summary, result.prefix, model->model.vocabulary());
     return json;
+}
+
+void require_valid_use(std::string_view use) {
+    if (use != "chat" && use != "completion")
+        throw Error(ErrorKind::invalid, R"(`for` must be "chat" or "completion")");
+}
+
+std::string_view encoding_of(const HttpRequest& request) {
+    const auto field = request.form.find("encoding");
+    const std::string_view name =
+        field == request.form.end() ? request.parameter("encoding") : field->second.content;
+    if (!name.empty()) documents::check_encoding(name);
+    return name;
 }
 
 std::string etag_of(const documents::DocumentInfo& info) {

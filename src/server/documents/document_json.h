@@ -12,6 +12,11 @@ namespace reprise::server {
 
 /// Without a cache status, which takes a model, the members that depend on one are null.
 Json document_json(const app::DocumentStatus& document);
+
+/// Its entry, with the text and where each page starts.
+Json whole_document_json(app::DocumentService& documents, const app::LoadedModel* model,
+                         const std::string& tenant, documents::Document document);
+
 Json deleted_json(const std::string& id);
 
 /// It has `has_more` and `last_id` only if `range` asks for a page.
@@ -23,6 +28,12 @@ Json plan_json(const app::PrefillPlan& plan);
 /// null.
 Json prefilled_json(app::DocumentService& documents, const app::LoadedModel* model, const std::string& tenant,
                     const app::PrefillResult& result);
+
+/// Throws an `invalid` Error unless it is a value of the field `for`.
+void require_valid_use(std::string_view use);
+
+/// What a request says of the encoding of its file: the form's field `encoding`, or else the query's.
+std::string_view encoding_of(const HttpRequest& request);
 
 std::string etag_of(const documents::DocumentInfo& info);
 

@@ -11,7 +11,8 @@
 #include "app/document_service.h"
 #include "base/strings.h"
 #include "base/utf8.h"
-#include "documents/extract/text.h"
+#include "documents/original.h"
+#include "server/documents/document_export.h"
 #include "server/documents/document_json.h"
 #include "server/http/errors.h"
 #include "server/routes.h"
@@ -60,8 +61,9 @@ struct Upload : app::DocumentUpload {
 
 Upload read_upload(const HttpRequest& request) {
     documents::require_valid_id(request.id);
-    Upload upload{{.id = request.id, .precondition = precondition_of(request)}};
-    std::string& use = upload.metadata.use;
+    Upload upload{{.document = {.info = {.id = request.id}}, .precondition = precondition_of(request)}};
+    documents::Document& document = upload.document;
+    std::string& use = document.info.metadata.use;
     if (request.query.contains("for")) use = request.parameter("for");
     if (request.query.contains("cache_prompt")) {
         const std::string_view value = request.parameter("cache_prompt");
@@ -69,32 +71,35 @@ Upload read_upload(const HttpRequest& request) {
             throw Error(ErrorKind::invalid, "`cache_prompt` must be true or false");
         upload.prefills = value == "true";
     }
-    upload.metadata.source = request.parameter("source");
-    if (!utf8::is_valid(upload.metadata.source)) throw Error(ErrorKind::invalid, "`source` must be UTF-8");
+    document.info.metadata.source = request.parameter("source");
+    if (!utf8::is_valid(document.info.metadata.source))
+        throw Error(ErrorKind::invalid, "`source` must be UTF-8");
     if (const std::optional<Json> json = json_form_of(request)) {
         const Field body(*json);
         if (!body["text"]) body["text"].refuse("is missing: give it, or send a JSON file as text/plain");
-        upload.text = body["text"].string();
-        if (upload.text.empty()) body["text"].refuse("is empty: give the document's text");
+        document.text = body["text"].string();
+        if (document.text.empty()) body["text"].refuse("is empty: give the document's text");
         if (body["for"]) use = body["for"].string();
         upload.prefills = body["cache_prompt"].boolean_or(upload.prefills);
         upload.streams = body["stream"].boolean_or(false);
     } else if (request.content_type == "multipart/form-data") {
         const FormField& file = file_in(request);
-        upload.text = documents::decode_text(file.content, "the file", {.filename = file.filename});
+        documents::read_original(document, file.content, "the file",
+                                 {file.filename, file.content_type, encoding_of(request)});
         if (request.form.contains("for")) use = request.form.at("for").content;
     } else {
-        upload.text = documents::decode_text(request.body, "the body", {request.id, request.content_type});
+        documents::read_original(document, std::string(request.body), "the body",
+                                 {request.id, request.header("content-type"), encoding_of(request)});
     }
-    if (use != "chat" && use != "completion") {
-        throw Error(ErrorKind::invalid, R"(`for` must be "chat" or "completion")");
-    }
+    require_valid_use(use);
     return upload;
 }
 
 documents::DocumentRange read_range(const HttpRequest& request) {
     documents::DocumentRange range{.prefix = std::string(request.parameter("prefix")),
                                    .after = std::string(request.parameter("after"))};
+    const auto [first, last] = request.query.equal_range("match");
+    range.patterns.assign_range(std::ranges::subrange(first, last) | std::views::values);
     if (!request.query.contains("limit")) return range;
     const int64_t limit = parse_number<int64_t>(request.parameter("limit"), 10).value_or(0);
     if (limit < 1) throw Error(ErrorKind::invalid, "`limit` must be an integer of at least 1");
@@ -129,6 +134,19 @@ HttpResponse respond_after(Prefill prefill, bool streams, RequestContext& contex
     }};
 }
 
+HttpResponse import_document(RequestContext& context, const HttpRequest& request) {
+    app::DocumentUpload upload{.prefills = false, .precondition = precondition_of(request)};
+    {
+        const Json body = parse_body(request.body);
+        upload.document = read_export(Field(body));
+    }
+    documents::require_valid_id(request.id);
+    upload.document.info.id = request.id;
+    return respond_after(std::bind_front(&app::DocumentService::put, &context.documents,
+                                         &context.model_for(request), request.tenant, std::move(upload)),
+                         /*streams=*/false, context, request);
+}
+
 }  // namespace
 
 HttpResponse put_document(RequestContext& context, const HttpRequest& request) {
@@ -142,28 +160,35 @@ HttpResponse put_document(RequestContext& context, const HttpRequest& request) {
 
 HttpResponse post_document(RequestContext& context, const HttpRequest& request) {
     const std::string_view action = request.parameter("action");
+    if (action == "import") return import_document(context, request);
     if (action != "prefill" && action != "share")
-        throw Error(ErrorKind::invalid, "`action` must be prefill or share; PUT stores a document");
+        throw Error(ErrorKind::invalid, "`action` must be prefill, share or import; PUT stores a document");
+    const std::string id = context.documents.store().spelling_of(request.tenant, request.id);
     const app::LoadedModel& loaded = context.model_for(request);
     if (action == "share") {
-        const documents::DocumentInfo info = context.documents.store().share(request.tenant, request.id);
+        const documents::DocumentInfo info = context.documents.store().share(request.tenant, id);
         return {.json = to_text(document_json(context.documents.status_of(&loaded, request.tenant, info))),
                 .headers = {{"ETag", etag_of(info)}}};
     }
     const Json body = request.body.empty() ? Json::object() : parse_body(request.body);
     return respond_after(std::bind_front(&app::DocumentService::prefill, &context.documents,
-                                         std::cref(loaded), request.tenant, request.id),
+                                         std::cref(loaded), request.tenant, id),
                          Field(body)["stream"].boolean_or(false), context, request);
 }
 
 HttpResponse get_document(RequestContext& context, const HttpRequest& request) {
-    auto [info, text] = context.documents.store().get(request.tenant, request.id);
-    if (names_version(request.header("if-none-match"), &info))
-        return {.status = 304, .headers = {{"ETag", etag_of(info)}}};
-    Json reply =
-        document_json(context.documents.status_of(&context.model_for(request), request.tenant, info));
-    reply["text"] = std::move(text);
-    return {.json = to_text(reply), .headers = {{"ETag", etag_of(info)}}};
+    documents::DocumentStore& store = context.documents.store();
+    if (request.parameter("action") == "export") {
+        return {.json = to_text(export_json(
+                    store.get_with_original(request.tenant, store.spelling_of(request.tenant, request.id))))};
+    }
+    documents::Document document = store.lookup(request.tenant, request.id);
+    HttpResponse response{.status = 304, .headers = {{"ETag", etag_of(document.info)}}};
+    if (names_version(request.header("if-none-match"), &document.info)) return response;
+    response.status = 200;
+    response.json = to_text(whole_document_json(context.documents, &context.model_for(request),
+                                                request.tenant, std::move(document)));
+    return response;
 }
 
 HttpResponse get_documents(RequestContext& context, const HttpRequest& request) {
@@ -185,9 +210,9 @@ HttpResponse post_documents(RequestContext& context, const HttpRequest& request)
 }
 
 HttpResponse delete_document(RequestContext& context, const HttpRequest& request) {
-    context.documents.remove(&context.model_for(request), request.tenant, request.id,
-                             precondition_of(request));
-    return {.json = to_text(deleted_json(request.id))};
+    const std::string id = context.documents.store().spelling_of(request.tenant, request.id);
+    context.documents.remove(&context.model_for(request), request.tenant, id, precondition_of(request));
+    return {.json = to_text(deleted_json(id))};
 }
 
 }  // namespace reprise::server

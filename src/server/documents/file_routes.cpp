@@ -8,8 +8,9 @@
 #include <ranges>
 
 #include "app/document_service.h"
+#include "base/http_client.h"
 #include "base/utf8.h"
-#include "documents/extract/text.h"
+#include "documents/original.h"
 #include "server/documents/document_json.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
@@ -29,20 +30,30 @@ std::string purpose_of(const DocumentInfo& entry) {
     return entry.metadata.purpose.empty() ? "user_data" : entry.metadata.purpose;
 }
 
+const std::string& filename_of(const DocumentInfo& entry) {
+    return entry.metadata.filename.empty() ? entry.id : entry.metadata.filename;
+}
+
+/// That of the download, with any parameters.
+std::string content_type_of(const DocumentInfo& entry) {
+    const std::string& type = entry.metadata.file.media_type;
+    if (entry.has_original()) return type;
+    return (type.empty() ? "text/plain" : type.substr(0, type.find(';'))) + "; charset=utf-8";
+}
+
 Json file_json(const DocumentInfo& entry, const HttpRequest& request) {
-    const std::string& name = entry.metadata.filename.empty() ? entry.id : entry.metadata.filename;
+    const std::string& name = filename_of(entry);
+    const int64_t bytes = entry.has_original() ? entry.metadata.file.bytes : entry.bytes;
     if (is_anthropic(request)) {
         const std::chrono::sys_seconds created{std::chrono::seconds(entry.created_at)};
-        return {{"id", entry.id},
-                {"type", "file"},
-                {"filename", name},
-                {"mime_type", "text/plain"},
-                {"size_bytes", entry.bytes},
-                {"created_at", fmt::format("{:%FT%TZ}", created)},
+        const std::string type = content_type_of(entry);
+        return {{"id", entry.id},      {"type", "file"},
+                {"filename", name},    {"mime_type", type.substr(0, type.find(';'))},
+                {"size_bytes", bytes}, {"created_at", fmt::format("{:%FT%TZ}", created)},
                 {"downloadable", true}};
     }
     return {{"id", entry.id},       {"object", "file"},
-            {"bytes", entry.bytes}, {"created_at", entry.created_at},
+            {"bytes", bytes},       {"created_at", entry.created_at},
             {"filename", name},     {"purpose", purpose_of(entry)},
             {"status", "processed"}};
 }
@@ -71,13 +82,13 @@ HttpResponse post_file(RequestContext& context, const HttpRequest& request) {
         throw Error(ErrorKind::invalid, "`file` is missing: send it in a multipart form");
     const auto purpose = request.form.find("purpose");
     const std::string name = utf8::repair(file->second.filename);
-    const app::DocumentUpload upload{
-        .id = new_id(is_anthropic(request) ? "file_" : "file-"),
-        .text = documents::decode_text(file->second.content, name.empty() ? "the file" : name,
-                                       {.filename = name}),
-        .metadata = {.filename = name,
-                     .purpose = purpose == request.form.end() ? "" : utf8::repair(purpose->second.content)},
-        .precondition = precondition_of(request)};
+    app::DocumentUpload upload{.document = {.info = {.id = new_id(is_anthropic(request) ? "file_" : "file-"),
+                                                     .metadata = {.filename = name}}},
+                               .precondition = precondition_of(request)};
+    if (purpose != request.form.end())
+        upload.document.info.metadata.purpose = utf8::repair(purpose->second.content);
+    documents::read_original(upload.document, file->second.content, name.empty() ? "the file" : name,
+                             {name, file->second.content_type, encoding_of(request)});
     const app::PrefillResult result = context.documents.put(&context.model_for(request), request.tenant,
                                                             upload, {.still_wanted = request.connected});
     return {.json = to_text(file_json(result.info, request))};
@@ -112,17 +123,29 @@ HttpResponse get_files(RequestContext& context, const HttpRequest& request) {
 }
 
 HttpResponse get_file(RequestContext& context, const HttpRequest& request) {
-    return {.json =
-                to_text(file_json(context.documents.store().get(request.tenant, request.id).info, request))};
+    return {.json = to_text(
+                file_json(context.documents.store().lookup(request.tenant, request.id).info, request))};
 }
 
+// An original may be a web page. A browser must save it, and not run it with this server's origin.
 HttpResponse get_file_content(RequestContext& context, const HttpRequest& request) {
-    return {.json = context.documents.store().get(request.tenant, request.id).text,
-            .content_type = "text/plain; charset=utf-8"};
+    documents::DocumentStore& store = context.documents.store();
+    documents::Document document =
+        store.get_with_original(request.tenant, store.spelling_of(request.tenant, request.id));
+    const std::string& name = filename_of(document.info);
+    HttpResponse response{
+        .content_type = content_type_of(document.info),
+        .headers = {{"Content-Disposition",
+                     "attachment; filename*=UTF-8''" + url_encode(name.substr(name.rfind('/') + 1), "-_.")},
+                    {"Content-Security-Policy", "sandbox"},
+                    {"X-Content-Type-Options", "nosniff"}}};
+    response.json = documents::take_original(std::move(document));
+    return response;
 }
 
 HttpResponse delete_file(RequestContext& context, const HttpRequest& request) {
-    context.documents.remove(&context.model_for(request), request.tenant, request.id,
+    context.documents.remove(&context.model_for(request), request.tenant,
+                             context.documents.store().spelling_of(request.tenant, request.id),
                              precondition_of(request));
     return {.json = to_text(is_anthropic(request)
                                 ? Json{{"id", request.id}, {"type", "file_deleted"}}

@@ -8,13 +8,13 @@
 namespace reprise::server {
 
 chat::PromptDocument StoredTexts::fetch(const std::string& id, const Field& field) {
-    auto [entry, text] = store_.get(tenant_, id);
+    auto [entry, text, original] = store_.lookup(tenant_, id);
     bytes_ += text.size();
     if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
-    entries_.try_emplace(id, entry);
-    return {.id = id,
+    entries_.try_emplace(entry.id, entry);
+    return {.id = entry.id,
             .text = std::move(text),
-            .name = entry.metadata.filename.empty() ? id : entry.metadata.filename};
+            .name = entry.metadata.filename.empty() ? entry.id : entry.metadata.filename};
 }
 
 std::vector<chat::PromptDocument> StoredTexts::fetch_all(const Field& body) {

@@ -10,6 +10,7 @@ namespace reprise::server {
 
 struct FormField {
     std::string filename;
+    std::string content_type;  ///< As it was sent, with its parameters.
     std::string content;
 };
 
@@ -47,7 +48,7 @@ struct ResponseSink {
 struct HttpResponse {
     int status = 200;
     std::string json;
-    const char* content_type =
+    std::string content_type =
         "application/json; charset=utf-8";  ///< `json` may hold a body of another type.
     std::map<std::string, std::string> headers;
 

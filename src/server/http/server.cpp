@@ -20,6 +20,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "documents/extract/text.h"
+#include "server/documents/document_export.h"
 #include "server/http/errors.h"
 #include "server/page/page.h"
 #include "server/routes.h"
@@ -27,7 +28,6 @@
 namespace reprise::server {
 namespace {
 
-constexpr size_t kMaxBodyBytes = documents::kMaxFileBytes;
 constexpr size_t kMaxConnections = 1024;
 constexpr std::chrono::seconds kIdleTime{5};
 
@@ -66,18 +66,33 @@ HttpRequest translate(const httplib::Request& request) {
     return made;
 }
 
-/// Returns whether the form arrived in full.
-bool read_form(const httplib::ContentReader& read, std::map<std::string, FormField>& form) {
-    FormField* field = nullptr;
-    return read(
-        [&](const httplib::FormData& head) {
-            field = &(form[head.name] = {.filename = head.filename});
-            return true;
-        },
-        [&](const char* data, size_t size) {
-            field->content.append(data, size);
-            return true;
-        });
+size_t max_body_bytes(const httplib::Request& request) {
+    const bool is_import =
+        request.path.contains("/v1/documents/") && request.get_param_value("action") == "import";
+    return is_import ? kMaxExportBytes : documents::kMaxFileBytes;
+}
+
+/// Reads into `form` if the body is a multipart form, and otherwise into `body`. If it does not arrive in
+/// full or is too large, this sets the response's status and returns false.
+bool read_body(const httplib::Request& request, const httplib::ContentReader& read, std::string& body,
+               std::map<std::string, FormField>& form, httplib::Response& response) {
+    body.reserve(request.get_header_value_u64("Content-Length"));
+    const size_t limit = max_body_bytes(request);
+    size_t received = 0;
+    std::string* content = &body;
+    const auto start_field = [&](const httplib::FormData& head) {
+        content = &(form[head.name] = {.filename = head.filename, .content_type = head.content_type}).content;
+        return true;
+    };
+    // What is past the limit is read too, as a client that is still sending would miss the refusal.
+    const auto append = [&](const char* data, size_t size) {
+        received += size;
+        if (received <= limit) content->append(data, size);
+        return true;
+    };
+    const bool is_whole = request.is_multipart_form_data() ? read(start_field, append) : read(append);
+    if (received > limit) response.status = httplib::PayloadTooLarge_413;
+    return is_whole && received <= limit;
 }
 
 void send(HttpResponse reply, httplib::Response& response) {
@@ -91,7 +106,7 @@ void send(HttpResponse reply, httplib::Response& response) {
     }
     const auto shared = std::make_shared<HttpResponse>(std::move(reply));  // httplib copies its callbacks.
     response.set_header("Cache-Control", "no-cache");
-    const char* type = shared->events ? "text/event-stream" : shared->content_type;
+    const std::string type = shared->events ? "text/event-stream" : shared->content_type;
     response.set_chunked_content_provider(type, [shared](size_t, httplib::DataSink& client) {
         bool written = true;
         // To httplib, an empty write is the end of the stream.
@@ -129,7 +144,7 @@ void explain(const httplib::Request& request, httplib::Response& response) {
     if (response.status == httplib::NotFound_404) {
         message = fmt::format("there is no route {} {}", request.method, request.path);
     } else if (response.status == httplib::PayloadTooLarge_413) {
-        message = fmt::format("the body is larger than {} MiB: send less", kMaxBodyBytes / kMiB);
+        message = fmt::format("the body is larger than {} MiB: send less", max_body_bytes(request) / kMiB);
     }
     send(error_response(response.status, message, error_style_for(translate(request))), response);
 }
@@ -206,7 +221,7 @@ private:
     void configure() {
         http_->new_task_queue = [] { return std::make_unique<ThreadPerConnection>().release(); };
         http_->set_tcp_nodelay(true);
-        http_->set_payload_max_length(kMaxBodyBytes);
+        http_->set_payload_max_length(kMaxExportBytes);
         http_->set_default_headers({{"Server", "reprise"}});
         http_->set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
             state_empty_body(request);
@@ -246,7 +261,7 @@ private:
             response.set_header(name, value);
         if (const char* reason = reason_to_refuse(head)) {
             send(error_response(httplib::Forbidden_403, reason, error_style_for(head)), response);
-        } else if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) {
+        } else if (request.get_header_value_u64("Content-Length") > max_body_bytes(request)) {
             response.status = httplib::PayloadTooLarge_413;
         } else if (request.method == "OPTIONS") {
             response.status = httplib::OK_200;  // A browser asks this first, and without the key.
@@ -285,14 +300,9 @@ private:
             HttpRequest made = translate(request);
             if (!admit(route, made, response)) return;
             std::string body;
-            body.reserve(request.get_header_value_u64("Content-Length"));
-            const bool whole = request.is_multipart_form_data() ? read_form(read, made.form)
-                                                                : read([&](const char* data, size_t size) {
-                                                                      body.append(data, size);
-                                                                      return true;
-                                                                  });
+            if (!read_body(request, read, body, made.form, response)) return;
             made.body = body;
-            if (whole) send(answer(route, made), response);
+            send(answer(route, made), response);
         };
         const std::string path = pattern_of(listening_.prefix) + route.path;
         switch (route.method) {

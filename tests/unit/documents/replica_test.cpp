@@ -126,7 +126,7 @@ TEST_F(Replicas, WhatSchemaTwoHadSharedFollowsChangesMadeWithoutTheRemote) {
     }
     sqlite::Database(store.path() / "documents.db")
         .script(
-            "DROP TABLE sources; DROP TABLE shared; DROP INDEX documents_by_hash;"
+            "DROP TABLE files; DROP TABLE sources; DROP TABLE shared; DROP INDEX documents_by_hash;"
             "ALTER TABLE retirements DROP COLUMN hash; PRAGMA user_version = 2");
     DocumentStore offline(store.path());
     offline.put("default", "edited", "two");
@@ -159,6 +159,75 @@ TEST_F(Replicas, AnotherRemoteGetsNothingUnlessItIsTheSameUnderANewAddress) {
     DocumentStore moved(a.store.path(), MemoryBucket::link(other));
     EXPECT_EQ(moved.list("default").at(0).is_shared, true);
     EXPECT_EQ(Server(other).documents.list("default").at(0).metadata.source, "file:///notes");
+}
+
+Document scanned_letter() {
+    const std::string original("%PDF\0\xFF", 6);
+    const FileInfo file{.hash = hash_of(original),
+                        .bytes = 6,
+                        .name = "letter.pdf",
+                        .media_type = "application/pdf",
+                        .extractor = 1,
+                        .page_starts = {0, 4, 4},
+                        .unread_pages = {2}};
+    return {.info = {.id = "letter", .metadata = {.file = file}}, .text = "one\ntwo\n", .original = original};
+}
+
+TEST_F(Replicas, AnOriginalAndItsPagesTravelHoweverTheDocumentDoes) {
+    const Document letter = scanned_letter();
+    const auto expect_whole = [&](const char* tenant) {
+        const Document found = Server(remote).documents.get_with_original(tenant, "letter");
+        EXPECT_EQ(found.original, letter.original) << tenant;
+        EXPECT_EQ(found.info.metadata.file, letter.info.metadata.file) << tenant;
+    };
+    a.documents.put("put", letter);
+    expect_whole("put");
+
+    DocumentStore offline(a.store.path());
+    offline.put("shared", letter);
+    a.documents.share("shared", "letter");
+    expect_whole("shared");
+
+    a.documents.put("edited", "letter", "draft");
+    offline.put("edited", letter);
+    a.sync();
+    expect_whole("edited");
+
+    b.documents.move("put", "moved", "letter");
+    expect_whole("moved");
+
+    for (const char* tenant : {"shared", "edited", "moved"}) a.documents.remove(tenant, "letter");
+    for (const auto& [name, bytes] : remote.objects)
+        EXPECT_FALSE(std::ranges::contains_subrange(bytes, std::as_bytes(std::span(letter.original))))
+            << name;
+}
+
+TEST_F(Replicas, TheGenerationMovesWithEveryChangeAndOnlyThen) {
+    a.documents.put("default", "notes", "one");
+    int64_t seen = a.documents.generation("default");
+    const auto has_moved = [&] {
+        const int64_t now = a.documents.generation("default");
+        return now != std::exchange(seen, now);
+    };
+    EXPECT_FALSE(has_moved());
+    a.documents.put("default", "own", "two");
+    EXPECT_TRUE(has_moved());
+    b.documents.put("default", "of a server", "three");
+    EXPECT_TRUE(has_moved());
+    EXPECT_EQ(a.documents.list_local("default").size(), 3);
+    DocumentStore(a.store.path()).put("default", "of a process", "four");
+    EXPECT_TRUE(has_moved());
+    EXPECT_FALSE(has_moved());
+}
+
+TEST(SerializedDocument, AddsAnOriginalAfterTheFieldsThatTheFirstReleaseReads) {
+    const Document letter = scanned_letter();
+    const std::string body =
+        "Reprise document 1\n1:t\n6:letter\n1:0\n1:0\n1:0\n4:chat\n0:\n0:\n8:one\ntwo\n\n0:\n64:" +
+        letter.info.metadata.file.hash +
+        "\n1:6\n10:letter.pdf\n15:application/pdf\n0:\n1:1\n5:0 4 4\n1:2\n6:" + letter.original + '\n';
+    const std::string whole = body + hash_of(body);
+    EXPECT_TRUE(std::ranges::equal(pack("t", letter), std::as_bytes(std::span(whole))));
 }
 
 TEST(SerializedDocument, KeepsItsFormat) {
