@@ -176,6 +176,15 @@ std::vector<DocumentInfo> DocumentDb::list(std::string_view tenant, const Docume
     return entries;
 }
 
+std::vector<std::pair<std::string, int64_t>> DocumentDb::versions(std::string_view tenant) {
+    std::vector<std::pair<std::string, int64_t>> found;
+    use(/*creates=*/false, [&](Database& database) {
+        sqlite::Query rows = database.query("SELECT id, version FROM documents WHERE tenant = ?", tenant);
+        while (rows.next()) found.emplace_back(rows.text(0), rows.integer(1));
+    });
+    return found;
+}
+
 std::vector<TenantTotals> DocumentDb::tenants() {
     std::vector<TenantTotals> found;
     use(/*creates=*/false, [&](Database& database) {

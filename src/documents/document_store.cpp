@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "documents/invalidation_worker.h"
+#include "documents/search/search_index.h"
+#include "documents/search/vector_stores.h"
 
 namespace reprise::documents {
 namespace {
@@ -70,7 +72,10 @@ public:
         : db(store, remote_store ? remote_store->address() : ""),
           replica(remote_store ? std::make_unique<Replica>(std::move(remote_store), db) : nullptr),
           token_files(store),
-          invalidation_worker(db, replica.get(), token_files, store / "cache", std::move(on_purged)) {}
+          search_index(store, db),
+          vector_stores(store, db),
+          invalidation_worker(db, replica.get(), token_files, store / "cache",
+                              std::bind_front(&Impl::forget, this), std::move(on_purged)) {}
 
     /// Runs `work`, which gets the document's status in the remote, and then purges what it invalidated.
     /// `text` is the new text, or absent for a deletion.
@@ -172,9 +177,16 @@ public:
     DocumentDb db;
     std::unique_ptr<Replica> replica;
     TokenFiles token_files;
+    SearchIndex search_index;
+    VectorStores vector_stores;
     InvalidationWorker invalidation_worker;
 
 private:
+    void forget(const Invalidation& invalidation) {
+        search_index.forget(invalidation);
+        vector_stores.forget(invalidation);
+    }
+
     /// Whether a change is uploaded. It must not overwrite a remote text that its author never saw.
     [[nodiscard]] bool should_share(std::string_view tenant, const DocumentInfo& wanted,
                                     const std::optional<Document>& earlier,
@@ -334,6 +346,14 @@ void DocumentStore::keep_tokens(std::string_view tenant, const DocumentInfo& inf
         impl_->token_files.forget(name, latest);
 } catch (const Error& failure) {
     log::debug("a document's tokens were not kept: {}", failure.what());
+}
+
+SearchIndex& DocumentStore::search_index() {
+    return impl_->search_index;
+}
+
+VectorStores& DocumentStore::vector_stores() {
+    return impl_->vector_stores;
 }
 
 std::vector<TenantTotals> DocumentStore::tenants() {

@@ -21,6 +21,9 @@ class RemoteStore;
 
 namespace reprise::documents {
 
+class SearchIndex;
+class VectorStores;
+
 /// The users' documents by tenant and id, in the local store and in the remote if there is one. When a change
 /// returns, it is on the disk and in the remote, and the KV state of the text that it replaced or deleted has
 /// been removed from both. A private document, which was stored without the remote, stays out of the remote:
@@ -103,6 +106,10 @@ public:
     /// they cannot be written, it is just not kept.
     void keep_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity, size_t length,
                      std::span<const cache::PromptPage> pages);
+
+    // Both forget a deleted document before the deletion returns, and the index a replaced text too.
+    SearchIndex& search_index();
+    VectorStores& vector_stores();
 
     /// The tenants that have a document in the local store.
     std::vector<TenantTotals> tenants();

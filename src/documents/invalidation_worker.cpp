@@ -35,11 +35,12 @@ constexpr int kMaxDoublings = 6;
 }  // namespace
 
 InvalidationWorker::InvalidationWorker(DocumentDb& db, Replica* replica, const TokenFiles& token_files,
-                                       std::filesystem::path cache, Listener on_purged)
+                                       std::filesystem::path cache, Listener forget, Listener on_purged)
     : db_(db),
       replica_(replica),
       token_files_(token_files),
       cache_(std::move(cache)),
+      forget_(std::move(forget)),
       on_purged_(std::move(on_purged)),
       serial_(db.last_serial()) {}
 
@@ -108,6 +109,7 @@ void InvalidationWorker::process_new(const ChangedDocument* own) {
 bool InvalidationWorker::purge_disk(const Invalidation& invalidation) const try {
     if (disk::forget(cache_, invalidation) && on_purged_) on_purged_(invalidation);
     token_files_.forget(invalidation.name, invalidation.version);
+    forget_(invalidation);
     return true;
 } catch (const std::exception& failure) {
     log::warning("a deleted text's state is still in the disk cache: {}", failure.what());

@@ -20,9 +20,10 @@ class InvalidationWorker {
 public:
     using Listener = std::function<void(const Invalidation&)>;
 
-    /// `db`, `token_files`, and `replica` unless it is null, must outlive this.
+    /// `db`, `token_files`, and `replica` unless it is null, must outlive this. `forget` removes the
+    /// text from the store's other files, or throws.
     InvalidationWorker(DocumentDb& db, Replica* replica, const TokenFiles& token_files,
-                       std::filesystem::path cache, Listener on_purged);
+                       std::filesystem::path cache, Listener forget, Listener on_purged);
 
     /// The first listener starts a background thread. Every second it looks for other processes' changes,
     /// syncs the replica and retries purges. An empty listener removes the current one.
@@ -66,6 +67,7 @@ private:
     Replica* replica_;
     const TokenFiles& token_files_;
     std::filesystem::path cache_;
+    Listener forget_;
     Listener on_purged_;
 
     std::mutex mutex_;

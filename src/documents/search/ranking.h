@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "documents/search/search.h"
+
+namespace reprise::documents {
+
+class IndexFile;
+
+/// The best passages, best first. The limit does not affect their order.
+///
+/// Words, vectors and a reranker each add their evidence to one sum, and none is scaled to a fixed range. So
+/// a model that cannot tell the passages apart, as in a language that it does not know, changes little.
+std::vector<SearchHit> rank_passages(IndexFile& index, const SearchQuery& query);
+
+/// BM25's weight of a term that `holders` of `total` passages have. It is always positive.
+double inverse_frequency(size_t holders, size_t total);
+
+}  // namespace reprise::documents
