@@ -21,6 +21,7 @@ import random_models
 import records
 import remote
 import restart
+import search
 import share
 import speculation
 import speed
@@ -45,6 +46,7 @@ MODELS = {
     "records": ["attention-sliver"],
     "remote": [SMOL],
     "restart": HEADLINE[:1],
+    "search": ["attention-sliver"],
     "share": ["experts-alone"],
     "speculation": HEADLINE[:1],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
@@ -105,7 +107,12 @@ def parse_options() -> argparse.Namespace:
         "--depth", type=int, help="of the long prompt, or 0 (default: 4096 on SmolLM2-135M, else 0)"
     )
     of_speed.add_argument("--chart", type=Path, help="an SVG file to draw the figures in")
+    of_search = parser.add_argument_group("search")
+    of_search.add_argument("shelf", nargs="?", type=Path, help="a folder of articles with questions")
+    of_search.add_argument("--only", choices=["accuracy", "speed"])
     options = parser.parse_args()
+    if options.benchmark == "search" and not options.shelf:
+        parser.error("`search` needs the folder of a shelf")
     if options.benchmark in NEEDING_PEER and not options.peer:
         parser.error(f"`{options.benchmark}` needs --peer")
     if (options.device or options.flags) and options.benchmark not in ON_DEVICES:
@@ -153,6 +160,8 @@ def main() -> None:
         compare_crowds(models, options)
     elif options.benchmark == "types":
         weight_types.run(models, peers_of(options), options.threads, options.rounds)
+    elif options.benchmark == "search":
+        search.run(options.shelf, options.only, models[0], options.threads, options.rounds)
     elif options.benchmark == "share":
         for model in models:
             share.run(model, options.peer, options.threads, options.rounds)

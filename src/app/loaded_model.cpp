@@ -36,10 +36,7 @@ hub::HubOptions hub_options(const ModelOptions& options) {
 
 std::filesystem::path resolve_once(const ModelChoice& choice, const ModelOptions& options,
                                    std::optional<std::filesystem::path>& resolved) {
-    if (resolved) return *resolved;
-    return resolved.emplace(choice.kind == ModelChoice::Kind::repository
-                                ? hub::resolve_repository(choice.name, hub_options(options))
-                                : hub::resolve_path(choice.name, hub_options(options)));
+    return resolved ? *resolved : resolved.emplace(resolve_model(choice, options));
 }
 
 chat::ChatTemplate::Options template_for(const model::Model& model, chat::ChatTemplate::Options options) {
@@ -113,6 +110,12 @@ bool is_out_of_memory(const std::exception& failure) {
 }
 
 }  // namespace
+
+std::filesystem::path resolve_model(const ModelChoice& choice, const ModelOptions& options) {
+    return choice.kind == ModelChoice::Kind::repository
+               ? hub::resolve_repository(choice.name, hub_options(options))
+               : hub::resolve_path(choice.name, hub_options(options));
+}
 
 std::unique_ptr<LoadedModel> LoadedModel::load(const ModelOptions& options, ModelFiles& files) {
     const ModelChoice chosen = choose(options);

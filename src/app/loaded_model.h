@@ -25,6 +25,9 @@ struct ModelFiles {
     std::optional<std::filesystem::path> projector;  ///< The repository's own. Empty if it has none.
 };
 
+/// The model's GGUF file, which is downloaded or imported if necessary. Throws Error.
+std::filesystem::path resolve_model(const ModelChoice& choice, const ModelOptions& options);
+
 struct DevicePlan;
 struct ModelPaths;
 

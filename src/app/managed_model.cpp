@@ -9,7 +9,6 @@
 #include "app/request_log.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "cache/disk/folder.h"
 #include "scheduler/adapter_scales.h"
 #include "scheduler/embedding_queue.h"
 
@@ -21,11 +20,6 @@ void wait_for_last_batch(const scheduler::EngineClient& scheduler) {
     for (scheduler::SchedulerStats stats = scheduler.stats(); stats.active + stats.waiting > 0;
          stats = scheduler.stats())
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
-}
-
-DigestCache digests_for(const RuntimeOptions& options) {
-    const bool may_write = options.uses_cache_folder() || options.cache_weights_mib.value_or(0) != 0;
-    return may_write ? disk::digest_cache(options.cache_folder()) : DigestCache();
 }
 
 }  // namespace

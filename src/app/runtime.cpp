@@ -12,8 +12,8 @@
 #include "base/log.h"
 #include "base/os/env.h"
 #include "base/os/machine.h"
-#include "base/os/pinned_file.h"
 #include "cache/disk/disk_cache.h"
+#include "cache/disk/folder.h"
 #include "cache/remote/tier.h"
 #include "engine/engines.h"
 #include "engine/mtp_engine.h"
@@ -51,12 +51,6 @@ uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
 
 fs::path checks_folder(const RuntimeOptions& options) {
     return options.store / "checks";
-}
-
-Key weights_key(std::span<PinnedFile* const> files) {
-    Hasher hasher;
-    for (PinnedFile* file : files) hasher.value(file->digest());
-    return hasher.finish();
 }
 
 std::unique_ptr<disk::DiskCache> open_disk_cache(std::span<PinnedFile* const> files, engine::Engine& engine,
@@ -149,6 +143,17 @@ void log_memory(const MemoryLimit& limit, const scheduler::EngineProperties& pro
 uint64_t budget_bytes(int64_t mib) {
     constexpr uint64_t kUnlimited = std::numeric_limits<int64_t>::max();
     return mib < 0 ? kUnlimited : std::min(static_cast<uint64_t>(mib), kUnlimited / kMiB) * kMiB;
+}
+
+Key weights_key(std::span<PinnedFile* const> files) {
+    Hasher hasher;
+    for (PinnedFile* file : files) hasher.value(file->digest());
+    return hasher.finish();
+}
+
+DigestCache digests_for(const RuntimeOptions& options) {
+    const bool may_write = options.uses_cache_folder() || options.cache_weights_mib.value_or(0) != 0;
+    return may_write ? disk::digest_cache(options.cache_folder()) : DigestCache();
 }
 
 std::unique_ptr<model::Projector> load_projector(const model::Model& model, const fs::path& file,

@@ -5,7 +5,9 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 
+#include "base/os/pinned_file.h"
 #include "engine/embedding/embedder.h"
 #include "engine/options.h"
 #include "model/model.h"
@@ -59,6 +61,12 @@ struct RuntimeOptions {
 
 /// The bytes of such a budget.
 uint64_t budget_bytes(int64_t mib);
+
+/// Identifies the weights in these files, which it hashes if they have no digest yet.
+Key weights_key(std::span<PinnedFile* const> files);
+
+/// Where such digests are kept between runs.
+DigestCache digests_for(const RuntimeOptions& options);
 
 /// Loads the projector in `file`. Throws Error if it cannot serve `model`.
 std::unique_ptr<model::Projector> load_projector(const model::Model& model, const std::filesystem::path& file,

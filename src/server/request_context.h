@@ -5,6 +5,7 @@
 #include "app/cache_service.h"
 #include "app/document_service.h"
 #include "app/model_manager.h"
+#include "app/search_service.h"
 #include "app/slot_files.h"
 #include "server/http/http.h"
 #include "server/http/json.h"
@@ -23,6 +24,7 @@ struct Services {
     app::ModelManager& models;
     app::DocumentService& documents;
     app::CacheService& cache;
+    app::SearchService& search;
     const app::SlotFiles* slot_files = nullptr;  ///< Null if slots may not be saved, restored or erased.
     Features features;
 };

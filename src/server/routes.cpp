@@ -47,6 +47,24 @@ std::span<const Route> routes() {
         {get, "/v1/files/(.+)/content", get_file_content},
         {get, "/v1/files/(.+)", get_file},
         {remove, "/v1/files/(.+)", delete_file},
+        {post, "/v1/search", post_search},
+        {post, "/v1/vector_stores/?", post_vector_stores},
+        {get, "/v1/vector_stores/?", get_vector_stores},
+        {get, "/v1/vector_stores/([^/]+)", get_vector_store},
+        {post, "/v1/vector_stores/([^/]+)", post_vector_store},
+        {remove, "/v1/vector_stores/([^/]+)", delete_vector_store},
+        {post, "/v1/vector_stores/([^/]+)/search", post_vector_store_search},
+        {post, "/v1/vector_stores/([^/]+)/files/?", post_vector_store_files},
+        {get, "/v1/vector_stores/([^/]+)/files/?", get_vector_store_files},
+        {get, "/v1/vector_stores/([^/]+)/files/(.+)/content", get_vector_store_file_content},
+        {get, "/v1/vector_stores/([^/]+)/files/(.+)", get_vector_store_file},
+        {post, "/v1/vector_stores/([^/]+)/files/(.+)", post_vector_store_file},
+        {remove, "/v1/vector_stores/([^/]+)/files/(.+)", delete_vector_store_file},
+        {post, "/v1/vector_stores/([^/]+)/file_batches/?", post_file_batches},
+        {get, "/v1/vector_stores/([^/]+)/file_batches/([^/]+)", get_file_batch},
+        {get, "/v1/vector_stores/([^/]+)/file_batches/([^/]+)/files", get_vector_store_files},
+        // A batch is complete when it is made, so there is nothing to cancel.
+        {post, "/v1/vector_stores/([^/]+)/file_batches/([^/]+)/cancel", get_file_batch},
     });
     return kRoutes;
 }

@@ -12,7 +12,7 @@ enum class Method : uint8_t { get, post, put, remove };
 
 struct Route {
     Method method;
-    const char* path;  ///< A regular expression. Its group, if it has one, is the request's `id`.
+    const char* path;  ///< A regular expression. Its groups are the request's `id` and `inner_id`.
     Handler* handler;
     bool takes_form = false;  ///< Whether its body may be a multipart form.
     bool needs_key = true;    ///< If the server has API keys.
@@ -56,5 +56,14 @@ Handler get_documents, post_documents, get_document, put_document, post_document
 
 // documents/file_routes.cpp
 Handler post_file, get_files, get_file, get_file_content, delete_file;
+
+// documents/search_route.cpp
+Handler post_search;
+
+// documents/vector_store_routes.cpp
+Handler post_vector_stores, get_vector_stores, get_vector_store, post_vector_store, delete_vector_store;
+Handler post_vector_store_search, post_vector_store_files, get_vector_store_files, get_vector_store_file;
+Handler post_vector_store_file, delete_vector_store_file, get_vector_store_file_content;
+Handler post_file_batches, get_file_batch;
 
 }  // namespace reprise::server

@@ -77,11 +77,21 @@ def server(serve, tmp_path):
     return serve(*flags, model=CODER)
 
 
+def with_examples_stored(server, path: str) -> str:
+    """Stores what the examples name. A batch's id cannot be chosen, so it goes into the path."""
+    server.put("notes", "The cat sleeps.")
+    if "{store_id}" not in path:
+        return path
+    server.post("/v1/vector_stores?action=import", id="vs_pets", created_at=0, last_active_at=0, files=[])
+    batch = server.post("/v1/vector_stores/vs_pets/file_batches", file_ids=["notes"])
+    return path.replace("{batch_id}", batch["id"])
+
+
 def test_every_example_gets_the_reply_that_is_described(server, serve, tmp_path):
     reranker = serve("-m", f"{write_bert(tmp_path / 'bert', classifies=True)}:F16", "--reranking", model=None)
     for name, operation in OPERATIONS.items():
-        for path in operation["paths"]:
-            server.put("notes", "The cat sleeps.")
+        for form in operation["paths"]:
+            path = with_examples_stored(server, form)
             check(operation, send(reranker if name == "rerank" else server, operation, path), 200)
     assert server.get("/openapi.json") == DESCRIPTION
 

@@ -55,6 +55,15 @@ public:
     /// Throws DocumentChanged if `hash` is given and the text has another.
     virtual Json delete_document(const std::string& id, const std::optional<std::string>& hash) = 0;
 
+    /// `request` is the body of POST /v1/search.
+    virtual Json search(const Json& request) = 0;
+    /// Indexes the documents now, so that the next search need not. A server does so by itself.
+    virtual void index_documents() = 0;
+    /// An array of the vector stores, each with its files.
+    virtual Json export_vector_stores() = 0;
+    /// Takes an element of that array, and keeps its id. Files that are not stored are left out.
+    virtual void import_vector_store(const Json& store) = 0;
+
     virtual Json describe_cache() = 0;
     /// Only the local store can be cleared for `all_tenants`.
     virtual Json clear_cache(bool all_tenants) = 0;

@@ -13,9 +13,10 @@ std::unique_ptr<Client> connect_to_server(const Options& options) {
     if (!options.client.tenant.empty())
         throw Error(ErrorKind::invalid,
                     "--tenant is for the local store: on a server, --api-key decides the tenant");
-    for (const char* flag : {"--model", "--hf-repo", "--ctx-size", "--threads", "--cache-ram", "--cache-disk",
-                             "--cache-weights", "--chat-template", "--chat-template-file", "--lora",
-                             "--n-gpu-layers", "--mmproj", "--image-min-tokens", "--image-max-tokens"}) {
+    for (const char* flag :
+         {"--model", "--hf-repo", "--ctx-size", "--threads", "--cache-ram", "--cache-disk", "--cache-weights",
+          "--chat-template", "--chat-template-file", "--lora", "--n-gpu-layers", "--mmproj",
+          "--image-min-tokens", "--image-max-tokens", "--embedding-model", "--rerank-model"}) {
         if (options.given.contains(flag))
             log::warning("{} has no effect, as the server at --url has its own", flag);
     }

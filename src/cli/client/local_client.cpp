@@ -8,12 +8,16 @@
 #include "app/context_limit.h"
 #include "app/document_service.h"
 #include "app/model_manager.h"
+#include "base/log.h"
 #include "cli/client/client.h"
 #include "cli/client/reply_reader.h"
 #include "cli/model_setup.h"
 #include "cli/signals.h"
+#include "cli/terminal/progress_bar.h"
 #include "server/admin/cache_json.h"
 #include "server/documents/document_json.h"
+#include "server/documents/search_json.h"
+#include "server/documents/vector_store_json.h"
 #include "server/http/server.h"
 #include "server/routes.h"
 
@@ -33,6 +37,7 @@ class LocalClient final : public Client {
 public:
     LocalClient(const Options& options, std::string tenant, bool loads_model, bool loads_projector)
         : model_options_(model_options(options)),
+          search_options_(options.search),
           tenant_(std::move(tenant)),
           runtime_(options.runtime),
           cache_(runtime_, /*persists_log=*/!loads_model || runtime_.uses_cache_folder()) {
@@ -90,6 +95,24 @@ public:
         const std::string stored_id = spelling_of(id);
         service().remove(model_.get(), tenant_, stored_id, hash ? unchanged_since(hash) : nullptr);
         return server::deleted_json(stored_id);
+    }
+
+    Json search(const Json& request) override {
+        require_not_stopped();
+        return server::search_json(open_search(), tenant_, server::Field(request), is_not_stopped);
+    }
+
+    void index_documents() override try {
+        open_search().prepare(tenant_, is_not_stopped);
+    } catch (const Error& failure) {
+        if (failure.kind() != ErrorKind::unavailable) throw;
+        log::warning("the next search will index the documents: {}", failure.what());
+    }
+
+    Json export_vector_stores() override { return server::export_vector_stores(service().store(), tenant_); }
+
+    void import_vector_store(const Json& store) override {
+        server::import_vector_store(service().store(), tenant_, server::Field(store));
     }
 
     /// RAM and the budgets belong to a running process, so they are missing here. Whoever can read the store
@@ -151,6 +174,7 @@ private:
     void load(bool with_projector) {
         model_ = {};
         models_.reset();
+        open_search();  // First, so that the memory budget counts its models.
         app::ModelOptions options = model_options_;
         options.uses_projector &= with_projector;
         models_ = std::make_unique<app::ModelManager>(std::move(options),
@@ -177,6 +201,17 @@ private:
 
     std::string spelling_of(const std::string& id) { return service().store().spelling_of(tenant_, id); }
 
+    app::SearchService& open_search() {
+        if (search_) return *search_;
+        search_options_.on_progress = [bar = std::make_shared<ProgressBar>(ProgressBar::Unit::steps)](
+                                          std::string_view activity, size_t done, size_t total) {
+            bar->update(activity, done, total);
+        };
+        return search_.emplace(search_options_, model_options_, open_documents().store());
+    }
+
+    static bool is_not_stopped() { return stop_signal() == 0; }
+
     /// Does not check for a stop signal, since a change that was made must be reported.
     Json describe(documents::DocumentInfo info) {
         return server::document_json(documents_->status_of(model_.get(), tenant_, std::move(info)));
@@ -185,7 +220,8 @@ private:
     /// Prompts are JSON in one of the server's dialects, so the dialect's handler translates them.
     Json generate(server::Handler& handler, const std::string& route, const Json& request,
                   const OnEvent& on_event) {
-        const server::Services services{.models = *models_, .documents = service(), .cache = cache_};
+        const server::Services services{
+            .models = *models_, .documents = service(), .cache = cache_, .search = open_search()};
         const std::string body = server::to_text(request);
         const auto exchange = [&](const server::ResponseSink& sink) {
             server::HttpResponse response =
@@ -202,11 +238,13 @@ private:
     }
 
     app::ModelOptions model_options_;
+    app::SearchOptions search_options_;
     bool has_sought_projector_ = false;
     std::string tenant_;
     app::RuntimeOptions runtime_;
     app::CacheService cache_;
     std::unique_ptr<app::DocumentService> documents_;
+    std::optional<app::SearchService> search_;
     std::unique_ptr<app::ModelManager> models_;  ///< Null without a model, as is the next.
     app::ModelLease model_;
 };

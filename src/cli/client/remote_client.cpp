@@ -83,6 +83,25 @@ public:
         return send(call);
     }
 
+    Json search(const Json& request) override { return replay("/v1/search", request, {}); }
+
+    void index_documents() override {}
+
+    Json export_vector_stores() override {
+        return send({.method = Method::post,
+                     .path = kVectorStores,
+                     .body = "{}",
+                     .query = {{"action", "export"}}})
+            .at("data");
+    }
+
+    void import_vector_store(const Json& store) override {
+        send({.method = Method::post,
+              .path = kVectorStores,
+              .body = server::to_text(store),
+              .query = {{"action", "import"}}});
+    }
+
     Json describe_cache() override { return send({.path = "/cache"}); }
 
     Json clear_cache(bool all_tenants) override {
@@ -116,6 +135,7 @@ public:
 
 private:
     static constexpr const char* kDocuments = "/v1/documents/";
+    static constexpr const char* kVectorStores = "/v1/vector_stores";
 
     static std::string etag(const std::string& hash) { return fmt::format("{:?}", hash); }
 

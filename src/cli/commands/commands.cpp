@@ -21,6 +21,10 @@ git log -20 | reprise ask "Which commits fix bugs?")"},
      R"(reprise chat report.pdf
 reprise chat --resume
 reprise chat --session contract -d lease.docx --url localhost:8080)"},
+    {Command::search, run_search, "search", "QUERY...", 1, kAny, "Find the passages that say something",
+     R"(reprise search "notice period"
+reprise search -d 'contracts/*' --limit 3 --json "Who pays for repairs?"
+reprise search --embedding-model sentence-transformers/all-MiniLM-L6-v2 "leaving early")"},
     {Command::serve, run_serve, "serve", "", 0, 0, "Serve a model over HTTP, as llama-server does",
      R"(reprise serve -m model.gguf
 reprise serve -hf HuggingFaceTB/SmolLM2-135M-Instruct --port 8081 --api-key-file keys.txt)"},

@@ -14,6 +14,7 @@ namespace reprise::cli {
 using Run = int(const Options& options);
 
 Run run_ask, run_chat, run_serve, run_check, run_warm;
+Run run_search;
 Run add_documents, sync_documents, list_documents, show_document, remove_documents, share_documents;
 Run convert_documents, export_shelf, import_shelf;
 Run list_chats, remove_chats, list_tenants, move_documents;

@@ -331,6 +331,7 @@ int Ingest::finish(bool may_be_silent) {
     const IngestReport report = std::exchange(report_, {});
     listed_.reset();
     if (report.is_empty() && may_be_silent) return report.status;
+    if (client_ && !options_.client.is_dry_run) client_->index_documents();
     if (options_.client.json) print_line(server::to_text(report.json()));
     if (report.changes.empty() && report.skips.empty() && report.failures.size() == 1) return report.status;
     const bool takes_files = is_among(options_.command, Command::doc_add | Command::doc_sync);

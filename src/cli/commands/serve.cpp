@@ -15,6 +15,9 @@ namespace {
 /// How long clients have to take their last replies, once the state is written.
 constexpr std::chrono::seconds kShutdownGrace{1};
 
+/// A search does not wait for more vectors than this. They are computed in the background.
+constexpr size_t kMaxAwaitedVectors = 256;
+
 /// Loading a model can take minutes, at start-up or after a sleep, and cannot be interrupted. There is no
 /// state to write meanwhile, so while the result lives, a stop signal ends the process at once.
 std::shared_ptr<void> exit_on_stop_signal(server::Server& server) {
@@ -22,6 +25,14 @@ std::shared_ptr<void> exit_on_stop_signal(server::Server& server) {
         server.stop_listening();
         std::_Exit(EXIT_SUCCESS);
     }));
+}
+
+app::SearchService load_search(const Options& options, documents::DocumentStore& store,
+                               server::Server& server) {
+    const std::shared_ptr<void> guard = exit_on_stop_signal(server);
+    app::SearchOptions search = options.search;
+    search.max_awaited_vectors = kMaxAwaitedVectors;
+    return {std::move(search), model_options(options), store};
 }
 
 void announce(const app::LoadedModel& loaded, const Options& options) {
@@ -56,6 +67,7 @@ int run_serve(const Options& options) {
     std::optional<app::SlotFiles> slot_files;
     if (!options.slot_folder.empty()) slot_files.emplace(options.slot_folder);
 
+    app::SearchService search = load_search(options, documents.store(), server);
     app::ModelManagerOptions manager = options.manager;
     manager.guard_load = [&server] { return exit_on_stop_signal(server); };
     app::ModelManager models(model_options(options), std::move(manager), documents.store(),
@@ -65,12 +77,18 @@ int run_serve(const Options& options) {
     const server::Services services{.models = models,
                                     .documents = documents,
                                     .cache = cache,
+                                    .search = search,
                                     .slot_files = slot_files ? &*slot_files : nullptr,
                                     .features = options.features};
     server.open(services);
     log::info("listening on {}", server.url());
+    std::jthread indexer = search.keep_indexing([&models] {
+        const scheduler::SchedulerStats stats = models.status().stats;
+        return stats.active + stats.waiting == 0;
+    });
 
     wait_for_stop_signal();
+    indexer.request_stop();
     models.stop();  // Writes the state out before it waits for any client.
     exit_after(kShutdownGrace);
     server.close();

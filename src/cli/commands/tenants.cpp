@@ -9,6 +9,7 @@
 #include "cli/commands/commands.h"
 #include "cli/exit_status.h"
 #include "cli/terminal/terminal.h"
+#include "server/documents/vector_store_json.h"
 #include "server/http/json.h"
 
 namespace reprise::cli {
@@ -47,11 +48,21 @@ int move_documents(const Options& options) {
             ErrorKind::not_found,
             fmt::format("the tenant {:?} has no documents: `reprise tenant ls` lists those that do", from));
     }
-    return for_each_named(ids, [&](const std::string& id) {
+    // With all of the documents go the vector stores, which list them only until they have moved.
+    const bool moves_all = options.arguments.size() == 2;
+    const server::Json stores =
+        moves_all ? server::export_vector_stores(documents.store(), from) : server::Json::array();
+    const int status = for_each_named(ids, [&](const std::string& id) {
         documents.store().move(from, to, id);
         print_line(options.client.json ? server::to_text({{"id", id}, {"from", from}, {"to", to}})
                                        : "moved     " + id);
     });
+    for (const server::Json& store : stores) {
+        server::import_vector_store(documents.store(), to, server::Field(store));
+        if (status == EXIT_SUCCESS)
+            documents.store().vector_stores().remove(from, store.at("id").get<std::string>());
+    }
+    return status;
 }
 
 }  // namespace reprise::cli

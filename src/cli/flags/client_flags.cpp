@@ -12,7 +12,7 @@ using enum Command;
 
 constexpr Command kClients = ask | Command::chat | warm | doc_add | doc_sync | doc_ls | doc_show | doc_rm |
                              doc_share | doc_export | doc_import | doc_convert | cache_stats | cache_why |
-                             cache_clear | cache_verify;
+                             cache_clear | cache_verify | Command::search;
 constexpr Command kStoring = doc_add | doc_sync | doc_import | doc_convert;
 constexpr Command kChats = chats_ls | chats_rm;
 
@@ -57,6 +57,12 @@ constexpr auto kCommandFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.client.range.after = value; }, doc_ls, kNoVariable},
     {"--limit", "N", "List at most this many (default: all)",
      [](Options& to, Value value) { to.client.range.limit = parse_count(value, 1); }, doc_ls, kNoVariable},
+    {"-d, --document", "ID", "Search only this document, or those of a glob; repeatable (default: all)",
+     [](Options& to, Value value) { to.client.documents.push_back(parse_text(value)); }, Command::search,
+     kNoVariable},
+    {"--limit", "N", "Find at most this many passages (default: 10)",
+     [](Options& to, Value value) { to.client.max_hits = parse_count(value, 1); }, Command::search,
+     kNoVariable},
     {"--encoding", "NAME", "The encoding of text files that are not UTF-8, such as windows-1250",
      set_encoding, ask | Command::chat | warm | doc_add | doc_sync | doc_convert, kNoVariable},
     {"--include", "GLOB", "Take only the files and folders that match; repeatable",

@@ -11,6 +11,7 @@
 
 #include "app/model_manager.h"
 #include "app/model_options.h"
+#include "app/search_service.h"
 #include "base/log.h"
 #include "documents/document.h"
 #include "server/http/server.h"
@@ -44,6 +45,7 @@ enum class Command : uint32_t {
     doc_export = 1U << 21U,
     doc_import = 1U << 22U,
     doc_convert = 1U << 23U,
+    search = 1U << 27U,
 };
 
 constexpr Command operator|(Command a, Command b) {
@@ -67,6 +69,7 @@ struct ClientOptions {
     std::optional<std::string> prefix;  ///< Of the ids of a folder's files.
     std::string use;                    ///< "chat", "completion", or empty for the command's default.
     documents::DocumentRange range;     ///< That `doc ls` lists.
+    std::optional<size_t> max_hits;     ///< Of `search`.
     bool reads = true;
     bool deletes = false;
     bool forces = false;
@@ -113,6 +116,7 @@ struct Options : app::ModelOptions {
     app::ModelManagerOptions manager;
     std::filesystem::path slot_folder;
 
+    app::SearchOptions search;
     ClientOptions client;
 };
 

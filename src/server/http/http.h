@@ -20,7 +20,8 @@ struct HttpRequest {
 
     std::string tenant = "default";
     std::string path;
-    std::string id;  ///< The variable part of the route's path, decoded.
+    std::string id;        ///< The variable part of the route's path, decoded.
+    std::string inner_id;  ///< Its second variable part, if it has one.
     Texts query;
     Texts headers;             ///< With names in lower case.
     std::string content_type;  ///< In lower case, without parameters.

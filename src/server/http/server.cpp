@@ -59,6 +59,7 @@ HttpRequest translate(const httplib::Request& request) {
     const std::string type = request.get_header_value("Content-Type");
     HttpRequest made{.path = request.path,
                      .id = request.matches.size() > 1 ? request.matches.str(1) : "",
+                     .inner_id = request.matches.size() > 2 ? request.matches.str(2) : "",
                      .query = {request.params.begin(), request.params.end()},
                      .content_type = in_lower_case(type.substr(0, type.find_first_of("; "))),
                      .connected = [&request] { return !request.is_connection_closed(); }};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <regex>
 #include <set>
 #include <utility>
 
@@ -16,8 +17,8 @@ namespace {
 
 constexpr std::array kMethods{"get", "post", "put", "delete"};
 
-/// Adds every path that `pattern` stands for to `start`, with its group as {id}. Routes use no more of
-/// regular expressions than this: optional letters, optional groups, and a group for the id.
+/// Adds every path that `pattern` stands for to `start`, with each group as {id}. Routes use no more of
+/// regular expressions than this: optional letters, optional groups, and groups for ids.
 void spell(const std::string& start, std::string_view pattern, std::set<std::string>& paths) {
     if (pattern.empty() || pattern == "/?") {
         paths.insert(start);
@@ -42,7 +43,7 @@ std::set<std::string> described_operations() {
     std::set<std::string> operations;
     for (const auto& [path, item] : description.at("paths").items()) {
         auto spellings = item.value("x-aliases", std::vector<std::string>());
-        spellings.push_back(path);
+        spellings.push_back(std::regex_replace(path, std::regex(R"(\{\w+\})"), "{id}"));
         for (const std::string method : kMethods) {
             if (!item.contains(method)) continue;
             for (const std::string& spelling : spellings)
