@@ -167,6 +167,10 @@ public:
                 continue;
             }
             if (!all) all = db.list(tenant);
+            // `scan[1].pdf` must not come to mean `scan1.pdf` once it has been deleted.
+            if (!pattern.contains('*') && find_named(*all, pattern) == nullptr &&
+                db.latest_version(tenant, pattern).version > 0)
+                fail_unknown(pattern, *all);
             const std::vector<const DocumentInfo*> matches = find_matching(*all, pattern);
             if (matches.empty() && (globs_must_match || !is_glob(pattern))) fail_unknown(pattern, *all);
             for (const DocumentInfo* match : matches) add(*match);

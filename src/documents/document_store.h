@@ -78,7 +78,8 @@ public:
     std::string spelling_of(std::string_view tenant, std::string_view name);
 
     /// The documents that these names and globs find, each once, in the order of the patterns and then of
-    /// id. A pattern that is an id is not read as a glob. Each must find something.
+    /// id. A pattern that is an id, or was one and has no `*`, is not read as a glob. Each must find
+    /// something.
     std::vector<DocumentInfo> select(std::string_view tenant, std::span<const std::string> patterns);
 
     void remove(std::string_view tenant, std::string_view id, const Precondition& condition = {});

@@ -156,6 +156,12 @@ def test_a_namesake_is_no_proof_that_documents_without_a_source_are_a_folders(re
     assert "notes/budget" in reprise.ids()
 
 
+def test_an_empty_file_deletes_a_document_without_a_source_only_by_force(released_store, tmp_path):
+    reprise = released_store({"notes/plan": "work"})
+    assert "empty" in only_error(sync(reprise, fill(tmp_path / "notes", plan="")), INVALID)
+    assert sync(reprise, tmp_path / "notes", "--force").stdout == "deleted   notes/plan\n"
+
+
 def test_a_released_store_is_not_migrated_until_it_is_changed(released_store, home, serve, tmp_path):
     reprise = released_store({"notes/a": "one"})
     before = (home.store / "documents.db").read_bytes()

@@ -141,6 +141,7 @@ def test_an_emptied_file_loses_its_document_and_an_ignored_one_only_to_delete(re
     sync(reprise, folder)
     tree(folder, {"emptied": "\n", ".gitignore": "ignored", "keyed": KEY})
     assert sync(reprise, folder)["deleted"] == ["emptied"]
+    assert sync(reprise, folder, "--delete", "--include", "same")["deleted"] == []
     assert sync(reprise, folder, "--delete", "--exclude", "excluded")["deleted"] == ["keyed", "ignored"]
     assert reprise.ids() == ["excluded", "same"]
 
@@ -187,6 +188,8 @@ def test_ask_reads_a_changed_file_again(reprise, tmp_path):
     assert ask("-d", "notes/*") == current
     assert reprise("doc", "show", "notes/a.txt") == words(150) + "\n"
 
+    file.write_text(KEY)
+    assert "private key" in only_error(reprise.attempt("ask", "-d", "notes/a.txt", "ban?"), INVALID)
     file.write_text("")
     assert "out of date" in only_error(reprise.attempt("ask", "-d", "notes/a.txt", "ban?"), INVALID)
     file.unlink()
@@ -219,6 +222,7 @@ def test_ids_take_globs_and_a_near_miss_is_suggested(reprise, tmp_path):
         assert 'mean "report.txt"?' in only_error(reprise.attempt(*command, "reprot.txt"), NOT_FOUND)
     assert "*.pdf" in only_error(reprise.attempt("doc", "rm", "*.pdf"), NOT_FOUND)
     reprise("doc", "rm", "*.md", "a.md", "scan[1].txt")
+    assert "scan[1].txt" in only_error(reprise.attempt("doc", "rm", "scan[1].txt"), NOT_FOUND)
     assert reprise.ids() == ["report.txt", "scan1.txt"]
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import random
 import sqlite3
 from contextlib import closing
@@ -9,7 +10,7 @@ from contextlib import closing
 import pytest
 from commands import Commands
 from harness import error_of, only_error
-from office_files import pdf
+from office_files import PICTURE, at, drawn_pdf, pdf
 
 INVALID, UNSUPPORTED, UNAVAILABLE = 2, 4, 5  # Exit statuses.
 LETTER = pdf("caf\\351", "two")
@@ -102,6 +103,21 @@ def test_a_misread_file_is_converted_again_and_its_encoding_is_remembered(repris
     assert reprise("doc", "show", "city.txt") == POLISH * 2
 
 
+def test_unread_pages_are_reported_and_never_replace_read_ones(home, tmp_path):
+    def run(*args):
+        return home.run("doc", *args, env={"PATH": str(tmp_path)})  # So there is no tesseract.
+
+    (tmp_path / "scan.pdf").write_bytes(drawn_pdf(at(72, 72, "one"), PICTURE, at(72, 72, "three")))
+    for _ in ("when it is stored", "when it is unchanged"):
+        result = run("add", tmp_path / "scan.pdf", "--json")
+        assert (result.returncode, "warning: scan.pdf: page 2" in result.stderr) == (0, True)
+        assert json.loads(result.stdout)["data"][0]["unread_pages"] == [2]
+    assert run("ls").stdout.endswith("scan.pdf  (1 of 3 pages not read)\n")
+    change_database(home, "UPDATE files SET unread_pages = x''")  # As a machine with tesseract leaves it.
+    assert "tesseract" in only_error(run("convert"), INVALID)
+    assert run("ls").stdout.endswith("scan.pdf\n")
+
+
 def test_sync_converts_an_unchanged_file_only_for_a_newer_extractor(home, tmp_path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/letter.pdf").write_bytes(LETTER)
@@ -147,6 +163,28 @@ def test_a_shelf_moves_whole_while_its_servers_run(home, server, serve, shelf, t
     assert target("doc", "import", input=source("doc", "export")) == ""
 
 
+def test_vector_stores_move_with_their_files(home, server, serve, tmp_path):
+    server.put("notes", "ban bish")
+    stores = server.sdk().vector_stores
+    id = stores.create(name="mine", metadata={"team": "red"}).id
+    stores.files.create(id, file_id="notes", attributes={"year": 2026})
+    backup = Commands(home, "--url", server.url)("doc", "export")
+    assert backup == Commands(home)("doc", "export")
+
+    other = serve("--store", tmp_path / "other")
+    target = Commands(home, "--url", other.url)
+    for _ in ("once", "again"):
+        target("doc", "import", input=backup)
+    moved = other.sdk().vector_stores
+    assert moved.retrieve(id) == stores.retrieve(id)
+    assert [(hit.file_id, hit.attributes) for hit in moved.search(id, query="bish")] == [
+        ("notes", {"year": 2026})
+    ]
+    moved.files.delete("notes", vector_store_id=id)
+    assert "--force" in target.attempt("doc", "import", input=backup).stderr
+    assert list(moved.files.list(id)) == []
+
+
 def test_an_import_replaces_other_content_only_by_force(shelf, server):
     backup = shelf("doc", "export")
     server.put("raw", "newer text")
@@ -167,6 +205,7 @@ def test_damage_to_an_export_is_reported_and_costs_only_its_line(home, shelf):
         ("lost", "".join(lines[:1] + lines[2:]), "lost", 2),
         ("text", backup.replace("two", "too"), "line 3", 2),
         ("original", backup.replace('"data":"J', '"data":"K'), "line 3", 2),
+        ("no text", backup.replace('"text":"ban', '"txet":"ban'), "line 2: `text` is missing", 2),
         ("other", "A plain text.", "doc add", 0),
     ]:
         reprise = Commands(home, "--tenant", tenant)
@@ -186,12 +225,12 @@ def test_an_export_replaces_only_an_earlier_one_and_only_when_it_is_whole(home, 
         assert shelf.json("doc", "export", file)["documents"] == 3
     backup = file.read_text()
     change_database(home, "UPDATE documents SET text = 'x' WHERE id = 'raw'")
-    assert "damaged" in only_error(shelf.attempt("doc", "export", file), UNAVAILABLE)
-    assert (file.read_text(), file.stat().st_mode & 0o077, list(tmp_path.glob(".reprise*"))) == (
-        backup,
-        0,
-        [],
-    )
+    result = shelf.attempt("doc", "export", file)
+    assert (result.returncode, '"raw" is damaged' in result.stderr) == (UNAVAILABLE, True)
+    assert (file.read_text(), file.stat().st_mode & 0o077) == (backup, 0)
+    rest = Commands(home, "--tenant", "rest")
+    rest("doc", "import", "--no-read", f"{file}.partial")
+    assert rest.ids() == shelf.ids()[:2]
 
 
 def test_an_export_that_is_larger_than_other_bodies_reaches_a_server(server):
@@ -204,3 +243,4 @@ def test_an_export_that_is_larger_than_other_bodies_reaches_a_server(server):
     }
     server.call("POST", "/v1/documents/large?action=import", export)
     assert download(server, "large") == original
+    error_of(server.request("PUT", "/v1/documents/large?action=import", data=b"a" * (65 << 20)), 413)

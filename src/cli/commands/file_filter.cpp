@@ -58,7 +58,8 @@ std::string_view name_of(Skip reason) {
 
 bool is_generated_folder(const fs::path& folder) {
     constexpr std::array kNames{"node_modules", "bower_components", "site-packages", "__pycache__"};
-    constexpr std::array kMarkers{"pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG"};
+    constexpr std::array kMarkers{"pyvenv.cfg", "bin/activate", "conda-meta", "CMakeCache.txt",
+                                  "CACHEDIR.TAG"};
     std::error_code absent;
     return std::ranges::contains(kNames, folder.filename().native()) ||
            std::ranges::any_of(kMarkers, [&](const char* name) { return fs::exists(folder / name, absent); });
@@ -86,7 +87,7 @@ FileFilter::Pattern::Pattern(std::string_view text)
       glob(bare_pattern(text)) {}
 
 bool FileFilter::Pattern::matches(const fs::path& path) const {
-    for (fs::path part = path; !part.empty(); part = part.parent_path()) {
+    for (fs::path part = path; part.has_relative_path(); part = part.parent_path()) {
         if (glob.matches((is_anchored ? part : part.filename()).native())) return true;
     }
     return false;

@@ -22,25 +22,6 @@ uint64_t tokens_to_prefill(const Json& entry) {
     return entry.at("tokens").get<uint64_t>() - entry.at("cached_tokens").get<uint64_t>();
 }
 
-/// Tells the user what a plan of the HTTP API means.
-void announce(const Json& plan) {
-    if (const Json& read = plan.at("read"); !read.empty()) {
-        const Json& seconds = plan.at("seconds");
-        remark(fmt::format("To read: {} of {}, which need {} of state{}.",
-                           counted(plan.at("tokens"), "token"), counted(read.size(), "document"),
-                           size_text(plan.at("bytes")),
-                           seconds.is_null() ? "" : " and about " + duration_text(seconds)));
-    }
-    if (plan.at("unread").empty()) return;
-    const uint64_t used = plan.at("cached_bytes").get<uint64_t>() + plan.at("bytes").get<uint64_t>();
-    remark(fmt::format(
-        "No room for {}, which would need {} more: the cache keeps {} for documents, and others take {}. A "
-        "document that is stored unread is read by its first question. A larger --cache-disk, or -ctk q8_0 "
-        "-ctv q8_0, makes room.",
-        counted(plan["unread"].size(), "document"), size_text(plan.at("unread_bytes")),
-        size_text(plan.at("budget")), size_text(used)));
-}
-
 ModelUse model_use_of(const ClientOptions& options) {
     if (options.is_dry_run) return ModelUse::never;
     return options.reads ? ModelUse::if_known : ModelUse::if_named;
@@ -82,7 +63,14 @@ bool is_converted_from(const Json& entry, std::string_view bytes, const std::str
     const server::Field original = server::Field(entry)["original"];
     return original && original["hash"].string() == documents::hash_of(bytes) &&
            original["extractor"].integer() >= documents::kExtractorRevision &&
-           original["encoding"].string_or("") == encoding && entry.at("unread_pages").empty();
+           original["encoding"].string_or("") == encoding;
+}
+
+/// Whether the stored text has pages of the same file that this reading lacks, as it does without
+/// `tesseract`.
+bool loses_pages(const Json& entry, const documents::FileInfo& file) {
+    return !entry.is_null() && server::Field(entry)["original"]["hash"].string_or("") == file.hash &&
+           file.unread_pages.size() > entry.at("unread_pages").size();
 }
 
 }  // namespace
@@ -152,6 +140,7 @@ bool Ingest::store_bytes(const SourceFile& source, std::string bytes, const Json
     const std::string encoding = encoding_for(asked, entry);
     const bool is_intact = !entry.is_null() && entry.at("for") == use && is_sound(entry);
     if (is_intact && (owns || !takes_over) && is_converted_from(entry, bytes, encoding)) {
+        warn_of_kept_unread_pages(entry);
         record(entry, "unchanged");
         return true;
     }
@@ -178,12 +167,13 @@ bool Ingest::store_bytes(const SourceFile& source, std::string bytes, const Json
     });
 }
 
-/// An emptied file takes its document with it. One that has turned binary is likelier to be damaged, so its
-/// document stays, and that is a failure.
+/// An emptied file takes its document with it. If the file has turned binary, which is likelier to be damage,
+/// or may not be the document's, the document stays, and that is a failure.
 void Ingest::skip_file(const SourceFile& source, const documents::NotText& cause, const Json& entry) {
     using enum documents::NotText::Reason;
     const bool has_document = !entry.is_null() && is_own(source, entry);
-    if (options_.command != Command::doc_sync || (has_document && cause.reason() != empty)) {
+    const bool may_delete = cause.reason() == empty && (!source_in(entry).empty() || options_.client.forces);
+    if (options_.command != Command::doc_sync || (has_document && !may_delete)) {
         report_failure(source.file, cause);
     } else if (cause.reason() == empty) {
         report_skip(source.file, Skip::empty);
@@ -236,6 +226,10 @@ void Ingest::convert(const Json& entry) {
 
 /// A text that `is_same` is stored for the sake of its source or its original.
 void Ingest::put(documents::Document document, const Json& earlier, bool is_same) {
+    if (!options_.client.forces && loses_pages(earlier, document.info.metadata.file)) {
+        throw Error(ErrorKind::invalid,
+                    "fewer of its pages can be read than before, so its document is kept: install tesseract");
+    }
     if (!document.info.metadata.file.unread_pages.empty()) stored_.hide();
     warn_of_unread_pages(document.info.id, document);
     Json entry = earlier.is_null() ? Json{{"id", document.info.id}} : earlier;
@@ -243,6 +237,14 @@ void Ingest::put(documents::Document document, const Json& earlier, bool is_same
         entry = client().put_document({.document = std::move(document), .old_hash = hash_in(earlier)});
     const char* change = earlier.is_null() ? "added" : "updated";
     record(std::move(entry), is_same ? "unchanged" : change);
+}
+
+void Ingest::warn_of_kept_unread_pages(const Json& entry) {
+    const std::vector<size_t> pages = entry.at("unread_pages");
+    if (pages.empty()) return;
+    stored_.hide();
+    log::warning("{}: {}; `reprise doc convert` then reads it again", entry.at("id").get<std::string>(),
+                 documents::describe_unread(pages));
 }
 
 void Ingest::record(Json entry, const char* change) {
@@ -277,7 +279,8 @@ std::vector<size_t> Ingest::plan() {
     if (uncached.empty()) return {};
     const Json reply = client().plan_prefill(ids, /*may_evict=*/options_.command == Command::doc_add);
     report_.unread = reply.at("unread");
-    if (reply.at("tokens") >= app::PrefillPlan::kNotableTokens || !report_.unread.empty()) announce(reply);
+    if (reply.at("tokens") >= app::PrefillPlan::kNotableTokens || !report_.unread.empty())
+        announce_plan(reply);
 
     const std::set<std::string> chosen = reply.at("read");
     std::erase_if(uncached, [&](size_t index) { return !chosen.contains(ids[index]); });

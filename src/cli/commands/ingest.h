@@ -54,6 +54,8 @@ public:
     void report_failure(const std::string& file, const Error& failure);
     void report_skip(const std::string& file, Skip reason);
 
+    [[nodiscard]] const IngestReport& report() const { return report_; }
+
     /// Prints the outcome, unless there is none and it `may_be_silent`. Returns the exit status: that of the
     /// first failure, if there was one. Another run may follow, with the same client.
     int finish(bool may_be_silent = false);
@@ -68,6 +70,7 @@ private:
     void skip_file(const SourceFile& source, const documents::NotText& cause, const Json& entry);
     [[nodiscard]] bool is_own(const SourceFile& source, const Json& entry) const;
     void put(documents::Document document, const Json& earlier, bool is_same);
+    void warn_of_kept_unread_pages(const Json& entry);
     void record(Json entry, const char* change);
     std::vector<size_t> plan();
     Json find(const std::string& id);

@@ -16,6 +16,7 @@ void IngestReport::add_skip(const std::string& file, Skip reason) {
 
 void IngestReport::add_failure(const std::string& file, const Error& failure) {
     failures.push_back({{"file", file}, {"message", failure.what()}});
+    if (failure.kind() == ErrorKind::unavailable) retries.insert(file);
     if (status == 0) status = exit_status(failure.kind());
 }
 
@@ -44,6 +45,24 @@ std::string IngestReport::summary() const {
         text += fmt::format(" Read {} in {:.2f} s.", counted(read_tokens, "token"), read_ms / 1000);
     if (!unread.empty()) text += fmt::format(" Left {} unread.", counted(unread.size(), "document"));
     return text;
+}
+
+void announce_plan(const Json& plan) {
+    if (const Json& read = plan.at("read"); !read.empty()) {
+        const Json& seconds = plan.at("seconds");
+        remark(fmt::format("To read: {} of {}, which need {} of state{}.",
+                           counted(plan.at("tokens"), "token"), counted(read.size(), "document"),
+                           size_text(plan.at("bytes")),
+                           seconds.is_null() ? "" : " and about " + duration_text(seconds)));
+    }
+    if (plan.at("unread").empty()) return;
+    const uint64_t used = plan.at("cached_bytes").get<uint64_t>() + plan.at("bytes").get<uint64_t>();
+    remark(fmt::format(
+        "No room for {}, which would need {} more: the cache keeps {} for documents, and others take {}. A "
+        "document that is stored unread is read by its first question. A larger --cache-disk, or -ctk q8_0 "
+        "-ctv q8_0, makes room.",
+        counted(plan["unread"].size(), "document"), size_text(plan.at("unread_bytes")),
+        size_text(plan.at("budget")), size_text(used)));
 }
 
 }  // namespace reprise::cli

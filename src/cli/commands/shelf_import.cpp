@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "base/os/env.h"
 #include "cli/client/reply_reader.h"
@@ -82,6 +84,8 @@ private:
         const std::string object = fields["object"].string();
         if (object == "document") {
             ingest_.restore(server::read_export(fields));
+        } else if (object == "vector_store") {
+            take_vector_store(json);
         } else if (object == "chat") {
             take_chat(json);
         } else if (object == kShelfEndObject) {
@@ -95,6 +99,21 @@ private:
         if (flaw.kind() != ErrorKind::invalid) throw;
         ingest_.report_failure(name_,
                                {flaw.kind(), fmt::format("{}, line {}: {}", name_, lines_ + 1, flaw.what())});
+    }
+
+    void take_vector_store(const Json& line) {
+        const std::string id = server::Field(line)["id"].string();
+        if (!vector_stores_) vector_stores_ = ingest_.client().export_vector_stores();
+        const auto present =
+            std::ranges::find_if(*vector_stores_, [&](const Json& store) { return store.at("id") == id; });
+        if (present == vector_stores_->end() || options_.client.forces) {
+            if (!options_.client.is_dry_run) ingest_.client().import_vector_store(line);
+        } else if (present->at("files") != line.value("files", Json())) {
+            throw Error(
+                ErrorKind::invalid,
+                fmt::format("the vector store {:?} has other files here: replace it with --force", id));
+        }
+        ++counts_.vector_stores;
     }
 
     void take_chat(const Json& line) {
@@ -118,6 +137,7 @@ private:
     std::string name_;
     Ingest ingest_;
     SavedChats chats_;
+    std::optional<Json> vector_stores_;  ///< Those that the shelf had before.
     ShelfCounts counts_;
     int64_t lines_ = 0;  ///< After the first.
     bool has_ended_ = false;

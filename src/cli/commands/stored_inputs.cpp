@@ -11,6 +11,7 @@
 #include "base/http_client.h"
 #include "base/log.h"
 #include "cli/commands/added_files.h"
+#include "cli/commands/file_filter.h"
 #include "cli/commands/folder_files.h"
 #include "cli/commands/inputs.h"
 #include "cli/terminal/terminal.h"
@@ -46,6 +47,11 @@ void refresh_document(Client& client, const Options& options, const Json& entry)
     }
     documents::Document document{.info = {.id = id, .metadata = {.use = entry.at("for"), .source = source}}};
     try {
+        if (holds_private_key(bytes)) {
+            throw Error(
+                ErrorKind::invalid,
+                fmt::format("{} holds a private key: store it with `reprise doc add` if you mean to", *file));
+        }
         convert_input(document, *file, std::move(bytes), encoding_for(options.client, entry));
     } catch (const Error& failure) {
         throw Error(failure.kind(),
@@ -67,10 +73,14 @@ std::vector<Json> select_documents(Client& client, std::span<const std::string> 
     std::vector<Json> entries;
     std::set<std::string> ids;
     for (const std::string& pattern : patterns) {
-        Json listing = client.list_documents({.patterns = {pattern}});
-        if (listing.at("data").empty()) documents::fail_unknown(pattern);
-        for (Json& entry : listing["data"]) {
-            if (ids.insert(entry.at("id").get<std::string>()).second) entries.push_back(std::move(entry));
+        Json listed = client.list_documents({.patterns = {pattern}}).at("data");
+        // A server that does not know `match` lists everything, and `doc rm` must not take that for matches.
+        std::vector<documents::DocumentInfo> infos;
+        for (const Json& entry : listed) infos.push_back({.id = entry.at("id")});
+        const std::vector<const documents::DocumentInfo*> matches = documents::find_matching(infos, pattern);
+        if (matches.empty()) documents::fail_unknown(pattern);
+        for (const documents::DocumentInfo* match : matches) {
+            if (ids.insert(match->id).second) entries.push_back(std::move(listed[match - infos.data()]));
         }
     }
     return entries;

@@ -80,8 +80,7 @@ std::vector<std::string> plan_deletions(const SyncedFolder& folder,
 
 /// Brings the documents in step with `folder`. If they were in step with `earlier`, only what has changed
 /// since is looked at.
-void sync_once(Ingest& ingest, const SyncedFolder& folder, const SyncedFolder* earlier,
-               const Options& options) {
+void sync_once(Ingest& ingest, SyncedFolder& folder, const SyncedFolder* earlier, const Options& options) {
     const std::filesystem::path path = options.arguments.front();
     const std::map<std::string, Json>& entries = ingest.list();
     // What could not be seen may well be there still.
@@ -104,6 +103,7 @@ void sync_once(Ingest& ingest, const SyncedFolder& folder, const SyncedFolder* e
 
     // Storing comes first, so that a renamed file's state passes to its new id.
     ingest.store(folder.changed_since(earlier));
+    folder.count_as_changed(ingest.report().retries);
     for (const std::string& id : gone) ingest.remove(id);
     ingest.prefill();
 }

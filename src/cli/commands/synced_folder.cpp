@@ -139,7 +139,8 @@ bool SyncedFolder::gave(const std::string& id, std::string_view source) const {
 bool SyncedFolder::has_file_for(const std::string& id, std::string_view source) const {
     if (std::ranges::binary_search(sources_, id, {}, &SourceFile::id)) return true;
     const fs::path inner = inner_path_in(source).value_or(id.substr(std::min(id.size(), prefix_.size())));
-    for (fs::path part = inner; part.has_relative_path(); part = part.parent_path()) {
+    const bool is_selected = filter_.includes(inner) && !filter_.excludes(inner);
+    for (fs::path part = inner; is_selected && part.has_relative_path(); part = part.parent_path()) {
         const auto found = skipped_.find(part);
         if (found == skipped_.end() || found->second == Skip::picture) continue;
         // A folder that has been moved, with a link left in its place, has not lost its files.
@@ -159,6 +160,7 @@ std::vector<SourceFile> SyncedFolder::changed_since(const SyncedFolder* earlier)
     return {std::from_range, sources_ | std::views::filter([&](const SourceFile& source) {
                                  const auto known = earlier->stamps_.find(source.file);
                                  return known == earlier->stamps_.end() ||
+                                        earlier->retries_.contains(source.file) ||
                                         known->second != stamps_.at(source.file);
                              })};
 }

@@ -3,9 +3,11 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/os/env.h"
@@ -49,6 +51,9 @@ public:
     /// The sources that `earlier` lacks, or that have been changed since it was made. All, if it is null.
     [[nodiscard]] std::vector<SourceFile> changed_since(const SyncedFolder* earlier) const;
 
+    /// Makes a later folder's changed_since() list these files whatever happens to them.
+    void count_as_changed(std::set<std::string> files) { retries_ = std::move(files); }
+
 private:
     using Paths = std::vector<std::filesystem::path>;  ///< Relative to the folder.
 
@@ -67,6 +72,7 @@ private:
     std::vector<SourceFile> sources_;
     std::map<std::filesystem::path, Skip> skipped_;
     std::vector<std::string> errors_;
+    std::set<std::string> retries_;
     std::map<std::string, std::optional<FileStamp>> stamps_;  ///< Of what has_changed() looks at.
 };
 

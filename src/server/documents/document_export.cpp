@@ -45,7 +45,7 @@ void read_exported_file(const Field& json, documents::Document& document) {
             .extractor = original["extractor"].integer(0),
             .page_starts = read_page_starts(json["page_starts"], document.text)};
     for (const Field& page : json["unread_pages"].elements_if_any())
-        file.unread_pages.push_back(page.integer(1));
+        file.unread_pages.push_back(page.integer(1, std::ssize(file.page_starts)));
     if (file.hash != document.info.hash) {
         std::optional<std::string> bytes = base64::decode(original["data"].string());
         if (!bytes || documents::hash_of(*bytes) != file.hash)
@@ -86,15 +86,16 @@ Json export_json(const documents::Document& document) {
 }
 
 documents::Document read_export(const Field& json) {
-    documents::Document document{.info = {.id = json["id"].string(),
-                                          .created_at = json["created_at"].integer(0, kLatestTime),
-                                          .updated_at = json["updated_at"].integer(0, kLatestTime),
-                                          .hash = json["hash"].string(),
-                                          .metadata = {.use = json["for"].string(),
-                                                       .filename = json["filename"].string_or(""),
-                                                       .purpose = json["purpose"].string_or(""),
-                                                       .source = json["source"].string_or("")}},
-                                 .text = json["text"].string()};
+    // Not one nested initialiser: GCC 16 destroys its inner members twice if a later one throws.
+    documents::Document document{.text = json["text"].string()};
+    document.info.id = json["id"].string();
+    document.info.created_at = json["created_at"].integer(0, kLatestTime);
+    document.info.updated_at = json["updated_at"].integer(0, kLatestTime);
+    document.info.hash = json["hash"].string();
+    document.info.metadata = {.use = json["for"].string(),
+                              .filename = json["filename"].string_or(""),
+                              .purpose = json["purpose"].string_or(""),
+                              .source = json["source"].string_or("")};
     documents::require_valid_id(document.info.id);
     require_valid_use(document.info.metadata.use);
     if (document.text.empty() || document.text.size() > documents::kMaxFileBytes)

@@ -68,8 +68,8 @@ HttpRequest translate(const httplib::Request& request) {
 }
 
 size_t max_body_bytes(const httplib::Request& request) {
-    const bool is_import =
-        request.path.contains("/v1/documents/") && request.get_param_value("action") == "import";
+    const bool is_import = request.method == "POST" && request.path.contains("/v1/documents/") &&
+                           request.get_param_value("action") == "import";
     return is_import ? kMaxExportBytes : documents::kMaxFileBytes;
 }
 
