@@ -8,9 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from email.message import EmailMessage
 from pathlib import Path
+from subprocess import DEVNULL
 
 import servers
 
@@ -20,28 +22,16 @@ import office_files as office
 CONVERTERS = servers.ROOT / "build/env/run/bin"
 LINES_ON_A_PAGE = 45
 
+type Command = list[str | Path]
 type Pages = list[list[str]]
 
 
 def make_pages(count: int) -> Pages:
     choose = random.Random(1)
-    words = [
-        "the",
-        "tenant",
-        "pays",
-        "rent",
-        "on",
-        "a",
-        "café",
-        "près",
-        "de",
-        "la",
-        "gare",
-        "within",
-        "30",
-        "days",
+    words = "the tenant pays rent on a café près de la gare within 30 days"
+    return [
+        [" ".join(choose.choices(words.split(), k=14)) for _ in range(LINES_ON_A_PAGE)] for _ in range(count)
     ]
-    return [[" ".join(choose.choices(words, k=14)) for _ in range(LINES_ON_A_PAGE)] for _ in range(count)]
 
 
 def each_line(pages: Pages, form: str) -> str:
@@ -80,52 +70,44 @@ WRITERS: dict[str, Callable[[Pages], bytes]] = {
 }
 
 
-def cost(command: Sequence[str | Path]) -> tuple[float, float]:
+def write_file(file: Path, pages: int) -> None:
+    file.write_bytes(WRITERS[file.suffix[1:]](make_pages(pages)))
+
+
+def cost(command: Command) -> tuple[float, float]:
     """The seconds of a command, and the MiB of its largest process."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+    # A new store each time, or the file would be found unchanged.
+    with tempfile.TemporaryDirectory() as home:
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=DEVNULL, stderr=DEVNULL, env={"HOME": home}) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
     if status != 0:
         raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return seconds, usage.ru_maxrss / 1024
 
 
-def peer_for(file: Path) -> list[str | Path]:
+def commands_for(file: Path) -> list[Command]:
+    """Ours, and the peer's if there is one."""
+    ours: Command = [servers.PROGRAMS / "reprise", "doc", "add", "--no-read", file]
     if file.suffix == ".pdf":
-        return [CONVERTERS / "pdftotext", file, "-"]
-    return [] if file.suffix in (".txt", ".eml") else [CONVERTERS / "pandoc", "--to", "html", file]
+        return [ours, [CONVERTERS / "pdftotext", file, "-"]]
+    return [ours] if file.suffix in (".txt", ".eml") else [ours, [CONVERTERS / "pandoc", "-t", "html", file]]
+
+
+def compare(file: Path, rounds: int) -> list[str]:
+    runs = servers.in_turns(commands_for(file), rounds, cost)
+    medians = [[statistics.median(column) for column in zip(*results, strict=True)] for results in runs]
+    cells = [f"{seconds:.2f} s, {mebibytes:.0f} MiB" for seconds, mebibytes in medians]
+    return [*cells, f"{medians[1][0] / medians[0][0]:.2f}"] if len(medians) > 1 else [*cells, "", ""]
 
 
 def run(pages: str, _threads: int, rounds: int) -> None:
-    servers.print_heading(
-        "Seconds and MiB of `doc add --no-read`", "Format", "Pages", "Reprise", "Peer", "Peer's time / ours"
-    )
-    for extension, write in WRITERS.items():
-        for count in (int(pages), 10 * int(pages)):
-            with tempfile.TemporaryDirectory() as folder:
-                file = Path(folder, f"file.{extension}")
-                file.write_bytes(write(make_pages(count)))
-
-                def measure(command: list[str | Path], folder: str = folder) -> tuple[float, float]:
-                    # A new store each time, or the file would be found unchanged.
-                    return cost(
-                        [*command, tempfile.mkdtemp(dir=folder)] if command[-1] == "--store" else command
-                    )
-
-                ours: list[str | Path] = [
-                    servers.PROGRAMS / "reprise",
-                    "doc",
-                    "add",
-                    "--no-read",
-                    file,
-                    "--store",
-                ]
-                runs = servers.in_turns(
-                    [command for command in (ours, peer_for(file)) if command], rounds, measure
-                )
-            medians = [
-                [statistics.median(column) for column in zip(*results, strict=True)] for results in runs
-            ]
-            cells = [f"{seconds:.2f} s, {mebibytes:.0f} MiB" for seconds, mebibytes in medians]
-            ratio = [f"{medians[1][0] / medians[0][0]:.2f}"] if len(medians) > 1 else ["", ""]
-            servers.print_row(extension, count, *cells, *ratio)
+    servers.print_heading("`doc add --no-read`", "Format", "Pages", "Reprise", "Peer", "Peer's time / ours")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as writer:
+        for extension in WRITERS:
+            for count in (int(pages), 10 * int(pages)):
+                file = Path(folder, f"{count}.{extension}")
+                # A child's peak starts from its parent's, so this process must stay small.
+                writer.submit(write_file, file, count).result()
+                servers.print_row(extension, count, *compare(file, rounds))

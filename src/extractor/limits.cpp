@@ -31,6 +31,9 @@ void give_up(int /*signal*/) {
 void confine(std::chrono::milliseconds step_time) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     std::ofstream("/proc/self/oom_score_adj") << 1000;
+    // A core file would hold the user's document.
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
     // Tesseract's threads spin while they wait for cores that a model is using.
     setenv("OMP_THREAD_LIMIT", "1", /*overwrite=*/0);  // NOLINT(concurrency-mt-unsafe): there is one thread.
     time_for_a_step = step_time;

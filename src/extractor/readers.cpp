@@ -69,6 +69,7 @@ Extraction read_zip(std::string_view bytes) {
     if (is(main.root(), "workbook")) return with_type(office + "spreadsheetml.sheet", read_xlsx(main));
     if (is(main.root(), "presentation"))
         return with_type(office + "presentationml.presentation", read_pptx(main));
+    require_sound(main.root().empty());
     throw NotText(NotText::Reason::binary, "is a ZIP archive, not a document: unpack it, and give its files");
 }
 

@@ -28,8 +28,13 @@ constexpr std::string_view kGarbled = R"((?x)
     | [A-Za-z] [\p{Greek}\p{Cyrillic}\p{Hebrew}\p{Arabic}\p{Thai}]+ [A-Za-z]
 )";
 
-/// Anything but the punctuation and the signs that Windows adds to an English text.
-constexpr std::string_view kBeyondEnglish = R"([^\p{ASCII}\u00A0€£°©®™½±‘’“”•…–—]|\p{L}[–—]\p{L})";
+/// What Windows-1252 holds beyond punctuation and the accents that other encodings seldom put there, or a
+/// sign where a letter of another encoding would be.
+constexpr std::string_view kBeyondWestern = R"((?x)
+      (?! [àèìòùÈ] \b ) [^\p{ASCII}\u00A0€£§°©®™½±µ‘’“”«»•…–—áéíóúäïöüßçñÉÄÖÜ]
+    | \p{L} [–—] \p{L}
+    | \p{Ll} ’ (?! (s|t|d|m|re|ve|ll) \b ) \p{L}
+)";
 
 /// The lines that are not plain ASCII, since only those tell encodings apart.
 std::string telling_lines(std::string_view bytes) {
@@ -108,9 +113,9 @@ std::optional<std::string> detect_and_decode(std::string_view bytes) {
         const std::vector<IcuGuess> second = guesses_of_icu(sample);
         if (!second.empty() && text == to_utf8(bytes, second.front().encoding)) return text;
     }
-    // English gives neither of them a letter to go by.
+    // English and Italian give them too little to go by.
     std::optional<std::string> text = plausible_text(bytes, "windows-1252");
-    return text && count_matches(kBeyondEnglish, *text) == 0 ? text : std::nullopt;
+    return text && count_matches(kBeyondWestern, *text) == 0 ? text : std::nullopt;
 }
 
 }  // namespace reprise::formats

@@ -132,11 +132,18 @@ std::string from_bytes(std::string_view bytes, std::string_view chosen, std::str
         "`encoding`, such as windows-1252, or save the file as UTF-8");
 }
 
-/// A crash or a rotation leaves runs of NUL in a log. Each ends its line.
+/// A crash or a rotation leaves a run of NULs in a log, which ends its line. A single one becomes a space.
 void remove_nuls(std::string& text) {
     size_t size = 0;
-    for (const char byte : text) {
-        if (byte != '\0' || (size > 0 && text[size - 1] != '\n')) text[size++] = byte == '\0' ? '\n' : byte;
+    for (size_t at = 0; at < text.size(); ++at) {
+        if (text[at] != '\0') {
+            text[size++] = text[at];
+            continue;
+        }
+        const size_t first = std::exchange(at, std::min(text.find_first_not_of('\0', at), text.size()) - 1);
+        const bool is_within_line =
+            size > 0 && text[size - 1] != '\n' && at + 1 < text.size() && !"\r\n"sv.contains(text[at + 1]);
+        if (is_within_line) text[size++] = at == first ? ' ' : '\n';
     }
     text.resize(size);
 }

@@ -52,8 +52,9 @@ def docx(body: str, **parts: str) -> bytes:
 
 def xlsx(sheets: dict[str, str], styles: str = "", strings: str = "", hidden: str = "") -> bytes:
     """`sheets` are the rows of each name."""
+    states = {name: "hidden" if name == hidden else "visible" for name in sheets}
     entries = "".join(
-        f'<sheet name="{name}" sheetId="{i}" r:id="worksheet{i}" state="{"hidden" if name == hidden else "visible"}"/>'
+        f'<sheet name="{name}" sheetId="{i}" r:id="worksheet{i}" state="{states[name]}"/>'
         for i, name in enumerate(sheets)
     )
     targets = {f"worksheet{i}": f"worksheets/sheet{i}.xml" for i in range(len(sheets))}
@@ -83,9 +84,10 @@ def pptx(*slides: str, notes: str = "") -> bytes:
     """`notes` are the first slide's. The files are numbered backwards, as after slides were moved."""
     targets = {f"slide{i}": f"slides/slide{len(slides) - i}.xml" for i in range(len(slides))}
     entries = "".join(f'<p:sldId id="{256 + i}" r:id="{name}"/>' for i, name in enumerate(targets))
+    order = f"<p:sldIdLst>{entries}</p:sldIdLst>"
     files: dict[str, str | bytes] = {
         "_rels/.rels": links(officeDocument="ppt/presentation.xml"),
-        "ppt/presentation.xml": f"<p:presentation {NAMESPACES}><p:sldIdLst>{entries}</p:sldIdLst></p:presentation>",
+        "ppt/presentation.xml": f"<p:presentation {NAMESPACES}>{order}</p:presentation>",
         "ppt/_rels/presentation.xml.rels": links(**targets),
         f"ppt/slides/_rels/slide{len(slides)}.xml.rels": links(notesSlide="../notes.xml"),
     }
@@ -95,7 +97,8 @@ def pptx(*slides: str, notes: str = "") -> bytes:
 
 
 def odt(body: str, styles: str = "") -> bytes:
-    content = f"<office:automatic-styles>{styles}</office:automatic-styles><office:body><office:text>{body}</office:text></office:body>"
+    content = f"<office:automatic-styles>{styles}</office:automatic-styles>"
+    content += f"<office:body><office:text>{body}</office:text></office:body>"
     return archive(
         {
             "mimetype": "application/vnd.oasis.opendocument.text",
@@ -109,11 +112,13 @@ def epub(*chapters: str) -> bytes:
     numbers = range(len(chapters))
     items = "".join(f'<item id="c{i}" href="{i}.xhtml" media-type="application/xhtml+xml"/>' for i in numbers)
     spine = "".join(f'<itemref idref="c{i}"/>' for i in numbers)
+    container = 'xmlns="urn:oasis:names:tc:opendocument:xmlns:container" version="1.0"'
+    contents = f"<metadata/><manifest>{items}</manifest><spine>{spine}</spine>"
     root = '<rootfile full-path="book.opf" media-type="application/oebps-package+xml"/>'
     files: dict[str, str | bytes] = {
         "mimetype": "application/epub+zip",
-        "META-INF/container.xml": f"<container><rootfiles>{root}</rootfiles></container>",
-        "book.opf": f"<package><metadata/><manifest>{items}</manifest><spine>{spine}</spine></package>",
+        "META-INF/container.xml": f"<container {container}><rootfiles>{root}</rootfiles></container>",
+        "book.opf": f'<package xmlns="http://www.idpf.org/2007/opf" version="3.0">{contents}</package>',
     }
     return archive(
         files | {f"{i}.xhtml": f"<html><body>{chapters[i]}</body></html>" for i in reversed(numbers)}
@@ -140,7 +145,7 @@ PICTURE = "q 612 0 0 792 0 0 cm /I Do Q\n"
 
 
 def drawn_pdf(*pages: str, trailer: str = "", picture: tuple[int, bytes] = (2, b"\0\x80\x80\0")) -> bytes:
-    """Each page is its operators. They have the font F, the Japanese font J, and a picture: its width and grey pixels."""
+    """Each page is its operators, with the fonts F and J (Japanese). `picture` is a width and grey pixels."""
     width, pixels = picture
     data = zlib.compress(pixels).hex() + ">"
     kids = " ".join(f"{6 + 2 * index} 0 R" for index in range(len(pages)))
@@ -151,8 +156,9 @@ def drawn_pdf(*pages: str, trailer: str = "", picture: tuple[int, bytes] = (2, b
         "<< /Type /Font /Subtype /Type0 /BaseFont /HeiseiMin-W3 /Encoding /UniJIS-UCS2-H /DescendantFonts "
         "[<< /Type /Font /Subtype /CIDFontType0 /BaseFont /HeiseiMin-W3 "
         "/CIDSystemInfo << /Registry (Adobe) /Ordering (Japan1) /Supplement 2 >> >>] >>",
-        f"<< /Subtype /Image /Width {width} /Height {len(pixels) // width} /ColorSpace /DeviceGray /BitsPerComponent 8 "
-        f"/Filter [/ASCIIHexDecode /FlateDecode] /Length {len(data)} >>\nstream\n{data}\nendstream",
+        f"<< /Subtype /Image /Width {width} /Height {len(pixels) // width} /ColorSpace /DeviceGray "
+        f"/BitsPerComponent 8 /Filter [/ASCIIHexDecode /FlateDecode] /Length {len(data)} >>"
+        f"\nstream\n{data}\nendstream",
     ]
     for stream in pages:
         objects += [

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import resource
 import shutil
 from email.message import EmailMessage
 from pathlib import Path
@@ -21,9 +20,9 @@ def add(home, tmp_path):
     """Runs `doc add` on a file, with no tesseract on the path unless a test puts one there."""
     home.env["PATH"] = str(tmp_path)
 
-    def add(file: bytes | str, name: str = "file", **options):
+    def add(file: bytes | str, name: str = "file"):
         (tmp_path / name).write_bytes(file.encode() if isinstance(file, str) else file)
-        return home.run("doc", "add", "--no-read", "--id", "d", tmp_path / name, **options)
+        return home.run("doc", "add", "--no-read", "--id", "d", tmp_path / name)
 
     return add
 
@@ -79,16 +78,19 @@ def test_word_clauses_have_the_numbers_that_word_shows(read):
         (4, "lowerRoman", "%4)"),
     ]
     levels = "".join(
-        f'<w:lvl w:ilvl="{i}"><w:start w:val="{start}"/><w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
+        f'<w:lvl w:ilvl="{i}"><w:start w:val="{start}"/>'
+        f'<w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
         for i, (start, kind, text) in enumerate(formats)
     )
     numbering = (
         f'<w:abstractNum w:abstractNumId="0">{levels}</w:abstractNum>'
-        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num><w:num w:numId="2"><w:abstractNumId w:val="0"/>'
+        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
+        '<w:num w:numId="2"><w:abstractNumId w:val="0"/>'
         '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="1"/></w:lvlOverride></w:num>'
     )
     styles = (
-        '<w:style w:styleId="Base"><w:pPr><w:numPr><w:numId w:val="1"/></w:numPr><w:outlineLvl w:val="1"/></w:pPr></w:style>'
+        '<w:style w:styleId="Base"><w:pPr><w:numPr><w:numId w:val="1"/></w:numPr>'
+        '<w:outlineLvl w:val="1"/></w:pPr></w:style>'
         '<w:style w:styleId="Article"><w:basedOn w:val="Base"/></w:style>'
     )
     article = f'<w:p><w:pPr><w:pStyle w:val="Article"/></w:pPr>{run("Rent")}</w:p>'
@@ -172,7 +174,8 @@ def test_a_cell_has_the_value_that_its_format_shows(read):
 
 
 def test_sheets_keep_their_columns_and_leave_out_what_is_hidden(read):
-    row = '<row><c r="B1" t="s"><v>0</v></c><c r="D1" t="b"><v>1</v></c><c><f>A1*2</f></c><c t="e"><v>#N/A</v></c></row>'
+    row = '<row><c r="B1" t="s"><v>0</v></c><c r="D1" t="b"><v>1</v></c>'
+    row += '<c><f>A1*2</f></c><c t="e"><v>#N/A</v></c></row>'
     strings = "<si><r><t>a_x000D_\nb</t></r><rPh><t>reading</t></rPh></si>"
     text = read(xlsx({"May": row, "Old": row}, strings=strings, hidden="Old"))
     assert text == "# May\n\n\ta b\t\tTRUE\t=A1*2\t#N/A\n\n# Old\n\n[This sheet is hidden.]"
@@ -190,16 +193,21 @@ def test_an_open_document_keeps_its_clauses_and_marks(read):
 
     styles = (
         '<text:list-style style:name="L">'
-        '<text:list-level-style-number text:level="1" style:num-format="1" style:num-suffix="." text:start-value="7"/>'
-        '<text:list-level-style-number text:level="2" style:num-format="1" text:display-levels="2"/></text:list-style>'
+        '<text:list-level-style-number text:level="1" style:num-format="1" style:num-suffix="." '
+        'text:start-value="7"/>'
+        '<text:list-level-style-number text:level="2" style:num-format="1" text:display-levels="2"/>'
+        "</text:list-style>"
         '<style:style style:name="Up"><style:text-properties style:text-position="super 58%"/></style:style>'
         '<style:style style:name="Off"><style:text-properties text:display="none"/></style:style>'
     )
-    note = "<text:note><text:note-citation>1</text:note-citation><text:note-body><text:p>Net.</text:p></text:note-body></text:note>"
+    note = "<text:note><text:note-citation>1</text:note-citation>"
+    note += "<text:note-body><text:p>Net.</text:p></text:note-body></text:note>"
+    inner = f"<text:list>{item('b')}{item('c')}</text:list>"
     body = (
         "<text:tracked-changes><text:p>deleted</text:p></text:tracked-changes>"
-        f'<text:list text:style-name="L">{item("a", f"<text:list>{item('b')}{item('c')}</text:list>")}</text:list>'
-        f'<text:p>10<text:span text:style-name="Up">6</text:span><text:span text:style-name="Off">!</text:span> EUR{note}</text:p>'
+        f'<text:list text:style-name="L">{item("a", inner)}</text:list>'
+        f'<text:p>10<text:span text:style-name="Up">6</text:span>'
+        f'<text:span text:style-name="Off">!</text:span> EUR{note}</text:p>'
         f'<text:list text:style-name="L" text:continue-numbering="true">{item("d")}</text:list>'
     )
     assert read(odt(body, styles)) == "7. a\n7.1 b\n7.2 c\n10^6 EUR[^1]\n8. d\n\n[^1]: Net."
@@ -223,14 +231,19 @@ def test_rtf_keeps_its_code_pages_labels_and_forms(read):
 def test_a_page_keeps_its_structure_and_what_its_forms_show(read):
     blocks = {
         "<svg><title/></svg><script src='a.js'/><h2>A&nbsp;&lt;b&gt;</h2>": "## A\xa0<b>",
-        "<p>one\r\n  two<br>th<i>ree</i> <s>5</s>7 10<sup>-6</sup> CO<sub>2</sub>": "one two\nthree ~~5~~7 10^-6 CO2",
+        "<p>one\r\n  two<br>th<i>ree</i>": "one two\nthree",
+        "<p><s>5</s>7 10<sup>-6</sup> CO<sub>2</sub>": "~~5~~7 10^-6 CO2",
         "<p>shown<span hidden>a</span><span style='color: red; display : none'>b</span>": "shown",
-        "<style>/* a */ .b, span.c{vertical-align: super}</style><p>2<span class='a c'>8</span><i class=c>9</i>": "2^8 9",
+        "<style>/* a */ .b, span.c{vertical-align: super}</style>"
+        "<p>2<span class='a c'>8</span><i class=c>9</i>": "2^8 9",
         "<ol type=a start=2><li><p>b<ul><li>c</ul><li value=9>d</ol>": "b. b\n  - c\ni. d",
-        "<table><tr><td rowspan=2><em>a<td>b<td><img alt=Yes><tr><td colspan=2>c<td>d</table>": "a\tb\t[Yes]\n\tc\t\td",
+        "<table><tr><td rowspan=2><em>a<td>b<td><img alt=Yes>"
+        "<tr><td colspan=2>c<td>d</table>": "a\tb\t[Yes]\n\tc\t\td",
         "<pre>\n  g\n\n# h\n</pre>": "```\n  g\n\n# h\n```",
-        "<p><input type=radio checked>Yes<input type=radio>No<select><option>1<option selected>2</select>": "☒ Yes ☐ No 2",
-        "<p><math><mn>1</mn><mfrac><mn>1</mn><mrow><mi>a</mi><mo>+</mo><mi>b</mi></mrow></mfrac></math>": "1 1/(a+b)",
+        "<p><input type=radio checked>Yes<input type=radio>No": "☒ Yes ☐ No",
+        "<p><select><option>1<option selected>2</select>": "2",
+        "<p><math><mn>1</mn><mfrac><mn>1</mn>"
+        "<mrow><mi>a</mi><mo>+</mo><mi>b</mi></mrow></mfrac></math>": "1 1/(a+b)",
         "<p>" + "<font>" * 5000 + "end": "end",
     }
     assert read("".join(blocks), "page.html") == "\n\n".join(blocks.values())
@@ -308,6 +321,13 @@ def test_an_amount_in_a_pdf_stays_under_its_heading(read):
     assert read(drawn_pdf(page(*first), page(*second))).split("\n\n") == expected
 
 
+def test_prose_between_two_tables_of_a_pdf_parts_them(read):
+    line = "A line of prose that runs across the first two columns"
+    page = at(72, 72, "a") + at(200, 72, "b") + at(500, 72, "c") + at(72, 86, line)
+    page += at(130, 100, "d") + at(260, 100, "e")
+    assert read(drawn_pdf(page)) == f"a\tb\tc\n\n{line}\n\nd\te"
+
+
 def test_columns_of_prose_are_no_table(read):
     columns = [[f"this is line {i} of the column at {x}" for i in range(5)] for x in (72, 320)]
     page = "".join(
@@ -356,9 +376,7 @@ def test_a_small_file_that_unfolds_without_end_is_refused(add):
         (xlsx({"a": '<row><c t="s"><v>0</v></c></row>' * 40}, strings=long_string), "32 MiB of text"),
         (docx("<w:sdt>" * 10**6 + "</w:sdt>" * 10**6), "damaged"),
     ]:
-        assert cause in only_error(
-            add(file, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0))), 2
-        )
+        assert cause in only_error(add(file), 2)
 
 
 def test_a_file_reaches_no_other_file(read, tmp_path):

@@ -71,6 +71,10 @@ TEST(DecodeText, ReadsALogWithNulsOrACutCharacter) {
                           "10:09 again\n"sv,
                           "a.log"),
               "10:00 started\n10:07 slow\n10:09 again\n");
+    EXPECT_EQ(decode_text("order 12\0"
+                          "34 is late\0\n"sv,
+                          "a.log"),
+              "order 12 34 is late\n");
     EXPECT_EQ(decode_text("user Zo\xC3\nuser Zo\xC3", "a.log"), "user Zo\uFFFD\nuser Zo\uFFFD\n");
     EXPECT_EQ(decode_text("\xFF\xFEn\0o"sv, "a.log"), "n\uFFFD\n");
 }
@@ -86,6 +90,7 @@ TEST(DecodeText, DetectsAnOldEncoding) {
                     "it"),
         "Привет, как дела сегодня\n");
     EXPECT_EQ(decode_text("\x1B$B2q5D$O2PMKF|$G$9!#\x1B(B", "it"), "会議は火曜日です。\n");
+    EXPECT_EQ(decode_text("Non si pu\xF2.", "it"), "Non si può.\n");
     EXPECT_EQ(decode_text("It\x92s \xA3"
                           "40.",
                           "it"),
@@ -126,7 +131,7 @@ TEST(DecodeText, KeepsMarkdownAndCodeAsTheyAre) {
     for (const std::string_view text :
          {"# A\n<div>b</div>\n"sv, "<?xml version='1.0'?><a>b</a>\n"sv, "<htmlish>\n"sv,
           "It starts with %PDF-1.4.\n"sv, "+/v8 is not UTF-7\n"sv, "From: a\nMIME-Version: 1.0\n\nb\n"sv})
-        EXPECT_EQ(decode_text(text, "notes.txt"), text);
+        EXPECT_EQ(decode_text(text, "it", {.filename = "notes.txt"}), text);
     const std::string_view source = "<html><?php echo 1 ?></html>\n";
     EXPECT_EQ(decode_text(source, "the file", {.filename = "src/index.php"}), source);
 }
