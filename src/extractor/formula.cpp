@@ -61,10 +61,10 @@ Terms terms_of(Node node, std::string (*text_of)(Node), std::string_view name = 
 }  // namespace
 
 std::string grouped(std::string_view text) {
-    const std::string_view unsigned_part =
-        text.substr(text.starts_with('-')   ? 1
-                    : text.starts_with("−") ? 3
-                                            : 0);  // NOLINT(readability-avoid-nested-conditional-operator)
+    std::string_view unsigned_part = text;
+    for (const std::string_view minus : {"-", "−"}) {
+        if (text.starts_with(minus)) unsigned_part.remove_prefix(minus.size());
+    }
     const bool is_number = unsigned_part.find_first_not_of("0123456789.,") == std::string_view::npos;
     const bool is_name =
         std::ranges::all_of(text, [](unsigned char byte) { return std::isalpha(byte) != 0; });

@@ -54,7 +54,7 @@ void inherit(Node node, Inherited& inherited) {
     if (is(node, "sub") || alignment == "sub") inherited.style.script = Style::Script::lowered;
     if (is_any(node, {"s", "del", "strike"}) || css(node, "text-decoration").contains("line-through"))
         inherited.style.is_struck = true;
-    if (std::string font = css(node, "font-family").append(attribute(node, "face")); !font.empty())
+    if (const std::string font = css(node, "font-family").append(attribute(node, "face")); !font.empty())
         inherited.font = font.substr(0, font.find(','));
     if (css(node, "white-space").starts_with("pre")) inherited.is_preformatted = true;
     if (attribute(node, "role") == "doc-endnotes") inherited.is_in_notes = true;
@@ -214,8 +214,8 @@ void write_html(Node node, Inherited inherited, Writer& out) {
 
 std::string read_html(std::string_view page) {
     const pugi::xml_document tree = parse_html(page);
-    apply_style_sheets(tree);
-    return html_text(tree, {});
+    apply_style_sheets(tree.root());
+    return html_text(tree.root(), {});
 }
 
 }  // namespace reprise::extractor

@@ -81,7 +81,7 @@ pugi::xml_document parse_html(std::string_view page) {
     };
     events.ignorableWhitespace = events.characters;
     pugi::xml_document tree;
-    TreeBuilder builder(tree);
+    TreeBuilder builder(tree.root());
     const std::unique_ptr<htmlParserCtxt, void (*)(htmlParserCtxt*)> parser(
         htmlNewSAXParserCtxt(&events, &builder), htmlFreeParserCtxt);
     if (!parser) throw std::bad_alloc();

@@ -134,16 +134,17 @@ public:
         std::vector<Entity> parts;
         if (!has_type("multipart/")) return parts;
         const std::string boundary = "--" + header_parameter(header("content-type"), "boundary");
-        const char* start = nullptr;
+        std::optional<std::string_view> open;  // From the start of the last part to the end of the body.
         for (std::string_view rest = body_; !rest.empty();) {
+            const size_t left = rest.size();
             const std::string_view line = next_line(rest);
             const bool is_last = trimmed(line) == boundary + "--";
             if (!is_last && trimmed(line) != boundary) continue;
-            if (start != nullptr) parts.emplace_back(std::string_view(start, line.data()));
+            if (open) parts.emplace_back(open->substr(0, open->size() - left));
             if (is_last) return parts;
-            start = rest.data();
+            open = rest;
         }
-        if (start != nullptr) parts.emplace_back(std::string_view(start, body_.data() + body_.size()));
+        if (open) parts.emplace_back(*open);
         return parts;
     }
 

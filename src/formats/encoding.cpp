@@ -68,7 +68,7 @@ std::string wide_encoding(std::string_view bytes, std::string_view named) {
         ucnv_detectUnicodeSignature(head.c_str(), static_cast<int32_t>(head.size()), nullptr, &status);
     if (marked != nullptr && is_wide(marked)) return marked;
     if (!bytes.contains('\0')) return {};
-    std::string detected = detect_wide_encoding(bytes);
+    const std::string detected = detect_wide_encoding(bytes);
     return detected.empty() && is_wide(named) ? std::string(named) : detected;
 }
 
@@ -88,8 +88,7 @@ Utf8Census take_census(std::string_view text) {
     for (size_t end = 0; end < text.size();) {
         const size_t start = end;
         UChar32 character = 0;
-        U8_NEXT(bytes, end, text.size(),
-                character);  // NOLINT(bugprone-inc-dec-in-conditions,bugprone-assignment-in-if-condition)
+        U8_NEXT(bytes, end, text.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
         const bool ends_word = end == text.size() || (bytes[end] < 0x80 && std::isalnum(bytes[end]) == 0);
         const bool is_started = end - start > 1 || kUsualLeads.contains(text[start]) || census.whole > 0;
         if (character >= 0) {

@@ -81,7 +81,7 @@ Bitmap render(const poppler::page& page, double dots_per_inch) {
 }
 
 std::vector<Phrase> parse_recognized(const std::string& table, double pixels_per_point) {
-    enum Field : uint8_t { level = 0, left = 6, top, width, height, confidence, text };
+    enum Field : uint8_t { level = 0, left = 6, top = 7, width = 8, height = 9, confidence = 10, text = 11 };
     std::vector<Phrase> words;
     double total_confidence = 0;
     Extent line;
