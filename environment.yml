@@ -32,4 +32,3 @@ dependencies:
   - poppler>=25
   - pandoc>=3.8,<4
   - pugixml>=1.14,<2
-  - uchardet>=0.0.8,<0.1

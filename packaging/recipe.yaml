@@ -56,7 +56,6 @@ requirements:
     - libhiredis >=1.2,<2
     - poppler >=25
     - pugixml >=1.14,<2
-    - uchardet >=0.0.8,<0.1
   # Most of those add themselves.
   run:
     - libstdcxx >=16
@@ -65,7 +64,6 @@ requirements:
     - libvulkan-loader >=1.4.341,<2
     - cmark-gfm 0.29.*
     - pandoc >=3.8,<4
-    - uchardet >=0.0.8,<0.1
   ignore_run_exports:
     from_package:
       - llama.cpp  # Its libraries come along without it: see cmake/Install.cmake.

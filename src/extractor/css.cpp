@@ -31,7 +31,7 @@ void add_rules(std::string_view sheet, Rules& rules) {
         const size_t brace = rule.find('{');
         if (brace == std::string_view::npos) continue;
         const std::string_view selectors = rule.substr(0, brace);
-        for (const char* property : {"vertical-align", "text-decoration"}) {
+        for (const char* property : {"vertical-align", "top", "text-decoration", "text-decoration-line"}) {
             const std::string value = declared_value(rule.substr(brace + 1), property);
             if (value.empty()) continue;
             // What comes before the last slash is a comment.

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/strings.h"
+#include "extractor/symbols.h"
 #include "extractor/writer.h"
 
 namespace reprise::extractor {
@@ -72,6 +74,25 @@ std::string grouped(std::string_view text) {
         std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0U) != 0x80; }) == 1;
     const bool is_enclosed = text.starts_with('(') && text.find(')') == text.size() - 1;
     return is_number || is_name || is_sign || is_enclosed ? std::string(text) : fmt::format("({})", text);
+}
+
+std::string field_text(std::string_view instruction) {
+    const auto between = [&](std::string_view start, char end) {
+        const std::string_view rest = trimmed(instruction.substr(
+            std::min(instruction.find(start), instruction.size() - start.size()) + start.size()));
+        return rest.substr(0, rest.find(end));
+    };
+    instruction = trimmed(instruction);
+    if (instruction.starts_with("SYMBOL ")) {  // SYMBOL 109 \f "Symbol"
+        const std::string_view font = instruction.contains('"') ? between("\"", '"') : between("\\f", ' ');
+        return shown_in(font, character(parse_number<uint16_t>(between("SYMBOL", ' '), 10).value_or(0xFFFD)));
+    }
+    if (!instruction.starts_with("EQ ")) return {};
+    // Ruby is `EQ \o(\s\up 9(READING),BASE)`, and a fraction `EQ \f(1,2)`.
+    if (instruction.contains("\\up") && instruction.contains("),")) return std::string(between("),", ')'));
+    const bool is_fraction = instruction.contains("\\f(") && instruction.contains(',') &&
+                             std::ranges::count(instruction, '\\') == 1;
+    return is_fraction ? fraction(between("(", ','), between(",", ')')) : kUnreadFormula;
 }
 
 std::string mathml_text(Node node) {

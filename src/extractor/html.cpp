@@ -48,14 +48,19 @@ bool is_hidden(Node node) {
 }
 
 void inherit(Node node, Inherited& inherited) {
-    // A cell's `vertical-align` only places its text.
-    const std::string alignment = is_any(node, {"td", "th", "tr"}) ? "" : css(node, "vertical-align");
-    if (is(node, "sup") || alignment == "super") inherited.style.script = Style::Script::raised;
+    // Small text may also be moved off its line by `top`.
+    const std::string alignment = css(node, "vertical-align");
+    const bool is_moved_up =
+        is(node, "span") && css(node, "top").starts_with("-0.") && css(node, "top").ends_with("em");
+    if (is(node, "sup") || alignment == "super" || is_moved_up)
+        inherited.style.script = Style::Script::raised;
     if (is(node, "sub") || alignment == "sub") inherited.style.script = Style::Script::lowered;
-    if (is_any(node, {"s", "del", "strike"}) || css(node, "text-decoration").contains("line-through"))
+    if (is_any(node, {"s", "del", "strike"}) ||
+        (css(node, "text-decoration") + css(node, "text-decoration-line")).contains("line-through"))
         inherited.style.is_struck = true;
     if (const std::string font = css(node, "font-family").append(attribute(node, "face")); !font.empty())
         inherited.font = font.substr(0, font.find(','));
+    std::erase_if(inherited.font, [](char byte) { return byte == '"' || byte == '\''; });
     if (css(node, "white-space").starts_with("pre")) inherited.is_preformatted = true;
     if (attribute(node, "role") == "doc-endnotes") inherited.is_in_notes = true;
 }
@@ -96,7 +101,7 @@ private:
             for (size_t i = first; i < cells.size(); ++i)
                 free_from_[i] = row_ + cell.attribute("rowspan").as_uint(1);
         }
-        out_.row(cells);
+        out_.row(cells, !descendant(row, "table").empty());
     }
 
     Writer& out_;

@@ -37,7 +37,7 @@ void confine(std::chrono::milliseconds step_time) {
     // Tesseract's threads spin while they wait for cores that a model is using.
     setenv("OMP_THREAD_LIMIT", "1", /*overwrite=*/0);  // NOLINT(concurrency-mt-unsafe): there is one thread.
     time_for_a_step = step_time;
-    reply_when_too_slow = formats::serialize(Error(ErrorKind::invalid, kTakesTooLong));
+    reply_when_too_slow = formats::serialize(Error(ErrorKind::invalid, formats::kTakesTooLong));
     std::signal(SIGPROF, give_up);
     restart_timer();
 }

@@ -29,7 +29,4 @@ std::optional<std::filesystem::path> find_program(std::string_view name);
 /// not installed.
 ProcessResult run_program(std::string_view name, std::vector<std::string> arguments, std::string_view input);
 
-/// The problem of a file that ran into the limit of time.
-inline constexpr const char* kTakesTooLong = "takes too long to read: give a part of it, or its text";
-
 }  // namespace reprise::extractor

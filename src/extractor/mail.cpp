@@ -170,6 +170,8 @@ std::string text_of_entity(const Entity& entity, std::string_view encoding) {
     if (parts.empty()) {
         const std::string filename = entity.filename();
         const std::string type = entity.header("content-type");
+        // One choice of the user's may serve a whole folder, so a part's own word comes first.
+        if (!header_parameter(type, "charset").empty()) encoding = {};
         const formats::FileHints hints{.filename = filename, .media_type = type, .encoding = encoding};
         const bool is_body = type.empty() || entity.has_type("text/plain") || entity.has_type("text/html") ||
                              entity.has_type("multipart/");
@@ -195,6 +197,9 @@ std::string text_of_entity(const Entity& entity, std::string_view encoding) {
 std::string read_mail(std::string_view bytes, std::string_view encoding) {
     if (bytes.starts_with("\uFEFF")) bytes.remove_prefix(std::string_view("\uFEFF").size());
     const Entity message(bytes);
+    if (message.has_type("multipart/encrypted") ||
+        in_lower_case(message.header("content-type")).contains("pkcs7-mime"))
+        refuse("is a mail that is encrypted, or wrapped in its signature: save its text from a mail program");
     Writer out;
     for (const char* name : {"From", "To", "Cc", "Bcc", "Date", "Subject"}) {
         std::string value = message.header(in_lower_case(name));

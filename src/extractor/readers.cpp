@@ -121,7 +121,7 @@ std::string html_from_pandoc(std::string_view bytes, const std::string& format) 
     auto [status, page] = run_program(
         "pandoc",
         {"--sandbox", "--from", format, "--to", "html", "--wrap=none", "--syntax-highlighting=none"}, bytes);
-    if (status == ProcessResult::Status::timed_out) refuse(kTakesTooLong);
+    if (status == ProcessResult::Status::timed_out) refuse(formats::kTakesTooLong);
     if (status == ProcessResult::Status::output_too_long) formats::limit_text_size(formats::kMaxFileBytes);
     if (status == ProcessResult::Status::failed) {
         refuse(

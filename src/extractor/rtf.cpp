@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/strings.h"
+#include "extractor/formula.h"
 #include "extractor/readers.h"
 #include "extractor/symbols.h"
 #include "extractor/writer.h"
@@ -44,8 +45,9 @@ constexpr auto kCodePages = std::to_array<std::pair<int, int>>({{0, 1252},
                                                                 {238, 1250}});
 
 /// Groups that hold no text, or a second copy of one.
-constexpr std::array kDroppedGroups{
-    "pict"sv, "objdata"sv, "shprslt"sv, "listtable"sv, "listoverridetable"sv, "themedata"sv, "datastore"sv};
+constexpr std::array kDroppedGroups{"pict"sv,      "objdata"sv,           "shprslt"sv,
+                                    "listtable"sv, "listoverridetable"sv, "pgdsctbl"sv,
+                                    "themedata"sv, "datastore"sv};
 
 /// What makes pandoc number a paragraph. Its label, in `\listtext`, becomes text instead.
 constexpr std::array kDroppedWords{"ls"sv, "ilvl"sv, "ansicpg"sv, "uc"sv, "f"sv, "fcharset"sv};
@@ -59,24 +61,6 @@ std::string as_rtf(std::string_view text) {
                         : fmt::format("\\uc0\\u{} ", static_cast<int16_t>(units[i]));
     }
     return rtf;
-}
-
-/// The text of a field that has no stored result, from its instruction.
-std::string text_of_field(std::string_view instruction, bool is_ticked) {
-    instruction = trimmed(instruction);
-    if (instruction.starts_with("FORMCHECKBOX")) return std::string(checkbox(is_ticked));
-    if (instruction.starts_with("SYMBOL ")) {  // SYMBOL 109 \f "Symbol"
-        const std::string_view rest = instruction.substr("SYMBOL "sv.size());
-        const std::string_view font = rest.substr(rest.find('"') + 1);
-        return shown_in(
-            font.substr(0, font.find('"')),
-            character(parse_number<uint16_t>(rest.substr(0, rest.find(' ')), 10).value_or(0xFFFD)));
-    }
-    if (instruction.starts_with("EQ ") && instruction.contains("),")) {  // Ruby: EQ \o(\s\up 9(READING),BASE)
-        const std::string_view base = instruction.substr(instruction.rfind("),") + 2);
-        return std::string(base.substr(0, base.rfind(')')));
-    }
-    return {};
 }
 
 class RtfRewriter {
@@ -161,10 +145,14 @@ private:
         }
         const std::string content = out_.substr(group.start);
         out_.resize(group.start - 1);
+        if (groups_.back().within == Role::dropped) return;
         if (group.role == Role::field)
-            out_ += fmt::format("{{{}}}{}", content, as_rtf(text_of_field(instruction_, is_ticked_)));
+            out_ +=
+                fmt::format("{{{}}}{}", content,
+                            as_rtf(instruction_.contains("FORMCHECKBOX") ? std::string(checkbox(is_ticked_))
+                                                                         : field_text(instruction_)));
         if (group.role == Role::instruction) out_ += R"({\*\fldinst })";
-        if (group.role == Role::formula) out_ += "[A formula was not read.]";
+        if (group.role == Role::formula) out_ += kUnreadFormula;
         if ((group.role == Role::header || group.role == Role::footer) && margins_.insert(content).second)
             (group.role == Role::header ? out_ : footers_) += fmt::format(R"({{\pard {}\par}})", content);
         if (group.role == Role::aside) asides_ += fmt::format(R"({{\pard {}\par}})", content);

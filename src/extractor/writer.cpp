@@ -100,11 +100,10 @@ void Writer::block(std::string_view text) {
     end_paragraph();
 }
 
-void Writer::row(std::span<const std::string> cells) {
+void Writer::row(std::span<const std::string> cells, bool holds_table) {
     constexpr size_t kLongestCell = 2000;
     const auto holds_blocks = [&](const std::string& cell) {
-        return cell.contains('\n') &&
-               (cells.size() == 1 || cell.contains('\t') || cell.size() > kLongestCell);
+        return cell.contains('\n') && (cells.size() == 1 || holds_table || cell.size() > kLongestCell);
     };
     if (std::ranges::any_of(cells, holds_blocks)) {
         for (const std::string& cell : cells) block(cell);

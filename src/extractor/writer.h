@@ -46,8 +46,8 @@ public:
     /// Finished text, as a paragraph of its own.
     void block(std::string_view text);
 
-    /// A table's row on one line. A row that only arranges other blocks is written as those.
-    void row(std::span<const std::string> cells);
+    /// A table's row on one line. One that only arranges other blocks, such as a table, is written as those.
+    void row(std::span<const std::string> cells, bool holds_table = false);
 
     /// Without white space at its end.
     [[nodiscard]] std::string take();

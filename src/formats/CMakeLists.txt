@@ -1,1 +1,1 @@
-reprise_layer(USES base LIBRARIES imported::icu imported::uchardet)
+reprise_layer(USES base LIBRARIES imported::icu)

@@ -2,17 +2,17 @@
 
 #include <fmt/format.h>
 #include <unicode/ucnv.h>
-#include <unicode/utf8.h>
+#include <unicode/ucsdet.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstdint>
+#include <ranges>
 #include <utility>
 
 #include "base/strings.h"
 #include "base/utf8.h"
-#include "formats/detection.h"
 #include "formats/extraction.h"
 
 namespace reprise::formats {
@@ -32,7 +32,7 @@ constexpr auto kSupersets = std::to_array<std::pair<const char*, const char*>>({
     {"gb2312", "gb18030"},
     {"gbk", "gb18030"},
     {"euc-kr", "windows-949"},
-    {"uhc", "windows-949"},
+
     {"cp949", "windows-949"},
     {"ks_c_5601-1987", "windows-949"},
 });
@@ -60,75 +60,47 @@ bool is_wide(std::string_view encoding) {
     return name.starts_with("utf") && (name.contains("16") || name.contains("32"));
 }
 
-/// UTF-16 or UTF-32 in some byte order, or an empty string.
-std::string wide_encoding(std::string_view bytes, std::string_view named) {
+/// An empty string if ICU is unsure.
+std::string detect(std::string_view bytes) {
+    constexpr int32_t kMinConfidence = 75;  // Of 100. docs/formats.md says what it costs.
     UErrorCode status = U_ZERO_ERROR;
-    const std::string head(bytes.substr(0, 4));
+    const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+    ucsdet_setText(detector.getAlias(), bytes.data(), static_cast<int32_t>(bytes.size()), &status);
+    const UCharsetMatch* match = ucsdet_detect(detector.getAlias(), &status);
+    if (match == nullptr || ucsdet_getConfidence(match, &status) < kMinConfidence) return {};
+    // Any table of small numbers is valid UTF-32.
+    const std::string name = ucsdet_getName(match, &status);
+    return name.starts_with("UTF-32") ? "" : name;
+}
+
+/// The number of the first line that is not UTF-8, or 0. A log may have cut a character at a line's end, but
+/// a lone byte from 0xE0 there is more likely a letter of an older encoding, as in `café`.
+size_t first_line_beyond_utf8(std::string_view bytes) {
+    for (size_t number = 1; const auto part : std::views::split(bytes, '\n')) {
+        std::string_view line(part);
+        line = line.substr(0, line.find_last_not_of("\r\0"sv) + 1);
+        const size_t cut = utf8::unfinished_tail(line);
+        line.remove_suffix(cut);
+        const bool is_letter = cut == 1 && static_cast<uint8_t>(part[std::ssize(line)]) >= 0xE0 &&
+                               std::ranges::all_of(line, [](uint8_t byte) { return byte < 0x80; });
+        if (is_letter || !utf8::is_valid(line)) return number;
+        ++number;
+    }
+    return 0;
+}
+
+/// An empty string if it is in doubt.
+std::string encoding_of(std::string_view bytes, std::string_view named) {
+    UErrorCode status = U_ZERO_ERROR;
+    const std::string head(bytes.substr(0, 32));
     const char* marked =
         ucnv_detectUnicodeSignature(head.c_str(), static_cast<int32_t>(head.size()), nullptr, &status);
     if (marked != nullptr && is_wide(marked)) return marked;
-    if (!bytes.contains('\0')) return {};
-    const std::string detected = detect_wide_encoding(bytes);
-    return detected.empty() && is_wide(named) ? std::string(named) : detected;
-}
-
-/// The characters beyond ASCII, if bytes are taken as UTF-8.
-struct Utf8Census {
-    size_t whole = 0;
-    size_t cut = 0;    ///< As a log has them, where a line or the file reached a limit.
-    size_t stray = 0;  ///< Bytes that may be of another encoding.
-    size_t first_stray = 0;
-};
-
-Utf8Census take_census(std::string_view text) {
-    // These start most characters in UTF-8, and end hardly any word in an older encoding.
-    constexpr std::string_view kUsualLeads = "\xC2\xC3\xE2\xF0";
-    const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
-    Utf8Census census;
-    for (size_t end = 0; end < text.size();) {
-        const size_t start = end;
-        UChar32 character = 0;
-        U8_NEXT(bytes, end, text.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
-        const bool ends_word = end == text.size() || (bytes[end] < 0x80 && std::isalnum(bytes[end]) == 0);
-        const bool is_started = end - start > 1 || kUsualLeads.contains(text[start]) || census.whole > 0;
-        if (character >= 0) {
-            census.whole += character >= 0x80 ? 1 : 0;
-        } else if (ends_word && is_started && (end == text.size() || "\r\n.\"\0"sv.contains(text[end]))) {
-            ++census.cut;
-        } else if (census.stray++ == 0) {
-            census.first_stray = start;
-        }
-    }
-    return census;
-}
-
-std::string from_bytes(std::string_view bytes, std::string_view chosen, std::string_view declared) {
-    if (utf8::is_valid(bytes)) {
-        // ISO-2022 needs only seven bits, so it is valid UTF-8 too.
-        if (!bytes.contains("\x1B$")) return std::string(bytes);
-        const std::string_view named = chosen.empty() ? declared : chosen;
-        return (named.contains("2022") ? to_utf8(bytes, named) : detect_and_decode(bytes))
-            .value_or(std::string(bytes));
-    }
-    const Utf8Census census = take_census(bytes);
-    const bool is_utf8 = census.stray * 10 <= census.whole && (census.whole > 0 || chosen.empty());
-    if (is_utf8 || ucnv_compareNames(std::string(chosen).c_str(), "utf-8") == 0) return utf8::repair(bytes);
-    if (!chosen.empty()) {
-        if (std::optional<std::string> text = to_utf8(bytes, chosen)) return *std::move(text);
-        refuse(fmt::format("is not in {}: name another encoding with --encoding", chosen));
-    }
-    if (std::optional<std::string> text = is_wide(declared) ? std::nullopt : to_utf8(bytes, declared))
-        return *std::move(text);
-    if (census.whole >= 2 * census.stray) {
-        refuse(fmt::format(
-            "is UTF-8 with a broken character in line {}: repair that line, or pass --encoding utf-8",
-            1 + std::ranges::count(bytes.substr(0, census.first_stray), '\n')));
-    }
-    if (std::optional<std::string> text = detect_and_decode(bytes)) return *std::move(text);
-    if (bytes.contains('\0')) refuse_as(NotText::Reason::binary);
-    refuse(
-        "is not in UTF-8, and its encoding cannot be told for sure: name it with --encoding or the field "
-        "`encoding`, such as windows-1252, or save the file as UTF-8");
+    // UTF-16 and ISO-2022 can be valid UTF-8 too.
+    const bool is_utf8 = first_line_beyond_utf8(bytes) == 0;
+    if (is_utf8 && !head.contains('\0') && !bytes.contains("\x1B$")) return "UTF-8";
+    const std::string name = named.empty() ? detect(bytes) : std::string(named);
+    return is_utf8 && !is_wide(name) && !name.contains("2022") ? "UTF-8" : name;
 }
 
 /// A crash or a rotation leaves a run of NULs in a log, which ends its line. A single one becomes a space.
@@ -190,17 +162,22 @@ bool is_binary(std::string_view bytes) {
 }
 
 std::string decode(std::string_view bytes, std::string_view chosen, std::string_view declared) {
-    std::optional<std::string> narrowed;
-    if (const std::string wide = wide_encoding(bytes, chosen.empty() ? declared : chosen); !wide.empty()) {
-        narrowed = to_utf8(bytes, wide);
-        if (!narrowed) refuse_as(NotText::Reason::binary);
-        bytes = *narrowed;
+    const std::string encoding = encoding_of(bytes, chosen.empty() ? declared : chosen);
+    if (!is_wide(encoding) && is_binary(bytes)) refuse_as(NotText::Reason::binary);
+    const bool allows_broken = ucnv_compareNames(encoding.c_str(), "UTF-8") == 0 &&
+                               (!chosen.empty() || first_line_beyond_utf8(bytes) == 0);
+    std::optional<std::string> text = allows_broken ? utf8::repair(bytes) : to_utf8(bytes, encoding);
+    if (text ? is_binary(*text) : bytes.contains('\0')) refuse_as(NotText::Reason::binary);
+    if (!text) {
+        refuse(fmt::format(
+            "is not UTF-8 in line {}, and {}: name its encoding with --encoding or the field `encoding`, "
+            "such as windows-1252, or save it as UTF-8",
+            first_line_beyond_utf8(bytes),
+            encoding.empty() ? "what it is cannot be told for sure" : "is not valid as " + encoding));
     }
-    if (bytes.starts_with(kUtf8Mark)) bytes.remove_prefix(kUtf8Mark.size());
-    if (is_binary(bytes)) refuse_as(NotText::Reason::binary);
-    std::string text = from_bytes(bytes, chosen, declared);
-    remove_nuls(text);
-    return text;
+    if (text->starts_with(kUtf8Mark)) text->erase(0, kUtf8Mark.size());
+    remove_nuls(*text);
+    return *std::move(text);
 }
 
 }  // namespace reprise::formats

@@ -16,9 +16,9 @@ std::optional<std::string> to_utf8(std::string_view bytes, std::string_view enco
 /// The text of a file in UTF-8, with no byte-order mark and no NUL. The encoding is the first of:
 ///
 ///  1. the one that a byte-order mark names,
-///  2. UTF-8, if the bytes are that but for a few broken characters,
+///  2. UTF-8, if the bytes are that but for characters that are cut off at the ends of lines,
 ///  3. `chosen`, which the user named,
-///  4. `declared`, which the file or its request names, if the bytes are valid in it,
+///  4. `declared`, which the file or its request names,
 ///  5. the one that is detected.
 ///
 /// Throws NotText for binary data, and an `invalid` Error if the encoding is in doubt.

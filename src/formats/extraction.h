@@ -49,6 +49,9 @@ private:
     Reason reason_;
 };
 
+/// The problem of a file that ran into a limit of time.
+inline constexpr const char* kTakesTooLong = "takes too long to read: give a part of it, or its text";
+
 /// Throws an `invalid` Error.
 [[noreturn]] void refuse(const std::string& problem);
 

@@ -29,7 +29,9 @@ constexpr std::array kPictureBrands{"WEBP"sv, "heic"sv, "avif"sv};  // At byte 8
 
 constexpr std::array kPageExtensions{".html"sv, ".htm"sv, ".xhtml"sv};
 constexpr std::array kMailExtensions{".eml"sv, ".mht"sv, ".mhtml"sv};
-constexpr std::array kZippedExtensions{".docx"sv, ".xlsx"sv, ".pptx"sv, ".odt"sv, ".epub"sv, ""sv};
+/// Installers, caches and archives come in the containers of these too.
+constexpr std::array kOfficeExtensions{".doc"sv,  ".xls"sv,  ".ppt"sv, ".msg"sv,  ".docx"sv,
+                                       ".xlsx"sv, ".pptx"sv, ".odt"sv, ".epub"sv, ""sv};
 
 /// Such files may start like an HTML page, but their markup is the content.
 constexpr std::array kSourceExtensions{".md"sv,    ".markdown"sv, ".php"sv,  ".vue"sv, ".svelte"sv,
@@ -97,14 +99,16 @@ std::string_view value_in_tag(std::string_view head, std::string_view tag, std::
     return {};
 }
 
-std::string declared_encoding(std::string_view bytes, std::string_view media_type) {
+std::string declared_encoding(std::string_view bytes, std::string_view media_type, bool is_page) {
     const std::string head = in_lower_case(bytes.substr(0, kHeadBytes));
-    // Clients and servers add a charset without looking at the file, so the file's own word comes first.
+    const std::string sent = header_parameter(media_type, "charset");
     for (const std::string_view name :
-         {value_in_tag(head, "<?xml", "encoding"), value_in_tag(head, "<meta", "charset")}) {
-        if (is_encoding(name)) return std::string(name);
+         {std::string_view(sent), head.starts_with("<?xml") ? value_in_tag(head, "<?xml", "encoding") : "",
+          is_page ? value_in_tag(head, "<meta", "charset") : ""}) {
+        // Bytes that are UTF-8 need no declaration, and clients add that one without looking.
+        if (is_encoding(name) && !in_lower_case(name).starts_with("utf-8")) return std::string(name);
     }
-    return header_parameter(media_type, "charset");
+    return {};
 }
 
 void normalize_line_endings(std::string& text) {
@@ -119,7 +123,7 @@ void normalize_line_endings(std::string& text) {
 
 void limit_file_size(std::string_view bytes, std::optional<Format> format, std::string_view extension) {
     if (bytes.size() <= (format ? kMaxFileBytes : kMaxTextBytes)) return;
-    if (format == Format::zip && !std::ranges::contains(kZippedExtensions, extension))
+    if (format == Format::zip && !std::ranges::contains(kOfficeExtensions, extension))
         refuse_as(NotText::Reason::binary);
     if (!format && is_binary(bytes.substr(0, 16 * kHeadBytes))) refuse_as(NotText::Reason::binary);
     if (bytes.size() > kMaxFileBytes)
@@ -132,8 +136,7 @@ void limit_file_size(std::string_view bytes, std::optional<Format> format, std::
 IdentifiedFile::IdentifiedFile(std::string_view bytes, const FileHints& hints) : bytes_(bytes) {
     const std::string extension = in_lower_case(std::filesystem::path(hints.filename).extension().native());
     const std::string type = in_lower_case(hints.media_type);
-    // Windows leaves a Thumbs.db in this format beside pictures.
-    if (bytes.starts_with(kOldOfficeStart) && extension != ".db")
+    if (bytes.starts_with(kOldOfficeStart) && std::ranges::contains(kOfficeExtensions, extension))
         refuse(
             "is an old .doc or other office file, or one with a password: save it as .docx, .xlsx, .pptx or "
             "PDF");
@@ -149,14 +152,17 @@ IdentifiedFile::IdentifiedFile(std::string_view bytes, const FileHints& hints) :
         return;
     }
 
-    decoded_ = decode(bytes, hints.encoding, declared_encoding(bytes, hints.media_type));
+    const auto is_page = [&](std::string_view text) {
+        return std::ranges::contains(kPageExtensions, extension) || type.starts_with("text/html") ||
+               (!std::ranges::contains(kSourceExtensions, extension) && opens_as_html(text));
+    };
+    decoded_ = decode(bytes, hints.encoding, declared_encoding(bytes, hints.media_type, is_page(bytes)));
     limit_text_size(decoded_.size());
     if (decoded_.find_first_not_of(" \t\n\r") == std::string::npos) refuse_as(NotText::Reason::empty);
     normalize_line_endings(decoded_);
     if (extension == ".ipynb" || (extension.empty() && opens_as_notebook(decoded_))) {
         format_ = Format::notebook;
-    } else if (std::ranges::contains(kPageExtensions, extension) || type.starts_with("text/html") ||
-               (!std::ranges::contains(kSourceExtensions, extension) && opens_as_html(decoded_))) {
+    } else if (is_page(decoded_)) {
         format_ = Format::html;
     }
 }

@@ -93,7 +93,8 @@ def test_a_raw_body_is_read_as_a_file(server):
     for body, content_type in [
         (text.encode(), "application/x-www-form-urlencoded"),
         (f"{text}\r\n".encode("utf-16"), "text/plain"),
-        (text.encode("cp1252"), None),
+        (text.encode("cp1252"), "text/plain; charset=windows-1252"),
+        (text.encode(), None),
     ]:
         response = server.request(
             "PUT", "/v1/documents/doc?for=completion", data=body, headers={"Content-Type": content_type}

@@ -49,6 +49,9 @@ def test_word_runs_keep_their_meaning(read):
     raised = '<w:vertAlign w:val="superscript"/>'
     half = "<m:f><m:num><m:r><m:t>1</m:t></m:r></m:num><m:den><m:r><m:t>2</m:t></m:r></m:den></m:f>"
 
+    def instruction(text: str) -> str:
+        return field("begin") + f"<w:r><w:instrText>{text}</w:instrText></w:r>" + field("end")
+
     def box(state: str) -> str:
         return field("begin", f"<w:ffData><w:checkBox>{state}</w:checkBox></w:ffData>") + field("end")
 
@@ -59,6 +62,11 @@ def test_word_runs_keep_their_meaning(read):
         run("500", "<w:strike/>") + run("750", '<w:strike w:val="0"/>'): "~~500~~750",
         run("Take 1") + f"<m:oMath>{half}</m:oMath>": "Take 1 1/2",
         box("<w:checked/>") + run(" Yes ") + box("") + run(" No"): "☒ Yes ☐ No",
+        run("50 ")
+        + instruction('SYMBOL 109 \\f "Symbol"')
+        + run("g, ")
+        + instruction("EQ \\f(1,2)"): "50 μg, 1/2",
+        '<w:r><mc:Choice><w:symEx w:char="1F44D"/></mc:Choice><mc:Fallback><w:t>👍</w:t></mc:Fallback></w:r>': "👍",
         run("Offer") + run(" or less", "<w:vanish/>"): "Offer",
         f"<w:del><w:r><w:delText>5</w:delText><w:br/></w:r></w:del><w:ins>{run('7')}</w:ins>": "7",
         field("begin") + run("DATE") + field("separate") + run("3 May") + field("end"): "3 May",
@@ -150,6 +158,7 @@ def test_a_cell_has_the_value_that_its_format_shows(read):
         (46143.34375, "m/d/yy h:mm AM/PM", "2026-05-01 08:15"),
         (46143, "[$-407]mmm\\ yy;@", "2026-05"),
         (1.25, "[h]:mm:ss", "30:00:00"),
+        (83.45 / 86400, "mm:ss.00", "00:01:23.450"),
         (0.075, "0.0%", "7.5%"),
         (0.1 + 0.2, "General", "0.3"),
         (12345678901, "General", "12345678901"),
@@ -344,6 +353,16 @@ def scan() -> bytes:
     )
     pages = at(72, 72, "Attached:"), PICTURE, PICTURE + at(72, 760, "Scanned with an app")
     return drawn_pdf(*pages, picture=(image.width, image.tobytes()))
+
+
+def test_a_long_stamp_in_the_margin_hides_no_scan_but_a_page_of_text_is_none(read):
+    def page(top: int) -> bytes:
+        return drawn_pdf(
+            PICTURE + "".join(at(72, top + 14 * i, "Filed with the court " * 4) for i in range(6))
+        )
+
+    assert "not read" in read(page(20))
+    assert "not read" not in read(page(300))
 
 
 def test_without_tesseract_each_scanned_page_is_marked(read):

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <memory>
 #include <ranges>
+#include <semaphore>
 #include <utility>
 #include <vector>
 
@@ -25,10 +27,17 @@ constexpr bool kCanLimitAddressSpace = true;
 /// The extractor keeps to its own limits of time. This one is for when it hangs.
 constexpr std::chrono::minutes kExtractorTimeout(15);
 
+constexpr ptrdiff_t kMaxExtractors = 4;
+
 Extraction run_extractor(const formats::IdentifiedFile& file, std::string_view encoding,
                          const ExtractionLimits& limits) try {
     static const std::filesystem::path program =
         std::filesystem::read_symlink("/proc/self/exe").replace_filename("reprise-extract");
+    // Each may take all the memory that its limit allows, so further files wait.
+    static std::counting_semaphore<> turns(kMaxExtractors);
+    turns.acquire();
+    const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> turn(
+        &turns, [](auto* held) { held->release(); });
     auto [status, reply] =
         Env::system().run({.program = program,
                            .arguments = {fmt::to_string(std::to_underlying(file.format())),
@@ -37,6 +46,7 @@ Extraction run_extractor(const formats::IdentifiedFile& file, std::string_view e
                            .timeout = kExtractorTimeout,
                            .max_output_bytes = 2 * kMaxTextBytes,
                            .max_memory_bytes = kCanLimitAddressSpace ? limits.address_space : UINT64_MAX});
+    if (status == ProcessResult::Status::timed_out) formats::refuse(formats::kTakesTooLong);
     if (status != ProcessResult::Status::succeeded)
         formats::refuse("is damaged, or needs too much memory to read: save it again, or give a part of it");
     return formats::parse_reply(std::move(reply));

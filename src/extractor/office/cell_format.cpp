@@ -93,7 +93,9 @@ std::string format_date(double value, const Section& section, bool counts_from_1
     constexpr int64_t kSecondsPerDay = 86'400;
     constexpr double kLastDay = 2'958'465;
     if (value < 0 || value > kLastDay) return in_general_format(value);
-    const int64_t seconds = std::llround(value * kSecondsPerDay);
+    const bool has_milliseconds = section.symbols.contains("s.0");
+    const int64_t milliseconds = std::llround(value * kSecondsPerDay * 1000);
+    const int64_t seconds = (milliseconds + (has_milliseconds ? 0 : 500)) / 1000;
     const int64_t days = seconds / kSecondsPerDay;
     const bool is_duration = section.symbols.contains(kElapsed);
     const bool has_time = is_duration || section.has_any("hs");
@@ -110,7 +112,8 @@ std::string format_date(double value, const Section& section, bool counts_from_1
     if (!has_time) return text;
     const int64_t clock = is_duration ? seconds : seconds % kSecondsPerDay;
     text += fmt::format("{}{:02}:{:02}", text.empty() ? "" : " ", clock / 3600, clock / 60 % 60);
-    return section.has_any("s") ? fmt::format("{}:{:02}", text, clock % 60) : text;
+    if (section.has_any("s")) text += fmt::format(":{:02}", clock % 60);
+    return has_milliseconds ? fmt::format("{}.{:03}", text, milliseconds % 1000) : text;
 }
 
 /// The digits of a number as a section rounds it, handed out to its placeholders from the left.
@@ -184,7 +187,8 @@ std::string_view built_in_format(unsigned id) {
     if (id == 9 || id == 10) return id == 9 ? "0%" : "0.00%";
     if (id == 17) return "ym";
     if (id == 18 || id == 20 || id == 32) return "hm";
-    if (id == 19 || id == 21 || id == 33 || id == 45 || id == 47) return "hms";
+    if (id == 19 || id == 21 || id == 33 || id == 45) return "hms";
+    if (id == 47) return "hms.0";
     if (id == 22) return "ymd hm";
     if (id == 46) return "[h]ms";
     const bool is_date = (id >= 14 && id <= 16) || (id >= 27 && id <= 36) || (id >= 50 && id <= 58);

@@ -45,6 +45,12 @@ std::string text_of_form_field(Node data) {
     return std::string(attribute(entry, "val"));
 }
 
+struct OpenField {
+    std::string instruction;
+    bool is_in_instruction = true;
+    bool has_result = false;
+};
+
 class WordReader {
 public:
     explicit WordReader(const Part& document)
@@ -80,7 +86,7 @@ private:
 
     std::string text_of(const Part& part, Node node) {
         std::vector<std::string> outer_asides = std::exchange(asides_, {});
-        std::vector<bool> outer_fields = std::exchange(fields_, {});
+        std::vector<OpenField> outer_fields = std::exchange(fields_, {});
         Writer out;
         write_children(node, {.part = part, .out = out});
         asides_ = std::move(outer_asides);
@@ -164,7 +170,7 @@ private:
         if (!row.child("trPr").child("del").empty()) return;
         std::vector<std::string> cells(columns(row.child("trPr").child("gridBefore")));
         add_cells(row, place.part, cells);
-        place.out.row(cells);
+        place.out.row(cells, !descendant(row, "tbl").empty());
     }
 
     static size_t columns(Node count) {
@@ -189,10 +195,12 @@ private:
         const std::string_view type = attribute(mark, "fldCharType");
         if (type == "begin") {
             out.write(text_of_form_field(mark.child("ffData")));
-            fields_.push_back(true);
+            fields_.emplace_back();
         } else if (!fields_.empty()) {
+            if (type == "separate") fields_.back().is_in_instruction = false;
+            if (type != "end") return;
+            if (!fields_.back().has_result) out.write(field_text(fields_.back().instruction));
             fields_.pop_back();
-            if (type == "separate") fields_.push_back(false);
         }
     }
 
@@ -200,10 +208,15 @@ private:
     bool write_content(Node node, const Place& place) {
         Writer& out = place.out;
         if (is(node, "t")) {
-            if (!std::ranges::contains(fields_, true))
-                out.write(shown_in(place.font, node.text().get()), place.style);
-        } else if (is(node, "sym")) {
-            const uint16_t code = parse_number<uint16_t>(attribute(node, "char"), 16).value_or(0xFFFD);
+            if (std::ranges::any_of(fields_, &OpenField::is_in_instruction)) return true;
+            out.write(shown_in(place.font, node.text().get()), place.style);
+            if (!fields_.empty()) fields_.back().has_result = true;
+        } else if (is(node, "instrText") && !fields_.empty()) {
+            fields_.back().instruction += node.text().get();
+        } else if (is(node, "fldSimple") && descendant(node, "t").empty()) {
+            out.write(field_text(attribute(node, "instr")));
+        } else if (is_any(node, {"sym", "symEx"})) {
+            const uint32_t code = parse_number<uint32_t>(attribute(node, "char"), 16).value_or(0xFFFD);
             out.write(shown_in(attribute(node, "font"), character(code)), place.style);
         } else if (is_any(node, {"tab", "ptab", "noBreakHyphen"})) {
             out.write(is(node, "noBreakHyphen") ? "-" : "\t", place.style);
@@ -267,7 +280,7 @@ private:
 
     std::vector<std::string> notes_;
     std::vector<std::string> asides_;  ///< Of the paragraph that is being read.
-    std::vector<bool> fields_;         ///< For each open field, whether it is still in its instruction.
+    std::vector<OpenField> fields_;
 };
 
 }  // namespace

@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "extractor/formula.h"
 #include "extractor/numbering.h"
+#include "extractor/office/cell_format.h"
 #include "extractor/office/office.h"
 #include "extractor/symbols.h"
 
@@ -96,8 +96,14 @@ void write_shape(Node shape, Writer& out) {
 /// The values that a chart keeps of a range of cells, by their index.
 std::map<unsigned, std::string> cached_points(Node reference) {
     std::map<unsigned, std::string> points;
-    for (const Node point : descendant(reference, "pt").parent().children("pt"))
-        points[point.attribute("idx").as_uint()] = point.child_value("v");
+    const Node cache = descendant(reference, "pt").parent();
+    for (const Node point : cache.children("pt")) {
+        const pugi::xml_text value = point.child("v").text();
+        points[point.attribute("idx").as_uint()] =
+            is_any(cache, {"numCache", "numLit"})
+                ? format_cell(value.as_double(), cache.child_value("formatCode"), /*counts_from_1904=*/false)
+                : value.get();
+    }
     return points;
 }
 
@@ -118,7 +124,7 @@ void write_chart(Node chart, Writer& out) {
                 std::vector<std::string>& row = rows[is_scatter ? static_cast<unsigned>(rows.size()) : index];
                 row.resize(names.size());
                 row.front() = categories[index];
-                row.back() = fmt::format("{:.15g}", std::strtod(value.c_str(), nullptr));
+                row.back() = value;
             }
         }
         out.row(names);

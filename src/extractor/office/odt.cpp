@@ -227,7 +227,7 @@ private:
                          std::clamp(cell.attribute("number-columns-repeated").as_uint(), 1U, kMaxRepeats),
                          is(cell, "table-cell") ? text_of(cell) : "");
         }
-        out.row(cells);
+        out.row(cells, !descendant(row, "table").empty());
     }
 
     /// Returns false if the node is nothing that stands in a line.

@@ -23,10 +23,21 @@ bool is_on_one_line(const Phrase& first, const Phrase& second) {
     return std::abs(first.y.middle() - second.y.middle()) < 0.6 * std::max(first.y.size(), second.y.size());
 }
 
-bool continues(const Phrase& word, const Phrase& next) {
-    const double height = std::max(word.y.size(), next.y.size());
-    const double gap = next.x.low - word.x.high;
-    return is_on_one_line(word, next) && gap > -height && gap < (word.has_space_after ? 0.9 : 0.35) * height;
+/// Whether the word at `index` belongs to the phrase of the one before.
+bool continues(std::span<const Phrase> words, size_t index) {
+    const auto gap_before = [&](size_t i) {
+        return i > 0 && i < words.size() ? words[i].x.low - words[i - 1].x.high : 0;
+    };
+    const Phrase& last = words[index - 1];
+    const double height = std::max(last.y.size(), words[index].y.size());
+    const double gap = gap_before(index);
+    if (!is_on_one_line(last, words[index]) || gap < -height) return false;
+    if (!last.has_space_after) return gap < 0.35 * height;
+    // The gaps of a justified line can be as wide as those between cells, but they are all alike.
+    const bool is_justified =
+        std::min(std::abs(gap - gap_before(index - 1)), std::abs(gap - gap_before(index + 1))) < 0.02 * gap;
+    const bool is_number = last.text.find_first_of("0123456789") != std::string::npos;
+    return gap < (is_justified && !is_number ? 1.5 : 0.9) * height;
 }
 
 Style::Script script_beside(const Phrase& word, const Phrase& largest) {
@@ -88,7 +99,7 @@ std::vector<Phrase> phrases_of(std::span<const Phrase> words) {
     std::vector<Phrase> phrases;
     while (!words.empty()) {
         size_t count = 1;
-        while (count < words.size() && continues(words[count - 1], words[count])) ++count;
+        while (count < words.size() && continues(words, count)) ++count;
         phrases.push_back(join_words(words.first(count)));
         words = words.subspan(count);
     }

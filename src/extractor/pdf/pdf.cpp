@@ -19,7 +19,8 @@
 namespace reprise::extractor {
 namespace {
 
-/// A page with less text than this may be a scan with a stamp, such as that of an app or a court.
+/// A page with less text than this, apart from its margins, may be a scan with the stamp of an app or a
+/// court.
 constexpr size_t kMaxStampBytes = 300;
 
 /// How much of a page a scan covers at least.
@@ -60,6 +61,16 @@ Phrase word_of(const poppler::text_box& box) {
             .has_space_after = box.has_space_after()};
 }
 
+bool has_only_stamps(const std::vector<Phrase>& words, const poppler::page& page) {
+    const bool is_turned =
+        page.orientation() == poppler::page::landscape || page.orientation() == poppler::page::seascape;
+    const double height = is_turned ? page.page_rect().width() : page.page_rect().height();
+    size_t bytes = 0;
+    for (const Phrase& word : words)
+        bytes += word.y.overlaps({0.15 * height, 0.85 * height}) ? word.text.size() : 0;
+    return bytes < kMaxStampBytes;
+}
+
 class PdfReader {
 public:
     explicit PdfReader(std::string_view bytes) : bytes_(bytes), document_(open_pdf(bytes)) {}
@@ -89,7 +100,7 @@ private:
         std::string text = lay_out_page(words, tables_);
         has_text_ = has_text_ || !text.empty();
         if (text.empty() ? !is_blank(page)
-                         : text.size() < kMaxStampBytes && is_mostly_pictures(page, number)) {
+                         : has_only_stamps(words, page) && is_mostly_pictures(page, number)) {
             const std::vector<poppler::text_box> none;
             const std::string scanned = lay_out_page(recognize(page, text.empty() ? none : boxes), tables_);
             has_text_ = has_text_ || !scanned.empty();

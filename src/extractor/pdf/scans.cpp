@@ -16,6 +16,7 @@
 
 #include "base/env_var.h"
 #include "extractor/limits.h"
+#include "formats/extraction.h"
 
 namespace reprise::extractor {
 namespace {
@@ -108,7 +109,10 @@ std::vector<Phrase> parse_recognized(const std::string& table, double pixels_per
 std::map<size_t, double> picture_areas(std::string_view pdf) {
     // poppler's library has no stable call for this.
     std::map<size_t, double> areas;
-    for (const Fields& fields : fields_of(run_program("pdfimages", {"-list", "-"}, pdf).output)) {
+    const auto [status, listing] = run_program("pdfimages", {"-list", "-"}, pdf);
+    if (status != ProcessResult::Status::succeeded)
+        formats::refuse("is a PDF file whose pictures cannot be listed: save it again");
+    for (const Fields& fields : fields_of(listing)) {
         // Page, number, type, width, height, ..., pixels per inch across and down, size, ratio.
         if (fields.size() < 15 || (fields[2] != "image" && fields[2] != "stencil")) continue;
         const double pixels_per_square_inch =

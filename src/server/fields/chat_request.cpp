@@ -92,7 +92,7 @@ chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, co
     std::string_view digits = data.string();
     std::string type = media_type.string_or("");
     if (constexpr std::string_view kScheme = "data:"; digits.starts_with(kScheme) && digits.contains(',')) {
-        type = digits.substr(kScheme.size(), digits.find_first_of(";,") - kScheme.size());
+        type = digits.substr(kScheme.size(), digits.find(',') - kScheme.size());
         digits.remove_prefix(digits.find(',') + 1);
     }
     const std::optional<std::string> bytes = base64::decode(digits);

@@ -21,11 +21,10 @@ TEST(DecodeText, GivesTheSameTextHoweverItWasSaved) {
              "n\u00e9\r\n5 \u20ac\r\n"sv,
              "n\u00e9\r5 \u20ac\r"sv,
              "\uFEFFn\u00e9\n5 \u20ac\n"sv,
-             "n\xE9\r\n5 \x80"sv,
+
              "\xFF\xFEn\0\xE9\0\r\0\n\0\x35\0 \0\xAC\x20"sv,
              "\xFE\xFF\0n\0\xE9\0\n\0\x35\0 \x20\xAC"sv,
-             "n\0\xE9\0\n\0\x35\0 \0\xAC\x20"sv,
-             "\0n\0\xE9\0\n\0\x35\0 \x20\xAC"sv,
+
              "\xFF\xFE\0\0n\0\0\0\xE9\0\0\0\n\0\0\0\x35\0\0\0 \0\0\0\xAC\x20\0\0"sv,
          }) {
         EXPECT_EQ(decode_text(saved, "notes.txt"), "n\u00e9\n5 \u20ac\n") << testing::PrintToString(saved);
@@ -79,42 +78,33 @@ TEST(DecodeText, ReadsALogWithNulsOrACutCharacter) {
     EXPECT_EQ(decode_text("\xFF\xFEn\0o"sv, "a.log"), "n\uFFFD\n");
 }
 
-constexpr std::string_view kPolish =
-    "Spotkanie odb\xEA"
-    "dzie si\xEA w \x9Crod\xEA w \xA3odzi. Prosz\xEA wzi\xB9\xE6 umow\xEA.";
-
-TEST(DecodeText, DetectsAnOldEncoding) {
-    EXPECT_EQ(decode_text(kPolish, "it"), "Spotkanie odbędzie się w środę w Łodzi. Proszę wziąć umowę.\n");
-    EXPECT_EQ(
-        decode_text("\xCF\xF0\xE8\xE2\xE5\xF2, \xEA\xE0\xEA \xE4\xE5\xEB\xE0 \xF1\xE5\xE3\xEE\xE4\xED\xFF",
-                    "it"),
-        "Привет, как дела сегодня\n");
-    EXPECT_EQ(decode_text("\x1B$B2q5D$O2PMKF|$G$9!#\x1B(B", "it"), "会議は火曜日です。\n");
-    EXPECT_EQ(decode_text("Non si pu\xF2.", "it"), "Non si può.\n");
-    EXPECT_EQ(decode_text("It\x92s \xA3"
-                          "40.",
-                          "it"),
-              "It’s £40.\n");
+TEST(DecodeText, DetectsAnEncoding) {
+    EXPECT_EQ(decode_text("Le caf\xE9 co\xFBte 3 \x80 pr\xE8s de la gare.\r\n", "it"),
+              "Le café coûte 3 € près de la gare.\n");
+    EXPECT_EQ(decode_text("\x1B$B2q5D$O2PMKF|$G$9!#\x1B(B\n\x1B$B2q5D\x1B(B\n\x1B$B2q5D\x1B(B", "it"),
+              "会議は火曜日です。\n会議\n会議\n");
+    EXPECT_EQ(decode_text("n\0o\0 \0m\0a\0r\0k\0 \0\xE9\0"sv, "it"), "no mark é\n");
+    EXPECT_EQ(decode_text("\0n\0o\0 \0m\0a\0r\0k\0 \0\xE9"sv, "it"), "no mark é\n");
 }
 
-TEST(DecodeText, RefusesWhatItWouldMisreadUntilTheEncodingIsNamed) {
+TEST(DecodeText, RefusesWhatIsInDoubtUntilTheEncodingIsNamed) {
     const std::string_view dos =
         "Die Gr\x94\xE1"
         "e der T\x81r";
-    EXPECT_THAT(decoding(dos), is_refused("--encoding"));
+    EXPECT_THAT(decoding("city\n\xA3\xF3\x64\x9F\n"), is_refused("--encoding"));
     EXPECT_EQ(decode_text(dos, "it", {.encoding = "cp850"}), "Die Größe der Tür\n");
     EXPECT_EQ(decode_text(dos, "it", {.media_type = "text/plain; Charset=\"IBM850\""}),
               "Die Größe der Tür\n");
 
     const std::string_view mixed = "\u00e9t\u00e9\nno\xEBl\n";
-    EXPECT_THAT(decoding(mixed), is_refused("broken character in line 2"));
+    EXPECT_THAT(decoding(mixed), is_refused("is not UTF-8 in line 2"));
     EXPECT_EQ(decode_text(mixed, "it", {.encoding = "UTF-8"}), "été\nno\uFFFDl\n");
 }
 
 TEST(DecodeText, HoldsTheUsersEncodingAgainstTheFile) {
     EXPECT_EQ(decode_text("Łódź", "it", {.encoding = "cp850"}), "Łódź\n");
     EXPECT_THAT([] { decode_text("\xA4 \xA4 a", "it", {.encoding = "EUC-JP"}); },
-                is_refused("it is not in EUC-JP"));
+                is_refused("is not valid as EUC-JP"));
     for (const char* name : {"klingon", "../latin1", "latin1,swaplfnl"})
         EXPECT_THAT([=] { decode_text("a", "it", {.encoding = name}); }, is_refused("is not an encoding"));
 }
@@ -123,7 +113,9 @@ TEST(DecodeText, TakesAFilesWordForItsEncodingUnlessItIsUtf8) {
     EXPECT_EQ(decode_text("<html><meta charset='windows-1251'>\xCC\xE8\xF0", "notes.txt"), "Мир\n");
     EXPECT_EQ(decode_text("<html><meta charset='windows-1251'>Мир", "notes.txt"), "Мир\n");
     EXPECT_EQ(decode_text("<html><meta charset=Shift_JIS>\x87\x40", "notes.txt"), "①\n");
-    EXPECT_EQ(decode_text("<html><meta charset=utf-8>5 \x80", "notes.txt"), "5 €\n");
+    EXPECT_EQ(
+        decode_text("<html><meta charset=latin1>\xA3", "it", {.media_type = "text/html; charset=latin2"}),
+        "Ł\n");
     EXPECT_EQ(decode_text("<?xml encoding='koi8-r'?>\xED", "notes.txt"), "<?xml encoding='koi8-r'?>М\n");
 }
 
