@@ -96,11 +96,13 @@ std::string encoding_of(std::string_view bytes, std::string_view named) {
     const char* marked =
         ucnv_detectUnicodeSignature(head.c_str(), static_cast<int32_t>(head.size()), nullptr, &status);
     if (marked != nullptr && is_wide(marked)) return marked;
-    // UTF-16 and ISO-2022 can be valid UTF-8 too.
+    // ISO-2022, which names itself by its escapes, and UTF-16 can be valid UTF-8 too.
     const bool is_utf8 = first_line_beyond_utf8(bytes) == 0;
-    if (is_utf8 && !head.contains('\0') && !bytes.contains("\x1B$")) return "UTF-8";
+    if (is_utf8 && bytes.contains("\x1B$B")) return "ISO-2022-JP-2";
+    if (is_utf8 && bytes.contains("\x1B$)C")) return "ISO-2022-KR";
+    if (is_utf8 && !head.contains('\0')) return "UTF-8";
     const std::string name = named.empty() ? detect(bytes) : std::string(named);
-    return is_utf8 && !is_wide(name) && !name.contains("2022") ? "UTF-8" : name;
+    return is_utf8 && !is_wide(name) ? "UTF-8" : name;
 }
 
 /// A crash or a rotation leaves a run of NULs in a log, which ends its line. A single one becomes a space.

@@ -66,7 +66,8 @@ def test_word_runs_keep_their_meaning(read):
         + instruction('SYMBOL 109 \\f "Symbol"')
         + run("g, ")
         + instruction("EQ \\f(1,2)"): "50 μg, 1/2",
-        '<w:r><mc:Choice><w:symEx w:char="1F44D"/></mc:Choice><mc:Fallback><w:t>👍</w:t></mc:Fallback></w:r>': "👍",
+        '<w:r><mc:Choice><w:symEx w:char="1F44D"/></mc:Choice>'
+        "<mc:Fallback><w:t>👍</w:t></mc:Fallback></w:r>": "👍",
         run("Offer") + run(" or less", "<w:vanish/>"): "Offer",
         f"<w:del><w:r><w:delText>5</w:delText><w:br/></w:r></w:del><w:ins>{run('7')}</w:ins>": "7",
         field("begin") + run("DATE") + field("separate") + run("3 May") + field("end"): "3 May",

@@ -36,8 +36,8 @@ bool continues(std::span<const Phrase> words, size_t index) {
     // The gaps of a justified line can be as wide as those between cells, but they are all alike.
     const bool is_justified =
         std::min(std::abs(gap - gap_before(index - 1)), std::abs(gap - gap_before(index + 1))) < 0.02 * gap;
-    const bool is_number = last.text.find_first_of("0123456789") != std::string::npos;
-    return gap < (is_justified && !is_number ? 1.5 : 0.9) * height;
+    const bool is_prose = words[index].text.front() >= 'a' && words[index].text.front() <= 'z';
+    return gap < (is_justified && is_prose ? 1.5 : 0.9) * height;
 }
 
 Style::Script script_beside(const Phrase& word, const Phrase& largest) {
