@@ -68,7 +68,7 @@ def test_a_file_is_the_same_however_it_was_saved(notes, ask):
     expected = prompt_length(ask(notes))
     for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252"):
         notes.write_text(TEXT.rstrip("\n"), encoding=encoding, newline="\r\n")
-        reply = ask("--encoding", "cp1252", notes)
+        reply = ask(notes, "ban?", "--encoding", "cp1252")
         assert (prompt_length(reply), computed(reply)) == (expected, 1), encoding
 
 
