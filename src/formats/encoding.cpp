@@ -100,9 +100,12 @@ std::string encoding_of(std::string_view bytes, std::string_view named) {
     const bool is_utf8 = first_line_beyond_utf8(bytes) == 0;
     if (is_utf8 && bytes.contains("\x1B$B")) return "ISO-2022-JP-2";
     if (is_utf8 && bytes.contains("\x1B$)C")) return "ISO-2022-KR";
-    if (is_utf8 && !head.contains('\0')) return "UTF-8";
-    const std::string name = named.empty() ? detect(bytes) : std::string(named);
-    return is_utf8 && !is_wide(name) ? "UTF-8" : name;
+    if (head.contains('\0')) {
+        const std::string name = is_wide(named) ? std::string(named) : detect(bytes);
+        if (is_wide(name)) return name;
+    }
+    if (is_utf8) return "UTF-8";
+    return named.empty() ? detect(bytes) : std::string(named);
 }
 
 /// A crash or a rotation leaves a run of NULs in a log, which ends its line. A single one becomes a space.
