@@ -51,7 +51,7 @@ bool BackgroundPrefill::prefill_missing(const std::stop_token& stop) {
     uint64_t cached_bytes = planned.cached_bytes;
     size_t prefills = 0;
     for (const PlannedDocument& document : planned.chosen) {
-        if (document.state_bytes == 0) continue;
+        if (document.status.state_bytes == 0) continue;
         try {
             if (!prefill(stop, document)) return false;
         } catch (const Error& failure) {
@@ -71,19 +71,24 @@ bool BackgroundPrefill::prefill_missing(const std::stop_token& stop) {
 bool BackgroundPrefill::prefill(const std::stop_token& stop, const PlannedDocument& planned) {
     if (stop.stop_requested() || requests_in(model_.scheduler.stats()) > 0) return false;
     const documents::Document document = documents_.get(planned.tenant, planned.info.id);
-    scheduler::Request request =
-        model_.prefixes.prefill_request(planned.tenant, document, document.info.metadata.use);
-    request.is_background = true;
     log::info("prefilling a document of {} tokens while idle, as its state is missing",
-              request.prompt.size());
+              planned.status.tokens);
     bool was_cancelled = false;
     const auto is_wanted = [&] {
         was_cancelled = stop.stop_requested() || requests_in(model_.scheduler.stats()) > 1;
         return !was_cancelled;
     };
     model_.remember_kv_flags();
+    const DocumentLookup lookup(model_, documents_, planned.tenant);
     try {
-        await_result(model_.scheduler.submit(std::move(request)), {.still_wanted = is_wanted});
+        for (const DocumentPrefix& prefix : model_.prefixes.of(document.text, document.info.metadata.use)) {
+            if (!is_wanted()) return false;
+            if (!documents_.is_current(planned.tenant, document.info)) break;
+            if (lookup.status_of(prefix.tokens).is_cached) continue;
+            scheduler::Request request = prefix.prefill_request(planned.tenant, document.info);
+            request.is_background = true;
+            await_result(model_.scheduler.submit(std::move(request)), {.still_wanted = is_wanted});
+        }
     } catch (const Error&) {
         if (!was_cancelled) throw;
     }

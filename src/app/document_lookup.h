@@ -5,18 +5,21 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "app/loaded_model.h"
-#include "cache/paged_prompt.h"
 #include "documents/document_store.h"
+#include "documents/token_files.h"
 
 namespace reprise::app {
 
-/// How much of a document the prefix cache holds.
+/// How much of a document, or of one of its sections, the prefix cache holds.
 struct CacheStatus {
     size_t tokens = 0;  ///< Zero if the model cannot tokenize it.
     size_t cached_tokens = 0;
+    size_t sections = 1;       ///< The counts are sums over these.
+    uint64_t state_bytes = 0;  ///< Once it is cached.
 
     /// Whether prefilling it again would add nothing that a question could reuse.
     bool is_cached = false;
@@ -24,7 +27,7 @@ struct CacheStatus {
     bool is_on_disk = false;
 
     /// Whether it is shorter than the prefix grid, and so is cached without being in any tier.
-    [[nodiscard]] bool needs_no_state() const { return is_cached && !is_in_ram && !is_on_disk; }
+    [[nodiscard]] bool needs_no_state() const { return is_cached && state_bytes == 0; }
 };
 
 /// Looks one tenant's documents up in a model's prefix cache. A text is tokenized only the first time, after
@@ -32,28 +35,34 @@ struct CacheStatus {
 /// the adapters that were in force when it was made.
 class DocumentLookup {
 public:
-    /// What to do about a text that is far too long for the context, and so can never be cached.
-    enum class Oversized : uint8_t { count, estimate };
-
     /// `model` and `store` must outlive this.
     DocumentLookup(const LoadedModel& model, documents::DocumentStore& store, std::string tenant);
 
     /// One status for each of `infos`. After a stop request, the result is empty.
     [[nodiscard]] std::vector<CacheStatus> statuses(std::span<const documents::DocumentInfo> infos,
-                                                    Oversized oversized = Oversized::count,
                                                     const std::stop_token& stop = {}) const;
 
-    /// The status of a prefix whose tokens are at hand. Unlike statuses(), it checks every record's file.
+    /// The prefixes of `text` in chat, as DocumentPrefixes::of() gives them. `info` is the text's, or has no
+    /// id if the text is not stored.
+    [[nodiscard]] std::vector<documents::Section> chat_sections(documents::DocumentInfo info,
+                                                                std::string_view text) const;
+
+    [[nodiscard]] CacheStatus status_of(const documents::Section& section) const;
+
+    /// The status of a prefix whose tokens are at hand. Unlike the others, it checks every record's file.
     [[nodiscard]] CacheStatus status_of(TokenSpan prefix) const;
 
-    /// Saves statuses() from tokenizing a document whose prefix was made after this object.
-    void remember(const documents::DocumentInfo& info, TokenSpan prefix) const;
+    /// Saves statuses() from tokenizing a document whose prefixes were made after this object.
+    void remember(const documents::DocumentInfo& info, std::span<const DocumentPrefix> prefixes) const;
 
 private:
-    [[nodiscard]] Key identity_of(const documents::DocumentInfo& info) const;
-    [[nodiscard]] cache::PagedPrompt prompt_of(const documents::DocumentInfo& info,
-                                               Oversized oversized) const;
-    [[nodiscard]] cache::PagedPrompt tokenize(const std::string& id, Oversized oversized) const;
+    [[nodiscard]] std::vector<documents::Section> sections(const documents::DocumentInfo& info) const;
+    [[nodiscard]] std::vector<documents::Section> tokenize(const documents::DocumentInfo& info,
+                                                           std::string_view text) const;
+    [[nodiscard]] Key identity_of(const documents::DocumentInfo& info, bool for_any_context) const;
+    [[nodiscard]] bool suits_any_context(std::span<const documents::Section> sections) const;
+    [[nodiscard]] std::vector<documents::Section> find_kept(const documents::DocumentInfo& info) const;
+    [[nodiscard]] std::vector<documents::Section> paginate(std::span<const DocumentPrefix> prefixes) const;
     [[nodiscard]] CacheStatus judge(size_t tokens, const scheduler::CachedLength& cached) const;
 
     const LoadedModel& model_;

@@ -1,24 +1,20 @@
 #include "app/document_prefixes.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "app/context_limit.h"
 #include "base/os/loaded_code.h"
 #include "base/strings.h"
-#include "base/utf8.h"
-#include "chat/prompt.h"
 
 namespace reprise::app {
 namespace {
 
-size_t document_end(const chat::Prompt& prompt) {
-    return prompt.documents.empty() ? 0 : prompt.documents.front().end;
-}
-
-/// The nearest position at or before `position` that is not inside a character.
-size_t character_start(std::string_view text, size_t position) {
-    return position >= text.size() ? text.size() : position - utf8::unfinished_tail(text.substr(0, position));
+DocumentPrefix prefix_of(chat::Prompt prompt, TextRange range) {
+    const chat::DocumentEnd text = prompt.documents.empty() ? chat::DocumentEnd() : prompt.documents.front();
+    prompt.tokens.resize(text.end);
+    return {.range = range, .tokens = std::move(prompt.tokens), .text_begin = text.begin};
 }
 
 }  // namespace
@@ -30,56 +26,30 @@ void stamp_version(scheduler::Request::Document& document, const documents::Docu
     document.is_private = info.is_shared == false;
 }
 
-scheduler::Request DocumentPrefixes::prefill_request(const std::string& tenant,
-                                                     const chat::PromptDocument& document,
-                                                     const std::string& use) const try {
-    const size_t context = scheduler_.properties().context;
-    require_room(model_.vocabulary(), {{document.text}}, context);
-    chat::Prompt prompt = chat::tokenize(model_.vocabulary(), render(document, use));
-    if (prompt.tokens.size() >= context) throw ContextOverflow(prompt.tokens.size(), context);
-    const size_t end = document_end(prompt);
-    const size_t begin = prompt.documents.empty() ? 0 : prompt.documents.front().begin;
-    prompt.tokens.resize(end);
-    return {.prompt = std::move(prompt.tokens),
-            .tenant = tenant,
-            .max_tokens = 0,
-            .documents = {{.id = document.id, .end = end, .begin = begin}}};
-} catch (const ContextOverflow& overflow) {
-    throw with_advice(overflow, model_, scheduler_);
-}
-
-scheduler::Request DocumentPrefixes::prefill_request(const std::string& tenant,
-                                                     const documents::Document& document,
-                                                     const std::string& use) const {
-    scheduler::Request request =
-        prefill_request(tenant, chat::PromptDocument{.id = document.info.id, .text = document.text}, use);
-    stamp_version(request.documents.front(), document.info);
+scheduler::Request DocumentPrefix::prefill_request(const std::string& tenant,
+                                                   const documents::DocumentInfo& info) const {
+    scheduler::Request request{.prompt = tokens,
+                               .tenant = tenant,
+                               .max_tokens = 0,
+                               .documents = {{.id = info.id, .end = tokens.size(), .begin = text_begin}}};
+    stamp_version(request.documents.front(), info);
     return request;
 }
 
-Tokens DocumentPrefixes::tokenize(std::string_view text, const std::string& use) const {
-    chat::Prompt prompt = chat::tokenize(model_.vocabulary(), render({.text = std::string(text)}, use));
-    prompt.tokens.resize(document_end(prompt));
-    return std::move(prompt.tokens);
-}
-
-// A piece counts for the tokens that it adds to the text just before it. The template's opening and the word
-// that the cut divides are in both counts, and so cancel out.
-size_t DocumentPrefixes::count_tokens(std::string_view text, const std::string& use) const {
-    constexpr size_t kPieceBytes = 128 * 1024UZ;
-    constexpr size_t kOverlapBytes = 1024;
-    const auto count = [&](size_t begin, size_t end) {
-        return tokenize(text.substr(begin, end - begin), use).size();
-    };
-    size_t done = character_start(text, kPieceBytes);
-    size_t tokens = count(0, done);
-    while (done < text.size()) {
-        const size_t overlap = character_start(text, done - kOverlapBytes);
-        const size_t end = character_start(text, done + kPieceBytes);
-        tokens = tokens + count(overlap, end) - count(overlap, done);
-        done = end;
+std::vector<DocumentPrefix> DocumentPrefixes::of(std::string_view text, const std::string& use) const {
+    const size_t context = scheduler_.properties().context;
+    std::vector<DocumentPrefix> prefixes;
+    if (!estimate_excess(model_.vocabulary(), {&text, 1}, context)) {
+        chat::Prompt prompt = prompt_about(text, use);
+        if (prompt.tokens.size() < context) {
+            prefixes.push_back(prefix_of(std::move(prompt), {.begin = 0, .end = text.size()}));
+            return prefixes;
+        }
     }
-    return tokens;
+    for (const TextRange range : cut_sections(text, model_.vocabulary(), section_tokens(use)))
+        prefixes.push_back(prefix_of(prompt_about(range.of(text), use), range));
+    if (prefixes.empty()) prefixes.emplace_back();  // It is all white space.
+    return prefixes;
 }
 
 Key DocumentPrefixes::identity(const std::string& use) const {
@@ -90,6 +60,23 @@ Key DocumentPrefixes::identity(const std::string& use) const {
     if (use != "chat") return hasher.finish();
     for (const auto& [name, value] : variables_) hasher.text(name).text(value);
     return hasher.text(chat_template_.source()).text(preamble()).finish();
+}
+
+chat::Prompt DocumentPrefixes::prompt_about(std::string_view text, const std::string& use) const {
+    return chat::tokenize(model_.vocabulary(), render({.text = std::string(text)}, use));
+}
+
+/// A section leaves half of the context to the conversation. The context is rounded down, so that the cuts
+/// stay when it follows the memory that happens to be free.
+size_t DocumentPrefixes::section_tokens(const std::string& use) const {
+    constexpr size_t kFewestTokens = 8;
+    constexpr size_t kMostTokens = 8192;  // So that one can be prefilled while a question waits.
+    const size_t context = scheduler_.properties().context;
+    const size_t frame = prompt_about(".", use).tokens.size();
+    if (frame + 2 * kFewestTokens > context)
+        throw with_advice(ContextOverflow(frame + 2 * kFewestTokens, context), model_, scheduler_);
+    const size_t share = std::bit_floor(context) / 2;
+    return std::min(frame <= share / 2 ? share : std::bit_floor((context - frame) / 2), kMostTokens);
 }
 
 /// Renders an empty question about the document.

@@ -4,7 +4,10 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "app/sections.h"
+#include "chat/prompt.h"
 #include "chat/render.h"
 #include "chat/template.h"
 #include "documents/document.h"
@@ -17,8 +20,20 @@ namespace reprise::app {
 /// that version is deleted or replaced meanwhile.
 void stamp_version(scheduler::Request::Document& document, const documents::DocumentInfo& info);
 
-/// Works out, for one model, the prefix that all prompts about a document share: the template's opening and
-/// the document's text. `use` is "chat" or "completion". Any thread may call.
+/// The start of all prompts about a document, or about one of its sections: the template's opening, and the
+/// text.
+struct DocumentPrefix {
+    TextRange range;  ///< In the document's text.
+    Tokens tokens;
+    size_t text_begin = 0;  ///< The position of the text's first token.
+
+    /// A request that prefills it and generates nothing. Its state is marked as that of the whole document,
+    /// and so is removed with that.
+    [[nodiscard]] scheduler::Request prefill_request(const std::string& tenant,
+                                                     const documents::DocumentInfo& info) const;
+};
+
+/// Works out a document's prefixes for one model. `use` is "chat" or "completion". Any thread may call.
 class DocumentPrefixes {
 public:
     using Variables = std::map<std::string, std::string>;
@@ -32,27 +47,17 @@ public:
           variables_(variables),
           scheduler_(scheduler) {}
 
-    /// A request that prefills the prefix and generates nothing. The caller must stamp its version. Throws
-    /// ContextOverflow if not even an empty question about the document would fit.
-    [[nodiscard]] scheduler::Request prefill_request(const std::string& tenant,
-                                                     const chat::PromptDocument& document,
-                                                     const std::string& use) const;
-    /// The same for a stored document, with its version stamped.
-    [[nodiscard]] scheduler::Request prefill_request(const std::string& tenant,
-                                                     const documents::Document& document,
-                                                     const std::string& use) const;
-
-    /// The prefix, whether or not it fits the context. This takes many times the text's size in memory.
-    [[nodiscard]] Tokens tokenize(std::string_view text, const std::string& use) const;
-
-    /// The length of the prefix, found piece by piece in constant memory.
-    [[nodiscard]] size_t count_tokens(std::string_view text, const std::string& use) const;
+    /// One prefix for the whole text, if an empty question about it fits the context, and else one for each
+    /// of its sections. Throws ContextOverflow if the chat template alone leaves no room for a section.
+    [[nodiscard]] std::vector<DocumentPrefix> of(std::string_view text, const std::string& use) const;
 
     /// A hash of everything but its text that a prefix depends on. It can change while the model is loaded,
     /// as at midnight if the template prints the date.
     [[nodiscard]] Key identity(const std::string& use) const;
 
 private:
+    [[nodiscard]] chat::Prompt prompt_about(std::string_view text, const std::string& use) const;
+    [[nodiscard]] size_t section_tokens(const std::string& use) const;
     [[nodiscard]] chat::Rendering render(const chat::PromptDocument& document, const std::string& use) const;
     [[nodiscard]] std::string preamble() const;
 

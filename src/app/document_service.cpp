@@ -1,16 +1,47 @@
 #include "app/document_service.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <utility>
 
 #include "base/log.h"
+#include "documents/extract/text.h"
 
 namespace reprise::app {
 namespace {
 
 /// The route is logged without the document's id, so that the id does not survive a deletion.
 constexpr const char* kDocumentsRoute = "/v1/documents";
+
+/// A prefix that is cached already is reported as a hit without being restored.
+scheduler::RequestSummary summary_of_hit(const CacheStatus& status) {
+    if (status.needs_no_state()) return {.reason = cache::MissReason::hit};
+    return {.cached_tokens = status.tokens,
+            .source = status.is_in_ram ? scheduler::CacheTier::ram : scheduler::CacheTier::disk,
+            .reason = cache::MissReason::hit,
+            .matched_tokens = status.tokens};
+}
+
+void add_section(PrefillResult& result, const DocumentPrefix& prefix, scheduler::RequestSummary more) {
+    const bool is_first = !result.summary;
+    scheduler::RequestSummary& sum = result.summary ? *result.summary : result.summary.emplace();
+    if (is_first || (sum.computed_tokens == 0 && more.computed_tokens > 0)) {
+        std::swap(sum, more);
+        result.prefix = prefix.tokens;
+    }
+    sum.cached_tokens += more.cached_tokens;
+    sum.computed_tokens += more.computed_tokens;
+    sum.restore_ms += more.restore_ms;
+    sum.prompt_ms += more.prompt_ms;
+}
+
+void claim_all(const LoadedModel& model, const std::string& tenant, const documents::DocumentInfo& info,
+               std::span<const DocumentPrefix> prefixes) {
+    for (const DocumentPrefix& prefix : prefixes)
+        model.scheduler.claim_document(prefix.prefill_request(tenant, info));
+}
 
 }  // namespace
 
@@ -25,45 +56,41 @@ DocumentService::DocumentService(const std::filesystem::path& store,
 
 PrefillResult DocumentService::put(const LoadedModel* model, const std::string& tenant,
                                    const DocumentUpload& upload, const GenerationObserver& observer) {
+    const std::string& text = upload.document.text;
+    if (text.size() > documents::kMaxTextBytes) {
+        throw Error(ErrorKind::invalid, fmt::format("the text is larger than {} MiB: store it in parts",
+                                                    documents::kMaxTextBytes / kMiB));
+    }
     if (model == nullptr) return {.info = store_.put(tenant, upload.document, upload.precondition).info};
 
-    const std::string& id = upload.document.info.id;
-    const std::string& text = upload.document.text;
-    const RequestRecorder recorder(*model, request_log_, tenant, kDocumentsRoute);
     const DocumentLookup lookup(*model, store_, tenant);
-    scheduler::Request request = model->prefixes.prefill_request(
-        tenant, chat::PromptDocument{.id = id, .text = text}, upload.document.info.metadata.use);
-    scheduler::Request::Document& span = request.documents.front();
-    const TokenSpan text_tokens = TokenSpan(request.prompt).subspan(span.begin);
+    const std::vector<DocumentPrefix> prefixes = model->prefixes.of(text, upload.document.info.metadata.use);
+    const TokenSpan start = TokenSpan(prefixes.front().tokens).subspan(prefixes.front().text_begin);
 
-    claim_before_change(*model, tenant, id, text);
-    PrefillResult result{.info = store_.put(tenant, upload.document, upload.precondition, text_tokens).info,
-                         .prefix = request.prompt};
-    stamp_version(span, result.info);
-    lookup.remember(result.info, request.prompt);
-    model->scheduler.claim_document(request);
-    if (!upload.prefills || request.prompt.empty()) return result;
+    claim_before_change(*model, tenant, upload.document.info.id, text);
+    // Made before the old version's state is purged, the claims keep the sections that have not changed.
+    const auto claim = [&](const documents::DocumentInfo& stored) {
+        claim_all(*model, tenant, stored, prefixes);
+    };
+    const documents::DocumentInfo info =
+        store_.put(tenant, upload.document, upload.precondition, start, claim).info;
+    lookup.remember(info, prefixes);
     try {
-        result.summary = run_prefill(*model, recorder, request, lookup, observer);
+        if (upload.prefills) return run_prefill(*model, tenant, info, prefixes, observer);
     } catch (const Error& failure) {
         log::info("a document is stored, and its prefill is left to the first question: {}", failure.what());
     }
-    return result;
+    return {.info = info};
 }
 
 PrefillResult DocumentService::prefill(const LoadedModel& model, const std::string& tenant,
                                        const std::string& id, const GenerationObserver& observer) {
-    const RequestRecorder recorder(model, request_log_, tenant, kDocumentsRoute);
     const DocumentLookup lookup(model, store_, tenant);
     const documents::Document document = store_.get(tenant, id);
-    const scheduler::Request request =
-        model.prefixes.prefill_request(tenant, document, document.info.metadata.use);
-    lookup.remember(document.info, request.prompt);
-    model.scheduler.claim_document(request);
-
-    PrefillResult result{.info = document.info, .prefix = request.prompt};
-    if (!request.prompt.empty()) result.summary = run_prefill(model, recorder, request, lookup, observer);
-    return result;
+    const std::vector<DocumentPrefix> prefixes = model.prefixes.of(document.text, document.info.metadata.use);
+    lookup.remember(document.info, prefixes);
+    claim_all(model, tenant, document.info, prefixes);
+    return run_prefill(model, tenant, document.info, prefixes, observer);
 }
 
 void DocumentService::remove(const LoadedModel* model, const std::string& tenant, const std::string& id,
@@ -98,11 +125,9 @@ PrefillPlan DocumentService::plan(const LoadedModel& model, const std::string& t
     std::vector<PlannedDocument> surveyed = survey_documents(model, store_, tenant, std::move(infos));
     for (PlannedDocument& document : surveyed) document.is_wanted = wanted.contains(document.info.id);
 
-    // Without a disk tier, the state is kept by the remote if there is one, and its size is not known.
-    const bool only_fills_remote = has_remote_ && model.scheduler.properties().disk_budget == 0;
-    const bool is_unlimited = only_fills_remote || (may_evict && wanted.size() == 1);
-    PrefillPlan plan = plan_prefill(std::move(surveyed),
-                                    is_unlimited ? budget_bytes(-1) : model.scheduler.document_budget());
+    const bool is_unlimited = may_evict && wanted.size() == 1;
+    PrefillPlan plan =
+        plan_prefill(std::move(surveyed), is_unlimited ? budget_bytes(-1) : room_for_documents(model));
 
     std::optional<double> ms_per_token = request_log_.prefill_ms_per_token(tenant, model.name);
     const bool is_notable = plan.tokens >= PrefillPlan::kNotableTokens || !plan.left_out.empty();
@@ -131,7 +156,7 @@ void DocumentService::claim_before_change(const LoadedModel& model, const std::s
         try {
             const documents::Document document = store_.get(tenant, id);
             if (document.text == new_text) return;
-            model.scheduler.claim_document(model.prefixes.prefill_request(tenant, document, use));
+            claim_all(model, tenant, document.info, model.prefixes.of(document.text, use));
         } catch (const Error& failure) {
             // There is no such text, or no prompt of this form could have held it.
             log::debug("no state was claimed: {}", failure.what());
@@ -140,20 +165,43 @@ void DocumentService::claim_before_change(const LoadedModel& model, const std::s
     }
 }
 
-/// A document that is cached already is reported as a hit without being restored.
-scheduler::RequestSummary DocumentService::run_prefill(const LoadedModel& model,
-                                                       const RequestRecorder& recorder,
-                                                       const scheduler::Request& request,
-                                                       const DocumentLookup& lookup,
-                                                       const GenerationObserver& observer) {
-    const CacheStatus status = lookup.status_of(request.prompt);
+/// Without a disk tier, the state is kept by the remote if there is one, and its size is not known.
+uint64_t DocumentService::room_for_documents(const LoadedModel& model) const {
+    const bool only_fills_remote = has_remote_ && model.scheduler.properties().disk_budget == 0;
+    return only_fills_remote ? budget_bytes(-1) : model.scheduler.document_budget();
+}
+
+PrefillResult DocumentService::run_prefill(const LoadedModel& model, const std::string& tenant,
+                                           const documents::DocumentInfo& info,
+                                           std::span<const DocumentPrefix> prefixes,
+                                           const GenerationObserver& observer) {
+    const RequestRecorder recorder(model, request_log_, tenant, kDocumentsRoute);
+    const DocumentLookup lookup(model, store_, tenant);
+    PrefillResult result{.info = info};
+    size_t total = 0;
+    for (const DocumentPrefix& prefix : prefixes) total += prefix.tokens.size();
+    GenerationObserver of_section = observer;
+    of_section.on_progress = [&](scheduler::PrefillProgress progress) {
+        const scheduler::RequestSummary before = result.summary.value_or(scheduler::RequestSummary());
+        progress.total = total;
+        progress.cached += before.cached_tokens;
+        progress.done += before.cached_tokens + before.computed_tokens;
+        if (observer.on_progress) observer.on_progress(progress);
+    };
     model.remember_kv_flags();
-    if (!status.is_cached) return recorder.run(request, observer).summary;
-    if (status.needs_no_state()) return {.reason = cache::MissReason::hit};
-    return {.cached_tokens = status.tokens,
-            .source = status.is_in_ram ? scheduler::CacheTier::ram : scheduler::CacheTier::disk,
-            .reason = cache::MissReason::hit,
-            .matched_tokens = status.tokens};
+    uint64_t bytes = 0;
+    for (const DocumentPrefix& prefix : prefixes) {
+        if (prefix.tokens.empty()) continue;
+        const CacheStatus status = lookup.status_of(prefix.tokens);
+        bytes += status.state_bytes;
+        const bool would_evict_itself = bytes > room_for_documents(model);
+        if (result.summary && (would_evict_itself || !store_.is_current(tenant, info))) break;
+        add_section(result, prefix,
+                    status.is_cached
+                        ? summary_of_hit(status)
+                        : recorder.run(prefix.prefill_request(tenant, info), of_section).summary);
+    }
+    return result;
 }
 
 /// The milliseconds for each token of the start of the plan's longest document, which is prefilled without
@@ -161,11 +209,12 @@ scheduler::RequestSummary DocumentService::run_prefill(const LoadedModel& model,
 std::optional<double> DocumentService::time_prefill(const LoadedModel& model, const PrefillPlan& plan,
                                                     const GenerationObserver& observer) try {
     constexpr size_t kSampleTokens = 256;
-    const PlannedDocument& longest =
-        *std::ranges::max_element(plan.chosen, {}, &PlannedDocument::state_bytes);
+    const PlannedDocument& longest = *std::ranges::max_element(
+        plan.chosen, {}, [](const PlannedDocument& document) { return document.status.tokens; });
     const documents::Document document = store_.get(longest.tenant, longest.info.id);
-    scheduler::Request request =
-        model.prefixes.prefill_request(longest.tenant, document, document.info.metadata.use);
+    scheduler::Request request = model.prefixes.of(document.text, document.info.metadata.use)
+                                     .front()
+                                     .prefill_request(longest.tenant, document.info);
     request.prompt.resize(std::min(request.prompt.size(), kSampleTokens));
     request.documents.clear();
     request.use_cache = false;

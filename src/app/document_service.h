@@ -36,8 +36,11 @@ struct DocumentPage {
 
 struct PrefillResult {
     documents::DocumentInfo info;
+
+    /// Absent if no prefill was completed. Its counts and times are sums over the document's sections. The
+    /// rest is about `prefix`, which is the first of them that was not cached.
+    std::optional<scheduler::RequestSummary> summary;
     Tokens prefix;
-    std::optional<scheduler::RequestSummary> summary;  ///< Absent if no prefill was completed.
 };
 
 /// The users' documents together with their cached state. The server and the commands both work through it.
@@ -58,7 +61,7 @@ public:
     PrefillResult put(const LoadedModel* model, const std::string& tenant, const DocumentUpload& upload,
                       const GenerationObserver& observer);
 
-    /// Prefills what the cache lacks of a stored document.
+    /// Prefills what the cache lacks of a stored document, up to the last section that it has room for.
     PrefillResult prefill(const LoadedModel& model, const std::string& tenant, const std::string& id,
                           const GenerationObserver& observer);
 
@@ -81,10 +84,10 @@ public:
 private:
     void claim_before_change(const LoadedModel& model, const std::string& tenant, const std::string& id,
                              std::string_view new_text);
-    static scheduler::RequestSummary run_prefill(const LoadedModel& model, const RequestRecorder& recorder,
-                                                 const scheduler::Request& request,
-                                                 const DocumentLookup& lookup,
-                                                 const GenerationObserver& observer);
+    [[nodiscard]] uint64_t room_for_documents(const LoadedModel& model) const;
+    PrefillResult run_prefill(const LoadedModel& model, const std::string& tenant,
+                              const documents::DocumentInfo& info, std::span<const DocumentPrefix> prefixes,
+                              const GenerationObserver& observer);
     std::optional<double> time_prefill(const LoadedModel& model, const PrefillPlan& plan,
                                        const GenerationObserver& observer);
 

@@ -14,7 +14,9 @@ namespace {
 /// just the template's opening, which all of them share.
 uint64_t partial_bytes(const PlannedDocument& document) {
     const size_t pages = document.status.cached_tokens / kv::kPageTokens;
-    return pages == 0 ? 0 : document.state_bytes / divide_up(document.status.tokens, kv::kPageTokens) * pages;
+    return pages == 0
+               ? 0
+               : document.status.state_bytes / divide_up(document.status.tokens, kv::kPageTokens) * pages;
 }
 
 }  // namespace
@@ -23,17 +25,10 @@ std::vector<PlannedDocument> survey_documents(const LoadedModel& model, document
                                               const std::string& tenant,
                                               std::vector<documents::DocumentInfo> infos,
                                               const std::stop_token& stop) {
-    const size_t context = model.scheduler.properties().context;
-    const std::vector<CacheStatus> statuses =
-        DocumentLookup(model, store, tenant).statuses(infos, DocumentLookup::Oversized::estimate, stop);
+    const std::vector<CacheStatus> statuses = DocumentLookup(model, store, tenant).statuses(infos, stop);
     std::vector<PlannedDocument> surveyed;
-    for (auto [info, status] : std::views::zip(infos, statuses)) {
-        const bool has_state = status.tokens > 0 && status.tokens < context && !status.needs_no_state();
-        surveyed.push_back({.tenant = tenant,
-                            .info = std::move(info),
-                            .status = status,
-                            .state_bytes = has_state ? model.scheduler.document_bytes(status.tokens) : 0});
-    }
+    for (auto [info, status] : std::views::zip(infos, statuses))
+        surveyed.push_back({.tenant = tenant, .info = std::move(info), .status = status});
     return surveyed;
 }
 
@@ -43,21 +38,20 @@ PrefillPlan plan_prefill(std::vector<PlannedDocument> documents, uint64_t budget
     });
     PrefillPlan plan{.budget = budget};
     for (const PlannedDocument& document : documents) {
-        if (document.status.is_cached) plan.cached_bytes += document.state_bytes;
+        if (document.status.is_cached) plan.cached_bytes += document.status.state_bytes;
     }
     for (PlannedDocument& document : documents) {
         if (document.status.is_cached) continue;
         const uint64_t room = budget - std::min(budget, plan.cached_bytes + plan.bytes);
-        if (document.is_wanted && document.state_bytes <= room) {
-            plan.bytes += document.state_bytes;
-            if (document.state_bytes > 0)
-                plan.tokens += document.status.tokens - document.status.cached_tokens;
+        if (document.is_wanted && document.status.state_bytes <= room) {
+            plan.bytes += document.status.state_bytes;
+            plan.tokens += document.status.tokens - document.status.cached_tokens;
             plan.chosen.push_back(std::move(document));
             continue;
         }
         plan.cached_bytes += partial_bytes(document);  // No older document may evict that part.
         if (!document.is_wanted) continue;
-        plan.left_out_bytes += document.state_bytes;
+        plan.left_out_bytes += document.status.state_bytes;
         plan.left_out.push_back(std::move(document));
     }
     return plan;

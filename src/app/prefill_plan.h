@@ -15,8 +15,7 @@ struct PlannedDocument {
     std::string tenant;
     documents::DocumentInfo info;
     CacheStatus status;
-    uint64_t state_bytes = 0;  ///< Once it is cached. Zero if it is too long for the context.
-    bool is_wanted = true;     ///< If false, it only takes up room.
+    bool is_wanted = true;  ///< If false, it only takes up room.
 };
 
 /// Which documents to prefill, so that none evicts another.

@@ -96,7 +96,7 @@ public:
     /// As DocumentStore::put. A new document keeps its times if it has any, and stays private if its entry
     /// says so.
     Stored put(std::string_view tenant, const Document& wanted, const Precondition& condition,
-               TokenSpan tokens) {
+               TokenSpan tokens, const OnStored& on_stored = {}) {
         const std::string& id = wanted.info.id;
         Stored stored;
         change(tenant, id, wanted.text, tokens, [&](const Replica::Status& remote) {
@@ -111,6 +111,7 @@ public:
                 replica->publish(tenant, document);  // Even if unchanged, to repair a damaged copy.
             db.store(tenant, document);
             stored.info = std::move(document.info);
+            if (on_stored) on_stored(stored.info);
         });
         return stored;
     }
@@ -217,14 +218,15 @@ DocumentStore::Stored DocumentStore::put(std::string_view tenant, std::string_vi
 }
 
 DocumentStore::Stored DocumentStore::put(std::string_view tenant, Document document,
-                                         const Precondition& condition, TokenSpan tokens) {
+                                         const Precondition& condition, TokenSpan tokens,
+                                         const OnStored& on_stored) {
     DocumentInfo& info = document.info;
     require_valid_id(info.id);
     info.bytes = std::ssize(document.text);
     info.hash = hash_of(document.text);
     info.is_shared = std::nullopt;
     info.fetched_at = unix_nanoseconds();
-    Stored stored = impl_->put(tenant, document, condition, tokens);
+    Stored stored = impl_->put(tenant, document, condition, tokens, on_stored);
     if (stored.info.is_shared == false)
         log::warning("a document stays in this store alone, as the remote has another text under its id");
     return stored;
@@ -336,15 +338,19 @@ std::vector<DocumentInfo> DocumentStore::list_local(std::string_view tenant) {
     return impl_->db.list(tenant);
 }
 
-std::optional<cache::PagedPrompt> DocumentStore::find_tokens(std::string_view tenant,
-                                                             const DocumentInfo& info, const Key& identity) {
+bool DocumentStore::is_current(std::string_view tenant, const DocumentInfo& info) {
+    return impl_->db.latest_version(tenant, info.id).version <= info.version;
+}
+
+std::vector<Section> DocumentStore::find_tokens(std::string_view tenant, const DocumentInfo& info,
+                                                const Key& identity) {
     return impl_->token_files.find({name_of(tenant, info.id), info.version, identity});
 }
 
 void DocumentStore::keep_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity,
-                                size_t length, std::span<const cache::PromptPage> pages) try {
+                                std::span<const Section> sections) try {
     const DocumentName name = name_of(tenant, info.id);
-    impl_->token_files.save({name, info.version, identity}, length, pages);
+    impl_->token_files.save({name, info.version, identity}, sections);
     // A change since the text was fetched may have been purged before the file was there.
     if (const int64_t latest = impl_->db.latest_version(tenant, info.id).version; latest > info.version)
         impl_->token_files.forget(name, latest);

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "base/document_span.h"
-#include "cache/paged_prompt.h"
 #include "documents/document.h"
 #include "documents/ids.h"
+#include "documents/token_files.h"
 
 namespace reprise::remote {
 class RemoteStore;
@@ -55,9 +55,11 @@ public:
     /// If the metadata has no source or no file, an unchanged text keeps what it had, and a new one gets the
     /// source kUpload. A private document becomes shared, unless the remote has another text under its id.
     ///
-    /// Of `document.info`, it takes the id, the metadata, and the times if they are set.
+    /// Of `document.info`, it takes the id, the metadata, and the times if they are set. `on_stored` is told
+    /// the new version before any state of the old one is purged. It must neither block nor call the store.
+    using OnStored = std::function<void(const DocumentInfo&)>;
     Stored put(std::string_view tenant, Document document, const Precondition& condition = {},
-               TokenSpan tokens = {});
+               TokenSpan tokens = {}, const OnStored& on_stored = {});
 
     /// The same, for a bare text.
     Stored put(std::string_view tenant, std::string_view id, std::string_view text,
@@ -99,14 +101,16 @@ public:
     /// As list(), but it leaves out the documents that only the remote has.
     std::vector<DocumentInfo> list_local(std::string_view tenant);
 
-    /// The prompt that keep_tokens() was given for this version and `identity`, if it is still there.
-    std::optional<cache::PagedPrompt> find_tokens(std::string_view tenant, const DocumentInfo& info,
-                                                  const Key& identity);
+    /// False once the local store knows of a later version of the document, or of its deletion.
+    bool is_current(std::string_view tenant, const DocumentInfo& info);
 
-    /// Keeps a document's prompt in the store's TokenFiles, until the document is deleted or replaced. If
-    /// they cannot be written, it is just not kept.
-    void keep_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity, size_t length,
-                     std::span<const cache::PromptPage> pages);
+    /// The sections that keep_tokens() was given for this version and `identity`, if they are still there.
+    std::vector<Section> find_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity);
+
+    /// Keeps a document's sections in the store's TokenFiles, until the document is deleted or replaced. If
+    /// they cannot be written, they are just not kept.
+    void keep_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity,
+                     std::span<const Section> sections);
 
     // Both forget a deleted document before the deletion returns, and the index a replaced text too.
     SearchIndex& search_index();

@@ -23,16 +23,32 @@ using cache::PromptPage;
 /// Enough for a few models or settings that take turns on one store.
 constexpr size_t kFilesPerDocument = 4;
 
-/// A file is this header, and then its pages. It needs no format version, because a Name's identity covers
-/// the program.
+/// A file is this header, a row for each section, and then their pages. It needs no format version, because a
+/// Name's identity covers the program.
 struct TokenFileHeader {
-    uint64_t length = 0;
-    uint64_t complement = 0;  ///< Of `length`, to detect damage.
+    uint64_t sections = 0;
+    Key checksum{};  ///< Of the rows.
 };
 
-std::vector<PromptPage> read_pages(Env& env, const fs::path& path, size_t first, size_t count) try {
-    std::vector<PromptPage> pages(count);
-    const size_t bytes = File::open(path, env).read_at(sizeof(TokenFileHeader) + first * sizeof(PromptPage),
+struct SectionRow {
+    uint64_t begin = 0;
+    uint64_t end = 0;
+    uint64_t length = 0;  ///< In tokens.
+};
+
+Key checksum_of(std::span<const SectionRow> rows) {
+    return Hasher().bytes(std::as_bytes(rows)).finish();
+}
+
+std::vector<PromptPage> all_pages(const Section& section) {
+    return section.prompt.read_pages(0, divide_up(section.prompt.length, kv::kPageTokens));
+}
+
+/// Reads from the `held` pages that start at `offset` of the file.
+std::vector<PromptPage> read_pages(Env& env, const fs::path& path, uint64_t offset, size_t held, size_t first,
+                                   size_t count) try {
+    std::vector<PromptPage> pages(std::min(count, held - std::min(held, first)));
+    const size_t bytes = File::open(path, env).read_at(offset + first * sizeof(PromptPage),
                                                        std::as_writable_bytes(std::span(pages)));
     pages.resize(bytes / sizeof(PromptPage));
     return pages;
@@ -49,35 +65,53 @@ int64_t version_of_file(const fs::path& file) {
 
 }  // namespace
 
-std::optional<cache::PagedPrompt> TokenFiles::find(const Name& name) const try {
+std::vector<Section> TokenFiles::find(const Name& name) const try {
     File file = File::open(file_of(name), env_);
+    const uint64_t file_bytes = file.stamp().bytes;
     TokenFileHeader header;
     file.read(std::as_writable_bytes(std::span(&header, 1)));
-    const uint64_t page_bytes = file.stamp().bytes - sizeof header;
-    const bool is_whole =
-        page_bytes == 0 || page_bytes == divide_up(header.length, kv::kPageTokens) * sizeof(PromptPage);
-    if (header.complement != ~header.length || !is_whole) return std::nullopt;
-    return cache::PagedPrompt{.length = header.length,
-                              .read_pages = std::bind_front(read_pages, std::ref(env_), file.path())};
+    if (header.sections > file_bytes / sizeof(SectionRow)) return {};
+    std::vector<SectionRow> rows(header.sections);
+    file.read(std::as_writable_bytes(std::span(rows)));
+    if (header.checksum != checksum_of(rows)) return {};
+
+    std::vector<Section> sections;
+    uint64_t offset = sizeof header + std::span(rows).size_bytes();
+    for (const auto& [begin, end, length] : rows) {
+        const size_t pages = divide_up(length, kv::kPageTokens);
+        sections.push_back({.begin = begin,
+                            .end = end,
+                            .prompt = {.length = length,
+                                       .read_pages = std::bind_front(read_pages, std::ref(env_), file.path(),
+                                                                     offset, pages)}});
+        offset += pages * sizeof(PromptPage);
+    }
+    if (offset != file_bytes) sections.clear();
+    return sections;
 } catch (const IoError&) {
-    return std::nullopt;
+    return {};
 }
 
-void TokenFiles::save(const Name& name, size_t length, std::span<const PromptPage> pages) const {
-    const std::optional<cache::PagedPrompt> kept = find(name);
-    if (kept && kept->length == length && std::ranges::equal(kept->read_pages(0, pages.size()), pages))
-        return;
+void TokenFiles::save(const Name& name, std::span<const Section> sections) const {
+    if (std::ranges::equal(find(name), sections, {}, all_pages, all_pages)) return;
+    std::vector<SectionRow> rows;
+    std::vector<PromptPage> pages;
+    for (const Section& section : sections) {
+        rows.push_back({.begin = section.begin, .end = section.end, .length = section.prompt.length});
+        pages.append_range(all_pages(section));
+    }
 
     const fs::path path = file_of(name);
     const fs::path temporary = fmt::format("{}.{}", path.string(), gettid());
-    const TokenFileHeader header{.length = length, .complement = ~length};
+    const TokenFileHeader header{.sections = rows.size(), .checksum = checksum_of(rows)};
     env_.make_directory(path_);
     env_.make_directory(path.parent_path().parent_path());
     env_.make_directory(path.parent_path());
     const auto write = [&] {
         File file = File::create(temporary, env_);
         file.write(std::as_bytes(std::span(&header, 1)));
-        file.write(std::as_bytes(pages));
+        file.write(std::as_bytes(std::span(rows)));
+        file.write(std::as_bytes(std::span(pages)));
     };
     replace_file(path, temporary, write, env_);
     remove_oldest(path.parent_path());

@@ -6,12 +6,20 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/document_span.h"
 #include "base/os/env.h"
 #include "cache/paged_prompt.h"
 
 namespace reprise::documents {
+
+/// A part of a document that is cached as a prefix of its own. A document that fits the context has one.
+struct Section {
+    size_t begin = 0;  ///< In bytes of its text.
+    size_t end = 0;
+    cache::PagedPrompt prompt;
+};
 
 /// A store's `tokens` folder, which keeps the token count, the tokens and the page keys of each document's
 /// prompt, so that a text is not tokenized again to tell whether it is cached. All of it can be derived from
@@ -29,12 +37,13 @@ public:
     explicit TokenFiles(const std::filesystem::path& store, Env& env = Env::system())
         : path_(store / "tokens"), env_(env) {}
 
-    /// Reads only the file's header. Nothing if there is no such file, or it is damaged or unreadable.
-    [[nodiscard]] std::optional<cache::PagedPrompt> find(const Name& name) const;
+    /// Reads only the file's table of sections. Empty if there is no such file, or it is damaged or
+    /// unreadable.
+    [[nodiscard]] std::vector<Section> find(const Name& name) const;
 
-    /// Keeps a prompt of `length` tokens, unless the file is already the same. `pages` may be empty, to keep
-    /// only the length. A document keeps its few newest files. Throws Error if it cannot be written.
-    void save(const Name& name, size_t length, std::span<const cache::PromptPage> pages) const;
+    /// Keeps the sections, unless the file is already the same. A document keeps its few newest files. Throws
+    /// Error if it cannot be written.
+    void save(const Name& name, std::span<const Section> sections) const;
 
     /// Removes the files of a document's versions before `version`. Throws Error if it cannot.
     void forget(const DocumentName& document, int64_t version) const;

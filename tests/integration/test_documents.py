@@ -119,11 +119,9 @@ def test_a_json_file_with_a_member_text_is_kept_whole(server, content_type):
         assert server.get("/v1/documents/doc")["text"] == text
 
 
-def test_a_refused_upload_leaves_the_earlier_text(serve):
-    server = serve("-c", 400)
+def test_a_refused_upload_leaves_the_earlier_text(server):
     server.put("doc", TEXT)
     for cause, upload in {
-        "400 tokens": {"json": {"text": words(400)}},
         "`text` is empty": {"json": {"text": ""}},
         "`text` is missing": {"json": {"content": "a"}},
         "`for`": {"json": {"text": "a", "for": "fun"}},

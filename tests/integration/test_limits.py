@@ -56,9 +56,9 @@ EXCESSES = {
         "16 MiB",
     ),
     "tokenize": (lambda: ("/tokenize", json.dumps({"content": text(50_000_000)})), "`content`"),
-    "document": (lambda: ("/v1/documents/doc", json.dumps({"text": text(50_000_000)})), "context"),
+    "document": (lambda: ("/v1/documents/doc", json.dumps({"text": text(50_000_000)})), "32 MiB"),
     "text file": (lambda: ("/v1/documents/doc", text(60_000_000)), "32 MiB"),
-    "wide file": (lambda: ("/v1/documents/doc", text(16_000_000).encode("utf-16")), "context"),
+    "wide file": (lambda: ("/v1/documents/doc", text(30_000_000).encode("utf-16")), "32 MiB"),
     "archive": (lambda: ("/v1/documents/doc", archive({"word/document.xml": bytes(129 * MIB)})), "unpacks"),
     "impossible schema": (
         lambda: completing(json_schema={"type": "array", "minItems": 5, "maxItems": 2}),

@@ -149,7 +149,7 @@ def test_kept_tokens_belong_to_a_tenant_and_go_with_their_document(home, model_f
     assert token_files(home) == []
 
 
-def test_a_text_far_beyond_the_context_is_counted_in_little_memory(serve, home):
+def test_a_text_far_beyond_the_context_is_cut_in_little_memory(serve, home):
     unit = words(997) + " \u00e9\u65e5\u672c"
     reprise = Commands(home)
     reprise("doc", "add", "--id", "long", "--for", "completion", "-", input=unit * 500)
@@ -157,7 +157,9 @@ def test_a_text_far_beyond_the_context_is_counted_in_little_memory(serve, home):
     once, twice = (len(server.tokenize(unit * times, add_special=True)) for times in (1, 2))
     before = server.peak_memory()
     entry = listed(server)["long"]
-    assert (entry["tokens"], entry["cached"]) == (once + 499 * (twice - once), False)
+    # A cut may divide a token, and each section starts with a BOS.
+    assert 0 <= entry["tokens"] - (once + 499 * (twice - once)) <= 2 * entry["sections"]
+    assert (entry["sections"] > 250, entry["cached"]) == (True, False)
     assert server.peak_memory() - before < 10 * entry["bytes"]
 
 

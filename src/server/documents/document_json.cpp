@@ -34,6 +34,7 @@ Json document_json(const app::DocumentStatus& document) {
                  {"object", "document"},
                  {"bytes", info.bytes},
                  {"tokens", nullptr},
+                 {"sections", nullptr},
                  {"hash", info.hash},
                  {"for", info.metadata.use},
                  {"source", null_if_empty(info.metadata.source)},
@@ -52,6 +53,7 @@ Json document_json(const app::DocumentStatus& document) {
     if (cache_status->is_in_ram) tiers.push_back("ram");
     if (cache_status->is_on_disk) tiers.push_back("disk");
     json.update({{"tokens", cache_status->tokens},
+                 {"sections", cache_status->sections},
                  {"cached", cache_status->is_cached},
                  {"cached_tokens", cache_status->cached_tokens},
                  {"cached_in", std::move(tiers)}});
