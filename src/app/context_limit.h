@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include "base/error.h"
@@ -22,6 +24,21 @@ std::optional<size_t> estimate_excess(const model::Vocabulary& vocabulary,
 /// Throws ContextOverflow if estimate_excess() finds an excess.
 void require_room(const model::Vocabulary& vocabulary, std::span<const std::string_view> texts,
                   size_t context);
+
+/// An overflow of a prompt that has documents, whose message tells how to ask about them all the same.
+class DocumentOverflow : public ContextOverflow {
+public:
+    static constexpr std::string_view kAdvice =
+        ". For documents of any length, name them in the field `search` of a chat request";
+
+    explicit DocumentOverflow(const ContextOverflow& overflow)
+        : ContextOverflow(overflow), message_(overflow.what() + std::string(kAdvice)) {}
+
+    [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+
+private:
+    std::runtime_error message_;  ///< Unlike a string, it can be copied without throwing.
+};
 
 /// Whether a larger -c would help: `model` was trained on a longer context, and memory has room for one.
 bool can_grow_context(const model::Model& model, const scheduler::EngineClient& scheduler);

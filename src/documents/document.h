@@ -69,6 +69,11 @@ struct DocumentInfo {
     }
 };
 
+/// An upload's filename, or else the id.
+inline const std::string& shown_name(const DocumentInfo& info) {
+    return info.metadata.filename.empty() ? info.id : info.metadata.filename;
+}
+
 /// The page, counted from 1, that holds this byte of the text. Nothing if the document has no pages.
 inline std::optional<size_t> page_at(const DocumentInfo& info, size_t byte_offset) {
     const std::vector<size_t>& starts = info.metadata.file.page_starts;

@@ -22,7 +22,7 @@ struct ParsedChat {
         : json(parse_body(http.body)),
           body(json),
           loaded(context.model_for(body)),
-          request(body, loaded, context.documents.store(), http.tenant) {}
+          request(body, context, http) {}
 
     Json json;
     Field body;
@@ -40,13 +40,13 @@ void read_logprobs(const Field& body, scheduler::Request& settings) {
     }
 }
 
-ChatGeneration single_generation(const ChatRequest& request, scheduler::Request settings) {
+ChatGeneration single_generation(ChatRequest& request, scheduler::Request settings) {
     ChatGeneration made = request.generation(std::move(settings));
     made.generation.copies = 1;
     return made;
 }
 
-HttpResponse count_of(const ChatRequest& request) {
+HttpResponse count_of(ChatRequest& request) {
     return {.json = to_text({{"object", "response.input_tokens"}, {"input_tokens", request.count_tokens()}})};
 }
 
@@ -57,11 +57,10 @@ HttpResponse post_chat_completion(RequestContext& context, const HttpRequest& ht
     read_openai_chat(body, request);
     scheduler::Request settings = read_settings(body, loaded);
     read_logprobs(body, settings);
-    auto [generation, form] = request.generation(std::move(settings));
-    return generate(
-        context, http,
-        std::make_unique<OpenAiChatDialect>(generation, std::move(form), loaded.model.vocabulary(),
-                                            read_openai_options(body, loaded)));
+    OpenAiDialect::Options options = read_openai_options(body, loaded);
+    return generate(context, http,
+                    std::make_unique<OpenAiChatDialect>(request.generation(std::move(settings)),
+                                                        loaded.model.vocabulary(), std::move(options)));
 }
 
 HttpResponse post_chat_input_tokens(RequestContext& context, const HttpRequest& http) {
@@ -73,7 +72,7 @@ HttpResponse post_chat_input_tokens(RequestContext& context, const HttpRequest& 
 HttpResponse post_apply_template(RequestContext& context, const HttpRequest& http) {
     auto [json, body, loaded, request] = ParsedChat(context, http);
     read_openai_chat(body, request);
-    return string_response("prompt", request.render().text);
+    return string_response("prompt", request.preview().text);
 }
 
 HttpResponse post_response(RequestContext& context, const HttpRequest& http) {

@@ -24,6 +24,9 @@ HttpResponse handle(Handler& handler, const Services& services, const HttpReques
         HttpResponse response = handler(context, request);
         response.lease = context.lease();
         return response;
+    } catch (const app::DocumentOverflow& overflow) {
+        const app::LoadedModel& loaded = *context.lease();
+        throw app::DocumentOverflow(app::with_advice(overflow, loaded.model, loaded.scheduler));
     } catch (const ContextOverflow& overflow) {
         // The code that finds an overflow knows the context's size, but not whether a larger one would work.
         if (!context.lease()) throw;

@@ -107,7 +107,7 @@ def test_a_closed_pipe_ends_the_answer_and_keeps_the_work(home, model_file, note
 
 
 def test_each_mistake_is_one_clear_error_and_nothing_is_lost(home, model_file, notes, ask, tmp_path):
-    length = prompt_length(ask(notes))
+    ask(notes)
     model = model_file()
     odd_model = model_file(replace(KINDS["llama"], chat=Chat("{% if %}", ())))
     for name, content in {
@@ -123,7 +123,7 @@ def test_each_mistake_is_one_clear_error_and_nothing_is_lost(home, model_file, n
         (("-m", model, "empty", "ban?"), 2, "empty is empty"),
         (("-m", model, "binary", "ban?"), 2, "binary is binary"),
         (("-m", model, notes, ""), 2, "question"),
-        (("-m", model, "-c", 100, notes, "ban?"), 2, rf"\({length} tokens\).*\(100 tokens"),
+        (("-m", model, "-c", 100, notes, words(100)), 2, r"\(1\d\d tokens\).*\(100 tokens"),
         (("-m", "missing.gguf", notes, "ban?"), 3, "missing.gguf does not exist"),
         (("-m", "cut.gguf", notes, "ban?"), 2, "cut short"),
         (("-m", notes, notes, "ban?"), 2, "not a GGUF"),

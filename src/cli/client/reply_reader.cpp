@@ -32,6 +32,10 @@ Json checked(std::string_view text, int status) {
                     fmt::format("the reply, with status {}, is not one of Reprise's: check --url", status));
     }
     if (const Json& code = reply["error"]["code"]; code.is_number_integer()) status = code;
+    if (const Json& error = reply["error"]; error.contains("n_prompt_tokens") && error.contains("n_ctx")) {
+        throw ContextOverflow(error["n_prompt_tokens"].get<size_t>(), error["n_ctx"].get<size_t>(),
+                              reply[message].get<std::string>().contains("raise -c"));
+    }
     if (status == 412) throw DocumentChanged(reply[message]);
     throw Error(error_kind_of(status), reply[message]);
 }

@@ -12,7 +12,7 @@ void require_not_stopped();
 
 /// Calls `exchange`, which returns a reply or writes server-sent events to its sink. Returns the parsed
 /// reply, which is null for a 304, or else the last event. An error in either is thrown as the Error for its
-/// status.
+/// status, or as a ContextOverflow.
 Json read_reply(const std::function<ApiReply(const server::ResponseSink&)>& exchange,
                 const Client::OnEvent& on_event);
 

@@ -28,31 +28,57 @@ void require_question(const std::string& last_argument) {
                     last_argument));
 }
 
+/// A question needs no text. But if a pipe is all that it has, an empty one is an error, as the program
+/// before it has probably failed.
+Inputs read_inputs(const Options& options) {
+    const ClientOptions& asked = options.client;
+    const auto files = std::span(options.arguments).first(options.arguments.size() - 1);
+    if (!files.empty() || !asked.documents.empty() || !asked.images.empty() || asked.search)
+        return read_files_and_pipe(files, asked, /*needs_input=*/false);
+    return is_standard_input_offered() ? read_files(std::vector<std::string>{kStandardInput}, asked)
+                                       : Inputs();
+}
+
+void put_question(Client& client, const Options& options, Json request, const Json& question,
+                  const std::string& activity) {
+    request.update({{"messages", opening_messages(options.client)}, {"last_turn", true}});
+    request["messages"].push_back(question);
+    if (options.client.cites) request["citations"] = true;
+    Json answer;
+    print_answer(client, options, std::move(request), activity, answer);
+}
+
 }  // namespace
 
 // The texts go where stored documents do, before the question, so that all questions share their state.
 int run_ask(const Options& options) {
-    const std::vector<std::string>& named = options.client.documents;
+    const ClientOptions& asked = options.client;
     require_question(options.arguments.back());
     Json question = user_message(options.arguments.back());
-    const auto [texts, pictures] =
-        read_files_and_pipe(std::span(options.arguments).first(options.arguments.size() - 1), options.client,
-                            /*needs_input=*/named.empty());
-    if (named.empty() && texts.empty() && pictures.empty())
-        throw Error(ErrorKind::invalid, "give a FILE, -d ID or text on a pipe, and then the QUESTION");
-    if (pictures.empty()) question["content"] = kLeadIn + options.arguments.back();
+    const auto [texts, pictures] = read_inputs(options);
+    if (asked.cites && texts.empty() && asked.documents.empty() && !asked.search)
+        throw Error(ErrorKind::invalid, "--cite has nothing to quote from: give a FILE, -d ID or --search");
     attach(question, pictures);
 
     const std::unique_ptr<Client> client =
         connect(options, pictures.empty() ? ModelUse::always : ModelUse::vision);
-    const std::vector<std::string> ids = current_documents(*client, options, named);
-    Json request = {{"document", document_field(ids, texts)},
-                    {"messages", opening_messages(options.client)},
-                    {"last_turn", true}};
-    request["messages"].push_back(std::move(question));
-
-    Json answer;
-    print_answer(*client, options, std::move(request), activity_for(ids, texts), answer);
+    const std::vector<std::string> ids = current_documents(*client, options, asked.documents);
+    Json sources = document_field(ids, texts);
+    if (asked.search) {
+        for (const std::string& pattern : *asked.search) sources.push_back(pattern);
+        put_question(*client, options, {{"search", sources.empty() ? Json(true) : sources}}, question,
+                     "Reading");
+        return EXIT_SUCCESS;
+    }
+    try {
+        const bool leads_in = pictures.empty() && !sources.empty();
+        put_question(*client, options, {{"document", sources}},
+                     leads_in ? user_message(kLeadIn + options.arguments.back()) : question,
+                     activity_for(ids, texts));
+    } catch (const ContextOverflow&) {
+        if (sources.empty()) throw;
+        put_question(*client, options, {{"search", sources}}, question, activity_for(ids, texts));
+    }
     return EXIT_SUCCESS;
 }
 

@@ -11,9 +11,10 @@ constexpr size_t kAny = std::numeric_limits<size_t>::max();
 
 constexpr auto kCommands = std::to_array<CommandInfo>({
     {Command::ask, run_ask, "ask", "[FILE...] QUESTION", 1, kAny,
-     "Answer a question about files, pictures, documents or piped text",
+     "Answer a question, about any files, pictures, documents or piped text",
      R"(reprise ask -hf HuggingFaceTB/SmolLM2-135M-Instruct report.pdf "What is this about?"
 reprise ask old.md new.md "What has changed?"
+reprise ask --search --cite "When does the lease end?"
 reprise ask -hf HuggingFaceTB/SmolVLM-256M-Instruct photo.jpg "What is in it?"
 reprise ask -d report.pdf "Who wrote it?"
 git log -20 | reprise ask "Which commits fix bugs?")"},

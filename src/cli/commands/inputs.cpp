@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "cli/terminal/terminal.h"
 #include "documents/original.h"
+#include "server/documents/document_export.h"
 
 namespace reprise::cli {
 namespace {
@@ -69,29 +70,6 @@ bool has_upstream_program() {
     return std::ranges::any_of(std::filesystem::directory_iterator("/proc", unreadable), writes_to_us);
 }
 
-/// Whether reading the standard input is what the user meant, though the command line does not name it.
-/// Subprocesses, remote shells and CI jobs often inherit a pipe that nobody will write to or close.
-bool is_standard_input_offered() {
-    if (!has_piped_input()) return false;
-    if (lseek(STDIN_FILENO, 0, SEEK_CUR) > 0) {
-        // As in `while read file; do reprise ask "$file" ...; done < list`.
-        log::warning(
-            "the standard input is left out, as another program has begun to read it: name it as - to "
-            "read the rest, or give </dev/null");
-        return false;
-    }
-    for (bool has_said = false; !wait_for_standard_input(); has_said = true) {
-        if (!has_upstream_program()) {
-            log::warning(
-                "the standard input is left out, as nothing has come on it: name it as - to wait for "
-                "it, or give </dev/null");
-            return false;
-        }
-        if (!has_said) remark("Waiting for the piped text.");
-    }
-    return true;
-}
-
 /// A file's own name, or its path if another file has that name too.
 std::string name_among(const std::filesystem::path& file, std::span<const std::string> files) {
     if (file == kStandardInput) return kPipedText;
@@ -115,10 +93,34 @@ void add_input(Inputs& inputs, const std::string& file, std::string name, std::s
     documents::Document document;
     convert_input(document, file, std::move(bytes), encoding);
     warn_of_unread_pages(name, document);
-    inputs.texts.push_back({.name = std::move(name), .text = std::move(document.text)});
+    std::vector<size_t> page_starts = server::page_starts_json(document);
+    inputs.texts.push_back(
+        {.name = std::move(name), .text = std::move(document.text), .page_starts = std::move(page_starts)});
 }
 
 }  // namespace
+
+// Subprocesses, remote shells and CI jobs often inherit a pipe that nobody will write to or close.
+bool is_standard_input_offered() {
+    if (!has_piped_input()) return false;
+    if (lseek(STDIN_FILENO, 0, SEEK_CUR) > 0) {
+        // As in `while read file; do reprise ask "$file" ...; done < list`.
+        log::warning(
+            "the standard input is left out, as another program has begun to read it: name it as - to "
+            "read the rest, or give </dev/null");
+        return false;
+    }
+    for (bool has_said = false; !wait_for_standard_input(); has_said = true) {
+        if (!has_upstream_program()) {
+            log::warning(
+                "the standard input is left out, as nothing has come on it: name it as - to wait for "
+                "it, or give </dev/null");
+            return false;
+        }
+        if (!has_said) remark("Waiting for the piped text.");
+    }
+    return true;
+}
 
 bool is_standard_input(const std::string& file) {
     struct stat input{};
@@ -181,7 +183,10 @@ Inputs read_files_and_pipe(std::span<const std::string> files, const ClientOptio
 server::Json document_field(std::span<const std::string> ids, std::span<const Input> inputs) {
     server::Json field = server::Json::array();
     for (const std::string& id : ids) field.push_back(id);
-    for (const auto& [name, text] : inputs) field.push_back({{"text", text}, {"name", name}});
+    for (const auto& [name, text, page_starts] : inputs) {
+        field.push_back({{"text", text}, {"name", name}});
+        if (!page_starts.empty()) field.back()["page_starts"] = page_starts;
+    }
     return field;
 }
 

@@ -19,6 +19,7 @@ inline constexpr const char* kStandardInput = "-";
 struct Input {
     std::string name;
     std::string text;
+    std::vector<size_t> page_starts;  ///< In code points.
 };
 
 struct Inputs {
@@ -28,6 +29,10 @@ struct Inputs {
 
 /// Whether `file` is `-`, or another name of the standard input.
 bool is_standard_input(const std::string& file);
+
+/// Whether reading the standard input is what the user meant, though the command line does not name it. It
+/// may wait a moment for text to come, and warns if it then leaves a pipe out.
+bool is_standard_input_offered();
 
 /// The bytes of a file, or of the standard input. Throws an Error that names it.
 std::string bytes_of(const std::string& file);

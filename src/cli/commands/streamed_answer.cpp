@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/utf8.h"
 #include "cli/commands/request_fields.h"
+#include "cli/commands/source_report.h"
 #include "cli/terminal/progress_bar.h"
 #include "cli/terminal/terminal.h"
 
@@ -65,9 +66,13 @@ Json receive_answer(Client& client, const Json& request, const std::string& acti
     Output content(Stream::out, TextStyle::plain);
     Output reasoning(Stream::err, TextStyle::faint);
     Json finish_reason;
+    Json search;
+    Json citations;
     const auto on_event = [&](const Json& event) {
         show_progress(bar, activity, event);
+        if (event.contains("search")) search = event["search"];
         for (const Json& choice : event.at("choices")) {
+            if (choice.at("delta").contains("citations")) citations = choice["delta"]["citations"];
             if (!choice.at("finish_reason").is_null()) finish_reason = choice["finish_reason"];
             const std::string thought = take(choice.at("delta"), "reasoning_content", message);
             const std::string text = take(choice.at("delta"), "content", message);
@@ -84,6 +89,8 @@ Json receive_answer(Client& client, const Json& request, const std::string& acti
         throw Error(ErrorKind::unavailable, "the answer broke off: check the server's log");
     reply["object"] = "chat.completion";
     reply["choices"] = Json::array({{{"finish_reason", finish_reason}, {"index", 0}, {"message", message}}});
+    if (!citations.is_null()) reply["choices"][0]["message"]["citations"] = std::move(citations);
+    if (!search.is_null()) reply["search"] = std::move(search);
     return reply;
 }
 
@@ -146,6 +153,10 @@ void print_answer(Client& client, const Options& options, Json request, const st
     message = {{"role", "assistant"}, {"content", ""}};
     const Json reply = receive_answer(client, request, activity, !options.client.json, message);
     if (options.client.json) print_line(server::to_text(reply));
+    if (const Json& answer = reply["choices"][0]["message"];
+        answer.contains("citations") && !options.client.json)
+        print_citations(answer["citations"], options.schema.empty() ? Stream::out : Stream::err);
+    if (reply.contains("search")) remark(search_report(reply["search"]));
     remark(reuse_report(reply["timings"]) + remark_on_length(client, reply, options));
     if (!options.schema.empty()) require_whole_json(reply, options);
 }

@@ -14,7 +14,8 @@ Json opening_messages(const ClientOptions& options);
 Json user_message(const std::string& text);
 
 /// Sends a chat `request`, with the fields that the flags ask for. Prints the answer on stdout as it comes,
-/// or with --json the whole reply at its end; reasoning, progress and what was reused go to stderr.
+/// or with --json the whole reply at its end; citations follow it. Reasoning, progress, the sources of a
+/// search and what was reused go to stderr.
 ///
 /// `message` becomes the assistant's message. If this throws, it holds as much as had come. An answer
 /// that is to satisfy a schema, and is cut short, is an Error.

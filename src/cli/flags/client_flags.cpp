@@ -26,10 +26,19 @@ void set_encoding(Options& to, Value value) {
     to.client.encoding = value;
 }
 
+void add_search(Options& to, Value value) {
+    std::vector<std::string>& patterns = to.client.search ? *to.client.search : to.client.search.emplace();
+    if (value != "on") patterns.push_back(parse_text(value));
+}
+
 constexpr auto kCommandFlags = std::to_array<Flag>({
     {"-d, --document", "ID", "A stored document to use, or a glob; repeatable",
      [](Options& to, Value value) { to.client.documents.push_back(parse_text(value)); },
      ask | Command::chat | warm, kNoVariable},
+    {"--search", "[GLOB]", "Find the answer among all documents, or those that GLOB names; repeatable",
+     add_search, ask, kNoVariable},
+    {"--cite", "", "Quote the passages that support the answer",
+     [](Options& to, Value value) { to.client.cites = parse_switch(value); }, ask, kNoVariable},
     {"--image", "FILE", "A picture to show the model; repeatable. A FILE that is a picture needs no flag",
      [](Options& to, Value value) { to.client.images.push_back(parse_text(value)); }, ask | Command::chat,
      kNoVariable},

@@ -168,6 +168,16 @@ void require_arguments(const CommandInfo& info, std::span<const std::string> arg
     }
 }
 
+/// In `ask --search QUESTION`, the parser has taken the question for the flag's value.
+void recover_question(Settings& settings, std::vector<std::string>& arguments) {
+    std::error_code absent;
+    const bool has_question =
+        !arguments.empty() && arguments.back() != "-" && !std::filesystem::exists(arguments.back(), absent);
+    const auto search = std::ranges::find_last(settings, "--search", &Setting::given_as);
+    if (has_question || search.empty() || search.front().value == "on") return;
+    arguments.push_back(std::exchange(search.front().value, "on"));
+}
+
 /// Takes the command's one or two words off the front of `words`. Null if they name none.
 const CommandInfo* take_command(std::vector<std::string>& words) {
     for (const CommandInfo& info : commands()) {
@@ -210,6 +220,7 @@ std::optional<Options> parse_command_line(std::span<const std::string> arguments
     Options options{.command = info->command, .warnings = std::move(warnings)};
     Settings settings;
     if (!read_flags(*info, with_long_names(words, info->command), settings, options)) return std::nullopt;
+    recover_question(settings, options.arguments);
     require_arguments(*info, options.arguments);
     const Options unset = options;
     apply_settings(settings, options);

@@ -80,6 +80,10 @@ struct ClientOptions {
     bool ignores = true;  ///< Whether `doc sync` leaves out what git ignores, and dependencies.
     bool watches = false;
 
+    /// The ids and globs of --search. Empty if it names none, and absent without the flag.
+    std::optional<std::vector<std::string>> search;
+    bool cites = false;
+
     std::string system;
     std::string session;
     bool resumes = false;

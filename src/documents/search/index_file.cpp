@@ -63,10 +63,6 @@ constexpr const char* kIndexTables = R"(
 /// Erasing a passage's tokens in place takes about as long as rewriting those of this many passages.
 constexpr int64_t kRewrittenPerErased = 400;
 
-const std::string& shown_name(const DocumentInfo& info) {
-    return info.metadata.filename.empty() ? info.id : info.metadata.filename;
-}
-
 }  // namespace
 
 CutDocument::CutDocument(std::string_view tenant, const Document& document)

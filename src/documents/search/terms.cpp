@@ -170,6 +170,11 @@ std::vector<std::string> terms_of(std::string_view text) {
     return terms;
 }
 
+bool starts_with_capital(std::string_view text) {
+    size_t offset = 0;
+    return !text.empty() && u_isupper(static_cast<UChar32>(take_code_point(text, offset))) != 0;
+}
+
 int terms_revision() {
     return kTermsRevision * 1000 + U_ICU_VERSION_MAJOR_NUM;
 }

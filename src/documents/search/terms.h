@@ -26,6 +26,8 @@ std::vector<Word> words_of(std::string_view text);
 /// The stem of each word, in UTF-8.
 std::vector<std::string> terms_of(std::string_view text);
 
+bool starts_with_capital(std::string_view text);
+
 /// Changes whenever words_of() or stem() may give other results.
 int terms_revision();
 

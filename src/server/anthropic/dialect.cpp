@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "server/anthropic/citations.h"
+#include "server/attribution_json.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
 
@@ -38,6 +40,7 @@ public:
         : Dialect(std::move(generation.generation)),
           loaded_(loaded),
           form_(std::move(generation.form)),
+          attribution_(std::move(generation.attribution)),
           reply_(form_) {}
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
@@ -45,9 +48,14 @@ public:
         const app::GenerationResult& answer = answers.front();
         const ParsedReply reply = ParsedReply::of(form_, answer.text);
         Json message = message_json(final_usage(answer));
-        for (const ParsedReply::Block& block : reply.blocks())
-            message["content"].push_back(block_json(block, block.text));
-        message.update(stop_json(answer, reply));
+        for (const ParsedReply::Block& block : reply.blocks()) {
+            if (is_cited(block)) {
+                add_cited_blocks(message["content"], block.text);
+            } else {
+                message["content"].push_back(block_json(block, block.text));
+            }
+        }
+        message.update(ending_json(answer, reply));
         return message;
     }
 
@@ -65,7 +73,7 @@ public:
         const std::string rest = events_for(reply_.finish());
         return rest +
                typed_event("message_delta",
-                           {{"delta", stop_json(answer, reply_)}, {"usage", final_usage(answer)}}) +
+                           {{"delta", ending_json(answer, reply_)}, {"usage", final_usage(answer)}}) +
                typed_event("message_stop", Json::object());
     }
 
@@ -86,7 +94,34 @@ private:
                         {"stop_sequence", nullptr},
                         {"usage", std::move(usage)}};
         add_relaxed_keywords(message, generation());
+        add_search(message, attribution_);
         return message;
+    }
+
+    [[nodiscard]] Json ending_json(const app::GenerationResult& answer, const ParsedReply& reply) const {
+        Json ending = stop_json(answer, reply);
+        if (attribution_.lists_citations)
+            ending["citations"] = citations_json(attribution_, reply.text_of(ParsedReply::Kind::text));
+        return ending;
+    }
+
+    [[nodiscard]] bool is_cited(const ParsedReply::Block& block) const {
+        return attribution_.citer && block.kind == ParsedReply::Kind::text;
+    }
+
+    [[nodiscard]] CitedSentences new_sentences() const {
+        return {attribution_, /*is_one_piece=*/form_.turn_options.answer_schema.has_value()};
+    }
+
+    void add_cited_blocks(Json& content, std::string_view text) const {
+        CitedSentences reader = new_sentences();
+        std::vector<CitedSentences::Sentence> sentences = reader.read(text);
+        sentences.append_range(reader.finish());
+        for (const auto& [words, citations, starts_block] : sentences) {
+            if (starts_block) content.push_back({{"type", "text"}, {"text", ""}});
+            content.back()["text"].get_ref<std::string&>() += words;
+            if (!citations.empty()) content.back()["citations"] = citations;
+        }
     }
 
     /// Clients add up the three input counts. Caching costs nothing extra here, so no token counts as cache
@@ -105,32 +140,63 @@ private:
         return made;
     }
 
-    [[nodiscard]] std::string events_for(std::span<const ParsedReply::Change> changes) const {
+    std::string events_for(std::span<const ParsedReply::Change> changes) {
         std::string events;
         for (const auto& [step, index, text] : changes) {
             const ParsedReply::Block& block = reply_.blocks()[index];
-            const auto add_delta = [&](Json delta) {
-                events += typed_event("content_block_delta", {{"index", index}, {"delta", std::move(delta)}});
-            };
-            if (step == Step::opened) {
-                events += typed_event("content_block_start",
-                                      {{"index", index}, {"content_block", block_json(block, "")}});
+            if (is_cited(block)) {
+                events += cited_events(step == Step::closed ? sentences_.finish() : sentences_.read(text));
+            } else if (step == Step::opened) {
+                events += open_block(block_json(block, ""));
             } else if (step == Step::grew) {
-                add_delta(delta_json(block.kind, text));
-            } else {
-                if (block.kind == ParsedReply::Kind::reasoning)
-                    add_delta({{"type", "signature_delta"}, {"signature", ""}});
-                events += typed_event("content_block_stop", {{"index", index}});
+                events += delta_event(delta_json(block.kind, text));
+            } else if (block.kind == ParsedReply::Kind::reasoning) {
+                events += delta_event({{"type", "signature_delta"}, {"signature", ""}});
             }
+            if (step == Step::closed) events += close_block();
         }
         return events;
     }
 
+    std::string cited_events(const std::vector<CitedSentences::Sentence>& sentences) {
+        std::string events;
+        for (const auto& [text, citations, starts_block] : sentences) {
+            if (starts_block) {
+                events += close_block();
+                events += open_block({{"type", "text"}, {"text", ""}});
+            }
+            for (const Json& citation : citations)
+                events += delta_event({{"type", "citations_delta"}, {"citation", citation}});
+            events += delta_event(delta_json(ParsedReply::Kind::text, text));
+        }
+        return events;
+    }
+
+    std::string open_block(const Json& block) {
+        is_block_open_ = true;
+        return typed_event("content_block_start", {{"index", closed_blocks_}, {"content_block", block}});
+    }
+
+    [[nodiscard]] std::string delta_event(const Json& delta) const {
+        return typed_event("content_block_delta", {{"index", closed_blocks_}, {"delta", delta}});
+    }
+
+    std::string close_block() {
+        if (!std::exchange(is_block_open_, false)) return {};
+        return typed_event("content_block_stop", {{"index", closed_blocks_++}});
+    }
+
     const app::LoadedModel& loaded_;
     chat::ReplyOptions form_;
+    Attribution attribution_;
     std::string id_ = new_id("msg_");
-    ParsedReply reply_;  ///< Only used for a stream.
+
+    // Only used for a stream.
+    ParsedReply reply_;
+    CitedSentences sentences_ = new_sentences();
     bool has_started_ = false;
+    bool is_block_open_ = false;
+    size_t closed_blocks_ = 0;
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <span>
 #include <utility>
 
 #include "server/fields/chat_request.h"
@@ -8,6 +9,21 @@ namespace {
 using Parts = std::vector<chat::Part>;
 
 void read_parts(const Field& content, Parts& parts, ChatRequest& request);
+
+/// The block's content is the parts from `first` on.
+void add_block(CitedBlock cited, const Field& block, const Parts& parts, size_t first, ChatRequest& request) {
+    if (block["title"]) cited.title = block["title"].string();
+    request.sources().add_block(std::move(cited), std::span(parts).subspan(first),
+                                block["citations"]["enabled"].boolean_or(false));
+}
+
+void read_search_result(const Field& block, Parts& parts, ChatRequest& request) {
+    parts.push_back({.text = block["title"].string() + "\n" + block["source"].string()});
+    const size_t first = parts.size();
+    read_parts(block["content"], parts, request);
+    add_block({.kind = CitedBlock::Kind::search_result, .origin = block["source"].string()}, block, parts,
+              first, request);
+}
 
 void read_document(const Field& block, Parts& parts, ChatRequest& request) {
     for (const char* note : {"title", "context"}) {
@@ -29,6 +45,8 @@ void read_document(const Field& block, Parts& parts, ChatRequest& request) {
     }
     if (parts.size() > notes_end && !(parts.back().document_name && block["title"].is_blank()))
         parts.back().document_name = block["title"].string_or("");
+    add_block({.kind = type == "content" ? CitedBlock::Kind::content : CitedBlock::Kind::text}, block, parts,
+              notes_end, request);
 }
 
 chat::Part read_image(const Field& source, ChatRequest& request) {
@@ -51,8 +69,7 @@ void read_part(const Field& block, Parts& parts, ChatRequest& request) {
     } else if (type == "document") {
         read_document(block, parts, request);
     } else if (type == "search_result") {
-        parts.push_back({.text = block["title"].string() + "\n" + block["source"].string()});
-        read_parts(block["content"], parts, request);
+        read_search_result(block, parts, request);
     } else if (type == "tool_reference") {
         parts.push_back({.text = block["tool_name"].string()});
     } else {
@@ -83,6 +100,24 @@ void read_assistant_block(const Field& block, chat::Message& message, ChatReques
     }
 }
 
+/// An answer that was divided for its citations is one text again, so that its cached state is found.
+void read_assistant_blocks(const Field& content, chat::Message& message, ChatRequest& request) {
+    bool follows_text = false;
+    bool follows_citation = false;
+    for (const Field& block : content.elements()) {
+        const bool is_text = block["type"].string() == "text";
+        const bool is_cited = is_text && !block["citations"].is_blank();
+        if (is_text && follows_text && (is_cited || follows_citation)) {
+            message.parts.back().text += block["text"].string();
+            note_breakpoint(block, message.parts);
+        } else {
+            read_assistant_block(block, message, request);
+        }
+        follows_text = is_text;
+        follows_citation = is_cited;
+    }
+}
+
 /// Each result of a tool is a message of its own.
 void read_user_blocks(const Field& content, chat::Role role, ChatRequest& request) {
     bool is_open = false;
@@ -109,8 +144,7 @@ void read_anthropic_message(const Field& field, ChatRequest& request) {
     if (content.is_string()) {
         read_parts(content, request.add_message(role).parts, request);
     } else if (role == chat::Role::assistant) {
-        chat::Message& message = request.add_message(role);
-        for (const Field& block : content.elements()) read_assistant_block(block, message, request);
+        read_assistant_blocks(content, request.add_message(role), request);
     } else {
         read_user_blocks(content, role, request);
     }
@@ -146,9 +180,11 @@ void read_anthropic_messages(const Field& body, ChatRequest& request) {
     read_anthropic_tools(body, request);
 
     const Field output = body["output_config"];
+    const Field format = output["format"] ? output["format"] : body["output_format"];
+    if (format && request.sources().has_enabled_block())
+        format.refuse("cannot go with a block's `citations`, which divide the answer: leave one out");
     // This API has no `strict` field for a format, because its formats are always strict.
-    request.read_answer_format(output["format"] ? output["format"] : body["output_format"],
-                               /*is_strict=*/true);
+    request.read_answer_format(format, /*is_strict=*/true);
     request.read_effort(output["effort"]);
     if (const Field type = body["thinking"]["type"]) request.set_thinking(type.string() != "disabled");
 }

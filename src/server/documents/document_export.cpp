@@ -20,21 +20,6 @@ bool starts_code_point(char byte) {
     return (static_cast<uint8_t>(byte) & 0xC0U) != 0x80U;
 }
 
-/// The inverse of page_starts_json().
-std::vector<size_t> read_page_starts(const Field& field, std::string_view text) {
-    std::vector<size_t> starts;
-    size_t byte = 0;
-    int64_t code_point = 0;
-    for (const Field& start : field.elements_if_any()) {
-        for (const int64_t wanted = start.integer(code_point); code_point < wanted; ++code_point) {
-            if (byte == text.size()) start.refuse("is past the end of the text");
-            byte = std::find_if(text.begin() + byte + 1, text.end(), starts_code_point) - text.begin();
-        }
-        starts.push_back(byte);
-    }
-    return starts;
-}
-
 void read_exported_file(const Field& json, documents::Document& document) {
     const Field original = json["original"];
     documents::FileInfo& file = document.info.metadata.file;
@@ -57,6 +42,20 @@ void read_exported_file(const Field& json, documents::Document& document) {
 }
 
 }  // namespace
+
+std::vector<size_t> read_page_starts(const Field& field, std::string_view text) {
+    std::vector<size_t> starts;
+    size_t byte = 0;
+    int64_t code_point = 0;
+    for (const Field& start : field.elements_if_any()) {
+        for (const int64_t wanted = start.integer(code_point); code_point < wanted; ++code_point) {
+            if (byte == text.size()) start.refuse("is past the end of the text");
+            byte = std::find_if(text.begin() + byte + 1, text.end(), starts_code_point) - text.begin();
+        }
+        starts.push_back(byte);
+    }
+    return starts;
+}
 
 Json page_starts_json(const documents::Document& document) {
     Json starts = Json::array();

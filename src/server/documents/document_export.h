@@ -22,4 +22,7 @@ documents::Document read_export(const Field& json);
 /// The offsets, in code points, at which the document's pages start.
 Json page_starts_json(const documents::Document& document);
 
+/// The inverse of page_starts_json(). An absent field gives none.
+std::vector<size_t> read_page_starts(const Field& field, std::string_view text);
+
 }  // namespace reprise::server

@@ -30,10 +30,6 @@ std::string purpose_of(const DocumentInfo& entry) {
     return entry.metadata.purpose.empty() ? "user_data" : entry.metadata.purpose;
 }
 
-const std::string& filename_of(const DocumentInfo& entry) {
-    return entry.metadata.filename.empty() ? entry.id : entry.metadata.filename;
-}
-
 /// That of the download, with any parameters.
 std::string content_type_of(const DocumentInfo& entry) {
     const std::string& type = entry.metadata.file.media_type;
@@ -42,7 +38,7 @@ std::string content_type_of(const DocumentInfo& entry) {
 }
 
 Json file_json(const DocumentInfo& entry, const HttpRequest& request) {
-    const std::string& name = filename_of(entry);
+    const std::string& name = documents::shown_name(entry);
     const int64_t bytes = entry.has_original() ? entry.metadata.file.bytes : entry.bytes;
     if (is_anthropic(request)) {
         const std::chrono::sys_seconds created{std::chrono::seconds(entry.created_at)};
@@ -132,7 +128,7 @@ HttpResponse get_file_content(RequestContext& context, const HttpRequest& reques
     documents::DocumentStore& store = context.documents.store();
     documents::Document document =
         store.get_with_original(request.tenant, store.spelling_of(request.tenant, request.id));
-    const std::string& name = filename_of(document.info);
+    const std::string& name = documents::shown_name(document.info);
     HttpResponse response{
         .content_type = content_type_of(document.info),
         .headers = {{"Content-Disposition",

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "app/chat_prompts.h"
 #include "app/context_limit.h"
 #include "base/base64.h"
-#include "chat/prompt.h"
 #include "chat/tools/constraint.h"
 #include "documents/extract/text.h"
 #include "server/fields/generation.h"
@@ -56,13 +56,13 @@ std::vector<RelaxedKeyword> relax_all(const tools::TurnOptions& turn_options, co
 
 }  // namespace
 
-ChatRequest::ChatRequest(const Field& body, const app::LoadedModel& loaded, documents::DocumentStore& store,
-                         const std::string& tenant)
+ChatRequest::ChatRequest(const Field& body, RequestContext& context, const HttpRequest& http)
     : body_(body),
-      loaded_(loaded),
-      texts_(store, tenant),
-      conversation_{.documents = texts_.fetch_all(body), .variables = loaded.defaults.template_variables},
-      turn_options_{.extracts_reasoning = loaded.defaults.extracts_reasoning} {
+      loaded_(context.model_for(body)),
+      texts_(context.documents.store(), http.tenant),
+      sources_(body, context, http, texts_),
+      conversation_{.documents = texts_.fetch_all(body), .variables = loaded_.defaults.template_variables},
+      turn_options_{.extracts_reasoning = loaded_.defaults.extracts_reasoning} {
     if (const Field variables = body["chat_template_kwargs"]) {
         std::ignore = variables[kThinking].boolean_or(
             false);  // Require a boolean, since a template would treat the string "false" as true.
@@ -99,10 +99,11 @@ chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, co
     if (!bytes) data.refuse("must be the file in base64");
     if (!documents::is_container(*bytes)) limit_text(data, bytes->size());
     const std::string name = fmt::format("`{}`", data.name());
-    std::string text = documents::decode_text(*bytes, name, {filename.string_or(""), type});
-    inline_bytes_ += text.size();
+    documents::Extraction file = documents::extract(*bytes, name, {filename.string_or(""), type});
+    sources_.note_pages(file.text, std::move(file.page_starts));
+    inline_bytes_ += file.text.size();
     if (inline_bytes_ > documents::kMaxTextBytes) data.refuse("adds up to more text than any context holds");
-    return {.text = std::move(text), .document_name = filename.string_or("")};
+    return {.text = std::move(file.text), .document_name = filename.string_or("")};
 }
 
 chat::Part ChatRequest::image(const Field& source) {
@@ -223,15 +224,45 @@ chat::Rendering ChatRequest::render() const {
     return chat::render_chat(loaded_.chat_template, conversation_);
 }
 
-size_t ChatRequest::count_tokens() const {
-    return chat::tokenize(loaded_.model.vocabulary(), render()).tokens.size();
+chat::Prompt ChatRequest::tokenize(const chat::Rendering& rendering) const {
+    app::require_room(loaded_.model.vocabulary(), {{rendering.text}}, loaded_.scheduler.properties().context);
+    return chat::tokenize(loaded_.model.vocabulary(), rendering);
 }
 
-ChatGeneration ChatRequest::generation(scheduler::Request settings) const {
-    const chat::Rendering rendering = render();
-    app::require_room(loaded_.model.vocabulary(), {{rendering.text}}, loaded_.scheduler.properties().context);
-    set_prompt(settings, chat::tokenize(loaded_.model.vocabulary(), rendering));
+void ChatRequest::search(const scheduler::Request& settings) {
+    if (sources_.searches()) sources_.search(conversation_, settings, tokenize(render()).tokens.size());
+}
+
+chat::Rendering ChatRequest::preview() {
+    if (sources_.searches()) search(read_settings(body_, loaded_));
+    return render();
+}
+
+size_t ChatRequest::count_tokens() {
+    return chat::tokenize(loaded_.model.vocabulary(), preview()).tokens.size();
+}
+
+chat::Rendering ChatRequest::set_prompt(scheduler::Request& settings) {
+    const bool has_own_documents = app::count_documents(conversation_) > 0;
+    try {
+        search(settings);
+        chat::Rendering rendering = render();
+        app::set_prompt(settings, tokenize(rendering));
+        const size_t context = loaded_.scheduler.properties().context;
+        if (has_own_documents && settings.prompt.size() >= context)
+            throw ContextOverflow(settings.prompt.size(), context);
+        return rendering;
+    } catch (const ContextOverflow& overflow) {
+        if (!has_own_documents) throw;
+        throw app::DocumentOverflow(overflow);
+    }
+}
+
+ChatGeneration ChatRequest::generation(scheduler::Request settings) {
+    const chat::Rendering rendering = set_prompt(settings);
+    Attribution attribution = sources_.attribution(conversation_);
     texts_.stamp(settings);
+    if (attribution.search) attribution.search->stamp(settings);
     if (body_["last_turn"].boolean_or(false)) {
         settings.message_starts.clear();
         settings.loop_start.reset();
@@ -252,12 +283,14 @@ ChatGeneration ChatRequest::generation(scheduler::Request settings) const {
     expected.invites_reasoning = thinking != conversation_.variables.end() && thinking->second == "true";
 
     constrain(settings, form);
-    return {.generation = read_generation(body_, {std::move(settings)}, loaded_), .form = std::move(form)};
+    return {.generation = read_generation(body_, {std::move(settings)}, loaded_),
+            .form = std::move(form),
+            .attribution = std::move(attribution)};
 }
 
 void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyOptions& form) const {
-    preserve_markers(request, form.format, loaded_.model.vocabulary());
-    mark_reasoning(request, form.format, form.turn_options.opening);
+    app::preserve_markers(request, form.format, loaded_.model.vocabulary());
+    app::mark_reasoning(request, form.format, form.turn_options.opening);
     if (const Field own = body_["grammar"];
         !own.is_blank()) {  // The client's own grammar takes precedence, and tool calls are still parsed.
         request.sampling.grammar.relaxed = relax_all(form.turn_options, own);

@@ -7,9 +7,11 @@
 #include "app/generation_request.h"
 #include "app/loaded_model.h"
 #include "chat/conversation.h"
+#include "chat/prompt.h"
 #include "chat/render.h"
 #include "chat/reply.h"
 #include "server/fields/image_reader.h"
+#include "server/fields/source_fields.h"
 #include "server/fields/stored_texts.h"
 #include "server/http/json.h"
 
@@ -18,16 +20,18 @@ namespace reprise::server {
 struct ChatGeneration {
     app::GenerationRequest generation;
     chat::ReplyOptions form;
+    Attribution attribution;
 };
 
 /// A chat request in a form that is common to all the chat APIs. Each API's reader fills one in. A field that
 /// cannot be used is refused by name, and never silently dropped.
 class ChatRequest {
 public:
-    /// Reads the fields that all APIs share: `document`, `chat_template_kwargs` and `reasoning_format`.
-    /// All arguments must outlive this.
-    ChatRequest(const Field& body, const app::LoadedModel& loaded, documents::DocumentStore& store,
-                const std::string& tenant);
+    /// Reads the fields that all APIs share: `document`, `search`, `citations`, `chat_template_kwargs` and
+    /// `reasoning_format`. All arguments must outlive this.
+    ChatRequest(const Field& body, RequestContext& context, const HttpRequest& http);
+
+    SourceFields& sources() { return sources_; }
 
     chat::Message& add_message(chat::Role role);
 
@@ -66,13 +70,20 @@ public:
     /// Call this after the last message is added. `field` is the one that held the messages.
     void end(const Field& field);
 
-    [[nodiscard]] chat::Rendering render() const;
-    [[nodiscard]] size_t count_tokens() const;
+    // Call only one of these three, and once. Each makes the search, if there is one.
+
+    [[nodiscard]] chat::Rendering preview();
+    [[nodiscard]] size_t count_tokens();
 
     /// Completes `settings` with the prompt, and with the grammar for tool calls and the answer's format.
-    [[nodiscard]] ChatGeneration generation(scheduler::Request settings) const;
+    [[nodiscard]] ChatGeneration generation(scheduler::Request settings);
 
 private:
+    void search(const scheduler::Request& settings);
+    chat::Rendering set_prompt(scheduler::Request& settings);
+    [[nodiscard]] chat::Rendering render() const;
+    [[nodiscard]] chat::Prompt tokenize(const chat::Rendering& rendering) const;
+
     /// Refuses a conversation with more text than is ever rendered.
     void limit_size(const Field& field) const;
 
@@ -81,6 +92,7 @@ private:
     const Field& body_;
     const app::LoadedModel& loaded_;
     StoredTexts texts_;
+    SourceFields sources_;
     chat::Conversation conversation_;
     tools::TurnOptions
         turn_options_;  ///< Its opening is filled in later, and so are its tools unless one is forced.

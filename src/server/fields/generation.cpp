@@ -8,8 +8,8 @@
 #include <ranges>
 #include <utility>
 
+#include "app/chat_prompts.h"
 #include "app/context_limit.h"
-#include "chat/tools/reasoning.h"
 #include "model/adapters/adapters.h"
 #include "server/fields/footprint.h"
 #include "server/fields/image_prompts.h"
@@ -103,47 +103,23 @@ app::GenerationRequest read_completion(const Field& body, const app::LoadedModel
     size_t tokens = 0;
     std::vector<scheduler::Request> prompts;
     const size_t context = loaded.scheduler.properties().context;
+    const auto overflow = [&](size_t length) {
+        if (documents.empty()) throw ContextOverflow(length, context);
+        throw app::DocumentOverflow(ContextOverflow(length, context));
+    };
     for (const Field& field : fields) {
         std::vector<std::string_view> texts = texts_of(field);
         for (const chat::PromptDocument& document : documents) texts.push_back(document.text);
-        app::require_room(loaded.model.vocabulary(), texts, context);
+        if (const auto excess = app::estimate_excess(loaded.model.vocabulary(), texts, context))
+            overflow(*excess);
         scheduler::Request& request = prompts.emplace_back(settings);
-        set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, loaded));
+        app::set_prompt(request, read_prompt_with_images(field, body["image_data"], documents, loaded));
         stored.stamp(request);
         // Do not tokenize an oversized document again for each prompt.
-        if (request.prompt.size() > context) throw ContextOverflow(request.prompt.size(), context);
+        if (request.prompt.size() >= context) overflow(request.prompt.size());
         limit_tokens(body["prompt"], tokens += request.prompt.size());
     }
     return read_generation(body, std::move(prompts), loaded);
-}
-
-void set_prompt(scheduler::Request& request, chat::Prompt prompt) {
-    request.prompt = std::move(prompt.tokens);
-    request.images = std::move(prompt.images);
-    request.message_starts = std::move(prompt.message_starts);
-    request.loop_start = prompt.loop_start;
-    for (auto& [id, end, begin, digest] : prompt.documents)
-        request.documents.push_back({.id = std::move(id), .end = end, .begin = begin, .digest = digest});
-}
-
-void preserve_markers(scheduler::Request& request, const tools::Format& format,
-                      const model::Vocabulary& vocabulary) {
-    for (const std::string& marker : format.markers()) {
-        for (const Token token : vocabulary.tokenize(marker, {})) {
-            if (vocabulary.is_control(token))
-                request.preserved_tokens[token] = vocabulary.piece(token, /*special=*/true);
-        }
-    }
-}
-
-void mark_reasoning(scheduler::Request& request, const tools::Format& format, std::string_view opening) {
-    using State = tools::Reasoning::State;
-    auto [state, open, close] = tools::reasoning_after(format, opening);
-    if (state != State::ahead && state != State::open) return;
-    sampling::ReasoningBudget& budget = request.sampling.reasoning;
-    budget.open = std::move(open);
-    budget.close = std::move(close);
-    budget.is_open = state == State::open;
 }
 
 namespace {

@@ -5,7 +5,6 @@
 
 #include "app/generation_request.h"
 #include "app/loaded_model.h"
-#include "chat/prompt.h"
 #include "documents/document_store.h"
 #include "scheduler/request.h"
 #include "scheduler/speculative/options.h"
@@ -27,16 +26,6 @@ app::GenerationRequest read_generation(const Field& body, std::vector<scheduler:
 /// Reads the request of a route that continues the texts in `prompt`.
 app::GenerationRequest read_completion(const Field& body, const app::LoadedModel& loaded,
                                        documents::DocumentStore& store, const std::string& tenant);
-
-void set_prompt(scheduler::Request& request, chat::Prompt prompt);
-
-/// Keeps the special tokens that mark reasoning and tool calls in the answer's text, so that it can be
-/// parsed.
-void preserve_markers(scheduler::Request& request, const tools::Format& format,
-                      const model::Vocabulary& vocabulary);
-
-/// Tells the request's reasoning budget how the model marks its reasoning. `opening` is the Rendering's.
-void mark_reasoning(scheduler::Request& request, const tools::Format& format, std::string_view opening);
 
 /// Applies the fields whose names start with "speculative." to the server's defaults.
 scheduler::SpeculativeOptions read_speculation(const Field& body, scheduler::SpeculativeOptions speculation);

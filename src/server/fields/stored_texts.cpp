@@ -12,9 +12,7 @@ chat::PromptDocument StoredTexts::fetch(const std::string& id, const Field& fiel
     bytes_ += text.size();
     if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
     entries_.try_emplace(entry.id, entry);
-    return {.id = entry.id,
-            .text = std::move(text),
-            .name = entry.metadata.filename.empty() ? entry.id : entry.metadata.filename};
+    return {.id = entry.id, .text = std::move(text), .name = documents::shown_name(entry)};
 }
 
 std::vector<chat::PromptDocument> StoredTexts::fetch_all(const Field& body) {

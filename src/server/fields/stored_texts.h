@@ -25,6 +25,11 @@ public:
     /// Fetches those that the field `document` names.
     std::vector<chat::PromptDocument> fetch_all(const Field& body);
 
+    /// Of a document that has been fetched.
+    [[nodiscard]] const documents::DocumentInfo& info_of(const std::string& id) const {
+        return entries_.at(id);
+    }
+
     /// Calls stamp_version() on each of the request's stored documents, and gives the others the present
     /// time.
     void stamp(scheduler::Request& request) const;

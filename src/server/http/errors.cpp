@@ -6,6 +6,7 @@
 #include <new>
 #include <nlohmann/json.hpp>
 
+#include "app/context_limit.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "scheduler/memory_budget.h"
@@ -67,8 +68,10 @@ Json describe(int status, std::string_view message, ErrorStyle style) {
 void describe_overflow(Json& error, const ContextOverflow& overflow, ErrorStyle style) {
     const size_t tokens = overflow.prompt_tokens();
     if (style == ErrorStyle::anthropic) {
-        error["message"] = fmt::format("prompt is too long: {} tokens > {} maximum", tokens,
-                                       std::min(overflow.context_tokens(), tokens - 1));
+        const bool has_documents = dynamic_cast<const app::DocumentOverflow*>(&overflow) != nullptr;
+        error["message"] = fmt::format("prompt is too long: {} tokens > {} maximum{}", tokens,
+                                       std::min(overflow.context_tokens(), tokens - 1),
+                                       has_documents ? app::DocumentOverflow::kAdvice : "");
     } else {
         error["type"] = "exceed_context_size_error";
     }

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "server/attribution_json.h"
 #include "server/openai/dialect.h"
 #include "server/reply_parts.h"
 
@@ -53,11 +54,16 @@ std::vector<Json> choices_for(size_t index, const ParsedReply& reply,
 
 }  // namespace
 
-OpenAiChatDialect::OpenAiChatDialect(const app::GenerationRequest& generation, chat::ReplyOptions form,
-                                     const model::Vocabulary& vocabulary, Options options)
-    : OpenAiDialect(generation, vocabulary, std::move(options), "chatcmpl-",
-                    generation.stream ? "chat.completion.chunk" : "chat.completion"),
-      form_(std::move(form)) {}
+OpenAiChatDialect::OpenAiChatDialect(ChatGeneration chat, const model::Vocabulary& vocabulary,
+                                     Options options)
+    : OpenAiDialect(chat.generation, vocabulary, std::move(options), "chatcmpl-",
+                    chat.generation.stream ? "chat.completion.chunk" : "chat.completion"),
+      form_(std::move(chat.form)),
+      attribution_(std::move(chat.attribution)) {}
+
+Json OpenAiChatDialect::citations_of(const ParsedReply& reply) const {
+    return citations_json(attribution_, reply.text_of(ParsedReply::Kind::text));
+}
 
 const char* OpenAiChatDialect::reason_for(const app::GenerationResult& answer, const ParsedReply& reply) {
     return awaits_results(answer, reply) ? "tool_calls" : finish_reason(answer);
@@ -69,18 +75,23 @@ Json OpenAiChatDialect::reply(std::span<const app::GenerationResult> answers, Js
         const ParsedReply reply = ParsedReply::of(form_, answer.text);
         Json made = {
             {"finish_reason", reason_for(answer, reply)}, {"index", index}, {"message", message_json(reply)}};
+        if (attribution_.lists_citations) made["message"]["citations"] = citations_of(reply);
         if (generation().wants_logprobs())
             made["logprobs"]["content"] = logprobs_json(answer.tokens, vocabulary(), writer);
         return made;
     };
-    return whole(writer.array(answers.size(), choice), answers);
+    Json made = whole(writer.array(answers.size(), choice), answers);
+    add_search(made, attribution_);
+    return made;
 }
 
 std::string OpenAiChatDialect::opening_events() {
     std::string events;
     for (size_t index = 0; index < generation().size(); ++index) {
         replies_.emplace_back(form_);
-        events += chunk(choice_json(index, {{"role", "assistant"}, {"content", nullptr}}), Json::object());
+        Json extras = Json::object();
+        if (index == 0) add_search(extras, attribution_);
+        events += chunk(choice_json(index, {{"role", "assistant"}, {"content", nullptr}}), extras);
     }
     return events;
 }
@@ -106,6 +117,8 @@ std::string OpenAiChatDialect::ending_events(size_t index, const app::Generation
     std::string events;
     for (Json& choice : choices_for(index, reply, reply.finish()))
         events += chunk(std::move(choice), Json::object());
+    if (attribution_.lists_citations)
+        events += chunk(choice_json(index, {{"citations", citations_of(reply)}}), Json::object());
     Json last = choice_json(index, Json::object());
     last["finish_reason"] = reason_for(answer, reply);
     return events + last_chunk(std::move(last), index, answer);

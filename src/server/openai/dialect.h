@@ -9,6 +9,7 @@
 #include "chat/reply.h"
 #include "model/vocabulary/vocabulary.h"
 #include "server/dialect.h"
+#include "server/fields/chat_request.h"
 #include "server/http/json.h"
 
 namespace reprise::server {
@@ -71,8 +72,7 @@ private:
 
 class OpenAiChatDialect final : public OpenAiDialect {
 public:
-    OpenAiChatDialect(const app::GenerationRequest& generation, chat::ReplyOptions form,
-                      const model::Vocabulary& vocabulary, Options options);
+    OpenAiChatDialect(ChatGeneration chat, const model::Vocabulary& vocabulary, Options options);
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
                              JsonWriter& writer) const override;
@@ -84,7 +84,10 @@ public:
 private:
     static const char* reason_for(const app::GenerationResult& answer, const chat::ParsedReply& reply);
 
+    [[nodiscard]] Json citations_of(const chat::ParsedReply& reply) const;
+
     chat::ReplyOptions form_;
+    Attribution attribution_;
     std::vector<chat::ParsedReply> replies_;  ///< Only used for a stream.
 };
 

@@ -4,10 +4,13 @@
 
 #include <ctime>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <utility>
 
 #include "base/os/machine.h"
+#include "server/attribution_json.h"
 #include "server/http/errors.h"
+#include "server/openai/file_search.h"
 #include "server/reply_parts.h"
 
 namespace reprise::server {
@@ -72,10 +75,13 @@ public:
         : Dialect(std::move(generation.generation)),
           vocabulary_(loaded.model.vocabulary()),
           form_(std::move(generation.form)),
+          attribution_(std::move(generation.attribution)),
           tools_(std::move(tools)),
           response_(new_response(body, loaded.name)),
           reply_(form_) {
         add_relaxed_keywords(response_, this->generation());
+        add_search(response_, attribution_);
+        if (attribution_.file_search) search_call_ = file_search_call(*attribution_.file_search, Field(body));
     }
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
@@ -87,7 +93,8 @@ public:
 
     std::string opening_events() override {
         const std::string created = next_event("response.created", {{"response", response_}});
-        return created + heartbeat_event();
+        const std::string started = heartbeat_event();
+        return created + started + (search_call_ ? search_events(*search_call_) : "");
     }
 
     std::string update_events(size_t /*index*/, const app::GenerationResult& so_far,
@@ -124,6 +131,28 @@ private:
         return typed_event(type, members);
     }
 
+    /// The search is over before the stream starts, so its steps come at once.
+    std::string search_events(const Json& call) {
+        Json started = call;
+        started.update({{"status", "in_progress"}, {"results", nullptr}});
+        std::string events =
+            next_event("response.output_item.added", {{"output_index", 0}, {"item", started}});
+        for (const char* step : {"in_progress", "searching", "completed"}) {
+            events += next_event(fmt::format("response.file_search_call.{}", step),
+                                 {{"output_index", 0}, {"item_id", call.at("id")}});
+        }
+        return events + next_event("response.output_item.done", {{"output_index", 0}, {"item", call}});
+    }
+
+    [[nodiscard]] size_t output_index(size_t block) const { return block + (search_call_ ? 1 : 0); }
+
+    [[nodiscard]] Json whole_part(const ParsedReply::Block& block) const {
+        Json part = part_json(block.kind, block.text);
+        if (block.kind == ParsedReply::Kind::text)
+            part["annotations"] = file_citations(attribution_.cite(block.text), block.text);
+        return part;
+    }
+
     [[nodiscard]] Json timings(const app::GenerationResult& answer) const {
         return timings_json(answer.summary, generation().prompt(0), vocabulary_);
     }
@@ -147,7 +176,9 @@ private:
             item.update(block.kind == ParsedReply::Kind::text
                             ? Json{{"type", "message"}, {"role", "assistant"}}
                             : Json{{"type", "reasoning"}, {"summary", Json::array()}});
-            item["content"] = is_whole ? Json::array({part_json(block.kind, text)}) : Json::array();
+            item["content"] = is_whole ? Json::array({whole_part(block)}) : Json::array();
+            if (is_whole && attribution_.lists_citations && block.kind == ParsedReply::Kind::text)
+                item["citations"] = citations_json(attribution_, text);
             return item;
         }
         const ResponsesTool tool = tool_of(block);
@@ -167,6 +198,7 @@ private:
 
     [[nodiscard]] Json finished(const app::GenerationResult& answer, const ParsedReply& reply) const {
         Json response = response_;
+        if (search_call_) response["output"].push_back(*search_call_);
         for (size_t index = 0; index < reply.blocks().size(); ++index)
             response["output"].push_back(item_json(reply, index, /*is_whole=*/true));
         response["status"] = answer.is_cut_short() ? "incomplete" : "completed";
@@ -187,7 +219,7 @@ private:
         std::string events;
         for (const ParsedReply::Change& change : changes) {
             const auto add_item_event = [&](const char* type, bool is_whole) {
-                events += next_event(type, {{"output_index", change.block},
+                events += next_event(type, {{"output_index", output_index(change.block)},
                                             {"item", item_json(reply_, change.block, is_whole)}});
             };
             if (change.step == Step::opened) add_item_event("response.output_item.added", /*is_whole=*/false);
@@ -202,7 +234,7 @@ private:
     std::string text_events(const ParsedReply::Change& change, const Json& extras) {
         const ParsedReply::Block& block = reply_.blocks()[change.block];
         Json place = {{"item_id", item_id(block.kind, change.block)},
-                      {"output_index", change.block},
+                      {"output_index", output_index(change.block)},
                       {"content_index", 0}};
         const std::string stem =
             block.kind == ParsedReply::Kind::text ? "response.output_text" : "response.reasoning_text";
@@ -212,17 +244,23 @@ private:
             place.update({{"delta", change.text}, {"logprobs", Json::array()}});
             return next_event(stem + ".delta", place, extras);
         }
-        const std::string done =
-            next_event(stem + ".done", place, {{"text", block.text}, {"logprobs", Json::array()}});
-        return done +
-               next_event("response.content_part.done", place, {{"part", part_json(block.kind, block.text)}});
+        const Json part = whole_part(block);
+        std::string events;
+        size_t index = 0;
+        for (const Json& annotation : part.value("annotations", Json::array())) {
+            events += next_event("response.output_text.annotation.added", place,
+                                 {{"annotation_index", index++}, {"annotation", annotation}});
+        }
+        events += next_event(stem + ".done", place, {{"text", block.text}, {"logprobs", Json::array()}});
+        return events + next_event("response.content_part.done", place, {{"part", part}});
     }
 
     std::string call_events(const ParsedReply::Change& change, const Json& extras) {
         const ParsedReply::Block& block = reply_.blocks()[change.block];
         const ResponsesTool tool = tool_of(block);
         if (change.step == Step::opened || tool.is_custom) return {};
-        Json place = {{"item_id", item_id(block.kind, change.block)}, {"output_index", change.block}};
+        Json place = {{"item_id", item_id(block.kind, change.block)},
+                      {"output_index", output_index(change.block)}};
         if (change.step == Step::closed)
             return next_event("response.function_call_arguments.done", place,
                               {{"name", tool.name}, {"arguments", block.text}});
@@ -232,8 +270,10 @@ private:
 
     const model::Vocabulary& vocabulary_;
     chat::ReplyOptions form_;
+    Attribution attribution_;
     ResponsesTools tools_;
     Json response_;
+    std::optional<Json> search_call_;  ///< The first output item, if there is one.
     std::string item_id_stem_ = new_id("");
     ParsedReply reply_;  ///< Only used for a stream.
     size_t events_ = 0;

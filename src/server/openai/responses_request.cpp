@@ -64,12 +64,12 @@ void read_item(const Field& item, ChatRequest& request) {
         chat::Message& result = request.add_message(chat::Role::tool);
         result.call_id = item["call_id"].string();
         read_content(item["output"], result, request);
-    } else {
+    } else if (type != "file_search_call") {  // Each turn makes its own search.
         ChatRequest::refuse_content(item["type"], "a message, reasoning, a call or a call's output");
     }
 }
 
-/// Kinds that run at the provider, such as `web_search`, are left out.
+/// Reads the functions. Kinds that run at the provider, such as `web_search`, are left out.
 void read_tools(const Field& list, const std::string& group, ChatRequest& request, ResponsesTools& tools) {
     static const Json one_text = {{"type", "object"},
                                   {"properties", {{"input", {{"type", "string"}}}}},
@@ -98,6 +98,21 @@ void read_tool_choice(const Field& choice, const ResponsesTools& tools, ChatRequ
     request.force_tool(is_bare ? in_a_group->first : flat, choice);
 }
 
+/// Reads the tool `file_search`, which is run before each answer unless `choice` is "none". Returns whether
+/// that is all that `choice` asks for.
+bool read_file_search(const Field& list, const Field& choice, ChatRequest& request) {
+    const std::string wanted = choice.is_string() ? choice.string() : choice["type"].string_or("auto");
+    if (wanted == "none") return false;
+    bool has_tool = false;
+    for (const Field& tool : list.elements_if_any()) {
+        if (tool["type"].string() != "file_search") continue;
+        request.sources().add_file_search(tool);
+        has_tool = true;
+    }
+    if (wanted == "file_search" && !has_tool) choice.refuse("names `file_search`, which is not in `tools`");
+    return has_tool && (wanted == "file_search" || wanted == "required");
+}
+
 }  // namespace
 
 ResponsesTools read_responses_input(const Field& body, ChatRequest& request) {
@@ -119,7 +134,8 @@ ResponsesTools read_responses_input(const Field& body, ChatRequest& request) {
 
     ResponsesTools tools;
     read_tools(body["tools"], "", request, tools);
-    if (body["tool_choice"]) read_tool_choice(body["tool_choice"], tools, request);
+    const Field choice = body["tool_choice"];
+    if (!read_file_search(body["tools"], choice, request) && choice) read_tool_choice(choice, tools, request);
     request.allow_several_calls(body["parallel_tool_calls"].boolean_or(true));
     request.read_answer_format(body["text"]["format"]);
     request.read_effort(body["reasoning"]["effort"]);

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+
+#include "chat/prompt.h"
+#include "chat/tools/format.h"
+#include "model/vocabulary/vocabulary.h"
+#include "scheduler/request.h"
+
+// What a request to the scheduler needs to know of its prompt and its chat template.
+namespace reprise::app {
+
+/// Those that come before the messages, and those in them.
+size_t count_documents(const chat::Conversation& conversation);
+
+void set_prompt(scheduler::Request& request, chat::Prompt prompt);
+
+/// Keeps the special tokens that mark reasoning and tool calls in the answer's text, so that it can be
+/// parsed.
+void preserve_markers(scheduler::Request& request, const tools::Format& format,
+                      const model::Vocabulary& vocabulary);
+
+/// Tells the request's reasoning budget how the model marks its reasoning. `opening` is the Rendering's.
+void mark_reasoning(scheduler::Request& request, const tools::Format& format, std::string_view opening);
+
+}  // namespace reprise::app
