@@ -4,6 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
+import answers
 import chart
 import crowd
 import devices
@@ -35,6 +36,7 @@ MODELS = {
     "speed": [*HEADLINE, SMOL, LLAMA, "experts-q4_k", "gated-delta-q4_k", "window-q4_k"],
     "types": list(ggml_types.NAMES),
     "kernels": [],
+    "answers": [],
     "crowd": [SMOL],
     "embeddings": [MINILM, f"{MINILM}:F16"],
     "files": ["50"],
@@ -107,12 +109,16 @@ def parse_options() -> argparse.Namespace:
         "--depth", type=int, help="of the long prompt, or 0 (default: 4096 on SmolLM2-135M, else 0)"
     )
     of_speed.add_argument("--chart", type=Path, help="an SVG file to draw the figures in")
-    of_search = parser.add_argument_group("search")
+    of_search = parser.add_argument_group("search and answers")
     of_search.add_argument("shelf", nargs="?", type=Path, help="a folder of articles with questions")
     of_search.add_argument("--only", choices=["accuracy", "speed"])
+    of_answers = parser.add_argument_group("answers")
+    of_answers.add_argument("--sample", type=int, default=60, help="how many questions (default: 60)")
+    of_answers.add_argument("--articles", type=int, help="how many articles (default: all)")
+    of_answers.add_argument("--store", help="a store that stays warm between runs (default: an empty one)")
     options = parser.parse_args()
-    if options.benchmark == "search" and not options.shelf:
-        parser.error("`search` needs the folder of a shelf")
+    if options.benchmark in ("search", "answers") and not options.shelf:
+        parser.error(f"`{options.benchmark}` needs the folder of a shelf")
     if options.benchmark in NEEDING_PEER and not options.peer:
         parser.error(f"`{options.benchmark}` needs --peer")
     if (options.device or options.flags) and options.benchmark not in ON_DEVICES:
@@ -149,6 +155,16 @@ def compare_crowds(models: list[str], options: argparse.Namespace) -> None:
         crowd.run(model, options.peer, peer_flags, options.threads, options.rounds, placement)
 
 
+def measure_answers(models: list[str], options: argparse.Namespace) -> None:
+    shelf = answers.read_shelf(options.shelf, options.articles, options.sample)
+    if options.only != "speed":
+        for model in models or ["HuggingFaceTB/SmolLM2-360M-Instruct"]:
+            answers.measure_citations(model, shelf, options.threads, options.store)
+    if options.only != "accuracy":
+        for model in models or HEADLINE[:1]:
+            answers.compare_with_pasting(model, shelf, options.threads, options.store)
+
+
 def main() -> None:
     options = parse_options()
     models = options.model or MODELS[options.benchmark]
@@ -162,6 +178,8 @@ def main() -> None:
         weight_types.run(models, peers_of(options), options.threads, options.rounds)
     elif options.benchmark == "search":
         search.run(options.shelf, options.only, models[0], options.threads, options.rounds)
+    elif options.benchmark == "answers":
+        measure_answers(models, options)
     elif options.benchmark == "share":
         for model in models:
             share.run(model, options.peer, options.threads, options.rounds)

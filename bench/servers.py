@@ -47,12 +47,14 @@ class Server:
     port: int
 
     @contextmanager
-    def reply(self, path: str, body: dict[str, Any] | None = None) -> Iterator[Iterator[bytes]]:
+    def reply(
+        self, path: str, body: dict[str, Any] | None = None, method: str = "POST"
+    ) -> Iterator[Iterator[bytes]]:
         connection = HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT_S)
         try:
             text = None if body is None else json.dumps(body).encode()
             connection.request(
-                "GET" if body is None else "POST", path, text, {"Content-Type": "application/json"}
+                "GET" if body is None else method, path, text, {"Content-Type": "application/json"}
             )
             response = connection.getresponse()
             if response.status != 200:
@@ -61,8 +63,8 @@ class Server:
         finally:
             connection.close()
 
-    def call(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        with self.reply(path, body) as lines:
+    def call(self, path: str, body: dict[str, Any] | None = None, method: str = "POST") -> Any:
+        with self.reply(path, body, method) as lines:
             return json.loads(b"".join(lines))
 
     def time(self, prompt: str | list[int], tokens: int) -> Timing:
