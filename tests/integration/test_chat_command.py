@@ -119,3 +119,37 @@ def test_ctrl_c_stops_an_answer_or_a_line_and_the_conversation_goes_on(home, mod
         assert not terminal.is_editing()
     assert questions(home, "s") == ["first", "second"]
     assert saved(home, "s")[-1]["content"].startswith("more more")
+
+
+def test_documents_are_added_and_listed_and_the_turns_are_cleared(reprise, home, serve_cold, tmp_path):
+    texts = {name: words(100, seed=number) + "\n" for number, name in enumerate(["c1", "c2", "my notes"])}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    reprise("doc", "add", tmp_path / "c1", tmp_path / "c2")
+
+    lines = ["ten?", "/add c?", f"/add '{tmp_path}/my notes'", "/add c1", "/clear", "ban?"]
+    output = reprise(
+        "chat", "--json", "--session", "s", "--system", "Be brief.", *BRIEF, input="\n".join(lines)
+    )
+    reply = json.loads(output.splitlines()[-1])
+    documents = [{"text": text, "name": name} for name, text in texts.items()]
+    expected = serve_cold().chat([system("Be brief."), user("ban?")], document=documents)
+    assert (answer(reply), prompt_length(reply)) == (answer(expected), prompt_length(expected))
+    assert cached(reply) > 300
+    assert questions(home, "s") == ["ban?"]
+
+    failed = reprise.attempt("chat", "--session", "s", input="/add absent")
+    assert (failed.returncode, "there is no file absent" in failed.stderr) == (3, True)
+    listed = reprise("chat", "--session", "s", input="/docs").splitlines()
+    assert [line.split(" (")[0] for line in listed] == list(texts)
+
+
+def test_documents_that_overflow_the_context_are_searched(home, model_file, tmp_path):
+    (tmp_path / "long").write_text("\n\n".join(words(100, seed=number) + "." for number in range(12)))
+    reprise = Commands(home, "-m", model_file(), "-c", 512)
+    reply = reprise.json("chat", *BRIEF, input=f"/add {tmp_path / 'long'}\n{words(3)}")
+    assert {source["name"] for source in reply["search"]["sources"]} == {"long"}
+
+    (tmp_path / "tight").write_text(words(400))
+    lines = reprise("chat", "--json", tmp_path / "tight", *BRIEF, input=f"ban?\n{words(120)}").splitlines()
+    assert ["search" in json.loads(line) for line in lines] == [False, True]

@@ -26,9 +26,13 @@
 namespace reprise::cli {
 namespace {
 
-constexpr const char* kHelp = R"(/image FILE  Show a picture with the next question
+constexpr const char* kHelp =
+    R"(/add NAME    Add a file to the conversation, or the stored documents that an id or a glob names
+/docs        List the documents of the conversation
+/image FILE  Show a picture with the next question
 /retry       Answer the last question again
 /undo        Forget the pictures that wait for a question, or else the last question and its answer
+/clear       Forget all questions and answers, and keep the documents
 /exit        Leave, as Ctrl-D does
 Ctrl-C stops an answer. A line that ends in \ goes on, as do all between two lines of """.)";
 
@@ -84,6 +88,20 @@ private:
     std::optional<LineEditor> editor_;
 };
 
+/// The file that a typed `path` names. A terminal quotes or escapes a path that is dragged into it, as for a
+/// shell.
+std::string typed_path(std::string path) {
+    if (std::error_code absent; std::filesystem::exists(path, absent)) return path;
+    if (path.size() > 2 && path.front() == path.back() && (path.front() == '\'' || path.front() == '"')) {
+        path = path.substr(1, path.size() - 2);
+    } else {
+        for (size_t at = path.find('\\'); at != std::string::npos; at = path.find('\\', at + 1))
+            path.erase(at, 1);
+    }
+    if (path.starts_with("~/")) path.replace(0, 1, env_var({"HOME"}).value_or("~"));
+    return path;
+}
+
 /// A conversation, which is saved whenever it changes.
 class Conversation {
 public:
@@ -107,14 +125,51 @@ public:
 
     [[nodiscard]] bool needs_vision() const { return !pictures_.empty() || has_pictures(request_); }
 
-    /// Adds the documents that are new to it. Prefills them now, so that the first answer is as quick as the
-    /// others.
-    void prefill_documents(Client& client) {
-        const std::vector<std::string> ids = current_documents(client, options_, options_.client.documents);
-        add_documents(document_field(ids, texts_));
-        if (request_["document"].empty()) return;
-        remark(reuse_report(
-            prefill(client, kChatRoute, chat_about(request_["document"]), activity_for(ids, texts_))));
+    /// Adds the documents that the options name.
+    void open(Client& client) {
+        add_documents(client, current_documents(client, options_, options_.client.documents),
+                      std::exchange(texts_, {}));
+    }
+
+    /// Adds the file of this name or, if there is none, the stored documents that it names.
+    void add(Client& client, const std::string& typed) {
+        const std::string file = typed_path(typed);
+        if (is_standard_input(file)) throw Error(ErrorKind::invalid, kInputIsForMessages);
+        std::error_code absent;
+        if (std::filesystem::is_directory(file, absent)) {
+            throw Error(
+                ErrorKind::invalid,
+                fmt::format("{} is a folder: store it with `reprise doc sync`, and /add a glob", file));
+        }
+        if (std::filesystem::exists(file, absent)) {
+            const Inputs inputs = read_files({&file, 1}, {.encoding = options_.client.encoding});
+            if (inputs.texts.empty()) {
+                show(client, file);
+                return;
+            }
+            add_documents(client, {}, inputs.texts);
+        } else {
+            add_documents(client, stored_under(client, typed, file), {});
+        }
+        if (is_saved_) save();
+    }
+
+    void list_documents() const {
+        if (request_["document"].empty()) remark("The conversation has no documents. /add NAME adds one.");
+        for (const Json& document : request_["document"]) {
+            const std::string line =
+                document.is_string() ? document.get<std::string>()
+                                     : fmt::format("{} ({}, not stored)", document.value("name", "a text"),
+                                                   size_text(document.value("text", "").size()));
+            options_.client.json ? remark(line) : print_line(line);
+        }
+    }
+
+    void clear() {
+        pictures_.clear();
+        erase_if(messages().get_ref<Json::array_t&>(),
+                 [](const Json& message) { return message["role"] != "system"; });
+        if (is_saved_) save();
     }
 
     /// Shows where the conversation stood, and lets the up arrow find its questions.
@@ -160,9 +215,34 @@ public:
 private:
     Json& messages() { return request_["messages"]; }
 
+    /// `typed` is an id as it stands, or in quotes as `file` is.
+    std::vector<std::string> stored_under(Client& client, const std::string& typed,
+                                          const std::string& file) try {
+        const bool is_quoted = typed.starts_with('"') || typed.starts_with('\'');
+        return current_documents(client, options_, {is_quoted ? &file : &typed, 1});
+    } catch (const Error& failure) {
+        if (failure.kind() != ErrorKind::not_found) throw;
+        throw Error(failure.kind(), fmt::format("there is no file {}, and {}", file, failure.what()));
+    }
+
+    /// Prefills all the documents now, so that a wrong one shows at once and the first answer is as quick as
+    /// the others. After a failure, the conversation is as it was.
+    void add_documents(Client& client, std::span<const std::string> ids, std::span<const Input> texts) {
+        Json documents = with_documents(document_field(ids, texts));
+        if (documents.empty()) return;
+        try {
+            remark(
+                reuse_report(prefill(client, kChatRoute, chat_about(documents), activity_for(ids, texts))));
+            searches_ = false;
+        } catch (const ContextOverflow&) {
+            start_searching();
+        }
+        request_["document"] = std::move(documents);
+    }
+
     /// A document that the conversation already has keeps its place, and takes its new name.
-    void add_documents(const Json& given) {
-        Json& documents = request_["document"];
+    [[nodiscard]] Json with_documents(const Json& given) const {
+        Json documents = request_["document"];
         for (const Json& document : given) {
             if (std::ranges::contains(documents, document)) continue;
             const auto has_its_text = [&](const Json& known) {
@@ -176,6 +256,25 @@ private:
                 *known = document;
             }
         }
+        return documents;
+    }
+
+    void start_searching() {
+        remark(
+            "That is more than the context holds, so each question is answered from a search of the "
+            "documents.");
+        searches_ = true;
+    }
+
+    /// The documents may fit by themselves, and no longer once the turns have grown.
+    void put(Client& client, const Json& turns, Json& reply) try {
+        print_answer(client, options_,
+                     {{searches_ ? "search" : "document", request_["document"]}, {"messages", turns}},
+                     "Reading", reply);
+    } catch (const ContextOverflow&) {
+        if (searches_ || request_["document"].empty()) throw;
+        start_searching();
+        put(client, turns, reply);
     }
 
     bool has_turn() { return messages().size() >= 2 && messages().back()["role"] == "assistant"; }
@@ -196,8 +295,7 @@ private:
             save();
         };
         try {
-            print_answer(client, options_, {{"document", request_["document"]}, {"messages", turns}},
-                         "Reading", reply);
+            put(client, turns, reply);
         } catch (const Error&) {
             if (reply.is_object() && !reply["content"].get<std::string>().empty()) keep();
             throw;
@@ -215,9 +313,10 @@ private:
     const Options& options_;
     SavedChats saved_chats_;
     std::string name_;
-    std::vector<Input> texts_;  ///< Of the command line's files.
     Json request_;
+    std::vector<Input> texts_;       ///< Of the command line, until open().
     std::vector<Picture> pictures_;  ///< For the next question.
+    bool searches_ = false;          ///< Whether the documents are too long to be read whole.
     bool is_saved_ = false;
 };
 
@@ -226,26 +325,24 @@ bool is_command(std::string_view line) {
     return line.starts_with('/') && line.find_first_of(" /\n", 1) == std::string_view::npos;
 }
 
-/// The file that `typed` names. A terminal quotes or escapes a path that is dragged into it, as for a shell.
-std::string typed_path(std::string_view typed) {
-    const size_t first = typed.find_first_not_of(' ');
-    if (first == std::string_view::npos) throw Error(ErrorKind::invalid, "name the picture: /image FILE");
-    std::string path(typed.substr(first, typed.find_last_not_of(' ') + 1 - first));
-    if (std::error_code absent; std::filesystem::exists(path, absent)) return path;
-    if (path.size() > 2 && path.front() == path.back() && (path.front() == '\'' || path.front() == '"')) {
-        path = path.substr(1, path.size() - 2);
-    } else {
-        for (size_t at = path.find('\\'); at != std::string::npos; at = path.find('\\', at + 1))
-            path.erase(at, 1);
-    }
-    if (path.starts_with("~/")) path.replace(0, 1, env_var({"HOME"}).value_or("~"));
-    return path;
+/// What follows `command` on the line, or nothing if the line is not that command.
+std::optional<std::string> argument_of(std::string_view command, const std::string& line) {
+    if (line != command && !line.starts_with(fmt::format("{} ", command))) return std::nullopt;
+    const size_t first = line.find_first_not_of(' ', command.size());
+    if (first == std::string::npos)
+        throw Error(ErrorKind::invalid, fmt::format("name what to add: {} FILE", command));
+    return line.substr(first, line.find_last_not_of(' ') + 1 - first);
 }
 
 void act_on(const std::string& line, Conversation& conversation, Client& client) {
-    constexpr std::string_view kImage = "/image ";
-    if ((line + ' ').starts_with(kImage)) {
-        conversation.show(client, typed_path((line + ' ').substr(kImage.size())));
+    if (const std::optional<std::string> picture = argument_of("/image", line)) {
+        conversation.show(client, typed_path(*picture));
+    } else if (const std::optional<std::string> name = argument_of("/add", line)) {
+        conversation.add(client, *name);
+    } else if (line == "/docs") {
+        conversation.list_documents();
+    } else if (line == "/clear") {
+        conversation.clear();
     } else if (line == "/retry") {
         conversation.retry(client);
     } else if (line == "/undo") {
@@ -288,7 +385,7 @@ int run_chat(const Options& options) {
     Conversation conversation(options);
     const std::unique_ptr<Client> client =
         connect(options, conversation.needs_vision() ? ModelUse::vision : ModelUse::always);
-    conversation.prefill_documents(*client);
+    conversation.open(*client);
 
     MessageReader reader;
     if (reader.is_interactive()) {
