@@ -8,6 +8,7 @@ import answers
 import chart
 import crowd
 import devices
+import each
 import embeddings
 import files
 import footprint
@@ -38,6 +39,7 @@ MODELS = {
     "kernels": [],
     "answers": [],
     "crowd": [SMOL],
+    "each": [SMOL],
     "embeddings": [MINILM, f"{MINILM}:F16"],
     "files": ["50"],
     "footprint": [SMOL, LLAMA],
@@ -74,7 +76,7 @@ WITH_PEER = {
     "perplexity": (perplexity.run, ["-fa off"]),
 }
 ON_DEVICES = ("speed", "crowd")
-NEEDING_PEER = [*ON_DEVICES, "types", *WITH_PEER]
+NEEDING_PEER = [*ON_DEVICES, "each", "types", *WITH_PEER]
 IK_FLAGS = ["-fa on -rtr", "-fa on"]
 
 
@@ -92,7 +94,7 @@ def parse_options() -> argparse.Namespace:
         "--peer-flags", action="append", help="a way to run the peer (default: a few, with -fa on and off)"
     )
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, help="(default: 5, or 3 for `each`)")
     of_devices = parser.add_argument_group(" and ".join(ON_DEVICES))
     of_devices.add_argument(
         "--device",
@@ -109,7 +111,7 @@ def parse_options() -> argparse.Namespace:
         "--depth", type=int, help="of the long prompt, or 0 (default: 4096 on SmolLM2-135M, else 0)"
     )
     of_speed.add_argument("--chart", type=Path, help="an SVG file to draw the figures in")
-    of_search = parser.add_argument_group("search and answers")
+    of_search = parser.add_argument_group("search, answers and each")
     of_search.add_argument("shelf", nargs="?", type=Path, help="a folder of articles with questions")
     of_search.add_argument("--only", choices=["accuracy", "speed"])
     of_answers = parser.add_argument_group("answers")
@@ -117,10 +119,11 @@ def parse_options() -> argparse.Namespace:
     of_answers.add_argument("--articles", type=int, help="how many articles (default: all)")
     of_answers.add_argument("--store", help="a store that stays warm between runs (default: an empty one)")
     options = parser.parse_args()
-    if options.benchmark in ("search", "answers") and not options.shelf:
+    if options.benchmark in ("search", "answers", "each") and not options.shelf:
         parser.error(f"`{options.benchmark}` needs the folder of a shelf")
     if options.benchmark in NEEDING_PEER and not options.peer:
         parser.error(f"`{options.benchmark}` needs --peer")
+    options.rounds = options.rounds or (3 if options.benchmark == "each" else 5)
     if (options.device or options.flags) and options.benchmark not in ON_DEVICES:
         parser.error(f"--device and --flags are for {' and '.join(ON_DEVICES)}")
     return options
@@ -180,6 +183,12 @@ def main() -> None:
         search.run(options.shelf, options.only, models[0], options.threads, options.rounds)
     elif options.benchmark == "answers":
         measure_answers(models, options)
+    elif options.benchmark == "each":
+        for model in models:
+            ways = options.peer_flags or FLASH_OR_NOT
+            each.run(
+                model, options.shelf, options.articles, options.peer, ways, options.threads, options.rounds
+            )
     elif options.benchmark == "share":
         for model in models:
             share.run(model, options.peer, options.threads, options.rounds)

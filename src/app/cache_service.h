@@ -8,6 +8,7 @@
 #include "app/request_log.h"
 #include "cache/disk/maintenance.h"
 #include "cache/disk/weight_folder.h"
+#include "documents/saved_answers.h"
 #include "documents/token_files.h"
 
 namespace reprise::app {
@@ -21,7 +22,8 @@ public:
         : folder_(options.cache_folder()),
           request_log_(folder_, persists_log),
           weights_(options.store),
-          token_files_(options.store) {}
+          token_files_(options.store),
+          saved_answers_(options.store) {}
 
     [[nodiscard]] RequestLog& request_log() { return request_log_; }
 
@@ -51,6 +53,7 @@ public:
         request_log_.clear(tenant);
         disk::clear(folder_, tenant);
         token_files_.clear(tenant);
+        saved_answers_.clear(tenant);
     }
 
 private:
@@ -58,6 +61,7 @@ private:
     RequestLog request_log_;
     disk::WeightFolder weights_;
     documents::TokenFiles token_files_;
+    documents::SavedAnswers saved_answers_;
 };
 
 }  // namespace reprise::app

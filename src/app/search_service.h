@@ -65,6 +65,8 @@ public:
     SearchService& operator=(const SearchService&) = delete;
     ~SearchService();
 
+    [[nodiscard]] const SearchOptions& options() const { return options_; }
+
     /// Best first.
     std::vector<documents::SearchHit> search(const std::string& tenant, const SearchRequest& request);
 

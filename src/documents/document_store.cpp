@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "documents/invalidation_worker.h"
+#include "documents/saved_answers.h"
 #include "documents/search/search_index.h"
 #include "documents/search/vector_stores.h"
 
@@ -72,6 +73,7 @@ public:
         : db(store, remote_store ? remote_store->address() : ""),
           replica(remote_store ? std::make_unique<Replica>(std::move(remote_store), db) : nullptr),
           token_files(store),
+          saved_answers(store),
           search_index(store, db),
           vector_stores(store, db),
           invalidation_worker(db, replica.get(), token_files, store / "cache",
@@ -179,15 +181,24 @@ public:
         return selected;
     }
 
+    /// Call this after writing one of `files`. A change since the text was fetched may have been purged
+    /// before the file was there.
+    void forget_if_changed(const DerivedFiles& files, std::string_view tenant, const DocumentInfo& info) {
+        if (const int64_t latest = db.latest_version(tenant, info.id).version; latest > info.version)
+            files.forget(name_of(tenant, info.id), latest);
+    }
+
     DocumentDb db;
     std::unique_ptr<Replica> replica;
     TokenFiles token_files;
+    SavedAnswers saved_answers;
     SearchIndex search_index;
     VectorStores vector_stores;
     InvalidationWorker invalidation_worker;
 
 private:
     void forget(const Invalidation& invalidation) {
+        saved_answers.forget(invalidation.name, invalidation.version);
         search_index.forget(invalidation);
         vector_stores.forget(invalidation);
     }
@@ -349,13 +360,29 @@ std::vector<Section> DocumentStore::find_tokens(std::string_view tenant, const D
 
 void DocumentStore::keep_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity,
                                 std::span<const Section> sections) try {
-    const DocumentName name = name_of(tenant, info.id);
-    impl_->token_files.save({name, info.version, identity}, sections);
-    // A change since the text was fetched may have been purged before the file was there.
-    if (const int64_t latest = impl_->db.latest_version(tenant, info.id).version; latest > info.version)
-        impl_->token_files.forget(name, latest);
+    impl_->token_files.save({name_of(tenant, info.id), info.version, identity}, sections);
+    impl_->forget_if_changed(impl_->token_files, tenant, info);
 } catch (const Error& failure) {
     log::debug("a document's tokens were not kept: {}", failure.what());
+}
+
+std::optional<std::string> DocumentStore::find_answer(std::string_view tenant, const DocumentInfo& info,
+                                                      const Key& identity) {
+    return impl_->saved_answers.find({name_of(tenant, info.id), info.version, identity});
+}
+
+void DocumentStore::keep_answer(std::string_view tenant, const DocumentInfo& info, const Key& identity,
+                                std::string_view answer) try {
+    impl_->saved_answers.save({name_of(tenant, info.id), info.version, identity}, answer);
+    impl_->forget_if_changed(impl_->saved_answers, tenant, info);
+} catch (const Error& failure) {
+    log::debug("an answer was not kept: {}", failure.what());
+}
+
+void DocumentStore::drop_answer(std::string_view tenant, const DocumentInfo& info, const Key& identity) try {
+    impl_->saved_answers.remove({name_of(tenant, info.id), info.version, identity});
+} catch (const Error& failure) {
+    log::debug("a kept answer was not removed: {}", failure.what());
 }
 
 SearchIndex& DocumentStore::search_index() {

@@ -112,6 +112,16 @@ public:
     void keep_tokens(std::string_view tenant, const DocumentInfo& info, const Key& identity,
                      std::span<const Section> sections);
 
+    /// The answer that keep_answer() was given for this version and `identity`, if it is still there.
+    std::optional<std::string> find_answer(std::string_view tenant, const DocumentInfo& info,
+                                           const Key& identity);
+
+    /// Keeps an answer in the store's SavedAnswers, until drop_answer() or until the document is deleted or
+    /// replaced. Neither throws if they cannot be written.
+    void keep_answer(std::string_view tenant, const DocumentInfo& info, const Key& identity,
+                     std::string_view answer);
+    void drop_answer(std::string_view tenant, const DocumentInfo& info, const Key& identity);
+
     // Both forget a deleted document before the deletion returns, and the index a replaced text too.
     SearchIndex& search_index();
     VectorStores& vector_stores();

@@ -22,6 +22,8 @@ std::span<const Route> routes() {
         {post, "(?:/v1)?/messages", post_message},
         {post, "(?:/v1)?/messages/count_tokens", post_message_count_tokens},
         {post, "/apply-template", post_apply_template},
+        {post, "/v1/each", post_each},
+        {post, "/csv", post_csv},
         {post, "/embeddings?", post_embeddings},
         {post, "/v1/embeddings", post_openai_embeddings},
         {post, "(?:/v1)?/rerank(?:ing)?", post_rerank},

@@ -30,6 +30,9 @@ Handler post_completion, post_text_completion, post_infill, post_tokenize, post_
 Handler post_chat_completion, post_chat_input_tokens, post_apply_template;
 Handler post_response, post_response_input_tokens, post_message, post_message_count_tokens;
 
+// each/each_route.cpp, each/csv.cpp
+Handler post_each, post_csv;
+
 // embedding_routes.cpp
 Handler post_embeddings, post_openai_embeddings, post_rerank;
 

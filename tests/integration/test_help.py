@@ -51,7 +51,7 @@ def test_the_tab_key_completes_commands_flags_and_files(home, tmp_path, shell):
     script = tmp_path / "script"
     script.write_text(Commands(home)("completion", shell))
     lines = {
-        "reprise se": "serve",
+        "reprise ser": "serve",
         "reprise doc sy": "sync",
         "reprise doc sync --dele": "--delete",
         "reprise doc sync note": "notebook",

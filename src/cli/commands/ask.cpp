@@ -9,12 +9,10 @@
 #include "cli/commands/inputs.h"
 #include "cli/commands/stored_inputs.h"
 #include "cli/commands/streamed_answer.h"
+#include "server/lead_in.h"
 
 namespace reprise::cli {
 namespace {
-
-/// Without this, a small model may take "What is this about?" for a question about nothing.
-constexpr const char* kLeadIn = "Based on the text above: ";
 
 /// If the user forgets the question, the last file's name would be taken for it, and that file would never be
 /// read.
@@ -53,6 +51,7 @@ void put_question(Client& client, const Options& options, Json request, const Js
 // The texts go where stored documents do, before the question, so that all questions share their state.
 int run_ask(const Options& options) {
     const ClientOptions& asked = options.client;
+    if (asked.each) return ask_each(options);
     require_question(options.arguments.back());
     Json question = user_message(options.arguments.back());
     const auto [texts, pictures] = read_inputs(options);
@@ -73,7 +72,7 @@ int run_ask(const Options& options) {
     try {
         const bool leads_in = pictures.empty() && !sources.empty();
         put_question(*client, options, {{"document", sources}},
-                     leads_in ? user_message(kLeadIn + options.arguments.back()) : question,
+                     leads_in ? user_message(server::kLeadIn + options.arguments.back()) : question,
                      activity_for(ids, texts));
     } catch (const ContextOverflow&) {
         if (sources.empty()) throw;

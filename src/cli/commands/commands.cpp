@@ -17,6 +17,7 @@ reprise ask old.md new.md "What has changed?"
 reprise ask --search --cite "When does the lease end?"
 reprise ask -hf HuggingFaceTB/SmolVLM-256M-Instruct photo.jpg "What is in it?"
 reprise ask -d report.pdf "Who wrote it?"
+reprise ask --each -d 'contracts/*' --csv "When does it end?" > ends.csv
 git log -20 | reprise ask "Which commits fix bugs?")"},
     {Command::chat, run_chat, "chat", "[FILE...]", 0, kAny, "Hold a conversation that can be resumed",
      R"(reprise chat report.pdf

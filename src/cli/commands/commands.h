@@ -21,6 +21,9 @@ Run list_chats, remove_chats, list_tenants, move_documents;
 Run show_cache, explain_misses, clear_cache, verify_cache;
 Run print_completion, print_reference;
 
+/// What `ask` runs with --each.
+Run ask_each;
+
 /// Everything about a command except its flags.
 struct CommandInfo {
     Command command;

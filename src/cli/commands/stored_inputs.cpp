@@ -32,6 +32,8 @@ std::optional<std::string> local_file_of(const std::string& source) {
     return std::nullopt;
 }
 
+}  // namespace
+
 void refresh_document(Client& client, const Options& options, const Json& entry) {
     const server::Field fields(entry);
     const std::string id = fields["id"].string();
@@ -66,8 +68,6 @@ void refresh_document(Client& client, const Options& options, const Json& entry)
         log::debug("someone else has just stored the document");
     }
 }
-
-}  // namespace
 
 std::vector<Json> select_documents(Client& client, std::span<const std::string> patterns) {
     std::vector<Json> entries;

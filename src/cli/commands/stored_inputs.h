@@ -14,8 +14,11 @@ namespace reprise::cli {
 /// a `not_found` Error if one finds nothing.
 std::vector<Json> select_documents(Client& client, std::span<const std::string> patterns);
 
-/// Their ids. A document whose file on this machine has changed since it was stored is first stored again.
-/// Throws if that file no longer gives a text, so that no answer comes from the old one.
+/// Stores a document again if its file on this machine has changed since. Throws if that file no longer gives
+/// a text, so that no answer comes from the old one.
+void refresh_document(Client& client, const Options& options, const Json& entry);
+
+/// The ids that select_documents() finds, each of them refreshed.
 std::vector<std::string> current_documents(Client& client, const Options& options,
                                            std::span<const std::string> patterns);
 

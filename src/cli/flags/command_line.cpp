@@ -158,7 +158,12 @@ bool read_flags(const CommandInfo& info, std::vector<std::string> words, Setting
     return true;
 }
 
-void require_arguments(const CommandInfo& info, std::span<const std::string> arguments) {
+void require_arguments(const CommandInfo& info, const Options& options) {
+    const ClientOptions& client = options.client;
+    if (client.each) return;  // Its questions may come from a flag, and it checks that itself.
+    if (client.csv || !client.questions.empty())
+        throw Error(ErrorKind::invalid, "--csv and --questions are for a table of answers: add --each");
+    const std::vector<std::string>& arguments = options.arguments;
     const std::string usage = usage_of(info);
     if (arguments.size() < info.fewest_arguments)
         throw Error(ErrorKind::invalid, fmt::format("an argument is missing: the form is `{}`", usage));
@@ -221,9 +226,9 @@ std::optional<Options> parse_command_line(std::span<const std::string> arguments
     Settings settings;
     if (!read_flags(*info, with_long_names(words, info->command), settings, options)) return std::nullopt;
     recover_question(settings, options.arguments);
-    require_arguments(*info, options.arguments);
     const Options unset = options;
     apply_settings(settings, options);
+    require_arguments(*info, options);
     if (options.flash) options = with_flash_profile(settings, unset);
     conclude(options);
     apply_remembered(settings, options);

@@ -88,6 +88,10 @@ struct ClientOptions {
     std::string session;
     bool resumes = false;
 
+    bool each = false;
+    bool csv = false;
+    std::string questions;  ///< The file that --questions names.
+
     std::string prompt;
     std::string route;
 

@@ -1,7 +1,6 @@
 #include "cli/terminal/progress_bar.h"
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,13 +16,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kRedrawInterval(100);
 constexpr size_t kBarColumns = 20;
-constexpr std::array kUnitNames{"MB", "tokens", "files", "steps"};
+constexpr std::array kUnitNames{"MB", "tokens", "files", "steps", "answers"};
 constexpr std::string_view kEraseRest = "\x1B[K";
-
-size_t terminal_columns() {
-    winsize size{};
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
 
 }  // namespace
 
@@ -68,7 +62,7 @@ std::string ProgressBar::line(uint64_t done, uint64_t total) const {
         state += fmt::format(", {} left", duration_text(left));
     }
     // A line that wraps cannot be drawn over, so the activity gives way.
-    const size_t columns = terminal_columns() - 1;
+    const size_t columns = terminal_columns(Stream::err) - 1;
     return fmt::format("{:.{}}{:.{}}", escape_controls(activity_), columns - std::min(columns, state.size()),
                        state, columns);
 }

@@ -10,7 +10,7 @@ namespace reprise::cli {
 /// One line on stderr that shows how far the work is. It shows nothing unless stderr is a terminal.
 class ProgressBar {
 public:
-    enum class Unit : uint8_t { bytes, tokens, files, steps };
+    enum class Unit : uint8_t { bytes, tokens, files, steps, answers };
 
     explicit ProgressBar(Unit unit);
     ProgressBar(const ProgressBar&) = delete;

@@ -1,6 +1,7 @@
 #include "cli/terminal/terminal.h"
 
 #include <fmt/format.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -26,6 +27,12 @@ std::string in_tone(const std::string& text, TextStyle style) {
 
 bool wants_colors() {
     return environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+}
+
+size_t terminal_columns(Stream stream) {
+    winsize size{};
+    const int descriptor = stream == Stream::out ? STDOUT_FILENO : STDERR_FILENO;
+    return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 void print(std::string_view text, TextStyle style, Stream stream) {

@@ -14,6 +14,9 @@ bool wants_colors();
 enum class Stream : uint8_t { out, err };
 enum class TextStyle : uint8_t { plain, bold, faint, gone, fresh };
 
+/// The width of the terminal that `stream` goes to, or 80 if that is not known.
+size_t terminal_columns(Stream stream);
+
 /// A result reaches a pipe as it is. A terminal gets text in `style`. Neither it nor stderr gets the control
 /// characters that a name, a document, a model or a server might use on it. Throws an Error if stdout cannot
 /// be written.
