@@ -6,10 +6,12 @@ export class Refusal extends Error {
   /**
    * @param {number} status  Zero if the server was not reached.
    * @param {string} message
+   * @param {string} [type]  As the server names it.
    */
-  constructor(status, message) {
+  constructor(status, message, type) {
     super(message);
     this.status = status;
+    this.type = type;
   }
 }
 
@@ -58,7 +60,11 @@ async function send(method, path, { json, form, headers, signal }) {
   });
   if (response.ok) return response;
   const reply = await response.json().catch(() => null);
-  throw new Refusal(response.status, reply?.error?.message ?? `the server answered ${response.status}`);
+  throw new Refusal(
+    response.status,
+    reply?.error?.message ?? `the server answered ${response.status}`,
+    reply?.error?.type,
+  );
 }
 
 /**
@@ -72,29 +78,57 @@ export async function call(method, path, options = {}) {
 }
 
 /**
- * The chunks of a generated answer, with those that tell how far its prompt has been read.
+ * Saves a reply as a file. A link could not send the API key.
+ * @param {string} name
+ * @param {string} method
+ * @param {string} path
+ * @param {Options} [options]
+ */
+export async function download(name, method, path, options = {}) {
+  const href = URL.createObjectURL(await (await send(method, path, options)).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
+/**
+ * The events of a streamed reply. They just end if the connection does, so the caller must know the last.
  * @param {string} path
  * @param {object} fields
  * @param {AbortSignal} signal
- * @returns {AsyncGenerator<Chunk>}
+ * @returns {AsyncGenerator<unknown>}
  */
-export async function* generate(path, fields, signal) {
-  const json = { ...fields, stream: true, return_progress: true };
+export async function* stream(path, fields, signal) {
+  const json = { ...fields, stream: true };
   const reader = (await send("POST", path, { json, signal })).body
     ?.pipeThrough(new TextDecoderStream())
     .getReader();
-  let isWhole = false;
   for (let pending = ""; ; ) {
     const text = (await reader?.read().catch(() => null))?.value;
     if (text === undefined) break;
     const events = (pending + text).split("\n\n");
     pending = events.pop() ?? "";
     for (const event of events.filter((line) => line.startsWith("data: {"))) {
-      const chunk = /** @type {Chunk} */ (JSON.parse(event.slice("data: ".length)));
-      if (chunk.error) throw new Refusal(500, chunk.error.message);
-      isWhole ||= chunk.timings !== undefined;
-      yield chunk;
+      const data = JSON.parse(event.slice("data: ".length));
+      if (data.error) throw new Refusal(500, data.error.message);
+      yield data;
     }
+  }
+}
+
+/**
+ * The chunks of an answer or a prefill, with those that tell how far its prompt has been read.
+ * @param {string} path
+ * @param {object} fields
+ * @param {AbortSignal} signal
+ */
+export async function* generate(path, fields, signal) {
+  let isWhole = false;
+  const chunks = /** @type {AsyncGenerator<Chunk>} */ (
+    stream(path, { ...fields, return_progress: true }, signal)
+  );
+  for await (const chunk of chunks) {
+    isWhole ||= chunk.timings !== undefined || chunk.object === "document";
+    yield chunk;
   }
   if (!isWhole) throw new Refusal(0, "the connection to the server was lost");
 }

@@ -1,14 +1,18 @@
 // The conversation, and the box in which it goes on.
 
+import { Conversations } from "./conversations.js";
 import { find } from "./dom.js";
 import { chooseFiles } from "./files.js";
-import { count } from "./format.js";
+import { complaint } from "./format.js";
+import { startHistory } from "./history.js";
 import { library } from "./library.js";
 import { isPicture, PictureTray } from "./pictures.js";
+import { scope } from "./scope.js";
 import { recall, remember } from "./session.js";
 import { answer, estimateSaving, newTurn } from "./turn.js";
 import { TurnView } from "./turn-view.js";
 
+/** @import { Conversation } from "./conversations.js" */
 /** @import { Picture } from "./pictures.js" */
 /** @import { Turn } from "./turn.js" */
 
@@ -22,81 +26,123 @@ const attach = find("attach", HTMLButtonElement);
 
 export const tray = new PictureTray(draw);
 
-let turns = recall("turns", /** @type {Turn[]} */ ([]));
+/** @type {Conversations} */
+let saved;
+/** The model's, in tokens. */
+let context = 0;
+let conversation = newConversation();
 
 /** @type {AbortController | null} Of the answer that is coming. */
 let running = null;
 
+function newId() {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
+/** @returns {Conversation} */
+function newConversation() {
+  return { id: newId(), savedAt: 0, turns: [] };
+}
+
+function hint() {
+  if (library.entries?.length === 0)
+    return "Add a document, and ask about it as often as you like. Or just chat.";
+  if (scope.isPlain) return "This chat uses no documents.";
+  return `Ask about ${scope.label}. Each answer shows the passages that it comes from.`;
+}
+
 function draw() {
-  const { picked, entries } = library;
-  const subject = picked.length === 1 ? picked[0].id : count(picked.length, "document");
-  question.placeholder = picked.length > 0 ? `Ask about ${subject}` : "Ask a question";
-  find("welcome-hint", HTMLElement).textContent =
-    picked.length > 0
-      ? `Ask what you like about ${subject}. What has been read is kept for the next question.`
-      : `${entries?.length ? "Pick or add" : "Add"} a document, and ask about it as often as you like. Or just chat.`;
+  const { turns } = conversation;
+  question.placeholder = scope.isPlain || scope.isPending ? "Ask a question" : `Ask about ${scope.label}`;
+  find("welcome-hint", HTMLElement).textContent = scope.isPending ? "" : hint();
   find("welcome", HTMLElement).hidden = turns.length > 0;
   thread.hidden = newChat.hidden = turns.length === 0;
   stop.hidden = !running;
   send.hidden = !!running;
-  send.disabled = question.value.trim() === "" || library.isPickPending || tray.isPending;
+  send.disabled = question.value.trim() === "" || tray.isPending;
 }
 
-function save() {
-  if (remember("turns", turns)) return;
-  // A photo or two can fill the storage, and the words matter more.
-  const namesOnly = turns.map((turn) => ({
-    ...turn,
-    pictures: turn.pictures?.map(({ name }) => ({ name, url: "" })),
-  }));
-  remember("turns", namesOnly);
+/**
+ * @param {Conversation} changed
+ * @param {string} [formerId]
+ */
+async function save(changed, formerId) {
+  if (changed.turns.length === 0) return;
+  const problem = await saved.save(changed.id, changed.turns, formerId).then(() => "", complaint);
+  find("save-error", HTMLElement).textContent = problem && `This chat is not saved. ${problem}`;
 }
 
 /**
  * @param {string} text
- * @param {Picture[]} [pictures]
+ * @param {Picture[]} pictures
  */
 async function ask(text, pictures) {
-  const { picked } = library;
-  const turn = { ...newTurn(text, picked, turns.at(-1)), pictures };
+  const asked = conversation; // Another may be opened before the answer ends.
+  const earlier = asked.turns;
+  const turn = newTurn(text, pictures, earlier.at(-1));
   const view = new TurnView(turn, regenerate);
-  const earlier = turns;
-  turns = [...earlier, turn];
+  const fields = scope.chatFields(context);
+  asked.turns = [...earlier, turn];
   running = new AbortController();
   thread.append(view.element);
   draw();
   find("scroller", HTMLElement).scrollTop = 0;
+  // With an id for each state, two tabs that go on with one conversation both keep their turns.
+  const formerId = asked.id;
+  asked.id = newId();
+  remember("conversation", asked.id);
+  save(asked, formerId);
 
-  const documents = picked.map(({ id }) => id);
-  await answer(turn, { earlier, documents, signal: running.signal, changed: () => view.draw() });
+  await answer(turn, { earlier, fields, signal: running.signal, changed: () => view.draw() });
+  save(asked);
   running = null;
   if (document.activeElement === stop) question.focus();
   draw();
   find("announcer", HTMLElement).textContent = turn.text;
-  library.refresh();
+  const read = turn.search?.sources.map(({ document }) => document) ?? fields.document ?? [];
+  library.update([...new Set(read)]);
   turn.savedMs = await estimateSaving(turn);
   view.draw();
 }
 
 function regenerate() {
-  if (library.isPickPending) return;
-  const last = turns.pop();
+  if (running || scope.isPending) return;
+  const last = conversation.turns.pop();
   thread.lastElementChild?.remove();
   if (last) ask(last.question, last.pictures);
   stop.focus();
 }
 
-export function clearChat() {
+/** @param {Conversation} next */
+function show(next) {
   running?.abort();
-  turns = [];
-  thread.replaceChildren();
+  conversation = next;
+  remember("conversation", next.id);
+  for (const turn of next.turns) if (turn.state === "open") turn.state = "stopped";
+  thread.replaceChildren(...next.turns.map((turn) => new TurnView(turn, regenerate).element));
   tray.take();
-  save();
   draw();
 }
 
+/** @param {Conversation} next */
+function resume(next) {
+  show(next);
+  scope.choice = next.turns.at(-1)?.about.choice ?? "all";
+  question.focus();
+}
+
+/** @param {string} id  Of a conversation that is being deleted. */
+function forget(id) {
+  if (id !== conversation.id) return;
+  conversation.turns = []; // Or an answer that is still coming would save it again.
+  show(newConversation());
+}
+
 /** @param {Props} props */
-export function startChat(props) {
+export async function startChat(props) {
+  saved = new Conversations(props.tenant);
+  context = props.default_generation_settings.n_ctx;
+  startHistory(saved, { open: resume, forget });
   tray.isUsable = props.modalities.vision;
   attach.hidden = !tray.isUsable;
   attach.onclick = () => chooseFiles({ multiple: true, accept: "image/*" }, (files) => tray.add(files));
@@ -108,14 +154,11 @@ export function startChat(props) {
     event.preventDefault();
     tray.add(pictures);
   };
-  for (const turn of turns) {
-    if (turn.state === "open") turn.state = "stopped";
-    thread.append(new TurnView(turn, regenerate).element);
-  }
-  composer.onsubmit = (event) => {
+  composer.onsubmit = async (event) => {
     event.preventDefault();
+    if (scope.isPending) await library.listed;
     const text = question.value.trim();
-    if (running || !text || library.isPickPending || tray.isPending) return;
+    if (running || !text || scope.isPending || tray.isPending) return;
     question.value = "";
     question.focus();
     ask(text, tray.take());
@@ -131,10 +174,10 @@ export function startChat(props) {
   };
   stop.onclick = () => running?.abort();
   newChat.onclick = () => {
-    clearChat();
+    show(newConversation());
     question.focus();
   };
-  addEventListener("pagehide", save);
-  library.addEventListener("change", draw);
-  draw();
+  addEventListener("pagehide", () => running && save(conversation));
+  scope.addEventListener("change", draw);
+  show((await saved.load(recall("conversation", "")).catch(() => null)) ?? conversation);
 }

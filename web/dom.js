@@ -58,6 +58,14 @@ export function quietButton(label, name, onclick) {
 }
 
 /**
+ * The same, for a name that opens something.
+ * @type {typeof quietButton}
+ */
+export function linkButton(label, name, onclick) {
+  return Object.assign(quietButton(label, name, onclick), { className: "link" });
+}
+
+/**
  * Replaces the children of `parent`, unless they are as before. Focus stays on the control of the same name.
  * @param {HTMLElement} parent
  * @param {Child[]} children

@@ -51,12 +51,32 @@ export function visible(text) {
 }
 
 /**
- * @param {PromptProgress} progress
+ * A clause to end a sentence with, if the time is known and worth telling.
+ * @param {number} ms  That it took to do `done`.
+ * @param {number} done
+ * @param {number} remaining
  */
+export function timeLeft(ms, done, remaining) {
+  const left = (ms * remaining) / done;
+  return Number.isFinite(left) && left >= 1000 ? `, ${duration(left)} left` : "";
+}
+
+/** @param {PromptProgress} progress */
 export function reading({ total, cache, processed, time_ms }) {
-  const left = (time_ms * (total - processed)) / (processed - cache);
-  const rest = Number.isFinite(left) && left >= 1000 ? `, ${duration(left)} left` : "";
-  return `Read ${number(processed)} of ${count(total, "token")}${rest}`;
+  return `Read ${number(processed)} of ${count(total, "token")}${timeLeft(time_ms, processed - cache, total - processed)}`;
+}
+
+/**
+ * A warning about the scanned pages that a document's text lacks. Empty if there are none.
+ * @param {number[]} pages
+ */
+export function unreadPages(pages) {
+  if (pages.length === 0) return "";
+  const named = pages.length > 6 ? [...pages.slice(0, 5), `${number(pages.length - 5)} more`] : pages;
+  const list = new Intl.ListFormat("en-GB").format(named.map(String));
+  const which =
+    pages.length === 1 ? `Page ${list} is a picture, and was` : `Pages ${list} are pictures, and were`;
+  return `${which} not read. Install tesseract on the server, or run OCR on the file, and add it again.`;
 }
 
 /**

@@ -1,117 +1,105 @@
-// The stored documents, and which of them the user has picked. It sends "change" when either does.
+// The entries of all stored documents. It sends "change" when they do.
 
 import { call } from "./api.js";
 import { complaint } from "./format.js";
-import { recall, remember } from "./session.js";
 
 /** @param {string} id */
 export function pathOf(id) {
   return `v1/documents/${encodeURIComponent(id)}`;
 }
 
-const PAGE_SIZE = 100;
+/**
+ * An upload through /v1/files has a random id, and is known by its file's name.
+ * @param {Entry} entry
+ */
+export function nameOf({ id, filename }) {
+  return filename ?? id;
+}
 
 /**
  * @param {Record<string, string>} query
- * @returns {Promise<{data: Entry[], has_more: boolean}>}
+ * @returns {Promise<Entry[]>}
  */
-function list(query) {
-  return call("GET", `v1/documents?${new URLSearchParams(query)}`);
+async function list(query) {
+  return (await call("GET", `v1/documents?${new URLSearchParams(query)}`)).data;
 }
 
-/**
- * The entry of one document, without its text. An id sorts first among those that start with it.
- * @param {string} id
- */
-async function lookUp(id) {
-  const { data } = await list({ prefix: id, limit: "1" });
-  return data.filter((entry) => entry.id === id);
-}
+const collator = new Intl.Collator(undefined, { numeric: true });
 
 class Library extends EventTarget {
-  /** @type {Entry[] | null} Those that are shown. Null until they have been listed. */
+  /** @type {Entry[] | null} In order of name. Null until they have been listed. */
   entries = null;
-  hasMore = false;
-  prefix = "";
   error = "";
 
-  /** In the order of picking, so that one more document leaves the prefix of the others as it is. */
-  #picked = new Set(recall("picked", /** @type {string[]} */ ([])));
-  /** @type {Entry[]} The picked documents that are not shown. */
-  #pickedElsewhere = [];
-  #limit = PAGE_SIZE;
-  #listings = 0;
+  /** @type {Map<string, Entry>} */
+  #byId = new Map();
+  /** One listing at a time, so that an old one never replaces a newer. */
+  #lastListing = Promise.resolve();
 
-  get picked() {
-    const known = [...(this.entries ?? []), ...this.#pickedElsewhere];
-    return [...this.#picked].flatMap((id) => known.find((entry) => entry.id === id) ?? []);
+  /** Resolves once the listings that have been asked for are done. */
+  get listed() {
+    return this.#lastListing;
   }
 
-  /** Whether there may be documents besides `entries`. */
-  get isPartial() {
-    return this.hasMore || this.prefix !== "";
-  }
-
-  /** After a reload, until the list has come. A question would then go without its documents. */
-  get isPickPending() {
-    return this.entries === null && this.#picked.size > 0;
+  /** @param {string} id */
+  find(id) {
+    return this.#byId.get(id);
   }
 
   /**
+   * What to call a document, even one that is gone.
    * @param {string} id
-   * @param {boolean} isPicked
    */
-  pick(id, isPicked) {
-    if (isPicked) this.#picked.add(id);
-    else this.#picked.delete(id);
-    remember("picked", [...this.#picked]);
-    this.dispatchEvent(new Event("change"));
+  name(id) {
+    const entry = this.find(id);
+    return entry ? nameOf(entry) : id;
   }
 
-  pickNone() {
-    for (const id of this.#picked) this.pick(id, false);
+  refresh() {
+    return this.#load(async () => {
+      this.#byId = new Map((await list({})).map((entry) => [entry.id, entry]));
+    });
   }
 
-  /** @param {string} prefix */
-  filter(prefix) {
-    this.prefix = prefix;
-    this.#limit = PAGE_SIZE;
-    return this.refresh();
-  }
-
-  showMore() {
-    this.#limit += PAGE_SIZE;
-    return this.refresh();
-  }
-
-  async refresh() {
-    const listing = ++this.#listings;
-    try {
-      const { data, has_more } = await list({ prefix: this.prefix, limit: String(this.#limit) });
-      const unseen = [...this.#picked].filter((id) => !data.some((entry) => entry.id === id));
-      const elsewhere = has_more || this.prefix ? await Promise.all(unseen.map(lookUp)) : [];
-      if (listing !== this.#listings) return;
-      this.entries = data;
-      this.hasMore = has_more;
-      this.#pickedElsewhere = elsewhere.flat();
-      this.error = "";
-    } catch (failure) {
-      this.error = complaint(failure);
-    }
-    this.dispatchEvent(new Event("change"));
+  /**
+   * Lists only these again, which is quick however many there are in all.
+   * @param {string[]} ids
+   */
+  update(ids) {
+    if (this.entries === null) return this.refresh();
+    return this.#load(async () => {
+      for (const id of ids) {
+        const [first] = await list({ prefix: id, limit: "1" }); // An id sorts before those that start with it.
+        if (first?.id === id) this.#byId.set(id, first);
+        else this.#byId.delete(id);
+      }
+    });
   }
 
   /** @param {Entry} entry */
   async remove({ id, hash }) {
-    try {
-      await call("DELETE", pathOf(id), { headers: { "If-Match": `"${hash}"` } });
-      this.pick(id, false);
-      await this.refresh();
-    } catch (failure) {
-      await this.refresh();
-      this.error = `${id} was not deleted. ${complaint(failure)}`;
+    const problem = await call("DELETE", pathOf(id), { headers: { "If-Match": `"${hash}"` } }).then(
+      () => "",
+      (failure) => `${this.name(id)} was not deleted. ${complaint(failure)}`,
+    );
+    await this.update([id]);
+    this.error ||= problem;
+    this.dispatchEvent(new Event("change"));
+  }
+
+  /** @param {() => Promise<void>} work */
+  #load(work) {
+    this.#lastListing = this.#lastListing.then(async () => {
+      try {
+        await work();
+        this.entries = [...this.#byId.values()].sort((a, b) => collator.compare(nameOf(a), nameOf(b)));
+        this.error = "";
+      } catch (failure) {
+        this.error = complaint(failure);
+      }
       this.dispatchEvent(new Event("change"));
-    }
+    });
+    return this.#lastListing;
   }
 }
 
@@ -124,5 +112,6 @@ export const library = new Library();
 export function standingOf({ cached, cached_tokens, tokens }) {
   if (cached) return "Cached";
   const percent = Math.floor((100 * cached_tokens) / tokens);
-  return percent >= 5 ? `${percent}% cached` : "Not cached";
+  // The template's opening is cached for every document.
+  return percent >= 5 && cached_tokens >= 64 ? `${percent}% cached` : "Not cached";
 }

@@ -1,17 +1,23 @@
 // Starts the views, and shows the one that the address names.
 
-import { clearChat, startChat, tray } from "./ask.js";
+import { startChat, tray } from "./ask.js";
 import { refreshCache, startCache } from "./cache.js";
 import { connect } from "./connection.js";
 import { startDocuments } from "./documents.js";
 import { find } from "./dom.js";
+import { startEach } from "./each.js";
 import { acceptDrops } from "./files.js";
 import { library } from "./library.js";
-import { startPicker } from "./picker.js";
+import { showPicker, startPicker } from "./picker.js";
 import { isPicture } from "./pictures.js";
+import { scope } from "./scope.js";
+import { startSearch } from "./search.js";
+import { remember } from "./session.js";
 import { addFiles } from "./uploads.js";
+import { startViewer } from "./viewer.js";
 
 const links = [...document.querySelectorAll("a")];
+const workspace = find("workspace", HTMLElement);
 
 /** Returns its name. */
 function showView() {
@@ -20,6 +26,8 @@ function showView() {
     link.ariaCurrent = link === current ? "page" : null;
     find(`view-${link.hash.slice(1)}`, HTMLElement).hidden = link !== current;
   }
+  workspace.hidden = !workspace.querySelector(":scope > section:not([hidden])");
+  showPicker(current.hash === "#ask");
   document.title = `${current.textContent} · Reprise`;
   return current.hash.slice(1);
 }
@@ -27,17 +35,23 @@ function showView() {
 function enterView() {
   if (showView() === "cache") refreshCache();
   else library.refresh();
+  // On a touch screen, this would bring the keyboard up over the view.
+  const field = workspace.querySelector("section:not([hidden]) :is(input, textarea)");
+  if (field instanceof HTMLElement && matchMedia("(pointer: fine)").matches) field.focus();
 }
 
 const props = await connect(() => {
-  clearChat();
-  library.pickNone();
+  scope.choice = "all";
+  remember("each", null);
 });
 find("model", HTMLElement).textContent = props.model_alias;
-startPicker(props);
-startChat(props);
+startPicker();
+startViewer();
+startSearch();
+startEach();
 startDocuments();
 startCache();
+await startChat(props);
 acceptDrops((files) => {
   const pictures = files.filter(isPicture);
   const documents = files.filter((file) => !isPicture(file));
@@ -52,4 +66,3 @@ acceptDrops((files) => {
 });
 addEventListener("hashchange", enterView);
 enterView();
-if (matchMedia("(pointer: fine)").matches) find("question", HTMLElement).focus();

@@ -21,9 +21,7 @@ export function isPicture({ type }) {
 
 /** @param {Picture} picture */
 export function thumbnail({ name, url }) {
-  return url
-    ? make("img", { src: url, alt: name })
-    : make("span", { className: "note" }, `${name} was not kept`);
+  return make("img", { src: url, alt: name });
 }
 
 /**

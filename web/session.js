@@ -18,15 +18,13 @@ export function recall(name, fallback) {
 }
 
 /**
- * Returns false if the value lasts only until the next reload.
  * @param {string} name
  * @param {unknown} value
  */
 export function remember(name, value) {
   try {
     sessionStorage.setItem(scope + name, JSON.stringify(value));
-    return true;
   } catch {
-    return false;
+    // The value then lasts until the next reload.
   }
 }

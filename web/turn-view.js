@@ -3,6 +3,7 @@
 import { bar, make, quietButton, redraw } from "./dom.js";
 import { count, duration, number, reading, tier } from "./format.js";
 import { Markdown } from "./markdown.js";
+import { citationsOf, sourcesOf } from "./passages.js";
 import { thumbnail } from "./pictures.js";
 
 /** @import { Turn } from "./turn.js" */
@@ -39,6 +40,7 @@ export class TurnView {
   #thoughts = make("p");
   #reasoning = make("details", { className: "reasoning" }, this.#summary, this.#thoughts);
   #ending = make("div");
+  #grounds = make("div", { className: "grounds" });
   #outcome = make("p", { className: "outcome" });
   #regenerate;
 
@@ -55,11 +57,13 @@ export class TurnView {
       { className: "turn" },
       !!turn.startsOver &&
         make("p", { className: "note" }, "The documents have changed, so the conversation starts over here."),
-      make("div", { className: "pictures" }, ...(turn.pictures ?? []).map(thumbnail)),
+      make("div", { className: "pictures" }, ...turn.pictures.map(thumbnail)),
       make("p", { className: "question" }, turn.question),
+      make("p", { className: "note about clipped", title: turn.about.label }, `About ${turn.about.label}`),
       this.#reasoning,
       this.#markdown.element,
       this.#ending,
+      this.#grounds,
       make("footer", {}, this.#outcome, this.#regenerate),
     );
     this.draw();
@@ -76,6 +80,7 @@ export class TurnView {
     this.#markdown.show(turn.text);
     this.#ending.hidden = !ending;
     redraw(this.#ending, ending);
+    redraw(this.#grounds, citationsOf(turn.citations ?? []), !!turn.search && sourcesOf(turn.search));
     redraw(this.#outcome, ...outcomeOf(turn));
     this.#regenerate.hidden = turn.state === "open";
   }

@@ -2,6 +2,7 @@
 
 interface Props {
   model_alias: string;
+  tenant: string;
   is_sleeping: boolean;
   modalities: { vision: boolean };
   default_generation_settings: { n_ctx: number };
@@ -17,7 +18,55 @@ interface Entry {
   cached_tokens: number;
   cached_in: string[];
   updated_at: number;
+  filename: string | null;
+  pages: number | null;
+  unread_pages: number[];
+  original: { name: string } | null;
 }
+
+interface StoredDocument extends Entry {
+  text: string;
+  page_starts?: number[];
+}
+
+/** Offsets count code points. */
+interface Place {
+  document: string;
+  start: number;
+  end: number;
+  page?: number;
+}
+
+interface Passage extends Place {
+  text: string;
+}
+
+interface Hit extends Passage {
+  match: { start: number; end: number };
+}
+
+interface SearchReport {
+  method: "document" | "composed" | "passages" | "none";
+  sources: Place[];
+}
+
+type Cell = string | number | boolean | null;
+
+interface EachProgress {
+  total: number;
+  resumed: number;
+  done: number;
+  time_ms: number;
+}
+
+interface EachRow {
+  document: string;
+  name: string;
+  cells: Cell[];
+  choices: { finish_reason: string }[];
+}
+
+type EachEvent = { columns: string[]; documents: string[] } | { progress: EachProgress } | EachRow;
 
 interface PromptProgress {
   total: number;
@@ -34,10 +83,14 @@ interface Timings {
 }
 
 interface Chunk {
-  choices?: { delta: { content?: string; reasoning_content?: string }; finish_reason: string | null }[];
+  choices?: {
+    delta: { content?: string; reasoning_content?: string; citations?: Passage[] };
+    finish_reason: string | null;
+  }[];
   prompt_progress?: PromptProgress;
   timings?: Timings;
-  error?: { message: string };
+  search?: SearchReport;
+  object?: string;
 }
 
 interface Tier {

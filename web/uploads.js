@@ -3,8 +3,9 @@
 import { call, generate, Refusal } from "./api.js";
 import { confirmLoss } from "./confirm.js";
 import { bar, find, make, quietButton, redraw } from "./dom.js";
-import { complaint, reading } from "./format.js";
+import { complaint, reading, unreadPages } from "./format.js";
 import { library, pathOf } from "./library.js";
+import { scope } from "./scope.js";
 
 /**
  * @typedef {object} Upload
@@ -12,7 +13,8 @@ import { library, pathOf } from "./library.js";
  * @property {string} status
  * @property {AbortController} control
  * @property {PromptProgress} [progress]
- * @property {boolean} [hasFailed]
+ * @property {string} [warning]
+ * @property {"error" | "warning"} [ending]  Of one that has ended, and stays until it is dismissed.
  */
 
 /** @type {Set<Upload>} */
@@ -21,18 +23,18 @@ let lastInLine = Promise.resolve();
 
 /** @param {Upload} upload */
 function itemOf(upload) {
-  const { id, status, progress, hasFailed } = upload;
-  const verb = hasFailed ? "Dismiss" : "Cancel";
+  const { id, status, progress, ending } = upload;
+  const verb = ending ? "Dismiss" : "Cancel";
   return make(
     "li",
     {},
-    make("span", { className: "clipped", title: id }, id),
+    make("span", { className: "clipped", title: id }, library.name(id)),
     quietButton(verb, `${verb} ${id}`, () => {
       for (const same of uploads) if (same.id === id) same.control.abort();
     }),
-    !hasFailed && bar(progress?.processed ?? 0, progress?.total ?? 0),
-    hasFailed
-      ? make("p", { className: "note error", role: "alert" }, status)
+    !ending && bar(progress?.processed ?? 0, progress?.total ?? 0),
+    ending
+      ? make("p", { className: `note ${ending}`, role: "alert" }, status)
       : make("p", { className: "note" }, progress ? reading(progress) : status),
   );
 }
@@ -53,35 +55,29 @@ function enqueue(id, work) {
     uploads.delete(upload);
     draw();
   };
-  for (const old of uploads) if (old.id === id && old.hasFailed) uploads.delete(old);
+  for (const old of uploads) if (old.id === id && old.ending) uploads.delete(old);
   uploads.add(upload);
   draw();
   lastInLine = lastInLine.then(async () => {
     if (upload.control.signal.aborted) return;
     try {
       await work(upload);
+      if (upload.warning) Object.assign(upload, { status: upload.warning, ending: "warning" });
     } catch (failure) {
-      Object.assign(upload, { status: complaint(failure), hasFailed: true });
+      Object.assign(upload, { status: complaint(failure), ending: "error" });
     }
-    await library.refresh();
-    if (!upload.hasFailed) uploads.delete(upload);
+    await library.update([id]);
+    if (!upload.ending) uploads.delete(upload);
     draw();
   });
 }
 
-/**
- * An empty question reads the document as storing it would, and tells of its progress.
- * @param {Upload} upload
- * @param {Entry} entry
- */
-async function readIn(upload, entry) {
-  const [path, question] =
-    entry.for === "chat"
-      ? ["v1/chat/completions", { messages: [{ role: "user", content: "" }] }]
-      : ["completion", { prompt: "" }];
-  const fields = { ...question, document: entry.id, max_tokens: 0, cache_prompt: true };
-  for await (const chunk of generate(path, fields, upload.control.signal)) {
-    upload.progress = chunk.prompt_progress ?? upload.progress;
+/** @param {Upload} upload */
+async function readIn(upload) {
+  const start = performance.now();
+  const path = `${pathOf(upload.id)}?action=prefill`;
+  for await (const { prompt_progress } of generate(path, {}, upload.control.signal)) {
+    if (prompt_progress) upload.progress = { ...prompt_progress, time_ms: performance.now() - start };
     draw();
   }
 }
@@ -89,9 +85,9 @@ async function readIn(upload, entry) {
 /**
  * @param {Upload} upload
  * @param {File} file
- * @param {Entry} [old]  The version that it is to replace.
+ * @param {{old?: Entry, picks?: boolean}} options  `old` is the version that it is to replace.
  */
-async function store(upload, file, old) {
+async function store(upload, file, { old, picks }) {
   upload.status = "Storing";
   draw();
   const form = new FormData();
@@ -103,23 +99,25 @@ async function store(upload, file, old) {
     signal: upload.control.signal,
     headers: old ? { "If-Match": `"${old.hash}"` } : { "If-None-Match": "*" },
   });
-  if (!old) library.pick(entry.id, true);
-  if (!entry.cached) await readIn(upload, entry);
+  upload.warning = unreadPages(entry.unread_pages);
+  if (picks) scope.pick([entry], true);
+  if (!entry.cached) await readIn(upload);
 }
 
-/** @param {Iterable<File>} files */
+/** @param {File[]} files */
 export function addFiles(files) {
+  // The next question is surely about a single file. Several only join the shelf, unless some are picked.
+  const picks = files.length === 1 || scope.picked.length > 0;
   for (const file of files) {
     enqueue(file.name, async (upload) => {
       try {
-        await store(upload, file);
+        await store(upload, file, { picks });
       } catch (failure) {
         if (!(failure instanceof Refusal && failure.status === 412)) throw failure;
         const old = await call("GET", pathOf(file.name));
         const text = "A document of this name is stored already. Its text will be lost.";
         if (!(await confirmLoss(`Replace ${file.name}?`, text, "Replace"))) return;
-        await store(upload, file, old);
-        library.pick(file.name, true);
+        await store(upload, file, { old, picks });
       }
     });
   }
@@ -130,10 +128,10 @@ export function addFiles(files) {
  * @param {File} file
  */
 export function replaceDocument(entry, file) {
-  enqueue(entry.id, (upload) => store(upload, file, entry));
+  enqueue(entry.id, (upload) => store(upload, file, { old: entry }));
 }
 
 /** @param {Entry} entry */
 export function readDocument(entry) {
-  enqueue(entry.id, (upload) => readIn(upload, entry));
+  enqueue(entry.id, readIn);
 }

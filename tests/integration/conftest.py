@@ -1,5 +1,6 @@
 import functools
 import itertools
+import shutil
 from pathlib import Path
 
 import pytest
@@ -138,3 +139,39 @@ def serve_vision(serve, projector_file):
         return serve("--mmproj", projector_file(vision, seed), "--metrics", *args, model=model, env=env)
 
     return start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+    program = shutil.which("chromium")
+    if program is None:
+        pytest.skip("chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        # The browser's own services get no further than a name's look-up.
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        yield driver.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's page. In the end, none may have thrown, broken its policy or asked anything else."""
+    faults = []
+
+    def start(server, view: str = "", **options):
+        page = browser.new_page(**options)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
+        page.on(
+            "request",
+            lambda request: (
+                request.url.startswith((server.url, "data:", "blob:")) or faults.append(request.url)
+            ),
+        )
+        page.goto(server.url + view)
+        return page
+
+    yield start
+    for context in browser.contexts:
+        context.close()
+    assert faults == []

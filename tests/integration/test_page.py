@@ -1,82 +1,17 @@
 """The web page, as a person uses it, in Chromium."""
 
-import json
 import re
-import shutil
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-import pytest
 from chat_apis import TOOL_CHAT, saying
-from harness import TIMEOUT_S
+from page import answering, ask, button, choose, expect, text_file
 from tiny_models import KINDS, words
 from tiny_projectors import data_url, encodes, picture
-
-playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-expect = playwright.expect
-expect.set_options(timeout=1000 * TIMEOUT_S / 2)
 
 THINKER = replace(KINDS["llama"], chat=TOOL_CHAT)
 ENDLESS = ("--ignore-eos", "--context-shift")
 NOTES = words(400)
-
-
-def answering(text: str) -> tuple[str, str]:
-    """Flags that make a random model give this answer."""
-    return "--grammar", f"root ::= {json.dumps(text)}"
-
-
-def text_file(name: str, text: str) -> dict:
-    return {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium")
-    if program is None:
-        pytest.skip("chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        # The browser's own services get no further than a name's look-up.
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        yield driver.chromium.launch(executable_path=program, args=flags)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a server's page. In the end, none may have thrown, broken its policy or asked anything else."""
-    faults = []
-
-    def start(server, view: str = "", **options):
-        page = browser.new_page(**options)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
-        page.on(
-            "request",
-            lambda request: request.url.startswith((server.url, "data:")) or faults.append(request.url),
-        )
-        page.goto(server.url + view)
-        return page
-
-    yield start
-    for context in browser.contexts:
-        context.close()
-    assert faults == []
-
-
-def button(page, name: str):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def choose(page, name: str, *files: dict) -> None:
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name=name).click()
-    chooser.value.set_files(list(files))
-
-
-def ask(page, question: str):
-    page.get_by_role("textbox", name="Question").fill(question)
-    page.keyboard.press("Enter")
-    return page.get_by_role("article").last
 
 
 def test_a_dropped_file_is_read_once_and_asked_about(serve, visit):
@@ -162,7 +97,7 @@ def test_reasoning_is_folded_and_markup_stays_text(serve, visit):
     server = serve("--grammar", grammar, model=THINKER)
     server.put("<u>name</u>", NOTES)
     page = visit(server)
-    page.get_by_role("checkbox", name="<u>name</u>").check()
+    page.get_by_role("checkbox", name="<u>name</").check()  # Its slash makes a folder.
     turn = ask(page, "<s>Well?</s>")
     expect(turn.locator(".markdown")).to_have_text("Use <b>x</b> Image: pic go")
     expect(turn.get_by_role("link")).to_have_text(["Image: pic"])
@@ -219,26 +154,6 @@ def test_documents_are_added_replaced_read_and_deleted(server, visit):
     assert [entry["id"] for entry in server.get("/v1/documents")["data"]] == ["data.json"]
 
 
-def test_a_long_list_is_paged_and_filtered_and_keeps_what_is_picked(server, visit):
-    for number in range(103):
-        server.call(
-            "PUT", f"/v1/documents/doc-{number:03}", {"text": f"Text {number}", "cache_prompt": False}
-        )
-    page = visit(server)
-    expect(page.get_by_role("checkbox")).to_have_count(100)
-    page.get_by_role("searchbox").fill("doc-10")
-    expect(page.get_by_role("checkbox")).to_have_count(3)
-    page.get_by_role("checkbox", name="doc-102").check()
-    page.reload()
-    expect(page.get_by_role("checkbox")).to_have_count(101)
-    expect(page.get_by_role("textbox", name="Question")).to_have_attribute("placeholder", "Ask about doc-102")
-
-    page.get_by_role("link", name="Documents").click()
-    button(page, "Show more").click()
-    expect(page.get_by_role("rowheader")).to_have_count(103)
-    expect(button(page, "Show more")).to_be_hidden()
-
-
 def test_the_cache_explains_a_miss_and_is_cleared(serve, visit):
     server = serve("--cache-ram", 64, "--cache-disk", 0)
     page = visit(server, "/#cache")
@@ -279,6 +194,17 @@ def test_a_key_is_asked_for_and_another_sees_nothing_of_the_first(serve, visit):
         key.press("Enter")
     expect(page.get_by_text("Add a document")).to_be_visible()
     expect(page.locator("article, #picker li")).to_have_count(0)
+    button(page, "Saved chats").click()
+    expect(page.get_by_text("No chats yet")).to_be_visible()
+
+    page.keyboard.press("Escape")
+    button(page, "API key").click()
+    key.fill("first")
+    with page.expect_event("load"):
+        key.press("Enter")
+    expect(page.get_by_role("checkbox")).to_be_visible()
+    button(page, "Saved chats").click()
+    expect(page.locator("#history-list")).to_contain_text("Well?")
 
 
 def test_failures_are_shown_and_the_page_outlasts_its_server(serve, visit):
@@ -303,7 +229,7 @@ def test_each_view_fits_a_phone_in_the_dark(serve, visit):
         ("Documents", "#documents-list tbody"),
         ("Cache", ".difference"),
     ]:
-        page.get_by_role("link", name=view).click()
+        page.get_by_role("link", name=view, exact=True).click()
         expect(page.locator(last_part).first).to_be_visible()
         for part in ("html", "main", "#scroller"):
             assert page.locator(part).evaluate("part => part.scrollWidth <= part.clientWidth"), (view, part)
@@ -358,7 +284,7 @@ def test_pictures_are_attached_pasted_and_dropped_and_stay_with_their_question(s
     assert encodes(server) == 3
 
 
-def test_the_words_outlast_a_reload_though_a_picture_is_too_large_to(serve_vision, visit):
+def test_a_large_picture_outlasts_a_reload(serve_vision, visit):
     page = visit(serve_vision(*answering("Blocks."), vision="llava"))
     choose(
         page,
@@ -367,8 +293,9 @@ def test_the_words_outlast_a_reload_though_a_picture_is_too_large_to(serve_visio
     )
     expect(page.get_by_alt_text("a.bmp")).to_be_visible()
     expect(ask(page, "What?")).to_contain_text("Blocks.")
+    expect(button(page, "Regenerate")).to_be_visible()
     page.reload()
-    expect(page.get_by_role("article")).to_contain_text(re.compile("a.bmp was not kept.*Blocks"))
+    expect(page.get_by_role("article").get_by_alt_text("a.bmp")).to_have_js_property("naturalWidth", 1500)
 
 
 def test_a_picture_for_a_model_without_a_projector_is_explained(server, visit):

@@ -11,7 +11,7 @@ HttpResponse get_health(RequestContext& /*context*/, const HttpRequest& /*reques
     return {.json = R"({"status":"ok"})"};
 }
 
-HttpResponse get_props(RequestContext& context, const HttpRequest& /*request*/) {
+HttpResponse get_props(RequestContext& context, const HttpRequest& request) {
     const app::ModelStatus model = context.models.status();
     const scheduler::Request plain{.max_tokens = model.defaults.max_tokens,
                                    .sampling = model.defaults.sampling};
@@ -35,6 +35,7 @@ HttpResponse get_props(RequestContext& context, const HttpRequest& /*request*/) 
                 {"eos_token", model.eos_token},
                 {"build_info", build_name()},
                 {"is_sleeping", model.is_sleeping},
+                {"tenant", request.tenant},
                 {"engine", model.engine.engine},
                 {"exact", model.engine.exact},
                 {"prefix_grid", model.engine.prefix_grid},
