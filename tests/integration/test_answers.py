@@ -199,6 +199,14 @@ def test_a_quote_is_short_even_if_its_sentence_is_not(server):
     assert len(quote) <= 600
 
 
+def test_a_quote_stops_before_a_heading(server):
+    for between, count in (("", 1), ("# Water\n\n", 2)):
+        shelf = {"text": f"Agata Wilk built it.\n\n{between}A flood ruined its wheel."}
+        text = "Agata Wilk built it and a flood ruined its wheel."
+        reply = say(server, "Tell me.", text, document=[{"text": shelf["text"], "name": "text"}])
+        assert len(quotes(reply, shelf)) == count
+
+
 def anthropic_citations(server, blocks: list[dict], text: str) -> list[tuple[str, list[dict]]]:
     """Each block of the answer with its citations, which must be the same in a stream."""
     messages = anthropic_sdk(server).messages

@@ -261,7 +261,9 @@ std::vector<Citation> Citer::cite(std::string_view answer) const {
 }
 
 bool Citer::can_quote(size_t first, size_t last) const {
-    return last < ends_[first] && count_code_points(quote(first, last).text()) <= Citation::kMaxCharacters;
+    if (last >= ends_[first]) return false;
+    const bool reaches_heading = last > first && sentences_[last].text().starts_with('#');
+    return !reaches_heading && count_code_points(quote(first, last).text()) <= Citation::kMaxCharacters;
 }
 
 Excerpt Citer::quote(size_t first, size_t last) const {

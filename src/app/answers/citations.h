@@ -31,7 +31,7 @@ std::vector<Excerpt> quotable_sentences(std::span<const Excerpt> excerpts);
 /// the question, or any of its names or numbers. Any thread may call.
 class Citer {
 public:
-    /// No citation crosses the edge of an excerpt.
+    /// No citation crosses the edge of an excerpt, or runs on into a heading.
     Citer(std::span<const Excerpt> excerpts, std::string_view question);
 
     /// In the order of the answer.
