@@ -42,18 +42,32 @@ def longest_gap(server: servers.Server) -> float:
     return 1000 * max(later - earlier for earlier, later in pairwise(times))
 
 
+def hit_beside_a_cold_prompt(server: servers.Server) -> float:
+    document = servers.new_tokens(500)
+    server.time(document, 2)
+    with ThreadPoolExecutor(1) as pool:
+        cold = pool.submit(server.time, servers.new_tokens(6000), 2)
+        time.sleep(0.5)
+        if cold.done():
+            raise RuntimeError("the long prompt was read before the question came: use a larger model")
+        wait = server.time(document + servers.new_tokens(16), 2).first_token_s
+        cold.result()
+    return 1000 * wait
+
+
 # A figure, and whether more of it is better.
 WORK: dict[str, tuple[Callable[[servers.Server], float], bool]] = {
     "Decoding together (tokens/s in all)": (decoding, True),
     "Cold requests on one 3,000-token prefix (s)": (one_prefix, False),
     "Longest gap in a stream while 4,000 tokens arrive (ms)": (longest_gap, False),
+    "First token of a cache hit while 6,000 tokens arrive (ms)": (hit_beside_a_cold_prompt, False),
 }
 
 
 def run(
     model: str, peer: Path, peer_flags: Sequence[str], threads: int, rounds: int, placement: devices.Placement
 ) -> None:
-    common = ("-c", 32768, "-t", threads, "-np", CLIENTS, *placement.flags)
+    common = ("-c", 65536, "-t", threads, "-np", CLIENTS, *placement.flags)
     with servers.beside_peer(model, peer, peer_flags, common) as programs:
         servers.print_comparison_heading(f"{model}, {CLIENTS} clients, {placement.describe(programs[0])}")
         for name, (measure, more_is_better) in WORK.items():

@@ -42,12 +42,18 @@ def print_kernels(threads: int) -> None:
         servers.print_row(kernel, *cells)
 
 
+def bytes_of(elements: int, kind: Type) -> float:
+    block_elements, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    return elements / block_elements * block_bytes
+
+
 @dataclass(frozen=True)
 class Limit:
     """Counts only the products with weights and attention, so no program can reach it."""
 
     shape: Shape
     rates: Rates
+    kv: Type
 
     def seconds(self, tokens: int, depth: int) -> float:
         """For one batch of `tokens` after `depth` others. Memory and arithmetic may overlap wholly."""
@@ -62,12 +68,11 @@ class Limit:
                 if name.endswith("_exps")
                 else 1
             )
-            block_columns, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-            work["bytes"] += (1 - (1 - share) ** tokens) * rows * columns / block_columns * block_bytes
+            work["bytes"] += (1 - (1 - share) ** tokens) * bytes_of(rows * columns, kind)
             arithmetic = "f32" if kind in (Type.F32, Type.F16, Type.BF16) else "int8"
             work[arithmetic] += 2 * share * rows * columns * (1 if name == head else tokens)
             if name.endswith(("attn_k", "attn_v", "attn_kv_a_mqa")):
-                work["bytes"] += 2 * rows * self.seen(depth)
+                work["bytes"] += bytes_of(rows * self.seen(depth), self.kv)
             if name.endswith("attn_output"):
                 work["f32"] += 4 * columns * sum(self.seen(depth + i + 1) for i in range(tokens))
         memory, floats, integers = (work[bound] / self.rates[bound] for bound in UNITS)

@@ -76,7 +76,7 @@ WITH_PEER = {
     "perplexity": (perplexity.run, ["-fa off"]),
 }
 ON_DEVICES = ("speed", "crowd")
-NEEDING_PEER = [*ON_DEVICES, "each", "types", *WITH_PEER]
+NEEDING_PEER = ["crowd", "each", "types", *WITH_PEER]
 IK_FLAGS = ["-fa on -rtr", "-fa on"]
 
 
@@ -89,7 +89,9 @@ def parse_options() -> argparse.Namespace:
         help=f"a GGUF file, a repository, or one of {list(random_models.SHAPES)}; for `types`, a type; "
         "for `files`, a number of pages",
     )
-    parser.add_argument("--peer", type=Path, help=f"upstream's llama-server, for {[*NEEDING_PEER, 'share']}")
+    parser.add_argument(
+        "--peer", type=Path, help=f"upstream's llama-server, for {['speed', *NEEDING_PEER, 'share']}"
+    )
     parser.add_argument(
         "--peer-flags", action="append", help="a way to run the peer (default: a few, with -fa on and off)"
     )
@@ -110,6 +112,9 @@ def parse_options() -> argparse.Namespace:
     of_speed.add_argument(
         "--depth", type=int, help="of the long prompt, or 0 (default: 4096 on SmolLM2-135M, else 0)"
     )
+    of_speed.add_argument(
+        "--kv", choices=["f16", "q8_0"], default="f16", help="the KV cache's type in `speed`"
+    )
     of_speed.add_argument("--chart", type=Path, help="an SVG file to draw the figures in")
     of_search = parser.add_argument_group("search, answers and each")
     of_search.add_argument("shelf", nargs="?", type=Path, help="a folder of articles with questions")
@@ -121,7 +126,7 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.benchmark in ("search", "answers", "each") and not options.shelf:
         parser.error(f"`{options.benchmark}` needs the folder of a shelf")
-    if options.benchmark in NEEDING_PEER and not options.peer:
+    if (options.benchmark in NEEDING_PEER or options.device) and not options.peer:
         parser.error(f"`{options.benchmark}` needs --peer")
     options.rounds = options.rounds or (3 if options.benchmark == "each" else 5)
     if (options.device or options.flags) and options.benchmark not in ON_DEVICES:
@@ -130,7 +135,9 @@ def parse_options() -> argparse.Namespace:
 
 
 def peers_of(options: argparse.Namespace) -> list[speed.Peer]:
-    peers = [speed.Peer("upstream", [options.peer], options.peer_flags or FLASH_OR_NOT)]
+    peers = (
+        [speed.Peer("upstream", [options.peer], options.peer_flags or FLASH_OR_NOT)] if options.peer else []
+    )
     if options.ik:
         peers.insert(0, speed.Peer("ik", [options.ik], options.ik_flags or IK_FLAGS))
     if options.openvino:
@@ -145,7 +152,9 @@ def compare_speed(models: list[str], options: argparse.Namespace) -> None:
     for model in models:
         usual_depth = 4096 if model == SMOL else 0
         depth = usual_depth if options.depth is None else options.depth
-        figures = speed.run(model, peers_of(options), options.threads, options.rounds, depth, placement)
+        figures = speed.run(
+            model, peers_of(options), options.threads, options.rounds, depth, options.kv, placement
+        )
         rows |= {f"{Path(model).name}: {work.lower()}": medians for work, medians in figures.items()}
         if options.chart:
             options.chart.write_text(chart.draw(rows))

@@ -58,6 +58,14 @@ def llama_1b() -> Iterator[Tensor]:
         yield from feed_forward(f"blk.{layer}.", 2048, 8192, Type.Q4_K, finer)
 
 
+def smol_layers() -> Iterator[Tensor]:
+    yield "token_embd", 32000, 2048, Type.Q6_K
+    yield from norms("", 2048, "output_norm")
+    for layer, finer in enumerate((Type.Q6_K, Type.Q4_K)):
+        yield from attention(f"blk.{layer}.", 2048, 2048, 2048, Type.Q4_K, finer)
+        yield from feed_forward(f"blk.{layer}.", 2048, 8192, Type.Q4_K, finer)
+
+
 def gemma_layers(
     layers: int, width: int, queries: int, keys: int, hidden: int, types: tuple[Type, Type]
 ) -> Iterator[Tensor]:
@@ -253,6 +261,8 @@ SHAPES = {
         "gemma3", 32000, sizes(6, 2560, 10240, 8, 4, 256) | {"attention.sliding_window": 1024}, gemma_4b
     ),
     "latent": Shape("deepseek2", 32000, sizes(3, 2048, 10944, 16, 1, 576) | LATENT, deepseek_v2_lite),
+    # Two layers of SmolLM2-1.7B, whose own context ends at 8,192 tokens.
+    "long": Shape("llama", 32000, sizes(2, 2048, 8192, 32, 32, 64), smol_layers),
     # The experts of "experts-q4_k", with a sliver of everything else.
     "experts-alone": Shape("qwen3moe", 512, sizes(4, 2048, 6144, 1, 1, 32) | EXPERTS, experts_alone),
     # A token costs these next to nothing, which leaves the server's own work to be seen.

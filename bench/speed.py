@@ -11,12 +11,13 @@ import devices
 import limits
 import random_models
 import servers
+from gguf import GGMLQuantizationType as Type
 
 PROMPT = 512
 ANSWER = 64
 QUESTION = 16
 REPLY = 32
-LONG_ROUNDS = 3  # Each takes a peer about a minute.
+LONG_TOKENS = 12288  # Of all the rounds of a long prompt together, since a peer takes minutes over them.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def measure(programs: Sequence[servers.Server], depth: int, rounds: int) -> Iter
         documents[server] = servers.new_tokens(depth)
         return server.time(documents[server], 2).prefill_per_s
 
-    readings = servers.in_turns(programs, min(rounds, LONG_ROUNDS), read)
+    readings = servers.in_turns(programs, min(rounds, max(1, LONG_TOKENS // depth)), read)
     yield Figure(f"Prefill {depth:,}", readings, [(depth, 0)], depth)
     rates = servers.in_turns(programs, rounds, lambda server: at_depth(documents[server], server))
     answers, questions = ([[turn[index] for turn in own] for own in rates] for index in (0, 1))
@@ -110,16 +111,22 @@ def running(
 
 
 def run(
-    model: str, peers: Sequence[Peer], threads: int, rounds: int, depth: int, placement: devices.Placement
+    model: str,
+    peers: Sequence[Peer],
+    threads: int,
+    rounds: int,
+    depth: int,
+    kv: str,
+    placement: devices.Placement,
 ) -> dict[str, dict[str, float]]:
     """Returns each program's tokens a second, by work. The limit is the CPU's, so a GPU has none."""
     peaks = None if placement.devices else limits.peaks(threads)
-    with running(model, peers, threads, depth, placement.flags) as programs:
-        title = f"{model}, {placement.describe(programs[0])}, tokens/s"
+    with running(model, peers, threads, depth, [*placement.flags, "-ctk", kv, "-ctv", kv]) as programs:
+        title = f"{model}, {kv} KV, {placement.describe(programs[0])}, tokens/s"
         columns = [column for peer in peers for column in (peer.name, "Times faster")]
         limit = None
         if peaks:
-            limit = limits.Limit(random_models.shape_of(programs[0].model_file()), peaks)
+            limit = limits.Limit(random_models.shape_of(programs[0].model_file()), peaks, Type[kv.upper()])
             title += f". Peaks: {limits.describe(peaks)}"
             columns.append("Share of the limit")
         servers.print_heading(title, "Work", "Reprise", *columns)
