@@ -63,6 +63,9 @@ bool BackgroundPrefill::prefill_missing(const std::stop_token& stop) {
         const uint64_t now_cached = plan(stop).cached_bytes;
         if (now_cached <= std::exchange(cached_bytes, now_cached)) break;
     }
+    // Until every document is cached under these settings, those that the user chose may have more of them.
+    if (prefills > 0 && prefills == planned.chosen.size() && planned.left_out.empty())
+        model_.remember_kv_flags();
     log::debug("the idle pass is over: {} documents were prefilled, and {} do not fit", prefills,
                planned.left_out.size());
     return true;
@@ -78,7 +81,6 @@ bool BackgroundPrefill::prefill(const std::stop_token& stop, const PlannedDocume
         was_cancelled = stop.stop_requested() || requests_in(model_.scheduler.stats()) > 1;
         return !was_cancelled;
     };
-    model_.remember_kv_flags();
     const DocumentLookup lookup(model_, documents_, planned.tenant);
     try {
         for (const DocumentPrefix& prefix : model_.prefixes.of(document.text, document.info.metadata.use)) {

@@ -42,14 +42,15 @@ void require_room(const model::Vocabulary& vocabulary, std::span<const std::stri
         throw ContextOverflow(*tokens, context);
 }
 
-bool can_grow_context(const model::Model& model, const scheduler::EngineClient& scheduler) {
+std::string_view context_flag(const model::Model& model, const scheduler::EngineClient& scheduler) {
     const scheduler::EngineProperties properties = scheduler.properties();
-    return properties.context < model.trained_context() && !properties.is_context_limited_by_memory;
+    if (properties.is_context_limited_by_memory) return "--memory-limit";
+    return properties.context < model.trained_context() ? "-c" : "";
 }
 
 ContextOverflow with_advice(const ContextOverflow& overflow, const model::Model& model,
                             const scheduler::EngineClient& scheduler) {
-    return {overflow.prompt_tokens(), overflow.context_tokens(), can_grow_context(model, scheduler)};
+    return {overflow.prompt_tokens(), overflow.context_tokens(), context_flag(model, scheduler)};
 }
 
 }  // namespace reprise::app

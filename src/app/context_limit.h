@@ -40,10 +40,10 @@ private:
     std::runtime_error message_;  ///< Unlike a string, it can be copied without throwing.
 };
 
-/// Whether a larger -c would help: `model` was trained on a longer context, and memory has room for one.
-bool can_grow_context(const model::Model& model, const scheduler::EngineClient& scheduler);
+/// The flag to raise for a longer context. Empty if `model` has all that it was trained on.
+std::string_view context_flag(const model::Model& model, const scheduler::EngineClient& scheduler);
 
-/// The same overflow, with a message that advises a larger -c if that would help.
+/// The same overflow, with a message that names that flag.
 ContextOverflow with_advice(const ContextOverflow& overflow, const model::Model& model,
                             const scheduler::EngineClient& scheduler);
 

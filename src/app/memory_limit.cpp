@@ -22,10 +22,9 @@ uint64_t room_in_ram(uint64_t limit, const ProcessMemory& process, uint64_t host
     const uint64_t free = left_of(limit, reserve + process.anonymous);
     // Weights that were copied are anonymous memory. Mapped ones need not all have been read yet.
     const uint64_t mapped = std::max(process.file_backed, left_of(host_weights, process.anonymous));
-    // Weights that cannot stay in memory anyway are paged through most of it.
-    const uint64_t room = mapped <= free - free / 16 ? free - mapped : free / 4;
-    // A model that only just fits still gets a short context.
-    return std::max(room, reserve / 4);
+    // Weights that cannot stay in memory are paged through most of it, and a tiny limit still allows a short
+    // context.
+    return std::max({left_of(free, mapped), free / 8, reserve / 4});
 }
 
 /// A resource limit also counts the whole stack of each connection's thread, which is usually 8 MiB.

@@ -36,11 +36,19 @@ uint64_t ram_budget(const RuntimeOptions& options, const scheduler::MemoryBudget
 }
 
 uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
-    if (options.cache_disk_mib) return budget_bytes(*options.cache_disk_mib);
-    // What the cache holds already counts as free, or its budget would shrink as it fills.
+    if (options.cache_disk_mib == 0) return 0;
     uint64_t held = 0;
-    uint64_t available = 0;
     disk::CacheFolder(folder).attempt([&](disk::Index& index) { held = index.charged_bytes(); });
+    if (options.cache_disk_mib) {
+        const uint64_t bytes = budget_bytes(*options.cache_disk_mib);
+        if (held > bytes) {
+            log::warning("--cache-disk {} cuts this store's cache down from {} MiB, also for its other users",
+                         *options.cache_disk_mib, held / kMiB);
+        }
+        return bytes;
+    }
+    // What the cache holds already counts as free, or its budget would shrink as it fills.
+    uint64_t available = 0;
     try {
         available = Env::system().free_bytes(folder);
     } catch (const IoError& failure) {
@@ -132,9 +140,10 @@ void log_memory(const MemoryLimit& limit, const scheduler::EngineProperties& pro
     log::info("memory: {} allows {} MiB, of which {} MiB is for state, and at most {} MiB for idle state",
               limit.origin, limit.bytes / kMiB, properties.state_budget / kMiB, properties.ram_budget / kMiB);
     if (!properties.is_context_limited_by_memory) return;
+    const bool can_quantize = options.engine.key_type == engine::KvType::f16;
     const std::string message =
-        fmt::format("memory limits a request to {} tokens: for more, allow more or use -ctk q8_0 -ctv q8_0",
-                    properties.context);
+        fmt::format("memory limits a request to {} tokens: for more, allow more{}", properties.context,
+                    can_quantize ? " or use -ctk q8_0 -ctv q8_0" : "");
     options.engine.context > properties.context ? log::warning("{}", message) : log::info("{}", message);
 }
 

@@ -8,11 +8,11 @@
 namespace reprise {
 
 // Clients recognise an overflow by "exceeds the available context size" or "context_length_exceeded".
-ContextOverflow::ContextOverflow(size_t prompt_tokens, size_t context_tokens, bool context_can_grow)
+ContextOverflow::ContextOverflow(size_t prompt_tokens, size_t context_tokens, std::string_view flag)
     : Error(ErrorKind::invalid,
             fmt::format("the prompt ({} tokens) exceeds the available context size ({} tokens, answer "
-                        "included): shorten it{} (context_length_exceeded)",
-                        prompt_tokens, context_tokens, context_can_grow ? " or raise -c" : "")),
+                        "included): shorten it{}{} (context_length_exceeded)",
+                        prompt_tokens, context_tokens, flag.empty() ? "" : " or raise ", flag)),
       prompt_tokens_(prompt_tokens),
       context_tokens_(context_tokens) {}
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace reprise {
 
@@ -30,9 +31,8 @@ private:
 /// A prompt that leaves no room in the context for output. Both counts are reported to the client.
 class ContextOverflow : public Error {
 public:
-    /// The message suggests a larger -c only if `context_can_grow`, meaning that the model was trained on a
-    /// longer context.
-    ContextOverflow(size_t prompt_tokens, size_t context_tokens, bool context_can_grow = false);
+    /// `flag` is the one that would allow a longer prompt, if there is any.
+    ContextOverflow(size_t prompt_tokens, size_t context_tokens, std::string_view flag = {});
     [[nodiscard]] size_t prompt_tokens() const { return prompt_tokens_; }
     [[nodiscard]] size_t context_tokens() const { return context_tokens_; }
 

@@ -46,6 +46,7 @@ def test_64_clients_get_an_answer_or_the_size_that_fits(serve, serve_cold, limit
         assert error["n_ctx"] == fits
         assert f"{fits} tokens" in error["message"]
         assert "raise -c" not in error["message"]
+        assert "raise --memory-limit" in error["message"]
     assert server.peak_memory() <= memory["limit"]
     assert "refused memory" not in server.log
     cold = serve_cold(model=HEAVY)

@@ -214,6 +214,28 @@ def test_the_idle_reader_keeps_the_newest_documents_of_all_tenants(home, serve, 
     ] == ["alpha/03.txt", "alpha/04.txt", "alpha/05.txt", "omega/00.txt", "omega/01.txt"]
 
 
+@pytest.mark.parametrize(("count", "is_taken_over"), [(7, False), (2, True)])
+def test_an_idle_server_changes_the_remembered_settings_only_if_it_cached_everything(
+    home, serve, model_file, tmp_path, count, is_taken_over
+):
+    reprise = Commands(home, "-m", model_file(WIDE), *SMALL_DISK)
+    reprise("doc", "sync", write_shelf(tmp_path / "a", count), "-ctk", "q8_0", "-ctv", "q8_0")
+    server = serve(*SMALL_DISK, "--verbose", model=WIDE)
+    wait_until(lambda: "the idle pass is over" in server.log, "it has made a pass")
+    server.stop()
+    assert "while idle" in server.log
+    [remembered] = (home.store / "kv-flags").iterdir()
+    assert ("q8_0" not in remembered.read_text()) == is_taken_over
+
+
+def test_a_smaller_disk_budget_warns_only_if_it_drops_state(home, model_file, tmp_path):
+    reprise = Commands(home, "-m", model_file(WIDE))
+    reprise("doc", "sync", write_shelf(tmp_path / "a", 3))
+    for budget, warns in ((64, False), (0, False), (2, True)):
+        stderr = reprise.attempt("ask", "-n", 1, "--cache-disk", budget, "ban?", input="ban").stderr
+        assert ("cuts this store's cache down" in stderr) == warns
+
+
 def test_a_sync_leaves_a_newer_document_the_part_of_it_that_is_cached(home, serve, tmp_path):
     server = serve(*SMALL_DISK, "--cache-ram", 0, "--no-idle-reads", model=WIDE)
     reprise, shelf = Commands(home, "--url", server.url), write_shelf(tmp_path / "old", 3)

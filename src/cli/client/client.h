@@ -79,8 +79,8 @@ public:
     /// Throws an Error, which says what to do, unless the model takes pictures. A local model is loaded again
     /// if it was loaded without its projector.
     virtual void require_vision() = 0;
-    /// Whether a larger -c would give the model more room. Not known of a server.
-    virtual std::optional<bool> can_grow_context() = 0;
+    /// See app::context_flag(). Not known of a server.
+    virtual std::optional<std::string_view> context_flag() = 0;
 };
 
 /// A client of the server at `url`, which is as `serve` logs it. `key` may be empty.

@@ -165,8 +165,8 @@ public:
                 : "--no-mmproj turns pictures off: leave it out");
     }
 
-    std::optional<bool> can_grow_context() override {
-        return app::can_grow_context(model_->model, model_->scheduler);
+    std::optional<std::string_view> context_flag() override {
+        return app::context_flag(model_->model, model_->scheduler);
     }
 
 private:

@@ -131,7 +131,7 @@ public:
                     "vision model, and with --mmproj FILE if its projector does not come with it");
     }
 
-    std::optional<bool> can_grow_context() override { return std::nullopt; }
+    std::optional<std::string_view> context_flag() override { return std::nullopt; }
 
 private:
     static constexpr const char* kDocuments = "/v1/documents/";

@@ -33,8 +33,11 @@ Json checked(std::string_view text, int status) {
     }
     if (const Json& code = reply["error"]["code"]; code.is_number_integer()) status = code;
     if (const Json& error = reply["error"]; error.contains("n_prompt_tokens") && error.contains("n_ctx")) {
-        throw ContextOverflow(error["n_prompt_tokens"].get<size_t>(), error["n_ctx"].get<size_t>(),
-                              reply[message].get<std::string>().contains("raise -c"));
+        std::string_view flag;
+        for (const std::string_view named : {"-c", "--memory-limit"}) {
+            if (reply[message].get<std::string>().contains(fmt::format("raise {}", named))) flag = named;
+        }
+        throw ContextOverflow(error["n_prompt_tokens"].get<size_t>(), error["n_ctx"].get<size_t>(), flag);
     }
     if (status == 412) throw DocumentChanged(reply[message]);
     throw Error(error_kind_of(status), reply[message]);

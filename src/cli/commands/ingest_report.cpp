@@ -57,12 +57,14 @@ void announce_plan(const Json& plan) {
     }
     if (plan.at("unread").empty()) return;
     const uint64_t used = plan.at("cached_bytes").get<uint64_t>() + plan.at("bytes").get<uint64_t>();
-    remark(fmt::format(
-        "No room for {}, which would need {} more: the cache keeps {} for documents, and others take {}. A "
-        "document that is stored unread is read by its first question. A larger --cache-disk, or -ctk q8_0 "
-        "-ctv q8_0, makes room.",
-        counted(plan["unread"].size(), "document"), size_text(plan.at("unread_bytes")),
-        size_text(plan.at("budget")), size_text(used)));
+    const uint64_t unread = plan.at("unread_bytes");
+    remark(
+        fmt::format("No room for {}, which would need {} more: the cache keeps {} for documents, and the "
+                    "cached ones take {}. A "
+                    "document that is stored unread is read by its first question. To keep all, give "
+                    "--cache-disk over {}.",
+                    counted(plan["unread"].size(), "document"), size_text(unread),
+                    size_text(plan.at("budget")), size_text(used), size_text(2 * (used + unread))));
 }
 
 }  // namespace reprise::cli

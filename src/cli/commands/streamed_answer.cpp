@@ -94,14 +94,14 @@ Json receive_answer(Client& client, const Json& request, const std::string& acti
     return reply;
 }
 
-const char* remark_on_length(Client& client, const Json& reply, const Options& options) {
+std::string remark_on_length(Client& client, const Json& reply, const Options& options) {
     const bool is_cut = reply["choices"][0]["finish_reason"] == "length" &&
                         options.defaults.max_tokens != reply["timings"].at("predicted_n").get<size_t>();
     if (!is_cut) return "";
-    const std::optional<bool> can_grow = client.can_grow_context();
-    if (!can_grow) return " The server's -c or -n cut the answer short.";
-    return *can_grow ? " The answer filled the context: raise -c."
-                     : " The answer filled the model's whole context.";
+    const std::optional<std::string_view> flag = client.context_flag();
+    if (!flag) return " The server's -c or -n cut the answer short.";
+    return flag->empty() ? " The answer filled the model's whole context."
+                         : fmt::format(" The answer filled the context: raise {}.", *flag);
 }
 
 /// Part of an answer is of some use to a reader, but of none to a program that expects a schema's JSON.

@@ -22,7 +22,12 @@ TEST(StateRoom, CountsMappedWeightsThatWereNotReadYet) {
 }
 
 TEST(StateRoom, LeavesSomeBesideWeightsThatAreLargerThanMemory) {
-    EXPECT_EQ(room_mib(2048, 192, 100, 30000), 400);
+    EXPECT_EQ(room_mib(2048, 192, 100, 30000), 200);
+}
+
+TEST(StateRoom, NeverShrinksAsTheLimitGrows) {
+    for (uint64_t limit = 100; limit < 3000; ++limit)
+        ASSERT_LE(room_mib(limit, 50, 1000, 1000), room_mib(limit + 1, 50, 1000, 1000)) << limit;
 }
 
 TEST(StateRoom, LeavesRoomForStacksUnderAResourceLimit) {
