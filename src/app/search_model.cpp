@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "app/loaded_model.h"
 #include "base/error.h"
@@ -20,6 +21,10 @@ using engine::Pooling;
 
 /// About the tokens of the longest passage. A model's own limit could take gigabytes.
 constexpr size_t kSearchContext = 2048;
+
+/// Rerankers are trained on short texts, and overlook an answer late in a long one. So a passage is scored in
+/// parts of this length, and by the best of them.
+constexpr size_t kRerankedCodePoints = 1000;
 
 std::unique_ptr<engine::Embedder> make_search_embedder(const model::Model& model, const ModelChoice& choice,
                                                        SearchModel::Role role, size_t threads) {
@@ -76,6 +81,24 @@ SearchModel::SearchModel(const ModelChoice& choice, Role role, const ModelOption
     std::memcpy(&id_, weights_key(model_.files()).data(), sizeof id_);
 }
 
+/// A vocabulary has long tokens for the languages that its model was trained on. It spells others letter by
+/// letter, or as unknown tokens, which have no text.
+double SearchModel::familiarity(std::string_view text) const {
+    constexpr double kForeignTokenSize = 2.3;
+    constexpr double kNativeTokenSize = 3.5;
+    constexpr double kLeastFamiliarity = 0.1;
+    const model::Vocabulary& vocabulary = model_.vocabulary();
+    const Tokens tokens = vocabulary.tokenize(
+        documents::first_code_points(text, documents::kMaxPassageCodePoints), {.parse = false});
+    std::string known;
+    for (const Token token : tokens) known += vocabulary.piece(token, /*special=*/false);
+    // Bytes alone would flatter Hindi, and code points alone would slight Chinese.
+    const double size = static_cast<double>(known.size() + documents::count_code_points(known)) / 2 /
+                        static_cast<double>(std::max(tokens.size(), 1UZ));
+    return std::clamp((size - kForeignTokenSize) / (kNativeTokenSize - kForeignTokenSize), kLeastFamiliarity,
+                      1.0);
+}
+
 std::vector<std::vector<float>> SearchModel::embed(std::span<const std::string_view> texts,
                                                    const std::string& tenant,
                                                    const std::function<bool()>& is_wanted) {
@@ -98,11 +121,18 @@ std::vector<float> SearchModel::rerank(std::string_view query, std::span<const d
                         [&](std::string_view text) { return engine::format_pair(model_, text, ""); });
     const auto paired = [&](std::string_view text) { return engine::format_pair(model_, query, text); };
     std::vector<EmbeddingInput> inputs;
-    for (const documents::SearchHit& hit : hits)
-        inputs.push_back(paired(text_within(longest, hit.text, paired)));
-    std::vector<float> odds;
-    for (const engine::Embedding& scores : queue_.embed(inputs, is_wanted, tenant))
-        odds.push_back(log_odds_of(scores));
+    std::vector<size_t> owners;
+    for (size_t i = 0; i < hits.size(); ++i) {
+        for (const std::string_view part : documents::split_passages(hits[i].text, {}, kRerankedCodePoints)) {
+            inputs.push_back(paired(text_within(longest, part, paired)));
+            owners.push_back(i);
+        }
+    }
+    const auto trust = static_cast<float>(familiarity(query));
+    const std::vector<engine::Embedding> scores = queue_.embed(inputs, is_wanted, tenant);
+    std::vector<float> odds(hits.size(), std::numeric_limits<float>::lowest());
+    for (size_t i = 0; i < scores.size(); ++i)
+        odds[owners[i]] = std::max(odds[owners[i]], trust * log_odds_of(scores[i]));
     return odds;
 }
 

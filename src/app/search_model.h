@@ -26,12 +26,15 @@ public:
 
     [[nodiscard]] documents::EmbedderId id() const { return id_; }
 
+    /// How well the model knows the language of `text`: above 0, and at most 1.
+    [[nodiscard]] double familiarity(std::string_view text) const;
+
     // These two throw as EmbeddingQueue::embed does.
 
     std::vector<std::vector<float>> embed(std::span<const std::string_view> texts, const std::string& tenant,
                                           const std::function<bool()>& is_wanted);
 
-    /// The log-odds that each hit answers the query.
+    /// The log-odds that each hit answers the query, scaled by its familiarity().
     std::vector<float> rerank(std::string_view query, std::span<const documents::SearchHit> hits,
                               const std::string& tenant, const std::function<bool()>& is_wanted);
 

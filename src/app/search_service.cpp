@@ -61,6 +61,7 @@ std::vector<SearchHit> SearchService::search(const std::string& tenant, const Se
     if (embedder_) {
         prepare(tenant, is_wanted);
         query.embedder = embedder_->id();
+        query.vector_trust = embedder_->familiarity(query.text);
         query.vector =
             embedder_->embed(std::array<std::string_view, 1>{query.text}, tenant, is_wanted).front();
     }

@@ -205,7 +205,7 @@ def test_a_server_computes_a_backlog_of_vectors_in_the_background(serve, embedde
 
 
 def test_a_reranker_orders_passages_that_the_words_cannot_tell_apart(serve, reranker):
-    texts = [f"ban {word}" for word in sorted(set(words(60).split())) if len(word) == 4][:6]
+    texts = [f"ban {word}" for word in sorted(set(words(60).split())) if len(word) == 4][:5]
     scorer = serve("-m", reranker, "--reranking", "--rerank-model", reranker, model=None)
     for number, text in enumerate(texts):
         store(scorer, str(number), text)

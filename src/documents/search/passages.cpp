@@ -18,8 +18,9 @@ bool has_only_headings(std::string_view text) {
 }
 
 /// Where the passage that starts at `start` ends. `text` ends with its page.
-size_t passage_end(std::string_view text, size_t start, std::span<const Boundary> boundaries) {
-    const size_t limit = start + first_code_points(text.substr(start), kMaxPassageCodePoints).size();
+size_t passage_end(std::string_view text, size_t start, std::span<const Boundary> boundaries,
+                   size_t max_code_points) {
+    const size_t limit = start + first_code_points(text.substr(start), max_code_points).size();
     const auto after = [&](size_t offset) {
         return std::ranges::upper_bound(boundaries, offset, {}, &Boundary::offset);
     };
@@ -32,20 +33,21 @@ size_t passage_end(std::string_view text, size_t start, std::span<const Boundary
     }
     if (limit == text.size()) return limit;
     if (best != nullptr) return best->offset;
-    const size_t from = start + first_code_points(text.substr(start), kMaxPassageCodePoints / 2).size();
+    const size_t from = start + first_code_points(text.substr(start), max_code_points / 2).size();
     return from + word_break_before(text.substr(from), limit - from);
 }
 
 }  // namespace
 
-std::vector<std::string_view> split_passages(std::string_view text, std::span<const size_t> page_starts) {
+std::vector<std::string_view> split_passages(std::string_view text, std::span<const size_t> page_starts,
+                                             size_t max_code_points) {
     const std::vector<Boundary> boundaries = find_boundaries(text);
     std::vector<std::string_view> passages;
     for (size_t start = 0; start < text.size();) {
         const auto next_page = std::ranges::upper_bound(page_starts, start);
         const std::string_view to_page_end =
             next_page == page_starts.end() ? text : text.substr(0, *next_page);
-        const size_t end = passage_end(to_page_end, start, boundaries);
+        const size_t end = passage_end(to_page_end, start, boundaries, max_code_points);
         const std::string_view passage = without_margins(text.substr(start, end - start));
         if (!passage.empty()) passages.push_back(passage);
         start = end;

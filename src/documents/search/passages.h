@@ -13,6 +13,7 @@ inline constexpr size_t kMaxPassageCodePoints = 2000;
 /// all of it but the white space between them. Each heading starts one, as does each of `page_starts`, which
 /// are in bytes. Otherwise a passage takes as many whole paragraphs as fit, or else sentences, lines or
 /// words.
-std::vector<std::string_view> split_passages(std::string_view text, std::span<const size_t> page_starts = {});
+std::vector<std::string_view> split_passages(std::string_view text, std::span<const size_t> page_starts = {},
+                                             size_t max_code_points = kMaxPassageCodePoints);
 
 }  // namespace reprise::documents

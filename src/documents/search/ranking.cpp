@@ -15,11 +15,11 @@ namespace {
 /// How many of the best passages go on to each of the later, slower stages. A stage only adds to a
 /// relevance, so these stay ahead of the rest.
 constexpr size_t kContenders = 20;
-constexpr size_t kReranked = 8;
+constexpr size_t kReranked = 5;
 
 // In BM25's units: for a standard deviation of similarity, and for a unit of a reranker's log-odds.
 constexpr double kVectorWeight = 4;
-constexpr double kRerankWeight = 4;
+constexpr double kRerankWeight = 2;
 
 struct Relevances {
     std::unordered_map<PassageId, double> of_passages;
@@ -41,7 +41,7 @@ Relevances relevance_by_words(IndexFile& index, std::span<const QueryTerm> terms
 }
 
 /// Models differ in the range of their cosines, so each is measured against all the others of this query.
-void add_similarities(std::span<const ScoredPassage> cosines, Relevances& relevances) {
+void add_similarities(std::span<const ScoredPassage> cosines, double trust, Relevances& relevances) {
     if (cosines.empty()) return;
     const auto count = static_cast<double>(cosines.size());
     double mean = 0;
@@ -50,7 +50,7 @@ void add_similarities(std::span<const ScoredPassage> cosines, Relevances& releva
     for (const ScoredPassage& cosine : cosines) variance += std::pow(cosine.score - mean, 2) / count;
     const double deviation = std::max(std::sqrt(variance), 1e-6);
     const auto evidence = [&](double cosine) {
-        return kVectorWeight * std::log1p(std::exp((cosine - mean) / deviation));
+        return trust * kVectorWeight * std::log1p(std::exp((cosine - mean) / deviation));
     };
 
     // A passage that has the words but no vector yet gets the benefit of the doubt.
@@ -106,7 +106,8 @@ std::vector<SearchHit> rank_passages(IndexFile& index, const SearchQuery& query)
     if (terms.empty()) return {};
     std::shared_ptr<void> snapshot = index.snapshot();
     Relevances relevances = relevance_by_words(index, terms);
-    if (!query.vector.empty()) add_similarities(index.similarities(query.embedder, query.vector), relevances);
+    if (!query.vector.empty())
+        add_similarities(index.similarities(query.embedder, query.vector), query.vector_trust, relevances);
     std::vector<SearchHit> hits = best_hits(index, relevances, query);
     snapshot.reset();
 

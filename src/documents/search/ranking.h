@@ -11,8 +11,8 @@ class IndexFile;
 
 /// The best passages, best first. The limit does not affect their order.
 ///
-/// Words, vectors and a reranker each add their evidence to one sum, and none is scaled to a fixed range. So
-/// a model that cannot tell the passages apart, as in a language that it does not know, changes little.
+/// Words, vectors and a reranker each add their evidence to one sum, so a model overrules the words only
+/// where it sets a passage clearly apart.
 std::vector<SearchHit> rank_passages(IndexFile& index, const SearchQuery& query);
 
 /// BM25's weight of a term that `holders` of `total` passages have. It is always positive.

@@ -40,6 +40,7 @@ struct SearchQuery {
 
     EmbedderId embedder = 0;
     std::vector<float> vector;  ///< Of `text`. Empty to search by words alone.
+    double vector_trust = 1;    ///< Above 0, and at most 1. It scales the evidence of the vectors.
 
     /// If set, it is given the best few hits, and returns the log-odds that each answers the query.
     std::function<std::vector<float>(std::span<const SearchHit>)> rerank;
