@@ -101,15 +101,15 @@ def stored(shelf: Shelf) -> Iterator[str]:
 
 
 @contextmanager
-def searching(model: str, store: str, flags: Sequence[object]) -> Iterator[Callable[[str], list[Span]]]:
+def searching(model: str, store: str, flags: Sequence[object]) -> Iterator[Callable[..., list[Span]]]:
     with servers.reprise(model, "--no-idle-reads", *flags, store=store) as server:
 
-        def search(query: str) -> Any:
-            return server.call("/v1/search", {"query": query})
+        def search(query: str, **fields: str) -> Any:
+            return server.call("/v1/search", {"query": query} | fields)
 
         while search("ready").get("pending_vectors"):
             time.sleep(2)
-        yield lambda query: [Span(hit["document"], hit["start"], hit["end"]) for hit in search(query)["data"]]
+        yield lambda query, **fields: [Span(hit["document"], hit["start"], hit["end"]) for hit in search(query, **fields)["data"]]
 
 
 def print_accuracy(name: str, shelf: Shelf, find: Callable[[str], list[Span]]) -> set[Span]:
@@ -149,7 +149,7 @@ def measure_speed(shelf: Shelf, model: str, threads: int, rounds: int) -> None:
     paragraphs = [shelf.text_of(span) for span in shelf.paragraphs()]
     sentences = [sentence for paragraph in paragraphs for sentence in paragraph.split(". ")]
     questions = [question for question, _ in chance.sample(shelf.questions, TIMED_QUESTIONS)]
-    work = {"questions": questions, "18 common words": [COMMON_WORDS] * 5}
+    work = [("questions", questions, {}), ("questions, with a glob", questions, {"document": "*"}), ("18 common words", [COMMON_WORDS] * 5, {})]
     # Embedding the long documents would take most of an hour.
     shelves = [("5 paragraphs", paragraphs, 5, ()), ("1 sentence, with vectors", sentences, 1, EMBEDDER)]
     servers.print_heading(
@@ -159,8 +159,8 @@ def measure_speed(shelf: Shelf, model: str, threads: int, rounds: int) -> None:
         large = Shelf({str(i): "\n\n".join(chance.sample(pieces, count)) for i in range(DOCUMENTS)}, [])
         peer = plain_bm25(large, large.paragraphs())
         with stored(large) as store, searching(model, store, ("-t", threads, *flags)) as find:
-            for kind, queries in work.items():
-                turns = servers.in_turns([find, peer], rounds, partial(milliseconds, queries=queries))
+            for kind, queries, fields in work:
+                turns = servers.in_turns([partial(find, **fields), peer], rounds, partial(milliseconds, queries=queries))
                 ours, theirs = ([wait for turn in one for wait in turn] for one in turns)
                 ratio = statistics.median(theirs) / statistics.median(ours)
                 servers.print_row(

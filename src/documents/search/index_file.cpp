@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cassert>
 #include <ranges>
+#include <unordered_set>
 
 #include "base/key.h"
 #include "base/log.h"
@@ -62,6 +63,9 @@ constexpr const char* kIndexTables = R"(
 
 /// Erasing a passage's tokens in place takes about as long as rewriting those of this many passages.
 constexpr int64_t kRewrittenPerErased = 400;
+
+/// For more documents than this, one scan is quicker than a look-up for each.
+constexpr size_t kMaxLookups = 500;
 
 }  // namespace
 
@@ -185,6 +189,14 @@ std::vector<std::string> IndexFile::outdated_by(const Invalidation& invalidation
 
 std::vector<PassageRange> IndexFile::passages_of(std::span<const std::string> ids) {
     std::vector<PassageRange> ranges;
+    if (ids.size() > kMaxLookups) {
+        const std::unordered_set<std::string_view> wanted(ids.begin(), ids.end());
+        for (sqlite::Query rows = database_.query("SELECT first_passage, end_passage, id FROM documents");
+             rows.next();) {
+            if (wanted.contains(rows.text(2))) ranges.emplace_back(rows.integer(0), rows.integer(1));
+        }
+        ids = {};
+    }
     for (const std::string& id : ids) {
         sqlite::Query row =
             database_.query("SELECT first_passage, end_passage FROM documents WHERE id = ?", id);
@@ -195,11 +207,12 @@ std::vector<PassageRange> IndexFile::passages_of(std::span<const std::string> id
     return ranges;
 }
 
-std::vector<ScoredPassage> IndexFile::postings(const QueryTerm& term) {
+std::vector<ScoredPassage> IndexFile::postings(const QueryTerm& term, size_t limit) {
     std::vector<ScoredPassage> found;
     sqlite::Query rows = database_.query("SELECT doc, term FROM postings WHERE term BETWEEN ? AND ?",
                                          term.first_token, term.last_token);
-    while (rows.next()) found.emplace_back(rows.integer(0), token_weight(rows.text(1)));
+    while (found.size() < limit && rows.next())
+        found.emplace_back(rows.integer(0), token_weight(rows.text(1)));
     return found;
 }
 

@@ -84,8 +84,8 @@ public:
     /// In order. Unknown ids are ignored.
     std::vector<PassageRange> passages_of(std::span<const std::string> ids);
 
-    /// The passages that have the term, each with its token_weight().
-    std::vector<ScoredPassage> postings(const QueryTerm& term);
+    /// Up to `limit` of the passages that have the term, each with its token_weight().
+    std::vector<ScoredPassage> postings(const QueryTerm& term, size_t limit);
 
     /// The passages that have a vector of this embedder, each with its cosine to `vector`.
     std::vector<ScoredPassage> similarities(EmbedderId embedder, std::span<const float> vector);

@@ -39,15 +39,15 @@ std::string token_of(uint64_t hash, char weight) {
     return token + weight;
 }
 
-/// Calls `take` with the hash and the weight of each term, in order. A word counts once as it is spelled and
-/// once by its stem. The shortest words are the commonest, and for them one term stands for both.
+/// Calls `take` with the hash, the weight and the word of each term, in order. A word counts once as it is
+/// spelled and once by its stem. The shortest words are the commonest, and for them one term stands for both.
 template <class Take>
 void for_each_term(std::string_view text, const Take& take) {
     for (const Word& word : words_of(text)) {
         const std::u32string_view stem = word.stem();
         const bool is_own_stem = word.text.size() <= 3 && stem == word.text;
-        take(term_hash(TermKind::stem, stem), is_own_stem ? 2 : 1);
-        if (!is_own_stem) take(term_hash(TermKind::spelling, word.text), 1);
+        take(term_hash(TermKind::stem, stem), is_own_stem ? 2 : 1, word);
+        if (!is_own_stem) take(term_hash(TermKind::spelling, word.text), 1, word);
     }
 }
 
@@ -55,7 +55,8 @@ void for_each_term(std::string_view text, const Take& take) {
 
 std::string passage_tokens(std::string_view text) {
     std::vector<uint64_t> hashes;
-    for_each_term(text, [&](uint64_t hash, double /*weight*/) { hashes.push_back(hash); });
+    for_each_term(text,
+                  [&](uint64_t hash, double /*weight*/, const Word& /*word*/) { hashes.push_back(hash); });
     std::ranges::sort(hashes);
     const double length = static_cast<double>(count_code_points(text)) / kAverageCodePoints;
     const double damping = kSaturation * (1 - kLengthShare + kLengthShare * length);
@@ -72,10 +73,11 @@ std::string passage_tokens(std::string_view text) {
 std::vector<QueryTerm> query_terms(std::string_view text) {
     std::set<uint64_t> seen;
     std::vector<QueryTerm> terms;
-    for_each_term(text, [&](uint64_t hash, double weight) {
+    for_each_term(text, [&](uint64_t hash, double weight, const Word& word) {
         if (terms.size() < kMaxQueryTerms && seen.insert(hash).second)
-            terms.emplace_back(token_of(hash, 'a'), token_of(hash, 'z'), weight);
+            terms.emplace_back(token_of(hash, 'a'), token_of(hash, 'z'), weight, word.text.size());
     });
+    std::ranges::stable_sort(terms, std::greater(), &QueryTerm::letters);
     return terms;
 }
 

@@ -16,12 +16,13 @@ struct QueryTerm {
     std::string first_token;  ///< Its tokens sort from this one to the next.
     std::string last_token;
     double weight = 0;
+    size_t letters = 0;  ///< Of its word.
 };
 
 /// Separated by spaces.
 std::string passage_tokens(std::string_view text);
 
-/// Each term once.
+/// Each term once. Those of long words come first, as they tend to be the rarest.
 std::vector<QueryTerm> query_terms(std::string_view text);
 
 /// BM25's factor for the term's frequency in the passage, and for the passage's length.

@@ -17,6 +17,11 @@ namespace {
 constexpr size_t kContenders = 20;
 constexpr size_t kReranked = 5;
 
+/// Once a query has read this many postings, it leaves out each further term that one passage in
+/// kCommonTermShare has. Such terms take most of the time, and change the ranking least.
+constexpr size_t kPostingsBudget = 100'000;
+constexpr size_t kCommonTermShare = 8;
+
 // In BM25's units: for a standard deviation of similarity, and for a unit of a reranker's log-odds.
 constexpr double kVectorWeight = 4;
 constexpr double kRerankWeight = 2;
@@ -31,8 +36,12 @@ struct Relevances {
 Relevances relevance_by_words(IndexFile& index, std::span<const QueryTerm> terms) {
     const auto total = static_cast<size_t>(index.passage_count());
     Relevances relevances;
+    size_t read = 0;
     for (const QueryTerm& term : terms) {
-        const std::vector<ScoredPassage> postings = index.postings(term);
+        const size_t limit = read < kPostingsBudget ? SIZE_MAX : total / kCommonTermShare;
+        const std::vector<ScoredPassage> postings = index.postings(term, limit);
+        if (postings.size() == limit) continue;
+        read += postings.size();
         const double weight = term.weight * inverse_frequency(postings.size(), total);
         for (const auto& [id, score] : postings) relevances.of_passages[id] += weight * score;
         relevances.of_all_words += weight;

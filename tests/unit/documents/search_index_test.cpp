@@ -137,6 +137,20 @@ TEST_F(SearchIndexTest, FindsInflectionsButNotWordsThatOnlyStartAlike) {
     EXPECT_THAT(ids({.text = "contract internet"}), IsEmpty());
 }
 
+TEST_F(SearchIndexTest, ARareWordCountsAfterAnyNumberOfCommonOnes) {
+    std::string common;
+    for (int i = 0; i < 130; ++i) common += fmt::format("word{} ", i);
+    std::string many;
+    for (int i = 0; i < 420; ++i) many += fmt::format("# Part\n{}\n", common);
+    store.put("default", "many", many);
+    store.put("default", "one", common + "ox");
+    EXPECT_EQ(ids({.text = common + "ox"}).at(0), "one");
+
+    std::vector<std::string> scope(600, "unknown");
+    scope.emplace_back("one");
+    EXPECT_THAT(ids({.text = "word1", .ids = scope}), ElementsAre("one"));
+}
+
 TEST_F(SearchIndexTest, GivesThePageAndFollowsNewPageStarts) {
     store.put("default", "notes", "Größe eins. Zwei Katzen.",
               {.file = {.hash = "a", .page_starts = {0, 14}}});
