@@ -109,7 +109,9 @@ def searching(model: str, store: str, flags: Sequence[object]) -> Iterator[Calla
 
         while search("ready").get("pending_vectors"):
             time.sleep(2)
-        yield lambda query, **fields: [Span(hit["document"], hit["start"], hit["end"]) for hit in search(query, **fields)["data"]]
+        yield lambda query, **fields: [
+            Span(hit["document"], hit["start"], hit["end"]) for hit in search(query, **fields)["data"]
+        ]
 
 
 def print_accuracy(name: str, shelf: Shelf, find: Callable[[str], list[Span]]) -> set[Span]:
@@ -149,7 +151,11 @@ def measure_speed(shelf: Shelf, model: str, threads: int, rounds: int) -> None:
     paragraphs = [shelf.text_of(span) for span in shelf.paragraphs()]
     sentences = [sentence for paragraph in paragraphs for sentence in paragraph.split(". ")]
     questions = [question for question, _ in chance.sample(shelf.questions, TIMED_QUESTIONS)]
-    work = [("questions", questions, {}), ("questions, with a glob", questions, {"document": "*"}), ("18 common words", [COMMON_WORDS] * 5, {})]
+    work = [
+        ("questions", questions, {}),
+        ("questions, with a glob", questions, {"document": "*"}),
+        ("18 common words", [COMMON_WORDS] * 5, {}),
+    ]
     # Embedding the long documents would take most of an hour.
     shelves = [("5 paragraphs", paragraphs, 5, ()), ("1 sentence, with vectors", sentences, 1, EMBEDDER)]
     servers.print_heading(
@@ -160,7 +166,9 @@ def measure_speed(shelf: Shelf, model: str, threads: int, rounds: int) -> None:
         peer = plain_bm25(large, large.paragraphs())
         with stored(large) as store, searching(model, store, ("-t", threads, *flags)) as find:
             for kind, queries, fields in work:
-                turns = servers.in_turns([partial(find, **fields), peer], rounds, partial(milliseconds, queries=queries))
+                turns = servers.in_turns(
+                    [partial(find, **fields), peer], rounds, partial(milliseconds, queries=queries)
+                )
                 ours, theirs = ([wait for turn in one for wait in turn] for one in turns)
                 ratio = statistics.median(theirs) / statistics.median(ours)
                 servers.print_row(
