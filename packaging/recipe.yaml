@@ -82,7 +82,7 @@ tests:
 
 about:
   summary: A server and command line for GGUF language models that reads each text once
-  license: MIT
+  license: MIT AND GPL-2.0-or-later  # The second is for reprise-extract alone, which links poppler.
   license_file:
     - LICENSE
     - LICENSE.llama.cpp
