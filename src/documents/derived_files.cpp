@@ -65,6 +65,7 @@ void DerivedFiles::remove_oldest(const fs::path& folder) const {
     const std::vector<fs::path> paths = env_.list(folder);
     if (paths.size() <= files_per_document_) return;
     std::vector<std::pair<int64_t, fs::path>> files;
+    files.reserve(paths.size());
     for (const fs::path& file : paths)
         files.emplace_back(env_.stat(file).value_or(FileStamp()).modified_ns, file);
     std::ranges::sort(files, std::greater());

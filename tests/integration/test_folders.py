@@ -198,6 +198,21 @@ def test_ask_reads_a_changed_file_again(reprise, tmp_path):
     assert ask("-d", "notes/a.txt") == current
 
 
+@pytest.mark.parametrize("scope", [(), ("notes/*",)])
+def test_a_search_answers_from_no_old_text(reprise, tmp_path, scope):
+    folder = tree(tmp_path / "notes", {"a.txt": "ban rave", "b.txt": "kove lun", "c.txt": "dish"})
+    reprise("doc", "sync", folder)
+
+    def sources(question: str) -> list[str]:
+        reply = reprise.attempt("ask", "--json", "-n", 1, "--search", *scope, question).stdout
+        return [source["document"] for source in json.loads(reply)["search"]["sources"]]
+
+    assert sources("rave?") == ["notes/a.txt"]
+    (folder / "a.txt").write_text("")
+    (folder / "b.txt").write_text("rave lun")
+    assert sources("rave?") == ["notes/b.txt"]
+
+
 def test_ask_uploads_no_file_that_only_a_documents_source_names(home, server, tmp_path):
     private = tree(tmp_path, {"private": "my secret"}) / "private"
     server.request("PUT", "/v1/documents/private", params={"source": private.as_uri()}, data=b"ban\n")

@@ -64,8 +64,14 @@ int run_ask(const Options& options) {
     const std::vector<std::string> ids = current_documents(*client, options, asked.documents);
     Json sources = document_field(ids, texts);
     if (asked.search) {
-        for (const std::string& pattern : *asked.search) sources.push_back(pattern);
-        put_question(*client, options, {{"search", sources.empty() ? Json(true) : sources}}, question,
+        std::vector<std::string> patterns = *asked.search;
+        CurrentShelf shelf;
+        if (sources.empty() || !patterns.empty()) shelf = current_shelf(*client, options, patterns);
+        // A list of ids is needed only to leave some out, and may be long.
+        if (!shelf.is_whole) patterns = shelf.ids;
+        for (const std::string& pattern : patterns) sources.push_back(pattern);
+        const bool searches_all = sources.empty() && shelf.is_whole;
+        put_question(*client, options, {{"search", searches_all ? Json(true) : sources}}, question,
                      "Reading");
         return EXIT_SUCCESS;
     }

@@ -141,7 +141,8 @@ public:
                 ErrorKind::invalid,
                 fmt::format("{} is a folder: store it with `reprise doc sync`, and /add a glob", file));
         }
-        if (std::filesystem::exists(file, absent)) {
+        if (std::filesystem::exists(file, absent) &&
+            !std::ranges::contains(request_["document"], Json(file))) {
             const Inputs inputs = read_files({&file, 1}, {.encoding = options_.client.encoding});
             if (inputs.texts.empty()) {
                 show(client, file);

@@ -186,21 +186,11 @@ int ask_each(const Options& options) {
     const std::unique_ptr<Client> client = connect(options, ModelUse::always);
     std::vector<std::string> patterns = options.client.documents;
     if (patterns.empty()) patterns.emplace_back("*");
-    Json& ids = request["document"] = Json::array();
-    const std::vector<Json> entries = select_documents(*client, patterns);
-    for (const Json& entry : entries) {
-        try {
-            refresh_document(*client, options, entry);
-            ids.push_back(entry.at("id"));
-        } catch (const Error& failure) {
-            if (failure.kind() == ErrorKind::unavailable) throw;
-            log::error("{}", failure.what());
-        }
-    }
-    const bool has_all = ids.size() == entries.size();
+    const CurrentShelf shelf = current_shelf(*client, options, patterns);
+    request["document"] = shelf.ids;
     EachPrinter printer(options.client);
     client->replay("/v1/each", request, std::ref(printer));
-    return printer.finish() && has_all ? EXIT_SUCCESS : EXIT_FAILURE;
+    return printer.finish() && shelf.is_whole ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace reprise::cli

@@ -32,8 +32,6 @@ std::optional<std::string> local_file_of(const std::string& source) {
     return std::nullopt;
 }
 
-}  // namespace
-
 void refresh_document(Client& client, const Options& options, const Json& entry) {
     const server::Field fields(entry);
     const std::string id = fields["id"].string();
@@ -69,6 +67,8 @@ void refresh_document(Client& client, const Options& options, const Json& entry)
     }
 }
 
+}  // namespace
+
 std::vector<Json> select_documents(Client& client, std::span<const std::string> patterns) {
     std::vector<Json> entries;
     std::set<std::string> ids;
@@ -94,6 +94,23 @@ std::vector<std::string> current_documents(Client& client, const Options& option
         ids.push_back(entry.at("id"));
     }
     return ids;
+}
+
+CurrentShelf current_shelf(Client& client, const Options& options, std::span<const std::string> patterns) {
+    const Json entries =
+        patterns.empty() ? client.list_documents({}).at("data") : Json(select_documents(client, patterns));
+    CurrentShelf shelf;
+    for (const Json& entry : entries) {
+        try {
+            refresh_document(client, options, entry);
+            shelf.ids.push_back(entry.at("id"));
+        } catch (const Error& failure) {
+            if (failure.kind() == ErrorKind::unavailable) throw;
+            log::error("{}", failure.what());
+            shelf.is_whole = false;
+        }
+    }
+    return shelf;
 }
 
 }  // namespace reprise::cli

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const std::string& require_folder(const std::string& folder) {
+std::string require_folder(const std::string& folder) {
     std::error_code ignored;
     if (folder.empty()) throw Error(ErrorKind::invalid, "the folder's name is empty");
     if (!fs::exists(folder, ignored))

@@ -99,7 +99,8 @@ void compare_fragments(std::string_view query, std::span<SearchHit> hits, size_t
         SearchHit& hit = hits[i];
         const SharedFragments::Sentence& best = *std::ranges::max_element(
             shared[i].sentences, {}, [&](const auto& sentence) { return weight_of(sentence.fragments); });
-        hit.match_start = hit.start + count_code_points({hit.text.data(), best.text.data()});
+        const auto offset = static_cast<size_t>(best.text.data() - hit.text.data());
+        hit.match_start = hit.start + count_code_points(std::string_view(hit.text).substr(0, offset));
         hit.match_end = hit.match_start + count_code_points(best.text);
         if (i >= contenders) continue;
         hit.relevance += kFragmentWeight * (weight_of(shared[i].all) + weight_of(best.fragments)) +

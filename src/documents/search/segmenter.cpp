@@ -21,6 +21,7 @@ std::vector<size_t> segment_ends(std::string_view text, Segment kind) {
     icu::LocalUBreakIteratorPointer& iterator = iterators.at(std::to_underlying(kind));
     if (iterator.getAlias() == nullptr)
         iterator.adoptInstead(ubrk_open(kTypes.at(std::to_underlying(kind)), kLocale, nullptr, 0, &status));
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows.
     const icu::LocalUTextPointer source(utext_openUTF8(nullptr, text.data(), std::ssize(text), &status));
     require_icu_success(status);
     ubrk_setUText(iterator.getAlias(), source.getAlias(), &status);

@@ -115,7 +115,7 @@ Json error_body(const Error& failure) {
 }  // namespace
 
 EachJob::EachJob(RequestContext& context, const HttpRequest& http, const Field& body)
-    : services_(context),
+    : services_(static_cast<const Services&>(context)),
       loaded_(context.model_for(body)),
       tenant_(http.tenant),
       path_(http.path),

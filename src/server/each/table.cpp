@@ -1,7 +1,9 @@
 #include "server/each/table.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -25,11 +27,12 @@ Json choice_in_row(const EachAnswer& answer) {
 }
 
 std::string quotations_in(const Json& message) {
-    std::string quotations;
-    for (const Json& citation : message.value("citations", Json::array()))
-        quotations +=
-            fmt::format("{}{}", quotations.empty() ? "" : "\n", citation.at("text").get<std::string>());
-    return quotations;
+    std::vector<std::string> quotations;
+    for (const Json& citation : message.value("citations", Json::array())) {
+        std::string text = citation.at("text");
+        if (!std::ranges::contains(quotations, text)) quotations.push_back(std::move(text));
+    }
+    return fmt::format("{}", fmt::join(quotations, "\n"));
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ TEST(Passages, HoldAllOfAnyTextWithinTheLimit) {
         const char* done = text.data();
         for (const std::string_view passage : split_passages(text)) {
             ASSERT_LE(done, passage.data());
-            ASSERT_EQ(without_margins({done, passage.data()}), "");
+            ASSERT_EQ(without_margins({done, static_cast<size_t>(passage.data() - done)}), "");
             ASSERT_TRUE(utf8::is_valid(passage));
             ASSERT_LE(count_code_points(passage), kMaxPassageCodePoints);
             done = passage.data() + passage.size();
