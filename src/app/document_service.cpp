@@ -63,6 +63,8 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
     }
     if (model == nullptr) return {.info = store_.put(tenant, upload.document, upload.precondition).info};
 
+    // It must count as having arrived before the change, or its record would quote the old text.
+    const RequestRecorder recorder(*model, request_log_, tenant, kDocumentsRoute);
     const DocumentLookup lookup(*model, store_, tenant);
     const std::vector<DocumentPrefix> prefixes = model->prefixes.of(text, upload.document.info.metadata.use);
     const TokenSpan start = TokenSpan(prefixes.front().tokens).subspan(prefixes.front().text_begin);
@@ -76,7 +78,7 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
         store_.put(tenant, upload.document, upload.precondition, start, claim).info;
     lookup.remember(info, prefixes);
     try {
-        if (upload.prefills) return run_prefill(*model, tenant, info, prefixes, observer);
+        if (upload.prefills) return run_prefill(*model, recorder, tenant, info, prefixes, observer);
     } catch (const Error& failure) {
         log::info("a document is stored, and its prefill is left to the first question: {}", failure.what());
     }
@@ -85,12 +87,13 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
 
 PrefillResult DocumentService::prefill(const LoadedModel& model, const std::string& tenant,
                                        const std::string& id, const GenerationObserver& observer) {
+    const RequestRecorder recorder(model, request_log_, tenant, kDocumentsRoute);
     const DocumentLookup lookup(model, store_, tenant);
     const documents::Document document = store_.get(tenant, id);
     const std::vector<DocumentPrefix> prefixes = model.prefixes.of(document.text, document.info.metadata.use);
     lookup.remember(document.info, prefixes);
     claim_all(model, tenant, document.info, prefixes);
-    return run_prefill(model, tenant, document.info, prefixes, observer);
+    return run_prefill(model, recorder, tenant, document.info, prefixes, observer);
 }
 
 void DocumentService::remove(const LoadedModel* model, const std::string& tenant, const std::string& id,
@@ -171,11 +174,10 @@ uint64_t DocumentService::room_for_documents(const LoadedModel& model) const {
     return only_fills_remote ? budget_bytes(-1) : model.scheduler.document_budget();
 }
 
-PrefillResult DocumentService::run_prefill(const LoadedModel& model, const std::string& tenant,
-                                           const documents::DocumentInfo& info,
+PrefillResult DocumentService::run_prefill(const LoadedModel& model, const RequestRecorder& recorder,
+                                           const std::string& tenant, const documents::DocumentInfo& info,
                                            std::span<const DocumentPrefix> prefixes,
                                            const GenerationObserver& observer) {
-    const RequestRecorder recorder(model, request_log_, tenant, kDocumentsRoute);
     const DocumentLookup lookup(model, store_, tenant);
     PrefillResult result{.info = info};
     size_t total = 0;

@@ -85,9 +85,9 @@ private:
     void claim_before_change(const LoadedModel& model, const std::string& tenant, const std::string& id,
                              std::string_view new_text);
     [[nodiscard]] uint64_t room_for_documents(const LoadedModel& model) const;
-    PrefillResult run_prefill(const LoadedModel& model, const std::string& tenant,
-                              const documents::DocumentInfo& info, std::span<const DocumentPrefix> prefixes,
-                              const GenerationObserver& observer);
+    PrefillResult run_prefill(const LoadedModel& model, const RequestRecorder& recorder,
+                              const std::string& tenant, const documents::DocumentInfo& info,
+                              std::span<const DocumentPrefix> prefixes, const GenerationObserver& observer);
     std::optional<double> time_prefill(const LoadedModel& model, const PrefillPlan& plan,
                                        const GenerationObserver& observer);
 

@@ -62,7 +62,7 @@ def test_the_list_is_the_one_that_the_route_gives(home, model_file, serve, folde
     assert len(listed["data"]) == 3
     assert Commands(home, "--url", server.url + "/v1/").json("doc", "ls") == listed
     assert Commands(home, "-m", model_file()).json("doc", "ls") == listed
-    unknown = dict.fromkeys(("tokens", "cached", "cached_tokens", "cached_in"))
+    unknown = dict.fromkeys(("tokens", "sections", "cached", "cached_tokens", "cached_in"))
     assert Commands(home).json("doc", "ls")["data"] == [entry | unknown for entry in listed["data"]]
 
 
@@ -116,7 +116,7 @@ def test_sync_does_only_what_has_changed_and_deletes_only_its_own(reprise, folde
 def test_a_bad_file_stops_no_other_and_its_document_stays(reprise, folder):
     reprise("doc", "sync", folder)
     (folder / "a.txt").write_bytes(bytes(range(256)))
-    (folder / "b.md").write_text(words(40_000))
+    (folder / "b.md").write_text("%PDF-1.7\nThe rest of it was lost.")
     (folder / "z.txt").write_text(text(9))
     result = reprise.attempt("doc", "sync", "--delete", "--json", folder)
     report = json.loads(result.stdout)
