@@ -53,10 +53,7 @@ SearchService::~SearchService() = default;
 std::vector<SearchHit> SearchService::search(const std::string& tenant, const SearchRequest& request) {
     const std::function<bool()> is_wanted = or_always(request.still_wanted);
     documents::SearchQuery query{.text = request.query, .limit = request.limit, .ids = request.ids};
-    if (!request.ids && !request.patterns.empty()) {
-        const std::vector<documents::DocumentInfo> selected = store_.select(tenant, request.patterns);
-        query.ids.emplace(std::from_range, selected | std::views::transform(&documents::DocumentInfo::id));
-    }
+    if (!request.ids && !request.patterns.empty()) query.ids = store_.select_ids(tenant, request.patterns);
     store_.generation(tenant);  // Fetches what other servers have added.
     if (embedder_) {
         prepare(tenant, is_wanted);

@@ -179,7 +179,8 @@ std::vector<DocumentInfo> DocumentDb::list(std::string_view tenant, const Docume
 std::vector<std::pair<std::string, int64_t>> DocumentDb::versions(std::string_view tenant) {
     std::vector<std::pair<std::string, int64_t>> found;
     use(/*creates=*/false, [&](Database& database) {
-        sqlite::Query rows = database.query("SELECT id, version FROM documents WHERE tenant = ?", tenant);
+        sqlite::Query rows =
+            database.query("SELECT id, version FROM documents WHERE tenant = ? ORDER BY id", tenant);
         while (rows.next()) found.emplace_back(rows.text(0), rows.integer(1));
     });
     return found;

@@ -55,7 +55,7 @@ public:
     /// Sorted by id. The range's patterns are left to the caller.
     std::vector<DocumentInfo> list(std::string_view tenant, const DocumentRange& range = {});
 
-    /// The id and version of each document. It is quicker than list().
+    /// The id and version of each document, sorted by id. It is quicker than list().
     std::vector<std::pair<std::string, int64_t>> versions(std::string_view tenant);
 
     /// The tenants that have a document.

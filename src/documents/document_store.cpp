@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -149,8 +150,15 @@ public:
         if (replica) replica->refresh_if_changed(tenant);
     }
 
+    /// In order of id, and with nothing but the ids filled in.
+    std::vector<DocumentInfo> list_ids(std::string_view tenant) {
+        std::vector<DocumentInfo> infos;
+        for (auto& [id, version] : db.versions(tenant)) infos.push_back({.id = std::move(id)});
+        return infos;
+    }
+
     std::vector<DocumentInfo> select(std::string_view tenant, std::span<const std::string> patterns,
-                                     bool globs_must_match) {
+                                     bool globs_must_match, bool needs_only_ids = false) {
         if (replica && patterns.size() == 1 && !is_glob(patterns[0]) && is_ascii(patterns[0])) {
             // One document is no reason to download all the others.
             replica->refresh(tenant, patterns[0],
@@ -169,7 +177,7 @@ public:
                 add(*exact);
                 continue;
             }
-            if (!all) all = db.list(tenant);
+            if (!all) all = needs_only_ids ? list_ids(tenant) : db.list(tenant);
             // `scan[1].pdf` must not come to mean `scan1.pdf` once it has been deleted.
             if (!pattern.contains('*') && find_named(*all, pattern) == nullptr &&
                 db.latest_version(tenant, pattern).version > 0)
@@ -304,6 +312,13 @@ std::string DocumentStore::spelling_of(std::string_view tenant, std::string_view
 std::vector<DocumentInfo> DocumentStore::select(std::string_view tenant,
                                                 std::span<const std::string> patterns) {
     return impl_->select(tenant, patterns, /*globs_must_match=*/true);
+}
+
+std::vector<std::string> DocumentStore::select_ids(std::string_view tenant,
+                                                   std::span<const std::string> patterns) {
+    const std::vector<DocumentInfo> selected =
+        impl_->select(tenant, patterns, /*globs_must_match=*/true, /*needs_only_ids=*/true);
+    return {std::from_range, selected | std::views::transform(&DocumentInfo::id)};
 }
 
 void DocumentStore::remove(std::string_view tenant, std::string_view id, const Precondition& condition) {

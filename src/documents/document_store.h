@@ -84,6 +84,9 @@ public:
     /// something.
     std::vector<DocumentInfo> select(std::string_view tenant, std::span<const std::string> patterns);
 
+    /// Their ids alone, which is quicker for a wide glob.
+    std::vector<std::string> select_ids(std::string_view tenant, std::span<const std::string> patterns);
+
     void remove(std::string_view tenant, std::string_view id, const Precondition& condition = {});
 
     /// Uploads a private document. Throws an `invalid` Error if there is no remote, or if the remote has

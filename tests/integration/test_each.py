@@ -39,6 +39,7 @@ def resumed(rows: list[dict]) -> list[str]:
     return [row["document"] for row in rows if row["choices"][0].get("resumed")]
 
 
+@pytest.mark.threads
 def test_each_document_gets_the_answer_that_it_gets_alone(serve, serve_cold):
     server = serve()
     texts = {f"c/{number}": words(100 + 40 * (6 - number), seed=number) for number in range(6)}

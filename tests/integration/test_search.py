@@ -130,6 +130,7 @@ def test_neither_results_nor_scores_cross_between_tenants(serve):
     assert hits(server, "cat dog") == alone != []
 
 
+@pytest.mark.threads
 def test_a_server_follows_the_commands_and_a_deletion_leaves_no_word(server, home):
     assert found(server, "zyzzyva") == []
     add(home, "notes", "The zyzzyva sleeps.")

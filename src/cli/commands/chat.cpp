@@ -127,8 +127,16 @@ public:
 
     /// Adds the documents that the options name.
     void open(Client& client) {
-        add_documents(client, current_documents(client, options_, options_.client.documents),
-                      std::exchange(texts_, {}));
+        const std::vector<std::string> ids = current_documents(client, options_, options_.client.documents);
+        try {
+            add_documents(client, ids, std::exchange(texts_, {}));
+        } catch (const Error& failure) {
+            if (failure.kind() != ErrorKind::not_found || !is_saved_) throw;
+            throw Error(failure.kind(),
+                        fmt::format("the saved chat needs a document that is gone, so store it again "
+                                    "or start a new chat: {}",
+                                    failure.what()));
+        }
     }
 
     /// Adds the file of this name or, if there is none, the stored documents that it names.
