@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <regex>
 #include <string_view>
 #include <utility>
 
@@ -24,24 +23,13 @@
 #include "model/llama/cpu_weights.h"
 #include "model/llama/lazy_mappings.h"
 #include "model/llama/loader.h"
+#include "model/shards.h"
 #include "model/vocabulary/model_tokenizer.h"
 
 namespace reprise::model {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<fs::path> shards_of(const fs::path& path) {
-    const std::string name = path.filename();
-    std::smatch split;
-    if (!std::regex_match(name, split, std::regex(R"((.*)-\d{5}-of-((?!0{5})\d{5})\.gguf)"))) return {path};
-    std::vector<fs::path> shards;
-    for (int shard = 1; shard <= std::stoi(split[2]); ++shard) {
-        shards.push_back(path.parent_path() /
-                         fmt::format("{}-{:05}-of-{}.gguf", split.str(1), shard, split.str(2)));
-    }
-    return shards;
-}
 
 PinnedFile& pin_shard(PinnedFiles& pinned, const fs::path& path) try {
     return pinned.pin(path);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "model/llama/known_architectures.h"
 #include "model/model.h"
 #include "model/stored_matrix.h"
 
@@ -30,8 +31,7 @@ bool has_causal_attention(const Model& model) {
 }
 
 bool is_autoregressive(const Model& model) {
-    // These two are encoders even if their files do not say so.
-    if (model.architecture() == "gemma-embedding" || model.architecture() == "llama-embed") return false;
+    if (is_encoder_architecture(model.architecture())) return false;
     return has_causal_attention(model) && !llama_model_has_encoder(model.handle()) &&
            !llama_model_is_diffusion(model.handle());
 }

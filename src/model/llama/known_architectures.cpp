@@ -24,6 +24,10 @@ bool knows_architecture(std::string_view name) {
     return classify_load_error(take_llama_error()) != LoadFailure::unknown_architecture;
 }
 
+bool is_encoder_architecture(std::string_view name) {
+    return name == "gemma-embedding" || name == "llama-embed" || name == "t5encoder";
+}
+
 Error unknown_architecture(std::string_view model, std::string_view name) {
     return {
         ErrorKind::unsupported,

@@ -10,6 +10,9 @@ namespace reprise::model {
 /// file, so a download can ask first. Any thread may call.
 bool knows_architecture(std::string_view name);
 
+/// Whether it is one of those that are encoders even if their files do not say so.
+bool is_encoder_architecture(std::string_view name);
+
 /// An `unsupported` Error that names the architecture and says what to do. `model` is a path or a repository.
 Error unknown_architecture(std::string_view model, std::string_view name);
 
