@@ -61,7 +61,10 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
         throw Error(ErrorKind::invalid, fmt::format("the text is larger than {} MiB: store it in parts",
                                                     documents::kMaxTextBytes / kMiB));
     }
-    if (model == nullptr) return {.info = store_.put(tenant, upload.document, upload.precondition).info};
+    if (model == nullptr) {
+        claim_before_change(model, tenant, upload.document.info.id, text);
+        return {.info = store_.put(tenant, upload.document, upload.precondition).info};
+    }
 
     // It must count as having arrived before the change, or its record would quote the old text.
     const RequestRecorder recorder(*model, request_log_, tenant, kDocumentsRoute);
@@ -69,7 +72,7 @@ PrefillResult DocumentService::put(const LoadedModel* model, const std::string& 
     const std::vector<DocumentPrefix> prefixes = model->prefixes.of(text, upload.document.info.metadata.use);
     const TokenSpan start = TokenSpan(prefixes.front().tokens).subspan(prefixes.front().text_begin);
 
-    claim_before_change(*model, tenant, upload.document.info.id, text);
+    claim_before_change(model, tenant, upload.document.info.id, text);
     // Made before the old version's state is purged, the claims keep the sections that have not changed.
     const auto claim = [&](const documents::DocumentInfo& stored) {
         claim_all(*model, tenant, stored, prefixes);
@@ -98,7 +101,7 @@ PrefillResult DocumentService::prefill(const LoadedModel& model, const std::stri
 
 void DocumentService::remove(const LoadedModel* model, const std::string& tenant, const std::string& id,
                              const documents::Precondition& precondition) {
-    if (model != nullptr) claim_before_change(*model, tenant, id, /*new_text=*/"");
+    claim_before_change(model, tenant, id, /*new_text=*/"");
     store_.remove(tenant, id, precondition);
 }
 
@@ -153,8 +156,17 @@ DocumentStatus DocumentService::status_of(const LoadedModel* model, const std::s
 
 /// Prompts may have quoted the old text without naming the document. Claiming their state for the document
 /// just before the change makes the invalidation remove it too. Does nothing if the text stays the same.
-void DocumentService::claim_before_change(const LoadedModel& model, const std::string& tenant,
+void DocumentService::claim_before_change(const LoadedModel* model, const std::string& tenant,
                                           const std::string& id, std::string_view new_text) {
+    if (model != nullptr) claim_old_text(*model, tenant, id, new_text);
+    if (!loaded_models_) return;
+    for (const std::shared_ptr<const LoadedModel>& other : loaded_models_()) {
+        if (other.get() != model && other->runtime.generates()) claim_old_text(*other, tenant, id, new_text);
+    }
+}
+
+void DocumentService::claim_old_text(const LoadedModel& model, const std::string& tenant,
+                                     const std::string& id, std::string_view new_text) {
     for (const char* use : {"chat", "completion"}) {
         try {
             const documents::Document document = store_.get(tenant, id);

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "app/document_lookup.h"
@@ -53,6 +55,11 @@ public:
     DocumentService(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> remote,
                     RequestLog& request_log);
 
+    /// Has each deletion or replacement reach what these models have cached of the old text, though no call
+    /// names them. Call it before any other thread uses this.
+    using LoadedModels = std::function<std::vector<std::shared_ptr<const LoadedModel>>()>;
+    void claim_for(LoadedModels models) { loaded_models_ = std::move(models); }
+
     /// For the calls that do not involve the cache, such as fetching a text.
     [[nodiscard]] documents::DocumentStore& store() { return store_; }
 
@@ -82,8 +89,10 @@ public:
                              documents::DocumentInfo info);
 
 private:
-    void claim_before_change(const LoadedModel& model, const std::string& tenant, const std::string& id,
+    void claim_before_change(const LoadedModel* model, const std::string& tenant, const std::string& id,
                              std::string_view new_text);
+    void claim_old_text(const LoadedModel& model, const std::string& tenant, const std::string& id,
+                        std::string_view new_text);
     [[nodiscard]] uint64_t room_for_documents(const LoadedModel& model) const;
     PrefillResult run_prefill(const LoadedModel& model, const RequestRecorder& recorder,
                               const std::string& tenant, const documents::DocumentInfo& info,
@@ -93,6 +102,7 @@ private:
 
     RequestLog& request_log_;
     bool has_remote_;
+    LoadedModels loaded_models_;
     documents::DocumentStore store_;
 };
 

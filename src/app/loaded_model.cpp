@@ -68,7 +68,7 @@ std::filesystem::path find_projector(const ModelChoice& choice, const std::files
     return {};
 }
 
-ModelPaths resolve_paths(const ModelChoice& choice, const ModelOptions& options, ModelFiles& files) {
+ModelPaths paths_of(const ModelChoice& choice, const ModelOptions& options, ModelFiles& files) {
     ModelPaths paths{.model = resolve_once(choice, options, files.model)};
     if (options.draft.model) paths.draft = resolve_once(*options.draft.model, options, files.draft);
     paths.projector = find_projector(choice, paths.model, options, files);
@@ -103,6 +103,15 @@ RuntimeOptions as_planned(RuntimeOptions options, const DevicePlan& plan) {
     return options;
 }
 
+/// Reports that a stage has ended, between the initializers of two members. The stages are to find the files,
+/// to read them, to start the engine and to hash the files.
+template <class Value>
+const Value& after_stage(int stage, const LoadedModel::OnProgress& on_progress, const Value& value) {
+    constexpr double kStages = 4;
+    if (on_progress) on_progress(stage / kStages);
+    return value;  // NOLINT(bugprone-return-const-ref-from-parameter)
+}
+
 /// A back end may throw an exception of its own, which llama.cpp does not log.
 bool is_out_of_memory(const std::exception& failure) {
     return model::take_allocation_failure() ||
@@ -117,14 +126,20 @@ std::filesystem::path resolve_model(const ModelChoice& choice, const ModelOption
                : hub::resolve_path(choice.name, hub_options(options));
 }
 
-std::unique_ptr<LoadedModel> LoadedModel::load(const ModelOptions& options, ModelFiles& files) {
+ModelPaths resolve_paths(const ModelOptions& options, ModelFiles& files) {
+    return paths_of(choose(options), options, files);
+}
+
+std::unique_ptr<LoadedModel> LoadedModel::load(const ModelOptions& options, ModelFiles& files,
+                                               const OnProgress& on_progress) {
     const ModelChoice chosen = choose(options);
-    const ModelPaths paths = resolve_paths(chosen, options, files);
+    const ModelPaths paths = paths_of(chosen, options, files);
     DevicePlanner planner(options, paths, files.pinned);
     for (;;) {
         try {
             model::take_allocation_failure();
-            auto loaded = std::make_unique<LoadedModel>(chosen, options, paths, planner.plan(), files.pinned);
+            auto loaded = std::make_unique<LoadedModel>(chosen, options, paths, planner.plan(), files.pinned,
+                                                        on_progress);
             planner.commit();
             return loaded;
         } catch (const std::exception& failure) {
@@ -143,17 +158,19 @@ std::unique_ptr<LoadedModel> LoadedModel::load(const ModelOptions& options, Mode
 }
 
 LoadedModel::LoadedModel(ModelChoice chosen, const ModelOptions& options, const ModelPaths& paths,
-                         const DevicePlan& plan, const std::shared_ptr<PinnedFiles>& pinned)
+                         const DevicePlan& plan, const std::shared_ptr<PinnedFiles>& pinned,
+                         const OnProgress& on_progress)
     : choice(std::move(chosen)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
       defaults(options.defaults),
       images(options.images),
-      model(paths.model, plan.model, options.loading, pinned),
+      model(after_stage(1, on_progress, paths.model), plan.model, options.loading, pinned),
       draft(load_draft(paths.draft, plan.draft, model, pinned)),
       chat_template(template_for(model, options.chat)),
       projector(try_projector(paths.projector, model, as_planned(options.runtime, plan))),
-      runtime(model, draft.get(), projector.get(), as_planned(options.runtime, plan)),
-      prefixes(model,
+      runtime(after_stage(2, on_progress, model), draft.get(), projector.get(),
+              as_planned(options.runtime, plan)),
+      prefixes(after_stage(3, on_progress, model),
                tokenizer_identity(model, *pinned, /*hashes_weights=*/scheduler.properties().disk_budget > 0),
                chat_template, defaults.template_variables, scheduler),
       store(options.runtime.store),
@@ -162,8 +179,9 @@ LoadedModel::LoadedModel(ModelChoice chosen, const ModelOptions& options, const 
     if (options.speculates_by_default && !draft && runtime.scheduler().properties().exact)
         defaults.speculation.turn_on(scheduler::SpeculativeOptions::kAutoName);
     if (options.hashes_files) pinned->take_digests();
-    // An encoder would be of no use to the next `ask`.
-    if (runtime.generates()) remember_model(options.runtime.store, choice);
+    // An encoder would be of no use to the next `ask`, and one of many would be all that the next `serve`
+    // has.
+    if (runtime.generates() && !options.runtime.shared_memory) remember_model(options.runtime.store, choice);
 }
 
 }  // namespace reprise::app

@@ -2,6 +2,7 @@
 
 #include <ctime>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,14 +32,22 @@ std::filesystem::path resolve_model(const ModelChoice& choice, const ModelOption
 struct DevicePlan;
 struct ModelPaths;
 
+/// The same for the model of `options` and all that runs with it. It fills in what `files` lacks.
+ModelPaths resolve_paths(const ModelOptions& options, ModelFiles& files);
+
 /// A model in memory, with everything that requests need of it. Any thread may use its members.
 struct LoadedModel {
-    /// Downloads the model if necessary, fits it to the devices, and records it as the store's last one.
-    /// Throws Error.
-    static std::unique_ptr<LoadedModel> load(const ModelOptions& options, ModelFiles& files);
+    using OnProgress = std::function<void(double)>;
+
+    /// Downloads the model if necessary, and fits it to the devices. A single model is recorded as the
+    /// store's last one. `on_progress`, unless null, is called after each stage with its part of them. Throws
+    /// Error.
+    static std::unique_ptr<LoadedModel> load(const ModelOptions& options, ModelFiles& files,
+                                             const OnProgress& on_progress = nullptr);
 
     LoadedModel(ModelChoice chosen, const ModelOptions& options, const ModelPaths& paths,
-                const DevicePlan& plan, const std::shared_ptr<PinnedFiles>& pinned);
+                const DevicePlan& plan, const std::shared_ptr<PinnedFiles>& pinned,
+                const OnProgress& on_progress);
 
     /// Records `kv_flags` as those with which the store's documents were last prefilled by this model.
     void remember_kv_flags() const { save_kv_flags(store, choice, kv_flags); }

@@ -8,6 +8,7 @@
 
 #include "app/memory_limit.h"
 #include "app/packed_weights.h"
+#include "app/shared_memory.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/env.h"
@@ -30,9 +31,9 @@ namespace fs = std::filesystem;
 /// The touched part of a connection's stack, and its buffers.
 constexpr uint64_t kConnectionBytes = 64 * 1024UZ;
 
-uint64_t ram_budget(const RuntimeOptions& options, const scheduler::MemoryBudget& memory) {
-    const uint64_t by_default = std::min(8192 * kMiB, std::min(memory_bytes(), memory.limit()) / 4);
-    return std::min(options.cache_ram_mib.transform(budget_bytes).value_or(by_default), memory.available());
+uint64_t ram_budget(const RuntimeOptions& options, uint64_t limit, uint64_t state_bytes) {
+    const uint64_t by_default = std::min(8192 * kMiB, std::min(memory_bytes(), limit) / 4);
+    return std::min(options.cache_ram_mib.transform(budget_bytes).value_or(by_default), state_bytes);
 }
 
 uint64_t disk_budget(const RuntimeOptions& options, const fs::path& folder) {
@@ -205,8 +206,12 @@ Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Pr
         embeddings_ = std::make_unique<scheduler::EmbeddingQueue>(
             engine::make_embedder(model, engine_options(options, projector), embedding));
     }
+    // This comes last, so that all else that the model needs is in memory, and can be measured.
+    const uint64_t host_weights = host_weight_bytes(&model) + host_weight_bytes(draft);
+    if (const std::shared_ptr<SharedMemory>& shared = options.shared_memory)
+        fixed_memory_ = {shared->budget(), shared->cost_of_load(host_weights)};
     if (generates()) {
-        start_scheduler(model, draft, projector, options);
+        start_scheduler(model, host_weights, projector, options);
     } else {
         scheduler_ = scheduler::make_encoder_only_client(embeddings_->traits(), options.scheduler);
     }
@@ -214,20 +219,26 @@ Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Pr
 
 Runtime::~Runtime() = default;
 
-/// This comes last, so that all else that the model needs is in memory, and can be measured.
-void Runtime::start_scheduler(const model::Model& model, const model::Model* draft,
-                              model::Projector* projector, const RuntimeOptions& options) {
-    release_free_heap();
-    const ProcessMemory process = ProcessMemory::read();
-    const MemoryLimit ram = ram_limit(options.memory_limit_mib);
-    const MemoryLimit limit = tightest_limit(ram, process);
-    const uint64_t room =
-        state_room(ram.bytes, process, host_weight_bytes(&model) + host_weight_bytes(draft));
-
+void Runtime::start_scheduler(const model::Model& model, uint64_t host_weights, model::Projector* projector,
+                              const RuntimeOptions& options) {
     scheduler::SchedulerOptions made = options.scheduler;
-    made.memory = std::make_shared<scheduler::MemoryBudget>(limit.bytes);
-    fixed_memory_ = {made.memory, limit.bytes - room};
-    made.ram_bytes = ram_budget(options, *made.memory);
+    MemoryLimit limit;
+    uint64_t room = 0;
+    if (const std::shared_ptr<SharedMemory>& shared = options.shared_memory) {
+        limit = shared->limit();
+        room = shared->room() - fixed_memory_.bytes();
+        made.memory = shared->budget();
+    } else {
+        release_free_heap();
+        const ProcessMemory process = ProcessMemory::read();
+        const MemoryLimit ram = ram_limit(options.memory_limit_mib);
+        limit = tightest_limit(ram, process);
+        room = state_room(ram.bytes, process, host_weights);
+        made.memory = std::make_shared<scheduler::MemoryBudget>(limit.bytes);
+        fixed_memory_ = {made.memory, limit.bytes - room};
+    }
+    made.state_bytes = room;
+    made.ram_bytes = ram_budget(options, limit.bytes, room);
     made.connection_bytes = kConnectionBytes;
     made.projector = projector;
     made.weights = [&model] { return weights_key(model.files()); };

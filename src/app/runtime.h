@@ -25,6 +25,8 @@ class EmbeddingQueue;
 
 namespace reprise::app {
 
+class SharedMemory;
+
 struct RuntimeOptions {
     engine::EngineOptions engine;
     engine::EngineOptions draft;  ///< Only its threads and KV types. The rest follows the target model's.
@@ -49,6 +51,7 @@ struct RuntimeOptions {
 
     /// --memory-limit. A negative number is unlimited, and absent is what the machine has.
     std::optional<int64_t> memory_limit_mib;
+    std::shared_ptr<SharedMemory> shared_memory;  ///< Null unless the model is one of many. It has the limit.
 
     std::shared_ptr<remote::RemoteStore> remote;  ///< --cache-remote. Null if there is none.
 
@@ -94,13 +97,16 @@ public:
 
     [[nodiscard]] bool runs_mtp_head() const;
 
+    /// What it takes of the memory budget, beside its state.
+    [[nodiscard]] uint64_t memory_bytes() const { return fixed_memory_.bytes(); }
+
     /// Whether the model resumes only from checkpoints, and not at any token.
     [[nodiscard]] bool needs_checkpoints() const;
 
 private:
     struct Parts;
 
-    void start_scheduler(const model::Model& model, const model::Model* draft, model::Projector* projector,
+    void start_scheduler(const model::Model& model, uint64_t host_weights, model::Projector* projector,
                          const RuntimeOptions& options);
 
     std::unique_ptr<Parts> parts_;  ///< Null for an encoder.

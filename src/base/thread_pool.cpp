@@ -1,13 +1,26 @@
 #include "base/thread_pool.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 namespace reprise {
 namespace {
 
 /// Longer than the gap between two decode steps, so that threads stay awake during generation.
 constexpr std::chrono::milliseconds kSpinTime{2};
+
+constexpr std::chrono::milliseconds kTurnTime{10};
+
+/// How many forks lie between this process and the one that was started. A copy of a process has none of its
+/// pools' threads, and their locks may be held for ever.
+int fork_depth() {
+    static int depth = 0;
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
+    return depth;
+}
 
 /// Spins until `done()`, or for about `limit`. Returns whether it was done.
 template <class Done>
@@ -29,7 +42,7 @@ bool spin(const Done& done, std::chrono::steady_clock::duration limit) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : queues_(std::max<size_t>(threads, 1)) {
+ThreadPool::ThreadPool(size_t threads) : forks_before_(fork_depth()), queues_(std::max<size_t>(threads, 1)) {
     for (size_t thread = 1; thread < size(); ++thread)
         threads_.emplace_back([this, thread] { worker_loop(thread); });
 }
@@ -40,7 +53,34 @@ ThreadPool::~ThreadPool() {
     generation_.notify_all();
 }
 
+std::shared_ptr<ThreadPool> ThreadPool::shared(size_t threads) {
+    if (fork_depth() > 0) return std::make_shared<ThreadPool>(threads);
+    static std::mutex mutex;
+    static std::map<size_t, std::weak_ptr<ThreadPool>> pools;
+    const std::scoped_lock lock(mutex);
+    std::shared_ptr<ThreadPool> pool = pools[threads].lock();
+    if (!pool) pools[threads] = pool = std::make_shared<ThreadPool>(threads);
+    return pool;
+}
+
+/// A caller that runs one loop after another usually gets the turn again before a waiter has woken. That
+/// saves a switch for each loop, but must not go on for long.
+std::unique_lock<std::timed_mutex> ThreadPool::await_turn() {
+    std::unique_lock overdue(overdue_);
+    overdue.unlock();
+    std::unique_lock turn(turn_, kTurnTime);
+    if (turn.owns_lock()) return turn;
+    overdue.lock();
+    turn.lock();
+    return turn;
+}
+
 void ThreadPool::dispatch(size_t count, const void* body, Call call) {
+    if (fork_depth() != forks_before_) {
+        for (size_t task = 0; task < count; ++task) call(body, task, 0);
+        return;
+    }
+    const std::unique_lock turn = await_turn();
     body_ = body;
     call_ = call;
     unfinished_.store(count, std::memory_order_relaxed);

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -21,10 +23,13 @@ public:
     ThreadPool& operator=(const ThreadPool&) = delete;
     ~ThreadPool();
 
+    /// The process's pool of this size. All models compute on it, so that they take turns on the cores.
+    static std::shared_ptr<ThreadPool> shared(size_t threads);
+
     [[nodiscard]] size_t size() const { return queues_.size(); }
 
     /// Calls `body(task, thread)` for each task below `count`, and returns when all have ended.
-    /// `body` must not throw. One caller at a time.
+    /// `body` must not throw or call run(). Several callers take turns of about 10 ms, or of one call.
     template <class Body>
     void run(size_t count, const Body& body) {
         if (count == 1 || size() == 1) {
@@ -47,10 +52,14 @@ private:
         std::atomic<TaskRange> tasks;
     };
 
+    std::unique_lock<std::timed_mutex> await_turn();
     void dispatch(size_t count, const void* body, Call call);
     void run_tasks(size_t thread);
     void worker_loop(size_t thread);
 
+    std::timed_mutex turn_;
+    std::mutex overdue_;  ///< Held by a caller that has waited long enough, to keep the others from the turn.
+    int forks_before_;
     std::vector<Queue> queues_;
     // Read only by a thread that has claimed a task, so they cannot change while it reads them.
     const void* body_ = nullptr;

@@ -422,9 +422,7 @@ int64_t DocumentStore::generation(std::string_view tenant) {
 }
 
 std::shared_ptr<void> DocumentStore::watch(Listener listener) {
-    impl_->invalidation_worker.listen(std::move(listener));
-    return {&impl_->invalidation_worker,
-            [](InvalidationWorker* invalidation_worker) { invalidation_worker->listen({}); }};
+    return impl_->invalidation_worker.listen(std::move(listener));
 }
 
 }  // namespace reprise::documents

@@ -141,7 +141,7 @@ public:
 
     /// Until the result is destroyed, calls `listener` for each deleted or replaced text, before its state is
     /// removed from the disk: at once if this object made the change, and within about a second if another
-    /// process or server did. There is one listener at a time.
+    /// process or server did.
     using Listener = std::function<void(const Invalidation&)>;
     [[nodiscard]] std::shared_ptr<void> watch(Listener listener);
 

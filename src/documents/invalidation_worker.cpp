@@ -44,10 +44,17 @@ InvalidationWorker::InvalidationWorker(DocumentDb& db, Replica* replica, const T
       on_purged_(std::move(on_purged)),
       serial_(db.last_serial()) {}
 
-void InvalidationWorker::listen(Listener listener) {
+std::shared_ptr<void> InvalidationWorker::listen(Listener listener) {
     const std::scoped_lock lock(mutex_);
-    listener_ = std::move(listener);
-    if (!listener_ || thread_.joinable()) return;
+    if (!thread_.joinable()) start();
+    const auto place = listeners_.insert(listeners_.end(), std::move(listener));
+    return {this, [place](InvalidationWorker* self) {
+                const std::scoped_lock held(self->mutex_);
+                self->listeners_.erase(place);
+            }};
+}
+
+void InvalidationWorker::start() {
     int64_t earlier = serial_ - kReplayedInvalidations;
     for (Invalidation& invalidation : db_.invalidations_after(earlier))
         retries_.push_back({std::move(invalidation)});
@@ -92,7 +99,7 @@ void InvalidationWorker::process_new(const ChangedDocument* own) {
     for (Invalidation& invalidation : db_.invalidations_after(serial_)) {
         const bool is_own = own != nullptr && own->name == invalidation.name;
         if (is_own) invalidation.successor.assign_range(own->successor);
-        if (listener_) listener_(invalidation);
+        for (const Listener& listener : listeners_) listener(invalidation);
         const bool is_disk_purged = purge_disk(invalidation);
         if (is_own) is_own_done = (replica_ == nullptr || replica_->purge(invalidation)) && is_disk_purged;
         if (is_disk_purged && replica_ == nullptr) continue;

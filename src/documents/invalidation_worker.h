@@ -5,6 +5,8 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
+#include <list>
+#include <memory>
 #include <mutex>
 #include <thread>
 
@@ -14,8 +16,8 @@
 
 namespace reprise::documents {
 
-/// Applies every invalidation in a DocumentDb, whichever process recorded it: it calls the listener, and then
-/// removes the text's tokens, and purges its KV state from the disk and the remote. Any thread may call.
+/// Applies every invalidation in a DocumentDb, whichever process recorded it: it calls the listeners, and
+/// then removes the text's tokens, and purges its KV state from the disk and the remote. Any thread may call.
 class InvalidationWorker {
 public:
     using Listener = std::function<void(const Invalidation&)>;
@@ -26,8 +28,8 @@ public:
                        std::filesystem::path cache, Listener forget, Listener on_purged);
 
     /// The first listener starts a background thread. Every second it looks for other processes' changes,
-    /// syncs the replica and retries purges. An empty listener removes the current one.
-    void listen(Listener listener);
+    /// syncs the replica and retries purges. The listener is called for as long as the result lives.
+    [[nodiscard]] std::shared_ptr<void> listen(Listener listener);
 
     /// The document that a change affects, and the tokens of its new text if they are known.
     struct ChangedDocument {
@@ -58,6 +60,7 @@ private:
         int tries = 0;
     };
 
+    void start();
     void process_new(const ChangedDocument* own);
     [[nodiscard]] bool purge_disk(const Invalidation& invalidation) const;
     void run_retries(const std::stop_token& stop);
@@ -71,7 +74,7 @@ private:
     Listener on_purged_;
 
     std::mutex mutex_;
-    Listener listener_;
+    std::list<Listener> listeners_;
     int64_t serial_;             ///< Of the last invalidation that was applied.
     std::deque<Retry> retries_;  ///< Failed purges, and second passes over the remote.
     std::jthread thread_;

@@ -67,14 +67,15 @@ struct MaskRange {
 
 /// State that the steps of a graph share.
 struct Workspace {
-    explicit Workspace(size_t thread_count) : threads(thread_count) {}
+    explicit Workspace(size_t thread_count) : pool(ThreadPool::shared(thread_count)) {}
 
     /// Prepares a tensor that is read in place. See WeightCache::detach.
     void detach(const Tensor& tensor) const {
         if (!is_cpu_share) weights->detach(tensor);
     }
 
-    ThreadPool threads;
+    std::shared_ptr<ThreadPool> pool;
+    ThreadPool& threads = *pool;
     GraphConventions conventions;
     KvMap kv;
     std::shared_ptr<WeightCache> weights;

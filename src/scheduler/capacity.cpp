@@ -19,14 +19,15 @@ size_t tokens_in_same_pages(const Sequence& a, const Sequence& b) {
 
 bool Capacity::holds(ActiveRequests active) const {
     const auto is_live = [](const auto& request) { return request->stage() != RequestState::Stage::ended; };
+    const auto live = std::ranges::count_if(active, is_live);
     return tokens_used(active) <= model_context_.engine.traits().context &&
-           (std::ranges::count_if(active, is_live) <= 1 || bytes_used(active) <= memory_.room());
+           (live == 0 || bytes_used(active) <= memory_.room() || (live == 1 && memory_.may_overdraw()));
 }
 
 bool Capacity::has_room_for(const RequestState& request, ActiveRequests active) const {
     const size_t headroom = std::min(kDecodeHeadroom, request.tokens_to_generate());
     const bool has_memory = bytes_used(active) + bytes_needed(request, active, headroom) <= memory_.room();
-    if (active.empty()) return has_memory || memory_.abandoned_bytes() == 0;
+    if (active.empty()) return has_memory || (memory_.abandoned_bytes() == 0 && memory_.may_overdraw());
     return has_memory && tokens_used(active, tokens_needed(request, active) + headroom) <=
                              model_context_.engine.traits().context;
 }

@@ -18,7 +18,7 @@ public:
     [[nodiscard]] bool holds(ActiveRequests active) const;
 
     /// Whether `request` fits beside `active`, with room for the start of its answer. Any request fits alone,
-    /// once no abandoned lookup holds memory.
+    /// once no abandoned lookup holds memory and no other model overdraws the budget.
     [[nodiscard]] bool has_room_for(const RequestState& request, ActiveRequests active) const;
 
     /// The tokens that can be added to the sequences of `active`, in all.

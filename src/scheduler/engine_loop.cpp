@@ -22,6 +22,7 @@ uint64_t image_bytes(const SchedulerOptions& options) {
 }
 
 SchedulerOptions without_image_bytes(SchedulerOptions options) {
+    if (options.state_bytes) *options.state_bytes -= image_bytes(options);
     options.ram_bytes -= image_bytes(options);
     return options;
 }

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
+#include <mutex>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 
@@ -32,10 +35,9 @@ public:
     class Charge {
     public:
         Charge() = default;
-        Charge(std::shared_ptr<MemoryBudget> budget, uint64_t bytes) : budget_(std::move(budget)) {
-            resize(bytes);
-        }
-        Charge(Charge&&) = default;
+        Charge(std::shared_ptr<MemoryBudget> budget, uint64_t bytes);
+        Charge(Charge&& other) noexcept
+            : budget_(std::move(other.budget_)), bytes_(std::exchange(other.bytes_, 0)) {}
         Charge& operator=(Charge&& other) noexcept {
             std::swap(budget_, other.budget_);
             std::swap(bytes_, other.bytes_);
@@ -43,29 +45,72 @@ public:
         }
         Charge(const Charge&) = delete;
         Charge& operator=(const Charge&) = delete;
-        ~Charge() { resize(0); }
+        ~Charge();
 
-        void resize(uint64_t bytes) {
-            if (budget_) budget_->used_ += bytes - std::exchange(bytes_, bytes);
-        }
-
-        /// The most that this could be resized to within the limit.
-        [[nodiscard]] uint64_t room() const { return left_of(budget_->limit_, budget_->used_ - bytes_); }
+        [[nodiscard]] uint64_t bytes() const { return bytes_; }
 
     private:
         std::shared_ptr<MemoryBudget> budget_;
         uint64_t bytes_ = 0;
     };
 
+    /// What one scheduler holds of a budget that other models' schedulers may share. Its running state is
+    /// firm, and its idle state gives way to anybody's running state. One thread at a time may call.
+    ///
+    /// A request that fits on its own must be able to run, whatever the other models hold. So one share at a
+    /// time may overdraw the budget, and the others then shrink to make up for it.
+    class Share {
+    public:
+        /// `wake` is called, on any thread, when the share may have to shrink or may go on. It must be quick.
+        Share(std::shared_ptr<MemoryBudget> budget, std::function<void()> wake);
+        Share(const Share&) = delete;
+        Share& operator=(const Share&) = delete;
+        ~Share();
+
+        /// The most firm bytes that it could hold within the limit.
+        [[nodiscard]] uint64_t room() const;
+
+        /// How much of `spare`, the bytes that nobody holds firmly, its idle state may take: what the others
+        /// leave, but at least an equal part.
+        [[nodiscard]] uint64_t idle_room(uint64_t spare) const;
+
+        void hold(uint64_t firm_bytes, uint64_t idle_bytes);
+
+        /// Joins the line of those that need to overdraw, unless it is in it.
+        void ask_to_overdraw();
+        void leave_line();
+
+        /// Whether nobody is before it in that line.
+        [[nodiscard]] bool may_overdraw() const;
+
+    private:
+        friend MemoryBudget;
+
+        std::shared_ptr<MemoryBudget> budget_;
+        std::function<void()> wake_;
+        uint64_t firm_bytes_ = 0;
+        uint64_t idle_bytes_ = 0;
+    };
+
     explicit MemoryBudget(uint64_t limit = kUnlimited) : limit_(limit) {}
 
     [[nodiscard]] uint64_t limit() const { return limit_; }
-    [[nodiscard]] uint64_t used() const { return used_; }
-    [[nodiscard]] uint64_t available() const { return left_of(limit_, used_); }
+    [[nodiscard]] uint64_t firm() const { return firm_; }  ///< All that is used, but for idle state.
+    [[nodiscard]] uint64_t used() const { return firm_ + idle_; }
+    [[nodiscard]] uint64_t available() const { return left_of(limit_, used()); }
 
 private:
+    /// The changes are modulo 2^64. `changer` is null for a Charge.
+    void change(uint64_t firm_change, uint64_t idle_change, const Share* changer);
+    void wake_others(const Share* changer) const;
+
     uint64_t limit_;
-    std::atomic<uint64_t> used_ = 0;
+    std::atomic<uint64_t> firm_ = 0;
+    std::atomic<uint64_t> idle_ = 0;
+
+    mutable std::mutex mutex_;
+    std::vector<const Share*> shares_;
+    std::vector<const Share*> line_;
 };
 
 }  // namespace reprise::scheduler

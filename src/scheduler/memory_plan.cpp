@@ -38,7 +38,7 @@ MemoryPlan::MemoryPlan(engine::Engine& model, engine::Engine* draft, const Sched
     : model_(model),
       draft_(draft),
       connection_bytes_(options.connection_bytes),
-      state_bytes_(options.memory->available()),
+      state_bytes_(options.state_bytes.value_or(options.memory->available())),
       longest_sequence_(longest_within(state_bytes_ - state_bytes_ / kQueueParts)) {
     if (longest_sequence_ == 0) {
         throw Error(ErrorKind::invalid,

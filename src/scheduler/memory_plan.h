@@ -15,7 +15,7 @@ namespace reprise::scheduler {
 /// sequence always fits beside a full queue, so an accepted request can always run. Any thread may call.
 class MemoryPlan {
 public:
-    /// Plans with what `options.memory` has available now. `draft` may be null. The engines must outlive
+    /// Plans with `options.state_bytes`. `draft` may be null. The engines must outlive
     /// this. Throws an Error if not even a short sequence fits.
     MemoryPlan(engine::Engine& model, engine::Engine* draft, const SchedulerOptions& options);
 

@@ -1,5 +1,7 @@
 #include "scheduler/model_context.h"
 
+#include <fmt/format.h>
+
 namespace reprise::scheduler {
 namespace {
 
@@ -27,6 +29,7 @@ uint64_t part_of(uint64_t bytes, double share) {
 ModelContext::ModelContext(engine::Engine& model, disk::DiskCache* disk_cache, const DraftModel& draft_model,
                            const SchedulerOptions& options, Clock clock, PostCallback post_callback)
     : engine(model),
+      log_suffix(options.model_name.empty() ? "" : fmt::format(" model={:?}", options.model_name)),
       memory(model, draft_model.engine, options),
       ram_share(target_share(model, draft_model, options)),
       ram_bytes(part_of(options.ram_bytes, ram_share)),

@@ -37,6 +37,7 @@ struct ModelContext {
                  const SchedulerOptions& options, Clock clock, PostCallback post_callback);
 
     engine::Engine& engine;
+    std::string log_suffix;  ///< Names the model, if there are others.
     MemoryPlan memory;
     double ram_share;    ///< This model's part of the idle state. The draft model has the rest.
     uint64_t ram_bytes;  ///< The limit of its RAM tier.

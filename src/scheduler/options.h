@@ -5,6 +5,8 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "base/key.h"
 #include "scheduler/memory_budget.h"
@@ -32,12 +34,15 @@ struct SchedulerOptions {
 
     /// For all state, running or idle, and for the requests. Others may have charges on it too. Never null.
     std::shared_ptr<MemoryBudget> memory = std::make_shared<MemoryBudget>();
+    /// What `memory` would leave for that if no other model were loaded. By default, what it has available.
+    std::optional<uint64_t> state_bytes;
     uint64_t connection_bytes = 0;  ///< What a request takes besides its prompt and its state.
 
     size_t max_waiting = 256;         ///< Per tenant. Further requests are refused.
     bool continuous_batching = true;  ///< If false, no prefill runs while any request decodes.
     bool applies_adapters = true;     ///< If false, the LoRA adapters start at scale zero.
     bool logs_cache = false;          ///< Logs the pages and the prefix tree after each request.
+    std::string model_name;           ///< For the log. Empty if there is no other model.
 
     /// Returns the key of the model's weights, for SlotStateSpec. Called once, on first use.
     std::function<Key()> weights;

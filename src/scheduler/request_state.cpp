@@ -246,10 +246,10 @@ void RequestState::report_cache_use(const cache::PrefixMatch& match) {
     ++model_context_.stats.requests.at(std::to_underlying(summary_.reason));
 
     const bool shows_match = summary_.reason != cache::MissReason::hit && summary_.matched_tokens > 0;
-    log::info("[prefix] cached={} of {} reason={}{} source={}{}", cached, prompt_length_,
+    log::info("[prefix] cached={} of {} reason={}{} source={}{}{}", cached, prompt_length_,
               cache::name(summary_.reason),
               shows_match ? fmt::format(" matched={}", summary_.matched_tokens) : "", name(summary_.source),
-              summary_.resumed_from_pin ? " pinned" : "");
+              summary_.resumed_from_pin ? " pinned" : "", model_context_.log_suffix);
     send_progress(cached);
 }
 

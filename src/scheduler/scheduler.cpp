@@ -160,6 +160,9 @@ void Scheduler::admit() {
 
 /// Also evicts the idle state that the requests need the memory of.
 void Scheduler::preempt_to_fit() {
+    const bool is_short =
+        active_.empty() ? !waiting_.empty() : capacity_.bytes_used(active_) > memory_.room();
+    if (is_short) memory_.ask_to_overdraw();
     while (!capacity_.holds(active_)) {
         RequestState& youngest = *std::ranges::find_last_if(active_, [](const auto& request) {
                                       return request->stage() != Stage::ended;
@@ -183,7 +186,7 @@ void Scheduler::requeue(const RequestState& request) {
 /// if it runs short twice on its own.
 void Scheduler::recover_from_bad_alloc() {
     memory_.back_off(capacity_.bytes_used(active_));
-    memory_.trim(active_, MemoryBudget::kUnlimited);
+    memory_.drop_idle_state(active_);
     log::warning("the system refused memory, so idle state was dropped: set a lower --memory-limit");
     const bool is_hopeless =
         active_.size() == 1 && std::exchange(ran_short_, active_[0]).lock() == active_[0];
@@ -244,6 +247,9 @@ void Scheduler::finish_step() {
     }
     std::erase_if(active_, [](const auto& request) { return request->stage() == Stage::ended; });
     if (!ended.empty()) waiting_.note_cached_state();
+    // The right to overdraw lasts until a request has ended. If it passed on as soon as the others had made
+    // room, two models could preempt each other for ever.
+    if (!ended.empty() || (active_.empty() && waiting_.empty())) memory_.end_overdraft();
 
     // With a shared tier, the next turn may go to another server, and this one may be gone by then.
     for (ModelContext* model_context : model_context_.with_draft()) {

@@ -38,19 +38,23 @@ std::vector<kv::Page> pages_in_use(ActiveRequests active, cache::PrefixTree& ram
 }  // namespace
 
 uint64_t StateMemory::room() const {
-    const uint64_t room = left_of(charge_.room(), model_context_.memory.request_bytes() + abandoned_bytes());
+    const uint64_t room = left_of(share_.room(), model_context_.memory.request_bytes() + abandoned_bytes());
     return model_context_.now() < ceiling_end_ ? std::min(room, ceiling_) : room;
 }
 
 void StateMemory::trim(ActiveRequests active, uint64_t running_bytes) {
-    const auto idle_bytes = static_cast<double>(left_of(room(), running_bytes));
-    uint64_t used = running_bytes + model_context_.memory.request_bytes() + abandoned_bytes();
+    const auto idle_room = static_cast<double>(share_.idle_room(left_of(room(), running_bytes)));
+    uint64_t idle_bytes = 0;
     for (ModelContext* model : model_context_.with_draft()) {
-        const auto share = static_cast<uint64_t>(idle_bytes * model->ram_share);
-        trim(*model, active, share);
-        used += std::min(share, model->tiers.ram().bytes());
+        const auto part = static_cast<uint64_t>(idle_room * model->ram_share);
+        trim(*model, active, part);
+        idle_bytes += std::min(part, model->tiers.ram().bytes());
     }
-    charge_.resize(used);
+    share_.hold(running_bytes + model_context_.memory.request_bytes() + abandoned_bytes(), idle_bytes);
+}
+
+void StateMemory::drop_idle_state(ActiveRequests active) {
+    for (ModelContext* model : model_context_.with_draft()) trim(*model, active, 0);
 }
 
 void StateMemory::trim(ModelContext& model, ActiveRequests active, uint64_t idle_bytes) {

@@ -15,13 +15,21 @@ class StateMemory {
 public:
     /// `model_context` must outlive this.
     StateMemory(ModelContext& model_context, std::shared_ptr<MemoryBudget> budget)
-        : model_context_(model_context), charge_(std::move(budget), 0) {}
+        : model_context_(model_context),
+          share_(std::move(budget), [post = model_context.post] { post([] {}); }) {}
 
     /// The bytes that running sequences may take.
     [[nodiscard]] uint64_t room() const;
 
+    // See MemoryBudget::Share.
+    void ask_to_overdraw() { share_.ask_to_overdraw(); }
+    void end_overdraft() { share_.leave_line(); }
+    [[nodiscard]] bool may_overdraw() const { return share_.may_overdraw(); }
+
     /// Evicts idle state until `active` has room for its `running_bytes`, and RAM is within its limit.
     void trim(ActiveRequests active, uint64_t running_bytes);
+
+    void drop_idle_state(ActiveRequests active);
 
     /// For when the system has refused memory that the budget allowed. For a while, room() is then less than
     /// `running_bytes`.
@@ -44,7 +52,7 @@ private:
     void trim(ModelContext& model, ActiveRequests active, uint64_t idle_bytes);
 
     ModelContext& model_context_;
-    MemoryBudget::Charge charge_;
+    MemoryBudget::Share share_;
     std::map<uint64_t, Lookup> lookups_;
     uint64_t lookup_count_ = 0;
     uint64_t evicted_bytes_ = 0;  ///< Since the heap was last trimmed.

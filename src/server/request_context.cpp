@@ -3,23 +3,54 @@
 #include "app/context_limit.h"
 
 namespace reprise::server {
+namespace {
+
+std::optional<bool> autoload_of(const HttpRequest& request) {
+    const std::string_view value = request.parameter("autoload");
+    return value.empty() ? std::nullopt : std::optional(value == "true" || value == "1");
+}
+
+}  // namespace
 
 const app::LoadedModel& RequestContext::model_for(const Field& body) {
     const Field name = body["model"];
-    return acquire(name.is_string() ? name.string() : std::string_view(), Purpose::work);
+    return model_named(name.is_string() ? name.string() : request_.parameter("model"));
 }
 
-const app::LoadedModel& RequestContext::model_for(const HttpRequest& request, Purpose purpose) {
-    return acquire(request.parameter("model"), purpose);
+const app::LoadedModel& RequestContext::model_for(const HttpRequest& request, app::Purpose purpose) {
+    return model_named(request.parameter("model"), {.purpose = purpose});
 }
 
-const app::LoadedModel& RequestContext::acquire(std::string_view name, Purpose purpose) {
-    if (!lease_) lease_ = models.acquire(name, purpose);
+const app::LoadedModel* RequestContext::optional_model(const HttpRequest& request) {
+    if (!models.serves_many()) return &model_for(request);
+    if (request.parameter("model").empty()) return nullptr;
+    return autoload_of(request).value_or(models.options().autoloads) ? &model_for(request)
+                                                                     : model_if_loaded(request);
+}
+
+const app::LoadedModel* RequestContext::model_if_loaded(const HttpRequest& request) {
+    const std::string_view name = request.parameter("model");
+    const std::string wanted = name.empty() ? "" : models.require(name).entry->name;
+    for (app::ModelLease& lease : models.acquire_loaded()) {
+        if (wanted.empty() ? !lease->runtime.generates() : lease->name != wanted) continue;
+        lease_ = std::move(lease);
+        break;
+    }
+    return lease_.get();
+}
+
+const app::LoadedModel& RequestContext::model_named(std::string_view name, app::LeaseOptions options) {
+    if (lease_) return *lease_;
+    if (!options.autoloads) options.autoloads = autoload_of(request_);
+    if (request_.connected) options.is_abandoned = [&] { return !request_.connected(); };
+    lease_ = models.acquire(name, options);
     return *lease_;
 }
 
-HttpResponse handle(Handler& handler, const Services& services, const HttpRequest& request) {
-    RequestContext context(services);  // NOLINT(misc-const-correctness): the handler changes it.
+HttpResponse handle(Handler& handler, const Services& services, const HttpRequest& request,
+                    app::ModelLease lease) {
+    // NOLINTNEXTLINE(misc-const-correctness): the handler changes it.
+    RequestContext context(services, request, std::move(lease));
     try {
         HttpResponse response = handler(context, request);
         response.lease = context.lease();

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "app/cache_service.h"
 #include "app/document_service.h"
-#include "app/model_manager.h"
+#include "app/models/model_manager.h"
 #include "app/search_service.h"
 #include "app/slot_files.h"
 #include "server/http/http.h"
@@ -33,21 +34,27 @@ struct Services {
 /// it names. That model stays loaded until the whole response has been produced.
 class RequestContext : public Services {
 public:
-    using Purpose = app::ModelManager::Purpose;
-
-    explicit RequestContext(const Services& services) : Services(services) {}
+    /// `request` must outlive this. `lease` is the model of the request that this one is a part of, if any.
+    RequestContext(const Services& services, const HttpRequest& request, app::ModelLease lease = nullptr)
+        : Services(services), request_(request), lease_(std::move(lease)) {}
 
     /// The model that the body's `model` names.
     const app::LoadedModel& model_for(const Field& body);
     /// The model that the query parameter `model` names, for a request that has no such body.
-    const app::LoadedModel& model_for(const HttpRequest& request, Purpose purpose = Purpose::work);
+    const app::LoadedModel& model_for(const HttpRequest& request, app::Purpose purpose = app::Purpose::work);
+    /// The same for a route that can do without. Among many models, it is null if the request names none, or
+    /// one that it may not load.
+    const app::LoadedModel* optional_model(const HttpRequest& request);
+    /// The model that the query names, or else the last used one that generates text. Null unless it is
+    /// loaded.
+    const app::LoadedModel* model_if_loaded(const HttpRequest& request);
+    const app::LoadedModel& model_named(std::string_view name, app::LeaseOptions options = {});
 
     /// Null until a model has been asked for.
     [[nodiscard]] const app::ModelLease& lease() const { return lease_; }
 
 private:
-    const app::LoadedModel& acquire(std::string_view name, Purpose purpose);
-
+    const HttpRequest& request_;
     app::ModelLease lease_;
 };
 
@@ -55,6 +62,7 @@ private:
 using Handler = HttpResponse(RequestContext& context, const HttpRequest& request);
 
 /// Runs `handler` in a new context, and gives the response that context's lease.
-HttpResponse handle(Handler& handler, const Services& services, const HttpRequest& request);
+HttpResponse handle(Handler& handler, const Services& services, const HttpRequest& request,
+                    app::ModelLease lease = nullptr);
 
 }  // namespace reprise::server

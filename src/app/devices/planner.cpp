@@ -25,13 +25,6 @@ using model::Gpu;
 using model::LayerSplit;
 using Split = model::TensorSplit::Split;
 
-/// Zero for a file that does not exist. Loading it will say so.
-uint64_t size_of_file(const std::filesystem::path& path) {
-    std::error_code absent;
-    const uint64_t bytes = std::filesystem::file_size(path, absent);
-    return absent ? 0 : bytes;
-}
-
 /// The split that the flags alone give. It follows each GPU's size and not its free memory, so that it is the
 /// same at every launch.
 LayerSplit split_as_asked(std::span<const Gpu> gpus, const model::Placement& placement,
@@ -72,6 +65,12 @@ uint64_t host_memory(const ModelOptions& options) {
 }
 
 }  // namespace
+
+uint64_t size_of_file(const std::filesystem::path& path) {
+    std::error_code absent;
+    const uint64_t bytes = std::filesystem::file_size(path, absent);
+    return absent ? 0 : bytes;
+}
 
 DevicePlanner::DevicePlanner(const ModelOptions& options, ModelPaths paths,
                              const std::shared_ptr<PinnedFiles>& pinned)

@@ -20,6 +20,9 @@ struct ModelPaths {
     std::filesystem::path projector;
 };
 
+/// Zero for a file that does not exist. Loading it will say so.
+uint64_t size_of_file(const std::filesystem::path& path);
+
 /// Where each part of a model goes.
 struct DevicePlan {
     model::Offload model;

@@ -7,7 +7,7 @@
 #include "app/cache_service.h"
 #include "app/context_limit.h"
 #include "app/document_service.h"
-#include "app/model_manager.h"
+#include "app/models/model_manager.h"
 #include "base/log.h"
 #include "cli/client/client.h"
 #include "cli/client/reply_reader.h"

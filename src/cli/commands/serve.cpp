@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "app/model_manager.h"
+#include "app/models/model_manager.h"
 #include "base/log.h"
 #include "cli/commands/commands.h"
 #include "cli/model_setup.h"
@@ -18,7 +18,7 @@ constexpr std::chrono::seconds kShutdownGrace{1};
 /// A search does not wait for more vectors than this. They are computed in the background.
 constexpr size_t kMaxAwaitedVectors = 256;
 
-/// Loading a model can take minutes, at start-up or after a sleep, and cannot be interrupted. There is no
+/// Loading a model at start-up can take minutes, and cannot be interrupted. There is no
 /// state to write meanwhile, so while the result lives, a stop signal ends the process at once.
 std::shared_ptr<void> exit_on_stop_signal(server::Server& server) {
     return std::make_shared<std::jthread>(watch_for_stop_signal([&server] {
@@ -27,12 +27,17 @@ std::shared_ptr<void> exit_on_stop_signal(server::Server& server) {
     }));
 }
 
-app::SearchService load_search(const Options& options, documents::DocumentStore& store,
-                               server::Server& server) {
-    const std::shared_ptr<void> guard = exit_on_stop_signal(server);
+app::SearchOptions search_options(const Options& options) {
     app::SearchOptions search = options.search;
     search.max_awaited_vectors = kMaxAwaitedVectors;
-    return {std::move(search), model_options(options), store};
+    return search;
+}
+
+void announce_many(const app::ModelManager& models, const Options& options) {
+    if (options.runtime.cache_disk_mib == 0 && !options.runtime.remote)
+        log::warning("a model's cache will be lost when it is unloaded, as --cache-disk is 0");
+    log::info("serving {} models, each loaded when it is needed; the store is {}", models.list().size(),
+              options.runtime.store.string());
 }
 
 void announce(const app::LoadedModel& loaded, const Options& options) {
@@ -67,12 +72,16 @@ int run_serve(const Options& options) {
     std::optional<app::SlotFiles> slot_files;
     if (!options.slot_folder.empty()) slot_files.emplace(options.slot_folder);
 
-    app::SearchService search = load_search(options, documents.store(), server);
-    app::ModelManagerOptions manager = options.manager;
-    manager.guard_load = [&server] { return exit_on_stop_signal(server); };
-    app::ModelManager models(model_options(options), std::move(manager), documents.store(),
-                             cache.request_log());
-    announce(*models.acquire(/*name=*/""), options);
+    std::shared_ptr<void> guard = exit_on_stop_signal(server);
+    app::SearchService search(search_options(options), model_options(options), documents.store());
+    app::ModelManager models(model_options(options), options.manager, documents.store(), cache.request_log());
+    guard.reset();
+    if (models.serves_many()) {
+        documents.claim_for([&models] { return models.acquire_loaded(); });
+        announce_many(models, options);
+    } else {
+        announce(*models.acquire(/*name=*/""), options);
+    }
 
     const server::Services services{.models = models,
                                     .documents = documents,
@@ -82,10 +91,7 @@ int run_serve(const Options& options) {
                                     .features = options.features};
     server.open(services);
     log::info("listening on {}", server.url());
-    std::jthread indexer = search.keep_indexing([&models] {
-        const scheduler::SchedulerStats stats = models.status().stats;
-        return stats.active + stats.waiting == 0;
-    });
+    std::jthread indexer = search.keep_indexing([&models] { return models.is_idle(); });
 
     wait_for_stop_signal();
     indexer.request_stop();

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "app/model_manager.h"
 #include "app/model_options.h"
+#include "app/models/model_manager.h"
 #include "app/search_service.h"
 #include "base/log.h"
 #include "documents/document.h"

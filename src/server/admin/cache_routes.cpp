@@ -42,29 +42,46 @@ Json branch_json(const cache::Branch& branch, const model::Vocabulary& vocabular
             {"truncated", branch.is_truncated}};
 }
 
+/// What the cache holds in RAM for one model. With no model, all of it is empty.
+Json model_cache_json(const app::LoadedModel* loaded, app::CacheService& cache, const std::string& tenant) {
+    scheduler::EngineProperties properties{.disk_budget = scheduler::MemoryBudget::kUnlimited};
+    cache::Outline outline;
+    std::optional<double> prefill_ms_per_token;
+    Json tree = Json::array();
+    if (loaded != nullptr) {
+        properties = loaded->scheduler.properties();
+        outline = loaded->scheduler.outline(tenant);
+        prefill_ms_per_token = cache.request_log().prefill_ms_per_token(tenant, loaded->name);
+        for (const cache::Branch& branch : outline.branches)
+            tree.push_back(branch_json(branch, loaded->model.vocabulary()));
+    }
+    return {{"object", "cache"},
+            {"model", loaded == nullptr ? Json() : Json(loaded->name)},
+            {"ram", tier_json(outline.bytes, properties.ram_budget)},
+            {"disk", tier_json(bytes_on_disk(cache, tenant), properties.disk_budget)},
+            {"weights", weights_json(weights_on_disk(cache))},
+            {"tree", std::move(tree)},
+            {"read_ms_per_token", prefill_ms_per_token ? Json(*prefill_ms_per_token) : Json()}};
+}
+
 }  // namespace
 
+// A page asks for this every few seconds, which must not make one model displace another.
 HttpResponse get_cache(RequestContext& context, const HttpRequest& request) {
-    const app::LoadedModel& loaded = context.model_for(request, RequestContext::Purpose::monitoring);
-    const scheduler::EngineProperties properties = loaded.scheduler.properties();
-    const cache::Outline outline = loaded.scheduler.outline(request.tenant);
-    const std::optional<double> prefill_ms_per_token =
-        context.cache.request_log().prefill_ms_per_token(request.tenant, loaded.name);
-    Json tree = Json::array();
-    for (const cache::Branch& branch : outline.branches)
-        tree.push_back(branch_json(branch, loaded.model.vocabulary()));
-    Json reply = {{"object", "cache"},
-                  {"ram", tier_json(outline.bytes, properties.ram_budget)},
-                  {"disk", tier_json(bytes_on_disk(context.cache, request.tenant), properties.disk_budget)},
-                  {"weights", weights_json(weights_on_disk(context.cache))},
-                  {"tree", std::move(tree)},
-                  {"read_ms_per_token", prefill_ms_per_token ? Json(*prefill_ms_per_token) : Json()}};
+    const app::LoadedModel* loaded = context.models.serves_many()
+                                         ? context.model_if_loaded(request)
+                                         : &context.model_for(request, app::Purpose::monitoring);
+    Json reply = model_cache_json(loaded, context.cache, request.tenant);
     reply.update(request_log_json(context.cache.request_log(), request.tenant));
     return {.json = to_text(reply), .headers = {{"Cache-Control", "no-store"}}};
 }
 
 HttpResponse delete_cache(RequestContext& context, const HttpRequest& request) {
-    context.cache.clear(context.model_for(request), request.tenant);
+    // A single model may keep its cache in RAM while it sleeps.
+    if (!context.models.serves_many()) context.model_for(request);
+    for (const app::ModelLease& loaded : context.models.acquire_loaded())
+        loaded->scheduler.clear_ram(request.tenant);
+    context.cache.clear_folder(request.tenant);
     return {.json = to_text(cleared_json())};
 }
 

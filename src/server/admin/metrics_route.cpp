@@ -122,7 +122,7 @@ void add_own_names(const scheduler::SchedulerStats& stats, size_t context, Repor
 HttpResponse get_metrics(RequestContext& context, const HttpRequest& /*request*/) {
     if (!context.features.metrics)
         throw Error(ErrorKind::unsupported, "this server gives no metrics: start it with --metrics");
-    const app::ModelStatus model = context.models.status();
+    const app::ModelStatus model = context.models.require("").status.value();
     Report report;
     add_llama_server_names(model.stats, report);
     add_own_names(model.stats, model.engine.total_context, report);

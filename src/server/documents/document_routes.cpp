@@ -143,7 +143,7 @@ HttpResponse import_document(RequestContext& context, const HttpRequest& request
     documents::require_valid_id(request.id);
     upload.document.info.id = request.id;
     return respond_after(std::bind_front(&app::DocumentService::put, &context.documents,
-                                         &context.model_for(request), request.tenant, std::move(upload)),
+                                         context.optional_model(request), request.tenant, std::move(upload)),
                          /*streams=*/false, context, request);
 }
 
@@ -152,8 +152,8 @@ HttpResponse import_document(RequestContext& context, const HttpRequest& request
 HttpResponse put_document(RequestContext& context, const HttpRequest& request) {
     Upload upload = read_upload(request);
     const bool streams = upload.streams;
-    const app::LoadedModel& loaded = context.model_for(request);
-    return respond_after(std::bind_front(&app::DocumentService::put, &context.documents, &loaded,
+    const app::LoadedModel* loaded = context.optional_model(request);
+    return respond_after(std::bind_front(&app::DocumentService::put, &context.documents, loaded,
                                          request.tenant, std::move(upload)),
                          streams, context, request);
 }
@@ -164,13 +164,14 @@ HttpResponse post_document(RequestContext& context, const HttpRequest& request) 
     if (action != "prefill" && action != "share")
         throw Error(ErrorKind::invalid, "`action` must be prefill, share or import; PUT stores a document");
     const std::string id = context.documents.store().spelling_of(request.tenant, request.id);
-    const app::LoadedModel& loaded = context.model_for(request);
     if (action == "share") {
+        const app::LoadedModel* loaded = context.optional_model(request);
         const documents::DocumentInfo info = context.documents.store().share(request.tenant, id);
-        return {.json = to_text(document_json(context.documents.status_of(&loaded, request.tenant, info))),
+        return {.json = to_text(document_json(context.documents.status_of(loaded, request.tenant, info))),
                 .headers = {{"ETag", etag_of(info)}}};
     }
     const Json body = request.body.empty() ? Json::object() : parse_body(request.body);
+    const app::LoadedModel& loaded = context.model_for(Field(body));
     return respond_after(std::bind_front(&app::DocumentService::prefill, &context.documents,
                                          std::cref(loaded), request.tenant, id),
                          Field(body)["stream"].boolean_or(false), context, request);
@@ -186,14 +187,15 @@ HttpResponse get_document(RequestContext& context, const HttpRequest& request) {
     HttpResponse response{.status = 304, .headers = {{"ETag", etag_of(document.info)}}};
     if (names_version(request.header("if-none-match"), &document.info)) return response;
     response.status = 200;
-    response.json = to_text(whole_document_json(context.documents, &context.model_for(request),
+    response.json = to_text(whole_document_json(context.documents, context.optional_model(request),
                                                 request.tenant, std::move(document)));
     return response;
 }
 
 HttpResponse get_documents(RequestContext& context, const HttpRequest& request) {
     const documents::DocumentRange range = read_range(request);
-    const app::DocumentPage page = context.documents.list(&context.model_for(request), request.tenant, range);
+    const app::DocumentPage page =
+        context.documents.list(context.optional_model(request), request.tenant, range);
     return {.json = to_text(documents_json(page, range))};
 }
 
@@ -204,14 +206,14 @@ HttpResponse post_documents(RequestContext& context, const HttpRequest& request)
     const Field body(json);
     if (!body["ids"]) body["ids"].refuse("is missing: give the ids of the documents to prefill");
     const app::PrefillPlan plan =
-        context.documents.plan(context.model_for(request), request.tenant, body["ids"].strings(),
+        context.documents.plan(context.model_for(body), request.tenant, body["ids"].strings(),
                                body["evict"].boolean_or(false), {.still_wanted = request.connected});
     return {.json = to_text(plan_json(plan))};
 }
 
 HttpResponse delete_document(RequestContext& context, const HttpRequest& request) {
     const std::string id = context.documents.store().spelling_of(request.tenant, request.id);
-    context.documents.remove(&context.model_for(request), request.tenant, id, precondition_of(request));
+    context.documents.remove(context.optional_model(request), request.tenant, id, precondition_of(request));
     return {.json = to_text(deleted_json(id))};
 }
 

@@ -85,7 +85,7 @@ HttpResponse post_file(RequestContext& context, const HttpRequest& request) {
         upload.document.info.metadata.purpose = utf8::repair(purpose->second.content);
     documents::read_original(upload.document, file->second.content, name.empty() ? "the file" : name,
                              {name, file->second.content_type, encoding_of(request)});
-    const app::PrefillResult result = context.documents.put(&context.model_for(request), request.tenant,
+    const app::PrefillResult result = context.documents.put(context.optional_model(request), request.tenant,
                                                             upload, {.still_wanted = request.connected});
     return {.json = to_text(file_json(result.info, request))};
 }
@@ -140,7 +140,7 @@ HttpResponse get_file_content(RequestContext& context, const HttpRequest& reques
 }
 
 HttpResponse delete_file(RequestContext& context, const HttpRequest& request) {
-    context.documents.remove(&context.model_for(request), request.tenant,
+    context.documents.remove(context.optional_model(request), request.tenant,
                              context.documents.store().spelling_of(request.tenant, request.id),
                              precondition_of(request));
     return {.json = to_text(is_anthropic(request)

@@ -117,6 +117,7 @@ Json error_body(const Error& failure) {
 EachJob::EachJob(RequestContext& context, const HttpRequest& http, const Field& body)
     : services_(static_cast<const Services&>(context)),
       loaded_(context.model_for(body)),
+      lease_(context.lease()),
       tenant_(http.tenant),
       path_(http.path),
       chat_(shared_chat_fields(body)),
@@ -184,8 +185,9 @@ Json EachJob::chat_for(size_t question, std::string_view lead_in) const {
 Json EachJob::complete(const Json& chat, const std::stop_token& stop) const {
     const std::string body = to_text(chat);
     const auto is_wanted = [&] { return !stop.stop_requested(); };
-    HttpResponse response = handle(post_chat_completion, services_,
-                                   {.tenant = tenant_, .path = path_, .body = body, .connected = is_wanted});
+    HttpResponse response =
+        handle(post_chat_completion, services_,
+               {.tenant = tenant_, .path = path_, .body = body, .connected = is_wanted}, lease_);
     if (response.large_json) {
         response.large_json({.write = [&](std::string_view part) { response.json += part; },
                              .connected = [] { return true; }});

@@ -53,6 +53,7 @@ private:
 
     Services services_;
     const app::LoadedModel& loaded_;
+    app::ModelLease lease_;  ///< Each answer uses it, since a new lease might wait for this one to end.
     std::string tenant_;
     std::string path_;
     Json chat_;  ///< The fields that all of the chat requests share.

@@ -12,7 +12,7 @@ HttpResponse get_health(RequestContext& /*context*/, const HttpRequest& /*reques
 }
 
 HttpResponse get_props(RequestContext& context, const HttpRequest& request) {
-    const app::ModelStatus model = context.models.status();
+    const app::ModelStatus model = context.models.require("").status.value();
     const scheduler::Request plain{.max_tokens = model.defaults.max_tokens,
                                    .sampling = model.defaults.sampling};
     JsonWriter writer;
@@ -50,7 +50,7 @@ HttpResponse get_props(RequestContext& context, const HttpRequest& request) {
 }
 
 HttpResponse get_models(RequestContext& context, const HttpRequest& /*request*/) {
-    const app::ModelStatus model = context.models.status();
+    const app::ModelStatus model = context.models.require("").status.value();
     const Json meta = {{"vocab_type", model.vocabulary_type}, {"n_vocab", model.vocabulary_size},
                        {"n_ctx", model.engine.context},       {"n_ctx_train", model.trained_context},
                        {"n_embd", model.embedding_size},      {"n_params", model.parameter_count},

@@ -3,19 +3,19 @@
 #include <cstdint>
 #include <ctime>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "app/loaded_model.h"
 #include "app/model_options.h"
 #include "documents/document_store.h"
 
 namespace reprise::app {
-
-class RequestLog;
 
 /// A copy of what can be reported about a model, which stays valid after the model is unloaded.
 struct ModelStatus {
@@ -46,18 +46,34 @@ struct ModelStatus {
     scheduler::SchedulerStats stats;  ///< Embeddings included.
 };
 
-/// One model through its loads and unloads. It always reloads from the files that it first opened, and only
-/// if they still have the same bytes. One thread at a time may call load() and unload().
+/// One model through its loads and unloads. One thread at a time may call prepare(), load() and unload().
+/// Unloading normally writes the cached state to the disk and destroys the model, which frees a GPU too.
 ///
-/// Unloading normally writes the cached state to the disk and destroys the model, which frees a GPU too. With
-/// no disk cache that would lose the state, so the exact engine then stays and releases only its weights.
+/// A single model always reloads from the files that it first opened, and only if they still have the same
+/// bytes. With no disk cache, its exact engine stays and releases only its weights, so that the state is not
+/// lost. One of many models gives up all its memory and its files, and opens those again by their names.
 class ManagedModel {
 public:
-    /// `documents` and `request_log` must outlive this. Nothing is loaded yet.
-    ManagedModel(ModelOptions options, documents::DocumentStore& documents, RequestLog& request_log);
+    /// Is told the part of the work that is done, from 0 to 1. It may throw, to cancel the work.
+    using OnProgress = std::function<void(double)>;
+
+    /// `documents` must outlive this. Nothing is loaded yet.
+    ManagedModel(ModelOptions options, documents::DocumentStore& documents);
+
+    [[nodiscard]] bool is_one_of_many() const { return options_.runtime.shared_memory != nullptr; }
+
+    /// For one of many models, does what can be done before any other makes room: it downloads the files, and
+    /// finds out whether they can be loaded and what they are for. Throws Error.
+    void prepare(const OnProgress& on_progress);
+
+    /// What it takes of the shared memory beside its state: estimated by prepare(), and measured by load().
+    [[nodiscard]] uint64_t memory_bytes() const { return memory_bytes_; }
+
+    /// After prepare(), whether its GPUs have room for its files now. True if it uses none.
+    [[nodiscard]] bool fits_free_gpu_memory() const;
 
     /// The result is valid until unload(). If this throws, it may be called again.
-    const LoadedModel& load();
+    const LoadedModel& load(const OnProgress& on_progress);
 
     /// Frees the model's memory. No request may be using it.
     void unload();
@@ -75,14 +91,18 @@ public:
     [[nodiscard]] ModelStatus status_of(const LoadedModel& loaded) const;
 
 private:
-    const LoadedModel& load_unchanged_files();
+    const LoadedModel& load_unchanged_files(const OnProgress& on_progress);
+    void close_files();
 
     ModelOptions options_;
     documents::DocumentStore& documents_;
-    RequestLog& request_log_;
     ModelFiles files_;
     std::unique_ptr<LoadedModel> loaded_;
     std::shared_ptr<void> subscription_;  ///< To deletions and replacements of documents.
+    uint64_t memory_bytes_ = 0;
+    uint64_t file_bytes_ = 0;
+    std::vector<model::Gpu> gpus_;
+    double prepared_part_ = 0;  ///< Of the progress of the next load.
     bool was_loaded_ = false;
     bool is_only_in_ram_ = false;
     bool keeps_engine_ = false;
