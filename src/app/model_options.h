@@ -6,12 +6,14 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "app/model_choice.h"
+#include "app/models/modelfile.h"
 #include "app/runtime.h"
 #include "chat/template.h"
 #include "hub/hub.h"
@@ -36,6 +38,8 @@ struct RequestDefaults {
 
     size_t infill_tokens = 2048;  ///< The most tokens of prefix and suffix in a fill-in-the-middle prompt.
     bool infills_suffix_first = false;
+
+    std::shared_ptr<const Modelfile> modelfile;  ///< Null unless the model is Ollama's.
 
     std::map<std::string, std::string> template_variables;  ///< Each value is JSON text.
     bool extracts_reasoning = true;

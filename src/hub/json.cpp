@@ -81,6 +81,11 @@ bool JsonField::flag() const {
     return value_->get<bool>();
 }
 
+std::string JsonField::json() const {
+    if (value_->is_structured()) fail_invalid("a string, a number or a boolean");
+    return value_->dump();
+}
+
 std::string JsonField::text_or(std::string_view absent) const {
     return is_null() ? std::string(absent) : text();
 }

@@ -35,6 +35,7 @@ public:
     [[nodiscard]] uint64_t count() const;
     [[nodiscard]] double number() const;
     [[nodiscard]] bool flag() const;
+    [[nodiscard]] std::string json() const;  ///< Of a string, a number or a boolean.
 
     [[nodiscard]] std::string text_or(std::string_view absent) const;
     [[nodiscard]] double number_or(double absent) const { return is_null() ? absent : number(); }
