@@ -4,24 +4,29 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <new>
 #include <utility>
 
 #include "base/env_var.h"
 #include "base/error.h"
+#include "base/os/loaded_code.h"
 
 namespace reprise {
 namespace {
 
 using CurlString = std::unique_ptr<char, void (*)(void*)>;
 
-// libcurl knows only the bundle that it was installed with, which lacks what an administrator added.
-std::string system_ca_file() {
+// The system's bundle comes first, as it has what an administrator added. The one that was installed with
+// libcurl is found from the library's place, since the path in its code is wrong once it has been moved.
+std::string default_ca_file() {
     for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                                "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
         if (access(bundle, R_OK) == 0) return bundle;
     }
-    return "";
+    const std::filesystem::path own =
+        library_path(curl_version_info(CURLVERSION_NOW)).parent_path() / "../ssl/cacert.pem";
+    return access(own.c_str(), R_OK) == 0 ? own.native() : "";
 }
 
 HttpClient::Failure::Cause cause_of_curl_code(CURLcode code) {
@@ -57,7 +62,7 @@ Value curl_info(CURL* curl, CURLINFO what) {
 CaCertificates CaCertificates::from_environment() {
     const std::optional<std::string> named =
         env_var({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"});
-    return {.file = named ? *named : system_ca_file(), .folder = env_var({"SSL_CERT_DIR"}).value_or("")};
+    return {.file = named ? *named : default_ca_file(), .folder = env_var({"SSL_CERT_DIR"}).value_or("")};
 }
 
 /// An exception must not unwind through libcurl, so these keep it for finish().

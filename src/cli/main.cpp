@@ -13,6 +13,7 @@
 #include "cli/exit_status.h"
 #include "cli/flags/command_line.h"
 #include "cli/signals.h"
+#include "cli/terminal/line_editor.h"
 #include "cli/terminal/terminal.h"
 #include "model/llama/backend.h"
 
@@ -55,6 +56,7 @@ int main(int argc, char** argv) {
     reprise::conserve_address_space();
     reprise::model::set_llama_environment();
     namespace cli = reprise::cli;
+    cli::LineEditor::set_environment();
     cli::ignore_write_signals();
     try {
         return cli::run(std::vector<std::string>(argv + 1, argv + argc));

@@ -9,7 +9,6 @@
 #include <ranges>
 #include <utility>
 
-#include "base/env_var.h"
 #include "base/http_client.h"
 #include "base/os/machine.h"
 #include "cache/remote/redis_connection.h"
@@ -253,7 +252,7 @@ RedisAddress parse_address(const std::string& text) {
     RedisAddress address{.host = url->host,
                          .port = url->port.empty() ? "6379" : url->port,
                          .uses_tls = text.starts_with("rediss:"),
-                         .ca_file = env_var({"SSL_CERT_FILE"}).value_or(""),
+                         .ca_file = CaCertificates::from_environment().file,
                          .user = url->user,
                          .password = url->password,
                          .database = url->path.empty() ? "" : url->path.substr(1)};

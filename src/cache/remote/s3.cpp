@@ -143,7 +143,7 @@ S3Access read_access() {
                     .key_id = env_var({"AWS_ACCESS_KEY_ID"}).value_or(""),
                     .secret = env_var({"AWS_SECRET_ACCESS_KEY"}).value_or(""),
                     .token = env_var({"AWS_SESSION_TOKEN"}).value_or(""),
-                    .ca_file = env_var({"AWS_CA_BUNDLE", "SSL_CERT_FILE"}).value_or("")};
+                    .ca_file = env_var({"AWS_CA_BUNDLE"}).value_or(CaCertificates::from_environment().file)};
     if (access.key_id.empty() != access.secret.empty())
         throw Error(ErrorKind::invalid, "needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
     if ((access.region + access.key_id + access.token).find_first_of(" \r\n") != std::string::npos)

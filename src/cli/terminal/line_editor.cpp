@@ -1,13 +1,19 @@
 #include "cli/terminal/line_editor.h"
 
+#include <dlfcn.h>
+#include <fmt/format.h>
 #include <histedit.h>
 #include <unistd.h>
 
 #include <clocale>
 #include <cstdio>
+#include <cstdlib>
+#include <filesystem>
 #include <utility>
 
+#include "base/env_var.h"
 #include "base/error.h"
+#include "base/os/loaded_code.h"
 
 namespace reprise::cli {
 namespace {
@@ -46,6 +52,15 @@ struct LineEditor::State {
 
 bool LineEditor::is_usable() {
     return isatty(STDIN_FILENO) != 0 && isatty(STDERR_FILENO) != 0;
+}
+
+// conda-forge's ncurses cannot read the system's descriptions, whose folders have other names, and the path
+// to its own is wrong once it has been moved.
+void LineEditor::set_environment() {
+    const std::filesystem::path own =
+        library_path(dlsym(RTLD_DEFAULT, "el_init")).parent_path() / "../share/terminfo";
+    const std::string folders = fmt::format("{}:{}", env_var({"TERMINFO_DIRS"}).value_or(""), own.native());
+    setenv("TERMINFO_DIRS", folders.c_str(), /*replace=*/1);  // NOLINT(concurrency-mt-unsafe)
 }
 
 LineEditor::LineEditor() {

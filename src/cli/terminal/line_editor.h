@@ -12,6 +12,9 @@ public:
     /// Whether the standard input and stderr are terminals.
     static bool is_usable();
 
+    /// Tells libedit where the descriptions of terminals are. Call it while there is one thread.
+    static void set_environment();
+
     LineEditor();
     LineEditor(const LineEditor&) = delete;
     LineEditor& operator=(const LineEditor&) = delete;
