@@ -1,0 +1,3 @@
+from reprise._program import main
+
+main()
