@@ -9,6 +9,7 @@ dependencies:
   - ruff>=0.14,<0.17
   - mypy>=1.18,<2
   - shellcheck>=0.10,<0.12
+  - actionlint>=1.7,<2
   - biome>=2.4,<2.5
   - typescript>=5.9,<6
   - nodejs>=22

@@ -9,6 +9,8 @@ package:
 
 source:
   path: ..
+  # .gitignore counts only in a checkout, and the source may have come as an archive.
+  filter: [CMakeLists.txt, LICENSE, bench/**, cmake/**, deploy/**, docs/**, packaging/**, src/**, web/**]
 
 build:
   number: 0
@@ -21,9 +23,7 @@ build:
     - cmake -S . -B build/package -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER=g++ -DCMAKE_PREFIX_PATH="$PREFIX"
     - cmake --build build/package --parallel "$CPU_COUNT"
     - cmake --install build/package --prefix "$PREFIX" --strip
-    # The package holds llama.cpp's libraries, and so must hold their licence.
-    - llama=$(grep -o '"extracted_package_dir":[^,]*' "$PREFIX"/conda-meta/llama.cpp-*.json | cut -d'"' -f4)
-    - cp "$llama/info/licenses/LICENSE" LICENSE.llama.cpp
+    - packaging/copy-licenses "$PREFIX" "$PREFIX/share/reprise/licenses"
 
 requirements:
   build:
@@ -31,6 +31,7 @@ requirements:
     - sysroot_${{ target_platform }} 2.34.*
     - cmake >=3.28,<5
     - ninja >=1.11,<2
+    - jq >=1.7,<2
   # As in ../environment.yml.
   host:
     - llama.cpp ==9222 cpu*
@@ -83,6 +84,4 @@ tests:
 about:
   summary: A server and command line for GGUF language models that reads each text once
   license: MIT AND GPL-2.0-or-later  # The second is for reprise-extract alone, which links poppler.
-  license_file:
-    - LICENSE
-    - LICENSE.llama.cpp
+  license_file: LICENSE  # Those of the code that it holds are in share/reprise/licenses.
