@@ -27,6 +27,7 @@ import search
 import share
 import speculation
 import speed
+import swap
 import weight_types
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -53,6 +54,7 @@ MODELS = {
     "search": ["attention-sliver"],
     "share": ["experts-alone"],
     "speculation": HEADLINE[:1],
+    "swap": [SMOL, "HuggingFaceTB/SmolLM2-360M-Instruct"],
     "pins": ["gemma3-270m-q8_0", "lfm2-350m-q8_0"],
 }
 
@@ -76,7 +78,7 @@ WITH_PEER = {
     "perplexity": (perplexity.run, ["-fa off"]),
 }
 ON_DEVICES = ("speed", "crowd")
-NEEDING_PEER = ["crowd", "each", "types", *WITH_PEER]
+NEEDING_PEER = ["crowd", "each", "swap", "types", *WITH_PEER]
 IK_FLAGS = ["-fa on -rtr", "-fa on"]
 
 
@@ -198,6 +200,8 @@ def main() -> None:
             each.run(
                 model, options.shelf, options.articles, options.peer, ways, options.threads, options.rounds
             )
+    elif options.benchmark == "swap":
+        swap.run(models, options.peer, options.peer_flags or FLASH_OR_NOT, options.threads, options.rounds)
     elif options.benchmark == "share":
         for model in models:
             share.run(model, options.peer, options.threads, options.rounds)

@@ -27,6 +27,10 @@ MIB = 1 << 20
 # The peer fails on an answer that is not UTF-8, so the random models' bytes above 127 are banned.
 NO_STRAY_BYTES = [[3 + byte, False] for byte in range(128, 256)]
 
+# A heartbeat would pass for the first token. An answer to random tokens repeats itself, so drafts would
+# flatter decode.
+FOR_TIMING = ("--sse-ping-interval", 0, "--spec-type", "none")
+
 
 class BrokenAnswerError(RuntimeError):
     """A stream ended with an error, as the peer's does when a real model answers with such a byte."""
@@ -67,11 +71,11 @@ class Server:
         with self.reply(path, body, method) as lines:
             return json.loads(b"".join(lines))
 
-    def time(self, prompt: str | list[int], tokens: int) -> Timing:
-        """Streams a greedy answer of `tokens` tokens."""
+    def time(self, prompt: str | list[int], tokens: int, **fields: object) -> Timing:
+        """Streams a greedy answer of `tokens` tokens. `fields` are added to the request."""
         body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "ignore_eos": True, "stream": True}
         start = time.perf_counter()
-        with self.reply("/completion", body | {"logit_bias": NO_STRAY_BYTES}) as lines:
+        with self.reply("/completion", body | fields | {"logit_bias": NO_STRAY_BYTES}) as lines:
             events = [(time.perf_counter(), line) for line in lines if line.startswith(b"data: ")]
         ending = json.loads(events[-1][1].removeprefix(b"data: "))
         if "timings" not in ending:
@@ -144,8 +148,7 @@ def naming(model: str) -> tuple[str, str]:
 @contextmanager
 def reprise(model: str, *flags: object, store: str | None = None) -> Iterator[Server]:
     """Our server, with its cache in `store` or an empty one."""
-    flags += ("--sse-ping-interval", 0)  # A heartbeat would pass for the first token.
-    flags += ("--spec-type", "none")  # An answer to random tokens repeats itself, which would flatter decode.
+    flags += FOR_TIMING
     with (
         tempfile.TemporaryDirectory() as empty,
         start(PROGRAMS / "reprise", "serve", *naming(model), "--store", store or empty, *flags) as server,

@@ -42,13 +42,8 @@ public:
         return report;
     }
 
-    /// Removes the tenant's state from the disk and from the RAM of `model`, and its requests from the log.
-    void clear(const LoadedModel& model, const std::string& tenant) {
-        model.scheduler.clear_ram(tenant);
-        clear_folder(tenant);
-    }
-
-    /// The same for the disk and the log alone, and for all tenants if none is named.
+    /// Removes a tenant's state from the disk and its requests from the log, or those of all tenants if none
+    /// is named. A loaded model's RAM must be cleared first.
     void clear_folder(const std::optional<std::string>& tenant) {
         request_log_.clear(tenant);
         disk::clear(folder_, tenant);

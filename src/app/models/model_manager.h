@@ -60,6 +60,7 @@ struct ModelListing {
     std::optional<std::chrono::system_clock::time_point> expires_at;
     std::optional<ModelStatus> status;  ///< If it is loaded or sleeping. A single model always has one.
     uint64_t loads = 0;
+    size_t waiters = 0;
 };
 
 /// A request to a server with many models names none of them.

@@ -19,7 +19,8 @@ std::optional<ModelSeat::Clock::time_point> ModelSeat::expiry(
 }
 
 ModelListing ModelSeat::listing(std::optional<std::chrono::seconds> sleeps_after) const {
-    ModelListing made{.entry = entry, .state = state(), .failure = failure, .loads = loads};
+    ModelListing made{
+        .entry = entry, .state = state(), .failure = failure, .loads = loads, .waiters = waiters};
     if (made.state == ModelState::loading) made.progress = progress.value_or(0);
     if (const std::optional<Clock::time_point> due = expiry(sleeps_after))
         made.expires_at = std::chrono::system_clock::now() + (*due - (leases > 0 ? last_use : Clock::now()));

@@ -17,16 +17,27 @@ namespace {
 /// The scheduler keeps the figures, so a registry lasts only for one reply.
 class Report {
 public:
+    /// Adds these labels to the figures that follow.
+    void label(prometheus::Labels labels) { common_ = std::move(labels); }
+
     void counter(const std::string& name, const std::string& help, auto value,
                  const prometheus::Labels& labels = {}) {
-        prometheus::BuildCounter().Name(name).Help(help).Register(registry_).Add(labels).Increment(
-            static_cast<double>(value));
+        prometheus::BuildCounter()
+            .Name(name)
+            .Help(help)
+            .Register(registry_)
+            .Add(with_common(labels))
+            .Increment(static_cast<double>(value));
     }
 
     void gauge(const std::string& name, const std::string& help, auto value,
                const prometheus::Labels& labels = {}) {
-        prometheus::BuildGauge().Name(name).Help(help).Register(registry_).Add(labels).Set(
-            static_cast<double>(value));
+        prometheus::BuildGauge()
+            .Name(name)
+            .Help(help)
+            .Register(registry_)
+            .Add(with_common(labels))
+            .Set(static_cast<double>(value));
     }
 
     void histogram(const std::string& name, const std::string& help, std::span<const double> bounds,
@@ -35,7 +46,7 @@ public:
             .Name(name)
             .Help(help)
             .Register(registry_)
-            .Add({}, std::vector<double>(std::from_range, bounds))
+            .Add(common_, std::vector<double>(std::from_range, bounds))
             .ObserveMultiple(std::vector<double>(counts.begin(), counts.end()), sum);
     }
 
@@ -44,6 +55,12 @@ public:
     }
 
 private:
+    [[nodiscard]] prometheus::Labels with_common(prometheus::Labels labels) const {
+        labels.insert(common_.begin(), common_.end());
+        return labels;
+    }
+
+    prometheus::Labels common_;
     prometheus::Registry registry_;
 };
 
@@ -117,18 +134,42 @@ void add_own_names(const scheduler::SchedulerStats& stats, size_t context, Repor
                      stats.first_token_seconds);
 }
 
-}  // namespace
-
-HttpResponse get_metrics(RequestContext& context, const HttpRequest& /*request*/) {
-    if (!context.features.metrics)
-        throw Error(ErrorKind::unsupported, "this server gives no metrics: start it with --metrics");
-    const app::ModelStatus model = context.models.require("").status.value();
-    Report report;
+void add_model(const app::ModelStatus& model, Report& report) {
     add_llama_server_names(model.stats, report);
     add_own_names(model.stats, model.engine.total_context, report);
-    return {.json = report.text(),
-            .content_type = "text/plain; version=0.0.4",
-            .headers = {{"Process-Start-Time-Unix", std::to_string(model.loaded_at)}}};
+}
+
+void add_all_models(std::span<const app::ModelListing> models, Report& report) {
+    size_t waiters = 0;
+    for (const app::ModelListing& model : models) waiters += model.waiters;
+    report.gauge("reprise_model_queue_length", "Requests that wait for their model to be loaded.", waiters);
+    for (const app::ModelListing& model : models) {
+        report.label({{"model", model.entry->name}});
+        report.gauge("reprise_model_loaded", "Whether the model is in memory.",
+                     model.state == app::ModelState::loaded);
+        report.counter("reprise_model_loads_total", "Times that the model was loaded.", model.loads);
+        if (model.status) add_model(*model.status, report);
+    }
+}
+
+}  // namespace
+
+HttpResponse get_metrics(RequestContext& context, const HttpRequest& request) {
+    if (!context.features.metrics)
+        throw Error(ErrorKind::unsupported, "this server gives no metrics: start it with --metrics");
+    Report report;
+    HttpResponse response{.content_type = "text/plain; version=0.0.4"};
+    const std::string_view name = request.parameter("model");
+    if (context.models.serves_many() && name.empty()) {
+        add_all_models(context.models.list(), report);
+    } else {
+        // A scrape loads nothing, so an unloaded model's counters are zero.
+        const app::ModelStatus model = context.models.require(name).status.value_or(app::ModelStatus());
+        add_model(model, report);
+        response.headers["Process-Start-Time-Unix"] = std::to_string(model.loaded_at);
+    }
+    response.json = report.text();
+    return response;
 }
 
 }  // namespace reprise::server

@@ -71,7 +71,8 @@ HttpResponse post_slot(RequestContext& context, const HttpRequest& request) {
                     "this server does not save, restore or erase slots: start it with --slot-save-path DIR");
     }
     const size_t slot = read_slot(request.id);
-    const app::LoadedModel& loaded = context.model_for(request);
+    const Json body = request.body.empty() ? Json::object() : parse_body(request.body);
+    const app::LoadedModel& loaded = context.model_for(Field(body));
     const auto found = request.query.find("action");
     const std::string action = found == request.query.end() ? "" : found->second;
     if (action == "erase")
@@ -80,7 +81,6 @@ HttpResponse post_slot(RequestContext& context, const HttpRequest& request) {
     if (action != "save" && action != "restore")
         throw Error(ErrorKind::invalid, "`action` must be save, restore or erase");
 
-    const Json body = parse_body(request.body);
     const std::string name = read_filename(Field(body));
     const bool saves = action == "save";
     const auto start = std::chrono::steady_clock::now();

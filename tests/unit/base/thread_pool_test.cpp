@@ -17,6 +17,21 @@ TEST(ThreadPool, RunsEveryTaskOnceInLoopsThatFollowClosely) {
     }
 }
 
+TEST(ThreadPool, IsSharedByCallersOfWhichNoneStarves) {
+    const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(3);
+    EXPECT_EQ(ThreadPool::shared(3), pool);
+    EXPECT_NE(ThreadPool::shared(2), pool);
+    const auto count_tasks = [&] {
+        std::vector<int> calls(16);
+        pool->run(calls.size(), [&](size_t task, size_t /*thread*/) { ++calls[task]; });
+        EXPECT_EQ(calls, std::vector(calls.size(), 1));
+    };
+    const std::jthread endless([&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) count_tasks();
+    });
+    for (int loop = 0; loop < 50; ++loop) count_tasks();
+}
+
 TEST(ThreadPool, WakesSleepingThreads) {
     ThreadPool pool(2);
     std::this_thread::sleep_for(std::chrono::milliseconds(50));

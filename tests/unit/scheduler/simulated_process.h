@@ -20,6 +20,7 @@ public:
         uint64_t ram_bytes = 0;
         uint64_t disk_bytes = 0;
         uint64_t memory_bytes = MemoryBudget::kUnlimited;
+        std::shared_ptr<MemoryBudget> shared_memory;  ///< With other models, in place of that.
         size_t slots = 3;
         size_t context = 2048;
         bool has_draft = false;
@@ -34,7 +35,8 @@ public:
           scheduler_(sized(engine, setup), &disk_cache_,
                      {.ram_bytes = setup.ram_bytes,
                       .checkpoints = {.min_step = 64, .max_on_path = 12, .min_gain = 16},
-                      .memory = std::make_shared<MemoryBudget>(setup.memory_bytes)},
+                      .memory = setup.shared_memory ? setup.shared_memory
+                                                    : std::make_shared<MemoryBudget>(setup.memory_bytes)},
                      {.now =
                           [this, &disk, time = setup.token_time] {
                               return disk.now() + time * static_cast<int64_t>(engine.computed);
