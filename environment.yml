@@ -29,6 +29,7 @@ dependencies:
   - libedit>=3.1,<4
   - cmark-gfm=0.29.*
   - libhiredis>=1.2,<2
+  - aws-c-sdkutils>=1,<2
   - poppler>=25
   - pandoc>=3.8,<4
   - pugixml>=1.14,<2

@@ -21,6 +21,7 @@ function(reprise_import name header)
   endforeach()
 endfunction()
 
+reprise_import(aws aws/sdkutils/aws_profile.h aws-c-sdkutils aws-c-common)
 reprise_import(cmark cmark-gfm.h cmark-gfm cmark-gfm-extensions)
 reprise_import(edit histedit.h edit)
 reprise_import(hiredis hiredis/hiredis.h hiredis)

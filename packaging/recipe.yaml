@@ -55,6 +55,8 @@ requirements:
     - libedit >=3.1,<4
     - cmark-gfm 0.29.*
     - libhiredis >=1.2,<2
+    - aws-c-sdkutils >=1,<2
+    - aws-c-common >=1,<2
     - poppler >=25
     - pugixml >=1.14,<2
   # Most of those add themselves.

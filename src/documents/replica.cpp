@@ -64,15 +64,17 @@ void remove_outdated(Bucket& bucket, const std::map<DocumentName, std::vector<Do
     bucket.remove(names, timeout);
 }
 
-void put(Bucket& bucket, std::string name, std::vector<std::byte> bytes, const Timeout& timeout) {
+void put(Bucket& bucket, std::string name, std::vector<std::byte> bytes, Retention retention,
+         const Timeout& timeout) {
     const remote::BucketObject upload{.name = std::move(name), .bytes = std::move(bytes)};
-    bucket.put({&upload, 1}, Retention::permanent, timeout);
+    bucket.put({&upload, 1}, retention, timeout);
 }
 
 void update_change_marker(Bucket& bucket, const Timeout& timeout) {
     std::random_device random;
     const std::string value = fmt::format("{:08x}{:08x}", random(), random());
-    put(bucket, kChangeMarker, {std::from_range, std::as_bytes(std::span(value))}, timeout);
+    put(bucket, kChangeMarker, {std::from_range, std::as_bytes(std::span(value))}, Retention::urgent,
+        timeout);
 }
 
 std::string read_change_marker(Bucket& bucket, const Timeout& timeout) {
@@ -251,7 +253,7 @@ bool Replica::push_changes(Bucket& bucket, const Versions& remote, const Timeout
             "documents that stay in this store and out of the remote: {}. `reprise doc share` uploads them",
             private_count);
     }
-    bucket.put(deletions, Retention::permanent, timeout);
+    bucket.put(deletions, Retention::urgent, timeout);
     for (const DocumentVersion& doc : deleted) {
         if (doc.shared_version < doc.version) db_.mark_shared(doc.name, doc.version);
     }
@@ -263,7 +265,7 @@ bool Replica::push_changes(Bucket& bucket, const Versions& remote, const Timeout
             continue;
         has_uploaded = true;
         doc.version = document->info.version;
-        put(bucket, name_in_bucket(doc), pack(doc.tenant, *document), timeout);
+        put(bucket, name_in_bucket(doc), pack(doc.tenant, *document), Retention::permanent, timeout);
         db_.mark_shared(doc.name, doc.version);
     }
     return has_uploaded;
@@ -280,7 +282,8 @@ void Replica::publish_deletion(const DocumentName& name, int64_t version) {
 
 void Replica::publish(const DocumentVersion& doc, std::vector<std::byte> bytes) {
     store_->use([&](Bucket& bucket) {
-        put(bucket, name_in_bucket(doc), std::move(bytes), {.idle = remote::kWriteTimeout});
+        put(bucket, name_in_bucket(doc), std::move(bytes),
+            doc.is_deleted ? Retention::urgent : Retention::permanent, {.idle = remote::kWriteTimeout});
     });
     const Timeout timeout{.idle = remote::kMaintenanceTimeout};
     // If this fails, the next full comparison in sync() does it.

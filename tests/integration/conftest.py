@@ -101,6 +101,18 @@ def serve_cold(serve, tmp_path):
 
 
 @pytest.fixture
+def join(serve, tmp_path):
+    """Starts servers on a remote, each with a store of its own."""
+    stores = (tmp_path / f"store-{number}" for number in itertools.count())
+
+    def start(remote, *args, url=None, env=None, **options):
+        flags = ("--store", next(stores), "--cache-remote", url or remote.url, "--no-idle-reads", "-t", 1)
+        return serve(*flags, *args, env=remote.env | (env or {}), **options)
+
+    return start
+
+
+@pytest.fixture
 def vulkan(vulkan_env, monkeypatch) -> dict[str, str]:
     """Mesa compiles each shader when it is first used, and a request may wait minutes for that."""
     monkeypatch.setattr(harness, "TIMEOUT_S", 600)

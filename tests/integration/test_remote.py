@@ -1,12 +1,11 @@
 """Servers that share nothing but a remote: what one has read, another reuses."""
 
 import itertools
-import shutil
-import subprocess
-import sys
 from pathlib import Path
+from urllib.parse import quote, urlencode
 
 import pytest
+import requests
 from commands import Commands
 from harness import (
     answer,
@@ -21,8 +20,8 @@ from harness import (
     user,
     wait_until,
 )
-from services import SECRET, SeaweedFs, Valkey, free_ports
-from tiny_models import words
+from services import SECRET, SeaweedFs, Valkey, free_ports, self_signed
+from tiny_models import WIDE, words
 
 TEXT = words(300, seed=1)
 QUESTION = [user(words(10, seed=2))]
@@ -50,18 +49,6 @@ def s3(seaweedfs, tmp_path):
 @pytest.fixture(params=["valkey", "s3"])
 def remote(request):
     return request.getfixturevalue(request.param)
-
-
-@pytest.fixture
-def join(serve, tmp_path):
-    """Starts servers on a remote, each with a store of its own."""
-    stores = (tmp_path / f"store-{number}" for number in itertools.count())
-
-    def start(remote, *args, url=None, env=None, **options):
-        flags = ("--store", next(stores), "--cache-remote", url or remote.url, "--no-idle-reads", "-t", 1)
-        return serve(*flags, *args, env=remote.env | (env or {}), **options)
-
-    return start
 
 
 def wait_for_reuse(writer, reader) -> None:
@@ -289,28 +276,85 @@ def test_erasing_a_slot_reaches_the_remote(join, remote, tmp_path):
     assert cached(b.complete(words(100, seed=5))) >= 99
 
 
+def test_a_full_remote_without_eviction_makes_room_for_documents_and_new_state(join, valkey):
+    a, b = join(valkey, model=WIDE), join(valkey, "--cache-ram", 0, "--cache-disk", 0, model=WIDE)
+    a.put("first", "ban")
+    valkey.ask("SET", "another program's", "value", "EX", 600)
+    valkey.ask("CONFIG", "SET", "maxmemory", 24 << 20, "maxmemory-policy", "noeviction")
+    prompts = [words(200, seed) for seed in range(10, 22)]  # 3 MiB of state each.
+    for prompt in prompts:
+        a.complete(prompt)
+        a.get("/v1/documents")  # It waits for the uploads.
+    assert cached(b.complete(prompts[-1])) >= 199
+    assert cached(b.complete(prompts[0])) < HEAD
+
+    large = "ban " * (1 << 20)
+    a.call("PUT", "/v1/documents/large", {"text": large, "cache_prompt": False})
+    assert b.get("/v1/documents/large")["text"] == large
+    assert b.get("/v1/documents/first")["text"] == "ban"
+    assert valkey.ask("GET", "another program's") == b"value"
+
+
+def test_a_deletion_gets_through_a_remote_that_has_no_room_at_all(join, valkey):
+    a, b = join(valkey), join(valkey, "--cache-ram", 0, "--cache-disk", 0)
+    other = words(100, seed=4)
+    for name, text in {"doc": TEXT, "one": other, "twin": other}.items():
+        a.put(name, text)
+    assert source(b.chat(QUESTION, document="doc")) == "remote"
+    b.get("/v1/documents")  # It waits for the uploads.
+    valkey.ask("CONFIG", "SET", "maxmemory", 1)
+    a.call("DELETE", "/v1/documents/doc")
+    error_of(b.request("GET", "/v1/documents/doc"), 404)
+    assert cached(b.chat([system(TEXT), *QUESTION])) < HEAD
+    for name in ("one", "twin"):  # The first deletion writes a trace for the second.
+        a.call("DELETE", f"/v1/documents/{name}")
+    assert valkey.ask("KEYS", "*-text") == valkey.ask("KEYS", "*/traces/*") == []
+
+
+def test_a_listing_of_several_pages_is_read_to_its_end(join, s3):
+    join(s3).put("doc", "ban")
+    folder = f"{s3.env['AWS_ENDPOINT_URL']}/{s3.url.removeprefix('s3://')}/v1/documents"
+    b = join(s3)
+    with requests.Session() as http:
+        http.trust_env = False
+        listing = http.get(
+            f"{s3.filer}/buckets/{s3.url.removeprefix('s3://')}/v1/documents/",
+            headers={"Accept": "application/json"},
+        )
+        [name] = [Path(entry["FullPath"]).name for entry in listing.json()["Entries"]]
+        for number in range(1001):  # They sort before the document's only version.
+            http.put(f"{folder}/{name.split('-')[0]}+{number}").raise_for_status()
+    assert b.get("/v1/documents/doc")["text"] == "ban"
+
+
 def test_tls_checks_the_certificate_and_its_name(join, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    openssl = shutil.which("openssl", path=Path(sys.executable).parent)
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=tests -addext"
-    subprocess.run(
-        [openssl, *request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
-        check=True,
-        capture_output=True,
-    )
+    certificate, key = self_signed(tmp_path / "server")
     [port] = free_ports(1)
-    flags = (
-        "--tls-port",
-        port,
-        "--tls-cert-file",
-        certificate,
-        "--tls-key-file",
-        key,
-        "--tls-auth-clients",
-        "no",
-    )
-    with Valkey(tmp_path / "valkey", *flags) as valkey:
+    flags = ("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key)
+    with Valkey(tmp_path / "valkey", *flags, "--tls-auth-clients", "no") as valkey:
         url, trust = f"rediss://default:{SECRET}@127.0.0.1:{port}/2", {"SSL_CERT_FILE": str(certificate)}
-        wait_for_reuse(join(valkey, url=url, env=trust), join(valkey, url=url, env=trust))
+        wait_for_reuse(
+            join(valkey, url=url, env=trust), join(valkey, url=f"{url}?ssl_ca_certs={certificate}")
+        )
         assert "certificate" in join(valkey, url=url).log
         assert "certificate" in join(valkey, url=url.replace("127.0.0.1", "localhost"), env=trust).log
+
+
+def test_tls_shows_the_client_certificate_that_valkey_wants_by_default(join, tmp_path):
+    certificate, key = self_signed(tmp_path / "server")
+    known, stranger = self_signed(tmp_path / "a client"), self_signed(tmp_path / "stranger")
+    [port] = free_ports(1)
+    flags = ("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key)
+    with Valkey(tmp_path / "valkey", *flags, "--tls-ca-cert-file", known[0]) as valkey:
+
+        def connect(*files):
+            options = dict(
+                zip(("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"), (certificate, *files), strict=False)
+            )
+            return join(
+                valkey, url=f"rediss://:{SECRET}@127.0.0.1:{port}?{urlencode(options, quote_via=quote)}"
+            )
+
+        wait_for_reuse(connect(*known), connect(*known))
+        assert "ssl_certfile" in connect().log
+        assert "trusts the client certificate" in connect(*stranger).log

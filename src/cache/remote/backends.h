@@ -10,15 +10,16 @@
 
 namespace reprise::remote {
 
-/// A bucket in the Valkey or Redis server at `redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`. Throws an
-/// `invalid` Error, which does not show the URL, if the URL is malformed.
+/// A bucket in the Valkey or Redis server at `redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE][?OPTIONS]`.
+/// Throws an `invalid` Error, which does not show the URL, if the URL is malformed.
 ///
 /// An object is a string, and a folder is a sorted set of its entries. Only cached objects have a time to
-/// live, so a `volatile-` eviction policy never evicts permanent ones.
+/// live, so a `volatile-` eviction policy never evicts permanent ones. If the server is full and evicts
+/// nothing, the bucket evicts records itself.
 std::unique_ptr<Bucket> open_redis(const std::string& url);
 
-/// The objects under `s3://BUCKET[/PREFIX]`, at the endpoint and with the keys that the AWS_ variables give.
-/// Throws an `invalid` Error if the URL or the variables are wrong.
+/// The objects under `s3://BUCKET[/PREFIX]`, at the endpoint and with the keys that the AWS_ variables or the
+/// AwsProfile give. Throws an `invalid` Error if the URL or those settings are wrong.
 std::unique_ptr<Bucket> open_s3(const std::string& url);
 
 /// Idle connections, kept for reuse. Any thread may call.

@@ -57,6 +57,8 @@ inline constexpr std::chrono::milliseconds kWriteTimeout{20'000};
 enum class Retention : uint8_t {
     cached,  ///< The remote may expire or evict it.
     permanent,
+    urgent,  ///< Permanent, and stored even if the remote is full, where it can be. For what a deletion
+             ///< writes.
 };
 
 struct BucketObject {

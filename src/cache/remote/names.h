@@ -20,6 +20,9 @@ using disk::PrefixHashes;
 using disk::RecordKind;
 using kv::kPageTokens;
 
+/// A glob that matches the names of records, and of no other object.
+inline constexpr std::string_view kRecordGlob = "v1/state/[0-9a-f]*/*";
+
 /// The first half of a key, in hexadecimal. That is enough for a name, since a fetched record is checked
 /// against the whole key.
 std::string short_hex(const Key& key);

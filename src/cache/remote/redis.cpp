@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <future>
-#include <optional>
+#include <mutex>
 #include <ranges>
 #include <utility>
 
-#include "base/http_client.h"
 #include "base/os/machine.h"
+#include "base/os/mapped_memory.h"
+#include "cache/remote/names.h"
 #include "cache/remote/redis_connection.h"
 
 namespace reprise::remote {
@@ -25,6 +26,18 @@ constexpr uint64_t kMaxValueBytes = 512 * kMiB;     // The server's default prot
 // limits the bytes that it has in flight.
 constexpr size_t kMaxConnections = 4;
 constexpr uint64_t kBytesInFlight = 4 * kMiB;
+
+/// A full server refuses SET and ZADD, but lets a script go on once it has written anything, as DEL does.
+constexpr std::string_view kUrgentPut = R"(
+    redis.call('DEL', KEYS[1])
+    redis.call('SET', KEYS[1], ARGV[1])
+    redis.call('ZADD', KEYS[2], 0, ARGV[2]))";
+
+class OutOfMemory : public RemoteError {
+public:
+    OutOfMemory()
+        : RemoteError(Cause::rejected, "it is full, with no state left to evict: raise its maxmemory") {}
+};
 
 std::string key_of(std::string_view name) {
     return fmt::format("reprise:{}", name);
@@ -42,6 +55,10 @@ std::string_view text_of(const redisReply& reply) {
     return reply.str == nullptr ? std::string_view() : std::string_view(reply.str, reply.len);
 }
 
+std::string_view value_of(std::span<const std::byte> bytes) {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 std::span<redisReply* const> elements_of(const redisReply& reply) {
     return {reply.element, reply.elements};
 }
@@ -57,6 +74,7 @@ void check(const redisReply& reply) {
     if (reply.type != REDIS_REPLY_ERROR || is_wrong_type(reply)) return;
     const std::string_view text = text_of(reply);
     const std::string_view code = text.substr(0, text.find(' '));
+    if (code == "OOM") throw OutOfMemory();
     if (code == "MOVED" || code == "ASK" || code == "CROSSSLOT" || code == "CLUSTERDOWN")
         throw RemoteError(RemoteError::Cause::outage,
                           "it is a cluster, which Reprise cannot use: name a single primary");
@@ -79,31 +97,23 @@ public:
     [[nodiscard]] size_t max_batch_size() const override { return 4096; }
 
     void put(std::span<const BucketObject> uploads, Retention retention, const Timeout& timeout) override {
-        Pipeline pipeline;
-        std::vector<std::string> folders;
-        for (const auto& [name, bytes] : uploads) {
-            if (bytes.size() > kMaxValueBytes)
-                throw RemoteError(RemoteError::Cause::rejected,
-                                  "a record is larger than the 512 MiB that it takes");
-            const std::string_view value(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-            const std::string& folder = folders.emplace_back(folder_key_of(name));
-            pipeline.add({"MULTI"});
-            retention == Retention::cached ? pipeline.add({"SET", key_of(name), value, "EX", kTtlSeconds})
-                                           : pipeline.add({"SET", key_of(name), value});
-            pipeline.add({"ZADD", folder, "0", entry_of(name)});
-            if (retention == Retention::cached) pipeline.add({"EXPIRE", folder, kTtlSeconds});
-            pipeline.add({"EXEC"});
+        uint64_t room = kMiB;
+        for (const BucketObject& upload : uploads) room += upload.bytes.size();
+        for (bool has_records = true;; room *= 2) {
+            try {
+                write(uploads, retention, timeout);
+                return;
+            } catch (const OutOfMemory&) {
+                if (retention == Retention::urgent) break;
+                if (!has_records) throw;
+            }
+            has_records = evict(room, timeout);
         }
-        Pipeline repairs;
-        run(pipeline, timeout, [&](size_t command, const redisReply& reply) {
-            if (reply.elements > 1 && is_wrong_type(*elements_of(reply)[1]))
-                repairs.add({"UNLINK", folders[command * folders.size() / pipeline.size()]});
-        });
-        if (repairs.size() > 0) {
-            run(repairs, timeout);
-            run(pipeline, timeout);
-        }
-        if (retention == Retention::cached) prune(folders, timeout);
+        Pipeline forced;
+        for (const auto& [name, bytes] : uploads)
+            forced.add({"EVAL", kUrgentPut, "2", key_of(name), folder_key_of(name), value_of(bytes),
+                        entry_of(name)});
+        run(forced, timeout);
     }
 
     void get(std::span<const std::string> names, uint64_t expected_bytes, const Sink& sink,
@@ -191,6 +201,85 @@ public:
     }
 
 private:
+    struct Record {
+        std::string name;
+        int64_t ms_to_live = 0;  ///< Each use renews it.
+        int64_t bytes = 0;
+    };
+
+    void write(std::span<const BucketObject> uploads, Retention retention, const Timeout& timeout) {
+        Pipeline pipeline;
+        std::vector<std::string> folders;
+        for (const auto& [name, bytes] : uploads) {
+            if (bytes.size() > kMaxValueBytes)
+                throw RemoteError(RemoteError::Cause::rejected,
+                                  "a record is larger than the 512 MiB that it takes");
+            const std::string_view value = value_of(bytes);
+            const std::string& folder = folders.emplace_back(folder_key_of(name));
+            pipeline.add({"MULTI"});
+            retention == Retention::cached ? pipeline.add({"SET", key_of(name), value, "EX", kTtlSeconds})
+                                           : pipeline.add({"SET", key_of(name), value});
+            pipeline.add({"ZADD", folder, "0", entry_of(name)});
+            if (retention == Retention::cached) pipeline.add({"EXPIRE", folder, kTtlSeconds});
+            pipeline.add({"EXEC"});
+        }
+        Pipeline repairs;
+        run(pipeline, timeout, [&](size_t command, const redisReply& reply) {
+            if (reply.elements > 1 && is_wrong_type(*elements_of(reply)[1]))
+                repairs.add({"UNLINK", folders[command * folders.size() / pipeline.size()]});
+        });
+        if (repairs.size() > 0) {
+            run(repairs, timeout);
+            run(pipeline, timeout);
+        }
+        if (retention == Retention::cached) prune(folders, timeout);
+    }
+
+    /// Does for a server under `noeviction` what `volatile-lru` would: removes the least recently used
+    /// quarter of each sample of records, until `bytes` are free. False if the records ran out first.
+    bool evict(uint64_t bytes, const Timeout& timeout) {
+        const std::scoped_lock lock(evicting_);
+        for (uint64_t freed = 0; freed < bytes;) {
+            std::vector<Record> records = sample_records(timeout);
+            if (records.empty()) return false;
+            std::ranges::sort(records, {}, &Record::ms_to_live);
+            std::vector<std::string> names;
+            for (Record& record : records | std::views::take(divide_up(records.size(), 4UZ))) {
+                if (freed >= bytes) break;
+                freed += static_cast<uint64_t>(record.bytes);
+                names.push_back(std::move(record.name));
+            }
+            remove(names, timeout);
+        }
+        return true;
+    }
+
+    /// The next records that a scan of the database finds. Empty only if a whole pass has found none.
+    std::vector<Record> sample_records(const Timeout& timeout) {
+        std::vector<Record> records;
+        for (bool is_whole_pass = false; records.empty() && !(is_whole_pass && cursor_ == "0");) {
+            is_whole_pass |= cursor_ == "0";
+            Pipeline scan;
+            scan.add({"SCAN", cursor_, "MATCH", key_of(kRecordGlob), "COUNT", "1000"});
+            run(scan, timeout, [&](size_t /*command*/, const redisReply& reply) {
+                if (reply.elements != 2) throw OutOfMemory();
+                cursor_ = text_of(*elements_of(reply)[0]);
+                for (const redisReply* key : elements_of(*elements_of(reply)[1]))
+                    records.push_back({.name = std::string(text_of(*key).substr(key_of("").size()))});
+            });
+        }
+        Pipeline measures;
+        for (const Record& record : records) {
+            measures.add({"PTTL", key_of(record.name)});
+            measures.add({"STRLEN", key_of(record.name)});
+        }
+        run(measures, timeout, [&](size_t command, const redisReply& reply) {
+            Record& record = records[command / 2];
+            (command % 2 == 0 ? record.ms_to_live : record.bytes) = reply.integer;
+        });
+        return records;
+    }
+
     /// When the server evicts an object, its entry stays in the folder's set. Checking two random entries for
     /// each one that is added keeps a busy folder within twice its true size.
     void prune(std::span<const std::string> folders, const Timeout& timeout) {
@@ -239,32 +328,15 @@ private:
 
     RedisAddress address_;
     ConnectionPool<RedisConnection> idle_;
-};
 
-RedisAddress parse_address(const std::string& text) {
-    const std::optional<Url> url = Url::parse(text, Url::Scheme::any);
-    if (!url || url->path.find_first_not_of("0123456789", 1) != std::string::npos || !url->query.empty() ||
-        !url->fragment.empty()) {
-        throw Error(ErrorKind::invalid,
-                    "must have the form redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], with any special "
-                    "character in the password written as %XX");
-    }
-    RedisAddress address{.host = url->host,
-                         .port = url->port.empty() ? "6379" : url->port,
-                         .uses_tls = text.starts_with("rediss:"),
-                         .ca_file = CaCertificates::from_environment().file,
-                         .user = url->user,
-                         .password = url->password,
-                         .database = url->path.empty() ? "" : url->path.substr(1)};
-    // As for valkey-cli, a lone word before the host is the password.
-    if (address.password.empty()) address.password = std::exchange(address.user, {});
-    return address;
-}
+    std::mutex evicting_;
+    std::string cursor_ = "0";  ///< Where the scan for records goes on. `evicting_` guards it.
+};
 
 }  // namespace
 
 std::unique_ptr<Bucket> open_redis(const std::string& url) {
-    return std::make_unique<Redis>(parse_address(url));
+    return std::make_unique<Redis>(RedisAddress::parse(url));
 }
 
 }  // namespace reprise::remote

@@ -41,8 +41,7 @@ void Pipeline::add(std::initializer_list<std::string_view> words) {
 }
 
 RedisConnection::RedisConnection(const RedisAddress& address, const Timeout& timeout)
-    : socket_(
-          {.certificates = {.file = address.ca_file}, .uses_proxy = false, .connect_timeout = timeout.idle}),
+    : socket_({.certificates = address.authorities, .uses_proxy = false, .connect_timeout = timeout.idle}),
       reader_(make_reader(), redisReaderFree),
       default_functions_(reader_->fn),
       functions_(*reader_->fn),
@@ -57,6 +56,17 @@ RedisConnection::RedisConnection(const RedisAddress& address, const Timeout& tim
         fmt::format("{}://{}:{}", address.uses_tls ? "https" : "http", address.host, address.port);
     curl_easy_setopt(socket_.handle(), CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(socket_.handle(), CURLOPT_SSL_ENABLE_ALPN, 0L);
+    if (!address.certificate_file.empty()) {
+        curl_easy_setopt(socket_.handle(), CURLOPT_SSLCERT, address.certificate_file.c_str());
+        if (!address.key_file.empty())
+            curl_easy_setopt(socket_.handle(), CURLOPT_SSLKEY, address.key_file.c_str());
+        // Even if it is empty, or OpenSSL would ask for it at the terminal.
+        curl_easy_setopt(socket_.handle(), CURLOPT_KEYPASSWD, address.key_password.c_str());
+        tls_advice_ = ": check that it trusts the client certificate";
+    } else if (address.uses_tls) {
+        tls_advice_ =
+            ": if it wants a client certificate, add ?ssl_certfile=FILE&ssl_keyfile=FILE to the URL";
+    }
     if (const std::optional<HttpClient::Failure> failure = socket_.perform({.url = url}))
         fail(failure->summary);
 
@@ -110,6 +120,7 @@ bool RedisConnection::receive() {
     const CURLcode code = curl_easy_recv(socket_.handle(), buffer_.data(), buffer_.size(), &count);
     if (code == CURLE_AGAIN) return false;
     if (code != CURLE_OK || count == 0) fail_closed();
+    tls_advice_ = "";
     if (redisReaderFeed(reader_.get(), buffer_.data(), count) != REDIS_OK) throw std::bad_alloc();
     deliver();
     return true;
@@ -142,7 +153,7 @@ void* RedisConnection::make_string(const redisReadTask* task, char* text, size_t
 
 void RedisConnection::fail_closed() {
     is_closed_ = true;
-    fail("it closed the connection");
+    fail(fmt::format("it closed the connection{}", tls_advice_));
 }
 
 }  // namespace reprise::remote

@@ -14,18 +14,9 @@
 
 #include "base/http_client.h"
 #include "cache/remote/bucket.h"
+#include "cache/remote/redis_address.h"
 
 namespace reprise::remote {
-
-struct RedisAddress {
-    std::string host;
-    std::string port;
-    bool uses_tls = false;
-    std::string ca_file;
-    std::string user;
-    std::string password;
-    std::string database;
-};
 
 /// Commands that are sent without waiting for each other's replies.
 class Pipeline {
@@ -88,6 +79,8 @@ private:
     size_t expected_ = 0;
     size_t answered_ = 0;
     bool is_closed_ = false;
+    const char* tls_advice_ =
+        "";  ///< For a failure before the first reply, which is how TLS refuses a client.
 };
 
 }  // namespace reprise::remote

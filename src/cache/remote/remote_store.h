@@ -26,7 +26,7 @@ public:
     [[nodiscard]] bool is_up() const { return is_up_; }
 
     /// Logs a warning if the remote is unreachable or misconfigured. Only the first call does anything, and
-    /// it takes under a second.
+    /// a remote that is down or hung delays it by under a second.
     void check_once();
 
     /// For required work: calls `work` even during an outage. Throws an `unavailable` Error if the remote

@@ -67,8 +67,8 @@ std::array<std::string, 3> parts_of(std::string_view entry) {
     return parts;
 }
 
-void put_trace(Bucket& bucket, const TraceAddress& address, const Trace& trace, const Timeout& timeout) {
-    const Retention retention = address.is_stored ? Retention::permanent : Retention::cached;
+void put_trace(Bucket& bucket, const TraceAddress& address, const Trace& trace, Retention retention,
+               const Timeout& timeout) {
     const std::string name = address.trace();
     if (!std::ranges::contains(bucket.has(std::array{name, address.pointer()}, retention, timeout), false))
         return;
@@ -149,7 +149,7 @@ void purge_trace(Bucket& bucket, const TraceAddress& address, const Invalidation
     const Trace own = found->second;
     if (invalidation.twin && !invalidation.twin->is_private) {
         put_trace(bucket, {invalidation.twin->name, invalidation.twin->version, address.anchor, address.end},
-                  own, timeout);
+                  own, Retention::urgent, timeout);
         return;
     }
     // Only the traces of stored documents can protect state.
@@ -172,7 +172,7 @@ void purge_trace(Bucket& bucket, const TraceAddress& address, const Invalidation
         heir.header.tokens.resize(inherited);
         put_trace(bucket,
                   {invalidation.name, invalidation.version, address.anchor, short_hex(hashes.at(inherited))},
-                  heir, timeout);
+                  heir, Retention::urgent, timeout);
     }
     if (kept < hashes.tokens().size()) remove_from(bucket, hashes, kept, timeout);
 }
@@ -236,7 +236,7 @@ void write_trace(Bucket& bucket, const PrefixHashes& hashes, const DocumentSpan&
                           .begin = first,
                           .tokens = {std::from_range, hashes.tokens().subspan(first, end - first)}},
                .span = span},
-              timeout);
+              span.is_stored ? Retention::permanent : Retention::cached, timeout);
 }
 
 void write_claim_trace(Bucket& bucket, const Key& root, const DocumentClaim& claim, const Timeout& timeout) {

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "base/env_var.h"
 #include "base/http_client.h"
+#include "cache/remote/aws_profile.h"
 #include "cache/remote/s3_session.h"
 
 namespace reprise::remote {
@@ -18,6 +20,17 @@ constexpr size_t kKeysPerList = 1000;  // S3's limit.
 /// Percent-encodes as AWS Signature Version 4 requires.
 std::string escape(std::string_view text) {
     return url_encode(text, "-._~");
+}
+
+/// A reply that cannot be understood must not be mistaken for the end of a folder.
+[[noreturn]] void refuse_listing() {
+    throw RemoteError(RemoteError::Cause::outage, "it does not list as S3 does: check the endpoint");
+}
+
+std::string next_token(std::string_view page, std::string_view previous) {
+    const std::vector<std::string> tokens = xml_texts(page, "NextContinuationToken");
+    if (tokens.empty() || tokens.front() == previous) refuse_listing();
+    return tokens.front();
 }
 
 class S3 final : public Bucket {
@@ -58,19 +71,25 @@ public:
     std::vector<std::vector<std::string>> list(std::span<const BucketListing> listings,
                                                const Timeout& timeout) override {
         std::vector<std::vector<std::string>> entries(listings.size());
+        std::vector<std::string> tokens(listings.size());
         std::vector<size_t> open(listings.size());
         std::ranges::iota(open, 0);
         while (!open.empty()) {
             std::vector<S3Call> calls;
             calls.reserve(open.size());
-            for (const size_t i : open) calls.push_back({.url = url_of(listings[i], entries[i])});
+            for (const size_t i : open)
+                calls.push_back({.url = url_of(listings[i], entries[i].size(), tokens[i])});
             const std::vector<size_t> asked = std::exchange(open, {});
             run(calls, timeout, [&](size_t call, bool /*is_found*/, std::string_view body) {
                 const size_t i = asked[call];
-                if (read_page(body, listings[i], entries[i]) && entries[i].size() < listings[i].max_entries)
-                    open.push_back(i);
+                if (!read_page(body, listings[i], entries[i]) || entries[i].size() >= listings[i].max_entries)
+                    return;
+                tokens[i] = next_token(body, tokens[i]);
+                open.push_back(i);
             });
         }
+        for (std::vector<std::string>& listed : entries)
+            std::ranges::sort(listed);  // Not every service does.
         return entries;
     }
 
@@ -93,29 +112,26 @@ private:
         return fmt::format("{}{}/", prefix_, listing.folder);
     }
 
-    /// The URL that lists the next page, after the entries `so_far`.
-    [[nodiscard]] std::string url_of(const BucketListing& listing,
-                                     const std::vector<std::string>& so_far) const {
-        return fmt::format("{}/?list-type=2&max-keys={}&prefix={}{}", base_,
-                           std::min(kKeysPerList, listing.max_entries - so_far.size()),
-                           escape(start_of(listing) + listing.prefix),
-                           so_far.empty() ? "" : "&start-after=" + escape(start_of(listing) + so_far.back()));
+    /// The URL of the page that follows `listed` entries. `token` is empty for the first page.
+    [[nodiscard]] std::string url_of(const BucketListing& listing, size_t listed,
+                                     std::string_view token) const {
+        return fmt::format("{}/?{}list-type=2&max-keys={}&prefix={}", base_,
+                           token.empty() ? "" : fmt::format("continuation-token={}&", escape(token)),
+                           std::min(kKeysPerList, listing.max_entries - listed),
+                           escape(start_of(listing) + listing.prefix));
     }
 
-    /// Appends one page of a listing to `entries`. Returns whether another page follows.
+    /// Appends one page of a listing to `entries`. Returns whether another page follows, as one may even
+    /// after an empty page.
     bool read_page(std::string_view body, const BucketListing& listing,
                    std::vector<std::string>& entries) const {
-        // An unparsable reply must not be mistaken for an empty folder.
         const std::vector<std::string> truncated = xml_texts(body, "IsTruncated");
-        if (truncated.empty())
-            throw RemoteError(RemoteError::Cause::outage, "it does not list as S3 does: check the endpoint");
+        if (truncated.empty()) refuse_listing();
         const std::string start = start_of(listing);
-        const size_t before = entries.size();
         for (const std::string& key : xml_texts(body, "Key")) {
-            if (key.starts_with(start) && (entries.empty() || key.substr(start.size()) > entries.back()))
-                entries.push_back(key.substr(start.size()));
+            if (key.starts_with(start)) entries.push_back(key.substr(start.size()));
         }
-        return truncated.front() == "true" && entries.size() > before;
+        return truncated.front() == "true";
     }
 
     [[nodiscard]] std::vector<S3Call> calls_for(const char* method,
@@ -138,31 +154,36 @@ private:
     ConnectionPool<S3Session> idle_;
 };
 
-S3Access read_access() {
-    S3Access access{.region = env_var({"AWS_REGION", "AWS_DEFAULT_REGION"}).value_or("us-east-1"),
-                    .key_id = env_var({"AWS_ACCESS_KEY_ID"}).value_or(""),
-                    .secret = env_var({"AWS_SECRET_ACCESS_KEY"}).value_or(""),
-                    .token = env_var({"AWS_SESSION_TOKEN"}).value_or(""),
-                    .ca_file = env_var({"AWS_CA_BUNDLE"}).value_or(CaCertificates::from_environment().file)};
-    if (access.key_id.empty() != access.secret.empty())
-        throw Error(ErrorKind::invalid, "needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
-    if ((access.region + access.key_id + access.token).find_first_of(" \r\n") != std::string::npos)
-        throw Error(ErrorKind::invalid, "cannot use an AWS_ variable that holds a space or a line break");
+S3Access read_access(const AwsProfile& profile) {
+    S3Access access;
+    access.region = env_var({"AWS_REGION", "AWS_DEFAULT_REGION"})
+                        .value_or(profile.setting("region").value_or("us-east-1"));
+    if (escape(access.region) != access.region)
+        throw Error(ErrorKind::invalid, "needs an AWS_REGION such as us-east-1");
+    access.certificates = CaCertificates::from_environment();
+    if (const auto bundle = env_var({"AWS_CA_BUNDLE"}).or_else([&] { return profile.setting("ca_bundle"); }))
+        access.certificates = {.file = *bundle};
+    access.credentials = std::make_unique<AwsCredentialSource>();
     return access;
 }
 
-std::string base_url(const std::string& bucket, const std::string& region) {
-    std::string endpoint = env_var({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}).value_or("");
-    if (endpoint.empty()) {
-        const std::string host =
-            fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
-        // The wildcard certificate does not cover a bucket name with dots, so such a bucket goes in the path.
-        if (!bucket.contains('.')) return fmt::format("https://{}.{}", bucket, host);
-        endpoint = "https://" + host;
-    }
+std::string base_url(const std::string& bucket, const std::string& region, const AwsProfile& profile) {
+    const std::optional<std::string> custom = env_var({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"})
+                                                  .or_else([&] { return profile.s3_setting("endpoint_url"); })
+                                                  .or_else([&] { return profile.setting("endpoint_url"); });
+    std::string endpoint = custom.value_or(
+        fmt::format("https://s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : ""));
     if (!endpoint.starts_with("http://") && !endpoint.starts_with("https://"))
         throw Error(ErrorKind::invalid, "needs an AWS_ENDPOINT_URL that starts with http:// or https://");
     while (endpoint.ends_with('/')) endpoint.pop_back();
+
+    const std::string style = env_var({"AWS_S3_ADDRESSING_STYLE"})
+                                  .value_or(profile.s3_setting("addressing_style").value_or("auto"));
+    if (style != "auto" && style != "virtual" && style != "path")
+        throw Error(ErrorKind::invalid, "needs an S3 addressing style of auto, virtual or path");
+    // AWS's wildcard certificate does not cover a bucket name with dots.
+    if (style == "virtual" || (style == "auto" && !custom && !bucket.contains('.')))
+        return endpoint.insert(endpoint.find('/') + 2, bucket + ".");
     return fmt::format("{}/{}", endpoint, bucket);
 }
 
@@ -178,10 +199,11 @@ std::unique_ptr<Bucket> open_s3(const std::string& url) {
     if (bucket.empty() || escape(bucket) != bucket || prefix.size() > kLongestPrefix ||
         rooted.contains("//") || rooted.contains("/./") || rooted.contains("/../")) {
         throw Error(ErrorKind::invalid,
-                    "must have the form s3://BUCKET[/PREFIX], with the keys in AWS_ variables");
+                    "must have the form s3://BUCKET[/PREFIX], with the keys in AWS_ variables or a profile");
     }
-    S3Access access = read_access();
-    std::string base = base_url(bucket, access.region);
+    const AwsProfile profile;
+    S3Access access = read_access(profile);
+    std::string base = base_url(bucket, access.region, profile);
     return std::make_unique<S3>(std::move(base), std::move(prefix), std::move(access));
 }
 

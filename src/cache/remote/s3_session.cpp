@@ -8,24 +8,40 @@
 #include <random>
 #include <utility>
 
-#include "base/http_client.h"
 #include "base/os/machine.h"
 
 namespace reprise::remote {
 namespace {
 
-constexpr int kAttempts = 3;
-constexpr int kFirstBackoffMs = 50;
+constexpr int kConnectionAttempts = 3;
+constexpr std::chrono::milliseconds kFirstBackoff{50};
+constexpr std::chrono::milliseconds kFirstThrottledBackoff{500};
+constexpr std::chrono::milliseconds kMaxRetryTime{20'000};
 constexpr int kCurlPollMs = 20;
 constexpr size_t kCurlBufferBytes = 256 * 1024UZ;
 constexpr uint64_t kMaxObjectBytes = 5120 * kMiB;  // S3's limit for one PUT.
 constexpr uint64_t kKeptBytes = 2 * kMiB;          // Larger reply buffers are freed after a run.
 
-/// With jitter, so that servers that failed together do not retry together.
-std::chrono::milliseconds backoff_after(int failures) {
+/// With full jitter, so that servers that failed together do not retry together.
+std::chrono::milliseconds backoff_after(int failures, std::chrono::milliseconds first) {
     thread_local std::minstd_rand random(std::random_device{}());
-    return std::chrono::milliseconds(
-        std::uniform_int_distribution(0, kFirstBackoffMs << (failures - 1))(random));
+    const int64_t most = first.count() << std::min(failures - 1, 10);
+    return std::chrono::milliseconds(std::uniform_int_distribution<int64_t>(0, most)(random));
+}
+
+bool is_throttled(int status) {
+    return status == 429 || status == 503;
+}
+
+/// Other server errors, such as 501 and the 507 of a full disk, do not pass by themselves.
+bool is_transient(int status, std::string_view code) {
+    return is_throttled(status) || status == 408 || status == 500 || status == 502 || status == 504 ||
+           code == "RequestTimeout";
+}
+
+/// An expired token is a 400, and the reply to a HEAD has no code that would say more.
+bool may_be_stale_credentials(int status) {
+    return status == 400 || status == 401 || status == 403;
 }
 
 /// Only the code may be shown: the rest of an error repeats the request, with the key's id and the token.
@@ -37,7 +53,11 @@ std::string error_code(std::string_view reply) {
 const char* advice_for(int status, std::string_view code) {
     if (code == "NoSuchBucket") return ": create the bucket";
     if (status == 301 || status == 307 || code == "AuthorizationHeaderMalformed") return ": check AWS_REGION";
-    return status == 401 || status == 403 ? ": check the AWS_ variables, and the key's rights" : "";
+    if (code == "RequestTimeTooSkewed") return ": set this machine's clock";
+    if (code == "ExpiredToken")
+        return ": renew the credentials in the AWS profile, or restart with new variables";
+    return status == 401 || status == 403 ? ": check the AWS_ variables or the profile, and the key's rights"
+                                          : "";
 }
 
 void collect(const xmlNode* node, std::string_view name, std::vector<std::string>& texts) {
@@ -68,8 +88,14 @@ std::vector<std::string> xml_texts(std::string_view document, std::string_view n
 struct S3Session::Transfer {
     std::unique_ptr<HttpClient> client;  ///< Null unless a request is in flight.
     std::optional<size_t> call;
-    int failures = 0;
-    Clock::time_point not_before;
+    AwsCredentials credentials;  ///< Those that signed the request.
+    struct {
+        int connection_failures = 0;
+        int server_failures = 0;
+        bool has_renewed = false;
+        Clock::time_point not_before;
+        Clock::time_point deadline;  ///< Set by the first server failure.
+    } retries;
     uint64_t bytes_transferred = 0;
     std::string reply;
 };
@@ -78,9 +104,6 @@ S3Session::S3Session(const S3Access& access)
     : access_(access), multi_(curl_multi_init(), curl_multi_cleanup), transfers_(kMaxParallel) {
     if (!multi_) throw std::bad_alloc();
     curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, static_cast<long>(kMaxParallel));
-    // Every object has its own checksum, so the signature can skip a second pass over the payload.
-    headers_ = {"x-amz-content-sha256: UNSIGNED-PAYLOAD", "Content-Type: application/octet-stream"};
-    if (!access.token.empty()) headers_.push_back("x-amz-security-token: " + access.token);
 }
 
 S3Session::~S3Session() {
@@ -96,8 +119,9 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
         timeout.check(last_progress);
         for (Transfer& transfer : transfers_) {
             if (!transfer.call && started < calls.size()) transfer.call = started++;
-            if (transfer.call && !transfer.client && Clock::now() >= transfer.not_before)
-                start(transfer, calls[*transfer.call]);
+            if (!transfer.call || transfer.client || Clock::now() < transfer.retries.not_before) continue;
+            start(transfer, calls[*transfer.call]);
+            if (transfer.retries.connection_failures == 0) last_progress = Clock::now();
         }
         int count = 0;
         curl_multi_poll(multi_.get(), nullptr, 0, kCurlPollMs, nullptr);
@@ -108,9 +132,8 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
                 transfers_, message->easy_handle,
                 [](const Transfer& each) { return each.client ? each.client->handle() : nullptr; });
             curl_multi_remove_handle(multi_.get(), transfer.client->handle());
-            if (!complete(transfer, code, calls[transfer.call.value_or(0)], on_reply)) continue;
-            ++done;
-            last_progress = Clock::now();
+            if (complete(transfer, code, calls[transfer.call.value_or(0)], on_reply, timeout)) ++done;
+            if (code == CURLE_OK) last_progress = Clock::now();
         }
         if (made_progress()) last_progress = Clock::now();
     }
@@ -119,9 +142,10 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
     }
 }
 
-/// Whether any bytes were transferred since the last call.
+/// Whether any bytes were transferred since the last call. While all requests back off, the service owes
+/// none.
 bool S3Session::made_progress() {
-    bool any = false;
+    bool any = std::ranges::none_of(transfers_, [](const Transfer& each) { return each.client != nullptr; });
     for (Transfer& transfer : transfers_) {
         const uint64_t bytes_transferred = transfer.client ? transfer.client->bytes_transferred() : 0;
         any |= bytes_transferred > std::exchange(transfer.bytes_transferred, bytes_transferred);
@@ -131,45 +155,63 @@ bool S3Session::made_progress() {
 
 void S3Session::start(Transfer& transfer, const S3Call& call) {
     transfer.reply.clear();
+    transfer.credentials = access_.credentials->current();
+    const auto& [key_id, secret, token, expiry] = transfer.credentials;
     transfer.client = std::make_unique<HttpClient>(
-        HttpClient::Options{.certificates = {.file = access_.ca_file}, .buffer_bytes = kCurlBufferBytes});
+        HttpClient::Options{.certificates = access_.certificates, .buffer_bytes = kCurlBufferBytes});
     const auto append = [&reply = transfer.reply](std::string_view bytes) {
         if (reply.size() + bytes.size() > kMaxObjectBytes) return false;
         reply += bytes;
         return true;
     };
-    HttpClient::Request request{
-        .method = call.method, .url = call.url, .headers = headers_, .on_body = append};
+    HttpClient::Request request{.method = call.method, .url = call.url, .on_body = append};
+    // Every object has its own checksum, so the signature can skip a second pass over the payload.
+    request.headers = {"x-amz-content-sha256: UNSIGNED-PAYLOAD", "Content-Type: application/octet-stream"};
+    if (!token.empty()) request.headers.push_back("x-amz-security-token: " + token);
     if (std::string_view(call.method) == "PUT") request.body = call.body;
     transfer.client->prepare(std::move(request));
     CURL* easy = transfer.client->handle();
-    if (!access_.key_id.empty()) {
+    if (!key_id.empty()) {
         curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", access_.region).c_str());
-        curl_easy_setopt(easy, CURLOPT_USERNAME, access_.key_id.c_str());
-        curl_easy_setopt(easy, CURLOPT_PASSWORD, access_.secret.c_str());
+        curl_easy_setopt(easy, CURLOPT_USERNAME, key_id.c_str());
+        curl_easy_setopt(easy, CURLOPT_PASSWORD, secret.c_str());
     }
     curl_multi_add_handle(multi_.get(), easy);
 }
 
 /// Handles a request that has ended. False if it will be retried.
-bool S3Session::complete(Transfer& transfer, CURLcode code, const S3Call& call, const OnReply& on_reply) {
+bool S3Session::complete(Transfer& transfer, CURLcode code, const S3Call& call, const OnReply& on_reply,
+                         const Timeout& timeout) {
     const std::optional<HttpClient::Failure> failure = transfer.client->finish(code);
     const int status = transfer.client->status();
+    const std::chrono::milliseconds retry_after = transfer.client->retry_after();
     transfer.client.reset();
+    auto& retries = transfer.retries;
+    const Clock::time_point now = Clock::now();
+    if (failure) {
+        if (++retries.connection_failures == kConnectionAttempts)
+            throw RemoteError(RemoteError::Cause::outage, failure->summary);
+        retries.not_before = now + backoff_after(retries.connection_failures, kFirstBackoff);
+        return false;
+    }
     const bool is_found = status / 100 == 2;
     const std::string error = is_found ? "" : error_code(transfer.reply);
-    if (!failure && (is_found || (status == 404 && error != "NoSuchBucket"))) {
-        transfer.failures = 0;
+    if (is_found || (status == 404 && error != "NoSuchBucket")) {
+        retries = {};
         on_reply(std::exchange(transfer.call, std::nullopt).value_or(0), is_found, transfer.reply);
         return true;
     }
-    const bool is_transient =
-        failure || status == 408 || status == 429 || status >= 500 || error == "RequestTimeout";
-    if (is_transient && ++transfer.failures < kAttempts) {
-        transfer.not_before = Clock::now() + backoff_after(transfer.failures);
+    if (retries.server_failures == 0) retries.deadline = now + std::min(5 * timeout.idle, kMaxRetryTime);
+    if (is_transient(status, error) && now + retry_after < retries.deadline) {
+        const auto first = is_throttled(status) ? kFirstThrottledBackoff : kFirstBackoff;
+        const auto delay = std::max(retry_after, backoff_after(++retries.server_failures, first));
+        retries.not_before = std::min(now + delay, retries.deadline);
         return false;
     }
-    if (failure) throw RemoteError(RemoteError::Cause::outage, failure->summary);
+    if (may_be_stale_credentials(status) && !std::exchange(retries.has_renewed, true) &&
+        access_.credentials->renew(transfer.credentials)) {
+        return false;
+    }
     // A bucket that rejects writes may still be readable, so that is no outage.
     const bool is_write = std::string_view(call.method) == "PUT" || std::string_view(call.method) == "DELETE";
     throw RemoteError(is_write ? RemoteError::Cause::rejected : RemoteError::Cause::outage,

@@ -10,16 +10,16 @@
 #include <string_view>
 #include <vector>
 
+#include "base/http_client.h"
+#include "cache/remote/aws_credentials.h"
 #include "cache/remote/bucket.h"
 
 namespace reprise::remote {
 
 struct S3Access {
     std::string region;
-    std::string key_id;  ///< Empty if requests go unsigned.
-    std::string secret;
-    std::string token;
-    std::string ca_file;
+    CaCertificates certificates;
+    std::unique_ptr<AwsCredentialSource> credentials;
 };
 
 struct S3Call {
@@ -40,9 +40,10 @@ public:
     S3Session& operator=(const S3Session&) = delete;
     ~S3Session();
 
-    /// Calls `on_reply` for each success, and for each object that is not found. As S3 recommends, a request
-    /// that fails by a lost connection, a timeout, throttling or a server error is tried up to three times,
-    /// with exponential backoff.
+    /// Calls `on_reply` for each success, and for each object that is not found. As AWS advises, requests are
+    /// retried with exponential backoff and jitter: twice after a lost connection, and after throttling or a
+    /// server error for five idle timeouts, up to 20 s. A request whose credentials are refused is retried
+    /// once, if there are new ones.
     using OnReply = std::function<void(size_t call, bool is_found, std::string_view body)>;
     void run(std::span<const S3Call> calls, const OnReply& on_reply, const Timeout& timeout);
 
@@ -51,10 +52,10 @@ private:
 
     bool made_progress();
     void start(Transfer& transfer, const S3Call& call);
-    static bool complete(Transfer& transfer, CURLcode code, const S3Call& call, const OnReply& on_reply);
+    bool complete(Transfer& transfer, CURLcode code, const S3Call& call, const OnReply& on_reply,
+                  const Timeout& timeout);
 
     const S3Access& access_;
-    std::vector<std::string> headers_;
     std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_;
     std::vector<Transfer> transfers_;
 };

@@ -129,8 +129,10 @@ TEST_F(RemoteTier, ErasingASequenceLeavesWhatAnotherShares) {
 }
 
 TEST(RemoteUrl, IsRefusedWithoutBeingShown) {
-    for (const char* url : {"http://secret@host", "redis://:secret@host/x", "redis://:secret@",
-                            "redis://h?secret", "s3://id:secret@bucket", "s3://", "s3://bucket/../secret"}) {
+    for (const char* url :
+         {"http://secret@host", "redis://:secret@host/x", "redis://:secret@", "redis://h?secret",
+          "redis://h?ssl_password=secret", "rediss://h?secret=1", "rediss://h?ssl_certfile=/secret",
+          "rediss://h?ssl_keyfile=/", "s3://id:secret@bucket", "s3://", "s3://bucket/../secret"}) {
         EXPECT_THAT([&] { open_bucket(url); },
                     testing::ThrowsMessage<Error>(testing::AllOf(testing::HasSubstr("must"),
                                                                  testing::Not(testing::HasSubstr("secret")))))
