@@ -25,6 +25,11 @@ bool wants_packed_file(const model::Model& model, const RuntimeOptions& options)
 
 }  // namespace
 
+bool computes_from_mapping(const model::Model& model, const RuntimeOptions& options) {
+    return model.loading().maps &&
+           (options.engine.kernels == engine::Kernels::llama || wants_packed_file(model, options));
+}
+
 void keep_packed_weights(const model::Model& model, const RuntimeOptions& options) {
     if (!wants_packed_file(model, options)) return;
     std::vector<executor::StoredTensor> tensors = model::packable_tensors(model);

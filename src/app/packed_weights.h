@@ -9,4 +9,7 @@ namespace reprise::app {
 /// that out. Call it before the model gets an engine.
 void keep_packed_weights(const model::Model& model, const RuntimeOptions& options);
 
+/// Whether the weights are read from a mapped file, and not from a copy in memory.
+bool computes_from_mapping(const model::Model& model, const RuntimeOptions& options);
+
 }  // namespace reprise::app

@@ -209,7 +209,8 @@ Runtime::Runtime(const model::Model& model, const model::Model* draft, model::Pr
     // This comes last, so that all else that the model needs is in memory, and can be measured.
     const uint64_t host_weights = host_weight_bytes(&model) + host_weight_bytes(draft);
     if (const std::shared_ptr<SharedMemory>& shared = options.shared_memory)
-        fixed_memory_ = {shared->budget(), shared->cost_of_load(host_weights)};
+        fixed_memory_ = {shared->budget(),
+                         shared->cost_of_load(host_weights, computes_from_mapping(model, options))};
     if (generates()) {
         start_scheduler(model, host_weights, projector, options);
     } else {

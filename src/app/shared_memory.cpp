@@ -19,22 +19,22 @@ SharedMemory::SharedMemory(std::optional<int64_t> limit_mib)
 
 void SharedMemory::begin_load() {
     before_load_ = memory_in_use();
-    used_before_load_ = budget_->used();
+    pages_before_load_ = budget_->page_bytes();
 }
 
-uint64_t SharedMemory::cost_of_load(uint64_t host_weights) const {
+uint64_t SharedMemory::cost_of_load(uint64_t host_weights, bool are_mapped) const {
     using scheduler::left_of;
     const ProcessMemory now = memory_in_use();
-    const uint64_t new_state = left_of(budget_->used(), used_before_load_);  // Other models have gone on.
-    const uint64_t anonymous = left_of(now.anonymous, before_load_.anonymous + new_state);
-
+    // The other models have gone on meanwhile, and their pages are no part of this one.
+    const auto growth = [&, pages = budget_->page_bytes()](uint64_t before, uint64_t after) {
+        return left_of(after + pages_before_load_, before + pages);
+    };
     ProcessMemory alone = without_models_;
-    alone.anonymous += anonymous;
+    alone.anonymous += growth(before_load_.anonymous, now.anonymous);
+    alone.address_space.bytes += growth(before_load_.address_space.bytes, now.address_space.bytes);
+    alone.data.bytes += growth(before_load_.data.bytes, now.data.bytes);
     // The pages of files come and go with other models' work, so mapped weights are counted and not measured.
-    if (anonymous < host_weights) alone.file_backed += host_weights;
-    alone.address_space.bytes +=
-        left_of(now.address_space.bytes, before_load_.address_space.bytes + new_state);
-    alone.data.bytes += left_of(now.data.bytes, before_load_.data.bytes + new_state);
+    if (are_mapped) alone.file_backed += host_weights;
     return left_of(room(), state_room(ram_.bytes, alone, host_weights));
 }
 

@@ -27,8 +27,8 @@ public:
 
     /// The part of room() that the model takes which has loaded since then. The rest is what its state would
     /// have if it were alone, so its context does not depend on which other models are loaded.
-    /// `host_weights` is as for state_room().
-    [[nodiscard]] uint64_t cost_of_load(uint64_t host_weights) const;
+    /// `host_weights` is as for state_room(), and `are_mapped` says whether they are read from a mapped file.
+    [[nodiscard]] uint64_t cost_of_load(uint64_t host_weights, bool are_mapped) const;
 
 private:
     MemoryLimit ram_;
@@ -38,7 +38,7 @@ private:
     scheduler::MemoryBudget::Charge set_aside_;
 
     ProcessMemory before_load_;
-    uint64_t used_before_load_ = 0;
+    uint64_t pages_before_load_ = 0;
 };
 
 }  // namespace reprise::app

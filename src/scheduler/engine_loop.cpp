@@ -195,14 +195,18 @@ void EngineLoop::claim_document(const Request& prefill) {
     }
 }
 
-void EngineLoop::forget_document(const Invalidation& invalidation) {
-    between_batches([&] { scheduler_.forget(invalidation); });
+void EngineLoop::remove_state(const std::function<void()>& removal) {
+    // A loop that is stopping writes all its state out, and the caller must purge the disk after that.
+    if (!between_batches(removal)) stop();
     flush_disk_caches();
 }
 
+void EngineLoop::forget_document(const Invalidation& invalidation) {
+    remove_state([&] { scheduler_.forget(invalidation); });
+}
+
 void EngineLoop::clear_ram(const std::string& tenant) {
-    between_batches([&] { scheduler_.clear(tenant); });
-    flush_disk_caches();
+    remove_state([&] { scheduler_.clear(tenant); });
 }
 
 MemoryBudget::Charge EngineLoop::reserve_memory(uint64_t bytes) {

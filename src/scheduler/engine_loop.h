@@ -56,6 +56,7 @@ private:
     /// has stopped.
     bool between_batches(const std::function<void()>& action);
     void flush_disk_caches();
+    void remove_state(const std::function<void()>& removal);
     std::vector<size_t> probe_ram(const CacheScope& scope, std::span<const cache::PagedPrompt> prompts);
 
     /// Runs `action` on the scheduler thread once `slot` is idle. Returns when slots() shows its changes.

@@ -19,6 +19,7 @@ MemoryBudget::Share::Share(std::shared_ptr<MemoryBudget> budget, std::function<v
 
 MemoryBudget::Share::~Share() {
     hold(0, 0);
+    note_pages(0);
     leave_line();
     const std::scoped_lock lock(budget_->mutex_);
     std::erase(budget_->shares_, this);

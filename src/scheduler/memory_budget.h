@@ -76,6 +76,9 @@ public:
 
         void hold(uint64_t firm_bytes, uint64_t idle_bytes);
 
+        /// Reports the size of its pages, which a request reaches only gradually after it is counted.
+        void note_pages(uint64_t bytes) { budget_->pages_ += bytes - std::exchange(page_bytes_, bytes); }
+
         /// Joins the line of those that need to overdraw, unless it is in it.
         void ask_to_overdraw();
         void leave_line();
@@ -90,6 +93,7 @@ public:
         std::function<void()> wake_;
         uint64_t firm_bytes_ = 0;
         uint64_t idle_bytes_ = 0;
+        uint64_t page_bytes_ = 0;
     };
 
     explicit MemoryBudget(uint64_t limit = kUnlimited) : limit_(limit) {}
@@ -98,6 +102,7 @@ public:
     [[nodiscard]] uint64_t firm() const { return firm_; }  ///< All that is used, but for idle state.
     [[nodiscard]] uint64_t used() const { return firm_ + idle_; }
     [[nodiscard]] uint64_t available() const { return left_of(limit_, used()); }
+    [[nodiscard]] uint64_t page_bytes() const { return pages_; }
 
 private:
     /// The changes are modulo 2^64. `changer` is null for a Charge.
@@ -107,6 +112,7 @@ private:
     uint64_t limit_;
     std::atomic<uint64_t> firm_ = 0;
     std::atomic<uint64_t> idle_ = 0;
+    std::atomic<uint64_t> pages_ = 0;
 
     mutable std::mutex mutex_;
     std::vector<const Share*> shares_;

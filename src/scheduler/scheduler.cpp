@@ -163,6 +163,7 @@ void Scheduler::preempt_to_fit() {
     const bool is_short =
         active_.empty() ? !waiting_.empty() : capacity_.bytes_used(active_) > memory_.room();
     if (is_short) memory_.ask_to_overdraw();
+    if (runs_idle_prefill() && !capacity_.holds(active_)) suspend_idle_prefill();
     while (!capacity_.holds(active_)) {
         RequestState& youngest = *std::ranges::find_last_if(active_, [](const auto& request) {
                                       return request->stage() != Stage::ended;

@@ -45,11 +45,14 @@ uint64_t StateMemory::room() const {
 void StateMemory::trim(ActiveRequests active, uint64_t running_bytes) {
     const auto idle_room = static_cast<double>(share_.idle_room(left_of(room(), running_bytes)));
     uint64_t idle_bytes = 0;
+    uint64_t page_bytes = 0;
     for (ModelContext* model : model_context_.with_draft()) {
         const auto part = static_cast<uint64_t>(idle_room * model->ram_share);
         trim(*model, active, part);
         idle_bytes += std::min(part, model->tiers.ram().bytes());
+        page_bytes += model->engine.kv_pool().bytes_held();
     }
+    share_.note_pages(page_bytes);
     share_.hold(running_bytes + model_context_.memory.request_bytes() + abandoned_bytes(), idle_bytes);
 }
 

@@ -22,10 +22,17 @@ const app::LoadedModel& RequestContext::model_for(const HttpRequest& request, ap
 }
 
 const app::LoadedModel* RequestContext::optional_model(const HttpRequest& request) {
+    // Looking on must not make the model wait its turn, and so be loaded again.
+    const bool only_looks = models.serves_many() && !request.parameter("model").empty() && !may_load();
+    return only_looks ? model_if_loaded(request) : model_to_prefill(request);
+}
+
+const app::LoadedModel* RequestContext::model_to_prefill(const HttpRequest& request) {
+    const std::string_view name = request.parameter("model");
     if (!models.serves_many()) return &model_for(request);
-    if (request.parameter("model").empty()) return nullptr;
-    return autoload_of(request).value_or(models.options().autoloads) ? &model_for(request)
-                                                                     : model_if_loaded(request);
+    if (name.empty()) return nullptr;
+    return may_load() || models.require(name).state == app::ModelState::loaded ? &model_for(request)
+                                                                               : nullptr;
 }
 
 const app::LoadedModel* RequestContext::model_if_loaded(const HttpRequest& request) {
@@ -37,6 +44,10 @@ const app::LoadedModel* RequestContext::model_if_loaded(const HttpRequest& reque
         break;
     }
     return lease_.get();
+}
+
+bool RequestContext::may_load() const {
+    return autoload_of(request_).value_or(models.options().autoloads);
 }
 
 const app::LoadedModel& RequestContext::model_named(std::string_view name, app::LeaseOptions options) {

@@ -156,6 +156,16 @@ def test_a_model_that_fails_to_load_disturbs_no_other_and_loads_once_mended(serv
     assert server.complete("a", model="b")["model"] == "b"
 
 
+def test_a_file_that_is_damaged_between_two_loads_is_tried_again(serve_many, folder):
+    server = serve_many("--models-max", 1)
+    for name in "ba":
+        server.complete(PROMPT, model=name)
+    crash_llama(folder / "b.gguf")
+    failure = error_of(server.request("POST", "/completion", json={"model": "b", "prompt": "a"}), 503)
+    assert "crashed" in failure["message"]
+    assert source(server.complete(PROMPT, model="a")) == "ram"
+
+
 def test_a_file_that_was_replaced_is_another_model_at_its_next_load(serve_many, serve_cold, folder):
     server = serve_many("--models-max", 1)
     for name in "ab":

@@ -25,6 +25,12 @@ constexpr double kDownloadPart = 0.8;
 /// Until a model has been measured, it is taken to need its files' size, and one part in this many more.
 constexpr uint64_t kOverheadParts = 8;
 
+std::optional<File::Stamp> stamp_if_readable(const std::filesystem::path& path) try {
+    return File::open(path).stamp();
+} catch (const Error&) {
+    return std::nullopt;  // Loading it will say why.
+}
+
 /// A cancelled request ends only with its batch, which is still reading the weights.
 void wait_for_last_batch(const scheduler::EngineClient& scheduler) {
     for (scheduler::SchedulerStats stats = scheduler.stats(); stats.active + stats.waiting > 0;
@@ -35,7 +41,7 @@ void wait_for_last_batch(const scheduler::EngineClient& scheduler) {
 }  // namespace
 
 ManagedModel::ManagedModel(ModelOptions options, documents::DocumentStore& documents)
-    : options_(std::move(options)), documents_(documents) {
+    : given_options_(std::move(options)), options_(given_options_), documents_(documents) {
     close_files();
 }
 
@@ -44,6 +50,7 @@ void ManagedModel::close_files() {
 }
 
 void ManagedModel::prepare(const OnProgress& on_progress) {
+    options_ = given_options_;
     ModelOptions watched = options_;
     watched.watch_download = [&] {
         return [&](const hub::HubProgress& progress) {
@@ -55,6 +62,7 @@ void ManagedModel::prepare(const OnProgress& on_progress) {
     files_ = {};
     close_files();
     const ModelPaths paths = resolve_paths(watched, files_);
+    tried_stamp_ = stamp_if_readable(paths.model);
     const Trial trial = trial_load(paths.model, options_);
 
     RuntimeOptions& runtime = options_.runtime;
@@ -64,6 +72,10 @@ void ManagedModel::prepare(const OnProgress& on_progress) {
     gpus_ = model::choose_gpus(options_.placement, options_.loading.spread);
     file_bytes_ = trial.weight_bytes + size_of_file(paths.draft) + size_of_file(paths.projector);
     memory_bytes_ = (gpus_.empty() ? file_bytes_ : 0) + file_bytes_ / kOverheadParts;
+}
+
+bool ManagedModel::has_changed_since_trial() const {
+    return !files_.model || stamp_if_readable(*files_.model) != tried_stamp_;
 }
 
 bool ManagedModel::fits_free_gpu_memory() const {
@@ -131,6 +143,7 @@ void ManagedModel::unload() {
         has_released_weights_ = true;
     } else {
         lora_scales_ = loaded_->scheduler.adapters().chosen();
+        stop();  // It writes the state out, and must hear of deletions until then.
         subscription_.reset();
         loaded_.reset();
         if (is_one_of_many()) close_files();

@@ -60,11 +60,14 @@ public:
     /// `documents` must outlive this. Nothing is loaded yet.
     ManagedModel(ModelOptions options, documents::DocumentStore& documents);
 
-    [[nodiscard]] bool is_one_of_many() const { return options_.runtime.shared_memory != nullptr; }
+    [[nodiscard]] bool is_one_of_many() const { return given_options_.runtime.shared_memory != nullptr; }
 
     /// For one of many models, does what can be done before any other makes room: it downloads the files, and
     /// finds out whether they can be loaded and what they are for. Throws Error.
     void prepare(const OnProgress& on_progress);
+
+    /// Whether its file is no longer the one that prepare() tried.
+    [[nodiscard]] bool has_changed_since_trial() const;
 
     /// What it takes of the shared memory beside its state: estimated by prepare(), and measured by load().
     [[nodiscard]] uint64_t memory_bytes() const { return memory_bytes_; }
@@ -94,11 +97,13 @@ private:
     const LoadedModel& load_unchanged_files(const OnProgress& on_progress);
     void close_files();
 
-    ModelOptions options_;
+    ModelOptions given_options_;
+    ModelOptions options_;  ///< The same, with what prepare() and the first load have settled.
     documents::DocumentStore& documents_;
     ModelFiles files_;
     std::unique_ptr<LoadedModel> loaded_;
     std::shared_ptr<void> subscription_;  ///< To deletions and replacements of documents.
+    std::optional<File::Stamp> tried_stamp_;
     uint64_t memory_bytes_ = 0;
     uint64_t file_bytes_ = 0;
     std::vector<model::Gpu> gpus_;

@@ -109,7 +109,8 @@ std::shared_ptr<const ModelLoader::Waiter> ModelLoader::enqueue(const Seat& seat
     if (is_stopped_) throw scheduler::shutting_down();
     ++seat->waiters;
     const auto waiter = queue_.emplace_back(std::make_shared<Waiter>(seat, wants_lease));
-    if (seat->phase == Phase::unprepared) prepare(*seat);
+    const bool is_stale = seat->phase == Phase::prepared && memory_ && seat->model.has_changed_since_trial();
+    if (seat->phase == Phase::unprepared || is_stale) prepare(*seat);
     announce();
     return waiter;
 }
@@ -136,6 +137,10 @@ void ModelLoader::stop(Lock& lock) {
     is_stopped_ = true;
     for (const Seat& seat : seats_) serve(*seat, std::make_exception_ptr(scheduler::shutting_down()));
     announce();
+    await_unload(lock);
+}
+
+void ModelLoader::await_unload(Lock& lock) {
     changed.wait(lock, [&] { return !std::ranges::contains(seats_, Phase::unloading, &ModelSeat::phase); });
 }
 
@@ -321,6 +326,7 @@ void ModelLoader::unload(ModelSeat& seat, Lock& lock) {
     seat.phase = Phase::prepared;
     seat.is_leaving = false;
     seat.keep_alive.reset();
+    if (seat.waiters > 0 && memory_ && seat.model.has_changed_since_trial()) prepare(seat);
     announce();
 }
 

@@ -63,6 +63,8 @@ public:
     /// Has a model unloaded once it is idle, and forgets that anybody asked just to load it.
     void dismiss(ModelSeat& seat);
 
+    void await_unload(Lock& lock);
+
     /// Refuses all who wait, now or later, and waits for an unload that has begun.
     void stop(Lock& lock);
     [[nodiscard]] bool is_stopped() const { return is_stopped_; }

@@ -135,7 +135,8 @@ ModelLease ModelManager::acquire(std::string_view name, const LeaseOptions& opti
 
 std::vector<ModelLease> ModelManager::acquire_loaded() {
     std::vector<ModelLease> leases;
-    const ModelLoader::Lock lock = loader_->lock();
+    ModelLoader::Lock lock = loader_->lock();
+    loader_->await_unload(lock);
     std::vector<Seat> seats = loader_->seats();
     std::erase_if(seats, [](const Seat& seat) { return seat->loaded == nullptr; });
     std::ranges::sort(seats, std::greater(), &ModelSeat::last_use);

@@ -90,7 +90,8 @@ public:
     /// The caller must hold no other lease, or it may wait for a model that it keeps from being unloaded.
     ModelLease acquire(std::string_view name, const LeaseOptions& options = {});
 
-    /// Monitoring leases on the models that are loaded now, the most recently used first. It does not wait.
+    /// Monitoring leases on the models that are loaded now, the most recently used first. It waits only for
+    /// an unload that has begun, so no other model is still writing its state.
     [[nodiscard]] std::vector<ModelLease> acquire_loaded();
 
     // These four neither wake a model nor wait for one.

@@ -1,6 +1,7 @@
 #include "base/os/mapping_guard.h"
 
 #include <fmt/format.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -29,6 +30,10 @@ struct Guards {
 
 Guards& guards() {
     static Guards guards;
+    // A copy of the process may load a model while another model's thread is here.
+    constexpr auto kUnlock = [] { guards.mutex.unlock(); };
+    [[maybe_unused]] static const int registered =
+        pthread_atfork([] { guards.mutex.lock(); }, kUnlock, kUnlock);
     return guards;
 }
 

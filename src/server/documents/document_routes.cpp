@@ -142,9 +142,10 @@ HttpResponse import_document(RequestContext& context, const HttpRequest& request
     }
     documents::require_valid_id(request.id);
     upload.document.info.id = request.id;
-    return respond_after(std::bind_front(&app::DocumentService::put, &context.documents,
-                                         context.optional_model(request), request.tenant, std::move(upload)),
-                         /*streams=*/false, context, request);
+    return respond_after(
+        std::bind_front(&app::DocumentService::put, &context.documents, context.model_to_prefill(request),
+                        request.tenant, std::move(upload)),
+        /*streams=*/false, context, request);
 }
 
 }  // namespace
@@ -152,7 +153,7 @@ HttpResponse import_document(RequestContext& context, const HttpRequest& request
 HttpResponse put_document(RequestContext& context, const HttpRequest& request) {
     Upload upload = read_upload(request);
     const bool streams = upload.streams;
-    const app::LoadedModel* loaded = context.optional_model(request);
+    const app::LoadedModel* loaded = context.model_to_prefill(request);
     return respond_after(std::bind_front(&app::DocumentService::put, &context.documents, loaded,
                                          request.tenant, std::move(upload)),
                          streams, context, request);

@@ -85,7 +85,7 @@ HttpResponse post_file(RequestContext& context, const HttpRequest& request) {
         upload.document.info.metadata.purpose = utf8::repair(purpose->second.content);
     documents::read_original(upload.document, file->second.content, name.empty() ? "the file" : name,
                              {name, file->second.content_type, encoding_of(request)});
-    const app::PrefillResult result = context.documents.put(context.optional_model(request), request.tenant,
+    const app::PrefillResult result = context.documents.put(context.model_to_prefill(request), request.tenant,
                                                             upload, {.still_wanted = request.connected});
     return {.json = to_text(file_json(result.info, request))};
 }
