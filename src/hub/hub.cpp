@@ -21,13 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// NAME[:QUANT] as its two parts.
-std::pair<std::string, std::string> split_quant(std::string_view spec) {
-    const size_t colon = spec.rfind(':');
-    if (colon == std::string_view::npos) return {std::string(spec), ""};
-    return {std::string(spec.substr(0, colon)), std::string(spec.substr(colon + 1))};
-}
-
 fs::path resolve(const ModelSource& source, std::string_view quant, const HubSettings& settings,
                  const HubOptions& options) {
     const std::vector<std::string> parts = choose_gguf(source, quant);
@@ -89,11 +82,6 @@ fs::path resolve_remote(const RepositoryCache& cache, std::string_view quant, co
     return model;
 }
 
-[[noreturn]] void fail(const fs::filesystem_error& error) {
-    throw Error(ErrorKind::unavailable,
-                fmt::format("cannot use {}: {}", error.path1().string(), error.code().message()));
-}
-
 }  // namespace
 
 fs::path resolve_repository(std::string_view spec, const HubOptions& options) try {
@@ -109,7 +97,11 @@ fs::path resolve_repository(std::string_view spec, const HubOptions& options) tr
     }
     return resolve_remote(cache, quant, settings, options);
 } catch (const fs::filesystem_error& error) {
-    fail(error);
+    throw file_error(error);
+}
+
+void require_repository_name(std::string_view spec) {
+    std::ignore = RepositoryCache({}, split_quant(spec).first);
 }
 
 fs::path resolve_path(const fs::path& path, const HubOptions& options) try {
@@ -119,7 +111,7 @@ fs::path resolve_path(const fs::path& path, const HubOptions& options) try {
     if (!fs::is_directory(folder, ignored)) return path;
     return resolve(folder_source(folder), quant, HubSettings::from_environment(), options);
 } catch (const fs::filesystem_error& error) {
-    fail(error);
+    throw file_error(error);
 }
 
 std::optional<fs::path> imported_projector(const fs::path& model) {
@@ -153,7 +145,7 @@ std::optional<fs::path> resolve_projector(std::string_view spec, const fs::path&
     }
     return folder / *name;
 } catch (const fs::filesystem_error& error) {
-    fail(error);
+    throw file_error(error);
 }
 
 }  // namespace reprise::hub

@@ -26,7 +26,11 @@ struct HubOptions {
 /// llama.cpp does not know. Of a split model, returns the first part.
 std::filesystem::path resolve_repository(std::string_view spec, const HubOptions& options);
 
-/// Does the same for FOLDER[:QUANT], and writes nothing to the folder. Returns any other path as it is.
+/// Throws the `invalid` Error that resolve_repository() would, unless `spec` has that form.
+void require_repository_name(std::string_view spec);
+
+/// Resolves FOLDER[:QUANT] as a repository is, and writes nothing to the folder. Returns any other path as it
+/// is.
 std::filesystem::path resolve_path(const std::filesystem::path& path, const HubOptions& options);
 
 /// The multimodal projector (mmproj) that was imported together with `model`, if any.

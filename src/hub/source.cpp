@@ -18,6 +18,17 @@ fs::path ModelSource::fetch(const std::string& file) const {
     return folder / file;
 }
 
+std::pair<std::string, std::string> split_quant(std::string_view spec) {
+    const size_t colon = spec.rfind(':');
+    if (colon == std::string_view::npos) return {std::string(spec), ""};
+    return {std::string(spec.substr(0, colon)), std::string(spec.substr(colon + 1))};
+}
+
+Error file_error(const fs::filesystem_error& error) {
+    return {ErrorKind::unavailable,
+            fmt::format("cannot use {}: {}", error.path1().string(), error.code().message())};
+}
+
 std::set<std::string> files_under(const fs::path& folder) {
     std::set<std::string> files;
     if (!fs::exists(folder)) return files;

@@ -4,6 +4,10 @@
 #include <functional>
 #include <set>
 #include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
 
 namespace reprise::hub {
 
@@ -20,6 +24,12 @@ struct ModelSource {
     /// The path of `file`, downloaded if necessary. Throws `not_found` if it is not available.
     std::filesystem::path fetch(const std::string& file) const;  // NOLINT(modernize-use-nodiscard)
 };
+
+/// NAME[:QUANT] as its two parts.
+std::pair<std::string, std::string> split_quant(std::string_view spec);
+
+/// What a failure of std::filesystem means to the user.
+Error file_error(const std::filesystem::filesystem_error& error);
 
 /// The files in `folder` and in the folders directly inside it, less hidden ones. None if it is missing.
 std::set<std::string> files_under(const std::filesystem::path& folder);

@@ -134,6 +134,10 @@ std::vector<IndexRow> Index::rows_after(int64_t after, const std::optional<Tenan
                   : rows("id > ? ORDER BY id LIMIT 256", after);
 }
 
+std::vector<IndexRow> Index::rows_of_model_after(int64_t after, ModelId model) {
+    return rows("id > ? AND model = ? ORDER BY id LIMIT 256", after, model);
+}
+
 std::vector<IndexRow> Index::orphans(const TenantTag& tenant) {
     return rows("above = 0 AND first > 0 AND tenant = ?", tenant);
 }
@@ -226,6 +230,15 @@ std::map<std::string, DiskShare> Index::shares_by_tenant() {
                                               .records = static_cast<uint64_t>(query.integer(2))};
     }
     return shares;
+}
+
+std::map<ModelId, uint64_t> Index::bytes_by_model(const std::optional<TenantTag>& tenant) {
+    std::map<ModelId, uint64_t> bytes;
+    sqlite::Query query =
+        database_.query("SELECT model, sum(charge) FROM records WHERE ? OR tenant = ? GROUP BY model",
+                        int64_t{tenant ? 0 : 1}, tenant.value_or(TenantTag()));
+    while (query.next()) bytes[query.integer(0)] = static_cast<uint64_t>(query.integer(1));
+    return bytes;
 }
 
 uint64_t Index::document_bytes() {

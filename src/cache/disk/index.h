@@ -109,6 +109,9 @@ public:
     /// The next few hundred rows by id after `after`, for paging through all rows or those of one tenant.
     std::vector<IndexRow> rows_after(int64_t after, const std::optional<TenantTag>& tenant = {});
 
+    /// The same for the rows of one model.
+    std::vector<IndexRow> rows_of_model_after(int64_t after, ModelId model);
+
     /// The tenant's rows whose parent was lost to damage.
     std::vector<IndexRow> orphans(const TenantTag& tenant);
 
@@ -137,6 +140,9 @@ public:
 
     [[nodiscard]] uint64_t charged_bytes();
     std::map<std::string, DiskShare> shares_by_tenant();
+
+    /// The bytes of one tenant or of all. It reads every row.
+    std::map<ModelId, uint64_t> bytes_by_model(const std::optional<TenantTag>& tenant);
 
     /// The part of charged_bytes() that stored documents take.
     [[nodiscard]] uint64_t document_bytes();

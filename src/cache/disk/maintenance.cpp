@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "base/log.h"
@@ -52,6 +53,29 @@ uint64_t verify_records(const CacheFolder& folder, Index& index, VerifyReport& r
     return unreadable;
 }
 
+/// Removes the rows that `page_after` gives, in a transaction for each page, and calls `finish` in the last.
+void erase_pages(
+    const CacheFolder& cache, Index& index, DiskShare& removed,
+    const std::function<std::vector<IndexRow>(int64_t after)>& page_after,
+    const std::function<void()>& finish = [] {}) {
+    for (int64_t after = 0;;) {
+        sqlite::Transaction transaction = index.begin();
+        const std::vector<IndexRow> rows = page_after(after);
+        for (const IndexRow& row : rows) {
+            cache.erase(index, row);
+            count(removed, row);
+        }
+        if (rows.empty()) {
+            cache.erase_unfinished();
+            finish();
+            index.begin_epoch();
+        }
+        transaction.commit();
+        if (rows.empty()) return;
+        after = rows.back().id;
+    }
+}
+
 bool is_on_one_disk(const fs::path& a, const fs::path& b, Env& env) {
     const std::optional<FileStamp> first = env.stat(a);
     const std::optional<FileStamp> second = env.stat(b);
@@ -69,6 +93,15 @@ DiskUsage usage(const fs::path& folder, Env& env) {
         total.all.records += share.records;
     }
     return total;
+}
+
+std::map<ModelId, uint64_t> bytes_by_model(const fs::path& folder, const std::optional<std::string>& tenant,
+                                           Env& env) {
+    std::map<ModelId, uint64_t> bytes;
+    CacheFolder cache(folder, env);
+    if (cache.exists())
+        cache.use([&](Index& index) { bytes = index.bytes_by_model(tenant.transform(tag_of)); });
+    return bytes;
 }
 
 VerifyReport verify(const fs::path& folder, Env& env) {
@@ -100,24 +133,21 @@ DiskShare clear(const fs::path& folder, const std::optional<std::string>& tenant
     if (!cache.may_hold_state()) return removed;
     const std::optional<TenantTag> tag = tenant.transform(tag_of);
     cache.use_to_remove([&](Index& index) {
-        for (int64_t after = 0;;) {
-            sqlite::Transaction transaction = index.begin();
-            const std::vector<IndexRow> rows = index.rows_after(after, tag);
-            for (const IndexRow& row : rows) {
-                cache.erase(index, row);
-                count(removed, row);
-            }
-            if (rows.empty()) {
-                cache.erase_unfinished();
-                index.forget_evicted(tag);
-                index.begin_epoch();
-            }
-            transaction.commit();
-            if (rows.empty()) return;
-            after = rows.back().id;
-        }
+        erase_pages(
+            cache, index, removed, [&](int64_t after) { return index.rows_after(after, tag); },
+            [&] { index.forget_evicted(tag); });
     });
     return removed;
+}
+
+void clear_model(const fs::path& folder, ModelId model, Env& env) {
+    DiskShare removed;
+    CacheFolder cache(folder, env);
+    if (!cache.may_hold_state()) return;
+    cache.use_to_remove([&](Index& index) {
+        erase_pages(cache, index, removed,
+                    [&](int64_t after) { return index.rows_of_model_after(after, model); });
+    });
 }
 
 bool make_room_for(const fs::path& file, const fs::path& folder, uint64_t bytes, Env& env) try {

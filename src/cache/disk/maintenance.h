@@ -23,6 +23,11 @@ struct DiskUsage {
 /// The bytes charged to the budget, in all and by tenant. Throws Error if the index cannot be read.
 DiskUsage usage(const std::filesystem::path& folder, Env& env = Env::system());
 
+/// The same by model, for one tenant or for all.
+std::map<ModelId, uint64_t> bytes_by_model(const std::filesystem::path& folder,
+                                           const std::optional<std::string>& tenant,
+                                           Env& env = Env::system());
+
 struct VerifyReport {
     DiskShare sound;
     uint64_t damaged = 0;
@@ -47,6 +52,9 @@ VerifyReport verify(const std::filesystem::path& folder, Env& env = Env::system(
 /// cannot.
 DiskShare clear(const std::filesystem::path& folder, const std::optional<std::string>& tenant,
                 Env& env = Env::system());
+
+/// The same for one model's records, of every tenant.
+void clear_model(const std::filesystem::path& folder, ModelId model, Env& env = Env::system());
 
 /// Evicts records to make room for `file`, whose disk is full, until `bytes` are freed or no record is left.
 /// Returns whether any room was freed on that disk.

@@ -107,6 +107,14 @@ WeightUsage WeightFolder::usage() const {
     return usage;
 }
 
+uint64_t WeightFolder::bytes_of(const Key& key) const {
+    return env_.stat(file_of(key)).value_or(FileStamp()).bytes;
+}
+
+bool WeightFolder::is_mapped(const Key& key) const {
+    return is_in_use(file_of(key), env_);
+}
+
 uint64_t WeightFolder::verify() {
     uint64_t damaged = 0;
     for (const Listed& file : list()) {

@@ -35,11 +35,18 @@ public:
     /// The bytes include those of a file that is being written.
     [[nodiscard]] WeightUsage usage() const;
 
+    /// Zero if there is no such file.
+    [[nodiscard]] uint64_t bytes_of(const Key& key) const;
+
+    /// Whether some process has the file open.
+    [[nodiscard]] bool is_mapped(const Key& key) const;
+
     /// Reads every file, and removes the damaged ones. Returns their number.
     uint64_t verify();
 
     /// Removes all files. One that is in use keeps its disk space until it is closed.
     void clear();
+    void remove(const Key& key) const;
 
     /// Evicts files to free `bytes` on the store's disk, which is full. Returns whether it freed any, and
     /// does not throw.
@@ -67,7 +74,6 @@ private:
     void make_room(uint64_t file_bytes);
     bool evict(uint64_t bytes);
     void store(const Key& key, uint64_t file_bytes, const Producer& produce) const;
-    void remove(const Key& key) const;
 
     std::filesystem::path path_;
     std::optional<uint64_t> budget_;

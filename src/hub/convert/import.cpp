@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/key.h"
 #include "base/os/file.h"
@@ -67,19 +69,41 @@ void write_model(const GgufPlan& plan, const fs::path& model, const HubOptions& 
     }
 }
 
+/// Given an image, SmolVLM's top logprobs move by more than 1 as Q8_0.
+const Quantization& default_quantization(bool has_projector) {
+    return Quantization::named(has_projector ? "F16" : "");
+}
+
 }  // namespace
+
+fs::path import_folder(const fs::path& imports, const std::string& source) {
+    const std::string origin = to_hex(Hasher().text(source).finish()).substr(0, 12);
+    return imports / fmt::format("{}-{}", fs::path(source).filename().string(), origin);
+}
+
+std::vector<Import> imports_in(const fs::path& folder) {
+    std::vector<Import> found;
+    for (const fs::path& file : Env::system().list(folder)) {
+        if (file.extension() != ".gguf" || !fs::exists(ImportedFile{.path = file}.receipt_path())) continue;
+        const std::string stem = file.stem();
+        found.push_back({.quant = stem.substr(stem.rfind('-') + 1), .file = file});
+    }
+    std::ranges::sort(found, {}, [](const Import& made) {
+        return std::pair(made.quant != default_quantization(imported_projector(made.file).has_value()).name,
+                         made.quant);
+    });
+    return found;
+}
 
 fs::path import_safetensors(const ModelSource& source, std::string_view quant, const fs::path& imports,
                             const HubOptions& options) {
     const Quantization& named = Quantization::named(quant);  // A wrong name fails before any download.
     const HfCheckpoint checkpoint(source);
-    // Given an image, SmolVLM's top logprobs move by more than 1 as Q8_0.
     const Quantization& quantization =
-        quant.empty() && checkpoint.has_projector() ? Quantization::named("F16") : named;
+        quant.empty() ? default_quantization(checkpoint.has_projector()) : named;
     const std::string name = fs::path(source.name).filename();
-    const std::string origin = to_hex(Hasher().text(source.name).finish()).substr(0, 12);
     const fs::path model =
-        imports / fmt::format("{}-{}", name, origin) / fmt::format("{}-{}.gguf", name, quantization.name);
+        import_folder(imports, source.name) / fmt::format("{}-{}.gguf", name, quantization.name);
     const ImportedFile gguf{.path = model, .made_from = fingerprint(checkpoint)};
     const ImportedFile definition{
         .path = model.string() + tokenizer::kDefinitionSuffix,

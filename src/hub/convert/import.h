@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "hub/hub.h"
 #include "hub/source.h"
@@ -17,5 +19,16 @@ inline constexpr const char* kProjectorSuffix = ".mmproj";
 /// rewritten without touching the others.
 std::filesystem::path import_safetensors(const ModelSource& source, std::string_view quant,
                                          const std::filesystem::path& imports, const HubOptions& options);
+
+/// The folder under `imports` for the source of this name.
+std::filesystem::path import_folder(const std::filesystem::path& imports, const std::string& source);
+
+struct Import {
+    std::string quant;
+    std::filesystem::path file;
+};
+
+/// The finished imports in such a folder. The first is the one that an empty `quant` prefers.
+std::vector<Import> imports_in(const std::filesystem::path& folder);
 
 }  // namespace reprise::hub

@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <ranges>
+#include <regex>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -46,9 +47,9 @@ bool is_projector(std::string_view file) {
     return file.ends_with(kExtension) && to_upper(base_name(file)).contains("MMPROJ");
 }
 
-Models ggufs_in(const ModelSource& source) {
+Models ggufs_in(const std::set<std::string>& files) {
     Models models;
-    for (const std::string& file : source.files) {
+    for (const std::string& file : files) {
         if (!file.ends_with(kExtension) || is_projector(file)) continue;
         const std::string stem = file.substr(0, file.size() - kExtension.size());
         if (is_part(stem)) {
@@ -140,10 +141,46 @@ std::vector<std::string> files_of(const std::string& stem, int parts) {
     return files;
 }
 
+/// The shortest name is the plain model, since variants add words to it.
+const Models::value_type& plainest(const Models& models) {
+    return *std::ranges::min_element(models, {}, [](const auto& model) { return model.first.size(); });
+}
+
+/// The last word of a name, in upper case. Empty if it has only one.
+std::string last_word(std::string_view stem) {
+    const size_t separator = base_name(stem).find_last_of("-.");
+    return separator == std::string_view::npos ? "" : to_upper(base_name(stem).substr(separator + 1));
+}
+
 }  // namespace
 
+std::vector<GgufModel> list_ggufs(const std::set<std::string>& files) {
+    const Models ggufs = ggufs_in(files);
+    const Models plain = without_companions(ggufs);
+    std::vector<GgufModel> models;
+    for (const auto& [stem, parts] : ggufs) {
+        if (has_companion_mark(stem) && !may_describe_model(stem)) continue;
+        GgufModel& model = models.emplace_back(stem, files_of(stem, parts), last_word(stem));
+        const Models matches = model.tag.empty() ? Models() : with_tag(plain, model.tag);
+        if (matches.empty() || plainest(matches).first != stem) model.tag = model.files.front();
+    }
+    std::ranges::stable_sort(models, {}, [](const GgufModel& model) {
+        return std::pair(model.tag != kDefaultTag, model.tag != kFallbackTag);
+    });
+    return models;
+}
+
+std::string_view without_tag(std::string_view file) {
+    if (file.ends_with(kExtension)) file.remove_suffix(kExtension.size());
+    if (is_part(file)) file.remove_suffix(kSplitPattern.size());
+    static const std::regex tag(R"([-._](UD-)?(I?Q\d\w*|B?F\d\d|MXFP4\w*)$)", std::regex::icase);
+    std::match_results<std::string_view::iterator> found;
+    if (std::regex_search(file.begin(), file.end(), found, tag)) file.remove_suffix(found.str().size());
+    return file;
+}
+
 std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view tag) {
-    const Models ggufs = ggufs_in(source);
+    const Models ggufs = ggufs_in(source.files);
     for (const auto& [stem, parts] : ggufs) {
         if (std::vector<std::string> files = files_of(stem, parts); std::ranges::contains(files, tag))
             return files;
@@ -164,9 +201,7 @@ std::vector<std::string> choose_gguf(const ModelSource& source, std::string_view
         throw Error(ErrorKind::not_found, fmt::format("{0} has no {1} model: write {0}:QUANT with one of {2}",
                                                       source.name, wanted, list_tags(models)));
     }
-    // The shortest name is the plain model, since variants add words to it.
-    const auto& [stem, parts] =
-        *std::ranges::min_element(matches, {}, [](const auto& model) { return model.first.size(); });
+    const auto& [stem, parts] = plainest(matches);
     if (matches.size() > 1) {
         log::warning("{} has several {} models ({}): using {}", source.name, wanted, list_tags(matches),
                      stem);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/os/env.h"
 #include "hub/download/shared_file.h"
 #include "hub/text.h"
 
@@ -43,6 +44,19 @@ RepositoryCache::RepositoryCache(const fs::path& root, std::string repository)
     : repository_(std::move(repository)),
       folder_(root / folder_name(repository_)),
       locks_(root / ".locks" / folder_.filename()) {}
+
+std::vector<std::string> RepositoryCache::repositories_in(const fs::path& root) {
+    constexpr std::string_view kPrefix = "models--";
+    std::vector<std::string> repositories;
+    for (const fs::path& folder : Env::system().list(root)) {
+        std::string name = folder.filename();
+        const size_t slash = name.find("--", kPrefix.size());
+        if (name.starts_with(kPrefix) && slash != std::string::npos)
+            repositories.push_back(name.replace(slash, 2, "/").substr(kPrefix.size()));
+    }
+    std::ranges::sort(repositories);
+    return repositories;
+}
 
 fs::path RepositoryCache::snapshot(const std::string& commit) const {
     return folder_ / "snapshots" / commit;
@@ -101,6 +115,35 @@ void RepositoryCache::add(const RepositoryListing& listing, const std::string& n
 void RepositoryCache::set_main(const RepositoryListing& listing) const {
     write_text(listing_path(listing.commit), listing.to_cached());
     write_text(folder_ / "refs" / "main", listing.commit);
+}
+
+void RepositoryCache::remove(const std::set<std::string>& names) const {
+    std::set<fs::path> unused;
+    for (const fs::path& commit : Env::system().list(folder_ / "snapshots")) {
+        for (const std::string& name : names) {
+            unused.insert(fs::weakly_canonical(commit / name));
+            fs::remove(commit / name);
+        }
+    }
+    bool has_files = false;
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder_ / "snapshots")) {
+        unused.erase(fs::weakly_canonical(entry.path()));
+        has_files |= !entry.is_directory();
+    }
+    // A link may lead to a file of the user's.
+    const fs::path blobs = fs::weakly_canonical(folder_ / "blobs");
+    for (const fs::path& file : unused) {
+        if (file.parent_path() == blobs) fs::remove(file);
+    }
+    if (!has_files && Env::system().list(blobs).empty()) remove_all();
+}
+
+bool RepositoryCache::remove_incomplete() const {
+    bool has_removed = false;
+    for (const fs::path& blob : Env::system().list(folder_ / "blobs")) {
+        if (blob.extension() == ".incomplete") has_removed |= fs::remove(blob);
+    }
+    return has_removed;
 }
 
 }  // namespace reprise::hub

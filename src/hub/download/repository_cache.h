@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "hub/download/listing.h"
 
@@ -21,6 +23,9 @@ public:
     /// Throws unless `repository` has the form OWNER/REPO. Touches no file.
     RepositoryCache(const std::filesystem::path& root, std::string repository);
 
+    /// The repositories that have a folder under `root`, in order.
+    static std::vector<std::string> repositories_in(const std::filesystem::path& root);
+
     [[nodiscard]] const std::string& repository() const { return repository_; }
     [[nodiscard]] std::filesystem::path snapshot(const std::string& commit) const;
 
@@ -37,6 +42,15 @@ public:
              const std::function<void(const std::filesystem::path&)>& download) const;
 
     void set_main(const RepositoryListing& listing) const;
+
+    /// Removes these files from every snapshot, with the blobs that no other file has. If nothing is left,
+    /// the repository's folder goes too.
+    void remove(const std::set<std::string>& names) const;
+
+    void remove_all() const { std::filesystem::remove_all(folder_); }
+
+    /// Removes the blobs of unfinished downloads. Returns whether there were any.
+    [[nodiscard]] bool remove_incomplete() const;
 
 private:
     [[nodiscard]] std::filesystem::path listing_path(const std::string& commit) const;
