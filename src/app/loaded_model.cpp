@@ -23,12 +23,6 @@ ModelChoice choose(const ModelOptions& options) {
                     suggest_models(memory_bytes()));
 }
 
-std::string name_of(const ModelChoice& choice) {
-    if (choice.kind == ModelChoice::Kind::repository) return choice.name;
-    const std::filesystem::path path = choice.name;
-    return path.has_filename() ? path.filename() : path.parent_path().filename();
-}
-
 hub::HubOptions hub_options(const ModelOptions& options) {
     return {.offline = options.offline,
             .on_progress = options.watch_download ? options.watch_download() : nullptr};

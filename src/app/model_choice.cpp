@@ -51,6 +51,12 @@ void write_text(const fs::path& path, std::string_view text) {
 
 }  // namespace
 
+std::string name_of(const ModelChoice& choice) {
+    if (choice.kind == ModelChoice::Kind::repository) return choice.name;
+    const fs::path path = choice.name;
+    return path.has_filename() ? path.filename() : path.parent_path().filename();
+}
+
 std::optional<ModelChoice> last_model(const fs::path& store) {
     std::ifstream file(store / kLastModelFile);
     std::string flag;
@@ -68,6 +74,10 @@ void remember_model(const fs::path& store, ModelChoice model) try {
     write_text(store / kLastModelFile, fmt::format("{} {}\n", is_path ? "-m" : "-hf", model.name));
 } catch (const std::exception& failure) {
     log::debug("the model is not remembered: {}", failure.what());
+}
+
+void forget_last_model(const fs::path& store) {
+    Env::system().remove(store / kLastModelFile);
 }
 
 KvFlags load_kv_flags(const fs::path& store, const ModelChoice& model) {

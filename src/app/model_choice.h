@@ -18,11 +18,17 @@ struct ModelChoice {
     bool operator==(const ModelChoice&) const = default;
 };
 
+/// What replies call a model that has no alias.
+std::string name_of(const ModelChoice& choice);
+
 /// The model that last ran on this store, if that can be told.
 std::optional<ModelChoice> last_model(const std::filesystem::path& store);
 
 /// Records `model` as the last one. A failure to write the store is ignored.
 void remember_model(const std::filesystem::path& store, ModelChoice model);
+
+/// Throws an Error if the store cannot be written.
+void forget_last_model(const std::filesystem::path& store);
 
 /// The flags that choose how KV state is computed and stored: each one's long name and its value, in order.
 using KvFlags = std::vector<std::pair<std::string, std::string>>;

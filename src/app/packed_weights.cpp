@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "app/models/derived_data.h"
 #include "base/os/file_control.h"
 #include "cache/disk/weight_folder.h"
 #include "executor/packed_file.h"
@@ -13,6 +14,29 @@
 
 namespace reprise::app {
 namespace {
+
+/// A WeightFolder that notes which model each file is of.
+class NotingWeightFolder final : public FileCache {
+public:
+    NotingWeightFolder(const RuntimeOptions& options, std::filesystem::path model)
+        : folder_(options.store, options.cache_weights_mib.transform(budget_bytes)),
+          store_(options.store),
+          model_(std::move(model)) {}
+
+    std::optional<Entry> open(const Key& key, uint64_t bytes, const Producer& produce) override {
+        std::optional<Entry> entry = folder_.open(key, bytes, produce);
+        if (entry) DerivedData::note(store_, model_, DerivedData::Kind::weights, key);
+        return entry;
+    }
+
+    bool recheck(Entry& entry) override { return folder_.recheck(entry); }
+    void discard(const Entry& entry) override { folder_.discard(entry); }
+
+private:
+    disk::WeightFolder folder_;
+    std::filesystem::path store_;
+    std::filesystem::path model_;
+};
 
 bool wants_packed_file(const model::Model& model, const RuntimeOptions& options) {
     if (options.engine.kernels == engine::Kernels::llama) return false;
@@ -34,8 +58,7 @@ void keep_packed_weights(const model::Model& model, const RuntimeOptions& option
     if (!wants_packed_file(model, options)) return;
     std::vector<executor::StoredTensor> tensors = model::packable_tensors(model);
     if (tensors.empty()) return;
-    auto folder = std::make_unique<disk::WeightFolder>(options.store,
-                                                       options.cache_weights_mib.transform(budget_bytes));
+    auto folder = std::make_unique<NotingWeightFolder>(options, model.path());
     model.packed_weights()->use_file(
         std::make_unique<executor::PackedFile>(std::move(tensors), std::move(folder)));
 }

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "app/memory_limit.h"
+#include "app/models/derived_data.h"
 #include "app/packed_weights.h"
 #include "app/shared_memory.h"
 #include "base/error.h"
@@ -76,6 +77,8 @@ std::unique_ptr<disk::DiskCache> open_disk_cache(std::span<PinnedFile* const> fi
                         .text(engine.traits().settings)
                         .text(engine.traits().build)
                         .finish();
+    if (limits.bytes > 0)
+        DerivedData::note(options.store, files.front()->path(), DerivedData::Kind::state, key);
     return std::make_unique<disk::DiskCache>(
         folder, limits, key, engine.kv_pool(),
         options.remote ? remote::make_tier(options.remote, engine.kv_pool()) : nullptr);

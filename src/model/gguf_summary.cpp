@@ -102,6 +102,7 @@ GgufSummary read_summary(std::span<const std::filesystem::path> shards, std::spa
     if (type < kFileTypeNames.size()) summary.quantization = kFileTypeNames.at(type);
     summary.generates = !is_encoder_architecture(summary.architecture) &&
                         value_in<bool>(summary, summary.architecture + ".attention.causal").value_or(true);
+    summary.pools = count(".pooling_type") != 0;
     summary.reranks = summary.tensors.contains("cls.output.weight") || summary.tensors.contains("cls.weight");
     return summary;
 }

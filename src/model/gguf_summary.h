@@ -28,7 +28,9 @@ struct GgufSummary {
     uint64_t trained_context = 0;
     uint64_t embedding_size = 0;
     bool generates = false;  ///< False for an encoder.
-    bool reranks = false;    ///< Whether it has a classification head.
+    bool pools =
+        false;  ///< Whether it says how its embeddings are pooled, as a decoder trained for them does.
+    bool reranks = false;  ///< Whether it has a classification head.
     std::time_t modified_at = 0;
 
     /// Empty if the key is absent, or is no string.

@@ -5,6 +5,7 @@
 
 #include "app/cache_service.h"
 #include "app/document_service.h"
+#include "app/models/downloads.h"
 #include "app/models/model_manager.h"
 #include "app/search_service.h"
 #include "app/slot_files.h"
@@ -23,6 +24,7 @@ struct Features {
 /// What the routes answer from. Each part may be used by many threads at once.
 struct Services {
     app::ModelManager& models;
+    app::Downloads& downloads;
     app::DocumentService& documents;
     app::CacheService& cache;
     app::SearchService& search;

@@ -21,7 +21,11 @@ struct Route {
 std::span<const Route> routes();
 
 // llamacpp/status_routes.cpp
-Handler get_health, get_props, get_models;
+Handler get_health, get_props;
+
+// llamacpp/model_routes.cpp, llamacpp/model_events.cpp
+Handler get_models, get_model, post_models, delete_models, post_models_load, post_models_unload,
+    get_model_events;
 
 // llamacpp/completion_routes.cpp
 Handler post_completion, post_text_completion, post_infill, post_tokenize, post_detokenize;

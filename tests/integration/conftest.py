@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("commands", "harness", "terminal")
+pytest.register_assert_rewrite("commands", "harness", "routers", "terminal")
 
 import harness  # noqa: E402
 import tiny_models  # noqa: E402

@@ -26,8 +26,7 @@ def test_flags_that_change_nothing_are_accepted_and_explained(serve):
 @pytest.mark.parametrize(
     ("flags", "env", "advice"),
     [
-        (["--models-dir", "a"], {}, "no router"),
-        ([], {"LLAMA_ARG_MODELS_PRESET": "a"}, "LLAMA_ARG_MODELS_PRESET cannot be used"),
+        ([], {"LLAMA_ARG_RPC": "a"}, "LLAMA_ARG_RPC cannot be used"),
         (["--tools", "all"], {}, "runs no tools"),
         (["--webui-mcp-proxy"], {}, "no proxy"),
         (["--cache-reuse"], {}, "needs a value"),

@@ -1,10 +1,12 @@
 """The OpenAPI description says what the routes take and give. A unit test checks that it lists them all."""
 
+import contextlib
 import json
 from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
+from mock_hub import MockHub
 from test_infill import CODER
 from tiny_encoders import write_bert
 
@@ -90,10 +92,21 @@ def with_examples_stored(server, path: str) -> str:
 def test_every_example_gets_the_reply_that_is_described(server, serve, tmp_path):
     reranker = serve("-m", f"{write_bert(tmp_path / 'bert', classifies=True)}:F16", "--reranking", model=None)
     for name, operation in OPERATIONS.items():
+        if operation["tags"] == ["Many models"]:
+            continue
         for form in operation["paths"]:
             path = with_examples_stored(server, form)
             check(operation, send(reranker if name == "rerank" else server, operation, path), 200)
     assert server.get("/openapi.json") == DESCRIPTION
+
+
+def test_so_does_every_example_for_many_models(serve, model_file):
+    hub = MockHub()
+    hub.files = {"tiny-Q8_0.gguf": model_file().read_bytes()}
+    server = serve("--models-dir", model_file().parent, model=None, env={"HF_ENDPOINT": hub.url})
+    with contextlib.closing(hub):
+        for name in ("getProps", "loadModel", "listModels", "unloadModel", "downloadModel", "deleteModel"):
+            check(OPERATIONS[name], send(server, OPERATIONS[name], OPERATIONS[name]["paths"][0]), 200)
 
 
 def test_the_routes_that_generate_stream_and_read_every_field_that_is_described(server):

@@ -174,6 +174,7 @@ ModelStatus ManagedModel::status_of(const LoadedModel& loaded) const {
             .embedding_size = model.embedding_size(),
             .parameter_count = model.parameter_count(),
             .weight_bytes = model.weight_bytes(),
+            .embeds = loaded.embeddings != nullptr,
             .takes_images = loaded.projector != nullptr,
             .media_marker = loaded.images.marker,
             .chat_template = loaded.chat_template.source(),

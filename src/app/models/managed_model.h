@@ -31,6 +31,7 @@ struct ModelStatus {
     size_t embedding_size = 0;
     uint64_t parameter_count = 0;
     uint64_t weight_bytes = 0;
+    bool embeds = false;
     bool takes_images = false;
     std::string media_marker;
     std::string chat_template;

@@ -321,7 +321,8 @@ void ModelLoader::unload(ModelSeat& seat, Lock& lock) {
     } else {
         log::info("{}asleep after {}s without a request; the next one wakes the model",
                   memory_ ? fmt::format("{:?} is ", seat.entry->name) : "",
-                  options_.sleeps_after.value_or(std::chrono::seconds()).count());
+                  seat.entry->sleeps_after.value_or(options_.sleeps_after.value_or(std::chrono::seconds()))
+                      .count());
     }
     seat.phase = Phase::prepared;
     seat.is_leaving = false;

@@ -13,6 +13,7 @@ ModelState ModelSeat::state() const {
 std::optional<ModelSeat::Clock::time_point> ModelSeat::expiry(
     std::optional<std::chrono::seconds> sleeps_after) const {
     constexpr std::chrono::years kForever{100};  // The clock overflows at 292.
+    if (entry && entry->sleeps_after) sleeps_after = entry->sleeps_after;
     const std::optional<std::chrono::milliseconds> stay = keep_alive ? keep_alive : sleeps_after;
     if (phase != Phase::loaded || !stay || stay->count() < 0 || *stay > kForever) return std::nullopt;
     return last_use + *stay;

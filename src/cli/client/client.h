@@ -83,8 +83,14 @@ public:
     virtual std::optional<std::string_view> context_flag() = 0;
 };
 
+/// Which model of a server a client asks for. Both are empty if the server has only one.
+struct RemoteModel {
+    std::string name;
+    std::string problem;  ///< Why none was chosen, for a call that cannot do without.
+};
+
 /// A client of the server at `url`, which is as `serve` logs it. `key` may be empty.
-std::unique_ptr<Client> make_remote_client(const std::string& url, const std::string& key);
+std::unique_ptr<Client> make_remote_client(const std::string& url, const std::string& key, RemoteModel model);
 
 /// A client of the local store, as `tenant`. Without a model, what only a model knows of a document is null.
 /// A projector may be a large download, so it is left out until a picture needs it.

@@ -220,8 +220,12 @@ private:
     /// Prompts are JSON in one of the server's dialects, so the dialect's handler translates them.
     Json generate(server::Handler& handler, const std::string& route, const Json& request,
                   const OnEvent& on_event) {
-        const server::Services services{
-            .models = *models_, .documents = service(), .cache = cache_, .search = open_search()};
+        app::Downloads downloads(*models_, runtime_.store);
+        const server::Services services{.models = *models_,
+                                        .downloads = downloads,
+                                        .documents = service(),
+                                        .cache = cache_,
+                                        .search = open_search()};
         const std::string body = server::to_text(request);
         const auto exchange = [&](const server::ResponseSink& sink) {
             server::HttpResponse response =

@@ -15,7 +15,8 @@ using server::Method;
 
 class RemoteClient final : public Client {
 public:
-    RemoteClient(const std::string& url, const std::string& key) : transport_(url, key) {}
+    RemoteClient(const std::string& url, const std::string& key, RemoteModel model)
+        : transport_(url, key), model_(std::move(model)) {}
 
     Json list_documents(const documents::DocumentRange& range) override {
         ApiCall call{.path = kDocuments, .query = {{"prefix", range.prefix}, {"after", range.after}}};
@@ -83,7 +84,9 @@ public:
         return send(call);
     }
 
-    Json search(const Json& request) override { return replay("/v1/search", request, {}); }
+    Json search(const Json& request) override {
+        return send({.method = Method::post, .path = "/v1/search", .body = server::to_text(request)});
+    }
 
     void index_documents() override {}
 
@@ -121,10 +124,16 @@ public:
     }
 
     Json replay(const std::string& route, const Json& request, const OnEvent& on_event) override {
-        return send({.method = Method::post, .path = route, .body = server::to_text(request)}, on_event);
+        Json named = request;
+        // A saved request keeps its own model, unless another was chosen.
+        if (!model_.name.empty()) named["model"] = model_.name;
+        if (!named.contains("model")) require_model();
+        return send_call(transport_, {.method = Method::post, .path = route, .body = server::to_text(named)},
+                         on_event);
     }
 
     void require_vision() override {
+        require_model();
         if (send({.path = "/props"}).value(Json::json_pointer("/modalities/vision"), false)) return;
         throw Error(ErrorKind::unsupported,
                     "the server's model takes no pictures, as it has no projector: start the server with a "
@@ -139,18 +148,24 @@ private:
 
     static std::string etag(const std::string& hash) { return fmt::format("{:?}", hash); }
 
-    Json send(const ApiCall& call, const OnEvent& on_event = {}) {
-        return read_reply([&](const server::ResponseSink& sink) { return transport_.exchange(call, sink); },
-                          on_event);
+    void require_model() const {
+        if (!model_.problem.empty()) throw Error(ErrorKind::invalid, model_.problem);
+    }
+
+    Json send(ApiCall call, const OnEvent& on_event = {}) {
+        if (!model_.name.empty()) call.query.emplace("model", model_.name);
+        return send_call(transport_, call, on_event);
     }
 
     HttpTransport transport_;
+    RemoteModel model_;
 };
 
 }  // namespace
 
-std::unique_ptr<Client> make_remote_client(const std::string& url, const std::string& key) {
-    return std::make_unique<RemoteClient>(url, key);
+std::unique_ptr<Client> make_remote_client(const std::string& url, const std::string& key,
+                                           RemoteModel model) {
+    return std::make_unique<RemoteClient>(url, key, std::move(model));
 }
 
 }  // namespace reprise::cli

@@ -105,4 +105,9 @@ Json read_reply(const std::function<ApiReply(const server::ResponseSink&)>& exch
     return events.last().is_null() ? checked(reply.body, reply.status) : events.last();
 }
 
+Json send_call(HttpTransport& transport, const ApiCall& call, const Client::OnEvent& on_event) {
+    return read_reply([&](const server::ResponseSink& sink) { return transport.exchange(call, sink); },
+                      on_event);
+}
+
 }  // namespace reprise::cli

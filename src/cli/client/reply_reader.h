@@ -16,4 +16,7 @@ void require_not_stopped();
 Json read_reply(const std::function<ApiReply(const server::ResponseSink&)>& exchange,
                 const Client::OnEvent& on_event);
 
+/// The same for a call to a server.
+Json send_call(HttpTransport& transport, const ApiCall& call, const Client::OnEvent& on_event = {});
+
 }  // namespace reprise::cli

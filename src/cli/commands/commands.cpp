@@ -27,8 +27,9 @@ reprise chat --session contract -d lease.docx --url localhost:8080)"},
      R"(reprise search "notice period"
 reprise search -d 'contracts/*' --limit 3 --json "Who pays for repairs?"
 reprise search --embedding-model sentence-transformers/all-MiniLM-L6-v2 "leaving early")"},
-    {Command::serve, run_serve, "serve", "", 0, 0, "Serve a model over HTTP, as llama-server does",
+    {Command::serve, run_serve, "serve", "", 0, 0, "Serve one model or many over HTTP, as llama-server does",
      R"(reprise serve -m model.gguf
+reprise serve --models-dir ~/models --models-max 2
 reprise serve -hf HuggingFaceTB/SmolLM2-135M-Instruct --port 8081 --api-key-file keys.txt)"},
     {Command::check, run_check, "check", "", 0, 0,
      "Test the cache and the speed with a model, under the flags of `serve`",
@@ -73,6 +74,21 @@ reprise doc export --url localhost:8080 | gzip > shelf.jsonl.gz)"},
     {Command::doc_import, import_shelf, "doc import", "[FILE]", 0, 1, "Add what `doc export` has written",
      R"(reprise doc import shelf.jsonl
 zcat shelf.jsonl.gz | reprise doc import --url localhost:8080)"},
+    {Command::model_ls, list_models, "model ls", "", 0, 0,
+     "List the models, with what each takes on the disk",
+     R"(reprise model ls
+reprise model ls --models-dir ~/models
+reprise model ls --url localhost:8080)"},
+    {Command::model_pull, pull_models, "model pull", "REPO...", 1, kAny,
+     "Download models from Hugging Face, or resume that",
+     "reprise model pull Qwen/Qwen2.5-1.5B-Instruct-GGUF:Q8_0"},
+    {Command::model_rm, remove_models, "model rm", "NAME...", 1, kAny,
+     "Delete downloaded models, with their imports, packed weights and cached state",
+     "reprise model rm Qwen/Qwen2.5-1.5B-Instruct-GGUF:Q8_0"},
+    {Command::model_show, show_model, "model show", "NAME", 1, 1, "Describe a model",
+     "reprise model show HuggingFaceTB/SmolLM2-135M-Instruct"},
+    {Command::model_ps, list_loaded_models, "model ps", "", 0, 0, "List the models that are loaded",
+     "reprise model ps --url localhost:8080"},
     {Command::chats_ls, list_chats, "chats ls", "", 0, 0, "List the saved conversations", "reprise chats ls"},
     {Command::chats_rm, remove_chats, "chats rm", "NAME...", 1, kAny,
      "Remove saved conversations. `cache clear` removes their cached state", "reprise chats rm contract"},

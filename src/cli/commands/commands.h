@@ -18,6 +18,7 @@ Run run_search;
 Run add_documents, sync_documents, list_documents, show_document, remove_documents, share_documents;
 Run convert_documents, export_shelf, import_shelf;
 Run list_chats, remove_chats, list_tenants, move_documents;
+Run list_models, pull_models, remove_models, show_model, list_loaded_models;
 Run show_cache, explain_misses, clear_cache, verify_cache;
 Run print_completion, print_reference;
 

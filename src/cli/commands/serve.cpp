@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/commands/commands.h"
 #include "cli/model_setup.h"
+#include "cli/models/catalog.h"
 #include "cli/signals.h"
 #include "server/http/server.h"
 
@@ -74,7 +75,10 @@ int run_serve(const Options& options) {
 
     std::shared_ptr<void> guard = exit_on_stop_signal(server);
     app::SearchService search(search_options(options), model_options(options), documents.store());
-    app::ModelManager models(model_options(options), options.manager, documents.store(), cache.request_log());
+    app::ModelManagerOptions manager = options.manager;
+    if (serves_many(options)) manager.scan = catalog_scanner(options);
+    app::ModelManager models(model_options(options), std::move(manager), documents.store(),
+                             cache.request_log());
     guard.reset();
     if (models.serves_many()) {
         documents.claim_for([&models] { return models.acquire_loaded(); });
@@ -83,7 +87,9 @@ int run_serve(const Options& options) {
         announce(*models.acquire(/*name=*/""), options);
     }
 
+    app::Downloads downloads(models, options.runtime.store);
     const server::Services services{.models = models,
+                                    .downloads = downloads,
                                     .documents = documents,
                                     .cache = cache,
                                     .search = search,
@@ -95,6 +101,7 @@ int run_serve(const Options& options) {
 
     wait_for_stop_signal();
     indexer.request_stop();
+    downloads.stop();
     models.stop();  // Writes the state out before it waits for any client.
     exit_after(kShutdownGrace);
     server.close();

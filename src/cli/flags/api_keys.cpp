@@ -131,11 +131,12 @@ std::string read_key_file(const std::filesystem::path& path) try {
 
 }  // namespace
 
-void add_key_list(server::ApiKeys& keys, std::string_view list) {
+void add_key_list(server::ApiKeys& keys, std::string_view list, server::Access access) {
     std::error_code absent;
     if (list.find_first_of("./") != std::string_view::npos && std::filesystem::is_regular_file(list, absent))
-        throw Error(ErrorKind::invalid,
-                    "must be keys, and not the name of a file: that goes with --api-key-file");
+        throw Error(
+            ErrorKind::invalid,
+            "must be keys, and not the name of a file: that goes with --api-key-file or --admin-key-file");
     // An unset shell variable must not leave the server open.
     if (list.empty())
         throw Error(ErrorKind::invalid, "must be keys with commas between them, and none empty");
@@ -154,11 +155,11 @@ void add_key_list(server::ApiKeys& keys, std::string_view list) {
                         fmt::format("must be keys with commas between them, but key {} {}", index + 1,
                                     mistake.what()));
         }
-        keys.add(key);
+        keys.add(key, /*name=*/{}, access);
     }
 }
 
-void add_key_file(server::ApiKeys& keys, const std::filesystem::path& path) {
+void add_key_file(server::ApiKeys& keys, const std::filesystem::path& path, server::Access access) {
     std::istringstream text(read_key_file(path));
     bool has_key = false;
     size_t number = 1;
@@ -167,7 +168,7 @@ void add_key_file(server::ApiKeys& keys, const std::filesystem::path& path) {
         const std::vector<std::string> words = words_of_key_line(line);
         if (words.empty()) continue;
         try {
-            keys.add(words.front(), tenant_of_key_line(words));
+            keys.add(words.front(), tenant_of_key_line(words), access);
             const KeyLikeness likeness = words.size() == 1 ? key_likeness(words.front()) : KeyLikeness::clear;
             if (std::exchange(follows_plain_word, likeness == KeyLikeness::none) &&
                 likeness == KeyLikeness::certain)

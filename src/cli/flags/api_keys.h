@@ -10,9 +10,10 @@
 namespace reprise::cli {
 
 /// Adds keys with commas between them.
-void add_key_list(server::ApiKeys& keys, std::string_view list);
+void add_key_list(server::ApiKeys& keys, std::string_view list, server::Access access = server::Access::key);
 
 /// Adds those of a text file, whose lines are `KEY`, `KEY NAME`, `KEY tenant=NAME` or comments.
-void add_key_file(server::ApiKeys& keys, const std::filesystem::path& path);
+void add_key_file(server::ApiKeys& keys, const std::filesystem::path& path,
+                  server::Access access = server::Access::key);
 
 }  // namespace reprise::cli

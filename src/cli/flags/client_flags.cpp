@@ -14,6 +14,7 @@ constexpr Command kClients = ask | Command::chat | warm | doc_add | doc_sync | d
                              doc_share | doc_export | doc_import | doc_convert | cache_stats | cache_why |
                              cache_clear | cache_verify | Command::search;
 constexpr Command kStoring = doc_add | doc_sync | doc_import | doc_convert;
+constexpr Command kModelCommands = model_ls | model_pull | model_rm | model_show | model_ps;
 constexpr Command kChats = chats_ls | chats_rm;
 
 void set_use(Options& to, Value value) {
@@ -105,14 +106,14 @@ constexpr auto kCommandFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.client.all_tenants = parse_switch(value); }, cache_clear, kNoVariable},
     {"--json", "", "Print the result as JSON",
      [](Options& to, Value value) { to.client.json = parse_switch(value); },
-     kClients | kChats | tenant_ls | tenant_mv | Command::check},
+     kClients | kChats | kModelCommands | tenant_ls | tenant_mv | Command::check},
 });
 
 constexpr auto kConnectionFlags = std::to_array<Flag>({
     {"--url", "URL", "A running server to use in place of the local store and model",
-     [](Options& to, Value value) { to.client.url = value; }, kClients, "REPRISE_URL"},
+     [](Options& to, Value value) { to.client.url = value; }, kClients | kModelCommands, "REPRISE_URL"},
     {"--api-key", "KEY", "The key to send it. On the local store, act for this key's own tenant",
-     [](Options& to, Value value) { to.client.key = parse_text(value); }, kClients | kChats,
+     [](Options& to, Value value) { to.client.key = parse_text(value); }, kClients | kChats | kModelCommands,
      "REPRISE_API_KEY"},
     {"--tenant", "NAME", "Whose documents and cache to use on the local store (default: default)",
      [](Options& to, Value value) { to.client.tenant = parse_text(value); }, kClients | kChats,

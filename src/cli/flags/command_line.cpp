@@ -46,14 +46,6 @@ void choose_served_tenant(Options& options) {
         listening.tenant = "network";
 }
 
-/// A flag with its value, from the command line, the environment or the store.
-struct Setting {
-    const Flag* flag;
-    std::string value;
-    std::string given_as;  ///< Empty if the store has remembered it.
-};
-using Settings = std::vector<Setting>;
-
 /// A later setting overrides an earlier one.
 void apply_settings(const Settings& settings, Options& options) {
     for (const auto& [flag, value, given_as] : settings) {
@@ -232,6 +224,25 @@ std::optional<Options> parse_command_line(std::span<const std::string> arguments
     if (options.flash) options = with_flash_profile(settings, unset);
     conclude(options);
     apply_remembered(settings, options);
+    options.settings = std::move(settings);
+    return options;
+}
+
+Options options_of_model(const Options& server, const Settings& settings) {
+    Options shared{.command = Command::serve};
+    shared.slot_folder = server.slot_folder;
+    shared.defaults.shows_prompts = server.defaults.shows_prompts;
+    shared.runtime.scheduler.logs_cache = server.runtime.scheduler.logs_cache;
+    shared.runtime.store = server.runtime.store;
+    shared.runtime.memory_limit_mib = server.runtime.memory_limit_mib;
+    shared.runtime.cache_disk_mib = server.runtime.cache_disk_mib;
+    shared.runtime.cache_weights_mib = server.runtime.cache_weights_mib;
+    shared.runtime.remote = server.runtime.remote;
+
+    Options options = shared;
+    apply_settings(settings, options);
+    if (options.flash) options = with_flash_profile(settings, shared);
+    conclude(options);
     return options;
 }
 

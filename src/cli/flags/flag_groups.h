@@ -18,6 +18,9 @@ std::span<const Flag> connection_flags();
 /// Where the server listens, who may use it, and what it offers.
 std::span<const Flag> server_flags();
 
+/// Where a server finds many models, and how many it keeps loaded.
+std::span<const Flag> router_flags();
+
 /// The flags for the chat template, and for reading what the model answers.
 std::span<const Flag> chat_flags();
 

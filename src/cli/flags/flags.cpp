@@ -19,7 +19,9 @@ namespace {
 using Value = std::string_view;
 
 constexpr auto kModelFlags = std::to_array<Flag>({
-    {"-m, --model", "PATH", "A GGUF file, or a folder of safetensors (default: the last model used)",
+    {"-m, --model", "PATH",
+     "A GGUF file, a folder of safetensors, or with --url one of the server's models (default: the last "
+     "used)",
      [](Options& to, Value value) { to.model = {app::ModelChoice::Kind::path, parse_text(value)}; }},
     {"-hf, -hfr, --hf-repo", "REPO", "A Hugging Face repository, as OWNER/REPO[:QUANT]",
      [](Options& to, Value value) { to.model = {app::ModelChoice::Kind::repository, parse_text(value)}; }},
@@ -256,6 +258,19 @@ const Flag* flag_named(std::string_view name, std::optional<Command> command) {
     return nullptr;
 }
 
+bool is_model_flag(const Flag& flag) {
+    const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
+        return std::ranges::contains(names, flag.long_name());
+    };
+    if (is_one_of({"--alias", "--tags", "--sleep-idle-seconds", "--cache-prompt", "--no-cache-prompt",
+                   "--reverse-prompt", "--spm-infill", "--cache-ram"}))
+        return true;
+    if (is_one_of({"--hf-token", "--list-devices", "--embedding-model", "--rerank-model"})) return false;
+    const std::array<std::span<const Flag>, 6> of_the_process{
+        command_flags(), connection_flags(), kStoreFlags, server_flags(), router_flags(), kOutputFlags};
+    return !std::ranges::contains(of_the_process | std::views::join, flag.long_name(), &Flag::long_name);
+}
+
 std::span<const FlagGroup> flag_groups() {
     static const auto groups = std::to_array<FlagGroup>({
         {"Command", command_flags()},
@@ -275,6 +290,7 @@ std::span<const FlagGroup> flag_groups() {
         {"Images", image_flags()},
         {"Speculation", speculation_flags()},
         {"Server", server_flags()},
+        {"Many models", router_flags()},
         {"Scheduling", kSchedulingFlags},
         {"Output", kOutputFlags},
     });

@@ -59,6 +59,9 @@ inline constexpr std::array<std::string_view, 4> kInfoFlags{"-h", "--help", "--h
 /// Null if no flag has this name, or none that `command` takes.
 const Flag* flag_named(std::string_view name, std::optional<Command> command = std::nullopt);
 
+/// Whether a server with many models can have the flag for each one apart. No secret is among those.
+bool is_model_flag(const Flag& flag);
+
 /// LLAMA_ARG_CTX_SIZE for --ctx-size.
 std::string variable_for(std::string_view long_name);
 

@@ -45,7 +45,12 @@ enum class Command : uint32_t {
     doc_export = 1U << 21U,
     doc_import = 1U << 22U,
     doc_convert = 1U << 23U,
+    model_ls = 1U << 24U,
+    model_pull = 1U << 25U,
+    model_rm = 1U << 26U,
     search = 1U << 27U,
+    model_show = 1U << 28U,
+    model_ps = 1U << 29U,
 };
 
 constexpr Command operator|(Command a, Command b) {
@@ -99,6 +104,16 @@ struct ClientOptions {
     bool all_tenants = false;
 };
 
+struct Flag;
+
+/// A flag with its value, from the command line, the environment, a preset or the store.
+struct Setting {
+    const Flag* flag;
+    std::string value;
+    std::string given_as;  ///< Empty if the store has remembered it.
+};
+using Settings = std::vector<Setting>;
+
 /// What the command line and the environment ask for.
 struct Options : app::ModelOptions {
     Command command = Command::ask;
@@ -111,6 +126,7 @@ struct Options : app::ModelOptions {
 
     /// The long names of the flags that were given, on the command line or by their variables.
     std::set<std::string, std::less<>> given;
+    Settings settings;                  ///< Those flags with their values, in order.
     std::vector<std::string> warnings;  ///< About flags that were accepted and ignored.
 
     std::string hub_file;
@@ -123,6 +139,8 @@ struct Options : app::ModelOptions {
     server::Features features;
     app::ModelManagerOptions manager;
     std::filesystem::path slot_folder;
+    std::filesystem::path models_folder;
+    std::filesystem::path models_preset;
 
     app::SearchOptions search;
     ClientOptions client;

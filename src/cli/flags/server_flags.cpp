@@ -80,6 +80,13 @@ constexpr auto kServerFlags = std::to_array<Flag>({
      [](Options& to, Value value) { add_key_list(to.listening.keys, value); }, kServe, "LLAMA_API_KEY"},
     {"--api-key-file", "PATH", "A file with KEY or KEY NAME on each line; keys of one name share",
      [](Options& to, Value value) { add_key_file(to.listening.keys, parse_text(value)); }, kServe},
+    {"--admin-key", "LIST", "Keys that may also download and delete models",
+     [](Options& to, Value value) { add_key_list(to.listening.keys, value, server::Access::admin); }, kServe},
+    {"--admin-key-file", "PATH", "A file of those, in the same form as --api-key-file",
+     [](Options& to, Value value) {
+         add_key_file(to.listening.keys, parse_text(value), server::Access::admin);
+     },
+     kServe},
     {"--tenant", "NAME",
      "Whose documents and cache to serve without keys (default: default; network if the default store is "
      "served beyond loopback)",

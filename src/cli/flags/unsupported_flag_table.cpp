@@ -59,11 +59,9 @@ constexpr auto kForeignFlags = std::to_array<UnsupportedFlags>({
     {ignored, "--props", "", "/props has nothing to set"},
     {ignored, "--log-prefix --no-log-prefix", "", "each line of the log starts with its level"},
     {ignored, "", "--log-prompts-dir", "prompts are never logged"},
-    {ignored, "--no-models-autoload --no-ui-mcp-proxy --no-webui-mcp-proxy -no-ag --no-agent", "",
+    {ignored, "--no-ui-mcp-proxy --no-webui-mcp-proxy -no-ag --no-agent", "",
      "what it turns off does not exist here"},
 
-    {refused, "--models-autoload", "--models-dir --models-preset --models-max",
-     "there is no router: start a server for each model, on one store if you like"},
     {refused, "-ag --agent", "--tools --tools-runtime --mcp-servers-config --mcp-servers-json",
      "the server runs no tools and no MCP servers: let the client run them"},
     {refused, "--ui-mcp-proxy --webui-mcp-proxy", "", "the server is no proxy"},
@@ -72,7 +70,7 @@ constexpr auto kForeignFlags = std::to_array<UnsupportedFlags>({
      "models are downloaded only with -hf: fetch the file, and name its path"},
     {refused, "--tts-use-guide-tokens", "-mv --model-vocoder -hfv -hfrv --hf-repo-v -hffv --hf-file-v",
      "the server makes no speech"},
-    {refused, "-cl --cache-list", "", "models are kept in the Hugging Face cache: `hf cache ls` lists it"},
+    {refused, "-cl --cache-list", "", "`reprise model ls` lists the models"},
     {refused, "--completion-bash --license", "", "only --help and --version print and exit"},
 
     {expanded, "--usage", "", "--help"},

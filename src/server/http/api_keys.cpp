@@ -27,12 +27,15 @@ std::string_view without_scheme(std::string_view authorization) {
 
 }  // namespace
 
-void ApiKeys::add(std::string_view key, std::string_view name) {
+void ApiKeys::add(std::string_view key, std::string_view name, Access access) {
     const Key hash = hash_of(key);
     const auto known = std::ranges::find(entries_, hash, &Entry::hash);
     if (known == entries_.end()) {
-        entries_.push_back({.hash = hash, .name = std::string(name)});
-    } else if (known->name.empty()) {
+        entries_.push_back({.hash = hash, .name = std::string(name), .access = access});
+        return;
+    }
+    known->access = std::max(known->access, access);
+    if (known->name.empty()) {
         known->name = name;
     } else if (!name.empty() && name != known->name) {
         throw Error(ErrorKind::invalid, "gives a second name to an earlier key");
@@ -40,11 +43,20 @@ void ApiKeys::add(std::string_view key, std::string_view name) {
 }
 
 std::optional<std::string> ApiKeys::tenant_of(const HttpRequest& request) const {
-    const Entry* bearer = find(without_scheme(request.header("authorization")));
-    const Entry* plain = find(request.header("x-api-key"));
-    const Entry* entry = bearer != nullptr ? bearer : plain;
+    const Entry* entry = find(request);
     if (entry == nullptr) return std::nullopt;
     return entry->name.empty() ? "key-" + to_hex(std::span(entry->hash).first(16)) : entry->name;
+}
+
+Access ApiKeys::access_of(const HttpRequest& request) const {
+    const Entry* entry = find(request);
+    return entry == nullptr ? Access::none : entry->access;
+}
+
+const ApiKeys::Entry* ApiKeys::find(const HttpRequest& request) const {
+    const Entry* bearer = find(without_scheme(request.header("authorization")));
+    const Entry* plain = find(request.header("x-api-key"));
+    return bearer != nullptr ? bearer : plain;
 }
 
 const ApiKeys::Entry* ApiKeys::find(std::string_view key) const {

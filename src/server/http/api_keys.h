@@ -15,7 +15,7 @@ class ApiKeys {
 public:
     /// Keys with the same `name` share a tenant. A key without a name gets a tenant of its own, named after
     /// its hash. Throws an Error, whose message follows "line N", if the key already has another name.
-    void add(std::string_view key, std::string_view name = {});
+    void add(std::string_view key, std::string_view name = {}, Access access = Access::key);
 
     [[nodiscard]] bool is_empty() const { return entries_.empty(); }
 
@@ -23,12 +23,17 @@ public:
     /// constant time.
     [[nodiscard]] std::optional<std::string> tenant_of(const HttpRequest& request) const;
 
+    /// What that key allows.
+    [[nodiscard]] Access access_of(const HttpRequest& request) const;
+
 private:
     struct Entry {
         Key hash;
         std::string name;
+        Access access;
     };
 
+    [[nodiscard]] const Entry* find(const HttpRequest& request) const;
     [[nodiscard]] const Entry* find(std::string_view key) const;
 
     std::vector<Entry> entries_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -14,11 +15,20 @@ struct FormField {
     std::string content;
 };
 
+/// What a client has shown of itself.
+enum class Access : uint8_t {
+    none,   ///< It has none of the server's keys, so it gets only the routes that need none.
+    open,   ///< The server has no keys.
+    key,    ///< It has one.
+    admin,  ///< It has an admin key or, if the server has no keys, is on the server's machine.
+};
+
 /// A request, as a route sees it. It lasts until the route returns.
 struct HttpRequest {
     using Texts = std::multimap<std::string, std::string, std::less<>>;
 
     std::string tenant = "default";
+    Access access = Access::open;
     std::string path;
     std::string id;        ///< The variable part of the route's path, decoded.
     std::string inner_id;  ///< Its second variable part, if it has one.
@@ -28,6 +38,9 @@ struct HttpRequest {
     std::string_view body;
     std::map<std::string, FormField> form;  ///< A multipart body, for a route that takes one.
     std::function<bool()> connected;
+
+    /// Whether it may see the server's paths and flags.
+    [[nodiscard]] bool is_trusted() const { return access >= Access::key; }
 
     /// Each is empty if it is absent.
     [[nodiscard]] std::string_view parameter(std::string_view name) const { return find(query, name); }

@@ -93,6 +93,20 @@ std::map<std::string, std::string> OriginPolicy::headers_for(const HttpRequest& 
     return reply;
 }
 
+bool is_from_this_machine(const HttpRequest& request, std::string_view address) {
+    for (const char* header :
+         {"forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip"}) {
+        if (request.headers.contains(header)) return false;
+    }
+    if (constexpr std::string_view kMapped = "::ffff:"; address.starts_with(kMapped))
+        address.remove_prefix(kMapped.size());
+    // A client of a Unix socket makes its `Host` up. No browser can be one.
+    if (address.empty()) return request.header("origin").empty();
+    const OriginPolicy own_pages_only;
+    return names_this_machine(address) && own_pages_only.admits_host(request) &&
+           own_pages_only.admits_page(request);
+}
+
 bool is_loopback(const std::string& host) {
     return resolves_to_loopback(host, 0);
 }

@@ -35,6 +35,10 @@ struct OriginPolicy {
     [[nodiscard]] std::map<std::string, std::string> headers_for(const HttpRequest& request) const;
 };
 
+/// Whether a program on this machine has sent the request by itself: no proxy has forwarded it, and no page
+/// of another origin has made it. `address` is the client's, and is empty on a Unix socket.
+bool is_from_this_machine(const HttpRequest& request, std::string_view address);
+
 /// Whether only this machine can reach a server that listens on `host`.
 bool is_loopback(const std::string& host);
 

@@ -273,14 +273,18 @@ private:
     }
 
     /// Gives `request` its tenant, or else refuses it.
-    bool admit(const Route& route, HttpRequest& request, httplib::Response& response) const {
+    bool admit(const Route& route, HttpRequest& request, const std::string& address,
+               httplib::Response& response) const {
         request.path.erase(0, listening_.prefix.size());
         request.tenant = listening_.tenant;
-        if (listening_.keys.is_empty() || !route.needs_key) return true;
-        if (std::optional<std::string> tenant = listening_.keys.tenant_of(request)) {
-            request.tenant = std::move(*tenant);
+        if (listening_.keys.is_empty()) {
+            const bool is_known = listening_.is_unix_socket() || !address.empty();
+            if (is_known && is_from_this_machine(request, address)) request.access = Access::admin;
             return true;
         }
+        request.access = listening_.keys.access_of(request);
+        request.tenant = listening_.keys.tenant_of(request).value_or(request.tenant);
+        if (request.access != Access::none || !route.needs_key) return true;
         send(error_response(httplib::Unauthorized_401,
                             "Invalid API Key: send one of this server's as `Authorization: Bearer KEY` or "
                             "`x-api-key: KEY`",
@@ -293,13 +297,13 @@ private:
         const auto without_body = [this, &route](const httplib::Request& request,
                                                  httplib::Response& response) {
             HttpRequest made = translate(request);
-            if (admit(route, made, response)) send(answer(route, made), response);
+            if (admit(route, made, request.remote_addr, response)) send(answer(route, made), response);
         };
         // Left to httplib, a body with curl's default content type is taken for a form and cut off at 8 KiB.
         const auto with_body = [this, &route](const httplib::Request& request, httplib::Response& response,
                                               const httplib::ContentReader& read) {
             HttpRequest made = translate(request);
-            if (!admit(route, made, response)) return;
+            if (!admit(route, made, request.remote_addr, response)) return;
             std::string body;
             if (!read_body(request, read, body, made.form, response)) return;
             made.body = body;

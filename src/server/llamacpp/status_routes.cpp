@@ -1,4 +1,3 @@
-#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "server/http/json.h"
@@ -6,13 +5,42 @@
 #include "server/routes.h"
 
 namespace reprise::server {
+namespace {
+
+/// The members from `model_alias` on are those that `llama-server`'s router fills in for its clients' sake.
+Json router_props(const RequestContext& context, const HttpRequest& request) {
+    return {{"role", "router"},
+            {"max_instances", context.models.options().max_loaded},
+            {"models_autoload", context.models.options().autoloads},
+            {"build_info", build_name()},
+            {"tenant", request.tenant},
+            {"model_alias", "reprise"},
+            {"model_path", "none"},
+            {"default_generation_settings", {{"params", nullptr}, {"n_ctx", 0}}}};
+}
+
+/// A model that sleeps is not woken.
+app::ModelStatus status_for(RequestContext& context, const HttpRequest& request) {
+    const std::string_view name = request.parameter("model");
+    std::optional<app::ModelListing> listing = context.models.find(name);
+    if (!listing || !listing->status) {
+        context.model_for(request, app::Purpose::monitoring);
+        listing = context.models.require(name);
+    }
+    if (listing->status) return *listing->status;
+    throw Error(ErrorKind::unavailable, "the model has just been replaced: ask again");
+}
+
+}  // namespace
 
 HttpResponse get_health(RequestContext& /*context*/, const HttpRequest& /*request*/) {
     return {.json = R"({"status":"ok"})"};
 }
 
 HttpResponse get_props(RequestContext& context, const HttpRequest& request) {
-    const app::ModelStatus model = context.models.require("").status.value();
+    if (context.models.serves_many() && request.parameter("model").empty())
+        return {.json = to_text(router_props(context, request))};
+    const app::ModelStatus model = status_for(context, request);
     const scheduler::Request plain{.max_tokens = model.defaults.max_tokens,
                                    .sampling = model.defaults.sampling};
     JsonWriter writer;
@@ -47,36 +75,6 @@ HttpResponse get_props(RequestContext& context, const HttpRequest& request) {
                   {"idle_state", model.engine.ram_budget},
                   {"limits_context", model.engine.is_context_limited_by_memory}}},
             })};
-}
-
-HttpResponse get_models(RequestContext& context, const HttpRequest& /*request*/) {
-    const app::ModelStatus model = context.models.require("").status.value();
-    const Json meta = {{"vocab_type", model.vocabulary_type}, {"n_vocab", model.vocabulary_size},
-                       {"n_ctx", model.engine.context},       {"n_ctx_train", model.trained_context},
-                       {"n_embd", model.embedding_size},      {"n_params", model.parameter_count},
-                       {"size", model.weight_bytes}};
-    const Json for_openai = {
-        {"id", model.name},
-        {"aliases", model.aliases.empty() ? Json::array({model.name}) : Json(model.aliases)},
-        {"tags", model.tags},
-        {"status", {{"value", model.is_sleeping ? "sleeping" : "loaded"}}},
-        {"object", "model"},
-        {"created", std::time(nullptr)},
-        {"owned_by", "reprise"},
-        {"meta", meta}};
-    // The list in Ollama's form. `llama-server` too leaves most of it empty.
-    const Json details = {{"parent_model", ""},           {"format", "gguf"},
-                          {"family", model.architecture}, {"families", Json::array({model.architecture})},
-                          {"parameter_size", ""},         {"quantization_level", ""}};
-    Json capabilities = Json::array({"completion"});
-    if (model.takes_images) capabilities.push_back("multimodal");
-    const Json for_ollama = {{"name", model.name}, {"model", model.name},   {"modified_at", ""},
-                             {"size", ""},         {"digest", ""},          {"type", "model"},
-                             {"description", ""},  {"tags", Json::array()}, {"capabilities", capabilities},
-                             {"parameters", ""},   {"details", details}};
-    return {.json = to_text({{"models", Json::array({for_ollama})},
-                             {"object", "list"},
-                             {"data", Json::array({for_openai})}})};
 }
 
 }  // namespace reprise::server
