@@ -17,6 +17,17 @@ export class Refusal extends Error {
 
 let key = recall("key", "");
 
+/** Empty on a server that has only one. */
+let model = "";
+
+/**
+ * Has every request from now on name this model.
+ * @param {string} name
+ */
+export function useModel(name) {
+  model = name;
+}
+
 export function hasKey() {
   return key !== "";
 }
@@ -45,7 +56,13 @@ export async function useKey(candidate) {
  * @param {Options} options
  */
 async function send(method, path, { json, form, headers, signal }) {
-  const response = await fetch(path, {
+  const url = new URL(path, document.baseURI);
+  if (model) {
+    url.searchParams.set("model", model);
+    // The user has picked it, so it is loaded again if it has given way to another.
+    if (!url.searchParams.has("autoload")) url.searchParams.set("autoload", "true");
+  }
+  const response = await fetch(url, {
     method,
     signal,
     cache: "no-store",
@@ -98,7 +115,7 @@ export async function download(name, method, path, options = {}) {
  * @returns {AsyncGenerator<unknown>}
  */
 export async function* stream(path, fields, signal) {
-  const json = { ...fields, stream: true };
+  const json = { ...fields, ...(model && { model }), stream: true };
   const reader = (await send("POST", path, { json, signal })).body
     ?.pipeThrough(new TextDecoderStream())
     .getReader();

@@ -138,13 +138,18 @@ function forget(id) {
   show(newConversation());
 }
 
+/** @param {Props} props  Of the model that answers from now on. */
+export function adaptChat(props) {
+  context = props.default_generation_settings.n_ctx;
+  tray.isUsable = props.modalities.vision;
+  attach.hidden = !tray.isUsable;
+}
+
 /** @param {Props} props */
 export async function startChat(props) {
   saved = new Conversations(props.tenant);
-  context = props.default_generation_settings.n_ctx;
   startHistory(saved, { open: resume, forget });
-  tray.isUsable = props.modalities.vision;
-  attach.hidden = !tray.isUsable;
+  adaptChat(props);
   attach.onclick = () => chooseFiles({ multiple: true, accept: "image/*" }, (files) => tray.add(files));
   question.onpaste = (event) => {
     const types = event.clipboardData?.types ?? [];

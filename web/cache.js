@@ -89,9 +89,10 @@ export function refreshCache() {
 async function poll() {
   if (!view.hidden && !document.hidden) {
     await attempt(async () => {
-      /** @type {Props} */
-      const props = await call("GET", "props");
-      return props.is_sleeping ? "The model is asleep. These figures are from before." : load();
+      // Among many models this must not load one, and fails if it is not loaded.
+      /** @type {Props | null} */
+      const props = await call("GET", "props?autoload=false").catch(() => null);
+      return props?.is_sleeping ? "The model is asleep. These figures are from before." : load();
     });
   }
   setTimeout(poll, POLL_MS);

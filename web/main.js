@@ -1,6 +1,6 @@
 // Starts the views, and shows the one that the address names.
 
-import { startChat, tray } from "./ask.js";
+import { adaptChat, startChat, tray } from "./ask.js";
 import { refreshCache, startCache } from "./cache.js";
 import { connect } from "./connection.js";
 import { startDocuments } from "./documents.js";
@@ -8,6 +8,7 @@ import { find } from "./dom.js";
 import { startEach } from "./each.js";
 import { acceptDrops } from "./files.js";
 import { library } from "./library.js";
+import { startModels } from "./models.js";
 import { showPicker, startPicker } from "./picker.js";
 import { isPicture } from "./pictures.js";
 import { scope } from "./scope.js";
@@ -40,11 +41,14 @@ function enterView() {
   if (field instanceof HTMLElement && matchMedia("(pointer: fine)").matches) field.focus();
 }
 
-const props = await connect(() => {
+const server = await connect(() => {
   scope.choice = "all";
   remember("each", null);
 });
-find("model", HTMLElement).textContent = props.model_alias;
+const props = await startModels(server, (next) => {
+  adaptChat(next);
+  enterView(); // Tokens, and what is cached, differ by model.
+});
 startPicker();
 startViewer();
 startSearch();

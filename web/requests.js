@@ -96,7 +96,11 @@ function itemOf(lookup) {
       "p",
       { className: "facts" },
       reuse,
-      make("span", { className: "note" }, `${took} · ${lookup.route} · ${moment(lookup.time)}`),
+      make(
+        "span",
+        { className: "note" },
+        `${took} · ${lookup.model} · ${lookup.route} · ${moment(lookup.time)}`,
+      ),
     ),
     advice !== undefined && make("p", { className: "note" }, explanationOf(lookup, advice)),
     lookup.difference !== null && differenceOf(lookup.difference),

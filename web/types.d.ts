@@ -1,11 +1,18 @@
 // What the page uses of the server's replies, which docs/openapi.json describes in full.
 
 interface Props {
+  role?: "router";
   model_alias: string;
   tenant: string;
   is_sleeping: boolean;
   modalities: { vision: boolean };
   default_generation_settings: { n_ctx: number };
+}
+
+interface ListedModel {
+  id: string;
+  capabilities: string[];
+  status: { value: string; failed?: boolean; progress?: { value?: number } };
 }
 
 interface Entry {
@@ -128,6 +135,7 @@ interface Difference {
 
 interface Lookup {
   time: number;
+  model: string;
   route: string;
   finished: boolean;
   prompt_tokens: number;
