@@ -23,7 +23,9 @@ def test_the_manuals_reference_is_current(home):
 def test_each_command_has_help_whose_examples_use_flags_that_it_takes(home):
     reprise = Commands(home)
     names = re.findall(
-        r"^  reprise ((?:doc |cache |chats |tenant )?[a-z]+) .*  [A-Z]", reprise("--help"), re.MULTILINE
+        r"^  reprise ((?:doc |cache |chats |tenant |model )?[a-z]+) .*  [A-Z]",
+        reprise("--help"),
+        re.MULTILINE,
     )
     assert {"ask", "serve", "doc sync"} < set(names)
     for name in names:
