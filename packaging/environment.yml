@@ -11,4 +11,4 @@ dependencies:
   - python>=3.12,<3.14
   - python-build>=1.2,<2
   - setuptools>=77
-  - auditwheel>=6.4,<7
+  - auditwheel>=6.6,<6.7  # check_wheel.py calls its functions.

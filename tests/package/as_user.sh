@@ -25,10 +25,10 @@ text_of() {
 }
 
 # Without a description of the terminal, libedit complains, and the arrow keys insert their codes.
-edit_a_line() {
+chat_on_a_terminal() {
     local screen
-    screen=$({ sleep 2 && printf '/exit\n'; } | TERM=xterm-256color script --quiet --return --command 'reprise chat' /dev/null)
-    if [[ $screen == *"dumb terminal"* ]]; then echo "$screen"; else echo "no complaint"; fi
+    screen=$({ sleep 2 && printf '/exit\n'; } | TERM=xterm-256color script --quiet --return --command 'reprise chat' /dev/null) &&
+        [[ $screen != *"dumb terminal"* ]] && echo "no complaint"
 }
 
 # A system's libraries must not stand in for the bundle's, even if LD_LIBRARY_PATH lists them.
@@ -44,7 +44,7 @@ use() {
     expect Pepper ask book.epub
     expect 会議 text_of japanese.pdf
     expect 'holds a picture' text_of scan.pdf
-    expect 'no complaint' edit_a_line
+    expect 'no complaint' chat_on_a_terminal
     expect none libraries_from_outside "$1"
     expect 'GPL' grep '^poppler ' "$1/NOTICE"
     expect 'GNU GENERAL PUBLIC LICENSE' head -1 "$1/share/reprise/licenses/poppler/COPYING"
@@ -59,7 +59,7 @@ fi
 if [[ $1 == archive ]]; then
     mkdir 'first place' bin
     tar -xf /given/reprise-*.tar.gz -C 'first place' --strip-components=1
-    expect Usage 'first place/bin/reprise' --help
+    expect reprise 'first place/bin/reprise' --version
     mv 'first place' 'moved to ünïcode'
     ln -s "$PWD/moved to ünïcode/bin/reprise" bin
     # The system has no certificates, so a download works only if the archive's own are found.
