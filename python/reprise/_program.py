@@ -1,7 +1,6 @@
 """The program that comes with the wheel."""
 
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -11,7 +10,4 @@ BUNDLED = Path(__file__).parent / "_bundle/bin/reprise"
 
 def main() -> NoReturn:
     """The command `reprise`. The program replaces this process, so signals and the status are its own."""
-    # Python ignores these, and the programs that reprise runs would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
     os.execv(BUNDLED, [str(BUNDLED), *sys.argv[1:]])
