@@ -15,6 +15,11 @@ const REASONS = {
     tone: "poor",
     advice: "It leaves a known prompt early. Move what changes, such as a clock, to the end.",
   },
+  tool_order: {
+    label: "Tool order",
+    tone: "poor",
+    advice: "It has the tools of a known prompt in another order. Start the server with --sort-tools.",
+  },
   no_checkpoint: {
     label: "No checkpoint",
     tone: "poor",

@@ -10,6 +10,7 @@
 #include "app/document_prefixes.h"
 #include "app/model_options.h"
 #include "app/runtime.h"
+#include "app/tool_orders.h"
 #include "base/os/pinned_file.h"
 #include "chat/template.h"
 #include "model/model.h"
@@ -59,6 +60,7 @@ struct LoadedModel {
     model::Model model;
     std::unique_ptr<model::Model> draft;  ///< Null if there is none.
     chat::ChatTemplate chat_template;
+    mutable ToolOrders tool_orders;
     std::unique_ptr<model::Projector> projector;  ///< Null if the model takes no images.
     Runtime runtime;
     scheduler::EngineClient& scheduler = runtime.scheduler();

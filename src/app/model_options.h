@@ -43,6 +43,7 @@ struct RequestDefaults {
 
     std::map<std::string, std::string> template_variables;  ///< Each value is JSON text.
     bool extracts_reasoning = true;
+    bool sorts_tools = false;
     bool prefills = true;                ///< Whether to continue a last message that is the assistant's.
     bool shows_prompts = false;          ///< Whether replies include the rendered prompt, for debugging.
     std::chrono::seconds heartbeat{10};  ///< The longest pause between a stream's events. Zero is no limit.

@@ -7,8 +7,8 @@
 namespace reprise::cache {
 
 std::string_view name(MissReason reason) {
-    constexpr std::array kNames{"hit",     "never_seen", "diverged",   "no_checkpoint", "evicted",
-                                "damaged", "io_error",   "below_grid", "cache_off"};
+    constexpr std::array kNames{"hit",     "never_seen", "diverged", "tool_order", "no_checkpoint",
+                                "evicted", "damaged",    "io_error", "below_grid", "cache_off"};
     return kNames.at(std::to_underlying(reason));
 }
 
@@ -19,7 +19,7 @@ MissReason explain(const LookupResult& lookup) {
     if (lookup.met_io_error) return MissReason::io_error;
     if (lookup.is_below_grid) return MissReason::below_grid;
     if (lookup.matched == 0 || (lookup.matched < kChanceMatch && 2 * lookup.matched < lookup.length)) {
-        return MissReason::never_seen;
+        return lookup.forks && lookup.reorders_tools ? MissReason::tool_order : MissReason::never_seen;
     }
     if (lookup.on_grid == 0) return MissReason::below_grid;
     // The last token is computed in any case.
@@ -28,11 +28,12 @@ MissReason explain(const LookupResult& lookup) {
     const auto is_significant = [&](size_t loss) {
         return loss >= std::clamp<size_t>(lookup.cached, 1, 128);
     };
+    const bool diverges = lookup.forks && is_significant(lookup.length - lookup.matched);
+    if (diverges && lookup.reorders_tools) return MissReason::tool_order;
     if (is_significant(matched - lookup.cached)) {
         return matched - held > held - lookup.cached ? MissReason::evicted : MissReason::no_checkpoint;
     }
-    return lookup.forks && is_significant(lookup.length - lookup.matched) ? MissReason::diverged
-                                                                          : MissReason::hit;
+    return diverges ? MissReason::diverged : MissReason::hit;
 }
 
 }  // namespace reprise::cache

@@ -11,6 +11,7 @@ enum class MissReason : uint8_t {
     hit,            ///< Little was prefilled besides the new tokens at the prompt's end.
     never_seen,     ///< No known prompt starts like it.
     diverged,       ///< It diverges from the nearest known prompt well before its own end.
+    tool_order,     ///< It has the tools of a known prompt, in another order.
     no_checkpoint,  ///< More of it is cached, but the model cannot resume there.
     evicted,        ///< More of it was cached once.
     damaged,        ///< Stored state failed its checks.
@@ -20,6 +21,9 @@ enum class MissReason : uint8_t {
 };
 
 inline constexpr size_t kMissReasons = static_cast<size_t>(MissReason::cache_off) + 1;
+
+inline constexpr std::string_view kToolOrderAdvice =
+    "It has the tools of a known prompt in another order. Start the server with --sort-tools.";
 
 std::string_view name(MissReason reason);
 
@@ -33,6 +37,7 @@ struct LookupResult {
     bool forks = false;  ///< Whether that prompt continues from there with a different token.
     bool met_damage = false;
     bool met_io_error = false;
+    bool reorders_tools = false;
 
     size_t on_grid = SIZE_MAX;   ///< The part of `matched` that the prefix grid allows to be reused.
     bool is_below_grid = false;  ///< Whether it allows none of the prompt, whatever is cached.

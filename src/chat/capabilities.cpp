@@ -12,6 +12,7 @@ namespace reprise::chat {
 namespace {
 
 constexpr size_t kAbsent = std::string::npos;
+constexpr const char* kBesideCall = "One moment.";
 
 tools::Tool look_up() {
     return {.name = "look_up",
@@ -21,8 +22,9 @@ tools::Tool look_up() {
 }
 
 /// Renders test conversations. `roles` has one character for each turn: `s` system, `u` user, `i` a user's
-/// image and text, `a` assistant, `c` a tool call, `C` a tool call with content, and `t` a tool result. A
-/// turn's tag is its position, counted from 1.
+/// image and text, `w` a user's text in the tags of a result, `a` assistant, `e` an empty answer, `r` an
+/// answer with reasoning, `c` a tool call, `C` a tool call with content, and `t` a tool result. A turn's tag
+/// is its position, counted from 1. That of `r` is on its reasoning alone.
 class Prober {
 public:
     Prober(const Renderer& render, const tools::Format& format, const TemplateCapabilities& capabilities)
@@ -67,6 +69,27 @@ public:
                with_image.bytes().starts_with(opening.substr(0, opening.size() - 1));
     }
 
+    [[nodiscard]] bool prints_schemas() const {
+        const tools::Tool tool{.name = "look_up",
+                               .description = "Looks a word up.",
+                               .parameters = R"({"type": "object", "$defs": {"W": {"enum": ["qzdefined"]}},
+            "properties": {"word": {"type": "string", "description": "The word.", "$ref": "#/$defs/W"}}})"};
+        const std::string text = render("u", {&tool, 1}).bytes();
+        return text.contains("qzdefined") && text.contains("#/$defs/W");
+    }
+
+    /// Whether the content of a turn with a call is rendered before it. `result` is the role of what follows.
+    [[nodiscard]] bool takes_content_with_calls(char result) const {
+        const tools::Tool tool = look_up();
+        const auto call_in = [](const jinja::Text& text) {
+            const auto call = std::ranges::find(text.tagged_ranges(), 2U, &jinja::TaggedRange::tag);
+            return call == text.tagged_ranges().end() ? kAbsent : call->begin;
+        };
+        if (call_in(render(std::string("uc") + result, {&tool, 1})) == kAbsent) return true;
+        const jinja::Text text = render(std::string("uC") + result, {&tool, 1});
+        return call_in(text) != kAbsent && text.bytes().find(kBesideCall) < call_in(text);
+    }
+
     /// Whether every turn is rendered, in order.
     [[nodiscard]] bool takes(std::string_view roles) const {
         const std::vector<size_t> found = positions(roles);
@@ -81,13 +104,17 @@ private:
         if (role == 's' || role == 'u')
             return {.role = role == 's' ? Role::system : Role::user, .content = words};
         if (role == 'i') return {.role = Role::user, .content = words, .has_image_block = true};
+        if (role == 'w')
+            return {.content = jinja::Text(fmt::format("{}.{}", kResultOpen, kResultClose), tag)};
+        if (role == 'r') return {.role = Role::assistant, .content = jinja::Text("Yes."), .reasoning = words};
+        if (role == 'e') return {.role = Role::assistant};
         if (role == 't')
             return {
                 .role = Role::tool, .content = words, .call_id = call_id(tag - 1), .tool_name = "look_up"};
         if (role == 'a' || format_.is_generic() || !format_.replay().prints_calls)
             return {.role = Role::assistant, .content = words};
         return {.role = Role::assistant,
-                .content = jinja::Text(role == 'C' ? "Wait." : ""),
+                .content = jinja::Text(role == 'C' ? kBesideCall : ""),
                 .calls = {{.id = call_id(tag), .name = "look_up", .arguments = R"({"word": "once"})"}},
                 .tag = tag};
     }
@@ -98,6 +125,14 @@ private:
 };
 
 }  // namespace
+
+TemplateCapabilities TemplateCapabilities::plainest() const {
+    TemplateCapabilities plain = *this;
+    plain.takes_several_systems = plain.takes_later_system = plain.takes_several_users = false;
+    plain.takes_several_assistants = plain.takes_assistant_first = plain.takes_no_user = false;
+    plain.takes_empty_answer = plain.takes_calls = plain.takes_results = false;
+    return plain;
+}
 
 TemplateCapabilities detect_capabilities(const Renderer& render, const tools::Format& format) {
     TemplateCapabilities capabilities;
@@ -124,15 +159,20 @@ TemplateCapabilities detect_capabilities(const Renderer& render, const tools::Fo
     capabilities.takes_several_assistants = probe.takes("uaau");
     capabilities.takes_assistant_first = probe.takes("au");
     capabilities.takes_no_user = probe.takes("s");
+    capabilities.takes_empty_answer = !probe.render("ueu", {}).empty();
     capabilities.omits_space_before_image = probe.omits_space_before_image();
-
-    const tools::Tool terse{.name = "look_up", .parameters = R"({"properties": {"word": {}}})"};
-    capabilities.wants_full_schemas = probe.render("u", {&terse, 1}).empty();
+    capabilities.skips_tagged_users = !probe.takes("uru") && probe.takes("urw");
+    capabilities.prints_schemas = probe.prints_schemas();
 
     capabilities.takes_results = probe.positions("uct")[2] != kAbsent;
+    capabilities.takes_content_with_calls =
+        probe.takes_content_with_calls(capabilities.takes_results ? 't' : 'u');
+    capabilities.takes_system_after_result = capabilities.takes_later_system;
     if (!capabilities.takes_results) return capabilities;
-    capabilities.takes_content_with_calls = probe.takes("uCt") || !probe.takes("uct");
+    capabilities.lists_tools_in_first_turn = probe.takes("uct") && !probe.takes("ctu");
+    capabilities.takes_result_without_call = probe.takes("uatau");
     capabilities.takes_user_after_result = probe.positions("uctu")[3] != kAbsent;
+    capabilities.takes_system_after_result &= probe.positions("uctsct")[3] != kAbsent;
     return capabilities;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,6 +48,9 @@ struct Part {
 
     /// Present if this is a document, or the last part of one. It may be empty.
     std::optional<std::string> document_name;
+
+    /// Whether `text` is the name of a tool that is loaded here. See Conversation::deferred_tools.
+    bool loads_tool = false;
 };
 
 struct Message {
@@ -60,6 +64,8 @@ struct Message {
     // Only in a tool result. Either may be empty.
     std::string call_id;
     std::string tool_name;
+
+    std::string speaker;  ///< The name of the user who wrote it. It may be empty.
 };
 
 enum class Ending : uint8_t {
@@ -75,6 +81,20 @@ struct Conversation {
     std::vector<PromptDocument> documents;         ///< They come before all other text.
     std::map<std::string, std::string> variables;  ///< For the template. Each value is JSON text.
     Ending ending = Ending::new_turn;
+
+    /// The names of those tools that are not listed with the others. Each is defined where a part first loads
+    /// it, so loading one leaves the prefix as it was.
+    std::set<std::string> deferred_tools;
+
+    /// Whether the client gets answers with their reasoning in the content, and so sends them back that way.
+    bool has_inline_reasoning = false;
+
+    /// The tools that are not deferred, or else all, since a model needs some tool to load the others.
+    [[nodiscard]] std::vector<tools::Tool> listed_tools() const {
+        std::vector<tools::Tool> listed = tools;
+        std::erase_if(listed, [&](const tools::Tool& tool) { return deferred_tools.contains(tool.name); });
+        return listed.empty() ? tools : listed;
+    }
 };
 
 }  // namespace reprise::chat

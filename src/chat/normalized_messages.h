@@ -26,6 +26,8 @@ struct TagSource {
     std::optional<Key> digest;  ///< See PromptDocument::digest.
 
     model::ImageRef image;  ///< Set if the text is only a placeholder for this image.
+
+    bool is_filler = false;  ///< The text hides a marker from the template, and is no part of the prompt.
 };
 
 /// A conversation, rewritten into a form that its chat template accepts.

@@ -1,12 +1,16 @@
 #include "chat/render.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "chat/normalized_messages.h"
+#include "chat/shown_tools.h"
 #include "chat/template.h"
+#include "chat/tools/text.h"
 
 namespace reprise::chat {
 namespace {
@@ -14,23 +18,56 @@ namespace {
 using jinja::TaggedRange;
 using jinja::Text;
 
-/// Runs the template. It sees only a placeholder in the text where an image is, so what it would do
-/// differently for an image is done here.
-Text render_turns(const ChatTemplate& chat_template, const TemplateInput& input,
-                  std::span<const TagSource> sources) {
-    Text text = chat_template.render(input);
-    if (!chat_template.capabilities().omits_space_before_image) return text;
-    Text closed_up;
+/// Inserts each turn's `text_before_calls` where the model wrote it: before the marker that opens its calls.
+Text with_texts_before_calls(const Text& text, std::span<const TemplateMessage> turns,
+                             const tools::Format& format) {
+    std::map<uint32_t, const Text*> pending;
+    for (const TemplateMessage& turn : turns) {
+        if (!turn.text_before_calls.empty()) pending[turn.tag] = &turn.text_before_calls;
+    }
+    if (pending.empty()) return text;
+    const tools::ToolCall sample{.id = "\x1A", .name = "\x1A"};
+    const std::string marker(
+        tools::before(format.calls_text({&sample, 1}, /*follows_content=*/false), "\x1A"));
+    Text whole;
     size_t done = 0;
     for (const TaggedRange& range : text.tagged_ranges()) {
-        if (!sources[range.tag].image || range.begin == 0) continue;
-        const size_t before = range.begin - 1;
-        if (text.bytes()[before] != ' ' || text.tag_at(before) != 0) continue;
-        closed_up.append(text, done, before);
-        done = range.begin;
+        const auto found = pending.extract(range.tag);
+        if (!found) continue;
+        const std::string_view passed = std::string_view(text.bytes()).substr(done, range.begin - done);
+        // A template may print only the end of the marker before later calls.
+        std::string_view printed = marker;
+        while (!passed.ends_with(printed)) printed.remove_prefix(tools::lexemes(printed).front().size());
+        const size_t place = range.begin - printed.size();
+        whole.append(text, std::exchange(done, place), place);
+        whole.append(*found.mapped());
     }
-    closed_up.append(text, done, text.size());
-    return closed_up;
+    whole.append(text, done, text.size());
+    return whole;
+}
+
+/// Removes the fillers. The template sees only a placeholder in the text where an image is, so what it would
+/// do differently for an image is also done here.
+Text closed_up(const Text& text, std::span<const TagSource> sources,
+               const TemplateCapabilities& capabilities) {
+    Text rest;
+    size_t done = 0;
+    const auto remove = [&](size_t begin, size_t end) { rest.append(text, std::exchange(done, end), begin); };
+    for (const auto& [begin, end, tag] : text.tagged_ranges()) {
+        if (sources[tag].is_filler) remove(begin, end);
+        if (capabilities.omits_space_before_image && sources[tag].image && begin > 0 &&
+            text.bytes()[begin - 1] == ' ' && text.tag_at(begin - 1) == 0)
+            remove(begin - 1, begin);
+    }
+    rest.append(text, done, text.size());
+    return rest;
+}
+
+Text render_turns(const ChatTemplate& chat_template, const TemplateInput& input,
+                  std::span<const TagSource> sources) {
+    return closed_up(
+        with_texts_before_calls(chat_template.render(input), input.turns, chat_template.format()), sources,
+        chat_template.capabilities());
 }
 
 /// Renders the conversation with its last turn left open, for assistant prefill. `input` ends with that turn,
@@ -40,7 +77,12 @@ Text render_with_prefill(const ChatTemplate& chat_template, TemplateInput input,
     const TemplateMessage& last = input.turns.back();
     const std::string& words = (last.content.empty() ? last.reasoning : last.content).bytes();
     input.opens_answer = false;
-    Text text = render_turns(chat_template, input, sources);
+    Text text;
+    try {
+        text = render_turns(chat_template, input, sources);
+    } catch (const Error& refusal) {
+        log::debug("the prefill follows the generation prompt as it is: {}", refusal.what());
+    }
     const auto found =
         std::ranges::find_last(text.tagged_ranges(), last_message,
                                [&](const TaggedRange& range) { return sources[range.tag].message; });
@@ -48,7 +90,7 @@ Text render_with_prefill(const ChatTemplate& chat_template, TemplateInput input,
         input.turns = input.turns.first(input.turns.size() - 1);
         input.opens_answer = true;
         text = render_turns(chat_template, input, sources);
-        text.append(last.content);
+        text.append(closed_up(last.content, sources, chat_template.capabilities()));
         return text;
     }
     // Templates trim white space, but the model must continue from the exact text.
@@ -109,12 +151,10 @@ Rendering trace(const Text& text, std::span<const TagSource> sources, std::optio
     return rendering;
 }
 
-}  // namespace
-
-Rendering render_chat(const ChatTemplate& chat_template, const Conversation& conversation) {
-    const ChatTemplate& chosen = chat_template.choose(!conversation.tools.empty());
-    const NormalizedMessages normalized =
-        normalize_messages(conversation, chosen.capabilities(), chosen.format());
+Rendering render_within(const ChatTemplate& chosen, const Conversation& conversation,
+                        const TemplateCapabilities& capabilities) {
+    NormalizedMessages normalized = normalize_messages(conversation, capabilities, chosen.format());
+    normalized.tools = shown_tools(chosen, normalized.tools);
     TemplateInput input{.turns = normalized.turns,
                         .tools = normalized.tools,
                         .tools_tag = normalized.tools_tag,
@@ -148,6 +188,21 @@ Rendering render_chat(const ChatTemplate& chat_template, const Conversation& con
         rendering.loop_start = rendering.answer_start;
     }
     return rendering;
+}
+
+}  // namespace
+
+Rendering render_chat(const ChatTemplate& chat_template, const Conversation& conversation) {
+    const ChatTemplate& chosen = chat_template.choose(!conversation.tools.empty());
+    try {
+        return render_within(chosen, conversation, chosen.capabilities());
+    } catch (const Error& refusal) {
+        // The probes cannot find every rule of a template, and a client sends a refused history for ever.
+        Rendering rendering = render_within(chosen, conversation, chosen.capabilities().plainest());
+        log::warning("the chat template refuses a conversation, so it gets that as plain turns");
+        log::debug("{}", refusal.what());
+        return rendering;
+    }
 }
 
 Rendering render_completion(std::string_view prompt, std::span<const PromptDocument> documents) {

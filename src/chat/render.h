@@ -66,7 +66,7 @@ struct Rendering {
     }
 };
 
-/// Throws an Error if the template cannot be used, or refuses the conversation.
+/// Throws an Error if the template cannot be used, or refuses even a plain form of the conversation.
 Rendering render_chat(const ChatTemplate& chat_template, const Conversation& conversation);
 
 /// Renders the documents, separated by blank lines, followed directly by the prompt.

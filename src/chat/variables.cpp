@@ -14,9 +14,10 @@ using jinja::Text;
 using jinja::Value;
 using tools::ReasoningField;
 
+constexpr const char* kPreserve = "preserve_reasoning";
+
 /// Clients also send back calls that were cut short, and the template still needs a dict for their arguments.
 Value arguments_of(const tools::ToolCall& call, uint32_t tag) {
-    if (call.arguments.find_first_not_of(kWhiteSpace) == std::string::npos) return Dict();
     const auto wrapped = [&] { return Dict{{"arguments", Text(call.arguments, tag)}}; };
     try {
         const Value parsed = Value::from_json(call.arguments, tag);
@@ -63,34 +64,13 @@ Dict message_of(const TemplateMessage& turn, const TemplateCapabilities& capabil
     return message;
 }
 
-/// `value`, with the entries of `defaults` that it lacks.
-Dict with_defaults(const Value& value, const Dict& defaults) {
-    Dict made = value.is(Value::Kind::dict) ? value.dict() : Dict();
-    for (const auto& [key, fallback] : defaults) {
-        if (made.find(key) == nullptr) made.set(key, fallback);
-    }
-    return made;
-}
-
-Dict with_schema_defaults(const Value& schema) {
-    Dict made = with_defaults(schema, {{"type", "object"}, {"properties", Dict()}, {"required", List()}});
-    Dict properties;
-    for (const auto& [key, property] : with_defaults(*made.find("properties"), {}))
-        properties.set(key, with_defaults(property, {{"type", "string"}, {"description", ""}}));
-    made.set("properties", std::move(properties));
-    return made;
-}
-
-Dict tool_of(const tools::Tool& tool, uint32_t tag, const TemplateCapabilities& capabilities) {
+Dict tool_of(const tools::Tool& tool, uint32_t tag) {
     const std::string_view schema = tool.parameters.empty() ? R"({"type": "object", "properties": {}})"
                                                             : std::string_view(tool.parameters);
-    const Value parameters = Value::from_json(schema, tag);
-    return {
-        {"type", "function"},
-        {"function", Dict{{"name", Text(tool.name, tag)},
-                          {"description", Text(tool.description, tag)},
-                          {"parameters", capabilities.wants_full_schemas ? with_schema_defaults(parameters)
-                                                                         : parameters}}}};
+    return {{"type", "function"},
+            {"function", Dict{{"name", Text(tool.name, tag)},
+                              {"description", Text(tool.description, tag)},
+                              {"parameters", Value::from_json(schema, tag)}}}};
 }
 
 }  // namespace
@@ -105,6 +85,32 @@ void add_date(Dict& variables, std::time_t now) {
                   std::string(text.data(), std::strftime(text.data(), text.size(), "%b %d %Y", &day)));
 }
 
+std::map<std::string, std::string> thinking_variables(std::string_view source, bool thinks) {
+    const char* value = thinks ? "true" : "false";
+    if (source.contains("enable_thinking")) return {{"enable_thinking", value}};
+    std::map<std::string, std::string> variables{{"enable_thinking", value}, {"thinking", value}};
+    if (thinks) return variables;
+    const bool knows_none = source.contains("'none'") || source.contains(R"("none")");
+    variables["reasoning_effort"] = knows_none ? R"("none")" : R"("low")";
+    variables["thinking_budget"] = "0";
+    return variables;
+}
+
+/// Each family of templates has its own name for this.
+std::map<std::string, std::string> preserving_variables(bool preserves) {
+    std::map<std::string, std::string> variables;
+    for (const char* name : {kPreserve, "preserve_thinking", "keep_past_thinking"})
+        variables[name] = preserves ? "true" : "false";
+    for (const char* name : {"clear_thinking", "drop_thinking", "truncate_history_thinking"})
+        variables[name] = preserves ? "false" : "true";
+    return variables;
+}
+
+bool preserves_reasoning(const std::map<std::string, std::string>& variables) {
+    const auto found = variables.find(kPreserve);
+    return found != variables.end() && found->second == "true";
+}
+
 void add_variables(Dict& variables, const TemplateInput& input, const TemplateCapabilities& capabilities,
                    const tools::Replay& replay) {
     variables.set("documents", nullptr);
@@ -115,8 +121,7 @@ void add_variables(Dict& variables, const TemplateInput& input, const TemplateCa
     for (const TemplateMessage& turn : input.turns)
         messages.emplace_back(message_of(turn, capabilities, replay));
     List tools;
-    for (const tools::Tool& tool : input.tools)
-        tools.emplace_back(tool_of(tool, input.tools_tag, capabilities));
+    for (const tools::Tool& tool : input.tools) tools.emplace_back(tool_of(tool, input.tools_tag));
     if (capabilities.wants_functions && !input.variables.contains("functions"))
         variables.set("functions", jinja::to_json(tools, {}));
     variables.set("messages", std::move(messages));

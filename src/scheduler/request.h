@@ -85,6 +85,9 @@ struct Request {
     std::vector<size_t> message_starts;
     std::optional<size_t> loop_start;  ///< See cache::Turn.
 
+    /// Whether an earlier prompt had the same tools in another order, which then explains a miss.
+    bool reorders_tools = false;
+
     /// A text in the prompt that will be asked about again. The state of a stored document, which has an id,
     /// is protected from eviction.
     struct Document {

@@ -236,6 +236,7 @@ void RequestState::report_cache_use(const cache::PrefixMatch& match) {
         lookup.on_grid = grid().round_down(std::min(lookup.matched, lookup.length - 1));
         lookup.is_below_grid = max_cached_length() == 0;
     }
+    lookup.reorders_tools = request_.reorders_tools;
     summary_.reason = uses_cache() ? cache::explain(lookup) : cache::MissReason::cache_off;
     summary_.matched_tokens = match.lookup.matched;
     summary_.forks = match.lookup.forks;
@@ -250,6 +251,7 @@ void RequestState::report_cache_use(const cache::PrefixMatch& match) {
               cache::name(summary_.reason),
               shows_match ? fmt::format(" matched={}", summary_.matched_tokens) : "", name(summary_.source),
               summary_.resumed_from_pin ? " pinned" : "", model_context_.log_suffix);
+    if (summary_.reason == cache::MissReason::tool_order) log::info("{}", cache::kToolOrderAdvice);
     send_progress(cached);
 }
 

@@ -19,7 +19,7 @@ constexpr size_t kDefaultTopLogprobs = 20;
 /// be moved.
 struct ParsedChat {
     ParsedChat(RequestContext& context, const HttpRequest& http)
-        : json(parse_body(http.body)),
+        : json(parse_chat_body(http.body)),
           body(json),
           loaded(context.model_for(body)),
           request(body, context, http) {}

@@ -43,13 +43,15 @@ std::string words_at(TokenSpan prompt, size_t position, const model::Vocabulary&
 Json cache_json(const scheduler::RequestSummary& summary, TokenSpan prompt,
                 const model::Vocabulary& vocabulary) {
     const bool forks = summary.forks && summary.reason != cache::MissReason::never_seen;
-    return {{"source", name(summary.source)},
-            {"reason", cache::name(summary.reason)},
-            {"matched", summary.matched_tokens},
-            {"fork_text", forks ? Json(words_at(prompt, summary.matched_tokens, vocabulary)) : Json()},
-            {"pinned", summary.resumed_from_pin},
-            {"pin_at", summary.pin_at ? Json(*summary.pin_at) : Json()},
-            {"restore_ms", summary.restore_ms}};
+    Json json = {{"source", name(summary.source)},
+                 {"reason", cache::name(summary.reason)},
+                 {"matched", summary.matched_tokens},
+                 {"fork_text", forks ? Json(words_at(prompt, summary.matched_tokens, vocabulary)) : Json()},
+                 {"pinned", summary.resumed_from_pin},
+                 {"pin_at", summary.pin_at ? Json(*summary.pin_at) : Json()},
+                 {"restore_ms", summary.restore_ms}};
+    if (summary.reason == cache::MissReason::tool_order) json["advice"] = cache::kToolOrderAdvice;
+    return json;
 }
 
 }  // namespace

@@ -131,7 +131,6 @@ def test_a_clients_mistake_is_a_bad_request_that_names_it(serve, tmp_path):
         (("/completion", ""), "body"),
         ((CHAT, '{"messages": [{"role": "us'), "column 27"),
         (("/completion", b'{"prompt": "\xff"}'), "UTF-8"),
-        (("/completion", r'{"prompt": "\ud83d"}'), "surrogate"),
         (chatting(messages=[{"content": "a"}]), "`messages[0].role`"),
         (chatting(tools="x"), "`tools`"),
         (("/slots/0?action=save", '{"filename": null}'), "`filename`"),

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from chat_apis import WRITE, with_tools
+from chat_apis import WRITE, ChatApi, MessagesApi, ResponsesApi, with_tools
 from harness import PROBE, user
 
 THINKING = {"chat_template_kwargs": {"enable_thinking": True}}
@@ -42,6 +42,21 @@ def test_a_model_reasons_unless_its_template_has_another_default(serve, shuts, t
     assert is_open() == thinks
     assert is_open(**THINKING)
     assert not is_open(reasoning_effort="none")
+    assert is_open(reasoning_effort="high")
+    assert not is_open(reasoning_effort="high", chat_template_kwargs={"enable_thinking": False})
+
+
+def test_an_effort_turns_reasoning_on_and_off_in_each_api_whatever_the_template_calls_it(serve):
+    template = "{{ messages[0].content }}{% if thinking %} ban ban ban{% endif %}"
+    server = serve("--chat-template", template)
+    for api, asking in [
+        (ChatApi(server), lambda effort: {"reasoning_effort": effort}),
+        (ResponsesApi(server), lambda effort: {"reasoning": {"effort": effort}}),
+        (MessagesApi(server), lambda effort: {"output_config": {"effort": effort}}),
+    ]:
+        off, on = (api.count([user("a")], **asking(effort)) for effort in ("none", "high"))
+        assert api.count([user("a")]) == off == on - 3
+    assert MessagesApi(server).count([user("a")], **asking("high"), thinking={"type": "disabled"}) == off
 
 
 def test_reasoning_ends_when_its_budget_is_spent(serve):

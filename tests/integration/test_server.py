@@ -92,7 +92,6 @@ def test_a_body_that_is_no_json_object_is_a_bad_request(server):
             b'{"prompt": "a',
             b"[]",
             b'{"prompt": "\xff"}',
-            b'{"prompt": "\\ud83d"}',
             b'{"a": 1e999}',
             deep,
         ):

@@ -95,6 +95,14 @@ std::string Format::new_id(std::string_view name, size_t index) const {
                                                   : random_id(syntax_->ids);
 }
 
+bool Format::marks_content() const {
+    return !syntax_->turn.content_opens.empty();
+}
+
+bool Format::has_indexed_ids() const {
+    return syntax_->ids == IdForm::name_and_index;
+}
+
 std::string Format::replayed_id(std::string_view id) const {
     return has_form(id, syntax_->ids) ? std::string(id) : shortened_id(id);
 }

@@ -74,6 +74,12 @@ public:
     /// would reject it. Equal ids give equal results, so a call and its result stay paired.
     [[nodiscard]] std::string replayed_id(std::string_view id) const;
 
+    /// Whether the content of a turn follows a marker of its own, as its calls do.
+    [[nodiscard]] bool marks_content() const;
+
+    /// Whether ids are made of the tool's name and the call's index.
+    [[nodiscard]] bool has_indexed_ids() const;
+
     /// For use inside chat/tools only.
     [[nodiscard]] const Syntax& syntax() const { return *syntax_; }
 

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "cache/miss_reason.h"
 #include "cli/client/connection.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/terminal.h"
@@ -55,6 +56,7 @@ struct Explanation {
 constexpr auto kExplanations = std::to_array<Explanation>({
     {"never_seen", "No known prompt starts like it. `reprise warm` reads one ahead of time."},
     {"diverged", "It leaves the nearest known prompt early. Move what changes, such as a clock, to the end."},
+    {"tool_order", cache::kToolOrderAdvice},
     {"no_checkpoint",
      "More of it is cached, but this model resumes only at checkpoints. If the next such prompt "
      "misses too, lower --prefix-min-gain or --checkpoint-min-step."},

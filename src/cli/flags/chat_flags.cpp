@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "chat/jinja/template.h"
+#include "chat/variables.h"
 #include "cli/flags/flag_groups.h"
 #include "cli/flags/flag_values.h"
 #include "documents/extract/text.h"
@@ -59,12 +60,9 @@ void set_reasoning_budget(Options& to, Value value) {
     to.defaults.sampling.reasoning.tokens = tokens < 0 ? std::nullopt : std::optional<size_t>(tokens);
 }
 
-/// Each family of templates has its own name for this.
 void preserve_reasoning(Options& to, bool preserves) {
-    for (const char* name : {"preserve_reasoning", "preserve_thinking", "keep_past_thinking"})
-        to.defaults.template_variables[name] = preserves ? "true" : "false";
-    for (const char* name : {"clear_thinking", "drop_thinking", "truncate_history_thinking"})
-        to.defaults.template_variables[name] = preserves ? "false" : "true";
+    for (const auto& [name, json] : chat::preserving_variables(preserves))
+        to.defaults.template_variables[name] = json;
 }
 
 /// Noon of that day, in local time.
@@ -101,10 +99,11 @@ constexpr auto kChatFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.defaults.sampling.reasoning.message = value; }, std::nullopt,
      "LLAMA_ARG_THINK_BUDGET_MESSAGE"},
     {"--reasoning-effort", "LEVEL",
-     "For templates that take one, such as low or high (default: the template's)",
+     "Such as low or high, which turn reasoning on, or none (default: the template's)",
      [](Options& to, Value value) {
-         if (value != "default")
-             to.defaults.template_variables["reasoning_effort"] = Json(parse_text(value)).dump();
+         if (value == "default") return;
+         to.defaults.template_variables["reasoning_effort"] = Json(parse_text(value)).dump();
+         to.defaults.template_variables.try_emplace("enable_thinking", value == "none" ? "false" : "true");
      }},
     {"--reasoning-format", "FORMAT",
      "none leaves reasoning in the content; auto and deepseek take it out (default: auto)",
@@ -121,6 +120,8 @@ constexpr auto kChatFlags = std::to_array<Flag>({
      [](Options& to, Value value) { to.defaults.prefills = parse_switch(value); }, Command::serve},
     {"--no-prefill-assistant", "", "Answer it with a new one",
      [](Options& to, Value value) { to.defaults.prefills = !parse_switch(value); }, Command::serve},
+    {"--sort-tools", "", "List a request's tools by name, so that their order does not change the prefix",
+     [](Options& to, Value value) { to.defaults.sorts_tools = parse_switch(value); }, Command::serve},
     {"--sse-ping-interval", "SECONDS",
      "The longest silence in a stream; -1 sends no heartbeats (default: 10)",
      [](Options& to, Value value) {

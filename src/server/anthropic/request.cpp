@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <span>
 #include <utility>
 
+#include "base/error.h"
 #include "server/fields/chat_request.h"
 
 namespace reprise::server {
@@ -25,11 +27,7 @@ void read_search_result(const Field& block, Parts& parts, ChatRequest& request) 
               first, request);
 }
 
-void read_document(const Field& block, Parts& parts, ChatRequest& request) {
-    for (const char* note : {"title", "context"}) {
-        if (!block[note].is_blank()) parts.push_back({.text = block[note].string()});
-    }
-    const size_t notes_end = parts.size();
+void read_document_source(const Field& block, Parts& parts, ChatRequest& request) {
     const Field source = block["source"];
     const std::string_view type = source["type"].string();
     if (type == "text") {
@@ -42,6 +40,21 @@ void read_document(const Field& block, Parts& parts, ChatRequest& request) {
         read_parts(source["content"], parts, request);
     } else {
         ChatRequest::refuse_content(source["type"], R"("text", "base64", "file" or "content")");
+    }
+}
+
+void read_document(const Field& block, Parts& parts, ChatRequest& request) {
+    for (const char* note : {"title", "context"}) {
+        if (!block[note].is_blank()) parts.push_back({.text = block[note].string()});
+    }
+    const size_t notes_end = parts.size();
+    const std::string_view type = part_type(block["source"]);
+    try {
+        read_document_source(block, parts, request);
+    } catch (const Error&) {
+        request.sources().add_block({}, {},
+                                    /*is_enabled=*/false);  // Citations number the later ones as sent.
+        throw;
     }
     if (parts.size() > notes_end && !(parts.back().document_name && block["title"].is_blank()))
         parts.back().document_name = block["title"].string_or("");
@@ -57,11 +70,11 @@ chat::Part read_image(const Field& source, ChatRequest& request) {
 }
 
 void note_breakpoint(const Field& block, Parts& parts) {
-    if (block["cache_control"] && !parts.empty()) parts.back().is_breakpoint = true;
+    if (block.is_object() && block["cache_control"] && !parts.empty()) parts.back().is_breakpoint = true;
 }
 
 void read_part(const Field& block, Parts& parts, ChatRequest& request) {
-    const std::string_view type = block["type"].string();
+    const std::string_view type = part_type(block);
     if (type == "text") {
         parts.push_back({.text = block["text"].string()});
     } else if (type == "image") {
@@ -71,91 +84,108 @@ void read_part(const Field& block, Parts& parts, ChatRequest& request) {
     } else if (type == "search_result") {
         read_search_result(block, parts, request);
     } else if (type == "tool_reference") {
-        parts.push_back({.text = block["tool_name"].string()});
+        parts.push_back({.text = block["tool_name"].string(), .loads_tool = true});
+    } else if (type == "tool_addition") {
+        parts.push_back({.text = block["tool"]["name"].string(), .loads_tool = true});
+    } else if (type == "tool_removal") {
+        parts.push_back({.text = "You can no longer call the tool " + block["tool"]["name"].string() + "."});
+    } else if (type == "tool_search_tool_search_result") {
+        read_parts(block["tool_references"], parts, request);
+    } else if (type == "web_search_result") {
+        parts.push_back({.text = block["title"].string() + "\n" + block["url"].string()});
+    } else if (type == "compaction") {
+        parts.push_back({.text = block["content"].string_or("")});
     } else {
-        ChatRequest::refuse_content(block["type"], R"("text", "image" or "document" here)");
+        parts.push_back(request.unknown_part(block, R"("text", "image" or "document" here)"));
     }
     note_breakpoint(block, parts);
 }
 
+/// `parts` are those of the last message.
 void read_parts(const Field& content, Parts& parts, ChatRequest& request) {
-    if (content.is_string()) {
-        parts.push_back({.text = content.string()});
-        return;
-    }
-    for (const Field& block : content.elements_if_any()) read_part(block, parts, request);
+    request.read_content(content, [&](const Field& block) { read_part(block, parts, request); });
 }
 
-void read_assistant_block(const Field& block, chat::Message& message, ChatRequest& request) {
-    const std::string_view type = block["type"].string();
+void read_tool_result(const Field& block, ChatRequest& request) {
+    chat::Message& result = request.add_message(chat::Role::tool);
+    result.call_id = block["tool_use_id"].string_or("");
+    if (block["is_error"].boolean_or(false)) result.parts.push_back({.text = "[The call failed.]"});
+    if (const Field content = block["content"]; part_type(content).empty()) {
+        read_parts(content, result.parts, request);
+    } else {
+        request.read_or_note(content, [&] { read_part(content, result.parts, request); });
+    }
+    note_breakpoint(block, result.parts);
+}
+
+tools::ToolCall read_tool_use(const Field& block) {
+    return {.id = block["id"].string_or(""),
+            .name = block["name"].string_or(""),
+            .arguments = read_arguments(block["input"])};
+}
+
+/// `previous` is the block before it in the message, or null.
+void read_assistant_block(const Field& block, const Field* previous, chat::Message& message,
+                          ChatRequest& request) {
+    const std::string_view type = part_type(block);
     if (type == "thinking") {
-        message.reasoning += block["thinking"].string();
-    } else if (type == "tool_use") {
-        message.calls.push_back({.id = block["id"].string(),
-                                 .name = block["name"].string(),
-                                 .arguments = block["input"] ? block["input"].json() : ""});
-    } else if (type != "redacted_thinking") {  // Redacted thinking is encrypted, and is of use only to the
-                                               // model that wrote it.
+        message.reasoning += block["thinking"].string_or("");
+    } else if (type.ends_with("tool_use")) {
+        message.calls.push_back(read_tool_use(block));
+    } else if (type == "text" && previous != nullptr && part_type(*previous) == "text" &&
+               !message.parts.empty() &&
+               !(block["citations"].is_blank() && (*previous)["citations"].is_blank())) {
+        // An answer that was divided for its citations is one text again, so that its cached state is found.
+        message.parts.back().text += block["text"].string();
+        note_breakpoint(block, message.parts);
+    } else if (type != "redacted_thinking") {  // That is encrypted for the model that wrote it.
         read_part(block, message.parts, request);
     }
 }
 
-/// An answer that was divided for its citations is one text again, so that its cached state is found.
-void read_assistant_blocks(const Field& content, chat::Message& message, ChatRequest& request) {
-    bool follows_text = false;
-    bool follows_citation = false;
-    for (const Field& block : content.elements()) {
-        const bool is_text = block["type"].string() == "text";
-        const bool is_cited = is_text && !block["citations"].is_blank();
-        if (is_text && follows_text && (is_cited || follows_citation)) {
-            message.parts.back().text += block["text"].string();
-            note_breakpoint(block, message.parts);
+/// Each result of a tool is a message of its own. Those of the provider's tools are in the assistant's.
+void read_blocks(std::span<const Field> blocks, chat::Role role, ChatRequest& request) {
+    chat::Message* message = nullptr;
+    const Field* previous = nullptr;
+    for (const Field& block : blocks) {
+        if (part_type(block).ends_with("tool_result")) {
+            read_tool_result(block, request);
+            message = nullptr;
         } else {
-            read_assistant_block(block, message, request);
+            if (message == nullptr) message = &request.add_message(role);
+            request.read_or_note(block, [&] {
+                if (role == chat::Role::assistant) {
+                    read_assistant_block(block, previous, *message, request);
+                } else {
+                    read_part(block, message->parts, request);
+                }
+            });
         }
-        follows_text = is_text;
-        follows_citation = is_cited;
-    }
-}
-
-/// Each result of a tool is a message of its own.
-void read_user_blocks(const Field& content, chat::Role role, ChatRequest& request) {
-    bool is_open = false;
-    for (const Field& block : content.elements()) {
-        if (block["type"].string() == "tool_result") {
-            chat::Message& result = request.add_message(chat::Role::tool);
-            result.call_id = block["tool_use_id"].string();
-            read_parts(block["content"], result.parts, request);
-            note_breakpoint(block, result.parts);
-            is_open = false;
-        } else {
-            chat::Message& message =
-                std::exchange(is_open, true) ? request.open_message(role) : request.add_message(role);
-            read_part(block, message.parts, request);
-        }
+        previous = &block;
     }
 }
 
 void read_anthropic_message(const Field& field, ChatRequest& request) {
     const chat::Role role = read_role(field["role"]);
     const Field content = field["content"];
-    if (!content.is_string() && !content.is_array())
-        content.refuse("must be a string, or an array of blocks");
-    if (content.is_string()) {
+    if (content.is_array() && !content.is_blank()) {
+        read_blocks(content.elements(), role, request);
+    } else if (role != chat::Role::system || !content.is_blank()) {  // Else it only sets the effort.
         read_parts(content, request.add_message(role).parts, request);
-    } else if (role == chat::Role::assistant) {
-        read_assistant_blocks(content, request.add_message(role), request);
-    } else {
-        read_user_blocks(content, role, request);
     }
 }
 
 void read_anthropic_tools(const Field& body, ChatRequest& request) {
-    for (const Field& tool : body["tools"].elements_if_any()) {
+    const std::vector<Field> given = body["tools"].elements_if_any();
+    // A search that would run at the provider loads nothing here, so the model must see all tools at once.
+    const bool defers = std::ranges::none_of(
+        given, [](const Field& tool) { return part_type(tool).starts_with("tool_search_tool"); });
+    for (const Field& tool : given) {
         // The provider's own tools have a type and no schema, so a model here could not call them.
         if (tool["type"].string_or("custom") != "custom" && !tool["input_schema"]) continue;
         request.add_tool(tool["name"].string(), tool["name"], tool["description"], tool["input_schema"],
                          tool["strict"]);
+        if (defers && tool["defer_loading"].boolean_or(false)) request.defer_tool(tool["name"].string());
     }
     const Field choice = body["tool_choice"];
     const std::string type = choice["type"].string_or("auto");
@@ -186,6 +216,13 @@ void read_anthropic_messages(const Field& body, ChatRequest& request) {
     // This API has no `strict` field for a format, because its formats are always strict.
     request.read_answer_format(format, /*is_strict=*/true);
     request.read_effort(output["effort"]);
+    for (const Field& message : body["messages"].elements())
+        request.read_effort(message["output_config"]["effort"]);
+    for (const Field& edit : body["context_management"]["edits"].elements_if_any()) {
+        if (!part_type(edit).starts_with("clear_thinking")) continue;
+        const Field keep = edit["keep"];
+        if ((keep.is_string() ? keep.string() : part_type(keep)) == "all") request.keep_reasoning();
+    }
     if (const Field type = body["thinking"]["type"]) request.set_thinking(type.string() != "disabled");
 }
 

@@ -7,9 +7,9 @@
 
 #include "app/chat_prompts.h"
 #include "app/context_limit.h"
-#include "base/base64.h"
 #include "chat/tools/constraint.h"
-#include "documents/extract/text.h"
+#include "chat/variables.h"
+#include "server/fields/conversation_limits.h"
 #include "server/fields/generation.h"
 #include "server/fields/limits.h"
 
@@ -20,25 +20,13 @@ constexpr size_t kMaxTools = 1024;
 constexpr size_t kMaxMessages = 32'768;
 constexpr const char* kThinking = "enable_thinking";
 
-/// Refuses a conversation with too many tools, arguments or variables. Each becomes a template value of
-/// hundreds of bytes.
-void limit_template_values(const chat::Conversation& conversation, const Field& field) {
-    constexpr ptrdiff_t kMaxValues = 400'000;
-    ptrdiff_t values = 0;
-    const auto count = [&](std::string_view json) {
-        values +=
-            std::ranges::count_if(json, [](char mark) { return mark == ',' || mark == '[' || mark == '{'; });
-    };
-    for (const tools::Tool& tool : conversation.tools) count(tool.parameters);
-    for (const auto& [name, json] : conversation.variables) count(json);
-    for (const chat::Message& message : conversation.messages) {
-        for (const tools::ToolCall& call : message.calls) count(call.arguments);
-    }
-    if (values > kMaxValues) {
-        field.refuse(fmt::format(
-            "has more than {} JSON values in its calls, tools and `chat_template_kwargs`: send fewer",
-            kMaxValues));
-    }
+/// An agent writes messages in the user's name, and joins the user's next message to one that was refused.
+bool is_agent_under_way(std::span<const chat::Message> messages, const Field& body) {
+    const bool has_tools = !body["tools"].is_blank();
+    return std::ranges::any_of(messages, [&](const chat::Message& message) {
+        return message.role == chat::Role::tool || !message.calls.empty() ||
+               (has_tools && message.role == chat::Role::assistant);
+    });
 }
 
 /// Lists every schema as not enforced, for a request whose own `grammar` replaces them all.
@@ -59,6 +47,7 @@ std::vector<RelaxedKeyword> relax_all(const tools::TurnOptions& turn_options, co
 ChatRequest::ChatRequest(const Field& body, RequestContext& context, const HttpRequest& http)
     : body_(body),
       loaded_(context.model_for(body)),
+      tenant_(http.tenant),
       texts_(context.documents.store(), http.tenant),
       sources_(body, context, http, texts_),
       conversation_{.documents = texts_.fetch_all(body), .variables = loaded_.defaults.template_variables},
@@ -70,6 +59,7 @@ ChatRequest::ChatRequest(const Field& body, RequestContext& context, const HttpR
     }
     if (const Field format = body["reasoning_format"])
         turn_options_.extracts_reasoning = format.string() != "none";
+    conversation_.has_inline_reasoning = !turn_options_.extracts_reasoning;
 }
 
 chat::Message& ChatRequest::add_message(chat::Role role) {
@@ -81,33 +71,31 @@ chat::Message& ChatRequest::open_message(chat::Role role) {
     return !messages.empty() && messages.back().role == role ? messages.back() : add_message(role);
 }
 
-chat::Part ChatRequest::stored_file(const Field& id) {
-    chat::PromptDocument document = texts_.fetch(id.string(), id);
-    return {.text = std::move(document.text),
-            .document_id = id.string(),
-            .document_name = std::move(document.name)};
+bool ChatRequest::has_turns() const {
+    return std::ranges::any_of(conversation_.messages, [](const chat::Message& message) {
+        return message.role != chat::Role::system;
+    });
 }
 
-chat::Part ChatRequest::inline_file(const Field& data, const Field& filename, const Field& media_type) {
-    std::string_view digits = data.string();
-    std::string type = media_type.string_or("");
-    if (constexpr std::string_view kScheme = "data:"; digits.starts_with(kScheme) && digits.contains(',')) {
-        type = digits.substr(kScheme.size(), digits.find(',') - kScheme.size());
-        digits.remove_prefix(digits.find(',') + 1);
+void ChatRequest::read_content(const Field& content, const std::function<void(const Field&)>& read_part) {
+    constexpr const char* kWrongContent = "must be a string, or an array of parts";
+    chat::Message& message = conversation_.messages.back();
+    if (content.is_string()) {
+        message.parts.push_back({.text = content.string()});
+    } else if (content.is_array()) {
+        for (const Field& part : content.elements()) read_or_note(part, [&] { read_part(part); });
+    } else if (content) {
+        if (message.role != chat::Role::tool) content.refuse(kWrongContent);
+        message.parts.push_back({.text = content.json()});
+    } else if (message.role == chat::Role::user) {
+        read_or_note(content, [&] { content.refuse(kWrongContent); });
     }
-    const std::optional<std::string> bytes = base64::decode(digits);
-    if (!bytes) data.refuse("must be the file in base64");
-    if (!documents::is_container(*bytes)) limit_text(data, bytes->size());
-    const std::string name = fmt::format("`{}`", data.name());
-    documents::Extraction file = documents::extract(*bytes, name, {filename.string_or(""), type});
-    sources_.note_pages(file.text, std::move(file.page_starts));
-    inline_bytes_ += file.text.size();
-    if (inline_bytes_ > documents::kMaxTextBytes) data.refuse("adds up to more text than any context holds");
-    return {.text = std::move(file.text), .document_name = filename.string_or("")};
 }
 
-chat::Part ChatRequest::image(const Field& source) {
-    return {.text = loaded_.images.marker, .image = images_.read(source)};
+chat::Part ChatRequest::unknown_part(const Field& part, std::string_view expected) const {
+    std::optional<std::string> text = attachments_.text_of_unknown(part);
+    if (!text) refuse_content(part["type"], expected);
+    return {.text = *std::move(text)};
 }
 
 void ChatRequest::refuse_content(const Field& type, std::string_view expected) {
@@ -124,10 +112,13 @@ void ChatRequest::add_tool(std::string name, const Field& name_field, const Fiel
     if (std::ranges::contains(tools, name, &tools::Tool::name))
         name_field.refuse("is the name of an earlier tool: give each its own");
     std::ignore = schema["type"];  // This throws unless it is an object.
-    tools.push_back({.name = std::move(name),
-                     .description = description ? description.string() : "",
-                     .parameters = schema ? schema.json() : "",
-                     .is_strict = strict.boolean_or(false)});
+    const auto place = loaded_.defaults.sorts_tools
+                           ? std::ranges::upper_bound(tools, name, {}, &tools::Tool::name)
+                           : tools.end();
+    tools.insert(place, {.name = std::move(name),
+                         .description = description ? description.string() : "",
+                         .parameters = schema ? schema.json() : "",
+                         .is_strict = strict.boolean_or(false)});
 }
 
 void ChatRequest::choose_tools(tools::ToolChoice choice, const Field& field) {
@@ -157,17 +148,22 @@ void ChatRequest::read_answer_format(const Field& format, bool is_strict) {
 }
 
 void ChatRequest::set_thinking(bool thinks) {
-    if (!body_["chat_template_kwargs"][kThinking])
-        conversation_.variables[kThinking] = thinks ? "true" : "false";
+    const Field given = body_["chat_template_kwargs"];
+    if (given[kThinking]) return;
+    for (auto& [name, json] : chat::thinking_variables(loaded_.chat_template.source(), thinks)) {
+        if (!given[name]) conversation_.variables[name] = std::move(json);
+    }
 }
 
 void ChatRequest::read_effort(const Field& effort) {
     if (!effort) return;
-    if (effort.string() == "none") {
-        set_thinking(false);
-    } else {
-        conversation_.variables["reasoning_effort"] = effort.json();
-    }
+    const bool thinks = effort.string() != "none";
+    set_thinking(thinks);
+    if (thinks) conversation_.variables["reasoning_effort"] = effort.json();
+}
+
+void ChatRequest::keep_reasoning() {
+    conversation_.variables.merge(chat::preserving_variables(true));
 }
 
 void ChatRequest::end(const Field& field) {
@@ -175,6 +171,10 @@ void ChatRequest::end(const Field& field) {
     if (messages.empty()) field.refuse("is empty: give at least one message");
     if (messages.size() > kMaxMessages)
         field.refuse(fmt::format("has more than {} messages: leave the oldest out", kMaxMessages));
+    const bool is_agents = is_agent_under_way(messages, body_);
+    if (!is_agents) attachments_.refuse_newest();
+    attachments_.log_notes();
+
     const Field opens = body_["add_generation_prompt"];
     const Field continues = body_["continue_final_message"];
     const bool can_continue = messages.back().role == chat::Role::assistant && messages.back().calls.empty();
@@ -185,42 +185,13 @@ void ChatRequest::end(const Field& field) {
     }
     if (opens.boolean_or(false)) continues.refuse("cannot go with `add_generation_prompt`: give only one");
     if (!can_continue) continues.refuse("needs the last message to be an assistant's, with no calls");
-    if (messages.size() > 1 && messages[messages.size() - 2].role == chat::Role::assistant)
+    if (!is_agents && messages.size() > 1 && messages[messages.size() - 2].role == chat::Role::assistant)
         field.refuse("ends with two messages of the assistant: only one can be continued");
     conversation_.ending = chat::Ending::prefill;
 }
 
-void ChatRequest::limit_size(const Field& field) const {
-    std::vector<std::string_view> texts;
-    texts.reserve(2 * conversation_.documents.size());
-    for (const chat::PromptDocument& document : conversation_.documents)
-        texts.insert(texts.end(), {document.text, document.name});
-    for (const tools::Tool& tool : conversation_.tools)
-        texts.insert(texts.end(), {tool.name, tool.description, tool.parameters});
-    constexpr size_t kMaxParts = 65'536;
-    size_t parts = 0;
-    for (const chat::Message& message : conversation_.messages) {
-        parts += message.parts.size();
-        if (parts > kMaxParts)
-            field.refuse(fmt::format("has more than {} parts in all: join some", kMaxParts));
-        texts.insert(texts.end(), {message.reasoning, message.call_id, message.tool_name});
-        for (const chat::Part& part : message.parts) {
-            texts.push_back(part.text);
-            if (part.document_name) texts.push_back(*part.document_name);
-        }
-        for (const tools::ToolCall& call : message.calls)
-            texts.insert(texts.end(), {call.id, call.name, call.arguments});
-    }
-    for (const auto& [name, json] : conversation_.variables) texts.push_back(json);
-    limit_template_values(conversation_, field);
-    if (app::bytes_of(texts) <= kMaxPromptBytes) return;
-    // Report an overflow in preference to the size limit, since only that makes an agent shorten its history.
-    app::require_room(loaded_.model.vocabulary(), texts, loaded_.scheduler.properties().context);
-    limit_text(field, app::bytes_of(texts));
-}
-
 chat::Rendering ChatRequest::render() const {
-    limit_size(body_[body_["messages"] ? "messages" : "input"]);
+    limit_size(conversation_, body_[body_["messages"] ? "messages" : "input"], loaded_);
     return chat::render_chat(loaded_.chat_template, conversation_);
 }
 
@@ -262,6 +233,8 @@ ChatGeneration ChatRequest::generation(scheduler::Request settings) {
     const chat::Rendering rendering = set_prompt(settings);
     Attribution attribution = sources_.attribution(conversation_);
     texts_.stamp(settings);
+    settings.reorders_tools =
+        loaded_.tool_orders.is_new_order(tenant_, settings.salt, conversation_.listed_tools());
     if (attribution.search) attribution.search->stamp(settings);
     if (body_["last_turn"].boolean_or(false)) {
         settings.message_starts.clear();
@@ -312,6 +285,20 @@ chat::Role read_role(const Field& field) {
         if (field.string() == chat::name(role)) return role;
     }
     field.refuse("must be system, developer, user, assistant or tool");
+}
+
+std::string read_arguments(const Field& field) {
+    if (!field || field.is_string()) return field.string_or("");
+    std::string text;
+    bool is_quoted = false;
+    bool is_escaped = false;
+    for (const char byte : field.json()) {
+        text += byte;
+        if (!is_quoted && (byte == ',' || byte == ':')) text += ' ';
+        is_quoted ^= byte == '"' && !is_escaped;
+        is_escaped = byte == '\\' && !is_escaped;
+    }
+    return text;
 }
 
 tools::ToolChoice read_choice(const Field& field) {

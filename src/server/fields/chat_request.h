@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "app/generation_request.h"
 #include "app/loaded_model.h"
@@ -10,7 +12,7 @@
 #include "chat/prompt.h"
 #include "chat/render.h"
 #include "chat/reply.h"
-#include "server/fields/image_reader.h"
+#include "server/fields/attachments.h"
 #include "server/fields/source_fields.h"
 #include "server/fields/stored_texts.h"
 #include "server/http/json.h"
@@ -38,14 +40,32 @@ public:
     /// The last message, if it has this role, and else a new one.
     chat::Message& open_message(chat::Role role);
 
+    /// Whether any message so far is not the system's.
+    [[nodiscard]] bool has_turns() const;
+
+    /// Reads the content of the last message: a string, any JSON as a tool's result, or an array. It calls
+    /// `read_part` for each element, as read_or_note() would.
+    void read_content(const Field& content, const std::function<void(const Field&)>& read_part);
+
+    /// Calls `read`, which adds `part` to the last message. If it refuses the part, a note takes its place,
+    /// and end() decides whether the request is refused. See Attachments.
+    void read_or_note(const Field& part, const std::function<void()>& read) {
+        attachments_.read_or_note(part, read);
+    }
+
     /// The text of the stored document that `id` names.
-    chat::Part stored_file(const Field& id);
+    chat::Part stored_file(const Field& id) { return attachments_.stored_file(id); }
 
     /// The text of a file that comes as base64, or as a data URL. The two hints may be absent.
-    chat::Part inline_file(const Field& data, const Field& filename, const Field& media_type);
+    chat::Part inline_file(const Field& data, const Field& filename, const Field& media_type) {
+        return attachments_.inline_file(data, filename, media_type);
+    }
 
     /// See ImageReader::read.
-    chat::Part image(const Field& source);
+    chat::Part image(const Field& source) { return attachments_.image(source); }
+
+    /// The text of a part whose type the API does not define here. If it has none, see refuse_content().
+    [[nodiscard]] chat::Part unknown_part(const Field& part, std::string_view expected) const;
 
     /// Refuses a kind of content that cannot be used. `expected` lists those that can.
     [[noreturn]] static void refuse_content(const Field& type, std::string_view expected);
@@ -53,6 +73,9 @@ public:
     /// Adds a tool under `name`. `schema` and `strict` may be absent.
     void add_tool(std::string name, const Field& name_field, const Field& description, const Field& schema,
                   const Field& strict);
+
+    /// See Conversation::deferred_tools.
+    void defer_tool(std::string name) { conversation_.deferred_tools.insert(std::move(name)); }
 
     /// Call these three after the tools are added.
     void choose_tools(tools::ToolChoice choice, const Field& field);
@@ -66,6 +89,9 @@ public:
     /// For the template: whether the model is to reason, and how much. An absent field changes nothing.
     void set_thinking(bool thinks);
     void read_effort(const Field& effort);
+
+    /// Asks the template for the reasoning of earlier turns, unless a flag or a variable says otherwise.
+    void keep_reasoning();
 
     /// Call this after the last message is added. `field` is the one that held the messages.
     void end(const Field& field);
@@ -84,25 +110,25 @@ private:
     [[nodiscard]] chat::Rendering render() const;
     [[nodiscard]] chat::Prompt tokenize(const chat::Rendering& rendering) const;
 
-    /// Refuses a conversation with more text than is ever rendered.
-    void limit_size(const Field& field) const;
-
     void constrain(scheduler::Request& request, const chat::ReplyOptions& form) const;
 
     const Field& body_;
     const app::LoadedModel& loaded_;
+    const std::string& tenant_;
     StoredTexts texts_;
     SourceFields sources_;
     chat::Conversation conversation_;
     tools::TurnOptions
         turn_options_;  ///< Its opening is filled in later, and so are its tools unless one is forced.
-    size_t inline_bytes_ =
-        0;  ///< A small file can unpack to a long text, so all inline files share one limit.
-    ImageReader images_{loaded_};
+    Attachments attachments_{loaded_, texts_, sources_, conversation_.messages};
 };
 
 /// Reads the common roles. OpenAI's `developer` is the system.
 chat::Role read_role(const Field& field);
+
+/// A call's arguments as text. Those that come parsed are spaced as models write them, since some templates
+/// print the text as it is.
+std::string read_arguments(const Field& field);
 
 /// Reads "auto", "required" or "none".
 tools::ToolChoice read_choice(const Field& field);

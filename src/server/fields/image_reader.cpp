@@ -12,6 +12,7 @@
 #include "base/os/machine.h"
 #include "hub/download/fetch.h"
 #include "model/vision/projector.h"
+#include "server/fields/limits.h"
 
 namespace reprise::server {
 namespace {
@@ -74,8 +75,8 @@ model::ImageRef ImageReader::read(const Field& source) {
     std::string file = file_of(source);
     bytes_ += file.size();
     if (bytes_ > kMaxImageBytes)
-        source.refuse(
-            fmt::format("takes the prompt's images over {} MiB: send fewer", kMaxImageBytes / kMiB));
+        refuse_total(source,
+                     fmt::format("takes the prompt's images over {} MiB: send fewer", kMaxImageBytes / kMiB));
 
     model::ImageRef image;
     try {

@@ -8,6 +8,10 @@
 
 namespace reprise::server {
 
+void refuse_total(const Field& field, std::string_view problem) {
+    throw TotalExceeded(ErrorKind::invalid, fmt::format("`{}` {}", field.name(), problem));
+}
+
 std::vector<Field> at_most(size_t most, const Field& list) {
     std::vector<Field> elements = list.elements();
     if (elements.size() > most) list.refuse(fmt::format("has more than {} entries: give fewer", most));

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "base/os/machine.h"
 #include "server/http/json.h"
 
@@ -17,6 +18,15 @@ namespace reprise::server {
 inline constexpr size_t kMaxPromptBytes = 16 * kMiB;
 
 inline constexpr size_t kMaxPhraseBytes = 4096;
+
+/// The attachments of a request are too large together, so leaving one out would not do.
+class TotalExceeded : public Error {
+public:
+    using Error::Error;
+};
+
+/// As Field::refuse, but throws TotalExceeded.
+[[noreturn]] void refuse_total(const Field& field, std::string_view problem);
 
 /// The elements of an array, which is refused if they are more than `most`.
 std::vector<Field> at_most(size_t most, const Field& list);

@@ -4,13 +4,14 @@
 
 #include "app/document_prefixes.h"
 #include "documents/extract/text.h"
+#include "server/fields/limits.h"
 
 namespace reprise::server {
 
 chat::PromptDocument StoredTexts::fetch(const std::string& id, const Field& field) {
     auto [entry, text, original] = store_.lookup(tenant_, id);
     bytes_ += text.size();
-    if (bytes_ > documents::kMaxTextBytes) field.refuse("names more text than any context holds");
+    if (bytes_ > documents::kMaxTextBytes) refuse_total(field, "names more text than any context holds");
     entries_.try_emplace(entry.id, entry);
     return {.id = entry.id, .text = std::move(text), .name = documents::shown_name(entry)};
 }

@@ -21,6 +21,10 @@ Json parse_body(std::string_view body);
 /// The same, for a JSON array.
 Json parse_list_body(std::string_view body);
 
+/// As parse_body(), but once a conversation has an answer, bytes that are not UTF-8 become U+FFFD. They are
+/// then likely to be in a history that its user cannot edit.
+Json parse_chat_body(std::string_view body);
+
 /// A value in a request, with the name that an error about it should give: `messages[2].role`.
 /// A null is the same as no value. Asking for what the value is not throws an `invalid` Error.
 class Field {
@@ -84,7 +88,8 @@ private:
 };
 
 /// Parses a request's body in time and memory that are linear in its size. Throws an `invalid` Error that
-/// says where it is not JSON, or which limit it passes.
+/// says where it is not JSON, or which limit it passes. An escape that is half of a surrogate pair becomes
+/// U+FFFD.
 Json read_json(std::string_view body);
 
 }  // namespace reprise::server

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <ranges>
 #include <string>
 #include <unordered_map>
@@ -14,6 +15,7 @@
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "base/utf8.h"
+#include "chat/json_escapes.h"
 
 namespace reprise::server {
 namespace {
@@ -200,10 +202,28 @@ private:
     size_t strings_ = 0;
 };
 
+bool has_answer(const Json& body) {
+    const auto list = body.find(body.contains("messages") ? "messages" : "input");
+    return body.contains("previous_response_id") ||
+           (list != body.end() && list->is_array() && std::ranges::any_of(*list, [](const Json& message) {
+                const auto role = message.find("role");
+                return role == message.end() || *role == "assistant" || *role == "tool";
+            }));
+}
+
 }  // namespace
 
+Json parse_chat_body(std::string_view body) {
+    if (!utf8::is_valid(body)) {
+        Json repaired = parse_body(utf8::repair(body));
+        if (has_answer(repaired)) return repaired;
+    }
+    return parse_body(body);
+}
+
 Json read_json(std::string_view body) {
-    auto [parts, long_strings] = abridge(body);
+    const std::optional<std::string> repaired = chat::without_lone_surrogates(body);
+    auto [parts, long_strings] = abridge(repaired ? std::string_view(*repaired) : body);
     Builder builder(body.size() > kLargeBodyBytes ? kMaxValuesOfLargeBody : kMaxValues,
                     std::move(long_strings));
     auto text = parts | std::views::join;

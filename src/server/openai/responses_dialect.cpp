@@ -182,6 +182,13 @@ private:
             return item;
         }
         const ResponsesTool tool = tool_of(block);
+        if (tool.is_search) {
+            item.update({{"type", "tool_search_call"},
+                         {"call_id", block.id},
+                         {"execution", "client"},
+                         {"arguments", object_or_empty(text)}});
+            return item;
+        }
         item.update({{"type", tool.is_custom ? "custom_tool_call" : "function_call"},
                      {"call_id", block.id},
                      {"name", tool.name}});
@@ -223,9 +230,12 @@ private:
                                             {"item", item_json(reply_, change.block, is_whole)}});
             };
             if (change.step == Step::opened) add_item_event("response.output_item.added", /*is_whole=*/false);
-            events += reply_.blocks()[change.block].kind == ParsedReply::Kind::call
-                          ? call_events(change, extras)
-                          : text_events(change, extras);
+            if (const ParsedReply::Block& block = reply_.blocks()[change.block];
+                block.kind != ParsedReply::Kind::call) {
+                events += text_events(change, extras);
+            } else if (!tool_of(block).is_search) {
+                events += call_events(change, extras);
+            }
             if (change.step == Step::closed) add_item_event("response.output_item.done", /*is_whole=*/true);
         }
         return events;

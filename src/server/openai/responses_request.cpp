@@ -7,13 +7,16 @@
 namespace reprise::server {
 namespace {
 
-/// Clients end some namespaces with a separator of their own.
+constexpr const char* kToolSearch = "tool_search";
+
+/// Clients end some namespaces with a separator of their own, and `functions` is the default one.
 std::string flat_name(const std::string& group, const std::string& name) {
+    if (group == "functions") return name;
     return group.empty() || group.ends_with('_') || group.ends_with('.') ? group + name : group + "__" + name;
 }
 
 chat::Part read_responses_part(const Field& part, ChatRequest& request) {
-    const std::string_view type = part["type"].string();
+    const std::string_view type = part_type(part);
     if (type == "input_text" || type == "output_text" || type == "text")
         return {.text = part["text"].string()};
     if (type == "refusal") return {.text = part["refusal"].string()};
@@ -22,7 +25,7 @@ chat::Part read_responses_part(const Field& part, ChatRequest& request) {
         return request.image(part["image_url"]);
     }
     if (type != "input_file")
-        ChatRequest::refuse_content(part["type"], R"("input_text", "input_image" or "input_file")");
+        return request.unknown_part(part, R"("input_text", "input_image" or "input_file")");
     if (part["file_url"])
         part["file_url"].refuse("is not fetched: upload the file, or send it as `file_data`");
     return part["file_data"] ? request.inline_file(part["file_data"], part["filename"], part["media_type"])
@@ -30,23 +33,78 @@ chat::Part read_responses_part(const Field& part, ChatRequest& request) {
 }
 
 void read_content(const Field& content, chat::Message& message, ChatRequest& request) {
-    if (content.is_string()) {
-        message.parts.push_back({.text = content.string()});
-        return;
-    }
-    if (!content.is_array()) content.refuse("must be a string, or an array of parts");
-    for (const Field& part : content.elements()) message.parts.push_back(read_responses_part(part, request));
+    request.read_content(
+        content, [&](const Field& part) { message.parts.push_back(read_responses_part(part, request)); });
 }
 
-tools::ToolCall read_call(const Field& item, bool is_custom) {
-    return {
-        .id = item["call_id"].string(),
-        .name = flat_name(item["namespace"].string_or(""), item["name"].string()),
-        .arguments = is_custom ? to_text({{"input", item["input"].string()}}) : item["arguments"].string()};
+/// How a list of tools comes into the prompt.
+struct ToolList {
+    std::string group;
+    bool defers = false;  ///< Whether `defer_loading` is honoured.
+    /// Set if the list is loaded by a message, to get a part for each tool.
+    std::vector<chat::Part>* loaded_by = nullptr;
+    bool is_item = false;  ///< A history may give a tool again.
+};
+
+bool is_clients_search(const Field& tool) {
+    return part_type(tool) == kToolSearch && tool["execution"].string_or("server") == "client";
+}
+
+/// Reads the functions. Kinds that run at the provider, such as `web_search`, are left out.
+void read_tools(const Field& list, const ToolList& how, ChatRequest& request, ResponsesTools& tools) {
+    static const Json one_text = {{"type", "object"},
+                                  {"properties", {{"input", {{"type", "string"}}}}},
+                                  {"required", Json::array({"input"})}};
+    for (const Field& tool : list.elements_if_any()) {
+        const std::string_view type = tool["type"].string();
+        if (type == "namespace") {
+            ToolList inner = how;
+            inner.group = tool["name"].string();
+            read_tools(tool["tools"], inner, request, tools);
+        }
+        const bool is_search = is_clients_search(tool);
+        if (type != "function" && type != "custom" && !is_search) continue;
+        const Field own_name = tool[is_search ? "type" : "name"];
+        const std::string name = flat_name(how.group, own_name.string());
+        if (how.loaded_by != nullptr) how.loaded_by->push_back({.text = name, .loads_tool = true});
+        if (how.is_item && tools.contains(name)) continue;
+        request.add_tool(name, own_name, tool["description"],
+                         type == "custom" ? Field(one_text) : tool["parameters"], tool["strict"]);
+        if (how.loaded_by != nullptr || (how.defers && tool["defer_loading"].boolean_or(false)))
+            request.defer_tool(name);
+        tools[name] = {.name = own_name.string(),
+                       .group = how.group,
+                       .is_custom = type == "custom",
+                       .is_search = is_search};
+    }
+}
+
+/// A call of any kind of tool. Those that OpenAI defines, such as `shell`, are named by the item's type.
+tools::ToolCall read_call(const Field& item, std::string_view type) {
+    const std::string name = item["name"].string_or(type.substr(0, type.rfind("_call")));
+    tools::ToolCall call{.id = item[item["call_id"] ? "call_id" : "id"].string_or(""),
+                         .name = flat_name(item["namespace"].string_or(""), name)};
+    if (type == "custom_tool_call") call.arguments = to_text({{"input", item["input"].string_or("")}});
+    for (const char* key : {"operation", "action", "arguments"}) {
+        if (const Field given = item[key]) call.arguments = read_arguments(given);
+    }
+    return call;
+}
+
+void read_result(const Field& item, ChatRequest& request, ResponsesTools& tools) {
+    chat::Message& result = request.add_message(chat::Role::tool);
+    result.call_id = item[item["call_id"] ? "call_id" : "id"].string_or("");
+    const Field output = item[item["error"] ? "error" : "output"];
+    if (!part_type(output).empty()) {
+        request.read_or_note(output, [&] { result.parts.push_back(read_responses_part(output, request)); });
+    } else {
+        read_content(output, result, request);
+    }
+    read_tools(item["tools"], {.loaded_by = &result.parts, .is_item = true}, request, tools);
 }
 
 /// An assistant's turn comes as several items: its reasoning, its text and each call.
-void read_item(const Field& item, ChatRequest& request) {
+void read_item(const Field& item, ChatRequest& request, ResponsesTools& tools) {
     const std::string type = item["type"].string_or("message");
     if (type == "message") {
         const chat::Role role = read_role(item["role"]);
@@ -56,32 +114,25 @@ void read_item(const Field& item, ChatRequest& request) {
     } else if (type == "reasoning") {
         std::string& reasoning = request.open_message(chat::Role::assistant).reasoning;
         for (const Field& part : item[item["content"].is_blank() ? "summary" : "content"].elements_if_any())
-            reasoning += part["text"].string();
-    } else if (type == "function_call" || type == "custom_tool_call") {
-        request.open_message(chat::Role::assistant)
-            .calls.push_back(read_call(item, type == "custom_tool_call"));
-    } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-        chat::Message& result = request.add_message(chat::Role::tool);
-        result.call_id = item["call_id"].string();
-        read_content(item["output"], result, request);
-    } else if (type != "file_search_call") {  // Each turn makes its own search.
-        ChatRequest::refuse_content(item["type"], "a message, reasoning, a call or a call's output");
-    }
-}
-
-/// Reads the functions. Kinds that run at the provider, such as `web_search`, are left out.
-void read_tools(const Field& list, const std::string& group, ChatRequest& request, ResponsesTools& tools) {
-    static const Json one_text = {{"type", "object"},
-                                  {"properties", {{"input", {{"type", "string"}}}}},
-                                  {"required", Json::array({"input"})}};
-    for (const Field& tool : list.elements_if_any()) {
-        const std::string_view type = tool["type"].string();
-        if (type == "namespace") read_tools(tool["tools"], tool["name"].string(), request, tools);
-        if (type != "function" && type != "custom") continue;
-        const std::string name = flat_name(group, tool["name"].string());
-        request.add_tool(name, tool["name"], tool["description"],
-                         type == "custom" ? Field(one_text) : tool["parameters"], tool["strict"]);
-        tools[name] = {.name = tool["name"].string(), .group = group, .is_custom = type == "custom"};
+            reasoning += part["text"].string_or("");
+    } else if (type == "additional_tools") {
+        const bool is_later = request.has_turns();
+        read_tools(item["tools"],
+                   {.loaded_by = is_later ? &request.add_message(chat::Role::system).parts : nullptr,
+                    .is_item = true},
+                   request, tools);
+    } else if (type.ends_with("_output")) {
+        read_result(item, request, tools);
+    } else if (type.ends_with("_call")) {
+        // What else ran at the provider comes without its result. For `file_search`, each turn searches anew.
+        if (!item["call_id"] && !item["arguments"]) return;
+        request.open_message(chat::Role::assistant).calls.push_back(read_call(item, type));
+        if (type == "mcp_call") read_result(item, request, tools);
+    } else if (!type.starts_with("mcp_")) {
+        request.add_message(chat::Role::user);
+        request.read_or_note(item, [&] {
+            ChatRequest::refuse_content(item["type"], "a message, reasoning, a call or a call's output");
+        });
     }
 }
 
@@ -123,22 +174,26 @@ ResponsesTools read_responses_input(const Field& body, ChatRequest& request) {
     }
     const Field input = body["input"];
     if (input.is_blank() && !input.is_string()) input.refuse("is empty: give a string, or at least one item");
+    ResponsesTools tools;
+    // A search that would run at the provider loads nothing here, so the model must see all tools at once.
+    read_tools(body["tools"],
+               {.defers = std::ranges::any_of(body["tools"].elements_if_any(), is_clients_search)}, request,
+               tools);
     if (const Field instructions = body["instructions"]; !instructions.is_blank())
         read_content(instructions, request.add_message(chat::Role::system), request);
     if (input.is_string()) {
         read_content(input, request.add_message(chat::Role::user), request);
     } else {
-        for (const Field& item : input.elements()) read_item(item, request);
+        for (const Field& item : input.elements()) read_item(item, request, tools);
     }
     request.end(input);
 
-    ResponsesTools tools;
-    read_tools(body["tools"], "", request, tools);
     const Field choice = body["tool_choice"];
     if (!read_file_search(body["tools"], choice, request) && choice) read_tool_choice(choice, tools, request);
     request.allow_several_calls(body["parallel_tool_calls"].boolean_or(true));
     request.read_answer_format(body["text"]["format"]);
     request.read_effort(body["reasoning"]["effort"]);
+    if (body["reasoning"]["context"].string_or("") == "all_turns") request.keep_reasoning();
     return tools;
 }
 

@@ -12,6 +12,7 @@ struct ResponsesTool {
     std::string name;
     std::string group;       ///< Its namespace, if it is in one.
     bool is_custom = false;  ///< It takes one text, which the model gives as the argument `input`.
+    bool is_search = false;  ///< It is the client's `tool_search`.
 };
 
 /// By the names that the model sees.
