@@ -1,6 +1,8 @@
 #include "chat/variables.h"
 
 #include <array>
+#include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "chat/jinja/to_json.h"
@@ -118,8 +120,15 @@ void add_variables(Dict& variables, const TemplateInput& input, const TemplateCa
     for (const auto& [key, json] : input.variables) variables.set(key, Value::from_json(json));
 
     List messages;
-    for (const TemplateMessage& turn : input.turns)
-        messages.emplace_back(message_of(turn, capabilities, replay));
+    std::set<std::string_view> questions;
+    for (const TemplateMessage& turn : input.turns) {
+        Dict message = message_of(turn, capabilities, replay);
+        // Mistral's templates find the last question by equality, and would list the tools before each
+        // repeat.
+        if (turn.role == Role::user && !questions.insert(turn.content.bytes()).second)
+            message.set("position", messages.size());
+        messages.emplace_back(std::move(message));
+    }
     List tools;
     for (const tools::Tool& tool : input.tools) tools.emplace_back(tool_of(tool, input.tools_tag));
     if (capabilities.wants_functions && !input.variables.contains("functions"))

@@ -75,7 +75,7 @@ def check_turns_keep_the_prefix(name: str, messages: list[dict], render) -> None
     for before, after in itertools.pairwise([*asked[-2:], len(messages)]):
         earlier, added = render(messages[:before]), messages[before:after]
         goes_on = all(m["role"] == "tool" or "tool_calls" in m for m in added)
-        if not goes_on and name in MOVE_THEIR_HEAD:
+        if not goes_on and name in MOVE_THEIR_HEAD | DROPS_TEXT_BESIDE_CALLS:
             continue
         kept = list(re.finditer(WORD if goes_on else r"U\d+x", earlier))
         if kept and any(m["role"] == "user" for m in messages[:before]):

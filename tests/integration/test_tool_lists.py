@@ -91,6 +91,13 @@ def test_a_reference_is_written_out_only_for_a_template_that_needs_it(serve):
     assert len(prompt_with(walking, {"$ref": "#/$defs/n0", "$defs": doubling})) < 1 << 20
 
 
+def test_a_repeated_question_does_not_repeat_the_tools(serve):
+    server = serve("--chat-template-file", shared_template("mistralai-Mistral-Nemo-Instruct-2407"))
+    history = [user("Go on."), assistant("Yes."), user("Go on.")]
+    prompt = server.post("/apply-template", messages=history, tools=ChatApi(server).tools(READ))["prompt"]
+    assert prompt.count(READ["description"]) == 1
+
+
 def test_tools_in_another_order_are_a_miss_that_names_the_flag_which_makes_them_a_hit(serve, home):
     def ask(server, *functions, **fields):
         return server.chat(CHAT, tools=ChatApi(server).tools(*functions), **fields)
