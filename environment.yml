@@ -20,8 +20,9 @@ dependencies:
   - libcurl>=8.10,<9
   - openssl>=3.2,<4
   - zlib>=1.3,<2
-  - libjpeg-turbo>=3,<4
-  - libpng>=1.6.50,<1.7
+  - graphicsmagick>=1.3.46,<1.4
+  - lcms2>=2.16,<3
+  - libwebp-base>=1.5,<2
   - icu>=75,<80
   - prometheus-cpp>=1.3,<2
   - libxml2-devel>=2.14,<3

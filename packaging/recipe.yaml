@@ -49,8 +49,9 @@ requirements:
     - icu >=75,<80
     - prometheus-cpp >=1.3,<2
     - libxml2-devel >=2.14,<3
-    - libjpeg-turbo >=3,<4
-    - libpng >=1.6.50,<1.7
+    - graphicsmagick >=1.3.46,<1.4
+    - lcms2 >=2.16,<3
+    - libwebp-base >=1.5,<2
     - libzip >=1.11,<2
     - libedit >=3.1,<4
     - cmark-gfm 0.29.*
@@ -66,6 +67,7 @@ requirements:
     - _openmp_mutex >=4.5
     - libvulkan-loader >=1.4.341,<2
     - cmark-gfm 0.29.*
+    - graphicsmagick >=1.3.46,<1.4
     - pandoc >=3.8,<4
   ignore_run_exports:
     from_package:

@@ -14,7 +14,7 @@ namespace {
 
 /// Raise it when earlier versions may have stored wrong state, so that none of theirs is reused from disk, a
 /// remote cache or slot files.
-constexpr int kStateRevision = 2;
+constexpr int kStateRevision = 3;
 
 }  // namespace
 

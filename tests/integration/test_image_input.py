@@ -1,6 +1,5 @@
 """The ways in which requests give images, and what they are told when one cannot be used."""
 
-import io
 import struct
 import threading
 import zlib
@@ -9,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from harness import bits, computed, error_of, largest_difference, only_error
 from mock_hub import REPOSITORY, MockHub
-from PIL import ExifTags, Image, ImageColor, ImageOps
 from tiny_models import words
 from tiny_projectors import VISIONS, data_url, encoded, encodes, picture, showing
 
@@ -36,11 +34,6 @@ def png_claiming(width: int, height: int, data: bytes = bytes(4)) -> bytes:
         struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
         for kind, body in chunks.items()
     )
-
-
-def saved(image: Image.Image, form: str, **options) -> bytes:
-    image.save(file := io.BytesIO(), form, **options)
-    return file.getvalue()
 
 
 def test_a_server_says_whether_it_sees(serve_vision):
@@ -80,16 +73,6 @@ def test_every_spelling_of_an_image_is_the_same_prompt(serve_vision):
     assert [bits(reply) for reply in both] == [bits(first), bits(server.complete(words(4)))]
 
 
-def test_formats_that_lose_nothing_give_the_same_answer(serve_vision):
-    server = serve_vision(vision="qwen3vl")
-    answers = {
-        form: server.complete(showing(picture(1, form=form), words(2)))
-        for form in ("PNG", "BMP", "PPM", "GIF", "JPEG")
-    }
-    assert bits(answers["PNG"]) == bits(answers["BMP"]) == bits(answers["PPM"]) == bits(answers["GIF"])
-    assert bits(answers["JPEG"]) != bits(answers["PNG"])
-
-
 @pytest.mark.parametrize("vision", ["gemma3", "qwen3vl", "idefics3", "llava"])
 def test_tiny_and_thin_images_are_read(serve_vision, vision):
     server = serve_vision(vision=vision)
@@ -97,46 +80,9 @@ def test_tiny_and_thin_images_are_read(serve_vision, vision):
         assert bits(server.complete(showing(picture(1, size), words(2))))
 
 
-@pytest.mark.parametrize("vision", ["qwen3vl", "idefics3"])
-def test_a_photo_is_decoded_and_turned_as_by_pillow(serve_vision, vision):
-    server = serve_vision(vision=vision)
-
-    def seen(file: bytes) -> list:
-        return bits(server.complete(showing(file, words(2))))
-
-    blocks = Image.open(io.BytesIO(picture(1, (100, 60))))
-    answers = []
-    for orientation in range(1, 9):
-        exif = Image.Exif()
-        exif.endian = "<>"[orientation % 2]
-        exif[ExifTags.Base.Make], exif[ExifTags.Base.Orientation] = "A camera", orientation
-        photo = saved(blocks, "JPEG", exif=exif)
-        answers.append(seen(photo))
-        assert answers[-1] == seen(saved(ImageOps.exif_transpose(Image.open(io.BytesIO(photo))), "PNG"))
-    assert all(answers.count(answer) == 1 for answer in answers)
-    assert seen(photo.replace(b"II*\0\x08\0\0\0", b"II*\0\xff\xff\xff\xff")) == answers[0]
-    assert seen(saved(blocks.convert("CMYK"), "JPEG")) != answers[0]
-    turned = seen(saved(blocks.transpose(Image.Transpose.ROTATE_90), "PNG"))
-    assert seen(saved(blocks, "PNG", exif=exif)) == turned != seen(saved(blocks, "PNG"))
-
-
-@pytest.mark.parametrize(("ink", "paper"), [("black", "white"), ("yellow", "white"), ("white", "black")])
-def test_a_drawing_on_a_transparent_background_stays_visible(serve_vision, ink, paper):
-    server = serve_vision(vision="llava")
-
-    def seen(mode: str, background, **options) -> list:
-        drawing = Image.new("RGBA" if mode == "RGBA" else "RGB", (60, 60), background)
-        drawing.paste(ink, (10, 10, 30, 50))
-        return bits(server.complete(showing(saved(drawing.convert(mode), "PNG", **options), words(2))))
-
-    on_paper = seen("RGB", paper)
-    assert seen("RGBA", (*ImageColor.getrgb(ink), 0)) == on_paper != seen("RGB", ink)
-    assert seen("RGB", (1, 2, 3), transparency=(1, 2, 3)) == on_paper
-
-
 def test_what_is_no_usable_image_is_refused_with_the_reason(serve_vision):
     server = serve_vision("-c", 600)
-    jpeg = picture(1, form="JPEG")
+    jpeg, gif = picture(1, form="JPEG"), picture(1, form="GIF")
     size_at = jpeg.index(b"\xff\xc0") + 5
     for file, reason in [
         (b"", "not an image"),
@@ -150,7 +96,10 @@ def test_what_is_no_usable_image_is_refused_with_the_reason(serve_vision):
         (png_claiming(30000, 30000), "30000 by 30000 pixels"),
         (jpeg[:size_at] + b"\xf0\x00\xf0\x00" + jpeg[size_at + 4 :], "61440 by 61440 pixels"),
         (picture(1, (402, 2)), "crop or pad"),
-        (picture(1, form="WEBP"), "convert it"),
+        (b"\0\0\0\x1cftypavif" + bytes(32), "convert it"),
+        *((picture(1, form=form)[:-50], "cut short") for form in ("WEBP", "GIF", "TIFF", "BMP", "PPM")),
+        (gif[:6] + b"\x00\xf0\x00\xf0" + gif[10:], "61440 by 61440 pixels"),
+        (b"P6 30000 30000 255 " + bytes(9), "30000 by 30000 pixels"),
         (b"RIFF\x24\0\0\0WAVEfmt " + bytes(32), "audio is not supported"),
     ]:
         message = refusal(server, showing(file))

@@ -99,7 +99,7 @@ def test_a_model_without_a_projector_says_so(reprise, folder):
 def test_a_picture_that_cannot_be_used_is_named(home, folder):
     for name, content, reason in [
         ("cut.png", RED[:60], "damaged"),
-        ("new.webp", picture(form="WEBP"), "convert it to PNG or JPEG"),
+        ("new.avif", b"\0\0\0\x1cftypavif" + bytes(32), "convert it to PNG or JPEG"),
         ("words.txt", b"Some words.", "not an image"),
     ]:
         (folder / name).write_bytes(content)

@@ -1,6 +1,5 @@
 #include "model/llama/api_changes.h"
 
-#include <mtmd-helper.h>
 #include <mtmd.h>
 
 #include <cstring>
@@ -82,21 +81,6 @@ mtmd_input_text media_marker_text() {
         if constexpr (requires { input.text_len; }) input.text_len = std::strlen(input.text);
         return input;
     }(mtmd_input_text{.text = mtmd_default_marker(), .add_special = false, .parse_special = true});
-}
-
-mtmd_bitmap* decode_bitmap(mtmd_context* context, std::string_view file) {
-    return [](auto... arguments) -> mtmd_bitmap* {
-        if constexpr (requires { mtmd_helper_bitmap_init_from_buf(arguments...); }) {
-            return mtmd_helper_bitmap_init_from_buf(arguments...);
-        } else {
-            const auto decoded = mtmd_helper_bitmap_init_from_buf(arguments..., /*placeholder=*/false);
-            if (decoded.video_ctx == nullptr) return decoded.bitmap;
-            // mtmd tries as a video what it cannot decode as an image.
-            mtmd_bitmap_free(decoded.bitmap);
-            mtmd_helper_video_free(decoded.video_ctx);
-            return nullptr;
-        }
-    }(context, reinterpret_cast<const unsigned char*>(file.data()), file.size());
 }
 
 }  // namespace reprise::model

@@ -4,12 +4,9 @@
 
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include "base/token.h"
 
-struct mtmd_bitmap;
-struct mtmd_context;
 struct mtmd_input_text;  // NOLINT(readability-identifier-naming)
 
 // One form of each call that differs between the builds of llama.cpp that Reprise compiles with.
@@ -41,8 +38,5 @@ llama_sampler* init_dry(const llama_vocab* vocab, float multiplier, float base, 
 
 /// The input for mtmd_tokenize that is just one media marker.
 mtmd_input_text media_marker_text();
-
-/// Decodes an image file. The caller owns the result, which is null if the file is not a readable image.
-mtmd_bitmap* decode_bitmap(mtmd_context* context, std::string_view file);
 
 }  // namespace reprise::model

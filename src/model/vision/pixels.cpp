@@ -80,23 +80,4 @@ Pixels resized(Pixels image, PixelSize size) {
             .rgb = resample(std::move(rows), image.size.height, size.height, size.width * Pixels::kChannels)};
 }
 
-Pixels upright(Pixels image, int orientation) {
-    if (orientation == 1) return image;
-    const bool swaps_axes = orientation >= 5;
-    const bool flips_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-    const bool flips_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-    const auto [width, height] = image.size;
-    Pixels shown{.size = swaps_axes ? PixelSize{height, width} : image.size};
-    const uint8_t* from = image.rgb.data();
-    for (size_t row = 0; row < height; ++row) {
-        const size_t y = flips_y ? height - 1 - row : row;
-        for (size_t column = 0; column < width; ++column, from += Pixels::kChannels) {
-            const size_t x = flips_x ? width - 1 - column : column;
-            const size_t to = swaps_axes ? x * height + y : y * width + x;
-            std::copy_n(from, Pixels::kChannels, &shown.rgb[to * Pixels::kChannels]);
-        }
-    }
-    return shown;
-}
-
 }  // namespace reprise::model

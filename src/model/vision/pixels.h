@@ -23,7 +23,4 @@ struct Pixels {
 /// their training images.
 Pixels resized(Pixels image, PixelSize size);
 
-/// Turns and mirrors an image as its EXIF orientation, from 1 to 8, says that it is to be shown.
-Pixels upright(Pixels image, int orientation);
-
 }  // namespace reprise::model

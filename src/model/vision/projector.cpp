@@ -1,7 +1,6 @@
 #include "model/vision/projector.h"
 
 #include <fmt/format.h>
-#include <mtmd-helper.h>
 #include <mtmd.h>
 
 #include <algorithm>
@@ -23,9 +22,7 @@
 #include "model/model.h"
 #include "model/vision/idefics3_tiling.h"
 #include "model/vision/image_file.h"
-#include "model/vision/jpeg.h"
 #include "model/vision/pixels.h"
-#include "model/vision/png_decoder.h"
 
 namespace reprise::model {
 namespace {
@@ -133,7 +130,7 @@ public:
         auto image = std::make_shared<Image>(Image{.file = std::move(file)});
         image->key = Hasher().value(key_).text(image->file).finish();
         const std::scoped_lock lock(decoding_);
-        const Pixels pixels = decode(image->file);
+        const Pixels pixels = decode_image(image->file);
         if (tiling_) {
             append_tiles(*image, *tiling_, pixels.size);
             return image;
@@ -221,25 +218,8 @@ private:
 
     [[nodiscard]] Prepared prepare(const Image& image) const {
         const std::scoped_lock lock(decoding_);
-        if (tiling_) return {.key = image.key, .tiles = tiling_->tiles(decode(image.file))};
-        return {.key = image.key, .chunks = preprocess(decode(image.file))};
-    }
-
-    [[nodiscard]] Pixels decode(std::string_view file) const {
-        std::optional<Pixels> pixels =
-            image_media_type(file) == "image/png" ? decode_png(file) : decode_jpeg(file);
-        return upright(pixels ? std::move(*pixels) : decode_with_mtmd(file), exif_orientation(file));
-    }
-
-    [[nodiscard]] Pixels decode_with_mtmd(std::string_view file) const {
-        const mtmd::bitmap_ptr bitmap(decode_bitmap(context_.get(), file));
-        if (!bitmap) {
-            throw Error(ErrorKind::invalid,
-                        "the image cannot be decoded: it is damaged, or a rare form of its format");
-        }
-        const std::span rgb(mtmd_bitmap_get_data(bitmap.get()), mtmd_bitmap_get_n_bytes(bitmap.get()));
-        return {.size = {mtmd_bitmap_get_nx(bitmap.get()), mtmd_bitmap_get_ny(bitmap.get())},
-                .rgb = {rgb.begin(), rgb.end()}};
+        if (tiling_) return {.key = image.key, .tiles = tiling_->tiles(decode_image(image.file))};
+        return {.key = image.key, .chunks = preprocess(decode_image(image.file))};
     }
 
     [[nodiscard]] Chunks preprocess(const Pixels& pixels) const {
