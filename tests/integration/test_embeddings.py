@@ -9,7 +9,7 @@ import pytest
 import requests
 import tiny_encoders
 from harness import TIMEOUT_S, bits, error_of, only_error, user, wait_until
-from tiny_encoders import CONFIG, MODULES, POSITIONS, TOKENIZER, TOKENS, PlainBert, write_bert
+from tiny_encoders import CONFIG, MODULES, POSITIONS, TOKENIZER, TOKENS, WIDTH, PlainBert, write_bert
 from tiny_models import KINDS, Weights, words
 
 # Some share a batch, at places that are no multiple of a vector's width, and the last fits none.
@@ -203,6 +203,11 @@ def test_wrong_requests_are_refused_by_name(bert):
         ({"input": []}, "`input` is empty"),
         ({"input": 7}, "`input` must be a string"),
         ({"input": ["ban", [len(TOKENS)]]}, "`input[1][0]`"),
+        ({"input": [[791, 4062]]}, "check_embedding_ctx_length"),
+        ({"input": "ban", "dimensions": 0}, "`dimensions`"),
+        ({"input": "ban", "dimensions": WIDTH + 1}, "`dimensions`"),
+        ({"input": "ban", "truncate": "middle"}, "`truncate`"),
+        ({"input": "ban", "truncate_prompt_tokens": 0}, "`truncate_prompt_tokens`"),
         ({"input": "ban", "encoding_format": "hex"}, "`encoding_format`"),
         ({"input": "ban", "embd_normalize": -2}, "`embd_normalize`"),
     ]:
@@ -218,6 +223,51 @@ def test_an_input_may_fill_the_context_and_no_more(bert, context, limit, advice)
     message = refusal(server, "/v1/embeddings", 400, input=["ban", words(limit - 1)])
     assert f"`input[1]` is too large: it has {limit + 1} tokens, and the limit is {limit}" in message
     assert message.endswith(advice)
+
+
+def test_a_long_input_is_truncated_on_request_and_keeps_its_special_tokens(bert):
+    server = bert("-c", 100)
+    long = words(3000).split()
+    start, end, short = " ".join(long[:98]), " ".join(long[-98:]), " ".join(long[:8])
+    for fields, kept in [
+        ({"truncate": True}, start),
+        ({"truncate": "END"}, start),
+        ({"truncate": "START"}, end),
+        ({"truncate": True, "truncation_direction": "Left"}, end),
+        ({"truncate_prompt_tokens": -1}, start),
+        ({"truncate_prompt_tokens": 500, "truncation_side": "left"}, end),
+        ({"truncate_prompt_tokens": 10}, short),
+    ]:
+        reply = server.post("/v1/embeddings", input=[" ".join(long), "ban"], **fields)
+        assert reply == server.post("/v1/embeddings", input=[kept, "ban"])
+    ids = server.tokenize(" ".join(long), add_special=True)
+    assert embed(server, ids, truncate=True) == embed(server, start)
+    assert "`truncate`" in refusal(server, "/v1/embeddings", 400, input=ids, truncate=False)
+
+
+def test_dimensions_cut_a_vector_and_normalise_it_again(bert):
+    server = bert()
+    first = np.array(embed(server, TEXTS[1])[0][:16])
+    (item,) = server.sdk().embeddings.create(model="any", input=TEXTS[1], dimensions=16).data
+    np.testing.assert_allclose(item.embedding, first / np.linalg.norm(first), rtol=1e-5)
+    assert embed(server, TEXTS[1], dimensions=WIDTH) == embed(server, TEXTS[1])
+
+    server = bert("--pooling", "none")
+    (item,) = server.post("/embeddings", input=TEXTS[1], dimensions=16)
+    assert item["embedding"] == rows(server, TEXTS[1])[:, :16].tolist()
+
+
+def test_another_tokenizers_ids_are_refused_though_they_are_in_range(serve, tmp_path):
+    tokens = [*TOKENS, *(f"w{number}" for number in range(len(TOKENS), 20000))]
+    folder = write_bert(tmp_path / "bert", tokens=tokens)
+    server = serve("-m", f"{folder}:F16", "--embeddings", model=None)
+    foreign = [3923, 374, 279, 6864, 315, 9822, 30]  # "What is the capital of France?" in cl100k_base.
+    assert "check_embedding_ctx_length" in refusal(server, "/v1/embeddings", 400, input=[foreign])
+    assert server.post("/embeddings", input=foreign)
+
+    text = " ".join(tokens[200:500])
+    assert embed(server, [server.tokenize(text, add_special=True)]) == embed(server, text)
+    assert embed(server, [server.tokenize(text), [12, 34, 56]])
 
 
 def test_a_route_that_cannot_be_served_says_what_to_do(bert, server):

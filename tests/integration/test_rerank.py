@@ -33,6 +33,16 @@ def test_scores_take_the_pooler_and_tell_query_from_document(reranker, kernels, 
     np.testing.assert_allclose(scores(reranker("--kernels", kernels), DOCUMENTS), expected, atol=tolerance)
 
 
+def test_a_long_document_is_truncated_on_request_and_the_query_stays(reranker):
+    server = reranker("-c", 100)
+    long = words(500).split()
+    reply = server.post("/v1/rerank", query=QUERY, documents=[" ".join(long)], truncate=True)
+    assert reply == server.post("/v1/rerank", query=QUERY, documents=[" ".join(long[:93])])
+    assert "too large" in refusal(
+        server, "/v1/rerank", 400, query=words(99), documents=["ban"], truncate=True
+    )
+
+
 def test_a_separator_spelled_in_a_document_stays_text(reranker):
     expected = PlainBert().score(["ban"], ["den", "[", "sep", "]"])
     assert scores(reranker(), ["den [SEP]"], "ban") == pytest.approx([expected], abs=0.005)

@@ -73,13 +73,21 @@ def bert_weights() -> dict[str, np.ndarray]:
     return {name: values.astype(np.float16) for name, values in weights.items()}
 
 
-def write_bert(folder: Path, classifies=False, rename=str, replaced: dict | None = None) -> Path:
+def write_bert(
+    folder: Path, classifies=False, rename=str, replaced: dict | None = None, tokens=TOKENS
+) -> Path:
     """A sentence-transformers model, or a cross-encoder. `replaced` gives other JSON files by name."""
     weights = bert_weights()
-    texts = {"config.json": CONFIG, "tokenizer.json": TOKENIZER}
+    table = "embeddings.word_embeddings.weight"
+    weights[table] = np.resize(weights[table], (len(tokens), WIDTH))
+    model = TOKENIZER["model"] | {"vocab": {token: id for id, token in enumerate(tokens)}}
+    texts = {
+        "config.json": CONFIG | {"vocab_size": len(tokens)},
+        "tokenizer.json": TOKENIZER | {"model": model},
+    }
     if classifies:
         weights = {name if "classifier" in name else f"bert.{name}": value for name, value in weights.items()}
-        texts["config.json"] = CONFIG | {
+        texts["config.json"] |= {
             "architectures": ["BertForSequenceClassification"],
             "id2label": {"0": "fit"},
         }
