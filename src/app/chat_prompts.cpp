@@ -1,5 +1,6 @@
 #include "app/chat_prompts.h"
 
+#include <memory>
 #include <utility>
 
 #include "chat/tools/reasoning.h"
@@ -41,6 +42,19 @@ void mark_reasoning(scheduler::Request& request, const tools::Format& format, st
     budget.open = std::move(open);
     budget.close = std::move(close);
     budget.is_open = state == State::open;
+}
+
+void stop_in_content(scheduler::Request& request, chat::ReplyOptions& form) {
+    if (request.stop.empty()) return;
+    form.stop = request.stop;
+    // The scheduler parses the answer as its receiver will, so both find the same stop at the same token.
+    request.make_stop_finder = [options = std::make_shared<const chat::ReplyOptions>(form)] {
+        return [reply = std::make_shared<chat::ParsedReply>(*options)](std::string_view text, bool is_last) {
+            reply->read(text);
+            if (is_last) reply->finish();
+            return reply->stop();
+        };
+    };
 }
 
 }  // namespace reprise::app

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "chat/prompt.h"
+#include "chat/reply.h"
 #include "chat/tools/format.h"
 #include "model/vocabulary/vocabulary.h"
 #include "scheduler/request.h"
@@ -22,5 +23,9 @@ void preserve_markers(scheduler::Request& request, const tools::Format& format,
 
 /// Tells the request's reasoning budget how the model marks its reasoning. `opening` is the Rendering's.
 void mark_reasoning(scheduler::Request& request, const tools::Format& format, std::string_view opening);
+
+/// Makes the request's stop strings match only the answer's content. Call it once `form` is otherwise
+/// complete.
+void stop_in_content(scheduler::Request& request, chat::ReplyOptions& form);
 
 }  // namespace reprise::app

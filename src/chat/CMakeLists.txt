@@ -1,1 +1,1 @@
-reprise_layer(USES model LIBRARIES imported::icu nlohmann_json::nlohmann_json)
+reprise_layer(USES sampling LIBRARIES imported::icu nlohmann_json::nlohmann_json)

@@ -17,7 +17,10 @@ ParsedReply::Kind kind_of(const tools::Delta& delta) {
 }  // namespace
 
 ParsedReply::ParsedReply(const ReplyOptions& form)
-    : format_(form.format), earlier_calls_(form.earlier_calls), parser_(form.format, form.turn_options) {}
+    : format_(form.format),
+      earlier_calls_(form.earlier_calls),
+      parser_(form.format, form.turn_options),
+      content_(form.stop) {}
 
 ParsedReply ParsedReply::of(const ReplyOptions& form, std::string_view text) {
     ParsedReply reply(form);
@@ -27,11 +30,11 @@ ParsedReply ParsedReply::of(const ReplyOptions& form, std::string_view text) {
 }
 
 std::vector<ParsedReply::Change> ParsedReply::read(std::string_view text) {
-    return apply(parser_.feed(text));
+    return apply(until_stop(parser_.feed(text), /*is_last=*/false));
 }
 
 std::vector<ParsedReply::Change> ParsedReply::finish() {
-    std::vector<Change> changes = apply(parser_.finish());
+    std::vector<Change> changes = apply(until_stop(parser_.finish(), /*is_last=*/true));
     if (!blocks_.empty()) changes.push_back({.step = Step::closed, .block = blocks_.size() - 1});
     return changes;
 }
@@ -46,6 +49,24 @@ std::string ParsedReply::text_of(Kind kind) const {
 
 size_t ParsedReply::calls_before(size_t block) const {
     return static_cast<size_t>(std::ranges::count(std::span(blocks_).first(block), Kind::call, &Block::kind));
+}
+
+std::vector<tools::Delta> ParsedReply::until_stop(std::vector<tools::Delta> deltas, bool is_last) {
+    std::vector<tools::Delta> kept;
+    const auto keep_content = [&](std::string text) {
+        if (!text.empty()) kept.push_back({.text = std::move(text)});
+    };
+    for (tools::Delta& delta : deltas) {
+        if (stop()) break;
+        if (delta.kind == tools::Delta::Kind::content) {
+            keep_content(content_.add(delta.text));
+        } else {
+            keep_content(content_.finish());
+            kept.push_back(std::move(delta));
+        }
+    }
+    if (is_last) keep_content(content_.finish());
+    return kept;
 }
 
 std::vector<ParsedReply::Change> ParsedReply::apply(std::vector<tools::Delta> deltas) {

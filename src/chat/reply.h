@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "chat/tools/format.h"
 #include "chat/tools/parser.h"
+#include "sampling/stop_strings.h"
 
 namespace reprise::chat {
 
@@ -17,6 +19,8 @@ struct ReplyOptions {
     tools::TurnOptions turn_options;
     /// The number of calls in the conversation. Some templates number their calls.
     size_t earlier_calls = 0;
+    /// The turn ends before the first of these in its content. In reasoning and in calls they are plain text.
+    std::vector<std::string> stop;
 };
 
 /// An assistant's turn as a list of blocks, which grows as the text is generated.
@@ -61,14 +65,20 @@ public:
     [[nodiscard]] bool has_calls() const { return calls_before(blocks_.size()) > 0; }
 
     /// Whether the last call's arguments are still an incomplete JSON object.
-    [[nodiscard]] bool is_in_call() const { return parser_.is_in_call(); }
+    [[nodiscard]] bool is_in_call() const { return !stop() && parser_.is_in_call(); }
+
+    /// The stop string that has ended the turn. Any further text is ignored.
+    [[nodiscard]] const std::optional<std::string>& stop() const { return content_.stop(); }
 
 private:
+    /// Holds back the content that may be the start of a stop string, and drops all that follows one.
+    std::vector<tools::Delta> until_stop(std::vector<tools::Delta> deltas, bool is_last);
     std::vector<Change> apply(std::vector<tools::Delta> deltas);
 
     tools::Format format_;
     size_t earlier_calls_;
     tools::Parser parser_;
+    sampling::StopStringFilter content_;
     std::vector<Block> blocks_;
 };
 

@@ -44,12 +44,13 @@ llama_sampler_ptr load(const std::string& text, const model::Vocabulary& vocabul
 
 }  // namespace
 
-GrammarSampler::GrammarSampler(const Grammar& grammar, const model::Vocabulary& vocabulary)
+GrammarSampler::GrammarSampler(const Grammar& grammar, const ReasoningBudget& reasoning,
+                               const model::Vocabulary& vocabulary)
     : vocabulary_(vocabulary),
       text_(grammar.text),
       is_plain_text_(grammar.is_plain_text),
       matcher_(load(text_, vocabulary)) {
-    if (grammar.lazy) triggers_.emplace(grammar);
+    if (grammar.lazy) triggers_.emplace(grammar, reasoning);
 }
 
 void GrammarSampler::mask(llama_token_data_array& candidates) const {

@@ -15,7 +15,8 @@ namespace reprise::sampling {
 class GrammarSampler {
 public:
     /// Throws an Error that says what is wrong with the grammar. `vocabulary` must outlive this.
-    GrammarSampler(const Grammar& grammar, const model::Vocabulary& vocabulary);
+    GrammarSampler(const Grammar& grammar, const ReasoningBudget& reasoning,
+                   const model::Vocabulary& vocabulary);
 
     /// Sets the logits of the candidates that cannot come next to minus infinity.
     void mask(llama_token_data_array& candidates) const;

@@ -6,6 +6,7 @@
 #include <regex>
 
 #include "base/error.h"
+#include "sampling/reasoning_budget.h"
 
 namespace reprise::sampling {
 namespace {
@@ -46,8 +47,12 @@ struct GrammarTriggers::Pattern {
     }
 };
 
-GrammarTriggers::GrammarTriggers(const Grammar& grammar)
-    : trigger_tokens_(grammar.trigger_tokens), words_(grammar.trigger_words) {
+GrammarTriggers::GrammarTriggers(const Grammar& grammar, const ReasoningBudget& reasoning)
+    : trigger_tokens_(grammar.trigger_tokens),
+      words_(grammar.trigger_words),
+      reasoning_open_(reasoning.is_open ? "" : trimmed_tag(reasoning.open)),
+      reasoning_close_(trimmed_tag(reasoning.close)),
+      may_reason_(grammar.skips_reasoning && !reasoning_close_.empty()) {
     for (const std::string& pattern : grammar.trigger_patterns) patterns_.push_back({compile(pattern)});
 }
 
@@ -55,14 +60,20 @@ GrammarTriggers::~GrammarTriggers() = default;
 
 std::optional<GrammarTriggers::Match> GrammarTriggers::add(Token token, std::string_view piece) {
     if (std::ranges::contains(trigger_tokens_, token)) return Match{.tokens = {token}};
-    const size_t searched = text_.size();
+    size_t searched = text_.size();
     tokens_.push_back(token);
     starts_.push_back(searched);
     text_ += piece;
 
+    if (may_reason_) {
+        const std::optional<size_t> end = end_of_reasoning(searched);
+        if (!end) return std::nullopt;
+        may_reason_ = false;
+        searched = words_from_ = *end;
+    }
     size_t start = std::string::npos;
     for (const std::string& word : words_)
-        start = std::min(start, text_.find(word, searched - std::min(searched, word.size())));
+        start = std::min(start, text_.find(word, searched - std::min(searched - words_from_, word.size())));
     for (const Pattern& pattern : patterns_) start = std::min(start, pattern.find_in(text_));
     if (start == std::string::npos) return std::nullopt;
     if (start == text_.size()) return Match{};
@@ -70,6 +81,16 @@ std::optional<GrammarTriggers::Match> GrammarTriggers::add(Token token, std::str
     const auto first = std::ranges::upper_bound(starts_, start) - 1;
     return Match{.tokens = {tokens_.begin() + (first - starts_.begin()), tokens_.end()},
                  .skipped = start - *first};
+}
+
+std::optional<size_t> GrammarTriggers::end_of_reasoning(size_t searched) const {
+    // An opening tag counts only at the start of the answer.
+    const std::string_view answer =
+        std::string_view(text_).substr(std::min(text_.find_first_not_of(kTagSpace), text_.size()));
+    if (!answer.starts_with(reasoning_open_))
+        return reasoning_open_.starts_with(answer) ? std::nullopt : std::optional(0UZ);
+    const size_t close = text_.find(reasoning_close_, searched - std::min(searched, reasoning_close_.size()));
+    return close == std::string::npos ? std::nullopt : std::optional(close + reasoning_close_.size());
 }
 
 }  // namespace reprise::sampling

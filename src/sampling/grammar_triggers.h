@@ -16,7 +16,7 @@ namespace reprise::sampling {
 class GrammarTriggers {
 public:
     /// Throws an Error for a pattern that is not valid.
-    explicit GrammarTriggers(const Grammar& grammar);
+    GrammarTriggers(const Grammar& grammar, const ReasoningBudget& reasoning);
     ~GrammarTriggers();
 
     struct Match {
@@ -30,11 +30,20 @@ public:
 private:
     struct Pattern;
 
+    /// Where the text after the reasoning starts, or nothing while that is not known. The first `searched`
+    /// bytes have been seen before.
+    [[nodiscard]] std::optional<size_t> end_of_reasoning(size_t searched) const;
+
     Tokens trigger_tokens_;
     std::vector<std::string> words_;
     std::vector<Pattern> patterns_;
 
+    std::string reasoning_open_;  ///< Empty if the prompt has opened it.
+    std::string reasoning_close_;
+    bool may_reason_;  ///< Whether there is reasoning to skip that has not ended.
+
     std::string text_;
+    size_t words_from_ = 0;
     Tokens tokens_;
     std::vector<size_t> starts_;  ///< Of each token in the text.
 };

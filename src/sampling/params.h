@@ -44,6 +44,8 @@ struct Grammar {
     bool lazy = false;
     Tokens trigger_tokens;
     std::vector<std::string> trigger_words;
+    bool skips_reasoning =
+        false;  ///< Whether words count only after the reasoning that the budget describes.
 
     /// ECMAScript patterns. The grammar applies from the first non-empty group, or else from the start of the
     /// match.

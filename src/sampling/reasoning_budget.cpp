@@ -6,22 +6,17 @@
 #include "base/utf8.h"
 
 namespace reprise::sampling {
-namespace {
 
-constexpr std::string_view kSpace = " \t\r\n";
-
-std::string trimmed(std::string text) {
-    text.erase(text.find_last_not_of(kSpace) + 1);
-    return text.erase(0, text.find_first_not_of(kSpace));
+std::string trimmed_tag(std::string tag) {
+    tag.erase(tag.find_last_not_of(kTagSpace) + 1);
+    return tag.erase(0, tag.find_first_not_of(kTagSpace));
 }
-
-}  // namespace
 
 ReasoningBudgetTracker::ReasoningBudgetTracker(const ReasoningBudget& budget,
                                                const model::Vocabulary& vocabulary)
     : vocabulary_(vocabulary),
-      open_(trimmed(budget.open)),
-      close_(trimmed(budget.close)),
+      open_(trimmed_tag(budget.open)),
+      close_(trimmed_tag(budget.close)),
       ending_(vocabulary.tokenize(budget.message + budget.close, {})),
       tokens_left_(budget.tokens.value_or(SIZE_MAX)),
       phase_(budget.is_open ? Phase::inside : Phase::before) {}
@@ -41,7 +36,7 @@ void ReasoningBudgetTracker::accept(Token token) {
     tail_ += vocabulary_.piece(token, /*special=*/true);
     if (phase_ == Phase::before) {
         // An opening tag counts only at the start of the answer.
-        tail_.erase(0, tail_.find_first_not_of(kSpace));
+        tail_.erase(0, tail_.find_first_not_of(kTagSpace));
         if (open_.starts_with(tail_) && tail_ != open_) return;
         phase_ = tail_.starts_with(open_) ? Phase::inside : Phase::over;
         return;

@@ -4,11 +4,17 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "model/vocabulary/vocabulary.h"
 #include "sampling/params.h"
 
 namespace reprise::sampling {
+
+inline constexpr std::string_view kTagSpace = " \t\r\n";
+
+/// A tag of the reasoning without the white space around it, which a model need not write.
+std::string trimmed_tag(std::string tag);
 
 /// Counts one answer's reasoning tokens, and once the budget is spent, forces the tokens that end the
 /// reasoning.

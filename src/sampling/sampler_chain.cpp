@@ -45,7 +45,8 @@ public:
         }
         for (const Token token : model::suppressed_tokens(vocabulary.handle()))
             biases_.push_back({.token = token, .amount = kBanned});
-        if (!sampling.grammar.text.empty()) grammar_.emplace(sampling.grammar, vocabulary);
+        if (!sampling.grammar.text.empty())
+            grammar_.emplace(sampling.grammar, sampling.reasoning, vocabulary);
         if (sampling.reasoning.tokens && !sampling.reasoning.close.empty())
             reasoning_.emplace(sampling.reasoning, vocabulary);
     }

@@ -43,7 +43,8 @@ void add_sampling_probs(std::vector<sampling::TokenProb> token_probs, size_t top
 OutputProcessor::OutputProcessor(const Request& request, const engine::Engine& engine)
     : engine_(engine),
       sampler_(engine.make_sampler(request.sampling)),
-      text_(request.stop),
+      text_(request.make_stop_finder ? std::vector<std::string>() : request.stop),
+      find_stop_(request.make_stop_finder ? request.make_stop_finder() : nullptr),
       indentation_(request.min_indent),
       preserved_tokens_(request.preserved_tokens),
       top_logprobs_(request.top_logprobs),
@@ -72,6 +73,8 @@ OutputToken OutputProcessor::next(std::span<const float> logits, bool fills_cont
         output.text = add_text(token);
     }
     if (stop_) output.text += text_.finish();
+    stop_string_ = find_stop_ ? find_stop_(output.text, stop_.has_value()) : text_.stop();
+    if (stop_string_) stop_ = FinishReason::stop_string;
     return output;
 }
 
@@ -84,9 +87,7 @@ std::string OutputProcessor::add_text(Token token) {
         bytes.resize(*end);
         stop_ = FinishReason::indentation;
     }
-    std::string text = text_.add(bytes);
-    if (text_.stop()) stop_ = FinishReason::stop_string;
-    return text;
+    return text_.add(bytes);
 }
 
 }  // namespace reprise::scheduler

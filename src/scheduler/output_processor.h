@@ -27,7 +27,7 @@ public:
 
     [[nodiscard]] size_t count() const { return count_; }
     [[nodiscard]] std::optional<FinishReason> stop() const { return stop_; }
-    [[nodiscard]] std::string stop_string() const { return text_.stop().value_or(""); }
+    [[nodiscard]] std::string stop_string() const { return stop_string_.value_or(""); }
 
 private:
     using Clock = std::chrono::steady_clock;
@@ -38,6 +38,7 @@ private:
     const engine::Engine& engine_;
     std::unique_ptr<sampling::Sampler> sampler_;
     sampling::StopStringFilter text_;
+    StopFinder find_stop_;  ///< May be empty.
     sampling::IndentationStop indentation_;
     std::map<Token, std::string> preserved_tokens_;
     std::optional<size_t> top_logprobs_;
@@ -48,6 +49,7 @@ private:
     Clock::time_point start_;
     size_t count_ = 0;
     std::optional<FinishReason> stop_;
+    std::optional<std::string> stop_string_;
 };
 
 }  // namespace reprise::scheduler

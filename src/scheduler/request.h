@@ -3,9 +3,11 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -26,6 +28,9 @@ inline constexpr size_t kWholePrompt = SIZE_MAX;
 
 /// The scales of LoRA adapters, by id. Those left out are at zero.
 using LoraScales = std::map<size_t, float>;
+
+/// Takes the next piece of an answer's text, and returns the stop string that ends the answer there, if any.
+using StopFinder = std::function<std::optional<std::string>(std::string_view text, bool is_last)>;
 
 struct Request {
     Tokens prompt;
@@ -51,6 +56,9 @@ struct Request {
 
     /// Generation ends before the first of these in the text. Empty ones are ignored.
     std::vector<std::string> stop;
+
+    /// If set, its result decides where `stop` counts. The text is then sent whole, for the receiver to cut.
+    std::function<StopFinder()> make_stop_finder;
 
     /// If present, each token comes with its probability and this many of the likeliest.
     std::optional<size_t> top_logprobs;

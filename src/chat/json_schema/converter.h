@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "chat/json_schema/any_order.h"
 #include "chat/json_schema/grammar.h"
 #include "chat/json_schema/json_syntax.h"
 #include "chat/json_schema/overlap.h"
@@ -34,12 +35,6 @@ public:
 private:
     using Key = std::pair<std::vector<Nodes>, Types>;
 
-    /// A property, from after its opening quote to the end of its value.
-    struct Member {
-        Sequence text;
-        bool is_required = false;
-    };
-
     Symbol value(const Nodes& schemas, Types types = Types::all());
     Symbol any_shape(const Key& key);
     void add_forms(const Shape& shape, Types types, Alternatives& forms);
@@ -55,12 +50,13 @@ private:
     std::optional<Alternatives> few_constants(const Nodes& schemas);
     Symbol distinct_items(const Shape& shape, const Alternatives& constants);
 
-    // In objects.cpp.
+    // In objects.cpp. The text of a member starts after its opening quote.
     Sequence object(const Shape& shape);
     Count countable_members(const Shape& shape, const std::vector<Member>& members, Symbol other);
     std::vector<Member> shorten_runs(std::vector<Member> members);
     Sequence members_in_order(const std::vector<Member>& members, Symbol other, Count count,
                               Symbol impossible);
+    Sequence members_in_any_order(const std::vector<Member>& members, Symbol other, bool may_be_empty);
     Symbol other_member(const Shape& shape, const std::vector<std::u32string>& taken, bool is_open);
     std::vector<Automaton> allowed_names(const Shape& shape);
 

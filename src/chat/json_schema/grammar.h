@@ -41,6 +41,9 @@ public:
 
     Symbol one_of(const CharSet& characters);
 
+    /// Stands for a rule that is printed elsewhere, and can match.
+    Symbol named(std::string name) { return create({.terminal = std::move(name), .can_match = true}); }
+
     /// `item` must not match the empty text. A count too large to write out is relaxed.
     Symbol repeat(Symbol item, Count count);
     /// The count that `repeat` would enforce now. If `is_strict`, a maximum that is too large is lowered
@@ -78,8 +81,13 @@ public:
     }
     [[nodiscard]] std::string why_not(Symbol symbol) const;
 
-    /// The approximate size in bytes of all rules when printed.
-    [[nodiscard]] size_t size() const { return size_; }
+    /// The approximate size in bytes of all rules when printed, but for the exempt ones.
+    [[nodiscard]] size_t size() const { return size_ - exempt_size_; }
+
+    /// Rules that only allow more orders have a room of their own, so that they never cost a keyword its
+    /// rules.
+    void exempt(size_t bytes) { exempt_size_ += bytes; }
+    [[nodiscard]] size_t exempt_size() const { return exempt_size_; }
 
     /// Returns a name for the symbol, and has `print` include its rule and every rule that it uses.
     std::string keep(Symbol symbol);
@@ -88,7 +96,7 @@ public:
 private:
     struct Rule {
         Alternatives alternatives;
-        std::string terminal;        ///< A class of characters, in place of alternatives.
+        std::string terminal;        ///< A class of characters or a name, in place of alternatives.
         std::optional<Count> count;  ///< Set for a repetition, whose only alternative is its item.
         std::string reason;
         bool can_match = false;
@@ -117,6 +125,7 @@ private:
     std::map<std::pair<Symbol, Count>, Symbol> by_repeat_;
     std::vector<Symbol> kept_;
     size_t size_ = 0;
+    size_t exempt_size_ = 0;
     size_t repeats_ = 0;  ///< The number of copies that the matcher makes to expand repetitions.
 };
 

@@ -23,6 +23,7 @@ public:
     [[nodiscard]] const Sequence& comma() const { return comma_; }
     [[nodiscard]] const Sequence& colon() const { return colon_; }
     [[nodiscard]] bool sorts_keys() const { return notation_.sorts_keys; }
+    [[nodiscard]] bool allows_any_order() const { return notation_.allows_any_order; }
 
     /// A scalar that is no string, from its text in JSON.
     [[nodiscard]] Sequence word(std::string_view json) const;

@@ -66,6 +66,8 @@ Sequence Converter::object(const Shape& shape) {
     const Symbol other = other_member(shape, names, invites_others(shape) || count.min > members.size());
 
     count = countable_members(shape, members, other);
+    if (syntax_.allows_any_order() && count.min <= 1 && !count.is_bounded())
+        return members_in_any_order(members, other, /*may_be_empty=*/required == 0 && count.min == 0);
     const Symbol impossible =
         count == Count() ? grammar_.add({}) : nothing(shape, "too few properties are possible");
     return members_in_order(shorten_runs(std::move(members)), other, count, impossible);
@@ -92,7 +94,7 @@ Count Converter::countable_members(const Shape& shape, const std::vector<Member>
 
 /// Replaces each long run of optional members by one member that accepts them in any order, so that they
 /// share one trie.
-std::vector<Converter::Member> Converter::shorten_runs(std::vector<Member> members) {
+std::vector<Member> Converter::shorten_runs(std::vector<Member> members) {
     std::vector<Member> shorter;
     const auto both_optional = [](const Member& a, const Member& b) {
         return !a.is_required && !b.is_required;
@@ -143,6 +145,14 @@ Sequence Converter::members_in_order(const std::vector<Member>& members, Symbol 
     const Sequence open{'{', syntax_.space()};
     if (may_end && count.min == 0) return open + grammar_.add({syntax_.open_key() + from_key[0], U"}"});
     return open + syntax_.open_key() + from_key[0];
+}
+
+Sequence Converter::members_in_any_order(const std::vector<Member>& members, Symbol other,
+                                         bool may_be_empty) {
+    const Symbol some = in_any_order(grammar_, members, other, syntax_.comma() + syntax_.open_key());
+    const Sequence open{'{', syntax_.space()};
+    const Sequence rest = syntax_.open_key() + Sequence{some, syntax_.space(), '}'};
+    return may_be_empty ? open + grammar_.add({rest, U"}"}) : open + rest;
 }
 
 /// A member whose name is none of `taken`. Unless `is_open`, it must match one of `patternProperties`.

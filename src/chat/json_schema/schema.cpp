@@ -222,6 +222,15 @@ void Builder::relax_whole_object(const Schema& schema, bool has_others) {
     }
 }
 
+std::string Builder::some_of(std::span<const MemberRule> members, const std::string& other,
+                             std::string_view separator) {
+    RuleSet& grammar = parts_->grammar;
+    std::vector<Member> all;
+    for (const auto& [name, is_required] : members) all.push_back({{grammar.named(name)}, is_required});
+    return parts_->keep(in_any_order(grammar, all, other.empty() ? grammar.add({}) : grammar.named(other),
+                                     decode(separator)));
+}
+
 std::vector<RelaxedKeyword> Builder::relaxed(const Schema& schema) {
     std::vector<RelaxedKeyword> all = parts_->resolver.take_relaxed();
     if (all.empty() || !schema.is_strict()) return all;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -63,6 +64,7 @@ struct Notation {
 
     bool has_bare_keys = false;
     bool sorts_keys = false;
+    bool allows_any_order = false;  ///< Of an object's members.
 
     /// These include the white space around them. If `comma` is empty, any usual white space is allowed.
     std::string comma;
@@ -112,6 +114,12 @@ struct Property {
     std::vector<std::string> choices;  ///< The allowed strings, unescaped, if the schema lists them.
 };
 
+/// The name of a caller's rule for a key and its value.
+struct MemberRule {
+    std::string name;
+    bool is_required = false;
+};
+
 /// Builds one grammar from many schemas and from the caller's own rules. Equal rules are shared.
 ///
 /// Functions that return a string return the name of a rule. A rule for JSON has no white space around it.
@@ -143,6 +151,11 @@ public:
     /// For a caller that builds its own object rule from properties(), with additional properties if
     /// `has_others`. Records as relaxed the keywords that only the rule for a whole object can enforce.
     void relax_whole_object(const Schema& schema, bool has_others);
+
+    /// For the same caller. Matches one or more members in any order, as far as any_order.h says. `other` is
+    /// the rule for a further member, or empty.
+    std::string some_of(std::span<const MemberRule> members, const std::string& other,
+                        std::string_view separator);
 
     /// The keywords that the rules for `schema` do not enforce. Call it once they are made, and before those
     /// of another schema. Throws if there are any and the schema is strict.

@@ -36,18 +36,23 @@ public:
         std::vector<json_schema::Property> properties = probe.properties(schema_);
         if (syntax_.sorts_keys) std::ranges::sort(properties, {}, &json_schema::Property::name);
 
-        const bool is_tagged = syntax_.style == Style::tagged;
-        Members members{.separator = is_tagged ? "" : syntax_.comma, .none = syntax_.no_arguments};
+        std::vector<json_schema::MemberRule> members;
+        members.reserve(properties.size());
         for (const json_schema::Property& property : properties)
-            members.named.push_back({member(literal(property.name), &property), property.required});
+            members.push_back({member(literal(property.name), &property), property.required});
         // Unlisted arguments are not constrained by any schema, so a strict tool allows them only if it lists
         // no properties.
-        if (probe.invites_others(schema_) && (!schema_.is_strict() || properties.empty()))
-            members.other = member("[a-zA-Z0-9_.-]+", nullptr);
-        builder_.relax_whole_object(schema_, /*has_others=*/!members.other.empty());
+        const bool has_others = probe.invites_others(schema_) && (!schema_.is_strict() || properties.empty());
+        const std::string other = has_others ? member("[a-zA-Z0-9_.-]+", nullptr) : "";
+        builder_.relax_whole_object(schema_, has_others);
 
-        const bool is_ordered = syntax_.sorts_keys && spelling_ == Spelling::exact && members.other.empty();
-        std::string all = is_ordered ? in_order(builder_, members) : in_loose_order(builder_, members);
+        const bool is_tagged = syntax_.style == Style::tagged;
+        std::vector<std::string> ways;
+        if (has_others || !members.empty())
+            ways.push_back(builder_.some_of(members, other, is_tagged ? "" : syntax_.comma));
+        if (std::ranges::none_of(properties, &json_schema::Property::required))
+            ways.push_back(maybe(syntax_.no_arguments));
+        std::string all = either(ways);
         if (is_tagged) return all;
         return fmt::format("{} {} {}", literal(syntax_.brackets.open), all, literal(syntax_.brackets.close));
     }
@@ -55,7 +60,7 @@ public:
 private:
     /// How the template writes values that are not raw strings.
     [[nodiscard]] Notation notation() const {
-        Notation notation{.sorts_keys = syntax_.sorts_keys};
+        Notation notation{.sorts_keys = syntax_.sorts_keys, .allows_any_order = true};
         // If the template indents its JSON, the white space is left to the model.
         if (spelling_ == Spelling::exact && !syntax_.comma.contains('\n')) {
             notation.comma = syntax_.comma;

@@ -7,7 +7,7 @@
 
 namespace reprise::tools {
 
-/// Which spellings a grammar allows.
+/// Which spellings a grammar allows. Arguments may come in any order in both.
 enum class Spelling : uint8_t {
     exact,  ///< Only the template's own, so that the next prompt repeats the generated call exactly.
     any,    ///< Also the variants that models tend to write.

@@ -36,9 +36,9 @@ struct TurnOptions {
 
     bool extracts_reasoning = true;  ///< If false, reasoning stays in the content, with its markers.
 
-    /// Whether the model may open a reasoning block, which can be long, before a required call or an answer
-    /// with a schema. A block that `opening` has left open continues either way.
-    bool invites_reasoning = false;
+    /// Whether the model may open a reasoning block before a required call or an answer with a schema. A
+    /// block that `opening` has left open continues either way.
+    bool allows_reasoning = true;
 
     /// The part of the assistant's turn that is already in the prompt: the template's generation prompt and
     /// any assistant prefill. It shows whether reasoning is open or closed, and is never emitted.

@@ -18,18 +18,10 @@
 #include "chat/tools/reasoning.h"
 #include "chat/tools/syntax.h"
 #include "chat/tools/text.h"
+#include "chat/tools/unwrapped.h"
 
 namespace reprise::tools {
 namespace {
-
-/// The trigger words of a lazy grammar. Each is the start of a tool call.
-struct CallTriggers {
-    std::vector<std::string> words;
-
-    /// Whether a single marker triggers all calls, rather than one word for each tool.
-    [[nodiscard]] bool is_one_marker() const { return words.size() == 1 && !names_tools; }
-    bool names_tools = false;
-};
 
 bool starts_other_part(std::string_view word, const TurnSyntax& turn) {
     const auto starts_with_it = [&](std::string_view open) { return trim_front(open).starts_with(word); };
@@ -60,22 +52,21 @@ std::string after_name(std::string_view head, const ArgumentSyntax& arguments) {
     return std::string(leading_space(rest)).append(first_lexeme(rest));
 }
 
-CallTriggers triggers_of(const Syntax& syntax, std::span<const Tool> tools) {
+/// The trigger words of a lazy grammar. Each is the start of a tool call.
+std::vector<std::string> triggers_of(const Syntax& syntax, std::span<const Tool> tools) {
     std::set<std::string> words;
-    bool names_tools = false;
     for (const std::string& open : syntax.calls.opens) {
         const std::string_view marker = marker_of(open, syntax.turn);
         if (!marker.empty() || !syntax.calls.heads.front().starts_with(kName)) {
             words.emplace(without_last_sign(marker.empty() ? open : marker));
             continue;
         }
-        names_tools = true;
         for (const std::string& head : syntax.calls.heads) {
             const std::string end = after_name(head, syntax.calls.arguments);
             for (const Tool& tool : tools) words.insert((open + tool.name).append(end));
         }
     }
-    return {.words = {words.begin(), words.end()}, .names_tools = names_tools};
+    return {words.begin(), words.end()};
 }
 
 using json_schema::literal;
@@ -114,10 +105,11 @@ private:
         if (!turn_options_.allows_calls()) return {};
         if (syntax_.calls.opens.front().empty()) return {.grammar = finish(unmarked_calls())};
 
-        CallTriggers triggers = triggers_of(syntax_, turn_options_.tools);
-        std::string root = calls();
-        if (triggers.is_one_marker()) root = outside_reasoning(root, triggers.words);
-        return {.grammar = finish(root), .lazy = true, .trigger_words = std::move(triggers.words)};
+        std::vector<std::string> words = triggers_of(syntax_, turn_options_.tools);
+        const std::vector<Unwrapped> forms = unwrapped_forms(syntax_.calls);
+        const auto form = std::ranges::find_if(forms, &Unwrapped::has_markup);
+        const std::string root = form == forms.end() ? calls() : maybe_unwrapped_calls(*form, words);
+        return {.grammar = finish(root), .lazy = true, .trigger_words = std::move(words)};
     }
 
     void note_relaxed(const json_schema::Schema& schema, std::string_view tool) {
@@ -151,13 +143,15 @@ private:
         return slots.at(first) + " " + one_of(heads, slots);
     }
 
-    /// GBNF from the opening marker of the first call to the end of the turn.
-    std::string calls() {
-        const CallSyntax& syntax = syntax_.calls;
-        std::map<char, std::string> slots{{kIndex, "[0-9]{1,4}"}};
-        slots[kId] = builder_.add_rule(
-            "id", syntax_.ids == IdForm::nine_letters ? "[a-zA-Z0-9]{9}" : "[a-zA-Z0-9_-]{1,40}");
+    std::map<char, std::string> call_slots() {
+        const bool has_nine = syntax_.ids == IdForm::nine_letters;
+        return {{kIndex, "[0-9]{1,4}"},
+                {kId, builder_.add_rule("id", has_nine ? "[a-zA-Z0-9]{9}" : "[a-zA-Z0-9_-]{1,40}")}};
+    }
 
+    /// The rule for a call of any tool, from its head to its tail.
+    std::string one_call(std::map<char, std::string>& slots) {
+        const CallSyntax& syntax = syntax_.calls;
         std::vector<std::string> ways;
         for (const Tool& tool : turn_options_.tools) {
             slots[kName] = literal(tool.name);
@@ -170,7 +164,14 @@ private:
             });
             ways.push_back(fmt::format("{} {} {}", head(slots), arguments, one_of(syntax.tails, slots)));
         }
-        const std::string call = builder_.add_rule("call", either(ways));
+        return builder_.add_rule("call", either(ways));
+    }
+
+    /// GBNF from the opening marker of the first call to the end of the turn.
+    std::string calls() {
+        const CallSyntax& syntax = syntax_.calls;
+        std::map<char, std::string> slots = call_slots();
+        const std::string call = one_call(slots);
         const std::string more = turn_options_.parallel && syntax.separator
                                      ? fmt::format("({} {})*", spelled(*syntax.separator, slots), call)
                                      : "";
@@ -179,23 +180,26 @@ private:
                                  literal(trim_back(syntax.close)), maybe(trailing_space(syntax.close))));
     }
 
-    /// A call's marker inside reasoning must not start a call. So the grammar has to apply from the start of
-    /// the reasoning, where it lets the marker pass. It cannot become lazy again, so it also covers the
-    /// content.
-    std::string outside_reasoning(const std::string& calls, std::vector<std::string>& words) {
-        if (!turn_.has_reasoning() || (opening_.place != Place::start && opening_.place != Place::reasoning))
-            return calls;
-        const std::string marker = words.front();
-        const std::string_view open = trim(turn_.reasoning.open);
-        const std::string_view close = trim(turn_.reasoning.close);
-        const std::string rest = fmt::format("{} {}?", builder_.text_without(marker), calls);
-        if (opening_.place == Place::reasoning) {
-            words = {std::string(close)};
-            return literal(close) + " " + rest;
+    /// The same for calls that may lack their outermost tag. Prose may have the rest of their markup too, so
+    /// the trigger words that this adds name a tool, and the text is free again unless arguments follow.
+    std::string maybe_unwrapped_calls(const Unwrapped& form, std::vector<std::string>& words) {
+        const CallSyntax& syntax = syntax_.calls;
+        const std::string& head = syntax.heads.front();
+        const std::string end = head.substr(1, head.find_first_of(kSlots, 1) - 1);
+        std::vector<std::string> names;
+        for (const Tool& tool : turn_options_.tools) {
+            words.push_back((form.open + tool.name).append(end));
+            names.push_back(literal(tool.name));
         }
-        words.emplace_back(open);
-        return fmt::format("{} | {} ({} | {} {})", calls, literal(open), builder_.text_without(close),
-                           builder_.text_through(close), rest);
+        std::map<char, std::string> slots = call_slots();
+        const std::string call = builder_.add_rule(
+            "whole-call",
+            fmt::format("{} {} {} {} {} {}", maybe(without_back(syntax.opens.front(), form.open)),
+                        literal(form.open), one_call(slots), literal(form.close),
+                        maybe(trim_back(without_front(syntax.close, form.close))), kSomeSpace));
+        return fmt::format("{}{} | {} {} {} ([^<{{0-9] .*)?", call,
+                           turn_options_.parallel && syntax.separator ? "+" : "", literal(form.open),
+                           either(names), literal(end));
     }
 
     /// If a call starts directly with its name, no word can trigger a lazy grammar. In such formats it is the
@@ -220,7 +224,7 @@ private:
             after_reasoning.push_back(rule);
         }
 
-        const bool may_begin = opening_.place == Place::start && turn_options_.invites_reasoning;
+        const bool may_begin = opening_.place == Place::start && turn_options_.allows_reasoning;
         if (opening_.place != Place::reasoning && !(may_begin && turn_.has_reasoning()))
             return either(at_once);
         std::string reasoned = fmt::format("{} {} {}", builder_.text_through(trim(turn_.reasoning.close)),

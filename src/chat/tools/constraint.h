@@ -12,7 +12,8 @@ namespace reprise::tools {
 struct ToolGrammar {
     std::string grammar;  ///< In GBNF. Empty if the model may write anything.
 
-    /// A lazy grammar applies only once a trigger word appears, and must match that word too.
+    /// A lazy grammar applies only once a trigger word appears outside the reasoning, and must match that
+    /// word too.
     bool lazy = false;
     std::vector<std::string> trigger_words;
     std::vector<RelaxedKeyword> relaxed;

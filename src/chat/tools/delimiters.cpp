@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 
 #include "chat/tools/argument_reader.h"
 #include "chat/tools/pattern.h"
 #include "chat/tools/text.h"
+#include "chat/tools/unwrapped.h"
 
 namespace reprise::tools {
 namespace {
@@ -24,14 +26,27 @@ char name_slot_after(std::string_view open) {
     return open.contains('<') || !tags(open).empty() ? kName : kKnownName;
 }
 
-std::vector<Delimiter> delimiters_after_arguments(const CallSyntax& syntax) {
+std::vector<Delimiter> delimiters_after_arguments(const CallSyntax& syntax,
+                                                  std::span<const Unwrapped> unwrapped) {
     std::vector<Delimiter> delimiters;
     for (const std::string& tail : syntax.tails) {
         if (syntax.separator) add_calls(delimiters, syntax, tail + *syntax.separator, kName);
     }
     for (const std::string& tail : syntax.tails)
         delimiters.push_back({Delimiter::Target::between, tail + syntax.close});
+    for (const Unwrapped& form : unwrapped)
+        delimiters.push_back({Delimiter::Target::between, syntax.tails.front() + form.close});
     return delimiters;
+}
+
+/// The forms that count in this turn. No grammar applies to one without markup, so a strict tool rules it
+/// out.
+std::vector<Unwrapped> accepted_forms(const CallSyntax& syntax, const TurnOptions& turn_options) {
+    if (turn_options.answer_schema) return {};
+    std::vector<Unwrapped> forms = unwrapped_forms(syntax);
+    if (std::ranges::any_of(turn_options.tools, &Tool::is_strict))
+        std::erase_if(forms, std::not_fn(&Unwrapped::has_markup));
+    return forms;
 }
 
 }  // namespace
@@ -49,7 +64,14 @@ Delimiters::Delimiters(const Syntax& syntax, const TurnOptions& turn_options) {
             add_calls(in_content, syntax.calls, open, name_slot_after(open));
             add_calls(in_reasoning, syntax.calls, open, kKnownName);
         }
-        after_arguments = delimiters_after_arguments(syntax.calls);
+        const std::vector<Unwrapped> unwrapped = accepted_forms(syntax.calls, turn_options);
+        for (const Unwrapped& form : unwrapped) {
+            add_calls(between, syntax.calls, form.open, kKnownName);
+            if (!form.has_markup) continue;
+            add_calls(in_content, syntax.calls, form.open, kKnownName);
+            add_calls(in_reasoning, syntax.calls, form.open, kKnownName);
+        }
+        after_arguments = delimiters_after_arguments(syntax.calls, unwrapped);
 
         for (const Tool& tool : turn_options.tools) {
             if (!tool.name.empty()) names.push_back(tool.name);

@@ -70,6 +70,8 @@ bool TurnReader::follow_delimiter(bool is_last) {
         }
         if (!is_last) return false;
         is_cut = true;
+        if (state_ == State::after_arguments)
+            break;  // A shorter ending would leave part of a marker as content.
     }
     // Text that is cut short after a call can only be the start of another call marker.
     if (is_last && has_calls_ && !is_in_text && (is_cut || is_blank(held_))) {

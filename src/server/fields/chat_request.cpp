@@ -253,9 +253,12 @@ ChatGeneration ChatRequest::generation(scheduler::Request settings) {
     expected.parallel &= form.format.replay().several_calls;
     expected.opening = rendering.opening();
     const auto thinking = conversation_.variables.find(kThinking);
-    expected.invites_reasoning = thinking != conversation_.variables.end() && thinking->second == "true";
+    // Unless it is extracted, reasoning would make the content no JSON.
+    expected.allows_reasoning =
+        thinking == conversation_.variables.end() ? expected.extracts_reasoning : thinking->second == "true";
 
     constrain(settings, form);
+    app::stop_in_content(settings, form);
     return {.generation = read_generation(body_, {std::move(settings)}, loaded_),
             .form = std::move(form),
             .attribution = std::move(attribution)};
@@ -274,6 +277,7 @@ void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyOption
     request.sampling.grammar = {.text = std::move(constraint.grammar),
                                 .lazy = constraint.lazy,
                                 .trigger_words = std::move(constraint.trigger_words),
+                                .skips_reasoning = true,
                                 .relaxed = std::move(constraint.relaxed)};
     request.sampling.grammar.is_plain_text = request.preserved_tokens.empty();
 }

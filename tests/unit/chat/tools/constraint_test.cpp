@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "chat/tools/text.h"
 #include "matcher.h"
 #include "refusal.h"
@@ -50,16 +53,18 @@ TEST(ToolGrammar, AppliesOnlyOnceTheModelBeginsACall) {
     EXPECT_FALSE(automatic.allows(fmt::format("Text\n{}", kBadCall)));
 }
 
-TEST(ToolGrammar, LetsACallsMarkerPassInReasoning) {
-    for (const bool is_open : {false, true}) {
-        const Matcher automatic =
-            matcher("hermes", expecting(ToolChoice::automatic, is_open ? "<think>\n" : ""));
-        const std::string reasoning = fmt::format("{}Use <tool_call> tags", is_open ? "" : "<think>");
-        EXPECT_TRUE(automatic.allows(reasoning));
-        EXPECT_TRUE(automatic.allows(reasoning + "</think>No <tool"));
-        EXPECT_TRUE(automatic.allows(fmt::format("{}</think>Yes\n{}", reasoning, kCall)));
-        EXPECT_FALSE(automatic.allows(fmt::format("{}</think>Yes\n{}", reasoning, kBadCall)));
+TEST(ToolGrammar, HoldsForACallThatLacksItsOuterTag) {
+    const Matcher xml =
+        for_schema("qwen_xml", R"({"properties": {"n": {"type": "integer"}}, "required": ["n"]})");
+    const std::string whole = xml_call({{"n", "1"}});
+    const std::string bare = replaced(whole, "<tool_call>\n", "");
+    for (const std::string& text :
+         {bare, replaced(bare, "\n</tool_call>", ""), fmt::format("{}\n{}", whole, bare)}) {
+        EXPECT_TRUE(xml.allows("Text\n" + text)) << text;
+        EXPECT_FALSE(xml.allows("Text\n" + replaced(text, "1", "x"))) << text;
     }
+    EXPECT_FALSE(xml.is_triggered_by("Write `<function=f>`, or <function=other>\n"));
+    EXPECT_TRUE(xml.allows("It starts with <function=f>\nand goes on"));
 }
 
 TEST(ToolGrammar, IsTriggeredByBareJsonOnlyIfItNamesATool) {
@@ -83,10 +88,10 @@ TEST(ToolGrammar, AllowsHarmonyAsModelsWriteIt) {
     EXPECT_FALSE(automatic.is_triggered_by("<|channel|>analysis<|message|>Use to=functions.write then"));
 }
 
-TEST(ToolGrammar, AllowsNothingBeforeARequiredCall) {
+TEST(ToolGrammar, AllowsNoContentBeforeARequiredCall) {
     const Matcher required = matcher("hermes", expecting(ToolChoice::required));
     EXPECT_TRUE(required.allows(kCall));
-    for (const std::string_view front : {"Hi\n", "\n", "<think>a</think>"})
+    for (const std::string_view front : {"Hi\n", "\n"})
         EXPECT_FALSE(required.allows(fmt::format("{}{}", front, kCall))) << front;
     EXPECT_FALSE(required.allows(""));
     EXPECT_TRUE(matcher("hermes", {.tools = sample_tools(), .choice = ToolChoice::required}).allows(kCall));
@@ -94,17 +99,17 @@ TEST(ToolGrammar, AllowsNothingBeforeARequiredCall) {
         matcher("hermes", expecting(ToolChoice::required, "Sure")).allows(fmt::format("\n{}", kCall)));
 }
 
-TEST(ToolGrammar, AllowsReasoningThatIsOpenOrInvitedBeforeARequiredCall) {
+TEST(ToolGrammar, AllowsReasoningBeforeARequiredCallUnlessItIsOff) {
     const Matcher open = matcher("hermes", expecting(ToolChoice::required, "<think>\n"));
     EXPECT_TRUE(open.allows(fmt::format("a\n</think>\n\n{}", kCall)));
     EXPECT_FALSE(open.allows(fmt::format("a\n</think>\n\nHi{}", kCall)));
     EXPECT_FALSE(open.allows("a"));
 
     TurnOptions turn_options = expecting(ToolChoice::required);
-    turn_options.invites_reasoning = true;
-    const Matcher invited = matcher("hermes", turn_options);
-    EXPECT_TRUE(invited.allows(fmt::format("<think>\na\n</think>\n\n{}", kCall)));
-    EXPECT_TRUE(invited.allows(kCall));
+    const std::string reasoned = fmt::format("<think>\na\n</think>\n\n{}", kCall);
+    EXPECT_TRUE(matcher("hermes", turn_options).allows(reasoned));
+    turn_options.allows_reasoning = false;
+    EXPECT_FALSE(matcher("hermes", turn_options).allows(reasoned));
 }
 
 TEST(ToolGrammar, AllowsSeveralCallsOnlyIfParallel) {
@@ -121,6 +126,10 @@ TEST(ToolGrammar, ConstrainsTheAnswerToItsSchemaAfterAnyReasoning) {
     EXPECT_FALSE(matcher("hermes", turn_options).allows("a</think>\n\n{\"n\": 1.5}"));
 
     turn_options.opening = "<|start|>assistant";
+    EXPECT_TRUE(
+        matcher("harmony", turn_options)
+            .allows(
+                R"(<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>{"n": 1})"));
     EXPECT_TRUE(matcher("harmony", turn_options).allows(R"(<|channel|>final<|message|>{"n": 1})"));
     EXPECT_FALSE(matcher("harmony", turn_options).allows(R"({"n": 1})"));
 }
@@ -161,6 +170,66 @@ TEST(ToolGrammar, AllowsOptionalArgumentsAnywhereButOnce) {
     EXPECT_FALSE(xml.allows(xml_call({{"a", "1"}, {"b", "1"}, {"a", "1"}})));
     EXPECT_FALSE(xml.allows(xml_call({{"a", "1"}})));
     EXPECT_FALSE(xml.allows(xml_call({{"b", "1"}, {"d", "1"}})));
+}
+
+/// A schema of the integers p0 and up, of which the first few are required.
+std::string numbered_schema(size_t count, size_t required) {
+    std::string properties;
+    std::string names;
+    for (size_t index = 0; index < count; ++index) {
+        properties += fmt::format(R"({}"p{}": {{"type": "integer"}})", index == 0 ? "" : ",", index);
+        if (index < required) names += fmt::format(R"({}"p{}")", index == 0 ? "" : ",", index);
+    }
+    return fmt::format(R"({{"properties": {{{}}}, "required": [{}]}})", properties, names);
+}
+
+std::string numbered_call(std::string_view family_name, std::span<const size_t> order) {
+    std::vector<std::pair<std::string, std::string>> arguments;
+    std::string json;
+    for (const size_t index : order) {
+        arguments.emplace_back(fmt::format("p{}", index), "1");
+        json += fmt::format(R"({}"p{}": 1)", json.empty() ? "" : ", ", index);
+    }
+    if (family_name == "qwen_xml") return xml_call(arguments);
+    return fmt::format("<tool_call>\n{{\"name\": \"f\", \"arguments\": {{{}}}}}\n</tool_call>", json);
+}
+
+TEST(ToolGrammar, AllowsEveryOrderButNoRequiredArgumentMissingOrRepeated) {
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+    for (const std::string_view name : {"hermes", "qwen_xml"}) {
+        for (const auto& [count, required] : {std::pair{1UZ, 1UZ}, {4, 2}, {12, 12}, {150, 3}}) {
+            const Matcher any = for_schema(name, numbered_schema(count, required));
+            std::vector<size_t> order(count);
+            std::ranges::iota(order, 0);
+            for (int round = 0; round < 10; ++round) {
+                std::ranges::shuffle(order, random);
+                EXPECT_TRUE(any.allows(numbered_call(name, order))) << numbered_call(name, order);
+                std::vector<size_t> wrong = order;
+                wrong.push_back(random() % required);
+                EXPECT_FALSE(any.allows(numbered_call(name, wrong))) << numbered_call(name, wrong);
+                std::erase(wrong, size_t{wrong.back()});
+                EXPECT_FALSE(any.allows(numbered_call(name, wrong))) << numbered_call(name, wrong);
+            }
+        }
+    }
+}
+
+TEST(ToolGrammar, StaysSmallAndEnforcesEveryRequiredArgumentHoweverManyThereAre) {
+    for (const std::string_view name : {"hermes", "qwen_xml"}) {
+        for (const size_t count : {13, 20, 63, 300}) {
+            TurnOptions turn_options{.tools = {{.name = "f", .parameters = numbered_schema(count, count)}}};
+            for (size_t index = 0; index < 40; ++index)
+                turn_options.tools.push_back(
+                    {.name = fmt::format("g{}", index), .parameters = numbered_schema(index, index)});
+            const Matcher many = matcher(name, turn_options);
+            std::vector<size_t> order(count);
+            std::ranges::iota(order, 0);
+            EXPECT_TRUE(many.allows(numbered_call(name, order))) << count;
+            EXPECT_FALSE(many.allows(numbered_call(name, std::span(order).subspan(1)))) << count;
+            std::ranges::reverse(order);
+            EXPECT_EQ(many.allows(numbered_call(name, order)), count < 64) << count;
+        }
+    }
 }
 
 TEST(ToolGrammar, AllowsAnyArgumentsWhereTheSchemaNamesNone) {

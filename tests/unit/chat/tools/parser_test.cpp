@@ -128,6 +128,35 @@ TEST(Parser, TakesBareJsonForACallOnlyIfItNamesATool) {
     EXPECT_EQ(read("hermes", replaced(hermes_call("{}"), "write", "writer")).calls.at(0).name, "writer");
 }
 
+TEST(Parser, TakesMarkupWithoutItsOuterTagForACallIfItNamesATool) {
+    const std::string bare = "<function=write>\n<parameter=path>\na\n</parameter>\n</function>";
+    for (const std::string end : {"", "\n", "\n</tool_call>", "\n</tool_c"})
+        EXPECT_EQ(read("qwen_xml", std::string("Sure\n").append(bare).append(end)),
+                  calling(R"({"path":"a"})", "Sure"));
+    EXPECT_EQ(read("qwen_xml", bare + "\n" + bare + "\n</tool_call>\n" + bare).calls.size(), 3);
+    EXPECT_EQ(read("dsml", "<｜DSML｜invoke name=\"write\">\n</｜DSML｜invoke>\n</｜DSML｜calls>"),
+              calling("{}"));
+    for (const std::string& text :
+         {replaced(bare, "write", "other"), std::string("Use <function=write> tags.")})
+        EXPECT_EQ(read("qwen_xml", text), Message{.content = text});
+}
+
+TEST(Parser, TakesACallWithNoMarkupLeftOnlyAtTheStartOfTheAnswer) {
+    const std::string json = R"({"name": "write", "arguments": {}})";
+    for (const std::string& text : {json, "```json\n" + json + "\n```", "<tools>\n" + json + "\n</tools>"}) {
+        EXPECT_EQ(read("hermes", text), calling("{}"));
+        EXPECT_EQ(read("hermes", "As in " + text), Message{.content = "As in " + text});
+    }
+    EXPECT_EQ(read("mistral_list", "[" + json + "]"), calling("{}"));
+    EXPECT_EQ(read("gemma", "call:write{}<tool_call|>"), calling("{}"));
+    EXPECT_EQ(read("python", "[write()]"), calling("{}"));
+
+    EXPECT_EQ(parse(format_of("hermes"), {.tools = sample_tools(), .answer_schema = "{}"}, json).content,
+              json);
+    EXPECT_EQ(parse(format_of("hermes"), {.tools = {{.name = "write", .is_strict = true}}}, json).content,
+              json);
+}
+
 TEST(Parser, ReadsNoCallsUnlessTheRequestAllowsThem) {
     const std::string text = "<think>a</think>" + hermes_call("{}");
     const Message wanted{.reasoning = "a", .content = hermes_call("{}")};

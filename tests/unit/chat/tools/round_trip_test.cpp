@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "chat/tools/constraint.h"
+#include "chat/tools/syntax.h"
 #include "chat/tools/text.h"
 #include "matcher.h"
 #include "support.h"
@@ -116,6 +117,25 @@ TEST_P(RoundTrip, NestedValues) {
                           R"("rows": [{"a": [1, -2.5, false, null], "b": {"c": "x, y}"}}, {}]})")}});
 }
 
+TEST_P(RoundTrip, ArgumentsInAnotherOrderThanTheSchemas) {
+    const std::string inner =
+        R"("type": "object", "required": ["qz", "qa"], "properties": {"qz": {}, "qm": {}, "qa": {}})";
+    const Tool tool{.name = "write",
+                    .parameters = fmt::format(R"({{"required": ["zz", "aa"], "properties": {{
+        "zz": {{"type": "array", "items": {{{}}}}}, "mm": {{"type": "integer"}}, "aa": {{"type": "string"}}}}}})",
+                                              inner)};
+    const auto allows = [&](const std::string& arguments) {
+        const Generation generated = chat.generate({.calls = {call(0, "write", arguments)}});
+        const TurnOptions turn_options{.tools = {tool}, .opening = generated.opening};
+        EXPECT_EQ(normalized(parse(chat.format(), turn_options, generated.text).calls.at(0).arguments),
+                  arguments);
+        return Matcher(constrain(chat.format(), turn_options)).allows(generated.text);
+    };
+    EXPECT_TRUE(allows(R"({"aa": "x", "mm": 1, "zz": [{"qa": 1, "qm": 2, "qz": 3}]})"));
+    EXPECT_FALSE(allows(R"({"aa": "x", "mm": 1, "zz": [{"qa": 1, "qm": 2}]})"));
+    EXPECT_FALSE(allows(R"({"aa": "x", "mm": 1})"));
+}
+
 TEST_P(RoundTrip, ACallCutAtAnyByteIsContentOrTheStartOfThatCall) {
     const Generation generated =
         chat.generate({.calls = {call(0, "write", R"({"path": "é\"", "ratio": 10})")}});
@@ -141,8 +161,11 @@ TEST_P(RoundTrip, AnyRequiredCallIsReplayedAsItWasWritten) {
         "mode": {"enum": ["r w", 1.0, [true, {"k": 2}]]},
         "path": {"const": "ü.txt"}}})"};
     const std::string opening = replay({.calls = {simple_call()}}).opening;
-    const TurnOptions turn_options{
-        .tools = {tool}, .choice = ToolChoice::required, .parallel = false, .opening = opening};
+    const TurnOptions turn_options{.tools = {tool},
+                                   .choice = ToolChoice::required,
+                                   .parallel = false,
+                                   .allows_reasoning = false,
+                                   .opening = opening};
     const Matcher matcher(constrain(chat.format(), turn_options));
 
     std::string alphabet = "\néü｜▁";
@@ -162,7 +185,11 @@ TEST_P(RoundTrip, AnyRequiredCallIsReplayedAsItWasWritten) {
         replayed = replaced(replayed, R"(, "id": "abcdefghi")", "");
         if (GetParam().name == "Reka-Edge")
             replayed = replaced(replaced(replayed, R"(\u00e9)", "é"), R"(\u00fc)", "ü");
-        EXPECT_THAT(replayed, testing::StartsWith(text));
+        if (chat.format().syntax().calls.arguments.sorts_keys) {
+            EXPECT_TRUE(std::ranges::is_permutation(replayed.substr(0, text.size()), text)) << text;
+        } else {
+            EXPECT_THAT(replayed, testing::StartsWith(text));
+        }
     }
 }
 
