@@ -1,10 +1,9 @@
-# Clients from conda-forge, and what installs the others.
+# What installs the clients, and what they need.
 name: reprise-clients
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - codex=0.106
   - git
   - python=3.12
   - uv

@@ -1,47 +1,17 @@
 """Real clients, set up as docs/clients.md says. Run them through scripts/test-clients."""
 
-import fcntl
 import json
 import os
 import re
-import socket
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
+from agents import CLIENTS
 from harness import Home, Server
 
-CLIENTS = Path(os.environ["REPRISE_CLIENTS"])
 MODEL = ("-hf", "HuggingFaceTB/SmolLM2-135M-Instruct", "--offline", "-c", 16384, "-n", 12, "--temp", 0)
 DOCUMENT = Path(__file__).parents[2] / "CONTRIBUTING.md"
-
-
-@pytest.fixture(autouse=True, scope="module")
-def loopback():
-    """A new network namespace starts with it down."""
-    set_flags, up = 0x8914, 1
-    assert not Path("/proc/net/route").read_text().splitlines()[1:], "run scripts/test-clients"
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
-
-
-def codex(url: str, home: Path) -> list:
-    (home / ".codex").mkdir()
-    (home / ".codex/config.toml").write_text(f"""
-model = "local"
-model_provider = "reprise"
-check_for_update_on_startup = false
-analytics.enabled = false
-feedback.enabled = false
-
-[model_providers.reprise]
-name = "Reprise"
-base_url = "{url}/v1"
-wire_api = "responses"
-env_key = "OPENAI_API_KEY"
-""")
-    return [CLIENTS / "bin/codex", "exec", "Say hi"]
 
 
 def aider(url: str, home: Path) -> list:
@@ -75,7 +45,7 @@ print(reply.content)
     return [CLIENTS / "langchain/bin/python", "-c", program, f"{url}/v1", DOCUMENT]
 
 
-@pytest.mark.parametrize("client", [codex, aider, llm, langchain])
+@pytest.mark.parametrize("client", [aider, llm, langchain])
 def test_a_turn_is_reused_after_a_restart(client, tmp_path):
     project = tmp_path / "project"
     subprocess.run([CLIENTS / "bin/git", "init", "--quiet", project], check=True)
