@@ -18,6 +18,7 @@ dependencies:
   - fish>=3.6,<5
   - openai>=2.8
   - anthropic>=1,<2
+  - ollama-python>=0.6,<1
   - jinja2>=3.1.6,<4
   - jsonschema>=4.21,<5
   # Without these, jsonschema passes any time, duration or URI.

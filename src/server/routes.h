@@ -34,6 +34,12 @@ Handler post_completion, post_text_completion, post_infill, post_tokenize, post_
 Handler post_chat_completion, post_chat_input_tokens, post_apply_template;
 Handler post_response, post_response_input_tokens, post_message, post_message_count_tokens;
 
+namespace ollama {
+Handler post_chat, post_generate, post_embed, post_embeddings;  // ollama/inference_routes.cpp
+Handler get_version, get_tags, get_ps, post_show;               // ollama/catalog_routes.cpp
+Handler post_pull, delete_model;                                // ollama/download_routes.cpp
+}  // namespace ollama
+
 // each/each_route.cpp, each/csv.cpp
 Handler post_each, post_csv;
 

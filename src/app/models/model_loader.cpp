@@ -41,7 +41,10 @@ private:
 
 /// A model that was not on this machine has a file once it has been downloaded, and is still the same.
 bool is_same_model(const CatalogEntry& old, const CatalogEntry& found) {
-    return old.name == found.name && old.arguments == found.arguments &&
+    const auto digest_of = [](const CatalogEntry& entry) {
+        return entry.options.defaults.modelfile ? entry.options.defaults.modelfile->digest : "";
+    };
+    return digest_of(old) == digest_of(found) && old.name == found.name && old.arguments == found.arguments &&
            (old.file.empty() || old.file == found.file) && old.problem == found.problem;
 }
 

@@ -8,9 +8,11 @@
 #include <utility>
 
 #include "app/models/model_loader.h"
+#include "app/models/model_names.h"
 #include "app/request_log.h"
 #include "app/shared_memory.h"
 #include "base/log.h"
+#include "base/strings.h"
 
 namespace reprise::app {
 namespace {
@@ -30,15 +32,21 @@ auto current_seats(const ModelLoader& loader) {
     return loader.seats() | std::views::filter([](const Seat& seat) { return !seat->is_retired; });
 }
 
-/// Null if there is none. A name goes before another model's alias.
+/// Null if there is none. A name goes before another model's alias, and that before Ollama's other spellings.
 Seat seat_named(const ModelLoader& loader, std::string_view name) {
+    const auto is_spelling = [plain = in_lower_case(plain_name(name))](std::string_view other) {
+        return in_lower_case(plain_name(other)) == plain;
+    };
     Seat by_alias;
+    Seat by_spelling;
     for (const Seat& seat : current_seats(loader)) {
         const CatalogEntry& entry = *seat->entry;
         if (entry.name == name || !seat->model.is_one_of_many()) return seat;
         if (!by_alias && std::ranges::contains(entry.options.aliases, name)) by_alias = seat;
+        if (!by_spelling && (is_spelling(entry.name) || std::ranges::any_of(entry.options.aliases, is_spelling)))
+            by_spelling = seat;
     }
-    return by_alias;
+    return by_alias ? by_alias : by_spelling;
 }
 
 Seat require_seat(const ModelLoader& loader, std::string_view name) {
@@ -196,17 +204,21 @@ void ModelManager::rescan() {
     loader_->seat(std::move(entries));
 }
 
+void ModelManager::refresh() try {
+    rescan();
+} catch (const Error& failure) {
+    log::warning("the models could not be listed again: {}", failure.what());
+}
+
 /// A model that was just copied into the folder, or pulled by another process, needs no reload.
-void ModelManager::look_for(std::string_view name) try {
+void ModelManager::look_for(std::string_view name) {
     const auto now = std::chrono::steady_clock::now();
     {
         const ModelLoader::Lock lock = loader_->lock();
         if (name.empty() || seat_named(*loader_, name) || now < last_search_ + kSearchInterval) return;
         last_search_ = now;
     }
-    rescan();
-} catch (const Error& failure) {
-    log::warning("the models could not be listed again: {}", failure.what());
+    refresh();
 }
 
 std::shared_ptr<void> ModelManager::watch(std::function<void(const ModelListing&)> listener) {

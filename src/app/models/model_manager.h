@@ -110,6 +110,9 @@ public:
     /// Lists the models again, and unloads those that are gone or whose flags or file have changed.
     void rescan();
 
+    /// The same, but it logs a failure and keeps the old list.
+    void refresh();
+
     /// Calls `listener` when a model's state or progress changes, for as long as the result lives. It must be
     /// quick, and must not call this object.
     [[nodiscard]] std::shared_ptr<void> watch(std::function<void(const ModelListing&)> listener);

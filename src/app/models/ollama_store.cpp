@@ -80,8 +80,6 @@ std::string name_of_manifest(const std::filesystem::path& relative) {
 class ManifestReader {
 public:
     ManifestReader(std::filesystem::path root, std::string name) : root_(std::move(root)) {
-        constexpr std::string_view kUsualTag = ":latest";
-        if (name.ends_with(kUsualTag)) add_flag("alias", name.substr(0, name.size() - kUsualTag.size()));
         model_.name = std::move(name);
     }
 

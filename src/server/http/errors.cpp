@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "app/context_limit.h"
+#include "app/models/model_manager.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "scheduler/memory_budget.h"
@@ -81,7 +82,7 @@ void describe_overflow(Json& error, const ContextOverflow& overflow, ErrorStyle 
 }
 
 HttpResponse respond(int status, Json error, ErrorStyle style) {
-    Json body = {{"error", std::move(error)}};
+    Json body = {{"error", std::move(style == ErrorStyle::ollama ? error["message"] : error)}};
     if (style == ErrorStyle::anthropic) body["type"] = "error";
     return {.status = status, .json = to_text(body)};
 }
@@ -89,6 +90,7 @@ HttpResponse respond(int status, Json error, ErrorStyle style) {
 }  // namespace
 
 ErrorStyle error_style_for(const HttpRequest& request) {
+    if (request.path.starts_with("/api/")) return ErrorStyle::ollama;
     if (request.path.contains("/documents/"))
         return ErrorStyle::openai;  // A document's id may look like any route.
     if (request.path.contains("/messages") || !request.header("anthropic-version").empty())
@@ -108,7 +110,8 @@ HttpResponse error_response(const std::exception& failure, ErrorStyle style) {
     if (fault == ErrorKind::internal) log::error("a request failed: {}", failure.what());
 
     const auto* refusal = dynamic_cast<const HttpError*>(&failure);
-    const int status = refusal != nullptr ? refusal->status() : status_of(fault);
+    int status = refusal != nullptr ? refusal->status() : status_of(fault);
+    if (style == ErrorStyle::ollama && dynamic_cast<const app::UnknownModel*>(&failure) != nullptr) status = 404;
     Json error = describe(status, failure.what(), style);
     if (const auto* overflow = dynamic_cast<const ContextOverflow*>(&failure))
         describe_overflow(error, *overflow, style);

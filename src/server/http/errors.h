@@ -20,11 +20,12 @@ private:
 };
 
 /// The API whose error format a client expects.
-enum class ErrorStyle : uint8_t { openai, responses, anthropic };
+enum class ErrorStyle : uint8_t { openai, responses, anthropic, ollama };
 
+/// The request's path must be without the server's prefix.
 ErrorStyle error_style_for(const HttpRequest& request);
 
-/// `{"error": {"code", "message", "type"}}`, which all the styles have in common.
+/// `{"error": {"code", "message", "type"}}`, which all the styles but Ollama's have in common.
 HttpResponse error_response(int status, std::string_view message, ErrorStyle style = ErrorStyle::openai);
 
 /// The same, with the status for an Error's kind. An internal error is also logged.

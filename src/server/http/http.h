@@ -71,6 +71,7 @@ struct HttpResponse {
     /// If set, the response is a stream of server-sent events in place of `json`. This writes all of it once
     /// the headers are out, and must not throw. It is dropped uncalled if the client has left.
     std::move_only_function<void(const ResponseSink&)> events;
+    const char* stream_type = "text/event-stream";  ///< The media type of `events`.
 
     /// The same for a JSON body that is too large to hold. It takes the place of `json`.
     std::move_only_function<void(const ResponseSink&)> large_json;

@@ -22,6 +22,7 @@
 #include "documents/extract/text.h"
 #include "server/documents/document_export.h"
 #include "server/http/errors.h"
+#include "server/ollama/probes.h"
 #include "server/page/page.h"
 #include "server/routes.h"
 
@@ -54,10 +55,10 @@ private:
     std::list<std::future<void>> running_;
 };
 
-/// Converts everything but the body.
-HttpRequest translate(const httplib::Request& request) {
+/// Converts everything but the body, and takes the server's `prefix` off the path.
+HttpRequest translate(const httplib::Request& request, std::string_view prefix) {
     const std::string type = request.get_header_value("Content-Type");
-    HttpRequest made{.path = request.path,
+    HttpRequest made{.path = request.path.substr(request.path.starts_with(prefix) ? prefix.size() : 0),
                      .id = request.matches.size() > 1 ? request.matches.str(1) : "",
                      .inner_id = request.matches.size() > 2 ? request.matches.str(2) : "",
                      .query = {request.params.begin(), request.params.end()},
@@ -107,7 +108,7 @@ void send(HttpResponse reply, httplib::Response& response) {
     }
     const auto shared = std::make_shared<HttpResponse>(std::move(reply));  // httplib copies its callbacks.
     response.set_header("Cache-Control", "no-cache");
-    const std::string type = shared->events ? "text/event-stream" : shared->content_type;
+    const std::string type = shared->events ? shared->stream_type : shared->content_type;
     response.set_chunked_content_provider(type, [shared](size_t, httplib::DataSink& client) {
         bool written = true;
         // To httplib, an empty write is the end of the stream.
@@ -139,15 +140,20 @@ void allow_many_files() {
 }
 
 /// Gives a body to the refusals that httplib makes by itself.
-void explain(const httplib::Request& request, httplib::Response& response) {
+void explain(const httplib::Request& request, httplib::Response& response, std::string_view prefix) {
     if (!response.body.empty()) return;
+    const HttpRequest head = translate(request, prefix);
+    if (std::optional<HttpResponse> refusal = ollama::refuse_unserved(head.path)) {
+        send(std::move(*refusal), response);
+        return;
+    }
     std::string message = "the request is not valid HTTP, or its body did not arrive in full";
     if (response.status == httplib::NotFound_404) {
         message = fmt::format("there is no route {} {}", request.method, request.path);
     } else if (response.status == httplib::PayloadTooLarge_413) {
         message = fmt::format("the body is larger than {} MiB: send less", max_body_bytes(request) / kMiB);
     }
-    send(error_response(response.status, message, error_style_for(translate(request))), response);
+    send(error_response(response.status, message, error_style_for(head)), response);
 }
 
 std::unique_ptr<httplib::Server> make_http(const ListenOptions& listening) {
@@ -180,7 +186,7 @@ public:
         allow_many_files();
         configure();
         for (const Route& route : routes()) add(route);
-        if (features.page) add_page();
+        add_root(features.page);
         listening_.is_unix_socket() ? bind_unix_socket() : bind(listening_.host, listening_.port);
         is_on_loopback_ = !listening_.is_unix_socket() && is_loopback(listening_.host);
         listening_.origins.hosts.insert(in_lower_case(listening_.host));
@@ -229,7 +235,8 @@ private:
             using enum httplib::Server::HandlerResponse;
             return answer_from_head(request, response) ? Handled : Unhandled;
         });
-        http_->set_error_handler(explain);
+        http_->set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
+ explain(request, response, listening_.prefix); });
         http_->set_logger([](const httplib::Request& request, const httplib::Response& response) {
             log::debug("{} {:?} {}", request.method, request.path, response.status);
         });
@@ -257,7 +264,7 @@ private:
     /// Adds the CORS headers to the response. Returns true if the request's headers alone decide the whole
     /// response.
     bool answer_from_head(const httplib::Request& request, httplib::Response& response) const {
-        const HttpRequest head = translate(request);
+        const HttpRequest head = translate(request, listening_.prefix);
         for (const auto& [name, value] : listening_.origins.headers_for(head))
             response.set_header(name, value);
         if (const char* reason = reason_to_refuse(head)) {
@@ -275,7 +282,6 @@ private:
     /// Gives `request` its tenant, or else refuses it.
     bool admit(const Route& route, HttpRequest& request, const std::string& address,
                httplib::Response& response) const {
-        request.path.erase(0, listening_.prefix.size());
         request.tenant = listening_.tenant;
         if (listening_.keys.is_empty()) {
             const bool is_known = listening_.is_unix_socket() || !address.empty();
@@ -296,13 +302,14 @@ private:
     void add(const Route& route) {
         const auto without_body = [this, &route](const httplib::Request& request,
                                                  httplib::Response& response) {
-            HttpRequest made = translate(request);
+            HttpRequest made = translate(request, listening_.prefix);
+            made.body = request.body;  // That of a DELETE, which httplib has read.
             if (admit(route, made, request.remote_addr, response)) send(answer(route, made), response);
         };
         // Left to httplib, a body with curl's default content type is taken for a form and cut off at 8 KiB.
         const auto with_body = [this, &route](const httplib::Request& request, httplib::Response& response,
                                               const httplib::ContentReader& read) {
-            HttpRequest made = translate(request);
+            HttpRequest made = translate(request, listening_.prefix);
             if (!admit(route, made, request.remote_addr, response)) return;
             std::string body;
             if (!read_body(request, read, body, made.form, response)) return;
@@ -326,10 +333,18 @@ private:
         }
     }
 
-    void add_page() {
-        http_->Get(pattern_of(listening_.prefix) + kPagePaths,
-                   [this](const httplib::Request& request, httplib::Response& response) {
-                       send(get_page(translate(request), listening_.prefix), response);
+    /// The page shares its address with the greeting by which Ollama's clients know that a server is up.
+    void add_root(bool has_page) {
+        http_->Get(pattern_of(listening_.prefix) + (has_page ? kPagePaths : "(/?)"),
+                   [this, has_page](const httplib::Request& request, httplib::Response& response) {
+                       const HttpRequest head = translate(request, listening_.prefix);
+                       if (ollama::wants_greeting(head) || (!has_page && request.method == "HEAD")) {
+                           send(ollama::greeting(), response);
+                       } else if (has_page) {
+                           send(get_page(head, listening_.prefix), response);
+                       } else {
+                           response.status = httplib::NotFound_404;
+                       }
                    });
     }
 
