@@ -44,6 +44,13 @@ void mark_reasoning(scheduler::Request& request, const tools::Format& format, st
     budget.is_open = state == State::open;
 }
 
+void leave_room_for_answer(scheduler::Request& request, const tools::TurnOptions& turn_options) {
+    sampling::ReasoningBudget& budget = request.sampling.reasoning;
+    const bool is_owed = turn_options.answer_schema || turn_options.choice == tools::ToolChoice::required;
+    if (is_owed && request.max_tokens && !budget.is_open && !budget.tokens)
+        budget.tokens = *request.max_tokens / 2;
+}
+
 void stop_in_content(scheduler::Request& request, chat::ReplyOptions& form) {
     if (request.stop.empty()) return;
     form.stop = request.stop;

@@ -24,6 +24,11 @@ void preserve_markers(scheduler::Request& request, const tools::Format& format,
 /// Tells the request's reasoning budget how the model marks its reasoning. `opening` is the Rendering's.
 void mark_reasoning(scheduler::Request& request, const tools::Format& format, std::string_view opening);
 
+/// For a request that has not asked for reasoning, but needs a call or JSON within its token limit: reasoning
+/// that the model starts by itself gets half of that limit, unless it has a budget. Call it after
+/// mark_reasoning().
+void leave_room_for_answer(scheduler::Request& request, const tools::TurnOptions& turn_options);
+
 /// Makes the request's stop strings match only the answer's content. Call it once `form` is otherwise
 /// complete.
 void stop_in_content(scheduler::Request& request, chat::ReplyOptions& form);

@@ -141,7 +141,7 @@ def test_the_tools_of_real_clients_are_listed_and_keep_their_namespace(serve):
     assert api.count(CHAT, tools=tools) == ChatApi(server).count(CHAT, tools=flat)
 
     first = api.ask(CHAT, tools=tools, **api.forcing("write"))
-    assert (first.replay[0]["namespace"], first.replay[0]["name"]) == ("files", "write")
+    assert (first.replay[-1]["namespace"], first.replay[-1]["name"]) == ("files", "write")
     said = api.ask(CHAT, tools=tools, **saying(server, call_text("files__list", "{}")))
     after = api.ask([*CHAT, *said.replay, *api.results(said, "done")], tools=tools, limit=1)
     assert after.cached >= said.prompt + said.generated - 1

@@ -27,6 +27,7 @@ REPLIES = {
     "reasoned call.": THOUGHT + call("write", '{"path": "a", "append": true}'),
     "reasoned mistake.": THOUGHT + call("write", '{"path": "b", "append": true}'),
     "reasoned json.": [*THOUGHT, '{"n": 1}'],
+    "long thought.": ["<think>", *(f" {step}." for step in range(30)), "</think>", "7"],
     "observed.": [*THOUGHT, "Action: Obs", "cure. Obser", "vation: made", " up"],
     "noted.": ["Obser", *call("note", '{"text": "An Observation"}')],
     "stopped early.": "An Observation\n" + call_text("note", '{"text": "a"}'),
@@ -75,6 +76,14 @@ def test_a_model_reasons_before_a_schema_or_a_required_call(scripted, speak, str
     for fields in ({}, api.forcing(None)):
         turn = api.ask([user("reasoned call.")], stream, tools=api.tools(WRITE), **fields)
         assert turn.said == ("", REASONING, [("write", {"path": "a", "append": True})], "calls")
+
+
+def test_reasoning_that_was_not_asked_for_leaves_room_for_the_json(scripted):
+    api = ChatApi(scripted)
+    for limit, last in [(20, " 9."), (100, " 29.")]:
+        turn = api.ask([user("long thought.")], limit=limit, **api.with_schema({"const": 7}))
+        assert (turn.text, turn.ending) == ("7", "stop")
+        assert turn.reasoning.endswith(last)
 
 
 def test_json_comes_at_once_if_reasoning_is_off_or_would_stay_in_the_content(scripted):

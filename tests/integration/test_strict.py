@@ -213,6 +213,7 @@ def test_look_aheads_allow_just_what_python_matches(server, pattern):
 def test_a_strict_answer_keeps_a_length_that_is_too_long_to_count_exactly(server):
     schema = text(pattern="^(abcdefghij|klmnopqrst)+$", maxLength=3000)
     fields = {"max_tokens": 4000, "ignore_eos": True, "logit_bias": [[server.tokenize('"')[0], -1000]]}
+    fields["chat_template_kwargs"] = {"enable_thinking": False}
     reply = server.post(CHAT, **(formats(schema, True)[CHAT] | fields))
     validate(schema, reply["choices"][0]["message"]["content"])
     assert relaxed(server.post(CHAT, **formats(schema, False)[CHAT])) == ["maxLength"]

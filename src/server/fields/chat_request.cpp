@@ -258,6 +258,7 @@ ChatGeneration ChatRequest::generation(scheduler::Request settings) {
         thinking == conversation_.variables.end() ? expected.extracts_reasoning : thinking->second == "true";
 
     constrain(settings, form);
+    if (thinking == conversation_.variables.end()) app::leave_room_for_answer(settings, expected);
     app::stop_in_content(settings, form);
     return {.generation = read_generation(body_, {std::move(settings)}, loaded_),
             .form = std::move(form),
