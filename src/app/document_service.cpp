@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "app/document_expiry.h"
 #include "base/log.h"
 #include "documents/extract/text.h"
 
@@ -50,9 +51,11 @@ DocumentService::DocumentService(const std::filesystem::path& store,
     : request_log_(request_log),
       has_remote_(remote != nullptr),
       // The log quotes prompts, and so may quote a text that is now deleted.
-      store_(store, std::move(remote), [&request_log](const Invalidation& invalidation) {
-          request_log.forget_texts(invalidation.tenant);
-      }) {}
+      store_(store, std::move(remote),
+             [&request_log](const Invalidation& invalidation) {
+                 request_log.forget_texts(invalidation.tenant);
+             }),
+      expiry_(keep_expiring(store_)) {}
 
 PrefillResult DocumentService::put(const LoadedModel* model, const std::string& tenant,
                                    const DocumentUpload& upload, const GenerationObserver& observer) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -51,7 +52,8 @@ struct PrefillResult {
 /// looked up in the cache. Any thread may call, and every failure is an Error.
 class DocumentService {
 public:
-    /// Opens the store as DocumentStore does. `request_log` must outlive this.
+    /// Opens the store as DocumentStore does, and from then on deletes the documents that expire.
+    /// `request_log` must outlive this.
     DocumentService(const std::filesystem::path& store, std::shared_ptr<remote::RemoteStore> remote,
                     RequestLog& request_log);
 
@@ -104,6 +106,7 @@ private:
     bool has_remote_;
     LoadedModels loaded_models_;
     documents::DocumentStore store_;
+    std::jthread expiry_;
 };
 
 }  // namespace reprise::app

@@ -61,8 +61,9 @@ public:
 private:
     /// Since the first event.
     double elapsed_ms() {
-        if (!start_) start_ = Clock::now();
-        return std::chrono::duration<double, std::milli>(Clock::now() - *start_).count();
+        const Clock::time_point now = Clock::now();
+        if (!start_) start_ = now;
+        return std::chrono::duration<double, std::milli>(now - *start_).count();
     }
 
     size_t index_;

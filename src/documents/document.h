@@ -42,6 +42,8 @@ struct DocumentMetadata {
 
     FileInfo file;
 
+    int64_t expires_at = 0;  ///< When it is to be deleted, in Unix seconds. Zero is never.
+
     bool operator==(const DocumentMetadata&) const = default;
 };
 
@@ -100,6 +102,12 @@ struct TenantTotals {
     std::string name;
     int64_t documents = 0;
     int64_t bytes = 0;
+};
+
+struct ExpiredDocument {
+    std::string tenant;
+    std::string id;
+    int64_t version = 0;
 };
 
 enum class Change : uint8_t { none, added, replaced };

@@ -35,10 +35,12 @@ constexpr std::string_view kAnyRemote = "?";
 
 constexpr const char* kInfoColumns =
     "id, octet_length(text), created_at, updated_at, hash, use, filename, purpose, source, version, "
-    "file_hash, file_bytes, file_name, media_type, encoding, extractor, page_starts, unread_pages";
-constexpr int kInfoColumnCount = 18;
+    "file_hash, file_bytes, file_name, media_type, encoding, extractor, page_starts, unread_pages, "
+    "expires_at";
+constexpr int kInfoColumnCount = 19;
 constexpr const char* kDocuments =
-    "documents LEFT JOIN sources USING (tenant, id) LEFT JOIN files USING (tenant, id)";
+    "documents LEFT JOIN sources USING (tenant, id) LEFT JOIN files USING (tenant, id) "
+    "LEFT JOIN expiries USING (tenant, id)";
 
 static_assert(sizeof(size_t) == 8, "the lists of pages are stored as they lie in memory");
 
@@ -130,7 +132,8 @@ DocumentInfo DocumentDb::read_info(const sqlite::Query& row, std::string_view te
                        .metadata = {.use = std::string(row.text(5)),
                                     .filename = std::string(row.text(6)),
                                     .purpose = std::string(row.text(7)),
-                                    .source = std::string(row.text(8))},
+                                    .source = std::string(row.text(8)),
+                                    .expires_at = row.integer(18)},
                        .version = row.integer(9)};
     entry.metadata.file = {.hash = std::string(row.text(10)),
                            .bytes = row.integer(11),
@@ -195,6 +198,19 @@ std::vector<TenantTotals> DocumentDb::tenants() {
         while (rows.next())
             found.push_back(
                 {.name = std::string(rows.text(0)), .documents = rows.integer(1), .bytes = rows.integer(2)});
+    });
+    return found;
+}
+
+std::vector<ExpiredDocument> DocumentDb::expired_by(int64_t time) {
+    std::vector<ExpiredDocument> found;
+    use(/*creates=*/false, [&](Database& database) {
+        sqlite::Query rows = database.query(
+            "SELECT tenant, id, version FROM expiries JOIN documents USING (tenant, id) WHERE expires_at <= "
+            "?",
+            time);
+        while (rows.next())
+            found.emplace_back(std::string(rows.text(0)), std::string(rows.text(1)), rows.integer(2));
     });
     return found;
 }
@@ -315,6 +331,10 @@ void DocumentDb::store(std::string_view tenant, const Document& document) {
                        entry.metadata.filename, entry.metadata.purpose, document.text);
         database_->run("REPLACE INTO sources VALUES (?, ?, ?)", tenant, entry.id, entry.metadata.source);
         store_file(tenant, document);
+        database_->run("DELETE FROM expiries WHERE tenant = ? AND id = ?", tenant, entry.id);
+        if (entry.metadata.expires_at != 0)
+            database_->run("INSERT INTO expiries VALUES (?, ?, ?)", tenant, entry.id,
+                           entry.metadata.expires_at);
         largest_stored_ =
             std::max<uint64_t>(largest_stored_, document.text.size() + document.original.size());
     });
@@ -340,7 +360,7 @@ void DocumentDb::tombstone(std::span<const DocumentVersion> deletions) {
                 continue;
             if (!id.empty()) remember_schema2_version(latest_version(tenant, id));
             record_invalidation(name, tenant, id, version);
-            for (const char* table : {"documents", "sources", "files"})
+            for (const char* table : {"documents", "sources", "files", "expiries"})
                 database_->run(fmt::format("DELETE FROM {} WHERE tenant = ? AND id = ?", table), tenant, id);
         }
     };

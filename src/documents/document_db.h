@@ -61,6 +61,9 @@ public:
     /// The tenants that have a document.
     std::vector<TenantTotals> tenants();
 
+    /// The documents of all tenants that expire by this time, in Unix seconds.
+    std::vector<ExpiredDocument> expired_by(int64_t time);
+
     /// Its version is zero if the id is unknown.
     DocumentVersion latest_version(std::string_view tenant, std::string_view id);
     std::map<DocumentName, DocumentVersion> latest_versions();

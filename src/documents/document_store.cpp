@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "documents/invalidation_worker.h"
+#include "documents/response_store.h"
 #include "documents/saved_answers.h"
 #include "documents/search/search_index.h"
 #include "documents/search/vector_stores.h"
@@ -77,6 +78,7 @@ public:
           saved_answers(store),
           search_index(store, db),
           vector_stores(store, db),
+          responses(store, db),
           invalidation_worker(db, replica.get(), token_files, store / "cache",
                               std::bind_front(&Impl::forget, this), std::move(on_purged)) {}
 
@@ -202,6 +204,7 @@ public:
     SavedAnswers saved_answers;
     SearchIndex search_index;
     VectorStores vector_stores;
+    ResponseStore responses;
     InvalidationWorker invalidation_worker;
 
 private:
@@ -209,6 +212,7 @@ private:
         saved_answers.forget(invalidation.name, invalidation.version);
         search_index.forget(invalidation);
         vector_stores.forget(invalidation);
+        responses.forget(invalidation);
     }
 
     /// Whether a change is uploaded. It must not overwrite a remote text that its author never saw.
@@ -328,8 +332,9 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
             impl_->invalidation_worker.repeat_purge(known.name);  // The last purge may have been interrupted.
         if (!impl_->replica) fail_unknown(id, db.list(tenant));   // Before a database file would be created.
     }
+    std::optional<Document> present;
     impl_->change(tenant, id, std::nullopt, {}, [&](const Replica::Status& remote) {
-        const std::optional<Document> present = db.find(tenant, id);
+        present = db.find(tenant, id);
         if (!present && !remote.is_unreadable) fail_unknown(id, db.list(tenant));
         if (condition) condition(present ? &present->info : nullptr);
         DocumentVersion deletion{
@@ -344,6 +349,7 @@ void DocumentStore::remove(std::string_view tenant, std::string_view id, const P
         }
         db.tombstone({&deletion, 1});
     });
+    if (present) impl_->responses.forget_copies(tenant, present->text);
 }
 
 std::vector<DocumentInfo> DocumentStore::list(std::string_view tenant, const DocumentRange& range) {
@@ -406,6 +412,14 @@ SearchIndex& DocumentStore::search_index() {
 
 VectorStores& DocumentStore::vector_stores() {
     return impl_->vector_stores;
+}
+
+ResponseStore& DocumentStore::responses() {
+    return impl_->responses;
+}
+
+std::vector<ExpiredDocument> DocumentStore::expired() {
+    return impl_->db.expired_by(unix_seconds());
 }
 
 std::vector<TenantTotals> DocumentStore::tenants() {

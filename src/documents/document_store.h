@@ -21,6 +21,7 @@ class RemoteStore;
 
 namespace reprise::documents {
 
+class ResponseStore;
 class SearchIndex;
 class VectorStores;
 
@@ -125,9 +126,14 @@ public:
                      std::string_view answer);
     void drop_answer(std::string_view tenant, const DocumentInfo& info, const Key& identity);
 
-    // Both forget a deleted document before the deletion returns, and the index a replaced text too.
+    // Each forgets a deleted document before the deletion returns. All but the vector stores forget a
+    // replaced text too.
     SearchIndex& search_index();
     VectorStores& vector_stores();
+    ResponseStore& responses();
+
+    /// The documents in the local store whose `expires_at` has come. It is for the caller to remove them.
+    std::vector<ExpiredDocument> expired();
 
     /// The tenants that have a document in the local store.
     std::vector<TenantTotals> tenants();

@@ -73,6 +73,15 @@ constexpr std::array kSteps{
         PRIMARY KEY (tenant, id)
     ) STRICT;
     )",
+    R"(
+    CREATE TABLE expiries (
+        tenant     TEXT    NOT NULL,
+        id         TEXT    NOT NULL,
+        expires_at INTEGER NOT NULL,
+        PRIMARY KEY (tenant, id)
+    ) STRICT, WITHOUT ROWID;
+    CREATE INDEX expiries_by_time ON expiries (expires_at);
+    )",
 };
 
 constexpr uint32_t kCurrentSchema = kOldestSchema + kSteps.size() - 1;
@@ -89,6 +98,7 @@ void view_as_current_schema(sqlite::Database& database) {
         CREATE TEMP TABLE shared (name, remote, version);
         CREATE TEMP TABLE files (tenant, id, file_hash, file_bytes, file_name, media_type, encoding, extractor,
                                  page_starts, unread_pages, original);
+        CREATE TEMP TABLE expiries (tenant, id, expires_at);
         CREATE TEMP VIEW retirements AS SELECT serial, name, tenant, version, '' AS hash FROM main.retirements;
         PRAGMA query_only = ON;
     )");

@@ -17,7 +17,7 @@ namespace {
 // the first release, which wrote nine, reads the text of any document.
 constexpr std::string_view kMagicLine = "Reprise document 1\n";
 constexpr size_t kRequiredFields = 9;
-constexpr size_t kFields = 19;
+constexpr size_t kFields = 20;
 constexpr size_t kHashDigits = 64;
 
 int64_t number_in(std::string_view field) {
@@ -46,8 +46,9 @@ std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
     add(entry.metadata.filename);
     add(entry.metadata.purpose);
     add(document.text);
-    if (!entry.metadata.source.empty() || !file.hash.empty()) add(entry.metadata.source);
-    if (!file.hash.empty()) {
+    const bool has_file_fields = !file.hash.empty() || entry.metadata.expires_at != 0;
+    if (!entry.metadata.source.empty() || has_file_fields) add(entry.metadata.source);
+    if (has_file_fields) {
         add(file.hash);
         add(std::to_string(file.bytes));
         add(file.name);
@@ -58,6 +59,7 @@ std::vector<std::byte> pack(std::string_view tenant, const Document& document) {
         add(fmt::to_string(fmt::join(file.unread_pages, " ")));
         add(document.original);
     }
+    if (entry.metadata.expires_at != 0) add(std::to_string(entry.metadata.expires_at));
     text += hash_of(text);
     return {std::from_range, std::as_bytes(std::span(text))};
 }
@@ -79,8 +81,8 @@ std::optional<SerializedDocument> unpack(std::span<const std::byte> bytes) {
         rest.remove_prefix(colon + 1 + *size + 1);
     }
     auto& [tenant, id, version, created_at, updated_at, use, filename, purpose, text, source, file_hash,
-           file_bytes, file_name, media_type, encoding, extractor, page_starts, unread_pages, original] =
-        fields;
+           file_bytes, file_name, media_type, encoding, extractor, page_starts, unread_pages, original,
+           expires_at] = fields;
     DocumentInfo entry{.id = id,
                        .bytes = std::ssize(text),
                        .created_at = number_in(created_at),
@@ -88,6 +90,7 @@ std::optional<SerializedDocument> unpack(std::span<const std::byte> bytes) {
                        .hash = hash_of(text),
                        .metadata = {.use = use, .filename = filename, .purpose = purpose, .source = source},
                        .version = number_in(version)};
+    entry.metadata.expires_at = number_in(expires_at);
     entry.metadata.file = {.hash = file_hash,
                            .bytes = number_in(file_bytes),
                            .name = file_name,

@@ -1,5 +1,5 @@
-reprise_layer(USES app LIBRARIES imported::cmark imported::httplib imported::prometheus OpenSSL::SSL
-                                 nlohmann_json::nlohmann_json)
+reprise_layer(USES app LIBRARIES imported::cmark imported::httplib imported::prometheus imported::zlib
+                                 OpenSSL::SSL nlohmann_json::nlohmann_json)
 
 # httplib's own queue of five connections overflows when clients arrive together.
 target_compile_definitions(reprise_server PRIVATE CPPHTTPLIB_LISTEN_BACKLOG=1024 REPRISE_VERSION="${PROJECT_VERSION}")

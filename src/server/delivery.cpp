@@ -107,6 +107,7 @@ HttpResponse generate(RequestContext& context, const HttpRequest& http, std::uni
         return start_stream(std::move(handles), std::move(dialect), recorder, loaded.defaults.heartbeat);
     std::vector<app::GenerationResult> answers =
         recorder.await(generation, std::move(handles), {.still_wanted = http.connected});
+    dialect->conclude(answers);
     const std::string reason(cache::name(answers.front().summary.reason));
     HttpResponse response =
         json_response([dialect = std::move(dialect), answers = std::move(answers)](JsonWriter& writer) {

@@ -15,10 +15,10 @@ std::string Dialect::event(std::string_view data) {
     return fmt::format("data: {}\n\n", data);
 }
 
-std::string Dialect::typed_event(std::string_view type, const Json& members) {
+std::string Dialect::typed_event(std::string_view type, const Json& members, JsonWriter* writer) {
     Json data = {{"type", type}};
     data.update(members);
-    return fmt::format("event: {}\n{}", type, event(to_text(data)));
+    return fmt::format("event: {}\n{}", type, event(writer == nullptr ? to_text(data) : writer->text(data)));
 }
 
 }  // namespace reprise::server

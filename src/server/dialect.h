@@ -22,6 +22,9 @@ public:
 
     [[nodiscard]] const app::GenerationRequest& generation() const { return generation_; }
 
+    /// Called once before reply(), which may itself be called more than once.
+    virtual void conclude(std::span<const app::GenerationResult> /*answers*/) {}
+
     /// The whole reply. `writer` must write it while this object and the results still exist.
     [[nodiscard]] virtual Json reply(std::span<const app::GenerationResult> answers,
                                      JsonWriter& writer) const = 0;
@@ -50,8 +53,9 @@ protected:
     /// An event of one line of data.
     static std::string event(std::string_view data);
 
-    /// The same with an event name, `type`, which is also the first member of its data.
-    static std::string typed_event(std::string_view type, const Json& members);
+    /// The same with an event name, `type`, which is also the first member of its data. If `members`
+    /// has placeholders, `writer` must be the one that made them.
+    static std::string typed_event(std::string_view type, const Json& members, JsonWriter* writer = nullptr);
 
 private:
     app::GenerationRequest generation_;

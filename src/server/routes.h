@@ -34,6 +34,9 @@ Handler post_completion, post_text_completion, post_infill, post_tokenize, post_
 Handler post_chat_completion, post_chat_input_tokens, post_apply_template;
 Handler post_response, post_response_input_tokens, post_message, post_message_count_tokens;
 
+// openai/stored_responses.cpp
+Handler get_response, get_response_input_items, delete_response;
+
 namespace ollama {
 Handler post_chat, post_generate, post_embed, post_embeddings;  // ollama/inference_routes.cpp
 Handler get_version, get_tags, get_ps, post_show;               // ollama/catalog_routes.cpp

@@ -191,9 +191,11 @@ class ResponsesApi(ChatApi):
         request = {"model": "any", "input": history, "max_output_tokens": limit}
         request["extra_body"] = {"temperature": 0} | fields
         if stream:
-            with responses.stream(**request) as events:
-                pieces = [event.delta for event in events if event.type == "response.output_text.delta"]
-                reply = events.get_final_response()
+            with responses.stream(**request) as stream_of_events:
+                events = list(stream_of_events)
+            pieces = [event.delta for event in events if event.type == "response.output_text.delta"]
+            reply = events[-1].response
+            assert events[-1].type == f"response.{reply.status}"
             assert "".join(pieces) == reply.output_text
         else:
             reply = responses.create(**request)

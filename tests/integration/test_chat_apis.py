@@ -169,7 +169,7 @@ def test_the_events_of_a_response_are_numbered_and_nested(server):
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     assert [name.removeprefix("response.") for name, _ in itertools.groupby(e["type"] for e in events)] == [
         "created", "in_progress", "output_item.added", "content_part.added", "output_text.delta",
-        "output_text.done", "content_part.done", "output_item.done", "completed",
+        "output_text.done", "content_part.done", "output_item.done", "incomplete",
     ]  # fmt: skip
     assert events[-1]["response"]["output"] == [events[-2]["item"]]
 
@@ -292,7 +292,6 @@ def test_content_that_cannot_be_used_is_refused_by_name(server):
         (MessagesApi.path, "tool_choice", {"messages": CHAT, "tool_choice": {"type": "any"}}),
         (MessagesApi.path, "tools[1].name", {"messages": CHAT, "tools": [{"name": "a"}, {"name": "a"}]}),
         (ResponsesApi.path, "input", {}),
-        (ResponsesApi.path, "input[0].type", {"input": [{"type": "item_reference", "id": "a"}]}),
         (
             ResponsesApi.path,
             "input[0].content[0].file_url",

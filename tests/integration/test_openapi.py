@@ -80,8 +80,11 @@ def server(serve, tmp_path):
 
 
 def with_examples_stored(server, path: str) -> str:
-    """Stores what the examples name. A batch's id cannot be chosen, so it goes into the path."""
+    """Stores what the examples name. An id that cannot be chosen goes into the path."""
     server.put("notes", "The cat sleeps.")
+    if "{response_id}" in path:
+        response = server.post("/v1/responses", input="Hello", max_output_tokens=1)
+        return path.replace("{response_id}", response["id"])
     if "{store_id}" not in path:
         return path
     server.post("/v1/vector_stores?action=import", id="vs_pets", created_at=0, last_active_at=0, files=[])

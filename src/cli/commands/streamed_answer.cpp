@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -16,8 +15,6 @@
 
 namespace reprise::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 /// Streams text, and ends its last line however the answer ends.
 class Output {
@@ -121,15 +118,6 @@ void require_whole_json(const Json& reply, const Options& options) {
                     : "a stop string ended the answer, which does not satisfy the schema: remove it");
 }
 
-/// Anthropic's replies have no `timings`.
-Json timings_from(const Json& usage, std::chrono::duration<double, std::milli> wait) {
-    return {{"cache_n", usage.at("cache_read_input_tokens")},
-            {"prompt_n",
-             usage.at("input_tokens").get<size_t>() + usage.value("cache_creation_input_tokens", 0UZ)},
-            {"prompt_ms", wait.count()},
-            {"predicted_n", usage.at("output_tokens")}};
-}
-
 }  // namespace
 
 Json opening_messages(const ClientOptions& options) {
@@ -167,14 +155,12 @@ Json prefill(Client& client, const std::string& route, Json request, const std::
     request.update({{"n_predict", 0},
                     {"n_cmpl", 1},
                     {"cache_prompt", true},
+                    {"store", false},
                     {"stream", streams},
                     {"return_progress", true}});
-    const Clock::time_point start = Clock::now();
     ProgressBar bar(ProgressBar::Unit::tokens);
     const Json reply =
         client.replay(route, request, [&](const Json& event) { show_progress(bar, activity, event); });
-    if (reply.contains(Json::json_pointer("/usage/cache_read_input_tokens")))
-        return timings_from(reply["usage"], Clock::now() - start);
     if (!reply.contains("timings"))
         throw Error(ErrorKind::invalid, fmt::format("{} has read no prompt: check --route", route));
     return reply["timings"];

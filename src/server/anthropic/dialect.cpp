@@ -56,6 +56,7 @@ public:
             }
         }
         message.update(ending_json(answer, reply));
+        message["timings"] = timings(answer);
         return message;
     }
 
@@ -72,8 +73,9 @@ public:
     std::string ending_events(size_t /*index*/, const app::GenerationResult& answer) override {
         const std::string rest = events_for(reply_.finish());
         return rest +
-               typed_event("message_delta",
-                           {{"delta", ending_json(answer, reply_)}, {"usage", final_usage(answer)}}) +
+               typed_event("message_delta", {{"delta", ending_json(answer, reply_)},
+                                             {"usage", final_usage(answer)},
+                                             {"timings", timings(answer)}}) +
                typed_event("message_stop", Json::object());
     }
 
@@ -133,10 +135,13 @@ private:
                 {"output_tokens", answer.summary.generated_tokens}};
     }
 
+    [[nodiscard]] Json timings(const app::GenerationResult& answer) const {
+        return timings_json(answer.summary, generation().prompt(0), loaded_.model.vocabulary());
+    }
+
     [[nodiscard]] Json final_usage(const app::GenerationResult& answer) const {
         Json made = usage(answer);
-        made["prefix_cache"] =
-            timings_json(answer.summary, generation().prompt(0), loaded_.model.vocabulary()).at("cache");
+        made["prefix_cache"] = timings(answer).at("cache");
         return made;
     }
 

@@ -78,6 +78,7 @@ Json export_json(const documents::Document& document) {
                              "original", "unread_pages"})
         json[name] = entry.at(name);
     json["purpose"] = document.info.metadata.purpose;
+    if (document.info.metadata.expires_at != 0) json["expires_at"] = document.info.metadata.expires_at;
     json["page_starts"] = page_starts_json(document);
     json["text"] = document.text;
     if (document.info.has_original()) json["original"]["data"] = base64::encode(document.original);
@@ -95,6 +96,8 @@ documents::Document read_export(const Field& json) {
                               .filename = json["filename"].string_or(""),
                               .purpose = json["purpose"].string_or(""),
                               .source = json["source"].string_or("")};
+    if (const Field expiry = json["expires_at"])
+        document.info.metadata.expires_at = expiry.integer(0, kLatestTime);
     documents::require_valid_id(document.info.id);
     require_valid_use(document.info.metadata.use);
     if (document.text.empty() || document.text.size() > documents::kMaxFileBytes)

@@ -5,12 +5,15 @@
 #include <charconv>
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <ranges>
 
 #include "app/document_service.h"
 #include "base/http_client.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "documents/original.h"
+#include "documents/search/vector_stores.h"
 #include "server/documents/document_json.h"
 #include "server/http/errors.h"
 #include "server/reply_parts.h"
@@ -40,18 +43,50 @@ std::string content_type_of(const DocumentInfo& entry) {
 Json file_json(const DocumentInfo& entry, const HttpRequest& request) {
     const std::string& name = documents::shown_name(entry);
     const int64_t bytes = entry.has_original() ? entry.metadata.file.bytes : entry.bytes;
+    const int64_t expiry = entry.metadata.expires_at;
     if (is_anthropic(request)) {
-        const std::chrono::sys_seconds created{std::chrono::seconds(entry.created_at)};
+        const auto date = [](int64_t time) {
+            return fmt::format("{:%FT%TZ}", std::chrono::sys_seconds(std::chrono::seconds(time)));
+        };
         const std::string type = content_type_of(entry);
-        return {{"id", entry.id},      {"type", "file"},
-                {"filename", name},    {"mime_type", type.substr(0, type.find(';'))},
-                {"size_bytes", bytes}, {"created_at", fmt::format("{:%FT%TZ}", created)},
-                {"downloadable", true}};
+        return {{"id", entry.id},       {"type", "file"},
+                {"filename", name},     {"mime_type", type.substr(0, type.find(';'))},
+                {"size_bytes", bytes},  {"created_at", date(entry.created_at)},
+                {"downloadable", true}, {"expires_at", expiry == 0 ? Json() : Json(date(expiry))}};
     }
-    return {{"id", entry.id},       {"object", "file"},
-            {"bytes", bytes},       {"created_at", entry.created_at},
-            {"filename", name},     {"purpose", purpose_of(entry)},
-            {"status", "processed"}};
+    return {{"id", entry.id},        {"object", "file"},
+            {"bytes", bytes},        {"created_at", entry.created_at},
+            {"filename", name},      {"purpose", purpose_of(entry)},
+            {"status", "processed"}, {"expires_at", expiry == 0 ? Json() : Json(expiry)}};
+}
+
+/// The seconds for which an upload is kept, in either API's spelling. Nothing if it is kept for good.
+std::optional<int64_t> read_lifetime(const HttpRequest& request) {
+    constexpr int64_t kMaxSeconds = std::chrono::seconds(std::chrono::years(100)).count();
+    const auto anchor = request.form.find("expires_after[anchor]");
+    if (anchor != request.form.end() && anchor->second.content != "created_at")
+        throw Error(ErrorKind::invalid, R"(`expires_after[anchor]` must be "created_at")");
+    for (const char* name : {"expires_after[seconds]", "expires_in_seconds"}) {
+        const auto field = request.form.find(name);
+        if (field == request.form.end()) continue;
+        const int64_t seconds = parse_number<int64_t>(field->second.content, 10).value_or(0);
+        if (seconds >= 1 && seconds <= kMaxSeconds) return seconds;
+        throw Error(ErrorKind::invalid,
+                    fmt::format("`{}` must be an integer from 1 to {}", name, kMaxSeconds));
+    }
+    const auto is_expiry = [](const auto& field) { return field.first.starts_with("expires_after"); };
+    if (std::ranges::any_of(request.form, is_expiry))
+        throw Error(ErrorKind::invalid, "`expires_after` needs the form field `expires_after[seconds]`");
+    return std::nullopt;
+}
+
+/// Whether a listing's filters let a file through. No file here belongs to one of Anthropic's scopes.
+bool is_listed(const DocumentInfo& entry, const HttpRequest& request) {
+    const std::string_view purpose = request.parameter("purpose");
+    const auto [first, last] = request.query.equal_range("ids[]");
+    const auto ids = std::ranges::subrange(first, last) | std::views::values;
+    return (purpose.empty() || purpose == purpose_of(entry)) && request.parameter("scope_id").empty() &&
+           (ids.empty() || std::ranges::contains(ids, entry.id));
 }
 
 size_t read_limit(std::string_view text) {
@@ -83,8 +118,15 @@ HttpResponse post_file(RequestContext& context, const HttpRequest& request) {
                                .precondition = precondition_of(request)};
     if (purpose != request.form.end())
         upload.document.info.metadata.purpose = utf8::repair(purpose->second.content);
+    const std::optional<int64_t> lifetime = read_lifetime(request);
     documents::read_original(upload.document, file->second.content, name.empty() ? "the file" : name,
                              {name, file->second.content_type, encoding_of(request)});
+    if (lifetime) {
+        DocumentInfo& info = upload.document.info;
+        info.created_at = info.updated_at = documents::unix_seconds();
+        info.metadata.source = documents::kUpload;
+        info.metadata.expires_at = info.created_at + *lifetime;
+    }
     const app::PrefillResult result = context.documents.put(context.model_to_prefill(request), request.tenant,
                                                             upload, {.still_wanted = request.connected});
     return {.json = to_text(file_json(result.info, request))};
@@ -92,8 +134,7 @@ HttpResponse post_file(RequestContext& context, const HttpRequest& request) {
 
 HttpResponse get_files(RequestContext& context, const HttpRequest& request) {
     std::vector<DocumentInfo> entries = context.documents.store().list(request.tenant);
-    if (const std::string_view purpose = request.parameter("purpose"); !purpose.empty())
-        std::erase_if(entries, [&](const DocumentInfo& entry) { return purpose_of(entry) != purpose; });
+    std::erase_if(entries, [&](const DocumentInfo& entry) { return !is_listed(entry, request); });
     std::ranges::stable_sort(entries, {}, &DocumentInfo::created_at);
     if (request.parameter("order") != "asc") std::ranges::reverse(entries);
 

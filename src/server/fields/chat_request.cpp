@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "app/chat_prompts.h"
@@ -127,11 +128,16 @@ void ChatRequest::choose_tools(tools::ToolChoice choice, const Field& field) {
     turn_options_.choice = choice;
 }
 
-void ChatRequest::force_tool(const std::string& name, const Field& field) {
-    const auto tool = std::ranges::find(conversation_.tools, name, &tools::Tool::name);
-    if (tool == conversation_.tools.end()) field.refuse("names no function in `tools`");
-    turn_options_.tools = {*tool};
-    turn_options_.choice = tools::ToolChoice::required;
+void ChatRequest::allow_tools(const std::vector<std::string>& names, tools::ToolChoice choice,
+                              const Field& field) {
+    std::set<std::string_view> unseen(std::from_range, names);
+    for (const tools::Tool& tool : conversation_.tools) {
+        if (unseen.erase(tool.name) > 0) turn_options_.tools.push_back(tool);
+    }
+    if (!unseen.empty()) field.refuse(fmt::format("names no function in `tools`: {:.80?}", *unseen.begin()));
+    if (names.empty() && choice == tools::ToolChoice::required)
+        field.refuse("requires a call, but allows no function");
+    turn_options_.choice = names.empty() ? tools::ToolChoice::none : choice;
 }
 
 void ChatRequest::read_answer_format(const Field& format, bool is_strict) {
@@ -198,6 +204,12 @@ chat::Rendering ChatRequest::render() const {
 chat::Prompt ChatRequest::tokenize(const chat::Rendering& rendering) const {
     app::require_room(loaded_.model.vocabulary(), {{rendering.text}}, loaded_.scheduler.properties().context);
     return chat::tokenize(loaded_.model.vocabulary(), rendering);
+}
+
+size_t ChatRequest::measure() const try {
+    return tokenize(render()).tokens.size();
+} catch (const ContextOverflow& overflow) {
+    return overflow.prompt_tokens();
 }
 
 void ChatRequest::search(const scheduler::Request& settings) {

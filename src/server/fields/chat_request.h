@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "app/generation_request.h"
 #include "app/loaded_model.h"
@@ -77,9 +78,12 @@ public:
     /// See Conversation::deferred_tools.
     void defer_tool(std::string name) { conversation_.deferred_tools.insert(std::move(name)); }
 
-    /// Call these three after the tools are added.
+    /// Call these four after the tools are added. None changes the tools that the prompt shows.
     void choose_tools(tools::ToolChoice choice, const Field& field);
-    void force_tool(const std::string& name, const Field& field);
+    void allow_tools(const std::vector<std::string>& names, tools::ToolChoice choice, const Field& field);
+    void force_tool(const std::string& name, const Field& field) {
+        allow_tools({name}, tools::ToolChoice::required, field);
+    }
     void allow_several_calls(bool allowed) { turn_options_.parallel &= allowed; }
 
     /// Reads OpenAI's `response_format`, or another API's equivalent. `is_strict` is the default for its
@@ -95,6 +99,12 @@ public:
 
     /// Call this after the last message is added. `field` is the one that held the messages.
     void end(const Field& field);
+
+    /// For the fields that change a conversation once it has been read.
+    chat::Conversation& conversation() { return conversation_; }
+
+    /// The tokens of the prompt as it stands, without any search. An estimate if it is far too long.
+    [[nodiscard]] size_t measure() const;
 
     // Call only one of these three, and once. Each makes the search, if there is one.
 
@@ -118,8 +128,8 @@ private:
     StoredTexts texts_;
     SourceFields sources_;
     chat::Conversation conversation_;
-    tools::TurnOptions
-        turn_options_;  ///< Its opening is filled in later, and so are its tools unless one is forced.
+    /// Its opening is filled in later, and so are its tools unless only some are allowed.
+    tools::TurnOptions turn_options_;
     Attachments attachments_{loaded_, texts_, sources_, conversation_.messages};
 };
 

@@ -1,6 +1,8 @@
 #include "server/http/server.h"
 
 #define CPPHTTPLIB_OPENSSL_SUPPORT
+#define CPPHTTPLIB_ZLIB_SUPPORT
+#define CPPHTTPLIB_HEADER_MAX_LENGTH 32'768  // Single sign-on proxies pass tokens and cookies of over 8 KiB.
 #include <fmt/format.h>
 #include <httplib.h>
 #include <sys/resource.h>
@@ -130,6 +132,21 @@ void state_empty_body(const httplib::Request& request) {
         const_cast<httplib::Request&>(request).set_header("Content-Length", "0");
 }
 
+/// With zlib, httplib would compress replies, which only delays them on a local network. It would also
+/// inflate the bodies that no route reads, for which no key is asked.
+void limit_compression(const httplib::Request& request, const std::string& prefix) {
+    httplib::Headers& headers = const_cast<httplib::Request&>(request).headers;
+    headers.erase("Accept-Encoding");
+    const auto encoding = headers.find("Content-Encoding");
+    if (encoding == headers.end()) return;
+    encoding->second = in_lower_case(encoding->second);
+    const bool is_read = (request.method == "POST" || request.method == "PUT") &&
+                         request.path.starts_with(prefix) &&
+                         find_route(request.method == "PUT" ? Method::put : Method::post,
+                                    request.path.substr(prefix.size())) != nullptr;
+    if (!is_read || encoding->second == "identity") headers.erase("Content-Encoding");
+}
+
 /// Raises the limit on open files. Each connection takes a descriptor, and the usual limit would leave none
 /// for the store.
 void allow_many_files() {
@@ -147,11 +164,17 @@ void explain(const httplib::Request& request, httplib::Response& response, std::
         send(std::move(*refusal), response);
         return;
     }
-    std::string message = "the request is not valid HTTP, or its body did not arrive in full";
+    std::string message = fmt::format(
+        "the request is not valid HTTP, has a header of over {} KiB, or its body did not arrive in full",
+        CPPHTTPLIB_HEADER_MAX_LENGTH / 1024);
     if (response.status == httplib::NotFound_404) {
         message = fmt::format("there is no route {} {}", request.method, request.path);
     } else if (response.status == httplib::PayloadTooLarge_413) {
         message = fmt::format("the body is larger than {} MiB: send less", max_body_bytes(request) / kMiB);
+    } else if (response.status == httplib::UnsupportedMediaType_415) {
+        message = "the body's `Content-Encoding` is not supported: use gzip or deflate, or none";
+    } else if (request.has_header("Content-Encoding")) {
+        message = "the body is not what its `Content-Encoding` says, or did not arrive in full";
     }
     send(error_response(response.status, message, error_style_for(head)), response);
 }
@@ -232,6 +255,7 @@ private:
         http_->set_default_headers({{"Server", "reprise"}});
         http_->set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
             state_empty_body(request);
+            limit_compression(request, listening_.prefix);
             using enum httplib::Server::HandlerResponse;
             return answer_from_head(request, response) ? Handled : Unhandled;
         });

@@ -2,6 +2,8 @@
 
 #include "server/fields/chat_request.h"
 
+#include "server/openai/chat_tools.h"
+
 namespace reprise::server {
 namespace {
 
@@ -68,28 +70,12 @@ void read_message(const Field& field, ChatRequest& request) {
     }
 }
 
-void read_tools(const Field& body, ChatRequest& request) {
-    for (const Field& tool : body["tools"].elements_if_any()) {
-        // Other kinds run at the provider, and nothing here could run them.
-        if (tool["type"].string_or("function") != "function") continue;
-        const Field function = tool["function"];
-        request.add_tool(function["name"].string(), function["name"], function["description"],
-                         function["parameters"], function["strict"] ? function["strict"] : tool["strict"]);
-    }
-    if (const Field choice = body["tool_choice"]; choice.is_string()) {
-        request.choose_tools(read_choice(choice), choice);
-    } else if (choice) {
-        request.force_tool(choice["function"]["name"].string(), choice);
-    }
-    request.allow_several_calls(body["parallel_tool_calls"].boolean_or(true));
-}
-
 }  // namespace
 
 void read_openai_chat(const Field& body, ChatRequest& request) {
     for (const Field& message : body["messages"].elements()) read_message(message, request);
     request.end(body["messages"]);
-    read_tools(body, request);
+    read_chat_tools(body, request);
     request.read_answer_format(body["response_format"]);
     request.read_effort(body["reasoning_effort"]);
 }

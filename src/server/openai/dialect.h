@@ -11,6 +11,7 @@
 #include "server/dialect.h"
 #include "server/fields/chat_request.h"
 #include "server/http/json.h"
+#include "server/openai/chat_tools.h"
 
 namespace reprise::server {
 
@@ -72,7 +73,8 @@ private:
 
 class OpenAiChatDialect final : public OpenAiDialect {
 public:
-    OpenAiChatDialect(ChatGeneration chat, const model::Vocabulary& vocabulary, Options options);
+    OpenAiChatDialect(ChatGeneration chat, CallForms call_forms, const model::Vocabulary& vocabulary,
+                      Options options);
 
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
                              JsonWriter& writer) const override;
@@ -82,11 +84,13 @@ public:
     std::string heartbeat_event() override;
 
 private:
-    static const char* reason_for(const app::GenerationResult& answer, const chat::ParsedReply& reply);
+    [[nodiscard]] const char* reason_for(const app::GenerationResult& answer,
+                                         const chat::ParsedReply& reply) const;
 
     [[nodiscard]] Json citations_of(const chat::ParsedReply& reply) const;
 
     chat::ReplyOptions form_;
+    CallForms call_forms_;
     Attribution attribution_;
     std::vector<chat::ParsedReply> replies_;  ///< Only used for a stream.
 };

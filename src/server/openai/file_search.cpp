@@ -6,6 +6,7 @@
 
 #include "server/attribution_json.h"
 #include "server/documents/vector_store_json.h"
+#include "server/openai/responses_options.h"
 #include "server/reply_parts.h"
 
 namespace reprise::server {
@@ -16,7 +17,7 @@ Json file_search_call(const FileSearch& search, const Field& body) {
                  {"status", "completed"},
                  {"queries", Json::array({search.query})},
                  {"results", nullptr}};
-    if (!std::ranges::contains(body["include"].strings(), "file_search_call.results")) return call;
+    if (!includes(body, "file_search_call.results")) return call;
     call["results"] = Json::array();
     for (const app::FileHit& result : search.results) {
         call["results"].push_back({{"file_id", result.hit.document},

@@ -2,15 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <ctime>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
 #include "base/os/machine.h"
+#include "base/strings.h"
 #include "server/attribution_json.h"
 #include "server/http/errors.h"
+#include "server/openai/chat_tools.h"
 #include "server/openai/file_search.h"
+#include "server/openai/responses_options.h"
+#include "server/openai/text_tokens.h"
 #include "server/reply_parts.h"
 
 namespace reprise::server {
@@ -43,13 +48,18 @@ Json new_response(const Json& body, const std::string& model_name) {
                      {"error", nullptr},
                      {"usage", nullptr},
                      {"incomplete_details", nullptr},
-                     {"store", false},
+                     {"store", true},
+                     {"instructions", nullptr},
+                     {"previous_response_id", nullptr},
+                     {"truncation", "disabled"},
                      {"tools", Json::array()},
                      {"tool_choice", "auto"},
                      {"parallel_tool_calls", true}};
     size_t repeated = 0;
-    for (const char* name : {"tools", "tool_choice", "parallel_tool_calls", "max_output_tokens", "metadata",
-                             "temperature", "top_p", "text"}) {
+    for (const char* name :
+         {"tools", "tool_choice", "parallel_tool_calls", "max_output_tokens", "metadata", "temperature",
+          "top_p", "text", "store", "instructions", "previous_response_id", "truncation", "top_logprobs",
+          "reasoning", "max_tool_calls", "prompt_cache_key", "safety_identifier", "user"}) {
         if (!body.contains(name) || body[name].is_null()) continue;
         repeated += least_size(body[name]);
         if (repeated > kMaxRepeatedBytes) {
@@ -68,25 +78,43 @@ Json part_json(ParsedReply::Kind kind, const std::string& text) {
         {"type", "output_text"}, {"text", text}, {"annotations", Json::array()}, {"logprobs", Json::array()}};
 }
 
+/// Codex takes `response.incomplete` for a broken stream, and sends the request again.
+bool is_codex(const HttpRequest& http) {
+    const auto is_its_own = [](const auto& header) { return header.first.starts_with("x-codex-"); };
+    return in_lower_case(http.header("originator")).contains("codex") ||
+           in_lower_case(http.header("user-agent")).starts_with("codex") ||
+           std::ranges::any_of(http.headers, is_its_own);
+}
+
 class ResponsesDialect final : public Dialect {
 public:
-    ResponsesDialect(ChatGeneration generation, ResponsesTools tools, const Json& body,
-                     const app::LoadedModel& loaded)
+    ResponsesDialect(ChatGeneration generation, ResponsesTools tools, ResponseRecord record, const Json& body,
+                     const HttpRequest& http, const app::LoadedModel& loaded)
         : Dialect(std::move(generation.generation)),
           vocabulary_(loaded.model.vocabulary()),
           form_(std::move(generation.form)),
           attribution_(std::move(generation.attribution)),
           tools_(std::move(tools)),
+          record_(std::move(record)),
+          is_for_codex_(is_codex(http)),
+          has_opaque_reasoning_(includes(Field(body), "reasoning.encrypted_content")),
           response_(new_response(body, loaded.name)),
           reply_(form_) {
         add_relaxed_keywords(response_, this->generation());
         add_search(response_, attribution_);
+        record_.add_sources(attribution_);
         if (attribution_.file_search) search_call_ = file_search_call(*attribution_.file_search, Field(body));
     }
 
+    void conclude(std::span<const app::GenerationResult> answers) override {
+        const TextTokens::Span tokens = answers.front().tokens;
+        for (size_t count = 1; count <= tokens.size(); ++count) read(tokens.first(count));
+        finish(answers.front());
+    }
+
     [[nodiscard]] Json reply(std::span<const app::GenerationResult> answers,
-                             JsonWriter& /*writer*/) const override {
-        Json response = finished(answers.front(), ParsedReply::of(form_, answers.front().text));
+                             JsonWriter& writer) const override {
+        Json response = with_output(&writer);
         response["timings"] = timings(answers.front());
         return response;
     }
@@ -99,23 +127,24 @@ public:
 
     std::string update_events(size_t /*index*/, const app::GenerationResult& so_far,
                               const Json& extras) override {
-        if (!so_far.tokens.empty()) return events_for(reply_.read(so_far.newest_text()), extras);
+        if (!so_far.tokens.empty()) return events_for(read(so_far.tokens), extras);
         return extras.empty() ? "" : next_event("response.in_progress", {{"response", response_}}, extras);
     }
 
-    // Codex takes `response.incomplete` for an error, and the SDK's helper waits for `response.completed`. So
-    // an answer that is cut short ends with that too, and says so in its status.
     std::string ending_events(size_t /*index*/, const app::GenerationResult& answer) override {
-        const std::string rest = events_for(reply_.finish(), Json::object());
-        return rest + next_event("response.completed",
-                                 {{"response", finished(answer, reply_)}, {"timings", timings(answer)}});
+        const std::string rest = events_for(finish(answer), Json::object());
+        return rest + next_event(answer.is_cut_short() && !is_for_codex_ ? "response.incomplete"
+                                                                         : "response.completed",
+                                 {{"response", with_output(&writer_)}, {"timings", timings(answer)}});
     }
 
+    // The client may have kept the ids of the items that it has seen, so those are stored.
     std::string failure_events(const std::exception& failure) override {
-        Json response = response_;
-        response["status"] = "failed";
-        response["error"] = Json::parse(error_response(failure, ErrorStyle::responses).json).at("error");
-        return next_event("response.failed", {{"response", std::move(response)}});
+        response_["status"] = "failed";
+        response_["error"] = Json::parse(error_response(failure, ErrorStyle::responses).json).at("error");
+        const bool has_output = !reply_.blocks().empty() || search_call_;
+        response_["store"] = has_output && record_.save(with_output(nullptr));
+        return next_event("response.failed", {{"response", with_output(nullptr)}});
     }
 
     std::string heartbeat_event() override {
@@ -125,10 +154,50 @@ public:
     [[nodiscard]] bool streams_overflow() const override { return true; }
 
 private:
+    /// A change to the reply, and the tokens of any text that it adds.
+    struct Progress {
+        ParsedReply::Change change;
+        TextTokens::Span tokens;
+    };
+
+    /// Reads the last of `so_far`.
+    std::vector<Progress> read(TextTokens::Span so_far) {
+        return with_tokens(reply_.read(so_far.back().text), so_far);
+    }
+
+    std::vector<Progress> with_tokens(std::vector<ParsedReply::Change> changes, TextTokens::Span so_far) {
+        text_tokens_.read(so_far);
+        std::vector<Progress> steps;
+        for (ParsedReply::Change& change : changes) {
+            const bool has_tokens = change.step == Step::grew && generation().wants_logprobs() &&
+                                    reply_.blocks()[change.block].kind == ParsedReply::Kind::text;
+            const auto tokens =
+                has_tokens ? text_tokens_.assign(change.block, change.text) : TextTokens::Span();
+            steps.push_back({.change = std::move(change), .tokens = tokens});
+        }
+        return steps;
+    }
+
+    /// Completes the response, and stores it before the client can hear of its end.
+    std::vector<Progress> finish(const app::GenerationResult& answer) {
+        std::vector<Progress> steps = with_tokens(reply_.finish(), answer.tokens);
+        response_["status"] = answer.is_cut_short() ? "incomplete" : "completed";
+        if (answer.is_cut_short()) {
+            response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
+        } else {
+            response_["completed_at"] = std::time(nullptr);
+        }
+        response_["usage"] = usage(answer);
+        response_["store"] = record_.is_wanted() && record_.save(with_output(nullptr));
+        return steps;
+    }
+
     std::string next_event(std::string_view type, Json members, const Json& extras = Json::object()) {
         members["sequence_number"] = events_++;
         members.update(extras);
-        return typed_event(type, members);
+        std::string text = typed_event(type, members, &writer_);
+        writer_ = {};
+        return text;
     }
 
     /// The search is over before the stream starts, so its steps come at once.
@@ -146,10 +215,19 @@ private:
 
     [[nodiscard]] size_t output_index(size_t block) const { return block + (search_call_ ? 1 : 0); }
 
-    [[nodiscard]] Json whole_part(const ParsedReply::Block& block) const {
+    // In these, a null `writer` leaves the logprobs out.
+
+    [[nodiscard]] Json logprobs(TextTokens::Span tokens, JsonWriter* writer) const {
+        return writer == nullptr || tokens.empty() ? Json::array()
+                                                   : logprobs_json(tokens, vocabulary_, *writer);
+    }
+
+    [[nodiscard]] Json whole_part(size_t index, JsonWriter* writer) const {
+        const ParsedReply::Block& block = reply_.blocks()[index];
         Json part = part_json(block.kind, block.text);
-        if (block.kind == ParsedReply::Kind::text)
-            part["annotations"] = file_citations(attribution_.cite(block.text), block.text);
+        if (block.kind != ParsedReply::Kind::text) return part;
+        part["annotations"] = file_citations(attribution_.cite(block.text), block.text);
+        part["logprobs"] = logprobs(text_tokens_.of(index), writer);
         return part;
     }
 
@@ -167,18 +245,29 @@ private:
         return fmt::format("{}_{}{}", kind == ParsedReply::Kind::call ? "fc" : of_text, item_id_stem_, index);
     }
 
+    [[nodiscard]] const char* end_status(size_t index) const {
+        if (index + 1 < reply_.blocks().size()) return "completed";
+        const bool is_cut = reply_.blocks()[index].kind == ParsedReply::Kind::call
+                                ? reply_.is_in_call()
+                                : response_.at("status") != "completed";
+        return is_cut ? "incomplete" : "completed";
+    }
+
     /// A block of the reply as an output item, either complete or as it first appears.
-    [[nodiscard]] Json item_json(const ParsedReply& reply, size_t index, bool is_whole) const {
-        const ParsedReply::Block& block = reply.blocks()[index];
+    [[nodiscard]] Json item_json(size_t index, bool is_whole, JsonWriter* writer) const {
+        const ParsedReply::Block& block = reply_.blocks()[index];
         const std::string text = is_whole ? block.text : "";
-        Json item = {{"id", item_id(block.kind, index)}, {"status", is_whole ? "completed" : "in_progress"}};
+        Json item = {{"id", item_id(block.kind, index)},
+                     {"status", is_whole ? end_status(index) : "in_progress"}};
         if (block.kind != ParsedReply::Kind::call) {
             item.update(block.kind == ParsedReply::Kind::text
                             ? Json{{"type", "message"}, {"role", "assistant"}}
                             : Json{{"type", "reasoning"}, {"summary", Json::array()}});
-            item["content"] = is_whole ? Json::array({whole_part(block)}) : Json::array();
+            item["content"] = is_whole ? Json::array({whole_part(index, writer)}) : Json::array();
             if (is_whole && attribution_.lists_citations && block.kind == ParsedReply::Kind::text)
                 item["citations"] = citations_json(attribution_, text);
+            if (is_whole && has_opaque_reasoning_ && block.kind == ParsedReply::Kind::reasoning)
+                item["encrypted_content"] = opaque_reasoning(text);
             return item;
         }
         const ResponsesTool tool = tool_of(block);
@@ -194,45 +283,44 @@ private:
                      {"name", tool.name}});
         if (!tool.group.empty()) item["namespace"] = tool.group;
         if (tool.is_custom) {
-            item["input"] = object_or_empty(text).value("input", Json(""));
+            item["input"] = custom_tool_input(text);
         } else {
             item["arguments"] = text;
         }
-        if (is_whole && index + 1 == reply.blocks().size() && reply.is_in_call())
-            item["status"] = "incomplete";
         return item;
     }
 
-    [[nodiscard]] Json finished(const app::GenerationResult& answer, const ParsedReply& reply) const {
+    [[nodiscard]] Json with_output(JsonWriter* writer) const {
         Json response = response_;
         if (search_call_) response["output"].push_back(*search_call_);
-        for (size_t index = 0; index < reply.blocks().size(); ++index)
-            response["output"].push_back(item_json(reply, index, /*is_whole=*/true));
-        response["status"] = answer.is_cut_short() ? "incomplete" : "completed";
-        if (answer.is_cut_short()) response["incomplete_details"] = {{"reason", "max_output_tokens"}};
-        const size_t generated = answer.summary.generated_tokens;
-        const size_t reasoning = vocabulary_.tokenize(reply.text_of(ParsedReply::Kind::reasoning), {}).size();
-        response["usage"] = {
-            {"input_tokens", answer.prompt_tokens()},
-            {"input_tokens_details", {{"cached_tokens", answer.summary.cached_tokens}}},
-            {"output_tokens", generated},
-            {"output_tokens_details", {{"reasoning_tokens", std::min(reasoning, generated)}}},
-            {"total_tokens", answer.prompt_tokens() + generated},
-            {"prefix_cache", timings(answer).at("cache")}};
+        for (size_t index = 0; index < reply_.blocks().size(); ++index)
+            response["output"].push_back(item_json(index, /*is_whole=*/true, writer));
         return response;
     }
 
-    std::string events_for(std::span<const ParsedReply::Change> changes, const Json& extras) {
+    [[nodiscard]] Json usage(const app::GenerationResult& answer) const {
+        const size_t generated = answer.summary.generated_tokens;
+        const size_t reasoning =
+            vocabulary_.tokenize(reply_.text_of(ParsedReply::Kind::reasoning), {}).size();
+        return {{"input_tokens", answer.prompt_tokens()},
+                {"input_tokens_details", {{"cached_tokens", answer.summary.cached_tokens}}},
+                {"output_tokens", generated},
+                {"output_tokens_details", {{"reasoning_tokens", std::min(reasoning, generated)}}},
+                {"total_tokens", answer.prompt_tokens() + generated},
+                {"prefix_cache", timings(answer).at("cache")}};
+    }
+
+    std::string events_for(std::span<const Progress> steps, const Json& extras) {
         std::string events;
-        for (const ParsedReply::Change& change : changes) {
+        for (const auto& [change, tokens] : steps) {
             const auto add_item_event = [&](const char* type, bool is_whole) {
                 events += next_event(type, {{"output_index", output_index(change.block)},
-                                            {"item", item_json(reply_, change.block, is_whole)}});
+                                            {"item", item_json(change.block, is_whole, &writer_)}});
             };
             if (change.step == Step::opened) add_item_event("response.output_item.added", /*is_whole=*/false);
             if (const ParsedReply::Block& block = reply_.blocks()[change.block];
                 block.kind != ParsedReply::Kind::call) {
-                events += text_events(change, extras);
+                events += text_events(change, tokens, extras);
             } else if (!tool_of(block).is_search) {
                 events += call_events(change, extras);
             }
@@ -241,7 +329,7 @@ private:
         return events;
     }
 
-    std::string text_events(const ParsedReply::Change& change, const Json& extras) {
+    std::string text_events(const ParsedReply::Change& change, TextTokens::Span tokens, const Json& extras) {
         const ParsedReply::Block& block = reply_.blocks()[change.block];
         Json place = {{"item_id", item_id(block.kind, change.block)},
                       {"output_index", output_index(change.block)},
@@ -251,26 +339,35 @@ private:
         if (change.step == Step::opened)
             return next_event("response.content_part.added", place, {{"part", part_json(block.kind, "")}});
         if (change.step == Step::grew) {
-            place.update({{"delta", change.text}, {"logprobs", Json::array()}});
+            place.update({{"delta", change.text}, {"logprobs", logprobs(tokens, &writer_)}});
             return next_event(stem + ".delta", place, extras);
         }
-        const Json part = whole_part(block);
+        Json part = whole_part(change.block, nullptr);
         std::string events;
         size_t index = 0;
         for (const Json& annotation : part.value("annotations", Json::array())) {
             events += next_event("response.output_text.annotation.added", place,
                                  {{"annotation_index", index++}, {"annotation", annotation}});
         }
-        events += next_event(stem + ".done", place, {{"text", block.text}, {"logprobs", Json::array()}});
+        events += next_event(
+            stem + ".done", place,
+            {{"text", block.text}, {"logprobs", logprobs(text_tokens_.of(change.block), &writer_)}});
+        if (part.contains("logprobs")) part["logprobs"] = logprobs(text_tokens_.of(change.block), &writer_);
         return events + next_event("response.content_part.done", place, {{"part", part}});
     }
 
     std::string call_events(const ParsedReply::Change& change, const Json& extras) {
         const ParsedReply::Block& block = reply_.blocks()[change.block];
         const ResponsesTool tool = tool_of(block);
-        if (change.step == Step::opened || tool.is_custom) return {};
+        if (change.step == Step::opened || (tool.is_custom && change.step == Step::grew)) return {};
         Json place = {{"item_id", item_id(block.kind, change.block)},
                       {"output_index", output_index(change.block)}};
+        if (tool.is_custom) {  // Its input comes whole, once its JSON has been read.
+            const Json input = custom_tool_input(block.text);
+            const std::string delta =
+                next_event("response.custom_tool_call_input.delta", place, {{"delta", input}});
+            return delta + next_event("response.custom_tool_call_input.done", place, {{"input", input}});
+        }
         if (change.step == Step::closed)
             return next_event("response.function_call_arguments.done", place,
                               {{"name", tool.name}, {"arguments", block.text}});
@@ -282,18 +379,25 @@ private:
     chat::ReplyOptions form_;
     Attribution attribution_;
     ResponsesTools tools_;
-    Json response_;
+    ResponseRecord record_;
+    bool is_for_codex_;
+    bool has_opaque_reasoning_;
+    Json response_;                    ///< Without its output.
     std::optional<Json> search_call_;  ///< The first output item, if there is one.
     std::string item_id_stem_ = new_id("");
-    ParsedReply reply_;  ///< Only used for a stream.
+    ParsedReply reply_;
+    TextTokens text_tokens_;
+    JsonWriter writer_;  ///< For the next event.
     size_t events_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Dialect> make_responses_dialect(ChatGeneration generation, ResponsesTools tools,
-                                                const Json& body, const app::LoadedModel& loaded) {
-    return std::make_unique<ResponsesDialect>(std::move(generation), std::move(tools), body, loaded);
+                                                ResponseRecord record, const Json& body,
+                                                const HttpRequest& http, const app::LoadedModel& loaded) {
+    return std::make_unique<ResponsesDialect>(std::move(generation), std::move(tools), std::move(record),
+                                              body, http, loaded);
 }
 
 }  // namespace reprise::server

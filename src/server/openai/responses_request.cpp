@@ -4,6 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "server/openai/chat_tools.h"
+#include "server/openai/responses_options.h"
+
 namespace reprise::server {
 namespace {
 
@@ -52,9 +55,6 @@ bool is_clients_search(const Field& tool) {
 
 /// Reads the functions. Kinds that run at the provider, such as `web_search`, are left out.
 void read_tools(const Field& list, const ToolList& how, ChatRequest& request, ResponsesTools& tools) {
-    static const Json one_text = {{"type", "object"},
-                                  {"properties", {{"input", {{"type", "string"}}}}},
-                                  {"required", Json::array({"input"})}};
     for (const Field& tool : list.elements_if_any()) {
         const std::string_view type = tool["type"].string();
         if (type == "namespace") {
@@ -68,6 +68,7 @@ void read_tools(const Field& list, const ToolList& how, ChatRequest& request, Re
         const std::string name = flat_name(how.group, own_name.string());
         if (how.loaded_by != nullptr) how.loaded_by->push_back({.text = name, .loads_tool = true});
         if (how.is_item && tools.contains(name)) continue;
+        const Json one_text = type == "custom" ? custom_tool_schema(tool["format"]) : Json();
         request.add_tool(name, own_name, tool["description"],
                          type == "custom" ? Field(one_text) : tool["parameters"], tool["strict"]);
         if (how.loaded_by != nullptr || (how.defers && tool["defer_loading"].boolean_or(false)))
@@ -136,44 +137,12 @@ void read_item(const Field& item, ChatRequest& request, ResponsesTools& tools) {
     }
 }
 
-void read_tool_choice(const Field& choice, const ResponsesTools& tools, ChatRequest& request) {
-    if (choice.is_string()) {
-        request.choose_tools(read_choice(choice), choice);
-        return;
-    }
-    const std::string name = choice["name"].string();
-    const std::string flat = flat_name(choice["namespace"].string_or(""), name);
-    const auto in_a_group =
-        std::ranges::find(tools, name, [](const auto& entry) { return entry.second.name; });
-    const bool is_bare = !choice["namespace"] && !tools.contains(flat) && in_a_group != tools.end();
-    request.force_tool(is_bare ? in_a_group->first : flat, choice);
-}
-
-/// Reads the tool `file_search`, which is run before each answer unless `choice` is "none". Returns whether
-/// that is all that `choice` asks for.
-bool read_file_search(const Field& list, const Field& choice, ChatRequest& request) {
-    const std::string wanted = choice.is_string() ? choice.string() : choice["type"].string_or("auto");
-    if (wanted == "none") return false;
-    bool has_tool = false;
-    for (const Field& tool : list.elements_if_any()) {
-        if (tool["type"].string() != "file_search") continue;
-        request.sources().add_file_search(tool);
-        has_tool = true;
-    }
-    if (wanted == "file_search" && !has_tool) choice.refuse("names `file_search`, which is not in `tools`");
-    return has_tool && (wanted == "file_search" || wanted == "required");
-}
-
 }  // namespace
 
-ResponsesTools read_responses_input(const Field& body, ChatRequest& request) {
-    for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
-        if (!body[name].is_blank())
-            body[name].refuse(
-                "is not supported, as no response is stored: send the whole `input`, which is cached");
-    }
+ResponsesTools read_responses_input(const Field& body, const Field& earlier, ChatRequest& request) {
     const Field input = body["input"];
-    if (input.is_blank() && !input.is_string()) input.refuse("is empty: give a string, or at least one item");
+    if (input.is_blank() && !input.is_string() && earlier.is_blank())
+        input.refuse("is empty: give a string, or at least one item");
     ResponsesTools tools;
     // A search that would run at the provider loads nothing here, so the model must see all tools at once.
     read_tools(body["tools"],
@@ -181,15 +150,15 @@ ResponsesTools read_responses_input(const Field& body, ChatRequest& request) {
                tools);
     if (const Field instructions = body["instructions"]; !instructions.is_blank())
         read_content(instructions, request.add_message(chat::Role::system), request);
+    for (const Field& item : earlier.elements()) read_item(item, request, tools);
     if (input.is_string()) {
         read_content(input, request.add_message(chat::Role::user), request);
     } else {
-        for (const Field& item : input.elements()) read_item(item, request, tools);
+        for (const Field& item : input.elements_if_any()) read_item(item, request, tools);
     }
     request.end(input);
 
-    const Field choice = body["tool_choice"];
-    if (!read_file_search(body["tools"], choice, request) && choice) read_tool_choice(choice, tools, request);
+    read_responses_choice(body, tools, request);
     request.allow_several_calls(body["parallel_tool_calls"].boolean_or(true));
     request.read_answer_format(body["text"]["format"]);
     request.read_effort(body["reasoning"]["effort"]);

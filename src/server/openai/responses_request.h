@@ -18,6 +18,7 @@ struct ResponsesTool {
 /// By the names that the model sees.
 using ResponsesTools = std::map<std::string, ResponsesTool>;
 
-ResponsesTools read_responses_input(const Field& body, ChatRequest& request);
+/// `earlier` is an array of the stored items that come before those of `input`.
+ResponsesTools read_responses_input(const Field& body, const Field& earlier, ChatRequest& request);
 
 }  // namespace reprise::server

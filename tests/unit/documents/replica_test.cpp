@@ -126,6 +126,7 @@ TEST_F(Replicas, WhatSchemaTwoHadSharedFollowsChangesMadeWithoutTheRemote) {
     }
     sqlite::Database(store.path() / "documents.db")
         .script(
+            "DROP TABLE expiries;"
             "DROP TABLE files; DROP TABLE sources; DROP TABLE shared; DROP INDEX documents_by_hash;"
             "ALTER TABLE retirements DROP COLUMN hash; PRAGMA user_version = 2");
     DocumentStore offline(store.path());
@@ -228,6 +229,13 @@ TEST(SerializedDocument, AddsAnOriginalAfterTheFieldsThatTheFirstReleaseReads) {
         "\n1:6\n10:letter.pdf\n15:application/pdf\n0:\n1:1\n5:0 4 4\n1:2\n6:" + letter.original + '\n';
     const std::string whole = body + hash_of(body);
     EXPECT_TRUE(std::ranges::equal(pack("t", letter), std::as_bytes(std::span(whole))));
+}
+
+TEST(SerializedDocument, CarriesTheTimeAtWhichItExpires) {
+    Document document{.text = "a"};
+    document.info.metadata.expires_at = 1'800'000'000;
+    EXPECT_EQ(unpack(pack("t", document)).value_or(SerializedDocument()).document.info.metadata,
+              document.info.metadata);
 }
 
 TEST(SerializedDocument, KeepsItsFormat) {

@@ -43,7 +43,9 @@ std::set<std::string> described_operations() {
     std::set<std::string> operations;
     for (const auto& [path, item] : description.at("paths").items()) {
         auto spellings = item.value("x-aliases", std::vector<std::string>());
-        spellings.push_back(std::regex_replace(path, std::regex(R"(\{\w+\})"), "{id}"));
+        spellings.push_back(path);
+        for (std::string& spelling : spellings)
+            spelling = std::regex_replace(spelling, std::regex(R"(\{\w+\})"), "{id}");
         for (const std::string method : kMethods) {
             if (!item.contains(method)) continue;
             for (const std::string& spelling : spellings)
