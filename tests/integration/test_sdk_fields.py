@@ -252,7 +252,7 @@ def test_the_tools_that_anthropic_defines_for_clients_can_be_called(server):
         {"type": "memory_20250818", "name": "memory"},
     ]
     for tool in tools:
-        assert api.ask(CHAT, tools=tools, limit=60, **api.forcing(tool["name"])).calls[0][1] == tool["name"]
+        assert api.ask(CHAT, tools=tools, limit=100, **api.forcing(tool["name"])).calls[0][1] == tool["name"]
     [write] = api.tools(WRITE)
     examples = {"input_examples": [{"path": words(50)}]}
     assert api.count(CHAT, tools=[write | examples]) > api.count(CHAT, tools=[write]) + 50

@@ -16,14 +16,41 @@ namespace {
 
 using Messages = std::span<const chat::Message>;
 
-/// Estimates what each message adds to a prompt, without the template.
-std::vector<size_t> tokens_of_each(Messages messages, const model::Vocabulary& vocabulary) {
-    constexpr size_t kHeaderTokens = 4;
+/// The tokens that a prompt has besides the history's own text.
+struct Overhead {
+    size_t fixed = 0;  ///< The system messages, the tools and any documents.
+    size_t per_message = 0;
+    size_t per_call = 0;
+};
+
+/// Leaves the request with other messages than it had.
+Overhead measure_overhead(ChatRequest& request, Messages head) {
+    using enum chat::Role;
+    chat::Conversation& conversation = request.conversation();
+    const auto measure_with = [&](std::vector<chat::Message> history) {
+        for (chat::Message& message : history) message.parts = {{.text = "."}};
+        conversation.messages.assign_range(head);
+        conversation.messages.append_range(history);
+        return request.measure();
+    };
+    const chat::Ending ending = std::exchange(conversation.ending, chat::Ending::new_turn);
+    const size_t fixed = measure_with({{.role = user}});
+    const size_t turn = std::max(fixed, measure_with({{.role = user}, {.role = assistant}, {.role = user}}));
+    const tools::ToolCall call{.id = "call00001", .name = "f", .arguments = "{}"};
+    const size_t round = measure_with(
+        {{.role = user}, {.role = assistant, .calls = {call}}, {.role = tool, .call_id = call.id}});
+    conversation.ending = ending;
+    return {.fixed = fixed, .per_message = (turn - fixed) / 2, .per_call = std::max(round, turn) - turn};
+}
+
+/// Estimates what each message adds to a prompt.
+std::vector<size_t> tokens_of_each(Messages messages, const Overhead& overhead,
+                                   const model::Vocabulary& vocabulary) {
     std::vector<size_t> sizes;
     size_t bytes = 0;
     for (const chat::Message& message : messages) {
         std::string text = message.reasoning;
-        size_t tokens = kHeaderTokens;
+        size_t tokens = overhead.per_message + overhead.per_call * message.calls.size();
         for (const tools::ToolCall& call : message.calls) text += call.name + call.arguments;
         for (const chat::Part& part : message.parts) {
             text += part.text;
@@ -94,15 +121,10 @@ size_t drop_old_turns(ChatRequest& request, const app::LoadedModel& loaded,
     const Messages history(first, all.end());
     if (history.size() < 2) return 0;
 
-    // What every prompt has, such as the tools, takes from the room for the history.
-    messages.assign_range(head);
-    messages.push_back({.role = chat::Role::user, .parts = {{.text = "."}}});
-    const chat::Ending ending = std::exchange(request.conversation().ending, chat::Ending::new_turn);
-    const size_t room = budget - std::min(budget, request.measure());
-    request.conversation().ending = ending;
-
+    const Overhead overhead = measure_overhead(request, head);
+    const size_t room = budget - std::min(budget, overhead.fixed);
     const std::vector<size_t> cuts =
-        find_cuts(history, tokens_of_each(history, loaded.model.vocabulary()), room / 2);
+        find_cuts(history, tokens_of_each(history, overhead, loaded.model.vocabulary()), room / 2);
     const auto fitting = std::ranges::partition_point(cuts, [&](size_t cut) {
         messages = keep_from(head, history, cut);
         return request.measure() > budget;

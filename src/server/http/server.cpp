@@ -260,7 +260,8 @@ private:
             return answer_from_head(request, response) ? Handled : Unhandled;
         });
         http_->set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
- explain(request, response, listening_.prefix); });
+            explain(request, response, listening_.prefix);
+        });
         http_->set_logger([](const httplib::Request& request, const httplib::Response& response) {
             log::debug("{} {:?} {}", request.method, request.path, response.status);
         });

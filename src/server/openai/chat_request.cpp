@@ -1,7 +1,6 @@
 #include <nlohmann/json.hpp>
 
 #include "server/fields/chat_request.h"
-
 #include "server/openai/chat_tools.h"
 
 namespace reprise::server {
