@@ -36,7 +36,7 @@ class Home:
         path.mkdir(parents=True)
         self.path = path
         self.store = path / ".local/share/reprise"
-        self.env = {"HOME": str(path), "PATH": os.defpath}
+        self.env = {"HOME": str(path), "PATH": os.defpath, "OLLAMA_MODELS": str(path / ".ollama/models")}
         self.env |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
 
     def cache_files(self) -> list[Path]:

@@ -108,7 +108,8 @@ def test_so_does_every_example_for_many_models(serve, model_file):
     hub.files = {"tiny-Q8_0.gguf": model_file().read_bytes()}
     server = serve("--models-dir", model_file().parent, model=None, env={"HF_ENDPOINT": hub.url})
     with contextlib.closing(hub):
-        for name in ("getProps", "loadModel", "listModels", "unloadModel", "downloadModel", "deleteModel"):
+        names = ("getProps", "loadModel", "listModels", "unloadModel", "ollamaPull", "ollamaDelete")
+        for name in (*names, "downloadModel", "deleteModel"):
             check(OPERATIONS[name], send(server, OPERATIONS[name], OPERATIONS[name]["paths"][0]), 200)
 
 

@@ -97,6 +97,8 @@ private:
         for (const app::OllamaModel& model : app::find_ollama_models()) {
             Offered& offered = offered_[model.name];
             offered.source = ModelSource::ollama;
+            if (model.name.ends_with(":latest"))
+                offered.aliases.emplace(model.name, 0, model.name.rfind(':'));
             for (const auto& [name, value] : model.flags)
                 offered.settings.push_back(setting_of("--" + name, value));
             offered.problem = model.problem;

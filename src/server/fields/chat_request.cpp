@@ -156,7 +156,7 @@ void ChatRequest::read_answer_format(const Field& format, bool is_strict) {
 void ChatRequest::set_thinking(bool thinks) {
     const Field given = body_["chat_template_kwargs"];
     if (given[kThinking]) return;
-    for (auto& [name, json] : chat::thinking_variables(loaded_.chat_template.source(), thinks)) {
+    for (auto& [name, json] : chat::thinking_variables(chat_template_->source(), thinks)) {
         if (!given[name]) conversation_.variables[name] = std::move(json);
     }
 }
@@ -181,6 +181,8 @@ void ChatRequest::end(const Field& field) {
     if (!is_agents) attachments_.refuse_newest();
     attachments_.log_notes();
 
+    if (loaded_.defaults.modelfile) loaded_.defaults.modelfile->prepend_to(conversation_.messages);
+
     const Field opens = body_["add_generation_prompt"];
     const Field continues = body_["continue_final_message"];
     const bool can_continue = messages.back().role == chat::Role::assistant && messages.back().calls.empty();
@@ -198,7 +200,7 @@ void ChatRequest::end(const Field& field) {
 
 chat::Rendering ChatRequest::render() const {
     limit_size(conversation_, body_[body_["messages"] ? "messages" : "input"], loaded_);
-    return chat::render_chat(loaded_.chat_template, conversation_);
+    return chat::render_chat(*chat_template_, conversation_);
 }
 
 chat::Prompt ChatRequest::tokenize(const chat::Rendering& rendering) const {
@@ -253,7 +255,7 @@ ChatGeneration ChatRequest::generation(scheduler::Request settings) {
         settings.loop_start.reset();
     }
 
-    chat::ReplyOptions form{.format = loaded_.chat_template.choose(!conversation_.tools.empty()).format(),
+    chat::ReplyOptions form{.format = chat_template_->choose(!conversation_.tools.empty()).format(),
                             .turn_options = turn_options_};
     for (const chat::Message& message : conversation_.messages) form.earlier_calls += message.calls.size();
     tools::TurnOptions& expected = form.turn_options;

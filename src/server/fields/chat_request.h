@@ -90,6 +90,11 @@ public:
     /// `strict`.
     void read_answer_format(const Field& format, bool is_strict = false);
 
+    void set_answer_schema(const Field& schema) { turn_options_.answer_schema = schema.json(); }
+
+    /// Replaces the model's chat template with one that must outlive this.
+    void use_template(const chat::ChatTemplate& chat_template) { chat_template_ = &chat_template; }
+
     /// For the template: whether the model is to reason, and how much. An absent field changes nothing.
     void set_thinking(bool thinks);
     void read_effort(const Field& effort);
@@ -124,6 +129,7 @@ private:
 
     const Field& body_;
     const app::LoadedModel& loaded_;
+    const chat::ChatTemplate* chat_template_ = &loaded_.chat_template;
     const std::string& tenant_;
     StoredTexts texts_;
     SourceFields sources_;

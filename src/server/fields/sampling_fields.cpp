@@ -100,17 +100,6 @@ void read_trigger(const Field& trigger, const model::Vocabulary& vocabulary, sam
     }
 }
 
-sampling::Grammar read_schema(const Field& schema) {
-    const std::string json = schema.json();
-    sampling::Grammar grammar{.is_plain_text = true};
-    try {
-        grammar.text = json_schema::to_grammar(json, &grammar.relaxed);
-    } catch (const Error& mistake) {
-        schema.refuse(mistake.what());
-    }
-    return grammar;
-}
-
 void read_grammar(const Field& body, const model::Vocabulary& vocabulary, sampling::Grammar& grammar) {
     const Field schema = body["json_schema"];
     if (!body["grammar"].is_blank()) {
@@ -159,6 +148,17 @@ sampling::SamplingParams read_sampling(const Field& body, sampling::SamplingPara
     read_reasoning_budget(body["reasoning_budget_tokens"], sampling.reasoning);
     if (const Field field = body["reasoning_budget_message"]) sampling.reasoning.message = read_phrase(field);
     return sampling;
+}
+
+sampling::Grammar read_schema(const Field& schema) {
+    const std::string json = schema.json();
+    sampling::Grammar grammar{.is_plain_text = true};
+    try {
+        grammar.text = json_schema::to_grammar(json, &grammar.relaxed);
+    } catch (const Error& mistake) {
+        schema.refuse(mistake.what());
+    }
+    return grammar;
 }
 
 void read_reasoning_budget(const Field& tokens, sampling::ReasoningBudget& budget) {

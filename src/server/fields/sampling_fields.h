@@ -18,6 +18,9 @@ inline constexpr uint32_t kRandomSeed = 0xFFFFFFFF;
 sampling::SamplingParams read_sampling(const Field& body, sampling::SamplingParams sampling,
                                        const model::Vocabulary& vocabulary);
 
+/// The grammar for a JSON schema.
+sampling::Grammar read_schema(const Field& schema);
+
 /// Reads a number of tokens for reasoning. -1, or an absent field, leaves `budget` as it is.
 void read_reasoning_budget(const Field& tokens, sampling::ReasoningBudget& budget);
 
