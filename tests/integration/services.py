@@ -30,14 +30,17 @@ def is_listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def openssl(*arguments) -> None:
+    subprocess.run([Path(sys.executable).with_name("openssl"), *arguments], check=True, capture_output=True)
+
+
 def self_signed(folder: Path) -> tuple[Path, Path]:
     """A certificate for 127.0.0.1, and its key."""
     folder.mkdir()
     certificate, key = folder / "certificate.pem", folder / "key.pem"
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    request += " -addext subjectAltName=IP:127.0.0.1"
-    command = [Path(sys.executable).with_name("openssl"), *request.split(), "-subj", f"/CN={folder.name}"]
-    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    names = ("-subj", f"/CN={folder.name}", "-addext", "subjectAltName=IP:127.0.0.1")
+    openssl(*request.split(), *names, "-keyout", key, "-out", certificate)
     return certificate, key
 
 

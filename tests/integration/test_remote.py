@@ -20,7 +20,7 @@ from harness import (
     user,
     wait_until,
 )
-from services import SECRET, SeaweedFs, Valkey, free_ports, self_signed
+from services import SECRET, SeaweedFs, Valkey, free_ports, openssl, self_signed
 from tiny_models import WIDE, words
 
 TEXT = words(300, seed=1)
@@ -347,14 +347,14 @@ def test_tls_shows_the_client_certificate_that_valkey_wants_by_default(join, tmp
     flags = ("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key)
     with Valkey(tmp_path / "valkey", *flags, "--tls-ca-cert-file", known[0]) as valkey:
 
-        def connect(*files):
-            options = dict(
-                zip(("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"), (certificate, *files), strict=False)
-            )
-            return join(
-                valkey, url=f"rediss://:{SECRET}@127.0.0.1:{port}?{urlencode(options, quote_via=quote)}"
-            )
+        def connect(*values):
+            names = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_password")
+            options = urlencode(dict(zip(names, (certificate, *values), strict=False)), quote_via=quote)
+            return join(valkey, url=f"rediss://:{SECRET}@127.0.0.1:{port}?{options}")
 
-        wait_for_reuse(connect(*known), connect(*known))
+        locked = tmp_path / "locked.pem"
+        openssl("pkey", "-in", known[1], "-aes256", "-passout", "pass:a&b", "-out", locked)
+        wait_for_reuse(connect(*known), connect(known[0], locked, "a&b"))
+        assert "ssl_password" in connect(known[0], locked).log
         assert "ssl_certfile" in connect().log
         assert "trusts the client certificate" in connect(*stranger).log

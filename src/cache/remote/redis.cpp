@@ -74,7 +74,8 @@ void check(const redisReply& reply) {
     if (reply.type != REDIS_REPLY_ERROR || is_wrong_type(reply)) return;
     const std::string_view text = text_of(reply);
     const std::string_view code = text.substr(0, text.find(' '));
-    if (code == "OOM") throw OutOfMemory();
+    // Memory may also run out between a transaction's last command and its EXEC.
+    if (code == "OOM" || (code == "EXECABORT" && text.contains("OOM"))) throw OutOfMemory();
     if (code == "MOVED" || code == "ASK" || code == "CROSSSLOT" || code == "CLUSTERDOWN")
         throw RemoteError(RemoteError::Cause::outage,
                           "it is a cluster, which Reprise cannot use: name a single primary");

@@ -67,8 +67,12 @@ RedisConnection::RedisConnection(const RedisAddress& address, const Timeout& tim
         tls_advice_ =
             ": if it wants a client certificate, add ?ssl_certfile=FILE&ssl_keyfile=FILE to the URL";
     }
-    if (const std::optional<HttpClient::Failure> failure = socket_.perform({.url = url}))
-        fail(failure->summary);
+    socket_.prepare({.url = url});
+    const CURLcode code = curl_easy_perform(socket_.handle());
+    // libcurl reports a key that it cannot load as a bad argument.
+    if (code == CURLE_SSL_CERTPROBLEM || code == CURLE_BAD_FUNCTION_ARGUMENT)
+        fail("the client certificate does not load: check ssl_certfile, ssl_keyfile and ssl_password");
+    if (const std::optional<HttpClient::Failure> failure = socket_.finish(code)) fail(failure->summary);
 
     Pipeline handshake;
     if (!address.user.empty()) {
