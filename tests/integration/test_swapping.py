@@ -178,12 +178,12 @@ def test_a_file_that_was_replaced_is_another_model_at_its_next_load(serve_many, 
 
 def test_a_document_is_read_once_under_each_model_and_deleted_under_all(serve_many, home):
     server = serve_many("--models-max", 2)
-    assert server.put("report", PROMPT)["cache"] is None
+    assert server.put("report", PROMPT)["cached"] is None
     assert loaded(server) == set()
     for name in "abc":
         first, second = (server.chat([user(words(3, n))], model=name, document="report") for n in (1, 2))
         assert (cached(first), cached(second) > 200) == (0, True)
-    assert server.get("/v1/documents/report?model=c")["cache"]["cached"]
+    assert server.get("/v1/documents/report?model=c")["cached"]
     server.call("DELETE", "/v1/documents/report")
     assert loaded(server) == {"b", "c"}
     for name in "bca":
