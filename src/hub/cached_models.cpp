@@ -193,9 +193,10 @@ bool remove_unfinished(std::string_view spec) try {
     const std::string repository = split_quant(spec).first;
     if (!std::ranges::contains(RepositoryCache::repositories_in(settings.cache), repository)) return false;
     const RepositoryCache cache(settings.cache, repository);
-    if (!cache.remove_incomplete()) return false;
-    // No download of it has ever finished, so its other files are parts of this one.
-    if (!cache.main_commit()) cache.remove_all();
+    if (cache.main_commit()) return cache.remove_incomplete();
+    // No download of it has ever finished, so its whole files too are parts: shards, or a checkpoint to
+    // import.
+    cache.remove_all();
     return true;
 } catch (const fs::filesystem_error& error) {
     throw file_error(error);

@@ -105,6 +105,15 @@ def test_a_pull_resumes_and_its_parts_can_be_removed(home, hub):
     assert list(sizes(reprise)) == [Q4]
 
 
+def test_the_shards_of_a_download_that_failed_can_be_removed(home, hub):
+    reprise = Commands(home)
+    hub.files = {"tiny-00001-of-00002.gguf": hub.files["tiny-Q8_0.gguf"]}
+    assert "lacks the file" in reprise.attempt("model", "pull", REPOSITORY).stderr
+    assert downloaded(home)
+    reprise("model", "rm", REPOSITORY)
+    assert downloaded(home) == []
+
+
 def test_a_projector_and_a_checkpoint_go_with_the_last_model_that_needs_them(home, hub):
     reprise = Commands(home)
     hub.files["mmproj-F16.gguf"] = b"A projector."

@@ -38,7 +38,7 @@ def test_a_model_is_picked_and_every_request_names_it(serve, visit, model_file, 
     picker.select_option("b & c")
     expect(picker.locator(":checked")).to_have_text("b & c (loaded)")
     requests = []
-    page.on("request", lambda request: requests.append(request.url))
+    page.on("request", lambda request: request.resource_type == "fetch" and requests.append(request.url))
     choose(page, "Add files", text_file("notes.txt", words(200)))
     expect(page.get_by_text("tokens · Cached")).to_be_visible()
     expect(ask(page, "Who?")).to_contain_text("Yes.")
