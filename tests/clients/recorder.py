@@ -22,6 +22,9 @@ class Exchange:
     reply: bytes = b""
     was_abandoned: bool = False  # The client hung up before the reply had ended.
 
+    def has_failed(self) -> bool:
+        return self.status != 200 or self.events()[-1]["type"] in ("error", "response.failed")
+
     def events(self) -> list[dict]:
         """Those of a stream, or the plain reply as the only one."""
         if not self.body.get("stream"):

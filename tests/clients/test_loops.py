@@ -59,8 +59,9 @@ def saying(text: str) -> list[str]:
 def script(agent, project: Path, spell) -> dict[str, list[str]]:
     """The model takes a step only if its prompt has that step's cue, which the step before has fetched."""
 
-    def calling(*calls: Call) -> list[str]:
-        return saying("\n".join(map(spell, calls)))
+    def calling(first: Call, *others: Call) -> list[str]:
+        """A token each, so that the grammar can stop the others for a client that takes one at a time."""
+        return saying(spell(first)) + ["\n" + spell(call) for call in others]
 
     return {
         "CueStart": calling(agent.shell("cat first.txt")),
@@ -133,7 +134,7 @@ def test_no_request_of_a_loop_fails_or_is_read_twice(name, model, tmp_path):
             output = agent.run(recorder.url, tmp_path / "client", project, "CueStart", almanac)
         recorder.save(tmp_path / "traffic")
         exchanges = recorder.exchanges
-        assert [(each.status, each.reply) for each in exchanges if each.status != 200] == []
+        assert [each.reply[-600:] for each in exchanges if each.has_failed()] == []
         assert output.strip() == "All is read."
         assert encodes == [int("--mmproj" in flags)], "the server has had the picture, and was restarted"
         bodies = [each.body for each in exchanges]
