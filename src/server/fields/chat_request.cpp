@@ -181,12 +181,11 @@ void ChatRequest::end(const Field& field) {
     if (!is_agents) attachments_.refuse_newest();
     attachments_.log_notes();
 
-    if (loaded_.defaults.modelfile) loaded_.defaults.modelfile->prepend_to(conversation_.messages);
-
     const Field opens = body_["add_generation_prompt"];
     const Field continues = body_["continue_final_message"];
     const bool can_continue = messages.back().role == chat::Role::assistant && messages.back().calls.empty();
     const bool is_prefill = continues.boolean_or(can_continue && loaded_.defaults.prefills && !opens);
+    if (loaded_.defaults.modelfile) loaded_.defaults.modelfile->prepend_to(conversation_.messages);
     if (!is_prefill) {
         conversation_.ending = opens.boolean_or(true) ? chat::Ending::new_turn : chat::Ending::none;
         return;

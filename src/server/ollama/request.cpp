@@ -58,12 +58,11 @@ scheduler::Request read_options(const Field& body, const app::LoadedModel& loade
     return settings;
 }
 
-/// The JSON schema that `format` stands for. Absent if the answer is free text.
-Field read_format(const Field& format) {
+/// The JSON schema that `format` stands for. Nothing if the answer is free text.
+std::optional<Field> read_format(const Field& format) {
     static const Json any_object = {{"type", "object"}};
-    static const Json none;
     if (format.is_object()) return format;
-    if (format.is_blank()) return Field(none);
+    if (format.is_blank()) return std::nullopt;
     if (!format.is_string() || format.string() != "json") format.refuse(R"(must be "json" or a JSON schema)");
     return Field(any_object);
 }
@@ -107,7 +106,7 @@ void read_message(const Field& field, ChatRequest& request) {
 
 void read_answer_form(const Field& body, ChatRequest& request) {
     read_think(body["think"], request);
-    if (const Field schema = read_format(body["format"])) request.set_answer_schema(schema);
+    if (const std::optional<Field> schema = read_format(body["format"])) request.set_answer_schema(*schema);
 }
 
 /// Ollama's clients send a chat of any length, and leave it to the server to forget its start.
@@ -176,7 +175,8 @@ app::GenerationRequest read_raw(const Field& body, const app::LoadedModel& loade
     const std::string suffix = body["suffix"].string_or("");
     app::require_room(loaded.model.vocabulary(), {{prompt, suffix}}, loaded.scheduler.properties().context);
     scheduler::Request settings = read_options(body, loaded);
-    if (const Field schema = read_format(body["format"])) settings.sampling.grammar = read_schema(schema);
+    if (const std::optional<Field> schema = read_format(body["format"]))
+        settings.sampling.grammar = read_schema(*schema);
     if (body["raw"].boolean_or(false)) {
         app::set_prompt(settings, read_raw_prompt(body, loaded));
     } else {
