@@ -185,7 +185,8 @@ private:
     std::string maybe_unwrapped_calls(const Unwrapped& form, std::vector<std::string>& words) {
         const CallSyntax& syntax = syntax_.calls;
         const std::string& head = syntax.heads.front();
-        const std::string end = head.substr(1, head.find_first_of(kSlots, 1) - 1);
+        const std::string end = head.substr(1, head.find_first_of(kSlots, 1) - 1)
+                                    .append(leading_space(syntax.arguments.string.open));
         std::vector<std::string> names;
         for (const Tool& tool : turn_options_.tools) {
             words.push_back((form.open + tool.name).append(end));

@@ -9,6 +9,7 @@
 #include "chat/tools/constraint.h"
 #include "chat/tools/syntax.h"
 #include "chat/tools/text.h"
+#include "chat/tools/unwrapped.h"
 #include "matcher.h"
 #include "support.h"
 
@@ -134,6 +135,19 @@ TEST_P(RoundTrip, ArgumentsInAnotherOrderThanTheSchemas) {
     EXPECT_TRUE(allows(R"({"aa": "x", "mm": 1, "zz": [{"qa": 1, "qm": 2, "qz": 3}]})"));
     EXPECT_FALSE(allows(R"({"aa": "x", "mm": 1, "zz": [{"qa": 1, "qm": 2}]})"));
     EXPECT_FALSE(allows(R"({"aa": "x", "mm": 1})"));
+}
+
+TEST_P(RoundTrip, ACallWithoutItsOuterTag) {
+    const CallSyntax& syntax = chat.format().syntax().calls;
+    const std::vector<Unwrapped> forms = unwrapped_forms(syntax);
+    if (forms.empty()) GTEST_SKIP() << "The format has no outer tag";
+    const Generation generated = chat.generate({.calls = {simple_call()}});
+    const std::string text = replaced(generated.text, syntax.opens.front(), forms.back().open);
+    const TurnOptions turn_options{.tools = sample_tools(), .opening = generated.opening};
+    EXPECT_EQ(parse(chat.format(), turn_options, text), parse(chat.format(), turn_options, generated.text));
+    const Matcher matcher(constrain(chat.format(), turn_options));
+    EXPECT_TRUE(matcher.allows(text)) << text;
+    EXPECT_EQ(matcher.allows(replaced(text, "path", "oath")), !forms.back().has_markup) << text;
 }
 
 TEST_P(RoundTrip, ACallCutAtAnyByteIsContentOrTheStartOfThatCall) {
