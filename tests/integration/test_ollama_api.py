@@ -13,7 +13,7 @@ from harness import assistant, bits, cached, system, user
 from ollama_api import GREEDY, as_completion, ask, client_of, lines_of, refusal_of
 from test_infill import CODER, MID, PRE, SUF
 from tiny_models import KINDS, words
-from tiny_projectors import encoded, picture, showing
+from tiny_projectors import data_url, encoded, picture
 
 CHAT = [system("Be brief."), user(words(20)), assistant(words(5, 1)), user(words(7, 2))]
 TOOLS = [{"type": "function", "function": WRITE}]
@@ -69,6 +69,7 @@ def test_a_field_that_cannot_be_used_is_refused_by_name(server):
     }
     for name, fields in wrong.items():
         assert f"`{name}`" in refusal_of(server, "chat", **({"messages": CHAT} | fields))
+    assert "`format`" in refusal_of(server, "chat", messages=CHAT, format={"type": "thing"})
     assert "`system`" in refusal_of(server, "generate", prompt="a", raw=True, system="b")
     assert "`context[0]`" in refusal_of(server, "generate", prompt="a", context=[-5])
     assert "`template`" in refusal_of(server, "generate", prompt="a", template="{{ .Prompt | html }}")
@@ -98,7 +99,7 @@ def test_a_tool_loop_has_whole_calls_with_objects_and_results_without_ids(serve,
 
     first = call_text("write", '{"path": "é", "append": true}').removesuffix("</tool_call>")
     replies = {
-        "cue-ask.": ["Plan.", "\n", "</think>", "\n\n", first[:30], first[30:], "</tool_call>"],
+        "cue-ask.": ["Plan.\n", "</think>", "\n\n", first[:30], first[30:], "</tool_call>"],
         "cue-result.": "Written.",
     }
     client = client_of(serve(model=scripted_model.write(tmp_path / "m.gguf", cued=replies, chat=TOOL_CHAT)))
@@ -113,7 +114,7 @@ def test_a_tool_loop_has_whole_calls_with_objects_and_results_without_ids(serve,
     assert "".join(part.message.thinking or "" for part in parts) == "Plan."
     assert last.done_reason == "stop"
 
-    cut = client.chat(**asked, options={"num_predict": 5})
+    cut = client.chat(**asked, options={"num_predict": 4})
     assert (cut.message.tool_calls, cut.done_reason) == (None, "length")
 
     result = {"role": "tool", "content": write(**call.function.arguments)}
@@ -126,7 +127,11 @@ def test_calls_results_and_thinking_make_the_prompt_of_a_chat_completion(serve):
     arguments = {"path": "a", "append": False}
     calling = {"role": "assistant", "tool_calls": [{"function": {"name": "write", "arguments": arguments}}]}
     call = {"id": "c", "type": "function", "function": {"name": "write", "arguments": json.dumps(arguments)}}
-    ours = [user("a"), calling | {"thinking": "Hm."}, {"role": "tool", "tool_name": "write", "content": "ok"}]
+    ours = [
+        user("a") | {"role": "User"},
+        calling | {"thinking": "Hm."},
+        {"role": "tool", "tool_name": "write", "content": "ok"},
+    ]
     theirs = [
         user("a"),
         {"role": "assistant", "reasoning_content": "Hm.", "tool_calls": [call]},
@@ -198,7 +203,11 @@ def test_a_context_continues_the_conversation_from_the_cache(server):
 
 def test_images_go_before_their_text(serve_vision):
     server = serve_vision()
-    expected = bits(server.chat([showing(picture(), "What?")]))
+    parts = [
+        {"type": "image_url", "image_url": {"url": data_url(picture())}},
+        {"type": "text", "text": "What?"},
+    ]
+    expected = bits(server.chat([user(parts)]))
     fields = {"images": [encoded(picture())]}
     assert bits(as_completion(ask(server, "chat", messages=[user("What?") | fields]))) == expected
     generated = ask(server, "generate", prompt="What?", **fields)

@@ -12,6 +12,7 @@
 #include "app/context_limit.h"
 #include "app/models/go_template.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "model/vocabulary/infill.h"
 #include "server/fields/generation.h"
 #include "server/fields/image_prompts.h"
@@ -88,9 +89,17 @@ chat::Message& add_message(ChatRequest& request, chat::Role role, const Field& i
     return message;
 }
 
+chat::Role read_role_in_any_case(const Field& field) {
+    using enum chat::Role;
+    for (const chat::Role role : {system, user, assistant, tool}) {
+        if (in_lower_case(field.string()) == chat::name(role)) return role;
+    }
+    return read_role(field);
+}
+
 void read_message(const Field& field, ChatRequest& request) {
     chat::Message& message =
-        add_message(request, read_role(field["role"]), field["images"], field["content"]);
+        add_message(request, read_role_in_any_case(field["role"]), field["images"], field["content"]);
     if (message.role == chat::Role::assistant) {
         message.reasoning = field["thinking"].string_or("");
         for (const Field& call : field["tool_calls"].elements_if_any()) {
@@ -106,7 +115,10 @@ void read_message(const Field& field, ChatRequest& request) {
 
 void read_answer_form(const Field& body, ChatRequest& request) {
     read_think(body["think"], request);
-    if (const std::optional<Field> schema = read_format(body["format"])) request.set_answer_schema(*schema);
+    if (const std::optional<Field> schema = read_format(body["format"])) {
+        read_schema(*schema);  // A mistake in it is then refused under this field's name.
+        request.set_answer_schema(*schema);
+    }
 }
 
 /// Ollama's clients send a chat of any length, and leave it to the server to forget its start.
@@ -135,7 +147,7 @@ chat::ChatTemplate read_template(const Field& source) try {
 void prepend_context(const Field& context, scheduler::Request& request, const model::Vocabulary& vocabulary) {
     Tokens tokens;
     for (const Field& id : context.elements()) tokens.push_back(read_token(id, vocabulary));
-    const size_t opening = request.prompt.front() == vocabulary.bos() ? 1 : 0;
+    const size_t opening = !request.prompt.empty() && request.prompt.front() == vocabulary.bos() ? 1 : 0;
     const size_t shift = tokens.size() - opening;
     tokens.append_range(TokenSpan(request.prompt).subspan(opening));
     request.prompt = std::move(tokens);
