@@ -27,12 +27,12 @@ const app::LoadedModel* RequestContext::optional_model(const HttpRequest& reques
     return only_looks ? model_if_loaded(request) : model_to_prefill(request);
 }
 
-const app::LoadedModel* RequestContext::model_to_prefill(const HttpRequest& request) {
-    const std::string_view name = request.parameter("model");
-    if (!models.serves_many()) return &model_for(request);
-    if (name.empty()) return nullptr;
-    return may_load() || models.require(name).state == app::ModelState::loaded ? &model_for(request)
-                                                                               : nullptr;
+const app::LoadedModel* RequestContext::model_to_prefill(const HttpRequest& request, std::string_view name) {
+    if (name.empty()) name = request.parameter("model");
+    const bool has_model =
+        !models.serves_many() ||
+        (!name.empty() && (may_load() || models.require(name).state == app::ModelState::loaded));
+    return has_model ? &model_named(name) : nullptr;
 }
 
 const app::LoadedModel* RequestContext::model_if_loaded(const HttpRequest& request) {

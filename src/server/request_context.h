@@ -46,7 +46,8 @@ public:
     const app::LoadedModel& model_for(const HttpRequest& request, app::Purpose purpose = app::Purpose::work);
     /// The same for a route that can do without. Among many models, it is null if the request names none, or
     /// one that it may not load.
-    const app::LoadedModel* model_to_prefill(const HttpRequest& request);
+    /// `name`, unless empty, is from the body.
+    const app::LoadedModel* model_to_prefill(const HttpRequest& request, std::string_view name = {});
     /// The same for a route that only reports what is cached.
     const app::LoadedModel* optional_model(const HttpRequest& request);
     /// The model that the query names, or else the last used one that generates text. Null unless it is

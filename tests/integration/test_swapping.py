@@ -190,6 +190,13 @@ def test_a_document_is_read_once_under_each_model_and_deleted_under_all(serve_ma
         assert cached(server.chat([system(PROMPT), user("a")], model=name)) <= 32
 
 
+def test_a_document_is_prefilled_under_the_model_that_its_upload_names(serve_many):
+    server = serve_many()
+    assert server.call("PUT", "/v1/documents/report", {"text": PROMPT, "model": "b"})["cached"]
+    assert server.get("/v1/documents/report")["text"] == PROMPT
+    assert not server.get("/v1/documents/report?model=a")["cached"]
+
+
 def test_deleting_a_document_reaches_its_pasted_text_under_each_loaded_model(serve_many):
     server = serve_many()
     server.put("report", PROMPT)

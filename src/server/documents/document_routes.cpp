@@ -21,7 +21,7 @@ namespace reprise::server {
 namespace {
 
 bool has_only_our_members(const Json& body) {
-    constexpr std::array kOurs{"text", "for", "cache_prompt", "stream"};
+    constexpr std::array kOurs{"text", "for", "cache_prompt", "stream", "model"};
     return std::ranges::count_if(kOurs, [&](const char* name) { return body.contains(name); }) ==
            std::ssize(body);
 }
@@ -57,6 +57,7 @@ const FormField& file_in(const HttpRequest& request) {
 
 struct Upload : app::DocumentUpload {
     bool streams = false;  ///< Whether the client wants events of progress.
+    std::string model;     ///< As the body names it.
 };
 
 Upload read_upload(const HttpRequest& request) {
@@ -82,6 +83,7 @@ Upload read_upload(const HttpRequest& request) {
         if (body["for"]) use = body["for"].string();
         upload.prefills = body["cache_prompt"].boolean_or(upload.prefills);
         upload.streams = body["stream"].boolean_or(false);
+        upload.model = body["model"].string_or("");
     } else if (request.content_type == "multipart/form-data") {
         const FormField& file = file_in(request);
         documents::read_original(document, file.content, "the file",
@@ -153,7 +155,7 @@ HttpResponse import_document(RequestContext& context, const HttpRequest& request
 HttpResponse put_document(RequestContext& context, const HttpRequest& request) {
     Upload upload = read_upload(request);
     const bool streams = upload.streams;
-    const app::LoadedModel* loaded = context.model_to_prefill(request);
+    const app::LoadedModel* loaded = context.model_to_prefill(request, upload.model);
     return respond_after(std::bind_front(&app::DocumentService::put, &context.documents, loaded,
                                          request.tenant, std::move(upload)),
                          streams, context, request);
