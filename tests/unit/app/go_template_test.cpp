@@ -38,57 +38,16 @@ TEST(GoTemplate, PutsTheResponseAtTheEndOfATemplateThatLacksIt) {
 }
 
 TEST(GoTemplate, LoopsOverMessagesWithVariablesAndFunctions) {
-    constexpr const char* kSource = R"({{- /* A comment. */ -}}
+    constexpr const char* kSource = R"go({{- /* A comment. */ -}}
 {{- $notes := "" }}
 {{- range $i, $message := .Messages }}
   {{- $is_last := eq (len (slice $.Messages $i)) 1 }}
-  {{- if eq .Role "system" }}{{ $notes = printf "%s(%s)" $notes.Content
-}
-}
-{
-    {
-        continue
-    }
-}
-{{-else if eq.Role "user"
-                   "tool"}} < {
-    {
-        $i
-    }
-}
-{
-    {
-        $notes
-    }
-}
-{{$message.Content}}>{{$notes = `` }} {{-else}}[{
-    {
-        .Content
-    }
-} {{if not $is_last}}] {
-    {
-        end
-    }
-}
-{
-    {
-        -end
-    }
-}
-{
-    {
-        -if and $is_last(ne.Role "assistant")
-    }
-}
-{
-    {
-        (index $.Messages 0).Role
-    }
-} {{ $.System }}[{
-    {
-        end -
-    }}
-{{ end }})";
+  {{- if eq .Role "system" }}{{ $notes = printf "%s(%s)" $notes .Content }}{{ continue }}
+  {{- else if eq .Role "user" "tool" }}<{{ $i }}{{ $notes }} {{ $message.Content }}>{{ $notes = `` }}
+  {{- else }}[{{ .Content }}{{ if not $is_last }}]{{ end }}
+  {{- end }}
+  {{- if and $is_last (ne .Role "assistant") }} {{ (index $.Messages 0).Role }} {{ $.System }}[{{ end -}}
+{{ end }})go";
     EXPECT_EQ(prompt_of(kSource, {"S", "U1", "A1", "U2"}), "<1(S) U1>[A1]<3 U2> system S[");
 }
 
