@@ -82,7 +82,7 @@ def test_reasoning_that_was_not_asked_for_leaves_room_for_the_json(scripted):
     api = ChatApi(scripted)
     for limit, last in [(20, " 9."), (100, " 29.")]:
         turn = api.ask([user("long thought.")], limit=limit, **api.with_schema({"const": 7}))
-        assert (turn.text, turn.ending) == ("7", "stop")
+        assert (json.loads(turn.text), turn.ending) == (7, "stop")
         assert turn.reasoning.endswith(last)
 
 

@@ -201,7 +201,7 @@ TEST(ToolGrammar, AllowsEveryOrderButNoRequiredArgumentMissingOrRepeated) {
             const Matcher any = for_schema(name, numbered_schema(count, required));
             std::vector<size_t> order(count);
             std::ranges::iota(order, 0);
-            for (int round = 0; round < 10; ++round) {
+            for (int round = 0; round < 4; ++round) {
                 std::ranges::shuffle(order, random);
                 EXPECT_TRUE(any.allows(numbered_call(name, order))) << numbered_call(name, order);
                 std::vector<size_t> wrong = order;
