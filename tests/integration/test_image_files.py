@@ -66,6 +66,12 @@ def test_a_photo_is_turned_as_its_exif_says(seen, form):
         assert seen(photo.replace(b"II*\0\x08\0\0\0", b"II*\0\xff\xff\xff\xff")) == answers[0]
 
 
+def test_the_signature_of_another_format_further_on_is_only_data(seen):
+    file = saved(BLOCKS, "PPM")
+    file = file[:128] + b"DICM" + file[132:]
+    assert seen(file) == seen(saved(opened(file)))
+
+
 def drawing(ink, paper, mode: str = "RGBA") -> Image.Image:
     image = Image.new(mode, (60, 60), paper)
     image.paste(ink, (10, 20, 30, 50))

@@ -82,7 +82,7 @@ def test_tiny_and_thin_images_are_read(serve_vision, vision):
 
 def test_what_is_no_usable_image_is_refused_with_the_reason(serve_vision):
     server = serve_vision("-c", 600)
-    jpeg, gif = picture(1, form="JPEG"), picture(1, form="GIF")
+    jpeg, gif, bmp = (picture(1, form=form) for form in ("JPEG", "GIF", "BMP"))
     size_at = jpeg.index(b"\xff\xc0") + 5
     for file, reason in [
         (b"", "not an image"),
@@ -99,6 +99,7 @@ def test_what_is_no_usable_image_is_refused_with_the_reason(serve_vision):
         (b"\0\0\0\x1cftypavif" + bytes(32), "convert it"),
         *((picture(1, form=form)[:-50], "cut short") for form in ("WEBP", "GIF", "TIFF", "BMP", "PPM")),
         (gif[:6] + b"\x00\xf0\x00\xf0" + gif[10:], "61440 by 61440 pixels"),
+        (bmp[:30] + b"\5\0\0\0" + bmp[34:54] + RED, "wraps a PNG"),
         (b"P6 30000 30000 255 " + bytes(9), "30000 by 30000 pixels"),
         (b"RIFF\x24\0\0\0WAVEfmt " + bytes(32), "audio is not supported"),
     ]:

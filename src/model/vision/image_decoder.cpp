@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "model/vision/image_file.h"
+#include "base/os/machine.h"
 
 namespace reprise::model {
 namespace {
@@ -50,6 +50,8 @@ void start_library() {
     std::call_once(started, [] {
         ExceptionInfo ignored{};
         InitializeMagickEx(nullptr, MAGICK_OPT_NO_SIGNAL_HANDER, &ignored);
+        // For all threads together. The largest image needs about an eighth of it.
+        SetMagickResourceLimit(MemoryResource, 4096 * kMiB);
         SetMagickResourceLimit(DiskResource, 0);  // Or it may keep a user's pixels in a temporary file.
     });
     SetMagickResourceLimit(ThreadsResource, 1);  // OpenMP keeps this for each calling thread.
@@ -57,14 +59,11 @@ void start_library() {
 
 Frame read_still(std::string_view file, std::string_view coder, bool only_header) {
     start_library();
-    // A file may hold a larger image than its header says. The limit is the whole process's.
-    static std::mutex limit_mutex;
-    const std::scoped_lock lock(limit_mutex);
-    SetMagickResourceLimit(PixelsResource, only_header ? INT64_MAX : kMaxImagePixels);
     const std::unique_ptr<ImageInfo, decltype(&DestroyImageInfo)> info(CloneImageInfo(nullptr),
                                                                        DestroyImageInfo);
     if (!info) throw std::bad_alloc();
-    coder.copy(static_cast<char*>(info->magick), coder.size());
+    // Only a prefix of the name binds it. Otherwise it picks among all its coders by the file's bytes.
+    fmt::format_to(static_cast<char*>(info->filename), "{}:image", coder);
     info->subrange = 1;
     info->ping = only_header ? MagickTrue : MagickFalse;
     Outcome outcome;

@@ -95,6 +95,13 @@ void check_png_data(std::string_view file, PixelSize size) {
     }
 }
 
+/// The inner image would get around the limits. Only printers' drivers write such a file.
+bool wraps_another_image(std::string_view file) {
+    constexpr size_t kCompressionAt = 30;
+    return file.starts_with("BM") &&
+           (has_at(file, kCompressionAt, "\4\0\0\0"sv) || has_at(file, kCompressionAt, "\5\0\0\0"sv));
+}
+
 bool is_audio(std::string_view file) {
     const bool is_mp3_frame = file.size() >= 2 && big_endian(file.substr(0, 2)) >= 0xFFE0;
     return is_mp3_frame || has_at(file, 8, "WAVE") || file.starts_with("ID3") || file.starts_with("fLaC") ||
@@ -116,6 +123,7 @@ std::string_view image_media_type(std::string_view file) {
 }
 
 void check_image_file(std::string_view file) {
+    if (wraps_another_image(file)) refuse("the BMP file wraps a PNG or JPEG image: send that by itself");
     const auto [width, height] = read_image_size(file, coder_of(file));
     require_intact(width > 0 && height > 0);
     if (width * height > kMaxImagePixels) {
