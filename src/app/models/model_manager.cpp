@@ -43,7 +43,8 @@ Seat seat_named(const ModelLoader& loader, std::string_view name) {
         const CatalogEntry& entry = *seat->entry;
         if (entry.name == name || !seat->model.is_one_of_many()) return seat;
         if (!by_alias && std::ranges::contains(entry.options.aliases, name)) by_alias = seat;
-        if (!by_spelling && (is_spelling(entry.name) || std::ranges::any_of(entry.options.aliases, is_spelling)))
+        if (!by_spelling &&
+            (is_spelling(entry.name) || std::ranges::any_of(entry.options.aliases, is_spelling)))
             by_spelling = seat;
     }
     return by_alias ? by_alias : by_spelling;
@@ -64,6 +65,12 @@ Seat require_seat(const ModelLoader& loader, std::string_view name) {
     throw UnknownModel(fmt::format("{}: name one of {}{}", fault,
                                    fmt::join(names | std::views::take(kMaxListedModels), ", "),
                                    names.size() > kMaxListedModels ? " or another from GET /v1/models" : ""));
+}
+
+bool has_vanished(const ModelSeat& seat) {
+    std::error_code absent;
+    return !seat.is_resident() && !seat.entry->file.empty() &&
+           !std::filesystem::exists(seat.entry->file, absent);
 }
 
 void require_loadable(const CatalogEntry& entry) {
@@ -204,18 +211,17 @@ void ModelManager::rescan() {
     loader_->seat(std::move(entries));
 }
 
-void ModelManager::refresh() try {
-    rescan();
-} catch (const Error& failure) {
+void ModelManager::refresh() try { rescan(); } catch (const Error& failure) {
     log::warning("the models could not be listed again: {}", failure.what());
 }
 
-/// A model that was just copied into the folder, or pulled by another process, needs no reload.
+/// A model that was just copied into the folder, or pulled or removed by another process, needs no reload.
 void ModelManager::look_for(std::string_view name) {
     const auto now = std::chrono::steady_clock::now();
     {
         const ModelLoader::Lock lock = loader_->lock();
-        if (name.empty() || seat_named(*loader_, name) || now < last_search_ + kSearchInterval) return;
+        const Seat seat = seat_named(*loader_, name);
+        if (name.empty() || (seat && !has_vanished(*seat)) || now < last_search_ + kSearchInterval) return;
         last_search_ = now;
     }
     refresh();

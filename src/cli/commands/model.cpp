@@ -105,7 +105,8 @@ int show_model(const Options& options) {
     const std::string& name = options.arguments.front();
     const Json models = make_model_client(options)->list();
     const auto is_name = [&](const Json& other) {
-        return in_lower_case(other.get<std::string>()) == in_lower_case(name);
+        return in_lower_case(app::plain_name(other.get_ref<const std::string&>())) ==
+               in_lower_case(app::plain_name(name));
     };
     auto found = std::ranges::find_if(models, [&](const Json& model) { return model.at("id") == name; });
     if (found == models.end()) {
@@ -147,14 +148,15 @@ int pull_models(const Options& options) {
         ProgressBar bar(ProgressBar::Unit::bytes);
         const bool has_bar = isatty(STDERR_FILENO) != 0;
         std::string last_line;
-        const std::string listed_as = client->pull(name, [&](const hub::HubProgress& progress) {
-            bar.update(progress.activity, progress.done, progress.total);
-            // A log gets a line for each tenth.
-            const uint64_t tenths = 10 * progress.done / std::max(progress.total, 1UZ);
-            const std::string line =
-                fmt::format("{}: {}% of {}", progress.activity, 10 * tenths, size_text(progress.total));
-            if (!has_bar && std::exchange(last_line, line) != line) remark(line);
-        });
+        const std::string listed_as =
+            client->pull(std::string(app::plain_name(name)), [&](const hub::HubProgress& progress) {
+                bar.update(progress.activity, progress.done, progress.total);
+                // A log gets a line for each tenth.
+                const uint64_t tenths = 10 * progress.done / std::max(progress.total, 1UZ);
+                const std::string line =
+                    fmt::format("{}: {}% of {}", progress.activity, 10 * tenths, size_text(progress.total));
+                if (!has_bar && std::exchange(last_line, line) != line) remark(line);
+            });
         bar.clear();
         print_line(options.client.json ? server::to_text({{"id", listed_as}}) : "pulled    " + listed_as);
     });
@@ -163,7 +165,7 @@ int pull_models(const Options& options) {
 int remove_models(const Options& options) {
     const std::unique_ptr<ModelClient> client = make_model_client(options);
     return for_each_named(options.arguments, [&](const std::string& name) {
-        client->remove(name);
+        client->remove(name.starts_with("hf.co/") ? std::string(app::plain_name(name)) : name);
         print_line(options.client.json ? server::to_text({{"id", name}, {"deleted", true}})
                                        : "removed   " + name);
     });

@@ -136,6 +136,13 @@ private:
 
     void add_presets() {
         PresetFile file = read_presets(server_.models_preset);
+        if (!file.key_place.empty() && server_.listening.keys.is_empty()) {
+            throw Error(
+                ErrorKind::invalid,
+                fmt::format("{}: a key in a preset would leave the server open to all: give --api-key or "
+                            "--api-key-file on the command line",
+                            file.key_place));
+        }
         warnings.append_range(file.warnings);
         defaults_ = std::move(file.defaults);
         for (const Preset& preset : file.models) {

@@ -153,6 +153,7 @@ private:
     bool add_flag(const std::string& name, const std::string& key, const std::optional<std::string>& value) {
         const Flag* flag = flag_named(name, Command::serve);
         if (flag == nullptr) return pass_over(name);
+        if (flag->long_name().starts_with("--api-key")) file.key_place = place_;
         if (!is_model_flag(*flag)) {
             warn(fmt::format("{} has no effect, as it is the whole server's: give it on the command line",
                              key));

@@ -21,6 +21,7 @@ struct PresetFile {
     Preset defaults;  ///< The section `[*]`, and the lines before any section.
     std::vector<Preset> models;
     std::vector<std::string> warnings;
+    std::string key_place;  ///< Of a line that gives an API key, which has no effect there.
 };
 
 /// Reads `llama-server`'s presets. Throws an `invalid` Error, with the file and the line, for a line that is

@@ -90,6 +90,7 @@ HttpResponse succeeded() {
 
 HttpResponse get_models(RequestContext& context, const HttpRequest& request) {
     if (context.models.serves_many() && asks_for(request, "reload")) context.downloads.rescan();
+    if (asks_for(request, "details")) context.models.refresh();
     const std::vector<app::ModelListing> listings = context.models.list();
     Json data = describe_models(context, request, listings);
     Json reply = Json::object();
