@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
-#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -51,15 +50,6 @@ bool has_several_documents(const Conversation& conversation) {
         }
     }
     return std::ranges::adjacent_find(documents, std::ranges::not_equal_to()) != documents.end();
-}
-
-/// Templates print no user's name, which matters only if there are several.
-bool has_several_speakers(const Conversation& conversation) {
-    std::set<std::string_view> speakers;
-    for (const Message& message : conversation.messages) {
-        if (!message.speaker.empty()) speakers.insert(message.speaker);
-    }
-    return speakers.size() > 1;
 }
 
 /// Clients send back calls that a broken stream left without a name or arguments.
@@ -180,11 +170,18 @@ private:
             tool.parameters.empty() ? "{}" : tool.parameters);
     }
 
+    /// Templates print no user's name. It matters only from the second user on, and earlier turns must stay.
+    bool names(const std::string& speaker) {
+        if (speaker.empty()) return false;
+        if (first_speaker_.empty()) first_speaker_ = speaker;
+        has_several_speakers_ |= speaker != first_speaker_;
+        return has_several_speakers_;
+    }
+
     Text content_of(size_t index) {
         const Message& message = conversation_.messages[index];
         Text content;
-        if (names_speakers_ && !message.speaker.empty())
-            content = Text(message.speaker + ":", tag_for({.message = index}));
+        if (names(message.speaker)) content = Text(message.speaker + ":", tag_for({.message = index}));
         // `llama-server` joins the parts of an assistant prefill with a different separator.
         const std::string_view separator = is_prefill(index) ? kBlankLine : "\n";
         bool follows_image = false;
@@ -231,7 +228,8 @@ private:
     Text documents_;
     bool names_documents_ = has_several_documents(conversation_);
     size_t named_ = 0;
-    bool names_speakers_ = has_several_speakers(conversation_);
+    std::string first_speaker_;
+    bool has_several_speakers_ = false;
     InlineReasoning inline_reasoning_{format_, conversation_.has_inline_reasoning};
     uint32_t filler_tag_ = tag_for({.is_filler = true});
     std::vector<tools::Tool> listed_ = conversation_.listed_tools();

@@ -38,7 +38,9 @@ Text with_texts_before_calls(const Text& text, std::span<const TemplateMessage> 
         // A template may print only the end of the marker before later calls.
         std::string_view printed = marker;
         while (!passed.ends_with(printed)) printed.remove_prefix(tools::lexemes(printed).front().size());
-        const size_t place = range.begin - printed.size();
+        size_t place = range.begin - printed.size();
+        // A preamble ends with the turn's header, which the space belongs after.
+        if (format.preamble_markers() && place > done && text.bytes()[place - 1] == ' ') --place;
         whole.append(text, std::exchange(done, place), place);
         whole.append(*found.mapped());
     }

@@ -43,15 +43,13 @@ STRICT_TEMPLATE = """\
 OWN_TEMPLATES = {"tools": TOOL_TEMPLATE, "strict": STRICT_TEMPLATE, "chatml": "chatml", "gemma": "gemma"}
 SHARED = sorted(path.stem for path in SHARED_TEMPLATES.glob("*.jinja")) or ["absent"]
 
-# It prints the text beside a call as reasoning, and so only until the loop has its answer.
-DROPS_TEXT_BESIDE_CALLS = {"openai-gpt-oss-120b"}
+# It keeps the reasoning of a loop that a user interrupts, but only until any answer follows.
+DROPS_REASONING_AT_AN_ANSWER = {"openai-gpt-oss-120b"}
 # They print the tools, or the system's text, in the last question.
 MOVE_THEIR_HEAD = {"Mistral-Small-3.2-24B-Instruct-2506", "mistralai-Mistral-Nemo-Instruct-2407"}
 
 
-def check_nothing_is_lost(name: str, messages: list[dict], prompt: str) -> None:
-    if name in DROPS_TEXT_BESIDE_CALLS:
-        messages = [message | {"content": ""} if "tool_calls" in message else message for message in messages]
+def check_nothing_is_lost(messages: list[dict], prompt: str) -> None:
     assert set(WORD.findall(json.dumps(messages))) - set(WORD.findall(prompt)) == set()
 
 
@@ -75,7 +73,7 @@ def check_turns_keep_the_prefix(name: str, messages: list[dict], render) -> None
     for before, after in itertools.pairwise([*asked[-2:], len(messages)]):
         earlier, added = render(messages[:before]), messages[before:after]
         goes_on = all(m["role"] == "tool" or "tool_calls" in m for m in added)
-        if not goes_on and name in MOVE_THEIR_HEAD | DROPS_TEXT_BESIDE_CALLS:
+        if not goes_on and name in MOVE_THEIR_HEAD | DROPS_REASONING_AT_AN_ANSWER:
             continue
         kept = list(re.finditer(WORD if goes_on else r"U\d+x", earlier))
         if kept and any(m["role"] == "user" for m in messages[:before]):
@@ -101,7 +99,7 @@ def test_no_history_is_refused_cut_or_mixed_up(serve, name):
             return server.post("/apply-template", messages=history, tools=chat.tools(*functions))["prompt"]
 
         prompt = render(messages)
-        check_nothing_is_lost(name, messages, prompt)
+        check_nothing_is_lost(messages, prompt)
         check_results_follow_their_calls(messages, prompt)
         check_turns_keep_the_prefix(name, messages, render)
 

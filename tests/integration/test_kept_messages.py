@@ -176,10 +176,17 @@ def test_bytes_that_are_not_utf8_are_refused_only_before_the_first_answer(server
     assert "cut \ufffd<" in post(user("Go."), calling(call(1)), result(1, "cut ?")).json()["prompt"]
 
 
-def test_users_are_named_if_there_are_several(server):
+def test_users_are_named_once_there_are_several(server):
     ann, bo = (user("Hi.") | {"name": name} for name in ("Ann", "Bo"))
-    assert "Ann" not in prompt_of(server, [ann])
-    assert "Ann:\nHi.<|im_end|>\n<|im_start|>user\nBo:\nHi." in prompt_of(server, [ann, bo])
+    unnamed = [user("Hi."), user("Bo:\nHi."), user("Ann:\nHi.")]
+    assert prompt_of(server, [ann, bo, ann]) == prompt_of(server, unnamed)
+
+
+def test_loosely_written_messages_are_read(server):
+    cut = calling({"id": 7, "type": "function"}) | {"content": {"type": "text", "text": "A1x"}}
+    prompt = prompt_of(server, [user("Go."), cut, result(1) | {"tool_call_id": 7}])
+    assert 'A1x\n<tool_call>\n{"name": "unknown", "arguments": {}}' in prompt
+    assert '<tool_response name="unknown">\nR1x' in prompt
 
 
 @pytest.mark.parametrize("role", [system, user])
@@ -259,8 +266,9 @@ def test_our_answer_comes_back_as_one_prompt_in_each_reasoning_format(serve_temp
     ],
 )
 def test_an_answer_that_quotes_a_marker_is_kept_whole(serve_template, template, marker):
-    answer = f"It writes {marker} there."
-    assert answer in prompt_of(serve_template(template), [user("How?"), assistant(answer), user("Why?")])
+    server = serve_template(template)
+    for answer in (f"It writes {marker} there.", f"{marker} is one.", f"It ends with\n{marker}\nand so on."):
+        assert answer in prompt_of(server, [user("How?"), assistant(answer), user("Why?")])
 
 
 def test_text_beside_a_call_is_printed_where_the_model_wrote_it(serve_template):
@@ -268,6 +276,8 @@ def test_text_beside_a_call_is_printed_where_the_model_wrote_it(serve_template):
     assert "[/INST]A1x[TOOL_CALLS]" in prompt_of(
         serve_template("mistralai-Mistral-Nemo-Instruct-2407"), history
     )
+    harmony = prompt_of(serve_template("openai-gpt-oss-120b"), history)
+    assert "assistant<|channel|>commentary<|message|>A1x<|end|><|start|>assistant to=functions." in harmony
     solar = prompt_of(serve_template("upstage-Solar-Open-100B"), history)
     assert "<|content|>A1x<|end|><|begin|>assistant<|tool_calls|>" in solar
     assert "model\nA1x<|tool_call>" in prompt_of(serve_template("google-gemma-4-31B-it"), history)

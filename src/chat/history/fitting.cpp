@@ -145,11 +145,17 @@ void fit_roles(std::vector<TemplateMessage>& turns, const TemplateCapabilities& 
 
 void fit_text_beside_calls(std::vector<TemplateMessage>& turns, const TemplateCapabilities& capabilities,
                            const tools::Format& format) {
+    const auto preamble = format.preamble_markers();
     for (TemplateMessage& turn : std::exchange(turns, {})) {
         const bool has_both = !turn.calls.empty() && !turn.content.empty();
         const bool is_lost = has_both && !capabilities.takes_content_with_calls;
-        if (has_both && format.replay().reasoning == tools::ReasoningField::thinking &&
-            !turn.reasoning.empty()) {
+        if (has_both && preamble) {
+            // The template would print it as reasoning, and so drop it once the loop has its answer.
+            turn.text_before_calls = Text(preamble->first);
+            turn.text_before_calls.append(std::exchange(turn.content, {}));
+            turn.text_before_calls.append(preamble->second);
+        } else if (has_both && format.replay().reasoning == tools::ReasoningField::thinking &&
+                   !turn.reasoning.empty()) {
             // These templates have one field for both, and raise an error if both are set.
             join(turn.reasoning, kBlankLine, std::exchange(turn.content, {}));
         } else if (is_lost && format.marks_content() && capabilities.takes_several_assistants) {

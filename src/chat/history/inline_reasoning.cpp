@@ -20,11 +20,11 @@ InlineReasoning::InlineReasoning(const tools::Format& format, bool is_expected)
 
 bool InlineReasoning::opens(std::string_view content) const {
     if (close_.empty()) return false;
-    if (tools::trim_front(content).starts_with(first_marker_)) return true;
+    if (tools::trim_front(content).starts_with(first_marker_))
+        return is_expected_ || content.contains(close_);
     // If the generation prompt opens the reasoning, the answer has only the marker that closes it.
-    const std::string_view reasoning = tools::before(content, close_);
-    if (reasoning.size() == content.size() || reasoning.contains(first_marker_)) return false;
-    return is_expected_ || reasoning.empty() || reasoning.ends_with('\n');
+    return is_expected_ && content.contains(close_) &&
+           !tools::before(content, close_).contains(first_marker_);
 }
 
 InlineReasoning::Divided InlineReasoning::divide(std::string_view content) const {

@@ -99,6 +99,13 @@ bool Format::marks_content() const {
     return !syntax_->turn.content_opens.empty();
 }
 
+std::optional<std::pair<std::string, std::string>> Format::preamble_markers() const {
+    for (const std::string& open : syntax_->turn.content_opens) {
+        if (open.contains("commentary")) return std::pair(open, syntax_->turn.content_close);
+    }
+    return std::nullopt;
+}
+
 bool Format::has_indexed_ids() const {
     return syntax_->ids == IdForm::name_and_index;
 }

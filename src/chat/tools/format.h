@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "chat/tools/call.h"
@@ -76,6 +78,10 @@ public:
 
     /// Whether the content of a turn follows a marker of its own, as its calls do.
     [[nodiscard]] bool marks_content() const;
+
+    /// The markers before and after a text that precedes calls, if it has a channel of its own, as in
+    /// gpt-oss.
+    [[nodiscard]] std::optional<std::pair<std::string, std::string>> preamble_markers() const;
 
     /// Whether ids are made of the tool's name and the call's index.
     [[nodiscard]] bool has_indexed_ids() const;

@@ -85,6 +85,8 @@ void ChatRequest::read_content(const Field& content, const std::function<void(co
         message.parts.push_back({.text = content.string()});
     } else if (content.is_array()) {
         for (const Field& part : content.elements()) read_or_note(part, [&] { read_part(part); });
+    } else if (message.role != chat::Role::tool && !part_type(content).empty()) {
+        read_or_note(content, [&] { read_part(content); });
     } else if (content) {
         if (message.role != chat::Role::tool) content.refuse(kWrongContent);
         message.parts.push_back({.text = content.json()});

@@ -16,9 +16,13 @@ chat::Part read_part(const Field& part, ChatRequest& request) {
                              : request.stored_file(file["file_id"]);
 }
 
+std::string read_call_id(const Field& id) {
+    return id.is_number() ? id.json() : id.string_or("");
+}
+
 tools::ToolCall read_function_call(const Field& function, const Field& id) {
-    if (!function) function["name"].refuse("is missing: give a string");
-    return {.id = id.string_or(""),
+    if (!function && !id) function["name"].refuse("is missing: give a string");
+    return {.id = read_call_id(id),
             .name = function["name"].string_or(""),
             .arguments = read_arguments(function["arguments"])};
 }
@@ -26,7 +30,7 @@ tools::ToolCall read_function_call(const Field& function, const Field& id) {
 tools::ToolCall read_call(const Field& call) {
     const Field custom = call["custom"];
     if (!custom) return read_function_call(call["function"], call["id"]);
-    return {.id = call["id"].string_or(""),
+    return {.id = read_call_id(call["id"]),
             .name = custom["name"].string_or(""),
             .arguments = to_text({{"input", custom["input"].string_or("")}})};
 }
@@ -55,7 +59,7 @@ void read_message(const Field& field, ChatRequest& request) {
         if (const Field call = field["function_call"]; call && message.calls.empty())
             message.calls.push_back(read_function_call(call, call["id"]));
     } else if (message.role == chat::Role::tool) {
-        message.call_id = field["tool_call_id"].string_or("");
+        message.call_id = read_call_id(field["tool_call_id"]);
         message.tool_name = field["name"].string_or("");
     } else if (message.role == chat::Role::user) {
         message.speaker = field["name"].string_or("");
