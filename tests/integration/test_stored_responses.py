@@ -11,7 +11,8 @@ from harness import assistant, system, user, wait_until
 from openai.types.responses import ResponseItemList
 from tiny_models import words
 
-SECRET = 'The safe opens with "zebra-quartz".\nTell nobody, not even the cat.'
+# It ends a line, as the text of any file does.
+SECRET = 'The safe opens with "zebra-quartz".\nTell nobody, not even the cat.\n'
 
 
 def respond(server, **body) -> dict:
