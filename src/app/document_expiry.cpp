@@ -10,15 +10,19 @@
 namespace reprise::app {
 namespace {
 
-void remove_expired(documents::DocumentStore& store) try {
-    for (const auto& [tenant, id, version] : store.expired()) {
-        store.remove(tenant, id, [version](const documents::DocumentInfo* info) {
-            if (info == nullptr || info->version != version)
-                throw Error(ErrorKind::unavailable, "it has just been changed");
-        });
-    }
+void remove_if_unchanged(documents::DocumentStore& store, const documents::ExpiredDocument& document) try {
+    store.remove(document.tenant, document.id, [&](const documents::DocumentInfo* info) {
+        if (info == nullptr || info->version != document.version)
+            throw Error(ErrorKind::unavailable, "it has just been changed");
+    });
 } catch (const std::exception& failure) {
     log::debug("an expired document was not deleted: {}", failure.what());
+}
+
+void remove_expired(documents::DocumentStore& store) try {
+    for (const documents::ExpiredDocument& document : store.expired()) remove_if_unchanged(store, document);
+} catch (const std::exception& failure) {
+    log::debug("expired documents were not looked for: {}", failure.what());
 }
 
 }  // namespace

@@ -130,9 +130,7 @@ void scrub(sqlite::Database& database) {
 
 sqlite::Database ResponseStore::open() const {
     sqlite::Database database(path_, sqlite::kBusyTimeout, env_);
-    database.script(
-        "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;"
-        "PRAGMA temp_store = MEMORY;");
+    database.script("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;");
     const auto schema = [&] { return database.integer("PRAGMA user_version"); };
     if (schema() == 0) {
         sqlite::Transaction transaction(database);

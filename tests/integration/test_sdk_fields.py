@@ -32,7 +32,9 @@ ARGUMENTS = '{"path": "a", "append": true}'
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model_file):
-    server = Server(Home(tmp_path_factory.mktemp("sdk") / "home"), "-m", model_file(with_tools()))
+    # Random weights would reason before a required call, and never stop.
+    flags = ("-m", model_file(with_tools()), "--reasoning", "off", "-n", 300, "-t", 1)
+    server = Server(Home(tmp_path_factory.mktemp("sdk") / "home"), *flags)
     yield server
     server.stop()
 

@@ -144,6 +144,8 @@ void ResponseRecord::fetch_references(Json& input, const Field& field) {
 /// stored again, and yet two equal items in it have different ids.
 void ResponseRecord::add_input(Json item) {
     complete_item(item);
+    // No prompt shows them, and they must not outlive their documents.
+    if (item["type"] == "file_search_call") item["results"] = nullptr;
     if (!item["id"].is_string()) {
         const Key digest =
             Hasher().text(stored_.input.empty() ? "" : stored_.input.back().id).text(to_text(item)).finish();
