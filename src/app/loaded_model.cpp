@@ -156,6 +156,7 @@ LoadedModel::LoadedModel(ModelChoice chosen, const ModelOptions& options, const 
                          const OnProgress& on_progress)
     : choice(std::move(chosen)),
       name(options.alias.empty() ? name_of(choice) : options.alias),
+      is_one_of_many(options.runtime.shared_memory != nullptr),
       defaults(options.defaults),
       images(options.images),
       model(after_stage(1, on_progress, paths.model), plan.model, options.loading, pinned),
@@ -175,7 +176,7 @@ LoadedModel::LoadedModel(ModelChoice chosen, const ModelOptions& options, const 
     if (options.hashes_files) pinned->take_digests();
     // An encoder would be of no use to the next `ask`, and one of many would be all that the next `serve`
     // has.
-    if (runtime.generates() && !options.runtime.shared_memory) remember_model(options.runtime.store, choice);
+    if (runtime.generates() && !is_one_of_many) remember_model(options.runtime.store, choice);
 }
 
 }  // namespace reprise::app

@@ -55,6 +55,7 @@ struct LoadedModel {
 
     ModelChoice choice;
     std::string name;  ///< What replies call it.
+    bool is_one_of_many;
     RequestDefaults defaults;
     ImageOptions images;
     model::Model model;

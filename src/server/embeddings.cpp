@@ -27,6 +27,12 @@ using engine::Pooling;
 constexpr size_t kMaxNumbers = 16'777'216;
 
 void require_embedder(const app::LoadedModel& loaded, bool needs_pooling) {
+    if (loaded.embeddings == nullptr && loaded.is_one_of_many) {
+        throw Error(ErrorKind::unsupported,
+                    fmt::format("{:?} gives no embeddings: name a model that GET /v1/models lists with the "
+                                "capability `embedding`, or give this one --embeddings",
+                                loaded.name));
+    }
     if (loaded.embeddings == nullptr)
         throw Error(ErrorKind::unsupported, "this server gives no embeddings: start it with --embeddings");
     if (loaded.embeddings->traits().pooling == Pooling::rank) {

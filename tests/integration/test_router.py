@@ -330,3 +330,9 @@ def test_commands_name_a_model_of_the_server(router, home, folder, tmp_path):
     (folder / "b.gguf").unlink()
     listed(server, "?reload=1")
     assert reprise.json("ask", "-n", 1, "Why?")["model"] == "a"
+
+
+def test_a_key_in_a_preset_does_not_leave_the_server_open(home, preset):
+    result = home.run("serve", "--port", 0, "--models-preset", preset("[*]\napi-key = sk-secret\n"))
+    assert "give --api-key" in only_error(result, 2)
+    assert "sk-secret" not in result.stderr

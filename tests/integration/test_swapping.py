@@ -267,3 +267,10 @@ def test_sixteen_clients_on_four_models_that_do_not_fit_together_are_answered(se
     assert all(cached(replies[-1]) >= 40 for replies in conversations)
     for client, file in enumerate(files):
         assert bits(conversations[client][-1]) == bits(serve_cold(model=file).complete(words(60, client)))
+
+
+def test_a_model_whose_file_is_gone_is_unknown(serve_many, folder):
+    server = serve_many()
+    (folder / "b.gguf").unlink()
+    failure = error_of(server.request("POST", "/completion", json={"model": "b", "prompt": "a"}), 400)
+    assert "name one of a, c" in failure["message"]

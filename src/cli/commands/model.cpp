@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "app/models/model_names.h"
 #include "base/strings.h"
 #include "cli/client/model_client.h"
 #include "cli/commands/commands.h"

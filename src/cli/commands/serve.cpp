@@ -42,6 +42,8 @@ void announce_many(const app::ModelManager& models, const Options& options) {
 }
 
 void announce(const app::LoadedModel& loaded, const Options& options) {
+    if (!options.model)
+        log::info("no model is named, so the last one is served; --models-max N would serve all");
     warn_of_unused_flags(options, loaded);
     try {
         loaded.chat_template.require_usable();
