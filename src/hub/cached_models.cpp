@@ -85,6 +85,7 @@ std::vector<CachedModel> models_of(const RepositoryCache& cache, const fs::path&
     const std::string& repository = cache.repository();
     const Snapshot snapshot(cache);
     std::vector<CachedModel> models;
+    models.reserve(snapshot.models.size());
     for (const GgufModel& model : snapshot.models)
         models.push_back(describe_download(repository, snapshot, model));
     if (models.empty() && !snapshot.files.empty()) {

@@ -113,14 +113,18 @@ S3Session::~S3Session() {
 }
 
 void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, const Timeout& timeout) {
+    const auto handle_of = [](const Transfer& each) { return each.client ? each.client->handle() : nullptr; };
+    const auto is_due = [](const Transfer& each) {
+        return each.call && !each.client && Clock::now() >= each.retries.not_before;
+    };
     size_t started = 0;
     Clock::time_point last_progress = Clock::now();
     for (size_t done = 0; done < calls.size();) {
         timeout.check(last_progress);
         for (Transfer& transfer : transfers_) {
             if (!transfer.call && started < calls.size()) transfer.call = started++;
-            if (!transfer.call || transfer.client || Clock::now() < transfer.retries.not_before) continue;
-            start(transfer, calls[*transfer.call]);
+            if (!is_due(transfer)) continue;
+            start(transfer, calls[transfer.call.value_or(0)]);
             if (transfer.retries.connection_failures == 0) last_progress = Clock::now();
         }
         int count = 0;
@@ -128,15 +132,17 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
         curl_multi_perform(multi_.get(), &count);
         while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
             const CURLcode code = message->data.result;
-            Transfer& transfer = *std::ranges::find(
-                transfers_, message->easy_handle,
-                [](const Transfer& each) { return each.client ? each.client->handle() : nullptr; });
+            Transfer& transfer = *std::ranges::find(transfers_, message->easy_handle, handle_of);
             curl_multi_remove_handle(multi_.get(), transfer.client->handle());
             if (complete(transfer, code, calls[transfer.call.value_or(0)], on_reply, timeout)) ++done;
             if (code == CURLE_OK) last_progress = Clock::now();
         }
         if (made_progress()) last_progress = Clock::now();
     }
+    free_large_replies();
+}
+
+void S3Session::free_large_replies() {
     for (Transfer& transfer : transfers_) {
         if (transfer.reply.capacity() > kKeptBytes) std::string().swap(transfer.reply);
     }

@@ -51,6 +51,7 @@ private:
     struct Transfer;
 
     bool made_progress();
+    void free_large_replies();
     void start(Transfer& transfer, const S3Call& call);
     bool complete(Transfer& transfer, CURLcode code, const S3Call& call, const OnReply& on_reply,
                   const Timeout& timeout);
