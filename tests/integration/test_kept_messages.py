@@ -293,3 +293,30 @@ def test_a_history_that_breaks_an_unknown_rule_is_given_as_plain_turns(serve):
     prompt = prompt_of(server, history, tools=[])
     assert prompt == "<user>a<assistant>b" * 3 + "<user>c"
     assert prompt_of(server, history[4:], tools=[]).endswith("<system>c")
+
+
+def test_rows_of_a_result_that_look_like_parts_are_printed(serve):
+    server = serve(model=with_tools())
+    rows = [
+        {"type": "file", "name": "a.txt"},
+        {"type": "image", "name": "b.png"},
+        {"type": "text", "value": "V7"},
+    ]
+    prompt = prompt_of(server, [user("Go."), calling(call(1)), result(1) | {"content": [*rows, IMAGE]}])
+    assert all(word in prompt for word in ("a.txt", "b.png", "V7", NOTE.format("An image")))
+
+
+def test_code_that_ran_at_a_provider_is_printed_with_its_output(serve):
+    ran = {
+        "type": "code_interpreter_call",
+        "id": "c",
+        "code": "x",
+        "outputs": [{"type": "logs", "logs": "y"}],
+    }
+    api = ResponsesApi(serve(model=with_tools()))
+
+    def length(item: dict) -> int:
+        return api.ask([user("Go."), item, user("And?")], limit=1).prompt
+
+    assert length(ran | {"code": "x" * 50}) > length(ran)
+    assert length(ran | {"outputs": [{"type": "logs", "logs": "y" * 50}]}) > length(ran)

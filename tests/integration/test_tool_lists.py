@@ -181,3 +181,21 @@ def test_tools_in_an_item_of_responses_are_listed_or_else_printed_in_place(serve
     later = api.ask(history, **saying(api.server, call_text("read_it", "{}")))
     assert later.cached >= first.prompt
     assert later.calls[0][1] == "read_it"
+
+
+def test_a_loaded_tool_has_its_newest_schema_even_if_that_has_no_grammar(serve):
+    server = serve(model=with_tools())
+    impossible = {"type": "object", "properties": {"a": {"enum": []}}, "required": ["a"]}
+
+    def ask(*schemas: dict, **fields):
+        items = [user("Go.")]
+        for number, schema in enumerate(schemas):
+            tool = {"type": "function", "name": "read_it", "parameters": schema}
+            items.append({"type": "tool_search_call", "call_id": f"c{number}", "arguments": {}})
+            items.append({"type": "tool_search_output", "call_id": f"c{number}", "tools": [tool]})
+        return server.request("POST", "/v1/responses", json={"input": items, "max_output_tokens": 1} | fields)
+
+    assert ask(READ["parameters"], impossible).json()["relaxed_keywords"][0]["tool"] == "read_it"
+    assert "relaxed_keywords" not in ask(impossible, READ["parameters"]).json()
+    assert ask(tools=[{"type": "function", "name": "x", "parameters": impossible}]).status_code == 400
+    assert "`function`" in ask(tools=[{"type": "apply_patch"}]).json()["error"]["message"]

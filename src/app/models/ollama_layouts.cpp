@@ -53,11 +53,15 @@ int64_t length_of(const model::GgufSummary& model, std::string_view array) {
     return found == model.array_sizes.end() ? 0 : static_cast<int64_t>(found->second);
 }
 
+bool is_foreign_tensor(std::string_view name) {
+    return std::ranges::any_of(kForeignTensors,
+                               [&](std::string_view start) { return name.starts_with(start); });
+}
+
 /// Empty if there is no difference.
 std::string difference_in_tensors(const model::GgufSummary& model) {
     for (const auto& [name, shape] : model.tensors) {
-        if (std::ranges::any_of(kForeignTensors,
-                                [&](std::string_view start) { return name.starts_with(start); }))
+        if (is_foreign_tensor(name))
             return fmt::format("an encoder or a draft head shares the model's file, as {:.60?}", name);
         for (const LayoutMark& mark : kMarkingTensors) {
             if (mark.architecture == model.architecture && name.ends_with(mark.name))

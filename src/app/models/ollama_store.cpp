@@ -68,8 +68,7 @@ std::vector<std::filesystem::path> files_at_depth(const std::filesystem::path& p
 
 /// A manifest lies at HOST/NAMESPACE/MODEL/TAG. The name leaves out Ollama's own host and namespace.
 std::string name_of_manifest(const std::filesystem::path& relative) {
-    const std::string name =
-        fmt::format("{}:{}", relative.parent_path().string(), relative.filename().string());
+    std::string name = fmt::format("{}:{}", relative.parent_path().string(), relative.filename().string());
     for (const std::string_view usual : {"registry.ollama.ai/library/", "registry.ollama.ai/"}) {
         if (name.starts_with(usual)) return name.substr(usual.size());
     }

@@ -86,6 +86,8 @@ std::vector<std::string> xml_texts(std::string_view document, std::string_view n
 }
 
 struct S3Session::Transfer {
+    [[nodiscard]] void* handle() const { return client ? client->handle() : nullptr; }
+
     std::unique_ptr<HttpClient> client;  ///< Null unless a request is in flight.
     std::optional<size_t> call;
     AwsCredentials credentials;  ///< Those that signed the request.
@@ -113,7 +115,6 @@ S3Session::~S3Session() {
 }
 
 void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, const Timeout& timeout) {
-    const auto handle_of = [](const Transfer& each) { return each.client ? each.client->handle() : nullptr; };
     const auto is_due = [](const Transfer& each) {
         return each.call && !each.client && Clock::now() >= each.retries.not_before;
     };
@@ -132,7 +133,7 @@ void S3Session::run(std::span<const S3Call> calls, const OnReply& on_reply, cons
         curl_multi_perform(multi_.get(), &count);
         while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
             const CURLcode code = message->data.result;
-            Transfer& transfer = *std::ranges::find(transfers_, message->easy_handle, handle_of);
+            Transfer& transfer = *std::ranges::find(transfers_, message->easy_handle, &Transfer::handle);
             curl_multi_remove_handle(multi_.get(), transfer.client->handle());
             if (complete(transfer, code, calls[transfer.call.value_or(0)], on_reply, timeout)) ++done;
             if (code == CURLE_OK) last_progress = Clock::now();

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace reprise::json_schema {
@@ -98,7 +99,7 @@ private:
     }
 
     [[nodiscard]] bool may_end(Written written) const {
-        return static_cast<size_t>(std::countr_one(written)) >= required_;
+        return std::cmp_greater_equal(std::countr_one(written), required_);
     }
 
     /// A tracked member that is not written yet, and all that follows it.

@@ -57,27 +57,7 @@ Delimiters::Delimiters(const Syntax& syntax, const TurnOptions& turn_options) {
         between.push_back({Delimiter::Target::reasoning, turn.reasoning.open});
         in_reasoning.push_back({Delimiter::Target::between, turn.reasoning.close});
     }
-    if (turn_options.allows_calls()) {
-        for (const std::string& open : syntax.calls.opens) {
-            add_calls(between, syntax.calls, open, name_slot_after(open));
-            if (open.empty()) continue;
-            add_calls(in_content, syntax.calls, open, name_slot_after(open));
-            add_calls(in_reasoning, syntax.calls, open, kKnownName);
-        }
-        const std::vector<Unwrapped> unwrapped = accepted_forms(syntax.calls, turn_options);
-        for (const Unwrapped& form : unwrapped) {
-            add_calls(between, syntax.calls, form.open, kKnownName);
-            if (!form.has_markup) continue;
-            add_calls(in_content, syntax.calls, form.open, kKnownName);
-            add_calls(in_reasoning, syntax.calls, form.open, kKnownName);
-        }
-        after_arguments = delimiters_after_arguments(syntax.calls, unwrapped);
-
-        for (const Tool& tool : turn_options.tools) {
-            if (!tool.name.empty()) names.push_back(tool.name);
-        }
-        std::ranges::sort(names, std::greater(), [](const std::string& name) { return name.size(); });
-    }
+    if (turn_options.allows_calls()) expect_calls(syntax, turn_options);
     for (const std::string& open : turn.content_opens) between.push_back({Delimiter::Target::content, open});
 
     if (!turn.content_close.empty()) {
@@ -91,6 +71,28 @@ Delimiters::Delimiters(const Syntax& syntax, const TurnOptions& turn_options) {
     }
     // A model that skips reasoning may write the closing marker without the opening one.
     if (turn.has_reasoning()) between.push_back({Delimiter::Target::between, turn.reasoning.close});
+}
+
+void Delimiters::expect_calls(const Syntax& syntax, const TurnOptions& turn_options) {
+    for (const std::string& open : syntax.calls.opens) {
+        add_calls(between, syntax.calls, open, name_slot_after(open));
+        if (open.empty()) continue;
+        add_calls(in_content, syntax.calls, open, name_slot_after(open));
+        add_calls(in_reasoning, syntax.calls, open, kKnownName);
+    }
+    const std::vector<Unwrapped> unwrapped = accepted_forms(syntax.calls, turn_options);
+    for (const Unwrapped& form : unwrapped) {
+        add_calls(between, syntax.calls, form.open, kKnownName);
+        if (!form.has_markup) continue;
+        add_calls(in_content, syntax.calls, form.open, kKnownName);
+        add_calls(in_reasoning, syntax.calls, form.open, kKnownName);
+    }
+    after_arguments = delimiters_after_arguments(syntax.calls, unwrapped);
+
+    for (const Tool& tool : turn_options.tools) {
+        if (!tool.name.empty()) names.push_back(tool.name);
+    }
+    std::ranges::sort(names, std::greater(), [](const std::string& name) { return name.size(); });
 }
 
 }  // namespace reprise::tools

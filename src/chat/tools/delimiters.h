@@ -27,6 +27,9 @@ struct Delimiters {
     std::vector<Delimiter> after_arguments;
 
     std::vector<std::string> names;  ///< The tools' names, longest first.
+
+private:
+    void expect_calls(const Syntax& syntax, const TurnOptions& turn_options);
 };
 
 }  // namespace reprise::tools

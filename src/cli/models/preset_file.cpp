@@ -52,7 +52,7 @@ std::string preset_value(std::string_view rest) {
 
 /// As a switch's parser knows it. A key that stands alone is on.
 std::string switch_value(const std::optional<std::string>& value) {
-    const std::string word = in_lower_case(value.value_or("true"));
+    std::string word = in_lower_case(value.value_or("true"));
     if (word == "yes" || word == "no") return word == "yes" ? "true" : "false";
     return word;
 }

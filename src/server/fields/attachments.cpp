@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/base64.h"
@@ -27,6 +29,17 @@ std::string note_for(const Field& part) {
     const std::string_view medium = medium_of(part_type(part));
     return fmt::format("[{} is left out here, as it could not be given to you.]",
                        medium.empty() ? "An attachment" : medium);
+}
+
+/// Whether an element of a tool's result is data that happens to have a `type`, such as a row of a listing,
+/// and no attachment.
+bool is_plain_data(const Field& part) {
+    constexpr size_t kMaxBytes = 1024;
+    constexpr std::array kPayloads{"image_url", "image", "file",  "file_id",     "file_data", "file_url",
+                                   "source",    "data",  "audio", "input_audio", "audio_url", "video_url"};
+    return part.is_object() &&
+           std::ranges::none_of(kPayloads, [&](const char* name) { return static_cast<bool>(part[name]); }) &&
+           part.json().size() <= kMaxBytes;
 }
 
 }  // namespace
@@ -84,6 +97,10 @@ void Attachments::read_or_note(const Field& part, const std::function<void()>& r
     } catch (const Error& failure) {
         const bool is_ours =
             failure.kind() == ErrorKind::unavailable || failure.kind() == ErrorKind::internal;
+        if (!is_ours && messages_.back().role == chat::Role::tool && is_plain_data(part)) {
+            messages_.back().parts.push_back({.text = part.json()});
+            return;
+        }
         if (is_ours || ++notes_ > kMaxNotes) throw;
         if (std::exchange(failed_message_, messages_.size()) != messages_.size()) {
             failure_ = std::current_exception();

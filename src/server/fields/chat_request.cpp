@@ -43,6 +43,29 @@ std::vector<RelaxedKeyword> relax_all(const tools::TurnOptions& turn_options, co
     return relaxed;
 }
 
+/// The grammar of a turn. A deferred tool comes from the history, or from a server that the user does not
+/// control, so one whose schema has no grammar takes any arguments and is listed as relaxed.
+tools::ToolGrammar grammar_of(const chat::ReplyOptions& form, const chat::Conversation& conversation) try {
+    return tools::constrain(form.format, form.turn_options);
+} catch (const Error&) {
+    tools::TurnOptions lenient = form.turn_options;
+    std::vector<RelaxedKeyword> relaxed;
+    for (tools::Tool& tool : lenient.tools) {
+        if (!conversation.deferred_tools.contains(tool.name)) continue;
+        try {
+            std::ignore =
+                tools::constrain(form.format, {.tools = {tool}, .choice = tools::ToolChoice::required});
+        } catch (const Error&) {
+            tool = {.name = tool.name};
+            relaxed.push_back({.keyword = "*", .at = "#", .tool = tool.name});
+        }
+    }
+    if (relaxed.empty()) throw;
+    tools::ToolGrammar made = tools::constrain(form.format, lenient);
+    made.relaxed.append_range(relaxed);
+    return made;
+}
+
 }  // namespace
 
 ChatRequest::ChatRequest(const Field& body, RequestContext& context, const HttpRequest& http)
@@ -288,7 +311,7 @@ void ChatRequest::constrain(scheduler::Request& request, const chat::ReplyOption
         request.sampling.grammar.relaxed = relax_all(form.turn_options, own);
         return;
     }
-    tools::ToolGrammar constraint = tools::constrain(form.format, form.turn_options);
+    tools::ToolGrammar constraint = grammar_of(form, conversation_);
     if (constraint.grammar.empty()) return;
     request.sampling.grammar = {.text = std::move(constraint.grammar),
                                 .lazy = constraint.lazy,
@@ -315,7 +338,7 @@ std::string read_arguments(const Field& field) {
     for (const char byte : field.json()) {
         text += byte;
         if (!is_quoted && (byte == ',' || byte == ':')) text += ' ';
-        is_quoted ^= byte == '"' && !is_escaped;
+        if (byte == '"' && !is_escaped) is_quoted = !is_quoted;
         is_escaped = byte == '\\' && !is_escaped;
     }
     return text;

@@ -111,7 +111,8 @@ HttpResponse error_response(const std::exception& failure, ErrorStyle style) {
 
     const auto* refusal = dynamic_cast<const HttpError*>(&failure);
     int status = refusal != nullptr ? refusal->status() : status_of(fault);
-    if (style == ErrorStyle::ollama && dynamic_cast<const app::UnknownModel*>(&failure) != nullptr) status = 404;
+    if (style == ErrorStyle::ollama && dynamic_cast<const app::UnknownModel*>(&failure) != nullptr)
+        status = 404;
     Json error = describe(status, failure.what(), style);
     if (const auto* overflow = dynamic_cast<const ContextOverflow*>(&failure))
         describe_overflow(error, *overflow, style);

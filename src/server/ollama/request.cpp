@@ -85,7 +85,11 @@ chat::Message& add_message(ChatRequest& request, chat::Role role, const Field& i
     chat::Message& message = request.add_message(role);
     for (const Field& image : images.elements_if_any())
         request.read_or_note(image, [&] { message.parts.push_back(request.image(image)); });
-    if (!text.is_blank() || message.parts.empty()) message.parts.push_back({.text = text.string_or("")});
+    if (role == chat::Role::tool && text && !text.is_string()) {
+        message.parts.push_back({.text = text.json()});
+    } else if (!text.is_blank() || message.parts.empty()) {
+        message.parts.push_back({.text = text.string_or("")});
+    }
     return message;
 }
 

@@ -62,12 +62,19 @@ void read_tools(const Field& list, const ToolList& how, ChatRequest& request, Re
             inner.group = tool["name"].string();
             read_tools(tool["tools"], inner, request, tools);
         }
+        if (!how.is_item && (type == "apply_patch" || type == "shell"))
+            tool["type"].refuse(
+                "names a tool that only OpenAI's models know: give it as a `function` with a schema");
         const bool is_search = is_clients_search(tool);
         if (type != "function" && type != "custom" && !is_search) continue;
         const Field own_name = tool[is_search ? "type" : "name"];
         const std::string name = flat_name(how.group, own_name.string());
         if (how.loaded_by != nullptr) how.loaded_by->push_back({.text = name, .loads_tool = true});
-        if (how.is_item && tools.contains(name)) continue;
+        if (how.is_item && tools.contains(name)) {
+            // A tool that is loaded again may have changed. One that is listed at the head stays as it is.
+            if (!request.conversation().deferred_tools.contains(name)) continue;
+            std::erase_if(request.conversation().tools, [&](const auto& old) { return old.name == name; });
+        }
         const Json one_text = type == "custom" ? custom_tool_schema(tool["format"]) : Json();
         request.add_tool(name, own_name, tool["description"],
                          type == "custom" ? Field(one_text) : tool["parameters"], tool["strict"]);
@@ -86,6 +93,7 @@ tools::ToolCall read_call(const Field& item, std::string_view type) {
     tools::ToolCall call{.id = item[item["call_id"] ? "call_id" : "id"].string_or(""),
                          .name = flat_name(item["namespace"].string_or(""), name)};
     if (type == "custom_tool_call") call.arguments = to_text({{"input", item["input"].string_or("")}});
+    if (item["code"].is_string()) call.arguments = to_text({{"code", item["code"].string()}});
     for (const char* key : {"operation", "action", "arguments"}) {
         if (const Field given = item[key]) call.arguments = read_arguments(given);
     }
@@ -95,7 +103,9 @@ tools::ToolCall read_call(const Field& item, std::string_view type) {
 void read_result(const Field& item, ChatRequest& request, ResponsesTools& tools) {
     chat::Message& result = request.add_message(chat::Role::tool);
     result.call_id = item[item["call_id"] ? "call_id" : "id"].string_or("");
-    const Field output = item[item["error"] ? "error" : "output"];
+    const char* key = "output";
+    if (!item[key] && !item["tools"]) key = item["outputs"] ? "outputs" : "status";
+    const Field output = item[item["error"] ? "error" : key];
     if (!part_type(output).empty()) {
         request.read_or_note(output, [&] { result.parts.push_back(read_responses_part(output, request)); });
     } else {
@@ -126,9 +136,10 @@ void read_item(const Field& item, ChatRequest& request, ResponsesTools& tools) {
         read_result(item, request, tools);
     } else if (type.ends_with("_call")) {
         // What else ran at the provider comes without its result. For `file_search`, each turn searches anew.
-        if (!item["call_id"] && !item["arguments"]) return;
+        const bool has_result = type == "mcp_call" || type == "code_interpreter_call";
+        if (!has_result && !item["call_id"] && !item["arguments"]) return;
         request.open_message(chat::Role::assistant).calls.push_back(read_call(item, type));
-        if (type == "mcp_call") read_result(item, request, tools);
+        if (has_result) read_result(item, request, tools);
     } else if (!type.starts_with("mcp_")) {
         request.add_message(chat::Role::user);
         request.read_or_note(item, [&] {
