@@ -169,6 +169,7 @@ def test_it_takes_a_running_servers_command_line_and_touches_nothing_of_it(home,
     server = serve()
     server.put("notes", words(100))
     before = server.complete(words(200))
+    server.post("/v1/search", query="a")  # The server would otherwise index the document a second later.
     server.get("/cache")  # Waits for the disk and the request log.
     untouched = files()
     with socket.create_server(("127.0.0.1", 0)) as remote:
