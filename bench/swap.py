@@ -26,10 +26,9 @@ class Conversation:
     model: str
     tokens: list[int]
 
-    def first_token_s(self) -> float:
-        """Of one more turn."""
+    def next_turn(self) -> servers.Timing:
         self.tokens = self.tokens + servers.new_tokens(TURN)
-        return self.server.time(self.tokens, ANSWER, model=self.model).first_token_s
+        return self.server.time(self.tokens, ANSWER, model=self.model)
 
     def logprobs(self) -> Any:
         body = {"prompt": self.tokens, "n_predict": ANSWER, "temperature": 0, "n_probs": 8}
@@ -66,15 +65,19 @@ def compare_swaps(
         opening = servers.new_tokens(CONVERSATION)
         conversations = [[Conversation(server, name, opening) for name in names] for server in programs]
 
-        def one_turn_each(own: list[Conversation]) -> list[float]:
-            return [1000 * conversation.first_token_s() for conversation in own]
+        def one_turn_each(own: list[Conversation]) -> list[servers.Timing]:
+            return [conversation.next_turn() for conversation in own]
 
         servers.in_turns(conversations, 1, one_turn_each)
         waits = servers.in_turns(conversations, rounds, one_turn_each)
         servers.print_comparison_heading(f"First token after a swap, at {CONVERSATION:,} tokens (ms)")
         for index, model in enumerate(models):
-            figures = [[turn[index] for turn in own] for own in waits]
+            figures = [[1000 * turn[index].first_token_s for turn in own] for own in waits]
             servers.print_comparison(model, figures, peer_flags, more_is_better=False)
+            figures[1:] = [[turn[index].timings["prompt_ms"] for turn in own] for own in waits[1:]]
+            servers.print_comparison(
+                "If the peer loaded in no time", figures, peer_flags, more_is_better=False
+            )
         for model, swapped in zip(models, conversations[0], strict=True):
             with servers.reprise(model, "-c", 4096, "-t", threads) as alone:
                 is_same = swapped.logprobs() == Conversation(alone, model, swapped.tokens).logprobs()
@@ -94,7 +97,7 @@ def measure_crowd(model: str, threads: int) -> None:
 
             def converse(client: int) -> list[float]:
                 conversation = Conversation(server, names[client % len(names)], servers.new_tokens(500))
-                return [conversation.first_token_s() for _ in range(CROWD_TURNS)]
+                return [conversation.next_turn().first_token_s for _ in range(CROWD_TURNS)]
 
             start = time.perf_counter()
             with ThreadPoolExecutor(CLIENTS) as pool:
