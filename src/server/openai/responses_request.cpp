@@ -53,6 +53,19 @@ bool is_clients_search(const Field& tool) {
     return part_type(tool) == kToolSearch && tool["execution"].string_or("server") == "client";
 }
 
+/// A tool that is loaded again may have changed. One that is listed at the head stays as it is.
+bool forget_if_deferred(const std::string& name, chat::Conversation& conversation) {
+    if (!conversation.deferred_tools.contains(name)) return false;
+    std::erase_if(conversation.tools, [&](const tools::Tool& tool) { return tool.name == name; });
+    return true;
+}
+
+/// The client would run these, so an agent that offers one cannot work unless the model sees it.
+void refuse_if_built_in(const Field& type) {
+    if (type.string() == "apply_patch" || type.string() == "shell")
+        type.refuse("names a tool that only OpenAI's models know: give it as a `function` with a schema");
+}
+
 /// Reads the functions. Kinds that run at the provider, such as `web_search`, are left out.
 void read_tools(const Field& list, const ToolList& how, ChatRequest& request, ResponsesTools& tools) {
     for (const Field& tool : list.elements_if_any()) {
@@ -62,19 +75,14 @@ void read_tools(const Field& list, const ToolList& how, ChatRequest& request, Re
             inner.group = tool["name"].string();
             read_tools(tool["tools"], inner, request, tools);
         }
-        if (!how.is_item && (type == "apply_patch" || type == "shell"))
-            tool["type"].refuse(
-                "names a tool that only OpenAI's models know: give it as a `function` with a schema");
+        if (!how.is_item) refuse_if_built_in(tool["type"]);
         const bool is_search = is_clients_search(tool);
         if (type != "function" && type != "custom" && !is_search) continue;
         const Field own_name = tool[is_search ? "type" : "name"];
         const std::string name = flat_name(how.group, own_name.string());
         if (how.loaded_by != nullptr) how.loaded_by->push_back({.text = name, .loads_tool = true});
-        if (how.is_item && tools.contains(name)) {
-            // A tool that is loaded again may have changed. One that is listed at the head stays as it is.
-            if (!request.conversation().deferred_tools.contains(name)) continue;
-            std::erase_if(request.conversation().tools, [&](const auto& old) { return old.name == name; });
-        }
+        if (how.is_item && tools.contains(name) && !forget_if_deferred(name, request.conversation()))
+            continue;
         const Json one_text = type == "custom" ? custom_tool_schema(tool["format"]) : Json();
         request.add_tool(name, own_name, tool["description"],
                          type == "custom" ? Field(one_text) : tool["parameters"], tool["strict"]);

@@ -44,8 +44,29 @@ TEST_F(SharedBudget, IdleStateStaysUntilAnotherModelsRequestNeedsItsRoom) {
     idle.ask(kept);
     busy.ask(random_tokens(20, 2));
     EXPECT_EQ(idle.ask(kept).summary.cached_tokens, kept.size() - 1);
+    // The request would otherwise be over before the other model's thread has had a turn.
+    busy.engine.before_decode = [&] { idle.scheduler.outline("default"); };
     EXPECT_EQ(busy.run(long_request(3, 150)).tokens.size(), 150);
     EXPECT_LT(idle.ask(kept).summary.cached_tokens, kept.size() - 1);
+}
+
+TEST_F(SharedBudget, AShareIsWokenByAnOverdraftAndWhenItsTurnComes) {
+    int wakes = 0;
+    MemoryBudget::Share first(memory, [] {});
+    MemoryBudget::Share second(memory, [&] { ++wakes; });
+    second.hold(/*firm_bytes=*/0, /*idle_bytes=*/10);
+    first.hold(memory->limit() - 10, 0);
+    EXPECT_EQ(wakes, 0);
+    first.hold(memory->limit(), 0);
+    EXPECT_EQ(wakes, 1);
+
+    first.ask_to_overdraw();
+    second.ask_to_overdraw();
+    EXPECT_FALSE(second.may_overdraw());
+    first.leave_line();
+    EXPECT_TRUE(second.may_overdraw());
+    EXPECT_EQ(wakes, 2);
+    second.leave_line();
 }
 
 TEST_F(SharedBudget, RequestsThatEachNeedMostOfTheMemoryAreAllAnswered) {
