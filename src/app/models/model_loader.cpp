@@ -67,6 +67,7 @@ void ModelLoader::load_single(ModelOptions model, Lock& lock) {
     CatalogEntry entry{.options = model};
     ModelSeat& seat =
         *seats_.emplace_back(std::make_shared<ModelSeat>(nullptr, std::move(model), documents_));
+    seat.sleeps_after = options_.sleeps_after;
     load(seat, lock);
     entry.name = seat.loaded->name;
     entry.file = seat.loaded->model.path();
@@ -94,6 +95,8 @@ void ModelLoader::seat(std::vector<CatalogEntry> entries) {
         options.runtime.scheduler.model_name = entry->name;
         seats_.push_back(std::make_shared<ModelSeat>(std::move(entry), std::move(options), documents_));
     }
+    for (const Seat& seat : seats_)
+        seat->sleeps_after = seat->entry->sleeps_after ? seat->entry->sleeps_after : options_.sleeps_after;
     for (Seat& seat : earlier) {
         seat->is_retired = true;
         seat->is_leaving = seat->is_resident();
@@ -172,7 +175,7 @@ ModelLoader::Seat ModelLoader::next_to_unload() {
     for (const Seat& seat : seats_) {
         if (!seat->is_idle()) continue;
         if (seat->is_leaving) return seat;
-        const std::optional<SeatClock::time_point> expiry = seat->expiry(options_.sleeps_after);
+        const std::optional<SeatClock::time_point> expiry = seat->expiry();
         if (!expiry || *expiry > SeatClock::now()) continue;
         seat->is_asleep = !seat->keep_alive;
         return seat;
@@ -243,8 +246,7 @@ SeatClock::time_point ModelLoader::next_deadline() const {
     const bool polls = memory_ && (!queue_.empty() || std::ranges::any_of(seats_, &ModelSeat::leases));
     SeatClock::time_point deadline = SeatClock::now() + (polls ? kLoaderPollTime : std::chrono::hours(1));
     for (const Seat& seat : seats_) {
-        if (seat->is_idle())
-            deadline = std::min(deadline, seat->expiry(options_.sleeps_after).value_or(deadline));
+        if (seat->is_idle()) deadline = std::min(deadline, seat->expiry().value_or(deadline));
     }
     return deadline;
 }
@@ -324,8 +326,7 @@ void ModelLoader::unload(ModelSeat& seat, Lock& lock) {
     } else {
         log::info("{}asleep after {}s without a request; the next one wakes the model",
                   memory_ ? fmt::format("{:?} is ", seat.entry->name) : "",
-                  seat.entry->sleeps_after.value_or(options_.sleeps_after.value_or(std::chrono::seconds()))
-                      .count());
+                  seat.sleeps_after.value_or(std::chrono::seconds()).count());
     }
     seat.phase = Phase::prepared;
     seat.is_leaving = false;
@@ -379,7 +380,7 @@ void ModelLoader::announce() {
         const bool has_new_state = std::exchange(seat->announced_state, seat->state()) != seat->state();
         const bool has_progressed = std::exchange(seat->announced_progress, seat->progress) != seat->progress;
         if (listeners.empty() || (!has_new_state && !has_progressed)) continue;
-        const ModelListing listing = seat->listing(options_.sleeps_after);
+        const ModelListing listing = seat->listing();
         for (const Listener& listener : listeners) listener(listing);
     }
 }

@@ -166,19 +166,19 @@ std::vector<ModelLease> ModelManager::acquire_loaded() {
 std::vector<ModelListing> ModelManager::list() const {
     const ModelLoader::Lock lock = loader_->lock();
     std::vector<ModelListing> listings;
-    for (const Seat& seat : current_seats(*loader_)) listings.push_back(seat->listing(options_.sleeps_after));
+    for (const Seat& seat : current_seats(*loader_)) listings.push_back(seat->listing());
     return listings;
 }
 
 std::optional<ModelListing> ModelManager::find(std::string_view name) const {
     const ModelLoader::Lock lock = loader_->lock();
     const Seat seat = seat_named(*loader_, name);
-    return seat ? std::optional(seat->listing(options_.sleeps_after)) : std::nullopt;
+    return seat ? std::optional(seat->listing()) : std::nullopt;
 }
 
 ModelListing ModelManager::require(std::string_view name) const {
     const ModelLoader::Lock lock = loader_->lock();
-    return require_seat(*loader_, name)->listing(options_.sleeps_after);
+    return require_seat(*loader_, name)->listing();
 }
 
 bool ModelManager::is_idle() const {

@@ -10,20 +10,18 @@ ModelState ModelSeat::state() const {
     return is_wanted ? ModelState::loading : ModelState::unloaded;
 }
 
-std::optional<ModelSeat::Clock::time_point> ModelSeat::expiry(
-    std::optional<std::chrono::seconds> sleeps_after) const {
+std::optional<ModelSeat::Clock::time_point> ModelSeat::expiry() const {
     constexpr std::chrono::years kForever{100};  // The clock overflows at 292.
-    if (entry && entry->sleeps_after) sleeps_after = entry->sleeps_after;
     const std::optional<std::chrono::milliseconds> stay = keep_alive ? keep_alive : sleeps_after;
     if (phase != Phase::loaded || !stay || stay->count() < 0 || *stay > kForever) return std::nullopt;
     return last_use + *stay;
 }
 
-ModelListing ModelSeat::listing(std::optional<std::chrono::seconds> sleeps_after) const {
+ModelListing ModelSeat::listing() const {
     ModelListing made{
         .entry = entry, .state = state(), .failure = failure, .loads = loads, .waiters = waiters};
     if (made.state == ModelState::loading) made.progress = progress.value_or(0);
-    if (const std::optional<Clock::time_point> due = expiry(sleeps_after))
+    if (const std::optional<Clock::time_point> due = expiry())
         made.expires_at = std::chrono::system_clock::now() + (*due - (leases > 0 ? last_use : Clock::now()));
     made.status = loaded == nullptr ? last_status : model.status_of(*loaded);
     return made;

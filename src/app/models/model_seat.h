@@ -39,10 +39,9 @@ struct ModelSeat {
     [[nodiscard]] ModelState state() const;
 
     /// When it is to be unloaded if it stays idle, by its keep-alive time or else by `sleeps_after`.
-    [[nodiscard]] std::optional<Clock::time_point> expiry(
-        std::optional<std::chrono::seconds> sleeps_after) const;
+    [[nodiscard]] std::optional<Clock::time_point> expiry() const;
 
-    [[nodiscard]] ModelListing listing(std::optional<std::chrono::seconds> sleeps_after) const;
+    [[nodiscard]] ModelListing listing() const;
 
     std::shared_ptr<const CatalogEntry> entry;
     ManagedModel model;
@@ -55,6 +54,7 @@ struct ModelSeat {
     size_t waiters = 0;
     Clock::time_point last_use;
     std::optional<std::chrono::milliseconds> keep_alive;
+    std::optional<std::chrono::seconds> sleeps_after;  ///< Its entry's, or else the server's.
 
     bool is_draining = false;  ///< New requests wait, so that it becomes idle and can give way to another.
     bool is_leaving = false;   ///< It is unloaded as soon as it is idle.
